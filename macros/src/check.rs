@@ -1,0 +1,88 @@
+//! Judges a parsed stage. Each mistake gives one error, on the user's token, that names the fix.
+
+use quote::ToTokens;
+use syn::{Error, Result};
+
+use crate::model::{Field, HOOKS, Kind, Stage};
+
+pub fn stage(stage: &Stage<'_>, errors: &mut Vec<Error>) {
+    let fields = stage.fields.iter().filter(|field| !field.garbled);
+    errors.extend(fields.filter_map(|field| check_field(field).err()));
+
+    if let Some(lifetime) = stage.input.generics.lifetimes().next() {
+        let message = "a stage runs as a task and cannot borrow: own the data, or share an `Arc`";
+        errors.push(Error::new_spanned(lifetime, message));
+    }
+    if let Some(second) = stage.fields.iter().filter(|field| field.attribute == "context").nth(1) {
+        errors.push(Error::new_spanned(second.attribute, "a stage has one context: remove this"));
+    }
+    for (index, (key, _)) in stage.hooks.iter().enumerate() {
+        if !HOOKS.iter().any(|hook| key == hook) {
+            let message = format!("unknown hook `{key}`: use one of `{}`", HOOKS.join("`, `"));
+            errors.push(Error::new_spanned(key, message));
+        } else if stage.hooks[..index].iter().any(|(earlier, _)| earlier == key) {
+            errors.push(Error::new_spanned(key, format!("`{key}` is given twice: remove one")));
+        }
+    }
+    let text = |signal: &syn::Type| signal.to_token_stream().to_string();
+    for (index, (signal, _)) in stage.signals.iter().enumerate() {
+        if stage.signals[..index].iter().any(|(earlier, _)| text(earlier) == text(signal)) {
+            errors.push(Error::new_spanned(signal, "this signal has two handlers: remove one"));
+        }
+    }
+}
+
+fn check_field(field: &Field<'_>) -> Result<()> {
+    let attribute = field.attribute;
+    let Some(kind) = field.shape.map(|shape| shape.kind).filter(|k| attribute == k.attribute())
+    else {
+        let expected = match attribute.to_string().as_str() {
+            "input" => "`Input<T>`, `Pull<T>` or a `Group` of either",
+            "output" => "`Output<T>` or `Group<Output<T>>`",
+            "feed" => "`Feed<T>`",
+            "timer" => "`Timer`",
+            _ => "`StageContext`",
+        };
+        let message = format!("`#[{attribute}]` needs the type {expected}, written out by name");
+        return Err(Error::new_spanned(&field.declared.ty, message));
+    };
+    check_handler(field, kind)?;
+    check_options(field, kind)
+}
+
+fn check_handler(field: &Field<'_>, kind: Kind) -> Result<()> {
+    let Field { attribute, name, .. } = field;
+    let (token, message) = match (kind, &field.handler) {
+        (Kind::Input, None) => (
+            *attribute,
+            format!("name the handler, as in `#[input(on_{name})]`, or make the field a `Pull`"),
+        ),
+        (Kind::Feed | Kind::Timer, None) => {
+            (*attribute, format!("name the handler, as in `#[{attribute}(on_{name})]`"))
+        }
+        (Kind::Pull, Some(handler)) => {
+            (handler, "a `Pull` has no handler: write `#[input]`, or make it an `Input`".into())
+        }
+        (Kind::Context, Some(handler)) => (handler, "write `#[context]` with no arguments".into()),
+        _ => return Ok(()),
+    };
+    Err(Error::new_spanned(token, message))
+}
+
+fn check_options(field: &Field<'_>, kind: Kind) -> Result<()> {
+    let (known, usage): (&[(&str, bool)], _) = match kind {
+        Kind::Input | Kind::Feed => (&[("on_end", true)], "the only option is `on_end = method`"),
+        Kind::Output => (&[("optional", false)], "the only option is `optional`"),
+        _ => (&[], "it takes no options"),
+    };
+    for (index, (key, value)) in field.options.iter().enumerate() {
+        if !known.iter().any(|(name, valued)| key == name && *valued == value.is_some()) {
+            let message = format!("`#[{}]` does not take this: {usage}", field.attribute);
+            return Err(Error::new_spanned(key, message));
+        }
+        if field.options[..index].iter().any(|(earlier, _)| earlier == key) {
+            return Err(Error::new_spanned(key, format!("`{key}` is given twice: remove one")));
+        }
+    }
+    Ok(())
+}

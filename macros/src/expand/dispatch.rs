@@ -1,0 +1,211 @@
+//! The `Dispatch` impl, which routes each event to its handler.
+//!
+//! Each handler is named exactly once, in a small *adapter* method that carries the span of the
+//! user's token. So a wrong name or signature gives one error, in the right place.
+
+use proc_macro2::TokenStream;
+use quote::{format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::{Generics, Ident};
+
+use crate::model::{Field, Kind, Shape, Stage};
+
+/// The pieces of the impl, gathered field by field.
+#[derive(Default)]
+struct Pieces {
+    adapters: Vec<TokenStream>,
+    fields: Vec<TokenStream>,
+    hooks: Vec<TokenStream>,
+    parts: Vec<TokenStream>,
+    gates: Vec<TokenStream>,
+    plain_arms: Vec<TokenStream>,
+    call_arms: Vec<TokenStream>,
+    on_any_signal: Option<TokenStream>,
+    signal_checks: Vec<TokenStream>,
+}
+
+pub fn dispatch(stage: &Stage<'_>, generics: &Generics, sound: bool) -> TokenStream {
+    let mut pieces = Pieces::default();
+    if sound {
+        for (index, field) in stage.fields.iter().enumerate() {
+            field.shape.inspect(|shape| pieces.field(index, field, *shape));
+        }
+        stage.hooks.iter().for_each(|(key, handler)| pieces.hook(key, handler));
+        stage.signals.iter().for_each(|(signal, handler)| pieces.signal(signal, handler));
+    }
+    let Pieces { adapters, fields, hooks, parts, gates, plain_arms, call_arms, .. } = &pieces;
+    let Pieces { on_any_signal, signal_checks, .. } = &pieces;
+    let ident = &stage.input.ident;
+    let (impl_generics, type_generics, bounds) = generics.split_for_impl();
+    quote! {
+        use ::teejoin::__private as __teejoin;
+
+        #[doc(hidden)]
+        #[allow(dead_code, clippy::all, clippy::pedantic)]
+        impl #impl_generics #ident #type_generics #bounds {
+            #(#adapters)*
+
+            #[inline(always)]
+            fn __teejoin_is_open(&self, __plain: bool) -> bool {
+                true #(&& __teejoin::Gate::is_open(#gates, __plain))*
+            }
+        }
+
+        #[automatically_derived]
+        #[__teejoin::async_trait]
+        impl #impl_generics __teejoin::Dispatch for #ident #type_generics #bounds {
+            fn layout(&self) -> __teejoin::Layout {
+                __teejoin::Layout { fields: ::std::vec![#(#fields),*], hooks: &[#(#hooks),*] }
+            }
+
+            fn part(&mut self, __slot: __teejoin::Slot) -> __teejoin::Part<'_> {
+                match __slot.field {
+                    #(#parts)*
+                    _ => __teejoin::Part::Missing,
+                }
+            }
+
+            fn run_plain(&mut self, __slice: &mut __teejoin::Slice) -> ::teejoin::StageResult {
+                let __member = __slice.slot.member;
+                match __slice.slot.field {
+                    #(#plain_arms)*
+                    _ => ::core::result::Result::Ok(()),
+                }
+            }
+
+            async fn run(&mut self, __call: __teejoin::Call<'_>) -> ::teejoin::StageResult {
+                match __call {
+                    #(#call_arms)*
+                    __teejoin::Call::Signal(__signal) => {
+                        #on_any_signal
+                        #(#signal_checks)*
+                    }
+                    _ => {}
+                }
+                ::core::result::Result::Ok(())
+            }
+        }
+    }
+}
+
+impl Pieces {
+    /// Writes an adapter that takes `params` and passes `args` to `handler`. Returns its path.
+    fn adapt(&mut self, handler: &Ident, params: TokenStream, args: &[&str]) -> TokenStream {
+        let name = format_ident!("__teejoin_handler_{}", self.adapters.len());
+        let span = handler.span();
+        let args = args.iter().map(|arg| Ident::new(arg, span));
+        // Hygiene ties a name to its span, so the parameters take the handler's too.
+        let params = params.into_iter().map(|mut token| {
+            if matches!(&token, proc_macro2::TokenTree::Ident(name) if name.to_string().starts_with("__")) {
+                token.set_span(span);
+            }
+            token
+        });
+        self.adapters.push(quote_spanned! {span=>
+            #[inline(always)]
+            fn #name<'teejoin>(
+                __stage: &'teejoin mut Self,
+                #(#params)*
+            ) -> impl ::teejoin::__private::Handling + 'teejoin {
+                ::teejoin::__private::handling(Self::#handler(__stage, #(#args),*))
+            }
+        });
+        quote!(Self::#name)
+    }
+
+    fn field(&mut self, index: usize, field: &Field<'_>, shape: Shape<'_>) {
+        let name = field.name;
+        let role = match (shape.kind, &field.handler) {
+            (kind, Some(handler)) if kind.supplies_items() => {
+                let adapter = self.items(index, field, shape, handler);
+                let role = if kind == Kind::Feed { quote!(Feed) } else { quote!(Pushed) };
+                quote!(#role { plain: __teejoin::is_plain(#adapter) })
+            }
+            (Kind::Timer, Some(handler)) => {
+                let adapter = self.adapt(handler, quote!(), &[]);
+                self.call_arms.push(quote!(__teejoin::Call::Timer(#index) => #adapter(self).await?,));
+                quote!(Timer)
+            }
+            (Kind::Output, _) => {
+                self.gates.push(quote!(&self.#name));
+                let optional = field.option("optional").is_some();
+                quote!(Output { optional: #optional })
+            }
+            (Kind::Context, _) => {
+                self.gates.push(quote!(&self.#name));
+                quote!(Context)
+            }
+            _ => quote!(Pulled),
+        };
+        let label = name.unraw().to_string();
+        self.fields.push(quote!(__teejoin::FieldInfo { name: #label, role: __teejoin::Role::#role }));
+        self.parts.push(quote!(#index => __teejoin::Field::part(&mut self.#name, __slot.member),));
+    }
+
+    /// Routes the items and the end of an input or a feed. Returns the item adapter.
+    fn items(
+        &mut self,
+        index: usize,
+        field: &Field<'_>,
+        shape: Shape<'_>,
+        handler: &Ident,
+    ) -> TokenStream {
+        let (name, item) = (field.name, shape.item);
+        let member: &[&str] = if shape.grouped { &["__member"] } else { &[] };
+        let args = [member, &["__item"]].concat();
+        let adapter = self.adapt(handler, quote!(__member: usize, __item: #item), &args);
+        self.plain_arms.push(quote! {
+            #index if __teejoin::is_plain(#adapter) => __slice.run_plain(
+                self,
+                |__stage| &mut __stage.#name,
+                |__stage| __stage.__teejoin_is_open(true),
+                move |__stage, __item| __teejoin::Handling::now(#adapter(__stage, __member, __item)),
+            ),
+        });
+        self.call_arms.push(quote! {
+            __teejoin::Call::Items(__slice)
+                if !__teejoin::is_plain(#adapter) && __slice.slot.field == #index =>
+            {
+                while self.__teejoin_is_open(false) {
+                    let ::core::option::Option::Some(__item) = __slice.next(&mut self.#name) else {
+                        break;
+                    };
+                    #adapter(self, __slice.slot.member, __item).await?;
+                }
+            }
+        });
+        if let Some((_, Some(on_end))) = field.option("on_end") {
+            let on_end = self.adapt(on_end, quote!(__member: usize), member);
+            self.call_arms.push(quote! {
+                __teejoin::Call::End(__teejoin::Slot { field: #index, member: __member }) => {
+                    #on_end(self, __member).await?
+                }
+            });
+        }
+        adapter
+    }
+
+    fn hook(&mut self, key: &Ident, handler: &Ident) {
+        let adapter = self.adapt(handler, quote!(), &[]);
+        let hook = match key.to_string().as_str() {
+            "on_validate" => quote!(__teejoin::Hook::Validate),
+            "on_start" => quote!(__teejoin::Hook::Start),
+            "on_finish" => quote!(__teejoin::Hook::Finish),
+            "on_close" => quote!(__teejoin::Hook::Close),
+            _ => return self.on_any_signal = Some(quote!(#adapter(self).await?;)),
+        };
+        self.call_arms.push(quote!(__teejoin::Call::Hook(#hook) => #adapter(self).await?,));
+        self.hooks.push(hook);
+    }
+
+    fn signal(&mut self, signal: &syn::Type, handler: &Ident) {
+        let adapter = self.adapt(handler, quote!(__signal: &'teejoin #signal), &["__signal"]);
+        let downcast = quote_spanned!(signal.span()=> ::teejoin::__private::as_signal::<#signal>);
+        self.signal_checks.push(quote! {
+            if let ::core::option::Option::Some(__signal) = #downcast(__signal) {
+                #adapter(self, __signal).await?;
+            }
+        });
+    }
+}

@@ -1,0 +1,73 @@
+//! A stage as it was declared.
+
+use syn::{DeriveInput, Ident, Type};
+
+pub struct Stage<'a> {
+    pub input: &'a DeriveInput,
+    pub fields: Vec<Field<'a>>,
+    /// Types of fields that have no attribute but are named like a port.
+    pub unmarked: Vec<&'a Type>,
+    pub signals: Vec<(Type, Ident)>,
+    /// Each `key = handler` of `#[stage(..)]`.
+    pub hooks: Vec<(Ident, Ident)>,
+}
+
+/// A field with one of the derive's attributes.
+pub struct Field<'a> {
+    pub name: &'a Ident,
+    pub declared: &'a syn::Field,
+    pub attribute: &'a Ident,
+    /// `None` if the type is none of ours.
+    pub shape: Option<Shape<'a>>,
+    pub handler: Option<Ident>,
+    /// `key` or `key = handler`, after the handler.
+    pub options: Vec<(Ident, Option<Ident>)>,
+    /// The attribute's arguments did not parse, and that has been reported.
+    pub garbled: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Shape<'a> {
+    pub kind: Kind,
+    pub grouped: bool,
+    pub item: Option<&'a Type>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Input,
+    Pull,
+    Output,
+    Feed,
+    Timer,
+    Context,
+}
+
+impl Kind {
+    pub fn attribute(self) -> &'static str {
+        match self {
+            Self::Input | Self::Pull => "input",
+            Self::Output => "output",
+            Self::Feed => "feed",
+            Self::Timer => "timer",
+            Self::Context => "context",
+        }
+    }
+
+    pub fn is_port(self) -> bool {
+        matches!(self, Self::Input | Self::Pull | Self::Output)
+    }
+
+    pub fn supplies_items(self) -> bool {
+        matches!(self, Self::Input | Self::Feed)
+    }
+}
+
+pub const FIELD_ATTRIBUTES: [&str; 5] = ["input", "output", "feed", "timer", "context"];
+pub const HOOKS: [&str; 5] = ["on_validate", "on_start", "on_signal", "on_finish", "on_close"];
+
+impl Field<'_> {
+    pub fn option(&self, key: &str) -> Option<&(Ident, Option<Ident>)> {
+        self.options.iter().find(|(name, _)| name == key)
+    }
+}

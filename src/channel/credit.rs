@@ -1,0 +1,129 @@
+//! The part of a pipe that does not depend on the item type: its bound, flags and waiters.
+//!
+//! `sent` is written by the writer alone and `taken` by the reader alone, so neither needs a
+//! read-modify-write. `sent` grows before the packet is queued, so it is never behind `taken`.
+
+use super::Waiter;
+use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+
+/// A pipe with this many signals in it counts as full.
+pub const SIGNAL_LIMIT: usize = 1024;
+
+/// Keeps the two ends of a pipe off each other's cache lines.
+#[derive(Default)]
+#[repr(align(64))]
+pub(super) struct Padded(pub(super) AtomicU64);
+
+#[derive(Default)]
+pub struct Credit {
+    pub(super) sent: Padded,
+    pub(super) taken: Padded,
+    /// Items that never entered the pipe.
+    pub(super) refused: AtomicU64,
+    pub(super) signals: AtomicUsize,
+    pub(super) closed: AtomicBool,
+    pub(super) overflowed: AtomicBool,
+    capacity: AtomicUsize,
+    /// A wider bound while the reader holds the pipe back for a signal; otherwise 0.
+    stretch: AtomicUsize,
+    /// For the pipe that closes a loop, the depth at which it overflows; otherwise 0.
+    loop_limit: AtomicUsize,
+    skips_signals: AtomicBool,
+    /// Woken by a packet.
+    pub reader: Waiter,
+    /// Woken by room, and by closing.
+    pub writer: Waiter,
+    /// Woken by closing, so that a producer which is not sending stops too.
+    pub hangup: Waiter,
+}
+
+impl Credit {
+    #[inline]
+    pub fn sent(&self) -> u64 {
+        self.sent.0.load(Ordering::Acquire)
+    }
+
+    /// Items handed to a handler.
+    #[inline]
+    pub fn taken(&self) -> u64 {
+        self.taken.0.load(Ordering::Acquire)
+    }
+
+    pub fn refused(&self) -> u64 {
+        self.refused.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub fn depth(&self) -> usize {
+        let taken = self.taken();
+        usize::try_from(self.sent() - taken).unwrap_or(usize::MAX)
+    }
+
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.capacity.load(Ordering::Relaxed)
+    }
+
+    pub fn set_capacity(&self, capacity: usize) {
+        self.capacity.store(capacity, Ordering::Relaxed);
+        self.writer.wake();
+    }
+
+    pub fn stretch_to(&self, bound: usize) {
+        self.stretch.store(bound, Ordering::Relaxed);
+        self.writer.wake();
+    }
+
+    #[inline]
+    pub fn loop_limit(&self) -> usize {
+        self.loop_limit.load(Ordering::Relaxed)
+    }
+
+    pub fn set_loop_limit(&self, limit: usize) {
+        self.loop_limit.store(limit, Ordering::Relaxed);
+        self.writer.wake();
+    }
+
+    pub fn carries_signals(&self) -> bool {
+        !self.skips_signals.load(Ordering::Relaxed)
+    }
+
+    pub fn set_carries_signals(&self, carries: bool) {
+        self.skips_signals.store(!carries, Ordering::Relaxed);
+    }
+
+    /// The reader is gone for good.
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    pub fn has_overflowed(&self) -> bool {
+        self.overflowed.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub fn is_full_of_signals(&self) -> bool {
+        self.signals.load(Ordering::Relaxed) >= SIGNAL_LIMIT && !self.is_closed()
+    }
+
+    /// Nothing in it will reach a handler.
+    pub fn is_idle(&self) -> bool {
+        self.is_closed() || (self.depth() == 0 && self.signals.load(Ordering::Relaxed) == 0)
+    }
+
+    /// How many items may be sent before asking again. Never more than the capacity.
+    #[inline]
+    pub fn room(&self) -> usize {
+        let capacity = self.capacity();
+        if self.is_closed() || self.loop_limit() != 0 {
+            capacity
+        } else if self.is_full_of_signals() {
+            0
+        } else {
+            let bound = capacity.max(self.stretch.load(Ordering::Relaxed));
+            bound.saturating_sub(self.depth()).min(capacity)
+        }
+    }
+}

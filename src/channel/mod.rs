@@ -1,0 +1,23 @@
+//! Pipes: packets, credit and waking.
+//!
+//! `loom-tests` compiles this folder as it stands, so it may use `crate::sync` and std alone.
+
+mod bell;
+mod credit;
+mod cycle;
+mod inlet;
+mod packet;
+mod pipe;
+mod reader;
+mod waiter;
+mod writer;
+
+pub(crate) use bell::Bell;
+pub(crate) use credit::SIGNAL_LIMIT;
+pub(crate) use cycle::{Cycle, Membership};
+pub(crate) use inlet::{AnyInlet, Inlet, Refusal};
+pub(crate) use packet::{Envelope, Origin, Ready};
+pub(crate) use pipe::{Pipe, PipeRef};
+pub(crate) use reader::{Head, Reader};
+pub(crate) use waiter::Waiter;
+pub(crate) use writer::Writer;

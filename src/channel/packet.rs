@@ -1,0 +1,59 @@
+//! What travels in a pipe.
+
+use std::any::Any;
+use std::sync::Arc;
+
+pub enum Packet<T> {
+    Item(T),
+    /// Never empty.
+    Chunk(Vec<T>),
+    Signal(Arc<Envelope>),
+    End,
+}
+
+/// Where a signal came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Origin {
+    Injected,
+    /// The id of the stage that raised it.
+    Raised(usize),
+}
+
+/// A signal, shared by all its copies.
+pub struct Envelope {
+    pub origin: Origin,
+    /// Counts from 1 for each origin, so a join can tell a copy from a repeat.
+    pub number: u64,
+    pub signal: Box<dyn Any + Send + Sync>,
+    /// Dropped with the last copy.
+    pub _ticket: Option<Box<dyn Any + Send + Sync>>,
+}
+
+/// The items next in line for a handler. At most one of the two fields is occupied.
+pub struct Ready<T> {
+    pub one: Option<T>,
+    pub chunk: std::vec::IntoIter<T>,
+}
+
+impl<T> Default for Ready<T> {
+    fn default() -> Self {
+        Self { one: None, chunk: Default::default() }
+    }
+}
+
+impl<T> Ready<T> {
+    #[inline]
+    pub fn len(&self) -> usize {
+        usize::from(self.one.is_some()) + self.chunk.len()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn take(&mut self) -> Option<T> {
+        self.one.take().or_else(|| self.chunk.next())
+    }
+}

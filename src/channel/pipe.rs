@@ -1,0 +1,79 @@
+//! A pipe: a queue of packets, bounded by credit. It outlives its reader and its writer.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::credit::Credit;
+use super::packet::Packet;
+use crate::sync::{Mutex, Ordering, Queue};
+
+pub struct Pipe<T> {
+    pub credit: Credit,
+    pub(super) queue: Queue<Packet<T>>,
+    /// What a reader had fetched but not used when it let go. It comes before the queue.
+    pub(super) returned: Mutex<VecDeque<Packet<T>>>,
+}
+
+impl<T> Pipe<T> {
+    pub fn new(capacity: usize) -> Arc<Self> {
+        let credit = Credit::default();
+        credit.set_capacity(capacity);
+        Arc::new(Self { credit, queue: Queue::new(), returned: Mutex::default() })
+    }
+
+    #[inline]
+    pub(super) fn push(&self, packet: Packet<T>) {
+        self.queue.push(packet);
+        // Both checks are ordered by the queue's mutex, which a reader takes after it arms or closes.
+        self.credit.reader.wake_after_lock();
+        if self.credit.is_closed() {
+            self.purge();
+        }
+    }
+
+    pub(super) fn close(&self) {
+        self.credit.closed.store(true, Ordering::Release);
+        self.credit.writer.wake();
+        self.credit.hangup.wake();
+        self.purge();
+    }
+
+    /// Drops the items now: one may hold something that a caller waits for.
+    #[cold]
+    fn purge(&self) {
+        let mut packets = Vec::from(std::mem::take(&mut *self.returned.lock()));
+        self.queue.drain_into(&mut packets);
+    }
+}
+
+/// A pipe of any item type.
+pub trait AnyPipe: Any + Send + Sync {
+    fn credit(&self) -> &Credit;
+    /// Queues the end. What is sent after it is never read.
+    fn end(&self);
+    /// Discards what is queued and all that is sent later, and wakes the writer.
+    fn close(&self);
+}
+
+pub type PipeRef = Arc<dyn AnyPipe>;
+
+impl<T: Send + 'static> AnyPipe for Pipe<T> {
+    fn credit(&self) -> &Credit {
+        &self.credit
+    }
+
+    fn end(&self) {
+        self.push(Packet::End);
+    }
+
+    fn close(&self) {
+        Pipe::close(self);
+    }
+}
+
+impl<T: Send + 'static> Pipe<T> {
+    pub fn downcast(pipe: &PipeRef) -> Option<Arc<Self>> {
+        (Arc::clone(pipe) as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+}

@@ -1,0 +1,146 @@
+//! The receiving end of a pipe. A pipe has one reader at a time.
+//!
+//! The reader fetches many packets under one lock, but an item keeps its credit until it is
+//! taken. No state lives in a future, so a cancelled wait loses nothing.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use super::credit::{Credit, SIGNAL_LIMIT};
+use super::packet::{Envelope, Packet, Ready};
+use super::pipe::Pipe;
+use crate::sync::Ordering;
+
+/// What is next in a pipe.
+pub enum Head {
+    Items,
+    /// The signal has been taken out.
+    Signal(Arc<Envelope>),
+    End,
+    Empty,
+}
+
+pub struct Reader<T> {
+    pub ready: Ready<T>,
+    fetched: VecDeque<Packet<T>>,
+    /// Items that have ever been moved to `ready`, by this reader or earlier ones.
+    readied: u64,
+    ended: bool,
+    pipe: Arc<Pipe<T>>,
+}
+
+impl<T> Reader<T> {
+    pub fn new(pipe: Arc<Pipe<T>>) -> Self {
+        let fetched = std::mem::take(&mut *pipe.returned.lock());
+        let readied = pipe.credit.taken();
+        Self { ready: Ready::default(), fetched, readied, ended: false, pipe }
+    }
+
+    #[inline]
+    pub fn credit(&self) -> &Credit {
+        &self.pipe.credit
+    }
+
+    /// Looks at what is next. If that is nothing, `waker` is woken when something comes.
+    pub fn head(&mut self, waker: Option<&Waker>) -> Head {
+        if self.refill() {
+            return Head::Items;
+        }
+        if self.ended {
+            return Head::End;
+        }
+        if self.fetched.is_empty() {
+            if let Some(waker) = waker {
+                self.credit().reader.arm(waker);
+            }
+            let mut packets = Vec::from(std::mem::take(&mut self.fetched));
+            self.pipe.queue.drain_into(&mut packets);
+            self.fetched = packets.into();
+            if self.refill() {
+                return Head::Items;
+            }
+        }
+        match self.fetched.pop_front() {
+            Some(Packet::Signal(envelope)) => {
+                if self.credit().signals.fetch_sub(1, Ordering::Relaxed) >= SIGNAL_LIMIT {
+                    self.credit().writer.wake();
+                }
+                Head::Signal(envelope)
+            }
+            Some(_end) => {
+                self.close();
+                Head::End
+            }
+            None => Head::Empty,
+        }
+    }
+
+    /// Makes fetched items ready, stopping at a signal or the end. Returns whether there are any.
+    #[inline]
+    pub fn refill(&mut self) -> bool {
+        if !self.ready.is_empty() {
+            return true;
+        }
+        match self.fetched.pop_front() {
+            Some(Packet::Item(item)) => self.ready.one = Some(item),
+            Some(Packet::Chunk(items)) => self.ready.chunk = items.into_iter(),
+            Some(other) => self.fetched.push_front(other),
+            None => {}
+        }
+        self.readied += self.ready.len() as u64;
+        !self.ready.is_empty()
+    }
+
+    /// Gives back the credit of the items taken from `ready`. The caller wakes the writer before
+    /// it waits for anything.
+    #[inline]
+    pub fn settle(&mut self) {
+        self.credit().taken.0.store(self.readied - self.ready.len() as u64, Ordering::Release);
+    }
+
+    /// Takes one item, passing over signals. `Ready(None)` is the end.
+    pub fn poll_item(&mut self, waker: Option<&Waker>) -> Poll<Option<T>> {
+        let mut arm_with = None;
+        loop {
+            match self.head(arm_with) {
+                Head::Items => {
+                    let item = self.ready.take();
+                    self.settle();
+                    self.credit().writer.wake();
+                    return Poll::Ready(item);
+                }
+                Head::Signal(_) => {}
+                Head::End => return Poll::Ready(None),
+                Head::Empty if arm_with.is_none() && waker.is_some() => arm_with = waker,
+                Head::Empty => return Poll::Pending,
+            }
+        }
+    }
+
+    pub fn close(&mut self) {
+        self.settle();
+        self.readied = self.credit().taken();
+        self.ended = true;
+        self.pipe.close();
+        self.ready = Ready::default();
+        self.fetched.clear();
+    }
+}
+
+/// Leaves the pipe as if the unused packets had never been fetched.
+impl<T> Drop for Reader<T> {
+    fn drop(&mut self) {
+        self.settle();
+        if self.credit().is_closed() {
+            return;
+        }
+        let Ready { one, chunk } = std::mem::take(&mut self.ready);
+        let unused: Vec<T> = one.into_iter().chain(chunk).collect();
+        if !unused.is_empty() {
+            self.fetched.push_front(Packet::Chunk(unused));
+        }
+        *self.pipe.returned.lock() = std::mem::take(&mut self.fetched);
+        self.credit().writer.wake();
+    }
+}

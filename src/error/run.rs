@@ -1,0 +1,156 @@
+//! The error of a whole run.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use super::{BoxError, Fault};
+
+/// The class of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The graph failed validation, and nothing ran. See [`Error::faults`].
+    Invalid,
+    /// A handler returned an error, which is the [`source`](std::error::Error::source).
+    Stage,
+    /// A stage panicked.
+    Panic,
+    /// Some stages wait only on each other's pipes.
+    Deadlock,
+    /// The pipe that closes a loop grew past the [loop limit](crate::Pipeline::loop_limit).
+    LoopLimit,
+    /// A deadline passed. See [`Error::stuck`] and [`Error::undelivered`].
+    Timeout,
+    /// The run was aborted or dropped.
+    Aborted,
+    /// What was asked for is not there: a result before the run has succeeded or after it was
+    /// taken, or a source to take a signal.
+    Unavailable,
+}
+
+/// Why a run did not succeed: its root cause, with the stage's name.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    stage: Option<String>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    faults: Vec<Fault>,
+    stuck: Vec<String>,
+    undelivered: u64,
+}
+
+impl Error {
+    /// The class of the error.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The stage where it happened, or the first that was stuck.
+    pub fn stage(&self) -> Option<&str> {
+        self.0.stage.as_ref().or(self.0.stuck.first()).map(String::as_str)
+    }
+
+    /// Everything that validation found. Empty unless the kind is [`ErrorKind::Invalid`].
+    pub fn faults(&self) -> &[Fault] {
+        &self.0.faults
+    }
+
+    /// The stages that missed a deadline, and those that still block a thread.
+    pub fn stuck(&self) -> &[String] {
+        &self.0.stuck
+    }
+
+    /// How many items were left in pipes. Those that a [`Receiver`](crate::Receiver) can still
+    /// read, and those inside a stage, are not counted.
+    pub fn undelivered(&self) -> u64 {
+        self.0.undelivered
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details {
+            kind,
+            message: message.into(),
+            stage: None,
+            source: None,
+            faults: Vec::new(),
+            stuck: Vec::new(),
+            undelivered: 0,
+        }))
+    }
+
+    pub(crate) fn invalid(faults: Vec<Fault>) -> Self {
+        let list: String = faults.iter().map(|fault| format!("\n  - {fault}")).collect();
+        Self::new(ErrorKind::Invalid, format!("the pipeline is invalid:{list}"))
+            .with(|details| details.faults = faults)
+    }
+
+    pub(crate) fn failed(stage: &str, cause: BoxError) -> Self {
+        Self::new(ErrorKind::Stage, format!("stage `{stage}` failed: {cause}"))
+            .at(stage)
+            .with(|details| details.source = Some(cause.into()))
+    }
+
+    pub(crate) fn panicked(stage: &str, payload: &(dyn Any + Send)) -> Self {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        Self::new(ErrorKind::Panic, format!("stage `{stage}` panicked: {text}")).at(stage)
+    }
+
+    pub(crate) fn at(self, stage: &str) -> Self {
+        self.with(|details| details.stage = Some(stage.to_owned()))
+    }
+
+    /// Names `stages` as stuck, after the words in `how`.
+    pub(crate) fn with_stuck(self, how: &str, stages: Vec<String>) -> Self {
+        if stages.is_empty() {
+            return self;
+        }
+        self.with(|details| {
+            details.message += &format!("; {how}: `{}`", stages.join("`, `"));
+            for stage in stages {
+                if !details.stuck.contains(&stage) {
+                    details.stuck.push(stage);
+                }
+            }
+        })
+    }
+
+    pub(crate) fn with_undelivered(self, items: u64) -> Self {
+        self.with(|details| {
+            details.undelivered = items;
+            // After a failure the count depends on timing, and the message should not.
+            if matches!(details.kind, ErrorKind::Timeout | ErrorKind::Aborted) {
+                details.message += &format!("; items not delivered: {items}");
+            }
+        })
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Details)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+/// Readable, because `unwrap` and `main` print this form.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.0.kind, self.0.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}

@@ -1,0 +1,84 @@
+//! Stages made of stages.
+
+use super::{Flow, Pipeline, Stage, Target};
+
+/// A part of a graph that is added like one stage. Every [`Stage`] is one too.
+///
+/// Composites nest, and the names of their stages get the prefix `name/`.
+///
+/// ```
+/// use teejoin::prelude::*;
+///
+/// struct EvenSquares;
+///
+/// impl Composite for EvenSquares {
+///     type Ports = (Target<u32>, Flow<u32>);
+///
+///     fn build(self, p: &Pipeline) -> Self::Ports {
+///         let (input, numbers) = p.relay::<u32>();
+///         (input, numbers.filter(|n| n % 2 == 0).named("even").map(|n| n * n))
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+/// let p = Pipeline::new();
+/// let squares = p.iter(1..=4).through("squares", EvenSquares).collect::<Vec<_>>();
+/// let summary = p.run().await?;
+/// assert_eq!(squares.get()?, [4, 16]);
+/// assert_eq!(summary.stage("squares/even").unwrap().items_in(), 4);
+/// # Ok(()) }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be added to a pipeline",
+    note = "put `#[derive(Stage)]` on it, or implement `Composite` for it"
+)]
+pub trait Composite: Sized {
+    /// The handles that it leaves to be connected.
+    type Ports;
+
+    /// Adds its stages to `p` and wires them.
+    fn build(self, p: &Pipeline) -> Self::Ports;
+
+    #[doc(hidden)]
+    fn __add(self, p: &Pipeline, name: &str) -> Self::Ports {
+        let outer = {
+            let mut draft = p.draft.lock();
+            let inner = format!("{}{name}/", draft.scope);
+            std::mem::replace(&mut draft.scope, inner)
+        };
+        let ports = self.build(p);
+        p.draft.lock().scope = outer;
+        ports
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<S: Stage> Composite for S {
+    type Ports = <S as Stage>::Ports;
+
+    fn build(self, p: &Pipeline) -> Self::Ports {
+        p.add_unnamed("stage", self)
+    }
+
+    fn __add(self, p: &Pipeline, name: &str) -> Self::Ports {
+        super::stage::add(self, p, name)
+    }
+}
+
+/// Ports that come down to one input of `I` and one output of `O`, for [`Flow::through`].
+///
+/// The derive implements it for a stage with just those two ports, optional outputs aside.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not one input of `{I}` and one output",
+    note = "add the stage with `Pipeline::add` and connect each of its ports"
+)]
+pub trait Ends<I, O> {
+    /// The input and the output.
+    fn into_ends(self) -> (Target<I>, Flow<O>);
+}
+
+impl<I, O> Ends<I, O> for (Target<I>, Flow<O>) {
+    fn into_ends(self) -> Self {
+        self
+    }
+}

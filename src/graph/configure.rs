@@ -1,0 +1,58 @@
+//! The options that every stage has.
+
+use std::sync::Arc;
+
+use super::{Draft, Node, Pipeline, StageId};
+use crate::stage::OnError;
+use crate::sync::Mutex;
+
+/// A stage of a draft. Not public API.
+#[derive(Clone)]
+pub struct StageRef {
+    pub(crate) draft: Arc<Mutex<Draft>>,
+    pub(crate) id: StageId,
+}
+
+impl StageRef {
+    pub(crate) fn pipeline(&self) -> Pipeline {
+        Pipeline::view(&self.draft)
+    }
+
+    pub(crate) fn change(&self, change: impl FnOnce(&mut Node)) {
+        if let Some(node) = self.draft.lock().topology.nodes.get_mut(&self.id) {
+            change(node);
+        }
+    }
+}
+
+/// Sets the options of a stage through a handle to it.
+///
+/// On a [`Flow`](crate::Flow) they apply to the stage that produces the flow; on a sink's
+/// [`Outcome`](crate::Outcome), to the sink; on the ports that [`Pipeline::add`] returns, to the
+/// added stage. This trait cannot be implemented by hand.
+pub trait Configure: Sized {
+    #[doc(hidden)]
+    fn __stage(&self) -> &StageRef;
+
+    /// Names the stage. Otherwise it is named for the method that added it: `map#1`, `map#2` and
+    /// so on, counted within each composite in the order of adding.
+    fn named(self, name: impl AsRef<str>) -> Self {
+        let name = name.as_ref();
+        self.__stage().draft.lock().check_name(name);
+        self.__stage().change(|node| node.name = format!("{}{name}", node.scope));
+        self
+    }
+
+    /// Sets what an error from one of the stage's item handlers does.
+    fn on_error(self, policy: OnError) -> Self {
+        self.__stage().change(|node| node.on_error = policy);
+        self
+    }
+
+    /// Marks a source, such as a clock, to be stopped once all sources not so marked have ended.
+    /// If there are none, it runs on.
+    fn auxiliary(self) -> Self {
+        self.__stage().change(|node| node.auxiliary = true);
+        self
+    }
+}

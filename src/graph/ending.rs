@@ -1,0 +1,45 @@
+//! How a run ended. It exists from the start, for the handles that outlive the run.
+
+use std::sync::OnceLock;
+
+use tokio::sync::Notify;
+
+use super::{NodeKind, Topology};
+use crate::error::Error;
+
+#[derive(Default)]
+pub(crate) struct Ending {
+    result: OnceLock<Result<(), Error>>,
+    known: Notify,
+}
+
+impl Ending {
+    pub fn get(&self) -> Option<Result<(), Error>> {
+        self.result.get().cloned()
+    }
+
+    pub async fn wait(&self) -> Result<(), Error> {
+        loop {
+            let known = self.known.notified();
+            if let Some(result) = self.get() {
+                return result;
+            }
+            known.await;
+        }
+    }
+
+    /// Closes the senders, ends the receivers and publishes the result. The first call wins.
+    pub fn conclude(&self, topology: &Topology, result: Result<(), Error>) {
+        for (_, output) in topology.outputs() {
+            match output.to {
+                Some(to) if topology.nodes[&to.stage].kind == NodeKind::Receiver => {
+                    output.pipe.end();
+                }
+                _ => output.pipe.close(),
+            }
+        }
+        if self.result.set(result).is_ok() {
+            self.known.notify_waiters();
+        }
+    }
+}

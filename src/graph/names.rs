@@ -1,0 +1,71 @@
+//! The names of stages and ports: making them, checking them, and looking them up.
+
+use super::{Draft, Node, PortId, StageId, Topology};
+use crate::error::Fault;
+
+impl Draft {
+    /// `map#1`, `map#2` and so on, counted per kind within each composite.
+    pub fn unused_name(&mut self, kind: &str) -> String {
+        let count = self.unnamed.entry(format!("{}{kind}", self.scope)).or_default();
+        *count += 1;
+        format!("{kind}#{count}")
+    }
+
+    /// Checks a name that the user chose.
+    pub fn check_name(&mut self, name: &str) {
+        if name.is_empty() || name.contains(['.', '/', '#']) {
+            let message = "a name must not be empty or contain `.`, `/` or `#`";
+            self.faults.push(Fault::of_stage(name, message));
+        }
+    }
+
+    pub fn resolve_named_links(&mut self) {
+        for (from, to) in std::mem::take(&mut self.named_links) {
+            match (self.topology.find_output(&from), self.topology.find_input(&to)) {
+                (Ok(from), Ok(to)) => self.link(from, to),
+                (from, to) => self.faults.extend(from.err().into_iter().chain(to.err())),
+            }
+        }
+    }
+}
+
+impl Topology {
+    pub fn find(&self, name: &str) -> Result<StageId, Fault> {
+        let found = self.nodes.iter().find(|(_, node)| node.name == name);
+        found.map(|(&id, _)| id).ok_or_else(|| Fault::of_stage(name, "there is no such stage"))
+    }
+
+    pub fn find_output(&self, path: &str) -> Result<PortId, Fault> {
+        self.find_port(path, "output", |node| node.outputs.iter().map(|o| &*o.name).collect())
+    }
+
+    pub fn find_input(&self, path: &str) -> Result<PortId, Fault> {
+        self.find_port(path, "input", |node| node.inputs.iter().map(|i| &*i.name).collect())
+    }
+
+    /// `path` is `stage.port`, or `stage` if it has just one port on that side.
+    fn find_port(
+        &self,
+        path: &str,
+        side: &str,
+        names: impl Fn(&Node) -> Vec<&str>,
+    ) -> Result<PortId, Fault> {
+        let (name, wanted) = path.split_once('.').map_or((path, None), |(s, p)| (s, Some(p)));
+        let stage = self.find(name)?;
+        let names = names(&self.nodes[&stage]);
+        let port = match wanted {
+            Some(wanted) => names.iter().position(|name| *name == wanted),
+            None => (names.len() == 1).then_some(0),
+        };
+        port.map(|port| PortId { stage, port }).ok_or_else(|| {
+            let choice = match names.as_slice() {
+                [] => format!("the stage has no {side}s"),
+                _ => format!("its {side}s are `{}`", names.join("`, `")),
+            };
+            match wanted {
+                Some(port) => Fault::of_port(name, port, format!("no such {side}; {choice}")),
+                None => Fault::of_stage(name, format!("name the {side}; {choice}")),
+            }
+        })
+    }
+}

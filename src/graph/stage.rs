@@ -1,0 +1,129 @@
+//! How a derived stage enters a graph.
+
+use super::{Body, Flow, InPort, ItemType, NodeKind, Pipeline, StageRef, Target};
+use crate::stage::{Dispatch, FieldInfo, Layout, Role, Slot};
+
+/// A struct with typed ports and handlers. Implement it with `#[derive(Stage)]`.
+///
+/// The framework owns the loop: it waits for the next event, calls one handler, and lets it run to
+/// its end. Only an abort cancels a handler. Each handler is a method, plain or `async`, that takes
+/// `&mut self` and returns [`StageResult`](crate::StageResult). A stage whose item handlers are all
+/// plain is *sync*, and can be [fused](crate::Fusion).
+///
+/// | declaration | handler's arguments | called |
+/// | --- | --- | --- |
+/// | `#[input(f)] x:` [`Input<T>`](crate::Input) | `T` | for each item |
+/// | `#[input] x:` [`Pull<T>`](crate::Pull) | | |
+/// | `#[output] x:` [`Output<T>`](crate::Output) | | |
+/// | `#[feed(f)] x:` [`Feed<T>`](crate::Feed) | `T` | for each item from outside |
+/// | `#[timer(f)] x:` [`Timer`](crate::Timer) | | when it fires |
+/// | `#[context] cx:` [`StageContext`](crate::StageContext) | | |
+/// | `#[signal(S, f)]` on the struct | `&S` | for each [`Signal`](crate::Signal) of that type |
+/// | `#[stage(on_validate = f)]` | | before any stage starts; an error is a [`Fault`](crate::Fault) |
+/// | `#[stage(on_start = f)]` | | before any other event |
+/// | `#[stage(on_signal = f)]` | | before each signal, known or not, is handled and passed on |
+/// | `#[stage(on_finish = f)]` | | when the stage finishes; it may still send. Never after a failure |
+/// | `#[stage(on_close = f)]` | | last, however a stage that has started ends |
+///
+/// Inputs and feeds also take `on_end = f`, and outputs `optional`. Ports also come in a
+/// [`Group`](crate::Group). A stage finishes when its pushed inputs have all ended (with none, when
+/// its feeds have), when its outputs are all closed, or when it says so.
+///
+/// For a struct `X` the derive also writes `XPorts`, which [`Pipeline::add`] returns: a
+/// [`Target`] for each input and a [`Flow`] for each output, under the field's name.
+///
+/// ```
+/// use teejoin::prelude::*;
+///
+/// #[derive(Stage, Default)]
+/// struct RunningTotal {
+///     #[input(on_number)]
+///     numbers: Input<u64>,
+///     #[output]
+///     totals: Output<u64>,
+///     total: u64,
+/// }
+///
+/// impl RunningTotal {
+///     fn on_number(&mut self, number: u64) -> StageResult {
+///         self.total += number;
+///         self.totals.emit(self.total);
+///         Ok(())
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+/// let p = Pipeline::new();
+/// let stage = p.add("total", RunningTotal::default());
+/// p.iter([1, 2, 3]).to(stage.numbers);
+/// let totals = stage.totals.collect::<Vec<_>>();
+/// p.run().await?;
+/// assert_eq!(totals.get()?, [1, 3, 6]);
+/// # Ok(()) }
+/// ```
+pub trait Stage: Dispatch + Sized {
+    /// The handles of its ports.
+    type Ports;
+
+    #[doc(hidden)]
+    fn __ports(&self, ports: &PortMaker<'_>) -> Self::Ports;
+}
+
+pub(super) fn add<S: Stage>(stage: S, p: &Pipeline, name: &str) -> S::Ports {
+    let layout = stage.layout();
+    let has_feed = layout.fields.iter().any(|field| matches!(field.role, Role::Feed { .. }));
+    let id = p.draft.lock().add_node(name, NodeKind::Stage { sync: layout.is_sync(), has_feed });
+    let maker = PortMaker { stage: StageRef { draft: p.draft.clone(), id }, layout: &layout };
+    let ports = stage.__ports(&maker);
+    p.draft.lock().bodies.insert(id, Body::Stage(Box::new(stage)));
+    ports
+}
+
+/// Registers a stage's ports and makes their handles. Not public API.
+pub struct PortMaker<'a> {
+    stage: StageRef,
+    layout: &'a Layout,
+}
+
+#[allow(missing_docs)]
+impl PortMaker<'_> {
+    pub fn stage(&self) -> StageRef {
+        self.stage.clone()
+    }
+
+    pub fn input<T: Send + 'static>(&self, field: usize) -> Target<T> {
+        self.target(field, None)
+    }
+
+    pub fn inputs<T: Send + 'static>(&self, field: usize, size: usize) -> Vec<Target<T>> {
+        (0..size).map(|member| self.target(field, Some(member))).collect()
+    }
+
+    pub fn output<T: Send + 'static>(&self, field: usize) -> Flow<T> {
+        self.flow(field, None)
+    }
+
+    pub fn outputs<T: Send + 'static>(&self, field: usize, size: usize) -> Vec<Flow<T>> {
+        (0..size).map(|member| self.flow(field, Some(member))).collect()
+    }
+
+    fn target<T: 'static>(&self, field: usize, member: Option<usize>) -> Target<T> {
+        let (name, slot, role) = self.describe(field, member);
+        let (item, pulled) = (ItemType::of::<T>(), role == Role::Pulled);
+        let input = InPort { name, slot, item, pulled, from: None };
+        Target::new(self.stage(), self.stage.draft.lock().add_input(self.stage.id, input))
+    }
+
+    fn flow<T: Send + 'static>(&self, field: usize, member: Option<usize>) -> Flow<T> {
+        let (name, slot, role) = self.describe(field, member);
+        let optional = role == Role::Output { optional: true };
+        let mut draft = self.stage.draft.lock();
+        Flow::new(self.stage(), draft.add_output::<T>(self.stage.id, name, slot, optional).0)
+    }
+
+    fn describe(&self, field: usize, member: Option<usize>) -> (String, Slot, Role) {
+        let FieldInfo { name, role } = self.layout.fields[field];
+        let name = member.map_or_else(|| name.to_owned(), |member| format!("{name}[{member}]"));
+        (name, Slot { field, member: member.unwrap_or(0) }, role)
+    }
+}

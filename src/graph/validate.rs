@@ -1,0 +1,71 @@
+//! One pass that finds every fault of a graph.
+
+use std::collections::HashSet;
+use std::panic::AssertUnwindSafe;
+
+use futures::FutureExt;
+
+use super::{Body, Draft, Node, Settings};
+use crate::error::{Error, Fault};
+use crate::stage::{Call, Hook};
+
+impl Draft {
+    /// The faults of the graph's shape and settings.
+    pub fn check(&mut self) -> Vec<Fault> {
+        self.resolve_named_links();
+        let mut faults = std::mem::take(&mut self.faults);
+        check_settings(&self.settings, &mut faults);
+        let mut names = HashSet::new();
+        for node in self.topology.nodes.values() {
+            if !names.insert(&node.name) {
+                faults.push(Fault::of_stage(&node.name, "two stages have this name"));
+            }
+            check_node(node, &mut faults);
+        }
+        faults
+    }
+
+    /// The faults that the stages find in themselves, by `on_validate`.
+    pub async fn ask_stages(&mut self) -> Vec<Fault> {
+        let mut faults = Vec::new();
+        for (id, body) in &mut self.bodies {
+            let Body::Stage(stage) = body else { continue };
+            let name = &self.topology.nodes[id].name;
+            let verdict = AssertUnwindSafe(stage.run(Call::Hook(Hook::Validate))).catch_unwind();
+            let message = match verdict.await {
+                Ok(Ok(())) => continue,
+                Ok(Err(error)) => error.to_string(),
+                Err(panic) => Error::panicked(name, &*panic).to_string(),
+            };
+            faults.push(Fault::of_stage(name, message));
+        }
+        faults
+    }
+}
+
+fn check_settings(settings: &Settings, faults: &mut Vec<Fault>) {
+    for (name, value) in [("capacity", settings.capacity), ("loop_limit", settings.loop_limit)] {
+        if value == 0 {
+            faults.push(Fault::of_pipeline(format!("the pipeline's `{name}` must be at least 1")));
+        }
+    }
+}
+
+fn check_node(node: &Node, faults: &mut Vec<Fault>) {
+    let mut at_port = |port, message| faults.push(Fault::of_port(&node.name, port, message));
+    for input in node.inputs.iter().filter(|input| input.from.is_none()) {
+        at_port(&input.name, "this input is not connected");
+    }
+    for output in &node.outputs {
+        if output.to.is_none() && !output.optional {
+            at_port(&output.name, "this output is not connected");
+        }
+        if output.capacity == Some(0) {
+            at_port(&output.name, "`capacity` must be at least 1");
+        }
+    }
+    if node.auxiliary && node.inputs.iter().any(|input| !input.pulled) {
+        let message = "only a source can be `auxiliary`, and this stage has a pushed input";
+        faults.push(Fault::of_stage(&node.name, message));
+    }
+}

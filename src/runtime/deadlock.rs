@@ -1,0 +1,137 @@
+//! Finding stages that wait only on each other's pipes.
+//!
+//! A watched stage is polled with a waker of its own. If afterwards every clone of that waker sits
+//! in one of the stage's pipes, then nothing but those pipes can wake it, and it is *parked*. A
+//! timeout or a socket keeps a clone elsewhere, so such a wait is never reported. When every stage
+//! that a parked stage waits for is parked too, and so on, none can ever run. No timer is needed.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+
+use super::plan::Plan;
+use crate::channel::{Bell, PipeRef, Waiter};
+use crate::error::{Error, ErrorKind};
+use crate::graph::{PortId, StageId};
+use crate::sync::Mutex;
+
+#[derive(Default)]
+pub(super) struct Detector {
+    stages: Mutex<HashMap<StageId, Watched>>,
+}
+
+struct Watched {
+    name: String,
+    bell: Arc<Bell>,
+    ends: Vec<PipeEnd>,
+    /// The bell's count when the stage parked. Any ring since has made `waits` void.
+    parked_at: Option<u64>,
+    /// Indices into `ends`.
+    waits: Vec<usize>,
+}
+
+struct PipeEnd {
+    pipe: PipeRef,
+    name: String,
+    writes: bool,
+    peer: StageId,
+}
+
+impl PipeEnd {
+    fn waiter(&self) -> &Waiter {
+        let credit = self.pipe.credit();
+        if self.writes { &credit.writer } else { &credit.reader }
+    }
+
+    fn describe(&self) -> String {
+        if self.writes {
+            format!("`{}` is full (capacity {})", self.name, self.pipe.credit().capacity())
+        } else {
+            format!("`{}` is starved", self.name)
+        }
+    }
+}
+
+/// A waker whose clones can be counted.
+pub(super) struct Probe(Arc<Bell>);
+
+impl Probe {
+    pub fn new(bell: &Arc<Bell>) -> Arc<Self> {
+        Arc::new(Self(Arc::clone(bell)))
+    }
+}
+
+impl Wake for Probe {
+    fn wake(self: Arc<Self>) {
+        self.0.ring();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.0.ring();
+    }
+}
+
+impl Detector {
+    pub fn watch(&self, plan: &Plan<'_>, id: StageId, bell: &Arc<Bell>) {
+        let topology = plan.topology;
+        let node = &topology.nodes[&id];
+        let end = |from: PortId, writes, peer| PipeEnd {
+            pipe: topology.output(from).pipe.clone(),
+            name: topology.pipe_name(from),
+            writes,
+            peer,
+        };
+        let reads = node.inputs.iter().filter_map(|input| input.from);
+        let writes = node.outputs.iter().enumerate().filter_map(|(port, output)| {
+            Some(end(PortId { stage: id, port }, true, output.to?.stage))
+        });
+        let ends = reads.map(|from| end(from, false, from.stage)).chain(writes).collect();
+        let (name, bell) = (node.name.clone(), Arc::clone(bell));
+        self.stages.lock().insert(id, Watched { name, bell, ends, parked_at: None, waits: vec![] });
+    }
+
+    /// Called after a poll with `waker`, made from `probe`, returned `Pending`. `rings` is the
+    /// bell's count before that poll.
+    pub fn park(&self, id: StageId, rings: u64, probe: &Arc<Probe>, waker: &Waker) -> Option<Error> {
+        // Held throughout, so all stages found parked were parked together when it was taken.
+        let mut stages = self.stages.lock();
+        let stage = stages.get_mut(&id)?;
+        stage.waits.clear();
+        stage.waits.extend((0..stage.ends.len()).filter(|&i| stage.ends[i].waiter().holds(waker)));
+        let ours = 2; // `probe` and `waker`
+        let only_pipes = Arc::strong_count(probe) == ours + stage.waits.len();
+        // A waker rings before it is dropped: this makes the ring of any dropped one visible.
+        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+        stage.parked_at = (only_pipes && !stage.waits.is_empty()).then_some(rings);
+        knot(&stages, id).map(|knot| report(&stages, &knot))
+    }
+}
+
+/// All that `start` waits for, directly or not, if none of it can run.
+fn knot(stages: &HashMap<StageId, Watched>, start: StageId) -> Option<HashSet<StageId>> {
+    let parked = |id| stages.get(&id).filter(|stage| stage.parked_at == Some(stage.bell.rings()));
+    let peers = |id| parked(id).map(|stage| stage.waits.iter().map(|&end| stage.ends[end].peer));
+    // The usual case, decided without allocating.
+    if !peers(start)?.all(|peer| parked(peer).is_some()) {
+        return None;
+    }
+    let mut knot = HashSet::new();
+    let mut stack = vec![start];
+    while let Some(id) = stack.pop() {
+        if knot.insert(id) {
+            stack.extend(peers(id)?);
+        }
+    }
+    Some(knot)
+}
+
+fn report(stages: &HashMap<StageId, Watched>, knot: &HashSet<StageId>) -> Error {
+    let members = || knot.iter().map(|id| &stages[id]);
+    let names: BTreeSet<_> = members().map(|stage| stage.name.clone()).collect();
+    let ends = members().flat_map(|stage| stage.waits.iter().map(|&end| &stage.ends[end]));
+    let pipes: BTreeSet<_> = ends.map(|end| (!end.writes, end.describe())).collect();
+    let pipes: Vec<_> = pipes.into_iter().map(|(_, text)| text).collect();
+    let advice = "Give a full pipe more capacity, or make the branches send in step";
+    Error::new(ErrorKind::Deadlock, format!("deadlock: {}. {advice}", pipes.join(", ")))
+        .with_stuck("waiting on each other", names.into_iter().collect())
+}

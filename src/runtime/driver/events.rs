@@ -1,0 +1,223 @@
+//! Choosing a stage's next event.
+//!
+//! In order: stopping, timers, signals and ends, then items. Among items, the pipes that close a
+//! loop come first, and the other inputs and the feeds take turns. Nothing is lost by asking again,
+//! because an event is only taken out of its source when it is returned.
+
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use super::Driver;
+use crate::channel::{Envelope, Head};
+use crate::stage::{FeedHead, Part, Slot};
+
+pub(super) enum Event {
+    /// `lane` is `None` for a feed.
+    Items { slot: Slot, lane: Option<usize>, available: usize },
+    End(Slot),
+    Timer(usize),
+    Signal(Arc<Envelope>),
+    /// Something changed, but no handler is due.
+    Progress,
+    Finish,
+}
+
+/// How much the outputs can take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Room {
+    Items(usize),
+    SignalsOnly,
+    Nothing,
+}
+
+impl Driver {
+    pub(super) fn poll_event(&mut self, waker: &Waker) -> Poll<Event> {
+        if let Some(membership) = &mut self.wiring.membership {
+            membership.resume();
+        }
+        // A busy stage finds its event on the first look, and never pays for arming its pipes.
+        let event = self.look(waker, false).or_else(|| self.look(waker, true));
+        if let Some(event) = event {
+            self.timer_was_last = matches!(event, Event::Timer(_));
+            return Poll::Ready(event);
+        }
+        self.rest_in_loop(waker);
+        Poll::Pending
+    }
+
+    fn look(&mut self, waker: &Waker, arm: bool) -> Option<Event> {
+        if self.must_stop() {
+            return Some(Event::Finish);
+        }
+        // Timers go first, but not twice running: one that is always due must not starve the rest.
+        if !self.timer_was_last && let Some(event) = self.timer(waker) {
+            return Some(event);
+        }
+        let room = self.room(arm.then_some(waker));
+        let event = if room == Room::Nothing { None } else { self.in_band(waker, arm, room) };
+        event.or_else(|| if self.timer_was_last { self.timer(waker) } else { None })
+    }
+
+    fn must_stop(&self) -> bool {
+        let mut connected = self.wiring.outputs.iter().filter(|exit| exit.connected).peekable();
+        self.finish_requested
+            || (connected.peek().is_some() && connected.all(|exit| exit.pipe.credit().is_closed()))
+            || self.wiring.membership.as_ref().is_some_and(|membership| membership.is_cut_off())
+    }
+
+    fn timer(&mut self, waker: &Waker) -> Option<Event> {
+        for turn in 0..self.timers.len() {
+            let field = self.timers[turn];
+            if let Part::Timer(timer) = self.stage.part(Slot { field, member: 0 })
+                && timer.poll_tick(waker).is_ready()
+            {
+                self.timers.rotate_left(turn + 1);
+                return Some(Event::Timer(field));
+            }
+        }
+        None
+    }
+
+    fn room(&self, waker: Option<&Waker>) -> Room {
+        let mut least = usize::MAX;
+        for credit in self.wiring.outputs.iter().map(|exit| exit.pipe.credit()) {
+            let mut room = credit.room();
+            if let (0, Some(waker)) = (room, waker) {
+                // One full pipe is enough to wait for, unless another also stops the signals.
+                if least > 0 || credit.is_full_of_signals() {
+                    credit.writer.arm(waker);
+                    room = credit.room();
+                }
+            }
+            if room == 0 && credit.is_full_of_signals() {
+                return Room::Nothing;
+            }
+            least = least.min(room);
+        }
+        if least == 0 { Room::SignalsOnly } else { Room::Items(least) }
+    }
+
+    fn in_band(&mut self, waker: &Waker, arm: bool, room: Room) -> Option<Event> {
+        if let Some(event) = self.due_signal().or_else(|| self.read_lanes(arm.then_some(waker))) {
+            return Some(event);
+        }
+        let lanes = &self.wiring.pushed;
+        if !lanes.is_empty() && lanes.iter().all(|lane| lane.ended) {
+            return Some(self.finish_after_injected());
+        }
+        // With no room a feed still reads one item ahead, so that its end is noticed.
+        let wanted = if let Room::Items(room) = room { room.min(self.pace.quota()) } else { 1 };
+        if let Some(event) = self.read_feeds(waker, wanted) {
+            return Some(event);
+        }
+        if self.wiring.pushed.is_empty() && self.feeds.iter().all(|feed| feed.ended) {
+            return Some(self.finish_after_injected());
+        }
+        if room == Room::SignalsOnly { None } else { self.next_supplier() }
+    }
+
+    fn finish_after_injected(&self) -> Event {
+        self.cell.next_injected(true).map_or(Event::Finish, Event::Signal)
+    }
+
+    fn due_signal(&mut self) -> Option<Event> {
+        if self.wiring.is_source {
+            return self.cell.next_injected(false).map(Event::Signal);
+        }
+        if self.signals.is_empty() {
+            return None;
+        }
+        let stage = &mut *self.stage;
+        let is_paused = |slot| stage.input(slot).is_some_and(|input| input.is_paused());
+        let due = self.signals.take_due(&self.wiring.pushed, is_paused);
+        for lane in &mut self.wiring.pushed {
+            let held = self.signals.holds(lane.slot);
+            if std::mem::replace(&mut lane.held, held) != held {
+                lane.pipe.credit().stretch_to(if held { self.run.settings.loop_limit } else { 0 });
+            }
+        }
+        due.map(Event::Signal)
+    }
+
+    /// Notes which lanes have items, and stops at the first signal or end.
+    fn read_lanes(&mut self, waker: Option<&Waker>) -> Option<Event> {
+        for lane in &mut self.wiring.pushed {
+            lane.has_items = false;
+            if lane.ended || lane.held {
+                continue;
+            }
+            match self.stage.input(lane.slot).map_or(Head::End, |input| input.head(waker)) {
+                Head::Items => lane.has_items = true,
+                Head::Empty => {}
+                Head::Signal(envelope) => {
+                    self.signals.arrive(lane.slot, envelope);
+                    return self.due_signal().or(Some(Event::Progress));
+                }
+                Head::End => {
+                    lane.ended = true;
+                    return Some(Event::End(lane.slot));
+                }
+            }
+        }
+        None
+    }
+
+    /// Notes which feeds have items, and stops at the first that has just run out.
+    fn read_feeds(&mut self, waker: &Waker, wanted: usize) -> Option<Event> {
+        let stopping = self.wiring.is_source && self.cell.is_stopping();
+        for state in &mut self.feeds {
+            let Part::Feed(feed) = self.stage.part(state.slot) else { continue };
+            if stopping {
+                feed.stop();
+            }
+            (state.available, state.ended) = match feed.head(waker, wanted) {
+                FeedHead::Items(count) => (count, false),
+                FeedHead::Empty => (0, false),
+                FeedHead::JustEnded => return Some(Event::End(state.slot)),
+                FeedHead::Unset => (0, true),
+            };
+        }
+        None
+    }
+
+    fn next_supplier(&mut self) -> Option<Event> {
+        let lanes = &self.wiring.pushed;
+        let count = lanes.len() + self.feeds.len();
+        let has_items = |index: &usize| match lanes.get(*index) {
+            Some(lane) => lane.has_items,
+            None => self.feeds[index - lanes.len()].available > 0,
+        };
+        let in_turn = || (self.turn..count).chain(0..self.turn).filter(has_items);
+        let closes_loop = |index: &usize| lanes.get(*index).is_some_and(|lane| lane.closes_loop);
+        let returning = self.wiring.membership.as_ref().and_then(|_| in_turn().find(closes_loop));
+        let index = returning.or_else(|| in_turn().next())?;
+        if returning.is_none() {
+            self.turn = index + 1;
+        }
+        Some(match lanes.get(index) {
+            Some(lane) => {
+                Event::Items { slot: lane.slot, lane: Some(index), available: lane.pipe.credit().depth() }
+            }
+            None => {
+                let feed = &self.feeds[index - lanes.len()];
+                Event::Items { slot: feed.slot, lane: None, available: feed.available }
+            }
+        })
+    }
+
+    /// Called when there is no event: tells the loop, if nothing new can come from this stage.
+    fn rest_in_loop(&mut self, waker: &Waker) {
+        let Some(membership) = &mut self.wiring.membership else { return };
+        let entries_open = self.wiring.pushed.iter().any(|lane| lane.is_entry && !lane.ended)
+            || (self.wiring.is_source && self.feeds.iter().any(|feed| !feed.ended));
+        if entries_open || !self.signals.is_empty() {
+            return;
+        }
+        if self.cell.holds_work() {
+            self.cell.released.arm(waker);
+        }
+        if !self.cell.holds_work() {
+            membership.rest();
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! What the tasks and the handles of one run share.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::deadlock::Detector;
+use super::host::Host;
+use crate::channel::{AnyInlet, Envelope, Origin, PipeRef, SIGNAL_LIMIT};
+use crate::error::Error;
+use crate::graph::{Ending, NodeKind, Settings, StageId, Topology};
+use crate::stage::{Signal, StageCell};
+use crate::sync::{AtomicBool, Mutex, Ordering};
+
+pub(super) struct Run {
+    pub settings: Settings,
+    pub ending: Arc<Ending>,
+    pub detector: Detector,
+    pub state: Mutex<State>,
+    pub tasks: Mutex<JoinSet<()>>,
+    /// Tells the supervisor of an error or a deadline.
+    pub alarm: Notify,
+    /// Tells waiters that the last stage has started.
+    pub started: Notify,
+    /// Bounds the injected signals under way.
+    pub tickets: Arc<Semaphore>,
+    runtime: tokio::runtime::Handle,
+    /// Set before any pipe is torn down, so no stage takes a failure for the end of its input.
+    aborted: AtomicBool,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub topology: Topology,
+    pub cells: BTreeMap<StageId, Arc<StageCell>>,
+    /// The sources that are still running.
+    pub sources: BTreeMap<StageId, Source>,
+    pub unstarted: HashSet<StageId>,
+    /// The root cause.
+    pub error: Option<Error>,
+    /// The pipes between stages that were still open at the error.
+    pub interrupted: Vec<PipeRef>,
+    pub deadline: Option<Instant>,
+    injected: u64,
+}
+
+pub(super) struct Source {
+    pub cell: Arc<StageCell>,
+    pub inlet: Option<Arc<dyn AnyInlet>>,
+    pub auxiliary: bool,
+}
+
+impl Source {
+    fn stop(&self) {
+        self.inlet.iter().for_each(|inlet| inlet.close());
+        self.cell.stop();
+    }
+}
+
+impl Run {
+    pub fn new(settings: Settings, ending: Arc<Ending>, runtime: tokio::runtime::Handle) -> Self {
+        Self {
+            settings,
+            ending,
+            detector: Detector::default(),
+            state: Mutex::default(),
+            tasks: Mutex::default(),
+            alarm: Notify::new(),
+            started: Notify::new(),
+            tickets: Arc::new(Semaphore::new(SIGNAL_LIMIT)),
+            runtime,
+            aborted: AtomicBool::new(false),
+        }
+    }
+
+    pub fn spawn(&self, host: Host) {
+        self.tasks.lock().spawn_on(host, &self.runtime);
+    }
+
+    #[inline]
+    pub fn is_aborted(&self) -> bool {
+        self.aborted.load(Ordering::Acquire)
+    }
+
+    /// Aborts the run with `error`, unless it has an earlier one.
+    pub fn fail(&self, error: Error) {
+        let mut state = self.state.lock();
+        if state.error.is_some() {
+            return;
+        }
+        let topology = &state.topology;
+        let interrupted = topology
+            .links()
+            .filter(|(_, to)| topology.nodes[&to.stage].kind != NodeKind::Receiver)
+            .map(|(from, _)| topology.output(from).pipe.clone())
+            .filter(|pipe| !pipe.credit().is_closed());
+        state.interrupted = interrupted.collect();
+        state.error = Some(error);
+        self.aborted.store(true, Ordering::Release);
+        state.sources.values().for_each(Source::stop);
+        state.cells.values().for_each(|cell| cell.bell.ring());
+        self.alarm.notify_one();
+    }
+
+    /// Stops the sources. Of several deadlines the earliest holds.
+    pub fn shut_down(&self, deadline: Option<Instant>) {
+        let mut state = self.state.lock();
+        state.deadline = state.deadline.into_iter().chain(deadline).min();
+        state.sources.values().for_each(Source::stop);
+        state.cells.values().for_each(|cell| cell.stop());
+        self.alarm.notify_one();
+    }
+
+    /// Returns false if no source took the signal.
+    pub fn inject(&self, signal: impl Signal, ticket: OwnedSemaphorePermit) -> bool {
+        let mut state = self.state.lock();
+        state.injected += 1;
+        let envelope = Arc::new(Envelope {
+            origin: Origin::Injected,
+            number: state.injected,
+            signal: Box::new(signal),
+            _ticket: Some(Box::new(ticket)),
+        });
+        let takers = state.sources.values().filter(|source| match &source.inlet {
+            Some(inlet) => inlet.signal(&envelope),
+            None => source.cell.inject(&envelope),
+        });
+        let taken = takers.count() > 0 && !self.is_aborted();
+        // The signal's `Drop` is the user's code.
+        drop(state);
+        taken
+    }
+
+    pub fn stage_started(&self, id: StageId) {
+        let mut state = self.state.lock();
+        if state.unstarted.remove(&id) && state.unstarted.is_empty() {
+            self.started.notify_waiters();
+        }
+    }
+
+    pub fn stage_done(&self, id: StageId) {
+        let mut state = self.state.lock();
+        let was_primary = state.sources.remove(&id).is_some_and(|source| !source.auxiliary);
+        if was_primary && state.sources.values().all(|source| source.auxiliary) {
+            state.sources.values().for_each(Source::stop);
+        }
+    }
+}

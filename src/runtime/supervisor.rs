@@ -1,0 +1,113 @@
+//! The task that outlives the stages: it keeps the deadline, joins them, and publishes the result.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Poll, ready};
+use std::time::Duration;
+
+use futures::future::{Either, select};
+use tokio::time::{timeout, timeout_at};
+
+use super::run::{Run, State};
+use crate::error::{Error, ErrorKind};
+use crate::graph::{Node, NodeKind};
+use crate::stage::{Activity, StageCell};
+
+/// How long `on_close` hooks may take after an abort.
+const CLOSE_GRACE: Duration = Duration::from_millis(500);
+/// How long a cancelled task may take to go before its thread counts as blocked.
+const CANCEL_GRACE: Duration = Duration::from_millis(100);
+
+pub(super) struct Supervisor {
+    run: Arc<Run>,
+    joined: bool,
+    blocked: Vec<String>,
+}
+
+impl Supervisor {
+    pub fn new(run: Arc<Run>) -> Self {
+        Self { run, joined: false, blocked: Vec::new() }
+    }
+
+    pub async fn supervise(mut self) {
+        let run = &*self.run;
+        while !self.joined && !run.is_aborted() {
+            let deadline = run.state.lock().deadline;
+            let alarm = async {
+                let Some(deadline) = deadline else { return run.alarm.notified().await };
+                if timeout_at(deadline, run.alarm.notified()).await.is_err() {
+                    let error = Error::new(ErrorKind::Timeout, "shutdown passed its deadline");
+                    let stuck = run.state.lock().stuck_stages();
+                    run.fail(error.with_stuck("stuck", stuck));
+                }
+            };
+            self.joined = matches!(select(pin!(join(run)), pin!(alarm)).await, Either::Left(_));
+        }
+        if !self.joined && timeout(CLOSE_GRACE, join(run)).await.is_err() {
+            let handling = run.state.lock().names(|_, cell| cell.activity() == Activity::Handling);
+            run.tasks.lock().abort_all();
+            if timeout(CANCEL_GRACE, join(run)).await.is_err() {
+                self.blocked = handling;
+            }
+        }
+        self.joined = true;
+    }
+}
+
+async fn join(run: &Run) {
+    poll_fn(|cx| {
+        let mut tasks = run.tasks.lock();
+        while ready!(tasks.poll_join_next(cx)).is_some() {}
+        Poll::Ready(())
+    })
+    .await;
+}
+
+/// In `Drop`, so that waiters get a result even if the runtime shuts down under the run.
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        if !self.joined {
+            let message = "the tokio runtime shut down, or was built without `enable_time`";
+            self.run.fail(Error::new(ErrorKind::Aborted, message));
+        }
+        let state = self.run.state.lock();
+        let undelivered = state.interrupted.iter().map(|pipe| pipe.credit().depth() as u64).sum();
+        let result = state.error.clone().map_or(Ok(()), |error| {
+            let blocked = std::mem::take(&mut self.blocked);
+            Err(error.with_undelivered(undelivered).with_stuck("still blocking a thread", blocked))
+        });
+        let topology = state.topology.clone();
+        drop(state);
+        self.run.tickets.close();
+        self.run.ending.conclude(&topology, result);
+    }
+}
+
+impl State {
+    fn names(&self, wanted: impl Fn(&Node, &StageCell) -> bool) -> Vec<String> {
+        let cells = self.cells.iter().filter(|(id, cell)| wanted(&self.topology.nodes[id], cell));
+        cells.map(|(_, cell)| cell.name.clone()).collect()
+    }
+
+    /// The stages that hold the others up, or failing that all that have not finished.
+    fn stuck_stages(&self) -> Vec<String> {
+        let credit = |from| self.topology.output(from).pipe.credit();
+        let culprits = self.names(|node, cell| {
+            let mut pipes_in = node.inputs.iter().filter_map(|i| Some((i.pulled, credit(i.from?))));
+            if node.kind == NodeKind::Receiver {
+                return pipes_in.any(|(_, credit)| credit.room() == 0);
+            }
+            let mut pipes_out = node.outputs.iter().map(|output| output.pipe.credit());
+            let blocked = pipes_out.any(|credit| credit.room() == 0 && credit.writer.is_armed());
+            let pulling = pipes_in.any(|(pulled, credit)| pulled && credit.reader.is_armed());
+            let busy = cell.activity() == Activity::Handling || cell.holds_work();
+            busy && !blocked && !pulling
+        });
+        if culprits.is_empty() {
+            self.names(|node, cell| node.kind != NodeKind::Receiver && cell.activity() != Activity::Done)
+        } else {
+            culprits
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! What one running stage shares with its ports and with the runtime.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::channel::{Bell, Envelope, PipeRef, Waiter};
+use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
+
+/// Where a stage is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Activity {
+    Unstarted,
+    Waiting,
+    Handling,
+    Done,
+}
+
+#[derive(Default)]
+pub struct StageCell {
+    pub(crate) name: String,
+    pub(crate) bell: Arc<Bell>,
+    /// Its connected outputs.
+    pub(crate) outputs: Mutex<Vec<PipeRef>>,
+    pub(crate) errors: AtomicU64,
+    /// Time spent polling it. Only its task writes this.
+    pub(crate) busy_nanos: AtomicU64,
+    /// It returned `Pending` only to let its neighbours run.
+    pub(crate) yielded: AtomicBool,
+    /// It should take nothing more from outside.
+    pub(crate) stopping: AtomicBool,
+    pub(crate) holds: AtomicUsize,
+    pub(crate) released: Waiter,
+    activity: AtomicUsize,
+    injected: Mutex<Injected>,
+}
+
+/// Injected signals that wait to enter a source.
+#[derive(Default)]
+struct Injected {
+    queue: VecDeque<Arc<Envelope>>,
+    closed: bool,
+}
+
+impl StageCell {
+    pub(crate) fn new(name: String, outputs: Vec<PipeRef>) -> Arc<Self> {
+        Arc::new(Self { name, outputs: Mutex::new(outputs), ..Self::default() })
+    }
+
+    pub(crate) fn outputs_are_closed(&self) -> bool {
+        let outputs = self.outputs.lock();
+        !outputs.is_empty() && outputs.iter().all(|pipe| pipe.credit().is_closed())
+    }
+
+    pub(crate) fn activity(&self) -> Activity {
+        use Activity::{Done, Handling, Unstarted, Waiting};
+        [Unstarted, Waiting, Handling, Done][self.activity.load(Ordering::Acquire)]
+    }
+
+    #[inline]
+    pub(crate) fn set_activity(&self, activity: Activity) {
+        self.activity.store(activity as usize, Ordering::Release);
+    }
+
+    pub(crate) fn holds_work(&self) -> bool {
+        self.holds.load(Ordering::Acquire) > 0
+    }
+
+    #[inline]
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn stop(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+        self.bell.ring();
+    }
+
+    /// Returns false if the source has finished.
+    pub(crate) fn inject(&self, envelope: &Arc<Envelope>) -> bool {
+        let mut injected = self.injected.lock();
+        if !injected.closed {
+            injected.queue.push_back(Arc::clone(envelope));
+            self.bell.ring();
+        }
+        !injected.closed
+    }
+
+    /// With `last`, an empty queue is closed in the same step, so no accepted signal is missed.
+    pub(crate) fn next_injected(&self, last: bool) -> Option<Arc<Envelope>> {
+        let mut injected = self.injected.lock();
+        injected.closed |= last && injected.queue.is_empty();
+        injected.queue.pop_front()
+    }
+}

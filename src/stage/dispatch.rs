@@ -1,0 +1,107 @@
+//! The object-safe face of a stage, which the derive implements. Not public API.
+#![allow(missing_docs)]
+
+use std::any::Any;
+
+use async_trait::async_trait;
+
+use super::feed::AnyFeed;
+use super::input::AnyInput;
+use super::output::AnyOutput;
+use super::{Signal, Slice, StageContext, Timer};
+use crate::error::StageResult;
+
+/// Called once per slice or event, never per item.
+#[async_trait]
+pub trait Dispatch: Send + 'static {
+    fn layout(&self) -> Layout;
+
+    fn part(&mut self, slot: Slot) -> Part<'_>;
+
+    /// Runs a slice through a plain item handler.
+    fn run_plain(&mut self, slice: &mut Slice) -> StageResult;
+
+    async fn run(&mut self, call: Call<'_>) -> StageResult;
+}
+
+/// A marked field, by its position among the marked ones, and a member if it is a group.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Slot {
+    pub field: usize,
+    pub member: usize,
+}
+
+pub enum Call<'a> {
+    Items(&'a mut Slice),
+    End(Slot),
+    Timer(usize),
+    Signal(&'a (dyn Any + Send + Sync)),
+    Hook(Hook),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hook {
+    Validate,
+    Start,
+    Finish,
+    Close,
+}
+
+pub struct Layout {
+    pub fields: Vec<FieldInfo>,
+    pub hooks: &'static [Hook],
+}
+
+pub struct FieldInfo {
+    pub name: &'static str,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Pushed { plain: bool },
+    Pulled,
+    Output { optional: bool },
+    Feed { plain: bool },
+    Timer,
+    Context,
+}
+
+/// A marked field with its item type erased.
+pub enum Part<'a> {
+    Input(&'a mut dyn AnyInput),
+    Output(&'a mut dyn AnyOutput),
+    Feed(&'a mut dyn AnyFeed),
+    Timer(&'a mut Timer),
+    Context(&'a mut StageContext),
+    /// The stage has replaced a group with a smaller one.
+    Missing,
+}
+
+pub trait Field {
+    fn part(&mut self, member: usize) -> Part<'_>;
+}
+
+impl Layout {
+    /// Every item handler is a plain function.
+    pub(crate) fn is_sync(&self) -> bool {
+        let is_async = |role| matches!(role, Role::Pushed { plain } | Role::Feed { plain } if !plain);
+        !self.fields.iter().any(|field| is_async(field.role))
+    }
+}
+
+impl dyn Dispatch {
+    #[inline]
+    pub(crate) fn input(&mut self, slot: Slot) -> Option<&mut dyn AnyInput> {
+        if let Part::Input(input) = self.part(slot) { Some(input) } else { None }
+    }
+
+    #[inline]
+    pub(crate) fn output(&mut self, slot: Slot) -> Option<&mut dyn AnyOutput> {
+        if let Part::Output(output) = self.part(slot) { Some(output) } else { None }
+    }
+}
+
+pub fn as_signal<S: Signal>(signal: &(dyn Any + Send + Sync)) -> Option<&S> {
+    signal.downcast_ref()
+}

@@ -1,0 +1,164 @@
+//! Items from outside the pipeline.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+
+use futures::Stream;
+
+use super::{Field, Part, Supplier};
+use crate::channel::Ready;
+
+/// An iterator or a stream whose items go to a handler. Declared as `#[feed(on_x)] x: Feed<T>`.
+///
+/// The default feed is unset and counts as ended. Any handler may assign a new one, as in
+/// `self.x = Feed::stream(connection)`, which drops the old one with the items it had left.
+/// `#[feed(on_x, on_end = f)]` calls `f(&mut self)` when it runs out, but not when a shutdown
+/// stops it.
+///
+/// A stream is read at most one item ahead of its handler, an iterator up to one slice ahead.
+pub struct Feed<T> {
+    ready: Ready<T>,
+    source: Source<T>,
+}
+
+enum Source<T> {
+    Iter(Box<dyn Fill<T>>),
+    Stream(Pin<Box<dyn Stream<Item = T> + Send>>),
+    /// It ran out, and `on_end` has yet to be called.
+    Exhausted,
+    Unset,
+}
+
+/// An iterator behind one dynamic call per slice.
+trait Fill<T>: Send {
+    fn fill(&mut self, most: usize) -> Vec<T>;
+    fn one(&mut self) -> Option<T>;
+}
+
+impl<I: Iterator + Send> Fill<I::Item> for I {
+    fn fill(&mut self, most: usize) -> Vec<I::Item> {
+        self.take(most).collect()
+    }
+
+    fn one(&mut self) -> Option<I::Item> {
+        self.next()
+    }
+}
+
+impl<T> Feed<T> {
+    /// A feed of an iterator's items. The iterator runs on the stage's task and must not block.
+    pub fn iter(items: impl IntoIterator<Item = T, IntoIter: Send + 'static>) -> Self {
+        Self { ready: Ready::default(), source: Source::Iter(Box::new(items.into_iter())) }
+    }
+
+    /// A feed of a stream's items.
+    pub fn stream(items: impl Stream<Item = T> + Send + 'static) -> Self {
+        Self { ready: Ready::default(), source: Source::Stream(Box::pin(items)) }
+    }
+
+    /// Takes the next item here, in place of its handler. Returns `None` if it has ended.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled call has taken no item.
+    pub async fn recv(&mut self) -> Option<T> {
+        let next = poll_fn(|cx| self.poll_fill(cx.waker(), 1).map(|()| self.ready.take()));
+        tokio::task::coop::cooperative(next).await
+    }
+
+    /// Ready when there are items, or when there will be none.
+    fn poll_fill(&mut self, waker: &Waker, wanted: usize) -> Poll<()> {
+        if !self.ready.is_empty() {
+            return Poll::Ready(());
+        }
+        match &mut self.source {
+            Source::Iter(items) if wanted > 1 => self.ready.chunk = items.fill(wanted).into_iter(),
+            Source::Iter(items) => self.ready.one = items.one(),
+            Source::Stream(items) => {
+                let polled = items.as_mut().poll_next(&mut Context::from_waker(waker));
+                self.ready.one = std::task::ready!(polled);
+            }
+            Source::Exhausted | Source::Unset => return Poll::Ready(()),
+        }
+        let asked = if matches!(self.source, Source::Iter(_)) { wanted.max(1) } else { 1 };
+        if self.ready.len() < asked {
+            self.source = Source::Exhausted;
+        }
+        Poll::Ready(())
+    }
+}
+
+impl<T> Default for Feed<T> {
+    fn default() -> Self {
+        Self { ready: Ready::default(), source: Source::Unset }
+    }
+}
+
+impl<T> fmt::Debug for Feed<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Feed").finish_non_exhaustive()
+    }
+}
+
+/// What is next in a feed.
+pub enum FeedHead {
+    Items(usize),
+    Empty,
+    /// Reported once.
+    JustEnded,
+    Unset,
+}
+
+/// A feed of any item type.
+pub trait AnyFeed {
+    fn head(&mut self, waker: &Waker, wanted: usize) -> FeedHead;
+    /// Drops the source. Items already taken from it are still handled.
+    fn stop(&mut self);
+}
+
+impl<T> AnyFeed for Feed<T> {
+    fn head(&mut self, waker: &Waker, wanted: usize) -> FeedHead {
+        if self.poll_fill(waker, wanted).is_pending() {
+            FeedHead::Empty
+        } else if !self.ready.is_empty() {
+            FeedHead::Items(self.ready.len())
+        } else if let Source::Exhausted = std::mem::replace(&mut self.source, Source::Unset) {
+            FeedHead::JustEnded
+        } else {
+            FeedHead::Unset
+        }
+    }
+
+    fn stop(&mut self) {
+        if !matches!(self.source, Source::Exhausted) {
+            self.source = Source::Unset;
+        }
+    }
+}
+
+impl<T> Field for Feed<T> {
+    #[inline]
+    fn part(&mut self, _: usize) -> Part<'_> {
+        Part::Feed(self)
+    }
+}
+
+impl<T> Supplier for Feed<T> {
+    type Item = T;
+
+    #[inline]
+    fn refill(&mut self, _: usize, wanted: usize) -> bool {
+        // A stream that is pending ends the slice, and the runtime polls it again with a real waker.
+        self.poll_fill(Waker::noop(), wanted).is_ready() && !self.ready.is_empty()
+    }
+
+    #[inline(always)]
+    fn ready(&mut self, _: usize) -> Option<&mut Ready<T>> {
+        Some(&mut self.ready)
+    }
+
+    #[inline(always)]
+    fn settle(&mut self, _: usize) {}
+}

@@ -1,0 +1,113 @@
+//! The pushed input port.
+
+use std::fmt;
+use std::task::Waker;
+
+use super::{Field, Part, Supplier};
+use crate::channel::{Head, Pipe, PipeRef, Reader, Ready};
+
+/// A port whose items are pushed to a handler. Declared as `#[input(on_x)] x: Input<T>`.
+///
+/// The handler is `fn on_x(&mut self, item: T) -> StageResult`, or the same as an `async fn`.
+/// `#[input(on_x, on_end = f)]` also calls `f(&mut self)` when this input ends.
+pub struct Input<T> {
+    reader: Option<Reader<T>>,
+    paused: bool,
+}
+
+impl<T> Input<T> {
+    /// Takes nothing more from this input, not even its end, until [`resume`](Self::resume).
+    ///
+    /// Timers, feeds and other inputs are still served, and their signals do not wait for this
+    /// input's copy.
+    pub fn pause(&mut self) {
+        self.paused = true;
+    }
+
+    /// Undoes [`pause`](Self::pause).
+    pub fn resume(&mut self) {
+        self.paused = false;
+    }
+
+    /// Whether it is paused.
+    pub fn is_paused(&self) -> bool {
+        self.paused
+    }
+
+    pub(super) fn reader(&mut self) -> Option<&mut Reader<T>> {
+        self.reader.as_mut()
+    }
+}
+
+impl<T> Default for Input<T> {
+    fn default() -> Self {
+        Self { reader: None, paused: false }
+    }
+}
+
+impl<T> fmt::Debug for Input<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Input").field("paused", &self.paused).finish_non_exhaustive()
+    }
+}
+
+/// An input of any item type.
+pub trait AnyInput: Send {
+    fn attach(&mut self, pipe: &PipeRef);
+    fn is_paused(&self) -> bool;
+    /// A paused input looks empty, and does not wake.
+    fn head(&mut self, waker: Option<&Waker>) -> Head;
+    fn close(&mut self);
+}
+
+impl<T: Send + 'static> AnyInput for Input<T> {
+    fn attach(&mut self, pipe: &PipeRef) {
+        self.reader = Pipe::downcast(pipe).map(Reader::new);
+    }
+
+    fn is_paused(&self) -> bool {
+        self.paused
+    }
+
+    fn head(&mut self, waker: Option<&Waker>) -> Head {
+        match &mut self.reader {
+            _ if self.paused => Head::Empty,
+            Some(reader) => reader.head(waker),
+            None => Head::End,
+        }
+    }
+
+    fn close(&mut self) {
+        if let Some(reader) = &mut self.reader {
+            reader.close();
+        }
+    }
+}
+
+impl<T: Send + 'static> Field for Input<T> {
+    #[inline]
+    fn part(&mut self, _: usize) -> Part<'_> {
+        Part::Input(self)
+    }
+}
+
+impl<T> Supplier for Input<T> {
+    type Item = T;
+
+    #[inline]
+    fn refill(&mut self, _: usize, _: usize) -> bool {
+        self.reader.as_mut().is_some_and(Reader::refill)
+    }
+
+    #[inline(always)]
+    fn ready(&mut self, _: usize) -> Option<&mut Ready<T>> {
+        if self.paused { None } else { self.reader.as_mut().map(|reader| &mut reader.ready) }
+    }
+
+    #[inline]
+    fn settle(&mut self, _: usize) {
+        if let Some(reader) = &mut self.reader {
+            reader.settle();
+        }
+    }
+}

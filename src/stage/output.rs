@@ -1,0 +1,223 @@
+//! The output port.
+//!
+//! During a slice of a plain handler it *buffers*, and the runtime sends the buffer as one chunk.
+//! At all other times `buffer` has no capacity, so `emit` needs one comparison to tell the two.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+
+use super::{Field, Gate, Part, StageCell};
+use crate::channel::{Envelope, Pipe, PipeRef, Writer};
+use crate::error::Closed;
+
+/// The most that one slice buffers, however large the pipe.
+const LONGEST_CHUNK: usize = 1 << 16;
+
+/// A port that sends items on. Declared as `#[output] x: Output<T>`.
+///
+/// `#[output(optional)]` lets it stay unconnected. No item handler starts while an open output is
+/// full. What is sent to a closed or unconnected output is discarded and counted.
+pub struct Output<T> {
+    buffer: Vec<T>,
+    /// Room in the pipe when last asked, less what has been written since.
+    room: usize,
+    buffering: bool,
+    /// The buffer between slices.
+    spare: Vec<T>,
+    last_chunk: usize,
+    /// Wraps to 0 when `send` should spend tokio's budget.
+    sends: u8,
+    link: Option<Link<T>>,
+}
+
+struct Link<T> {
+    writer: Writer<T>,
+    stage: Arc<StageCell>,
+}
+
+impl<T> Output<T> {
+    /// Sends an item without waiting, even past the pipe's capacity.
+    ///
+    /// From a plain item handler the items leave as a chunk when the slice ends; from any other
+    /// handler, at once. The next item handler waits for room, so the pipe overshoots by no more
+    /// than one call emits.
+    #[inline(always)]
+    pub fn emit(&mut self, item: T) {
+        // A vector of zero-sized items always has capacity.
+        if self.buffer.len() < self.buffer.capacity() && (size_of::<T>() > 0 || self.buffering) {
+            self.buffer.push(item);
+        } else {
+            self.write(item);
+        }
+    }
+
+    /// Waits for room, then sends an item.
+    ///
+    /// # Errors
+    ///
+    /// Fails only when all of the stage's outputs are closed. Pass that on with `?`: it finishes
+    /// the stage and is no error.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled call drops the item unsent. To keep it, wait with [`ready`](Self::ready) and
+    /// then [`emit`](Self::emit).
+    pub async fn send(&mut self, item: T) -> Result<(), Closed> {
+        self.sends = self.sends.wrapping_add(1);
+        if self.room == 0 || self.sends == 0 {
+            self.ready().await;
+        }
+        if self.write(item) || !self.must_stop() { Ok(()) } else { Err(Closed) }
+    }
+
+    /// Waits until there is room for an item, or the output is closed.
+    ///
+    /// # Cancel safety
+    ///
+    /// It changes nothing, so it can be cancelled freely.
+    pub async fn ready(&mut self) {
+        let room = poll_fn(|cx| match &self.link {
+            Some(link) => link.writer.poll_room(cx.waker()),
+            None => Poll::Ready(LONGEST_CHUNK),
+        });
+        self.room = tokio::task::coop::cooperative(room).await;
+    }
+
+    /// Waits until the output is closed.
+    ///
+    /// # Cancel safety
+    ///
+    /// It changes nothing, so it can be cancelled freely.
+    pub async fn closed(&mut self) {
+        let Some(link) = &mut self.link else { return };
+        poll_fn(move |cx| {
+            link.writer.credit().writer.arm(cx.waker());
+            if link.writer.credit().is_closed() { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+    }
+
+    /// Whether one more item can be emitted within the pipe's capacity.
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.buffer.len() < self.room || (!self.buffering && self.pipe_room() > 0)
+    }
+
+    /// Whether nothing reads this output any more.
+    pub fn is_closed(&self) -> bool {
+        self.link.as_ref().is_none_or(|link| link.writer.credit().is_closed())
+    }
+
+    fn pipe_room(&self) -> usize {
+        self.link.as_ref().map_or(LONGEST_CHUNK, |link| link.writer.credit().room())
+    }
+
+    /// Returns false if the item was discarded.
+    #[inline(never)]
+    fn write(&mut self, item: T) -> bool {
+        if self.buffering {
+            self.buffer.push(item);
+            return true;
+        }
+        self.room = self.room.saturating_sub(1);
+        self.link.as_mut().is_some_and(|link| link.writer.item(item))
+    }
+
+    #[cold]
+    fn must_stop(&self) -> bool {
+        self.link.as_ref().is_none_or(|link| {
+            link.writer.credit().has_overflowed() || link.stage.outputs_are_closed()
+        })
+    }
+}
+
+impl<T> Default for Output<T> {
+    fn default() -> Self {
+        Self {
+            buffer: Vec::new(),
+            room: 0,
+            buffering: false,
+            spare: Vec::new(),
+            last_chunk: 0,
+            sends: 0,
+            link: None,
+        }
+    }
+}
+
+impl<T> fmt::Debug for Output<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Output").field("closed", &self.is_closed()).finish_non_exhaustive()
+    }
+}
+
+/// An output of any item type.
+pub trait AnyOutput {
+    fn attach(&mut self, pipe: &PipeRef, stage: &Arc<StageCell>);
+    /// Prepares for a slice. With `Some(items)` it buffers, and expects about that many.
+    fn open(&mut self, buffered: Option<usize>);
+    /// Sends what is buffered, and stops buffering.
+    fn flush(&mut self);
+    fn signal(&mut self, envelope: &Arc<Envelope>);
+}
+
+impl<T: Send + 'static> AnyOutput for Output<T> {
+    fn attach(&mut self, pipe: &PipeRef, stage: &Arc<StageCell>) {
+        let link = |pipe| Link { writer: Writer::new(pipe), stage: Arc::clone(stage) };
+        self.link = Pipe::downcast(pipe).map(link);
+    }
+
+    fn open(&mut self, buffered: Option<usize>) {
+        self.room = self.pipe_room().min(LONGEST_CHUNK);
+        if let Some(expected) = buffered {
+            self.buffering = true;
+            self.buffer = std::mem::take(&mut self.spare);
+            self.buffer.reserve(expected.max(2 * self.last_chunk).min(self.room).max(1));
+        }
+    }
+
+    fn flush(&mut self) {
+        if !std::mem::take(&mut self.buffering) {
+            return;
+        }
+        let mut buffer = std::mem::take(&mut self.buffer);
+        self.last_chunk = buffer.len();
+        self.room = self.room.saturating_sub(buffer.len());
+        let Some(Link { writer, .. }) = &mut self.link else { return };
+        if buffer.len() > 1 && buffer.len() >= buffer.capacity() / 4 {
+            return writer.chunk(buffer);
+        }
+        // A few items do not take a large allocation with them.
+        if buffer.len() > 1 {
+            let mut few = Vec::with_capacity(buffer.len());
+            few.append(&mut buffer);
+            writer.chunk(few);
+        } else if let Some(item) = buffer.pop() {
+            writer.item(item);
+        }
+        self.spare = buffer;
+    }
+
+    fn signal(&mut self, envelope: &Arc<Envelope>) {
+        if let Some(link) = &mut self.link {
+            link.writer.signal(envelope);
+        }
+    }
+}
+
+impl<T: Send + 'static> Field for Output<T> {
+    #[inline]
+    fn part(&mut self, _: usize) -> Part<'_> {
+        Part::Output(self)
+    }
+}
+
+impl<T> Gate for Output<T> {
+    #[inline(always)]
+    fn is_open(&self, plain: bool) -> bool {
+        // Stopping at the buffer's capacity lets the compiler drop the slow path of `emit`.
+        self.buffer.len() < self.room && (!plain || self.buffer.len() < self.buffer.capacity())
+    }
+}

@@ -1,0 +1,3 @@
+//! Stages that make overlapping async calls.
+
+mod map_async;

@@ -1,0 +1,76 @@
+//! Pairs from two inputs.
+
+use crate::prelude::*;
+
+/// The input that is ahead is paused, so at most one item waits here.
+#[derive(Stage)]
+struct Zip<L, R> {
+    #[input(on_left, on_end = finish)]
+    left: Input<L>,
+    #[input(on_right, on_end = finish)]
+    right: Input<R>,
+    #[output]
+    out: Output<(L, R)>,
+    #[context]
+    cx: StageContext,
+    waiting: (Option<L>, Option<R>),
+}
+
+impl<L, R> Zip<L, R> {
+    fn on_left(&mut self, left: L) -> StageResult {
+        match self.waiting.1.take() {
+            Some(right) => self.pair(left, right),
+            None => {
+                self.waiting.0 = Some(left);
+                self.left.pause();
+            }
+        }
+        Ok(())
+    }
+
+    fn on_right(&mut self, right: R) -> StageResult {
+        match self.waiting.0.take() {
+            Some(left) => self.pair(left, right),
+            None => {
+                self.waiting.1 = Some(right);
+                self.right.pause();
+            }
+        }
+        Ok(())
+    }
+
+    fn pair(&mut self, left: L, right: R) {
+        self.out.emit((left, right));
+        self.left.resume();
+        self.right.resume();
+    }
+
+    fn finish(&mut self) -> StageResult {
+        self.cx.finish();
+        Ok(())
+    }
+}
+
+impl<T: Send + 'static> Flow<T> {
+    /// Pairs the items of two flows in order.
+    ///
+    /// Emits when both have an item. Backpressures the flow that is ahead, and both when its
+    /// output is full. Finishes when either has ended.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let pairs = p.iter(1..).zip(p.iter(['a', 'b'])).collect::<Vec<_>>();
+    /// p.run().await?;
+    /// assert_eq!(pairs.get()?, [(1, 'a'), (2, 'b')]);
+    /// # Ok(()) }
+    /// ```
+    pub fn zip<U: Send + 'static>(self, other: Flow<U>) -> Flow<(T, U)> {
+        let (left, right, out, cx, waiting) = Default::default();
+        let ports = self.pipeline().add_unnamed("zip", Zip { left, right, out, cx, waiting });
+        self.to(ports.left);
+        other.to(ports.right);
+        ports.out
+    }
+}

@@ -1,0 +1,111 @@
+//! Sinks that gather their items into one value.
+
+use std::sync::Arc;
+
+use super::Outcome;
+use crate::prelude::*;
+use crate::sync::Mutex;
+
+#[derive(Stage)]
+#[stage(on_finish = publish)]
+struct Gather<T, A, F: FnMut(&mut Option<A>, T) -> StageResult> {
+    #[input(on_item)]
+    input: Input<T>,
+    /// An `Option`, so that a step can move the value out and back.
+    value: Option<A>,
+    step: F,
+    result: Arc<Mutex<Option<A>>>,
+}
+
+impl<T, A, F: FnMut(&mut Option<A>, T) -> StageResult> Gather<T, A, F> {
+    #[inline(always)]
+    fn on_item(&mut self, item: T) -> StageResult {
+        (self.step)(&mut self.value, item)
+    }
+
+    fn publish(&mut self) -> StageResult {
+        *self.result.lock() = self.value.take();
+        Ok(())
+    }
+}
+
+impl<T: Send + 'static> Flow<T> {
+    /// Adds a sink, named for its `kind`, whose result starts as `initial`.
+    pub(crate) fn gather<A: Send + 'static>(
+        self,
+        kind: &str,
+        initial: A,
+        step: impl FnMut(&mut Option<A>, T) -> StageResult + Send + 'static,
+    ) -> Outcome<A> {
+        let result = Arc::<Mutex<_>>::default();
+        let (input, value) = (Input::default(), Some(initial));
+        let stage = Gather { input, value, step, result: result.clone() };
+        let ports = self.pipeline().add_unnamed(kind, stage);
+        let outcome = Outcome::new(result, Configure::__stage(&ports));
+        self.to(ports.input);
+        outcome
+    }
+
+    /// Folds the items into one value, as [`Iterator::fold`] does.
+    ///
+    /// Takes items as fast as `f` does, and finishes with its input.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let sum = p.iter(1..=4).fold(0, |sum, n| sum + n);
+    /// p.run().await?;
+    /// assert_eq!(sum.get()?, 10);
+    /// # Ok(()) }
+    /// ```
+    pub fn fold<A: Send + 'static>(
+        self,
+        initial: A,
+        mut f: impl FnMut(A, T) -> A + Send + 'static,
+    ) -> Outcome<A> {
+        self.gather("fold", initial, move |value, item| {
+            *value = value.take().map(|value| f(value, item));
+            Ok(())
+        })
+    }
+
+    /// Collects the items, all in memory.
+    ///
+    /// Never backpressures, and finishes with its input.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let letters = p.iter("teejoin".chars()).collect::<std::collections::BTreeSet<_>>();
+    /// p.run().await?;
+    /// assert_eq!(letters.get()?.len(), 6);
+    /// # Ok(()) }
+    /// ```
+    pub fn collect<C: Default + Extend<T> + Send + 'static>(self) -> Outcome<C> {
+        self.gather("collect", C::default(), |items, item| {
+            items.iter_mut().zip([item]).for_each(|(items, item)| items.extend([item]));
+            Ok(())
+        })
+    }
+
+    /// Calls `f` with each item.
+    ///
+    /// Takes items as fast as `f` does, and finishes with its input.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// p.iter(["tee", "join"]).for_each(|word| println!("{word}")).named("print");
+    /// assert_eq!(p.run().await?.stage("print").unwrap().items_in(), 2);
+    /// # Ok(()) }
+    /// ```
+    pub fn for_each(self, mut f: impl FnMut(T) + Send + 'static) -> Outcome<()> {
+        self.gather("for_each", (), move |_, item| {
+            f(item);
+            Ok(())
+        })
+    }
+}

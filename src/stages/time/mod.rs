@@ -1,0 +1,3 @@
+//! Stages that depend on the clock.
+
+mod batch;

@@ -1,0 +1,119 @@
+//! Stages that turn each item into at most one.
+
+use crate::prelude::*;
+
+/// The closure is inlined, so what a method does not use of its result costs nothing.
+#[derive(Stage)]
+struct Map<T, U, F: FnMut(T) -> StageResult<Option<U>>> {
+    #[input(on_item)]
+    input: Input<T>,
+    #[output]
+    out: Output<U>,
+    step: F,
+}
+
+impl<T, U, F: FnMut(T) -> StageResult<Option<U>>> Map<T, U, F> {
+    #[inline(always)]
+    fn on_item(&mut self, item: T) -> StageResult {
+        if let Some(item) = (self.step)(item)? {
+            self.out.emit(item);
+        }
+        Ok(())
+    }
+}
+
+impl<T, U, F: FnMut(T) -> StageResult<Option<U>>> From<F> for Map<T, U, F> {
+    fn from(step: F) -> Self {
+        Self { input: Input::default(), out: Output::default(), step }
+    }
+}
+
+impl Pipeline {
+    /// Adds a stage that passes items on unchanged, and returns both its ends.
+    ///
+    /// It gives a flow to build on before its source is known: the input of a [`Composite`], or
+    /// the way back into a loop. Emits, backpressures and finishes with its input.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let (back, again) = p.relay::<u32>();
+    /// let [all, next] = p.iter([3]).merge(again).broadcast();
+    /// next.filter(|n| *n > 1).map(|n| n - 1).to(back);
+    /// let countdown = all.collect::<Vec<_>>();
+    /// p.run().await?;
+    /// assert_eq!(countdown.get()?, [3, 2, 1]);
+    /// # Ok(()) }
+    /// ```
+    pub fn relay<T: Send + 'static>(&self) -> (Target<T>, Flow<T>) {
+        let ports = self.add_unnamed("relay", Map::from(|item| Ok(Some(item))));
+        (ports.input, ports.out)
+    }
+}
+
+impl<T: Send + 'static> Flow<T> {
+    /// Adds a stage, named for its `kind`, that turns each item into at most one.
+    pub(crate) fn step<U: Send + 'static>(
+        self,
+        kind: &str,
+        step: impl FnMut(T) -> StageResult<Option<U>> + Send + 'static,
+    ) -> Flow<U> {
+        self.then(kind, Map::from(step))
+    }
+
+    /// Turns each item into another.
+    ///
+    /// Emits once per item, backpressures when its output is full, and finishes with its input.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let lengths = p.iter(["tee", "join"]).map(str::len).collect::<Vec<_>>();
+    /// p.run().await?;
+    /// assert_eq!(lengths.get()?, [3, 4]);
+    /// # Ok(()) }
+    /// ```
+    pub fn map<U: Send + 'static>(self, mut f: impl FnMut(T) -> U + Send + 'static) -> Flow<U> {
+        self.step("map", move |item| Ok(Some(f(item))))
+    }
+
+    /// Turns each item into another, or fails. The stage's [`OnError`] policy takes the errors.
+    ///
+    /// Emits once per success, backpressures when its output is full, and finishes with its input.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let numbers = p.iter(["1", "x", "3"]).try_map(str::parse::<u8>).on_error(OnError::Skip);
+    /// let numbers = numbers.collect::<Vec<_>>();
+    /// p.run().await?;
+    /// assert_eq!(numbers.get()?, [1, 3]);
+    /// # Ok(()) }
+    /// ```
+    pub fn try_map<U: Send + 'static, E: Into<StageError>>(
+        self,
+        mut f: impl FnMut(T) -> Result<U, E> + Send + 'static,
+    ) -> Flow<U> {
+        self.step("try_map", move |item| f(item).map(Some).map_err(Into::into))
+    }
+
+    /// Keeps the items that `keep` accepts.
+    ///
+    /// Emits each of them, backpressures when its output is full, and finishes with its input.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let odd = p.iter(1..=5).filter(|n| n % 2 == 1).collect::<Vec<_>>();
+    /// p.run().await?;
+    /// assert_eq!(odd.get()?, [1, 3, 5]);
+    /// # Ok(()) }
+    /// ```
+    pub fn filter(self, mut keep: impl FnMut(&T) -> bool + Send + 'static) -> Self {
+        self.step("filter", move |item| Ok(keep(&item).then_some(item)))
+    }
+}

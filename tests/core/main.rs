@@ -1,0 +1,3 @@
+//! The core.
+
+mod contract;
