@@ -12,7 +12,9 @@ mod stage;
 mod stages;
 mod sync;
 
-pub use error::{Closed, Error, ErrorKind, Fault, SendError, StageError, StageResult, TryRecvError};
+pub use error::{
+    Closed, Error, ErrorKind, Fault, SendError, StageError, StageResult, TryRecvError,
+};
 pub use graph::{Composite, Configure, Ends, Flow, Fusion, Pipeline, Stage, Target};
 pub use runtime::{Permit, Receiver, RunHandle, Running, Sender, StageSummary, Summary};
 pub use stage::{Feed, Group, Hold, Input, OnError, Output, Pull, Signal, StageContext, Timer};

@@ -4,7 +4,7 @@ use teejoin::prelude::*;
 use tokio::runtime::Runtime;
 
 use crate::peers::{self, STAGES};
-use crate::support::{Target, medians, row, step, timed};
+use crate::support::{Target, best, row, step, timed};
 
 #[derive(Stage, Default)]
 pub struct SyncStep {
@@ -52,6 +52,14 @@ async fn ours(items: u64, fusion: Fusion, add: AddStage) -> u64 {
     sum.get().unwrap()
 }
 
+/// timely's speed depends on how many items it is given between steps, so it gets its best.
+fn fastest_timely_batch() -> usize {
+    let (items, expected) = (2_000_000, peers::iterator(2_000_000));
+    let time = |batch| best([&mut || timed(items, &expected, || peers::timely(items, batch))])[0];
+    let trials = [1 << 10, 1 << 12, 1 << 14, 1 << 16].map(|batch| (time(batch), batch));
+    trials.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).unwrap().1
+}
+
 pub fn bench(runtime: &Runtime) {
     let contender = |items: u64, work: Box<dyn Fn(u64) -> u64>| {
         let expected = peers::iterator(items);
@@ -62,18 +70,20 @@ pub fn bench(runtime: &Runtime) {
         contender(items, Box::new(move |items| handle.block_on(work(items))))
     };
     let (many, some, few) = (20_000_000, 1_000_000, 100_000);
-    let [maps, derived, unfused, asynchronous, iterator, timely, mpsc, fixed, boxed, pumps] = medians([
-        &mut on(many, |n| Box::pin(ours(n, Fusion::Auto, MAP))),
-        &mut on(many, |n| Box::pin(ours(n, Fusion::Auto, SYNC))),
-        &mut on(many, |n| Box::pin(ours(n, Fusion::Off, SYNC))),
-        &mut on(some, |n| Box::pin(ours(n, Fusion::Auto, ASYNC))),
-        &mut contender(many, Box::new(peers::iterator)),
-        &mut contender(many, Box::new(peers::timely)),
-        &mut on(some, |n| Box::pin(peers::mpsc(n, STAGES, step))),
-        &mut on(many, |n| Box::pin(peers::static_stream(n))),
-        &mut on(some, |n| Box::pin(peers::boxed_stream(n))),
-        &mut on(few, |n| Box::pin(peers::pumps(n))),
-    ]);
+    let timely_batch = fastest_timely_batch();
+    let [maps, derived, unfused, asynchronous, iterator, timely, mpsc, fixed, boxed, pumps] =
+        best([
+            &mut on(many, |n| Box::pin(ours(n, Fusion::Auto, MAP))),
+            &mut on(many, |n| Box::pin(ours(n, Fusion::Auto, SYNC))),
+            &mut on(many, |n| Box::pin(ours(n, Fusion::Off, SYNC))),
+            &mut on(some, |n| Box::pin(ours(n, Fusion::Auto, ASYNC))),
+            &mut contender(many, Box::new(peers::iterator)),
+            &mut contender(many, Box::new(move |items| peers::timely(items, timely_batch))),
+            &mut on(some, |n| Box::pin(peers::mpsc(n, STAGES, step))),
+            &mut on(many, |n| Box::pin(peers::static_stream(n))),
+            &mut on(some, |n| Box::pin(peers::boxed_stream(n))),
+            &mut on(few, |n| Box::pin(peers::pumps(n))),
+        ]);
     row("8 maps, fused / Iterator", "ns", maps, iterator, Target::AtMost(2.0));
     row("8 maps, fused / timely", "ns", maps, timely, Target::TimesAsFast(3.0));
     row("8 derived sync, fused / timely", "ns", derived, timely, Target::TimesAsFast(2.0));

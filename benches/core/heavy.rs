@@ -6,7 +6,7 @@ use teejoin::prelude::*;
 use tokio::runtime::Runtime;
 
 use crate::peers;
-use crate::support::{Target, Work, medians, row, timed};
+use crate::support::{Target, Work, best, row, timed};
 
 const ITEMS: u64 = 200;
 
@@ -21,7 +21,7 @@ pub fn bench(runtime: &Runtime) {
         sum.get().unwrap()
     };
     let expected = serial();
-    let [ours, serial, mpsc] = medians([
+    let [ours, serial, mpsc] = best([
         &mut || timed(ITEMS, &expected, || runtime.block_on(ours())) / 1e3,
         &mut || timed(ITEMS, &expected, serial) / 1e3,
         &mut || timed(ITEMS, &expected, || runtime.block_on(peers::mpsc(ITEMS, 2, stage))) / 1e3,

@@ -51,7 +51,13 @@ pub fn bench(runtime: &Runtime) {
         let [mut ours, mut mpsc] = runtime.block_on(runtime.spawn(compare(add))).unwrap();
         for (percent, target) in [50, 99].into_iter().zip(targets) {
             let case = format!("1 item, 8 idle {kind}, p{percent} / mpsc tasks");
-            row(&case, "us", percentile(&mut ours, percent), percentile(&mut mpsc, percent), target);
+            row(
+                &case,
+                "us",
+                percentile(&mut ours, percent),
+                percentile(&mut mpsc, percent),
+                target,
+            );
         }
     }
 }

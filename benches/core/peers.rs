@@ -25,7 +25,7 @@ pub fn iterator(items: u64) -> u64 {
 }
 
 /// One worker, stepped once per batch, which keeps its buffers in the cache.
-pub fn timely(items: u64) -> u64 {
+pub fn timely(items: u64, batch: usize) -> u64 {
     timely::execute_directly(move |worker| {
         let sum = Rc::new(Cell::new(0_u64));
         let total = Rc::clone(&sum);
@@ -38,8 +38,8 @@ pub fn timely(items: u64) -> u64 {
                 })
                 .probe_with(&probe);
         });
-        for start in (0..items).step_by(TIMELY_BATCH) {
-            (start..items.min(start + TIMELY_BATCH as u64)).for_each(|x| input.send(x));
+        for start in (0..items).step_by(batch) {
+            (start..items.min(start + batch as u64)).for_each(|x| input.send(x));
             worker.step();
         }
         drop(input);
@@ -49,9 +49,6 @@ pub fn timely(items: u64) -> u64 {
         sum.get()
     })
 }
-
-/// The fastest of the powers of two from 1,024 to 65,536.
-const TIMELY_BATCH: usize = 16_384;
 
 /// Spawns a task for each of `stages` calls of `f`, joined by channels of 1,024.
 pub fn mpsc_chain(
@@ -71,7 +68,11 @@ pub fn mpsc_chain(
     (first, last)
 }
 
-pub async fn mpsc(items: u64, stages: usize, f: impl Fn(u64) -> u64 + Copy + Send + 'static) -> u64 {
+pub async fn mpsc(
+    items: u64,
+    stages: usize,
+    f: impl Fn(u64) -> u64 + Copy + Send + 'static,
+) -> u64 {
     let (first, last) = mpsc_chain(stages, f);
     tokio::spawn(async move {
         for x in 0..items {

@@ -5,11 +5,9 @@ use std::collections::HashMap;
 use teejoin::prelude::*;
 use tokio::runtime::Runtime;
 
-use crate::support::{Target, medians, row, timed};
+use crate::support::{Target, best, row, timed};
 
 const BYTES: usize = 50_000_000;
-
-type Counts = HashMap<String, u64>;
 
 /// Lines of 12 words from a vocabulary of 5,000, the short words being the frequent ones.
 fn text() -> String {
@@ -47,23 +45,27 @@ impl Words {
     }
 }
 
+#[derive(Default, PartialEq, Debug)]
+struct Counts(HashMap<String, u64>);
+
+impl Extend<String> for Counts {
+    fn extend<I: IntoIterator<Item = String>>(&mut self, words: I) {
+        words.into_iter().for_each(|word| *self.0.entry(word).or_default() += 1);
+    }
+}
+
 async fn ours(text: &'static str) -> Counts {
     let p = Pipeline::new();
     let words = p.iter(text.lines().map(str::to_owned)).through("words", Words::default());
-    let counts = words.fold(Counts::new(), |mut counts, word| {
-        *counts.entry(word).or_default() += 1;
-        counts
-    });
+    let counts = words.collect();
     p.run().await.unwrap();
     counts.get().unwrap()
 }
 
 fn by_hand(text: &str) -> Counts {
-    let mut counts = Counts::new();
+    let mut counts = Counts::default();
     for line in text.lines().map(str::to_owned) {
-        for word in words(&std::hint::black_box(line)) {
-            *counts.entry(word).or_default() += 1;
-        }
+        counts.extend(words(&std::hint::black_box(line)));
     }
     counts
 }
@@ -71,9 +73,9 @@ fn by_hand(text: &str) -> Counts {
 pub fn bench(runtime: &Runtime) {
     let text: &'static str = text().leak();
     let expected = by_hand(text);
-    let [ours, by_hand] = medians([
-        &mut || timed(1, &expected, || runtime.block_on(ours(text))) / 1e6,
-        &mut || timed(1, &expected, || by_hand(text)) / 1e6,
-    ]);
+    let [ours, by_hand] =
+        best([&mut || timed(1, &expected, || runtime.block_on(ours(text))) / 1e6, &mut || {
+            timed(1, &expected, || by_hand(text)) / 1e6
+        }]);
     row("word count of 50 MB / hand-written loop", "ms", ours, by_hand, Target::AtMost(1.15));
 }

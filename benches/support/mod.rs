@@ -28,15 +28,15 @@ pub fn timed<R: PartialEq + Debug>(items: u64, expected: &R, work: impl FnOnce()
     elapsed.as_nanos() as f64 / items as f64
 }
 
-/// The median figure of each contender.
-pub fn medians<const N: usize>(mut contenders: [&mut dyn FnMut() -> f64; N]) -> [f64; N] {
-    let mut samples = [const { Vec::new() }; N];
+/// The lowest figure of each contender: on a shared machine, noise only ever adds time.
+pub fn best<const N: usize>(mut contenders: [&mut dyn FnMut() -> f64; N]) -> [f64; N] {
+    let mut best = [f64::INFINITY; N];
     for _ in 0..ROUNDS {
-        for (contender, samples) in contenders.iter_mut().zip(&mut samples) {
-            samples.push(contender());
+        for (contender, best) in contenders.iter_mut().zip(&mut best) {
+            *best = best.min(contender());
         }
     }
-    samples.map(|mut samples| percentile(&mut samples, 50))
+    best
 }
 
 pub fn percentile(samples: &mut [f64], percent: usize) -> f64 {

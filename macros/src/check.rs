@@ -71,7 +71,9 @@ fn check_handler(field: &Field<'_>, kind: Kind) -> Result<()> {
 
 fn check_options(field: &Field<'_>, kind: Kind) -> Result<()> {
     let (known, usage): (&[(&str, bool)], _) = match kind {
-        Kind::Input | Kind::Feed => (&[("on_end", true)], "the only option is `on_end = method`"),
+        Kind::Input | Kind::Feed => {
+            (&[("on_end", true), ("__whole", true)], "the only option is `on_end = method`")
+        }
         Kind::Output => (&[("optional", false)], "the only option is `optional`"),
         _ => (&[], "it takes no options"),
     };

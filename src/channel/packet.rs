@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 pub enum Packet<T> {
     Item(T),
-    /// Never empty.
-    Chunk(Vec<T>),
+    /// Never empty. Boxed, so that a packet of a word-sized item moves in two registers.
+    #[allow(clippy::box_collection)]
+    Chunk(Box<Vec<T>>),
     Signal(Arc<Envelope>),
     End,
 }
@@ -55,5 +56,12 @@ impl<T> Ready<T> {
     #[inline]
     pub fn take(&mut self) -> Option<T> {
         self.one.take().or_else(|| self.chunk.next())
+    }
+
+    /// The memory of a used-up chunk, as an empty vector.
+    #[inline]
+    pub fn take_memory(&mut self) -> Vec<T> {
+        // std collects a filtered `IntoIter` in place. If it ever stops, only speed suffers.
+        std::mem::take(&mut self.chunk).filter(|_| false).collect()
     }
 }

@@ -13,16 +13,24 @@ pub struct Pipe<T> {
     pub(super) queue: Queue<Packet<T>>,
     /// What a reader had fetched but not used when it let go. It comes before the queue.
     pub(super) returned: Mutex<VecDeque<Packet<T>>>,
+    /// The memory of a used chunk, on its way back to the writer. With glibc, each large
+    /// allocation also slows down the small ones that items make.
+    pub(super) spare: Mutex<Vec<T>>,
 }
 
 impl<T> Pipe<T> {
     pub fn new(capacity: usize) -> Arc<Self> {
         let credit = Credit::default();
         credit.set_capacity(capacity);
-        Arc::new(Self { credit, queue: Queue::new(), returned: Mutex::default() })
+        Arc::new(Self {
+            credit,
+            queue: Queue::new(),
+            returned: Mutex::default(),
+            spare: Mutex::default(),
+        })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&self, packet: Packet<T>) {
         self.queue.push(packet);
         // Both checks are ordered by the queue's mutex, which a reader takes after it arms or closes.

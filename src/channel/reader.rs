@@ -77,19 +77,34 @@ impl<T> Reader<T> {
     }
 
     /// Makes fetched items ready, stopping at a signal or the end. Returns whether there are any.
-    #[inline]
+    #[inline(always)]
     pub fn refill(&mut self) -> bool {
         if !self.ready.is_empty() {
             return true;
         }
         match self.fetched.pop_front() {
-            Some(Packet::Item(item)) => self.ready.one = Some(item),
-            Some(Packet::Chunk(items)) => self.ready.chunk = items.into_iter(),
-            Some(other) => self.fetched.push_front(other),
-            None => {}
+            Some(Packet::Item(item)) => {
+                self.ready.one = Some(item);
+                self.readied += 1;
+            }
+            Some(Packet::Chunk(items)) => self.make_ready(*items),
+            Some(other) => {
+                self.fetched.push_front(other);
+                return false;
+            }
+            None => return false,
         }
-        self.readied += self.ready.len() as u64;
-        !self.ready.is_empty()
+        true
+    }
+
+    #[inline(never)]
+    fn make_ready(&mut self, items: Vec<T>) {
+        let memory = self.ready.take_memory();
+        if memory.capacity() > 0 {
+            *self.pipe.spare.lock() = memory;
+        }
+        self.readied += items.len() as u64;
+        self.ready.chunk = items.into_iter();
     }
 
     /// Gives back the credit of the items taken from `ready`. The caller wakes the writer before
@@ -138,7 +153,7 @@ impl<T> Drop for Reader<T> {
         let Ready { one, chunk } = std::mem::take(&mut self.ready);
         let unused: Vec<T> = one.into_iter().chain(chunk).collect();
         if !unused.is_empty() {
-            self.fetched.push_front(Packet::Chunk(unused));
+            self.fetched.push_front(Packet::Chunk(Box::new(unused)));
         }
         *self.pipe.returned.lock() = std::mem::take(&mut self.fetched);
         self.credit().writer.wake();

@@ -37,14 +37,22 @@ impl<T> Writer<T> {
     /// Returns false if the item was discarded.
     #[inline]
     pub fn item(&mut self, item: T) -> bool {
-        self.write(Packet::Item(item), 1)
+        let admitted = self.admit(1);
+        if admitted {
+            self.pipe.push(Packet::Item(item));
+        }
+        admitted
     }
 
     pub fn chunk(&mut self, items: Vec<T>) {
-        let count = items.len();
-        if count > 0 {
-            self.write(Packet::Chunk(items), count);
+        if !items.is_empty() && self.admit(items.len()) {
+            self.pipe.push(Packet::Chunk(Box::new(items)));
         }
+    }
+
+    /// An empty vector for the next chunk, with the memory of an earlier one if that has come back.
+    pub fn spare(&self) -> Vec<T> {
+        std::mem::take(&mut *self.pipe.spare.lock())
     }
 
     pub fn signal(&mut self, envelope: &Arc<Envelope>) {
@@ -54,15 +62,15 @@ impl<T> Writer<T> {
         }
     }
 
+    /// Takes credit for `count` items, or counts them as refused.
     #[inline]
-    fn write(&mut self, packet: Packet<T>, count: usize) -> bool {
+    fn admit(&mut self, count: usize) -> bool {
         let credit = self.credit();
         if credit.is_closed() || (credit.loop_limit() != 0 && self.overflows(count)) {
             credit.refused.store(credit.refused() + count as u64, Ordering::Relaxed);
             return false;
         }
         credit.sent.0.store(credit.sent() + count as u64, Ordering::Release);
-        self.pipe.push(packet);
         true
     }
 

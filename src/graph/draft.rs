@@ -98,7 +98,8 @@ impl Draft {
         }
         let (output, input) = (topology.output(from), topology.input(to));
         let (producer, consumer) = (&topology.nodes[&from.stage], &topology.nodes[&to.stage]);
-        let taken = |from| format!("is connected twice; it already has `{}`", topology.pipe_name(from));
+        let taken =
+            |from| format!("is connected twice; it already has `{}`", topology.pipe_name(from));
         if output.to.is_some() {
             let message = taken(from) + ". Use `broadcast` to send to several inputs";
             self.faults.push(Fault::of_port(&producer.name, &output.name, message));

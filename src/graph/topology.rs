@@ -119,7 +119,9 @@ impl Topology {
         let output = self.output(from);
         let start = format!("{}.{}", self.nodes[&from.stage].name, output.name);
         match output.to {
-            Some(to) => format!("{start} -> {}.{}", self.nodes[&to.stage].name, self.input(to).name),
+            Some(to) => {
+                format!("{start} -> {}.{}", self.nodes[&to.stage].name, self.input(to).name)
+            }
             None => start,
         }
     }

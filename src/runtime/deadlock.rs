@@ -92,7 +92,13 @@ impl Detector {
 
     /// Called after a poll with `waker`, made from `probe`, returned `Pending`. `rings` is the
     /// bell's count before that poll.
-    pub fn park(&self, id: StageId, rings: u64, probe: &Arc<Probe>, waker: &Waker) -> Option<Error> {
+    pub fn park(
+        &self,
+        id: StageId,
+        rings: u64,
+        probe: &Arc<Probe>,
+        waker: &Waker,
+    ) -> Option<Error> {
         // Held throughout, so all stages found parked were parked together when it was taken.
         let mut stages = self.stages.lock();
         let stage = stages.get_mut(&id)?;

@@ -101,7 +101,8 @@ fn make_hosts(run: &Arc<Run>, draft: Draft, cells: Cells) -> Vec<Host> {
         Some(Member::new(id, cell, entangled.contains(&id), future))
     };
     let runs = plan.fused_runs(run.settings.fusion).into_iter();
-    let hosts = runs.map(|ids| Host::new(Arc::clone(run), ids.into_iter().filter_map(&mut member).collect()));
+    let hosts = runs
+        .map(|ids| Host::new(Arc::clone(run), ids.into_iter().filter_map(&mut member).collect()));
     let hosts = hosts.collect();
     (state.topology, state.cells) = (topology, cells);
     hosts
@@ -135,7 +136,8 @@ fn join_loops(plan: &Plan<'_>) -> HashMap<StageId, Membership> {
             closing.push(pipe.clone());
         }
     }
-    let cycle = |(first, [inner, closing, exits]): (_, [_; 3])| (first, Cycle::new(inner, closing, exits));
+    let cycle =
+        |(first, [inner, closing, exits]): (_, [_; 3])| (first, Cycle::new(inner, closing, exits));
     let cycles: HashMap<_, _> = pipes.into_iter().map(cycle).collect();
     plan.loop_of.iter().map(|(&id, first)| (id, cycles[first].join())).collect()
 }

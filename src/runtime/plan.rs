@@ -30,7 +30,9 @@ impl<'a> Plan<'a> {
         let mut assigned = HashSet::new();
         for &first in &self.order {
             let members = reach(first, &mut assigned, |id| nodes[&id].predecessors());
-            if members.len() > 1 || (members.len() == 1 && nodes[&first].successors().any(|id| id == first)) {
+            if members.len() > 1
+                || (members.len() == 1 && nodes[&first].successors().any(|id| id == first))
+            {
                 self.loop_of.extend(members.into_iter().map(|id| (id, first)));
             }
         }
@@ -53,7 +55,8 @@ impl<'a> Plan<'a> {
 
     /// Whether injected signals enter here, and a shutdown stops its feeds.
     pub fn is_source(&self, id: StageId) -> bool {
-        self.topology.nodes[&id].kind != NodeKind::Receiver && self.signal_senders(id).next().is_none()
+        self.topology.nodes[&id].kind != NodeKind::Receiver
+            && self.signal_senders(id).next().is_none()
     }
 
     /// `id` and the stages whose raised signals reach it.
@@ -90,7 +93,8 @@ impl<'a> Plan<'a> {
         let nodes = &self.topology.nodes;
         let fuses = |id: &StageId| {
             let kind = nodes[id].kind;
-            fusion != Fusion::Off && matches!(kind, NodeKind::Stage { sync: true, .. } | NodeKind::Sender)
+            fusion != Fusion::Off
+                && matches!(kind, NodeKind::Stage { sync: true, .. } | NodeKind::Sender)
         };
         let mut seen = HashSet::new();
         let mut run_of = HashMap::new();

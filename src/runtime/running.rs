@@ -169,7 +169,10 @@ impl RunHandle {
         if ticket.is_ok_and(|ticket| self.run.inject(signal, ticket)) {
             Ok(())
         } else {
-            Err(Error::new(ErrorKind::Unavailable, "every source has ended, so none took the signal"))
+            Err(Error::new(
+                ErrorKind::Unavailable,
+                "every source has ended, so none took the signal",
+            ))
         }
     }
 

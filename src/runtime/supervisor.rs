@@ -105,7 +105,9 @@ impl State {
             busy && !blocked && !pulling
         });
         if culprits.is_empty() {
-            self.names(|node, cell| node.kind != NodeKind::Receiver && cell.activity() != Activity::Done)
+            self.names(|node, cell| {
+                node.kind != NodeKind::Receiver && cell.activity() != Activity::Done
+            })
         } else {
             culprits
         }

@@ -85,7 +85,8 @@ pub trait Field {
 impl Layout {
     /// Every item handler is a plain function.
     pub(crate) fn is_sync(&self) -> bool {
-        let is_async = |role| matches!(role, Role::Pushed { plain } | Role::Feed { plain } if !plain);
+        let is_async =
+            |role| matches!(role, Role::Pushed { plain } | Role::Feed { plain } if !plain);
         !self.fields.iter().any(|field| is_async(field.role))
     }
 }

@@ -33,13 +33,13 @@ enum Source<T> {
 
 /// An iterator behind one dynamic call per slice.
 trait Fill<T>: Send {
-    fn fill(&mut self, most: usize) -> Vec<T>;
+    fn fill(&mut self, items: &mut Vec<T>, most: usize);
     fn one(&mut self) -> Option<T>;
 }
 
 impl<I: Iterator + Send> Fill<I::Item> for I {
-    fn fill(&mut self, most: usize) -> Vec<I::Item> {
-        self.take(most).collect()
+    fn fill(&mut self, items: &mut Vec<I::Item>, most: usize) {
+        items.extend(self.take(most));
     }
 
     fn one(&mut self) -> Option<I::Item> {
@@ -74,7 +74,11 @@ impl<T> Feed<T> {
             return Poll::Ready(());
         }
         match &mut self.source {
-            Source::Iter(items) if wanted > 1 => self.ready.chunk = items.fill(wanted).into_iter(),
+            Source::Iter(items) if wanted > 1 => {
+                let mut chunk = self.ready.take_memory();
+                items.fill(&mut chunk, wanted);
+                self.ready.chunk = chunk.into_iter();
+            }
             Source::Iter(items) => self.ready.one = items.one(),
             Source::Stream(items) => {
                 let polled = items.as_mut().poll_next(&mut Context::from_waker(waker));

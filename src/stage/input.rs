@@ -94,7 +94,7 @@ impl<T: Send + 'static> Field for Input<T> {
 impl<T> Supplier for Input<T> {
     type Item = T;
 
-    #[inline]
+    #[inline(always)]
     fn refill(&mut self, _: usize, _: usize) -> bool {
         self.reader.as_mut().is_some_and(Reader::refill)
     }

@@ -110,6 +110,18 @@ impl<T> Output<T> {
         self.link.as_ref().is_none_or(|link| link.writer.credit().is_closed())
     }
 
+    pub(super) fn slice_room(&self) -> usize {
+        self.room
+    }
+
+    /// Sends a chunk past the buffer, which must be empty.
+    pub(super) fn emit_chunk(&mut self, items: Vec<T>) {
+        self.room = self.room.saturating_sub(items.len());
+        if let Some(link) = &mut self.link {
+            link.writer.chunk(items);
+        }
+    }
+
     fn pipe_room(&self) -> usize {
         self.link.as_ref().map_or(LONGEST_CHUNK, |link| link.writer.credit().room())
     }
@@ -187,6 +199,7 @@ impl<T: Send + 'static> AnyOutput for Output<T> {
         self.room = self.room.saturating_sub(buffer.len());
         let Some(Link { writer, .. }) = &mut self.link else { return };
         if buffer.len() > 1 && buffer.len() >= buffer.capacity() / 4 {
+            self.spare = writer.spare();
             return writer.chunk(buffer);
         }
         // A few items do not take a large allocation with them.

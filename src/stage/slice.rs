@@ -1,7 +1,7 @@
 //! A run of handler calls on the items of one input or feed. Not public API.
 #![allow(missing_docs)]
 
-use super::Slot;
+use super::{Output, Slot};
 use crate::channel::Ready;
 use crate::error::StageResult;
 
@@ -32,7 +32,7 @@ pub struct Slice {
 
 impl Slice {
     /// The next item for an async handler.
-    #[inline]
+    #[inline(always)]
     pub fn next<P: Supplier>(&mut self, supplier: &mut P) -> Option<P::Item> {
         let member = self.slot.member;
         if self.left == 0 || !supplier.refill(member, self.left) {
@@ -42,6 +42,28 @@ impl Slice {
         supplier.settle(member);
         self.left -= 1;
         item
+    }
+
+    /// Maps a whole chunk onto `out`, in place if the types allow, provided that all of it fits.
+    #[inline]
+    pub(crate) fn map_whole<P: Supplier, U>(
+        &mut self,
+        supplier: &mut P,
+        out: &mut Output<U>,
+        map: impl FnMut(P::Item) -> U,
+    ) -> Option<()> {
+        let chunk = &mut supplier.ready(self.slot.member)?.chunk;
+        let most = self.left.min(out.slice_room());
+        // Small chunks go item by item, which joins them into large ones again.
+        if chunk.len() <= most / 2 || chunk.len() > most {
+            return None;
+        }
+        self.left -= chunk.len();
+        // Going through a vector shows the compiler that reads and writes line up, so it vectorises.
+        let items: Vec<_> = std::mem::take(chunk).collect();
+        out.emit_chunk(items.into_iter().map(map).collect());
+        supplier.settle(self.slot.member);
+        Some(())
     }
 
     /// Calls a plain handler until the slice is used up, the items run out or a gate shuts.

@@ -12,7 +12,7 @@ impl<T> Queue<T> {
         Self { sender, receiver }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&self, value: T) {
         let stored = self.sender.try_send_option(&mut Some(value));
         debug_assert!(matches!(stored, Ok(true)), "the queue is unbounded and owns both ends");

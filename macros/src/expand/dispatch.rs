@@ -67,8 +67,8 @@ pub fn dispatch(stage: &Stage<'_>, generics: &Generics, sound: bool) -> TokenStr
             }
 
             fn run_plain(&mut self, __slice: &mut __teejoin::Slice) -> ::teejoin::StageResult {
-                let __member = __slice.slot.member;
-                match __slice.slot.field {
+                let __teejoin::Slot { field: __field, member: __member } = __slice.slot;
+                match __field {
                     #(#plain_arms)*
                     _ => ::core::result::Result::Ok(()),
                 }
@@ -124,7 +124,8 @@ impl Pieces {
             }
             (Kind::Timer, Some(handler)) => {
                 let adapter = self.adapt(handler, quote!(), &[]);
-                self.call_arms.push(quote!(__teejoin::Call::Timer(#index) => #adapter(self).await?,));
+                self.call_arms
+                    .push(quote!(__teejoin::Call::Timer(#index) => #adapter(self).await?,));
                 quote!(Timer)
             }
             (Kind::Output, _) => {
@@ -139,7 +140,8 @@ impl Pieces {
             _ => quote!(Pulled),
         };
         let label = name.unraw().to_string();
-        self.fields.push(quote!(__teejoin::FieldInfo { name: #label, role: __teejoin::Role::#role }));
+        self.fields
+            .push(quote!(__teejoin::FieldInfo { name: #label, role: __teejoin::Role::#role }));
         self.parts.push(quote!(#index => __teejoin::Field::part(&mut self.#name, __slot.member),));
     }
 
@@ -155,6 +157,12 @@ impl Pieces {
         let member: &[&str] = if shape.grouped { &["__member"] } else { &[] };
         let args = [member, &["__item"]].concat();
         let adapter = self.adapt(handler, quote!(__member: usize, __item: #item), &args);
+        // Stock stages may take a whole chunk at once, and leave the odd items to the handler.
+        if let Some((_, Some(whole))) = field.option("__whole") {
+            self.plain_arms.push(quote! {
+                #index if Self::#whole(self, __slice).is_some() => ::core::result::Result::Ok(()),
+            });
+        }
         self.plain_arms.push(quote! {
             #index if __teejoin::is_plain(#adapter) => __slice.run_plain(
                 self,

@@ -40,9 +40,9 @@ fn bounded_generics(stage: &Stage<'_>) -> Generics {
 
 /// Fails to compile for each of our types that has no attribute.
 fn unmarked_checks(stage: &Stage<'_>) -> TokenStream {
-    let checks = stage.unmarked.iter().map(|ty| {
-        quote_spanned!(ty.span()=> ::teejoin::__private::Unmarked::<#ty>::check::<#ty>();)
-    });
+    let checks = stage.unmarked.iter().map(
+        |ty| quote_spanned!(ty.span()=> ::teejoin::__private::Unmarked::<#ty>::check::<#ty>();),
+    );
     quote! {
         #[allow(unused_imports)]
         use ::teejoin::__private::NotAPort as _;

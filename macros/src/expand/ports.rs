@@ -18,7 +18,8 @@ fn ports<'a>(stage: &'a Stage<'_>) -> impl Iterator<Item = (usize, &'a Field<'a>
 /// The name and item type of the input and of the output, if those are all that must be connected.
 fn ends<'a>(stage: &'a Stage<'_>) -> Option<[(&'a Ident, &'a Type); 2]> {
     let required = ports(stage).filter(|(_, field, _)| field.option("optional").is_none());
-    let (outputs, inputs): (Vec<_>, Vec<_>) = required.partition(|port| port.2.kind == Kind::Output);
+    let (outputs, inputs): (Vec<_>, Vec<_>) =
+        required.partition(|port| port.2.kind == Kind::Output);
     let only = |ports: &[(usize, &'a Field<'a>, Shape<'a>)]| match ports {
         [(_, field, shape)] if !shape.grouped => Some((field.name, shape.item?)),
         _ => None,

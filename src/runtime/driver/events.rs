@@ -13,7 +13,11 @@ use crate::stage::{FeedHead, Part, Slot};
 
 pub(super) enum Event {
     /// `lane` is `None` for a feed.
-    Items { slot: Slot, lane: Option<usize>, available: usize },
+    Items {
+        slot: Slot,
+        lane: Option<usize>,
+        available: usize,
+    },
     End(Slot),
     Timer(usize),
     Signal(Arc<Envelope>),
@@ -50,7 +54,9 @@ impl Driver {
             return Some(Event::Finish);
         }
         // Timers go first, but not twice running: one that is always due must not starve the rest.
-        if !self.timer_was_last && let Some(event) = self.timer(waker) {
+        if !self.timer_was_last
+            && let Some(event) = self.timer(waker)
+        {
             return Some(event);
         }
         let room = self.room(arm.then_some(waker));
@@ -195,9 +201,11 @@ impl Driver {
             self.turn = index + 1;
         }
         Some(match lanes.get(index) {
-            Some(lane) => {
-                Event::Items { slot: lane.slot, lane: Some(index), available: lane.pipe.credit().depth() }
-            }
+            Some(lane) => Event::Items {
+                slot: lane.slot,
+                lane: Some(index),
+                available: lane.pipe.credit().depth(),
+            },
             None => {
                 let feed = &self.feeds[index - lanes.len()];
                 Event::Items { slot: feed.slot, lane: None, available: feed.available }

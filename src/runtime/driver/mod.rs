@@ -92,7 +92,9 @@ impl Driver {
 
     fn attach_ports(&mut self) {
         let pushed = self.wiring.pushed.iter().map(|lane| (lane.slot, &lane.pipe));
-        for (slot, pipe) in pushed.chain(self.wiring.pulled.iter().map(|(slot, pipe)| (*slot, pipe))) {
+        for (slot, pipe) in
+            pushed.chain(self.wiring.pulled.iter().map(|(slot, pipe)| (*slot, pipe)))
+        {
             if let Some(input) = self.stage.input(slot) {
                 input.attach(pipe);
             }

@@ -52,7 +52,9 @@ impl Signals {
             let brought = |lane: &Lane| {
                 self.shown.get(&(lane.slot, envelope.origin)).is_some_and(|&n| n >= envelope.number)
             };
-            let mut live = lanes.iter().filter(|lane| !lane.closes_loop && (lane.ended || !is_paused(lane.slot)));
+            let mut live = lanes
+                .iter()
+                .filter(|lane| !lane.closes_loop && (lane.ended || !is_paused(lane.slot)));
             let mut any_brought = false;
             let none_owing = live.all(|lane| {
                 any_brought |= brought(lane);

@@ -115,7 +115,11 @@ impl<T: Send + 'static> Flow<T> {
     /// assert_eq!(doubled.get()?, [2, 4, 6]);
     /// # Ok(()) }
     /// ```
-    pub fn map_async<C>(self, limit: usize, call: impl FnMut(T) -> C + Send + 'static) -> Flow<C::Output>
+    pub fn map_async<C>(
+        self,
+        limit: usize,
+        call: impl FnMut(T) -> C + Send + 'static,
+    ) -> Flow<C::Output>
     where
         C: Future<Output: Send + 'static> + Send + 'static,
     {

@@ -28,7 +28,9 @@ impl<T> Outcome<T> {
     /// [`ErrorKind::Unavailable`] before the run has ended, and once the result has been taken.
     pub fn get(&self) -> Result<T, Error> {
         let unavailable = |why| Error::new(ErrorKind::Unavailable, why);
-        self.ending.get().ok_or_else(|| unavailable("there is no result until the run has ended"))??;
+        self.ending
+            .get()
+            .ok_or_else(|| unavailable("there is no result until the run has ended"))??;
         self.value.lock().take().ok_or_else(|| unavailable("the result has already been taken"))
     }
 }

@@ -3,10 +3,11 @@
 use futures::Stream;
 
 use crate::prelude::*;
+use crate::stage::Slice;
 
 #[derive(Stage)]
 struct Source<T> {
-    #[feed(on_item)]
+    #[feed(on_item, __whole = on_chunk)]
     items: Feed<T>,
     #[output]
     out: Output<T>,
@@ -16,6 +17,10 @@ impl<T> Source<T> {
     fn on_item(&mut self, item: T) -> StageResult {
         self.out.emit(item);
         Ok(())
+    }
+
+    fn on_chunk(&mut self, slice: &mut Slice) -> Option<()> {
+        slice.map_whole(&mut self.items, &mut self.out, |item| item)
     }
 }
 

@@ -1,10 +1,36 @@
 //! Stages that turn each item into at most one.
 
 use crate::prelude::*;
+use crate::stage::Slice;
+
+#[derive(Stage)]
+struct Map<T, U, F: FnMut(T) -> U> {
+    #[input(on_item, __whole = on_chunk)]
+    input: Input<T>,
+    #[output]
+    out: Output<U>,
+    map: F,
+}
+
+impl<T, U, F: FnMut(T) -> U> Map<T, U, F> {
+    fn new(map: F) -> Self {
+        Self { input: Input::default(), out: Output::default(), map }
+    }
+
+    #[inline(always)]
+    fn on_item(&mut self, item: T) -> StageResult {
+        self.out.emit((self.map)(item));
+        Ok(())
+    }
+
+    fn on_chunk(&mut self, slice: &mut Slice) -> Option<()> {
+        slice.map_whole(&mut self.input, &mut self.out, &mut self.map)
+    }
+}
 
 /// The closure is inlined, so what a method does not use of its result costs nothing.
 #[derive(Stage)]
-struct Map<T, U, F: FnMut(T) -> StageResult<Option<U>>> {
+struct Step<T, U, F: FnMut(T) -> StageResult<Option<U>>> {
     #[input(on_item)]
     input: Input<T>,
     #[output]
@@ -12,7 +38,7 @@ struct Map<T, U, F: FnMut(T) -> StageResult<Option<U>>> {
     step: F,
 }
 
-impl<T, U, F: FnMut(T) -> StageResult<Option<U>>> Map<T, U, F> {
+impl<T, U, F: FnMut(T) -> StageResult<Option<U>>> Step<T, U, F> {
     #[inline(always)]
     fn on_item(&mut self, item: T) -> StageResult {
         if let Some(item) = (self.step)(item)? {
@@ -22,7 +48,7 @@ impl<T, U, F: FnMut(T) -> StageResult<Option<U>>> Map<T, U, F> {
     }
 }
 
-impl<T, U, F: FnMut(T) -> StageResult<Option<U>>> From<F> for Map<T, U, F> {
+impl<T, U, F: FnMut(T) -> StageResult<Option<U>>> From<F> for Step<T, U, F> {
     fn from(step: F) -> Self {
         Self { input: Input::default(), out: Output::default(), step }
     }
@@ -47,7 +73,7 @@ impl Pipeline {
     /// # Ok(()) }
     /// ```
     pub fn relay<T: Send + 'static>(&self) -> (Target<T>, Flow<T>) {
-        let ports = self.add_unnamed("relay", Map::from(|item| Ok(Some(item))));
+        let ports = self.add_unnamed("relay", Map::new(|item| item));
         (ports.input, ports.out)
     }
 }
@@ -59,7 +85,7 @@ impl<T: Send + 'static> Flow<T> {
         kind: &str,
         step: impl FnMut(T) -> StageResult<Option<U>> + Send + 'static,
     ) -> Flow<U> {
-        self.then(kind, Map::from(step))
+        self.then(kind, Step::from(step))
     }
 
     /// Turns each item into another.
@@ -75,8 +101,8 @@ impl<T: Send + 'static> Flow<T> {
     /// assert_eq!(lengths.get()?, [3, 4]);
     /// # Ok(()) }
     /// ```
-    pub fn map<U: Send + 'static>(self, mut f: impl FnMut(T) -> U + Send + 'static) -> Flow<U> {
-        self.step("map", move |item| Ok(Some(f(item))))
+    pub fn map<U: Send + 'static>(self, f: impl FnMut(T) -> U + Send + 'static) -> Flow<U> {
+        self.then("map", Map::new(f))
     }
 
     /// Turns each item into another, or fails. The stage's [`OnError`] policy takes the errors.
