@@ -1,4 +1,23 @@
-#![doc = include_str!("../README.md")]
+//! Pipes and filters for tokio: typed stages, bounded pipes, signals and fusion.
+//!
+//! Build a [`Pipeline`] from a source and the methods of [`Flow`], write your own [`Stage`]s with
+//! the derive, and [run](Pipeline::run) it. A service reaches in through a [`Sender`], out through
+//! a [`Receiver`], and controls the run through a [`RunHandle`].
+//!
+//! ```
+//! use teejoin::prelude::*;
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), teejoin::Error> {
+//!     let p = Pipeline::new();
+//!     let [evens, all] = p.iter(1..=10).broadcast();
+//!     let evens = evens.filter(|n| n % 2 == 0).collect::<Vec<_>>();
+//!     let sum = all.fold(0, |sum, n| sum + n);
+//!     p.run().await?;
+//!     assert_eq!((evens.get()?, sum.get()?), (vec![2, 4, 6, 8, 10], 55));
+//!     Ok(())
+//! }
+//! ```
 #![forbid(unsafe_code)]
 
 // The derive names this crate, and the stock stages use the derive.
@@ -39,4 +58,17 @@ pub mod __private {
         Call, Dispatch, Field, FieldInfo, Gate, Handling, Hook, Layout, NotAPort, Part, Role,
         Slice, Slot, Supplier, Unmarked, as_signal, handling, is_plain,
     };
+}
+
+/// Runs the manual's examples as tests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/stages.md")]
+    struct Stages;
+    #[doc = include_str!("../docs/running.md")]
+    struct Running;
+    #[doc = include_str!("../docs/signals.md")]
+    struct Signals;
 }

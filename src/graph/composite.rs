@@ -52,7 +52,6 @@ pub trait Composite: Sized {
     }
 }
 
-#[diagnostic::do_not_recommend]
 impl<S: Stage> Composite for S {
     type Ports = <S as Stage>::Ports;
 

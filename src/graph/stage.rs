@@ -61,6 +61,10 @@ use crate::stage::{Dispatch, FieldInfo, Layout, Role, Slot};
 /// assert_eq!(totals.get()?, [1, 3, 6]);
 /// # Ok(()) }
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a stage",
+    note = "put `#[derive(Stage)]` on it, or implement `Composite` for it"
+)]
 pub trait Stage: Dispatch + Sized {
     /// The handles of its ports.
     type Ports;

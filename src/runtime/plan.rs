@@ -2,6 +2,7 @@
 //!
 //! It is a pure function of the topology, and nothing in it recurses, so depth is no limit.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::graph::{Fusion, NodeKind, PortId, StageId, Topology};
@@ -141,8 +142,8 @@ fn search_in_depth(topology: &Topology) -> (Vec<StageId>, HashSet<PortId>) {
     let mut on_path = HashMap::new();
     for (&root, _) in roots {
         let mut path = Vec::new();
-        if !on_path.contains_key(&root) {
-            on_path.insert(root, true);
+        if let Entry::Vacant(unvisited) = on_path.entry(root) {
+            unvisited.insert(true);
             path.push(PortId { stage: root, port: 0 });
         }
         while let Some(from) = path.pop() {

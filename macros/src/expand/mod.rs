@@ -28,12 +28,11 @@ pub fn stage(stage: &Stage<'_>, sound: bool) -> TokenStream {
 /// The struct's generics, with the bounds that every stage needs.
 fn bounded_generics(stage: &Stage<'_>) -> Generics {
     let mut generics = stage.input.generics.clone();
-    if !generics.params.is_empty() {
-        let bounds = &mut generics.make_where_clause().predicates;
-        bounds.push(parse_quote!(Self: ::core::marker::Send + 'static));
-        for item in stage.fields.iter().filter_map(|field| field.shape?.item) {
-            bounds.push(parse_quote!(#item: ::core::marker::Send + 'static));
-        }
+    let bounds = &mut generics.make_where_clause().predicates;
+    // `for<..>` defers a bound that is false, so it gives one error, where the stage is added.
+    bounds.push(parse_quote!(for<'deferred> Self: ::core::marker::Send + 'static));
+    for item in stage.fields.iter().filter_map(|field| field.shape?.item) {
+        bounds.push(parse_quote!(for<'deferred> #item: ::core::marker::Send + 'static));
     }
     generics
 }

@@ -1,0 +1,16 @@
+use teejoin::prelude::*;
+
+#[derive(Stage, Default)]
+struct Mine {
+    #[input(on_item)]
+    input: Input<u8>,
+}
+
+#[allow(dead_code)]
+impl Mine {
+    async fn on_item(&mut self, _: u8) {}
+}
+
+fn main() {
+    let _ = Pipeline::new().add("stage", Mine::default());
+}

@@ -1,0 +1,8 @@
+use teejoin::prelude::*;
+
+#[derive(Stage)]
+struct Mine<'a> {
+    name: &'a str,
+}
+
+fn main() {}

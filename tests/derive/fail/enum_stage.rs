@@ -1,0 +1,8 @@
+use teejoin::prelude::*;
+
+#[derive(Stage)]
+enum Mine {
+    Only,
+}
+
+fn main() {}

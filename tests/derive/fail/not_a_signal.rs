@@ -1,0 +1,23 @@
+use teejoin::prelude::*;
+
+#[derive(Stage, Default)]
+#[signal(String, on_text)]
+struct Mine {
+    #[input(on_item)]
+    input: Input<u8>,
+}
+
+#[allow(dead_code)]
+impl Mine {
+    fn on_item(&mut self, _: u8) -> StageResult {
+        Ok(())
+    }
+
+    fn on_text(&mut self, _: &String) -> StageResult {
+        Ok(())
+    }
+}
+
+fn main() {
+    let _ = Pipeline::new().add("stage", Mine::default());
+}

@@ -1,0 +1,10 @@
+use teejoin::prelude::*;
+
+#[derive(Default)]
+struct Mine {
+    _count: u8,
+}
+
+fn main() {
+    let _ = Pipeline::new().add("stage", Mine::default());
+}

@@ -1,0 +1,20 @@
+use teejoin::prelude::*;
+
+#[derive(Stage, Default)]
+struct Mine {
+    #[input(on_item)]
+    input: Input<u8>,
+    #[timer]
+    tick: Timer,
+}
+
+#[allow(dead_code)]
+impl Mine {
+    fn on_item(&mut self, _: u8) -> StageResult {
+        Ok(())
+    }
+}
+
+fn main() {
+    let _ = Pipeline::new().add("stage", Mine::default());
+}

@@ -1,0 +1,18 @@
+use teejoin::prelude::*;
+
+#[derive(Stage, Default)]
+struct Mine {
+    #[input(on_item)]
+    input: Input<u8>,
+}
+
+#[allow(dead_code)]
+impl Mine {
+    fn on_item(&mut self, _: String) -> StageResult {
+        Ok(())
+    }
+}
+
+fn main() {
+    let _ = Pipeline::new().add("stage", Mine::default());
+}
