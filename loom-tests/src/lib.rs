@@ -1,1 +1,17 @@
-//! x
+//! loom models of the shipped `src/channel`, compiled over a loom version of `crate::sync`.
+//! `docs/model-checking.md` lists them, each with a fault that it catches.
+#![cfg(test)]
+
+#[allow(dead_code, unused_imports)]
+#[path = "../../src/channel/mod.rs"]
+mod channel;
+mod harness;
+mod sync;
+
+mod bell;
+mod cancelling;
+mod closing;
+mod credit;
+mod inlet;
+mod loops;
+mod waking;

@@ -1,0 +1,51 @@
+//! Credit bounds a pipe by items not yet taken, however they are packed, and order is kept.
+
+use std::sync::Arc;
+
+use loom::thread;
+
+use crate::channel::Reader;
+use crate::harness::{end, explore, pipe, recv, recv_to_end, send, wait};
+
+#[test]
+fn items_and_chunks_stay_in_order_and_within_capacity() {
+    const CAPACITY: usize = 2;
+    explore(1, || {
+        let (pipe, mut writer, mut reader) = pipe(CAPACITY);
+        let writing = thread::spawn(move || {
+            let mut rest = vec![1, 2, 3];
+            while !rest.is_empty() {
+                let room = wait(|waker| writer.poll_room(waker));
+                writer.chunk(rest.drain(..room.min(rest.len())).collect());
+                assert!(writer.credit().depth() <= CAPACITY);
+            }
+            send(&mut writer, 4);
+            assert!(writer.credit().depth() <= CAPACITY);
+            end(&pipe);
+        });
+        for expected in 1..=4 {
+            assert_eq!(recv(&mut reader), Some(expected));
+            assert_eq!(reader.credit().taken(), expected, "the rest of a chunk keeps its credit");
+        }
+        assert_eq!(recv(&mut reader), None);
+        writing.join().unwrap();
+    });
+}
+
+#[test]
+fn a_new_reader_goes_on_in_the_middle_of_a_chunk() {
+    explore(2, || {
+        let (pipe, mut writer, mut reader) = pipe(2);
+        writer.chunk(vec![1, 2]);
+        let written = Arc::clone(&pipe);
+        let writing = thread::spawn(move || {
+            send(&mut writer, 3);
+            end(&written);
+        });
+        assert_eq!(recv(&mut reader), Some(1));
+        drop(reader);
+        assert_eq!(recv_to_end(&mut Reader::new(Arc::clone(&pipe))), [2, 3]);
+        writing.join().unwrap();
+        assert_eq!(pipe.credit.depth(), 0);
+    });
+}

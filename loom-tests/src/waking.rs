@@ -1,0 +1,48 @@
+//! Neither end of a pipe sleeps through the change that it waits for.
+
+use std::sync::Arc;
+
+use loom::thread;
+
+use crate::channel::{Envelope, Head, Origin, SIGNAL_LIMIT};
+use crate::harness::{explore, pipe, recv, send, wait};
+
+#[test]
+fn an_item_wakes_the_reader_of_an_empty_pipe() {
+    explore(3, || {
+        let (_, mut writer, mut reader) = pipe(2);
+        let writing = thread::spawn(move || assert!(writer.item(1) && writer.item(2)));
+        assert_eq!([recv(&mut reader), recv(&mut reader)], [Some(1), Some(2)]);
+        writing.join().unwrap();
+    });
+}
+
+#[test]
+fn room_wakes_the_writer_of_a_full_pipe() {
+    explore(4, || {
+        let (_, mut writer, mut reader) = pipe(1);
+        writer.item(1);
+        let writing = thread::spawn(move || assert!(send(&mut writer, 2)));
+        assert_eq!([recv(&mut reader), recv(&mut reader)], [Some(1), Some(2)]);
+        writing.join().unwrap();
+    });
+}
+
+#[test]
+fn taking_a_signal_wakes_the_writer_of_a_pipe_full_of_signals() {
+    explore(2, || {
+        let (pipe, mut writer, mut reader) = pipe::<u8>(1);
+        let signal = Box::new(());
+        let envelope =
+            Arc::new(Envelope { origin: Origin::Injected, number: 1, signal, _ticket: None });
+        (0..SIGNAL_LIMIT).for_each(|_| writer.signal(&envelope));
+        assert_eq!(pipe.credit.room(), 0);
+        let reading = thread::spawn(move || {
+            assert!(matches!(reader.head(None), Head::Signal(_)));
+            // Dropping it here would wake the writer too.
+            reader
+        });
+        assert_eq!(wait(|waker| writer.poll_room(waker)), 1);
+        reading.join().unwrap();
+    });
+}
