@@ -31,20 +31,25 @@ mod stage;
 mod stages;
 mod sync;
 
+pub use channel::Overflow;
 pub use error::{
     Closed, Error, ErrorKind, Fault, SendError, StageError, StageResult, TryRecvError,
 };
-pub use graph::{Composite, Configure, Ends, Flow, Fusion, Pipeline, Stage, Target};
+pub use graph::{Composite, Configure, Ends, Flow, Fusion, Pipeline, Restart, Stage, Target};
 pub use runtime::{Permit, Receiver, RunHandle, Running, Sender, StageSummary, Summary};
-pub use stage::{Feed, Group, Hold, Input, OnError, Output, Pull, Signal, StageContext, Timer};
+pub use stage::{
+    Feed, Group, Hold, Input, OnError, Output, Placement, Pull, Retry, Signal, StageContext, Timer,
+    Watermark,
+};
 pub use stages::Outcome;
 pub use teejoin_macros::Stage;
 
 /// What writing and wiring stages needs. It leaves out names that clash with std, tokio or anyhow.
 pub mod prelude {
     pub use crate::{
-        Composite, Configure, Feed, Flow, Fusion, Group, Input, OnError, Output, Pipeline, Pull,
-        Signal, Stage, StageContext, StageError, StageResult, Target, Timer,
+        Composite, Configure, Feed, Flow, Fusion, Group, Input, OnError, Output, Overflow,
+        Pipeline, Placement, Pull, Signal, Stage, StageContext, StageError, StageResult, Target,
+        Timer,
     };
 }
 

@@ -66,7 +66,6 @@ fn the_end_wakes_the_reader_and_follows_every_item() {
 }
 
 #[test]
-#[ignore = "`Reader::drop` can return its packets after another thread has purged the pipe"]
 fn items_returned_while_the_pipe_closes_are_dropped() {
     explore(4, || {
         let (pipe, mut writer, mut reader) = pipe(1);

@@ -54,7 +54,7 @@ impl Member {
                     return Some(item);
                 }
                 Head::End => lane.ended = true,
-                Head::Empty | Head::Signal(_) => {}
+                Head::Empty | Head::Signal(_) | Head::Watermark(_) => {}
             }
         }
         self.lanes.iter().all(|lane| lane.ended).then_some(None)

@@ -71,8 +71,16 @@ fn check_handler(field: &Field<'_>, kind: Kind) -> Result<()> {
 
 fn check_options(field: &Field<'_>, kind: Kind) -> Result<()> {
     let (known, usage): (&[(&str, bool)], _) = match kind {
-        Kind::Input | Kind::Feed => {
-            (&[("on_end", true), ("__whole", true)], "the only option is `on_end = method`")
+        Kind::Input => (
+            &[("on_end", true), ("priority", false), ("__whole", true)],
+            "the options are `on_end = method` and `priority`",
+        ),
+        Kind::Feed => (
+            &[("on_end", true), ("__inner", false), ("__whole", true)],
+            "the only option is `on_end = method`",
+        ),
+        Kind::Output if field.shape.is_some_and(|shape| shape.grouped) => {
+            (&[("optional", false), ("any", false)], "the options are `optional` and `any`")
         }
         Kind::Output => (&[("optional", false)], "the only option is `optional`"),
         _ => (&[], "it takes no options"),

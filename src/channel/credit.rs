@@ -3,7 +3,7 @@
 //! `sent` is written by the writer alone and `taken` by the reader alone, so neither needs a
 //! read-modify-write. `sent` grows before the packet is queued, so it is never behind `taken`.
 
-use super::Waiter;
+use super::{Overflow, Waiter};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 /// A pipe with this many signals in it counts as full.
@@ -19,7 +19,7 @@ pub struct Credit {
     pub(super) sent: Padded,
     pub(super) taken: Padded,
     /// Items that never entered the pipe.
-    pub(super) refused: AtomicU64,
+    refused: AtomicU64,
     pub(super) signals: AtomicUsize,
     pub(super) closed: AtomicBool,
     pub(super) overflowed: AtomicBool,
@@ -29,6 +29,11 @@ pub struct Credit {
     /// For the pipe that closes a loop, the depth at which it overflows; otherwise 0.
     loop_limit: AtomicUsize,
     skips_signals: AtomicBool,
+    /// An `Overflow`.
+    overflow: AtomicUsize,
+    /// 0 for none.
+    byte_budget: AtomicUsize,
+    pub(super) bytes: AtomicUsize,
     /// Woken by a packet.
     pub reader: Waiter,
     /// Woken by room, and by closing.
@@ -51,6 +56,60 @@ impl Credit {
 
     pub fn refused(&self) -> u64 {
         self.refused.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn refuse(&self, count: usize) {
+        self.refused.store(self.refused() + count as u64, Ordering::Relaxed);
+    }
+
+    /// Takes credit for `count` items, or counts them as refused. For the writer alone.
+    #[inline]
+    pub(super) fn admit(&self, count: usize) -> bool {
+        if self.is_closed() || (self.loop_limit() != 0 && self.overflows_loop(count)) {
+            self.refuse(count);
+            return false;
+        }
+        self.sent.0.store(self.sent() + count as u64, Ordering::Release);
+        true
+    }
+
+    fn overflows_loop(&self, count: usize) -> bool {
+        if self.depth().saturating_add(count) > self.loop_limit() {
+            self.overflowed.store(true, Ordering::Relaxed);
+        }
+        self.has_overflowed()
+    }
+
+    #[inline]
+    pub fn overflow(&self) -> Overflow {
+        use Overflow::{Block, DropNewest, DropOldest, Fail};
+        [Block, DropNewest, DropOldest, Fail][self.overflow.load(Ordering::Relaxed) % 4]
+    }
+
+    pub(super) fn set_overflow(&self, overflow: Overflow) {
+        self.overflow.store(overflow as usize, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub fn byte_budget(&self) -> usize {
+        self.byte_budget.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn set_byte_budget(&self, bytes: usize) {
+        self.byte_budget.store(bytes, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn has_options(&self) -> bool {
+        self.overflow.load(Ordering::Relaxed) | self.byte_budget() != 0
+    }
+
+    fn is_over_budget(&self) -> bool {
+        self.byte_budget() != 0 && self.bytes.load(Ordering::Relaxed) >= self.byte_budget()
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.depth() >= self.capacity() || self.is_over_budget()
     }
 
     #[inline]
@@ -121,9 +180,17 @@ impl Credit {
             capacity
         } else if self.is_full_of_signals() {
             0
+        } else if self.overflow() != Overflow::Block {
+            capacity
         } else {
             let bound = capacity.max(self.stretch.load(Ordering::Relaxed));
-            bound.saturating_sub(self.depth()).min(capacity)
+            // The size of the next item is not known, so under a budget each must ask.
+            let most = if self.byte_budget() == 0 {
+                capacity
+            } else {
+                usize::from(!self.is_over_budget())
+            };
+            bound.saturating_sub(self.depth()).min(most)
         }
     }
 }

@@ -9,8 +9,9 @@ use std::task::{Poll, Waker};
 use super::credit::Credit;
 use super::packet::{Envelope, Packet};
 use super::pipe::Pipe;
+use super::policy::Overflow;
 use super::writer::Writer;
-use crate::sync::Mutex;
+use crate::sync::{Mutex, Ordering};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
@@ -31,9 +32,14 @@ struct State<T> {
 
 impl<T> State<T> {
     fn admit(&self) -> Result<(), Refusal> {
-        if self.closed || self.writer.credit().is_closed() {
+        let credit = self.writer.credit();
+        if self.closed || credit.is_closed() || credit.has_overflowed() {
             Err(Refusal::Closed)
-        } else if self.writer.credit().room() <= self.reserved {
+        } else if credit.overflow() == Overflow::Fail && credit.is_full() {
+            credit.overflowed.store(true, Ordering::Relaxed);
+            credit.hangup.wake();
+            Err(Refusal::Closed)
+        } else if credit.room() <= self.reserved {
             Err(Refusal::Full)
         } else {
             Ok(())
@@ -56,7 +62,7 @@ impl<T> Inlet<T> {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.state.lock().admit() == Err(Refusal::Closed)
+        self.state.lock().closed || self.credit().is_closed() || self.credit().has_overflowed()
     }
 
     pub fn try_send(&self, item: T) -> Result<(), (T, Refusal)> {
@@ -146,7 +152,8 @@ impl<T: Send> AnyInlet for Inlet<T> {
 
     fn poll_done(&self, waker: &Waker) -> Poll<()> {
         self.credit().hangup.arm(waker);
-        let done = self.state.lock().has_ended() || self.credit().is_closed();
+        let gone = self.credit().is_closed() || self.credit().has_overflowed();
+        let done = gone || self.state.lock().has_ended();
         if done { Poll::Ready(()) } else { Poll::Pending }
     }
 }

@@ -2,6 +2,9 @@
 
 use std::any::Any;
 use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::sync::Mutex;
 
 pub enum Packet<T> {
     Item(T),
@@ -9,8 +12,12 @@ pub enum Packet<T> {
     #[allow(clippy::box_collection)]
     Chunk(Box<Vec<T>>),
     Signal(Arc<Envelope>),
+    Watermark(Mark),
     End,
 }
+
+/// A watermark, which the writer can still advance until the reader takes it.
+pub type Mark = Arc<Mutex<Option<SystemTime>>>;
 
 /// Where a signal came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

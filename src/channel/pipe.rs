@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::credit::Credit;
 use super::packet::Packet;
+use super::policy::{Overflow, Scales};
 use crate::sync::{Mutex, Ordering, Queue};
 
 pub struct Pipe<T> {
@@ -13,6 +14,9 @@ pub struct Pipe<T> {
     pub(super) queue: Queue<Packet<T>>,
     /// What a reader had fetched but not used when it let go. It comes before the queue.
     pub(super) returned: Mutex<VecDeque<Packet<T>>>,
+    /// Takes the queue's place under `DropOldest`, where the writer must reach the oldest item.
+    pub(super) shelf: Mutex<VecDeque<Packet<T>>>,
+    pub(super) scales: Mutex<Scales<T>>,
     /// The memory of a used chunk, on its way back to the writer. With glibc, each large
     /// allocation also slows down the small ones that items make.
     pub(super) spare: Mutex<Vec<T>>,
@@ -26,18 +30,29 @@ impl<T> Pipe<T> {
             credit,
             queue: Queue::new(),
             returned: Mutex::default(),
+            shelf: Mutex::default(),
+            scales: Mutex::default(),
             spare: Mutex::default(),
         })
     }
 
     #[inline(always)]
     pub(super) fn push(&self, packet: Packet<T>) {
-        self.queue.push(packet);
+        if self.credit.overflow() == Overflow::DropOldest {
+            self.shelve(packet);
+        } else {
+            self.queue.push(packet);
+        }
         // Both checks are ordered by the queue's mutex, which a reader takes after it arms or closes.
         self.credit.reader.wake_after_lock();
         if self.credit.is_closed() {
             self.purge();
         }
+    }
+
+    #[inline(never)]
+    fn shelve(&self, packet: Packet<T>) {
+        self.shelf.lock().push_back(packet);
     }
 
     pub(super) fn close(&self) {
@@ -52,6 +67,9 @@ impl<T> Pipe<T> {
     fn purge(&self) {
         let mut packets = Vec::from(std::mem::take(&mut *self.returned.lock()));
         self.queue.drain_into(&mut packets);
+        if self.credit.overflow() == Overflow::DropOldest {
+            packets.extend(self.shelf.lock().drain(..));
+        }
     }
 }
 

@@ -6,10 +6,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
+use std::time::SystemTime;
 
 use super::credit::{Credit, SIGNAL_LIMIT};
 use super::packet::{Envelope, Packet, Ready};
 use super::pipe::Pipe;
+use super::policy::Overflow;
 use crate::sync::Ordering;
 
 /// What is next in a pipe.
@@ -17,6 +19,7 @@ pub enum Head {
     Items,
     /// The signal has been taken out.
     Signal(Arc<Envelope>),
+    Watermark(SystemTime),
     End,
     Empty,
 }
@@ -42,43 +45,78 @@ impl<T> Reader<T> {
         &self.pipe.credit
     }
 
+    /// Items sent and not yet taken, whether or not their credit has been given back.
+    pub fn backlog(&self) -> usize {
+        self.credit().sent().saturating_sub(self.readied) as usize + self.ready.len()
+    }
+
     /// Looks at what is next. If that is nothing, `waker` is woken when something comes.
     pub fn head(&mut self, waker: Option<&Waker>) -> Head {
-        if self.refill() {
+        if self.ready_fetched() {
             return Head::Items;
         }
-        if self.ended {
+        if self.ended || self.credit().is_closed() {
             return Head::End;
         }
         if self.fetched.is_empty() {
             if let Some(waker) = waker {
                 self.credit().reader.arm(waker);
             }
-            let mut packets = Vec::from(std::mem::take(&mut self.fetched));
-            self.pipe.queue.drain_into(&mut packets);
-            self.fetched = packets.into();
-            if self.refill() {
+            if self.fetch() {
                 return Head::Items;
             }
         }
-        match self.fetched.pop_front() {
-            Some(Packet::Signal(envelope)) => {
-                if self.credit().signals.fetch_sub(1, Ordering::Relaxed) >= SIGNAL_LIMIT {
-                    self.credit().writer.wake();
-                }
-                Head::Signal(envelope)
+        let head = match self.fetched.pop_front() {
+            Some(Packet::Signal(envelope)) => Head::Signal(envelope),
+            Some(Packet::Watermark(mark)) => {
+                Head::Watermark(mark.lock().take().unwrap_or(SystemTime::UNIX_EPOCH))
             }
             Some(_end) => {
                 self.close();
-                Head::End
+                return Head::End;
             }
-            None => Head::Empty,
+            None => return Head::Empty,
+        };
+        if self.credit().signals.fetch_sub(1, Ordering::Relaxed) >= SIGNAL_LIMIT {
+            self.credit().writer.wake();
         }
+        head
     }
 
-    /// Makes fetched items ready, stopping at a signal or the end. Returns whether there are any.
+    /// Returns whether items are next.
+    fn fetch(&mut self) -> bool {
+        if self.credit().overflow() == Overflow::DropOldest {
+            // An item stays within the writer's reach until a handler is about to take it.
+            let mut shelf = self.pipe.shelf.lock();
+            let items = matches!(shelf.front(), Some(Packet::Item(_)));
+            self.fetched.extend(if items { None } else { shelf.pop_front() });
+            return items;
+        }
+        let mut packets = Vec::from(std::mem::take(&mut self.fetched));
+        self.pipe.queue.drain_into(&mut packets);
+        self.fetched = packets.into();
+        self.ready_fetched()
+    }
+
+    /// Makes the next items ready, stopping at a signal or the end. Returns whether there are any.
     #[inline(always)]
     pub fn refill(&mut self) -> bool {
+        self.ready_fetched() || (self.credit().has_options() && self.ready_shelved())
+    }
+
+    #[inline(never)]
+    fn ready_shelved(&mut self) -> bool {
+        self.settle();
+        let mut shelf = self.pipe.shelf.lock();
+        if self.fetched.is_empty() && matches!(shelf.front(), Some(Packet::Item(_))) {
+            self.fetched.extend(shelf.pop_front());
+        }
+        drop(shelf);
+        self.ready_fetched()
+    }
+
+    #[inline(always)]
+    fn ready_fetched(&mut self) -> bool {
         if !self.ready.is_empty() {
             return true;
         }
@@ -111,7 +149,11 @@ impl<T> Reader<T> {
     /// it waits for anything.
     #[inline]
     pub fn settle(&mut self) {
-        self.credit().taken.0.store(self.readied - self.ready.len() as u64, Ordering::Release);
+        let taken = self.readied - self.ready.len() as u64;
+        if self.credit().byte_budget() != 0 {
+            self.pipe.release_bytes((taken - self.credit().taken()) as usize);
+        }
+        self.credit().taken.0.store(taken, Ordering::Release);
     }
 
     /// Takes one item, passing over signals. `Ready(None)` is the end.
@@ -119,13 +161,15 @@ impl<T> Reader<T> {
         let mut arm_with = None;
         loop {
             match self.head(arm_with) {
+                // Under `DropOldest` the writer may have taken the item back.
+                Head::Items if !self.refill() => {}
                 Head::Items => {
                     let item = self.ready.take();
                     self.settle();
                     self.credit().writer.wake();
                     return Poll::Ready(item);
                 }
-                Head::Signal(_) => {}
+                Head::Signal(_) | Head::Watermark(_) => {}
                 Head::End => return Poll::Ready(None),
                 Head::Empty if arm_with.is_none() && waker.is_some() => arm_with = waker,
                 Head::Empty => return Poll::Pending,
@@ -157,5 +201,9 @@ impl<T> Drop for Reader<T> {
         }
         *self.pipe.returned.lock() = std::mem::take(&mut self.fetched);
         self.credit().writer.wake();
+        if self.credit().is_closed() {
+            // It closed meanwhile, and its purge may have missed these.
+            self.pipe.close();
+        }
     }
 }

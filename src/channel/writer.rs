@@ -4,19 +4,22 @@
 
 use std::sync::Arc;
 use std::task::{Poll, Waker};
+use std::time::SystemTime;
 
 use super::credit::Credit;
-use super::packet::{Envelope, Packet};
+use super::packet::{Envelope, Mark, Packet};
 use super::pipe::Pipe;
-use crate::sync::Ordering;
+use crate::sync::{Mutex, Ordering};
 
 pub struct Writer<T> {
     pipe: Arc<Pipe<T>>,
+    /// The last watermark, and how many items had been offered before it.
+    last_mark: Option<(Mark, u64)>,
 }
 
 impl<T> Writer<T> {
     pub fn new(pipe: Arc<Pipe<T>>) -> Self {
-        Self { pipe }
+        Self { pipe, last_mark: None }
     }
 
     #[inline]
@@ -37,7 +40,10 @@ impl<T> Writer<T> {
     /// Returns false if the item was discarded.
     #[inline]
     pub fn item(&mut self, item: T) -> bool {
-        let admitted = self.admit(1);
+        if self.credit().has_options() {
+            return self.pipe.write_with_options(item);
+        }
+        let admitted = self.credit().admit(1);
         if admitted {
             self.pipe.push(Packet::Item(item));
         }
@@ -45,7 +51,11 @@ impl<T> Writer<T> {
     }
 
     pub fn chunk(&mut self, items: Vec<T>) {
-        if !items.is_empty() && self.admit(items.len()) {
+        if self.credit().has_options() {
+            for item in items {
+                self.pipe.write_with_options(item);
+            }
+        } else if !items.is_empty() && self.credit().admit(items.len()) {
             self.pipe.push(Packet::Chunk(Box::new(items)));
         }
     }
@@ -56,29 +66,28 @@ impl<T> Writer<T> {
     }
 
     pub fn signal(&mut self, envelope: &Arc<Envelope>) {
+        self.last_mark = None;
+        self.in_band(Packet::Signal(Arc::clone(envelope)));
+    }
+
+    /// Advances the last watermark in place, if it is unread and nothing has followed it.
+    pub fn watermark(&mut self, time: SystemTime) {
+        let offered = self.credit().sent() + self.credit().refused();
+        if let Some((mark, _)) = self.last_mark.as_ref().filter(|(_, before)| *before == offered)
+            && let Some(unread) = mark.lock().as_mut()
+        {
+            *unread = time;
+            return;
+        }
+        let mark = Arc::new(Mutex::new(Some(time)));
+        self.last_mark = Some((Arc::clone(&mark), offered));
+        self.in_band(Packet::Watermark(mark));
+    }
+
+    fn in_band(&mut self, packet: Packet<T>) {
         if self.credit().carries_signals() && !self.credit().is_closed() {
             self.credit().signals.fetch_add(1, Ordering::Relaxed);
-            self.pipe.push(Packet::Signal(Arc::clone(envelope)));
+            self.pipe.push(packet);
         }
-    }
-
-    /// Takes credit for `count` items, or counts them as refused.
-    #[inline]
-    fn admit(&mut self, count: usize) -> bool {
-        let credit = self.credit();
-        if credit.is_closed() || (credit.loop_limit() != 0 && self.overflows(count)) {
-            credit.refused.store(credit.refused() + count as u64, Ordering::Relaxed);
-            return false;
-        }
-        credit.sent.0.store(credit.sent() + count as u64, Ordering::Release);
-        true
-    }
-
-    fn overflows(&self, count: usize) -> bool {
-        let credit = self.credit();
-        if credit.depth().saturating_add(count) > credit.loop_limit() {
-            credit.overflowed.store(true, Ordering::Relaxed);
-        }
-        credit.has_overflowed()
     }
 }

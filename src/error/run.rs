@@ -20,6 +20,8 @@ pub enum ErrorKind {
     Deadlock,
     /// The pipe that closes a loop grew past the [loop limit](crate::Pipeline::loop_limit).
     LoopLimit,
+    /// A pipe with [`Overflow::Fail`](crate::Overflow::Fail) was full.
+    Overflow,
     /// A deadline passed. See [`Error::stuck`] and [`Error::undelivered`].
     Timeout,
     /// The run was aborted or dropped.
@@ -60,7 +62,7 @@ impl Error {
         &self.0.faults
     }
 
-    /// The stages that missed a deadline, and those that still block a thread.
+    /// The stages that missed a deadline or were deadlocked, and those that still block a thread.
     pub fn stuck(&self) -> &[String] {
         &self.0.stuck
     }
@@ -99,6 +101,11 @@ impl Error {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
         Self::new(ErrorKind::Panic, format!("stage `{stage}` panicked: {text}")).at(stage)
+    }
+
+    pub(crate) fn overflowed(stage: &str, pipe: &str) -> Self {
+        let message = format!("`{pipe}` was full, and its overflow policy is to fail");
+        Self::new(ErrorKind::Overflow, message).at(stage)
     }
 
     pub(crate) fn at(self, stage: &str) -> Self {

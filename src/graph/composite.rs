@@ -44,6 +44,7 @@ pub trait Composite: Sized {
         let outer = {
             let mut draft = p.draft.lock();
             let inner = format!("{}{name}/", draft.scope);
+            draft.composites.push(inner[..inner.len() - 1].to_owned());
             std::mem::replace(&mut draft.scope, inner)
         };
         let ports = self.build(p);
@@ -60,7 +61,7 @@ impl<S: Stage> Composite for S {
     }
 
     fn __add(self, p: &Pipeline, name: &str) -> Self::Ports {
-        super::stage::add(self, p, name)
+        super::stage::add(self, None, p, name)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Draft, Node, Pipeline, StageId};
-use crate::stage::OnError;
+use crate::stage::{OnError, Placement};
 use crate::sync::Mutex;
 
 /// A stage of a draft. Not public API.
@@ -16,6 +16,11 @@ pub struct StageRef {
 impl StageRef {
     pub(crate) fn pipeline(&self) -> Pipeline {
         Pipeline::view(&self.draft)
+    }
+
+    /// Notes a fault of this stage, under the name that it has at validation.
+    pub(crate) fn fault(&self, message: impl Into<String>) {
+        self.change(|node| node.faults.push(message.into()));
     }
 
     pub(crate) fn change(&self, change: impl FnOnce(&mut Node)) {
@@ -46,6 +51,12 @@ pub trait Configure: Sized {
     /// Sets what an error from one of the stage's item handlers does.
     fn on_error(self, policy: OnError) -> Self {
         self.__stage().change(|node| node.on_error = policy);
+        self
+    }
+
+    /// Sets where the stage runs.
+    fn placed(self, placement: Placement) -> Self {
+        self.__stage().change(|node| node.placement = placement);
         self
     }
 

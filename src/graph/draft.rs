@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::topology::OutPort;
-use super::{Ending, Fusion, ItemType, Node, NodeKind, PortId, StageId, Topology};
+use super::{Ending, Fusion, ItemType, Node, NodeKind, PortId, Restarter, StageId, Topology};
 use crate::channel::{AnyInlet, Pipe};
 use crate::error::Fault;
-use crate::stage::{Dispatch, OnError, Slot};
+use crate::stage::{Dispatch, OnError, Placement, Slot};
 
 #[derive(Default)]
 pub(crate) struct Draft {
@@ -23,6 +23,8 @@ pub(crate) struct Draft {
     pub named_links: Vec<(String, String)>,
     /// The prefix of the composites being built.
     pub scope: String,
+    /// The full names of the composites added.
+    pub composites: Vec<String>,
     /// How many stages have been named after each scope and kind.
     pub unnamed: HashMap<String, usize>,
     pub next_id: StageId,
@@ -30,7 +32,7 @@ pub(crate) struct Draft {
 
 /// What runs at a node.
 pub(crate) enum Body {
-    Stage(Box<dyn Dispatch>),
+    Stage(Box<dyn Dispatch>, Option<Restarter>),
     Sender(Arc<dyn AnyInlet>),
 }
 
@@ -59,7 +61,9 @@ impl Draft {
             inputs: Vec::new(),
             outputs: Vec::new(),
             on_error: OnError::default(),
+            placement: Placement::default(),
             auxiliary: false,
+            faults: Vec::new(),
         };
         self.topology.nodes.insert(id, node);
         id
@@ -82,7 +86,16 @@ impl Draft {
         let outputs = &mut self.node(stage).outputs;
         let item = ItemType::of::<T>();
         let (capacity, to) = (None, None);
-        outputs.push(OutPort { name, slot, item, optional, capacity, pipe: pipe.clone(), to });
+        outputs.push(OutPort {
+            name,
+            slot,
+            item,
+            optional,
+            capacity,
+            pipe: pipe.clone(),
+            to,
+            fuses: true,
+        });
         (PortId { stage, port: outputs.len() - 1 }, pipe)
     }
 

@@ -10,6 +10,8 @@ use crate::error::Error;
 #[derive(Default)]
 pub(crate) struct Ending {
     result: OnceLock<Result<(), Error>>,
+    /// Known before the result, which waits for the tasks to go.
+    cause: OnceLock<Error>,
     known: Notify,
 }
 
@@ -26,6 +28,11 @@ impl Ending {
             }
             known.await;
         }
+    }
+
+    pub fn announce_failure(&self, cause: &Error) {
+        self.cause.get_or_init(|| cause.clone());
+        self.known.notify_waiters();
     }
 
     /// Closes the senders, ends the receivers and publishes the result. The first call wins.

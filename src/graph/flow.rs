@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::{Composite, Configure, Ends, Pipeline, PortId, StageRef};
-use crate::error::Fault;
+use crate::channel::{Overflow, Pipe};
 
 /// An output of `T` that is yet to be connected.
 ///
@@ -46,10 +46,7 @@ impl<T> Flow<T> {
             return self.stage.draft.lock().link(self.port, target.port);
         }
         for stage in [&self.stage, &target.stage] {
-            let mut draft = stage.draft.lock();
-            let Some(node) = draft.topology.nodes.get(&stage.id) else { continue };
-            let fault = Fault::of_stage(&node.name, "is connected to a stage of another pipeline");
-            draft.faults.push(fault);
+            stage.fault("is connected to a stage of another pipeline");
         }
     }
 
@@ -81,6 +78,54 @@ impl<T> Flow<T> {
             output.pipe.credit().set_capacity(items);
         }
         self
+    }
+}
+
+impl<T: Send + 'static> Flow<T> {
+    /// Sets what this output's pipe does when it is full. Unless that is to block, the producer
+    /// never waits for it, and each item dropped counts in the producer's
+    /// [`dropped`](crate::StageSummary::dropped).
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let mut latest = p.iter(1..=100).capacity(1).overflow(Overflow::DropOldest).receiver();
+    /// p.run().await?;
+    /// assert_eq!(latest.recv().await, Some(100));
+    /// # Ok(()) }
+    /// ```
+    pub fn overflow(self, overflow: Overflow) -> Self {
+        self.pipe().inspect(|pipe| pipe.set_overflow(overflow));
+        self
+    }
+
+    /// Bounds this output's pipe in bytes, as measured by `size_of`, as well as in items.
+    ///
+    /// The pipe is full once it holds `bytes`, so the last item may reach past the budget, and one
+    /// larger than the budget still passes. Items then travel one by one, not in chunks.
+    pub fn byte_budget(
+        self,
+        bytes: usize,
+        size_of: impl Fn(&T) -> usize + Send + Sync + 'static,
+    ) -> Self {
+        if bytes == 0 {
+            self.stage.fault("`byte_budget` must be at least 1");
+        }
+        self.pipe().inspect(|pipe| pipe.set_byte_budget(bytes, Box::new(size_of)));
+        self
+    }
+
+    /// Keeps the stages at the two ends of the pipe in different tasks.
+    pub(crate) fn unfused(self) -> Self {
+        if let Some(output) = self.stage.draft.lock().topology.output_mut(self.port) {
+            output.fuses = false;
+        }
+        self
+    }
+
+    pub(crate) fn pipe(&self) -> Option<Arc<Pipe<T>>> {
+        Pipe::downcast(&self.stage.draft.lock().topology.output_mut(self.port)?.pipe)
     }
 }
 

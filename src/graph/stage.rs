@@ -1,6 +1,6 @@
 //! How a derived stage enters a graph.
 
-use super::{Body, Flow, InPort, ItemType, NodeKind, Pipeline, StageRef, Target};
+use super::{Body, Flow, InPort, ItemType, NodeKind, Pipeline, Restarter, StageRef, Target};
 use crate::stage::{Dispatch, FieldInfo, Layout, Role, Slot};
 
 /// A struct with typed ports and handlers. Implement it with `#[derive(Stage)]`.
@@ -25,7 +25,7 @@ use crate::stage::{Dispatch, FieldInfo, Layout, Role, Slot};
 /// | `#[stage(on_finish = f)]` | | when the stage finishes; it may still send. Never after a failure |
 /// | `#[stage(on_close = f)]` | | last, however a stage that has started ends |
 ///
-/// Inputs and feeds also take `on_end = f`, and outputs `optional`. Ports also come in a
+/// Inputs and feeds also take `on_end = f`, inputs `priority`, and outputs `optional`. Ports also come in a
 /// [`Group`](crate::Group). A stage finishes when its pushed inputs have all ended (with none, when
 /// its feeds have), when its outputs are all closed, or when it says so.
 ///
@@ -73,13 +73,18 @@ pub trait Stage: Dispatch + Sized {
     fn __ports(&self, ports: &PortMaker<'_>) -> Self::Ports;
 }
 
-pub(super) fn add<S: Stage>(stage: S, p: &Pipeline, name: &str) -> S::Ports {
+pub(super) fn add<S: Stage>(
+    stage: S,
+    restarter: Option<Restarter>,
+    p: &Pipeline,
+    name: &str,
+) -> S::Ports {
     let layout = stage.layout();
-    let has_feed = layout.fields.iter().any(|field| matches!(field.role, Role::Feed { .. }));
+    let has_feed = layout.fields.iter().any(|field| matches!(field.role, Role::Feed { inner: false, .. }));
     let id = p.draft.lock().add_node(name, NodeKind::Stage { sync: layout.is_sync(), has_feed });
     let maker = PortMaker { stage: StageRef { draft: p.draft.clone(), id }, layout: &layout };
     let ports = stage.__ports(&maker);
-    p.draft.lock().bodies.insert(id, Body::Stage(Box::new(stage)));
+    p.draft.lock().bodies.insert(id, Body::Stage(Box::new(stage), restarter));
     ports
 }
 
@@ -120,7 +125,7 @@ impl PortMaker<'_> {
 
     fn flow<T: Send + 'static>(&self, field: usize, member: Option<usize>) -> Flow<T> {
         let (name, slot, role) = self.describe(field, member);
-        let optional = role == Role::Output { optional: true };
+        let optional = matches!(role, Role::Output { optional: true, .. });
         let mut draft = self.stage.draft.lock();
         Flow::new(self.stage(), draft.add_output::<T>(self.stage.id, name, slot, optional).0)
     }

@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::collections::BTreeMap;
 
 use crate::channel::PipeRef;
-use crate::stage::{OnError, Slot};
+use crate::stage::{OnError, Placement, Slot};
 
 pub(crate) type StageId = usize;
 
@@ -29,7 +29,10 @@ pub(crate) struct Node {
     pub inputs: Vec<InPort>,
     pub outputs: Vec<OutPort>,
     pub on_error: OnError,
+    pub placement: Placement,
     pub auxiliary: bool,
+    /// Mistakes in the calls that added or configured it.
+    pub faults: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +62,8 @@ pub(crate) struct OutPort {
     pub capacity: Option<usize>,
     pub pipe: PipeRef,
     pub to: Option<PortId>,
+    /// False if its two ends must not share a task.
+    pub fuses: bool,
 }
 
 #[derive(Clone, Copy)]

@@ -16,12 +16,13 @@ impl Draft {
         let mut faults = std::mem::take(&mut self.faults);
         check_settings(&self.settings, &mut faults);
         let mut names = HashSet::new();
-        for node in self.topology.nodes.values() {
-            if !names.insert(&node.name) {
-                faults.push(Fault::of_stage(&node.name, "two stages have this name"));
+        let nodes = self.topology.nodes.values();
+        for name in self.composites.iter().chain(nodes.clone().map(|node| &node.name)) {
+            if !names.insert(name) {
+                faults.push(Fault::of_stage(name, "two stages have this name"));
             }
-            check_node(node, &mut faults);
         }
+        nodes.for_each(|node| check_node(node, &mut faults));
         faults
     }
 
@@ -29,7 +30,7 @@ impl Draft {
     pub async fn ask_stages(&mut self) -> Vec<Fault> {
         let mut faults = Vec::new();
         for (id, body) in &mut self.bodies {
-            let Body::Stage(stage) = body else { continue };
+            let Body::Stage(stage, _) = body else { continue };
             let name = &self.topology.nodes[id].name;
             let verdict = AssertUnwindSafe(stage.run(Call::Hook(Hook::Validate))).catch_unwind();
             let message = match verdict.await {
@@ -52,6 +53,7 @@ fn check_settings(settings: &Settings, faults: &mut Vec<Fault>) {
 }
 
 fn check_node(node: &Node, faults: &mut Vec<Fault>) {
+    faults.extend(node.faults.iter().map(|message| Fault::of_stage(&node.name, message)));
     let mut at_port = |port, message| faults.push(Fault::of_port(&node.name, port, message));
     for input in node.inputs.iter().filter(|input| input.from.is_none()) {
         at_port(&input.name, "this input is not connected");

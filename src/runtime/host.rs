@@ -13,9 +13,10 @@ use futures::future::BoxFuture;
 
 use super::deadlock::Probe;
 use super::run::Run;
+use super::split::{Effort, Splitter};
 use crate::error::Error;
-use crate::graph::StageId;
-use crate::stage::{Activity, StageCell};
+use crate::graph::{Fusion, StageId};
+use crate::stage::{Activity, Placement, StageCell};
 use crate::sync::Ordering;
 
 /// What a slice aims at, and how long a host runs before it lets other tasks have the worker.
@@ -59,11 +60,13 @@ impl Member {
         let probing = probe.clone().map(Waker::from);
         let waker = probing.as_ref().unwrap_or(&self.waker);
         let future = &mut self.future;
+        self.cell.polled.store(true, Ordering::Relaxed);
         // A handler's panic is caught further in. This is for the stage's and its items' `Drop`.
         let polled = catch_unwind(AssertUnwindSafe(|| {
             let mut cx = Context::from_waker(waker);
             future.take_if(|future| future.as_mut().poll(&mut cx).is_ready());
         }));
+        self.cell.polled.store(false, Ordering::Relaxed);
         if let Err(panic) = polled {
             run.fail(Error::panicked(&self.cell.name, &*panic));
             self.future = None;
@@ -87,11 +90,37 @@ pub(super) struct Host {
     members: Vec<Member>,
     /// Where the round goes on.
     next: usize,
+    bells_armed: bool,
+    /// `None` if the run must stay whole.
+    splitter: Option<Splitter>,
 }
 
 impl Host {
     pub fn new(run: Arc<Run>, members: Vec<Member>) -> Self {
-        Self { run, members, next: 0 }
+        let may_split =
+            run.settings.fusion == Fusion::Auto && run.runtime.metrics().num_workers() > 1;
+        let splitter = may_split.then(Splitter::default);
+        Self { run, members, next: 0, bells_armed: false, splitter }
+    }
+
+    /// The name of its first stage.
+    pub fn name(&self) -> &str {
+        self.members.first().map_or("", |member| &member.cell.name)
+    }
+
+    fn split_if_it_pays(&mut self, now: Instant) {
+        let Some(splitter) = self.splitter.as_mut().filter(|_| self.members.len() > 1) else {
+            return;
+        };
+        let totals = self.members.iter().map(|Member { cell, .. }| Effort {
+            busy_nanos: cell.busy_nanos.load(Ordering::Relaxed),
+            items_out: cell.items_sent(),
+        });
+        if let Some(stay) = splitter.observe(now, totals).filter(|_| !self.run.is_aborted()) {
+            let rest = Self::new(Arc::clone(&self.run), self.members.split_off(stay));
+            tracing::debug!(before = rest.name(), "fused run split");
+            self.run.spawn(rest, Placement::Runtime);
+        }
     }
 
     /// Polls each member that is due. Returns false if the host's time ran out first.
@@ -115,8 +144,9 @@ impl Host {
     }
 
     /// Returns false if a member became due meanwhile.
-    fn sleep(&self, task: &Waker) -> bool {
-        !self.members.iter().any(Member::is_due)
+    fn sleep(&mut self, task: &Waker) -> bool {
+        self.bells_armed = !self.members.iter().any(Member::is_due);
+        self.bells_armed
             && self.members.iter().all(|member| member.cell.bell.sleep(member.rings, task))
     }
 }
@@ -129,8 +159,11 @@ impl Future for Host {
         let mut clock = started;
         loop {
             ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
-            self.members.iter().for_each(|member| member.cell.bell.awaken());
+            if std::mem::take(&mut self.bells_armed) {
+                self.members.iter().for_each(|member| member.cell.bell.awaken());
+            }
             if !self.round(started, &mut clock) {
+                self.split_if_it_pays(clock);
                 // Not `yield_now`: only a task that is woken while it runs goes to the back of the
                 // queue and alerts another worker, so that two heavy stages use two cores.
                 cx.waker().wake_by_ref();

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
 
 use super::driver::{Driver, Wiring};
 use super::host::{Host, Member};
@@ -15,8 +14,8 @@ use super::run::{Run, Source};
 use super::supervisor::Supervisor;
 use crate::channel::{AnyInlet, Cycle, Membership, PipeRef};
 use crate::error::{Error, ErrorKind, Fault};
-use crate::graph::{Body, Draft, Pipeline, Settings, StageId};
-use crate::stage::{Activity, Part, Role, Slot, StageCell};
+use crate::graph::{Body, Draft, Pipeline, PortId, Settings, StageId};
+use crate::stage::{Activity, Placement, StageCell};
 
 type Cells = BTreeMap<StageId, Arc<StageCell>>;
 
@@ -51,7 +50,9 @@ pub(super) async fn launch(mut pipeline: Pipeline) -> Result<Arc<Run>, Error> {
 
     let draft = guard.draft.take();
     let run = Arc::new(Run::new(draft.settings, draft.ending.clone(), runtime));
-    make_hosts(&run, draft, cells).into_iter().for_each(|host| run.spawn(host));
+    make_hosts(&run, draft, cells)
+        .into_iter()
+        .for_each(|(host, placement)| run.spawn(host, placement));
     tokio::spawn(Supervisor::new(Arc::clone(&run)).supervise());
     Ok(run)
 }
@@ -62,18 +63,15 @@ fn make_cells(draft: &mut Draft) -> Cells {
     for (id, node) in &draft.topology.nodes {
         let connected = node.outputs.iter().filter(|output| output.to.is_some());
         let cell = StageCell::new(node.name.clone(), connected.map(|o| o.pipe.clone()).collect());
-        if let Some(Body::Stage(stage)) = draft.bodies.get_mut(id)
-            && let Some(field) = stage.layout().fields.iter().position(|f| f.role == Role::Context)
-            && let Part::Context(context) = stage.part(Slot { field, member: 0 })
-        {
-            context.attach(&cell);
+        if let Some(Body::Stage(stage, _)) = draft.bodies.get_mut(id) {
+            stage.attach_context(&cell);
         }
         cells.insert(*id, cell);
     }
     cells
 }
 
-fn make_hosts(run: &Arc<Run>, draft: Draft, cells: Cells) -> Vec<Host> {
+fn make_hosts(run: &Arc<Run>, draft: Draft, cells: Cells) -> Vec<(Host, Placement)> {
     let Draft { topology, mut bodies, .. } = draft;
     let plan = Plan::of(&topology);
     prepare_pipes(&plan, &run.settings);
@@ -84,12 +82,19 @@ fn make_hosts(run: &Arc<Run>, draft: Draft, cells: Cells) -> Vec<Host> {
     let mut member = |id: StageId| {
         let cell = Arc::clone(&cells[&id]);
         let (future, inlet) = match bodies.remove(&id)? {
-            Body::Stage(stage) => {
+            Body::Stage(stage, restarter) => {
                 state.unstarted.insert(id);
                 let wiring = Wiring::of(&plan, id, memberships.remove(&id));
-                (Driver::new(id, stage, wiring, &cell, run).live().boxed(), None)
+                (Driver::new(id, stage, restarter, wiring, &cell, run).live().boxed(), None)
             }
-            Body::Sender(inlet) => (attend(Arc::clone(&inlet), &cell, run), Some(inlet)),
+            Body::Sender(inlet) => {
+                let out = PortId { stage: id, port: 0 };
+                let pipe = (topology.output(out).pipe.clone(), topology.pipe_name(out));
+                (
+                    attend(Arc::clone(&inlet), pipe, Arc::clone(&cell), Arc::clone(run)).boxed(),
+                    Some(inlet),
+                )
+            }
         };
         if plan.is_source(id) {
             let auxiliary = topology.nodes[&id].auxiliary;
@@ -101,8 +106,10 @@ fn make_hosts(run: &Arc<Run>, draft: Draft, cells: Cells) -> Vec<Host> {
         Some(Member::new(id, cell, entangled.contains(&id), future))
     };
     let runs = plan.fused_runs(run.settings.fusion).into_iter();
-    let hosts = runs
-        .map(|ids| Host::new(Arc::clone(run), ids.into_iter().filter_map(&mut member).collect()));
+    let hosts = runs.map(|ids| {
+        let placement = topology.nodes[&ids[0]].placement;
+        (Host::new(Arc::clone(run), ids.into_iter().filter_map(&mut member).collect()), placement)
+    });
     let hosts = hosts.collect();
     (state.topology, state.cells) = (topology, cells);
     hosts
@@ -143,9 +150,16 @@ fn join_loops(plan: &Plan<'_>) -> HashMap<StageId, Membership> {
 }
 
 /// Senders write to their pipe themselves. This future only tells the run when they are done.
-fn attend(inlet: Arc<dyn AnyInlet>, cell: &StageCell, run: &Arc<Run>) -> BoxFuture<'static, ()> {
+async fn attend(
+    inlet: Arc<dyn AnyInlet>,
+    (pipe, pipe_name): (PipeRef, String),
+    cell: Arc<StageCell>,
+    run: Arc<Run>,
+) {
     cell.set_activity(Activity::Waiting);
-    let run = Arc::clone(run);
-    poll_fn(move |cx| if run.is_aborted() { Poll::Ready(()) } else { inlet.poll_done(cx.waker()) })
-        .boxed()
+    poll_fn(|cx| if run.is_aborted() { Poll::Ready(()) } else { inlet.poll_done(cx.waker()) })
+        .await;
+    if pipe.credit().has_overflowed() {
+        run.fail(Error::overflowed(&cell.name, &pipe_name));
+    }
 }

@@ -9,8 +9,10 @@ mod receiver;
 mod run;
 mod running;
 mod sender;
+mod split;
 mod summary;
 mod supervisor;
+mod thread;
 
 pub use receiver::Receiver;
 pub use running::{RunHandle, Running};

@@ -5,7 +5,8 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::graph::{Fusion, NodeKind, PortId, StageId, Topology};
+use crate::graph::{Fusion, Node, NodeKind, PortId, StageId, Topology};
+use crate::stage::Placement;
 
 pub(super) struct Plan<'a> {
     pub topology: &'a Topology,
@@ -92,19 +93,24 @@ impl<'a> Plan<'a> {
     /// The stages of each task, in order. A receiver needs no task.
     pub fn fused_runs(&self, fusion: Fusion) -> Vec<Vec<StageId>> {
         let nodes = &self.topology.nodes;
-        let fuses = |id: &StageId| {
-            let kind = nodes[id].kind;
-            fusion != Fusion::Off
-                && matches!(kind, NodeKind::Stage { sync: true, .. } | NodeKind::Sender)
+        let can_fuse = |id: StageId| {
+            let Node { kind, placement, .. } = &nodes[&id];
+            matches!(kind, NodeKind::Stage { sync: true, .. } | NodeKind::Sender)
+                && *placement == Placement::Runtime
         };
+        let mut partners = HashMap::<_, Vec<_>>::new();
+        for (from, to) in self.topology.links().filter(|_| fusion != Fusion::Off) {
+            if self.topology.output(from).fuses && can_fuse(from.stage) && can_fuse(to.stage) {
+                partners.entry(from.stage).or_default().push(to.stage);
+                partners.entry(to.stage).or_default().push(from.stage);
+            }
+        }
         let mut seen = HashSet::new();
         let mut run_of = HashMap::new();
         let mut runs = BTreeMap::<_, Vec<_>>::new();
         for (position, &id) in self.order.iter().enumerate() {
-            let members = reach(id, &mut seen, |id| {
-                let neighbours = nodes[&id].predecessors().chain(nodes[&id].successors());
-                neighbours.filter(move |neighbour| fuses(&id) && fuses(neighbour))
-            });
+            let members =
+                reach(id, &mut seen, |id| partners.get(&id).into_iter().flatten().copied());
             run_of.extend(members.into_iter().map(|member| (member, position)));
             if nodes[&id].kind != NodeKind::Receiver {
                 runs.entry(run_of[&id]).or_default().push(id);

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker, ready};
 
 use futures::{Stream, StreamExt};
 
-use crate::channel::{Pipe, Reader};
+use crate::channel::Reader;
 use crate::error::{Error, TryRecvError};
 use crate::graph::{Configure, Ending, Flow, InPort, ItemType, NodeKind, StageRef};
 use crate::stage::Slot;
@@ -17,6 +17,7 @@ impl<T: Send + 'static> Flow<T> {
     /// Ends the flow in a [`Receiver`], which another task reads.
     pub fn receiver(self) -> Receiver<T> {
         let p = self.pipeline();
+        let pipe = self.pipe();
         let mut draft = p.draft.lock();
         let name = draft.unused_name("receiver");
         let id = draft.add_node(&name, NodeKind::Receiver);
@@ -24,7 +25,6 @@ impl<T: Send + 'static> Flow<T> {
         let input = InPort { name, slot: Slot::default(), item, pulled: true, from: None };
         let input = draft.add_input(id, input);
         draft.link(self.port, input);
-        let pipe = draft.topology.output_mut(self.port).and_then(|out| Pipe::downcast(&out.pipe));
         Receiver {
             reader: Arc::new(Mutex::new(pipe.map(Reader::new))),
             ending: draft.ending.clone(),

@@ -9,11 +9,11 @@ use tokio::time::Instant;
 
 use super::deadlock::Detector;
 use super::host::Host;
-use crate::channel::{AnyInlet, Envelope, Origin, PipeRef, SIGNAL_LIMIT};
+use crate::channel::{AnyInlet, Envelope, Origin, PipeRef, SIGNAL_LIMIT, Waiter};
 use crate::error::Error;
 use crate::graph::{Ending, NodeKind, Settings, StageId, Topology};
-use crate::stage::{Signal, StageCell};
-use crate::sync::{AtomicBool, Mutex, Ordering};
+use crate::stage::{Placement, Signal, StageCell};
+use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
 
 pub(super) struct Run {
     pub settings: Settings,
@@ -21,15 +21,20 @@ pub(super) struct Run {
     pub detector: Detector,
     pub state: Mutex<State>,
     pub tasks: Mutex<JoinSet<()>>,
+    /// Stages on threads of their own that have not gone.
+    pub threads: AtomicUsize,
+    pub thread_gone: Waiter,
     /// Tells the supervisor of an error or a deadline.
     pub alarm: Notify,
     /// Tells waiters that the last stage has started.
     pub started: Notify,
     /// Bounds the injected signals under way.
     pub tickets: Arc<Semaphore>,
-    runtime: tokio::runtime::Handle,
+    pub runtime: tokio::runtime::Handle,
     /// Set before any pipe is torn down, so no stage takes a failure for the end of its input.
     aborted: AtomicBool,
+    /// Even `on_close` has had its time.
+    cancelled: AtomicBool,
 }
 
 #[derive(Default)]
@@ -68,16 +73,35 @@ impl Run {
             detector: Detector::default(),
             state: Mutex::default(),
             tasks: Mutex::default(),
+            threads: AtomicUsize::new(0),
+            thread_gone: Waiter::default(),
             alarm: Notify::new(),
             started: Notify::new(),
             tickets: Arc::new(Semaphore::new(SIGNAL_LIMIT)),
             runtime,
             aborted: AtomicBool::new(false),
+            cancelled: AtomicBool::new(false),
         }
     }
 
-    pub fn spawn(&self, host: Host) {
-        self.tasks.lock().spawn_on(host, &self.runtime);
+    pub fn spawn(self: &Arc<Self>, host: Host, placement: Placement) {
+        if placement == Placement::Runtime {
+            self.tasks.lock().spawn_on(host, &self.runtime);
+        } else {
+            let name = host.name().to_owned();
+            super::thread::spawn(self, &name, host, placement == Placement::SpinningThread);
+        }
+    }
+
+    /// Drops the stages' futures wherever they wait.
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Release);
+        self.tasks.lock().abort_all();
+        self.state.lock().cells.values().for_each(|cell| cell.bell.ring());
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Acquire)
     }
 
     #[inline]
@@ -98,6 +122,7 @@ impl Run {
             .map(|(from, _)| topology.output(from).pipe.clone())
             .filter(|pipe| !pipe.credit().is_closed());
         state.interrupted = interrupted.collect();
+        self.ending.announce_failure(&error);
         state.error = Some(error);
         self.aborted.store(true, Ordering::Release);
         state.sources.values().for_each(Source::stop);

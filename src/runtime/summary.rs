@@ -17,6 +17,7 @@ pub struct StageSummary {
     items_out: u64,
     errors: u64,
     dropped: u64,
+    restarts: u64,
 }
 
 impl Summary {
@@ -32,6 +33,7 @@ impl Summary {
                 items_in: pipes_in.map(|from| topology.output(from).pipe.credit().taken()).sum(),
                 items_out: refused + pipes_out().map(|credit| credit.sent()).sum::<u64>(),
                 errors: state.cells[id].errors.load(Ordering::Relaxed),
+                restarts: state.cells[id].restarts.load(Ordering::Relaxed),
                 dropped: refused + abandoned.map(|credit| credit.depth() as u64).sum::<u64>(),
             }
         });
@@ -70,8 +72,14 @@ impl StageSummary {
         self.errors
     }
 
-    /// Items that it sent and no stage will take, as when their pipe was closed.
+    /// Items that it sent and no stage will take, because their pipe was closed or
+    /// [overflowed](crate::Overflow).
     pub fn dropped(&self) -> u64 {
         self.dropped
+    }
+
+    /// How often it was [restarted](crate::Restart).
+    pub fn restarts(&self) -> u64 {
+        self.restarts
     }
 }

@@ -7,12 +7,13 @@ use std::task::{Poll, ready};
 use std::time::Duration;
 
 use futures::future::{Either, select};
-use tokio::time::{timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::run::{Run, State};
 use crate::error::{Error, ErrorKind};
 use crate::graph::{Node, NodeKind};
 use crate::stage::{Activity, StageCell};
+use crate::sync::Ordering;
 
 /// How long `on_close` hooks may take after an abort.
 const CLOSE_GRACE: Duration = Duration::from_millis(500);
@@ -45,11 +46,13 @@ impl Supervisor {
             self.joined = matches!(select(pin!(join(run)), pin!(alarm)).await, Either::Left(_));
         }
         if !self.joined && timeout(CLOSE_GRACE, join(run)).await.is_err() {
-            let handling = run.state.lock().names(|_, cell| cell.activity() == Activity::Handling);
-            run.tasks.lock().abort_all();
-            if timeout(CANCEL_GRACE, join(run)).await.is_err() {
-                self.blocked = handling;
+            run.cancel();
+            let running = || run.state.lock().names(|_, cell| cell.is_running_code());
+            let deadline = Instant::now() + CANCEL_GRACE;
+            if timeout_at(deadline, join(run)).await.is_ok() && !running().is_empty() {
+                sleep_until(deadline).await;
             }
+            self.blocked = running();
         }
         self.joined = true;
     }
@@ -59,7 +62,8 @@ async fn join(run: &Run) {
     poll_fn(|cx| {
         let mut tasks = run.tasks.lock();
         while ready!(tasks.poll_join_next(cx)).is_some() {}
-        Poll::Ready(())
+        run.thread_gone.arm(cx.waker());
+        if run.threads.load(Ordering::Acquire) == 0 { Poll::Ready(()) } else { Poll::Pending }
     })
     .await;
 }
@@ -70,6 +74,7 @@ impl Drop for Supervisor {
         if !self.joined {
             let message = "the tokio runtime shut down, or was built without `enable_time`";
             self.run.fail(Error::new(ErrorKind::Aborted, message));
+            self.run.cancel();
         }
         let state = self.run.state.lock();
         let undelivered = state.interrupted.iter().map(|pipe| pipe.credit().depth() as u64).sum();
@@ -101,7 +106,9 @@ impl State {
             let mut pipes_out = node.outputs.iter().map(|output| output.pipe.credit());
             let blocked = pipes_out.any(|credit| credit.room() == 0 && credit.writer.is_armed());
             let pulling = pipes_in.any(|(pulled, credit)| pulled && credit.reader.is_armed());
-            let busy = cell.activity() == Activity::Handling || cell.holds_work();
+            let busy = cell.activity() == Activity::Handling
+                || cell.holds_work()
+                || cell.is_running_code();
             busy && !blocked && !pulling
         });
         if culprits.is_empty() {

@@ -1,5 +1,6 @@
 //! What one running stage shares with its ports and with the runtime.
 
+use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -22,6 +23,7 @@ pub struct StageCell {
     /// Its connected outputs.
     pub(crate) outputs: Mutex<Vec<PipeRef>>,
     pub(crate) errors: AtomicU64,
+    pub(crate) restarts: AtomicU64,
     /// Time spent polling it. Only its task writes this.
     pub(crate) busy_nanos: AtomicU64,
     /// It returned `Pending` only to let its neighbours run.
@@ -30,6 +32,13 @@ pub struct StageCell {
     pub(crate) stopping: AtomicBool,
     pub(crate) holds: AtomicUsize,
     pub(crate) released: Waiter,
+    /// Its host is in a poll of it.
+    pub(crate) polled: AtomicBool,
+    /// Its spawned tasks that have not gone.
+    pub(crate) tasks: AtomicUsize,
+    pub(crate) tasks_gone: Waiter,
+    has_panic: AtomicBool,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
     activity: AtomicUsize,
     injected: Mutex<Injected>,
 }
@@ -49,6 +58,10 @@ impl StageCell {
     pub(crate) fn outputs_are_closed(&self) -> bool {
         let outputs = self.outputs.lock();
         !outputs.is_empty() && outputs.iter().all(|pipe| pipe.credit().is_closed())
+    }
+
+    pub(crate) fn items_sent(&self) -> u64 {
+        self.outputs.lock().iter().map(|pipe| pipe.credit().sent()).sum()
     }
 
     pub(crate) fn activity(&self) -> Activity {
@@ -73,6 +86,24 @@ impl StageCell {
     pub(crate) fn stop(&self) {
         self.stopping.store(true, Ordering::Relaxed);
         self.bell.ring();
+    }
+
+    /// Whether the stage, or a task of it, may be keeping a thread.
+    pub(crate) fn is_running_code(&self) -> bool {
+        self.polled.load(Ordering::Relaxed) || self.tasks.load(Ordering::Acquire) > 0
+    }
+
+    pub(crate) fn task_panicked(&self, panic: Box<dyn Any + Send>) {
+        self.panic.lock().get_or_insert(panic);
+        self.has_panic.store(true, Ordering::Release);
+        self.bell.ring();
+    }
+
+    #[inline]
+    pub(crate) fn take_panic(&self) -> Option<Box<dyn Any + Send>> {
+        let has_panic = self.has_panic.load(Ordering::Relaxed)
+            && self.has_panic.swap(false, Ordering::Acquire);
+        has_panic.then(|| self.panic.lock().take()).flatten()
     }
 
     /// Returns false if the source has finished.

@@ -2,17 +2,10 @@
 
 use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use super::{Field, Gate, Part, StageCell};
+use super::{Field, Gate, Part, Signal, StageCell};
 use crate::sync::Ordering;
-
-/// A message that travels in band, in order with the items, to every stage downstream.
-///
-/// A stage declares a handler with `#[signal(Type, on_x)]`. It sees each signal once, however many
-/// paths lead to it, and the signal goes on when the handler returns. Signals start from
-/// [`RunHandle::inject`](crate::RunHandle::inject) or [`StageContext::raise`].
-pub trait Signal: Any + Send + Sync {}
 
 /// What a stage can ask of the framework. Declared as `#[context] cx: StageContext`.
 #[derive(Default)]
@@ -22,6 +15,8 @@ pub struct StageContext {
     interrupted: bool,
     finished: bool,
     raised: Vec<Box<dyn Any + Send + Sync>>,
+    holds: Holds,
+    absorbed: bool,
 }
 
 impl StageContext {
@@ -49,8 +44,31 @@ impl StageContext {
 
     /// Says that the stage holds work that it will send later, until the [`Hold`] is dropped.
     pub fn hold(&mut self) -> Hold {
-        self.cell.holds.fetch_add(1, Ordering::Relaxed);
-        Hold { cell: Arc::clone(&self.cell) }
+        let epoch = self.holds.0.upgrade().unwrap_or_else(|| {
+            self.cell.holds.fetch_add(1, Ordering::Relaxed);
+            let epoch = Arc::new(Epoch { cell: Arc::clone(&self.cell) });
+            self.holds = Holds(Arc::downgrade(&epoch));
+            epoch
+        });
+        Hold { epoch }
+    }
+
+    /// The holds taken since the last call.
+    pub(crate) fn take_holds(&mut self) -> Holds {
+        std::mem::take(&mut self.holds)
+    }
+
+    /// Keeps the signal being handled from going further.
+    pub(crate) fn absorb_signal(&mut self) {
+        self.absorbed = true;
+    }
+
+    pub(crate) fn take_absorbed(&mut self) -> bool {
+        std::mem::take(&mut self.absorbed)
+    }
+
+    pub(crate) fn cell(&self) -> &Arc<StageCell> {
+        &self.cell
     }
 
     pub(crate) fn attach(&mut self, cell: &Arc<StageCell>) {
@@ -87,23 +105,38 @@ impl fmt::Debug for StageContext {
 
 /// Marks work that a stage has taken in and not yet sent, such as a part batch.
 ///
-/// A loop does not end while one of its stages has a hold. Outside a loop a hold does not delay
-/// the end: send the work in `on_finish`.
+/// A loop does not end while one of its stages has a hold, and a [`Watermark`](crate::Watermark)
+/// does not leave a stage ahead of the holds taken before it came. Outside a loop a hold does not
+/// delay the end: send the work in `on_finish`.
 #[must_use = "a hold lasts until it is dropped"]
 pub struct Hold {
+    epoch: Arc<Epoch>,
+}
+
+/// Shared by the holds taken between two watermarks.
+struct Epoch {
     cell: Arc<StageCell>,
 }
 
-impl Drop for Hold {
+impl Drop for Epoch {
     fn drop(&mut self) {
-        if self.cell.holds.fetch_sub(1, Ordering::Release) == 1 {
-            self.cell.released.wake();
-        }
+        self.cell.holds.fetch_sub(1, Ordering::Release);
+        self.cell.released.wake();
+    }
+}
+
+/// Watches the holds of one epoch.
+#[derive(Default)]
+pub(crate) struct Holds(Weak<Epoch>);
+
+impl Holds {
+    pub fn are_released(&self) -> bool {
+        self.0.strong_count() == 0
     }
 }
 
 impl fmt::Debug for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Hold").field("stage", &self.cell.name).finish()
+        f.debug_struct("Hold").field("stage", &self.epoch.cell.name).finish()
     }
 }

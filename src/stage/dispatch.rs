@@ -2,13 +2,14 @@
 #![allow(missing_docs)]
 
 use std::any::Any;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
 use super::feed::AnyFeed;
 use super::input::AnyInput;
 use super::output::AnyOutput;
-use super::{Signal, Slice, StageContext, Timer};
+use super::{Signal, Slice, StageCell, StageContext, Timer};
 use crate::error::StageResult;
 
 /// Called once per slice or event, never per item.
@@ -21,7 +22,7 @@ pub trait Dispatch: Send + 'static {
     /// Runs a slice through a plain item handler.
     fn run_plain(&mut self, slice: &mut Slice) -> StageResult;
 
-    async fn run(&mut self, call: Call<'_>) -> StageResult;
+    async fn run(&mut self, call: Call<'_, '_>) -> StageResult;
 }
 
 /// A marked field, by its position among the marked ones, and a member if it is a group.
@@ -31,11 +32,15 @@ pub struct Slot {
     pub member: usize,
 }
 
-pub enum Call<'a> {
-    Items(&'a mut Slice),
+pub enum Call<'a, 'b> {
+    Items(&'a mut Slice<'b>),
     End(Slot),
     Timer(usize),
-    Signal(&'a (dyn Any + Send + Sync)),
+    /// A `periodic` signal does not call `on_signal`.
+    Signal {
+        signal: &'a (dyn Any + Send + Sync),
+        periodic: bool,
+    },
     Hook(Hook),
 }
 
@@ -59,10 +64,11 @@ pub struct FieldInfo {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    Pushed { plain: bool },
+    Pushed { plain: bool, priority: bool },
     Pulled,
-    Output { optional: bool },
-    Feed { plain: bool },
+    Output { optional: bool, any: bool },
+    /// An `inner` feed carries a stock stage's own work, so no loop is entered by it.
+    Feed { plain: bool, inner: bool },
     Timer,
     Context,
 }
@@ -86,12 +92,20 @@ impl Layout {
     /// Every item handler is a plain function.
     pub(crate) fn is_sync(&self) -> bool {
         let is_async =
-            |role| matches!(role, Role::Pushed { plain } | Role::Feed { plain } if !plain);
+            |role| matches!(role, Role::Pushed { plain, .. } | Role::Feed { plain, .. } if !plain);
         !self.fields.iter().any(|field| is_async(field.role))
     }
 }
 
 impl dyn Dispatch {
+    pub(crate) fn attach_context(&mut self, cell: &Arc<StageCell>) {
+        if let Some(field) = self.layout().fields.iter().position(|f| f.role == Role::Context)
+            && let Part::Context(context) = self.part(Slot { field, member: 0 })
+        {
+            context.attach(cell);
+        }
+    }
+
     #[inline]
     pub(crate) fn input(&mut self, slot: Slot) -> Option<&mut dyn AnyInput> {
         if let Part::Input(input) = self.part(slot) { Some(input) } else { None }

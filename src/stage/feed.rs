@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 use futures::Stream;
+use tokio::sync::mpsc;
 
 use super::{Field, Part, Supplier};
 use crate::channel::Ready;
@@ -26,6 +27,7 @@ pub struct Feed<T> {
 enum Source<T> {
     Iter(Box<dyn Fill<T>>),
     Stream(Pin<Box<dyn Stream<Item = T> + Send>>),
+    Channel(Box<dyn Channel<T>>),
     /// It ran out, and `on_end` has yet to be called.
     Exhausted,
     Unset,
@@ -47,8 +49,25 @@ impl<I: Iterator + Send> Fill<I::Item> for I {
     }
 }
 
+/// A stream that can refuse new items and still yield those it has accepted.
+trait Channel<T>: Send {
+    fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>>;
+    fn close(&mut self);
+}
+
+impl<T: Send> Channel<T> for mpsc::Receiver<T> {
+    fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        mpsc::Receiver::poll_recv(self, cx)
+    }
+
+    fn close(&mut self) {
+        mpsc::Receiver::close(self);
+    }
+}
+
 impl<T> Feed<T> {
-    /// A feed of an iterator's items. The iterator runs on the stage's task and must not block.
+    /// A feed of an iterator's items. It runs on the stage's task, a slice at a time, so it may
+    /// read a regular file but must not wait for anything that can take long.
     pub fn iter(items: impl IntoIterator<Item = T, IntoIter: Send + 'static>) -> Self {
         Self { ready: Ready::default(), source: Source::Iter(Box::new(items.into_iter())) }
     }
@@ -56,6 +75,15 @@ impl<T> Feed<T> {
     /// A feed of a stream's items.
     pub fn stream(items: impl Stream<Item = T> + Send + 'static) -> Self {
         Self { ready: Ready::default(), source: Source::Stream(Box::pin(items)) }
+    }
+
+    /// A feed of a tokio channel's items. A shutdown closes the channel and still takes the items
+    /// that are in it.
+    pub fn channel(items: mpsc::Receiver<T>) -> Self
+    where
+        T: Send + 'static,
+    {
+        Self { ready: Ready::default(), source: Source::Channel(Box::new(items)) }
     }
 
     /// Takes the next item here, in place of its handler. Returns `None` if it has ended.
@@ -83,6 +111,10 @@ impl<T> Feed<T> {
             Source::Stream(items) => {
                 let polled = items.as_mut().poll_next(&mut Context::from_waker(waker));
                 self.ready.one = std::task::ready!(polled);
+            }
+            Source::Channel(items) => {
+                self.ready.one =
+                    std::task::ready!(items.poll_recv(&mut Context::from_waker(waker)));
             }
             Source::Exhausted | Source::Unset => return Poll::Ready(()),
         }
@@ -136,8 +168,10 @@ impl<T> AnyFeed for Feed<T> {
     }
 
     fn stop(&mut self) {
-        if !matches!(self.source, Source::Exhausted) {
-            self.source = Source::Unset;
+        match &mut self.source {
+            Source::Channel(items) => items.close(),
+            Source::Exhausted => {}
+            _ => self.source = Source::Unset,
         }
     }
 }

@@ -10,6 +10,9 @@ use crate::channel::Ready;
 /// It takes the same attribute as a single port and dereferences to a slice. The handlers of
 /// pushed inputs get the port's index first: `fn on_x(&mut self, index: usize, item: T)`. Its
 /// handle is a `Vec`, and its ports are named `x[0]`, `x[1]` and so on.
+///
+/// With `#[output(any)]`, item handlers start while any open output of the group has room, not only
+/// while all have. They should then pick one that [has room](Output::has_room).
 #[derive(Debug)]
 pub struct Group<P> {
     ports: Vec<P>,
@@ -47,6 +50,15 @@ impl<P: Field> Field for Group<P> {
     #[inline]
     fn part(&mut self, member: usize) -> Part<'_> {
         self.ports.get_mut(member).map_or(Part::Missing, |port| port.part(0))
+    }
+}
+
+impl<T> Group<Output<T>> {
+    /// The gate of `#[output(any)]`. Not public API.
+    #[doc(hidden)]
+    pub fn __any_is_open(&self) -> bool {
+        let mut open = self.ports.iter().filter(|port| !port.is_closed()).peekable();
+        open.peek().is_none() || open.any(|port| port.is_open(false))
     }
 }
 

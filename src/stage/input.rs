@@ -9,7 +9,9 @@ use crate::channel::{Head, Pipe, PipeRef, Reader, Ready};
 /// A port whose items are pushed to a handler. Declared as `#[input(on_x)] x: Input<T>`.
 ///
 /// The handler is `fn on_x(&mut self, item: T) -> StageResult`, or the same as an `async fn`.
-/// `#[input(on_x, on_end = f)]` also calls `f(&mut self)` when this input ends.
+/// `#[input(on_x, on_end = f)]` also calls `f(&mut self)` when this input ends. When several
+/// inputs have items they take turns, a slice each; those marked `priority` go first instead, in
+/// the order of their declaration.
 pub struct Input<T> {
     reader: Option<Reader<T>>,
     paused: bool,
@@ -32,6 +34,11 @@ impl<T> Input<T> {
     /// Whether it is paused.
     pub fn is_paused(&self) -> bool {
         self.paused
+    }
+
+    /// About how many items wait in the pipe.
+    pub(crate) fn backlog(&self) -> usize {
+        self.reader.as_ref().map_or(0, Reader::backlog)
     }
 
     pub(super) fn reader(&mut self) -> Option<&mut Reader<T>> {

@@ -7,6 +7,7 @@ use std::fmt;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::SystemTime;
 
 use super::{Field, Gate, Part, StageCell};
 use crate::channel::{Envelope, Pipe, PipeRef, Writer};
@@ -110,6 +111,11 @@ impl<T> Output<T> {
         self.link.as_ref().is_none_or(|link| link.writer.credit().is_closed())
     }
 
+    /// How many items wait in the pipe, or are about to.
+    pub(crate) fn backlog(&self) -> usize {
+        self.buffer.len() + self.link.as_ref().map_or(0, |link| link.writer.credit().depth())
+    }
+
     pub(super) fn slice_room(&self) -> usize {
         self.room
     }
@@ -173,6 +179,7 @@ pub trait AnyOutput {
     /// Sends what is buffered, and stops buffering.
     fn flush(&mut self);
     fn signal(&mut self, envelope: &Arc<Envelope>);
+    fn watermark(&mut self, time: SystemTime);
 }
 
 impl<T: Send + 'static> AnyOutput for Output<T> {
@@ -216,6 +223,12 @@ impl<T: Send + 'static> AnyOutput for Output<T> {
     fn signal(&mut self, envelope: &Arc<Envelope>) {
         if let Some(link) = &mut self.link {
             link.writer.signal(envelope);
+        }
+    }
+
+    fn watermark(&mut self, time: SystemTime) {
+        if let Some(link) = &mut self.link {
+            link.writer.watermark(time);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What a stage's errors do.
+//! The options of a stage: what its errors do, and where it runs.
 
 /// What happens when an item handler returns an error.
 ///
@@ -12,4 +12,20 @@ pub enum OnError {
     Fail,
     /// The error is counted and logged, and the stage goes on with the next item.
     Skip,
+}
+
+/// Where a stage runs.
+///
+/// A stage on its own thread is never fused and may block. It still uses the caller's runtime for
+/// timers and sockets; tokio's paused clock does not wait for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Placement {
+    /// In a task on the caller's runtime.
+    #[default]
+    Runtime,
+    /// On its own thread, which sleeps while there is nothing to do.
+    Thread,
+    /// On its own thread, which busy-waits: the quickest to wake, at the price of a whole core.
+    SpinningThread,
 }

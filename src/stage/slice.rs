@@ -4,6 +4,7 @@
 use super::{Output, Slot};
 use crate::channel::Ready;
 use crate::error::StageResult;
+use crate::sync::{AtomicBool, Ordering};
 
 /// A field that can stop the next item handler from starting.
 pub trait Gate {
@@ -24,18 +25,21 @@ pub trait Supplier {
     fn settle(&mut self, member: usize);
 }
 
-pub struct Slice {
+pub struct Slice<'a> {
     pub slot: Slot,
     /// How many more items it may handle.
     pub(crate) left: usize,
+    /// A handler has waited, so timers and stops must get their turn before the next item.
+    pub(crate) waited: &'a AtomicBool,
 }
 
-impl Slice {
+impl Slice<'_> {
     /// The next item for an async handler.
     #[inline(always)]
     pub fn next<P: Supplier>(&mut self, supplier: &mut P) -> Option<P::Item> {
         let member = self.slot.member;
-        if self.left == 0 || !supplier.refill(member, self.left) {
+        let over = self.left == 0 || self.waited.load(Ordering::Relaxed);
+        if over || !supplier.refill(member, self.left) {
             return None;
         }
         let item = supplier.ready(member)?.take();

@@ -48,7 +48,7 @@ pub fn dispatch(stage: &Stage<'_>, generics: &Generics, sound: bool) -> TokenStr
 
             #[inline(always)]
             fn __teejoin_is_open(&self, __plain: bool) -> bool {
-                true #(&& __teejoin::Gate::is_open(#gates, __plain))*
+                true #(&& #gates)*
             }
         }
 
@@ -66,7 +66,7 @@ pub fn dispatch(stage: &Stage<'_>, generics: &Generics, sound: bool) -> TokenStr
                 }
             }
 
-            fn run_plain(&mut self, __slice: &mut __teejoin::Slice) -> ::teejoin::StageResult {
+            fn run_plain(&mut self, __slice: &mut __teejoin::Slice<'_>) -> ::teejoin::StageResult {
                 let __teejoin::Slot { field: __field, member: __member } = __slice.slot;
                 match __field {
                     #(#plain_arms)*
@@ -74,10 +74,10 @@ pub fn dispatch(stage: &Stage<'_>, generics: &Generics, sound: bool) -> TokenStr
                 }
             }
 
-            async fn run(&mut self, __call: __teejoin::Call<'_>) -> ::teejoin::StageResult {
+            async fn run(&mut self, __call: __teejoin::Call<'_, '_>) -> ::teejoin::StageResult {
                 match __call {
                     #(#call_arms)*
-                    __teejoin::Call::Signal(__signal) => {
+                    __teejoin::Call::Signal { signal: __signal, periodic: __periodic } => {
                         #on_any_signal
                         #(#signal_checks)*
                     }
@@ -116,11 +116,17 @@ impl Pieces {
 
     fn field(&mut self, index: usize, field: &Field<'_>, shape: Shape<'_>) {
         let name = field.name;
+        let gate = quote!(__teejoin::Gate::is_open(&self.#name, __plain));
         let role = match (shape.kind, &field.handler) {
             (kind, Some(handler)) if kind.supplies_items() => {
                 let adapter = self.items(index, field, shape, handler);
-                let role = if kind == Kind::Feed { quote!(Feed) } else { quote!(Pushed) };
-                quote!(#role { plain: __teejoin::is_plain(#adapter) })
+                let plain = quote!(__teejoin::is_plain(#adapter));
+                let [priority, inner] =
+                    ["priority", "__inner"].map(|key| field.option(key).is_some());
+                match kind {
+                    Kind::Feed => quote!(Feed { plain: #plain, inner: #inner }),
+                    _ => quote!(Pushed { plain: #plain, priority: #priority }),
+                }
             }
             (Kind::Timer, Some(handler)) => {
                 let adapter = self.adapt(handler, quote!(), &[]);
@@ -129,12 +135,12 @@ impl Pieces {
                 quote!(Timer)
             }
             (Kind::Output, _) => {
-                self.gates.push(quote!(&self.#name));
-                let optional = field.option("optional").is_some();
-                quote!(Output { optional: #optional })
+                let [optional, any] = ["optional", "any"].map(|key| field.option(key).is_some());
+                self.gates.push(if any { quote!(self.#name.__any_is_open()) } else { gate });
+                quote!(Output { optional: #optional, any: #any })
             }
             (Kind::Context, _) => {
-                self.gates.push(quote!(&self.#name));
+                self.gates.push(gate);
                 quote!(Context)
             }
             _ => quote!(Pulled),
@@ -201,7 +207,9 @@ impl Pieces {
             "on_start" => quote!(__teejoin::Hook::Start),
             "on_finish" => quote!(__teejoin::Hook::Finish),
             "on_close" => quote!(__teejoin::Hook::Close),
-            _ => return self.on_any_signal = Some(quote!(#adapter(self).await?;)),
+            _ => {
+                return self.on_any_signal = Some(quote!(if !__periodic { #adapter(self).await?; }));
+            }
         };
         self.call_arms.push(quote!(__teejoin::Call::Hook(#hook) => #adapter(self).await?,));
         self.hooks.push(hook);

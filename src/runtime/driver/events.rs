@@ -1,15 +1,18 @@
 //! Choosing a stage's next event.
 //!
 //! In order: stopping, timers, signals and ends, then items. Among items, the pipes that close a
-//! loop come first, and the other inputs and the feeds take turns. Nothing is lost by asking again,
-//! because an event is only taken out of its source when it is returned.
+//! loop come first, then the inputs with priority, and the others and the feeds take turns. Nothing
+//! is lost by asking again, because an event is only taken out of its source when it is returned.
 
 use std::sync::Arc;
 use std::task::{Poll, Waker};
+use std::time::SystemTime;
 
 use super::Driver;
-use crate::channel::{Envelope, Head};
-use crate::stage::{FeedHead, Part, Slot};
+use super::signals::Silence;
+use super::wiring::Lane;
+use crate::channel::{Envelope, Head, Origin};
+use crate::stage::{FeedHead, Part, Role, Slot};
 
 pub(super) enum Event {
     /// `lane` is `None` for a feed.
@@ -21,6 +24,7 @@ pub(super) enum Event {
     End(Slot),
     Timer(usize),
     Signal(Arc<Envelope>),
+    Watermark(SystemTime),
     /// Something changed, but no handler is due.
     Progress,
     Finish,
@@ -52,6 +56,10 @@ impl Driver {
     fn look(&mut self, waker: &Waker, arm: bool) -> Option<Event> {
         if self.must_stop() {
             return Some(Event::Finish);
+        }
+        if self.watermarks.any_trail() {
+            self.cell.released.arm(waker);
+            self.send_released_watermark();
         }
         // Timers go first, but not twice running: one that is always due must not starve the rest.
         if !self.timer_was_last
@@ -86,30 +94,49 @@ impl Driver {
 
     fn room(&self, waker: Option<&Waker>) -> Room {
         let mut least = usize::MAX;
-        for credit in self.wiring.outputs.iter().map(|exit| exit.pipe.credit()) {
-            let mut room = credit.room();
-            if let (0, Some(waker)) = (room, waker) {
+        for field in self.wiring.outputs.chunk_by(|a, b| a.slot.field == b.slot.field) {
+            let credits = || field.iter().map(|exit| exit.pipe.credit());
+            let any = matches!(
+                self.layout.fields[field[0].slot.field].role,
+                Role::Output { any: true, .. }
+            );
+            let mut most = None;
+            for credit in credits().filter(|credit| !(any && credit.is_closed())) {
+                let mut room = credit.room();
                 // One full pipe is enough to wait for, unless another also stops the signals.
-                if least > 0 || credit.is_full_of_signals() {
+                if let (0, Some(waker)) = (room, waker)
+                    && (least > 0 || credit.is_full_of_signals())
+                {
                     credit.writer.arm(waker);
                     room = credit.room();
                 }
+                if room == 0 && credit.is_full_of_signals() {
+                    return Room::Nothing;
+                }
+                if any { most = most.max(Some(room)) } else { least = least.min(room) }
             }
-            if room == 0 && credit.is_full_of_signals() {
-                return Room::Nothing;
-            }
-            least = least.min(room);
+            least = least.min(most.unwrap_or(usize::MAX));
         }
         if least == 0 { Room::SignalsOnly } else { Room::Items(least) }
     }
 
     fn in_band(&mut self, waker: &Waker, arm: bool, room: Room) -> Option<Event> {
+        if let Some(time) = self.watermarks.take_due(&self.wiring.pushed) {
+            return Some(Event::Watermark(time));
+        }
         if let Some(event) = self.due_signal().or_else(|| self.read_lanes(arm.then_some(waker))) {
             return Some(event);
         }
         let lanes = &self.wiring.pushed;
         if !lanes.is_empty() && lanes.iter().all(|lane| lane.ended) {
             return Some(self.finish_after_injected());
+        }
+        if self.may_be_silent && self.signals.is_empty() {
+            self.may_be_silent = false;
+            let silent = |lane: &Lane| lane.closes_loop || lane.ended || lane.silent;
+            if !self.wiring.is_source && lanes.iter().all(silent) {
+                self.forward(&Silence::envelope());
+            }
         }
         // With no room a feed still reads one item ahead, so that its end is noticed.
         let wanted = if let Room::Items(room) = room { room.min(self.pace.quota()) } else { 1 };
@@ -155,12 +182,22 @@ impl Driver {
             match self.stage.input(lane.slot).map_or(Head::End, |input| input.head(waker)) {
                 Head::Items => lane.has_items = true,
                 Head::Empty => {}
+                Head::Signal(envelope) if envelope.signal.is::<Silence>() => {
+                    (lane.silent, self.may_be_silent) = (true, true);
+                    return Some(Event::Progress);
+                }
                 Head::Signal(envelope) => {
+                    lane.silent &= envelope.origin != Origin::Injected;
                     self.signals.arrive(lane.slot, envelope);
                     return self.due_signal().or(Some(Event::Progress));
                 }
+                Head::Watermark(time) => {
+                    (lane.watermark, self.watermarks.stale) = (Some(time), true);
+                    let due = self.watermarks.take_due(&self.wiring.pushed);
+                    return Some(due.map_or(Event::Progress, Event::Watermark));
+                }
                 Head::End => {
-                    lane.ended = true;
+                    (lane.ended, self.watermarks.stale, self.may_be_silent) = (true, true, true);
                     return Some(Event::End(lane.slot));
                 }
             }
@@ -196,8 +233,13 @@ impl Driver {
         let in_turn = || (self.turn..count).chain(0..self.turn).filter(has_items);
         let closes_loop = |index: &usize| lanes.get(*index).is_some_and(|lane| lane.closes_loop);
         let returning = self.wiring.membership.as_ref().and_then(|_| in_turn().find(closes_loop));
-        let index = returning.or_else(|| in_turn().next())?;
-        if returning.is_none() {
+        let has_priority = |index: &usize| {
+            let role = self.layout.fields[lanes[*index].slot.field].role;
+            matches!(role, Role::Pushed { priority: true, .. })
+        };
+        let preferred = returning.or_else(|| (0..lanes.len()).filter(has_items).find(has_priority));
+        let index = preferred.or_else(|| in_turn().next())?;
+        if preferred.is_none() {
             self.turn = index + 1;
         }
         Some(match lanes.get(index) {

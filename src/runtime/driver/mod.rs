@@ -1,34 +1,37 @@
 //! The loop of one stage: wait for an event, call one handler, let the neighbours run.
 
 mod events;
+mod life;
 mod pace;
 mod signals;
+mod watermarks;
 mod wiring;
 
 use std::future::poll_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::Poll;
+use std::time::SystemTime;
 
 use events::Event;
-use futures::FutureExt;
 use pace::Pace;
 use signals::Signals;
+use watermarks::Watermarks;
 pub(super) use wiring::Wiring;
 
 use super::run::Run;
 use crate::channel::{Envelope, Origin};
 use crate::error::{Error, ErrorKind, StageResult};
-use crate::graph::StageId;
+use crate::graph::{Restarter, StageId};
 use crate::stage::{
     Activity, Call, Dispatch, Hook, Layout, OnError, Part, Role, Slice, Slot, StageCell,
+    StageContext, Watermark,
 };
-use crate::sync::Ordering;
+use crate::sync::{AtomicBool, Ordering};
 
 pub(super) struct Driver {
     id: StageId,
     stage: Box<dyn Dispatch>,
+    restarter: Option<Restarter>,
     layout: Layout,
     cell: Arc<StageCell>,
     run: Arc<Run>,
@@ -37,12 +40,20 @@ pub(super) struct Driver {
     timers: Vec<usize>,
     context: Option<Slot>,
     signals: Signals,
+    /// The signal being handled, which goes on even if the stage must be restarted.
+    signal_in_hand: Option<Arc<Envelope>>,
+    watermarks: Watermarks,
     pace: Pace,
     /// The lane, or past them the feed, to be asked first for items.
     turn: usize,
     raised: u64,
     timer_was_last: bool,
+    /// A lane has ended or fallen silent since the last look.
+    may_be_silent: bool,
     finish_requested: bool,
+    /// It has been started and not yet closed.
+    open: bool,
+    may_restart: bool,
 }
 
 /// A feed as it was at the last look.
@@ -56,6 +67,7 @@ impl Driver {
     pub fn new(
         id: StageId,
         stage: Box<dyn Dispatch>,
+        restarter: Option<Restarter>,
         wiring: Wiring,
         cell: &Arc<StageCell>,
         run: &Arc<Run>,
@@ -72,6 +84,7 @@ impl Driver {
         let mut driver = Self {
             id,
             stage,
+            restarter,
             layout,
             cell: Arc::clone(cell),
             run: Arc::clone(run),
@@ -80,63 +93,23 @@ impl Driver {
             timers,
             context,
             signals: Signals::default(),
+            signal_in_hand: None,
+            watermarks: Watermarks::default(),
             pace: Pace::new(),
             turn: 0,
             raised: 0,
             timer_was_last: false,
+            may_be_silent: false,
             finish_requested: false,
+            open: false,
+            may_restart: true,
         };
         driver.attach_ports();
         driver
     }
 
-    fn attach_ports(&mut self) {
-        let pushed = self.wiring.pushed.iter().map(|lane| (lane.slot, &lane.pipe));
-        for (slot, pipe) in
-            pushed.chain(self.wiring.pulled.iter().map(|(slot, pipe)| (*slot, pipe)))
-        {
-            if let Some(input) = self.stage.input(slot) {
-                input.attach(pipe);
-            }
-        }
-        let bell = Waker::from(Arc::clone(&self.cell.bell));
-        for exit in &self.wiring.outputs {
-            exit.pipe.credit().hangup.arm(&bell);
-            if let Some(output) = self.stage.output(exit.slot) {
-                output.attach(&exit.pipe, &self.cell);
-            }
-        }
-    }
-
-    /// The whole life of the stage.
-    pub async fn live(mut self) {
-        let (run, cell) = (Arc::clone(&self.run), Arc::clone(&self.cell));
-        let worked = {
-            let mut work = pin!(self.work());
-            poll_fn(|cx| {
-                if run.is_aborted() {
-                    return Poll::Ready(Ok(()));
-                }
-                catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(cx)))
-                    .unwrap_or_else(|panic| Poll::Ready(Err(Error::panicked(&cell.name, &*panic))))
-            })
-            .await
-        };
-        worked.unwrap_or_else(|error| run.fail(error));
-        self.let_go();
-        if cell.activity() != Activity::Unstarted {
-            let closed = AssertUnwindSafe(self.hook(Hook::Close)).catch_unwind().await;
-            let closed = closed.unwrap_or_else(|panic| Err(Error::panicked(&cell.name, &*panic)));
-            closed.unwrap_or_else(|error| run.fail(error));
-        }
-        tracing::debug!("stage closed");
-    }
-
-    async fn work(&mut self) -> Result<(), Error> {
-        self.cell.set_activity(Activity::Waiting);
-        self.hook(Hook::Start).await?;
-        self.run.stage_started(self.id);
-        tracing::debug!("stage started");
+    /// Handles events until the stage should finish.
+    async fn serve(&mut self) -> Result<(), Error> {
         loop {
             let mut slice = None;
             match poll_fn(|cx| self.poll_event(cx.waker())).await {
@@ -146,22 +119,15 @@ impl Driver {
                 Event::End(slot) => self.call(Call::End(slot)).await?,
                 Event::Timer(field) => self.call(Call::Timer(field)).await?,
                 Event::Signal(envelope) => self.signal(envelope).await?,
+                Event::Watermark(time) => self.watermark(time).await?,
                 Event::Progress => {}
-                Event::Finish => break,
+                Event::Finish => return Ok(()),
             }
             yield_to_host(&self.cell).await;
             if let Some((items, capacity)) = slice {
                 self.pace.learn(items, capacity, self.cell.busy_nanos.load(Ordering::Relaxed));
             }
         }
-        // What looked like the end of its input may have been a neighbour's failure.
-        if self.run.is_aborted() {
-            return Ok(());
-        }
-        self.close_pushed_inputs();
-        self.hook(Hook::Finish).await?;
-        tracing::debug!("stage finished");
-        Ok(())
     }
 
     /// Hands items to their handler. Returns how many, and the most that a slice may ever hold.
@@ -172,7 +138,7 @@ impl Driver {
         available: usize,
     ) -> Result<(usize, usize), Error> {
         let role = self.layout.fields[slot.field].role;
-        let plain = matches!(role, Role::Pushed { plain: true } | Role::Feed { plain: true });
+        let plain = matches!(role, Role::Pushed { plain: true, .. } | Role::Feed { plain: true, .. });
         let quota = self.pace.quota();
         for exit in &self.wiring.outputs {
             if let Some(output) = self.stage.output(exit.slot) {
@@ -180,7 +146,8 @@ impl Driver {
             }
         }
         self.cell.set_activity(Activity::Handling);
-        let mut slice = Slice { slot, left: quota };
+        let waited = AtomicBool::new(false);
+        let mut slice = Slice { slot, left: quota, waited: &waited };
         let pipe = lane.map(|lane| self.wiring.pushed[lane].pipe.credit());
         let result = if plain {
             self.stage.run_plain(&mut slice)
@@ -189,7 +156,10 @@ impl Driver {
             // The producer learns of the room made so far whenever a handler waits.
             poll_fn(|cx| {
                 let polled = handling.as_mut().poll(cx);
-                pipe.filter(|_| polled.is_pending()).inspect(|credit| credit.writer.wake());
+                if polled.is_pending() {
+                    waited.store(true, Ordering::Relaxed);
+                    pipe.inspect(|credit| credit.writer.wake());
+                }
                 polled
             })
             .await
@@ -204,17 +174,55 @@ impl Driver {
 
     async fn signal(&mut self, envelope: Arc<Envelope>) -> Result<(), Error> {
         self.cell.set_activity(Activity::Handling);
-        let result = self.stage.run(Call::Signal(&*envelope.signal)).await;
+        let signal = &*self.signal_in_hand.insert(envelope).signal;
+        let result = self.stage.run(Call::Signal { signal, periodic: false }).await;
         self.conclude(result, false)?;
-        self.forward(&envelope);
+        self.pass_signal_in_hand();
         Ok(())
+    }
+
+    fn pass_signal_in_hand(&mut self) {
+        let absorbed = self.context().is_some_and(StageContext::take_absorbed);
+        if let Some(envelope) = self.signal_in_hand.take().filter(|_| !absorbed) {
+            self.forward(&envelope);
+        }
+    }
+
+    async fn watermark(&mut self, time: SystemTime) -> Result<(), Error> {
+        self.call(Call::Signal { signal: &Watermark::new(time), periodic: true }).await?;
+        self.pass_watermark(time);
+        Ok(())
+    }
+
+    fn pass_watermark(&mut self, time: SystemTime) {
+        let holds = self.context().map(StageContext::take_holds).unwrap_or_default();
+        self.watermarks.pass(time, holds);
+        self.send_released_watermark();
+    }
+
+    fn send_released_watermark(&mut self) {
+        let Some(time) = self.watermarks.take_released() else { return };
+        for exit in &self.wiring.outputs {
+            if let Some(output) = self.stage.output(exit.slot) {
+                output.watermark(time);
+            }
+        }
+    }
+
+    #[inline]
+    fn context(&mut self) -> Option<&mut StageContext> {
+        if let Part::Context(context) = self.stage.part(self.context?) {
+            Some(context)
+        } else {
+            None
+        }
     }
 
     async fn hook(&mut self, hook: Hook) -> Result<(), Error> {
         if self.layout.hooks.contains(&hook) { self.call(Call::Hook(hook)).await } else { Ok(()) }
     }
 
-    async fn call(&mut self, call: Call<'_>) -> Result<(), Error> {
+    async fn call(&mut self, call: Call<'_, '_>) -> Result<(), Error> {
         self.cell.set_activity(Activity::Handling);
         let result = self.stage.run(call).await;
         self.conclude(result, false)
@@ -223,9 +231,7 @@ impl Driver {
     /// Acts on what a handler returned, and on what it asked of its context.
     fn conclude(&mut self, result: StageResult, skippable: bool) -> Result<(), Error> {
         self.cell.set_activity(Activity::Waiting);
-        if self.wiring.membership.is_some() {
-            self.check_loop_limit()?;
-        }
+        self.check_overflow()?;
         match result {
             Ok(()) => {}
             Err(error) if error.is_closed() && self.cell.outputs_are_closed() => {
@@ -233,34 +239,40 @@ impl Driver {
             }
             Err(error) => {
                 self.cell.errors.fetch_add(1, Ordering::Relaxed);
+                self.may_restart &= !error.is_fatal();
                 if !skippable || error.is_fatal() || self.wiring.on_error != OnError::Skip {
                     return Err(Error::failed(&self.cell.name, error.into_inner()));
                 }
                 tracing::warn!(%error, "item skipped");
             }
         }
-        if let Some(Part::Context(context)) = self.context.map(|slot| self.stage.part(slot))
-            && let Some((finish, raised)) = context.take_requests()
-        {
-            self.finish_requested |= finish;
-            for signal in raised {
-                self.raised += 1;
-                let (origin, number) = (Origin::Raised(self.id), self.raised);
-                self.forward(&Arc::new(Envelope { origin, number, signal, _ticket: None }));
+        let requests = self.context().and_then(StageContext::take_requests);
+        let Some((finish, raised)) = requests else { return Ok(()) };
+        self.finish_requested |= finish;
+        for signal in raised {
+            if let Some(watermark) = signal.downcast_ref::<Watermark>() {
+                self.pass_watermark(watermark.time());
+                continue;
             }
+            self.raised += 1;
+            let (origin, number) = (Origin::Raised(self.id), self.raised);
+            self.forward(&Arc::new(Envelope { origin, number, signal, _ticket: None }));
         }
         Ok(())
     }
 
-    fn check_loop_limit(&self) -> Result<(), Error> {
-        let overflowed = self.wiring.outputs.iter().filter(|e| e.pipe.credit().has_overflowed());
-        let Some(pipe) = overflowed.filter_map(|exit| exit.closes.as_ref()).next() else {
-            return Ok(());
-        };
-        let limit = self.run.settings.loop_limit;
-        let advice = "Let fewer items go round again, or raise `Pipeline::loop_limit`";
-        let message = format!("{pipe} grew past the loop limit of {limit} items. {advice}");
-        Err(Error::new(ErrorKind::LoopLimit, message).at(&self.cell.name))
+    #[inline]
+    fn check_overflow(&self) -> Result<(), Error> {
+        let overflowed = self.wiring.outputs.iter().find(|e| e.pipe.credit().has_overflowed());
+        let Some(exit) = overflowed else { return Ok(()) };
+        let (stage, pipe) = (&self.cell.name, &exit.pipe_name);
+        let Some(members) = &exit.closes else { return Err(Error::overflowed(stage, pipe)) };
+        let message = format!(
+            "`{pipe}`, which closes the loop through {members}, grew past the loop limit of {} \
+             items. Let fewer items go round again, or raise `Pipeline::loop_limit`",
+            self.run.settings.loop_limit
+        );
+        Err(Error::new(ErrorKind::LoopLimit, message).at(stage))
     }
 
     fn forward(&mut self, envelope: &Arc<Envelope>) {
@@ -277,27 +289,6 @@ impl Driver {
                 output.flush();
             }
         }
-    }
-
-    fn close_pushed_inputs(&mut self) {
-        for lane in &self.wiring.pushed {
-            self.stage.input(lane.slot).into_iter().for_each(|input| input.close());
-            lane.pipe.close();
-        }
-    }
-
-    /// Ends the outputs and closes the inputs. After a failure the run is already aborted.
-    fn let_go(&mut self) {
-        self.flush();
-        self.wiring.outputs.iter().for_each(|exit| exit.pipe.end());
-        self.close_pushed_inputs();
-        for (slot, pipe) in &self.wiring.pulled {
-            self.stage.input(*slot).into_iter().for_each(|input| input.close());
-            pipe.close();
-        }
-        self.wiring.membership = None;
-        self.signals = Signals::default();
-        while self.cell.next_injected(true).is_some() {}
     }
 }
 

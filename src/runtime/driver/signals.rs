@@ -3,7 +3,7 @@
 //! The signals of one origin are numbered and keep their order on every path. So a lane has
 //! delivered a signal once it has shown that number or a higher one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use super::wiring::Lane;
@@ -12,34 +12,44 @@ use crate::stage::Slot;
 
 #[derive(Default)]
 pub(super) struct Signals {
-    /// In order of first arrival.
-    pending: Vec<Arc<Envelope>>,
-    /// The highest number shown, by lane and origin.
-    shown: HashMap<(Slot, Origin), u64>,
-    handled: HashMap<Origin, u64>,
+    origins: HashMap<Origin, Series>,
+    pending: usize,
+    arrivals: u64,
+}
+
+/// The signals of one origin.
+#[derive(Default)]
+struct Series {
+    /// By number, each with its place in the order of first arrival.
+    pending: VecDeque<(u64, Arc<Envelope>)>,
+    /// The highest number that each lane has shown.
+    shown: HashMap<Slot, u64>,
+    handled: u64,
 }
 
 impl Signals {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.pending.is_empty()
+        self.pending == 0
     }
 
     pub fn arrive(&mut self, lane: Slot, envelope: Arc<Envelope>) {
-        let Envelope { origin, number, .. } = *envelope;
-        self.shown.insert((lane, origin), number);
-        if self.handled.get(&origin).is_some_and(|&handled| handled >= number) {
-            return;
-        }
-        match self.pending.iter().position(|e| e.origin == origin && e.number >= number) {
-            Some(at) if self.pending[at].number == number => {}
-            at => self.pending.insert(at.unwrap_or(self.pending.len()), envelope),
+        let number = envelope.number;
+        let series = self.origins.entry(envelope.origin).or_default();
+        series.shown.insert(lane, number);
+        if number > series.handled
+            && let Err(at) = series.pending.binary_search_by_key(&number, |(_, e)| e.number)
+        {
+            series.pending.insert(at, (self.arrivals, envelope));
+            self.arrivals += 1;
+            self.pending += 1;
         }
     }
 
     /// Whether `lane` must wait for the others to bring an injected signal.
     pub fn holds(&self, lane: Slot) -> bool {
-        self.shown.get(&(lane, Origin::Injected)) > self.handled.get(&Origin::Injected)
+        let injected = self.origins.get(&Origin::Injected);
+        injected.is_some_and(|series| series.shown.get(&lane) > Some(&series.handled))
     }
 
     /// Takes the first signal that every lane has brought, but for those that cannot or are paused.
@@ -48,10 +58,9 @@ impl Signals {
         lanes: &[Lane],
         mut is_paused: impl FnMut(Slot) -> bool,
     ) -> Option<Arc<Envelope>> {
-        let at = self.pending.iter().position(|envelope| {
-            let brought = |lane: &Lane| {
-                self.shown.get(&(lane.slot, envelope.origin)).is_some_and(|&n| n >= envelope.number)
-            };
+        let due = self.origins.values_mut().filter_map(|series| {
+            let (arrival, envelope) = series.pending.front()?;
+            let brought = |lane: &Lane| series.shown.get(&lane.slot) >= Some(&envelope.number);
             let mut live = lanes
                 .iter()
                 .filter(|lane| !lane.closes_loop && (lane.ended || !is_paused(lane.slot)));
@@ -60,10 +69,12 @@ impl Signals {
                 any_brought |= brought(lane);
                 brought(lane) || lane.ended || !lane.leads_from(envelope.origin)
             });
-            none_owing && any_brought
-        })?;
-        let envelope = self.pending.remove(at);
-        self.handled.insert(envelope.origin, envelope.number);
+            (none_owing && any_brought).then_some((*arrival, series))
+        });
+        let (_, series) = due.min_by_key(|(arrival, _)| *arrival)?;
+        let (_, envelope) = series.pending.pop_front()?;
+        series.handled = envelope.number;
+        self.pending -= 1;
         Some(envelope)
     }
 }
@@ -72,7 +83,19 @@ impl Lane {
     fn leads_from(&self, origin: Origin) -> bool {
         match (origin, &self.origins) {
             (Origin::Raised(stage), Some(origins)) => origins.contains(&stage),
-            _ => true,
+            (Origin::Raised(_), None) => true,
+            (Origin::Injected, _) => !self.silent,
         }
+    }
+}
+
+/// Tells a consumer that no injected signal will come this way, though the pipe stays open. A loop
+/// outlives its entries, and a join further on must not wait for their copies.
+pub(super) struct Silence;
+
+impl Silence {
+    pub fn envelope() -> Arc<Envelope> {
+        let signal = Box::new(Self);
+        Arc::new(Envelope { origin: Origin::Injected, number: 0, signal, _ticket: None })
     }
 }

@@ -1,6 +1,7 @@
 //! One stage's share of the plan.
 
 use std::collections::HashSet;
+use std::time::SystemTime;
 
 use crate::channel::{Membership, PipeRef};
 use crate::graph::{PortId, StageId};
@@ -25,9 +26,12 @@ pub(super) struct Lane {
     pub is_entry: bool,
     /// At a join, the stages whose raised signals come this way.
     pub origins: Option<HashSet<StageId>>,
+    pub watermark: Option<SystemTime>,
     pub ended: bool,
     /// It has brought an injected signal that the other lanes have not.
     pub held: bool,
+    /// No source is left upstream to put an injected signal on it.
+    pub silent: bool,
     /// Whether it had items at the last look.
     pub has_items: bool,
 }
@@ -37,7 +41,8 @@ pub(super) struct Exit {
     pub slot: Slot,
     pub pipe: PipeRef,
     pub connected: bool,
-    /// If its pipe closes a loop, the words that name both.
+    pub pipe_name: String,
+    /// If its pipe closes a loop, the names of that loop's stages.
     pub closes: Option<String>,
 }
 
@@ -60,8 +65,10 @@ impl Wiring {
                 closes_loop: plan.closing.contains(&from),
                 is_entry: !plan.is_within_loop(from.stage, id),
                 origins: is_join.then(|| plan.signal_origins(from.stage)),
+                watermark: None,
                 ended: false,
                 held: false,
+                silent: false,
                 has_items: false,
             });
         }
@@ -71,6 +78,7 @@ impl Wiring {
                 slot: output.slot,
                 pipe: output.pipe.clone(),
                 connected: output.to.is_some(),
+                pipe_name: topology.pipe_name(from),
                 closes: plan.closing.contains(&from).then(|| describe_loop(plan, from)),
             }
         });
@@ -82,6 +90,5 @@ impl Wiring {
 fn describe_loop(plan: &Plan<'_>, from: PortId) -> String {
     let members = plan.order.iter().filter(|&&id| plan.is_within_loop(from.stage, id));
     let names: Vec<_> = members.map(|id| plan.topology.nodes[id].name.as_str()).collect();
-    let pipe = plan.topology.pipe_name(from);
-    format!("`{pipe}`, which closes the loop through `{}`,", names.join("`, `"))
+    format!("`{}`", names.join("`, `"))
 }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::task::{Poll, ready};
 
 use futures::future::{Either, select};
-use tokio::task::{JoinError, JoinHandle};
 
 use crate::Hold;
 use crate::prelude::*;
+use crate::stage::Task;
 use crate::sync::Mutex;
 
 #[derive(Stage)]
-#[stage(on_validate = validate, on_start = start, on_close = cancel)]
+#[stage(on_validate = validate, on_start = start)]
 #[stage(on_signal = drain, on_finish = drain)]
 struct MapAsync<T, U: Send + 'static, C, F>
 where
@@ -22,14 +22,14 @@ where
 {
     #[input(on_item)]
     input: Input<T>,
-    #[feed(on_result)]
-    results: Feed<Result<U, JoinError>>,
+    #[feed(on_result, __inner)]
+    results: Feed<U>,
     #[output]
     out: Output<U>,
     #[context]
     cx: StageContext,
     /// Shared with the feed, which waits for the oldest.
-    calls: Arc<Mutex<VecDeque<JoinHandle<U>>>>,
+    calls: Arc<Mutex<VecDeque<Task<U>>>>,
     /// One for each call whose result has not been sent.
     holds: VecDeque<Hold>,
     limit: usize,
@@ -59,7 +59,7 @@ where
     }
 
     fn on_item(&mut self, item: T) -> StageResult {
-        let call = tokio::spawn((self.call)(item));
+        let call = self.cx.spawn((self.call)(item));
         self.calls.lock().push_back(call);
         self.holds.push_back(self.cx.hold());
         if self.holds.len() == self.limit {
@@ -68,12 +68,8 @@ where
         Ok(())
     }
 
-    fn on_result(&mut self, result: Result<U, JoinError>) -> StageResult {
-        match result.map_err(JoinError::try_into_panic) {
-            Ok(item) => self.out.emit(item),
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
-            Err(Err(cancelled)) => return Err(StageError::fatal(cancelled)),
-        }
+    fn on_result(&mut self, result: U) -> StageResult {
+        self.out.emit(result);
         self.holds.pop_front();
         self.input.resume();
         Ok(())
@@ -88,13 +84,6 @@ where
             };
             self.on_result(result)?;
         }
-        Ok(())
-    }
-
-    async fn cancel(&mut self) -> StageResult {
-        let calls = std::mem::take(&mut *self.calls.lock());
-        calls.iter().for_each(JoinHandle::abort);
-        futures::future::join_all(calls).await;
         Ok(())
     }
 }

@@ -19,13 +19,13 @@ impl<T> Source<T> {
         Ok(())
     }
 
-    fn on_chunk(&mut self, slice: &mut Slice) -> Option<()> {
+    fn on_chunk(&mut self, slice: &mut Slice<'_>) -> Option<()> {
         slice.map_whole(&mut self.items, &mut self.out, |item| item)
     }
 }
 
 impl Pipeline {
-    /// Adds a source of an iterator's items. The iterator must not block.
+    /// Adds a source of an iterator's items. It must not wait for anything that can take long.
     ///
     /// Emits while there is room. Finishes when the iterator does, or at shutdown.
     ///

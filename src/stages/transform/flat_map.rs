@@ -12,7 +12,7 @@ where
     #[input(on_item)]
     input: Input<T>,
     /// What did not fit into the output. The input is paused until it has gone.
-    #[feed(on_rest, on_end = on_rest_sent)]
+    #[feed(on_rest, on_end = on_rest_sent, __inner)]
     rest: Feed<U>,
     #[output]
     out: Output<U>,

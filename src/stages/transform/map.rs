@@ -23,7 +23,7 @@ impl<T, U, F: FnMut(T) -> U> Map<T, U, F> {
         Ok(())
     }
 
-    fn on_chunk(&mut self, slice: &mut Slice) -> Option<()> {
+    fn on_chunk(&mut self, slice: &mut Slice<'_>) -> Option<()> {
         slice.map_whole(&mut self.input, &mut self.out, &mut self.map)
     }
 }

@@ -1,0 +1,107 @@
+//! When a fused run should be split over two tasks, for `Fusion::Auto`.
+//!
+//! A split pays if the task is busy, both halves are a fair share of the work, and that work is
+//! large beside the cost of handing an item to another core. All three must hold in several windows
+//! running, so that one slice in which the thread lost its core decides nothing.
+
+use std::time::{Duration, Instant};
+
+const WINDOW: Duration = Duration::from_millis(1);
+const WINDOWS_RUNNING: u8 = 3;
+/// The lighter half's least work per item that crosses. An item that owns memory costs about half
+/// of this to free on another thread.
+const LEAST_NANOS_PER_ITEM: u64 = 250;
+
+/// What one stage has done.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Effort {
+    pub busy_nanos: u64,
+    pub items_out: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Splitter {
+    window_start: Option<Instant>,
+    at_start: Vec<Effort>,
+    windows_running: u8,
+}
+
+impl Splitter {
+    /// Takes the members' totals so far. Returns how many of them should stay, if not all.
+    pub fn observe(&mut self, now: Instant, totals: impl Iterator<Item = Effort>) -> Option<usize> {
+        let elapsed = self.window_start.map(|start| now - start);
+        // Taking the totals must stay cheap beside the window, however long the run.
+        let window = WINDOW * (1 + self.at_start.len() as u32 / 64);
+        if elapsed.is_some_and(|elapsed| elapsed < window) {
+            return None;
+        }
+        self.window_start = Some(now);
+        let before = std::mem::replace(&mut self.at_start, totals.collect());
+        let efforts = self.at_start.iter().zip(&before).map(|(now, before)| Effort {
+            busy_nanos: now.busy_nanos.saturating_sub(before.busy_nanos),
+            items_out: now.items_out.saturating_sub(before.items_out),
+        });
+        let comparable = elapsed.filter(|_| before.len() == self.at_start.len());
+        let cut = comparable.and_then(|elapsed| best_cut(&efforts.collect::<Vec<_>>(), elapsed));
+        self.windows_running = if cut.is_some() { self.windows_running + 1 } else { 0 };
+        cut.filter(|_| self.windows_running >= WINDOWS_RUNNING).inspect(|_| *self = Self::default())
+    }
+}
+
+fn best_cut(efforts: &[Effort], elapsed: Duration) -> Option<usize> {
+    let total: u64 = efforts.iter().map(|effort| effort.busy_nanos).sum();
+    if u128::from(total) * 2 < elapsed.as_nanos() {
+        return None;
+    }
+    let mut upstream = 0;
+    let cuts = efforts.iter().zip(1..).filter_map(|(effort, stay)| {
+        upstream += effort.busy_nanos;
+        let lighter = upstream.min(total - upstream);
+        let pays =
+            lighter * 5 >= total && lighter >= LEAST_NANOS_PER_ITEM * effort.items_out.max(1);
+        pays.then_some((lighter, stay))
+    });
+    cuts.max().map(|(_, stay)| stay)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each window lasts as long as its stages were busy, plus `idle_micros`.
+    fn first_cut(items: u64, idle_micros: u64, windows: &[[u64; 3]]) -> Option<usize> {
+        let (mut splitter, mut now) = (Splitter::default(), Instant::now());
+        let mut totals = [Effort::default(); 3];
+        splitter.observe(now, totals.into_iter());
+        windows.iter().find_map(|micros| {
+            for (total, micros) in totals.iter_mut().zip(micros) {
+                total.busy_nanos += micros * 1000;
+                total.items_out += items;
+            }
+            now += Duration::from_micros(micros.iter().sum::<u64>() + idle_micros);
+            splitter.observe(now, totals.into_iter())
+        })
+    }
+
+    #[test]
+    fn two_heavy_stages_are_parted() {
+        assert_eq!(first_cut(2, 0, &[[1, 560, 560]; 3]), Some(2));
+    }
+
+    #[test]
+    fn one_heavy_stage_is_left_with_its_neighbours() {
+        assert_eq!(first_cut(4, 0, &[[5, 1100, 5]; 9]), None);
+    }
+
+    #[test]
+    fn a_run_that_is_mostly_idle_stays_whole() {
+        assert_eq!(first_cut(2, 5000, &[[1, 560, 560]; 9]), None);
+    }
+
+    #[test]
+    fn a_cheap_chain_stays_whole_through_slow_slices() {
+        let (cheap, preempted) = ([340, 340, 340], [30_000, 340, 30_000]);
+        let windows = [cheap, preempted, cheap, preempted, preempted, cheap];
+        assert_eq!(first_cut(100_000, 0, &windows), None);
+    }
+}

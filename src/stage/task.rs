@@ -1,0 +1,82 @@
+//! Tasks that belong to a stage: the run waits for them, and their panic is the stage's.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use pin_project::pin_project;
+use tokio::task::JoinHandle;
+
+use super::{StageCell, StageContext};
+use crate::sync::Ordering;
+
+/// The result of a stage's task. Dropping it cancels the task. If the task panics it stays
+/// pending, and the stage fails at once.
+pub(crate) struct Task<T>(Option<JoinHandle<Option<T>>>);
+
+impl StageContext {
+    pub(crate) fn spawn<F>(&self, call: F) -> Task<F::Output>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        Task(Some(tokio::spawn(Watched { call, owner: Owner::new(self.cell()) })))
+    }
+}
+
+impl<T> Future for Task<T> {
+    type Output = T;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
+        let Some(handle) = &mut self.0 else { return Poll::Pending };
+        let result = ready!(Pin::new(handle).poll(cx));
+        self.0 = None;
+        result.ok().flatten().map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        self.0.iter().for_each(JoinHandle::abort);
+    }
+}
+
+/// Counts a task among its stage's.
+struct Owner(Arc<StageCell>);
+
+impl Owner {
+    fn new(cell: &Arc<StageCell>) -> Self {
+        cell.tasks.fetch_add(1, Ordering::Relaxed);
+        Self(Arc::clone(cell))
+    }
+
+    fn catching<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        catch_unwind(AssertUnwindSafe(work)).map_err(|panic| self.0.task_panicked(panic)).ok()
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        if self.0.tasks.fetch_sub(1, Ordering::Release) == 1 {
+            self.0.tasks_gone.wake();
+        }
+    }
+}
+
+#[pin_project]
+struct Watched<F> {
+    #[pin]
+    call: F,
+    /// Last, so that the call is dropped before the task stops counting.
+    owner: Owner,
+}
+
+impl<F: Future> Future for Watched<F> {
+    type Output = Option<F::Output>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let polled = this.owner.catching(|| this.call.poll(cx));
+        polled.map_or(Poll::Ready(None), |polled| polled.map(Some))
+    }
+}
