@@ -66,7 +66,7 @@ mod tests {
 
     #[tokio::test]
     #[ignore = "needs TEEJOIN_DATA"]
-    async fn alice_has_the_words_that_an_independent_count_found() {
+    async fn real_data_alice_has_the_words_that_an_independent_count_found() {
         let data = std::env::var_os("TEEJOIN_DATA").expect("TEEJOIN_DATA must name a folder");
         let report = report_file(&Path::new(&data).join("alice/11-0.txt")).await.unwrap();
         assert!(report.starts_with("   1818 the\n    940 and\n    809 to\n"), "{report}");

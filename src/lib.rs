@@ -28,8 +28,9 @@ mod error;
 mod graph;
 mod runtime;
 mod stage;
-mod stages;
+pub mod stages;
 mod sync;
+pub mod testing;
 
 pub use channel::Overflow;
 pub use error::{
@@ -41,7 +42,7 @@ pub use stage::{
     Feed, Group, Hold, Input, OnError, Output, Placement, Pull, Retry, Signal, StageContext, Timer,
     Watermark,
 };
-pub use stages::Outcome;
+pub use stages::sink::Outcome;
 pub use teejoin_macros::Stage;
 
 /// What writing and wiring stages needs. It leaves out names that clash with std, tokio or anyhow.

@@ -11,9 +11,16 @@ use crate::support::{Target, percentile, row, step};
 
 const SAMPLES: u64 = 3000;
 
-/// The time of one round trip in microseconds, after a pause in which the workers park.
-async fn sample(x: u64, round_trip: impl Future<Output = Option<u64>>) -> f64 {
-    tokio::time::sleep(Duration::from_micros(1)).await;
+/// The time of one round trip in microseconds, after a pause in which the stages go idle. Unless
+/// `warm`, the workers park too, and the core's caches go cold.
+async fn sample(x: u64, warm: bool, round_trip: impl Future<Output = Option<u64>>) -> f64 {
+    if warm {
+        tokio::task::yield_now().await;
+        let paused = Instant::now();
+        while paused.elapsed() < Duration::from_micros(200) {}
+    } else {
+        tokio::time::sleep(Duration::from_micros(1)).await;
+    }
     let started = Instant::now();
     let result = round_trip.await;
     let elapsed = started.elapsed();
@@ -21,7 +28,7 @@ async fn sample(x: u64, round_trip: impl Future<Output = Option<u64>>) -> f64 {
     elapsed.as_secs_f64() * 1e6
 }
 
-async fn compare(add: AddStage) -> [Vec<f64>; 2] {
+async fn compare(add: AddStage, warm: bool) -> [Vec<f64>; 2] {
     let p = Pipeline::new();
     let (sender, items) = p.sender();
     let mut receiver = eight(items, add).receiver();
@@ -33,22 +40,23 @@ async fn compare(add: AddStage) -> [Vec<f64>; 2] {
             sender.send(x).await.unwrap();
             receiver.recv().await
         };
-        ours.push(sample(x, round_trip).await);
+        ours.push(sample(x, warm, round_trip).await);
         let round_trip = async {
             first.send(x).await.unwrap();
             last.recv().await
         };
-        mpsc.push(sample(x, round_trip).await);
+        mpsc.push(sample(x, warm, round_trip).await);
     }
     [ours, mpsc]
 }
 
 pub fn bench(runtime: &Runtime) {
-    for (kind, add, targets) in [
-        ("sync", SYNC, [Target::AtMost(1.0), Target::AtMost(1.5)]),
-        ("async", ASYNC, [Target::None; 2]),
+    for (kind, add, warm, targets) in [
+        ("sync", SYNC, false, [Target::AtMost(1.0), Target::AtMost(1.5)]),
+        ("sync, warm", SYNC, true, [Target::None; 2]),
+        ("async", ASYNC, false, [Target::None; 2]),
     ] {
-        let [mut ours, mut mpsc] = runtime.block_on(runtime.spawn(compare(add))).unwrap();
+        let [mut ours, mut mpsc] = runtime.block_on(runtime.spawn(compare(add, warm))).unwrap();
         for (percent, target) in [50, 99].into_iter().zip(targets) {
             let case = format!("1 item, 8 idle {kind}, p{percent} / mpsc tasks");
             row(

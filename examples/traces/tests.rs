@@ -190,7 +190,7 @@ async fn real_log(name: &str) -> (Vec<(u64, usize)>, String) {
 
 #[tokio::test]
 #[ignore = "needs TEEJOIN_DATA"]
-async fn the_bookstore_has_the_four_classes_that_kieker_finds() {
+async fn real_data_the_bookstore_has_the_four_classes_that_kieker_finds() {
     let (classes, totals) = real_log("bookstore").await;
     assert_eq!(classes, [(706, 4), (386, 4), (356, 4), (187, 4)]);
     assert_eq!(totals, "records=6541 traces=1635 incomplete=0 classes=4");
@@ -198,7 +198,7 @@ async fn the_bookstore_has_the_four_classes_that_kieker_finds() {
 
 #[tokio::test]
 #[ignore = "needs TEEJOIN_DATA"]
-async fn real_events_give_two_traces_which_are_incomplete_if_the_log_is_cut() {
+async fn real_data_events_give_two_traces_which_are_incomplete_if_the_log_is_cut() {
     for (name, expected) in [
         ("events-small", "records=13 traces=2 incomplete=0 classes=2"),
         ("events-damaged", "records=10 traces=2 incomplete=2 classes=2"),

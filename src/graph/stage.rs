@@ -80,7 +80,8 @@ pub(super) fn add<S: Stage>(
     name: &str,
 ) -> S::Ports {
     let layout = stage.layout();
-    let has_feed = layout.fields.iter().any(|field| matches!(field.role, Role::Feed { inner: false, .. }));
+    let has_feed =
+        layout.fields.iter().any(|field| matches!(field.role, Role::Feed { inner: false, .. }));
     let id = p.draft.lock().add_node(name, NodeKind::Stage { sync: layout.is_sync(), has_feed });
     let maker = PortMaker { stage: StageRef { draft: p.draft.clone(), id }, layout: &layout };
     let ports = stage.__ports(&maker);

@@ -140,6 +140,8 @@ impl Host {
         }
         self.next = 0;
         self.members.retain(|member| member.future.is_some());
+        // Only between rounds, when every member has had its turn.
+        self.split_if_it_pays(*clock);
         true
     }
 
@@ -163,7 +165,6 @@ impl Future for Host {
                 self.members.iter().for_each(|member| member.cell.bell.awaken());
             }
             if !self.round(started, &mut clock) {
-                self.split_if_it_pays(clock);
                 // Not `yield_now`: only a task that is woken while it runs goes to the back of the
                 // queue and alerts another worker, so that two heavy stages use two cores.
                 cx.waker().wake_by_ref();

@@ -34,7 +34,9 @@ impl Summary {
                 items_out: refused + pipes_out().map(|credit| credit.sent()).sum::<u64>(),
                 errors: state.cells[id].errors.load(Ordering::Relaxed),
                 restarts: state.cells[id].restarts.load(Ordering::Relaxed),
-                dropped: refused + abandoned.map(|credit| credit.depth() as u64).sum::<u64>(),
+                dropped: state.cells[id].dropped.load(Ordering::Relaxed)
+                    + refused
+                    + abandoned.map(|credit| credit.depth() as u64).sum::<u64>(),
             }
         });
         Self { stages: stages.collect() }
@@ -62,7 +64,7 @@ impl StageSummary {
         self.items_in
     }
 
-    /// Items that it sent, [dropped](Self::dropped) ones included.
+    /// Items that it sent, whether or not their pipe took them.
     pub fn items_out(&self) -> u64 {
         self.items_out
     }
@@ -73,7 +75,7 @@ impl StageSummary {
     }
 
     /// Items that it sent and no stage will take, because their pipe was closed or
-    /// [overflowed](crate::Overflow).
+    /// [overflowed](crate::Overflow), and those that it [let go](crate::StageContext::count_dropped).
     pub fn dropped(&self) -> u64 {
         self.dropped
     }

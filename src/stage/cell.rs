@@ -23,6 +23,8 @@ pub struct StageCell {
     /// Its connected outputs.
     pub(crate) outputs: Mutex<Vec<PipeRef>>,
     pub(crate) errors: AtomicU64,
+    /// What the stage itself let go; its pipes count the rest.
+    pub(crate) dropped: AtomicU64,
     pub(crate) restarts: AtomicU64,
     /// Time spent polling it. Only its task writes this.
     pub(crate) busy_nanos: AtomicU64,
@@ -101,8 +103,8 @@ impl StageCell {
 
     #[inline]
     pub(crate) fn take_panic(&self) -> Option<Box<dyn Any + Send>> {
-        let has_panic = self.has_panic.load(Ordering::Relaxed)
-            && self.has_panic.swap(false, Ordering::Acquire);
+        let has_panic =
+            self.has_panic.load(Ordering::Relaxed) && self.has_panic.swap(false, Ordering::Acquire);
         has_panic.then(|| self.panic.lock().take()).flatten()
     }
 

@@ -42,6 +42,12 @@ impl StageContext {
         self.cell.is_stopping()
     }
 
+    /// Adds items that the stage has let go on purpose to its
+    /// [`dropped`](crate::StageSummary::dropped).
+    pub fn count_dropped(&self, items: u64) {
+        self.cell.dropped.fetch_add(items, Ordering::Relaxed);
+    }
+
     /// Says that the stage holds work that it will send later, until the [`Hold`] is dropped.
     pub fn hold(&mut self) -> Hold {
         let epoch = self.holds.0.upgrade().unwrap_or_else(|| {

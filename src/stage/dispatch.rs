@@ -64,11 +64,20 @@ pub struct FieldInfo {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    Pushed { plain: bool, priority: bool },
+    Pushed {
+        plain: bool,
+        priority: bool,
+    },
     Pulled,
-    Output { optional: bool, any: bool },
+    Output {
+        optional: bool,
+        any: bool,
+    },
     /// An `inner` feed carries a stock stage's own work, so no loop is entered by it.
-    Feed { plain: bool, inner: bool },
+    Feed {
+        plain: bool,
+        inner: bool,
+    },
     Timer,
     Context,
 }

@@ -22,6 +22,15 @@ impl StageContext {
     {
         Task(Some(tokio::spawn(Watched { call, owner: Owner::new(self.cell()) })))
     }
+
+    /// Once `call` has begun it cannot be cancelled, and the run names the stage if it lingers.
+    pub(crate) fn spawn_blocking<T: Send + 'static>(
+        &self,
+        call: impl FnOnce() -> T + Send + 'static,
+    ) -> Task<T> {
+        let owner = Owner::new(self.cell());
+        Task(Some(tokio::task::spawn_blocking(move || owner.catching(call))))
+    }
 }
 
 impl<T> Future for Task<T> {

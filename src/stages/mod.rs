@@ -1,17 +1,40 @@
-//! The stock stages, a folder per family. Each adds its own methods to `Flow` or `Pipeline`.
+//! The options and handles of the stock stages. The stages themselves are added by the methods of
+//! [`Flow`](crate::Flow) and [`Pipeline`](crate::Pipeline).
 
 mod calls;
+
+mod codec;
+
+#[cfg(feature = "fs")]
+mod files;
+
+mod parallel;
+
 mod route;
-mod sink;
+
+mod service;
+
+pub(crate) mod sink;
+
 mod source;
+
+#[cfg(feature = "tcp")]
+mod tcp;
+
 mod time;
+
 mod transform;
 
-pub use sink::Outcome;
+mod window;
 
 use crate::StageResult;
 
 /// For `on_validate`: refuses a setting of zero.
 fn at_least_one(setting: &str, value: usize) -> StageResult {
     if value == 0 { Err(format!("`{setting}` must be at least 1").into()) } else { Ok(()) }
+}
+
+/// For `on_validate`: refuses a duration of zero.
+fn not_zero(setting: &str, value: std::time::Duration) -> StageResult {
+    if value.is_zero() { Err(format!("`{setting}` must be more than zero").into()) } else { Ok(()) }
 }

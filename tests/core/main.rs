@@ -1,6 +1,7 @@
 //! The core, tested through its public API. Each file covers one behaviour.
 
 #[macro_use]
+#[path = "../support/mod.rs"]
 mod support;
 
 mod auto_traits;

@@ -208,7 +208,8 @@ impl Pieces {
             "on_finish" => quote!(__teejoin::Hook::Finish),
             "on_close" => quote!(__teejoin::Hook::Close),
             _ => {
-                return self.on_any_signal = Some(quote!(if !__periodic { #adapter(self).await?; }));
+                return self.on_any_signal =
+                    Some(quote!(if !__periodic { #adapter(self).await?; }));
             }
         };
         self.call_arms.push(quote!(__teejoin::Call::Hook(#hook) => #adapter(self).await?,));

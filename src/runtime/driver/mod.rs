@@ -138,7 +138,8 @@ impl Driver {
         available: usize,
     ) -> Result<(usize, usize), Error> {
         let role = self.layout.fields[slot.field].role;
-        let plain = matches!(role, Role::Pushed { plain: true, .. } | Role::Feed { plain: true, .. });
+        let plain =
+            matches!(role, Role::Pushed { plain: true, .. } | Role::Feed { plain: true, .. });
         let quota = self.pace.quota();
         for exit in &self.wiring.outputs {
             if let Some(output) = self.stage.output(exit.slot) {

@@ -1,4 +1,5 @@
 //! What the tests share: runtimes under a watchdog, and a few small stages.
+#![allow(dead_code, unused_imports, unused_macros, reason = "each test binary uses a part")]
 
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Arc, Mutex};
@@ -67,12 +68,12 @@ pub fn run_on(runtime: Runtime, test: impl AsyncFnOnce() + Send + 'static) {
     let thread = std::thread::spawn(move || {
         let _alive = alive;
         let runtime = match runtime {
-            Runtime::CurrentThread => Builder::new_current_thread().enable_time().build(),
+            Runtime::CurrentThread => Builder::new_current_thread().enable_all().build(),
             Runtime::TwoWorkers => {
-                Builder::new_multi_thread().worker_threads(2).enable_time().build()
+                Builder::new_multi_thread().worker_threads(2).enable_all().build()
             }
             Runtime::PausedClock => {
-                Builder::new_current_thread().enable_time().start_paused(true).build()
+                Builder::new_current_thread().enable_all().start_paused(true).build()
             }
         };
         runtime.unwrap().block_on(test());

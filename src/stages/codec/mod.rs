@@ -1,0 +1,1 @@
+//! Stages that recode text and bytes.

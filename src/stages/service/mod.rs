@@ -1,0 +1,1 @@
+//! The ends of a pipeline inside a service.

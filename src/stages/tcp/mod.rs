@@ -1,0 +1,1 @@
+//! Stages that send and receive frames over TCP.

@@ -1,0 +1,1 @@
+//! Stages that keep state per window or per key.

@@ -1,0 +1,1 @@
+//! A kit for testing stages and graphs.

@@ -1,0 +1,19 @@
+//! The stock stages and the test kit, tested through the public API.
+
+#[macro_use]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod calls;
+mod codec;
+mod files;
+mod joins;
+mod kit;
+mod options;
+mod parallel;
+mod route;
+mod service;
+mod tcp;
+mod time;
+mod transform;
+mod window;
