@@ -41,15 +41,23 @@ pub trait Composite: Sized {
 
     #[doc(hidden)]
     fn __add(self, p: &Pipeline, name: &str) -> Self::Ports {
+        p.within(name, || self.build(p))
+    }
+}
+
+impl Pipeline {
+    /// Gives the stages that `build` adds the prefix `name/`.
+    pub(crate) fn within<R>(&self, name: &str, build: impl FnOnce() -> R) -> R {
         let outer = {
-            let mut draft = p.draft.lock();
-            let inner = format!("{}{name}/", draft.scope);
-            draft.composites.push(inner[..inner.len() - 1].to_owned());
-            std::mem::replace(&mut draft.scope, inner)
+            let mut draft = self.draft.lock();
+            let name = format!("{}{name}", draft.scope);
+            let outer = std::mem::replace(&mut draft.scope, format!("{name}/"));
+            draft.composites.push(name);
+            outer
         };
-        let ports = self.build(p);
-        p.draft.lock().scope = outer;
-        ports
+        let built = build();
+        self.draft.lock().scope = outer;
+        built
     }
 }
 

@@ -63,6 +63,7 @@ impl Draft {
             on_error: OnError::default(),
             placement: Placement::default(),
             auxiliary: false,
+            aligns_raised: false,
             faults: Vec::new(),
         };
         self.topology.nodes.insert(id, node);

@@ -31,6 +31,8 @@ pub(crate) struct Node {
     pub on_error: OnError,
     pub placement: Placement,
     pub auxiliary: bool,
+    /// As a join, it holds lanes back for raised signals as it does for injected ones.
+    pub aligns_raised: bool,
     /// Mistakes in the calls that added or configured it.
     pub faults: Vec<String>,
 }

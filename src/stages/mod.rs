@@ -9,6 +9,7 @@ mod codec;
 mod files;
 
 mod parallel;
+pub use parallel::Replicas;
 
 mod route;
 

@@ -164,7 +164,7 @@ impl Driver {
         let is_paused = |slot| stage.input(slot).is_some_and(|input| input.is_paused());
         let due = self.signals.take_due(&self.wiring.pushed, is_paused);
         for lane in &mut self.wiring.pushed {
-            let held = self.signals.holds(lane.slot);
+            let held = self.signals.holds(lane.slot, self.wiring.aligns_raised);
             if std::mem::replace(&mut lane.held, held) != held {
                 lane.pipe.credit().stretch_to(if held { self.run.settings.loop_limit } else { 0 });
             }

@@ -46,10 +46,14 @@ impl Signals {
         }
     }
 
-    /// Whether `lane` must wait for the others to bring an injected signal.
-    pub fn holds(&self, lane: Slot) -> bool {
-        let injected = self.origins.get(&Origin::Injected);
-        injected.is_some_and(|series| series.shown.get(&lane) > Some(&series.handled))
+    /// Whether `lane` must wait for the others to bring an injected signal, or with `raised` any.
+    pub fn holds(&self, lane: Slot, raised: bool) -> bool {
+        let is_ahead = |series: &Series| series.shown.get(&lane) > Some(&series.handled);
+        if raised {
+            self.origins.values().any(is_ahead)
+        } else {
+            self.origins.get(&Origin::Injected).is_some_and(is_ahead)
+        }
     }
 
     /// Takes the first signal that every lane has brought, but for those that cannot or are paused.

@@ -15,6 +15,7 @@ pub(in crate::runtime) struct Wiring {
     pub(super) membership: Option<Membership>,
     pub(super) is_source: bool,
     pub(super) on_error: OnError,
+    pub(super) aligns_raised: bool,
 }
 
 /// A pushed input.
@@ -82,8 +83,15 @@ impl Wiring {
                 closes: plan.closing.contains(&from).then(|| describe_loop(plan, from)),
             }
         });
-        let (is_source, on_error) = (plan.is_source(id), node.on_error);
-        Self { pushed, pulled, outputs: outputs.collect(), membership, is_source, on_error }
+        Self {
+            pushed,
+            pulled,
+            outputs: outputs.collect(),
+            membership,
+            is_source: plan.is_source(id),
+            on_error: node.on_error,
+            aligns_raised: node.aligns_raised,
+        }
     }
 }
 

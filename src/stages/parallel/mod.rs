@@ -1,1 +1,7 @@
 //! Running copies of a stage side by side.
+
+mod ordered;
+mod replicas;
+mod spread;
+
+pub use replicas::Replicas;

@@ -1,0 +1,188 @@
+//! Replicas whose results keep the order of their items.
+//!
+//! The replicas take numbered *turns*, in a circle. Inside a replica the bounds of a turn travel as
+//! signals, so its stages see plain items and may send any number of results for each.
+
+use std::sync::Arc;
+
+use crate::prelude::*;
+use crate::stages::at_least_one;
+
+const LONGEST_TURN: usize = 32;
+
+pub(super) enum Turn<T> {
+    Begin(u64),
+    Item(T),
+    End,
+}
+
+#[derive(Stage)]
+#[stage(on_validate = validate, on_signal = end_turn, on_finish = end_turn)]
+pub(super) struct Deal<T> {
+    #[input(on_item)]
+    input: Input<T>,
+    #[output]
+    out: Group<Output<Turn<T>>>,
+    turn: u64,
+    /// How many more items the turn takes. 0 between turns.
+    left: usize,
+}
+
+impl<T> Deal<T> {
+    pub fn new(count: usize) -> Self {
+        Self { input: Input::default(), out: Group::new(count), turn: 0, left: 0 }
+    }
+
+    fn validate(&mut self) -> StageResult {
+        at_least_one("replicas", self.out.len())
+    }
+
+    fn current(&mut self) -> &mut Output<Turn<T>> {
+        let index = self.turn % self.out.len() as u64;
+        &mut self.out[index as usize]
+    }
+
+    fn on_item(&mut self, item: T) -> StageResult {
+        if self.left == 0 {
+            for _ in 0..self.out.len() {
+                self.turn += u64::from(self.current().is_closed());
+            }
+            // A turn takes only items that are here already, and leaves some for every replica.
+            self.left = (self.input.backlog() / (4 * self.out.len())).clamp(1, LONGEST_TURN);
+            let turn = self.turn;
+            self.current().emit(Turn::Begin(turn));
+        }
+        self.current().emit(Turn::Item(item));
+        if self.left == 1 {
+            return self.end_turn();
+        }
+        self.left -= 1;
+        Ok(())
+    }
+
+    fn end_turn(&mut self) -> StageResult {
+        if std::mem::take(&mut self.left) > 0 {
+            self.current().emit(Turn::End);
+            self.turn += 1;
+        }
+        Ok(())
+    }
+}
+
+/// The start of a turn, or with `None` its end.
+struct Bound {
+    /// Tells this replica's bounds from those of an ordered set around it.
+    replica: Arc<()>,
+    begins: Option<u64>,
+}
+
+impl Signal for Bound {}
+
+#[derive(Stage)]
+struct Enter<T> {
+    #[input(on_turn)]
+    input: Input<Turn<T>>,
+    #[output]
+    out: Output<T>,
+    #[context]
+    cx: StageContext,
+    replica: Arc<()>,
+}
+
+impl<T> Enter<T> {
+    fn on_turn(&mut self, turn: Turn<T>) -> StageResult {
+        let bound = |begins| Bound { replica: Arc::clone(&self.replica), begins };
+        match turn {
+            Turn::Begin(turn) => self.cx.raise(bound(Some(turn))),
+            Turn::Item(item) => self.out.emit(item),
+            Turn::End => self.cx.raise(bound(None)),
+        }
+        Ok(())
+    }
+}
+
+#[derive(Stage)]
+#[signal(Bound, on_bound)]
+struct Leave<T> {
+    #[input(on_item)]
+    input: Input<T>,
+    #[output]
+    out: Output<Turn<T>>,
+    #[context]
+    cx: StageContext,
+    replica: Arc<()>,
+}
+
+impl<T> Leave<T> {
+    fn on_item(&mut self, item: T) -> StageResult {
+        self.out.emit(Turn::Item(item));
+        Ok(())
+    }
+
+    fn on_bound(&mut self, bound: &Bound) -> StageResult {
+        if Arc::ptr_eq(&bound.replica, &self.replica) {
+            self.out.emit(bound.begins.map_or(Turn::End, Turn::Begin));
+            self.cx.absorb_signal();
+        }
+        Ok(())
+    }
+}
+
+/// Puts the stages that `build` adds between those that unwrap and wrap the turns.
+pub(super) fn around<T: Send + 'static, U: Send + 'static>(
+    turns: Flow<Turn<T>>,
+    build: impl FnOnce(Flow<T>) -> Flow<U>,
+) -> Flow<Turn<U>> {
+    let (input, out, cx, replica): (_, _, _, Arc<()>) = Default::default();
+    let items = turns.then("enter", Enter { input, out, cx, replica: Arc::clone(&replica) });
+    let (input, out, cx) = Default::default();
+    build(items).then("leave", Leave { input, out, cx, replica })
+}
+
+/// A lane is paused from the start of a turn until that turn is due. What a replica sends between
+/// turns, from a timer or for a signal, passes at once.
+#[derive(Stage)]
+pub(super) struct Reorder<T> {
+    #[input(on_turn, on_end = on_lane_end)]
+    input: Group<Input<Turn<T>>>,
+    #[output]
+    out: Output<T>,
+    due: u64,
+    ended: Vec<bool>,
+}
+
+impl<T> Reorder<T> {
+    pub fn new(count: usize) -> Self {
+        Self { input: Group::new(count), out: Output::default(), due: 0, ended: vec![false; count] }
+    }
+
+    fn on_turn(&mut self, lane: usize, turn: Turn<T>) -> StageResult {
+        match turn {
+            Turn::Begin(turn) if turn != self.due => self.input[lane].pause(),
+            Turn::Begin(_) => {}
+            Turn::Item(item) => self.out.emit(item),
+            Turn::End => {
+                self.due += 1;
+                self.open_due_lane();
+            }
+        }
+        Ok(())
+    }
+
+    fn on_lane_end(&mut self, lane: usize) -> StageResult {
+        self.ended[lane] = true;
+        self.open_due_lane();
+        Ok(())
+    }
+
+    /// Passes over the turns of replicas that have finished.
+    fn open_due_lane(&mut self) {
+        for _ in 0..self.ended.len() {
+            let lane = (self.due % self.ended.len() as u64) as usize;
+            if !self.ended[lane] {
+                return self.input[lane].resume();
+            }
+            self.due += 1;
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The options of a set of replicas, and how it is built.
+
+use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::sync::Arc;
+
+use super::ordered::{self, Deal, Reorder};
+use super::spread::{Balance, Gather, KeyHash, Shard};
+use crate::prelude::*;
+use crate::sync::Mutex;
+
+/// Short pipes leave few items waiting behind a replica that turns out to be slow.
+const ITEMS_PER_REPLICA: usize = 128;
+
+/// How many copies [`Flow::replicate`] makes, and how it shares the items out.
+#[must_use]
+pub struct Replicas<T> {
+    count: usize,
+    routing: Routing<T>,
+}
+
+enum Routing<T> {
+    Unordered,
+    Ordered,
+    ByKey(KeyHash<T>),
+}
+
+impl<T> Replicas<T> {
+    fn new(count: usize, routing: Routing<T>) -> Self {
+        Self { count, routing }
+    }
+
+    /// Each item goes to the copy with the fewest waiting, and results leave as they come.
+    pub fn unordered(count: usize) -> Self {
+        Self::new(count, Routing::Unordered)
+    }
+
+    /// The copies take turns of up to 32 items, and results leave in the order of their items,
+    /// however many each gives.
+    ///
+    /// A turn ends with a signal, so a `batch` or `map_async` in a copy empties itself each turn.
+    pub fn ordered(count: usize) -> Self {
+        Self::new(count, Routing::Ordered)
+    }
+
+    /// Items with equal keys go to the same copy, and keep their order.
+    pub fn by_key<K: Hash>(count: usize, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Self {
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        Self::new(count, Routing::ByKey(Arc::new(move |item| hasher.hash_one(key(item)))))
+    }
+}
+
+impl<T> fmt::Debug for Replicas<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Replicas").field("count", &self.count).finish_non_exhaustive()
+    }
+}
+
+type Factory<T, U> = Box<dyn FnMut(Flow<T>) -> Flow<U> + Send>;
+
+/// What makes the set.
+struct Recipe<T, U> {
+    routing: Routing<T>,
+    factory: Mutex<Factory<T, U>>,
+}
+
+struct Set<T, U> {
+    recipe: Arc<Recipe<T, U>>,
+    count: usize,
+}
+
+impl<T: Send + 'static, U: Send + 'static> Recipe<T, U> {
+    fn copy(&self, items: Flow<T>) -> Flow<U> {
+        (self.factory.lock())(items)
+    }
+}
+
+/// Builds copy number `index` with `build`, in tasks of its own.
+fn lane<I: Send + 'static, O: Send + 'static>(
+    p: &Pipeline,
+    index: usize,
+    (items, results): (Flow<I>, Target<O>),
+    build: impl FnOnce(Flow<I>) -> Flow<O>,
+) {
+    let capacity = p.draft.lock().settings.capacity.clamp(1, ITEMS_PER_REPLICA);
+    let items = items.capacity(capacity).unfused();
+    p.within(&index.to_string(), || build(items)).unfused().to(results);
+}
+
+impl<T: Send + 'static, U: Send + 'static> Composite for Set<T, U> {
+    type Ports = (Target<T>, Flow<U>);
+
+    fn build(self, p: &Pipeline) -> Self::Ports {
+        let Self { recipe, count } = self;
+        let (input, shares) = match &recipe.routing {
+            Routing::Unordered => {
+                let balance = p.add("split", Balance::new(count));
+                (balance.input, balance.out)
+            }
+            Routing::ByKey(hash) => {
+                let shard = p.add("split", Shard::new(count, Arc::clone(hash)));
+                (shard.input, shard.out)
+            }
+            Routing::Ordered => {
+                let deal = p.add("split", Deal::new(count));
+                let reorder = p.add("join", Reorder::new(count)).aligning();
+                for (index, ends) in deal.out.into_iter().zip(reorder.input).enumerate() {
+                    lane(p, index, ends, |turns| ordered::around(turns, |f| recipe.copy(f)));
+                }
+                return (deal.input, reorder.out);
+            }
+        };
+        let gather = p.add("join", Gather::new(count)).aligning();
+        for (index, ends) in shares.into_iter().zip(gather.input).enumerate() {
+            lane(p, index, ends, |items| recipe.copy(items));
+        }
+        (input, gather.out)
+    }
+}
+
+/// Has a join hold its inputs back for raised signals too. That is safe here, since all its lanes
+/// get them from one stage, in one order.
+trait Aligning: Configure {
+    fn aligning(self) -> Self {
+        self.__stage().change(|node| node.aligns_raised = true);
+        self
+    }
+}
+
+impl<C: Configure> Aligning for C {}
+
+impl<T: Send + 'static> Flow<T> {
+    /// Runs several copies of a stage, a composite or a chain side by side. `build` makes each copy
+    /// from its share of the items.
+    ///
+    /// The stages are `name/split`, `name/join`, and those of each copy under `name/0/`, `name/1/`
+    /// and so on. Every copy sees each signal, which then leaves once, in its place among the items.
+    /// Emits as [`Replicas`] says, backpressures when the copies do, and finishes when all have.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// use teejoin::stages::Replicas;
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let squares = p.iter(1..=4).replicate("square", Replicas::ordered(2), |f| f.map(|n| n * n));
+    /// let squares = squares.collect::<Vec<_>>();
+    /// p.run().await?;
+    /// assert_eq!(squares.get()?, [1, 4, 9, 16]);
+    /// # Ok(()) }
+    /// ```
+    pub fn replicate<U: Send + 'static>(
+        self,
+        name: impl AsRef<str>,
+        replicas: Replicas<T>,
+        build: impl FnMut(Flow<T>) -> Flow<U> + Send + 'static,
+    ) -> Flow<U> {
+        let Replicas { count, routing } = replicas;
+        let recipe = Arc::new(Recipe { routing, factory: Mutex::new(Box::new(build)) });
+        self.through(name, Set { recipe, count })
+    }
+}
