@@ -22,6 +22,7 @@ mod source;
 mod tcp;
 
 mod time;
+pub use time::{BatchLimits, Throttle, Throughput};
 
 mod transform;
 

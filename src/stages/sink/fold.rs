@@ -108,4 +108,46 @@ impl<T: Send + 'static> Flow<T> {
             Ok(())
         })
     }
+
+    /// Calls `f` with each item. The stage's [`OnError`] policy takes the errors.
+    ///
+    /// Takes items as fast as `f` does, and finishes with its input.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// p.iter(["1", "x"]).try_for_each(|text| text.parse::<u8>().map(drop)).named("check");
+    /// assert_eq!(p.run().await.unwrap_err().stage(), Some("check"));
+    /// # Ok(()) }
+    /// ```
+    pub fn try_for_each<E: Into<StageError>>(
+        self,
+        mut f: impl FnMut(T) -> Result<(), E> + Send + 'static,
+    ) -> Outcome<()> {
+        self.gather("try_for_each", (), move |_, item| f(item).map_err(Into::into))
+    }
+
+    /// Combines the items into one, as [`Iterator::reduce`] does. With no items it gives `None`.
+    ///
+    /// Takes items as fast as `f` does, and finishes with its input.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let largest = p.iter([3, 9, 4]).reduce(u32::max);
+    /// p.run().await?;
+    /// assert_eq!(largest.get()?, Some(9));
+    /// # Ok(()) }
+    /// ```
+    pub fn reduce(self, mut f: impl FnMut(T, T) -> T + Send + 'static) -> Outcome<Option<T>> {
+        self.gather("reduce", None, move |value, item| {
+            *value = Some(Some(match value.take().flatten() {
+                Some(so_far) => f(so_far, item),
+                None => item,
+            }));
+            Ok(())
+        })
+    }
 }

@@ -1,5 +1,6 @@
 //! Stages that end a flow.
 
+mod count;
 mod fold;
 mod outcome;
 

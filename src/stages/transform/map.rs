@@ -142,4 +142,85 @@ impl<T: Send + 'static> Flow<T> {
     pub fn filter(self, mut keep: impl FnMut(&T) -> bool + Send + 'static) -> Self {
         self.step("filter", move |item| Ok(keep(&item).then_some(item)))
     }
+
+    /// Turns each item into another, or into none.
+    ///
+    /// Emits each `Some`, backpressures when its output is full, and finishes with its input.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let numbers = p.iter(["1", "x", "3"]).filter_map(|s| s.parse().ok()).collect::<Vec<u8>>();
+    /// p.run().await?;
+    /// assert_eq!(numbers.get()?, [1, 3]);
+    /// # Ok(()) }
+    /// ```
+    pub fn filter_map<U: Send + 'static>(
+        self,
+        mut f: impl FnMut(T) -> Option<U> + Send + 'static,
+    ) -> Flow<U> {
+        self.step("filter_map", move |item| Ok(f(item)))
+    }
+
+    /// Shows each item to `f` and passes it on.
+    ///
+    /// Emits once per item, backpressures when its output is full, and finishes with its input.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let all = p.iter(1..=2).inspect(|n| println!("saw {n}")).collect::<Vec<_>>();
+    /// p.run().await?;
+    /// assert_eq!(all.get()?, [1, 2]);
+    /// # Ok(()) }
+    /// ```
+    pub fn inspect(self, mut f: impl FnMut(&T) + Send + 'static) -> Self {
+        let show = move |item| {
+            f(&item);
+            item
+        };
+        self.then("inspect", Map::new(show))
+    }
+
+    /// Pairs each item with its index, which starts at 0 and wraps after `usize::MAX`.
+    ///
+    /// Emits once per item, backpressures when its output is full, and finishes with its input.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let numbered = p.iter(['a', 'b']).enumerate().collect::<Vec<_>>();
+    /// p.run().await?;
+    /// assert_eq!(numbered.get()?, [(0, 'a'), (1, 'b')]);
+    /// # Ok(()) }
+    /// ```
+    pub fn enumerate(self) -> Flow<(usize, T)> {
+        let mut index = usize::MAX;
+        let number = move |item| {
+            index = index.wrapping_add(1);
+            (index, item)
+        };
+        self.then("enumerate", Map::new(number))
+    }
+
+    /// Leaves out the first `count` items.
+    ///
+    /// Emits each later one, backpressures when its output is full, and finishes with its input.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let rows = p.iter(["header", "tee", "join"]).skip(1).collect::<Vec<_>>();
+    /// p.run().await?;
+    /// assert_eq!(rows.get()?, ["tee", "join"]);
+    /// # Ok(()) }
+    /// ```
+    pub fn skip(self, count: usize) -> Self {
+        let mut skipped = 0..count;
+        self.step("skip", move |item| Ok(skipped.next().is_none().then_some(item)))
+    }
 }

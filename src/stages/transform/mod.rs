@@ -2,4 +2,17 @@
 
 mod flat_map;
 mod map;
+mod scan;
 mod take;
+mod thin;
+
+use crate::prelude::*;
+
+/// Fails validation of the stage behind `flow` unless `check` passed. It serves stages whose
+/// settings live in a closure, where `on_validate` cannot see them.
+pub(super) fn checked<T>(flow: Flow<T>, check: StageResult) -> Flow<T> {
+    if let Err(fault) = check {
+        flow.__stage().fault(fault.to_string());
+    }
+    flow
+}

@@ -1,0 +1,104 @@
+//! Shifting items later by a fixed time.
+
+use std::collections::VecDeque;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::future::{Either, select};
+use tokio::time::Instant;
+
+use super::deadline_after;
+use crate::Hold;
+use crate::prelude::*;
+use crate::stages::{at_least_one, not_zero};
+
+#[derive(Stage)]
+#[stage(on_validate = validate, on_signal = drain, on_finish = drain)]
+struct Delay<T> {
+    #[input(on_item)]
+    input: Input<T>,
+    #[output]
+    out: Output<T>,
+    #[timer(send_due)]
+    timer: Timer,
+    #[context]
+    cx: StageContext,
+    waiting: VecDeque<(Instant, T, Hold)>,
+    duration: Duration,
+    limit: usize,
+}
+
+impl<T> Delay<T> {
+    fn validate(&mut self) -> StageResult {
+        not_zero("duration", self.duration)?;
+        at_least_one("limit", self.limit)
+    }
+
+    fn on_item(&mut self, item: T) -> StageResult {
+        let due = deadline_after(self.duration);
+        if self.waiting.is_empty() {
+            self.timer.at(due);
+        }
+        self.waiting.push_back((due, item, self.cx.hold()));
+        if self.waiting.len() == self.limit {
+            self.input.pause();
+        }
+        Ok(())
+    }
+
+    fn send_due(&mut self) -> StageResult {
+        let now = Instant::now();
+        let count = self.waiting.partition_point(|(due, ..)| *due <= now);
+        for (_, item, _hold) in self.waiting.drain(..count) {
+            self.out.emit(item);
+            self.input.resume();
+        }
+        match self.waiting.front() {
+            Some(&(due, ..)) => self.timer.at(due),
+            None => self.timer.cancel(),
+        }
+        Ok(())
+    }
+
+    async fn drain(&mut self) -> StageResult {
+        while let Some(&(due, ..)) = self.waiting.front() {
+            if !sleep_while_open(due, &mut self.out).await {
+                self.cx.count_dropped(self.waiting.drain(..).len() as u64);
+            }
+            self.send_due()?;
+        }
+        Ok(())
+    }
+}
+
+/// Waits for `deadline`. Returns false, without waiting it out, once nothing reads `out`.
+async fn sleep_while_open<T>(deadline: Instant, out: &mut Output<T>) -> bool {
+    let (closed, sleep) = (pin!(out.closed()), pin!(tokio::time::sleep_until(deadline)));
+    matches!(select(closed, sleep).await, Either::Right(_))
+}
+
+impl<T: Send + 'static> Flow<T> {
+    /// Passes each item on `duration` after taking it, with up to `limit` waiting at a time.
+    ///
+    /// Emits each item when it is due. A signal waits for the items before it, and no item is
+    /// taken meanwhile. Backpressures while `limit` items wait or its output is full. Finishes
+    /// when its input has ended and the last item is sent.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # use std::time::Duration;
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let start = tokio::time::Instant::now();
+    /// let late = p.iter(1..=3).delay(Duration::from_secs(5), 100);
+    /// let seconds = late.map(move |_| start.elapsed().as_secs()).collect::<Vec<_>>();
+    /// p.run().await?;
+    /// assert_eq!(seconds.get()?, [5, 5, 5]);
+    /// # Ok(()) }
+    /// ```
+    pub fn delay(self, duration: Duration, limit: usize) -> Self {
+        let (input, out, timer, cx, waiting) = Default::default();
+        self.then("delay", Delay { input, out, timer, cx, waiting, duration, limit })
+    }
+}

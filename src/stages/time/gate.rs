@@ -1,0 +1,136 @@
+//! Keeping items back until a trigger comes or, with no trigger, until the end.
+
+use crate::Hold;
+use crate::prelude::*;
+use crate::stages::at_least_one;
+
+#[derive(Stage)]
+#[stage(on_validate = validate, on_signal = drain, on_finish = drain)]
+struct Gate<T, R> {
+    #[input(on_item, on_end = on_input_end)]
+    input: Input<T>,
+    /// One, or none.
+    #[input(on_trigger, on_end = on_trigger_end)]
+    trigger: Group<Input<R>>,
+    #[output]
+    out: Output<T>,
+    #[context]
+    cx: StageContext,
+    waiting: Vec<T>,
+    hold: Option<Hold>,
+    input_ended: bool,
+    trigger_ended: bool,
+    limit: usize,
+}
+
+impl<T, R> Gate<T, R> {
+    fn new(trigger: Group<Input<R>>, limit: usize) -> Self {
+        let (input, out, cx, waiting, hold, input_ended, trigger_ended) = Default::default();
+        Self { input, trigger, out, cx, waiting, hold, input_ended, trigger_ended, limit }
+    }
+
+    fn validate(&mut self) -> StageResult {
+        at_least_one("limit", self.limit)
+    }
+
+    fn on_item(&mut self, item: T) -> StageResult {
+        if self.trigger_ended {
+            self.out.emit(item);
+            return Ok(());
+        }
+        self.hold.get_or_insert_with(|| self.cx.hold());
+        self.waiting.push(item);
+        if self.waiting.len() == self.limit {
+            self.input.pause();
+        }
+        Ok(())
+    }
+
+    fn on_input_end(&mut self) -> StageResult {
+        self.input_ended = true;
+        if self.waiting.is_empty() { self.release() } else { Ok(()) }
+    }
+
+    fn on_trigger(&mut self, _: usize, _: R) -> StageResult {
+        self.release()
+    }
+
+    fn on_trigger_end(&mut self, _: usize) -> StageResult {
+        self.trigger_ended = true;
+        self.release()
+    }
+
+    fn release(&mut self) -> StageResult {
+        self.waiting.drain(..).for_each(|item| self.out.emit(item));
+        self.hold = None;
+        self.input.resume();
+        if self.input_ended {
+            self.cx.finish();
+        }
+        Ok(())
+    }
+
+    /// Waits for room, since without a trigger there may be any number of items.
+    async fn drain(&mut self) -> StageResult {
+        let mut items = std::mem::take(&mut self.waiting).into_iter();
+        while let Some(item) = items.next() {
+            if self.out.send(item).await.is_err() {
+                self.cx.count_dropped(items.len() as u64);
+                break;
+            }
+        }
+        self.release()
+    }
+}
+
+impl<T: Send + 'static> Flow<T> {
+    /// Keeps up to `limit` items back until the next item of `trigger`.
+    ///
+    /// Emits all that wait at each trigger and before a signal. Once `trigger` has ended it keeps
+    /// nothing back. Backpressures while `limit` items wait, when a signal that comes by way of
+    /// `trigger` can pass the items not yet taken, and when its output is full. Finishes when its
+    /// input has ended and the last item is sent.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # use std::time::Duration;
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let start = tokio::time::Instant::now();
+    /// let paced = p.iter(1..=3).delay_until(p.clock(Duration::from_secs(1)), 2);
+    /// let seconds = paced.map(move |_| start.elapsed().as_secs()).collect::<Vec<_>>();
+    /// p.run().await?;
+    /// assert_eq!(seconds.get()?, [1, 1, 2]);
+    /// # Ok(()) }
+    /// ```
+    pub fn delay_until<R: Send + 'static>(self, trigger: Flow<R>, limit: usize) -> Self {
+        let mut ports = self.pipeline().add_unnamed("delay_until", Gate::new(Group::new(1), limit));
+        self.to(ports.input);
+        trigger.to(ports.trigger.remove(0));
+        ports.out
+    }
+
+    /// Keeps the items back, all in memory, until the input ends.
+    ///
+    /// Emits them in order at the end, and before a signal. Backpressures only while it emits.
+    /// Finishes when the last is sent. Do not put it inside a loop, which would wait for these
+    /// items before it ends.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let [all, later] = p.iter(1..=3).broadcast();
+    /// let twice = all.merge(later.cache_until_end()).count();
+    /// p.run().await?;
+    /// assert_eq!(twice.get()?, 6);
+    /// # Ok(()) }
+    /// ```
+    pub fn cache_until_end(self) -> Self {
+        let stage = Gate::<T, ()>::new(Group::default(), usize::MAX);
+        let ports = self.pipeline().add_unnamed("cache_until_end", stage);
+        self.to(ports.input);
+        ports.out
+    }
+}
