@@ -27,7 +27,11 @@ impl<T> BatchLimits<T> {
 
     /// Also at most `bytes`, as measured by `size_of`. An item that is larger than that by itself
     /// makes a batch of one.
-    pub fn bytes(self, bytes: usize, size_of: impl Fn(&T) -> usize + Send + Sync + 'static) -> Self {
+    pub fn bytes(
+        self,
+        bytes: usize,
+        size_of: impl Fn(&T) -> usize + Send + Sync + 'static,
+    ) -> Self {
         Self { bytes, size_of: Some(Box::new(size_of)), ..self }
     }
 

@@ -121,10 +121,10 @@ impl<T: Send + 'static> Flow<T> {
     /// # use teejoin::prelude::*;
     /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
     /// let p = Pipeline::new();
-    /// let [all, later] = p.iter(1..=3).broadcast();
-    /// let twice = all.merge(later.cache_until_end()).count();
+    /// let read = p.iter(1..=2).inspect(|n| println!("read {n}"));
+    /// let all = read.cache_until_end().inspect(|n| println!("then use {n}")).collect::<Vec<_>>();
     /// p.run().await?;
-    /// assert_eq!(twice.get()?, 6);
+    /// assert_eq!(all.get()?, [1, 2]);
     /// # Ok(()) }
     /// ```
     pub fn cache_until_end(self) -> Self {

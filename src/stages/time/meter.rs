@@ -157,7 +157,8 @@ impl<T: Send + 'static> Flow<T> {
     /// # Ok(()) }
     /// ```
     pub fn throughput_on<R: Send + 'static>(self, trigger: Flow<R>) -> (Self, Flow<Throughput>) {
-        let mut ports = self.pipeline().add_unnamed("throughput_on", Meter::new(Group::new(1), None));
+        let mut ports =
+            self.pipeline().add_unnamed("throughput_on", Meter::new(Group::new(1), None));
         self.to(ports.input);
         trigger.to(ports.trigger.remove(0));
         (ports.out, ports.readings)

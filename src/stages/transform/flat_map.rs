@@ -120,7 +120,10 @@ impl<T: Send + 'static> Flow<T> {
     /// assert_eq!(pages.get()?, [1, 2, 1]);
     /// # Ok(()) }
     /// ```
-    pub fn flat_map_stream<S>(self, mut expand: impl FnMut(T) -> S + Send + 'static) -> Flow<S::Item>
+    pub fn flat_map_stream<S>(
+        self,
+        mut expand: impl FnMut(T) -> S + Send + 'static,
+    ) -> Flow<S::Item>
     where
         S: Stream<Item: Send + 'static> + Send + 'static,
     {
@@ -144,7 +147,8 @@ impl<T: Send + 'static> Flow<T> {
     where
         T: Clone,
     {
-        let stage = FlatMap::new(move |item, out| emit_what_fits(std::iter::repeat_n(item, times), out));
+        let stage =
+            FlatMap::new(move |item, out| emit_what_fits(std::iter::repeat_n(item, times), out));
         checked(self.then("repeat", stage), at_least_one("times", times))
     }
 }
