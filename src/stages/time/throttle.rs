@@ -49,7 +49,7 @@ impl Throttle {
 }
 
 #[derive(Stage)]
-#[stage(on_validate = validate)]
+#[stage(on_validate = validate, on_finish = give_up)]
 struct Bucket<T> {
     #[input(on_item)]
     input: Input<T>,
@@ -83,6 +83,12 @@ impl<T> Bucket<T> {
             self.input.resume();
             self.offer(item, TIMER_SLACK);
         }
+        Ok(())
+    }
+
+    /// An item still waits at the end only if nothing reads the output.
+    fn give_up(&mut self) -> StageResult {
+        self.cx.count_dropped(self.waiting.take().is_some().into());
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! Stages that depend on the clock, which is paused here. Times are in milliseconds.
 
 mod batch;
+mod models;
 mod pacing;
 mod watching;
 
@@ -51,6 +52,11 @@ fn metered(items: Flow<u64>, period: Duration) -> Flow<u64> {
     let (items, readings) = items.throughput(period);
     readings.for_each(drop);
     items
+}
+
+fn never_triggered(items: Flow<u64>) -> Flow<u64> {
+    let [items, trigger] = items.broadcast();
+    items.delay_until(trigger.filter(|_| false), 10)
 }
 
 /// Stages that keep items for a while and lose none.
@@ -105,11 +111,18 @@ on_a_paused_clock! {
             assert_signal_keeps_its_place(body, &[1, 2], &[3, 4]).await;
         }
         assert_signal_keeps_its_place(|f| f.debounce(SECOND), &[2], &[4]).await;
-        let never_triggered = |f: Flow<u64>| {
-            let [items, trigger] = f.broadcast();
-            items.delay_until(trigger.filter(|_| false), 10)
-        };
         assert_signal_keeps_its_place(never_triggered, &[1, 2], &[3, 4]).await;
+    }
+
+    async fn a_shutdown_delivers_the_items_kept() {
+        for body in KEEPERS.into_iter().chain([never_triggered, Flow::cache_until_end]) {
+            for p in pipelines() {
+                let endless = p.stream(stream::iter([2, 4, 6]).chain(stream::pending()));
+                let out = body(endless.capacity(3)).collect::<Vec<_>>();
+                p.run_until(tokio::time::sleep(MILLI), 10 * SECOND).await.unwrap();
+                assert_eq!(out.get().unwrap(), [2, 4, 6]);
+            }
+        }
     }
 
     async fn a_loop_waits_for_the_items_kept() {

@@ -38,6 +38,14 @@ on_a_paused_clock! {
         }
     }
 
+    async fn a_throttle_that_nothing_reads_counts_the_item_that_waits() {
+        let (p, start) = (Pipeline::new(), Instant::now());
+        let paced = arrivals(&p, &[0, 100], 100).throttle(one_per_4_s()).named("throttle");
+        paced.delay(SECOND, 10).take(1).for_each(drop);
+        assert_eq!(p.run().await.unwrap().stage("throttle").unwrap().dropped(), 1);
+        assert_eq!(start.elapsed(), SECOND);
+    }
+
     async fn a_delay_shifts_each_item_even_past_the_end_of_its_input() {
         let build = |p: &Pipeline| arrivals(p, &[0, 100, 1_500], 1_500).delay(SECOND, 10);
         assert_timed(build, &[(1_000, 0), (1_100, 100), (2_500, 1_500)], 0).await;

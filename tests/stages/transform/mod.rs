@@ -109,6 +109,15 @@ on_a_paused_clock! {
         }
     }
 
+    async fn a_silent_inner_stream_is_dropped_when_nothing_more_is_wanted() {
+        for p in pipelines() {
+            let stalls = p.iter(1..).flat_map_stream(|n| stream::iter([n]).chain(stream::pending()));
+            let first = stalls.take(1).collect::<Vec<u64>>();
+            p.run().await.unwrap();
+            assert_eq!(first.get().unwrap(), [1]);
+        }
+    }
+
     async fn duplicates_and_items_left_out_of_a_sample_are_counted() {
         let bodies: [Body; 4] = [
             Flow::dedup,
