@@ -23,6 +23,7 @@ mod source;
 mod tcp;
 
 mod time;
+pub use time::{BatchLimits, Throttle, Throughput};
 
 mod transform;
 
