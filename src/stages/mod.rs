@@ -11,6 +11,7 @@ mod files;
 mod parallel;
 
 mod route;
+pub use route::{Distribute, Inputs, Merge, Outputs};
 
 mod service;
 

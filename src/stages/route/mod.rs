@@ -1,12 +1,31 @@
 //! Stages that tee a flow, or join several.
+//!
+//! A group of ports may change its size between two handler calls, so no stage here remembers it.
 
-mod broadcast;
+mod distribute;
+mod distributor;
 mod merge;
+mod merger;
+mod partition;
 mod zip;
 
-use crate::Flow;
+pub use distribute::Distribute;
+pub use distributor::Outputs;
+pub use merge::Merge;
+pub use merger::Inputs;
 
-/// The flows of a group that was made with `N` ports.
-fn into_array<T, const N: usize>(flows: Vec<Flow<T>>) -> [Flow<T>; N] {
-    flows.try_into().expect("the group has N ports")
+/// Whose turn it is among a number of ports.
+#[derive(Default)]
+struct Turn(usize);
+
+impl Turn {
+    /// The first port from this turn on that is `eligible`.
+    fn find(&self, ports: usize, eligible: impl Fn(usize) -> bool) -> Option<usize> {
+        let start = self.0.min(ports);
+        (start..ports).chain(0..start).find(|&port| eligible(port))
+    }
+
+    fn move_past(&mut self, port: usize) {
+        self.0 = port + 1;
+    }
 }

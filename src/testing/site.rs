@@ -1,0 +1,35 @@
+//! Where a test asked for something, and how long the kit waits for it.
+
+use std::fmt::Display;
+use std::panic::Location;
+use std::time::Duration;
+
+/// A call in a test. `#[track_caller]` does not reach into a future, so this carries it there.
+#[derive(Clone, Copy)]
+pub(super) struct Site(&'static Location<'static>);
+
+impl Site {
+    #[track_caller]
+    pub fn of_caller() -> Self {
+        Self(Location::caller())
+    }
+
+    pub fn fail(self, message: impl Display) -> ! {
+        panic!("{}: {message}", self.0)
+    }
+}
+
+/// How long to wait for what a test expects.
+pub(super) fn patience() -> Duration {
+    Duration::from_secs(if clock_is_paused() { 3600 } else { 30 })
+}
+
+/// Tokio does not tell, but its clock stands still while the real one moves.
+fn clock_is_paused() -> bool {
+    let before = tokio::time::Instant::now();
+    let real = std::time::Instant::now();
+    while real.elapsed().is_zero() {
+        std::hint::spin_loop();
+    }
+    tokio::time::Instant::now() == before
+}
