@@ -23,7 +23,7 @@ fn reachable(p: &Pipeline, routes: HashMap<String, Vec<String>>, start: &str) ->
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs TEEJOIN_DATA"]
 async fn real_data_304_airports_are_reachable_from_atlanta() {
-    let data = std::path::PathBuf::from(std::env::var_os("TEEJOIN_DATA").unwrap());
+    let data = std::path::PathBuf::from(std::env::var_os("TEEJOIN_DATA").expect("TEEJOIN_DATA"));
     let mut routes = HashMap::<_, Vec<_>>::new();
     for row in csv::Reader::from_path(data.join("airports/flights-airport.csv")).unwrap().records()
     {
@@ -55,6 +55,20 @@ on_a_paused_clock!(
             });
             assert_eq!(all.await, Vec::from_iter(0..101));
         }
+    }
+
+    async fn waiting_for_the_first_free_of_slow_branches_is_no_deadlock() {
+        let sum = same_under_all_settings(|p| {
+            let shares = p.iter(1..=100).distribute(3, Distribute::first_free());
+            let slowed = (1..).zip(shares).map(|(cost, share)| {
+                share.map_async(1, move |n| async move {
+                    tokio::time::sleep(cost * SECOND).await;
+                    n
+                })
+            });
+            p.merge(slowed, Merge::fair()).fold(0, |sum, n| sum + n)
+        });
+        assert_eq!(sum.await, 5050);
     }
 
     async fn no_ports_fails_validation_by_stage_and_setting() {

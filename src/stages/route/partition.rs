@@ -117,6 +117,20 @@ impl Flow<Arc<dyn Any + Send + Sync>> {
     /// Splits a flow of shared items into those of type `U`, and the rest.
     ///
     /// Emits, backpressures and finishes like [`partition_map`](Self::partition_map).
+    ///
+    /// ```
+    /// # use std::{any::Any, sync::Arc};
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let items: [Arc<dyn Any + Send + Sync>; 2] = [Arc::new('a'), Arc::new(0.5)];
+    /// let (letters, rest) = p.iter(items).downcast::<char>();
+    /// let text = letters.map(|letter| *letter).collect::<String>();
+    /// rest.for_each(drop);
+    /// p.run().await?;
+    /// assert_eq!(text.get()?, "a");
+    /// # Ok(()) }
+    /// ```
     pub fn downcast<U: Any + Send + Sync>(self) -> (Flow<Arc<U>>, Self) {
         self.in_two("downcast", Arc::downcast)
     }

@@ -1,9 +1,11 @@
 //! Pairs from two inputs.
 
+use crate::Hold;
 use crate::prelude::*;
 
 /// The input that is ahead is paused, so at most one item waits here.
 #[derive(Stage)]
+#[stage(on_finish = drop_unpaired)]
 struct Zip<L, R> {
     #[input(on_left, on_end = finish)]
     left: Input<L>,
@@ -14,6 +16,7 @@ struct Zip<L, R> {
     #[context]
     cx: StageContext,
     waiting: (Option<L>, Option<R>),
+    hold: Option<Hold>,
 }
 
 impl<L, R> Zip<L, R> {
@@ -22,6 +25,7 @@ impl<L, R> Zip<L, R> {
             Some(right) => self.pair(left, right),
             None => {
                 self.waiting.0 = Some(left);
+                self.hold = Some(self.cx.hold());
                 self.left.pause();
             }
         }
@@ -33,6 +37,7 @@ impl<L, R> Zip<L, R> {
             Some(left) => self.pair(left, right),
             None => {
                 self.waiting.1 = Some(right);
+                self.hold = Some(self.cx.hold());
                 self.right.pause();
             }
         }
@@ -41,6 +46,7 @@ impl<L, R> Zip<L, R> {
 
     fn pair(&mut self, left: L, right: R) {
         self.out.emit((left, right));
+        self.hold = None;
         self.left.resume();
         self.right.resume();
     }
@@ -49,13 +55,21 @@ impl<L, R> Zip<L, R> {
         self.cx.finish();
         Ok(())
     }
+
+    fn drop_unpaired(&mut self) -> StageResult {
+        if self.hold.take().is_some() {
+            self.cx.count_dropped(1);
+        }
+        Ok(())
+    }
 }
 
 impl<T: Send + 'static> Flow<T> {
     /// Pairs the items of two flows in order.
     ///
     /// Emits when both have an item. Backpressures the flow that is ahead, and both when its
-    /// output is full. Finishes when either has ended.
+    /// output is full. Finishes when either has ended; an item that it has taken and cannot pair
+    /// is dropped and counted. Signals pass as they do a [`Merge`](super::Merge) of fixed order.
     ///
     /// ```
     /// # use teejoin::prelude::*;
@@ -67,8 +81,9 @@ impl<T: Send + 'static> Flow<T> {
     /// # Ok(()) }
     /// ```
     pub fn zip<U: Send + 'static>(self, other: Flow<U>) -> Flow<(T, U)> {
-        let (left, right, out, cx, waiting) = Default::default();
-        let ports = self.pipeline().add_unnamed("zip", Zip { left, right, out, cx, waiting });
+        let (left, right, out, cx, waiting, hold) = Default::default();
+        let stage = Zip { left, right, out, cx, waiting, hold };
+        let ports = self.pipeline().add_unnamed("zip", stage);
         self.to(ports.left);
         other.to(ports.right);
         ports.out

@@ -49,11 +49,32 @@ on_both_runtimes!(
             assert_eq!(by_key, model(&|_, n, to| port_of(n % 7, ways) == to));
             let by_tens = run(Distribute::by_predicate(|to, n| *n < 10 * (to as u64 + 1))).await;
             assert_eq!(by_tens, model(&|_, n, to| n / 10 == to as u64));
+            let by_bits = Distribute::from_fn(|n: u64, outputs| {
+                let mut set = (0..outputs.count()).filter(|bit| n >> bit & 1 == 1);
+                set.try_for_each(|bit| outputs.emit(bit, n))
+            });
+            assert_eq!(run(by_bits).await, model(&|_, n, to| n >> to & 1 == 1));
 
             let (mut any, mut all) = (run(Distribute::first_free()).await.concat(), items.clone());
             any.sort();
             all.sort();
             assert_eq!(any, all);
+        }
+    }
+
+    async fn switches_agree_with_iterator_models() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        for p in pipelines() {
+            let items: Vec<_> = (0..rng.usize(..300)).map(|_| rng.u64(..600)).collect();
+            let (even, odd) = p.iter(items.clone()).partition(|n| n % 2 == 0);
+            let (bytes, large) = odd.partition_map(|n| u8::try_from(n).map_err(|_| n));
+            let [even, bytes, large] = [even, bytes.map(u64::from), large].map(Flow::collect);
+            p.run().await.unwrap();
+
+            let (evens, odds): (Vec<_>, Vec<_>) = items.into_iter().partition(|n| n % 2 == 0);
+            let (small, rest): (Vec<_>, Vec<_>) = odds.into_iter().partition(|n| *n < 256);
+            let got: [Vec<u64>; 3] = [even, bytes, large].map(|part| part.get().unwrap());
+            assert_eq!(got, [evens, small, rest]);
         }
     }
 );

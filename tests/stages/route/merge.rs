@@ -53,6 +53,16 @@ on_both_runtimes!(
         }
     }
 
+    async fn zip_agrees_with_the_iterator_model() {
+        let mut rng = fastrand::Rng::with_seed(4);
+        for p in (0..5).flat_map(|_| pipelines()) {
+            let [left, right] = [(); 2].map(|()| rng.u8(..50)..rng.u8(..200));
+            let pairs = p.iter(left.clone()).zip(p.iter(right.clone())).collect::<Vec<_>>();
+            p.run().await.unwrap();
+            assert_eq!(pairs.get().unwrap(), Vec::from_iter(left.zip(right)));
+        }
+    }
+
     async fn an_input_that_is_never_empty_leaves_the_others_their_turn() {
         for strategy in [Merge::fair, Merge::round_robin] {
             let sum = same_under_all_settings(|p| {
@@ -168,6 +178,32 @@ on_a_paused_clock!(
         output.expect_nothing(SECOND).await;
         drop(output);
         assert_eq!(run.expect_success().await.stage("merge#1").unwrap().dropped(), 1);
+    }
+
+    async fn zip_counts_the_item_that_it_cannot_pair() {
+        for (lefts, rights, dropped) in [(3, 1, 1), (1, 3, 1), (1, 1, 0)] {
+            let p = Pipeline::new();
+            let [(a, left), (b, right)] = [Feeder::new(&p), Feeder::new(&p)];
+            let mut output = Probe::new(left.zip(right));
+            let run = TestRun::start(p).await;
+            a.send_all(0..lefts);
+            b.send_all(0..rights);
+            output.expect([(0, 0)]).await;
+            output.expect_nothing(SECOND).await;
+            drop((a, b));
+            assert_eq!(run.expect_success().await.stage("zip#1").unwrap().dropped(), dropped);
+        }
+    }
+
+    async fn a_zip_with_its_own_feedback_ends_with_its_input() {
+        let sums = same_under_all_settings(|p| {
+            let (back, earlier) = p.relay();
+            let pairs = p.iter(1..=4).zip(p.iter([0]).merge(earlier));
+            let [sums, round] = pairs.map(|(n, sum): (u64, u64)| n + sum).broadcast();
+            round.to(back);
+            sums.collect::<Vec<_>>()
+        });
+        assert_eq!(sums.await, [1, 3, 6, 10]);
     }
 
     async fn a_strategy_that_cannot_go_on_fails_by_name() {
