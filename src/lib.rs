@@ -79,4 +79,6 @@ mod manual {
     struct Signals;
     #[doc = include_str!("../docs/parallelism.md")]
     struct Parallelism;
+    #[doc = include_str!("../docs/testing.md")]
+    struct Testing;
 }

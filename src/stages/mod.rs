@@ -12,6 +12,7 @@ mod parallel;
 pub use parallel::Replicas;
 
 mod route;
+pub use route::{Distribute, Inputs, Merge, Outputs};
 
 mod service;
 
