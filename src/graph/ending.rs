@@ -21,10 +21,24 @@ impl Ending {
     }
 
     pub async fn wait(&self) -> Result<(), Error> {
+        self.wait_for(Self::get).await
+    }
+
+    /// The root cause, as soon as the run has failed.
+    pub fn failure(&self) -> Option<Error> {
+        self.cause.get().cloned().or_else(|| self.get()?.err())
+    }
+
+    /// Never returns if the run succeeds.
+    pub async fn wait_for_failure(&self) -> Error {
+        self.wait_for(Self::failure).await
+    }
+
+    async fn wait_for<T>(&self, look: fn(&Self) -> Option<T>) -> T {
         loop {
             let known = self.known.notified();
-            if let Some(result) = self.get() {
-                return result;
+            if let Some(found) = look(self) {
+                return found;
             }
             known.await;
         }

@@ -1,8 +1,10 @@
 //! The way into a pipeline.
 
 use std::fmt;
-use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::{Poll, Wake, Waker};
+
+use tokio::sync::Notify;
 
 use crate::channel::{Inlet, Refusal};
 use crate::error::SendError;
@@ -15,13 +17,18 @@ impl Pipeline {
     ///
     /// Senders write straight into the flow's pipe, also before the pipeline starts.
     pub fn sender<T: Send + 'static>(&self) -> (Sender<T>, Flow<T>) {
+        self.named_sender("sender")
+    }
+
+    /// Adds a sender that is named for its `kind`.
+    pub(crate) fn named_sender<T: Send + 'static>(&self, kind: &str) -> (Sender<T>, Flow<T>) {
         let mut draft = self.draft.lock();
-        let name = draft.unused_name("sender");
+        let name = draft.unused_name(kind);
         let id = draft.add_node(&name, NodeKind::Sender);
         let (port, pipe) = draft.add_output::<T>(id, "out".to_owned(), Slot::default(), false);
         let inlet = Arc::new(Inlet::new(pipe));
         draft.bodies.insert(id, Body::Sender(inlet.clone()));
-        let shared = Arc::new(Shared { inlet, line: tokio::sync::Mutex::default() });
+        let shared = Arc::new(Shared { inlet, line: Default::default(), room: Arc::default() });
         (Sender { shared }, Flow::new(StageRef { draft: self.draft.clone(), id }, port))
     }
 }
@@ -35,6 +42,17 @@ struct Shared<T> {
     inlet: Arc<Inlet<T>>,
     /// Senders wait for room one at a time, in the order they came.
     line: tokio::sync::Mutex<()>,
+    room: Arc<Room>,
+}
+
+/// A pipe wakes one waiter. This one tells the first in line and every waiting sink.
+#[derive(Default)]
+struct Room(Notify);
+
+impl Wake for Room {
+    fn wake(self: Arc<Self>) {
+        self.0.notify_waiters();
+    }
 }
 
 impl<T> Drop for Shared<T> {
@@ -80,13 +98,26 @@ impl<T> Sender<T> {
     ///
     /// A cancelled call has reserved nothing, and loses its place in the line.
     pub async fn reserve(&self) -> Result<Permit<'_, T>, SendError<()>> {
-        let Shared { inlet, line } = &*self.shared;
-        let _first = line.lock().await;
+        let _first = self.shared.line.lock().await;
+        self.claim_room().await.map(|()| Permit { inlet: self.inlet() })
+    }
+
+    /// Waits for room, out of line, and reserves it in the inlet.
+    pub(crate) async fn claim_room(&self) -> Result<(), SendError<()>> {
+        let Shared { inlet, room, .. } = &*self.shared;
         let mut reserved = inlet.try_reserve();
-        if reserved == Err(Refusal::Full) {
-            reserved = poll_fn(|cx| inlet.poll_reserve(cx.waker())).await;
+        while reserved == Err(Refusal::Full) {
+            let changed = room.0.notified();
+            match inlet.poll_reserve(&Waker::from(Arc::clone(room))) {
+                Poll::Ready(settled) => reserved = settled,
+                Poll::Pending => changed.await,
+            }
         }
-        reserved.map(|()| Permit { inlet }).map_err(|_closed| SendError::new((), false))
+        reserved.map_err(|_closed| SendError::new((), false))
+    }
+
+    pub(crate) fn inlet(&self) -> &Arc<Inlet<T>> {
+        &self.shared.inlet
     }
 
     /// Whether the pipeline takes no more items from here.

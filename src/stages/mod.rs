@@ -2,6 +2,7 @@
 //! [`Flow`](crate::Flow) and [`Pipeline`](crate::Pipeline).
 
 mod calls;
+pub use calls::{Calls, DeadLetter};
 
 mod codec;
 
@@ -13,6 +14,7 @@ mod parallel;
 mod route;
 
 mod service;
+pub use service::{Request, RequestError, Requester, Responder, SenderSink};
 
 pub(crate) mod sink;
 

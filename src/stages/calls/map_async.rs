@@ -1,92 +1,10 @@
-//! Overlapping calls whose results keep their order.
+//! Overlapping calls that cannot fail.
 
-use std::collections::VecDeque;
-use std::pin::{Pin, pin};
+use std::hash::Hash;
 use std::sync::Arc;
-use std::task::{Poll, ready};
 
-use futures::future::{Either, select};
-
-use crate::Hold;
+use super::Order;
 use crate::prelude::*;
-use crate::stage::Task;
-use crate::sync::Mutex;
-
-#[derive(Stage)]
-#[stage(on_validate = validate, on_start = start)]
-#[stage(on_signal = drain, on_finish = drain)]
-struct MapAsync<T, U: Send + 'static, C, F>
-where
-    C: Future<Output = U> + Send + 'static,
-    F: FnMut(T) -> C,
-{
-    #[input(on_item)]
-    input: Input<T>,
-    #[feed(on_result, __inner)]
-    results: Feed<U>,
-    #[output]
-    out: Output<U>,
-    #[context]
-    cx: StageContext,
-    /// Shared with the feed, which waits for the oldest.
-    calls: Arc<Mutex<VecDeque<Task<U>>>>,
-    /// One for each call whose result has not been sent.
-    holds: VecDeque<Hold>,
-    limit: usize,
-    call: F,
-}
-
-impl<T, U: Send + 'static, C, F> MapAsync<T, U, C, F>
-where
-    C: Future<Output = U> + Send + 'static,
-    F: FnMut(T) -> C,
-{
-    fn validate(&mut self) -> StageResult {
-        crate::stages::at_least_one("limit", self.limit)
-    }
-
-    fn start(&mut self) -> StageResult {
-        let calls = Arc::clone(&self.calls);
-        self.results = Feed::stream(futures::stream::poll_fn(move |cx| {
-            let mut calls = calls.lock();
-            // Needs no waker: a feed is polled again after every handler.
-            let Some(oldest) = calls.front_mut() else { return Poll::Pending };
-            let result = ready!(Pin::new(oldest).poll(cx));
-            calls.pop_front();
-            Poll::Ready(Some(result))
-        }));
-        Ok(())
-    }
-
-    fn on_item(&mut self, item: T) -> StageResult {
-        let call = self.cx.spawn((self.call)(item));
-        self.calls.lock().push_back(call);
-        self.holds.push_back(self.cx.hold());
-        if self.holds.len() == self.limit {
-            self.input.pause();
-        }
-        Ok(())
-    }
-
-    fn on_result(&mut self, result: U) -> StageResult {
-        self.out.emit(result);
-        self.holds.pop_front();
-        self.input.resume();
-        Ok(())
-    }
-
-    async fn drain(&mut self) -> StageResult {
-        while !self.holds.is_empty() {
-            self.out.ready().await;
-            let result = match select(pin!(self.out.closed()), pin!(self.results.recv())).await {
-                Either::Right((Some(result), _)) => result,
-                _ => break,
-            };
-            self.on_result(result)?;
-        }
-        Ok(())
-    }
-}
 
 impl<T: Send + 'static> Flow<T> {
     /// Makes an async call for each item, up to `limit` at a time. The results keep the items' order.
@@ -107,12 +25,98 @@ impl<T: Send + 'static> Flow<T> {
     pub fn map_async<C>(
         self,
         limit: usize,
-        call: impl FnMut(T) -> C + Send + 'static,
+        mut call: impl FnMut(T) -> C + Send + 'static,
     ) -> Flow<C::Output>
     where
         C: Future<Output: Send + 'static> + Send + 'static,
     {
-        let (input, results, out, cx, calls, holds) = Default::default();
-        self.then("map_async", MapAsync { input, results, out, cx, calls, holds, limit, call })
+        self.overlap("map_async", limit, Order::Input, move |cx, item| cx.spawn(call(item)))
+    }
+
+    /// Like [`map_async`](Self::map_async), but a slow call holds no other result back.
+    ///
+    /// Emits when any call has returned, and a signal waits for the calls before it. Backpressures
+    /// while `limit` results are owed. Finishes when its input has ended and the last result is sent.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let doubled = p.iter(1..=3).map_async_unordered(8, |n| async move { n * 2 });
+    /// let sum = doubled.fold(0, |sum, n| sum + n);
+    /// p.run().await?;
+    /// assert_eq!(sum.get()?, 12);
+    /// # Ok(()) }
+    /// ```
+    pub fn map_async_unordered<C>(
+        self,
+        limit: usize,
+        mut call: impl FnMut(T) -> C + Send + 'static,
+    ) -> Flow<C::Output>
+    where
+        C: Future<Output: Send + 'static> + Send + 'static,
+    {
+        let kind = "map_async_unordered";
+        self.overlap(kind, limit, Order::Completion, move |cx, item| cx.spawn(call(item)))
+    }
+
+    /// Like [`map_async`](Self::map_async), but only items with the same key keep their order.
+    /// Their calls run one after another, so their effects are in order too.
+    ///
+    /// Emits when any call has returned, and a signal waits for the calls before it. Backpressures
+    /// while `limit` results are owed, counting the items that wait for their key. Finishes when
+    /// its input has ended and the last result is sent.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let steps = p.iter([("ann", 1), ("bo", 1), ("ann", 2)]);
+    /// let saved = steps.map_async_by_key(8, |step| step.0, |step| async move { step });
+    /// let of_ann = saved.filter(|step| step.0 == "ann").collect::<Vec<_>>();
+    /// p.run().await?;
+    /// assert_eq!(of_ann.get()?, [("ann", 1), ("ann", 2)]);
+    /// # Ok(()) }
+    /// ```
+    pub fn map_async_by_key<K: Hash + Eq, C>(
+        self,
+        limit: usize,
+        key: impl FnMut(&T) -> K + Send + 'static,
+        mut call: impl FnMut(T) -> C + Send + 'static,
+    ) -> Flow<C::Output>
+    where
+        C: Future<Output: Send + 'static> + Send + 'static,
+    {
+        let order = Order::per_key(key);
+        self.overlap("map_async_by_key", limit, order, move |cx, item| cx.spawn(call(item)))
+    }
+
+    /// Calls a function that blocks for each item, up to `limit` at a time, on tokio's blocking
+    /// threads. The results keep the items' order.
+    ///
+    /// Emits, backpressures and finishes as [`map_async`](Self::map_async) does. A call that has
+    /// begun cannot be cancelled: the run waits for it, or after an abort names the stage as
+    /// [stuck](crate::Error::stuck).
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let found = p.iter([".", "no such file"]).map_blocking(4, |path| std::fs::metadata(path).is_ok());
+    /// let found = found.collect::<Vec<_>>();
+    /// p.run().await?;
+    /// assert_eq!(found.get()?, [true, false]);
+    /// # Ok(()) }
+    /// ```
+    pub fn map_blocking<U: Send + 'static>(
+        self,
+        limit: usize,
+        call: impl Fn(T) -> U + Send + Sync + 'static,
+    ) -> Flow<U> {
+        let call = Arc::new(call);
+        self.overlap("map_blocking", limit, Order::Input, move |cx, item| {
+            let call = Arc::clone(&call);
+            cx.spawn_blocking(move || call(item))
+        })
     }
 }

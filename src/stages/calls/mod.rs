@@ -1,3 +1,14 @@
-//! Stages that make overlapping async calls.
+//! Stages that make overlapping calls. All of them are built on `overlap`.
 
+mod dead_letter;
+mod fallible;
+mod in_flight;
 mod map_async;
+mod options;
+mod overlap;
+#[cfg(feature = "tower")]
+mod tower;
+
+pub use dead_letter::DeadLetter;
+pub use options::Calls;
+pub(super) use overlap::Order;

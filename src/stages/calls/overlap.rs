@@ -1,0 +1,133 @@
+//! The stage that starts a task for each item, up to a limit, and sends the results.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures::future::{Either, select};
+
+use super::in_flight::{InFlight, Ticket};
+use crate::prelude::*;
+use crate::stage::Task;
+use crate::sync::Mutex;
+
+/// The order in which results leave.
+pub(crate) enum Order<T> {
+    Input,
+    Completion,
+    /// Two keys with one hash would only take turns, so the keys themselves are not kept.
+    PerKey(Box<dyn FnMut(&T) -> u64 + Send>),
+}
+
+impl<T> Order<T> {
+    pub(super) fn per_key<K: Hash>(mut key: impl FnMut(&T) -> K + Send + 'static) -> Self {
+        let hasher = RandomState::new();
+        Self::PerKey(Box::new(move |item| hasher.hash_one(key(item))))
+    }
+}
+
+#[derive(Stage)]
+#[stage(on_validate = validate, on_start = start)]
+#[stage(on_signal = drain, on_finish = drain)]
+struct Overlap<T, U: Send + 'static, F: FnMut(&StageContext, T) -> Task<U>> {
+    #[input(on_item)]
+    input: Input<T>,
+    #[feed(on_result, __inner)]
+    results: Feed<(U, Ticket)>,
+    #[output]
+    out: Output<U>,
+    #[context]
+    cx: StageContext,
+    /// Shared with the feed.
+    calls: Arc<Mutex<InFlight<U>>>,
+    /// For each key with a call in flight, the items that wait for it.
+    waiting: HashMap<u64, VecDeque<(T, Ticket)>>,
+    /// Items taken whose results have not been sent.
+    owed: usize,
+    limit: usize,
+    order: Order<T>,
+    spawn: F,
+}
+
+impl<T, U: Send + 'static, F: FnMut(&StageContext, T) -> Task<U>> Overlap<T, U, F> {
+    fn validate(&mut self) -> StageResult {
+        crate::stages::at_least_one("limit", self.limit)
+    }
+
+    fn start(&mut self) -> StageResult {
+        let calls = Arc::clone(&self.calls);
+        self.results = Feed::stream(futures::stream::poll_fn(move |cx| calls.lock().poll_next(cx)));
+        Ok(())
+    }
+
+    fn on_item(&mut self, item: T) -> StageResult {
+        self.owed += 1;
+        if self.owed == self.limit {
+            self.input.pause();
+        }
+        let key = if let Order::PerKey(key) = &mut self.order { Some(key(&item)) } else { None };
+        let ticket = Ticket { _hold: self.cx.hold(), key };
+        match key.map(|key| self.waiting.entry(key)) {
+            Some(Entry::Occupied(busy)) => busy.into_mut().push_back((item, ticket)),
+            Some(Entry::Vacant(free)) => {
+                free.insert(VecDeque::new());
+                self.call(item, ticket);
+            }
+            None => self.call(item, ticket),
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, item: T, ticket: Ticket) {
+        let task = (self.spawn)(&self.cx, item);
+        self.calls.lock().push(task, ticket);
+    }
+
+    fn on_result(&mut self, (result, ticket): (U, Ticket)) -> StageResult {
+        self.out.emit(result);
+        self.owed -= 1;
+        self.input.resume();
+        if let Some(key) = ticket.key {
+            match self.waiting.get_mut(&key).and_then(VecDeque::pop_front) {
+                Some((item, ticket)) => self.call(item, ticket),
+                None => drop(self.waiting.remove(&key)),
+            }
+        }
+        Ok(())
+    }
+
+    async fn drain(&mut self) -> StageResult {
+        while self.owed > 0 {
+            self.out.ready().await;
+            let result = match select(pin!(self.out.closed()), pin!(self.results.recv())).await {
+                Either::Right((Some(result), _)) => result,
+                _ => break,
+            };
+            self.on_result(result)?;
+        }
+        // Any still owed have no reader, so the stage is about to stop and cancel them.
+        self.cx.count_dropped(std::mem::take(&mut self.owed) as u64);
+        Ok(())
+    }
+}
+
+impl<T: Send + 'static> Flow<T> {
+    /// Adds a stage, named for its `kind`, that sends the results of the tasks that `spawn` starts.
+    pub(crate) fn overlap<U: Send + 'static>(
+        self,
+        kind: &str,
+        limit: usize,
+        order: Order<T>,
+        spawn: impl FnMut(&StageContext, T) -> Task<U> + Send + 'static,
+    ) -> Flow<U> {
+        let calls = Arc::new(Mutex::new(match order {
+            Order::Input => InFlight::OldestFirst(Default::default()),
+            Order::Completion | Order::PerKey(_) => InFlight::FastestFirst(Default::default()),
+        }));
+        let (input, results, out, cx, waiting, owed) = Default::default();
+        let stage = Overlap { input, results, out, cx, calls, waiting, owed, limit, order, spawn };
+        self.then(kind, stage)
+    }
+}

@@ -1,0 +1,67 @@
+//! Answering many requests with one call.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+
+use super::{Request, RequestError, Responder};
+use crate::Outcome;
+use crate::prelude::*;
+use crate::stages::calls::Order;
+
+/// Gives each caller its answer, or all of them the cause. Fails only if that is fatal.
+fn hand_out<R>(callers: Vec<Responder<R>>, answers: StageResult<Vec<R>>) -> StageResult {
+    let error = match answers {
+        Ok(answers) if answers.len() == callers.len() => {
+            callers.into_iter().zip(answers).for_each(|(caller, answer)| caller.reply(answer));
+            return Ok(());
+        }
+        Ok(answers) => {
+            format!("a batch of {} requests got {} answers", callers.len(), answers.len()).into()
+        }
+        Err(error) if error.is_fatal() => return Err(error),
+        Err(error) => error,
+    };
+    let rejection = RequestError::Rejected(Arc::from(error.into_inner()));
+    callers.into_iter().for_each(|caller| caller.send(Err(rejection.clone())));
+    Ok(())
+}
+
+impl<T: Send + 'static, R: Send + 'static> Flow<Vec<Request<T, R>>> {
+    /// Answers each batch of requests with one async call, up to `limit` at a time. The call takes
+    /// the bodies, and returns an answer for each in the same order.
+    ///
+    /// If it fails, or returns another number of answers, each caller of that batch gets
+    /// [`RequestError::Rejected`] and the run goes on, unless the error is
+    /// [fatal](StageError::fatal). Backpressures while `limit` calls are in flight. Finishes when
+    /// its input has ended and the last call has returned. A stage `calls#N` before it makes the
+    /// calls.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # use std::time::Duration;
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let p = Pipeline::new();
+    /// let (requester, requests) = p.requests::<u32, u32>();
+    /// requests.batch(64, Duration::from_millis(2)).reply_batches(4, async |numbers| {
+    ///     StageResult::Ok(numbers.iter().map(|n| n * n).collect())
+    /// });
+    /// let _running = p.start().await?;
+    /// assert_eq!(tokio::try_join!(requester.request(2), requester.request(3))?, (4, 9));
+    /// # Ok(()) }
+    /// ```
+    pub fn reply_batches<E: Into<StageError>, C>(
+        self,
+        limit: usize,
+        mut call: impl FnMut(Vec<T>) -> C + Send + 'static,
+    ) -> Outcome<()>
+    where
+        C: Future<Output = Result<Vec<R>, E>> + Send + 'static,
+    {
+        let results = self.overlap("calls", limit, Order::Completion, move |cx, batch| {
+            let (bodies, callers) = batch.into_iter().map(Request::into_parts).unzip();
+            cx.spawn(call(bodies).map(|answers| hand_out(callers, answers.map_err(Into::into))))
+        });
+        results.gather("reply_batches", (), |_, result| result)
+    }
+}
