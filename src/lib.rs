@@ -81,4 +81,6 @@ mod manual {
     struct Parallelism;
     #[doc = include_str!("../docs/testing.md")]
     struct Testing;
+    #[doc = include_str!("../docs/services.md")]
+    struct Services;
 }

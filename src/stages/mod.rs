@@ -2,6 +2,7 @@
 //! [`Flow`](crate::Flow) and [`Pipeline`](crate::Pipeline).
 
 mod calls;
+pub use calls::{Calls, DeadLetter};
 
 mod codec;
 
@@ -15,6 +16,7 @@ mod route;
 pub use route::{Distribute, Inputs, Merge, Outputs};
 
 mod service;
+pub use service::{Request, RequestError, Requester, Responder, SenderSink};
 
 pub(crate) mod sink;
 
