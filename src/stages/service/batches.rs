@@ -9,7 +9,7 @@ use crate::Outcome;
 use crate::prelude::*;
 use crate::stages::calls::Order;
 
-/// Gives each caller its answer, or all of them the cause. Fails only if that is fatal.
+/// Gives each caller its answer, or all of them the cause, which it also returns.
 fn hand_out<R>(callers: Vec<Responder<R>>, answers: StageResult<Vec<R>>) -> StageResult {
     let error = match answers {
         Ok(answers) if answers.len() == callers.len() => {
@@ -24,7 +24,7 @@ fn hand_out<R>(callers: Vec<Responder<R>>, answers: StageResult<Vec<R>>) -> Stag
     };
     let rejection = RequestError::Rejected(Arc::from(error.into_inner()));
     callers.into_iter().for_each(|caller| caller.send(Err(rejection.clone())));
-    Ok(())
+    Err(rejection.into())
 }
 
 impl<T: Send + 'static, R: Send + 'static> Flow<Vec<Request<T, R>>> {
@@ -32,8 +32,10 @@ impl<T: Send + 'static, R: Send + 'static> Flow<Vec<Request<T, R>>> {
     /// the bodies, and returns an answer for each in the same order.
     ///
     /// If it fails, or returns another number of answers, each caller of that batch gets
-    /// [`RequestError::Rejected`] and the run goes on, unless the error is
-    /// [fatal](StageError::fatal). Backpressures while `limit` calls are in flight. Finishes when
+    /// [`RequestError::Rejected`]. The stage starts with [`OnError::Skip`], so the error is counted
+    /// and the run goes on, unless it is [fatal](StageError::fatal).
+    ///
+    /// Answers when a call returns. Backpressures while `limit` calls are in flight. Finishes when
     /// its input has ended and the last call has returned. A stage `calls#N` before it makes the
     /// calls.
     ///
@@ -58,10 +60,15 @@ impl<T: Send + 'static, R: Send + 'static> Flow<Vec<Request<T, R>>> {
     where
         C: Future<Output = Result<Vec<R>, E>> + Send + 'static,
     {
-        let results = self.overlap("calls", limit, Order::Completion, move |cx, batch| {
+        let results = self.overlap("calls", limit.max(1), Order::Completion, move |cx, batch| {
             let (bodies, callers) = batch.into_iter().map(Request::into_parts).unzip();
             cx.spawn(call(bodies).map(|answers| hand_out(callers, answers.map_err(Into::into))))
         });
-        results.gather("reply_batches", (), |_, result| result)
+        let outcome = results.gather("reply_batches", (), |_, result| result);
+        // The fault belongs to the stage that the user can name.
+        if let Err(fault) = crate::stages::at_least_one("limit", limit) {
+            outcome.__stage().fault(fault.to_string());
+        }
+        outcome.on_error(OnError::Skip)
     }
 }

@@ -9,7 +9,9 @@ use tokio::sync::oneshot;
 /// A body of type `T` whose caller waits for an answer of type `R`. See
 /// [`Pipeline::requests`](crate::Pipeline::requests).
 ///
-/// If it is dropped, the caller gets the run's error or else [`RequestError::Dropped`].
+/// If it is dropped, the caller gets the run's error or else [`RequestError::Dropped`]. To learn
+/// which, it sends a signal down the pipeline and waits up to a second for it to pass. Like any
+/// signal, that cuts batches short, so [`reject`](Self::reject) the requests that you refuse often.
 #[derive(Debug)]
 pub struct Request<T, R> {
     body: T,
@@ -83,7 +85,7 @@ impl<R> fmt::Debug for Responder<R> {
 pub enum RequestError {
     /// The pipeline takes no more requests, and did not take this one.
     Closed,
-    /// A stage refused this request, or the call for its batch failed. The run goes on.
+    /// A stage refused this request, or the call for its batch failed.
     Rejected(Arc<dyn Error + Send + Sync>),
     /// A stage let the request go unanswered, as a filter or a skipped error does.
     Dropped,
