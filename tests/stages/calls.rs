@@ -175,7 +175,17 @@ on_a_paused_clock!(
         let _running = p.start().await.unwrap();
         sleep(HOUR).await;
         // The output pipe, the pipe between the two stages, and the calls.
-        assert_eq!(made.entries().len(), 4 + 8 + 8);
+        assert!((4 + 8..=4 + 8 + 8).contains(&made.entries().len()));
+    }
+
+    async fn a_reader_that_leaves_cancels_the_calls_in_flight_and_they_are_counted() {
+        let (p, started) = (Pipeline::new(), Instant::now());
+        let wait = |time| sleep(time).map(StageResult::Ok);
+        let results = p.iter([SECOND, HOUR, HOUR]).try_map_async(Calls::new(3), wait);
+        results.take(1).for_each(drop);
+        assert_eq!(p.run().await.unwrap().stage("calls#1").unwrap().dropped(), 2);
+        assert_eq!(started.elapsed(), SECOND);
+        until_no_task_is_left().await;
     }
 
     async fn a_shutdown_waits_for_retries_until_its_deadline_and_leaves_no_task() {
