@@ -77,4 +77,6 @@ mod manual {
     struct Running;
     #[doc = include_str!("../docs/signals.md")]
     struct Signals;
+    #[doc = include_str!("../docs/windows.md")]
+    struct Windows;
 }

@@ -8,6 +8,9 @@ mod codec;
 #[cfg(feature = "fs")]
 mod files;
 
+mod join;
+pub use join::{JoinWithin, LookupJoin};
+
 mod parallel;
 
 mod route;
@@ -26,6 +29,7 @@ mod time;
 mod transform;
 
 mod window;
+pub use window::{KeyContext, KeyHandler, KeyedState, Removal, Window, WindowSize, Windows};
 
 use crate::StageResult;
 

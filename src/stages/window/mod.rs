@@ -1,1 +1,25 @@
 //! Stages that keep state per window or per key.
+//!
+//! Each keeps what it remembers in one struct of plain data, and takes no hold for it, so
+//! watermarks pass. Hash maps only look things up: every order comes from an `Agenda`.
+
+pub(super) mod agenda;
+mod builder;
+mod handler;
+mod keyed;
+mod keys;
+pub(super) mod late;
+mod open;
+mod shape;
+mod stage;
+pub(super) mod time;
+mod watermarks;
+
+pub use builder::Windows;
+pub use handler::{KeyContext, KeyHandler, Removal};
+pub use keyed::KeyedState;
+pub use open::Window;
+pub use shape::WindowSize;
+
+/// Reads a key or a time from an item.
+pub(super) type Getter<T, V> = Box<dyn FnMut(&T) -> V + Send>;

@@ -1,0 +1,9 @@
+//! Stages that pair the items of two flows by key. They take no hold for what they keep.
+
+mod lookup;
+mod side;
+mod within;
+mod within_stage;
+
+pub use lookup::LookupJoin;
+pub use within::JoinWithin;

@@ -1,0 +1,69 @@
+//! The items that one side of a join keeps for partners still to come.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
+
+use crate::stages::window::agenda::{Agenda, Ticket};
+use crate::stages::window::time::Time;
+
+pub(super) struct Side<K, T> {
+    by_key: HashMap<K, BTreeMap<Ticket, Kept<T>>>,
+    by_time: Agenda<K>,
+}
+
+struct Kept<T> {
+    item: T,
+    paired: bool,
+}
+
+impl<K: Hash + Eq + Clone, T: Clone> Side<K, T> {
+    pub fn len(&self) -> usize {
+        self.by_time.len()
+    }
+
+    pub fn oldest(&self) -> Option<Time> {
+        self.by_time.next_due()
+    }
+
+    /// Pairs an item with those of `other` that are at most `within` from it, and keeps it.
+    pub fn meet<U: Clone>(
+        &mut self,
+        (key, time, item): (K, Time, T),
+        other: &mut Side<K, U>,
+        within: Time,
+        mut emit: impl FnMut(T, U),
+    ) {
+        let near = Ticket::first_at(time - within)..Ticket::first_at(time + within + 1);
+        let mut paired = false;
+        if let Some(partners) = other.by_key.get_mut(&key) {
+            for (_, partner) in partners.range_mut(near) {
+                (paired, partner.paired) = (true, true);
+                emit(item.clone(), partner.item.clone());
+            }
+        }
+        let ticket = self.by_time.add(time, key.clone());
+        self.by_key.entry(key).or_default().insert(ticket, Kept { item, paired });
+    }
+
+    /// Lets the oldest item go, if it is from `limit` or before. Returns whether it had a partner.
+    pub fn forget_one(&mut self, limit: Time) -> Option<bool> {
+        let (ticket, key) = self.by_time.take_due(limit)?;
+        let items = self.by_key.get_mut(&key)?;
+        let kept = items.remove(&ticket)?;
+        if items.is_empty() {
+            self.by_key.remove(&key);
+        }
+        Some(kept.paired)
+    }
+
+    /// Lets the items from `limit` or before go. Returns how many had no partner.
+    pub fn forget(&mut self, limit: Time) -> u64 {
+        std::iter::from_fn(|| self.forget_one(limit)).map(|paired| u64::from(!paired)).sum()
+    }
+}
+
+impl<K, T> Default for Side<K, T> {
+    fn default() -> Self {
+        Self { by_key: HashMap::new(), by_time: Agenda::default() }
+    }
+}

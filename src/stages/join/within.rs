@@ -1,0 +1,110 @@
+//! Describing a join of items that are close in time.
+
+use std::fmt;
+use std::hash::Hash;
+use std::time::{Duration, SystemTime};
+
+use super::within_stage::{Reading, Settings, Within};
+use crate::Flow;
+use crate::stages::window::late::Late;
+
+/// Two flows that are to be joined by key and time. [`inner`](Self::inner) adds the stage.
+#[must_use = "call `inner` to add the stage"]
+pub struct JoinWithin<L, R, K> {
+    flows: (Flow<L>, Flow<R>),
+    late: (Late<L>, Late<R>),
+    settings: Settings<L, R, K>,
+}
+
+impl<T: Send + 'static> Flow<T> {
+    /// Pairs each item with every item of `right` that has the same key and is at most `within`
+    /// earlier or later: by tokio's clock when they come, or by
+    /// [`event_time`](JoinWithin::event_time).
+    ///
+    /// Emits a pair when its second item comes. Backpressures when an output is full. Finishes
+    /// when both inputs have ended. It keeps each item until the clock or the watermark is `within`
+    /// past it.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # use std::time::{Duration, UNIX_EPOCH};
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let time = |(_, second): &(&str, u64)| UNIX_EPOCH + Duration::from_secs(*second);
+    /// let p = Pipeline::new();
+    /// let orders = p.iter([("ann", 0), ("bob", 5)]);
+    /// let payments = p.iter([("ann", 40), ("bob", 300)]);
+    /// let join = orders.join_within(payments, Duration::from_secs(60), |o| o.0, |p| p.0);
+    /// let paid = join.event_time(time, time).inner().collect::<Vec<_>>();
+    /// p.run().await?;
+    /// assert_eq!(paid.get()?, [(("ann", 0), ("ann", 40))]);
+    /// # Ok(()) }
+    /// ```
+    pub fn join_within<R, K>(
+        self,
+        right: Flow<R>,
+        within: Duration,
+        left_key: impl FnMut(&T) -> K + Send + 'static,
+        right_key: impl FnMut(&R) -> K + Send + 'static,
+    ) -> JoinWithin<T, R, K> {
+        let settings = Settings {
+            left: Reading { key_of: Box::new(left_key), time_of: None },
+            right: Reading { key_of: Box::new(right_key), time_of: None },
+            within,
+            max_items: usize::MAX,
+        };
+        JoinWithin { flows: (self, right), late: Default::default(), settings }
+    }
+}
+
+impl<L, R, K> JoinWithin<L, R, K>
+where
+    L: Clone + Send + 'static,
+    R: Clone + Send + 'static,
+    K: Hash + Eq + Clone + Send + 'static,
+{
+    /// Goes by the times of the items. The stage's watermark is the earlier of its inputs', so give
+    /// both [`watermarks`](Flow::watermarks). All that one side is ahead of the other is kept.
+    pub fn event_time(
+        mut self,
+        left: impl FnMut(&L) -> SystemTime + Send + 'static,
+        right: impl FnMut(&R) -> SystemTime + Send + 'static,
+    ) -> Self {
+        self.settings.left.time_of = Some(Box::new(left));
+        self.settings.right.time_of = Some(Box::new(right));
+        self
+    }
+
+    /// Keeps at most this many items, of both sides together, by dropping and counting the oldest.
+    /// There is no limit by default.
+    pub fn max_items(mut self, items: usize) -> Self {
+        self.settings.max_items = items;
+        self
+    }
+
+    /// Also returns the flows of the left and the right items that are older than the stage's
+    /// watermark. They are never paired, and are otherwise dropped and counted.
+    pub fn with_late(mut self) -> (Self, Flow<L>, Flow<R>) {
+        let p = self.flows.0.pipeline();
+        let (left, right) = (self.late.0.open(&p), self.late.1.open(&p));
+        (self, left, right)
+    }
+
+    /// Adds the stage. An item that finds no partner is dropped and counted.
+    pub fn inner(self) -> Flow<(L, R)> {
+        let ports = self.flows.0.pipeline().add_unnamed("join_within", Within::new(self.settings));
+        self.flows.0.to(ports.left);
+        self.flows.1.to(ports.right);
+        self.late.0.connect(ports.late_left);
+        self.late.1.connect(ports.late_right);
+        ports.out
+    }
+}
+
+impl<L, R, K> fmt::Debug for JoinWithin<L, R, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JoinWithin")
+            .field("within", &self.settings.within)
+            .field("max_items", &self.settings.max_items)
+            .finish_non_exhaustive()
+    }
+}

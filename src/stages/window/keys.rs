@@ -1,0 +1,154 @@
+//! The table of keyed state, and the calls of its handlers.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use super::agenda::{Agenda, Ticket};
+use super::handler::{KeyContext, KeyHandler, Removal};
+use super::time::Time;
+use crate::{Output, StageResult};
+
+/// All that the keyed stage remembers.
+pub(super) struct Keys<K, S> {
+    entries: HashMap<K, Entry<S>>,
+    /// Every key, the one that has gone longest without an item first.
+    by_use: Agenda<K>,
+    alarms: Agenda<K>,
+    /// How long a key lasts without an item.
+    lifetime: Option<Time>,
+}
+
+struct Entry<S> {
+    state: S,
+    latest: Time,
+    timer: Option<Time>,
+    used: Ticket,
+    /// No later than its timer and its expiry. It is not moved when those are put off, so that a
+    /// busy key does not pay for that with each item.
+    alarm: Option<Ticket>,
+}
+
+impl<S> Entry<S> {
+    fn due(&self, lifetime: Option<Time>) -> Option<Time> {
+        match (self.timer, lifetime) {
+            (Some(timer), Some(lifetime)) => Some(timer.min(self.latest + lifetime)),
+            (timer, _) => timer.or(lifetime.map(|lifetime| self.latest + lifetime)),
+        }
+    }
+
+    fn set_alarm<K: Clone>(&mut self, key: &K, alarms: &mut Agenda<K>, lifetime: Option<Time>) {
+        let Some(due) = self.due(lifetime) else { return };
+        if self.alarm.is_none_or(|alarm| due < alarm.due) {
+            let key = self.alarm.and_then(|old| alarms.remove(old)).unwrap_or_else(|| key.clone());
+            self.alarm = Some(alarms.add(due, key));
+        }
+    }
+}
+
+impl<K: Hash + Eq + Clone, S> Keys<K, S> {
+    pub fn new(lifetime: Option<Time>) -> Self {
+        let (entries, by_use, alarms) = Default::default();
+        Self { entries, by_use, alarms, lifetime }
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn contains(&self, key: &K) -> bool {
+        self.entries.contains_key(key)
+    }
+
+    pub fn next_due(&self) -> Option<Time> {
+        self.alarms.next_due()
+    }
+
+    pub fn handle_item<T>(
+        &mut self,
+        (key, item): (K, T),
+        now: Time,
+        new: impl FnOnce(&K) -> S,
+        out: &mut Output<S::Output>,
+    ) -> StageResult
+    where
+        S: KeyHandler<K, T>,
+    {
+        let used = self.by_use.add(0, key.clone());
+        let fresh = || Entry { state: new(&key), latest: now, timer: None, used, alarm: None };
+        let entry = self.entries.entry(key.clone()).or_insert_with(fresh);
+        if entry.used != used {
+            self.by_use.remove(std::mem::replace(&mut entry.used, used));
+        }
+        entry.latest = entry.latest.max(now);
+        let mut cx = KeyContext::new(&key, out, now, entry.timer);
+        let handled = entry.state.on_item(item, &mut cx);
+        entry.timer = cx.timer;
+        if cx.removed {
+            return handled.and(self.remove(&key, Removal::Requested, Some(now), out));
+        }
+        entry.set_alarm(&key, &mut self.alarms, self.lifetime);
+        handled
+    }
+
+    /// Handles the first alarm, if it is due by `limit`. `clock` is `None` by event time.
+    pub fn ring<T>(
+        &mut self,
+        limit: Time,
+        clock: Option<Time>,
+        out: &mut Output<S::Output>,
+    ) -> StageResult
+    where
+        S: KeyHandler<K, T>,
+    {
+        let Some((alarm, key)) = self.alarms.take_due(limit) else { return Ok(()) };
+        let Some(entry) = self.entries.get_mut(&key) else { return Ok(()) };
+        let now = clock.unwrap_or(alarm.due);
+        entry.alarm = None;
+        if entry.timer == Some(alarm.due) {
+            let mut cx = KeyContext::new(&key, out, now, None);
+            entry.state.on_timer(&mut cx)?;
+            entry.timer = cx.timer;
+            if cx.removed {
+                return self.remove(&key, Removal::Requested, Some(now), out);
+            }
+        } else if entry.due(self.lifetime) == Some(alarm.due) {
+            return self.remove(&key, Removal::Expired, Some(now), out);
+        }
+        entry.set_alarm(&key, &mut self.alarms, self.lifetime);
+        Ok(())
+    }
+
+    /// Removes the key that has gone longest without an item.
+    pub fn remove_idlest<T>(
+        &mut self,
+        why: Removal,
+        clock: Option<Time>,
+        out: &mut Output<S::Output>,
+    ) -> StageResult
+    where
+        S: KeyHandler<K, T>,
+    {
+        self.by_use.take_first().map_or(Ok(()), |(_, key)| self.remove(&key, why, clock, out))
+    }
+
+    fn remove<T>(
+        &mut self,
+        key: &K,
+        why: Removal,
+        now: Option<Time>,
+        out: &mut Output<S::Output>,
+    ) -> StageResult
+    where
+        S: KeyHandler<K, T>,
+    {
+        let Some(entry) = self.entries.remove(key) else { return Ok(()) };
+        if matches!(why, Removal::Expired | Removal::Requested) {
+            self.by_use.remove(entry.used);
+        }
+        if let Some(alarm) = entry.alarm {
+            self.alarms.remove(alarm);
+        }
+        let mut cx = KeyContext::new(key, out, now.unwrap_or(entry.latest), None);
+        entry.state.on_remove(why, &mut cx)
+    }
+}

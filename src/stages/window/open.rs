@@ -1,0 +1,219 @@
+//! The windows that are open, and what one becomes when it closes.
+//!
+//! A key's windows are sorted by start and fall due in that order, so the agenda names only the key.
+
+use std::collections::{HashMap, VecDeque};
+use std::hash::Hash;
+use std::ops::Range;
+use std::time::SystemTime;
+
+use super::agenda::{Agenda, Ticket};
+use super::time::{self, EARLIEST, NEVER, Time};
+
+/// A window that has closed: its key, its times, and the value folded from its items.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Window<K, A> {
+    key: K,
+    value: A,
+    times: Option<Range<SystemTime>>,
+    count: u64,
+    early: bool,
+}
+
+impl<K, A> Window<K, A> {
+    /// The key of its items, or `()` without [`per_key`](super::Windows::per_key).
+    pub fn key(&self) -> &K {
+        &self.key
+    }
+
+    /// What was folded from its items.
+    pub fn value(&self) -> &A {
+        &self.value
+    }
+
+    /// Takes the value.
+    pub fn into_value(self) -> A {
+        self.value
+    }
+
+    /// Takes the key and the value.
+    pub fn into_parts(self) -> (K, A) {
+        (self.key, self.value)
+    }
+
+    /// The first time that it covers. `None` for a window by count.
+    pub fn start(&self) -> Option<SystemTime> {
+        self.times.as_ref().map(|times| times.start)
+    }
+
+    /// The first time after it. `None` for a window by count.
+    pub fn end(&self) -> Option<SystemTime> {
+        self.times.as_ref().map(|times| times.end)
+    }
+
+    /// How many items went into it: at least 1.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// Whether it was emitted before its end, because the input ended or because of
+    /// [`max_open`](super::Windows::max_open).
+    pub fn is_early(&self) -> bool {
+        self.early
+    }
+}
+
+/// How items become a value.
+pub(super) struct Folder<T, A> {
+    /// Gets `None` with a window's first item.
+    pub add: Box<dyn FnMut(Option<A>, T) -> A + Send>,
+    pub merge: Option<Box<dyn FnMut(A, A) -> A + Send>>,
+    /// For windows that overlap.
+    pub copy: Option<fn(&T) -> T>,
+}
+
+struct Open<A> {
+    span: Range<Time>,
+    value: Option<A>,
+    count: u64,
+    ticket: Ticket,
+}
+
+/// All that the window stage remembers.
+pub(super) struct OpenWindows<K, A> {
+    by_key: HashMap<K, VecDeque<Open<A>>>,
+    agenda: Agenda<K>,
+    by_count: bool,
+    /// A time at which a sliding window starts.
+    pub origin: Time,
+    /// The watermark, the clock, or the number of items taken.
+    pub now: Time,
+}
+
+impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
+    pub fn new(by_count: bool) -> Self {
+        let now = if by_count { 0 } else { EARLIEST };
+        Self { by_key: HashMap::new(), agenda: Agenda::default(), by_count, origin: 0, now }
+    }
+
+    pub fn len(&self) -> usize {
+        self.agenda.len()
+    }
+
+    pub fn next_due(&self) -> Option<Time> {
+        self.agenda.next_due()
+    }
+
+    /// The start of the first sliding window that covers `time`.
+    pub fn first_start(&self, time: Time, size: Time, step: Time) -> Time {
+        time - size + step - (time - size - self.origin).rem_euclid(step)
+    }
+
+    /// Adds an item to each sliding window that covers `time`.
+    pub fn add_at<T>(
+        &mut self,
+        (key, item): (K, T),
+        time: Time,
+        (size, step): (Time, Time),
+        folder: &mut Folder<T, A>,
+    ) {
+        let mut start = self.first_start(time, size, step);
+        let windows = self.by_key.entry(key.clone()).or_default();
+        let first = windows.partition_point(|open| open.span.start < start);
+        let mut at = first;
+        while start <= time {
+            if windows.get(at).is_none_or(|open| open.span.start != start) {
+                let ticket = self.agenda.add(start + size, key.clone());
+                windows.insert(at, Open::new(start..start + size, ticket));
+            }
+            (at, start) = (at + 1, start + step);
+        }
+        folder.add_to_each(windows.range_mut(first..at), item);
+    }
+
+    /// Adds an item to its key's sliding windows by count. Returns the one that it fills.
+    pub fn add_next<T>(
+        &mut self,
+        (key, item): (K, T),
+        (size, step): (Time, Time),
+        folder: &mut Folder<T, A>,
+    ) -> Option<Window<K, A>> {
+        let windows = self.by_key.entry(key.clone()).or_default();
+        if windows.back().is_none_or(|newest| Time::from(newest.count) == step) {
+            windows.push_back(Open::new(0..size, self.agenda.add(NEVER, key)));
+        }
+        folder.add_to_each(windows.iter_mut(), item);
+        let full = windows.front().filter(|oldest| Time::from(oldest.count) == size)?;
+        let key = self.agenda.remove(full.ticket)?;
+        self.close(key, false)
+    }
+
+    /// Adds an item as a session of its own, joined with those that `span` overlaps.
+    pub fn add_session<T>(
+        &mut self,
+        (key, item): (K, T),
+        mut span: Range<Time>,
+        folder: &mut Folder<T, A>,
+    ) {
+        let sessions = self.by_key.entry(key.clone()).or_default();
+        let at = sessions.partition_point(|open| open.span.end <= span.start);
+        let (mut value, mut count) = (None, 1);
+        while sessions.get(at).is_some_and(|open| open.span.start < span.end)
+            && let Some(open) = sessions.remove(at)
+        {
+            self.agenda.remove(open.ticket);
+            span = span.start.min(open.span.start)..span.end.max(open.span.end);
+            count += open.count;
+            // Only an item out of order can join two, and validation asks for `merge` then.
+            value = match (value, open.value, &mut folder.merge) {
+                (Some(earlier), Some(later), Some(merge)) => Some(merge(earlier, later)),
+                (earlier, later, _) => earlier.or(later),
+            };
+        }
+        let (value, ticket) = (Some((folder.add)(value, item)), self.agenda.add(span.end, key));
+        sessions.insert(at, Open { span, value, count, ticket });
+    }
+
+    /// Closes the window that is due first, if that is at or before `limit`.
+    pub fn close_due(&mut self, limit: Time) -> Option<Window<K, A>> {
+        let (ticket, key) = self.agenda.take_due(limit)?;
+        self.close(key, ticket.due > self.now)
+    }
+
+    fn close(&mut self, key: K, early: bool) -> Option<Window<K, A>> {
+        let windows = self.by_key.get_mut(&key)?;
+        let Open { span, value, count, .. } = windows.pop_front()?;
+        if windows.is_empty() {
+            self.by_key.remove(&key);
+        }
+        let times =
+            (!self.by_count).then(|| time::to_system(span.start)..time::to_system(span.end));
+        Some(Window { key, value: value?, times, count, early })
+    }
+}
+
+impl<A> Open<A> {
+    fn new(span: Range<Time>, ticket: Ticket) -> Self {
+        Self { span, value: None, count: 0, ticket }
+    }
+}
+
+impl<T, A> Folder<T, A> {
+    fn add_to_each<'a>(
+        &mut self,
+        mut windows: impl DoubleEndedIterator<Item = &'a mut Open<A>>,
+        item: T,
+    ) where
+        A: 'a,
+    {
+        let mut add = |open: &mut Open<A>, item| {
+            open.value = Some((self.add)(open.value.take(), item));
+            open.count += 1;
+        };
+        let Some(last) = windows.next_back() else { return };
+        if let Some(copy) = self.copy {
+            windows.for_each(|open| add(open, copy(&item)));
+        }
+        add(last, item);
+    }
+}

@@ -1,0 +1,168 @@
+//! The stage behind every kind of window.
+
+use std::hash::Hash;
+use std::time::SystemTime;
+
+use super::Getter;
+use super::open::{Folder, OpenWindows, Window};
+use super::shape::Shape;
+use super::time::{self, Clock, NEVER, Time};
+use crate::Watermark;
+use crate::prelude::*;
+
+pub(super) struct Settings<T> {
+    pub shape: Shape,
+    pub time_of: Option<Getter<T, SystemTime>>,
+    pub max_open: usize,
+}
+
+#[derive(Stage)]
+#[signal(Watermark, on_watermark)]
+#[stage(on_validate = validate, on_start = start, on_finish = close_all)]
+pub(super) struct Windower<T, K: Hash + Eq + Clone, A> {
+    #[input(on_item)]
+    input: Input<T>,
+    #[output]
+    out: Output<Window<K, A>>,
+    #[output(optional)]
+    late: Output<T>,
+    #[timer(on_tick)]
+    timer: Timer,
+    /// Only windows by the clock have one.
+    clock: Option<Clock>,
+    settings: Settings<T>,
+    key_of: Getter<T, K>,
+    folder: Folder<T, A>,
+    state: OpenWindows<K, A>,
+}
+
+impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
+    pub fn new(settings: Settings<T>, key_of: Getter<T, K>, folder: Folder<T, A>) -> Self {
+        let (input, out, late, timer, clock) = Default::default();
+        let state = OpenWindows::new(settings.shape.is_by_count());
+        Self { input, out, late, timer, clock, settings, key_of, folder, state }
+    }
+
+    fn validate(&mut self) -> StageResult {
+        let Settings { shape, ref time_of, max_open } = self.settings;
+        shape.validate()?;
+        crate::stages::at_least_one("max_open", max_open)?;
+        match (time_of, shape, &self.folder.merge) {
+            (Some(_), ..) if shape.is_by_count() => {
+                Err("`event_time` needs windows that are sized by a `Duration`".into())
+            }
+            (Some(_), Shape::Session { .. }, None) => Err("an item out of order can join two \
+                 sessions by event time, so use `fold_and_merge` in place of `fold`"
+                .into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn start(&mut self) -> StageResult {
+        if self.settings.time_of.is_none() && !self.settings.shape.is_by_count() {
+            self.state.origin = self.clock.insert(Clock::start()).origin();
+        }
+        Ok(())
+    }
+
+    fn on_item(&mut self, item: T) -> StageResult {
+        if let Some(time_of) = &mut self.settings.time_of {
+            let time = time::from_system(time_of(&item));
+            if self.is_late(time) { self.late.emit(item) } else { self.add_at(time, item) }
+        } else if let Some(now) = self.clock.as_ref().map(Clock::now) {
+            self.advance(now);
+            self.add_at(now, item);
+            self.arm();
+        } else {
+            self.add_next(item);
+        }
+        while self.state.len() > self.settings.max_open
+            && let Some(window) = self.state.close_due(NEVER)
+        {
+            self.out.emit(window);
+        }
+        Ok(())
+    }
+
+    /// Whether a window that it belongs to may have closed.
+    fn is_late(&self, time: Time) -> bool {
+        match self.settings.shape {
+            Shape::Sliding { size, step } => {
+                let size = size.length();
+                self.state.first_start(time, size, step.length()) + size <= self.state.now
+            }
+            Shape::Session { .. } => time < self.state.now,
+        }
+    }
+
+    fn add_at(&mut self, time: Time, item: T) {
+        let (keyed, folder) = (((self.key_of)(&item), item), &mut self.folder);
+        match self.settings.shape {
+            Shape::Sliding { size, step } => {
+                self.state.add_at(keyed, time, (size.length(), step.length()), folder);
+            }
+            Shape::Session { gap } => {
+                self.state.add_session(keyed, time..time + gap.length(), folder);
+            }
+        }
+    }
+
+    fn add_next(&mut self, item: T) {
+        let (keyed, folder) = (((self.key_of)(&item), item), &mut self.folder);
+        match self.settings.shape {
+            Shape::Sliding { size, step } => {
+                let filled = self.state.add_next(keyed, (size.length(), step.length()), folder);
+                filled.into_iter().for_each(|window| self.out.emit(window));
+            }
+            Shape::Session { gap } => {
+                let next = self.state.now + 1;
+                self.state.add_session(keyed, self.state.now..next + gap.length(), folder);
+                self.advance(next);
+            }
+        }
+    }
+
+    fn on_watermark(&mut self, watermark: &Watermark) -> StageResult {
+        if self.settings.time_of.is_some() {
+            self.advance(time::from_system(watermark.time()));
+        }
+        Ok(())
+    }
+
+    fn on_tick(&mut self) -> StageResult {
+        self.follow_clock();
+        self.arm();
+        Ok(())
+    }
+
+    fn close_all(&mut self) -> StageResult {
+        self.follow_clock();
+        self.close_until(NEVER);
+        Ok(())
+    }
+
+    fn follow_clock(&mut self) {
+        if let Some(now) = self.clock.as_ref().map(Clock::now) {
+            self.advance(now);
+        }
+    }
+
+    fn advance(&mut self, now: Time) {
+        self.state.now = now;
+        self.close_until(now);
+    }
+
+    /// It need not wait for room: this only moves windows to the pipe, and no item is taken, nor
+    /// window opened, while that is full.
+    fn close_until(&mut self, limit: Time) {
+        while let Some(window) = self.state.close_due(limit) {
+            self.out.emit(window);
+        }
+    }
+
+    fn arm(&mut self) {
+        if let Some(clock) = &mut self.clock {
+            clock.wake_by(&mut self.timer, self.state.next_due());
+        }
+    }
+}
