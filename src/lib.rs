@@ -79,4 +79,10 @@ mod manual {
     struct Signals;
     #[doc = include_str!("../docs/windows.md")]
     struct Windows;
+    #[doc = include_str!("../docs/parallelism.md")]
+    struct Parallelism;
+    #[doc = include_str!("../docs/testing.md")]
+    struct Testing;
+    #[doc = include_str!("../docs/services.md")]
+    struct Services;
 }

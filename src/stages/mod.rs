@@ -2,6 +2,7 @@
 //! [`Flow`](crate::Flow) and [`Pipeline`](crate::Pipeline).
 
 mod calls;
+pub use calls::{Calls, DeadLetter};
 
 mod codec;
 
@@ -12,10 +13,13 @@ mod join;
 pub use join::{JoinWithin, LookupJoin};
 
 mod parallel;
+pub use parallel::Replicas;
 
 mod route;
+pub use route::{Distribute, Inputs, Merge, Outputs};
 
 mod service;
+pub use service::{Request, RequestError, Requester, Responder, SenderSink};
 
 pub(crate) mod sink;
 
@@ -25,6 +29,7 @@ mod source;
 mod tcp;
 
 mod time;
+pub use time::{BatchLimits, Throttle, Throughput};
 
 mod transform;
 
