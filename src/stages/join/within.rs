@@ -21,9 +21,9 @@ impl<T: Send + 'static> Flow<T> {
     /// earlier or later: by tokio's clock when they come, or by
     /// [`event_time`](JoinWithin::event_time).
     ///
-    /// Emits a pair when its second item comes. Backpressures when an output is full. Finishes
-    /// when both inputs have ended. It keeps each item until the clock or the watermark is `within`
-    /// past it.
+    /// Emits a pair when its second item comes, so their order depends on how the inputs
+    /// interleave. Backpressures when an output is full. Finishes when both inputs have ended. It
+    /// keeps each item until the clock or the watermark is `within` past it.
     ///
     /// ```
     /// # use teejoin::prelude::*;

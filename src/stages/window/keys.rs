@@ -142,9 +142,7 @@ impl<K: Hash + Eq + Clone, S> Keys<K, S> {
         S: KeyHandler<K, T>,
     {
         let Some(entry) = self.entries.remove(key) else { return Ok(()) };
-        if matches!(why, Removal::Expired | Removal::Requested) {
-            self.by_use.remove(entry.used);
-        }
+        self.by_use.remove(entry.used);
         if let Some(alarm) = entry.alarm {
             self.alarms.remove(alarm);
         }

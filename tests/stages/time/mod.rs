@@ -15,7 +15,7 @@ use crate::transform::{
 };
 
 /// A source that sends each of `times` at that time, and finishes at `end`.
-fn arrivals(p: &Pipeline, times: &[u64], end: u64) -> Flow<u64> {
+pub fn arrivals(p: &Pipeline, times: &[u64], end: u64) -> Flow<u64> {
     let start = Instant::now();
     let events: Vec<_> = times.iter().map(|at| (*at, Some(*at))).chain([(end, None)]).collect();
     p.stream(stream::iter(events).filter_map(move |(at, item)| async move {
@@ -25,13 +25,13 @@ fn arrivals(p: &Pipeline, times: &[u64], end: u64) -> Flow<u64> {
 }
 
 /// Collects each item with the time at which it came.
-fn timed<T: Send + 'static>(flow: Flow<T>) -> Outcome<Vec<(u64, T)>> {
+pub fn timed<T: Send + 'static>(flow: Flow<T>) -> Outcome<Vec<(u64, T)>> {
     let start = Instant::now();
     flow.map(move |item| (start.elapsed().as_millis() as u64, item)).collect()
 }
 
 /// Checks what comes out of `build` and when, under every fusion and capacity.
-async fn assert_timed<T>(build: impl Fn(&Pipeline) -> Flow<T>, expected: &[(u64, T)], dropped: u64)
+pub async fn assert_timed<T>(build: impl Fn(&Pipeline) -> Flow<T>, expected: &[(u64, T)], dropped: u64)
 where
     T: PartialEq + std::fmt::Debug + Send + 'static,
 {
