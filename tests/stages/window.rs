@@ -124,7 +124,8 @@ on_a_paused_clock! {
     async fn the_limit_on_open_windows_emits_early_only_those_that_are_not_due() {
         let build = |p: &Pipeline| {
             let items = p.iter([0, 10, 20, 30, 31, 32, 33]).watermarks(at, ZERO);
-            contents(items.tumbling_window(ms(10)).event_time(at).per_key(|n| n % 10 % 3).max_open(2))
+            let windows = items.tumbling_window(ms(10)).event_time(at);
+            contents(windows.per_key(|n| n % 10).max_open(2))
         };
         let expected =
             [(0, false), (10, false), (20, false), (30, true), (31, true), (32, true), (33, true)];
@@ -176,7 +177,8 @@ fn parse_time(text: &str) -> SystemTime {
     let [year, month, day, hour, minute, second] = fields[..] else { panic!("no time: {text}") };
     let leap = |year: u64| u64::from(year.is_multiple_of(4));
     let months = [31, 28 + leap(year), 31, 30, 31, 30, 31, 31, 30, 31, 30];
-    let days = (1970..year).map(|year| 365 + leap(year)).chain(months[..month as usize - 1].to_vec());
+    let days =
+        (1970..year).map(|year| 365 + leap(year)).chain(months[..month as usize - 1].to_vec());
     let days = days.sum::<u64>() + day - 1;
     UNIX_EPOCH + Duration::from_secs(((days * 24 + hour) * 60 + minute) * 60 + second)
 }
@@ -201,7 +203,9 @@ fn real_data_daily_windows_hold_every_sensor_reading() {
 
         let days = days.get().unwrap();
         assert_eq!((days.len(), days.iter().map(Window::count).sum()), (80, 22_695_u64));
-        assert!(days.windows(2).all(|pair| pair[0].end() == pair[1].start() && !pair[0].is_early()));
+        assert!(
+            days.windows(2).all(|pair| pair[0].end() == pair[1].start() && !pair[0].is_early())
+        );
         let start = Some(parse_time("2014-01-07 00:00:00"));
         let day = days.iter().find(|day| day.start() == start).unwrap();
         assert_eq!((day.count(), *day.value()), (300, 95.85817817));

@@ -63,7 +63,7 @@ impl<T: Send + 'static> Flow<T> {
             let shared = Arc::clone(&shared);
             async move {
                 let call = start(&shared, item).await?;
-                within(timeout, call.err_into()).await
+                within(timeout, call.map_err(|error| error.into().into())).await
             }
         })
     }

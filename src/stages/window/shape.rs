@@ -56,8 +56,13 @@ impl WindowSize {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Shape {
     /// Tumbling if the two are equal.
-    Sliding { size: WindowSize, step: WindowSize },
-    Session { gap: WindowSize },
+    Sliding {
+        size: WindowSize,
+        step: WindowSize,
+    },
+    Session {
+        gap: WindowSize,
+    },
 }
 
 impl Shape {

@@ -44,6 +44,27 @@ impl KeyHandler<u64, u64> for Tally {
     }
 }
 
+/// Emits the event time every millisecond, for ever.
+struct Metronome;
+
+impl KeyHandler<u64, u64> for Metronome {
+    type Output = u64;
+
+    fn on_item(&mut self, _: u64, cx: &mut KeyContext<'_, u64, u64>) -> StageResult {
+        self.on_timer(cx)
+    }
+
+    fn on_timer(&mut self, cx: &mut KeyContext<'_, u64, u64>) -> StageResult {
+        cx.emit(millis(cx.now()));
+        cx.set_timer(MILLI);
+        Ok(())
+    }
+
+    fn on_remove(self, _: Removal, _: &mut KeyContext<'_, u64, u64>) -> StageResult {
+        Ok(())
+    }
+}
+
 fn tally(keyed: KeyedState<u64, u64>, delay: Duration) -> Flow<Report> {
     keyed.process(move |_| Tally { count: 0, delay })
 }
@@ -94,8 +115,10 @@ async fn one_hot_key_among(one_offs: u64) {
     let (per_round, gap) = (one_offs / 100, one_offs / 2_000);
     let p = Pipeline::new();
     let rounds = arrivals(&p, &Vec::from_iter((0..100).map(|n| n * 300)), 35_000);
-    let keys = rounds.flat_map(move |at| (0..per_round).map(move |n| 1_000 + at / 300 * per_round + n));
-    let keys = keys.flat_map(move |key| [key, HOT].into_iter().take(1 + usize::from(key % gap == 0)));
+    let keys =
+        rounds.flat_map(move |at| (0..per_round).map(move |n| 1_000 + at / 300 * per_round + n));
+    let keys =
+        keys.flat_map(move |key| [key, HOT].into_iter().take(1 + usize::from(key % gap == 0)));
     let reports = tally(keys.keyed_state(|key| *key).max_keys(1_000), 10 * SECOND);
     let reports = crate::time::timed(reports);
     p.run().await.unwrap();
@@ -146,6 +169,17 @@ on_a_paused_clock! {
             (5_000, (3, 0, Some(Removal::Finished))),
         ];
         assert_timed(build, &expected, 0).await;
+    }
+
+    async fn a_timer_that_sets_itself_waits_for_room_and_stops_when_nothing_reads() {
+        for p in pipelines() {
+            let items = p.iter([0, u64::MAX]).watermarks(at, ZERO).filter(|n| *n == 0);
+            let ticks = by_last_digit(items).event_time(at).process(|_| Metronome);
+            let ticks = ticks.named("keyed").take(3).collect::<Vec<_>>();
+            let summary = p.run().await.unwrap();
+            assert_eq!(ticks.get().unwrap(), [0, 1, 2]);
+            assert!(counts(&summary, "keyed").1 < 2_048);
+        }
     }
 
     async fn an_error_of_an_item_follows_the_policy_and_keeps_the_state() {

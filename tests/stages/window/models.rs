@@ -85,10 +85,12 @@ on_a_paused_clock! {
             let [on_time, late] = sort_out(&items, lateness, is_late);
             let mut windows = BTreeMap::<_, Vec<_>>::new();
             for item in on_time {
-                starts(item).for_each(|start| windows.entry((start, key(&item))).or_default().push(item));
+                for start in starts(item) {
+                    windows.entry((start, key(&item))).or_default().push(item);
+                }
             }
             windows.values_mut().for_each(|items| items.sort());
-            let closed = windows.into_iter().map(|((start, key), items)| (start + size, key, start, items));
+            let closed = windows.into_iter().map(|((t, key), items)| (t + size, key, t, items));
             let found = run(&items, lateness, |f| f.sliding_window(ms(size), ms(step))).await;
             assert_eq!(found, (closed.collect(), late), "seed {seed}");
         }
@@ -98,10 +100,10 @@ on_a_paused_clock! {
         for seed in 0..40 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let (items, lateness, gap) = (disordered(&mut rng), rng.u64(0..16), rng.u64(1..12));
-            let [mut on_time, late] = sort_out(&items, lateness, |item, watermark| item < watermark);
+            let [mut on_time, late] = sort_out(&items, lateness, |item, mark| item < mark);
             on_time.sort_by_key(|item| (key(item), *item));
             let runs = on_time.chunk_by(|a, b| key(a) == key(b) && b - a < gap);
-            let closed = runs.map(|run| (run[run.len() - 1] + gap, key(&run[0]), run[0], run.to_vec()));
+            let closed = runs.map(|r| (r[r.len() - 1] + gap, key(&r[0]), r[0], r.to_vec()));
             let mut closed = Vec::from_iter(closed);
             closed.sort();
             let found = run(&items, lateness, |f| f.session_window(ms(gap))).await;
