@@ -77,6 +77,8 @@ mod manual {
     struct Running;
     #[doc = include_str!("../docs/signals.md")]
     struct Signals;
+    #[doc = include_str!("../docs/windows.md")]
+    struct Windows;
     #[doc = include_str!("../docs/parallelism.md")]
     struct Parallelism;
     #[doc = include_str!("../docs/testing.md")]

@@ -9,6 +9,9 @@ mod codec;
 #[cfg(feature = "fs")]
 mod files;
 
+mod join;
+pub use join::{JoinWithin, LookupJoin};
+
 mod parallel;
 pub use parallel::Replicas;
 
@@ -31,6 +34,7 @@ pub use time::{BatchLimits, Throttle, Throughput};
 mod transform;
 
 mod window;
+pub use window::{KeyContext, KeyHandler, KeyedState, Removal, Window, WindowSize, Windows};
 
 use crate::StageResult;
 
