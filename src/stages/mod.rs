@@ -5,6 +5,8 @@ mod calls;
 pub use calls::{Calls, DeadLetter};
 
 mod codec;
+#[cfg(feature = "crypto")]
+pub use codec::Sha256Digest;
 
 #[cfg(feature = "fs")]
 mod files;
@@ -24,6 +26,8 @@ mod source;
 
 #[cfg(feature = "tcp")]
 mod tcp;
+#[cfg(feature = "tcp")]
+pub use tcp::{Framing, TcpPeer};
 
 mod time;
 pub use time::{BatchLimits, Throttle, Throughput};

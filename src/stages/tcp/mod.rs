@@ -1,1 +1,9 @@
 //! Stages that send and receive frames over TCP.
+
+mod framing;
+mod peer;
+mod sink;
+mod source;
+
+pub use framing::Framing;
+pub use peer::TcpPeer;

@@ -77,11 +77,23 @@ impl<T: Send + 'static> Flow<T> {
     /// assert_eq!(words.get()?, ["tee", "and", "join"]);
     /// # Ok(()) }
     /// ```
-    pub fn flat_map<I>(self, mut expand: impl FnMut(T) -> I + Send + 'static) -> Flow<I::Item>
+    pub fn flat_map<I>(self, expand: impl FnMut(T) -> I + Send + 'static) -> Flow<I::Item>
     where
         I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static> + 'static,
     {
-        self.then("flat_map", FlatMap::new(move |item, out| emit_what_fits(expand(item), out)))
+        self.flat_map_as("flat_map", expand)
+    }
+
+    /// [`flat_map`](Self::flat_map) for a stock stage, which is named for its `kind`.
+    pub(crate) fn flat_map_as<I>(
+        self,
+        kind: &str,
+        mut expand: impl FnMut(T) -> I + Send + 'static,
+    ) -> Flow<I::Item>
+    where
+        I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static> + 'static,
+    {
+        self.then(kind, FlatMap::new(move |item, out| emit_what_fits(expand(item), out)))
     }
 
     /// Passes on the items of each item.

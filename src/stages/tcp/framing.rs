@@ -1,0 +1,136 @@
+//! Where one frame ends and the next begins.
+
+use bytes::{BufMut, BytesMut};
+use tokio_util::codec::{AnyDelimiterCodec, Decoder, LengthDelimitedCodec};
+
+use crate::StageResult;
+
+const DEFAULT_LIMIT: usize = 1 << 20;
+
+/// How a TCP stream is divided into frames, and how long one may be.
+///
+/// ```
+/// let framing = teejoin::stages::Framing::lines().max_frame(4_096);
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Framing {
+    kind: Kind,
+    max_frame: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Lines,
+    LengthPrefixed,
+}
+
+impl Framing {
+    /// Each frame ends with `\n`. Reading strips that, and a `\r` before it. A last line without
+    /// `\n` counts as cut short. The bytes need not be UTF-8.
+    pub fn lines() -> Self {
+        Self { kind: Kind::Lines, max_frame: DEFAULT_LIMIT }
+    }
+
+    /// Each frame follows its length, which is 4 bytes, big-endian, and does not count itself.
+    pub fn length_prefixed() -> Self {
+        Self { kind: Kind::LengthPrefixed, max_frame: DEFAULT_LIMIT }
+    }
+
+    /// Sets the most bytes in a frame, without its line end or length. The default is 1 MiB.
+    pub fn max_frame(self, bytes: usize) -> Self {
+        Self { max_frame: bytes, ..self }
+    }
+
+    pub(super) fn validate(&self) -> StageResult {
+        match u32::try_from(self.max_frame) {
+            Ok(1..) => Ok(()),
+            _ => Err(format!("`max_frame` must be from 1 to {}", u32::MAX).into()),
+        }
+    }
+
+    /// Appends a frame to `wire`, or says what is wrong with it.
+    pub(super) fn encode(&self, frame: &[u8], wire: &mut BytesMut) -> Result<(), String> {
+        if frame.len() > self.max_frame {
+            return Err(too_long(self.max_frame));
+        }
+        // tokio-util's encoders would need text, or a copy of the frame.
+        match self.kind {
+            Kind::Lines if frame.contains(&b'\n') => {
+                return Err("holds a newline, so it needs `Framing::length_prefixed`".into());
+            }
+            Kind::Lines => {
+                wire.put_slice(frame);
+                wire.put_u8(b'\n');
+            }
+            Kind::LengthPrefixed => {
+                wire.put_u32(frame.len() as u32);
+                wire.put_slice(frame);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn splitter(&self) -> Splitter {
+        let codec = match self.kind {
+            Kind::Lines => {
+                let with_return = self.max_frame.saturating_add(1);
+                Codec::Lines(AnyDelimiterCodec::new_with_max_length(vec![b'\n'], vec![], with_return))
+            }
+            Kind::LengthPrefixed => Codec::LengthPrefixed {
+                codec: LengthDelimitedCodec::builder().max_frame_length(self.max_frame).new_codec(),
+                begun: false,
+            },
+        };
+        Splitter { codec, max_frame: self.max_frame, bytes: BytesMut::new() }
+    }
+}
+
+fn too_long(max_frame: usize) -> String {
+    format!("is longer than `max_frame`, {max_frame} bytes")
+}
+
+/// Cuts the bytes of one connection into frames.
+pub(super) struct Splitter {
+    codec: Codec,
+    max_frame: usize,
+    pub bytes: BytesMut,
+}
+
+enum Codec {
+    Lines(AnyDelimiterCodec),
+    /// `begun`, because the codec takes a frame's length out of the buffer ahead of the frame.
+    LengthPrefixed {
+        codec: LengthDelimitedCodec,
+        begun: bool,
+    },
+}
+
+impl Splitter {
+    /// The next frame, or what is wrong with it. `None` asks for more bytes.
+    pub fn next_frame(&mut self) -> Option<Result<Vec<u8>, String>> {
+        let frame = match &mut self.codec {
+            Codec::Lines(codec) => {
+                let line = codec.decode(&mut self.bytes).transpose()?.ok();
+                line.map(|line| line.strip_suffix(b"\r").unwrap_or(&line).to_vec())
+            }
+            Codec::LengthPrefixed { codec, begun } => {
+                *begun |= !self.bytes.is_empty();
+                let frame = codec.decode(&mut self.bytes).transpose()?.ok();
+                *begun = false;
+                frame.map(|frame| frame.to_vec())
+            }
+        };
+        let frame = frame.filter(|frame| frame.len() <= self.max_frame);
+        Some(frame.ok_or_else(|| too_long(self.max_frame)))
+    }
+
+    /// Whether the frame after a bad one can be found. A bad length may be no length at all.
+    pub fn can_recover(&self) -> bool {
+        matches!(self.codec, Codec::Lines(_))
+    }
+
+    pub fn is_within_frame(&self) -> bool {
+        !self.bytes.is_empty() || matches!(self.codec, Codec::LengthPrefixed { begun: true, .. })
+    }
+}
