@@ -8,6 +8,8 @@ mod codec;
 
 #[cfg(feature = "fs")]
 mod files;
+#[cfg(feature = "fs")]
+pub use files::{Destination, Directory, FileOrder, Follow, Line, LineOptions};
 
 mod parallel;
 pub use parallel::Replicas;

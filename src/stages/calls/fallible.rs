@@ -93,7 +93,11 @@ impl<T: Send + 'static> Flow<T> {
                     let pause = retry.pause_after(attempts).filter(|_| !error.is_fatal());
                     let again = pause.and_then(|pause| Some((pause, copy?(kept.as_ref()?))));
                     let Some((pause, item)) = again else {
-                        return Verdict::of_failure(kept.filter(|_| wants_letters), error, attempts);
+                        return Verdict::of_failure(
+                            kept.filter(|_| wants_letters),
+                            error,
+                            attempts,
+                        );
                     };
                     tracing::debug!(%error, attempts, ?pause, "call will be retried");
                     tokio::time::sleep(pause).await;

@@ -1,1 +1,31 @@
-//! Stages that read and write files.
+//! Stages that read and write files and the standard streams. None of them touches a file on a
+//! tokio worker.
+
+mod blocks;
+mod destination;
+mod directory;
+mod follow;
+mod line;
+mod read;
+mod splitter;
+mod stdin;
+mod tail;
+mod write;
+
+use std::fmt::Display;
+use std::io;
+
+pub use destination::Destination;
+pub use directory::{Directory, FileOrder};
+pub use follow::Follow;
+pub use line::{Line, LineOptions};
+
+/// The most that one read takes.
+const BLOCK: usize = 64 * 1024;
+/// Blocks are large, so few of them wait in a pipe.
+const BLOCKS_IN_PIPE: usize = 16;
+
+/// Says what could not be done to what, and keeps the error's kind.
+fn cannot(verb: &str, what: impl Display, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot {verb} {what}: {error}"))
+}

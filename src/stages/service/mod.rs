@@ -19,6 +19,6 @@ use crate::prelude::*;
 use crate::sync::Mutex;
 
 /// The outcome of a sink that has no result but the run's.
-fn outcome_of(sink: &impl Configure) -> Outcome<()> {
+pub(super) fn outcome_of(sink: &impl Configure) -> Outcome<()> {
     Outcome::new(Arc::new(Mutex::new(Some(()))), sink.__stage())
 }

@@ -1,0 +1,111 @@
+//! A blocking reader as a feed. Each block is one job on tokio's blocking pool, so a full pipe
+//! holds no thread, and the next block is read while the last one's items are emitted.
+
+use std::io::{self, Read};
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+
+use crate::prelude::*;
+use crate::stage::Task;
+
+/// What follows a block.
+pub(super) enum Next {
+    Now,
+    After(Duration),
+    End,
+}
+
+pub(super) trait Blocks: Send + 'static {
+    type Item: Send + 'static;
+
+    /// Adds a bounded number of items. It may block.
+    fn read(&mut self, items: &mut Vec<Self::Item>) -> Next;
+}
+
+enum Step<B: Blocks> {
+    Reading(Task<(B, Vec<B::Item>, Next)>),
+    Resting(B, Duration),
+}
+
+pub(super) fn feed<B: Blocks>(stage: &StageContext, blocks: B) -> Feed<B::Item> {
+    // The feed outlives the borrow, and its jobs must still count as the stage's.
+    let mut cx = StageContext::default();
+    cx.attach(stage.cell());
+    let first = Step::Reading(read(&cx, blocks));
+    let batches = stream::unfold((cx, Some(first)), |(cx, step)| async move {
+        let (blocks, items, next) = match step? {
+            Step::Reading(task) => task.await,
+            Step::Resting(blocks, pause) => {
+                tokio::time::sleep(pause).await;
+                read(&cx, blocks).await
+            }
+        };
+        let step = match next {
+            Next::Now => Some(Step::Reading(read(&cx, blocks))),
+            Next::After(pause) => Some(Step::Resting(blocks, pause)),
+            Next::End => None,
+        };
+        Some((stream::iter(items), (cx, step)))
+    });
+    Feed::stream(batches.flatten())
+}
+
+fn read<B: Blocks>(cx: &StageContext, mut blocks: B) -> Task<(B, Vec<B::Item>, Next)> {
+    cx.spawn_blocking(move || {
+        let mut items = Vec::new();
+        let next = blocks.read(&mut items);
+        (blocks, items, next)
+    })
+}
+
+/// Reads once, so that a slow pipe's bytes do not wait for more. Empty at the end.
+pub(super) fn read_some<'a>(from: &mut impl Read, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
+    loop {
+        match from.read(buffer) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => return result.map(|length| &buffer[..length]),
+        }
+    }
+}
+
+/// The source of a reader's items. Each error is one of an item handler, so it can be skipped.
+#[derive(Stage)]
+#[stage(on_validate = validate, on_start = start)]
+struct Source<T: Send + 'static, B: Blocks<Item = StageResult<T>>> {
+    #[feed(on_item)]
+    items: Feed<StageResult<T>>,
+    #[output]
+    out: Output<T>,
+    #[context]
+    cx: StageContext,
+    blocks: Option<B>,
+    fault: Option<StageError>,
+}
+
+impl<T: Send + 'static, B: Blocks<Item = StageResult<T>>> Source<T, B> {
+    fn validate(&mut self) -> StageResult {
+        self.fault.take().map_or(Ok(()), Err)
+    }
+
+    fn start(&mut self) -> StageResult {
+        self.items = self.blocks.take().map(|blocks| feed(&self.cx, blocks)).unwrap_or_default();
+        Ok(())
+    }
+
+    fn on_item(&mut self, item: StageResult<T>) -> StageResult {
+        self.out.emit(item?);
+        Ok(())
+    }
+}
+
+/// Adds a source named for its `kind`, which fails validation unless `settings` is `Ok`.
+pub(super) fn source<T: Send + 'static>(
+    p: &Pipeline,
+    kind: &str,
+    settings: StageResult,
+    blocks: impl Blocks<Item = StageResult<T>>,
+) -> Flow<T> {
+    let (items, out, cx) = Default::default();
+    p.add_unnamed(kind, Source { items, out, cx, blocks: Some(blocks), fault: settings.err() }).out
+}

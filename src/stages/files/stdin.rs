@@ -1,0 +1,130 @@
+//! Reading standard input.
+//!
+//! A read of it cannot be cancelled, so it has a detached thread: on the blocking pool a silent
+//! input would hold up the end of the run, and of the runtime.
+
+use std::io;
+
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+
+use super::blocks::read_some;
+use super::splitter::{Chunks, Format};
+use super::{BLOCK, BLOCKS_IN_PIPE, Line, LineOptions, cannot};
+use crate::prelude::*;
+
+#[derive(Stage)]
+#[stage(on_validate = validate, on_start = start)]
+struct Stdin<T: Send + 'static, F: Format<Item = T>> {
+    /// A channel, because a shutdown drains it, and what has been read cannot be read again.
+    #[feed(on_items)]
+    items: Feed<StageResult<Vec<T>>>,
+    #[output]
+    out: Output<T>,
+    format: F,
+}
+
+impl<T: Send + 'static, F: Format<Item = T>> Stdin<T, F> {
+    fn new(format: F) -> Self {
+        Self { items: Feed::default(), out: Output::default(), format }
+    }
+
+    fn validate(&mut self) -> StageResult {
+        self.format.validate()
+    }
+
+    fn start(&mut self) -> StageResult {
+        let (sender, receiver) = mpsc::channel(2);
+        let (state, runtime) = (self.format.begin(None), Handle::current());
+        let thread = std::thread::Builder::new().name("teejoin-stdin".into());
+        thread.spawn(move || runtime.block_on(pump::<F>(state, sender)))?;
+        self.items = Feed::channel(receiver);
+        Ok(())
+    }
+
+    fn on_items(&mut self, items: StageResult<Vec<T>>) -> StageResult {
+        items?.into_iter().for_each(|item| self.out.emit(item));
+        Ok(())
+    }
+}
+
+async fn pump<F: Format>(
+    mut state: F::State,
+    sender: mpsc::Sender<StageResult<Vec<F::Item>>>,
+) -> Option<()> {
+    let mut buffer = vec![0; BLOCK];
+    loop {
+        // Reads only when there is room. A permit kept during the read would hold up a shutdown.
+        drop(sender.reserve().await.ok()?);
+        let block = match read_some(&mut io::stdin(), &mut buffer) {
+            Ok(block) => block,
+            Err(error) => {
+                let error = StageError::fatal(cannot("read", "standard input", error));
+                return sender.send(Err(error)).await.ok();
+            }
+        };
+        let mut items = Vec::new();
+        F::cut(&mut state, block, &mut items);
+        for run in runs(items) {
+            sender.send(run).await.ok()?;
+        }
+        if block.is_empty() {
+            return Some(());
+        }
+    }
+}
+
+/// Joins the items between errors, as each error needs a handler call of its own.
+fn runs<T>(items: Vec<StageResult<T>>) -> Vec<StageResult<Vec<T>>> {
+    let mut runs: Vec<StageResult<Vec<T>>> = Vec::new();
+    for item in items {
+        match (runs.last_mut(), item) {
+            (Some(Ok(run)), Ok(item)) => run.push(item),
+            (_, item) => runs.push(item.map(|item| vec![item])),
+        }
+    }
+    runs
+}
+
+impl Pipeline {
+    /// Adds a source of the lines of standard input, read as by [`read_lines`](Self::read_lines).
+    ///
+    /// Emits the lines of each read at once, so its pipe can overshoot by 64 KiB of text. Finishes
+    /// at the end of the input, or at shutdown, however silent the input is. The thread that reads
+    /// then lingers until its read returns, and discards that, so use one such source in a process.
+    ///
+    /// ```no_run
+    /// # use teejoin::prelude::*;
+    /// # use teejoin::stages::Destination;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// p.stdin_lines().filter(|line| line.contains("error")).write_lines(Destination::stdout());
+    /// p.run().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn stdin_lines(&self) -> Flow<Line> {
+        self.stdin_lines_with(LineOptions::new())
+    }
+
+    /// [`stdin_lines`](Self::stdin_lines) with options. It is named like `stdin_lines`.
+    pub fn stdin_lines_with(&self, options: LineOptions) -> Flow<Line> {
+        self.add_unnamed("stdin_lines", Stdin::new(options)).out
+    }
+
+    /// Adds a source of the bytes of standard input, in chunks of up to 64 KiB. Its pipe holds 16
+    /// chunks.
+    ///
+    /// Emits each read while there is room. Finishes as [`stdin_lines`](Self::stdin_lines) does.
+    ///
+    /// ```no_run
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// p.stdin_bytes().write_bytes("copy.bin");
+    /// p.run().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn stdin_bytes(&self) -> Flow<Vec<u8>> {
+        self.add_unnamed("stdin_bytes", Stdin::new(Chunks)).out.capacity(BLOCKS_IN_PIPE)
+    }
+}
