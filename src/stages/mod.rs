@@ -10,6 +10,8 @@ pub use codec::Sha256Digest;
 
 #[cfg(feature = "fs")]
 mod files;
+#[cfg(feature = "fs")]
+pub use files::{Destination, Directory, FileOrder, Follow, Line, LineOptions};
 
 mod join;
 pub use join::{JoinWithin, LookupJoin};
