@@ -79,11 +79,11 @@ impl<T: Send + 'static> Flow<T> {
         let Calls { limit, order, retry, dead_letters, copy, .. } = calls;
         let wants_letters = dead_letters.is_some();
         let attempt = Arc::new(Mutex::new(attempt));
-        let verdicts = self.overlap("calls", limit.max(1), order, move |cx, item| {
+        let verdicts = self.overlap("calls", limit.max(1), order, move |_, item| {
             let kept = copy.map(|copy| copy(&item));
             let mut call = attempt.lock()(item);
             let attempt = Arc::clone(&attempt);
-            cx.spawn(async move {
+            async move {
                 let mut attempts = 1;
                 loop {
                     let error = match call.await {
@@ -104,7 +104,7 @@ impl<T: Send + 'static> Flow<T> {
                     call = attempt.lock()(item);
                     attempts += 1;
                 }
-            })
+            }
         });
         let results = settle(verdicts.capacity(limit.clamp(1, MOST_VERDICTS)), kind, dead_letters);
         faults.into_iter().for_each(|fault| results.__stage().fault(fault));

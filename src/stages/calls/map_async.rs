@@ -9,9 +9,10 @@ use crate::prelude::*;
 impl<T: Send + 'static> Flow<T> {
     /// Makes an async call for each item, up to `limit` at a time. The results keep the items' order.
     ///
-    /// Each call is a task, so it advances while the stage waits for room. Emits when the oldest
-    /// call has returned, and a signal waits for the calls before it. Backpressures while `limit`
-    /// results are owed. Finishes when its input has ended and the last result is sent.
+    /// The calls are spread over one task per worker thread, so they run in parallel and advance
+    /// while the stage waits for room. Emits when the oldest call has returned, and a signal waits
+    /// for the calls before it. Backpressures while `limit` results are owed. Finishes when its
+    /// input has ended and the last result is sent.
     ///
     /// ```
     /// # use teejoin::prelude::*;
@@ -30,7 +31,7 @@ impl<T: Send + 'static> Flow<T> {
     where
         C: Future<Output: Send + 'static> + Send + 'static,
     {
-        self.overlap("map_async", limit, Order::Input, move |cx, item| cx.spawn(call(item)))
+        self.overlap("map_async", limit, Order::Input, move |_, item| call(item))
     }
 
     /// Like [`map_async`](Self::map_async), but a slow call holds no other result back.
@@ -57,7 +58,7 @@ impl<T: Send + 'static> Flow<T> {
         C: Future<Output: Send + 'static> + Send + 'static,
     {
         let kind = "map_async_unordered";
-        self.overlap(kind, limit, Order::Completion, move |cx, item| cx.spawn(call(item)))
+        self.overlap(kind, limit, Order::Completion, move |_, item| call(item))
     }
 
     /// Like [`map_async`](Self::map_async), but only items with the same key keep their order.
@@ -88,7 +89,7 @@ impl<T: Send + 'static> Flow<T> {
         C: Future<Output: Send + 'static> + Send + 'static,
     {
         let order = Order::per_key(key);
-        self.overlap("map_async_by_key", limit, order, move |cx, item| cx.spawn(call(item)))
+        self.overlap("map_async_by_key", limit, order, move |_, item| call(item))
     }
 
     /// Calls a function that blocks for each item, up to `limit` at a time, on tokio's blocking

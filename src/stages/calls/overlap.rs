@@ -1,17 +1,14 @@
-//! The stage that starts a task for each item, up to a limit, and sends the results.
+//! The stage that starts a call for each item, up to a limit, and sends the results.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::pin::pin;
-use std::sync::Arc;
 
 use futures::future::{Either, select};
 
 use super::in_flight::{InFlight, Ticket};
 use crate::prelude::*;
-use crate::stage::Task;
-use crate::sync::Mutex;
 
 /// The order in which results leave.
 pub(crate) enum Order<T> {
@@ -31,7 +28,12 @@ impl<T> Order<T> {
 #[derive(Stage)]
 #[stage(on_validate = validate, on_start = start)]
 #[stage(on_signal = drain, on_finish = drain)]
-struct Overlap<T, U: Send + 'static, F: FnMut(&StageContext, T) -> Task<U>> {
+struct Overlap<T, U, C, F>
+where
+    U: Send + 'static,
+    C: Future<Output = U> + Send + 'static,
+    F: FnMut(&StageContext, T) -> C,
+{
     #[input(on_item)]
     input: Input<T>,
     #[feed(on_result, __inner)]
@@ -40,25 +42,28 @@ struct Overlap<T, U: Send + 'static, F: FnMut(&StageContext, T) -> Task<U>> {
     out: Output<U>,
     #[context]
     cx: StageContext,
-    /// Shared with the feed.
-    calls: Arc<Mutex<InFlight<U>>>,
+    calls: InFlight<C>,
     /// For each key with a call in flight, the items that wait for it.
     waiting: HashMap<u64, VecDeque<(T, Ticket)>>,
     /// Items taken whose results have not been sent.
     owed: usize,
     limit: usize,
     order: Order<T>,
-    spawn: F,
+    begin: F,
 }
 
-impl<T, U: Send + 'static, F: FnMut(&StageContext, T) -> Task<U>> Overlap<T, U, F> {
+impl<T, U, C, F> Overlap<T, U, C, F>
+where
+    U: Send + 'static,
+    C: Future<Output = U> + Send + 'static,
+    F: FnMut(&StageContext, T) -> C,
+{
     fn validate(&mut self) -> StageResult {
         crate::stages::at_least_one("limit", self.limit)
     }
 
     fn start(&mut self) -> StageResult {
-        let calls = Arc::clone(&self.calls);
-        self.results = Feed::stream(futures::stream::poll_fn(move |cx| calls.lock().poll_next(cx)));
+        self.results = Feed::stream(self.calls.start(&self.cx, self.limit));
         Ok(())
     }
 
@@ -81,8 +86,7 @@ impl<T, U: Send + 'static, F: FnMut(&StageContext, T) -> Task<U>> Overlap<T, U, 
     }
 
     fn call(&mut self, item: T, ticket: Ticket) {
-        let task = (self.spawn)(&self.cx, item);
-        self.calls.lock().push(task, ticket);
+        self.calls.push((self.begin)(&self.cx, item), ticket);
     }
 
     fn on_result(&mut self, (result, ticket): (U, Ticket)) -> StageResult {
@@ -114,20 +118,17 @@ impl<T, U: Send + 'static, F: FnMut(&StageContext, T) -> Task<U>> Overlap<T, U, 
 }
 
 impl<T: Send + 'static> Flow<T> {
-    /// Adds a stage, named for its `kind`, that sends the results of the tasks that `spawn` starts.
-    pub(crate) fn overlap<U: Send + 'static>(
+    /// Adds a stage, named for its `kind`, that sends the results of the calls that `begin` makes.
+    pub(crate) fn overlap<U: Send + 'static, C: Future<Output = U> + Send + 'static>(
         self,
         kind: &str,
         limit: usize,
         order: Order<T>,
-        spawn: impl FnMut(&StageContext, T) -> Task<U> + Send + 'static,
+        begin: impl FnMut(&StageContext, T) -> C + Send + 'static,
     ) -> Flow<U> {
-        let calls = Arc::new(Mutex::new(match order {
-            Order::Input => InFlight::OldestFirst(Default::default()),
-            Order::Completion | Order::PerKey(_) => InFlight::FastestFirst(Default::default()),
-        }));
+        let calls = InFlight::new(matches!(order, Order::Input));
         let (input, results, out, cx, waiting, owed) = Default::default();
-        let stage = Overlap { input, results, out, cx, calls, waiting, owed, limit, order, spawn };
+        let stage = Overlap { input, results, out, cx, calls, waiting, owed, limit, order, begin };
         self.then(kind, stage)
     }
 }

@@ -60,9 +60,9 @@ impl<T: Send + 'static, R: Send + 'static> Flow<Vec<Request<T, R>>> {
     where
         C: Future<Output = Result<Vec<R>, E>> + Send + 'static,
     {
-        let results = self.overlap("calls", limit.max(1), Order::Completion, move |cx, batch| {
+        let results = self.overlap("calls", limit.max(1), Order::Completion, move |_, batch| {
             let (bodies, callers) = batch.into_iter().map(Request::into_parts).unzip();
-            cx.spawn(call(bodies).map(|answers| hand_out(callers, answers.map_err(Into::into))))
+            call(bodies).map(|answers| hand_out(callers, answers.map_err(Into::into)))
         });
         let outcome = results.gather("reply_batches", (), |_, result| result);
         // The fault belongs to the stage that the user can name.
