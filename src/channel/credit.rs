@@ -3,6 +3,8 @@
 //! `sent` is written by the writer alone and `taken` by the reader alone, so neither needs a
 //! read-modify-write. `sent` grows before the packet is queued, so it is never behind `taken`.
 
+use std::task::Waker;
+
 use super::{Overflow, Waiter};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
@@ -34,6 +36,12 @@ pub struct Credit {
     /// 0 for none.
     byte_budget: AtomicUsize,
     pub(super) bytes: AtomicUsize,
+    /// A tap wants the next item.
+    pub(super) sampled: AtomicBool,
+    /// An input has it on lease.
+    leased: AtomicBool,
+    /// The input that waits for the lease.
+    vacated: Waiter,
     /// Woken by a packet.
     pub reader: Waiter,
     /// Woken by room, and by closing.
@@ -149,6 +157,21 @@ impl Credit {
 
     pub fn set_carries_signals(&self, carries: bool) {
         self.skips_signals.store(!carries, Ordering::Relaxed);
+    }
+
+    /// Returns false if another input has the lease. Then `waker` is woken when that lets go.
+    pub(super) fn try_lease(&self, waker: Option<&Waker>) -> bool {
+        let take = || !self.leased.swap(true, Ordering::AcqRel);
+        take()
+            || waker.is_some_and(|waker| {
+                self.vacated.arm(waker);
+                take()
+            })
+    }
+
+    pub(super) fn vacate(&self) {
+        self.leased.swap(false, Ordering::AcqRel);
+        self.vacated.wake();
     }
 
     /// The reader is gone for good.

@@ -20,7 +20,7 @@ pub enum Packet<T> {
 pub type Mark = Arc<Mutex<Option<SystemTime>>>;
 
 /// Where a signal came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Origin {
     Injected,
     /// The id of the stage that raised it.
@@ -35,6 +35,31 @@ pub struct Envelope {
     pub signal: Box<dyn Any + Send + Sync>,
     /// Dropped with the last copy.
     pub _ticket: Option<Box<dyn Any + Send + Sync>>,
+}
+
+/// Stands in an envelope for signals that went another way because of an edit.
+struct Bypassed;
+
+impl Envelope {
+    /// Says that no signal of `origin` up to `number` is still to come this way.
+    pub fn bypassed(origin: Origin, number: u64) -> Arc<Self> {
+        Arc::new(Self { origin, number, signal: Box::new(Bypassed), _ticket: None })
+    }
+
+    /// Says that no injected signal will come this way, though the pipe stays open. A loop outlives
+    /// its entries, and a join further on must not wait for their copies.
+    pub fn silence() -> Arc<Self> {
+        Self::bypassed(Origin::Injected, 0)
+    }
+
+    /// It is for the runtime, and no handler sees it.
+    pub fn is_notice(&self) -> bool {
+        self.signal.is::<Bypassed>()
+    }
+
+    pub fn is_silence(&self) -> bool {
+        self.number == 0
+    }
 }
 
 /// The items next in line for a handler. At most one of the two fields is occupied.

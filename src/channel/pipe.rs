@@ -1,12 +1,13 @@
 //! A pipe: a queue of packets, bounded by credit. It outlives its reader and its writer.
 
 use std::any::Any;
-use std::collections::VecDeque;
-use std::sync::Arc;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Weak};
 
 use super::credit::Credit;
-use super::packet::Packet;
+use super::packet::{Origin, Packet};
 use super::policy::{Overflow, Scales};
+use super::sampling::Sampler;
 use crate::sync::{Mutex, Ordering, Queue};
 
 pub struct Pipe<T> {
@@ -20,6 +21,9 @@ pub struct Pipe<T> {
     /// The memory of a used chunk, on its way back to the writer. With glibc, each large
     /// allocation also slows down the small ones that items make.
     pub(super) spare: Mutex<Vec<T>>,
+    /// For each origin, the last signal that a later reader will not see.
+    pub(super) bypassed: Mutex<BTreeMap<Origin, u64>>,
+    pub(super) samplers: Mutex<Vec<Weak<Sampler<T>>>>,
 }
 
 impl<T> Pipe<T> {
@@ -33,6 +37,8 @@ impl<T> Pipe<T> {
             shelf: Mutex::default(),
             scales: Mutex::default(),
             spare: Mutex::default(),
+            bypassed: Mutex::default(),
+            samplers: Mutex::default(),
         })
     }
 
@@ -80,6 +86,10 @@ pub trait AnyPipe: Any + Send + Sync {
     fn end(&self);
     /// Discards what is queued and all that is sent later, and wakes the writer.
     fn close(&self);
+    /// The mean size of the items sent, if it has a byte budget.
+    fn mean_item_size(&self) -> Option<u64>;
+    /// Gives `other` each option of this pipe that it has not been given itself.
+    fn pass_options_to(&self, other: &PipeRef);
 }
 
 pub type PipeRef = Arc<dyn AnyPipe>;
@@ -95,6 +105,14 @@ impl<T: Send + 'static> AnyPipe for Pipe<T> {
 
     fn close(&self) {
         Pipe::close(self);
+    }
+
+    fn mean_item_size(&self) -> Option<u64> {
+        self.scales.lock().mean()
+    }
+
+    fn pass_options_to(&self, other: &PipeRef) {
+        Self::downcast(other).inspect(|other| other.adopt_options(self));
     }
 }
 

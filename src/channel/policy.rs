@@ -1,6 +1,7 @@
 //! The options of a pipe beyond its capacity. A pipe without any takes none of these paths.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use super::packet::Packet;
 use super::pipe::Pipe;
@@ -21,17 +22,26 @@ pub enum Overflow {
     Fail,
 }
 
-pub type SizeOf<T> = Box<dyn Fn(&T) -> usize + Send + Sync>;
+pub type SizeOf<T> = Arc<dyn Fn(&T) -> usize + Send + Sync>;
 
 pub(super) struct Scales<T> {
     size_of: Option<SizeOf<T>>,
     /// Of the items in the pipe, oldest first.
     sizes: VecDeque<usize>,
+    /// How many items have been weighed, and their sum.
+    weighed: (u128, u128),
+}
+
+impl<T> Scales<T> {
+    pub fn mean(&self) -> Option<u64> {
+        let (items, bytes) = self.weighed;
+        bytes.checked_div(items).map(|mean| mean as u64)
+    }
 }
 
 impl<T> Default for Scales<T> {
     fn default() -> Self {
-        Self { size_of: None, sizes: VecDeque::new() }
+        Self { size_of: None, sizes: VecDeque::new(), weighed: (0, 0) }
     }
 }
 
@@ -56,6 +66,16 @@ impl<T> Pipe<T> {
         self.credit.set_byte_budget(bytes);
     }
 
+    pub(super) fn adopt_options(&self, model: &Self) {
+        if self.credit.overflow() == Overflow::Block {
+            self.set_overflow(model.credit.overflow());
+        }
+        let size_of = model.scales.lock().size_of.clone();
+        if let Some(size_of) = size_of.filter(|_| self.credit.byte_budget() == 0) {
+            self.set_byte_budget(model.credit.byte_budget(), size_of);
+        }
+    }
+
     /// Sends one item under the pipe's options. Returns false if it was discarded.
     pub(super) fn write_with_options(&self, item: T) -> bool {
         let credit = &self.credit;
@@ -75,6 +95,7 @@ impl<T> Pipe<T> {
         let mut scales = self.scales.lock();
         if let Some(size) = scales.size_of.as_ref().map(|size_of| size_of(&item)) {
             scales.sizes.push_back(size);
+            scales.weighed = (scales.weighed.0 + 1, scales.weighed.1 + size as u128);
             credit.bytes.fetch_add(size, Ordering::Relaxed);
         }
         drop(scales);

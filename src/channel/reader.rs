@@ -5,12 +5,12 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::Waker;
 use std::time::SystemTime;
 
 use super::credit::{Credit, SIGNAL_LIMIT};
 use super::packet::{Envelope, Packet, Ready};
-use super::pipe::Pipe;
+use super::pipe::{Pipe, PipeRef};
 use super::policy::Overflow;
 use crate::sync::Ordering;
 
@@ -20,6 +20,8 @@ pub enum Head {
     /// The signal has been taken out.
     Signal(Arc<Envelope>),
     Watermark(SystemTime),
+    /// An intake has gone on to this pipe.
+    Switched(PipeRef),
     End,
     Empty,
 }
@@ -35,7 +37,12 @@ pub struct Reader<T> {
 
 impl<T> Reader<T> {
     pub fn new(pipe: Arc<Pipe<T>>) -> Self {
-        let fetched = std::mem::take(&mut *pipe.returned.lock());
+        let mut fetched = std::mem::take(&mut *pipe.returned.lock());
+        // A join further on must not wait for the signals that an earlier reader took.
+        for (origin, number) in std::mem::take(&mut *pipe.bypassed.lock()) {
+            pipe.credit.signals.fetch_add(1, Ordering::Relaxed);
+            fetched.push_front(Packet::Signal(Envelope::bypassed(origin, number)));
+        }
         let readied = pipe.credit.taken();
         Self { ready: Ready::default(), fetched, readied, ended: false, pipe }
     }
@@ -67,7 +74,10 @@ impl<T> Reader<T> {
             }
         }
         let head = match self.fetched.pop_front() {
-            Some(Packet::Signal(envelope)) => Head::Signal(envelope),
+            Some(Packet::Signal(envelope)) => {
+                self.pipe.bypassed.lock().insert(envelope.origin, envelope.number);
+                Head::Signal(envelope)
+            }
             Some(Packet::Watermark(mark)) => {
                 Head::Watermark(mark.lock().take().unwrap_or(SystemTime::UNIX_EPOCH))
             }
@@ -156,28 +166,15 @@ impl<T> Reader<T> {
         self.credit().taken.0.store(taken, Ordering::Release);
     }
 
-    /// Takes one item, passing over signals. `Ready(None)` is the end.
-    pub fn poll_item(&mut self, waker: Option<&Waker>) -> Poll<Option<T>> {
-        let mut arm_with = None;
-        loop {
-            match self.head(arm_with) {
-                // Under `DropOldest` the writer may have taken the item back.
-                Head::Items if !self.refill() => {}
-                Head::Items => {
-                    let item = self.ready.take();
-                    self.settle();
-                    self.credit().writer.wake();
-                    return Poll::Ready(item);
-                }
-                Head::Signal(_) | Head::Watermark(_) => {}
-                Head::End => return Poll::Ready(None),
-                Head::Empty if arm_with.is_none() && waker.is_some() => arm_with = waker,
-                Head::Empty => return Poll::Pending,
-            }
-        }
+    /// Takes the item at the head. Under `DropOldest` the writer may have taken it back.
+    pub fn take_one(&mut self) -> Option<T> {
+        let item = self.refill().then(|| self.ready.take()).flatten();
+        self.settle();
+        self.credit().writer.wake();
+        item
     }
 
-    pub fn close(&mut self) {
+    fn close(&mut self) {
         self.settle();
         self.readied = self.credit().taken();
         self.ended = true;

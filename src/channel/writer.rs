@@ -40,6 +40,7 @@ impl<T> Writer<T> {
     /// Returns false if the item was discarded.
     #[inline]
     pub fn item(&mut self, item: T) -> bool {
+        self.pipe.show(&item);
         if self.credit().has_options() {
             return self.pipe.write_with_options(item);
         }
@@ -51,6 +52,7 @@ impl<T> Writer<T> {
     }
 
     pub fn chunk(&mut self, items: Vec<T>) {
+        items.first().inspect(|item| self.pipe.show(item));
         if self.credit().has_options() {
             for item in items {
                 self.pipe.write_with_options(item);
@@ -67,6 +69,13 @@ impl<T> Writer<T> {
 
     pub fn signal(&mut self, envelope: &Arc<Envelope>) {
         self.last_mark = None;
+        // Under the lock, an edit that makes the pipe carry signals comes wholly before or after.
+        let mut bypassed = self.pipe.bypassed.lock();
+        if !self.credit().carries_signals() {
+            bypassed.insert(envelope.origin, envelope.number);
+            return;
+        }
+        drop(bypassed);
         self.in_band(Packet::Signal(Arc::clone(envelope)));
     }
 

@@ -52,7 +52,7 @@ impl Pipeline {
             let mut draft = self.draft.lock();
             let name = format!("{}{name}", draft.scope);
             let outer = std::mem::replace(&mut draft.scope, format!("{name}/"));
-            draft.composites.push(name);
+            draft.topology.composites.push(name);
             outer
         };
         let built = build();

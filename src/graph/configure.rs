@@ -20,12 +20,18 @@ impl StageRef {
 
     /// Notes a fault of this stage, under the name that it has at validation.
     pub(crate) fn fault(&self, message: impl Into<String>) {
-        self.change(|node| node.faults.push(message.into()));
+        if let Some(node) = self.draft.lock().topology.nodes.get_mut(&self.id) {
+            node.faults.push(message.into());
+        }
     }
 
     pub(crate) fn change(&self, change: impl FnOnce(&mut Node)) {
-        if let Some(node) = self.draft.lock().topology.nodes.get_mut(&self.id) {
-            change(node);
+        match self.draft.lock().topology.nodes.get_mut(&self.id) {
+            Some(node) if node.live => {
+                node.faults.push("is running, so its options are fixed; replace it".into());
+            }
+            Some(node) => change(node),
+            None => {}
         }
     }
 }
@@ -64,6 +70,13 @@ pub trait Configure: Sized {
     /// If there are none, it runs on.
     fn auxiliary(self) -> Self {
         self.__stage().change(|node| node.auxiliary = true);
+        self
+    }
+
+    /// Lets the stage wait when all its pushed inputs have ended, so that an [edit](crate::Edit)
+    /// can add another. It then finishes only at shutdown, or when it is removed.
+    fn keep_open(self) -> Self {
+        self.__stage().change(|node| node.keeps_open = true);
         self
     }
 }

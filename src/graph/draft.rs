@@ -3,7 +3,7 @@
 //! Building never fails and never panics: mistakes are noted, and validation lists them. A handle
 //! that outlives its pipeline finds its node gone and does nothing.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::topology::OutPort;
@@ -23,11 +23,6 @@ pub(crate) struct Draft {
     pub named_links: Vec<(String, String)>,
     /// The prefix of the composites being built.
     pub scope: String,
-    /// The full names of the composites added.
-    pub composites: Vec<String>,
-    /// How many stages have been named after each scope and kind.
-    pub unnamed: HashMap<String, usize>,
-    pub next_id: StageId,
 }
 
 /// What runs at a node.
@@ -52,17 +47,22 @@ impl Default for Settings {
 impl Draft {
     /// Adds a node with no ports yet.
     pub fn add_node(&mut self, name: &str, kind: NodeKind) -> StageId {
-        let id = self.next_id;
-        self.next_id += 1;
+        let id = self.topology.next_id;
+        self.topology.next_id += 1;
         let node = Node {
             scope: self.scope.clone(),
             name: format!("{}{name}", self.scope),
             kind,
             inputs: Vec::new(),
             outputs: Vec::new(),
+            groups: Vec::new(),
+            signals: Vec::new(),
+            outlet: None,
             on_error: OnError::default(),
             placement: Placement::default(),
             auxiliary: false,
+            keeps_open: false,
+            live: false,
             aligns_raised: false,
             faults: Vec::new(),
         };
@@ -85,22 +85,11 @@ impl Draft {
     ) -> (PortId, Arc<Pipe<T>>) {
         let pipe = Pipe::<T>::new(self.settings.capacity);
         let outputs = &mut self.node(stage).outputs;
-        let item = ItemType::of::<T>();
-        let (capacity, to) = (None, None);
-        outputs.push(OutPort {
-            name,
-            slot,
-            item,
-            optional,
-            capacity,
-            pipe: pipe.clone(),
-            to,
-            fuses: true,
-        });
+        outputs.push(OutPort::new(name, slot, ItemType::of::<T>(), optional, pipe.clone()));
         (PortId { stage, port: outputs.len() - 1 }, pipe)
     }
 
-    fn node(&mut self, stage: StageId) -> &mut Node {
+    pub fn node(&mut self, stage: StageId) -> &mut Node {
         self.topology.nodes.get_mut(&stage).expect("ports are added with their node")
     }
 
@@ -138,7 +127,8 @@ impl Draft {
 
     /// Moves the contents out, leaving a draft whose ids can never match an old handle's.
     pub fn take(&mut self) -> Self {
-        let spent = Self { next_id: self.next_id, ending: self.ending.clone(), ..Self::default() };
+        let topology = Topology { next_id: self.topology.next_id, ..Topology::default() };
+        let spent = Self { topology, ending: self.ending.clone(), ..Self::default() };
         std::mem::replace(self, spent)
     }
 }

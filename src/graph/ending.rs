@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use tokio::sync::Notify;
 
-use super::{NodeKind, Topology};
+use super::{Node, NodeKind, Topology};
 use crate::error::Error;
 
 #[derive(Default)]
@@ -51,16 +51,27 @@ impl Ending {
 
     /// Closes the senders, ends the receivers and publishes the result. The first call wins.
     pub fn conclude(&self, topology: &Topology, result: Result<(), Error>) {
-        for (_, output) in topology.outputs() {
-            match output.to {
-                Some(to) if topology.nodes[&to.stage].kind == NodeKind::Receiver => {
-                    output.pipe.end();
-                }
-                _ => output.pipe.close(),
-            }
-        }
+        topology.tear_down(|_| true);
         if self.result.set(result).is_ok() {
             self.known.notify_waiters();
+        }
+    }
+}
+
+impl Topology {
+    /// Ends the input of each `chosen` node that is a receiver, and closes their other pipes.
+    pub fn tear_down(&self, chosen: impl Fn(&Node) -> bool) {
+        let is_receiver = |node: &Node| node.kind == NodeKind::Receiver;
+        for node in self.nodes.values().filter(|node| chosen(node)) {
+            for input in &node.inputs {
+                if is_receiver(node) { input.socket.end() } else { input.socket.close() }
+            }
+            for output in &node.outputs {
+                // A receiver's items outlive the run.
+                if !(output.live && output.to.is_some_and(|to| is_receiver(&self.nodes[&to.stage]))) {
+                    output.pipe.close();
+                }
+            }
         }
     }
 }

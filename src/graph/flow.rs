@@ -21,7 +21,7 @@ pub struct Flow<T> {
 #[must_use = "an input that is not connected fails validation"]
 pub struct Target<T> {
     stage: StageRef,
-    port: PortId,
+    pub(crate) port: PortId,
     item: PhantomData<fn(T) -> T>,
 }
 
@@ -75,7 +75,10 @@ impl<T> Flow<T> {
     pub fn capacity(self, items: usize) -> Self {
         if let Some(output) = self.stage.draft.lock().topology.output_mut(self.port) {
             output.capacity = Some(items);
-            output.pipe.credit().set_capacity(items);
+            // A pipe in use changes only when the edit is applied.
+            if !output.live {
+                output.pipe.credit().set_capacity(items);
+            }
         }
         self
     }
@@ -112,7 +115,7 @@ impl<T: Send + 'static> Flow<T> {
         if bytes == 0 {
             self.stage.fault("`byte_budget` must be at least 1");
         }
-        self.pipe().inspect(|pipe| pipe.set_byte_budget(bytes, Box::new(size_of)));
+        self.pipe().inspect(|pipe| pipe.set_byte_budget(bytes, Arc::new(size_of)));
         self
     }
 
@@ -124,8 +127,12 @@ impl<T: Send + 'static> Flow<T> {
         self
     }
 
-    pub(crate) fn pipe(&self) -> Option<Arc<Pipe<T>>> {
-        Pipe::downcast(&self.stage.draft.lock().topology.output_mut(self.port)?.pipe)
+    fn pipe(&self) -> Option<Arc<Pipe<T>>> {
+        let output = self.stage.draft.lock().topology.output_mut(self.port)?.clone();
+        if output.live {
+            self.stage.fault("is running, so of its pipe's options only the capacity can change");
+        }
+        Pipe::downcast(&output.pipe).filter(|_| !output.live)
     }
 }
 

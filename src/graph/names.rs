@@ -6,7 +6,7 @@ use crate::error::Fault;
 impl Draft {
     /// `map#1`, `map#2` and so on, counted per kind within each composite.
     pub fn unused_name(&mut self, kind: &str) -> String {
-        let count = self.unnamed.entry(format!("{}{kind}", self.scope)).or_default();
+        let count = self.topology.unnamed.entry(format!("{}{kind}", self.scope)).or_default();
         *count += 1;
         format!("{kind}#{count}")
     }

@@ -1,6 +1,8 @@
 //! How a derived stage enters a graph.
 
-use super::{Body, Flow, InPort, ItemType, NodeKind, Pipeline, Restarter, StageRef, Target};
+use std::any::TypeId;
+
+use super::{Body, Flow, GroupInfo, InPort, ItemType, NodeKind, Pipeline, Restarter, StageRef, Target};
 use crate::stage::{Dispatch, FieldInfo, Layout, Role, Slot};
 
 /// A struct with typed ports and handlers. Implement it with `#[derive(Stage)]`.
@@ -82,7 +84,9 @@ pub(super) fn add<S: Stage>(
     let layout = stage.layout();
     let has_feed =
         layout.fields.iter().any(|field| matches!(field.role, Role::Feed { inner: false, .. }));
-    let id = p.draft.lock().add_node(name, NodeKind::Stage { sync: layout.is_sync(), has_feed });
+    let kind = NodeKind::Stage { sync: layout.is_sync(), has_feed, of_type: TypeId::of::<S>() };
+    let id = p.draft.lock().add_node(name, kind);
+    p.draft.lock().node(id).signals.clone_from(&layout.signals);
     let maker = PortMaker { stage: StageRef { draft: p.draft.clone(), id }, layout: &layout };
     let ports = stage.__ports(&maker);
     p.draft.lock().bodies.insert(id, Body::Stage(Box::new(stage), restarter));
@@ -106,6 +110,7 @@ impl PortMaker<'_> {
     }
 
     pub fn inputs<T: Send + 'static>(&self, field: usize, size: usize) -> Vec<Target<T>> {
+        self.note_group::<T>(field);
         (0..size).map(|member| self.target(field, Some(member))).collect()
     }
 
@@ -114,13 +119,20 @@ impl PortMaker<'_> {
     }
 
     pub fn outputs<T: Send + 'static>(&self, field: usize, size: usize) -> Vec<Flow<T>> {
+        self.note_group::<T>(field);
         (0..size).map(|member| self.flow(field, Some(member))).collect()
     }
 
-    fn target<T: 'static>(&self, field: usize, member: Option<usize>) -> Target<T> {
+    fn note_group<T: Send + 'static>(&self, field: usize) {
+        let FieldInfo { name, role } = self.layout.fields[field];
+        let group = GroupInfo { name, field, role, item: ItemType::of::<T>() };
+        self.stage.change(|node| node.groups.push(group));
+    }
+
+    fn target<T: Send + 'static>(&self, field: usize, member: Option<usize>) -> Target<T> {
         let (name, slot, role) = self.describe(field, member);
         let (item, pulled) = (ItemType::of::<T>(), role == Role::Pulled);
-        let input = InPort { name, slot, item, pulled, from: None };
+        let input = InPort::new(name, slot, item, pulled);
         Target::new(self.stage(), self.stage.draft.lock().add_input(self.stage.id, input))
     }
 

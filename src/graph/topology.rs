@@ -1,10 +1,13 @@
 //! The graph as plain data, apart from the stages themselves, so that it can be planned again.
 
 use std::any::TypeId;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
 
-use crate::channel::PipeRef;
-use crate::stage::{OnError, Placement, Slot};
+use super::ReplicaSet;
+use crate::channel::{Intake, Pipe, PipeRef, Socket};
+use crate::stage::{OnError, Placement, Role, Slot};
+use crate::sync::Mutex;
 
 pub(crate) type StageId = usize;
 
@@ -18,6 +21,13 @@ pub(crate) struct PortId {
 #[derive(Clone, Default)]
 pub(crate) struct Topology {
     pub nodes: BTreeMap<StageId, Node>,
+    /// The full names of the composites added.
+    pub composites: Vec<String>,
+    /// The composites that are sets of replicas, by name.
+    pub replicas: BTreeMap<String, ReplicaSet>,
+    /// How many stages have been named after each scope and kind.
+    pub unnamed: HashMap<String, usize>,
+    pub next_id: StageId,
 }
 
 #[derive(Clone)]
@@ -28,9 +38,17 @@ pub(crate) struct Node {
     pub kind: NodeKind,
     pub inputs: Vec<InPort>,
     pub outputs: Vec<OutPort>,
+    pub groups: Vec<GroupInfo>,
+    /// The signals that it has a handler for.
+    pub signals: Vec<TypeId>,
+    /// For a receiver, the way to its reader.
+    pub outlet: Option<Weak<dyn Outlet>>,
     pub on_error: OnError,
     pub placement: Placement,
     pub auxiliary: bool,
+    pub keeps_open: bool,
+    /// It has been started, so its options are fixed.
+    pub live: bool,
     /// As a join, it holds lanes back for raised signals as it does for injected ones.
     pub aligns_raised: bool,
     /// Mistakes in the calls that added or configured it.
@@ -39,7 +57,7 @@ pub(crate) struct Node {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum NodeKind {
-    Stage { sync: bool, has_feed: bool },
+    Stage { sync: bool, has_feed: bool, of_type: TypeId },
     Sender,
     Receiver,
 }
@@ -51,6 +69,36 @@ pub(crate) struct InPort {
     pub item: ItemType,
     pub pulled: bool,
     pub from: Option<PortId>,
+    pub socket: Arc<Socket>,
+    /// A removed input ends, and keeps its number.
+    pub removed: bool,
+}
+
+impl InPort {
+    pub fn new(name: String, slot: Slot, item: ItemType, pulled: bool) -> Self {
+        Self { name, slot, item, pulled, from: None, socket: Arc::default(), removed: false }
+    }
+}
+
+/// A field that holds any number of ports.
+#[derive(Clone, Copy)]
+pub(crate) struct GroupInfo {
+    pub name: &'static str,
+    pub field: usize,
+    pub role: Role,
+    pub item: ItemType,
+}
+
+/// A reader outside the pipeline, which may not look at its input for a long time.
+pub(crate) trait Outlet: Send + Sync {
+    /// Lets go of a pipe that an edit has given to another input.
+    fn follow(&self);
+}
+
+impl<T: Send> Outlet for Mutex<Intake<T>> {
+    fn follow(&self) {
+        self.lock().follow();
+    }
 }
 
 /// An output owns its pipe, whoever reads it.
@@ -66,21 +114,40 @@ pub(crate) struct OutPort {
     pub to: Option<PortId>,
     /// False if its two ends must not share a task.
     pub fuses: bool,
+    /// Its pipe is in use, so only the capacity can change.
+    pub live: bool,
+    /// It leaves when the edit is applied.
+    pub removed: bool,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct ItemType {
     pub id: TypeId,
     pub name: &'static str,
+    /// Makes a pipe of the given capacity.
+    pub new_pipe: fn(usize) -> PipeRef,
 }
 
 impl ItemType {
-    pub fn of<T: 'static>() -> Self {
-        Self { id: TypeId::of::<T>(), name: std::any::type_name::<T>() }
+    pub fn of<T: Send + 'static>() -> Self {
+        let new_pipe = |capacity| Pipe::<T>::new(capacity) as PipeRef;
+        Self { id: TypeId::of::<T>(), name: std::any::type_name::<T>(), new_pipe }
+    }
+}
+
+impl OutPort {
+    pub fn new(name: String, slot: Slot, item: ItemType, optional: bool, pipe: PipeRef) -> Self {
+        let (capacity, to, fuses, live, removed) = (None, None, true, false, false);
+        Self { name, slot, item, optional, capacity, pipe, to, fuses, live, removed }
     }
 }
 
 impl Node {
+    /// Whether it is the stage `name`, or within the composite of that name.
+    pub fn is_part_of(&self, name: &str) -> bool {
+        is_part_of(&self.name, name)
+    }
+
     /// The ids of the stages it sends to.
     pub fn successors(&self) -> impl Iterator<Item = StageId> {
         self.outputs.iter().filter_map(|output| Some(output.to?.stage))
@@ -90,6 +157,10 @@ impl Node {
     pub fn predecessors(&self) -> impl Iterator<Item = StageId> {
         self.inputs.iter().filter_map(|input| Some(input.from?.stage))
     }
+}
+
+pub(crate) fn is_part_of(inner: &str, outer: &str) -> bool {
+    inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 impl Topology {

@@ -17,7 +17,7 @@ impl Draft {
         check_settings(&self.settings, &mut faults);
         let mut names = HashSet::new();
         let nodes = self.topology.nodes.values();
-        for name in self.composites.iter().chain(nodes.clone().map(|node| &node.name)) {
+        for name in self.topology.composites.iter().chain(nodes.clone().map(|node| &node.name)) {
             if !names.insert(name) {
                 faults.push(Fault::of_stage(name, "two stages have this name"));
             }
@@ -55,16 +55,19 @@ fn check_settings(settings: &Settings, faults: &mut Vec<Fault>) {
 fn check_node(node: &Node, faults: &mut Vec<Fault>) {
     faults.extend(node.faults.iter().map(|message| Fault::of_stage(&node.name, message)));
     let mut at_port = |port, message| faults.push(Fault::of_port(&node.name, port, message));
-    for input in node.inputs.iter().filter(|input| input.from.is_none()) {
+    for input in node.inputs.iter().filter(|input| input.from.is_none() && !input.removed) {
         at_port(&input.name, "this input is not connected");
     }
-    for output in &node.outputs {
+    for output in node.outputs.iter().filter(|output| !output.removed) {
         if output.to.is_none() && !output.optional {
             at_port(&output.name, "this output is not connected");
         }
         if output.capacity == Some(0) {
             at_port(&output.name, "`capacity` must be at least 1");
         }
+    }
+    if node.keeps_open && node.inputs.iter().all(|input| input.pulled) {
+        faults.push(Fault::of_stage(&node.name, "`keep_open` needs a stage with a pushed input"));
     }
     if node.auxiliary && node.inputs.iter().any(|input| !input.pulled) {
         let message = "only a source can be `auxiliary`, and this stage has a pushed input";

@@ -20,8 +20,7 @@ pub(crate) enum Activity {
 pub struct StageCell {
     pub(crate) name: String,
     pub(crate) bell: Arc<Bell>,
-    /// Its connected outputs.
-    pub(crate) outputs: Mutex<Vec<PipeRef>>,
+    pub(crate) outputs: Mutex<Outlets>,
     pub(crate) errors: AtomicU64,
     /// What the stage itself let go; its pipes count the rest.
     pub(crate) dropped: AtomicU64,
@@ -45,6 +44,16 @@ pub struct StageCell {
     injected: Mutex<Injected>,
 }
 
+/// The pipes that a stage writes to.
+#[derive(Default)]
+pub(crate) struct Outlets {
+    /// Each with whether it is connected.
+    pub pipes: Vec<(PipeRef, bool)>,
+    /// The counts of the pipes that edits have taken away.
+    pub offered_earlier: u64,
+    pub refused_earlier: u64,
+}
+
 /// Injected signals that wait to enter a source.
 #[derive(Default)]
 struct Injected {
@@ -53,17 +62,25 @@ struct Injected {
 }
 
 impl StageCell {
-    pub(crate) fn new(name: String, outputs: Vec<PipeRef>) -> Arc<Self> {
-        Arc::new(Self { name, outputs: Mutex::new(outputs), ..Self::default() })
+    pub(crate) fn new(name: String) -> Arc<Self> {
+        Arc::new(Self { name, ..Self::default() })
     }
 
     pub(crate) fn outputs_are_closed(&self) -> bool {
         let outputs = self.outputs.lock();
-        !outputs.is_empty() && outputs.iter().all(|pipe| pipe.credit().is_closed())
+        outputs.pipes.iter().any(|(_, connected)| *connected)
+            && outputs.pipes.iter().all(|(pipe, _)| pipe.credit().is_closed())
     }
 
     pub(crate) fn items_sent(&self) -> u64 {
-        self.outputs.lock().iter().map(|pipe| pipe.credit().sent()).sum()
+        self.outputs.lock().pipes.iter().map(|(pipe, _)| pipe.credit().sent()).sum()
+    }
+
+    /// Whether it waits for room in an output.
+    pub(crate) fn is_blocked(&self) -> bool {
+        let outputs = self.outputs.lock();
+        let mut credits = outputs.pipes.iter().map(|(pipe, _)| pipe.credit());
+        credits.any(|credit| credit.writer.is_armed() && credit.room() == 0)
     }
 
     pub(crate) fn activity(&self) -> Activity {

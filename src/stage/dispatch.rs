@@ -1,12 +1,13 @@
 //! The object-safe face of a stage, which the derive implements. Not public API.
 #![allow(missing_docs)]
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
 use super::feed::AnyFeed;
+use super::group::AnyGroup;
 use super::input::AnyInput;
 use super::output::AnyOutput;
 use super::{Signal, Slice, StageCell, StageContext, Timer};
@@ -14,7 +15,7 @@ use crate::error::StageResult;
 
 /// Called once per slice or event, never per item.
 #[async_trait]
-pub trait Dispatch: Send + 'static {
+pub trait Dispatch: Any + Send {
     fn layout(&self) -> Layout;
 
     fn part(&mut self, slot: Slot) -> Part<'_>;
@@ -30,6 +31,11 @@ pub trait Dispatch: Send + 'static {
 pub struct Slot {
     pub field: usize,
     pub member: usize,
+}
+
+impl Slot {
+    /// The `member` that stands for a group itself.
+    pub(crate) const WHOLE_GROUP: usize = usize::MAX;
 }
 
 pub enum Call<'a, 'b> {
@@ -55,6 +61,8 @@ pub enum Hook {
 pub struct Layout {
     pub fields: Vec<FieldInfo>,
     pub hooks: &'static [Hook],
+    /// The signals that have a handler of their own.
+    pub signals: Vec<TypeId>,
 }
 
 pub struct FieldInfo {
@@ -89,6 +97,7 @@ pub enum Part<'a> {
     Feed(&'a mut dyn AnyFeed),
     Timer(&'a mut Timer),
     Context(&'a mut StageContext),
+    Group(&'a mut dyn AnyGroup),
     /// The stage has replaced a group with a smaller one.
     Missing,
 }
@@ -112,6 +121,12 @@ impl dyn Dispatch {
             && let Part::Context(context) = self.part(Slot { field, member: 0 })
         {
             context.attach(cell);
+        }
+    }
+
+    pub(crate) fn resize_group(&mut self, field: usize, size: usize) {
+        if let Part::Group(group) = self.part(Slot { field, member: Slot::WHOLE_GROUP }) {
+            group.resize(size);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::{Field, Gate, Input, Output, Part, Supplier};
+use super::{Field, Gate, Input, Output, Part, Slot, Supplier};
 use crate::channel::Ready;
 
 /// Any number of ports of one kind: `Group<Input<T>>`, `Group<Pull<T>>` or `Group<Output<T>>`.
@@ -46,9 +46,23 @@ impl<P> DerefMut for Group<P> {
     }
 }
 
-impl<P: Field> Field for Group<P> {
+/// A group of any port type.
+pub trait AnyGroup {
+    fn resize(&mut self, size: usize);
+}
+
+impl<P: Default> AnyGroup for Group<P> {
+    fn resize(&mut self, size: usize) {
+        self.ports.resize_with(size, P::default);
+    }
+}
+
+impl<P: Field + Default> Field for Group<P> {
     #[inline]
     fn part(&mut self, member: usize) -> Part<'_> {
+        if member == Slot::WHOLE_GROUP {
+            return Part::Group(self);
+        }
         self.ports.get_mut(member).map_or(Part::Missing, |port| port.part(0))
     }
 }

@@ -1,10 +1,11 @@
 //! The pushed input port.
 
 use std::fmt;
+use std::sync::Arc;
 use std::task::Waker;
 
 use super::{Field, Part, Supplier};
-use crate::channel::{Head, Pipe, PipeRef, Reader, Ready};
+use crate::channel::{Head, Intake, Reader, Ready, Socket};
 
 /// A port whose items are pushed to a handler. Declared as `#[input(on_x)] x: Input<T>`.
 ///
@@ -13,7 +14,7 @@ use crate::channel::{Head, Pipe, PipeRef, Reader, Ready};
 /// inputs have items they take turns, a slice each; those marked `priority` go first instead, in
 /// the order of their declaration.
 pub struct Input<T> {
-    reader: Option<Reader<T>>,
+    pub(super) intake: Option<Intake<T>>,
     paused: bool,
 }
 
@@ -38,17 +39,18 @@ impl<T> Input<T> {
 
     /// About how many items wait in the pipe.
     pub(crate) fn backlog(&self) -> usize {
-        self.reader.as_ref().map_or(0, Reader::backlog)
+        self.intake.as_ref().and_then(|intake| intake.reader.as_ref()).map_or(0, Reader::backlog)
     }
 
-    pub(super) fn reader(&mut self) -> Option<&mut Reader<T>> {
-        self.reader.as_mut()
+    #[inline(always)]
+    fn reader(&mut self) -> Option<&mut Reader<T>> {
+        self.intake.as_mut()?.reader.as_mut()
     }
 }
 
 impl<T> Default for Input<T> {
     fn default() -> Self {
-        Self { reader: None, paused: false }
+        Self { intake: None, paused: false }
     }
 }
 
@@ -60,7 +62,9 @@ impl<T> fmt::Debug for Input<T> {
 
 /// An input of any item type.
 pub trait AnyInput: Send {
-    fn attach(&mut self, pipe: &PipeRef);
+    fn attach(&mut self, socket: &Arc<Socket>);
+    /// Lets go of a pipe that an edit has given to another input.
+    fn follow(&mut self);
     fn is_paused(&self) -> bool;
     /// A paused input looks empty, and does not wake.
     fn head(&mut self, waker: Option<&Waker>) -> Head;
@@ -68,8 +72,12 @@ pub trait AnyInput: Send {
 }
 
 impl<T: Send + 'static> AnyInput for Input<T> {
-    fn attach(&mut self, pipe: &PipeRef) {
-        self.reader = Pipe::downcast(pipe).map(Reader::new);
+    fn attach(&mut self, socket: &Arc<Socket>) {
+        self.intake = Some(Intake::new(Arc::clone(socket)));
+    }
+
+    fn follow(&mut self) {
+        self.intake.iter_mut().for_each(Intake::follow);
     }
 
     fn is_paused(&self) -> bool {
@@ -77,17 +85,15 @@ impl<T: Send + 'static> AnyInput for Input<T> {
     }
 
     fn head(&mut self, waker: Option<&Waker>) -> Head {
-        match &mut self.reader {
+        match &mut self.intake {
             _ if self.paused => Head::Empty,
-            Some(reader) => reader.head(waker),
+            Some(intake) => intake.head(waker),
             None => Head::End,
         }
     }
 
     fn close(&mut self) {
-        if let Some(reader) = &mut self.reader {
-            reader.close();
-        }
+        self.intake.iter_mut().for_each(Intake::close);
     }
 }
 
@@ -103,17 +109,17 @@ impl<T> Supplier for Input<T> {
 
     #[inline(always)]
     fn refill(&mut self, _: usize, _: usize) -> bool {
-        self.reader.as_mut().is_some_and(Reader::refill)
+        self.reader().is_some_and(Reader::refill)
     }
 
     #[inline(always)]
     fn ready(&mut self, _: usize) -> Option<&mut Ready<T>> {
-        if self.paused { None } else { self.reader.as_mut().map(|reader| &mut reader.ready) }
+        if self.paused { None } else { self.reader().map(|reader| &mut reader.ready) }
     }
 
     #[inline]
     fn settle(&mut self, _: usize) {
-        if let Some(reader) = &mut self.reader {
+        if let Some(reader) = self.reader() {
             reader.settle();
         }
     }

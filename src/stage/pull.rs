@@ -28,7 +28,7 @@ impl<T> Pull<T> {
     }
 
     fn poll(&mut self, waker: Option<&Waker>) -> Poll<Option<T>> {
-        self.0.reader().map_or(Poll::Ready(None), |reader| reader.poll_item(waker))
+        self.0.intake.as_mut().map_or(Poll::Ready(None), |intake| intake.poll_item(waker))
     }
 }
 

@@ -23,6 +23,7 @@ struct Pieces {
     call_arms: Vec<TokenStream>,
     on_any_signal: Option<TokenStream>,
     signal_checks: Vec<TokenStream>,
+    signal_types: Vec<TokenStream>,
 }
 
 pub fn dispatch(stage: &Stage<'_>, generics: &Generics, sound: bool) -> TokenStream {
@@ -35,7 +36,7 @@ pub fn dispatch(stage: &Stage<'_>, generics: &Generics, sound: bool) -> TokenStr
         stage.signals.iter().for_each(|(signal, handler)| pieces.signal(signal, handler));
     }
     let Pieces { adapters, fields, hooks, parts, gates, plain_arms, call_arms, .. } = &pieces;
-    let Pieces { on_any_signal, signal_checks, .. } = &pieces;
+    let Pieces { on_any_signal, signal_checks, signal_types, .. } = &pieces;
     let ident = &stage.input.ident;
     let (impl_generics, type_generics, bounds) = generics.split_for_impl();
     quote! {
@@ -56,7 +57,11 @@ pub fn dispatch(stage: &Stage<'_>, generics: &Generics, sound: bool) -> TokenStr
         #[__teejoin::async_trait]
         impl #impl_generics __teejoin::Dispatch for #ident #type_generics #bounds {
             fn layout(&self) -> __teejoin::Layout {
-                __teejoin::Layout { fields: ::std::vec![#(#fields),*], hooks: &[#(#hooks),*] }
+                __teejoin::Layout {
+                    fields: ::std::vec![#(#fields),*],
+                    hooks: &[#(#hooks),*],
+                    signals: ::std::vec![#(#signal_types),*],
+                }
             }
 
             fn part(&mut self, __slot: __teejoin::Slot) -> __teejoin::Part<'_> {
@@ -219,6 +224,7 @@ impl Pieces {
     fn signal(&mut self, signal: &syn::Type, handler: &Ident) {
         let adapter = self.adapt(handler, quote!(__signal: &'teejoin #signal), &["__signal"]);
         let downcast = quote_spanned!(signal.span()=> ::teejoin::__private::as_signal::<#signal>);
+        self.signal_types.push(quote!(::core::any::TypeId::of::<#signal>()));
         self.signal_checks.push(quote! {
             if let ::core::option::Option::Some(__signal) = #downcast(__signal) {
                 #adapter(self, __signal).await?;

@@ -31,7 +31,8 @@ impl<T> Outcome<T> {
         self.ending
             .get()
             .ok_or_else(|| unavailable("there is no result until the run has ended"))??;
-        self.value.lock().take().ok_or_else(|| unavailable("the result has already been taken"))
+        let gone = "the result has already been taken, or an edit dropped or aborted its stage";
+        self.value.lock().take().ok_or_else(|| unavailable(gone))
     }
 }
 

@@ -1,0 +1,89 @@
+//! The reading end of a socket: it has one pipe on lease at a time, and follows edits.
+
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use super::{Head, Pipe, PipeRef, Reader, Socket};
+
+pub struct Intake<T> {
+    pub reader: Option<Reader<T>>,
+    socket: Arc<Socket>,
+    /// Kept as a pointer, so that reading needs no bounds on `T`.
+    downcast: fn(&PipeRef) -> Option<Arc<Pipe<T>>>,
+}
+
+impl<T: Send + 'static> Intake<T> {
+    pub fn new(socket: Arc<Socket>) -> Self {
+        Self { reader: None, socket, downcast: Pipe::downcast }
+    }
+}
+
+impl<T> Intake<T> {
+    /// As [`Reader::head`], but the end comes only after the last pipe's.
+    #[inline]
+    pub fn head(&mut self, waker: Option<&Waker>) -> Head {
+        loop {
+            self.follow();
+            let Some(reader) = &mut self.reader else { return self.next_pipe(waker) };
+            match reader.head(waker) {
+                Head::End => self.release(true),
+                // The edit's wake-up may have come before the pipe was armed.
+                Head::Empty if self.socket.has_changed() => {}
+                head => return head,
+            }
+        }
+    }
+
+    /// Lets go of a pipe that an edit has given to another input.
+    #[inline]
+    pub fn follow(&mut self) {
+        if self.socket.has_changed() && self.socket.has_lost_its_pipe() {
+            self.release(false);
+        }
+    }
+
+    #[cold]
+    fn next_pipe(&mut self, waker: Option<&Waker>) -> Head {
+        let Poll::Ready(pipe) = self.socket.poll_lease(waker) else { return Head::Empty };
+        let Some(pipe) = pipe else { return Head::End };
+        self.reader = (self.downcast)(&pipe).map(Reader::new);
+        if self.reader.is_some() { Head::Switched(pipe) } else { Head::End }
+    }
+
+    #[cold]
+    fn release(&mut self, used_up: bool) {
+        if self.reader.take().is_some() {
+            self.socket.end_lease(used_up);
+        }
+    }
+
+    /// Takes one item, passing over signals. `Ready(None)` is the end.
+    pub fn poll_item(&mut self, waker: Option<&Waker>) -> Poll<Option<T>> {
+        let mut arm_with = None;
+        loop {
+            match self.head(arm_with) {
+                Head::Items => {
+                    if let Some(item) = self.reader.as_mut().and_then(Reader::take_one) {
+                        return Poll::Ready(Some(item));
+                    }
+                }
+                Head::Signal(_) | Head::Watermark(_) | Head::Switched(_) => {}
+                Head::End => return Poll::Ready(None),
+                Head::Empty if arm_with.is_none() && waker.is_some() => arm_with = waker,
+                Head::Empty => return Poll::Pending,
+            }
+        }
+    }
+
+    /// Discards what is on its way here, but not what an edit has sent elsewhere.
+    pub fn close(&mut self) {
+        self.socket.close();
+        self.release(false);
+    }
+}
+
+impl<T> Drop for Intake<T> {
+    fn drop(&mut self) {
+        self.release(false);
+    }
+}
