@@ -66,6 +66,11 @@ impl Credit {
         self.refused.load(Ordering::Relaxed)
     }
 
+    /// Items that were refused, or were in the pipe when it closed.
+    pub fn lost(&self) -> u64 {
+        self.refused() + if self.is_closed() { self.depth() as u64 } else { 0 }
+    }
+
     pub(super) fn refuse(&self, count: usize) {
         self.refused.store(self.refused() + count as u64, Ordering::Relaxed);
     }

@@ -19,7 +19,7 @@ mod waiter;
 mod writer;
 
 pub(crate) use bell::Bell;
-pub(crate) use credit::SIGNAL_LIMIT;
+pub(crate) use credit::{Credit, SIGNAL_LIMIT};
 pub(crate) use cycle::{Cycle, Membership};
 pub(crate) use inlet::{AnyInlet, Inlet, Refusal};
 pub(crate) use intake::Intake;

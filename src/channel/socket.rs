@@ -14,7 +14,7 @@ use crate::sync::{AtomicBool, Mutex, Ordering};
 pub struct Socket {
     pub(super) plugs: Mutex<Plugs>,
     /// The pipe on lease may no longer be the first.
-    changed: AtomicBool,
+    pub(super) changed: AtomicBool,
     /// Its reader, while that has no pipe.
     waiting: Waiter,
 }
@@ -43,6 +43,12 @@ impl Plugs {
 }
 
 impl Socket {
+    /// A new socket whose count goes on from this one's.
+    pub fn successor(&self) -> Self {
+        let plugs = Plugs { taken_earlier: self.taken(), ..Plugs::default() };
+        Self { plugs: Mutex::new(plugs), ..Self::default() }
+    }
+
     /// Items handed to a handler, over all the pipes it has had.
     pub fn taken(&self) -> u64 {
         self.plugs.lock().taken()
@@ -69,7 +75,7 @@ impl Socket {
     pub fn end(&self) {
         self.plugs.lock().in_use = true;
         self.pipes().iter().for_each(|pipe| pipe.end());
-        self.announce_change();
+        self.wake_reader();
     }
 
     /// Discards what its pipes hold, and accepts no others.
@@ -86,11 +92,8 @@ impl Socket {
         self.changed.load(Ordering::Relaxed)
     }
 
-    pub(super) fn announce_change(&self) {
-        let plugs = self.plugs.lock();
-        self.changed.store(true, Ordering::Relaxed);
-        let leased = plugs.lease.as_ref().map(|(pipe, _)| Arc::clone(pipe));
-        drop(plugs);
+    pub(super) fn wake_reader(&self) {
+        let leased = self.plugs.lock().lease.as_ref().map(|(pipe, _)| Arc::clone(pipe));
         leased.inspect(|pipe| pipe.credit().reader.wake());
         self.waiting.wake();
     }

@@ -99,10 +99,11 @@ impl<M, K: Clone> Splice<M, K> {
                 None => unread.push(content),
             }
         }
+        sockets.values().for_each(|socket| socket.changed.store(true, Ordering::Relaxed));
         // What follows may run the `Drop` of a user's type.
         drop((plugs, mail));
         unwanted.iter().for_each(|pipe| pipe.close());
-        sockets.values().for_each(|socket| socket.announce_change());
+        sockets.values().for_each(|socket| socket.wake_reader());
         Ok(())
     }
 }

@@ -56,6 +56,7 @@ impl Draft {
             inputs: Vec::new(),
             outputs: Vec::new(),
             groups: Vec::new(),
+            resized: Default::default(),
             signals: Vec::new(),
             outlet: None,
             on_error: OnError::default(),

@@ -27,6 +27,7 @@ impl Draft {
         let GroupInfo { name, field, role, item } = group;
         let capacity = self.settings.capacity;
         let node = self.node(stage);
+        node.resized.insert(field);
         let slots = node.inputs.iter().map(|i| i.slot).chain(node.outputs.iter().map(|o| o.slot));
         let slot = Slot { field, member: slots.filter(|slot| slot.field == field).count() };
         let name = format!("{name}[{}]", slot.member);
@@ -43,14 +44,16 @@ impl Draft {
         let inputs = &mut self.node(stage).inputs;
         let is_spent = |input: &InPort| input.removed && input.socket.pipes().is_empty();
         let port = inputs.iter().position(is_spent)?;
-        let InPort { name, slot, item, pulled, .. } = inputs[port].clone();
-        inputs[port] = InPort::new(name, slot, item, pulled);
+        let input = &mut inputs[port];
+        (input.socket, input.removed) = (input.socket.successor().into(), false);
         Some(PortId { stage, port })
     }
 
     pub fn remove_output(&mut self, from: PortId) {
         self.unlink_output(from);
-        self.node(from.stage).outputs[from.port].removed = true;
+        let node = self.node(from.stage);
+        node.outputs[from.port].removed = true;
+        node.resized.insert(node.outputs[from.port].slot.field);
     }
 
     pub fn remove_input(&mut self, to: PortId) {

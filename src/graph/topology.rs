@@ -1,7 +1,7 @@
 //! The graph as plain data, apart from the stages themselves, so that it can be planned again.
 
 use std::any::TypeId;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 
 use super::ReplicaSet;
@@ -39,6 +39,8 @@ pub(crate) struct Node {
     pub inputs: Vec<InPort>,
     pub outputs: Vec<OutPort>,
     pub groups: Vec<GroupInfo>,
+    /// The fields of the groups whose size an edit has changed.
+    pub resized: BTreeSet<usize>,
     /// The signals that it has a handler for.
     pub signals: Vec<TypeId>,
     /// For a receiver, the way to its reader.

@@ -72,6 +72,11 @@ impl Wake for Probe {
 }
 
 impl Detector {
+    /// Forgets the graph, before it is given the one that an edit has made.
+    pub fn clear(&self) {
+        self.stages.lock().clear();
+    }
+
     pub fn watch(&self, plan: &Plan<'_>, id: StageId, bell: &Arc<Bell>) {
         let topology = plan.topology;
         let node = &topology.nodes[&id];

@@ -11,71 +11,124 @@ use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 
+use super::control::Control;
 use super::deadlock::Probe;
 use super::run::Run;
 use super::split::{Effort, Splitter};
+use super::stopwatch::Phase;
 use crate::error::Error;
 use crate::graph::{Fusion, StageId};
-use crate::stage::{Activity, Placement, StageCell};
+use crate::stage::{Activity, Placement};
 use crate::sync::Ordering;
 
 /// What a slice aims at, and how long a host runs before it lets other tasks have the worker.
 pub(super) const SLICE: Duration = Duration::from_micros(100);
 
+/// A poll that takes this long keeps other tasks from a worker, and is warned of.
+const BLOCKING: Duration = Duration::from_millis(50);
+
 pub(super) struct Member {
     id: StageId,
     /// `None` once it is done.
     future: Option<BoxFuture<'static, ()>>,
-    cell: Arc<StageCell>,
+    control: Arc<Control>,
     waker: Waker,
     span: tracing::Span,
     /// The bell's count before the last poll.
     rings: u64,
     /// It wants another poll without being woken.
     eager: bool,
-    /// It may be part of a deadlock.
-    watched: bool,
+    /// Its last poll ended within a handler.
+    in_handler: bool,
+    /// The shortest poll to warn of. It grows, so that a slow stage does not flood the log.
+    warn_at: Option<Duration>,
+}
+
+/// A new stage that joins the task of a neighbour.
+pub(super) struct Guest {
+    pub members: Vec<Member>,
+    /// They come before the neighbour, and not after it.
+    pub upstream: bool,
 }
 
 impl Member {
     pub fn new(
         id: StageId,
-        cell: Arc<StageCell>,
-        watched: bool,
+        control: Arc<Control>,
+        placement: Placement,
         future: BoxFuture<'static, ()>,
     ) -> Self {
-        let waker = Waker::from(Arc::clone(&cell.bell));
-        let span = tracing::info_span!("stage", name = %cell.name);
-        Self { id, future: Some(future), cell, waker, span, rings: 0, eager: true, watched }
+        Self {
+            id,
+            future: Some(future),
+            waker: Waker::from(Arc::clone(&control.cell.bell)),
+            span: tracing::info_span!("stage", name = %control.cell.name),
+            control,
+            rings: 0,
+            eager: true,
+            in_handler: false,
+            warn_at: (placement == Placement::Runtime).then_some(BLOCKING),
+        }
     }
 
     fn is_due(&self) -> bool {
-        self.future.is_some() && (self.eager || self.cell.bell.rings() != self.rings)
+        self.future.is_some() && (self.eager || self.control.cell.bell.rings() != self.rings)
+    }
+
+    /// Polls it, and moves `clock` on to the end of that.
+    fn take_turn(&mut self, run: &Run, clock: &mut Instant) {
+        self.control.stopwatch.enter(Phase::Busy, run.nanos_at(*clock));
+        if !self.in_handler {
+            self.control.stopwatch.begin_call();
+        }
+        self.poll(run);
+        let before = std::mem::replace(clock, Instant::now());
+        let spent = *clock - before;
+        let Control { cell, stopwatch, .. } = &*self.control;
+        let busy = cell.busy_nanos.load(Ordering::Relaxed) + spent.as_nanos() as u64;
+        cell.busy_nanos.store(busy, Ordering::Relaxed);
+        self.in_handler = cell.activity() == Activity::Handling;
+        let phase = match self.in_handler {
+            _ if self.future.is_none() => Phase::Idle,
+            false => stopwatch.foreseen(),
+            true if cell.is_blocked() => Phase::Blocked,
+            true if self.control.is_pulling() => Phase::Starved,
+            true => Phase::Busy,
+        };
+        stopwatch.enter(phase, run.nanos_at(*clock));
+        stopwatch.end_call();
+        if self.warn_at.is_some_and(|limit| spent >= limit) {
+            self.warn_at = Some(spent * 2);
+            let advice = "await instead, use `map_blocking`, or place the stage on a thread";
+            tracing::warn!(parent: &self.span, ?spent, "a handler blocked a worker; {advice}");
+        }
     }
 
     fn poll(&mut self, run: &Run) {
+        let cell = &self.control.cell;
         let _in_span = self.span.enter();
-        self.rings = self.cell.bell.rings();
-        let probe = self.watched.then(|| Probe::new(&self.cell.bell));
+        self.rings = cell.bell.rings();
+        let probe = self.control.watched.load(Ordering::Relaxed).then(|| Probe::new(&cell.bell));
         let probing = probe.clone().map(Waker::from);
         let waker = probing.as_ref().unwrap_or(&self.waker);
         let future = &mut self.future;
-        self.cell.polled.store(true, Ordering::Relaxed);
+        cell.polled.store(true, Ordering::Relaxed);
         // A handler's panic is caught further in. This is for the stage's and its items' `Drop`.
         let polled = catch_unwind(AssertUnwindSafe(|| {
             let mut cx = Context::from_waker(waker);
             future.take_if(|future| future.as_mut().poll(&mut cx).is_ready());
         }));
-        self.cell.polled.store(false, Ordering::Relaxed);
+        cell.polled.store(false, Ordering::Relaxed);
         if let Err(panic) = polled {
-            run.fail(Error::panicked(&self.cell.name, &*panic));
+            run.fail(Error::panicked(&cell.name, &*panic));
             self.future = None;
         }
-        self.eager = self.cell.yielded.load(Ordering::Relaxed);
-        self.cell.yielded.store(false, Ordering::Relaxed);
+        self.eager = cell.yielded.load(Ordering::Relaxed);
+        cell.yielded.store(false, Ordering::Relaxed);
         if self.future.is_none() {
-            self.cell.set_activity(Activity::Done);
+            cell.set_activity(Activity::Done);
             run.stage_done(self.id);
+            let _ = self.control.gone.set(());
         } else if let Some(probe) = probe.filter(|_| !self.eager)
             && let Some(deadlock) = run.detector.park(self.id, self.rings, &probe, waker)
         {
@@ -84,8 +137,16 @@ impl Member {
     }
 }
 
+impl Drop for Member {
+    fn drop(&mut self) {
+        self.control.guests.close();
+        let _ = self.control.gone.set(());
+    }
+}
+
 pub(super) struct Host {
     run: Arc<Run>,
+    number: usize,
     /// Producers first.
     members: Vec<Member>,
     /// Where the round goes on.
@@ -100,19 +161,21 @@ impl Host {
         let may_split =
             run.settings.fusion == Fusion::Auto && run.runtime.metrics().num_workers() > 1;
         let splitter = may_split.then(Splitter::default);
-        Self { run, members, next: 0, bells_armed: false, splitter }
+        let number = run.hosts.fetch_add(1, Ordering::Relaxed);
+        members.iter().for_each(|member| member.control.host.store(number, Ordering::Relaxed));
+        Self { run, number, members, next: 0, bells_armed: false, splitter }
     }
 
     /// The name of its first stage.
     pub fn name(&self) -> &str {
-        self.members.first().map_or("", |member| &member.cell.name)
+        self.members.first().map_or("", |member| &member.control.cell.name)
     }
 
     fn split_if_it_pays(&mut self, now: Instant) {
         let Some(splitter) = self.splitter.as_mut().filter(|_| self.members.len() > 1) else {
             return;
         };
-        let totals = self.members.iter().map(|Member { cell, .. }| Effort {
+        let totals = self.members.iter().map(|member| &member.control.cell).map(|cell| Effort {
             busy_nanos: cell.busy_nanos.load(Ordering::Relaxed),
             items_out: cell.items_sent(),
         });
@@ -128,11 +191,10 @@ impl Host {
         while let Some(member) = self.members.get_mut(self.next) {
             self.next += 1;
             if member.is_due() {
-                member.poll(&self.run);
-                let before = std::mem::replace(clock, Instant::now());
-                let busy = &member.cell.busy_nanos;
-                let spent = (*clock - before).as_nanos() as u64;
-                busy.store(busy.load(Ordering::Relaxed) + spent, Ordering::Relaxed);
+                member.take_turn(&self.run, clock);
+                if member.control.guests.has_mail() || member.future.is_none() {
+                    self.admit_guests();
+                }
                 if *clock - started >= SLICE {
                     return false;
                 }
@@ -145,11 +207,29 @@ impl Host {
         true
     }
 
+    /// Seats the guests of the member just polled. One that is done takes no more.
+    #[cold]
+    fn admit_guests(&mut self) {
+        let mut at = self.next - 1;
+        let Member { control, future, .. } = &self.members[at];
+        let guests: Vec<_> = match future {
+            Some(_) => std::iter::from_fn(|| control.guests.take()).collect(),
+            None => control.guests.close().into(),
+        };
+        for Guest { members, upstream } in guests {
+            members.iter().for_each(|guest| guest.control.host.store(self.number, Ordering::Relaxed));
+            let (seat, count) = (if upstream { at } else { at + 1 }, members.len());
+            self.members.splice(seat..seat, members);
+            at += if upstream { count } else { 0 };
+        }
+        self.next = at + 1;
+    }
+
     /// Returns false if a member became due meanwhile.
     fn sleep(&mut self, task: &Waker) -> bool {
         self.bells_armed = !self.members.iter().any(Member::is_due);
         self.bells_armed
-            && self.members.iter().all(|member| member.cell.bell.sleep(member.rings, task))
+            && self.members.iter().all(|member| member.control.cell.bell.sleep(member.rings, task))
     }
 }
 
@@ -162,7 +242,7 @@ impl Future for Host {
         loop {
             ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
             if std::mem::take(&mut self.bells_armed) {
-                self.members.iter().for_each(|member| member.cell.bell.awaken());
+                self.members.iter().for_each(|member| member.control.cell.bell.awaken());
             }
             if !self.round(started, &mut clock) {
                 // Not `yield_now`: only a task that is woken while it runs goes to the back of the

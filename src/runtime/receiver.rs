@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker, ready};
 
 use futures::{Stream, StreamExt};
 
-use crate::channel::Reader;
+use crate::channel::Intake;
 use crate::error::{Error, TryRecvError};
 use crate::graph::{Configure, Ending, Flow, InPort, ItemType, NodeKind, StageRef};
 use crate::stage::Slot;
@@ -16,20 +16,27 @@ use crate::sync::Mutex;
 impl<T: Send + 'static> Flow<T> {
     /// Ends the flow in a [`Receiver`], which another task reads.
     pub fn receiver(self) -> Receiver<T> {
+        let (intake, stage) = self.outlet("receiver", true);
+        let ending = stage.draft.lock().ending.clone();
+        Receiver { intake, ending, stage }
+    }
+
+    /// Adds a node for a reader outside the pipeline. Signals reach it unless it is `pulled`.
+    pub(crate) fn outlet(self, kind: &str, pulled: bool) -> (Arc<Mutex<Intake<T>>>, StageRef) {
         let p = self.pipeline();
-        let pipe = self.pipe();
         let mut draft = p.draft.lock();
-        let name = draft.unused_name("receiver");
+        let name = draft.unused_name(kind);
         let id = draft.add_node(&name, NodeKind::Receiver);
-        let (name, item) = ("input".to_owned(), ItemType::of::<T>());
-        let input = InPort { name, slot: Slot::default(), item, pulled: true, from: None };
+        let input = InPort::new("input".to_owned(), Slot::default(), ItemType::of::<T>(), pulled);
+        let intake = Arc::new(Mutex::new(Intake::new(Arc::clone(&input.socket))));
+        draft.node(id).outlet = Some(Arc::downgrade(&intake) as _);
+        // The flow may have outlived its pipeline.
+        if draft.topology.output_mut(self.port).is_none() {
+            input.socket.end();
+        }
         let input = draft.add_input(id, input);
         draft.link(self.port, input);
-        Receiver {
-            reader: Arc::new(Mutex::new(pipe.map(Reader::new))),
-            ending: draft.ending.clone(),
-            stage: StageRef { draft: p.draft.clone(), id },
-        }
+        (intake, StageRef { draft: p.draft.clone(), id })
     }
 }
 
@@ -40,7 +47,7 @@ impl<T: Send + 'static> Flow<T> {
 /// fails: [`result`](Self::result) tells the two apart.
 #[must_use = "dropping a receiver closes its pipe"]
 pub struct Receiver<T> {
-    reader: Arc<Mutex<Option<Reader<T>>>>,
+    intake: Arc<Mutex<Intake<T>>>,
     ending: Arc<Ending>,
     stage: StageRef,
 }
@@ -71,7 +78,7 @@ impl<T> Receiver<T> {
     }
 
     fn poll(&self, waker: Option<&Waker>) -> Poll<Option<T>> {
-        self.reader.lock().as_mut().map_or(Poll::Ready(None), |reader| reader.poll_item(waker))
+        self.intake.lock().poll_item(waker)
     }
 }
 
@@ -94,9 +101,7 @@ impl<T> Configure for Receiver<T> {
 
 impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
-        if let Some(mut reader) = self.reader.lock().take() {
-            reader.close();
-        }
+        self.intake.lock().close();
     }
 }
 

@@ -7,11 +7,12 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::control::Control;
 use super::deadlock::Detector;
 use super::host::Host;
 use crate::channel::{AnyInlet, Envelope, Origin, PipeRef, SIGNAL_LIMIT, Waiter};
 use crate::error::Error;
-use crate::graph::{Ending, NodeKind, Settings, StageId, Topology};
+use crate::graph::{Ending, Node, NodeKind, Settings, StageId, Topology};
 use crate::stage::{Placement, Signal, StageCell};
 use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
 
@@ -21,7 +22,14 @@ pub(super) struct Run {
     pub detector: Detector,
     pub state: Mutex<State>,
     pub tasks: Mutex<JoinSet<()>>,
-    /// Stages on threads of their own that have not gone.
+    /// Held from the start of an edit until it has settled.
+    pub editing: Arc<tokio::sync::Mutex<()>>,
+    /// Tells of each edit.
+    pub edited: Notify,
+    /// How many tasks have been made for stages.
+    pub hosts: AtomicUsize,
+    pub began: std::time::Instant,
+    /// Stages on threads of their own that have not gone, and edits whose tasks are yet to spawn.
     pub threads: AtomicUsize,
     pub thread_gone: Waiter,
     /// Tells the supervisor of an error or a deadline.
@@ -40,7 +48,14 @@ pub(super) struct Run {
 #[derive(Default)]
 pub(super) struct State {
     pub topology: Topology,
-    pub cells: BTreeMap<StageId, Arc<StageCell>>,
+    /// The nodes that edits have removed and that are still draining. Their links are stale.
+    pub retiring: BTreeMap<StageId, Node>,
+    /// Of the nodes in both of those.
+    pub controls: BTreeMap<StageId, Arc<Control>>,
+    /// Stages whose futures have not ended.
+    pub alive: usize,
+    /// When the last stage went.
+    pub ended_at: Option<std::time::Instant>,
     /// The sources that are still running.
     pub sources: BTreeMap<StageId, Source>,
     pub unstarted: HashSet<StageId>,
@@ -49,7 +64,22 @@ pub(super) struct State {
     /// The pipes between stages that were still open at the error.
     pub interrupted: Vec<PipeRef>,
     pub deadline: Option<Instant>,
-    injected: u64,
+    pub shutting_down: bool,
+    /// The sources that are not auxiliary have all ended.
+    pub primaries_ended: bool,
+    pub injected: u64,
+}
+
+impl State {
+    pub fn cells(&self) -> impl Iterator<Item = &StageCell> {
+        self.controls.values().map(|control| &*control.cell)
+    }
+
+    /// Every node with its control, those that are draining included.
+    pub fn nodes(&self) -> impl Iterator<Item = (&Node, &Control)> {
+        let nodes = self.topology.nodes.iter().chain(&self.retiring);
+        nodes.map(|(id, node)| (node, &*self.controls[id]))
+    }
 }
 
 pub(super) struct Source {
@@ -59,7 +89,7 @@ pub(super) struct Source {
 }
 
 impl Source {
-    fn stop(&self) {
+    pub fn stop(&self) {
         self.inlet.iter().for_each(|inlet| inlet.close());
         self.cell.stop();
     }
@@ -73,6 +103,10 @@ impl Run {
             detector: Detector::default(),
             state: Mutex::default(),
             tasks: Mutex::default(),
+            editing: Arc::default(),
+            edited: Notify::new(),
+            hosts: AtomicUsize::new(1),
+            began: std::time::Instant::now(),
             threads: AtomicUsize::new(0),
             thread_gone: Waiter::default(),
             alarm: Notify::new(),
@@ -97,7 +131,12 @@ impl Run {
     pub fn cancel(&self) {
         self.cancelled.store(true, Ordering::Release);
         self.tasks.lock().abort_all();
-        self.state.lock().cells.values().for_each(|cell| cell.bell.ring());
+        self.state.lock().cells().for_each(|cell| cell.bell.ring());
+    }
+
+    #[inline]
+    pub fn nanos_at(&self, time: std::time::Instant) -> u64 {
+        (time - self.began).as_nanos() as u64
     }
 
     pub fn is_cancelled(&self) -> bool {
@@ -115,27 +154,26 @@ impl Run {
         if state.error.is_some() {
             return;
         }
-        let topology = &state.topology;
-        let interrupted = topology
-            .links()
-            .filter(|(_, to)| topology.nodes[&to.stage].kind != NodeKind::Receiver)
-            .map(|(from, _)| topology.output(from).pipe.clone())
+        let interrupted = (state.nodes())
+            .filter(|(node, _)| node.kind != NodeKind::Receiver)
+            .flat_map(|(node, _)| node.inputs.iter().flat_map(|input| input.socket.pipes()))
             .filter(|pipe| !pipe.credit().is_closed());
         state.interrupted = interrupted.collect();
         self.ending.announce_failure(&error);
         state.error = Some(error);
         self.aborted.store(true, Ordering::Release);
         state.sources.values().for_each(Source::stop);
-        state.cells.values().for_each(|cell| cell.bell.ring());
+        state.cells().for_each(|cell| cell.bell.ring());
         self.alarm.notify_one();
     }
 
     /// Stops the sources. Of several deadlines the earliest holds.
     pub fn shut_down(&self, deadline: Option<Instant>) {
         let mut state = self.state.lock();
+        state.shutting_down = true;
         state.deadline = state.deadline.into_iter().chain(deadline).min();
         state.sources.values().for_each(Source::stop);
-        state.cells.values().for_each(|cell| cell.stop());
+        state.cells().for_each(|cell| cell.stop());
         self.alarm.notify_one();
     }
 
@@ -168,8 +206,18 @@ impl Run {
 
     pub fn stage_done(&self, id: StageId) {
         let mut state = self.state.lock();
+        state.alive -= 1;
+        state.ended_at = (state.alive == 0).then(std::time::Instant::now);
+        if state.retiring.remove(&id).is_some() {
+            state.controls.remove(&id);
+        }
+        // An edit may remove a stage that never started.
+        if !self.is_aborted() && state.unstarted.remove(&id) && state.unstarted.is_empty() {
+            self.started.notify_waiters();
+        }
         let was_primary = state.sources.remove(&id).is_some_and(|source| !source.auxiliary);
         if was_primary && state.sources.values().all(|source| source.auxiliary) {
+            state.primaries_ended = true;
             state.sources.values().for_each(Source::stop);
         }
     }

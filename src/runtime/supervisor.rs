@@ -9,16 +9,17 @@ use std::time::Duration;
 use futures::future::{Either, select};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
+use super::control::Control;
 use super::run::{Run, State};
 use crate::error::{Error, ErrorKind};
 use crate::graph::{Node, NodeKind};
-use crate::stage::{Activity, StageCell};
+use crate::stage::Activity;
 use crate::sync::Ordering;
 
 /// How long `on_close` hooks may take after an abort.
-const CLOSE_GRACE: Duration = Duration::from_millis(500);
+pub(super) const CLOSE_GRACE: Duration = Duration::from_millis(500);
 /// How long a cancelled task may take to go before its thread counts as blocked.
-const CANCEL_GRACE: Duration = Duration::from_millis(100);
+pub(super) const CANCEL_GRACE: Duration = Duration::from_millis(100);
 
 pub(super) struct Supervisor {
     run: Arc<Run>,
@@ -33,6 +34,7 @@ impl Supervisor {
 
     pub async fn supervise(mut self) {
         let run = &*self.run;
+        let mut scaling = Box::pin(super::elastic::follow_load(Arc::clone(&self.run)));
         while !self.joined && !run.is_aborted() {
             let deadline = run.state.lock().deadline;
             let alarm = async {
@@ -43,11 +45,14 @@ impl Supervisor {
                     run.fail(error.with_stuck("stuck", stuck));
                 }
             };
-            self.joined = matches!(select(pin!(join(run)), pin!(alarm)).await, Either::Left(_));
+            let alarm = pin!(alarm);
+            let others = select(alarm, scaling.as_mut());
+            self.joined = matches!(select(pin!(join(run)), others).await, Either::Left(_));
         }
+        drop(scaling);
         if !self.joined && timeout(CLOSE_GRACE, join(run)).await.is_err() {
             run.cancel();
-            let running = || run.state.lock().names(|_, cell| cell.is_running_code());
+            let running = || run.state.lock().names(|_, stage| stage.cell.is_running_code());
             let deadline = Instant::now() + CANCEL_GRACE;
             if timeout_at(deadline, join(run)).await.is_ok() && !running().is_empty() {
                 sleep_until(deadline).await;
@@ -90,30 +95,23 @@ impl Drop for Supervisor {
 }
 
 impl State {
-    fn names(&self, wanted: impl Fn(&Node, &StageCell) -> bool) -> Vec<String> {
-        let cells = self.cells.iter().filter(|(id, cell)| wanted(&self.topology.nodes[id], cell));
-        cells.map(|(_, cell)| cell.name.clone()).collect()
+    fn names(&self, wanted: impl Fn(&Node, &Control) -> bool) -> Vec<String> {
+        let nodes = self.nodes().filter(|(node, control)| wanted(node, control));
+        nodes.map(|(node, _)| node.name.clone()).collect()
     }
 
     /// The stages that hold the others up, or failing that all that have not finished.
     fn stuck_stages(&self) -> Vec<String> {
-        let credit = |from| self.topology.output(from).pipe.credit();
-        let culprits = self.names(|node, cell| {
-            let mut pipes_in = node.inputs.iter().filter_map(|i| Some((i.pulled, credit(i.from?))));
-            if node.kind == NodeKind::Receiver {
-                return pipes_in.any(|(_, credit)| credit.room() == 0);
+        let culprits = self.names(|node, control| {
+            let mut pipes_in = node.inputs.iter().flat_map(|input| input.socket.pipes());
+            match node.kind {
+                NodeKind::Receiver => pipes_in.any(|pipe| pipe.credit().room() == 0),
+                _ => control.is_stuck_in_work(),
             }
-            let mut pipes_out = node.outputs.iter().map(|output| output.pipe.credit());
-            let blocked = pipes_out.any(|credit| credit.room() == 0 && credit.writer.is_armed());
-            let pulling = pipes_in.any(|(pulled, credit)| pulled && credit.reader.is_armed());
-            let busy = cell.activity() == Activity::Handling
-                || cell.holds_work()
-                || cell.is_running_code();
-            busy && !blocked && !pulling
         });
         if culprits.is_empty() {
-            self.names(|node, cell| {
-                node.kind != NodeKind::Receiver && cell.activity() != Activity::Done
+            self.names(|node, control| {
+                node.kind != NodeKind::Receiver && control.cell.activity() != Activity::Done
             })
         } else {
             culprits

@@ -51,7 +51,7 @@ pub(crate) struct Outlets {
     pub pipes: Vec<(PipeRef, bool)>,
     /// The counts of the pipes that edits have taken away.
     pub offered_earlier: u64,
-    pub refused_earlier: u64,
+    pub lost_earlier: u64,
 }
 
 /// Injected signals that wait to enter a source.
@@ -110,6 +110,12 @@ impl StageCell {
     /// Whether the stage, or a task of it, may be keeping a thread.
     pub(crate) fn is_running_code(&self) -> bool {
         self.polled.load(Ordering::Relaxed) || self.tasks.load(Ordering::Acquire) > 0
+    }
+
+    pub(crate) fn has_work_in_hand(&self) -> bool {
+        self.activity() == Activity::Handling
+            || self.holds_work()
+            || self.polled.load(Ordering::Relaxed)
     }
 
     pub(crate) fn task_panicked(&self, panic: Box<dyn Any + Send>) {

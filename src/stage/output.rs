@@ -185,7 +185,7 @@ pub trait AnyOutput {
 impl<T: Send + 'static> AnyOutput for Output<T> {
     fn attach(&mut self, pipe: &PipeRef, stage: &Arc<StageCell>) {
         let link = |pipe| Link { writer: Writer::new(pipe), stage: Arc::clone(stage) };
-        self.link = Pipe::downcast(pipe).map(link);
+        (self.link, self.room) = (Pipe::downcast(pipe).map(link), 0);
     }
 
     fn open(&mut self, buffered: Option<usize>) {

@@ -64,22 +64,12 @@ impl Passed {
 impl<T: Send + 'static> Probe<T> {
     /// Ends `flow` in a probe.
     pub fn new(flow: Flow<T>) -> Self {
-        let (p, pipe) = (flow.pipeline(), flow.pipe());
-        let mut draft = p.draft.lock();
-        let name = draft.unused_name("probe");
-        let id = draft.add_node(&name, NodeKind::Receiver);
-        let (name, item) = ("input".to_owned(), ItemType::of::<T>());
-        // Unlike a receiver's input it is not pulled, so its pipe carries signals.
-        let input = InPort { name, slot: Slot::default(), item, pulled: false, from: None };
-        let input = draft.add_input(id, input);
-        draft.link(flow.port, input);
-        let source = pipe.as_ref().map(|_| draft.topology.pipe_name(flow.port)).unwrap_or_default();
-        Self {
-            reader: pipe.map(Reader::new),
-            ending: draft.ending.clone(),
-            source,
-            last_signal: None,
-        }
+        let port = flow.port;
+        let (intake, stage) = flow.outlet("probe", false);
+        let mut draft = stage.draft.lock();
+        let is_linked = draft.topology.output_mut(port).is_some();
+        let source = if is_linked { draft.topology.pipe_name(port) } else { String::new() };
+        Self { intake, ending: draft.ending.clone(), source, last_signal: None }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Choosing a stage's next event.
 //!
-//! In order: stopping, timers, signals and ends, then items. Among items, the pipes that close a
+//! In order: edits, stopping, timers, signals and ends, then items. Among items, the pipes that close a
 //! loop come first, then the inputs with priority, and the others and the feeds take turns. Nothing
 //! is lost by asking again, because an event is only taken out of its source when it is returned.
 
@@ -9,10 +9,11 @@ use std::task::{Poll, Waker};
 use std::time::SystemTime;
 
 use super::Driver;
-use super::signals::Silence;
 use super::wiring::Lane;
 use crate::channel::{Envelope, Head, Origin};
+use crate::runtime::stopwatch::Phase;
 use crate::stage::{FeedHead, Part, Role, Slot};
+use crate::sync::Ordering;
 
 pub(super) enum Event {
     /// `lane` is `None` for a feed.
@@ -25,6 +26,7 @@ pub(super) enum Event {
     Timer(usize),
     Signal(Arc<Envelope>),
     Watermark(SystemTime),
+    Mail,
     /// Something changed, but no handler is due.
     Progress,
     Finish,
@@ -50,12 +52,53 @@ impl Driver {
             return Poll::Ready(event);
         }
         self.rest_in_loop(waker);
+        self.foresee_wait();
         Poll::Pending
     }
 
+    /// Tells the figures why there is no event.
+    fn foresee_wait(&mut self) {
+        let stage = &mut *self.stage;
+        let mut open = self.wiring.pushed.iter().filter(|lane| !lane.ended).peekable();
+        // A stage that refuses all input, like a throttle, is what the pipeline waits for.
+        let refuses_input = open.peek().is_some()
+            && open.all(|lane| stage.input(lane.slot).is_some_and(|input| input.is_paused()));
+        self.control.stopwatch.foresee(match self.room(None) {
+            _ if self.is_paused() => Phase::Idle,
+            Room::Nothing | Room::SignalsOnly => Phase::Blocked,
+            Room::Items(_) if refuses_input => Phase::Busy,
+            Room::Items(_) => Phase::Starved,
+        });
+    }
+
+    /// Tells the figures what the stage lacks while its neighbours have their turn.
+    pub(super) fn foresee_turn(&self) {
+        let (lanes, exits) = (&self.wiring.pushed, &self.wiring.outputs);
+        let is_empty = |lane: &Lane| lane.credit().is_none_or(|credit| credit.depth() == 0);
+        let phase = if !exits.is_empty() && exits.iter().all(|e| e.pipe.credit().room() == 0) {
+            Phase::Blocked
+        } else if !lanes.is_empty() && lanes.iter().all(is_empty) {
+            Phase::Starved
+        } else {
+            Phase::Idle
+        };
+        self.control.stopwatch.foresee(phase);
+    }
+
+    #[inline]
+    fn is_paused(&self) -> bool {
+        self.control.paused.load(Ordering::Relaxed) && !self.cell.is_stopping()
+    }
+
     fn look(&mut self, waker: &Waker, arm: bool) -> Option<Event> {
+        if self.control.mail.has_mail() {
+            return Some(Event::Mail);
+        }
         if self.must_stop() {
             return Some(Event::Finish);
+        }
+        if self.is_paused() {
+            return None;
         }
         if self.watermarks.any_trail() {
             self.cell.released.arm(waker);
@@ -128,15 +171,12 @@ impl Driver {
             return Some(event);
         }
         let lanes = &self.wiring.pushed;
-        if !lanes.is_empty() && lanes.iter().all(|lane| lane.ended) {
+        let stays_open = self.wiring.keeps_open && !self.cell.is_stopping();
+        if !lanes.is_empty() && lanes.iter().all(|lane| lane.ended) && !stays_open {
             return Some(self.finish_after_injected());
         }
-        if self.may_be_silent && self.signals.is_empty() {
-            self.may_be_silent = false;
-            let silent = |lane: &Lane| lane.closes_loop || lane.ended || lane.silent;
-            if !self.wiring.is_source && lanes.iter().all(silent) {
-                self.forward(&Silence::envelope());
-            }
+        if self.notices_due && self.signals.is_empty() {
+            self.send_notices();
         }
         // With no room a feed still reads one item ahead, so that its end is noticed.
         let wanted = if let Room::Items(room) = room { room.min(self.pace.quota()) } else { 1 };
@@ -147,6 +187,20 @@ impl Driver {
             return Some(self.finish_after_injected());
         }
         if room == Room::SignalsOnly { None } else { self.next_supplier() }
+    }
+
+    /// Tells the consumers which signals they need not wait for.
+    fn send_notices(&mut self) {
+        self.notices_due = false;
+        let lanes = &self.wiring.pushed;
+        let is_news = |&(origin, number): &_| Some(&number) > self.forwarded.get(&origin);
+        let bypassed = self.signals.bypassed(lanes).filter(is_news);
+        let mut notices: Vec<_> = bypassed.map(|(o, n)| Envelope::bypassed(o, n)).collect();
+        let silent = |lane: &Lane| lane.closes_loop || lane.ended || lane.silent;
+        if !self.wiring.is_source && lanes.iter().all(silent) {
+            notices.push(Envelope::silence());
+        }
+        notices.iter().for_each(|notice| self.forward(notice));
     }
 
     fn finish_after_injected(&self) -> Event {
@@ -160,13 +214,17 @@ impl Driver {
         if self.signals.is_empty() {
             return None;
         }
+        // The mail may add a lane that the signal must wait for.
+        if self.control.mail.has_mail() {
+            return Some(Event::Mail);
+        }
         let stage = &mut *self.stage;
         let is_paused = |slot| stage.input(slot).is_some_and(|input| input.is_paused());
         let due = self.signals.take_due(&self.wiring.pushed, is_paused);
         for lane in &mut self.wiring.pushed {
             let held = self.signals.holds(lane.slot, self.wiring.aligns_raised);
             if std::mem::replace(&mut lane.held, held) != held {
-                lane.pipe.credit().stretch_to(if held { self.run.settings.loop_limit } else { 0 });
+                lane.socket.stretch_to(if held { self.run.settings.loop_limit } else { 0 });
             }
         }
         due.map(Event::Signal)
@@ -182,12 +240,17 @@ impl Driver {
             match self.stage.input(lane.slot).map_or(Head::End, |input| input.head(waker)) {
                 Head::Items => lane.has_items = true,
                 Head::Empty => {}
-                Head::Signal(envelope) if envelope.signal.is::<Silence>() => {
-                    (lane.silent, self.may_be_silent) = (true, true);
+                Head::Switched(pipe) => {
+                    (lane.pipe, lane.silent) = (Some(pipe), false);
+                    return Some(Event::Progress);
+                }
+                Head::Signal(envelope) if envelope.is_silence() => {
+                    (lane.silent, self.notices_due) = (true, true);
                     return Some(Event::Progress);
                 }
                 Head::Signal(envelope) => {
                     lane.silent &= envelope.origin != Origin::Injected;
+                    self.notices_due |= envelope.is_notice();
                     self.signals.arrive(lane.slot, envelope);
                     return self.due_signal().or(Some(Event::Progress));
                 }
@@ -197,7 +260,8 @@ impl Driver {
                     return Some(due.map_or(Event::Progress, Event::Watermark));
                 }
                 Head::End => {
-                    (lane.ended, self.watermarks.stale, self.may_be_silent) = (true, true, true);
+                    (lane.ended, self.watermarks.stale, self.notices_due) = (true, true, true);
+                    self.watermarks.cut_off = self.control.retiring.load(Ordering::Relaxed);
                     return Some(Event::End(lane.slot));
                 }
             }
@@ -246,7 +310,7 @@ impl Driver {
             Some(lane) => Event::Items {
                 slot: lane.slot,
                 lane: Some(index),
-                available: lane.pipe.credit().depth(),
+                available: lane.credit().map_or(0, |credit| credit.depth()),
             },
             None => {
                 let feed = &self.feeds[index - lanes.len()];

@@ -7,28 +7,67 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use futures::FutureExt;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
 
 use super::{Driver, Signals};
 use crate::error::{Error, ErrorKind};
-use crate::stage::{Activity, Hook, StageCell};
+use crate::runtime::control::Control;
+use crate::runtime::supervisor::CLOSE_GRACE;
+use crate::stage::{Activity, Call, Dispatch, Hook, StageCell};
 use crate::sync::Ordering;
+
+/// Moves state from an old stage to the one that replaces it.
+pub(in crate::runtime) type Bequest = Box<dyn FnOnce(&mut dyn Dispatch, &mut dyn Dispatch) + Send>;
+
+/// What a stage that an edit has added waits for before it starts.
+#[derive(Default)]
+pub(in crate::runtime) struct Succession {
+    pub predecessors: Vec<Arc<Control>>,
+    pub estate: Option<(oneshot::Receiver<Box<dyn Dispatch>>, Bequest)>,
+}
+
+/// Ends a stage's outputs even if its task is cancelled.
+struct EndsOutputs(Arc<StageCell>);
+
+impl Drop for EndsOutputs {
+    fn drop(&mut self) {
+        let pipes = self.0.outputs.lock().pipes.clone();
+        pipes.iter().for_each(|(pipe, _)| pipe.end());
+    }
+}
 
 impl Driver {
     /// The whole life of the stage.
-    pub async fn live(mut self) {
-        let (run, cell) = (Arc::clone(&self.run), Arc::clone(&self.cell));
+    pub async fn live(mut self, succession: Succession) {
+        let (run, control) = (Arc::clone(&self.run), Arc::clone(&self.control));
+        let cell = Arc::clone(&self.cell);
+        let outputs = EndsOutputs(Arc::clone(&cell));
         let worked = {
-            let mut work = pin!(self.work_and_restart());
-            poll_fn(
-                |cx| if run.is_aborted() { Poll::Ready(Ok(())) } else { work.as_mut().poll(cx) },
-            )
-            .await
+            let mut work = pin!(self.work_and_restart(succession));
+            let is_aborted = || run.is_aborted() || control.is_aborted();
+            poll_fn(|cx| if is_aborted() { Poll::Ready(Ok(())) } else { work.as_mut().poll(cx) })
+                .await
         };
         worked.unwrap_or_else(|error| run.fail(error));
+        self.flush();
+        drop(outputs);
         self.let_go();
-        caught(&cell, self.close()).await.unwrap_or_else(|error| run.fail(error));
-        // Dropping the stage cancels its tasks.
-        drop(self);
+        let heir = control.heir.lock().take().filter(|_| self.open && !run.is_aborted());
+        if let Some(heir) = heir {
+            // The heir closes it, once it has taken what it wants.
+            drop(heir.send(self.into_stage()));
+        } else {
+            let closing = caught(&cell, self.close());
+            let closed = if control.is_aborted() {
+                timeout(CLOSE_GRACE, closing).await.unwrap_or(Ok(()))
+            } else {
+                closing.await
+            };
+            closed.unwrap_or_else(|error| run.fail(error));
+            // Dropping the stage cancels its tasks.
+            drop(self);
+        }
         let gone = || cell.tasks.load(Ordering::Acquire) == 0;
         poll_fn(|cx| {
             cell.tasks_gone.arm(cx.waker());
@@ -37,8 +76,30 @@ impl Driver {
         .await;
     }
 
-    async fn work_and_restart(&mut self) -> Result<(), Error> {
+    fn into_stage(self) -> Box<dyn Dispatch> {
+        self.stage
+    }
+
+    pub(super) fn has_heir(&self) -> bool {
+        self.control.heir.lock().is_some()
+    }
+
+    async fn succeed(&mut self, Succession { predecessors, estate }: Succession) -> Result<(), Error> {
+        for predecessor in predecessors {
+            predecessor.gone.wait().await;
+        }
+        let Some((old, bequest)) = estate else { return Ok(()) };
+        let Ok(mut old) = old.await else { return Ok(()) };
+        bequest(&mut *old, &mut *self.stage);
+        // The closure may have moved ports along with the state.
+        self.attach_ports();
+        let closed = old.run(Call::Hook(Hook::Close)).await;
+        closed.map_err(|error| Error::failed(&self.cell.name, error.into_inner()))
+    }
+
+    async fn work_and_restart(&mut self, succession: Succession) -> Result<(), Error> {
         let cell = Arc::clone(&self.cell);
+        caught(&cell, self.succeed(succession)).await?;
         let mut failures = 0_u32;
         while let Err(error) = caught(&cell, self.work()).await {
             failures = failures.saturating_add(1);
@@ -66,6 +127,7 @@ impl Driver {
         self.cell.set_activity(Activity::Waiting);
         self.hook(Hook::Start).await?;
         self.run.stage_started(self.id);
+        let _ = self.control.started.set(());
         tracing::debug!("stage started");
         self.serve().await?;
         // What looked like the end of its input may have been a neighbour's failure.
@@ -74,7 +136,9 @@ impl Driver {
         }
         self.may_restart = false;
         self.close_pushed_inputs();
-        self.hook(Hook::Finish).await?;
+        if !self.has_heir() {
+            self.hook(Hook::Finish).await?;
+        }
         tracing::debug!("stage finished");
         Ok(())
     }
@@ -102,12 +166,19 @@ impl Driver {
     /// Returns false if a port is missing.
     pub(super) fn attach_ports(&mut self) -> bool {
         self.stage.attach_context(&self.cell);
-        let mut complete = true;
-        let pushed = self.wiring.pushed.iter().map(|lane| (lane.slot, &lane.pipe));
-        let pulled = self.wiring.pulled.iter().map(|(slot, pipe)| (*slot, pipe));
-        for (slot, pipe) in pushed.chain(pulled) {
-            complete &= self.stage.input(slot).map(|input| input.attach(pipe)).is_some();
+        let mut complete = self.attach_outputs();
+        for (slot, socket) in self.wiring.inputs() {
+            complete &= self.stage.input(slot).map(|input| input.attach(socket)).is_some();
         }
+        complete
+    }
+
+    /// Also gives the groups the sizes that edits have set. Returns false if a port is missing.
+    pub(super) fn attach_outputs(&mut self) -> bool {
+        for &(field, size) in &self.wiring.group_sizes {
+            self.stage.resize_group(field, size);
+        }
+        let mut complete = true;
         let bell = Waker::from(Arc::clone(&self.cell.bell));
         for exit in &self.wiring.outputs {
             exit.pipe.credit().hangup.arm(&bell);
@@ -120,18 +191,17 @@ impl Driver {
     fn close_pushed_inputs(&mut self) {
         for lane in &self.wiring.pushed {
             self.stage.input(lane.slot).into_iter().for_each(|input| input.close());
-            lane.pipe.close();
+            lane.socket.close();
         }
     }
 
-    /// Ends the outputs and closes the inputs. After a failure the run is already aborted.
+    /// Closes the inputs. After a failure the run is already aborted.
     fn let_go(&mut self) {
-        self.flush();
-        self.wiring.outputs.iter().for_each(|exit| exit.pipe.end());
+        self.control.mail.close();
         self.close_pushed_inputs();
-        for (slot, pipe) in &self.wiring.pulled {
+        for (slot, socket) in &self.wiring.pulled {
             self.stage.input(*slot).into_iter().for_each(|input| input.close());
-            pipe.close();
+            socket.close();
         }
         self.wiring.membership = None;
         self.signals = Signals::default();

@@ -2,22 +2,26 @@
 
 mod events;
 mod life;
+mod mail;
 mod pace;
 mod signals;
 mod watermarks;
 mod wiring;
 
+use std::collections::HashMap;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::SystemTime;
 
 use events::Event;
+pub(super) use life::{Bequest, Succession};
 use pace::Pace;
 use signals::Signals;
 use watermarks::Watermarks;
 pub(super) use wiring::Wiring;
 
+use super::control::Control;
 use super::run::Run;
 use crate::channel::{Envelope, Origin};
 use crate::error::{Error, ErrorKind, StageResult};
@@ -34,6 +38,7 @@ pub(super) struct Driver {
     restarter: Option<Restarter>,
     layout: Layout,
     cell: Arc<StageCell>,
+    control: Arc<Control>,
     run: Arc<Run>,
     wiring: Wiring,
     feeds: Vec<FeedState>,
@@ -42,14 +47,16 @@ pub(super) struct Driver {
     signals: Signals,
     /// The signal being handled, which goes on even if the stage must be restarted.
     signal_in_hand: Option<Arc<Envelope>>,
+    /// For each origin, the number of the last signal sent on, for an output added later.
+    forwarded: HashMap<Origin, u64>,
     watermarks: Watermarks,
     pace: Pace,
     /// The lane, or past them the feed, to be asked first for items.
     turn: usize,
     raised: u64,
     timer_was_last: bool,
-    /// A lane has ended or fallen silent since the last look.
-    may_be_silent: bool,
+    /// A lane has ended, or has brought a notice, since the last look.
+    notices_due: bool,
     finish_requested: bool,
     /// It has been started and not yet closed.
     open: bool,
@@ -69,7 +76,7 @@ impl Driver {
         stage: Box<dyn Dispatch>,
         restarter: Option<Restarter>,
         wiring: Wiring,
-        cell: &Arc<StageCell>,
+        control: &Arc<Control>,
         run: &Arc<Run>,
     ) -> Self {
         let layout = stage.layout();
@@ -86,7 +93,8 @@ impl Driver {
             stage,
             restarter,
             layout,
-            cell: Arc::clone(cell),
+            cell: Arc::clone(&control.cell),
+            control: Arc::clone(control),
             run: Arc::clone(run),
             wiring,
             feeds,
@@ -94,12 +102,13 @@ impl Driver {
             context,
             signals: Signals::default(),
             signal_in_hand: None,
+            forwarded: HashMap::new(),
             watermarks: Watermarks::default(),
             pace: Pace::new(),
             turn: 0,
             raised: 0,
             timer_was_last: false,
-            may_be_silent: false,
+            notices_due: false,
             finish_requested: false,
             open: false,
             may_restart: true,
@@ -116,13 +125,17 @@ impl Driver {
                 Event::Items { slot, lane, available } => {
                     slice = Some(self.slice(slot, lane, available).await?);
                 }
+                // To a stage that hands over its state, the end of an input means nothing.
+                Event::End(_) if self.has_heir() => {}
                 Event::End(slot) => self.call(Call::End(slot)).await?,
                 Event::Timer(field) => self.call(Call::Timer(field)).await?,
                 Event::Signal(envelope) => self.signal(envelope).await?,
                 Event::Watermark(time) => self.watermark(time).await?,
-                Event::Progress => {}
-                Event::Finish => return Ok(()),
+                Event::Mail => self.read_mail().await?,
+                Event::Finish if self.control.mail.close_if_empty() => return Ok(()),
+                Event::Finish | Event::Progress => {}
             }
+            self.foresee_turn();
             yield_to_host(&self.cell).await;
             if let Some((items, capacity)) = slice {
                 self.pace.learn(items, capacity, self.cell.busy_nanos.load(Ordering::Relaxed));
@@ -149,10 +162,11 @@ impl Driver {
         self.cell.set_activity(Activity::Handling);
         let waited = AtomicBool::new(false);
         let mut slice = Slice { slot, left: quota, waited: &waited };
-        let pipe = lane.map(|lane| self.wiring.pushed[lane].pipe.credit());
+        let pipe = lane.and_then(|lane| self.wiring.pushed[lane].credit());
         let result = if plain {
             self.stage.run_plain(&mut slice)
         } else {
+            self.control.item_in_hand.store(true, Ordering::Relaxed);
             let mut handling = self.stage.run(Call::Items(&mut slice));
             // The producer learns of the room made so far whenever a handler waits.
             poll_fn(|cx| {
@@ -165,6 +179,7 @@ impl Driver {
             })
             .await
         };
+        self.control.item_in_hand.store(false, Ordering::Relaxed);
         pipe.inspect(|credit| credit.writer.wake());
         let first_output = || self.wiring.outputs.first().map(|exit| exit.pipe.credit());
         let capacity = pipe.or_else(first_output).map_or(usize::MAX, |credit| credit.capacity());
@@ -174,6 +189,10 @@ impl Driver {
     }
 
     async fn signal(&mut self, envelope: Arc<Envelope>) -> Result<(), Error> {
+        if envelope.is_notice() {
+            self.forward(&envelope);
+            return Ok(());
+        }
         self.cell.set_activity(Activity::Handling);
         let signal = &*self.signal_in_hand.insert(envelope).signal;
         let result = self.stage.run(Call::Signal { signal, periodic: false }).await;
@@ -277,6 +296,8 @@ impl Driver {
     }
 
     fn forward(&mut self, envelope: &Arc<Envelope>) {
+        let last = self.forwarded.entry(envelope.origin).or_default();
+        *last = envelope.number.max(*last);
         for exit in &self.wiring.outputs {
             if let Some(output) = self.stage.output(exit.slot) {
                 output.signal(envelope);

@@ -36,8 +36,10 @@ impl Signals {
     pub fn arrive(&mut self, lane: Slot, envelope: Arc<Envelope>) {
         let number = envelope.number;
         let series = self.origins.entry(envelope.origin).or_default();
-        series.shown.insert(lane, number);
+        let shown = series.shown.entry(lane).or_default();
+        *shown = number.max(*shown);
         if number > series.handled
+            && !envelope.is_notice()
             && let Err(at) = series.pending.binary_search_by_key(&number, |(_, e)| e.number)
         {
             series.pending.insert(at, (self.arrivals, envelope));
@@ -48,7 +50,10 @@ impl Signals {
 
     /// Whether `lane` must wait for the others to bring an injected signal, or with `raised` any.
     pub fn holds(&self, lane: Slot, raised: bool) -> bool {
-        let is_ahead = |series: &Series| series.shown.get(&lane) > Some(&series.handled);
+        let is_ahead = |series: &Series| {
+            let first = series.pending.front();
+            first.is_some_and(|(_, first)| series.shown.get(&lane) >= Some(&first.number))
+        };
         if raised {
             self.origins.values().any(is_ahead)
         } else {
@@ -81,6 +86,16 @@ impl Signals {
         self.pending -= 1;
         Some(envelope)
     }
+
+    /// For each origin, the last signal that has passed this stage by on all its lanes.
+    pub fn bypassed<'a>(&'a self, lanes: &'a [Lane]) -> impl Iterator<Item = (Origin, u64)> + 'a {
+        self.origins.iter().filter_map(|(&origin, series)| {
+            let open = lanes.iter().filter(|lane| !lane.closes_loop && !lane.ended);
+            let leading = open.filter(|lane| lane.leads_from(origin));
+            let shown = *leading.map(|lane| series.shown.get(&lane.slot)).min()??;
+            (shown > series.handled).then_some((origin, shown))
+        })
+    }
 }
 
 impl Lane {
@@ -90,16 +105,5 @@ impl Lane {
             (Origin::Raised(_), None) => true,
             (Origin::Injected, _) => !self.silent,
         }
-    }
-}
-
-/// Tells a consumer that no injected signal will come this way, though the pipe stays open. A loop
-/// outlives its entries, and a join further on must not wait for their copies.
-pub(super) struct Silence;
-
-impl Silence {
-    pub fn envelope() -> Arc<Envelope> {
-        let signal = Box::new(Self);
-        Arc::new(Envelope { origin: Origin::Injected, number: 0, signal, _ticket: None })
     }
 }

@@ -10,6 +10,8 @@ use crate::stage::Holds;
 pub(super) struct Watermarks {
     /// A lane has moved or ended since the last look.
     pub stale: bool,
+    /// An edit has cut the lanes off, so their ends say nothing about time.
+    pub cut_off: bool,
     handled: Option<SystemTime>,
     passed: Option<SystemTime>,
     /// Each with the holds taken between the one before and itself.
@@ -23,7 +25,7 @@ impl Watermarks {
         if !std::mem::take(&mut self.stale) {
             return None;
         }
-        let open = lanes.iter().filter(|lane| !lane.ended && !lane.closes_loop);
+        let open = lanes.iter().filter(|lane| (!lane.ended || self.cut_off) && !lane.closes_loop);
         let earliest = open.map(|lane| lane.watermark).min()??;
         (Some(earliest) > self.handled).then(|| *self.handled.insert(earliest))
     }

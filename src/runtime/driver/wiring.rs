@@ -1,19 +1,23 @@
 //! One stage's share of the plan.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::channel::{Membership, PipeRef};
+use crate::channel::{Credit, Membership, PipeRef, Socket};
 use crate::graph::{PortId, StageId};
 use crate::runtime::plan::Plan;
 use crate::stage::{OnError, Slot};
 
 pub(in crate::runtime) struct Wiring {
     pub(super) pushed: Vec<Lane>,
-    pub(super) pulled: Vec<(Slot, PipeRef)>,
+    pub(super) pulled: Vec<(Slot, Arc<Socket>)>,
     pub(super) outputs: Vec<Exit>,
     pub(super) membership: Option<Membership>,
+    /// The fields and sizes of the groups that edits have resized.
+    pub(super) group_sizes: Vec<(usize, usize)>,
     pub(super) is_source: bool,
+    pub(super) keeps_open: bool,
     pub(super) on_error: OnError,
     pub(super) aligns_raised: bool,
 }
@@ -21,7 +25,9 @@ pub(in crate::runtime) struct Wiring {
 /// A pushed input.
 pub(super) struct Lane {
     pub slot: Slot,
-    pub pipe: PipeRef,
+    pub socket: Arc<Socket>,
+    /// The pipe that it read last.
+    pub pipe: Option<PipeRef>,
     pub closes_loop: bool,
     /// Its producer is not in this stage's loop.
     pub is_entry: bool,
@@ -37,6 +43,13 @@ pub(super) struct Lane {
     pub has_items: bool,
 }
 
+impl Lane {
+    #[inline]
+    pub fn credit(&self) -> Option<&Credit> {
+        self.pipe.as_ref().map(|pipe| pipe.credit())
+    }
+}
+
 /// An output.
 pub(super) struct Exit {
     pub slot: Slot,
@@ -48,24 +61,29 @@ pub(super) struct Exit {
 }
 
 impl Wiring {
+    pub(super) fn inputs(&self) -> impl Iterator<Item = (Slot, &Arc<Socket>)> {
+        let pushed = self.pushed.iter().map(|lane| (lane.slot, &lane.socket));
+        pushed.chain(self.pulled.iter().map(|(slot, socket)| (*slot, socket)))
+    }
+
     pub fn of(plan: &Plan<'_>, id: StageId, membership: Option<Membership>) -> Self {
         let topology = plan.topology;
         let node = &topology.nodes[&id];
         let is_join = plan.signal_senders(id).count() > 1;
         let (mut pushed, mut pulled) = (Vec::new(), Vec::new());
         for input in &node.inputs {
-            let Some(from) = input.from else { continue };
-            let (slot, pipe) = (input.slot, topology.output(from).pipe.clone());
+            let (slot, socket, from) = (input.slot, Arc::clone(&input.socket), input.from);
             if input.pulled {
-                pulled.push((slot, pipe));
+                pulled.push((slot, socket));
                 continue;
             }
             pushed.push(Lane {
                 slot,
-                pipe,
-                closes_loop: plan.closing.contains(&from),
-                is_entry: !plan.is_within_loop(from.stage, id),
-                origins: is_join.then(|| plan.signal_origins(from.stage)),
+                socket,
+                pipe: None,
+                closes_loop: from.is_some_and(|from| plan.closing.contains(&from)),
+                is_entry: !from.is_some_and(|from| plan.is_within_loop(from.stage, id)),
+                origins: from.filter(|_| is_join).map(|from| plan.signal_origins(from.stage)),
                 watermark: None,
                 ended: false,
                 held: false,
@@ -83,11 +101,15 @@ impl Wiring {
                 closes: plan.closing.contains(&from).then(|| describe_loop(plan, from)),
             }
         });
+        let slots = node.inputs.iter().map(|i| i.slot).chain(node.outputs.iter().map(|o| o.slot));
+        let size = |field| (field, slots.clone().filter(|slot| slot.field == field).count());
         Self {
             pushed,
             pulled,
             outputs: outputs.collect(),
             membership,
+            group_sizes: node.resized.iter().copied().map(size).collect(),
+            keeps_open: node.keeps_open,
             is_source: plan.is_source(id),
             on_error: node.on_error,
             aligns_raised: node.aligns_raised,

@@ -1,0 +1,74 @@
+//! What edits, figures and a stage's own task share about that stage.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use tokio::sync::{SetOnce, oneshot};
+
+use super::driver::Wiring;
+use super::host::Guest;
+use super::stopwatch::Stopwatch;
+use crate::channel::{Mailbox, Socket};
+use crate::stage::{Dispatch, StageCell};
+use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
+
+#[derive(Default)]
+pub(super) struct Control {
+    pub cell: Arc<StageCell>,
+    pub mail: Arc<Mailbox<Mail>>,
+    /// New stages that are to share its task.
+    pub guests: Mailbox<Guest>,
+    /// The number of the task that polls it.
+    pub host: AtomicUsize,
+    /// It may be part of a deadlock.
+    pub watched: AtomicBool,
+    pub paused: AtomicBool,
+    /// An edit has removed it, and it is draining.
+    pub retiring: AtomicBool,
+    /// It did not drain in time.
+    pub aborted: AtomicBool,
+    /// An async handler has an item.
+    pub item_in_hand: AtomicBool,
+    /// Where the stage goes instead of finishing.
+    pub heir: Mutex<Option<oneshot::Sender<Box<dyn Dispatch>>>>,
+    pub started: SetOnce<()>,
+    pub gone: SetOnce<()>,
+    pub stopwatch: Stopwatch,
+    pub pulled: Vec<Arc<Socket>>,
+}
+
+pub(super) struct Mail {
+    pub order: Order,
+    /// Dropped when the order has been carried out.
+    pub _receipt: Option<oneshot::Sender<()>>,
+}
+
+pub(super) enum Order {
+    Rewire(Box<Wiring>),
+    Pause(bool),
+    Message(Box<dyn Any + Send + Sync>),
+    /// Only proves that the stage had not finished when it got an heir.
+    Bequeath,
+}
+
+impl Control {
+    pub fn abort(&self) {
+        self.aborted.store(true, Ordering::Release);
+        self.cell.bell.ring();
+    }
+
+    #[inline]
+    pub fn is_aborted(&self) -> bool {
+        self.aborted.load(Ordering::Acquire)
+    }
+
+    /// Whether a handler waits for a pulled item.
+    pub fn is_pulling(&self) -> bool {
+        self.pulled.iter().any(|socket| socket.is_awaited())
+    }
+
+    /// Whether it holds the others up by its own work, and not because it waits for a pipe.
+    pub fn is_stuck_in_work(&self) -> bool {
+        self.cell.has_work_in_hand() && !self.cell.is_blocked() && !self.is_pulling()
+    }
+}
