@@ -36,11 +36,11 @@ impl Topology {
     }
 
     pub fn find_output(&self, path: &str) -> Result<PortId, Fault> {
-        self.find_port(path, "output", |node| node.outputs.iter().map(|o| &*o.name).collect())
+        self.find_port(path, "output", |node| node.outputs.iter().map(|o| (!o.removed).then_some(&*o.name)).collect())
     }
 
     pub fn find_input(&self, path: &str) -> Result<PortId, Fault> {
-        self.find_port(path, "input", |node| node.inputs.iter().map(|i| &*i.name).collect())
+        self.find_port(path, "input", |node| node.inputs.iter().map(|i| (!i.removed).then_some(&*i.name)).collect())
     }
 
     /// `path` is `stage.port`, or `stage` if it has just one port on that side.
@@ -48,15 +48,14 @@ impl Topology {
         &self,
         path: &str,
         side: &str,
-        names: impl Fn(&Node) -> Vec<&str>,
+        names: impl Fn(&Node) -> Vec<Option<&str>>,
     ) -> Result<PortId, Fault> {
         let (name, wanted) = path.split_once('.').map_or((path, None), |(s, p)| (s, Some(p)));
         let stage = self.find(name)?;
-        let names = names(&self.nodes[&stage]);
-        let port = match wanted {
-            Some(wanted) => names.iter().position(|name| *name == wanted),
-            None => (names.len() == 1).then_some(0),
-        };
+        let ports = names(&self.nodes[&stage]);
+        let names: Vec<_> = ports.iter().flatten().copied().collect();
+        let name_to_find = wanted.or_else(|| names.first().copied().filter(|_| names.len() == 1));
+        let port = ports.iter().position(|name| name.is_some() && *name == name_to_find);
         port.map(|port| PortId { stage, port }).ok_or_else(|| {
             let choice = match names.as_slice() {
                 [] => format!("the stage has no {side}s"),

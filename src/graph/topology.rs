@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 
 use super::ReplicaSet;
 use crate::channel::{Intake, Pipe, PipeRef, Socket};
+use crate::error::Fault;
 use crate::stage::{OnError, Placement, Role, Slot};
 use crate::sync::Mutex;
 
@@ -135,6 +136,16 @@ impl ItemType {
         let new_pipe = |capacity| Pipe::<T>::new(capacity) as PipeRef;
         Self { id: TypeId::of::<T>(), name: std::any::type_name::<T>(), new_pipe }
     }
+
+    /// Compares it with the `actual` type that the port at `path` sends or takes.
+    pub fn check(self, path: &str, verb: &str, actual: Self) -> Result<(), Fault> {
+        let why = || format!("{verb} `{}`, not `{}`", actual.name, self.name);
+        match path.split_once('.') {
+            _ if self.id == actual.id => Ok(()),
+            Some((stage, port)) => Err(Fault::of_port(stage, port, why())),
+            None => Err(Fault::of_stage(path, why())),
+        }
+    }
 }
 
 impl OutPort {
@@ -166,6 +177,16 @@ pub(crate) fn is_part_of(inner: &str, outer: &str) -> bool {
 }
 
 impl Topology {
+    /// A copy in which all nodes and pipes count as in use.
+    pub fn as_started(&self) -> Self {
+        let mut started = self.clone();
+        for node in started.nodes.values_mut() {
+            node.live = true;
+            node.outputs.iter_mut().for_each(|output| output.live = true);
+        }
+        started
+    }
+
     pub fn input(&self, id: PortId) -> &InPort {
         &self.nodes[&id.stage].inputs[id.port]
     }

@@ -1,7 +1,12 @@
-//! Running a graph: planning, fusion, tasks, ending and figures.
+//! Running a graph: planning, fusion, tasks, ending, figures and live edits.
 
+mod commit;
+mod control;
 mod deadlock;
 mod driver;
+mod edit;
+mod elastic;
+mod figures;
 mod host;
 mod launch;
 mod plan;
@@ -10,11 +15,14 @@ mod run;
 mod running;
 mod sender;
 mod split;
-mod summary;
+mod stopwatch;
 mod supervisor;
+mod tap;
 mod thread;
 
+pub use edit::{AbortedStage, Edit, EditReport};
+pub use figures::{PipeSummary, StageSummary, Summary};
 pub use receiver::Receiver;
 pub use running::{RunHandle, Running};
 pub use sender::{Permit, Sender};
-pub use summary::{StageSummary, Summary};
+pub use tap::Tap;

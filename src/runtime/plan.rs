@@ -121,7 +121,7 @@ impl<'a> Plan<'a> {
 }
 
 /// Adds to `seen` all that is reached from `start` without passing through it. Returns what it added.
-fn reach<I: Iterator<Item = StageId>>(
+pub(super) fn reach<I: Iterator<Item = StageId>>(
     start: StageId,
     seen: &mut HashSet<StageId>,
     next: impl Fn(StageId) -> I,

@@ -89,6 +89,14 @@ pub(super) struct Source {
 }
 
 impl Source {
+    /// Returns false if it has ended.
+    pub fn inject(&self, envelope: &Arc<Envelope>) -> bool {
+        match &self.inlet {
+            Some(inlet) => inlet.signal(envelope),
+            None => self.cell.inject(envelope),
+        }
+    }
+
     pub fn stop(&self) {
         self.inlet.iter().for_each(|inlet| inlet.close());
         self.cell.stop();
@@ -187,10 +195,7 @@ impl Run {
             signal: Box::new(signal),
             _ticket: Some(Box::new(ticket)),
         });
-        let takers = state.sources.values().filter(|source| match &source.inlet {
-            Some(inlet) => inlet.signal(&envelope),
-            None => source.cell.inject(&envelope),
-        });
+        let takers = state.sources.values().filter(|source| source.inject(&envelope));
         let taken = takers.count() > 0 && !self.is_aborted();
         // The signal's `Drop` is the user's code.
         drop(state);

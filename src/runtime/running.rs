@@ -92,7 +92,7 @@ impl Drop for Running {
 /// Controls a run from anywhere. Get one from [`Running::handle`].
 #[derive(Clone)]
 pub struct RunHandle {
-    run: Arc<Run>,
+    pub(super) run: Arc<Run>,
 }
 
 impl RunHandle {
@@ -178,7 +178,7 @@ impl RunHandle {
 
     /// The counts of every stage, as they are now.
     pub fn summary(&self) -> Summary {
-        Summary::of(&self.run.state.lock())
+        Summary::of(&self.run)
     }
 }
 

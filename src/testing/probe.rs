@@ -10,9 +10,9 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::site::{Site, patience};
-use crate::channel::{Envelope, Head, Reader};
-use crate::graph::{Ending, InPort, ItemType, NodeKind};
-use crate::stage::Slot;
+use crate::channel::{Envelope, Head, Intake, Reader};
+use crate::graph::Ending;
+use crate::sync::Mutex;
 use crate::{Flow, Signal, Watermark};
 
 /// A failed stage ends its outputs before the run has a result, which takes at most about this long.
@@ -32,7 +32,7 @@ const WINDING_UP: Duration = Duration::from_secs(1);
 /// A cancelled call has used up what it had read so far, and nothing else.
 #[must_use = "dropping a probe closes its pipe"]
 pub struct Probe<T> {
-    reader: Option<Reader<T>>,
+    intake: Arc<Mutex<Intake<T>>>,
     ending: Arc<Ending>,
     /// The pipe that it reads, for messages.
     source: String,
@@ -170,19 +170,16 @@ impl<T: Debug> Probe<T> {
     }
 
     fn poll(&mut self, waker: &Waker) -> Poll<Event<T>> {
-        let Some(reader) = &mut self.reader else { return Poll::Ready(Event::End) };
+        let mut intake = self.intake.lock();
         loop {
-            return Poll::Ready(match reader.head(Some(waker)) {
+            return Poll::Ready(match intake.head(Some(waker)) {
                 Head::Items => {
-                    // Under `DropOldest` the writer may have taken the item back.
-                    let item = reader.refill().then(|| reader.ready.take()).flatten();
-                    reader.settle();
-                    reader.credit().writer.wake();
+                    let item = intake.reader.as_mut().and_then(Reader::take_one);
                     let Some(item) = item else { continue };
                     Event::Item(item)
                 }
-                // Signals count from 1; the runtime's own notices to joins do not.
-                Head::Signal(envelope) if envelope.number == 0 => continue,
+                Head::Switched(_) => continue,
+                Head::Signal(envelope) if envelope.is_notice() => continue,
                 Head::Signal(envelope) => Event::Signal(Passed::Signal(envelope)),
                 Head::Watermark(time) => Event::Signal(Passed::Watermark(Watermark::new(time))),
                 Head::End => Event::End,
@@ -212,7 +209,7 @@ impl<T: Debug> Probe<T> {
 
 impl<T> Drop for Probe<T> {
     fn drop(&mut self) {
-        self.reader.iter_mut().for_each(Reader::close);
+        self.intake.lock().close();
     }
 }
 

@@ -1,0 +1,212 @@
+//! Making a run follow a validated draft, wholly or not at all.
+
+mod changes;
+mod loops;
+mod staff;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::control::{Control, Order};
+use super::driver::Bequest;
+use super::plan::Plan;
+use super::run::{Run, Source, State};
+use crate::channel::{Envelope, Origin, PipeRef};
+use crate::error::{Error, ErrorKind, Fault};
+use crate::graph::{Body, Draft, Node, NodeKind, Settings, StageId, Topology};
+use crate::stage::{Activity, StageCell};
+use crate::sync::Ordering;
+use changes::Changes;
+pub(super) use loops::check_loops;
+
+type Controls = BTreeMap<StageId, Arc<Control>>;
+
+/// What an edit asks for beyond the shape of the graph.
+#[derive(Default)]
+pub(super) struct Orders {
+    pub letters: Vec<(StageId, Order)>,
+    /// The old stage, the new one, and what moves the state.
+    pub bequests: Vec<(StageId, StageId, Bequest)>,
+}
+
+/// What must happen before a committed edit has taken full effect.
+pub(super) struct Aftermath {
+    pub retirees: Vec<Retiree>,
+    pub newcomers: Vec<Arc<Control>>,
+    /// Each is dropped when the stage of that name has carried out an order.
+    pub receipts: Vec<(String, oneshot::Receiver<()>)>,
+}
+
+pub(super) struct Retiree {
+    pub node: Node,
+    pub control: Arc<Control>,
+    /// The pipes that it has yet to drain.
+    pub backlog: Vec<PipeRef>,
+}
+
+/// The controls of a draft's new nodes.
+pub(super) struct Prepared(Controls);
+
+/// Keeps the run from ending between the commit and the spawning of its tasks.
+struct Spawning<'a>(&'a Run);
+
+impl Drop for Spawning<'_> {
+    fn drop(&mut self) {
+        self.0.threads.fetch_sub(1, Ordering::Release);
+        self.0.thread_gone.wake();
+    }
+}
+
+impl Prepared {
+    /// Gives each new stage its context, and adds what its `on_validate` finds to `faults`.
+    pub async fn validate(draft: &mut Draft, faults: &mut Vec<Fault>) -> Self {
+        let mut controls = Controls::new();
+        for (&id, node) in draft.topology.nodes.iter().filter(|(_, node)| !node.live) {
+            let cell = StageCell::new(node.name.clone());
+            let pipes = node.outputs.iter().map(|out| (out.pipe.clone(), out.to.is_some()));
+            cell.outputs.lock().pipes = pipes.collect();
+            if let Some(Body::Stage(stage, _)) = draft.bodies.get_mut(&id) {
+                stage.attach_context(&cell);
+            }
+            let pulled = node.inputs.iter().filter(|input| input.pulled);
+            let pulled = pulled.map(|input| Arc::clone(&input.socket)).collect();
+            controls.insert(id, Arc::new(Control { cell, pulled, ..Control::default() }));
+        }
+        faults.extend(draft.ask_stages().await);
+        Self(controls)
+    }
+
+    /// `old` is the run's topology. On success the draft is left empty.
+    pub fn commit(
+        self,
+        run: &Arc<Run>,
+        old: &Topology,
+        draft: &mut Draft,
+        Orders { letters, bequests }: Orders,
+    ) -> Result<Aftermath, Error> {
+        let mut controls = run.state.lock().controls.clone();
+        controls.extend(self.0.iter().map(|(&id, control)| (id, Arc::clone(control))));
+        let plan = Plan::of(&draft.topology);
+        let mut changes = Changes::between(old, &plan, &controls);
+        letters.into_iter().for_each(|(id, order)| changes.order(id, order));
+        let heirs = changes.bequeath(bequests);
+        let Changes { splice, receipts, addressees, mut successions, .. } = changes;
+
+        let mut state = run.state.lock();
+        let is_launch = state.topology.nodes.is_empty() && state.topology.next_id == 0;
+        let unavailable = |why| Error::new(ErrorKind::Unavailable, why);
+        if state.shutting_down || state.error.is_some() || (state.alive == 0 && !is_launch) {
+            drop(state);
+            return Err(unavailable("the run has ended, or is about to".to_owned()));
+        }
+        let gone = || old.nodes.iter().filter(|(id, _)| !plan.topology.nodes.contains_key(id));
+        let spliced = splice.apply(|| {
+            prepare_pipes(&plan, &run.settings);
+            gone().for_each(|(id, _)| controls[id].retiring.store(true, Ordering::Relaxed));
+            heirs.into_iter().for_each(|(id, heir)| *controls[&id].heir.lock() = Some(heir));
+        });
+        if let Err(stage) = spliced {
+            drop(state);
+            let why = format!("`{stage}` has ended, so the edit was not applied");
+            return Err(unavailable(why).at(&stage));
+        }
+        enrol(&mut state, &plan, &draft.bodies, &self.0);
+        let retire = |(&id, node)| retire(run, &mut state, &plan, id, node, &controls[&id]);
+        let retirees: Vec<_> = gone().map(retire).collect();
+        watch_for_deadlocks(run, &plan, &controls);
+        let replaced = std::mem::replace(&mut state.topology, draft.topology.as_started());
+        run.threads.fetch_add(1, Ordering::Relaxed);
+        let _spawning = Spawning(run);
+        drop(state);
+
+        addressees.iter().for_each(|id| controls[id].cell.bell.ring());
+        let outlets = old.nodes.values().filter_map(|node| node.outlet.as_ref()?.upgrade());
+        outlets.for_each(|outlet| outlet.follow());
+        staff::start_stages(run, &plan, &mut draft.bodies, &controls, &mut successions);
+        run.edited.notify_waiters();
+        let has_task = |(id, _): &(StageId, _)| plan.topology.nodes[id].kind != NodeKind::Receiver;
+        let newcomers = self.0.into_iter().filter(has_task).map(|(_, control)| control).collect();
+        drop((replaced, draft.take()));
+        Ok(Aftermath { retirees, newcomers, receipts })
+    }
+}
+
+fn prepare_pipes(plan: &Plan<'_>, settings: &Settings) {
+    for (from, output) in plan.topology.outputs() {
+        let credit = output.pipe.credit();
+        credit.set_carries_signals(plan.carries_signals(from));
+        let capacity = output.capacity.unwrap_or(settings.capacity);
+        if credit.capacity() != capacity {
+            credit.set_capacity(capacity);
+        }
+        if plan.closing.contains(&from) && !output.live {
+            credit.set_loop_limit(settings.loop_limit);
+        }
+    }
+}
+
+/// Makes the new nodes known to the run.
+fn enrol(state: &mut State, plan: &Plan<'_>, bodies: &BTreeMap<StageId, Body>, new: &Controls) {
+    state.controls.extend(new.iter().map(|(&id, control)| (id, Arc::clone(control))));
+    state.alive += bodies.len();
+    for (&id, body) in bodies {
+        let inlet = if let Body::Sender(inlet) = body { Some(Arc::clone(inlet)) } else { None };
+        if inlet.is_none() {
+            state.unstarted.insert(id);
+        }
+        if !plan.is_source(id) {
+            continue;
+        }
+        let auxiliary = plan.topology.nodes[&id].auxiliary;
+        let source = Source { cell: Arc::clone(&new[&id].cell), inlet, auxiliary };
+        if state.injected > 0 {
+            source.inject(&Envelope::bypassed(Origin::Injected, state.injected));
+        }
+        state.primaries_ended &= auxiliary;
+        state.sources.insert(id, source);
+    }
+    if state.primaries_ended {
+        state.sources.values().for_each(Source::stop);
+    }
+}
+
+/// Tells a removed node to drain.
+fn retire(
+    run: &Run,
+    state: &mut State,
+    plan: &Plan<'_>,
+    id: StageId,
+    node: &Node,
+    control: &Arc<Control>,
+) -> Retiree {
+    state.sources.get(&id).inspect(|source| source.stop());
+    control.cell.stop();
+    // What it still holds must not wait for a slow consumer that stays.
+    let stays = |id| plan.topology.nodes.contains_key(&id);
+    for output in node.outputs.iter().filter(|out| out.to.is_some_and(|to| stays(to.stage))) {
+        let credit = output.pipe.credit();
+        credit.set_capacity(credit.capacity().max(run.settings.loop_limit));
+    }
+    if node.kind == NodeKind::Receiver || control.cell.activity() == Activity::Done {
+        state.controls.remove(&id);
+    } else {
+        state.retiring.insert(id, node.clone());
+    }
+    let backlog = node.inputs.iter().flat_map(|input| input.socket.pipes()).collect();
+    Retiree { node: node.clone(), control: Arc::clone(control), backlog }
+}
+
+fn watch_for_deadlocks(run: &Run, plan: &Plan<'_>, controls: &Controls) {
+    run.detector.clear();
+    let entangled = plan.entangled();
+    for (id, control) in controls {
+        control.watched.store(entangled.contains(id), Ordering::Relaxed);
+        if entangled.contains(id) {
+            run.detector.watch(plan, *id, &control.cell.bell);
+            // It may be waiting already, and must say so again.
+            control.cell.bell.ring();
+        }
+    }
+}

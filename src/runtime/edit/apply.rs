@@ -1,0 +1,120 @@
+//! Validating and committing an edit.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::settle::settle;
+use super::{Edit, EditReport};
+use crate::error::{Error, Fault};
+use crate::graph::{Draft, NodeKind};
+use crate::runtime::commit::{Orders, Prepared, check_loops};
+use crate::runtime::run::Run;
+
+impl Edit {
+    /// Validates the edit, applies it, and waits until the removed stages have drained, the new
+    /// ones have started, and the others have taken their orders.
+    ///
+    /// Past `deadline`, a removed stage that is stuck is aborted, and those behind it get the same
+    /// time again. The report says what was lost. A stage that stays is never aborted.
+    ///
+    /// Nothing has changed if the error is [`Invalid`](crate::ErrorKind::Invalid), or
+    /// [`Unavailable`](crate::ErrorKind::Unavailable) because a stage that the edit needs has
+    /// ended. Any other error is the failure of the run, for example by a new stage's `on_start`.
+    /// Cancelling it during an `on_validate` drops the edit; later, the edit goes on.
+    pub async fn apply(mut self, deadline: Duration) -> Result<EditReport, Error> {
+        let mut unapplied = Unapplied(self.draft.lock().take());
+        let draft = &mut unapplied.0;
+        // After a step that found no port, loose ports are only its echo.
+        let mut faults = std::mem::take(&mut draft.faults);
+        if faults.is_empty() {
+            faults = draft.check();
+        }
+        let letters = std::mem::take(&mut *self.letters.lock());
+        let bequests = std::mem::take(&mut *self.bequests.lock());
+        let mut addressed = letters.iter().map(|(id, _)| id).chain(bequests.iter().map(|b| &b.1));
+        if addressed.any(|id| !draft.topology.nodes.contains_key(id)) {
+            faults.push(Fault::of_pipeline("the edit removes a stage that it also gives an order"));
+        }
+        if faults.is_empty() {
+            draft.close_gaps();
+            renew_pipes(&self.run, draft);
+            faults.extend(check_loops(&self.old, &draft.topology));
+        }
+        let prepared = Prepared::validate(draft, &mut faults).await;
+        if !faults.is_empty() {
+            return Err(Error::invalid_edit(faults));
+        }
+        let aftermath = prepared.commit(&self.run, &self.old, draft, Orders { letters, bequests })?;
+        let (added, removed) = (aftermath.newcomers.len(), aftermath.retirees.len());
+        tracing::info!(added, removed, "pipeline edited");
+        let (run, turn) = (Arc::clone(&self.run), self.turn.take());
+        let settling = async move {
+            let _turn = turn;
+            settle(&run, aftermath, deadline).await
+        };
+        let mut settling = Settling { run: &self.run, future: Some(settling.boxed()) };
+        settling.finish().await
+    }
+}
+
+/// Lets go the senders and receivers of a draft that does not get applied.
+struct Unapplied(Draft);
+
+impl Drop for Unapplied {
+    fn drop(&mut self) {
+        self.0.topology.tear_down(|node| !node.live);
+    }
+}
+
+/// Keeps the deadline even if the caller stops waiting.
+struct Settling<'a> {
+    run: &'a Run,
+    future: Option<BoxFuture<'static, Result<EditReport, Error>>>,
+}
+
+impl Settling<'_> {
+    async fn finish(&mut self) -> Result<EditReport, Error> {
+        let Some(future) = &mut self.future else { return Ok(EditReport::default()) };
+        let result = future.await;
+        self.future = None;
+        result
+    }
+}
+
+impl Drop for Settling<'_> {
+    fn drop(&mut self) {
+        if let Some(future) = self.future.take() {
+            self.run.tasks.lock().spawn_on(future.map(drop), &self.run.runtime);
+        }
+    }
+}
+
+/// Gives a running stage a new pipe for each output that has lost its consumer, since the old pipe
+/// must end, and for each that gets a consumer after its pipe was closed.
+fn renew_pipes(run: &Run, draft: &mut Draft) {
+    let state = run.state.lock();
+    let (old, new) = (&state.topology, &draft.topology);
+    let stale = new.outputs().filter(|(from, output)| {
+        let Some(producer) = old.nodes.get(&from.stage) else { return false };
+        let before = producer.outputs.iter().find(|old| Arc::ptr_eq(&old.pipe, &output.pipe));
+        let was = before.and_then(|before| Some(&old.input(before.to?).socket));
+        let is_running = matches!(producer.kind, NodeKind::Stage { .. })
+            && !state.controls[&from.stage].mail.is_closed();
+        match output.to.map(|to| &new.input(to).socket) {
+            None => was.is_some(),
+            Some(now) if was.is_some_and(|was| Arc::ptr_eq(was, now)) => false,
+            Some(_) => output.pipe.credit().is_closed() && is_running,
+        }
+    });
+    let stale: Vec<_> = stale.map(|(from, _)| from).collect();
+    drop(state);
+    for from in stale {
+        let output = &mut draft.node(from.stage).outputs[from.port];
+        let fresh = (output.item.new_pipe)(output.pipe.credit().capacity());
+        output.pipe.pass_options_to(&fresh);
+        (output.pipe, output.live) = (fresh, false);
+    }
+}

@@ -1,0 +1,102 @@
+//! Waiting for a committed edit to take effect, and keeping its deadline.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::future::{Either, select};
+use tokio::sync::oneshot::error::TryRecvError;
+use tokio::time::{Instant, timeout};
+
+use super::{AbortedStage, EditReport};
+use crate::error::Error;
+use crate::graph::NodeKind;
+use crate::runtime::StageSummary;
+use crate::runtime::commit::{Aftermath, Retiree};
+use crate::runtime::control::Control;
+use crate::runtime::run::Run;
+use crate::runtime::supervisor::{CANCEL_GRACE, CLOSE_GRACE};
+use crate::sync::Ordering;
+
+pub(super) async fn settle(
+    run: &Run,
+    aftermath: Aftermath,
+    deadline: Duration,
+) -> Result<EditReport, Error> {
+    let settled = pin!(wait_and_abort(run, aftermath, deadline));
+    match select(settled, pin!(run.ending.wait_for_failure())).await {
+        Either::Left((report, _)) => run.ending.failure().map_or(Ok(report), Err),
+        Either::Right((failure, _)) => Err(failure),
+    }
+}
+
+async fn wait_and_abort(run: &Run, aftermath: Aftermath, deadline: Duration) -> EditReport {
+    let Aftermath { retirees, newcomers, mut receipts } = aftermath;
+    let began = Instant::now();
+    let mut draining: Vec<_> = retirees.iter().collect();
+    draining.retain(|retiree| retiree.node.kind != NodeKind::Receiver);
+    let mut aborted = Vec::new();
+    while timeout(deadline, all_gone(&draining)).await.is_err() {
+        draining.retain(|retiree| !retiree.control.gone.initialized());
+        let culprits = culprits(&draining);
+        let holds: Vec<_> = culprits.iter().map(|retiree| abort(&retiree.control)).collect();
+        let went = timeout(CLOSE_GRACE + CANCEL_GRACE, all_gone(&culprits)).await.is_ok();
+        aborted.extend(culprits.iter().zip(holds).map(|(retiree, holds)| AbortedStage {
+            name: retiree.node.name.clone(),
+            interrupted: retiree.control.item_in_hand.load(Ordering::Relaxed).into(),
+            holds,
+            undelivered: retiree.backlog.iter().map(|pipe| pipe.credit().depth() as u64).sum(),
+        }));
+        if !went {
+            // It blocks its thread, and nothing can take that away.
+            break;
+        }
+    }
+
+    let in_effect = async {
+        for control in &newcomers {
+            select(pin!(control.started.wait()), pin!(control.gone.wait())).await;
+        }
+        for (_, receipt) in &mut receipts {
+            receipt.await.ok();
+        }
+    };
+    let left = deadline.saturating_sub(began.elapsed());
+    let left = if aborted.is_empty() { left } else { left.max(CANCEL_GRACE) };
+    timeout(left, in_effect).await.ok();
+
+    let is_there = |control: &&Control| !control.gone.initialized();
+    let unstarted = newcomers.iter().map(|c| &**c).filter(|c| !c.started.initialized());
+    let late = draining.iter().map(|retiree| &*retiree.control).chain(unstarted).filter(is_there);
+    let mut unfinished: Vec<_> = late.map(|control| control.cell.name.clone()).collect();
+    receipts.retain_mut(|(_, receipt)| receipt.try_recv() == Err(TryRecvError::Empty));
+    unfinished.extend(receipts.into_iter().map(|(name, _)| name));
+    unfinished.sort();
+    unfinished.dedup();
+    let now = run.nanos_at(std::time::Instant::now());
+    let removed = retirees.iter().map(|old| StageSummary::of(&old.node, &old.control, now));
+    EditReport { removed: removed.collect(), aborted, unfinished }
+}
+
+async fn all_gone(retirees: &[&Retiree]) {
+    for retiree in retirees {
+        retiree.control.gone.wait().await;
+    }
+}
+
+/// Those stuck in their own work; or else those that wait for room; or else all.
+fn culprits<'a>(draining: &[&'a Retiree]) -> Vec<&'a Retiree> {
+    let tests: [fn(&Control) -> bool; 3] =
+        [Control::is_stuck_in_work, |control| control.cell.is_blocked(), |_| true];
+    let mut groups = tests.into_iter().map(|is_culprit| {
+        draining.iter().copied().filter(|retiree| is_culprit(&retiree.control)).collect::<Vec<_>>()
+    });
+    groups.find(|group| !group.is_empty()).unwrap_or_default()
+}
+
+/// Returns how many holds the stage had.
+fn abort(control: &Control) -> u64 {
+    let holds = control.cell.holds.load(Ordering::Acquire) as u64;
+    tracing::warn!(stage = %control.cell.name, holds, "aborted, past the deadline of an edit");
+    control.abort();
+    holds
+}
