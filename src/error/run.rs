@@ -10,7 +10,7 @@ use super::{BoxError, Fault};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The graph failed validation, and nothing ran. See [`Error::faults`].
+    /// A pipeline, edit or tap failed validation, and had no effect. See [`Error::faults`].
     Invalid,
     /// A handler returned an error, which is the [`source`](std::error::Error::source).
     Stage,
@@ -27,7 +27,7 @@ pub enum ErrorKind {
     /// The run was aborted or dropped.
     Aborted,
     /// What was asked for is not there: a result before the run has succeeded or after it was
-    /// taken, or a source to take a signal.
+    /// taken, a source to take a signal, or a running stage to edit.
     Unavailable,
 }
 
@@ -86,8 +86,12 @@ impl Error {
     }
 
     pub(crate) fn invalid(faults: Vec<Fault>) -> Self {
+        Self::invalid_for("pipeline", faults)
+    }
+
+    pub(crate) fn invalid_for(what: &str, faults: Vec<Fault>) -> Self {
         let list: String = faults.iter().map(|fault| format!("\n  - {fault}")).collect();
-        Self::new(ErrorKind::Invalid, format!("the pipeline is invalid:{list}"))
+        Self::new(ErrorKind::Invalid, format!("the {what} is invalid:{list}"))
             .with(|details| details.faults = faults)
     }
 

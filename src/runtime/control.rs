@@ -10,7 +10,7 @@ use super::host::Guest;
 use super::stopwatch::Stopwatch;
 use crate::channel::{Mailbox, Socket};
 use crate::stage::{Dispatch, StageCell};
-use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
+use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
 
 #[derive(Default)]
 pub(super) struct Control {
@@ -20,6 +20,8 @@ pub(super) struct Control {
     pub guests: Mailbox<Guest>,
     /// The number of the task that polls it.
     pub host: AtomicUsize,
+    /// When it was added, in nanoseconds since the run started.
+    pub born: AtomicU64,
     /// It may be part of a deadlock.
     pub watched: AtomicBool,
     pub paused: AtomicBool,

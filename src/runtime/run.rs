@@ -28,6 +28,9 @@ pub(super) struct Run {
     pub edited: Notify,
     /// How many tasks have been made for stages.
     pub hosts: AtomicUsize,
+    /// The figures as they were last exported.
+    #[cfg(feature = "metrics")]
+    pub recorded: Mutex<Option<super::Summary>>,
     pub began: std::time::Instant,
     /// Stages on threads of their own that have not gone, and edits whose tasks are yet to spawn.
     pub threads: AtomicUsize,
@@ -114,6 +117,8 @@ impl Run {
             editing: Arc::default(),
             edited: Notify::new(),
             hosts: AtomicUsize::new(1),
+            #[cfg(feature = "metrics")]
+            recorded: Mutex::default(),
             began: std::time::Instant::now(),
             threads: AtomicUsize::new(0),
             thread_gone: Waiter::default(),

@@ -176,7 +176,7 @@ impl RunHandle {
         }
     }
 
-    /// The counts of every stage, as they are now.
+    /// The graph and its figures, as they are now.
     pub fn summary(&self) -> Summary {
         Summary::of(&self.run)
     }

@@ -45,7 +45,7 @@ impl Edit {
         }
         let prepared = Prepared::validate(draft, &mut faults).await;
         if !faults.is_empty() {
-            return Err(Error::invalid_edit(faults));
+            return Err(Error::invalid_for("edit", faults));
         }
         let aftermath = prepared.commit(&self.run, &self.old, draft, Orders { letters, bequests })?;
         let (added, removed) = (aftermath.newcomers.len(), aftermath.retirees.len());

@@ -2,10 +2,13 @@
 
 use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::ordered::{self, Deal, Reorder};
 use super::spread::{Balance, Gather, KeyHash, Shard};
+use crate::error::Fault;
+use crate::graph::{PortId, ReplicaSet, StageRef};
 use crate::prelude::*;
 use crate::sync::Mutex;
 
@@ -16,6 +19,7 @@ const ITEMS_PER_REPLICA: usize = 128;
 #[must_use]
 pub struct Replicas<T> {
     count: usize,
+    bounds: Option<RangeInclusive<usize>>,
     routing: Routing<T>,
 }
 
@@ -27,7 +31,7 @@ enum Routing<T> {
 
 impl<T> Replicas<T> {
     fn new(count: usize, routing: Routing<T>) -> Self {
-        Self { count, routing }
+        Self { count, bounds: None, routing }
     }
 
     /// Each item goes to the copy with the fewest waiting, and results leave as they come.
@@ -48,6 +52,14 @@ impl<T> Replicas<T> {
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
         Self::new(count, Routing::ByKey(Arc::new(move |item| hasher.hash_one(key(item)))))
     }
+
+    /// Lets the count follow the load, within `bounds`, by [`set_replicas`](crate::Edit::set_replicas).
+    ///
+    /// It grows by half after half a second in which the replicas had work for over 90% of the
+    /// time. It shrinks after three seconds in which fewer would have had work for under 60%.
+    pub fn elastic(self, bounds: RangeInclusive<usize>) -> Self {
+        Self { bounds: Some(bounds), ..self }
+    }
 }
 
 impl<T> fmt::Debug for Replicas<T> {
@@ -60,6 +72,7 @@ type Factory<T, U> = Box<dyn FnMut(Flow<T>) -> Flow<U> + Send>;
 
 /// What makes the set.
 struct Recipe<T, U> {
+    bounds: Option<RangeInclusive<usize>>,
     routing: Routing<T>,
     factory: Mutex<Factory<T, U>>,
 }
@@ -72,6 +85,57 @@ struct Set<T, U> {
 impl<T: Send + 'static, U: Send + 'static> Recipe<T, U> {
     fn copy(&self, items: Flow<T>) -> Flow<U> {
         (self.factory.lock())(items)
+    }
+
+    /// Notes the set that is being built, for edits to resize.
+    fn register(self: &Arc<Self>, p: &Pipeline, count: usize) {
+        let mut draft = p.draft.lock();
+        let name = draft.scope.trim_end_matches('/').to_owned();
+        if let Some(bounds) = self.bounds.as_ref().filter(|b| *b.start() == 0 || !b.contains(&count)) {
+            let why = format!("`elastic({bounds:?})` must start at 1 or more, and include {count}");
+            draft.faults.push(Fault::of_stage(&name, why));
+        }
+        let recipe = Arc::clone(self);
+        let resize = Arc::new(move |p: &Pipeline, name: &str, from, count| match recipe.routing {
+            Routing::Unordered => drop(recipe.change_lanes(p, name, from, count)),
+            _ => drop(p.replace_stage(name, Set { recipe: Arc::clone(&recipe), count })),
+        });
+        draft.topology.replicas.insert(name, ReplicaSet { count, bounds: self.bounds.clone(), resize });
+    }
+
+    /// Adds or removes the last replicas of an unordered set, and leaves the others running.
+    fn change_lanes(&self, p: &Pipeline, name: &str, from: usize, to: usize) -> Option<()> {
+        let find = |part, of_outputs| {
+            let mut draft = p.draft.lock();
+            let found = draft.find_group(&format!("{name}/{part}"), of_outputs);
+            draft.note(found)
+        };
+        let ((split, shares), (join, results)) = (find("split", true)?, find("join", false)?);
+        for index in (to..from).rev() {
+            let mut draft = p.draft.lock();
+            let outputs = &draft.topology.nodes[&split].outputs;
+            let port = outputs.iter().rposition(|output| !output.removed)?;
+            let share = PortId { stage: split, port };
+            let replica = format!("{name}/{index}");
+            let ends = match draft.topology.output(share).to {
+                // A replica may have no stages at all.
+                Some(end) if end.stage == join => vec![end],
+                _ => draft.remove(&replica)?.outputs.iter().filter_map(|out| out.to).collect(),
+            };
+            draft.topology.composites.retain(|composite| *composite != replica);
+            draft.remove_output(share);
+            ends.into_iter().filter(|end| end.stage == join).for_each(|end| draft.remove_input(end));
+        }
+        for index in from..to {
+            let mut draft = p.draft.lock();
+            let share = draft.add_member(split, shares);
+            let end = draft.revive_input(join).unwrap_or_else(|| draft.add_member(join, results));
+            drop(draft);
+            let stage = |id| StageRef { draft: p.draft.clone(), id };
+            let ends = (Flow::new(stage(split), share), Target::new(stage(join), end));
+            p.in_scope(&format!("{name}/"), || lane(p, index, ends, |items| self.copy(items)));
+        }
+        Some(())
     }
 }
 
@@ -92,6 +156,7 @@ impl<T: Send + 'static, U: Send + 'static> Composite for Set<T, U> {
 
     fn build(self, p: &Pipeline) -> Self::Ports {
         let Self { recipe, count } = self;
+        recipe.register(p, count);
         let (input, shares) = match &recipe.routing {
             Routing::Unordered => {
                 let balance = p.add("split", Balance::new(count));
@@ -155,8 +220,8 @@ impl<T: Send + 'static> Flow<T> {
         replicas: Replicas<T>,
         build: impl FnMut(Flow<T>) -> Flow<U> + Send + 'static,
     ) -> Flow<U> {
-        let Replicas { count, routing } = replicas;
-        let recipe = Arc::new(Recipe { routing, factory: Mutex::new(Box::new(build)) });
+        let Replicas { count, bounds, routing } = replicas;
+        let recipe = Arc::new(Recipe { bounds, routing, factory: Mutex::new(Box::new(build)) });
         self.through(name, Set { recipe, count })
     }
 }

@@ -1,0 +1,107 @@
+//! The figures of a run. They are read off the pipes and the hosts' clocks, so they cost a stage
+//! nothing per item.
+
+mod diagram;
+#[cfg(feature = "metrics")]
+mod export;
+mod pipe;
+mod stage;
+mod table;
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use super::run::Run;
+use crate::graph::NodeKind;
+pub use pipe::PipeSummary;
+pub use stage::StageSummary;
+
+/// A snapshot of a run's graph and figures. It displays as a table.
+///
+/// The figures are totals since the start. [`since`](Self::since) gives those of a recent period.
+#[derive(Clone, Debug)]
+pub struct Summary {
+    elapsed: Duration,
+    stages: Vec<StageSummary>,
+    pipes: Vec<PipeSummary>,
+}
+
+impl Summary {
+    pub(super) fn of(run: &Run) -> Self {
+        let state = run.state.lock();
+        let now = run.nanos_at(state.ended_at.unwrap_or_else(Instant::now));
+        let elapsed = Duration::from_nanos(now);
+        let topology = &state.topology;
+        let stages = topology.nodes.iter();
+        let stages = stages.map(|(id, node)| StageSummary::of(node, &state.controls[id], now));
+        let pipes = topology.links().map(|link| PipeSummary::of(topology, link, elapsed));
+        Self { elapsed, stages: stages.collect(), pipes: pipes.collect() }
+    }
+
+    /// The time that the figures cover, on the system's clock.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+
+    /// The stage with this full name.
+    pub fn stage(&self, name: &str) -> Option<&StageSummary> {
+        self.stages.iter().find(|stage| stage.name() == name)
+    }
+
+    /// All stages, in the order they were added.
+    pub fn stages(&self) -> &[StageSummary] {
+        &self.stages
+    }
+
+    /// The pipe of an output, given as `stage.port`, or as `stage` for its first.
+    pub fn pipe(&self, output: &str) -> Option<&PipeSummary> {
+        self.pipes.iter().find(|pipe| pipe.from() == output || pipe.producer() == output)
+    }
+
+    /// All connected pipes.
+    pub fn pipes(&self) -> &[PipeSummary] {
+        &self.pipes
+    }
+
+    /// The figures of the time since an `earlier` summary of the same run. Depths, capacities,
+    /// item sizes and longest calls stay as they are in this one.
+    #[must_use]
+    pub fn since(&self, earlier: &Self) -> Self {
+        let mut period = self.clone();
+        period.elapsed = self.elapsed.saturating_sub(earlier.elapsed);
+        let stages: HashMap<_, _> = earlier.stages.iter().map(|s| (s.identity(), s)).collect();
+        for stage in &mut period.stages {
+            stages.get(&stage.identity()).inspect(|before| stage.subtract(before));
+        }
+        let pipes: HashMap<_, _> = earlier.pipes.iter().map(|pipe| (pipe.input, pipe)).collect();
+        for pipe in &mut period.pipes {
+            pipe.subtract(pipes.get(&pipe.input).copied(), period.elapsed);
+        }
+        period
+    }
+
+    /// The stage that sets the pipeline's pace, or `None` if the pipeline is waiting for input.
+    ///
+    /// It is the busiest of the stages that are short of time: their task is busy for half of the
+    /// time, or they wait for their pipes for less than half. If there is none, it is a receiver
+    /// or a paused stage whose input is full.
+    pub fn bottleneck(&self) -> Option<&StageSummary> {
+        let mut task_load = HashMap::<_, f64>::new();
+        for stage in &self.stages {
+            *task_load.entry(stage.task()).or_default() += stage.share(stage.busy());
+        }
+        let is_short_of_time = |stage: &&StageSummary| {
+            let waiting = stage.share(stage.starved() + stage.blocked());
+            let is_working = stage.share(stage.busy()) >= 0.1 && !stage.has_finished();
+            task_load[&stage.task()] >= 0.5 || (is_working && waiting < 0.5)
+        };
+        let load = |stage: &StageSummary| stage.share(stage.busy());
+        let busiest =
+            self.stages.iter().filter(is_short_of_time).max_by(|a, b| load(a).total_cmp(&load(b)));
+        busiest.or_else(|| {
+            let full = self.pipes.iter().filter(|pipe| pipe.depth() >= pipe.capacity());
+            let mut consumers = full.filter_map(|pipe| self.stage(pipe.consumer()));
+            consumers.find(|stage| stage.is_paused() || stage.kind == NodeKind::Receiver)
+        })
+    }
+}
