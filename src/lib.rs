@@ -37,7 +37,10 @@ pub use error::{
     Closed, Error, ErrorKind, Fault, SendError, StageError, StageResult, TryRecvError,
 };
 pub use graph::{Composite, Configure, Ends, Flow, Fusion, Pipeline, Restart, Stage, Target};
-pub use runtime::{AbortedStage, Edit, EditReport, Permit, PipeSummary, Receiver, RunHandle, Running, Sender, StageSummary, Summary, Tap};
+pub use runtime::{
+    AbortedStage, Edit, EditReport, Permit, PipeSummary, Receiver, RunHandle, Running, Sender,
+    StageSummary, Summary, Tap,
+};
 pub use stage::{
     Feed, Group, Hold, Input, OnError, Output, Placement, Pull, Retry, Signal, StageContext, Timer,
     Watermark,

@@ -53,7 +53,8 @@ impl<M, K: Clone> Splice<M, K> {
         }
         let mailboxes: BTreeMap<_, _> =
             letters.iter().map(|letter| (Arc::as_ptr(&letter.to), letter.to.clone())).collect();
-        let mut plugs: BTreeMap<_, _> = sockets.iter().map(|(&at, s)| (at, s.plugs.lock())).collect();
+        let mut plugs: BTreeMap<_, _> =
+            sockets.iter().map(|(&at, s)| (at, s.plugs.lock())).collect();
         let mut mail: BTreeMap<_, _> =
             mailboxes.iter().map(|(&at, mailbox)| (at, mailbox.letters.lock())).collect();
 

@@ -68,7 +68,8 @@ impl Topology {
             }
             for output in &node.outputs {
                 // A receiver's items outlive the run.
-                if !(output.live && output.to.is_some_and(|to| is_receiver(&self.nodes[&to.stage]))) {
+                if !(output.live && output.to.is_some_and(|to| is_receiver(&self.nodes[&to.stage])))
+                {
                     output.pipe.close();
                 }
             }

@@ -26,4 +26,6 @@ pub use restart::Restart;
 pub(crate) use restart::Restarter;
 pub(crate) use rework::split_scope;
 pub use stage::{PortMaker, Stage};
-pub(crate) use topology::{GroupInfo, InPort, ItemType, Node, NodeKind, OutPort, PortId, StageId, Topology};
+pub(crate) use topology::{
+    GroupInfo, InPort, ItemType, Node, NodeKind, OutPort, PortId, StageId, Topology,
+};

@@ -36,11 +36,15 @@ impl Topology {
     }
 
     pub fn find_output(&self, path: &str) -> Result<PortId, Fault> {
-        self.find_port(path, "output", |node| node.outputs.iter().map(|o| (!o.removed).then_some(&*o.name)).collect())
+        self.find_port(path, "output", |node| {
+            node.outputs.iter().map(|o| (!o.removed).then_some(&*o.name)).collect()
+        })
     }
 
     pub fn find_input(&self, path: &str) -> Result<PortId, Fault> {
-        self.find_port(path, "input", |node| node.inputs.iter().map(|i| (!i.removed).then_some(&*i.name)).collect())
+        self.find_port(path, "input", |node| {
+            node.inputs.iter().map(|i| (!i.removed).then_some(&*i.name)).collect()
+        })
     }
 
     /// `path` is `stage.port`, or `stage` if it has just one port on that side.

@@ -2,7 +2,9 @@
 
 use std::any::TypeId;
 
-use super::{Body, Flow, GroupInfo, InPort, ItemType, NodeKind, Pipeline, Restarter, StageRef, Target};
+use super::{
+    Body, Flow, GroupInfo, InPort, ItemType, NodeKind, Pipeline, Restarter, StageRef, Target,
+};
 use crate::stage::{Dispatch, FieldInfo, Layout, Role, Slot};
 
 /// A struct with typed ports and handlers. Implement it with `#[derive(Stage)]`.

@@ -217,7 +217,9 @@ impl Host {
             None => control.guests.close().into(),
         };
         for Guest { members, upstream } in guests {
-            members.iter().for_each(|guest| guest.control.host.store(self.number, Ordering::Relaxed));
+            members
+                .iter()
+                .for_each(|guest| guest.control.host.store(self.number, Ordering::Relaxed));
             let (seat, count) = (if upstream { at } else { at + 1 }, members.len());
             self.members.splice(seat..seat, members);
             at += if upstream { count } else { 0 };

@@ -67,6 +67,7 @@ pub(super) struct State {
     /// The pipes between stages that were still open at the error.
     pub interrupted: Vec<PipeRef>,
     pub deadline: Option<Instant>,
+    pub launched: bool,
     pub shutting_down: bool,
     /// The sources that are not auxiliary have all ended.
     pub primaries_ended: bool,

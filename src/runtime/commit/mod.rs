@@ -95,7 +95,7 @@ impl Prepared {
         let Changes { splice, receipts, addressees, mut successions, .. } = changes;
 
         let mut state = run.state.lock();
-        let is_launch = state.topology.nodes.is_empty() && state.topology.next_id == 0;
+        let is_launch = !std::mem::replace(&mut state.launched, true);
         let unavailable = |why| Error::new(ErrorKind::Unavailable, why);
         if state.shutting_down || state.error.is_some() || (state.alive == 0 && !is_launch) {
             drop(state);

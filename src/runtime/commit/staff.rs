@@ -55,7 +55,9 @@ pub(super) fn start_stages(
             let consumer = stretches.get(at + 1).and_then(|after| after.first());
             let guest = Guest { members, upstream: producer.is_none() };
             let homeless = match producer.or(consumer).map(|id| &controls[id]) {
-                Some(neighbour) => neighbour.guests.post(guest).map(|()| neighbour.cell.bell.ring()),
+                Some(neighbour) => {
+                    neighbour.guests.post(guest).map(|()| neighbour.cell.bell.ring())
+                }
                 None => Err(guest),
             };
             if let Err(Guest { members, .. }) = homeless {

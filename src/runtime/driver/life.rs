@@ -84,7 +84,10 @@ impl Driver {
         self.control.heir.lock().is_some()
     }
 
-    async fn succeed(&mut self, Succession { predecessors, estate }: Succession) -> Result<(), Error> {
+    async fn succeed(
+        &mut self,
+        Succession { predecessors, estate }: Succession,
+    ) -> Result<(), Error> {
         for predecessor in predecessors {
             predecessor.gone.wait().await;
         }

@@ -34,8 +34,10 @@ impl Edit {
         }
         let letters = std::mem::take(&mut *self.letters.lock());
         let bequests = std::mem::take(&mut *self.bequests.lock());
-        let mut addressed = letters.iter().map(|(id, _)| id).chain(bequests.iter().map(|b| &b.1));
-        if addressed.any(|id| !draft.topology.nodes.contains_key(id)) {
+        let is_gone = |id| !draft.topology.nodes.contains_key(id);
+        if letters.iter().any(|(id, _)| is_gone(id))
+            || bequests.iter().any(|(_, id, _)| is_gone(id))
+        {
             faults.push(Fault::of_pipeline("the edit removes a stage that it also gives an order"));
         }
         if faults.is_empty() {
@@ -47,7 +49,8 @@ impl Edit {
         if !faults.is_empty() {
             return Err(Error::invalid_for("edit", faults));
         }
-        let aftermath = prepared.commit(&self.run, &self.old, draft, Orders { letters, bequests })?;
+        let aftermath =
+            prepared.commit(&self.run, &self.old, draft, Orders { letters, bequests })?;
         let (added, removed) = (aftermath.newcomers.len(), aftermath.retirees.len());
         tracing::info!(added, removed, "pipeline edited");
         let (run, turn) = (Arc::clone(&self.run), self.turn.take());

@@ -131,7 +131,10 @@ impl Edit {
             nodes.retain(|(_, node)| matches!(node.kind, NodeKind::Stage { .. }));
             if nodes.is_empty() {
                 let why = "a sender or receiver has no handlers; address its neighbour";
-                return Err(Fault::of_stage(name, if exists { why } else { "there is no such stage" }));
+                return Err(Fault::of_stage(
+                    name,
+                    if exists { why } else { "there is no such stage" },
+                ));
             }
             for (&id, node) in nodes {
                 let order = order(node).map_err(|why| Fault::of_stage(name, why))?;
@@ -145,6 +148,9 @@ impl Edit {
 fn check_type<S: Stage>(node: &Node, age: &str) -> Result<(), Fault> {
     match node.kind {
         NodeKind::Stage { of_type, .. } if of_type == TypeId::of::<S>() => Ok(()),
-        _ => Err(Fault::of_stage(&node.name, format!("the {age} stage is no `{}`", type_name::<S>()))),
+        _ => Err(Fault::of_stage(
+            &node.name,
+            format!("the {age} stage is no `{}`", type_name::<S>()),
+        )),
     }
 }

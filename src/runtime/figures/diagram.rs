@@ -18,7 +18,9 @@ impl Summary {
     /// The graph as a Mermaid flowchart. Composites are boxes, and the pipes of a fused run are thick.
     pub fn to_mermaid(&self) -> String {
         let escape = |c| match c {
-            '#' | '"' | '<' | '>' | '&' | '`' | '|' | '%' | '\n' | '\r' => format!("#{};", c as u32),
+            '#' | '"' | '<' | '>' | '&' | '`' | '|' | '%' | '\n' | '\r' => {
+                format!("#{};", c as u32)
+            }
             _ => c.to_string(),
         };
         let quote = |text: &str| format!("\"{}\"", text.chars().map(escape).collect::<String>());
@@ -84,7 +86,8 @@ fn pipe_line<'a>(
         (stages.get(pipe.producer())?, stages.get(pipe.consumer())?);
     let ports = [pipe.from(), pipe.to()].map(|path| path.split_once('.').map_or("", |path| path.1));
     // The names that nearly every port has would only be clutter.
-    let telling: Vec<_> = ports.into_iter().filter(|port| !["out", "input"].contains(port)).collect();
+    let telling: Vec<_> =
+        ports.into_iter().filter(|port| !["out", "input"].contains(port)).collect();
     let fused = producer.task().is_some() && producer.task() == consumer.task();
     Some(Line::Pipe { from, to, label: telling.join(" → "), fused })
 }

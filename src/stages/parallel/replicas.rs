@@ -91,7 +91,9 @@ impl<T: Send + 'static, U: Send + 'static> Recipe<T, U> {
     fn register(self: &Arc<Self>, p: &Pipeline, count: usize) {
         let mut draft = p.draft.lock();
         let name = draft.scope.trim_end_matches('/').to_owned();
-        if let Some(bounds) = self.bounds.as_ref().filter(|b| *b.start() == 0 || !b.contains(&count)) {
+        if let Some(bounds) =
+            self.bounds.as_ref().filter(|b| *b.start() == 0 || !b.contains(&count))
+        {
             let why = format!("`elastic({bounds:?})` must start at 1 or more, and include {count}");
             draft.faults.push(Fault::of_stage(&name, why));
         }
@@ -100,7 +102,10 @@ impl<T: Send + 'static, U: Send + 'static> Recipe<T, U> {
             Routing::Unordered => drop(recipe.change_lanes(p, name, from, count)),
             _ => drop(p.replace_stage(name, Set { recipe: Arc::clone(&recipe), count })),
         });
-        draft.topology.replicas.insert(name, ReplicaSet { count, bounds: self.bounds.clone(), resize });
+        draft
+            .topology
+            .replicas
+            .insert(name, ReplicaSet { count, bounds: self.bounds.clone(), resize });
     }
 
     /// Adds or removes the last replicas of an unordered set, and leaves the others running.
@@ -124,7 +129,9 @@ impl<T: Send + 'static, U: Send + 'static> Recipe<T, U> {
             };
             draft.topology.composites.retain(|composite| *composite != replica);
             draft.remove_output(share);
-            ends.into_iter().filter(|end| end.stage == join).for_each(|end| draft.remove_input(end));
+            ends.into_iter()
+                .filter(|end| end.stage == join)
+                .for_each(|end| draft.remove_input(end));
         }
         for index in from..to {
             let mut draft = p.draft.lock();
