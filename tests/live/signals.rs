@@ -1,0 +1,83 @@
+//! Signals that are under way during an edit.
+
+use teejoin::stages::{Distribute, Merge};
+
+use super::*;
+
+on_a_paused_clock! {
+    async fn a_join_does_not_wait_for_a_signal_on_a_lane_added_after_it() {
+        for from_the_distributor in [false, true] {
+            let p = Pipeline::new();
+            let (sender, numbers) = p.sender::<u64>();
+            let lane = numbers.distribute(1, Distribute::round_robin()).remove(0).named("deal");
+            let lane = lane.map(|n| n).named("slow");
+            let seen = watch(p.merge([lane], Merge::fair()).named("merge"), "spy");
+            let running = p.start().await.unwrap();
+            edit(&running, |e| e.pause("slow")).await;
+            running.inject(Mark).await.unwrap();
+            sender.send(1).await.unwrap();
+            settle().await;
+            let _other = edit(&running, |e| {
+                let (other, lane) = match from_the_distributor {
+                    true => (sender.clone(), e.add_output("deal")),
+                    false => e.sender::<u64>(),
+                };
+                lane.map(|n| n).to(e.add_input("merge"));
+                other
+            })
+            .await;
+            edit(&running, |e| e.resume("slow")).await;
+            settle().await;
+            assert_eq!(seen.entries(), ["mark", "1"]);
+            running.inject(Mark).await.unwrap();
+            settle().await;
+            assert_eq!(seen.entries(), ["mark", "1", "mark"]);
+        }
+    }
+
+    async fn a_join_is_replaced_while_a_signal_has_come_on_one_lane() {
+        let p = Pipeline::new();
+        let [(_fast, a), (slow, b)] = [(); 2].map(|()| p.sender::<u64>());
+        let lanes = [a.named("a"), b.map(|n| n).named("b")];
+        let seen = watch(p.merge(lanes, Merge::fair()).named("merge"), "spy");
+        let running = p.start().await.unwrap();
+        edit(&running, |e| e.pause("b")).await;
+        running.inject(Mark).await.unwrap();
+        slow.send(1).await.unwrap();
+        settle().await;
+        edit(&running, |e| {
+            e.remove("merge");
+            e.output::<u64>("a").merge(e.output("b")).to(e.input("spy"));
+            e.resume("b");
+        })
+        .await;
+        settle().await;
+        assert_eq!(seen.entries(), ["mark", "1"]);
+    }
+}
+
+on_both_runtimes! {
+    async fn each_signal_passes_a_diamond_once_and_in_place_while_its_sides_change() {
+        for p in pipelines() {
+            let (sender, numbers) = p.sender::<u64>();
+            let [left, right] = numbers.broadcast();
+            let sides = [left.map(|n| n).named("left"), right.map(|n| n).named("right")];
+            let seen = watch(p.merge(sides, Merge::fair()), "spy");
+            let running = p.start().await.unwrap();
+            let mut expected = Vec::new();
+            for n in 0..60 {
+                sender.send(n).await.unwrap();
+                running.inject(Mark).await.unwrap();
+                expected.extend([n.to_string(), n.to_string(), "mark".to_owned()]);
+                let side = ["left", "right"][n as usize % 2];
+                match n % 3 {
+                    0 => drop(edit(&running, |e| e.replace(side, Then::slow())).await),
+                    1 => drop(edit(&running, |e| e.replace(side, Spy::default())).await),
+                    _ => edit(&running, |e| e.insert(side, |f: Flow<u64>| f.map(|n| n))).await,
+                }
+            }
+            running.shutdown(HOUR).await.unwrap();
+            assert_eq!(seen.entries(), expected);
+        }
+    }
+}
