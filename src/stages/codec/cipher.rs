@@ -115,21 +115,20 @@ struct Decrypt {
     position: u64,
 }
 
-impl Decrypt {
-    fn read_header(&mut self, header: &[u8]) -> Result<Expect, String> {
-        let parts = header.strip_prefix(MAGIC).and_then(<[u8]>::split_last_chunk);
-        match parts {
-            Some((&[VERSION], nonce)) => self.segments = Some(Segments::new(&self.cipher, *nonce)),
-            Some((&[version], _)) => {
-                return Err(format!(
-                    "the encrypted stream has format version {version}, and only {VERSION} is known"
-                ));
-            }
-            _ => return Err("the input does not begin with the header that `encrypt` writes".into()),
-        }
-        Ok(Expect::Prefix)
+/// Checks as much of a header as has come, so that short input of another kind is not "truncated".
+fn check_header(start: &[u8]) -> Result<(), String> {
+    if start.iter().zip(MAGIC).any(|(byte, magic)| byte != magic) {
+        return Err("the input does not begin with the header that `encrypt` writes".into());
     }
+    match start.get(MAGIC.len()) {
+        None | Some(&VERSION) => Ok(()),
+        Some(version) => Err(format!(
+            "the encrypted stream has format version {version}, and only {VERSION} is known"
+        )),
+    }
+}
 
+impl Decrypt {
     fn read_prefix(&self, prefix: &[u8]) -> Result<Expect, String> {
         let prefix = prefix.iter().fold(0, |prefix, &byte| prefix << 8 | u32::from(byte));
         let (length, last) = ((prefix & !LAST) as usize, prefix & LAST != 0);
@@ -170,16 +169,24 @@ impl Coder for Decrypt {
             }
         };
         self.part.extend(unread.take(size - self.part.len()));
+        if let Expect::Header = self.expect {
+            check_header(&self.part)?;
+        }
         if self.part.len() < size {
             if unread.ended {
                 let end = self.position + self.part.len() as u64;
-                return Err(format!("the encrypted stream is truncated: it ends after {end} bytes"));
+                return Err(format!(
+                    "the encrypted stream is truncated: it ends after {end} bytes"
+                ));
             }
             return Ok(None);
         }
         let (part, mut plain) = (take(&mut self.part), Vec::new());
         self.expect = match self.expect {
-            Expect::Header => self.read_header(&part)?,
+            Expect::Header => {
+                self.segments = part.last_chunk().map(|nonce| Segments::new(&self.cipher, *nonce));
+                Expect::Prefix
+            }
             Expect::Segment { last, .. } => {
                 plain = self.open(part, last)?;
                 if last { Expect::End } else { Expect::Prefix }

@@ -11,14 +11,16 @@ use super::recode::{Coder, Unread};
 use crate::prelude::*;
 use crate::stages::transform::checked;
 
-/// The most plain bytes that one step takes or makes.
+/// The most bytes that one step takes, and the most plain bytes that it makes.
 const STEP: usize = 64 * 1024;
+/// Only a flush tells which bytes have left the encoder, and watermarks wait for that.
+const FLUSH_EVERY: usize = 1 << 20;
 const DEFAULT_LEVEL: u32 = 6;
 const BEST_LEVEL: u32 = 9;
 
 struct Compress {
     encoder: GzEncoder<Vec<u8>>,
-    unflushed: bool,
+    unflushed: usize,
     finished: bool,
 }
 
@@ -31,9 +33,12 @@ impl Compress {
 
 impl Coder for Compress {
     fn step(&mut self, unread: &mut Unread) -> Result<Option<Vec<u8>>, String> {
-        let written = if !unread.rest().is_empty() {
-            self.unflushed = true;
-            self.encoder.write_all(unread.take(STEP))
+        let written = if self.unflushed == FLUSH_EVERY {
+            return self.flush().map(Some);
+        } else if !unread.rest().is_empty() {
+            let bytes = unread.take(STEP.min(FLUSH_EVERY - self.unflushed));
+            self.unflushed += bytes.len();
+            self.encoder.write_all(bytes)
         } else if unread.ended && !self.finished {
             self.finished = true;
             self.encoder.try_finish()
@@ -44,25 +49,27 @@ impl Coder for Compress {
     }
 
     fn flush(&mut self) -> Result<Vec<u8>, String> {
-        let written = if take(&mut self.unflushed) { self.encoder.flush() } else { Ok(()) };
+        let written = if take(&mut self.unflushed) > 0 { self.encoder.flush() } else { Ok(()) };
         self.output(written)
     }
 
     fn holds_bytes(&self) -> bool {
-        self.unflushed
+        self.unflushed > 0
     }
 }
 
-/// The input as a reader that would block between chunks.
+/// The input as a reader that would block between chunks, and at the end of a step.
 #[derive(Default)]
 struct Arrived {
     unread: Unread,
     position: u64,
+    step_ends: u64,
 }
 
 impl BufRead for Arrived {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        match self.unread.rest() {
+        let rest = self.unread.rest();
+        match &rest[..rest.len().min((self.step_ends - self.position) as usize)] {
             [] if !self.unread.ended => Err(ErrorKind::WouldBlock.into()),
             // The decoder gives out nothing while its reader would block. Offering the last byte
             // on its own makes it give out what it has first.
@@ -91,14 +98,16 @@ struct Decompress {
 
 impl Coder for Decompress {
     fn step(&mut self, unread: &mut Unread) -> Result<Option<Vec<u8>>, String> {
-        swap(unread, &mut self.decoder.get_mut().unread);
+        let arrived = self.decoder.get_mut();
+        arrived.step_ends = arrived.position + STEP as u64;
+        swap(unread, &mut arrived.unread);
         let read = self.decoder.read(&mut self.scratch);
         swap(unread, &mut self.decoder.get_mut().unread);
         let position = self.decoder.get_ref().position;
         match read {
             Ok(count) => Ok((count > 0).then(|| self.scratch[..count].to_vec())),
             Err(error) => match error.kind() {
-                ErrorKind::WouldBlock => Ok(None),
+                ErrorKind::WouldBlock => Ok((!unread.rest().is_empty()).then(Vec::new)),
                 ErrorKind::UnexpectedEof => {
                     Err(format!("the gzip stream is truncated: it ends after {position} bytes"))
                 }
@@ -115,8 +124,9 @@ impl Coder for Decompress {
 impl Flow<Vec<u8>> {
     /// Compresses the bytes into one gzip stream, at level 6. Needs the feature `gzip`.
     ///
-    /// Emits as compressed blocks fill, and all that it holds before a signal and at the end.
-    /// Backpressures when its pipe of 8 chunks is full. Finishes with its input.
+    /// Emits as compressed blocks fill, and all that it holds after each 1 MiB of input, before a
+    /// signal and at the end. Backpressures when its pipe of 8 chunks is full. Finishes with its
+    /// input.
     ///
     /// ```
     /// # use teejoin::prelude::*;
@@ -149,7 +159,7 @@ impl Flow<Vec<u8>> {
             _ => Err(format!("`level` must be from 1 to {BEST_LEVEL}").into()),
         };
         let encoder = GzEncoder::new(Vec::new(), Compression::new(level.min(BEST_LEVEL)));
-        checked(self.recode("gzip", Compress { encoder, unflushed: false, finished: false }), check)
+        checked(self.recode("gzip", Compress { encoder, unflushed: 0, finished: false }), check)
     }
 
     /// Decompresses a gzip stream of one or more members. Needs the feature `gzip`.

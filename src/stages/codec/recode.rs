@@ -75,10 +75,10 @@ impl<C: Coder> Recode<C> {
         } else {
             self.input.resume();
         }
+        // Watermarks that wait came before this chunk, so they may go once the coder is empty.
+        self.hold.take_if(|_| !self.coder.holds_bytes());
         if more || self.coder.holds_bytes() {
             self.hold.get_or_insert_with(|| self.cx.hold());
-        } else {
-            self.hold = None;
         }
         Ok(())
     }
