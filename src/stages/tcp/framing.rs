@@ -59,6 +59,12 @@ impl Framing {
             Kind::Lines if frame.contains(&b'\n') => {
                 return Err("holds a newline, so it needs `Framing::length_prefixed`".into());
             }
+            // Reading would take it for part of the line end.
+            Kind::Lines if frame.ends_with(b"\r") => {
+                return Err(
+                    "ends in a carriage return, so it needs `Framing::length_prefixed`".into()
+                );
+            }
             Kind::Lines => {
                 wire.put_slice(frame);
                 wire.put_u8(b'\n');
@@ -75,7 +81,11 @@ impl Framing {
         let codec = match self.kind {
             Kind::Lines => {
                 let with_return = self.max_frame.saturating_add(1);
-                Codec::Lines(AnyDelimiterCodec::new_with_max_length(vec![b'\n'], vec![], with_return))
+                Codec::Lines(AnyDelimiterCodec::new_with_max_length(
+                    vec![b'\n'],
+                    vec![],
+                    with_return,
+                ))
             }
             Kind::LengthPrefixed => Codec::LengthPrefixed {
                 codec: LengthDelimitedCodec::builder().max_frame_length(self.max_frame).new_codec(),

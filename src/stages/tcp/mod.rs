@@ -1,6 +1,8 @@
 //! Stages that send and receive frames over TCP.
 
 mod framing;
+mod incoming;
+mod outgoing;
 mod peer;
 mod sink;
 mod source;

@@ -37,6 +37,7 @@ impl TcpPeer {
     }
 
     /// Connects again whenever connecting fails, or the connection breaks or is closed by the peer.
+    /// A peer that closes only its sending side counts as gone too.
     ///
     /// The run fails once `retry`'s attempts have failed in a row. An attempt has succeeded when
     /// its connection has carried a frame or lasted 10 s.
@@ -49,15 +50,20 @@ impl TcpPeer {
         Self { connect_timeout: limit, ..self }
     }
 
-    pub(super) fn validate(&self) -> StageResult {
+    /// One result for each setting, so that validation lists every fault.
+    pub(super) fn checks(&self) -> [StageResult; 3] {
+        let retry = self.reconnect.iter().try_for_each(Retry::validate).map_err(Into::into);
+        [self.check_address(), retry, not_zero("connect_timeout", self.connect_timeout)]
+    }
+
+    fn check_address(&self) -> StageResult {
         let parts = self.address.rsplit_once(':').map(|(host, port)| (host, port.parse::<u16>()));
         if !matches!(parts, Some((host, Ok(1..))) if !host.is_empty()) {
             let address = &self.address;
             let form = "\"host:port\" with a port from 1 to 65535";
             return Err(format!("`address` must be {form}, not {address:?}").into());
         }
-        self.reconnect.iter().try_for_each(Retry::validate)?;
-        not_zero("connect_timeout", self.connect_timeout)
+        Ok(())
     }
 }
 
@@ -92,10 +98,6 @@ impl Dialer {
         Self { peer, failures: 0, unproven_since: None }
     }
 
-    pub fn peer(&self) -> &TcpPeer {
-        &self.peer
-    }
-
     pub fn address(&self) -> &str {
         &self.peer.address
     }
@@ -120,8 +122,9 @@ impl Dialer {
     }
 
     async fn attempt(&self) -> io::Result<TcpStream> {
-        let connecting = timeout(self.peer.connect_timeout, TcpStream::connect(self.address()));
-        let socket = connecting.await.map_err(|_| io::ErrorKind::TimedOut)??;
+        let limit = self.peer.connect_timeout;
+        let late = |_| io::Error::other(format!("no answer within `connect_timeout`, {limit:?}"));
+        let socket = timeout(limit, TcpStream::connect(self.address())).await.map_err(late)??;
         // The sink gathers frames itself.
         socket.set_nodelay(true)?;
         Ok(socket)
@@ -141,7 +144,10 @@ impl Dialer {
     async fn back_off(&self, error: String) -> StageResult {
         let Some(retry) = self.peer.reconnect else { return Err(StageError::fatal(error)) };
         let Some(pause) = retry.pause_after(self.failures) else {
-            return Err(StageError::fatal(format!("{error}; gave up at attempt {}", self.failures)));
+            return Err(StageError::fatal(format!(
+                "{error}; gave up at attempt {}",
+                self.failures
+            )));
         };
         tracing::warn!(%error, ?pause, "will connect again");
         sleep(pause).await;

@@ -4,14 +4,11 @@
 //! frame, and no frame is sent whole twice.
 
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind};
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
-use tokio::io::{AsyncWriteExt, Interest};
-use tokio::net::TcpStream;
 
+use super::outgoing::Outgoing;
 use super::peer::Dialer;
 use super::{Framing, TcpPeer};
 use crate::prelude::*;
@@ -20,11 +17,9 @@ use crate::{Hold, Outcome};
 
 /// Frames are gathered up to this many bytes.
 const WRITE_SIZE: usize = 64 * 1024;
-/// How long the peer has to close its side, or to reset it, after the last frame.
-const LINGER: Duration = Duration::from_secs(1);
 
 #[derive(Stage)]
-#[stage(on_validate = validate, on_start = start, on_signal = flush, on_finish = finish)]
+#[stage(on_start = start, on_signal = flush, on_finish = finish)]
 struct WriteFrames<T: AsRef<[u8]>> {
     #[input(on_frame)]
     input: Input<T>,
@@ -40,13 +35,8 @@ struct WriteFrames<T: AsRef<[u8]>> {
 }
 
 impl<T: AsRef<[u8]>> WriteFrames<T> {
-    fn validate(&mut self) -> StageResult {
-        self.link.dialer.peer().validate()?;
-        self.framing.validate()
-    }
-
     async fn start(&mut self) -> StageResult {
-        self.link.socket = Some(self.link.dialer.connect().await?);
+        self.link.socket = Some(Outgoing::new(self.link.dialer.connect().await?));
         Ok(())
     }
 
@@ -55,7 +45,8 @@ impl<T: AsRef<[u8]>> WriteFrames<T> {
         let before = unsent.len();
         self.frames += 1;
         let encoded = self.framing.encode(frame.as_ref(), unsent);
-        encoded.map_err(|fault| format!("frame {} to {} {fault}", self.frames, dialer.address()))?;
+        encoded
+            .map_err(|fault| format!("frame {} to {} {fault}", self.frames, dialer.address()))?;
         sizes.push_back(unsent.len() - before);
         if self.hold.is_none() {
             self.hold = Some(self.cx.hold());
@@ -77,7 +68,7 @@ impl<T: AsRef<[u8]>> WriteFrames<T> {
     async fn finish(&mut self) -> StageResult {
         self.flush().await?;
         let Some(socket) = self.link.socket.take() else { return Ok(()) };
-        close(socket).await.map_err(|error| {
+        socket.close().await.map_err(|error| {
             let address = self.link.dialer.address();
             format!("{address} may not have read the last frames: {error}").into()
         })
@@ -87,7 +78,7 @@ impl<T: AsRef<[u8]>> WriteFrames<T> {
 /// The connection, and the frames that it has yet to take.
 struct Link {
     dialer: Dialer,
-    socket: Option<TcpStream>,
+    socket: Option<Outgoing>,
     unsent: BytesMut,
     /// The size of each frame in `unsent`.
     sizes: VecDeque<usize>,
@@ -97,11 +88,11 @@ impl Link {
     async fn send_all(&mut self) -> StageResult {
         let mut written = 0;
         while !self.unsent.is_empty() {
-            let Some(socket) = &self.socket else {
-                self.socket = Some(self.dialer.connect().await?);
+            let Some(socket) = &mut self.socket else {
+                self.socket = Some(Outgoing::new(self.dialer.connect().await?));
                 continue;
             };
-            match write_some(socket, &self.unsent[written..], self.dialer.reconnects()).await {
+            match socket.write_some(&self.unsent[written..], self.dialer.reconnects()).await {
                 Ok(count) => written += count,
                 Err(error) => {
                     (self.socket, written) = (None, 0);
@@ -119,51 +110,18 @@ impl Link {
     }
 }
 
-/// Discards what the peer sends meanwhile, so that one that answers never blocks.
-///
-/// A write to a peer that has left succeeds once, and is lost. So where there is another connection
-/// to be had, a peer that has closed its side counts as gone.
-async fn write_some(socket: &TcpStream, bytes: &[u8], reconnects: bool) -> io::Result<usize> {
-    let mut interest = Interest::READABLE | Interest::WRITABLE;
-    loop {
-        tokio::task::coop::consume_budget().await;
-        let ready = socket.ready(interest).await?;
-        if ready.is_read_closed() && reconnects {
-            return Err(io::Error::other("the peer closed it"));
-        } else if ready.is_read_closed() {
-            interest = Interest::WRITABLE;
-        } else if ready.is_readable() {
-            unless_blocked(socket.try_read(&mut [0; 16 * 1024]))?;
-        }
-        if let Some(count) = unless_blocked(socket.try_write(bytes))? {
-            return Ok(count);
-        }
-    }
-}
-
-fn unless_blocked(result: io::Result<usize>) -> io::Result<Option<usize>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
-        result => result.map(Some),
-    }
-}
-
-/// A peer that leaves frames unread resets the connection, which is the only sign of their loss.
-async fn close(mut socket: TcpStream) -> io::Result<()> {
-    socket.shutdown().await?;
-    let mut nowhere = tokio::io::sink();
-    tokio::time::timeout(LINGER, tokio::io::copy(&mut socket, &mut nowhere)).await.unwrap_or(Ok(0))?;
-    socket.take_error()?.map_or(Ok(()), Err)
-}
-
 impl<T: AsRef<[u8]> + Send + 'static> Flow<T> {
     /// Connects to a server and writes each item as a frame. Needs the feature `tcp`.
     ///
     /// It writes after each run of items and before a signal, so nothing waits for more input.
     /// Backpressures while it connects and while the socket is full. Finishes with its input: it
-    /// closes its side and gives the peer up to 1 s to do the same. A reset then fails the run.
+    /// closes its side, and waits until the peer does the same or has been silent for 1 s; for a
+    /// peer that had closed first, it waits that second. A reset then fails the run, as does a peer
+    /// that is still sending after 30 s. Answers are discarded.
     ///
-    /// An item that is too long, or a line that holds `\n`, is an error under the stage's policy.
+    /// An item that is too long, or a line that holds `\n` or ends in `\r`, is an error under the
+    /// stage's policy.
+    ///
     /// After [reconnecting](TcpPeer::reconnect) it goes on with the first frame that the old socket
     /// had not wholly taken. Frames that the old socket took and did not deliver are lost, since
     /// TCP does not tell which they are.
@@ -184,9 +142,14 @@ impl<T: AsRef<[u8]> + Send + 'static> Flow<T> {
     /// ```
     pub fn write_tcp(self, peer: impl Into<TcpPeer>, framing: Framing) -> Outcome<()> {
         let (input, turn, cx, hold, socket, unsent, sizes) = Default::default();
-        let link = Link { dialer: Dialer::new(peer.into()), socket, unsent, sizes };
+        let peer = peer.into();
+        let checks = peer.checks().into_iter().chain([framing.validate()]);
+        let link = Link { dialer: Dialer::new(peer), socket, unsent, sizes };
         let stage = WriteFrames { input, turn, cx, hold, framing, frames: 0, link };
         let ports = self.pipeline().add_unnamed("write_tcp", stage);
+        for fault in checks.filter_map(Result::err) {
+            Configure::__stage(&ports).fault(fault.to_string());
+        }
         let outcome = Outcome::new(Arc::new(Mutex::new(Some(()))), Configure::__stage(&ports));
         self.to(ports.input);
         outcome

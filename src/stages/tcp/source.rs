@@ -3,88 +3,30 @@
 //! All waiting happens inside the feed, never in a handler, so signals and a shutdown are served
 //! at once, also halfway through a frame or a backoff.
 
-use std::io;
+use std::mem::take;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use futures::stream::{self, SelectAll};
 use futures::{Stream, StreamExt};
-use tokio::io::AsyncReadExt;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 
-use super::framing::Splitter;
+use super::incoming::{Connection, Event, Leftovers};
 use super::peer::Dialer;
 use super::{Framing, TcpPeer};
 use crate::prelude::*;
 use crate::stages::at_least_one;
 use crate::stages::transform::checked;
 
-const READ_SIZE: usize = 16 * 1024;
 /// Accepting fails when the process is out of file descriptors, which takes time to pass.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-
-enum Event {
-    Frame(Vec<u8>),
-    /// The connection ended within the frame that this names.
-    Cut(String),
-    Failed(StageError),
-}
-
-struct Connection {
-    socket: TcpStream,
-    peer: String,
-    splitter: Splitter,
-    frames: u64,
-    ended: Option<io::Result<()>>,
-}
-
-impl Connection {
-    fn new(socket: TcpStream, peer: String, framing: Framing) -> Self {
-        Self { socket, peer, splitter: framing.splitter(), frames: 0, ended: None }
-    }
-
-    /// The next event, or else how the connection ended.
-    async fn next(&mut self) -> Result<Event, io::Result<()>> {
-        loop {
-            if let Some(ended) = self.ended.take() {
-                return Err(ended);
-            }
-            match self.splitter.next_frame() {
-                Some(Ok(frame)) => {
-                    self.frames += 1;
-                    return Ok(Event::Frame(frame));
-                }
-                Some(Err(fault)) => {
-                    let error = format!("{} {fault}", self.count_bad_frame());
-                    if !self.splitter.can_recover() {
-                        self.ended = Some(Err(io::Error::other(error.clone())));
-                    }
-                    return Ok(Event::Failed(error.into()));
-                }
-                None => {}
-            }
-            self.splitter.bytes.reserve(READ_SIZE);
-            let read = self.socket.read_buf(&mut self.splitter.bytes).await;
-            if !matches!(read, Ok(1..)) {
-                self.ended = Some(read.map(drop));
-                if self.splitter.is_within_frame() {
-                    return Ok(Event::Cut(self.count_bad_frame()));
-                }
-            }
-        }
-    }
-
-    /// Returns the frame's name.
-    fn count_bad_frame(&mut self) -> String {
-        self.frames += 1;
-        format!("frame {} from {}", self.frames, self.peer)
-    }
-}
 
 /// One connection after the other to the same server.
 struct Client {
     dialer: Dialer,
     framing: Framing,
+    leftovers: Leftovers,
     connection: Option<Connection>,
 }
 
@@ -93,7 +35,8 @@ impl Client {
         loop {
             let Some(connection) = &mut self.connection else {
                 let (socket, peer) = (self.dialer.connect().await?, self.dialer.address().into());
-                self.connection = Some(Connection::new(socket, peer, self.framing));
+                self.connection =
+                    Some(Connection::new(socket, peer, self.framing, &self.leftovers));
                 continue;
             };
             let cause = match connection.next().await {
@@ -123,10 +66,12 @@ impl Client {
     }
 }
 
-async fn accept(listener: &TcpListener, framing: Framing) -> Connection {
+async fn accept(listener: &TcpListener, framing: Framing, leftovers: &Leftovers) -> Connection {
     loop {
         match listener.accept().await {
-            Ok((socket, peer)) => return Connection::new(socket, peer.to_string(), framing),
+            Ok((socket, peer)) => {
+                return Connection::new(socket, peer.to_string(), framing, leftovers);
+            }
             Err(error) => tracing::warn!(%error, "cannot accept a connection"),
         }
         tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -145,9 +90,14 @@ fn events_of(connection: Connection) -> impl Stream<Item = Event> {
 }
 
 /// The events of all clients, in turn.
-fn serve(listener: TcpListener, most: usize, framing: Framing) -> impl Stream<Item = Event> {
-    let mut arrivals = Box::pin(stream::unfold(listener, move |listener| async move {
-        Some((accept(&listener, framing).await, listener))
+fn serve(
+    listener: TcpListener,
+    most: usize,
+    framing: Framing,
+    leftovers: Leftovers,
+) -> impl Stream<Item = Event> {
+    let mut arrivals = Box::pin(stream::unfold((listener, leftovers), move |state| async move {
+        Some((accept(&state.0, framing, &state.1).await, state))
     }));
     let mut clients = SelectAll::new();
     stream::poll_fn(move |cx| {
@@ -169,6 +119,7 @@ fn serve(listener: TcpListener, most: usize, framing: Framing) -> impl Stream<It
 }
 
 #[derive(Stage)]
+#[stage(on_finish = finish)]
 struct ReadFrames {
     #[feed(on_event)]
     events: Feed<Event>,
@@ -176,14 +127,32 @@ struct ReadFrames {
     out: Output<Vec<u8>>,
     #[context]
     cx: StageContext,
+    leftovers: Leftovers,
     /// Losing a connection is routine for this stage, so a frame that is cut short is no error.
     outlives_connections: bool,
 }
 
 impl ReadFrames {
-    fn new(events: impl Stream<Item = Event> + Send + 'static, outlives_connections: bool) -> Self {
-        let (out, cx) = Default::default();
-        Self { events: Feed::stream(events), out, cx, outlives_connections }
+    fn new<S>(events: impl FnOnce(Leftovers) -> S, outlives_connections: bool) -> Self
+    where
+        S: Stream<Item = Event> + Send + 'static,
+    {
+        let (out, cx, leftovers) = Default::default();
+        let events = Feed::stream(events(Arc::clone(&leftovers)));
+        Self { events, out, cx, leftovers, outlives_connections }
+    }
+
+    fn finish(&mut self) -> StageResult {
+        // Dropping the connections fills `leftovers`.
+        self.events = Feed::default();
+        let leftovers = take(&mut *self.leftovers.lock());
+        for frame in leftovers {
+            match frame {
+                Some(frame) => self.out.emit(frame),
+                None => self.cx.count_dropped(1),
+            }
+        }
+        Ok(())
     }
 
     fn on_event(&mut self, event: Event) -> StageResult {
@@ -206,7 +175,8 @@ impl Pipeline {
     /// Adds a source that connects to a server and reads its frames. Needs the feature `tcp`.
     ///
     /// Emits each frame once it is whole. Stops reading while its output is full. Finishes at
-    /// shutdown, and when the peer closes, unless it [reconnects](TcpPeer::reconnect).
+    /// shutdown, and when the peer closes, unless it [reconnects](TcpPeer::reconnect). A shutdown
+    /// emits the whole frames that have been read, and counts a part of one as dropped.
     ///
     /// A frame that is too long is an error under the stage's policy. Reading goes on after a line;
     /// after a length, the connection counts as broken. A frame that is cut short is such an error
@@ -227,18 +197,19 @@ impl Pipeline {
     /// # Ok(()) }
     /// ```
     pub fn read_tcp(&self, peer: impl Into<TcpPeer>, framing: Framing) -> Flow<Vec<u8>> {
-        let dialer = Dialer::new(peer.into());
-        let (check, reconnects) = (dialer.peer().validate(), dialer.reconnects());
-        let events = Client { dialer, framing, connection: None }.events();
+        let peer = peer.into();
+        let (checks, dialer) = (peer.checks(), Dialer::new(peer));
+        let reconnects = dialer.reconnects();
+        let events = |leftovers| Client { dialer, framing, leftovers, connection: None }.events();
         let frames = self.add_unnamed("read_tcp", ReadFrames::new(events, reconnects)).out;
-        checked(checked(frames, check), framing.validate())
+        checks.into_iter().chain([framing.validate()]).fold(frames, checked)
     }
 
     /// Adds a source that reads the frames of a listener's clients, of at most `max_connections` at
     /// a time. Further clients wait to be accepted. Needs the feature `tcp`.
     ///
     /// Emits each frame once it is whole, in order for each client. Stops reading while its output
-    /// is full. Finishes at shutdown.
+    /// is full. Finishes at shutdown, when it emits the whole frames that have been read.
     ///
     /// A frame that is cut short is a counted drop. One that is too long is an error under the
     /// stage's policy, so set [`OnError::Skip`] unless any client may end the run. Reading goes on
@@ -263,7 +234,8 @@ impl Pipeline {
         max_connections: usize,
         framing: Framing,
     ) -> Flow<Vec<u8>> {
-        let stage = ReadFrames::new(serve(listener, max_connections, framing), true);
+        let events = |leftovers| serve(listener, max_connections, framing, leftovers);
+        let stage = ReadFrames::new(events, true);
         let frames = checked(self.add_unnamed("accept_tcp", stage).out, framing.validate());
         checked(frames, at_least_one("max_connections", max_connections))
     }

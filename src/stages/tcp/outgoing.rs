@@ -1,0 +1,78 @@
+//! One connection that frames are written to.
+//!
+//! What the peer sends is discarded, so that one that answers never blocks. A peer that leaves
+//! frames unread resets the connection, which is the only sign of their loss.
+
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+const DISCARD_SIZE: usize = 16 * 1024;
+/// How long a silent peer has to close its side, or to reset it, after the last frame.
+const LINGER: Duration = Duration::from_secs(1);
+/// How long a peer that keeps sending has.
+const LONGEST_LINGER: Duration = Duration::from_secs(30);
+
+pub(super) struct Outgoing {
+    socket: TcpStream,
+    /// The peer closed its side ahead of a write. It may still read, or it may have left.
+    peer_closed: bool,
+}
+
+impl Outgoing {
+    pub fn new(socket: TcpStream) -> Self {
+        Self { socket, peer_closed: false }
+    }
+
+    /// A write to a peer that has left succeeds once, and is lost. So where there is another
+    /// connection to be had, a peer that has closed its side counts as gone.
+    pub async fn write_some(&mut self, bytes: &[u8], reconnects: bool) -> io::Result<usize> {
+        loop {
+            tokio::task::coop::consume_budget().await;
+            let both = Interest::READABLE | Interest::WRITABLE;
+            let interest = if self.peer_closed { Interest::WRITABLE } else { both };
+            let ready = self.socket.ready(interest).await?;
+            if ready.is_readable() {
+                let read = unless_blocked(self.socket.try_read(&mut [0; DISCARD_SIZE]))?;
+                self.peer_closed |= ready.is_read_closed() || read == Some(0);
+            }
+            if self.peer_closed && reconnects {
+                return Err(io::Error::other("the peer closed it"));
+            }
+            if let Some(count) = unless_blocked(self.socket.try_write(bytes))? {
+                return Ok(count);
+            }
+        }
+    }
+
+    pub async fn close(mut self) -> io::Result<()> {
+        if self.peer_closed {
+            // Its close says nothing about the later frames, and a reset takes a round trip.
+            // Once both sides have closed, none is heard.
+            timeout(LINGER, self.socket.ready(Interest::ERROR)).await.ok().transpose()?;
+        } else {
+            self.socket.shutdown().await?;
+            let late =
+                |_| io::Error::other(format!("it is still sending after {LONGEST_LINGER:?}"));
+            timeout(LONGEST_LINGER, self.discard_answers()).await.map_err(late)??;
+        }
+        self.socket.take_error()?.map_or(Ok(()), Err)
+    }
+
+    /// An answer to a dropped socket resets the connection, and the frames still under way are lost.
+    async fn discard_answers(&mut self) -> io::Result<()> {
+        let mut answer = vec![0; DISCARD_SIZE];
+        while timeout(LINGER, self.socket.read(&mut answer)).await.unwrap_or(Ok(0))? > 0 {}
+        Ok(())
+    }
+}
+
+fn unless_blocked(result: io::Result<usize>) -> io::Result<Option<usize>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
+        result => result.map(Some),
+    }
+}
