@@ -80,7 +80,8 @@ on_a_paused_clock! {
             let rng = &mut Rng::with_seed(seed);
             let text = |_| (0..rng.usize(..30)).map(|_| *rng.choice(&alphabet).unwrap()).collect();
             let texts: Vec<String> = (0..10).map(text).collect();
-            let words = same_under_all_settings(|p| p.iter(texts.clone()).words().collect::<Vec<_>>());
+            let words =
+                same_under_all_settings(|p| p.iter(texts.clone()).words().collect::<Vec<_>>());
             let model = texts.iter().flat_map(|text| text.split(|c: char| !c.is_alphanumeric()));
             let model: Vec<_> = model.filter(|word| !word.is_empty()).collect();
             assert_eq!(words.await, model, "seed {seed}");

@@ -62,7 +62,7 @@ impl Outgoing {
         self.socket.take_error()?.map_or(Ok(()), Err)
     }
 
-    /// An answer to a dropped socket resets the connection, and the frames still under way are lost.
+    /// An answer to a dropped socket resets the connection, and frames still under way are lost.
     async fn discard_answers(&mut self) -> io::Result<()> {
         let mut answer = vec![0; DISCARD_SIZE];
         while timeout(LINGER, self.socket.read(&mut answer)).await.unwrap_or(Ok(0))? > 0 {}

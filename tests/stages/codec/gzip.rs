@@ -51,7 +51,8 @@ on_a_paused_clock! {
             for _ in 0..rng.usize(1..4) {
                 let size = rng.choice([0, 10, 5_000, CHUNK, 150_000]).unwrap();
                 let member = data(rng, size);
-                packed.extend(read_all(GzEncoder::new(&member[..], Compression::new(rng.u32(..7)))));
+                let level = Compression::new(rng.u32(..7));
+                packed.extend(read_all(GzEncoder::new(&member[..], level)));
                 plain.extend(member);
             }
             assert!(recode(cut(rng, &packed), Flow::gunzip).await.unwrap() == plain, "seed {seed}");

@@ -36,7 +36,8 @@ on_both_runtimes! {
     }
 
     async fn an_item_that_would_not_be_read_back_as_it_is_is_an_error_under_the_policy() {
-        let cases = [("fives", "`max_frame`, 4 bytes"), ("a\nb", "newline"), ("a\r", "carriage return")];
+        let cases =
+            [("fives", "`max_frame`, 4 bytes"), ("a\nb", "newline"), ("a\r", "carriage return")];
         for (item, cause) in cases {
             let (listener, address) = listen();
             let build = |policy| {
