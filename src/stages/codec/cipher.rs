@@ -125,7 +125,9 @@ impl Decrypt {
                     "the encrypted stream has format version {version}, and only {VERSION} is known"
                 ));
             }
-            _ => return Err("the input does not begin with the header that `encrypt` writes".into()),
+            _ => {
+                return Err("the input does not begin with the header that `encrypt` writes".into());
+            }
         }
         Ok(Expect::Prefix)
     }
@@ -173,7 +175,9 @@ impl Coder for Decrypt {
         if self.part.len() < size {
             if unread.ended {
                 let end = self.position + self.part.len() as u64;
-                return Err(format!("the encrypted stream is truncated: it ends after {end} bytes"));
+                return Err(format!(
+                    "the encrypted stream is truncated: it ends after {end} bytes"
+                ));
             }
             return Ok(None);
         }

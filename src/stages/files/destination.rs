@@ -9,6 +9,8 @@ use tempfile::NamedTempFile;
 use super::cannot;
 
 const TEMPORARY_PREFIX: &str = ".teejoin-partial-";
+/// More than any system follows in a row.
+const MOST_LINKS: usize = 64;
 
 /// Where [`Flow::write_lines`](crate::Flow::write_lines) and
 /// [`Flow::write_bytes`](crate::Flow::write_bytes) write. A path converts into
@@ -26,7 +28,7 @@ enum Kind {
 
 impl Destination {
     /// A temporary file beside `path`, which is synced and takes its place when the writer
-    /// finishes. Until then, and if the run fails first, `path` is untouched.
+    /// finishes, also at a shutdown. Until then, and if the run fails first, `path` is untouched.
     ///
     /// The file keeps its permissions, and a link to it stays a link. A device or a named pipe is
     /// written directly.
@@ -90,18 +92,21 @@ impl Sink {
         }
     }
 
-    pub fn commit(self) -> io::Result<()> {
+    pub fn sync(&mut self) -> io::Result<()> {
         match self {
-            Self::Temporary { file, target } => {
-                file.as_file().sync_all()?;
-                file.persist(&target)?;
-                // Not every system can sync a directory, and the file is in place either way.
-                let _ = File::open(directory_of(&target)).and_then(|parent| parent.sync_all());
-                Ok(())
-            }
+            Self::Temporary { file, .. } => file.as_file().sync_all(),
             Self::Direct(file) if file.metadata()?.is_file() => file.sync_all(),
             Self::Direct(_) | Self::Stdout => Ok(()),
         }
+    }
+
+    pub fn commit(self) -> io::Result<()> {
+        if let Self::Temporary { file, target } = self {
+            file.persist(&target)?;
+            // Not every system can sync a directory, and the file is in place either way.
+            let _ = File::open(directory_of(&target)).and_then(|parent| parent.sync_all());
+        }
+        Ok(())
     }
 }
 
@@ -119,7 +124,7 @@ fn replace(path: &Path) -> io::Result<Sink> {
     let (target, permissions) = match fs::metadata(path) {
         Ok(old) if old.is_file() => (fs::canonicalize(path)?, Some(old.permissions())),
         Ok(_) => return File::options().write(true).open(path).map(Sink::Direct),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => (std::path::absolute(path)?, None),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => (file_to_create(path)?, None),
         Err(error) => return Err(error),
     };
     let mut options = File::options();
@@ -137,6 +142,20 @@ fn replace(path: &Path) -> io::Result<Sink> {
         file.as_file().set_permissions(permissions)?;
     }
     Ok(Sink::Temporary { file, target })
+}
+
+/// Where the links at `path` lead, for a file that does not exist yet.
+fn file_to_create(path: &Path) -> io::Result<PathBuf> {
+    let mut target = std::path::absolute(path)?;
+    for _ in 0..MOST_LINKS {
+        let Ok(next) = fs::read_link(&target) else { break };
+        target = directory_of(&target).join(next);
+    }
+    // Otherwise only the rename would fail, after all the work.
+    if target.to_string_lossy().ends_with(std::path::is_separator) {
+        return Err(io::ErrorKind::IsADirectory.into());
+    }
+    Ok(target)
 }
 
 fn append(path: &Path, for_lines: bool) -> io::Result<Sink> {

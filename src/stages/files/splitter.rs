@@ -9,7 +9,8 @@ use super::{Line, LineOptions};
 use crate::{StageError, StageResult};
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
-const UTF16_BOMS: [&[u8]; 2] = [b"\xFF\xFE", b"\xFE\xFF"];
+/// Those of UTF-16 and UTF-32.
+const WIDE_BOMS: [&[u8]; 3] = [b"\xFF\xFE", b"\xFE\xFF", b"\0\0\xFE\xFF"];
 
 /// What a reader makes of bytes.
 pub(super) trait Format: Clone + Send + 'static {
@@ -74,7 +75,7 @@ enum Mode {
     Reading,
     /// The line has been reported as too long.
     SkippingLine,
-    /// The file has been reported as UTF-16, whose other lines could pass for UTF-8.
+    /// The file has been reported as UTF-16 or UTF-32, whose other lines could pass for UTF-8.
     SkippingFile,
 }
 
@@ -110,6 +111,11 @@ impl Splitter {
         self.extend(&block[start..], &mut emit);
     }
 
+    /// Whether the last error also costs the bytes that come next.
+    pub fn is_skipping(&self) -> bool {
+        self.mode != Mode::Reading
+    }
+
     fn extend(&mut self, bytes: &[u8], emit: &mut impl FnMut(StageResult<Line>, Mark)) {
         self.read += bytes.len() as u64;
         if self.mode != Mode::Reading {
@@ -118,16 +124,16 @@ impl Splitter {
         // A BOM and a CR do not count, so the exact limit is applied at the line's end.
         let room = self.max_bytes.saturating_add(BOM.len() + 1) - self.partial.len();
         self.partial.extend_from_slice(&bytes[..bytes.len().min(room)]);
-        let error =
-            if self.done.lines == 0 && UTF16_BOMS.iter().any(|b| self.partial.starts_with(b)) {
-                self.mode = Mode::SkippingFile;
-                self.error("the text is UTF-16 or UTF-32. Convert it to UTF-8")
-            } else if bytes.len() > room {
-                self.mode = Mode::SkippingLine;
-                self.too_long()
-            } else {
-                return;
-            };
+        let error = if self.done.lines == 0 && WIDE_BOMS.iter().any(|b| self.partial.starts_with(b))
+        {
+            self.mode = Mode::SkippingFile;
+            self.error("the text is UTF-16 or UTF-32. Convert it to UTF-8")
+        } else if bytes.len() > room {
+            self.mode = Mode::SkippingLine;
+            self.too_long()
+        } else {
+            return;
+        };
         self.partial = Vec::new();
         emit(Err(error), self.done);
     }

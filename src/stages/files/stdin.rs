@@ -13,6 +13,9 @@ use super::splitter::{Chunks, Format};
 use super::{BLOCK, BLOCKS_IN_PIPE, Line, LineOptions, cannot};
 use crate::prelude::*;
 
+/// Each byte of a block ends at most one item, and an unfinished line can add an error.
+const MOST_RUNS: usize = BLOCK + 1;
+
 #[derive(Stage)]
 #[stage(on_validate = validate, on_start = start)]
 struct Stdin<T: Send + 'static, F: Format<Item = T>> {
@@ -34,7 +37,7 @@ impl<T: Send + 'static, F: Format<Item = T>> Stdin<T, F> {
     }
 
     fn start(&mut self) -> StageResult {
-        let (sender, receiver) = mpsc::channel(2);
+        let (sender, receiver) = mpsc::channel(MOST_RUNS + 1);
         let (state, runtime) = (self.format.begin(None), Handle::current());
         let thread = std::thread::Builder::new().name("teejoin-stdin".into());
         thread.spawn(move || runtime.block_on(pump::<F>(state, sender)))?;
@@ -54,8 +57,9 @@ async fn pump<F: Format>(
 ) -> Option<()> {
     let mut buffer = vec![0; BLOCK];
     loop {
-        // Reads only when there is room. A permit kept during the read would hold up a shutdown.
-        drop(sender.reserve().await.ok()?);
+        // Reads only when all that it may get has room, so that a shutdown finds it in the channel.
+        // A permit kept during the read would hold the shutdown up.
+        drop(sender.reserve_many(MOST_RUNS).await.ok()?);
         let block = match read_some(&mut io::stdin(), &mut buffer) {
             Ok(block) => block,
             Err(error) => {
@@ -65,9 +69,9 @@ async fn pump<F: Format>(
         };
         let mut items = Vec::new();
         F::cut(&mut state, block, &mut items);
-        for run in runs(items) {
-            sender.send(run).await.ok()?;
-        }
+        let runs = runs(items);
+        let permits = sender.reserve_many(runs.len()).await.ok()?;
+        permits.zip(runs).for_each(|(permit, run)| permit.send(run));
         if block.is_empty() {
             return Some(());
         }
@@ -92,6 +96,7 @@ impl Pipeline {
     /// Emits the lines of each read at once, so its pipe can overshoot by 64 KiB of text. Finishes
     /// at the end of the input, or at shutdown, however silent the input is. The thread that reads
     /// then lingers until its read returns, and discards that, so use one such source in a process.
+    /// A line that has not ended by the shutdown is not emitted.
     ///
     /// ```no_run
     /// # use teejoin::prelude::*;

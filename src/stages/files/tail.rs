@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::blocks::{Blocks, Next};
@@ -11,7 +12,7 @@ use crate::{StageError, StageResult};
 
 /// How many of the last bytes read are read again, to see that the file still has them. Its length
 /// alone would miss a file that was truncated and has outgrown the offset since.
-const OVERLAP: usize = 4096;
+const LANDMARK: usize = 4096;
 
 /// What tells a file from another that has had the same path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,15 +43,49 @@ pub(super) struct Position {
 /// A line or a bad line and the position behind it, or the failure that ends the reading.
 pub(super) type Followed = StageResult<(StageResult<Line>, Position)>;
 
+/// The last bytes known to be in a file, and where they end.
+#[derive(Default)]
+struct Landmark {
+    bytes: Vec<u8>,
+    end: u64,
+}
+
+impl Landmark {
+    fn before(end: u64, file: &File) -> io::Result<Self> {
+        Ok(Self { bytes: read_range(file, end.saturating_sub(LANDMARK as u64)..end)?, end })
+    }
+
+    fn is_in(&self, file: &File) -> io::Result<bool> {
+        // Too few bytes mean that the file was truncated while they were taken.
+        let whole = self.bytes.len() as u64 == self.end.min(LANDMARK as u64);
+        Ok(whole && Self::before(self.end, file)?.bytes == self.bytes)
+    }
+
+    fn advance(&mut self, block: &[u8]) {
+        self.bytes.extend_from_slice(&block[block.len().saturating_sub(LANDMARK)..]);
+        self.bytes.drain(..self.bytes.len().saturating_sub(LANDMARK));
+        self.end += block.len() as u64;
+    }
+}
+
+/// Stops short at the end of the file.
+fn read_range(mut file: &File, range: Range<u64>) -> io::Result<Vec<u8>> {
+    let length = range.end - range.start;
+    let mut bytes = Vec::with_capacity(length as usize);
+    file.seek(SeekFrom::Start(range.start))?;
+    file.take(length).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
 struct OpenFile {
     file: File,
     id: FileId,
     splitter: Splitter,
     offset: u64,
-    /// The bytes just before `offset`.
-    seen: Vec<u8>,
-    /// Lines that end here or earlier are not wanted.
-    skip_to: Option<u64>,
+    /// It ends at `offset`, or further on while the old lines are counted for `only_new`.
+    landmark: Landmark,
+    /// An error among the old lines, kept back until it is known whether it also costs new text.
+    old_error: Option<Followed>,
 }
 
 impl OpenFile {
@@ -61,38 +96,50 @@ impl OpenFile {
         }
         let file = File::open(&follow.path)?;
         let (id, splitter) = (FileId::of(&file.metadata()?), splitter(follow));
-        Ok(Self { file, id, splitter, offset: 0, seen: Vec::new(), skip_to: None })
+        Ok(Self { file, id, splitter, offset: 0, landmark: Landmark::default(), old_error: None })
     }
 
     /// Returns false at the end of the file.
     fn read(&mut self, follow: &Follow, items: &mut Vec<Followed>) -> io::Result<bool> {
-        let mut bytes = Vec::with_capacity(self.seen.len() + BLOCK);
-        self.file.seek(SeekFrom::Start(self.offset - self.seen.len() as u64))?;
-        (&self.file).take((self.seen.len() + BLOCK) as u64).read_to_end(&mut bytes)?;
-        let Some(new) = bytes.strip_prefix(&*self.seen) else {
+        let is_old = self.offset < self.landmark.end;
+        let end =
+            (self.offset + BLOCK as u64).min(if is_old { self.landmark.end } else { u64::MAX });
+        let block = read_range(&self.file, self.offset..end)?;
+        // Checked after the read, so that no block from behind a truncation is taken for the next.
+        if !self.landmark.is_in(&self.file)? {
             tracing::info!(file = %follow.path.display(), "the followed file was truncated");
-            self.split(&[], items);
-            (self.splitter, self.offset, self.skip_to) = (splitter(follow), 0, None);
-            self.seen.clear();
+            if !is_old {
+                self.split(&[], items);
+            }
+            (self.splitter, self.offset) = (splitter(follow), 0);
+            (self.landmark, self.old_error) = Default::default();
             return Ok(true);
-        };
-        if new.is_empty() {
+        }
+        if block.is_empty() {
             return Ok(false);
         }
-        self.split(new, items);
-        self.offset += new.len() as u64;
-        self.seen = bytes[bytes.len().saturating_sub(OVERLAP)..].to_vec();
+        self.offset += block.len() as u64;
+        if is_old {
+            self.count_old(&block, items);
+        } else {
+            self.split(&block, items);
+            self.landmark.advance(&block);
+        }
         Ok(true)
     }
 
+    fn count_old(&mut self, block: &[u8], items: &mut Vec<Followed>) {
+        let mut old = Vec::from_iter(self.old_error.take());
+        self.split(block, &mut old);
+        self.old_error = old.pop().filter(|_| self.splitter.is_skipping());
+        if self.offset == self.landmark.end {
+            items.extend(self.old_error.take());
+        }
+    }
+
     fn split(&mut self, block: &[u8], items: &mut Vec<Followed>) {
-        self.splitter.split(block, |line, after| {
-            // An error that comes before its line's end is marked with the line's start.
-            let is_new = |end| after.offset > end || (line.is_err() && self.offset >= end);
-            if self.skip_to.is_none_or(is_new) {
-                items.push(Ok((line, Position { file: self.id, after })));
-            }
-        });
+        let file = self.id;
+        self.splitter.split(block, |line, after| items.push(Ok((line, Position { file, after }))));
     }
 }
 
@@ -110,7 +157,9 @@ pub(super) struct Tail {
 impl Tail {
     pub fn open(follow: Follow) -> io::Result<Self> {
         let opened = OpenFile::new(&follow).and_then(|mut open| {
-            open.skip_to = follow.only_new.then_some(open.file.metadata()?.len());
+            if follow.only_new {
+                open.landmark = Landmark::before(open.file.metadata()?.len(), &open.file)?;
+            }
             Ok(open)
         });
         let current = match opened {

@@ -3,8 +3,8 @@
 //! One write at a time runs on the blocking pool, and the items that come meanwhile make up the
 //! next. So nothing waits for more input, and a busy writer writes large blocks.
 
-use std::fmt::Display;
-use std::io::{self, Write};
+use std::fmt::{self, Display, Write};
+use std::io;
 
 use futures::stream;
 
@@ -27,6 +27,32 @@ struct Block {
 
 type Written = (Block, io::Result<Sink>);
 
+/// Adds all of an item's bytes, or none.
+type Encode<T> = fn(&T, &mut Vec<u8>) -> StageResult;
+
+fn encode_line(item: &impl Display, bytes: &mut Vec<u8>) -> StageResult {
+    /// Formatting through `io::Write` would panic if the item's `Display` failed.
+    struct Text<'a>(&'a mut Vec<u8>);
+
+    impl Write for Text<'_> {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.0.extend_from_slice(text.as_bytes());
+            Ok(())
+        }
+    }
+
+    let before = bytes.len();
+    writeln!(Text(bytes), "{item}").map_err(|_| {
+        bytes.truncate(before);
+        "the item's `Display` returned an error".into()
+    })
+}
+
+fn encode_bytes(item: &impl AsRef<[u8]>, bytes: &mut Vec<u8>) -> StageResult {
+    bytes.extend_from_slice(item.as_ref());
+    Ok(())
+}
+
 #[derive(Stage)]
 #[stage(on_start = start, on_signal = flush, on_finish = finish, on_close = close)]
 struct Writer<T> {
@@ -36,20 +62,19 @@ struct Writer<T> {
     written: Feed<Written>,
     #[context]
     cx: StageContext,
-    /// `None` while a write has it.
+    /// `None` while a job has it.
     sink: Option<Sink>,
     waiting: Block,
     destination: Destination,
     for_lines: bool,
-    encode: fn(&T, &mut Vec<u8>) -> io::Result<()>,
+    encode: Encode<T>,
 }
 
 impl<T> Writer<T> {
     async fn start(&mut self) -> StageResult {
         let (destination, for_lines) = (self.destination.clone(), self.for_lines);
-        let opened = self.cx.spawn_blocking(move || destination.open(for_lines)).await;
-        self.sink = Some(opened.map_err(|error| self.failed(error))?);
-        Ok(())
+        self.begin(move || (Block::default(), destination.open(for_lines)));
+        self.flush().await
     }
 
     fn on_item(&mut self, item: T) -> StageResult {
@@ -66,11 +91,16 @@ impl<T> Writer<T> {
 
     fn write(&mut self, mut sink: Sink) {
         let block = std::mem::take(&mut self.waiting);
-        self.written = Feed::stream(stream::once(self.cx.spawn_blocking(move || {
+        self.begin(move || {
             let result = sink.write(&block.bytes).map(|()| sink);
             (block, result)
-        })));
+        });
         self.input.resume();
+    }
+
+    /// The job is kept in the stage, so that `close` finds the sink even after an abort.
+    fn begin(&mut self, job: impl FnOnce() -> Written + Send + 'static) {
+        self.written = Feed::stream(stream::once(self.cx.spawn_blocking(job)));
     }
 
     fn on_written(&mut self, (block, result): Written) -> StageResult {
@@ -95,12 +125,19 @@ impl<T> Writer<T> {
 
     async fn finish(&mut self) -> StageResult {
         self.flush().await?;
+        // A job of its own: it can take long, and an abort meanwhile must still prevent the commit.
+        if let Some(mut sink) = self.sink.take() {
+            self.begin(|| (Block::default(), sink.sync().map(|()| sink)));
+            self.flush().await?;
+        }
         let Some(sink) = self.sink.take() else { return Ok(()) };
         self.cx.spawn_blocking(|| sink.commit()).await.map_err(|error| self.failed(error))
     }
 
+    /// Removes a temporary file before the run's result appears.
     async fn close(&mut self) -> StageResult {
-        if let Some(sink) = self.sink.take() {
+        let in_use = self.written.recv().await.and_then(|(_, sink)| sink.ok());
+        if let Some(sink) = in_use.or(self.sink.take()) {
             self.cx.spawn_blocking(|| drop(sink)).await;
         }
         Ok(())
@@ -133,7 +170,7 @@ impl<T: Send + 'static> Flow<T> {
     where
         T: Display,
     {
-        self.write_to(destination.into(), true, |item, bytes| writeln!(bytes, "{item}"))
+        self.write_to(destination.into(), true, encode_line)
     }
 
     /// Writes the bytes of each item to a [`Destination`]. A path is replaced atomically.
@@ -157,15 +194,10 @@ impl<T: Send + 'static> Flow<T> {
     where
         T: AsRef<[u8]>,
     {
-        self.write_to(destination.into(), false, |item, bytes| bytes.write_all(item.as_ref()))
+        self.write_to(destination.into(), false, encode_bytes)
     }
 
-    fn write_to(
-        self,
-        destination: Destination,
-        for_lines: bool,
-        encode: fn(&T, &mut Vec<u8>) -> io::Result<()>,
-    ) -> Outcome<()> {
+    fn write_to(self, destination: Destination, for_lines: bool, encode: Encode<T>) -> Outcome<()> {
         let (input, written, cx, sink, waiting) = Default::default();
         let stage = Writer { input, written, cx, sink, waiting, destination, for_lines, encode };
         let kind = if for_lines { "write_lines" } else { "write_bytes" };

@@ -75,7 +75,11 @@ impl Framing {
         let codec = match self.kind {
             Kind::Lines => {
                 let with_return = self.max_frame.saturating_add(1);
-                Codec::Lines(AnyDelimiterCodec::new_with_max_length(vec![b'\n'], vec![], with_return))
+                Codec::Lines(AnyDelimiterCodec::new_with_max_length(
+                    vec![b'\n'],
+                    vec![],
+                    with_return,
+                ))
             }
             Kind::LengthPrefixed => Codec::LengthPrefixed {
                 codec: LengthDelimitedCodec::builder().max_frame_length(self.max_frame).new_codec(),

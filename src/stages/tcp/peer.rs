@@ -141,7 +141,10 @@ impl Dialer {
     async fn back_off(&self, error: String) -> StageResult {
         let Some(retry) = self.peer.reconnect else { return Err(StageError::fatal(error)) };
         let Some(pause) = retry.pause_after(self.failures) else {
-            return Err(StageError::fatal(format!("{error}; gave up at attempt {}", self.failures)));
+            return Err(StageError::fatal(format!(
+                "{error}; gave up at attempt {}",
+                self.failures
+            )));
         };
         tracing::warn!(%error, ?pause, "will connect again");
         sleep(pause).await;

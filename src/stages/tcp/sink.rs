@@ -55,7 +55,8 @@ impl<T: AsRef<[u8]>> WriteFrames<T> {
         let before = unsent.len();
         self.frames += 1;
         let encoded = self.framing.encode(frame.as_ref(), unsent);
-        encoded.map_err(|fault| format!("frame {} to {} {fault}", self.frames, dialer.address()))?;
+        encoded
+            .map_err(|fault| format!("frame {} to {} {fault}", self.frames, dialer.address()))?;
         sizes.push_back(unsent.len() - before);
         if self.hold.is_none() {
             self.hold = Some(self.cx.hold());
@@ -152,7 +153,9 @@ fn unless_blocked(result: io::Result<usize>) -> io::Result<Option<usize>> {
 async fn close(mut socket: TcpStream) -> io::Result<()> {
     socket.shutdown().await?;
     let mut nowhere = tokio::io::sink();
-    tokio::time::timeout(LINGER, tokio::io::copy(&mut socket, &mut nowhere)).await.unwrap_or(Ok(0))?;
+    tokio::time::timeout(LINGER, tokio::io::copy(&mut socket, &mut nowhere))
+        .await
+        .unwrap_or(Ok(0))?;
     socket.take_error()?.map_or(Ok(()), Err)
 }
 

@@ -31,8 +31,11 @@ pub fn timed<T: Send + 'static>(flow: Flow<T>) -> Outcome<Vec<(u64, T)>> {
 }
 
 /// Checks what comes out of `build` and when, under every fusion and capacity.
-pub async fn assert_timed<T>(build: impl Fn(&Pipeline) -> Flow<T>, expected: &[(u64, T)], dropped: u64)
-where
+pub async fn assert_timed<T>(
+    build: impl Fn(&Pipeline) -> Flow<T>,
+    expected: &[(u64, T)],
+    dropped: u64,
+) where
     T: PartialEq + std::fmt::Debug + Send + 'static,
 {
     for p in pipelines() {

@@ -1,0 +1,216 @@
+//! The follower. The clock is paused, so a test changes the file between two looks.
+
+use std::io::Write;
+
+use teejoin::testing::{Probe, TestRun};
+
+use super::*;
+
+struct Following {
+    lines: Probe<String>,
+    run: TestRun,
+}
+
+impl Following {
+    async fn start(follow: impl Into<Follow>) -> Self {
+        let p = Pipeline::new().capacity(1);
+        let lines = Probe::new(p.follow_lines(follow).on_error(OnError::Skip).map(numbered));
+        let run = TestRun::start(p).await;
+        run.ready().await.unwrap();
+        Self { lines, run }
+    }
+
+    /// These lines come, and no more.
+    async fn expect(&mut self, lines: &[&str]) {
+        self.lines.expect(Vec::from_iter(lines.iter().map(|line| line.to_string()))).await;
+        self.lines.expect_nothing(SECOND).await;
+    }
+
+    /// Returns how many errors were skipped.
+    async fn stop(mut self) -> u64 {
+        let summary = self.run.shutdown(HOUR).await.unwrap();
+        self.lines.expect_end().await;
+        summary.stage("follow_lines#1").unwrap().errors()
+    }
+}
+
+fn append(path: &Path, bytes: impl AsRef<[u8]>) {
+    fs::File::options().append(true).open(path).unwrap().write_all(bytes.as_ref()).unwrap();
+}
+
+fn text(word: &str, lines: u64) -> String {
+    (1..=lines).map(|n| format!("{word} {n}\n")).collect()
+}
+
+fn expected(word: &str, lines: u64) -> Vec<String> {
+    (1..=lines).map(|n| format!("{n} {word} {n}")).collect()
+}
+
+on_a_paused_clock! {
+    async fn truncation_growth_and_rotation_between_two_looks_give_each_line_once() {
+        let dir = Scratch::new();
+        let path = dir.file("log", text("old", 10));
+        let mut log = Following::start(&path).await;
+        log.lines.expect(expected("old", 10)).await;
+        log.expect(&[]).await;
+
+        fs::write(&path, text("new", 100)).unwrap();
+        fs::rename(&path, dir.path("log.1")).unwrap();
+        dir.file("log", "last\n");
+        log.lines.expect(expected("new", 100)).await;
+        log.expect(&["1 last"]).await;
+        assert_eq!(log.stop().await, 0);
+    }
+
+    async fn a_line_that_arrives_a_byte_at_a_time_is_emitted_once_it_has_ended() {
+        let dir = Scratch::new();
+        let path = dir.file("log", "");
+        let mut log = Following::start(&path).await;
+        for byte in "\u{FEFF}café\r".bytes() {
+            append(&path, [byte]);
+            log.expect(&[]).await;
+        }
+        append(&path, "\nunfinished");
+        log.expect(&["1 café"]).await;
+        assert_eq!(log.stop().await, 0);
+    }
+
+    async fn an_unfinished_line_is_emitted_when_its_file_is_truncated_or_replaced() {
+        let dir = Scratch::new();
+        let path = dir.file("log", "cut");
+        let mut log = Following::start(&path).await;
+        log.expect(&[]).await;
+        fs::write(&path, "").unwrap();
+        log.expect(&["1 cut"]).await;
+        append(&path, "gone");
+        fs::remove_file(&path).unwrap();
+        log.expect(&[]).await;
+        dir.file("log", "new\n");
+        log.expect(&["1 gone", "1 new"]).await;
+        assert_eq!(log.stop().await, 0);
+    }
+
+    async fn a_renamed_file_is_read_on_while_its_successor_is_empty() {
+        let dir = Scratch::new();
+        let (path, rotated) = (dir.file("log", "a\n"), dir.path("log.1"));
+        let mut log = Following::start(&path).await;
+        fs::rename(&path, &rotated).unwrap();
+        dir.file("log", "");
+        log.expect(&["1 a"]).await;
+        append(&rotated, "b\n");
+        log.expect(&["2 b"]).await;
+        append(&rotated, "c\n");
+        append(&path, "d\n");
+        log.expect(&["3 c", "1 d"]).await;
+        assert_eq!(log.stop().await, 0);
+    }
+
+    async fn a_file_rotated_while_the_pipe_is_full_is_read_to_its_end() {
+        let dir = Scratch::new();
+        let word = "x".repeat(1000);
+        let path = dir.file("log", text(&word, 500));
+        let mut log = Following::start(&path).await;
+        tokio::time::sleep(SECOND).await;
+        fs::rename(dir.file("next", "last\n"), &path).unwrap();
+        log.lines.expect(expected(&word, 500)).await;
+        log.expect(&["1 last"]).await;
+        assert_eq!(log.stop().await, 0);
+    }
+
+    async fn bad_lines_can_be_skipped_and_a_long_one_is_one_error() {
+        let dir = Scratch::new();
+        let path = dir.file("log", b"a\n\xFF\nfar too long");
+        let mut log = Following::start(Follow::new(&path).lines(at_most(4))).await;
+        log.expect(&["1 a"]).await;
+        append(&path, " and longer still\nb\n");
+        log.expect(&["4 b"]).await;
+        assert_eq!(log.stop().await, 2);
+    }
+
+    async fn a_missing_file_can_be_waited_for_and_all_its_lines_are_new() {
+        let dir = Scratch::new();
+        let mut log = Following::start(Follow::new(dir.path("log")).wait_for_file().only_new()).await;
+        log.expect(&[]).await;
+        dir.file("log", "a\n");
+        log.expect(&["1 a"]).await;
+        assert_eq!(log.stop().await, 0);
+    }
+
+    async fn it_looks_for_more_once_in_each_interval() {
+        let dir = Scratch::new();
+        let path = dir.file("log", "");
+        let mut log = Following::start(Follow::new(&path).interval(60 * SECOND)).await;
+        log.expect(&[]).await;
+        append(&path, "a\n");
+        log.lines.expect_nothing(58 * SECOND).await;
+        tokio::time::sleep(2 * SECOND).await;
+        assert_eq!(counts(&log.run.summary(), "follow_lines#1").1, 1);
+        log.expect(&["1 a"]).await;
+        assert_eq!(log.stop().await, 0);
+    }
+
+    async fn only_new_leaves_out_the_whole_lines_good_or_bad_and_numbers_the_rest() {
+        let dir = Scratch::new();
+        let path = dir.file("log", [text("old", 20_000).as_bytes(), b"\xFF\nhal"].concat());
+        let mut log = Following::start(Follow::new(&path).only_new()).await;
+        append(&path, "f\nnew\n");
+        log.expect(&["20002 half", "20003 new"]).await;
+        assert_eq!(log.stop().await, 0);
+    }
+
+    async fn only_new_loses_nothing_to_a_truncation_just_after_the_start() {
+        for _ in 0..50 {
+            let dir = Scratch::new();
+            let path = dir.file("log", text("old", 100));
+            let p = Pipeline::new();
+            let lines = p.follow_lines(Follow::new(&path).only_new()).map(numbered).receiver();
+            let running = p.start().await.unwrap();
+            running.ready().await.unwrap();
+            fs::write(&path, "new\n").unwrap();
+            let lines = lines.take_until(tokio::time::sleep(SECOND));
+            assert_eq!(lines.collect::<Vec<_>>().await, ["1 new"]);
+        }
+    }
+
+    async fn only_new_emits_an_unfinished_line_that_is_never_added_to() {
+        let dir = Scratch::new();
+        let path = dir.file("log", "old\nhalf");
+        let mut log = Following::start(Follow::new(&path).only_new()).await;
+        fs::rename(dir.file("next", "new\n"), &path).unwrap();
+        log.expect(&["2 half", "1 new"]).await;
+        assert_eq!(log.stop().await, 0);
+    }
+
+    async fn only_new_reports_an_old_fault_that_costs_new_text() {
+        for old in [&b"\xFF\xFEa\0\n\0"[..], b"a\nfar too long"] {
+            let dir = Scratch::new();
+            let path = dir.file("log", old);
+            let mut log = Following::start(Follow::new(&path).only_new().lines(at_most(4))).await;
+            log.expect(&[]).await;
+            append(&path, "b\0\n\0");
+            log.expect(&[]).await;
+            assert_eq!(log.stop().await, 1);
+        }
+    }
+}
+
+on_two_workers! {
+    async fn truncation_and_rotation_at_any_moment_give_each_line_once() {
+        for p in pipelines() {
+            let dir = Scratch::new();
+            let path = dir.file("log", text("old", 10));
+            let mut lines = p.follow_lines(Follow::new(&path).interval(MILLI)).map(numbered).receiver();
+            let running = p.start().await.unwrap();
+            let mut seen: Vec<_> = lines.by_ref().take(10).collect().await;
+            fs::write(&path, "").unwrap();
+            text("new", 100).split_inclusive('\n').for_each(|line| append(&path, line));
+            fs::rename(&path, dir.path("log.1")).unwrap();
+            dir.file("log", text("last", 1));
+
+            seen.extend(lines.by_ref().take(101).collect::<Vec<_>>().await);
+            running.shutdown(HOUR).await.unwrap();
+            seen.extend(lines.collect::<Vec<_>>().await);
+            assert_eq!(seen, [expected("old", 10), expected("new", 100), expected("last", 1)].concat());
+        }
+    }
+}
