@@ -98,7 +98,8 @@ impl Pipeline {
     ///
     /// A line ends at LF, CRLF or the end of the file, and a BOM is dropped. A line that is over
     /// 1 MiB or not UTF-8 is one error, with the file and the line's number, and under
-    /// [`OnError::Skip`] reading goes on. A file that cannot be read fails the run under any policy.
+    /// [`OnError::Skip`] reading goes on. A file that cannot be read fails the run under any
+    /// policy.
     ///
     /// Emits while there is room, and reads up to two blocks of 64 KiB ahead of a full pipe.
     /// Finishes at the end of the file, or at shutdown.

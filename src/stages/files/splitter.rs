@@ -97,7 +97,7 @@ impl Splitter {
         if block.is_empty() {
             let only_bom = self.done.lines == 0 && self.partial == BOM;
             if !self.partial.is_empty() && !only_bom {
-                self.end_line(&mut emit);
+                self.end_line(false, &mut emit);
             }
             return;
         }
@@ -105,7 +105,7 @@ impl Splitter {
         for end in memchr::memchr_iter(b'\n', block) {
             self.extend(&block[start..end], &mut emit);
             self.read += 1;
-            self.end_line(&mut emit);
+            self.end_line(true, &mut emit);
             start = end + 1;
         }
         self.extend(&block[start..], &mut emit);
@@ -138,8 +138,8 @@ impl Splitter {
         emit(Err(error), self.done);
     }
 
-    fn end_line(&mut self, emit: &mut impl FnMut(StageResult<Line>, Mark)) {
-        let line = (self.mode == Mode::Reading).then(|| self.take_line());
+    fn end_line(&mut self, at_line_feed: bool, emit: &mut impl FnMut(StageResult<Line>, Mark)) {
+        let line = (self.mode == Mode::Reading).then(|| self.take_line(at_line_feed));
         if self.mode == Mode::SkippingLine {
             self.mode = Mode::Reading;
         }
@@ -149,7 +149,7 @@ impl Splitter {
         }
     }
 
-    fn take_line(&mut self) -> StageResult<Line> {
+    fn take_line(&mut self, at_line_feed: bool) -> StageResult<Line> {
         let mut bytes = std::mem::take(&mut self.partial);
         bytes.pop_if(|last| *last == b'\r');
         if self.done.lines == 0 && bytes.starts_with(BOM) {
@@ -157,6 +157,10 @@ impl Splitter {
         }
         if bytes.len() > self.max_bytes {
             return Err(self.too_long());
+        }
+        // Such a file would otherwise pass for one line.
+        if self.done.lines == 0 && !at_line_feed && bytes.contains(&b'\r') {
+            return Err(self.error("the lines end in CR alone. Convert the endings to LF or CRLF"));
         }
         let text = String::from_utf8(bytes).map_err(|error| {
             let byte = error.utf8_error().valid_up_to() + 1;

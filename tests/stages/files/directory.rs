@@ -37,7 +37,8 @@ on_two_workers! {
 
     async fn a_file_must_pass_every_filter_and_its_directories_need_not() {
         let dir = tree();
-        let logs = |d: Directory| d.recursive().filter(|p| p.extension().is_some_and(|e| e == "log"));
+        let is_log = |path: &Path| path.extension().is_some_and(|e| e == "log");
+        let logs = |d: Directory| d.recursive().filter(is_log);
         assert_eq!(list(&dir, logs).await.0, ["a.log", "b/d/deep.log"]);
         let listed = list(&dir, |d| logs(d).filter(|path| !path.ends_with("a.log"))).await;
         assert_eq!(listed.0, ["b/d/deep.log"]);
@@ -45,7 +46,8 @@ on_two_workers! {
 
     async fn many_files_come_in_each_order_with_ties_by_name() {
         let (dir, mut rng) = (Scratch::new(), fastrand::Rng::with_seed(1));
-        let mut files = Vec::from_iter((0..600).map(|n| (n.to_string(), rng.u64(..9), rng.u64(..9))));
+        let files = (0..600).map(|n| (n.to_string(), rng.u64(..9), rng.u64(..9)));
+        let mut files = Vec::from_iter(files);
         for (name, size, second) in &files {
             let file = fs::File::create(dir.path(name)).unwrap();
             file.set_len(*size).unwrap();

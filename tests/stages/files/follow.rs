@@ -129,7 +129,8 @@ on_a_paused_clock! {
 
     async fn a_missing_file_can_be_waited_for_and_all_its_lines_are_new() {
         let dir = Scratch::new();
-        let mut log = Following::start(Follow::new(dir.path("log")).wait_for_file().only_new()).await;
+        let follow = Follow::new(dir.path("log")).wait_for_file().only_new();
+        let mut log = Following::start(follow).await;
         log.expect(&[]).await;
         dir.file("log", "a\n");
         log.expect(&["1 a"]).await;
@@ -199,7 +200,8 @@ on_two_workers! {
         for p in pipelines() {
             let dir = Scratch::new();
             let path = dir.file("log", text("old", 10));
-            let mut lines = p.follow_lines(Follow::new(&path).interval(MILLI)).map(numbered).receiver();
+            let follow = Follow::new(&path).interval(MILLI);
+            let mut lines = p.follow_lines(follow).map(numbered).receiver();
             let running = p.start().await.unwrap();
             let mut seen: Vec<_> = lines.by_ref().take(10).collect().await;
             fs::write(&path, "").unwrap();
@@ -210,7 +212,8 @@ on_two_workers! {
             seen.extend(lines.by_ref().take(101).collect::<Vec<_>>().await);
             running.shutdown(HOUR).await.unwrap();
             seen.extend(lines.collect::<Vec<_>>().await);
-            assert_eq!(seen, [expected("old", 10), expected("new", 100), expected("last", 1)].concat());
+            let parts = [expected("old", 10), expected("new", 100), expected("last", 1)];
+            assert_eq!(seen, parts.concat());
         }
     }
 }

@@ -23,7 +23,11 @@ fn model(content: &[u8], limit: usize) -> Vec<Result<&str, &str>> {
     let lines = content.split_inclusive(|byte| *byte == b'\n').map(|line| {
         let line = line.strip_suffix(b"\n").unwrap_or(line);
         let line = line.strip_suffix(b"\r").unwrap_or(line);
-        if line.len() > limit { Err("longer") } else { str::from_utf8(line).or(Err("UTF-8")) }
+        match line {
+            _ if line.len() > limit => Err("longer"),
+            _ if line.contains(&b'\r') && !content.contains(&b'\n') => Err("CR alone"),
+            _ => str::from_utf8(line).or(Err("UTF-8")),
+        }
     });
     lines.collect()
 }
@@ -46,11 +50,11 @@ on_two_workers! {
             let content = random_text(&mut rng);
             let limit = rng.choice([1, 3, 4, 8, BLOCK - 10, usize::MAX]).unwrap();
             let model = || (1..).zip(model(&content, limit));
-            let good = Vec::from_iter(model().filter_map(|(n, l)| Some(format!("{n} {}", l.ok()?))));
+            let good = model().filter_map(|(n, line)| Some(format!("{n} {}", line.ok()?)));
             let bad = Vec::from_iter(model().filter_map(|(n, line)| Some((n, line.err()?))));
 
             let read = read_skipping(&content, at_most(limit)).await;
-            assert_eq!(read, (good, bad.len() as u64), "seed {seed}");
+            assert_eq!(read, (good.collect(), bad.len() as u64), "seed {seed}");
             let error = first_error(&content, at_most(limit)).await;
             assert_eq!(error.is_some(), !bad.is_empty(), "seed {seed}");
             if let (Some(error), Some((number, why))) = (error, bad.first()) {
@@ -81,6 +85,13 @@ on_two_workers! {
     async fn a_line_that_is_not_utf8_is_named_with_its_first_bad_byte() {
         let error = first_error(b"tea\ncaf\xE9\n", LineOptions::new()).await.unwrap();
         assert_mentions(error, &["notes.txt, line 2:", "byte 4", "UTF-8"]);
+    }
+
+    async fn a_lone_cr_is_text_unless_the_file_has_no_other_ending() {
+        let (lines, errors) = read_skipping(b"1%\r99%\na\rb", LineOptions::new()).await;
+        assert_eq!((lines.join("|").as_str(), errors), ("1 1%\r99%|2 a\rb", 0));
+        let error = first_error(b"a\rb\r", LineOptions::new()).await.unwrap();
+        assert_mentions(error, &["notes.txt, line 1:", "CR alone", "Convert"]);
     }
 
     async fn a_file_in_utf16_or_utf32_is_one_error_and_gives_no_lines() {

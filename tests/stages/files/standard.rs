@@ -32,7 +32,7 @@ macro_rules! with_a_child {
 }
 
 fn be_the_program(program: impl AsyncFnOnce(Pipeline) -> StageResult + Send + 'static) -> ! {
-    // It returns once the runtime has been dropped, which a read on the blocking pool would prevent.
+    // This returns once the runtime is dropped, which a read on the blocking pool would prevent.
     run_on(Runtime::TwoWorkers, async || {
         print!("{BEGIN}");
         if let Err(error) = program(Pipeline::new()).await {

@@ -48,7 +48,9 @@ on_both_runtimes! {
         let path = dir.file("out", "old");
         for failing in (0..10).cycle().take(200) {
             let p = Pipeline::new().capacity(1);
-            let fail = Then::new(move |n| async move { if n < failing { Ok(n) } else { Err("no".into()) } });
+            let fail = Then::new(move |n| async move {
+                if n < failing { Ok(n) } else { Err("no".into()) }
+            });
             p.iter(0..).through("fail", fail).map(|_| vec![0; BLOCK]).write_bytes(&path);
             assert_eq!(p.run().await.unwrap_err().stage(), Some("fail"));
             assert_eq!((dir.names(), text_of(&path)), (vec!["out".into()], "old".into()));
@@ -89,7 +91,8 @@ on_two_workers! {
         sender.send(1).await.unwrap();
         fs::create_dir(dir.path("out")).unwrap();
         let error = running.shutdown(HOUR).await.unwrap_err();
-        assert_mentions(error, &["write_lines#1", "cannot write", dir.path("out").to_str().unwrap()]);
+        let place = format!("cannot write {}", dir.path("out").display());
+        assert_mentions(error, &["write_lines#1", &place]);
         assert_eq!(dir.names(), ["out"]);
     }
 
@@ -109,7 +112,8 @@ on_two_workers! {
 
     async fn appended_lines_begin_on_a_line_of_their_own() {
         let dir = Scratch::new();
-        for (old, new) in [(None, "1\n"), (Some(""), "1\n"), (Some("a\n"), "a\n1\n"), (Some("a"), "a\n1\n")] {
+        let olds = [None, Some(""), Some("a\n"), Some("a")];
+        for (old, new) in olds.into_iter().zip(["1\n", "1\n", "a\n1\n", "a\n1\n"]) {
             let path = old.map_or(dir.path("out"), |old| dir.file("out", old));
             write_lines(Destination::append(&path), &[1]).await.unwrap();
             assert_eq!(text_of(&path), new);
@@ -168,7 +172,8 @@ on_two_workers! {
         p.iter([vec![0; 64 * BLOCK]]).write_bytes(&path).on_error(OnError::Skip);
         let running = p.start().await.unwrap();
         drop(fs::File::open(&path).unwrap());
-        assert_mentions(running.wait().await.unwrap_err(), &["cannot write", path.to_str().unwrap()]);
+        let error = running.wait().await.unwrap_err();
+        assert_mentions(error, &["cannot write", path.to_str().unwrap()]);
     }
 
     async fn a_slow_reader_holds_the_source_back() {
