@@ -83,6 +83,8 @@ mod manual {
     struct Parallelism;
     #[doc = include_str!("../docs/testing.md")]
     struct Testing;
+    #[doc = include_str!("../docs/files.md")]
+    struct Files;
     #[doc = include_str!("../docs/bytes.md")]
     struct Bytes;
     #[doc = include_str!("../docs/services.md")]
