@@ -115,21 +115,6 @@ struct Decrypt {
     position: u64,
 }
 
-impl Decrypt {
-    fn read_header(&mut self, header: &[u8]) -> Result<Expect, String> {
-        let parts = header.strip_prefix(MAGIC).and_then(<[u8]>::split_last_chunk);
-        match parts {
-            Some((&[VERSION], nonce)) => self.segments = Some(Segments::new(&self.cipher, *nonce)),
-            Some((&[version], _)) => {
-                return Err(format!(
-                    "the encrypted stream has format version {version}, and only {VERSION} is known"
-                ));
-            }
-            _ => {
-                return Err("the input does not begin with the header that `encrypt` writes".into());
-            }
-        }
-        Ok(Expect::Prefix)
 /// Checks as much of a header as has come, so that short input of another kind is not "truncated".
 fn check_header(start: &[u8]) -> Result<(), String> {
     if start.iter().zip(MAGIC).any(|(byte, magic)| byte != magic) {

@@ -110,45 +110,6 @@ impl Link {
     }
 }
 
-/// Discards what the peer sends meanwhile, so that one that answers never blocks.
-///
-/// A write to a peer that has left succeeds once, and is lost. So where there is another connection
-/// to be had, a peer that has closed its side counts as gone.
-async fn write_some(socket: &TcpStream, bytes: &[u8], reconnects: bool) -> io::Result<usize> {
-    let mut interest = Interest::READABLE | Interest::WRITABLE;
-    loop {
-        tokio::task::coop::consume_budget().await;
-        let ready = socket.ready(interest).await?;
-        if ready.is_read_closed() && reconnects {
-            return Err(io::Error::other("the peer closed it"));
-        } else if ready.is_read_closed() {
-            interest = Interest::WRITABLE;
-        } else if ready.is_readable() {
-            unless_blocked(socket.try_read(&mut [0; 16 * 1024]))?;
-        }
-        if let Some(count) = unless_blocked(socket.try_write(bytes))? {
-            return Ok(count);
-        }
-    }
-}
-
-fn unless_blocked(result: io::Result<usize>) -> io::Result<Option<usize>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
-        result => result.map(Some),
-    }
-}
-
-/// A peer that leaves frames unread resets the connection, which is the only sign of their loss.
-async fn close(mut socket: TcpStream) -> io::Result<()> {
-    socket.shutdown().await?;
-    let mut nowhere = tokio::io::sink();
-    tokio::time::timeout(LINGER, tokio::io::copy(&mut socket, &mut nowhere))
-        .await
-        .unwrap_or(Ok(0))?;
-    socket.take_error()?.map_or(Ok(()), Err)
-}
-
 impl<T: AsRef<[u8]> + Send + 'static> Flow<T> {
     /// Connects to a server and writes each item as a frame. Needs the feature `tcp`.
     ///
