@@ -151,7 +151,7 @@ impl<T: Send + 'static> Flow<T> {
     /// # use teejoin::prelude::*;
     /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
     /// let p = Pipeline::new();
-    /// let numbers = p.iter(["1", "x", "3"]).filter_map(|s| s.parse().ok()).collect::<Vec<u8>>();
+    /// let numbers = p.iter(["1", "x", "3"]).filter_map(|s| s.parse::<u8>().ok()).collect::<Vec<_>>();
     /// p.run().await?;
     /// assert_eq!(numbers.get()?, [1, 3]);
     /// # Ok(()) }
