@@ -9,7 +9,8 @@ use super::{Line, LineOptions};
 use crate::{StageError, StageResult};
 
 const BOM: &[u8] = b"\xEF\xBB\xBF";
-const UTF16_BOMS: [&[u8]; 2] = [b"\xFF\xFE", b"\xFE\xFF"];
+/// Those of UTF-16 and UTF-32.
+const WIDE_BOMS: [&[u8]; 3] = [b"\xFF\xFE", b"\xFE\xFF", b"\0\0\xFE\xFF"];
 
 /// What a reader makes of bytes.
 pub(super) trait Format: Clone + Send + 'static {
@@ -74,7 +75,7 @@ enum Mode {
     Reading,
     /// The line has been reported as too long.
     SkippingLine,
-    /// The file has been reported as UTF-16, whose other lines could pass for UTF-8.
+    /// The file has been reported as UTF-16 or UTF-32, whose other lines could pass for UTF-8.
     SkippingFile,
 }
 
@@ -96,7 +97,7 @@ impl Splitter {
         if block.is_empty() {
             let only_bom = self.done.lines == 0 && self.partial == BOM;
             if !self.partial.is_empty() && !only_bom {
-                self.end_line(&mut emit);
+                self.end_line(false, &mut emit);
             }
             return;
         }
@@ -104,10 +105,15 @@ impl Splitter {
         for end in memchr::memchr_iter(b'\n', block) {
             self.extend(&block[start..end], &mut emit);
             self.read += 1;
-            self.end_line(&mut emit);
+            self.end_line(true, &mut emit);
             start = end + 1;
         }
         self.extend(&block[start..], &mut emit);
+    }
+
+    /// Whether the last error also costs the bytes that come next.
+    pub fn is_skipping(&self) -> bool {
+        self.mode != Mode::Reading
     }
 
     fn extend(&mut self, bytes: &[u8], emit: &mut impl FnMut(StageResult<Line>, Mark)) {
@@ -118,22 +124,22 @@ impl Splitter {
         // A BOM and a CR do not count, so the exact limit is applied at the line's end.
         let room = self.max_bytes.saturating_add(BOM.len() + 1) - self.partial.len();
         self.partial.extend_from_slice(&bytes[..bytes.len().min(room)]);
-        let error =
-            if self.done.lines == 0 && UTF16_BOMS.iter().any(|b| self.partial.starts_with(b)) {
-                self.mode = Mode::SkippingFile;
-                self.error("the text is UTF-16 or UTF-32. Convert it to UTF-8")
-            } else if bytes.len() > room {
-                self.mode = Mode::SkippingLine;
-                self.too_long()
-            } else {
-                return;
-            };
+        let error = if self.done.lines == 0 && WIDE_BOMS.iter().any(|b| self.partial.starts_with(b))
+        {
+            self.mode = Mode::SkippingFile;
+            self.error("the text is UTF-16 or UTF-32. Convert it to UTF-8")
+        } else if bytes.len() > room {
+            self.mode = Mode::SkippingLine;
+            self.too_long()
+        } else {
+            return;
+        };
         self.partial = Vec::new();
         emit(Err(error), self.done);
     }
 
-    fn end_line(&mut self, emit: &mut impl FnMut(StageResult<Line>, Mark)) {
-        let line = (self.mode == Mode::Reading).then(|| self.take_line());
+    fn end_line(&mut self, at_line_feed: bool, emit: &mut impl FnMut(StageResult<Line>, Mark)) {
+        let line = (self.mode == Mode::Reading).then(|| self.take_line(at_line_feed));
         if self.mode == Mode::SkippingLine {
             self.mode = Mode::Reading;
         }
@@ -143,7 +149,7 @@ impl Splitter {
         }
     }
 
-    fn take_line(&mut self) -> StageResult<Line> {
+    fn take_line(&mut self, at_line_feed: bool) -> StageResult<Line> {
         let mut bytes = std::mem::take(&mut self.partial);
         bytes.pop_if(|last| *last == b'\r');
         if self.done.lines == 0 && bytes.starts_with(BOM) {
@@ -151,6 +157,10 @@ impl Splitter {
         }
         if bytes.len() > self.max_bytes {
             return Err(self.too_long());
+        }
+        // Such a file would otherwise pass for one line.
+        if self.done.lines == 0 && !at_line_feed && bytes.contains(&b'\r') {
+            return Err(self.error("the lines end in CR alone. Convert the endings to LF or CRLF"));
         }
         let text = String::from_utf8(bytes).map_err(|error| {
             let byte = error.utf8_error().valid_up_to() + 1;

@@ -59,6 +59,12 @@ impl Framing {
             Kind::Lines if frame.contains(&b'\n') => {
                 return Err("holds a newline, so it needs `Framing::length_prefixed`".into());
             }
+            // Reading would take it for part of the line end.
+            Kind::Lines if frame.ends_with(b"\r") => {
+                return Err(
+                    "ends in a carriage return, so it needs `Framing::length_prefixed`".into()
+                );
+            }
             Kind::Lines => {
                 wire.put_slice(frame);
                 wire.put_u8(b'\n');
