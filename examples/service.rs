@@ -4,6 +4,7 @@
 //! cargo run --example service -- 127.0.0.1:3000 > events.log
 //! curl -i -d 'door opened' 127.0.0.1:3000/events
 //! curl -i 127.0.0.1:3000/health
+//! curl 127.0.0.1:3000/metrics
 //! ```
 //!
 //! Memory is bounded, because the only queues are the pipes. On SIGTERM or Ctrl-C it takes no more
@@ -17,6 +18,7 @@ use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use teejoin::prelude::*;
 use teejoin::{RunHandle, Sender};
 use tokio::net::TcpListener;
@@ -79,6 +81,12 @@ fn stop_requested() -> io::Result<impl Future> {
     Ok(tokio::signal::ctrl_c())
 }
 
+/// The pipeline's figures, for Prometheus to scrape.
+async fn metrics(State((run, prometheus)): State<(RunHandle, PrometheusHandle)>) -> String {
+    run.record_metrics("events");
+    prometheus.render()
+}
+
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let address = std::env::args().nth(1).unwrap_or_else(|| "127.0.0.1:3000".to_owned());
@@ -88,8 +96,10 @@ async fn main() -> anyhow::Result<()> {
 
     let (p, events) = pipeline();
     let running = p.start().await?;
+    let prometheus = PrometheusBuilder::new().install_recorder()?;
     let routes = Router::new()
         .route("/events", post(accept).with_state(events))
+        .route("/metrics", get(metrics).with_state((running.handle(), prometheus)))
         .route("/health", get(health).with_state(running.handle()))
         .layer(DefaultBodyLimit::max(LONGEST_EVENT));
 

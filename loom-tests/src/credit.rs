@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use loom::thread;
 
-use crate::channel::Reader;
-use crate::harness::{end, explore, pipe, recv, recv_to_end, send, wait};
+use crate::harness::{end, explore, intake, pipe, recv, recv_to_end, send, wait};
 
 #[test]
 fn items_and_chunks_stay_in_order_and_within_capacity() {
@@ -25,7 +24,11 @@ fn items_and_chunks_stay_in_order_and_within_capacity() {
         });
         for expected in 1..=4 {
             assert_eq!(recv(&mut reader), Some(expected));
-            assert_eq!(reader.credit().taken(), expected, "the rest of a chunk keeps its credit");
+            assert_eq!(
+                reader.reader.as_ref().unwrap().credit().taken(),
+                expected,
+                "the rest of a chunk keeps its credit"
+            );
         }
         assert_eq!(recv(&mut reader), None);
         writing.join().unwrap();
@@ -44,7 +47,7 @@ fn a_new_reader_goes_on_in_the_middle_of_a_chunk() {
         });
         assert_eq!(recv(&mut reader), Some(1));
         drop(reader);
-        assert_eq!(recv_to_end(&mut Reader::new(Arc::clone(&pipe))), [2, 3]);
+        assert_eq!(recv_to_end(&mut intake::<u8>(pipe.clone()).1), [2, 3]);
         writing.join().unwrap();
         assert_eq!(pipe.credit.depth(), 0);
     });

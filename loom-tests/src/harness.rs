@@ -6,7 +6,7 @@ use std::task::{Poll, Wake, Waker};
 use loom::model::Builder;
 use loom::sync::Notify;
 
-use crate::channel::{Pipe, PipeRef, Reader, Writer};
+use crate::channel::{Cargo, Head, Intake, Move, Pipe, PipeRef, Socket, Splice, Writer};
 
 /// Explores `model` with at most `preemptions`, unless `LOOM_MAX_PREEMPTIONS` is set.
 pub fn explore(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
@@ -38,9 +38,19 @@ pub fn wait<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
     }
 }
 
-pub fn pipe<T>(capacity: usize) -> (Arc<Pipe<T>>, Writer<T>, Reader<T>) {
+pub fn pipe<T: Send + 'static>(capacity: usize) -> (Arc<Pipe<T>>, Writer<T>, Intake<T>) {
     let pipe = Pipe::new(capacity);
-    (Arc::clone(&pipe), Writer::new(Arc::clone(&pipe)), Reader::new(pipe))
+    (Arc::clone(&pipe), Writer::new(Arc::clone(&pipe)), intake(pipe).1)
+}
+
+/// An input that has `pipe` on lease.
+pub fn intake<T: Send + 'static>(pipe: PipeRef) -> (Arc<Socket>, Intake<T>) {
+    let socket = Arc::new(Socket::default());
+    let moves = vec![Move { what: Cargo::Pipe(pipe), to: Arc::clone(&socket), required: None }];
+    Splice::<(), ()> { moves, letters: Vec::new() }.apply(|| ()).unwrap();
+    let mut intake = Intake::new(Arc::clone(&socket));
+    assert!(matches!(intake.head(None), Head::Switched(_)));
+    (socket, intake)
 }
 
 pub fn send<T>(writer: &mut Writer<T>, item: T) -> bool {
@@ -48,11 +58,11 @@ pub fn send<T>(writer: &mut Writer<T>, item: T) -> bool {
     writer.item(item)
 }
 
-pub fn recv<T>(reader: &mut Reader<T>) -> Option<T> {
+pub fn recv<T>(reader: &mut Intake<T>) -> Option<T> {
     wait(|waker| reader.poll_item(Some(waker)))
 }
 
-pub fn recv_to_end<T>(reader: &mut Reader<T>) -> Vec<T> {
+pub fn recv_to_end<T>(reader: &mut Intake<T>) -> Vec<T> {
     std::iter::from_fn(|| recv(reader)).collect()
 }
 

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use loom::thread;
 
-use crate::channel::{AnyInlet, Inlet, Pipe, Reader, Refusal};
-use crate::harness::{explore, recv, recv_to_end, wait};
+use crate::channel::{AnyInlet, Inlet, Intake, Pipe, Refusal};
+use crate::harness::{explore, intake, recv, recv_to_end, wait};
 
-fn inlet(capacity: usize) -> (Arc<Inlet<u8>>, Reader<u8>) {
+fn inlet(capacity: usize) -> (Arc<Inlet<u8>>, Intake<u8>) {
     let pipe = Pipe::new(capacity);
-    (Arc::new(Inlet::new(Arc::clone(&pipe))), Reader::new(pipe))
+    (Arc::new(Inlet::new(Arc::clone(&pipe))), intake(pipe).1)
 }
 
 fn spawn_with<R: 'static>(

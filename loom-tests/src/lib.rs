@@ -12,6 +12,7 @@ mod bell;
 mod cancelling;
 mod closing;
 mod credit;
+mod editing;
 mod inlet;
 mod loops;
 mod waking;

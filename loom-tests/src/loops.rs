@@ -7,11 +7,11 @@ use std::task::{Poll, Waker};
 
 use loom::thread;
 
-use crate::channel::{Cycle, Head, Membership, Reader};
+use crate::channel::{Cycle, Head, Intake, Membership};
 use crate::harness::{end, erased, explore, pipe, wait};
 
 struct Lane {
-    reader: Reader<u8>,
+    reader: Intake<u8>,
     is_entry: bool,
     ended: bool,
 }
@@ -23,7 +23,7 @@ struct Member {
 }
 
 impl Member {
-    fn new(membership: Membership, inner: Reader<u8>, entry: Option<Reader<u8>>) -> Self {
+    fn new(membership: Membership, inner: Intake<u8>, entry: Option<Intake<u8>>) -> Self {
         let lane = |reader, is_entry| Lane { reader, is_entry, ended: false };
         let mut lanes = vec![lane(inner, false)];
         lanes.extend(entry.map(|reader| lane(reader, true)));
@@ -48,9 +48,10 @@ impl Member {
         for lane in self.lanes.iter_mut().filter(|lane| !lane.ended) {
             match lane.reader.head(waker) {
                 Head::Items => {
-                    let item = lane.reader.ready.take();
+                    let reader = lane.reader.reader.as_mut().unwrap();
+                    let item = reader.ready.take();
                     // From here until it is sent on, no pipe counts the item.
-                    lane.reader.settle();
+                    reader.settle();
                     return Some(item);
                 }
                 Head::End => lane.ended = true,

@@ -50,8 +50,8 @@ impl StageContext {
 
     /// Says that the stage holds work that it will send later, until the [`Hold`] is dropped.
     pub fn hold(&mut self) -> Hold {
+        self.cell.holds.fetch_add(1, Ordering::Relaxed);
         let epoch = self.holds.0.upgrade().unwrap_or_else(|| {
-            self.cell.holds.fetch_add(1, Ordering::Relaxed);
             let epoch = Arc::new(Epoch { cell: Arc::clone(&self.cell) });
             self.holds = Holds(Arc::downgrade(&epoch));
             epoch
@@ -124,9 +124,14 @@ struct Epoch {
     cell: Arc<StageCell>,
 }
 
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.epoch.cell.holds.fetch_sub(1, Ordering::Release);
+    }
+}
+
 impl Drop for Epoch {
     fn drop(&mut self) {
-        self.cell.holds.fetch_sub(1, Ordering::Release);
         self.cell.released.wake();
     }
 }

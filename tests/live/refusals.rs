@@ -15,7 +15,10 @@ const MISTAKES: &[(Mistake, &[&str])] = &[
     (|e| e.replace_with("in", |f: Flow<u64>| f), &["in", "one input and one output"]),
     (|e| drop(e.replace("in", Spy::default())), &["in", "not connected"]),
     (|e| e.insert("in", |f: Flow<u64>| f.map(|n| n).named("map")), &["two stages have this name"]),
-    (|e| e.insert("in", |f: Flow<u64>| f.map_async(0, async |n| n)), &["`limit` must be at least 1"]),
+    (
+        |e| e.insert("in", |f: Flow<u64>| f.map_async(0, async |n| n)),
+        &["`limit` must be at least 1"],
+    ),
     (|e| e.insert("map", |f: Flow<u64>| f.named("other")), &["map", "options are fixed"]),
     (|e| e.insert("map", |f: Flow<u64>| f.overflow(Overflow::Fail)), &["only the capacity"]),
     (|e| e.set_capacity("map", 0), &["map", "`capacity` must be at least 1"]),

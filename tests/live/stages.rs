@@ -176,7 +176,7 @@ on_a_paused_clock! {
 
     async fn queued_items_go_to_the_new_consumer_in_order() {
         let p = Pipeline::new();
-        let (sender, numbers) = p.sender();
+        let (sender, numbers) = p.sender::<u64>();
         let mut old = numbers.named("in").receiver().named("old");
         let running = p.start().await.unwrap();
         (0..5).for_each(|n| sender.try_send(n).unwrap());
