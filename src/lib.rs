@@ -86,6 +86,10 @@ mod manual {
     struct Parallelism;
     #[doc = include_str!("../docs/testing.md")]
     struct Testing;
+    #[doc = include_str!("../docs/watching.md")]
+    struct Watching;
+    #[doc = include_str!("../docs/editing.md")]
+    struct Editing;
     #[doc = include_str!("../docs/files.md")]
     struct Files;
     #[doc = include_str!("../docs/bytes.md")]

@@ -55,7 +55,7 @@ impl Member {
                     return Some(item);
                 }
                 Head::End => lane.ended = true,
-                Head::Empty | Head::Signal(_) | Head::Watermark(_) => {}
+                Head::Empty | Head::Signal(_) | Head::Watermark(_) | Head::Switched(_) => {}
             }
         }
         self.lanes.iter().all(|lane| lane.ended).then_some(None)

@@ -142,6 +142,8 @@ fn under_overload_memory_stays_flat_and_nothing_accepted_is_lost() {
     assert!(growth < FLOOD * EVENT_BYTES / 8, "memory grew by {growth} bytes");
     assert!(client.accepted.len() < 1000);
     assert_eq!(client.ask("GET /health", "").unwrap().0, 200);
+    let (_, figures) = client.ask("GET /metrics", "").unwrap();
+    assert!(figures.contains("teejoin_stage_items_in_total{pipeline=\"events\""), "{figures}");
 
     // The output is first read when the shutdown has begun, so all the pipes are full by then.
     server.terminate();
