@@ -47,7 +47,7 @@ fn a_new_reader_goes_on_in_the_middle_of_a_chunk() {
         });
         assert_eq!(recv(&mut reader), Some(1));
         drop(reader);
-        assert_eq!(recv_to_end(&mut intake::<u8>(pipe.clone()).1), [2, 3]);
+        assert_eq!(recv_to_end(&mut intake::<i32>(pipe.clone()).1), [2, 3]);
         writing.join().unwrap();
         assert_eq!(pipe.credit.depth(), 0);
     });

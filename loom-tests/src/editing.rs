@@ -33,20 +33,27 @@ fn consume(mut intake: Intake<u8>) -> Vec<u8> {
 #[test]
 fn a_pipe_handed_to_a_new_consumer_gives_each_item_once_and_in_order() {
     explore(3, || {
-        let pipe = Pipe::new(8);
+        let pipe = Pipe::<u8>::new(8);
         let mut writer = Writer::new(Arc::clone(&pipe));
         writer.chunk(vec![1, 2]);
         let (old, old_intake) = intake(erased(&pipe));
-        let new = Arc::new(Socket::default());
-        let new_intake = Intake::new(Arc::clone(&new));
         let first = thread::spawn(move || consume(old_intake));
-        let second = thread::spawn(move || consume(new_intake));
+        let new = Arc::new(Socket::default());
         assert!(apply(vec![moving(Cargo::Contents(old, ()), &new)]));
-        // With no further packet to wake it, the old consumer must still see that it has ended.
-        let first = first.join().unwrap();
         writer.item(3);
         end(&pipe);
-        assert_eq!([first, second.join().unwrap()].concat(), [1, 2, 3]);
+        let second = consume(Intake::new(new));
+        assert_eq!([first.join().unwrap(), second].concat(), [1, 2, 3]);
+    });
+}
+
+#[test]
+fn an_idle_consumer_learns_that_it_has_lost_its_pipe() {
+    explore(3, || {
+        let (old, old_intake) = intake(erased(&Pipe::<u8>::new(8)));
+        let consumer = thread::spawn(move || consume(old_intake));
+        assert!(apply(vec![moving(Cargo::Contents(old, ()), &Arc::default())]));
+        assert_eq!(consumer.join().unwrap(), []);
     });
 }
 

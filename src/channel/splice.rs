@@ -3,7 +3,7 @@
 //! It holds all their locks at once. That is safe because a run makes one splice at a time, and
 //! nothing else holds two of them.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use super::{Mailbox, PipeRef, Socket};
@@ -46,17 +46,15 @@ impl<M, K: Clone> Splice<M, K> {
     /// caller wakes the readers of the letters.
     pub fn apply(self, meanwhile: impl FnOnce()) -> Result<(), K> {
         let Self { moves, letters } = self;
-        let mut sockets = BTreeMap::new();
-        for Move { what, to, .. } in &moves {
+        let sockets = distinct(moves.iter().flat_map(|Move { what, to, .. }| {
             let from = if let Cargo::Contents(from, _) = what { Some(from) } else { None };
-            sockets.extend(from.into_iter().chain([to]).map(|s| (Arc::as_ptr(s), s)));
-        }
-        let mailboxes: BTreeMap<_, _> =
-            letters.iter().map(|letter| (Arc::as_ptr(&letter.to), letter.to.clone())).collect();
-        let mut plugs: BTreeMap<_, _> =
-            sockets.iter().map(|(&at, s)| (at, s.plugs.lock())).collect();
-        let mut mail: BTreeMap<_, _> =
-            mailboxes.iter().map(|(&at, mailbox)| (at, mailbox.letters.lock())).collect();
+            from.into_iter().chain([to])
+        }));
+        let mailboxes = distinct(letters.iter().map(|letter| &letter.to));
+        let mut plugs: HashMap<_, _> =
+            sockets.iter().map(|socket| (Arc::as_ptr(socket), socket.plugs.lock())).collect();
+        let mut mail: HashMap<_, _> =
+            mailboxes.iter().map(|mailbox| (Arc::as_ptr(mailbox), mailbox.letters.lock())).collect();
 
         for Move { what, to, required } in &moves {
             let has_ended = |socket| plugs[&Arc::as_ptr(socket)].ended;
@@ -100,11 +98,16 @@ impl<M, K: Clone> Splice<M, K> {
                 None => unread.push(content),
             }
         }
-        sockets.values().for_each(|socket| socket.changed.store(true, Ordering::Relaxed));
+        sockets.iter().for_each(|socket| socket.changed.store(true, Ordering::Relaxed));
         // What follows may run the `Drop` of a user's type.
         drop((plugs, mail));
         unwanted.iter().for_each(|pipe| pipe.close());
-        sockets.values().for_each(|socket| socket.wake_reader());
+        sockets.iter().for_each(|socket| socket.wake_reader());
         Ok(())
     }
+}
+
+fn distinct<'a, T: 'a>(all: impl Iterator<Item = &'a Arc<T>>) -> Vec<Arc<T>> {
+    let mut seen = HashSet::new();
+    all.filter(|one| seen.insert(Arc::as_ptr(one))).cloned().collect()
 }
