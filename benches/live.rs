@@ -1,6 +1,5 @@
 //! How long an edit takes under load, and what watching costs.
 
-#[allow(dead_code)]
 mod support;
 
 use std::sync::Arc;

@@ -196,7 +196,7 @@ on_a_paused_clock! {
         for n in 0..50 {
             sender.send(n).await.unwrap();
         }
-        let bypass = |e: &Edit| drop((e.remove("batch"), e.remove("flat"), e.connect("in", "out")));
+        let bypass = |e: &Edit| (e.remove("batch"), e.remove("flat"), e.connect("in", "out")).2;
         let report = edit_by(&running, SECOND, bypass).await;
         assert!(report.is_clean());
         assert_eq!(report.removed().iter().map(|s| s.name()).collect::<Vec<_>>(), ["batch", "flat"]);
