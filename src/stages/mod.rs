@@ -44,6 +44,12 @@ pub use window::{KeyContext, KeyHandler, KeyedState, Removal, Window, WindowSize
 
 use crate::StageResult;
 
+/// For `on_validate`: names every setting that is refused, so that one run shows them all.
+fn all_of(checks: impl IntoIterator<Item = StageResult>) -> StageResult {
+    let faults: Vec<_> = checks.into_iter().filter_map(|c| Some(c.err()?.to_string())).collect();
+    if faults.is_empty() { Ok(()) } else { Err(faults.join("; ").into()) }
+}
+
 /// For `on_validate`: refuses a setting of zero.
 fn at_least_one(setting: &str, value: usize) -> StageResult {
     if value == 0 { Err(format!("`{setting}` must be at least 1").into()) } else { Ok(()) }

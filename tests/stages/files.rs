@@ -106,6 +106,21 @@ on_two_workers! {
         assert_eq!(dir.names(), ["in"]);
     }
 
+    async fn an_empty_path_fails_validation_by_stage_and_name() {
+        let p = Pipeline::new();
+        p.read_lines("").write_lines("");
+        p.read_bytes("").write_bytes(Destination::append(""));
+        p.read_dir("").for_each(drop);
+        p.follow_lines(Follow::new("").wait_for_file()).for_each(drop);
+
+        let error = p.run().await.unwrap_err();
+        assert_eq!(error.faults().len(), 6, "{error}");
+        let readers = ["read_lines", "read_bytes", "read_dir", "follow_lines"];
+        for kind in readers.into_iter().chain(["write_lines", "write_bytes"]) {
+            assert_mentions(&error, &[&format!("`{kind}#1`: `path` must not be empty")]);
+        }
+    }
+
     async fn a_source_that_cannot_be_opened_fails_the_run_under_any_policy() {
         let dir = Scratch::new();
         let (missing, file, folder) = (dir.path("missing"), dir.file("file", ""), dir.root());

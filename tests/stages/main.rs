@@ -6,6 +6,7 @@ mod support;
 
 mod calls;
 mod codec;
+mod combined;
 mod files;
 mod joins;
 mod kit;

@@ -4,7 +4,8 @@ use crate::prelude::*;
 
 impl<T: AsRef<str> + Send + 'static> Flow<T> {
     /// Cuts each text into its runs of letters and digits, as [`char::is_alphanumeric`] sees them.
-    /// Case is kept, and no word spans two items.
+    /// Case is kept, and no word spans two items. A combining mark that is no letter, such as a
+    /// decomposed accent or a virama, ends a word: use [`words_with`](Self::words_with) for those.
     ///
     /// Emits, backpressures and finishes as [`flat_map`](Self::flat_map) does.
     ///

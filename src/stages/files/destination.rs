@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use super::cannot;
+use super::{cannot, not_empty};
+use crate::StageResult;
 
 const TEMPORARY_PREFIX: &str = ".teejoin-partial-";
 /// More than any system follows in a row.
@@ -45,6 +46,13 @@ impl Destination {
     /// Standard output. If its reader goes away, as `head` does, the writer finishes without error.
     pub fn stdout() -> Self {
         Self(Kind::Stdout)
+    }
+
+    pub(super) fn validate(&self) -> StageResult {
+        match &self.0 {
+            Kind::Replace(path) | Kind::Append(path) => not_empty(path),
+            Kind::Stdout => Ok(()),
+        }
     }
 
     pub(super) fn open(&self, for_lines: bool) -> io::Result<Sink> {

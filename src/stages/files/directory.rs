@@ -7,10 +7,10 @@ use std::{fmt, fs, io};
 use walkdir::WalkDir;
 
 use super::blocks::{self, Blocks, Next};
-use super::cannot;
 use super::destination::is_unfinished;
+use super::{cannot, not_empty};
 use crate::prelude::*;
-use crate::stages::at_least_one;
+use crate::stages::{all_of, at_least_one};
 
 /// How many entries one job on the blocking pool looks at.
 const ENTRIES_PER_BLOCK: usize = 256;
@@ -187,7 +187,8 @@ impl Pipeline {
     /// ```
     pub fn read_dir(&self, directory: impl Into<Directory>) -> Flow<PathBuf> {
         let directory = directory.into();
-        let settings = at_least_one("max_depth", directory.max_depth);
+        let settings =
+            all_of([not_empty(&directory.path), at_least_one("max_depth", directory.max_depth)]);
         let listing = Listing { directory, walk: None, ranked: Vec::new() };
         blocks::source(self, "read_dir", settings, listing)
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::tail::{Followed, Position, Tail};
-use super::{Line, LineOptions, blocks};
+use super::{Line, LineOptions, blocks, not_empty};
 use crate::prelude::*;
-use crate::stages::not_zero;
+use crate::stages::{all_of, not_zero};
 
 /// What [`Pipeline::follow_lines`] follows. A path converts into one with the defaults.
 #[derive(Clone, Debug)]
@@ -76,8 +76,11 @@ struct Follower {
 
 impl Follower {
     fn validate(&mut self) -> StageResult {
-        not_zero("interval", self.follow.interval)?;
-        self.follow.lines.validate()
+        all_of([
+            not_empty(&self.follow.path),
+            not_zero("interval", self.follow.interval),
+            self.follow.lines.validate(),
+        ])
     }
 
     async fn start(&mut self) -> StageResult {

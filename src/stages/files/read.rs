@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use super::blocks::{self, Blocks, Next, read_some};
 use super::splitter::{Chunks, Format};
-use super::{BLOCK, BLOCKS_IN_PIPE, Line, LineOptions, cannot};
+use super::{BLOCK, BLOCKS_IN_PIPE, Line, LineOptions, cannot, not_empty};
 use crate::Hold;
 use crate::prelude::*;
+use crate::stages::all_of;
 
 struct FileBlocks<F: Format> {
     path: Arc<Path>,
@@ -123,7 +124,8 @@ impl Pipeline {
     /// [`read_lines`](Self::read_lines) with options. It is named like `read_lines`.
     pub fn read_lines_with(&self, path: impl AsRef<Path>, options: LineOptions) -> Flow<Line> {
         let file = FileBlocks::new(path.as_ref(), &options, StageError::fatal);
-        blocks::source(self, "read_lines", options.validate(), file)
+        let settings = all_of([not_empty(path.as_ref()), options.validate()]);
+        blocks::source(self, "read_lines", settings, file)
     }
 
     /// Adds a source of a file's bytes, in chunks of up to 64 KiB. Its pipe holds 16 chunks.
@@ -144,7 +146,7 @@ impl Pipeline {
     /// ```
     pub fn read_bytes(&self, path: impl AsRef<Path>) -> Flow<Vec<u8>> {
         let file = FileBlocks::new(path.as_ref(), &Chunks, StageError::fatal);
-        blocks::source(self, "read_bytes", Ok(()), file).capacity(BLOCKS_IN_PIPE)
+        blocks::source(self, "read_bytes", not_empty(path.as_ref()), file).capacity(BLOCKS_IN_PIPE)
     }
 }
 

@@ -54,7 +54,8 @@ fn encode_bytes(item: &impl AsRef<[u8]>, bytes: &mut Vec<u8>) -> StageResult {
 }
 
 #[derive(Stage)]
-#[stage(on_start = start, on_signal = flush, on_finish = finish, on_close = close)]
+#[stage(on_validate = validate, on_start = start)]
+#[stage(on_signal = flush, on_finish = finish, on_close = close)]
 struct Writer<T> {
     #[input(on_item)]
     input: Input<T>,
@@ -71,6 +72,10 @@ struct Writer<T> {
 }
 
 impl<T> Writer<T> {
+    fn validate(&mut self) -> StageResult {
+        self.destination.validate()
+    }
+
     async fn start(&mut self) -> StageResult {
         let (destination, for_lines) = (self.destination.clone(), self.for_lines);
         self.begin(move || (Block::default(), destination.open(for_lines)));

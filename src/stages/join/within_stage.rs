@@ -8,7 +8,7 @@ use crate::Watermark;
 use crate::prelude::*;
 use crate::stages::window::Getter;
 use crate::stages::window::time::{self, Clock, EARLIEST, NEVER, Time};
-use crate::stages::{at_least_one, not_zero};
+use crate::stages::{all_of, at_least_one, not_zero};
 
 pub(super) struct Settings<L, R, K> {
     pub left: Reading<L, K>,
@@ -75,8 +75,10 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
     }
 
     fn validate(&mut self) -> StageResult {
-        not_zero("within", self.settings.within)?;
-        at_least_one("max_items", self.settings.max_items)
+        all_of([
+            not_zero("within", self.settings.within),
+            at_least_one("max_items", self.settings.max_items),
+        ])
     }
 
     fn start(&mut self) -> StageResult {

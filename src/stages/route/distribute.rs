@@ -62,10 +62,13 @@ impl<T: 'static> Distribute<T> {
     /// and counted.
     ///
     /// For a given number of outputs, a key goes to the same one in every run of one build of a
-    /// program. Another build may choose differently.
+    /// program. Another build may choose differently. So to split a share again into the same
+    /// number of outputs, change the key, say to `(key, 2)`.
     pub fn by_key<K: Hash>(mut key: impl FnMut(&T) -> K + Send + 'static) -> Self {
         Self::new("by_key", move |item, outputs| {
-            let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(key(&item));
+            // With the key alone, a later split of one share would leave some of its outputs idle.
+            let salted = (outputs.count(), key(&item));
+            let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(salted);
             outputs.emit((hash % outputs.count() as u64) as usize, item)
         })
     }

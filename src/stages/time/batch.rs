@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::{BatchLimits, deadline_after};
 use crate::Hold;
 use crate::prelude::*;
-use crate::stages::at_least_one;
+use crate::stages::{all_of, at_least_one};
 
 /// Batches are large, so few of them wait in the pipe.
 const BATCHES_IN_PIPE: usize = 2;
@@ -50,8 +50,7 @@ impl<T, K: Hash + Eq + Clone, U, F: FnMut(&T) -> K> Batch<T, K, U, F> {
     }
 
     fn validate(&mut self) -> StageResult {
-        self.limits.validate()?;
-        at_least_one("max_keys", self.max_keys)
+        all_of([self.limits.validate(), at_least_one("max_keys", self.max_keys)])
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::StageResult;
-use crate::stages::at_least_one;
+use crate::stages::{all_of, at_least_one};
 
 type SizeOf<T> = Box<dyn Fn(&T) -> usize + Send + Sync>;
 
@@ -36,8 +36,7 @@ impl<T> BatchLimits<T> {
     }
 
     pub(super) fn validate(&self) -> StageResult {
-        at_least_one("size", self.size)?;
-        at_least_one("bytes", self.bytes)
+        all_of([at_least_one("size", self.size), at_least_one("bytes", self.bytes)])
     }
 
     pub(super) fn bytes_of(&self, item: &T) -> usize {

@@ -14,6 +14,8 @@ impl Pipeline {
     /// Emits every `period` (at least 1 ms), starting one period after the run does. While its
     /// pipe is full it keeps one tick and skips the rest. Finishes at shutdown or when nothing
     /// reads it; mark it [`auxiliary`](Configure::auxiliary) to stop it with the other sources.
+    /// Their items may still be in a pipe then, so do not mark a clock that paces them in a
+    /// [`zip`](Flow::zip).
     ///
     /// ```
     /// # use teejoin::prelude::*;

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::deadline_after;
 use crate::Hold;
 use crate::prelude::*;
-use crate::stages::{at_least_one, not_zero};
+use crate::stages::{all_of, at_least_one, not_zero};
 
 #[derive(Stage)]
 #[stage(on_validate = validate, on_signal = drain, on_finish = drain)]
@@ -30,8 +30,7 @@ struct Delay<T> {
 
 impl<T> Delay<T> {
     fn validate(&mut self) -> StageResult {
-        not_zero("duration", self.duration)?;
-        at_least_one("limit", self.limit)
+        all_of([not_zero("duration", self.duration), at_least_one("limit", self.limit)])
     }
 
     fn on_item(&mut self, item: T) -> StageResult {

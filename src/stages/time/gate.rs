@@ -91,6 +91,9 @@ impl<T: Send + 'static> Flow<T> {
     /// `trigger` can pass the items not yet taken, and when its output is full. Finishes when its
     /// input has ended and the last item is sent.
     ///
+    /// While `trigger` is open, watermarks pass only as far as its own, and a clock has none. Put
+    /// [`watermarks`](Self::watermarks) after this stage.
+    ///
     /// ```
     /// # use teejoin::prelude::*;
     /// # use std::time::Duration;

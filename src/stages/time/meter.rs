@@ -114,7 +114,8 @@ impl<T: Send + 'static> Flow<T> {
     ///
     /// Emits a reading every `period`, and a last one for any items left uncounted at the end. A
     /// reading that finds no room becomes part of the next. Backpressures when either output is
-    /// full. Finishes with its input, or when nothing reads the items.
+    /// full. Finishes with its input, or at the first item or reading that is due once nothing
+    /// reads the items.
     ///
     /// ```
     /// # use teejoin::prelude::*;
@@ -141,6 +142,9 @@ impl<T: Send + 'static> Flow<T> {
     ///
     /// Takes no item and no trigger while either output is full. The end of `trigger` does not
     /// finish it.
+    ///
+    /// While `trigger` is open, watermarks pass only as far as its own, and a clock has none. Put
+    /// [`watermarks`](Self::watermarks) after this stage.
     ///
     /// ```
     /// # use teejoin::prelude::*;

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::Hold;
 use crate::prelude::*;
-use crate::stages::{at_least_one, not_zero};
+use crate::stages::{all_of, at_least_one, not_zero};
 
 /// How late tokio's timers fire on an idle runtime. A wait earns this much past a full bucket, or
 /// no rate above one item per tick of the timer could be reached.
@@ -68,9 +68,11 @@ struct Bucket<T> {
 
 impl<T> Bucket<T> {
     fn validate(&mut self) -> StageResult {
-        at_least_one("items", self.limit.items)?;
-        not_zero("period", self.limit.period)?;
-        at_least_one("burst", self.limit.burst)
+        all_of([
+            at_least_one("items", self.limit.items),
+            not_zero("period", self.limit.period),
+            at_least_one("burst", self.limit.burst),
+        ])
     }
 
     fn on_item(&mut self, item: T) -> StageResult {

@@ -10,7 +10,7 @@ use super::keys::Keys;
 use super::time::{self, Clock, Time};
 use crate::Watermark;
 use crate::prelude::*;
-use crate::stages::{at_least_one, not_zero};
+use crate::stages::{all_of, at_least_one, not_zero};
 
 struct Settings<T, K> {
     key_of: Getter<T, K>,
@@ -38,8 +38,10 @@ struct Keyed<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> {
 
 impl<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> Keyed<T, K, U, S> {
     fn validate(&mut self) -> StageResult {
-        at_least_one("max_keys", self.settings.max_keys)?;
-        self.settings.expire_after.map_or(Ok(()), |idle| not_zero("expire_after", idle))
+        all_of([
+            at_least_one("max_keys", self.settings.max_keys),
+            self.settings.expire_after.map_or(Ok(()), |idle| not_zero("expire_after", idle)),
+        ])
     }
 
     fn start(&mut self) -> StageResult {

@@ -9,6 +9,7 @@ use super::shape::Shape;
 use super::time::{self, Clock, NEVER, Time};
 use crate::Watermark;
 use crate::prelude::*;
+use crate::stages::{all_of, at_least_one};
 
 pub(super) struct Settings<T> {
     pub shape: Shape,
@@ -45,9 +46,7 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
 
     fn validate(&mut self) -> StageResult {
         let Settings { shape, ref time_of, max_open } = self.settings;
-        shape.validate()?;
-        crate::stages::at_least_one("max_open", max_open)?;
-        match (time_of, shape, &self.folder.merge) {
+        let timing = match (time_of, shape, &self.folder.merge) {
             (Some(_), ..) if shape.is_by_count() => {
                 Err("`event_time` needs windows that are sized by a `Duration`".into())
             }
@@ -55,7 +54,8 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
                  sessions by event time, so use `fold_and_merge` in place of `fold`"
                 .into()),
             _ => Ok(()),
-        }
+        };
+        all_of([shape.validate(), at_least_one("max_open", max_open), timing])
     }
 
     fn start(&mut self) -> StageResult {

@@ -98,7 +98,7 @@ on_two_workers! {
 
     async fn a_destination_that_cannot_be_opened_fails_before_the_run_is_ready() {
         let dir = Scratch::new();
-        for path in [dir.path("missing/out"), dir.path("missing/"), dir.root().into(), "".into()] {
+        for path in [dir.path("missing/out"), dir.path("missing/"), dir.root().into()] {
             for destination in [Destination::replace(&path), Destination::append(&path)] {
                 let p = Pipeline::new();
                 let (_sender, items) = p.sender::<u8>();

@@ -25,7 +25,7 @@ async fn shares(p: Pipeline, items: &[u64], ways: usize, how: Distribute<u64>) -
 /// The hash has no random state, so the test can work it out by itself.
 fn port_of(key: u64, ways: usize) -> usize {
     let mut hasher = DefaultHasher::new();
-    key.hash(&mut hasher);
+    (ways, key).hash(&mut hasher);
     (hasher.finish() % ways as u64) as usize
 }
 
