@@ -72,8 +72,8 @@ fn check_handler(field: &Field<'_>, kind: Kind) -> Result<()> {
 fn check_options(field: &Field<'_>, kind: Kind) -> Result<()> {
     let (known, usage): (&[(&str, bool)], _) = match kind {
         Kind::Input => (
-            &[("on_end", true), ("priority", false), ("__whole", true)],
-            "the options are `on_end = method` and `priority`",
+            &[("on_end", true), ("priority", false), ("untimed", false), ("__whole", true)],
+            "the options are `on_end = method`, `priority` and `untimed`",
         ),
         Kind::Feed => (
             &[("on_end", true), ("__inner", false), ("__whole", true)],
@@ -82,7 +82,10 @@ fn check_options(field: &Field<'_>, kind: Kind) -> Result<()> {
         Kind::Output if field.shape.is_some_and(|shape| shape.grouped) => {
             (&[("optional", false), ("any", false)], "the options are `optional` and `any`")
         }
-        Kind::Output => (&[("optional", false)], "the only option is `optional`"),
+        Kind::Output => (
+            &[("optional", false), ("essential", false)],
+            "the options are `optional` and `essential`",
+        ),
         _ => (&[], "it takes no options"),
     };
     for (index, (key, value)) in field.options.iter().enumerate() {

@@ -53,8 +53,10 @@ impl<M, K: Clone> Splice<M, K> {
         let mailboxes = distinct(letters.iter().map(|letter| &letter.to));
         let mut plugs: HashMap<_, _> =
             sockets.iter().map(|socket| (Arc::as_ptr(socket), socket.plugs.lock())).collect();
-        let mut mail: HashMap<_, _> =
-            mailboxes.iter().map(|mailbox| (Arc::as_ptr(mailbox), mailbox.letters.lock())).collect();
+        let mut mail: HashMap<_, _> = mailboxes
+            .iter()
+            .map(|mailbox| (Arc::as_ptr(mailbox), mailbox.letters.lock()))
+            .collect();
 
         for Move { what, to, required } in &moves {
             let has_ended = |socket| plugs[&Arc::as_ptr(socket)].ended;

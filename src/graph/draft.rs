@@ -10,7 +10,7 @@ use super::topology::OutPort;
 use super::{Ending, Fusion, ItemType, Node, NodeKind, PortId, Restarter, StageId, Topology};
 use crate::channel::{AnyInlet, Pipe};
 use crate::error::Fault;
-use crate::stage::{Dispatch, OnError, Placement, Slot};
+use crate::stage::{Dispatch, OnError, Placement, Role, Slot};
 
 #[derive(Default)]
 pub(crate) struct Draft {
@@ -82,11 +82,11 @@ impl Draft {
         stage: StageId,
         name: String,
         slot: Slot,
-        optional: bool,
+        role: Role,
     ) -> (PortId, Arc<Pipe<T>>) {
         let pipe = Pipe::<T>::new(self.settings.capacity);
         let outputs = &mut self.node(stage).outputs;
-        outputs.push(OutPort::new(name, slot, ItemType::of::<T>(), optional, pipe.clone()));
+        outputs.push(OutPort::new(name, slot, ItemType::of::<T>(), role, pipe.clone()));
         (PortId { stage, port: outputs.len() - 1 }, pipe)
     }
 

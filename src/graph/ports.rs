@@ -31,11 +31,11 @@ impl Draft {
         let slots = node.inputs.iter().map(|i| i.slot).chain(node.outputs.iter().map(|o| o.slot));
         let slot = Slot { field, member: slots.filter(|slot| slot.field == field).count() };
         let name = format!("{name}[{}]", slot.member);
-        if let Role::Output { optional, .. } = role {
-            node.outputs.push(OutPort::new(name, slot, item, optional, (item.new_pipe)(capacity)));
+        if let Role::Output { .. } = role {
+            node.outputs.push(OutPort::new(name, slot, item, role, (item.new_pipe)(capacity)));
             return PortId { stage, port: node.outputs.len() - 1 };
         }
-        self.add_input(stage, InPort::new(name, slot, item, role == Role::Pulled))
+        self.add_input(stage, InPort::new(name, slot, item, role))
     }
 
     /// Puts a removed input that has been read to its end to use again. Only for a stage that

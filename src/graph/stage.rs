@@ -29,7 +29,9 @@ use crate::stage::{Dispatch, FieldInfo, Layout, Role, Slot};
 /// | `#[stage(on_finish = f)]` | | when the stage finishes; it may still send. Never after a failure |
 /// | `#[stage(on_close = f)]` | | last, however a stage that has started ends |
 ///
-/// Inputs and feeds also take `on_end = f`, inputs `priority`, and outputs `optional`. Ports also come in a
+/// Inputs and feeds also take `on_end = f`, and inputs `priority`. An `untimed` input, such as a
+/// trigger, has no say in the watermark. An output may be `optional`, or `essential`: then the stage
+/// finishes when that output closes, even if others are open. Ports also come in a
 /// [`Group`](crate::Group). A stage finishes when its pushed inputs have all ended (with none, when
 /// its feeds have), when its outputs are all closed, or when it says so.
 ///
@@ -133,16 +135,14 @@ impl PortMaker<'_> {
 
     fn target<T: Send + 'static>(&self, field: usize, member: Option<usize>) -> Target<T> {
         let (name, slot, role) = self.describe(field, member);
-        let (item, pulled) = (ItemType::of::<T>(), role == Role::Pulled);
-        let input = InPort::new(name, slot, item, pulled);
+        let input = InPort::new(name, slot, ItemType::of::<T>(), role);
         Target::new(self.stage(), self.stage.draft.lock().add_input(self.stage.id, input))
     }
 
     fn flow<T: Send + 'static>(&self, field: usize, member: Option<usize>) -> Flow<T> {
         let (name, slot, role) = self.describe(field, member);
-        let optional = matches!(role, Role::Output { optional: true, .. });
         let mut draft = self.stage.draft.lock();
-        Flow::new(self.stage(), draft.add_output::<T>(self.stage.id, name, slot, optional).0)
+        Flow::new(self.stage(), draft.add_output::<T>(self.stage.id, name, slot, role).0)
     }
 
     fn describe(&self, field: usize, member: Option<usize>) -> (String, Slot, Role) {

@@ -71,6 +71,7 @@ pub(crate) struct InPort {
     pub slot: Slot,
     pub item: ItemType,
     pub pulled: bool,
+    pub untimed: bool,
     pub from: Option<PortId>,
     pub socket: Arc<Socket>,
     /// A removed input ends, and keeps its number.
@@ -78,8 +79,19 @@ pub(crate) struct InPort {
 }
 
 impl InPort {
-    pub fn new(name: String, slot: Slot, item: ItemType, pulled: bool) -> Self {
-        Self { name, slot, item, pulled, from: None, socket: Arc::default(), removed: false }
+    pub fn new(name: String, slot: Slot, item: ItemType, role: Role) -> Self {
+        let (pulled, untimed) =
+            (role == Role::Pulled, matches!(role, Role::Pushed { untimed: true, .. }));
+        Self {
+            name,
+            slot,
+            item,
+            pulled,
+            untimed,
+            from: None,
+            socket: Arc::default(),
+            removed: false,
+        }
     }
 }
 
@@ -111,6 +123,7 @@ pub(crate) struct OutPort {
     pub slot: Slot,
     pub item: ItemType,
     pub optional: bool,
+    pub essential: bool,
     /// Overrides the pipeline's.
     pub capacity: Option<usize>,
     pub pipe: PipeRef,
@@ -149,9 +162,11 @@ impl ItemType {
 }
 
 impl OutPort {
-    pub fn new(name: String, slot: Slot, item: ItemType, optional: bool, pipe: PipeRef) -> Self {
+    pub fn new(name: String, slot: Slot, item: ItemType, role: Role, pipe: PipeRef) -> Self {
+        let optional = matches!(role, Role::Output { optional: true, .. });
+        let essential = matches!(role, Role::Output { essential: true, .. });
         let (capacity, to, fuses, live, removed) = (None, None, true, false, false);
-        Self { name, slot, item, optional, capacity, pipe, to, fuses, live, removed }
+        Self { name, slot, item, optional, essential, capacity, pipe, to, fuses, live, removed }
     }
 }
 

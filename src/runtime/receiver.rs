@@ -10,7 +10,7 @@ use futures::{Stream, StreamExt};
 use crate::channel::Intake;
 use crate::error::{Error, TryRecvError};
 use crate::graph::{Configure, Ending, Flow, InPort, ItemType, NodeKind, StageRef};
-use crate::stage::Slot;
+use crate::stage::{Role, Slot};
 use crate::sync::Mutex;
 
 impl<T: Send + 'static> Flow<T> {
@@ -27,7 +27,9 @@ impl<T: Send + 'static> Flow<T> {
         let mut draft = p.draft.lock();
         let name = draft.unused_name(kind);
         let id = draft.add_node(&name, NodeKind::Receiver);
-        let input = InPort::new("input".to_owned(), Slot::default(), ItemType::of::<T>(), pulled);
+        let pushed = Role::Pushed { plain: true, priority: false, untimed: false };
+        let role = if pulled { Role::Pulled } else { pushed };
+        let input = InPort::new("input".to_owned(), Slot::default(), ItemType::of::<T>(), role);
         let intake = Arc::new(Mutex::new(Intake::new(Arc::clone(&input.socket))));
         draft.node(id).outlet = Some(Arc::downgrade(&intake) as _);
         // The flow may have outlived its pipeline.

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use crate::channel::{Inlet, Refusal};
 use crate::error::SendError;
 use crate::graph::{Body, Flow, NodeKind, Pipeline, StageRef};
-use crate::stage::Slot;
+use crate::stage::{Role, Slot};
 
 impl Pipeline {
     /// Adds a source that other tasks send to. It ends when every clone of the [`Sender`] has been
@@ -25,7 +25,8 @@ impl Pipeline {
         let mut draft = self.draft.lock();
         let name = draft.unused_name(kind);
         let id = draft.add_node(&name, NodeKind::Sender);
-        let (port, pipe) = draft.add_output::<T>(id, "out".to_owned(), Slot::default(), false);
+        let role = Role::Output { optional: false, any: false, essential: false };
+        let (port, pipe) = draft.add_output::<T>(id, "out".to_owned(), Slot::default(), role);
         let inlet = Arc::new(Inlet::new(pipe));
         draft.bodies.insert(id, Body::Sender(inlet.clone()));
         let shared = Arc::new(Shared { inlet, line: Default::default(), room: Arc::default() });

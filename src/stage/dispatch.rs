@@ -75,11 +75,13 @@ pub enum Role {
     Pushed {
         plain: bool,
         priority: bool,
+        untimed: bool,
     },
     Pulled,
     Output {
         optional: bool,
         any: bool,
+        essential: bool,
     },
     /// An `inner` feed carries a stock stage's own work, so no loop is entered by it.
     Feed {

@@ -144,3 +144,24 @@ on_two_workers! {
         }
     }
 }
+
+on_a_paused_clock! {
+    async fn bytes_in_a_pipe_are_cut_into_lines_and_each_bad_one_is_an_error() {
+        for policy in [OnError::Skip, OnError::default()] {
+            let p = Pipeline::new();
+            let bytes = p.iter([&b"a\n\xFF\n"[..], b"", b"\xFE\nb"].map(<[u8]>::to_vec)).gzip().gunzip();
+            let lines = bytes.split_lines().named("lines").on_error(policy);
+            let lines = lines.map(|line| (line.number(), line.into_text())).collect::<Vec<_>>();
+            match p.run().await {
+                Ok(summary) => {
+                    assert_eq!(lines.get().unwrap(), [(1, "a".to_owned()), (4, "b".to_owned())]);
+                    assert_eq!((policy, summary.stage("lines").unwrap().errors()), (OnError::Skip, 2));
+                }
+                Err(error) => {
+                    assert_ne!(policy, OnError::Skip);
+                    assert_mentions(error, &["lines", "the bytes, line 2"]);
+                }
+            }
+        }
+    }
+}

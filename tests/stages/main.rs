@@ -14,6 +14,7 @@ mod options;
 mod parallel;
 mod route;
 mod service;
+mod side_ports;
 mod tcp;
 mod time;
 mod transform;

@@ -189,3 +189,13 @@ on_two_workers!(
         }
     }
 );
+
+on_a_paused_clock! {
+    async fn keyed_replicas_within_keyed_replicas_all_get_items() {
+        let (p, by_key) = (Pipeline::new(), || Replicas::by_key(2, |n: &u64| *n));
+        let inner = move |flow: Flow<u64>| flow.replicate("inner", by_key(), |flow| flow.map(|n| n));
+        p.iter(0..100).replicate("outer", by_key(), inner).count();
+        let summary = p.run().await.unwrap();
+        assert!(summary.pipes().iter().all(|pipe| pipe.items() > 0), "{summary}");
+    }
+}

@@ -126,11 +126,11 @@ impl Pieces {
             (kind, Some(handler)) if kind.supplies_items() => {
                 let adapter = self.items(index, field, shape, handler);
                 let plain = quote!(__teejoin::is_plain(#adapter));
-                let [priority, inner] =
-                    ["priority", "__inner"].map(|key| field.option(key).is_some());
+                let [priority, untimed, inner] =
+                    ["priority", "untimed", "__inner"].map(|key| field.option(key).is_some());
                 match kind {
                     Kind::Feed => quote!(Feed { plain: #plain, inner: #inner }),
-                    _ => quote!(Pushed { plain: #plain, priority: #priority }),
+                    _ => quote!(Pushed { plain: #plain, priority: #priority, untimed: #untimed }),
                 }
             }
             (Kind::Timer, Some(handler)) => {
@@ -140,9 +140,10 @@ impl Pieces {
                 quote!(Timer)
             }
             (Kind::Output, _) => {
-                let [optional, any] = ["optional", "any"].map(|key| field.option(key).is_some());
+                let [optional, any, essential] =
+                    ["optional", "any", "essential"].map(|key| field.option(key).is_some());
                 self.gates.push(if any { quote!(self.#name.__any_is_open()) } else { gate });
-                quote!(Output { optional: #optional, any: #any })
+                quote!(Output { optional: #optional, any: #any, essential: #essential })
             }
             (Kind::Context, _) => {
                 self.gates.push(gate);

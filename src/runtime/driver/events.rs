@@ -118,6 +118,7 @@ impl Driver {
     fn must_stop(&self) -> bool {
         let mut connected = self.wiring.outputs.iter().filter(|exit| exit.connected).peekable();
         self.finish_requested
+            || connected.clone().any(|exit| exit.essential && exit.pipe.credit().is_closed())
             || (connected.peek().is_some() && connected.all(|exit| exit.pipe.credit().is_closed()))
             || self.wiring.membership.as_ref().is_some_and(|membership| membership.is_cut_off())
     }

@@ -26,7 +26,7 @@ impl Watermarks {
             return None;
         }
         let open = lanes.iter().filter(|lane| (!lane.ended || self.cut_off) && !lane.closes_loop);
-        let earliest = open.map(|lane| lane.watermark).min()??;
+        let earliest = open.filter(|lane| !lane.untimed).map(|lane| lane.watermark).min()??;
         (Some(earliest) > self.handled).then(|| *self.handled.insert(earliest))
     }
 

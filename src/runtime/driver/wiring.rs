@@ -33,6 +33,8 @@ pub(super) struct Lane {
     pub is_entry: bool,
     /// At a join, the stages whose raised signals come this way.
     pub origins: Option<HashSet<StageId>>,
+    /// It has no say in the watermark.
+    pub untimed: bool,
     pub watermark: Option<SystemTime>,
     pub ended: bool,
     /// It has brought an injected signal that the other lanes have not.
@@ -55,6 +57,8 @@ pub(super) struct Exit {
     pub slot: Slot,
     pub pipe: PipeRef,
     pub connected: bool,
+    /// The stage finishes when it closes.
+    pub essential: bool,
     pub pipe_name: String,
     /// If its pipe closes a loop, the names of that loop's stages.
     pub closes: Option<String>,
@@ -84,6 +88,7 @@ impl Wiring {
                 closes_loop: from.is_some_and(|from| plan.closing.contains(&from)),
                 is_entry: !from.is_some_and(|from| plan.is_within_loop(from.stage, id)),
                 origins: from.filter(|_| is_join).map(|from| plan.signal_origins(from.stage)),
+                untimed: input.untimed,
                 watermark: None,
                 ended: false,
                 held: false,
@@ -97,6 +102,7 @@ impl Wiring {
                 slot: output.slot,
                 pipe: output.pipe.clone(),
                 connected: output.to.is_some(),
+                essential: output.essential,
                 pipe_name: topology.pipe_name(from),
                 closes: plan.closing.contains(&from).then(|| describe_loop(plan, from)),
             }

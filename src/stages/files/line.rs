@@ -27,7 +27,7 @@ impl Line {
         self.text
     }
 
-    /// The path that it was read from, or `None` for standard input.
+    /// The path that it was read from, or `None` if it came from no file.
     pub fn file(&self) -> Option<&Path> {
         self.file.as_deref()
     }

@@ -7,6 +7,7 @@ mod directory;
 mod follow;
 mod line;
 mod read;
+mod split;
 mod splitter;
 mod stdin;
 mod tail;

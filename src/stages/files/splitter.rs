@@ -55,7 +55,15 @@ impl Format for LineOptions {
 
     fn begin(&self, file: Option<Arc<Path>>) -> Splitter {
         let (max_bytes, mode) = (self.max_bytes, Mode::Reading);
-        Splitter { file, max_bytes, mode, partial: Vec::new(), read: 0, done: Mark::default() }
+        Splitter {
+            file,
+            source: "standard input",
+            max_bytes,
+            mode,
+            partial: Vec::new(),
+            read: 0,
+            done: Mark::default(),
+        }
     }
 
     fn cut(splitter: &mut Splitter, block: &[u8], items: &mut Vec<StageResult<Line>>) {
@@ -82,6 +90,8 @@ enum Mode {
 /// Cuts one file into lines.
 pub(super) struct Splitter {
     file: Option<Arc<Path>>,
+    /// What errors call the source when it is no file.
+    source: &'static str,
     max_bytes: usize,
     mode: Mode,
     /// The line so far, never much longer than `max_bytes`.
@@ -91,6 +101,10 @@ pub(super) struct Splitter {
 }
 
 impl Splitter {
+    pub fn reading(self, source: &'static str) -> Self {
+        Self { source, ..self }
+    }
+
     /// Gives `emit` each line or error, with the end of the last whole line. An empty block is the
     /// end of the file.
     pub fn split(&mut self, block: &[u8], mut emit: impl FnMut(StageResult<Line>, Mark)) {
@@ -175,7 +189,7 @@ impl Splitter {
     }
 
     fn error(&self, what: impl Display) -> StageError {
-        let file = self.file.as_deref().unwrap_or(Path::new("standard input")).display();
+        let file = self.file.as_deref().unwrap_or(Path::new(self.source)).display();
         let message = format!("{file}, line {}: {what}", self.done.lines + 1);
         io::Error::new(io::ErrorKind::InvalidData, message).into()
     }

@@ -12,7 +12,7 @@ use crate::stages::window::Getter;
 struct Lookup<T, K: Hash + Eq, V: Clone, U> {
     #[input(on_item, on_end = finish)]
     input: Input<T>,
-    #[input(on_row, on_end = on_table_read, priority)]
+    #[input(on_row, on_end = on_table_read, priority, untimed)]
     table: Input<(K, V)>,
     #[output]
     out: Output<(T, U)>,

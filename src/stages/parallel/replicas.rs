@@ -170,7 +170,8 @@ impl<T: Send + 'static, U: Send + 'static> Composite for Set<T, U> {
                 (balance.input, balance.out)
             }
             Routing::ByKey(hash) => {
-                let shard = p.add("split", Shard::new(count, Arc::clone(hash)));
+                let hash = salted(hash, &p.draft.lock().scope);
+                let shard = p.add("split", Shard::new(count, hash));
                 (shard.input, shard.out)
             }
             Routing::Ordered => {
@@ -192,6 +193,13 @@ impl<T: Send + 'static, U: Send + 'static> Composite for Set<T, U> {
 
 /// Has a join hold its inputs back for raised signals too. That is safe here, since all its lanes
 /// get them from one stage, in one order.
+/// Without the salt, a set within a replica would get only the keys of one of its own replicas.
+fn salted<T: 'static>(hash: &KeyHash<T>, scope: &str) -> KeyHash<T> {
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    let (hash, salt) = (Arc::clone(hash), hasher.hash_one(scope));
+    Arc::new(move |item| hasher.hash_one((salt, hash(item))))
+}
+
 trait Aligning: Configure {
     fn aligning(self) -> Self {
         self.__stage().change(|node| node.aligns_raised = true);

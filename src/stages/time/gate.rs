@@ -10,7 +10,7 @@ struct Gate<T, R> {
     #[input(on_item, on_end = on_input_end)]
     input: Input<T>,
     /// One, or none.
-    #[input(on_trigger, on_end = on_trigger_end)]
+    #[input(on_trigger, on_end = on_trigger_end, untimed)]
     trigger: Group<Input<R>>,
     #[output]
     out: Output<T>,
@@ -90,9 +90,6 @@ impl<T: Send + 'static> Flow<T> {
     /// nothing back. Backpressures while `limit` items wait, when a signal that comes by way of
     /// `trigger` can pass the items not yet taken, and when its output is full. Finishes when its
     /// input has ended and the last item is sent.
-    ///
-    /// While `trigger` is open, watermarks pass only as far as its own, and a clock has none. Put
-    /// [`watermarks`](Self::watermarks) after this stage.
     ///
     /// ```
     /// # use teejoin::prelude::*;

@@ -37,9 +37,10 @@ impl Throughput {
 struct Meter<T, R> {
     #[input(on_item, on_end = finish)]
     input: Input<T>,
-    #[input(on_trigger)]
+    #[input(on_trigger, untimed)]
     trigger: Group<Input<R>>,
-    #[output]
+    /// The readings alone must not keep an endless source going.
+    #[output(essential)]
     out: Output<T>,
     #[output]
     readings: Output<Throughput>,
@@ -71,25 +72,17 @@ impl<T, R> Meter<T, R> {
     }
 
     fn on_item(&mut self, item: T) -> StageResult {
-        // The readings alone must not keep an endless source going.
-        if self.out.is_closed() {
-            self.cx.finish();
-        } else {
-            self.items += 1;
-        }
+        self.items += 1;
         self.out.emit(item);
         Ok(())
     }
 
     fn on_tick(&mut self) -> StageResult {
-        if self.out.is_closed() {
-            return self.finish();
-        }
         if self.readings.has_room() { self.read() } else { Ok(()) }
     }
 
     fn on_trigger(&mut self, _: usize, _: R) -> StageResult {
-        if self.out.is_closed() { self.finish() } else { self.read() }
+        self.read()
     }
 
     fn finish(&mut self) -> StageResult {
@@ -142,9 +135,6 @@ impl<T: Send + 'static> Flow<T> {
     ///
     /// Takes no item and no trigger while either output is full. The end of `trigger` does not
     /// finish it.
-    ///
-    /// While `trigger` is open, watermarks pass only as far as its own, and a clock has none. Put
-    /// [`watermarks`](Self::watermarks) after this stage.
     ///
     /// ```
     /// # use teejoin::prelude::*;

@@ -1,0 +1,79 @@
+//! Lines from bytes that are already in a pipe.
+
+use super::splitter::{Format, Splitter};
+use super::{Line, LineOptions};
+use crate::prelude::*;
+
+#[derive(Stage)]
+#[stage(on_validate = validate, on_finish = finish)]
+struct Cut<B: AsRef<[u8]>> {
+    #[input(on_bytes)]
+    input: Input<B>,
+    #[output]
+    out: Output<StageResult<Line>>,
+    options: LineOptions,
+    splitter: Splitter,
+}
+
+impl<B: AsRef<[u8]>> Cut<B> {
+    fn validate(&mut self) -> StageResult {
+        self.options.validate()
+    }
+
+    fn on_bytes(&mut self, bytes: B) -> StageResult {
+        // To the splitter, no bytes are the end.
+        if !bytes.as_ref().is_empty() {
+            self.splitter.split(bytes.as_ref(), |line, _| self.out.emit(line));
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> StageResult {
+        self.splitter.split(&[], |line, _| self.out.emit(line));
+        Ok(())
+    }
+}
+
+/// Makes each bad line an error of its own, for the error policy to judge.
+#[derive(Stage, Default)]
+struct Check {
+    #[input(on_line)]
+    input: Input<StageResult<Line>>,
+    #[output]
+    out: Output<Line>,
+}
+
+impl Check {
+    fn on_line(&mut self, line: StageResult<Line>) -> StageResult {
+        self.out.emit(line?);
+        Ok(())
+    }
+}
+
+impl<B: AsRef<[u8]> + Send + 'static> Flow<B> {
+    /// Cuts chunks of bytes into lines, by the rules of [`Pipeline::read_lines`].
+    ///
+    /// Emits when a line is complete. Backpressures while its output is full. Finishes when its
+    /// input has ended, after a last line with no line feed.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let lines = p.iter(["one\r\ntw", "o"]).split_lines().map(|line| line.into_text());
+    /// let lines = lines.collect::<Vec<_>>();
+    /// p.run().await?;
+    /// assert_eq!(lines.get()?, ["one", "two"]);
+    /// # Ok(()) }
+    /// ```
+    pub fn split_lines(self) -> Flow<Line> {
+        self.split_lines_with(LineOptions::new())
+    }
+
+    /// Like [`split_lines`](Self::split_lines), with options.
+    pub fn split_lines_with(self, options: LineOptions) -> Flow<Line> {
+        let splitter = options.begin(None).reading("the bytes");
+        let cut = Cut { input: Input::default(), out: Output::default(), options, splitter };
+        self.then("cut_lines", cut).then("split_lines", Check::default())
+    }
+}
