@@ -7,12 +7,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 
 use super::control::Control;
 use super::deadlock::Probe;
+use super::requeue::Requeue;
 use super::run::Run;
 use super::split::{Effort, Splitter};
 use super::stopwatch::Phase;
@@ -76,16 +77,16 @@ impl Member {
     }
 
     /// Polls it, and moves `clock` on to the end of that.
-    fn take_turn(&mut self, run: &Run, clock: &mut Instant) {
-        self.control.stopwatch.enter(Phase::Busy, run.nanos_at(*clock));
+    fn take_turn(&mut self, run: &Run, clock: &mut u64) {
+        self.control.stopwatch.enter(Phase::Busy, *clock);
         if !self.in_handler {
             self.control.stopwatch.begin_call();
         }
         self.poll(run);
-        let before = std::mem::replace(clock, Instant::now());
-        let spent = *clock - before;
+        let before = std::mem::replace(clock, run.now());
+        let spent = clock.saturating_sub(before);
         let Control { cell, stopwatch, .. } = &*self.control;
-        let busy = cell.busy_nanos.load(Ordering::Relaxed) + spent.as_nanos() as u64;
+        let busy = cell.busy_nanos.load(Ordering::Relaxed) + spent;
         cell.busy_nanos.store(busy, Ordering::Relaxed);
         self.in_handler = cell.activity() == Activity::Handling;
         let phase = match self.in_handler {
@@ -95,8 +96,9 @@ impl Member {
             true if self.control.is_pulling() => Phase::Starved,
             true => Phase::Busy,
         };
-        stopwatch.enter(phase, run.nanos_at(*clock));
+        stopwatch.enter(phase, *clock);
         stopwatch.end_call();
+        let spent = Duration::from_nanos(spent);
         if self.warn_at.is_some_and(|limit| spent >= limit) {
             self.warn_at = Some(spent * 2);
             let advice = "await instead, use `map_blocking`, or place the stage on a thread";
@@ -152,6 +154,7 @@ pub(super) struct Host {
     /// Where the round goes on.
     next: usize,
     bells_armed: bool,
+    requeue: Requeue,
     /// `None` if the run must stay whole.
     splitter: Option<Splitter>,
 }
@@ -163,7 +166,15 @@ impl Host {
         let splitter = may_split.then(Splitter::default);
         let number = run.hosts.fetch_add(1, Ordering::Relaxed);
         members.iter().for_each(|member| member.control.host.store(number, Ordering::Relaxed));
-        Self { run, number, members, next: 0, bells_armed: false, splitter }
+        Self {
+            run,
+            number,
+            members,
+            next: 0,
+            bells_armed: false,
+            requeue: Requeue::new(),
+            splitter,
+        }
     }
 
     /// The name of its first stage.
@@ -171,7 +182,7 @@ impl Host {
         self.members.first().map_or("", |member| &member.control.cell.name)
     }
 
-    fn split_if_it_pays(&mut self, now: Instant) {
+    fn split_if_it_pays(&mut self, now: u64) {
         let Some(splitter) = self.splitter.as_mut().filter(|_| self.members.len() > 1) else {
             return;
         };
@@ -179,7 +190,9 @@ impl Host {
             busy_nanos: cell.busy_nanos.load(Ordering::Relaxed),
             items_out: cell.items_sent(),
         });
-        if let Some(stay) = splitter.observe(now, totals).filter(|_| !self.run.is_aborted()) {
+        if let Some(stay) =
+            splitter.observe(Duration::from_nanos(now), totals).filter(|_| !self.run.is_aborted())
+        {
             let rest = Self::new(Arc::clone(&self.run), self.members.split_off(stay));
             tracing::debug!(before = rest.name(), "fused run split");
             self.run.spawn(rest, Placement::Runtime);
@@ -187,7 +200,7 @@ impl Host {
     }
 
     /// Polls each member that is due. Returns false if the host's time ran out first.
-    fn round(&mut self, started: Instant, clock: &mut Instant) -> bool {
+    fn round(&mut self, until: u64, clock: &mut u64) -> bool {
         while let Some(member) = self.members.get_mut(self.next) {
             self.next += 1;
             if member.is_due() {
@@ -195,7 +208,7 @@ impl Host {
                 if member.control.guests.has_mail() || member.future.is_none() {
                     self.admit_guests();
                 }
-                if *clock - started >= SLICE {
+                if *clock >= until {
                     return false;
                 }
             }
@@ -239,17 +252,16 @@ impl Future for Host {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let started = Instant::now();
-        let mut clock = started;
+        let mut clock = self.run.now();
+        let until = clock + SLICE.as_nanos() as u64;
+        self.requeue.come_back(clock);
         loop {
             ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
             if std::mem::take(&mut self.bells_armed) {
                 self.members.iter().for_each(|member| member.control.cell.bell.awaken());
             }
-            if !self.round(started, &mut clock) {
-                // Not `yield_now`: only a task that is woken while it runs goes to the back of the
-                // queue and alerts another worker, so that two heavy stages use two cores.
-                cx.waker().wake_by_ref();
+            if !self.round(until, &mut clock) {
+                self.requeue.give_way(cx, clock);
                 return Poll::Pending;
             }
             if self.members.is_empty() {

@@ -11,6 +11,7 @@ mod host;
 mod launch;
 mod plan;
 mod receiver;
+mod requeue;
 mod run;
 mod running;
 mod sender;

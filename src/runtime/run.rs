@@ -31,7 +31,7 @@ pub(super) struct Run {
     /// The figures as they were last exported.
     #[cfg(feature = "metrics")]
     pub recorded: Mutex<Option<super::Summary>>,
-    pub began: std::time::Instant,
+    began: std::time::Instant,
     /// Stages on threads of their own that have not gone, and edits whose tasks are yet to spawn.
     pub threads: AtomicUsize,
     pub thread_gone: Waiter,
@@ -58,7 +58,7 @@ pub(super) struct State {
     /// Stages whose futures have not ended.
     pub alive: usize,
     /// When the last stage went.
-    pub ended_at: Option<std::time::Instant>,
+    pub ended_at: Option<u64>,
     /// The sources that are still running.
     pub sources: BTreeMap<StageId, Source>,
     pub unstarted: HashSet<StageId>,
@@ -148,9 +148,10 @@ impl Run {
         self.state.lock().cells().for_each(|cell| cell.bell.ring());
     }
 
+    /// Nanoseconds since it began, on the system's clock.
     #[inline]
-    pub fn nanos_at(&self, time: std::time::Instant) -> u64 {
-        (time - self.began).as_nanos() as u64
+    pub fn now(&self) -> u64 {
+        self.began.elapsed().as_nanos() as u64
     }
 
     pub fn is_cancelled(&self) -> bool {
@@ -218,7 +219,7 @@ impl Run {
     pub fn stage_done(&self, id: StageId) {
         let mut state = self.state.lock();
         state.alive -= 1;
-        state.ended_at = (state.alive == 0).then(std::time::Instant::now);
+        state.ended_at = (state.alive == 0).then(|| self.now());
         if state.retiring.remove(&id).is_some() {
             state.controls.remove(&id);
         }

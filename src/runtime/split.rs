@@ -4,7 +4,7 @@
 //! large beside the cost of handing an item to another core. All three must hold in several windows
 //! running, so that one slice in which the thread lost its core decides nothing.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const WINDOW: Duration = Duration::from_millis(1);
 const WINDOWS_RUNNING: u8 = 3;
@@ -21,14 +21,19 @@ pub(super) struct Effort {
 
 #[derive(Default)]
 pub(super) struct Splitter {
-    window_start: Option<Instant>,
+    window_start: Option<Duration>,
     at_start: Vec<Effort>,
     windows_running: u8,
 }
 
 impl Splitter {
-    /// Takes the members' totals so far. Returns how many of them should stay, if not all.
-    pub fn observe(&mut self, now: Instant, totals: impl Iterator<Item = Effort>) -> Option<usize> {
+    /// Takes the run's age and the members' totals so far.
+    /// Returns how many of them should stay, if not all.
+    pub fn observe(
+        &mut self,
+        now: Duration,
+        totals: impl Iterator<Item = Effort>,
+    ) -> Option<usize> {
         let elapsed = self.window_start.map(|start| now - start);
         // Taking the totals must stay cheap beside the window, however long the run.
         let window = WINDOW * (1 + self.at_start.len() as u32 / 64);
@@ -70,7 +75,7 @@ mod tests {
 
     /// Each window lasts as long as its stages were busy, plus `idle_micros`.
     fn first_cut(items: u64, idle_micros: u64, windows: &[[u64; 3]]) -> Option<usize> {
-        let (mut splitter, mut now) = (Splitter::default(), Instant::now());
+        let (mut splitter, mut now) = (Splitter::default(), Duration::ZERO);
         let mut totals = [Effort::default(); 3];
         splitter.observe(now, totals.into_iter());
         windows.iter().find_map(|micros| {

@@ -112,7 +112,7 @@ impl Prepared {
             let why = format!("`{stage}` has ended, so the edit was not applied");
             return Err(unavailable(why).at(&stage));
         }
-        let now = run.nanos_at(std::time::Instant::now());
+        let now = run.now();
         self.0.values().for_each(|control| control.born.store(now, Ordering::Relaxed));
         enrol(&mut state, &plan, &draft.bodies, &self.0);
         let retire = |(&id, node)| retire(run, &mut state, &plan, id, node, &controls[&id]);

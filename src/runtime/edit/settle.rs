@@ -72,7 +72,7 @@ async fn wait_and_abort(run: &Run, aftermath: Aftermath, deadline: Duration) -> 
     unfinished.extend(receipts.into_iter().map(|(name, _)| name));
     unfinished.sort();
     unfinished.dedup();
-    let now = run.nanos_at(std::time::Instant::now());
+    let now = run.now();
     let removed = retirees.iter().map(|old| StageSummary::of(&old.node, &old.control, now));
     EditReport { removed: removed.collect(), aborted, unfinished }
 }

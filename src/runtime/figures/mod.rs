@@ -9,7 +9,7 @@ mod stage;
 mod table;
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::run::Run;
 use crate::graph::NodeKind;
@@ -29,7 +29,7 @@ pub struct Summary {
 impl Summary {
     pub(super) fn of(run: &Run) -> Self {
         let state = run.state.lock();
-        let now = run.nanos_at(state.ended_at.unwrap_or_else(Instant::now));
+        let now = state.ended_at.unwrap_or_else(|| run.now());
         let elapsed = Duration::from_nanos(now);
         let topology = &state.topology;
         let stages = topology.nodes.iter();
