@@ -58,6 +58,11 @@ impl Socket {
         self.plugs.lock().pipes.iter().cloned().collect()
     }
 
+    /// Whether it has ever had a pipe, or has been ended.
+    pub fn is_in_use(&self) -> bool {
+        self.plugs.lock().in_use
+    }
+
     /// Whether its reader waits for an item.
     pub fn is_awaited(&self) -> bool {
         let plugs = self.plugs.lock();

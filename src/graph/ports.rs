@@ -58,7 +58,12 @@ impl Draft {
 
     pub fn remove_input(&mut self, to: PortId) {
         self.unlink_input(to);
-        self.node(to.stage).inputs[to.port].removed = true;
+        let input = &mut self.node(to.stage).inputs[to.port];
+        input.removed = true;
+        // One that this edit has added gets no pipe whose end it could see.
+        if !input.socket.is_in_use() {
+            input.socket.end();
+        }
     }
 
     /// Takes out the removed outputs, and numbers the rest of their groups without gaps. It comes

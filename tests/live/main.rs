@@ -5,6 +5,7 @@
 mod support;
 
 mod deadlines;
+mod ends;
 mod figures;
 mod ports;
 mod random;

@@ -17,7 +17,7 @@ pub(super) struct Changes<'a> {
     old: &'a Topology,
     plan: &'a Plan<'a>,
     controls: &'a Controls,
-    /// A part that cannot be carried out names its stage.
+    /// A part that cannot be carried out names its stage, or its input as `stage.port`.
     pub splice: Splice<Mail, String>,
     pub receipts: Vec<(String, oneshot::Receiver<()>)>,
     pub addressees: BTreeSet<StageId>,
@@ -59,7 +59,13 @@ impl<'a> Changes<'a> {
                 None => Cargo::Pipe(Arc::clone(pipe)),
             };
             let consumer = &new.nodes[&to.stage];
-            let required = consumer.live.then(|| consumer.name.clone());
+            let required = consumer.live.then(|| {
+                // The other inputs of a join may be running.
+                match consumer.inputs.len() {
+                    1 => consumer.name.clone(),
+                    _ => format!("{}.{}", consumer.name, new.input(to).name),
+                }
+            });
             self.splice.moves.push(Move { what, to: Arc::clone(socket), required });
         }
         handed_over

@@ -107,10 +107,11 @@ impl Prepared {
             gone().for_each(|(id, _)| controls[id].retiring.store(true, Ordering::Relaxed));
             heirs.into_iter().for_each(|(id, heir)| *controls[&id].heir.lock() = Some(heir));
         });
-        if let Err(stage) = spliced {
+        if let Err(ended) = spliced {
             drop(state);
-            let why = format!("`{stage}` has ended, so the edit was not applied");
-            return Err(unavailable(why).at(&stage));
+            let why = format!("`{ended}` has ended, so the edit was not applied");
+            let stage = ended.split_once('.').map_or(&*ended, |(stage, _)| stage);
+            return Err(unavailable(why).at(stage));
         }
         let now = run.now();
         self.0.values().for_each(|control| control.born.store(now, Ordering::Relaxed));
