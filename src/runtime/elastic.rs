@@ -12,8 +12,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Edit;
+use super::control::Control;
 use super::run::{Run, State};
 use crate::error::{Error, ErrorKind};
+use crate::graph::Node;
+use crate::sync::Ordering;
 
 /// The mean time between two looks. It varies, so as not to beat with a periodic load.
 const LOOK_MILLIS: u64 = 20;
@@ -73,7 +76,15 @@ fn working(state: &State, set: &str, count: usize) -> usize {
 }
 
 async fn resize(run: &Arc<Run>, name: &str, count: usize) {
-    let edit = Edit::begin(run).await;
+    let mut edit = Edit::begin(run).await;
+    // A set that is built again would no longer be paused.
+    let is_paused = |(node, control): (&Node, &Control)| {
+        node.is_part_of(name) && control.paused.load(Ordering::Relaxed)
+    };
+    if run.state.lock().nodes().any(is_paused) {
+        return;
+    }
+    edit.settles_out_of_turn = true;
     if let Err(panic) = catch_unwind(AssertUnwindSafe(|| edit.set_replicas(name, count))) {
         return run.fail(Error::panicked(name, &*panic));
     }

@@ -88,6 +88,28 @@ on_a_paused_clock! {
         assert_eq!(copies(&running), 1);
     }
 
+    async fn a_paused_elastic_set_is_not_resized_and_so_stays_paused() {
+        let (p, done) = (Pipeline::new(), Numbers::default());
+        let (sender, numbers) = p.sender::<u64>();
+        let work = |flow: Flow<u64>| flow.map(|n| n).named("work");
+        done.sink(numbers.replicate("set", Replicas::ordered(2).elastic(1..=4), work), "out");
+        let running = p.start().await.unwrap();
+        edit(&running, |e| e.pause("set")).await;
+        sender.send(0).await.unwrap();
+        tokio::time::sleep(10 * SECOND).await;
+        assert_eq!((copies(&running), done.count()), (2, 0));
+    }
+
+    async fn an_elastic_set_that_cannot_drain_does_not_keep_other_edits_waiting() {
+        let p = Pipeline::new();
+        let work = |flow: Flow<u64>| flow.through("work", Then::stuck());
+        p.iter(0..).named("in").replicate("set", Replicas::ordered(1).elastic(1..=4), work).count();
+        let running = p.start().await.unwrap();
+        until(|| copies(&running) == 2).await;
+        let other = edit(&running, |e| e.set_capacity("in", 1));
+        tokio::time::timeout(SECOND, other).await.unwrap();
+    }
+
     async fn bounds_that_leave_out_the_count_are_invalid() {
         let p = Pipeline::new();
         p.iter(0..1).replicate("set", Replicas::unordered(5).elastic(1..=4), |flow| flow).count();

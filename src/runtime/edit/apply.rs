@@ -53,7 +53,8 @@ impl Edit {
             prepared.commit(&self.run, &self.old, draft, Orders { letters, bequests })?;
         let (added, removed) = (aftermath.newcomers.len(), aftermath.retirees.len());
         tracing::info!(added, removed, "pipeline edited");
-        let (run, turn) = (Arc::clone(&self.run), self.turn.take());
+        let run = Arc::clone(&self.run);
+        let turn = self.turn.take().filter(|_| !self.settles_out_of_turn);
         let settling = async move {
             let _turn = turn;
             settle(&run, aftermath, deadline).await

@@ -54,6 +54,8 @@ pub struct Edit {
     bequests: Mutex<Vec<(StageId, StageId, Bequest)>>,
     /// Edits take turns. It goes on to the applied edit's aftermath.
     turn: Option<OwnedMutexGuard<()>>,
+    /// For an edit of the run's own, which has no deadline and must not keep the user's waiting.
+    pub(super) settles_out_of_turn: bool,
 }
 
 impl RunHandle {
@@ -72,7 +74,15 @@ impl Edit {
         let draft = Draft { topology, settings, ending, ..Draft::default() };
         let pipeline = Pipeline::view(&Arc::new(Mutex::new(draft)));
         let (letters, bequests) = Default::default();
-        Self { pipeline, run: Arc::clone(run), old, letters, bequests, turn }
+        Self {
+            pipeline,
+            run: Arc::clone(run),
+            old,
+            letters,
+            bequests,
+            turn,
+            settles_out_of_turn: false,
+        }
     }
 
     /// Runs one step of the description, and notes its fault for `apply`.
