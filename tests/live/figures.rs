@@ -110,6 +110,12 @@ on_a_paused_clock! {
         assert_eq!(summary.to_dot(), include_str!("diagram.dot"));
     }
 
+    async fn graphviz_is_kept_from_reading_a_name_as_an_entity() {
+        let p = Pipeline::new();
+        p.iter(0..1).named("a&lt;b").count();
+        assert_mentions(p.run().await.unwrap().to_dot(), &["a&amp;lt;b"]);
+    }
+
     async fn metrics_count_on_when_a_stage_is_replaced() {
         let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
         let p = Pipeline::new();

@@ -38,7 +38,10 @@ impl Summary {
 
     /// The graph in Graphviz's DOT. Composites are boxes, and the pipes of a fused run are thick.
     pub fn to_dot(&self) -> String {
-        let quote = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
+        let quote = |text: &str| {
+            let escaped = text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
+            format!("\"{escaped}\"")
+        };
         let lines = self.lines().into_iter().map(|line| match line {
             Line::Open(id, name) => format!("  subgraph cluster_{id} {{ label={};\n", quote(name)),
             Line::Close => "  }\n".to_owned(),
