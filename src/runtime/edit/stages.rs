@@ -27,13 +27,17 @@ impl Edit {
     }
 
     /// Like [`replace`](Self::replace), for one with one input and one output, by the stages that
-    /// `build` adds. The last of them takes the name, unless it has one.
+    /// `build` adds. The last of them takes the name, unless it has one. Optional outputs that are
+    /// not connected do not count.
     pub fn replace_with<T, U>(&self, name: &str, build: impl FnOnce(Flow<T>) -> Flow<U>)
     where
         T: Send + 'static,
         U: Send + 'static,
     {
-        let Some(gap) = self.draft.lock().remove(name) else { return };
+        let Some(mut gap) = self.draft.lock().remove(name) else { return };
+        if gap.outputs.len() > 1 {
+            gap.outputs.retain(|output| output.to.is_some() || !output.optional);
+        }
         let ends = self.step(|_| match (gap.inputs.as_slice(), gap.outputs.as_slice()) {
             ([input], [output]) => {
                 ItemType::of::<T>().check(name, "takes", input.item).map(|()| (input.from, output))
