@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use tokio::sync::{SetOnce, oneshot};
 
-use super::driver::Wiring;
+use super::driver::{Estate, Wiring};
 use super::host::Guest;
 use super::stopwatch::Stopwatch;
 use crate::channel::{Mailbox, Socket};
-use crate::stage::{Dispatch, StageCell};
+use crate::stage::StageCell;
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ pub(super) struct Control {
     /// An async handler has an item.
     pub item_in_hand: AtomicBool,
     /// Where the stage goes instead of finishing.
-    pub heir: Mutex<Option<oneshot::Sender<Box<dyn Dispatch>>>>,
+    pub heir: Mutex<Option<oneshot::Sender<Estate>>>,
     pub started: SetOnce<()>,
     pub gone: SetOnce<()>,
     pub stopwatch: Stopwatch,
@@ -49,7 +49,7 @@ pub(super) enum Order {
     Rewire(Box<Wiring>),
     Pause(bool),
     Message(Box<dyn Any + Send + Sync>),
-    /// Only proves that the stage had not finished when it got an heir.
+    /// The stage has an heir, and had not finished when it got it.
     Bequeath,
 }
 

@@ -13,6 +13,7 @@ mod refusals;
 mod replicas;
 mod signals;
 mod stages;
+mod succession;
 mod taps;
 
 use std::sync::Arc;

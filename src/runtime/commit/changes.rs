@@ -9,9 +9,8 @@ use super::Controls;
 use crate::channel::{Cargo, Letter, Move, PipeRef, Splice};
 use crate::graph::{Node, NodeKind, PortId, StageId, Topology};
 use crate::runtime::control::{Mail, Order};
-use crate::runtime::driver::{Bequest, Succession, Wiring};
+use crate::runtime::driver::{Bequest, Estate, Succession, Wiring};
 use crate::runtime::plan::{Plan, reach};
-use crate::stage::Dispatch;
 
 pub(super) struct Changes<'a> {
     old: &'a Topology,
@@ -122,7 +121,7 @@ impl<'a> Changes<'a> {
     pub fn bequeath(
         &mut self,
         bequests: Vec<(StageId, StageId, Bequest)>,
-    ) -> Vec<(StageId, oneshot::Sender<Box<dyn Dispatch>>)> {
+    ) -> Vec<(StageId, oneshot::Sender<Estate>)> {
         let mut heirs = Vec::new();
         for (old, new, bequest) in bequests {
             let (heir, estate) = oneshot::channel();

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use futures::FutureExt;
+use futures::future::{Either, select};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
@@ -20,11 +21,17 @@ use crate::sync::Ordering;
 /// Moves state from an old stage to the one that replaces it.
 pub(in crate::runtime) type Bequest = Box<dyn FnOnce(&mut dyn Dispatch, &mut dyn Dispatch) + Send>;
 
+/// An old stage on loan to its heir. It closes in its own task, where an edit's deadline reaches it.
+pub(in crate::runtime) struct Estate {
+    stage: Box<dyn Dispatch>,
+    back: oneshot::Sender<Box<dyn Dispatch>>,
+}
+
 /// What a stage that an edit has added waits for before it starts.
 #[derive(Default)]
 pub(in crate::runtime) struct Succession {
     pub predecessors: Vec<Arc<Control>>,
-    pub estate: Option<(oneshot::Receiver<Box<dyn Dispatch>>, Bequest)>,
+    pub estate: Option<(oneshot::Receiver<Estate>, Bequest)>,
 }
 
 /// Ends a stage's outputs even if its task is cancelled.
@@ -55,15 +62,11 @@ impl Driver {
         self.let_go();
         let heir = control.heir.lock().take().filter(|_| self.open && !run.is_aborted());
         if let Some(heir) = heir {
-            // The heir closes it, once it has taken what it wants.
-            drop(heir.send(self.into_stage()));
+            let closed =
+                within_grace(&control, lend_and_close(self.into_stage(), heir, &cell)).await;
+            closed.unwrap_or_else(|error| run.fail(error));
         } else {
-            let closing = caught(&cell, self.close());
-            let closed = if control.is_aborted() {
-                timeout(CLOSE_GRACE, closing).await.unwrap_or(Ok(()))
-            } else {
-                closing.await
-            };
+            let closed = within_grace(&control, self.close()).await;
             closed.unwrap_or_else(|error| run.fail(error));
             // Dropping the stage cancels its tasks.
             drop(self);
@@ -88,16 +91,18 @@ impl Driver {
         &mut self,
         Succession { predecessors, estate }: Succession,
     ) -> Result<(), Error> {
+        if let Some((estate, bequest)) = estate
+            && let Ok(Estate { mut stage, back }) = estate.await
+        {
+            bequest(&mut *stage, &mut *self.stage);
+            // The closure may have moved ports along with the state.
+            self.attach_ports();
+            drop(back.send(stage));
+        }
         for predecessor in predecessors {
             predecessor.gone.wait().await;
         }
-        let Some((old, bequest)) = estate else { return Ok(()) };
-        let Ok(mut old) = old.await else { return Ok(()) };
-        bequest(&mut *old, &mut *self.stage);
-        // The closure may have moved ports along with the state.
-        self.attach_ports();
-        let closed = old.run(Call::Hook(Hook::Close)).await;
-        closed.map_err(|error| Error::failed(&self.cell.name, error.into_inner()))
+        Ok(())
     }
 
     async fn work_and_restart(&mut self, succession: Succession) -> Result<(), Error> {
@@ -209,6 +214,36 @@ impl Driver {
         self.wiring.membership = None;
         self.signals = Signals::default();
         while self.cell.next_injected(true).is_some() {}
+    }
+}
+
+async fn lend_and_close(
+    stage: Box<dyn Dispatch>,
+    heir: oneshot::Sender<Estate>,
+    cell: &StageCell,
+) -> Result<(), Error> {
+    let (back, returned) = oneshot::channel();
+    let stage = match heir.send(Estate { stage, back }) {
+        Ok(()) => returned.await.ok(),
+        Err(estate) => Some(estate.stage),
+    };
+    let Some(mut stage) = stage else { return Ok(()) };
+    cell.set_activity(Activity::Handling);
+    let closed = stage.run(Call::Hook(Hook::Close)).await;
+    closed.map_err(|error| Error::failed(&cell.name, error.into_inner()))
+}
+
+/// Gives up on `closing` a while after an edit has aborted the stage, before or during it.
+async fn within_grace(
+    control: &Control,
+    closing: impl Future<Output = Result<(), Error>>,
+) -> Result<(), Error> {
+    let closing = pin!(caught(&control.cell, closing));
+    // An abort rings the stage's bell, so this needs no waker.
+    let aborted = poll_fn(|_| if control.is_aborted() { Poll::Ready(()) } else { Poll::Pending });
+    match select(closing, aborted).await {
+        Either::Left((closed, _)) => closed,
+        Either::Right(((), closing)) => timeout(CLOSE_GRACE, closing).await.unwrap_or(Ok(())),
     }
 }
 

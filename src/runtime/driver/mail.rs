@@ -22,9 +22,16 @@ impl Driver {
             Order::Message(signal) => {
                 self.call(Call::Signal { signal: &*signal, periodic: true }).await?;
             }
-            Order::Bequeath => {}
+            Order::Bequeath => self.end_emptied_lanes(),
         }
         Ok(())
+    }
+
+    /// A paused input would never show its end, and what could resume it has gone to the heir.
+    fn end_emptied_lanes(&mut self) {
+        for lane in self.wiring.pushed.iter_mut().filter(|lane| lane.socket.pipes().is_empty()) {
+            (lane.ended, self.watermarks.cut_off) = (true, true);
+        }
     }
 
     fn rewire(&mut self, new: Wiring) {

@@ -15,7 +15,7 @@ use std::task::Poll;
 use std::time::SystemTime;
 
 use events::Event;
-pub(super) use life::{Bequest, Succession};
+pub(super) use life::{Bequest, Estate, Succession};
 use pace::Pace;
 use signals::Signals;
 use watermarks::Watermarks;
