@@ -13,7 +13,8 @@ use crate::stage::Slot;
 #[derive(Default)]
 pub(super) struct Signals {
     origins: HashMap<Origin, Series>,
-    pending: usize,
+    /// The origins that have signals pending. Edits may leave any number that never will.
+    waiting: Vec<Origin>,
     arrivals: u64,
 }
 
@@ -30,7 +31,7 @@ struct Series {
 impl Signals {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.pending == 0
+        self.waiting.is_empty()
     }
 
     pub fn arrive(&mut self, lane: Slot, envelope: Arc<Envelope>) {
@@ -42,9 +43,9 @@ impl Signals {
             && !envelope.is_notice()
             && let Err(at) = series.pending.binary_search_by_key(&number, |(_, e)| e.number)
         {
+            self.waiting.extend(series.pending.is_empty().then_some(envelope.origin));
             series.pending.insert(at, (self.arrivals, envelope));
             self.arrivals += 1;
-            self.pending += 1;
         }
     }
 
@@ -55,7 +56,7 @@ impl Signals {
             first.is_some_and(|(_, first)| series.shown.get(&lane) >= Some(&first.number))
         };
         if raised {
-            self.origins.values().any(is_ahead)
+            self.waiting.iter().any(|origin| is_ahead(&self.origins[origin]))
         } else {
             self.origins.get(&Origin::Injected).is_some_and(is_ahead)
         }
@@ -67,7 +68,8 @@ impl Signals {
         lanes: &[Lane],
         mut is_paused: impl FnMut(Slot) -> bool,
     ) -> Option<Arc<Envelope>> {
-        let due = self.origins.values_mut().filter_map(|series| {
+        let due = self.waiting.iter().enumerate().filter_map(|(at, origin)| {
+            let series = &self.origins[origin];
             let (arrival, envelope) = series.pending.front()?;
             let brought = |lane: &Lane| series.shown.get(&lane.slot) >= Some(&envelope.number);
             let mut live = lanes
@@ -78,12 +80,15 @@ impl Signals {
                 any_brought |= brought(lane);
                 brought(lane) || lane.ended || !lane.leads_from(envelope.origin)
             });
-            (none_owing && any_brought).then_some((*arrival, series))
+            (none_owing && any_brought).then_some((*arrival, at))
         });
-        let (_, series) = due.min_by_key(|(arrival, _)| *arrival)?;
+        let (_, at) = due.min()?;
+        let series = self.origins.get_mut(&self.waiting[at])?;
         let (_, envelope) = series.pending.pop_front()?;
         series.handled = envelope.number;
-        self.pending -= 1;
+        if series.pending.is_empty() {
+            self.waiting.swap_remove(at);
+        }
         Some(envelope)
     }
 
