@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Weak};
+use std::time::SystemTime;
 
 use super::credit::Credit;
 use super::packet::{Origin, Packet};
@@ -23,6 +24,8 @@ pub struct Pipe<T> {
     pub(super) spare: Mutex<Vec<T>>,
     /// For each origin, the last signal that a later reader will not see.
     pub(super) bypassed: Mutex<BTreeMap<Origin, u64>>,
+    /// The last watermark that an earlier reader took.
+    pub(super) watermark: Mutex<Option<SystemTime>>,
     pub(super) samplers: Mutex<Vec<Weak<Sampler<T>>>>,
 }
 
@@ -38,6 +41,7 @@ impl<T> Pipe<T> {
             scales: Mutex::default(),
             spare: Mutex::default(),
             bypassed: Mutex::default(),
+            watermark: Mutex::default(),
             samplers: Mutex::default(),
         })
     }
@@ -90,6 +94,8 @@ pub trait AnyPipe: Any + Send + Sync {
     fn mean_item_size(&self) -> Option<u64>;
     /// Gives `other` each option of this pipe that it has not been given itself.
     fn pass_options_to(&self, other: &PipeRef);
+    /// Tells a later reader only of the passed signals whose origin is `wanted`.
+    fn keep_origins(&self, wanted: &dyn Fn(Origin) -> bool);
 }
 
 pub type PipeRef = Arc<dyn AnyPipe>;
@@ -113,6 +119,10 @@ impl<T: Send + 'static> AnyPipe for Pipe<T> {
 
     fn pass_options_to(&self, other: &PipeRef) {
         Self::downcast(other).inspect(|other| other.adopt_options(self));
+    }
+
+    fn keep_origins(&self, wanted: &dyn Fn(Origin) -> bool) {
+        self.bypassed.lock().retain(|&origin, _| wanted(origin));
     }
 }
 

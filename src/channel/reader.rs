@@ -12,7 +12,7 @@ use super::credit::{Credit, SIGNAL_LIMIT};
 use super::packet::{Envelope, Packet, Ready};
 use super::pipe::{Pipe, PipeRef};
 use super::policy::Overflow;
-use crate::sync::Ordering;
+use crate::sync::{Mutex, Ordering};
 
 /// What is next in a pipe.
 pub enum Head {
@@ -31,6 +31,7 @@ pub struct Reader<T> {
     fetched: VecDeque<Packet<T>>,
     /// Items that have ever been moved to `ready`, by this reader or earlier ones.
     readied: u64,
+    watermark: Option<SystemTime>,
     ended: bool,
     pipe: Arc<Pipe<T>>,
 }
@@ -43,8 +44,14 @@ impl<T> Reader<T> {
             pipe.credit.signals.fetch_add(1, Ordering::Relaxed);
             fetched.push_front(Packet::Signal(Envelope::bypassed(origin, number)));
         }
+        // Without it, a new stage would take late items for timely ones.
+        let watermark = pipe.watermark.lock().take();
+        if watermark.is_some() {
+            pipe.credit.signals.fetch_add(1, Ordering::Relaxed);
+            fetched.push_front(Packet::Watermark(Arc::new(Mutex::new(watermark))));
+        }
         let readied = pipe.credit.taken();
-        Self { ready: Ready::default(), fetched, readied, ended: false, pipe }
+        Self { ready: Ready::default(), fetched, readied, watermark: None, ended: false, pipe }
     }
 
     #[inline]
@@ -79,7 +86,8 @@ impl<T> Reader<T> {
                 Head::Signal(envelope)
             }
             Some(Packet::Watermark(mark)) => {
-                Head::Watermark(mark.lock().take().unwrap_or(SystemTime::UNIX_EPOCH))
+                let time = mark.lock().take().unwrap_or(SystemTime::UNIX_EPOCH);
+                Head::Watermark(*self.watermark.insert(time))
             }
             Some(_end) => {
                 self.close();
@@ -196,6 +204,7 @@ impl<T> Drop for Reader<T> {
         if !unused.is_empty() {
             self.fetched.push_front(Packet::Chunk(Box::new(unused)));
         }
+        *self.pipe.watermark.lock() = self.watermark;
         *self.pipe.returned.lock() = std::mem::take(&mut self.fetched);
         self.credit().writer.wake();
         if self.credit().is_closed() {

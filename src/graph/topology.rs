@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 
 use super::ReplicaSet;
-use crate::channel::{Intake, Pipe, PipeRef, Socket};
+use crate::channel::{Intake, Origin, Pipe, PipeRef, Socket};
 use crate::error::Fault;
 use crate::stage::{OnError, Placement, Role, Slot};
 use crate::sync::Mutex;
@@ -200,6 +200,14 @@ impl Topology {
             node.outputs.iter_mut().for_each(|output| output.live = true);
         }
         started
+    }
+
+    /// No join waits for the signals of a stage that has been removed, so they need no notices.
+    pub fn has(&self, origin: Origin) -> bool {
+        match origin {
+            Origin::Injected => true,
+            Origin::Raised(stage) => self.nodes.contains_key(&stage),
+        }
     }
 
     pub fn input(&self, id: PortId) -> &InPort {

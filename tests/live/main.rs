@@ -15,6 +15,7 @@ mod signals;
 mod stages;
 mod succession;
 mod taps;
+mod watermarks;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -140,6 +140,7 @@ fn prepare_pipes(plan: &Plan<'_>, settings: &Settings) {
     for (from, output) in plan.topology.outputs() {
         let credit = output.pipe.credit();
         credit.set_carries_signals(plan.carries_signals(from));
+        output.pipe.keep_origins(&|origin| plan.topology.has(origin));
         let capacity = output.capacity.unwrap_or(settings.capacity);
         if credit.capacity() != capacity {
             credit.set_capacity(capacity);

@@ -77,9 +77,16 @@ impl Driver {
         gone.iter().for_each(|exit| exit.pipe.end());
         for exit in exits.iter().filter(|exit| !is_among(exit, &old_exits)) {
             let Some(output) = self.stage.output(exit.slot) else { continue };
-            for (&origin, &number) in self.forwarded.iter().filter(|(_, number)| **number > 0) {
+            let state = self.run.state.lock();
+            let passed = self.forwarded.iter().map(|(&origin, &number)| (origin, number));
+            let passed: Vec<_> = passed
+                .filter(|&(origin, number)| number > 0 && state.topology.has(origin))
+                .collect();
+            drop(state);
+            for (origin, number) in passed {
                 output.signal(&Envelope::bypassed(origin, number));
             }
+            self.watermarks.released.inspect(|&time| output.watermark(time));
         }
     }
 }

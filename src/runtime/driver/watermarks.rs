@@ -12,6 +12,8 @@ pub(super) struct Watermarks {
     pub stale: bool,
     /// An edit has cut the lanes off, so their ends say nothing about time.
     pub cut_off: bool,
+    /// The last that went out, for an output added later.
+    pub released: Option<SystemTime>,
     handled: Option<SystemTime>,
     passed: Option<SystemTime>,
     /// Each with the holds taken between the one before and itself.
@@ -49,6 +51,7 @@ impl Watermarks {
     /// The latest watermark that no hold is ahead of.
     pub fn take_released(&mut self) -> Option<SystemTime> {
         let released = self.trailing.iter().take_while(|(holds, _)| holds.are_released()).count();
-        self.trailing.drain(..released).next_back().map(|(_, time)| time)
+        let latest = self.trailing.drain(..released).next_back();
+        latest.map(|(_, time)| *self.released.insert(time))
     }
 }
