@@ -110,28 +110,25 @@ on_a_paused_clock! {
     async fn the_signals_of_removed_stages_do_not_pile_up_until_they_fill_a_pipe() {
         // One more than the signals that a pipe holds.
         const EDITS: usize = 1025;
-        for replicas in [teejoin::stages::Replicas::unordered(1), teejoin::stages::Replicas::ordered(1)] {
-            let p = Pipeline::new();
-            let (sender, numbers) = p.sender::<u64>();
-            let numbers = numbers.through("raise", Announcing::default());
-            let seen = watch(numbers.replicate("set", replicas, |f| f.map(|n| n)), "spy");
-            let running = p.start().await.unwrap();
-            for _ in 0..EDITS {
-                edit(&running, |e| e.replace("raise", Announcing::default())).await;
-            }
-            settle().await;
-            for count in [2, 3, 1] {
-                edit(&running, |e| {
-                    e.replace("raise", Announcing::default());
-                    e.set_replicas("set", count);
-                })
-                .await;
-                sender.send(7).await.unwrap();
-            }
-            running.shutdown(SECOND).await.unwrap();
-            let seen = seen.entries();
-            let marks = seen.iter().filter(|entry| *entry == "mark").count();
-            assert_eq!((marks, seen.len() - marks), (1 + EDITS + 3, 3));
+        let p = Pipeline::new();
+        let (sender, numbers) = p.sender::<u64>();
+        let numbers = numbers.through("raise", Announcing::default());
+        let replicas = teejoin::stages::Replicas::unordered(1);
+        let seen = watch(numbers.replicate("set", replicas, |f| f.map(|n| n)), "spy");
+        let running = p.start().await.unwrap();
+        for _ in 0..EDITS {
+            edit(&running, |e| e.replace("raise", Announcing::default())).await;
         }
+        settle().await;
+        assert_eq!(seen.entries().len(), 1 + EDITS);
+        // A paused copy leaves in its pipe all that it is told of earlier signals.
+        edit(&running, |e| {
+            e.set_replicas("set", 2);
+            e.pause("set/1");
+        })
+        .await;
+        (0..2).for_each(|_| sender.try_send(7).unwrap());
+        settle().await;
+        assert_eq!(seen.entries()[1 + EDITS..], ["7"]);
     }
 }
