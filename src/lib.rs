@@ -42,7 +42,7 @@ pub use runtime::{
     StageSummary, Summary, Tap,
 };
 pub use stage::{
-    Feed, Group, Hold, Input, OnError, Output, Placement, Pull, Retry, Signal, StageContext, Timer,
+    Checkpoint, SavedState, Feed, Group, Hold, Input, OnError, Output, Placement, Pull, Retry, Signal, StageContext, Timer,
     Watermark,
 };
 pub use stages::sink::Outcome;

@@ -16,10 +16,13 @@ pub fn stage(stage: &Stage<'_>, errors: &mut Vec<Error>) {
     if let Some(second) = stage.fields.iter().filter(|field| field.attribute == "context").nth(1) {
         errors.push(Error::new_spanned(second.attribute, "a stage has one context: remove this"));
     }
-    for (index, (key, _)) in stage.hooks.iter().enumerate() {
+    for (index, (key, value)) in stage.hooks.iter().enumerate() {
         if !HOOKS.iter().any(|hook| key == hook) {
             let message = format!("unknown hook `{key}`: use one of `{}`", HOOKS.join("`, `"));
             errors.push(Error::new_spanned(key, message));
+        } else if key == "checkpoints" && value != "holds" {
+            let message = "write `checkpoints = holds`, or `on_checkpoint = method`";
+            errors.push(Error::new_spanned(value, message));
         } else if stage.hooks[..index].iter().any(|(earlier, _)| earlier == key) {
             errors.push(Error::new_spanned(key, format!("`{key}` is given twice: remove one")));
         }

@@ -31,6 +31,8 @@ pub struct Credit {
     /// For the pipe that closes a loop, the depth at which it overflows; otherwise 0.
     loop_limit: AtomicUsize,
     skips_signals: AtomicBool,
+    /// Its producer takes part in checkpoints.
+    pub carries_checkpoints: AtomicBool,
     /// An `Overflow`.
     overflow: AtomicUsize,
     /// 0 for none.

@@ -3,9 +3,19 @@
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use super::{Head, Pipe, PipeRef, Reader, Socket};
+use super::{Head, Origin, Pipe, PipeRef, Reader, Socket};
+
+/// What a reader outside the pipeline tells the run's checkpoints.
+pub enum Sighting {
+    Checkpoint(u64),
+    EndOfPipe,
+    Closing { unread: bool },
+}
+
+pub type Witness = Box<dyn Fn(Sighting) + Send>;
 
 pub struct Intake<T> {
+    pub witness: Option<Witness>,
     pub reader: Option<Reader<T>>,
     socket: Arc<Socket>,
     /// Kept as a pointer, so that reading needs no bounds on `T`.
@@ -14,7 +24,7 @@ pub struct Intake<T> {
 
 impl<T: Send + 'static> Intake<T> {
     pub fn new(socket: Arc<Socket>) -> Self {
-        Self { reader: None, socket, downcast: Pipe::downcast }
+        Self { witness: None, reader: None, socket, downcast: Pipe::downcast }
     }
 }
 
@@ -29,6 +39,9 @@ impl<T> Intake<T> {
                 Head::End => self.release(true),
                 // The edit's wake-up may have come before the pipe was armed.
                 Head::Empty if self.socket.has_changed() => {}
+                Head::Signal(mark) if mark.origin == Origin::Checkpoint && self.witness.is_some() => {
+                    self.tell(Sighting::Checkpoint(mark.number));
+                }
                 head => return head,
             }
         }
@@ -54,7 +67,14 @@ impl<T> Intake<T> {
     fn release(&mut self, used_up: bool) {
         if self.reader.take().is_some() {
             self.socket.end_lease(used_up);
+            self.tell(Sighting::EndOfPipe);
         }
+    }
+
+    fn tell(&self, sighting: Sighting) {
+        if let Some(witness) = &self.witness {
+ witness(sighting);
+ }
     }
 
     /// Takes one item, passing over signals. `Ready(None)` is the end.
@@ -77,7 +97,15 @@ impl<T> Intake<T> {
 
     /// Discards what is on its way here, but not what an edit has sent elsewhere.
     pub fn close(&mut self) {
+        if self.witness.is_some() {
+            // Closed, the pipes take no more. They still hold up checkpoints until the socket is.
+            let pipes = self.socket.pipes();
+            pipes.iter().for_each(|pipe| pipe.close());
+            let unread = pipes.iter().any(|pipe| pipe.credit().depth() > 0);
+            self.tell(Sighting::Closing { unread });
+        }
         self.socket.close();
+        self.tell(Sighting::EndOfPipe);
         self.release(false);
     }
 }

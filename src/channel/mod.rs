@@ -22,7 +22,7 @@ pub(crate) use bell::Bell;
 pub(crate) use credit::{Credit, SIGNAL_LIMIT};
 pub(crate) use cycle::{Cycle, Membership};
 pub(crate) use inlet::{AnyInlet, Inlet, Refusal};
-pub(crate) use intake::Intake;
+pub(crate) use intake::{Intake, Sighting, Witness};
 pub(crate) use mailbox::Mailbox;
 pub(crate) use packet::{Envelope, Origin, Ready};
 pub(crate) use pipe::{Pipe, PipeRef};

@@ -25,6 +25,8 @@ pub enum Origin {
     Injected,
     /// The id of the stage that raised it.
     Raised(usize),
+    /// Its number is the id of a checkpoint, which is all that one needs.
+    Checkpoint,
 }
 
 /// A signal, shared by all its copies.

@@ -58,6 +58,12 @@ impl Socket {
         self.plugs.lock().pipes.iter().cloned().collect()
     }
 
+    /// Whether checkpoints can still come this way.
+    pub fn awaits_checkpoints(&self) -> bool {
+        let carries = |pipe: &PipeRef| pipe.credit().carries_checkpoints.load(Ordering::Relaxed);
+        self.plugs.lock().pipes.iter().any(carries)
+    }
+
     /// Whether its reader waits for an item.
     pub fn is_awaited(&self) -> bool {
         let plugs = self.plugs.lock();

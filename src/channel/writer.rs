@@ -7,7 +7,7 @@ use std::task::{Poll, Waker};
 use std::time::SystemTime;
 
 use super::credit::Credit;
-use super::packet::{Envelope, Mark, Packet};
+use super::packet::{Envelope, Mark, Origin, Packet};
 use super::pipe::Pipe;
 use crate::sync::{Mutex, Ordering};
 
@@ -71,7 +71,7 @@ impl<T> Writer<T> {
         self.last_mark = None;
         // Under the lock, an edit that makes the pipe carry signals comes wholly before or after.
         let mut bypassed = self.pipe.bypassed.lock();
-        if !self.credit().carries_signals() {
+        if !self.credit().carries_signals() && envelope.origin != Origin::Checkpoint {
             bypassed.insert(envelope.origin, envelope.number);
             return;
         }
@@ -81,6 +81,9 @@ impl<T> Writer<T> {
 
     /// Advances the last watermark in place, if it is unread and nothing has followed it.
     pub fn watermark(&mut self, time: SystemTime) {
+        if !self.credit().carries_signals() {
+            return;
+        }
         let offered = self.credit().sent() + self.credit().refused();
         if let Some((mark, _)) = self.last_mark.as_ref().filter(|(_, before)| *before == offered)
             && let Some(unread) = mark.lock().as_mut()
@@ -94,7 +97,7 @@ impl<T> Writer<T> {
     }
 
     fn in_band(&mut self, packet: Packet<T>) {
-        if self.credit().carries_signals() && !self.credit().is_closed() {
+        if !self.credit().is_closed() {
             self.credit().signals.fetch_add(1, Ordering::Relaxed);
             self.pipe.push(packet);
         }

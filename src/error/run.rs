@@ -29,6 +29,9 @@ pub enum ErrorKind {
     /// What was asked for is not there: a result before the run has succeeded or after it was
     /// taken, a source to take a signal, or a running stage to edit.
     Unavailable,
+    /// A store could not be opened, read or written. The cause is the
+    /// [`source`](std::error::Error::source).
+    Store,
 }
 
 /// Why a run did not succeed: its root cause, with the stage's name.

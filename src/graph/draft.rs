@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::topology::OutPort;
-use super::{Ending, Fusion, ItemType, Node, NodeKind, PortId, Restarter, StageId, Topology};
+use super::{Ending, Fusion, ItemType, Node, NodeKind, PortId, Restarter, StageId, StateStore, Topology};
 use crate::channel::{AnyInlet, Pipe};
 use crate::error::Fault;
 use crate::stage::{Dispatch, OnError, Placement, Role, Slot};
@@ -18,6 +19,7 @@ pub(crate) struct Draft {
     pub bodies: BTreeMap<StageId, Body>,
     pub settings: Settings,
     pub ending: Arc<Ending>,
+    pub store: Option<Arc<dyn StateStore>>,
     pub faults: Vec<Fault>,
     /// Connections by name, resolved once the names are final.
     pub named_links: Vec<(String, String)>,
@@ -36,11 +38,12 @@ pub(crate) struct Settings {
     pub fusion: Fusion,
     pub capacity: usize,
     pub loop_limit: usize,
+    pub checkpoint_interval: Duration,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { fusion: Fusion::default(), capacity: 1024, loop_limit: 100_000 }
+        Self { fusion: Fusion::default(), capacity: 1024, loop_limit: 100_000, checkpoint_interval: Duration::from_secs(1) }
     }
 }
 
@@ -63,6 +66,7 @@ impl Draft {
             placement: Placement::default(),
             auxiliary: false,
             keeps_open: false,
+            checkpointing: Default::default(),
             live: false,
             aligns_raised: false,
             faults: Vec::new(),

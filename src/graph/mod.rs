@@ -1,5 +1,6 @@
 //! Describing a pipeline: stages, the pipes between them, and what makes a description valid.
 
+mod checkpointing;
 mod composite;
 mod configure;
 mod draft;
@@ -15,6 +16,7 @@ mod stage;
 mod topology;
 mod validate;
 
+pub(crate) use checkpointing::{Checkpointing, StateStore, States};
 pub use composite::{Composite, Ends};
 pub use configure::{Configure, StageRef};
 pub(crate) use draft::{Body, Draft, Settings};

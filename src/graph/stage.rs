@@ -90,6 +90,7 @@ pub(super) fn add<S: Stage>(
         layout.fields.iter().any(|field| matches!(field.role, Role::Feed { inner: false, .. }));
     let kind = NodeKind::Stage { sync: layout.is_sync(), has_feed, of_type: TypeId::of::<S>() };
     let id = p.draft.lock().add_node(name, kind);
+    p.draft.lock().node(id).checkpointing = Checkpointing::of(&layout);
     p.draft.lock().node(id).signals.clone_from(&layout.signals);
     let maker = PortMaker { stage: StageRef { draft: p.draft.clone(), id }, layout: &layout };
     let ports = stage.__ports(&maker);

@@ -4,8 +4,8 @@ use std::any::TypeId;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 
-use super::ReplicaSet;
-use crate::channel::{Intake, Pipe, PipeRef, Socket};
+use super::{Checkpointing, ReplicaSet};
+use crate::channel::{Intake, Pipe, PipeRef, Socket, Witness};
 use crate::error::Fault;
 use crate::stage::{OnError, Placement, Role, Slot};
 use crate::sync::Mutex;
@@ -50,6 +50,7 @@ pub(crate) struct Node {
     pub placement: Placement,
     pub auxiliary: bool,
     pub keeps_open: bool,
+    pub checkpointing: Checkpointing,
     /// It has been started, so its options are fixed.
     pub live: bool,
     /// As a join, it holds lanes back for raised signals as it does for injected ones.
@@ -108,11 +109,16 @@ pub(crate) struct GroupInfo {
 pub(crate) trait Outlet: Send + Sync {
     /// Lets go of a pipe that an edit has given to another input.
     fn follow(&self);
+    fn set_witness(&self, witness: Witness);
 }
 
 impl<T: Send> Outlet for Mutex<Intake<T>> {
     fn follow(&self) {
         self.lock().follow();
+    }
+
+    fn set_witness(&self, witness: Witness) {
+        self.lock().witness = Some(witness);
     }
 }
 

@@ -31,6 +31,8 @@ pub struct StageCell {
     pub(crate) yielded: AtomicBool,
     /// It should take nothing more from outside.
     pub(crate) stopping: AtomicBool,
+    /// A later run, or a successor, will resume from the state that it saves.
+    pub(crate) suspending: AtomicBool,
     pub(crate) holds: AtomicUsize,
     pub(crate) released: Waiter,
     /// Its host is in a poll of it.
@@ -100,6 +102,10 @@ impl StageCell {
     #[inline]
     pub(crate) fn is_stopping(&self) -> bool {
         self.stopping.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn is_suspending(&self) -> bool {
+        self.suspending.load(Ordering::Relaxed)
     }
 
     pub(crate) fn stop(&self) {

@@ -17,6 +17,8 @@ pub struct StageContext {
     raised: Vec<Box<dyn Any + Send + Sync>>,
     holds: Holds,
     absorbed: bool,
+    /// A checkpoint has been asked for, and whether an urgent one.
+    checkpoint: Option<bool>,
 }
 
 impl StageContext {
@@ -40,6 +42,29 @@ impl StageContext {
     /// Whether a shutdown has begun. A handler that loops for long can check this and return.
     pub fn is_stopping(&self) -> bool {
         self.cell.is_stopping()
+    }
+
+    /// Whether the stage is finishing only to resume from its [saved](crate::Checkpoint) state: the
+    /// run has a store and is shutting down, or an edit replaces the stage by one of its type.
+    /// `on_finish` should then keep what the stage saves, and not send it.
+    pub fn is_suspending(&self) -> bool {
+        self.cell.is_suspending()
+    }
+
+    /// Asks for a checkpoint as soon as the open one has committed, and not at the next interval.
+    pub fn request_checkpoint(&mut self) {
+        self.checkpoint.get_or_insert(false);
+    }
+
+    /// Asks for a checkpoint that makes stages send what they hold. It is for a source that cannot
+    /// read on until it has acknowledged.
+    pub fn request_urgent_checkpoint(&mut self) {
+        self.checkpoint = Some(true);
+    }
+
+    #[inline]
+    pub(crate) fn take_checkpoint_request(&mut self) -> Option<bool> {
+        self.checkpoint.take()
     }
 
     /// Adds items that the stage has let go on purpose to its

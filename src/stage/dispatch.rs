@@ -10,7 +10,7 @@ use super::feed::AnyFeed;
 use super::group::AnyGroup;
 use super::input::AnyInput;
 use super::output::AnyOutput;
-use super::{Signal, Slice, StageCell, StageContext, Timer};
+use super::{Checkpoint, SavedState, Signal, Slice, StageCell, StageContext, Timer};
 use crate::error::StageResult;
 
 /// Called once per slice or event, never per item.
@@ -47,6 +47,9 @@ pub enum Call<'a, 'b> {
         signal: &'a (dyn Any + Send + Sync),
         periodic: bool,
     },
+    Checkpoint(&'a mut Checkpoint),
+    Commit(u64),
+    Restore(&'a SavedState),
     Hook(Hook),
 }
 
@@ -56,6 +59,12 @@ pub enum Hook {
     Start,
     Finish,
     Close,
+    Checkpoint,
+    Commit,
+    Rewind,
+    Restore,
+    /// Not a handler: the stage says that it has a hold for whatever it keeps.
+    Holds,
 }
 
 pub struct Layout {

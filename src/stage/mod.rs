@@ -1,11 +1,13 @@
 //! What a stage is made of: ports, feeds, timers, signals, its context and its counters.
 
 mod cell;
+mod checkpoint;
 mod context;
 mod dispatch;
 mod feed;
 mod group;
 mod input;
+mod ledger;
 mod output;
 mod policy;
 mod pull;
@@ -18,6 +20,7 @@ mod timer;
 mod unmarked;
 
 pub(crate) use cell::{Activity, StageCell};
+pub use checkpoint::{Checkpoint, SavedState};
 pub(crate) use context::Holds;
 pub use context::{Hold, StageContext};
 pub use dispatch::{Call, Dispatch, Field, FieldInfo, Hook, Layout, Part, Role, Slot, as_signal};
@@ -25,6 +28,7 @@ pub use feed::Feed;
 pub(crate) use feed::FeedHead;
 pub use group::Group;
 pub use input::Input;
+pub(crate) use ledger::Ledger;
 pub use output::Output;
 pub use policy::{OnError, Placement};
 pub use pull::Pull;

@@ -207,8 +207,22 @@ impl Pieces {
     }
 
     fn hook(&mut self, key: &Ident, handler: &Ident) {
+        let with_argument = match key.to_string().as_str() {
+            "checkpoints" => return self.hooks.push(quote!(__teejoin::Hook::Holds)),
+            "on_checkpoint" => Some((quote!(Checkpoint), quote!(&'teejoin mut ::teejoin::Checkpoint))),
+            "on_commit" => Some((quote!(Commit), quote!(u64))),
+            "on_restore" => Some((quote!(Restore), quote!(&'teejoin ::teejoin::SavedState))),
+            _ => None,
+        };
+        if let Some((hook, argument)) = with_argument {
+            let adapter = self.adapt(handler, quote!(__argument: #argument), &["__argument"]);
+            self.call_arms
+                .push(quote!(__teejoin::Call::#hook(__argument) => #adapter(self, __argument).await?,));
+            return self.hooks.push(quote!(__teejoin::Hook::#hook));
+        }
         let adapter = self.adapt(handler, quote!(), &[]);
         let hook = match key.to_string().as_str() {
+            "on_rewind" => quote!(__teejoin::Hook::Rewind),
             "on_validate" => quote!(__teejoin::Hook::Validate),
             "on_start" => quote!(__teejoin::Hook::Start),
             "on_finish" => quote!(__teejoin::Hook::Finish),

@@ -1,0 +1,59 @@
+//! Bringing the book in line with a graph that has been started or edited.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::book::Member;
+use super::{Book, Checkpoints};
+use crate::error::Fault;
+use crate::graph::{NodeKind, StageId};
+use crate::runtime::control::Control;
+use crate::runtime::plan::Plan;
+
+impl Checkpoints {
+    /// The caller has held the book since before any pipe moved.
+    pub fn enrol(&self, book: &mut Book, plan: &Plan<'_>, controls: &BTreeMap<StageId, Arc<Control>>) {
+        let topology = plan.topology;
+        book.supersede();
+        book.members.retain(|id, member| {
+            member.retiring = !topology.nodes.contains_key(id);
+            let is_read = |socket: &Arc<crate::channel::Socket>| !socket.awaits_checkpoints();
+            !(member.retiring && (member.gone || member.outlet.as_ref().is_some_and(is_read)))
+        });
+        let mut dropped_receivers = Vec::new();
+        for (&id, node) in topology.nodes.iter().filter(|(_, node)| node.checkpointing.takes_part) {
+            let control = &controls[&id];
+            let has_ended = control.mail.is_closed();
+            let member = book.members.entry(id).or_insert_with(|| {
+                let saves = node.checkpointing.saves;
+                let is_receiver = node.kind == NodeKind::Receiver;
+                let is_dropped = node.outlet.as_ref().is_some_and(|o| o.strong_count() == 0);
+                dropped_receivers.extend(is_dropped.then_some(id));
+                Member {
+                    bell: Arc::clone(&control.cell.bell),
+                    key: saves.then(|| topology.state_key(node)),
+                    outlet: node.inputs.first().filter(|_| is_receiver).map(|i| i.socket.clone()),
+                    has_position: plan.is_source(id) && (saves || node.checkpointing.acknowledges),
+                    handled: book.begun,
+                    passed: book.begun,
+                    finished: has_ended,
+                    ..Member::default()
+                }
+            });
+            member.successors = node.successors().collect();
+        }
+        dropped_receivers.into_iter().for_each(|id| book.quit(id));
+        self.announce(book);
+    }
+}
+
+impl Plan<'_> {
+    /// A loop would hold items that no checkpoint can follow.
+    pub fn loops_with_checkpoints(&self) -> impl Iterator<Item = Fault> {
+        let firsts = self.topology.nodes.iter().filter(|(id, _)| self.loop_of.get(id) == Some(id));
+        let why = "checkpoints must pass it, but it is part of a loop";
+        firsts
+            .filter(|(_, node)| node.checkpointing.takes_part)
+            .map(move |(_, node)| Fault::of_stage(&node.name, why))
+    }
+}

@@ -1,0 +1,181 @@
+//! A run's checkpoints: starting them, and storing and committing those that are complete.
+
+mod book;
+mod enrol;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+
+use crate::channel::Sighting;
+use crate::error::Error;
+use crate::graph::{StageId, StateStore, States};
+use crate::sync::{AtomicU64, Mutex, Ordering};
+pub(super) use book::{Book, Duty, Urgency};
+
+#[derive(Default)]
+pub(super) struct Checkpoints {
+    pub book: Mutex<Book>,
+    /// Grows, under the book's lock, whenever a stage may have a new duty.
+    version: AtomicU64,
+    changed: Notify,
+    store: Option<Arc<dyn StateStore>>,
+}
+
+impl Checkpoints {
+    pub fn new(store: Option<Arc<dyn StateStore>>, states: States) -> Self {
+        let checkpoints = Self { store, ..Self::default() };
+        checkpoints.book.lock().committed_states = states;
+        checkpoints
+    }
+
+    pub fn has_store(&self) -> bool {
+        self.store.is_some()
+    }
+
+    #[inline]
+    pub fn version(&self) -> u64 {
+        self.version.load(Ordering::Acquire)
+    }
+
+    /// Has every member look at its duties.
+    fn announce(&self, book: &Book) {
+        self.version.fetch_add(1, Ordering::Release);
+        book.members.values().for_each(|member| member.bell.ring());
+        self.changed.notify_one();
+    }
+
+    pub fn request(&self, urgency: Urgency) {
+        self.book.lock().request(urgency);
+        self.changed.notify_one();
+    }
+
+    /// `None` also if the book has changed since `version`, for which `reached` was worked out.
+    pub fn duty(&self, id: StageId, version: u64, reached: u64) -> Option<Duty> {
+        let mut book = self.book.lock();
+        if self.version() == version { book.duty(id, reached) } else { None }
+    }
+
+    pub fn snapshot(&self, id: StageId, checkpoint: u64, state: Option<Vec<u8>>) {
+        self.book.lock().snapshot(id, checkpoint, state);
+    }
+
+    pub fn passed(&self, id: StageId, checkpoint: u64) {
+        let mut book = self.book.lock();
+        let Some(member) = book.members.get_mut(&id) else { return };
+        member.passed = member.passed.max(checkpoint);
+        self.changed.notify_one();
+    }
+
+    /// The state to resume from: a predecessor's last, or else the one committed.
+    pub fn state_of(&self, id: StageId) -> Option<Vec<u8>> {
+        let book = self.book.lock();
+        let key = book.members.get(&id)?.key.as_ref()?;
+        let uncommitted = book.snapshots.get(key).and_then(|snapshots| snapshots.last());
+        uncommitted.map_or_else(|| book.committed_states.get(key).cloned(), |(_, last)| last.clone())
+    }
+
+    /// The id of a member's last checkpoint, which any later one stands for.
+    pub fn last_id(&self, id: StageId) -> Option<u64> {
+        self.book.lock().members.get(&id).map(|member| member.handled + 1)
+    }
+
+    /// Nothing that the stage was handed is left in it.
+    pub fn finished(&self, id: StageId) {
+        self.update(id, |book| {
+ book.members.entry(id).and_modify(|member| member.finished = true);
+ });
+    }
+
+    pub fn quit(&self, id: StageId) {
+        self.update(id, |book| book.quit(id));
+    }
+
+    pub fn rewind(&self, id: StageId) {
+        self.update(id, |book| book.rewind(id));
+    }
+
+    pub fn is_cut_off(&self, id: StageId) -> bool {
+        self.book.lock().members.get(&id).is_none_or(|member| member.cut_off)
+    }
+
+    pub fn gone(&self, id: StageId) {
+        self.book.lock().members.entry(id).and_modify(|member| member.gone = true);
+    }
+
+    /// Takes what the receiver `id` has come to in its input.
+    pub fn sighted(&self, id: StageId, sighting: Sighting) {
+        match sighting {
+            Sighting::Checkpoint(checkpoint) => self.passed(id, checkpoint),
+            Sighting::EndOfPipe => self.changed.notify_one(),
+            Sighting::Closing { unread: true } => self.quit(id),
+            Sighting::Closing { unread: false } => self.update(id, Book::supersede),
+        }
+    }
+
+    fn update(&self, id: StageId, change: impl FnOnce(&mut Book)) {
+        let mut book = self.book.lock();
+        if book.members.contains_key(&id) {
+            change(&mut book);
+            self.announce(&book);
+        }
+    }
+
+    /// Runs beside the stages, and returns only if the store fails.
+    pub async fn coordinate(&self, interval: Duration) -> Error {
+        let mut next_routine = Instant::now().checked_add(interval);
+        loop {
+            if let Err(error) = self.commit_what_is_complete().await {
+                return error;
+            }
+            let has_members = {
+                let mut book = self.book.lock();
+                if book.begin() {
+                    next_routine = Instant::now().checked_add(interval);
+                    self.announce(&book);
+                }
+                !book.members.is_empty()
+            };
+            let Some(due) = next_routine.filter(|_| has_members) else {
+                self.changed.notified().await;
+                continue;
+            };
+            if timeout_at(due, self.changed.notified()).await.is_err() || Instant::now() >= due {
+                next_routine = Instant::now().checked_add(interval);
+                self.book.lock().request(Urgency::Routine);
+            }
+        }
+    }
+
+    /// Stores the last states, once every stage has finished. The coordinator must have stopped.
+    pub async fn conclude(&self) -> Result<(), Error> {
+        {
+            let mut book = self.book.lock();
+            book.supersede();
+            book.request(Urgency::Routine);
+            book.begin();
+        }
+        self.commit_what_is_complete().await
+    }
+
+    async fn commit_what_is_complete(&self) -> Result<(), Error> {
+        let (id, changes, entitled) = {
+            let mut book = self.book.lock();
+            let Some((id, changes)) = book.take_complete() else { return Ok(()) };
+            let entitled = book.members.iter().filter(|(_, member)| !member.cut_off);
+            (id, changes, entitled.map(|(&id, _)| id).collect::<Vec<_>>())
+        };
+        if let Some(store) = self.store.as_ref().filter(|_| !changes.is_empty()) {
+            store.save(changes).await.map_err(|cause| Error::of_store("save a checkpoint", cause))?;
+        }
+        tracing::debug!(id, "checkpoint committed");
+        let mut book = self.book.lock();
+        for member in entitled {
+            book.members.entry(member).and_modify(|member| member.commit_due = Some(id));
+        }
+        self.announce(&book);
+        Ok(())
+    }
+}
