@@ -42,8 +42,8 @@ pub use runtime::{
     StageSummary, Summary, Tap,
 };
 pub use stage::{
-    Checkpoint, SavedState, Feed, Group, Hold, Input, OnError, Output, Placement, Pull, Retry, Signal, StageContext, Timer,
-    Watermark,
+    Checkpoint, Feed, Group, Hold, Input, OnError, Output, Placement, Pull, Retry, SavedState,
+    Signal, StageContext, Timer, Watermark,
 };
 pub use stages::sink::Outcome;
 pub use teejoin_macros::Stage;

@@ -64,7 +64,18 @@ impl Kind {
 }
 
 pub const FIELD_ATTRIBUTES: [&str; 5] = ["input", "output", "feed", "timer", "context"];
-pub const HOOKS: [&str; 10] = ["on_validate", "on_start", "on_signal", "on_finish", "on_close", "on_checkpoint", "on_commit", "on_rewind", "on_restore", "checkpoints"];
+pub const HOOKS: [&str; 10] = [
+    "on_validate",
+    "on_start",
+    "on_signal",
+    "on_finish",
+    "on_close",
+    "on_checkpoint",
+    "on_commit",
+    "on_rewind",
+    "on_restore",
+    "checkpoints",
+];
 
 impl Field<'_> {
     pub fn option(&self, key: &str) -> Option<&(Ident, Option<Ident>)> {

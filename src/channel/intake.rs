@@ -39,7 +39,9 @@ impl<T> Intake<T> {
                 Head::End => self.release(true),
                 // The edit's wake-up may have come before the pipe was armed.
                 Head::Empty if self.socket.has_changed() => {}
-                Head::Signal(mark) if mark.origin == Origin::Checkpoint && self.witness.is_some() => {
+                Head::Signal(mark)
+                    if mark.origin == Origin::Checkpoint && self.witness.is_some() =>
+                {
                     self.tell(Sighting::Checkpoint(mark.number));
                 }
                 head => return head,
@@ -73,8 +75,8 @@ impl<T> Intake<T> {
 
     fn tell(&self, sighting: Sighting) {
         if let Some(witness) = &self.witness {
- witness(sighting);
- }
+            witness(sighting);
+        }
     }
 
     /// Takes one item, passing over signals. `Ready(None)` is the end.

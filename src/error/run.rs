@@ -104,6 +104,11 @@ impl Error {
             .with(|details| details.source = Some(cause.into()))
     }
 
+    pub(crate) fn of_store(action: &str, cause: BoxError) -> Self {
+        Self::new(ErrorKind::Store, format!("cannot {action}: {cause}"))
+            .with(|details| details.source = Some(cause.into()))
+    }
+
     pub(crate) fn panicked(stage: &str, payload: &(dyn Any + Send)) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");

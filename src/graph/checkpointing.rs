@@ -36,8 +36,8 @@ impl Checkpointing {
     pub fn of(layout: &Layout) -> Self {
         let has = |hook| layout.hooks.contains(&hook);
         let has_field = |wanted: fn(Role) -> bool| layout.fields.iter().any(|f| wanted(f.role));
-        let may_hold = has(Hook::Finish)
-            || has_field(|role| matches!(role, Role::Feed { .. } | Role::Timer));
+        let may_hold =
+            has(Hook::Finish) || has_field(|role| matches!(role, Role::Feed { .. } | Role::Timer));
         let objection = if has(Hook::Checkpoint) {
             None
         } else if has(Hook::Commit) || has(Hook::Restore) {
@@ -90,7 +90,8 @@ impl Draft {
                     "it saves state, and the pipeline has no store. Call `Pipeline::checkpoints`",
                 ),
             ];
-            let fault = |why| Fault::of_stage(&node.name, format!("checkpoints must pass it, but {why}"));
+            let fault =
+                |why| Fault::of_stage(&node.name, format!("checkpoints must pass it, but {why}"));
             faults.extend(objections.into_iter().flatten().map(fault));
         }
     }

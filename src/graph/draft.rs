@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::topology::OutPort;
-use super::{Ending, Fusion, ItemType, Node, NodeKind, PortId, Restarter, StageId, StateStore, Topology};
+use super::{
+    Ending, Fusion, ItemType, Node, NodeKind, PortId, Restarter, StageId, StateStore, Topology,
+};
 use crate::channel::{AnyInlet, Pipe};
 use crate::error::Fault;
 use crate::stage::{Dispatch, OnError, Placement, Role, Slot};
@@ -43,7 +45,12 @@ pub(crate) struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { fusion: Fusion::default(), capacity: 1024, loop_limit: 100_000, checkpoint_interval: Duration::from_secs(1) }
+        Self {
+            fusion: Fusion::default(),
+            capacity: 1024,
+            loop_limit: 100_000,
+            checkpoint_interval: Duration::from_secs(1),
+        }
     }
 }
 

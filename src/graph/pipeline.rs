@@ -79,6 +79,14 @@ impl Pipeline {
         self
     }
 
+    /// The time between routine checkpoints, if a source acknowledges or a stage saves state. The
+    /// default is a second. Sources ask for more as they need them.
+    #[must_use]
+    pub fn checkpoint_interval(self, interval: std::time::Duration) -> Self {
+        self.draft.lock().settings.checkpoint_interval = interval;
+        self
+    }
+
     /// Adds a [`Stage`](crate::Stage) or a [`Composite`], and returns the handles of its ports.
     ///
     /// The name must be unique, not empty, and free of `.`, `/` and `#`.

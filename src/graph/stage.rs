@@ -3,7 +3,8 @@
 use std::any::TypeId;
 
 use super::{
-    Body, Flow, GroupInfo, InPort, ItemType, NodeKind, Pipeline, Restarter, StageRef, Target,
+    Body, Checkpointing, Flow, GroupInfo, InPort, ItemType, NodeKind, Pipeline, Restarter,
+    StageRef, Target,
 };
 use crate::stage::{Dispatch, FieldInfo, Layout, Role, Slot};
 

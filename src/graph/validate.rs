@@ -45,6 +45,9 @@ impl Draft {
 }
 
 fn check_settings(settings: &Settings, faults: &mut Vec<Fault>) {
+    if settings.checkpoint_interval.is_zero() {
+        faults.push(Fault::of_pipeline("the `checkpoint_interval` must be more than zero"));
+    }
     for (name, value) in [("capacity", settings.capacity), ("loop_limit", settings.loop_limit)] {
         if value == 0 {
             faults.push(Fault::of_pipeline(format!("the pipeline's `{name}` must be at least 1")));

@@ -34,6 +34,8 @@ pub(super) struct Control {
     /// Where the stage goes instead of finishing.
     pub heir: Mutex<Option<oneshot::Sender<Box<dyn Dispatch>>>>,
     pub started: SetOnce<()>,
+    /// It is gone, or only waits for its last commit.
+    pub drained: SetOnce<()>,
     pub gone: SetOnce<()>,
     pub stopwatch: Stopwatch,
     pub pulled: Vec<Arc<Socket>>,
@@ -54,6 +56,10 @@ pub(super) enum Order {
 }
 
 impl Control {
+    pub fn mark_gone(&self) {
+        let _ = (self.drained.set(()), self.gone.set(()));
+    }
+
     pub fn abort(&self) {
         self.aborted.store(true, Ordering::Release);
         self.cell.bell.ring();

@@ -130,7 +130,7 @@ impl Member {
         if self.future.is_none() {
             cell.set_activity(Activity::Done);
             run.stage_done(self.id);
-            let _ = self.control.gone.set(());
+            self.control.mark_gone();
         } else if let Some(probe) = probe.filter(|_| !self.eager)
             && let Some(deadlock) = run.detector.park(self.id, self.rings, &probe, waker)
         {
@@ -142,7 +142,7 @@ impl Member {
 impl Drop for Member {
     fn drop(&mut self) {
         self.control.guests.close();
-        let _ = self.control.gone.set(());
+        self.control.mark_gone();
     }
 }
 

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use super::checkpoints::Checkpoints;
 use super::commit::{Orders, Prepared};
+use super::plan::Plan;
 use super::run::Run;
 use super::supervisor::Supervisor;
 use crate::error::{Error, ErrorKind, Fault};
-use crate::graph::{Draft, Pipeline, Topology};
+use crate::graph::{Draft, Pipeline, States, Topology};
 
 /// Concludes a draft that never gets to run, also when `start` is cancelled.
 struct Unlaunched {
@@ -28,13 +30,26 @@ pub(super) async fn launch(mut pipeline: Pipeline) -> Result<Arc<Run>, Error> {
     let mut guard = Unlaunched { draft: pipeline.draft.lock().take(), error: Some(cancelled) };
     let draft = &mut guard.draft;
     let mut faults = draft.check();
+    draft.plan_checkpoints(draft.store.is_some(), &mut faults);
+    faults.extend(Plan::of(&draft.topology).loops_with_checkpoints());
+    let mut states = States::new();
+    if let Some(store) = draft.store.clone().filter(|_| faults.is_empty()) {
+        match store.load().await {
+            Ok(loaded) => states = loaded,
+            Err(cause) => {
+                return Err(guard.error.insert(Error::of_store("load the states", cause)).clone());
+            }
+        }
+        draft.check_states(&states, &mut faults);
+    }
     let prepared = Prepared::validate(draft, &mut faults).await;
     let runtime = tokio::runtime::Handle::try_current();
     faults.extend(runtime.is_err().then(|| Fault::of_pipeline("it must start in a tokio runtime")));
     let (Ok(runtime), true) = (runtime, faults.is_empty()) else {
         return Err(guard.error.insert(Error::invalid(faults)).clone());
     };
-    let run = Arc::new(Run::new(draft.settings, draft.ending.clone(), runtime));
+    let checkpoints = Checkpoints::new(draft.store.take(), states);
+    let run = Arc::new(Run::new(draft.settings, draft.ending.clone(), checkpoints, runtime));
     let committed = prepared.commit(&run, &Topology::default(), draft, Orders::default());
     guard.error = committed.as_ref().err().cloned();
     committed?;

@@ -1,5 +1,6 @@
 //! Running a graph: planning, fusion, tasks, ending, figures and live edits.
 
+mod checkpoints;
 mod commit;
 mod control;
 mod deadlock;

@@ -7,6 +7,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::checkpoints::Checkpoints;
 use super::control::Control;
 use super::deadlock::Detector;
 use super::host::Host;
@@ -20,6 +21,7 @@ pub(super) struct Run {
     pub settings: Settings,
     pub ending: Arc<Ending>,
     pub detector: Detector,
+    pub checkpoints: Arc<Checkpoints>,
     pub state: Mutex<State>,
     pub tasks: Mutex<JoinSet<()>>,
     /// Held from the start of an edit until it has settled.
@@ -108,10 +110,16 @@ impl Source {
 }
 
 impl Run {
-    pub fn new(settings: Settings, ending: Arc<Ending>, runtime: tokio::runtime::Handle) -> Self {
+    pub fn new(
+        settings: Settings,
+        ending: Arc<Ending>,
+        checkpoints: Checkpoints,
+        runtime: tokio::runtime::Handle,
+    ) -> Self {
         Self {
             settings,
             ending,
+            checkpoints: Arc::new(checkpoints),
             detector: Detector::default(),
             state: Mutex::default(),
             tasks: Mutex::default(),
@@ -186,6 +194,9 @@ impl Run {
     pub fn shut_down(&self, deadline: Option<Instant>) {
         let mut state = self.state.lock();
         state.shutting_down = true;
+        // A stage that is being removed has no later run to resume in.
+        let staying = state.topology.nodes.keys().filter(|_| self.checkpoints.has_store());
+        staying.for_each(|id| state.controls[id].cell.suspending.store(true, Ordering::Relaxed));
         state.deadline = state.deadline.into_iter().chain(deadline).min();
         state.sources.values().for_each(Source::stop);
         state.cells().for_each(|cell| cell.stop());
@@ -217,6 +228,7 @@ impl Run {
     }
 
     pub fn stage_done(&self, id: StageId) {
+        self.checkpoints.gone(id);
         let mut state = self.state.lock();
         state.alive -= 1;
         state.ended_at = (state.alive == 0).then(|| self.now());

@@ -35,6 +35,9 @@ impl Supervisor {
     pub async fn supervise(mut self) {
         let run = &*self.run;
         let mut scaling = Box::pin(super::elastic::follow_load(Arc::clone(&self.run)));
+        let mut checkpointing = Box::pin(async {
+            run.fail(run.checkpoints.coordinate(run.settings.checkpoint_interval).await);
+        });
         while !self.joined && !run.is_aborted() {
             let deadline = run.state.lock().deadline;
             let alarm = async {
@@ -46,10 +49,11 @@ impl Supervisor {
                 }
             };
             let alarm = pin!(alarm);
-            let others = select(alarm, scaling.as_mut());
-            self.joined = matches!(select(pin!(join(run)), others).await, Either::Left(_));
+            let others = select(alarm, select(scaling.as_mut(), checkpointing.as_mut()));
+            self.joined =
+                matches!(select(pin!(join_and_store(run)), others).await, Either::Left(_));
         }
-        drop(scaling);
+        drop((scaling, checkpointing));
         if !self.joined && timeout(CLOSE_GRACE, join(run)).await.is_err() {
             run.cancel();
             let running = || run.state.lock().names(|_, stage| stage.cell.is_running_code());
@@ -60,6 +64,14 @@ impl Supervisor {
             self.blocked = running();
         }
         self.joined = true;
+    }
+}
+
+/// Waits for the stages, and then until their last states are stored.
+async fn join_and_store(run: &Run) {
+    join(run).await;
+    if !run.is_aborted() {
+        run.checkpoints.conclude().await;
     }
 }
 

@@ -209,15 +209,18 @@ impl Pieces {
     fn hook(&mut self, key: &Ident, handler: &Ident) {
         let with_argument = match key.to_string().as_str() {
             "checkpoints" => return self.hooks.push(quote!(__teejoin::Hook::Holds)),
-            "on_checkpoint" => Some((quote!(Checkpoint), quote!(&'teejoin mut ::teejoin::Checkpoint))),
+            "on_checkpoint" => {
+                Some((quote!(Checkpoint), quote!(&'teejoin mut ::teejoin::Checkpoint)))
+            }
             "on_commit" => Some((quote!(Commit), quote!(u64))),
             "on_restore" => Some((quote!(Restore), quote!(&'teejoin ::teejoin::SavedState))),
             _ => None,
         };
         if let Some((hook, argument)) = with_argument {
             let adapter = self.adapt(handler, quote!(__argument: #argument), &["__argument"]);
-            self.call_arms
-                .push(quote!(__teejoin::Call::#hook(__argument) => #adapter(self, __argument).await?,));
+            self.call_arms.push(
+                quote!(__teejoin::Call::#hook(__argument) => #adapter(self, __argument).await?,),
+            );
             return self.hooks.push(quote!(__teejoin::Hook::#hook));
         }
         let adapter = self.adapt(handler, quote!(), &[]);

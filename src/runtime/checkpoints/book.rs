@@ -145,7 +145,8 @@ impl Book {
             self.cut_off(id);
             let is_cut_off = |id| self.members.get(id).is_some_and(|member| member.cut_off);
             let producers = self.members.iter().filter(|(_, m)| m.successors.contains(&id));
-            let stranded = producers.filter(|(_, m)| !m.cut_off && m.successors.iter().all(is_cut_off));
+            let stranded =
+                producers.filter(|(_, m)| !m.cut_off && m.successors.iter().all(is_cut_off));
             stack.extend(stranded.map(|(&id, _)| id));
         }
     }

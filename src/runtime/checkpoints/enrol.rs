@@ -12,7 +12,12 @@ use crate::runtime::plan::Plan;
 
 impl Checkpoints {
     /// The caller has held the book since before any pipe moved.
-    pub fn enrol(&self, book: &mut Book, plan: &Plan<'_>, controls: &BTreeMap<StageId, Arc<Control>>) {
+    pub fn enrol(
+        &self,
+        book: &mut Book,
+        plan: &Plan<'_>,
+        controls: &BTreeMap<StageId, Arc<Control>>,
+    ) {
         let topology = plan.topology;
         book.supersede();
         book.members.retain(|id, member| {

@@ -6,10 +6,10 @@ mod enrol;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout_at};
 
-use crate::channel::Sighting;
+use crate::channel::{Sighting, Socket};
 use crate::error::Error;
 use crate::graph::{StageId, StateStore, States};
 use crate::sync::{AtomicU64, Mutex, Ordering};
@@ -21,6 +21,7 @@ pub(super) struct Checkpoints {
     /// Grows, under the book's lock, whenever a stage may have a new duty.
     version: AtomicU64,
     changed: Notify,
+    committed: watch::Sender<u64>,
     store: Option<Arc<dyn StateStore>>,
 }
 
@@ -74,7 +75,8 @@ impl Checkpoints {
         let book = self.book.lock();
         let key = book.members.get(&id)?.key.as_ref()?;
         let uncommitted = book.snapshots.get(key).and_then(|snapshots| snapshots.last());
-        uncommitted.map_or_else(|| book.committed_states.get(key).cloned(), |(_, last)| last.clone())
+        uncommitted
+            .map_or_else(|| book.committed_states.get(key).cloned(), |(_, last)| last.clone())
     }
 
     /// The id of a member's last checkpoint, which any later one stands for.
@@ -85,8 +87,8 @@ impl Checkpoints {
     /// Nothing that the stage was handed is left in it.
     pub fn finished(&self, id: StageId) {
         self.update(id, |book| {
- book.members.entry(id).and_modify(|member| member.finished = true);
- });
+            book.members.entry(id).and_modify(|member| member.finished = true);
+        });
     }
 
     pub fn quit(&self, id: StageId) {
@@ -149,15 +151,27 @@ impl Checkpoints {
         }
     }
 
-    /// Stores the last states, once every stage has finished. The coordinator must have stopped.
-    pub async fn conclude(&self) -> Result<(), Error> {
-        {
-            let mut book = self.book.lock();
-            book.supersede();
-            book.request(Urgency::Routine);
-            book.begin();
+    /// Has the coordinator store the last states, once every stage has finished.
+    pub async fn conclude(&self) {
+        if self.store.is_none() {
+            return;
         }
-        self.commit_what_is_complete().await
+        let last = {
+            let mut book = self.book.lock();
+            // A receiver may be read only after the run. Until it has been, no later state is safe.
+            let is_unread =
+                |socket: &Arc<Socket>| socket.pipes().iter().any(|pipe| pipe.credit().depth() > 0);
+            let outlets =
+                book.members.iter().filter(|(_, m)| m.outlet.as_ref().is_some_and(is_unread));
+            for id in outlets.map(|(&id, _)| id).collect::<Vec<_>>() {
+                book.quit(id);
+            }
+            book.members.values_mut().for_each(|member| member.finished = true);
+            book.request(Urgency::Routine);
+            book.begun + 1
+        };
+        self.changed.notify_one();
+        self.committed.subscribe().wait_for(|committed| *committed >= last).await.ok();
     }
 
     async fn commit_what_is_complete(&self) -> Result<(), Error> {
@@ -168,8 +182,12 @@ impl Checkpoints {
             (id, changes, entitled.map(|(&id, _)| id).collect::<Vec<_>>())
         };
         if let Some(store) = self.store.as_ref().filter(|_| !changes.is_empty()) {
-            store.save(changes).await.map_err(|cause| Error::of_store("save a checkpoint", cause))?;
+            store
+                .save(changes)
+                .await
+                .map_err(|cause| Error::of_store("save a checkpoint", cause))?;
         }
+        self.committed.send_replace(id);
         tracing::debug!(id, "checkpoint committed");
         let mut book = self.book.lock();
         for member in entitled {

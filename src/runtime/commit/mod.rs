@@ -94,6 +94,7 @@ impl Prepared {
         let heirs = changes.bequeath(bequests);
         let Changes { splice, receipts, addressees, mut successions, .. } = changes;
 
+        watch_outlets(run, plan.topology);
         let mut state = run.state.lock();
         let is_launch = !std::mem::replace(&mut state.launched, true);
         let unavailable = |why| Error::new(ErrorKind::Unavailable, why);
@@ -102,16 +103,23 @@ impl Prepared {
             return Err(unavailable("the run has ended, or is about to".to_owned()));
         }
         let gone = || old.nodes.iter().filter(|(id, _)| !plan.topology.nodes.contains_key(id));
+        let mut book = run.checkpoints.book.lock();
         let spliced = splice.apply(|| {
             prepare_pipes(&plan, &run.settings);
-            gone().for_each(|(id, _)| controls[id].retiring.store(true, Ordering::Relaxed));
+            for (id, node) in gone() {
+                controls[id].retiring.store(true, Ordering::Relaxed);
+                let resumes = run.checkpoints.has_store() && is_resumed(old, node, plan.topology);
+                controls[id].cell.suspending.store(resumes, Ordering::Relaxed);
+            }
             heirs.into_iter().for_each(|(id, heir)| *controls[&id].heir.lock() = Some(heir));
         });
         if let Err(stage) = spliced {
-            drop(state);
+            drop((book, state));
             let why = format!("`{stage}` has ended, so the edit was not applied");
             return Err(unavailable(why).at(&stage));
         }
+        run.checkpoints.enrol(&mut book, &plan, &controls);
+        drop(book);
         let now = run.now();
         self.0.values().for_each(|control| control.born.store(now, Ordering::Relaxed));
         enrol(&mut state, &plan, &draft.bodies, &self.0);
@@ -135,10 +143,29 @@ impl Prepared {
     }
 }
 
+/// Has the new receivers say how far they have been read.
+fn watch_outlets(run: &Run, topology: &Topology) {
+    for (&id, node) in topology.nodes.iter().filter(|(_, node)| !node.live) {
+        let Some(outlet) = node.outlet.as_ref().and_then(|outlet| outlet.upgrade()) else {
+            continue;
+        };
+        let checkpoints = Arc::clone(&run.checkpoints);
+        outlet.set_witness(Box::new(move |sighting| checkpoints.sighted(id, sighting)));
+    }
+}
+
+/// Whether a new stage will resume from the state of the `removed` one.
+fn is_resumed(old: &Topology, removed: &Node, new: &Topology) -> bool {
+    let mut heirs = new.nodes.values().filter(|node| node.checkpointing.saves);
+    heirs.any(|node| node.kind == removed.kind && new.state_key(node) == old.state_key(removed))
+}
+
 fn prepare_pipes(plan: &Plan<'_>, settings: &Settings) {
     for (from, output) in plan.topology.outputs() {
         let credit = output.pipe.credit();
         credit.set_carries_signals(plan.carries_signals(from));
+        let takes_part = plan.topology.nodes[&from.stage].checkpointing.takes_part;
+        credit.carries_checkpoints.store(takes_part, Ordering::Relaxed);
         let capacity = output.capacity.unwrap_or(settings.capacity);
         if credit.capacity() != capacity {
             credit.set_capacity(capacity);

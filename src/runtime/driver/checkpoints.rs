@@ -65,7 +65,8 @@ impl Driver {
             Duty::Rewind if self.has(Hook::Rewind) => self.hook(Hook::Rewind).await?,
             Duty::Rewind => {
                 self.may_restart = false;
-                let why = "a stage below it lost items, and it has no `on_rewind` to send them again";
+                let why =
+                    "a stage below it lost items, and it has no `on_rewind` to send them again";
                 return Err(Error::failed(&self.cell.name, why.into()));
             }
             Duty::Checkpoint(id, urgency) => {
@@ -111,7 +112,8 @@ impl Driver {
     /// checkpoint must pass this stage meanwhile.
     pub(super) async fn wait_for(&mut self, predecessor: &Arc<Control>) {
         let (is_source, gone) = (self.wiring.is_source, &predecessor.gone);
-        let mut awaited = std::pin::pin!(if is_source { gone } else { &predecessor.drained }.wait());
+        let mut awaited =
+            std::pin::pin!(if is_source { gone } else { &predecessor.drained }.wait());
         poll_fn(|cx| {
             while is_source && let Some(duty) = self.next_duty(self.run.checkpoints.version()) {
                 if let Duty::Checkpoint(id, _) = duty {

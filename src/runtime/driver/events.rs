@@ -1,6 +1,6 @@
 //! Choosing a stage's next event.
 //!
-//! In order: edits, stopping, timers, signals and ends, then items. Among items, the pipes that close a
+//! In order: edits, stopping, checkpoints, timers, signals and ends, then items. Among items, the pipes that close a
 //! loop come first, then the inputs with priority, and the others and the feeds take turns. Nothing
 //! is lost by asking again, because an event is only taken out of its source when it is returned.
 
@@ -11,6 +11,7 @@ use std::time::SystemTime;
 use super::Driver;
 use super::wiring::Lane;
 use crate::channel::{Envelope, Head, Origin};
+use crate::runtime::checkpoints::Duty;
 use crate::runtime::stopwatch::Phase;
 use crate::stage::{FeedHead, Part, Role, Slot};
 use crate::sync::Ordering;
@@ -27,6 +28,7 @@ pub(super) enum Event {
     Signal(Arc<Envelope>),
     Watermark(SystemTime),
     Mail,
+    Duty(Duty),
     /// Something changed, but no handler is due.
     Progress,
     Finish,
@@ -97,12 +99,15 @@ impl Driver {
         if self.must_stop() {
             return Some(Event::Finish);
         }
+        if let Some(event) = self.due_duty() {
+            return Some(event);
+        }
+        if !self.trail.is_empty() {
+            self.cell.released.arm(waker);
+            self.send_released();
+        }
         if self.is_paused() {
             return None;
-        }
-        if self.watermarks.any_trail() {
-            self.cell.released.arm(waker);
-            self.send_released_watermark();
         }
         // Timers go first, but not twice running: one that is always due must not starve the rest.
         if !self.timer_was_last
@@ -242,7 +247,11 @@ impl Driver {
                 Head::Items => lane.has_items = true,
                 Head::Empty => {}
                 Head::Switched(pipe) => {
-                    (lane.pipe, lane.silent) = (Some(pipe), false);
+                    (lane.pipe, lane.silent, self.duties.stale) = (Some(pipe), false, true);
+                    return Some(Event::Progress);
+                }
+                Head::Signal(mark) if mark.origin == Origin::Checkpoint => {
+                    (lane.checkpoint, self.duties.stale) = (lane.checkpoint.max(mark.number), true);
                     return Some(Event::Progress);
                 }
                 Head::Signal(envelope) if envelope.is_silence() => {
@@ -262,6 +271,7 @@ impl Driver {
                 }
                 Head::End => {
                     (lane.ended, self.watermarks.stale, self.notices_due) = (true, true, true);
+                    self.duties.stale = true;
                     self.watermarks.cut_off = self.control.retiring.load(Ordering::Relaxed);
                     return Some(Event::End(lane.slot));
                 }

@@ -50,6 +50,12 @@ impl Driver {
                 .await
         };
         worked.unwrap_or_else(|error| run.fail(error));
+        if control.is_aborted() && !control.drained.initialized() {
+            run.checkpoints.rewind(self.id);
+        }
+        if !run.is_aborted() {
+            run.checkpoints.finished(self.id);
+        }
         self.flush();
         drop(outputs);
         self.let_go();
@@ -89,10 +95,11 @@ impl Driver {
         Succession { predecessors, estate }: Succession,
     ) -> Result<(), Error> {
         for predecessor in predecessors {
-            predecessor.gone.wait().await;
+            self.wait_for(&predecessor).await;
         }
         let Some((old, bequest)) = estate else { return Ok(()) };
         let Ok(mut old) = old.await else { return Ok(()) };
+        self.inherited = true;
         bequest(&mut *old, &mut *self.stage);
         // The closure may have moved ports along with the state.
         self.attach_ports();
@@ -113,6 +120,7 @@ impl Driver {
                 return Err(error);
             };
             tracing::warn!(%error, ?pause, "stage will restart");
+            self.run.checkpoints.rewind(self.id);
             self.flush();
             self.pass_signal_in_hand();
             if let Err(error) = caught(&cell, self.close()).await {
@@ -126,8 +134,11 @@ impl Driver {
     }
 
     async fn work(&mut self) -> Result<(), Error> {
-        self.open = true;
         self.cell.set_activity(Activity::Waiting);
+        if !std::mem::take(&mut self.inherited) {
+            self.restore().await?;
+        }
+        (self.open, self.duties.dirty) = (true, true);
         self.hook(Hook::Start).await?;
         self.run.stage_started(self.id);
         let _ = self.control.started.set(());
@@ -138,10 +149,19 @@ impl Driver {
             return Ok(());
         }
         self.may_restart = false;
+        let is_quitting = self.is_quitting();
         self.close_pushed_inputs();
+        if is_quitting {
+            self.run.checkpoints.quit(self.id);
+        }
         if !self.has_heir() {
             self.hook(Hook::Finish).await?;
         }
+        // What `on_finish` sent may have found no reader.
+        if self.cell.outputs_are_closed() && !is_quitting {
+            self.run.checkpoints.quit(self.id);
+        }
+        self.last_checkpoint().await?;
         tracing::debug!("stage finished");
         Ok(())
     }

@@ -48,7 +48,7 @@ impl Driver {
                 input.attach(socket);
             }
         }
-        self.notices_due = true;
+        (self.notices_due, self.duties.stale) = (true, true);
         tracing::debug!("stage rewired");
     }
 

@@ -1,10 +1,12 @@
 //! The loop of one stage: wait for an event, call one handler, let the neighbours run.
 
+mod checkpoints;
 mod events;
 mod life;
 mod mail;
 mod pace;
 mod signals;
+mod trail;
 mod watermarks;
 mod wiring;
 
@@ -14,13 +16,16 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::SystemTime;
 
+use checkpoints::Duties;
 use events::Event;
 pub(super) use life::{Bequest, Succession};
 use pace::Pace;
 use signals::Signals;
+use trail::{Marks, Trail};
 use watermarks::Watermarks;
 pub(super) use wiring::Wiring;
 
+use super::checkpoints::Urgency;
 use super::control::Control;
 use super::run::Run;
 use crate::channel::{Envelope, Origin};
@@ -50,6 +55,8 @@ pub(super) struct Driver {
     /// For each origin, the number of the last signal sent on, for an output added later.
     forwarded: HashMap<Origin, u64>,
     watermarks: Watermarks,
+    trail: Trail,
+    duties: Duties,
     pace: Pace,
     /// The lane, or past them the feed, to be asked first for items.
     turn: usize,
@@ -61,6 +68,8 @@ pub(super) struct Driver {
     /// It has been started and not yet closed.
     open: bool,
     may_restart: bool,
+    /// Its state came from the stage that it replaced.
+    inherited: bool,
 }
 
 /// A feed as it was at the last look.
@@ -104,6 +113,8 @@ impl Driver {
             signal_in_hand: None,
             forwarded: HashMap::new(),
             watermarks: Watermarks::default(),
+            trail: Trail::default(),
+            duties: Duties::default(),
             pace: Pace::new(),
             turn: 0,
             raised: 0,
@@ -112,6 +123,7 @@ impl Driver {
             finish_requested: false,
             open: false,
             may_restart: true,
+            inherited: false,
         };
         driver.attach_ports();
         driver
@@ -131,6 +143,7 @@ impl Driver {
                 Event::Timer(field) => self.call(Call::Timer(field)).await?,
                 Event::Signal(envelope) => self.signal(envelope).await?,
                 Event::Watermark(time) => self.watermark(time).await?,
+                Event::Duty(duty) => self.do_duty(duty).await?,
                 Event::Mail => self.read_mail().await?,
                 Event::Finish if self.control.mail.close_if_empty() => return Ok(()),
                 Event::Finish | Event::Progress => {}
@@ -216,12 +229,14 @@ impl Driver {
 
     fn pass_watermark(&mut self, time: SystemTime) {
         let holds = self.context().map(StageContext::take_holds).unwrap_or_default();
-        self.watermarks.pass(time, holds);
-        self.send_released_watermark();
+        self.trail.push_watermark(time, holds);
+        self.send_released();
     }
 
-    fn send_released_watermark(&mut self) {
-        let Some(time) = self.watermarks.take_released() else { return };
+    fn send_released(&mut self) {
+        let Marks { watermark, checkpoint } = self.trail.take_released();
+        checkpoint.into_iter().for_each(|id| self.pass_checkpoint(id));
+        let Some(time) = watermark else { return };
         for exit in &self.wiring.outputs {
             if let Some(output) = self.stage.output(exit.slot) {
                 output.watermark(time);
@@ -238,8 +253,12 @@ impl Driver {
         }
     }
 
+    fn has(&self, hook: Hook) -> bool {
+        self.layout.hooks.contains(&hook)
+    }
+
     async fn hook(&mut self, hook: Hook) -> Result<(), Error> {
-        if self.layout.hooks.contains(&hook) { self.call(Call::Hook(hook)).await } else { Ok(()) }
+        if self.has(hook) { self.call(Call::Hook(hook)).await } else { Ok(()) }
     }
 
     async fn call(&mut self, call: Call<'_, '_>) -> Result<(), Error> {
@@ -251,6 +270,7 @@ impl Driver {
     /// Acts on what a handler returned, and on what it asked of its context.
     fn conclude(&mut self, result: StageResult, skippable: bool) -> Result<(), Error> {
         self.cell.set_activity(Activity::Waiting);
+        self.duties.dirty = true;
         self.check_overflow()?;
         match result {
             Ok(()) => {}
@@ -266,7 +286,11 @@ impl Driver {
                 tracing::warn!(%error, "item skipped");
             }
         }
-        let requests = self.context().and_then(StageContext::take_requests);
+        let Some(context) = self.context() else { return Ok(()) };
+        let (checkpoint, requests) = (context.take_checkpoint_request(), context.take_requests());
+        if let Some(urgent) = checkpoint {
+            self.run.checkpoints.request(if urgent { Urgency::Urgent } else { Urgency::Routine });
+        }
         let Some((finish, raised)) = requests else { return Ok(()) };
         self.finish_requested |= finish;
         for signal in raised {

@@ -102,7 +102,7 @@ impl Lane {
     fn leads_from(&self, origin: Origin) -> bool {
         match (origin, &self.origins) {
             (Origin::Raised(stage), Some(origins)) => origins.contains(&stage),
-            (Origin::Raised(_), None) => true,
+            (Origin::Raised(_), None) | (Origin::Checkpoint, _) => true,
             (Origin::Injected, _) => !self.silent,
         }
     }

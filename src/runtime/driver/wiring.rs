@@ -36,6 +36,8 @@ pub(super) struct Lane {
     /// It has no say in the watermark.
     pub untimed: bool,
     pub watermark: Option<SystemTime>,
+    /// The last checkpoint that it has brought.
+    pub checkpoint: u64,
     pub ended: bool,
     /// It has brought an injected signal that the other lanes have not.
     pub held: bool,
@@ -90,6 +92,7 @@ impl Wiring {
                 origins: from.filter(|_| is_join).map(|from| plan.signal_origins(from.stage)),
                 untimed: input.untimed,
                 watermark: None,
+                checkpoint: 0,
                 ended: false,
                 held: false,
                 silent: false,

@@ -11,6 +11,7 @@ use super::{Edit, EditReport};
 use crate::error::{Error, Fault};
 use crate::graph::{Draft, NodeKind};
 use crate::runtime::commit::{Orders, Prepared, check_loops};
+use crate::runtime::plan::Plan;
 use crate::runtime::run::Run;
 
 impl Edit {
@@ -43,6 +44,8 @@ impl Edit {
         if faults.is_empty() {
             draft.close_gaps();
             renew_pipes(&self.run, draft);
+            draft.plan_checkpoints(self.run.checkpoints.has_store(), &mut faults);
+            faults.extend(Plan::of(&draft.topology).loops_with_checkpoints());
             faults.extend(check_loops(&self.old, &draft.topology));
         }
         let prepared = Prepared::validate(draft, &mut faults).await;
