@@ -24,8 +24,11 @@
 extern crate self as teejoin;
 
 mod channel;
+pub mod connect;
 mod error;
 mod graph;
+#[cfg(feature = "messaging")]
+pub mod messaging;
 mod runtime;
 mod stage;
 pub mod stages;
@@ -90,6 +93,8 @@ mod manual {
     struct Watching;
     #[doc = include_str!("../docs/editing.md")]
     struct Editing;
+    #[doc = include_str!("../docs/checkpoints.md")]
+    struct Checkpoints;
     #[doc = include_str!("../docs/files.md")]
     struct Files;
     #[doc = include_str!("../docs/bytes.md")]

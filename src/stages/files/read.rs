@@ -50,6 +50,7 @@ impl<F: Format> Blocks for FileBlocks<F> {
 
 #[derive(Stage)]
 #[stage(on_validate = validate)]
+#[stage(checkpoints = holds)]
 struct ReadEach<P: AsRef<Path>, T: Send + 'static, F: Format<Item = T>> {
     #[input(on_path)]
     paths: Input<P>,

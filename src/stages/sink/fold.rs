@@ -8,6 +8,7 @@ use crate::sync::Mutex;
 
 #[derive(Stage)]
 #[stage(on_finish = publish)]
+#[stage(checkpoints = holds)]
 struct Gather<T, A, F: FnMut(&mut Option<A>, T) -> StageResult> {
     #[input(on_item)]
     input: Input<T>,

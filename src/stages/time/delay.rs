@@ -14,6 +14,7 @@ use crate::stages::{all_of, at_least_one, not_zero};
 
 #[derive(Stage)]
 #[stage(on_validate = validate, on_signal = drain, on_finish = drain)]
+#[stage(checkpoints = holds)]
 struct Delay<T> {
     #[input(on_item)]
     input: Input<T>,

@@ -8,6 +8,7 @@ use crate::stages::not_zero;
 
 #[derive(Stage)]
 #[stage(on_validate = validate, on_start = start_waiting)]
+#[stage(checkpoints = holds)]
 struct IdleTimeout<T> {
     #[input(on_item)]
     input: Input<T>,

@@ -34,6 +34,7 @@ impl Throughput {
 /// Has either a period or one trigger.
 #[derive(Stage)]
 #[stage(on_validate = validate, on_start = start, on_finish = read_rest)]
+#[stage(checkpoints = holds)]
 struct Meter<T, R> {
     #[input(on_item, on_end = finish)]
     input: Input<T>,

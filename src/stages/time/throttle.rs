@@ -50,6 +50,7 @@ impl Throttle {
 
 #[derive(Stage)]
 #[stage(on_validate = validate, on_finish = give_up)]
+#[stage(checkpoints = holds)]
 struct Bucket<T> {
     #[input(on_item)]
     input: Input<T>,

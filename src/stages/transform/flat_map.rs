@@ -9,6 +9,7 @@ use crate::stages::at_least_one;
 
 /// `expand` emits what it can at once, and returns a feed of the rest.
 #[derive(Stage)]
+#[stage(checkpoints = holds)]
 struct FlatMap<T, U, F: FnMut(T, &mut Output<U>) -> Option<Feed<U>>> {
     #[input(on_item)]
     input: Input<T>,

@@ -1,0 +1,13 @@
+//! Connectors to outside systems, each behind the cargo feature of its name.
+
+#[cfg(feature = "http")]
+pub mod http;
+
+#[cfg(feature = "kafka")]
+pub mod kafka;
+
+#[cfg(feature = "nats")]
+pub mod nats;
+
+#[cfg(feature = "postgres")]
+pub mod postgres;

@@ -1,0 +1,1 @@
+//! Queues and topics, and the stores that they and checkpoints live in.
