@@ -113,10 +113,11 @@ impl Prepared {
             }
             heirs.into_iter().for_each(|(id, heir)| *controls[&id].heir.lock() = Some(heir));
         });
-        if let Err(stage) = spliced {
+        if let Err(ended) = spliced {
             drop((book, state));
-            let why = format!("`{stage}` has ended, so the edit was not applied");
-            return Err(unavailable(why).at(&stage));
+            let why = format!("`{ended}` has ended, so the edit was not applied");
+            let stage = ended.split_once('.').map_or(&*ended, |(stage, _)| stage);
+            return Err(unavailable(why).at(stage));
         }
         run.checkpoints.enrol(&mut book, &plan, &controls);
         drop(book);
@@ -166,6 +167,7 @@ fn prepare_pipes(plan: &Plan<'_>, settings: &Settings) {
         credit.set_carries_signals(plan.carries_signals(from));
         let takes_part = plan.topology.nodes[&from.stage].checkpointing.takes_part;
         credit.carries_checkpoints.store(takes_part, Ordering::Relaxed);
+        output.pipe.keep_origins(&|origin| plan.topology.has(origin));
         let capacity = output.capacity.unwrap_or(settings.capacity);
         if credit.capacity() != capacity {
             credit.set_capacity(capacity);

@@ -18,7 +18,7 @@ use std::time::SystemTime;
 
 use checkpoints::Duties;
 use events::Event;
-pub(super) use life::{Bequest, Succession};
+pub(super) use life::{Bequest, Estate, Succession};
 use pace::Pace;
 use signals::Signals;
 use trail::{Marks, Trail};
@@ -237,6 +237,7 @@ impl Driver {
         let Marks { watermark, checkpoint } = self.trail.take_released();
         checkpoint.into_iter().for_each(|id| self.pass_checkpoint(id));
         let Some(time) = watermark else { return };
+        self.watermarks.released = Some(time);
         for exit in &self.wiring.outputs {
             if let Some(output) = self.stage.output(exit.slot) {
                 output.watermark(time);
