@@ -1,0 +1,142 @@
+//! What a store must provide.
+//!
+//! A backend moves bytes and counts deliveries. Codecs, the checking of names and subjects, the
+//! limit on attempts, dead letters (an ordinary queue), triggers and stages are built on it, once.
+//! Errors need not name the queue or topic: the caller adds that.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::future::BoxFuture;
+
+use super::error::Result;
+use crate::graph::States;
+
+pub(crate) const TOP_PRIORITY: u8 = 9;
+pub(crate) const DEFAULT_MAX_MESSAGES: u64 = 100_000;
+pub(crate) const DEFAULT_MAX_BYTES: u64 = 64 << 20;
+/// As a limit: none.
+pub(crate) const UNLIMITED: u64 = i64::MAX as u64;
+
+#[async_trait]
+pub(crate) trait Backend: Send + Sync {
+    /// Creates the queue or topic, unless it exists.
+    async fn open(&self, spec: &ChannelSpec) -> Result<Arc<dyn Channel>>;
+
+    async fn load_states(&self, pipeline: &str) -> Result<States>;
+
+    /// The keys alone, so that a damaged state can be deleted.
+    async fn state_keys(&self, pipeline: &str) -> Result<Vec<String>> {
+        Ok(self.load_states(pipeline).await?.into_keys().collect())
+    }
+
+    /// Makes all the changes durable, or none. `None` deletes a state.
+    async fn save_states(
+        &self,
+        pipeline: &str,
+        changes: Vec<(String, Option<Vec<u8>>)>,
+    ) -> Result<()>;
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ChannelSpec {
+    /// Of ASCII letters, digits, `-` and `_`. A queue and a topic never have the same.
+    pub key: String,
+    pub is_topic: bool,
+    /// From 1 to [`UNLIMITED`]. `None` keeps the stored limit, or is the default for a new channel.
+    pub max_messages: Option<u64>,
+    pub max_bytes: Option<u64>,
+    /// This handle sends priorities other than 0. Never so for a topic.
+    #[cfg_attr(not(feature = "nats"), allow(dead_code))]
+    pub by_priority: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Message {
+    /// Empty, or words joined by dots, with no white space, `*` or `>`.
+    pub subject: String,
+    /// Up to [`TOP_PRIORITY`]. Higher ones are delivered first.
+    pub priority: u8,
+    pub body: Vec<u8>,
+}
+
+/// A queue or a topic. A message counts against its limits until it is acknowledged.
+#[async_trait]
+pub(crate) trait Channel: Send + Sync {
+    /// Refuses, as `TooLarge`, a message that could never fit.
+    fn check(&self, message: &Message) -> Result<()>;
+
+    /// Stores the messages in order, and returns once they are durable. Where there is no room it
+    /// waits, or else fails as `Full`. A topic with no subscriber for a message discards it.
+    async fn put(&self, messages: Vec<Message>, wait: bool) -> Result<()>;
+
+    /// A subscriber gets every message that is put after this has returned.
+    async fn attach(&self, spec: &ReaderSpec) -> Result<Arc<dyn Reader>>;
+
+    /// Deletes a durable subscriber with its messages, and says whether there was one.
+    async fn unsubscribe(&self, name: &str) -> Result<bool>;
+
+    async fn status(&self) -> Result<Status>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Status {
+    /// Not yet acknowledged. For a topic, by the subscriber that is furthest behind.
+    pub messages: u64,
+    pub max_messages: u64,
+    /// Of a topic, the durable ones that are away included.
+    pub subscribers: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ReaderSpec {
+    /// A pattern of subjects, in which `*` is one word and a last `>` is one or more.
+    pub filter: Option<String>,
+    /// Topics only. Readers of one name share its messages, which are kept while none is attached.
+    pub durable: Option<String>,
+    /// Topics only, and never with `durable`. It holds no sender back: of the messages that wait
+    /// for it, the latest so many are kept.
+    pub keep_latest: Option<u64>,
+    /// Where the store can, [`Reader::take`] gives a message on this attempt or a later one alone,
+    /// so that no other is charged for a crash that it causes.
+    pub last_attempt: Option<u32>,
+}
+
+/// A consumer of a queue or a subscriber of a topic. Dropping it detaches it. What it has leased
+/// is its own until it is settled, or its process dies.
+#[async_trait]
+pub(crate) trait Reader: Send + Sync {
+    /// Leases up to `most` messages: with `wait` at least one, and otherwise those there now.
+    /// Cancelling it must strand none.
+    async fn take(self: Arc<Self>, most: usize, wait: bool) -> Result<Vec<Lease>>;
+
+    /// Takes effect even if the future is dropped unpolled, since destructors call it. The future
+    /// tells when that is durable. Each receipt is settled once.
+    fn settle(&self, receipts: Vec<u64>, verdict: Verdict) -> BoxFuture<'static, Result<()>>;
+
+    /// Whether a sender may be waiting for this reader to acknowledge.
+    async fn holds_senders_back(&self) -> Result<bool>;
+
+    /// How many messages `keep_latest` has cost it.
+    async fn lost(&self) -> Result<u64>;
+}
+
+#[derive(Debug)]
+pub(crate) struct Lease {
+    pub receipt: u64,
+    pub subject: String,
+    pub body: Vec<u8>,
+    /// 1 at the first delivery.
+    pub attempt: u32,
+    /// It is not what was stored.
+    pub damaged: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Ack,
+    /// Deliver it again, in its old place in the order.
+    Retry,
+    /// The same, but nobody has seen it: where the store can, the attempt does not count.
+    Release,
+}
