@@ -1,0 +1,152 @@
+//! The tables, in memory.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+use super::rules::missing;
+use super::tables::{Lane, Limits, Seat, Tables, Visitor, keys_of};
+use crate::graph::States;
+use crate::messaging::backend::{Lease, Message};
+use crate::messaging::error::Result;
+
+#[derive(Default)]
+pub(super) struct Memory {
+    limits: HashMap<String, Limits>,
+    lanes: BTreeMap<i64, Lane>,
+    seats: HashMap<i64, Seat>,
+    readers_ever: i64,
+    waiting: BTreeMap<i64, Stored>,
+    /// Each with its reader.
+    leased: HashMap<i64, (i64, Stored)>,
+    states: HashMap<String, States>,
+}
+
+struct Stored {
+    subject: String,
+    body: Vec<u8>,
+    deliveries: u32,
+}
+
+impl Tables for Memory {
+    fn limits(&mut self, channel: &str) -> Result<Option<Limits>> {
+        Ok(self.limits.get(channel).copied())
+    }
+
+    fn set_limits(&mut self, channel: &str, limits: Limits) -> Result<()> {
+        self.limits.insert(channel.to_owned(), limits);
+        Ok(())
+    }
+
+    fn lanes(&mut self, channel: &str) -> Result<Vec<Lane>> {
+        Ok(self.lanes.values().filter(|lane| lane.channel == channel).cloned().collect())
+    }
+
+    fn lane(&mut self, id: i64) -> Result<Option<Lane>> {
+        Ok(self.lanes.get(&id).cloned())
+    }
+
+    fn lane_ids(&mut self) -> Result<Vec<i64>> {
+        Ok(self.lanes.keys().copied().collect())
+    }
+
+    fn add_lane(&mut self, lane: &Lane) -> Result<()> {
+        self.update_lane(lane)
+    }
+
+    fn update_lane(&mut self, lane: &Lane) -> Result<()> {
+        self.lanes.insert(lane.id, lane.clone());
+        Ok(())
+    }
+
+    fn remove_lane(&mut self, id: i64) -> Result<()> {
+        self.lanes.remove(&id);
+        while let Some((&key, _)) = self.waiting.range(keys_of(id)).next() {
+            self.waiting.remove(&key);
+        }
+        Ok(())
+    }
+
+    fn add_reader(&mut self, seat: Seat) -> Result<i64> {
+        self.readers_ever += 1;
+        self.seats.insert(self.readers_ever, seat);
+        Ok(self.readers_ever)
+    }
+
+    fn seat(&mut self, reader: i64) -> Result<Option<Seat>> {
+        Ok(self.seats.get(&reader).copied())
+    }
+
+    fn set_cursor(&mut self, reader: i64, cursor: i64) -> Result<()> {
+        self.seats.entry(reader).and_modify(|seat| seat.cursor = cursor);
+        Ok(())
+    }
+
+    fn lower_cursors(&mut self, lane: i64, key: i64) -> Result<()> {
+        let seats = self.seats.values_mut().filter(|seat| seat.lane == lane);
+        seats.for_each(|seat| seat.cursor = seat.cursor.min(key));
+        Ok(())
+    }
+
+    fn has_readers(&mut self, lane: i64) -> Result<bool> {
+        Ok(self.seats.values().any(|seat| seat.lane == lane))
+    }
+
+    fn remove_reader(&mut self, reader: i64) -> Result<()> {
+        self.seats.remove(&reader);
+        Ok(())
+    }
+
+    fn insert(&mut self, messages: &[(i64, &Message)]) -> Result<()> {
+        self.waiting.extend(messages.iter().map(|(key, Message { subject, body, .. })| {
+            (*key, Stored { subject: subject.clone(), body: body.clone(), deliveries: 0 })
+        }));
+        Ok(())
+    }
+
+    fn scan(&mut self, keys: Range<i64>, visit: &mut Visitor<'_>) -> Result<()> {
+        let mut waiting = self.waiting.range(keys);
+        let _ = waiting.try_for_each(|(&key, m)| visit(key, &m.subject, m.deliveries));
+        Ok(())
+    }
+
+    fn lease(&mut self, key: i64, reader: i64, attempt: u32) -> Result<Lease> {
+        let stored = self.waiting.remove(&key).ok_or_else(|| missing("a message"))?;
+        let (subject, body) = (stored.subject.clone(), stored.body.clone());
+        self.leased.insert(key, (reader, Stored { deliveries: attempt, ..stored }));
+        Ok(Lease { receipt: key as u64, subject, body, attempt, damaged: false })
+    }
+
+    fn leased_by(&mut self, reader: i64) -> Result<Vec<i64>> {
+        Ok(self.leased.iter().filter(|(_, (by, _))| *by == reader).map(|(&key, _)| key).collect())
+    }
+
+    fn end_lease(&mut self, key: i64, counts: bool) -> Result<()> {
+        let (_, mut stored) = self.leased.remove(&key).ok_or_else(|| missing("a delivery"))?;
+        stored.deliveries -= u32::from(!counts);
+        self.waiting.insert(key, stored);
+        Ok(())
+    }
+
+    fn remove(&mut self, key: i64) -> Result<i64> {
+        let leased = self.leased.remove(&key).map(|(_, stored)| stored);
+        let stored = leased.or_else(|| self.waiting.remove(&key));
+        Ok(stored.ok_or_else(|| missing("a message"))?.body.len() as i64)
+    }
+
+    fn states(&mut self, pipeline: &str) -> Result<States> {
+        Ok(self.states.get(pipeline).cloned().unwrap_or_default())
+    }
+
+    fn state_keys(&mut self, pipeline: &str) -> Result<Vec<String>> {
+        Ok(self.states.get(pipeline).into_iter().flat_map(States::keys).cloned().collect())
+    }
+
+    fn set_state(&mut self, pipeline: &str, key: &str, state: Option<&[u8]>) -> Result<()> {
+        let states = self.states.entry(pipeline.to_owned()).or_default();
+        match state {
+            Some(state) => states.insert(key.to_owned(), state.to_vec()),
+            None => states.remove(key),
+        };
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+//! A consumer or subscriber of a local store.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::future::BoxFuture;
+
+use super::engine::OnFailure::{GiveUp, TryAgain};
+use super::engine::{Bells, Engine};
+use super::rules;
+use super::tables::Tables;
+use crate::messaging::backend::{Lease, Reader, ReaderSpec, Verdict};
+use crate::messaging::error::Result;
+use crate::messaging::unseen::Unseen;
+
+pub(super) struct LocalReader {
+    pub engine: Engine,
+    pub bells: Arc<Bells>,
+    pub spec: Arc<ReaderSpec>,
+    pub id: i64,
+}
+
+#[async_trait]
+impl Reader for LocalReader {
+    async fn take(self: Arc<Self>, most: usize, wait: bool) -> Result<Vec<Lease>> {
+        loop {
+            let arrival = self.bells.arrival.notified();
+            let (id, spec, reader) = (self.id, self.spec.clone(), self.clone());
+            let take = move |tables: &mut dyn Tables| rules::take(tables, id, &spec, most);
+            let taken = self.engine.submit(GiveUp, take, |leases| Unseen::new(reader, leases));
+            let leases: Vec<_> = taken.await?.collect();
+            if !wait || !leases.is_empty() {
+                return Ok(leases);
+            }
+            arrival.await;
+        }
+    }
+
+    fn settle(&self, receipts: Vec<u64>, verdict: Verdict) -> BoxFuture<'static, Result<()>> {
+        let keys: Vec<_> = receipts.into_iter().map(|receipt| receipt as i64).collect();
+        let (id, bells) = (self.id, self.bells.clone());
+        let settle = move |tables: &mut dyn Tables| rules::settle(tables, id, &keys, verdict);
+        Box::pin(self.engine.submit(TryAgain, settle, move |()| match verdict {
+            Verdict::Ack => bells.room.notify_waiters(),
+            Verdict::Retry | Verdict::Release => bells.arrival.notify_waiters(),
+        }))
+    }
+
+    async fn holds_senders_back(&self) -> Result<bool> {
+        let id = self.id;
+        self.engine.ask(move |tables| Ok(rules::lane_of(tables, id)?.pressed)).await
+    }
+
+    async fn lost(&self) -> Result<u64> {
+        let id = self.id;
+        self.engine.ask(move |tables| Ok(rules::lane_of(tables, id)?.lost as u64)).await
+    }
+}
+
+impl Drop for LocalReader {
+    fn drop(&mut self) {
+        let (id, bells) = (self.id, self.bells.clone());
+        let detach = move |tables: &mut dyn Tables| rules::detach(tables, id);
+        drop(self.engine.submit(TryAgain, detach, move |()| bells.ring_both()));
+    }
+}

@@ -1,0 +1,243 @@
+//! How queues and topics behave, on any [`Tables`].
+//!
+//! Each function is one job. One that refuses, with an error that is not the tables' own, has
+//! changed nothing, so the jobs that share its transaction can still commit.
+
+use std::ops::ControlFlow;
+
+use super::tables::{LANES, Lane, Limits, NUMBERS, Seat, Tables, key, keys_of};
+use crate::messaging::backend::{
+    ChannelSpec, DEFAULT_MAX_BYTES, DEFAULT_MAX_MESSAGES, Lease, Message, ReaderSpec, Status,
+    UNLIMITED, Verdict,
+};
+use crate::messaging::error::{Error, ErrorKind, Result};
+use crate::messaging::subject::matches;
+
+/// Well within what SQLite takes in one row.
+const LARGEST_MESSAGE: i64 = 512 << 20;
+
+pub(super) fn missing(what: &str) -> Error {
+    Error::new(ErrorKind::Damaged, format!("the store has lost the record of {what}"))
+}
+
+fn limits(tables: &mut dyn Tables, channel: &str) -> Result<Limits> {
+    tables.limits(channel)?.ok_or_else(|| missing("its limits"))
+}
+
+fn seat_and_lane(tables: &mut dyn Tables, reader: i64) -> Result<(Seat, Lane)> {
+    let seat = tables.seat(reader)?.ok_or_else(|| missing("this consumer"))?;
+    Ok((seat, tables.lane(seat.lane)?.ok_or_else(|| missing("this consumer's messages"))?))
+}
+
+fn add_lane(tables: &mut dyn Tables, lane: Lane) -> Result<i64> {
+    let ids = tables.lane_ids()?;
+    let id = ids.iter().zip(0..).take_while(|(id, place)| *id == place).count() as i64;
+    if id >= LANES {
+        return Err(Error::invalid(format!(
+            "a store holds at most {LANES} queues and subscribers"
+        )));
+    }
+    tables.add_lane(&Lane { id, ..lane }).map(|()| id)
+}
+
+pub(super) fn open(tables: &mut dyn Tables, spec: &ChannelSpec) -> Result<Limits> {
+    let stored = tables.limits(&spec.key)?;
+    if stored.is_none() && !spec.is_topic {
+        let (channel, name) = (spec.key.clone(), Some(String::new()));
+        add_lane(tables, Lane { channel, name, ..Lane::default() })?;
+    }
+    let default = Limits { messages: DEFAULT_MAX_MESSAGES as i64, bytes: DEFAULT_MAX_BYTES as i64 };
+    let old = stored.unwrap_or(default);
+    let limits = Limits {
+        messages: spec.max_messages.map_or(old.messages, |most| most as i64),
+        bytes: spec.max_bytes.map_or(old.bytes, |most| most as i64),
+    };
+    if stored != Some(limits) {
+        tables.set_limits(&spec.key, limits)?;
+    }
+    Ok(limits)
+}
+
+pub(super) fn check_size(message: &Message, limits: Limits) -> Result<()> {
+    let (size, most) = (message.body.len(), limits.bytes.min(LARGEST_MESSAGE));
+    if size as i64 <= most {
+        return Ok(());
+    }
+    let text = format!("a message of {size} bytes is over the limit of {most} bytes");
+    Err(Error::new(ErrorKind::TooLarge, text))
+}
+
+/// Stores as many of the first messages as there is room for, and returns how many.
+pub(super) fn put(tables: &mut dyn Tables, channel: &str, messages: &[Message]) -> Result<usize> {
+    let limits = limits(tables, channel)?;
+    messages.iter().try_for_each(|message| check_size(message, limits))?;
+    let mut lanes = tables.lanes(channel)?;
+    let mut count = messages.len();
+    for lane in lanes.iter_mut().filter(|lane| lane.keep_latest.is_none()) {
+        let Some(fitting) = first_misfit(lane, limits, &messages[..count]) else { continue };
+        count = fitting;
+        if !std::mem::replace(&mut lane.pressed, true) {
+            tables.update_lane(lane)?;
+        }
+    }
+    lanes.iter_mut().try_for_each(|lane| append(tables, lane, limits, &messages[..count]))?;
+    Ok(count)
+}
+
+fn first_misfit(lane: &Lane, limits: Limits, messages: &[Message]) -> Option<usize> {
+    let (mut count, mut bytes) = (lane.messages, lane.bytes);
+    messages.iter().position(|message| {
+        matches(lane.filter.as_deref(), &message.subject) && {
+            (count, bytes) = (count + 1, bytes + message.body.len() as i64);
+            count > limits.messages || bytes > limits.bytes
+        }
+    })
+}
+
+fn append(tables: &mut dyn Tables, lane: &mut Lane, limits: Limits, all: &[Message]) -> Result<()> {
+    let starts_over = lane.messages == 0;
+    let first = if starts_over { 0 } else { lane.next_number };
+    let wanted = all.iter().filter(|message| matches(lane.filter.as_deref(), &message.subject));
+    let mut rows = Vec::with_capacity(all.len());
+    rows.extend(wanted.zip(first..).map(|(m, number)| (key(lane.id, m.priority, number), m)));
+    let Some(lowest) = rows.iter().map(|(key, _)| *key).min() else { return Ok(()) };
+    lane.next_number = first + rows.len() as i64;
+    if lane.next_number > NUMBERS {
+        let text = format!("it has had {NUMBERS} messages since it was last empty. Empty it once");
+        return Err(Error::new(ErrorKind::Unavailable, text));
+    }
+    tables.insert(&rows)?;
+    if starts_over || lowest < key(lane.id, 0, first) {
+        tables.lower_cursors(lane.id, lowest)?;
+    }
+    lane.messages += rows.len() as i64;
+    lane.bytes += rows.iter().map(|(_, message)| message.body.len() as i64).sum::<i64>();
+    shed(tables, lane, limits)?;
+    tables.update_lane(lane)
+}
+
+/// Drops the oldest waiting messages of a lossy lane that has too many.
+fn shed(tables: &mut dyn Tables, lane: &mut Lane, limits: Limits) -> Result<()> {
+    let Some(keep) = lane.keep_latest else { return Ok(()) };
+    let mut keys = keys_of(lane.id);
+    while lane.messages - lane.leased > keep || lane.bytes > limits.bytes {
+        let mut oldest = None;
+        tables.scan(keys.clone(), &mut |key, _, _| {
+            oldest = Some(key);
+            ControlFlow::Break(())
+        })?;
+        let Some(oldest) = oldest else { break };
+        lane.bytes -= tables.remove(oldest)?;
+        (lane.messages, lane.lost, keys.start) = (lane.messages - 1, lane.lost + 1, oldest);
+    }
+    Ok(())
+}
+
+pub(super) fn attach(tables: &mut dyn Tables, of: &ChannelSpec, spec: &ReaderSpec) -> Result<i64> {
+    let name = if of.is_topic { spec.durable.clone() } else { Some(String::new()) };
+    let known = tables.lanes(&of.key)?.into_iter().find(|lane| name.is_some() && lane.name == name);
+    let lane = match known {
+        Some(lane) if of.is_topic && lane.filter != spec.filter => {
+            return Err(Error::invalid(format!(
+                "the subscriber `{}` was made for {}. Ask for the same, or unsubscribe it first",
+                name.unwrap_or_default(),
+                lane.filter.map_or("every subject".into(), |filter| format!("`{filter}`")),
+            )));
+        }
+        Some(lane) => lane.id,
+        None if !of.is_topic => return Err(missing("its messages")),
+        None => {
+            let (channel, filter) = (of.key.clone(), spec.filter.clone());
+            let keep_latest = spec.keep_latest.map(|keep| keep.min(UNLIMITED) as i64);
+            add_lane(tables, Lane { channel, name, filter, keep_latest, ..Lane::default() })?
+        }
+    };
+    tables.add_reader(Seat { lane, cursor: keys_of(lane).start })
+}
+
+/// What the reader still holds has used up an attempt.
+pub(super) fn detach(tables: &mut dyn Tables, reader: i64) -> Result<()> {
+    if tables.seat(reader)?.is_none() {
+        return Ok(());
+    }
+    let held = tables.leased_by(reader)?;
+    settle(tables, reader, &held, Verdict::Retry)?;
+    let (_, lane) = seat_and_lane(tables, reader)?;
+    tables.remove_reader(reader)?;
+    if lane.name.is_none() { tables.remove_lane(lane.id) } else { Ok(()) }
+}
+
+pub(super) fn unsubscribe(tables: &mut dyn Tables, channel: &str, name: &str) -> Result<bool> {
+    let mut lanes = tables.lanes(channel)?.into_iter();
+    let Some(lane) = lanes.find(|lane| lane.name.as_deref() == Some(name)) else {
+        return Ok(false);
+    };
+    if tables.has_readers(lane.id)? {
+        return Err(Error::invalid(format!("the subscriber `{name}` is attached. Drop it first")));
+    }
+    tables.remove_lane(lane.id).map(|()| true)
+}
+
+pub(super) fn take(
+    tables: &mut dyn Tables,
+    reader: i64,
+    spec: &ReaderSpec,
+    most: usize,
+) -> Result<Vec<Lease>> {
+    let (seat, mut lane) = seat_and_lane(tables, reader)?;
+    let (mut chosen, mut cursor) = (Vec::new(), seat.cursor);
+    tables.scan(cursor..keys_of(lane.id).end, &mut |key, subject, deliveries| {
+        let attempt = deliveries.saturating_add(1);
+        let is_wanted = matches(spec.filter.as_deref(), subject);
+        let goes_alone = is_wanted && spec.last_attempt.is_some_and(|last| attempt >= last);
+        if goes_alone && !chosen.is_empty() {
+            return ControlFlow::Break(());
+        }
+        cursor = key + 1;
+        chosen.extend(is_wanted.then_some((key, attempt)));
+        let is_done = goes_alone || chosen.len() >= most;
+        if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    })?;
+    if cursor != seat.cursor {
+        tables.set_cursor(reader, cursor)?;
+    }
+    if !chosen.is_empty() {
+        lane.leased += chosen.len() as i64;
+        tables.update_lane(&lane)?;
+    }
+    chosen.into_iter().map(|(key, attempt)| tables.lease(key, reader, attempt)).collect()
+}
+
+pub(super) fn settle(
+    tables: &mut dyn Tables,
+    reader: i64,
+    keys: &[i64],
+    verdict: Verdict,
+) -> Result<()> {
+    let Some(&lowest) = keys.iter().min() else { return Ok(()) };
+    let (_, mut lane) = seat_and_lane(tables, reader)?;
+    lane.leased -= keys.len() as i64;
+    if verdict == Verdict::Ack {
+        for &key in keys {
+            lane.bytes -= tables.remove(key)?;
+        }
+        (lane.messages, lane.pressed) = (lane.messages - keys.len() as i64, false);
+    } else {
+        keys.iter().try_for_each(|&key| tables.end_lease(key, verdict == Verdict::Retry))?;
+        tables.lower_cursors(lane.id, lowest)?;
+    }
+    tables.update_lane(&lane)
+}
+
+pub(super) fn lane_of(tables: &mut dyn Tables, reader: i64) -> Result<Lane> {
+    seat_and_lane(tables, reader).map(|(_, lane)| lane)
+}
+
+pub(super) fn status(tables: &mut dyn Tables, channel: &str) -> Result<Status> {
+    let lanes = tables.lanes(channel)?;
+    Ok(Status {
+        messages: lanes.iter().map(|lane| lane.messages as u64).max().unwrap_or(0),
+        max_messages: limits(tables, channel)?.messages as u64,
+        subscribers: lanes.len() as u64,
+    })
+}

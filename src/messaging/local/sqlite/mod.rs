@@ -1,0 +1,157 @@
+//! The thread that does all of a SQLite store's work.
+//!
+//! The jobs that are waiting run as one transaction, so they share one sync of the disk, and none
+//! is answered before that. Between transactions it looks for what other processes have done.
+
+mod file;
+mod owners;
+mod rows;
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use rusqlite::Connection;
+use tokio::sync::oneshot;
+
+use super::engine::{AllBells, Engine, Job, OnFailure, stopped};
+use crate::messaging::error::{Error, ErrorKind, Result};
+use file::transaction;
+use owners::Owner;
+use rows::Rows;
+
+const LARGEST_GROUP: usize = 1024;
+/// A caller that has just been answered often asks again within this time, which is less than it
+/// costs to sleep and be woken.
+const LINGER: Duration = Duration::from_micros(150);
+/// How often it looks for other processes' commits.
+const GLANCE: Duration = Duration::from_millis(20);
+/// How often it looks for dead processes, and retries what must not stay undone.
+const SWEEP: Duration = Duration::from_millis(250);
+
+type Order = (Box<dyn Job>, OnFailure);
+
+fn unavailable(error: std::io::Error) -> Error {
+    Error::new(ErrorKind::Unavailable, error)
+}
+
+pub(super) async fn start(path: PathBuf, bells: AllBells) -> Result<Engine> {
+    let place = format!("the store {path:?}");
+    let (jobs, inbox) = mpsc::channel();
+    let (reply, opened) = oneshot::channel();
+    let its_place = place.clone();
+    let work = move || match Worker::open(&path, its_place, bells) {
+        Ok(worker) => {
+            drop(reply.send(Ok(())));
+            worker.serve(&inbox);
+        }
+        Err(error) => drop(reply.send(Err(error))),
+    };
+    let opened = match std::thread::Builder::new().name("teejoin-sqlite".into()).spawn(work) {
+        Ok(_) => opened.await.unwrap_or_else(|_| Err(stopped())),
+        Err(error) => Err(unavailable(error)),
+    };
+    opened.map(|()| Engine::Sqlite(jobs)).map_err(|error| error.at(place))
+}
+
+struct Worker {
+    db: Connection,
+    owner: Owner,
+    place: String,
+    bells: AllBells,
+    /// Changes when another connection commits.
+    data_version: Vec<i64>,
+    undone: Vec<Order>,
+}
+
+impl Worker {
+    fn open(path: &Path, place: String, bells: AllBells) -> Result<Self> {
+        // SQLite would take "" and ":memory:" for stores that do not last.
+        let path = std::path::absolute(path).map_err(Error::invalid)?;
+        let db = file::open(&path)?;
+        let owner = Owner::enrol(&db, path.canonicalize().map_err(unavailable)?)?;
+        owner.clear_the_dead(&db)?;
+        Ok(Self { db, owner, place, bells, data_version: Vec::new(), undone: Vec::new() })
+    }
+
+    fn serve(mut self, inbox: &mpsc::Receiver<Order>) {
+        let (mut glanced, mut swept) = (Instant::now(), Instant::now());
+        let mut is_busy = false;
+        loop {
+            let prompt = if is_busy { linger(inbox) } else { None };
+            match prompt.map_or_else(|| inbox.recv_timeout(GLANCE), Ok) {
+                Ok(first) => {
+                    let waiting = std::iter::once(first).chain(inbox.try_iter());
+                    self.commit(waiting.take(LARGEST_GROUP).collect());
+                    is_busy = true;
+                }
+                Err(RecvTimeoutError::Timeout) => is_busy = false,
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+            if glanced.elapsed() >= GLANCE {
+                self.glance();
+                glanced = Instant::now();
+            }
+            if swept.elapsed() >= SWEEP {
+                self.sweep();
+                swept = Instant::now();
+            }
+        }
+        if let Err(error) = self.owner.leave(&self.db) {
+            tracing::warn!(%error, "{} did not close cleanly", self.place);
+        }
+    }
+
+    fn rows(&self) -> Rows<'_> {
+        Rows { db: &self.db, owner: self.owner.id }
+    }
+
+    fn commit(&mut self, mut group: Vec<Order>) {
+        let run_all = || group.iter_mut().try_for_each(|(job, _)| job.run(&mut self.rows()));
+        let committed = transaction(&self.db, run_all).map_err(|error| error.at(&self.place));
+        if let Err(error) = &committed {
+            tracing::error!(%error, "a transaction failed");
+        }
+        for (mut job, on_failure) in group {
+            job.finish(committed.clone());
+            if committed.is_err() && on_failure == OnFailure::TryAgain {
+                self.undone.push((job, on_failure));
+            }
+        }
+    }
+
+    fn glance(&mut self) {
+        // After an error the waiters look for themselves, and so come to hear of it.
+        let version = self.rows().column("PRAGMA data_version", []).unwrap_or_default();
+        if version.is_empty() || version != self.data_version {
+            self.data_version = version;
+            self.wake_all();
+        }
+    }
+
+    fn sweep(&mut self) {
+        std::mem::take(&mut self.undone).into_iter().for_each(|order| self.commit(vec![order]));
+        match self.owner.clear_the_dead(&self.db) {
+            Ok(false) => {}
+            Ok(true) => self.wake_all(),
+            Err(error) => {
+                tracing::error!(%error, "{} cannot free a dead process's messages", self.place);
+            }
+        }
+    }
+
+    fn wake_all(&self) {
+        self.bells.lock().values().for_each(|bells| bells.ring_both());
+    }
+}
+
+fn linger(inbox: &mpsc::Receiver<Order>) -> Option<Order> {
+    let began = Instant::now();
+    while began.elapsed() < LINGER {
+        match inbox.try_recv() {
+            Ok(order) => return Some(order),
+            Err(_) => std::thread::yield_now(),
+        }
+    }
+    None
+}

@@ -1,0 +1,270 @@
+//! The tables, in SQL.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use rusqlite::types::FromSql;
+use rusqlite::{Connection, Params, Row};
+
+use super::file::{OrStoreError, damaged};
+use crate::graph::States;
+use crate::messaging::backend::{Lease, Message};
+use crate::messaging::error::Result;
+use crate::messaging::local::rules::missing;
+use crate::messaging::local::tables::{Lane, Limits, Seat, Tables, Visitor, keys_of};
+
+/// Rows in one statement share its cursor, and so cost less than one each.
+static INSERTS: LazyLock<[(usize, String); 3]> = LazyLock::new(|| {
+    [32, 4, 1].map(|rows| {
+        // `OR FAIL` spares a statement journal. A failure rolls the transaction back anyway.
+        let values = vec!["(?, ?, ?, ?)"; rows].join(", ");
+        (rows, format!("INSERT OR FAIL INTO messages VALUES {values}"))
+    })
+});
+
+pub(super) struct Rows<'a> {
+    pub db: &'a Connection,
+    pub owner: i64,
+}
+
+fn checksum(label: &[u8], bytes: &[u8]) -> i64 {
+    static BLANK: LazyLock<crc32fast::Hasher> = LazyLock::new(crc32fast::Hasher::new);
+    let mut hasher = BLANK.clone();
+    hasher.update(label);
+    hasher.update(bytes);
+    // As a signed number it is stored in four bytes.
+    i64::from(hasher.finalize() as i32)
+}
+
+/// Damage may have changed a column's type. The checksum then tells.
+fn bytes<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<&'a [u8]> {
+    Ok(row.get_ref(column)?.as_bytes().unwrap_or_default())
+}
+
+fn lane(row: &Row<'_>) -> rusqlite::Result<Lane> {
+    let (
+        id,
+        channel,
+        name,
+        filter,
+        keep_latest,
+        next_number,
+        messages,
+        bytes,
+        leased,
+        lost,
+        pressed,
+    ) = row.try_into()?;
+    Ok(Lane {
+        id,
+        channel,
+        name,
+        filter,
+        keep_latest,
+        next_number,
+        messages,
+        bytes,
+        leased,
+        lost,
+        pressed,
+    })
+}
+
+impl Rows<'_> {
+    pub fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
+        self.db
+            .prepare_cached(sql)
+            .and_then(|mut sql| sql.execute(params))
+            .map(drop)
+            .or_store_error()
+    }
+
+    fn query<R>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row<'_>) -> rusqlite::Result<R>,
+    ) -> Result<Vec<R>> {
+        let statement = self.db.prepare_cached(sql);
+        statement.and_then(|mut sql| sql.query_map(params, read)?.collect()).or_store_error()
+    }
+
+    pub fn column<R: FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<R>> {
+        self.query(sql, params, |row| row.get(0))
+    }
+
+    fn insert_rows(&self, mut messages: &[(i64, &Message)]) -> rusqlite::Result<()> {
+        for (rows, sql) in INSERTS.iter() {
+            if messages.len() < *rows {
+                continue;
+            }
+            let mut statement = self.db.prepare_cached(sql)?;
+            let mut chunks = messages.chunks_exact(*rows);
+            for chunk in &mut chunks {
+                for ((key, Message { subject, body, .. }), at) in chunk.iter().zip((1..).step_by(4))
+                {
+                    statement.raw_bind_parameter::<usize, _>(at, key)?;
+                    statement.raw_bind_parameter(at + 1, subject)?;
+                    statement.raw_bind_parameter(at + 2, checksum(subject.as_bytes(), body))?;
+                    statement.raw_bind_parameter(at + 3, body)?;
+                }
+                statement.raw_execute()?;
+            }
+            messages = chunks.remainder();
+        }
+        Ok(())
+    }
+
+    fn scan_rows(&self, keys: Range<i64>, visit: &mut Visitor<'_>) -> rusqlite::Result<()> {
+        let mut statement = self.db.prepare_cached(
+            "SELECT key, subject, coalesce(count, 0) FROM messages LEFT JOIN deliveries USING (key)
+             WHERE key >= ? AND key < ? AND reader IS NULL ORDER BY key",
+        )?;
+        let mut rows = statement.query([keys.start, keys.end])?;
+        while let Some(row) = rows.next()?
+            && visit(row.get(0)?, &String::from_utf8_lossy(bytes(row, 1)?), row.get(2)?)
+                .is_continue()
+        {}
+        Ok(())
+    }
+}
+
+impl Tables for Rows<'_> {
+    fn limits(&mut self, channel: &str) -> Result<Option<Limits>> {
+        let sql = "SELECT max_messages, max_bytes FROM channels WHERE channel = ?";
+        let read = |row: &Row<'_>| Ok(Limits { messages: row.get(0)?, bytes: row.get(1)? });
+        Ok(self.query(sql, [channel], read)?.pop())
+    }
+
+    fn set_limits(&mut self, channel: &str, limits: Limits) -> Result<()> {
+        self.execute(
+            "REPLACE INTO channels VALUES (?, ?, ?)",
+            (channel, limits.messages, limits.bytes),
+        )
+    }
+
+    fn lanes(&mut self, channel: &str) -> Result<Vec<Lane>> {
+        self.query("SELECT * FROM lanes WHERE channel = ?", [channel], lane)
+    }
+
+    fn lane(&mut self, id: i64) -> Result<Option<Lane>> {
+        Ok(self.query("SELECT * FROM lanes WHERE id = ?", [id], lane)?.pop())
+    }
+
+    fn lane_ids(&mut self) -> Result<Vec<i64>> {
+        self.column("SELECT id FROM lanes ORDER BY id", [])
+    }
+
+    fn add_lane(&mut self, lane: &Lane) -> Result<()> {
+        self.execute(
+            "INSERT INTO lanes (id, channel, name, filter, keep_latest) VALUES (?, ?, ?, ?, ?)",
+            (lane.id, &lane.channel, &lane.name, &lane.filter, lane.keep_latest),
+        )
+    }
+
+    fn update_lane(&mut self, lane: &Lane) -> Result<()> {
+        let &Lane { id, next_number, messages, bytes, leased, lost, pressed, .. } = lane;
+        self.execute(
+            "UPDATE lanes SET next_number = ?, messages = ?, bytes = ?, leased = ?, lost = ?,
+             pressed = ? WHERE id = ?",
+            (next_number, messages, bytes, leased, lost, pressed, id),
+        )
+    }
+
+    fn remove_lane(&mut self, id: i64) -> Result<()> {
+        let Range { start, end } = keys_of(id);
+        self.execute("DELETE FROM messages WHERE key >= ? AND key < ?", [start, end])?;
+        self.execute("DELETE FROM deliveries WHERE key >= ? AND key < ?", [start, end])?;
+        self.execute("DELETE FROM lanes WHERE id = ?", [id])
+    }
+
+    fn add_reader(&mut self, seat: Seat) -> Result<i64> {
+        let sql = "INSERT INTO readers (owner, lane, cursor) VALUES (?, ?, ?)";
+        self.execute(sql, [self.owner, seat.lane, seat.cursor])?;
+        Ok(self.db.last_insert_rowid())
+    }
+
+    fn seat(&mut self, reader: i64) -> Result<Option<Seat>> {
+        let read = |row: &Row<'_>| Ok(Seat { lane: row.get(0)?, cursor: row.get(1)? });
+        Ok(self.query("SELECT lane, cursor FROM readers WHERE id = ?", [reader], read)?.pop())
+    }
+
+    fn set_cursor(&mut self, reader: i64, cursor: i64) -> Result<()> {
+        self.execute("UPDATE readers SET cursor = ? WHERE id = ?", [cursor, reader])
+    }
+
+    fn lower_cursors(&mut self, lane: i64, key: i64) -> Result<()> {
+        self.execute("UPDATE readers SET cursor = ?1 WHERE lane = ?2 AND cursor > ?1", [key, lane])
+    }
+
+    fn has_readers(&mut self, lane: i64) -> Result<bool> {
+        Ok(!self.column::<i64>("SELECT id FROM readers WHERE lane = ?", [lane])?.is_empty())
+    }
+
+    fn remove_reader(&mut self, reader: i64) -> Result<()> {
+        self.execute("DELETE FROM readers WHERE id = ?", [reader])
+    }
+
+    fn insert(&mut self, messages: &[(i64, &Message)]) -> Result<()> {
+        self.insert_rows(messages).or_store_error()
+    }
+
+    fn scan(&mut self, keys: Range<i64>, visit: &mut Visitor<'_>) -> Result<()> {
+        self.scan_rows(keys, visit).or_store_error()
+    }
+
+    fn lease(&mut self, key: i64, reader: i64, attempt: u32) -> Result<Lease> {
+        self.execute("REPLACE INTO deliveries VALUES (?, ?, ?)", (key, attempt, reader))?;
+        let sql = "SELECT subject, body, checksum FROM messages WHERE key = ?";
+        let mut found = self.query(sql, [key], |row| {
+            let (subject, body) = (bytes(row, 0)?, bytes(row, 1)?);
+            let damaged = row.get(2).ok() != Some(checksum(subject, body));
+            let subject = String::from_utf8_lossy(subject).into_owned();
+            Ok(Lease { receipt: key as u64, subject, body: body.to_vec(), attempt, damaged })
+        })?;
+        found.pop().ok_or_else(|| missing("a message"))
+    }
+
+    fn leased_by(&mut self, reader: i64) -> Result<Vec<i64>> {
+        self.column("SELECT key FROM deliveries WHERE reader = ?", [reader])
+    }
+
+    fn end_lease(&mut self, key: i64, counts: bool) -> Result<()> {
+        let sql = "UPDATE deliveries SET reader = NULL, count = count - ? WHERE key = ?";
+        self.execute(sql, (!counts, key))
+    }
+
+    fn remove(&mut self, key: i64) -> Result<i64> {
+        let size =
+            self.column("SELECT octet_length(body) FROM messages WHERE key = ?", [key])?.pop();
+        self.execute("DELETE FROM messages WHERE key = ?", [key])?;
+        self.execute("DELETE FROM deliveries WHERE key = ?", [key])?;
+        size.ok_or_else(|| missing("a message"))
+    }
+
+    fn states(&mut self, pipeline: &str) -> Result<States> {
+        let sql = "SELECT key, state, checksum FROM states WHERE pipeline = ?";
+        let states = self.query(sql, [pipeline], |row| {
+            let (key, state): (String, _) = (row.get(0)?, bytes(row, 1)?.to_vec());
+            if row.get(2).ok() == Some(checksum(key.as_bytes(), &state)) {
+                return Ok(Ok((key, state)));
+            }
+            let advice = "Drop it with `Store::forget_state`";
+            Ok(Err(damaged(format!("the saved state of `{key}` is damaged. {advice}"))))
+        })?;
+        states.into_iter().collect()
+    }
+
+    fn state_keys(&mut self, pipeline: &str) -> Result<Vec<String>> {
+        self.column("SELECT key FROM states WHERE pipeline = ?", [pipeline])
+    }
+
+    fn set_state(&mut self, pipeline: &str, key: &str, state: Option<&[u8]>) -> Result<()> {
+        let Some(state) = state else {
+            return self
+                .execute("DELETE FROM states WHERE pipeline = ? AND key = ?", [pipeline, key]);
+        };
+        let row = (pipeline, key, checksum(key.as_bytes(), state), state);
+        self.execute("REPLACE INTO states VALUES (?, ?, ?, ?)", row)
+    }
+}

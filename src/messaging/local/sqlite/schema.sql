@@ -1,0 +1,56 @@
+-- Format 1.
+
+CREATE TABLE channels (
+    channel TEXT PRIMARY KEY,
+    max_messages INTEGER NOT NULL,
+    max_bytes INTEGER NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE lanes (
+    id INTEGER PRIMARY KEY,
+    channel TEXT NOT NULL,
+    name TEXT,
+    filter TEXT,
+    keep_latest INTEGER,
+    next_number INTEGER NOT NULL DEFAULT 0,
+    messages INTEGER NOT NULL DEFAULT 0,
+    bytes INTEGER NOT NULL DEFAULT 0,
+    leased INTEGER NOT NULL DEFAULT 0,
+    lost INTEGER NOT NULL DEFAULT 0,
+    pressed INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX lanes_of_channel ON lanes (channel);
+
+-- Rows never change, and there is no index, so that a send is a bare append.
+-- A key is 15 bits of lane, 4 of rank and 44 of number. The checksum is CRC-32 of subject and body.
+CREATE TABLE messages (
+    key INTEGER PRIMARY KEY,
+    subject TEXT NOT NULL,
+    checksum INTEGER NOT NULL,
+    body BLOB NOT NULL
+);
+
+-- Only for messages that have been delivered. `reader` is set while one is leased.
+CREATE TABLE deliveries (
+    key INTEGER PRIMARY KEY,
+    count INTEGER NOT NULL,
+    reader INTEGER
+);
+
+-- One for each open store.
+CREATE TABLE owners (id INTEGER PRIMARY KEY AUTOINCREMENT);
+
+CREATE TABLE readers (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    owner INTEGER NOT NULL,
+    lane INTEGER NOT NULL,
+    cursor INTEGER NOT NULL
+);
+
+CREATE TABLE states (
+    pipeline TEXT NOT NULL,
+    key TEXT NOT NULL,
+    checksum INTEGER NOT NULL,
+    state BLOB NOT NULL,
+    PRIMARY KEY (pipeline, key)
+);

@@ -1,0 +1,96 @@
+//! The records of a local store, and the plain operations on them.
+//!
+//! Messages wait in *lanes*: a queue has one, and a topic has one for each subscriber. A message's
+//! key is its lane, its rank and its number, so key order is the order of delivery.
+
+use std::ops::{ControlFlow, Range};
+
+use crate::graph::States;
+use crate::messaging::backend::{Lease, Message, TOP_PRIORITY};
+use crate::messaging::error::Result;
+
+const NUMBER_BITS: u32 = 44;
+const LANE_SHIFT: u32 = NUMBER_BITS + 4;
+pub(super) const NUMBERS: i64 = 1 << NUMBER_BITS;
+/// The end of the last lane's keys still fits an `i64`.
+pub(super) const LANES: i64 = (1 << (63 - LANE_SHIFT)) - 1;
+
+pub(super) fn keys_of(lane: i64) -> Range<i64> {
+    lane << LANE_SHIFT..(lane + 1) << LANE_SHIFT
+}
+
+pub(super) fn key(lane: i64, priority: u8, number: i64) -> i64 {
+    keys_of(lane).start | i64::from(TOP_PRIORITY - priority) << NUMBER_BITS | number
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Limits {
+    pub messages: i64,
+    pub bytes: i64,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Lane {
+    pub id: i64,
+    pub channel: String,
+    /// Empty for a queue's. With none, the lane goes when its reader does.
+    pub name: Option<String>,
+    pub filter: Option<String>,
+    pub keep_latest: Option<i64>,
+    pub next_number: i64,
+    /// Leased ones included, as in `bytes`.
+    pub messages: i64,
+    pub bytes: i64,
+    pub leased: i64,
+    pub lost: i64,
+    /// It has refused a message since it last made room.
+    pub pressed: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Seat {
+    pub lane: i64,
+    /// Below this key, nothing waits that the reader wants.
+    pub cursor: i64,
+}
+
+/// Is shown a message's key, subject and deliveries so far.
+pub(super) type Visitor<'a> = dyn FnMut(i64, &str, u32) -> ControlFlow<()> + 'a;
+
+/// All calls of one job are one transaction.
+pub(super) trait Tables {
+    fn limits(&mut self, channel: &str) -> Result<Option<Limits>>;
+    fn set_limits(&mut self, channel: &str, limits: Limits) -> Result<()>;
+
+    fn lanes(&mut self, channel: &str) -> Result<Vec<Lane>>;
+    fn lane(&mut self, id: i64) -> Result<Option<Lane>>;
+    /// In rising order.
+    fn lane_ids(&mut self) -> Result<Vec<i64>>;
+    fn add_lane(&mut self, lane: &Lane) -> Result<()>;
+    /// Saves its counts.
+    fn update_lane(&mut self, lane: &Lane) -> Result<()>;
+    /// With its messages.
+    fn remove_lane(&mut self, id: i64) -> Result<()>;
+
+    /// Returns an id that has never been used.
+    fn add_reader(&mut self, seat: Seat) -> Result<i64>;
+    fn seat(&mut self, reader: i64) -> Result<Option<Seat>>;
+    fn set_cursor(&mut self, reader: i64, cursor: i64) -> Result<()>;
+    /// Moves the lane's cursors that are above `key` back to it.
+    fn lower_cursors(&mut self, lane: i64, key: i64) -> Result<()>;
+    fn has_readers(&mut self, lane: i64) -> Result<bool>;
+    fn remove_reader(&mut self, reader: i64) -> Result<()>;
+
+    fn insert(&mut self, messages: &[(i64, &Message)]) -> Result<()>;
+    /// Visits the messages that are not leased, in order.
+    fn scan(&mut self, keys: Range<i64>, visit: &mut Visitor<'_>) -> Result<()>;
+    fn lease(&mut self, key: i64, reader: i64, attempt: u32) -> Result<Lease>;
+    fn leased_by(&mut self, reader: i64) -> Result<Vec<i64>>;
+    fn end_lease(&mut self, key: i64, counts: bool) -> Result<()>;
+    /// Returns the size of its body.
+    fn remove(&mut self, key: i64) -> Result<i64>;
+
+    fn states(&mut self, pipeline: &str) -> Result<States>;
+    fn state_keys(&mut self, pipeline: &str) -> Result<Vec<String>>;
+    fn set_state(&mut self, pipeline: &str, key: &str, state: Option<&[u8]>) -> Result<()>;
+}
