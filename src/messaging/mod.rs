@@ -1,13 +1,35 @@
 //! Queues and topics, and the stores that they and checkpoints live in.
+//!
+//! Open a [`Queue`] or a [`Topic`] in a [`Store`]. Either is read through a [`Consumer`], from a
+//! plain task or as the [source](crate::Pipeline::consume) of a pipeline. Delivery is at least
+//! once. `docs/messaging.md` is the manual.
 
+mod attachment;
 pub(crate) mod backend;
 mod codec;
+mod consumer;
+mod dead;
+mod delivery;
+mod endpoint;
 mod error;
+mod inbox;
 mod local;
+mod options;
+mod queue;
+mod sink;
+mod source;
 mod store;
 mod subject;
+mod topic;
 pub(crate) mod unseen;
 
+pub use attachment::Attachment;
 pub use codec::Codec;
+pub use consumer::Consumer;
+pub use dead::DeadMessage;
+pub use delivery::Delivery;
 pub use error::{Error, ErrorKind};
+pub use options::Options;
+pub use queue::Queue;
 pub use store::Store;
+pub use topic::{Subscription, Topic};
