@@ -95,6 +95,8 @@ mod manual {
     struct Editing;
     #[doc = include_str!("../docs/checkpoints.md")]
     struct Checkpoints;
+    #[doc = include_str!("../docs/messaging.md")]
+    struct Messaging;
     #[doc = include_str!("../docs/files.md")]
     struct Files;
     #[doc = include_str!("../docs/bytes.md")]

@@ -48,12 +48,18 @@ impl<T> Queue<T> {
     ///
     /// A call that is cancelled while the queue is full has stored nothing. At any other moment it
     /// may have stored the message, once.
-    pub fn send(&self, item: &T) -> impl Future<Output = Result<(), Error>> + Send {
+    pub fn send<'a>(
+        &'a self,
+        item: &T,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<'a, T> {
         self.0.send(slice::from_ref(item), true)
     }
 
     /// Like [`send`](Queue::send), but fails as [`Full`](super::ErrorKind::Full) if there is no room.
-    pub fn try_send(&self, item: &T) -> impl Future<Output = Result<(), Error>> + Send {
+    pub fn try_send<'a>(
+        &'a self,
+        item: &T,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<'a, T> {
         self.0.send(slice::from_ref(item), false)
     }
 
@@ -62,7 +68,10 @@ impl<T> Queue<T> {
     /// # Cancel safety
     ///
     /// A cancelled or failed call may have stored the first so many.
-    pub fn send_all(&self, items: &[T]) -> impl Future<Output = Result<(), Error>> + Send {
+    pub fn send_all<'a>(
+        &'a self,
+        items: &[T],
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<'a, T> {
         self.0.send(items, true)
     }
 

@@ -55,18 +55,27 @@ impl<T> Topic<T> {
     /// # Cancel safety
     ///
     /// As for [`Queue::send`].
-    pub fn publish(&self, item: &T) -> impl Future<Output = Result<(), Error>> + Send {
+    pub fn publish<'a>(
+        &'a self,
+        item: &T,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<'a, T> {
         self.0.send(slice::from_ref(item), true)
     }
 
     /// Like [`publish`](Topic::publish), but fails as [`Full`](super::ErrorKind::Full) if a
     /// subscriber has no room. Then none gets the message.
-    pub fn try_publish(&self, item: &T) -> impl Future<Output = Result<(), Error>> + Send {
+    pub fn try_publish<'a>(
+        &'a self,
+        item: &T,
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<'a, T> {
         self.0.send(slice::from_ref(item), false)
     }
 
     /// Publishes the items in order, as [`Queue::send_all`] sends them.
-    pub fn publish_all(&self, items: &[T]) -> impl Future<Output = Result<(), Error>> + Send {
+    pub fn publish_all<'a>(
+        &'a self,
+        items: &[T],
+    ) -> impl Future<Output = Result<(), Error>> + Send + use<'a, T> {
         self.0.send(items, true)
     }
 

@@ -1,0 +1,33 @@
+//! Queues, topics and saved state, in memory and on SQLite.
+
+#[macro_use]
+#[path = "../support/mod.rs"]
+mod support;
+
+/// Makes a test of each function for each store.
+macro_rules! on_each_store {
+    ($(async fn $name:ident($store:ident: Store) $body:block)*) => {$(
+        mod $name {
+            use super::*;
+
+            async fn body($store: Store) $body
+
+            #[test]
+            fn memory() {
+                run_on(Runtime::CurrentThread, async || body(Store::memory()).await);
+            }
+
+            #[test]
+            fn sqlite() {
+                let folder = tempfile::tempdir().unwrap();
+                let path = folder.path().join("store");
+                run_on(Runtime::TwoWorkers, async || body(Store::sqlite(path).await.unwrap()).await);
+            }
+        }
+    )*};
+}
+
+mod file;
+mod kill;
+mod local;
+mod suite;
