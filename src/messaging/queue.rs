@@ -46,8 +46,7 @@ impl<T> Queue<T> {
     ///
     /// # Cancel safety
     ///
-    /// A call that is cancelled while the queue is full has stored nothing. At any other moment it
-    /// may have stored the message, once.
+    /// A cancelled call may have stored the message, once.
     pub fn send<'a>(
         &'a self,
         item: &T,

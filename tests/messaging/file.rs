@@ -131,9 +131,15 @@ on_runtime! { CurrentThread:
     async fn a_failed_write_is_an_error_and_a_failed_acknowledgement_is_made_good() {
         let (_folder, path) = sample();
         let queue = open(&path).await.queue::<u64>("jobs").await.unwrap();
-        let delivery = queue.consumer().await.unwrap().recv().await.unwrap();
+        let (stays, leaves) = (queue.consumer().await.unwrap(), queue.consumer().await.unwrap());
+        let deliveries = [stays.recv().await.unwrap(), leaves.recv().await.unwrap()];
         alter(&path, "CREATE TRIGGER t BEFORE DELETE ON messages BEGIN SELECT raise(FAIL, 'worn'); END");
-        assert_mentions(delivery.ack().await.unwrap_err(), &["`jobs`", "store", "worn"]);
+        for delivery in deliveries {
+            assert_mentions(delivery.ack().await.unwrap_err(), &["`jobs`", "store", "worn"]);
+        }
+        // Its message goes back, and must not be deleted later.
+        drop(leaves);
+        queue.backlog().await.unwrap();
         alter(&path, "DROP TRIGGER t");
         queue.send(&20).await.unwrap();
         assert_eq!(receive(&queue.consumer().await.unwrap(), 3).await, [15, 10, 20]);

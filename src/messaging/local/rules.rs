@@ -214,7 +214,8 @@ pub(super) fn settle(
     keys: &[i64],
     verdict: Verdict,
 ) -> Result<()> {
-    let Some(&lowest) = keys.iter().min() else { return Ok(()) };
+    // A job that failed at first may come after its reader has detached and given all back.
+    let (Some(&lowest), Some(_)) = (keys.iter().min(), tables.seat(reader)?) else { return Ok(()) };
     let (_, mut lane) = seat_and_lane(tables, reader)?;
     lane.leased -= keys.len() as i64;
     if verdict == Verdict::Ack {
