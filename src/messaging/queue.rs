@@ -54,7 +54,8 @@ impl<T> Queue<T> {
         self.0.send(slice::from_ref(item), true)
     }
 
-    /// Like [`send`](Queue::send), but fails as [`Full`](super::ErrorKind::Full) if there is no room.
+    /// Like [`send`](Queue::send), but fails as [`Full`](super::ErrorKind::Full) if there is no
+    /// room.
     pub fn try_send<'a>(
         &'a self,
         item: &T,
@@ -62,7 +63,8 @@ impl<T> Queue<T> {
         self.0.send(slice::from_ref(item), false)
     }
 
-    /// Sends the items in order, with one commit if they fit. If one cannot be encoded, none is sent.
+    /// Sends the items in order, with one commit if they fit. If one cannot be encoded, none is
+    /// sent.
     ///
     /// # Cancel safety
     ///

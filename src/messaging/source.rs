@@ -220,9 +220,19 @@ impl Pipeline {
         let Consumer { inbox, codec, max_unacknowledged: limit } = of;
         let (messages, patience, out, cx, postponed) = Default::default();
         let (ledger, phase, at_close) = (Ledger::new(limit), Phase::Reading, Verdict::Retry);
-        #[rustfmt::skip]
         let stage = Consume {
-            messages, patience, out, cx, inbox, codec, limit, waits, ledger, phase, postponed, at_close,
+            messages,
+            patience,
+            out,
+            cx,
+            inbox,
+            codec,
+            limit,
+            waits,
+            ledger,
+            phase,
+            postponed,
+            at_close,
         };
         let ports = self.add_unnamed(kind, stage);
         if limit == 0 {

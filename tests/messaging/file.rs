@@ -95,7 +95,11 @@ on_runtime! { CurrentThread:
     async fn a_path_that_cannot_hold_a_store_is_an_error() {
         let folder = tempfile::tempdir().unwrap();
         for path in [folder.path().to_owned(), folder.path().join("missing/store")] {
-            assert_refused(Store::sqlite(&path).await, Kind::Unavailable, &[path.to_str().unwrap()]);
+            assert_refused(
+                Store::sqlite(&path).await,
+                Kind::Unavailable,
+                &[path.to_str().unwrap()],
+            );
         }
         assert_refused(Store::sqlite("").await, Kind::Invalid, &["empty"]);
     }
@@ -133,7 +137,10 @@ on_runtime! { CurrentThread:
         let queue = open(&path).await.queue::<u64>("jobs").await.unwrap();
         let (stays, leaves) = (queue.consumer().await.unwrap(), queue.consumer().await.unwrap());
         let deliveries = [stays.recv().await.unwrap(), leaves.recv().await.unwrap()];
-        alter(&path, "CREATE TRIGGER t BEFORE DELETE ON messages BEGIN SELECT raise(FAIL, 'worn'); END");
+        alter(
+            &path,
+            "CREATE TRIGGER t BEFORE DELETE ON messages BEGIN SELECT raise(FAIL, 'worn'); END",
+        );
         for delivery in deliveries {
             assert_mentions(delivery.ack().await.unwrap_err(), &["`jobs`", "store", "worn"]);
         }

@@ -103,7 +103,8 @@ on_two_workers! {
         let (mut random, mut confirmed) = (fastrand::Rng::with_seed(9), Vec::new());
         for round in 0..50 {
             // Every fifth falls while the store is created, or recovers from the last.
-            let (sends, micros) = if round % 5 == 0 { (0, 15_000) } else { (random.usize(1..30), 3000) };
+            let (sends, micros) =
+                if round % 5 == 0 { (0, 15_000) } else { (random.usize(1..30), 3000) };
             let delay = Duration::from_micros(random.u64(..micros));
             confirmed.extend(Victim::start(&path, round << 32).kill_after(sends, delay));
         }
@@ -116,7 +117,8 @@ on_two_workers! {
         let [input, output] = queues(&path).await;
         // With no room for its output, the victim dies holding all that it has taken.
         let store = Store::sqlite(&path).await.unwrap();
-        let limit = async |most| store.queue_with("out", Options::<u64>::new().max_messages(most)).await;
+        let limit =
+            async |most| store.queue_with("out", Options::<u64>::new().max_messages(most)).await;
         limit(1).await.unwrap();
         let victim = Victim::start(&path, 0);
         while output.backlog().await.unwrap() == 0 {

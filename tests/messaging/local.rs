@@ -16,7 +16,8 @@ on_each_store! {
     async fn random_operations_match_a_model(store: Store) {
         let options = by_parity().priority(|n| (n % 3) as u8).max_messages(6);
         let queue = jobs(&store, options, 0).await;
-        let consumers = [queue.consumer().await, queue.consumer_of("*.odd").await].map(Result::unwrap);
+        let consumers =
+            [queue.consumer().await, queue.consumer_of("*.odd").await].map(Result::unwrap);
         let (mut waiting, mut held) = (BTreeSet::new(), Vec::<Delivery<u64>>::new());
         let (mut random, place) = (fastrand::Rng::with_seed(5), |n: u64| (2 - n % 3, n));
         for n in 0..1500 {
@@ -79,6 +80,9 @@ on_each_store! {
         queue.send_all(&[vec![], vec![1]]).await.unwrap();
         assert_eq!(receive(&queue.consumer().await.unwrap(), 1).await, [[1]]);
         let letter = only(queue.dead_letters().await).await;
-        assert_eq!((letter.bytes(), letter.cause()), (&[][..], "it does not decode: the codec panicked"));
+        assert_eq!(
+            (letter.bytes(), letter.cause()),
+            (&[][..], "it does not decode: the codec panicked")
+        );
     }
 }

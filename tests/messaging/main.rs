@@ -21,7 +21,8 @@ macro_rules! on_each_store {
             fn sqlite() {
                 let folder = tempfile::tempdir().unwrap();
                 let path = folder.path().join("store");
-                run_on(Runtime::TwoWorkers, async || body(Store::sqlite(path).await.unwrap()).await);
+                let test = async || body(Store::sqlite(path).await.unwrap()).await;
+                run_on(Runtime::TwoWorkers, test);
             }
         }
     )*};

@@ -62,7 +62,8 @@ on_each_store! {
 
     async fn a_clean_stop_halfway_repeats_nothing_and_loses_nothing(store: Store) {
         let (queue, log) = (jobs(&store, Options::new(), 10_000).await, Log::default());
-        let (p, halfway) = (Pipeline::new().capacity(64), std::sync::Arc::new(tokio::sync::Notify::new()));
+        let p = Pipeline::new().capacity(64);
+        let halfway = std::sync::Arc::new(tokio::sync::Notify::new());
         let (reached, (go_on, gate)) = (halfway.clone(), tokio::sync::watch::channel(()));
         let stall = Then::new(move |n| {
             let (reached, mut gate) = (reached.clone(), gate.clone());
@@ -114,7 +115,10 @@ on_each_store! {
         let (queue, log) = (jobs(&store, Options::new().max_attempts(3), 20).await, Log::default());
         for run in 1..=4 {
             let p = pipeline();
-            logged(p.drain(queue.consumer().await.unwrap()).through("crash", crashing_on(&[7])), &log);
+            logged(
+                p.drain(queue.consumer().await.unwrap()).through("crash", crashing_on(&[7])),
+                &log,
+            );
             assert_eq!(p.run().await.is_ok(), run == 4, "run {run}");
         }
         assert_eq!(distinct(&log), [numbers(0..7), numbers(8..20)].concat());

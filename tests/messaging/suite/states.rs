@@ -54,7 +54,10 @@ on_each_store! {
 
     async fn state_that_no_stage_claims_is_an_error_until_it_is_forgotten(store: Store) {
         add(&store, "one", "total", 1).await.unwrap();
-        assert_mentions(add(&store, "one", "sum", 2).await.unwrap_err(), &["`total`", "forget_state"]);
+        assert_mentions(
+            add(&store, "one", "sum", 2).await.unwrap_err(),
+            &["`total`", "forget_state"],
+        );
         assert!(!store.forget_state("one", "tot").await.unwrap());
         assert!(store.forget_state("one", "total").await.unwrap());
         assert_eq!(add(&store, "one", "sum", 2).await.unwrap(), 2);

@@ -42,8 +42,12 @@ on_each_store! {
             (">", &["a", "ab", "a.b", "a.b.c", "c.b"]),
         ];
         for (pattern, expected) in cases {
-            let subscriber = topic.subscribe_with(Subscription::new().subject(pattern)).await.unwrap();
-            topic.publish_all(&["", "a", "ab", "a.b", "a.b.c", "c.b"].map(String::from)).await.unwrap();
+            let subscriber =
+                topic.subscribe_with(Subscription::new().subject(pattern)).await.unwrap();
+            topic
+                .publish_all(&["", "a", "ab", "a.b", "a.b.c", "c.b"].map(String::from))
+                .await
+                .unwrap();
             assert_eq!(receive(&subscriber, expected.len()).await, expected, "{pattern}");
             assert!(is_empty(&subscriber).await, "{pattern}");
         }
@@ -143,7 +147,8 @@ on_each_store! {
         let topic = store.topic_with("news", Options::new().max_messages(2)).await.unwrap();
         let pulls = Arc::new(AtomicU64::new(0));
         let counter = Arc::clone(&pulls);
-        let _supplier = topic.try_pull_from(MILLI, move || Some(counter.fetch_add(1, Ordering::SeqCst)));
+        let _supplier =
+            topic.try_pull_from(MILLI, move || Some(counter.fetch_add(1, Ordering::SeqCst)));
         tokio::time::sleep(MOMENT).await;
         assert_eq!(pulls.load(Ordering::SeqCst), 0);
         let subscriber = topic.subscribe().await.unwrap();
@@ -164,7 +169,11 @@ on_each_store! {
             (Subscription::new().durable(""), "name"),
             (Subscription::new().subject("a b"), "pattern"),
         ] {
-            assert_refused(topic.subscribe_with(subscription).await, Kind::Invalid, &["`news`", why]);
+            assert_refused(
+                topic.subscribe_with(subscription).await,
+                Kind::Invalid,
+                &["`news`", why],
+            );
         }
     }
 }
