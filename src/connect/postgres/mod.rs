@@ -1,1 +1,16 @@
-//! PostgreSQL.
+//! PostgreSQL: a source that streams a query's rows, and a sink that inserts batches.
+//!
+//! Name a [`Database`], then call [`Pipeline::query_postgres`](crate::Pipeline::query_postgres) or
+//! [`Flow::insert_postgres`](crate::Flow::insert_postgres). `docs/postgres.md` has the guarantees.
+
+mod database;
+mod failure;
+mod insert;
+mod query;
+mod session;
+mod table;
+
+pub use database::Database;
+pub use table::Table;
+/// The client, in the version that this crate uses.
+pub use tokio_postgres;

@@ -1,0 +1,118 @@
+//! The source of a query's rows.
+
+use std::pin::Pin;
+
+use futures::{TryStreamExt, stream};
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{Row, RowStream};
+
+use super::Database;
+use super::session::Session;
+use crate::prelude::*;
+
+type Parameter = Box<dyn ToSql + Send + Sync>;
+
+/// All waiting is in the feed, so a shutdown ends it at once.
+#[derive(Stage)]
+#[stage(checkpoints = holds)]
+struct QueryRows {
+    #[feed(on_row)]
+    rows: Feed<StageResult<Row>>,
+    #[output]
+    out: Output<Row>,
+}
+
+impl QueryRows {
+    fn on_row(&mut self, row: StageResult<Row>) -> StageResult {
+        self.out.emit(row?);
+        Ok(())
+    }
+}
+
+struct Query {
+    database: Database,
+    sql: String,
+    parameters: Vec<Parameter>,
+    running: Option<(Session, Pin<Box<RowStream>>)>,
+    rows: u64,
+}
+
+impl Query {
+    async fn next(mut self) -> StageResult<Option<(Row, Self)>> {
+        let (mut session, mut rows) = match self.running.take() {
+            Some(running) => running,
+            None => Box::pin(self.begin()).await?,
+        };
+        let row = session.wire.drive(rows.try_next()).await;
+        let Some(row) = row.map_err(|failure| self.failed(failure))? else {
+            // Every row has come, so a failure to close loses nothing.
+            let _ = self.database.in_time(session.close()).await;
+            return Ok(None);
+        };
+        (self.running, self.rows) = (Some((session, rows)), self.rows + 1);
+        Ok(Some((row, self)))
+    }
+
+    /// Only connecting is retried: a query may have effects, and its rows have no position.
+    async fn begin(&mut self) -> StageResult<(Session, Pin<Box<RowStream>>)> {
+        let mut attempts = 0;
+        let mut session = loop {
+            attempts += 1;
+            match self.database.connect().await {
+                Ok(session) => break session,
+                Err(failure) => {
+                    let waited = self.database.back_off("start a query", failure, attempts).await;
+                    waited.map_err(|error| StageError::fatal(error.into_inner()))?;
+                }
+            }
+        };
+        let parameters: Vec<&(dyn ToSql + Sync)> =
+            self.parameters.iter().map(|value| &**value as _).collect();
+        let rows = session.wire.drive(session.client.query_raw(&self.sql, parameters)).await;
+        Ok((session, Box::pin(rows.map_err(|failure| self.failed(failure))?)))
+    }
+
+    fn failed(&self, cause: impl std::fmt::Display) -> StageError {
+        let (name, rows) = (self.database.name(), self.rows);
+        StageError::fatal(format!("the query in {name} failed after {rows} rows: {cause}"))
+    }
+}
+
+impl Pipeline {
+    /// Adds a source of the rows of one query, with `parameters` bound to `$1`, `$2` and so on.
+    /// Needs the feature `postgres`.
+    ///
+    /// Emits each row as it arrives. Backpressure reaches the server, so memory does not grow with
+    /// the result. Finishes after the last row, or at shutdown.
+    ///
+    /// Connecting is [retried](Database::retry). Once the query has been sent, any error fails the
+    /// run and says how many rows had come.
+    ///
+    /// ```no_run
+    /// # use teejoin::prelude::*;
+    /// use teejoin::connect::postgres::{Database, tokio_postgres::NoTls};
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let database = Database::new("host=localhost user=app".parse()?, NoTls);
+    /// let p = Pipeline::new();
+    /// let sql = "select name from users where age >= $1";
+    /// let rows = p.query_postgres(&database, sql, vec![Box::new(18_i32)]);
+    /// let names = rows.try_map(|row| row.try_get::<_, String>("name")).collect::<Vec<_>>();
+    /// p.run().await?;
+    /// println!("{:?}", names.get()?);
+    /// # Ok(()) }
+    /// ```
+    pub fn query_postgres(
+        &self,
+        database: &Database,
+        sql: impl Into<String>,
+        parameters: Vec<Box<dyn ToSql + Send + Sync>>,
+    ) -> Flow<Row> {
+        let (faults, database) = (database.faults(), database.clone());
+        let query = Query { database, sql: sql.into(), parameters, running: None, rows: 0 };
+        let rows = Feed::stream(stream::try_unfold(query, Query::next));
+        let rows = self.add_unnamed("query_postgres", QueryRows { rows, out: Output::default() }).out;
+        faults.for_each(|fault| rows.__stage().fault(fault));
+        rows
+    }
+}
