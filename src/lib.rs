@@ -99,6 +99,12 @@ mod manual {
     struct Files;
     #[doc = include_str!("../docs/bytes.md")]
     struct Bytes;
+    #[cfg(feature = "kafka")]
+    #[doc = include_str!("../docs/kafka.md")]
+    struct Kafka;
+    #[cfg(feature = "postgres")]
+    #[doc = include_str!("../docs/postgres.md")]
+    struct Postgres;
     #[doc = include_str!("../docs/services.md")]
     struct Services;
 }

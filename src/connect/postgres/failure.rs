@@ -46,8 +46,8 @@ impl Failure {
     /// For the error of running a statement. Unless the server or the connection caused it, it
     /// comes from encoding a value.
     pub fn of_values(error: Error) -> Self {
-        let is_value = error.code().is_none()
-            && error.source().is_some_and(|cause| !cause.is::<WrongType>());
+        let is_value =
+            error.code().is_none() && error.source().is_some_and(|cause| !cause.is::<WrongType>());
         let failure = Self::from(error);
         if is_value { Self { remedy: Remedy::OtherRows, ..failure } } else { failure }
     }

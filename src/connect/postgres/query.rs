@@ -111,7 +111,8 @@ impl Pipeline {
         let (faults, database) = (database.faults(), database.clone());
         let query = Query { database, sql: sql.into(), parameters, running: None, rows: 0 };
         let rows = Feed::stream(stream::try_unfold(query, Query::next));
-        let rows = self.add_unnamed("query_postgres", QueryRows { rows, out: Output::default() }).out;
+        let rows =
+            self.add_unnamed("query_postgres", QueryRows { rows, out: Output::default() }).out;
         faults.for_each(|fault| rows.__stage().fault(fault));
         rows
     }

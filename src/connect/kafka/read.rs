@@ -1,0 +1,175 @@
+//! The source's stage: it decodes and emits, and tells the desk what has passed.
+
+use std::sync::Arc;
+
+use futures::stream;
+use tokio::sync::oneshot;
+
+use super::desk::{Desk, Errand, Fetched};
+use super::settings::Undecodable;
+use super::{Record, Source, member};
+use crate::Checkpoint;
+use crate::messaging::Codec;
+use crate::prelude::*;
+use crate::stage::Ledger;
+use crate::stages::DeadLetter;
+
+#[derive(Stage)]
+#[stage(on_start = start, on_close = close)]
+#[stage(on_checkpoint = mark, on_commit = commit, on_rewind = rewind)]
+struct ReadKafka<T> {
+    /// Says only that there is an errand. A message read ahead would be out of a rewind's reach.
+    #[feed(on_errand)]
+    errands: Feed<()>,
+    #[output(essential)]
+    out: Output<Record<T>>,
+    #[output(optional)]
+    dead_letters: Output<Undecodable>,
+    #[context]
+    cx: StageContext,
+    source: Source,
+    codec: Codec<T>,
+    wants_letters: bool,
+    ledger: Ledger<Fetched>,
+    desk: Attended,
+    left: Option<oneshot::Receiver<()>>,
+}
+
+/// Ends the client's threads however the stage ends.
+#[derive(Default)]
+struct Attended(Arc<Desk>);
+
+impl Drop for Attended {
+    fn drop(&mut self) {
+        self.0.announce(|papers| (papers.closing, papers.abandoned) = (true, true));
+    }
+}
+
+impl<T> ReadKafka<T> {
+    fn start(&mut self) -> StageResult {
+        let desk = Arc::clone(&self.desk.0);
+        self.left = Some(member::join(&self.source, &desk)?);
+        self.errands =
+            Feed::stream(stream::poll_fn(move |cx| desk.papers().poll_errand(cx).map(Some)));
+        Ok(())
+    }
+
+    fn on_errand(&mut self, (): ()) -> StageResult {
+        let errand = self.desk.0.papers().take_errand();
+        match errand {
+            Some(Errand::Emit(fetched)) => {
+                let emitted = self.emit(&fetched.record);
+                // A message that the error policy skips has passed too.
+                self.ledger.push(fetched, &mut self.cx);
+                return emitted;
+            }
+            Some(Errand::Hurry) => self.cx.request_urgent_checkpoint(),
+            Some(Errand::Fail(why)) => return Err(StageError::fatal(why)),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn emit(&mut self, record: &Record<Vec<u8>>) -> StageResult {
+        match self.codec.decode(record.value()) {
+            Ok(value) => self.out.emit(record.with_value(value)),
+            Err(cause) if self.wants_letters && !self.dead_letters.is_closed() => {
+                self.dead_letters.emit(DeadLetter::new(record.clone(), cause, 1));
+            }
+            Err(cause) => {
+                return Err(format!("cannot decode {}: {cause}", record.place()).into());
+            }
+        }
+        Ok(())
+    }
+
+    fn mark(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        self.ledger.mark(checkpoint);
+        Ok(())
+    }
+
+    fn commit(&mut self, id: u64) -> StageResult {
+        let passed = self.ledger.commit(id, &mut self.cx);
+        self.desk.0.announce(|papers| papers.pass(&passed));
+        Ok(())
+    }
+
+    fn rewind(&mut self) -> StageResult {
+        self.desk.0.announce(|papers| papers.put_back(self.ledger.rewind()));
+        Ok(())
+    }
+
+    /// Leaving the group gives back what is uncommitted.
+    async fn close(&mut self) -> StageResult {
+        let Some(left) = self.left.take() else { return Ok(()) };
+        self.desk.0.announce(|papers| papers.closing = true);
+        let limit = self.source.timeout;
+        if tokio::time::timeout(limit, left).await.is_err() {
+            tracing::warn!(?limit, "could not leave the Kafka group in time");
+        }
+        let papers = self.desk.0.papers();
+        if !papers.owes_commit() {
+            return Ok(());
+        }
+        let why = papers.refusal.as_deref().unwrap_or("the broker did not answer");
+        Err(format!(
+            "the last offsets were not committed within `timeout`, {limit:?}, so their messages \
+             will come again: {why}"
+        )
+        .into())
+    }
+}
+
+impl Pipeline {
+    /// Adds a source of Kafka messages, read as a member of a consumer group. Needs the feature
+    /// `kafka`.
+    ///
+    /// Emits each partition's messages in order, and commits their offsets once they have passed a
+    /// checkpoint. Backpressures when an output is full, or [too many](Source::max_uncommitted) have
+    /// yet to pass; it stays in its group meanwhile. Finishes only at shutdown, or when its flow
+    /// is closed.
+    ///
+    /// While the brokers are down it waits, and logs warnings.
+    ///
+    /// ```no_run
+    /// # use teejoin::prelude::*;
+    /// use teejoin::connect::kafka::{Source, rdkafka::ClientConfig};
+    /// use teejoin::messaging::Codec;
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let mut config = ClientConfig::new();
+    /// config.set("bootstrap.servers", "localhost:9092").set("group.id", "printers");
+    /// let p = Pipeline::new();
+    /// let numbers = p.read_kafka(Source::new(&config, ["numbers"]), Codec::<u64>::json());
+    /// numbers.for_each(|record| println!("{}: {}", record.offset(), record.value()));
+    /// p.run().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn read_kafka<T: Send + 'static>(
+        &self,
+        mut source: Source,
+        codec: Codec<T>,
+    ) -> Flow<Record<T>> {
+        let (errands, out, dead_letters, cx, desk, left) = Default::default();
+        let (faults, target) = (source.faults(), source.dead_letters.take());
+        let (ledger, wants_letters) = (Ledger::new(source.max_uncommitted), target.is_some());
+        let stage = ReadKafka {
+            errands,
+            out,
+            dead_letters,
+            cx,
+            source,
+            codec,
+            wants_letters,
+            ledger,
+            desk,
+            left,
+        };
+        let ports = self.add_unnamed("read_kafka", stage);
+        faults.into_iter().for_each(|fault| Configure::__stage(&ports).fault(fault));
+        if let Some(target) = target {
+            ports.dead_letters.to(target);
+        }
+        ports.out
+    }
+}
