@@ -53,9 +53,9 @@ on_a_cluster! {
         cluster.fill(0..40, 4).await;
         let mut config = cluster.group();
         config.set("partition.assignment.strategy", "cooperative-sticky");
-        let (p, read, log) = (Pipeline::new().checkpoint_interval(HOUR), Log::default(), Log::default());
-        let held = numbers(&p, Source::new(&config, [TOPIC])).broadcast();
-        let [held, free] = held;
+        let (p, read, log) =
+            (Pipeline::new().checkpoint_interval(HOUR), Log::default(), Log::default());
+        let [held, free] = numbers(&p, Source::new(&config, [TOPIC])).broadcast();
         note(free, &read);
         note(held.batch(1_000, HOUR).flat_map(|batch| batch), &log);
         let first = p.start().await.unwrap();

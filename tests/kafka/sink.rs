@@ -19,7 +19,8 @@ on_a_cluster! {
         let p = pipeline();
         let sink = Sink::new(&config, TOPIC).key(|n: &u64| (n % 7).to_string());
         let written = p.iter(0..2_000).write_kafka(sink, Codec::json());
-        let read = p.read_kafka(cluster.source(), Codec::<u64>::json()).take(2_000).collect::<Vec<_>>();
+        let read =
+            p.read_kafka(cluster.source(), Codec::<u64>::json()).take(2_000).collect::<Vec<_>>();
         p.run().await.unwrap();
         assert_eq!(written.get().unwrap(), 2_000);
         let mut by_key = HashMap::<_, Vec<_>>::new();
@@ -59,7 +60,8 @@ on_a_cluster! {
     async fn a_message_over_a_size_limit_is_an_error_that_says_so(cluster, _) {
         let write = async |sizes: [usize; 3], policy| {
             let (p, sink) = (pipeline(), Sink::new(&cluster.config(), TOPIC));
-            let written = p.iter(sizes.map(|size| vec![0_u8; size])).write_kafka(sink, Codec::bytes());
+            let written =
+                p.iter(sizes.map(|size| vec![0_u8; size])).write_kafka(sink, Codec::bytes());
             let written = written.on_error(policy);
             p.run().await.and_then(|_| written.get())
         };
@@ -69,6 +71,9 @@ on_a_cluster! {
 
         let refusal = RDKafkaRespErr::RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;
         cluster.mock.request_errors(RDKafkaApiKey::Produce, &[refusal]);
-        assert_mentions(write([9; 3], OnError::Skip).await.unwrap_err(), &["9 bytes", "size limit"]);
+        assert_mentions(
+            write([9; 3], OnError::Skip).await.unwrap_err(),
+            &["9 bytes", "size limit"],
+        );
     }
 }

@@ -21,7 +21,8 @@ on_a_cluster! {
         let record = || FutureRecord::to(TOPIC).partition(1).key("k").timestamp(7_000);
         cluster.send([record().payload("v").headers(headers), record()]).await;
         let p = pipeline();
-        let records = p.read_kafka(cluster.source(), Codec::<Vec<u8>>::bytes()).take(2).collect::<Vec<_>>();
+        let records =
+            p.read_kafka(cluster.source(), Codec::<Vec<u8>>::bytes()).take(2).collect::<Vec<_>>();
         p.run().await.unwrap();
         let [full, tombstone] = &records.get().unwrap()[..] else { panic!("two were taken") };
         assert_eq!((full.topic(), full.partition(), tombstone.offset()), (TOPIC, 1, 1));
@@ -50,7 +51,10 @@ on_a_cluster! {
         send_a_bad_one(cluster).await;
         let p = pipeline();
         numbers(&p, cluster.source()).count();
-        assert_mentions(p.run().await.unwrap_err(), &["decode offset 1 of partition 2 of \"numbers\""]);
+        assert_mentions(
+            p.run().await.unwrap_err(),
+            &["decode offset 1 of partition 2 of \"numbers\""],
+        );
         assert!(cluster.committed().await <= 1);
 
         let p = pipeline();
@@ -108,11 +112,18 @@ on_a_paused_clock! {
         let config = |key, value| ClientConfig::new().set(key, value).clone();
         let p = Pipeline::new();
         let source = Source::new(&config("enable.auto.commit", "1"), ["a b"]).max_uncommitted(0);
-        numbers(&p, source).write_kafka(Sink::new(&config("sasl.pasword", "hush"), ""), Codec::json());
+        numbers(&p, source)
+            .write_kafka(Sink::new(&config("sasl.pasword", "hush"), ""), Codec::json());
         p.iter([1]).write_kafka(Sink::new(&config("transactional.id", "t"), "t"), Codec::json());
         let error = p.run().await.unwrap_err().to_string();
-        assert_mentions(&error, &["`group.id`", "`enable.auto.commit`", "\"a b\"", "`max_uncommitted`"]);
-        assert_mentions(&error, &["`bootstrap.servers`", "sasl.pasword", "\"\"", "`transactional.id`"]);
+        assert_mentions(
+            &error,
+            &["`group.id`", "`enable.auto.commit`", "\"a b\"", "`max_uncommitted`"],
+        );
+        assert_mentions(
+            &error,
+            &["`bootstrap.servers`", "sasl.pasword", "\"\"", "`transactional.id`"],
+        );
         assert!(!error.contains("hush"), "{error}");
     }
 }

@@ -36,7 +36,8 @@ on_a_server! {
         let good: Vec<_> = (0..40_000).map(|id| (id, "x")).collect();
         let bad = good.iter().copied().chain([(-1, "bad")]).collect();
         let p = Pipeline::new();
-        let written = insert_pairs(&p, &server.database(), "pairs", vec![bad, good]).on_error(OnError::Skip);
+        let written =
+            insert_pairs(&p, &server.database(), "pairs", vec![bad, good]).on_error(OnError::Skip);
         p.run().await.unwrap();
         assert_eq!(written.get().unwrap(), 40_000);
         assert_eq!(server.value("select count(*) from pairs").await, "40000");
@@ -45,10 +46,9 @@ on_a_server! {
     async fn conflicts_are_ignored_or_update_even_within_a_batch(server, _) {
         let batches = vec![vec![(1, "a"), (2, "b"), (1, "c")], vec![(2, "d"), (3, "e")]];
         let pairs = Table::new("pairs");
-        for (table, content) in [
-            (pairs.clone().ignore_conflicts(), "1a 2b 3e"),
-            (pairs.upsert(["id"]), "1c 2d 3e"),
-        ] {
+        for (table, content) in
+            [(pairs.clone().ignore_conflicts(), "1a 2b 3e"), (pairs.upsert(["id"]), "1c 2d 3e")]
+        {
             server.sql(&format!("drop table if exists pairs; {PAIRS}")).await;
             let p = Pipeline::new();
             insert_pairs(&p, &server.database(), table, batches.clone());
@@ -60,11 +60,18 @@ on_a_server! {
     async fn a_bad_row_names_its_batch_and_a_bad_table_cannot_be_skipped(server, _) {
         server.sql(&format!("{PAIRS}; create table wide (id bigint, word text)")).await;
         let p = Pipeline::new();
-        insert_pairs(&p, &server.database(), "pairs", vec![vec![(1, "a")], vec![(2, "b"), (1, "c")]]);
+        insert_pairs(
+            &p,
+            &server.database(),
+            "pairs",
+            vec![vec![(1, "a")], vec![(2, "b"), (1, "c")]],
+        );
         assert_mentions(p.run().await.unwrap_err(), &["rows 2 to 3", "\"pairs\"", "(id)=(1)"]);
         assert_eq!(server.value(CONTENT).await, "1a");
 
-        for (table, batches, cause) in [("Pairs", vec![], "does not exist"), ("wide", vec![vec![(1, "a")]], "int8")] {
+        for (table, batches, cause) in
+            [("Pairs", vec![], "does not exist"), ("wide", vec![vec![(1, "a")]], "int8")]
+        {
             let p = Pipeline::new();
             insert_pairs(&p, &server.database(), table, batches).on_error(OnError::Skip);
             assert_mentions(p.run().await.unwrap_err(), &[table, cause]);
@@ -79,7 +86,15 @@ on_a_paused_clock! {
         let p = Pipeline::new();
         p.iter([vec![1]]).insert_postgres(&database, table, ["a", "a", "\0"], |n| [n, n, n]);
         p.iter([vec![1]]).insert_postgres(&database, "t", [], |_| []);
-        let parts = ["`timeout`", "xx\" must be", "\"\" must be", "\\0", "twice", "\"key\"", "1600 columns"];
+        let parts = [
+            "`timeout`",
+            "xx\" must be",
+            "\"\" must be",
+            "\\0",
+            "twice",
+            "\"key\"",
+            "1600 columns",
+        ];
         assert_mentions(p.run().await.unwrap_err(), &parts);
     }
 }

@@ -12,7 +12,11 @@ const TOTALS: &str = "select count(*) || ' ' || count(distinct n) from numbers";
 on_a_server! {
     async fn a_checkpoint_waits_for_a_batch_that_a_crash_interrupts(server, warnings) {
         // Writers wait for this lock only once they have rows, so the stage can start.
-        server.sql(&format!("{NUMBERS}; alter table numbers add check (pg_advisory_xact_lock(1) is not null)")).await;
+        server
+            .sql(&format!(
+                "{NUMBERS}; alter table numbers add check (pg_advisory_xact_lock(1) is not null)"
+            ))
+            .await;
         let _lock = server.sql("select pg_advisory_lock(1)").await;
         let (p, commits) = (Pipeline::new().checkpoint_interval(MILLI), Log::default());
         let batches = acknowledging::numbers(&p, 100, &commits).batch(50, HOUR);
@@ -69,7 +73,10 @@ on_a_server! {
         let p = Pipeline::new();
         let hasty = server.database().retry(Retry::attempts(3).backoff(MILLI, MILLI));
         p.iter([vec![1_i64]]).insert_postgres(&hasty, "numbers", ["n"], |n| [n]);
-        assert_mentions(p.run().await.unwrap_err(), &["127.0.0.1", "refused", "gave up at attempt 3"]);
+        assert_mentions(
+            p.run().await.unwrap_err(),
+            &["127.0.0.1", "refused", "gave up at attempt 3"],
+        );
 
         server.start();
         running.wait().await.unwrap();

@@ -13,7 +13,8 @@ on_a_server! {
     async fn rows_come_in_order_with_parameters_bound(server, _) {
         for p in pipelines() {
             let sql = "select $1::text || n from generate_series(1, $2::int) n";
-            let rows = p.query_postgres(&server.database(), sql, vec![Box::new("'; --"), Box::new(3_000)]);
+            let rows =
+                p.query_postgres(&server.database(), sql, vec![Box::new("'; --"), Box::new(3_000)]);
             let rows = rows.map(|row| row.get::<_, String>(0)).collect::<Vec<_>>();
             let none = p.query_postgres(&server.database(), "select where false", vec![]).count();
             p.run().await.unwrap();
@@ -32,7 +33,9 @@ on_a_server! {
         assert_eq!(server.value("select last_value < 100000 from made").await, "true");
         drop(rows);
         running.wait().await.unwrap();
-        server.until("not exists (select from pg_stat_activity where query like 'select next%')").await;
+        server
+            .until("not exists (select from pg_stat_activity where query like 'select next%')")
+            .await;
     }
 
     async fn a_failed_query_says_why_and_after_how_many_rows(server, _) {
@@ -41,7 +44,11 @@ on_a_server! {
         let mut misspelt = server.config();
         misspelt.dbname("postgras");
         let cases = [
-            (server.config(), "select 1 / (3 - n) from generate_series(1, 5) n", ["after 2 rows", "by zero"]),
+            (
+                server.config(),
+                "select 1 / (3 - n) from generate_series(1, 5) n",
+                ["after 2 rows", "by zero"],
+            ),
             (server.config(), "select * from nowhere", ["nowhere", "42P01"]),
             (server.config(), "select $1::int", ["query_postgres#1", "expected 1 parameters"]),
             (misspelt, "select 1", ["/postgras", "does not exist"]),
@@ -49,7 +56,9 @@ on_a_server! {
         ];
         for (config, sql, parts) in cases {
             let p = Pipeline::new();
-            p.query_postgres(&Database::new(config, NoTls), sql, vec![]).on_error(OnError::Skip).count();
+            p.query_postgres(&Database::new(config, NoTls), sql, vec![])
+                .on_error(OnError::Skip)
+                .count();
             let error = p.run().await.unwrap_err().to_string();
             assert_mentions(&error, &parts);
             assert!(!error.contains("hush") && !error.contains("gave up"), "{error}");
@@ -64,6 +73,9 @@ on_a_server! {
         rows.recv().await.unwrap();
         server.crash();
         while rows.recv().await.is_some() {}
-        assert_mentions(running.wait().await.unwrap_err(), &["the query in 127.0.0.1", "failed after"]);
+        assert_mentions(
+            running.wait().await.unwrap_err(),
+            &["the query in 127.0.0.1", "failed after"],
+        );
     }
 }

@@ -42,7 +42,6 @@ impl Warnings {
     }
 }
 
-/// A source of the numbers below `end` that logs how many have been committed. It stays open.
 pub mod acknowledging {
     use std::collections::BTreeMap;
 
@@ -82,6 +81,7 @@ pub mod acknowledging {
         }
     }
 
+    /// A source of the numbers below `end` that logs how many have been committed. It stays open.
     pub fn numbers(p: &Pipeline, end: i64, commits: &Log) -> Flow<i64> {
         let numbers = Feed::stream(stream::iter(0..end).chain(stream::pending()));
         p.add("numbers", Numbers { numbers, commits: commits.clone(), ..Numbers::default() }).out

@@ -103,7 +103,7 @@ impl Member {
         let mut paused: Vec<TopicPartitionList> = Vec::new();
         let has_room = |papers: &Papers| papers.held() < self.limit && !papers.closing;
         while !self.desk.papers().is_over() {
-            let patience = if paused.is_empty() { PAUSE_AFTER } else { POLL };
+            let patience = if paused.is_empty() { PAUSE_AFTER } else { Duration::ZERO };
             let room = self.desk.wait(patience, |papers| has_room(papers) || papers.is_over());
             if room {
                 paused.drain(..).try_for_each(|partitions| client.resume(&partitions))?;
@@ -115,7 +115,7 @@ impl Member {
                 }
             }
             self.reason.lock().clear();
-            match client.poll(if room { POLL } else { Duration::ZERO }) {
+            match client.poll(POLL) {
                 Some(Ok(message)) => self.desk.papers().deliver(&message),
                 Some(Err(error)) if !self.can_outlast(&error) => return Err(error),
                 Some(Err(KafkaError::PartitionEOF(_))) | None => {}
