@@ -125,9 +125,9 @@ impl Pipeline {
     /// `kafka`.
     ///
     /// Emits each partition's messages in order, and commits their offsets once they have passed a
-    /// checkpoint. Backpressures when an output is full, or [too many](Source::max_uncommitted) have
-    /// yet to pass; it stays in its group meanwhile. Finishes only at shutdown, or when its flow
-    /// is closed.
+    /// checkpoint. Backpressures when an output is full, or [too many](Source::max_uncommitted)
+    /// have yet to pass; it stays in its group meanwhile. Finishes only at shutdown, or when its
+    /// flow is closed.
     ///
     /// While the brokers are down it waits, and logs warnings.
     ///

@@ -13,7 +13,7 @@ use crate::stages::DeadLetter;
 pub(super) type Undecodable = DeadLetter<Record<Vec<u8>>>;
 pub(super) type KeyOf<T> = Box<dyn FnMut(&T) -> Vec<u8> + Send>;
 
-/// What [`Pipeline::read_kafka`](crate::Pipeline::read_kafka) reads, and as a member of which group.
+/// What [`Pipeline::read_kafka`](crate::Pipeline::read_kafka) reads, and in which group.
 #[derive(Debug)]
 #[must_use]
 pub struct Source {

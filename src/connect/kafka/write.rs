@@ -40,7 +40,8 @@ impl ClientContext for Reporter {
             *self.trouble.lock() = format!("; the client last reported: {reason}");
         }
         tracing::dispatcher::with_default(&self.subscriber, || {
-            tracing::warn!(parent: &self.span, %error, reason, "cannot write to Kafka; will try again");
+            let _stage = self.span.enter();
+            tracing::warn!(%error, reason, "cannot write to Kafka; will try again");
         });
     }
 }

@@ -136,7 +136,7 @@ impl<T: Send + 'static> Flow<Vec<T>> {
     /// its input.
     ///
     /// A lost connection, a deadlock and the like are [retried](Database::retry). If the answer to
-    /// a commit is lost the batch is written twice, unless the [`Table`] says how to treat conflicts.
+    /// a commit is lost the batch is written twice, unless the [`Table`] handles conflicts.
     /// A bad value or a broken constraint fails its whole batch, under the stage's error policy.
     /// Any other error fails the run.
     ///
@@ -149,7 +149,8 @@ impl<T: Send + 'static> Flow<Vec<T>> {
     /// let database = Database::new("host=localhost user=app".parse()?, NoTls);
     /// let p = Pipeline::new();
     /// let users = p.iter([(1_i64, "Ada"), (2, "Alan")]).batch(1_000, Duration::from_secs(1));
-    /// let rows = users.insert_postgres(&database, "users", ["id", "name"], |(id, name)| [id, name]);
+    /// let rows =
+    ///     users.insert_postgres(&database, "users", ["id", "name"], |(id, name)| [id, name]);
     /// p.run().await?;
     /// assert_eq!(rows.get()?, 2);
     /// # Ok(()) }
