@@ -54,9 +54,12 @@ pub(in crate::runtime) struct Book {
     open: VecDeque<(u64, Urgency)>,
     wanted: Option<Urgency>,
     pub(super) committed_states: States,
-    /// For each key, the states saved since, each with the first checkpoint that it belongs to.
-    pub(super) snapshots: BTreeMap<String, Vec<(u64, Option<Vec<u8>>)>>,
+    /// For each key, the states saved since.
+    pub(super) snapshots: BTreeMap<String, Vec<Snapshot>>,
 }
+
+/// The first checkpoint that a state belongs to, and the state, or `None` to delete it.
+type Snapshot = (u64, Option<Vec<u8>>);
 
 pub(super) type Changes = Vec<(String, Option<Vec<u8>>)>;
 
