@@ -5,6 +5,7 @@
 mod support;
 
 mod deadlines;
+mod ends;
 mod figures;
 mod ports;
 mod random;
@@ -12,7 +13,9 @@ mod refusals;
 mod replicas;
 mod signals;
 mod stages;
+mod succession;
 mod taps;
+mod watermarks;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};

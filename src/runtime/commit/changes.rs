@@ -9,15 +9,14 @@ use super::Controls;
 use crate::channel::{Cargo, Letter, Move, PipeRef, Splice};
 use crate::graph::{Node, NodeKind, PortId, StageId, Topology};
 use crate::runtime::control::{Mail, Order};
-use crate::runtime::driver::{Bequest, Succession, Wiring};
+use crate::runtime::driver::{Bequest, Estate, Succession, Wiring};
 use crate::runtime::plan::{Plan, reach};
-use crate::stage::Dispatch;
 
 pub(super) struct Changes<'a> {
     old: &'a Topology,
     plan: &'a Plan<'a>,
     controls: &'a Controls,
-    /// A part that cannot be carried out names its stage.
+    /// A part that cannot be carried out names its stage, or its input as `stage.port`.
     pub splice: Splice<Mail, String>,
     pub receipts: Vec<(String, oneshot::Receiver<()>)>,
     pub addressees: BTreeSet<StageId>,
@@ -59,7 +58,13 @@ impl<'a> Changes<'a> {
                 None => Cargo::Pipe(Arc::clone(pipe)),
             };
             let consumer = &new.nodes[&to.stage];
-            let required = consumer.live.then(|| consumer.name.clone());
+            let required = consumer.live.then(|| {
+                // The other inputs of a join may be running.
+                match consumer.inputs.len() {
+                    1 => consumer.name.clone(),
+                    _ => format!("{}.{}", consumer.name, new.input(to).name),
+                }
+            });
             self.splice.moves.push(Move { what, to: Arc::clone(socket), required });
         }
         handed_over
@@ -116,7 +121,7 @@ impl<'a> Changes<'a> {
     pub fn bequeath(
         &mut self,
         bequests: Vec<(StageId, StageId, Bequest)>,
-    ) -> Vec<(StageId, oneshot::Sender<Box<dyn Dispatch>>)> {
+    ) -> Vec<(StageId, oneshot::Sender<Estate>)> {
         let mut heirs = Vec::new();
         for (old, new, bequest) in bequests {
             let (heir, estate) = oneshot::channel();

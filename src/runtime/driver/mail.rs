@@ -22,9 +22,16 @@ impl Driver {
             Order::Message(signal) => {
                 self.call(Call::Signal { signal: &*signal, periodic: true }).await?;
             }
-            Order::Bequeath => {}
+            Order::Bequeath => self.end_emptied_lanes(),
         }
         Ok(())
+    }
+
+    /// A paused input would never show its end, and what could resume it has gone to the heir.
+    fn end_emptied_lanes(&mut self) {
+        for lane in self.wiring.pushed.iter_mut().filter(|lane| lane.socket.pipes().is_empty()) {
+            (lane.ended, self.watermarks.cut_off) = (true, true);
+        }
     }
 
     fn rewire(&mut self, new: Wiring) {
@@ -70,9 +77,16 @@ impl Driver {
         gone.iter().for_each(|exit| exit.pipe.end());
         for exit in exits.iter().filter(|exit| !is_among(exit, &old_exits)) {
             let Some(output) = self.stage.output(exit.slot) else { continue };
-            for (&origin, &number) in self.forwarded.iter().filter(|(_, number)| **number > 0) {
+            let state = self.run.state.lock();
+            let passed = self.forwarded.iter().map(|(&origin, &number)| (origin, number));
+            let passed: Vec<_> = passed
+                .filter(|&(origin, number)| number > 0 && state.topology.has(origin))
+                .collect();
+            drop(state);
+            for (origin, number) in passed {
                 output.signal(&Envelope::bypassed(origin, number));
             }
+            self.watermarks.released.inspect(|&time| output.watermark(time));
         }
     }
 }

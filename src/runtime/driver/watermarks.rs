@@ -10,6 +10,8 @@ pub(super) struct Watermarks {
     pub stale: bool,
     /// An edit has cut the lanes off, so their ends say nothing about time.
     pub cut_off: bool,
+    /// The last that went out, for an output added later.
+    pub released: Option<SystemTime>,
     handled: Option<SystemTime>,
 }
 
