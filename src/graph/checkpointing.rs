@@ -19,6 +19,9 @@ pub(crate) trait StateStore: Send + Sync {
     fn save(&self, changes: Vec<(String, Option<Vec<u8>>)>) -> BoxFuture<'_, Result<(), BoxError>>;
 }
 
+/// Given which of a node's inputs carry checkpoints, says why they must not.
+type InputRule = fn(&[bool]) -> Option<&'static str>;
+
 /// How a node treats checkpoints.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Checkpointing {
@@ -28,6 +31,7 @@ pub(crate) struct Checkpointing {
     pub saves: bool,
     /// Why checkpoints must not pass it.
     pub objection: Option<&'static str>,
+    pub input_rule: Option<InputRule>,
     /// Checkpoints pass through it. Once true it stays so, whatever edits do upstream.
     pub takes_part: bool,
 }
@@ -52,7 +56,7 @@ impl Checkpointing {
         };
         let is_source = !has_field(|role| matches!(role, Role::Pushed { .. }));
         let acknowledges = is_source && has(Hook::Commit);
-        Self { acknowledges, saves: has(Hook::Restore), objection, takes_part: false }
+        Self { acknowledges, saves: has(Hook::Restore), objection, ..Self::default() }
     }
 }
 
@@ -83,8 +87,12 @@ impl Draft {
             let mut pulled = node.inputs.iter().filter(|input| input.pulled);
             let pulls = node.kind != NodeKind::Receiver
                 && pulled.any(|i| i.from.is_some_and(|o| nodes[&o.stage].checkpointing.takes_part));
+            let sources = node.inputs.iter().map(|input| input.from.map(|o| &nodes[&o.stage]));
+            let carrying: Vec<_> =
+                sources.map(|from| from.is_some_and(|n| n.checkpointing.takes_part)).collect();
             let objections = [
                 node.checkpointing.objection,
+                node.checkpointing.input_rule.and_then(|rule| rule(&carrying)),
                 pulls.then_some("they do not travel on its pulled input"),
                 (node.checkpointing.saves && !has_store).then_some(
                     "it saves state, and the pipeline has no store. Call `Pipeline::checkpoints`",

@@ -4,6 +4,8 @@
 mod calls;
 pub use calls::{Calls, DeadLetter};
 
+mod checkpoints;
+
 mod codec;
 #[cfg(feature = "crypto")]
 pub use codec::Sha256Digest;
@@ -41,21 +43,23 @@ mod transform;
 
 mod window;
 pub use window::{KeyContext, KeyHandler, KeyedState, Removal, Window, WindowSize, Windows};
+#[cfg(feature = "serde")]
+pub use window::{SavedKeyedState, SavedWindows};
 
 use crate::StageResult;
 
 /// For `on_validate`: names every setting that is refused, so that one run shows them all.
-fn all_of(checks: impl IntoIterator<Item = StageResult>) -> StageResult {
+pub(crate) fn all_of(checks: impl IntoIterator<Item = StageResult>) -> StageResult {
     let faults: Vec<_> = checks.into_iter().filter_map(|c| Some(c.err()?.to_string())).collect();
     if faults.is_empty() { Ok(()) } else { Err(faults.join("; ").into()) }
 }
 
 /// For `on_validate`: refuses a setting of zero.
-fn at_least_one(setting: &str, value: usize) -> StageResult {
+pub(crate) fn at_least_one(setting: &str, value: usize) -> StageResult {
     if value == 0 { Err(format!("`{setting}` must be at least 1").into()) } else { Ok(()) }
 }
 
 /// For `on_validate`: refuses a duration of zero.
-fn not_zero(setting: &str, value: std::time::Duration) -> StageResult {
+pub(crate) fn not_zero(setting: &str, value: std::time::Duration) -> StageResult {
     if value.is_zero() { Err(format!("`{setting}` must be more than zero").into()) } else { Ok(()) }
 }

@@ -33,7 +33,7 @@ impl fmt::Debug for Sha256Digest {
 }
 
 #[derive(Stage)]
-#[stage(on_finish = publish)]
+#[stage(on_finish = publish, checkpoints = holds)]
 struct Hashing<T: AsRef<[u8]>> {
     #[input(on_chunk)]
     input: Input<T>,

@@ -5,6 +5,7 @@
 
 use crate::Hold;
 use crate::prelude::*;
+use crate::stages::checkpoints;
 
 /// Chunks are large, so few of them wait in the pipe.
 const CHUNKS_IN_PIPE: usize = 8;
@@ -115,6 +116,7 @@ impl Flow<Vec<u8>> {
     pub(super) fn recode(self, kind: &str, coder: impl Coder) -> Self {
         let (input, turn, out, cx, hold, unread) = Default::default();
         let stage = Recode { input, turn, out, cx, hold, unread, coder };
-        self.then(kind, stage).capacity(CHUNKS_IN_PIPE)
+        let why = "its chunks are one stream of bytes, which a later run cannot take up halfway";
+        checkpoints::refuse(self.then(kind, stage).capacity(CHUNKS_IN_PIPE), why)
     }
 }

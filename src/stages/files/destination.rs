@@ -37,8 +37,9 @@ impl Destination {
         Self(Kind::Replace(path.as_ref().to_owned()))
     }
 
-    /// The end of the file at `path`, which is created if need be, and synced when the writer
-    /// finishes. Lines begin on a new line, even if the file's last one has no ending.
+    /// The end of the file at `path`, which is created if need be, and synced before a
+    /// checkpoint passes and when the writer finishes. Lines begin on a new line, even if the
+    /// file's last one has no ending.
     pub fn append(path: impl AsRef<Path>) -> Self {
         Self(Kind::Append(path.as_ref().to_owned()))
     }
@@ -61,6 +62,10 @@ impl Destination {
             Kind::Append(path) => append(path, for_lines),
             Kind::Stdout => Ok(Sink::Stdout),
         }
+    }
+
+    pub(super) fn replaces(&self) -> bool {
+        matches!(self.0, Kind::Replace(_))
     }
 
     pub(super) fn is_hangup(&self, error: &io::Error) -> bool {
@@ -111,8 +116,7 @@ impl Sink {
     pub fn commit(self) -> io::Result<()> {
         if let Self::Temporary { file, target } = self {
             file.persist(&target)?;
-            // Not every system can sync a directory, and the file is in place either way.
-            let _ = File::open(directory_of(&target)).and_then(|parent| parent.sync_all());
+            sync_name(&target);
         }
         Ok(())
     }
@@ -126,6 +130,11 @@ pub(super) fn is_unfinished(path: &Path) -> bool {
 
 fn directory_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
+}
+
+/// Not every system can sync a directory, and the file is in place either way.
+fn sync_name(path: &Path) {
+    let _ = fs::canonicalize(path).and_then(|path| File::open(directory_of(&path))?.sync_all());
 }
 
 fn replace(path: &Path) -> io::Result<Sink> {
@@ -168,6 +177,9 @@ fn file_to_create(path: &Path) -> io::Result<PathBuf> {
 
 fn append(path: &Path, for_lines: bool) -> io::Result<Sink> {
     let mut file = File::options().append(true).create(true).open(path)?;
+    if file.metadata().is_ok_and(|new| new.is_file() && new.len() == 0) {
+        sync_name(path);
+    }
     // An empty file has no last byte, and one that may only be written does not show it.
     if for_lines && file.metadata()?.is_file() && last_byte(path).is_ok_and(|last| last != b'\n') {
         file.write_all(b"\n")?;

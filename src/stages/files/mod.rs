@@ -6,6 +6,7 @@ mod destination;
 mod directory;
 mod follow;
 mod line;
+mod position;
 mod read;
 mod split;
 mod splitter;

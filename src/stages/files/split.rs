@@ -3,6 +3,7 @@
 use super::splitter::{Format, Splitter};
 use super::{Line, LineOptions};
 use crate::prelude::*;
+use crate::stages::checkpoints;
 
 #[derive(Stage)]
 #[stage(on_validate = validate, on_finish = finish)]
@@ -74,6 +75,7 @@ impl<B: AsRef<[u8]> + Send + 'static> Flow<B> {
     pub fn split_lines_with(self, options: LineOptions) -> Flow<Line> {
         let splitter = options.begin(None).reading("the bytes");
         let cut = Cut { input: Input::default(), out: Output::default(), options, splitter };
-        self.then("cut_lines", cut).then("split_lines", Check::default())
+        let why = "a line can span two chunks, so a later run could begin in the middle of one";
+        checkpoints::refuse(self.then("cut_lines", cut), why).then("split_lines", Check::default())
     }
 }

@@ -73,6 +73,7 @@ impl Format for LineOptions {
 
 /// A place between two lines: how many bytes and lines come before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Mark {
     pub offset: u64,
     pub lines: u64,
@@ -103,6 +104,11 @@ pub(super) struct Splitter {
 impl Splitter {
     pub fn reading(self, source: &'static str) -> Self {
         Self { source, ..self }
+    }
+
+    /// For bytes that begin at `mark`.
+    pub fn resuming(self, mark: Mark) -> Self {
+        Self { read: mark.offset, done: mark, ..self }
     }
 
     /// Gives `emit` each line or error, with the end of the last whole line. An empty block is the

@@ -1,11 +1,11 @@
 //! Reading a file that grows, is truncated and is replaced.
 
-use std::fs::{self, File, Metadata};
-use std::io::{self, Read, Seek, SeekFrom};
-use std::ops::Range;
+use std::fs::{self, File};
+use std::io;
 use std::sync::Arc;
 
 use super::blocks::{Blocks, Next};
+use super::position::{FileId, Head, Position, read_range};
 use super::splitter::{Format, Mark, Splitter};
 use super::{BLOCK, Follow, Line, cannot};
 use crate::{StageError, StageResult};
@@ -13,32 +13,6 @@ use crate::{StageError, StageResult};
 /// How many of the last bytes read are read again, to see that the file still has them. Its length
 /// alone would miss a file that was truncated and has outgrown the offset since.
 const LANDMARK: usize = 4096;
-
-/// What tells a file from another that has had the same path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct FileId([u64; 2]);
-
-impl FileId {
-    #[cfg(unix)]
-    fn of(metadata: &Metadata) -> Self {
-        use std::os::unix::fs::MetadataExt;
-        Self([metadata.dev(), metadata.ino()])
-    }
-
-    #[cfg(not(unix))]
-    fn of(metadata: &Metadata) -> Self {
-        let created = metadata.created().ok();
-        let age = created.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
-        Self(age.map_or([0, 0], |age| [age.as_secs(), age.subsec_nanos().into()]))
-    }
-}
-
-/// How far a follower has come: a file, and the end of a line in it. Plain data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Position {
-    pub file: FileId,
-    pub after: Mark,
-}
 
 /// A line or a bad line and the position behind it, or the failure that ends the reading.
 pub(super) type Followed = StageResult<(StageResult<Line>, Position)>;
@@ -68,18 +42,10 @@ impl Landmark {
     }
 }
 
-/// Stops short at the end of the file.
-fn read_range(mut file: &File, range: Range<u64>) -> io::Result<Vec<u8>> {
-    let length = range.end - range.start;
-    let mut bytes = Vec::with_capacity(length as usize);
-    file.seek(SeekFrom::Start(range.start))?;
-    file.take(length).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
 struct OpenFile {
     file: File,
     id: FileId,
+    head: Head,
     splitter: Splitter,
     offset: u64,
     /// It ends at `offset`, or further on while the old lines are counted for `only_new`.
@@ -94,9 +60,20 @@ impl OpenFile {
         if !fs::metadata(&follow.path)?.is_file() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
         }
-        let file = File::open(&follow.path)?;
-        let (id, splitter) = (FileId::of(&file.metadata()?), splitter(follow));
-        Ok(Self { file, id, splitter, offset: 0, landmark: Landmark::default(), old_error: None })
+        Self::at(Mark::default(), File::open(&follow.path)?, follow)
+    }
+
+    fn at(mark: Mark, file: File, follow: &Follow) -> io::Result<Self> {
+        let (id, head) = (FileId::of(&file.metadata()?), Head::of(&file)?);
+        let (splitter, landmark) = (splitter(follow).resuming(mark), Landmark::default());
+        Ok(Self { file, id, head, splitter, offset: mark.offset, landmark, old_error: None })
+    }
+
+    /// `None` if the file has been removed or truncated.
+    fn resume(position: Position, follow: &Follow) -> io::Result<Option<Self>> {
+        let Some(file) = position.find(&follow.path)? else { return Ok(None) };
+        let landmark = Landmark::before(position.reach(), &file)?;
+        Ok(Some(Self { landmark, ..Self::at(position.after, file, follow)? }))
     }
 
     /// Returns false at the end of the file.
@@ -105,19 +82,21 @@ impl OpenFile {
         let end =
             (self.offset + BLOCK as u64).min(if is_old { self.landmark.end } else { u64::MAX });
         let block = read_range(&self.file, self.offset..end)?;
+        let head = if self.head.is_whole() { self.head } else { Head::of(&self.file)? };
         // Checked after the read, so that no block from behind a truncation is taken for the next.
         if !self.landmark.is_in(&self.file)? {
             tracing::info!(file = %follow.path.display(), "the followed file was truncated");
             if !is_old {
                 self.split(&[], items);
             }
-            (self.splitter, self.offset) = (splitter(follow), 0);
+            (self.splitter, self.offset, self.head) = (splitter(follow), 0, Head::of_bytes(&[]));
             (self.landmark, self.old_error) = Default::default();
             return Ok(true);
         }
         if block.is_empty() {
             return Ok(false);
         }
+        self.head = head;
         self.offset += block.len() as u64;
         if is_old {
             self.count_old(&block, items);
@@ -138,8 +117,9 @@ impl OpenFile {
     }
 
     fn split(&mut self, block: &[u8], items: &mut Vec<Followed>) {
-        let file = self.id;
-        self.splitter.split(block, |line, after| items.push(Ok((line, Position { file, after }))));
+        let (file, head) = (self.id, self.head);
+        let position = |after| Position { file, head, after, old: 0 };
+        self.splitter.split(block, |line, after| items.push(Ok((line, position(after)))));
     }
 }
 
@@ -155,7 +135,21 @@ pub(super) struct Tail {
 }
 
 impl Tail {
-    pub fn open(follow: Follow) -> io::Result<Self> {
+    /// Goes on from `position`, or from the start of the file. Also returns where it begins.
+    pub fn open(follow: Follow, position: Option<Position>) -> io::Result<(Self, Option<Position>)> {
+        if let Some(position) = position {
+            let resumed = OpenFile::resume(position, &follow);
+            let current = resumed.map_err(|error| cannot("follow", follow.path.display(), error))?;
+            if current.is_some() {
+                return Ok((Self { follow, current, successor: None }, Some(position)));
+            }
+            tracing::warn!(
+                file = %follow.path.display(),
+                "the followed file has been removed or truncated; any lines that it had after line \
+                 {} are lost",
+                position.after.lines,
+            );
+        }
         let opened = OpenFile::new(&follow).and_then(|mut open| {
             if follow.only_new {
                 open.landmark = Landmark::before(open.file.metadata()?.len(), &open.file)?;
@@ -167,7 +161,10 @@ impl Tail {
             Err(error) if follow.wait_for_file && error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => return Err(cannot("follow", follow.path.display(), error)),
         };
-        Ok(Self { follow, current, successor: None })
+        let start = current.as_ref().map(|OpenFile { id, head, landmark, .. }| {
+            Position { file: *id, head: *head, after: Mark::default(), old: landmark.end }
+        });
+        Ok((Self { follow, current, successor: None }, start))
     }
 
     fn try_read(&mut self, items: &mut Vec<Followed>) -> io::Result<Next> {

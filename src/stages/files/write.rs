@@ -11,8 +11,9 @@ use futures::stream;
 use super::destination::Sink;
 use super::{BLOCK, Destination};
 use crate::prelude::*;
+use crate::stages::checkpoints;
 use crate::stages::service::outcome_of;
-use crate::{Hold, Outcome};
+use crate::{Checkpoint, Hold, Outcome};
 
 /// The input is paused while this many bytes wait.
 const MOST_WAITING: usize = 4 * BLOCK;
@@ -55,7 +56,7 @@ fn encode_bytes(item: &impl AsRef<[u8]>, bytes: &mut Vec<u8>) -> StageResult {
 
 #[derive(Stage)]
 #[stage(on_validate = validate, on_start = start)]
-#[stage(on_signal = flush, on_finish = finish, on_close = close)]
+#[stage(on_signal = flush, on_checkpoint = checkpoint, on_finish = finish, on_close = close)]
 struct Writer<T> {
     #[input(on_item)]
     input: Input<T>,
@@ -66,6 +67,7 @@ struct Writer<T> {
     /// `None` while a job has it.
     sink: Option<Sink>,
     waiting: Block,
+    unsynced: bool,
     destination: Destination,
     for_lines: bool,
     encode: Encode<T>,
@@ -96,6 +98,7 @@ impl<T> Writer<T> {
 
     fn write(&mut self, mut sink: Sink) {
         let block = std::mem::take(&mut self.waiting);
+        self.unsynced = true;
         self.begin(move || {
             let result = sink.write(&block.bytes).map(|()| sink);
             (block, result)
@@ -114,6 +117,8 @@ impl<T> Writer<T> {
             Ok(sink) => self.sink = Some(sink),
             Err(error) if self.destination.is_hangup(&error) => {
                 self.cx.count_dropped(block.items + std::mem::take(&mut self.waiting).items);
+                // No checkpoint may pass the items that were not written.
+                self.waiting.hold = block.hold;
                 self.cx.finish();
             }
             Err(error) => return Err(self.failed(error)),
@@ -128,13 +133,21 @@ impl<T> Writer<T> {
         Ok(())
     }
 
-    async fn finish(&mut self) -> StageResult {
+    /// A job of its own: it can take long, and an abort meanwhile must still prevent the commit.
+    async fn sync(&mut self) -> StageResult {
         self.flush().await?;
-        // A job of its own: it can take long, and an abort meanwhile must still prevent the commit.
-        if let Some(mut sink) = self.sink.take() {
-            self.begin(|| (Block::default(), sink.sync().map(|()| sink)));
-            self.flush().await?;
-        }
+        self.unsynced = false;
+        let Some(mut sink) = self.sink.take() else { return Ok(()) };
+        self.begin(|| (Block::default(), sink.sync().map(|()| sink)));
+        self.flush().await
+    }
+
+    async fn checkpoint(&mut self, _: &mut Checkpoint) -> StageResult {
+        if self.unsynced { self.sync().await } else { Ok(()) }
+    }
+
+    async fn finish(&mut self) -> StageResult {
+        self.sync().await?;
         let Some(sink) = self.sink.take() else { return Ok(()) };
         self.cx.spawn_blocking(|| sink.commit()).await.map_err(|error| self.failed(error))
     }
@@ -203,12 +216,16 @@ impl<T: Send + 'static> Flow<T> {
     }
 
     fn write_to(self, destination: Destination, for_lines: bool, encode: Encode<T>) -> Outcome<()> {
-        let (input, written, cx, sink, waiting) = Default::default();
-        let stage = Writer { input, written, cx, sink, waiting, destination, for_lines, encode };
+        let (input, written, cx, sink, waiting, unsynced) = Default::default();
+        let replaces = destination.replaces();
+        let stage =
+            Writer { input, written, cx, sink, waiting, unsynced, destination, for_lines, encode };
         let kind = if for_lines { "write_lines" } else { "write_bytes" };
         let ports = self.pipeline().add_unnamed(kind, stage);
         let outcome = outcome_of(&ports);
         self.to(ports.input);
-        outcome
+        let why = "it replaces its file only at the end, so a crash would lose what has been \
+                   acknowledged. Use `Destination::append`";
+        if replaces { checkpoints::refuse(outcome, why) } else { outcome }
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use super::within_stage::{Reading, Settings, Within};
 use crate::Flow;
+use crate::stages::checkpoints;
 use crate::stages::window::late::Late;
 
 /// Two flows that are to be joined by key and time. [`inner`](Self::inner) adds the stage.
@@ -96,7 +97,7 @@ where
         self.flows.1.to(ports.right);
         self.late.0.connect(ports.late_left);
         self.late.1.connect(ports.late_right);
-        ports.out
+        checkpoints::refuse(ports.out, "it cannot save the items that wait for a partner")
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use crate::Hold;
 use crate::prelude::*;
-use crate::stages::at_least_one;
+use crate::stages::{at_least_one, checkpoints};
+use crate::{Checkpoint, Hold};
 
 /// The inputs of a merger, as a [strategy](super::Merge::from_fn) sees them.
 ///
@@ -62,7 +62,7 @@ pub(super) type Choose<T> = Box<dyn FnMut(&Inputs<T>) -> Option<usize> + Send>;
 
 /// Keeps one item of each input, and emits the one that its strategy chooses.
 #[derive(Stage)]
-#[stage(on_validate = validate, on_finish = finish)]
+#[stage(on_validate = validate, on_checkpoint = let_pass, on_finish = finish)]
 struct Choosing<T> {
     #[input(on_item, on_end = on_end)]
     input: Group<Input<T>>,
@@ -121,6 +121,12 @@ impl<T> Choosing<T> {
         Ok(())
     }
 
+    /// A waiting item pauses its input, so it is not one that the checkpoint covers.
+    fn let_pass(&mut self, _: &mut Checkpoint) -> StageResult {
+        self.holds.fill_with(|| None);
+        Ok(())
+    }
+
     /// Items are left only if the output has closed.
     fn finish(&mut self) -> StageResult {
         self.cx.count_dropped(self.waiting.items().count() as u64);
@@ -137,6 +143,7 @@ pub(super) fn choosing<T: Send + 'static>(
     let (out, cx, holds) = Default::default();
     let (input, waiting) = (Group::new(inputs), Inputs { heads: Vec::new() });
     let ports = p.add_unnamed(kind, Choosing { input, out, cx, waiting, holds, choose });
+    checkpoints::on_one_input_only(&ports);
     (ports.input, ports.out)
 }
 

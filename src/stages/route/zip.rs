@@ -1,11 +1,12 @@
 //! Pairs from two inputs.
 
-use crate::Hold;
 use crate::prelude::*;
+use crate::stages::checkpoints;
+use crate::{Checkpoint, Hold};
 
 /// The input that is ahead is paused, so at most one item waits here.
 #[derive(Stage)]
-#[stage(on_finish = drop_unpaired)]
+#[stage(on_checkpoint = let_pass, on_finish = drop_unpaired)]
 struct Zip<L, R> {
     #[input(on_left, on_end = finish)]
     left: Input<L>,
@@ -56,8 +57,15 @@ impl<L, R> Zip<L, R> {
         Ok(())
     }
 
+    /// A waiting item pauses its input, so it is not one that the checkpoint covers.
+    fn let_pass(&mut self, _: &mut Checkpoint) -> StageResult {
+        self.hold = None;
+        Ok(())
+    }
+
     fn drop_unpaired(&mut self) -> StageResult {
-        if self.hold.take().is_some() {
+        self.hold = None;
+        if !matches!(std::mem::take(&mut self.waiting), (None, None)) {
             self.cx.count_dropped(1);
         }
         Ok(())
@@ -84,6 +92,7 @@ impl<T: Send + 'static> Flow<T> {
         let (left, right, out, cx, waiting, hold) = Default::default();
         let stage = Zip { left, right, out, cx, waiting, hold };
         let ports = self.pipeline().add_unnamed("zip", stage);
+        checkpoints::on_one_input_only(&ports);
         self.to(ports.left);
         other.to(ports.right);
         ports.out

@@ -6,7 +6,7 @@ use crate::Outcome;
 use crate::prelude::*;
 
 #[derive(Stage)]
-#[stage(on_start = start)]
+#[stage(on_start = start, checkpoints = holds)]
 struct ToChannel<T: Send + 'static> {
     #[input(on_item)]
     input: Input<T>,

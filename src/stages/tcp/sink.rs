@@ -12,6 +12,7 @@ use super::outgoing::Outgoing;
 use super::peer::Dialer;
 use super::{Framing, TcpPeer};
 use crate::prelude::*;
+use crate::stages::checkpoints;
 use crate::sync::Mutex;
 use crate::{Hold, Outcome};
 
@@ -152,6 +153,8 @@ impl<T: AsRef<[u8]> + Send + 'static> Flow<T> {
         }
         let outcome = Outcome::new(Arc::new(Mutex::new(Some(()))), Configure::__stage(&ports));
         self.to(ports.input);
-        outcome
+        let why = "TCP does not tell which frames the peer has read, so one could be acknowledged \
+                   and lost. If that is acceptable, `forward` to a framed socket";
+        checkpoints::refuse(outcome, why)
     }
 }

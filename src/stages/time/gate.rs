@@ -2,7 +2,7 @@
 
 use crate::Hold;
 use crate::prelude::*;
-use crate::stages::at_least_one;
+use crate::stages::{at_least_one, checkpoints};
 
 #[derive(Stage)]
 #[stage(on_validate = validate, on_signal = drain, on_finish = drain)]
@@ -108,7 +108,8 @@ impl<T: Send + 'static> Flow<T> {
         let mut ports = self.pipeline().add_unnamed("delay_until", Gate::new(Group::new(1), limit));
         self.to(ports.input);
         trigger.to(ports.trigger.remove(0));
-        ports.out
+        let why = "it keeps its items until the trigger, and an urgent checkpoint cannot wait so long";
+        checkpoints::refuse(ports.out, why)
     }
 
     /// Keeps the items back, all in memory, until the input ends.
@@ -131,6 +132,7 @@ impl<T: Send + 'static> Flow<T> {
         let stage = Gate::<T, ()>::new(Group::default(), usize::MAX);
         let ports = self.pipeline().add_unnamed("cache_until_end", stage);
         self.to(ports.input);
-        ports.out
+        let why = "it keeps its items until the end, and an urgent checkpoint cannot wait so long";
+        checkpoints::refuse(ports.out, why)
     }
 }

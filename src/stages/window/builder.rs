@@ -8,8 +8,9 @@ use super::Getter;
 use super::late::Late;
 use super::open::{Folder, Window};
 use super::shape::{Shape, WindowSize};
-use super::stage::{Settings, Windower};
+use super::stage::{Settings, WindowKeeper, Windower};
 use crate::Flow;
+use crate::stages::checkpoints;
 
 /// A flow that is to be cut into windows. [`fold`](Self::fold) or [`collect`](Self::collect) adds
 /// the stage.
@@ -20,12 +21,12 @@ use crate::Flow;
 /// The stage emits a [`Window`] when it is full or its time has passed, and those still open when
 /// the input ends; never an empty one. Windows leave in the order of their ends. A signal closes no
 /// window. It backpressures when an output is full, and finishes with its input. It keeps one value
-/// for each open window.
+/// for each open window. Checkpoints pass it only with `saved`.
 #[must_use = "call `fold` or `collect` to add the stage"]
 pub struct Windows<T, K = ()> {
     flow: Flow<T>,
     kind: &'static str,
-    settings: Settings<T>,
+    pub(super) settings: Settings<T>,
     key_of: Getter<T, K>,
     copy: Option<fn(&T) -> T>,
     late: Late<T>,
@@ -143,7 +144,7 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> Windows<T, K> {
         initial: A,
         f: impl FnMut(A, T) -> A + Send + 'static,
     ) -> Flow<Window<K, A>> {
-        self.add(move || initial.clone(), f, None)
+        self.add(move || initial.clone(), f, None, None)
     }
 
     /// [`fold`](Self::fold), with a way to merge the values of an earlier and a later session when
@@ -154,32 +155,40 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> Windows<T, K> {
         f: impl FnMut(A, T) -> A + Send + 'static,
         merge: impl FnMut(A, A) -> A + Send + 'static,
     ) -> Flow<Window<K, A>> {
-        self.add(move || initial.clone(), f, Some(Box::new(merge)))
+        self.add(move || initial.clone(), f, Some(Box::new(merge)), None)
     }
 
     /// Collects each window's items, all in memory, in the order they come. When two sessions
     /// merge, the earlier one's items go first.
     pub fn collect(self) -> Flow<Window<K, Vec<T>>> {
+        self.add_collecting(None)
+    }
+
+    pub(super) fn add_collecting(self, keeper: WindowKeeper<K, Vec<T>>) -> Flow<Window<K, Vec<T>>> {
         fn extend<T>(mut items: Vec<T>, more: impl IntoIterator<Item = T>) -> Vec<T> {
             items.extend(more);
             items
         }
-        self.add(Vec::new, |items, item| extend(items, [item]), Some(Box::new(extend)))
+        self.add(Vec::new, |items, item| extend(items, [item]), Some(Box::new(extend)), keeper)
     }
 
-    fn add<A: Send + 'static>(
+    pub(super) fn add<A: Send + 'static>(
         self,
         initial: impl Fn() -> A + Send + 'static,
         mut f: impl FnMut(A, T) -> A + Send + 'static,
         merge: Option<Box<dyn FnMut(A, A) -> A + Send>>,
+        keeper: WindowKeeper<K, A>,
     ) -> Flow<Window<K, A>> {
         let add = Box::new(move |value: Option<A>, item| f(value.unwrap_or_else(&initial), item));
         let folder = Folder { add, merge, copy: self.copy };
-        let stage = Windower::new(self.settings, self.key_of, folder);
+        let saves = keeper.is_some();
+        let stage = Windower::new(self.settings, self.key_of, folder, keeper);
         let ports = self.flow.pipeline().add_unnamed(self.kind, stage);
         self.flow.to(ports.input);
         self.late.connect(ports.late);
-        ports.out
+        let why = "a crash would lose its open windows. Call `.saved()` on the windows (feature \
+                   `serde`), and give the pipeline a store";
+        if saves { ports.out } else { checkpoints::unsaved(ports.out, why) }
     }
 }
 

@@ -24,7 +24,8 @@ pub trait KeyHandler<K, T>: Sized {
         Ok(())
     }
 
-    /// Called once, last, unless the run fails. Emit here what the state still holds.
+    /// Called once, last, unless the run fails or the state is saved for a later one. Emit here
+    /// what the state still holds.
     fn on_remove(self, why: Removal, cx: &mut KeyContext<'_, K, Self::Output>) -> StageResult;
 }
 

@@ -8,13 +8,17 @@ use super::Getter;
 use super::handler::{KeyHandler, Removal};
 use super::keys::Keys;
 use super::time::{self, Clock, Time};
-use crate::Watermark;
 use crate::prelude::*;
+use crate::stages::checkpoints::{self, Keeper};
 use crate::stages::{all_of, at_least_one, not_zero};
+use crate::{Checkpoint, SavedState, Watermark};
 
-struct Settings<T, K> {
+/// `None` without `saved`.
+type KeyKeeper<K, S> = Option<Box<dyn Keeper<Keys<K, S>>>>;
+
+pub(super) struct Settings<T, K> {
     key_of: Getter<T, K>,
-    time_of: Option<Getter<T, SystemTime>>,
+    pub time_of: Option<Getter<T, SystemTime>>,
     max_keys: usize,
     expire_after: Option<Duration>,
 }
@@ -22,6 +26,7 @@ struct Settings<T, K> {
 #[derive(Stage)]
 #[signal(Watermark, on_watermark)]
 #[stage(on_validate = validate, on_start = start, on_finish = remove_all)]
+#[stage(on_checkpoint = save, on_restore = restore)]
 struct Keyed<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> {
     #[input(on_item)]
     input: Input<T>,
@@ -29,11 +34,14 @@ struct Keyed<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> {
     out: Output<U>,
     #[timer(on_tick)]
     timer: Timer,
+    #[context]
+    cx: StageContext,
     /// `None` by event time.
     clock: Option<Clock>,
     settings: Settings<T, K>,
     new: Getter<K, S>,
     state: Keys<K, S>,
+    keeper: KeyKeeper<K, S>,
 }
 
 impl<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> Keyed<T, K, U, S> {
@@ -45,8 +53,22 @@ impl<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> Keyed<T, K, U,
     }
 
     fn start(&mut self) -> StageResult {
-        self.clock = self.settings.time_of.is_none().then(Clock::start);
+        self.clock = self.settings.time_of.is_none().then(|| Clock::not_before(self.state.saved_at));
+        // What fell due between the runs comes before any item, which could put it off.
+        if self.state.next_due().zip(self.read_clock()).is_some_and(|(due, now)| due <= now) {
+            self.input.pause();
+        }
+        self.arm();
         Ok(())
+    }
+
+    fn restore(&mut self, saved: &SavedState) -> StageResult {
+        self.keeper.as_ref().map_or(Ok(()), |keeper| keeper.restore(&mut self.state, saved))
+    }
+
+    fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        self.state.saved_at = self.read_clock().unwrap_or_default();
+        self.keeper.as_ref().map_or(Ok(()), |keeper| keeper.save(&self.state, checkpoint))
     }
 
     fn on_item(&mut self, item: T) -> StageResult {
@@ -54,8 +76,9 @@ impl<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> Keyed<T, K, U,
         let event_time = self.settings.time_of.as_mut().map(|of| time::from_system(of(&item)));
         let now = event_time.or(clock).unwrap_or_default();
         let mut evicted = Ok(());
-        if self.state.len() >= self.settings.max_keys && !self.state.contains(&key) {
-            evicted = self.state.remove_idlest(Removal::Evicted, clock, &mut self.out);
+        // Several, if the keys were saved under a higher limit.
+        while self.state.len() >= self.settings.max_keys && !self.state.contains(&key) {
+            evicted = evicted.and(self.state.remove_idlest(Removal::Evicted, clock, &mut self.out));
         }
         let handled = self.state.handle_item((key, item), now, &mut self.new, &mut self.out);
         self.arm();
@@ -72,6 +95,7 @@ impl<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> Keyed<T, K, U,
     async fn on_tick(&mut self) -> StageResult {
         if let Some(now) = self.read_clock() {
             self.ring_until(now).await?;
+            self.input.resume();
             self.arm();
         }
         Ok(())
@@ -87,7 +111,8 @@ impl<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> Keyed<T, K, U,
     }
 
     async fn remove_all(&mut self) -> StageResult {
-        while self.state.len() > 0 {
+        let resumes = self.keeper.is_some() && self.cx.is_suspending();
+        while !resumes && self.state.len() > 0 {
             self.out.ready().await;
             self.state.remove_idlest(Removal::Finished, self.read_clock(), &mut self.out)?;
         }
@@ -109,7 +134,7 @@ impl<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> Keyed<T, K, U,
 #[must_use = "call `process` to add the stage"]
 pub struct KeyedState<T, K> {
     flow: Flow<T>,
-    settings: Settings<T, K>,
+    pub(super) settings: Settings<T, K>,
 }
 
 impl<T: Send + 'static> Flow<T> {
@@ -184,10 +209,20 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> KeyedState<T, K> 
     where
         S: KeyHandler<K, T, Output: Send + 'static> + Send + 'static,
     {
+        let why = "a crash would lose its keys. Call `.saved()` before `process` (feature `serde`), \
+                   and give the pipeline a store";
+        checkpoints::unsaved(self.add(Box::new(new), None), why)
+    }
+
+    pub(super) fn add<S>(self, new: Getter<K, S>, keeper: KeyKeeper<K, S>) -> Flow<S::Output>
+    where
+        S: KeyHandler<K, T, Output: Send + 'static> + Send + 'static,
+    {
         let Self { flow, settings } = self;
-        let (input, out, timer, clock) = Default::default();
-        let (new, state) = (Box::new(new), Keys::new(settings.expire_after.map(time::nanos)));
-        flow.then("keyed_state", Keyed { input, out, timer, clock, settings, new, state })
+        let (input, out, timer, cx, clock) = Default::default();
+        let state = Keys::new(settings.expire_after.map(time::nanos));
+        let stage = Keyed { input, out, timer, cx, clock, settings, new, state, keeper };
+        flow.then("keyed_state", stage)
     }
 }
 

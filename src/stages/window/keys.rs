@@ -5,27 +5,29 @@ use std::hash::Hash;
 
 use super::agenda::{Agenda, Ticket};
 use super::handler::{KeyContext, KeyHandler, Removal};
-use super::time::Time;
+use super::time::{EARLIEST, Time};
 use crate::{Output, StageResult};
 
 /// All that the keyed stage remembers.
 pub(super) struct Keys<K, S> {
-    entries: HashMap<K, Entry<S>>,
+    pub entries: HashMap<K, Entry<S>>,
     /// Every key, the one that has gone longest without an item first.
-    by_use: Agenda<K>,
-    alarms: Agenda<K>,
+    pub by_use: Agenda<K>,
+    pub alarms: Agenda<K>,
     /// How long a key lasts without an item.
-    lifetime: Option<Time>,
+    pub lifetime: Option<Time>,
+    /// The clock at the last checkpoint.
+    pub saved_at: Time,
 }
 
-struct Entry<S> {
-    state: S,
-    latest: Time,
-    timer: Option<Time>,
-    used: Ticket,
+pub(super) struct Entry<S> {
+    pub state: S,
+    pub latest: Time,
+    pub timer: Option<Time>,
+    pub used: Ticket,
     /// No later than its timer and its expiry. It is not moved when those are put off, so that a
     /// busy key does not pay for that with each item.
-    alarm: Option<Ticket>,
+    pub alarm: Option<Ticket>,
 }
 
 impl<S> Entry<S> {
@@ -36,7 +38,7 @@ impl<S> Entry<S> {
         }
     }
 
-    fn set_alarm<K: Clone>(&mut self, key: &K, alarms: &mut Agenda<K>, lifetime: Option<Time>) {
+    pub fn set_alarm<K: Clone>(&mut self, key: &K, alarms: &mut Agenda<K>, lifetime: Option<Time>) {
         let Some(due) = self.due(lifetime) else { return };
         if self.alarm.is_none_or(|alarm| due < alarm.due) {
             let key = self.alarm.and_then(|old| alarms.remove(old)).unwrap_or_else(|| key.clone());
@@ -48,7 +50,7 @@ impl<S> Entry<S> {
 impl<K: Hash + Eq + Clone, S> Keys<K, S> {
     pub fn new(lifetime: Option<Time>) -> Self {
         let (entries, by_use, alarms) = Default::default();
-        Self { entries, by_use, alarms, lifetime }
+        Self { entries, by_use, alarms, lifetime, saved_at: EARLIEST }
     }
 
     pub fn len(&self) -> usize {

@@ -10,15 +10,21 @@ mod keyed;
 mod keys;
 pub(super) mod late;
 mod open;
+#[cfg(feature = "serde")]
+mod saved;
 mod shape;
 mod stage;
 pub(super) mod time;
+#[cfg(feature = "serde")]
+mod stored;
 mod watermarks;
 
 pub use builder::Windows;
 pub use handler::{KeyContext, KeyHandler, Removal};
 pub use keyed::KeyedState;
 pub use open::Window;
+#[cfg(feature = "serde")]
+pub use saved::{SavedKeyedState, SavedWindows};
 pub use shape::WindowSize;
 
 /// Reads a key or a time from an item.

@@ -72,17 +72,17 @@ pub(super) struct Folder<T, A> {
     pub copy: Option<fn(&T) -> T>,
 }
 
-struct Open<A> {
-    span: Range<Time>,
-    value: Option<A>,
-    count: u64,
-    ticket: Ticket,
+pub(super) struct Open<A> {
+    pub span: Range<Time>,
+    pub value: Option<A>,
+    pub count: u64,
+    pub ticket: Ticket,
 }
 
 /// All that the window stage remembers.
 pub(super) struct OpenWindows<K, A> {
-    by_key: HashMap<K, VecDeque<Open<A>>>,
-    agenda: Agenda<K>,
+    pub by_key: HashMap<K, VecDeque<Open<A>>>,
+    pub agenda: Agenda<K>,
     by_count: bool,
     /// A time at which a sliding window starts.
     pub origin: Time,

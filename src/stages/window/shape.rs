@@ -71,6 +71,18 @@ impl Shape {
         size.is_count()
     }
 
+    /// As a saved state records it.
+    #[cfg(feature = "serde")]
+    pub fn describe(self) -> String {
+        let unit = if self.is_by_count() { "items" } else { "ns" };
+        match self {
+            Self::Sliding { size, step } => {
+                format!("windows of {} {unit} every {} {unit}", size.length(), step.length())
+            }
+            Self::Session { gap } => format!("sessions with a gap of {} {unit}", gap.length()),
+        }
+    }
+
     pub fn validate(self) -> StageResult {
         let (size, step) = match self {
             Self::Session { gap } => return gap.validate("gap"),

@@ -6,10 +6,14 @@ use std::time::SystemTime;
 use super::Getter;
 use super::open::{Folder, OpenWindows, Window};
 use super::shape::Shape;
-use super::time::{self, Clock, NEVER, Time};
-use crate::Watermark;
+use super::time::{self, Clock, EARLIEST, NEVER, Time};
 use crate::prelude::*;
+use crate::stages::checkpoints::Keeper;
 use crate::stages::{all_of, at_least_one};
+use crate::{Checkpoint, SavedState, Watermark};
+
+/// `None` without `saved`.
+pub(super) type WindowKeeper<K, A> = Option<Box<dyn Keeper<OpenWindows<K, A>>>>;
 
 pub(super) struct Settings<T> {
     pub shape: Shape,
@@ -20,6 +24,7 @@ pub(super) struct Settings<T> {
 #[derive(Stage)]
 #[signal(Watermark, on_watermark)]
 #[stage(on_validate = validate, on_start = start, on_finish = close_all)]
+#[stage(on_checkpoint = save, on_restore = restore)]
 pub(super) struct Windower<T, K: Hash + Eq + Clone, A> {
     #[input(on_item)]
     input: Input<T>,
@@ -29,19 +34,22 @@ pub(super) struct Windower<T, K: Hash + Eq + Clone, A> {
     late: Output<T>,
     #[timer(on_tick)]
     timer: Timer,
+    #[context]
+    cx: StageContext,
     /// Only windows by the clock have one.
     clock: Option<Clock>,
     settings: Settings<T>,
     key_of: Getter<T, K>,
     folder: Folder<T, A>,
     state: OpenWindows<K, A>,
+    keeper: WindowKeeper<K, A>,
 }
 
 impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
-    pub fn new(settings: Settings<T>, key_of: Getter<T, K>, folder: Folder<T, A>) -> Self {
-        let (input, out, late, timer, clock) = Default::default();
+    pub fn new(settings: Settings<T>, key_of: Getter<T, K>, folder: Folder<T, A>, keeper: WindowKeeper<K, A>) -> Self {
+        let (input, out, late, timer, cx, clock) = Default::default();
         let state = OpenWindows::new(settings.shape.is_by_count());
-        Self { input, out, late, timer, clock, settings, key_of, folder, state }
+        Self { input, out, late, timer, cx, clock, settings, key_of, folder, state, keeper }
     }
 
     fn validate(&mut self) -> StageResult {
@@ -60,9 +68,23 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
 
     fn start(&mut self) -> StageResult {
         if self.settings.time_of.is_none() && !self.settings.shape.is_by_count() {
-            self.state.origin = self.clock.insert(Clock::start()).origin();
+            let clock = self.clock.insert(Clock::not_before(self.state.now));
+            // Resumed windows keep their bounds, and later ones line up with them.
+            if self.state.now == EARLIEST {
+                self.state.origin = clock.origin();
+            }
+            self.arm();
         }
         Ok(())
+    }
+
+    fn restore(&mut self, saved: &SavedState) -> StageResult {
+        self.keeper.as_ref().map_or(Ok(()), |keeper| keeper.restore(&mut self.state, saved))
+    }
+
+    fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        self.state.now = self.clock.as_ref().map_or(self.state.now, Clock::now);
+        self.keeper.as_ref().map_or(Ok(()), |keeper| keeper.save(&self.state, checkpoint))
     }
 
     fn on_item(&mut self, item: T) -> StageResult {
@@ -137,7 +159,9 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
 
     fn close_all(&mut self) -> StageResult {
         self.follow_clock();
-        self.close_until(NEVER);
+        if self.keeper.is_none() || !self.cx.is_suspending() {
+            self.close_until(NEVER);
+        }
         Ok(())
     }
 
@@ -148,8 +172,9 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
     }
 
     fn advance(&mut self, now: Time) {
-        self.state.now = now;
-        self.close_until(now);
+        // After a restart the watermarks can begin behind the saved one.
+        self.state.now = self.state.now.max(now);
+        self.close_until(self.state.now);
     }
 
     /// It need not wait for room: this only moves windows to the pipe, and no item is taken, nor

@@ -53,7 +53,13 @@ pub struct Clock {
 
 impl Clock {
     pub fn start() -> Self {
-        Self { started: Instant::now(), origin: from_system(SystemTime::now()), armed_for: None }
+        Self::not_before(EARLIEST)
+    }
+
+    /// Carries on from an earlier run's reading, even if the system's time has been set back.
+    pub fn not_before(reading: Time) -> Self {
+        let origin = from_system(SystemTime::now()).max(reading);
+        Self { started: Instant::now(), origin, armed_for: None }
     }
 
     pub fn origin(&self) -> Time {
