@@ -1,1 +1,15 @@
-//! HTTP.
+//! HTTP: a source that is a route of an axum server, and a sink that sends batches with reqwest.
+//!
+//! See [`Pipeline::accept_http`](crate::Pipeline::accept_http) and
+//! [`Flow::write_http`](crate::Flow::write_http).
+
+mod attempt;
+mod client;
+mod endpoint;
+mod sink;
+mod source;
+
+pub use client::client;
+pub use endpoint::HttpEndpoint;
+pub use sink::HttpSink;
+pub use source::HttpSource;

@@ -1,0 +1,47 @@
+//! The HTTP source and sink, over loopback.
+
+#[macro_use]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod sink;
+mod source;
+
+use std::net::SocketAddr;
+
+use axum::Router;
+use support::*;
+use teejoin::connect::http::{HttpSink, HttpSource, client};
+use tokio::net::TcpListener;
+
+async fn serve(app: Router) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(async { axum::serve(listener, app).await });
+    address
+}
+
+/// A source that is mounted on a server of its own.
+#[derive(Clone)]
+struct Site {
+    address: SocketAddr,
+    client: reqwest::Client,
+}
+
+impl Site {
+    async fn of<T: Send + 'static>(p: &Pipeline, source: HttpSource<T>) -> (Self, Flow<T>) {
+        let (endpoint, items) = p.accept_http(source);
+        let app = Router::new().route("/", axum::routing::post(endpoint)).with_state("its own");
+        (Self { address: serve(app).await, client: client().unwrap() }, items)
+    }
+
+    fn request(&self) -> reqwest::RequestBuilder {
+        self.client.post(format!("http://{}/", self.address))
+    }
+
+    /// Sends at once.
+    fn post(&self, body: impl ToString) -> futures::future::BoxFuture<'static, reqwest::Response> {
+        let response = tokio::spawn(self.request().body(body.to_string()).send());
+        Box::pin(async { response.await.unwrap().unwrap() })
+    }
+}
