@@ -101,4 +101,7 @@ mod manual {
     struct Bytes;
     #[doc = include_str!("../docs/services.md")]
     struct Services;
+    #[cfg(feature = "http")]
+    #[doc = include_str!("../docs/http.md")]
+    struct Http;
 }
