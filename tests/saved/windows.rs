@@ -108,7 +108,7 @@ on_a_paused_clock! {
         let minutes = |events: Flow<Event>| sums(events.tumbling_window(60 * SECOND).event_time(time), |e| e.1);
         let p = Pipeline::new().checkpoints(&store, "test");
         let ((behind, slow), (ahead, fast)) = (p.sender(), p.sender());
-        let fast = fast.watermarks(time, Duration::ZERO).delay(SECOND, 9);
+        let fast = fast.delay(SECOND, 9).watermarks(time, Duration::ZERO);
         let early = minutes(slow.watermarks(time, Duration::ZERO).merge(fast)).count();
         let running = p.start().await.unwrap();
         behind.send((0, 1)).await.unwrap();

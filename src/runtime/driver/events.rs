@@ -272,7 +272,8 @@ impl Driver {
                 Head::End => {
                     (lane.ended, self.watermarks.stale, self.notices_due) = (true, true, true);
                     self.duties.stale = true;
-                    self.watermarks.cut_off = self.control.retiring.load(Ordering::Relaxed);
+                    self.watermarks.cut_off =
+                        self.control.retiring.load(Ordering::Relaxed) || self.cell.is_suspending();
                     return Some(Event::End(lane.slot));
                 }
             }
