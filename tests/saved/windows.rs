@@ -132,4 +132,21 @@ on_a_paused_clock! {
         assert_mentions(running.shutdown(HOUR).await.unwrap_err(), &["`sums`", "lost items"]);
         assert_eq!(run_on_store(&store, [2], pairs).await.unwrap(), [3]);
     }
+
+    async fn a_window_that_an_edit_aborts_below_stays_in_the_store() {
+        let store = Store::memory();
+        run_on_store(&store, [1], pairs).await.unwrap();
+        let p = Pipeline::new().checkpoints(&store, "test");
+        let (sender, numbers) = p.sender();
+        pairs(numbers).through("stuck", Then::stuck()).count();
+        let running = p.start().await.unwrap();
+        sender.send(2).await.unwrap();
+        sleep(MILLI).await;
+        let edit = running.edit().await;
+        edit.replace("stuck", Then::slow());
+        // The run can fail before or after the edit returns.
+        let _ = edit.apply(SECOND).await;
+        assert_mentions(running.shutdown(HOUR).await.unwrap_err(), &["`sums`", "lost items"]);
+        assert_eq!(run_on_store(&store, [2], pairs).await.unwrap(), [3]);
+    }
 }

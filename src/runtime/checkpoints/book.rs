@@ -4,7 +4,7 @@
 //! complete too early, such as an edit or a stage that quits, *supersedes* those that are open:
 //! they never commit, and a new one starts from the sources.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use crate::channel::{Bell, Socket};
@@ -28,6 +28,8 @@ pub(in crate::runtime) enum Duty {
 pub(super) struct Member {
     pub bell: Arc<Bell>,
     pub successors: Vec<StageId>,
+    /// A removed stage keeps these, though it is no longer their successor.
+    pub predecessors: Vec<StageId>,
     /// The key of its saved state.
     pub key: Option<String>,
     /// For a receiver, its input.
@@ -152,10 +154,17 @@ impl Book {
     }
 
     /// Items have been lost with a stage, so the sources must deliver again all that is uncommitted.
+    /// So must the saving stages above it, which may have sent items that had already committed.
     pub(super) fn rewind(&mut self, lost_by: StageId) {
         self.supersede();
         self.forget_snapshots(lost_by);
-        let sources = self.members.iter().filter(|(id, m)| m.has_position && **id != lost_by);
+        let (mut above, mut stack) = (BTreeSet::new(), vec![lost_by]);
+        while let Some(id) = stack.pop() {
+            let producers = self.members.get(&id).into_iter().flat_map(|m| &m.predecessors);
+            stack.extend(producers.filter(|&&id| above.insert(id)));
+        }
+        let must_resend = |id, m: &Member| m.has_position || (m.key.is_some() && above.contains(id));
+        let sources = self.members.iter().filter(|(id, m)| must_resend(*id, m) && **id != lost_by);
         for id in sources.map(|(&id, _)| id).collect::<Vec<_>>() {
             self.forget_snapshots(id);
             match self.members.get_mut(&id) {

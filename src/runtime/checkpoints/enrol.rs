@@ -46,6 +46,7 @@ impl Checkpoints {
                 }
             });
             member.successors = node.successors().collect();
+            member.predecessors = node.inputs.iter().filter_map(|i| Some(i.from?.stage)).collect();
         }
         dropped_receivers.into_iter().for_each(|id| book.quit(id));
         self.announce(book);
