@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{Checkpoint, Configure, SavedState, StageResult};
 
-/// Fails validation if checkpoints must pass the stage. `why` follows "checkpoints must pass it, but".
+/// Fails validation if checkpoints must pass the stage. `why` follows a "but".
 pub(super) fn refuse<S: Configure>(stage: S, why: &'static str) -> S {
     stage.__stage().change(|node| node.checkpointing.objection = Some(why));
     stage
@@ -25,8 +25,9 @@ pub(super) fn on_one_input_only(stage: &impl Configure) {
     const WHY: &str = "they come on several of its inputs, and it keeps one waiting for another, \
                        so the sources could wait for ever";
     stage.__stage().change(|node| {
-        node.checkpointing.input_rule =
-            Some(|carrying| (carrying.iter().filter(|&&carries| carries).count() > 1).then_some(WHY));
+        node.checkpointing.input_rule = Some(|carrying| {
+            (carrying.iter().filter(|&&carries| carries).count() > 1).then_some(WHY)
+        });
     });
 }
 

@@ -157,7 +157,9 @@ on_two_workers! {
     async fn a_redirect_never_passes_for_success() {
         let app = Router::new().route("/", post(async || Redirect::to("/login")));
         let url = format!("http://{}/", serve(app.route("/login", get(async || ()))).await);
-        rustls::crypto::ring::default_provider().install_default().unwrap();
+        #[allow(deprecated, reason = "the provider that is built")]
+        let provider = rustls::crypto::ring::default_provider();
+        provider.install_default().unwrap();
         for client in [client().unwrap(), reqwest::Client::new()] {
             let error = send(pairs(client.post(&url), 3), OnError::Skip).await.unwrap_err();
             assert_mentions(error, &["redirects"]);

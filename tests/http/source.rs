@@ -135,7 +135,8 @@ on_two_workers! {
 
     async fn bad_limits_fail_validation_and_requests_get_503() {
         let p = pipeline();
-        let (site, items) = Site::of(&p, numbers().max_pending(0).body_timeout(Duration::ZERO)).await;
+        let (site, items) =
+            Site::of(&p, numbers().max_pending(0).body_timeout(Duration::ZERO)).await;
         items.count();
         assert_mentions(p.run().await.unwrap_err(), &["`max_pending`", "`body_timeout`"]);
         assert_eq!(site.post(1).await.status(), 503);

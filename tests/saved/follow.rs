@@ -103,7 +103,10 @@ on_two_workers! {
         logs.expect(logs.follow(), &["1 a"]).await;
         logs.append("log", "b\n");
         let p = logs.pipeline().checkpoint_interval(MILLI);
-        p.follow_lines(logs.follow()).named("log").delay(20 * MILLI, 9).try_for_each(|_| Err("down"));
+        p.follow_lines(logs.follow())
+            .named("log")
+            .delay(20 * MILLI, 9)
+            .try_for_each(|_| Err("down"));
         assert_mentions(p.run().await.unwrap_err(), &["down"]);
         logs.expect(logs.follow(), &["2 b"]).await;
     }
@@ -118,7 +121,11 @@ on_two_workers! {
         let fails_once = move || {
             let failed = Arc::clone(&failed);
             Then::new(move |n| {
-                std::future::ready(if failed.swap(true, Relaxed) { Ok(n) } else { Err("down".into()) })
+                std::future::ready(if failed.swap(true, Relaxed) {
+                    Ok(n)
+                } else {
+                    Err("down".into())
+                })
             })
         };
         let numbers = p.follow_lines(logs.follow()).named("log").map(|line| line.number());

@@ -48,7 +48,10 @@ fn tally(keys: KeyedState<Event, u8>) -> Flow<String> {
 
 on_a_paused_clock! {
     async fn keys_timers_and_the_order_of_eviction_resume() {
-        assert_resumes(|events| tally(keys(events).event_time(time).max_keys(3).expire_after(6 * SECOND))).await;
+        assert_resumes(|events| {
+            tally(keys(events).event_time(time).max_keys(3).expire_after(6 * SECOND))
+        })
+        .await;
     }
 
     async fn a_timer_by_the_clock_runs_on_in_the_next_run() {
@@ -84,7 +87,8 @@ on_a_paused_clock! {
     async fn a_lower_limit_evicts_down_to_it() {
         let store = Store::memory();
         run_on_store(&store, [(2, 0), (1, 0), (3, 0)], |events| tally(keys(events))).await.unwrap();
-        let reports = run_on_store(&store, [(4, 0)], |events| tally(keys(events).max_keys(2))).await;
+        let reports =
+            run_on_store(&store, [(4, 0)], |events| tally(keys(events).max_keys(2))).await;
         assert_eq!(reports.unwrap(), ["2 Evicted 1", "1 Evicted 1"]);
     }
 
@@ -96,7 +100,8 @@ on_a_paused_clock! {
     }
 
     async fn a_shutdown_still_removes_keys_that_are_not_saved() {
-        let reports = run_on_store(&Store::memory(), [(1, 0)], |e| keys(e).process(Tally::new)).await;
+        let reports =
+            run_on_store(&Store::memory(), [(1, 0)], |e| keys(e).process(Tally::new)).await;
         assert_eq!(reports.unwrap(), ["1 Finished 1"]);
     }
 }

@@ -70,7 +70,11 @@ impl Acknowledging {
 }
 
 /// It ends only if every four commit, so a stage that holds a checkpoint up makes the test hang.
-fn acknowledging(p: &Pipeline, name: &str, on_commit: impl FnMut(u64) + Send + 'static) -> Flow<u64> {
+fn acknowledging(
+    p: &Pipeline,
+    name: &str,
+    on_commit: impl FnMut(u64) + Send + 'static,
+) -> Flow<u64> {
     let (numbers, out, cx, sent, covering, committed) = Default::default();
     let on_commit = Box::new(on_commit);
     p.add(name, Acknowledging { numbers, out, cx, sent, covering, committed, on_commit }).out

@@ -18,7 +18,10 @@ fn bytes(numbers: Flow<u64>) -> Flow<Vec<u8>> {
 
 on_two_workers! {
     async fn state_that_is_not_saved() {
-        assert_refuses(&["tumbling_window", ".saved()"], |_, n| n.tumbling_window(2).collect().count()).await;
+        assert_refuses(&["tumbling_window", ".saved()"], |_, n| {
+            n.tumbling_window(2).collect().count()
+        })
+        .await;
         assert_refuses(&["keyed_state", ".saved()"], |_, n| {
             n.map(|n| (0, n)).keyed_state(|event| event.0).process(keyed::Tally::new).count()
         })
@@ -42,8 +45,10 @@ on_two_workers! {
 
     async fn stages_that_could_wait_for_ever() {
         assert_refuses(&["cache_until_end", "the end"], |_, n| n.cache_until_end().count()).await;
-        assert_refuses(&["delay_until", "trigger"], |p, n| n.delay_until(p.iter([()]), 9).count()).await;
-        assert_refuses(&["zip", "several"], |p, n| n.zip(acknowledging(p, "other", drop)).count()).await;
+        assert_refuses(&["delay_until", "trigger"], |p, n| n.delay_until(p.iter([()]), 9).count())
+            .await;
+        assert_refuses(&["zip", "several"], |p, n| n.zip(acknowledging(p, "other", drop)).count())
+            .await;
         assert_refuses(&["several"], |p, n| {
             p.merge([n, acknowledging(p, "other", drop)], Merge::sorted()).count()
         })
@@ -52,9 +57,11 @@ on_two_workers! {
 
     async fn sinks_that_could_lose_what_was_acknowledged() {
         let dir = tempfile::tempdir().unwrap();
-        assert_refuses(&["Destination::append"], |_, n| n.write_lines(dir.path().join("out"))).await;
+        assert_refuses(&["Destination::append"], |_, n| n.write_lines(dir.path().join("out")))
+            .await;
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let peer = listener.local_addr().unwrap().to_string();
-        assert_refuses(&["write_tcp", "peer"], |_, n| bytes(n).write_tcp(peer, Framing::lines())).await;
+        assert_refuses(&["write_tcp", "peer"], |_, n| bytes(n).write_tcp(peer, Framing::lines()))
+            .await;
     }
 }

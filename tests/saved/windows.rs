@@ -24,7 +24,8 @@ on_a_paused_clock! {
             |events| events.session_window(3 * SECOND).event_time(time),
         ];
         for shape in shapes {
-            assert_resumes(|events| shape(events).per_key(|e| e.0).saved().collect().named("w")).await;
+            assert_resumes(|events| shape(events).per_key(|e| e.0).saved().collect().named("w"))
+                .await;
         }
     }
 
@@ -73,7 +74,10 @@ on_a_paused_clock! {
         let store = Store::memory();
         run_on_store(&store, [1], pairs).await.unwrap();
         let resized = run_on_store(&store, [], |n| sums(n.tumbling_window(3), |n| n)).await;
-        assert_mentions(resized.unwrap_err(), &["`sums`", "no longer fits", "of 2 items", "of 3 items"]);
+        assert_mentions(
+            resized.unwrap_err(),
+            &["`sums`", "no longer fits", "of 2 items", "of 3 items"],
+        );
         let texts = |n: Flow<String>| n.tumbling_window(2).saved().collect().named("sums");
         assert_mentions(run_on_store(&store, [], texts).await.unwrap_err(), &["no longer fits"]);
         let unsaved = |n: Flow<u64>| n.tumbling_window(2).collect().named("sums");
@@ -105,7 +109,9 @@ on_a_paused_clock! {
 
     async fn the_input_that_stops_first_at_a_shutdown_does_not_move_the_watermark() {
         let store = Store::memory();
-        let minutes = |events: Flow<Event>| sums(events.tumbling_window(60 * SECOND).event_time(time), |e| e.1);
+        let minutes = |events: Flow<Event>| {
+            sums(events.tumbling_window(60 * SECOND).event_time(time), |e| e.1)
+        };
         let p = Pipeline::new().checkpoints(&store, "test");
         let ((behind, slow), (ahead, fast)) = (p.sender(), p.sender());
         let fast = fast.delay(SECOND, 9).watermarks(time, Duration::ZERO);

@@ -15,7 +15,10 @@ const MOST_READ: usize = 64 * 1024;
 pub(super) enum Verdict {
     Accepted,
     /// The same request may succeed later. The server may have asked for a pause.
-    Again { why: String, pause: Option<Duration> },
+    Again {
+        why: String,
+        pause: Option<Duration>,
+    },
     /// The server will not take this batch.
     Refused(String),
     /// No batch can get through.
@@ -30,7 +33,9 @@ pub(super) async fn attempt(client: &Client, request: Request, limit: Duration) 
             return Verdict::Hopeless(explain(error));
         }
         Ok(Err(error)) => return Verdict::Again { why: explain(error), pause: None },
-        Err(_) => return Verdict::Again { why: format!("no answer within {limit:?}"), pause: None },
+        Err(_) => {
+            return Verdict::Again { why: format!("no answer within {limit:?}"), pause: None };
+        }
     };
     let status = response.status();
     // reqwest follows a 301, 302 or 303 with a GET and no body, whose 200 would pass for success.

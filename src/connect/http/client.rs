@@ -12,6 +12,10 @@ use rustls_platform_verifier::BuilderVerifierExt;
 ///
 /// Any other `reqwest::Client` serves as well. Fails if the system has no certificates.
 pub fn client() -> io::Result<Client> {
+    #[allow(
+        deprecated,
+        reason = "it lacks post-quantum key exchange, but aws-lc is a long C build"
+    )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let tls = rustls::ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()

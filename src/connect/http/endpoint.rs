@@ -62,12 +62,14 @@ impl<T: Send + 'static> Door<T> {
             return Err(unavailable().into());
         }
         let place = Arc::clone(&self.places).try_acquire_owned();
-        let place = place.map_err(|_| later(StatusCode::TOO_MANY_REQUESTS, "the pipeline is full"))?;
+        let place =
+            place.map_err(|_| later(StatusCode::TOO_MANY_REQUESTS, "the pipeline is full"))?;
         let (parts, body) = request.into_parts();
-        let body = tokio::time::timeout(self.body_timeout, self.read(body)).await.map_err(|_| {
-            let why = format!("the body did not arrive within {:?}", self.body_timeout);
-            (StatusCode::REQUEST_TIMEOUT, why).into_response()
-        })?;
+        let body =
+            tokio::time::timeout(self.body_timeout, self.read(body)).await.map_err(|_| {
+                let why = format!("the body did not arrive within {:?}", self.body_timeout);
+                (StatusCode::REQUEST_TIMEOUT, why).into_response()
+            })?;
         let body = body.map_err(IntoResponse::into_response)?;
         let item = (self.decode)(Request::from_parts(parts, body))?;
         let (answer, answered) = oneshot::channel();
@@ -78,13 +80,15 @@ impl<T: Send + 'static> Door<T> {
 
     async fn read(&self, body: Body) -> Result<Bytes, (StatusCode, String)> {
         let limit = self.max_body;
-        let too_large = || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {limit} bytes"));
+        let too_large =
+            || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {limit} bytes"));
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large());
         }
         let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
         while let Some(chunk) = chunks.next().await {
-            let broken = |error| (StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"));
+            let broken =
+                |error| (StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"));
             let chunk = chunk.map_err(broken)?;
             if chunk.len() > limit - bytes.len() {
                 return Err(too_large());

@@ -57,7 +57,8 @@ impl<T> HttpSink<T> {
     /// Each body is what `codec` makes of a batch.
     pub fn with_codec(request: RequestBuilder, codec: Codec<Vec<T>>) -> Self {
         let (client, request) = request.build_split();
-        let request = request.map_err(|error| format!("the request is invalid: {}", explain(error)));
+        let request =
+            request.map_err(|error| format!("the request is invalid: {}", explain(error)));
         let (retry, timeout) = (Retry::attempts(10), Duration::from_secs(30));
         let delivery = Delivery { client, request, codec, retry, timeout };
         Self { limits: BatchLimits::new(500, Duration::from_millis(100)), delivery }
@@ -151,7 +152,7 @@ impl<T: Send> Post<T> {
                 Verdict::Again { why, pause } => (why, pause.unwrap_or_default()),
             };
             failures += 1;
-            // Fatal, because skipping would acknowledge every batch for as long as the server is down.
+            // Fatal, since skipping would acknowledge every batch while the server is down.
             let Some(backoff) = retry.pause_after(failures) else {
                 return Err(StageError::fatal(failed(format!("{why}, at attempt {failures}"))));
             };
@@ -188,7 +189,8 @@ impl<T: Send + 'static> Flow<T> {
     /// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     /// # let url = format!("http://{}/", listener.local_addr()?);
     /// # let (seen, mut bodies) = tokio::sync::mpsc::unbounded_channel();
-    /// # let app = axum::Router::new().fallback(async move |body: String| seen.send(body).unwrap());
+    /// # let note = async move |body: String| seen.send(body).unwrap();
+    /// # let app = axum::Router::new().fallback(note);
     /// # tokio::spawn(async { axum::serve(listener, app).await });
     /// let p = Pipeline::new();
     /// p.iter(1..=3).write_http(HttpSink::json(client()?.post(url).bearer_auth("token")));

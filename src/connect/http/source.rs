@@ -160,9 +160,11 @@ impl Pipeline {
         let places = Arc::new(Semaphore::new(limit));
         let door = Door { stage, places, max_body, body_timeout, decode };
         let (out, cx) = Default::default();
-        let stage = Accept { requests: Feed::channel(requests), out, cx, ledger: Ledger::new(limit) };
+        let stage =
+            Accept { requests: Feed::channel(requests), out, cx, ledger: Ledger::new(limit) };
         let items = self.add_unnamed("accept_http", stage).out;
-        let checks = [at_least_one("max_pending", max_pending), not_zero("body_timeout", body_timeout)];
+        let checks =
+            [at_least_one("max_pending", max_pending), not_zero("body_timeout", body_timeout)];
         for fault in checks.into_iter().filter_map(Result::err) {
             items.__stage().fault(fault.to_string());
         }

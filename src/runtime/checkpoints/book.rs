@@ -163,7 +163,8 @@ impl Book {
             let producers = self.members.get(&id).into_iter().flat_map(|m| &m.predecessors);
             stack.extend(producers.filter(|&&id| above.insert(id)));
         }
-        let must_resend = |id, m: &Member| m.has_position || (m.key.is_some() && above.contains(id));
+        let must_resend =
+            |id, m: &Member| m.has_position || (m.key.is_some() && above.contains(id));
         let sources = self.members.iter().filter(|(id, m)| must_resend(*id, m) && **id != lost_by);
         for id in sources.map(|(&id, _)| id).collect::<Vec<_>>() {
             self.forget_snapshots(id);

@@ -8,7 +8,7 @@ use super::wiring::Lane;
 pub(super) struct Watermarks {
     /// A lane has moved or ended since the last look.
     pub stale: bool,
-    /// An edit has cut the lanes off, or a later run resumes them, so their ends say nothing of time.
+    /// An edit has cut the lanes off, or a later run resumes them: their ends say nothing of time.
     pub cut_off: bool,
     /// The last that went out, for an output added later.
     pub released: Option<SystemTime>,

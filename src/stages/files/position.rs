@@ -86,7 +86,9 @@ impl Position {
     fn open_if_same(&self, path: &Path) -> io::Result<Option<File>> {
         // A device's number can change when the system starts, so the head stands in for it.
         let may_be = |found: Metadata| {
-            found.is_file() && FileId::of(&found).0[1] == self.file.0[1] && found.len() >= self.reach()
+            found.is_file()
+                && FileId::of(&found).0[1] == self.file.0[1]
+                && found.len() >= self.reach()
         };
         if !fs::metadata(path).is_ok_and(may_be) {
             return Ok(None);

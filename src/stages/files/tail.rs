@@ -136,10 +136,14 @@ pub(super) struct Tail {
 
 impl Tail {
     /// Goes on from `position`, or from the start of the file. Also returns where it begins.
-    pub fn open(follow: Follow, position: Option<Position>) -> io::Result<(Self, Option<Position>)> {
+    pub fn open(
+        follow: Follow,
+        position: Option<Position>,
+    ) -> io::Result<(Self, Option<Position>)> {
         if let Some(position) = position {
             let resumed = OpenFile::resume(position, &follow);
-            let current = resumed.map_err(|error| cannot("follow", follow.path.display(), error))?;
+            let current =
+                resumed.map_err(|error| cannot("follow", follow.path.display(), error))?;
             if current.is_some() {
                 return Ok((Self { follow, current, successor: None }, Some(position)));
             }
@@ -161,8 +165,11 @@ impl Tail {
             Err(error) if follow.wait_for_file && error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => return Err(cannot("follow", follow.path.display(), error)),
         };
-        let start = current.as_ref().map(|OpenFile { id, head, landmark, .. }| {
-            Position { file: *id, head: *head, after: Mark::default(), old: landmark.end }
+        let start = current.as_ref().map(|OpenFile { id, head, landmark, .. }| Position {
+            file: *id,
+            head: *head,
+            after: Mark::default(),
+            old: landmark.end,
         });
         Ok((Self { follow, current, successor: None }, start))
     }

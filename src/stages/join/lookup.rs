@@ -120,8 +120,8 @@ impl<T: Send + 'static, K: Hash + Eq + Send + 'static, V: Clone + Send + 'static
         let stage = Lookup { input, table, out, cx, key_of, partner, live, rows };
         let ports = self.flow.pipeline().add_unnamed("lookup_join", stage);
         ports.out.__stage().change(|node| {
-            const WHY: &str = "they come on its table, which it does not save, so a later run would \
-                               lack the rows that have been acknowledged";
+            const WHY: &str = "they come on its table, which it does not save, so a later run \
+                               would lack the rows that have been acknowledged";
             node.checkpointing.input_rule =
                 Some(|carrying| matches!(carrying, [_, true]).then_some(WHY));
         });

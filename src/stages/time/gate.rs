@@ -108,7 +108,8 @@ impl<T: Send + 'static> Flow<T> {
         let mut ports = self.pipeline().add_unnamed("delay_until", Gate::new(Group::new(1), limit));
         self.to(ports.input);
         trigger.to(ports.trigger.remove(0));
-        let why = "it keeps its items until the trigger, and an urgent checkpoint cannot wait so long";
+        let why =
+            "it keeps its items until the trigger, and an urgent checkpoint cannot wait so long";
         checkpoints::refuse(ports.out, why)
     }
 

@@ -53,7 +53,8 @@ impl<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> Keyed<T, K, U,
     }
 
     fn start(&mut self) -> StageResult {
-        self.clock = self.settings.time_of.is_none().then(|| Clock::not_before(self.state.saved_at));
+        self.clock =
+            self.settings.time_of.is_none().then(|| Clock::not_before(self.state.saved_at));
         // What fell due between the runs comes before any item, which could put it off.
         if self.state.next_due().zip(self.read_clock()).is_some_and(|(due, now)| due <= now) {
             self.input.pause();
@@ -209,8 +210,8 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> KeyedState<T, K> 
     where
         S: KeyHandler<K, T, Output: Send + 'static> + Send + 'static,
     {
-        let why = "a crash would lose its keys. Call `.saved()` before `process` (feature `serde`), \
-                   and give the pipeline a store";
+        let why = "a crash would lose its keys. Call `.saved()` before `process` (feature \
+                   `serde`), and give the pipeline a store";
         checkpoints::unsaved(self.add(Box::new(new), None), why)
     }
 

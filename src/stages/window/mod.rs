@@ -14,9 +14,9 @@ mod open;
 mod saved;
 mod shape;
 mod stage;
-pub(super) mod time;
 #[cfg(feature = "serde")]
 mod stored;
+pub(super) mod time;
 mod watermarks;
 
 pub use builder::Windows;

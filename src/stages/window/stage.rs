@@ -46,7 +46,12 @@ pub(super) struct Windower<T, K: Hash + Eq + Clone, A> {
 }
 
 impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
-    pub fn new(settings: Settings<T>, key_of: Getter<T, K>, folder: Folder<T, A>, keeper: WindowKeeper<K, A>) -> Self {
+    pub fn new(
+        settings: Settings<T>,
+        key_of: Getter<T, K>,
+        folder: Folder<T, A>,
+        keeper: WindowKeeper<K, A>,
+    ) -> Self {
         let (input, out, late, timer, cx, clock) = Default::default();
         let state = OpenWindows::new(settings.shape.is_by_count());
         Self { input, out, late, timer, cx, clock, settings, key_of, folder, state, keeper }

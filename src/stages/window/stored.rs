@@ -1,7 +1,7 @@
 //! Windows and keys as a store holds them. The field names are a file format.
 //!
-//! Both are listed in the order of their agendas, so that a resumed stage breaks ties as the old one
-//! would have, and an unchanged state gives the same bytes.
+//! Both are listed in the order of their agendas, so that a resumed stage breaks ties as the old
+//! one would have, and an unchanged state gives the same bytes.
 
 use std::hash::Hash;
 
@@ -44,7 +44,8 @@ where
             return Ok(());
         }
         let by_key = state.by_key.iter();
-        let mut open: Vec<_> = by_key.flat_map(|(k, all)| all.iter().map(move |w| (k, w))).collect();
+        let mut open: Vec<_> =
+            by_key.flat_map(|(k, all)| all.iter().map(move |w| (k, w))).collect();
         open.sort_unstable_by_key(|(_, window)| window.ticket);
         let windows = open.into_iter().filter_map(|(key, Open { span, value, count, ticket })| {
             let (start, end, due) = (span.start, span.end, ticket.due);
@@ -113,7 +114,8 @@ where
             let owner = stored.keys.get(at).ok_or_else(|| SavedState::misfit("it is damaged"))?;
             alarms[at] = Some(keys.alarms.add(due, owner.key.clone()));
         }
-        for (StoredKey { key, state, latest, timer }, alarm) in stored.keys.into_iter().zip(alarms) {
+        for (StoredKey { key, state, latest, timer }, alarm) in stored.keys.into_iter().zip(alarms)
+        {
             let used = keys.by_use.add(0, key.clone());
             let mut entry = Entry { state, latest, timer, used, alarm };
             // `expire_after` may be shorter than it was.
