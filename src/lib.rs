@@ -109,4 +109,7 @@ mod manual {
     struct Postgres;
     #[doc = include_str!("../docs/services.md")]
     struct Services;
+    #[cfg(feature = "http")]
+    #[doc = include_str!("../docs/http.md")]
+    struct Http;
 }
