@@ -29,6 +29,8 @@ pub(crate) struct Checkpointing {
     pub acknowledges: bool,
     /// It resumes from saved state.
     pub saves: bool,
+    /// It has an `on_rewind`.
+    pub rewinds: bool,
     /// Why checkpoints must not pass it.
     pub objection: Option<&'static str>,
     pub input_rule: Option<InputRule>,
@@ -56,7 +58,13 @@ impl Checkpointing {
         };
         let is_source = !has_field(|role| matches!(role, Role::Pushed { .. }));
         let acknowledges = is_source && has(Hook::Commit);
-        Self { acknowledges, saves: has(Hook::Restore), objection, ..Self::default() }
+        Self {
+            acknowledges,
+            saves: has(Hook::Restore),
+            rewinds: has(Hook::Rewind),
+            objection,
+            ..Self::default()
+        }
     }
 }
 

@@ -7,6 +7,7 @@ mod dispatch;
 mod feed;
 mod group;
 mod input;
+#[cfg(feature = "messaging")]
 mod ledger;
 mod output;
 mod policy;
@@ -28,6 +29,7 @@ pub use feed::Feed;
 pub(crate) use feed::FeedHead;
 pub use group::Group;
 pub use input::Input;
+#[cfg(feature = "messaging")]
 pub(crate) use ledger::Ledger;
 pub use output::Output;
 pub use policy::{OnError, Placement};

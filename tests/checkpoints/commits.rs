@@ -120,7 +120,7 @@ on_a_paused_clock! {
         running.shutdown(SECOND).await.unwrap();
     }
 
-    async fn a_restart_below_the_source_has_it_deliver_again() {
+    async fn a_restart_below_the_source_has_it_deliver_again_even_past_a_filter_of_repeats() {
         let (p, world) = (Pipeline::new(), World::default());
         let crashed = Arc::new(AtomicBool::new(false));
         let flaky = move || {
@@ -130,7 +130,7 @@ on_a_paused_clock! {
                 async move { if crashes { Err("crash".into()) } else { Ok(n) } }
             })
         };
-        world.sink(world.source(&p, 30, false, 10).through("flaky", Restart::new(Retry::attempts(2), flaky)));
+        world.sink(world.source(&p, 30, false, 10).unique_by_key(100, |n| *n).through("flaky", Restart::new(Retry::attempts(2), flaky)));
         let running = p.start().await.unwrap();
         until(|| world.committed() == 30 || running.has_ended()).await;
         running.shutdown(SECOND).await.unwrap();

@@ -36,6 +36,8 @@ pub(super) struct Member {
     pub outlet: Option<Arc<Socket>>,
     /// It is a source with a position to go back to.
     pub has_position: bool,
+    /// It has an `on_rewind`.
+    pub rewinds: bool,
     pub handled: u64,
     pub passed: u64,
     pub commit_due: Option<u64>,
@@ -166,8 +168,9 @@ impl Book {
             let producers = self.members.get(&id).into_iter().flat_map(|m| &m.predecessors);
             stack.extend(producers.filter(|&&id| above.insert(id)));
         }
-        let must_resend =
-            |id, m: &Member| m.has_position || (m.key.is_some() && above.contains(id));
+        let must_resend = |id, m: &Member| {
+            m.has_position || ((m.key.is_some() || m.rewinds) && above.contains(id))
+        };
         let sources = self.members.iter().filter(|(id, m)| must_resend(*id, m) && **id != lost_by);
         for id in sources.map(|(&id, _)| id).collect::<Vec<_>>() {
             self.forget_snapshots(id);

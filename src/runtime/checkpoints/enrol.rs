@@ -39,6 +39,7 @@ impl Checkpoints {
                     key: saves.then(|| topology.state_key(node)),
                     outlet: node.inputs.first().filter(|_| is_receiver).map(|i| i.socket.clone()),
                     has_position: plan.is_source(id) && (saves || node.checkpointing.acknowledges),
+                    rewinds: node.checkpointing.rewinds,
                     handled: book.begun,
                     passed: book.begun,
                     finished: has_ended,

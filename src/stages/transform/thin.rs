@@ -36,14 +36,52 @@ impl<T, F: FnMut(&T) -> bool> Thin<T, F> {
     }
 }
 
+/// Drops the items that its `memory` shows to be repeats.
+#[derive(Stage)]
+#[stage(on_rewind = forget)]
+struct Unique<T, M: Default, F: FnMut(&mut M, &T) -> bool> {
+    #[input(on_item)]
+    input: Input<T>,
+    #[output]
+    out: Output<T>,
+    #[context]
+    cx: StageContext,
+    memory: M,
+    is_new: F,
+}
+
+impl<T, M: Default, F: FnMut(&mut M, &T) -> bool> Unique<T, M, F> {
+    fn new(is_new: F) -> Self {
+        let (input, out, cx, memory) = Default::default();
+        Self { input, out, cx, memory, is_new }
+    }
+
+    #[inline(always)]
+    fn on_item(&mut self, item: T) -> StageResult {
+        if (self.is_new)(&mut self.memory, &item) {
+            self.out.emit(item);
+        } else {
+            self.cx.count_dropped(1);
+        }
+        Ok(())
+    }
+
+    /// What it let through may have been lost further on, so the next copy is no repeat.
+    fn forget(&mut self) -> StageResult {
+        self.memory = M::default();
+        Ok(())
+    }
+}
+
 /// Accepts the first item of each run of equal keys.
-fn starts_a_run<T, K: PartialEq>(mut key: impl FnMut(&T) -> K) -> impl FnMut(&T) -> bool {
-    let mut last = None;
-    move |item| {
+fn starts_a_run<T, K: PartialEq>(
+    mut key: impl FnMut(&T) -> K,
+) -> impl FnMut(&mut Option<K>, &T) -> bool {
+    move |last, item| {
         let key = Some(key(item));
-        let differs = key != last;
+        let differs = key != *last;
         if differs {
-            last = key;
+            *last = key;
         }
         differs
     }
@@ -67,7 +105,7 @@ impl<T: Send + 'static> Flow<T> {
     where
         T: Clone + PartialEq,
     {
-        self.then("dedup", Thin::new(starts_a_run(T::clone)))
+        self.then("dedup", Unique::new(starts_a_run(T::clone)))
     }
 
     /// Drops, and counts, each item whose key equals that of the one before it.
@@ -87,7 +125,7 @@ impl<T: Send + 'static> Flow<T> {
         self,
         key: impl FnMut(&T) -> K + Send + 'static,
     ) -> Self {
-        self.then("dedup_by_key", Thin::new(starts_a_run(key)))
+        self.then("dedup_by_key", Unique::new(starts_a_run(key)))
     }
 
     /// Drops, and counts, each item whose key is among the `max_keys` seen most recently. A
@@ -109,8 +147,7 @@ impl<T: Send + 'static> Flow<T> {
         max_keys: usize,
         mut key: impl FnMut(&T) -> K + Send + 'static,
     ) -> Self {
-        let mut recent = LinkedHashSet::new();
-        let is_new = move |item: &T| {
+        let is_new = move |recent: &mut LinkedHashSet<K>, item: &T| {
             // Inserting a known key moves it to the back.
             let is_new = recent.insert(key(item));
             if recent.len() > max_keys {
@@ -118,7 +155,7 @@ impl<T: Send + 'static> Flow<T> {
             }
             is_new
         };
-        checked(self.then("unique_by_key", Thin::new(is_new)), at_least_one("max_keys", max_keys))
+        checked(self.then("unique_by_key", Unique::new(is_new)), at_least_one("max_keys", max_keys))
     }
 
     /// Keeps the first item and every `step`th after it. The rest are counted as dropped.
