@@ -6,6 +6,7 @@ mod support;
 
 mod commits;
 mod edits;
+mod failures;
 mod validation;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -4,7 +4,7 @@
 //! complete too early, such as an edit or a stage that quits, *supersedes* those that are open:
 //! they never commit, and a new one starts from the sources.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use crate::channel::{Bell, Socket};
@@ -28,6 +28,8 @@ pub(in crate::runtime) enum Duty {
 pub(super) struct Member {
     pub bell: Arc<Bell>,
     pub successors: Vec<StageId>,
+    /// The sources with a position whose items may ever have reached it.
+    pub sources: BTreeSet<StageId>,
     /// The key of its saved state.
     pub key: Option<String>,
     /// For a receiver, its input.
@@ -154,12 +156,12 @@ impl Book {
         }
     }
 
-    /// Items have been lost with a stage, so the sources must deliver again all that is uncommitted.
+    /// Items have been lost with a stage, so its sources must deliver again all that is uncommitted.
     pub(super) fn rewind(&mut self, lost_by: StageId) {
         self.supersede();
         self.forget_snapshots(lost_by);
-        let sources = self.members.iter().filter(|(id, m)| m.has_position && **id != lost_by);
-        for id in sources.map(|(&id, _)| id).collect::<Vec<_>>() {
+        let sources = self.members.get(&lost_by).map(|member| member.sources.clone());
+        for id in sources.into_iter().flatten().filter(|&id| id != lost_by) {
             self.forget_snapshots(id);
             match self.members.get_mut(&id) {
                 Some(source) if !source.finished && !source.retiring => source.rewind_due = true,

@@ -1,6 +1,6 @@
 //! Bringing the book in line with a graph that has been started or edited.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::book::Member;
@@ -25,6 +25,9 @@ impl Checkpoints {
             let is_read = |socket: &Arc<crate::channel::Socket>| !socket.awaits_checkpoints();
             !(member.retiring && (member.gone || member.outlet.as_ref().is_some_and(is_read)))
         });
+        // A new stage may take over the items of any that is leaving.
+        let leaving = book.members.values().filter(|member| member.retiring);
+        let inherited: BTreeSet<_> = leaving.flat_map(|m| m.sources.iter().copied()).collect();
         let mut dropped_receivers = Vec::new();
         for (&id, node) in topology.nodes.iter().filter(|(_, node)| node.checkpointing.takes_part) {
             let control = &controls[&id];
@@ -39,6 +42,7 @@ impl Checkpoints {
                     key: saves.then(|| topology.state_key(node)),
                     outlet: node.inputs.first().filter(|_| is_receiver).map(|i| i.socket.clone()),
                     has_position: plan.is_source(id) && (saves || node.checkpointing.acknowledges),
+                    sources: inherited.clone(),
                     handled: book.begun,
                     passed: book.begun,
                     finished: has_ended,
@@ -47,8 +51,25 @@ impl Checkpoints {
             });
             member.successors = node.successors().collect();
         }
+        book.trace_sources(&plan.order);
         dropped_receivers.into_iter().for_each(|id| book.quit(id));
         self.announce(book);
+    }
+}
+
+impl Book {
+    /// `order` has producers before their consumers.
+    fn trace_sources(&mut self, order: &[StageId]) {
+        let known: BTreeSet<_> = self.members.keys().copied().collect();
+        for id in order {
+            let Some(member) = self.members.get_mut(id) else { continue };
+            member.sources.retain(|source| known.contains(source));
+            member.sources.extend(member.has_position.then_some(*id));
+            let (sources, successors) = (member.sources.clone(), member.successors.clone());
+            for successor in successors {
+                self.members.entry(successor).and_modify(|member| member.sources.extend(&sources));
+            }
+        }
     }
 }
 
