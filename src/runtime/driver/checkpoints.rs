@@ -90,7 +90,7 @@ impl Driver {
         let urgent = urgency == Urgency::Urgent;
         let mut checkpoint = Checkpoint { id, urgent, wants_state, state: None };
         self.call(Call::Checkpoint(&mut checkpoint)).await?;
-        self.duties.dirty = false;
+        self.duties.dirty = wants_state && checkpoint.state.is_none();
         if checkpoint.state.is_some() {
             self.run.checkpoints.snapshot(self.id, id, checkpoint.state);
         }
