@@ -20,6 +20,15 @@ impl Checkpoints {
     ) {
         let topology = plan.topology;
         book.supersede();
+        // A stage that has finished cannot delete its own state.
+        let is_removed = |id: &StageId| {
+            !topology.nodes.contains_key(id)
+                && controls.get(id).is_some_and(|control| !control.cell.is_suspending())
+        };
+        let ended = book.members.iter().filter(|(_, member)| member.finished && !member.retiring);
+        for id in ended.map(|(&id, _)| id).filter(is_removed).collect::<Vec<_>>() {
+            book.snapshot(id, book.begun + 1, None);
+        }
         book.members.retain(|id, member| {
             member.retiring = !topology.nodes.contains_key(id);
             let is_read = |socket: &Arc<crate::channel::Socket>| !socket.awaits_checkpoints();

@@ -134,6 +134,11 @@ impl Driver {
             || self.cell.outputs_are_closed()
     }
 
+    /// Whether an edit takes it away, and no stage will resume from its state.
+    fn is_removed(&self) -> bool {
+        self.control.retiring.load(Ordering::Relaxed) && !self.cell.is_suspending()
+    }
+
     /// After `on_finish`: takes the last checkpoint, and if the stage acts on commits waits for it.
     pub(super) async fn last_checkpoint(&mut self) -> Result<(), Error> {
         let run = Arc::clone(&self.run);
@@ -143,10 +148,13 @@ impl Driver {
             if self.cell.holds_work() {
                 run.checkpoints.rewind(self.id);
             }
+            if self.is_removed() {
+                run.checkpoints.snapshot(self.id, last, None);
+            }
             return Ok(());
         }
         self.show_checkpoint(last, Urgency::Urgent).await?;
-        if self.control.retiring.load(Ordering::Relaxed) && !self.cell.is_suspending() {
+        if self.is_removed() {
             run.checkpoints.snapshot(self.id, last, None);
         }
         run.checkpoints.finished(self.id);
