@@ -117,6 +117,9 @@ impl State {
         let culprits = self.names(|node, control| {
             let mut pipes_in = node.inputs.iter().flat_map(|input| input.socket.pipes());
             match node.kind {
+                NodeKind::Receiver if node.checkpointing.takes_part => {
+                    pipes_in.any(|pipe| pipe.credit().depth() > 0)
+                }
                 NodeKind::Receiver => pipes_in.any(|pipe| pipe.credit().room() == 0),
                 _ => control.is_stuck_in_work(),
             }

@@ -7,6 +7,7 @@ mod support;
 mod commits;
 mod edits;
 mod failures;
+mod saved;
 mod validation;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -129,6 +129,13 @@ impl Book {
         Some((id, changes))
     }
 
+    /// Whether states wait to be stored that may cover items which a receiver has not read.
+    pub(super) fn has_states_behind_a_receiver(&self) -> bool {
+        let outlets = self.members.values().filter(|m| !m.cut_off).flat_map(|m| &m.outlet);
+        let mut pipes = outlets.flat_map(|socket| socket.pipes());
+        !self.snapshots.is_empty() && pipes.any(|pipe| pipe.credit().depth() > 0)
+    }
+
     pub(super) fn snapshot(&mut self, id: StageId, first: u64, state: Option<Vec<u8>>) {
         let member = self.members.get(&id).filter(|member| !member.cut_off);
         let Some(key) = member.and_then(|member| member.key.clone()) else { return };

@@ -7,13 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::channel::{Sighting, Socket};
+use crate::channel::Sighting;
 use crate::error::Error;
 use crate::graph::{StageId, StateStore, States};
 use crate::sync::{AtomicU64, Mutex, Ordering};
 pub(super) use book::{Book, Duty, Urgency};
+
+const RECEIVER_POLL: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub(super) struct Checkpoints {
@@ -156,16 +158,12 @@ impl Checkpoints {
         if self.store.is_none() {
             return;
         }
+        // A receiver tells of marks and ends, but not that it has taken its last item.
+        while self.book.lock().has_states_behind_a_receiver() {
+            sleep(RECEIVER_POLL).await;
+        }
         let last = {
             let mut book = self.book.lock();
-            // A receiver may be read only after the run. Until it has been, no later state is safe.
-            let is_unread =
-                |socket: &Arc<Socket>| socket.pipes().iter().any(|pipe| pipe.credit().depth() > 0);
-            let outlets =
-                book.members.iter().filter(|(_, m)| m.outlet.as_ref().is_some_and(is_unread));
-            for id in outlets.map(|(&id, _)| id).collect::<Vec<_>>() {
-                book.quit(id);
-            }
             book.members.values_mut().for_each(|member| member.finished = true);
             book.request(Urgency::Routine);
             book.begun + 1
