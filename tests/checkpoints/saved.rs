@@ -1,9 +1,11 @@
 //! A stage of the user's own that saves its state.
 
-use teejoin::SavedState;
 use teejoin::messaging::Store;
+use teejoin::{Restart, Retry, SavedState};
 
 use super::*;
+
+const POISON: u64 = u64::MAX;
 
 /// Counts its items, and emits the count.
 #[derive(Stage, Default)]
@@ -19,7 +21,10 @@ struct Count {
 }
 
 impl Count {
-    fn on_item(&mut self, _: u64) -> StageResult {
+    fn on_item(&mut self, item: u64) -> StageResult {
+        if item == POISON {
+            return Err("poison".into());
+        }
         self.count += 1;
         self.out.emit(self.count);
         Ok(())
@@ -72,6 +77,22 @@ on_both_runtimes! {
 }
 
 on_a_paused_clock! {
+    async fn a_restarted_stage_goes_back_to_its_last_committed_state() {
+        let store = Store::memory();
+        let p = pipeline(&store);
+        let (sender, items) = p.sender::<u64>();
+        items.through("count", Restart::new(Retry::attempts(2), Count::default)).count();
+        let running = p.start().await.unwrap();
+        for items in [[0, 0, 0], [0, POISON, 0]] {
+            for item in items {
+                sender.send(item).await.unwrap();
+            }
+            tokio::time::sleep(2500 * MILLI).await;
+        }
+        running.shutdown(SECOND).await.unwrap();
+        assert_eq!(stored_count(&store).await, 4);
+    }
+
     async fn the_state_of_a_stage_that_an_edit_takes_away_is_deleted() {
         for (has_ended, hands_over) in [(false, false), (false, true), (true, false)] {
             let (store, world) = (Store::memory(), World::default());
