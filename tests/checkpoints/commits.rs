@@ -72,6 +72,15 @@ on_a_paused_clock! {
         }
     }
 
+    async fn a_part_that_is_stuck_holds_up_no_other_part_of_the_graph() {
+        let (p, stuck, free) = (Pipeline::new(), World::default(), World::default());
+        stuck.source(&p, 5, false, NO_LIMIT).named("other").through("stuck", Then::stuck()).count();
+        free.sink(free.source(&p, 100, false, 10));
+        let _running = p.start().await.unwrap();
+        tokio::time::sleep(5 * SECOND).await;
+        assert_eq!((stuck.committed(), free.committed()), (0, 100));
+    }
+
     async fn a_receiver_passes_a_checkpoint_when_it_is_read_that_far() {
         let (p, world) = (Pipeline::new(), World::default());
         let mut out = world.source(&p, 2, false, NO_LIMIT).receiver();

@@ -6,6 +6,8 @@ mod support;
 
 mod commits;
 mod edits;
+mod failures;
+mod saved;
 mod validation;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -4,17 +4,12 @@
 //! complete too early, such as an edit or a stage that quits, *supersedes* those that are open:
 //! they never commit, and a new one starts from the sources.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::series::{Series, Urgency};
 use crate::channel::{Bell, Socket};
 use crate::graph::{StageId, States};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::runtime) enum Urgency {
-    Routine,
-    Urgent,
-}
 
 /// What a member must do next.
 #[derive(Clone, Copy)]
@@ -28,16 +23,16 @@ pub(in crate::runtime) enum Duty {
 pub(super) struct Member {
     pub bell: Arc<Bell>,
     pub successors: Vec<StageId>,
-    /// A removed stage keeps these, though it is no longer their successor.
-    pub predecessors: Vec<StageId>,
+    /// The members that can send again, and whose items may ever have reached it.
+    pub sources: BTreeSet<StageId>,
     /// The key of its saved state.
     pub key: Option<String>,
     /// For a receiver, its input.
     pub outlet: Option<Arc<Socket>>,
-    /// It is a source with a position to go back to.
-    pub has_position: bool,
-    /// It has an `on_rewind`.
+    /// It must be told when items that it sent are lost.
     pub rewinds: bool,
+    /// Names the connected part of the graph that it is in.
+    pub part: StageId,
     pub handled: u64,
     pub passed: u64,
     pub commit_due: Option<u64>,
@@ -55,11 +50,11 @@ pub(super) struct Member {
 pub(in crate::runtime) struct Book {
     pub(super) members: BTreeMap<StageId, Member>,
     pub(super) begun: u64,
-    open: VecDeque<(u64, Urgency)>,
-    wanted: Option<Urgency>,
+    /// By part.
+    pub(super) series: BTreeMap<StageId, Series>,
     pub(super) committed_states: States,
-    /// For each key, the states saved since.
-    pub(super) snapshots: BTreeMap<String, Vec<Snapshot>>,
+    /// For each key, its stage's part and the states saved since.
+    pub(super) snapshots: BTreeMap<String, (StageId, Vec<Snapshot>)>,
 }
 
 /// The first checkpoint that a state belongs to, and the state, or `None` to delete it.
@@ -68,23 +63,51 @@ type Snapshot = (u64, Option<Vec<u8>>);
 pub(super) type Changes = Vec<(String, Option<Vec<u8>>)>;
 
 impl Book {
-    pub fn request(&mut self, urgency: Urgency) {
-        self.wanted = self.wanted.max(Some(urgency));
+    /// The series of a member's part.
+    pub(super) fn series_of(&mut self, id: StageId) -> Option<&mut Series> {
+        self.series.get_mut(&self.members.get(&id)?.part)
     }
 
-    /// Begins the checkpoint that is wanted, unless one as urgent is open. So at most two are.
+    pub(super) fn request_everywhere(&mut self) {
+        self.series.values_mut().for_each(|series| series.request(Urgency::Routine));
+    }
+
+    /// Returns whether a checkpoint has begun in any part.
     pub(super) fn begin(&mut self) -> bool {
-        let most_urgent = self.open.iter().map(|(_, urgency)| *urgency).max();
-        let Some(urgency) = self.wanted.take_if(|wanted| Some(*wanted) > most_urgent) else {
-            return false;
-        };
-        self.begun += 1;
-        self.open.push_back((self.begun, urgency));
-        true
+        let id = self.begun + 1;
+        let begun = self.series.values_mut().fold(false, |any, series| series.begin(id) | any);
+        self.begun += u64::from(begun);
+        begun
     }
 
-    pub(super) fn supersede(&mut self) {
-        self.wanted = self.open.drain(..).map(|(_, urgency)| urgency).max().max(self.wanted);
+    pub(super) fn supersede(&mut self, id: StageId) {
+        self.series_of(id).into_iter().for_each(Series::supersede);
+    }
+
+    /// Joins the parts that a pipe now connects. Parts never split, since a removed pipe drains.
+    pub(super) fn join_parts(&mut self) {
+        let links =
+            self.members.iter().flat_map(|(&id, m)| m.successors.iter().map(move |&to| (id, to)));
+        for (from, to) in links.collect::<Vec<_>>() {
+            let part = |id| self.members.get(&id).map(|member: &Member| member.part);
+            let Some((kept, lost)) = part(from).zip(part(to)).filter(|(a, b)| a != b) else {
+                continue;
+            };
+            let wanted = self.series.remove(&lost).and_then(|series| series.wanted);
+            wanted
+                .into_iter()
+                .for_each(|urgency| self.series.entry(kept).or_default().request(urgency));
+            let parts = self.members.values_mut().map(|member| &mut member.part);
+            let parts = parts.chain(self.snapshots.values_mut().map(|(part, _)| part));
+            parts.filter(|part| **part == lost).for_each(|part| *part = kept);
+        }
+        let parts = self.members.values().map(|member| member.part);
+        let parts: BTreeSet<_> =
+            parts.chain(self.snapshots.values().map(|(part, _)| *part)).collect();
+        self.series = parts
+            .into_iter()
+            .map(|part| (part, self.series.remove(&part).unwrap_or_default()))
+            .collect();
     }
 
     /// The member has been handed every item before the checkpoint `reached`.
@@ -100,22 +123,29 @@ impl Book {
         if member.retiring || member.finished {
             return None;
         }
-        let &(next, urgency) = self.open.iter().find(|(open, _)| *open > member.handled)?;
+        let &(next, urgency) =
+            self.series.get(&member.part)?.open.iter().find(|(open, _)| *open > member.handled)?;
         (next <= reached).then(|| {
             member.handled = next;
             Duty::Checkpoint(next, urgency)
         })
     }
 
-    /// Takes the latest checkpoint that is complete, and the states that it changes.
-    pub(super) fn take_complete(&mut self) -> Option<(u64, Changes)> {
+    /// Takes a part's latest complete checkpoint. Gives the part, the id and the states that change.
+    pub(super) fn take_complete(&mut self) -> Option<(StageId, u64, Changes)> {
         let is_fed = |socket: &Arc<Socket>| socket.awaits_checkpoints();
-        let owing = self.members.values().filter(|m| !m.finished && m.outlet.iter().all(is_fed));
-        let passed = owing.map(|member| member.passed).min().unwrap_or(u64::MAX);
-        let complete = self.open.iter().take_while(|(open, _)| *open <= passed).count();
-        let (id, _) = self.open.drain(..complete).next_back()?;
+        let (part, id) = self.series.iter_mut().find_map(|(&part, series)| {
+            series.open.front()?;
+            let members = self.members.values().filter(|member| member.part == part);
+            let owing = members.filter(|m| !m.finished && m.outlet.iter().all(is_fed));
+            let passed = owing.map(|member| member.passed).min().unwrap_or(u64::MAX);
+            Some((part, series.take_up_to(passed)?))
+        })?;
         let mut changes = Vec::new();
-        self.snapshots.retain(|key, snapshots| {
+        self.snapshots.retain(|key, (its_part, snapshots)| {
+            if *its_part != part {
+                return true;
+            }
             let covered = snapshots.iter().take_while(|(first, _)| *first <= id).count();
             let state = snapshots.drain(..covered).next_back().map(|(_, state)| state);
             let is_new = |state: &Option<_>| state.as_ref() != self.committed_states.get(key);
@@ -128,15 +158,24 @@ impl Book {
                 None => self.committed_states.remove(key),
             };
         }
-        Some((id, changes))
+        Some((part, id, changes))
+    }
+
+    /// Whether states wait to be stored that may cover items which a receiver has not read.
+    pub(super) fn has_states_behind_a_receiver(&self) -> bool {
+        let outlets = self.members.values().filter(|m| !m.cut_off).flat_map(|m| &m.outlet);
+        let mut pipes = outlets.flat_map(|socket| socket.pipes());
+        !self.snapshots.is_empty() && pipes.any(|pipe| pipe.credit().depth() > 0)
     }
 
     pub(super) fn snapshot(&mut self, id: StageId, first: u64, state: Option<Vec<u8>>) {
         let member = self.members.get(&id).filter(|member| !member.cut_off);
-        let Some(key) = member.and_then(|member| member.key.clone()) else { return };
-        let snapshots = self.snapshots.entry(key).or_default();
+        let Some((key, part)) = member.and_then(|m| Some((m.key.clone()?, m.part))) else { return };
+        let (its_part, snapshots) = self.snapshots.entry(key).or_default();
+        *its_part = part;
         // Of those for checkpoints that will never commit, the last stands for all.
-        let oldest_open = self.open.front().map_or(self.begun + 1, |(open, _)| *open);
+        let oldest_open = self.series.get(&part).and_then(|series| series.open.front());
+        let oldest_open = oldest_open.map_or(self.begun + 1, |(open, _)| *open);
         if first <= oldest_open {
             snapshots.clear();
         }
@@ -146,7 +185,7 @@ impl Book {
     /// The stage has stopped with items unread. Nothing commits for it, or for the stages that
     /// send nowhere else.
     pub(super) fn quit(&mut self, id: StageId) {
-        self.supersede();
+        self.supersede(id);
         let mut stack = vec![id];
         while let Some(id) = stack.pop() {
             self.cut_off(id);
@@ -158,21 +197,13 @@ impl Book {
         }
     }
 
-    /// Items have been lost with a stage, so the sources must deliver again all that is uncommitted.
+    /// Items have been lost with a stage, so its sources must deliver again all that is uncommitted.
     /// So must the saving stages above it, which may have sent items that had already committed.
     pub(super) fn rewind(&mut self, lost_by: StageId) {
-        self.supersede();
+        self.supersede(lost_by);
         self.forget_snapshots(lost_by);
-        let (mut above, mut stack) = (BTreeSet::new(), vec![lost_by]);
-        while let Some(id) = stack.pop() {
-            let producers = self.members.get(&id).into_iter().flat_map(|m| &m.predecessors);
-            stack.extend(producers.filter(|&&id| above.insert(id)));
-        }
-        let must_resend = |id, m: &Member| {
-            m.has_position || ((m.key.is_some() || m.rewinds) && above.contains(id))
-        };
-        let sources = self.members.iter().filter(|(id, m)| must_resend(*id, m) && **id != lost_by);
-        for id in sources.map(|(&id, _)| id).collect::<Vec<_>>() {
+        let sources = self.members.get(&lost_by).map(|member| member.sources.clone());
+        for id in sources.into_iter().flatten().filter(|&id| id != lost_by) {
             self.forget_snapshots(id);
             match self.members.get_mut(&id) {
                 Some(source) if !source.finished && !source.retiring => source.rewind_due = true,

@@ -1,9 +1,10 @@
 //! Bringing the book in line with a graph that has been started or edited.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::book::Member;
+use super::series::Series;
 use super::{Book, Checkpoints};
 use crate::error::Fault;
 use crate::graph::{NodeKind, StageId};
@@ -19,12 +20,24 @@ impl Checkpoints {
         controls: &BTreeMap<StageId, Arc<Control>>,
     ) {
         let topology = plan.topology;
-        book.supersede();
+        book.series.values_mut().for_each(Series::supersede);
+        // A stage that has finished cannot delete its own state.
+        let is_removed = |id: &StageId| {
+            !topology.nodes.contains_key(id)
+                && controls.get(id).is_some_and(|control| !control.cell.is_suspending())
+        };
+        let ended = book.members.iter().filter(|(_, member)| member.finished && !member.retiring);
+        for id in ended.map(|(&id, _)| id).filter(is_removed).collect::<Vec<_>>() {
+            book.snapshot(id, book.begun + 1, None);
+        }
         book.members.retain(|id, member| {
             member.retiring = !topology.nodes.contains_key(id);
             let is_read = |socket: &Arc<crate::channel::Socket>| !socket.awaits_checkpoints();
             !(member.retiring && (member.gone || member.outlet.as_ref().is_some_and(is_read)))
         });
+        // A new stage may take over the items of any that is leaving.
+        let leaving = book.members.values().filter(|member| member.retiring);
+        let inherited: BTreeSet<_> = leaving.flat_map(|m| m.sources.iter().copied()).collect();
         let mut dropped_receivers = Vec::new();
         for (&id, node) in topology.nodes.iter().filter(|(_, node)| node.checkpointing.takes_part) {
             let control = &controls[&id];
@@ -38,8 +51,9 @@ impl Checkpoints {
                     bell: Arc::clone(&control.cell.bell),
                     key: saves.then(|| topology.state_key(node)),
                     outlet: node.inputs.first().filter(|_| is_receiver).map(|i| i.socket.clone()),
-                    has_position: plan.is_source(id) && (saves || node.checkpointing.acknowledges),
-                    rewinds: node.checkpointing.rewinds,
+                    rewinds: saves || node.checkpointing.acknowledges || node.checkpointing.rewinds,
+                    sources: inherited.clone(),
+                    part: id,
                     handled: book.begun,
                     passed: book.begun,
                     finished: has_ended,
@@ -47,10 +61,27 @@ impl Checkpoints {
                 }
             });
             member.successors = node.successors().collect();
-            member.predecessors = node.inputs.iter().filter_map(|i| Some(i.from?.stage)).collect();
         }
+        book.join_parts();
+        book.trace_sources(&plan.order);
         dropped_receivers.into_iter().for_each(|id| book.quit(id));
         self.announce(book);
+    }
+}
+
+impl Book {
+    /// `order` has producers before their consumers.
+    fn trace_sources(&mut self, order: &[StageId]) {
+        let known: BTreeSet<_> = self.members.keys().copied().collect();
+        for id in order {
+            let Some(member) = self.members.get_mut(id) else { continue };
+            member.sources.retain(|source| known.contains(source));
+            member.sources.extend(member.rewinds.then_some(*id));
+            let (sources, successors) = (member.sources.clone(), member.successors.clone());
+            for successor in successors {
+                self.members.entry(successor).and_modify(|member| member.sources.extend(&sources));
+            }
+        }
     }
 }
 

@@ -2,18 +2,22 @@
 
 mod book;
 mod enrol;
+mod series;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::channel::{Sighting, Socket};
+use crate::channel::Sighting;
 use crate::error::Error;
 use crate::graph::{StageId, StateStore, States};
 use crate::sync::{AtomicU64, Mutex, Ordering};
-pub(super) use book::{Book, Duty, Urgency};
+pub(super) use book::{Book, Duty};
+pub(super) use series::Urgency;
+
+const RECEIVER_POLL: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub(super) struct Checkpoints {
@@ -21,7 +25,8 @@ pub(super) struct Checkpoints {
     /// Grows, under the book's lock, whenever a stage may have a new duty.
     version: AtomicU64,
     changed: Notify,
-    committed: watch::Sender<u64>,
+    /// No checkpoint is open, wanted or being stored.
+    at_rest: watch::Sender<bool>,
     store: Option<Arc<dyn StateStore>>,
 }
 
@@ -48,8 +53,8 @@ impl Checkpoints {
         self.changed.notify_one();
     }
 
-    pub fn request(&self, urgency: Urgency) {
-        self.book.lock().request(urgency);
+    pub fn request(&self, id: StageId, urgency: Urgency) {
+        self.book.lock().series_of(id).into_iter().for_each(|series| series.request(urgency));
         self.changed.notify_one();
     }
 
@@ -74,7 +79,7 @@ impl Checkpoints {
     pub fn state_of(&self, id: StageId) -> Option<Vec<u8>> {
         let book = self.book.lock();
         let key = book.members.get(&id)?.key.as_ref()?;
-        let uncommitted = book.snapshots.get(key).and_then(|snapshots| snapshots.last());
+        let uncommitted = book.snapshots.get(key).and_then(|(_, snapshots)| snapshots.last());
         uncommitted
             .map_or_else(|| book.committed_states.get(key).cloned(), |(_, last)| last.clone())
     }
@@ -113,7 +118,7 @@ impl Checkpoints {
             Sighting::Checkpoint(checkpoint) => self.passed(id, checkpoint),
             Sighting::EndOfPipe => self.changed.notify_one(),
             Sighting::Closing { unread: true } => self.quit(id),
-            Sighting::Closing { unread: false } => self.update(id, Book::supersede),
+            Sighting::Closing { unread: false } => self.update(id, |book| book.supersede(id)),
         }
     }
 
@@ -129,15 +134,19 @@ impl Checkpoints {
     pub async fn coordinate(&self, interval: Duration) -> Error {
         let mut next_routine = Instant::now().checked_add(interval);
         loop {
-            if let Err(error) = self.commit_what_is_complete().await {
-                return error;
+            match self.commit_what_is_complete().await {
+                // Another part may have one too.
+                Ok(true) => self.changed.notify_one(),
+                Ok(false) => {}
+                Err(error) => return error,
             }
             let has_members = {
                 let mut book = self.book.lock();
                 if book.begin() {
-                    next_routine = Instant::now().checked_add(interval);
                     self.announce(&book);
                 }
+                self.at_rest
+                    .send_replace(book.series.values().all(|series| series.open.is_empty()));
                 !book.members.is_empty()
             };
             let Some(due) = next_routine.filter(|_| has_members) else {
@@ -146,7 +155,7 @@ impl Checkpoints {
             };
             if timeout_at(due, self.changed.notified()).await.is_err() || Instant::now() >= due {
                 next_routine = Instant::now().checked_add(interval);
-                self.book.lock().request(Urgency::Routine);
+                self.book.lock().request_everywhere();
             }
         }
     }
@@ -156,29 +165,27 @@ impl Checkpoints {
         if self.store.is_none() {
             return;
         }
-        let last = {
+        // A receiver tells of marks and ends, but not that it has taken its last item.
+        while self.book.lock().has_states_behind_a_receiver() {
+            sleep(RECEIVER_POLL).await;
+        }
+        {
             let mut book = self.book.lock();
-            // A receiver may be read only after the run. Until it has been, no later state is safe.
-            let is_unread =
-                |socket: &Arc<Socket>| socket.pipes().iter().any(|pipe| pipe.credit().depth() > 0);
-            let outlets =
-                book.members.iter().filter(|(_, m)| m.outlet.as_ref().is_some_and(is_unread));
-            for id in outlets.map(|(&id, _)| id).collect::<Vec<_>>() {
-                book.quit(id);
-            }
             book.members.values_mut().for_each(|member| member.finished = true);
-            book.request(Urgency::Routine);
-            book.begun + 1
-        };
+            book.request_everywhere();
+        }
+        let mut at_rest = self.at_rest.subscribe();
+        self.at_rest.send_replace(false);
         self.changed.notify_one();
-        self.committed.subscribe().wait_for(|committed| *committed >= last).await.ok();
+        at_rest.wait_for(|at_rest| *at_rest).await.ok();
     }
 
-    async fn commit_what_is_complete(&self) -> Result<(), Error> {
+    /// Returns whether there was a checkpoint to commit.
+    async fn commit_what_is_complete(&self) -> Result<bool, Error> {
         let (id, changes, entitled) = {
             let mut book = self.book.lock();
-            let Some((id, changes)) = book.take_complete() else { return Ok(()) };
-            let entitled = book.members.iter().filter(|(_, member)| !member.cut_off);
+            let Some((part, id, changes)) = book.take_complete() else { return Ok(false) };
+            let entitled = book.members.iter().filter(|(_, m)| m.part == part && !m.cut_off);
             (id, changes, entitled.map(|(&id, _)| id).collect::<Vec<_>>())
         };
         if let Some(store) = self.store.as_ref().filter(|_| !changes.is_empty()) {
@@ -187,13 +194,12 @@ impl Checkpoints {
                 .await
                 .map_err(|cause| Error::of_store("save a checkpoint", cause))?;
         }
-        self.committed.send_replace(id);
         tracing::debug!(id, "checkpoint committed");
         let mut book = self.book.lock();
         for member in entitled {
             book.members.entry(member).and_modify(|member| member.commit_due = Some(id));
         }
         self.announce(&book);
-        Ok(())
+        Ok(true)
     }
 }

@@ -90,7 +90,7 @@ impl Driver {
         let urgent = urgency == Urgency::Urgent;
         let mut checkpoint = Checkpoint { id, urgent, wants_state, state: None };
         self.call(Call::Checkpoint(&mut checkpoint)).await?;
-        self.duties.dirty = false;
+        self.duties.dirty = wants_state && checkpoint.state.is_none();
         if checkpoint.state.is_some() {
             self.run.checkpoints.snapshot(self.id, id, checkpoint.state);
         }
@@ -134,6 +134,11 @@ impl Driver {
             || self.cell.outputs_are_closed()
     }
 
+    /// Whether an edit takes it away, and no stage will resume from its state.
+    fn is_removed(&self) -> bool {
+        self.control.retiring.load(Ordering::Relaxed) && !self.cell.is_suspending()
+    }
+
     /// After `on_finish`: takes the last checkpoint, and if the stage acts on commits waits for it.
     pub(super) async fn last_checkpoint(&mut self) -> Result<(), Error> {
         let run = Arc::clone(&self.run);
@@ -143,10 +148,13 @@ impl Driver {
             if self.cell.holds_work() {
                 run.checkpoints.rewind(self.id);
             }
+            if self.is_removed() {
+                run.checkpoints.snapshot(self.id, last, None);
+            }
             return Ok(());
         }
         self.show_checkpoint(last, Urgency::Urgent).await?;
-        if self.control.retiring.load(Ordering::Relaxed) && !self.cell.is_suspending() {
+        if self.is_removed() {
             run.checkpoints.snapshot(self.id, last, None);
         }
         run.checkpoints.finished(self.id);
@@ -155,7 +163,7 @@ impl Driver {
         }
         self.wiring.outputs.iter().for_each(|exit| exit.pipe.end());
         let _ = self.control.drained.set(());
-        run.checkpoints.request(Urgency::Urgent);
+        run.checkpoints.request(self.id, Urgency::Urgent);
         // The book rings the stage's bell at every change.
         while let Some(duty) = poll_fn(|_| match self.next_duty(run.checkpoints.version()) {
             None if !run.checkpoints.is_cut_off(self.id) => Poll::Pending,

@@ -290,7 +290,9 @@ impl Driver {
         let Some(context) = self.context() else { return Ok(()) };
         let (checkpoint, requests) = (context.take_checkpoint_request(), context.take_requests());
         if let Some(urgent) = checkpoint {
-            self.run.checkpoints.request(if urgent { Urgency::Urgent } else { Urgency::Routine });
+            self.run
+                .checkpoints
+                .request(self.id, if urgent { Urgency::Urgent } else { Urgency::Routine });
         }
         let Some((finish, raised)) = requests else { return Ok(()) };
         self.finish_requested |= finish;
