@@ -154,6 +154,10 @@ impl Driver {
         if is_quitting {
             self.run.checkpoints.quit(self.id);
         }
+        // A shutdown stops the sources first, so their end can come before this stage is told.
+        if self.run.state.lock().shutting_down {
+            self.cell.stop();
+        }
         if !self.has_heir() {
             self.hook(Hook::Finish).await?;
         }
