@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 
 use super::{Field, Gate, Part, Signal, StageCell};
+use crate::channel::Envelope;
 use crate::sync::Ordering;
 
 /// What a stage can ask of the framework. Declared as `#[context] cx: StageContext`.
@@ -17,6 +18,8 @@ pub struct StageContext {
     raised: Vec<Box<dyn Any + Send + Sync>>,
     holds: Holds,
     absorbed: bool,
+    /// The signal that `on_signal` is called for, if it is a user's.
+    pub(crate) signal: Option<Arc<Envelope>>,
     /// A checkpoint has been asked for, and whether an urgent one.
     checkpoint: Option<bool>,
 }

@@ -1,1 +1,54 @@
-//! NATS JetStream.
+//! NATS JetStream: a [source](crate::Pipeline::read_jetstream), a
+//! [sink](crate::Flow::write_jetstream), a [`RemotePipe`] between processes, and a
+//! [store](crate::messaging::Store::jetstream). Needs the feature `nats`, and a server of version
+//! 2.10 or later.
+//!
+//! Each takes a JetStream context of your own, so TLS, credentials and timeouts are the client's.
+
+mod consumer;
+mod link;
+mod pipe;
+mod publish;
+mod pull;
+mod sink;
+mod source;
+mod tail;
+
+/// The client, in the version that these types take.
+pub use async_nats;
+pub use pipe::RemotePipe;
+pub use sink::JetStreamSink;
+pub use source::JetStreamSource;
+
+use std::sync::Arc;
+
+use crate::graph::StageRef;
+use crate::prelude::*;
+use crate::stages::DeadLetter;
+use crate::sync::Mutex;
+use crate::Outcome;
+
+/// Bytes that could not become an item.
+type Letter = DeadLetter<Vec<u8>>;
+
+/// Sends `bytes` to the dead letters. If nothing reads those, it is an error of the stage.
+fn bury(letters: &mut Output<Letter>, bytes: &[u8], why: String, attempts: u64) -> StageResult {
+    if letters.is_closed() {
+        return Err(format!("{why}, and nothing takes the stage's dead letters").into());
+    }
+    letters.emit(DeadLetter::new(bytes.to_vec(), why.into(), attempts as u32));
+    Ok(())
+}
+
+fn at_least_one(setting: &str, value: usize) -> Result<(), String> {
+    if value == 0 { Err(format!("`{setting}` must be at least 1")) } else { Ok(()) }
+}
+
+/// Has validation list the settings that were refused.
+fn report(stage: &StageRef, checks: impl IntoIterator<Item = Result<(), String>>) {
+    checks.into_iter().filter_map(Result::err).for_each(|fault| stage.fault(fault));
+}
+
+fn outcome_of(stage: &StageRef) -> Outcome<()> {
+    Outcome::new(Arc::new(Mutex::new(Some(()))), stage)
+}

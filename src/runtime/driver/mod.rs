@@ -207,8 +207,10 @@ impl Driver {
             return Ok(());
         }
         self.cell.set_activity(Activity::Handling);
+        self.context().into_iter().for_each(|cx| cx.signal = Some(Arc::clone(&envelope)));
         let signal = &*self.signal_in_hand.insert(envelope).signal;
         let result = self.stage.run(Call::Signal { signal, periodic: false }).await;
+        self.context().into_iter().for_each(|cx| cx.signal = None);
         self.conclude(result, false)?;
         self.pass_signal_in_hand();
         Ok(())

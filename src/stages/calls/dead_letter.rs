@@ -15,6 +15,10 @@ pub struct DeadLetter<T> {
 }
 
 impl<T> DeadLetter<T> {
+    pub(crate) fn new(input: T, cause: Box<dyn Error + Send + Sync>, attempts: u32) -> Self {
+        Self { input, cause: cause.into(), attempts }
+    }
+
     /// The item as it was before the first attempt.
     pub fn input(&self) -> &T {
         &self.input
@@ -47,9 +51,7 @@ impl<T, U> Verdict<T, U> {
     /// A dead letter if the input is wanted for one and the error allows it.
     pub fn of_failure(input: Option<T>, error: StageError, attempts: u32) -> Self {
         match input.filter(|_| !error.is_fatal()) {
-            Some(input) => {
-                Self::Dead(DeadLetter { input, cause: error.into_inner().into(), attempts })
-            }
+            Some(input) => Self::Dead(DeadLetter::new(input, error.into_inner(), attempts)),
             None => Self::Failed(error),
         }
     }

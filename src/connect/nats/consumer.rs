@@ -1,0 +1,234 @@
+//! Leasing messages from a consumer that acknowledges, and settling them.
+//!
+//! The server takes a message back after the consumer's `ack_wait`. A lease is renewed for as long
+//! as it is held, so that happens only when its process has died.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use async_nats::Subject;
+use async_nats::jetstream::AckKind;
+use bytes::Bytes;
+use futures::future::{BoxFuture, join_all};
+use serde_json::{Value, json};
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+use super::link::{Link, Trouble};
+use super::pull::{Delivery, Pull};
+use crate::Retry;
+use crate::messaging::backend::Verdict;
+use crate::sync::Mutex;
+
+/// An acknowledgement that is given up costs a repeat and no loss.
+const SETTLE_ATTEMPTS: u32 = 8;
+/// How many releases are remembered, since another process may take those messages.
+const MOST_RELEASES: usize = 10_000;
+
+/// What this process's consumers of one stream have in common.
+#[derive(Default)]
+pub(super) struct Chores {
+    /// Each task that is settling messages holds a receiver.
+    running: watch::Sender<()>,
+    /// The deliveries, by message and consumer, that nobody saw. They are no attempts.
+    releases: Mutex<BTreeMap<(u64, String), u64>>,
+}
+
+impl Chores {
+    /// Waits for what destructors have begun.
+    pub async fn done(&self) {
+        self.running.closed().await;
+    }
+}
+
+pub(super) struct Consumer {
+    pub link: Link,
+    pub stream: String,
+    pub name: String,
+    chores: Arc<Chores>,
+    runtime: Handle,
+    /// By the message's place in the stream, which is its receipt.
+    leases: Mutex<HashMap<u64, Subject>>,
+}
+
+impl Consumer {
+    pub fn new(
+        link: &Link,
+        (stream, name): (&str, &str),
+        ack_wait: Duration,
+        chores: &Arc<Chores>,
+    ) -> Arc<Self> {
+        let consumer = Arc::new(Self {
+            link: link.clone(),
+            stream: stream.to_owned(),
+            name: name.to_owned(),
+            chores: Arc::clone(chores),
+            runtime: Handle::current(),
+            leases: Mutex::default(),
+        });
+        tokio::spawn(renew_leases(Arc::downgrade(&consumer), ack_wait / 3));
+        consumer
+    }
+
+    pub async fn info(&self) -> Result<Value, Trouble> {
+        self.link.ask(&format!("CONSUMER.INFO.{}.{}", self.stream, self.name), &json!({})).await
+    }
+
+    /// Leases up to `most` messages that are there now, or else the first that comes within `wait`.
+    /// A message that may be on its `last_attempt` is fetched alone, since a crash costs every
+    /// message that was fetched an attempt. Cancelling it gives back what had come.
+    pub async fn fetch(
+        self: &Arc<Self>,
+        most: usize,
+        wait: Duration,
+        last_attempt: Option<u32>,
+    ) -> Result<Vec<Delivery>, Trouble> {
+        self.chores.done().await;
+        let most = match last_attempt.filter(|_| most > 1) {
+            // The server counts a message as redelivered only from its second delivery on.
+            Some(last) if last <= 2 || self.info().await?["num_redelivered"] != 0 => 1,
+            _ => most,
+        };
+        let mut fetching = Fetching { consumer: self, pull: None, arrived: Vec::new() };
+        let mut pulled = fetching.pull(most, Duration::ZERO).await;
+        if pulled.is_ok() && fetching.arrived.is_empty() && !wait.is_zero() {
+            pulled = fetching.pull(1, wait).await;
+        }
+        match pulled {
+            // The server says nothing to a request for a consumer that is gone.
+            Err(trouble) if fetching.arrived.is_empty() => {
+                Err(self.info().await.err().unwrap_or(trouble))
+            }
+            _ => Ok(self.lease(std::mem::take(&mut fetching.arrived))),
+        }
+    }
+
+    fn lease(&self, mut deliveries: Vec<Delivery>) -> Vec<Delivery> {
+        let (mut leases, releases) = (self.leases.lock(), self.chores.releases.lock());
+        // One that is held already came again because a renewal was lost.
+        deliveries.retain(|new| leases.insert(new.sequence, new.reply.clone()).is_none());
+        for delivery in deliveries.iter_mut().filter(|delivery| delivery.attempt > 1) {
+            let unseen = releases.get(&(delivery.sequence, self.name.clone())).unwrap_or(&0);
+            delivery.attempt = delivery.attempt.saturating_sub(*unseen).max(1);
+        }
+        deliveries
+    }
+
+    pub fn held(&self) -> Vec<u64> {
+        self.leases.lock().keys().copied().collect()
+    }
+
+    /// Takes effect even if the future is dropped.
+    pub fn settle(&self, receipts: &[u64], verdict: Verdict) -> Chore {
+        let mut leases = self.leases.lock();
+        let replies = receipts.iter().filter_map(|receipt| leases.remove(receipt)).collect();
+        drop(leases);
+        if verdict == Verdict::Release {
+            let mut releases = self.chores.releases.lock();
+            for &receipt in receipts {
+                *releases.entry((receipt, self.name.clone())).or_default() += 1;
+            }
+            while releases.len() > MOST_RELEASES {
+                releases.pop_first();
+            }
+        }
+        let kind = if verdict == Verdict::Ack { AckKind::Ack } else { AckKind::Nak(None) };
+        self.chore(answer_all(self.link.clone(), replies, kind.into()))
+    }
+
+    /// Runs `work` to its end, whatever becomes of the caller.
+    pub fn chore(&self, work: impl Future<Output = Result<(), Trouble>> + Send + 'static) -> Chore {
+        let running = self.chores.running.subscribe();
+        let task = self.runtime.spawn(async move {
+            let result = work.await;
+            drop(running);
+            result
+        });
+        Box::pin(async { task.await.map_err(Trouble::lasting)? })
+    }
+}
+
+pub(super) type Chore = BoxFuture<'static, Result<(), Trouble>>;
+
+impl Drop for Consumer {
+    fn drop(&mut self) {
+        let held = self.held();
+        if !held.is_empty() {
+            drop(self.settle(&held, Verdict::Retry));
+        }
+    }
+}
+
+/// A request under way, which is withdrawn if it is dropped.
+struct Fetching<'a> {
+    consumer: &'a Arc<Consumer>,
+    pull: Option<Pull>,
+    arrived: Vec<Delivery>,
+}
+
+impl Fetching<'_> {
+    async fn pull(&mut self, most: usize, wait: Duration) -> Result<(), Trouble> {
+        let Consumer { link, stream, name, .. } = &**self.consumer;
+        let pull = self.pull.insert(link.pull((stream, name), most, wait).await?);
+        let result = loop {
+            match pull.next().await {
+                Ok(Some(delivery)) => self.arrived.push(delivery),
+                end => break end.map(drop),
+            }
+        };
+        self.pull = None;
+        result
+    }
+}
+
+impl Drop for Fetching<'_> {
+    fn drop(&mut self) {
+        let (pull, mut arrived) = (self.pull.take(), std::mem::take(&mut self.arrived));
+        if pull.is_none() && arrived.is_empty() {
+            return;
+        }
+        let consumer = Arc::clone(self.consumer);
+        drop(self.consumer.chore(async move {
+            if let Some(pull) = pull {
+                arrived.extend(pull.withdraw(&consumer.link).await);
+            }
+            let receipts: Vec<_> = consumer.lease(arrived).iter().map(|d| d.sequence).collect();
+            consumer.settle(&receipts, Verdict::Release).await
+        }));
+    }
+}
+
+/// Sends `verdict` to each of `replies`, until the server has confirmed them all.
+async fn answer_all(link: Link, mut replies: Vec<Subject>, verdict: Bytes) -> Result<(), Trouble> {
+    let client = link.context.client();
+    let mut backoff = Link { retry: Retry::attempts(SETTLE_ATTEMPTS), ..link.clone() }.backoff();
+    loop {
+        let answer = async |reply: Subject| {
+            let answered = link.bounded(client.request(reply.clone(), verdict.clone())).await;
+            answered.and_then(|answer| answer.map_err(Trouble::passing)).err().map(|e| (reply, e))
+        };
+        let failures = join_all(replies.into_iter().map(answer)).await.into_iter().flatten();
+        let mut troubles: Vec<_>;
+        (replies, troubles) = failures.unzip();
+        let Some(trouble) = troubles.pop() else { return Ok(()) };
+        backoff.after(&format!("settle {} messages", replies.len()), trouble).await?;
+    }
+}
+
+async fn renew_leases(consumer: Weak<Consumer>, period: Duration) {
+    loop {
+        tokio::time::sleep(period).await;
+        let Some(consumer) = consumer.upgrade() else { return };
+        let mut replies: Vec<_> = consumer.leases.lock().values().cloned().collect();
+        // Word of no message at all still shows that the consumer is in use.
+        replies.push(format!("$JS.ACK.{}.{}.1.0.0.0.0", consumer.stream, consumer.name).into());
+        let client = consumer.link.context.client();
+        drop(consumer);
+        for reply in replies {
+            if client.publish(reply, AckKind::Progress.into()).await.is_err() {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Asking the broker: every wait has an end, and every failure is sorted into those that may pass
+//! and those that will not.
+
+use std::error::Error;
+use std::fmt;
+use std::time::Duration;
+
+use async_nats::jetstream::context::traits::TimeoutProvider;
+use async_nats::jetstream::response::Response;
+use async_nats::jetstream::{self, Context, ErrorCode};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{Retry, StageError};
+
+/// Why a call to the broker did not succeed.
+#[derive(Clone, Debug)]
+pub(super) struct Trouble {
+    why: String,
+    passing: bool,
+    code: Option<ErrorCode>,
+}
+
+impl Trouble {
+    pub fn passing(why: impl fmt::Display) -> Self {
+        Self { why: why.to_string(), passing: true, code: None }
+    }
+
+    pub fn lasting(why: impl fmt::Display) -> Self {
+        Self { passing: false, ..Self::passing(why) }
+    }
+
+    pub fn too_large(why: impl fmt::Display) -> Self {
+        Self { code: Some(ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM), ..Self::lasting(why) }
+    }
+
+    pub fn is_too_large(&self) -> bool {
+        self.is(ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM)
+    }
+
+    pub fn is_passing(&self) -> bool {
+        self.passing
+    }
+
+    pub fn is(&self, code: ErrorCode) -> bool {
+        self.code == Some(code)
+    }
+
+    pub fn fatal(self) -> StageError {
+        StageError::fatal(self)
+    }
+}
+
+impl From<&jetstream::Error> for Trouble {
+    fn from(error: &jetstream::Error) -> Self {
+        // No leader, a replica that is away, or the same message id on its way through the cluster.
+        const PASSING: [u64; 4] = [10009, 10118, 10119, 10158];
+        let (why, code) = (error.to_string(), error.error_code());
+        let passing = matches!(error.code(), 429 | 503)
+            || PASSING.contains(&code.0)
+            || why.contains("peer offline");
+        Self { why, passing, code: Some(code) }
+    }
+}
+
+impl fmt::Display for Trouble {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.why)
+    }
+}
+
+impl Error for Trouble {}
+
+/// The user's context, and how long to go on trying.
+#[derive(Clone)]
+pub(super) struct Link {
+    pub context: Context,
+    pub retry: Retry,
+}
+
+impl Link {
+    pub fn new(context: &Context) -> Self {
+        let (first, longest) = (Duration::from_millis(50), Duration::from_secs(2));
+        Self { context: context.clone(), retry: Retry::attempts(u32::MAX).backoff(first, longest) }
+    }
+
+    /// The client queues commands while it reconnects, and its own timeouts leave that wait out.
+    pub async fn bounded<T>(&self, call: impl Future<Output = T>) -> Result<T, Trouble> {
+        let limit = self.context.timeout();
+        let answer = tokio::time::timeout(limit, call).await;
+        answer.map_err(|_| Trouble::passing(format!("no answer within {limit:?}")))
+    }
+
+    /// One attempt at a call of the JetStream API.
+    pub async fn ask<T: DeserializeOwned>(&self, api: &str, body: &Value) -> Result<T, Trouble> {
+        use jetstream::context::RequestErrorKind::{NoResponders, TimedOut};
+        match self.bounded(self.context.request(api.to_owned(), body)).await? {
+            Ok(Response::Ok(answer)) => Ok(answer),
+            Ok(Response::Err { error }) => Err(Trouble::from(&error)),
+            Err(error) if error.kind() == TimedOut => Err(Trouble::passing(error)),
+            Err(error) if error.kind() == NoResponders => {
+                Err(Trouble::passing("JetStream does not answer; it is starting, or not enabled"))
+            }
+            Err(error) => Err(Trouble::lasting(error)),
+        }
+    }
+
+    /// Calls the API until it answers. `what` goes on from "cannot".
+    pub async fn insist<T: DeserializeOwned>(
+        &self,
+        what: &str,
+        api: &str,
+        body: &Value,
+    ) -> Result<T, Trouble> {
+        let mut backoff = self.backoff();
+        loop {
+            match self.ask(api, body).await {
+                Ok(answer) => return Ok(answer),
+                Err(trouble) => backoff.after(what, trouble).await?,
+            }
+        }
+    }
+
+    /// Gives the configuration of the stream, which is made from `config` if it is missing.
+    pub async fn open_stream(&self, name: &str, config: &Value) -> Result<Value, Trouble> {
+        let what = format!("open the stream `{name}`");
+        let (look_up, create) = (format!("STREAM.INFO.{name}"), format!("STREAM.CREATE.{name}"));
+        loop {
+            let mut info = self.insist::<Value>(&what, &look_up, &serde_json::json!({})).await;
+            if info.as_ref().is_err_and(|trouble| trouble.is(ErrorCode::STREAM_NOT_FOUND)) {
+                info = self.insist(&what, &create, config).await;
+            }
+            match info {
+                // Another process made it first.
+                Err(trouble) if trouble.is(ErrorCode::STREAM_NAME_EXIST) => {}
+                info => return Ok(info?["config"].take()),
+            }
+        }
+    }
+
+    pub fn backoff(&self) -> Backoff {
+        Backoff { retry: self.retry, failures: 0 }
+    }
+}
+
+/// Counts the failures in a row.
+pub(super) struct Backoff {
+    retry: Retry,
+    failures: u32,
+}
+
+impl Backoff {
+    /// Reports the trouble and waits, or gives it back if another attempt is of no use.
+    pub async fn after(&mut self, what: &str, trouble: Trouble) -> Result<(), Trouble> {
+        self.failures = self.failures.saturating_add(1);
+        let attempts = self.failures;
+        let Some(pause) = self.retry.pause_after(attempts).filter(|_| trouble.passing) else {
+            let tries = if attempts > 1 { format!(" in {attempts} attempts") } else { "".into() };
+            let why = format!("cannot {what}{tries}: {trouble}");
+            return Err(Trouble { why, passing: false, ..trouble });
+        };
+        tracing::warn!(error = %trouble, attempts, ?pause, "cannot {what}; will try again");
+        tokio::time::sleep(pause).await;
+        Ok(())
+    }
+
+    pub fn reset(&mut self) {
+        self.failures = 0;
+    }
+}
+
+/// A token that no other process or call will draw.
+pub(super) fn unique_token() -> String {
+    use std::hash::{BuildHasher, RandomState};
+    let half = || RandomState::new().hash_one(std::time::SystemTime::now());
+    format!("{:016x}{:016x}", half(), half())
+}
+
+/// Refuses a name that could not be one token of a subject, or a folder on the server.
+pub(super) fn check_name(of: &str, name: &str) -> Result<(), String> {
+    let is_bad = |c: char| c.is_whitespace() || c.is_control() || ".*>/\\".contains(c);
+    if name.is_empty() || name.len() > 200 || name.contains(is_bad) {
+        return Err(format!(
+            "{name:?} cannot name {of}: use 1 to 200 bytes, with no space and none of `.*>/\\`"
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,225 @@
+//! The reading end of a remote pipe.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use futures::stream;
+use serde_json::{Value, json};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::super::link::Trouble;
+use super::super::pull::Delivery;
+use super::super::tail::Tail;
+use super::super::{Letter, bury, report};
+use super::signals::{Arrival, Gathering, Label};
+use super::wire::{self, Content, Identity, Parcel};
+use super::{RemotePipe, Shape};
+use crate::prelude::*;
+use crate::stage::Ledger;
+use crate::stages::DeadLetter;
+use crate::{Checkpoint, Watermark};
+
+struct Receipt {
+    sequence: u64,
+    /// The subjects of the signals whose last copy this message was.
+    gathered: Vec<String>,
+    _room: OwnedSemaphorePermit,
+}
+
+#[derive(Stage)]
+#[stage(on_start = start, on_checkpoint = note, on_commit = commit, on_rewind = read_from_start)]
+struct Read<T> {
+    #[feed(on_message, __inner)]
+    messages: Feed<Result<(Delivery, OwnedSemaphorePermit), Trouble>>,
+    #[output(essential)]
+    out: Output<T>,
+    #[output(optional)]
+    dead_letters: Output<Letter>,
+    #[context]
+    cx: StageContext,
+    pipe: RemotePipe<T>,
+    place: usize,
+    /// As large as a writer's capacity, so a writer that waits has caused an urgent checkpoint.
+    ledger: Ledger<Receipt>,
+    gathering: Gathering,
+    /// For each writer.
+    watermarks: Vec<Option<SystemTime>>,
+    ended: Vec<bool>,
+}
+
+impl<T> Read<T> {
+    async fn start(&mut self) -> StageResult {
+        self.pipe.shape.open().await.map_err(Trouble::fatal)?;
+        self.read_from_start()
+    }
+
+    /// The lane holds just what is uncommitted, and the ends.
+    fn read_from_start(&mut self) -> StageResult {
+        let Shape { link, names, writers, capacity, .. } = &self.pipe.shape;
+        self.ledger.rewind();
+        self.gathering = Gathering::default();
+        (self.watermarks, self.ended) = (vec![None; *writers], vec![false; *writers]);
+        let tail = Tail::new(link.clone(), names.stream.clone(), names.lane(self.place));
+        let room = Arc::new(Semaphore::new(Semaphore::MAX_PERMITS.min(*capacity)));
+        self.messages = Feed::stream(stream::unfold((tail, room), |(mut tail, room)| async {
+            let permit = Arc::clone(&room).acquire_owned().await.ok()?;
+            Some((tail.next().await.map(|delivery| (delivery, permit)), (tail, room)))
+        }));
+        Ok(())
+    }
+
+    fn on_message(&mut self, read: Result<(Delivery, OwnedSemaphorePermit), Trouble>) -> StageResult {
+        let (Delivery { message, sequence, .. }, room) = read.map_err(Trouble::fatal)?;
+        if let Some(format) = Parcel::foreign_format(&message) {
+            let (place, ours) = (self.place_of(sequence), wire::VERSION);
+            let why = format!("{place} has format {format}, and this version reads {ours}");
+            return Err(StageError::fatal(why));
+        }
+        let mut receipt = Receipt { sequence, gathered: Vec::new(), _room: room };
+        let result = match Parcel::read(&message, self.ended.len()) {
+            Ok(parcel) => self.unpack(parcel, &mut receipt),
+            Err(why) => self.bury(&message.payload, sequence, &why),
+        };
+        self.ledger.push(receipt, &mut self.cx);
+        if self.has_ended() {
+            self.cx.request_urgent_checkpoint();
+        }
+        result
+    }
+
+    fn unpack(&mut self, parcel: Parcel, receipt: &mut Receipt) -> StageResult {
+        let Parcel { writer, content, watermark } = parcel;
+        let mut result = Ok(());
+        match content {
+            Content::Items(pack) => result = self.send_items(&pack, receipt.sequence),
+            Content::Signal { name, identity, json } => {
+                self.gathering.arrive(Arrival { name, identity, json }, writer);
+            }
+            Content::End => self.ended[writer] = true,
+        }
+        self.watermarks[writer] = self.watermarks[writer].max(watermark);
+        let open = self.watermarks.iter().zip(&self.ended).filter(|(_, ended)| !**ended);
+        let earliest = open.map(|(time, _)| *time).min();
+        let latest = || self.watermarks.iter().copied().max().flatten();
+        if let Some(time) = earliest.unwrap_or_else(latest) {
+            self.cx.raise(Watermark::new(time));
+        }
+        for signal in self.gathering.take_due(&self.ended) {
+            result = self.raise(signal, receipt).and(result);
+        }
+        result
+    }
+
+    /// An item that does not decode keeps none of the others back.
+    fn send_items(&mut self, mut pack: &[u8], sequence: u64) -> StageResult {
+        let mut result = Ok(());
+        while !pack.is_empty() {
+            let Some(bytes) = wire::take_item(&mut pack) else {
+                return result.and(self.bury(pack, sequence, "it is cut short"));
+            };
+            match self.pipe.codec.decode(bytes) {
+                Ok(item) => self.out.emit(item),
+                Err(error) => result = result.and(self.bury(bytes, sequence, &error.to_string())),
+            }
+        }
+        result
+    }
+
+    fn raise(&mut self, signal: Arrival, receipt: &mut Receipt) -> StageResult {
+        let Arrival { name, identity: Identity { id, copies }, json } = signal;
+        let Shape { names, signals, readers, .. } = &self.pipe.shape;
+        let Some(kind) = signals.iter().find(|kind| kind.name == name) else {
+            return Err(StageError::fatal(format!(
+                "{names} has brought the signal `{name}`, which this end does not know. Register \
+                 it with `RemotePipe::signal`"
+            )));
+        };
+        if copies > 1 {
+            receipt.gathered.push(names.copies(self.place, &id));
+        }
+        let raised = (kind.raise)(&json, Label(Identity { id, copies: *readers }), &mut self.cx);
+        raised.or_else(|error| {
+            self.bury(&json, receipt.sequence, &format!("the signal `{name}`: {error}"))
+        })
+    }
+
+    fn bury(&mut self, bytes: &[u8], sequence: u64, why: &str) -> StageResult {
+        let why = format!("{} does not decode: {why}", self.place_of(sequence));
+        bury(&mut self.dead_letters, bytes, why, 1)
+    }
+
+    fn place_of(&self, sequence: u64) -> String {
+        format!("message {sequence} of {}", self.pipe.shape.names)
+    }
+
+    fn has_ended(&self) -> bool {
+        self.ended.iter().all(|&ended| ended)
+    }
+
+    fn note(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        self.ledger.mark(checkpoint);
+        Ok(())
+    }
+
+    async fn commit(&mut self, id: u64) -> StageResult {
+        let receipts = self.ledger.commit(id, &mut self.cx);
+        let Some(last) = receipts.last().map(|last| last.sequence) else { return Ok(()) };
+        let Shape { link, names, .. } = &self.pipe.shape;
+        let gathered: Vec<_> = receipts.into_iter().flat_map(|receipt| receipt.gathered).collect();
+        let (what, api) = (format!("commit to {names}"), format!("STREAM.PURGE.{}", names.stream));
+        for subject in [names.data(self.place, "*")].into_iter().chain(gathered) {
+            let body = json!({ "filter": subject, "seq": last + 1 });
+            link.insist::<Value>(&what, &api, &body).await.map_err(Trouble::fatal)?;
+        }
+        // Only now, so that a worker that has passed the end on has nothing left to read again.
+        if self.has_ended() && self.ledger.len() == 0 {
+            self.messages = Feed::default();
+        }
+        Ok(())
+    }
+}
+
+impl Pipeline {
+    /// Reads from a [`RemotePipe`], as its reader number `place`, from 0. Needs the feature `nats`.
+    ///
+    /// Emits a message's items as it comes, and raises the writers' signals and their earliest
+    /// watermark. Backpressures by reading no more; the writers get room as checkpoints commit.
+    /// Finishes when every writer has ended and all is committed. After a crash or a shutdown, the
+    /// next reader in this place goes on from the last commit, in order.
+    ///
+    /// An item that does not decode is an error under the stage's policy. [`RemotePipe`] has an
+    /// example.
+    pub fn read_remote<T: Send + 'static>(&self, pipe: &RemotePipe<T>, place: usize) -> Flow<T> {
+        self.add_reader(pipe, place, None)
+    }
+
+    /// As [`read_remote`](Self::read_remote), but the bytes of an item that does not decode go to
+    /// `target`.
+    pub fn read_remote_with_dead_letters<T: Send + 'static>(
+        &self,
+        pipe: &RemotePipe<T>,
+        place: usize,
+        target: Target<DeadLetter<Vec<u8>>>,
+    ) -> Flow<T> {
+        self.add_reader(pipe, place, Some(target))
+    }
+
+    fn add_reader<T: Send + 'static>(
+        &self,
+        pipe: &RemotePipe<T>,
+        place: usize,
+        target: Option<Target<Letter>>,
+    ) -> Flow<T> {
+        let (messages, out, dead_letters, cx, gathering, watermarks, ended) = Default::default();
+        let checks = pipe.shape.checks("reader", place, pipe.shape.readers);
+        let (ledger, pipe) = (Ledger::new(pipe.shape.capacity), pipe.clone());
+        let stage =
+            Read { messages, out, dead_letters, cx, pipe, place, ledger, gathering, watermarks, ended };
+        let ports = self.add_unnamed("read_remote", stage);
+        report(Configure::__stage(&ports), checks);
+        if let Some(target) = target {
+            ports.dead_letters.to(target);
+        }
+        ports.out
+    }
+}

@@ -1,0 +1,199 @@
+//! The subjects and messages of a remote pipe. `docs/nats.md` describes them, and they are API.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use async_nats::Message;
+use bytes::Bytes;
+use serde::Serialize;
+
+use super::super::publish::Outgoing;
+use crate::error::BoxError;
+
+pub(super) const VERSION: &str = "1";
+/// Of the server's size limit, what is kept for headers.
+pub(super) const HEADER_ROOM: usize = 2048;
+/// The length before each item.
+pub(super) const FRAME: usize = 4;
+
+const FORMAT: &str = "Teejoin-Format";
+const WRITER: &str = "Teejoin-Writer";
+const KIND: &str = "Teejoin-Kind";
+const WATERMARK: &str = "Teejoin-Watermark";
+const SIGNAL: &str = "Teejoin-Signal";
+const SIGNAL_ID: &str = "Teejoin-Signal-Id";
+const COPIES: &str = "Teejoin-Copies";
+
+#[derive(Clone)]
+pub(super) struct Names {
+    pub pipe: String,
+    pub stream: String,
+}
+
+impl Names {
+    pub fn new(pipe: String) -> Self {
+        Self { stream: format!("teejoin_pipe_{pipe}"), pipe }
+    }
+
+    pub fn all(&self) -> String {
+        format!("teejoin.pipe.{}.>", self.pipe)
+    }
+
+    pub fn lane(&self, reader: usize) -> String {
+        format!("teejoin.pipe.{}.{reader}.>", self.pipe)
+    }
+
+    /// What counts against the capacity, and goes when the reader commits.
+    pub fn data(&self, reader: impl fmt::Display, writer: impl fmt::Display) -> String {
+        format!("teejoin.pipe.{}.{reader}.data.{writer}", self.pipe)
+    }
+
+    /// The copies of one signal, which stay until the reader has raised it and committed.
+    pub fn copies(&self, reader: usize, id: &str) -> String {
+        format!("teejoin.pipe.{}.{reader}.copies.{id}", self.pipe)
+    }
+
+    /// It stays for good, so that a process that rejoins learns of it.
+    pub fn end(&self, reader: impl fmt::Display, writer: usize) -> String {
+        format!("teejoin.pipe.{}.{reader}.end.{writer}", self.pipe)
+    }
+}
+
+impl fmt::Display for Names {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the remote pipe `{}`", self.pipe)
+    }
+}
+
+/// Which signal a message is a copy of, and how many writers bring one.
+#[derive(Clone)]
+pub(super) struct Identity {
+    pub id: String,
+    pub copies: usize,
+}
+
+#[derive(Clone)]
+pub(super) enum Content {
+    Items(Bytes),
+    Signal { name: String, identity: Identity, json: Bytes },
+    End,
+}
+
+pub(super) struct Parcel {
+    pub writer: usize,
+    pub content: Content,
+    /// The writer's, once the content has been sent on.
+    pub watermark: Option<SystemTime>,
+}
+
+impl Parcel {
+    /// `id` must be new for each parcel.
+    pub fn write(self, names: &Names, reader: usize, id: &str) -> Outgoing {
+        let data = names.data(reader, self.writer);
+        let message = match self.content {
+            Content::Items(items) => Outgoing::new(data, id, items).header(KIND, "items"),
+            Content::End => {
+                Outgoing::new(names.end(reader, self.writer), id, Bytes::new()).header(KIND, "end")
+            }
+            Content::Signal { name, identity: Identity { id: signal, copies }, json } => {
+                let subject = if copies > 1 { names.copies(reader, &signal) } else { data };
+                // A worker that rejoins and passes a signal on again gives it the same id.
+                let id = format!("{signal}-{}-{reader}", self.writer);
+                let message = Outgoing::new(subject, &id, json).header(KIND, "signal");
+                message.header(SIGNAL, name).header(SIGNAL_ID, signal).header(COPIES, copies)
+            }
+        };
+        let message = message.header(FORMAT, VERSION).header(WRITER, self.writer);
+        match self.watermark {
+            Some(time) => message.header(WATERMARK, to_nanos(time)),
+            None => message,
+        }
+    }
+
+    /// The format of a message that is a parcel of another version.
+    pub fn foreign_format(message: &Message) -> Option<&str> {
+        header(message, FORMAT).filter(|format| *format != VERSION)
+    }
+
+    /// Headers that it does not know are passed over, so that later versions can add some.
+    pub fn read(message: &Message, writers: usize) -> Result<Self, String> {
+        parsed::<u32>(message, FORMAT)?;
+        let writer = parsed(message, WRITER)?;
+        if writer >= writers {
+            return Err(format!("the pipe has no writer {writer}"));
+        }
+        let content = match parsed::<String>(message, KIND)?.as_str() {
+            "items" => Content::Items(message.payload.clone()),
+            "end" => Content::End,
+            "signal" => {
+                let (id, copies) = (parsed::<String>(message, SIGNAL_ID)?, parsed(message, COPIES)?);
+                super::check_name("a signal", &id)?;
+                let (name, json) = (parsed(message, SIGNAL)?, message.payload.clone());
+                Content::Signal { name, identity: Identity { id, copies }, json }
+            }
+            kind => return Err(format!("its kind, `{kind}`, is unknown")),
+        };
+        let watermark = match header(message, WATERMARK) {
+            Some(_) => Some(from_nanos(parsed(message, WATERMARK)?).ok_or("its time is too far")?),
+            None => None,
+        };
+        Ok(Self { writer, content, watermark })
+    }
+}
+
+fn header<'a>(message: &'a Message, name: &'static str) -> Option<&'a str> {
+    Some(message.headers.as_ref()?.get(name)?.as_str())
+}
+
+fn parsed<V: FromStr>(message: &Message, name: &'static str) -> Result<V, String> {
+    let value = header(message, name).and_then(|value| value.parse().ok());
+    value.ok_or_else(|| format!("its header `{name}` is missing or malformed"))
+}
+
+fn to_nanos(time: SystemTime) -> i128 {
+    match time.duration_since(UNIX_EPOCH) {
+        Ok(after) => after.as_nanos() as i128,
+        Err(before) => -(before.duration().as_nanos() as i128),
+    }
+}
+
+fn from_nanos(nanos: i128) -> Option<SystemTime> {
+    let (seconds, rest) = (nanos.unsigned_abs() / 1_000_000_000, nanos.unsigned_abs() % 1_000_000_000);
+    let span = Duration::new(seconds.try_into().ok()?, rest as u32);
+    if nanos < 0 { UNIX_EPOCH.checked_sub(span) } else { UNIX_EPOCH.checked_add(span) }
+}
+
+pub(super) fn put_item(pack: &mut Vec<u8>, item: &[u8]) {
+    pack.extend((item.len() as u32).to_be_bytes());
+    pack.extend(item);
+}
+
+/// Takes the first item off a pack. `None` if the pack is cut short.
+pub(super) fn take_item<'a>(pack: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let (length, rest) = pack.split_first_chunk::<FRAME>()?;
+    let (item, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+    *pack = rest;
+    Some(item)
+}
+
+/// FNV-1a of the key's JSON, folded so that every bit of it counts in a small remainder.
+pub(super) fn hash(key: &impl Serialize) -> Result<u64, BoxError> {
+    let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3);
+    let hash = serde_json::to_vec(key)?.iter().fold(0xcbf2_9ce4_8422_2325, step);
+    Ok(hash ^ (hash >> 32))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_crosses_exactly_on_either_side_of_the_epoch() {
+        let span = Duration::new(1_700_000_000, 123_456_700);
+        for time in [UNIX_EPOCH - span, UNIX_EPOCH, UNIX_EPOCH + span] {
+            assert_eq!(from_nanos(to_nanos(time)), Some(time));
+        }
+        assert_eq!(from_nanos(i128::MIN), None);
+    }
+}

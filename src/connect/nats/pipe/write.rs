@@ -1,0 +1,256 @@
+//! The writing end of a remote pipe.
+
+use std::time::Duration;
+
+use futures::stream;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use super::super::link::{Trouble, unique_token};
+use super::super::{outcome_of, report};
+use super::lanes::{Departure, Lanes};
+use super::signals::Labels;
+use super::wire::{self, Content, Parcel};
+use super::{RemotePipe, Shape};
+use crate::prelude::*;
+use crate::stage::Task;
+use crate::{Checkpoint, Outcome, Watermark};
+
+const PACK_BYTES: usize = 256 * 1024;
+/// The pauses between two looks at lanes that are full.
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+
+enum News {
+    /// The message to this reader is stored.
+    Landed(usize),
+    Depths(Vec<usize>),
+}
+
+#[derive(Stage)]
+#[stage(on_start = start, on_signal = signal, on_checkpoint = checkpoint, on_finish = finish)]
+#[signal(Watermark, on_watermark)]
+struct Write<T> {
+    #[input(on_item)]
+    input: Input<T>,
+    /// Takes turns with the input, so a pack leaves after each slice if its lane is idle.
+    #[feed(on_turn, __inner)]
+    turn: Feed<()>,
+    #[feed(on_news, __inner)]
+    news: Feed<Result<News, Trouble>>,
+    #[context]
+    cx: StageContext,
+    pipe: RemotePipe<T>,
+    place: usize,
+    lanes: Lanes,
+    labels: Labels,
+    reporter: mpsc::UnboundedSender<Result<News, Trouble>>,
+    flights: Vec<Option<Task<()>>>,
+    survey: Option<Task<()>>,
+    pause: Duration,
+    session: String,
+    items: u64,
+    messages: u64,
+    largest: usize,
+    turn_is_due: bool,
+    /// An earlier run in this place has written the end.
+    had_ended: bool,
+}
+
+impl<T> Write<T> {
+    async fn start(&mut self) -> StageResult {
+        let shape = &self.pipe.shape;
+        shape.open().await.map_err(Trouble::fatal)?;
+        let ends = shape.count(|reader| shape.names.end(reader, self.place));
+        self.had_ended = ends.await.map_err(Trouble::fatal)?.iter().any(|&ends| ends > 0);
+        let depths = shape.count(|reader| shape.names.data(reader, self.place));
+        self.lanes.surveyed(&depths.await.map_err(Trouble::fatal)?);
+        let limit = shape.link.context.client().max_payload();
+        self.largest = limit.saturating_sub(wire::HEADER_ROOM + wire::FRAME);
+        self.lanes.most_bytes = PACK_BYTES.min(self.largest);
+        Ok(())
+    }
+
+    fn on_item(&mut self, item: T) -> StageResult {
+        self.items += 1;
+        let (number, names) = (self.items, &self.pipe.shape.names);
+        if self.had_ended {
+            return Err(StageError::fatal(format!(
+                "writer {} of {names} has ended, so nothing would read more from it. To use the \
+                 name again, call `RemotePipe::delete`",
+                self.place
+            )));
+        }
+        let failed = |error| format!("cannot encode item {number} for {names}: {error}");
+        let hash = self.pipe.key.as_ref().map_or(Ok(0), |hash| hash(&item)).map_err(failed)?;
+        let bytes = self.pipe.codec.encode(&item).map_err(failed)?;
+        self.check_size(format_args!("item {number}"), &bytes)?;
+        if self.lanes.push(hash, &bytes) {
+            self.input.pause();
+        }
+        if !std::mem::replace(&mut self.turn_is_due, true) {
+            self.turn = Feed::iter([()]);
+        }
+        Ok(())
+    }
+
+    fn check_size(&self, what: std::fmt::Arguments<'_>, bytes: &[u8]) -> StageResult {
+        let (size, largest, names) = (bytes.len(), self.largest, &self.pipe.shape.names);
+        if size <= largest {
+            return Ok(());
+        }
+        Err(format!(
+            "{what} is over the server's size limit: it has {size} bytes, and `max_payload` leaves \
+             {largest} in {names}"
+        )
+        .into())
+    }
+
+    fn on_turn(&mut self, (): ()) -> StageResult {
+        self.turn_is_due = false;
+        self.dispatch();
+        Ok(())
+    }
+
+    fn on_watermark(&mut self, watermark: &Watermark) -> StageResult {
+        if !self.had_ended {
+            self.lanes.advance(watermark.time());
+            self.dispatch();
+        }
+        Ok(())
+    }
+
+    fn on_news(&mut self, news: Result<News, Trouble>) -> StageResult {
+        match news.map_err(Trouble::fatal)? {
+            News::Landed(reader) => self.lanes.landed(reader),
+            News::Depths(depths) => {
+                self.survey = None;
+                self.lanes.surveyed(&depths);
+                let longer = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+                self.pause = if self.lanes.is_blocked() { longer } else { Duration::ZERO };
+            }
+        }
+        self.dispatch();
+        Ok(())
+    }
+
+    /// Sends all that may go, and asks for the readers' progress if that is needed.
+    fn dispatch(&mut self) {
+        let shape = &self.pipe.shape;
+        while let Some(Departure { reader, content, watermark }) = self.lanes.depart() {
+            self.messages += 1;
+            let id = format!("{}-{}", self.session, self.messages);
+            let parcel = Parcel { writer: self.place, content, watermark };
+            let (message, link) = (parcel.write(&shape.names, reader, &id), shape.link.clone());
+            let landing = async move { link.publish(&message).await.map(|_| News::Landed(reader)) };
+            self.flights[reader] = Some(self.report(landing));
+        }
+        if !self.lanes.is_full() {
+            self.input.resume();
+        }
+        if self.survey.is_none() && (self.lanes.is_blocked() || self.lanes.is_stale()) {
+            self.lanes.begin_survey();
+            let (shape, place, pause) = (shape.clone(), self.place, self.pause);
+            self.survey = Some(self.report(async move {
+                if !pause.is_zero() {
+                    tokio::time::sleep(pause).await;
+                }
+                shape.count(|reader| shape.names.data(reader, place)).await.map(News::Depths)
+            }));
+        }
+    }
+
+    fn report(&self, work: impl Future<Output = Result<News, Trouble>> + Send + 'static) -> Task<()> {
+        let reporter = self.reporter.clone();
+        self.cx.spawn(async move { drop(reporter.send(work.await)) })
+    }
+
+    async fn flush(&mut self) -> StageResult {
+        self.dispatch();
+        while !self.lanes.is_flushed() {
+            let news = self.news.recv().await.ok_or("the stage has lost track of its messages")?;
+            self.on_news(news)?;
+        }
+        Ok(())
+    }
+
+    async fn announce(&mut self, notice: Content) -> StageResult {
+        self.flush().await?;
+        self.lanes.post(&notice);
+        self.flush().await
+    }
+
+    async fn signal(&mut self) -> StageResult {
+        let Some(envelope) = self.cx.signal.clone().filter(|_| !self.had_ended) else { return Ok(()) };
+        self.labels.note(&envelope);
+        let Shape { signals, writers, .. } = &self.pipe.shape;
+        let encoded =
+            signals.iter().find_map(|kind| Some((&kind.name, (kind.encode)(&*envelope.signal)?)));
+        let Some((name, json)) = encoded else { return Ok(()) };
+        let json = json.map_err(|error| format!("cannot encode the signal `{name}`: {error}"))?;
+        self.check_size(format_args!("the signal `{name}`"), &json)?;
+        let (name, identity) = (name.clone(), self.labels.identify(&envelope, *writers));
+        self.announce(Content::Signal { name, identity, json: json.into() }).await
+    }
+
+    async fn checkpoint(&mut self, _: &mut Checkpoint) -> StageResult {
+        self.flush().await
+    }
+
+    /// A writer that is shut down, or removed by an edit, leaves its place to a later one.
+    async fn finish(&mut self) -> StageResult {
+        if self.cx.is_stopping() { self.flush().await } else { self.announce(Content::End).await }
+    }
+}
+
+impl Shape {
+    /// For each reader, how many messages the stream has on its `subject`.
+    async fn count(&self, subject: impl Fn(&str) -> String) -> Result<Vec<usize>, Trouble> {
+        let (what, api) = (format!("look at {}", self.names), format!("STREAM.INFO.{}", self.names.stream));
+        let body = json!({ "subjects_filter": subject("*") });
+        let info: Value = self.link.insist(&what, &api, &body).await?;
+        let count = |reader: usize| info["state"]["subjects"][subject(&reader.to_string())].as_u64();
+        Ok((0..self.readers).map(|reader| count(reader).unwrap_or(0) as usize).collect())
+    }
+}
+
+impl<T: Send + 'static> Flow<T> {
+    /// Writes to a [`RemotePipe`], as its writer number `place`, from 0. Needs the feature `nats`.
+    ///
+    /// Items leave at once, packed with those that have gathered meanwhile. A checkpoint passes when
+    /// all before it is stored. Backpressures while the reader that an item needs has a
+    /// [full lane](RemotePipe::capacity), and while the broker is down. Finishes with its input, and
+    /// then writes the end, unless the run is shutting down.
+    ///
+    /// An item that does not encode, or is over the server's size limit, is an error under the
+    /// stage's policy. [`RemotePipe`] has an example.
+    pub fn write_remote(self, pipe: &RemotePipe<T>, place: usize) -> Outcome<()> {
+        let shape = &pipe.shape;
+        let (reporter, mut reports) = mpsc::unbounded_channel();
+        let stage = Write {
+            input: Input::default(),
+            turn: Feed::default(),
+            news: Feed::stream(stream::poll_fn(move |cx| reports.poll_recv(cx))),
+            cx: StageContext::default(),
+            pipe: pipe.clone(),
+            place,
+            lanes: Lanes::new(shape.readers, pipe.key.is_some(), shape.capacity, shape.pack),
+            labels: Labels::default(),
+            reporter,
+            flights: (0..shape.readers).map(|_| None).collect(),
+            survey: None,
+            pause: Duration::ZERO,
+            session: unique_token(),
+            items: 0,
+            messages: 0,
+            largest: 0,
+            turn_is_due: false,
+            had_ended: false,
+        };
+        let ports = self.pipeline().add_unnamed("write_remote", stage);
+        report(Configure::__stage(&ports), shape.checks("writer", place, shape.writers));
+        let outcome = outcome_of(Configure::__stage(&ports));
+        self.to(ports.input);
+        outcome
+    }
+}

@@ -1,0 +1,106 @@
+//! Storing a message in a stream. Every attempt carries the same id, so the stream keeps one copy.
+
+use async_nats::HeaderMap;
+use async_nats::header::{HeaderValue, NATS_MESSAGE_ID};
+use async_nats::jetstream::context::{PublishAckFuture, PublishError, PublishErrorKind};
+use async_nats::jetstream::{self, ErrorCode};
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use super::link::{Link, Trouble};
+
+pub(super) struct Outgoing {
+    pub subject: async_nats::Subject,
+    pub headers: HeaderMap,
+    pub payload: Bytes,
+}
+
+impl Outgoing {
+    pub fn new(subject: impl Into<async_nats::Subject>, id: &str, payload: Bytes) -> Self {
+        let mut headers = HeaderMap::new();
+        headers.insert(NATS_MESSAGE_ID, HeaderValue::from_lossy(id));
+        Self { subject: subject.into(), headers, payload }
+    }
+
+    /// Line breaks in the value become spaces.
+    pub fn header(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.headers.insert(name, HeaderValue::from_lossy(&value.to_string()));
+        self
+    }
+}
+
+/// The answer to one attempt, still to come.
+pub(super) struct Sent(Result<PublishAckFuture, Trouble>);
+
+impl Sent {
+    pub fn failed(trouble: Trouble) -> Self {
+        Self(Err(trouble))
+    }
+
+    /// What kept the message from leaving the client, if anything did.
+    pub fn trouble(&self) -> Option<&Trouble> {
+        self.0.as_ref().err()
+    }
+
+    /// The message's place in the stream.
+    pub async fn confirmed(self) -> Result<u64, Trouble> {
+        match self.0?.await.map_err(sort)?.sequence {
+            // Some servers call a message a duplicate while its first copy is yet to be stored.
+            0 => Err(Trouble::passing("an earlier attempt is still being stored")),
+            sequence => Ok(sequence),
+        }
+    }
+}
+
+const NO_STREAM: &str = "no stream answers for the subject";
+
+fn sort(error: PublishError) -> Trouble {
+    let source = std::error::Error::source(&error);
+    if let Some(answer) = source.and_then(|source| source.downcast_ref::<jetstream::Error>()) {
+        if answer.error_code() == ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM {
+            return Trouble::too_large("it is over the stream's size limit, `max_msg_size`");
+        }
+        return answer.into();
+    }
+    match error.kind() {
+        PublishErrorKind::StreamNotFound => Trouble::passing(NO_STREAM),
+        PublishErrorKind::MaxPayloadExceeded => {
+            Trouble::too_large(format!("it is over the server's size limit: {error}"))
+        }
+        PublishErrorKind::Other => Trouble::lasting(error),
+        _ => Trouble::passing(error),
+    }
+}
+
+impl Link {
+    /// Begins one attempt.
+    pub async fn send(&self, message: &Outgoing) -> Sent {
+        let Outgoing { subject, headers, payload } = message;
+        let sending =
+            self.context.publish_with_headers(subject.clone(), headers.clone(), payload.clone());
+        Sent(sending.await.map_err(sort))
+    }
+
+    /// Tries until the message is stored, and gives its place in the stream.
+    pub async fn publish(&self, message: &Outgoing) -> Result<u64, Trouble> {
+        let mut backoff = self.backoff();
+        loop {
+            let trouble = match self.send(message).await.confirmed().await {
+                Ok(sequence) => return Ok(sequence),
+                Err(trouble) => self.explain(message, trouble).await,
+            };
+            backoff.after(&format!("publish to `{}`", message.subject), trouble).await?;
+        }
+    }
+
+    /// A stream without a leader is as silent as one that does not exist. This tells them apart.
+    pub async fn explain(&self, message: &Outgoing, trouble: Trouble) -> Trouble {
+        if trouble.to_string() != NO_STREAM {
+            return trouble;
+        }
+        match self.ask::<Value>("STREAM.NAMES", &json!({ "subject": message.subject })).await {
+            Ok(names) if names["total"] == 0 => Trouble::lasting("no stream takes that subject"),
+            _ => trouble,
+        }
+    }
+}

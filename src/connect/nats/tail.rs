@@ -1,0 +1,87 @@
+//! Reading a stream in order, with no gap and no repeat.
+//!
+//! The position is kept here and not by the server. After any trouble a new consumer starts from
+//! it, so nothing waits for a redelivery and nothing overtakes.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::link::{Link, Trouble, unique_token};
+use super::pull::{Delivery, Pull, WAIT};
+
+const BATCH: usize = 64;
+/// The server removes a consumer that has not been asked for this long.
+const IDLE_LIMIT: Duration = Duration::from_secs(30);
+
+pub(super) struct Tail {
+    link: Link,
+    stream: String,
+    filter: String,
+    /// The last message given out.
+    position: u64,
+    /// The consumer's name, and how many messages it has delivered.
+    consumer: Option<(String, u64)>,
+    pull: Option<Pull>,
+}
+
+impl Tail {
+    pub fn new(link: Link, stream: String, filter: String) -> Self {
+        Self { link, stream, filter, position: 0, consumer: None, pull: None }
+    }
+
+    pub async fn next(&mut self) -> Result<Delivery, Trouble> {
+        let mut backoff = self.link.backoff();
+        loop {
+            match self.step().await {
+                Ok(Some(delivery)) => return Ok(delivery),
+                Ok(None) => backoff.reset(),
+                Err(trouble) => {
+                    (self.consumer, self.pull) = (None, None);
+                    backoff.after(&format!("read the stream `{}`", self.stream), trouble).await?;
+                }
+            }
+        }
+    }
+
+    async fn step(&mut self) -> Result<Option<Delivery>, Trouble> {
+        let (name, delivered) = match &mut self.consumer {
+            Some(consumer) => consumer,
+            None => {
+                let name = self.create_consumer().await?;
+                self.consumer.insert((name, 0))
+            }
+        };
+        let pull = match &mut self.pull {
+            Some(pull) => pull,
+            None => self.pull.insert(self.link.pull((&self.stream, name), BATCH, WAIT).await?),
+        };
+        let Some(delivery) = pull.next().await? else {
+            self.pull = None;
+            return Ok(None);
+        };
+        *delivered += 1;
+        if delivery.turn != *delivered {
+            return Err(Trouble::passing("messages were lost on the way"));
+        }
+        self.position = delivery.sequence;
+        Ok(Some(delivery))
+    }
+
+    async fn create_consumer(&self) -> Result<String, Trouble> {
+        let name = unique_token();
+        let config = json!({
+            "name": name,
+            "filter_subject": self.filter,
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": self.position + 1,
+            "ack_policy": "none",
+            "inactive_threshold": IDLE_LIMIT.as_nanos() as u64,
+            "num_replicas": 1,
+            "mem_storage": true,
+        });
+        let api = format!("CONSUMER.CREATE.{}.{name}", self.stream);
+        let body = json!({ "stream_name": self.stream, "config": config });
+        self.link.ask::<Value>(&api, &body).await.map(|_| name)
+    }
+}
