@@ -3,7 +3,7 @@
 //! The server takes a message back after the consumer's `ack_wait`. A lease is renewed for as long
 //! as it is held, so that happens only when its process has died.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -29,16 +29,35 @@ const MOST_RELEASES: usize = 10_000;
 /// What this process's consumers of one stream have in common.
 #[derive(Default)]
 pub(super) struct Chores {
-    /// Each task that is settling messages holds a receiver.
-    running: watch::Sender<()>,
+    /// The numbers of the tasks that are settling messages, and the next number.
+    running: watch::Sender<(BTreeSet<u64>, u64)>,
     /// The deliveries, by message and consumer, that nobody saw. They are no attempts.
     releases: Mutex<BTreeMap<(u64, String), u64>>,
 }
 
 impl Chores {
-    /// Waits for what destructors have begun.
+    /// Waits for those that have begun, since destructors cannot. Later ones do not hold it up.
     pub async fn done(&self) {
-        self.running.closed().await;
+        let next = self.running.borrow().1;
+        let mut running = self.running.subscribe();
+        running.wait_for(|(running, _)| running.range(..next).next().is_none()).await.ok();
+    }
+
+    fn begin(self: &Arc<Self>) -> Running {
+        let mut number = 0;
+        self.running.send_modify(|(running, next)| {
+            number = std::mem::replace(next, *next + 1);
+            running.insert(number);
+        });
+        Running(Arc::clone(self), number)
+    }
+}
+
+struct Running(Arc<Chores>, u64);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.running.send_if_modified(|(running, _)| running.remove(&self.1));
     }
 }
 
@@ -115,6 +134,11 @@ impl Consumer {
         deliveries
     }
 
+    /// Lets go of the leases of a consumer that is being deleted.
+    pub fn forget(&self) {
+        self.leases.lock().clear();
+    }
+
     pub fn held(&self) -> Vec<u64> {
         self.leases.lock().keys().copied().collect()
     }
@@ -139,7 +163,7 @@ impl Consumer {
 
     /// Runs `work` to its end, whatever becomes of the caller.
     pub fn chore(&self, work: impl Future<Output = Result<(), Trouble>> + Send + 'static) -> Chore {
-        let running = self.chores.running.subscribe();
+        let running = self.chores.begin();
         let task = self.runtime.spawn(async move {
             let result = work.await;
             drop(running);

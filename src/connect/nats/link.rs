@@ -38,6 +38,12 @@ impl Trouble {
         self.is(ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM)
     }
 
+    /// Whether a stream has refused a message for lack of room.
+    pub fn is_full(&self) -> bool {
+        let limits = ["maximum messages", "maximum bytes"];
+        self.is(ErrorCode::STREAM_STORE_FAILED) && limits.iter().any(|l| self.why.contains(l))
+    }
+
     pub fn is_passing(&self) -> bool {
         self.passing
     }

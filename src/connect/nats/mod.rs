@@ -12,6 +12,7 @@ mod publish;
 mod pull;
 mod sink;
 mod source;
+mod store;
 mod tail;
 
 /// The client, in the version that these types take.

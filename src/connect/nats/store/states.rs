@@ -1,0 +1,163 @@
+//! The saved states of one pipeline.
+//!
+//! A state is cut into parts that fit a message. An *index* names the parts of every state, and
+//! replacing it by compare-and-swap is what commits a save. A server that has lost the lead may
+//! answer with an old index, so one that is read counts only once it has been written back.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_nats::jetstream::ErrorCode;
+use async_nats::jetstream::message::StreamMessage;
+use async_nats::jetstream::stream::RawMessage;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::super::link::{Link, Trouble, unique_token};
+use super::super::publish::Outgoing;
+use super::{FORMAT, JetStream, Result, check_format, escape};
+use crate::graph::States;
+use crate::messaging::{Codec, Error, ErrorKind};
+
+const PART_BYTES: usize = 256 * 1024;
+const PARTS_IN_FLIGHT: usize = 8;
+/// What newer servers call a lost compare-and-swap while the winner is still being stored.
+const WRONG_SEQUENCE_IN_FLIGHT: ErrorCode = ErrorCode(10164);
+
+/// For each key, the last word of its parts' subject, and their places in the stream.
+type Index = BTreeMap<String, (String, Vec<u64>)>;
+
+pub(super) struct Shelf<'a> {
+    link: &'a Link,
+    replicas: usize,
+    stream: String,
+    prefix: String,
+}
+
+impl<'a> Shelf<'a> {
+    pub fn of(store: &'a JetStream, pipeline: &str) -> Self {
+        let (stream, prefix) = store.names("states", &format!("p{}", escape(pipeline)));
+        Self { link: &store.link, replicas: store.replicas, stream, prefix }
+    }
+
+    pub async fn keys(&self) -> Result<Vec<String>> {
+        Ok(self.update(&[]).await?.0.into_keys().collect())
+    }
+
+    pub async fn load(&self) -> Result<States> {
+        let (index, version) = self.update(&[]).await?;
+        self.sweep(&index, version).await?;
+        let mut states = States::new();
+        for (key, (_, parts)) in index {
+            let mut state = Vec::new();
+            for sequence in parts {
+                let part = self.get(json!({ "seq": sequence })).await?;
+                let lost = || self.damaged(format!("a part of the state `{key}` is missing"));
+                state.extend(part.ok_or_else(lost)?.payload);
+            }
+            states.insert(key, state);
+        }
+        Ok(states)
+    }
+
+    pub async fn save(&self, changes: Vec<(String, Option<Vec<u8>>)>) -> Result<()> {
+        self.update(&changes).await.map(drop)
+    }
+
+    /// Gives the new index and its place in the stream.
+    async fn update(&self, changes: &[(String, Option<Vec<u8>>)]) -> Result<(Index, u64)> {
+        let config = json!({
+            "name": self.stream,
+            "subjects": [format!("{}.>", self.prefix)],
+            "storage": "file",
+            "num_replicas": self.replicas,
+            "metadata": { "teejoin_store": FORMAT },
+        });
+        check_format(&self.stream, &self.link.open_stream(&self.stream, &config).await?)?;
+        let (subject, codec) = (format!("{}.index", self.prefix), Codec::<Index>::json());
+        let mut backoff = self.link.backoff();
+        loop {
+            let (mut index, version) = match self.get(json!({ "last_by_subj": subject })).await? {
+                Some(last) => {
+                    let index = codec.decode(&last.payload);
+                    (index.map_err(|why| self.damaged(format!("its index: {why}")))?, last.sequence)
+                }
+                None => (Index::new(), 0),
+            };
+            let mut outdated = vec![subject.clone()];
+            for (key, state) in changes {
+                let old = match state {
+                    Some(state) => index.insert(key.clone(), self.write_parts(state).await?),
+                    None => index.remove(key),
+                };
+                outdated.extend(old.map(|(word, _)| self.parts(&word)));
+            }
+            let json = codec.encode(&index).map_err(Error::invalid)?;
+            let message = Outgoing::new(subject.clone(), &unique_token(), json.into());
+            let message = message.header("Nats-Expected-Last-Subject-Sequence", version);
+            match self.link.publish(&message).await {
+                Ok(version) => return self.purge(outdated, version).await.map(|()| (index, version)),
+                Err(trouble)
+                    if trouble.is(ErrorCode::STREAM_WRONG_LAST_SEQUENCE)
+                        || trouble.is(WRONG_SEQUENCE_IN_FLIGHT) =>
+                {
+                    let trouble = Trouble::passing("they were changed meanwhile");
+                    backoff.after(&format!("update the states in `{}`", self.stream), trouble).await?;
+                }
+                Err(trouble) => return Err(trouble.into()),
+            }
+        }
+    }
+
+    fn parts(&self, word: &str) -> String {
+        format!("{}.parts.{word}", self.prefix)
+    }
+
+    async fn write_parts(&self, state: &[u8]) -> Result<(String, Vec<u64>)> {
+        let word = unique_token();
+        let size = PART_BYTES.min(self.link.context.client().max_payload() / 2).max(1);
+        let message = |(number, part): (usize, &[u8])| {
+            Outgoing::new(self.parts(&word), &format!("{word}-{number}"), Bytes::copy_from_slice(part))
+        };
+        let messages: Vec<_> = state.chunks(size).enumerate().map(message).collect();
+        let writes = stream::iter(messages).map(|part| async move { self.link.publish(&part).await });
+        Ok((word, writes.buffered(PARTS_IN_FLIGHT).try_collect().await?))
+    }
+
+    /// Deletes the parts that a save left behind when it was cut short.
+    async fn sweep(&self, index: &Index, version: u64) -> Result<()> {
+        let (what, api) = (format!("list `{}`", self.stream), format!("STREAM.INFO.{}", self.stream));
+        let body = json!({ "subjects_filter": self.parts("*") });
+        let info: Value = self.link.insist(&what, &api, &body).await?;
+        let used: BTreeSet<_> = index.values().map(|(word, _)| self.parts(word)).collect();
+        let stored = info["state"]["subjects"].as_object().into_iter().flat_map(|all| all.keys());
+        self.purge(stored.filter(|subject| !used.contains(*subject)).cloned().collect(), version).await
+    }
+
+    async fn purge(&self, subjects: Vec<String>, before: u64) -> Result<()> {
+        let (what, api) = (format!("trim `{}`", self.stream), format!("STREAM.PURGE.{}", self.stream));
+        // To the server, a limit of 1 is no limit.
+        for subject in subjects.into_iter().filter(|_| before > 1) {
+            self.link.insist::<Value>(&what, &api, &json!({ "filter": subject, "seq": before })).await?;
+        }
+        Ok(())
+    }
+
+    async fn get(&self, which: Value) -> Result<Option<StreamMessage>> {
+        #[derive(Deserialize)]
+        struct Answer {
+            message: RawMessage,
+        }
+        let (what, api) = (format!("read `{}`", self.stream), format!("STREAM.MSG.GET.{}", self.stream));
+        match self.link.insist::<Answer>(&what, &api, &which).await {
+            Ok(answer) => answer.message.try_into().map(Some).map_err(|why| self.damaged(why)),
+            Err(trouble) if trouble.is(ErrorCode::NO_MESSAGE_FOUND) => Ok(None),
+            Err(trouble) => Err(trouble.into()),
+        }
+    }
+
+    fn damaged(&self, why: impl std::fmt::Display) -> Error {
+        Error::new(ErrorKind::Damaged, format!("the stream `{}` is damaged: {why}", self.stream))
+    }
+}

@@ -1,0 +1,78 @@
+//! JetStream, on real servers. `.ci/nats` installs the program.
+
+#[path = "../support/nats.rs"]
+mod servers;
+#[macro_use]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod crashes;
+mod pipe;
+mod pipe_faults;
+mod pipe_signals;
+mod sink;
+mod source;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_nats::jetstream::{Context, stream::Config};
+use servers::{Cluster, Process, Server};
+use support::*;
+use teejoin::connect::nats::{JetStreamSink, JetStreamSource, RemotePipe};
+use teejoin::{Receiver, Retry, Running};
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// Fails a test that hangs.
+async fn watched(test: impl Future<Output = ()>) {
+    tokio::time::timeout(2 * MINUTE, test).await.expect("the test hangs");
+}
+
+/// Makes the stream `S`, for the subjects `s` and those below it.
+async fn make_stream(context: &Context, config: Config) {
+    let subjects = vec!["s".into(), "s.>".into()];
+    context.create_stream(Config { name: "S".into(), subjects, ..config }).await.unwrap();
+}
+
+async fn publish(context: &Context, subject: &str, body: impl ToString) {
+    context.publish(subject.to_owned(), body.to_string().into()).await.unwrap().await.unwrap();
+}
+
+async fn stored(context: &Context, stream: &str) -> u64 {
+    context.get_stream(stream).await.map_or(0, |stream| stream.cached_info().state.messages)
+}
+
+async fn eventually(mut reached: impl AsyncFnMut() -> bool) {
+    while !reached().await {
+        tokio::time::sleep(5 * MILLI).await;
+    }
+}
+
+async fn next<T: Send + 'static>(receiver: &mut Receiver<T>, count: usize) -> Vec<T> {
+    receiver.take(count).collect().await
+}
+
+/// The warnings of this thread, which runs all of a test's tasks.
+fn warnings() -> (Log, tracing::subscriber::DefaultGuard) {
+    struct Lines(Log);
+    impl std::io::Write for Lines {
+        fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+            self.0.note(String::from_utf8_lossy(line)).ok();
+            Ok(line.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    let log = Log::default();
+    let lines = log.clone();
+    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN);
+    let subscriber = subscriber.with_writer(move || Lines(lines.clone())).finish();
+    (log, tracing::subscriber::set_default(subscriber))
+}
+
+async fn until_warned(log: &Log, part: &str) {
+    eventually(async || log.entries().iter().any(|line| line.contains(part))).await;
+}

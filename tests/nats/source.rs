@@ -1,0 +1,154 @@
+//! Reading a stream through a durable consumer.
+
+use async_nats::jetstream::consumer::{AckPolicy, Info, pull};
+
+use super::*;
+
+async fn filled(bodies: impl IntoIterator<Item = impl ToString>) -> (Server, Context) {
+    let server = Server::start().await;
+    let context = server.connect().await;
+    make_stream(&context, Config::default()).await;
+    for body in bodies {
+        publish(&context, "s", body).await;
+    }
+    (server, context)
+}
+
+fn source(context: &Context) -> JetStreamSource<u64> {
+    JetStreamSource::new(context, "S", "c")
+}
+
+async fn make_consumer(context: &Context, config: pull::Config) {
+    let config = pull::Config { durable_name: Some("c".into()), ..config };
+    context.create_consumer_on_stream(config, "S").await.unwrap();
+}
+
+async fn consumer(context: &Context) -> Info {
+    context.get_stream("S").await.unwrap().consumer_info("c").await.unwrap()
+}
+
+async fn reading(source: JetStreamSource<u64>) -> (Running, Receiver<u64>) {
+    let p = Pipeline::new().checkpoint_interval(HOUR);
+    let items = p.read_jetstream(source).receiver();
+    (p.start().await.unwrap(), items)
+}
+
+#[tokio::test]
+async fn a_clean_stop_repeats_nothing_and_an_abort_loses_nothing() {
+    watched(async {
+        let (_server, context) = filled(0..100).await;
+        let (running, mut items) = reading(source(&context).unacknowledged(8)).await;
+        assert_eq!(next(&mut items, 100).await, Vec::from_iter(0..100));
+        let (stopped, rest) = tokio::join!(running.shutdown(MINUTE), items.count());
+        assert_eq!((stopped.is_ok(), rest), (true, 0));
+
+        publish(&context, "s", 100).await;
+        for _ in 0..2 {
+            let (running, mut items) = reading(source(&context)).await;
+            assert_eq!(items.recv().await, Some(100));
+            running.abort();
+            running.wait().await.unwrap_err();
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_message_that_does_not_decode_is_an_error_or_a_dead_letter_with_its_bytes() {
+    watched(async {
+        let (_server, context) = filled(["1", "one", "2"]).await;
+        let p = Pipeline::new();
+        p.read_jetstream(source(&context)).count();
+        assert_mentions(p.run().await.unwrap_err(), &["message 2 of the stream `S`", "decode"]);
+
+        let p = Pipeline::new();
+        let (target, letters) = p.relay();
+        let mut letters = letters.receiver();
+        let mut items = p.read_jetstream(source(&context).dead_letters(target)).receiver();
+        let _running = p.start().await.unwrap();
+        assert_eq!(BTreeSet::from_iter(next(&mut items, 2).await), [1, 2].into());
+        assert_eq!(letters.recv().await.unwrap().input(), b"one");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_message_that_fails_every_run_becomes_a_dead_letter_and_takes_no_other_with_it() {
+    watched(async {
+        let (_server, context) = filled(0..20).await;
+        let (passed, dead, mut failures) = (Log::default(), Log::default(), 0);
+        loop {
+            let p = Pipeline::new().checkpoint_interval(10 * MILLI);
+            let (target, letters) = p.relay::<teejoin::stages::DeadLetter<Vec<u8>>>();
+            let (dead, passed) = (dead.clone(), passed.clone());
+            letters.for_each(move |letter| dead.note(letter.input().escape_ascii()).unwrap());
+            let items = p.read_jetstream(source(&context).attempts(3).dead_letters(target));
+            let checked = items.try_map(|n| if n == 7 { Err("poison") } else { Ok(n) });
+            checked.for_each(move |n| passed.note(n).unwrap());
+            let running = p.start().await.unwrap();
+            running.ready().await.ok();
+            let is_done = async || consumer(&context).await.ack_floor.stream_sequence == 20;
+            eventually(async || running.has_ended() || is_done().await).await;
+            if running.shutdown(MINUTE).await.is_ok() {
+                break;
+            }
+            failures += 1;
+        }
+        assert_eq!((failures, dead.entries()), (3, vec!["7".to_owned()]));
+        assert_eq!(BTreeSet::from_iter(passed.entries()).len(), 19);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_message_that_is_held_for_longer_than_the_ack_wait_goes_to_no_other_source() {
+    watched(async {
+        let (_server, context) = filled([1]).await;
+        make_consumer(&context, pull::Config { ack_wait: 1500 * MILLI, ..Default::default() }).await;
+        let (_holding, mut held) = reading(source(&context)).await;
+        assert_eq!(held.recv().await, Some(1));
+        let (_other, mut items) = reading(source(&context)).await;
+        assert!(tokio::time::timeout(3 * SECOND, items.recv()).await.is_err());
+        assert_eq!(consumer(&context).await.delivered.consumer_sequence, 1);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_source_that_could_lose_messages_or_has_no_stream_does_not_start() {
+    watched(async {
+        let (_server, context) = filled([1]).await;
+        let error = async |source| reading(source).await.0.wait().await.unwrap_err();
+        let missing = JetStreamSource::new(&context, "T", "c");
+        assert_mentions(error(missing).await, &["stream `T`", "not found"]);
+        let limited = pull::Config { max_deliver: 3, ..Default::default() };
+        let unacknowledged = pull::Config { ack_policy: AckPolicy::None, ..Default::default() };
+        for (config, setting) in [(limited, "max_deliver"), (unacknowledged, "ack_policy")] {
+            make_consumer(&context, config).await;
+            assert_mentions(error(source(&context)).await, &["consumer `c`", setting]);
+            context.delete_consumer_from_stream("c", "S").await.unwrap();
+        }
+
+        let (running, mut items) = reading(source(&context)).await;
+        items.recv().await;
+        context.delete_consumer_from_stream("c", "S").await.unwrap();
+        assert_mentions(running.wait().await.unwrap_err(), &["consumer `c`", "not found"]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_source_reports_a_broker_that_is_down_and_reads_on_when_it_is_back() {
+    watched(async {
+        let ((mut server, mut context), (log, _guard)) = (filled([1]).await, warnings());
+        context.set_timeout(SECOND);
+        let (_running, mut items) = reading(source(&context)).await;
+        assert_eq!(items.recv().await, Some(1));
+        server.kill();
+        until_warned(&log, "cannot read the stream `S`").await;
+        server.restart().await;
+        publish(&server.connect().await, "s", 2).await;
+        assert_eq!(items.recv().await, Some(2));
+    })
+    .await;
+}
