@@ -49,7 +49,8 @@ struct Cuts {
 impl Cuts {
     async fn connect(server: &str, job: &str) -> anyhow::Result<Self> {
         let client = async_nats::connect(server).await;
-        let context = async_nats::jetstream::new(client.with_context(|| format!("cannot reach {server}"))?);
+        let context =
+            async_nats::jetstream::new(client.with_context(|| format!("cannot reach {server}"))?);
         let lines = RemotePipe::with_codec(&context, format!("{job}-lines"), Codec::bytes());
         let words = RemotePipe::new(&context, format!("{job}-words"));
         Ok(Self { lines: lines.readers(WORKERS), words: words.writers(WORKERS) })
@@ -145,7 +146,8 @@ mod tests {
     #[ignore = "needs TEEJOIN_DATA"]
     async fn real_data_alice_has_the_words_that_an_independent_count_found() {
         let data = std::env::var_os("TEEJOIN_DATA").expect("TEEJOIN_DATA must name a folder");
-        let (server, path) = (servers::Server::start().await, Path::new(&data).join("alice/11-0.txt"));
+        let (server, path) =
+            (servers::Server::start().await, Path::new(&data).join("alice/11-0.txt"));
         let report = report(count(&server.url(), &path, &AS_WORKER).await.unwrap());
         assert!(report.ends_with("words=30423 distinct=3009\n"), "{report}");
     }

@@ -97,6 +97,9 @@ mod manual {
     struct Checkpoints;
     #[doc = include_str!("../docs/messaging.md")]
     struct Messaging;
+    #[cfg(feature = "nats")]
+    #[doc = include_str!("../docs/nats.md")]
+    struct Nats;
     #[doc = include_str!("../docs/files.md")]
     struct Files;
     #[doc = include_str!("../docs/bytes.md")]

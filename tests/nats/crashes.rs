@@ -65,7 +65,8 @@ async fn a_source_and_a_sink_lose_nothing_and_store_each_id_once() {
     const ITEMS: u64 = 3000;
     if let Some((_, url)) = worker_role() {
         let (context, p) = (servers::connect(&url).await, Pipeline::new());
-        let items = p.read_jetstream(JetStreamSource::new(&context, "S", "work").unacknowledged(64));
+        let items =
+            p.read_jetstream(JetStreamSource::new(&context, "S", "work").unacknowledged(64));
         items.write_jetstream(JetStreamSink::new(&context, "s.out").id_by(u64::to_string));
         p.run().await.unwrap();
         return;
@@ -76,7 +77,12 @@ async fn a_source_and_a_sink_lose_nothing_and_store_each_id_once() {
         make_stream(&context, Config { num_replicas: 3, ..Config::default() }).await;
         for (name, subject) in [("work", "s.in"), ("check", "s.out")] {
             let (durable_name, filter_subject) = (Some(name.into()), subject.into());
-            let config = pull::Config { durable_name, filter_subject, ack_wait: 2 * SECOND, ..Default::default() };
+            let config = pull::Config {
+                durable_name,
+                filter_subject,
+                ack_wait: 2 * SECOND,
+                ..Default::default()
+            };
             context.create_consumer_on_stream(config, "S").await.unwrap();
         }
         let test = "crashes::a_source_and_a_sink_lose_nothing_and_store_each_id_once";
@@ -84,7 +90,8 @@ async fn a_source_and_a_sink_lose_nothing_and_store_each_id_once() {
         let (writing, reading) = (Pipeline::new(), Pipeline::new());
         let (sender, items) = writing.sender();
         items.write_jetstream(JetStreamSink::new(&context, "s.in"));
-        let mut items = reading.read_jetstream(JetStreamSource::new(&context, "S", "check")).receiver();
+        let mut items =
+            reading.read_jetstream(JetStreamSource::new(&context, "S", "check")).receiver();
         let (writing, _reading) = tokio::try_join!(writing.start(), reading.start()).unwrap();
         let (first, _second, mut seen) = (start(), start(), BTreeSet::new());
         let send = async |range: std::ops::Range<u64>| {

@@ -6,12 +6,29 @@ mod servers;
 #[path = "../support/mod.rs"]
 mod support;
 
+/// Makes a test of each function, on a server of its own.
+macro_rules! on_each_store {
+    ($(async fn $name:ident($store:ident: Store) $body:block)*) => {$(
+        #[test]
+        fn $name() {
+            run_on(Runtime::TwoWorkers, async || {
+                let server = crate::Server::start().await;
+                let $store = Store::jetstream(&server.connect().await, "tests", 1).await.unwrap();
+                $body
+            });
+        }
+    )*};
+}
+
 mod crashes;
 mod pipe;
 mod pipe_faults;
 mod pipe_signals;
 mod sink;
 mod source;
+mod store;
+#[path = "../messaging/suite/mod.rs"]
+mod suite;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -16,7 +16,10 @@ pub async fn write<T: Send + 'static>(
     p.run().await.map(drop)
 }
 
-pub async fn read<T: Send + 'static>(pipe: &RemotePipe<T>, place: usize) -> Result<Vec<T>, teejoin::Error> {
+pub async fn read<T: Send + 'static>(
+    pipe: &RemotePipe<T>,
+    place: usize,
+) -> Result<Vec<T>, teejoin::Error> {
     let p = Pipeline::new().checkpoint_interval(HOUR);
     let items = p.read_remote(pipe, place).collect::<Vec<_>>();
     p.run().await?;
@@ -48,7 +51,9 @@ async fn a_writer_waits_for_a_reader_that_has_not_come() {
         let made = Arc::new(AtomicU64::new(0));
         let counter = Arc::clone(&made);
         let p = Pipeline::new().capacity(10);
-        p.iter(0..2000).map(move |_| counter.fetch_add(1, Ordering::Relaxed)).write_remote(&pipe, 0);
+        p.iter(0..2000)
+            .map(move |_| counter.fetch_add(1, Ordering::Relaxed))
+            .write_remote(&pipe, 0);
         let running = p.start().await.unwrap();
         eventually(async || stored(&context, "teejoin_pipe_p").await == 3).await;
         assert!(tokio::time::timeout(300 * MILLI, running.wait()).await.is_err());
@@ -80,7 +85,8 @@ async fn each_key_goes_to_one_reader_in_the_order_of_each_writer() {
         let pipe = RemotePipe::<(u64, usize, u64)>::new(&server.connect().await, "p");
         let pipe = pipe.writers(2).readers(3).capacity(4).pack(50).by_key(|item| item.0);
         let writers = (0..2).map(|w| write((0..3000).map(move |n| (n % 30, w, n)), &pipe, w));
-        let (written, lanes) = tokio::join!(join_all(writers), join_all((0..3).map(|r| read(&pipe, r))));
+        let (written, lanes) =
+            tokio::join!(join_all(writers), join_all((0..3).map(|r| read(&pipe, r))));
         written.into_iter().for_each(Result::unwrap);
         let (mut keys, mut total) = (0, 0);
         for lane in lanes.into_iter().map(Result::unwrap) {

@@ -31,7 +31,8 @@ async fn packs_fit_the_size_limit_and_an_item_over_it_is_an_error_that_says_so()
         let (pipe, items) = (RemotePipe::new(&context, "p"), vec!["x".repeat(2500); 20]);
         write(items.clone(), &pipe, 0).await.unwrap();
         assert_eq!(read(&pipe, 0).await.unwrap(), items);
-        let error = write(["x".repeat(9000)], &RemotePipe::new(&context, "q"), 0).await.unwrap_err();
+        let error =
+            write(["x".repeat(9000)], &RemotePipe::new(&context, "q"), 0).await.unwrap_err();
         assert_mentions(error, &["item 1", "size limit", "9002 bytes", "pipe `q`"]);
     })
     .await;
@@ -52,7 +53,10 @@ async fn an_item_that_does_not_decode_is_an_error_or_a_dead_letter_with_its_byte
         let items = p.read_remote_with_dead_letters(&pipe, 0, target).collect::<Vec<_>>();
         let letters = letters.map(|letter| letter.into_input()).collect::<Vec<_>>();
         p.run().await.unwrap();
-        assert_eq!((items.get().unwrap(), letters.get().unwrap()), (vec![1, 3], vec![b"\"two\"".to_vec()]));
+        assert_eq!(
+            (items.get().unwrap(), letters.get().unwrap()),
+            (vec![1, 3], vec![b"\"two\"".to_vec()])
+        );
     })
     .await;
 }
@@ -71,10 +75,12 @@ async fn the_documented_format_is_read_with_unknown_headers_and_a_later_one_is_r
         running.ready().await.unwrap();
         let send = async |format, body: &'static [u8]| {
             let mut headers = HeaderMap::new();
-            let known = [("Teejoin-Format", format), ("Teejoin-Writer", "0"), ("Teejoin-Kind", "items")];
+            let known =
+                [("Teejoin-Format", format), ("Teejoin-Writer", "0"), ("Teejoin-Kind", "items")];
             known.into_iter().for_each(|(name, value)| headers.insert(name, value));
             headers.insert("Some-Later-Header", "passed over");
-            let sent = context.publish_with_headers("teejoin.pipe.p.0.data.0", headers, body.into());
+            let sent =
+                context.publish_with_headers("teejoin.pipe.p.0.data.0", headers, body.into());
             sent.await.unwrap().await.unwrap();
         };
         send("1", b"\0\0\0\x017\0\0\0\x0242\0\0\0\x09short").await;

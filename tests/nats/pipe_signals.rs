@@ -131,15 +131,19 @@ async fn through_several_workers_each_signal_comes_once_and_no_mark_overtakes_an
             let there = pipe(&context, &format!("there-{keyed}")).readers(3);
             let there = if keyed { there.by_key(|n| n / 20) } else { there };
             let back = pipe(&context, &format!("back-{keyed}")).writers(3);
-            let _workers = futures::future::join_all((0..3).map(|w| working(&there, &back, w))).await;
-            let ((_writing, sender), (_reading, events)) = (acting(&there, 0).await, seeing(&back).await);
+            let _workers =
+                futures::future::join_all((0..3).map(|w| working(&there, &back, w))).await;
+            let ((_writing, sender), (_reading, events)) =
+                (acting(&there, 0).await, seeing(&back).await);
             let sending = async move { send(&sender, script()).await };
             let (events, ()) = tokio::join!(events.collect::<Vec<_>>(), sending);
             let (mut due, mut pages) = (BTreeSet::from_iter(0..500), Vec::new());
             for &event in &events {
                 match event {
                     Event::Item(n) => assert!(due.remove(&n)),
-                    Event::Page(n) | Event::Time(n) => assert_eq!(due.range(..n).next(), None, "{event:?}"),
+                    Event::Page(n) | Event::Time(n) => {
+                        assert_eq!(due.range(..n).next(), None, "{event:?}")
+                    }
                 }
                 pages.extend(matches!(event, Event::Page(_)).then_some(event));
             }

@@ -4,7 +4,10 @@ use async_nats::jetstream::stream::DiscardPolicy;
 
 use super::*;
 
-async fn write<T: Send + 'static>(items: Vec<T>, sink: JetStreamSink<T>) -> Result<(), teejoin::Error> {
+async fn write<T: Send + 'static>(
+    items: Vec<T>,
+    sink: JetStreamSink<T>,
+) -> Result<(), teejoin::Error> {
     let p = Pipeline::new();
     p.iter(items).write_jetstream(sink);
     p.run().await.map(drop)
@@ -34,11 +37,16 @@ async fn what_can_never_be_stored_is_an_error_that_says_why() {
         let context = server.connect().await;
         make_stream(&context, Config { max_message_size: 1000, ..Config::default() }).await;
         let sink = |subject| JetStreamSink::new(&context, subject);
-        let error = async |size, sink| write(vec![String::new(), "x".repeat(size)], sink).await.unwrap_err();
+        let error = async |size, sink| {
+            write(vec![String::new(), "x".repeat(size)], sink).await.unwrap_err()
+        };
         assert_mentions(error(5000, sink("s")).await, &["item 2", "server's size limit", "4096"]);
         assert_mentions(error(2000, sink("s")).await, &["item 2", "stream's size limit"]);
         assert_mentions(error(1, sink("t")).await, &["`t`", "no stream takes"]);
-        assert_mentions(error(1, sink("s").subject_by(String::clone)).await, &["item 1", "no subject"]);
+        assert_mentions(
+            error(1, sink("s").subject_by(String::clone)).await,
+            &["item 1", "no subject"],
+        );
         assert_mentions(error(1, sink("s.*").in_flight(0)).await, &["no subject", "`in_flight`"]);
 
         let p = Pipeline::new();
@@ -58,10 +66,11 @@ async fn a_full_stream_holds_the_sink_back_until_there_is_room() {
         let context = server.connect().await;
         let config = Config { max_messages: 5, discard: DiscardPolicy::New, ..Config::default() };
         make_stream(&context, config).await;
-        let (written, ()) = tokio::join!(write((0..8).collect(), JetStreamSink::new(&context, "s")), async {
-            until_warned(&log, "maximum messages").await;
-            context.get_stream("S").await.unwrap().purge().await.unwrap();
-        });
+        let (written, ()) =
+            tokio::join!(write((0..8).collect(), JetStreamSink::new(&context, "s")), async {
+                until_warned(&log, "maximum messages").await;
+                context.get_stream("S").await.unwrap().purge().await.unwrap();
+            });
         written.unwrap();
         assert_eq!(stored(&context, "S").await, 3);
     })
@@ -79,10 +88,11 @@ async fn a_broker_that_is_down_is_reported_and_then_gets_each_item_once() {
         server.kill();
         let giving_up = JetStreamSink::new(&context, "t").retry(Retry::attempts(2));
         assert_mentions(write(vec![1], giving_up).await.unwrap_err(), &["item 1", "2 attempts"]);
-        let (written, ()) = tokio::join!(write((0..500).collect(), JetStreamSink::new(&context, "s")), async {
-            until_warned(&log, "to `s`; will try again").await;
-            server.restart().await;
-        });
+        let (written, ()) =
+            tokio::join!(write((0..500).collect(), JetStreamSink::new(&context, "s")), async {
+                until_warned(&log, "to `s`; will try again").await;
+                server.restart().await;
+            });
         written.unwrap();
         assert_eq!(stored(&patient, "S").await, 500);
     })

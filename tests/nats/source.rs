@@ -104,7 +104,8 @@ async fn a_message_that_fails_every_run_becomes_a_dead_letter_and_takes_no_other
 async fn a_message_that_is_held_for_longer_than_the_ack_wait_goes_to_no_other_source() {
     watched(async {
         let (_server, context) = filled([1]).await;
-        make_consumer(&context, pull::Config { ack_wait: 1500 * MILLI, ..Default::default() }).await;
+        make_consumer(&context, pull::Config { ack_wait: 1500 * MILLI, ..Default::default() })
+            .await;
         let (_holding, mut held) = reading(source(&context)).await;
         assert_eq!(held.recv().await, Some(1));
         let (_other, mut items) = reading(source(&context)).await;

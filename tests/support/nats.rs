@@ -47,7 +47,8 @@ impl Drop for Process {
 /// Below the ports that the system gives to clients, so it stays free while its server is down.
 fn free_port() -> u16 {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
-    let next = || 20_000 + (std::process::id() * 97 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 10_000;
+    let next =
+        || 20_000 + (std::process::id() * 97 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 10_000;
     let mut ports = std::iter::repeat_with(|| next() as u16);
     ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
@@ -85,7 +86,8 @@ impl Server {
     pub async fn restart(&mut self) {
         self.kill();
         let installed = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/servers/nats-server");
-        let mut command = Command::new(if installed.exists() { installed } else { "nats-server".into() });
+        let mut command =
+            Command::new(if installed.exists() { installed } else { "nats-server".into() });
         let log = self.folder.path().join("log");
         command.arg("-c").arg(self.folder.path().join("config"));
         command.stderr(std::fs::File::create(&log).unwrap());
@@ -131,8 +133,10 @@ impl Cluster {
         let routes = ports.map(|port| format!("nats://127.0.0.1:{port}")).join(",");
         let mut servers = Vec::new();
         for (number, port) in ports.into_iter().enumerate() {
-            let cluster = format!("cluster {{ name: tests, listen: 127.0.0.1:{port}, routes: [{routes}] }}");
-            servers.push(Server::with_settings(&format!("server_name: n{number}\n{cluster}")).await);
+            let cluster =
+                format!("cluster {{ name: tests, listen: 127.0.0.1:{port}, routes: [{routes}] }}");
+            servers
+                .push(Server::with_settings(&format!("server_name: n{number}\n{cluster}")).await);
         }
         let cluster = Self { servers };
         let trial = json!({ "name": "trial", "num_replicas": 3 });

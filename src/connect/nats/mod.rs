@@ -23,11 +23,11 @@ pub use source::JetStreamSource;
 
 use std::sync::Arc;
 
+use crate::Outcome;
 use crate::graph::StageRef;
 use crate::prelude::*;
 use crate::stages::DeadLetter;
 use crate::sync::Mutex;
-use crate::Outcome;
 
 /// Bytes that could not become an item.
 type Letter = DeadLetter<Vec<u8>>;

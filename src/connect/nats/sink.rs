@@ -213,7 +213,8 @@ impl<T: Send + 'static> Flow<T> {
             sink.link.retry.validate().map_err(String::from),
         ];
         let (input, look, items, in_flight) = Default::default();
-        let stage = Publish { input, look, options: sink, session: unique_token(), items, in_flight };
+        let stage =
+            Publish { input, look, options: sink, session: unique_token(), items, in_flight };
         let ports = self.pipeline().add_unnamed("write_jetstream", stage);
         report(Configure::__stage(&ports), checks);
         let outcome = outcome_of(Configure::__stage(&ports));

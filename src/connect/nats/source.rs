@@ -92,8 +92,7 @@ impl<T> JetStreamSource<T> {
         let look_up = format!("CONSUMER.INFO.{stream}.{consumer}");
         let mut info = link.insist::<Value>(&what, &look_up, &json!({})).await;
         if info.as_ref().is_err_and(|trouble| trouble.is(ErrorCode::CONSUMER_NOT_FOUND)) {
-            let config =
-                json!({ "durable_name": consumer, "ack_policy": "explicit", "max_ack_pending": -1 });
+            let config = json!({ "durable_name": consumer, "ack_policy": "explicit", "max_ack_pending": -1 });
             let body = json!({ "stream_name": stream, "config": config });
             info = link.insist(&what, &format!("CONSUMER.CREATE.{stream}.{consumer}"), &body).await;
         }
@@ -163,7 +162,8 @@ impl<T> Read<T> {
         let Some(consumer) = self.consumer.clone() else { return };
         let room = self.limit.saturating_sub(self.ledger.len()).min(self.batch);
         let (has_waiting, attempts) = (!self.waiting.is_empty(), self.options.attempts);
-        self.is_fetching = if has_waiting || self.is_alone { self.ledger.len() == 0 } else { room > 0 };
+        self.is_fetching =
+            if has_waiting || self.is_alone { self.ledger.len() == 0 } else { room > 0 };
         let fetching = self.is_fetching.then_some(async move {
             if has_waiting { Ok(Vec::new()) } else { next_batch(&consumer, room, attempts).await }
         });
@@ -249,7 +249,9 @@ impl<T> Read<T> {
     }
 
     async fn settle(&mut self, receipts: &[u64], verdict: Verdict) {
-        let Some(consumer) = self.consumer.as_ref().filter(|_| !receipts.is_empty()) else { return };
+        let Some(consumer) = self.consumer.as_ref().filter(|_| !receipts.is_empty()) else {
+            return;
+        };
         if let Err(error) = consumer.settle(receipts, verdict).await {
             tracing::warn!(%error, "messages will come again after the consumer's `ack_wait`");
         }

@@ -101,7 +101,8 @@ impl Lanes {
 
     /// Whether every item and notice is stored.
     pub fn is_flushed(&self) -> bool {
-        let is_done = |lane: &Lane| lane.notice.is_none() && lane.in_flight != Some(Flight::Content);
+        let is_done =
+            |lane: &Lane| lane.notice.is_none() && lane.in_flight != Some(Flight::Content);
         self.queues.iter().all(VecDeque::is_empty) && self.lanes.iter().all(is_done)
     }
 
@@ -169,8 +170,10 @@ impl Lanes {
         let shared = self.queues.len() == 1;
         self.lanes.iter().enumerate().any(|(reader, lane)| {
             let queue = reader % self.queues.len();
-            let has_items = !self.queues[queue].is_empty() && (!shared || self.lanes.iter().all(is_full));
-            is_full(lane) && (has_items || lane.notice.is_some() || self.cleared[queue] > lane.watermark)
+            let has_items =
+                !self.queues[queue].is_empty() && (!shared || self.lanes.iter().all(is_full));
+            is_full(lane)
+                && (has_items || lane.notice.is_some() || self.cleared[queue] > lane.watermark)
         })
     }
 

@@ -157,7 +157,7 @@ impl<T> RemotePipe<T> {
         let Shape { link, names, .. } = &self.shape;
         check_name("a remote pipe", &names.pipe).map_err(messaging::Error::invalid)?;
         let (what, api) = (format!("delete {names}"), format!("STREAM.DELETE.{}", names.stream));
-        match link.insist::<Value>(&what, &api, &Value::Null).await {
+        match link.insist::<Value>(&what, &api, &json!({})).await {
             Ok(_) => Ok(true),
             Err(trouble) if trouble.is(ErrorCode::STREAM_NOT_FOUND) => Ok(false),
             Err(trouble) => Err(messaging::Error::new(ErrorKind::Unavailable, trouble)),

@@ -68,7 +68,10 @@ impl<T> Read<T> {
         Ok(())
     }
 
-    fn on_message(&mut self, read: Result<(Delivery, OwnedSemaphorePermit), Trouble>) -> StageResult {
+    fn on_message(
+        &mut self,
+        read: Result<(Delivery, OwnedSemaphorePermit), Trouble>,
+    ) -> StageResult {
         let (Delivery { message, sequence, .. }, room) = read.map_err(Trouble::fatal)?;
         if let Some(format) = Parcel::foreign_format(&message) {
             let (place, ours) = (self.place_of(sequence), wire::VERSION);
@@ -213,8 +216,18 @@ impl Pipeline {
         let (messages, out, dead_letters, cx, gathering, watermarks, ended) = Default::default();
         let checks = pipe.shape.checks("reader", place, pipe.shape.readers);
         let (ledger, pipe) = (Ledger::new(pipe.shape.capacity), pipe.clone());
-        let stage =
-            Read { messages, out, dead_letters, cx, pipe, place, ledger, gathering, watermarks, ended };
+        let stage = Read {
+            messages,
+            out,
+            dead_letters,
+            cx,
+            pipe,
+            place,
+            ledger,
+            gathering,
+            watermarks,
+            ended,
+        };
         let ports = self.add_unnamed("read_remote", stage);
         report(Configure::__stage(&ports), checks);
         if let Some(target) = target {

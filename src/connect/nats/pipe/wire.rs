@@ -127,7 +127,8 @@ impl Parcel {
             "items" => Content::Items(message.payload.clone()),
             "end" => Content::End,
             "signal" => {
-                let (id, copies) = (parsed::<String>(message, SIGNAL_ID)?, parsed(message, COPIES)?);
+                let (id, copies) =
+                    (parsed::<String>(message, SIGNAL_ID)?, parsed(message, COPIES)?);
                 super::check_name("a signal", &id)?;
                 let (name, json) = (parsed(message, SIGNAL)?, message.payload.clone());
                 Content::Signal { name, identity: Identity { id, copies }, json }
@@ -159,7 +160,8 @@ fn to_nanos(time: SystemTime) -> i128 {
 }
 
 fn from_nanos(nanos: i128) -> Option<SystemTime> {
-    let (seconds, rest) = (nanos.unsigned_abs() / 1_000_000_000, nanos.unsigned_abs() % 1_000_000_000);
+    let (seconds, rest) =
+        (nanos.unsigned_abs() / 1_000_000_000, nanos.unsigned_abs() % 1_000_000_000);
     let span = Duration::new(seconds.try_into().ok()?, rest as u32);
     if nanos < 0 { UNIX_EPOCH.checked_sub(span) } else { UNIX_EPOCH.checked_add(span) }
 }

@@ -160,7 +160,10 @@ impl<T> Write<T> {
         }
     }
 
-    fn report(&self, work: impl Future<Output = Result<News, Trouble>> + Send + 'static) -> Task<()> {
+    fn report(
+        &self,
+        work: impl Future<Output = Result<News, Trouble>> + Send + 'static,
+    ) -> Task<()> {
         let reporter = self.reporter.clone();
         self.cx.spawn(async move { drop(reporter.send(work.await)) })
     }
@@ -181,7 +184,9 @@ impl<T> Write<T> {
     }
 
     async fn signal(&mut self) -> StageResult {
-        let Some(envelope) = self.cx.signal.clone().filter(|_| !self.had_ended) else { return Ok(()) };
+        let Some(envelope) = self.cx.signal.clone().filter(|_| !self.had_ended) else {
+            return Ok(());
+        };
         self.labels.note(&envelope);
         let Shape { signals, writers, .. } = &self.pipe.shape;
         let encoded =
@@ -206,10 +211,12 @@ impl<T> Write<T> {
 impl Shape {
     /// For each reader, how many messages the stream has on its `subject`.
     async fn count(&self, subject: impl Fn(&str) -> String) -> Result<Vec<usize>, Trouble> {
-        let (what, api) = (format!("look at {}", self.names), format!("STREAM.INFO.{}", self.names.stream));
+        let (what, api) =
+            (format!("look at {}", self.names), format!("STREAM.INFO.{}", self.names.stream));
         let body = json!({ "subjects_filter": subject("*") });
         let info: Value = self.link.insist(&what, &api, &body).await?;
-        let count = |reader: usize| info["state"]["subjects"][subject(&reader.to_string())].as_u64();
+        let count =
+            |reader: usize| info["state"]["subjects"][subject(&reader.to_string())].as_u64();
         Ok((0..self.readers).map(|reader| count(reader).unwrap_or(0) as usize).collect())
     }
 }

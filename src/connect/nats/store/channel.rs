@@ -106,7 +106,8 @@ impl Stream {
             let level = self.level().await?;
             let held = if setting == "max_msgs" { level.messages } else { level.bytes };
             if held > limit {
-                let why = format!("it holds {held}, so its `{setting}` cannot be lowered to {limit} yet");
+                let why =
+                    format!("it holds {held}, so its `{setting}` cannot be lowered to {limit} yet");
                 return Err(Error::invalid(why));
             }
             config[setting] = as_setting(limit);
@@ -148,7 +149,7 @@ impl Stream {
 
     pub async fn delete_consumer(&self, name: &str) -> Result<bool, Trouble> {
         let api = format!("CONSUMER.DELETE.{}.{name}", self.name);
-        match self.link.insist::<Value>("delete a consumer", &api, &Value::Null).await {
+        match self.link.insist::<Value>("delete a consumer", &api, &json!({})).await {
             Err(trouble) if trouble.is(ErrorCode::CONSUMER_NOT_FOUND) => Ok(false),
             answer => answer.map(|_| true),
         }
@@ -162,7 +163,8 @@ impl Stream {
 
     /// Whether so much room is left that no other sender is likely to fill it meanwhile.
     async fn has_ample_room(&self, messages: &[Message]) -> Result<bool> {
-        let (level, bytes) = (self.level().await?, messages.iter().map(|m| self.cost(m)).sum::<u64>());
+        let (level, bytes) =
+            (self.level().await?, messages.iter().map(|m| self.cost(m)).sum::<u64>());
         Ok(level.messages + 4 * messages.len() as u64 <= level.max_messages
             && level.bytes + 4 * bytes <= level.max_bytes)
     }
@@ -175,9 +177,13 @@ impl Stream {
     async fn put_one(&self, mut message: Outgoing, wait: bool) -> Result<()> {
         let (mut backoff, mut pause) = (self.link.backoff(), Duration::from_millis(1));
         loop {
-            let Err(trouble) = self.link.send(&message).await.confirmed().await else { return Ok(()) };
+            let Err(trouble) = self.link.send(&message).await.confirmed().await else {
+                return Ok(());
+            };
             if !trouble.is_full() {
-                backoff.after("store a message", self.link.explain(&message, trouble).await).await?;
+                backoff
+                    .after("store a message", self.link.explain(&message, trouble).await)
+                    .await?;
                 continue;
             }
             if !wait {
@@ -236,7 +242,8 @@ impl Channel for StreamChannel {
             let run: Vec<_> = messages.by_ref().take(IN_FLIGHT).collect();
             // Near the limit one could be refused and the next stored, which would change the order.
             if run.len() > 1 && self.has_ample_room(&run).await? {
-                self.put_together(run.into_iter().map(|m| self.outgoing(m)).collect(), wait).await?;
+                self.put_together(run.into_iter().map(|m| self.outgoing(m)).collect(), wait)
+                    .await?;
                 continue;
             }
             for message in run {
@@ -262,6 +269,10 @@ impl Channel for StreamChannel {
     async fn status(&self) -> Result<Status> {
         self.chores.done().await;
         let Level { messages, max_messages, consumers, .. } = self.level().await?;
-        Ok(Status { messages, max_messages, subscribers: if self.is_topic { consumers } else { 0 } })
+        Ok(Status {
+            messages,
+            max_messages,
+            subscribers: if self.is_topic { consumers } else { 0 },
+        })
     }
 }

@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 
 use async_nats::jetstream::Context;
 use async_trait::async_trait;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::consumer::Chores;
 use super::link::{Link, Trouble};
@@ -30,7 +30,8 @@ const ATTEMPTS: u32 = 10;
 
 impl From<Trouble> for Error {
     fn from(trouble: Trouble) -> Self {
-        let kind = if trouble.is_too_large() { ErrorKind::TooLarge } else { ErrorKind::Unavailable };
+        let kind =
+            if trouble.is_too_large() { ErrorKind::TooLarge } else { ErrorKind::Unavailable };
         Self::new(kind, trouble)
     }
 }
@@ -65,7 +66,7 @@ impl Store {
         }
         super::at_least_one("replicas", replicas).map_err(Error::invalid)?;
         let link = Link { context: context.clone(), retry: Retry::attempts(ATTEMPTS) };
-        link.insist::<Value>("reach JetStream", "INFO", &Value::Null).await?;
+        link.insist::<Value>("reach JetStream", "INFO", &json!({})).await?;
         Ok(Self::new(JetStream { link, name: name.to_owned(), replicas, chores: Mutex::default() }))
     }
 }
@@ -91,7 +92,9 @@ fn check_format(stream: &str, config: &Value) -> Result<()> {
         Some(FORMAT) => Ok(()),
         other => {
             let theirs = other.unwrap_or("none");
-            let why = format!("the stream `{stream}` has format {theirs}, and this version reads {FORMAT}");
+            let why = format!(
+                "the stream `{stream}` has format {theirs}, and this version reads {FORMAT}"
+            );
             Err(Error::new(ErrorKind::Damaged, why))
         }
     }

@@ -51,11 +51,24 @@ impl StreamReader {
     }
 
     async fn create(&self, consumer: &Consumer, priority: u8) -> Result<()> {
-        let (Stream { link, name: stream, is_topic, prefix, .. }, name) = (&*self.stream, &consumer.name);
+        let (Stream { link, name: stream, is_topic, prefix, .. }, name) =
+            (&*self.stream, &consumer.name);
         let filter = match &self.spec.filter {
             Some(pattern) => self.stream.subject(priority, pattern),
             None => format!("{prefix}.{priority}.>"),
         };
+        if let Some(durable) = &self.spec.durable {
+            let look_up = format!("CONSUMER.INFO.{stream}.{name}");
+            match link.insist::<Value>("look for its consumer", &look_up, &json!({})).await {
+                Ok(info) if info["config"]["filter_subject"] == filter => return Ok(()),
+                Ok(_) => {
+                    let why = "has another subject. Unsubscribe it first, or choose another name";
+                    return Err(Error::invalid(format!("the subscriber `{durable}` {why}")));
+                }
+                Err(trouble) if trouble.is(ErrorCode::CONSUMER_NOT_FOUND) => {}
+                Err(trouble) => return Err(trouble.into()),
+            }
+        }
         let mut config = json!({
             "durable_name": name,
             "filter_subject": filter,
@@ -91,7 +104,10 @@ impl StreamReader {
         for other in list["consumers"].as_array().into_iter().flatten() {
             let is_idle = other["num_ack_pending"] == 0 && other["num_waiting"] == 0;
             let theirs = other["config"]["filter_subject"].as_str().unwrap_or(">");
-            if is_idle && overlap(filter, theirs) && let Some(name) = other["name"].as_str() {
+            if is_idle
+                && overlap(filter, theirs)
+                && let Some(name) = other["name"].as_str()
+            {
                 self.stream.delete_consumer(name).await?;
             }
         }
@@ -99,7 +115,9 @@ impl StreamReader {
     }
 
     async fn higher(&self) -> Result<&[Arc<Consumer>]> {
-        if self.stream.is_topic || (!self.higher.initialized() && !self.stream.level().await?.by_priority) {
+        if self.stream.is_topic
+            || (!self.higher.initialized() && !self.stream.level().await?.by_priority)
+        {
             return Ok(&[]);
         }
         let make = |priority| async move {
@@ -109,11 +127,19 @@ impl StreamReader {
         Ok(self.higher.get_or_try_init(|| try_join_all((1..=TOP_PRIORITY).map(make))).await?)
     }
 
-    async fn fetch(&self, consumer: &Arc<Consumer>, priority: u8, most: usize, wait: Duration) -> Result<Vec<Lease>> {
+    async fn fetch(
+        &self,
+        consumer: &Arc<Consumer>,
+        priority: u8,
+        most: usize,
+        wait: Duration,
+    ) -> Result<Vec<Lease>> {
         let mut backoff = self.stream.link.backoff();
         loop {
             match consumer.fetch(most, wait, self.spec.last_attempt).await {
-                Ok(batch) => return Ok(batch.into_iter().map(|d| self.lease(d, priority)).collect()),
+                Ok(batch) => {
+                    return Ok(batch.into_iter().map(|d| self.lease(d, priority)).collect());
+                }
                 Err(trouble) if !trouble.is(ErrorCode::CONSUMER_NOT_FOUND) => {
                     backoff.after("fetch messages", trouble).await?;
                 }
@@ -142,7 +168,9 @@ fn consumer_for(stream: &Stream, spec: &ReaderSpec, priority: u8) -> Arc<Consume
     let name = match (&spec.durable, stream.is_topic) {
         (Some(name), _) => Stream::durable_name(name),
         (None, true) => unique_token(),
-        (None, false) => format!("queue_{priority}_{}", escape(spec.filter.as_deref().unwrap_or(""))),
+        (None, false) => {
+            format!("queue_{priority}_{}", escape(spec.filter.as_deref().unwrap_or("")))
+        }
     };
     Consumer::new(&stream.link, (&stream.name, &name), ACK_WAIT, &stream.chores)
 }

@@ -97,13 +97,17 @@ impl<'a> Shelf<'a> {
             let message = Outgoing::new(subject.clone(), &unique_token(), json.into());
             let message = message.header("Nats-Expected-Last-Subject-Sequence", version);
             match self.link.publish(&message).await {
-                Ok(version) => return self.purge(outdated, version).await.map(|()| (index, version)),
+                Ok(version) => {
+                    return self.purge(outdated, version).await.map(|()| (index, version));
+                }
                 Err(trouble)
                     if trouble.is(ErrorCode::STREAM_WRONG_LAST_SEQUENCE)
                         || trouble.is(WRONG_SEQUENCE_IN_FLIGHT) =>
                 {
                     let trouble = Trouble::passing("they were changed meanwhile");
-                    backoff.after(&format!("update the states in `{}`", self.stream), trouble).await?;
+                    backoff
+                        .after(&format!("update the states in `{}`", self.stream), trouble)
+                        .await?;
                 }
                 Err(trouble) => return Err(trouble.into()),
             }
@@ -118,28 +122,38 @@ impl<'a> Shelf<'a> {
         let word = unique_token();
         let size = PART_BYTES.min(self.link.context.client().max_payload() / 2).max(1);
         let message = |(number, part): (usize, &[u8])| {
-            Outgoing::new(self.parts(&word), &format!("{word}-{number}"), Bytes::copy_from_slice(part))
+            Outgoing::new(
+                self.parts(&word),
+                &format!("{word}-{number}"),
+                Bytes::copy_from_slice(part),
+            )
         };
         let messages: Vec<_> = state.chunks(size).enumerate().map(message).collect();
-        let writes = stream::iter(messages).map(|part| async move { self.link.publish(&part).await });
+        let writes =
+            stream::iter(messages).map(|part| async move { self.link.publish(&part).await });
         Ok((word, writes.buffered(PARTS_IN_FLIGHT).try_collect().await?))
     }
 
     /// Deletes the parts that a save left behind when it was cut short.
     async fn sweep(&self, index: &Index, version: u64) -> Result<()> {
-        let (what, api) = (format!("list `{}`", self.stream), format!("STREAM.INFO.{}", self.stream));
+        let (what, api) =
+            (format!("list `{}`", self.stream), format!("STREAM.INFO.{}", self.stream));
         let body = json!({ "subjects_filter": self.parts("*") });
         let info: Value = self.link.insist(&what, &api, &body).await?;
         let used: BTreeSet<_> = index.values().map(|(word, _)| self.parts(word)).collect();
         let stored = info["state"]["subjects"].as_object().into_iter().flat_map(|all| all.keys());
-        self.purge(stored.filter(|subject| !used.contains(*subject)).cloned().collect(), version).await
+        self.purge(stored.filter(|subject| !used.contains(*subject)).cloned().collect(), version)
+            .await
     }
 
     async fn purge(&self, subjects: Vec<String>, before: u64) -> Result<()> {
-        let (what, api) = (format!("trim `{}`", self.stream), format!("STREAM.PURGE.{}", self.stream));
+        let (what, api) =
+            (format!("trim `{}`", self.stream), format!("STREAM.PURGE.{}", self.stream));
         // To the server, a limit of 1 is no limit.
         for subject in subjects.into_iter().filter(|_| before > 1) {
-            self.link.insist::<Value>(&what, &api, &json!({ "filter": subject, "seq": before })).await?;
+            self.link
+                .insist::<Value>(&what, &api, &json!({ "filter": subject, "seq": before }))
+                .await?;
         }
         Ok(())
     }
@@ -149,7 +163,8 @@ impl<'a> Shelf<'a> {
         struct Answer {
             message: RawMessage,
         }
-        let (what, api) = (format!("read `{}`", self.stream), format!("STREAM.MSG.GET.{}", self.stream));
+        let (what, api) =
+            (format!("read `{}`", self.stream), format!("STREAM.MSG.GET.{}", self.stream));
         match self.link.insist::<Answer>(&what, &api, &which).await {
             Ok(answer) => answer.message.try_into().map(Some).map_err(|why| self.damaged(why)),
             Err(trouble) if trouble.is(ErrorCode::NO_MESSAGE_FOUND) => Ok(None),
