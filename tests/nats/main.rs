@@ -11,9 +11,13 @@ macro_rules! on_each_store {
     ($(async fn $name:ident($store:ident: Store) $body:block)*) => {$(
         #[test]
         fn $name() {
-            run_on(Runtime::TwoWorkers, async || {
-                let server = crate::Server::start().await;
-                let $store = Store::jetstream(&server.connect().await, "tests", 1).await.unwrap();
+            // This thread owns the server, so it is stopped even if the test's thread hangs.
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
+            let server = runtime.unwrap().block_on(crate::Server::start());
+            let url = server.url();
+            run_on(Runtime::TwoWorkers, async move || {
+                let context = crate::servers::connect(&url).await;
+                let $store = Store::jetstream(&context, "tests", 1).await.unwrap();
                 $body
             });
         }

@@ -117,3 +117,28 @@ async fn both_ends_report_a_broker_that_is_down_and_go_on_in_order_when_it_is_ba
     })
     .await;
 }
+
+#[tokio::test]
+async fn what_a_restarted_stage_has_lost_comes_again() {
+    watched(async {
+        let server = Server::start().await;
+        let pipe = RemotePipe::new(&server.connect().await, "p").capacity(4).pack(10);
+        let (p, failures) = (Pipeline::new(), Log::default());
+        let flaky = move || {
+            let failures = failures.clone();
+            Then::new(move |n| {
+                let fails = n % 100 == 99 && !failures.entries().contains(&n.to_string());
+                std::future::ready(if fails {
+                    failures.note(n).and(Err("once".into()))
+                } else {
+                    Ok(n)
+                })
+            })
+        };
+        let flaky = teejoin::Restart::new(Retry::attempts(10).backoff(MILLI, MILLI), flaky);
+        let items = p.read_remote(&pipe, 0).through("flaky", flaky).collect::<BTreeSet<_>>();
+        tokio::try_join!(write(0..300, &pipe, 0), p.run()).unwrap();
+        assert!(items.get().unwrap().into_iter().eq(0..300));
+    })
+    .await;
+}

@@ -153,3 +153,25 @@ async fn a_source_reports_a_broker_that_is_down_and_reads_on_when_it_is_back() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn messages_that_restart_a_stage_take_no_others_to_the_dead_letters() {
+    watched(async {
+        let (_server, context) = filled(0..20).await;
+        let p = Pipeline::new().checkpoint_interval(50 * MILLI);
+        let (target, letters) = p.relay::<teejoin::stages::DeadLetter<Vec<u8>>>();
+        let letters = letters.map(|letter| letter.into_input()).collect::<BTreeSet<_>>();
+        let check = |n| async move { if n % 10 == 3 { Err("poison".into()) } else { Ok(n) } };
+        let retry = Retry::attempts(100).backoff(MILLI, MILLI);
+        let items = p.read_jetstream(source(&context).attempts(2).dead_letters(target));
+        let items = items.through("check", teejoin::Restart::new(retry, move || Then::new(check)));
+        let items = items.collect::<BTreeSet<_>>();
+        let running = p.start().await.unwrap();
+        running.ready().await.unwrap();
+        eventually(async || consumer(&context).await.ack_floor.stream_sequence == 20).await;
+        running.shutdown(MINUTE).await.unwrap();
+        assert_eq!(letters.get().unwrap(), [b"3".to_vec(), b"13".to_vec()].into());
+        assert_eq!(items.get().unwrap().len(), 18);
+    })
+    .await;
+}

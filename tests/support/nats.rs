@@ -90,7 +90,7 @@ impl Server {
             Command::new(if installed.exists() { installed } else { "nats-server".into() });
         let log = self.folder.path().join("log");
         command.arg("-c").arg(self.folder.path().join("config"));
-        command.stderr(std::fs::File::create(&log).unwrap());
+        command.stdout(Stdio::null()).stderr(std::fs::File::create(&log).unwrap());
         let child = command.spawn().expect("nats-server is missing: run .ci/nats");
         let process = self.process.insert(Process(child));
         let deadline = tokio::time::Instant::now() + PATIENCE;

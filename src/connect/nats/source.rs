@@ -141,6 +141,9 @@ struct Read<T> {
     is_fetching: bool,
     /// The ledger has one message, which is on its last attempt.
     is_alone: bool,
+    /// A rewind leaves old copies in the pipes, and a failure of theirs must not be charged to a
+    /// new message. So nothing is sent until the next checkpoint, named once it begins, commits.
+    clearing: Option<Option<u64>>,
 }
 
 impl<T> Read<T> {
@@ -162,8 +165,8 @@ impl<T> Read<T> {
         let Some(consumer) = self.consumer.clone() else { return };
         let room = self.limit.saturating_sub(self.ledger.len()).min(self.batch);
         let (has_waiting, attempts) = (!self.waiting.is_empty(), self.options.attempts);
-        self.is_fetching =
-            if has_waiting || self.is_alone { self.ledger.len() == 0 } else { room > 0 };
+        let may_send = if has_waiting || self.is_alone { self.ledger.len() == 0 } else { room > 0 };
+        self.is_fetching = may_send && self.clearing.is_none();
         let fetching = self.is_fetching.then_some(async move {
             if has_waiting { Ok(Vec::new()) } else { next_batch(&consumer, room, attempts).await }
         });
@@ -213,12 +216,14 @@ impl<T> Read<T> {
 
     fn note(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
         self.ledger.mark(checkpoint);
+        self.clearing = self.clearing.map(|awaited| awaited.or(Some(checkpoint.id())));
         Ok(())
     }
 
     async fn commit(&mut self, id: u64) -> StageResult {
         let receipts = self.ledger.commit(id, &mut self.cx);
         self.is_alone &= self.ledger.len() > 0;
+        self.clearing.take_if(|awaited| awaited.is_some_and(|awaited| awaited <= id));
         self.settle(&receipts, Verdict::Ack).await;
         if !self.is_fetching {
             self.fetch();
@@ -228,6 +233,8 @@ impl<T> Read<T> {
 
     async fn rewind(&mut self) -> StageResult {
         self.give_back().await;
+        self.clearing = Some(None);
+        self.cx.request_urgent_checkpoint();
         self.fetch();
         Ok(())
     }
@@ -320,6 +327,7 @@ impl Pipeline {
             waiting: VecDeque::new(),
             is_fetching: false,
             is_alone: false,
+            clearing: None,
         };
         let ports = self.add_unnamed("read_jetstream", stage);
         report(Configure::__stage(&ports), checks);

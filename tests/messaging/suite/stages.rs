@@ -129,7 +129,8 @@ on_each_store! {
 
     async fn messages_that_restart_their_stage_take_no_others_to_the_dead_letters(store: Store) {
         let (queue, log) = (jobs(&store, Options::new().max_attempts(2), 20).await, Log::default());
-        let (p, retry) = (pipeline(), Retry::attempts(100).backoff(MILLI, MILLI));
+        let p = Pipeline::new().checkpoint_interval(MOMENT);
+        let retry = Retry::attempts(100).backoff(MILLI, MILLI);
         let crash = Restart::new(retry, || crashing_on(&[3, 15]));
         logged(p.consume(queue.consumer().await.unwrap()).through("crash", crash), &log);
         let running = p.start().await.unwrap();
