@@ -68,9 +68,8 @@ impl Server {
     pub async fn with_settings(settings: &str) -> Self {
         let (folder, port) = (TempDir::new().unwrap(), free_port());
         let store = folder.path().join("store");
-        let config = format!(
-            "listen: 127.0.0.1:{port}\njetstream {{ store_dir: {store:?}, max_file_store: 64GB }}\n{settings}\n"
-        );
+        let jetstream = format!("jetstream {{ store_dir: {store:?}, max_file_store: 64GB }}");
+        let config = format!("listen: 127.0.0.1:{port}\n{jetstream}\n{settings}\n");
         std::fs::write(folder.path().join("config"), config).unwrap();
         let mut server = Self { process: None, folder, port };
         server.restart().await;

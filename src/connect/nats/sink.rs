@@ -202,7 +202,8 @@ impl<T: Send + 'static> Flow<T> {
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// let context = async_nats::jetstream::new(async_nats::connect("127.0.0.1:4222").await?);
     /// let p = Pipeline::new();
-    /// p.iter(1..=10).write_jetstream(JetStreamSink::new(&context, "orders").id_by(u32::to_string));
+    /// let orders = JetStreamSink::new(&context, "orders").id_by(u32::to_string);
+    /// p.iter(1..=10).write_jetstream(orders);
     /// p.run().await?;
     /// # Ok(()) }
     /// ```

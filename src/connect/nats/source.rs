@@ -92,7 +92,11 @@ impl<T> JetStreamSource<T> {
         let look_up = format!("CONSUMER.INFO.{stream}.{consumer}");
         let mut info = link.insist::<Value>(&what, &look_up, &json!({})).await;
         if info.as_ref().is_err_and(|trouble| trouble.is(ErrorCode::CONSUMER_NOT_FOUND)) {
-            let config = json!({ "durable_name": consumer, "ack_policy": "explicit", "max_ack_pending": -1 });
+            let config = json!({
+                "durable_name": consumer,
+                "ack_policy": "explicit",
+                "max_ack_pending": -1,
+            });
             let body = json!({ "stream_name": stream, "config": config });
             info = link.insist(&what, &format!("CONSUMER.CREATE.{stream}.{consumer}"), &body).await;
         }
@@ -119,7 +123,8 @@ impl<T> fmt::Debug for JetStreamSource<T> {
 }
 
 #[derive(Stage)]
-#[stage(on_start = start, on_checkpoint = note, on_commit = commit, on_rewind = rewind, on_close = close)]
+#[stage(on_start = start, on_checkpoint = note, on_commit = commit)]
+#[stage(on_rewind = rewind, on_close = close)]
 struct Read<T> {
     /// Holds one fetch at a time, for as many messages as the ledger has room.
     #[feed(on_fetched, __inner)]
@@ -299,8 +304,8 @@ impl Pipeline {
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// let context = async_nats::jetstream::new(async_nats::connect("127.0.0.1:4222").await?);
     /// let p = Pipeline::new();
-    /// let orders = p.read_jetstream(JetStreamSource::<String>::new(&context, "ORDERS", "billing"));
-    /// orders.for_each(|order| println!("{order}"));
+    /// let orders = JetStreamSource::<String>::new(&context, "ORDERS", "billing");
+    /// p.read_jetstream(orders).for_each(|order| println!("{order}"));
     /// p.run().await?;
     /// # Ok(()) }
     /// ```

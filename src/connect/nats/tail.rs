@@ -64,6 +64,10 @@ impl Tail {
         if delivery.turn != *delivered {
             return Err(Trouble::passing("messages were lost on the way"));
         }
+        // A replica that lags starts the consumer at its own end, which is before the position.
+        if delivery.sequence <= self.position {
+            return Ok(None);
+        }
         self.position = delivery.sequence;
         Ok(Some(delivery))
     }

@@ -32,8 +32,8 @@ type KeyHash<T> = Arc<dyn Fn(&T) -> Result<u64, BoxError> + Send + Sync>;
 /// takes its numbered place with [`write_remote`](crate::Flow::write_remote) or
 /// [`read_remote`](crate::Pipeline::read_remote).
 ///
-/// Backpressure, watermarks, [registered signals](Self::signal) and the end cross it. A process that
-/// dies loses nothing, and rejoins by taking its place again. Delivery is at least once.
+/// Backpressure, watermarks, [registered signals](Self::signal) and the end cross it. A process
+/// that dies loses nothing, and rejoins by taking its place again. Delivery is at least once.
 ///
 /// ```no_run
 /// # use teejoin::prelude::*;

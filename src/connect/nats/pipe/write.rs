@@ -224,9 +224,9 @@ impl Shape {
 impl<T: Send + 'static> Flow<T> {
     /// Writes to a [`RemotePipe`], as its writer number `place`, from 0. Needs the feature `nats`.
     ///
-    /// Items leave at once, packed with those that have gathered meanwhile. A checkpoint passes when
-    /// all before it is stored. Backpressures while the reader that an item needs has a
-    /// [full lane](RemotePipe::capacity), and while the broker is down. Finishes with its input, and
+    /// Items leave at once, packed with those that have gathered meanwhile. A checkpoint passes
+    /// when all before it is stored. Backpressures while the reader that an item needs has
+    /// [no room](RemotePipe::capacity), and while the broker is down. Finishes with its input, and
     /// then writes the end, unless the run is shutting down.
     ///
     /// An item that does not encode, or is over the server's size limit, is an error under the

@@ -240,7 +240,7 @@ impl Channel for StreamChannel {
         let mut messages = messages.into_iter().peekable();
         while messages.peek().is_some() {
             let run: Vec<_> = messages.by_ref().take(IN_FLIGHT).collect();
-            // Near the limit one could be refused and the next stored, which would change the order.
+            // Near the limit one could be refused and the next stored, out of order.
             if run.len() > 1 && self.has_ample_room(&run).await? {
                 self.put_together(run.into_iter().map(|m| self.outgoing(m)).collect(), wait)
                     .await?;
