@@ -127,3 +127,12 @@ on_a_paused_clock! {
         assert!(!error.contains("hush"), "{error}");
     }
 }
+
+#[test]
+fn debug_shows_no_credentials() {
+    let mut config = ClientConfig::new();
+    config.set("ssl.key.pem", "hush").set("sasl.oauthbearer.config", "hush");
+    let shown = format!("{:?}", (Source::new(&config, ["in"]), Sink::<u8>::new(&config, "out")));
+    assert_mentions(&shown, &["\"in\"", "\"out\""]);
+    assert!(!shown.contains("hush"), "{shown}");
+}

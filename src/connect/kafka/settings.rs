@@ -14,7 +14,6 @@ pub(super) type Undecodable = DeadLetter<Record<Vec<u8>>>;
 pub(super) type KeyOf<T> = Box<dyn FnMut(&T) -> Vec<u8> + Send>;
 
 /// What [`Pipeline::read_kafka`](crate::Pipeline::read_kafka) reads, and in which group.
-#[derive(Debug)]
 #[must_use]
 pub struct Source {
     pub(super) config: ClientConfig,
@@ -75,6 +74,18 @@ impl Source {
         faults.extend(names.filter_map(|name| topic_fault(name)));
         faults.extend(config_fault(&self.config));
         faults
+    }
+}
+
+/// The client's own `Debug` hides passwords, but not private keys.
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Source")
+            .field("group", &self.config.get("group.id"))
+            .field("topics", &self.topics)
+            .field("max_uncommitted", &self.max_uncommitted)
+            .field("timeout", &self.timeout)
+            .finish_non_exhaustive()
     }
 }
 
