@@ -192,6 +192,7 @@ on_two_workers! {
             (pairs(to("no url"), 1), "the request is invalid"),
             (pairs(to(&ftp), 1), "`http://`"),
             (pairs(to(&server.url).body("x"), 1), "no body"),
+            (pairs(to(&server.url).header("Idempotency-Key", "k"), 1), "`Idempotency-Key`"),
             (pairs(to(&server.url), 0), "`attempts`"),
             (pairs(to(&server.url), 1).timeout(Duration::ZERO), "`timeout`"),
         ] {

@@ -110,6 +110,9 @@ impl<T: Send> Post<T> {
             Ok(request) if !matches!(request.url().scheme(), "http" | "https") => {
                 Err("the URL must begin with `http://` or `https://`")
             }
+            Ok(request) if request.headers().contains_key(IDEMPOTENCY_KEY) => Err(
+                "the request must have no `Idempotency-Key`: every batch would pass for the first",
+            ),
             Ok(_) => Ok(()),
         };
         all_of([
@@ -134,7 +137,7 @@ impl<T: Send> Post<T> {
         let mut request = copy(self.delivery.request.as_ref().map_err(String::as_str)?)?;
         *request.body_mut() = Some(body.into());
         let key = HeaderValue::try_from(format!("\"{:032x}\"", fastrand::u128(..)))?;
-        request.headers_mut().entry(IDEMPOTENCY_KEY).or_insert(key);
+        request.headers_mut().insert(IDEMPOTENCY_KEY, key);
         Ok(request)
     }
 
