@@ -98,3 +98,20 @@ async fn a_broker_that_is_down_is_reported_and_then_gets_each_item_once() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn ids_that_differ_only_in_spaces_are_all_stored_and_an_empty_one_is_an_error() {
+    watched(async {
+        let server = Server::start().await;
+        let context = server.connect().await;
+        make_stream(&context, Config::default()).await;
+        let send = async |ids: &[&str]| {
+            let sink = JetStreamSink::new(&context, "s").id_by(String::clone);
+            write(ids.iter().map(ToString::to_string).collect(), sink).await
+        };
+        send(&["a", " a", "  a", "a ", " ", "\\u{20}a", "a"]).await.unwrap();
+        assert_eq!(stored(&context, "S").await, 6);
+        assert_mentions(send(&[""]).await.unwrap_err(), &["item 1", "id is empty"]);
+    })
+    .await;
+}

@@ -54,7 +54,7 @@ impl<T> JetStreamSink<T> {
 
     /// Gives each message the id `id(item)`. A stream keeps one message of an id within its
     /// `duplicate_window`, so what is sent again after a crash is stored once. The default id is
-    /// new for each item, and covers only the sink's own retries.
+    /// new for each item, and covers only the sink's own retries. An empty id is an error.
     pub fn id_by(self, id: impl Fn(&T) -> String + Send + Sync + 'static) -> Self {
         Self { id: Some(Box::new(id)), ..self }
     }
@@ -87,6 +87,15 @@ fn check_subject(subject: &str) -> Result<(), String> {
         return Ok(());
     }
     Err(format!("{subject:.80?} is no subject: join words with dots, with no space or wildcard"))
+}
+
+/// Keeps different ids apart. A header would turn line breaks into spaces, and lose those at its
+/// ends.
+fn escape_id(id: &str) -> Result<String, String> {
+    if id.is_empty() {
+        return Err("its id is empty".into());
+    }
+    Ok(id.escape_debug().to_string().replace(' ', "\\u{20}"))
 }
 
 /// An item's number in the input, and its message.
@@ -143,8 +152,7 @@ impl<T> Publish<T> {
             check_subject(&subject)?;
         }
         let id = match id {
-            // Escaped, since a header would turn different line breaks into the same space.
-            Some(id) => id(&item).escape_debug().to_string(),
+            Some(id) => escape_id(&id(&item))?,
             None => format!("{}-{}", self.session, self.items),
         };
         Ok(Outgoing::new(subject, &id, payload.into()))
