@@ -142,3 +142,45 @@ async fn what_a_restarted_stage_has_lost_comes_again() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_reader_of_a_deleted_pipe_fails_and_takes_nothing_from_the_next_of_that_name() {
+    watched(async {
+        let server = Server::start().await;
+        let pipe = RemotePipe::<u64>::new(&server.connect().await, "p").pack(1);
+        // It must not look again before the new pipe is there.
+        let slow = pipe.clone().retry(Retry::attempts(9).backoff(1000 * MILLI, 1000 * MILLI));
+        let (writer, reader) = (Pipeline::new(), Pipeline::new());
+        let (sender, items) = writer.sender();
+        items.write_remote(&pipe, 0);
+        let mut items = reader.read_remote(&slow, 0).receiver();
+        let (writer, reader) = (writer.start().await.unwrap(), reader.start().await.unwrap());
+        for n in 0..3 {
+            sender.send(n).await.unwrap();
+        }
+        assert_eq!(next(&mut items, 3).await, [0, 1, 2]);
+        writer.shutdown(MINUTE).await.unwrap();
+
+        pipe.delete().await.unwrap();
+        write(10..20, &pipe, 0).await.unwrap();
+        let (stopped, rest) = tokio::join!(reader.wait(), items.collect::<Vec<_>>());
+        assert_eq!(rest, [0; 0]);
+        assert_mentions(stopped.unwrap_err(), &["teejoin_pipe_p"]);
+        assert_eq!(read(&pipe, 0).await.unwrap(), Vec::from_iter(10..20));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn ends_that_start_at_once_on_a_cluster_agree_on_one_pipe() {
+    watched(async {
+        let cluster = Cluster::start().await;
+        let context = cluster.connect().await;
+        for name in ["p", "q", "r"] {
+            let pipe = RemotePipe::new(&context, name).replicas(3).writers(2);
+            let all = tokio::try_join!(write([1], &pipe, 0), write([2], &pipe, 1), read(&pipe, 0));
+            assert_eq!(BTreeSet::from_iter(all.unwrap().2), [1, 2].into());
+        }
+    })
+    .await;
+}

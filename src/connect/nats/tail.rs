@@ -3,21 +3,46 @@
 //! The position is kept here and not by the server. After any trouble a new consumer starts from
 //! it, so nothing waits for a redelivery and nothing overtakes.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::link::{Link, Trouble, unique_token};
 use super::pull::{Delivery, Pull, WAIT};
+use crate::sync::Mutex;
 
 const BATCH: usize = 64;
 /// The server removes a consumer that has not been asked for this long.
 const IDLE_LIMIT: Duration = Duration::from_secs(30);
 
+/// The key in a stream's metadata of a token that was drawn when it was made.
+pub(super) const BIRTHMARK: &str = "teejoin_birthmark";
+
+/// Tells a stream from a later one of its name, in which its positions mean other messages.
+#[derive(Clone, Default)]
+pub(super) struct Birthmark(Arc<Mutex<Value>>);
+
+impl Birthmark {
+    fn note(&self, info: &Value) {
+        *self.0.lock() = info["config"]["metadata"][BIRTHMARK].clone();
+    }
+
+    /// Fails unless `info` is of the stream that was noted.
+    pub fn check(&self, info: &Value) -> Result<(), Trouble> {
+        if *self.0.lock() == info["config"]["metadata"][BIRTHMARK] {
+            return Ok(());
+        }
+        let name = info["config"]["name"].as_str().unwrap_or_default();
+        Err(Trouble::lasting(format!("`{name}` was deleted and made again while it was read")))
+    }
+}
+
 pub(super) struct Tail {
     link: Link,
     stream: String,
     filter: String,
+    pub birthmark: Birthmark,
     /// The last message given out.
     position: u64,
     /// The consumer's name, and how many messages it has delivered.
@@ -27,7 +52,8 @@ pub(super) struct Tail {
 
 impl Tail {
     pub fn new(link: Link, stream: String, filter: String) -> Self {
-        Self { link, stream, filter, position: 0, consumer: None, pull: None }
+        let birthmark = Birthmark::default();
+        Self { link, stream, filter, birthmark, position: 0, consumer: None, pull: None }
     }
 
     pub async fn next(&mut self) -> Result<Delivery, Trouble> {
@@ -86,6 +112,12 @@ impl Tail {
         });
         let api = format!("CONSUMER.CREATE.{}.{name}", self.stream);
         let body = json!({ "stream_name": self.stream, "config": config });
-        self.link.ask::<Value>(&api, &body).await.map(|_| name)
+        self.link.ask::<Value>(&api, &body).await?;
+        // Only now: in a cluster, processes that make a stream at once may overwrite its mark.
+        let info = self.link.ask(&format!("STREAM.INFO.{}", self.stream), &json!({})).await?;
+        if self.position == 0 {
+            self.birthmark.note(&info);
+        }
+        self.birthmark.check(&info).map(|()| name)
     }
 }

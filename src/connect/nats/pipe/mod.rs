@@ -19,7 +19,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::at_least_one;
-use super::link::{Link, Trouble, check_name};
+use super::link::{Link, Trouble, check_name, unique_token};
+use super::tail::BIRTHMARK;
 use crate::error::BoxError;
 use crate::messaging::{self, Codec, ErrorKind};
 use crate::{Retry, Signal};
@@ -202,7 +203,7 @@ impl Shape {
             "subjects": [names.all()],
             "storage": "file",
             "num_replicas": self.replicas,
-            "metadata": { "teejoin_pipe": ours },
+            "metadata": { "teejoin_pipe": ours, BIRTHMARK: unique_token() },
         });
         let config = link.open_stream(&names.stream, &config).await?;
         match config["metadata"]["teejoin_pipe"].as_str().unwrap_or("some other purpose") {

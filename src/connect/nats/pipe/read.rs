@@ -9,7 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::super::link::Trouble;
 use super::super::pull::Delivery;
-use super::super::tail::Tail;
+use super::super::tail::{Birthmark, Tail};
 use super::super::{Letter, bury, report};
 use super::signals::{Arrival, Gathering, Label};
 use super::wire::{self, Content, Identity, Parcel};
@@ -41,6 +41,7 @@ struct Read<T> {
     place: usize,
     /// As large as a writer's capacity, so a writer that waits has caused an urgent checkpoint.
     ledger: Ledger<Receipt>,
+    birthmark: Birthmark,
     gathering: Gathering,
     /// For each writer.
     watermarks: Vec<Option<SystemTime>>,
@@ -60,6 +61,7 @@ impl<T> Read<T> {
         self.gathering = Gathering::default();
         (self.watermarks, self.ended) = (vec![None; *writers], vec![false; *writers]);
         let tail = Tail::new(link.clone(), names.stream.clone(), names.lane(self.place));
+        self.birthmark = tail.birthmark.clone();
         let room = Arc::new(Semaphore::new(Semaphore::MAX_PERMITS.min(*capacity)));
         self.messages = Feed::stream(stream::unfold((tail, room), |(mut tail, room)| async {
             let permit = Arc::clone(&room).acquire_owned().await.ok()?;
@@ -170,6 +172,9 @@ impl<T> Read<T> {
         let Shape { link, names, .. } = &self.pipe.shape;
         let gathered: Vec<_> = receipts.into_iter().flat_map(|receipt| receipt.gathered).collect();
         let (what, api) = (format!("commit to {names}"), format!("STREAM.PURGE.{}", names.stream));
+        let look_up = format!("STREAM.INFO.{}", names.stream);
+        let info = link.insist(&what, &look_up, &json!({})).await;
+        info.and_then(|info| self.birthmark.check(&info)).map_err(Trouble::fatal)?;
         for subject in [names.data(self.place, "*")].into_iter().chain(gathered) {
             let body = json!({ "filter": subject, "seq": last + 1 });
             link.insist::<Value>(&what, &api, &body).await.map_err(Trouble::fatal)?;
@@ -224,6 +229,7 @@ impl Pipeline {
             pipe,
             place,
             ledger,
+            birthmark: Birthmark::default(),
             gathering,
             watermarks,
             ended,
