@@ -134,8 +134,14 @@ async fn survives_random_edits(seed: u64, fusion: Fusion) {
 
 on_both_runtimes! {
     async fn a_thousand_edits_lose_repeat_and_reorder_nothing() {
-        for (seed, fusion) in (0..).zip(FUSIONS) {
-            survives_random_edits(seed, fusion).await;
-        }
+        survives_random_edits(0, Fusion::Auto).await;
+    }
+
+    async fn nor_do_a_thousand_with_a_task_per_stage() {
+        survives_random_edits(1, Fusion::Off).await;
+    }
+
+    async fn nor_do_a_thousand_in_runs_that_stay_fused() {
+        survives_random_edits(2, Fusion::Always).await;
     }
 }

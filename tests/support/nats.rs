@@ -128,6 +128,16 @@ pub struct Cluster {
 impl Cluster {
     /// Waits until a stream can have three replicas.
     pub async fn start() -> Self {
+        // Now and then new servers never agree on their peers, and no stream can be placed.
+        for _ in 0..2 {
+            if let Ok(cluster) = tokio::time::timeout(PATIENCE / 4, Self::form()).await {
+                return cluster;
+            }
+        }
+        Self::form().await
+    }
+
+    async fn form() -> Self {
         let ports = [free_port(), free_port(), free_port()];
         let routes = ports.map(|port| format!("nats://127.0.0.1:{port}")).join(",");
         let mut servers = Vec::new();
