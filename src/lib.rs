@@ -24,8 +24,11 @@
 extern crate self as teejoin;
 
 mod channel;
+pub mod connect;
 mod error;
 mod graph;
+#[cfg(feature = "messaging")]
+pub mod messaging;
 mod runtime;
 mod stage;
 pub mod stages;
@@ -42,8 +45,8 @@ pub use runtime::{
     StageSummary, Summary, Tap,
 };
 pub use stage::{
-    Feed, Group, Hold, Input, OnError, Output, Placement, Pull, Retry, Signal, StageContext, Timer,
-    Watermark,
+    Checkpoint, Feed, Group, Hold, Input, OnError, Output, Placement, Pull, Retry, SavedState,
+    Signal, StageContext, Timer, Watermark,
 };
 pub use stages::sink::Outcome;
 pub use teejoin_macros::Stage;
@@ -90,10 +93,26 @@ mod manual {
     struct Watching;
     #[doc = include_str!("../docs/editing.md")]
     struct Editing;
+    #[doc = include_str!("../docs/checkpoints.md")]
+    struct Checkpoints;
+    #[doc = include_str!("../docs/messaging.md")]
+    struct Messaging;
+    #[cfg(feature = "nats")]
+    #[doc = include_str!("../docs/nats.md")]
+    struct Nats;
     #[doc = include_str!("../docs/files.md")]
     struct Files;
     #[doc = include_str!("../docs/bytes.md")]
     struct Bytes;
+    #[cfg(feature = "kafka")]
+    #[doc = include_str!("../docs/kafka.md")]
+    struct Kafka;
+    #[cfg(feature = "postgres")]
+    #[doc = include_str!("../docs/postgres.md")]
+    struct Postgres;
     #[doc = include_str!("../docs/services.md")]
     struct Services;
+    #[cfg(feature = "http")]
+    #[doc = include_str!("../docs/http.md")]
+    struct Http;
 }

@@ -58,6 +58,12 @@ impl Socket {
         self.plugs.lock().pipes.iter().cloned().collect()
     }
 
+    /// Whether checkpoints can still come this way.
+    pub fn awaits_checkpoints(&self) -> bool {
+        let carries = |pipe: &PipeRef| pipe.credit().carries_checkpoints.load(Ordering::Relaxed);
+        self.plugs.lock().pipes.iter().any(carries)
+    }
+
     /// Whether it has ever had a pipe, or has been ended.
     pub fn is_in_use(&self) -> bool {
         self.plugs.lock().in_use

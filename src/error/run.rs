@@ -29,6 +29,9 @@ pub enum ErrorKind {
     /// What was asked for is not there: a result before the run has succeeded or after it was
     /// taken, a source to take a signal, or a running stage to edit.
     Unavailable,
+    /// A store could not be opened, read or written. The cause is the
+    /// [`source`](std::error::Error::source).
+    Store,
 }
 
 /// Why a run did not succeed: its root cause, with the stage's name.
@@ -98,6 +101,11 @@ impl Error {
     pub(crate) fn failed(stage: &str, cause: BoxError) -> Self {
         Self::new(ErrorKind::Stage, format!("stage `{stage}` failed: {cause}"))
             .at(stage)
+            .with(|details| details.source = Some(cause.into()))
+    }
+
+    pub(crate) fn of_store(action: &str, cause: BoxError) -> Self {
+        Self::new(ErrorKind::Store, format!("cannot {action}: {cause}"))
             .with(|details| details.source = Some(cause.into()))
     }
 

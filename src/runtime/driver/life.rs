@@ -57,6 +57,12 @@ impl Driver {
                 .await
         };
         worked.unwrap_or_else(|error| run.fail(error));
+        if control.is_aborted() && !control.drained.initialized() {
+            run.checkpoints.rewind(self.id);
+        }
+        if !run.is_aborted() {
+            run.checkpoints.finished(self.id);
+        }
         self.flush();
         drop(outputs);
         self.let_go();
@@ -94,13 +100,14 @@ impl Driver {
         if let Some((estate, bequest)) = estate
             && let Ok(Estate { mut stage, back }) = estate.await
         {
+            self.inherited = true;
             bequest(&mut *stage, &mut *self.stage);
             // The closure may have moved ports along with the state.
             self.attach_ports();
             drop(back.send(stage));
         }
         for predecessor in predecessors {
-            predecessor.gone.wait().await;
+            self.wait_for(&predecessor).await;
         }
         Ok(())
     }
@@ -118,6 +125,7 @@ impl Driver {
                 return Err(error);
             };
             tracing::warn!(%error, ?pause, "stage will restart");
+            self.run.checkpoints.rewind(self.id);
             self.flush();
             self.pass_signal_in_hand();
             if let Err(error) = caught(&cell, self.close()).await {
@@ -131,8 +139,11 @@ impl Driver {
     }
 
     async fn work(&mut self) -> Result<(), Error> {
-        self.open = true;
         self.cell.set_activity(Activity::Waiting);
+        if !std::mem::take(&mut self.inherited) {
+            self.restore().await?;
+        }
+        (self.open, self.duties.dirty) = (true, true);
         self.hook(Hook::Start).await?;
         self.run.stage_started(self.id);
         let _ = self.control.started.set(());
@@ -143,10 +154,23 @@ impl Driver {
             return Ok(());
         }
         self.may_restart = false;
+        let is_quitting = self.is_quitting();
         self.close_pushed_inputs();
+        if is_quitting {
+            self.run.checkpoints.quit(self.id);
+        }
+        // A shutdown stops the sources first, so their end can come before this stage is told.
+        if self.run.state.lock().shutting_down {
+            self.cell.stop();
+        }
         if !self.has_heir() {
             self.hook(Hook::Finish).await?;
         }
+        // What `on_finish` sent may have found no reader.
+        if self.cell.outputs_are_closed() && !is_quitting {
+            self.run.checkpoints.quit(self.id);
+        }
+        self.last_checkpoint().await?;
         tracing::debug!("stage finished");
         Ok(())
     }
