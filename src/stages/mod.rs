@@ -54,6 +54,13 @@ pub(crate) fn all_of(checks: impl IntoIterator<Item = StageResult>) -> StageResu
     if faults.is_empty() { Ok(()) } else { Err(faults.join("; ").into()) }
 }
 
+/// Decides where a key goes. Saved state depends on that, so it must never change, as std's may.
+fn stable_hash(key: impl std::hash::Hash) -> u64 {
+    let mut hasher = siphasher::sip::SipHasher13::new();
+    key.hash(&mut hasher);
+    std::hash::Hasher::finish(&hasher)
+}
+
 /// For `on_validate`: refuses a setting of zero.
 pub(crate) fn at_least_one(setting: &str, value: usize) -> StageResult {
     if value == 0 { Err(format!("`{setting}` must be at least 1").into()) } else { Ok(()) }

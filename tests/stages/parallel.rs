@@ -199,3 +199,23 @@ on_a_paused_clock! {
         assert!(summary.pipes().iter().all(|pipe| pipe.items() > 0), "{summary}");
     }
 }
+
+on_a_paused_clock! {
+    // Users' saved states are laid out by this, so the expected values must never be changed.
+    async fn keys_go_to_the_same_replicas_and_outputs_in_every_release() {
+        let (p, mut copies) = (Pipeline::new(), 0..);
+        let [a, b] = p.iter(0_u64..12).broadcast();
+        let tag = move |flow: Flow<u64>| {
+            let copy = copies.next().unwrap();
+            flow.map(move |n| (n, copy))
+        };
+        let replicas = a.replicate("set", Replicas::by_key(3, |n: &u64| *n), tag);
+        let replicas = replicas.collect::<std::collections::BTreeMap<u64, u8>>();
+        let outputs = b.distribute(3, teejoin::stages::Distribute::by_key(|n: &u64| *n));
+        let outputs: Vec<_> = outputs.into_iter().map(Flow::collect::<Vec<_>>).collect();
+        p.run().await.unwrap();
+        let replicas: Vec<_> = replicas.get().unwrap().into_values().collect();
+        let outputs: Vec<_> = outputs.iter().map(|output| output.get().unwrap()).collect();
+        assert_eq!(format!("{replicas:?} {outputs:?}"), "[1, 1, 2, 0, 1, 2, 2, 0, 2, 0, 0, 1] [[2, 4, 11], [5, 6, 9], [0, 1, 3, 7, 8, 10]]");
+    }
+}

@@ -1,7 +1,7 @@
 //! The options of a set of replicas, and how it is built.
 
 use std::fmt;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::hash::Hash;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use super::spread::{Balance, Gather, KeyHash, Shard};
 use crate::error::Fault;
 use crate::graph::{PortId, ReplicaSet, StageRef};
 use crate::prelude::*;
+use crate::stages::stable_hash;
 use crate::sync::Mutex;
 
 /// Short pipes leave few items waiting behind a replica that turns out to be slow.
@@ -49,8 +50,7 @@ impl<T> Replicas<T> {
 
     /// Items with equal keys go to the same copy, and keep their order.
     pub fn by_key<K: Hash>(count: usize, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Self {
-        let hasher = BuildHasherDefault::<DefaultHasher>::default();
-        Self::new(count, Routing::ByKey(Arc::new(move |item| hasher.hash_one(key(item)))))
+        Self::new(count, Routing::ByKey(Arc::new(move |item| stable_hash(key(item)))))
     }
 
     /// Lets the count follow the load, within `bounds`, by [`set_replicas`](crate::Edit::set_replicas).
@@ -195,9 +195,8 @@ impl<T: Send + 'static, U: Send + 'static> Composite for Set<T, U> {
 /// get them from one stage, in one order.
 /// Without the salt, a set within a replica would get only the keys of one of its own replicas.
 fn salted<T: 'static>(hash: &KeyHash<T>, scope: &str) -> KeyHash<T> {
-    let hasher = BuildHasherDefault::<DefaultHasher>::default();
-    let (hash, salt) = (Arc::clone(hash), hasher.hash_one(scope));
-    Arc::new(move |item| hasher.hash_one((salt, hash(item))))
+    let (hash, salt) = (Arc::clone(hash), stable_hash(scope));
+    Arc::new(move |item| stable_hash((salt, hash(item))))
 }
 
 trait Aligning: Configure {

@@ -1,11 +1,12 @@
 //! The ways to share a flow among several.
 
 use std::fmt;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::hash::Hash;
 
 use super::distributor::{Strategy, while_all_have_room, while_any_has_room};
 use super::{Outputs, Turn};
 use crate::prelude::*;
+use crate::stages::stable_hash;
 
 /// How [`Flow::distribute`] chooses the outputs for an item.
 pub struct Distribute<T> {
@@ -68,7 +69,7 @@ impl<T: 'static> Distribute<T> {
         Self::new("by_key", move |item, outputs| {
             // With the key alone, a later split of one share would leave some of its outputs idle.
             let salted = (outputs.count(), key(&item));
-            let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(salted);
+            let hash = stable_hash(salted);
             outputs.emit((hash % outputs.count() as u64) as usize, item)
         })
     }

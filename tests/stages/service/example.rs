@@ -137,7 +137,8 @@ fn under_overload_memory_stays_flat_and_nothing_accepted_is_lost() {
     client.post_until_full();
     let before = server.peak_memory();
     (0..FLOOD).for_each(|_| assert!(client.post().is_some()));
-    let growth = server.peak_memory() - before;
+    // The kernel counts pages only roughly, so even the peak can seem to fall.
+    let growth = server.peak_memory().saturating_sub(before);
     println!("accepted {}, peak memory {before} + {growth} bytes", client.accepted.len());
     assert!(growth < FLOOD * EVENT_BYTES / 8, "memory grew by {growth} bytes");
     assert!(client.accepted.len() < 1000);
