@@ -9,9 +9,9 @@ use crate::graph::{PortId, StageId, Topology};
 use crate::runtime::plan::Plan;
 
 /// Refuses a change to the inside of a running loop, and a new loop through a running stage.
-pub(in crate::runtime) fn check_loops(old: &Topology, new: &Topology) -> Option<Fault> {
-    let (before, after) = (Plan::of(old), Plan::of(new));
-    let mut kept = new.nodes.iter().filter(|(_, node)| node.live);
+pub(in crate::runtime) fn check_loops(old: &Topology, after: &Plan<'_>) -> Option<Fault> {
+    let before = Plan::of(old);
+    let mut kept = after.topology.nodes.iter().filter(|(_, node)| node.live);
     kept.find_map(|(&id, node)| {
         let why = match (before.loop_of.contains_key(&id), after.loop_of.contains_key(&id)) {
             (false, false) => return None,
@@ -20,7 +20,7 @@ pub(in crate::runtime) fn check_loops(old: &Topology, new: &Topology) -> Option<
                  new stages, because they agree from the start on when it ends"
             }
             _ if has_same_ports(&old.nodes[&id], node)
-                && inner_links(&before, id) == inner_links(&after, id) =>
+                && inner_links(&before, id) == inner_links(after, id) =>
             {
                 return None;
             }

@@ -45,8 +45,9 @@ impl Edit {
             draft.close_gaps();
             renew_pipes(&self.run, draft);
             draft.plan_checkpoints(self.run.checkpoints.has_store(), &mut faults);
-            faults.extend(Plan::of(&draft.topology).loops_with_checkpoints());
-            faults.extend(check_loops(&self.old, &draft.topology));
+            let plan = Plan::of(&draft.topology);
+            faults.extend(plan.loops_with_checkpoints());
+            faults.extend(check_loops(&self.old, &plan));
         }
         let prepared = Prepared::validate(draft, &mut faults).await;
         if !faults.is_empty() {
@@ -62,8 +63,10 @@ impl Edit {
             let _turn = turn;
             settle(&run, aftermath, deadline).await
         };
-        let mut settling = Settling { run: &self.run, future: Some(settling.boxed()) };
-        settling.finish().await
+        let mut guard = Settling { run: &self.run, future: None };
+        let result = guard.future.insert(settling.boxed()).await;
+        guard.future = None;
+        result
     }
 }
 
@@ -80,15 +83,6 @@ impl Drop for Unapplied {
 struct Settling<'a> {
     run: &'a Run,
     future: Option<BoxFuture<'static, Result<EditReport, Error>>>,
-}
-
-impl Settling<'_> {
-    async fn finish(&mut self) -> Result<EditReport, Error> {
-        let Some(future) = &mut self.future else { return Ok(EditReport::default()) };
-        let result = future.await;
-        self.future = None;
-        result
-    }
 }
 
 impl Drop for Settling<'_> {
