@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 
 use super::error::Result;
+use super::log::{Log, LogSpec};
 use crate::graph::States;
 
 pub(crate) const TOP_PRIORITY: u8 = 9;
@@ -36,6 +37,14 @@ pub(crate) trait Backend: Send + Sync {
         pipeline: &str,
         changes: Vec<(String, Option<Vec<u8>>)>,
     ) -> Result<()>;
+
+    /// Creates the log, unless it exists.
+    #[cfg_attr(not(feature = "shared"), allow(dead_code))]
+    async fn open_log(&self, spec: &LogSpec) -> Result<Arc<dyn Log>>;
+
+    /// Deletes every log of the variable, and says whether there was one.
+    #[cfg_attr(not(feature = "shared"), allow(dead_code))]
+    async fn forget_logs(&self, variable: &str) -> Result<bool>;
 }
 
 #[derive(Clone, Debug)]

@@ -14,6 +14,7 @@ mod endpoint;
 mod error;
 mod inbox;
 mod local;
+pub(crate) mod log;
 mod options;
 mod queue;
 mod sink;
