@@ -30,6 +30,8 @@ mod graph;
 #[cfg(feature = "messaging")]
 pub mod messaging;
 mod runtime;
+#[cfg(feature = "shared")]
+pub mod shared;
 mod stage;
 pub mod stages;
 mod sync;
@@ -97,6 +99,8 @@ mod manual {
     struct Checkpoints;
     #[doc = include_str!("../docs/messaging.md")]
     struct Messaging;
+    #[doc = include_str!("../docs/shared-variables.md")]
+    struct SharedVariables;
     #[cfg(feature = "nats")]
     #[doc = include_str!("../docs/nats.md")]
     struct Nats;

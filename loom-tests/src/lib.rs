@@ -1,10 +1,14 @@
-//! loom models of the shipped `src/channel`, compiled over a loom version of `crate::sync`.
+//! loom models of the shipped `src/channel` and `src/shared/cell.rs`, compiled
+//! over a loom version of `crate::sync`.
 //! `docs/model-checking.md` lists them, each with a fault that it catches.
 #![cfg(test)]
 
 #[allow(dead_code, unused_imports)]
 #[path = "../../src/channel/mod.rs"]
 mod channel;
+#[allow(dead_code)]
+#[path = "../../src/shared/cell.rs"]
+mod cell;
 mod harness;
 mod sync;
 
@@ -15,4 +19,5 @@ mod credit;
 mod editing;
 mod inlet;
 mod loops;
+mod variables;
 mod waking;

@@ -1,7 +1,7 @@
 //! The library's `sync` module, built from primitives that loom can see.
 
 use std::collections::VecDeque;
-use std::sync::PoisonError;
+use std::sync::{Arc, PoisonError};
 
 use loom::sync::MutexGuard;
 pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering, fence};
@@ -33,5 +33,28 @@ impl<T> Queue<T> {
 
     pub(crate) fn drain_into(&self, values: &mut Vec<T>) {
         values.extend(self.0.lock().drain(..));
+    }
+}
+
+pub(crate) type Guard<T> = T;
+
+/// Stands for arc-swap's, whose loads and stores are sequentially consistent.
+pub(crate) struct ArcSwap<T>(Mutex<Arc<T>>);
+
+impl<T> ArcSwap<T> {
+    pub(crate) fn new(value: Arc<T>) -> Self {
+        Self(Mutex::new(value))
+    }
+
+    pub(crate) fn load(&self) -> Arc<T> {
+        Arc::clone(&self.0.lock())
+    }
+
+    pub(crate) fn load_full(&self) -> Arc<T> {
+        self.load()
+    }
+
+    pub(crate) fn store(&self, value: Arc<T>) {
+        *self.0.lock() = value;
     }
 }

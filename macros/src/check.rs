@@ -44,6 +44,7 @@ fn check_field(field: &Field<'_>) -> Result<()> {
             "output" => "`Output<T>` or `Group<Output<T>>`",
             "feed" => "`Feed<T>`",
             "timer" => "`Timer`",
+            "shared" => "`Shared<D>` or `SharedMut<D>`",
             _ => "`StageContext`",
         };
         let message = format!("`#[{attribute}]` needs the type {expected}, written out by name");

@@ -41,6 +41,7 @@ pub enum Kind {
     Feed,
     Timer,
     Context,
+    Variable,
 }
 
 impl Kind {
@@ -51,6 +52,7 @@ impl Kind {
             Self::Feed => "feed",
             Self::Timer => "timer",
             Self::Context => "context",
+            Self::Variable => "shared",
         }
     }
 
@@ -63,7 +65,7 @@ impl Kind {
     }
 }
 
-pub const FIELD_ATTRIBUTES: [&str; 5] = ["input", "output", "feed", "timer", "context"];
+pub const FIELD_ATTRIBUTES: [&str; 6] = ["input", "output", "feed", "timer", "context", "shared"];
 pub const HOOKS: [&str; 10] = [
     "on_validate",
     "on_start",

@@ -134,6 +134,7 @@ fn shape(ty: &Type) -> Option<Shape<'_>> {
         ("Feed", Some(_)) => Kind::Feed,
         ("Timer", None) => Kind::Timer,
         ("StageContext", None) => Kind::Context,
+        ("Shared" | "SharedMut", Some(_)) => Kind::Variable,
         _ => return None,
     };
     Some(Shape { kind, grouped: false, item })

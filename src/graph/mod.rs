@@ -15,6 +15,7 @@ mod rework;
 mod stage;
 mod topology;
 mod validate;
+mod variables;
 
 pub(crate) use checkpointing::{Checkpointing, StateStore, States};
 pub use composite::{Composite, Ends};
@@ -31,3 +32,6 @@ pub use stage::{PortMaker, Stage};
 pub(crate) use topology::{
     GroupInfo, InPort, ItemType, Node, NodeKind, OutPort, PortId, StageId, Topology,
 };
+pub(crate) use variables::Variables;
+#[cfg(feature = "shared")]
+pub(crate) use variables::{Declaration, Sharing, check_use};

@@ -23,6 +23,7 @@ use crate::stage::{Dispatch, FieldInfo, Layout, Role, Slot};
 /// | `#[feed(f)] x:` [`Feed<T>`](crate::Feed) | `T` | for each item from outside |
 /// | `#[timer(f)] x:` [`Timer`](crate::Timer) | | when it fires |
 /// | `#[context] cx:` [`StageContext`](crate::StageContext) | | |
+/// | `#[shared] x: Shared<D>` or `SharedMut<D>` | | it is bound to the variable `x`, or with `#[shared(y)]` to `y` |
 /// | `#[signal(S, f)]` on the struct | `&S` | for each [`Signal`](crate::Signal) of that type |
 /// | `#[stage(on_validate = f)]` | | before any stage starts; an error is a [`Fault`](crate::Fault) |
 /// | `#[stage(on_start = f)]` | | before any other event |

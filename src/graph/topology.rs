@@ -28,6 +28,7 @@ pub(crate) struct Topology {
     pub replicas: BTreeMap<String, ReplicaSet>,
     /// How many stages have been named after each scope and kind.
     pub unnamed: HashMap<String, usize>,
+    pub variables: super::Variables,
     pub next_id: StageId,
 }
 

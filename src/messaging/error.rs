@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure of a store, a queue or a topic. Its text names the cause and the place.
+/// A failure of a store, or of a queue, a topic or a variable. Its text names the cause and the place.
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
@@ -26,6 +26,8 @@ pub enum ErrorKind {
     Damaged,
     /// The store could not be reached, read or written.
     Unavailable,
+    /// A write to a variable was not confirmed in time. It may yet be applied, and at most once.
+    OutcomeUnknown,
 }
 
 impl Error {

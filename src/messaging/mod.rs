@@ -17,6 +17,8 @@ mod local;
 pub(crate) mod log;
 mod options;
 mod queue;
+#[cfg(feature = "shared")]
+pub(crate) mod session;
 mod sink;
 mod source;
 mod store;

@@ -12,17 +12,28 @@ use crate::Pipeline;
 use crate::error::BoxError;
 use crate::graph::{StateStore, States};
 
-/// Where queues, topics and the saved states of pipelines live. Clones are the same store.
+/// Where queues, topics, variables and the saved states of pipelines live. Clones are the same store.
 ///
 /// The default is [`Store::memory`].
 #[derive(Clone)]
 pub struct Store {
-    pub(super) backend: Arc<dyn Backend>,
+    pub(crate) backend: Arc<dyn Backend>,
+    #[cfg(feature = "shared")]
+    session: Arc<super::session::Session>,
 }
 
 impl Store {
     pub(crate) fn new(backend: impl Backend + 'static) -> Self {
-        Self { backend: Arc::new(backend) }
+        Self {
+            backend: Arc::new(backend),
+            #[cfg(feature = "shared")]
+            session: Arc::default(),
+        }
+    }
+
+    #[cfg(feature = "shared")]
+    pub(crate) fn session(&self) -> &super::session::Session {
+        &self.session
     }
 
     /// A new, empty store that lasts as long as its handles.

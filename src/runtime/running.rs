@@ -176,6 +176,11 @@ impl RunHandle {
         }
     }
 
+    #[cfg(feature = "shared")]
+    pub(crate) fn variables(&self) -> crate::graph::Variables {
+        self.run.state.lock().topology.variables.clone()
+    }
+
     /// The graph and its figures, as they are now.
     pub fn summary(&self) -> Summary {
         Summary::of(&self.run)

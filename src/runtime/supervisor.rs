@@ -67,11 +67,15 @@ impl Supervisor {
     }
 }
 
-/// Waits for the stages, and then until their last states are stored.
+/// Waits for the stages, and then until their last writes and states are stored.
 async fn join_and_store(run: &Run) {
     join(run).await;
-    if !run.is_aborted() {
-        run.checkpoints.conclude().await;
+    if run.is_aborted() {
+        return;
+    }
+    match run.checkpoints.flush_variables().await {
+        Ok(()) => run.checkpoints.conclude().await,
+        Err(error) => run.fail(error),
     }
 }
 

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::VariableRef;
 use crate::channel::{Bell, Envelope, PipeRef, Waiter};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
 
@@ -21,6 +22,8 @@ pub struct StageCell {
     pub(crate) name: String,
     pub(crate) bell: Arc<Bell>,
     pub(crate) outputs: Mutex<Outlets>,
+    /// By field.
+    pub(crate) variables: Vec<(usize, VariableRef)>,
     pub(crate) errors: AtomicU64,
     /// What the stage itself let go; its pipes count the rest.
     pub(crate) dropped: AtomicU64,
@@ -64,8 +67,8 @@ struct Injected {
 }
 
 impl StageCell {
-    pub(crate) fn new(name: String) -> Arc<Self> {
-        Arc::new(Self { name, ..Self::default() })
+    pub(crate) fn new(name: String, variables: Vec<(usize, VariableRef)>) -> Arc<Self> {
+        Arc::new(Self { name, variables, ..Self::default() })
     }
 
     pub(crate) fn outputs_are_closed(&self) -> bool {

@@ -10,7 +10,7 @@ use super::feed::AnyFeed;
 use super::group::AnyGroup;
 use super::input::AnyInput;
 use super::output::AnyOutput;
-use super::{Checkpoint, SavedState, Signal, Slice, StageCell, StageContext, Timer};
+use super::{Checkpoint, SavedState, Signal, Slice, StageCell, StageContext, Timer, VariableField};
 use crate::error::StageResult;
 
 /// Called once per slice or event, never per item.
@@ -99,6 +99,9 @@ pub enum Role {
     },
     Timer,
     Context,
+    Variable {
+        name: &'static str,
+    },
 }
 
 /// A marked field with its item type erased.
@@ -109,6 +112,7 @@ pub enum Part<'a> {
     Timer(&'a mut Timer),
     Context(&'a mut StageContext),
     Group(&'a mut dyn AnyGroup),
+    Variable(&'a mut dyn VariableField),
     /// The stage has replaced a group with a smaller one.
     Missing,
 }
@@ -127,7 +131,13 @@ impl Layout {
 }
 
 impl dyn Dispatch {
-    pub(crate) fn attach_context(&mut self, cell: &Arc<StageCell>) {
+    /// Gives the stage its context and its variables.
+    pub(crate) fn attach_cell(&mut self, cell: &Arc<StageCell>) {
+        for (field, variable) in &cell.variables {
+            if let Part::Variable(field) = self.part(Slot { field: *field, member: 0 }) {
+                field.bind(Arc::clone(variable));
+            }
+        }
         if let Some(field) = self.layout().fields.iter().position(|f| f.role == Role::Context)
             && let Part::Context(context) = self.part(Slot { field, member: 0 })
         {

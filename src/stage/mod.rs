@@ -19,6 +19,7 @@ mod slice;
 mod task;
 mod timer;
 mod unmarked;
+mod variable;
 
 pub(crate) use cell::{Activity, StageCell};
 pub use checkpoint::{Checkpoint, SavedState};
@@ -41,3 +42,6 @@ pub use slice::{Gate, Slice, Supplier};
 pub(crate) use task::Task;
 pub use timer::Timer;
 pub use unmarked::{NotAPort, Unmarked};
+pub(crate) use variable::{Need, VariableField, VariableRef, VariableType};
+#[cfg(feature = "shared")]
+pub(crate) use variable::OpenVariable;

@@ -149,6 +149,10 @@ impl Pieces {
                 self.gates.push(gate);
                 quote!(Context)
             }
+            (Kind::Variable, other_name) => {
+                let variable = other_name.as_ref().unwrap_or(name).unraw().to_string();
+                quote!(Variable { name: #variable })
+            }
             _ => quote!(Pulled),
         };
         let label = name.unraw().to_string();

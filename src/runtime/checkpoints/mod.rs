@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use crate::channel::Sighting;
 use crate::error::Error;
 use crate::graph::{StageId, StateStore, States};
+use crate::stage::VariableRef;
 use crate::sync::{AtomicU64, Mutex, Ordering};
 pub(super) use book::{Book, Duty};
 pub(super) use series::Urgency;
@@ -28,6 +29,8 @@ pub(super) struct Checkpoints {
     /// No checkpoint is open, wanted or being stored.
     at_rest: watch::Sender<bool>,
     store: Option<Arc<dyn StateStore>>,
+    /// Their buffered writes are effects of items, so no checkpoint may pass them.
+    variables: Mutex<Vec<VariableRef>>,
 }
 
 impl Checkpoints {
@@ -180,6 +183,21 @@ impl Checkpoints {
         at_rest.wait_for(|at_rest| *at_rest).await.ok();
     }
 
+    pub fn add_variables<'a>(&self, variables: impl Iterator<Item = &'a VariableRef>) {
+        let mut all = self.variables.lock();
+        all.extend(variables.cloned());
+        all.sort_by_key(|variable| Arc::as_ptr(variable).cast::<()>());
+        all.dedup_by(|a, b| Arc::ptr_eq(a, b));
+    }
+
+    pub async fn flush_variables(&self) -> Result<(), Error> {
+        let variables = self.variables.lock().clone();
+        for variable in variables {
+            variable.flush().await.map_err(|cause| Error::of_store("flush a variable", cause))?;
+        }
+        Ok(())
+    }
+
     /// Returns whether there was a checkpoint to commit.
     async fn commit_what_is_complete(&self) -> Result<bool, Error> {
         let (id, changes, entitled) = {
@@ -188,6 +206,7 @@ impl Checkpoints {
             let entitled = book.members.iter().filter(|(_, m)| m.part == part && !m.cut_off);
             (id, changes, entitled.map(|(&id, _)| id).collect::<Vec<_>>())
         };
+        self.flush_variables().await?;
         if let Some(store) = self.store.as_ref().filter(|_| !changes.is_empty()) {
             store
                 .save(changes)

@@ -60,15 +60,16 @@ impl Drop for Spawning<'_> {
 }
 
 impl Prepared {
-    /// Gives each new stage its context, and adds what its `on_validate` finds to `faults`.
+    /// Gives each new stage its context and variables, and adds what its `on_validate` finds to `faults`.
     pub async fn validate(draft: &mut Draft, faults: &mut Vec<Fault>) -> Self {
         let mut controls = Controls::new();
+        let mut variables = draft.bind_variables(faults).await;
         for (&id, node) in draft.topology.nodes.iter().filter(|(_, node)| !node.live) {
-            let cell = StageCell::new(node.name.clone());
+            let cell = StageCell::new(node.name.clone(), variables.remove(&id).unwrap_or_default());
             let pipes = node.outputs.iter().map(|out| (out.pipe.clone(), out.to.is_some()));
             cell.outputs.lock().pipes = pipes.collect();
             if let Some(Body::Stage(stage, _)) = draft.bodies.get_mut(&id) {
-                stage.attach_context(&cell);
+                stage.attach_cell(&cell);
             }
             let pulled = node.inputs.iter().filter(|input| input.pulled);
             let pulled = pulled.map(|input| Arc::clone(&input.socket)).collect();
@@ -121,6 +122,9 @@ impl Prepared {
         }
         run.checkpoints.enrol(&mut book, &plan, &controls);
         drop(book);
+        let of_stages = self.0.values().flat_map(|control| &control.cell.variables);
+        let variables = plan.topology.variables.all().chain(of_stages.map(|(_, variable)| variable));
+        run.checkpoints.add_variables(variables);
         let now = run.now();
         self.0.values().for_each(|control| control.born.store(now, Ordering::Relaxed));
         enrol(&mut state, &plan, &draft.bodies, &self.0);

@@ -197,7 +197,7 @@ impl Driver {
 
     /// Returns false if a port is missing.
     pub(super) fn attach_ports(&mut self) -> bool {
-        self.stage.attach_context(&self.cell);
+        self.stage.attach_cell(&self.cell);
         let mut complete = self.attach_outputs();
         for (slot, socket) in self.wiring.inputs() {
             complete &= self.stage.input(slot).map(|input| input.attach(socket)).is_some();

@@ -136,6 +136,9 @@ impl Driver {
             match poll_fn(|cx| self.poll_event(cx.waker())).await {
                 Event::Items { slot, lane, available } => {
                     slice = Some(self.slice(slot, lane, available).await?);
+                    if !self.cell.variables.is_empty() {
+                        relieve_variables(&self.cell).await?;
+                    }
                 }
                 // To a stage that hands over its state, the end of an input means nothing.
                 Event::End(_) if self.has_heir() => {}
@@ -354,4 +357,12 @@ async fn yield_to_host(cell: &StageCell) {
         Poll::Pending
     })
     .await;
+}
+
+/// The backpressure for a stage that posts writes faster than the store takes them.
+async fn relieve_variables(cell: &StageCell) -> Result<(), Error> {
+    for (_, variable) in cell.variables.iter().filter(|(_, variable)| variable.is_congested()) {
+        variable.flush().await.map_err(|cause| Error::failed(&cell.name, cause))?;
+    }
+    Ok(())
 }

@@ -1,0 +1,86 @@
+//! The variables of a pipeline and of its run.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+
+use super::handle::type_of;
+use super::{Access, Data, Scope, Shared, SharedMut, Variable};
+use crate::graph::{Declaration, Sharing, check_use};
+use crate::messaging::Error;
+use crate::stage::{Need, VariableField, VariableRef};
+use crate::{Fault, Pipeline, RunHandle};
+
+impl Pipeline {
+    /// Declares a variable for the stages' `#[shared]` fields. Needs the feature `shared`.
+    ///
+    /// Validation opens it, and lists each field whose variable is missing, of another type, or
+    /// constant where the field is a [`SharedMut`]. A replica or an edit may declare a variable
+    /// again in the same way, and then finds it as it is.
+    pub fn declare<D: Data, A: Access>(&self, variable: Variable<D, A>) {
+        let Variable { recipe, scope, .. } = variable;
+        let sharing = match scope {
+            Scope::Private => Sharing::PerStage,
+            Scope::Static => Sharing::PerReplicaSet,
+            Scope::Public => Sharing::Everywhere,
+        };
+        let name = recipe.terms.description.name.clone();
+        let open = Arc::new(move |key: &str| {
+            recipe.open(key).map(|opened| Ok(opened? as VariableRef)).boxed()
+        });
+        let mut draft = self.draft.lock();
+        let (scope, of_type) = (draft.scope.clone(), type_of::<D>(A::IS_MUTABLE));
+        draft.topology.variables.declare(Declaration { name, scope, sharing, of_type, open });
+    }
+
+    /// Declares a variable that is already [open](Variable::open) as public and constant here.
+    pub fn share<D: Data>(&self, variable: &Shared<D>) {
+        self.share_as(variable, false);
+    }
+
+    /// Declares a variable that is already [open](Variable::open) as public and mutable here.
+    pub fn share_mut<D: Data>(&self, variable: &SharedMut<D>) {
+        self.share_as(variable, true);
+    }
+
+    fn share_as<D: Data>(&self, variable: &Shared<D>, mutable: bool) {
+        let mut draft = self.draft.lock();
+        let Need::Nothing(opened) = VariableField::need(variable) else {
+            return draft.faults.push(Fault::of_pipeline("only an open variable can be shared"));
+        };
+        let declaration = Declaration {
+            name: variable.name().to_owned(),
+            scope: draft.scope.clone(),
+            sharing: Sharing::Everywhere,
+            of_type: type_of::<D>(mutable),
+            open: Arc::new(move |_| std::future::ready(Ok(Arc::clone(&opened))).boxed()),
+        };
+        draft.topology.variables.declare(declaration);
+    }
+}
+
+impl RunHandle {
+    /// A variable of the run, also after its end. Needs the feature `shared`.
+    ///
+    /// A private one is called `stage.name`. So is a static one, with `*` for the number of the
+    /// replica, as in `scan/*/detector.seen`.
+    pub fn variable<D: Data>(&self, name: &str) -> Result<Shared<D>, Error> {
+        self.find_variable(name, false)
+    }
+
+    /// Like [`variable`](Self::variable), for writing. It must have been declared mutable.
+    pub fn variable_mut<D: Data>(&self, name: &str) -> Result<SharedMut<D>, Error> {
+        self.find_variable(name, true).map(SharedMut)
+    }
+
+    fn find_variable<D: Data>(&self, name: &str, mutable: bool) -> Result<Shared<D>, Error> {
+        let variables = self.variables();
+        let missing = || {
+            let known: Vec<_> = variables.keys().collect();
+            Error::invalid(format_args!("the run has no variable `{name}`; it has {known:?}"))
+        };
+        let (variable, has) = variables.get(name).ok_or_else(missing)?;
+        check_use(name, has, &type_of::<D>(mutable)).map_err(Error::invalid)?;
+        Shared::of(Arc::clone(variable)).ok_or_else(missing)
+    }
+}

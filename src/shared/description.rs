@@ -1,0 +1,115 @@
+//! A variable as data, from which a deployment is built.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::messaging::Error;
+
+pub(super) const MOST_GROUPS: usize = 64;
+const FORMAT: u32 = 1;
+
+/// What the processes that share a variable through a store may see of each other's writes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Protocol {
+    /// Linearizable: a write takes effect before it returns, and a read sees all that have.
+    #[default]
+    Atomic,
+    /// Atomic, but a [`write`](super::SharedMut::write) returns once it is in a buffer. It takes
+    /// effect after the [`linger`](super::Variable::linger), or before this process's next flush,
+    /// read or update returns.
+    Buffered,
+    /// Reads are local. They show this process's own writes, never go back, and never show an
+    /// effect before its cause, also across the variables of a store.
+    Causal,
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Atomic => "atomic",
+            Self::Buffered => "buffered",
+            Self::Causal => "causal",
+        })
+    }
+}
+
+/// How a variable is laid out in a store. It reads and writes with serde.
+///
+/// [`Store::deploy`](crate::messaging::Store::deploy) builds it, and
+/// [`Variable::described`](super::Variable::described) opens it.
+///
+/// ```
+/// use teejoin::shared::{Description, Protocol};
+///
+/// let text = r#"{"name": "suspects", "type": "Set<String>", "protocol": "causal", "groups": 4}"#;
+/// let description: Description = serde_json::from_str(text)?;
+/// assert_eq!((description.protocol, description.groups), (Protocol::Causal, 4));
+/// # Ok::<(), serde_json::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Description {
+    #[serde(default = "one")]
+    version: u32,
+    /// The variable's name.
+    pub name: String,
+    /// Its [`type_name`](super::Storable::type_name). The key is `type`.
+    #[serde(rename = "type")]
+    pub type_name: String,
+    /// The protocol of each group.
+    #[serde(default)]
+    pub protocol: Protocol,
+    /// More than one partitions its keys.
+    #[serde(default = "one")]
+    pub groups: usize,
+    /// How many servers keep each group. `None` is the store's number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<usize>,
+    /// The run that it belongs to. With none it is eternal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
+    /// The bytes that its state is expected to take.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size_hint: Option<u64>,
+}
+
+fn one<N: From<u8>>() -> N {
+    N::from(1)
+}
+
+impl Description {
+    /// An eternal, atomic variable in one group.
+    pub fn new(name: impl Into<String>, type_name: impl Into<String>) -> Self {
+        let (name, type_name, protocol) = (name.into(), type_name.into(), Protocol::default());
+        let (version, groups) = (FORMAT, 1);
+        Self { version, name, type_name, protocol, groups, replicas: None, run: None, size_hint: None }
+    }
+
+    pub(super) fn check(&self) -> Result<(), Error> {
+        let why = if self.version != FORMAT {
+            format!("its description has version {}, and this teejoin reads {FORMAT}", self.version)
+        } else if !(1..=MOST_GROUPS).contains(&self.groups) {
+            format!("`groups` must be from 1 to {MOST_GROUPS}")
+        } else if self.replicas == Some(0) {
+            "`replicas` must be at least 1".into()
+        } else if self.run.as_ref().is_some_and(|run| !(1..=64).contains(&run.len())) {
+            "the id of its `run` must have 1 to 64 bytes".into()
+        } else if self.name.len() > 200 {
+            "in a store, its name and its stage's may have 200 bytes together".into()
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(why))
+    }
+}
+
+pub(super) fn check_name(name: &str) -> Result<(), Error> {
+    if !(1..=100).contains(&name.len()) || name.contains(['.', '/', '#']) {
+        return Err(Error::invalid("a name has 1 to 100 bytes, and none of `.`, `/` and `#`"));
+    }
+    Ok(())
+}

@@ -1,0 +1,304 @@
+//! One log of a variable, as its callers see it, and the task behind that.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::future::{Either, select};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{sleep, timeout};
+
+use super::follower::Follower;
+use super::wire::{self, ENTRY_OVERHEAD, OP_OVERHEAD};
+use super::writer::{Request, Writer};
+use super::{Result, Terms};
+use crate::messaging::log::Log;
+use crate::messaging::session::Member;
+use crate::messaging::{Error, ErrorKind, Store};
+use crate::shared::cell::Cell;
+use crate::shared::snapshot::Version;
+use crate::shared::{Protocol, Storable};
+use crate::sync::{AtomicUsize, Mutex, Ordering};
+
+/// Between attempts to reach the store.
+pub(super) const PAUSE: Duration = Duration::from_millis(50);
+/// Past so many queued bytes, those who can wait do.
+const CONGESTED: usize = 1 << 20;
+const FULL: usize = 64 << 20;
+/// What a queued operation takes beside its bytes.
+const QUEUED_OVERHEAD: usize = 64;
+
+/// What the callers and the task share.
+pub(super) struct Common {
+    pub index: usize,
+    pub log: Arc<dyn Log>,
+    pub store: Store,
+    pub terms: Terms,
+    /// Names this copy in its entries.
+    pub client: u64,
+    pub progress: watch::Sender<Progress>,
+    /// Of the operations that are not yet applied: their bytes, and how many nobody waits for.
+    queued: AtomicUsize,
+    posted: AtomicUsize,
+    /// The last failure that may pass, for the error of a call that gives up.
+    trouble: Mutex<Option<Error>>,
+}
+
+#[derive(Default)]
+pub(super) struct Progress {
+    pub position: u64,
+    pub identity: Option<u64>,
+    /// The copy has caught up since it was opened.
+    pub is_open: bool,
+    pub broken: Option<Error>,
+}
+
+impl Common {
+    /// Waits before another attempt, or gives the error back if none can succeed.
+    pub async fn bear(&self, error: Error) -> Result<()> {
+        if error.kind() != ErrorKind::Unavailable {
+            return Err(error);
+        }
+        if self.trouble.lock().replace(error.clone()).is_none() {
+            tracing::warn!(variable = self.terms.description.name, %error, "will try again");
+        }
+        sleep(PAUSE).await;
+        Ok(())
+    }
+
+    pub fn recovered(&self) {
+        self.trouble.lock().take();
+    }
+
+    pub fn dequeued(&self, bytes: usize, was_posted: bool) {
+        self.queued.fetch_sub(bytes + QUEUED_OVERHEAD, Ordering::Release);
+        self.posted.fetch_sub(usize::from(was_posted), Ordering::Release);
+    }
+
+    /// Room for the operations of one entry.
+    pub fn room(&self) -> usize {
+        self.log.max_entry().saturating_sub(ENTRY_OVERHEAD).max(2 * OP_OVERHEAD)
+    }
+
+    /// The group of a key is its hash modulo the groups.
+    pub fn has(&self, hash: u64) -> bool {
+        hash % self.terms.description.groups as u64 == self.index as u64
+    }
+
+    /// The part of `state` that belongs to this group.
+    pub fn part_of<D: Storable>(&self, state: &D) -> D {
+        let mut part = state.clone();
+        if let Some(keys) = D::__keys().filter(|_| self.terms.description.groups > 1) {
+            (keys.retain)(&mut part, &|hash| self.has(hash));
+        }
+        part
+    }
+
+    /// Keeps the deadline. `kind` is that of the error when it passes.
+    pub async fn in_time<T>(&self, kind: ErrorKind, call: impl Future<Output = Result<T>>) -> Result<T> {
+        let deadline = self.terms.deadline;
+        timeout(deadline, call).await.unwrap_or_else(|_| {
+            let cause = self.trouble.lock().as_ref().map(|error| format!(" ({error})"));
+            let cause = cause.unwrap_or_default();
+            let outlook = match kind {
+                ErrorKind::OutcomeUnknown => ". What was written may yet be applied, at most once",
+                _ => "",
+            };
+            let why = format!("the store is away or has no quorum: no answer in {deadline:?}{cause}");
+            Err(Error::new(kind, why + outlook))
+        })
+    }
+
+    pub async fn until(&self, reached: impl Fn(&Progress) -> bool) -> Result<()> {
+        let mut progress = self.progress.subscribe();
+        drop(progress.wait_for(|now| now.broken.is_some() || reached(now)).await);
+        self.check()
+    }
+
+    fn check(&self) -> Result<()> {
+        self.progress.borrow().broken.clone().map_or(Ok(()), Err)
+    }
+
+    /// Waits until the copy has every write that any process had finished.
+    pub async fn catch_up(&self) -> Result<()> {
+        self.check()?;
+        let head = loop {
+            match self.log.head().await {
+                Ok(head) => break head,
+                Err(error) => self.bear(error).await?,
+            }
+        };
+        self.until(|now| now.position >= head).await
+    }
+}
+
+/// Dropping it lets the task finish the queued writes, and end.
+pub(super) struct Group<D: Storable> {
+    pub common: Arc<Common>,
+    requests: mpsc::UnboundedSender<Request<D>>,
+}
+
+/// Marks the copy as broken however its task ends, so that no caller waits for it.
+struct Ending<D: Storable> {
+    common: Arc<Common>,
+    cell: Arc<Cell<Version<D>>>,
+    cause: Error,
+}
+
+impl<D: Storable> Drop for Ending<D> {
+    fn drop(&mut self) {
+        self.common.progress.send_modify(|now| now.broken = Some(self.cause.clone()));
+        // For the watchers.
+        self.cell.change(|now| (Some(now.clone()), ()));
+    }
+}
+
+impl<D: Storable> Group<D> {
+    /// Returns once the variable has a state, and this copy has caught up with it.
+    pub async fn start(
+        index: usize,
+        log: Arc<dyn Log>,
+        store: &Store,
+        terms: &Terms,
+        cell: &Arc<Cell<Version<D>>>,
+        initial: &D,
+    ) -> Result<Arc<Self>> {
+        let common = Arc::new(Common {
+            index,
+            log,
+            store: store.clone(),
+            terms: terms.clone(),
+            client: random_id(),
+            progress: watch::Sender::default(),
+            queued: AtomicUsize::new(0),
+            posted: AtomicUsize::new(0),
+            trouble: Mutex::default(),
+        });
+        let (requests, queue) = mpsc::unbounded_channel();
+        let (confirm, confirmations) = mpsc::unbounded_channel();
+        let follower = Follower::new(Arc::clone(&common), Arc::clone(cell), confirm);
+        let writer = Writer::new(Arc::clone(&common), queue, confirmations);
+        let cause = Error::new(ErrorKind::Unavailable, "the runtime that opened it has shut down");
+        let mut ending = Ending { common: Arc::clone(&common), cell: Arc::clone(cell), cause };
+        tokio::spawn(async move {
+            let (following, writing) = (pin!(follower.follow()), pin!(writer.write()));
+            // Moves the whole guard into the task.
+            let ending = &mut ending;
+            if let Either::Left((cause, _)) | Either::Right((Err(cause), _)) =
+                select(following, writing).await
+            {
+                let variable = &ending.common.terms.description.name;
+                tracing::error!(variable, error = %cause, "the variable is broken");
+                ending.cause = cause;
+            }
+        });
+        let group = Arc::new(Self { common, requests });
+        group.common.in_time(ErrorKind::Unavailable, group.open(initial)).await?;
+        Ok(group)
+    }
+
+    async fn open(self: &Arc<Self>, initial: &D) -> Result<()> {
+        let common = &self.common;
+        common.catch_up().await?;
+        if common.progress.borrow().identity.is_none() {
+            self.send(Request::Start(wire::encode(&common.part_of(initial))?))?;
+            common.until(|now| now.identity.is_some()).await?;
+        }
+        common.progress.send_modify(|now| now.is_open = true);
+        match self.identity().filter(|_| common.terms.description.protocol == Protocol::Causal) {
+            Some(identity) => common.store.session().join(identity, Arc::downgrade(self) as _),
+            None => Ok(()),
+        }
+    }
+
+    pub fn identity(&self) -> Option<u64> {
+        self.common.progress.borrow().identity
+    }
+
+    fn send(&self, request: Request<D>) -> Result<()> {
+        self.common.check()?;
+        // The task has only just ended if this fails, and the next call will say why.
+        let sent = self.requests.send(request);
+        sent.map_err(|_| Error::new(ErrorKind::Unavailable, "it has stopped following its store"))
+    }
+
+    /// The writer's answer, or else the reason why the task has ended.
+    async fn answer<T>(&self, answer: oneshot::Receiver<Result<T>>) -> Result<T> {
+        if let Ok(answer) = answer.await {
+            return answer;
+        }
+        self.common.until(|_| false).await?;
+        Err(Error::new(ErrorKind::OutcomeUnknown, "it has stopped following its store"))
+    }
+
+    fn enqueue(&self, op: wire::Op, reply: Option<Reply<D>>) -> Result<()> {
+        let (common, size) = (&self.common, op.1.len());
+        let most = common.room() - OP_OVERHEAD;
+        if size > most {
+            let why = format!("an operation of {size} bytes is over the store's limit of {most}");
+            return Err(Error::new(ErrorKind::TooLarge, why));
+        }
+        common.check()?;
+        if common.queued.load(Ordering::Relaxed) > FULL {
+            let why = "64 MiB of writes are waiting for the store. Use `write`, which waits for room";
+            return Err(Error::new(ErrorKind::Full, why));
+        }
+        common.queued.fetch_add(size + QUEUED_OVERHEAD, Ordering::Relaxed);
+        common.posted.fetch_add(usize::from(reply.is_none()), Ordering::Relaxed);
+        self.send(Request::Op(op, reply))
+    }
+
+    pub fn post(&self, op: Vec<u8>) -> Result<()> {
+        self.enqueue((None, op.into()), None)
+    }
+
+    pub async fn update(&self, op: Vec<u8>, if_at: Option<u64>) -> Result<Option<D::Reply>> {
+        let (reply, answer) = oneshot::channel();
+        self.enqueue((if_at, op.into()), Some(reply))?;
+        self.common.in_time(ErrorKind::OutcomeUnknown, self.answer(answer)).await
+    }
+
+    pub fn is_congested(&self) -> bool {
+        self.common.queued.load(Ordering::Relaxed) > CONGESTED
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.common.check().is_err()
+    }
+
+    pub async fn flush(&self, kind: ErrorKind) -> Result<()> {
+        if self.common.queued.load(Ordering::Acquire) == 0 {
+            return self.common.check();
+        }
+        let (reply, answer) = oneshot::channel();
+        self.send(Request::Flush(reply))?;
+        self.common.in_time(kind, self.answer(answer)).await
+    }
+}
+
+pub(super) type Reply<D> = oneshot::Sender<Result<Option<<D as crate::shared::Data>::Reply>>>;
+
+#[async_trait]
+impl<D: Storable> Member for Group<D> {
+    async fn settle_posts(&self) -> Result<()> {
+        if self.common.posted.load(Ordering::Acquire) == 0 {
+            return Ok(());
+        }
+        self.flush(ErrorKind::Unavailable).await
+    }
+
+    async fn reach(&self, position: u64) -> Result<()> {
+        let common = &self.common;
+        if common.progress.borrow().position >= position {
+            return common.check();
+        }
+        common.in_time(ErrorKind::Unavailable, common.until(|now| now.position >= position)).await
+    }
+}
+
+/// From the system's randomness, which seeds std's hasher. A user can seed `fastrand`.
+fn random_id() -> u64 {
+    use std::hash::{BuildHasher, RandomState};
+    RandomState::new().hash_one((std::time::SystemTime::now(), std::process::id()))
+}
