@@ -10,7 +10,7 @@ use super::tables::Tables;
 use crate::messaging::error::{Error, ErrorKind, Result};
 use crate::sync::Mutex;
 
-/// Of one channel. A waiter takes `notified()` before it looks, so it misses nothing.
+/// Of one channel or variable. A waiter takes `notified()` before it looks, so it misses nothing.
 #[derive(Default)]
 pub(super) struct Bells {
     pub arrival: Notify,

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use super::rules::missing;
-use super::tables::{Lane, Limits, Seat, Tables, Visitor, keys_of};
+use super::tables::{Extent, Lane, Limits, LogTables, Seat, Tables, Visitor, keys_of};
 use crate::graph::States;
 use crate::messaging::backend::{Lease, Message};
 use crate::messaging::error::Result;
+use crate::messaging::log::LogSpec;
 
 #[derive(Default)]
 pub(super) struct Memory {
@@ -19,6 +20,18 @@ pub(super) struct Memory {
     /// Each with its reader.
     leased: HashMap<i64, (i64, Stored)>,
     states: HashMap<String, States>,
+    logs: HashMap<i64, StoredLog>,
+    /// By variable and part.
+    log_ids: HashMap<String, HashMap<String, i64>>,
+    logs_ever: i64,
+}
+
+#[derive(Default)]
+struct StoredLog {
+    about: String,
+    extent: Extent,
+    entries: BTreeMap<i64, Vec<u8>>,
+    snapshot: Option<Vec<u8>>,
 }
 
 struct Stored {
@@ -147,6 +160,66 @@ impl Tables for Memory {
             Some(state) => states.insert(key.to_owned(), state.to_vec()),
             None => states.remove(key),
         };
+        Ok(())
+    }
+}
+
+impl Memory {
+    fn log(&mut self, id: i64) -> Result<&mut StoredLog> {
+        self.logs.get_mut(&id).ok_or_else(|| missing("its log"))
+    }
+}
+
+impl LogTables for Memory {
+    fn find_log(&mut self, spec: &LogSpec) -> Result<Option<(i64, String)>> {
+        let id = self.log_ids.get(&spec.variable).and_then(|parts| parts.get(&spec.part)).copied();
+        id.map(|id| Ok((id, self.log(id)?.about.clone()))).transpose()
+    }
+
+    fn add_log(&mut self, spec: &LogSpec) -> Result<i64> {
+        self.logs_ever += 1;
+        let (id, about) = (self.logs_ever, spec.about.clone());
+        self.log_ids.entry(spec.variable.clone()).or_default().insert(spec.part.clone(), id);
+        self.logs.insert(id, StoredLog { about, ..StoredLog::default() });
+        Ok(id)
+    }
+
+    fn remove_logs(&mut self, variable: &str) -> Result<bool> {
+        let Some(parts) = self.log_ids.remove(variable) else { return Ok(false) };
+        parts.values().for_each(|id| drop(self.logs.remove(id)));
+        Ok(true)
+    }
+
+    fn extent(&mut self, log: i64) -> Result<Option<Extent>> {
+        Ok(self.logs.get(&log).map(|log| log.extent))
+    }
+
+    fn set_extent(&mut self, log: i64, extent: Extent) -> Result<()> {
+        self.log(log)?.extent = extent;
+        Ok(())
+    }
+
+    fn entry(&mut self, log: i64, position: i64) -> Result<Option<Vec<u8>>> {
+        Ok(self.log(log)?.entries.get(&position).cloned())
+    }
+
+    fn add_entry(&mut self, log: i64, position: i64, entry: &[u8]) -> Result<()> {
+        self.log(log)?.entries.insert(position, entry.to_vec());
+        Ok(())
+    }
+
+    fn remove_entries(&mut self, log: i64, through: i64) -> Result<()> {
+        let entries = &mut self.log(log)?.entries;
+        *entries = entries.split_off(&(through + 1));
+        Ok(())
+    }
+
+    fn snapshot(&mut self, log: i64, _at: i64) -> Result<Option<Vec<u8>>> {
+        Ok(self.log(log)?.snapshot.clone())
+    }
+
+    fn set_snapshot(&mut self, log: i64, _at: i64, state: &[u8]) -> Result<()> {
+        self.log(log)?.snapshot = Some(state.to_vec());
         Ok(())
     }
 }

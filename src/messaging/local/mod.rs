@@ -1,6 +1,7 @@
 //! The backend of the memory and SQLite stores: one set of rules over two kinds of tables.
 
 mod engine;
+mod log;
 mod memory;
 mod reader;
 mod rules;
@@ -14,6 +15,7 @@ use async_trait::async_trait;
 
 use super::backend::{Backend, Channel, ChannelSpec, Message, Reader, ReaderSpec, Status};
 use super::error::{Error, ErrorKind, Result};
+use super::log::{Log, LogSpec};
 use crate::graph::States;
 use engine::OnFailure::GiveUp;
 use engine::{AllBells, Bells, Engine};
@@ -71,6 +73,14 @@ impl Backend for Local {
             changes.iter().try_for_each(|(key, to)| tables.set_state(&pipeline, key, to.as_deref()))
         };
         self.engine.ask(save).await
+    }
+
+    async fn open_log(&self, spec: &LogSpec) -> Result<Arc<dyn Log>> {
+        log::open(self, spec).await
+    }
+
+    async fn forget_logs(&self, variable: &str) -> Result<bool> {
+        log::forget(self, variable).await
     }
 }
 

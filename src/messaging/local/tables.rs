@@ -8,6 +8,7 @@ use std::ops::{ControlFlow, Range};
 use crate::graph::States;
 use crate::messaging::backend::{Lease, Message, TOP_PRIORITY};
 use crate::messaging::error::Result;
+use crate::messaging::log::LogSpec;
 
 const NUMBER_BITS: u32 = 44;
 const LANE_SHIFT: u32 = NUMBER_BITS + 4;
@@ -54,11 +55,21 @@ pub(super) struct Seat {
     pub cursor: i64,
 }
 
+/// Three positions in a log, in rising order. Each is 0 at first.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Extent {
+    /// The last entry that has been deleted.
+    pub gone: i64,
+    /// The last that the snapshot covers.
+    pub snapshot: i64,
+    pub head: i64,
+}
+
 /// Is shown a message's key, subject and deliveries so far.
 pub(super) type Visitor<'a> = dyn FnMut(i64, &str, u32) -> ControlFlow<()> + 'a;
 
 /// All calls of one job are one transaction.
-pub(super) trait Tables {
+pub(super) trait Tables: LogTables {
     fn limits(&mut self, channel: &str) -> Result<Option<Limits>>;
     fn set_limits(&mut self, channel: &str, limits: Limits) -> Result<()>;
 
@@ -93,4 +104,25 @@ pub(super) trait Tables {
     fn states(&mut self, pipeline: &str) -> Result<States>;
     fn state_keys(&mut self, pipeline: &str) -> Result<Vec<String>>;
     fn set_state(&mut self, pipeline: &str, key: &str, state: Option<&[u8]>) -> Result<()>;
+}
+
+pub(super) trait LogTables {
+    /// Returns its id, and what its creator said about it.
+    fn find_log(&mut self, spec: &LogSpec) -> Result<Option<(i64, String)>>;
+    /// Returns an id that has never been used.
+    fn add_log(&mut self, spec: &LogSpec) -> Result<i64>;
+    /// With all that they hold. Says whether there were any.
+    fn remove_logs(&mut self, variable: &str) -> Result<bool>;
+
+    /// `None` if the log has been removed.
+    fn extent(&mut self, log: i64) -> Result<Option<Extent>>;
+    fn set_extent(&mut self, log: i64, extent: Extent) -> Result<()>;
+
+    fn entry(&mut self, log: i64, position: i64) -> Result<Option<Vec<u8>>>;
+    fn add_entry(&mut self, log: i64, position: i64, entry: &[u8]) -> Result<()>;
+    fn remove_entries(&mut self, log: i64, through: i64) -> Result<()>;
+
+    /// A log has at most one. `at` is the position that it was stored with.
+    fn snapshot(&mut self, log: i64, at: i64) -> Result<Option<Vec<u8>>>;
+    fn set_snapshot(&mut self, log: i64, at: i64, state: &[u8]) -> Result<()>;
 }

@@ -4,6 +4,7 @@
 //! is answered before that. Between transactions it looks for what other processes have done.
 
 mod file;
+mod logs;
 mod owners;
 mod rows;
 

@@ -27,7 +27,7 @@ pub(super) struct Rows<'a> {
     pub owner: i64,
 }
 
-fn checksum(label: &[u8], bytes: &[u8]) -> i64 {
+pub(super) fn checksum(label: &[u8], bytes: &[u8]) -> i64 {
     static BLANK: LazyLock<crc32fast::Hasher> = LazyLock::new(crc32fast::Hasher::new);
     let mut hasher = BLANK.clone();
     hasher.update(label);
@@ -37,7 +37,7 @@ fn checksum(label: &[u8], bytes: &[u8]) -> i64 {
 }
 
 /// Damage may have changed a column's type. The checksum then tells.
-fn bytes<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<&'a [u8]> {
+pub(super) fn bytes<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<&'a [u8]> {
     Ok(row.get_ref(column)?.as_bytes().unwrap_or_default())
 }
 
@@ -79,7 +79,7 @@ impl Rows<'_> {
             .or_store_error()
     }
 
-    fn query<R>(
+    pub fn query<R>(
         &self,
         sql: &str,
         params: impl Params,

@@ -54,3 +54,41 @@ CREATE TABLE states (
     state BLOB NOT NULL,
     PRIMARY KEY (pipeline, key)
 );
+
+-- The logs of shared variables. An id is never used again, so a deleted log stays deleted for those
+-- who had it open. The checksum is of part and about.
+CREATE TABLE logs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    variable TEXT NOT NULL,
+    part TEXT NOT NULL,
+    checksum INTEGER NOT NULL,
+    about TEXT NOT NULL,
+    UNIQUE (variable, part)
+);
+
+-- In the next three, a checksum begins with numbers of 8 bytes, little-endian. Here, the other four.
+CREATE TABLE log_extents (
+    log INTEGER PRIMARY KEY,
+    gone INTEGER NOT NULL,
+    snapshot INTEGER NOT NULL,
+    head INTEGER NOT NULL,
+    checksum INTEGER NOT NULL
+);
+
+-- The checksum is of log, position and entry.
+CREATE TABLE log_entries (
+    log INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    checksum INTEGER NOT NULL,
+    entry BLOB NOT NULL,
+    PRIMARY KEY (log, position)
+);
+
+-- The checksum is of log, the snapshot's position, its number of pieces, piece and bytes.
+CREATE TABLE log_snapshots (
+    log INTEGER NOT NULL,
+    piece INTEGER NOT NULL,
+    checksum INTEGER NOT NULL,
+    bytes BLOB NOT NULL,
+    PRIMARY KEY (log, piece)
+);

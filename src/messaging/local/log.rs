@@ -1,0 +1,144 @@
+//! The log of a shared variable in a local store.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+
+use super::Local;
+use super::engine::OnFailure::GiveUp;
+use super::engine::{Bells, Engine};
+use super::rules::missing;
+use super::tables::{Extent, Tables};
+use crate::messaging::error::{Error, ErrorKind, Result};
+use crate::messaging::log::{Log, LogSpec, Step};
+
+/// What JetStream takes, so that a variable that works here works there.
+const MAX_ENTRY: usize = (1 << 20) - (4 << 10);
+/// A follower reads this many entries at a time, or about this many bytes.
+const BATCH: (usize, usize) = (1024, 4 << 20);
+
+struct LocalLog {
+    engine: Engine,
+    bells: Arc<Bells>,
+    id: i64,
+    about: String,
+}
+
+fn bells_of(local: &Local, variable: &str) -> Arc<Bells> {
+    Arc::clone(local.bells.lock().entry(format!("logs of {variable}")).or_default())
+}
+
+pub(super) async fn open(local: &Local, spec: &LogSpec) -> Result<Arc<dyn Log>> {
+    let (bells, spec) = (bells_of(local, &spec.variable), spec.clone());
+    let find_or_add = move |tables: &mut dyn Tables| match tables.find_log(&spec)? {
+        Some(found) => Ok(found),
+        None => Ok((tables.add_log(&spec)?, spec.about.clone())),
+    };
+    let (id, about) = local.engine.ask(find_or_add).await?;
+    Ok(Arc::new(LocalLog { engine: local.engine.clone(), bells, id, about }))
+}
+
+pub(super) async fn forget(local: &Local, variable: &str) -> Result<bool> {
+    let (bells, variable) = (bells_of(local, variable), variable.to_owned());
+    let remove = move |tables: &mut dyn Tables| tables.remove_logs(&variable);
+    let announce = move |found| {
+        bells.arrival.notify_waiters();
+        found
+    };
+    local.engine.submit(GiveUp, remove, announce).await
+}
+
+fn extent(tables: &mut dyn Tables, log: i64) -> Result<Extent> {
+    tables.extent(log)?.ok_or_else(|| Error::invalid("it has been deleted from the store"))
+}
+
+fn read(tables: &mut dyn Tables, log: i64, after: i64) -> Result<Vec<Step>> {
+    let Extent { gone, snapshot, head } = extent(tables, log)?;
+    if after < gone || (after == 0 && snapshot > 0) {
+        let state = tables.snapshot(log, snapshot)?.ok_or_else(|| missing("its snapshot"))?;
+        return Ok(vec![Step::Snapshot(snapshot as u64, state)]);
+    }
+    let (mut steps, mut bytes) = (Vec::new(), 0);
+    for position in (after + 1..=head).take(BATCH.0) {
+        let lost = || missing(&format!("entry {position} of its log"));
+        let entry = tables.entry(log, position)?.ok_or_else(lost)?;
+        bytes += entry.len();
+        steps.push(Step::Entry(position as u64, entry));
+        if bytes >= BATCH.1 {
+            break;
+        }
+    }
+    Ok(steps)
+}
+
+impl LocalLog {
+    /// Waits for at least one step, and also returns the position of the last.
+    async fn next_steps(&self, after: u64) -> Result<(Vec<Step>, u64)> {
+        loop {
+            let (id, arrival) = (self.id, self.bells.arrival.notified());
+            let steps = self.engine.ask(move |tables| read(tables, id, after as i64)).await?;
+            if let Some(&(Step::Entry(last, _) | Step::Snapshot(last, _))) = steps.last() {
+                return Ok((steps, last));
+            }
+            arrival.await;
+        }
+    }
+}
+
+#[async_trait]
+impl Log for LocalLog {
+    fn about(&self) -> &str {
+        &self.about
+    }
+
+    fn max_entry(&self) -> usize {
+        MAX_ENTRY
+    }
+
+    async fn append(&self, _id: &str, entry: &[u8]) -> Result<()> {
+        if entry.len() > MAX_ENTRY {
+            let size = entry.len();
+            let text = format!("an entry of {size} bytes is over the limit of {MAX_ENTRY} bytes");
+            return Err(Error::new(ErrorKind::TooLarge, text));
+        }
+        let (id, entry, bells) = (self.id, entry.to_vec(), self.bells.clone());
+        let append = move |tables: &mut dyn Tables| {
+            let old = extent(tables, id)?;
+            tables.add_entry(id, old.head + 1, &entry)?;
+            tables.set_extent(id, Extent { head: old.head + 1, ..old })
+        };
+        self.engine.submit(GiveUp, append, move |()| bells.arrival.notify_waiters()).await
+    }
+
+    async fn head(&self) -> Result<u64> {
+        let id = self.id;
+        self.engine.ask(move |tables| Ok(extent(tables, id)?.head as u64)).await
+    }
+
+    fn follow(self: Arc<Self>, after: u64) -> BoxStream<'static, Result<Step>> {
+        let batches = stream::try_unfold((self, after), |(log, after)| async move {
+            let (steps, last) = log.next_steps(after).await?;
+            Ok::<_, Error>(Some((stream::iter(steps).map(Ok), (log, last))))
+        });
+        batches.try_flatten().boxed()
+    }
+
+    async fn compact(&self, at: u64, snapshot: Vec<u8>) -> Result<()> {
+        let id = self.id;
+        let compact = move |tables: &mut dyn Tables| {
+            let old = extent(tables, id)?;
+            if at > old.head as u64 {
+                return Err(Error::invalid(format!("its log has no entry {at} to stop at")));
+            }
+            if at <= old.snapshot as u64 {
+                return Ok(());
+            }
+            tables.set_snapshot(id, at as i64, &snapshot)?;
+            tables.remove_entries(id, old.snapshot)?;
+            tables.set_extent(id, Extent { gone: old.snapshot, snapshot: at as i64, ..old })
+        };
+        self.engine.ask(compact).await
+    }
+}
