@@ -92,6 +92,48 @@ on_runtime! { CurrentThread:
         assert_eq!(add(&store, "sums", "total", 2).await.unwrap(), 2);
     }
 
+    async fn damage_fails_no_call_that_merely_shares_its_commit() {
+        let (_folder, path) = sample();
+        alter(&path, "UPDATE states SET state = x'0107'");
+        let store = open(&path).await;
+        let queue = store.queue::<u64>("other").await.unwrap();
+        // While the file is locked, the calls gather.
+        let rival = Connection::open(&path).unwrap();
+        rival.execute_batch("BEGIN IMMEDIATE").unwrap();
+        let mut first = Box::pin(queue.send(&0));
+        assert!(waits(&mut first).await);
+        let mut before = Box::pin(queue.send(&1));
+        let mut damaged = Box::pin(add(&store, "sums", "total", 2));
+        let mut after = Box::pin(queue.send(&2));
+        assert!(waits(&mut before).await && waits(&mut damaged).await && waits(&mut after).await);
+        drop(rival);
+        tokio::try_join!(first, before, after).unwrap();
+        assert_mentions(format!("{:#}", damaged.await.unwrap_err()), &["`total` is damaged"]);
+        assert_eq!(queue.backlog().await.unwrap(), 3);
+    }
+
+    async fn a_damaged_name_is_reported_rather_than_taken_for_a_missing_state() {
+        let (_folder, path) = sample();
+        let sound = fs::read(&path).unwrap();
+        let places: Vec<_> =
+            (0..sound.len()).filter(|&at| sound[at..].starts_with(b"sumstotal")).collect();
+        assert_eq!(places.len(), 2, "one in the table and one in its index");
+        for at in places {
+            let mut bytes = sound.clone();
+            bytes[at] ^= 1;
+            fs::write(&path, bytes).unwrap();
+            assert_refused_untouched(&path, "damaged").await;
+        }
+    }
+
+    async fn a_call_that_only_reads_does_not_wait_for_another_writer() {
+        let (_folder, path) = sample();
+        let queue = open(&path).await.queue::<u64>("jobs").await.unwrap();
+        let rival = Connection::open(&path).unwrap();
+        rival.execute_batch("BEGIN IMMEDIATE").unwrap();
+        assert_eq!(queue.backlog().await.unwrap(), 3);
+    }
+
     async fn a_path_that_cannot_hold_a_store_is_an_error() {
         let folder = tempfile::tempdir().unwrap();
         for path in [folder.path().to_owned(), folder.path().join("missing/store")] {

@@ -40,12 +40,20 @@ pub(super) enum OnFailure {
     TryAgain,
 }
 
+/// How a job is to be run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Manner {
+    /// It changes nothing, so it need not wait for other processes that write.
+    Reads,
+    Writes(OnFailure),
+}
+
 /// Jobs run in the order in which they are submitted.
 #[derive(Clone)]
 pub(super) enum Engine {
     Memory(Arc<Mutex<Memory>>),
     #[cfg(feature = "sqlite")]
-    Sqlite(std::sync::mpsc::Sender<(Box<dyn Job>, OnFailure)>),
+    Sqlite(std::sync::mpsc::Sender<(Box<dyn Job>, Manner)>),
 }
 
 impl Engine {
@@ -56,11 +64,34 @@ impl Engine {
         self.submit(OnFailure::GiveUp, work, |result| result)
     }
 
+    /// For work that only reads.
+    pub fn look<R: Send + 'static>(
+        &self,
+        work: impl FnMut(&mut dyn Tables) -> Result<R> + Send + 'static,
+    ) -> impl Future<Output = Result<R>> + Send {
+        self.order(Manner::Reads, work, |result| result)
+    }
+
     /// Submits `work` at once. `then` runs when that has committed, even if nobody waits any more.
-    #[cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
     pub fn submit<R, S, W, T>(
         &self,
         on_failure: OnFailure,
+        work: W,
+        then: T,
+    ) -> impl Future<Output = Result<S>> + Send + use<R, S, W, T>
+    where
+        R: Send + 'static,
+        S: Send + 'static,
+        W: FnMut(&mut dyn Tables) -> Result<R> + Send + 'static,
+        T: FnOnce(R) -> S + Send + 'static,
+    {
+        self.order(Manner::Writes(on_failure), work, then)
+    }
+
+    #[cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
+    fn order<R, S, W, T>(
+        &self,
+        manner: Manner,
         work: W,
         then: T,
     ) -> impl Future<Output = Result<S>> + Send + use<R, S, W, T>
@@ -78,7 +109,7 @@ impl Engine {
                 call.finish(ran);
             }
             #[cfg(feature = "sqlite")]
-            Self::Sqlite(jobs) => drop(jobs.send((Box::new(call), on_failure))),
+            Self::Sqlite(jobs) => drop(jobs.send((Box::new(call), manner))),
         }
         async { answer.await.unwrap_or_else(|_| Err(stopped())) }
     }

@@ -78,7 +78,7 @@ impl LocalLog {
     async fn next_steps(&self, after: u64) -> Result<(Vec<Step>, u64)> {
         loop {
             let (id, arrival) = (self.id, self.bells.arrival.notified());
-            let steps = self.engine.ask(move |tables| read(tables, id, after as i64)).await?;
+            let steps = self.engine.look(move |tables| read(tables, id, after as i64)).await?;
             if let Some(&(Step::Entry(last, _) | Step::Snapshot(last, _))) = steps.last() {
                 return Ok((steps, last));
             }
@@ -114,7 +114,7 @@ impl Log for LocalLog {
 
     async fn head(&self) -> Result<u64> {
         let id = self.id;
-        self.engine.ask(move |tables| Ok(extent(tables, id)?.head as u64)).await
+        self.engine.look(move |tables| Ok(extent(tables, id)?.head as u64)).await
     }
 
     fn follow(self: Arc<Self>, after: u64) -> BoxStream<'static, Result<Step>> {

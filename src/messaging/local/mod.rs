@@ -55,12 +55,12 @@ impl Backend for Local {
 
     async fn load_states(&self, pipeline: &str) -> Result<States> {
         let pipeline = pipeline.to_owned();
-        self.engine.ask(move |tables| tables.states(&pipeline)).await
+        self.engine.look(move |tables| tables.states(&pipeline)).await
     }
 
     async fn state_keys(&self, pipeline: &str) -> Result<Vec<String>> {
         let pipeline = pipeline.to_owned();
-        self.engine.ask(move |tables| tables.state_keys(&pipeline)).await
+        self.engine.look(move |tables| tables.state_keys(&pipeline)).await
     }
 
     async fn save_states(
@@ -141,6 +141,6 @@ impl Channel for LocalChannel {
 
     async fn status(&self) -> Result<Status> {
         let spec = self.spec.clone();
-        self.engine.ask(move |tables| rules::status(tables, &spec.key)).await
+        self.engine.look(move |tables| rules::status(tables, &spec.key)).await
     }
 }

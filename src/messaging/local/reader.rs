@@ -48,12 +48,12 @@ impl Reader for LocalReader {
 
     async fn holds_senders_back(&self) -> Result<bool> {
         let id = self.id;
-        self.engine.ask(move |tables| Ok(rules::lane_of(tables, id)?.pressed)).await
+        self.engine.look(move |tables| Ok(rules::lane_of(tables, id)?.pressed)).await
     }
 
     async fn lost(&self) -> Result<u64> {
         let id = self.id;
-        self.engine.ask(move |tables| Ok(rules::lane_of(tables, id)?.lost as u64)).await
+        self.engine.look(move |tables| Ok(rules::lane_of(tables, id)?.lost as u64)).await
     }
 }
 

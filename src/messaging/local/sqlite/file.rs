@@ -1,5 +1,6 @@
 //! Opening a store's file, checking it, and making transactions on it.
 
+use std::cell::Cell;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,8 @@ const APPLICATION_ID: i64 = 0x746a_6f69;
 const FORMAT: i64 = 1;
 /// How long another process may keep the file locked.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// SQLite's own pauses grow to 100 ms, and so miss the gaps between a busy process's commits.
+const PAUSE: Duration = Duration::from_micros(200);
 
 /// Not `From`, which would make rusqlite's version part of the public API.
 pub(super) trait OrStoreError<T> {
@@ -40,12 +43,13 @@ pub(super) fn damaged(text: impl std::fmt::Display) -> Error {
 pub(super) fn open(path: &Path) -> Result<Connection> {
     let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
     let db = Connection::open_with_flags(path, flags).or_store_error()?;
-    db.busy_timeout(PATIENCE).or_store_error()?;
+    db.busy_handler(Some(pause_and_try_again)).or_store_error()?;
     db.set_prepared_statement_cache_capacity(64);
     // Nothing is written before the file is known to be ours, and sound.
     let is_new = is_blank(&db)?;
+    // `quick_check` would pass a damaged index, through which a row seems never to have been there.
     let report: String =
-        db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)).or_store_error()?;
+        db.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0)).or_store_error()?;
     if report != "ok" {
         return Err(damaged(format!("it is damaged ({})", report.replace('\n', " "))));
     }
@@ -55,6 +59,15 @@ pub(super) fn open(path: &Path) -> Result<Connection> {
         transaction(&db, || if is_blank(&db)? { create_tables(&db) } else { Ok(()) })?;
     }
     Ok(db)
+}
+
+fn pause_and_try_again(pauses_so_far: i32) -> bool {
+    thread_local!(static BEGAN: Cell<Instant> = Cell::new(Instant::now()));
+    if pauses_so_far == 0 {
+        BEGAN.set(Instant::now());
+    }
+    std::thread::sleep(PAUSE);
+    BEGAN.get().elapsed() < PATIENCE
 }
 
 /// Refuses a file that is neither blank nor of this format.
@@ -99,8 +112,17 @@ fn create_tables(db: &Connection) -> Result<()> {
 
 /// Takes the write lock first, since SQLite cannot wait for it in the middle of a transaction.
 pub(super) fn transaction<R>(db: &Connection, work: impl FnOnce() -> Result<R>) -> Result<R> {
+    enclose(db, "BEGIN IMMEDIATE", work)
+}
+
+/// Sees every commit that has ended, and waits for no writer.
+pub(super) fn reading<R>(db: &Connection, work: impl FnOnce() -> Result<R>) -> Result<R> {
+    enclose(db, "BEGIN DEFERRED", work)
+}
+
+fn enclose<R>(db: &Connection, begin: &str, work: impl FnOnce() -> Result<R>) -> Result<R> {
     let run = |sql| db.prepare_cached(sql).and_then(|mut sql| sql.execute([])).or_store_error();
-    run("BEGIN IMMEDIATE")?;
+    run(begin)?;
     let result = work().and_then(|value| run("COMMIT").map(|_| value));
     if !db.is_autocommit() {
         run("ROLLBACK")?;

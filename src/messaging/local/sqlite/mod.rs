@@ -15,9 +15,9 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::engine::{AllBells, Engine, Job, OnFailure, stopped};
+use super::engine::{AllBells, Engine, Job, Manner, OnFailure, stopped};
 use crate::messaging::error::{Error, ErrorKind, Result};
-use file::transaction;
+use file::{reading, transaction};
 use owners::Owner;
 use rows::Rows;
 
@@ -30,7 +30,7 @@ const GLANCE: Duration = Duration::from_millis(20);
 /// How often it looks for dead processes, and retries what must not stay undone.
 const SWEEP: Duration = Duration::from_millis(250);
 
-type Order = (Box<dyn Job>, OnFailure);
+type Order = (Box<dyn Job>, Manner);
 
 fn unavailable(error: std::io::Error) -> Error {
     Error::new(ErrorKind::Unavailable, error)
@@ -107,16 +107,44 @@ impl Worker {
         Rows { db: &self.db, owner: self.owner.id }
     }
 
-    fn commit(&mut self, mut group: Vec<Order>) {
-        let run_all = || group.iter_mut().try_for_each(|(job, _)| job.run(&mut self.rows()));
-        let committed = transaction(&self.db, run_all).map_err(|error| error.at(&self.place));
-        if let Err(error) = &committed {
+    /// A job that fails does so alone: those before and after it get transactions of their own.
+    fn commit(&mut self, group: Vec<Order>) {
+        let mut last_first = vec![group];
+        while let Some(mut group) = last_first.pop() {
+            match self.attempt(&mut group) {
+                (Err(error), Some(culprit)) => {
+                    let after = group.split_off(culprit + 1);
+                    let failed = group.split_off(culprit);
+                    last_first.extend([after, group].into_iter().filter(|jobs| !jobs.is_empty()));
+                    self.answer(failed, &Err(error));
+                }
+                (committed, _) => self.answer(group, &committed),
+            }
+        }
+    }
+
+    /// Also returns the place of the job that failed, if it was a job that did.
+    fn attempt(&self, group: &mut [Order]) -> (Result<()>, Option<usize>) {
+        let only_reads = group.iter().all(|(_, manner)| *manner == Manner::Reads);
+        let mut culprit = None;
+        let run_all = || {
+            group.iter_mut().enumerate().try_for_each(|(place, (job, _))| {
+                job.run(&mut self.rows()).inspect_err(|_| culprit = Some(place))
+            })
+        };
+        let committed =
+            if only_reads { reading(&self.db, run_all) } else { transaction(&self.db, run_all) };
+        (committed.map_err(|error| error.at(&self.place)), culprit)
+    }
+
+    fn answer(&mut self, group: Vec<Order>, committed: &Result<()>) {
+        if let Err(error) = committed {
             tracing::error!(%error, "a transaction failed");
         }
-        for (mut job, on_failure) in group {
+        for (mut job, manner) in group {
             job.finish(committed.clone());
-            if committed.is_err() && on_failure == OnFailure::TryAgain {
-                self.undone.push((job, on_failure));
+            if committed.is_err() && manner == Manner::Writes(OnFailure::TryAgain) {
+                self.undone.push((job, manner));
             }
         }
     }
