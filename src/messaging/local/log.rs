@@ -142,3 +142,62 @@ impl Log for LocalLog {
         self.engine.ask(compact).await
     }
 }
+
+#[cfg(all(test, feature = "sqlite"))]
+mod tests {
+    use super::*;
+
+    fn spec(about: &str) -> LogSpec {
+        LogSpec { variable: "v".into(), part: String::new(), about: about.into(), replicas: None }
+    }
+
+    /// Two views of one store, of each kind.
+    async fn pairs(folder: &tempfile::TempDir) -> [(Local, Local); 2] {
+        let memory = Local::memory();
+        let same = Local { engine: memory.engine.clone(), bells: memory.bells.clone() };
+        let file = async || Local::sqlite(folder.path().join("store")).await.unwrap();
+        [(memory, same), (file().await, file().await)]
+    }
+
+    async fn first_step(log: &Arc<dyn Log>, after: u64) -> Step {
+        log.clone().follow(after).next().await.unwrap().unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_snapshot_of_any_size_stands_in_for_what_the_one_before_covered() {
+        for (one, _) in pairs(&tempfile::tempdir().unwrap()).await {
+            let log = open(&one, &spec("")).await.unwrap();
+            for entry in 1..=6 {
+                log.append("", &[entry]).await.unwrap();
+            }
+            log.compact(2, Vec::new()).await.unwrap();
+            assert!(matches!(first_step(&log, 0).await, Step::Snapshot(2, s) if s.is_empty()));
+            let large: Vec<_> = (0..2_500_000).map(|n| (n % 251) as u8).collect();
+            log.compact(5, large.clone()).await.unwrap();
+            log.compact(4, Vec::new()).await.unwrap();
+            assert!(matches!(first_step(&log, 1).await, Step::Snapshot(5, s) if s == large));
+            assert!(matches!(first_step(&log, 2).await, Step::Entry(3, e) if e == [3]));
+            assert_eq!(log.head().await.unwrap(), 6);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_waiting_follower_learns_of_an_append_and_of_deletion() {
+        for (one, other) in pairs(&tempfile::tempdir().unwrap()).await {
+            let followed = open(&one, &spec("first")).await.unwrap();
+            let written = open(&other, &spec("second")).await.unwrap();
+            assert_eq!(written.about(), "first");
+            let mut steps = followed.follow(0);
+            let (step, _) = tokio::join!(steps.next(), written.append("", b""));
+            assert!(matches!(step, Some(Ok(Step::Entry(1, _)))));
+            let (step, found) = tokio::join!(steps.next(), forget(&other, "v"));
+            assert_eq!(
+                (step.unwrap().unwrap_err().kind(), found.unwrap()),
+                (ErrorKind::Invalid, true)
+            );
+            let anew = open(&one, &spec("third")).await.unwrap();
+            assert_eq!(written.append("", b"").await.unwrap_err().kind(), ErrorKind::Invalid);
+            assert_eq!((anew.about(), anew.head().await.unwrap()), ("third", 0));
+        }
+    }
+}
