@@ -1,6 +1,7 @@
 //! The backend of the memory and SQLite stores: one set of rules over two kinds of tables.
 
 mod engine;
+mod log;
 mod memory;
 mod reader;
 mod rules;
@@ -14,6 +15,7 @@ use async_trait::async_trait;
 
 use super::backend::{Backend, Channel, ChannelSpec, Message, Reader, ReaderSpec, Status};
 use super::error::{Error, ErrorKind, Result};
+use super::log::{Log, LogSpec};
 use crate::graph::States;
 use engine::OnFailure::GiveUp;
 use engine::{AllBells, Bells, Engine};
@@ -53,12 +55,12 @@ impl Backend for Local {
 
     async fn load_states(&self, pipeline: &str) -> Result<States> {
         let pipeline = pipeline.to_owned();
-        self.engine.ask(move |tables| tables.states(&pipeline)).await
+        self.engine.look(move |tables| tables.states(&pipeline)).await
     }
 
     async fn state_keys(&self, pipeline: &str) -> Result<Vec<String>> {
         let pipeline = pipeline.to_owned();
-        self.engine.ask(move |tables| tables.state_keys(&pipeline)).await
+        self.engine.look(move |tables| tables.state_keys(&pipeline)).await
     }
 
     async fn save_states(
@@ -71,6 +73,14 @@ impl Backend for Local {
             changes.iter().try_for_each(|(key, to)| tables.set_state(&pipeline, key, to.as_deref()))
         };
         self.engine.ask(save).await
+    }
+
+    async fn open_log(&self, spec: &LogSpec) -> Result<Arc<dyn Log>> {
+        log::open(self, spec).await
+    }
+
+    async fn forget_logs(&self, variable: &str) -> Result<bool> {
+        log::forget(self, variable).await
     }
 }
 
@@ -131,6 +141,6 @@ impl Channel for LocalChannel {
 
     async fn status(&self) -> Result<Status> {
         let spec = self.spec.clone();
-        self.engine.ask(move |tables| rules::status(tables, &spec.key)).await
+        self.engine.look(move |tables| rules::status(tables, &spec.key)).await
     }
 }
