@@ -3,12 +3,12 @@
 //! `docs/model-checking.md` lists them, each with a fault that it catches.
 #![cfg(test)]
 
-#[allow(dead_code, unused_imports)]
-#[path = "../../src/channel/mod.rs"]
-mod channel;
 #[allow(dead_code)]
 #[path = "../../src/shared/cell.rs"]
 mod cell;
+#[allow(dead_code, unused_imports)]
+#[path = "../../src/channel/mod.rs"]
+mod channel;
 mod harness;
 mod sync;
 

@@ -20,7 +20,8 @@ pub(crate) enum Sharing {
 }
 
 /// Opens a copy, under its key.
-pub(crate) type Open = dyn Fn(&str) -> BoxFuture<'static, Result<VariableRef, BoxError>> + Send + Sync;
+pub(crate) type Open =
+    dyn Fn(&str) -> BoxFuture<'static, Result<VariableRef, BoxError>> + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Declaration {
@@ -108,7 +109,11 @@ impl Variables {
 }
 
 /// Whether a field, or a handle, of the type `wanted` may stand for the variable.
-pub(crate) fn check_use(name: &str, has: &VariableType, wanted: &VariableType) -> Result<(), String> {
+pub(crate) fn check_use(
+    name: &str,
+    has: &VariableType,
+    wanted: &VariableType,
+) -> Result<(), String> {
     if has.id != wanted.id {
         Err(format!("the variable `{name}` is a `{}`, not a `{}`", has.name, wanted.name))
     } else if wanted.mutable && !has.mutable {
@@ -151,7 +156,9 @@ impl Draft {
             for (field, info) in body.layout().fields.iter().enumerate() {
                 let Role::Variable { name } = info.role else { continue };
                 let (name, wanted) = {
-                    let Part::Variable(part) = body.part(Slot { field, member: 0 }) else { continue };
+                    let Part::Variable(part) = body.part(Slot { field, member: 0 }) else {
+                        continue;
+                    };
                     match part.need() {
                         Need::Binding(other, wanted) => (other.unwrap_or(name).to_owned(), wanted),
                         Need::Nothing(variable) => {
@@ -161,21 +168,25 @@ impl Draft {
                     }
                 };
                 let found = variables.seen_by(stage, &name);
-                let bound = match found.and_then(|d| check_use(&name, &d.of_type, &wanted).map(|()| d)) {
-                    Ok(declaration) => {
-                        let key = match declaration.sharing {
-                            // If it could not be opened, that is among the faults.
-                            Sharing::Everywhere if variables.get(&name).is_none() => continue,
-                            Sharing::Everywhere => name,
-                            Sharing::PerStage => format!("{stage}.{name}"),
-                            Sharing::PerReplicaSet => {
-                                format!("{}.{name}", across_replicas(stage, &self.topology.replicas))
-                            }
-                        };
-                        variables.copy(key, &declaration).await
-                    }
-                    Err(why) => Err(why),
-                };
+                let bound =
+                    match found.and_then(|d| check_use(&name, &d.of_type, &wanted).map(|()| d)) {
+                        Ok(declaration) => {
+                            let key = match declaration.sharing {
+                                // If it could not be opened, that is among the faults.
+                                Sharing::Everywhere if variables.get(&name).is_none() => continue,
+                                Sharing::Everywhere => name,
+                                Sharing::PerStage => format!("{stage}.{name}"),
+                                Sharing::PerReplicaSet => {
+                                    format!(
+                                        "{}.{name}",
+                                        across_replicas(stage, &self.topology.replicas)
+                                    )
+                                }
+                            };
+                            variables.copy(key, &declaration).await
+                        }
+                        Err(why) => Err(why),
+                    };
                 match bound {
                     Ok(variable) => bindings.entry(id).or_default().push((field, variable)),
                     Err(why) => faults.push(Fault::of_port(stage, info.name, why)),

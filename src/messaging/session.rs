@@ -49,7 +49,8 @@ impl Session {
     pub fn variable(&self, name: &str, run: Option<&str>) -> Arc<OpenOnce> {
         let mut variables = self.variables.lock();
         variables.retain(|_, once| {
-            let is_open = |copy: &Option<Weak<_>>| copy.as_ref().is_some_and(|c| c.strong_count() > 0);
+            let is_open =
+                |copy: &Option<Weak<_>>| copy.as_ref().is_some_and(|c| c.strong_count() > 0);
             Arc::strong_count(once) > 1 || once.try_lock().is_ok_and(|copy| is_open(&copy))
         });
         Arc::clone(variables.entry((name.to_owned(), run.map(str::to_owned))).or_default())
@@ -64,7 +65,8 @@ impl Session {
         let open = &mut self.logs.lock().open;
         open.retain(|_, member| member.strong_count() > 0);
         if open.len() >= MOST_OPEN {
-            let why = format!("a store can have {MOST_OPEN} causal variables or groups open at once");
+            let why =
+                format!("a store can have {MOST_OPEN} causal variables or groups open at once");
             return Err(Error::invalid(why));
         }
         open.insert(log, member);
@@ -112,7 +114,8 @@ impl Session {
     /// All that has happened here so far, as text for a header.
     pub async fn export(&self) -> Result<String> {
         self.settle_posts().await?;
-        let pairs: Vec<_> = self.clock().iter().map(|(log, at)| format!("{log:x}:{at:x}")).collect();
+        let pairs: Vec<_> =
+            self.clock().iter().map(|(log, at)| format!("{log:x}:{at:x}")).collect();
         Ok(pairs.join(","))
     }
 

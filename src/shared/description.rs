@@ -86,7 +86,16 @@ impl Description {
     pub fn new(name: impl Into<String>, type_name: impl Into<String>) -> Self {
         let (name, type_name, protocol) = (name.into(), type_name.into(), Protocol::default());
         let (version, groups) = (FORMAT, 1);
-        Self { version, name, type_name, protocol, groups, replicas: None, run: None, size_hint: None }
+        Self {
+            version,
+            name,
+            type_name,
+            protocol,
+            groups,
+            replicas: None,
+            run: None,
+            size_hint: None,
+        }
     }
 
     pub(super) fn check(&self) -> Result<(), Error> {

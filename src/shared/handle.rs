@@ -154,7 +154,11 @@ impl<D: Data> SharedMut<D> {
         }
     }
 
-    async fn apply(&self, op: D::Op, if_at: Option<&Version<D>>) -> Result<Option<D::Reply>, Error> {
+    async fn apply(
+        &self,
+        op: D::Op,
+        if_at: Option<&Version<D>>,
+    ) -> Result<Option<D::Reply>, Error> {
         match &self.instance.remote {
             Some(remote) => remote.update(op, if_at).await,
             None => {

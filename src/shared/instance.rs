@@ -6,9 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 
-use super::{Data, Description};
 use super::cell::Cell;
 use super::snapshot::Version;
+use super::{Data, Description};
 use crate::error::BoxError;
 use crate::messaging::Error;
 use crate::stage::OpenVariable;
@@ -28,7 +28,11 @@ pub(super) trait Remote<D: Data>: Send + Sync {
     /// Waits until the cell is as fresh as the protocol promises, for one key or for all.
     async fn refresh(&self, key: Option<Key<'_>>) -> Result<(), Error>;
     /// `None` if the variable has changed since `if_at`.
-    async fn update(&self, op: D::Op, if_at: Option<&Version<D>>) -> Result<Option<D::Reply>, Error>;
+    async fn update(
+        &self,
+        op: D::Op,
+        if_at: Option<&Version<D>>,
+    ) -> Result<Option<D::Reply>, Error>;
     async fn write(&self, op: D::Op) -> Result<(), Error>;
     fn post(&self, op: D::Op) -> Result<(), Error>;
     async fn flush(&self) -> Result<(), Error>;

@@ -60,7 +60,10 @@ impl<D> Clone for Snapshot<D> {
 
 impl<D: fmt::Debug> fmt::Debug for Snapshot<D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Snapshot").field("version", &self.version()).field("state", &**self).finish()
+        f.debug_struct("Snapshot")
+            .field("version", &self.version())
+            .field("state", &**self)
+            .finish()
     }
 }
 

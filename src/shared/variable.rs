@@ -232,7 +232,9 @@ impl<D: Storable, A: Access> Variable<D, A> {
 
     /// What a deployment needs to know of it.
     pub fn describe(&self) -> Description {
-        Description { type_name: D::type_name(), ..self.recipe.terms.description.clone() }
+        let mut description = self.recipe.terms.description.clone();
+        description.type_name = D::type_name();
+        description
     }
 }
 

@@ -105,12 +105,15 @@ impl Workload {
             ),
             Consistency::Atomic => (Protocol::Atomic, calls, "Atomic, as required.".into()),
             Consistency::Flushed | Consistency::Causal => {
-                let spared = if self.consistency == Consistency::Causal { "reads" } else { "writes" };
-                let why = format!("Atomic, since with so few {spared} a weaker protocol saves little.");
+                let spared =
+                    if self.consistency == Consistency::Causal { "reads" } else { "writes" };
+                let why =
+                    format!("Atomic, since with so few {spared} a weaker protocol saves little.");
                 (Protocol::Atomic, calls, why)
             }
         };
-        let needed = trips.div_ceil(TRIPS_PER_GROUP).max(self.size.div_ceil(BYTES_PER_GROUP)).max(1);
+        let needed =
+            trips.div_ceil(TRIPS_PER_GROUP).max(self.size.div_ceil(BYTES_PER_GROUP)).max(1);
         let groups = needed.min(if self.keyed { MOST_GROUPS as u64 } else { 1 });
         if needed > 1 {
             let size = self.size;

@@ -42,6 +42,6 @@ pub use slice::{Gate, Slice, Supplier};
 pub(crate) use task::Task;
 pub use timer::Timer;
 pub use unmarked::{NotAPort, Unmarked};
-pub(crate) use variable::{Need, VariableField, VariableRef, VariableType};
 #[cfg(feature = "shared")]
 pub(crate) use variable::OpenVariable;
+pub(crate) use variable::{Need, VariableField, VariableRef, VariableType};

@@ -188,7 +188,7 @@ on_both_runtimes! {
 
     async fn a_checkpoint_commits_only_after_the_buffered_writes_before_it() {
         let store = Store::memory();
-        let queue = store.queue::<u32>("items", Default::default()).await.unwrap();
+        let queue = store.queue::<u32>("items").await.unwrap();
         queue.send(&1).await.unwrap();
         let p = Pipeline::new().checkpoint_interval(MILLI);
         let variable = seen(Scope::Public).eternal().store(&store);
@@ -196,7 +196,7 @@ on_both_runtimes! {
         let consumer = queue.consumer().await.unwrap();
         let _ = p.consume(consumer).through("tally", Tally::default()).count();
         let running = p.start().await.unwrap();
-        while !queue.is_empty().await.unwrap() {
+        while queue.backlog().await.unwrap() > 0 {
             tokio::time::sleep(MILLI).await;
         }
         assert_eq!(running.variable::<Counter>("seen").unwrap().peek().0, 1);

@@ -37,7 +37,9 @@ on_two_workers! {
 #[test]
 fn the_rule_picks_the_strongest_protocol_that_is_cheap_enough() {
     use Consistency::*;
-    let load = |needs, reads, writes| Workload::new(needs).reads_per_second(reads).writes_per_second(writes);
+    let load = |needs, reads, writes| {
+        Workload::new(needs).reads_per_second(reads).writes_per_second(writes)
+    };
     for (workload, protocol, groups, why) in [
         (load(Causal, 100, 5), Protocol::Atomic, 1, "so few reads"),
         (load(Causal, 101, 5), Protocol::Causal, 1, "101 reads"),

@@ -123,7 +123,8 @@ impl Prepared {
         run.checkpoints.enrol(&mut book, &plan, &controls);
         drop(book);
         let of_stages = self.0.values().flat_map(|control| &control.cell.variables);
-        let variables = plan.topology.variables.all().chain(of_stages.map(|(_, variable)| variable));
+        let variables =
+            plan.topology.variables.all().chain(of_stages.map(|(_, variable)| variable));
         run.checkpoints.add_variables(variables);
         let now = run.now();
         self.0.values().for_each(|control| control.born.store(now, Ordering::Relaxed));

@@ -50,7 +50,10 @@ pub(super) async fn open_logs(
     for group in 0..description.groups {
         let spec = LogSpec {
             variable: description.name.clone(),
-            part: description.run.as_ref().map_or(group.to_string(), |run| format!("{group}-{run}")),
+            part: description
+                .run
+                .as_ref()
+                .map_or(group.to_string(), |run| format!("{group}-{run}")),
             about: about.clone(),
             replicas: description.replicas,
         };
@@ -68,7 +71,8 @@ pub(super) async fn open_logs(
 }
 
 pub(super) fn check_agreement(stored: &Description, wanted: &Description) -> Result<()> {
-    let layout = |d: &Description| format!("a `{}`, {}, groups: {}", d.type_name, d.protocol, d.groups);
+    let layout =
+        |d: &Description| format!("a `{}`, {}, groups: {}", d.type_name, d.protocol, d.groups);
     let (stored, wanted) = (layout(stored), layout(wanted));
     if stored == wanted {
         return Ok(());

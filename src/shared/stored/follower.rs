@@ -96,7 +96,8 @@ impl<D: Storable> Follower<D> {
             self.restore(bytes).map_err(|error| error.at(format_args!("its snapshot at {at}")))?
         } else {
             let applied = self.apply(bytes);
-            let (confirmation, is_ours) = applied.map_err(|e| e.at(format_args!("its entry {at}")))?;
+            let (confirmation, is_ours) =
+                applied.map_err(|e| e.at(format_args!("its entry {at}")))?;
             self.consider_snapshot(bytes.len() as u64, is_ours);
             confirmation
         };
@@ -207,9 +208,7 @@ impl<D: Storable> Follower<D> {
             Ok((next, outcomes))
         };
         self.cell.change(|old| match attempt(old, ops).unwrap_or_else(|_| one_by_one(old)) {
-            Ok((next, outcomes)) => {
-                ((next.number != old.number).then_some(next), Ok(outcomes))
-            }
+            Ok((next, outcomes)) => ((next.number != old.number).then_some(next), Ok(outcomes)),
             Err(error) => (None, Err(error)),
         })
     }
@@ -245,7 +244,12 @@ impl<D: Storable> Follower<D> {
         let encode = {
             let common = Arc::clone(&common);
             move || {
-                let bytes = wire::seal(&Image { ledger, version, after, state: common.part_of(&now.state) })?;
+                let bytes = wire::seal(&Image {
+                    ledger,
+                    version,
+                    after,
+                    state: common.part_of(&now.state),
+                })?;
                 // The log will be cut on the strength of it.
                 wire::unseal::<Image<D>>(&bytes)?;
                 Ok(bytes)
@@ -253,7 +257,8 @@ impl<D: Storable> Follower<D> {
         };
         async move {
             let saved = async {
-                let bytes: Result<_> = tokio::task::spawn_blocking(encode).await.map_err(Error::invalid)?;
+                let bytes: Result<_> =
+                    tokio::task::spawn_blocking(encode).await.map_err(Error::invalid)?;
                 let bytes = bytes?;
                 size.store(bytes.len() as u64, Ordering::Relaxed);
                 common.log.compact(at, bytes).await

@@ -96,7 +96,11 @@ impl Common {
     }
 
     /// Keeps the deadline. `kind` is that of the error when it passes.
-    pub async fn in_time<T>(&self, kind: ErrorKind, call: impl Future<Output = Result<T>>) -> Result<T> {
+    pub async fn in_time<T>(
+        &self,
+        kind: ErrorKind,
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let deadline = self.terms.deadline;
         timeout(deadline, call).await.unwrap_or_else(|_| {
             let cause = self.trouble.lock().as_ref().map(|error| format!(" ({error})"));
@@ -105,7 +109,8 @@ impl Common {
                 ErrorKind::OutcomeUnknown => ". What was written may yet be applied, at most once",
                 _ => "",
             };
-            let why = format!("the store is away or has no quorum: no answer in {deadline:?}{cause}");
+            let why =
+                format!("the store is away or has no quorum: no answer in {deadline:?}{cause}");
             Err(Error::new(kind, why + outlook))
         })
     }
@@ -241,7 +246,8 @@ impl<D: Storable> Group<D> {
         }
         common.check()?;
         if common.queued.load(Ordering::Relaxed) > FULL {
-            let why = "64 MiB of writes are waiting for the store. Use `write`, which waits for room";
+            let why =
+                "64 MiB of writes are waiting for the store. Use `write`, which waits for room";
             return Err(Error::new(ErrorKind::Full, why));
         }
         common.queued.fetch_add(size + QUEUED_OVERHEAD, Ordering::Relaxed);

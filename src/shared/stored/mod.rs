@@ -79,7 +79,8 @@ pub(super) async fn open<D: Storable>(terms: Terms, initial: D) -> Result<Arc<In
     let description = &terms.description;
     let once = store.session().variable(&description.name, description.run.as_deref());
     let mut copy = once.lock().await;
-    if let Some(copy) = copy.as_ref().and_then(|copy| copy.upgrade()?.downcast::<Instance<D>>().ok())
+    if let Some(copy) =
+        copy.as_ref().and_then(|copy| copy.upgrade()?.downcast::<Instance<D>>().ok())
         && let Some(remote) = copy.remote.as_ref().filter(|remote| !remote.is_broken())
     {
         deploy::check_agreement(remote.description(), description)?;
@@ -91,7 +92,8 @@ pub(super) async fn open<D: Storable>(terms: Terms, initial: D) -> Result<Arc<In
     let start = |(index, log)| Group::start(index, log, &store, &terms, &cell, &initial);
     let groups = try_join_all(logs.into_iter().enumerate().map(start)).await?;
     let remote = Box::new(Stored::new(store.clone(), terms.clone(), groups));
-    let instance = Arc::new(Instance { name: description.name.clone(), cell, remote: Some(remote) });
+    let instance =
+        Arc::new(Instance { name: description.name.clone(), cell, remote: Some(remote) });
     *copy = Some(Arc::downgrade(&instance) as _);
     Ok(instance)
 }

@@ -29,7 +29,10 @@ pub(super) struct Entry {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Body {
     /// A piece of a first state. The first client to send its last piece starts the variable.
-    Start { piece: ByteBuf, is_last: bool },
+    Start {
+        piece: ByteBuf,
+        is_last: bool,
+    },
     Ops(Vec<Op>),
 }
 

@@ -84,7 +84,9 @@ impl<D: Storable> Writer<D> {
                 (Ok(request), _) => Some(request),
                 (Err(_), None) => None,
                 (Err(_), Some(None)) => self.queue.recv().await,
-                (Err(_), Some(Some(until))) => timeout_at(until, self.queue.recv()).await.unwrap_or(None),
+                (Err(_), Some(Some(until))) => {
+                    timeout_at(until, self.queue.recv()).await.unwrap_or(None)
+                }
             };
             match request {
                 None => break,
@@ -137,7 +139,8 @@ impl<D: Storable> Writer<D> {
                 }
             }
         });
-        let (Either::Left((result, _)) | Either::Right((result, _))) = select(confirmed, append).await;
+        let (Either::Left((result, _)) | Either::Right((result, _))) =
+            select(confirmed, append).await;
         result
     }
 }

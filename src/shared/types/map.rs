@@ -94,9 +94,14 @@ where
             of_key: |key| key.downcast_ref::<K>().map(hash),
             retain: |map, stays| {
                 let before = map.0.clone();
-                before.keys().filter(|key| !stays(hash(key))).for_each(|key| _ = map.0.remove_mut(key));
+                before
+                    .keys()
+                    .filter(|key| !stays(hash(key)))
+                    .for_each(|key| _ = map.0.remove_mut(key));
             },
-            absorb: |map, part| part.iter().for_each(|(k, v)| map.0.insert_mut(k.clone(), v.clone())),
+            absorb: |map, part| {
+                part.iter().for_each(|(k, v)| map.0.insert_mut(k.clone(), v.clone()))
+            },
         })
     }
 }
