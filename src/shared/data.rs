@@ -89,6 +89,6 @@ mod tests {
     fn names_and_hashes_that_are_stored_stay_as_they_are() {
         type Nested = Map<(String, [u8; 4]), Option<std::borrow::Cow<'static, str>>>;
         assert_eq!(short_name::<Nested>(), "Map<(String, [u8; 4]), Option<Cow<str>>>");
-        assert_eq!([hash(&"key"), hash(&7_u32)], [0, 0]);
+        assert_eq!([hash(&"key"), hash(&7_u32)], [8614053794665819236, 18443343337670940607]);
     }
 }

@@ -155,7 +155,7 @@ on_both_runtimes! {
             sender.send(1).await.unwrap();
             out.recv().await.unwrap();
             let edit = running.edit().await;
-            edit.replace("c", Counted);
+            let _ = edit.replace("c", Counted);
             edit.apply(HOUR).await.unwrap();
         }
         assert_eq!(running.variable::<Counter>("c/tally.seen").unwrap().peek().0, 102);
