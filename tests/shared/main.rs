@@ -6,5 +6,6 @@ mod support;
 
 mod binding;
 mod descriptions;
+mod eternal;
 mod protocols;
 mod types;
