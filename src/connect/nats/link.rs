@@ -34,6 +34,11 @@ impl Trouble {
         Self { code: Some(ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM), ..Self::lasting(why) }
     }
 
+    /// The stream is no more.
+    pub fn gone(why: impl fmt::Display) -> Self {
+        Self { code: Some(ErrorCode::STREAM_NOT_FOUND), ..Self::lasting(why) }
+    }
+
     pub fn is_too_large(&self) -> bool {
         self.is(ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM)
     }

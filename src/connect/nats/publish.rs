@@ -99,7 +99,7 @@ impl Link {
             return trouble;
         }
         match self.ask::<Value>("STREAM.NAMES", &json!({ "subject": message.subject })).await {
-            Ok(names) if names["total"] == 0 => Trouble::lasting("no stream takes that subject"),
+            Ok(names) if names["total"] == 0 => Trouble::gone("no stream takes that subject"),
             _ => trouble,
         }
     }

@@ -28,13 +28,25 @@ impl Birthmark {
         *self.0.lock() = info["config"]["metadata"][BIRTHMARK].clone();
     }
 
+    pub fn text(&self) -> String {
+        self.0.lock().as_str().unwrap_or_default().to_owned()
+    }
+
+    /// As [`check`](Self::check), but notes the stream if none has been.
+    pub fn adopt(&self, info: &Value) -> Result<(), Trouble> {
+        if self.0.lock().is_null() {
+            self.note(info);
+        }
+        self.check(info)
+    }
+
     /// Fails unless `info` is of the stream that was noted.
     pub fn check(&self, info: &Value) -> Result<(), Trouble> {
         if *self.0.lock() == info["config"]["metadata"][BIRTHMARK] {
             return Ok(());
         }
         let name = info["config"]["name"].as_str().unwrap_or_default();
-        Err(Trouble::lasting(format!("`{name}` was deleted and made again while it was read")))
+        Err(Trouble::gone(format!("`{name}` was deleted and made again while it was read")))
     }
 }
 
@@ -48,12 +60,31 @@ pub(super) struct Tail {
     /// The consumer's name, and how many messages it has delivered.
     consumer: Option<(String, u64)>,
     pull: Option<Pull>,
+    /// Whether the latest request has brought nothing.
+    is_dry: bool,
 }
 
 impl Tail {
     pub fn new(link: Link, stream: String, filter: String) -> Self {
         let birthmark = Birthmark::default();
-        Self { link, stream, filter, birthmark, position: 0, consumer: None, pull: None }
+        let (consumer, pull) = (None, None);
+        Self { link, stream, filter, birthmark, position: 0, consumer, pull, is_dry: false }
+    }
+
+    /// Passes over the messages up to `position`.
+    pub fn skip_to(&mut self, position: u64) {
+        self.position = self.position.max(position);
+    }
+
+    /// Whether a request has just run out with no message.
+    pub fn is_idle(&self) -> bool {
+        self.is_dry && self.pull.is_none()
+    }
+
+    /// Makes the consumer now, which settles the birthmark.
+    pub async fn open(&mut self) -> Result<(), Trouble> {
+        self.consumer = Some((self.create_consumer().await?, 0));
+        Ok(())
     }
 
     pub async fn next(&mut self) -> Result<Delivery, Trouble> {
@@ -70,7 +101,8 @@ impl Tail {
         }
     }
 
-    async fn step(&mut self) -> Result<Option<Delivery>, Trouble> {
+    /// One attempt, after whose failure the consumer is of no more use.
+    pub async fn step(&mut self) -> Result<Option<Delivery>, Trouble> {
         let (name, delivered) = match &mut self.consumer {
             Some(consumer) => consumer,
             None => {
@@ -80,12 +112,16 @@ impl Tail {
         };
         let pull = match &mut self.pull {
             Some(pull) => pull,
-            None => self.pull.insert(self.link.pull((&self.stream, name), BATCH, WAIT).await?),
+            None => {
+self.is_dry = true;
+self.pull.insert(self.link.pull((&self.stream, name), BATCH, WAIT).await?)
+}
         };
         let Some(delivery) = pull.next().await? else {
             self.pull = None;
             return Ok(None);
         };
+        self.is_dry = false;
         *delivered += 1;
         if delivery.turn != *delivered {
             return Err(Trouble::passing("messages were lost on the way"));
@@ -118,6 +154,6 @@ impl Tail {
         if self.position == 0 {
             self.birthmark.note(&info);
         }
-        self.birthmark.check(&info).map(|()| name)
+        self.birthmark.adopt(&info).map(|()| name)
     }
 }

@@ -1,8 +1,11 @@
-//! JetStream as a [`Store`]: a stream for each queue, each topic and each pipeline's states.
+//! JetStream as a [`Store`]: a stream for each queue, each topic, each pipeline's states and
+//! each log of a shared variable.
 
 mod channel;
 mod latest;
+mod log;
 mod reader;
+mod snapshots;
 mod states;
 
 use std::collections::HashMap;
@@ -17,9 +20,11 @@ use super::link::{Link, Trouble};
 use crate::Retry;
 use crate::graph::States;
 use crate::messaging::backend::{Backend, Channel, ChannelSpec};
+use crate::messaging::log::{Log, LogSpec};
 use crate::messaging::{Error, ErrorKind, Store};
 use crate::sync::Mutex;
 use channel::StreamChannel;
+use log::StreamLog;
 use states::Shelf;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
@@ -129,5 +134,13 @@ impl Backend for JetStream {
         changes: Vec<(String, Option<Vec<u8>>)>,
     ) -> Result<()> {
         Shelf::of(self, pipeline).save(changes).await
+    }
+
+    async fn open_log(&self, spec: &LogSpec) -> Result<Arc<dyn Log>> {
+        Ok(Arc::new(StreamLog::open(self, spec).await?))
+    }
+
+    async fn forget_logs(&self, variable: &str) -> Result<bool> {
+        StreamLog::forget(self, variable).await
     }
 }

@@ -14,7 +14,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::super::link::{Link, Trouble, unique_token};
+use super::super::link::{Backoff, Link, Trouble, unique_token};
 use super::super::publish::Outgoing;
 use super::{FORMAT, JetStream, Result, check_format, escape};
 use crate::graph::States;
@@ -28,11 +28,12 @@ const WRONG_SEQUENCE_IN_FLIGHT: ErrorCode = ErrorCode(10164);
 /// For each key, the last word of its parts' subject, and their places in the stream.
 type Index = BTreeMap<String, (String, Vec<u64>)>;
 
+#[derive(Clone)]
 pub(super) struct Shelf<'a> {
-    link: &'a Link,
-    replicas: usize,
-    stream: String,
-    prefix: String,
+    pub link: &'a Link,
+    pub replicas: usize,
+    pub stream: String,
+    pub prefix: String,
 }
 
 impl<'a> Shelf<'a> {
@@ -50,12 +51,8 @@ impl<'a> Shelf<'a> {
         self.sweep(&index, version).await?;
         let mut states = States::new();
         for (key, (_, parts)) in index {
-            let mut state = Vec::new();
-            for sequence in parts {
-                let part = self.get(json!({ "seq": sequence })).await?;
-                let lost = || self.damaged(format!("a part of the state `{key}` is missing"));
-                state.extend(part.ok_or_else(lost)?.payload);
-            }
+            let lost = || self.damaged(format!("a part of the state `{key}` is missing"));
+            let state = self.read_parts(&parts).await?.ok_or_else(lost)?;
             states.insert(key, state);
         }
         Ok(states)
@@ -65,8 +62,8 @@ impl<'a> Shelf<'a> {
         self.update(&changes).await.map(drop)
     }
 
-    /// Gives the new index and its place in the stream.
-    async fn update(&self, changes: &[(String, Option<Vec<u8>>)]) -> Result<(Index, u64)> {
+    /// Makes the stream, unless it exists.
+    pub async fn open(&self) -> Result<()> {
         let config = json!({
             "name": self.stream,
             "subjects": [format!("{}.>", self.prefix)],
@@ -74,8 +71,13 @@ impl<'a> Shelf<'a> {
             "num_replicas": self.replicas,
             "metadata": { "teejoin_store": FORMAT },
         });
-        check_format(&self.stream, &self.link.open_stream(&self.stream, &config).await?)?;
-        let (subject, codec) = (format!("{}.index", self.prefix), Codec::<Index>::json());
+        check_format(&self.stream, &self.link.open_stream(&self.stream, &config).await?)
+    }
+
+    /// Gives the new index and its place in the stream.
+    async fn update(&self, changes: &[(String, Option<Vec<u8>>)]) -> Result<(Index, u64)> {
+        self.open().await?;
+        let (subject, codec) = (self.index(), Codec::<Index>::json());
         let mut backoff = self.link.backoff();
         loop {
             let (mut index, version) = match self.get(json!({ "last_by_subj": subject })).await? {
@@ -94,31 +96,55 @@ impl<'a> Shelf<'a> {
                 outdated.extend(old.map(|(word, _)| self.parts(&word)));
             }
             let json = codec.encode(&index).map_err(Error::invalid)?;
-            let message = Outgoing::new(subject.clone(), &unique_token(), json.into());
-            let message = message.header("Nats-Expected-Last-Subject-Sequence", version);
-            match self.link.publish(&message).await {
-                Ok(version) => {
-                    return self.purge(outdated, version).await.map(|()| (index, version));
-                }
-                Err(trouble)
-                    if trouble.is(ErrorCode::STREAM_WRONG_LAST_SEQUENCE)
-                        || trouble.is(WRONG_SEQUENCE_IN_FLIGHT) =>
-                {
-                    let trouble = Trouble::passing("they were changed meanwhile");
-                    backoff
-                        .after(&format!("update the states in `{}`", self.stream), trouble)
-                        .await?;
-                }
-                Err(trouble) => return Err(trouble.into()),
+            if let Some(version) = self.swap_index(json, version, &mut backoff).await? {
+                return self.purge(outdated, version).await.map(|()| (index, version));
             }
         }
+    }
+
+    /// Replaces the index at the place `version`, and gives the new one's. If that was not the
+    /// latest, it waits for the next attempt.
+    pub async fn swap_index(
+        &self,
+        json: Vec<u8>,
+        version: u64,
+        backoff: &mut Backoff,
+    ) -> Result<Option<u64>> {
+        let message = Outgoing::new(self.index(), &unique_token(), json.into());
+        let message = message.header("Nats-Expected-Last-Subject-Sequence", version);
+        match self.link.publish(&message).await {
+            Ok(version) => Ok(Some(version)),
+            Err(trouble)
+                if trouble.is(ErrorCode::STREAM_WRONG_LAST_SEQUENCE)
+                    || trouble.is(WRONG_SEQUENCE_IN_FLIGHT) =>
+            {
+                let trouble = Trouble::passing("they were changed meanwhile");
+                backoff.after(&format!("update the states in `{}`", self.stream), trouble).await?;
+                Ok(None)
+            }
+            Err(trouble) => Err(trouble.into()),
+        }
+    }
+
+    pub fn index(&self) -> String {
+        format!("{}.index", self.prefix)
     }
 
     fn parts(&self, word: &str) -> String {
         format!("{}.parts.{word}", self.prefix)
     }
 
-    async fn write_parts(&self, state: &[u8]) -> Result<(String, Vec<u64>)> {
+    /// `None` if one is missing.
+    pub async fn read_parts(&self, parts: &[u64]) -> Result<Option<Vec<u8>>> {
+        let mut state = Vec::new();
+        for sequence in parts {
+            let Some(part) = self.get(json!({ "seq": sequence })).await? else { return Ok(None) };
+            state.extend_from_slice(&part.payload);
+        }
+        Ok(Some(state))
+    }
+
+    pub async fn write_parts(&self, state: &[u8]) -> Result<(String, Vec<u64>)> {
         let word = unique_token();
         let size = PART_BYTES.min(self.link.context.client().max_payload() / 2).max(1);
         let message = |(number, part): (usize, &[u8])| {
@@ -146,7 +172,7 @@ impl<'a> Shelf<'a> {
             .await
     }
 
-    async fn purge(&self, subjects: Vec<String>, before: u64) -> Result<()> {
+    pub async fn purge(&self, subjects: Vec<String>, before: u64) -> Result<()> {
         let (what, api) =
             (format!("trim `{}`", self.stream), format!("STREAM.PURGE.{}", self.stream));
         // To the server, a limit of 1 is no limit.
@@ -158,7 +184,7 @@ impl<'a> Shelf<'a> {
         Ok(())
     }
 
-    async fn get(&self, which: Value) -> Result<Option<StreamMessage>> {
+    pub async fn get(&self, which: Value) -> Result<Option<StreamMessage>> {
         #[derive(Deserialize)]
         struct Answer {
             message: RawMessage,
@@ -168,11 +194,12 @@ impl<'a> Shelf<'a> {
         match self.link.insist::<Answer>(&what, &api, &which).await {
             Ok(answer) => answer.message.try_into().map(Some).map_err(|why| self.damaged(why)),
             Err(trouble) if trouble.is(ErrorCode::NO_MESSAGE_FOUND) => Ok(None),
+            Err(trouble) if trouble.is(ErrorCode::STREAM_NOT_FOUND) => Ok(None),
             Err(trouble) => Err(trouble.into()),
         }
     }
 
-    fn damaged(&self, why: impl std::fmt::Display) -> Error {
+    pub fn damaged(&self, why: impl std::fmt::Display) -> Error {
         Error::new(ErrorKind::Damaged, format!("the stream `{}` is damaged: {why}", self.stream))
     }
 }
