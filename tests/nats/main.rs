@@ -33,6 +33,8 @@ mod source;
 mod store;
 #[path = "../messaging/suite/mod.rs"]
 mod suite;
+#[cfg(feature = "shared")]
+mod variables;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -81,6 +81,21 @@ impl Server {
         self.process = None;
     }
 
+    /// Stops the process where it is, with its connections open.
+    pub fn pause(&self) {
+        self.signal("-STOP");
+    }
+
+    pub fn resume(&self) {
+        self.signal("-CONT");
+    }
+
+    fn signal(&self, signal: &str) {
+        let id = self.process.as_ref().unwrap().0.id();
+        let sent = Command::new("sh").arg("-c").arg(format!("kill {signal} {id}")).status();
+        assert!(sent.unwrap().success());
+    }
+
     /// Starts it on the same port with the same files, and waits until it takes clients.
     pub async fn restart(&mut self) {
         self.kill();
@@ -122,7 +137,7 @@ pub async fn connect(urls: &str) -> Context {
 
 /// Three servers, so streams with three replicas outlive any one.
 pub struct Cluster {
-    servers: Vec<Server>,
+    pub servers: Vec<Server>,
 }
 
 impl Cluster {
@@ -163,10 +178,15 @@ impl Cluster {
 
     /// Kills the server that leads `stream`, as by `kill -9`.
     pub async fn kill_leader_of(&mut self, stream: &str) {
+        let number = self.leader_of(stream).await;
+        self.servers[number].kill();
+    }
+
+    /// Its place in `servers`.
+    pub async fn leader_of(&self, stream: &str) -> usize {
         let has_leader = |info: &Value| info["cluster"]["leader"].is_string();
         let info = self.ask(&format!("STREAM.INFO.{stream}"), json!({}), has_leader).await;
-        let number: usize = info["cluster"]["leader"].as_str().unwrap()[1..].parse().unwrap();
-        self.servers[number].kill();
+        info["cluster"]["leader"].as_str().unwrap()[1..].parse().unwrap()
     }
 
     async fn ask(&self, api: &str, body: Value, is_good: impl Fn(&Value) -> bool) -> Value {

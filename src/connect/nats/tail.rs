@@ -113,9 +113,9 @@ impl Tail {
         let pull = match &mut self.pull {
             Some(pull) => pull,
             None => {
-self.is_dry = true;
-self.pull.insert(self.link.pull((&self.stream, name), BATCH, WAIT).await?)
-}
+                self.is_dry = true;
+                self.pull.insert(self.link.pull((&self.stream, name), BATCH, WAIT).await?)
+            }
         };
         let Some(delivery) = pull.next().await? else {
             self.pull = None;

@@ -4,6 +4,8 @@
 //! order survives retries, and packs whatever has gathered meanwhile into the next. A reader purges
 //! its lane up to its last commit, which is what makes room for the writers.
 
+#[cfg(feature = "shared")]
+mod causal;
 mod lanes;
 mod read;
 mod signals;
@@ -71,6 +73,8 @@ struct Shape {
     pack: usize,
     replicas: usize,
     signals: Vec<Kind>,
+    #[cfg(feature = "shared")]
+    causal: Option<messaging::Store>,
 }
 
 impl<T> RemotePipe<T> {
@@ -94,6 +98,8 @@ impl<T> RemotePipe<T> {
             pack: 1024,
             replicas: 1,
             signals: Vec::new(),
+            #[cfg(feature = "shared")]
+            causal: None,
         };
         Self { shape, codec, key: None }
     }
@@ -191,6 +197,15 @@ impl Shape {
         checks
     }
 
+    /// Of the server's size limit, what is kept for headers.
+    fn header_room(&self) -> usize {
+        #[cfg(feature = "shared")]
+        if self.causal.is_some() {
+            return wire::HEADER_ROOM + causal::HEADER_ROOM;
+        }
+        wire::HEADER_ROOM
+    }
+
     /// Makes the stream if it is missing, and checks that the other ends agree on its shape.
     async fn open(&self) -> Result<(), Trouble> {
         let Self { link, names, writers, readers, capacity, .. } = self;
@@ -198,6 +213,9 @@ impl Shape {
             "format {}, {writers} writers, {readers} readers, capacity {capacity}",
             wire::VERSION
         );
+        // As a part of the shape, so that an end which would pass over the causes is refused.
+        #[cfg(feature = "shared")]
+        let ours = if self.causal.is_some() { ours + ", causal" } else { ours };
         let config = json!({
             "name": names.stream,
             "subjects": [names.all()],

@@ -63,9 +63,11 @@ impl<T> Read<T> {
         let tail = Tail::new(link.clone(), names.stream.clone(), names.lane(self.place));
         self.birthmark = tail.birthmark.clone();
         let room = Arc::new(Semaphore::new(Semaphore::MAX_PERMITS.min(*capacity)));
-        self.messages = Feed::stream(stream::unfold((tail, room), |(mut tail, room)| async {
+        let state = (tail, room, self.pipe.shape.clone());
+        self.messages = Feed::stream(stream::unfold(state, |(mut tail, room, shape)| async {
             let permit = Arc::clone(&room).acquire_owned().await.ok()?;
-            Some((tail.next().await.map(|delivery| (delivery, permit)), (tail, room)))
+            let read = shape.receive(&mut tail).await;
+            Some((read.map(|delivery| (delivery, permit)), (tail, room, shape)))
         }));
         Ok(())
     }
@@ -184,6 +186,18 @@ impl<T> Read<T> {
             self.messages = Feed::default();
         }
         Ok(())
+    }
+}
+
+impl Shape {
+    /// The next message, once it may be passed on.
+    async fn receive(&self, tail: &mut Tail) -> Result<Delivery, Trouble> {
+        let delivery = tail.next().await?;
+        #[cfg(feature = "shared")]
+        if let Some(store) = &self.causal {
+            super::causal::catch_up(store, &self.link, &delivery.message).await?;
+        }
+        Ok(delivery)
     }
 }
 

@@ -24,6 +24,8 @@ const WATERMARK: &str = "Teejoin-Watermark";
 const SIGNAL: &str = "Teejoin-Signal";
 const SIGNAL_ID: &str = "Teejoin-Signal-Id";
 const COPIES: &str = "Teejoin-Copies";
+#[cfg(feature = "shared")]
+pub(super) const CAUSES: &str = "Teejoin-Causes";
 
 #[derive(Clone)]
 pub(super) struct Names {
@@ -143,7 +145,7 @@ impl Parcel {
     }
 }
 
-fn header<'a>(message: &'a Message, name: &'static str) -> Option<&'a str> {
+pub(super) fn header<'a>(message: &'a Message, name: &'static str) -> Option<&'a str> {
     Some(message.headers.as_ref()?.get(name)?.as_str())
 }
 

@@ -66,7 +66,7 @@ impl<T> Write<T> {
         let depths = shape.count(|reader| shape.names.data(reader, self.place));
         self.lanes.surveyed(&depths.await.map_err(Trouble::fatal)?);
         let limit = shape.link.context.client().max_payload();
-        self.largest = limit.saturating_sub(wire::HEADER_ROOM + wire::FRAME);
+        self.largest = limit.saturating_sub(shape.header_room() + wire::FRAME);
         self.lanes.most_bytes = PACK_BYTES.min(self.largest);
         Ok(())
     }
@@ -142,7 +142,16 @@ impl<T> Write<T> {
             let id = format!("{}-{}", self.session, self.messages);
             let parcel = Parcel { writer: self.place, content, watermark };
             let (message, link) = (parcel.write(&shape.names, reader, &id), shape.link.clone());
-            let landing = async move { link.publish(&message).await.map(|_| News::Landed(reader)) };
+            #[cfg(feature = "shared")]
+            let causal = shape.causal.clone();
+            let landing = async move {
+                #[cfg(feature = "shared")]
+                let message = match causal {
+                    Some(store) => super::causal::stamp(&store, &link, message).await?,
+                    None => message,
+                };
+                link.publish(&message).await.map(|_| News::Landed(reader))
+            };
             self.flights[reader] = Some(self.report(landing));
         }
         if !self.lanes.is_full() {

@@ -181,7 +181,8 @@ impl Log for StreamLog {
         let mut tail = Tail::new(self.hasty.clone(), self.stream.clone(), self.subject.to_string());
         tail.birthmark = self.birthmark.clone();
         tail.skip_to(after);
-        let follower = Follower { log: self, tail, position: after, held: None, is_new: after == 0 };
+        let follower =
+            Follower { log: self, tail, position: after, held: None, is_new: after == 0 };
         Box::pin(stream::try_unfold(follower, |mut follower| async {
             let step = follower.next().await?;
             Ok(Some((step, follower)))

@@ -68,6 +68,9 @@ impl<'a> Snapshots<'a> {
         let last = self.shelf.get(json!({ "last_by_subj": self.shelf.index() })).await?;
         let Some(last) = last else { return Ok(None) };
         let index = Codec::json().decode(&last.payload);
-        Ok(Some((index.map_err(|why| self.shelf.damaged(format!("its index: {why}")))?, last.sequence)))
+        Ok(Some((
+            index.map_err(|why| self.shelf.damaged(format!("its index: {why}")))?,
+            last.sequence,
+        )))
     }
 }

@@ -1,0 +1,55 @@
+//! Causality across a remote pipe: a message names what its writer had seen of the shared variables,
+//! and its reader catches up with that before it passes the message on.
+
+use async_nats::Message;
+
+use super::super::link::{Link, Trouble};
+use super::super::publish::Outgoing;
+use super::RemotePipe;
+use super::wire::{self, CAUSES};
+use crate::messaging::{Error, ErrorKind, Store};
+
+/// The most that a session exports.
+pub(super) const HEADER_ROOM: usize = 9000;
+
+impl<T> RemotePipe<T> {
+    /// Keeps [shared variables](crate::shared) of `store` in causal order across the pipe: when an
+    /// item or a signal arrives, the reader's process sees all that the writer's had written or
+    /// read before it. Every end must call this. Needs the feature `shared`.
+    ///
+    /// A message leaves only once the writes before it are stored.
+    pub fn causal(mut self, store: &Store) -> Self {
+        self.shape.causal = Some(store.clone());
+        self
+    }
+}
+
+pub(super) async fn stamp(
+    store: &Store,
+    link: &Link,
+    message: Outgoing,
+) -> Result<Outgoing, Trouble> {
+    let mut backoff = link.backoff();
+    loop {
+        match store.session().export().await {
+            Ok(causes) => return Ok(message.header(CAUSES, causes)),
+            Err(error) => backoff.after("store the writes before a message", sort(error)).await?,
+        }
+    }
+}
+
+pub(super) async fn catch_up(store: &Store, link: &Link, message: &Message) -> Result<(), Trouble> {
+    let Some(causes) = wire::header(message, CAUSES) else { return Ok(()) };
+    let mut backoff = link.backoff();
+    while let Err(error) = store.session().import(causes).await {
+        backoff.after("catch up with the writes before a message", sort(error)).await?;
+    }
+    Ok(())
+}
+
+fn sort(error: Error) -> Trouble {
+    match error.kind() {
+        ErrorKind::Unavailable => Trouble::passing(error),
+        _ => Trouble::lasting(error),
+    }
+}
