@@ -54,7 +54,7 @@ impl fmt::Display for Protocol {
 #[non_exhaustive]
 pub struct Description {
     #[serde(default = "one")]
-    version: u32,
+    pub(super) version: u32,
     /// The variable's name.
     pub name: String,
     /// Its [`type_name`](super::Storable::type_name). The key is `type`.
