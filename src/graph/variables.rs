@@ -30,6 +30,8 @@ pub(crate) struct Declaration {
     pub scope: String,
     pub sharing: Sharing,
     pub of_type: VariableType,
+    /// Its other modifiers, to be compared.
+    pub fingerprint: String,
     pub open: Arc<Open>,
 }
 
@@ -72,7 +74,11 @@ impl Variables {
                     self.declared.push(new);
                     continue;
                 }
-                Some((_, old)) if old.of_type != new.of_type || old.sharing != new.sharing => {
+                Some((_, old))
+                    if old.of_type != new.of_type
+                        || old.sharing != new.sharing
+                        || old.fingerprint != new.fingerprint =>
+                {
                     "is declared again with another type or other modifiers"
                 }
                 Some((at, old)) if at >= first_new && old.scope == new.scope => "is declared twice",

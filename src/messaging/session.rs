@@ -10,6 +10,7 @@ use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use hashlink::LinkedHashMap;
+use tokio::task::JoinHandle;
 
 use super::error::{Error, Result};
 use crate::sync::Mutex;
@@ -22,9 +23,10 @@ const MOST_KNOWN: usize = 256;
 /// Positions, by the identity of their log.
 pub(crate) type Clock = Vec<(u64, u64)>;
 
-/// An open causal log.
+/// An open log.
 #[async_trait]
 pub(crate) trait Member: Send + Sync {
+    fn is_broken(&self) -> bool;
     /// Waits for the writes that nobody is waiting for.
     async fn settle_posts(&self) -> Result<()>;
     async fn reach(&self, position: u64) -> Result<()>;
@@ -33,32 +35,44 @@ pub(crate) trait Member: Send + Sync {
 #[derive(Default)]
 pub(crate) struct Session {
     logs: Mutex<Logs>,
-    /// By name and run, so that a variable has one copy here and cannot be seen to go backwards.
-    variables: Mutex<HashMap<(String, Option<String>), Arc<OpenOnce>>>,
+    /// By the name of their logs, so that a variable has one copy here and cannot be seen to go backwards.
+    variables: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Opened>>>>,
 }
 
-pub(crate) type OpenOnce = tokio::sync::Mutex<Option<Weak<dyn Any + Send + Sync>>>;
+#[derive(Default)]
+pub(crate) struct Opened {
+    pub copy: Option<Weak<dyn Any + Send + Sync>>,
+    /// They outlive the copy until its writes are stored.
+    pub tasks: Vec<JoinHandle<()>>,
+}
 
 #[derive(Default)]
 struct Logs {
     known: LinkedHashMap<u64, u64>,
     open: HashMap<u64, Weak<dyn Member>>,
+    /// Those under another protocol than the causal one.
+    others: Vec<Weak<dyn Member>>,
 }
 
 impl Session {
-    pub fn variable(&self, name: &str, run: Option<&str>) -> Arc<OpenOnce> {
+    pub fn variable(&self, name: String) -> Arc<tokio::sync::Mutex<Opened>> {
         let mut variables = self.variables.lock();
-        variables.retain(|_, once| {
-            let is_open =
-                |copy: &Option<Weak<_>>| copy.as_ref().is_some_and(|c| c.strong_count() > 0);
-            Arc::strong_count(once) > 1 || once.try_lock().is_ok_and(|copy| is_open(&copy))
+        variables.retain(|_, opened| {
+            Arc::strong_count(opened) > 1
+                || opened.try_lock().is_ok_and(|o| !o.tasks.iter().all(JoinHandle::is_finished))
         });
-        Arc::clone(variables.entry((name.to_owned(), run.map(str::to_owned))).or_default())
+        Arc::clone(variables.entry(name).or_default())
     }
 
     /// The next to open a variable of this name makes a new copy.
     pub fn forget(&self, name: &str) {
-        self.variables.lock().retain(|(open, _), _| open != name);
+        self.variables.lock().remove(name);
+    }
+
+    pub fn add_other(&self, member: Weak<dyn Member>) {
+        let others = &mut self.logs.lock().others;
+        others.retain(|member| member.strong_count() > 0);
+        others.push(member);
     }
 
     pub fn join(&self, log: u64, member: Weak<dyn Member>) -> Result<()> {
@@ -82,7 +96,7 @@ impl Session {
     }
 
     pub fn learn(&self, clock: impl IntoIterator<Item = (u64, u64)>) {
-        let Logs { known, open } = &mut *self.logs.lock();
+        let Logs { known, open, .. } = &mut *self.logs.lock();
         for (log, position) in clock {
             if known.get(&log).is_none_or(|&known| known < position) {
                 known.insert(log, position);
@@ -95,9 +109,11 @@ impl Session {
         }
     }
 
+    /// One that is broken fails its own calls, and no others.
     fn members(&self) -> Vec<(u64, Arc<dyn Member>)> {
         let logs = self.logs.lock();
-        logs.open.iter().filter_map(|(&log, member)| Some((log, member.upgrade()?))).collect()
+        let open = logs.open.iter().filter_map(|(&log, member)| Some((log, member.upgrade()?)));
+        open.filter(|(_, member)| !member.is_broken()).collect()
     }
 
     /// Puts the posted writes in their place in the order, before whatever comes next.
@@ -114,6 +130,10 @@ impl Session {
     /// All that has happened here so far, as text for a header.
     pub async fn export(&self) -> Result<String> {
         self.settle_posts().await?;
+        let others: Vec<_> = self.logs.lock().others.iter().filter_map(Weak::upgrade).collect();
+        for other in others.iter().filter(|other| !other.is_broken()) {
+            other.settle_posts().await?;
+        }
         let pairs: Vec<_> =
             self.clock().iter().map(|(log, at)| format!("{log:x}:{at:x}")).collect();
         Ok(pairs.join(","))

@@ -39,15 +39,8 @@ pub trait Data: Clone + Send + Sync + 'static {
     fn apply(&mut self, op: Self::Op) -> Self::Reply;
 }
 
-/// [`Data`] that can be kept in a [`Store`](crate::messaging::Store). The implementation is
-/// usually empty.
+/// [`Data`] that can be kept in a [`Store`](crate::messaging::Store). The implementation is empty.
 pub trait Storable: Data<Op: Serialize + DeserializeOwned> + Serialize + DeserializeOwned {
-    /// Is stored with the variable, which only a type of the same name may open. The default is
-    /// the Rust name without paths, such as `Map<String, u32>`. Give the old one after renaming.
-    fn type_name() -> String {
-        short_name::<Self>()
-    }
-
     #[doc(hidden)]
     fn __keys() -> Option<Keys<Self>> {
         None

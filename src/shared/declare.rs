@@ -25,12 +25,20 @@ impl Pipeline {
             Scope::Public => Sharing::Everywhere,
         };
         let name = recipe.terms.description.name.clone();
+        let fingerprint = recipe.terms.fingerprint();
         let open = Arc::new(move |key: &str| {
             recipe.open(key).map(|opened| Ok(opened? as VariableRef)).boxed()
         });
         let mut draft = self.draft.lock();
         let (scope, of_type) = (draft.scope.clone(), type_of::<D>(A::IS_MUTABLE));
-        draft.topology.variables.declare(Declaration { name, scope, sharing, of_type, open });
+        draft.topology.variables.declare(Declaration {
+            name,
+            scope,
+            sharing,
+            of_type,
+            fingerprint,
+            open,
+        });
     }
 
     /// Declares a variable that is already [open](Variable::open) as public and constant here.
@@ -53,6 +61,7 @@ impl Pipeline {
             scope: draft.scope.clone(),
             sharing: Sharing::Everywhere,
             of_type: type_of::<D>(mutable),
+            fingerprint: format!("{:p}", Arc::as_ptr(&variable.instance)),
             open: Arc::new(move |_| std::future::ready(Ok(Arc::clone(&opened))).boxed()),
         };
         draft.topology.variables.declare(declaration);

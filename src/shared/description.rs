@@ -57,7 +57,7 @@ pub struct Description {
     pub(super) version: u32,
     /// The variable's name.
     pub name: String,
-    /// Its [`type_name`](super::Storable::type_name). The key is `type`.
+    /// Its [`type_name`](super::Variable::type_name). The key is `type`.
     #[serde(rename = "type")]
     pub type_name: String,
     /// The protocol of each group.
@@ -105,10 +105,14 @@ impl Description {
             format!("`groups` must be from 1 to {MOST_GROUPS}")
         } else if self.replicas == Some(0) {
             "`replicas` must be at least 1".into()
-        } else if self.run.as_ref().is_some_and(|run| !(1..=64).contains(&run.len())) {
-            "the id of its `run` must have 1 to 64 bytes".into()
-        } else if self.name.len() > 200 {
-            "in a store, its name and its stage's may have 200 bytes together".into()
+        } else if self
+            .run
+            .as_ref()
+            .is_some_and(|run| !(1..=64).contains(&run.len()) || run.contains('#'))
+        {
+            "the id of its `run` must have 1 to 64 bytes, and no `#`".into()
+        } else if self.name.len() + self.run.as_ref().map_or(0, |run| run.len() + 2) > 200 {
+            "in a store, its name, its stage's and its run's may have 200 bytes together".into()
         } else {
             return Ok(());
         };

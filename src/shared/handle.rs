@@ -5,6 +5,8 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use tokio::time::Instant;
+
 use super::data::short_name;
 use super::instance::{Instance, Key};
 use super::snapshot::Version;
@@ -132,26 +134,29 @@ impl<D: Data> SharedMut<D> {
     }
 
     /// Applies the operation that `decide` makes of the state, if it makes one, and has it decide
-    /// again whenever another write came between.
+    /// again whenever another write came between. An operation that decides by itself needs only
+    /// one trip to the store, and never has to try again.
+    ///
+    /// # Errors
+    ///
+    /// Also [`Unavailable`](ErrorKind::Unavailable) if other writes keep coming between until the
+    /// deadline. Then nothing was applied.
     pub async fn update_with(
         &self,
-        decide: impl FnMut(&D) -> Option<D::Op>,
-    ) -> Result<Option<D::Reply>, Error> {
-        self.update_for(None, decide).await
-    }
-
-    pub(super) async fn update_for(
-        &self,
-        key: Option<Key<'_>>,
         mut decide: impl FnMut(&D) -> Option<D::Op>,
     ) -> Result<Option<D::Reply>, Error> {
-        loop {
-            let snapshot = self.get_for(key).await?;
+        let deadline =
+            self.instance.remote.as_ref().map(|remote| (Instant::now(), remote.terms().deadline));
+        while deadline.is_none_or(|(began, deadline)| began.elapsed() < deadline) {
+            let snapshot = self.get().await?;
             let Some(op) = decide(&snapshot) else { return Ok(None) };
             if let Some(reply) = self.update_if(&snapshot, op).await? {
                 return Ok(Some(reply));
             }
         }
+        let why =
+            format!("the variable `{}`: other writes came between until the deadline", self.name());
+        Err(Error::new(ErrorKind::Unavailable, why))
     }
 
     async fn apply(

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 
+use super::Data;
 use super::cell::Cell;
 use super::snapshot::Version;
-use super::{Data, Description};
+use super::stored::Terms;
 use crate::error::BoxError;
 use crate::messaging::Error;
 use crate::stage::OpenVariable;
@@ -38,7 +39,7 @@ pub(super) trait Remote<D: Data>: Send + Sync {
     async fn flush(&self) -> Result<(), Error>;
     fn is_congested(&self) -> bool;
     fn is_broken(&self) -> bool;
-    fn description(&self) -> &Description;
+    fn terms(&self) -> &Terms;
 }
 
 impl<D: Data> Instance<D> {

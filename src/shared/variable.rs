@@ -162,6 +162,18 @@ impl<D: Data, A: Access> Variable<D, A> {
         self.describing(|description| description.size_hint = Some(bytes))
     }
 
+    /// The name of its type in a store, where only a type of the same name may open it. The default
+    /// is the Rust name without paths, such as `Map<String, u32>`. Give the old one after renaming.
+    pub fn type_name(mut self, name: impl Into<String>) -> Self {
+        let Terms { type_name, description, .. } = &mut self.recipe.terms;
+        let old = std::mem::replace(type_name, name.into());
+        // One from a description stays, to be checked.
+        if description.type_name == old {
+            description.type_name.clone_from(type_name);
+        }
+        self
+    }
+
     /// The protocol in a store. The default is [`Protocol::Atomic`], and with no store it always is.
     pub fn protocol(self, protocol: Protocol) -> Self {
         self.describing(|description| description.protocol = protocol)
@@ -205,9 +217,7 @@ impl<D: Data, A: Access> Variable<D, A> {
 
 impl<D: Storable, A: Access> Variable<D, A> {
     fn stored(mut self, change: impl FnOnce(&mut Terms)) -> Self {
-        if self.recipe.open_stored.replace(|terms, d| Box::pin(stored::open(terms, d))).is_none() {
-            self.recipe.terms.description.type_name = D::type_name();
-        }
+        self.recipe.open_stored = Some(|terms, initial| Box::pin(stored::open(terms, initial)));
         change(&mut self.recipe.terms);
         self
     }
@@ -232,9 +242,7 @@ impl<D: Storable, A: Access> Variable<D, A> {
 
     /// What a deployment needs to know of it.
     pub fn describe(&self) -> Description {
-        let mut description = self.recipe.terms.description.clone();
-        description.type_name = D::type_name();
-        description
+        self.recipe.terms.description.clone()
     }
 }
 

@@ -102,14 +102,16 @@ on_both_runtimes! {
         p.declare(Variable::new("count", Counter(0)).public());
         p.declare(Variable::new("limit", Value("ten")).public());
         p.declare(Variable::new("limit", Value("ten")).public());
+        p.declare(Variable::new("count", Counter(0)).public().eternal().store(&Store::memory()));
         p.declare(Variable::new("a.b", Counter(0)).public());
         let constant = Tally { seen: SharedMut::named("count"), ..Tally::default() };
         let flow = p.add("changes", Changes::default()).out.through("inner", Counted);
         let _ = flow.through("missing", Tally::default()).through("constant", constant).count();
         let error = p.run().await.unwrap_err();
-        assert_eq!(error.faults().len(), 5, "{error}");
+        assert_eq!(error.faults().len(), 6, "{error}");
         assert_mentions(error, &[
             "`limit` is declared twice",
+            "`count` is declared again with another type or other modifiers",
             "`a.b`: a name has",
             "`changes.watched`: the variable `limit` is a `Value<&str>`, not a `Value<u32>`",
             "`missing.seen`: no variable `seen` is declared for it; it sees `count`, `limit`",

@@ -48,11 +48,7 @@ impl Data for Impostor {
     fn apply(&mut self, _: String) {}
 }
 
-impl Storable for Impostor {
-    fn type_name() -> String {
-        "Quotient".into()
-    }
-}
+impl Storable for Impostor {}
 
 on_two_workers! {
     async fn the_first_state_wins_and_an_atomic_read_sees_every_finished_write() {
@@ -182,7 +178,8 @@ on_two_workers! {
     async fn an_operation_of_another_type_breaks_the_copy_and_ends_its_watches() {
         let site = Site::new();
         let a = stored("q", Quotient(1), &site.process().await).open().await.unwrap();
-        let b = stored("q", Impostor(1), &site.process().await).open().await.unwrap();
+        let b = stored("q", Impostor(1), &site.process().await).type_name("Quotient");
+        let b = b.open().await.unwrap();
         let watching = tokio::spawn(a.watch().count());
         b.update("new".into()).await.unwrap();
         let error = a.get().await.map(drop).unwrap_err();
@@ -202,6 +199,38 @@ on_two_workers! {
         drop(blocker);
         while counter.flush().await.is_err() {}
         assert_eq!(counter.peek().0, 1);
+    }
+
+    async fn a_copy_that_is_opened_again_writes_after_the_dropped_one() {
+        let site = Site::new();
+        let store = site.process().await;
+        let open = async || stored("v", Value(0), &store).open().await.unwrap();
+        let first = open().await;
+        (1..=10_000).for_each(|n| first.post(n).unwrap());
+        drop(first);
+        assert_eq!(open().await.peek().0, 10_000);
+    }
+
+    async fn compare_and_set_of_a_key_is_not_starved_by_writes_to_others() {
+        let map = stored("m", Map::default(), &Store::memory()).open().await.unwrap();
+        let noise = map.clone();
+        let noise = tokio::spawn(async move { while noise.insert(0, 0).await.is_ok() {} });
+        for n in 0..100_u32 {
+            assert!(map.compare_and_set(&1, n.checked_sub(1).as_ref(), Some(n)).await.unwrap());
+        }
+        noise.abort();
+    }
+
+    async fn a_broken_causal_variable_fails_no_other_and_a_run_is_forgotten_alone() {
+        let store = Store::memory();
+        let of_run = |run| Variable::new("c", Counter(0)).mutable().store(&store).run(run);
+        let doomed = of_run("1").protocol(Protocol::Causal).open().await.unwrap();
+        let other = of_run("2").open().await.unwrap();
+        assert!(store.forget_variable_of_run("c", "1").await.unwrap());
+        drop(doomed.post(CounterOp::Add(1)));
+        assert!(doomed.flush().await.is_err());
+        other.add(1).await.unwrap();
+        assert_mentions(of_run("2").replicas(3).open().await.unwrap_err(), &["replicas, not 3"]);
     }
 
     async fn a_variables_task_ends_with_its_last_handle() {

@@ -16,7 +16,7 @@ impl Store {
     /// # Errors
     ///
     /// [`Invalid`](ErrorKind::Invalid) if a description is, and then nothing has been made; or if
-    /// the store has the variable with another type, protocol or number of groups.
+    /// the store has the variable with another type, protocol, or number of groups or replicas.
     pub async fn deploy(&self, descriptions: &[Description]) -> Result<()> {
         let place = |d: &Description| format!("cannot deploy the variable `{}`", d.name);
         for description in descriptions {
@@ -30,13 +30,27 @@ impl Store {
         Ok(())
     }
 
-    /// Deletes a variable, for every run, and says whether there was one. Handles that are still
-    /// open then fail. Needs the feature `shared`.
+    /// Deletes an eternal variable, and says whether there was one. Handles that are still open
+    /// then fail. Needs the feature `shared`.
     pub async fn forget_variable(&self, name: &str) -> Result<bool> {
-        self.session().forget(name);
-        let forgotten = self.backend.forget_logs(name).await;
+        self.forget_logs(log_name(name, None)).await
+    }
+
+    /// The same for a variable that belongs to a [run](crate::shared::Variable::run).
+    pub async fn forget_variable_of_run(&self, name: &str, run: &str) -> Result<bool> {
+        self.forget_logs(log_name(name, Some(run))).await
+    }
+
+    async fn forget_logs(&self, name: String) -> Result<bool> {
+        self.session().forget(&name);
+        let forgotten = self.backend.forget_logs(&name).await;
         forgotten.map_err(|error| error.at(format_args!("cannot delete the variable `{name}`")))
     }
+}
+
+/// No eternal variable has a name that begins with `#`.
+pub(super) fn log_name(variable: &str, run: Option<&str>) -> String {
+    run.map_or_else(|| variable.to_owned(), |run| format!("#{run}#{variable}"))
 }
 
 /// In order, so that a variable with another layout is found out before a log is added to it.
@@ -49,11 +63,8 @@ pub(super) async fn open_logs(
     let mut logs = Vec::new();
     for group in 0..description.groups {
         let spec = LogSpec {
-            variable: description.name.clone(),
-            part: description
-                .run
-                .as_ref()
-                .map_or(group.to_string(), |run| format!("{group}-{run}")),
+            variable: log_name(&description.name, description.run.as_deref()),
+            part: group.to_string(),
             about: about.clone(),
             replicas: description.replicas,
         };
@@ -71,6 +82,10 @@ pub(super) async fn open_logs(
 }
 
 pub(super) fn check_agreement(stored: &Description, wanted: &Description) -> Result<()> {
+    if let Some(replicas) = wanted.replicas.filter(|_| wanted.replicas != stored.replicas) {
+        let has = stored.replicas.map_or("the store's own number of".into(), |n| n.to_string());
+        return Err(Error::invalid(format!("it was made with {has} replicas, not {replicas}")));
+    }
     let layout =
         |d: &Description| format!("a `{}`, {}, groups: {}", d.type_name, d.protocol, d.groups);
     let (stored, wanted) = (layout(stored), layout(wanted));

@@ -41,8 +41,6 @@ pub(super) struct Follower<D: Storable> {
     unsaved: u64,
     /// The size of that snapshot. A larger state is saved less often.
     state_size: Arc<AtomicU64>,
-    /// One fell due before this copy opened, and may not have been taken.
-    is_overdue: bool,
     saving: Option<JoinHandle<()>>,
 }
 
@@ -63,7 +61,6 @@ impl<D: Storable> Follower<D> {
             pieces: HashMap::new(),
             unsaved: 0,
             state_size: Arc::new(AtomicU64::new(size)),
-            is_overdue: false,
             saving: None,
         }
     }
@@ -118,7 +115,8 @@ impl<D: Storable> Follower<D> {
 
     fn restore(&mut self, bytes: &[u8]) -> Result<Option<Confirmation<D>>> {
         let Image { ledger, version, after, state } = wire::unseal(bytes)?;
-        (self.ledger, self.unsaved, self.is_overdue) = (ledger, 0, false);
+        (self.ledger, self.unsaved) = (ledger, 0);
+        self.common.overdue.lock().take();
         self.state_size.store(bytes.len() as u64, Ordering::Relaxed);
         self.learn(after);
         self.install(state, version);
@@ -146,8 +144,12 @@ impl<D: Storable> Follower<D> {
         if bytes.is_empty() {
             return Ok((None, true));
         }
-        let Entry { client, number, after, body } = wire::unseal(bytes)?;
+        let Entry { client, number, log, after, body } = wire::unseal(bytes)?;
         let (clients, is_ours) = (&mut self.ledger.clients, client == self.common.client);
+        if log.is_some_and(|log| Some(log) != self.ledger.identity) {
+            let gone = || Error::invalid("its log has been deleted and made again");
+            return if is_ours { Err(gone()) } else { Ok((None, false)) };
+        }
         if clients.get(&client).is_some_and(|&(last, _)| number <= last) {
             return Ok((None, is_ours));
         }
@@ -219,19 +221,16 @@ impl<D: Storable> Follower<D> {
         ledger.entries += 1;
         ledger.bytes += bytes + ENTRY_WEIGHT;
         self.unsaved += bytes + ENTRY_WEIGHT;
-        let is_due = ledger.entries >= DUE_ENTRIES && ledger.bytes >= DUE_BYTES;
-        if is_due {
-            (ledger.entries, ledger.bytes) = (0, 0);
-        }
-        if !self.common.progress.borrow().is_open {
-            self.is_overdue |= is_due;
+        if ledger.entries < DUE_ENTRIES || ledger.bytes < DUE_BYTES || ledger.identity.is_none() {
             return;
         }
-        if is_ours
-            && (is_due | std::mem::take(&mut self.is_overdue))
-            && self.unsaved >= self.state_size.load(Ordering::Relaxed)
-            && self.saving.as_ref().is_none_or(JoinHandle::is_finished)
-        {
+        (ledger.entries, ledger.bytes) = (0, 0);
+        if self.unsaved < self.state_size.load(Ordering::Relaxed) {
+            return;
+        }
+        if !self.common.progress.borrow().is_open {
+            *self.common.overdue.lock() = Some(Box::pin(self.snapshot()));
+        } else if is_ours && self.saving.as_ref().is_none_or(JoinHandle::is_finished) {
             self.unsaved = 0;
             self.saving = Some(tokio::spawn(self.snapshot()));
         }

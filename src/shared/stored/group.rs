@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::{Either, select};
+use futures::future::{BoxFuture, Either, select};
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::follower::Follower;
@@ -41,6 +42,9 @@ pub(super) struct Common {
     /// Of the operations that are not yet applied: their bytes, and how many nobody waits for.
     queued: AtomicUsize,
     posted: AtomicUsize,
+    /// The last snapshot that fell due before this copy opened. Its author may not have lived to
+    /// take it, and neither might this process if it did not wait.
+    pub overdue: Mutex<Option<BoxFuture<'static, ()>>>,
     /// The last failure that may pass, for the error of a call that gives up.
     trouble: Mutex<Option<Error>>,
 }
@@ -154,6 +158,8 @@ struct Ending<D: Storable> {
 impl<D: Storable> Drop for Ending<D> {
     fn drop(&mut self) {
         self.common.progress.send_modify(|now| now.broken = Some(self.cause.clone()));
+        // It refers to `common`.
+        self.common.overdue.lock().take();
         // For the watchers.
         self.cell.change(|now| (Some(now.clone()), ()));
     }
@@ -168,7 +174,7 @@ impl<D: Storable> Group<D> {
         terms: &Terms,
         cell: &Arc<Cell<Version<D>>>,
         initial: &D,
-    ) -> Result<Arc<Self>> {
+    ) -> Result<(Arc<Self>, JoinHandle<()>)> {
         let common = Arc::new(Common {
             index,
             log,
@@ -178,6 +184,7 @@ impl<D: Storable> Group<D> {
             progress: watch::Sender::default(),
             queued: AtomicUsize::new(0),
             posted: AtomicUsize::new(0),
+            overdue: Mutex::default(),
             trouble: Mutex::default(),
         });
         let (requests, queue) = mpsc::unbounded_channel();
@@ -186,7 +193,7 @@ impl<D: Storable> Group<D> {
         let writer = Writer::new(Arc::clone(&common), queue, confirmations);
         let cause = Error::new(ErrorKind::Unavailable, "the runtime that opened it has shut down");
         let mut ending = Ending { common: Arc::clone(&common), cell: Arc::clone(cell), cause };
-        tokio::spawn(async move {
+        let task = tokio::spawn(async move {
             let (following, writing) = (pin!(follower.follow()), pin!(writer.write()));
             // Moves the whole guard into the task.
             let ending = &mut ending;
@@ -200,7 +207,11 @@ impl<D: Storable> Group<D> {
         });
         let group = Arc::new(Self { common, requests });
         group.common.in_time(ErrorKind::Unavailable, group.open(initial)).await?;
-        Ok(group)
+        let overdue = group.common.overdue.lock().take();
+        if let Some(snapshot) = overdue {
+            drop(timeout(terms.deadline, snapshot).await);
+        }
+        Ok((group, task))
     }
 
     async fn open(self: &Arc<Self>, initial: &D) -> Result<()> {
@@ -213,7 +224,10 @@ impl<D: Storable> Group<D> {
         common.progress.send_modify(|now| now.is_open = true);
         match self.identity().filter(|_| common.terms.description.protocol == Protocol::Causal) {
             Some(identity) => common.store.session().join(identity, Arc::downgrade(self) as _),
-            None => Ok(()),
+            None => {
+                common.store.session().add_other(Arc::downgrade(self) as _);
+                Ok(())
+            }
         }
     }
 
@@ -269,10 +283,6 @@ impl<D: Storable> Group<D> {
         self.common.queued.load(Ordering::Relaxed) > CONGESTED
     }
 
-    pub fn is_broken(&self) -> bool {
-        self.common.check().is_err()
-    }
-
     pub async fn flush(&self, kind: ErrorKind) -> Result<()> {
         if self.common.queued.load(Ordering::Acquire) == 0 {
             return self.common.check();
@@ -287,6 +297,10 @@ pub(super) type Reply<D> = oneshot::Sender<Result<Option<<D as crate::shared::Da
 
 #[async_trait]
 impl<D: Storable> Member for Group<D> {
+    fn is_broken(&self) -> bool {
+        self.common.check().is_err()
+    }
+
     async fn settle_posts(&self) -> Result<()> {
         if self.common.posted.load(Ordering::Acquire) == 0 {
             return Ok(());

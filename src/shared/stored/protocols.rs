@@ -11,7 +11,7 @@ use crate::messaging::session::Member;
 use crate::messaging::{Error, ErrorKind, Store};
 use crate::shared::instance::{Key, Remote};
 use crate::shared::snapshot::Version;
-use crate::shared::{Description, Protocol, Storable};
+use crate::shared::{Protocol, Storable};
 
 pub(super) struct Stored<D: Storable> {
     store: Store,
@@ -25,7 +25,9 @@ impl<D: Storable> Stored<D> {
     }
 
     fn named<T>(&self, result: Result<T>) -> Result<T> {
-        result.map_err(|error| error.at(format_args!("the variable `{}`", self.description().name)))
+        result.map_err(|error| {
+            error.at(format_args!("the variable `{}`", self.terms.description.name))
+        })
     }
 
     fn group_of(&self, hash: u64) -> &Group<D> {
@@ -43,7 +45,7 @@ impl<D: Storable> Stored<D> {
 
     async fn refresh_group(&self, group: &Group<D>) -> Result<()> {
         group.settle_posts().await?;
-        if self.description().protocol == Protocol::Causal {
+        if self.terms.description.protocol == Protocol::Causal {
             let seen = group.identity().map_or(0, |log| self.store.session().position(log));
             return group.reach(seen).await;
         }
@@ -87,7 +89,7 @@ impl<D: Storable> Remote<D> for Stored<D> {
     }
 
     async fn write(&self, op: D::Op) -> Result<()> {
-        self.named(match self.description().protocol {
+        self.named(match self.terms.description.protocol {
             Protocol::Buffered => self.buffer(op).await,
             Protocol::Atomic | Protocol::Causal => self.apply(op, None).await.map(drop),
         })
@@ -110,7 +112,7 @@ impl<D: Storable> Remote<D> for Stored<D> {
         self.groups.iter().any(|group| group.is_broken())
     }
 
-    fn description(&self) -> &Description {
-        &self.terms.description
+    fn terms(&self) -> &Terms {
+        &self.terms
     }
 }

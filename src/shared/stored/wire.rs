@@ -21,6 +21,8 @@ pub(super) const OP_OVERHEAD: usize = 16;
 pub(super) struct Entry {
     pub client: u64,
     pub number: u64,
+    /// The identity of the log that it is meant for, once that has one.
+    pub log: Option<u64>,
     /// What its author had seen.
     pub after: Clock,
     pub body: Body,

@@ -118,7 +118,8 @@ impl<D: Storable> Writer<D> {
         self.number += 1;
         let Self { common, number, confirmations, queue, .. } = self;
         let (client, number, after) = (common.client, *number, common.store.session().clock());
-        let entry = wire::seal(&Entry { client, number, after, body })?;
+        let log = common.progress.borrow().identity;
+        let entry = wire::seal(&Entry { client, number, log, after, body })?;
         let append = pin!(async {
             let id = format!("{client:x}-{number:x}");
             while let Err(error) = common.log.append(&id, &entry).await {

@@ -18,6 +18,8 @@ pub enum CounterOp {
     Add(i64),
     /// Sets the count.
     Set(i64),
+    /// Sets it to the second if it equals the first.
+    CompareAndSet(i64, i64),
 }
 
 impl Data for Counter {
@@ -27,7 +29,8 @@ impl Data for Counter {
     fn apply(&mut self, op: CounterOp) -> i64 {
         let new = match op {
             CounterOp::Add(amount) => self.0.saturating_add(amount),
-            CounterOp::Set(count) => count,
+            CounterOp::CompareAndSet(expected, _) if expected != self.0 => self.0,
+            CounterOp::Set(count) | CounterOp::CompareAndSet(_, count) => count,
         };
         std::mem::replace(&mut self.0, new)
     }
@@ -43,7 +46,6 @@ impl SharedMut<Counter> {
 
     /// Sets it to `new` if it equals `expected`, and says whether it did.
     pub async fn compare_and_set(&self, expected: i64, new: i64) -> Result<bool, Error> {
-        let decide = |now: &Counter| (now.0 == expected).then_some(CounterOp::Set(new));
-        Ok(self.update_with(decide).await?.is_some())
+        Ok(self.update(CounterOp::CompareAndSet(expected, new)).await? == expected)
     }
 }

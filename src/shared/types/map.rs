@@ -26,6 +26,8 @@ pub enum MapOp<K, V> {
     Insert(K, V),
     /// Removes a key.
     Remove(K),
+    /// Gives a key the second value if it has the first. `None` stands for no entry.
+    CompareAndSet(K, Option<V>, Option<V>),
     /// Removes every key. A partitioned map refuses it.
     Clear,
 }
@@ -58,7 +60,7 @@ impl<K: Eq + Hash, V> Map<K, V> {
 impl<K, V> Data for Map<K, V>
 where
     K: Eq + Hash + Clone + Send + Sync + 'static,
-    V: Clone + Send + Sync + 'static,
+    V: PartialEq + Clone + Send + Sync + 'static,
 {
     type Op = MapOp<K, V>;
     type Reply = Option<V>;
@@ -66,8 +68,11 @@ where
     fn apply(&mut self, op: MapOp<K, V>) -> Option<V> {
         let old = op.key().and_then(|key| self.get(key).cloned());
         match op {
-            MapOp::Insert(key, value) => self.0.insert_mut(key, value),
-            MapOp::Remove(key) => _ = self.0.remove_mut(&key),
+            MapOp::CompareAndSet(_, expected, _) if expected != old => {}
+            MapOp::Insert(key, value) | MapOp::CompareAndSet(key, _, Some(value)) => {
+                self.0.insert_mut(key, value)
+            }
+            MapOp::Remove(key) | MapOp::CompareAndSet(key, _, None) => _ = self.0.remove_mut(&key),
             MapOp::Clear => *self = Self::default(),
         }
         old
@@ -77,7 +82,7 @@ where
 impl<K, V> MapOp<K, V> {
     fn key(&self) -> Option<&K> {
         match self {
-            Self::Insert(key, _) | Self::Remove(key) => Some(key),
+            Self::Insert(key, _) | Self::Remove(key) | Self::CompareAndSet(key, ..) => Some(key),
             Self::Clear => None,
         }
     }
@@ -86,7 +91,7 @@ impl<K, V> MapOp<K, V> {
 impl<K, V> Storable for Map<K, V>
 where
     K: Eq + Hash + Clone + Send + Sync + 'static + Serialize + DeserializeOwned,
-    V: Clone + Send + Sync + 'static + Serialize + DeserializeOwned,
+    V: PartialEq + Clone + Send + Sync + 'static + Serialize + DeserializeOwned,
 {
     fn __keys() -> Option<Keys<Self>> {
         Some(Keys {
@@ -109,7 +114,7 @@ where
 impl<K, V> Shared<Map<K, V>>
 where
     K: Eq + Hash + Clone + Send + Sync + 'static,
-    V: Clone + Send + Sync + 'static,
+    V: PartialEq + Clone + Send + Sync + 'static,
 {
     /// [Gets](Self::get) one key's value. If the map is partitioned, only its group is asked.
     pub async fn lookup(&self, key: &K) -> Result<Option<V>, Error> {
@@ -120,7 +125,7 @@ where
 impl<K, V> SharedMut<Map<K, V>>
 where
     K: Eq + Hash + Clone + Send + Sync + 'static,
-    V: Clone + Send + Sync + 'static,
+    V: PartialEq + Clone + Send + Sync + 'static,
 {
     /// [Writes](Self::write) a key's value.
     pub async fn insert(&self, key: K, value: V) -> Result<(), Error> {
@@ -139,13 +144,9 @@ where
         key: &K,
         expected: Option<&V>,
         new: Option<V>,
-    ) -> Result<bool, Error>
-    where
-        V: PartialEq,
-    {
-        let op = new.map_or_else(|| MapOp::Remove(key.clone()), |v| MapOp::Insert(key.clone(), v));
-        let decide = |now: &Map<K, V>| (now.get(key) == expected).then(|| op.clone());
-        Ok(self.update_for(Some(key), decide).await?.is_some())
+    ) -> Result<bool, Error> {
+        let op = MapOp::CompareAndSet(key.clone(), expected.cloned(), new);
+        Ok(self.update(op).await?.as_ref() == expected)
     }
 }
 

@@ -252,6 +252,15 @@ impl Follower {
             if known > self.position && self.tail.is_idle() {
                 return Err(Trouble::passing("the server that it reads from lags behind").into());
             }
+            // A process that only reads has no other way to learn how far the log has got.
+            if self.tail.is_idle() {
+                let look_up = format!("STREAM.INFO.{}", self.log.stream);
+                if let Ok(info) = self.log.hasty.ask::<Value>(&look_up, &json!({})).await {
+                    self.log
+                        .known
+                        .fetch_max(info["state"]["last_seq"].as_u64().unwrap_or(0), Relaxed);
+                }
+            }
             // What exists by now must come within the next request.
             known = self.log.known.load(Relaxed);
         }
