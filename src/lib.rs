@@ -29,6 +29,8 @@ mod error;
 mod graph;
 #[cfg(feature = "messaging")]
 pub mod messaging;
+#[cfg(feature = "realtime")]
+pub mod realtime;
 mod runtime;
 #[cfg(feature = "shared")]
 pub mod shared;
@@ -101,6 +103,8 @@ mod manual {
     struct Messaging;
     #[doc = include_str!("../docs/shared-variables.md")]
     struct SharedVariables;
+    #[doc = include_str!("../docs/real-time.md")]
+    struct RealTime;
     #[cfg(feature = "nats")]
     #[doc = include_str!("../docs/nats.md")]
     struct Nats;

@@ -66,6 +66,15 @@ pub trait Configure: Sized {
         self
     }
 
+    /// Runs the stage on a thread of its own, with a real-time priority and cores. Its
+    /// [`Timer`](crate::Timer)s are then kept by that thread, and are as punctual as it is. Needs
+    /// the feature `realtime`.
+    #[cfg(feature = "realtime")]
+    fn scheduled(self, schedule: crate::stage::Schedule) -> Self {
+        self.__stage().change(|node| node.schedule = Some(schedule));
+        self.placed(Placement::Thread)
+    }
+
     /// Marks a source, such as a clock, to be stopped once all sources not so marked have ended.
     /// If there are none, it runs on.
     fn auxiliary(self) -> Self {

@@ -71,6 +71,8 @@ impl Draft {
             outlet: None,
             on_error: OnError::default(),
             placement: Placement::default(),
+            #[cfg(feature = "realtime")]
+            schedule: None,
             auxiliary: false,
             keeps_open: false,
             checkpointing: Default::default(),

@@ -49,6 +49,8 @@ pub(crate) struct Node {
     pub outlet: Option<Weak<dyn Outlet>>,
     pub on_error: OnError,
     pub placement: Placement,
+    #[cfg(feature = "realtime")]
+    pub schedule: Option<crate::stage::Schedule>,
     pub auxiliary: bool,
     pub keeps_open: bool,
     pub checkpointing: Checkpointing,

@@ -69,6 +69,16 @@ fn check_node(node: &Node, faults: &mut Vec<Fault>) {
             at_port(&output.name, "`capacity` must be at least 1");
         }
     }
+    #[cfg(feature = "realtime")]
+    if let Some(schedule) = node.schedule.as_ref().filter(|_| !node.live) {
+        let is_stage = matches!(node.kind, super::NodeKind::Stage { .. });
+        let refusal = if is_stage && node.placement == crate::Placement::Thread {
+            schedule.probe().err()
+        } else {
+            Some("only a stage that is placed on a `Thread` can be `scheduled`".into())
+        };
+        faults.extend(refusal.map(|why| Fault::of_stage(&node.name, why)));
+    }
     if node.keeps_open && node.inputs.iter().all(|input| input.pulled) {
         faults.push(Fault::of_stage(&node.name, "`keep_open` needs a stage with a pushed input"));
     }

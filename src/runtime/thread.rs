@@ -3,11 +3,15 @@
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
+#[cfg(not(feature = "realtime"))]
+use std::thread::park;
 use std::thread::{self, Thread};
 
 use super::host::Host;
 use super::run::Run;
 use crate::error::Error;
+#[cfg(feature = "realtime")]
+use crate::stage::alarms::{self, park};
 use crate::sync::{AtomicBool, Ordering};
 
 struct Alarm {
@@ -50,8 +54,30 @@ fn drive(run: &Run, host: Host, spin: bool) {
     let waker = Waker::from(Arc::clone(&alarm));
     let mut host = pin!(host);
     while host.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() && !run.is_cancelled() {
+        #[cfg(feature = "realtime")]
+        alarms::ring_if_due();
         while !(alarm.rung.load(Ordering::Relaxed) && alarm.rung.swap(false, Ordering::Acquire)) {
-            if spin { std::hint::spin_loop() } else { thread::park() }
+            if spin { std::hint::spin_loop() } else { park() }
         }
     }
+}
+
+/// Has a stage that is on a thread of its own give that thread its schedule before it starts.
+#[cfg(feature = "realtime")]
+pub(super) fn scheduled(
+    life: futures::future::BoxFuture<'static, ()>,
+    node: &crate::graph::Node,
+    control: &super::control::Control,
+    run: &Arc<Run>,
+) -> futures::future::BoxFuture<'static, ()> {
+    let Some(schedule) = node.schedule.clone() else { return life };
+    let (cell, run) = (Arc::clone(&control.cell), Arc::clone(run));
+    Box::pin(async move {
+        alarms::keep_on_this_thread();
+        match schedule.apply() {
+            Ok(missing) => missing.into_iter().for_each(|why| cell.fall_back(why)),
+            Err(why) => run.fail(Error::failed(&cell.name, why.into())),
+        }
+        life.await;
+    })
 }

@@ -43,6 +43,11 @@ pub struct StageCell {
     /// Its spawned tasks that have not gone.
     pub(crate) tasks: AtomicUsize,
     pub(crate) tasks_gone: Waiter,
+    #[cfg(feature = "realtime")]
+    pub(crate) latency: Mutex<Option<Box<super::Latency>>>,
+    /// What its threads asked for and run without.
+    #[cfg(feature = "realtime")]
+    fallback: std::sync::OnceLock<String>,
     has_panic: AtomicBool,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
     activity: AtomicUsize,
@@ -155,5 +160,17 @@ impl StageCell {
         let mut injected = self.injected.lock();
         injected.closed |= last && injected.queue.is_empty();
         injected.queue.pop_front()
+    }
+}
+
+#[cfg(feature = "realtime")]
+impl StageCell {
+    pub(crate) fn fall_back(&self, why: String) {
+        tracing::warn!(stage = self.name, "runs without its schedule: {why}");
+        self.fallback.get_or_init(|| why);
+    }
+
+    pub(crate) fn fallback(&self) -> Option<String> {
+        self.fallback.get().cloned()
     }
 }

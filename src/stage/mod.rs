@@ -1,5 +1,7 @@
 //! What a stage is made of: ports, feeds, timers, signals, its context and its counters.
 
+#[cfg(feature = "realtime")]
+pub(crate) mod alarms;
 mod cell;
 mod checkpoint;
 mod context;
@@ -7,6 +9,8 @@ mod dispatch;
 mod feed;
 mod group;
 mod input;
+#[cfg(feature = "realtime")]
+mod latency;
 #[cfg(feature = "messaging")]
 mod ledger;
 mod output;
@@ -14,6 +18,8 @@ mod policy;
 mod pull;
 mod reply;
 mod retry;
+#[cfg(feature = "realtime")]
+mod schedule;
 mod signal;
 mod slice;
 mod task;
@@ -39,9 +45,13 @@ pub use reply::{Handling, handling, is_plain};
 pub use retry::Retry;
 pub use signal::{Signal, Watermark};
 pub use slice::{Gate, Slice, Supplier};
+#[cfg(feature = "realtime")]
+pub(crate) use task::Owner;
 pub(crate) use task::Task;
 pub use timer::Timer;
 pub use unmarked::{NotAPort, Unmarked};
 #[cfg(feature = "shared")]
 pub(crate) use variable::OpenVariable;
 pub(crate) use variable::{Need, VariableField, VariableRef, VariableType};
+#[cfg(feature = "realtime")]
+pub use {latency::Latency, schedule::Schedule};

@@ -51,15 +51,15 @@ impl<T> Drop for Task<T> {
 }
 
 /// Counts a task among its stage's.
-struct Owner(Arc<StageCell>);
+pub(crate) struct Owner(Arc<StageCell>);
 
 impl Owner {
-    fn new(cell: &Arc<StageCell>) -> Self {
+    pub fn new(cell: &Arc<StageCell>) -> Self {
         cell.tasks.fetch_add(1, Ordering::Relaxed);
         Self(Arc::clone(cell))
     }
 
-    fn catching<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+    pub fn catching<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
         catch_unwind(AssertUnwindSafe(work)).map_err(|panic| self.0.task_panicked(panic)).ok()
     }
 }

@@ -59,17 +59,25 @@ impl Timer {
             self.sleep = None;
             return Poll::Pending;
         };
-        let sleep = self.sleep.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(due)));
-        if sleep.deadline() != due {
-            sleep.as_mut().reset(due);
-        }
-        ready!(sleep.as_mut().poll(&mut Context::from_waker(waker)));
+        ready!(self.poll_due(due, waker));
         self.due = self.period.map(|period| {
             let now = Instant::now();
             let into_period = now.saturating_duration_since(due).as_nanos() % period.as_nanos();
             now + period - Duration::from_nanos(into_period as u64)
         });
         Poll::Ready(())
+    }
+
+    fn poll_due(&mut self, due: Instant, waker: &Waker) -> Poll<()> {
+        #[cfg(feature = "realtime")]
+        if let Some(has_come) = super::alarms::poll(due, waker) {
+            return if has_come { Poll::Ready(()) } else { Poll::Pending };
+        }
+        let sleep = self.sleep.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(due)));
+        if sleep.deadline() != due {
+            sleep.as_mut().reset(due);
+        }
+        sleep.as_mut().poll(&mut Context::from_waker(waker))
     }
 }
 

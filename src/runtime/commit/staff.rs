@@ -36,7 +36,11 @@ pub(super) fn start_stages(
             Body::Stage(stage, restarter) => {
                 let wiring = Wiring::of(plan, id, memberships.remove(&id));
                 let driver = Driver::new(id, stage, restarter, wiring, control, run);
-                driver.live(successions.remove(&id).unwrap_or_default()).boxed()
+                let life = driver.live(successions.remove(&id).unwrap_or_default()).boxed();
+                #[cfg(feature = "realtime")]
+                let life =
+                    crate::runtime::thread::scheduled(life, &topology.nodes[&id], control, run);
+                life
             }
             Body::Sender(inlet) => {
                 let out = PortId { stage: id, port: 0 };

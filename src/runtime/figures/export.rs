@@ -50,6 +50,18 @@ fn record_stage(pipeline: &str, stage: &StageSummary, is_bottleneck: bool) {
     }
     gauge!("teejoin_stage_longest_call_seconds", &labels).set(stage.longest_call());
     gauge!("teejoin_stage_bottleneck", &labels).set(u8::from(is_bottleneck));
+    #[cfg(feature = "realtime")]
+    if let Some(latency) = stage.latency() {
+        counter!("teejoin_stage_deadline_misses_total", &labels).increment(latency.misses());
+        counter!("teejoin_stage_shed_total", &labels).increment(latency.shed());
+        gauge!("teejoin_stage_latency_p50_seconds", &labels).set(latency.quantile(0.5));
+        gauge!("teejoin_stage_latency_p99_seconds", &labels).set(latency.quantile(0.99));
+        gauge!("teejoin_stage_latency_max_seconds", &labels).set(latency.quantile(1.0));
+    }
+    #[cfg(feature = "realtime")]
+    if stage.fallback().is_some() {
+        gauge!("teejoin_stage_fallback", &labels).set(1);
+    }
     if let Some(bytes) = stage.item_size() {
         gauge!("teejoin_stage_item_size_bytes", &labels).set(bytes as f64);
     }

@@ -21,6 +21,10 @@ pub struct StageSummary {
     item_size: Option<u64>,
     longest_call: u64,
     totals: [u64; 9],
+    #[cfg(feature = "realtime")]
+    latency: Option<Box<crate::stage::Latency>>,
+    #[cfg(feature = "realtime")]
+    fallback: Option<String>,
 }
 
 /// An index into the totals, which are what [`Summary::since`](super::Summary::since) subtracts.
@@ -68,6 +72,10 @@ impl StageSummary {
             item_size: outlets.pipes.iter().find_map(|(pipe, _)| pipe.mean_item_size()),
             longest_call: stopwatch.longest_call(cell.activity() == Activity::Handling, now),
             totals,
+            #[cfg(feature = "realtime")]
+            latency: cell.latency.lock().clone(),
+            #[cfg(feature = "realtime")]
+            fallback: cell.fallback(),
         }
     }
 
@@ -78,6 +86,10 @@ impl StageSummary {
     pub(super) fn subtract(&mut self, earlier: &Self) {
         for (total, before) in self.totals.iter_mut().zip(earlier.totals) {
             *total = total.saturating_sub(before);
+        }
+        #[cfg(feature = "realtime")]
+        if let Some((latency, before)) = self.latency.as_mut().zip(earlier.latency.as_ref()) {
+            latency.subtract(before);
         }
     }
 
@@ -147,6 +159,19 @@ impl StageSummary {
     /// its output measures that.
     pub fn item_size(&self) -> Option<u64> {
         self.item_size
+    }
+
+    /// The latencies and deadline misses of a [real-time](crate::realtime) stage.
+    #[cfg(feature = "realtime")]
+    pub fn latency(&self) -> Option<&crate::stage::Latency> {
+        self.latency.as_deref()
+    }
+
+    /// What its threads run without, and why, if its schedule has
+    /// [fallen back](crate::stage::Schedule::or_fall_back).
+    #[cfg(feature = "realtime")]
+    pub fn fallback(&self) -> Option<&str> {
+        self.fallback.as_deref()
     }
 
     /// A number for the task that runs it. Stages with the same number are fused. A receiver has none.

@@ -1,0 +1,223 @@
+//! The real-time stage: the receiver, the timer, and the sending of results in order.
+
+use std::collections::VecDeque;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures::future::{Either, select};
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use super::collector::Collector;
+use super::job::{Done, Fate, Handler, Numbered, Work};
+use super::pool::Crew;
+use super::{Batching, Latency, Overload, Timing};
+use crate::Hold;
+use crate::prelude::*;
+use crate::stages::all_of;
+use crate::sync::{AtomicBool, Ordering};
+
+/// An item whose result has not been sent.
+struct Owed<U> {
+    arrival: Instant,
+    fate: Option<Fate<U>>,
+    _hold: Hold,
+}
+
+#[derive(Stage)]
+#[stage(on_validate = validate, on_start = start, on_signal = drain, on_finish = drain)]
+#[stage(checkpoints = holds)]
+struct Realtime<T: Send + 'static, U: Send + 'static> {
+    #[input(on_item)]
+    input: Input<T>,
+    #[timer(on_timeout)]
+    timer: Timer,
+    #[feed(on_done, __inner)]
+    results: Feed<Done<U>>,
+    #[output]
+    out: Output<U>,
+    #[context]
+    cx: StageContext,
+    options: Batching<T>,
+    open: Collector<Numbered<T>, Instant>,
+    owed: VecDeque<Owed<U>>,
+    /// The number of the first that is owed.
+    first: u64,
+    handler: Arc<Handler<T, U>>,
+    crew: Option<Arc<Crew>>,
+}
+
+impl<T: Send + 'static, U: Send + 'static> Realtime<T, U> {
+    /// Starts the pool here, where its threads inherit no receiver's schedule.
+    fn validate(&mut self) -> StageResult {
+        let started = self.options.pool.start().map(|crew| self.crew = crew);
+        all_of([self.options.validate(), started.map_err(StageError::from)])
+    }
+
+    fn start(&mut self) -> StageResult {
+        let crew = self.crew.as_ref().ok_or("its pool's schedule was refused")?;
+        let cell = self.cx.cell();
+        crew.fallback
+            .iter()
+            .filter(|_| cell.fallback().is_none())
+            .for_each(|why| cell.fall_back(why.clone()));
+        *cell.latency.lock() = Some(Box::default());
+        Ok(())
+    }
+
+    fn on_item(&mut self, item: T) -> StageResult {
+        let now = Instant::now();
+        let arrival = self.options.arrival.as_mut().map_or(now, |of| of(&item).min(now));
+        let number = self.first + self.owed.len() as u64;
+        self.owed.push_back(Owed { arrival, fate: None, _hold: self.cx.hold() });
+        if self.owed.len() >= self.options.backlog {
+            self.input.pause();
+        }
+        let is_full = self.open.push(Numbered { number, arrival, item }, arrival);
+        match self.open.due() {
+            Some(due) if !is_full => self.timer.at(due),
+            _ => self.release(),
+        }
+        Ok(())
+    }
+
+    fn on_timeout(&mut self) -> StageResult {
+        let lateness = self.open.due().map(|due| due.elapsed());
+        self.release();
+        self.record(|latency| lateness.into_iter().for_each(|late| latency.timer.record(late)));
+        Ok(())
+    }
+
+    fn release(&mut self) {
+        self.timer.cancel();
+        let batch = self.open.release();
+        if let Some(crew) = self.crew.as_ref().filter(|_| !batch.is_empty()) {
+            self.handler.release(batch, crew, self.cx.cell());
+        }
+    }
+
+    fn on_done(&mut self, (number, fate): Done<U>) -> StageResult {
+        self.owed[(number - self.first) as usize].fate = Some(fate);
+        while let Some(fate) = self.owed.front_mut().and_then(|owed| owed.fate.take()) {
+            let shed = matches!(fate, Fate::Shed);
+            if let Fate::Processed(Some(result)) = fate {
+                self.out.emit(result);
+            }
+            self.first += 1;
+            self.owed.pop_front().into_iter().for_each(|owed| self.account(owed.arrival, shed));
+            self.input.resume();
+        }
+        Ok(())
+    }
+
+    fn account(&mut self, arrival: Instant, shed: bool) {
+        let latency = arrival.elapsed();
+        let missed = !shed && self.options.deadline.is_some_and(|deadline| latency > deadline);
+        self.cx.count_dropped(shed.into());
+        self.record(|figures| {
+            figures.misses += u64::from(missed);
+            if shed { figures.shed += 1 } else { figures.items.record(latency) }
+        });
+        if let Some(observer) = &mut self.options.observer {
+            observer(Timing { arrival, latency, missed, shed });
+        }
+    }
+
+    fn record(&self, record: impl FnOnce(&mut Latency)) {
+        self.cx.cell().latency.lock().as_deref_mut().map(record);
+    }
+
+    async fn drain(&mut self) -> StageResult {
+        self.release();
+        while !self.owed.is_empty() {
+            self.out.ready().await;
+            let done = match select(pin!(self.out.closed()), pin!(self.results.recv())).await {
+                Either::Right((Some(done), _)) => done,
+                _ => break,
+            };
+            self.on_done(done)?;
+        }
+        // Any still owed have no reader, so the stage is about to stop.
+        if !self.owed.is_empty() {
+            self.cx.count_dropped(std::mem::take(&mut self.owed).len() as u64);
+            self.results = Feed::default();
+        }
+        Ok(())
+    }
+}
+
+impl<T: Send + 'static, U: Send + 'static> Drop for Realtime<T, U> {
+    fn drop(&mut self) {
+        self.handler.cancelled.store(true, Ordering::Relaxed);
+        self.crew
+            .iter()
+            .filter_map(|crew| crew.account.as_ref())
+            .for_each(|account| account.rouse());
+    }
+}
+
+impl<T: Send + 'static> Flow<T> {
+    /// Gathers items into batches, and calls `call` for each item on the threads of a
+    /// [`Pool`](super::Pool), in parallel. The results keep the items' order. Needs the feature
+    /// `realtime`.
+    ///
+    /// Releases a batch when it is full or its timeout ends, before a signal, and at the end. Emits
+    /// when the oldest call has returned. Backpressures at its [backlog](Batching::backlog).
+    /// Finishes when its input has ended and the last result is sent. A call that has begun cannot
+    /// be cancelled.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # use std::time::Duration;
+    /// use teejoin::realtime::Batching;
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+    /// let p = Pipeline::new();
+    /// let batching = Batching::new(2, Duration::from_millis(10));
+    /// let squares = p.iter(1..=3).map_realtime(batching, |n| n * n).collect::<Vec<_>>();
+    /// p.run().await?;
+    /// assert_eq!(squares.get()?, [1, 4, 9]);
+    /// # Ok(()) }
+    /// ```
+    pub fn map_realtime<U: Send + 'static>(
+        self,
+        batching: Batching<T>,
+        call: impl Fn(T) -> U + Send + Sync + 'static,
+    ) -> Flow<U> {
+        self.realtime("map_realtime", batching, Work::PerItem(Box::new(call)))
+    }
+
+    /// Like [`map_realtime`](Self::map_realtime), with one call and one result for each batch.
+    /// rayon's parallel iterators run on the same pool when `call` uses them.
+    pub fn map_realtime_batches<U: Send + 'static>(
+        self,
+        batching: Batching<T>,
+        call: impl Fn(Vec<T>) -> U + Send + Sync + 'static,
+    ) -> Flow<U> {
+        self.realtime("map_realtime_batches", batching, Work::PerBatch(Box::new(call)))
+    }
+
+    fn realtime<U: Send + 'static>(
+        self,
+        kind: &str,
+        options: Batching<T>,
+        work: Work<T, U>,
+    ) -> Flow<U> {
+        let (sender, mut results) = mpsc::unbounded_channel();
+        let deadline = options.deadline.filter(|_| options.overload == Overload::Shed);
+        let (shedding, cancelled) =
+            (deadline.map(|deadline| (deadline, options.cost)), AtomicBool::new(false));
+        let handler = Arc::new(Handler { work, shedding, results: sender, cancelled });
+        let results = Feed::stream(futures::stream::poll_fn(move |cx| results.poll_recv(cx)));
+        let (open, schedule) =
+            (Collector::new(options.size, options.timeout), options.pool.receivers_schedule());
+        let (input, timer, out, cx, owed, first, crew) = Default::default();
+        let stage =
+            Realtime { input, timer, results, out, cx, options, open, owed, first, handler, crew };
+        let flow = self.then(kind, stage);
+        match schedule {
+            Some(schedule) => flow.scheduled(schedule),
+            None => flow,
+        }
+    }
+}
