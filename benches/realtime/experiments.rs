@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
+use rustix::process::{Resource, Rlimit, setrlimit};
 use teejoin::prelude::*;
 use teejoin::realtime::{Batching, Pool, Schedule, Server};
 use tokio_stream::StreamExt;
@@ -25,6 +26,7 @@ struct Case {
     timeout: u64,
     cores: &'static [usize],
     competitors: fn() -> Competitors,
+    server: Option<Server>,
 }
 
 /// Sorted latencies in milliseconds, and the deadlines that the competitors missed.
@@ -47,6 +49,7 @@ impl Case {
         let (runtime, competitors, p) = (two_workers(), (self.competitors)(), Pipeline::new());
         let pool = Pool::new(self.cores.len())
             .schedule(Schedule::new().priority(26).cores(self.cores.to_vec()));
+        let pool = self.server.into_iter().fold(pool, Pool::server);
         let batching =
             Batching::new(self.size, ms(self.timeout)).on(&pool).arrival(|item: &Item| item.1);
         let (sender, items) = p.sender::<Item>();
@@ -59,11 +62,14 @@ impl Case {
     }
 
     /// A runtime on the same cores, whose blocking threads do the work, one for each core.
-    fn peer(self) -> Measured {
+    fn peer(self, priority: Option<u8>) -> Measured {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         builder.worker_threads(self.cores.len()).max_blocking_threads(self.cores.len());
-        let runtime =
-            builder.on_thread_start(move || place(self.cores, None)).enable_all().build().unwrap();
+        let runtime = builder
+            .on_thread_start(move || place(self.cores, priority))
+            .enable_all()
+            .build()
+            .unwrap();
         let ((sender, items), competitors) =
             (tokio::sync::mpsc::unbounded_channel(), (self.competitors)());
         generate(self.gaps, self.burst, self.bursts, move |item| sender.send(item).unwrap());
@@ -83,7 +89,7 @@ impl Case {
     }
 
     fn report(self, name: &str, must_not_miss: bool) -> [(String, Vec<f64>); 2] {
-        let ((mut ours, starved), (mut peer, _)) = (self.ours(), self.peer());
+        let ((mut ours, starved), (mut peer, _)) = (self.ours(), self.peer(None));
         let [missed, peer_missed] =
             [&ours, &peer].map(|all| all.iter().filter(|&&l| l > self.deadline as f64).count());
         row(
@@ -124,7 +130,7 @@ fn timer_lateness(base: Case) {
         ..base
     };
     let [ours, peer] =
-        [case.ours(), case.peer()].map(|(mut all, _)| percentile(&mut all, 99) - 10.0);
+        [case.ours(), case.peer(None)].map(|(mut all, _)| percentile(&mut all, 99) - 10.0);
     row("timer lateness beside 4 busy threads, p99", "ms", ours, peer, Target::AtMost(0.2));
 }
 
@@ -157,6 +163,9 @@ fn saturated(name: &str, server: Server, cost: u64, threads: usize) {
 }
 
 pub fn run_all() {
+    // The kernel ends a real-time thread that runs this long without a sleep.
+    let limit = Some(30_000_000);
+    setrlimit(Resource::Rttime, Rlimit { current: limit, maximum: limit }).unwrap();
     header();
     let (cores, competitors) = (&[1][..], Competitors::periodic as fn() -> Competitors);
     let base = Case {
@@ -169,6 +178,7 @@ pub fn run_all() {
         timeout: 90,
         cores,
         competitors,
+        server: None,
     };
     let overload = Case { gaps: (20, 40), bursts: 300, ..base };
     let bursts = Case { gaps: (200, 400), burst: 4, bursts: 40, ..base };
@@ -199,6 +209,18 @@ pub fn run_all() {
         let series: Vec<_> =
             cases.iter().flat_map(|(name, case, must)| case.report(name, *must)).collect();
         distributions(figure, cases[0].1.deadline as f64, &series).unwrap();
+    }
+    if wanted("priority") {
+        let case = Case { gaps: (50, 100), ..base };
+        let [ours, peer] =
+            [case.ours(), case.peer(Some(26))].map(|(mut all, _)| percentile(&mut all, 100));
+        row("high rate, max, peer at the same priority", "ms", ours, peer, Target::None);
+        let server = Some(Server::sporadic(ms(20), ms(100)));
+        let case = Case { gaps: (5, 10), cost: 7, server, ..overload };
+        let [ours, peer] = [case.ours(), case.peer(Some(26))].map(|(_, starved)| starved);
+        let (case, verdict) =
+            ("periodic misses beside an overload", if ours == 0 { "ok" } else { "MISS" });
+        println!("{case:<46} {ours:>12} {peer:>12} {:>8}  {:<18} {verdict}", "-", "no miss");
     }
     if wanted("timer") {
         timer_lateness(base);

@@ -23,7 +23,7 @@ const MOST_ITEMS: usize = 1 << 20;
 /// use teejoin::realtime::Analysis;
 ///
 /// let ms = Duration::from_millis;
-/// let plan = Analysis::new(ms(1000), ms(50)).plan(ms(200))?;
+/// let plan = Analysis::new(ms(50), ms(1000)).plan(ms(200))?;
 /// assert_eq!(plan.timeout(), ms(150));
 /// # Ok::<(), teejoin::realtime::Infeasible>(())
 /// ```
@@ -32,6 +32,7 @@ const MOST_ITEMS: usize = 1 << 20;
 pub struct Analysis {
     gap: Duration,
     cost: Duration,
+    margin: Duration,
     burst: usize,
     bursts_are_whole: bool,
     threads: usize,
@@ -57,11 +58,12 @@ pub struct Infeasible(String);
 type Nanos = u128;
 
 impl Analysis {
-    /// Items arrive at least `gap` apart, and each takes at most `cost` of CPU time.
-    pub fn new(gap: Duration, cost: Duration) -> Self {
+    /// Each item takes at most `cost` of CPU time, and they arrive at least `gap` apart.
+    pub fn new(cost: Duration, gap: Duration) -> Self {
         Self {
             gap,
             cost,
+            margin: Duration::ZERO,
             burst: 1,
             bursts_are_whole: false,
             threads: 1,
@@ -96,8 +98,13 @@ impl Analysis {
         self
     }
 
-    /// The longest timeout that meets the deadline, and a batch size to go with it. The kernel's
-    /// delays are not in it: take them off the deadline first.
+    /// Adds this to every bound, for the timer's lateness and the kernel's other delays. The default
+    /// of zero suits only a model: with it an item that takes its whole cost is just too late.
+    pub fn margin(self, margin: Duration) -> Self {
+        Self { margin: margin.min(LONGEST), ..self }
+    }
+
+    /// The longest timeout that meets the deadline, and a batch size to go with it.
     pub fn plan(&self, deadline: Duration) -> Result<Plan, Infeasible> {
         let at_once = self.response_time(1, Duration::ZERO)?;
         if at_once > deadline {
@@ -214,7 +221,7 @@ impl Analysis {
                 if waiting == 0 { 0 } else { timeout + supply(earlier * burst + waiting) };
             worst = worst.max(all.max(delayed).saturating_sub(earlier * gap));
             if all <= (earlier + 1) * gap {
-                return Ok(worst);
+                return Ok(worst + self.margin.as_nanos());
             }
         }
         Err(Infeasible(
@@ -242,7 +249,9 @@ impl Analysis {
             return alone;
         }
         let one = self.preempted(self.cost.as_nanos());
-        (items.div_ceil(self.threads as u128) * one).min(alone + one)
+        // While a free thread is preempted, another can take the last item and be preempted in turn.
+        let in_rounds = items.div_ceil(self.threads as u128) * one + (one - self.cost.as_nanos());
+        in_rounds.min(alone + one)
     }
 
     /// At worst the budget has just been overrun by every thread. Each period then gives one

@@ -52,6 +52,11 @@ impl Pool {
         Some(schedule)
     }
 
+    /// Whether a call could hand work to a thread that has not dropped to the background.
+    pub(super) fn has_background_threads(&self) -> bool {
+        self.threads > 1 && self.server.is_some_and(|server| server.has_background)
+    }
+
     fn check(&self) -> Result<(), String> {
         let priority = self.schedule.as_ref().and_then(|schedule| schedule.priority);
         if !(1..=MOST_THREADS).contains(&self.threads) {
@@ -77,23 +82,31 @@ impl Pool {
         if let Some(crew) = running.upgrade() {
             return Ok(Some(crew));
         }
-        let schedule = self.schedule.clone().unwrap_or_default();
-        if schedule.probe().is_err() {
+        let mut schedule = self.schedule.clone().unwrap_or_default();
+        let Ok(missing) = self.receivers_schedule().map_or(Ok(None), |above| above.probe()) else {
             return Ok(None);
-        }
+        };
+        // Workers that kept their priority would starve a receiver that has none.
+        schedule.priority = schedule.priority.filter(|_| missing.is_none());
         let builder = rayon::ThreadPoolBuilder::new().num_threads(self.threads);
         let threads = builder.thread_name(|index| format!("teejoin pool {index}")).build();
         let threads = threads.map_err(|error| format!("its threads could not start: {error}"))?;
         let applied = threads.broadcast(|thread| {
             let mut own = schedule.clone();
-            own.cores =
-                own.cores.map(|all| all.iter().copied().cycle().skip(thread.index()).take(1).collect());
+            own.cores = own
+                .cores
+                .map(|all| all.iter().copied().cycle().skip(thread.index()).take(1).collect());
             let applied = own.apply();
             uncharged_cpu_time();
             applied
         });
-        let fallback =
-            applied.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().next();
+        let fallback = applied
+            .into_iter()
+            .collect::<Result<Vec<_>, _>>()?
+            .into_iter()
+            .flatten()
+            .chain(missing)
+            .next();
         let account = self.server.map(|server| Account {
             origin: Instant::now(),
             budget: Mutex::new(Budget::new(server)),

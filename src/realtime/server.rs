@@ -8,7 +8,8 @@ pub(super) const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 /// A budget of CPU time for each period, shared by the threads of a [`Pool`](super::Pool).
 ///
 /// It is charged from their CPU clocks, between calls, since a call is never interrupted. So the
-/// worst overrun is one call for each thread. An overrun is taken from the next refills.
+/// worst overrun is one call for each thread, and is taken from the next refills. A call counts
+/// for the period in which it began, so one period can also see the end of an earlier call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Server {

@@ -50,6 +50,13 @@ struct Realtime<T: Send + 'static, U: Send + 'static> {
 impl<T: Send + 'static, U: Send + 'static> Realtime<T, U> {
     /// Starts the pool here, where its threads inherit no receiver's schedule.
     fn validate(&mut self) -> StageResult {
+        if matches!(self.handler.work, Work::PerBatch(_))
+            && self.options.pool.has_background_threads()
+        {
+            return Err(
+                "with one call for a batch, `or_in_background` needs a pool of one thread".into()
+            );
+        }
         let started = self.options.pool.start().map(|crew| self.crew = crew);
         all_of([self.options.validate(), started.map_err(StageError::from)])
     }
@@ -164,7 +171,7 @@ impl<T: Send + 'static> Flow<T> {
     /// Releases a batch when it is full or its timeout ends, before a signal, and at the end. Emits
     /// when the oldest call has returned. Backpressures at its [backlog](Batching::backlog).
     /// Finishes when its input has ended and the last result is sent. A call that has begun cannot
-    /// be cancelled.
+    /// be cancelled. It should not use rayon itself, which would get round the budget.
     ///
     /// ```
     /// # use teejoin::prelude::*;

@@ -55,7 +55,7 @@ fn drive(run: &Run, host: Host, spin: bool) {
     let mut host = pin!(host);
     while host.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() && !run.is_cancelled() {
         #[cfg(feature = "realtime")]
-        alarms::ring_if_due();
+        alarms::between_polls(alarm.rung.load(Ordering::Relaxed));
         while !(alarm.rung.load(Ordering::Relaxed) && alarm.rung.swap(false, Ordering::Acquire)) {
             if spin { std::hint::spin_loop() } else { park() }
         }

@@ -29,7 +29,13 @@ impl StageContext {
         call: impl FnOnce() -> T + Send + 'static,
     ) -> Task<T> {
         let owner = Owner::new(self.cell());
-        Task(Some(tokio::task::spawn_blocking(move || owner.catching(call))))
+        let spawn = || tokio::task::spawn_blocking(move || owner.catching(call));
+        // A thread that tokio started from here would inherit the schedule, and serve others with it.
+        #[cfg(feature = "realtime")]
+        if super::alarms::is_scheduled() {
+            return Task(Some(tokio::spawn(async { spawn().await.ok().flatten() })));
+        }
+        Task(Some(spawn()))
     }
 }
 

@@ -68,6 +68,21 @@ on_two_workers! {
         assert_mentions(p.run().await.unwrap_err(), &["`a`: only a stage", "`b`: the `priority` 0"]);
     }
 
+    async fn a_stage_that_polls_until_a_lower_thread_has_run_lets_it_run() {
+        let (p, (schedule, _), log) = (Pipeline::new(), schedule(), Log::default());
+        let (lower, seen) = (Schedule::new().priority(9).cores([some_core()]).or_fall_back(), log.clone());
+        let (begun, wait) = tokio::sync::oneshot::channel();
+        let mut begun = Some(begun);
+        let spin = stream::poll_fn(move |cx| {
+            begun.take().map(|begun| begun.send(()));
+            cx.waker().wake_by_ref();
+            if seen.entries().is_empty() { std::task::Poll::Pending } else { std::task::Poll::Ready(None::<()>) }
+        });
+        let _ = p.stream(spin).scheduled(schedule).count();
+        let _ = p.stream(stream::once(wait)).for_each(move |_| drop(log.note("ran"))).scheduled(lower);
+        p.run().await.unwrap();
+    }
+
     async fn with_its_budget_spent_a_pool_drops_to_the_background_or_if_it_fell_back_waits() {
         let (p, (schedule, priority)) = (Pipeline::new(), schedule());
         let server = Server::deferrable(Duration::from_nanos(1), HOUR).or_in_background();
