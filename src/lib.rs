@@ -31,6 +31,8 @@ mod graph;
 pub mod messaging;
 #[cfg(feature = "realtime")]
 pub mod realtime;
+#[cfg(feature = "record")]
+pub mod record;
 mod runtime;
 #[cfg(feature = "shared")]
 pub mod shared;

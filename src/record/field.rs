@@ -1,0 +1,98 @@
+//! Quick access to one field of many records.
+
+use super::{Names, Record, Text, Value};
+
+/// A field's name, and where it was in the last record.
+///
+/// While records share their [`Names`] it compares no text, and those that it adds the field to, or
+/// removes it from, share theirs again.
+#[derive(Clone, Debug)]
+pub struct Field {
+    name: Text,
+    /// Holding them keeps their address from being reused, and them from being changed in place.
+    seen: Names,
+    position: Option<usize>,
+    /// Those names with the field, if they lack it, or else without it.
+    toggled: Option<Names>,
+}
+
+impl Field {
+    /// The field of this name.
+    pub fn new(name: impl Into<Text>) -> Self {
+        Self { name: name.into(), seen: Names::default(), position: None, toggled: None }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Where it is in `record`.
+    #[inline]
+    pub fn position(&mut self, record: &Record) -> Option<usize> {
+        if !self.seen.is_same(&record.names) {
+            self.look_up(&record.names);
+        }
+        self.position
+    }
+
+    #[cold]
+    fn look_up(&mut self, names: &Names) {
+        (self.seen, self.position, self.toggled) = (names.clone(), names.position(&self.name), None);
+    }
+
+    /// Its value in `record`.
+    #[inline]
+    pub fn get<'r>(&mut self, record: &'r Record) -> Option<&'r Value> {
+        record.values.get(self.position(record)?)
+    }
+
+    /// Like [`get`](Self::get).
+    ///
+    /// # Errors
+    ///
+    /// A message that lists the fields which the record does have.
+    #[inline]
+    pub fn require<'r>(&mut self, record: &'r Record) -> Result<&'r Value, String> {
+        self.get(record).ok_or_else(|| missing(&self.name, &record.names))
+    }
+
+    /// Sets it, as the last field if it is new. Gives the old value.
+    #[inline]
+    pub fn set(&mut self, record: &mut Record, value: Value) -> Option<Value> {
+        if let Some(position) = self.position(record) {
+            return Some(std::mem::replace(&mut record.values[position], value));
+        }
+        record.names = self.toggled();
+        record.values.push(value);
+        None
+    }
+
+    /// Takes it out.
+    pub fn remove(&mut self, record: &mut Record) -> Option<Value> {
+        let position = self.position(record)?;
+        record.names = self.toggled();
+        Some(record.values.remove(position))
+    }
+
+    fn toggled(&mut self) -> Names {
+        let toggle = || {
+            let mut names = self.seen.clone();
+            match self.position {
+                Some(position) => drop(names.edit().remove(position)),
+                None => names.edit().push(self.name.clone()),
+            }
+            names
+        };
+        self.toggled.get_or_insert_with(toggle).clone()
+    }
+}
+
+#[cold]
+fn missing(name: &str, names: &Names) -> String {
+    const SHOWN: usize = 20;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| format!("`{name}`")).collect();
+    let has = if names.is_empty() { "none".to_owned() } else { shown.join(", ") };
+    let more = if names.len() > SHOWN { " and more" } else { "" };
+    format!("the record has no field `{name}`; it has {has}{more}")
+}

@@ -1,0 +1,160 @@
+//! A record, and the names that records of one shape share.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::{Text, Value};
+
+/// The names of a record's fields, in order and all different. Clones share them, so making many
+/// records from one `Names` costs one allocation each. It derefs to a slice.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Names(Arc<Vec<Text>>);
+
+impl Names {
+    /// # Errors
+    ///
+    /// Gives the first name that is there twice.
+    pub fn new(names: impl IntoIterator<Item: Into<Text>>) -> Result<Self, Text> {
+        let names: Vec<Text> = names.into_iter().map(Into::into).collect();
+        let mut seen = HashSet::with_capacity(names.len());
+        if let Some(repeated) = names.iter().find(|name| !seen.insert(*name)) {
+            return Err(repeated.clone());
+        }
+        Ok(Self(Arc::new(names)))
+    }
+
+    /// A record with these names. Values beyond them are left out, and missing ones are null.
+    #[inline]
+    pub fn record(&self, mut values: Vec<Value>) -> Record {
+        if values.len() != self.len() {
+            values.resize(self.len(), Value::Null);
+        }
+        Record { names: self.clone(), values }
+    }
+
+    /// Where the name is.
+    #[inline]
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.iter().position(|known| **known == *name)
+    }
+
+    #[inline]
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(super) fn edit(&mut self) -> &mut Vec<Text> {
+        Arc::make_mut(&mut self.0)
+    }
+}
+
+impl Deref for Names {
+    type Target = [Text];
+
+    #[inline]
+    fn deref(&self) -> &[Text] {
+        &self.0
+    }
+}
+
+/// Named values, in order. It displays as JSON. Two records are equal only if their order is too.
+///
+/// Its methods look a name up each time. A [`Field`](super::Field) is quicker in a loop.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Record {
+    pub(super) names: Names,
+    pub(super) values: Vec<Value>,
+}
+
+impl Record {
+    /// A record with no fields.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The names of its fields.
+    #[inline]
+    pub fn names(&self) -> &Names {
+        &self.names
+    }
+
+    /// The values of its fields.
+    #[inline]
+    pub fn values(&self) -> &[Value] {
+        &self.values
+    }
+
+    /// The same, to be changed.
+    #[inline]
+    pub fn values_mut(&mut self) -> &mut [Value] {
+        &mut self.values
+    }
+
+    /// Takes it apart.
+    #[inline]
+    pub fn into_parts(self) -> (Names, Vec<Value>) {
+        (self.names, self.values)
+    }
+
+    /// Each name with its value.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Value)> {
+        self.names.iter().map(Text::as_ref).zip(&self.values)
+    }
+
+    /// A field's value.
+    #[inline]
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.values.get(self.names.position(name)?)
+    }
+
+    /// A field's value, to be changed.
+    pub fn get_mut(&mut self, name: &str) -> Option<&mut Value> {
+        self.values.get_mut(self.names.position(name)?)
+    }
+
+    /// Sets a field. A new one goes last.
+    pub fn set(&mut self, name: &str, value: impl Into<Value>) {
+        if let Some(old) = self.get_mut(name) {
+            return *old = value.into();
+        }
+        self.names.edit().push(name.into());
+        self.values.push(value.into());
+    }
+
+    /// Takes a field out. The others keep their order.
+    pub fn remove(&mut self, name: &str) -> Option<Value> {
+        let position = self.names.position(name)?;
+        self.names.edit().remove(position);
+        Some(self.values.remove(position))
+    }
+}
+
+/// Of two fields with one name, the first has the place and the last the value.
+impl<N: AsRef<str>, V: Into<Value>> FromIterator<(N, V)> for Record {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(fields: I) -> Self {
+        let mut record = Self::new();
+        fields.into_iter().for_each(|(name, value)| record.set(name.as_ref(), value));
+        record
+    }
+}
+
+impl Hash for Record {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.values.iter().for_each(|value| value.hash(state));
+    }
+}
+
+impl fmt::Debug for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        super::encoding::display(self, f)
+    }
+}

@@ -1,0 +1,21 @@
+//! Records whose fields are known only at run time. Needs the feature `record`.
+//!
+//! ```
+//! use teejoin::record::{Record, Value};
+//!
+//! let mut route = Record::from_iter([("origin", Value::from("ATL")), ("count", 7.into())]);
+//! route.set("busy", false);
+//! assert_eq!(route.get("count"), Some(&Value::Int(7)));
+//! assert_eq!(route.to_string(), r#"{"origin":"ATL","count":7,"busy":false}"#);
+//! ```
+
+mod encoding;
+mod field;
+mod fields;
+mod text;
+mod value;
+
+pub use field::Field;
+pub use fields::{Names, Record};
+pub use text::Text;
+pub use value::Value;

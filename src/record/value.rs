@@ -1,0 +1,168 @@
+//! The value of a field.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::{Record, Text};
+
+/// The value of a field. It displays as JSON.
+///
+/// Values of different kinds are never equal, so `1` is not `1.0`. All NaNs are equal, which lets
+/// any value be a key.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub enum Value {
+    /// No value.
+    #[default]
+    Null,
+    /// True or false.
+    Bool(bool),
+    /// A whole number.
+    Int(i64),
+    /// A whole number above `i64::MAX`. [`From<u64>`] picks the right one of the two.
+    BigInt(u64),
+    /// A floating-point number.
+    Float(f64),
+    /// Text.
+    Text(Text),
+    /// Bytes, which clones share. In JSON they are base64.
+    Bytes(Arc<[u8]>),
+    /// An instant. In JSON it is RFC 3339 text, in UTC.
+    Time(SystemTime),
+    /// A list.
+    List(Box<[Value]>),
+    /// A nested record.
+    Record(Box<Record>),
+}
+
+impl Value {
+    /// The name of its kind, as files and messages give it: `null`, `bool`, `int`, `float`, `text`,
+    /// `bytes`, `time`, `list` or `record`.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Bool(_) => "bool",
+            Self::Int(_) | Self::BigInt(_) => "int",
+            Self::Float(_) => "float",
+            Self::Text(_) => "text",
+            Self::Bytes(_) => "bytes",
+            Self::Time(_) => "time",
+            Self::List(_) => "list",
+            Self::Record(_) => "record",
+        }
+    }
+
+    /// The number, if it is an [`Int`](Self::Int).
+    #[inline]
+    pub fn as_int(&self) -> Option<i64> {
+        if let Self::Int(int) = self { Some(*int) } else { None }
+    }
+
+    /// Any number, rounded if it must be.
+    #[inline]
+    pub fn as_float(&self) -> Option<f64> {
+        match *self {
+            Self::Int(int) => Some(int as f64),
+            Self::BigInt(int) => Some(int as f64),
+            Self::Float(float) => Some(float),
+            _ => None,
+        }
+    }
+
+    /// The text, if it is text.
+    #[inline]
+    pub fn as_text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    /// The record, if it is one.
+    pub fn as_record(&self) -> Option<&Record> {
+        if let Self::Record(record) = self { Some(record) } else { None }
+    }
+}
+
+/// One pattern for both zeros, and one for all NaNs.
+fn bits(float: f64) -> u64 {
+    if float.is_nan() { u64::MAX } else { (float + 0.0).to_bits() }
+}
+
+impl PartialEq for Value {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Null, Self::Null) => true,
+            (Self::Bool(a), Self::Bool(b)) => a == b,
+            (Self::Int(a), Self::Int(b)) => a == b,
+            (Self::BigInt(a), Self::BigInt(b)) => a == b,
+            (Self::Float(a), Self::Float(b)) => bits(*a) == bits(*b),
+            (Self::Text(a), Self::Text(b)) => a == b,
+            (Self::Bytes(a), Self::Bytes(b)) => a == b,
+            (Self::Time(a), Self::Time(b)) => a == b,
+            (Self::List(a), Self::List(b)) => a == b,
+            (Self::Record(a), Self::Record(b)) => a == b,
+            _ => false,
+        }
+    }
+}
+
+impl Eq for Value {}
+
+/// Keys are placed on replicas by it and their state is saved, so it must never change.
+impl Hash for Value {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self {
+            Self::Null => state.write_u8(0),
+            Self::Bool(bool) => state.write_u8(1 + u8::from(*bool)),
+            Self::Int(int) => state.write(&int.to_le_bytes()),
+            Self::BigInt(int) => state.write(&int.to_le_bytes()),
+            Self::Float(float) => state.write(&bits(*float).to_le_bytes()),
+            Self::Text(text) => {
+                state.write(text.as_bytes());
+                state.write_u8(0xff);
+            }
+            Self::Bytes(bytes) => state.write(bytes),
+            Self::Time(time) => {
+                let since = time.duration_since(SystemTime::UNIX_EPOCH);
+                state.write(&since.unwrap_or_else(|early| early.duration()).as_nanos().to_le_bytes());
+            }
+            Self::List(list) => list.iter().for_each(|value| value.hash(state)),
+            Self::Record(record) => record.hash(state),
+        }
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        super::encoding::display(self, f)
+    }
+}
+
+macro_rules! value_from {
+    ($($from:ty => $variant:ident),+) => {$(
+        impl From<$from> for Value {
+            #[inline]
+            fn from(value: $from) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )+};
+}
+
+value_from!(bool => Bool, i32 => Int, u32 => Int, i64 => Int, f64 => Float, SystemTime => Time);
+value_from!(&str => Text, String => Text, Text => Text, Vec<Value> => List, Record => Record);
+
+impl From<u64> for Value {
+    #[inline]
+    fn from(int: u64) -> Self {
+        i64::try_from(int).map_or(Self::BigInt(int), Self::Int)
+    }
+}
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
