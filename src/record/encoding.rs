@@ -35,7 +35,11 @@ impl Serialize for Value {
             Self::Bytes(bytes) => to.serialize_bytes(bytes),
             Self::Time(time) => {
                 let time = jiff::Timestamp::try_from(*time).map_err(ser::Error::custom)?;
-                if is_text { to.collect_str(&time) } else { to.collect_map([(TIME, time.to_string())]) }
+                if is_text {
+                    to.collect_str(&time)
+                } else {
+                    to.collect_map([(TIME, time.to_string())])
+                }
             }
             Self::List(list) => list.serialize(to),
             Self::Record(record) => record.serialize(to),
@@ -119,7 +123,9 @@ impl<'de> Deserialize<'de> for Record {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         match Value::deserialize(from)? {
             Value::Record(record) => Ok(*record),
-            other => Err(de::Error::custom(format_args!("expected a record, found {}", other.kind()))),
+            other => {
+                Err(de::Error::custom(format_args!("expected a record, found {}", other.kind())))
+            }
         }
     }
 }
@@ -134,7 +140,8 @@ mod tests {
         let early = SystemTime::UNIX_EPOCH - std::time::Duration::from_millis(1500);
         let nested = Record::from_iter([("z", u64::MAX.into()), ("a", Value::from(i64::MIN))]);
         let list = [Value::Null, true.into(), 1.0.into(), Value::Bytes([255].into()), early.into()];
-        let record = Record::from_iter([("list", Value::List(list.into())), ("nested", nested.into())]);
+        let record =
+            Record::from_iter([("list", Value::List(list.into())), ("nested", nested.into())]);
         let mut bytes = Vec::new();
         ciborium::into_writer(&record, &mut bytes).unwrap();
         assert_eq!(ciborium::from_reader::<Record, _>(&bytes[..]).unwrap(), record);
@@ -153,7 +160,13 @@ mod tests {
         field.set(&mut two, 4.into());
         assert!(one.names().is_same(two.names()));
         two.set("c", 5);
-        assert_eq!((field.remove(&mut one), field.remove(&mut two)), (Some(3.into()), Some(4.into())));
-        assert_eq!((one.to_string(), two.to_string()), (r#"{"a":1}"#.into(), r#"{"a":2,"c":5}"#.into()));
+        assert_eq!(
+            (field.remove(&mut one), field.remove(&mut two)),
+            (Some(3.into()), Some(4.into()))
+        );
+        assert_eq!(
+            (one.to_string(), two.to_string()),
+            (r#"{"a":1}"#.into(), r#"{"a":2,"c":5}"#.into())
+        );
     }
 }

@@ -38,7 +38,8 @@ impl Field {
 
     #[cold]
     fn look_up(&mut self, names: &Names) {
-        (self.seen, self.position, self.toggled) = (names.clone(), names.position(&self.name), None);
+        (self.seen, self.position, self.toggled) =
+            (names.clone(), names.position(&self.name), None);
     }
 
     /// Its value in `record`.

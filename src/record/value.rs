@@ -126,7 +126,9 @@ impl Hash for Value {
             Self::Bytes(bytes) => state.write(bytes),
             Self::Time(time) => {
                 let since = time.duration_since(SystemTime::UNIX_EPOCH);
-                state.write(&since.unwrap_or_else(|early| early.duration()).as_nanos().to_le_bytes());
+                state.write(
+                    &since.unwrap_or_else(|early| early.duration()).as_nanos().to_le_bytes(),
+                );
             }
             Self::List(list) => list.iter().for_each(|value| value.hash(state)),
             Self::Record(record) => record.hash(state),
