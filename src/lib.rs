@@ -24,6 +24,8 @@
 extern crate self as teejoin;
 
 mod channel;
+#[cfg(feature = "config")]
+pub mod config;
 pub mod connect;
 mod error;
 mod graph;
@@ -107,6 +109,8 @@ mod manual {
     struct SharedVariables;
     #[doc = include_str!("../docs/real-time.md")]
     struct RealTime;
+    #[doc = include_str!("../docs/pipeline-files.md")]
+    struct PipelineFiles;
     #[cfg(feature = "nats")]
     #[doc = include_str!("../docs/nats.md")]
     struct Nats;

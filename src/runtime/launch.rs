@@ -24,14 +24,32 @@ impl Drop for Unlaunched {
     }
 }
 
+/// The faults that can be found without a store.
+fn check(draft: &mut Draft) -> Vec<Fault> {
+    let mut faults = draft.check();
+    draft.plan_checkpoints(draft.store.is_some(), &mut faults);
+    faults.extend(Plan::of(&draft.topology).loops_with_checkpoints());
+    faults
+}
+
+#[cfg(feature = "config")]
+impl Pipeline {
+    /// Validates it, and starts nothing.
+    pub(crate) async fn dry_run(self) -> Vec<Fault> {
+        let error = Some(Error::new(ErrorKind::Aborted, "the pipeline was only checked"));
+        let mut guard = Unlaunched { draft: self.draft.lock().take(), error };
+        let mut faults = check(&mut guard.draft);
+        Prepared::validate(&mut guard.draft, &mut faults).await;
+        faults
+    }
+}
+
 pub(super) async fn launch(mut pipeline: Pipeline) -> Result<Arc<Run>, Error> {
     pipeline.disown();
     let cancelled = Error::new(ErrorKind::Aborted, "the pipeline was dropped while it started");
     let mut guard = Unlaunched { draft: pipeline.draft.lock().take(), error: Some(cancelled) };
     let draft = &mut guard.draft;
-    let mut faults = draft.check();
-    draft.plan_checkpoints(draft.store.is_some(), &mut faults);
-    faults.extend(Plan::of(&draft.topology).loops_with_checkpoints());
+    let mut faults = check(draft);
     let mut states = States::new();
     if let Some(store) = draft.store.clone().filter(|_| faults.is_empty()) {
         match store.load().await {

@@ -181,6 +181,11 @@ impl RunHandle {
         self.run.state.lock().topology.variables.clone()
     }
 
+    #[cfg(feature = "config")]
+    pub(crate) fn topology(&self) -> crate::graph::Topology {
+        self.run.state.lock().topology.clone()
+    }
+
     /// The graph and its figures, as they are now.
     pub fn summary(&self) -> Summary {
         Summary::of(&self.run)

@@ -138,10 +138,12 @@ impl dyn Dispatch {
                 field.bind(Arc::clone(variable));
             }
         }
-        if let Some(field) = self.layout().fields.iter().position(|f| f.role == Role::Context)
-            && let Part::Context(context) = self.part(Slot { field, member: 0 })
+        for (field, _) in
+            self.layout().fields.iter().enumerate().filter(|(_, f)| f.role == Role::Context)
         {
-            context.attach(cell);
+            if let Part::Context(context) = self.part(Slot { field, member: 0 }) {
+                context.attach(cell);
+            }
         }
     }
 

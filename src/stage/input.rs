@@ -69,6 +69,8 @@ pub trait AnyInput: Send {
     /// A paused input looks empty, and does not wake.
     fn head(&mut self, waker: Option<&Waker>) -> Head;
     fn close(&mut self);
+    /// The item that its handler will get next, if that has come.
+    fn peek(&mut self) -> Option<&dyn std::any::Any>;
 }
 
 impl<T: Send + 'static> AnyInput for Input<T> {
@@ -94,6 +96,12 @@ impl<T: Send + 'static> AnyInput for Input<T> {
 
     fn close(&mut self) {
         self.intake.iter_mut().for_each(Intake::close);
+    }
+
+    fn peek(&mut self) -> Option<&dyn std::any::Any> {
+        self.refill(0, 1);
+        let ready = self.ready(0)?;
+        Some(ready.one.as_ref().or(ready.chunk.as_slice().first())?)
     }
 }
 

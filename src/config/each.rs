@@ -1,0 +1,76 @@
+//! The `errors` port, and the stage behind most stock types.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use crate::prelude::*;
+use crate::record::{Names, Record, Text, Value};
+use crate::sync::Ordering;
+
+/// A record that a stage could not handle, as it came, and why.
+pub(super) struct Rejected(Box<(String, Value)>);
+
+impl Rejected {
+    #[cold]
+    pub fn new(error: impl fmt::Display, record: impl Into<Value>) -> Self {
+        Self(Box::new((error.to_string(), record.into())))
+    }
+
+    pub(super) fn into_record(self, stage: &Text) -> Record {
+        static NAMES: LazyLock<Names> =
+            LazyLock::new(|| Names::new(["stage", "error", "record"]).unwrap_or_default());
+        let (error, record) = *self.0;
+        NAMES.record(vec![stage.clone().into(), error.into(), record])
+    }
+}
+
+/// Sends `{stage, error, record}` to `errors`, and counts it. If nothing reads that, it is an error.
+#[cold]
+pub(super) fn reject(
+    errors: &mut Output<Record>,
+    cx: &StageContext,
+    stage: &Text,
+    rejected: Rejected,
+) -> StageResult {
+    const SHOWN: usize = 200;
+    if errors.is_closed() {
+        let (error, record) = *rejected.0;
+        let mut shown = record.to_string();
+        if let Some((cut, _)) = shown.char_indices().nth(SHOWN) {
+            shown.replace_range(cut.., "…");
+        }
+        return Err(
+            if record == Value::Null { error } else { format!("{error}, in {shown}") }.into()
+        );
+    }
+    cx.cell().errors.fetch_add(1, Ordering::Relaxed);
+    errors.emit(rejected.into_record(stage));
+    Ok(())
+}
+
+#[derive(Stage)]
+pub(super) struct Each<T, U, F: FnMut(T, &mut Output<U>) -> Result<(), Rejected>> {
+    #[input(on_item)]
+    input: Input<T>,
+    #[output(essential)]
+    out: Output<U>,
+    #[output(optional)]
+    errors: Output<Record>,
+    #[context]
+    cx: StageContext,
+    name: Text,
+    handle: F,
+}
+
+impl<T, U, F: FnMut(T, &mut Output<U>) -> Result<(), Rejected>> Each<T, U, F> {
+    pub fn new(name: Text, handle: F) -> Self {
+        let (input, out, errors, cx) = Default::default();
+        Self { input, out, errors, cx, name, handle }
+    }
+
+    #[inline]
+    fn on_item(&mut self, item: T) -> StageResult {
+        let handled = (self.handle)(item, &mut self.out);
+        handled.or_else(|rejected| reject(&mut self.errors, &self.cx, &self.name, rejected))
+    }
+}

@@ -1,0 +1,302 @@
+//! From a file to a run, and from a changed file to an edit.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Deref;
+use std::time::Duration;
+
+use super::assembly::{Assembly, Prepared};
+use super::build::End;
+use super::outline::ERRORS;
+use super::resources::Resources;
+use super::spec::Spec;
+use super::{Error, Outline, PipelineFile, Problem, Registry};
+use crate::graph::Topology;
+use crate::record::Record;
+use crate::sync::Mutex;
+use crate::{EditReport, Fault, Pipeline, Receiver, Running, Sender};
+
+impl Registry {
+    /// Finds all that is wrong with a file, short of running it. It opens no input, output or
+    /// connection.
+    pub async fn check(&self, file: &PipelineFile) -> Result<Outline, Error> {
+        let Loaded { pipeline, state, spec, .. } = self.assemble(file, true).await?;
+        Error::unless_empty(
+            pipeline.dry_run().await.iter().map(|fault| locate(fault, &spec)).collect(),
+        )?;
+        Ok(state.assembly.outline)
+    }
+
+    /// Checks a file, makes its connections, and builds its pipeline.
+    pub async fn load(&self, file: &PipelineFile) -> Result<Loaded, Error> {
+        self.check(file).await?;
+        self.assemble(file, false).await
+    }
+
+    async fn assemble(&self, file: &PipelineFile, is_check: bool) -> Result<Loaded, Error> {
+        let prepared = Prepared::new(file, self, None, is_check).await?;
+        let settings = &prepared.spec.settings;
+        let p = Pipeline::new().fusion(settings.fusion.into());
+        let p = settings.capacity.into_iter().fold(p, Pipeline::capacity);
+        let p = settings.loop_limit.into_iter().fold(p, Pipeline::loop_limit);
+        let p = settings
+            .checkpoint_interval
+            .iter()
+            .map(|interval| interval.0)
+            .fold(p, Pipeline::checkpoint_interval);
+        let (assembly, ends) = prepared.assemble(&p, &Assembly::default())?;
+        let Prepared { spec, resources, .. } = prepared;
+        let state = State { file: file.clone(), assembly, resources };
+        Ok(Loaded { pipeline: p, registry: self.clone(), state, spec, ends })
+    }
+}
+
+/// Puts a fault of the graph at the stage of the file that it comes from.
+fn locate(fault: &Fault, spec: &Spec) -> Problem {
+    let is_its = |name: &str| {
+        fault
+            .stage()
+            .and_then(|node| node.strip_prefix(name))
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    match spec.stages.iter().find(|stage| is_its(&stage.name)) {
+        Some(stage) => stage.blame(Problem::new(fault.message())),
+        None => Problem::new(fault),
+    }
+}
+
+fn refusal(error: &crate::Error, spec: &Spec) -> Error {
+    let faults = error.faults().iter().map(|fault| locate(fault, spec)).collect();
+    Error::unless_empty(faults).err().unwrap_or_else(|| Problem::new(error).into())
+}
+
+#[derive(Clone)]
+struct State {
+    file: PipelineFile,
+    assembly: Assembly,
+    resources: Resources,
+}
+
+/// A file's pipeline, ready to start.
+#[must_use = "a pipeline does nothing until it is started"]
+pub struct Loaded {
+    pipeline: Pipeline,
+    registry: Registry,
+    state: State,
+    spec: Spec,
+    ends: BTreeMap<String, End>,
+}
+
+impl Loaded {
+    /// Takes the way into a stage of the type `input`.
+    pub fn sender(&mut self, stage: &str) -> Result<Sender<Record>, Error> {
+        match self.take_end(stage, "input", |end| matches!(end, End::Sender(_)))? {
+            End::Sender(sender) => Ok(sender),
+            End::Receiver(_) => unreachable!("it has been looked at"),
+        }
+    }
+
+    /// Takes the way out of a stage of the type `output`.
+    pub fn receiver(&mut self, stage: &str) -> Result<Receiver<Record>, Error> {
+        match self.take_end(stage, "output", |end| matches!(end, End::Receiver(_)))? {
+            End::Receiver(receiver) => Ok(receiver),
+            End::Sender(_) => unreachable!("it has been looked at"),
+        }
+    }
+
+    fn take_end(
+        &mut self,
+        stage: &str,
+        kind: &str,
+        fits: fn(&End) -> bool,
+    ) -> Result<End, Problem> {
+        let end = self.ends.get(stage).is_some_and(fits).then(|| self.ends.remove(stage)).flatten();
+        let others = self.ends.iter().filter(|(_, end)| fits(end)).map(|(name, _)| name.as_str());
+        end.ok_or_else(|| {
+            Problem::unknown(&format!("untaken stage of the type `{kind}` called"), stage, others)
+        })
+    }
+
+    /// Starts it on the caller's runtime. Each `input` and `output` stage must have been taken.
+    pub async fn start(self) -> Result<Live, Error> {
+        let Self { pipeline, registry, state, spec, ends } = self;
+        refuse_ends(&ends, &spec, "no program has taken its end")?;
+        let running = pipeline.start().await.map_err(|error| refusal(&error, &spec))?;
+        Ok(Live {
+            running,
+            registry,
+            settings: spec.settings,
+            state: Mutex::new(state),
+            turn: Default::default(),
+        })
+    }
+}
+
+fn refuse_ends(ends: &BTreeMap<String, End>, spec: &Spec, why: &str) -> Result<(), Error> {
+    let help = "`input` and `output` are for a program that loads the file. For the standard streams, use `path: \"-\"`";
+    let stages = spec.stages.iter().filter(|stage| ends.contains_key(&stage.name));
+    Error::unless_empty(
+        stages.map(|stage| stage.blame(Problem::new(why).with_help(help))).collect(),
+    )
+}
+
+/// A file's pipeline that has started. It derefs to its [`Running`], and dropping it aborts the run.
+#[must_use = "dropping this aborts the run"]
+pub struct Live {
+    running: Running,
+    registry: Registry,
+    settings: super::options::PipelineSettings,
+    state: Mutex<State>,
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl Live {
+    /// Makes the run follow a changed file, as one [edit](crate::Edit::apply) with that `deadline`.
+    ///
+    /// Stages whose settings are the same go on, with their state. The others drain and are replaced.
+    ///
+    /// # Errors
+    ///
+    /// If the file is invalid, or the change is one that a run cannot take. Nothing has then
+    /// changed, unless the run itself has failed.
+    ///
+    /// # Cancel safety
+    ///
+    /// It must not be cancelled: the edit could then be applied without this knowing of it.
+    pub async fn apply(
+        &self,
+        file: &PipelineFile,
+        deadline: Duration,
+    ) -> Result<EditReport, Error> {
+        let _turn = self.turn.lock().await;
+        let old = self.state.lock().clone();
+        let prepared =
+            Prepared::new(file, &self.registry, Some((&old.assembly, &old.resources)), false)
+                .await?;
+        if prepared.spec.settings != self.settings {
+            let problem = Problem::new("`settings` cannot change while the pipeline runs");
+            return Err(file
+                .root
+                .get("settings")
+                .iter()
+                .fold(problem, |problem, node| problem.at(&node.span))
+                .into());
+        }
+        let edit = self.running.edit().await;
+        let (assembly, ends) = prepared.assemble(&edit, &old.assembly)?;
+        refuse_ends(
+            &ends,
+            &prepared.spec,
+            "it cannot be added or changed while the pipeline runs",
+        )?;
+        let report = edit.apply(deadline).await.map_err(|error| refusal(&error, &prepared.spec))?;
+        *self.state.lock() = State { file: file.clone(), assembly, resources: prepared.resources };
+        Ok(report)
+    }
+
+    /// The stages and links of the file that it last took.
+    pub fn outline(&self) -> Outline {
+        self.state.lock().assembly.outline.clone()
+    }
+
+    /// What a [tap](crate::RunHandle::tap) or a [`Summary`](crate::Summary) calls the pipes of a
+    /// stage's output. Only `errors` can have none, or several.
+    pub fn pipes_of(&self, stage: &str, output: &str) -> Vec<String> {
+        let state = self.state.lock();
+        let Some(unit) = state.assembly.units.get(stage) else { return Vec::new() };
+        let named =
+            unit.outputs.iter().filter(|(name, ..)| name == output).map(|(_, port, _)| port);
+        named.chain(unit.errors.iter().filter(|_| output == ERRORS)).cloned().collect()
+    }
+
+    /// A file that loads to the graph as it now runs: the last one taken, with the capacities and
+    /// the counts of replicas that [`Edit`](crate::Edit)s have set since.
+    ///
+    /// # Errors
+    ///
+    /// Names each stage that Rust code has added, removed or rewired, since no file can say that.
+    pub fn save(&self) -> Result<PipelineFile, Error> {
+        let (State { mut file, assembly, .. }, topology) =
+            (self.state.lock().clone(), self.running.topology());
+        Error::unless_empty(departures(&assembly, &topology))?;
+        for (name, unit) in &assembly.units {
+            let set = topology
+                .replicas
+                .get(&format!("{name}/replicas"))
+                .filter(|set| set.bounds.is_none());
+            let output =
+                unit.outputs.first().and_then(|(_, port, _)| topology.find_output(port).ok());
+            let capacity = output
+                .and_then(|from| topology.output(from).capacity)
+                .filter(|now| Some(*now) != unit.capacity.or(unit.own_capacity));
+            let count = set.map(|set| set.count).filter(|now| Some(*now) != unit.replicas);
+            for (keys, now) in [(&["capacity"][..], capacity), (&["replicas", "count"], count)] {
+                match now {
+                    Some(_) if name.contains('/') => {
+                        return Err(Problem::new("it has been resized inside a composite")
+                            .in_stage(name)
+                            .into());
+                    }
+                    Some(now) => file.set(&[&["stages", name], keys].concat(), now)?,
+                    None => {}
+                }
+            }
+        }
+        Ok(file)
+    }
+}
+
+/// How the graph differs from what files have made it.
+fn departures(assembly: &Assembly, topology: &Topology) -> Vec<Problem> {
+    let units = || assembly.units.iter().chain(&assembly.hubs);
+    let is_known = |id, node: &crate::graph::Node| {
+        units().any(|(name, unit)| {
+            unit.nodes.contains(id)
+                || (unit.replicas.is_some() && node.is_part_of(&format!("{name}/replicas")))
+        })
+    };
+    let problem = |stage: &str, why| {
+        Problem::new(format_args!("it cannot be saved, since Rust code has {why} it"))
+            .in_stage(stage)
+    };
+    let strangers = topology.nodes.iter().filter(|(id, node)| !is_known(id, node));
+    let added: Vec<_> = strangers.map(|(_, node)| problem(&node.name, "added")).collect();
+    let is_there = |name: &str| topology.nodes.values().any(|node| node.is_part_of(name));
+    let removed =
+        units().filter(|(name, _)| !is_there(name)).map(|(name, _)| problem(name, "removed"));
+    let leads_there = |output: &str, input: &str| {
+        Some(
+            topology.output(topology.find_output(output).ok()?).to?
+                == topology.find_input(input).ok()?,
+        )
+    };
+    let rewired =
+        assembly.pipes.iter().filter(|(output, input)| leads_there(output, input) != Some(true));
+    let rewired =
+        rewired.map(|(output, _)| problem(output.split('.').next().unwrap_or(output), "rewired"));
+    // The first kind that there is causes the later ones.
+    [added, removed.collect(), rewired.collect()]
+        .into_iter()
+        .find(|all| !all.is_empty())
+        .unwrap_or_default()
+}
+
+impl Deref for Live {
+    type Target = Running;
+
+    fn deref(&self) -> &Running {
+        &self.running
+    }
+}
+
+impl fmt::Debug for Loaded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Loaded").field(&self.state.file).finish()
+    }
+}
+
+impl fmt::Debug for Live {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Live").field(&self.running).finish()
+    }
+}

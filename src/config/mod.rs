@@ -1,0 +1,30 @@
+//! Pipelines that are kept in YAML files. Needs the feature `config`.
+//!
+//! A [`Registry`] knows the stage types. It loads a [`PipelineFile`], and the [`Live`] run that
+//! comes of that takes a changed file as an edit. `docs/pipeline-files.md` is the manual.
+
+mod assembly;
+mod build;
+mod each;
+mod error;
+mod file;
+mod guarded;
+mod live;
+mod options;
+mod outline;
+mod registry;
+mod resources;
+mod schema;
+mod settings;
+mod spec;
+mod stage_type;
+mod stages;
+mod unit;
+mod yaml;
+
+pub use error::{Error, Problem};
+pub use file::PipelineFile;
+pub use live::{Live, Loaded};
+pub use outline::{Link, Outline, StageOutline};
+pub use registry::{Registry, TypeInfo};
+pub use settings::{Interval, Verbatim};

@@ -1,0 +1,272 @@
+//! A file as a flat list of stages, with its composites written out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::options::{OPTIONS, Options, PipelineSettings};
+use super::resources::Resources;
+use super::yaml::{Entry, Kind, Node, Scope, Span};
+use super::{Error, PipelineFile, Problem, Registry, TypeInfo};
+
+const FORMAT: u64 = 1;
+const SECTIONS: &[&str] = &["version", "settings", "stages", "composites", "tests", "layout"];
+const MOST_STAGES: usize = 20_000;
+const MOST_NESTING: usize = 16;
+
+pub(super) struct Spec {
+    pub settings: PipelineSettings,
+    pub stages: Vec<StageSpec>,
+    /// For each use of a composite, the port that is its output.
+    pub composites: BTreeMap<String, Option<Reference>>,
+}
+
+pub(super) struct StageSpec {
+    pub name: String,
+    pub span: Span,
+    pub info: Arc<TypeInfo>,
+    pub node: Node,
+    pub scope: Scope,
+    pub options: Options,
+    /// By input. That has no name if the stage has just one.
+    pub inputs: Vec<(Option<Reference>, Vec<Reference>)>,
+}
+
+/// `stage` or `stage.port`, with the prefix of the composites around it.
+#[derive(Clone)]
+pub(super) struct Reference {
+    pub path: String,
+    pub span: Span,
+}
+
+impl StageSpec {
+    pub fn settings(&self) -> Node {
+        Node { span: self.span.clone(), ..self.node.only(|key| !OPTIONS.contains(&key)) }
+    }
+
+    /// Differs if the stage must be built anew.
+    pub fn fingerprint(&self) -> String {
+        let own = self.node.only(|key| !["inputs", "capacity"].contains(&key)).to_value();
+        let parameters: Vec<_> =
+            self.scope.parameters.iter().map(|(name, value)| (name, value.to_value())).collect();
+        // Only the variables that it names.
+        let own = format!("{own:?}");
+        let is_named = |name: &str| own.contains(&format!("${{{name}"));
+        let given: Vec<_> = self.scope.given.iter().filter(|(name, _)| is_named(name)).collect();
+        let parameters: Vec<_> =
+            parameters.into_iter().filter(|(name, _)| is_named(name)).collect();
+        format!("{own} {parameters:?} {given:?}")
+    }
+
+    /// Names the stage in `problem`, and puts it at the setting that it blames, or else at the name.
+    pub fn blame(&self, problem: Problem) -> Problem {
+        let on_the_way = problem.0.keys.iter().scan(&self.node, |node, key| {
+            *node = node.get(key)?;
+            Some(node.span.clone())
+        });
+        let span = on_the_way.last().unwrap_or_else(|| self.span.clone());
+        problem.at(&span).in_stage(&self.name)
+    }
+}
+
+/// Where a list of stages stands: in the file itself, or in a use of a composite.
+struct Level<'a> {
+    prefix: String,
+    scope: Scope,
+    /// What `in` stands for.
+    inputs: Option<Vec<Reference>>,
+    within: Vec<&'a str>,
+}
+
+struct Flattener<'a> {
+    registry: &'a Registry,
+    composites: &'a [Entry],
+    spec: Spec,
+    problems: Vec<Problem>,
+    visited: usize,
+}
+
+impl Spec {
+    pub fn of(file: &PipelineFile, registry: &Registry) -> Result<Self, Error> {
+        let (root, scope) = (&file.root, &file.scope);
+        let missing = |key: &str, help| {
+            Problem::new(format_args!("the file has no `{key}`")).with_help(help).at(&root.span)
+        };
+        let version =
+            root.get("version").ok_or_else(|| missing("version", "begin it with `version: 1`"));
+        if let Ok(version) = version
+            && scope.read::<u64>(version)? != FORMAT
+        {
+            return Err(Problem::new(format_args!("this teejoin reads files of version {FORMAT}"))
+                .at(&version.span)
+                .into());
+        }
+        // Keys that begin with `x-` are the user's own, such as homes for anchors.
+        root.only(|key| !key.starts_with("x-"))
+            .check_keys("section", &[SECTIONS, Resources::SECTIONS].concat())?;
+        version?;
+        let stages = root
+            .get("stages")
+            .ok_or_else(|| missing("stages", "list each stage there, under its name"))?;
+        let settings =
+            root.get("settings").map(|node| scope.read(node)).transpose()?.unwrap_or_default();
+        let composites = root.get("composites").map_or(Ok(&[][..]), Node::entries)?;
+        let spec = Self { settings, stages: Vec::new(), composites: BTreeMap::new() };
+        let mut flattener =
+            Flattener { registry, composites, spec, problems: Vec::new(), visited: 0 };
+        flattener.stages(
+            stages,
+            &Level {
+                prefix: String::new(),
+                scope: scope.clone(),
+                inputs: None,
+                within: Vec::new(),
+            },
+        )?;
+        Error::unless_empty(flattener.problems)?;
+        Ok(flattener.spec)
+    }
+}
+
+impl<'a> Flattener<'a> {
+    fn stages(&mut self, stages: &'a Node, level: &Level<'a>) -> Result<(), Problem> {
+        for entry in stages.entries()? {
+            self.visited += 1;
+            if self.visited == MOST_STAGES + 1 {
+                let why = format!(
+                    "with its composites written out, the file has over {MOST_STAGES} stages"
+                );
+                self.problems.push(Problem::new(why).at(&entry.key_span));
+            }
+            if self.visited > MOST_STAGES {
+                break;
+            }
+            let name = format!("{}{}", level.prefix, entry.key);
+            if let Err(problem) = self.stage(&name, entry, level) {
+                self.problems.push(problem.at(&entry.key_span).in_stage(&name));
+            }
+        }
+        Ok(())
+    }
+
+    fn stage(&mut self, name: &str, entry: &'a Entry, level: &Level<'a>) -> Result<(), Problem> {
+        let (node, scope) = (&entry.value, &level.scope);
+        if entry.key.is_empty()
+            || entry.key.contains(['.', '/', '#'])
+            || (&*entry.key == "in" && level.inputs.is_some())
+        {
+            return Err(Problem::new(
+                "a name is not empty, has no `.`, `/` or `#`, and in a composite is not `in`",
+            ));
+        }
+        node.entries()?;
+        let kind = node.get("type").ok_or_else(|| {
+            Problem::new("it has no `type`").with_help("`teejoin stages` lists them")
+        })?;
+        let (kind, kind_span) = (scope.read::<String>(kind)?, &kind.span);
+        if let Some(composite) = self.composites.iter().find(|composite| *composite.key == kind) {
+            return self.composite(name, node, composite, level);
+        }
+        let Some(info) = self.registry.types.get(&kind).cloned() else {
+            let known = self
+                .registry
+                .types
+                .keys()
+                .map(String::as_str)
+                .chain(self.composites.iter().map(|c| &*c.key));
+            return Err(super::stages::unknown_type(&kind, known).at(kind_span));
+        };
+        let inputs = match node.get("inputs") {
+            None => Vec::new(),
+            Some(Node { kind: Kind::Map(ports), .. }) => {
+                let port = |port: &Entry| {
+                    let name =
+                        Reference { path: port.key.to_string(), span: port.key_span.clone() };
+                    Ok((Some(name), level.references(&port.value)?))
+                };
+                ports.iter().map(port).collect::<Result<_, Problem>>()?
+            }
+            Some(list) => vec![(None, level.references(list)?)],
+        };
+        let options = scope.read(&node.only(|key| OPTIONS[2..].contains(&key)))?;
+        let (name, span, node, scope) =
+            (name.to_owned(), entry.key_span.clone(), node.clone(), scope.clone());
+        self.spec.stages.push(StageSpec { name, span, info, node, scope, options, inputs });
+        Ok(())
+    }
+
+    fn composite(
+        &mut self,
+        name: &str,
+        usage: &Node,
+        composite: &'a Entry,
+        outer: &Level<'a>,
+    ) -> Result<(), Problem> {
+        let (kind, definition) = (&*composite.key, &composite.value);
+        if outer.within.contains(&kind) || outer.within.len() >= MOST_NESTING {
+            return Err(Problem::new(format_args!(
+                "the composite `{kind}` is inside itself, or over {MOST_NESTING} others"
+            )));
+        }
+        definition.check_keys("part of a composite", &["parameters", "stages", "output"])?;
+        let declared = definition.get("parameters").map_or(Ok(&[][..]), Node::entries)?;
+        let known: Vec<_> =
+            declared.iter().map(|entry| &*entry.key).chain(["type", "inputs"]).collect();
+        usage.check_keys("parameter", &known)?;
+        let at_the_top = Scope { parameters: Arc::default(), ..outer.scope.clone() };
+        let parameters = declared.iter().map(|Entry { key, value: default, .. }| {
+            let value = match usage.get(key) {
+                Some(value) => outer.scope.fill_all(value)?,
+                None if default.is_null() => {
+                    return Err(Problem::new(format_args!("the parameter `{key}` is missing")));
+                }
+                None => at_the_top.fill_all(default)?,
+            };
+            Ok((key.to_string(), value))
+        });
+        let level = Level {
+            prefix: format!("{name}/"),
+            scope: Scope {
+                parameters: Arc::new(parameters.collect::<Result<_, _>>()?),
+                ..outer.scope.clone()
+            },
+            inputs: Some(
+                usage.get("inputs").map_or(Ok(Vec::new()), |list| outer.references(list))?,
+            ),
+            within: [&outer.within[..], &[kind]].concat(),
+        };
+        let output = definition.get("output").map(|output| level.reference(output)).transpose()?;
+        self.spec.composites.insert(name.to_owned(), output);
+        let no_stages = || {
+            Problem::new(format_args!("the composite `{kind}` has no `stages`"))
+                .at(&composite.key_span)
+        };
+        self.stages(definition.get("stages").ok_or_else(no_stages)?, &level)
+    }
+}
+
+impl Level<'_> {
+    fn reference(&self, node: &Node) -> Result<Reference, Problem> {
+        Ok(Reference {
+            path: format!("{}{}", self.prefix, self.scope.read::<String>(node)?),
+            span: node.span.clone(),
+        })
+    }
+
+    fn references(&self, list: &Node) -> Result<Vec<Reference>, Problem> {
+        let mut all = Vec::<Reference>::new();
+        let mut seen = std::collections::HashSet::new();
+        for node in list.items() {
+            let reference = self.reference(node)?;
+            if !seen.insert(reference.path.clone()) {
+                return Err(Problem::new("this input is listed twice").at(&node.span));
+            }
+            match &self.inputs {
+                Some(inputs) if reference.path[self.prefix.len()..] == *"in" => {
+                    all.extend_from_slice(inputs)
+                }
+                _ => all.push(reference),
+            }
+        }
+        Ok(all)
+    }
+}

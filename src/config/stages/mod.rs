@@ -1,0 +1,20 @@
+//! The stock stage types: a file for each family, with a `register` that lists its types.
+
+mod ends;
+
+use super::{Problem, Registry};
+
+pub(super) fn register(registry: &mut Registry) {
+    ends::register(registry);
+}
+
+/// The types that are there only with a feature, by that feature.
+const BEHIND_FEATURES: &[(&str, &[&str])] = &[];
+
+pub(super) fn unknown_type<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Problem {
+    match BEHIND_FEATURES.iter().find(|(_, types)| types.contains(&name)) {
+        Some((feature, _)) => Problem::new(format_args!("this teejoin was built without `{name}`"))
+            .with_help(format_args!("build it with the feature `{feature}`")),
+        None => Problem::unknown("stage type", name, known),
+    }
+}

@@ -1,0 +1,7 @@
+//! Pipeline files: loading, editing and saving them, and the stock stage types.
+
+#[macro_use]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod kit;
