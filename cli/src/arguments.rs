@@ -1,0 +1,45 @@
+//! Arguments that several subcommands take.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::value::{Error, StrDeserializer};
+use teejoin::config::{self, Interval, PipelineFile};
+
+#[derive(clap::Args)]
+pub struct FileArguments {
+    /// The pipeline file
+    #[arg(value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    pub path: PathBuf,
+    /// Give `${NAME}` a value, ahead of the environment's
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
+    variables: Vec<(String, String)>,
+}
+
+impl FileArguments {
+    pub fn read(&self) -> Result<PipelineFile, config::Error> {
+        PipelineFile::read(&self.path).map(|file| self.with_variables(file))
+    }
+
+    pub fn with_variables(&self, file: PipelineFile) -> PipelineFile {
+        self.variables.iter().fold(file, |file, (name, value)| file.with_var(name, value))
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || c == '_') {
+        return Err("a variable's name has only letters, digits and `_`");
+    }
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+/// A length of time as a pipeline file writes it, and more than zero.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    match Interval::deserialize(StrDeserializer::<Error>::new(text)) {
+        Ok(Interval(Duration::ZERO)) => Err("it must be more than zero".to_owned()),
+        Ok(Interval(length)) => Ok(length),
+        Err(error) => Err(error.to_string()),
+    }
+}

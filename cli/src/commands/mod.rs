@@ -1,0 +1,68 @@
+//! The subcommands. Each has a module with its `Arguments` and an `execute`.
+
+mod check;
+mod completions;
+mod graph;
+mod run;
+mod schema;
+mod stages;
+#[cfg(unix)]
+mod tap;
+mod test;
+#[cfg(unix)]
+mod top;
+
+use teejoin::config::Registry;
+
+use crate::failure::Failure;
+
+/// Runs pipelines that are kept in YAML files
+#[derive(clap::Parser)]
+#[command(name = "teejoin", version)]
+#[command(after_help = "Exit codes: 0 success, 1 the run or a test failed, 2 a bad file or call.")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run a pipeline
+    Run(run::Arguments),
+    /// Find what is wrong with a file, without running it
+    Check(check::Arguments),
+    /// Run the cases under a file's `tests`
+    Test(test::Arguments),
+    /// Print a file's stages and links as a diagram
+    Graph(graph::Arguments),
+    /// List the stage types, or describe one
+    Stages(stages::Arguments),
+    /// Print the JSON Schema of pipeline files, for an editor
+    Schema,
+    /// Show the figures of a running pipeline
+    #[cfg(unix)]
+    Top(top::Arguments),
+    /// Print samples of what a stage of a running pipeline sends
+    #[cfg(unix)]
+    Tap(tap::Arguments),
+    /// Print a shell's completion script
+    Completions(completions::Arguments),
+}
+
+impl Cli {
+    pub async fn execute(self, registry: &Registry) -> Result<(), Failure> {
+        match self.command {
+            Command::Run(arguments) => run::execute(arguments, registry).await,
+            Command::Check(arguments) => check::execute(arguments, registry).await,
+            Command::Test(arguments) => test::execute(arguments, registry).await,
+            Command::Graph(arguments) => graph::execute(arguments, registry).await,
+            Command::Stages(arguments) => stages::execute(arguments, registry),
+            Command::Schema => schema::execute(registry),
+            #[cfg(unix)]
+            Command::Top(arguments) => top::execute(arguments).await,
+            #[cfg(unix)]
+            Command::Tap(arguments) => tap::execute(arguments).await,
+            Command::Completions(arguments) => completions::execute(arguments),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! `teejoin run`.
+
+mod signals;
+mod watch;
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use teejoin::config::{Live, PipelineFile, Registry};
+
+use crate::arguments::{FileArguments, duration};
+use crate::failure::Failure;
+use crate::figures::Figures;
+use crate::terminal::{self, say};
+use signals::Signals;
+use watch::Watch;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    file: FileArguments,
+    /// Apply the file to the running pipeline each time it is saved
+    #[arg(long)]
+    watch: bool,
+    /// Show only warnings and errors
+    #[arg(long, short)]
+    quiet: bool,
+    /// How long stages may take to drain, after Ctrl-C or an edit
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration)]
+    grace: Duration,
+}
+
+impl Arguments {
+    fn note(&self, message: impl std::fmt::Display) {
+        if !self.quiet {
+            say(message);
+        }
+    }
+}
+
+pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Failure> {
+    // Before the file is read, so that no change is missed.
+    let watch = arguments.watch.then(|| Watch::new(&arguments.file.path)).transpose();
+    let file = arguments.file.read()?;
+    let watch = watch?;
+    registry.check(&file).await?;
+    let mut signals = Signals::new()
+        .map_err(|error| Failure::failed(format_args!("cannot handle signals: {error}")))?;
+    let loaded = tokio::select! {
+        // The file is valid, so it is a connection that has failed.
+        loaded = registry.load(&file) => loaded.map_err(|error| Failure::Failed(error.to_string()))?,
+        () = signals.next() => return Err(Failure::failed("interrupted before the run began")),
+    };
+    let live = loaded.start().await?;
+    let edits = async {
+        match watch {
+            Some(watch) => watch.follow(&live, &file, &arguments).await,
+            None => pending().await,
+        }
+    };
+    #[cfg(unix)]
+    let control = crate::control::serve(&live, &arguments.file.path);
+    #[cfg(not(unix))]
+    let control = pending::<Infallible>();
+    let result = tokio::select! {
+        result = run_to_its_end(&live, &mut signals, &arguments) => result,
+        never = edits => match never {},
+        never = control => match never {},
+        never = show_progress(&live, &file), if !arguments.quiet => match never {},
+    };
+    terminal::clear_status();
+    crate::warnings::count_the_hidden();
+    if !terminal::is_output_closed() {
+        let figures = Figures::of(&live);
+        arguments.note(figures.totals());
+        if result.is_ok() {
+            arguments.note(format_args!("finished in {:.2} s", figures.elapsed.as_secs_f64()));
+        }
+    }
+    result.map_err(Failure::failed)
+}
+
+async fn run_to_its_end(
+    live: &Live,
+    signals: &mut Signals,
+    arguments: &Arguments,
+) -> Result<(), teejoin::Error> {
+    tokio::select! {
+        result = live.wait() => return result.map(drop),
+        () = signals.next() => arguments.note("draining; press Ctrl-C again to abort"),
+    }
+    tokio::select! {
+        result = live.shutdown(arguments.grace) => return result.map(drop),
+        () = signals.next() => live.abort(),
+    }
+    live.wait().await.map(drop)
+}
+
+async fn show_progress(live: &Live, file: &PipelineFile) -> Infallible {
+    if !io::stderr().is_terminal() || (io::stdout().is_terminal() && may_print(live, file)) {
+        return pending().await;
+    }
+    loop {
+        tokio::time::sleep(Duration::from_millis(250)).await;
+        terminal::status(&Figures::of(live).progress());
+    }
+}
+
+/// Whether it may write to standard output, where a status would get among the records.
+fn may_print(live: &Live, file: &PipelineFile) -> bool {
+    live.outline().stages.iter().filter(|stage| stage.outputs.is_empty()).any(|sink| {
+        let path = file.get_as::<String>(&["stages", &sink.name, "path"]).ok().flatten();
+        sink.name.contains('/') || path.is_some_and(|path| path == "-")
+    })
+}

@@ -1,0 +1,44 @@
+//! `teejoin top`.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::arguments::duration;
+use crate::control::{Connection, Greeting, Reply, Request};
+use crate::failure::Failure;
+use crate::figures::Figures;
+use crate::terminal::{print, say};
+
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The run's process id or file, if several are running
+    #[arg(value_name = "PID|FILE")]
+    run: Option<PathBuf>,
+    /// Print one table, with the pace since the start
+    #[arg(long)]
+    once: bool,
+    /// The time between tables
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = duration)]
+    every: Duration,
+}
+
+pub async fn execute(Arguments { run, once, every }: Arguments) -> Result<(), Failure> {
+    let mut run = Connection::ask(run.as_deref(), &Request::Figures { every }).await?;
+    let clear = if !once && io::stdout().is_terminal() { CLEAR_SCREEN } else { "" };
+    let mut earlier = Figures::default();
+    while let Some(Reply::Figures(figures)) = run.next().await? {
+        let Greeting { pid, file, .. } = &run.greeting;
+        let (seconds, table) = (figures.elapsed.as_secs(), figures.pace(&earlier));
+        print(format_args!("{clear}{file}: process {pid}, running for {seconds} s\n{table}"))?;
+        if once {
+            return Ok(());
+        }
+        print("")?;
+        earlier = figures;
+    }
+    say("the run has ended");
+    Ok(())
+}

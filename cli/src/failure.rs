@@ -1,0 +1,56 @@
+//! Why a command stops early, and the exit code for that.
+
+use std::fmt::Display;
+use std::process::ExitCode;
+
+use crate::terminal::say;
+
+#[derive(Debug)]
+pub enum Failure {
+    /// The work was begun, and went wrong.
+    Failed(String),
+    /// The file or the call is bad.
+    Refused(String),
+    /// Nothing reads standard output any more, as after `head`. That is no error.
+    OutputClosed,
+}
+
+impl Failure {
+    pub fn failed(why: impl Display) -> Self {
+        Self::Failed(format!("error: {why}"))
+    }
+
+    pub fn refused(why: impl Display) -> Self {
+        Self::Refused(format!("error: {why}"))
+    }
+
+    pub fn report(self) -> ExitCode {
+        let (code, message) = match self {
+            Self::Failed(message) => (1, message),
+            Self::Refused(message) => (2, message),
+            Self::OutputClosed => return ExitCode::SUCCESS,
+        };
+        say(message);
+        ExitCode::from(code)
+    }
+}
+
+impl From<teejoin::config::Error> for Failure {
+    fn from(error: teejoin::config::Error) -> Self {
+        Self::Refused(error.to_string())
+    }
+}
+
+/// Says that `name` is no `what`, and suggests the nearest that is, or else lists them.
+pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    let likeness = |other: &str| {
+        strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase())
+    };
+    let help = match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(near) if likeness(near) >= 0.5 => format!("; did you mean `{near}`?"),
+        Some(_) if known.len() <= 24 => format!("; there are: `{}`", known.join("`, `")),
+        _ => String::new(),
+    };
+    format!("there is no {what} `{name}`{help}")
+}
