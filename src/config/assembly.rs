@@ -216,8 +216,8 @@ impl Prepared {
         let mut cx = Build::new(p, name, &self.spec.stages[0].span.source, &self.resources);
         let outputs = match (is_tee, peers.len()) {
             (true, count) => cx.input().distribute(count, Distribute::broadcast()),
-            // Only the errors of stages that have none lead here.
-            (false, 0) => vec![p.iter(Vec::<Record>::new())],
+            // Only the errors of stages that have none lead here. It stays open for an edit to rewire.
+            (false, 0) => vec![p.stream(futures::stream::pending::<Record>()).auxiliary()],
             (false, count) => {
                 vec![p.merge((0..count).map(|_| cx.input()).collect::<Vec<_>>(), Merge::fair())]
             }

@@ -4,4 +4,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod documents;
+mod edits;
 mod kit;
+mod loading;
+mod own;

@@ -96,6 +96,9 @@ impl<'a> Builder<'a> {
                     return Err(problem.with_help("put the value in quotes").at(&span));
                 }
                 self.grow(text.len(), depth, &span)?;
+                if matches!(style, ScalarStyle::SingleQuoted | ScalarStyle::DoubleQuoted) {
+                    span.range.end = span.range.start + quoted_length(span.text());
+                }
                 let is_plain =
                     style == ScalarStyle::Plain && tag.is_none_or(|tag| tag.suffix != "str");
                 // The parser spells a missing value `~`.
@@ -174,4 +177,17 @@ fn entries(children: Vec<Node>) -> Result<Arc<[Entry]>, Problem> {
         );
     }
     Ok(entries.into())
+}
+
+/// The parser's span of a quoted scalar also covers a comment after it.
+fn quoted_length(text: &str) -> usize {
+    let (bytes, mut at) = (text.as_bytes(), 1);
+    while at < bytes.len() {
+        match (bytes[0], &bytes[at..]) {
+            (b'"', [b'\\', ..]) | (b'\'', [b'\'', b'\'', ..]) => at += 2,
+            (quote, rest) if rest[0] == quote => return at + 1,
+            _ => at += 1,
+        }
+    }
+    bytes.len()
 }

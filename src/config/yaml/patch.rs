@@ -46,27 +46,21 @@ fn patch_map(old: &Node, new: &Record, splices: &mut Vec<Splice>) -> Option<()> 
         text[end..].find('\n').map_or(text.len(), |length| end + length)
     };
     for entry in entries.iter().filter(|entry| new.get(&entry.key).is_none()) {
-        let start = text[..entry.key_span.range.start].rfind('\n').map_or(0, |newline| newline + 1);
-        splices.push((start..(line_end(entry) + 1).min(text.len()), String::new()));
+        let newline_before = text[..entry.key_span.range.start].rfind('\n').unwrap_or(0);
+        splices.push((newline_before..line_end(entry), String::new()));
     }
     // New entries go after the one that is before them.
-    let mut before = None;
+    let mut before = text[..entries[0].key_span.range.start].rfind('\n');
     for (key, value) in new.iter() {
-        match (entries.iter().find(|entry| &*entry.key == key), before) {
-            (Some(entry), _) => {
-                patch_entry(entry, value, indent, splices);
-                before = Some(line_end(entry));
-            }
-            (None, Some(end)) => splices
-                .push((end..end, format!("\n{:indent$}{}", "", emit::entry(key, value, indent)))),
-            (None, None) => {
-                let start = entries[0].key_span.range.start.checked_sub(indent)?;
-                splices.insert(
-                    0,
-                    (start..start, format!("{:indent$}{}\n", "", emit::entry(key, value, indent))),
-                );
-            }
+        if let Some(entry) = entries.iter().find(|entry| &*entry.key == key) {
+            patch_entry(entry, value, indent, splices);
+            before = Some(line_end(entry));
+            continue;
         }
+        let line = format!("{:indent$}{}", "", emit::entry(key, value, indent));
+        splices.push(
+            before.map_or((0..0, format!("{line}\n")), |end| (end..end, format!("\n{line}"))),
+        );
     }
     Some(())
 }
