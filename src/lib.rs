@@ -34,6 +34,8 @@ pub mod realtime;
 #[cfg(feature = "record")]
 pub mod record;
 mod runtime;
+#[cfg(feature = "script")]
+mod script;
 #[cfg(feature = "shared")]
 pub mod shared;
 mod stage;

@@ -106,7 +106,7 @@ impl<'de> Visitor<'de> for AnyValue {
             && **name == *TIME
         {
             let time: jiff::Timestamp = time.parse().map_err(de::Error::custom)?;
-            return Ok(SystemTime::from(time).into());
+            return Ok(SystemTime::try_from(time).map_err(de::Error::custom)?.into());
         }
         let twice = |name| de::Error::custom(format_args!("the field `{name}` is there twice"));
         Ok(Names::new(names).map_err(twice)?.record(values).into())

@@ -1,0 +1,192 @@
+//! The subset of Rhai that runs directly on records, as plain data.
+//!
+//! Expressions change nothing and there are no loops. Whatever runs or translates a [`Program`] may
+//! give up on a record, undo its writes and leave that record to Rhai, which words every error.
+
+use std::collections::BTreeSet;
+
+use crate::record::{Names, Text, Value};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Program {
+    /// It gives null unless a [`Statement::Return`] ends it.
+    pub body: Vec<Statement>,
+    /// The name of each [`Key`]. A name is there once for each use.
+    pub keys: Vec<Text>,
+    /// How many local variables there are.
+    pub locals: usize,
+}
+
+/// A field's name, as an index into [`Program::keys`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Key(pub usize);
+
+/// The variables that a script is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Root {
+    Record,
+    State,
+}
+
+/// A field that is written: `root.parents[0].parents[1].key`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Place {
+    pub root: Root,
+    pub parents: Vec<Key>,
+    pub key: Key,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Statement {
+    /// Sets a local variable.
+    Let(usize, Expr),
+    /// Sets a field. A new one goes last.
+    Set(Place, Expr),
+    /// Takes out a field, which must be there.
+    Remove(Place),
+    /// Replaces the whole record.
+    Replace(Root, Expr),
+    If(Expr, Vec<Statement>, Vec<Statement>),
+    Return(Expr),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Expr {
+    Constant(Value),
+    Local(usize),
+    Whole(Root),
+    /// A field, which must be there.
+    Field(Root, Key),
+    /// Whether a field is there.
+    Has(Root, Key),
+    /// A field of a nested record.
+    Member(Box<Expr>, Key),
+    Arithmetic(Arithmetic, Box<[Expr; 2]>),
+    Compare(Comparison, Box<[Expr; 2]>),
+    Not(Box<Expr>),
+    /// `&&`. It stops at the first false.
+    All(Vec<Expr>),
+    /// `||`. It stops at the first true.
+    Any(Vec<Expr>),
+    /// `??`. It stops at the first that is not null.
+    Coalesce(Vec<Expr>),
+    /// The condition, then the two branches.
+    If(Box<[Expr; 3]>),
+    Interpolate(Vec<Expr>),
+    List(Vec<Expr>),
+    Record(Names, Vec<Expr>),
+    /// A method's receiver is the first argument.
+    Call(Function, Vec<Expr>),
+}
+
+macro_rules! spelt {
+    ($name:ident { $($variant:ident = $spelling:literal),+ $(,)? }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum $name {
+            $($variant),+
+        }
+
+        impl $name {
+            /// Each with its spelling in a script.
+            pub const ALL: &[(Self, &str)] = &[$((Self::$variant, $spelling)),+];
+
+            pub fn spelt(spelling: &str) -> Option<Self> {
+                Self::ALL.iter().find(|(_, known)| *known == spelling).map(|(found, _)| *found)
+            }
+        }
+    };
+}
+
+spelt!(Arithmetic { Add = "+", Subtract = "-", Multiply = "*", Divide = "/", Remainder = "%", Power = "**" });
+spelt!(Comparison { Equal = "==", Unequal = "!=", Less = "<", AtMost = "<=", Greater = ">", AtLeast = ">=" });
+spelt!(Function {
+    Negate = "-", Index = "[]", Get = "get", Contains = "contains", Len = "len", IsEmpty = "is_empty",
+    ParseInt = "parse_int", ParseFloat = "parse_float",
+    ToInt = "to_int", ToFloat = "to_float", ToString = "to_string",
+    ToUpper = "to_upper", ToLower = "to_lower", Trim = "trim", Replace = "replace", Split = "split",
+    StartsWith = "starts_with", EndsWith = "ends_with", SubString = "sub_string",
+    Abs = "abs", Min = "min", Max = "max", Floor = "floor", Ceiling = "ceiling", Round = "round",
+    Sqrt = "sqrt", Exp = "exp", Ln = "ln", Log = "log", Sin = "sin", Cos = "cos", Tan = "tan",
+});
+
+/// Some of the top-level fields of `r`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct FieldSet {
+    pub named: BTreeSet<Text>,
+    /// It may be any other field too.
+    pub is_open: bool,
+}
+
+/// What a program may do to `r`, on any of its branches.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Access {
+    /// The fields on whose value or presence it depends.
+    pub reads: FieldSet,
+    /// The fields that it sets or removes.
+    pub writes: FieldSet,
+}
+
+#[cfg_attr(not(test), allow(dead_code, reason = "for what analyses a pipeline"))]
+impl Program {
+    pub fn access(&self) -> Access {
+        let mut access = Access::default();
+        self.note_statements(&self.body, &mut access);
+        access
+    }
+
+    fn note_statements(&self, statements: &[Statement], access: &mut Access) {
+        for statement in statements {
+            match statement {
+                Statement::Let(_, value) | Statement::Return(value) => self.note(value, access),
+                Statement::Set(place, value) => {
+                    self.note_place(place, !place.parents.is_empty(), access);
+                    self.note(value, access);
+                }
+                Statement::Remove(place) => self.note_place(place, true, access),
+                Statement::Replace(root, value) => {
+                    access.writes.is_open |= *root == Root::Record;
+                    self.note(value, access);
+                }
+                Statement::If(condition, then, otherwise) => {
+                    self.note(condition, access);
+                    self.note_statements(then, access);
+                    self.note_statements(otherwise, access);
+                }
+            }
+        }
+    }
+
+    fn note_place(&self, place: &Place, must_exist: bool, access: &mut Access) {
+        if place.root == Root::Record {
+            let name = &self.keys[place.parents.first().unwrap_or(&place.key).0];
+            access.writes.named.insert(name.clone());
+            access.reads.named.extend(must_exist.then(|| name.clone()));
+        }
+    }
+
+    fn note(&self, expr: &Expr, access: &mut Access) {
+        match expr {
+            Expr::Whole(Root::Record) => access.reads.is_open = true,
+            Expr::Field(Root::Record, key) | Expr::Has(Root::Record, key) => {
+                access.reads.named.insert(self.keys[key.0].clone());
+            }
+            _ => expr.operands().iter().for_each(|operand| self.note(operand, access)),
+        }
+    }
+}
+
+impl Expr {
+    /// The expressions directly inside it.
+    pub fn operands(&self) -> &[Self] {
+        match self {
+            Self::Constant(_) | Self::Local(_) | Self::Whole(_) => &[],
+            Self::Field(..) | Self::Has(..) => &[],
+            Self::Member(one, _) | Self::Not(one) => std::slice::from_ref(one),
+            Self::Arithmetic(_, two) | Self::Compare(_, two) => &two[..],
+            Self::If(three) => &three[..],
+            Self::All(many) | Self::Any(many) | Self::Coalesce(many) => many,
+            Self::Interpolate(many) | Self::List(many) => many,
+            Self::Record(_, many) | Self::Call(_, many) => many,
+        }
+    }
+}
