@@ -67,7 +67,7 @@ fn spell(Opaque(value): &mut Opaque) -> String {
 
 pub(super) fn register(engine: &mut Engine, converter: &Converter) {
     type It = ScriptRecord;
-    let (for_index, for_set) = (converter.clone(), converter.clone());
+    let [for_index, for_set, for_tag] = [(); 3].map(|()| converter.clone());
     engine
         .register_type_with_name::<It>("record")
         .register_fn("index$get$", |cx: NativeCallContext<'_>, it: &mut It, name: &str| {
@@ -79,6 +79,12 @@ pub(super) fn register(engine: &mut Engine, converter: &Converter) {
                 it.write(name, for_index.import(&value)?, cx.call_position())
             },
         )
+        // Every value in Rhai has a property `tag`, which would come before the field.
+        .register_get("tag", |it: &mut It| it.read("tag", Position::START))
+        .register_get("tag", |_: &mut Dynamic| -> Outcome<()> { Err("only a record has fields".into()) })
+        .register_set("tag", move |it: &mut It, value: Dynamic| {
+            it.write("tag", for_tag.import(&value)?, Position::NONE)
+        })
         .register_fn("set", move |it: &mut It, name: &str, value: Dynamic| {
             it.write(name, for_set.import(&value)?, Position::NONE)
         })

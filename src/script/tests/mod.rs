@@ -103,6 +103,15 @@ fn fields_keep_their_place_and_new_ones_go_last_in_order_of_assignment() {
 }
 
 #[test]
+fn a_field_may_have_the_name_of_one_of_rhais_properties() {
+    for name in ["tag", "len", "is_empty", "name", "start", "end", "bytes", "keys", "floor", "bits"] {
+        let source = format!("r.{name} = 4; r.{name} += 1; r.b = r.{name}");
+        assert_outcomes(Kind::Update, &[(&source, &format!(r#""{name}":5,"b":5}}"#))]);
+        assert_outcomes(Kind::Update, &[(&format!("r.b = r.{name}"), "no field")]);
+    }
+}
+
+#[test]
 fn kinds_that_rhai_lacks_come_through_it_unchanged() {
     let odd = vec![u64::MAX.into(), SystemTime::UNIX_EPOCH.into(), Value::Bytes([1].into())];
     let mut record = Record::from_iter([("odd", odd.clone())]);
