@@ -66,7 +66,9 @@ fn refuse_unused(statements: &[Stmt], last_is_used: bool) -> Result<(), ScriptEr
             Stmt::While(flow, _) | Stmt::Do(flow, ..) => {
                 refuse_unused(flow.body.statements(), false).map(|()| false)?
             }
-            Stmt::For(parts, _) => refuse_unused(parts.2.body.statements(), false).map(|()| false)?,
+            Stmt::For(parts, _) => {
+                refuse_unused(parts.2.body.statements(), false).map(|()| false)?
+            }
             Stmt::Block(block) => refuse_unused(block.statements(), is_used).map(|()| false)?,
             Stmt::FnCall(call, _) => is_pure_call(call),
             Stmt::Expr(expr) => has_no_effect(expr),
@@ -88,7 +90,9 @@ fn has_no_effect(expr: &Expr) -> bool {
     match (expr, chain(expr).1.last()) {
         (_, Some(Link::Method(name, _))) => Function::spelt(name).is_some(),
         (Expr::FnCall(call, _), _) => is_pure_call(call),
-        (Expr::Unit(_) | Expr::Stmt(_) | Expr::And(..) | Expr::Or(..) | Expr::Coalesce(..), _) => false,
+        (Expr::Unit(_) | Expr::Stmt(_) | Expr::And(..) | Expr::Or(..) | Expr::Coalesce(..), _) => {
+            false
+        }
         _ => true,
     }
 }

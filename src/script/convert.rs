@@ -37,7 +37,8 @@ fn name_bytes(names: &Names) -> usize {
 /// Whether it is so far within the limits that the fast path may keep it.
 #[inline]
 pub(super) fn is_modest(value: &Value) -> bool {
-    !matches!(value, Value::List(_) | Value::Record(_)) || weigh(value, &mut (1 << 20), 32).is_some()
+    !matches!(value, Value::List(_) | Value::Record(_))
+        || weigh(value, &mut (1 << 20), 32).is_some()
 }
 
 /// An error that `catch` cannot hide.
@@ -58,7 +59,10 @@ impl Meter {
     /// Counts one record's worth of values.
     pub fn charge(&self, values: &[Value], name_bytes: usize) -> Outcome<()> {
         let mut room = MAX_VALUE.checked_sub(name_bytes).ok_or_else(too_large)?;
-        values.iter().try_for_each(|value| weigh(value, &mut room, MAX_DEPTH)).ok_or_else(too_large)?;
+        values
+            .iter()
+            .try_for_each(|value| weigh(value, &mut room, MAX_DEPTH))
+            .ok_or_else(too_large)?;
         if self.0.fetch_add(MAX_VALUE - room, Ordering::Relaxed) > MAX_COPIED {
             let size = MAX_COPIED >> 20;
             return Err(past_limit(format!(
@@ -83,9 +87,13 @@ impl Meter {
             Value::Int(int) => (*int).into(),
             Value::Float(float) => (*float).into(),
             Value::Text(text) => (&**text).into(),
-            Value::List(list) => Dynamic::from_array(list.iter().map(|item| self.dynamic(item)).collect()),
+            Value::List(list) => {
+                Dynamic::from_array(list.iter().map(|item| self.dynamic(item)).collect())
+            }
             Value::Record(record) => Dynamic::from(ScriptRecord::new((**record).clone(), self)),
-            Value::BigInt(_) | Value::Bytes(_) | Value::Time(_) => Dynamic::from(Opaque(value.clone())),
+            Value::BigInt(_) | Value::Bytes(_) | Value::Time(_) => {
+                Dynamic::from(Opaque(value.clone()))
+            }
         }
     }
 }
@@ -128,9 +136,9 @@ impl Converter {
             let names = Names::new(names).map_err(|name| format!("`{name}` is there twice"))?;
             return Ok(names.record(values).into());
         }
-        let value = whole(dynamic).ok_or_else(|| {
-            "only numbers, text, bools, bytes, times, lists and records can be kept or compared"
-        })?;
+        let value = whole(dynamic).ok_or_else(
+            || "only numbers, text, bools, bytes, times, lists and records can be kept or compared",
+        )?;
         weigh(&value, room, depth).ok_or_else(too_large)?;
         Ok(value)
     }

@@ -64,7 +64,11 @@ impl Interpreter {
 
     /// Works on copies, which take the place of the record and the state if all goes well.
     #[inline(never)]
-    pub fn run(&self, record: &mut Record, state: Option<&mut Record>) -> Result<Value, ScriptError> {
+    pub fn run(
+        &self,
+        record: &mut Record,
+        state: Option<&mut Record>,
+    ) -> Result<Value, ScriptError> {
         self.try_run(record, state).map_err(|error| ScriptError::of_running(*error, self.end))
     }
 
@@ -74,7 +78,8 @@ impl Interpreter {
         if let Some(state) = &state {
             scope.push("state", ScriptRecord::new((**state).clone(), &meter));
         }
-        let result = self.converter.import(&self.engine.eval_ast_with_scope(&mut scope, &self.ast)?)?;
+        let result =
+            self.converter.import(&self.engine.eval_ast_with_scope(&mut scope, &self.ast)?)?;
         self.kind.accept(&result).map_err(|wanted| {
             format!("the script must give {wanted}, but it gave {}", describe(&result))
         })?;
@@ -84,7 +89,9 @@ impl Interpreter {
             let (name, value, _) = variables.next().unwrap_or_default();
             match self.converter.import(&value)? {
                 Value::Record(record) => Ok(*record),
-                other => Err(format!("`{name}` must stay a record, not {}", describe(&other)).into()),
+                other => {
+                    Err(format!("`{name}` must stay a record, not {}", describe(&other)).into())
+                }
             }
         };
         let changed = next_record()?;
@@ -166,7 +173,9 @@ fn is_deeper(value: &Dynamic, depth: usize) -> bool {
         value.read_lock::<Map>().is_some_and(|map| map.values().any(is_too_deep))
     } else {
         value.is_fnptr()
-            && value.read_lock::<FnPtr>().is_some_and(|closure| closure.curry().iter().any(is_too_deep))
+            && value
+                .read_lock::<FnPtr>()
+                .is_some_and(|closure| closure.curry().iter().any(is_too_deep))
     }
 }
 
@@ -198,36 +207,47 @@ fn register_comparisons(engine: &mut Engine, converter: &Converter) {
 
 /// Rhai's own divide a float by zero without a word.
 fn register_divisions(engine: &mut Engine) {
-    for (operator, plain, assigning) in [(Arithmetic::Divide, "/", "/="), (Arithmetic::Remainder, "%", "%=")] {
+    for (operator, plain, assigning) in
+        [(Arithmetic::Divide, "/", "/="), (Arithmetic::Remainder, "%", "%=")]
+    {
         let divide = move |a: f64, b: f64| -> Outcome<f64> {
-            Ok(operations::on_floats(operator, a, b).ok_or_else(|| format!("Division by zero: {a:?} {plain} {b:?}"))?)
+            Ok(operations::on_floats(operator, a, b)
+                .ok_or_else(|| format!("Division by zero: {a:?} {plain} {b:?}"))?)
         };
         engine
             .register_fn(plain, divide)
             .register_fn(plain, move |a: i64, b: f64| divide(a as f64, b))
             .register_fn(plain, move |a: f64, b: i64| divide(a, b as f64))
             .register_fn(assigning, move |a: &mut f64, b: f64| divide(*a, b).map(|c| *a = c))
-            .register_fn(assigning, move |a: &mut f64, b: i64| divide(*a, b as f64).map(|c| *a = c));
+            .register_fn(assigning, move |a: &mut f64, b: i64| {
+                divide(*a, b as f64).map(|c| *a = c)
+            });
     }
 }
 
 fn register_functions(engine: &mut Engine) {
     // Rhai's own work in place and give nothing, so `r.a = r.a.trim()` would lose the text.
     let replace = |text: &str, old: &str, new: &str| -> Outcome<String> {
-        let too_long = || convert::past_limit(format!("text is longer than {} MiB", MAX_TEXT >> 20));
+        let too_long =
+            || convert::past_limit(format!("text is longer than {} MiB", MAX_TEXT >> 20));
         operations::replace(text, old, new, MAX_TEXT).ok_or_else(too_long)
     };
     let awake = || -> Outcome<()> { Err("scripts cannot use `sleep`".into()) };
     engine
         .register_fn("trim", |text: ImmutableString| text.trim().to_owned())
         .register_fn("replace", replace)
-        .register_fn("replace", move |text: &str, old: char, new: &str| replace(text, &old.to_string(), new))
-        .register_fn("replace", move |text: &str, old: &str, new: char| replace(text, old, &new.to_string()))
+        .register_fn("replace", move |text: &str, old: char, new: &str| {
+            replace(text, &old.to_string(), new)
+        })
+        .register_fn("replace", move |text: &str, old: &str, new: char| {
+            replace(text, old, &new.to_string())
+        })
         .register_fn("replace", move |text: &str, old: char, new: char| {
             replace(text, &old.to_string(), &new.to_string())
         })
         .register_fn("to_int", |float: f64| -> Outcome<i64> {
-            Ok(operations::truncate(float).ok_or_else(|| format!("Integer overflow: to_int({float:?})"))?)
+            Ok(operations::truncate(float)
+                .ok_or_else(|| format!("Integer overflow: to_int({float:?})"))?)
         })
         // A function pointer gets past the check at compile time.
         .register_fn("sleep", move |_: i64| awake())

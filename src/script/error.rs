@@ -23,7 +23,9 @@ impl ScriptError {
     pub(super) fn of_parsing(ParseError(cause, at): ParseError) -> Self {
         let message = match *cause {
             ParseErrorType::VariableUndefined(name) => {
-                format!("there is no variable `{name}`; a field is `r.{name}`, and text is in quotes")
+                format!(
+                    "there is no variable `{name}`; a field is `r.{name}`, and text is in quotes"
+                )
             }
             ParseErrorType::Reserved(word) if word.starts_with(char::is_alphabetic) => {
                 format!("`{word}` is a reserved word; a field of that name is `r[\"{word}\"]`")
@@ -37,7 +39,9 @@ impl ScriptError {
     pub(super) fn of_running(mut error: EvalAltResult, at: Position) -> Self {
         let at = error.take_position().or_else(at);
         let message = match error {
-            EvalAltResult::ErrorInFunctionCall(_, _, inner, _) => return Self::of_running(*inner, at),
+            EvalAltResult::ErrorInFunctionCall(_, _, inner, _) => {
+                return Self::of_running(*inner, at);
+            }
             EvalAltResult::ErrorRuntime(thrown, _) if !thrown.is_unit() => thrown.to_string(),
             EvalAltResult::ErrorTerminated(why, _) => why.to_string(),
             EvalAltResult::ErrorTooManyOperations(_) => {

@@ -53,7 +53,13 @@ impl<'a> Evaluator<'a, '_> {
             Expr::Not(operand) => self.test(operand).map(|holds| !holds),
             Expr::All(operands) => self.has_one(operands, false).map(|found| !found),
             Expr::Any(operands) => self.has_one(operands, true),
-            _ => if let Value::Bool(holds) = *self.value(expr)? { Some(holds) } else { None },
+            _ => {
+                if let Value::Bool(holds) = *self.value(expr)? {
+                    Some(holds)
+                } else {
+                    None
+                }
+            }
         }
     }
 
@@ -112,7 +118,9 @@ impl<'a> Evaluator<'a, '_> {
             Expr::Call(function, arguments) => match &arguments[..] {
                 [a] => call(*function, &[&*self.value(a)?])?,
                 [a, b] => call(*function, &[&*self.value(a)?, &*self.value(b)?])?,
-                [a, b, c] => call(*function, &[&*self.value(a)?, &*self.value(b)?, &*self.value(c)?])?,
+                [a, b, c] => {
+                    call(*function, &[&*self.value(a)?, &*self.value(b)?, &*self.value(c)?])?
+                }
                 _ => return None,
             },
         }))

@@ -50,7 +50,8 @@ struct Run<'a> {
 impl Machine {
     pub fn new(program: Program, kind: Kind) -> Self {
         let fields = program.keys.iter().cloned().map(Field::new).collect();
-        let memory = Memory { fields, locals: vec![Value::Null; program.locals], journal: Vec::new() };
+        let memory =
+            Memory { fields, locals: vec![Value::Null; program.locals], journal: Vec::new() };
         Self { program: Arc::new(program), kind, memory }
     }
 
@@ -62,13 +63,15 @@ impl Machine {
     #[inline]
     pub fn test(&mut self, record: &Record) -> Option<bool> {
         let [Statement::Return(condition)] = &self.program.body[..] else { return None };
-        Evaluator { record, state: None, locals: &[], fields: &mut self.memory.fields }.test(condition)
+        Evaluator { record, state: None, locals: &[], fields: &mut self.memory.fields }
+            .test(condition)
     }
 
     /// Gives the script's result, or else `None` with nothing changed.
     pub fn run(&mut self, record: &mut Record, state: Option<&mut Record>) -> Option<Value> {
         let mut run = Run { record, state, memory: &mut self.memory };
-        let result = run.block(&self.program.body).map(|flow| flow.break_value().unwrap_or_default());
+        let result =
+            run.block(&self.program.body).map(|flow| flow.break_value().unwrap_or_default());
         let result = result.filter(|value| self.kind.accept(value).is_ok());
         if result.is_none() {
             while let Some(entry) = run.memory.journal.pop() {
@@ -81,7 +84,11 @@ impl Machine {
 }
 
 fn nested(record: &mut Record, position: usize) -> Option<&mut Record> {
-    if let Value::Record(inner) = record.values_mut().get_mut(position)? { Some(inner) } else { None }
+    if let Value::Record(inner) = record.values_mut().get_mut(position)? {
+        Some(inner)
+    } else {
+        None
+    }
 }
 
 impl Run<'_> {
@@ -142,8 +149,11 @@ impl Run<'_> {
         make: impl FnOnce(&mut Field, &mut Record) -> Option<Change>,
     ) -> Option<()> {
         let Memory { fields, journal, .. } = self.memory;
-        let mut record =
-            if place.root == Root::Record { &mut *self.record } else { self.state.as_deref_mut()? };
+        let mut record = if place.root == Root::Record {
+            &mut *self.record
+        } else {
+            self.state.as_deref_mut()?
+        };
         let mut parents = Vec::new();
         for key in &place.parents {
             let position = fields[key.0].position(record)?;
@@ -157,7 +167,8 @@ impl Run<'_> {
 
     #[cold]
     fn undo(&mut self, Entry { root, parents, change }: Entry) -> Option<()> {
-        let root = if root == Root::Record { &mut *self.record } else { self.state.as_deref_mut()? };
+        let root =
+            if root == Root::Record { &mut *self.record } else { self.state.as_deref_mut()? };
         let record = parents.into_iter().try_fold(root, nested)?;
         match change {
             Change::Overwritten(position, old) => record.values_mut()[position] = old,

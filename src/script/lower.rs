@@ -15,7 +15,8 @@ pub(super) fn lower(script: &Interpreter) -> Option<Program> {
     if script.ast.has_functions() {
         return None;
     }
-    let mut lowering = Lowering { script, keys: Vec::new(), scope: Vec::new(), locals: 0, depth: 0 };
+    let mut lowering =
+        Lowering { script, keys: Vec::new(), scope: Vec::new(), locals: 0, depth: 0 };
     let body = lowering.block(script.ast.statements(), !script.kind.may_write())?;
     let Lowering { keys, locals, .. } = lowering;
     (locals + 2 < MAX_VARIABLES).then_some(Program { body, keys, locals })
@@ -32,7 +33,9 @@ pub(super) enum Link<'a> {
 
 /// The start of a chain and its links. Any other expression is a chain with no links.
 pub(super) fn chain(syntax: &Syntax) -> (&Syntax, Vec<Link<'_>>) {
-    let (Syntax::Dot(pair, ..) | Syntax::Index(pair, ..)) = syntax else { return (syntax, Vec::new()) };
+    let (Syntax::Dot(pair, ..) | Syntax::Index(pair, ..)) = syntax else {
+        return (syntax, Vec::new());
+    };
     let (mut links, mut next) = (Vec::new(), Some(syntax));
     // The tree leans right: each node's left side belongs to its parent's operator.
     while let Some(node @ (Syntax::Dot(pair, flags, _) | Syntax::Index(pair, flags, _))) = next {
@@ -84,7 +87,12 @@ impl<'a> Lowering<'a> {
         Some(out)
     }
 
-    fn statement(&mut self, stmt: &'a Stmt, is_result: bool, out: &mut Vec<Statement>) -> Option<()> {
+    fn statement(
+        &mut self,
+        stmt: &'a Stmt,
+        is_result: bool,
+        out: &mut Vec<Statement>,
+    ) -> Option<()> {
         let statement = match stmt {
             Stmt::Noop(_) => return Some(()),
             Stmt::Block(block) => {
@@ -139,16 +147,23 @@ impl<'a> Lowering<'a> {
 
     fn place(&mut self, start: &'a Syntax, links: &[Link<'a>]) -> Option<Place> {
         let Expr::Whole(root) = self.variable(start)? else { return None };
-        let key = |link: &Link<'_>| if let Link::Name(name) = link { Some(self.key(name)) } else { None };
+        let key =
+            |link: &Link<'_>| if let Link::Name(name) = link { Some(self.key(name)) } else { None };
         let mut parents: Vec<_> = links.iter().map(key).collect::<Option<_>>()?;
         let key = parents.pop()?;
         let may_write = self.script.kind.may_write() && parents.len() < MAX_DEPTH;
         may_write.then_some(Place { root, parents, key })
     }
 
-    fn assignment(&mut self, to: &'a Syntax, how: &OpAssignment, mut value: Expr) -> Option<Statement> {
+    fn assignment(
+        &mut self,
+        to: &'a Syntax,
+        how: &OpAssignment,
+        mut value: Expr,
+    ) -> Option<Statement> {
         if let Some((.., operator)) = how.get_op_assignment_info() {
-            value = Expr::Arithmetic(Arithmetic::spelt(operator)?, Box::new([self.expr(to)?, value]));
+            value =
+                Expr::Arithmetic(Arithmetic::spelt(operator)?, Box::new([self.expr(to)?, value]));
         }
         let (start, links) = chain(to);
         match self.variable(start)? {
@@ -165,7 +180,9 @@ impl<'a> Lowering<'a> {
             _ if !variable.2.is_empty() => None,
             Some((_, local)) => Some(Expr::Local(*local)),
             None if name == "r" => Some(Expr::Whole(Root::Record)),
-            None if name == "state" && self.script.kind == Kind::Stateful => Some(Expr::Whole(Root::State)),
+            None if name == "state" && self.script.kind == Kind::Stateful => {
+                Some(Expr::Whole(Root::State))
+            }
             None => None,
         }
     }
@@ -206,7 +223,9 @@ impl<'a> Lowering<'a> {
             Syntax::InterpolatedString(parts, _) => Expr::Interpolate(self.exprs(parts)?),
             Syntax::Array(items, _) => {
                 let items = self.exprs(items)?;
-                let constant = |item: &Expr| if let Expr::Constant(value) = item { Some(value.clone()) } else { None };
+                let constant = |item: &Expr| {
+                    if let Expr::Constant(value) = item { Some(value.clone()) } else { None }
+                };
                 let constants = items.iter().map(constant).collect::<Option<_>>();
                 constants.map_or(Expr::List(items), |list| Expr::Constant(Value::List(list)))
             }
@@ -245,7 +264,8 @@ impl<'a> Lowering<'a> {
 
     fn function_call(&mut self, call: &'a rhai::FnCallExpr) -> Option<Expr> {
         let arguments = self.exprs(call.args.iter())?;
-        self.call(&call.name, arguments).filter(|_| !call.is_qualified() && !call.capture_parent_scope)
+        self.call(&call.name, arguments)
+            .filter(|_| !call.is_qualified() && !call.capture_parent_scope)
     }
 
     fn call(&mut self, name: &str, mut arguments: Vec<Expr>) -> Option<Expr> {
@@ -256,7 +276,9 @@ impl<'a> Lowering<'a> {
                 Some(if name == "get" { Expr::If(Box::new([has, value, NULL])) } else { has })
             }
             ("!", [_], ..) => Some(Expr::Not(Box::new(arguments.pop()?))),
-            (_, [_, _], Some(operator), _) => Some(Expr::Arithmetic(operator, arguments.try_into().ok()?)),
+            (_, [_, _], Some(operator), _) => {
+                Some(Expr::Arithmetic(operator, arguments.try_into().ok()?))
+            }
             (_, [_, _], _, Some(how)) => Some(Expr::Compare(how, arguments.try_into().ok()?)),
             _ => Some(Expr::Call(Function::spelt(name)?, arguments)),
         }

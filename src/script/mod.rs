@@ -108,7 +108,11 @@ impl Script {
         Ok(list.into_iter().filter_map(unbox).collect())
     }
 
-    fn run(&mut self, r: &mut Record, mut state: Option<&mut Record>) -> Result<Value, ScriptError> {
+    fn run(
+        &mut self,
+        r: &mut Record,
+        mut state: Option<&mut Record>,
+    ) -> Result<Value, ScriptError> {
         match self.machine.as_mut().and_then(|machine| machine.run(r, state.as_deref_mut())) {
             Some(value) => Ok(value),
             None => self.interpreter.run(r, state),

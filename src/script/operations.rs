@@ -6,8 +6,8 @@ use std::fmt::Write;
 use compact_str::CompactString;
 
 use super::ir::{Arithmetic, Comparison, Function};
-use crate::record::Value::{self, BigInt, Bool, Float, Int, List, Null};
 use crate::record::Text;
+use crate::record::Value::{self, BigInt, Bool, Float, Int, List, Null};
 
 /// Text and lists past these sizes are left to Rhai, which holds the limits.
 const LONG_TEXT: usize = 1 << 20;
@@ -127,7 +127,9 @@ pub(super) fn call(function: Function, arguments: &[&Value]) -> Option<Value> {
         (_, [List(list), rest @ ..]) => return on_list(function, list, rest),
         (F::Index, [Value::Record(record), Value::Text(name)]) => record.get(name)?.clone(),
         (F::Get, [Value::Record(record), Value::Text(name)]) => record.get(name).cloned().into(),
-        (F::Contains, [Value::Record(record), Value::Text(name)]) => record.get(name).is_some().into(),
+        (F::Contains, [Value::Record(record), Value::Text(name)]) => {
+            record.get(name).is_some().into()
+        }
         (F::Len, [Value::Record(record)]) => Int(record.values().len().try_into().ok()?),
         (F::Negate, [Int(int)]) => Int(int.checked_neg()?),
         (F::Abs, [Int(int)]) => Int(int.checked_abs()?),
@@ -184,7 +186,9 @@ fn on_text(function: Function, text: &str, rest: &[&Value]) -> Option<Value> {
         (F::Contains, [Value::Text(part)]) => text.contains(&**part).into(),
         (F::StartsWith, [Value::Text(part)]) => text.starts_with(&**part).into(),
         (F::EndsWith, [Value::Text(part)]) => text.ends_with(&**part).into(),
-        (F::Replace, [Value::Text(old), Value::Text(new)]) => replace(text, old, new, LONG_TEXT)?.into(),
+        (F::Replace, [Value::Text(old), Value::Text(new)]) => {
+            replace(text, old, new, LONG_TEXT)?.into()
+        }
         (F::Split, [Value::Text(separator)]) if !text.is_empty() && text.len() < LONG_LIST => {
             List(text.split(&**separator).map(Value::from).collect())
         }

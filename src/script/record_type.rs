@@ -51,7 +51,8 @@ impl ScriptRecord {
         const LONGEST: usize = 100;
         let lower = name.to_lowercase();
         let distance = |known: &str| strsim::osa_distance(&known.to_lowercase(), &lower);
-        let names = self.record.names().iter().filter(|known| known.len().max(name.len()) <= LONGEST);
+        let names =
+            self.record.names().iter().filter(|known| known.len().max(name.len()) <= LONGEST);
         let nearest = names.map(|known| (distance(known), known)).min();
         match nearest.filter(|(distance, _)| *distance <= (name.len() + 1) / 3) {
             Some((_, near)) => format!("the record has no field `{name}`; did you mean `{near}`?"),
@@ -81,7 +82,9 @@ pub(super) fn register(engine: &mut Engine, converter: &Converter) {
         )
         // Every value in Rhai has a property `tag`, which would come before the field.
         .register_get("tag", |it: &mut It| it.read("tag", Position::START))
-        .register_get("tag", |_: &mut Dynamic| -> Outcome<()> { Err("only a record has fields".into()) })
+        .register_get("tag", |_: &mut Dynamic| -> Outcome<()> {
+            Err("only a record has fields".into())
+        })
         .register_set("tag", move |it: &mut It, value: Dynamic| {
             it.write("tag", for_tag.import(&value)?, Position::NONE)
         })
@@ -95,7 +98,9 @@ pub(super) fn register(engine: &mut Engine, converter: &Converter) {
         .register_fn("contains", |it: It, name: &str| it.record.get(name).is_some())
         .register_fn("len", |it: It| it.record.values().len() as i64)
         .register_fn("is_empty", |it: It| it.record.values().is_empty())
-        .register_fn("keys", |it: It| it.record.iter().map(|(name, _)| name.into()).collect::<Array>())
+        .register_fn("keys", |it: It| {
+            it.record.iter().map(|(name, _)| name.into()).collect::<Array>()
+        })
         .register_fn("values", |it: It| it.meter.export(&it.record.values().to_vec().into()))
         .register_type_with_name::<Opaque>("opaque")
         .register_fn("to_float", |Opaque(value): Opaque| -> Outcome<f64> {

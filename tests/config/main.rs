@@ -5,3 +5,4 @@
 mod support;
 
 mod kit;
+mod scripts;

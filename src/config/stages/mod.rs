@@ -1,15 +1,20 @@
 //! The stock stage types: a file for each family, with a `register` that lists its types.
 
 mod ends;
+mod script;
+#[cfg(feature = "realtime")]
+mod script_realtime;
+mod script_scan;
 
 use super::{Problem, Registry};
 
 pub(super) fn register(registry: &mut Registry) {
     ends::register(registry);
+    script::register(registry);
 }
 
 /// The types that are there only with a feature, by that feature.
-const BEHIND_FEATURES: &[(&str, &[&str])] = &[];
+const BEHIND_FEATURES: &[(&str, &[&str])] = &[("realtime", &["map_realtime"])];
 
 pub(super) fn unknown_type<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Problem {
     match BEHIND_FEATURES.iter().find(|(_, types)| types.contains(&name)) {

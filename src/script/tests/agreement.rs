@@ -9,16 +9,31 @@ use crate::script::ir::{Arithmetic, Comparison, Function};
 use crate::script::{Kind, Script};
 
 const INTS: [i64; 9] = [0, 1, -1, 2, 3, 70, (1 << 53) + 1, i64::MAX, i64::MIN];
-const FLOATS: [f64; 10] =
-    [0.0, -0.0, 1.0, -2.5, 1e-15, 1e300, 9007199254740992.0, 9.223372036854776e18, f64::NAN, f64::INFINITY];
+const FLOATS: [f64; 10] = [
+    0.0,
+    -0.0,
+    1.0,
+    -2.5,
+    1e-15,
+    1e300,
+    9007199254740992.0,
+    9.223372036854776e18,
+    f64::NAN,
+    f64::INFINITY,
+];
 const TEXTS: [&str; 9] = ["", "a", "i", " 12 ", "-3", "1.5e3", "Éß Σ", "a,b,,a", ","];
 
 /// One or more values of each kind.
 fn samples() -> Vec<Value> {
     let nested = Record::from_iter([("z", Value::Int(1)), ("a", "x".into())]);
     let odd = [Value::Null, true.into(), false.into(), u64::MAX.into(), Value::Bytes([1].into())];
-    let lists = [vec![], vec![1.into(), 2.5.into()], vec!["a".into(), Value::Null]].map(Value::from);
-    let plain = INTS.map(Value::from).into_iter().chain(FLOATS.map(Value::from)).chain(TEXTS.map(Value::from));
+    let lists =
+        [vec![], vec![1.into(), 2.5.into()], vec!["a".into(), Value::Null]].map(Value::from);
+    let plain = INTS
+        .map(Value::from)
+        .into_iter()
+        .chain(FLOATS.map(Value::from))
+        .chain(TEXTS.map(Value::from));
     plain.chain(odd).chain(lists).chain([SystemTime::UNIX_EPOCH.into(), nested.into()]).collect()
 }
 
@@ -41,12 +56,16 @@ fn agrees(script: &mut Script, source: &str, record: &Record, state: &Record) ->
 
 #[test]
 fn every_operator_and_function_agrees_on_every_pair_of_kinds() {
-    let operators = Arithmetic::ALL.iter().map(|it| it.1).chain(Comparison::ALL.iter().map(|it| it.1));
+    let operators =
+        Arithmetic::ALL.iter().map(|it| it.1).chain(Comparison::ALL.iter().map(|it| it.1));
     let infix = operators.chain(["in", "??", "&&", "||"]).map(|it| format!("r.out = r.a {it} r.b"));
     let assigning = Arithmetic::ALL.iter().map(|(_, it)| format!("r.a {it}= r.b"));
-    let others = ["-r.a", "!r.a", "r.a[r.b]", "`${r.a}-${r.b}`", "r.a.z"].map(|it| format!("r.out = {it}"));
-    let mut groups: Vec<_> = infix.chain(assigning).chain(others).map(|source| vec![source]).collect();
-    for (_, name) in Function::ALL.iter().filter(|(_, name)| name.starts_with(char::is_alphabetic)) {
+    let others =
+        ["-r.a", "!r.a", "r.a[r.b]", "`${r.a}-${r.b}`", "r.a.z"].map(|it| format!("r.out = {it}"));
+    let mut groups: Vec<_> =
+        infix.chain(assigning).chain(others).map(|source| vec![source]).collect();
+    for (_, name) in Function::ALL.iter().filter(|(_, name)| name.starts_with(char::is_alphabetic))
+    {
         let arguments = ["", "r.b", "r.b, 2", "r.b, \"-\""];
         groups.push(arguments.map(|rest| format!("r.out = r.a.{name}({rest})")).into());
     }
@@ -78,12 +97,17 @@ impl Writer {
                 "(N + N) | (N - N) | (N * N) | (N / N) | (N % N) | len(T) | abs(N) | max(N, N) \
                  | (if B { N } else if B { N } else { N }) | (r.get(\"out\") ?? N) | [N, N][r.list[0]]",
             ),
-            'T' => ("r.t | \"a\" | r.n[\"a\"]", "(T + V) | `${V} ${N}` | trim(T) | r.t.to_upper().replace(T, T)"),
+            'T' => (
+                "r.t | \"a\" | r.n[\"a\"]",
+                "(T + V) | `${V} ${N}` | trim(T) | r.t.to_upper().replace(T, T)",
+            ),
             'B' => (
                 "true | (\"out\" in r) | (\"z\" !in r.n) | (r.i == ())",
                 "(N < N) | (N == N) | (T >= T) | (B && B) | (B || B) | (!B) | (N in [1, N]) | (T in T)",
             ),
-            'V' => ("r.n | r.list | () | r.nope | state | r.i", "N | T | B | #{ z: V, a: V } | [V, V]"),
+            'V' => {
+                ("r.n | r.list | () | r.nope | state | r.i", "N | T | B | #{ z: V, a: V } | [V, V]")
+            }
             _ => (
                 "r.remove(\"f\"); | r.n.remove(\"a\"); | r.moved = r.remove(\"t\"); | state.sum += 1;",
                 "r.i = N; | r.out = V; | r.add = V; | r.n.y = V; | r[\"n\"][\"z\"] *= N; | r.t += T; \
@@ -93,7 +117,9 @@ impl Writer {
         };
         let choices = if depth == 0 || self.0.u8(..4) == 0 { leaves } else { nodes };
         let template = self.0.choice(choices.split(" | ").collect::<Vec<_>>()).unwrap_or_default();
-        let fill = |c: char| if c.is_uppercase() { self.write(c, depth.saturating_sub(1)) } else { c.into() };
+        let fill = |c: char| {
+            if c.is_uppercase() { self.write(c, depth.saturating_sub(1)) } else { c.into() }
+        };
         template.chars().map(fill).collect()
     }
 
@@ -102,7 +128,9 @@ impl Writer {
         let good = super::record(good);
         let mut fields: Vec<_> = good.iter().filter(|_| self.0.u8(..30) > 0).collect();
         self.0.shuffle(&mut fields);
-        let spoil = |(name, value)| (name, self.0.choice(samples).filter(|_| self.0.u8(..8) == 0).unwrap_or(value).clone());
+        let spoil = |(name, value)| {
+            (name, self.0.choice(samples).filter(|_| self.0.u8(..8) == 0).unwrap_or(value).clone())
+        };
         fields.into_iter().map(spoil).collect()
     }
 }
@@ -122,7 +150,8 @@ fn random_scripts_agree_on_random_records() {
                 script => script.unwrap_or_else(|error| panic!("{source}: {error}")),
             };
             for _ in 0..10 {
-                answers += usize::from(agrees(&mut script, &source, &writer.record(&samples), &state));
+                answers +=
+                    usize::from(agrees(&mut script, &source, &writer.record(&samples), &state));
             }
         }
     }

@@ -82,7 +82,8 @@ fn a_mistake_is_a_located_error_and_never_a_silent_false() {
 
 #[test]
 fn an_absent_field_can_be_told_from_a_null_one() {
-    let source = r#""gate" in r && "x" !in r && r.gate == () && (r.get("x") ?? 3) == 3 && "z" in r.at"#;
+    let source =
+        r#""gate" in r && "x" !in r && r.gate == () && (r.get("x") ?? 3) == 3 && "z" in r.at"#;
     assert_outcomes(Kind::Condition, &[(source, "true")]);
 }
 
@@ -99,12 +100,16 @@ fn fields_keep_their_place_and_new_ones_go_last_in_order_of_assignment() {
     ];
     assert_outcomes(Kind::Update, &cases);
     let source = "r.tags.map(|tag| #{ tag: tag, origin: r.origin })";
-    assert_outcomes(Kind::Expansion, &[(source, r#"[{"tag":"x","origin":"ATL"},{"#), ("r.tags", "only records")]);
+    assert_outcomes(
+        Kind::Expansion,
+        &[(source, r#"[{"tag":"x","origin":"ATL"},{"#), ("r.tags", "only records")],
+    );
 }
 
 #[test]
 fn a_field_may_have_the_name_of_one_of_rhais_properties() {
-    for name in ["tag", "len", "is_empty", "name", "start", "end", "bytes", "keys", "floor", "bits"] {
+    for name in ["tag", "len", "is_empty", "name", "start", "end", "bytes", "keys", "floor", "bits"]
+    {
         let source = format!("r.{name} = 4; r.{name} += 1; r.b = r.{name}");
         assert_outcomes(Kind::Update, &[(&source, &format!(r#""{name}":5,"b":5}}"#))]);
         assert_outcomes(Kind::Update, &[(&format!("r.b = r.{name}"), "no field")]);
@@ -129,7 +134,10 @@ fn a_script_that_runs_away_or_reaches_out_is_stopped() {
         (&doubling, "too large"),
         ("let a = []; loop { a = [a] }", "deep"),
         ("loop { r.at = #{ at: r.at } }", "deep"),
-        ("let s = \"x\"; for i in 0..20 { s += s } loop { r.origin = s; r[`${r.len()}`] = s }", "MiB"),
+        (
+            "let s = \"x\"; for i in 0..20 { s += s } loop { r.origin = s; r[`${r.len()}`] = s }",
+            "MiB",
+        ),
         ("import \"other\" as other;", "cannot use `import`"),
         ("r.a = eval(\"1\")", "cannot use `eval`"),
         ("sleep(1)", "cannot use `sleep`"),
@@ -149,7 +157,8 @@ fn a_long_chain_of_operators_does_not_overflow_the_stack() {
 
 #[test]
 fn a_program_knows_which_fields_it_reads_and_writes() {
-    let access = |source| Script::compile(source, Kind::Stateful).unwrap().program().unwrap().access();
+    let access =
+        |source| Script::compile(source, Kind::Stateful).unwrap().program().unwrap().access();
     let some = access(r#"if "a" in r { r.b = r.c.d + state.e } r.f.g = 1; r.remove("h");"#);
     assert!(some.reads.named.iter().map(|name| &**name).eq(["a", "c", "f", "h"]));
     assert!(some.writes.named.iter().map(|name| &**name).eq(["b", "f", "h"]));

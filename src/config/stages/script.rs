@@ -1,0 +1,194 @@
+//! The stage types that run a script on each record.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::config::build::Build;
+use crate::config::each::{Rejected, reject};
+use crate::config::settings::Ordered;
+use crate::config::stage_type::StageType;
+use crate::config::{Problem, Registry, Verbatim};
+use crate::prelude::*;
+use crate::record::{Record, Text};
+use crate::script::{Kind, Script, ScriptError};
+
+pub(super) fn register(registry: &mut Registry) {
+    const FAMILY: &str = "Scripts";
+    registry.stock::<Filter>(FAMILY, "filter").stock::<Map>(FAMILY, "map");
+    registry.stock::<super::script_scan::Scan>(FAMILY, "scan");
+    registry.stock::<FlatMap>(FAMILY, "flat_map").stock::<Route>(FAMILY, "route");
+    #[cfg(feature = "realtime")]
+    registry.stock::<super::script_realtime::MapRealtime>(FAMILY, "map_realtime");
+}
+
+/// A script, and where it is in the file.
+#[derive(Clone)]
+pub(super) struct Located {
+    pub script: Script,
+    source: Verbatim,
+}
+
+impl Located {
+    pub fn compile(source: &Verbatim, kind: Kind) -> Result<Self, Problem> {
+        let script = Script::compile(source, kind);
+        let script =
+            script.map_err(|error| source.problem(error.line, error.column, error.message))?;
+        Ok(Self { script, source: source.clone() })
+    }
+
+    #[cold]
+    pub fn reject(
+        &self,
+        ScriptError { message, line, column }: ScriptError,
+        record: Record,
+    ) -> Rejected {
+        Rejected::new(format_args!("{}: {message}", self.source.place(line, column)), record)
+    }
+
+    #[inline]
+    pub fn update(&mut self, mut record: Record) -> Result<Record, Rejected> {
+        match self.script.update(&mut record) {
+            Ok(()) => Ok(record),
+            Err(error) => Err(self.reject(error, record)),
+        }
+    }
+}
+
+/// Keeps the records for which a condition is true.
+#[derive(Deserialize, JsonSchema)]
+struct Filter {
+    /// The condition, as in `r.count >= 1000`.
+    when: Verbatim,
+}
+
+impl StageType for Filter {
+    const IS_STATELESS: bool = true;
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let mut when = Located::compile(&self.when, Kind::Condition)?;
+        cx.transform(move |mut record, out| {
+            match when.script.test(&mut record) {
+                Ok(true) => out.emit(record),
+                Ok(false) => {}
+                Err(error) => return Err(when.reject(error, record)),
+            }
+            Ok(())
+        });
+        Ok(())
+    }
+}
+
+/// Changes each record with a script.
+#[derive(Deserialize, JsonSchema)]
+struct Map {
+    /// The script, as in `r.total = r.price * r.count;`.
+    script: Verbatim,
+}
+
+impl StageType for Map {
+    const IS_STATELESS: bool = true;
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let mut script = Located::compile(&self.script, Kind::Update)?;
+        cx.transform(move |record, out| script.update(record).map(|record| out.emit(record)));
+        Ok(())
+    }
+}
+
+/// Turns each record into any number of records.
+#[derive(Deserialize, JsonSchema)]
+struct FlatMap {
+    /// A script that gives a list of records, as in `r.tags.map(|tag| #{ id: r.id, tag: tag })`.
+    script: Verbatim,
+}
+
+impl StageType for FlatMap {
+    const IS_STATELESS: bool = true;
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let mut list = Located::compile(&self.script, Kind::Expansion)?;
+        cx.transform(move |mut record, out| {
+            let records =
+                list.script.expand(&mut record).map_err(|error| list.reject(error, record))?;
+            records.into_iter().for_each(|record| out.emit(record));
+            Ok(())
+        });
+        Ok(())
+    }
+}
+
+const REST: &str = "rest";
+
+/// Sends each record to the first branch whose condition is true, or else to `rest`.
+#[derive(Deserialize, JsonSchema)]
+struct Route {
+    /// The name of each output with its condition, in the order in which they are tried.
+    branches: Ordered<Verbatim>,
+}
+
+impl StageType for Route {
+    const OUTPUTS: &[&str] = &[REST];
+    const IS_STATELESS: bool = true;
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let branches = &self.branches.0;
+        if branches.is_empty() {
+            return Err(Problem::of_setting("branches", "a route needs at least one branch"));
+        }
+        let is_plain = |name: &str| {
+            !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
+        };
+        let names = branches.iter().map(|(name, _)| &**name);
+        if let Some(name) =
+            names.clone().find(|name| [REST, "errors"].contains(name) || !is_plain(name))
+        {
+            let problem =
+                Problem::of_setting("branches", format_args!("a branch cannot be named `{name}`"));
+            return Err(problem
+                .with_help("use letters, digits, `_` and `-`; `rest` and `errors` are taken"));
+        }
+        let conditions = branches.iter().map(|(_, when)| Located::compile(when, Kind::Condition));
+        let conditions = conditions.collect::<Result<_, _>>()?;
+        let (input, errors, context) = Default::default();
+        let outputs = Group::new(branches.len() + 1);
+        let router = Router { input, outputs, errors, context, name: cx.name(), conditions };
+        let ports = cx.pipeline().add_unnamed("route", router);
+        cx.input().to(ports.input);
+        names.chain([REST]).zip(ports.outputs).for_each(|(name, flow)| cx.named_output(name, flow));
+        cx.errors(ports.errors);
+        Ok(())
+    }
+}
+
+#[derive(Stage)]
+struct Router {
+    #[input(on_record)]
+    input: Input<Record>,
+    /// One for each condition, and then the rest.
+    #[output]
+    outputs: Group<Output<Record>>,
+    #[output(optional)]
+    errors: Output<Record>,
+    #[context]
+    context: StageContext,
+    name: Text,
+    conditions: Vec<Located>,
+}
+
+impl Router {
+    fn on_record(&mut self, mut record: Record) -> StageResult {
+        let mut branch = 0;
+        for condition in &mut self.conditions {
+            match condition.script.test(&mut record) {
+                Ok(true) => break,
+                Ok(false) => branch += 1,
+                Err(error) => {
+                    let rejected = condition.reject(error, record);
+                    return reject(&mut self.errors, &self.context, &self.name, rejected);
+                }
+            }
+        }
+        self.outputs[branch].emit(record);
+        Ok(())
+    }
+}

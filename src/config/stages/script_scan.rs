@@ -1,0 +1,152 @@
+//! `scan`: a script with state.
+
+use std::collections::HashMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::script::Located;
+use crate::config::build::Build;
+use crate::config::each::{Rejected, reject};
+use crate::config::stage_type::StageType;
+use crate::config::{Problem, Verbatim};
+use crate::prelude::*;
+use crate::record::{Field, Record, Text, Value};
+use crate::script::Kind;
+use crate::{Checkpoint, SavedState};
+
+const MAX_KEYS: usize = 1_000_000;
+
+/// Changes each record with a script that keeps `state` from one to the next.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Scan {
+    /// The script, as in `state.sum += r.count; r.sum = state.sum;`. `return false` drops the record.
+    script: Verbatim,
+    /// The fields of `state` with their first values, as in `{ sum: 0 }`.
+    #[serde(default)]
+    state: Record,
+    /// Keeps a separate state for each value of these fields.
+    #[serde(default)]
+    by: Vec<Text>,
+    /// How many states there may be. A record that needs another is an error. The default is 1,000,000.
+    max_keys: Option<usize>,
+    /// Keeps the states in checkpoints, for the next run.
+    #[serde(default)]
+    saved: bool,
+}
+
+impl StageType for Scan {
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        if self.max_keys == Some(0) {
+            return Err(Problem::of_setting("max_keys", "`max_keys` must be at least 1"));
+        }
+        let (input, out, errors, context) = Default::default();
+        let scanner = Scanner {
+            input,
+            out,
+            errors,
+            context,
+            name: cx.name(),
+            script: Located::compile(&self.script, Kind::Stateful)?,
+            initial: self.state.clone(),
+            by: self.by.iter().cloned().map(Field::new).collect(),
+            max_keys: self.max_keys.unwrap_or(MAX_KEYS),
+            is_saved: self.saved,
+            key: Vec::new(),
+            states: HashMap::new(),
+        };
+        let ports = cx.pipeline().add_unnamed("scan", scanner);
+        cx.input().to(ports.input);
+        cx.output(ports.out);
+        cx.errors(ports.errors);
+        Ok(())
+    }
+}
+
+#[derive(Stage)]
+#[stage(on_checkpoint = save, on_restore = restore)]
+struct Scanner {
+    #[input(on_record)]
+    input: Input<Record>,
+    #[output(essential)]
+    out: Output<Record>,
+    #[output(optional)]
+    errors: Output<Record>,
+    #[context]
+    context: StageContext,
+    name: Text,
+    script: Located,
+    initial: Record,
+    by: Vec<Field>,
+    max_keys: usize,
+    is_saved: bool,
+    /// The key of the record in hand, kept for its allocation.
+    key: Vec<Value>,
+    states: HashMap<Vec<Value>, Record>,
+}
+
+impl Scanner {
+    fn on_record(&mut self, record: Record) -> StageResult {
+        self.step(record)
+            .or_else(|rejected| reject(&mut self.errors, &self.context, &self.name, rejected))
+    }
+
+    fn step(&mut self, mut record: Record) -> Result<(), Rejected> {
+        self.key.clear();
+        for field in &mut self.by {
+            match field.require(&record) {
+                Ok(value) => self.key.push(value.clone()),
+                Err(missing) => return Err(Rejected::new(missing, record)),
+            }
+        }
+        let (script, keys) = (&mut self.script.script, self.states.len());
+        let goes_on = match self.states.get_mut(&self.key) {
+            Some(state) => script.step(&mut record, state),
+            None if keys >= self.max_keys => {
+                let why = format!("there are more than {} keys; raise `max_keys`", self.max_keys);
+                return Err(Rejected::new(why, record));
+            }
+            None => {
+                let mut state = self.initial.clone();
+                let goes_on = script.step(&mut record, &mut state);
+                goes_on.inspect(|_| drop(self.states.insert(self.key.clone(), state)))
+            }
+        };
+        match goes_on {
+            Ok(true) => self.out.emit(record),
+            Ok(false) => {}
+            Err(error) => return Err(self.script.reject(error, record)),
+        }
+        Ok(())
+    }
+
+    fn key_names(&self) -> Vec<&str> {
+        self.by.iter().map(Field::name).collect()
+    }
+
+    fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        if self.is_saved { checkpoint.save(&(self.key_names(), &self.states)) } else { Ok(()) }
+    }
+
+    fn restore(&mut self, saved: &SavedState) -> StageResult {
+        if !self.is_saved {
+            return Ok(());
+        }
+        let (by, states): (Vec<String>, HashMap<Vec<Value>, Record>) = saved.read()?;
+        if by != self.key_names() {
+            return Err(SavedState::misfit(format_args!("it was kept by [{}]", by.join(", "))));
+        }
+        // A field that `state` has gained since starts at its first value.
+        let complete = |(key, mut state): (_, Record)| {
+            for (name, first) in self.initial.iter() {
+                if state.get(name).is_none() {
+                    state.set(name, first.clone());
+                }
+            }
+            let is_alike = state.names() == self.initial.names();
+            (key, if is_alike { self.initial.names().record(state.into_parts().1) } else { state })
+        };
+        self.states = states.into_iter().map(complete).collect();
+        Ok(())
+    }
+}
