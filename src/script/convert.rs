@@ -136,8 +136,8 @@ impl Converter {
             let names = Names::new(names).map_err(|name| format!("`{name}` is there twice"))?;
             return Ok(names.record(values).into());
         }
-        let value = whole(dynamic).ok_or_else(
-            || "only numbers, text, bools, bytes, times, lists and records can be kept or compared",
+        let value = whole(dynamic).ok_or(
+            "only numbers, text, bools, bytes, times, lists and records can be kept or compared",
         )?;
         weigh(&value, room, depth).ok_or_else(too_large)?;
         Ok(value)

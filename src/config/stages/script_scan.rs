@@ -35,18 +35,18 @@ pub(super) struct Scan {
     saved: bool,
 }
 
-impl StageType for Scan {
-    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+impl Scan {
+    fn scanner(&self, name: Text) -> Result<Scanner, Problem> {
         if self.max_keys == Some(0) {
             return Err(Problem::of_setting("max_keys", "`max_keys` must be at least 1"));
         }
         let (input, out, errors, context) = Default::default();
-        let scanner = Scanner {
+        Ok(Scanner {
             input,
             out,
             errors,
             context,
-            name: cx.name(),
+            name,
             script: Located::compile(&self.script, Kind::Stateful)?,
             initial: self.state.clone(),
             by: self.by.iter().cloned().map(Field::new).collect(),
@@ -54,8 +54,13 @@ impl StageType for Scan {
             is_saved: self.saved,
             key: Vec::new(),
             states: HashMap::new(),
-        };
-        let ports = cx.pipeline().add_unnamed("scan", scanner);
+        })
+    }
+}
+
+impl StageType for Scan {
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let ports = cx.pipeline().add_unnamed("scan", self.scanner(cx.name())?);
         cx.input().to(ports.input);
         cx.output(ports.out);
         cx.errors(ports.errors);
@@ -148,5 +153,34 @@ impl Scanner {
         };
         self.states = states.into_iter().map(complete).collect();
         Ok(())
+    }
+}
+
+#[cfg(all(test, feature = "messaging"))]
+mod tests {
+    use super::*;
+    use crate::messaging::Store;
+
+    /// Runs one record through a saved scan with these further settings.
+    async fn count(store: &Store, settings: &str) -> Result<String, crate::Error> {
+        let script = "state.n += 1; r.state = state";
+        let json = format!(r#"{{ "script": "{script}", "saved": true, {settings} }}"#);
+        let scanner = serde_json::from_str::<Scan>(&json).unwrap().scanner("count".into()).unwrap();
+        let p = Pipeline::new().checkpoints(store, "counting");
+        let ports = p.add("count", scanner);
+        p.iter([Record::from_iter([("k", 1)])]).to(ports.input);
+        let records = ports.out.collect::<Vec<_>>();
+        p.run().await?;
+        Ok(records.get()?[0].to_string())
+    }
+
+    #[tokio::test]
+    async fn a_saved_state_carries_on_and_gains_fields_but_not_under_other_keys() {
+        let store = Store::memory();
+        count(&store, r#""by": ["k"], "state": { "n": 0 }"#).await.unwrap();
+        let second = count(&store, r#""by": ["k"], "state": { "n": 0, "more": 7 }"#).await;
+        assert_eq!(second.unwrap(), r#"{"k":1,"state":{"n":2,"more":7}}"#);
+        let error = count(&store, r#""state": { "n": 0 }"#).await.unwrap_err();
+        assert!(error.to_string().contains("kept by [k]"), "{error}");
     }
 }
