@@ -7,7 +7,7 @@ use super::engine::{Interpreter, MAX_VARIABLES};
 use super::ir::{Arithmetic, Comparison, Expr, Function, Key, Place, Program, Root, Statement};
 use crate::record::{Names, Text, Value};
 
-/// Rhai's parser does not count the links of a chain such as `a + b + c` as depth.
+/// What walks the tree recurses, so a deeper script is left to Rhai.
 const MAX_DEPTH: usize = 48;
 
 pub(super) fn lower(script: &Interpreter) -> Option<Program> {
