@@ -9,3 +9,4 @@ mod edits;
 mod kit;
 mod loading;
 mod own;
+mod scripts;
