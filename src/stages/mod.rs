@@ -11,7 +11,7 @@ mod codec;
 pub use codec::Sha256Digest;
 
 #[cfg(feature = "fs")]
-mod files;
+pub(crate) mod files;
 #[cfg(feature = "fs")]
 pub use files::{Destination, Directory, FileOrder, Follow, Line, LineOptions};
 

@@ -4,19 +4,19 @@
 use std::io::{self, Read};
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt, stream};
 
 use crate::prelude::*;
 use crate::stage::Task;
 
 /// What follows a block.
-pub(super) enum Next {
+pub(crate) enum Next {
     Now,
     After(Duration),
     End,
 }
 
-pub(super) trait Blocks: Send + 'static {
+pub(crate) trait Blocks: Send + 'static {
     type Item: Send + 'static;
 
     /// Adds a bounded number of items. It may block.
@@ -29,6 +29,13 @@ enum Step<B: Blocks> {
 }
 
 pub(super) fn feed<B: Blocks>(stage: &StageContext, blocks: B) -> Feed<B::Item> {
+    Feed::stream(items(stage, blocks))
+}
+
+pub(crate) fn items<B: Blocks>(
+    stage: &StageContext,
+    blocks: B,
+) -> impl Stream<Item = B::Item> + Send + use<B> {
     // The feed outlives the borrow, and its jobs must still count as the stage's.
     let mut cx = StageContext::default();
     cx.attach(stage.cell());
@@ -48,7 +55,7 @@ pub(super) fn feed<B: Blocks>(stage: &StageContext, blocks: B) -> Feed<B::Item> 
         };
         Some((stream::iter(items), (cx, step)))
     });
-    Feed::stream(batches.flatten())
+    batches.flatten()
 }
 
 fn read<B: Blocks>(cx: &StageContext, mut blocks: B) -> Task<(B, Vec<B::Item>, Next)> {
@@ -60,7 +67,7 @@ fn read<B: Blocks>(cx: &StageContext, mut blocks: B) -> Task<(B, Vec<B::Item>, N
 }
 
 /// Reads once, so that a slow pipe's bytes do not wait for more. Empty at the end.
-pub(super) fn read_some<'a>(from: &mut impl Read, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
+pub(crate) fn read_some<'a>(from: &mut impl Read, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
     loop {
         match from.read(buffer) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}

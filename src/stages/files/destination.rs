@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
+#[cfg(feature = "config")]
+use super::compressed::Compressed;
 use super::{cannot, not_empty};
 use crate::StageResult;
 
@@ -25,6 +27,8 @@ enum Kind {
     Replace(PathBuf),
     Append(PathBuf),
     Stdout,
+    #[cfg(feature = "config")]
+    Gzip(Box<Destination>),
 }
 
 impl Destination {
@@ -49,8 +53,16 @@ impl Destination {
         Self(Kind::Stdout)
     }
 
+    /// The same file, compressed.
+    #[cfg(feature = "config")]
+    pub(crate) fn gzip(self) -> Self {
+        Self(Kind::Gzip(Box::new(self)))
+    }
+
     pub(super) fn validate(&self) -> StageResult {
         match &self.0 {
+            #[cfg(feature = "config")]
+            Kind::Gzip(file) => file.validate(),
             Kind::Replace(path) | Kind::Append(path) => not_empty(path),
             Kind::Stdout => Ok(()),
         }
@@ -61,10 +73,16 @@ impl Destination {
             Kind::Replace(path) => replace(path),
             Kind::Append(path) => append(path, for_lines),
             Kind::Stdout => Ok(Sink::Stdout),
+            #[cfg(feature = "config")]
+            Kind::Gzip(file) => Ok(Sink::Gzip(Box::new(Compressed::new(file.open(false)?)))),
         }
     }
 
     pub(super) fn replaces(&self) -> bool {
+        #[cfg(feature = "config")]
+        if let Kind::Gzip(file) = &self.0 {
+            return file.replaces();
+        }
         matches!(self.0, Kind::Replace(_))
     }
 
@@ -76,6 +94,8 @@ impl Destination {
         match &self.0 {
             Kind::Replace(path) | Kind::Append(path) => cannot("write", path.display(), error),
             Kind::Stdout => cannot("write", "standard output", error),
+            #[cfg(feature = "config")]
+            Kind::Gzip(file) => file.explain(error),
         }
     }
 }
@@ -88,9 +108,14 @@ impl<P: AsRef<Path>> From<P> for Destination {
 
 /// An open destination. Dropping it removes a temporary file.
 pub(super) enum Sink {
-    Temporary { file: NamedTempFile, target: PathBuf },
+    Temporary {
+        file: NamedTempFile,
+        target: PathBuf,
+    },
     Direct(File),
     Stdout,
+    #[cfg(feature = "config")]
+    Gzip(Box<Compressed>),
 }
 
 impl Sink {
@@ -98,6 +123,8 @@ impl Sink {
         match self {
             Self::Temporary { file, .. } => file.as_file().write_all(bytes),
             Self::Direct(file) => file.write_all(bytes),
+            #[cfg(feature = "config")]
+            Self::Gzip(file) => file.write(bytes),
             Self::Stdout => {
                 let mut stdout = io::stdout().lock();
                 stdout.write_all(bytes).and_then(|()| stdout.flush())
@@ -110,13 +137,20 @@ impl Sink {
             Self::Temporary { file, .. } => file.as_file().sync_all(),
             Self::Direct(file) if file.metadata()?.is_file() => file.sync_all(),
             Self::Direct(_) | Self::Stdout => Ok(()),
+            #[cfg(feature = "config")]
+            Self::Gzip(file) => file.sync(),
         }
     }
 
     pub fn commit(self) -> io::Result<()> {
-        if let Self::Temporary { file, target } = self {
-            file.persist(&target)?;
-            sync_name(&target);
+        match self {
+            Self::Temporary { file, target } => {
+                file.persist(&target)?;
+                sync_name(&target);
+            }
+            #[cfg(feature = "config")]
+            Self::Gzip(file) => file.commit()?,
+            Self::Direct(_) | Self::Stdout => {}
         }
         Ok(())
     }

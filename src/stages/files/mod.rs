@@ -1,7 +1,9 @@
 //! Stages that read and write files and the standard streams. None of them touches a file on a
 //! tokio worker.
 
-mod blocks;
+pub(crate) mod blocks;
+#[cfg(feature = "config")]
+mod compressed;
 mod destination;
 mod directory;
 mod follow;
@@ -10,9 +12,9 @@ mod position;
 mod read;
 mod split;
 mod splitter;
-mod stdin;
+pub(crate) mod stdin;
 mod tail;
-mod write;
+pub(crate) mod write;
 
 use std::fmt::Display;
 use std::io;
@@ -31,7 +33,7 @@ const BLOCK: usize = 64 * 1024;
 const BLOCKS_IN_PIPE: usize = 16;
 
 /// Says what could not be done to what, and keeps the error's kind.
-fn cannot(verb: &str, what: impl Display, error: io::Error) -> io::Error {
+pub(crate) fn cannot(verb: &str, what: impl Display, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("cannot {verb} {what}: {error}"))
 }
 

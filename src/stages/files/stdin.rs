@@ -8,7 +8,7 @@ use std::io;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
-use super::blocks::read_some;
+use super::blocks::{Blocks, Next, read_some};
 use super::splitter::{Chunks, Format};
 use super::{BLOCK, BLOCKS_IN_PIPE, Line, LineOptions, cannot};
 use crate::prelude::*;
@@ -19,7 +19,6 @@ const MOST_RUNS: usize = BLOCK + 1;
 #[derive(Stage)]
 #[stage(on_validate = validate, on_start = start)]
 struct Stdin<T: Send + 'static, F: Format<Item = T>> {
-    /// A channel, because a shutdown drains it, and what has been read cannot be read again.
     #[feed(on_items)]
     items: Feed<StageResult<Vec<T>>>,
     #[output]
@@ -37,11 +36,8 @@ impl<T: Send + 'static, F: Format<Item = T>> Stdin<T, F> {
     }
 
     fn start(&mut self) -> StageResult {
-        let (sender, receiver) = mpsc::channel(MOST_RUNS + 1);
-        let (state, runtime) = (self.format.begin(None), Handle::current());
-        let thread = std::thread::Builder::new().name("teejoin-stdin".into());
-        thread.spawn(move || runtime.block_on(pump::<F>(state, sender)))?;
-        self.items = Feed::channel(receiver);
+        let state = self.format.begin(None);
+        self.items = detached(StdinBlocks::<F> { state, buffer: vec![0; BLOCK] })?;
         Ok(())
     }
 
@@ -51,28 +47,52 @@ impl<T: Send + 'static, F: Format<Item = T>> Stdin<T, F> {
     }
 }
 
-async fn pump<F: Format>(
-    mut state: F::State,
-    sender: mpsc::Sender<StageResult<Vec<F::Item>>>,
-) -> Option<()> {
-    let mut buffer = vec![0; BLOCK];
+struct StdinBlocks<F: Format> {
+    state: F::State,
+    buffer: Vec<u8>,
+}
+
+impl<F: Format> Blocks for StdinBlocks<F> {
+    type Item = StageResult<Vec<F::Item>>;
+
+    fn read(&mut self, all: &mut Vec<Self::Item>) -> Next {
+        let block = match read_some(&mut io::stdin(), &mut self.buffer) {
+            Ok(block) => block,
+            Err(error) => {
+                all.push(Err(StageError::fatal(cannot("read", "standard input", error))));
+                return Next::End;
+            }
+        };
+        let mut items = Vec::new();
+        F::cut(&mut self.state, block, &mut items);
+        all.extend(runs(items));
+        if block.is_empty() { Next::End } else { Next::Now }
+    }
+}
+
+/// A feed of a reader that may be silent for ever. It is a channel, because a shutdown drains
+/// that, and what has been read cannot be read again.
+pub(crate) fn detached<B: Blocks>(blocks: B) -> io::Result<Feed<B::Item>> {
+    let (sender, receiver) = mpsc::channel(MOST_RUNS + 1);
+    let runtime = Handle::current();
+    let thread = std::thread::Builder::new().name("teejoin-stdin".into());
+    thread.spawn(move || runtime.block_on(pump(blocks, sender)))?;
+    Ok(Feed::channel(receiver))
+}
+
+async fn pump<B: Blocks>(mut blocks: B, sender: mpsc::Sender<B::Item>) -> Option<()> {
     loop {
         // Reads only when all that it may get has room, so that a shutdown finds it in the channel.
         // A permit kept during the read would hold the shutdown up.
         drop(sender.reserve_many(MOST_RUNS).await.ok()?);
-        let block = match read_some(&mut io::stdin(), &mut buffer) {
-            Ok(block) => block,
-            Err(error) => {
-                let error = StageError::fatal(cannot("read", "standard input", error));
-                return sender.send(Err(error)).await.ok();
-            }
-        };
         let mut items = Vec::new();
-        F::cut(&mut state, block, &mut items);
-        let runs = runs(items);
-        let permits = sender.reserve_many(runs.len()).await.ok()?;
-        permits.zip(runs).for_each(|(permit, run)| permit.send(run));
-        if block.is_empty() {
+        let next = blocks.read(&mut items);
+        let mut items = items.into_iter();
+        while items.len() > 0 {
+            let permits = sender.reserve_many(items.len().min(MOST_RUNS)).await.ok()?;
+            permits.zip(&mut items).for_each(|(permit, item)| permit.send(item));
+        }
+        if matches!(next, Next::End) {
             return Some(());
         }
     }

@@ -3,6 +3,7 @@
 //! One write at a time runs on the blocking pool, and the items that come meanwhile make up the
 //! next. So nothing waits for more input, and a busy writer writes large blocks.
 
+use std::convert::Infallible;
 use std::fmt::{self, Display, Write};
 use std::io;
 
@@ -28,8 +29,47 @@ struct Block {
 
 type Written = (Block, io::Result<Sink>);
 
-/// Adds all of an item's bytes, or none.
+/// A job that may block.
+pub(crate) type Preparation<E> = Box<dyn FnOnce() -> StageResult<E> + Send>;
+
+/// Makes a writer's bytes.
+pub(crate) trait Encoder<T>: Sized + Send + 'static {
+    /// What the port `errors` carries.
+    type Rejected: Send + 'static;
+
+    /// Gives the encoder to use in its place, before the destination is opened.
+    fn preparation(&self) -> Option<Preparation<Self>> {
+        None
+    }
+
+    /// Adds what is written even if no item comes.
+    fn begin(&mut self, _bytes: &mut Vec<u8>) {}
+
+    /// Adds all of an item's bytes, or none.
+    fn encode(
+        &mut self,
+        item: T,
+        bytes: &mut Vec<u8>,
+        errors: &mut Output<Self::Rejected>,
+        cx: &StageContext,
+    ) -> StageResult;
+}
+
 type Encode<T> = fn(&T, &mut Vec<u8>) -> StageResult;
+
+impl<T: 'static> Encoder<T> for Encode<T> {
+    type Rejected = Infallible;
+
+    fn encode(
+        &mut self,
+        item: T,
+        bytes: &mut Vec<u8>,
+        _: &mut Output<Infallible>,
+        _: &StageContext,
+    ) -> StageResult {
+        self(&item, bytes)
+    }
+}
 
 fn encode_line(item: &impl Display, bytes: &mut Vec<u8>) -> StageResult {
     /// Formatting through `io::Write` would panic if the item's `Display` failed.
@@ -57,9 +97,11 @@ fn encode_bytes(item: &impl AsRef<[u8]>, bytes: &mut Vec<u8>) -> StageResult {
 #[derive(Stage)]
 #[stage(on_validate = validate, on_start = start)]
 #[stage(on_signal = flush, on_checkpoint = checkpoint, on_finish = finish, on_close = close)]
-struct Writer<T> {
+pub(crate) struct Writer<T, R: Send + 'static, E: Encoder<T, Rejected = R>> {
     #[input(on_item)]
-    input: Input<T>,
+    pub input: Input<T>,
+    #[output(optional)]
+    pub errors: Output<R>,
     #[feed(on_written, __inner)]
     written: Feed<Written>,
     #[context]
@@ -70,22 +112,42 @@ struct Writer<T> {
     unsynced: bool,
     destination: Destination,
     for_lines: bool,
-    encode: Encode<T>,
+    encoder: E,
 }
 
-impl<T> Writer<T> {
+impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T, R, E> {
+    pub fn new(destination: Destination, for_lines: bool, encoder: E) -> Self {
+        let (input, errors, written, cx, sink, waiting, unsynced) = Default::default();
+        Self {
+            input,
+            errors,
+            written,
+            cx,
+            sink,
+            waiting,
+            unsynced,
+            destination,
+            for_lines,
+            encoder,
+        }
+    }
+
     fn validate(&mut self) -> StageResult {
         self.destination.validate()
     }
 
     async fn start(&mut self) -> StageResult {
+        if let Some(job) = self.encoder.preparation() {
+            self.encoder = self.cx.spawn_blocking(job).await?;
+        }
         let (destination, for_lines) = (self.destination.clone(), self.for_lines);
+        self.encoder.begin(&mut self.waiting.bytes);
         self.begin(move || (Block::default(), destination.open(for_lines)));
         self.flush().await
     }
 
     fn on_item(&mut self, item: T) -> StageResult {
-        (self.encode)(&item, &mut self.waiting.bytes)?;
+        self.encoder.encode(item, &mut self.waiting.bytes, &mut self.errors, &self.cx)?;
         self.waiting.items += 1;
         self.waiting.hold.get_or_insert_with(|| self.cx.hold());
         if let Some(sink) = self.sink.take() {
@@ -113,7 +175,9 @@ impl<T> Writer<T> {
 
     fn on_written(&mut self, (block, result): Written) -> StageResult {
         match result {
-            Ok(sink) if self.waiting.items > 0 => self.write(sink),
+            Ok(sink) if self.waiting.items > 0 || !self.waiting.bytes.is_empty() => {
+                self.write(sink)
+            }
             Ok(sink) => self.sink = Some(sink),
             Err(error) if self.destination.is_hangup(&error) => {
                 self.cx.count_dropped(block.items + std::mem::take(&mut self.waiting).items);
@@ -216,16 +280,13 @@ impl<T: Send + 'static> Flow<T> {
     }
 
     fn write_to(self, destination: Destination, for_lines: bool, encode: Encode<T>) -> Outcome<()> {
-        let (input, written, cx, sink, waiting, unsynced) = Default::default();
-        let replaces = destination.replaces();
-        let stage =
-            Writer { input, written, cx, sink, waiting, unsynced, destination, for_lines, encode };
+        let stage = Writer::new(destination.clone(), for_lines, encode);
         let kind = if for_lines { "write_lines" } else { "write_bytes" };
         let ports = self.pipeline().add_unnamed(kind, stage);
         let outcome = outcome_of(&ports);
         self.to(ports.input);
         let why = "it replaces its file only at the end, so a crash would lose what has been \
                    acknowledged. Use `Destination::append`";
-        if replaces { checkpoints::refuse(outcome, why) } else { outcome }
+        if destination.replaces() { checkpoints::refuse(outcome, why) } else { outcome }
     }
 }

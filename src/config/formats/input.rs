@@ -1,0 +1,93 @@
+//! Finding files, and undoing their compression and encoding. All of it blocks.
+
+use std::io::{self, Cursor, Read};
+use std::path::{Path, PathBuf};
+
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+
+use super::quote;
+
+const BLOCK: usize = 64 * 1024;
+const GZIP: &[u8] = b"\x1f\x8b";
+const ZIP: &[u8] = b"PK\x03\x04";
+const MARKS: [&[u8]; 5] = [GZIP, ZIP, b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"];
+
+type Reader = Box<dyn Read + Send>;
+
+/// The files that a pattern matches, sorted. A path that exists is no pattern.
+pub(crate) fn expand(pattern: &str) -> Result<Vec<PathBuf>, String> {
+    if !pattern.contains(['*', '?', '[']) || Path::new(pattern).exists() {
+        return Ok(vec![pattern.into()]);
+    }
+    // As in a shell. It also leaves out the temporary files of writers.
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
+    let options = glob::MatchOptions { case_sensitive: true, ..options };
+    let matches = glob::glob_with(pattern, options);
+    let matches = matches.map_err(|error| format!("`{pattern}` is no pattern: {}", error.msg))?;
+    let mut paths: Vec<_> = matches.collect::<Result<_, _>>().map_err(|error| error.to_string())?;
+    paths.retain(|path| !path.is_dir());
+    paths.sort();
+    if paths.is_empty() { Err(format!("no file matches `{pattern}`")) } else { Ok(paths) }
+}
+
+pub(crate) fn encoding_named(label: &str) -> Result<&'static Encoding, String> {
+    Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+        format!("{} is no encoding; try `utf-8`, `windows-1252` or `shift_jis`", quote(label))
+    })
+}
+
+/// The text of one file. It is UTF-8, unless the file is in another encoding that nothing names.
+pub(crate) struct Input(Reader);
+
+impl Input {
+    /// A BOM overrules `encoding`.
+    pub fn new(from: Reader, encoding: Option<&'static Encoding>) -> io::Result<Self> {
+        let (mut start, mut from) = peek(from)?;
+        if start.starts_with(GZIP) {
+            (start, from) = peek(Box::new(MultiGzDecoder::new(Cursor::new(start).chain(from))))?;
+        }
+        if start.starts_with(ZIP) {
+            return Err(io::Error::other("it is a workbook or a ZIP archive. Save it as text"));
+        }
+        let marked = Encoding::for_bom(&start);
+        start.drain(..marked.map_or(0, |(_, length)| length));
+        let from = Cursor::new(start).chain(from);
+        let encoding = marked.map(|(encoding, _)| encoding).or(encoding);
+        Ok(Self(match encoding.filter(|encoding| *encoding != encoding_rs::UTF_8) {
+            // It would replace damaged UTF-8 without a word.
+            None => Box::new(from),
+            other => {
+                let mut builder = DecodeReaderBytesBuilder::new();
+                Box::new(builder.encoding(other).bom_sniffing(false).build(from))
+            }
+        }))
+    }
+
+    /// Reads once, so that a slow pipe's lines do not wait for more. Empty at the end.
+    pub fn next_block(&mut self) -> io::Result<Vec<u8>> {
+        read_once(&mut self.0)
+    }
+}
+
+/// The first bytes: enough to tell whether they are a mark, and with no wait for more than that.
+fn peek(mut from: Reader) -> io::Result<(Vec<u8>, Reader)> {
+    let mut start = Vec::new();
+    while MARKS.iter().any(|mark| mark.len() > start.len() && mark.starts_with(&start)) {
+        let block = read_once(&mut from)?;
+        if block.is_empty() {
+            // A terminal would be asked again.
+            return Ok((start, Box::new(io::empty())));
+        }
+        start.extend(block);
+    }
+    Ok((start, from))
+}
+
+fn read_once(from: &mut Reader) -> io::Result<Vec<u8>> {
+    let mut block = vec![0; BLOCK];
+    let length = crate::stages::files::blocks::read_some(from, &mut block)?.len();
+    block.truncate(length);
+    Ok(block)
+}

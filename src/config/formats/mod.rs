@@ -1,0 +1,39 @@
+//! Between the bytes of files and records. Nothing here knows of stages.
+//!
+//! Reading goes: [`Input`] gives blocks of text, a [`Decoder`] cuts them into lines, and a
+//! [`Format`] makes records of those. Where the blocks end never changes a record.
+
+mod cells;
+mod csv;
+mod dates;
+mod encode;
+mod header;
+mod input;
+mod json;
+mod lines;
+mod numbers;
+mod types;
+
+pub(crate) use csv::{Csv, CsvOptions};
+pub(crate) use dates::DateOrder;
+pub(crate) use encode::{CsvEncoder, encode_json, encode_line};
+pub(crate) use input::{Input, encoding_named, expand};
+pub(crate) use json::{JsonLines, JsonParser};
+pub(crate) use lines::{Decoder, Format, PlainLines, Rows, Run};
+pub(crate) use numbers::DecimalMark;
+pub(crate) use types::{Converter, Kind, Spelling};
+
+/// A value for a message: in backticks, on one line, and cut short.
+fn quote(text: &str) -> String {
+    const SHOWN: usize = 60;
+    let end = text.char_indices().nth(SHOWN).map_or(text.len(), |(end, _)| end);
+    let more = if end < text.len() { "…" } else { "" };
+    format!("`{}{more}`", text[..end].replace(char::is_control, "\u{fffd}"))
+}
+
+/// Names for a message.
+fn list(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 20;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| quote(name.as_ref())).collect();
+    shown.join(", ") + if names.len() > SHOWN { " and more" } else { "" }
+}
