@@ -40,6 +40,7 @@ pub(crate) fn encode_line(value: &Value, bytes: &mut Vec<u8>) -> Result<(), Stri
 }
 
 /// Writes rows of CSV, the first time with a header.
+#[derive(Clone)]
 pub(crate) struct CsvEncoder {
     delimiter: u8,
     escapes_formulas: bool,

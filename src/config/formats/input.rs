@@ -22,8 +22,7 @@ pub(crate) fn expand(pattern: &str) -> Result<Vec<PathBuf>, String> {
         return Ok(vec![pattern.into()]);
     }
     // As in a shell. It also leaves out the temporary files of writers.
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
-    let options = glob::MatchOptions { case_sensitive: true, ..options };
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
     let matches = glob::glob_with(pattern, options);
     let matches = matches.map_err(|error| format!("`{pattern}` is no pattern: {}", error.msg))?;
     let mut paths: Vec<_> = matches.collect::<Result<_, _>>().map_err(|error| error.to_string())?;
@@ -39,9 +38,12 @@ pub(crate) fn encoding_named(label: &str) -> Result<&'static Encoding, String> {
 }
 
 /// The text of one file. It is UTF-8, unless the file is in another encoding that nothing names.
-pub(crate) struct Input(Reader);
+pub(crate) struct TextInput {
+    text: Reader,
+    is_transcoded: bool,
+}
 
-impl Input {
+impl TextInput {
     /// A BOM overrules `encoding`.
     pub fn new(from: Reader, encoding: Option<&'static Encoding>) -> io::Result<Self> {
         let (mut start, mut from) = peek(from)?;
@@ -55,19 +57,23 @@ impl Input {
         start.drain(..marked.map_or(0, |(_, length)| length));
         let from = Cursor::new(start).chain(from);
         let encoding = marked.map(|(encoding, _)| encoding).or(encoding);
-        Ok(Self(match encoding.filter(|encoding| *encoding != encoding_rs::UTF_8) {
-            // It would replace damaged UTF-8 without a word.
+        // UTF-8 is left alone, since a decoder would replace damage without a word.
+        let encoding = encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
+        let mut builder = DecodeReaderBytesBuilder::new();
+        let text: Reader = match encoding {
             None => Box::new(from),
-            other => {
-                let mut builder = DecodeReaderBytesBuilder::new();
-                Box::new(builder.encoding(other).bom_sniffing(false).build(from))
-            }
-        }))
+            Some(_) => Box::new(builder.encoding(encoding).bom_sniffing(false).build(from)),
+        };
+        Ok(Self { text, is_transcoded: encoding.is_some() })
+    }
+
+    pub fn is_transcoded(&self) -> bool {
+        self.is_transcoded
     }
 
     /// Reads once, so that a slow pipe's lines do not wait for more. Empty at the end.
     pub fn next_block(&mut self) -> io::Result<Vec<u8>> {
-        read_once(&mut self.0)
+        read_once(&mut self.text)
     }
 }
 

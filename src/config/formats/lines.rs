@@ -139,6 +139,10 @@ impl<F: Format> Decoder<F> {
         }
     }
 
+    pub fn format(&self) -> &F {
+        &self.format
+    }
+
     /// An empty block is the end.
     pub fn decode(&mut self, block: &[u8]) -> Vec<Run> {
         if self.lines == 0 && self.partial.is_empty() && looks_wide(block) {

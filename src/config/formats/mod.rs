@@ -1,6 +1,6 @@
 //! Between the bytes of files and records. Nothing here knows of stages.
 //!
-//! Reading goes: [`Input`] gives blocks of text, a [`Decoder`] cuts them into lines, and a
+//! Reading goes: [`TextInput`] gives blocks of text, a [`Decoder`] cuts them into lines, and a
 //! [`Format`] makes records of those. Where the blocks end never changes a record.
 
 mod cells;
@@ -17,7 +17,7 @@ mod types;
 pub(crate) use csv::{Csv, CsvOptions};
 pub(crate) use dates::DateOrder;
 pub(crate) use encode::{CsvEncoder, encode_json, encode_line};
-pub(crate) use input::{Input, encoding_named, expand};
+pub(crate) use input::{TextInput, encoding_named, expand};
 pub(crate) use json::{JsonLines, JsonParser};
 pub(crate) use lines::{Decoder, Format, PlainLines, Rows, Run};
 pub(crate) use numbers::DecimalMark;

@@ -97,11 +97,11 @@ fn encode_bytes(item: &impl AsRef<[u8]>, bytes: &mut Vec<u8>) -> StageResult {
 #[derive(Stage)]
 #[stage(on_validate = validate, on_start = start)]
 #[stage(on_signal = flush, on_checkpoint = checkpoint, on_finish = finish, on_close = close)]
-pub(crate) struct Writer<T, R: Send + 'static, E: Encoder<T, Rejected = R>> {
+struct Writer<T, R: Send + 'static, E: Encoder<T, Rejected = R>> {
     #[input(on_item)]
-    pub input: Input<T>,
+    input: Input<T>,
     #[output(optional)]
-    pub errors: Output<R>,
+    errors: Output<R>,
     #[feed(on_written, __inner)]
     written: Feed<Written>,
     #[context]
@@ -116,7 +116,7 @@ pub(crate) struct Writer<T, R: Send + 'static, E: Encoder<T, Rejected = R>> {
 }
 
 impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T, R, E> {
-    pub fn new(destination: Destination, for_lines: bool, encoder: E) -> Self {
+    fn new(destination: Destination, for_lines: bool, encoder: E) -> Self {
         let (input, errors, written, cx, sink, waiting, unsynced) = Default::default();
         Self {
             input,
@@ -277,6 +277,16 @@ impl<T: Send + 'static> Flow<T> {
         T: AsRef<[u8]>,
     {
         self.write_to(destination.into(), false, encode_bytes)
+    }
+
+    /// Writes the lines that `encoder` makes, and gives the flow of what that rejects.
+    #[cfg(feature = "config")]
+    pub(crate) fn write_encoded<E: Encoder<T>>(self, to: Destination, encoder: E) -> Flow<E::Rejected> {
+        let ports = self.pipeline().add_unnamed("write", Writer::new(to.clone(), true, encoder));
+        self.to(ports.input);
+        let why = "it replaces its file only at the end, so a crash would lose what has been \
+                   acknowledged. Set `append`";
+        if to.replaces() { checkpoints::refuse(ports.errors, why) } else { ports.errors }
     }
 
     fn write_to(self, destination: Destination, for_lines: bool, encode: Encode<T>) -> Outcome<()> {

@@ -1,0 +1,220 @@
+//! The stage types that read files.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::files_reader::{self, Source};
+use super::files_values::{spelling, types};
+use crate::config::build::Build;
+use crate::config::each::Rejected;
+use crate::config::formats::{
+    Csv, CsvOptions, DateOrder, DecimalMark, JsonLines, Kind, PlainLines, Rows, expand,
+};
+use crate::config::settings::Ordered;
+use crate::config::stage_type::StageType;
+use crate::config::{Problem, Registry};
+use crate::record::{Names, Text, Value};
+use crate::stages::{Follow, LineOptions};
+use crate::{Output, StageError};
+
+pub(super) const FAMILY: &str = "Files";
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.stock::<ReadCsv>(FAMILY, "read_csv").stock::<ReadJsonl>(FAMILY, "read_jsonl");
+    registry.stock::<ReadLines>(FAMILY, "read_lines").stock::<ListFiles>(FAMILY, "list_files");
+}
+
+pub(super) fn max_bytes() -> usize {
+    1 << 20
+}
+
+pub(super) fn yes() -> bool {
+    true
+}
+
+pub(super) fn delimiter(setting: Option<&str>) -> Result<Option<u8>, Problem> {
+    let byte = |text: &str| match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        &[byte] if !byte.is_ascii_alphanumeric() && !b"\"\r\n.+-".contains(&byte) => Ok(byte),
+        _ => Err(Problem::of_setting("delimiter", "expected one sign, such as `;`, or `tab`")),
+    };
+    setting.map(byte).transpose()
+}
+
+pub(super) fn columns(setting: Option<&[Text]>) -> Result<Option<Names>, Problem> {
+    let names = |names: &[Text]| match Names::new(names.iter().cloned()) {
+        Ok(names) if names.is_empty() => Err("there must be a column".to_owned()),
+        names => names.map_err(|name| format!("`{name}` is there twice")),
+    };
+    setting.map(names).transpose().map_err(|why| Problem::of_setting("columns", why))
+}
+
+/// Reads the rows of CSV files as records.
+///
+/// It finds the delimiter and the header. Columns with no declared type stay text.
+#[derive(Deserialize, JsonSchema)]
+struct ReadCsv {
+    /// A file, a glob, or `-` for standard input. It may be gzipped.
+    path: String,
+    /// The types of columns, as in `{ count: int }`.
+    #[serde(default)]
+    types: Ordered<Kind>,
+    /// What parts the cells, such as `;` or `tab`. By default it is found.
+    delimiter: Option<String>,
+    /// How many lines come before the header. By default titles are found and skipped.
+    skip_lines: Option<u64>,
+    /// Whether the first row names the columns.
+    #[serde(default = "yes")]
+    header: bool,
+    /// Names for the columns, in place of the header's.
+    columns: Option<Vec<Text>>,
+    /// The decimal mark, which settles `1,234`.
+    decimal: Option<DecimalMark>,
+    /// Whether the day or the month comes first, which settles `03/04/2020`.
+    date_order: Option<DateOrder>,
+    /// How times are written, such as `%d/%m/%y %H:%M`. By default common spellings are read.
+    time_format: Option<String>,
+    /// The zone of times that have no offset, such as `Europe/Oslo`. The default is UTC.
+    time_zone: Option<String>,
+    /// The text's encoding, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252.
+    encoding: Option<String>,
+    /// The longest row, in bytes.
+    #[serde(default = "max_bytes")]
+    max_bytes: usize,
+}
+
+impl StageType for ReadCsv {
+    const INPUTS: &[&str] = &[];
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let (format, zone) = (self.time_format.as_deref(), self.time_zone.as_deref());
+        let options = CsvOptions {
+            delimiter: delimiter(self.delimiter.as_deref())?,
+            skip_lines: self.skip_lines,
+            header: self.header,
+            columns: columns(self.columns.as_deref())?,
+            types: types(&self.types),
+            spelling: spelling(self.decimal, self.date_order, format, zone)?,
+            mentioned: cx.mentioned_names().map(str::to_owned).collect(),
+            wanted: None,
+            max_bytes: self.max_bytes,
+        };
+        let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
+        files_reader::add(cx, source, Csv::new(options));
+        Ok(())
+    }
+}
+
+/// Reads files that have one JSON object on each line.
+#[derive(Deserialize, JsonSchema)]
+struct ReadJsonl {
+    /// A file, a glob, or `-` for standard input. It may be gzipped.
+    path: String,
+    /// The text's encoding, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252.
+    encoding: Option<String>,
+    /// The longest line, in bytes.
+    #[serde(default = "max_bytes")]
+    max_bytes: usize,
+}
+
+impl StageType for ReadJsonl {
+    const INPUTS: &[&str] = &[];
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
+        files_reader::add(cx, source, JsonLines::default());
+        Ok(())
+    }
+}
+
+/// Reads the lines of files as records `{line, file, number}`.
+#[derive(Deserialize, JsonSchema)]
+struct ReadLines {
+    /// A file, a glob, or `-` for standard input. It may be gzipped.
+    path: String,
+    /// The text's encoding, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252.
+    encoding: Option<String>,
+    /// The longest line, in bytes.
+    #[serde(default = "max_bytes")]
+    max_bytes: usize,
+    /// Goes on reading one UTF-8 file as it grows, and after it is rotated.
+    #[serde(default)]
+    follow: bool,
+    /// With `follow`, leaves out the lines that are there at the start.
+    #[serde(default)]
+    only_new: bool,
+    /// With `follow`, keeps its position in the pipeline's store, for the next run.
+    #[serde(default)]
+    saved: bool,
+}
+
+impl StageType for ReadLines {
+    const INPUTS: &[&str] = &[];
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
+        if !self.follow {
+            if self.only_new || self.saved {
+                let setting = if self.saved { "saved" } else { "only_new" };
+                return Err(Problem::of_setting(setting, format_args!("`{setting}` needs `follow`")));
+            }
+            files_reader::add(cx, source, PlainLines);
+            return Ok(());
+        }
+        if !source.is_one_file(&self.path) || self.encoding.is_some() || self.path.ends_with(".gz") {
+            return Err(Problem::of_setting("follow", "only one plain UTF-8 file can be followed"));
+        }
+        let follow = Follow::new(&self.path).lines(LineOptions::new().max_bytes(self.max_bytes));
+        let follow = if self.only_new { follow.only_new() } else { follow };
+        let lines = cx.pipeline().follow_lines(if self.saved { follow.saved() } else { follow });
+        let rows = Rows::new(&self.path);
+        cx.output(lines.map(move |line| rows.line(&line, line.number())));
+        cx.reads(&self.path);
+        Ok(())
+    }
+}
+
+/// Lists files as records `{file, bytes, modified}`, sorted by path.
+#[derive(Deserialize, JsonSchema)]
+struct ListFiles {
+    /// A glob, such as `logs/**/*.log`, or a directory for the files in it.
+    path: String,
+}
+
+impl StageType for ListFiles {
+    const INPUTS: &[&str] = &[];
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let pattern = self.path.clone();
+        let paths = cx.pipeline().iter([pattern]).map_async(1, |pattern| async {
+            let listed = tokio::task::spawn_blocking(move || list(&pattern)).await?;
+            listed.map_err(StageError::fatal)
+        });
+        let names = Names::new(["file", "bytes", "modified"]).unwrap_or_default();
+        let describe = move |(path, metadata): Listed, out: &mut Output<_>| {
+            let file = Value::from(path.display().to_string());
+            let metadata = match metadata {
+                Ok(metadata) if path.to_str().is_some() => metadata,
+                Ok(_) => return Err(Rejected::new("the file's name is not UTF-8", file)),
+                Err(error) => return Err(Rejected::new(error, file)),
+            };
+            out.emit(names.record(vec![file, metadata.len().into(), metadata.modified().ok().into()]));
+            Ok(())
+        };
+        let records = cx.each(paths.flatten(), describe);
+        cx.output(records);
+        Ok(())
+    }
+}
+
+type Listed = (PathBuf, std::io::Result<std::fs::Metadata>);
+
+fn list(pattern: &str) -> Result<Vec<Listed>, String> {
+    let paths = match std::path::Path::new(pattern).is_dir() {
+        true => expand(&format!("{}/*", glob::Pattern::escape(pattern.trim_end_matches('/'))))?,
+        false => expand(pattern)?,
+    };
+    Ok(paths.into_iter().map(|path| (path.clone(), path.metadata())).collect())
+}

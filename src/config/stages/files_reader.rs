@@ -1,0 +1,198 @@
+//! The stage behind the types that read files.
+//!
+//! Regular files are read on the blocking pool and parsed on the stage's task, so that a fused run
+//! makes and drops its records on one core. What may stay silent has a thread of its own.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use encoding_rs::Encoding;
+use futures::{StreamExt, stream};
+
+use crate::config::Problem;
+use crate::config::build::Build;
+use crate::config::each::{Rejected, reject};
+use crate::config::formats::{Decoder, Format, Run, TextInput, encoding_named, expand};
+use crate::prelude::*;
+use crate::record::{Record, Text};
+use crate::stages::files::blocks::{self, Blocks, Next};
+use crate::stages::files::{cannot, stdin};
+
+/// The path that stands for a standard stream.
+pub(super) const STANDARD: &str = "-";
+
+/// The settings that all readers have.
+pub(super) struct Source {
+    /// Found before any stage starts, so that no output of this run is among them. An error waits
+    /// for the start, since a check needs no input.
+    paths: Result<Vec<PathBuf>, String>,
+    encoding: Option<&'static Encoding>,
+    max_bytes: usize,
+}
+
+impl Source {
+    pub fn new(path: &str, encoding: Option<&str>, max_bytes: usize) -> Result<Self, Problem> {
+        if path.is_empty() {
+            return Err(Problem::of_setting("path", "`path` must not be empty"));
+        }
+        if max_bytes == 0 {
+            return Err(Problem::of_setting("max_bytes", "`max_bytes` must be at least 1"));
+        }
+        let encoding = encoding.map(encoding_named).transpose();
+        let encoding = encoding.map_err(|why| Problem::of_setting("encoding", why))?;
+        Ok(Self { paths: expand(path), encoding, max_bytes })
+    }
+
+    pub fn is_one_file(&self, path: &str) -> bool {
+        path != STANDARD && self.paths.as_ref().is_ok_and(|paths| *paths == [Path::new(path)])
+    }
+}
+
+fn is_stdin(path: &Path) -> bool {
+    path.as_os_str() == STANDARD
+}
+
+enum Piece {
+    /// A file of this name begins.
+    Begin(String),
+    /// An empty block ends the file.
+    Block(Vec<u8>),
+    Failed(String),
+}
+
+/// The blocks of one file after another.
+struct Pieces {
+    paths: std::vec::IntoIter<PathBuf>,
+    encoding: Option<&'static Encoding>,
+    open: Option<(String, TextInput)>,
+}
+
+impl Pieces {
+    fn open(&self, path: &Path) -> io::Result<TextInput> {
+        let from: Box<dyn Read + Send> =
+            if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        TextInput::new(from, self.encoding)
+    }
+
+    fn try_read(&mut self, pieces: &mut Vec<Piece>) -> io::Result<Next> {
+        let (name, mut text) = match self.open.take() {
+            Some(open) => open,
+            None => {
+                let Some(path) = self.paths.next() else { return Ok(Next::End) };
+                let name = if is_stdin(&path) { Path::new("standard input") } else { &path };
+                let name = name.display().to_string();
+                let text = self.open(&path).map_err(|error| cannot("read", &name, error))?;
+                pieces.push(Piece::Begin(name.clone()));
+                (name, text)
+            }
+        };
+        let block = text.next_block().map_err(|error| cannot("read", &name, error))?;
+        self.open = (!block.is_empty()).then_some((name, text));
+        pieces.push(Piece::Block(block));
+        Ok(Next::Now)
+    }
+}
+
+impl Blocks for Pieces {
+    type Item = Piece;
+
+    fn read(&mut self, pieces: &mut Vec<Piece>) -> Next {
+        self.try_read(pieces).unwrap_or_else(|error| {
+            pieces.push(Piece::Failed(error.to_string()));
+            Next::End
+        })
+    }
+}
+
+/// Gives each file a decoder.
+struct Parser<F> {
+    format: F,
+    max_bytes: usize,
+    has_encoding: bool,
+    decoder: Option<Decoder<F>>,
+}
+
+impl<F: Format> Parser<F> {
+    fn parse(&mut self, piece: Piece) -> Vec<Run> {
+        match piece {
+            Piece::Begin(file) => {
+                let format = self.format.clone();
+                self.decoder = Some(Decoder::new(format, &file, self.max_bytes, self.has_encoding));
+                Vec::new()
+            }
+            Piece::Block(block) => self.decoder.as_mut().map(|d| d.decode(&block)).unwrap_or_default(),
+            Piece::Failed(why) => vec![Run::Failed(why)],
+        }
+    }
+}
+
+impl<F: Format> Blocks for (Pieces, Parser<F>) {
+    type Item = Run;
+
+    fn read(&mut self, runs: &mut Vec<Run>) -> Next {
+        let mut pieces = Vec::new();
+        let next = self.0.read(&mut pieces);
+        runs.extend(pieces.into_iter().flat_map(|piece| self.1.parse(piece)));
+        next
+    }
+}
+
+#[derive(Stage)]
+#[stage(on_start = start)]
+struct Reader<F: Format> {
+    #[feed(on_run)]
+    runs: Feed<Run>,
+    #[output(essential)]
+    out: Output<Record>,
+    #[output(optional)]
+    errors: Output<Record>,
+    #[context]
+    cx: StageContext,
+    name: Text,
+    may_be_silent: bool,
+    unstarted: Option<(Source, F)>,
+}
+
+impl<F: Format> Reader<F> {
+    fn start(&mut self) -> StageResult {
+        let Some((Source { paths, encoding, max_bytes }, format)) = self.unstarted.take() else {
+            return Ok(());
+        };
+        let pieces = Pieces { paths: paths?.into_iter(), encoding, open: None };
+        let mut parser = Parser { format, max_bytes, has_encoding: encoding.is_some(), decoder: None };
+        self.runs = if self.may_be_silent {
+            stdin::detached((pieces, parser))?
+        } else {
+            let pieces = blocks::items(&self.cx, pieces);
+            Feed::stream(pieces.flat_map(move |piece| stream::iter(parser.parse(piece))))
+        };
+        Ok(())
+    }
+
+    fn on_run(&mut self, run: Run) -> StageResult {
+        match run {
+            Run::Records(records) => records.into_iter().for_each(|record| self.out.emit(record)),
+            Run::Rejected(why, row) => {
+                // The message has the place already.
+                let row = (!self.errors.is_closed()).then_some(row);
+                reject(&mut self.errors, &self.cx, &self.name, Rejected::new(why, row))?;
+            }
+            Run::Failed(why) => return Err(StageError::fatal(why)),
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn add(cx: &mut Build<'_>, source: Source, format: impl Format) {
+    let paths = source.paths.as_deref().unwrap_or_default();
+    paths.iter().filter(|path| !is_stdin(path)).for_each(|path| cx.reads(path));
+    let is_a_pipe = |path: &PathBuf| is_stdin(path) || path.metadata().is_ok_and(|m| !m.is_file());
+    let (name, may_be_silent) = (cx.name(), paths.iter().any(is_a_pipe));
+    let (runs, out, errors, context) = Default::default();
+    let unstarted = Some((source, format));
+    let reader = Reader { runs, out, errors, cx: context, name, may_be_silent, unstarted };
+    let ports = cx.pipeline().add_unnamed("read", reader);
+    cx.output(ports.out);
+    cx.errors(ports.errors);
+}

@@ -1,0 +1,196 @@
+//! The stage types that write files.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::files_read::{FAMILY, columns, delimiter, max_bytes, yes};
+use super::files_reader::STANDARD;
+use crate::config::build::Build;
+use crate::config::each::{Rejected, reject};
+use crate::config::formats::{
+    Csv, CsvEncoder, CsvOptions, Decoder, Run, TextInput, encode_json, encode_line,
+};
+use crate::config::stage_type::StageType;
+use crate::config::{Problem, Registry};
+use crate::record::{Field, Record, Text};
+use crate::stages::Destination;
+use crate::stages::files::write::{Encoder, Preparation};
+use crate::{Output, StageContext, StageResult};
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.stock::<WriteCsv>(FAMILY, "write_csv").stock::<WriteJsonl>(FAMILY, "write_jsonl");
+    registry.stock::<WriteLines>(FAMILY, "write_lines");
+}
+
+#[derive(Clone)]
+enum Layout {
+    /// With the file whose header it must keep to.
+    Csv(CsvEncoder, Option<PathBuf>),
+    Json,
+    Lines(Field),
+}
+
+struct Records {
+    stage: Text,
+    layout: Layout,
+}
+
+impl Encoder<Record> for Records {
+    type Rejected = Record;
+
+    fn preparation(&self) -> Option<Preparation<Self>> {
+        let Layout::Csv(mut encoder, Some(path)) = self.layout.clone() else { return None };
+        let stage = self.stage.clone();
+        Some(Box::new(move || {
+            let resumed = resume(&mut encoder, &path);
+            resumed.map_err(|error| format!("cannot append to {}: {error}", path.display()))?;
+            Ok(Self { stage, layout: Layout::Csv(encoder, None) })
+        }))
+    }
+
+    fn begin(&mut self, bytes: &mut Vec<u8>) {
+        if let Layout::Csv(encoder, _) = &mut self.layout {
+            encoder.header(bytes);
+        }
+    }
+
+    #[inline]
+    fn encode(
+        &mut self,
+        record: Record,
+        bytes: &mut Vec<u8>,
+        errors: &mut Output<Record>,
+        cx: &StageContext,
+    ) -> StageResult {
+        let encoded = match &mut self.layout {
+            Layout::Csv(encoder, _) => encoder.encode(&record, bytes),
+            Layout::Json => encode_json(&record, bytes),
+            Layout::Lines(field) => field.require(&record).and_then(|line| encode_line(line, bytes)),
+        };
+        encoded.or_else(|why| reject(errors, cx, &self.stage, Rejected::new(why, record)))
+    }
+}
+
+/// Has the encoder keep to the file's header, if there is one.
+fn resume(encoder: &mut CsvEncoder, path: &Path) -> io::Result<()> {
+    if !path.is_file() {
+        return Ok(());
+    }
+    let max_bytes = max_bytes();
+    let options = CsvOptions { header: true, max_bytes, ..CsvOptions::default() };
+    let mut decoder = Decoder::new(Csv::new(options), "its start", max_bytes, true);
+    let mut text = TextInput::new(Box::new(File::open(path)?), None)?;
+    if text.is_transcoded() {
+        return Err(io::Error::other("it is not UTF-8"));
+    }
+    loop {
+        let block = text.next_block()?;
+        let runs = decoder.decode(&block);
+        if let Some((delimiter, header)) = decoder.format().header() {
+            return encoder.resume(delimiter, header.clone()).map_err(io::Error::other);
+        } else if let Some(Run::Failed(why)) = runs.into_iter().next() {
+            return Err(io::Error::other(why));
+        } else if block.is_empty() {
+            return Ok(());
+        }
+    }
+}
+
+fn add(cx: &mut Build<'_>, path: &str, append: bool, layout: Layout) -> Result<(), Problem> {
+    let destination = match path {
+        "" => return Err(Problem::of_setting("path", "`path` must not be empty")),
+        STANDARD => Destination::stdout(),
+        _ => {
+            cx.writes(path);
+            let file = if append { Destination::append(path) } else { Destination::replace(path) };
+            if path.to_lowercase().ends_with(".gz") { file.gzip() } else { file }
+        }
+    };
+    let encoder = Records { stage: cx.name(), layout };
+    let errors = cx.input().write_encoded(destination, encoder);
+    cx.errors(errors);
+    Ok(())
+}
+
+/// Writes records as the rows of a CSV file.
+///
+/// A record whose fields are not the columns is an error.
+#[derive(Deserialize, JsonSchema)]
+struct WriteCsv {
+    /// A file, which appears whole or not at all, or `-` for standard output. `.gz` compresses it.
+    path: String,
+    /// Adds to the file as records come, below the header that it has.
+    #[serde(default)]
+    append: bool,
+    /// The columns, in order. By default they are the first record's fields.
+    columns: Option<Vec<Text>>,
+    /// What parts the cells. The default is a comma, or a tab for `.tsv`.
+    delimiter: Option<String>,
+    /// Whether the first row names the columns.
+    #[serde(default = "yes")]
+    header: bool,
+    /// Puts `'` before text that a spreadsheet would run as a formula.
+    #[serde(default = "yes")]
+    escape_formulas: bool,
+}
+
+impl StageType for WriteCsv {
+    const OUTPUTS: &[&str] = &[];
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let has_tabs = self.path.to_lowercase().trim_end_matches(".gz").ends_with(".tsv");
+        let usual = if has_tabs { b'\t' } else { b',' };
+        let delimiter = delimiter(self.delimiter.as_deref())?.unwrap_or(usual);
+        let columns = columns(self.columns.as_deref())?;
+        let encoder = CsvEncoder::new(delimiter, columns, self.header, self.escape_formulas);
+        let resumes = self.append && self.header && self.path != STANDARD;
+        add(cx, &self.path, self.append, Layout::Csv(encoder, resumes.then(|| (&self.path).into())))
+    }
+}
+
+/// Writes each record as a line of JSON.
+#[derive(Deserialize, JsonSchema)]
+struct WriteJsonl {
+    /// A file, which appears whole or not at all, or `-` for standard output. `.gz` compresses it.
+    path: String,
+    /// Adds to the file as records come.
+    #[serde(default)]
+    append: bool,
+}
+
+impl StageType for WriteJsonl {
+    const OUTPUTS: &[&str] = &[];
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        add(cx, &self.path, self.append, Layout::Json)
+    }
+}
+
+pub(super) fn line() -> Text {
+    "line".into()
+}
+
+/// Writes one field of each record as a line of text.
+#[derive(Deserialize, JsonSchema)]
+struct WriteLines {
+    /// A file, which appears whole or not at all, or `-` for standard output. `.gz` compresses it.
+    path: String,
+    /// Adds to the file as records come.
+    #[serde(default)]
+    append: bool,
+    /// The field to write.
+    #[serde(default = "line")]
+    field: Text,
+}
+
+impl StageType for WriteLines {
+    const OUTPUTS: &[&str] = &[];
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        add(cx, &self.path, self.append, Layout::Lines(Field::new(self.field.clone())))
+    }
+}
