@@ -1,0 +1,89 @@
+//! Writing files.
+
+use std::fs;
+use std::path::Path;
+
+use crate::files::{assert_has, read_path};
+use crate::kit::*;
+
+fn writing(settings: &str, records: &str, path: &Path, more: &str) -> PipelineFile {
+    let stages = format!(
+        "
+        source: {{ type: values, records: {records} }}
+        write: {{ inputs: [source], path: '${{PATH}}', {settings} }}
+        {more}"
+    );
+    file(&stages).with_var("PATH", path.to_string_lossy())
+}
+
+/// The file's text, and the errors.
+async fn written(settings: &str, records: &str) -> (String, Vec<String>) {
+    let dir = tempfile::tempdir().unwrap();
+    let (path, errors) = (dir.path().join("out"), "bad: { type: output, inputs: [write.errors] }");
+    let (_, bad) = run(&writing(settings, records, &path, errors)).await.unwrap();
+    (fs::read_to_string(path).unwrap(), bad)
+}
+
+#[tokio::test]
+async fn csv_has_every_field_under_its_column_or_rejects_the_record() {
+    let records = r#"[{ a: 1, b: 'x,"y"' }, { b: [1, 2], a: 1.5 }, { a: 1 }, { a: 1, b: 2, c: 3 },
+          { a: null, b: '' }]"#;
+    let (text, bad) = written("type: write_csv", records).await;
+    assert_eq!(text, "a,b\n1,\"x,\"\"y\"\"\"\n1.5,\"[1,2]\"\n\"\",\n");
+    assert_has(&bad[0], &["lacks `b`"]);
+    assert_has(&bad[1], &["has the field `c`"]);
+    assert_eq!(written("type: write_csv, columns: [b, a]", "[]").await.0, "b,a\n");
+}
+
+#[tokio::test]
+async fn text_cannot_become_a_formula_unless_that_is_turned_off() {
+    let records = "[{ '=a': '=1+1', b: ' @x', c: '-2+3', d: '-2.5', e: -1, f: 'x;=1' }]";
+    let (text, _) = written("type: write_csv", records).await;
+    assert_eq!(text, "'=a,b,c,d,e,f\n'=1+1,\"' @x\",'-2+3,-2.5,-1,\"x;=1\"\n");
+    let (text, _) = written("type: write_csv, escape_formulas: false", "[{ a: '=1' }]").await;
+    assert_eq!(text, "a\n=1\n");
+}
+
+#[tokio::test]
+async fn lines_are_one_field_of_each_record() {
+    let (text, bad) = written("type: write_lines", "[{ line: a }, { other: b }, { line: 2 }]").await;
+    assert_eq!((&*text, bad.len()), ("a\n2\n", 1));
+}
+
+#[tokio::test]
+async fn a_run_that_fails_leaves_the_old_file_and_no_other() {
+    for name in ["out.csv", "out.csv.gz"] {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join(name);
+        fs::write(&path, "old").unwrap();
+        run(&writing("type: write_csv", "[{ a: 1 }, { b: 2 }]", &path, "")).await.unwrap_err();
+        assert_eq!(fs::read_to_string(&path).unwrap(), "old");
+        assert_eq!(dir.path().read_dir().unwrap().count(), 1);
+    }
+}
+
+#[tokio::test]
+async fn appended_rows_keep_to_the_header_of_the_file_even_if_it_is_gzipped() {
+    for name in ["out.csv", "out.tsv.gz"] {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join(name);
+        let append = |records| writing("type: write_csv, append: true", records, &path, "");
+        for records in ["[]", "[{ a: 1, b: 2 }]", "[{ b: 4, a: 3 }]"] {
+            run(&append(records)).await.unwrap();
+        }
+        assert_has(&run(&append("[{ c: 5 }]")).await.unwrap_err(), &["`c`"]);
+        assert_eq!(fs::read(&path).unwrap().starts_with(b"\x1f\x8b"), name.ends_with("gz"));
+        let (out, _) = read_path("type: read_csv", &path).await.unwrap();
+        assert_eq!(out, [r#"{"a":"1","b":"2"}"#, r#"{"a":"3","b":"4"}"#]);
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_a_glob_reads_is_not_written() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("a.csv"), "a\n1\n").unwrap();
+    let stages = "
+        read: { type: read_csv, path: '${DIR}/*.csv' }
+        write: { type: write_csv, inputs: [read], path: '${DIR}/a.csv' }";
+    assert_has(&refusal(&file(stages).with_var("DIR", dir.path().to_string_lossy())).await, &["a.csv"]);
+}
