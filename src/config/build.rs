@@ -68,12 +68,9 @@ impl<'a> Build<'a> {
         self.name.into()
     }
 
-    /// The words of the pipeline file, among which are the fields that its stages name.
+    /// The fields that the stages of the pipeline file name.
     pub fn mentioned_names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.source
-            .text
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
-            .filter(|word| !word.is_empty())
+        super::mentions::field_names(&self.source.text)
     }
 
     /// The records of the input `in`.

@@ -10,7 +10,8 @@ use crate::kit::*;
 pub type Rows = (Vec<String>, Vec<String>);
 
 const CLEAN: &str = "town,count\nMalmö,1200\n\"Oslo, \"\"N\"\"\",7\n";
-const TOWNS: [&str; 2] = [r#"{"town":"Malmö","count":1200}"#, r#"{"town":"Oslo, \"N\"","count":7}"#];
+const TOWNS: [&str; 2] =
+    [r#"{"town":"Malmö","count":1200}"#, r#"{"town":"Oslo, \"N\"","count":7}"#];
 const TYPED: &str = "type: read_csv, types: { count: int }";
 
 pub async fn read_path(settings: &str, path: &Path) -> Result<Rows, String> {
@@ -27,11 +28,6 @@ pub async fn read(settings: &str, bytes: impl AsRef<[u8]>) -> Result<Rows, Strin
     let dir = tempfile::tempdir().unwrap();
     std::fs::write(dir.path().join("data"), bytes).unwrap();
     read_path(settings, &dir.path().join("data")).await
-}
-
-#[track_caller]
-pub fn assert_has(text: &str, parts: &[&str]) {
-    assert!(parts.iter().all(|part| text.contains(part)), "{text}\nlacks one of {parts:?}");
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -70,7 +66,9 @@ async fn a_csv_file_gives_the_same_records_however_it_was_saved() {
     let wide = [u16::to_le_bytes, u16::to_be_bytes].map(|order| utf16(&marked, order));
     let (start, end) = CLEAN.as_bytes().split_at(16);
     let packed = [gzip(&wide[0]), [gzip(start), gzip(end)].concat()];
-    for bytes in texts.map(String::into_bytes).into_iter().chain([windows]).chain(wide).chain(packed) {
+    for bytes in
+        texts.map(String::into_bytes).into_iter().chain([windows]).chain(wide).chain(packed)
+    {
         let rows = read(TYPED, &bytes).await;
         assert_eq!(rows, Ok((TOWNS.map(String::from).into(), vec![])), "{}", bytes.escape_ascii());
     }
@@ -108,10 +106,13 @@ async fn a_bad_row_goes_to_errors_with_its_place_and_reading_goes_on() {
     let text = "town,count\n\"a\nb\",1\nc,\"1,234\"\nd\n\"e\"f,2\ng,3\n\"h,4\ni,5\n";
     let (out, bad) = read(TYPED, text).await.unwrap();
     assert_eq!(out, [r#"{"town":"a\nb","count":1}"#, r#"{"town":"g","count":3}"#]);
-    assert_has(&bad[0], &["data, line 4, column `count`: `1,234`", "`decimal`", r#""number":4"#]);
-    assert_has(&bad[1], &["line 5", "has 1 cell"]);
-    assert_has(&bad[2], &["line 6", "closing quote"]);
-    assert_has(&bad[3], &["line 8", "never closed"]);
+    assert_mentions(
+        &bad[0],
+        &["data, line 4, column `count`: `1,234`", "`decimal`", r#""number":4"#],
+    );
+    assert_mentions(&bad[1], &["line 5", "has 1 cell"]);
+    assert_mentions(&bad[2], &["line 6", "closing quote"]);
+    assert_mentions(&bad[3], &["line 8", "never closed"]);
 }
 
 #[tokio::test]
@@ -127,7 +128,7 @@ async fn a_file_that_cannot_be_read_safely_fails_the_run_and_names_the_setting()
         (&wide, "utf-16le"),
         (&cut, "cannot read"),
     ] {
-        assert_has(&read(TYPED, bytes).await.unwrap_err(), &["data", part]);
+        assert_mentions(read(TYPED, bytes).await.unwrap_err(), &["data", part]);
     }
     assert_eq!(read(&format!("{TYPED}, encoding: utf-16le"), wide).await.unwrap().0, TOWNS);
 }
@@ -141,13 +142,14 @@ async fn settings_give_the_layout_of_a_file_with_no_header() {
 #[tokio::test]
 async fn lines_and_rows_past_the_limit_are_refused() {
     let long = "x".repeat(200_000);
-    let (out, bad) = read("type: read_lines, max_bytes: 9", format!("a\n{long}\n\nb")).await.unwrap();
+    let (out, bad) =
+        read("type: read_lines, max_bytes: 9", format!("a\n{long}\n\nb")).await.unwrap();
     let numbers: Vec<_> = out.iter().map(|line| record(line).get("number").cloned()).collect();
     assert_eq!(numbers, [1, 3, 4].map(|number| Some(Value::Int(number))));
-    assert_has(&bad.concat(), &["line 2", "`max_bytes`"]);
+    assert_mentions(bad.concat(), &["line 2", "`max_bytes`"]);
     let open = format!("a,b\n1,2\n\"{}", "x\n".repeat(100));
     let error = read("type: read_csv, max_bytes: 50", open).await.unwrap_err();
-    assert_has(&error, &["line 3", "`max_bytes`"]);
+    assert_mentions(error, &["line 3", "`max_bytes`"]);
 }
 
 #[tokio::test]
@@ -164,8 +166,10 @@ async fn json_lines_keep_their_order_and_their_integers() {
     let (out, errors) = read("type: read_jsonl", text).await.unwrap();
     assert_eq!(out, good);
     assert_eq!(errors.len(), bad.len());
-    for (error, part) in errors.iter().zip(["64 bits", "twice", "an object", "line 4, column 9", "127"]) {
-        assert_has(error, &[part]);
+    for (error, part) in
+        errors.iter().zip(["64 bits", "twice", "an object", "line 4, column 9", "127"])
+    {
+        assert_mentions(error, &[part]);
     }
 }
 
@@ -177,9 +181,12 @@ async fn a_glob_is_read_in_order_and_must_match() {
     let (out, _) = read_path("type: read_csv", &dir.path().join("*.csv")).await.unwrap();
     assert_eq!(out, [r#"{"m":"a","n":"1"}"#, r#"{"n":"2","m":"b"}"#]);
     let (listed, _) = read_path("type: list_files", dir.path()).await.unwrap();
-    assert_has(&listed[1], &[r#"b.csv","bytes":7,"modified":"#]);
+    assert_mentions(&listed[1], &[r#"b.csv","bytes":7,"modified":"#]);
     for kind in ["type: read_csv", "type: list_files"] {
-        assert_has(&read_path(kind, &dir.path().join("*.tsv")).await.unwrap_err(), &["no file matches"]);
+        assert_mentions(
+            read_path(kind, &dir.path().join("*.tsv")).await.unwrap_err(),
+            &["no file matches"],
+        );
     }
 }
 
@@ -192,7 +199,8 @@ async fn random_tables_are_read_as_the_csv_crate_wrote_them() {
     // Several blocks, so that rows and characters lie across their ends.
     for n in 0..10_000 {
         let parts = ["x", "é", ",", "\"", "\n", "\r\n", " ", ";"];
-        let mut cell = || (0..random.usize(..8)).map(|_| parts[random.usize(..parts.len())]).collect();
+        let mut cell =
+            || (0..random.usize(..8)).map(|_| parts[random.usize(..parts.len())]).collect();
         let row: [String; 3] = [n.to_string(), cell(), cell()];
         writer.write_record(&row).unwrap();
         expected.push(Record::from_iter(["n", "a", "b"].into_iter().zip(row)).to_string());
@@ -214,7 +222,8 @@ async fn records_leave_a_pipe_as_they_come_and_its_silence_holds_up_no_shutdown(
     let mut loaded = Registry::new().load(&file).await.unwrap();
     let mut out = loaded.receiver("out").unwrap();
     let live = loaded.start().await.unwrap();
-    for (text, json) in [("a;b\n1;2\n", r#"{"a":"1","b":"2"}"#), ("3;4\n5", r#"{"a":"3","b":"4"}"#)] {
+    for (text, json) in [("a;b\n1;2\n", r#"{"a":"1","b":"2"}"#), ("3;4\n5", r#"{"a":"3","b":"4"}"#)]
+    {
         pipe.write_all(text.as_bytes()).unwrap();
         assert_eq!(out.recv().await, Some(record(json)));
     }
@@ -244,14 +253,16 @@ async fn real_data_csv_spectrum_becomes_its_json() {
         read: { type: read_csv, path: '${INPUT}' }
         write: { type: write_jsonl, inputs: [read], path: '${OUTPUT}' }";
     let output = dir.path().join("out");
-    let samples: Vec<_> = data.join("csvs").read_dir().unwrap().map(|e| e.unwrap().path()).collect();
+    let samples: Vec<_> =
+        data.join("csvs").read_dir().unwrap().map(|e| e.unwrap().path()).collect();
     assert!(!samples.is_empty());
     for csv in samples {
         let file = file(stages).with_var("INPUT", csv.to_string_lossy());
         run(&file.with_var("OUTPUT", output.to_string_lossy())).await.unwrap();
         let json = data.join("json").join(csv.with_extension("json").file_name().unwrap());
         let expected: Vec<Record> = serde_json::from_slice(&std::fs::read(json).unwrap()).unwrap();
-        let written: Vec<_> = std::fs::read_to_string(&output).unwrap().lines().map(record).collect();
+        let written: Vec<_> =
+            std::fs::read_to_string(&output).unwrap().lines().map(record).collect();
         assert_eq!(written, expected, "{}", csv.display());
     }
 }

@@ -1,6 +1,6 @@
 //! Typed values, and JSON in fields.
 
-use crate::files::{assert_has, read};
+use crate::files::read;
 use crate::kit::*;
 
 /// The value as JSON, or the error.
@@ -74,7 +74,7 @@ async fn what_is_ambiguous_or_would_lose_digits_is_an_error() {
         ("time", "", "'13/04/20'", "`time_format`"),
         ("time", "", "'2020-02-30'", "`time_format`"),
     ] {
-        assert_has(&converted(kind, settings, text).await, &["field `v`", part]);
+        assert_mentions(converted(kind, settings, text).await, &["field `v`", part]);
     }
 }
 
@@ -83,13 +83,13 @@ async fn among_semicolons_a_mark_is_decimal_only_once_its_column_has_shown_it() 
     let text = "a;b\n1.234;x\n2,5;x\n1,234;x\n1.234;x\n";
     let (out, bad) = read("type: read_csv, types: { a: float }", text).await.unwrap();
     assert_eq!(out, [r#"{"a":2.5,"b":"x"}"#, r#"{"a":1.234,"b":"x"}"#]);
-    assert_has(&bad.concat(), &["line 2", "line 5"]);
+    assert_mentions(bad.concat(), &["line 2", "line 5"]);
 }
 
 #[tokio::test]
 async fn a_record_that_cannot_be_converted_is_rejected_as_it_came() {
     let rows = through("type: convert, types: { a: int, b: int }", "[{ a: '1', b: x }]").await;
-    assert_has(&rows.unwrap().1[0], &[r#""record":{"a":"1","b":"x"}"#]);
+    assert_mentions(&rows.unwrap().1[0], &[r#""record":{"a":"1","b":"x"}"#]);
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::files::{assert_has, read_path};
+use crate::files::read_path;
 use crate::kit::*;
 
 fn writing(settings: &str, records: &str, path: &Path, more: &str) -> PipelineFile {
@@ -30,8 +30,8 @@ async fn csv_has_every_field_under_its_column_or_rejects_the_record() {
           { a: null, b: '' }]"#;
     let (text, bad) = written("type: write_csv", records).await;
     assert_eq!(text, "a,b\n1,\"x,\"\"y\"\"\"\n1.5,\"[1,2]\"\n\"\",\n");
-    assert_has(&bad[0], &["lacks `b`"]);
-    assert_has(&bad[1], &["has the field `c`"]);
+    assert_mentions(&bad[0], &["lacks `b`"]);
+    assert_mentions(&bad[1], &["has the field `c`"]);
     assert_eq!(written("type: write_csv, columns: [b, a]", "[]").await.0, "b,a\n");
 }
 
@@ -46,7 +46,8 @@ async fn text_cannot_become_a_formula_unless_that_is_turned_off() {
 
 #[tokio::test]
 async fn lines_are_one_field_of_each_record() {
-    let (text, bad) = written("type: write_lines", "[{ line: a }, { other: b }, { line: 2 }]").await;
+    let (text, bad) =
+        written("type: write_lines", "[{ line: a }, { other: b }, { line: 2 }]").await;
     assert_eq!((&*text, bad.len()), ("a\n2\n", 1));
 }
 
@@ -71,7 +72,7 @@ async fn appended_rows_keep_to_the_header_of_the_file_even_if_it_is_gzipped() {
         for records in ["[]", "[{ a: 1, b: 2 }]", "[{ b: 4, a: 3 }]"] {
             run(&append(records)).await.unwrap();
         }
-        assert_has(&run(&append("[{ c: 5 }]")).await.unwrap_err(), &["`c`"]);
+        assert_mentions(run(&append("[{ c: 5 }]")).await.unwrap_err(), &["`c`"]);
         assert_eq!(fs::read(&path).unwrap().starts_with(b"\x1f\x8b"), name.ends_with("gz"));
         let (out, _) = read_path("type: read_csv", &path).await.unwrap();
         assert_eq!(out, [r#"{"a":"1","b":"2"}"#, r#"{"a":"3","b":"4"}"#]);
@@ -85,5 +86,8 @@ async fn a_file_that_a_glob_reads_is_not_written() {
     let stages = "
         read: { type: read_csv, path: '${DIR}/*.csv' }
         write: { type: write_csv, inputs: [read], path: '${DIR}/a.csv' }";
-    assert_has(&refusal(&file(stages).with_var("DIR", dir.path().to_string_lossy())).await, &["a.csv"]);
+    assert_mentions(
+        refusal(&file(stages).with_var("DIR", dir.path().to_string_lossy())).await,
+        &["a.csv"],
+    );
 }

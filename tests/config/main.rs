@@ -4,4 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod files;
+mod files_values;
+mod files_write;
 mod kit;

@@ -158,12 +158,16 @@ impl StageType for ReadLines {
         if !self.follow {
             if self.only_new || self.saved {
                 let setting = if self.saved { "saved" } else { "only_new" };
-                return Err(Problem::of_setting(setting, format_args!("`{setting}` needs `follow`")));
+                return Err(Problem::of_setting(
+                    setting,
+                    format_args!("`{setting}` needs `follow`"),
+                ));
             }
             files_reader::add(cx, source, PlainLines);
             return Ok(());
         }
-        if !source.is_one_file(&self.path) || self.encoding.is_some() || self.path.ends_with(".gz") {
+        if !source.is_one_file(&self.path) || self.encoding.is_some() || self.path.ends_with(".gz")
+        {
             return Err(Problem::of_setting("follow", "only one plain UTF-8 file can be followed"));
         }
         let follow = Follow::new(&self.path).lines(LineOptions::new().max_bytes(self.max_bytes));
@@ -188,10 +192,8 @@ impl StageType for ListFiles {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let pattern = self.path.clone();
-        let paths = cx.pipeline().iter([pattern]).map_async(1, |pattern| async {
-            let listed = tokio::task::spawn_blocking(move || list(&pattern)).await?;
-            listed.map_err(StageError::fatal)
-        });
+        let paths = cx.pipeline().iter([pattern]).map_blocking(1, |pattern| list(&pattern));
+        let paths = paths.try_map(|paths| paths.map_err(StageError::fatal));
         let names = Names::new(["file", "bytes", "modified"]).unwrap_or_default();
         let describe = move |(path, metadata): Listed, out: &mut Output<_>| {
             let file = Value::from(path.display().to_string());
@@ -200,7 +202,11 @@ impl StageType for ListFiles {
                 Ok(_) => return Err(Rejected::new("the file's name is not UTF-8", file)),
                 Err(error) => return Err(Rejected::new(error, file)),
             };
-            out.emit(names.record(vec![file, metadata.len().into(), metadata.modified().ok().into()]));
+            out.emit(names.record(vec![
+                file,
+                metadata.len().into(),
+                metadata.modified().ok().into(),
+            ]));
             Ok(())
         };
         let records = cx.each(paths.flatten(), describe);

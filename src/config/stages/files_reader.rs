@@ -121,7 +121,9 @@ impl<F: Format> Parser<F> {
                 self.decoder = Some(Decoder::new(format, &file, self.max_bytes, self.has_encoding));
                 Vec::new()
             }
-            Piece::Block(block) => self.decoder.as_mut().map(|d| d.decode(&block)).unwrap_or_default(),
+            Piece::Block(block) => {
+                self.decoder.as_mut().map(|d| d.decode(&block)).unwrap_or_default()
+            }
             Piece::Failed(why) => vec![Run::Failed(why)],
         }
     }
@@ -160,7 +162,8 @@ impl<F: Format> Reader<F> {
             return Ok(());
         };
         let pieces = Pieces { paths: paths?.into_iter(), encoding, open: None };
-        let mut parser = Parser { format, max_bytes, has_encoding: encoding.is_some(), decoder: None };
+        let mut parser =
+            Parser { format, max_bytes, has_encoding: encoding.is_some(), decoder: None };
         self.runs = if self.may_be_silent {
             stdin::detached((pieces, parser))?
         } else {

@@ -111,7 +111,9 @@ impl StageType for ParseJson {
         changing(cx, move |record| {
             let value = from.require(record)?;
             let about = |why| format!("field `{}`: {why}", from.name());
-            let text = value.as_text().ok_or_else(|| about(format!("expected text, found {}", value.kind())))?;
+            let text = value
+                .as_text()
+                .ok_or_else(|| about(format!("expected text, found {}", value.kind())))?;
             match &mut merger {
                 None => drop(into.set(record, parser.parse(text).map_err(about)?)),
                 Some(merger) => {
@@ -129,7 +131,12 @@ impl StageType for ParseJson {
 struct Merger(Option<[Names; 3]>);
 
 impl Merger {
-    fn merge(&mut self, record: &mut Record, source: &mut Field, object: Record) -> Result<(), String> {
+    fn merge(
+        &mut self,
+        record: &mut Record,
+        source: &mut Field,
+        object: Record,
+    ) -> Result<(), String> {
         let (own, (added, values)) = (record.names().clone(), object.into_parts());
         let both = match &self.0 {
             Some([a, b, both]) if a.is_same(&own) && b.is_same(&added) => both.clone(),
@@ -172,7 +179,8 @@ impl StageType for FormatJson {
                 let json = serde_json::to_string(from.require(record)?).map_err(explain)?;
                 into.set(record, json.into());
             } else {
-                *record = alone.record(vec![serde_json::to_string(record).map_err(explain)?.into()]);
+                *record =
+                    alone.record(vec![serde_json::to_string(record).map_err(explain)?.into()]);
             }
             Ok(())
         })

@@ -69,7 +69,9 @@ impl Encoder<Record> for Records {
         let encoded = match &mut self.layout {
             Layout::Csv(encoder, _) => encoder.encode(&record, bytes),
             Layout::Json => encode_json(&record, bytes),
-            Layout::Lines(field) => field.require(&record).and_then(|line| encode_line(line, bytes)),
+            Layout::Lines(field) => {
+                field.require(&record).and_then(|line| encode_line(line, bytes))
+            }
         };
         encoded.or_else(|why| reject(errors, cx, &self.stage, Rejected::new(why, record)))
     }

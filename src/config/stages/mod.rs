@@ -1,11 +1,18 @@
 //! The stock stage types: a file for each family, with a `register` that lists its types.
 
 mod ends;
+mod files_read;
+mod files_reader;
+mod files_values;
+mod files_write;
 
 use super::{Problem, Registry};
 
 pub(super) fn register(registry: &mut Registry) {
     ends::register(registry);
+    files_read::register(registry);
+    files_write::register(registry);
+    files_values::register(registry);
 }
 
 /// The types that are there only with a feature, by that feature.

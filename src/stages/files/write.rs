@@ -281,7 +281,11 @@ impl<T: Send + 'static> Flow<T> {
 
     /// Writes the lines that `encoder` makes, and gives the flow of what that rejects.
     #[cfg(feature = "config")]
-    pub(crate) fn write_encoded<E: Encoder<T>>(self, to: Destination, encoder: E) -> Flow<E::Rejected> {
+    pub(crate) fn write_encoded<E: Encoder<T>>(
+        self,
+        to: Destination,
+        encoder: E,
+    ) -> Flow<E::Rejected> {
         let ports = self.pipeline().add_unnamed("write", Writer::new(to.clone(), true, encoder));
         self.to(ports.input);
         let why = "it replaces its file only at the end, so a crash would lose what has been \
