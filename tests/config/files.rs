@@ -91,6 +91,7 @@ async fn a_header_takes_the_spelling_of_fields_that_stages_name_and_of_no_other_
 async fn data_is_not_taken_for_a_header_below_a_title() {
     for (text, good, bad) in [
         ("price\n1,5\n2,5\n3,5\n", 0, 3),
+        ("Sales\ntown;2019\nx;1\n", 0, 2),
         ("a,b\nx,y,z\nu,v,w\nr,s,t\n", 0, 3),
         ("a,b,c\nx,y\nu,v,w\nr,s,t\n", 2, 1),
         (",value\nx,y\nu,v\n", 2, 0),

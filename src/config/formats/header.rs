@@ -55,9 +55,14 @@ pub(super) fn layout(lines: &[Held], options: &CsvOptions) -> Result<Layout, Str
         return Ok(layout_with(lines, delimiter, options));
     }
     let mut layouts = DELIMITERS.map(|delimiter| layout_with(lines, delimiter, options));
+    let comma = layouts[0];
     layouts.sort_by_key(|layout| std::cmp::Reverse(layout.fit));
-    let [best, next, ..] = layouts;
-    if best.fit.0 && best.fit == next.fit {
+    let [best, next, _, worst] = layouts;
+    if !best.fit.0 {
+        // If most rows have a delimiter, the first is no header, and they must not pass for cells.
+        return Ok(if worst.fit.1 * 2 <= best.fit.1 { worst } else { comma });
+    }
+    if best.fit == next.fit {
         let [one, other] = [best, next].map(|layout| layout.delimiter.escape_ascii());
         return Err(format!("the cells may be parted by `{one}` or by `{other}`. Set `delimiter`"));
     }

@@ -32,6 +32,7 @@ pub(crate) fn expand(pattern: &str) -> Result<Vec<PathBuf>, String> {
     if paths.is_empty() { Err(format!("no file matches `{pattern}`")) } else { Ok(paths) }
 }
 
+/// The encoding that has this WHATWG label.
 pub(crate) fn encoding_named(label: &str) -> Result<&'static Encoding, String> {
     Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
         format!("{} is no encoding; try `utf-8`, `windows-1252` or `shift_jis`", quote(label))
