@@ -6,6 +6,9 @@ mod support;
 
 mod documents;
 mod edits;
+mod files;
+mod files_values;
+mod files_write;
 mod kit;
 mod loading;
 mod own;

@@ -5,12 +5,19 @@ mod script;
 #[cfg(feature = "realtime")]
 mod script_realtime;
 mod script_scan;
+mod files_read;
+mod files_reader;
+mod files_values;
+mod files_write;
 
 use super::{Problem, Registry};
 
 pub(super) fn register(registry: &mut Registry) {
     ends::register(registry);
     script::register(registry);
+    files_read::register(registry);
+    files_write::register(registry);
+    files_values::register(registry);
 }
 
 /// The types that are there only with a feature, by that feature.
