@@ -4,4 +4,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod documents;
+mod edits;
+mod files;
+mod files_values;
+mod files_write;
 mod kit;
+mod loading;
+mod own;
+mod scripts;
