@@ -1,1 +1,10 @@
-fn main(){}
+//! Drives the `teejoin` binary as a user would.
+#![cfg(unix)]
+
+mod cases;
+mod describing;
+mod examples;
+mod kit;
+mod looking;
+mod running;
+mod watching;

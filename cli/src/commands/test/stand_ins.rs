@@ -1,5 +1,5 @@
 //! A copy of a file that touches nothing outside: its sources become `input`s, or read a scratch
-//! file, and its sinks become `output`s.
+//! file, its sinks become `output`s, and its stores are kept in memory.
 
 use std::collections::BTreeMap;
 
@@ -45,6 +45,7 @@ impl Rig {
                 rig.outlets.insert(place.clone(), name);
             }
         }
+        keep_stores_in_memory(&mut rig.file)?;
         let text = on_the_same_lines(&original.to_string(), &rig.file.to_string());
         rig.file = with_variables(PipelineFile::parse(arguments.path.display().to_string(), &text)?);
         Ok(rig)
@@ -129,6 +130,25 @@ impl Editor<'_> {
         rig.file.set(&setting("path"), path)?;
         Ok(OF_THE_REAL_FILE.into_iter().try_for_each(|key| rig.file.remove(&setting(key)))?)
     }
+}
+
+fn keep_stores_in_memory(file: &mut PipelineFile) -> Result<(), teejoin::config::Error> {
+    const SPARE: &str = "in place of the default";
+    for (name, _) in map_at(file, &["stores"]).iter() {
+        file.set(&["stores", name], "memory")?;
+    }
+    // What is kept in a store and names none would open the default one, which is a file.
+    let variables = map_at(file, &["variables"]);
+    let variables = variables.iter().map(|(name, _)| vec!["variables", name]);
+    for path in variables.chain([vec!["checkpoints"]]) {
+        let terms = map_at(file, &path);
+        let has = |key| !matches!(terms.get(key), None | Some(Value::Null | Value::Bool(false)));
+        if (has("name") || has("eternal") || has("run")) && !has("store") {
+            file.set(&[&path[..], &["store"]].concat(), SPARE)?;
+            file.set(&["stores", SPARE], "memory")?;
+        }
+    }
+    Ok(())
 }
 
 fn map_at(file: &PipelineFile, path: &[&str]) -> Record {

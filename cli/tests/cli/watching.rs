@@ -1,0 +1,70 @@
+//! `run --watch`.
+
+use std::fs;
+use std::io::Write;
+
+use crate::kit::*;
+
+fn over(limit: u32) -> String {
+    ECHO.replace("> 0", &format!("> {limit}"))
+}
+
+#[track_caller]
+fn assert_limit(run: &mut Process, limit: u32) {
+    run.send(&format!("{{\"n\":{limit}}}\n{{\"n\":{}}}\n", limit + 1));
+    assert_eq!(run.out.next(), format!("{{\"n\":{}}}", limit + 1));
+}
+
+#[test]
+fn a_file_is_applied_however_an_editor_saves_it() {
+    let place = Place::with(ECHO);
+    let path = place.path("p.yaml");
+    let mut run = place.echoing(&["--watch", "p.yaml"]);
+    let saves: [&dyn Fn(&str); 4] = [
+        &|text| place.write("p.yaml", text),
+        &|text| {
+            place.write("new", text);
+            fs::rename(place.path("new"), &path).unwrap();
+        },
+        &|text| {
+            fs::rename(&path, place.path("backup")).unwrap();
+            place.write("p.yaml", text);
+        },
+        &|text| {
+            let mut file = fs::File::create(&path).unwrap();
+            text.split_inclusive('\n').for_each(|line| file.write_all(line.as_bytes()).unwrap());
+        },
+    ];
+    for (limit, save) in (10..).step_by(10).zip(saves) {
+        save(&over(limit));
+        run.err.until("applied `p.yaml` in ");
+        assert_limit(&mut run, limit);
+    }
+    run.finish().exits(0);
+}
+
+#[test]
+fn an_invalid_file_is_reported_and_the_old_graph_stays() {
+    let place = Place::with(ECHO);
+    let mut run = place.echoing(&["--watch", "p.yaml"]);
+    for (broken, line) in [(ECHO.replace("> 0", ">"), "p.yaml:9"), ("a: [".into(), "p.yaml:")] {
+        place.write("p.yaml", &broken);
+        assert!(run.err.until("the old graph stays").contains(line));
+        assert_limit(&mut run, 0);
+    }
+    place.write("p.yaml", &over(7));
+    run.err.until("applied `p.yaml` in ");
+    assert_limit(&mut run, 7);
+    run.finish().exits(0);
+}
+
+#[test]
+fn the_target_of_a_link_is_watched_and_variables_keep_their_values() {
+    let place = Place::with(&ECHO.replace("'-'", "${STREAM}"));
+    fs::create_dir(place.path("links")).unwrap();
+    std::os::unix::fs::symlink("../p.yaml", place.path("links/link.yaml")).unwrap();
+    let mut run = place.echoing(&["--watch", "links/link.yaml", "--set", "STREAM=-"]);
+    place.write("p.yaml", &over(5).replace("'-'", "${STREAM}"));
+    run.err.until("applied `links/link.yaml` in ");
+    assert_limit(&mut run, 5);
+}
