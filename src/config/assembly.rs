@@ -295,7 +295,7 @@ fn hub_name(port: &PortName, is_tee: bool) -> String {
 }
 
 /// The same for two ways to one file, even if that does not exist yet. A device has none.
-fn identity(path: &Path) -> Option<PathBuf> {
+pub(super) fn identity(path: &Path) -> Option<PathBuf> {
     match std::fs::metadata(path) {
         Ok(metadata) if !metadata.is_file() => None,
         #[cfg(unix)]

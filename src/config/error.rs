@@ -6,6 +6,11 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::yaml::Span;
 
+/// The search for more stops here, since each suggestion takes time.
+pub(super) const MOST_PROBLEMS: usize = 100;
+/// Comparing two names costs the product of their lengths.
+const LONGEST_SUGGESTED: usize = 100;
+
 /// Everything that was found wrong. It displays each problem with the text that it is about.
 #[derive(Clone)]
 pub struct Error {
@@ -44,7 +49,10 @@ impl Problem {
         name: &str,
         known: impl IntoIterator<Item = &'a str>,
     ) -> Self {
-        let known: Vec<_> = known.into_iter().collect();
+        let known: Vec<_> = known
+            .into_iter()
+            .filter(|known| name.len().max(known.len()) <= LONGEST_SUGGESTED)
+            .collect();
         let likeness = |other: &str| {
             strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase())
         };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::assembly::{Assembly, Prepared};
@@ -14,7 +15,7 @@ use super::{Error, Outline, PipelineFile, Problem, Registry};
 use crate::graph::Topology;
 use crate::record::Record;
 use crate::sync::Mutex;
-use crate::{EditReport, Fault, Pipeline, Receiver, Running, Sender};
+use crate::{EditReport, Fault, Pipeline, Receiver, RunHandle, Running, Sender};
 
 impl Registry {
     /// Finds all that is wrong with a file, short of running it. It opens no input, output or
@@ -120,19 +121,15 @@ impl Loaded {
     /// Starts it on the caller's runtime. Each `input` and `output` stage must have been taken.
     pub async fn start(self) -> Result<Live, Error> {
         let Self { pipeline, registry, state, spec, ends } = self;
-        refuse_ends(&ends, &spec, "no program has taken its end")?;
+        refuse_ends(&ends, &spec)?;
         let running = pipeline.start().await.map_err(|error| refusal(&error, &spec))?;
-        Ok(Live {
-            running,
-            registry,
-            settings: spec.settings,
-            state: Mutex::new(state),
-            turn: Default::default(),
-        })
+        let (settings, state, turn) = (spec.settings, Mutex::new(state), Default::default());
+        Ok(Live { running, editor: Arc::new(Editor { registry, settings, state, turn }) })
     }
 }
 
-fn refuse_ends(ends: &BTreeMap<String, End>, spec: &Spec, why: &str) -> Result<(), Error> {
+fn refuse_ends(ends: &BTreeMap<String, End>, spec: &Spec) -> Result<(), Error> {
+    let why = "no program has taken its end";
     let help = "`input` and `output` are for a program that loads the file. For the standard streams, use `path: \"-\"`";
     let stages = spec.stages.iter().filter(|stage| ends.contains_key(&stage.name));
     Error::unless_empty(
@@ -144,10 +141,41 @@ fn refuse_ends(ends: &BTreeMap<String, End>, spec: &Spec, why: &str) -> Result<(
 #[must_use = "dropping this aborts the run"]
 pub struct Live {
     running: Running,
+    editor: Arc<Editor>,
+}
+
+struct Editor {
     registry: Registry,
     settings: super::options::PipelineSettings,
     state: Mutex<State>,
     turn: tokio::sync::Mutex<()>,
+}
+
+impl Editor {
+    async fn apply(
+        &self,
+        run: &RunHandle,
+        file: PipelineFile,
+        deadline: Duration,
+    ) -> Result<EditReport, Error> {
+        let _turn = self.turn.lock().await;
+        let old = self.state.lock().clone();
+        if Spec::of(&file, &self.registry)?.settings != self.settings {
+            let problem = Problem::new("`settings` cannot change while the pipeline runs");
+            let section = file.root.get("settings").map(|node| &node.span);
+            return Err(section.into_iter().fold(problem, Problem::at).into());
+        }
+        // Before any connection is made for it.
+        self.registry.check(&file).await?;
+        let running = Some((&old.assembly, &old.resources));
+        let prepared = Prepared::new(&file, &self.registry, running, false).await?;
+        let edit = run.edit().await;
+        let (assembly, _) = prepared.assemble(&edit, &old.assembly)?;
+        Error::unless_empty(super::hazards::find(&prepared.spec, &old.assembly, &assembly))?;
+        let report = edit.apply(deadline).await.map_err(|error| refusal(&error, &prepared.spec))?;
+        *self.state.lock() = State { file, assembly, resources: prepared.resources };
+        Ok(report)
+    }
 }
 
 impl Live {
@@ -162,47 +190,26 @@ impl Live {
     ///
     /// # Cancel safety
     ///
-    /// It must not be cancelled: the edit could then be applied without this knowing of it.
+    /// Once it has been polled, the change goes on without it.
     pub async fn apply(
         &self,
         file: &PipelineFile,
         deadline: Duration,
     ) -> Result<EditReport, Error> {
-        let _turn = self.turn.lock().await;
-        let old = self.state.lock().clone();
-        let prepared =
-            Prepared::new(file, &self.registry, Some((&old.assembly, &old.resources)), false)
-                .await?;
-        if prepared.spec.settings != self.settings {
-            let problem = Problem::new("`settings` cannot change while the pipeline runs");
-            return Err(file
-                .root
-                .get("settings")
-                .iter()
-                .fold(problem, |problem, node| problem.at(&node.span))
-                .into());
-        }
-        let edit = self.running.edit().await;
-        let (assembly, ends) = prepared.assemble(&edit, &old.assembly)?;
-        refuse_ends(
-            &ends,
-            &prepared.spec,
-            "it cannot be added or changed while the pipeline runs",
-        )?;
-        let report = edit.apply(deadline).await.map_err(|error| refusal(&error, &prepared.spec))?;
-        *self.state.lock() = State { file: file.clone(), assembly, resources: prepared.resources };
-        Ok(report)
+        let (editor, run, file) = (Arc::clone(&self.editor), self.running.handle(), file.clone());
+        let applying = tokio::spawn(async move { editor.apply(&run, file, deadline).await });
+        applying.await.map_err(Problem::new)?
     }
 
     /// The stages and links of the file that it last took.
     pub fn outline(&self) -> Outline {
-        self.state.lock().assembly.outline.clone()
+        self.editor.state.lock().assembly.outline.clone()
     }
 
     /// What a [tap](crate::RunHandle::tap) or a [`Summary`](crate::Summary) calls the pipes of a
     /// stage's output. Only `errors` can have none, or several.
     pub fn pipes_of(&self, stage: &str, output: &str) -> Vec<String> {
-        let state = self.state.lock();
+        let state = self.editor.state.lock();
         let Some(unit) = state.assembly.units.get(stage) else { return Vec::new() };
         let named =
             unit.outputs.iter().filter(|(name, ..)| name == output).map(|(_, port, _)| port);
@@ -215,20 +222,27 @@ impl Live {
     /// # Errors
     ///
     /// Names each stage that Rust code has added, removed or rewired, since no file can say that.
-    pub fn save(&self) -> Result<PipelineFile, Error> {
+    pub async fn save(&self) -> Result<PipelineFile, Error> {
+        let _turn = self.editor.turn.lock().await;
         let (State { mut file, assembly, .. }, topology) =
-            (self.state.lock().clone(), self.running.topology());
+            (self.editor.state.lock().clone(), self.running.topology());
         Error::unless_empty(departures(&assembly, &topology))?;
         for (name, unit) in &assembly.units {
             let set = topology
                 .replicas
                 .get(&format!("{name}/replicas"))
                 .filter(|set| set.bounds.is_none());
-            let output =
-                unit.outputs.first().and_then(|(_, port, _)| topology.find_output(port).ok());
-            let capacity = output
-                .and_then(|from| topology.output(from).capacity)
-                .filter(|now| Some(*now) != unit.capacity.or(unit.own_capacity));
+            let outputs =
+                unit.outputs.iter().filter_map(|(_, port, _)| topology.find_output(port).ok());
+            let mut capacities = outputs.map(|from| topology.output(from).capacity);
+            let (first, expected) =
+                (capacities.next().flatten(), unit.capacity.or(unit.own_capacity));
+            if capacities.any(|other| other != first && (other, first) != (None, expected)) {
+                return Err(Problem::new("its outputs have been given different capacities")
+                    .in_stage(name)
+                    .into());
+            }
+            let capacity = first.filter(|_| first != expected);
             let count = set.map(|set| set.count).filter(|now| Some(*now) != unit.replicas);
             for (keys, now) in [(&["capacity"][..], capacity), (&["replicas", "count"], count)] {
                 match now {

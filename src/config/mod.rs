@@ -10,6 +10,7 @@ mod error;
 mod file;
 mod formats;
 mod guarded;
+mod hazards;
 mod live;
 mod mentions;
 mod options;

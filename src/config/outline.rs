@@ -133,6 +133,9 @@ impl Resolver<'_> {
                     }
                 };
             for reference in references {
+                if problems.len() >= super::error::MOST_PROBLEMS {
+                    return links;
+                }
                 let link = |(from, output)| Link {
                     from,
                     output,

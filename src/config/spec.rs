@@ -1,11 +1,13 @@
 //! A file as a flat list of stages, with its composites written out.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use super::error::MOST_PROBLEMS;
 use super::options::{OPTIONS, Options, PipelineSettings};
 use super::resources::Resources;
-use super::yaml::{Entry, Kind, Node, Scope, Span};
+use super::yaml::{Entry, Kind, MOST_BYTES, Node, Scope, Span};
 use super::{Error, PipelineFile, Problem, Registry, TypeInfo};
 
 const FORMAT: u64 = 1;
@@ -45,16 +47,35 @@ impl StageSpec {
 
     /// Differs if the stage must be built anew.
     pub fn fingerprint(&self) -> String {
-        let own = self.node.only(|key| !["inputs", "capacity"].contains(&key)).to_value();
-        let parameters: Vec<_> =
-            self.scope.parameters.iter().map(|(name, value)| (name, value.to_value())).collect();
-        // Only the variables that it names.
-        let own = format!("{own:?}");
-        let is_named = |name: &str| own.contains(&format!("${{{name}"));
-        let given: Vec<_> = self.scope.given.iter().filter(|(name, _)| is_named(name)).collect();
-        let parameters: Vec<_> =
-            parameters.into_iter().filter(|(name, _)| is_named(name)).collect();
-        format!("{own} {parameters:?} {given:?}")
+        let mut entries: Vec<_> = self.node.entries().unwrap_or_default().iter().collect();
+        entries.retain(|entry| !["inputs", "capacity"].contains(&&*entry.key));
+        entries.sort_by_key(|entry| &entry.key);
+        let mut hasher = DefaultHasher::new();
+        for entry in entries {
+            entry.key.hash(&mut hasher);
+            self.digest(&entry.value, &mut hasher);
+        }
+        format!("{:x}", hasher.finish())
+    }
+
+    /// A scalar counts both as it is written and as it is filled in, since it may be a script.
+    fn digest(&self, node: &Node, hasher: &mut DefaultHasher) {
+        match &node.kind {
+            Kind::Scalar { text, is_filled, .. } => {
+                (text, node.to_value().kind()).hash(hasher);
+                if !is_filled && text.contains("${") {
+                    self.scope.fill(node).iter().for_each(|filled| self.digest(filled, hasher));
+                }
+            }
+            Kind::List(items) => {
+                items.iter().for_each(|item| self.digest(item, hasher));
+                (items.len() != 1).then(|| items.len().hash(hasher));
+            }
+            Kind::Map(entries) => {
+                entries.iter().map(|entry| &entry.key).collect::<Vec<_>>().hash(hasher);
+                entries.iter().for_each(|entry| self.digest(&entry.value, hasher));
+            }
+        }
     }
 
     /// Names the stage in `problem`, and puts it at the setting that it blames, or else at the name.
@@ -83,6 +104,8 @@ struct Flattener<'a> {
     spec: Spec,
     problems: Vec<Problem>,
     visited: usize,
+    /// The bytes of the stages so far, as they are written out.
+    size: usize,
 }
 
 impl Spec {
@@ -112,7 +135,7 @@ impl Spec {
         let composites = root.get("composites").map_or(Ok(&[][..]), Node::entries)?;
         let spec = Self { settings, stages: Vec::new(), composites: BTreeMap::new() };
         let mut flattener =
-            Flattener { registry, composites, spec, problems: Vec::new(), visited: 0 };
+            Flattener { registry, composites, spec, problems: Vec::new(), visited: 0, size: 0 };
         flattener.stages(
             stages,
             &Level {
@@ -130,14 +153,20 @@ impl Spec {
 impl<'a> Flattener<'a> {
     fn stages(&mut self, stages: &'a Node, level: &Level<'a>) -> Result<(), Problem> {
         for entry in stages.entries()? {
+            let was_within = self.visited <= MOST_STAGES && self.size <= MOST_BYTES;
+            let around =
+                level.inputs.as_ref().map_or(0, |inputs| 64 * inputs.len()) + level.prefix.len();
+            let parameters: usize = level.scope.parameters.values().map(Node::size).sum();
             self.visited += 1;
-            if self.visited == MOST_STAGES + 1 {
+            self.size += entry.key.len() + entry.value.size() + around + parameters;
+            if self.visited > MOST_STAGES || self.size > MOST_BYTES {
                 let why = format!(
-                    "with its composites written out, the file has over {MOST_STAGES} stages"
+                    "with its composites written out, the file has over {MOST_STAGES} stages or 32 MiB"
                 );
-                self.problems.push(Problem::new(why).at(&entry.key_span));
+                self.problems.extend(was_within.then(|| Problem::new(why).at(&entry.key_span)));
+                break;
             }
-            if self.visited > MOST_STAGES {
+            if self.problems.len() >= MOST_PROBLEMS {
                 break;
             }
             let name = format!("{}{}", level.prefix, entry.key);

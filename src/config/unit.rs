@@ -36,6 +36,9 @@ pub(super) struct Unit {
     pub own_capacity: Option<usize>,
     pub reads: Vec<PathBuf>,
     pub writes: Vec<PathBuf>,
+    pub appends: bool,
+    pub missing: Option<String>,
+    pub is_end: bool,
 }
 
 /// Reads a stage's settings, and unless this is a check, connects.
@@ -45,6 +48,14 @@ pub(super) async fn prepare(
     is_check: bool,
 ) -> Result<Arc<dyn Recipe>, Problem> {
     let settings = stage.settings();
+    // Only a user's type can have one, and the schemas of the others take time to make.
+    let is_taken = |key: &&&str| stage.info.schema()["properties"].get(**key).is_some();
+    if let Some(key) = OPTIONS.iter().filter(|_| stage.info.is_stateless.is_none()).find(is_taken) {
+        return Err(Problem::new(format_args!(
+            "its type has a setting `{key}`, which is an option of every stage"
+        ))
+        .with_help("rename that setting"));
+    }
     let mut recipe = (stage.info.read)(&settings, &stage.scope).map_err(|problem| {
         // The name that was meant may be that of an option.
         let known =
@@ -98,7 +109,7 @@ pub(super) fn build(
             None => recipe.build(&mut cx),
         })
     });
-    let Parts { inputs, outputs, errors, reads, writes, end } = cx.finish();
+    let Parts { inputs, outputs, errors, reads, writes, appends, missing, end } = cx.finish();
     built?;
     let nodes = first..p.draft.lock().topology.next_id;
     if stage.options.replicas.is_none() {
@@ -109,6 +120,9 @@ pub(super) fn build(
         let _ = flow.overflow(stage.options.overflow.into());
     }
     let mut draft = p.draft.lock();
+    for &port in &errors {
+        draft.topology.output_mut(port).into_iter().for_each(|output| output.aside = true);
+    }
     name_if_alone(&mut draft, nodes.clone(), &stage.name);
     let topology = &draft.topology;
     let input =
@@ -130,6 +144,9 @@ pub(super) fn build(
         capacity: None,
         reads,
         writes,
+        appends,
+        missing,
+        is_end: end.is_some(),
     };
     Ok((unit, end))
 }

@@ -133,6 +133,8 @@ pub(crate) struct OutPort {
     pub item: ItemType,
     pub optional: bool,
     pub essential: bool,
+    /// It has no say in whether its stage still has a reader.
+    pub aside: bool,
     /// Overrides the pipeline's.
     pub capacity: Option<usize>,
     pub pipe: PipeRef,
@@ -175,7 +177,20 @@ impl OutPort {
         let optional = matches!(role, Role::Output { optional: true, .. });
         let essential = matches!(role, Role::Output { essential: true, .. });
         let (capacity, to, fuses, live, removed) = (None, None, true, false, false);
-        Self { name, slot, item, optional, essential, capacity, pipe, to, fuses, live, removed }
+        Self {
+            aside: false,
+            name,
+            slot,
+            item,
+            optional,
+            essential,
+            capacity,
+            pipe,
+            to,
+            fuses,
+            live,
+            removed,
+        }
     }
 }
 

@@ -21,7 +21,9 @@ pub enum Value {
     Bool(bool),
     /// A whole number.
     Int(i64),
-    /// A whole number above `i64::MAX`. [`From<u64>`] picks the right one of the two.
+    /// A whole number above `i64::MAX`. [`From<u64>`] picks the right one of the two, and
+    /// [`as_u64`](Self::as_u64) reads either.
+    #[non_exhaustive]
     BigInt(u64),
     /// A floating-point number.
     Float(f64),
@@ -58,6 +60,11 @@ impl Value {
     #[inline]
     pub fn as_int(&self) -> Option<i64> {
         if let Self::Int(int) = self { Some(*int) } else { None }
+    }
+
+    /// The number, if it is whole and not negative.
+    pub fn as_u64(&self) -> Option<u64> {
+        if let Self::BigInt(int) = self { Some(*int) } else { self.as_int()?.try_into().ok() }
     }
 
     /// Any number, rounded if it must be.

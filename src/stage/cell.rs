@@ -78,8 +78,8 @@ impl StageCell {
 
     pub(crate) fn outputs_are_closed(&self) -> bool {
         let outputs = self.outputs.lock();
-        outputs.pipes.iter().any(|(_, connected)| *connected)
-            && outputs.pipes.iter().all(|(pipe, _)| pipe.credit().is_closed())
+        let mut connected = outputs.pipes.iter().filter(|(_, connected)| *connected).peekable();
+        connected.peek().is_some() && connected.all(|(pipe, _)| pipe.credit().is_closed())
     }
 
     pub(crate) fn items_sent(&self) -> u64 {

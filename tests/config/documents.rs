@@ -125,6 +125,13 @@ fn any_value_that_is_set_reads_back_and_the_comments_around_it_stay() {
 }
 
 #[test]
+fn a_change_leaves_its_neighbours_spelt_as_they_were() {
+    let mut file = PipelineFile::parse("", "a: { path: 1.10, n: [1e3], id: '${N}' }").unwrap();
+    file.set(&["a", "x"], 2).unwrap();
+    assert_eq!(file.to_string(), "a: { path: 1.10, n: [1e3], id: '${N}', x: 2 }");
+}
+
+#[test]
 fn a_change_to_an_anchor_leaves_its_aliases_as_they_were() {
     let mut file = PipelineFile::parse("", "a: &x\n  n: 1\nb: *x\n").unwrap();
     file.set(&["a", "n"], 2).unwrap();

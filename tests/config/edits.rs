@@ -53,7 +53,7 @@ on_both_runtimes! {
             assert_mentions(live.apply(&invalid, HOUR).await.unwrap_err(), &[why]);
         }
         assert_eq!(ask().await, r#"{"seen":3,"n":5}"#);
-        assert_eq!(live.save().unwrap().to_string(), file.to_string());
+        assert_eq!(live.save().await.unwrap().to_string(), file.to_string());
     }
 
     async fn branches_come_and_go_under_load_and_the_main_line_misses_nothing() {
@@ -80,7 +80,7 @@ on_both_runtimes! {
             .unwrap();
             let report = live.apply(&file, HOUR).await.unwrap_or_else(|error| panic!("{error}\n{file}"));
             assert!(report.is_clean());
-            assert_eq!(registry().check(&live.save().unwrap()).await.unwrap(), live.outline());
+            assert_eq!(registry().check(&live.save().await.unwrap()).await.unwrap(), live.outline());
         }
         live.shutdown(HOUR).await.unwrap();
         assert!(reading.await.unwrap().into_iter().eq(1..=feeding.await.unwrap()));
@@ -88,6 +88,41 @@ on_both_runtimes! {
 }
 
 on_two_workers! {
+    async fn a_change_that_would_lose_or_repeat_records_is_refused_and_a_respelling_is_no_change() {
+        let dir = tempfile::tempdir().unwrap();
+        std::fs::write(dir.path().join("in"), r#"{"n":1}"#).unwrap();
+        let stages = format!("{CHAIN}
+  read: {{ type: read_jsonl, path: '${{DIR}}/in' }}
+  write: {{ type: write_jsonl, inputs: [read, add], path: '${{DIR}}/out' }}");
+        let file = |text: &str| file(text).with_var("DIR", dir.path().to_str().unwrap());
+        let (_way, _out, live) = start(&file(&stages)).await;
+        let swapped = stages.replace("inputs: way", "inputs: add").replace("inputs: tally", "inputs: way").replace("inputs: add }", "inputs: tally }");
+        for (changed, why) in [
+            (stages.replace("write_jsonl", "write_csv"), "lose what has been written"),
+            (stages.replace("read_jsonl", "read_lines"), "repeat the records"),
+            (stages.replace("/in'", "/inn'"), "inn"),
+            (stages.replace("out: { type: output, inputs: add }", ""), "cannot be removed"),
+            (swapped, "from above `add` to below"),
+        ] {
+            assert_mentions(live.apply(&file(&changed), HOUR).await.unwrap_err(), &[why]);
+        }
+        let respelt = stages.replace("amount: 0, label: seen", "label: 'seen', amount: 0");
+        assert!(live.apply(&file(&respelt).with_var("DI", "x"), HOUR).await.unwrap().removed().is_empty());
+    }
+
+    async fn a_writer_goes_on_when_the_reader_of_its_errors_leaves() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("out");
+        let stages = file("
+            source: { type: values, records: [{ n: 1 }, { n: 2 }] }
+            write: { type: write_jsonl, inputs: source, path: '${OUT}' }
+            bad: { type: output, inputs: write.errors }");
+        let mut loaded = registry().load(&stages.with_var("OUT", path.to_str().unwrap())).await.unwrap();
+        drop(loaded.receiver("bad").unwrap());
+        loaded.start().await.unwrap().wait().await.unwrap();
+        assert_eq!(std::fs::read_to_string(path).unwrap().lines().count(), 2);
+    }
+
     async fn saving_keeps_variables_unfilled_shows_resizing_and_names_a_closure() {
         let (_way, _out, live) = start(&file(CHAIN).with_var("AMOUNT", "9")).await;
         let edit = live.edit().await;
@@ -95,12 +130,12 @@ on_two_workers! {
         edit.set_capacity("way", 5);
         edit.apply(HOUR).await.unwrap();
         let resized = CHAIN.replace("count: 2", "count: 3").replace("type: input", "type: input, capacity: 5");
-        assert_eq!(live.save().unwrap().to_string(), file(&resized).to_string());
+        assert_eq!(live.save().await.unwrap().to_string(), file(&resized).to_string());
 
         let edit = live.edit().await;
         edit.insert("way", |records: Flow<Record>| records.filter(|_| true).named("mine"));
         edit.apply(HOUR).await.unwrap();
-        let error = live.save().unwrap_err();
+        let error = live.save().await.unwrap_err();
         assert_eq!(error.problems().len(), 1);
         assert_mentions(error, &["stage `mine`", "cannot be saved"]);
     }

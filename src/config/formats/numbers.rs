@@ -118,5 +118,5 @@ fn ungroup(digits: &str, mark: DecimalMark, may_group: bool) -> Option<String> {
             return None;
         }
     }
-    Some(groups.concat() + &fraction.map(|fraction| format!(".{fraction}")).unwrap_or_default())
+    Some(groups.concat() + &*fraction.map(|fraction| format!(".{fraction}")).unwrap_or_default())
 }

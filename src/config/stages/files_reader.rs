@@ -190,6 +190,9 @@ impl<F: Format> Reader<F> {
 pub(super) fn add(cx: &mut Build<'_>, source: Source, format: impl Format) {
     let paths = source.paths.as_deref().unwrap_or_default();
     paths.iter().filter(|path| !is_stdin(path)).for_each(|path| cx.reads(path));
+    let absent = paths.iter().find(|path| !is_stdin(path) && !path.exists());
+    let absent = absent.map(|path| format!("there is no file `{}`", path.display()));
+    cx.parts.missing = source.paths.as_ref().err().cloned().or(absent);
     let is_a_pipe = |path: &PathBuf| is_stdin(path) || path.metadata().is_ok_and(|m| !m.is_file());
     let (name, may_be_silent) = (cx.name(), paths.iter().any(is_a_pipe));
     let (runs, out, errors, context) = Default::default();

@@ -108,6 +108,7 @@ fn add(cx: &mut Build<'_>, path: &str, append: bool, layout: Layout) -> Result<(
         STANDARD => Destination::stdout(),
         _ => {
             cx.writes(path);
+            cx.parts.appends = append;
             let file = if append { Destination::append(path) } else { Destination::replace(path) };
             if path.to_lowercase().ends_with(".gz") { file.gzip() } else { file }
         }

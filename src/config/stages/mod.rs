@@ -1,14 +1,14 @@
 //! The stock stage types: a file for each family, with a `register` that lists its types.
 
 mod ends;
-mod script;
-#[cfg(feature = "realtime")]
-mod script_realtime;
-mod script_scan;
 mod files_read;
 mod files_reader;
 mod files_values;
 mod files_write;
+mod script;
+#[cfg(feature = "realtime")]
+mod script_realtime;
+mod script_scan;
 
 use super::{Problem, Registry};
 

@@ -1,26 +1,38 @@
 //! From a value to text that reads back as that value.
 
 use super::node::resolve;
+use super::{Kind, Node};
 use crate::record::{Record, Value};
 
+/// What stood in a value's place, so that what is the same can be spelt the same.
+type Old<'a> = Option<&'a Node>;
+
+fn old_item(old: Old<'_>, index: usize) -> Old<'_> {
+    old?.items().get(index)
+}
+
+fn old_entry<'a>(old: Old<'a>, key: &str) -> Old<'a> {
+    old?.get(key)
+}
+
 /// The lines of a block map, each with its newline.
-pub(super) fn map(record: &Record, indent: usize) -> String {
-    record
-        .iter()
-        .map(|(key, value)| format!("{:indent$}{}\n", "", entry(key, value, indent)))
-        .collect()
+pub(super) fn map(record: &Record, old: Old<'_>, indent: usize) -> String {
+    let line = |(key, value)| {
+        format!("{:indent$}{}\n", "", entry(key, value, old_entry(old, key), indent))
+    };
+    record.iter().map(line).collect()
 }
 
 /// `key: value` for a key at the column `indent`, without that indent or a last newline.
-pub(super) fn entry(key: &str, value: &Value, indent: usize) -> String {
+pub(super) fn entry(key: &str, value: &Value, old: Old<'_>, indent: usize) -> String {
     let (key, inner) = (text(key, true), indent + 2);
     match value {
         Value::Record(record) if !record.values().is_empty() => {
-            format!("{key}:\n{}", map(record, inner).trim_end_matches('\n'))
+            format!("{key}:\n{}", map(record, old, inner).trim_end_matches('\n'))
         }
         Value::List(items) if items.iter().any(|item| matches!(item, Value::Record(_))) => {
-            items.iter().fold(format!("{key}:"), |all, item| {
-                format!("{all}\n{:inner$}- {}", "", inline(item, true))
+            items.iter().enumerate().fold(format!("{key}:"), |all, (index, item)| {
+                format!("{all}\n{:inner$}- {}", "", inline(item, old_item(old, index), true))
             })
         }
         Value::Text(lines) if fits_a_block(lines) => {
@@ -29,7 +41,7 @@ pub(super) fn entry(key: &str, value: &Value, indent: usize) -> String {
                 format!("{all}\n{:1$}{line}", "", if line.is_empty() { 0 } else { inner })
             })
         }
-        _ => format!("{key}: {}", inline(value, false)),
+        _ => format!("{key}: {}", inline(value, old, false)),
     }
 }
 
@@ -42,22 +54,31 @@ fn fits_a_block(text: &str) -> bool {
 }
 
 /// On one line.
-pub(super) fn inline(value: &Value, in_brackets: bool) -> String {
-    match value {
-        Value::Text(value) => text(value, in_brackets),
-        Value::List(items) => {
-            format!(
-                "[{}]",
-                items.iter().map(|item| inline(item, true)).collect::<Vec<_>>().join(", ")
-            )
+pub(super) fn inline(value: &Value, old: Old<'_>, in_brackets: bool) -> String {
+    let spelling = old.and_then(|old| match &old.kind {
+        Kind::Scalar { text, is_plain, .. } if old.to_value() == *value => Some((text, *is_plain)),
+        _ => None,
+    });
+    match (value, spelling) {
+        // In quotes, a variable's value is text whatever it looks like.
+        (Value::Text(value), _) => {
+            text(value, in_brackets || spelling.is_some_and(|(_, plain)| !plain))
         }
-        Value::Record(record) if !record.values().is_empty() => {
-            let entries = record
+        (Value::Float(_) | Value::Int(_), Some((text, _))) => text.to_string(),
+        (Value::List(items), _) => {
+            let items = items
                 .iter()
-                .map(|(key, value)| format!("{}: {}", text(key, true), inline(value, true)));
-            format!("{{ {} }}", entries.collect::<Vec<_>>().join(", "))
+                .enumerate()
+                .map(|(index, item)| inline(item, old_item(old, index), true));
+            format!("[{}]", items.collect::<Vec<_>>().join(", "))
         }
-        other => other.to_string(),
+        (Value::Record(record), _) if !record.values().is_empty() => {
+            let entry = |(key, value)| {
+                format!("{}: {}", text(key, true), inline(value, old_entry(old, key), true))
+            };
+            format!("{{ {} }}", record.iter().map(entry).collect::<Vec<_>>().join(", "))
+        }
+        (other, _) => other.to_string(),
     }
 }
 

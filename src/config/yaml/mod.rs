@@ -10,5 +10,5 @@ mod patch;
 pub(super) use de::{VERBATIM, take_verbatim_span};
 pub(super) use fill::Scope;
 pub(super) use node::{Entry, Kind, Node, Source, Span};
-pub(super) use parse::parse;
+pub(super) use parse::{MOST_BYTES, parse};
 pub(super) use patch::patch;

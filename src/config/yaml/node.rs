@@ -91,6 +91,16 @@ impl Node {
         Some(&self.entries().ok()?.iter().find(|entry| &*entry.key == key)?.value)
     }
 
+    /// As the limits count it.
+    pub fn size(&self) -> usize {
+        super::parse::NODE_BYTES
+            + match &self.kind {
+                Kind::Scalar { text, .. } => text.len(),
+                Kind::List(items) => items.iter().map(Self::size).sum(),
+                Kind::Map(entries) => entries.iter().map(|e| e.key.len() + e.value.size()).sum(),
+            }
+    }
+
     /// The map of the entries that are wanted.
     pub fn only(&self, wanted: impl Fn(&str) -> bool) -> Self {
         let entries = self.entries().unwrap_or_default().iter().filter(|entry| wanted(&entry.key));

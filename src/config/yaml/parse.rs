@@ -10,8 +10,8 @@ use crate::config::Problem;
 
 const MOST_DEPTH: usize = 64;
 /// With aliases written out, counting a node as 32 bytes beside its text.
-const MOST_BYTES: usize = 32 << 20;
-const NODE_BYTES: usize = 32;
+pub(crate) const MOST_BYTES: usize = 32 << 20;
+pub(super) const NODE_BYTES: usize = 32;
 
 struct Builder<'a> {
     events: Parser<'a, StrInput<'a>>,
@@ -88,19 +88,21 @@ impl<'a> Builder<'a> {
     fn node(&mut self, event: Event<'a>, mut span: Span, depth: usize) -> Result<Node, Problem> {
         let (size_before, deepest_before) = (self.size, std::mem::take(&mut self.deepest));
         self.grow(NODE_BYTES, depth, &span)?;
+        if let Event::Scalar(.., Some(tag))
+        | Event::SequenceStart(_, Some(tag))
+        | Event::MappingStart(_, Some(tag)) = &event
+            && !(tag.is_yaml_core_schema() && tag.suffix == "str")
+        {
+            let problem = Problem::new("a value that begins with `!` is a tag, and there are none");
+            return Err(problem.with_help("put the value in quotes").at(&span));
+        }
         let (kind, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => {
-                if tag.as_ref().is_some_and(|tag| !tag.is_yaml_core_schema()) {
-                    let problem =
-                        Problem::new("a value that begins with `!` is a tag, and there are none");
-                    return Err(problem.with_help("put the value in quotes").at(&span));
-                }
                 self.grow(text.len(), depth, &span)?;
                 if matches!(style, ScalarStyle::SingleQuoted | ScalarStyle::DoubleQuoted) {
                     span.range.end = span.range.start + quoted_length(span.text());
                 }
-                let is_plain =
-                    style == ScalarStyle::Plain && tag.is_none_or(|tag| tag.suffix != "str");
+                let is_plain = style == ScalarStyle::Plain && tag.is_none();
                 // The parser spells a missing value `~`.
                 let is_missing =
                     is_plain && !span.text().starts_with(text.get(..1).unwrap_or_default());

@@ -28,7 +28,7 @@ pub(crate) fn patch(old: &Node, new: &Record) -> Result<Node, Problem> {
         }
     }
     // A change to an anchor would change its aliases too, so they are written out.
-    reparse(emit::map(new, 0))
+    reparse(emit::map(new, Some(old), 0))
 }
 
 /// `None` if the map cannot be changed an entry at a time.
@@ -57,7 +57,7 @@ fn patch_map(old: &Node, new: &Record, splices: &mut Vec<Splice>) -> Option<()> 
             before = Some(line_end(entry));
             continue;
         }
-        let line = format!("{:indent$}{}", "", emit::entry(key, value, indent));
+        let line = format!("{:indent$}{}", "", emit::entry(key, value, None, indent));
         splices.push(
             before.map_or((0..0, format!("{line}\n")), |end| (end..end, format!("\n{line}"))),
         );
@@ -81,9 +81,9 @@ fn patch_entry(entry: &Entry, value: &Value, indent: usize, splices: &mut Vec<Sp
     }
     let (span, mut range) = (&entry.value.span, entry.key_span.range.start..end_of(entry));
     if span.text().starts_with('{') && span.text() != "{}" {
-        return splices.push((span.range.clone(), emit::inline(value, false)));
+        return splices.push((span.range.clone(), emit::inline(value, Some(&entry.value), false)));
     }
-    let mut written = emit::entry(&entry.key, value, indent);
+    let mut written = emit::entry(&entry.key, value, Some(&entry.value), indent);
     // A comment after the old value must not become a part of a block of text.
     if let Some(first_line_end) = written.find('\n') {
         let comment = span.source.text[range.end..].split('\n').next().unwrap_or_default();

@@ -66,7 +66,8 @@ impl Prepared {
         let mut variables = draft.bind_variables(faults).await;
         for (&id, node) in draft.topology.nodes.iter().filter(|(_, node)| !node.live) {
             let cell = StageCell::new(node.name.clone(), variables.remove(&id).unwrap_or_default());
-            let pipes = node.outputs.iter().map(|out| (out.pipe.clone(), out.to.is_some()));
+            let pipes =
+                node.outputs.iter().map(|out| (out.pipe.clone(), out.to.is_some() && !out.aside));
             cell.outputs.lock().pipes = pipes.collect();
             if let Some(Body::Stage(stage, _)) = draft.bodies.get_mut(&id) {
                 stage.attach_cell(&cell);

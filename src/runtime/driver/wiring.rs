@@ -104,7 +104,7 @@ impl Wiring {
             Exit {
                 slot: output.slot,
                 pipe: output.pipe.clone(),
-                connected: output.to.is_some(),
+                connected: output.to.is_some() && !output.aside,
                 essential: output.essential,
                 pipe_name: topology.pipe_name(from),
                 closes: plan.closing.contains(&from).then(|| describe_loop(plan, from)),
