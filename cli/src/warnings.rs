@@ -58,7 +58,11 @@ struct StageName(String);
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Warnings {
     fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
-        if metadata.is_span() { metadata.name() == "stage" } else { *metadata.level() <= Level::WARN }
+        if metadata.is_span() {
+            metadata.name() == "stage"
+        } else {
+            *metadata.level() <= Level::WARN
+        }
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {

@@ -38,7 +38,8 @@ fn list(registry: &Registry) -> String {
 }
 
 fn describe(info: &TypeInfo) -> String {
-    let inputs = if info.inputs().is_empty() { "none".to_owned() } else { info.inputs().join(", ") };
+    let inputs =
+        if info.inputs().is_empty() { "none".to_owned() } else { info.inputs().join(", ") };
     let outputs = [info.outputs(), &["errors"]].concat().join(", ");
     let settings = match settings(info.schema(), 2) {
         none if none.is_empty() => " none".to_owned(),

@@ -60,7 +60,9 @@ impl Connection {
         };
         let (mut meant, others): (Vec<_>, Vec<_>) = all.into_iter().partition(is_meant);
         let list = |runs: &[Self]| -> String {
-            runs.iter().map(|run| format!("\n  {}  {}", run.greeting.pid, run.greeting.file)).collect()
+            runs.iter()
+                .map(|run| format!("\n  {}  {}", run.greeting.pid, run.greeting.file))
+                .collect()
         };
         Err(Failure::refused(match (meant.len(), which) {
             (1, _) => return Ok(meant.remove(0)),

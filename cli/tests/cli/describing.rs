@@ -24,7 +24,10 @@ fn a_graph_comes_in_three_formats_with_names_escaped() {
     graph("mermaid").prints("s0 --> s1").prints("s1 -.->|\"errors\"| s3").prints("a#34;b");
     graph("dot").prints(r#""keep" -> "a\"b" [label="errors", style=dashed];"#);
     let json: Value = serde_json::from_str(&graph("json").out).unwrap();
-    assert_eq!((&json["stages"][1]["name"], &json["links"][0]["to"]), (&"keep".into(), &"keep".into()));
+    assert_eq!(
+        (&json["stages"][1]["name"], &json["links"][0]["to"]),
+        (&"keep".into(), &"keep".into())
+    );
 }
 
 #[test]

@@ -48,7 +48,10 @@ fn the_examples_run_on_their_samples() {
 #[ignore = "needs TEEJOIN_DATA"]
 fn real_data_routes_are_summed_by_origin() {
     let ended = run_on("routes.yaml", &data("airports/flights-airport.csv"));
-    assert_eq!(ended.prints(r#"{"origin":"ATL","flights":388051,"routes":115}"#).records().len(), 230);
+    assert_eq!(
+        ended.prints(r#"{"origin":"ATL","flights":388051,"routes":115}"#).records().len(),
+        230
+    );
 }
 
 #[test]
@@ -69,7 +72,8 @@ fn real_data_records_that_pass_a_filter_are_unchanged() {
     let (place, mut all, mut busy) = (Place::with(""), String::new(), String::new());
     for row in fs::read_to_string(data("airports/flights-airport.csv")).unwrap().lines().skip(1) {
         let [origin, to, count] = row.split(',').collect::<Vec<_>>()[..] else { panic!("{row}") };
-        let line = format!("{{\"origin\":\"{origin}\",\"destination\":\"{to}\",\"count\":{count}}}\n");
+        let line =
+            format!("{{\"origin\":\"{origin}\",\"destination\":\"{to}\",\"count\":{count}}}\n");
         all += &line;
         if count.parse::<u32>().unwrap() >= 1000 {
             busy += &line;

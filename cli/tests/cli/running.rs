@@ -28,7 +28,10 @@ fn the_summary_has_a_row_for_each_stage_of_the_file_and_no_other() {
 
 #[test]
 fn a_quiet_run_says_nothing() {
-    assert_eq!(Place::with(ECHO).call_with(&["run", "-q", "p.yaml"], "{\"n\":2}\n").exits(0).err, "");
+    assert_eq!(
+        Place::with(ECHO).call_with(&["run", "-q", "p.yaml"], "{\"n\":2}\n").exits(0).err,
+        ""
+    );
 }
 
 #[test]

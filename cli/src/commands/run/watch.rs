@@ -122,7 +122,9 @@ impl Watch {
                     arguments.note(format_args!("applied `{name}` in {ms:.1} ms"));
                     warn_of_stragglers(&report);
                 }
-                Err(error) => say(format_args!("{error}\n`{name}` was not applied; the old graph stays")),
+                Err(error) => {
+                    say(format_args!("{error}\n`{name}` was not applied; the old graph stays"))
+                }
             }
         }
     }

@@ -26,7 +26,8 @@ pub fn diff(
         wanted.sort();
         got.sort();
     }
-    let [wanted, got] = [wanted, got].map(|all| all.into_iter().map(|it| it + "\n").collect::<String>());
+    let [wanted, got] =
+        [wanted, got].map(|all| all.into_iter().map(|it| it + "\n").collect::<String>());
     (wanted != got).then(|| {
         let diff = TextDiff::from_lines(&wanted, &got);
         diff.unified_diff().context_radius(2).to_string()

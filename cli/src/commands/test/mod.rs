@@ -82,7 +82,9 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
     let mut failed = 0;
     for case in &cases {
         let faults = run(case, &arguments, registry).await.map_err(|failure| match failure {
-            Failure::Refused(why) => Failure::Refused(format!("{why}\nin the case `{}`", case.name)),
+            Failure::Refused(why) => {
+                Failure::Refused(format!("{why}\nin the case `{}`", case.name))
+            }
             other => other,
         })?;
         failed += usize::from(!faults.is_empty());
@@ -102,7 +104,11 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
 }
 
 /// Gives the ways in which the case has failed.
-async fn run(case: &Case, arguments: &Arguments, registry: &Registry) -> Result<Vec<String>, Failure> {
+async fn run(
+    case: &Case,
+    arguments: &Arguments,
+    registry: &Registry,
+) -> Result<Vec<String>, Failure> {
     let rig = Rig::new(&arguments.file, case, registry)?;
     let outline = registry.check(&rig.file).await?;
     let mut loaded = registry.load(&rig.file).await?;
@@ -130,7 +136,8 @@ async fn run(case: &Case, arguments: &Arguments, registry: &Registry) -> Result<
     let collected: BTreeMap<_, _> = collected.into_iter().collect();
     for (place, expected) in &case.expect {
         let actual = collected.get(&*rig.outlets[place]).into_iter().flatten();
-        let actual: Vec<_> = actual.map(|record| rig.without_scratch(&record.to_string())).collect();
+        let actual: Vec<_> =
+            actual.map(|record| rig.without_scratch(&record.to_string())).collect();
         let is_partial = case.partial || place.ends_with(".errors");
         let diff = compare::diff(expected, &actual, is_partial, case.unordered);
         faults.extend(diff.map(|diff| format!("at `{place}` (- expected, + actual):\n{diff}")));

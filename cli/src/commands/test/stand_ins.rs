@@ -24,7 +24,11 @@ pub struct Rig {
 }
 
 impl Rig {
-    pub fn new(arguments: &FileArguments, case: &Case, registry: &Registry) -> Result<Self, Failure> {
+    pub fn new(
+        arguments: &FileArguments,
+        case: &Case,
+        registry: &Registry,
+    ) -> Result<Self, Failure> {
         let with_variables = |file| {
             let file = arguments.with_variables(file);
             case.set.iter().fold(file, |file, (name, value)| file.with_var(name, value))
@@ -47,7 +51,8 @@ impl Rig {
         }
         keep_stores_in_memory(&mut rig.file)?;
         let text = on_the_same_lines(&original.to_string(), &rig.file.to_string());
-        rig.file = with_variables(PipelineFile::parse(arguments.path.display().to_string(), &text)?);
+        rig.file =
+            with_variables(PipelineFile::parse(arguments.path.display().to_string(), &text)?);
         Ok(rig)
     }
 
@@ -119,7 +124,8 @@ impl Editor<'_> {
     fn read_text(&self, rig: &mut Rig, stage: &[&str], text: &str) -> Result<(), Failure> {
         let (name, setting) = (stage[stage.len() - 1], |key| [stage, &[key]].concat());
         if self.original.get(&setting("path")).is_none() {
-            let why = format!("`{name}` has no `path` to read text from; give it a list of records");
+            let why =
+                format!("`{name}` has no `path` to read text from; give it a list of records");
             return Err(Failure::refused(why));
         }
         let plain_name = name.replace(|c: char| !c.is_alphanumeric() && !"_- ".contains(c), "_");
@@ -157,7 +163,8 @@ fn map_at(file: &PipelineFile, path: &[&str]) -> Record {
 
 /// The outputs that a stage reads, on any of its inputs.
 fn inputs_of(stage: &Value) -> Vec<String> {
-    let mut inputs = stage.as_record().and_then(|it| it.get("inputs")).map(texts).unwrap_or_default();
+    let mut inputs =
+        stage.as_record().and_then(|it| it.get("inputs")).map(texts).unwrap_or_default();
     let mut seen = std::collections::HashSet::new();
     inputs.retain(|input| seen.insert(input.clone()));
     inputs
