@@ -42,7 +42,7 @@ fn a_bad_call_or_file_exits_with_2() {
     place.call(&["run", "--watch", "absent.yaml"]).exits(2).says("absent.yaml");
     place.call(&["run", "p.yaml", "--set", "A"]).exits(2).says("NAME=VALUE");
     place.call(&["run", "p.yaml", "--grace", "5"]).exits(2).says("unit");
-    place.call(&["rnu"]).exits(2).says("run");
+    place.call(&["runn"]).exits(2).says("'run'");
     place.call(&[]).exits(2).says("Usage");
 }
 
@@ -108,7 +108,7 @@ fn a_signal_lets_stages_send_what_they_hold() {
 
 /// A run that cannot drain, since one of its records is more than its output's pipe holds.
 fn stuck(flags: &[&str]) -> (Place, Process, std::io::PipeReader) {
-    let place = Place::with(&ENDLESS.replace("n: 1", &format!("n: {}", "x".repeat(200_000))));
+    let place = Place::with(&ENDLESS.replace("{ n: 1", &format!("{{ n: {}", "x".repeat(200_000))));
     let (mut reader, writer) = std::io::pipe().unwrap();
     let run = Process::of(place.command(&[RUN, flags].concat()).stdout(writer));
     reader.read_exact(&mut [0]).unwrap();
