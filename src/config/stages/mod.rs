@@ -1,15 +1,37 @@
 //! The stock stage types: a file for each family, with a `register` that lists its types.
 
+mod common;
 mod ends;
+mod extract;
+mod joins;
+mod routing;
+mod shaping;
+mod sort;
+mod summary;
+#[cfg(feature = "tcp")]
+mod tcp;
+mod thinning;
+mod timing;
 
 use super::{Problem, Registry};
 
 pub(super) fn register(registry: &mut Registry) {
     ends::register(registry);
+    extract::register(registry);
+    joins::register(registry);
+    routing::register(registry);
+    shaping::register(registry);
+    sort::register(registry);
+    summary::register(registry);
+    thinning::register(registry);
+    timing::register(registry);
+    #[cfg(feature = "tcp")]
+    tcp::register(registry);
 }
 
 /// The types that are there only with a feature, by that feature.
-const BEHIND_FEATURES: &[(&str, &[&str])] = &[];
+const BEHIND_FEATURES: &[(&str, &[&str])] =
+    &[("crypto", &["sha256"]), ("tcp", &["read_tcp", "accept_tcp", "write_tcp"])];
 
 pub(super) fn unknown_type<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Problem {
     match BEHIND_FEATURES.iter().find(|(_, types)| types.contains(&name)) {

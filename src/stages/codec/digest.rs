@@ -14,6 +14,11 @@ use crate::sync::Mutex;
 pub struct Sha256Digest([u8; 32]);
 
 impl Sha256Digest {
+    #[cfg(feature = "config")]
+    pub(crate) fn of(bytes: &[u8]) -> Self {
+        Self(Sha256::digest(bytes).into())
+    }
+
     /// The digest's bytes.
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0

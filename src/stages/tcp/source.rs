@@ -235,7 +235,36 @@ impl Pipeline {
         framing: Framing,
     ) -> Flow<Vec<u8>> {
         let events = |leftovers| serve(listener, max_connections, framing, leftovers);
-        let stage = ReadFrames::new(events, true);
+        self.add_server(ReadFrames::new(events, true), max_connections, framing)
+    }
+
+    /// [`accept_tcp`](Self::accept_tcp), which begins to listen only when the run does.
+    #[cfg(feature = "config")]
+    pub(crate) fn accept_tcp_at(
+        &self,
+        address: String,
+        max_connections: usize,
+        framing: Framing,
+    ) -> Flow<Vec<u8>> {
+        let listen = move |leftovers| async move {
+            match TcpListener::bind(&address).await {
+                Ok(listener) => serve(listener, max_connections, framing, leftovers).left_stream(),
+                Err(error) => {
+                    let error = StageError::fatal(format!("cannot listen on {address}: {error}"));
+                    stream::iter([Event::Failed(error)]).right_stream()
+                }
+            }
+        };
+        let events = |leftovers| stream::once(listen(leftovers)).flatten();
+        self.add_server(ReadFrames::new(events, true), max_connections, framing)
+    }
+
+    fn add_server(
+        &self,
+        stage: ReadFrames,
+        max_connections: usize,
+        framing: Framing,
+    ) -> Flow<Vec<u8>> {
         let frames = checked(self.add_unnamed("accept_tcp", stage).out, framing.validate());
         checked(frames, at_least_one("max_connections", max_connections))
     }

@@ -1,0 +1,74 @@
+//! The fields of a `by`, as one value.
+
+use std::hash::{Hash, Hasher};
+
+use crate::config::build::Build;
+use crate::config::each::Rejected;
+use crate::prelude::*;
+use crate::record::{Field, Record, Text, Value};
+
+/// The key of one field is its value. That of any other number is a list, which hashes as its
+/// values do one after the other.
+#[derive(Clone)]
+pub struct Keys(Vec<Field>);
+
+impl Keys {
+    pub fn new(names: &[Text]) -> Self {
+        Self(names.iter().cloned().map(Field::new).collect())
+    }
+
+    pub fn of(&mut self, record: &Record) -> Result<Value, String> {
+        match &mut self.0[..] {
+            [field] => field.require(record).cloned(),
+            fields => {
+                let values = fields.iter_mut().map(|field| field.require(record).cloned());
+                values.collect::<Result<_, _>>().map(Value::List)
+            }
+        }
+    }
+
+    /// Hashes the record's key without making it.
+    #[inline]
+    pub fn hash(&mut self, record: &Record, mut state: impl Hasher) -> Result<u64, String> {
+        for field in &mut self.0 {
+            field.require(record)?.hash(&mut state);
+        }
+        Ok(state.finish())
+    }
+
+    /// Whether `key` is the record's.
+    #[inline]
+    pub fn matches(&mut self, record: &Record, key: &Value) -> bool {
+        let values = self.values(key);
+        self.0.iter_mut().zip(values).all(|(field, value)| field.get(record) == Some(value))
+    }
+
+    /// The value of each field.
+    #[inline]
+    pub fn values<'k>(&self, key: &'k Value) -> &'k [Value] {
+        match key {
+            Value::List(values) if self.0.len() != 1 => values,
+            value => std::slice::from_ref(value),
+        }
+    }
+
+    pub fn remove_from(&mut self, record: &mut Record) {
+        self.0.iter_mut().for_each(|field| drop(field.remove(record)));
+    }
+}
+
+/// The records of an input with their keys. Those that have none go to `errors`.
+pub(in crate::config) fn keyed(
+    cx: &mut Build<'_>,
+    input: &str,
+    by: &[Text],
+) -> Flow<(Value, Record)> {
+    let (input, mut keys) = (cx.named_input(input), Keys::new(by));
+    cx.each(input, move |record, out| {
+        match keys.of(&record) {
+            Ok(key) => out.emit((key, record)),
+            Err(error) => return Err(Rejected::new(error, record)),
+        }
+        Ok(())
+    })
+}

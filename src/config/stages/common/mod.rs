@@ -1,0 +1,53 @@
+//! What the wrappers of the library's stages share.
+
+mod event_time;
+mod keys;
+mod order;
+
+pub(super) use event_time::{Stamped, TimeField, stamp, with_watermarks};
+pub(super) use keys::{Keys, keyed};
+pub(super) use order::{Order, compare};
+
+use crate::config::Problem;
+use crate::config::build::Build;
+use crate::prelude::*;
+use crate::record::{Names, Record, Text, Value};
+
+/// The whole of a stage that is some methods of `Flow`, from `in` to `out`.
+pub(super) fn wrap(
+    cx: &mut Build<'_>,
+    add: impl FnOnce(Flow<Record>) -> Flow<Record>,
+) -> Result<(), Problem> {
+    let output = add(cx.input());
+    cx.output(output);
+    Ok(())
+}
+
+/// Blames `setting` for a name that is there twice.
+pub(super) fn distinct<'a>(
+    setting: &str,
+    names: impl IntoIterator<Item = &'a str>,
+) -> Result<Names, Problem> {
+    Names::new(names)
+        .map_err(|name| Problem::of_setting(setting, format_args!("`{name}` is there twice")))
+}
+
+/// The names of a setting that lists at least one, and each once.
+pub(super) fn listed(setting: &str, names: &[Text]) -> Result<Names, Problem> {
+    if names.is_empty() {
+        return Err(Problem::of_setting(setting, format_args!("`{setting}` is empty")));
+    }
+    distinct(setting, names.iter().map(Text::as_ref))
+}
+
+#[cold]
+pub(super) fn wrong_kind(field: &str, value: &Value, wanted: &str) -> String {
+    format!("the field `{field}` is {}, and must be {wanted}", value.kind())
+}
+
+/// For a stage that emits only when its input ends.
+pub(super) fn refuse_checkpoints<T>(flow: &Flow<T>) {
+    const WHY: &str = "it keeps what it has read until the end, and a crash would lose that. Use \
+                       a `window` with `saved: true`";
+    flow.__stage().change(|node| node.checkpointing.objection = Some(WHY));
+}

@@ -1,0 +1,147 @@
+//! Stages that make fields from a field of text.
+
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::common::wrong_kind;
+use crate::config::build::Build;
+use crate::config::each::Rejected;
+use crate::config::stage_type::StageType;
+use crate::config::{Problem, Registry, Verbatim};
+use crate::record::{Field, Names, Record, Text, Value};
+
+pub(super) fn register(registry: &mut Registry) {
+    const FAMILY: &str = "Text";
+    registry.stock::<ParseRegex>(FAMILY, "parse_regex").stock::<Words>(FAMILY, "words");
+    #[cfg(feature = "crypto")]
+    registry.stock::<Sha256>(FAMILY, "sha256");
+}
+
+fn text_of<'r>(field: &mut Field, record: &'r Record) -> Result<&'r str, String> {
+    let value = field.require(record)?;
+    value.as_text().ok_or_else(|| wrong_kind(field.name(), value, "text"))
+}
+
+/// Matches a field against a regular expression, and adds each named group as a field of text.
+///
+/// A record that does not match is an error. A group that takes no part in the match gives null.
+#[derive(Deserialize, JsonSchema)]
+struct ParseRegex {
+    /// The field to match.
+    field: Text,
+    /// The expression, such as `'^(?P<level>\w+): (?P<message>.*)'`, best in single quotes. It may
+    /// match anywhere in the text. There is no look-around, and there are no backreferences.
+    pattern: Verbatim,
+}
+
+impl ParseRegex {
+    /// `regex` does not tell where a mistake is, but its parser does.
+    fn locate(&self, error: &regex::Error) -> Problem {
+        let (at, why) = match regex_syntax::parse(&self.pattern) {
+            Err(regex_syntax::Error::Parse(e)) => (e.span().start, e.kind().to_string()),
+            Err(regex_syntax::Error::Translate(e)) => (e.span().start, e.kind().to_string()),
+            _ => return Problem::of_setting("pattern", error),
+        };
+        self.pattern.problem(at.line, at.column, format_args!("bad pattern: {why}"))
+    }
+}
+
+impl StageType for ParseRegex {
+    const IS_STATELESS: bool = true;
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let regex = Regex::new(&self.pattern).map_err(|error| self.locate(&error))?;
+        let named = regex.capture_names().enumerate();
+        let (groups, mut targets): (Vec<_>, Vec<_>) =
+            named.filter_map(|(group, name)| Some((group, Field::new(name?)))).unzip();
+        if groups.is_empty() {
+            return Err(Problem::of_setting("pattern", "the pattern has no named group")
+                .with_help("write `(?P<name>...)` around each part that is to be a field"));
+        }
+        let (mut field, mut found) = (Field::new(self.field.clone()), regex.capture_locations());
+        let mut values = Vec::new();
+        cx.transform(move |mut record, out| {
+            let text = match text_of(&mut field, &record) {
+                Ok(text) => text,
+                Err(error) => return Err(Rejected::new(error, record)),
+            };
+            if regex.captures_read(&mut found, text).is_none() {
+                let why = format!("the field `{}` does not match the pattern", field.name());
+                return Err(Rejected::new(why, record));
+            }
+            let part = |&group: &usize| found.get(group).map(|(start, end)| &text[start..end]);
+            values.extend(groups.iter().map(part).map(Value::from));
+            for (target, value) in targets.iter_mut().zip(values.drain(..)) {
+                target.set(&mut record, value);
+            }
+            out.emit(record);
+            Ok(())
+        });
+        Ok(())
+    }
+}
+
+/// Emits a record `{word}` for each run of letters and digits in a field.
+#[derive(Deserialize, JsonSchema)]
+struct Words {
+    /// The field of text.
+    field: Text,
+    /// Puts the words in lower case.
+    #[serde(default)]
+    lowercase: bool,
+}
+
+impl StageType for Words {
+    const IS_STATELESS: bool = true;
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let (input, mut field) = (cx.input(), Field::new(self.field.clone()));
+        let texts = cx.each(input, move |record, out| {
+            let text = text_of(&mut field, &record).map(Text::from);
+            out.emit(text.map_err(|error| Rejected::new(error, record))?);
+            Ok(())
+        });
+        let (names, lowercase) = (Names::new(["word"]).unwrap_or_default(), self.lowercase);
+        cx.output(texts.words().map(move |word| {
+            names.record(vec![if lowercase { word.to_lowercase() } else { word }.into()])
+        }));
+        Ok(())
+    }
+}
+
+/// Adds the SHA-256 of a field, as 64 hex digits.
+#[cfg(feature = "crypto")]
+#[derive(Deserialize, JsonSchema)]
+struct Sha256 {
+    /// The field to hash: text, as UTF-8, or bytes.
+    field: Text,
+    /// The field that gets the digest, which may be the same one. The default is `sha256`.
+    into: Option<Text>,
+}
+
+#[cfg(feature = "crypto")]
+impl StageType for Sha256 {
+    const IS_STATELESS: bool = true;
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        use crate::stages::Sha256Digest;
+
+        let mut field = Field::new(self.field.clone());
+        let mut into = Field::new(self.into.as_deref().unwrap_or("sha256"));
+        cx.transform(move |mut record, out| {
+            let digest = field.require(&record).and_then(|value| match value {
+                Value::Text(text) => Ok(Sha256Digest::of(text.as_bytes())),
+                Value::Bytes(bytes) => Ok(Sha256Digest::of(bytes)),
+                other => Err(wrong_kind(field.name(), other, "text or bytes")),
+            });
+            match digest {
+                Ok(digest) => into.set(&mut record, digest.to_string().into()),
+                Err(error) => return Err(Rejected::new(error, record)),
+            };
+            out.emit(record);
+            Ok(())
+        });
+        Ok(())
+    }
+}

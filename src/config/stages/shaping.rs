@@ -1,0 +1,197 @@
+//! Stages that choose, name and add fields.
+
+use std::mem::take;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::common::{distinct, listed, wrap, wrong_kind};
+use crate::config::build::Build;
+use crate::config::each::Rejected;
+use crate::config::settings::Ordered;
+use crate::config::stage_type::StageType;
+use crate::config::{Problem, Registry};
+use crate::record::{Field, Names, Record, Text, Value};
+
+pub(super) const FAMILY: &str = "Shaping";
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.stock::<Select>(FAMILY, "select").stock::<DropFields>(FAMILY, "drop_fields");
+    registry.stock::<Rename>(FAMILY, "rename").stock::<Set>(FAMILY, "set");
+    registry.stock::<Explode>(FAMILY, "explode").stock::<Enumerate>(FAMILY, "enumerate");
+}
+
+/// Adds a stage that gives each record the names which `plan` makes of its own, with the position
+/// that each value comes from. Records that share their names share a plan. All must have `needed`.
+fn rearrange(
+    cx: &mut Build<'_>,
+    needed: Names,
+    plan: impl Fn(&Names) -> Vec<(Text, usize)> + Send + 'static,
+) -> Result<(), Problem> {
+    let make = move |record: &Record| {
+        for name in needed.iter() {
+            Field::new(name.clone()).require(record)?;
+        }
+        let (names, positions): (Vec<_>, Vec<_>) = plan(record.names()).into_iter().unzip();
+        let names =
+            Names::new(names).map_err(|name| format!("there is a field `{name}` already"))?;
+        Ok::<_, String>((record.names().clone(), names, positions))
+    };
+    let mut last: Option<(Names, Names, Vec<usize>)> = None;
+    cx.transform(move |mut record, out| {
+        let (_, names, positions) = match &mut last {
+            Some(plan) if plan.0.is_same(record.names()) || plan.0 == *record.names() => plan,
+            stale => match make(&record) {
+                Ok(plan) => stale.insert(plan),
+                Err(error) => return Err(Rejected::new(error, record)),
+            },
+        };
+        let values = record.values_mut();
+        out.emit(names.record(positions.iter().map(|&from| take(&mut values[from])).collect()));
+        Ok(())
+    });
+    Ok(())
+}
+
+/// Keeps only some fields.
+#[derive(Deserialize, JsonSchema)]
+struct Select {
+    /// The fields to keep, in their new order. A record that lacks one is an error.
+    fields: Vec<Text>,
+}
+
+impl StageType for Select {
+    const IS_STATELESS: bool = true;
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let kept = listed("fields", &self.fields)?;
+        rearrange(cx, kept.clone(), move |names| {
+            kept.iter().filter_map(|name| Some((name.clone(), names.position(name)?))).collect()
+        })
+    }
+}
+
+/// Takes some fields out.
+#[derive(Deserialize, JsonSchema)]
+struct DropFields {
+    /// The fields to take out. A record that lacks one is an error.
+    fields: Vec<Text>,
+    /// Lets a record that lacks some of them pass.
+    #[serde(default)]
+    if_present: bool,
+}
+
+impl StageType for DropFields {
+    const IS_STATELESS: bool = true;
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let dropped = listed("fields", &self.fields)?;
+        let needed = if self.if_present { Names::default() } else { dropped.clone() };
+        rearrange(cx, needed, move |names| {
+            names.iter().cloned().zip(0..).filter(|(name, _)| !dropped.contains(name)).collect()
+        })
+    }
+}
+
+/// Gives fields other names. They keep their places.
+#[derive(Deserialize, JsonSchema)]
+struct Rename {
+    /// Each old name with its new one, as in `{ ts: time }`. It is an error if a record lacks the
+    /// old one, or would have the new one twice.
+    fields: Ordered<Text>,
+}
+
+impl StageType for Rename {
+    const IS_STATELESS: bool = true;
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let old = distinct("fields", self.fields.0.iter().map(|(old, _)| &**old))?;
+        let new = distinct("fields", self.fields.0.iter().map(|(_, new)| &**new))?;
+        rearrange(cx, old.clone(), move |names| {
+            let rename = |name: &Text| old.position(name).map_or(name, |at| &new[at]).clone();
+            names.iter().map(rename).zip(0..).collect()
+        })
+    }
+}
+
+/// Sets fields to constants.
+#[derive(Deserialize, JsonSchema)]
+struct Set {
+    /// Each field with its value, as in `{ source: web, checked: false }`. A new field goes last.
+    fields: Ordered<Value>,
+}
+
+impl StageType for Set {
+    const IS_STATELESS: bool = true;
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let fields = self.fields.0.iter().cloned();
+        let mut fields: Vec<_> = fields.map(|(name, value)| (Field::new(name), value)).collect();
+        wrap(cx, |records| {
+            records.map(move |mut record| {
+                for (field, value) in &mut fields {
+                    field.set(&mut record, value.clone());
+                }
+                record
+            })
+        })
+    }
+}
+
+/// Emits a copy of the record for each item of a list, with the item in place of the list.
+#[derive(Deserialize, JsonSchema)]
+struct Explode {
+    /// The field that holds the list. An empty list gives no record.
+    field: Text,
+}
+
+impl StageType for Explode {
+    const IS_STATELESS: bool = true;
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let (input, mut field) = (cx.input(), Field::new(self.field.clone()));
+        let copies = cx.each(input, move |mut record, out| {
+            let wrong = match field.require(&record) {
+                Ok(Value::List(_)) => None,
+                Ok(other) => Some(wrong_kind(field.name(), other, "a list")),
+                Err(error) => Some(error),
+            };
+            if let Some(error) = wrong {
+                return Err(Rejected::new(error, record));
+            }
+            if let Some(Value::List(items)) = field.set(&mut record, Value::Null) {
+                let mut field = field.clone();
+                out.emit(items.into_iter().map(move |item| {
+                    let mut copy = record.clone();
+                    field.set(&mut copy, item);
+                    copy
+                }));
+            }
+            Ok(())
+        });
+        cx.output(copies.flatten());
+        Ok(())
+    }
+}
+
+/// Numbers the records.
+#[derive(Deserialize, JsonSchema)]
+struct Enumerate {
+    /// The field that gets the number. The default is `index`.
+    into: Option<Text>,
+    /// The number of the first record.
+    #[serde(default)]
+    start: u32,
+}
+
+impl StageType for Enumerate {
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let (mut into, start) = (Field::new(self.into.as_deref().unwrap_or("index")), self.start);
+        wrap(cx, |records| {
+            records.enumerate().map(move |(index, mut record)| {
+                into.set(&mut record, (index as u64 + u64::from(start)).into());
+                record
+            })
+        })
+    }
+}

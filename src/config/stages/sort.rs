@@ -1,0 +1,98 @@
+//! Sorting in memory.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::common::{Order, refuse_checkpoints};
+use crate::config::build::Build;
+use crate::config::each::Rejected;
+use crate::config::stage_type::StageType;
+use crate::config::{Problem, Registry};
+use crate::prelude::*;
+use crate::record::{Record, Text, Value};
+
+type Keyed = (Box<[Value]>, Record);
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.stock::<Sort>(super::shaping::FAMILY, "sort");
+}
+
+/// Keeps all records in memory, and emits them in order when its input ends.
+///
+/// Equal records keep their order, and nulls go last. Text sorts by its bytes, so `"10"` is before
+/// `"9"`: give numbers their type first.
+#[derive(Deserialize, JsonSchema)]
+struct Sort {
+    /// The fields to sort by. A `-` puts the largest first, as in `[-count, name]`.
+    by: Vec<Text>,
+    /// Fails the run once the records take more than about this many megabytes. The default is 1,000.
+    max_megabytes: Option<usize>,
+}
+
+impl StageType for Sort {
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let (order, input) = (Order::new(&self.by)?, cx.input());
+        let mut reader = order.clone();
+        let keyed = cx.each(input, move |record, out| {
+            match reader.key(&record) {
+                Ok(key) => out.emit((key, record)),
+                Err(error) => return Err(Rejected::new(error, record)),
+            }
+            Ok(())
+        });
+        let (input, out, kept) = Default::default();
+        let max_megabytes = self.max_megabytes.unwrap_or(1000);
+        let sorted =
+            keyed.then("sort", Sorting { input, out, kept, order, bytes: 0, max_megabytes });
+        refuse_checkpoints(&sorted);
+        cx.output(sorted.flat_map(|all: Vec<Keyed>| all.into_iter().map(|(_, record)| record)));
+        Ok(())
+    }
+}
+
+#[derive(Stage)]
+#[stage(on_finish = emit_all)]
+struct Sorting {
+    #[input(on_record)]
+    input: Input<Keyed>,
+    #[output]
+    out: Output<Vec<Keyed>>,
+    kept: Vec<Keyed>,
+    order: Order,
+    bytes: usize,
+    max_megabytes: usize,
+}
+
+impl Sorting {
+    fn on_record(&mut self, (key, record): Keyed) -> StageResult {
+        self.bytes += size_of::<Keyed>() + footprint(&key) + footprint(record.values());
+        if self.bytes > self.max_megabytes.saturating_mul(1_000_000) {
+            return Err(StageError::fatal(format!(
+                "more than {} records do not fit in {} MB; raise `max_megabytes`, or `select` fewer \
+                 fields first",
+                self.kept.len(),
+                self.max_megabytes
+            )));
+        }
+        self.kept.push((key, record));
+        Ok(())
+    }
+
+    fn emit_all(&mut self) -> StageResult {
+        self.kept.sort_by(|a, b| self.order.compare(&a.0, &b.0));
+        self.out.emit(std::mem::take(&mut self.kept));
+        Ok(())
+    }
+}
+
+/// About how many bytes the values take.
+fn footprint(values: &[Value]) -> usize {
+    let beyond = |value: &Value| match value {
+        Value::Text(text) if text.len() > size_of::<Text>() => text.len(),
+        Value::Bytes(bytes) => bytes.len(),
+        Value::List(list) => footprint(list),
+        Value::Record(record) => size_of::<Record>() + footprint(record.values()),
+        _ => 0,
+    };
+    size_of_val(values) + values.iter().map(beyond).sum::<usize>()
+}

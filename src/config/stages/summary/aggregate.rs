@@ -1,0 +1,111 @@
+//! Summaries of a whole input.
+
+use std::hash::BuildHasher;
+
+use hashlink::LinkedHashMap;
+use hashlink::linked_hash_map::RawEntryMut;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::functions::{Call, Functions};
+use super::total::Total;
+use crate::config::Problem;
+use crate::config::build::Build;
+use crate::config::each::{Rejected, reject};
+use crate::config::settings::Ordered;
+use crate::config::stage_type::StageType;
+use crate::config::stages::common::{Keys, refuse_checkpoints};
+use crate::prelude::*;
+use crate::record::{Record, Text, Value};
+
+/// Sums up each group of records, and emits the results when its input ends.
+///
+/// A result has the fields of `by`, then `fields`. Groups leave in the order in which they first
+/// appeared, and all are kept in memory until then.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Aggregate {
+    /// The fields in which the records of a group agree. Without them there is always one result.
+    #[serde(default)]
+    by: Vec<Text>,
+    /// What to compute, as in `{ requests: count(), bytes: sum(size) }`. The functions are `count`,
+    /// `sum`, `min`, `max`, `mean`, `stddev`, `first`, `last`, `collect` and `count_distinct`. They
+    /// skip nulls.
+    #[serde(default)]
+    #[schemars(with = "Ordered<String>", !default)]
+    fields: Ordered<Call>,
+}
+
+impl StageType for Aggregate {
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let functions = Functions::new(&[], &self.by, &self.fields)?;
+        let mut groups = LinkedHashMap::new();
+        if self.by.is_empty() {
+            groups.insert(Value::List(Box::default()), functions.empty());
+        }
+        let (input, out, errors, context) = Default::default();
+        let (name, keys) = (cx.name(), Keys::new(&self.by));
+        let stage = Grouping { input, out, errors, context, name, keys, functions, groups };
+        let ports = cx.pipeline().add_unnamed("aggregate", stage);
+        cx.input().to(ports.input);
+        refuse_checkpoints(&ports.out);
+        cx.output(ports.out);
+        cx.errors(ports.errors);
+        Ok(())
+    }
+}
+
+#[derive(Stage)]
+#[stage(on_finish = emit_results)]
+struct Grouping {
+    #[input(on_record)]
+    input: Input<Record>,
+    #[output(essential)]
+    out: Output<Record>,
+    #[output(optional)]
+    errors: Output<Record>,
+    #[context]
+    context: StageContext,
+    name: Text,
+    keys: Keys,
+    functions: Functions,
+    groups: LinkedHashMap<Value, Box<[Total]>>,
+}
+
+impl Grouping {
+    #[inline]
+    fn on_record(&mut self, record: Record) -> StageResult {
+        self.add(&record).or_else(|error| self.reject(Rejected::new(error, record)))
+    }
+
+    /// Copies the key only for a new group.
+    #[inline]
+    fn add(&mut self, record: &Record) -> Result<(), String> {
+        let hash = self.keys.hash(record, self.groups.hasher().build_hasher())?;
+        self.functions.check(record)?;
+        let entry =
+            self.groups.raw_entry_mut().from_hash(hash, |key| self.keys.matches(record, key));
+        let totals = match entry {
+            RawEntryMut::Occupied(group) => group.into_mut(),
+            RawEntryMut::Vacant(place) => {
+                place.insert(self.keys.of(record)?, self.functions.empty()).1
+            }
+        };
+        self.functions.add(totals, record);
+        Ok(())
+    }
+
+    fn emit_results(&mut self) -> StageResult {
+        let mut outcome = Ok(());
+        while let Some((key, totals)) = self.groups.pop_front() {
+            match self.functions.result(self.keys.values(&key).to_vec(), totals) {
+                Ok(result) => self.out.emit(result),
+                Err(rejected) => outcome = outcome.and(self.reject(rejected)),
+            }
+        }
+        outcome
+    }
+
+    fn reject(&mut self, rejected: Rejected) -> StageResult {
+        reject(&mut self.errors, &self.context, &self.name, rejected)
+    }
+}

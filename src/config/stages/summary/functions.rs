@@ -1,0 +1,167 @@
+//! The `fields` of a summary.
+//!
+//! A record is checked for all functions before it is added to any, so a bad one changes no total.
+
+use std::collections::HashSet;
+
+use serde::de::{self, Deserialize, Deserializer};
+
+use super::total::{Spread, Sum, Total};
+use crate::config::Problem;
+use crate::config::each::Rejected;
+use crate::config::settings::Ordered;
+use crate::config::stages::common::{distinct, wrong_kind};
+use crate::record::{Field, Names, Record, Text, Value};
+
+/// A function with its field, as in `sum(size)`.
+#[derive(Clone)]
+pub(super) struct Call {
+    written: String,
+    empty: Total,
+    /// `None` in `count()`.
+    field: Option<Field>,
+    /// Whether `min` or `max` has had times so far, or else numbers.
+    has_times: Option<bool>,
+}
+
+impl Call {
+    fn parse(text: &str) -> Result<Self, String> {
+        let parts = text.trim().strip_suffix(')').and_then(|call| call.split_once('('));
+        let (name, field) = parts.ok_or("expected a function, such as `count()` or `sum(size)`")?;
+        let (name, field) = (name.trim(), field.trim());
+        let functions = [
+            ("count", Total::Count(0)),
+            ("sum", Total::Sum(Sum::default())),
+            ("min", Total::Min(Value::Null)),
+            ("max", Total::Max(Value::Null)),
+            ("mean", Total::Mean(Sum::default())),
+            ("first", Total::First(Value::Null)),
+            ("last", Total::Last(Value::Null)),
+            ("collect", Total::Collect(Vec::new())),
+            ("count_distinct", Total::CountDistinct(HashSet::new())),
+            ("stddev", Total::Stddev(Spread::default())),
+        ];
+        let Some((_, empty)) = functions.iter().find(|(known, _)| *known == name) else {
+            let known = functions.map(|(known, _)| known).join("`, `");
+            return Err(format!("there is no function `{name}`; there are `{known}`"));
+        };
+        if field.is_empty() && name != "count" {
+            return Err(format!("`{name}` needs a field, as in `{name}(size)`"));
+        }
+        Ok(Self {
+            written: format!("{name}({field})"),
+            empty: empty.clone(),
+            field: (!field.is_empty()).then(|| Field::new(field)),
+            has_times: None,
+        })
+    }
+
+    #[inline]
+    fn check(&mut self, record: &Record) -> Result<(), String> {
+        let Some(field) = &mut self.field else { return Ok(()) };
+        let value = field.require(record)?;
+        let is_number = || value.as_float().is_some_and(f64::is_finite);
+        let fits = match (&self.empty, value) {
+            (_, Value::Null) => true,
+            (Total::Sum(_) | Total::Mean(_) | Total::Stddev(_), _) => is_number(),
+            (Total::Min(_) | Total::Max(_), Value::Time(_)) => self.has_times != Some(false),
+            (Total::Min(_) | Total::Max(_), _) => is_number() && self.has_times != Some(true),
+            _ => true,
+        };
+        if fits { Ok(()) } else { Err(self.misfit(value)) }
+    }
+
+    #[cold]
+    fn misfit(&self, value: &Value) -> String {
+        let name = self.field.as_ref().map_or("", Field::name);
+        let wanted = match (&self.empty, self.has_times) {
+            (_, Some(true)) => "a time, as it was before,",
+            (Total::Min(_) | Total::Max(_), None) => "a finite number or a time",
+            _ => "a finite number",
+        };
+        let help = match value {
+            Value::Text(_) => "; give its type in the reader's `types`, or use a `convert` stage",
+            _ => "",
+        };
+        format!("{} for `{}`{help}", wrong_kind(name, value, wanted), self.written)
+    }
+
+    fn note_kind(&mut self, record: &Record) {
+        if let (Total::Min(_) | Total::Max(_), None) = (&self.empty, self.has_times) {
+            let value = self.field.as_mut().and_then(|field| field.get(record));
+            let value = value.filter(|value| **value != Value::Null);
+            self.has_times = value.map(|value| matches!(value, Value::Time(_)));
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Call {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(from)?).map_err(de::Error::custom)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Functions {
+    calls: Vec<Call>,
+    /// Of a result.
+    names: Names,
+}
+
+impl Functions {
+    /// A result has the fields `bounds`, `by` and `fields`, in that order.
+    pub fn new(bounds: &[&str], by: &[Text], fields: &Ordered<Call>) -> Result<Self, Problem> {
+        let leading = bounds.iter().copied().chain(by.iter().map(Text::as_ref));
+        distinct("by", leading.clone())?;
+        let names = distinct("fields", leading.chain(fields.0.iter().map(|(name, _)| &**name)))?;
+        if names.is_empty() {
+            return Err(Problem::new("give it `fields`, such as `{ records: count() }`, or `by`"));
+        }
+        Ok(Self { calls: fields.0.iter().map(|(_, call)| call.clone()).collect(), names })
+    }
+
+    /// As they are written, without the names of their results.
+    pub fn describe(&self) -> String {
+        self.calls.iter().map(|call| &*call.written).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The totals of no records.
+    pub fn empty(&self) -> Box<[Total]> {
+        self.calls.iter().map(|call| call.empty.clone()).collect()
+    }
+
+    #[inline]
+    pub fn check(&mut self, record: &Record) -> Result<(), String> {
+        self.calls.iter_mut().try_for_each(|call| call.check(record))?;
+        self.calls.iter_mut().for_each(|call| call.note_kind(record));
+        Ok(())
+    }
+
+    /// Adds a record that has been checked.
+    #[inline]
+    pub fn add(&mut self, totals: &mut [Total], record: &Record) {
+        for (call, total) in self.calls.iter_mut().zip(totals) {
+            match call.field.as_mut().map(|field| field.get(record)) {
+                None => total.add(&Value::Bool(true)),
+                Some(None | Some(Value::Null)) => {}
+                Some(Some(value)) => total.add(value),
+            }
+        }
+    }
+
+    /// `values` are those of the bounds and the keys.
+    pub fn result(&self, mut values: Vec<Value>, totals: Box<[Total]>) -> Result<Record, Rejected> {
+        let mut overflowed = None;
+        for (call, total) in self.calls.iter().zip(totals) {
+            values.push(total.into_value().unwrap_or_else(|| {
+                overflowed = Some(&call.written);
+                Value::Null
+            }));
+        }
+        let record = self.names.record(values);
+        match overflowed {
+            Some(call) => Err(Rejected::new(format_args!("`{call}` overflows 64 bits"), record)),
+            None => Ok(record),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Lines over TCP.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::common::wrong_kind;
+use crate::Retry;
+use crate::config::build::Build;
+use crate::config::each::Rejected;
+use crate::config::stage_type::StageType;
+use crate::config::{Problem, Registry};
+use crate::prelude::*;
+use crate::record::{Field, Names, Record, Value};
+use crate::stages::{Framing, TcpPeer};
+
+pub(super) fn register(registry: &mut Registry) {
+    const FAMILY: &str = "TCP";
+    registry.stock::<ReadTcp>(FAMILY, "read_tcp");
+    registry.stock::<AcceptTcp>(FAMILY, "accept_tcp");
+    registry.stock::<WriteTcp>(FAMILY, "write_tcp");
+}
+
+/// Connects to a server, and emits a record for each line that it sends.
+#[derive(Deserialize, JsonSchema)]
+struct ReadTcp {
+    /// The server, as `host:port`.
+    address: String,
+    /// What a line holds.
+    #[serde(default)]
+    format: Format,
+    /// Connects again whenever connecting fails or the connection ends, until this many attempts have
+    /// failed in a row. The default is to connect once.
+    attempts: Option<u32>,
+    /// The most bytes in a line. The default is 1,048,576.
+    max_line: Option<usize>,
+}
+
+impl StageType for ReadTcp {
+    const INPUTS: &[&str] = &[];
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let lines =
+            cx.pipeline().read_tcp(peer(&self.address, self.attempts)?, framing(self.max_line));
+        self.format.decode(cx, lines);
+        Ok(())
+    }
+}
+
+/// Listens for clients, and emits a record for each line that they send, until the run is stopped.
+#[derive(Deserialize, JsonSchema)]
+struct AcceptTcp {
+    /// Where to listen, as `host:port`. Whoever can reach it can send: there is no authentication.
+    address: String,
+    /// What a line holds.
+    #[serde(default)]
+    format: Format,
+    /// How many clients it reads at once. Further ones wait. The default is 256.
+    max_connections: Option<usize>,
+    /// The most bytes in a line. The default is 1,048,576.
+    max_line: Option<usize>,
+}
+
+impl StageType for AcceptTcp {
+    const INPUTS: &[&str] = &[];
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        check_address(&self.address)?;
+        let most = self.max_connections.unwrap_or(256);
+        let lines = cx.pipeline().accept_tcp_at(self.address.clone(), most, framing(self.max_line));
+        self.format.decode(cx, lines);
+        Ok(())
+    }
+}
+
+/// Connects to a server, and sends each record as a line.
+#[derive(Deserialize, JsonSchema)]
+struct WriteTcp {
+    /// The server, as `host:port`.
+    address: String,
+    /// What a line holds.
+    #[serde(default)]
+    format: Format,
+    /// Connects again whenever connecting fails or the connection ends, until this many attempts have
+    /// failed in a row. The default is to connect once.
+    attempts: Option<u32>,
+    /// The most bytes in a line. The default is 1,048,576.
+    max_line: Option<usize>,
+}
+
+impl StageType for WriteTcp {
+    const OUTPUTS: &[&str] = &[];
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let (peer, input) = (peer(&self.address, self.attempts)?, cx.input());
+        let (format, mut field, most) =
+            (self.format, Field::new(LINE), self.max_line.unwrap_or(MAX_LINE));
+        let lines = cx.each(input, move |record, out| {
+            match format.encode(&mut field, &record) {
+                Ok(line) if line.len() <= most => out.emit(line),
+                Ok(_) => {
+                    return Err(Rejected::new(
+                        format_args!("the line is longer than `max_line`, {most} bytes"),
+                        record,
+                    ));
+                }
+                Err(error) => return Err(Rejected::new(error, record)),
+            }
+            Ok(())
+        });
+        let _ = lines.write_tcp(peer, framing(self.max_line));
+        Ok(())
+    }
+}
+
+const LINE: &str = "line";
+const MAX_LINE: usize = 1 << 20;
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Format {
+    /// UTF-8 text, which is the field `line`. This is the default.
+    #[default]
+    Lines,
+    /// A JSON object, which is the record. Blank lines are skipped.
+    Jsonl,
+}
+
+impl Format {
+    fn decode(self, cx: &mut Build<'_>, lines: Flow<Vec<u8>>) {
+        let names = Names::new([LINE]).unwrap_or_default();
+        let records = cx.each(lines, move |bytes, out| {
+            let of_line = |line: Value| names.record(vec![line]);
+            let line = String::from_utf8(bytes).map_err(|error| {
+                Rejected::new(
+                    "the line is not UTF-8",
+                    of_line(Value::Bytes(error.as_bytes().into())),
+                )
+            })?;
+            match self {
+                Self::Lines => out.emit(of_line(line.into())),
+                Self::Jsonl if line.trim().is_empty() => {}
+                Self::Jsonl => {
+                    let record = serde_json::from_str::<Record>(&line);
+                    out.emit(record.map_err(|error| {
+                        Rejected::new(format_args!("bad JSON: {error}"), of_line(line.into()))
+                    })?);
+                }
+            }
+            Ok(())
+        });
+        cx.output(records);
+    }
+
+    fn encode(self, line: &mut Field, record: &Record) -> Result<Vec<u8>, String> {
+        if let Self::Jsonl = self {
+            return serde_json::to_vec(record).map_err(|error| error.to_string());
+        }
+        match line.require(record).map_err(|error| format!("{error}; or set `format: jsonl`"))? {
+            Value::Text(text) if text.contains('\n') || text.ends_with('\r') => {
+                Err("the field `line` holds a line break".to_owned())
+            }
+            Value::Text(text) => Ok(text.as_bytes().to_vec()),
+            other => Err(wrong_kind(LINE, other, "text")),
+        }
+    }
+}
+
+fn framing(max_line: Option<usize>) -> Framing {
+    Framing::lines().max_frame(max_line.unwrap_or(MAX_LINE))
+}
+
+fn check_address(address: &str) -> Result<(), Problem> {
+    match address.rsplit_once(':') {
+        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(()),
+        _ => Err(Problem::of_setting("address", "expected `host:port`, as in `localhost:9000`")),
+    }
+}
+
+fn peer(address: &str, attempts: Option<u32>) -> Result<TcpPeer, Problem> {
+    check_address(address)?;
+    Ok(attempts.map(Retry::attempts).into_iter().fold(TcpPeer::new(address), TcpPeer::reconnect))
+}

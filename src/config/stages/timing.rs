@@ -1,0 +1,172 @@
+//! Stages that go by the clock.
+
+use std::time::{Duration, SystemTime};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::common::{Keys, distinct, keyed, wrap};
+use crate::config::build::Build;
+use crate::config::stage_type::StageType;
+use crate::config::{Interval, Problem, Registry};
+use crate::record::{Names, Text, Value};
+use crate::stages::{self, BatchLimits};
+
+pub(super) fn register(registry: &mut Registry) {
+    const FAMILY: &str = "Time";
+    registry.stock::<Clock>(FAMILY, "clock");
+    registry.stock::<Delay>(FAMILY, "delay");
+    registry.stock::<Throttle>(FAMILY, "throttle");
+    registry.stock::<Debounce>(FAMILY, "debounce");
+    registry.stock::<IdleTimeout>(FAMILY, "idle_timeout");
+    registry.stock::<Throughput>(FAMILY, "throughput");
+    registry.stock::<Batch>(FAMILY, "batch");
+}
+
+/// Emits a record `{tick, time}` once a period, until the run is stopped.
+///
+/// `tick` counts from 0. Ticks that find the pipe full are skipped. Set `auxiliary: true` to have it
+/// end with the other sources.
+#[derive(Deserialize, JsonSchema)]
+struct Clock {
+    /// The time between records, and before the first. It is at least `1ms`.
+    period: Interval,
+}
+
+impl StageType for Clock {
+    const INPUTS: &[&str] = &[];
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let names = Names::new(["tick", "time"]).unwrap_or_default();
+        let ticks = cx.pipeline().clock(self.period.0).enumerate();
+        cx.output(ticks.map(move |(tick, _)| {
+            names.record(vec![(tick as u64).into(), SystemTime::now().into()])
+        }));
+        Ok(())
+    }
+}
+
+/// Passes each record on a fixed time after it came.
+#[derive(Deserialize, JsonSchema)]
+struct Delay {
+    /// How long each record waits.
+    duration: Interval,
+    /// How many may wait at once. Further ones stay in the pipe. The default is 10,000.
+    max_records: Option<usize>,
+}
+
+impl StageType for Delay {
+    const IS_STATELESS: bool = true;
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        wrap(cx, |records| records.delay(self.duration.0, self.max_records.unwrap_or(10_000)))
+    }
+}
+
+/// Limits the rate of records, and spaces them evenly.
+#[derive(Deserialize, JsonSchema)]
+struct Throttle {
+    /// How many records may pass in each period.
+    rate: usize,
+    /// The period. The default is `1s`.
+    per: Option<Interval>,
+    /// How many may pass at once, at the start and after a lull. The default is 1.
+    burst: Option<usize>,
+    /// Drops and counts a record that comes too soon, which otherwise waits.
+    #[serde(default)]
+    drop: bool,
+}
+
+impl StageType for Throttle {
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let period = self.per.map_or(Duration::from_secs(1), |per| per.0);
+        let limit = stages::Throttle::new(self.rate, period).burst(self.burst.unwrap_or(1));
+        wrap(cx, |records| records.throttle(if self.drop { limit.dropping() } else { limit }))
+    }
+}
+
+/// Passes only the last record of each flurry.
+#[derive(Deserialize, JsonSchema)]
+struct Debounce {
+    /// How long no other record must follow.
+    quiet: Interval,
+}
+
+impl StageType for Debounce {
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        wrap(cx, |records| records.debounce(self.quiet.0))
+    }
+}
+
+/// Passes records on, and fails the run when none comes for too long.
+#[derive(Deserialize, JsonSchema)]
+struct IdleTimeout {
+    /// The longest wait, from the start and from each record.
+    timeout: Interval,
+}
+
+impl StageType for IdleTimeout {
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        wrap(cx, |records| records.idle_timeout(self.timeout.0))
+    }
+}
+
+/// Passes records on, and emits `{records, seconds, per_second}` to the port `rate` each period.
+#[derive(Deserialize, JsonSchema)]
+struct Throughput {
+    /// The time between readings. The end of the input gives a last one.
+    period: Interval,
+}
+
+impl StageType for Throughput {
+    const OUTPUTS: &[&str] = &["out", "rate"];
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let names = Names::new(["records", "seconds", "per_second"]).unwrap_or_default();
+        let (records, readings) = cx.input().throughput(self.period.0);
+        cx.output(records);
+        cx.named_output(
+            "rate",
+            readings.map(move |reading| {
+                let seconds = reading.elapsed().as_secs_f64();
+                names.record(vec![
+                    reading.items().into(),
+                    seconds.into(),
+                    reading.per_second().into(),
+                ])
+            }),
+        );
+        Ok(())
+    }
+}
+
+/// Gathers records into one that has the fields of `by`, and the list `records`.
+#[derive(Deserialize, JsonSchema)]
+struct Batch {
+    /// The most records in a batch.
+    size: usize,
+    /// Sends a batch this long after its first record, even if it is not full. The default is to wait.
+    timeout: Option<Interval>,
+    /// Gives the records that agree in these fields batches of their own.
+    #[serde(default)]
+    by: Vec<Text>,
+    /// How many batches may be open. One more sends the idlest early. The default is 10,000.
+    max_keys: Option<usize>,
+}
+
+impl StageType for Batch {
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let names = distinct("by", self.by.iter().map(Text::as_ref).chain(["records"]))?;
+        let limits =
+            BatchLimits::new(self.size, self.timeout.map_or(Duration::MAX, |limit| limit.0));
+        let (keys, max_keys) = (Keys::new(&self.by), self.max_keys.unwrap_or(10_000));
+        let batches =
+            keyed(cx, "in", &self.by).batch_by_key(limits, max_keys, |(key, _)| key.clone());
+        let batches = batches.map(move |(key, batch)| {
+            let records = Value::List(batch.into_iter().map(|(_, record)| record.into()).collect());
+            names.record(keys.values(&key).iter().cloned().chain([records]).collect())
+        });
+        cx.output(batches.capacity(2));
+        Ok(())
+    }
+}
