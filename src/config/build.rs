@@ -25,6 +25,10 @@ pub(super) struct Parts {
     pub errors: Vec<PortId>,
     pub reads: Vec<PathBuf>,
     pub writes: Vec<PathBuf>,
+    /// It keeps what is in the files that it writes.
+    pub appends: bool,
+    /// Why its start would fail. That is no fault of the file, but an edit must not end the run.
+    pub missing: Option<String>,
     pub end: Option<End>,
 }
 
@@ -68,12 +72,9 @@ impl<'a> Build<'a> {
         self.name.into()
     }
 
-    /// The words of the pipeline file, among which are the fields that its stages name.
+    /// The fields that the stages of the pipeline file name.
     pub fn mentioned_names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.source
-            .text
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
-            .filter(|word| !word.is_empty())
+        super::mentions::field_names(&self.source.text)
     }
 
     /// The records of the input `in`.

@@ -3,8 +3,16 @@
 mod common;
 mod ends;
 mod extract;
+mod files_read;
+mod files_reader;
+mod files_values;
+mod files_write;
 mod joins;
 mod routing;
+mod script;
+#[cfg(feature = "realtime")]
+mod script_realtime;
+mod script_scan;
 mod shaping;
 mod sort;
 mod summary;
@@ -27,11 +35,18 @@ pub(super) fn register(registry: &mut Registry) {
     timing::register(registry);
     #[cfg(feature = "tcp")]
     tcp::register(registry);
+    script::register(registry);
+    files_read::register(registry);
+    files_write::register(registry);
+    files_values::register(registry);
 }
 
 /// The types that are there only with a feature, by that feature.
-const BEHIND_FEATURES: &[(&str, &[&str])] =
-    &[("crypto", &["sha256"]), ("tcp", &["read_tcp", "accept_tcp", "write_tcp"])];
+const BEHIND_FEATURES: &[(&str, &[&str])] = &[
+    ("crypto", &["sha256"]),
+    ("tcp", &["read_tcp", "accept_tcp", "write_tcp"]),
+    ("realtime", &["map_realtime"]),
+];
 
 pub(super) fn unknown_type<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Problem {
     match BEHIND_FEATURES.iter().find(|(_, types)| types.contains(&name)) {
