@@ -13,3 +13,6 @@ mod kit;
 mod loading;
 mod own;
 mod scripts;
+mod stock;
+mod stock_kit;
+mod stock_summaries;
