@@ -108,7 +108,9 @@ impl fmt::Display for Problem {
             let first_line =
                 span.range.start..span.range.start + text.find('\n').unwrap_or(text.len());
             let mark = AnnotationKind::Primary.span(first_line);
-            Snippet::source(&span.source.text).path(&span.source.name).annotation(mark)
+            Snippet::source(super::secrets::masked(&span.source.text))
+                .path(&span.source.name)
+                .annotation(mark)
         });
         let group = Group::with_title(Level::ERROR.primary_title(&title)).elements(snippet);
         let group = group.elements(help.iter().map(|help| Level::HELP.message(help)));

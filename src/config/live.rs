@@ -194,6 +194,11 @@ impl Live {
         Ok(report)
     }
 
+    #[cfg(feature = "shared")]
+    pub(super) fn resources(&self) -> Resources {
+        self.state.lock().resources.clone()
+    }
+
     /// The stages and links of the file that it last took.
     pub fn outline(&self) -> Outline {
         self.state.lock().assembly.outline.clone()

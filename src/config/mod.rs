@@ -17,6 +17,7 @@ mod outline;
 mod registry;
 mod resources;
 mod schema;
+mod secrets;
 mod settings;
 mod spec;
 mod stage_type;
@@ -29,4 +30,6 @@ pub use file::PipelineFile;
 pub use live::{Live, Loaded};
 pub use outline::{Link, Outline, StageOutline};
 pub use registry::{Registry, TypeInfo};
+#[cfg(feature = "shared")]
+pub use resources::VariableState;
 pub use settings::{Interval, Verbatim};

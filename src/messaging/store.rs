@@ -87,9 +87,13 @@ impl Pipeline {
     /// One run at a time may use a name. Needs the feature `messaging`.
     #[must_use]
     pub fn checkpoints(self, store: &Store, name: impl Into<String>) -> Self {
-        let states = PipelineStates { backend: Arc::clone(&store.backend), name: name.into() };
-        self.draft.lock().store = Some(Arc::new(states));
+        self.keep_states_in(store, name.into());
         self
+    }
+
+    pub(crate) fn keep_states_in(&self, store: &Store, name: String) {
+        let states = PipelineStates { backend: Arc::clone(&store.backend), name };
+        self.draft.lock().store = Some(Arc::new(states));
     }
 }
 

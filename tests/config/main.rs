@@ -12,4 +12,5 @@ mod files_write;
 mod kit;
 mod loading;
 mod own;
+mod resources;
 mod scripts;

@@ -4,6 +4,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod from_files;
+#[path = "../config/kit.rs"]
+mod kit;
 mod sink;
 mod source;
 

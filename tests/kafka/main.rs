@@ -21,6 +21,9 @@ macro_rules! on_a_cluster {
 }
 
 mod cluster;
+mod from_files;
+#[path = "../config/kit.rs"]
+mod kit;
 mod offsets;
 mod rebalance;
 mod sink;

@@ -25,6 +25,9 @@ macro_rules! on_each_store {
 }
 
 mod crashes;
+mod from_files;
+#[path = "../config/kit.rs"]
+mod kit;
 mod pipe;
 mod pipe_faults;
 mod pipe_signals;

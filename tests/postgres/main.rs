@@ -22,7 +22,10 @@ macro_rules! on_a_server {
     )*};
 }
 
+mod from_files;
 mod insert;
+#[path = "../config/kit.rs"]
+mod kit;
 mod outages;
 mod query;
 mod server;

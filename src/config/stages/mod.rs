@@ -1,14 +1,31 @@
 //! The stock stage types: a file for each family, with a `register` that lists its types.
 
 mod ends;
-mod script;
-#[cfg(feature = "realtime")]
-mod script_realtime;
-mod script_scan;
 mod files_read;
 mod files_reader;
 mod files_values;
 mod files_write;
+mod script;
+#[cfg(feature = "realtime")]
+mod script_realtime;
+mod script_scan;
+
+#[cfg(feature = "http")]
+mod http;
+#[cfg(feature = "kafka")]
+mod kafka;
+#[cfg(feature = "nats")]
+mod nats;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(feature = "postgres")]
+mod postgres_cell;
+#[cfg(feature = "messaging")]
+mod queues;
+#[cfg(feature = "shared")]
+mod variables;
+#[cfg(feature = "messaging")]
+mod wire;
 
 use super::{Problem, Registry};
 
@@ -18,10 +35,30 @@ pub(super) fn register(registry: &mut Registry) {
     files_read::register(registry);
     files_write::register(registry);
     files_values::register(registry);
+    #[cfg(feature = "messaging")]
+    queues::register(registry);
+    #[cfg(feature = "shared")]
+    variables::register(registry);
+    #[cfg(feature = "nats")]
+    nats::register(registry);
+    #[cfg(feature = "kafka")]
+    kafka::register(registry);
+    #[cfg(feature = "postgres")]
+    postgres::register(registry);
+    #[cfg(feature = "http")]
+    http::register(registry);
 }
 
 /// The types that are there only with a feature, by that feature.
-const BEHIND_FEATURES: &[(&str, &[&str])] = &[("realtime", &["map_realtime"])];
+const BEHIND_FEATURES: &[(&str, &[&str])] = &[
+    ("messaging", &["read_queue", "write_queue", "read_topic", "write_topic"]),
+    ("shared", &["get_variable", "update_variable", "watch_variable"]),
+    ("nats", &["read_jetstream", "write_jetstream", "read_remote", "write_remote"]),
+    ("kafka", &["read_kafka", "write_kafka"]),
+    ("postgres", &["query_postgres", "insert_postgres"]),
+    ("http", &["accept_http", "write_http"]),
+    ("realtime", &["map_realtime"]),
+];
 
 pub(super) fn unknown_type<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Problem {
     match BEHIND_FEATURES.iter().find(|(_, types)| types.contains(&name)) {

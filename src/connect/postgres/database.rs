@@ -73,7 +73,7 @@ impl Database {
         self.retry.validate().err().into_iter().chain(timeout).map(String::from)
     }
 
-    pub(super) fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.name
     }
 

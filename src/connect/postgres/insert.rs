@@ -162,12 +162,24 @@ impl<T: Send + 'static> Flow<Vec<T>> {
         columns: [&str; N],
         mut values: impl FnMut(&T) -> [&(dyn ToSql + Sync); N] + Send + 'static,
     ) -> Outcome<u64> {
-        let insertion = Insertion::new(table.into(), &columns);
+        let bind: Bind<T> = Box::new(move |item, bound| bound.extend(values(item)));
+        self.insert_bound(database, table.into(), &columns, bind)
+    }
+
+    /// For columns that are known only at run time. `bind` must add one value for each.
+    pub(crate) fn insert_bound(
+        self,
+        database: &Database,
+        table: Table,
+        columns: &[&str],
+        bind: Bind<T>,
+    ) -> Outcome<u64> {
+        let insertion = Insertion::new(table, columns);
         let faults = database.faults().chain(insertion.faults());
         let written = Arc::new(Mutex::new(Some(0)));
         let stage = InsertRows {
             input: Input::default(),
-            bind: Box::new(move |item, bound| bound.extend(values(item))),
+            bind,
             writer: Writer { database: database.clone(), insertion, link: None },
             received: 0,
             written: Arc::clone(&written),

@@ -1,0 +1,181 @@
+//! A variable of any of the five types, with its state as a [`Value`].
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::Pipeline;
+use crate::messaging::Error;
+use crate::record::{Names, Value};
+use crate::shared::{
+    self, Counter, CounterOp, List, ListOp, Map, MapOp, Set, SetOp, Shared, SharedMut,
+};
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Kind {
+    #[default]
+    Value,
+    Counter,
+    Map,
+    Set,
+    List,
+}
+
+pub(super) enum State {
+    Value(shared::Value<Value>),
+    Counter(Counter),
+    Map(Map<String, Value>),
+    Set(Set<Value>),
+    List(List<Value>),
+}
+
+impl State {
+    /// Null is zero, or an empty collection.
+    pub fn of(kind: Kind, value: Value) -> Result<Self, String> {
+        let refuse = |rule: &str, found: Value| Err(format!("{rule}, not {}", found.kind()));
+        match (kind, value) {
+            (Kind::Value, value) => Ok(Self::Value(shared::Value(value))),
+            (Kind::Counter, Value::Null) => Ok(Self::Counter(Counter(0))),
+            (Kind::Counter, Value::Int(count)) => Ok(Self::Counter(Counter(count))),
+            (Kind::Counter, other) => refuse("a counter is a signed 64-bit int", other),
+            (Kind::Map, Value::Null) => Ok(Self::Map(Map::default())),
+            (Kind::Map, Value::Record(map)) => {
+                Ok(Self::Map(map.iter().map(|(key, value)| (key.into(), value.clone())).collect()))
+            }
+            (Kind::Map, other) => refuse("a map is written as `{ key: value }`", other),
+            (Kind::Set, Value::Null) => Ok(Self::Set(Set::default())),
+            (Kind::Set, Value::List(all)) => Ok(Self::Set(all.into_iter().collect())),
+            (Kind::List, Value::Null) => Ok(Self::List(List::default())),
+            (Kind::List, Value::List(all)) => Ok(Self::List(all.into_iter().collect())),
+            (Kind::Set | Kind::List, other) => {
+                refuse("a set or a list is written as a list", other)
+            }
+        }
+    }
+}
+
+/// Maps and sets are sorted, since their own order differs from run to run.
+trait Shown {
+    fn shown(&self) -> Value;
+}
+
+impl Shown for shared::Value<Value> {
+    fn shown(&self) -> Value {
+        self.0.clone()
+    }
+}
+
+impl Shown for Counter {
+    fn shown(&self) -> Value {
+        self.0.into()
+    }
+}
+
+impl Shown for Map<String, Value> {
+    fn shown(&self) -> Value {
+        let mut entries: Vec<_> = self.iter().collect();
+        entries.sort_unstable_by_key(|(key, _)| *key);
+        let names = Names::new(entries.iter().map(|(key, _)| key.as_str())).unwrap_or_default();
+        names.record(entries.into_iter().map(|(_, value)| value.clone()).collect()).into()
+    }
+}
+
+impl Shown for Set<Value> {
+    fn shown(&self) -> Value {
+        let mut members: Vec<_> = self.iter().cloned().collect();
+        members.sort_by_cached_key(|member| (member.kind(), member.as_int(), member.to_string()));
+        members.into()
+    }
+}
+
+impl Shown for List<Value> {
+    fn shown(&self) -> Value {
+        Value::List(self.iter().cloned().collect())
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Handle {
+    Value(SharedMut<shared::Value<Value>>),
+    Counter(SharedMut<Counter>),
+    Map(SharedMut<Map<String, Value>>),
+    Set(SharedMut<Set<Value>>),
+    List(SharedMut<List<Value>>),
+}
+
+macro_rules! whichever {
+    ($handle:expr, $variable:ident => $body:expr) => {
+        match $handle {
+            Handle::Value($variable) => $body,
+            Handle::Counter($variable) => $body,
+            Handle::Map($variable) => $body,
+            Handle::Set($variable) => $body,
+            Handle::List($variable) => $body,
+        }
+    };
+}
+
+impl Handle {
+    /// Its `type` in a file.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Value(_) => "value",
+            Self::Counter(_) => "counter",
+            Self::Map(_) => "map",
+            Self::Set(_) => "set",
+            Self::List(_) => "list",
+        }
+    }
+
+    pub(super) fn share(&self, p: &Pipeline, is_mutable: bool) {
+        whichever!(self, it => if is_mutable { p.share_mut(it) } else { p.share(&**it) })
+    }
+
+    pub fn peek(&self) -> Value {
+        whichever!(self, it => it.peek().shown())
+    }
+
+    pub async fn get(&self) -> Result<Value, Error> {
+        whichever!(self, it => Ok(Shared::get(it).await?.shown()))
+    }
+
+    pub fn watch(&self) -> BoxStream<'static, Value> {
+        whichever!(self, it => it.watch().map(|state| state.shown()).boxed())
+    }
+
+    /// A map or a set changes key by key, since one in several groups cannot be cleared.
+    pub(super) async fn replace(&self, new: State) -> Result<(), Error> {
+        match (self, new) {
+            (Self::Value(it), State::Value(new)) => it.write(new.0).await?,
+            (Self::Counter(it), State::Counter(new)) => it.write(CounterOp::Set(new.0)).await?,
+            (Self::Map(it), State::Map(new)) => {
+                let old = Map::clone(&*it.get().await?);
+                let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
+                let changed = changed.map(|(key, value)| MapOp::Insert(key.clone(), value.clone()));
+                let gone = old.iter().filter(|(key, _)| new.get(*key).is_none());
+                let ops = changed.chain(gone.map(|(key, _)| MapOp::Remove(key.clone())));
+                for op in Vec::from_iter(ops) {
+                    it.write(op).await?;
+                }
+            }
+            (Self::Set(it), State::Set(new)) => {
+                let old = Set::clone(&*it.get().await?);
+                let added = new.iter().filter(|member| !old.contains(*member)).cloned();
+                let gone = old.iter().filter(|member| !new.contains(*member)).cloned();
+                for op in Vec::from_iter(added.map(SetOp::Insert).chain(gone.map(SetOp::Remove))) {
+                    it.write(op).await?;
+                }
+            }
+            (Self::List(it), State::List(new)) => {
+                it.write(ListOp::Clear).await?;
+                for element in Vec::from_iter(new.iter().cloned()) {
+                    it.push(element).await?;
+                }
+            }
+            _ => return Err(Error::invalid(format_args!("the variable is a {}", self.kind()))),
+        }
+        whichever!(self, it => it.flush().await)
+    }
+}

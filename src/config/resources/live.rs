@@ -1,0 +1,50 @@
+//! Looking at the variables of a run, and setting them.
+
+use super::declared;
+use super::handle::State;
+use crate::config::{Error, Live, Problem};
+use crate::record::Value;
+
+/// One of a file's `variables`, at one moment.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct VariableState {
+    /// Its name.
+    pub name: String,
+    /// Its `type`: `value`, `counter`, `map`, `set` or `list`.
+    pub kind: &'static str,
+    /// Whether it can be set.
+    pub is_mutable: bool,
+    /// Its state. A map is a record and a set is a list, both sorted.
+    pub value: Value,
+}
+
+impl Live {
+    /// The file's variables in its order, as this process sees them. Needs the feature `shared`.
+    pub fn variables(&self) -> Vec<VariableState> {
+        let all = self.resources().variables.all.into_iter();
+        all.map(|variable| VariableState {
+            kind: variable.handle.kind(),
+            is_mutable: variable.settings.mutable,
+            value: variable.handle.peek(),
+            name: variable.name,
+        })
+        .collect()
+    }
+
+    /// Gives a mutable variable the state `value`, in the form that its `initial` has. The file
+    /// stays as it is. Needs the feature `shared`.
+    ///
+    /// # Cancel safety
+    ///
+    /// A map, a set or a list changes element by element. Readers can see it half way, and a call
+    /// that fails or is cancelled can leave it so.
+    pub async fn set_variable(&self, name: &str, value: Value) -> Result<(), Error> {
+        let variables = self.resources().variables;
+        let handle = variables.get_mutable(name)?;
+        let kind = declared::find(&variables.all, "variable", name)?.settings.kind;
+        let failed = |why: String| Problem::new(format_args!("cannot set `{name}`: {why}"));
+        let state = State::of(kind, value).map_err(failed)?;
+        Ok(handle.replace(state).await.map_err(|error| failed(error.to_string()))?)
+    }
+}

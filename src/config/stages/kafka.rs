@@ -1,0 +1,114 @@
+//! Kafka's topics.
+
+use rdkafka::ClientConfig;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::wire::{self, Message};
+use crate::config::build::Build;
+use crate::config::resources::Resources;
+use crate::config::resources::reach::DEADLINE;
+use crate::config::settings::Ordered;
+use crate::config::stage_type::StageType;
+use crate::config::{Problem, Registry};
+use crate::connect::kafka::{self, Sink, Source};
+use crate::record::Text;
+
+pub(super) fn register(registry: &mut Registry) {
+    const FAMILY: &str = "Kafka";
+    registry.stock::<ReadKafka>(FAMILY, "read_kafka").stock::<WriteKafka>(FAMILY, "write_kafka");
+}
+
+fn client_config(brokers: &[String], properties: &Ordered<String>) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", brokers.join(","));
+    config.extend(properties.0.iter().map(|(key, value)| (key.to_string(), value.clone())));
+    config
+}
+
+/// The stages themselves would wait for the brokers without end.
+async fn probe(brokers: &[String], properties: &Ordered<String>) -> Result<(), Problem> {
+    let mut config = client_config(brokers, properties);
+    config.remove("group.id");
+    let ask = move || config.create::<BaseConsumer>()?.fetch_metadata(None, DEADLINE).map(drop);
+    let why = match tokio::task::spawn_blocking(ask).await.map_err(Problem::new)? {
+        Ok(()) => return Ok(()),
+        // The client's own text adds the value, which may be a password.
+        Err(KafkaError::ClientConfig(_, why, key, _)) => format!("`{key}` is refused: {why}"),
+        Err(error) => error.to_string(),
+    };
+    let why = format!("cannot connect to Kafka at {}: {why}", brokers.join(", "));
+    Err(Problem::of_setting("brokers", why))
+}
+
+/// Emits the records of Kafka topics, and commits each once it has passed every stage.
+#[derive(Deserialize, JsonSchema)]
+struct ReadKafka {
+    /// The brokers, each as `host:port`.
+    brokers: Vec<String>,
+    /// The topics. One that begins with `^` is a pattern.
+    topics: Vec<String>,
+    /// The consumer group.
+    group: String,
+    /// Further properties of librdkafka, such as `security.protocol`.
+    #[serde(default)]
+    properties: Ordered<String>,
+}
+
+impl StageType for ReadKafka {
+    const INPUTS: &[&str] = &[];
+
+    async fn connect(&mut self, _: &Resources) -> Result<(), Problem> {
+        probe(&self.brokers, &self.properties).await
+    }
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let mut config = client_config(&self.brokers, &self.properties);
+        let source = Source::new(config.set("group.id", &self.group), &self.topics);
+        let messages = cx.pipeline().read_kafka(source, Message::codec());
+        let records = cx.each(messages, |message: kafka::Record<Message>, out| {
+            let (offset, partition, topic) =
+                (message.offset(), message.partition(), message.topic());
+            out.emit(wire::record_of(
+                &message.value().body,
+                format_args!("offset {offset} of partition {partition} of `{topic}`"),
+            )?);
+            Ok(())
+        });
+        cx.output(records);
+        Ok(())
+    }
+}
+
+/// Writes each record to a Kafka topic.
+#[derive(Deserialize, JsonSchema)]
+struct WriteKafka {
+    /// The brokers, each as `host:port`.
+    brokers: Vec<String>,
+    /// The topic.
+    topic: String,
+    /// The field that has each message's key. Messages with the same key keep their order.
+    key_from: Option<Text>,
+    /// Further properties of librdkafka, such as `security.protocol`.
+    #[serde(default)]
+    properties: Ordered<String>,
+}
+
+impl StageType for WriteKafka {
+    const OUTPUTS: &[&str] = &[];
+
+    async fn connect(&mut self, _: &Resources) -> Result<(), Problem> {
+        probe(&self.brokers, &self.properties).await
+    }
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let mut sink = Sink::new(&client_config(&self.brokers, &self.properties), &self.topic);
+        if self.key_from.is_some() {
+            sink = sink.key(|message: &Message| message.labels.concat());
+        }
+        let _ = wire::encoded(cx, &self.key_from).write_kafka(sink, Message::codec());
+        Ok(())
+    }
+}

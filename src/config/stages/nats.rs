@@ -1,0 +1,187 @@
+//! JetStream's streams, and pipes between processes.
+
+use async_nats::jetstream::Context;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::wire::{self, Message};
+use crate::config::build::Build;
+use crate::config::each::Rejected;
+use crate::config::resources::{Resources, reach};
+use crate::config::stage_type::StageType;
+use crate::config::{Problem, Registry};
+use crate::connect::nats::{JetStreamSink, JetStreamSource, RemotePipe};
+use crate::prelude::*;
+use crate::record::{Record, Text};
+use crate::stages::DeadLetter;
+
+pub(super) fn register(registry: &mut Registry) {
+    const FAMILY: &str = "NATS";
+    registry.stock::<ReadJetStream>(FAMILY, "read_jetstream");
+    registry.stock::<WriteJetStream>(FAMILY, "write_jetstream");
+    registry
+        .stock::<ReadRemote>(FAMILY, "read_remote")
+        .stock::<WriteRemote>(FAMILY, "write_remote");
+}
+
+/// Emits the records of a JetStream stream, and acknowledges each once it has passed every stage.
+#[derive(Deserialize, JsonSchema)]
+struct ReadJetStream {
+    /// The server, or several joined by commas.
+    url: String,
+    /// The stream, which must exist.
+    stream: String,
+    /// The durable consumer, which is made if it is missing. Stages that name one share it.
+    consumer: String,
+    /// Sends a message to `errors` once it has been delivered this often and never committed.
+    attempts: Option<u32>,
+    #[serde(skip)]
+    context: Option<Context>,
+}
+
+impl ReadJetStream {
+    fn add(&self, cx: &mut Build<'_>, context: &Context) {
+        let source =
+            JetStreamSource::with_codec(context, &self.stream, &self.consumer, Message::codec());
+        let source = match self.attempts {
+            Some(attempts) => source.attempts(attempts).dead_letters(dead_letters(cx)),
+            None => source,
+        };
+        let messages = cx.pipeline().read_jetstream(source);
+        wire::decode(cx, messages);
+    }
+}
+
+/// The way to `errors` for a source's dead letters.
+fn dead_letters(cx: &mut Build<'_>) -> Target<DeadLetter<Vec<u8>>> {
+    let (target, letters) = cx.pipeline().relay();
+    let nothing = cx.each(letters, |letter: DeadLetter<Vec<u8>>, _: &mut Output<Record>| {
+        Err(Rejected::new(letter.cause(), wire::as_it_came(letter.input())))
+    });
+    let _ = nothing.for_each(drop);
+    target
+}
+
+/// Publishes each record to a subject that a JetStream stream takes.
+#[derive(Deserialize, JsonSchema)]
+struct WriteJetStream {
+    /// The server, or several joined by commas.
+    url: String,
+    /// The subject.
+    subject: String,
+    /// A field whose value is added to the subject, after a dot.
+    subject_from: Option<Text>,
+    /// The field that has each message's id. The stream drops a repeat of a recent id.
+    id_from: Option<Text>,
+    #[serde(skip)]
+    context: Option<Context>,
+}
+
+impl WriteJetStream {
+    fn add(&self, cx: &mut Build<'_>, context: &Context) {
+        let mut sink = JetStreamSink::with_codec(context, &self.subject, Message::codec());
+        if self.subject_from.is_some() {
+            sink = sink.subject_by(|message| message.labels.first().cloned().unwrap_or_default());
+        }
+        if self.id_from.is_some() {
+            sink = sink.id_by(|message| message.labels.last().cloned().unwrap_or_default());
+        }
+        let labels = self.subject_from.iter().chain(&self.id_from);
+        let _ = wire::encoded(cx, labels).write_jetstream(sink);
+    }
+}
+
+/// Emits what other processes give to `write_remote`, and finishes when they all have.
+#[derive(Deserialize, JsonSchema)]
+struct ReadRemote {
+    /// The server, or several joined by commas.
+    url: String,
+    /// The pipe's name. A pipe remembers its end, so each run needs a new one.
+    pipe: String,
+    /// Which of the readers it is, from 0.
+    #[serde(default)]
+    place: usize,
+    /// How many writers the pipe has. The default is 1.
+    writers: Option<usize>,
+    /// How many readers the pipe has. The default is 1.
+    readers: Option<usize>,
+    /// How many servers keep the pipe. The default is 1.
+    servers: Option<usize>,
+    #[serde(skip)]
+    context: Option<Context>,
+}
+
+impl ReadRemote {
+    fn add(&self, cx: &mut Build<'_>, context: &Context) {
+        let pipe = pipe(context, &self.pipe, [self.writers, self.readers, self.servers]);
+        let messages = cx.pipeline().read_remote(&pipe, self.place);
+        wire::decode(cx, messages);
+    }
+}
+
+/// Sends each record to one `read_remote` in another process.
+#[derive(Deserialize, JsonSchema)]
+struct WriteRemote {
+    /// The server, or several joined by commas.
+    url: String,
+    /// The pipe's name. A pipe remembers its end, so each run needs a new one.
+    pipe: String,
+    /// Which of the writers it is, from 0.
+    #[serde(default)]
+    place: usize,
+    /// How many writers the pipe has. The default is 1.
+    writers: Option<usize>,
+    /// How many readers the pipe has. The default is 1.
+    readers: Option<usize>,
+    /// How many servers keep the pipe. The default is 1.
+    servers: Option<usize>,
+    /// Sends records that agree in these fields to the same reader.
+    #[serde(default)]
+    by: Vec<Text>,
+    #[serde(skip)]
+    context: Option<Context>,
+}
+
+impl WriteRemote {
+    fn add(&self, cx: &mut Build<'_>, context: &Context) {
+        let pipe = pipe(context, &self.pipe, [self.writers, self.readers, self.servers]);
+        let pipe = if self.by.is_empty() { pipe } else { pipe.by_key(|it| it.labels.clone()) };
+        let _ = wire::encoded(cx, &self.by).write_remote(&pipe, self.place);
+    }
+}
+
+fn pipe(context: &Context, name: &str, counts: [Option<usize>; 3]) -> RemotePipe<Message> {
+    let [writers, readers, servers] = counts.map(|count| count.unwrap_or(1));
+    let pipe = RemotePipe::with_codec(context, name, Message::codec());
+    pipe.writers(writers).readers(readers).replicas(servers)
+}
+
+macro_rules! stage_types {
+    ($($settings:ident has no $ports:ident),+) => {$(
+        impl StageType for $settings {
+            const $ports: &[&str] = &[];
+            const CONNECTS: bool = true;
+
+            fn check(&self, _: &Resources) -> Result<(), Problem> {
+                reach::nats_servers(&self.url).map(drop)
+            }
+
+            async fn connect(&mut self, _: &Resources) -> Result<(), Problem> {
+                self.context = Some(reach::jetstream(&self.url).await?);
+                Ok(())
+            }
+
+            fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+                self.add(cx, self.context.as_ref().ok_or_else(|| Problem::new("it is not connected"))?);
+                Ok(())
+            }
+        }
+    )+};
+}
+
+stage_types! {
+    ReadJetStream has no INPUTS,
+    WriteJetStream has no OUTPUTS,
+    ReadRemote has no INPUTS,
+    WriteRemote has no OUTPUTS
+}

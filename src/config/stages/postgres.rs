@@ -1,0 +1,169 @@
+//! PostgreSQL's queries and tables.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{Config, Error, NoTls, Row};
+
+use super::postgres_cell::Cell;
+use crate::config::build::Build;
+use crate::config::each::Rejected;
+use crate::config::resources::Resources;
+use crate::config::resources::reach::in_time;
+use crate::config::stage_type::StageType;
+use crate::config::{Interval, Problem, Registry, Verbatim};
+use crate::connect::postgres::{Database, Table};
+use crate::record::{Field, Names, Record, Value};
+
+pub(super) fn register(registry: &mut Registry) {
+    const FAMILY: &str = "PostgreSQL";
+    registry.stock::<Query>(FAMILY, "query_postgres").stock::<Insert>(FAMILY, "insert_postgres");
+}
+
+fn client_config(url: &str) -> Result<Config, Problem> {
+    // The parser's own message may quote a part of the password.
+    url.parse().map_err(|_| {
+        Problem::of_setting("url", "this is no URL of a PostgreSQL database")
+            .with_help("write `postgres://user@host/database` or `host=.. user=.. dbname=..`")
+    })
+}
+
+/// The client's own text is only the kind of error.
+fn explain(error: Error) -> String {
+    error.source().map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+/// The stages themselves would try for minutes.
+async fn probe(url: &str) -> Result<(), Problem> {
+    let config = client_config(url)?;
+    let what = format!("connect to PostgreSQL at {}", Database::new(config.clone(), NoTls).name());
+    let visit = async {
+        let (client, connection) = config.connect(NoTls).await.map_err(explain)?;
+        drop(client);
+        connection.await.map_err(explain)
+    };
+    in_time(&what, visit).await
+}
+
+/// Emits the rows of a PostgreSQL query.
+#[derive(Deserialize, JsonSchema)]
+struct Query {
+    /// The database, as `postgres://user:password@host/name` or `host=.. user=..`.
+    url: String,
+    /// The query. Values from outside go in `parameters`, since `${..}` is not filled in here.
+    sql: Verbatim,
+    /// The values of `$1`, `$2` and so on.
+    #[serde(default)]
+    parameters: Vec<Value>,
+}
+
+impl StageType for Query {
+    const INPUTS: &[&str] = &[];
+
+    async fn connect(&mut self, _: &Resources) -> Result<(), Problem> {
+        probe(&self.url).await
+    }
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let database = Database::new(client_config(&self.url)?, NoTls);
+        let parameters = self.parameters.iter().map(|value| Box::new(Cell(value.clone())) as _);
+        let rows = cx.pipeline().query_postgres(&database, &*self.sql, parameters.collect());
+        let mut names = None;
+        let records = cx.each(rows, move |row: Row, out| {
+            let columns = || Names::new(row.columns().iter().map(|column| column.name()));
+            let names = names.get_or_insert_with(columns).as_ref().map_err(|name| {
+                Rejected::new(format_args!("two columns are named `{name}`: use `as`"), Value::Null)
+            })?;
+            out.emit(record_of(&row, names)?);
+            Ok(())
+        });
+        cx.output(records);
+        Ok(())
+    }
+}
+
+/// A rejected row has null for each column that cannot be read.
+fn record_of(row: &Row, names: &Names) -> Result<Record, Rejected> {
+    let mut fault = None;
+    let value = |index: usize| {
+        row.try_get(index).map(|Cell(value)| value).unwrap_or_else(|error| {
+            fault.get_or_insert_with(|| {
+                format!("the column `{}`: {}", names[index], explain(error))
+            });
+            Value::Null
+        })
+    };
+    let record = names.record((0..row.len()).map(value).collect());
+    match fault {
+        Some(why) => Err(Rejected::new(why, record)),
+        None => Ok(record),
+    }
+}
+
+/// Inserts records into a PostgreSQL table, with one transaction for each batch.
+#[derive(Deserialize, JsonSchema)]
+struct Insert {
+    /// The database, as `postgres://user:password@host/name` or `host=.. user=..`.
+    url: String,
+    /// The table's exact name.
+    table: String,
+    /// The table's schema, if that is not on the search path.
+    schema: Option<String>,
+    /// The columns, each filled from the field of its name.
+    columns: Vec<String>,
+    /// Has a row replace the one that agrees with it in these columns, which need a unique index.
+    upsert: Option<Vec<String>>,
+    /// Leaves out a row that repeats a unique key.
+    #[serde(default)]
+    ignore_conflicts: bool,
+    /// The most rows in a batch. The default is 1,000.
+    batch: Option<usize>,
+    /// How long a row may wait for its batch to fill. The default is 100 ms.
+    linger: Option<Interval>,
+}
+
+impl Insert {
+    fn table(&self) -> Result<Table, Problem> {
+        let table = self.schema.iter().fold(Table::new(&self.table), Table::schema);
+        match (&self.upsert, self.ignore_conflicts) {
+            (None, false) => Ok(table),
+            (None, true) => Ok(table.ignore_conflicts()),
+            (Some(key), false) => Ok(table.upsert(key)),
+            (Some(_), true) => {
+                Err(Problem::of_setting("upsert", "give `upsert` or `ignore_conflicts`, not both"))
+            }
+        }
+    }
+}
+
+impl StageType for Insert {
+    const OUTPUTS: &[&str] = &[];
+
+    async fn connect(&mut self, _: &Resources) -> Result<(), Problem> {
+        probe(&self.url).await
+    }
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let (database, table) = (Database::new(client_config(&self.url)?, NoTls), self.table()?);
+        let columns: Vec<_> = self.columns.iter().map(String::as_str).collect();
+        let mut fields: Vec<_> = columns.iter().copied().map(Field::new).collect();
+        let records = cx.input();
+        let rows = cx.each(records, move |record: Record, out| {
+            let cells = fields.iter_mut().map(|field| field.require(&record).cloned().map(Cell));
+            let row = cells.collect::<Result<Vec<_>, _>>();
+            out.emit(row.map_err(|why| Rejected::new(why, record))?);
+            Ok(())
+        });
+        let linger = self.linger.map_or(Duration::from_millis(100), |linger| linger.0);
+        let _ = rows.batch(self.batch.unwrap_or(1000), linger).insert_bound(
+            &database,
+            table,
+            &columns,
+            Box::new(|row, bound| bound.extend(row.iter().map(|cell| cell as &(dyn ToSql + Sync)))),
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,188 @@
+//! The queues and topics of a file's `stores`.
+
+use futures::FutureExt;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::wire::{self, Message};
+use crate::config::build::Build;
+use crate::config::resources::Resources;
+use crate::config::resources::reach::in_time;
+use crate::config::stage_type::StageType;
+use crate::config::{Problem, Registry};
+use crate::messaging::{Consumer, Error, Options, Queue, Store, Subscription, Topic};
+use crate::record::Text;
+use crate::sync::Mutex;
+
+pub(super) fn register(registry: &mut Registry) {
+    const FAMILY: &str = "Queues and topics";
+    registry.stock::<ReadQueue>(FAMILY, "read_queue").stock::<WriteQueue>(FAMILY, "write_queue");
+    registry.stock::<ReadTopic>(FAMILY, "read_topic").stock::<WriteTopic>(FAMILY, "write_topic");
+}
+
+/// Emits the records of a queue, and acknowledges each once it has passed every stage.
+#[derive(Deserialize, JsonSchema)]
+struct ReadQueue {
+    /// One of `stores`.
+    store: String,
+    /// The queue's name.
+    queue: String,
+    /// Takes only messages whose subject fits this pattern, such as `order.*`.
+    subject: Option<String>,
+    /// Finishes when no message is waiting.
+    #[serde(default)]
+    until_empty: bool,
+    #[serde(skip)]
+    opened: Option<Opened<Consumer<Message>>>,
+}
+
+/// Sends each record to a queue, where it waits for one reader.
+#[derive(Deserialize, JsonSchema)]
+struct WriteQueue {
+    /// One of `stores`.
+    store: String,
+    /// The queue's name.
+    queue: String,
+    /// The field that has each message's subject.
+    subject_from: Option<Text>,
+    /// How many messages may be unacknowledged before it waits. The default is 100,000.
+    max_messages: Option<u64>,
+    #[serde(skip)]
+    opened: Option<Opened<Queue<Message>>>,
+}
+
+/// Emits the records that are published to a topic, from the time when the file is loaded.
+#[derive(Deserialize, JsonSchema)]
+struct ReadTopic {
+    /// One of `stores`.
+    store: String,
+    /// The topic's name.
+    topic: String,
+    /// Takes only messages whose subject fits this pattern, such as `order.*`.
+    subject: Option<String>,
+    /// Has messages kept under this name between runs.
+    durable: Option<String>,
+    /// Never holds the topic back, and loses all but the latest so many of the waiting messages.
+    keep_latest: Option<u64>,
+    /// Finishes when no message is waiting.
+    #[serde(default)]
+    until_empty: bool,
+    #[serde(skip)]
+    opened: Option<Opened<Consumer<Message>>>,
+}
+
+/// Publishes each record to all the subscribers of a topic.
+#[derive(Deserialize, JsonSchema)]
+struct WriteTopic {
+    /// One of `stores`.
+    store: String,
+    /// The topic's name.
+    topic: String,
+    /// The field that has each message's subject.
+    subject_from: Option<Text>,
+    /// How many messages a subscriber may be behind before it waits. The default is 100,000.
+    max_messages: Option<u64>,
+    #[serde(skip)]
+    opened: Option<Opened<Topic<Message>>>,
+}
+
+/// Building takes it, which happens once since these types have no replicas.
+type Opened<T> = Mutex<Option<T>>;
+
+fn options(subject_from: &Option<Text>, max_messages: Option<u64>) -> Options<Message> {
+    let options = Options::with_codec(Message::codec());
+    let options = max_messages.into_iter().fold(options, Options::max_messages);
+    if subject_from.is_some() {
+        options.subject(|message| message.labels.concat())
+    } else {
+        options
+    }
+}
+
+fn read(cx: &mut Build<'_>, consumer: Consumer<Message>, until_empty: bool) {
+    let p = cx.pipeline();
+    wire::decode(cx, if until_empty { p.drain(consumer) } else { p.consume(consumer) });
+}
+
+impl ReadQueue {
+    async fn open(&self, store: &Store) -> Result<Consumer<Message>, Error> {
+        let queue = store.queue_with(&self.queue, options(&None, None)).await?;
+        match &self.subject {
+            Some(pattern) => queue.consumer_of(pattern).await,
+            None => queue.consumer().await,
+        }
+    }
+
+    fn add(&self, cx: &mut Build<'_>, consumer: Consumer<Message>) {
+        read(cx, consumer, self.until_empty);
+    }
+}
+
+impl WriteQueue {
+    async fn open(&self, store: &Store) -> Result<Queue<Message>, Error> {
+        store.queue_with(&self.queue, options(&self.subject_from, self.max_messages)).await
+    }
+
+    fn add(&self, cx: &mut Build<'_>, queue: Queue<Message>) {
+        let _ = wire::encoded(cx, &self.subject_from).send_to(&queue);
+    }
+}
+
+impl ReadTopic {
+    async fn open(&self, store: &Store) -> Result<Consumer<Message>, Error> {
+        let wanted = self.subject.iter().fold(Subscription::new(), Subscription::subject);
+        let wanted = self.durable.iter().fold(wanted, Subscription::durable);
+        let wanted = self.keep_latest.into_iter().fold(wanted, Subscription::keep_latest);
+        store.topic_with(&self.topic, options(&None, None)).await?.subscribe_with(wanted).await
+    }
+
+    fn add(&self, cx: &mut Build<'_>, consumer: Consumer<Message>) {
+        read(cx, consumer, self.until_empty);
+    }
+}
+
+impl WriteTopic {
+    async fn open(&self, store: &Store) -> Result<Topic<Message>, Error> {
+        store.topic_with(&self.topic, options(&self.subject_from, self.max_messages)).await
+    }
+
+    fn add(&self, cx: &mut Build<'_>, topic: Topic<Message>) {
+        let _ = wire::encoded(cx, &self.subject_from).publish_to(&topic);
+    }
+}
+
+macro_rules! stage_types {
+    ($($settings:ident has no $ports:ident),+) => {$(
+        impl StageType for $settings {
+            const $ports: &[&str] = &[];
+            const CONNECTS: bool = true;
+
+            /// A store in memory refuses the names and limits that any other would.
+            fn check(&self, resources: &Resources) -> Result<(), Problem> {
+                resources.stores.get(&self.store)?;
+                let trial = self.open(&Store::memory()).now_or_never();
+                trial.transpose().map(drop).map_err(Problem::new)
+            }
+
+            async fn connect(&mut self, resources: &Resources) -> Result<(), Problem> {
+                let what = format!("use the store `{}`", self.store);
+                let opened = in_time(&what, self.open(resources.stores.get(&self.store)?)).await?;
+                self.opened = Some(Mutex::new(Some(opened)));
+                Ok(())
+            }
+
+            fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+                let opened = self.opened.as_ref().and_then(|opened| opened.lock().take());
+                self.add(cx, opened.ok_or_else(|| Problem::new("it is not connected"))?);
+                Ok(())
+            }
+        }
+    )+};
+}
+
+stage_types! {
+    ReadQueue has no INPUTS,
+    WriteQueue has no OUTPUTS,
+    ReadTopic has no INPUTS,
+    WriteTopic has no OUTPUTS
+}

@@ -1,0 +1,69 @@
+//! Records as the JSON messages of queues and connectors.
+//!
+//! The connectors carry bytes. A stage of its own beside each does the coding, and so can send
+//! what fails to `errors`.
+
+use crate::config::build::Build;
+use crate::config::each::Rejected;
+use crate::messaging::Codec;
+use crate::prelude::*;
+use crate::record::{Field, Record, Text, Value};
+
+pub(super) struct Message {
+    pub body: Vec<u8>,
+    /// The fields that make its key, subject or id, as text.
+    pub labels: Vec<String>,
+}
+
+impl Message {
+    pub fn codec() -> Codec<Self> {
+        Codec::new(
+            |message: &Self| Ok(message.body.clone()),
+            |body| Ok(Self { body: body.to_vec(), labels: Vec::new() }),
+        )
+    }
+}
+
+/// A field as a key. Only a value with one plain spelling can be that.
+pub(super) fn key_of(field: &mut Field, record: &Record) -> Result<String, String> {
+    match field.require(record)? {
+        Value::Text(text) => Ok(text.to_string()),
+        plain @ (Value::Int(_) | Value::BigInt(_) | Value::Bool(_)) => Ok(plain.to_string()),
+        other => Err(format!("`{}` must be text, int or bool, not {}", field.name(), other.kind())),
+    }
+}
+
+/// The records of the input `in` as messages, each labelled with these fields.
+pub(super) fn encoded<'a>(
+    cx: &mut Build<'_>,
+    labels: impl IntoIterator<Item = &'a Text>,
+) -> Flow<Message> {
+    let mut fields: Vec<_> = labels.into_iter().cloned().map(Field::new).collect();
+    let records = cx.input();
+    cx.each(records, move |record: Record, out| {
+        let labels: Result<_, _> = fields.iter_mut().map(|field| key_of(field, &record)).collect();
+        let body = serde_json::to_vec(&record).map_err(|why| format!("cannot encode it: {why}"));
+        let message = labels.and_then(|labels| Ok(Message { body: body?, labels }));
+        out.emit(message.map_err(|why| Rejected::new(why, record))?);
+        Ok(())
+    })
+}
+
+/// Makes the records in `messages` the output `out`.
+pub(super) fn decode(cx: &mut Build<'_>, messages: Flow<Message>) {
+    let records = cx.each(messages, |message: Message, out| {
+        out.emit(record_of(&message.body, "the message")?);
+        Ok(())
+    });
+    cx.output(records);
+}
+
+pub(super) fn record_of(body: &[u8], what: impl std::fmt::Display) -> Result<Record, Rejected> {
+    serde_json::from_slice(body).map_err(|why| {
+        Rejected::new(format_args!("{what} is no JSON object: {why}"), as_it_came(body))
+    })
+}
+
+pub(super) fn as_it_came(body: &[u8]) -> Value {
+    str::from_utf8(body).map_or_else(|_| Value::Bytes(body.into()), Value::from)
+}

@@ -1,0 +1,22 @@
+//! The stage types of pipeline files.
+
+use crate::cluster::take;
+use crate::kit::*;
+
+on_a_cluster! {
+    async fn records_come_back_from_a_topic_and_what_is_no_record_goes_to_errors(cluster, _) {
+        cluster.fill(7..8, 1).await;
+        let file = file("
+            source: { type: values, records: [{ k: a, n: 1 }, { k: a, n: 2 }] }
+            put: { type: write_kafka, inputs: [source], brokers: '${AT}', topic: numbers, key_from: k }
+            take: { type: read_kafka, brokers: '${AT}', topics: numbers, group: g, properties: { fetch.wait.max.ms: 20 } }
+            out: { type: output, inputs: [take] }
+            bad: { type: output, inputs: [take.errors] }");
+        let file = file.with_var("AT", cluster.mock.bootstrap_servers());
+        let mut loaded = Registry::new().load(&file).await.unwrap();
+        let [mut out, mut bad] = ["out", "bad"].map(|name| loaded.receiver(name).unwrap());
+        let _live = loaded.start().await.unwrap();
+        assert_eq!(take(&mut out, 2).await, [r#"{"k":"a","n":1}"#, r#"{"k":"a","n":2}"#].map(record));
+        assert_mentions(&take(&mut bad, 1).await[0], &["offset 0 of partition 0", r#""record":"7""#]);
+    }
+}
