@@ -12,6 +12,7 @@ mod files_write;
 mod kit;
 mod loading;
 mod own;
+mod resources;
 mod scripts;
 mod stock;
 mod stock_kit;

@@ -21,6 +21,23 @@ mod tcp;
 mod thinning;
 mod timing;
 
+#[cfg(feature = "http")]
+mod http;
+#[cfg(feature = "kafka")]
+mod kafka;
+#[cfg(feature = "nats")]
+mod nats;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(feature = "postgres")]
+mod postgres_cell;
+#[cfg(feature = "messaging")]
+mod queues;
+#[cfg(feature = "shared")]
+mod variables;
+#[cfg(feature = "messaging")]
+mod wire;
+
 use super::{Problem, Registry};
 
 pub(super) fn register(registry: &mut Registry) {
@@ -39,12 +56,30 @@ pub(super) fn register(registry: &mut Registry) {
     files_read::register(registry);
     files_write::register(registry);
     files_values::register(registry);
+    #[cfg(feature = "messaging")]
+    queues::register(registry);
+    #[cfg(feature = "shared")]
+    variables::register(registry);
+    #[cfg(feature = "nats")]
+    nats::register(registry);
+    #[cfg(feature = "kafka")]
+    kafka::register(registry);
+    #[cfg(feature = "postgres")]
+    postgres::register(registry);
+    #[cfg(feature = "http")]
+    http::register(registry);
 }
 
 /// The types that are there only with a feature, by that feature.
 const BEHIND_FEATURES: &[(&str, &[&str])] = &[
     ("crypto", &["sha256"]),
     ("tcp", &["read_tcp", "accept_tcp", "write_tcp"]),
+    ("messaging", &["read_queue", "write_queue", "read_topic", "write_topic"]),
+    ("shared", &["get_variable", "update_variable", "watch_variable"]),
+    ("nats", &["read_jetstream", "write_jetstream", "read_remote", "write_remote"]),
+    ("kafka", &["read_kafka", "write_kafka"]),
+    ("postgres", &["query_postgres", "insert_postgres"]),
+    ("http", &["accept_http", "write_http"]),
     ("realtime", &["map_realtime"]),
 ];
 
