@@ -126,7 +126,58 @@ on_a_paused_clock! {
     }
 }
 
-/// The results of a file whose stage `it` reads this file of the data through a stage `read`.
+/// Sends one record to a saved window of two, and shuts the run down.
+async fn resume(store: &std::path::Path, function: &str, x: &str) -> (Vec<String>, Vec<String>) {
+    let text = format!(
+        "version: 1
+stores: {{ disk: {{ sqlite: {store:?} }} }}
+checkpoints: {{ store: disk, name: pairs }}
+stages:
+  source: {{ type: input }}
+  it: {{ type: window, inputs: [source], size: 2, saved: true, fields: {{ s: {function}(x), d: count_distinct(x) }} }}
+  out: {{ type: output, inputs: [it] }}
+  bad: {{ type: output, inputs: [it.errors] }}"
+    );
+    let file = PipelineFile::parse("test.yaml", &text).unwrap();
+    let mut loaded = Registry::new().load(&file).await.unwrap();
+    let source = loaded.sender("source").unwrap();
+    let [out, bad] = ["out", "bad"].map(|name| {
+        loaded.receiver(name).unwrap().map(|record| record.to_string()).collect::<Vec<_>>()
+    });
+    let live = loaded.start().await.unwrap();
+    source.send(record(&format!(r#"{{"x":{x}}}"#))).await.unwrap();
+    let (out, bad, ended) =
+        tokio::join!(out, bad, live.shutdown(std::time::Duration::from_secs(30)));
+    ended.unwrap();
+    (out, bad)
+}
+
+on_two_workers! {
+    async fn a_saved_window_resumes_only_under_the_same_functions() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = folder.path().join("store");
+        assert_gives(Ok(resume(&store, "sum", "18446744073709551615").await), "", &[]);
+        assert_gives(Ok(resume(&store, "sum", "-5").await), "{s:18446744073709551610,d:2}", &[]);
+        assert_gives(Ok(resume(&store, "sum", "1").await), "", &[]);
+        assert_gives(Ok(resume(&store, "mean", "1").await), "", &["saved with other"]);
+    }
+
+    async fn checkpoints_cannot_pass_a_stage_that_waits_for_the_end() {
+        for settings in ["type: aggregate, by: [n]", "type: sort, by: [n]"] {
+            let text = format!("version: 1
+stores: {{ ram: memory }}
+checkpoints: {{ store: ram, name: sums }}
+stages:
+  read: {{ type: read_queue, store: ram, queue: numbers }}
+  it: {{ inputs: [read], {settings} }}
+  end: {{ type: discard, inputs: [it] }}");
+            let file = PipelineFile::parse("test.yaml", &text).unwrap();
+            assert_mentions(run(&file).await.unwrap_err(), &["`saved: true`"]);
+        }
+    }
+}
+
+/// The results of a file whose last stage is `it`, and whose `${INPUT}` is this file of the data.
 async fn of_real_data(path: &str, stages: &str) -> (Vec<Record>, Vec<String>) {
     let path = format!("{}/{path}", std::env::var("TEEJOIN_DATA").unwrap());
     let stages = format!("{stages}\n        out: {{ type: output, inputs: [it] }}");

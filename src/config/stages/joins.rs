@@ -46,8 +46,8 @@ impl StageType for Zip {
 
 /// Adds to each record the other fields of the row of `table` that has its key.
 ///
-/// Connect it as in `inputs: { in: [orders], table: [customers] }`. The table is kept in memory, and
-/// a row replaces an earlier one with the same key. Keys must agree in type: `1` is not `"1"`.
+/// Connect it as in `inputs: { in: [orders], table: [customers] }`. The table is kept in memory,
+/// and a row replaces an earlier one with the same key. Keys must agree in type: `1` is not `"1"`.
 #[derive(Deserialize, JsonSchema)]
 struct LookupJoin {
     /// The fields that make the key.

@@ -85,13 +85,14 @@ impl StageType for Concat {
 
 /// Merges inputs that are each sorted into one that is sorted.
 ///
-/// Connect it as in `inputs: { first: [a], second: [b] }`. A record that is out of order on its input
-/// is an error.
+/// Connect it as in `inputs: { first: [a], second: [b] }`. A record that is out of order on its
+/// input is an error.
 #[derive(Deserialize, JsonSchema)]
 struct MergeSorted {
     /// The fields that the inputs are sorted by, as in `sort`.
     by: Vec<Text>,
-    /// The names of the inputs. Of equal records, that of the earlier input goes first. The default is `[first, second]`.
+    /// The names of the inputs. Of equal records, that of the earlier input goes first. The default
+    /// is `[first, second]`.
     ports: Option<Vec<Text>>,
 }
 
@@ -125,7 +126,8 @@ impl StageType for MergeSorted {
     }
 }
 
-/// Passes records on unchanged, to give one name to several inputs or a pipe of its own to a branch.
+/// Passes records on unchanged, to give one name to several inputs or a pipe of its own to a
+/// branch.
 #[derive(Deserialize, JsonSchema)]
 struct Relay {}
 

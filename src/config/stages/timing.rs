@@ -25,8 +25,8 @@ pub(super) fn register(registry: &mut Registry) {
 
 /// Emits a record `{tick, time}` once a period, until the run is stopped.
 ///
-/// `tick` counts from 0. Ticks that find the pipe full are skipped. Set `auxiliary: true` to have it
-/// end with the other sources.
+/// `tick` counts from 0. Ticks that find the pipe full are skipped. Set `auxiliary: true` to have
+/// it end with the other sources.
 #[derive(Deserialize, JsonSchema)]
 struct Clock {
     /// The time between records, and before the first. It is at least `1ms`.
@@ -145,7 +145,8 @@ impl StageType for Throughput {
 struct Batch {
     /// The most records in a batch.
     size: usize,
-    /// Sends a batch this long after its first record, even if it is not full. The default is to wait.
+    /// Sends a batch this long after its first record, even if it is not full. The default is to
+    /// wait.
     timeout: Option<Interval>,
     /// Gives the records that agree in these fields batches of their own.
     #[serde(default)]

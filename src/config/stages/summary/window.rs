@@ -23,7 +23,8 @@ use crate::stages::{Window, WindowSize, Windows};
 ///
 /// A result has `start` and `end` (unless it goes by count), the fields of `by`, then `fields`. It
 /// leaves when its window closes or the input ends; an empty window gives none. With `time`, a
-/// record that comes after its window has closed goes to `late`, or is an error if nothing reads that.
+/// record that comes after its window has closed goes to `late`, or is an error if nothing reads
+/// that.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Windowing {
     /// The length of a window: a time such as `1h`, or a number of records.
