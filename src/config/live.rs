@@ -201,6 +201,11 @@ impl Live {
         applying.await.map_err(Problem::new)?
     }
 
+    #[cfg(feature = "shared")]
+    pub(super) fn resources(&self) -> Resources {
+        self.state.lock().resources.clone()
+    }
+
     /// The stages and links of the file that it last took.
     pub fn outline(&self) -> Outline {
         self.editor.state.lock().assembly.outline.clone()

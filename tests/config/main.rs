@@ -12,4 +12,8 @@ mod files_write;
 mod kit;
 mod loading;
 mod own;
+mod resources;
 mod scripts;
+mod stock;
+mod stock_kit;
+mod stock_summaries;
