@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::figures::Figures;
 pub use client::Connection;
-pub use server::serve;
+pub use server::Server;
 
 /// Of the requests and replies. The greeting is the same in every version.
 const VERSION: u32 = 1;

@@ -43,19 +43,29 @@ impl Drop for Socket {
     }
 }
 
-/// Opens the socket at once, and answers until the future is dropped. No trouble here ends the run.
-pub fn serve<'a>(live: &'a Live, file: &Path) -> impl Future<Output = Infallible> + use<'a> {
-    let greeting = Greeting { version: VERSION, pid: std::process::id(), file: full_name(file) };
-    let socket = Socket::open().inspect_err(|error| {
-        say(format_args!("warning: `top` and `tap` will not find this run: {error}"));
-    });
-    async move {
-        let Ok(socket) = socket else { return std::future::pending().await };
+/// No trouble here ends the run. Dropping it removes the socket.
+pub struct Server {
+    socket: Option<Socket>,
+    greeting: Greeting,
+}
+
+impl Server {
+    pub fn open(file: &Path) -> Self {
+        let socket = Socket::open().inspect_err(|error| {
+            say(format_args!("warning: `top` and `tap` will not find this run: {error}"));
+        });
+        let greeting =
+            Greeting { version: VERSION, pid: std::process::id(), file: full_name(file) };
+        Self { socket: socket.ok(), greeting }
+    }
+
+    pub async fn serve(self, live: &Live) -> Infallible {
+        let Some(socket) = &self.socket else { return std::future::pending().await };
         let mut clients = FuturesUnordered::new();
         loop {
             tokio::select! {
                 client = socket.listener.accept() => match client {
-                    Ok((client, _)) => clients.push(answer(client, live, &greeting)),
+                    Ok((client, _)) => clients.push(answer(client, live, &self.greeting)),
                     // Such as when descriptors have run out, which would make this spin.
                     Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
                 },

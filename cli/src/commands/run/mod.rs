@@ -53,6 +53,9 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
         loaded = registry.load(&file) => loaded.map_err(|error| Failure::Failed(error.to_string()))?,
         () = signals.next() => return Err(Failure::failed("interrupted before the run began")),
     };
+    // Before the start, so that a run which has printed something can be found.
+    #[cfg(unix)]
+    let server = crate::control::Server::open(&arguments.file.path);
     let live = loaded.start().await?;
     let edits = async {
         match watch {
@@ -61,7 +64,7 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
         }
     };
     #[cfg(unix)]
-    let control = crate::control::serve(&live, &arguments.file.path);
+    let control = server.serve(&live);
     #[cfg(not(unix))]
     let control = pending::<Infallible>();
     let result = tokio::select! {
