@@ -49,22 +49,35 @@ impl Figures {
             ..StageFigures::default()
         });
         let mut stages: Vec<_> = blank.collect();
-        for part in summary.stages() {
-            let Some(index) = owner(part.name()) else { continue };
-            stages[index].errors += part.errors();
-            stages[index].dropped += part.dropped();
-            stages[index].busy += part.busy();
-        }
         let of_errors: HashSet<_> =
             indices.keys().flat_map(|name| live.pipes_of(name, "errors")).collect();
+        // A pipe's count is its consumer's, and begins again when an edit replaces that. So what a
+        // stage has sent is asked of the parts that its pipes leave.
+        let (mut senders, mut rejected) = (HashSet::new(), HashMap::new());
         for pipe in summary.pipes() {
             let (from, to) = (owner(pipe.from()), owner(pipe.to()));
-            if let Some(index) = to.filter(|_| from != to) {
+            if from == to {
+                continue;
+            }
+            if let Some(index) = to {
                 stages[index].taken += pipe.items();
                 stages[index].waiting += pipe.depth() as u64;
             }
-            if let Some(index) = from.filter(|_| from != to && !of_errors.contains(pipe.from())) {
-                stages[index].sent += pipe.items() + pipe.depth() as u64;
+            let part = pipe.from().split('.').next().unwrap_or_default();
+            if of_errors.contains(pipe.from()) {
+                rejected.insert(part, pipe.items() + pipe.depth() as u64);
+            } else {
+                senders.insert(part);
+            }
+        }
+        for part in summary.stages() {
+            let Some(stage) = owner(part.name()).map(|index| &mut stages[index]) else { continue };
+            stage.errors += part.errors();
+            stage.dropped += part.dropped();
+            stage.busy += part.busy();
+            if senders.contains(part.name()) {
+                let rejected = rejected.get(part.name()).map_or(0, |&seen| part.errors().max(seen));
+                stage.sent += part.items_out().saturating_sub(rejected);
             }
         }
         Self { elapsed: summary.elapsed(), stages }

@@ -40,7 +40,9 @@ fn a_file_is_applied_however_an_editor_saves_it() {
         run.err.until("applied `p.yaml` in ");
         assert_limit(&mut run, limit);
     }
-    run.finish().exits(0);
+    // The stages on either side of the edits have kept their counts.
+    let summary = run.finish().exits(0).err;
+    assert_eq!((row(&summary, "read")[3], row(&summary, "write")[2]), ("9", "5"));
 }
 
 #[test]
