@@ -203,7 +203,7 @@ impl Live {
 
     #[cfg(feature = "shared")]
     pub(super) fn resources(&self) -> Resources {
-        self.state.lock().resources.clone()
+        self.editor.state.lock().resources.clone()
     }
 
     /// The stages and links of the file that it last took.

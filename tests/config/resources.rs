@@ -187,7 +187,7 @@ variables:
         saving.set(&["checkpoints", "name"], "late").unwrap();
         for (file, why) in [
             (version(stores, "x: { mutable: true }, y: {}"), "variable `y` cannot change"),
-            (version("a: memory", variables), "store `b` cannot be removed"),
+            (version("b: memory", variables), "store `a` cannot be removed"),
             (version("a: { sqlite: file }, b: memory", variables), "store `a` cannot change"),
             (saving, "`checkpoints` cannot change"),
         ] {
