@@ -62,6 +62,7 @@ pub struct TypeInfo {
     pub(super) connects: bool,
     /// `None` for a user's own.
     pub(super) is_stateless: Option<bool>,
+    pub(super) keeps_keys_apart: bool,
     pub(super) read: Box<Read>,
     pub(super) make_schema: fn(&mut SchemaGenerator) -> Schema,
     schema: OnceLock<serde_json::Value>,
@@ -127,6 +128,7 @@ impl Registry {
             outputs: T::OUTPUTS.to_vec(),
             connects: T::CONNECTS,
             is_stateless: Some(T::IS_STATELESS),
+            keeps_keys_apart: T::KEEPS_KEYS_APART,
             read: Box::new(|node, scope| Ok(Box::new(scope.read::<T>(node)?))),
             make_schema: T::json_schema,
             schema: OnceLock::new(),
@@ -161,6 +163,7 @@ impl Registry {
             outputs,
             connects: false,
             is_stateless: None,
+            keeps_keys_apart: false,
             read: Box::new(move |node, scope| {
                 Ok(Box::new(Derived(scope.read::<T>(node)?, Arc::clone(&make))))
             }),

@@ -22,6 +22,8 @@ pub(super) trait StageType: DeserializeOwned + JsonSchema + Send + Sync + 'stati
     const CONNECTS: bool = false;
     /// What it sends for a record depends on no other, so copies may share the records in any way.
     const IS_STATELESS: bool = false;
+    /// Records that differ in its `by` fields never affect each other.
+    const KEEPS_KEYS_APART: bool = false;
 
     /// Finds what is wrong with the settings of a type that connects.
     fn check(&self, _: &Resources) -> Result<(), Problem> {

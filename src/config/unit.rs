@@ -212,6 +212,11 @@ fn sharing(stage: &StageSpec, replicas: &options::Replicas) -> Result<Replicas<R
         );
     }
     if stage.info.is_stateless == Some(false) {
+        if !stage.info.keeps_keys_apart {
+            return refuse(
+                "this stage keeps state across all its records, so it cannot have replicas",
+            );
+        }
         // Its state is kept by key, so all of a key's records must meet.
         let keys =
             stage.node.get("by").map(|keys| stage.scope.read::<Vec<crate::record::Text>>(keys));

@@ -59,6 +59,8 @@ impl Scan {
 }
 
 impl StageType for Scan {
+    const KEEPS_KEYS_APART: bool = true;
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let ports = cx.pipeline().add_unnamed("scan", self.scanner(cx.name())?);
         cx.input().to(ports.input);

@@ -106,6 +106,8 @@ struct Unique {
 }
 
 impl StageType for Unique {
+    const KEEPS_KEYS_APART: bool = true;
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let max_keys = self.max_keys.unwrap_or(usize::MAX);
         if self.by.is_empty() {

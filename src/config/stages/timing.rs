@@ -156,6 +156,8 @@ struct Batch {
 }
 
 impl StageType for Batch {
+    const KEEPS_KEYS_APART: bool = true;
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let names = distinct("by", self.by.iter().map(Text::as_ref).chain(["records"]))?;
         let limits =

@@ -36,6 +36,8 @@ pub(super) struct Aggregate {
 }
 
 impl StageType for Aggregate {
+    const KEEPS_KEYS_APART: bool = true;
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let functions = Functions::new(&[], &self.by, &self.fields)?;
         let mut groups = LinkedHashMap::new();

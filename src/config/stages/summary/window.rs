@@ -175,6 +175,8 @@ impl Windowing {
 }
 
 impl StageType for Windowing {
+    const KEEPS_KEYS_APART: bool = true;
+
     const OUTPUTS: &[&str] = &["out", "late"];
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
