@@ -36,7 +36,7 @@ records=30 traces=7 incomplete=1 classes=4";
 async fn outputs(folder: impl AsRef<Path>) -> (String, String) {
     let [out, err] = [(); 2].map(|()| NamedTempFile::new().unwrap());
     let totals = analyse(folder.as_ref(), out.reopen().unwrap(), err.reopen().unwrap()).await;
-    (fs::read_to_string(out).unwrap() + &totals.unwrap(), fs::read_to_string(err).unwrap())
+    (fs::read_to_string(out).unwrap() + &*totals.unwrap(), fs::read_to_string(err).unwrap())
 }
 
 async fn failure(folder: &Path) -> String {
@@ -80,7 +80,7 @@ async fn boms_crlf_blank_lines_and_a_missing_last_newline_change_nothing() {
 
 #[tokio::test]
 async fn records_may_come_in_any_order() {
-    let text = sample(FILES[1]) + &sample(FILES[2]);
+    let text = sample(FILES[1]) + &*sample(FILES[2]);
     for seed in 0..20 {
         let mut lines: Vec<_> = text.lines().map(String::from).collect();
         fastrand::Rng::with_seed(seed).shuffle(&mut lines);

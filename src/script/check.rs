@@ -38,11 +38,13 @@ fn forbidden(node: ASTNode<'_>) -> Option<ScriptError> {
         ASTNode::Stmt(Stmt::FnCall(call, _))
         | ASTNode::Expr(Expr::FnCall(call, _) | Expr::MethodCall(call, _)) => call.name.as_str(),
         ASTNode::Stmt(Stmt::Import(..)) => "import",
+        // It matches by hash, so text would silently miss a number.
+        ASTNode::Stmt(Stmt::Switch(..)) => "switch",
         // What it nests would escape the limit on depth.
         ASTNode::Expr(Expr::ThisPtr(_)) => "this",
         _ => return None,
     };
-    let is_forbidden = matches!(name, "eval" | "import" | "sleep" | "this");
+    let is_forbidden = matches!(name, "eval" | "import" | "sleep" | "switch" | "this");
     is_forbidden.then(|| ScriptError::new(format!("scripts cannot use `{name}`"), node.position()))
 }
 

@@ -5,7 +5,8 @@ use rhai::packages::{
     CorePackage, LogicPackage, MoreStringPackage, Package,
 };
 use rhai::{
-    AST, ASTNode, Array, Dynamic, Engine, Expr, FnPtr, ImmutableString, Map, Position, Scope, Stmt,
+    AST, ASTNode, Array, Blob, Dynamic, Engine, Expr, FnPtr, ImmutableString, Map, Position, Scope,
+    Stmt,
 };
 
 use super::convert::{self, Converter, Meter, Outcome};
@@ -17,6 +18,8 @@ use crate::record::{Record, Value};
 pub(super) const MAX_STEPS: u64 = 1_000_000;
 pub(super) const MAX_VARIABLES: usize = 256;
 const MAX_TEXT: usize = 16 << 20;
+/// The bytes that one variable holds.
+const MAX_HELD: usize = 64 << 20;
 /// Rhai counts lines and columns in 16 bits.
 const MAX_SOURCE: usize = 65_000;
 
@@ -58,6 +61,8 @@ impl Interpreter {
         record_type::register(&mut engine, &converter);
         register_comparisons(&mut engine, &converter);
         register_divisions(&mut engine);
+        refuse_sums_of_text::<i64>(&mut engine);
+        refuse_sums_of_text::<f64>(&mut engine);
         register_functions(&mut engine);
         Ok(Self { engine, ast, kind, converter, end })
     }
@@ -156,26 +161,30 @@ fn limited_engine() -> Engine {
         {
             *value = value.flatten_clone();
         }
-        // Rhai copies and drops values by recursion, and sets no limit on their depth.
+        // Rhai copies and drops values by recursion, sets no limit on their depth, and does not
+        // count what closures hold.
         match cx.scope().get(name) {
-            Some(value) if is_deeper(value, convert::MAX_DEPTH) => Err(convert::too_large()),
+            Some(value) if is_too_large(value, convert::MAX_DEPTH, &mut { MAX_HELD }) => {
+                Err(convert::too_large())
+            }
             _ => Ok(None),
         }
     });
     engine
 }
 
-fn is_deeper(value: &Dynamic, depth: usize) -> bool {
-    let is_too_deep = |inner: &Dynamic| depth == 0 || is_deeper(inner, depth - 1);
+fn is_too_large(value: &Dynamic, depth: usize, room: &mut usize) -> bool {
+    let text = value.read_lock::<ImmutableString>().map_or(0, |text| text.len());
+    let bytes = value.read_lock::<Blob>().map_or(0, |bytes| bytes.len());
+    let Some(left) = room.checked_sub(size_of::<Dynamic>() + text + bytes) else { return true };
+    *room = left;
+    let is_over = |inner: &Dynamic| depth == 0 || is_too_large(inner, depth - 1, room);
     if value.is_array() {
-        value.read_lock::<Array>().is_some_and(|list| list.iter().any(is_too_deep))
+        value.read_lock::<Array>().is_some_and(|list| list.iter().any(is_over))
     } else if value.is_map() {
-        value.read_lock::<Map>().is_some_and(|map| map.values().any(is_too_deep))
+        value.read_lock::<Map>().is_some_and(|map| map.values().any(is_over))
     } else {
-        value.is_fnptr()
-            && value
-                .read_lock::<FnPtr>()
-                .is_some_and(|closure| closure.curry().iter().any(is_too_deep))
+        value.read_lock::<FnPtr>().is_some_and(|closure| closure.curry().iter().any(is_over))
     }
 }
 
@@ -223,6 +232,20 @@ fn register_divisions(engine: &mut Engine) {
                 divide(*a, b as f64).map(|c| *a = c)
             });
     }
+}
+
+/// Rhai's own join the two, so a column that was never given a type would sum to its digits.
+fn refuse_sums_of_text<N: Clone + Send + Sync + 'static>(engine: &mut Engine) {
+    let refuse = || -> Outcome<()> {
+        let advice = "convert the text with parse_int or parse_float, or give its column a type";
+        Err(format!("cannot add text and a number; {advice}. To join them, write `${{a}}${{b}}`")
+            .into())
+    };
+    engine
+        .register_fn("+", move |_: ImmutableString, _: N| refuse())
+        .register_fn("+", move |_: N, _: ImmutableString| refuse())
+        .register_fn("+=", move |_: &mut ImmutableString, _: N| refuse())
+        .register_fn("+=", move |_: &mut N, _: ImmutableString| refuse());
 }
 
 fn register_functions(engine: &mut Engine) {

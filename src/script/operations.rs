@@ -66,6 +66,7 @@ pub(super) fn arithmetic(operator: Arithmetic, a: &Value, b: &Value) -> Option<V
         (&Float(a), &Float(b)) => (a, b),
         (&Float(a), &Int(b)) => (a, b as f64),
         (&Int(a), &Float(b)) => (a as f64, b),
+        (Value::Text(_), Int(_) | Float(_)) | (Int(_) | Float(_), Value::Text(_)) => return None,
         (Value::Text(_), _) | (_, Value::Text(_)) if operator == Arithmetic::Add => {
             let mut text = CompactString::default();
             append(&mut text, a)?;

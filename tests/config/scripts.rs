@@ -127,3 +127,25 @@ async fn settings_that_cannot_work_are_refused() {
         assert!(error.contains(why), "{error}");
     }
 }
+
+on_two_workers! {
+    async fn text_never_passes_for_a_number_in_a_sum_or_a_switch() {
+        for script in ["r.n = r.n + 1;", "r.n += 1.5;", "let s = 0; s += r.n; r.s = s;", "for i in 0..1 { r.n = i + r.n; }"] {
+            let (out, bad) = through(&format!("type: map, script: '{script}'"), "[{ n: '8' }]").await.unwrap();
+            assert_eq!(out.len(), 0, "{script}");
+            assert_mentions(&bad[0], &["cannot add text and a number", "test.yaml:4:"]);
+        }
+        let switch = through("type: filter, when: 'switch r.n { 8 => true, _ => false }'", "[]").await;
+        assert_mentions(switch.unwrap_err(), &["cannot use `switch`"]);
+    }
+
+    async fn what_closures_hold_counts_against_the_memory_limit() {
+        for script in [
+            r#"let f = Fn("a"); for i in 0..40 { f = f.curry(f); }"#,
+            r#"let all = []; for i in 0..999 { let s = ""; s.pad(9000000, "xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx"); all.push(|| s); }"#,
+        ] {
+            let (_, bad) = through(&format!("type: map, script: '{script}'"), "[{}]").await.unwrap();
+            assert_mentions(&bad[0], &["MiB"]);
+        }
+    }
+}

@@ -87,10 +87,11 @@ fn is_special(c: char) -> bool {
 }
 
 fn text(text: &str, in_brackets: bool) -> String {
+    let has_syntax = text.ends_with([' ', ':'])
+        || [": ", " #"].iter().any(|mark| text.contains(mark))
+        || (in_brackets && text.contains([',', '[', ']', '{', '}', ':']));
     let is_plain = text.starts_with(|c: char| c.is_alphanumeric() || "_$/(".contains(c))
-        && !text.ends_with([' ', ':'])
-        && ![": ", " #"].iter().any(|mark| text.contains(mark))
-        && !(in_brackets && text.contains([',', '[', ']', '{', '}', ':']))
+        && !has_syntax
         && matches!(resolve(text), Value::Text(_));
     if text.contains(is_special) {
         let escape = |c| match c {

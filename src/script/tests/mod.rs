@@ -95,7 +95,7 @@ fn fields_keep_their_place_and_new_ones_go_last_in_order_of_assignment() {
         ("for k in [\"z\", \"a\"] { r.at[k + k] = 0 }", r#"{"z":1,"a":2,"zz":0,"aa":0}"#),
         ("r.moved = r.remove(\"at\")", r#""y"],"moved":{"z":1,"a":2}}"#),
         ("r = #{ z: r.origin.replace(\"A\", \" \").trim(), a: 1 }", r#"{"z":"TL","a":1}"#),
-        ("r.tags = r.tags.map(|tag| tag + r.count)", r#"["x7","y7"]"#),
+        ("r.tags = r.tags.map(|tag| `${tag}${r.count}`)", r#"["x7","y7"]"#),
         ("r.tags.push(1); print(r); debug(r)", r#"["x","y",1]"#),
     ];
     assert_outcomes(Kind::Update, &cases);
