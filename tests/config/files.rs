@@ -49,6 +49,10 @@ async fn a_csv_file_gives_the_same_records_however_it_was_saved() {
         marked.clone(),
         CLEAN.replace('\n', "\r\n"),
         CLEAN.replace('\n', "\r"),
+        CLEAN.replacen('\n', "\r", 1),
+        CLEAN.replacen('\n', "\r", 2),
+        CLEAN.replace('\n', "\r") + "\n",
+        CLEAN.replace('\n', "\r\r\n"),
         CLEAN.trim_end().to_owned(),
         format!("\n{}", CLEAN.replace('\n', "\n\n,\n")),
         CLEAN.replace('\n', ",\n"),
@@ -132,6 +136,53 @@ async fn a_file_that_cannot_be_read_safely_fails_the_run_and_names_the_setting()
         assert_mentions(read(TYPED, bytes).await.unwrap_err(), &["data", part]);
     }
     assert_eq!(read(&format!("{TYPED}, encoding: utf-16le"), wide).await.unwrap().0, TOWNS);
+}
+
+#[tokio::test]
+async fn two_delimiters_that_fit_every_row_are_an_error_however_wide_they_make_it() {
+    for text in ["Length, m;Width, m\n1,5;2,5\n", "1,5;2,5\n3,5;4,5\n"] {
+        for settings in ["type: read_csv", "type: read_csv, header: false"] {
+            assert_mentions(read(settings, text).await.unwrap_err(), &["`delimiter`"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_line_that_is_damaged_in_its_encoding_is_reported() {
+    let mut cut = utf16("\u{feff}a\nbc", u16::to_le_bytes);
+    cut.pop();
+    for (settings, bytes) in [("", &cut[..]), ("encoding: shift_jis", b"\x82\xa0\nb\xff\n")] {
+        let (out, bad) = read(&format!("type: read_lines, {settings}"), bytes).await.unwrap();
+        assert_eq!((out.len(), bad.len()), (1, 1));
+        assert_mentions(&bad[0], &["line 2", "damaged"]);
+    }
+}
+
+#[tokio::test]
+async fn characters_survive_transcoding_across_the_ends_of_blocks() {
+    let line = "é🦀".repeat(40_000);
+    let bytes = utf16(&format!("\u{feff}{line}"), u16::to_be_bytes);
+    let (out, _) = read("type: read_lines", bytes).await.unwrap();
+    assert!(record(&out[0]).get("line") == Some(&line.as_str().into()));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_file_that_is_redirected_to_standard_input_cannot_be_written() {
+    const NAME: &str = "files::a_file_that_is_redirected_to_standard_input_cannot_be_written";
+    if let Ok(path) = std::env::var("REDIRECTED_FILE") {
+        let stages = "
+            read: { type: read_csv, path: '-' }
+            write: { type: write_csv, inputs: [read], path: '${PATH}' }";
+        let error = refusal(&file(stages).with_var("PATH", path)).await;
+        return assert_mentions(error, &["write over", "`read` reads"]);
+    }
+    // Standard input belongs to the process, so the test runs again in one of its own.
+    let data = tempfile::NamedTempFile::new().unwrap();
+    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+    again.args(["--exact", NAME]).env("REDIRECTED_FILE", data.path());
+    let output = again.stdin(data.reopen().unwrap()).output().unwrap();
+    assert_mentions(String::from_utf8(output.stdout).unwrap(), &["ok. 1 passed"]);
 }
 
 #[tokio::test]

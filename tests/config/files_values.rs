@@ -19,6 +19,8 @@ async fn numbers_and_truths_are_read_as_people_write_them() {
         ("int", "", "'18446744073709551615'", "18446744073709551615"),
         ("int", "decimal: point", "'1,234'", "1234"),
         ("int", "decimal: comma", "'1.234'", "1234"),
+        ("int", "", "'-1.853E+03'", "-1853"),
+        ("int", "", "'1,200E+01'", "12"),
         ("int", "", "''", "null"),
         ("int", "", "2.0", "2"),
         ("float", "", "'1.234'", "1.234"),
@@ -41,6 +43,7 @@ async fn times_are_read_in_common_spellings() {
         ("", "2020-04-13 14:05:06.5", "14:05:06.5"),
         ("", "2020/4/13", "00:00:00"),
         ("", "13.04.2020 14:05", "14:05:00"),
+        ("date_order: month_first", "04.13.2020", "00:00:00"),
         ("", "4/13/2020 2:05 PM", "14:05:00"),
         ("", "13 Apr 2020", "00:00:00"),
         ("", "April 13, 2020", "00:00:00"),
@@ -66,6 +69,8 @@ async fn what_is_ambiguous_or_would_lose_digits_is_an_error() {
         ("int", "", "'1.5'", "whole"),
         ("int", "", "1.5", "exact"),
         ("int", "", "'1.2E+15'", "exponent"),
+        ("int", "", "'1.25E+01'", "whole"),
+        ("time", "", "'04.13.2020'", "`date_order`"),
         ("int", "", "'18446744073709551616'", "64 bits"),
         ("float", "", "'1,2,3'", "not a number"),
         ("float", "", "'NaN'", "not a number"),
@@ -84,6 +89,21 @@ async fn among_semicolons_a_mark_is_decimal_only_once_its_column_has_shown_it() 
     let (out, bad) = read("type: read_csv, types: { a: float }", text).await.unwrap();
     assert_eq!(out, [r#"{"a":2.5,"b":"x"}"#, r#"{"a":1.234,"b":"x"}"#]);
     assert_mentions(bad.concat(), &["line 2", "line 5"]);
+}
+
+#[tokio::test]
+async fn a_column_keeps_the_decimal_mark_that_a_value_was_read_by() {
+    for (cells, good) in [
+        (["1.234", "12,5", "2.345,6"], &["1.234"][..]),
+        (["7", "12,5", "1.5"], &["7.0", "12.5"]),
+        (["−1.234", "12,5", "1.5"], &["-1.234", "1.5"]),
+    ] {
+        let text = format!("a\tb\n{}\tx\n", cells.join("\tx\n"));
+        let (out, bad) = read("type: read_csv, types: { a: float }", text).await.unwrap();
+        let values: Vec<_> = out.iter().map(|row| record(row).values()[0].to_string()).collect();
+        assert_eq!(values, good);
+        assert_mentions(&bad[0], &["earlier value", "`decimal`"]);
+    }
 }
 
 #[tokio::test]

@@ -235,6 +235,8 @@ impl Csv {
 }
 
 impl Format for Csv {
+    const MAY_HOLD_CR: bool = false;
+
     #[inline]
     fn line(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows) {
         let Some(delimiter) = self.delimiter else { return self.hold(text, ending, number, rows) };

@@ -121,6 +121,9 @@ impl Dates {
                 date.ok_or("is not in the order that `date_order` names")
             }
             // Where dates have dots, the day comes first.
+            (None, None, Some(_)) if first_of(&MONTH_FIRST[2..]).is_some() => {
+                Err("has dots, so the day comes first. If not, set `date_order` to `month_first`")
+            }
             (None, Some(one), Some(other))
                 if one != other && first_of(&DAY_FIRST[2..]).is_none() =>
             {

@@ -62,7 +62,8 @@ pub(super) fn layout(lines: &[Held], options: &CsvOptions) -> Result<Layout, Str
         // If most rows have a delimiter, the first is no header, and they must not pass for cells.
         return Ok(if worst.fit.1 * 2 <= best.fit.1 { worst } else { comma });
     }
-    if best.fit == next.fit {
+    // Width is no evidence: decimal commas make more cells than the semicolons between them.
+    if next.fit.0 && best.fit.1 == next.fit.1 {
         let [one, other] = [best, next].map(|layout| layout.delimiter.escape_ascii());
         return Err(format!("the cells may be parted by `{one}` or by `{other}`. Set `delimiter`"));
     }

@@ -3,8 +3,7 @@
 use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
 
-use encoding_rs::Encoding;
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::{Decoder, DecoderResult, Encoding};
 use flate2::read::MultiGzDecoder;
 
 use super::quote;
@@ -13,6 +12,9 @@ const BLOCK: usize = 64 * 1024;
 const GZIP: &[u8] = b"\x1f\x8b";
 const ZIP: &[u8] = b"PK\x03\x04";
 const MARKS: [&[u8]; 5] = [GZIP, ZIP, b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"];
+/// Stands for bytes that cannot be decoded. It is neither UTF-8 nor Windows-1252, so its line is
+/// reported, which it would not be with U+FFFD.
+const DAMAGE: u8 = 0x81;
 
 type Reader = Box<dyn Read + Send>;
 
@@ -39,10 +41,13 @@ pub(crate) fn encoding_named(label: &str) -> Result<&'static Encoding, String> {
     })
 }
 
-/// The text of one file. It is UTF-8, unless the file is in another encoding that nothing names.
+/// The text of one file. It is UTF-8, unless the file is in another encoding that nothing names,
+/// or is damaged.
 pub(crate) struct TextInput {
-    text: Reader,
-    is_transcoded: bool,
+    from: Reader,
+    /// `None` for UTF-8.
+    decoder: Option<Decoder>,
+    has_ended: bool,
 }
 
 impl TextInput {
@@ -57,25 +62,44 @@ impl TextInput {
         }
         let marked = Encoding::for_bom(&start);
         start.drain(..marked.map_or(0, |(_, length)| length));
-        let from = Cursor::new(start).chain(from);
+        let from = Box::new(Cursor::new(start).chain(from));
         let encoding = marked.map(|(encoding, _)| encoding).or(encoding);
-        // UTF-8 is left alone, since a decoder would replace damage without a word.
         let encoding = encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
-        let mut builder = DecodeReaderBytesBuilder::new();
-        let text: Reader = match encoding {
-            None => Box::new(from),
-            Some(_) => Box::new(builder.encoding(encoding).bom_sniffing(false).build(from)),
-        };
-        Ok(Self { text, is_transcoded: encoding.is_some() })
+        let decoder = encoding.map(Encoding::new_decoder_without_bom_handling);
+        Ok(Self { from, decoder, has_ended: false })
     }
 
     pub fn is_transcoded(&self) -> bool {
-        self.is_transcoded
+        self.decoder.is_some()
     }
 
     /// Reads once, so that a slow pipe's lines do not wait for more. Empty at the end.
     pub fn next_block(&mut self) -> io::Result<Vec<u8>> {
-        read_once(&mut self.text)
+        let Some(decoder) = &mut self.decoder else { return read_once(&mut self.from) };
+        let mut text = Vec::new();
+        // A read may bring only part of a character.
+        while text.is_empty() && !self.has_ended {
+            let block = read_once(&mut self.from)?;
+            self.has_ended = block.is_empty();
+            text = transcode(decoder, &block);
+        }
+        Ok(text)
+    }
+}
+
+/// An empty block is the end.
+fn transcode(decoder: &mut Decoder, mut block: &[u8]) -> Vec<u8> {
+    let (mut text, mut buffer, is_last) = (Vec::new(), [0; 4096], block.is_empty());
+    loop {
+        let (result, read, written) =
+            decoder.decode_to_utf8_without_replacement(block, &mut buffer, is_last);
+        text.extend_from_slice(&buffer[..written]);
+        block = &block[read..];
+        match result {
+            DecoderResult::InputEmpty => return text,
+            DecoderResult::OutputFull => {}
+            DecoderResult::Malformed(..) => text.push(DAMAGE),
+        }
     }
 }
 

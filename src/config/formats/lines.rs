@@ -77,6 +77,9 @@ impl Rows {
 
 /// Makes records of the lines of one file.
 pub(crate) trait Format: Clone + Send + 'static {
+    /// Whether a CR may be part of a line, as that of a progress bar in a log is.
+    const MAY_HOLD_CR: bool = true;
+
     /// `ending` is the line's own, and empty if it has none.
     fn line(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows);
 
@@ -161,10 +164,13 @@ impl<F: Format> Decoder<F> {
         if block.is_empty() && !self.partial.is_empty() {
             return self.end_line(&[], "");
         }
-        self.ends_at_cr = self.ends_at_cr.or_else(|| ends_at_cr(block));
+        self.ends_at_cr = self.ends_at_cr.or_else(|| ends_at_cr(block, F::MAY_HOLD_CR));
         let other = if self.ends_at_cr == Some(true) { b'\r' } else { b'\n' };
         let mut start = 0;
         for end in memchr::memchr2_iter(b'\n', other, block) {
+            if block[end..].starts_with(b"\r\n") {
+                continue;
+            }
             self.end_line(&block[start..end], if block[end] == b'\n' { "\n" } else { "\r" });
             start = end + 1;
         }
@@ -208,8 +214,8 @@ impl<F: Format> Decoder<F> {
             Some(text) => self.format.line(&text, ending, self.lines + 1, &mut self.rows),
             None => self.unreadable(
                 line,
-                "the text is not UTF-8, or not all in one encoding. Set `encoding`, for example to \
-                 `windows-1251` or `shift_jis`"
+                "the text is damaged, or is not UTF-8 and not what `encoding` or a BOM names. Set \
+                 `encoding`, for example to `windows-1251` or `shift_jis`"
                     .into(),
             ),
         }
@@ -248,9 +254,12 @@ impl<F: Format> Decoder<F> {
 }
 
 /// `None` if the block does not show it. A last CR may be half of a CRLF.
-fn ends_at_cr(block: &[u8]) -> Option<bool> {
+fn ends_at_cr(block: &[u8], may_hold_cr: bool) -> Option<bool> {
     let lone = block.windows(2).filter(|pair| pair[0] == b'\r' && pair[1] != b'\n').count();
     let feeds = memchr::memchr_iter(b'\n', block).count();
+    if !may_hold_cr && lone > 0 {
+        return Some(true);
+    }
     // In a file that ends with a line feed, the CRs are those of a progress bar or the like.
     (lone + feeds > 0).then(|| lone > feeds && !block.ends_with(b"\n") && !has_crlf(block))
 }

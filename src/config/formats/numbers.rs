@@ -21,6 +21,8 @@ use DecimalMark::{Comma, Point};
 
 const AMBIGUOUS: &str =
     "may have a decimal mark or a thousands mark. Set `decimal` to `point` or `comma`";
+const MIXED: &str =
+    "has another decimal mark than an earlier value. Set `decimal` to `point` or `comma`";
 const NO_NUMBER: &str = "is not a number";
 const SPACERS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 
@@ -30,11 +32,13 @@ pub(super) struct Numbers {
     declared: Option<DecimalMark>,
     /// What the column's values, or else the file, have shown.
     shown: Option<DecimalMark>,
+    /// Whether a value has been read by `shown`, which then cannot change.
+    is_bound: bool,
 }
 
 impl Numbers {
     pub fn new(declared: Option<DecimalMark>, may_have_commas: bool) -> Self {
-        Self { declared, shown: (!may_have_commas).then_some(Point) }
+        Self { declared, shown: (!may_have_commas).then_some(Point), is_bound: false }
     }
 
     #[inline]
@@ -45,11 +49,10 @@ impl Numbers {
     #[cold]
     fn odd_int(&mut self, text: &str) -> Result<Value, &'static str> {
         // Other rows say nothing of `1.000` here, where a fraction is the unlikely reading.
-        self.shown = None;
+        (self.shown, self.is_bound) = (None, false);
         let plain = self.plain(text)?;
-        if plain.contains(['e', 'E']) {
-            return Err("has an exponent, so digits may have been lost. Declare it as `float`");
-        }
+        let plain = without_exponent(&plain)
+            .ok_or("has an exponent, so digits may have been lost. Declare it as `float`")?;
         let (whole, fraction) = plain.split_once('.').unwrap_or((&plain, ""));
         if whole.is_empty() || fraction.bytes().any(|digit| digit != b'0') {
             return Err("is not a whole number. Declare it as `float`");
@@ -62,7 +65,10 @@ impl Numbers {
     pub fn float(&mut self, text: &str) -> Result<Value, &'static str> {
         let is_usual = self.declared.or(self.shown) == Some(Point);
         match text.parse::<f64>() {
-            Ok(float) if is_usual && float.is_finite() => Ok(float.into()),
+            Ok(float) if is_usual && float.is_finite() => {
+                self.is_bound = self.is_bound || text.contains('.');
+                Ok(float.into())
+            }
             _ => match self.plain(text)?.parse::<f64>() {
                 Ok(float) if float.is_finite() => Ok(float.into()),
                 _ => Err("is too large for a float"),
@@ -91,16 +97,32 @@ impl Numbers {
             }
             (None, Some(point), Some(comma)) if point == comma => Ok(point),
             (None, Some(point), Some(comma)) => match self.shown {
-                Some(Point) if digits.contains('.') => Ok(point),
-                Some(Comma) if digits.contains(',') => Ok(comma),
+                Some(Point) if digits.contains('.') => self.bind(Point).map(|()| point),
+                Some(Comma) if digits.contains(',') => self.bind(Comma).map(|()| comma),
                 _ => Err(AMBIGUOUS),
             },
             (None, point, comma) => {
-                self.shown = Some(if point.is_some() { Point } else { Comma });
+                self.bind(if point.is_some() { Point } else { Comma })?;
                 point.or(comma).ok_or(NO_NUMBER)
             }
         }
     }
+
+    fn bind(&mut self, mark: DecimalMark) -> Result<(), &'static str> {
+        if self.is_bound && self.shown != Some(mark) {
+            return Err(MIXED);
+        }
+        (self.shown, self.is_bound) = (Some(mark), true);
+        Ok(())
+    }
+}
+
+/// `None` unless every digit down to the ones is written, as in `1.853E+03`.
+fn without_exponent(plain: &str) -> Option<String> {
+    let Some((digits, exponent)) = plain.split_once(['e', 'E']) else { return Some(plain.into()) };
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let (moved, fraction) = fraction.split_at_checked(exponent.parse().ok()?)?;
+    Some(format!("{whole}{moved}.{fraction}"))
 }
 
 /// `None` if the digits make no sense with this decimal mark.

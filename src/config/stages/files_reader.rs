@@ -53,6 +53,14 @@ fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == STANDARD
 }
 
+/// Standard input has one if a shell has redirected it from a file.
+fn file_behind(path: &Path) -> Option<&Path> {
+    if !is_stdin(path) {
+        return Some(path);
+    }
+    Some(Path::new("/dev/stdin")).filter(|path| cfg!(unix) && path.is_file())
+}
+
 enum Piece {
     /// A file of this name begins.
     Begin(String),
@@ -189,7 +197,7 @@ impl<F: Format> Reader<F> {
 
 pub(super) fn add(cx: &mut Build<'_>, source: Source, format: impl Format) {
     let paths = source.paths.as_deref().unwrap_or_default();
-    paths.iter().filter(|path| !is_stdin(path)).for_each(|path| cx.reads(path));
+    paths.iter().filter_map(|path| file_behind(path)).for_each(|path| cx.reads(path));
     let absent = paths.iter().find(|path| !is_stdin(path) && !path.exists());
     let absent = absent.map(|path| format!("there is no file `{}`", path.display()));
     cx.parts.missing = source.paths.as_ref().err().cloned().or(absent);
