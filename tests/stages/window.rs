@@ -114,7 +114,7 @@ on_a_paused_clock! {
         let build = |p: &Pipeline| {
             let sessions = p.iter([0, 18, 9, 28]).session_window(ms(10)).event_time(at);
             let text = |text, n| format!("{text} {n}");
-            let merged = sessions.fold_and_merge(String::new(), text, |a, b| a + " &" + &b);
+            let merged = sessions.fold_and_merge(String::new(), text, |a, b| a + " &" + &*b);
             merged.map(|w| (millis(w.end().unwrap()), w.count(), w.into_value()))
         };
         let expected = [(0, (28, 3, " 0 & 18 9".into())), (0, (38, 1, " 28".into()))];

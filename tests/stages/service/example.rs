@@ -107,7 +107,7 @@ impl Client {
         static NEXT: AtomicUsize = AtomicUsize::new(0);
         let number = NEXT.fetch_add(1, SeqCst);
         let event = number.to_string();
-        let event = event.clone() + &" ".repeat(EVENT_BYTES - event.len());
+        let event = event.clone() + &*" ".repeat(EVENT_BYTES - event.len());
         let (status, _) = self.ask("POST /events", &event).ok()?;
         match status {
             202 => self.accepted.push(number),
