@@ -12,9 +12,21 @@ pub struct FileArguments {
     /// The pipeline file
     #[arg(value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     pub path: PathBuf,
+    #[command(flatten)]
+    variables: Variables,
+}
+
+#[derive(clap::Args)]
+pub struct Variables {
     /// Give `${NAME}` a value, ahead of the environment's
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
-    variables: Vec<(String, String)>,
+    given: Vec<(String, String)>,
+}
+
+impl Variables {
+    pub fn give_to(&self, file: PipelineFile) -> PipelineFile {
+        self.given.iter().fold(file, |file, (name, value)| file.with_var(name, value))
+    }
 }
 
 impl FileArguments {
@@ -23,7 +35,7 @@ impl FileArguments {
     }
 
     pub fn with_variables(&self, file: PipelineFile) -> PipelineFile {
-        self.variables.iter().fold(file, |file, (name, value)| file.with_var(name, value))
+        self.variables.give_to(file)
     }
 }
 

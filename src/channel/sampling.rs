@@ -1,34 +1,36 @@
-//! Showing a pipe's next item to a tap. A pipe that no tap has asked pays one load of a flag.
+//! Showing a pipe's next items to a tap. A pipe that no tap has asked pays one load of a flag.
 
 use std::sync::Weak;
 
 use super::Pipe;
 use crate::sync::Ordering;
 
-pub type Sampler<T> = dyn Fn(&T) + Send + Sync;
+/// Says whether it wants more.
+pub type Sampler<T> = dyn Fn(&[T]) -> bool + Send + Sync;
 
 impl<T> Pipe<T> {
-    /// The writer calls `sampler` once, with its next item, unless it has been dropped by then.
+    /// The writer shows `sampler` its next items, until that has enough or has been dropped.
     pub fn sample_next(&self, sampler: Weak<Sampler<T>>) {
         let mut samplers = self.samplers.lock();
-        samplers.retain(|sampler| sampler.strong_count() > 0);
+        samplers.retain(|other| other.strong_count() > 0 && !other.ptr_eq(&sampler));
         samplers.push(sampler);
         self.credit.sampled.store(true, Ordering::Relaxed);
     }
 
     #[inline(always)]
-    pub(super) fn show(&self, item: &T) {
+    pub(super) fn show(&self, items: &[T]) {
         if self.credit.sampled.load(Ordering::Relaxed) {
-            self.call_samplers(item);
+            self.call_samplers(items);
         }
     }
 
     #[cold]
-    fn call_samplers(&self, item: &T) {
+    fn call_samplers(&self, items: &[T]) {
         let mut samplers = self.samplers.lock();
         self.credit.sampled.store(false, Ordering::Relaxed);
-        let due = std::mem::take(&mut *samplers);
+        let mut due = std::mem::take(&mut *samplers);
         drop(samplers);
-        due.iter().filter_map(Weak::upgrade).for_each(|sampler| sampler(item));
+        due.retain(|sampler| sampler.upgrade().is_some_and(|sampler| sampler(items)));
+        due.into_iter().for_each(|sampler| self.sample_next(sampler));
     }
 }

@@ -40,7 +40,7 @@ impl<T> Writer<T> {
     /// Returns false if the item was discarded.
     #[inline]
     pub fn item(&mut self, item: T) -> bool {
-        self.pipe.show(&item);
+        self.pipe.show(std::slice::from_ref(&item));
         if self.credit().has_options() {
             return self.pipe.write_with_options(item);
         }
@@ -52,7 +52,7 @@ impl<T> Writer<T> {
     }
 
     pub fn chunk(&mut self, items: Vec<T>) {
-        items.first().inspect(|item| self.pipe.show(item));
+        self.pipe.show(&items);
         if self.credit().has_options() {
             for item in items {
                 self.pipe.write_with_options(item);

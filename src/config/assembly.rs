@@ -56,10 +56,13 @@ impl Prepared {
         for stage in &spec.stages {
             let sorts_errors =
                 stage.options.replicas.is_some() && with_errors.contains(&*stage.name);
-            let fingerprint = format!("{} {sorts_errors}", stage.fingerprint());
+            let is_muted = spec.exploration.as_ref().is_some_and(|it| it.mutes(stage));
+            let fingerprint = format!("{} {sorts_errors} {is_muted}", stage.fingerprint());
             let old = running.and_then(|(assembly, _)| assembly.units.get(&stage.name));
             if old.is_none_or(|old| old.fingerprint != fingerprint) {
-                match unit::prepare(stage, &resources, is_check).await {
+                let recipe = unit::prepare(stage, &resources, is_check || is_muted).await;
+                let stand_in = || Arc::new(unit::StandIn(Arc::clone(&stage.info))) as _;
+                match recipe.map(|recipe| if is_muted { stand_in() } else { recipe }) {
                     Ok(recipe) => drop(recipes.insert(stage.name.clone(), (recipe, fingerprint))),
                     Err(problem) => problems.push(stage.blame(problem)),
                 }
@@ -96,6 +99,7 @@ impl Prepared {
                 Arc::clone(recipe),
                 &self.resources,
                 with_errors.contains(&*stage.name),
+                self.spec.exploration.as_ref(),
             ) {
                 Ok((unit, end)) => {
                     new.units.insert(
@@ -168,8 +172,15 @@ impl Prepared {
                 all.push(output.clone());
             }
         }
+        for unit in new.units.values().filter(|_| self.spec.exploration.is_some()) {
+            let outputs =
+                unit.outputs.iter().filter(|(name, ..)| !unit.item_types.contains_key(name));
+            for output in outputs.map(|(_, port, _)| port).chain(&unit.errors) {
+                consumers.entry(output.clone()).or_default();
+            }
+        }
         let tees =
-            consumers.iter().filter(|(_, to)| to.len() > 1).map(|(port, to)| (port, to, true));
+            consumers.iter().filter(|(_, to)| to.len() != 1).map(|(port, to)| (port, to, true));
         let merges = producers
             .iter()
             .filter(|(_, from)| from.len() != 1)
@@ -215,6 +226,10 @@ impl Prepared {
         let first = p.draft.lock().topology.next_id;
         let mut cx = Build::new(p, name, &self.spec.stages[0].span.source, &self.resources);
         let outputs = match (is_tee, peers.len()) {
+            (true, 0) => {
+                let _ = cx.input().for_each(drop);
+                Vec::new()
+            }
             (true, count) => cx.input().distribute(count, Distribute::broadcast()),
             // Only the errors of stages that have none lead here. It stays open for an edit to rewire.
             (false, 0) => vec![p.stream(futures::stream::pending::<Record>()).auxiliary()],

@@ -29,6 +29,10 @@ pub(super) struct Details {
     pub stage: Option<String>,
     /// The way from a stage's settings to the one at fault.
     pub keys: Vec<String>,
+    pub setting: Option<String>,
+    /// The line and column in that setting's text.
+    pub within: Option<(usize, usize)>,
+    pub needs_restart: bool,
 }
 
 impl Problem {
@@ -83,6 +87,17 @@ impl Problem {
     pub(super) fn in_stage(mut self, stage: &str) -> Self {
         self.0.stage.get_or_insert_with(|| stage.to_owned());
         self
+    }
+
+    pub(super) fn restart(mut self) -> Self {
+        self.0.needs_restart = true;
+        self.0.help.get_or_insert_with(|| "to make this change, start the run again".into());
+        self
+    }
+
+    /// The file is sound, but the run cannot change to it.
+    pub fn needs_restart(&self) -> bool {
+        self.0.needs_restart
     }
 
     /// What is wrong, without the place.

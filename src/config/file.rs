@@ -32,7 +32,8 @@ pub struct PipelineFile {
     pub(super) root: Node,
     pub(super) scope: Scope,
     pub(super) path: Option<PathBuf>,
-    has_crlf: bool,
+    pub(super) exploration: Option<super::exploration::Exploration>,
+    pub(super) has_crlf: bool,
 }
 
 impl PipelineFile {
@@ -67,7 +68,13 @@ impl PipelineFile {
             Source { name, text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n") };
         let root = yaml::parse(&Arc::new(source))?;
         root.entries()?;
-        Ok(Self { root, scope: Scope::default(), path: None, has_crlf: text.contains("\r\n") })
+        Ok(Self {
+            root,
+            scope: Scope::default(),
+            path: None,
+            exploration: None,
+            has_crlf: text.contains("\r\n"),
+        })
     }
 
     /// Gives `${name}` a value, ahead of the environment's. It is not saved.

@@ -6,8 +6,6 @@ use super::Problem;
 use super::assembly::{Assembly, identity};
 use super::spec::Spec;
 
-const RESTART: &str = "to make this change, start the run again";
-
 pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> {
     let is_kept = |name: &str| {
         old.units
@@ -29,10 +27,9 @@ pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> 
         let problem = if let Some(why) = &unit.missing {
             Problem::of_setting("path", why)
         } else if again(&unit.reads, &was_read) {
-            Problem::new("it would read its file again, and repeat the records").with_help(RESTART)
+            Problem::new("it would read its file again, and repeat the records").restart()
         } else if !unit.appends && again(&unit.writes, &was_written) {
-            Problem::new("it would begin its file again, and lose what has been written")
-                .with_help(RESTART)
+            Problem::new("it would begin its file again, and lose what has been written").restart()
         } else if unit.is_end {
             Problem::new("it cannot be added or changed while the pipeline runs")
         } else {
@@ -89,7 +86,8 @@ fn trading_places(
     Some(
         stage.blame(
             Problem::of_setting("inputs", why)
-                .with_help(format_args!("rename both stages, or {RESTART}")),
+                .with_help("rename both stages, or start the run again")
+                .restart(),
         ),
     )
 }

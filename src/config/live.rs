@@ -68,7 +68,9 @@ fn locate(fault: &Fault, spec: &Spec) -> Problem {
 
 fn refusal(error: &crate::Error, spec: &Spec) -> Error {
     let faults = error.faults().iter().map(|fault| locate(fault, spec)).collect();
-    Error::unless_empty(faults).err().unwrap_or_else(|| Problem::new(error).into())
+    let (problem, has_ended) = (Problem::new(error), error.kind() == crate::ErrorKind::Unavailable);
+    let other = if has_ended { problem.restart() } else { problem };
+    Error::unless_empty(faults).err().unwrap_or_else(|| other.into())
 }
 
 #[derive(Clone)]
@@ -161,7 +163,8 @@ impl Editor {
         let _turn = self.turn.lock().await;
         let old = self.state.lock().clone();
         if Spec::of(&file, &self.registry)?.settings != self.settings {
-            let problem = Problem::new("`settings` cannot change while the pipeline runs");
+            let problem =
+                Problem::new("`settings` cannot change while the pipeline runs").restart();
             let section = file.root.get("settings").map(|node| &node.span);
             return Err(section.into_iter().fold(problem, Problem::at).into());
         }

@@ -7,6 +7,7 @@ mod assembly;
 mod build;
 mod each;
 mod error;
+mod exploration;
 mod file;
 mod formats;
 mod guarded;
@@ -27,6 +28,8 @@ mod unit;
 mod yaml;
 
 pub use error::{Error, Problem};
+#[doc(hidden)]
+pub use exploration::Exploration as __Exploration;
 pub use file::PipelineFile;
 pub use live::{Live, Loaded};
 pub use outline::{Link, Outline, StageOutline};

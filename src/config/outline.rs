@@ -33,6 +33,9 @@ pub struct StageOutline {
     pub inputs: Vec<String>,
     /// The names of its outputs, but for `errors`.
     pub outputs: Vec<String>,
+    /// The Rust type of each port whose items are not records.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub item_types: BTreeMap<String, String>,
 }
 
 /// A link of an [`Outline`].
@@ -58,7 +61,8 @@ impl Spec {
         let named: HashSet<_> =
             references.filter_map(|from| from.path.strip_suffix(".errors")).collect();
         let is_read = |name: &&str| {
-            named.contains(name)
+            self.exploration.is_some()
+                || named.contains(name)
                 || name.match_indices('/').any(|(at, _)| named.contains(&name[..at]))
         };
         self.stages.iter().map(|stage| stage.name.as_str()).filter(is_read).collect()
@@ -193,7 +197,7 @@ impl Outline {
         // After a misspelt name, an unread output is only its echo.
         Error::unless_empty(std::mem::take(&mut problems))?;
         let read: HashSet<_> = links.iter().map(|link| (&link.from, &link.output)).collect();
-        for stage in &spec.stages {
+        for stage in spec.stages.iter().filter(|_| spec.exploration.is_none()) {
             let outputs = &units[&stage.name].outputs;
             for (port, ..) in outputs
                 .iter()
@@ -217,6 +221,7 @@ impl Outline {
         Error::unless_empty(problems)?;
         let stage = |stage: &StageSpec| StageOutline {
             name: stage.name.clone(),
+            item_types: units[&stage.name].item_types.clone(),
             type_name: stage.info.name().to_owned(),
             inputs: units[&stage.name].inputs.iter().map(|(name, _)| name.clone()).collect(),
             outputs: units[&stage.name].outputs.iter().map(|(name, ..)| name.clone()).collect(),

@@ -13,11 +13,16 @@ pub(super) fn generator() -> SchemaGenerator {
 }
 
 impl Registry {
+    /// The JSON Schema of the options that every stage has beside its `type` and `inputs`.
+    pub fn options_schema(&self) -> Value {
+        generator().subschema_for::<Options>().to_value()
+    }
+
     /// The JSON Schema (draft 7) of the files that it loads.
     pub fn schema(&self) -> Value {
         let mut generator = generator();
         let names = json!({ "type": ["array", "string"], "items": { "type": "string" } });
-        let mut options = generator.subschema_for::<Options>().to_value()["properties"].take();
+        let mut options = self.options_schema()["properties"].take();
         options["type"] = json!({
             "description": "A stage type, or a composite of this file.",
             "anyOf": [{ "enum": self.types.keys().collect::<Vec<_>>() }, { "type": "string" }],

@@ -58,7 +58,9 @@ impl Verbatim {
         column: usize,
         message: impl fmt::Display,
     ) -> Problem {
-        self.locate(line, column).iter().fold(Problem::new(message), Problem::at)
+        let mut problem = Problem::new(message);
+        problem.0.within = Some((line, column));
+        self.locate(line, column).iter().fold(problem, Problem::at)
     }
 }
 

@@ -18,6 +18,7 @@ const MOST_NESTING: usize = 16;
 pub(super) struct Spec {
     pub settings: PipelineSettings,
     pub stages: Vec<StageSpec>,
+    pub exploration: Option<super::exploration::Exploration>,
     /// For each use of a composite, the port that is its output.
     pub composites: BTreeMap<String, Option<Reference>>,
 }
@@ -85,8 +86,19 @@ impl StageSpec {
             Some(node.span.clone())
         });
         let span = on_the_way.last().unwrap_or_else(|| self.span.clone());
-        problem.at(&span).in_stage(&self.name)
+        in_setting(problem.at(&span).in_stage(&self.name), &self.node)
     }
+}
+
+/// Notes which of the stage's settings the problem stands in.
+fn in_setting(mut problem: Problem, stage: &Node) -> Problem {
+    let at = problem.0.span.as_ref().map(|span| span.range.start);
+    let holds = |entry: &&Entry| {
+        at.is_some_and(|at| (entry.key_span.range.start..=entry.value.span.range.end).contains(&at))
+    };
+    problem.0.setting =
+        stage.entries().unwrap_or_default().iter().find(holds).map(|entry| entry.key.to_string());
+    problem
 }
 
 /// Where a list of stages stands: in the file itself, or in a use of a composite.
@@ -133,7 +145,12 @@ impl Spec {
         let settings =
             root.get("settings").map(|node| scope.read(node)).transpose()?.unwrap_or_default();
         let composites = root.get("composites").map_or(Ok(&[][..]), Node::entries)?;
-        let spec = Self { settings, stages: Vec::new(), composites: BTreeMap::new() };
+        let spec = Self {
+            settings,
+            stages: Vec::new(),
+            exploration: file.exploration.clone(),
+            composites: BTreeMap::new(),
+        };
         let mut flattener =
             Flattener { registry, composites, spec, problems: Vec::new(), visited: 0, size: 0 };
         flattener.stages(
@@ -146,6 +163,7 @@ impl Spec {
             },
         )?;
         Error::unless_empty(flattener.problems)?;
+        file.exploration.iter().for_each(|exploration| exploration.prune(&mut flattener.spec));
         Ok(flattener.spec)
     }
 }
@@ -170,8 +188,12 @@ impl<'a> Flattener<'a> {
                 break;
             }
             let name = format!("{}{}", level.prefix, entry.key);
+            if self.spec.exploration.as_ref().is_some_and(|it| it.parked.contains(&name)) {
+                continue;
+            }
             if let Err(problem) = self.stage(&name, entry, level) {
-                self.problems.push(problem.at(&entry.key_span).in_stage(&name));
+                self.problems
+                    .push(in_setting(problem.at(&entry.key_span).in_stage(&name), &entry.value));
             }
         }
         Ok(())

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::Problem;
 use super::build::{Build, End, Parts};
+use super::exploration::Exploration;
 use super::options::{self, OPTIONS};
 use super::registry::Recipe;
 use super::resources::Resources;
@@ -39,6 +40,7 @@ pub(super) struct Unit {
     pub appends: bool,
     pub missing: Option<String>,
     pub is_end: bool,
+    pub item_types: std::collections::BTreeMap<String, String>,
 }
 
 /// Reads a stage's settings, and unless this is a check, connects.
@@ -73,7 +75,8 @@ pub(super) async fn prepare(
     Ok(recipe.into())
 }
 
-struct StandIn(Arc<super::TypeInfo>);
+/// Has the ports of a type, and does nothing.
+pub(super) struct StandIn(pub Arc<super::TypeInfo>);
 
 impl Recipe for StandIn {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
@@ -99,6 +102,7 @@ pub(super) fn build(
     recipe: Arc<dyn Recipe>,
     resources: &Resources,
     has_errors: bool,
+    exploration: Option<&Exploration>,
 ) -> Result<(Unit, Option<End>), Problem> {
     let first = p.draft.lock().topology.next_id;
     let (scope, own_name) = split_scope(&stage.name);
@@ -109,11 +113,19 @@ pub(super) fn build(
             None => recipe.build(&mut cx),
         })
     });
-    let Parts { inputs, outputs, errors, reads, writes, appends, missing, end } = cx.finish();
+    let Parts { inputs, mut outputs, errors, reads, writes, appends, missing, end } = cx.finish();
     built?;
+    let own = first..p.draft.lock().topology.next_id;
+    for (_, port) in outputs.iter_mut().filter(|_| inputs.is_empty()) {
+        let is_of_records =
+            p.draft.lock().topology.output(*port).item.id == std::any::TypeId::of::<Record>();
+        let Some(exploration) = exploration.filter(|_| is_of_records) else { continue };
+        let flow = Flow::new(StageRef { draft: p.draft.clone(), id: port.stage }, *port);
+        *port = p.in_scope(&format!("{}/", stage.name), || (exploration.pace)(flow)).port;
+    }
     let nodes = first..p.draft.lock().topology.next_id;
     if stage.options.replicas.is_none() {
-        configure(p, nodes.clone(), &stage.options)?;
+        configure(p, own, &stage.options)?;
     }
     for (_, port) in outputs.iter().filter(|_| stage.options.overflow != options::Overflow::Block) {
         let flow = Flow::<Record>::new(StageRef { draft: p.draft.clone(), id: port.stage }, *port);
@@ -130,7 +142,11 @@ pub(super) fn build(
     let output = |from: PortId| {
         format!("{}.{}", topology.nodes[&from.stage].name, topology.output(from).name)
     };
+    let items = inputs.iter().map(|(name, to)| (name, topology.input(*to).item));
+    let items = items.chain(outputs.iter().map(|(name, from)| (name, topology.output(*from).item)));
+    let items = items.filter(|(_, item)| item.id != std::any::TypeId::of::<Record>());
     let unit = Unit {
+        item_types: items.map(|(name, item)| (name.clone(), item.name.to_owned())).collect(),
         fingerprint: String::new(),
         own_capacity: outputs.first().and_then(|(_, from)| topology.output(*from).capacity),
         replicas: stage.options.replicas.as_ref().map(|replicas| replicas.count),

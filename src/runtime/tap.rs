@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures::future::{Either, select};
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
-use tokio::sync::oneshot;
+use tokio::sync::Notify;
 
 use super::RunHandle;
 use super::run::Run;
@@ -43,27 +43,62 @@ impl RunHandle {
         period: Duration,
         view: impl Fn(&T) -> S + Send + Sync + 'static,
     ) -> Result<Tap<S>, Error> {
+        let bursts = self.bursts(output, period, Duration::ZERO, 1, view)?;
+        Ok(Tap { samples: bursts.flat_map(futures::stream::iter).boxed() })
+    }
+
+    /// Like [`tap`](Self::tap), but each sample is the first items, up to `most`, of a `period` that
+    /// begins with an item. So a slow output is seen whole, for as long as the tap is being read.
+    pub fn tap_bursts<T: Send + 'static, S: Send + 'static>(
+        &self,
+        output: &str,
+        period: Duration,
+        most: usize,
+        view: impl Fn(&T) -> S + Send + Sync + 'static,
+    ) -> Result<Tap<Vec<S>>, Error> {
+        Ok(Tap { samples: self.bursts(output, Duration::ZERO, period, most, view)?.boxed() })
+    }
+
+    /// A burst lasts for `length`, and the next is asked for after a `pause`.
+    fn bursts<T: Send + 'static, S: Send + 'static, V: Fn(&T) -> S + Send + Sync + 'static>(
+        &self,
+        output: &str,
+        pause: Duration,
+        length: Duration,
+        most: usize,
+        view: V,
+    ) -> Result<impl Stream<Item = Vec<S>> + Send + use<T, S, V>, Error> {
         let refuse = |fault| Error::invalid_for("tap", vec![fault]);
-        if period.is_zero() {
+        if pause.max(length).is_zero() {
             return Err(refuse(Fault::of_stage(output, "`period` must be more than zero")));
+        } else if most == 0 {
+            return Err(refuse(Fault::of_stage(output, "`most` must be at least 1")));
         }
         find_pipe::<T>(&self.run, output).map_err(refuse)?;
         let site = Arc::new((Arc::clone(&self.run), output.to_owned(), Arc::new(view)));
-        let samples = futures::stream::unfold(Duration::ZERO, move |pause| {
+        let bursts = futures::stream::unfold(Duration::ZERO, move |wait| {
             let site = Arc::clone(&site);
             async move {
                 let (run, output, view) = &*site;
-                let sample = pin!(async {
-                    tokio::time::sleep(pause).await;
-                    next_sample(run, output, view).await
-                });
-                match select(sample, pin!(run.ending.wait())).await {
-                    Either::Left((sample, _)) => Some((sample?, period)),
-                    Either::Right(_) => None,
-                }
+                let burst =
+                    Arc::new(Burst { samples: Mutex::new(Some(Vec::new())), begun: Notify::new() });
+                let sampling = async {
+                    sleep_unless_zero(wait).await;
+                    let _sampler = burst.begin(run, output, most, view).await;
+                    sleep_unless_zero(length).await;
+                };
+                select(pin!(sampling), pin!(run.ending.wait())).await;
+                let samples = burst.samples.lock().take();
+                samples.filter(|samples| !samples.is_empty()).map(|samples| (samples, pause))
             }
         });
-        Ok(Tap { samples: samples.fuse().boxed() })
+        Ok(bursts.fuse())
+    }
+}
+
+async fn sleep_unless_zero(time: Duration) {
+    if !time.is_zero() {
+        tokio::time::sleep(time).await;
     }
 }
 
@@ -74,25 +109,41 @@ fn find_pipe<T: Send + 'static>(run: &Run, output: &str) -> Result<Option<Arc<Pi
     Ok(Pipe::downcast(&port.pipe))
 }
 
-/// `None` if `view` panicked.
-async fn next_sample<T: Send + 'static, S: Send + 'static>(
-    run: &Run,
-    output: &str,
-    view: &Arc<impl Fn(&T) -> S + Send + Sync + 'static>,
-) -> Option<S> {
-    let (sender, mut sample) = oneshot::channel();
-    let (sender, view) = (Mutex::new(Some(sender)), Arc::clone(view));
-    let sampler: Arc<Sampler<T>> = Arc::new(move |item| {
-        let Some(sender) = sender.lock().take() else { return };
-        drop(catch_unwind(AssertUnwindSafe(|| sender.send(view(item)))));
-    });
-    loop {
-        let edited = pin!(run.edited.notified());
-        if let Ok(Some(pipe)) = find_pipe(run, output) {
-            pipe.sample_next(Arc::downgrade(&sampler));
-        }
-        if let Either::Left((sample, _)) = select(&mut sample, edited).await {
-            return sample.ok();
+struct Burst<S> {
+    /// `None` once they have been taken, or `view` has panicked.
+    samples: Mutex<Option<Vec<S>>>,
+    begun: Notify,
+}
+
+impl<S: Send + 'static> Burst<S> {
+    /// Waits for the first sample. More are taken for as long as the sampler is kept.
+    async fn begin<T: Send + 'static>(
+        self: &Arc<Self>,
+        run: &Run,
+        output: &str,
+        most: usize,
+        view: &Arc<impl Fn(&T) -> S + Send + Sync + 'static>,
+    ) -> Arc<Sampler<T>> {
+        let (burst, view) = (Arc::clone(self), Arc::clone(view));
+        let sampler: Arc<Sampler<T>> = Arc::new(move |items| {
+            let mut samples = burst.samples.lock();
+            let Some(mut taken) = samples.take() else { return false };
+            let wanted = items.iter().take(most - taken.len());
+            let viewed = catch_unwind(AssertUnwindSafe(|| taken.extend(wanted.map(&*view))));
+            if !items.is_empty() {
+                burst.begun.notify_one();
+            }
+            *samples = viewed.is_ok().then_some(taken);
+            samples.as_ref().is_some_and(|samples| samples.len() < most)
+        });
+        loop {
+            let edited = pin!(run.edited.notified());
+            if let Ok(Some(pipe)) = find_pipe(run, output) {
+                pipe.sample_next(Arc::downgrade(&sampler));
+            }
+            if let Either::Left(_) = select(pin!(self.begun.notified()), edited).await {
+                return sampler;
+            }
         }
     }
 }

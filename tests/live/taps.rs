@@ -53,3 +53,21 @@ on_a_paused_clock! {
         assert_eq!((sample, sent.is_ok(), out.recv().await), (None, true, Some(1)));
     }
 }
+
+on_a_paused_clock! {
+    async fn a_burst_has_the_first_items_of_its_period_and_the_last_outlives_the_run() {
+        let p = Pipeline::new();
+        let (sender, numbers) = p.sender::<u32>();
+        let _ = numbers.map(|n| n).named("same").count();
+        let running = p.start().await.unwrap();
+        let mut tap = running.tap_bursts("same", SECOND, 3, u32::clone).unwrap();
+        assert!(futures::poll!(tap.next()).is_pending());
+        (1..=5).for_each(|n| sender.try_send(n).unwrap());
+        assert_eq!(tap.recv().await, Some(vec![1, 2, 3]));
+        assert!(futures::poll!(tap.next()).is_pending());
+        sender.try_send(6).unwrap();
+        running.shutdown(HOUR).await.unwrap();
+        assert_eq!((tap.recv().await, tap.recv().await), (Some(vec![6]), None));
+        assert!(running.tap_bursts("same", SECOND, 0, u32::clone).is_err());
+    }
+}

@@ -6,6 +6,8 @@ mod graph;
 mod run;
 mod schema;
 mod stages;
+#[cfg(feature = "studio")]
+mod studio;
 #[cfg(unix)]
 mod tap;
 mod test;
@@ -29,6 +31,9 @@ pub struct Cli {
 enum Command {
     /// Run a pipeline
     Run(run::Arguments),
+    /// Build, watch and change a pipeline in the browser
+    #[cfg(feature = "studio")]
+    Studio(studio::Arguments),
     /// Find what is wrong with a file, without running it
     Check(check::Arguments),
     /// Run the cases under a file's `tests`
@@ -53,6 +58,8 @@ impl Cli {
     pub async fn execute(self, registry: &Registry) -> Result<(), Failure> {
         match self.command {
             Command::Run(arguments) => run::execute(arguments, registry).await,
+            #[cfg(feature = "studio")]
+            Command::Studio(arguments) => studio::execute(arguments, registry).await,
             Command::Check(arguments) => check::execute(arguments, registry).await,
             Command::Test(arguments) => test::execute(arguments, registry).await,
             Command::Graph(arguments) => graph::execute(arguments, registry).await,

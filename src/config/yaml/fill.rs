@@ -11,6 +11,8 @@ use crate::config::Problem;
 pub(crate) struct Scope {
     pub parameters: Arc<BTreeMap<String, Node>>,
     pub given: Arc<BTreeMap<String, String>>,
+    /// The environment is not looked at.
+    pub is_sealed: bool,
 }
 
 /// So that parameters which repeat each other cannot grow without bound.
@@ -106,6 +108,7 @@ impl Scope {
                 "`{name}` is a list or a map, so it cannot be part of a text"
             ))),
             (None, Some(value)) => Ok(Some(value.clone())),
+            (None, None) if self.is_sealed => Ok(None),
             (None, None) => {
                 std::env::var_os(name).map(|value| value.into_string()).transpose().map_err(|_| {
                     Problem::new(format_args!("the variable `{name}` is not valid UTF-8"))

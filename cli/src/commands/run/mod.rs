@@ -1,6 +1,5 @@
 //! `teejoin run`.
 
-mod signals;
 mod watch;
 
 use std::convert::Infallible;
@@ -13,8 +12,8 @@ use teejoin::config::{Live, PipelineFile, Registry};
 use crate::arguments::{FileArguments, duration};
 use crate::failure::Failure;
 use crate::figures::Figures;
+use crate::signals::Signals;
 use crate::terminal::{self, say};
-use signals::Signals;
 use watch::Watch;
 
 #[derive(clap::Args)]

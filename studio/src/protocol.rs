@@ -1,0 +1,181 @@
+//! The messages of the WebSocket. `web/src/protocol.ts` describes them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use teejoin::record::Value;
+
+#[derive(Deserialize)]
+pub(crate) struct Request {
+    pub id: u64,
+    #[serde(flatten)]
+    pub command: Command,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "op", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub(crate) enum Command {
+    Edit { changes: Vec<Change> },
+    Undo,
+    Redo,
+    Start,
+    Pause,
+    Step,
+    Stop,
+    Speed { per_second: Option<f64> },
+    Mute { stage: String, muted: bool },
+    Save { name: Option<String> },
+    Variable { name: String, value: Value },
+    Steer { stage: String, paused: bool },
+    Capacity { output: String, items: usize },
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Change {
+    pub path: Vec<String>,
+    #[serde(default, deserialize_with = "even_null")]
+    pub value: Option<Value>,
+}
+
+fn even_null<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(from).map(Some)
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub(crate) enum ToPage<'a> {
+    Hello {
+        mode: &'a str,
+        editable: bool,
+        types: Vec<serde_json::Value>,
+        options: serde_json::Value,
+    },
+    State(&'a State),
+    Figures(&'a Figures),
+    Samples {
+        run_number: u64,
+        output: &'a str,
+        at: u64,
+        items: &'a [Value],
+    },
+    Reply {
+        id: u64,
+        error: Option<String>,
+    },
+}
+
+impl ToPage<'_> {
+    pub fn encode(&self) -> Arc<str> {
+        let failed = |error: serde_json::Error| {
+            serde_json::json!({ "type": "reply", "id": 0, "error": error.to_string() }).to_string()
+        };
+        serde_json::to_string(self).unwrap_or_else(failed).into()
+    }
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct State {
+    pub file: Option<String>,
+    pub unsaved: bool,
+    pub can_undo: bool,
+    pub can_redo: bool,
+    pub stages: Vec<Stage>,
+    pub links: Vec<Link>,
+    pub flat_links: Vec<Link>,
+    pub layout: teejoin::record::Record,
+    pub problems: Vec<Problem>,
+    pub behind: bool,
+    pub run: Run,
+    pub failure: Option<Failure>,
+    pub run_number: u64,
+    pub speed: Option<f64>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Run {
+    #[default]
+    Stopped,
+    Running,
+    Paused,
+    Finished,
+    Failed,
+}
+
+#[derive(Clone, Serialize)]
+pub(crate) struct Failure {
+    pub stage: Option<String>,
+    pub message: String,
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct Stage {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub type_name: String,
+    pub settings: Option<Value>,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    pub parked: bool,
+    pub muted: bool,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Port {
+    pub name: String,
+    pub item: String,
+}
+
+#[derive(Clone, Serialize)]
+pub(crate) struct Link {
+    pub from: String,
+    pub output: String,
+    pub to: String,
+    pub input: String,
+}
+
+#[derive(Clone, Serialize)]
+pub(crate) struct Problem {
+    pub message: String,
+    pub help: Option<String>,
+    pub stage: Option<String>,
+    pub setting: Option<String>,
+    pub within: Option<(usize, usize)>,
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct Figures {
+    pub stages: BTreeMap<String, StageFigures>,
+    pub pipes: BTreeMap<String, PipeFigures>,
+    pub bottleneck: Option<String>,
+    pub variables: Vec<Variable>,
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct StageFigures {
+    pub rate: f64,
+    pub items: u64,
+    pub busy: f64,
+    pub bytes: usize,
+    pub errors: u64,
+    pub task: Option<usize>,
+    pub paused: bool,
+    pub finished: bool,
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct PipeFigures {
+    pub rate: f64,
+    pub depth: usize,
+    pub capacity: usize,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Variable {
+    pub name: String,
+    pub kind: String,
+    pub mutable: bool,
+    pub value: Value,
+}

@@ -1,0 +1,188 @@
+//! Turning an item into a bounded value for the page, with no secret in it.
+
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
+use teejoin::record::{Record, Value};
+use teejoin::{RunHandle, Tap};
+
+const LONGEST_TEXT: usize = 400;
+const MOST_VALUES: usize = 600;
+const MOST_DEPTH: usize = 8;
+const LARGEST_IMAGE: usize = 256 << 10;
+/// Hiding anything shorter would garble ordinary data.
+const SHORTEST_SECRET: usize = 4;
+
+/// The values that the environment has given to a file's variables, each with its `${NAME}`.
+#[derive(Clone, Default)]
+pub(crate) struct Secrets(Arc<[(String, String)]>);
+
+impl Secrets {
+    pub fn new(environment: Vec<(String, Option<String>)>) -> Self {
+        let known = environment
+            .into_iter()
+            .filter_map(|(name, value)| Some((value?, format!("${{{name}}}"))));
+        let mut known: Vec<_> = known.filter(|(value, _)| value.len() >= SHORTEST_SECRET).collect();
+        // Messages quote records as JSON.
+        let escaped = |(value, name): &(String, String)| {
+            (Value::from(&**value).to_string().trim_matches('"').to_owned(), name.clone())
+        };
+        known.extend(known.iter().map(escaped).collect::<Vec<_>>());
+        known.sort_by(|(a, _), (b, _)| (b.len(), b).cmp(&(a.len(), a)));
+        known.dedup();
+        Self(known.into())
+    }
+
+    pub fn hide(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, (value, name)| text.replace(value, name))
+    }
+
+    /// Cut down to size, and with a tag on what JSON lacks.
+    pub fn shown(&self, value: &Value) -> Value {
+        self.cut(value, 0, &mut Budget { values: MOST_VALUES, image_bytes: LARGEST_IMAGE })
+    }
+
+    pub fn shown_record(&self, record: &Record) -> Value {
+        self.cut_record(record, 0, &mut Budget { values: MOST_VALUES, image_bytes: LARGEST_IMAGE })
+    }
+
+    fn text(&self, text: &str) -> String {
+        // With room for a secret that begins before the cut.
+        let longest = LONGEST_TEXT + self.0.first().map_or(0, |(value, _)| value.len());
+        let prefix =
+            |text: &str, chars| text.char_indices().nth(chars).map_or(text.len(), |(at, _)| at);
+        let taken = prefix(text, longest);
+        let mut shown = self.hide(&text[..taken]);
+        if taken < text.len() {
+            shown.replace_range(
+                prefix(
+                    &shown,
+                    LONGEST_TEXT.min(shown.len().saturating_sub(longest - LONGEST_TEXT)),
+                )..,
+                "…",
+            );
+        }
+        shown
+    }
+
+    fn cut_record(&self, record: &Record, depth: usize, budget: &mut Budget) -> Value {
+        let fields = record.iter().map_while(|(name, value)| {
+            (budget.values > 0).then(|| (self.text(name), self.cut(value, depth + 1, budget)))
+        });
+        fields.collect::<Record>().into()
+    }
+
+    fn cut(&self, value: &Value, depth: usize, budget: &mut Budget) -> Value {
+        budget.values = budget.values.saturating_sub(1);
+        let tagged = |tag, value: Value| Record::from_iter([(tag, value)]).into();
+        match value {
+            _ if depth > MOST_DEPTH => "…".into(),
+            Value::Null | Value::Bool(_) => value.clone(),
+            Value::Text(text) => self.text(text).into(),
+            Value::Float(float) if !float.is_finite() => tagged("$float", float.to_string().into()),
+            _ if value.as_float().is_some()
+                && !self.0.is_empty()
+                && self.0.iter().any(|(secret, _)| *secret == value.to_string()) =>
+            {
+                self.hide(&value.to_string()).into()
+            }
+            Value::Float(_) => value.clone(),
+            Value::Int(int) if int.unsigned_abs() <= 1 << 53 => value.clone(),
+            _ if value.kind() == "int" => tagged("$int", value.to_string().into()),
+            Value::Time(time) => {
+                let since = time.duration_since(UNIX_EPOCH).map_or_else(
+                    |early| -early.duration().as_secs_f64(),
+                    |late| late.as_secs_f64(),
+                );
+                tagged("$time", (since * 1000.0).round().into())
+            }
+            Value::Bytes(bytes) => {
+                match image_type(bytes).filter(|_| bytes.len() <= budget.image_bytes) {
+                    Some(kind) => {
+                        budget.image_bytes -= bytes.len();
+                        tagged(
+                            "$image",
+                            format!("data:image/{kind};base64,{}", BASE64_STANDARD.encode(bytes))
+                                .into(),
+                        )
+                    }
+                    None => tagged("$bytes", (bytes.len() as u64).into()),
+                }
+            }
+            Value::List(items) => Value::List(
+                items
+                    .iter()
+                    .map_while(|item| {
+                        (budget.values > 0).then(|| self.cut(item, depth + 1, budget))
+                    })
+                    .collect(),
+            ),
+            Value::Record(record) => self.cut_record(record, depth, budget),
+            other => other.kind().into(),
+        }
+    }
+}
+
+struct Budget {
+    values: usize,
+    image_bytes: usize,
+}
+
+/// Only formats that cannot hold a script.
+fn image_type(bytes: &[u8]) -> Option<&'static str> {
+    match bytes {
+        [0x89, b'P', b'N', b'G', ..] => Some("png"),
+        [0xff, 0xd8, 0xff, ..] => Some("jpeg"),
+        [b'G', b'I', b'F', b'8', ..] => Some("gif"),
+        _ => None,
+    }
+}
+
+pub(crate) struct Ask<'a> {
+    pub run: &'a RunHandle,
+    pub pipe: &'a str,
+    pub period: Duration,
+    pub most: usize,
+    pub secrets: &'a Secrets,
+}
+
+impl Ask<'_> {
+    fn tap<T: Send + 'static>(&self, show: fn(&Secrets, &T) -> Value) -> Option<Tap<Vec<Value>>> {
+        let secrets = self.secrets.clone();
+        self.run
+            .tap_bursts(self.pipe, self.period, self.most, move |item| show(&secrets, item))
+            .ok()
+    }
+}
+
+type Viewer = fn(&Ask<'_>) -> Option<Tap<Vec<Value>>>;
+
+/// The item types that can be shown.
+pub(crate) struct Viewers(Vec<Viewer>);
+
+impl Viewers {
+    pub fn stock() -> Self {
+        let mut all =
+            Self(vec![|ask| ask.tap(Secrets::shown_record), |ask| ask.tap(Secrets::shown)]);
+        macro_rules! add {
+            ($($item:ty),+) => { $(all.add::<$item>();)+ };
+        }
+        add!(String, &'static str, bool, i32, i64, u32, u64, usize, f32, f64, Vec<f32>, Vec<f64>);
+        all
+    }
+
+    pub fn add<T: Serialize + Send + 'static>(&mut self) {
+        self.0.push(|ask| {
+            ask.tap(|secrets, item: &T| {
+                let value = serde_json::to_vec(item).and_then(|json| serde_json::from_slice(&json));
+                secrets.shown(&value.unwrap_or_else(|error| error.to_string().into()))
+            })
+        });
+    }
+
+    pub fn tap(&self, ask: &Ask<'_>) -> Option<Tap<Vec<Value>>> {
+        self.0.iter().find_map(|viewer| viewer(ask))
+    }
+}

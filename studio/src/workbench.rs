@@ -1,0 +1,359 @@
+//! A file, and the run that follows it.
+//!
+//! The file takes every change. A stage with a problem is parked, unless it is running: then the run
+//! stays as it is until the problem has been mended.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::json;
+use teejoin::RunHandle;
+use teejoin::config::{self, __Exploration as Exploration, Live, Outline, PipelineFile, Registry};
+use teejoin::record::Value;
+use tokio::sync::watch;
+
+use crate::document::Document;
+use crate::pace::{self, Pace};
+use crate::protocol::{Command, Failure, Link, Problem, Run, State, ToPage, Variable};
+use crate::sample::Secrets;
+use crate::service::{EDIT_DEADLINE, ending};
+use crate::session::{Outcome, Subject};
+use crate::telemetry::Shown;
+
+const FIRST_SPEED: f64 = 30.0;
+
+pub(crate) struct Workbench {
+    registry: Registry,
+    document: Document,
+    secrets: Secrets,
+    exploration: Exploration,
+    pace: watch::Sender<Pace>,
+    outline: Outline,
+    problems: Vec<Problem>,
+    /// Without its parked stages, the file can run.
+    is_sound: bool,
+    is_behind: bool,
+    /// Kept after its end, for its figures.
+    live: Option<Live>,
+    run_number: u64,
+    /// The user has started it and not stopped it, so a change replays a run that has ended.
+    is_on: bool,
+    refusal: Option<Failure>,
+    is_new: bool,
+}
+
+fn outermost(name: &str) -> &str {
+    name.split('/').next().unwrap_or(name)
+}
+
+impl Workbench {
+    pub fn new(registry: Registry, file: &PipelineFile, path: Option<PathBuf>) -> io::Result<Self> {
+        let pace = watch::Sender::new(Pace { per_second: Some(FIRST_SPEED), ..Pace::default() });
+        Ok(Self {
+            registry,
+            // A file's stages may write, so it waits to be started.
+            is_on: path.is_none(),
+            document: Document::new(file.__sealed(), path)?,
+            secrets: Secrets::new(file.__environment()),
+            exploration: Exploration {
+                parked: BTreeSet::new(),
+                muted: BTreeSet::new(),
+                pace: pace::gates(&pace),
+            },
+            pace,
+            outline: Outline::default(),
+            problems: Vec::new(),
+            is_sound: false,
+            is_behind: false,
+            live: None,
+            run_number: 0,
+            refusal: None,
+            is_new: true,
+        })
+    }
+
+    fn explored(&self) -> PipelineFile {
+        self.document.file.__explored(self.exploration.clone())
+    }
+
+    fn running(&self) -> Option<&Live> {
+        self.live.as_ref().filter(|live| self.is_on && !live.has_ended())
+    }
+
+    fn note(&mut self, error: &config::Error) {
+        let problems = error.problems().iter().map(|problem| {
+            let (setting, within) = problem.__setting();
+            let is_its_own = problem.stage().is_none_or(|stage| !stage.contains('/'));
+            let inner = problem
+                .stage()
+                .filter(|_| !is_its_own)
+                .map_or_else(String::new, |stage| format!("`{stage}`: "));
+            Problem {
+                message: self.secrets.hide(&format!("{inner}{}", problem.message())),
+                help: problem.help().map(|help| self.secrets.hide(help)),
+                stage: problem.stage().map(|stage| outermost(stage).to_owned()),
+                setting: setting.filter(|_| is_its_own).map(str::to_owned),
+                within: within.filter(|_| is_its_own),
+            }
+        });
+        let problems: Vec<_> = problems.collect();
+        self.problems.extend(problems);
+    }
+
+    /// Parks the stages that have problems, until the rest is sound or no more can be.
+    async fn check(&mut self) {
+        self.problems.clear();
+        self.exploration.parked.clear();
+        self.is_sound = loop {
+            match self.registry.check(&self.explored()).await {
+                Ok(outline) => {
+                    self.outline = outline;
+                    break true;
+                }
+                Err(error) => self.note(&error),
+            }
+            let before = self.exploration.parked.len();
+            self.exploration
+                .parked
+                .extend(self.problems.iter().filter_map(|problem| problem.stage.clone()));
+            if self.exploration.parked.len() == before
+                || self.problems.iter().any(|problem| problem.stage.is_none())
+            {
+                break false;
+            }
+        };
+    }
+
+    /// Makes the run follow the file.
+    async fn reconcile(&mut self) {
+        self.check().await;
+        self.is_behind = false;
+        let Some(live) = self.running() else {
+            if self.is_on {
+                self.start().await;
+            }
+            return;
+        };
+        let running = live.outline();
+        let is_parked = |name: &str| self.exploration.parked.contains(outermost(name));
+        if self.is_sound && !running.stages.iter().any(|stage| is_parked(&stage.name)) {
+            if self.outline.stages.is_empty() {
+                return self.start().await;
+            }
+            match live.apply(&self.explored(), EDIT_DEADLINE).await {
+                Ok(_) => return,
+                Err(error) if error.problems().iter().all(config::Problem::needs_restart) => {
+                    return self.start().await;
+                }
+                Err(error) => self.note(&error),
+            }
+        }
+        (self.is_behind, self.outline) = (true, running);
+    }
+
+    /// Ends the run that there is, and begins another if the file can.
+    async fn start(&mut self) {
+        self.stop().await;
+        (self.is_on, self.is_behind, self.refusal) = (true, false, None);
+        if !self.is_sound || self.outline.stages.is_empty() {
+            return;
+        }
+        self.pace.send_modify(|pace| pace.is_held = true);
+        let file = self.explored();
+        match async { self.registry.load(&file).await?.start().await }.await {
+            Ok(live) => (self.live, self.run_number) = (Some(live), self.run_number + 1),
+            Err(error) => {
+                self.note(&error);
+                let first = &error.problems()[0];
+                self.refusal = Some(Failure {
+                    stage: first.stage().map(str::to_owned),
+                    message: first.message().to_owned(),
+                });
+            }
+        }
+    }
+
+    /// It aborts, so that no output file is replaced by a part of what it should hold.
+    async fn stop(&mut self) {
+        self.is_on = false;
+        if let Some(live) = &self.live {
+            live.abort();
+            drop(live.wait().await);
+        }
+    }
+
+    async fn go(&mut self, change: impl FnOnce(&mut Pace)) -> Outcome {
+        if self.running().is_none() {
+            self.check().await;
+            self.start().await;
+        }
+        self.pace.send_modify(change);
+        match self.refusal.is_some() || (self.is_sound && !self.outline.stages.is_empty()) {
+            true => Ok(()),
+            false => Err("nothing can run yet: add a source, and mend what is marked".into()),
+        }
+    }
+
+    /// All of the file that a run depends on.
+    fn meaning(&self) -> Option<Value> {
+        let mut all = self.document.file.get(&[])?.as_record()?.clone();
+        all.remove("layout");
+        Some(all.into())
+    }
+
+    fn status(&self) -> (Run, Option<Failure>) {
+        match (&self.refusal, self.live.as_ref().filter(|_| self.is_on).map(|live| ending(live))) {
+            (Some(refusal), _) if self.is_on => (Run::Failed, Some(refusal.clone())),
+            // It was ended to make way for one that cannot begin yet.
+            (_, Some(Some(_))) if !self.is_sound || self.outline.stages.is_empty() => {
+                (Run::Stopped, None)
+            }
+            (_, Some(Some(ending))) => ending,
+            (_, Some(None)) => {
+                (if self.pace.borrow().is_paused { Run::Paused } else { Run::Running }, None)
+            }
+            (_, None) => (Run::Stopped, None),
+        }
+    }
+}
+
+impl Subject for Workbench {
+    fn hello(&self) -> Arc<str> {
+        let types = self
+            .registry
+            .types()
+            .filter(|info| !["input", "output"].contains(&info.name()))
+            .map(|info| {
+                json!({
+                    "name": info.name(), "family": info.family(), "description": info.description(),
+                    "inputs": info.inputs(), "outputs": info.outputs(), "schema": info.schema(),
+                })
+            });
+        ToPage::Hello {
+            mode: "file",
+            editable: true,
+            types: types.collect(),
+            options: self.registry.options_schema(),
+        }
+        .encode()
+    }
+
+    fn state(&self) -> State {
+        let (document, (run, mut failure)) = (&self.document, self.status());
+        let (mut stages, links) = document.draw(&self.registry, &self.outline);
+        stages
+            .iter_mut()
+            .for_each(|stage| stage.muted = self.exploration.muted.contains(&stage.name));
+        if let Some(Failure { stage, message }) = &mut failure {
+            (*stage, *message) = (
+                stage.as_deref().map(|stage| outermost(stage).to_owned()),
+                self.secrets.hide(message),
+            );
+        }
+        let flat_links =
+            self.outline.links.iter().cloned().map(
+                |config::Link { from, output, to, input, .. }| Link { from, output, to, input },
+            );
+        State {
+            file: document.path.as_ref().map(|path| path.display().to_string()),
+            unsaved: document.is_unsaved(),
+            can_undo: !document.earlier.is_empty(),
+            can_redo: !document.undone.is_empty(),
+            stages,
+            links,
+            flat_links: flat_links.collect(),
+            layout: document.section("layout"),
+            problems: self.problems.clone(),
+            behind: self.is_behind && self.running().is_some(),
+            run,
+            failure,
+            run_number: self.run_number,
+            speed: self.pace.borrow().per_second,
+        }
+    }
+
+    fn run(&self) -> Option<(RunHandle, u64, Vec<Shown>)> {
+        let live = self.live.as_ref()?;
+        let stages = live.outline().stages.into_iter().map(|stage| {
+            let ports = stage.outputs.iter().map(String::as_str).chain(["errors"]);
+            Shown {
+                outputs: ports
+                    .map(|port| (port.to_owned(), live.pipes_of(&stage.name, port)))
+                    .collect(),
+                name: stage.name,
+            }
+        });
+        Some((live.handle(), self.run_number, stages.collect()))
+    }
+
+    async fn obey(&mut self, command: Command) -> Outcome {
+        let before = (self.meaning(), self.exploration.muted.clone());
+        match command {
+            Command::Edit { changes } => self.document.edit(changes)?,
+            Command::Undo => self.document.undo(),
+            Command::Redo => self.document.redo(),
+            Command::Start => self.go(|pace| pace.is_paused = false).await?,
+            Command::Pause => self.pace.send_modify(|pace| pace.is_paused = true),
+            Command::Step => {
+                self.go(|pace| (pace.is_paused, pace.steps) = (true, pace.steps + 1)).await?
+            }
+            Command::Stop => self.stop().await,
+            Command::Speed { per_second }
+                if per_second.is_none_or(|rate| (0.01..=1e9).contains(&rate)) =>
+            {
+                self.pace.send_modify(|pace| pace.per_second = per_second);
+            }
+            Command::Speed { .. } => {
+                return Err("the speed is from 0.01 to a billion records a second".into());
+            }
+            Command::Mute { stage, muted: false } => drop(self.exploration.muted.remove(&stage)),
+            Command::Mute { stage, muted: true } => {
+                let (stages, _) = self.document.draw(&self.registry, &self.outline);
+                if !stages.iter().any(|sink| sink.name == stage && sink.outputs.len() == 1) {
+                    return Err(format!("there is no sink `{stage}`"));
+                }
+                self.exploration.muted.insert(stage);
+            }
+            Command::Save { name } => self.document.save(name)?,
+            Command::Variable { name, value } => {
+                let live = self.running().ok_or("variables can be set only while it runs")?;
+                live.set_variable(&name, value)
+                    .await
+                    .map_err(|error| error.problems()[0].message().to_owned())?;
+            }
+            Command::Steer { .. } | Command::Capacity { .. } => {
+                return Err("change the file instead".into());
+            }
+        }
+        if (self.meaning(), self.exploration.muted.clone()) != before {
+            self.reconcile().await;
+        }
+        Ok(())
+    }
+
+    async fn refresh(&mut self) {
+        if std::mem::take(&mut self.is_new) {
+            self.reconcile().await;
+        }
+    }
+
+    fn release(&self) {
+        self.pace.send_if_modified(|pace| std::mem::take(&mut pace.is_held));
+    }
+
+    fn variables(&self) -> Vec<Variable> {
+        let shown = self.live.iter().flat_map(Live::variables).map(|variable| {
+            let value = self.secrets.shown(&variable.value);
+            // What has been cut or hidden must not be written back.
+            let mutable = variable.is_mutable && value == variable.value;
+            Variable { name: variable.name, kind: variable.kind.to_owned(), mutable, value }
+        });
+        shown.collect()
+    }
+
+    fn secrets(&self) -> Secrets {
+        self.secrets.clone()
+    }
+}
