@@ -1,4 +1,4 @@
-//! Puts the page's bundle into `OUT_DIR`: the one in `dist`, or else one that npm builds.
+//! Puts the page's bundle into `OUT_DIR`: a package's own from `dist`, or else one that npm builds.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -15,14 +15,13 @@ fn main() -> Result {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("cargo sets OUT_DIR")?);
     SOURCES.iter().for_each(|source| println!("cargo::rerun-if-changed=web/{source}"));
     let mut missing = String::new();
-    if Path::new("dist").exists() {
-        println!("cargo::rerun-if-changed=dist");
+    // Only a package has the former. In a checkout, `dist` may be older than the sources.
+    if Path::new("Cargo.toml.orig").exists() && Path::new("dist").exists() {
         BUNDLE.iter().try_for_each(|file| copy(&Path::new("dist").join(file), &out.join(file)))?;
     } else if let Err(why) = build(&out) {
         missing = format!("the studio's page was not built, which needs Node.js 20 and npm: {why}");
         println!("cargo::warning={missing}");
-        // A file that is not there has this run again each time, until Node is.
-        println!("cargo::rerun-if-changed=dist");
+        println!("cargo::rerun-if-env-changed=PATH");
         BUNDLE.iter().try_for_each(|file| fs::write(out.join(file), ""))?;
     }
     Ok(fs::write(out.join("missing"), missing)?)

@@ -23,8 +23,8 @@ pub struct Exploration {
 
 impl PipelineFile {
     #[doc(hidden)]
-    pub fn __explored(&self, exploration: Exploration) -> Self {
-        Self { exploration: Some(exploration), ..self.clone() }
+    pub fn __explored(&self, exploration: Exploration, path: Option<std::path::PathBuf>) -> Self {
+        Self { exploration: Some(exploration), path, ..self.clone() }
     }
 
     /// The variables that it names, with what the environment has for them.

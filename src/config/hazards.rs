@@ -41,6 +41,14 @@ pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> 
     problems.extend(ends.map(|(name, _)| {
         Problem::new("it cannot be removed while the pipeline runs").in_stage(name)
     }));
+    // Whoever explores would not expect a part of the records to take a whole file's place.
+    let added = new.units.iter().filter(|(name, _)| !is_kept(name));
+    let changed = gone().chain(added).filter(|_| spec.exploration.is_some());
+    for (name, _) in changed.filter(|(_, unit)| !unit.writes.is_empty() && !unit.appends) {
+        problems.push(
+            Problem::new("its file would get only a part of the run").in_stage(name).restart(),
+        );
+    }
     problems.extend(trading_places(spec, old, new, is_kept));
     problems
 }

@@ -41,7 +41,6 @@ enum Subject {
 
 impl Studio {
     fn new(subject: Subject) -> io::Result<Self> {
-        socket::check_bundle()?;
         Ok(Self { subject, guard: Guard::new()?, viewers: Viewers::stock() })
     }
 
@@ -50,7 +49,7 @@ impl Studio {
     ///
     /// # Errors
     ///
-    /// If this crate was built without its page, or `path` exists and cannot be read.
+    /// If the system gives no random token, or `path` exists and cannot be read.
     pub fn of_file(
         registry: Registry,
         file: &PipelineFile,
@@ -63,7 +62,7 @@ impl Studio {
     ///
     /// # Errors
     ///
-    /// If this crate was built without its page.
+    /// If the system gives no random token.
     pub fn demo(registry: Registry) -> io::Result<Self> {
         let file =
             PipelineFile::parse("demo", include_str!("demo.yaml")).map_err(io::Error::other)?;
@@ -74,7 +73,7 @@ impl Studio {
     ///
     /// # Errors
     ///
-    /// If this crate was built without its page.
+    /// If the system gives no random token.
     pub fn of_run(run: RunHandle) -> io::Result<Self> {
         Self::new(Subject::Service { run, editable: false })
     }
@@ -98,6 +97,11 @@ impl Studio {
     pub fn allow_host(mut self, host: impl Into<String>) -> Self {
         self.guard.allow(host.into());
         self
+    }
+
+    /// Why there is no page to serve, if this crate was built without Node.js.
+    pub fn missing_page() -> Option<&'static str> {
+        socket::MISSING.lines().next()
     }
 
     /// The random secret that the page's URL must have, as `?token=..`.

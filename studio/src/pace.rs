@@ -44,11 +44,8 @@ impl Gate {
             }
             let wake = match self.pace {
                 Pace { is_held: false, is_paused: false, per_second: None, .. } => break,
-                // Its source has been removed, and what that had read ahead would come in a rush.
-                _ if self.cx.is_stopping() => {
-                    self.cx.count_dropped(1);
-                    return Ok(());
-                }
+                // Its source has been removed, and the edit waits for what that had read ahead.
+                _ if self.cx.is_stopping() => break,
                 Pace { is_held: false, steps, .. } if steps > self.steps => {
                     self.steps += 1;
                     break;

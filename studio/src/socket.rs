@@ -21,16 +21,12 @@ use crate::session::Line;
 
 const SCRIPT: &str = include_str!(concat!(env!("OUT_DIR"), "/app.js"));
 const STYLE: &str = include_str!(concat!(env!("OUT_DIR"), "/app.css"));
-const MISSING: &str = include_str!(concat!(env!("OUT_DIR"), "/missing"));
+pub(crate) const MISSING: &str = include_str!(concat!(env!("OUT_DIR"), "/missing"));
 
 const LARGEST_REQUEST: usize = 1 << 20;
 const MOST_PENDING: usize = 16;
 /// A page that takes nothing for this long is cut off. It reconnects when it wakes.
 const PATIENCE: Duration = Duration::from_secs(5);
-
-pub(crate) fn check_bundle() -> io::Result<()> {
-    MISSING.lines().next().map_or(Ok(()), |why| Err(io::Error::other(why)))
-}
 
 pub(crate) fn router(guard: Arc<Guard>, line: Line) -> Router {
     Router::new().route("/", get(answer)).with_state((guard, line))
@@ -49,6 +45,9 @@ async fn answer(State((guard, line)): State<(Arc<Guard>, Line)>, mut request: Pa
 
 /// All in one answer, so that it works under any prefix, and nothing is served without the token.
 fn page() -> io::Result<Response> {
+    if !MISSING.is_empty() {
+        return Ok((StatusCode::SERVICE_UNAVAILABLE, MISSING).into_response());
+    }
     let nonce = random_word()?;
     let policy = format!(
         "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'unsafe-inline'; img-src data:; \

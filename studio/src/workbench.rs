@@ -38,7 +38,7 @@ pub(crate) struct Workbench {
     /// Kept after its end, for its figures.
     live: Option<Live>,
     run_number: u64,
-    /// The user has started it and not stopped it, so a change replays a run that has ended.
+    /// The user has started it and not stopped it, so a change may replay a run that has ended.
     is_on: bool,
     refusal: Option<Failure>,
     is_new: bool,
@@ -75,7 +75,16 @@ impl Workbench {
     }
 
     fn explored(&self) -> PipelineFile {
-        self.document.file.__explored(self.exploration.clone())
+        self.document.file.__explored(self.exploration.clone(), self.document.path.clone())
+    }
+
+    /// Whether a run would send records out of the process. Then only the user starts one.
+    fn has_effects(&self) -> bool {
+        self.outline.stages.iter().any(|stage| {
+            stage.outputs.is_empty()
+                && !["discard", "output"].contains(&&*stage.type_name)
+                && !self.exploration.muted.contains(&stage.name)
+        })
     }
 
     fn running(&self) -> Option<&Live> {
@@ -131,7 +140,7 @@ impl Workbench {
         self.check().await;
         self.is_behind = false;
         let Some(live) = self.running() else {
-            if self.is_on {
+            if self.is_on && !self.has_effects() {
                 self.start().await;
             }
             return;
@@ -144,7 +153,10 @@ impl Workbench {
             }
             match live.apply(&self.explored(), EDIT_DEADLINE).await {
                 Ok(_) => return,
-                Err(error) if error.problems().iter().all(config::Problem::needs_restart) => {
+                Err(error)
+                    if !self.has_effects()
+                        && error.problems().iter().all(config::Problem::needs_restart) =>
+                {
                     return self.start().await;
                 }
                 Err(error) => self.note(&error),
@@ -187,6 +199,11 @@ impl Workbench {
     async fn go(&mut self, change: impl FnOnce(&mut Pace)) -> Outcome {
         if self.running().is_none() {
             self.check().await;
+            if self.has_effects() && !self.problems.is_empty() {
+                return Err(
+                    "the output would be incomplete: mend what is marked, or mute the sinks".into(),
+                );
+            }
             self.start().await;
         }
         self.pace.send_modify(change);
@@ -329,6 +346,11 @@ impl Subject for Workbench {
         }
         if (self.meaning(), self.exploration.muted.clone()) != before {
             self.reconcile().await;
+        }
+        if self.is_behind && self.exploration.muted != before.1 {
+            self.exploration.muted = before.1;
+            self.reconcile().await;
+            return Err("the run cannot take that now: stop it first".into());
         }
         Ok(())
     }

@@ -33,6 +33,9 @@ pub struct Arguments {
 
 pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Failure> {
     let Arguments { path, variables, port, address, hosts } = arguments;
+    if let Some(why) = Studio::missing_page() {
+        return Err(Failure::failed(why));
+    }
     let studio = match path {
         Some(path) => {
             let file = if path.exists() { PipelineFile::read(&path)? } else { PipelineFile::new() };

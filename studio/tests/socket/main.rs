@@ -91,7 +91,7 @@ async fn a_stage_is_parked_until_it_is_fed_and_sound() {
 }
 
 #[tokio::test]
-async fn a_step_lets_one_record_out_a_muted_sink_writes_nothing_and_an_edit_replays() {
+async fn a_step_lets_one_record_out_and_an_edit_replays_only_while_sinks_are_muted() {
     let dir = tempfile::tempdir().unwrap();
     let (mut page, _) = open(dir.path(), &FILE.replace("cycle: true", "cycle: false")).await;
     assert_eq!(page.ask(json!({ "op": "mute", "stage": "write", "muted": true })).await, None);
@@ -107,7 +107,12 @@ async fn a_step_lets_one_record_out_a_muted_sink_writes_nothing_and_an_edit_repl
     page.order("start").await;
     page.run_becomes("finished").await;
     assert!(!dir.path().join("out.jsonl").exists());
+    page.set("double.script", "r.n *= 7;".into()).await;
+    page.sees("double.out", json!({ "n": 21 })).await;
+    page.run_becomes("finished").await;
     page.ask(json!({ "op": "mute", "stage": "write", "muted": false })).await;
+    assert_eq!(page.state["runNumber"], 2);
+    page.order("start").await;
     page.run_becomes("finished").await;
     assert_eq!(std::fs::read_to_string(dir.path().join("out.jsonl")).unwrap().lines().count(), 3);
 }
@@ -192,7 +197,8 @@ async fn a_wrong_token_host_or_origin_is_refused_for_the_page_and_the_socket() {
         (&path, format!("{own}Origin: http://127.0.0.1:1\r\n"), Some("403")),
         (&path, format!("{own}Origin: null\r\n"), Some("403")),
     ] {
-        for (more, success) in [("", "200"), (upgrade, "101")] {
+        let page = if Studio::missing_page().is_some() { "503" } else { "200" };
+        for (more, success) in [("", page), (upgrade, "101")] {
             let (mut stream, mut head) =
                 (tokio::net::TcpStream::connect(address).await.unwrap(), [0; 12]);
             stream
@@ -214,4 +220,26 @@ async fn a_malformed_request_is_answered_and_an_oversized_one_ends_the_connectio
     while let Some(Ok(message)) = page.socket.next().await {
         assert!(!message.to_string().contains(r#""reply""#));
     }
+}
+
+#[tokio::test]
+async fn no_file_is_replaced_by_a_part_of_a_run_nor_the_pipeline_by_its_output() {
+    let dir = tempfile::tempdir().unwrap();
+    let (mut page, _) = open(dir.path(), FILE).await;
+    page.order("start").await;
+    page.sees("double.out", json!({ "n": 2 })).await;
+    page.set("write.path", "${DIR}/other.jsonl".into()).await;
+    assert_eq!(page.state["behind"], true);
+    page.order("undo").await;
+    page.set("write.inputs", json!([])).await;
+    page.order("stop").await;
+    page.order("undo").await;
+
+    page.set("broken", json!({ "type": "values" })).await;
+    assert!(page.ask(json!({ "op": "start" })).await.unwrap().contains("incomplete"));
+    page.order("undo").await;
+    assert_eq!(std::fs::read_dir(dir.path()).unwrap().count(), 1);
+    page.ask(json!({ "op": "save", "name": dir.path().join("out.jsonl") })).await;
+    page.order("start").await;
+    assert!(page.state["problems"][0]["message"].as_str().unwrap().contains("pipeline file"));
 }
