@@ -1,0 +1,19 @@
+import { Panel } from "@xyflow/react";
+import { useCell } from "../cell";
+import { MEASURES, peakOf } from "../heat";
+import type { State } from "../protocol";
+import * as store from "../store";
+
+export function Legend({ state }: { state: State }) {
+  const [kind, figures] = [useCell(store.heatKind), useCell(store.figures)];
+  if (kind === "off") return null;
+  const { label, format } = MEASURES[kind];
+  return (
+    <Panel position="bottom-center" className="legend">
+      <b>{label}</b>
+      {format(0)}
+      <span className="ramp" />
+      <span className="peak">{format(peakOf(figures, state, kind))}</span>
+    </Panel>
+  );
+}

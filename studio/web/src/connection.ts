@@ -1,0 +1,61 @@
+// The WebSocket: requests out, messages into the store, and reconnecting.
+
+import type { Command, Message } from "./protocol";
+import { addSamples, clearSamples } from "./samples";
+import { connected, figures, hello, NO_FIGURES, notice, state } from "./store";
+
+const [FIRST_WAIT, LONGEST_WAIT] = [250, 5000];
+const OFFLINE = "The studio is not connected.";
+
+const waiting = new Map<number, (error: string | null) => void>();
+let socket: WebSocket | undefined;
+let lastId = 0;
+
+export function connect(wait = FIRST_WAIT) {
+  const scheme = location.protocol === "https:" ? "wss:" : "ws:";
+  socket = new WebSocket(`${scheme}//${location.host}${location.pathname}${location.search}`);
+  socket.onmessage = (event: MessageEvent<string>) => {
+    wait = FIRST_WAIT;
+    receive(JSON.parse(event.data) as Message);
+  };
+  socket.onclose = () => {
+    connected.set(false);
+    waiting.forEach((settle) => settle(OFFLINE));
+    waiting.clear();
+    setTimeout(() => connect(Math.min(2 * wait, LONGEST_WAIT)), wait);
+  };
+}
+
+function receive(message: Message) {
+  switch (message.type) {
+    case "hello":
+      clearSamples();
+      hello.set(message);
+      return connected.set(true);
+    case "state":
+      if (message.runNumber !== state.get()?.runNumber) figures.set(NO_FIGURES);
+      return state.set(message);
+    case "figures":
+      return figures.set(message);
+    case "samples":
+      return addSamples(message);
+    case "reply":
+      waiting.get(message.id)?.(message.error);
+      waiting.delete(message.id);
+  }
+}
+
+/** Gives the reason for a refusal, or null. */
+export function request(command: Command): Promise<string | null> {
+  if (socket?.readyState !== WebSocket.OPEN) return Promise.resolve(OFFLINE);
+  const id = ++lastId;
+  socket.send(JSON.stringify({ ...command, id }));
+  return new Promise((settle) => waiting.set(id, settle));
+}
+
+/** Shows a refusal to the user, and tells whether the command was taken. */
+export async function send(command: Command): Promise<boolean> {
+  const error = await request(command);
+  notice.set(error);
+  return error === null;
+}
