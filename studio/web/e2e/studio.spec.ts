@@ -58,7 +58,7 @@ test("a script edit changes the output, a bad one changes nothing, and both can 
   await expect(view(page, "work")).toContainText("after");
   await set(page, "work", "script", "r.word = nope;");
   await expect(stage(page, "work")).toHaveAttribute("data-problem", "true");
-  await expect(page.locator('[data-setting="script"]')).toContainText("Undefined variable");
+  await expect(page.locator('[data-setting="script"]')).toContainText("no variable `nope`");
   await expect(page.getByTestId("run-state")).toHaveText("running");
   await press(page, "Undo");
   await expect(stage(page, "work")).not.toHaveAttribute("data-problem", "true");
