@@ -40,6 +40,8 @@ export function Canvas({ state, editable }: { state: State; editable: boolean })
       }),
     );
   }, [elements]);
+  // Delete must never take an edge along with a stage that was selected from elsewhere.
+  if (selected !== null && selectedEdge !== undefined) setSelectedEdge(undefined);
   const shownNodes = useMemo(() => nodes.map((node) => (node.id === selected ? { ...node, selected: true } : node)), [nodes, selected]);
   const edges = useMemo(() => elements.edges.map((edge) => ({ ...edge, selected: edge.id === selectedEdge })), [elements, selectedEdge]);
 
@@ -83,7 +85,9 @@ export function Canvas({ state, editable }: { state: State; editable: boolean })
       onNodesChange={onNodesChange}
       onEdgesChange={(changes) => {
         const choices = changes.filter((change) => change.type === "select");
-        if (choices.length > 0) setSelectedEdge(choices.find((choice) => choice.selected)?.id);
+        const chosen = choices.find((choice) => choice.selected)?.id;
+        if (chosen) store.selected.set(null);
+        if (choices.length > 0) setSelectedEdge(chosen);
       }}
       onBeforeDelete={async (gone) => {
         await remove(state, gone.nodes.map(({ id }) => id), gone.edges.map(linkOf));

@@ -15,12 +15,12 @@ export function PipeEdge({ data, ...ends }: EdgeProps<PipeEdgeType>) {
   const { pipes } = useCell(store.figures);
   const pipe = pipes[data?.output ?? ""];
   const fastest = Math.max(1, ...Object.values(pipes).map(({ rate }) => rate));
-  const rate = pipe?.rate ?? 0;
+  const rate = pipe && data?.isRunning ? pipe.rate : 0;
   const fill = pipe ? Math.min(1, pipe.depth / Math.max(1, pipe.capacity)) : 0;
   // An edge that goes backwards passes above its target, and not behind it.
   const [path, x, y] =
     ends.targetX < ends.sourceX
-      ? getSmoothStepPath({ ...ends, borderRadius: 16, centerY: ends.targetY - NODE.height / 2 - 26 })
+      ? getSmoothStepPath({ ...ends, borderRadius: 16, offset: 10, centerY: ends.targetY - NODE.height / 2 - 26 })
       : getBezierPath(ends);
   const kind = data?.link.output === ERRORS ? "errors" : rate > 0 ? "flowing" : "idle";
   return (

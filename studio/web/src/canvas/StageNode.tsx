@@ -4,12 +4,16 @@ import { useCell } from "../cell";
 import { dataOutputs, isWithin, parkedReason, problemsOf, watchedOutput } from "../graph";
 import { figuresOf, fusedRun, heatOf, MEASURES } from "../heat";
 import { IconButton } from "../Icon";
+import { Prose } from "../Prose";
 import * as store from "../store";
 import { formatNumber, formatRate } from "../values";
 import { VIEWS } from "../views";
 import type { StageNodeType } from "./elements";
 import { Ports } from "./Ports";
 import { useLiveView } from "./useLiveView";
+
+/** From green to violet, since red and orange mean trouble. */
+const fusedHue = (task: number) => 150 + ((task * 59) % 155);
 
 export const StageNode = memo(function StageNode({ data: { stage, state, fold }, isConnectable, parentId }: NodeProps<StageNodeType>) {
   const [figures, heatKind] = [useCell(store.figures), useCell(store.heatKind)];
@@ -47,7 +51,7 @@ export const StageNode = memo(function StageNode({ data: { stage, state, fold },
       <header>
         <div data-testid="title" title={stage.name}>
           <b>{parentId ? stage.name.slice(parentId.length + 1) : stage.name}</b>
-          <small>{stage.type}</small>
+          {stage.type !== stage.name && <small>{stage.type}</small>}
         </div>
         {fold && (
           <span onClick={(event) => event.stopPropagation()}>
@@ -59,7 +63,7 @@ export const StageNode = memo(function StageNode({ data: { stage, state, fold },
         <div className="view" data-testid="view">
           {!isFrame && (stage.parked || !view.element ? <p className="empty">{idle}</p> : view.element)}
         </div>
-        {problem && <p className="problem" title={problem.message}>{problem.message}</p>}
+        {problem && <p className="problem" title={problem.message}><Prose text={problem.message} /></p>}
       </div>
       <footer>
         {own && (
@@ -69,7 +73,7 @@ export const StageNode = memo(function StageNode({ data: { stage, state, fold },
         )}
         {own && measure && <span title={measure.label}>{measure.format(own[measure.key])}</span>}
         {fused.length > 0 && (
-          <span className="fused" style={{ "--hue": 170 + 67 * (own?.task ?? 0) } as CSSProperties} title={`One task runs ${fused.join(", ")}`}>
+          <span className="fused" style={{ "--hue": fusedHue(own?.task ?? 0) } as CSSProperties} title={`One task runs ${fused.join(", ")}`}>
             fused
           </span>
         )}

@@ -1,13 +1,14 @@
 // The state as the nodes and edges that are drawn.
 
 import type { Edge, Node } from "@xyflow/react";
-import { flatOutput, isWithin, linkId, membersOf } from "../graph";
+import { flatOutput, linkId, membersOf, stageNamed } from "../graph";
 import { automatic, extent, NODE, type Places, placesOf, type Point } from "../layout";
 import type { Link, Stage, State } from "../protocol";
 
 /** `shift` is how far unfolded composites have pushed it from its place in the file. */
 export type StageNodeType = Node<{ stage: Stage; state: State; shift: Point; fold?: "folded" | "unfolded" }, "stage">;
-export type PipeEdgeType = Edge<{ link: Link; output: string }, "pipe">;
+/** `output` names its pipe. A link to a parked stage has none. */
+export type PipeEdgeType = Edge<{ link: Link; output?: string; isRunning: boolean }, "pipe">;
 
 const FRAME = { side: 28, top: 64, bottom: 48 };
 
@@ -57,9 +58,13 @@ export function elementsOf(state: State, unfolded: ReadonlySet<string>, moved: P
     target: link.to,
     targetHandle: link.input,
     deletable,
-    data: { link, output: flatOutput(state, link.from, link.output) },
+    data: {
+      link,
+      output: stageNamed(state, link.to)?.parked ? undefined : flatOutput(state, link.from, link.output),
+      isRunning: state.run === "running",
+    },
   });
-  const isDrawn = (link: Link) => [link.from, link.to].every((end) => places.has(end)) && !isWithin(link.to, link.from);
+  const isDrawn = (link: Link) => [link.from, link.to].every((end) => places.has(end));
   const edges = [
     ...state.links.filter(isDrawn).map((link) => edge(link, editable)),
     ...open.flatMap(({ links }) => links.map((link) => edge(link, false))),

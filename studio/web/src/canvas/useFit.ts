@@ -33,7 +33,7 @@ export function useFit(nodes: StageNodeType[]): () => void {
     const right = Math.max(...outer.map((node) => node.position.x + (node.width ?? 0)));
     const bottom = Math.max(...outer.map((node) => node.position.y + (node.height ?? 0)));
     const bounds = { x, y, width: right - x, height: bottom - y };
-    void setViewport(getViewportForBounds(bounds, width, height, LEAST_ZOOM, 1.1, { x: "28px", y: "64px" }));
+    void setViewport(getViewportForBounds(bounds, width, height, LEAST_ZOOM, 1.1, { x: "40px", y: "64px" }));
   }, [nodes, width, height, isReady, asked, setViewport]);
 
   return () => {

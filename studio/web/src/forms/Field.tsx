@@ -1,6 +1,7 @@
 // The editor of one value, by its shape. An empty field removes the setting.
 
 import { IconButton } from "../Icon";
+import { ProblemNote, Prose } from "../Prose";
 import type { Json, Problem } from "../protocol";
 import { asText, isObject, type JsonObject } from "../values";
 import type { Property, Shape } from "./schema";
@@ -119,21 +120,7 @@ export function Labelled({ property, problems, ...rest }: { property: Property }
       </span>
       <Field label={key} shape={shape} fallback={fallback} problems={problems} {...rest} />
       {problems?.map((problem, index) => <ProblemNote key={index} problem={problem} />)}
-      {description && <Prose text={description} />}
+      {description && <p className="hint"><Prose text={description} /></p>}
     </div>
   );
-}
-
-export function ProblemNote({ problem }: { problem: Pick<Problem, "message"> & Partial<Problem> }) {
-  return (
-    <p className="problem" role="alert">
-      {problem.message}
-      {problem.help && <small>{problem.help}</small>}
-    </p>
-  );
-}
-
-/** A description, with what it has between backticks as code. */
-export function Prose({ text }: { text: string }) {
-  return <p className="hint">{text.split("`").map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}</p>;
 }

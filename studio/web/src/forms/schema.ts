@@ -19,13 +19,12 @@ export interface Property {
 
 const listed = (value: Json | undefined) => (Array.isArray(value) ? value : value === undefined ? [] : [value]);
 
-/** What a value may be, apart from null and a `${VAR}`, which every field takes. */
+/** What a value may be, apart from null. */
 function alternatives(schema: Json | undefined): JsonObject[] {
   if (!isObject(schema)) return [];
   const branches = listed(schema.anyOf ?? schema.oneOf ?? schema.allOf);
   if (branches.length > 0 && !schema.properties) return branches.flatMap(alternatives);
-  const isVariable = typeof schema.pattern === "string" && schema.pattern.includes("\\$");
-  return schema.type === "null" || schema.const === null || (isVariable && schema.type === "string" && !schema.description) ? [] : [schema];
+  return schema.type === "null" ? [] : [schema];
 }
 
 export function shapeOf(schema: Json | undefined): Shape {

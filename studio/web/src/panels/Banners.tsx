@@ -2,6 +2,7 @@
 
 import { useCell } from "../cell";
 import { IconButton } from "../Icon";
+import { Prose } from "../Prose";
 import type { State } from "../protocol";
 import * as store from "../store";
 
@@ -14,7 +15,7 @@ interface Props {
 function Banner({ tone, title, about: { stage, message } }: Props) {
   return (
     <div className={`banner ${tone}`} role="alert">
-      <p><b>{title}</b> {message}</p>
+      <p><b>{title}</b> <Prose text={message} /></p>
       {stage && <button onClick={() => store.selected.set(stage)}>Show {stage}</button>}
     </div>
   );
@@ -31,7 +32,7 @@ export function Banners({ state }: { state: State }) {
       {problem && <Banner tone="warn" title={state.behind ? "The run goes on without this change." : "The file has a problem."} about={problem} />}
       {notice && (
         <div className="banner bad" role="alert">
-          <p>{notice}</p>
+          <p><Prose text={notice} /></p>
           <IconButton icon="close" label="Dismiss" onClick={() => store.notice.set(null)} />
         </div>
       )}

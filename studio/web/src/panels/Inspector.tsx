@@ -1,11 +1,12 @@
 import { useMemo, useState } from "react";
 import { send } from "../connection";
 import { remove, rename, setSetting } from "../edits";
-import { Labelled, ProblemNote, Prose } from "../forms/Field";
+import { Labelled } from "../forms/Field";
 import { propertiesOf, type Property } from "../forms/schema";
 import { TextInput } from "../forms/TextInput";
 import { dataOutputs, isInner, parkedReason, problemsOf } from "../graph";
 import { IconButton } from "../Icon";
+import { ProblemNote, Prose } from "../Prose";
 import type { Hello, Stage, State } from "../protocol";
 import { selected } from "../store";
 import { Activity } from "./Activity";
@@ -77,7 +78,7 @@ export function Inspector({ hello, state, stage }: Props) {
           {isEditable ? <TextInput label="Stage name" value={stage.name} commit={(name) => rename(state, stage, name)} /> : <b>{stage.name}</b>}
           <IconButton icon="close" label="Close the inspector" keys="Esc" onClick={() => selected.set(null)} />
         </div>
-        {stage.type && <Prose text={`\`${stage.type}\` ${description ?? ""}`} />}
+        {stage.type && <p className="hint"><code>{stage.type}</code> · <Prose text={description ?? "A composite of this file."} /></p>}
         {hello.mode === "file" && !isEditable && <p className="hint">It is inside a composite, and cannot be changed on its own.</p>}
         {stage.parked && <p className="note">{parkedReason(state, stage)}.</p>}
         {state.failure?.stage === stage.name && <ProblemNote problem={state.failure} />}

@@ -1,9 +1,17 @@
 // A stage's inputs, which can be linked here without a mouse.
 
+import type { KeyboardEvent } from "react";
 import { addLink, remove } from "../edits";
 import { linkId, outputOf, refusal } from "../graph";
 import { IconButton } from "../Icon";
 import type { Stage, State } from "../protocol";
+
+/** On a closed list, an arrow would link the first output at once. */
+function openOnArrow(event: KeyboardEvent<HTMLSelectElement>) {
+  if (!event.key.startsWith("Arrow") || !("showPicker" in event.currentTarget)) return;
+  event.preventDefault();
+  event.currentTarget.showPicker();
+}
 
 export function Links({ state, stage }: { state: State; stage: Stage }) {
   return stage.inputs.map(({ name: input }) => {
@@ -21,7 +29,7 @@ export function Links({ state, stage }: { state: State; stage: Stage }) {
               <IconButton icon="close" label={`Unlink ${outputOf(one)}`} onClick={() => remove(state, [], [one])} />
             </span>
           ))}
-          <select aria-label={`Link an output to ${input}`} value="" onChange={(event) => link(event.target.value)}>
+          <select aria-label={`Link an output to ${input}`} value="" onKeyDown={openOnArrow} onChange={(event) => link(event.target.value)}>
             <option value="">Link…</option>
             {possible.map((one) => <option key={linkId(one)}>{outputOf(one)}</option>)}
           </select>

@@ -5,12 +5,20 @@ import type { StageType, State } from "../protocol";
 /** The format under which a drag carries the name of a stage type. */
 export const DRAGGED_TYPE = "application/x-teejoin-type";
 
+/** What most pipelines begin with. The other families follow by name. */
+const FIRST_FAMILIES = ["Files", "Scripts", "Summaries", "Ends"];
+
+function byFamily(a: StageType, b: StageType): number {
+  const place = ({ family }: StageType) => [...FIRST_FAMILIES, family].indexOf(family);
+  return place(a) - place(b) || a.family.localeCompare(b.family);
+}
+
 export function Palette({ types, state }: { types: StageType[]; state: State }) {
   const [search, setSearch] = useState("");
   const words = search.trim().toLowerCase();
   const rank = ({ name, family, description }: StageType) =>
     [name === words, name.startsWith(words), name.includes(words), `${family} ${description}`.toLowerCase().includes(words)].indexOf(true);
-  const found = types.filter((type) => rank(type) >= 0).sort((a, b) => rank(a) - rank(b));
+  const found = types.filter((type) => rank(type) >= 0).sort((a, b) => (words ? rank(a) - rank(b) : 0) || byFamily(a, b));
   const families = [...new Set(found.map((type) => type.family))];
 
   const onKeyDown = ({ key }: KeyboardEvent) => {

@@ -27,7 +27,7 @@ function options(hasBars: boolean): uPlot.Options {
     scales: { x: { time: false }, y: hasBars ? { range: (_, __, most) => [0, most] } : {} },
     axes: [
       { ...axis, show: hasBars, size: 18, space: 40, grid: { show: false } },
-      { ...axis, size: 36, space: 20, grid: { stroke: GRID, width: 1 } },
+      { ...axis, size: 36, space: 20, ...(hasBars && { incrs: [1, 2, 5, 10, 20, 50, 100, 200, 500] }), grid: { stroke: GRID, width: 1 } },
     ],
     series: [{}, { stroke: LINE, fill: FILL, width: 1.5, points: { size: 4, space: 24 }, ...(hasBars && { ...bars, points: { show: false } }) }],
   };

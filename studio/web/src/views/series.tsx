@@ -12,6 +12,6 @@ export const series: View = {
     if (!last) return <p className="empty">No numbers</p>;
     const field = isRecord(item) ? Object.entries(item).find(([, value]) => asNumber(value) !== undefined)?.[0] : "";
     const [xs, ys] = [points.map(({ at }) => at - last.at), points.map(({ number }) => number)];
-    return <Chart xs={xs} ys={ys} headline={String(Number(last.number.toPrecision(7)))} note={field ?? ""} />;
+    return <Chart xs={xs} ys={ys} headline={String(Number.isInteger(last.number) ? last.number : Number(last.number.toPrecision(5)))} note={field ?? ""} />;
   },
 };

@@ -3,7 +3,7 @@ import { asNumber, asText, formatNumber, isRecord, isScalar, type JsonObject } f
 import { mean } from "./numbers";
 import type { View } from "./view";
 
-const [ROWS, MOST_COLUMNS] = [5, 24];
+const [ROWS, SUMMARIZED, MOST_COLUMNS] = [5, 100, 24];
 
 function summarize(cells: (Json | undefined)[]) {
   const values = cells.filter((value) => value !== undefined && value !== null);
@@ -20,7 +20,7 @@ export const table: View = {
   name: "table",
   suits: (value) => isRecord(value) && Object.values(value).every(isScalar),
   Show({ samples }) {
-    const records = samples.map(({ value }): JsonObject => (isRecord(value) ? value : { value }));
+    const records = samples.slice(-SUMMARIZED).map(({ value }): JsonObject => (isRecord(value) ? value : { value }));
     const rows = records.slice(-ROWS);
     const names = [...new Set(rows.flatMap((row) => Object.keys(row)))].slice(0, MOST_COLUMNS);
     const cell = (row: JsonObject, name: string) => (Object.hasOwn(row, name) ? row[name] : undefined);
