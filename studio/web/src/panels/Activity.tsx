@@ -38,7 +38,7 @@ export function Activity({ state, stage, canSteer }: { state: State; stage: Stag
           <div key={name}><dt>{name}</dt><dd>{figure}</dd></div>
         ))}
       </dl>
-      {fused.length > 0 && <p className="hint">Fused into one task: {fused.join(", ")}.</p>}
+      {fused.length > 0 && <p className="hint" title={fused.join(", ")}>One of {fused.length} stages that are fused into one task.</p>}
       {canSteer && <button onClick={() => send({ op: "steer", stage: stage.name, paused: !own.paused })}>{own.paused ? "Resume stage" : "Pause stage"}</button>}
       {canSteer && dataOutputs(stage).map(({ name }) => {
         const output = `${stage.name}.${name}`;
