@@ -113,6 +113,19 @@ impl PipelineFile {
         if self.find(path).is_some() { self.change(path, None) } else { Ok(()) }
     }
 
+    /// Gives the last of these keys another name, and changes nothing that refers to it.
+    pub fn rename(&mut self, path: &[&str], name: &str) -> Result<(), Error> {
+        let refuse = |why| Problem::new(format_args!("cannot rename `{}`: {why}", path.join(".")));
+        let entry = path.split_last().and_then(|(key, outer)| {
+            self.find(outer)?.entries().ok()?.iter().find(|entry| *entry.key == **key)
+        });
+        let key = &entry.ok_or_else(|| refuse("it is not there"))?.key_span;
+        let mut text = key.source.text.clone();
+        text.replace_range(key.range.clone(), &yaml::key(name));
+        self.root = yaml::parse(&Arc::new(Source { name: key.source.name.clone(), text }))?;
+        Ok(())
+    }
+
     fn change(&mut self, path: &[&str], value: Option<Value>) -> Result<(), Error> {
         let Some(Value::Record(root)) = replaced(Some(self.root.to_value()), path, value) else {
             return Err(Problem::new("a pipeline file is a map").into());

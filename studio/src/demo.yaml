@@ -39,3 +39,11 @@ stages:
   done:
     type: discard
     inputs: [trend, alert]
+layout:
+  sensors: [0, 0]
+  readings: [290, 0]
+  trend: [580, 0]
+  limit: [0, 290]
+  too_hot: [290, 290]
+  alert: [580, 290]
+  done: [880, 145]

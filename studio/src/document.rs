@@ -47,12 +47,16 @@ impl Document {
 
     pub fn edit(&mut self, changes: Vec<Change>) -> Outcome {
         let mut file = self.file.clone();
-        for Change { path, value } in changes {
+        for Change { path, value, rename } in changes {
             let path: Vec<_> = path.iter().map(String::as_str).collect();
-            let changed = match value {
+            let changed = match (value, rename) {
                 _ if path.len() > 16 => return Err("the path of a change is too long".into()),
-                Some(value) => file.set(&path, value),
-                None => file.remove(&path),
+                (_, Some(name)) => file.rename(&path, &name),
+                (Some(mut value), None) => {
+                    file.get(&path).iter().for_each(|old| keep_numbers(old, &mut value));
+                    file.set(&path, value)
+                }
+                (None, None) => file.remove(&path),
             };
             changed.map_err(|error| error.to_string())?;
         }
@@ -145,6 +149,24 @@ impl Document {
             own.chain(inner.map(|inner| stage(&inner.name, &inner.type_name, None))).collect();
         let links = stages.iter().flat_map(|stage| links_to(stage, &stages)).collect();
         (stages, links)
+    }
+}
+
+/// The page sends a list back whole, and JavaScript has rounded its large integers and made `1` of `1.0`.
+fn keep_numbers(old: &Value, new: &mut Value) {
+    match (old, new) {
+        (Value::List(old), Value::List(new)) => {
+            old.iter().zip(new).for_each(|(old, new)| keep_numbers(old, new))
+        }
+        (Value::Record(old), Value::Record(new)) => {
+            for (name, old) in old.iter() {
+                new.get_mut(name).into_iter().for_each(|new| keep_numbers(old, new));
+            }
+        }
+        (old, new) if old.as_float().is_some() && old.as_float() == new.as_float() => {
+            *new = old.clone()
+        }
+        _ => {}
     }
 }
 

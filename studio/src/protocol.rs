@@ -36,6 +36,7 @@ pub(crate) struct Change {
     pub path: Vec<String>,
     #[serde(default, deserialize_with = "even_null")]
     pub value: Option<Value>,
+    pub rename: Option<String>,
 }
 
 fn even_null<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {

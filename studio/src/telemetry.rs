@@ -14,11 +14,11 @@ use crate::pace::is_a_gate;
 use crate::protocol::{Figures, PipeFigures, StageFigures, ToPage};
 use crate::sample::{Ask, Secrets, Viewers};
 
-/// A burst lasts this long for each ten stages, so a large graph costs no more than a small one.
-const BURST: Duration = Duration::from_millis(40);
+/// A burst lasts this long for each four stages, so a large graph costs no more than a small one.
+const BURST: Duration = Duration::from_millis(15);
 const BURST_ITEMS: usize = 16;
 /// After a burst that was full, so many times its length.
-const REST: u32 = 6;
+const REST: u32 = 16;
 /// What one output may send in a second, and keep for a page that joins.
 const BYTES_PER_SECOND: f64 = 512.0 * 1024.0;
 const KEPT_BYTES: usize = 32 << 10;
@@ -89,7 +89,7 @@ impl Telemetry {
         self.run = run;
         let Some((run, number, stages)) = &self.run else { return };
         let (period, mut old) =
-            (BURST * stages.len().div_ceil(10).max(1) as u32, std::mem::take(&mut self.taps));
+            (BURST * stages.len().div_ceil(4).max(1) as u32, std::mem::take(&mut self.taps));
         for (stage, (port, pipes)) in
             stages.iter().flat_map(|stage| stage.outputs.iter().map(move |output| (stage, output)))
         {

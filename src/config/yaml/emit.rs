@@ -45,6 +45,10 @@ pub(super) fn entry(key: &str, value: &Value, old: Old<'_>, indent: usize) -> St
     }
 }
 
+pub(crate) fn key(name: &str) -> String {
+    text(name, true)
+}
+
 fn fits_a_block(text: &str) -> bool {
     let body = text.strip_suffix('\n').unwrap_or(text);
     text.contains('\n')

@@ -243,3 +243,23 @@ async fn no_file_is_replaced_by_a_part_of_a_run_nor_the_pipeline_by_its_output()
     page.order("start").await;
     assert!(page.state["problems"][0]["message"].as_str().unwrap().contains("pipeline file"));
 }
+
+#[tokio::test]
+async fn renaming_keeps_comments_and_a_list_keeps_the_numbers_that_a_browser_rounds() {
+    let (dir, text) = (
+        tempfile::tempdir().unwrap(),
+        FILE.replace("{ n: 1 }, { n: 2 }", "{ n: 9007199254740993 }, { n: 2.0 }"),
+    );
+    let (mut page, path) = open(dir.path(), &text).await;
+    page.set("source.records", json!([{ "n": 9007199254740992_u64 }, { "n": 2 }, { "n": 4 }]))
+        .await;
+    let rename =
+        |to| json!({ "op": "edit", "changes": [{ "path": ["stages", "double"], "rename": to }] });
+    assert!(page.ask(rename("write")).await.unwrap().contains("twice"));
+    assert_eq!(page.ask(rename("twice")).await, None);
+    page.order("save").await;
+    assert_eq!(
+        std::fs::read_to_string(path).unwrap(),
+        text.replace("n: 3", "n: 4").replace("double:", "twice:")
+    );
+}

@@ -44,6 +44,13 @@ export const stage = (page: Page, name: string) => page.locator(`[data-stage="${
 export const view = (page: Page, name: string) => stage(page, name).getByTestId("view");
 export const press = (page: Page, name: string) => page.getByRole("button", { name, exact: true }).click();
 
+export async function connect(page: Page, output: string, input: string) {
+  await page.locator(`[data-port="${output}"]`).hover();
+  await page.mouse.down();
+  await page.locator(`[data-input="${input}"]`).hover({ force: true });
+  await page.mouse.up();
+}
+
 export async function set(page: Page, name: string, setting: string, text: string) {
   await stage(page, name).getByTestId("title").click();
   const field = page.locator(`[data-setting="${setting}"]`).locator("input, textarea, .cm-content").first();

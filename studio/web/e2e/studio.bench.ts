@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { expect } from "@playwright/test";
 import { press, set, TEEJOIN, test, view } from "./fixture";
 
-const [ROWS, ROUNDS] = [12_000_000, 3];
+const [ROWS, ROUNDS] = [12_000_000, 5];
 const FILE = `version: 1
 stages:
   read: { type: read_csv, path: in.csv, types: { count: int } }

@@ -3,8 +3,8 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
-import { expect, type Page } from "@playwright/test";
-import { press, set, stage, TEEJOIN, test, view } from "./fixture";
+import { expect } from "@playwright/test";
+import { connect, press, set, stage, TEEJOIN, test, view } from "./fixture";
 
 const CHAIN = `# A comment that must stay.
 version: 1
@@ -16,13 +16,6 @@ stages:
     script: r.word = "before";
   done: { type: discard, inputs: [work] }
 `;
-
-async function connect(page: Page, output: string, input: string) {
-  await page.locator(`[data-port="${output}"]`).hover();
-  await page.mouse.down();
-  await page.locator(`[data-input="${input}"]`).hover({ force: true });
-  await page.mouse.up();
-}
 
 test("a pipeline is built from nothing, saved, and run by the command", async ({ page, studio }) => {
   writeFileSync(join(studio.dir, "in.csv"), "name,city\nAda,London\nGrace,New York\n");
@@ -58,7 +51,7 @@ test("a script edit changes the output, a bad one changes nothing, and both can 
   await expect(view(page, "work")).toContainText("after");
   await set(page, "work", "script", "r.word = nope;");
   await expect(stage(page, "work")).toHaveAttribute("data-problem", "true");
-  await expect(page.locator('[data-setting="script"]')).toContainText("no variable `nope`");
+  await expect(page.locator('[data-setting="script"]')).toContainText("no variable nope");
   await expect(page.getByTestId("run-state")).toHaveText("running");
   await press(page, "Undo");
   await expect(stage(page, "work")).not.toHaveAttribute("data-problem", "true");

@@ -77,7 +77,7 @@ export async function addLink(state: State, link: Link) {
 /** Removes stages, with every reference to them, and links. */
 export function remove(state: State, names: string[], links: Link[]): Promise<boolean> {
   const means = (reference: Json, link: Link) => {
-    if (reference !== link.from) return reference === outputOf(link);
+    if (reference !== link.from && reference !== `${link.from}.out`) return reference === outputOf(link);
     const outputs = stageNamed(state, link.from)?.outputs ?? [];
     return link.output === (outputs.find((port) => port.name === "out") ?? outputs[0])?.name;
   };
@@ -102,9 +102,8 @@ export async function rename(state: State, stage: Stage, name: string): Promise<
   const place = state.layout[stage.name];
   const isDone = await edit([
     ...state.stages.flatMap((other) => (other === stage ? [] : rewiring(other, (references) => references.map(renamed)))),
-    { path: ["stages", name], value: stage.settings },
-    { path: ["stages", stage.name] },
-    ...(place === undefined ? [] : [{ path: ["layout", name], value: place }, { path: ["layout", stage.name] }]),
+    { path: ["stages", stage.name], rename: name },
+    ...(place === undefined ? [] : [{ path: ["layout", stage.name], rename: name }]),
   ]);
   if (isDone && selected.get() === stage.name) selected.set(name);
   return isDone;

@@ -59,7 +59,7 @@ function clearOf(places: Places, { x, y }: Point): Point {
 export function savedPlace(state: State, name: string): Point | undefined {
   const saved = state.layout[name];
   const [x, y] = Array.isArray(saved) ? saved : [];
-  return typeof x === "number" && typeof y === "number" ? { x, y } : undefined;
+  return typeof x === "number" && typeof y === "number" && Math.hypot(x, y) < 1e7 ? { x, y } : undefined;
 }
 
 /** The stages that are inside no composite. */

@@ -154,6 +154,8 @@ export type Message = Hello | State | Figures | Samples | Reply;
 export interface Change {
   path: string[];
   value?: Json;
+  /** Gives the last key this name instead. Its place and its comments stay. */
+  rename?: string;
 }
 
 export type Command =

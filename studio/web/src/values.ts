@@ -12,7 +12,7 @@ export function isObject(value: Json | undefined): value is JsonObject {
 
 function tagOf(value: Json): [string, Json] | undefined {
   const [first, second] = isObject(value) ? Object.entries(value) : [];
-  return first && !second && TAGS.includes(first[0]) ? first : undefined;
+  return first && !second && TAGS.includes(first[0]) && typeof first[1] !== "object" ? first : undefined;
 }
 
 export function isRecord(value: Json): value is JsonObject {

@@ -9,6 +9,7 @@ import { EditorView, keymap, lineNumbers } from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 import { useEffect, useRef, useState } from "react";
 import type { Problem } from "../protocol";
+import { connected } from "../store";
 
 const QUIET = 150;
 
@@ -58,12 +59,16 @@ export function ScriptEditor({ label, value, problems, change }: Props) {
 
   useEffect(() => {
     let timer: number | undefined;
+    let isUnsent = false;
     const flush = () => {
       if (timer === undefined) return;
       clearTimeout(timer);
       timer = undefined;
       const count = typed.current;
-      void latestChange.current(view.state.doc.toString() || undefined).then((isTaken) => isTaken && setTaken((before) => Math.max(before, count)));
+      void latestChange.current(view.state.doc.toString() || undefined).then((isTaken) => {
+        isUnsent = !isTaken;
+        if (isTaken) setTaken((before) => Math.max(before, count));
+      });
     };
     const onUpdate = EditorView.updateListener.of(({ transactions }) => {
       if (!transactions.some((one) => one.docChanged && !one.annotation(Transaction.remote))) return;
@@ -74,7 +79,11 @@ export function ScriptEditor({ label, value, problems, change }: Props) {
     const extensions = [EXTENSIONS, onUpdate, EditorView.domEventHandlers({ blur: flush }), EditorView.contentAttributes.of({ "aria-label": label })];
     const view = new EditorView({ parent: holder.current ?? undefined, extensions });
     editor.current = view;
+    const stopWatching = connected.watch(() => {
+      if (connected.get() && isUnsent) timer = setTimeout(flush, QUIET);
+    });
     return () => {
+      stopWatching();
       flush();
       view.destroy();
     };
