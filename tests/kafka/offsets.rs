@@ -70,9 +70,11 @@ on_a_cluster! {
         cluster.fill(0..50, 1).await;
         let p = Pipeline::new().checkpoint_interval(HOUR);
         let batches = numbers(&p, cluster.source().max_uncommitted(10)).batch(100, HOUR);
-        let batches = batches.take(5).collect::<Vec<_>>();
+        // Where a batch ends depends on how much the commit before it covered.
+        let batches = batches.inspect(|batch| assert!(batch.len() <= 10));
+        let numbers = batches.flatten().take(50).collect::<Vec<_>>();
         p.run().await.unwrap();
-        assert_eq!(batches.get().unwrap(), range(0..50).chunks(10).collect::<Vec<_>>());
+        assert_eq!(numbers.get().unwrap(), range(0..50));
     }
 
     async fn a_refused_commit_is_tried_again(cluster, warnings) {
