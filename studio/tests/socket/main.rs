@@ -263,3 +263,14 @@ async fn renaming_keeps_comments_and_a_list_keeps_the_numbers_that_a_browser_rou
         text.replace("n: 3", "n: 4").replace("double:", "twice:")
     );
 }
+
+#[tokio::test]
+async fn a_source_stays_fused_with_the_stage_after_it() {
+    let dir = tempfile::tempdir().unwrap();
+    let (mut page, _) = open(dir.path(), FILE).await;
+    page.order("start").await;
+    let figures =
+        page.until(|message| message["stages"]["double"]["items"].as_u64() > Some(0)).await;
+    let task = |stage: &str| figures["stages"][stage]["task"].as_u64().unwrap();
+    assert_eq!(task("source"), task("double"));
+}
