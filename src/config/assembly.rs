@@ -72,6 +72,10 @@ impl Prepared {
         Ok(Self { spec, resources, path: file.path.clone(), recipes })
     }
 
+    pub fn recipe(&self, stage: &str) -> Option<Arc<dyn Recipe>> {
+        self.recipes.get(stage).map(|(recipe, _)| Arc::clone(recipe))
+    }
+
     /// Changes `p`, which has `old`. Also gives the ends of the new `input` and `output` stages.
     pub fn assemble(
         &self,

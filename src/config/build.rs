@@ -83,21 +83,30 @@ impl<'a> Build<'a> {
     }
 
     pub fn named_input(&mut self, name: &str) -> Flow<Record> {
+        self.typed_input(name)
+    }
+
+    pub fn typed_input<T: Send + 'static>(&mut self, name: &str) -> Flow<T> {
         let mut draft = self.pipeline.draft.lock();
         let id = draft.add_node("", NodeKind::Sender);
         let role = Role::Output { optional: true, any: false, essential: false };
-        let (port, _) = draft.add_output::<Record>(id, String::new(), Slot::default(), role);
+        let (port, _) = draft.add_output::<T>(id, String::new(), Slot::default(), role);
         self.placeholders.push((name.to_owned(), port));
         self.flow(port)
     }
 
-    pub fn flow(&self, port: PortId) -> Flow<Record> {
+    pub fn flow<T>(&self, port: PortId) -> Flow<T> {
         Flow::new(StageRef { draft: self.pipeline.draft.clone(), id: port.stage }, port)
     }
 
     /// Makes `flow` the output `out`.
     pub fn output(&mut self, flow: Flow<Record>) {
         self.named_output("out", flow);
+    }
+
+    /// Like [`output`](Self::output), for a flow that is not an input as well.
+    pub fn typed_output<T>(&mut self, flow: Flow<T>) {
+        self.parts.outputs.push(("out".to_owned(), flow.port));
     }
 
     pub fn named_output(&mut self, name: &str, flow: Flow<Record>) {

@@ -36,15 +36,7 @@ impl Registry {
 
     async fn assemble(&self, file: &PipelineFile, is_check: bool) -> Result<Loaded, Error> {
         let prepared = Prepared::new(file, self, None, is_check).await?;
-        let settings = &prepared.spec.settings;
-        let p = Pipeline::new().fusion(settings.fusion.into());
-        let p = settings.capacity.into_iter().fold(p, Pipeline::capacity);
-        let p = settings.loop_limit.into_iter().fold(p, Pipeline::loop_limit);
-        let p = settings
-            .checkpoint_interval
-            .iter()
-            .map(|interval| interval.0)
-            .fold(p, Pipeline::checkpoint_interval);
+        let p = prepared.spec.settings.pipeline();
         let (assembly, ends) = prepared.assemble(&p, &Assembly::default())?;
         let Prepared { spec, resources, .. } = prepared;
         let state = State { file: file.clone(), assembly, resources };

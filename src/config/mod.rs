@@ -5,6 +5,7 @@
 
 mod assembly;
 mod build;
+pub mod compiled;
 mod each;
 mod error;
 mod exploration;

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Interval;
+use crate::Pipeline;
 use crate::record::Text;
 
 /// The keys of a stage that are not its type's settings.
@@ -33,6 +34,16 @@ pub(super) struct PipelineSettings {
     pub checkpoint_interval: Option<Interval>,
 }
 
+impl PipelineSettings {
+    /// An empty pipeline that has them.
+    pub fn pipeline(&self) -> Pipeline {
+        let p = Pipeline::new().fusion(self.fusion.into());
+        let p = self.capacity.into_iter().fold(p, Pipeline::capacity);
+        let p = self.loop_limit.into_iter().fold(p, Pipeline::loop_limit);
+        self.checkpoint_interval.iter().map(|it| it.0).fold(p, Pipeline::checkpoint_interval)
+    }
+}
+
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 pub(super) struct Options {
     /// What an error does while nothing reads `errors`: `fail` the run, or `skip` the record.
@@ -53,6 +64,13 @@ pub(super) struct Options {
     /// Marks a source to be stopped when the others have ended.
     #[serde(default)]
     pub auxiliary: bool,
+}
+
+impl Options {
+    /// The others are made for records.
+    pub fn suit_any_item(&self) -> bool {
+        self.replicas.is_none() && self.overflow == Overflow::Block
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -93,6 +93,17 @@ impl Record {
         &mut self.values
     }
 
+    /// Makes it a record of these names, with the values that `fill` pushes, in the same memory.
+    #[cfg(feature = "config")]
+    #[inline]
+    pub(crate) fn refill(&mut self, names: &Names, fill: impl FnOnce(&mut Vec<Value>)) {
+        if !self.names.is_same(names) {
+            self.names = names.clone();
+        }
+        self.values.clear();
+        fill(&mut self.values);
+    }
+
     /// Takes it apart.
     #[inline]
     pub fn into_parts(self) -> (Names, Vec<Value>) {

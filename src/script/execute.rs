@@ -1,58 +1,39 @@
 //! Runs a program in place, and undoes its writes if it gives up.
 
-use std::mem;
+use std::cell::RefCell;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::Kind;
-use super::convert::is_modest;
 use super::evaluate::Evaluator;
-use super::ir::{Expr, Key, Place, Program, Root, Statement};
+use super::frame::{Compiled, Entry, Frame};
+use super::ir::{Expr, Program, Statement};
 use crate::record::{Field, Record, Value};
 
+/// Its vectors are kept between records, so that a run need not allocate.
 #[derive(Clone)]
 pub(super) struct Machine {
     program: Arc<Program>,
     kind: Kind,
-    memory: Memory,
-}
-
-/// What is kept between records, so that a run need not allocate.
-#[derive(Clone)]
-struct Memory {
     fields: Vec<Field>,
     locals: Vec<Value>,
     journal: Vec<Entry>,
-}
-
-#[derive(Clone)]
-struct Entry {
-    root: Root,
-    /// The positions that lead to the nested record that was changed.
-    parents: Vec<usize>,
-    change: Change,
-}
-
-#[derive(Clone)]
-enum Change {
-    Overwritten(usize, Value),
-    Added(Key),
-    Removed(usize, Key, Value),
-    Replaced(Box<Record>),
-}
-
-struct Run<'a> {
-    record: &'a mut Record,
-    state: Option<&'a mut Record>,
-    memory: &'a mut Memory,
+    /// The same program as Rust, which is tried first, and its own fields.
+    pub compiled: Option<(Compiled, Vec<Field>)>,
 }
 
 impl Machine {
     pub fn new(program: Program, kind: Kind) -> Self {
         let fields = program.keys.iter().cloned().map(Field::new).collect();
-        let memory =
-            Memory { fields, locals: vec![Value::Null; program.locals], journal: Vec::new() };
-        Self { program: Arc::new(program), kind, memory }
+        let locals = vec![Value::Null; program.locals.len()];
+        Self {
+            program: Arc::new(program),
+            kind,
+            fields,
+            locals,
+            journal: Vec::new(),
+            compiled: None,
+        }
     }
 
     pub fn program(&self) -> &Program {
@@ -62,40 +43,44 @@ impl Machine {
     /// A short cut for a condition that is one expression.
     #[inline]
     pub fn test(&mut self, record: &Record) -> Option<bool> {
-        let [Statement::Return(condition)] = &self.program.body[..] else { return None };
-        Evaluator { record, state: None, locals: &[], fields: &mut self.memory.fields }
-            .test(condition)
+        let ([Statement::Return(condition)], None) = (&self.program.body[..], &self.compiled)
+        else {
+            return None;
+        };
+        Evaluator { record, state: None, locals: &[], fields: &mut self.fields }.test(condition)
     }
 
     /// Gives the script's result, or else `None` with nothing changed.
-    pub fn run(&mut self, record: &mut Record, state: Option<&mut Record>) -> Option<Value> {
-        let mut run = Run { record, state, memory: &mut self.memory };
-        let result =
-            run.block(&self.program.body).map(|flow| flow.break_value().unwrap_or_default());
-        let result = result.filter(|value| self.kind.accept(value).is_ok());
-        if result.is_none() {
-            while let Some(entry) = run.memory.journal.pop() {
-                run.undo(entry);
+    pub fn run(&mut self, record: &mut Record, mut state: Option<&mut Record>) -> Option<Value> {
+        let Self { program, kind, fields, locals, journal, compiled } = self;
+        let is_fit = |value: &Value| kind.accept(value).is_ok();
+        if let Some((compiled, fields)) = compiled {
+            let (state, fields) = (state.as_deref_mut(), RefCell::new(fields));
+            let mut frame = Frame { record, state, fields, journal };
+            let result = compiled(&mut frame).filter(is_fit);
+            if frame.close(result.is_some()) {
+                return result;
             }
         }
-        self.memory.journal.clear();
+        let mut run =
+            Run { frame: Frame { record, state, fields: RefCell::new(fields), journal }, locals };
+        let result = run.block(&program.body).map(|flow| flow.break_value().unwrap_or_default());
+        let result = result.filter(is_fit);
+        run.frame.close(result.is_some());
         result
     }
 }
 
-fn nested(record: &mut Record, position: usize) -> Option<&mut Record> {
-    if let Value::Record(inner) = record.values_mut().get_mut(position)? {
-        Some(inner)
-    } else {
-        None
-    }
+struct Run<'a> {
+    frame: Frame<'a>,
+    locals: &'a mut [Value],
 }
 
 impl Run<'_> {
     #[inline]
     fn evaluator(&mut self) -> Evaluator<'_, '_> {
-        let Memory { fields, locals, .. } = self.memory;
-        Evaluator { record: self.record, state: self.state.as_deref(), locals, fields }
+        let Frame { record, state, fields, .. } = &mut self.frame;
+        Evaluator { record, state: state.as_deref(), locals: self.locals, fields: fields.get_mut() }
     }
 
     #[inline]
@@ -103,32 +88,25 @@ impl Run<'_> {
         Some(self.evaluator().value(expr)?.into_owned())
     }
 
-    fn root(&mut self, root: Root) -> Option<&mut Record> {
-        if root == Root::Record { Some(self.record) } else { self.state.as_deref_mut() }
-    }
-
     fn block(&mut self, statements: &[Statement]) -> Option<ControlFlow<Value>> {
         for statement in statements {
             match statement {
-                Statement::Let(local, value) => self.memory.locals[*local] = self.value(value)?,
+                Statement::Let(local, value) => self.locals[*local] = self.value(value)?,
                 Statement::Set(place, value) => {
-                    let value = self.value(value).filter(is_modest)?;
-                    self.change(place, |field, record| {
-                        let position = field.position(record);
-                        Some(match position.zip(field.set(record, value)) {
-                            Some((position, old)) => Change::Overwritten(position, old),
-                            None => Change::Added(place.key),
-                        })
-                    })?;
+                    let value = self.value(value)?;
+                    self.frame.set_at(
+                        place.root,
+                        place.parents.iter().copied(),
+                        place.key,
+                        value,
+                    )?;
                 }
-                Statement::Remove(place) => self.change(place, |field, record| {
-                    Some(Change::Removed(field.position(record)?, place.key, field.remove(record)?))
-                })?,
+                Statement::Remove(place) => {
+                    self.frame.remove_at(place.root, place.parents.iter().copied(), place.key)?;
+                }
                 Statement::Replace(root, value) => {
-                    let Value::Record(mut other) = self.value(value)? else { return None };
-                    mem::swap(self.root(*root)?, &mut other);
-                    let change = Change::Replaced(other);
-                    self.memory.journal.push(Entry { root: *root, parents: Vec::new(), change });
+                    let value = self.value(value)?;
+                    self.frame.replace(*root, value)?;
                 }
                 Statement::If(condition, then, otherwise) => {
                     let branch = if self.evaluator().test(condition)? { then } else { otherwise };
@@ -140,47 +118,5 @@ impl Run<'_> {
             }
         }
         Some(ControlFlow::Continue(()))
-    }
-
-    #[inline]
-    fn change(
-        &mut self,
-        place: &Place,
-        make: impl FnOnce(&mut Field, &mut Record) -> Option<Change>,
-    ) -> Option<()> {
-        let Memory { fields, journal, .. } = self.memory;
-        let mut record = if place.root == Root::Record {
-            &mut *self.record
-        } else {
-            self.state.as_deref_mut()?
-        };
-        let mut parents = Vec::new();
-        for key in &place.parents {
-            let position = fields[key.0].position(record)?;
-            parents.push(position);
-            record = nested(record, position)?;
-        }
-        let change = make(&mut fields[place.key.0], record)?;
-        journal.push(Entry { root: place.root, parents, change });
-        Some(())
-    }
-
-    #[cold]
-    fn undo(&mut self, Entry { root, parents, change }: Entry) -> Option<()> {
-        let root =
-            if root == Root::Record { &mut *self.record } else { self.state.as_deref_mut()? };
-        let record = parents.into_iter().try_fold(root, nested)?;
-        match change {
-            Change::Overwritten(position, old) => record.values_mut()[position] = old,
-            Change::Added(key) => drop(record.remove(self.memory.fields[key.0].name())),
-            Change::Removed(position, key, old) => {
-                let (names, values) = mem::take(record).into_parts();
-                let mut fields: Vec<_> = names.iter().map(|name| &**name).zip(values).collect();
-                fields.insert(position, (self.memory.fields[key.0].name(), old));
-                *record = fields.into_iter().collect();
-            }
-            Change::Replaced(old) => *record = *old,
-        }
-        Some(())
     }
 }

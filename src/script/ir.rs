@@ -13,8 +13,8 @@ pub(crate) struct Program {
     pub body: Vec<Statement>,
     /// The name of each [`Key`]. A name is there once for each use.
     pub keys: Vec<Text>,
-    /// How many local variables there are.
-    pub locals: usize,
+    /// The name of each local variable. Two may have the same.
+    pub locals: Vec<Text>,
 }
 
 /// A field's name, as an index into [`Program::keys`].
@@ -80,26 +80,28 @@ pub(crate) enum Expr {
 }
 
 macro_rules! spelt {
-    ($name:ident { $($variant:ident = $spelling:literal),+ $(,)? }) => {
+    ($doc:literal, $name:ident { $($variant:ident = $spelling:literal),+ $(,)? }) => {
+        #[doc = $doc]
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum $name {
-            $($variant),+
+        #[non_exhaustive]
+        pub enum $name {
+            $(#[doc = concat!("`", $spelling, "`")] $variant),+
         }
 
         impl $name {
             /// Each with its spelling in a script.
-            pub const ALL: &[(Self, &str)] = &[$((Self::$variant, $spelling)),+];
+            pub(crate) const ALL: &[(Self, &str)] = &[$((Self::$variant, $spelling)),+];
 
-            pub fn spelt(spelling: &str) -> Option<Self> {
+            pub(crate) fn spelt(spelling: &str) -> Option<Self> {
                 Self::ALL.iter().find(|(_, known)| *known == spelling).map(|(found, _)| *found)
             }
         }
     };
 }
 
-spelt!(Arithmetic { Add = "+", Subtract = "-", Multiply = "*", Divide = "/", Remainder = "%", Power = "**" });
-spelt!(Comparison { Equal = "==", Unequal = "!=", Less = "<", AtMost = "<=", Greater = ">", AtLeast = ">=" });
-spelt!(Function {
+spelt!("An operator of scripts that gives a number, or joins text.", Arithmetic { Add = "+", Subtract = "-", Multiply = "*", Divide = "/", Remainder = "%", Power = "**" });
+spelt!("An operator of scripts that compares.", Comparison { Equal = "==", Unequal = "!=", Less = "<", AtMost = "<=", Greater = ">", AtLeast = ">=" });
+spelt!("A function of scripts.", Function {
     Negate = "-", Index = "[]", Get = "get", Contains = "contains", Len = "len", IsEmpty = "is_empty",
     ParseInt = "parse_int", ParseFloat = "parse_float",
     ToInt = "to_int", ToFloat = "to_float", ToString = "to_string",

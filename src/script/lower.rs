@@ -16,10 +16,10 @@ pub(super) fn lower(script: &Interpreter) -> Option<Program> {
         return None;
     }
     let mut lowering =
-        Lowering { script, keys: Vec::new(), scope: Vec::new(), locals: 0, depth: 0 };
+        Lowering { script, keys: Vec::new(), scope: Vec::new(), locals: Vec::new(), depth: 0 };
     let body = lowering.block(script.ast.statements(), !script.kind.may_write())?;
     let Lowering { keys, locals, .. } = lowering;
-    (locals + 2 < MAX_VARIABLES).then_some(Program { body, keys, locals })
+    (locals.len() + 2 < MAX_VARIABLES).then_some(Program { body, keys, locals })
 }
 
 /// One link of a chain such as `r.a["b"].c()`.
@@ -62,7 +62,7 @@ struct Lowering<'a> {
     keys: Vec<Text>,
     /// The local variables in scope, the innermost last.
     scope: Vec<(&'a str, usize)>,
-    locals: usize,
+    locals: Vec<Text>,
     depth: usize,
 }
 
@@ -72,9 +72,9 @@ impl<'a> Lowering<'a> {
         Key(self.keys.len() - 1)
     }
 
-    fn new_local(&mut self) -> usize {
-        self.locals += 1;
-        self.locals - 1
+    fn new_local(&mut self, name: &str) -> usize {
+        self.locals.push(name.into());
+        self.locals.len() - 1
     }
 
     /// With `is_result`, the value of the last statement is the script's.
@@ -100,7 +100,8 @@ impl<'a> Lowering<'a> {
                 return Some(());
             }
             Stmt::Var(definition, ..) => {
-                let (value, local) = (self.assigned(&definition.1, out)?, self.new_local());
+                let (value, local) =
+                    (self.assigned(&definition.1, out)?, self.new_local(&definition.0.name));
                 self.scope.push((&definition.0.name, local));
                 Statement::Let(local, value)
             }
@@ -129,7 +130,7 @@ impl<'a> Lowering<'a> {
     /// The right side of an assignment, which is the one expression that may be a `remove`.
     fn assigned(&mut self, syntax: &'a Syntax, out: &mut Vec<Statement>) -> Option<Expr> {
         let Some(place) = self.removal(syntax) else { return self.expr(syntax) };
-        let local = self.new_local();
+        let local = self.new_local("removed");
         let keys = place.parents.iter().chain([&place.key]).copied();
         let value = keys.fold(Expr::Whole(place.root), member);
         out.extend([Statement::Let(local, value), Statement::Remove(place)]);

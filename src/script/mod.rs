@@ -12,9 +12,12 @@ mod engine;
 mod error;
 mod evaluate;
 mod execute;
+mod frame;
 pub(crate) mod ir;
 mod lower;
 mod operations;
+#[cfg(feature = "config")]
+pub mod ops;
 mod record_type;
 #[cfg(test)]
 mod tests;
@@ -24,6 +27,8 @@ use std::sync::Arc;
 use self::engine::Interpreter;
 pub(crate) use self::error::ScriptError;
 use self::execute::Machine;
+#[cfg_attr(not(feature = "config"), allow(unused_imports))]
+pub use self::frame::{Compiled, Frame, Name};
 use self::ir::Program;
 use crate::record::{Record, Value};
 
@@ -79,6 +84,13 @@ impl Script {
     #[cfg_attr(not(test), allow(dead_code, reason = "for what analyses a pipeline"))]
     pub fn program(&self) -> Option<&Program> {
         self.machine.as_ref().map(Machine::program)
+    }
+
+    /// Has `compiled`, which is made from its tree, tried first on each record.
+    pub fn prefer(&mut self, compiled: Option<Compiled>) {
+        if let Some(machine) = &mut self.machine {
+            machine.compiled = compiled.map(|compiled| (compiled, Vec::new()));
+        }
     }
 
     /// Runs a [`Kind::Condition`], which leaves the record as it is.

@@ -10,7 +10,7 @@ use crate::record::Text;
 use crate::record::Value::{self, BigInt, Bool, Float, Int, List, Null};
 
 /// Text and lists past these sizes are left to Rhai, which holds the limits.
-const LONG_TEXT: usize = 1 << 20;
+pub(super) const LONG_TEXT: usize = 1 << 20;
 const LONG_LIST: usize = 1 << 14;
 
 /// Both paths compare with this. `None` is for kinds that cannot be compared so.
@@ -116,6 +116,7 @@ pub(super) fn append(text: &mut CompactString, value: &Value) -> Option<()> {
     (text.len() <= LONG_TEXT).then_some(())
 }
 
+#[inline]
 pub(super) fn call(function: Function, arguments: &[&Value]) -> Option<Value> {
     use Function as F;
     Some(match (function, arguments) {

@@ -1,10 +1,12 @@
 //! Records from the lines of a CSV file.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::cells::{self, Misquoted};
 use super::header::{self, Held};
-use super::{Converter, Format, Kind, Rows, Spelling, list, quote};
+use super::keep::Projection;
+use super::{Converter, Format, FromValues, Kind, Rows, Spelling, list, quote};
 use crate::record::{Names, Record, Value};
 
 /// The most lines, and bytes, that wait for the layout to be found.
@@ -22,8 +24,8 @@ pub(crate) struct CsvOptions {
     pub spelling: Spelling,
     /// More names whose spelling a header takes.
     pub mentioned: Vec<String>,
-    /// If given, other columns are left out unread.
-    pub wanted: Option<Vec<String>>,
+    /// If given, other columns are left out.
+    pub keep: Option<Names>,
     pub max_bytes: usize,
 }
 
@@ -45,6 +47,8 @@ impl CsvOptions {
 enum Column {
     Text,
     Typed(Converter),
+    /// It is left out, but a cell of the wrong type is still an error.
+    Checked(Converter),
     Unread,
 }
 
@@ -52,7 +56,10 @@ enum Column {
 #[derive(Clone)]
 struct Table {
     all: Names,
-    read: Names,
+    projection: Projection,
+    is_expected: bool,
+    /// Of the row in hand.
+    values: Vec<Value>,
     columns: Vec<Column>,
     /// With the unnamed columns at the end.
     width: usize,
@@ -64,7 +71,12 @@ enum Fault {
 }
 
 impl Table {
-    fn new(all: Names, width: usize, options: &CsvOptions, delimiter: u8) -> Result<Self, String> {
+    fn new<T: FromValues>(
+        all: Names,
+        width: usize,
+        options: &CsvOptions,
+        delimiter: u8,
+    ) -> Result<Self, String> {
         if let Some((name, _)) = options.types.iter().find(|(name, _)| all.position(name).is_none())
         {
             return Err(format!(
@@ -74,24 +86,27 @@ impl Table {
                 list(&all)
             ));
         }
-        let is_read =
-            |name: &str| options.wanted.as_ref().is_none_or(|w| w.iter().any(|w| w == name));
+        let keep = options.keep.as_ref().unwrap_or(&all);
+        let is_read = |name: &str| options.keep.as_ref().is_none_or(|k| k.position(name).is_some());
         let column = |name: &str| match options.types.iter().find(|(typed, _)| typed == name) {
-            _ if !is_read(name) => Column::Unread,
-            None | Some((_, Kind::Text)) => Column::Text,
-            // Semicolons are what spreadsheets write where the decimal mark is a comma.
+            None | Some((_, Kind::Text)) if is_read(name) => Column::Text,
+            None | Some((_, Kind::Text)) => Column::Unread,
             Some((_, kind)) => {
-                Column::Typed(Converter::new(*kind, &options.spelling, delimiter == b';'))
+                // Semicolons are what spreadsheets write where the decimal mark is a comma.
+                let converter = Converter::new(*kind, &options.spelling, delimiter == b';');
+                if is_read(name) { Column::Typed(converter) } else { Column::Checked(converter) }
             }
         };
         let columns = all.iter().map(|name| column(name)).collect();
-        let read = Names::new(all.iter().filter(|name| is_read(name)).cloned()).unwrap_or_default();
-        Ok(Self { all, read, columns, width })
+        let projection = Projection::new(all.iter().filter(|name| is_read(name)), keep);
+        let (is_expected, values) = (T::expects(&projection.kept), Vec::new());
+        Ok(Self { all, projection, is_expected, values, columns, width })
     }
 
     #[inline]
-    fn record(&mut self, row: &str, delimiter: u8) -> Result<Record, Fault> {
-        let mut values = Vec::with_capacity(self.read.len());
+    fn record<T: FromValues>(&mut self, row: &str, delimiter: u8) -> Result<T, Fault> {
+        let values = &mut self.values;
+        values.clear();
         let (mut fault, mut has_excess) = (None, false);
         let count = cells::split(row, delimiter, |index, cell| match self.columns.get_mut(index) {
             Some(Column::Text) => values.push(Value::from(&*cell)),
@@ -99,6 +114,11 @@ impl Table {
                 Ok(value) => values.push(value),
                 Err(why) => drop(fault.get_or_insert((index, why))),
             },
+            Some(Column::Checked(converter)) => {
+                if let Err(why) = converter.parse(&cell) {
+                    fault.get_or_insert((index, why));
+                }
+            }
             Some(Column::Unread) => {}
             None => has_excess |= !cell.trim().is_empty(),
         });
@@ -112,7 +132,10 @@ impl Table {
             )));
         }
         match fault {
-            None => Ok(self.read.record(values)),
+            None => {
+                self.projection.apply(values);
+                Ok(T::from_values(&self.projection.kept, self.is_expected, values))
+            }
             Some((index, why)) => {
                 Err(Fault::Other(format!("column {}: {why}", quote(&self.all[index]))))
             }
@@ -122,7 +145,7 @@ impl Table {
 
 /// Reads one CSV file.
 #[derive(Clone)]
-pub(crate) struct Csv {
+pub(crate) struct Csv<T = Record> {
     options: Arc<CsvOptions>,
     /// `None` while the first lines are held.
     delimiter: Option<u8>,
@@ -130,9 +153,10 @@ pub(crate) struct Csv {
     table: Option<Table>,
     /// A row whose quotes are still open, and the number of its first line.
     open: Option<(String, u64)>,
+    item: PhantomData<fn() -> T>,
 }
 
-impl Csv {
+impl<T: FromValues> Csv<T> {
     pub fn new(options: CsvOptions) -> Self {
         Self {
             options: Arc::new(options),
@@ -140,6 +164,7 @@ impl Csv {
             held: Vec::new(),
             table: None,
             open: None,
+            item: PhantomData,
         }
     }
 
@@ -148,7 +173,7 @@ impl Csv {
         self.delimiter.zip(self.table.as_ref().map(|table| &table.all))
     }
 
-    fn hold(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows) {
+    fn hold(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows<T>) {
         if number <= self.options.skip_lines.unwrap_or(0)
             || self.held.is_empty() && text.trim().is_empty()
         {
@@ -166,7 +191,7 @@ impl Csv {
     }
 
     /// Finds the layout and reads the lines that were held, unless more of them would help.
-    fn settle(&mut self, is_due: bool, rows: &mut Rows) {
+    fn settle(&mut self, is_due: bool, rows: &mut Rows<T>) {
         let Some(first) = self.held.first() else { return };
         let layout = match header::layout(&self.held, &self.options) {
             Ok(layout) if layout.is_settled || is_due => layout,
@@ -187,7 +212,7 @@ impl Csv {
 
     /// Returns false if the row goes on in the next line.
     #[inline]
-    fn row(&mut self, row: &str, number: u64, delimiter: u8, rows: &mut Rows) -> bool {
+    fn row(&mut self, row: &str, number: u64, delimiter: u8, rows: &mut Rows<T>) -> bool {
         let result = match &mut self.table {
             Some(table) => table.record(row, delimiter).map(|record| rows.push(record)),
             None => match self.first_row(row, delimiter) {
@@ -227,18 +252,20 @@ impl Csv {
         };
         let table = names.and_then(|names| {
             let width = if self.options.columns.is_some() { names.len() } else { cells.len() };
-            Table::new(names, width, &self.options, delimiter)
+            Table::new::<T>(names, width, &self.options, delimiter)
         });
         self.table = Some(table.map_err(Fault::Other)?);
         Ok(())
     }
 }
 
-impl Format for Csv {
+impl<T: FromValues> Format for Csv<T> {
+    type Item = T;
+
     const MAY_HOLD_CR: bool = false;
 
     #[inline]
-    fn line(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows) {
+    fn line(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows<T>) {
         let Some(delimiter) = self.delimiter else { return self.hold(text, ending, number, rows) };
         let Some((mut row, first)) = self.open.take() else {
             if !cells::is_blank(text, delimiter) && !self.row(text, number, delimiter, rows) {
@@ -257,7 +284,7 @@ impl Format for Csv {
         }
     }
 
-    fn unreadable(&mut self, start: &str, number: u64, why: String, rows: &mut Rows) {
+    fn unreadable(&mut self, start: &str, number: u64, why: String, rows: &mut Rows<T>) {
         if number <= self.options.skip_lines.unwrap_or(0) {
             return;
         }
@@ -270,7 +297,7 @@ impl Format for Csv {
         }
     }
 
-    fn pause(&mut self, at_end: bool, rows: &mut Rows) {
+    fn pause(&mut self, at_end: bool, rows: &mut Rows<T>) {
         self.settle(at_end, rows);
         if let Some((row, first)) = self.open.take_if(|_| at_end) {
             rows.reject(&row, first, "a quote is never closed, and takes in the rest of the file");

@@ -6,8 +6,8 @@ use std::fmt::Display;
 use crate::record::{Names, Record, Text, Value};
 
 /// What a decoder gives, in the order of the file.
-pub(crate) enum Run {
-    Records(Vec<Record>),
+pub(crate) enum Run<T = Record> {
+    Records(Vec<T>),
     /// A row that cannot be read, as `{line, file, number}`, and why. Reading goes on.
     Rejected(String, Record),
     /// Nothing more of the file can be read.
@@ -15,15 +15,15 @@ pub(crate) enum Run {
 }
 
 /// Where a format puts its results.
-pub(crate) struct Rows {
+pub(crate) struct Rows<T = Record> {
     file: Text,
     place: Names,
-    records: Vec<Record>,
-    runs: Vec<Run>,
+    records: Vec<T>,
+    runs: Vec<Run<T>>,
     failed: bool,
 }
 
-impl Rows {
+impl<T> Rows<T> {
     pub fn new(file: &str) -> Self {
         let place = Names::new(["line", "file", "number"]).unwrap_or_default();
         Self { file: file.into(), place, records: Vec::new(), runs: Vec::new(), failed: false }
@@ -39,7 +39,7 @@ impl Rows {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, record: Record) {
+    pub(super) fn push(&mut self, record: T) {
         self.records.push(record);
     }
 
@@ -60,7 +60,7 @@ impl Rows {
         format!("{}, line {number}{joint} {why}", self.file)
     }
 
-    fn add(&mut self, run: Run) {
+    fn add(&mut self, run: Run<T>) {
         self.close_run();
         if !self.failed {
             self.runs.push(run);
@@ -77,19 +77,21 @@ impl Rows {
 
 /// Makes records of the lines of one file.
 pub(crate) trait Format: Clone + Send + 'static {
+    type Item: Send + 'static;
+
     /// Whether a CR may be part of a line, as that of a progress bar in a log is.
     const MAY_HOLD_CR: bool = true;
 
     /// `ending` is the line's own, and empty if it has none.
-    fn line(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows);
+    fn line(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows<Self::Item>);
 
     /// A line is no text, or too long. `start` is how it begins.
-    fn unreadable(&mut self, start: &str, number: u64, why: String, rows: &mut Rows) {
+    fn unreadable(&mut self, start: &str, number: u64, why: String, rows: &mut Rows<Self::Item>) {
         rows.reject(start, number, why);
     }
 
     /// No more lines for now, or at all.
-    fn pause(&mut self, _at_end: bool, _rows: &mut Rows) {}
+    fn pause(&mut self, _at_end: bool, _rows: &mut Rows<Self::Item>) {}
 }
 
 /// Each line as `{line, file, number}`.
@@ -97,6 +99,8 @@ pub(crate) trait Format: Clone + Send + 'static {
 pub(crate) struct PlainLines;
 
 impl Format for PlainLines {
+    type Item = Record;
+
     fn line(&mut self, text: &str, _: &'static str, number: u64, rows: &mut Rows) {
         rows.push(rows.line(text, number));
     }
@@ -111,9 +115,9 @@ enum Charset {
 }
 
 /// Turns the blocks of one file into records.
-pub(crate) struct Decoder<F> {
+pub(crate) struct Decoder<F: Format> {
     format: F,
-    rows: Rows,
+    rows: Rows<F::Item>,
     max_bytes: usize,
     /// The line so far, never much longer than `max_bytes`.
     partial: Vec<u8>,
@@ -147,7 +151,7 @@ impl<F: Format> Decoder<F> {
     }
 
     /// An empty block is the end.
-    pub fn decode(&mut self, block: &[u8]) -> Vec<Run> {
+    pub fn decode(&mut self, block: &[u8]) -> Vec<Run<F::Item>> {
         if self.lines == 0 && self.partial.is_empty() && looks_wide(block) {
             let why = "it has NUL bytes. If it is UTF-16 with no BOM, set `encoding: utf-16le`";
             self.rows.fail(1, why);
@@ -166,12 +170,26 @@ impl<F: Format> Decoder<F> {
         }
         self.ends_at_cr = self.ends_at_cr.or_else(|| ends_at_cr(block, F::MAY_HOLD_CR));
         let other = if self.ends_at_cr == Some(true) { b'\r' } else { b'\n' };
+        // One look at the whole block is much quicker than one at each line.
+        let ascii = str::from_utf8(block).ok().filter(|text| text.is_ascii());
+        self.rows.records.reserve(memchr::memchr_iter(b'\n', block).count());
         let mut start = 0;
         for end in memchr::memchr2_iter(b'\n', other, block) {
             if block[end..].starts_with(b"\r\n") {
                 continue;
             }
-            self.end_line(&block[start..end], if block[end] == b'\n' { "\n" } else { "\r" });
+            let ending = if block[end] == b'\n' { "\n" } else { "\r" };
+            // The first line may have begun in an earlier block.
+            match ascii.filter(|_| start > 0 && end - start <= self.max_bytes) {
+                Some(text) => {
+                    let line = &text[start..end];
+                    let (line, ending) =
+                        line.strip_suffix('\r').map_or((line, ending), |line| (line, "\r\n"));
+                    self.lines += 1;
+                    self.format.line(line, ending, self.lines, &mut self.rows);
+                }
+                None => self.end_line(&block[start..end], ending),
+            }
             start = end + 1;
         }
         self.extend(&block[start..]);

@@ -26,6 +26,8 @@ use crate::Pipeline;
 
 #[derive(Clone, Default)]
 pub(super) struct Resources {
+    /// In a generated program, the Rust for each script of the stage that is being built.
+    pub compiled: Vec<Option<crate::script::Compiled>>,
     #[cfg(feature = "messaging")]
     pub stores: stores::Stores,
     #[cfg(feature = "shared")]
@@ -50,6 +52,7 @@ impl Resources {
         #[cfg(feature = "messaging")]
         let stores = stores::Stores::read(file, running.map(|running| &running.stores))?;
         Ok(Self {
+            compiled: Vec::new(),
             #[cfg(feature = "shared")]
             variables: variables::Variables::read(file, running.map(|r| &r.variables), &stores)?,
             #[cfg(feature = "messaging")]

@@ -5,17 +5,18 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::common::distinct;
 use super::files_reader::{self, Source};
 use super::files_values::{spelling, types};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::formats::{
-    Csv, CsvOptions, DateOrder, DecimalMark, JsonLines, Kind, PlainLines, Rows, expand,
+    Csv, CsvOptions, DateOrder, DecimalMark, FromValues, JsonLines, Kind, PlainLines, Rows, expand,
 };
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
-use crate::record::{Names, Text, Value};
+use crate::record::{Names, Record, Text, Value};
 use crate::stages::{Follow, LineOptions};
 use crate::{Output, StageError};
 
@@ -51,11 +52,15 @@ pub(super) fn columns(setting: Option<&[Text]>) -> Result<Option<Names>, Problem
     setting.map(names).transpose().map_err(|why| Problem::of_setting("columns", why))
 }
 
+fn kept(setting: Option<&[Text]>) -> Result<Option<Names>, Problem> {
+    setting.map(|names| distinct("keep", names.iter().map(Text::as_ref))).transpose()
+}
+
 /// Reads the rows of CSV files as records.
 ///
 /// It finds the delimiter and the header. Columns with no declared type stay text.
 #[derive(Deserialize, JsonSchema)]
-struct ReadCsv {
+pub(in crate::config) struct ReadCsv {
     /// A file, a glob, or `-` for standard input. It may be gzipped.
     path: String,
     /// The types of columns, as in `{ count: int }`.
@@ -70,6 +75,8 @@ struct ReadCsv {
     header: bool,
     /// Names for the columns, in place of the header's.
     columns: Option<Vec<Text>>,
+    /// Keeps only these fields, in this order, of those that are there.
+    keep: Option<Vec<Text>>,
     /// The decimal mark, which settles `1,234`.
     decimal: Option<DecimalMark>,
     /// Whether the day or the month comes first, which settles `03/04/2020`.
@@ -89,6 +96,25 @@ impl StageType for ReadCsv {
     const INPUTS: &[&str] = &[];
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        self.build_as::<Record>(cx)
+    }
+}
+
+impl ReadCsv {
+    /// The fields that its settings name, with their types, and whether there are no others.
+    #[cfg(feature = "optimize")]
+    pub fn fields(&self) -> (Vec<(Text, Kind)>, bool) {
+        let typed = |name: &Text| {
+            let declared = self.types.0.iter().find(|(typed, _)| typed == name);
+            (name.clone(), declared.map_or(Kind::Text, |(_, kind)| *kind))
+        };
+        match self.keep.as_ref().or(self.columns.as_ref()) {
+            Some(names) => (names.iter().map(typed).collect(), true),
+            None => (self.types.0.clone(), false),
+        }
+    }
+
+    pub fn build_as<T: FromValues>(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (format, zone) = (self.time_format.as_deref(), self.time_zone.as_deref());
         let options = CsvOptions {
             delimiter: delimiter(self.delimiter.as_deref())?,
@@ -98,11 +124,11 @@ impl StageType for ReadCsv {
             types: types(&self.types),
             spelling: spelling(self.decimal, self.date_order, format, zone)?,
             mentioned: cx.mentioned_names().map(str::to_owned).collect(),
-            wanted: None,
+            keep: kept(self.keep.as_deref())?,
             max_bytes: self.max_bytes,
         };
         let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
-        files_reader::add(cx, source, Csv::new(options));
+        files_reader::add(cx, source, Csv::<T>::new(options));
         Ok(())
     }
 }
@@ -112,6 +138,8 @@ impl StageType for ReadCsv {
 struct ReadJsonl {
     /// A file, a glob, or `-` for standard input. It may be gzipped.
     path: String,
+    /// Keeps only these fields, in this order, of those that are there.
+    keep: Option<Vec<Text>>,
     /// The text's encoding, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252.
     encoding: Option<String>,
     /// The longest line, in bytes.
@@ -124,7 +152,7 @@ impl StageType for ReadJsonl {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
-        files_reader::add(cx, source, JsonLines::default());
+        files_reader::add(cx, source, JsonLines::new(kept(self.keep.as_deref())?));
         Ok(())
     }
 }
@@ -173,7 +201,7 @@ impl StageType for ReadLines {
         let follow = Follow::new(&self.path).lines(LineOptions::new().max_bytes(self.max_bytes));
         let follow = if self.only_new { follow.only_new() } else { follow };
         let lines = cx.pipeline().follow_lines(if self.saved { follow.saved() } else { follow });
-        let rows = Rows::new(&self.path);
+        let rows = <Rows>::new(&self.path);
         cx.output(lines.map(move |line| rows.line(&line, line.number())));
         cx.reads(&self.path);
         Ok(())

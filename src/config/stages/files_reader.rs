@@ -114,7 +114,7 @@ impl Blocks for Pieces {
 }
 
 /// Gives each file a decoder.
-struct Parser<F> {
+struct Parser<F: Format> {
     format: F,
     max_bytes: usize,
     has_encoding: bool,
@@ -122,7 +122,7 @@ struct Parser<F> {
 }
 
 impl<F: Format> Parser<F> {
-    fn parse(&mut self, piece: Piece) -> Vec<Run> {
+    fn parse(&mut self, piece: Piece) -> Vec<Run<F::Item>> {
         match piece {
             Piece::Begin(file) => {
                 let format = self.format.clone();
@@ -138,9 +138,9 @@ impl<F: Format> Parser<F> {
 }
 
 impl<F: Format> Blocks for (Pieces, Parser<F>) {
-    type Item = Run;
+    type Item = Run<F::Item>;
 
-    fn read(&mut self, runs: &mut Vec<Run>) -> Next {
+    fn read(&mut self, runs: &mut Vec<Self::Item>) -> Next {
         let mut pieces = Vec::new();
         let next = self.0.read(&mut pieces);
         runs.extend(pieces.into_iter().flat_map(|piece| self.1.parse(piece)));
@@ -152,9 +152,9 @@ impl<F: Format> Blocks for (Pieces, Parser<F>) {
 #[stage(on_start = start)]
 struct Reader<F: Format> {
     #[feed(on_run)]
-    runs: Feed<Run>,
+    runs: Feed<Run<F::Item>>,
     #[output(essential)]
-    out: Output<Record>,
+    out: Output<F::Item>,
     #[output(optional)]
     errors: Output<Record>,
     #[context]
@@ -181,7 +181,7 @@ impl<F: Format> Reader<F> {
         Ok(())
     }
 
-    fn on_run(&mut self, run: Run) -> StageResult {
+    fn on_run(&mut self, run: Run<F::Item>) -> StageResult {
         match run {
             Run::Records(records) => records.into_iter().for_each(|record| self.out.emit(record)),
             Run::Rejected(why, row) => {
@@ -207,6 +207,6 @@ pub(super) fn add(cx: &mut Build<'_>, source: Source, format: impl Format) {
     let unstarted = Some((source, format));
     let reader = Reader { runs, out, errors, cx: context, name, may_be_silent, unstarted };
     let ports = cx.pipeline().add_unnamed("read", reader);
-    cx.output(ports.out);
+    cx.typed_output(ports.out);
     cx.errors(ports.errors);
 }

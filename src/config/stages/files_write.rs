@@ -84,7 +84,7 @@ fn resume(encoder: &mut CsvEncoder, path: &Path) -> io::Result<()> {
     }
     let max_bytes = max_bytes();
     let options = CsvOptions { header: true, max_bytes, ..CsvOptions::default() };
-    let mut decoder = Decoder::new(Csv::new(options), "its start", max_bytes, true);
+    let mut decoder = Decoder::new(<Csv>::new(options), "its start", max_bytes, true);
     let mut text = TextInput::new(Box::new(File::open(path)?), None)?;
     if text.is_transcoded() {
         return Err(io::Error::other("it is not UTF-8"));

@@ -38,6 +38,10 @@ mod variables;
 #[cfg(feature = "messaging")]
 mod wire;
 
+pub(super) use files_read::ReadCsv;
+pub(super) use script::{Filter, Located, Map};
+pub(super) use summary::Aggregate;
+
 use super::{Problem, Registry};
 
 pub(super) fn register(registry: &mut Registry) {
@@ -82,6 +86,11 @@ const BEHIND_FEATURES: &[(&str, &[&str])] = &[
     ("http", &["accept_http", "write_http"]),
     ("realtime", &["map_realtime"]),
 ];
+
+#[cfg(feature = "optimize")]
+pub(super) fn feature_of(type_name: &str) -> Option<&'static str> {
+    BEHIND_FEATURES.iter().find(|(_, types)| types.contains(&type_name)).map(|(name, _)| *name)
+}
 
 pub(super) fn unknown_type<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Problem {
     match BEHIND_FEATURES.iter().find(|(_, types)| types.contains(&name)) {

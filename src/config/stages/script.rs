@@ -23,7 +23,7 @@ pub(super) fn register(registry: &mut Registry) {
 
 /// A script, and where it is in the file.
 #[derive(Clone)]
-pub(super) struct Located {
+pub(in crate::config) struct Located {
     pub script: Script,
     source: Verbatim,
 }
@@ -34,6 +34,12 @@ impl Located {
         let script =
             script.map_err(|error| source.problem(error.line, error.column, error.message))?;
         Ok(Self { script, source: source.clone() })
+    }
+
+    /// Gives it the Rust that a generated program has for the stage's script of this `index`.
+    pub fn compiled(mut self, cx: &Build<'_>, index: usize) -> Self {
+        self.script.prefer(cx.resources().compiled.get(index).copied().flatten());
+        self
     }
 
     #[cold]
@@ -56,23 +62,40 @@ impl Located {
 
 /// Keeps the records for which a condition is true.
 #[derive(Deserialize, JsonSchema)]
-struct Filter {
+pub(in crate::config) struct Filter {
     /// The condition, as in `r.count >= 1000`.
     when: Verbatim,
+}
+
+impl Filter {
+    pub fn condition(&self) -> Result<Condition, Problem> {
+        Ok(Condition { when: Located::compile(&self.when, Kind::Condition)? })
+    }
+}
+
+pub(in crate::config) struct Condition {
+    when: Located,
+}
+
+impl Condition {
+    /// Gives the record back if it passes.
+    #[inline]
+    pub fn keep(&mut self, mut record: Record) -> Result<Option<Record>, Rejected> {
+        match self.when.script.test(&mut record) {
+            Ok(holds) => Ok(holds.then_some(record)),
+            Err(error) => Err(self.when.reject(error, record)),
+        }
+    }
 }
 
 impl StageType for Filter {
     const IS_STATELESS: bool = true;
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let mut when = Located::compile(&self.when, Kind::Condition)?;
-        cx.transform(move |mut record, out| {
-            match when.script.test(&mut record) {
-                Ok(true) => out.emit(record),
-                Ok(false) => {}
-                Err(error) => return Err(when.reject(error, record)),
-            }
-            Ok(())
+        let mut condition = self.condition()?;
+        condition.when = condition.when.compiled(cx, 0);
+        cx.transform(move |record, out| {
+            condition.keep(record).map(|kept| kept.into_iter().for_each(|kept| out.emit(kept)))
         });
         Ok(())
     }
@@ -80,16 +103,16 @@ impl StageType for Filter {
 
 /// Changes each record with a script.
 #[derive(Deserialize, JsonSchema)]
-struct Map {
+pub(in crate::config) struct Map {
     /// The script, as in `r.total = r.price * r.count;`.
-    script: Verbatim,
+    pub script: Verbatim,
 }
 
 impl StageType for Map {
     const IS_STATELESS: bool = true;
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let mut script = Located::compile(&self.script, Kind::Update)?;
+        let mut script = Located::compile(&self.script, Kind::Update)?.compiled(cx, 0);
         cx.transform(move |record, out| script.update(record).map(|record| out.emit(record)));
         Ok(())
     }
@@ -106,7 +129,7 @@ impl StageType for FlatMap {
     const IS_STATELESS: bool = true;
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let mut list = Located::compile(&self.script, Kind::Expansion)?;
+        let mut list = Located::compile(&self.script, Kind::Expansion)?.compiled(cx, 0);
         cx.transform(move |mut record, out| {
             let records =
                 list.script.expand(&mut record).map_err(|error| list.reject(error, record))?;
@@ -147,8 +170,10 @@ impl StageType for Route {
             return Err(problem
                 .with_help("use letters, digits, `_` and `-`; `rest` and `errors` are taken"));
         }
-        let conditions = branches.iter().map(|(_, when)| Located::compile(when, Kind::Condition));
-        let conditions = conditions.collect::<Result<_, _>>()?;
+        let conditions = branches.iter().enumerate().map(|(index, (_, when))| {
+            Ok(Located::compile(when, Kind::Condition)?.compiled(cx, index))
+        });
+        let conditions = conditions.collect::<Result<_, Problem>>()?;
         let (input, errors, context) = Default::default();
         let outputs = Group::new(branches.len() + 1);
         let router = Router { input, outputs, errors, context, name: cx.name(), conditions };

@@ -62,7 +62,9 @@ impl StageType for Scan {
     const KEEPS_KEYS_APART: bool = true;
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let ports = cx.pipeline().add_unnamed("scan", self.scanner(cx.name())?);
+        let scanner = self.scanner(cx.name())?;
+        let scanner = Scanner { script: scanner.script.compiled(cx, 0), ..scanner };
+        let ports = cx.pipeline().add_unnamed("scan", scanner);
         cx.input().to(ports.input);
         cx.output(ports.out);
         cx.errors(ports.errors);

@@ -11,6 +11,7 @@ use super::functions::{Call, Functions};
 use super::total::Total;
 use crate::config::Problem;
 use crate::config::build::Build;
+use crate::config::compiled::Lend;
 use crate::config::each::{Rejected, reject};
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
@@ -23,7 +24,7 @@ use crate::record::{Record, Text, Value};
 /// A result has the fields of `by`, then `fields`. Groups leave in the order in which they first
 /// appeared, and all are kept in memory until then.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Aggregate {
+pub(in crate::config) struct Aggregate {
     /// The fields in which the records of a group agree. Without them there is always one result.
     #[serde(default)]
     by: Vec<Text>,
@@ -39,16 +40,30 @@ impl StageType for Aggregate {
     const KEEPS_KEYS_APART: bool = true;
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        self.build_on::<Record>(cx)
+    }
+}
+
+impl Aggregate {
+    pub fn build_on<T: Lend>(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let functions = Functions::new(&[], &self.by, &self.fields)?;
         let mut groups = LinkedHashMap::new();
         if self.by.is_empty() {
             groups.insert(Value::List(Box::default()), functions.empty());
         }
-        let (input, out, errors, context) = Default::default();
+        let (input, out, errors, context, spare) = Default::default();
         let (name, keys) = (cx.name(), Keys::new(&self.by));
-        let stage = Grouping { input, out, errors, context, name, keys, functions, groups };
+        let stage = Grouping::<T> {
+            input,
+            out,
+            errors,
+            context,
+            name,
+            spare,
+            groups: Groups { keys, functions, totals: groups },
+        };
         let ports = cx.pipeline().add_unnamed("aggregate", stage);
-        cx.input().to(ports.input);
+        cx.typed_input("in").to(ports.input);
         refuse_checkpoints(&ports.out);
         cx.output(ports.out);
         cx.errors(ports.errors);
@@ -58,9 +73,9 @@ impl StageType for Aggregate {
 
 #[derive(Stage)]
 #[stage(on_finish = emit_results)]
-struct Grouping {
+struct Grouping<T: Lend> {
     #[input(on_record)]
-    input: Input<Record>,
+    input: Input<T>,
     #[output(essential)]
     out: Output<Record>,
     #[output(optional)]
@@ -68,24 +83,24 @@ struct Grouping {
     #[context]
     context: StageContext,
     name: Text,
-    keys: Keys,
-    functions: Functions,
-    groups: LinkedHashMap<Value, Box<[Total]>>,
+    spare: Record,
+    groups: Groups,
 }
 
-impl Grouping {
-    #[inline]
-    fn on_record(&mut self, record: Record) -> StageResult {
-        self.add(&record).or_else(|error| self.reject(Rejected::new(error, record)))
-    }
+struct Groups {
+    keys: Keys,
+    functions: Functions,
+    totals: LinkedHashMap<Value, Box<[Total]>>,
+}
 
+impl Groups {
     /// Copies the key only for a new group.
     #[inline]
     fn add(&mut self, record: &Record) -> Result<(), String> {
-        let hash = self.keys.hash(record, self.groups.hasher().build_hasher())?;
+        let hash = self.keys.hash(record, self.totals.hasher().build_hasher())?;
         self.functions.check(record)?;
         let entry =
-            self.groups.raw_entry_mut().from_hash(hash, |key| self.keys.matches(record, key));
+            self.totals.raw_entry_mut().from_hash(hash, |key| self.keys.matches(record, key));
         let totals = match entry {
             RawEntryMut::Occupied(group) => group.into_mut(),
             RawEntryMut::Vacant(place) => {
@@ -95,11 +110,21 @@ impl Grouping {
         self.functions.add(totals, record);
         Ok(())
     }
+}
+
+impl<T: Lend> Grouping<T> {
+    #[inline]
+    fn on_record(&mut self, item: T) -> StageResult {
+        let added = item.lend(&mut self.spare, |record| {
+            self.groups.add(record).map_err(|error| Rejected::new(error, record.clone()))
+        });
+        added.or_else(|rejected| self.reject(rejected))
+    }
 
     fn emit_results(&mut self) -> StageResult {
         let mut outcome = Ok(());
-        while let Some((key, totals)) = self.groups.pop_front() {
-            match self.functions.result(self.keys.values(&key).to_vec(), totals) {
+        while let Some((key, totals)) = self.groups.totals.pop_front() {
+            match self.groups.functions.result(self.groups.keys.values(&key).to_vec(), totals) {
                 Ok(result) => self.out.emit(result),
                 Err(rejected) => outcome = outcome.and(self.reject(rejected)),
             }

@@ -5,6 +5,8 @@ mod functions;
 mod total;
 mod window;
 
+pub(in crate::config) use aggregate::Aggregate;
+
 use crate::config::Registry;
 
 pub(super) fn register(registry: &mut Registry) {

@@ -1,0 +1,191 @@
+//! The stages of a file, one at a time, for a program to wire.
+
+use std::any::TypeId;
+use std::collections::HashSet;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::Compiled;
+use crate::config::assembly::Prepared;
+use crate::config::registry::Recipe;
+use crate::config::resources::Resources;
+use crate::config::spec::StageSpec;
+use crate::config::unit::{self, Unit};
+use crate::config::{Error, PipelineFile, Problem, Registry};
+use crate::graph::{PortId, StageRef};
+use crate::prelude::*;
+use crate::record::Record;
+use crate::stages::Merge;
+
+/// Adds the stages of a file, with their settings and options, to a pipeline that you wire.
+///
+/// ```
+/// use teejoin::config::compiled::Stages;
+/// use teejoin::config::{PipelineFile, Registry};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let text = "version: 1
+/// stages:
+///   source: { type: values, records: [{ n: 1 }, { n: 2 }] }
+///   drop: { type: discard, inputs: [source] }";
+/// let stages = Stages::open(&Registry::new(), &PipelineFile::parse("two.yaml", text)?).await?;
+/// let count = stages.stock("source")?.out()?.count();
+/// stages.into_pipeline().run().await?;
+/// assert_eq!(count.get()?, 2);
+/// # Ok(()) }
+/// ```
+pub struct Stages {
+    pipeline: Pipeline,
+    prepared: Prepared,
+    with_errors_read: HashSet<String>,
+}
+
+impl Stages {
+    /// Checks the file and makes its connections.
+    pub async fn open(registry: &Registry, file: &PipelineFile) -> Result<Self, Error> {
+        registry.check(file).await?;
+        let prepared = Prepared::new(file, registry, None, false).await?;
+        let pipeline = prepared.spec.settings.pipeline();
+        prepared.resources.install(&pipeline)?;
+        let with_errors_read = prepared.spec.with_errors_read().into_iter().map(str::to_owned);
+        Ok(Self { pipeline, with_errors_read: with_errors_read.collect(), prepared })
+    }
+
+    /// The pipeline, which has the file's `settings`, stores and variables.
+    pub fn pipeline(&self) -> &Pipeline {
+        &self.pipeline
+    }
+
+    /// The same, to be run.
+    pub fn into_pipeline(self) -> Pipeline {
+        self.pipeline
+    }
+
+    /// Adds a stage as it is in the file.
+    pub fn stock(&self, name: &str) -> Result<Ports<Record, Record>, Error> {
+        self.scripted(name, [])
+    }
+
+    /// Adds a stage with Rust for its scripts, in their order. `None` leaves one interpreted.
+    pub fn scripted<const N: usize>(
+        &self,
+        name: &str,
+        scripts: [Option<Compiled>; N],
+    ) -> Result<Ports<Record, Record>, Error> {
+        let stage = self.find(name)?;
+        let recipe =
+            self.prepared.recipe(name).ok_or_else(|| Problem::unknown("stage", name, []))?;
+        self.build(stage, recipe, scripts.into())
+    }
+
+    pub(super) fn find(&self, name: &str) -> Result<&StageSpec, Problem> {
+        let stages = self.prepared.spec.stages.iter();
+        let unknown = || Problem::unknown("stage", name, stages.clone().map(|it| it.name.as_str()));
+        stages.clone().find(|stage| stage.name == name).ok_or_else(unknown)
+    }
+
+    pub(super) fn build<I, O>(
+        &self,
+        stage: &StageSpec,
+        recipe: Arc<dyn Recipe>,
+        compiled: Vec<Option<Compiled>>,
+    ) -> Result<Ports<I, O>, Error> {
+        let mut resources: Resources = self.prepared.resources.clone();
+        resources.compiled = compiled;
+        let has_errors = self.with_errors_read.contains(&stage.name);
+        let (unit, _) = unit::build(&self.pipeline, stage, recipe, &resources, has_errors, None)
+            .map_err(|problem| stage.blame(problem))?;
+        let pipeline = StageRef { draft: self.pipeline.draft.clone(), id: unit.nodes.start }.pipeline();
+        let unit = Unit { capacity: stage.options.capacity, ..unit };
+        Ok(Ports { pipeline, name: stage.name.clone(), unit, items: PhantomData })
+    }
+}
+
+/// The ports of a stage that takes `I` and sends `O`. One that is connected twice fails validation.
+pub struct Ports<I, O> {
+    pipeline: Pipeline,
+    name: String,
+    unit: Unit,
+    items: PhantomData<fn(I) -> O>,
+}
+
+impl<I: 'static, O: 'static> Ports<I, O> {
+    /// The input `in`.
+    pub fn input(&self) -> Result<Target<I>, Error> {
+        self.named_input("in")
+    }
+
+    /// The output `out`.
+    pub fn out(&self) -> Result<Flow<O>, Error> {
+        self.named_output("out")
+    }
+
+    /// Any input.
+    pub fn named_input(&self, name: &str) -> Result<Target<I>, Error> {
+        let ports = self.unit.inputs.iter().map(|(name, port)| (name.as_str(), port.as_str()));
+        let topology = &self.pipeline.draft.lock().topology;
+        let to = topology.find_input(self.port("input", name, ports)?).map_err(Problem::new)?;
+        self.check::<I>(name, topology.input(to).item.id)?;
+        Ok(Target::new(self.stage(to), to))
+    }
+
+    /// Any output but `errors`.
+    pub fn named_output(&self, name: &str) -> Result<Flow<O>, Error> {
+        let ports = self.unit.outputs.iter().map(|(name, port, _)| (name.as_str(), port.as_str()));
+        let flow = self.flow(name, self.port("output", name, ports)?)?;
+        Ok(self.unit.capacity.into_iter().fold(flow, Flow::capacity))
+    }
+
+    /// The records `{stage, error, record}`. Unless they are taken, an error is the stage's failure.
+    pub fn errors(&self) -> Result<Flow<Record>, Error> {
+        let flows = self.unit.errors.iter().map(|port| self.flow("errors", port));
+        let mut flows = flows.collect::<Result<Vec<_>, _>>()?;
+        Ok(match flows.len() {
+            0 => self.pipeline.stream(futures::stream::pending()).auxiliary(),
+            1 => flows.remove(0),
+            _ => self.pipeline.merge(flows, Merge::fair()),
+        })
+    }
+
+    fn flow<T: 'static>(&self, name: &str, port: &str) -> Result<Flow<T>, Problem> {
+        let topology = &self.pipeline.draft.lock().topology;
+        let from = topology.find_output(port).map_err(Problem::new)?;
+        self.check::<T>(name, topology.output(from).item.id)?;
+        Ok(Flow::new(self.stage(from), from))
+    }
+
+    fn stage(&self, port: PortId) -> StageRef {
+        StageRef { draft: self.pipeline.draft.clone(), id: port.stage }
+    }
+
+    fn port<'a>(
+        &self,
+        side: &str,
+        name: &str,
+        ports: impl Iterator<Item = (&'a str, &'a str)> + Clone,
+    ) -> Result<&'a str, Problem> {
+        let found = ports.clone().find(|(known, _)| *known == name).map(|(_, port)| port);
+        found.ok_or_else(|| Problem::unknown(side, name, ports.map(|it| it.0)).in_stage(&self.name))
+    }
+
+    fn check<T: 'static>(&self, port: &str, item: TypeId) -> Result<(), Problem> {
+        if item == TypeId::of::<T>() {
+            return Ok(());
+        }
+        let why = format!("the items of `{port}` are no `{}`", std::any::type_name::<T>());
+        Err(Problem::new(why).in_stage(&self.name))
+    }
+}
+
+impl fmt::Debug for Stages {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stages").finish_non_exhaustive()
+    }
+}
+
+impl<I, O> fmt::Debug for Ports<I, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Ports").field(&self.name).finish()
+    }
+}
