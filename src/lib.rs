@@ -31,6 +31,8 @@ mod error;
 mod graph;
 #[cfg(feature = "messaging")]
 pub mod messaging;
+#[cfg(feature = "optimize")]
+pub mod optimize;
 #[cfg(feature = "realtime")]
 pub mod realtime;
 #[cfg(feature = "record")]

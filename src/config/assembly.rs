@@ -113,9 +113,9 @@ impl Prepared {
         }
         Error::unless_empty(problems)?;
         for stage in &self.spec.stages {
-            new.units
-                .entry(stage.name.clone())
-                .and_modify(|unit| unit.capacity = stage.options.capacity);
+            new.units.entry(stage.name.clone()).and_modify(|unit| {
+                (unit.capacity, unit.digest) = (stage.options.capacity, stage.stable_digest());
+            });
         }
         new.outline = Outline::of(&self.spec, &new.units)?;
         Error::unless_empty(self.check_files(&new.units))?;

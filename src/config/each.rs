@@ -8,18 +8,33 @@ use crate::record::{Names, Record, Text, Value};
 use crate::sync::Ordering;
 
 /// A record that a stage could not handle, as it came, and why.
-pub(super) struct Rejected(Box<(String, Value)>);
+pub(super) struct Rejected(Box<Rejection>);
+
+struct Rejection {
+    error: String,
+    /// In place of `error` if that fails the run. What goes to `errors` must not depend on the file's
+    /// name or layout.
+    in_the_file: Option<String>,
+    record: Value,
+}
 
 impl Rejected {
     #[cold]
     pub fn new(error: impl fmt::Display, record: impl Into<Value>) -> Self {
-        Self(Box::new((error.to_string(), record.into())))
+        let (error, record) = (error.to_string(), record.into());
+        Self(Box::new(Rejection { error, in_the_file: None, record }))
+    }
+
+    /// Gives it the words to fail the run with.
+    pub fn in_the_file(mut self, error: String) -> Self {
+        self.0.in_the_file = Some(error);
+        self
     }
 
     pub(super) fn into_record(self, stage: &Text) -> Record {
         static NAMES: LazyLock<Names> =
             LazyLock::new(|| Names::new(["stage", "error", "record"]).unwrap_or_default());
-        let (error, record) = *self.0;
+        let Rejection { error, record, .. } = *self.0;
         NAMES.record(vec![stage.clone().into(), error.into(), record])
     }
 }
@@ -34,7 +49,8 @@ pub(super) fn reject(
 ) -> StageResult {
     const SHOWN: usize = 200;
     if errors.is_closed() {
-        let (error, record) = *rejected.0;
+        let Rejection { error, in_the_file, record } = *rejected.0;
+        let error = in_the_file.unwrap_or(error);
         let mut shown = record.to_string();
         if let Some((cut, _)) = shown.char_indices().nth(SHOWN) {
             shown.replace_range(cut.., "…");

@@ -36,7 +36,7 @@ pub(super) struct Details {
 }
 
 impl Problem {
-    pub(super) fn new(message: impl fmt::Display) -> Self {
+    pub(crate) fn new(message: impl fmt::Display) -> Self {
         Self(Box::new(Details { message: message.to_string(), ..Details::default() }))
     }
 
@@ -73,7 +73,7 @@ impl Problem {
         }
     }
 
-    pub(super) fn with_help(mut self, help: impl fmt::Display) -> Self {
+    pub(crate) fn with_help(mut self, help: impl fmt::Display) -> Self {
         self.0.help = Some(help.to_string());
         self
     }
@@ -84,7 +84,7 @@ impl Problem {
         self
     }
 
-    pub(super) fn in_stage(mut self, stage: &str) -> Self {
+    pub(crate) fn in_stage(mut self, stage: &str) -> Self {
         self.0.stage.get_or_insert_with(|| stage.to_owned());
         self
     }
@@ -162,6 +162,11 @@ impl serde::de::Error for Problem {
 }
 
 impl Error {
+    /// One with a single problem, which has no place in the file.
+    pub fn new(message: impl fmt::Display) -> Self {
+        Problem::new(message).into()
+    }
+
     /// `Ok` if there are none.
     pub(super) fn unless_empty(problems: Vec<Problem>) -> Result<(), Self> {
         if problems.is_empty() { Ok(()) } else { Err(Self { problems }) }

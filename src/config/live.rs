@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::assembly::{Assembly, Prepared};
+use super::assembly::{Assembly, Prepared, identity};
 use super::build::End;
 use super::outline::ERRORS;
+use super::profile::Probes;
 use super::resources::Resources;
 use super::spec::Spec;
-use super::{Error, Outline, PipelineFile, Problem, Registry};
+use super::{Error, Outline, PipelineFile, Problem, Profile, Registry};
 use crate::graph::Topology;
 use crate::record::Record;
 use crate::sync::Mutex;
@@ -34,6 +36,22 @@ impl Registry {
         self.assemble(file, false).await
     }
 
+    /// Refuses a `path` for some other output if that is the file itself, or one that a stage of it
+    /// reads or writes.
+    pub async fn check_output(&self, file: &PipelineFile, path: &Path) -> Result<(), Error> {
+        let (units, place) =
+            (self.assemble(file, true).await?.state.assembly.units, identity(path));
+        let used = units.iter().flat_map(|(name, unit)| {
+            let read = unit.reads.iter().map(move |path| (path, format!("`{name}` reads")));
+            read.chain(unit.writes.iter().map(move |path| (path, format!("`{name}` writes"))))
+        });
+        let own = file.path.iter().map(|path| (path, "is the pipeline file".to_owned()));
+        let clash = own.chain(used).find(|(other, _)| place.is_some() && identity(other) == place);
+        clash.map_or(Ok(()), |(_, by)| {
+            Err(Error::new(format_args!("cannot write over `{}`, which {by}", path.display())))
+        })
+    }
+
     async fn assemble(&self, file: &PipelineFile, is_check: bool) -> Result<Loaded, Error> {
         let prepared = Prepared::new(file, self, None, is_check).await?;
         let settings = &prepared.spec.settings;
@@ -48,7 +66,7 @@ impl Registry {
         let (assembly, ends) = prepared.assemble(&p, &Assembly::default())?;
         let Prepared { spec, resources, .. } = prepared;
         let state = State { file: file.clone(), assembly, resources };
-        Ok(Loaded { pipeline: p, registry: self.clone(), state, spec, ends })
+        Ok(Loaded { pipeline: p, registry: self.clone(), state, spec, ends, probes: None })
     }
 }
 
@@ -88,9 +106,18 @@ pub struct Loaded {
     state: State,
     spec: Spec,
     ends: BTreeMap<String, End>,
+    probes: Option<Arc<Probes>>,
 }
 
 impl Loaded {
+    /// Has the run look at a few of each stage's records, so that [`Live::profile`] knows their
+    /// size and their fields.
+    pub fn profiled(self) -> Self {
+        let probes = Probes::default();
+        probes.attach(&self.state.assembly, &self.pipeline.draft.lock().topology);
+        Self { probes: Some(Arc::new(probes)), ..self }
+    }
+
     /// Takes the way into a stage of the type `input`.
     pub fn sender(&mut self, stage: &str) -> Result<Sender<Record>, Error> {
         match self.take_end(stage, "input", |end| matches!(end, End::Sender(_)))? {
@@ -122,11 +149,14 @@ impl Loaded {
 
     /// Starts it on the caller's runtime. Each `input` and `output` stage must have been taken.
     pub async fn start(self) -> Result<Live, Error> {
-        let Self { pipeline, registry, state, spec, ends } = self;
+        let Self { pipeline, registry, state, spec, ends, probes } = self;
         refuse_ends(&ends, &spec)?;
         let running = pipeline.start().await.map_err(|error| refusal(&error, &spec))?;
+        if let Some(probes) = &probes {
+            tokio::spawn(Arc::clone(probes).renew(running.handle()));
+        }
         let (settings, state, turn) = (spec.settings, Mutex::new(state), Default::default());
-        Ok(Live { running, editor: Arc::new(Editor { registry, settings, state, turn }) })
+        Ok(Live { running, editor: Arc::new(Editor { registry, settings, state, turn, probes }) })
     }
 }
 
@@ -151,6 +181,7 @@ struct Editor {
     settings: super::options::PipelineSettings,
     state: Mutex<State>,
     turn: tokio::sync::Mutex<()>,
+    probes: Option<Arc<Probes>>,
 }
 
 impl Editor {
@@ -175,7 +206,14 @@ impl Editor {
         let edit = run.edit().await;
         let (assembly, _) = prepared.assemble(&edit, &old.assembly)?;
         Error::unless_empty(super::hazards::find(&prepared.spec, &old.assembly, &assembly))?;
-        let report = edit.apply(deadline).await.map_err(|error| refusal(&error, &prepared.spec))?;
+        // Before the new stages start, so that their first records are seen.
+        let follow = |assembly, topology: &Topology| {
+            self.probes.iter().for_each(|probes| probes.attach(assembly, topology));
+        };
+        follow(&assembly, &edit.draft.lock().topology);
+        let report = edit.apply(deadline).await;
+        follow(if report.is_ok() { &assembly } else { &old.assembly }, &run.topology());
+        let report = report.map_err(|error| refusal(&error, &prepared.spec))?;
         *self.state.lock() = State { file, assembly, resources: prepared.resources };
         Ok(report)
     }
@@ -212,6 +250,16 @@ impl Live {
     /// The stages and links of the file that it last took.
     pub fn outline(&self) -> Outline {
         self.editor.state.lock().assembly.outline.clone()
+    }
+
+    /// What has been measured so far. Sizes and fields need [`Loaded::profiled`].
+    pub fn profile(&self) -> Profile {
+        let summary = self.running.summary();
+        Profile::measure(
+            &self.editor.state.lock().assembly,
+            &summary,
+            self.editor.probes.as_deref(),
+        )
     }
 
     /// What a [tap](crate::RunHandle::tap) or a [`Summary`](crate::Summary) calls the pipes of a

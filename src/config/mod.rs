@@ -16,6 +16,7 @@ mod live;
 mod mentions;
 mod options;
 mod outline;
+mod profile;
 mod registry;
 mod resources;
 mod schema;
@@ -33,6 +34,7 @@ pub use exploration::Exploration as __Exploration;
 pub use file::PipelineFile;
 pub use live::{Live, Loaded};
 pub use outline::{Link, Outline, StageOutline};
+pub use profile::Profile;
 pub use registry::{Registry, TypeInfo};
 #[cfg(feature = "shared")]
 pub use resources::VariableState;

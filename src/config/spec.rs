@@ -59,6 +59,23 @@ impl StageSpec {
         format!("{:x}", hasher.finish())
     }
 
+    /// The same on every machine, for any values of the variables, any `path` and any tuning.
+    pub fn stable_digest(&self) -> String {
+        const LEFT_OUT: &[&str] =
+            &["inputs", "path", "capacity", "placement", "replicas", "schedule"];
+        let settings = self.node.entries().unwrap_or_default().iter();
+        let settings = settings.filter(|entry| !LEFT_OUT.contains(&&*entry.key));
+        let mut parts: Vec<_> =
+            settings.map(|entry| format!("{}: {}\n", entry.key, entry.value.to_value())).collect();
+        for (port, references) in &self.inputs {
+            let port = port.as_ref().map_or("in", |port| &port.path);
+            let paths = references.iter().map(|from| from.path.trim_end_matches(".out"));
+            parts.extend(paths.map(|from| format!("{port} < {from}\n")));
+        }
+        parts.sort();
+        format!("{:016x}", siphasher::sip::SipHasher13::new().hash(parts.concat().as_bytes()))
+    }
+
     /// A scalar counts both as it is written and as it is filled in, since it may be a script.
     fn digest(&self, node: &Node, hasher: &mut DefaultHasher) {
         match &node.kind {

@@ -25,6 +25,8 @@ pub(super) type PortName = String;
 #[derive(Clone, Default)]
 pub(super) struct Unit {
     pub fingerprint: String,
+    /// What a profile knows it by.
+    pub digest: String,
     pub inputs: Vec<(String, PortName)>,
     /// Each with whether it may be left unread.
     pub outputs: Vec<(String, PortName, bool)>,
@@ -148,6 +150,7 @@ pub(super) fn build(
     let unit = Unit {
         item_types: items.map(|(name, item)| (name.clone(), item.name.to_owned())).collect(),
         fingerprint: String::new(),
+        digest: String::new(),
         own_capacity: outputs.first().and_then(|(_, from)| topology.output(*from).capacity),
         replicas: stage.options.replicas.as_ref().map(|replicas| replicas.count),
         inputs: inputs.into_iter().map(|(name, to)| (name, input(to))).collect(),

@@ -16,7 +16,7 @@ async fn a_filter_rejects_a_record_that_it_cannot_judge() {
     let (out, bad) = through("type: filter, when: r.n >= 20", ROUTES).await.unwrap();
     assert_eq!(column(&out, "n"), "20 300");
     assert_eq!(column(&bad, "record"), r#"{"from":"ATL","n":"many"}"#);
-    assert!(bad[0].contains("test.yaml:4:57: cannot compare text"), "{bad:?}");
+    assert!(bad[0].contains("line 1, column 5: cannot compare text"), "{bad:?}");
 }
 
 #[tokio::test]

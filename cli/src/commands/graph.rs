@@ -1,8 +1,7 @@
 //! `teejoin graph`.
 
-use std::collections::HashMap;
-
-use teejoin::config::{Link, Outline, Registry};
+use teejoin::config::Registry;
+use teejoin::optimize::{Dot, Generator, Json, Mermaid, Plan};
 
 use crate::arguments::FileArguments;
 use crate::failure::Failure;
@@ -25,60 +24,11 @@ enum Format {
 }
 
 pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Failure> {
-    let outline = registry.check(&arguments.file.read()?).await?;
-    print(match arguments.format {
-        Format::Mermaid => mermaid(&outline),
-        Format::Dot => dot(&outline),
-        Format::Json => serde_json::to_string_pretty(&outline).map_err(Failure::failed)?,
-    })
-}
-
-/// The ports that are worth naming.
-fn label(link: &Link) -> String {
-    match (&*link.output, &*link.input) {
-        ("out", "in") => String::new(),
-        (output, "in") => output.to_owned(),
-        ("out", input) => format!("to {input}"),
-        (output, input) => format!("{output} to {input}"),
-    }
-}
-
-fn mermaid(outline: &Outline) -> String {
-    let escape = |text: &str| {
-        let is_markup = |c: char| "\"<>&#`|".contains(c) || c.is_control();
-        let one = |c| if is_markup(c) { format!("#{};", c as u32) } else { c.to_string() };
-        text.chars().map(one).collect::<String>()
+    let plan = Plan::of(registry, &arguments.file.read()?).await?;
+    let generator: &dyn Generator = match arguments.format {
+        Format::Mermaid => &Mermaid,
+        Format::Dot => &Dot,
+        Format::Json => &Json,
     };
-    // A stage's name may be one of Mermaid's own words, such as `end`.
-    let ids: HashMap<_, _> = outline.stages.iter().map(|stage| &stage.name).zip(0..).collect();
-    let stages = outline.stages.iter().map(|stage| {
-        let id: usize = ids[&stage.name];
-        format!("\n  s{id}[\"{}<br>{}\"]", escape(&stage.name), escape(&stage.type_name))
-    });
-    let links = outline.links.iter().map(|link| {
-        let arrow = if link.output == "errors" { "-.->" } else { "-->" };
-        let label = match label(link) {
-            none if none.is_empty() => none,
-            label => format!("|\"{}\"|", escape(&label)),
-        };
-        format!("\n  s{} {arrow}{label} s{}", ids[&link.from], ids[&link.to])
-    });
-    format!("flowchart LR{}", stages.chain(links).collect::<String>())
-}
-
-fn dot(outline: &Outline) -> String {
-    let quote = |text: &str| {
-        format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
-    };
-    let stages = outline.stages.iter().map(|stage| {
-        let label = format!("{}\n{}", stage.name, stage.type_name);
-        format!("  {} [label={}];\n", quote(&stage.name), quote(&label))
-    });
-    let links = outline.links.iter().map(|link| {
-        let style = if link.output == "errors" { ", style=dashed" } else { "" };
-        let (from, to) = (quote(&link.from), quote(&link.to));
-        format!("  {from} -> {to} [label={}{style}];\n", quote(&label(link)))
-    });
-    let body: String = stages.chain(links).collect();
-    format!("digraph pipeline {{\n  rankdir=LR;\n  node [shape=box];\n{body}}}")
+    generator.generate(&plan)?.files().try_for_each(|(_, text)| print(text.trim_end()))
 }

@@ -38,6 +38,7 @@ mod variables;
 #[cfg(feature = "messaging")]
 mod wire;
 
+pub(super) use self::sort::footprint;
 use super::{Problem, Registry};
 
 pub(super) fn register(registry: &mut Registry) {

@@ -37,12 +37,12 @@ impl Located {
     }
 
     #[cold]
-    pub fn reject(
-        &self,
-        ScriptError { message, line, column }: ScriptError,
-        record: Record,
-    ) -> Rejected {
-        Rejected::new(format_args!("{}: {message}", self.source.place(line, column)), record)
+    pub fn reject(&self, error: ScriptError, record: Record) -> Rejected {
+        Rejected::new(&error, record).in_the_file(self.placed(&error))
+    }
+
+    fn placed(&self, ScriptError { message, line, column }: &ScriptError) -> String {
+        format!("{}: {message}", self.source.place(*line, *column))
     }
 
     #[inline]
@@ -59,6 +59,9 @@ impl Located {
 struct Filter {
     /// The condition, as in `r.count >= 1000`.
     when: Verbatim,
+    /// Passes a record on which the condition fails, where that would be an error.
+    #[serde(default)]
+    keep_on_error: bool,
 }
 
 impl StageType for Filter {
@@ -66,10 +69,12 @@ impl StageType for Filter {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let mut when = Located::compile(&self.when, Kind::Condition)?;
+        let keep_on_error = self.keep_on_error;
         cx.transform(move |mut record, out| {
             match when.script.test(&mut record) {
                 Ok(true) => out.emit(record),
                 Ok(false) => {}
+                Err(_) if keep_on_error => out.emit(record),
                 Err(error) => return Err(when.reject(error, record)),
             }
             Ok(())
@@ -147,8 +152,10 @@ impl StageType for Route {
             return Err(problem
                 .with_help("use letters, digits, `_` and `-`; `rest` and `errors` are taken"));
         }
-        let conditions = branches.iter().map(|(_, when)| Located::compile(when, Kind::Condition));
-        let conditions = conditions.collect::<Result<_, _>>()?;
+        let conditions = branches
+            .iter()
+            .map(|(name, when)| Ok((name.clone(), Located::compile(when, Kind::Condition)?)));
+        let conditions = conditions.collect::<Result<_, Problem>>()?;
         let (input, errors, context) = Default::default();
         let outputs = Group::new(branches.len() + 1);
         let router = Router { input, outputs, errors, context, name: cx.name(), conditions };
@@ -172,18 +179,20 @@ struct Router {
     #[context]
     context: StageContext,
     name: Text,
-    conditions: Vec<Located>,
+    /// Each with the name of its branch.
+    conditions: Vec<(Text, Located)>,
 }
 
 impl Router {
     fn on_record(&mut self, mut record: Record) -> StageResult {
         let mut branch = 0;
-        for condition in &mut self.conditions {
+        for (name, condition) in &mut self.conditions {
             match condition.script.test(&mut record) {
                 Ok(true) => break,
                 Ok(false) => branch += 1,
                 Err(error) => {
-                    let rejected = condition.reject(error, record);
+                    let rejected = Rejected::new(format_args!("branch `{name}`, {error}"), record)
+                        .in_the_file(condition.placed(&error));
                     return reject(&mut self.errors, &self.context, &self.name, rejected);
                 }
             }

@@ -86,7 +86,7 @@ impl Sorting {
 }
 
 /// About how many bytes the values take.
-fn footprint(values: &[Value]) -> usize {
+pub(in crate::config) fn footprint(values: &[Value]) -> usize {
     let beyond = |value: &Value| match value {
         Value::Text(text) if text.len() > size_of::<Text>() => text.len(),
         Value::Bytes(bytes) => bytes.len(),

@@ -1,0 +1,12 @@
+//! Making pipeline files faster, and turning them into other things. Needs the feature `optimize`.
+//!
+//! An [`Optimizer`] rewrites a file into a [`Plan`], and a [`Generator`] makes files of a plan.
+//! `docs/optimizing.md` is the manual.
+
+mod generate;
+mod optimizer;
+mod plan;
+
+pub use generate::{Dot, Generated, Generator, Json, Mermaid};
+pub use optimizer::Optimizer;
+pub use plan::{Change, Plan};
