@@ -96,7 +96,8 @@ impl Stages {
         let has_errors = self.with_errors_read.contains(&stage.name);
         let (unit, _) = unit::build(&self.pipeline, stage, recipe, &resources, has_errors, None)
             .map_err(|problem| stage.blame(problem))?;
-        let pipeline = StageRef { draft: self.pipeline.draft.clone(), id: unit.nodes.start }.pipeline();
+        let pipeline =
+            StageRef { draft: self.pipeline.draft.clone(), id: unit.nodes.start }.pipeline();
         let unit = Unit { capacity: stage.options.capacity, ..unit };
         Ok(Ports { pipeline, name: stage.name.clone(), unit, items: PhantomData })
     }

@@ -29,7 +29,6 @@ pub(crate) struct Surveyed {
 
 pub(crate) struct Source {
     pub text: String,
-    pub kind: Kind,
     /// `None` if a variable can change it.
     pub script: Option<Script>,
 }
@@ -98,7 +97,7 @@ fn survey(stage: &StageSpec) -> Result<Surveyed, Problem> {
         let is_fixed =
             matches!(&node.kind, Yaml::Scalar { text: written, .. } if **written == *text);
         let script = Script::compile(&text, kind).ok().filter(|_| is_fixed);
-        Ok(Source { text: if is_fixed { text.to_string() } else { String::new() }, kind, script })
+        Ok(Source { text: if is_fixed { text.to_string() } else { String::new() }, script })
     };
     let columns = (stock_type.as_deref() == Some("read_csv")).then(|| {
         let (fields, is_closed) = stage.scope.read::<ReadCsv>(&stage.settings())?.fields();

@@ -43,12 +43,12 @@ impl Located {
     }
 
     #[cold]
-    pub fn reject(
-        &self,
-        ScriptError { message, line, column }: ScriptError,
-        record: Record,
-    ) -> Rejected {
-        Rejected::new(format_args!("{}: {message}", self.source.place(line, column)), record)
+    pub fn reject(&self, error: ScriptError, record: Record) -> Rejected {
+        Rejected::new(&error, record).in_the_file(self.placed(&error))
+    }
+
+    fn placed(&self, ScriptError { message, line, column }: &ScriptError) -> String {
+        format!("{}: {message}", self.source.place(*line, *column))
     }
 
     #[inline]
@@ -65,16 +65,21 @@ impl Located {
 pub(in crate::config) struct Filter {
     /// The condition, as in `r.count >= 1000`.
     when: Verbatim,
+    /// Passes a record on which the condition fails, where that would be an error.
+    #[serde(default)]
+    keep_on_error: bool,
 }
 
 impl Filter {
     pub fn condition(&self) -> Result<Condition, Problem> {
-        Ok(Condition { when: Located::compile(&self.when, Kind::Condition)? })
+        let when = Located::compile(&self.when, Kind::Condition)?;
+        Ok(Condition { when, keep_on_error: self.keep_on_error })
     }
 }
 
 pub(in crate::config) struct Condition {
     when: Located,
+    keep_on_error: bool,
 }
 
 impl Condition {
@@ -83,6 +88,7 @@ impl Condition {
     pub fn keep(&mut self, mut record: Record) -> Result<Option<Record>, Rejected> {
         match self.when.script.test(&mut record) {
             Ok(holds) => Ok(holds.then_some(record)),
+            Err(_) if self.keep_on_error => Ok(Some(record)),
             Err(error) => Err(self.when.reject(error, record)),
         }
     }
@@ -170,8 +176,8 @@ impl StageType for Route {
             return Err(problem
                 .with_help("use letters, digits, `_` and `-`; `rest` and `errors` are taken"));
         }
-        let conditions = branches.iter().enumerate().map(|(index, (_, when))| {
-            Ok(Located::compile(when, Kind::Condition)?.compiled(cx, index))
+        let conditions = branches.iter().enumerate().map(|(index, (name, when))| {
+            Ok((name.clone(), Located::compile(when, Kind::Condition)?.compiled(cx, index)))
         });
         let conditions = conditions.collect::<Result<_, Problem>>()?;
         let (input, errors, context) = Default::default();
@@ -197,18 +203,20 @@ struct Router {
     #[context]
     context: StageContext,
     name: Text,
-    conditions: Vec<Located>,
+    /// Each with the name of its branch.
+    conditions: Vec<(Text, Located)>,
 }
 
 impl Router {
     fn on_record(&mut self, mut record: Record) -> StageResult {
         let mut branch = 0;
-        for condition in &mut self.conditions {
+        for (name, condition) in &mut self.conditions {
             match condition.script.test(&mut record) {
                 Ok(true) => break,
                 Ok(false) => branch += 1,
                 Err(error) => {
-                    let rejected = condition.reject(error, record);
+                    let rejected = Rejected::new(format_args!("branch `{name}`, {error}"), record)
+                        .in_the_file(condition.placed(&error));
                     return reject(&mut self.errors, &self.context, &self.name, rejected);
                 }
             }
