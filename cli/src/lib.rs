@@ -14,6 +14,7 @@ mod commands;
 mod control;
 mod failure;
 mod figures;
+mod output_file;
 mod signals;
 mod terminal;
 mod warnings;

@@ -6,8 +6,11 @@
 mod assembly;
 mod build;
 mod each;
+mod effects;
 mod error;
 mod exploration;
+#[cfg(feature = "optimize")]
+mod facts;
 mod file;
 mod formats;
 mod guarded;
@@ -39,3 +42,9 @@ pub use registry::{Registry, TypeInfo};
 #[cfg(feature = "shared")]
 pub use resources::VariableState;
 pub use settings::{Interval, Verbatim};
+#[cfg(feature = "optimize")]
+pub(crate) use {
+    effects::{Effects, Passes, Role},
+    facts::Facts,
+    profile::StageProfile,
+};

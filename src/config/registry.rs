@@ -9,6 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 
 use super::build::Build;
+use super::effects::Effects;
 use super::resources::Resources;
 use super::stage_type::StageType;
 use super::yaml::{Node, Scope};
@@ -25,6 +26,11 @@ pub(super) trait Recipe: Send + Sync {
         Box::pin(async { Ok(()) })
     }
 
+    #[cfg_attr(not(feature = "optimize"), allow(dead_code))]
+    fn effects(&self) -> Effects {
+        Effects::opaque()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem>;
 }
 
@@ -35,6 +41,10 @@ impl<T: StageType> Recipe for T {
 
     fn connect<'a>(&'a mut self, resources: &'a Resources) -> BoxFuture<'a, Result<(), Problem>> {
         Box::pin(StageType::connect(self, resources))
+    }
+
+    fn effects(&self) -> Effects {
+        StageType::effects(self)
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::Problem;
 use super::build::Build;
+use super::effects::Effects;
 use super::resources::Resources;
 
 /// The settings of a stage type, and the way from them to stages.
@@ -33,6 +34,11 @@ pub(super) trait StageType: DeserializeOwned + JsonSchema + Send + Sync + 'stati
     /// Reaches whatever is outside, and keeps it in a `#[serde(skip)]` field.
     fn connect(&mut self, _: &Resources) -> impl Future<Output = Result<(), Problem>> + Send {
         async { Ok(()) }
+    }
+
+    /// What the optimiser may rely on.
+    fn effects(&self) -> Effects {
+        Effects::opaque()
     }
 
     /// Adds the stages, once for each replica. A check calls it too, so it must change nothing

@@ -3,9 +3,13 @@
 //! An [`Optimizer`] rewrites a file into a [`Plan`], and a [`Generator`] makes files of a plan.
 //! `docs/optimizing.md` is the manual.
 
+mod editing;
 mod generate;
+mod graph;
 mod optimizer;
 mod plan;
+mod rules;
+mod scripts;
 
 pub use generate::{Dot, Generated, Generator, Json, Mermaid};
 pub use optimizer::Optimizer;

@@ -2,8 +2,9 @@
 
 use std::num::NonZero;
 
-use super::Plan;
-use crate::config::{Error, PipelineFile, Profile, Registry};
+use super::graph::Graph;
+use super::{Plan, rules};
+use crate::config::{Error, PipelineFile, Problem, Profile, Registry};
 
 /// Rewrites a pipeline file so that it gives the same output sooner.
 #[derive(Clone, Debug)]
@@ -45,7 +46,54 @@ impl Optimizer {
     /// If the file is invalid, or the profile is of another pipeline.
     pub async fn optimize(&self, file: &PipelineFile) -> Result<Plan, Error> {
         let mut plan = Plan::of(&self.registry, file).await?;
+        let mut graph = Graph::of(&plan)?;
+        self.profile.iter().try_for_each(|profile| check_profile(profile, &graph))?;
         plan.profile.clone_from(&self.profile);
+        let replicate = |plan: &mut Plan, graph: &Graph| {
+            rules::replicate(plan, graph, self.cores, self.is_for_compiling)
+        };
+        // Dead writes go first, since they hold filters back. Merged filters could no longer move.
+        let rules: [&Rule<'_>; 5] =
+            [&rules::prune, &rules::reorder, &rules::merge, &replicate, &rules::choose_capacities];
+        for rule in rules {
+            let changes = plan.changes.len();
+            rule(&mut plan, &graph)?;
+            if plan.changes.len() > changes {
+                plan.outline = self.registry.check(&plan.file).await?;
+                graph = Graph::of(&plan)?;
+            }
+        }
+        rules::choose_fusion(&mut plan, self.cores)?;
+        rules::keep_spellings(&mut plan, file)?;
+        for stage in &graph.stages {
+            plan.figures_mut(&stage.name)
+                .into_iter()
+                .for_each(|it| it.digest.clone_from(&stage.digest));
+        }
         Ok(plan)
     }
+}
+
+type Rule<'a> = dyn Fn(&mut Plan, &Graph) -> Result<(), Error> + Sync + 'a;
+
+fn check_profile(profile: &Profile, graph: &Graph) -> Result<(), Problem> {
+    let refuse = |stage: &str, why: &str| {
+        let problem = Problem::new(format_args!("the profile is of another pipeline: {why}"));
+        Err(problem
+            .in_stage(stage)
+            .with_help("make a new one with `teejoin run FILE --profile OUT`"))
+    };
+    if let Some(stage) = graph.stages.iter().find(|stage| profile.stage(&stage.name).is_none()) {
+        return refuse(&stage.name, "it lacks this stage");
+    }
+    for measured in &profile.stages {
+        match graph.stages.iter().find(|stage| stage.name == measured.name) {
+            None => return refuse(&measured.name, "it has this stage, and the file does not"),
+            Some(stage) if stage.digest != measured.digest => {
+                return refuse(&stage.name, "this stage's settings or inputs have changed");
+            }
+            Some(_) => {}
+        }
+    }
+    Ok(())
 }

@@ -117,6 +117,28 @@ pub(crate) struct FieldSet {
     pub is_open: bool,
 }
 
+#[cfg_attr(not(feature = "optimize"), allow(dead_code))]
+impl FieldSet {
+    pub fn all() -> Self {
+        Self { named: BTreeSet::new(), is_open: true }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.is_open && self.named.is_empty()
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.named.extend(other.named.iter().cloned());
+        self.is_open |= other.is_open;
+    }
+
+    /// Whether a field may be in both.
+    pub fn meets(&self, other: &Self) -> bool {
+        !(self.is_empty() || other.is_empty())
+            && (self.is_open || other.is_open || !self.named.is_disjoint(&other.named))
+    }
+}
+
 /// What a program may do to `r`, on any of its branches.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Access {
@@ -126,8 +148,20 @@ pub(crate) struct Access {
     pub writes: FieldSet,
 }
 
-#[cfg_attr(not(test), allow(dead_code, reason = "for what analyses a pipeline"))]
+#[cfg_attr(not(feature = "optimize"), allow(dead_code))]
 impl Program {
+    /// Every statement, at any depth, in no order.
+    pub fn statements(&self) -> Vec<&Statement> {
+        let (mut all, mut due) = (Vec::new(), Vec::from_iter(&self.body));
+        while let Some(statement) = due.pop() {
+            if let Statement::If(_, then, otherwise) = statement {
+                due.extend(then.iter().chain(otherwise));
+            }
+            all.push(statement);
+        }
+        all
+    }
+
     pub fn access(&self) -> Access {
         let mut access = Access::default();
         self.note_statements(&self.body, &mut access);
@@ -171,6 +205,18 @@ impl Program {
                 access.reads.named.insert(self.keys[key.0].clone());
             }
             _ => expr.operands().iter().for_each(|operand| self.note(operand, access)),
+        }
+    }
+}
+
+#[cfg_attr(not(feature = "optimize"), allow(dead_code))]
+impl Statement {
+    /// The expression directly inside it.
+    pub fn operand(&self) -> Option<&Expr> {
+        match self {
+            Self::Let(_, one) | Self::Set(_, one) | Self::Replace(_, one) => Some(one),
+            Self::If(one, ..) | Self::Return(one) => Some(one),
+            Self::Remove(_) => None,
         }
     }
 }

@@ -3,6 +3,7 @@
 mod check;
 mod completions;
 mod graph;
+mod optimize;
 mod run;
 mod schema;
 mod stages;
@@ -40,6 +41,8 @@ enum Command {
     Test(test::Arguments),
     /// Print a file's stages and links as a diagram
     Graph(graph::Arguments),
+    /// Rewrite a file so that it gives the same output sooner
+    Optimize(optimize::Arguments),
     /// List the stage types, or describe one
     Stages(stages::Arguments),
     /// Print the JSON Schema of pipeline files, for an editor
@@ -63,6 +66,7 @@ impl Cli {
             Command::Check(arguments) => check::execute(arguments, registry).await,
             Command::Test(arguments) => test::execute(arguments, registry).await,
             Command::Graph(arguments) => graph::execute(arguments, registry).await,
+            Command::Optimize(arguments) => optimize::execute(arguments, registry).await,
             Command::Stages(arguments) => stages::execute(arguments, registry),
             Command::Schema => schema::execute(registry),
             #[cfg(unix)]

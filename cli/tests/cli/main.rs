@@ -6,5 +6,6 @@ mod describing;
 mod examples;
 mod kit;
 mod looking;
+mod optimizing;
 mod running;
 mod watching;

@@ -92,6 +92,15 @@ impl Profile {
     }
 }
 
+#[cfg(feature = "optimize")]
+impl StageProfile {
+    /// Its nanoseconds for all its records.
+    pub fn work(&self) -> f64 {
+        let handled = if self.records_in == 0 { self.records_out } else { self.records_in };
+        self.ns_per_record * handled as f64
+    }
+}
+
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&serde_json::to_string_pretty(self).map_err(|_| fmt::Error)?)

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::config::build::{Build, End};
+use crate::config::effects::{Effects, Passes};
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::record::Record;
@@ -40,6 +41,10 @@ struct Discard {}
 
 impl StageType for Discard {
     const OUTPUTS: &[&str] = &[];
+
+    fn effects(&self) -> Effects {
+        Effects::blind().passing(Passes::Nothing)
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let _ = cx.input().for_each(drop);

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::common::wrong_kind;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
+use crate::config::effects::{Effects, Passes};
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry, Verbatim};
 use crate::record::{Field, Names, Record, Text, Value};
@@ -49,6 +50,12 @@ impl ParseRegex {
 
 impl StageType for ParseRegex {
     const IS_STATELESS: bool = true;
+
+    fn effects(&self) -> Effects {
+        Regex::new(&self.pattern).map_or(Effects::opaque(), |regex| {
+            Effects::reading([&self.field]).writing(regex.capture_names().flatten()).pure()
+        })
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let regex = Regex::new(&self.pattern).map_err(|error| self.locate(&error))?;
@@ -95,6 +102,10 @@ struct Words {
 impl StageType for Words {
     const IS_STATELESS: bool = true;
 
+    fn effects(&self) -> Effects {
+        Effects::reading([&self.field]).passing(Passes::Nothing)
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (input, mut field) = (cx.input(), Field::new(self.field.clone()));
         let texts = cx.each(input, move |record, out| {
@@ -123,6 +134,10 @@ struct Sha256 {
 #[cfg(feature = "crypto")]
 impl StageType for Sha256 {
     const IS_STATELESS: bool = true;
+
+    fn effects(&self) -> Effects {
+        Effects::reading([&self.field]).writing([self.into.as_deref().unwrap_or("sha256")]).pure()
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         use crate::stages::Sha256Digest;

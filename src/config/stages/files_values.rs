@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::files_write::line;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
+use crate::config::effects::Effects;
 use crate::config::formats::{Converter, DateOrder, DecimalMark, JsonParser, Kind, Spelling};
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
@@ -64,6 +65,12 @@ struct Convert {
 
 impl StageType for Convert {
     const IS_STATELESS: bool = true;
+
+    fn effects(&self) -> Effects {
+        // It learns decimal marks from its records, so it is no pure map.
+        let fields = self.types.0.iter().map(|(name, _)| name);
+        Effects::reading(fields.clone()).writing(fields)
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (format, zone) = (self.time_format.as_deref(), self.time_zone.as_deref());

@@ -11,6 +11,7 @@ use super::files_read::{FAMILY, columns, delimiter, max_bytes, yes};
 use super::files_reader::STANDARD;
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
+use crate::config::effects::{Effects, Passes};
 use crate::config::formats::{
     Csv, CsvEncoder, CsvOptions, Decoder, Run, TextInput, encode_json, encode_line,
 };
@@ -192,6 +193,10 @@ struct WriteLines {
 
 impl StageType for WriteLines {
     const OUTPUTS: &[&str] = &[];
+
+    fn effects(&self) -> Effects {
+        Effects::reading([&self.field]).passing(Passes::Nothing)
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         add(cx, &self.path, self.append, Layout::Lines(Field::new(self.field.clone())))

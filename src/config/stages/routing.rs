@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::common::{Order, keyed, listed, wrap};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
+use crate::config::effects::Effects;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::record::{Names, Record, Text, Value};
@@ -133,6 +134,10 @@ struct Relay {}
 
 impl StageType for Relay {
     const IS_STATELESS: bool = true;
+
+    fn effects(&self) -> Effects {
+        Effects::blind().pure()
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         wrap(cx, |records| records)

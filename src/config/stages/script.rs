@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
+use crate::config::effects::Effects;
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry, Verbatim};
@@ -67,6 +68,13 @@ struct Filter {
 impl StageType for Filter {
     const IS_STATELESS: bool = true;
 
+    fn effects(&self) -> Effects {
+        Effects {
+            never_fails: self.keep_on_error,
+            ..Effects::of_script(&self.when, Kind::Condition)
+        }
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let mut when = Located::compile(&self.when, Kind::Condition)?;
         let keep_on_error = self.keep_on_error;
@@ -93,6 +101,10 @@ struct Map {
 impl StageType for Map {
     const IS_STATELESS: bool = true;
 
+    fn effects(&self) -> Effects {
+        Effects::of_script(&self.script, Kind::Update)
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let mut script = Located::compile(&self.script, Kind::Update)?;
         cx.transform(move |record, out| script.update(record).map(|record| out.emit(record)));
@@ -109,6 +121,10 @@ struct FlatMap {
 
 impl StageType for FlatMap {
     const IS_STATELESS: bool = true;
+
+    fn effects(&self) -> Effects {
+        Effects::of_script(&self.script, Kind::Expansion)
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let mut list = Located::compile(&self.script, Kind::Expansion)?;
@@ -134,6 +150,14 @@ struct Route {
 impl StageType for Route {
     const OUTPUTS: &[&str] = &[REST];
     const IS_STATELESS: bool = true;
+
+    fn effects(&self) -> Effects {
+        let mut effects = Effects::blind();
+        for (_, when) in &self.branches.0 {
+            effects.reads.add(&Effects::of_script(when, Kind::Condition).reads);
+        }
+        effects
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let branches = &self.branches.0;

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::script::Located;
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
+use crate::config::effects::Effects;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Verbatim};
 use crate::prelude::*;
@@ -60,6 +61,12 @@ impl Scan {
 
 impl StageType for Scan {
     const KEEPS_KEYS_APART: bool = true;
+
+    fn effects(&self) -> Effects {
+        let mut effects = Effects::of_script(&self.script, Kind::Stateful);
+        effects.reads.named.extend(self.by.iter().cloned());
+        effects
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let ports = cx.pipeline().add_unnamed("scan", self.scanner(cx.name())?);

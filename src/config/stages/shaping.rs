@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::common::{distinct, listed, wrap, wrong_kind};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
+use crate::config::effects::{Effects, Passes};
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
@@ -63,6 +64,10 @@ struct Select {
 impl StageType for Select {
     const IS_STATELESS: bool = true;
 
+    fn effects(&self) -> Effects {
+        Effects::reading(&self.fields).passing(Passes::Read).pure()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let kept = listed("fields", &self.fields)?;
         rearrange(cx, kept.clone(), move |names| {
@@ -84,6 +89,11 @@ struct DropFields {
 impl StageType for DropFields {
     const IS_STATELESS: bool = true;
 
+    fn effects(&self) -> Effects {
+        let needed = self.fields.iter().filter(|_| !self.if_present);
+        Effects::reading(needed).writing(&self.fields).pure()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let dropped = listed("fields", &self.fields)?;
         let needed = if self.if_present { Names::default() } else { dropped.clone() };
@@ -104,6 +114,12 @@ struct Rename {
 impl StageType for Rename {
     const IS_STATELESS: bool = true;
 
+    fn effects(&self) -> Effects {
+        // It fails if the new name is taken, so it depends on both.
+        let both = self.fields.0.iter().flat_map(|(old, new)| [old, new]);
+        Effects::reading(both.clone()).writing(both).pure()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let old = distinct("fields", self.fields.0.iter().map(|(old, _)| &**old))?;
         let new = distinct("fields", self.fields.0.iter().map(|(_, new)| &**new))?;
@@ -123,6 +139,10 @@ struct Set {
 
 impl StageType for Set {
     const IS_STATELESS: bool = true;
+
+    fn effects(&self) -> Effects {
+        Effects::blind().writing(self.fields.0.iter().map(|(name, _)| name)).pure()
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let fields = self.fields.0.iter().cloned();
@@ -147,6 +167,10 @@ struct Explode {
 
 impl StageType for Explode {
     const IS_STATELESS: bool = true;
+
+    fn effects(&self) -> Effects {
+        Effects::reading([&self.field]).writing([&self.field])
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (input, mut field) = (cx.input(), Field::new(self.field.clone()));
@@ -185,6 +209,10 @@ struct Enumerate {
 }
 
 impl StageType for Enumerate {
+    fn effects(&self) -> Effects {
+        Effects::blind().writing([self.into.as_deref().unwrap_or("index")])
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (mut into, start) = (Field::new(self.into.as_deref().unwrap_or("index")), self.start);
         wrap(cx, |records| {

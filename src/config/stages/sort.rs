@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::common::{Order, refuse_checkpoints};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
+use crate::config::effects::Effects;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::prelude::*;
@@ -30,6 +31,10 @@ struct Sort {
 }
 
 impl StageType for Sort {
+    fn effects(&self) -> Effects {
+        Effects::reading(self.by.iter().map(|name| name.strip_prefix(['-', '+']).unwrap_or(name)))
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (order, input) = (Order::new(&self.by)?, cx.input());
         let mut reader = order.clone();

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::common::{keyed, wrap};
 use crate::config::build::Build;
+use crate::config::effects::Effects;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::record::{Record, Text};
@@ -28,6 +29,10 @@ struct Take {
 }
 
 impl StageType for Take {
+    fn effects(&self) -> Effects {
+        Effects::blind()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         wrap(cx, |records| records.take(self.count))
     }
@@ -41,6 +46,10 @@ struct Skip {
 }
 
 impl StageType for Skip {
+    fn effects(&self) -> Effects {
+        Effects::blind()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         wrap(cx, |records| records.skip(self.count))
     }
@@ -54,6 +63,10 @@ struct StepBy {
 }
 
 impl StageType for StepBy {
+    fn effects(&self) -> Effects {
+        Effects::blind()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         wrap(cx, |records| records.step_by(self.step))
     }
@@ -70,6 +83,10 @@ struct Sample {
 }
 
 impl StageType for Sample {
+    fn effects(&self) -> Effects {
+        Effects::blind()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         wrap(cx, |records| records.sample(self.probability, self.seed))
     }
@@ -84,6 +101,10 @@ struct Dedup {
 }
 
 impl StageType for Dedup {
+    fn effects(&self) -> Effects {
+        Effects::comparing(&self.by)
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         if self.by.is_empty() {
             return wrap(cx, |records| records.dedup());
@@ -108,6 +129,10 @@ struct Unique {
 impl StageType for Unique {
     const KEEPS_KEYS_APART: bool = true;
 
+    fn effects(&self) -> Effects {
+        Effects::comparing(&self.by)
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let max_keys = self.max_keys.unwrap_or(usize::MAX);
         if self.by.is_empty() {
@@ -128,6 +153,10 @@ struct Repeat {
 
 impl StageType for Repeat {
     const IS_STATELESS: bool = true;
+
+    fn effects(&self) -> Effects {
+        Effects::blind()
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         wrap(cx, |records| records.repeat(self.times))

@@ -5,6 +5,7 @@ mod watch;
 use std::convert::Infallible;
 use std::future::pending;
 use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use teejoin::config::{Live, PipelineFile, Registry};
@@ -12,6 +13,7 @@ use teejoin::config::{Live, PipelineFile, Registry};
 use crate::arguments::{FileArguments, duration};
 use crate::failure::Failure;
 use crate::figures::Figures;
+use crate::output_file::OutputFile;
 use crate::signals::Signals;
 use crate::terminal::{self, say};
 use watch::Watch;
@@ -29,6 +31,9 @@ pub struct Arguments {
     /// How long stages may take to drain, after Ctrl-C or an edit
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration)]
     grace: Duration,
+    /// Write each stage's cost, counts and fields to this file, for `optimize`
+    #[arg(long, value_name = "OUT", value_hint = clap::ValueHint::FilePath)]
+    profile: Option<PathBuf>,
 }
 
 impl Arguments {
@@ -45,6 +50,10 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
     let file = arguments.file.read()?;
     let watch = watch?;
     registry.check(&file).await?;
+    let profile = match &arguments.profile {
+        Some(path) => Some(OutputFile::check(path, &file, registry).await?),
+        None => None,
+    };
     let mut signals = Signals::new()
         .map_err(|error| Failure::failed(format_args!("cannot handle signals: {error}")))?;
     let loaded = tokio::select! {
@@ -55,7 +64,7 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
     // Before the start, so that a run which has printed something can be found.
     #[cfg(unix)]
     let server = crate::control::Server::open(&arguments.file.path);
-    let live = loaded.start().await?;
+    let live = if profile.is_some() { loaded.profiled() } else { loaded }.start().await?;
     let edits = async {
         match watch {
             Some(watch) => watch.follow(&live, &file, &arguments).await,
@@ -81,7 +90,9 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
             arguments.note(format_args!("finished in {:.2} s", figures.elapsed.as_secs_f64()));
         }
     }
-    result.map_err(Failure::failed)
+    // What a failed or aborted run has measured holds too.
+    let written = profile.map_or(Ok(()), |file| file.write(&format!("{}\n", live.profile())));
+    result.map_err(Failure::failed).and(written)
 }
 
 async fn run_to_its_end(

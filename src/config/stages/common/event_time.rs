@@ -28,7 +28,7 @@ const EPOCHS: [(&str, i64); 4] = [
 #[derive(Deserialize, JsonSchema)]
 pub struct TimeField {
     /// The field that holds the time.
-    field: Text,
+    pub field: Text,
     /// How it is written, unless it is a `time` already: `rfc3339` (the default), `epoch_seconds`,
     /// `epoch_millis`, `epoch_micros`, `epoch_nanos`, or a strptime pattern such as
     /// `%d/%b/%Y:%H:%M:%S %z`.

@@ -7,11 +7,12 @@ use hashlink::linked_hash_map::RawEntryMut;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::functions::{Call, Functions};
+use super::functions::{Call, Functions, fields_read};
 use super::total::Total;
 use crate::config::Problem;
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
+use crate::config::effects::{Effects, Passes};
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::stages::common::{Keys, refuse_checkpoints};
@@ -37,6 +38,10 @@ pub(super) struct Aggregate {
 
 impl StageType for Aggregate {
     const KEEPS_KEYS_APART: bool = true;
+
+    fn effects(&self) -> Effects {
+        Effects::reading(fields_read(&self.by, &self.fields)).passing(Passes::Nothing)
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let functions = Functions::new(&[], &self.by, &self.fields)?;

@@ -101,6 +101,15 @@ impl<'de> Deserialize<'de> for Call {
     }
 }
 
+/// The fields of a record that a summary looks at.
+pub(super) fn fields_read<'a>(
+    by: &'a [Text],
+    calls: &'a Ordered<Call>,
+) -> impl Iterator<Item = &'a str> {
+    let summed = calls.0.iter().filter_map(|(_, call)| call.field.as_ref().map(Field::name));
+    by.iter().map(|name| &**name).chain(summed)
+}
+
 #[derive(Clone)]
 pub(super) struct Functions {
     calls: Vec<Call>,

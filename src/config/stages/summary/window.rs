@@ -7,10 +7,11 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::functions::{Call, Functions};
+use super::functions::{Call, Functions, fields_read};
 use super::total::Total;
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
+use crate::config::effects::{Effects, Passes};
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::stages::common::{Keys, Stamped, TimeField, stamp, with_watermarks};
@@ -178,6 +179,12 @@ impl StageType for Windowing {
     const KEEPS_KEYS_APART: bool = true;
 
     const OUTPUTS: &[&str] = &["out", "late"];
+
+    fn effects(&self) -> Effects {
+        let time = self.time.iter().map(|time| &*time.field);
+        Effects::reading(fields_read(&self.by, &self.fields).chain(time))
+            .passing(Passes::On("late"))
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let extent = self.extent()?;

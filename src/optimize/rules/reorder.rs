@@ -1,0 +1,191 @@
+//! Moving filters forward, for as long as that lowers a chain's expected cost.
+//!
+//! A filter that passes a stage which drops records would meet records that it never saw, and might
+//! fail on them. So it stays, and a copy that cannot fail goes ahead.
+
+use crate::config::{Effects, Error, Passes, Role, StageProfile};
+use crate::optimize::Plan;
+use crate::optimize::editing::quoted;
+use crate::optimize::graph::{Graph, Stage};
+use crate::record::{Record, Value};
+
+/// Less is within the noise of a profile.
+const LEAST_GAIN: f64 = 0.03;
+/// The search takes the fourth power of a chain's length.
+const LONGEST: usize = 48;
+
+#[derive(Clone)]
+struct Step<'a> {
+    name: String,
+    stage: &'a Stage,
+    is_copy: bool,
+    /// In nanoseconds for each record.
+    cost: f64,
+    /// The shares of its records that go on, and on which it fails.
+    passing: f64,
+    failing: f64,
+}
+
+impl<'a> Step<'a> {
+    fn new(stage: &'a Stage, figures: &StageProfile) -> Self {
+        let share = |count| (count as f64 / figures.records_in as f64).min(1.0);
+        let (passing, failing) = match figures.records_in {
+            0 => (1.0, 0.0),
+            _ => (share(figures.records_out), share(figures.errors)),
+        };
+        let (name, cost) = (stage.name.clone(), figures.ns_per_record);
+        Self { name, stage, is_copy: false, cost, passing, failing }
+    }
+
+    fn has_errors_read(&self) -> bool {
+        self.stage.has_errors_read && !self.is_copy
+    }
+
+    fn may_drop(&self) -> bool {
+        self.stage.effects.role == Role::Filter || self.stage.skips
+    }
+
+    fn may_cross(&self, other: &Self) -> bool {
+        let (wanted, Effects { role, reads, writes, passes, .. }) =
+            (&self.stage.effects.reads, &other.stage.effects);
+        !other.has_errors_read()
+            && match (role, passes) {
+                (Role::Filter, _) => !wanted.meets(reads),
+                (_, Passes::Read) => !wanted.is_open && wanted.named.is_subset(&reads.named),
+                _ => !wanted.meets(writes),
+            }
+    }
+
+    /// Whether it can itself go ahead of those.
+    fn may_leave(&self, crossed: &[Self]) -> bool {
+        let is_harmless = self.is_copy || self.stage.skips || self.stage.effects.never_fails;
+        // A filter that ends up later leaves its pipes fewer records to absorb.
+        let may_pass_filters = is_harmless && !self.stage.is_in_diamond;
+        !self.has_errors_read() && (may_pass_filters || !crossed.iter().any(Self::may_drop))
+    }
+}
+
+fn cost(chain: &[Step<'_>]) -> f64 {
+    chain.iter().rev().fold(0.0, |later, step| step.cost + step.passing * later)
+}
+
+/// The chain with the filter at `from`, or a copy of it, at `to`.
+fn hoisted<'a>(chain: &[Step<'a>], from: usize, to: usize) -> Vec<Step<'a>> {
+    let mut changed = chain.to_vec();
+    if chain[from].may_leave(&chain[to..from]) {
+        changed[to..=from].rotate_right(1);
+        return changed;
+    }
+    let filter = &mut changed[from];
+    let passing = (filter.passing + filter.failing).min(1.0);
+    let copy = Step { is_copy: true, passing, failing: 0.0, ..filter.clone() };
+    filter.passing = if passing > 0.0 { filter.passing / passing } else { 1.0 };
+    filter.failing = 1.0 - filter.passing;
+    changed.insert(to, copy);
+    changed
+}
+
+fn best_move(chain: &[Step<'_>]) -> Option<(usize, usize)> {
+    let filters = (0..chain.len()).filter(|&at| chain[at].stage.effects.role == Role::Filter);
+    let moves = filters.flat_map(|from| {
+        let places = (0..from).rev().take_while(move |&to| chain[from].may_cross(&chain[to]));
+        places.map(move |to| (cost(&hoisted(chain, from, to)), (from, to)))
+    });
+    let (least, best) = moves.min_by(|a, b| a.0.total_cmp(&b.0))?;
+    (least < cost(chain) * (1.0 - LEAST_GAIN)).then_some(best)
+}
+
+pub(in crate::optimize) fn reorder(plan: &mut Plan, graph: &Graph) -> Result<(), Error> {
+    let chains = graph.chains(|stage| stage.effects.role != Role::Other);
+    for stages in chains.iter().flat_map(|chain| chain.chunks(LONGEST)) {
+        let steps = stages.iter().map(|stage| Some(Step::new(stage, plan.figures(&stage.name)?)));
+        let Some(mut chain) = steps.collect::<Option<Vec<_>>>() else { continue };
+        let records = plan.figures(&stages[0].name).map_or(0, |first| first.records_in);
+        let producer = match stages[0].producers[..] {
+            [only] => plan.figures(&graph.stages[only].name).cloned(),
+            _ => None,
+        };
+        for _ in 0..2 * stages.len() {
+            let Some((from, to)) = best_move(&chain) else { break };
+            let changed = apply(plan, &chain, from, to, records as f64)?;
+            expect(plan, &changed, records as f64, producer.clone().unwrap_or_default(), to);
+            chain = changed;
+        }
+    }
+    Ok(())
+}
+
+fn apply<'a>(
+    plan: &mut Plan,
+    chain: &[Step<'a>],
+    from: usize,
+    to: usize,
+    records: f64,
+) -> Result<Vec<Step<'a>>, Error> {
+    let (mut changed, filter) = (hoisted(chain, from, to), &chain[from]);
+    let (name, overtaken) = (&*filter.name, &*chain[to].name);
+    let crossed = quoted(chain[to..from].iter().map(|step| &step.name));
+    let dropped = format!("{:.0}%", (1.0 - changed[to].passing) * 100.0);
+    let gain = plan.saving((cost(chain) - cost(&changed)) * records);
+    let inputs = plan.inputs_of(overtaken);
+    if changed.len() == chain.len() {
+        plan.redirect(name, &chain[from - 1].name)?;
+        plan.set(name, "inputs", inputs)?;
+        let what =
+            format!("moved `{name}` ahead of {crossed}, since it drops {dropped} of its records");
+        plan.note(&[name, overtaken], what, gain);
+    } else {
+        let copy = add_copy(plan, filter, inputs)?;
+        let what = format!(
+            "put `{copy}`, a copy of `{name}` that cannot fail, ahead of {crossed}, since it drops \
+             {dropped} of its records"
+        );
+        plan.note(&[&copy, name, overtaken], what, gain);
+        changed[to].name = copy;
+    }
+    plan.set(overtaken, "inputs", [&changed[to].name])?;
+    Ok(changed)
+}
+
+/// Gives the copy's name.
+fn add_copy(plan: &mut Plan, filter: &Step<'_>, inputs: Vec<String>) -> Result<String, Error> {
+    let mut name = format!("{}_early", filter.name);
+    while plan.file.get(&["stages", &name]).is_some() {
+        name.push('_');
+    }
+    let when = filter.stage.effects.script.as_ref().map(|(source, _)| source.as_str());
+    let entry = Record::from_iter([
+        ("type", Value::from("filter")),
+        ("inputs", Value::List(inputs.into_iter().map(Value::from).collect())),
+        ("when", when.into()),
+        ("keep_on_error", true.into()),
+    ]);
+    plan.file.set(&["stages", &name], entry)?;
+    let figures = plan.figures(&filter.name).cloned().unwrap_or_default();
+    if let Some(profile) = &mut plan.profile {
+        profile.stages.push(StageProfile { name: name.clone(), ..figures });
+    }
+    Ok(name)
+}
+
+/// Puts the counts that are now expected into the profile, and the fields of the filter `moved`.
+fn expect(
+    plan: &mut Plan,
+    chain: &[Step<'_>],
+    mut records: f64,
+    producer: StageProfile,
+    moved: usize,
+) {
+    let before = chain[..moved].last().and_then(|step| plan.figures(&step.name)).cloned();
+    let before = before.unwrap_or(producer);
+    if let Some(figures) = plan.figures_mut(&chain[moved].name) {
+        (figures.bytes_per_record, figures.fields) = (before.bytes_per_record, before.fields);
+    }
+    for step in chain {
+        if let Some(figures) = plan.figures_mut(&step.name) {
+            [figures.records_in, figures.records_out, figures.errors] =
+                [1.0, step.passing, step.failing].map(|share| (records * share).round() as u64);
+        }
+        records *= step.passing;
+    }
+}
