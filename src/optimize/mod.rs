@@ -11,6 +11,6 @@ mod plan;
 mod rules;
 mod scripts;
 
-pub use generate::{Dot, Generated, Generator, Json, Mermaid};
+pub use generate::{Dot, Generated, Generator, Json, Mermaid, Rust};
 pub use optimizer::Optimizer;
 pub use plan::{Change, Plan};

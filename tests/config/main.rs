@@ -4,6 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod compiled;
 mod documents;
 mod edits;
 mod files;

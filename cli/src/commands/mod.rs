@@ -1,5 +1,6 @@
 //! The subcommands. Each has a module with its `Arguments` and an `execute`.
 
+mod build;
 mod check;
 mod completions;
 mod graph;
@@ -43,6 +44,8 @@ enum Command {
     Graph(graph::Arguments),
     /// Rewrite a file so that it gives the same output sooner
     Optimize(optimize::Arguments),
+    /// Write a Cargo project whose program does what a file does
+    Build(build::Arguments),
     /// List the stage types, or describe one
     Stages(stages::Arguments),
     /// Print the JSON Schema of pipeline files, for an editor
@@ -67,6 +70,7 @@ impl Cli {
             Command::Test(arguments) => test::execute(arguments, registry).await,
             Command::Graph(arguments) => graph::execute(arguments, registry).await,
             Command::Optimize(arguments) => optimize::execute(arguments, registry).await,
+            Command::Build(arguments) => build::execute(arguments, registry).await,
             Command::Stages(arguments) => stages::execute(arguments, registry),
             Command::Schema => schema::execute(registry),
             #[cfg(unix)]

@@ -24,7 +24,7 @@ pub(super) fn register(registry: &mut Registry) {
 
 /// A script, and where it is in the file.
 #[derive(Clone)]
-pub(super) struct Located {
+pub(in crate::config) struct Located {
     pub script: Script,
     source: Verbatim,
 }
@@ -35,6 +35,12 @@ impl Located {
         let script =
             script.map_err(|error| source.problem(error.line, error.column, error.message))?;
         Ok(Self { script, source: source.clone() })
+    }
+
+    /// Gives it the Rust that a generated program has for the stage's script of this `index`.
+    pub fn compiled(mut self, cx: &Build<'_>, index: usize) -> Self {
+        self.script.prefer(cx.resources().compiled.get(index).copied().flatten());
+        self
     }
 
     #[cold]
@@ -57,12 +63,36 @@ impl Located {
 
 /// Keeps the records for which a condition is true.
 #[derive(Deserialize, JsonSchema)]
-struct Filter {
+pub(in crate::config) struct Filter {
     /// The condition, as in `r.count >= 1000`.
     when: Verbatim,
     /// Passes a record on which the condition fails, where that would be an error.
     #[serde(default)]
     keep_on_error: bool,
+}
+
+impl Filter {
+    pub fn condition(&self) -> Result<Condition, Problem> {
+        let when = Located::compile(&self.when, Kind::Condition)?;
+        Ok(Condition { when, keep_on_error: self.keep_on_error })
+    }
+}
+
+pub(in crate::config) struct Condition {
+    when: Located,
+    keep_on_error: bool,
+}
+
+impl Condition {
+    /// Gives the record back if it passes.
+    #[inline]
+    pub fn keep(&mut self, mut record: Record) -> Result<Option<Record>, Rejected> {
+        match self.when.script.test(&mut record) {
+            Ok(holds) => Ok(holds.then_some(record)),
+            Err(_) if self.keep_on_error => Ok(Some(record)),
+            Err(error) => Err(self.when.reject(error, record)),
+        }
+    }
 }
 
 impl StageType for Filter {
@@ -76,16 +106,10 @@ impl StageType for Filter {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let mut when = Located::compile(&self.when, Kind::Condition)?;
-        let keep_on_error = self.keep_on_error;
-        cx.transform(move |mut record, out| {
-            match when.script.test(&mut record) {
-                Ok(true) => out.emit(record),
-                Ok(false) => {}
-                Err(_) if keep_on_error => out.emit(record),
-                Err(error) => return Err(when.reject(error, record)),
-            }
-            Ok(())
+        let mut condition = self.condition()?;
+        condition.when = condition.when.compiled(cx, 0);
+        cx.transform(move |record, out| {
+            condition.keep(record).map(|kept| kept.into_iter().for_each(|kept| out.emit(kept)))
         });
         Ok(())
     }
@@ -93,9 +117,9 @@ impl StageType for Filter {
 
 /// Changes each record with a script.
 #[derive(Deserialize, JsonSchema)]
-struct Map {
+pub(in crate::config) struct Map {
     /// The script, as in `r.total = r.price * r.count;`.
-    script: Verbatim,
+    pub script: Verbatim,
 }
 
 impl StageType for Map {
@@ -106,7 +130,7 @@ impl StageType for Map {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let mut script = Located::compile(&self.script, Kind::Update)?;
+        let mut script = Located::compile(&self.script, Kind::Update)?.compiled(cx, 0);
         cx.transform(move |record, out| script.update(record).map(|record| out.emit(record)));
         Ok(())
     }
@@ -127,7 +151,7 @@ impl StageType for FlatMap {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let mut list = Located::compile(&self.script, Kind::Expansion)?;
+        let mut list = Located::compile(&self.script, Kind::Expansion)?.compiled(cx, 0);
         cx.transform(move |mut record, out| {
             let records =
                 list.script.expand(&mut record).map_err(|error| list.reject(error, record))?;
@@ -176,9 +200,9 @@ impl StageType for Route {
             return Err(problem
                 .with_help("use letters, digits, `_` and `-`; `rest` and `errors` are taken"));
         }
-        let conditions = branches
-            .iter()
-            .map(|(name, when)| Ok((name.clone(), Located::compile(when, Kind::Condition)?)));
+        let conditions = branches.iter().enumerate().map(|(index, (name, when))| {
+            Ok((name.clone(), Located::compile(when, Kind::Condition)?.compiled(cx, index)))
+        });
         let conditions = conditions.collect::<Result<_, Problem>>()?;
         let (input, errors, context) = Default::default();
         let outputs = Group::new(branches.len() + 1);

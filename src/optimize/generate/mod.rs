@@ -1,12 +1,14 @@
 //! Turning a plan into files.
 
 mod diagrams;
+mod rust;
 
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
 pub use diagrams::{Dot, Json, Mermaid};
+pub use rust::Rust;
 
 use super::Plan;
 use crate::config::{Error, Problem};

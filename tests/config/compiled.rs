@@ -1,0 +1,87 @@
+//! What generated programs stand on. These functions differ from their scripts, to show which ran.
+
+use teejoin::config::compiled::{Fields, Frame, Name, Row, Stages};
+use teejoin::record::Text;
+
+use crate::kit::*;
+
+#[derive(Clone, Fields)]
+struct Pair {
+    #[field = "the name"]
+    name: Text,
+    n: i64,
+}
+
+async fn open(csv: &str, rest: &str) -> (Stages, tempfile::TempDir) {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join("in.csv"), csv).unwrap();
+    let file = file(&format!(
+        "
+        read: {{ type: read_csv, path: '${{DIR}}/in.csv', types: {{ n: int }}, keep: [the name, n] }}
+        it: {{ inputs: [read], {rest} }}
+        end: {{ type: discard, inputs: [it] }}"
+    ));
+    let file = file.with_var("DIR", dir.path().to_str().unwrap());
+    (Stages::open(&Registry::new(), &file).await.unwrap(), dir)
+}
+
+#[tokio::test]
+async fn a_function_on_structs_leaves_to_the_script_what_it_declines_and_what_does_not_fit() {
+    let (stages, _dir) =
+        open("n,other,the name\n1,x,a\n2,x,b\n,x,c\n", "type: map, script: r.n = 0;").await;
+    let it =
+        stages.map("it", |r: &mut Pair| (r.n == 1).then(|| Pair { n: 7, ..r.clone() })).unwrap();
+    stages.read_csv::<Pair>("read").unwrap().out().unwrap().to(it.input().unwrap());
+    let out = it.out().unwrap().map(|row| Row::into_record(row).to_string()).collect::<Vec<_>>();
+    stages.into_pipeline().run().await.unwrap();
+    assert_eq!(
+        out.get().unwrap(),
+        [("a", 7), ("b", 0), ("c", 0)]
+            .map(|(name, n)| format!(r#"{{"the name":"{name}","n":{n}}}"#))
+    );
+}
+
+#[tokio::test]
+async fn the_writes_of_a_function_that_gives_up_are_undone() {
+    fn compiled(r: &mut Frame<'_>) -> Option<Value> {
+        r.remove([Name::record(0, "the name")])?;
+        r.set([Name::record(1, "by")], "rust".into())?;
+        (r.get(Name::record(2, "n"))?.as_int()? == 1).then_some(Value::Null)
+    }
+    let (stages, _dir) = open("the name,n\na,1\nb,2\n", "type: map, script: r.n = 0;").await;
+    let it = stages.scripted("it", [Some(compiled)]).unwrap();
+    stages.stock("read").unwrap().out().unwrap().to(it.input().unwrap());
+    let out = it.out().unwrap().map(|record| record.to_string()).collect::<Vec<_>>();
+    stages.into_pipeline().run().await.unwrap();
+    assert_eq!(out.get().unwrap(), [r#"{"n":1,"by":"rust"}"#, r#"{"the name":"b","n":0}"#]);
+}
+
+#[tokio::test]
+async fn a_program_that_does_not_match_its_file_is_told_where() {
+    let (stages, _dir) = open("n\n", "type: relay").await;
+    let error = stages.aggregate::<Pair>("it").unwrap_err().to_string();
+    assert!(error.contains("stage `it`") && error.contains("`aggregate`"), "{error}");
+    assert!(stages.stock("raed").unwrap_err().to_string().contains("did you mean `read`"));
+    assert!(
+        stages.stock("end").unwrap().out().unwrap_err().to_string().contains("no output `out`")
+    );
+}
+
+#[tokio::test]
+async fn a_reader_keeps_the_listed_fields_that_are_there_and_still_checks_the_types_of_others() {
+    let dir = tempfile::tempdir().unwrap();
+    for (reader, text) in [
+        ("read_csv, types: { n: int }", "a,n,b\nx,1,y\nx,no,y\n"),
+        ("read_jsonl", "{\"a\":\"x\",\"n\":1,\"b\":\"y\"}\n{\"a\":\"x\",\"n\":no}\n"),
+    ] {
+        std::fs::write(dir.path().join("in"), text).unwrap();
+        let file = file(&format!(
+            "
+            read: {{ type: {reader}, path: '${{DIR}}/in', keep: [b, absent, a] }}
+            out: {{ type: output, inputs: [read] }}
+            bad: {{ type: output, inputs: [read.errors] }}"
+        ));
+        let (out, bad) = run(&file.with_var("DIR", dir.path().to_str().unwrap())).await.unwrap();
+        assert_eq!((out, bad.len()), (vec![r#"{"b":"y","a":"x"}"#.to_owned()], 1));
+    }
+}
