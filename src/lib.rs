@@ -115,6 +115,8 @@ mod manual {
     struct RealTime;
     #[doc = include_str!("../docs/pipeline-files.md")]
     struct PipelineFiles;
+    #[doc = include_str!("../docs/optimizing.md")]
+    struct Optimizing;
     #[cfg(feature = "nats")]
     #[doc = include_str!("../docs/nats.md")]
     struct Nats;

@@ -177,7 +177,7 @@ pub(super) fn join_maps(scripts: &[&(String, Program)]) -> Option<String> {
     }
     let part = |(source, program): &&(String, Program)| {
         let source = source.trim();
-        match (program.locals, ends_in_comment(source), source.ends_with(';')) {
+        match (program.locals.len(), ends_in_comment(source), source.ends_with(';')) {
             (1.., ..) => format!("{{\n{source}\n}}\n"),
             (_, true, _) => format!("{source}\n;\n"),
             (_, _, true) => format!("{source}\n"),
