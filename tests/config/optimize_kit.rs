@@ -41,7 +41,8 @@ pub async fn guided(file: &PipelineFile, figures: &[(&str, u64, u64)]) -> Optimi
 }
 
 pub async fn unguided(file: &PipelineFile) -> Plan {
-    Optimizer::new(&Registry::new()).optimize(file).await.unwrap()
+    let (optimizer, file) = (Optimizer::new(&Registry::new()), file.clone());
+    tokio::spawn(async move { optimizer.optimize(&file).await }).await.unwrap().unwrap()
 }
 
 /// A `source`, these stages one after the other, and `out`.

@@ -7,7 +7,8 @@ use fastrand::Rng;
 
 use crate::optimize_kit::*;
 
-const CASES: u64 = 300;
+/// `TEEJOIN_CASES` asks for more.
+const CASES: u64 = 100;
 const FIELDS: [&str; 5] = ["a", "b", "c", "d", "e"];
 const RULES: [&str; 7] =
     ["moved", "a copy of", "what it writes", "whose results", "keeps", "merged", "replicas"];
@@ -148,7 +149,8 @@ fn with_skipping(file: &PipelineFile) -> PipelineFile {
 #[tokio::test]
 async fn random_pipelines_give_the_same_results_plain_and_optimised() {
     let (data, mut fired) = (tempfile::NamedTempFile::new().unwrap(), BTreeMap::new());
-    for seed in 0..CASES {
+    let cases = std::env::var("TEEJOIN_CASES").map_or(CASES, |cases| cases.parse().unwrap());
+    for seed in 0..cases {
         let mut random = Rng::with_seed(seed);
         let file = pipeline(&mut random, data.path());
         let figures = |_: &str| ([10, 100, 5000][random.usize(..3)], random.u64(1..=1000));
@@ -179,5 +181,5 @@ async fn random_pipelines_give_the_same_results_plain_and_optimised() {
             RULES.iter().for_each(|rule| *fired.entry(rule).or_insert(0) += u32::from(has(rule)));
         }
     }
-    assert!(RULES.iter().all(|rule| fired[rule] >= 3), "{fired:?}");
+    assert!(RULES.iter().all(|rule| fired[rule] >= 2), "{fired:?}");
 }

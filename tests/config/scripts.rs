@@ -133,7 +133,7 @@ on_two_workers! {
         for script in ["r.n = r.n + 1;", "r.n += 1.5;", "let s = 0; s += r.n; r.s = s;", "for i in 0..1 { r.n = i + r.n; }"] {
             let (out, bad) = through(&format!("type: map, script: '{script}'"), "[{ n: '8' }]").await.unwrap();
             assert_eq!(out.len(), 0, "{script}");
-            assert_mentions(&bad[0], &["cannot add text and a number", "test.yaml:4:"]);
+            assert_mentions(&bad[0], &["cannot add text and a number", "line 1, column "]);
         }
         let switch = through("type: filter, when: 'switch r.n { 8 => true, _ => false }'", "[]").await;
         assert_mentions(switch.unwrap_err(), &["cannot use `switch`"]);
