@@ -7,8 +7,11 @@ mod assembly;
 mod build;
 pub mod compiled;
 mod each;
+mod effects;
 mod error;
 mod exploration;
+#[cfg(feature = "optimize")]
+mod facts;
 mod file;
 mod formats;
 mod guarded;
@@ -40,3 +43,9 @@ pub use registry::{Registry, TypeInfo};
 #[cfg(feature = "shared")]
 pub use resources::VariableState;
 pub use settings::{Interval, Verbatim};
+#[cfg(feature = "optimize")]
+pub(crate) use {
+    effects::{Effects, Passes, Role},
+    facts::Facts,
+    profile::StageProfile,
+};
