@@ -65,6 +65,9 @@ impl StageSpec {
             &["inputs", "path", "capacity", "placement", "replicas", "schedule"];
         let settings = self.node.entries().unwrap_or_default().iter();
         let settings = settings.filter(|entry| !LEFT_OUT.contains(&&*entry.key));
+        // A connector's settings may hold a password, which could be guessed from a digest.
+        let is_a_connector = super::stages::is_a_connector(self.info.name());
+        let settings = settings.filter(|entry| !is_a_connector || &*entry.key == "type");
         let mut parts: Vec<_> =
             settings.map(|entry| format!("{}: {}\n", entry.key, entry.value.to_value())).collect();
         for (port, references) in &self.inputs {

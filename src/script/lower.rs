@@ -19,7 +19,42 @@ pub(super) fn lower(script: &Interpreter) -> Option<Program> {
         Lowering { script, keys: Vec::new(), scope: Vec::new(), locals: Vec::new(), depth: 0 };
     let body = lowering.block(script.ast.statements(), !script.kind.may_write())?;
     let Lowering { keys, locals, .. } = lowering;
-    (locals.len() + 2 < MAX_VARIABLES).then_some(Program { body, keys, locals })
+    let program = Program { body, keys, locals };
+    let is_modest = program.locals.len() + 2 < MAX_VARIABLES;
+    (is_modest && keeps_order(&program, &program.body, &mut Vec::new())).then_some(program)
+}
+
+/// After `r = #{..}` Rhai has a map there, which orders its keys in its own way once they change.
+/// `replaced` has what the roots may have been replaced by so far.
+fn keeps_order<'p>(
+    program: &'p Program,
+    statements: &'p [Statement],
+    replaced: &mut Vec<(Root, &'p Expr)>,
+) -> bool {
+    let before = replaced.len();
+    let is_kept = statements.iter().all(|statement| match statement {
+        Statement::Replace(root, value) => {
+            replaced.push((*root, value));
+            true
+        }
+        Statement::Set(place, _) => replaced.iter().all(|(root, value)| {
+            let name = &program.keys[place.key.0];
+            *root != place.root
+                || matches!(value, Expr::Record(names, _) if place.parents.is_empty() && names.contains(name))
+        }),
+        Statement::Remove(place) => replaced.iter().all(|(root, _)| *root != place.root),
+        Statement::If(_, then, otherwise) => {
+            let mut other = replaced.clone();
+            let is_kept = keeps_order(program, then, replaced) && keeps_order(program, otherwise, &mut other);
+            replaced.extend(other.into_iter().filter(|it| !replaced.contains(it)).collect::<Vec<_>>());
+            is_kept
+        }
+        Statement::Let(..) | Statement::Return(_) => true,
+    });
+    if matches!(statements.last(), Some(Statement::Return(_))) {
+        replaced.truncate(before);
+    }
+    is_kept
 }
 
 /// One link of a chain such as `r.a["b"].c()`.

@@ -70,7 +70,9 @@ fn a_full_folder_a_wrong_checkout_and_another_pipelines_profile_are_refused() {
 
 /// Generates and compiles `p.yaml`, and gives the program.
 fn compile(place: &Place, more: &[&str], is_linted: bool) -> PathBuf {
-    let root = checkout();
+    // All the projects have one name, so Cargo tells them apart only by the age of their files.
+    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let (_turn, root) = (TURN.lock(), checkout());
     let arguments = ["build", "p.yaml", "-o", "out", "--teejoin-path", root.to_str().unwrap()];
     place.call(&[&arguments, more].concat()).exits(0);
     fs::copy(root.join("Cargo.lock"), place.path("out/Cargo.lock")).unwrap();
@@ -81,9 +83,6 @@ fn compile(place: &Place, more: &[&str], is_linted: bool) -> PathBuf {
         let output = cargo.output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     };
-    // All the projects have one name, and so one place for their program.
-    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let _turn = TURN.lock();
     if is_linted {
         cargo(&["clippy", "--offline", "--", "-D", "warnings"]);
     }

@@ -112,7 +112,7 @@ fn survey(stage: &StageSpec) -> Result<Surveyed, Problem> {
     });
     Ok(Surveyed {
         name: stage.name.clone(),
-        may_take_structs: stage.options.suit_any_item(),
+        may_take_structs: ["replicas", "overflow"].iter().all(|it| stage.node.get(it).is_none()),
         scripts: nodes.into_iter().map(source).collect::<Result<_, Problem>>()?,
         columns: columns.transpose()?,
         stock_type,

@@ -88,7 +88,10 @@ const BEHIND_FEATURES: &[(&str, &[&str])] = &[
     ("realtime", &["map_realtime"]),
 ];
 
-#[cfg(feature = "optimize")]
+pub(super) fn is_a_connector(type_name: &str) -> bool {
+    matches!(feature_of(type_name), Some("http" | "kafka" | "nats" | "postgres"))
+}
+
 pub(super) fn feature_of(type_name: &str) -> Option<&'static str> {
     BEHIND_FEATURES.iter().find(|(_, types)| types.contains(&type_name)).map(|(name, _)| *name)
 }

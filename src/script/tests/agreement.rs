@@ -112,7 +112,7 @@ impl Writer {
                 "r.remove(\"f\"); | r.n.remove(\"a\"); | r.moved = r.remove(\"t\"); | state.sum += 1;",
                 "r.i = N; | r.out = V; | r.add = V; | r.n.y = V; | r[\"n\"][\"z\"] *= N; | r.t += T; \
                  | let x = N; | x -= N; | state.last = V; | if B { S S } else { S } | { S S } \
-                 | if B { return B; } | if B { r = #{ t: T, i: N }; }",
+                 | if B { return B; } | if B { r = #{ t: T, i: N }; r.i = 1; return; }",
             ),
         };
         let choices = if depth == 0 || self.0.u8(..4) == 0 { leaves } else { nodes };
@@ -156,4 +156,17 @@ fn random_scripts_agree_on_random_records() {
         }
     }
     assert!((2000..5800).contains(&answers), "the tree answered {answers} of 6,000");
+}
+
+#[test]
+fn fields_added_to_a_replaced_record_have_one_order_whatever_else_the_script_does() {
+    for rest in ["r.x = 1; r.b = 2;", "r.remove(\"y\");", "r.n.x = 1; r.n.b = 2;", "r.z = 3;"] {
+        let [fast, slow] = ["", "for n in 0..1 {}"].map(|first| {
+            let source = format!("{first} r = #{{ z: 1, y: 2, n: #{{ m: 0 }} }}; {rest}");
+            let mut record = Record::new();
+            Script::compile(&source, Kind::Update).unwrap().update(&mut record).unwrap();
+            record
+        });
+        assert_eq!(fast, slow, "{rest}");
+    }
 }
