@@ -46,7 +46,11 @@ impl Document {
     }
 
     pub fn edit(&mut self, changes: Vec<Change>) -> Outcome {
-        let mut file = self.file.clone();
+        self.replace(self.file.clone(), changes)
+    }
+
+    /// Becomes `file` with `changes`, as one step of undo.
+    pub fn replace(&mut self, mut file: PipelineFile, changes: Vec<Change>) -> Outcome {
         for Change { path, value, rename } in changes {
             let path: Vec<_> = path.iter().map(String::as_str).collect();
             let changed = match (value, rename) {

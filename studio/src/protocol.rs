@@ -26,6 +26,9 @@ pub(crate) enum Command {
     Speed { per_second: Option<f64> },
     Mute { stage: String, muted: bool },
     Save { name: Option<String> },
+    Optimize { cores: Option<usize> },
+    Adopt { proposal: u64, changes: Vec<Change> },
+    Export(Export),
     Variable { name: String, value: Value },
     Steer { stage: String, paused: bool },
     Capacity { output: String, items: usize },
@@ -37,6 +40,13 @@ pub(crate) struct Change {
     #[serde(default, deserialize_with = "even_null")]
     pub value: Option<Value>,
     pub rename: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Export {
+    pub folder: String,
+    pub teejoin_path: Option<String>,
 }
 
 fn even_null<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
@@ -63,6 +73,7 @@ pub(crate) enum ToPage<'a> {
     Reply {
         id: u64,
         error: Option<String>,
+        answer: Option<Answer>,
     },
 }
 
@@ -179,4 +190,61 @@ pub(crate) struct Variable {
     pub kind: String,
     pub mutable: bool,
     pub value: Value,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(crate) enum Answer {
+    Proposal(Box<Proposal>),
+    Exported { folder: String, files: Vec<String>, notices: Vec<String>, basis: Basis },
+}
+
+#[derive(Serialize)]
+pub(crate) struct Proposal {
+    pub number: u64,
+    pub cores: usize,
+    pub basis: Basis,
+    pub profile: Option<String>,
+    pub before: Diagram,
+    pub after: Diagram,
+    pub changes: Vec<Rewrite>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "profile", rename_all = "camelCase")]
+pub(crate) enum Basis {
+    None,
+    Stale,
+    Refused { reason: String },
+    Used { slowed: bool, muted: bool },
+}
+
+#[derive(Serialize)]
+pub(crate) struct Diagram {
+    pub stages: Vec<MarkedStage>,
+    pub links: Vec<Link>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct MarkedStage {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub type_name: String,
+    pub mark: Option<Mark>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Mark {
+    Added,
+    Removed,
+    Changed,
+    Moved,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Rewrite {
+    pub stages: Vec<String>,
+    pub explanation: String,
+    pub gain: Option<f64>,
 }

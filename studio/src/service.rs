@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use teejoin::{RunHandle, Summary};
 
-use crate::protocol::{Command, Failure, Link, Port, Run, Stage, State, ToPage};
+use crate::protocol::{Answer, Command, Failure, Link, Port, Run, Stage, State, ToPage};
 use crate::session::{Outcome, Subject};
 use crate::telemetry::Shown;
 
@@ -90,7 +90,7 @@ impl Subject for Service {
         Some((self.run.clone(), 0, self.state().stages.into_iter().map(shown).collect()))
     }
 
-    async fn obey(&mut self, command: Command) -> Outcome {
+    async fn obey(&mut self, command: Command) -> Outcome<Option<Answer>> {
         if !self.editable {
             return Err("this studio is read-only".into());
         }
@@ -105,6 +105,6 @@ impl Subject for Service {
                 );
             }
         }
-        edit.apply(EDIT_DEADLINE).await.map(drop).map_err(|error| error.to_string())
+        edit.apply(EDIT_DEADLINE).await.map(|_| None).map_err(|error| error.to_string())
     }
 }

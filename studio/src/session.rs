@@ -7,13 +7,13 @@ use teejoin::RunHandle;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 use tokio::time::{MissedTickBehavior, interval};
 
-use crate::protocol::{Command, State, ToPage, Variable};
+use crate::protocol::{Answer, Command, State, ToPage, Variable};
 use crate::sample::{Secrets, Viewers};
 use crate::telemetry::{Shown, Telemetry};
 
 const FIGURES_EVERY: Duration = Duration::from_millis(250);
 
-pub(crate) type Outcome = Result<(), String>;
+pub(crate) type Outcome<T = ()> = Result<T, String>;
 
 /// A file or a service.
 pub(crate) trait Subject: Send + 'static {
@@ -21,7 +21,7 @@ pub(crate) trait Subject: Send + 'static {
     fn state(&self) -> State;
     /// The latest run, its number, and its stages.
     fn run(&self) -> Option<(RunHandle, u64, Vec<Shown>)>;
-    fn obey(&mut self, command: Command) -> impl Future<Output = Outcome> + Send;
+    fn obey(&mut self, command: Command) -> impl Future<Output = Outcome<Option<Answer>>> + Send;
 
     /// Is called when a page joins, and before each round of figures.
     fn refresh(&mut self) -> impl Future<Output = ()> + Send {
@@ -42,7 +42,7 @@ pub(crate) trait Subject: Send + 'static {
 
 enum Call {
     Join(oneshot::Sender<Page>),
-    Command(Command, oneshot::Sender<Outcome>),
+    Command(Command, oneshot::Sender<Outcome<Option<Answer>>>),
 }
 
 #[derive(Clone)]
@@ -62,7 +62,7 @@ impl Line {
         page.await.ok()
     }
 
-    pub async fn ask(&self, command: Command) -> Outcome {
+    pub async fn ask(&self, command: Command) -> Outcome<Option<Answer>> {
         let (reply, outcome) = oneshot::channel();
         drop(self.0.send(Call::Command(command, reply)).await);
         outcome.await.unwrap_or_else(|_| Err("the studio has stopped".into()))

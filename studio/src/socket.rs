@@ -116,5 +116,9 @@ async fn reply_to(line: &Line, text: String) -> Arc<str> {
             (id.unwrap_or(0), Err(format!("this is no request: {error}")))
         }
     };
-    ToPage::Reply { id, error: result.err() }.encode()
+    match result {
+        Ok(answer) => ToPage::Reply { id, error: None, answer },
+        Err(error) => ToPage::Reply { id, error: Some(error), answer: None },
+    }
+    .encode()
 }

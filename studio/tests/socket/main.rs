@@ -1,5 +1,6 @@
 //! The studio's server, through its socket. `web/e2e` has the tests in a browser.
 
+mod optimizing;
 mod page;
 
 use std::path::{Path, PathBuf};

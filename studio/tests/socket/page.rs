@@ -62,6 +62,12 @@ impl Page {
         self.until(|message| message["type"] == "reply").await["error"].as_str().map(str::to_owned)
     }
 
+    /// Gives the answer to a request that must be taken.
+    pub async fn answer(&mut self, command: Value) -> Value {
+        assert_eq!(self.ask(command).await, None);
+        self.heard.last().unwrap()["answer"].clone()
+    }
+
     pub async fn order(&mut self, op: &str) {
         assert_eq!(self.ask(json!({ "op": op })).await, None);
     }

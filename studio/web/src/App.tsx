@@ -2,6 +2,8 @@ import { ReactFlowProvider } from "@xyflow/react";
 import { Canvas } from "./canvas/Canvas";
 import { useCell } from "./cell";
 import { stageNamed } from "./graph";
+import { ExportDialog } from "./optimize/ExportDialog";
+import { OptimizeDialog } from "./optimize/OptimizeDialog";
 import { Banners } from "./panels/Banners";
 import { Inspector } from "./panels/Inspector";
 import { Palette } from "./panels/Palette";
@@ -13,6 +15,7 @@ import * as store from "./store";
 
 export function App() {
   const [hello, state, selected] = [useCell(store.hello), useCell(store.state), useCell(store.selected)];
+  const dialog = useCell(store.dialog);
   useShortcuts();
   if (!hello || !state) return <p className="connecting">Connecting…</p>;
   const stage = stageNamed(state, selected);
@@ -31,6 +34,8 @@ export function App() {
       </main>
       {stage && <Inspector key={stage.name} hello={hello} state={state} stage={stage} />}
       <SaveDialog />
+      {dialog === "optimize" && <OptimizeDialog state={state} />}
+      {dialog === "export" && <ExportDialog state={state} />}
     </div>
   );
 }

@@ -1,13 +1,16 @@
 // The WebSocket: requests out, messages into the store, and reconnecting.
 
-import type { Command, Message } from "./protocol";
+import type { Command, Exported, Message, Proposal, Reply } from "./protocol";
 import { addSamples, clearSamples } from "./samples";
 import { connected, figures, hello, NO_FIGURES, notice, state } from "./store";
 
 const [FIRST_WAIT, LONGEST_WAIT] = [250, 5000];
-const OFFLINE = "The studio is not connected.";
+const OFFLINE = { error: "The studio is not connected.", answer: null };
 
-const waiting = new Map<number, (error: string | null) => void>();
+type Outcome = Pick<Reply, "error" | "answer">;
+export type Answered<T> = { error: string; answer: null } | { error: null; answer: T };
+
+const waiting = new Map<number, (outcome: Outcome) => void>();
 let socket: WebSocket | undefined;
 let lastId = 0;
 
@@ -40,18 +43,22 @@ function receive(message: Message) {
     case "samples":
       return addSamples(message);
     case "reply":
-      waiting.get(message.id)?.(message.error);
+      waiting.get(message.id)?.(message);
       waiting.delete(message.id);
   }
 }
 
-/** Gives the reason for a refusal, or null. */
-export function request(command: Command): Promise<string | null> {
+function ask(command: Command): Promise<Outcome> {
   if (socket?.readyState !== WebSocket.OPEN) return Promise.resolve(OFFLINE);
   const id = ++lastId;
   socket.send(JSON.stringify({ ...command, id }));
   return new Promise((settle) => waiting.set(id, settle));
 }
+
+/** Gives the reason for a refusal, or null. */
+export const request = async (command: Command) => (await ask(command)).error;
+export const propose = (cores?: number) => ask({ op: "optimize", cores }) as Promise<Answered<Proposal>>;
+export const exportTo = (folder: string, teejoinPath?: string) => ask({ op: "export", folder, teejoinPath }) as Promise<Answered<Exported>>;
 
 /** Shows a refusal to the user, and tells whether the command was taken. */
 export async function send(command: Command): Promise<boolean> {

@@ -1,9 +1,9 @@
 // The user's edits, as the fewest changes to the file.
 
-import { send } from "./connection";
-import { dataOutputs, ERRORS, outputOf, stageNamed } from "./graph";
+import { request, send } from "./connection";
+import { dataOutputs, ERRORS, linkId, outputOf, stageNamed } from "./graph";
 import { automatic, outerNames, placeAfter, type Places, placesOf, type Point, savedPlace } from "./layout";
-import type { Change, Json, Link, Stage, State } from "./protocol";
+import type { Change, Json, Link, Proposal, Stage, State } from "./protocol";
 import { notice, selected } from "./store";
 import { isObject } from "./values";
 
@@ -32,6 +32,15 @@ function placing(state: State, moved: Places): Change[] {
 
 export const moveStages = (state: State, moved: Places) => edit(placing(state, moved));
 export const layOut = (state: State) => moveStages(state, automatic(outerNames(state), state.links));
+
+/** Places that suited the old graph would tangle a new one, so that is laid out afresh. Gives the reason for a refusal. */
+export function adopt(state: State, { number, before, after }: Proposal): Promise<string | null> {
+  const [old, names] = [new Set(before.links.map(linkId)), after.stages.map((stage) => stage.name)];
+  const isSameGraph = after.links.length === old.size && after.links.every((link) => old.has(linkId(link)));
+  const places = [...automatic(names, after.links)].map(([name, { x, y }]) => [name, [x, y]] as [string, Json]);
+  const changes = isSameGraph || Object.keys(state.layout).length === 0 ? [] : [{ path: ["layout"], value: Object.fromEntries(places) }];
+  return request({ op: "adopt", proposal: number, changes });
+}
 
 export async function addStage(state: State, type: string, at?: Point) {
   let name = type;

@@ -16,20 +16,35 @@ const COLUMN = NODE.width + GAP.x;
 /** A graph of more columns is wrapped into bands, of about the shape of a screen. */
 const [MOST_COLUMNS, SCREEN_SHAPE] = [8, 1.6];
 
-export function automatic(names: string[], links: Link[]): Places {
+interface Shape {
+  node: { width: number; height: number };
+  rankdir: "LR" | "TB";
+  ranksep: number;
+  nodesep: number;
+}
+
+/** The corner of each node, and the points that each link passes through. */
+export function layered(names: string[], links: Link[], { node, ...spacing }: Shape): { places: Places; route: (link: Link) => Point[] } {
   const graph = new dagre.graphlib.Graph();
-  graph.setGraph({ rankdir: "LR", ranksep: GAP.x, nodesep: GAP.y });
-  names.forEach((name, index) => graph.setNode(`n${index}`, { ...NODE }));
-  for (const link of links) {
-    const [from, to] = [names.indexOf(link.from), names.indexOf(link.to)];
-    if (from >= 0 && to >= 0) graph.setEdge(`n${from}`, `n${to}`, {});
+  const id = (name: string) => `n${names.indexOf(name)}`;
+  graph.setGraph(spacing);
+  for (const name of names) graph.setNode(id(name), { ...node });
+  for (const { from, to } of links) {
+    if (names.includes(from) && names.includes(to)) graph.setEdge(id(from), id(to), {});
   }
   if (names.length > 0) dagre.layout(graph);
-  const corner = (index: number): Point => {
-    const { x = 0, y = 0 } = graph.node(`n${index}`) as Partial<Point>;
-    return { x: Math.round(x - NODE.width / 2), y: Math.round(y - NODE.height / 2) };
+  const corner = (name: string): Point => {
+    const { x = 0, y = 0 } = graph.node(id(name)) as Partial<Point>;
+    return { x: Math.round(x - node.width / 2), y: Math.round(y - node.height / 2) };
   };
-  return wrapped(new Map(names.map((name, index) => [name, corner(index)])));
+  return {
+    places: new Map(names.map((name) => [name, corner(name)])),
+    route: ({ from, to }) => (graph.edge(id(from), id(to)) as { points?: Point[] } | undefined)?.points ?? [],
+  };
+}
+
+export function automatic(names: string[], links: Link[]): Places {
+  return wrapped(layered(names, links, { node: NODE, rankdir: "LR", ranksep: GAP.x, nodesep: GAP.y }).places);
 }
 
 export function extent(places: Places): Point {

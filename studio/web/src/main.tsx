@@ -4,6 +4,7 @@ import "./styles/base.css";
 import "./styles/panels.css";
 import "./styles/canvas.css";
 import "./styles/views.css";
+import "./styles/optimize.css";
 import { createRoot } from "react-dom/client";
 import { App } from "./App";
 import { connect } from "./connection";

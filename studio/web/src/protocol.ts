@@ -141,11 +141,53 @@ export interface Samples {
   items: Json[];
 }
 
+/** Whether the profile of the latest run guided the optimiser. A stale one is of another version of the file. */
+export type Basis =
+  | { profile: "none" | "stale" }
+  | { profile: "refused"; reason: string }
+  | { profile: "used"; slowed: boolean; muted: boolean };
+
+export type Mark = "added" | "removed" | "changed" | "moved";
+
+/** A file's own stages, each marked if it differs in the other file. */
+export interface Diagram {
+  stages: { name: string; type: string; mark: Mark | null }[];
+  links: Link[];
+}
+
+export interface Rewrite {
+  stages: string[];
+  explanation: string;
+  /** How many times as fast the pipeline is expected to be, if the profile tells. */
+  gain: number | null;
+}
+
+/** The answer to `optimize`. */
+export interface Proposal {
+  number: number;
+  cores: number;
+  basis: Basis;
+  /** The one that was used, as the JSON that `teejoin optimize` reads. */
+  profile: string | null;
+  before: Diagram;
+  after: Diagram;
+  changes: Rewrite[];
+}
+
+/** The answer to `export`. */
+export interface Exported {
+  folder: string;
+  files: string[];
+  notices: string[];
+  basis: Basis;
+}
+
 /** It comes after the state that its request has led to. */
 export interface Reply {
   type: "reply";
   id: number;
   error: string | null;
+  answer: Proposal | Exported | null;
 }
 
 export type Message = Hello | State | Figures | Samples | Reply;
@@ -169,6 +211,12 @@ export type Command =
   | { op: "mute"; stage: string; muted: boolean }
   /** `name` is needed while `State.file` is null, and otherwise saves under a new name. */
   | { op: "save"; name?: string }
+  /** Changes nothing. With no `cores` it plans for those of the server's machine. */
+  | { op: "optimize"; cores?: number }
+  /** Makes the latest proposal, and then `changes`, one step of undo. It ends a run that is under way. */
+  | { op: "adopt"; proposal: number; changes: Change[] }
+  /** Writes a Cargo project into a folder that is new or empty. */
+  | { op: "export"; folder: string; teejoinPath?: string }
   | { op: "variable"; name: string; value: Json }
   | { op: "steer"; stage: string; paused: boolean }
   | { op: "capacity"; output: string; items: number };

@@ -16,6 +16,7 @@ export const connected = new Cell(false);
 export const notice = new Cell<string | null>(null);
 export const selected = new Cell<string | null>(null);
 export const unfolded = new Cell<ReadonlySet<string>>(new Set());
+export const dialog = new Cell<"optimize" | "export" | null>(null);
 export const heatKind = new Cell<HeatKind>("off");
 
 export function toggleFold(composite: string) {

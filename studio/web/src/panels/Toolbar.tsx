@@ -64,7 +64,13 @@ export function Toolbar({ hello, state }: { hello: Hello; state: State }) {
           </>
         )}
         <IconButton icon="theme" label="Theme" onClick={toggleTheme} />
-        {isFile && <button title="Ctrl+S" onClick={save}>Save</button>}
+        {isFile && (
+          <>
+            <button title="Rewrite the graph to run faster" onClick={() => store.dialog.set("optimize")}>Optimise</button>
+            <button title="Write a Rust project" onClick={() => store.dialog.set("export")}>Export</button>
+            <button title="Ctrl+S" onClick={save}>Save</button>
+          </>
+        )}
       </div>
     </header>
   );

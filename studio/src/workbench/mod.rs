@@ -3,6 +3,8 @@
 //! The file takes every change. A stage with a problem is parked, unless it is running: then the run
 //! stays as it is until the problem has been mended.
 
+mod optimizing;
+
 use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
@@ -16,11 +18,12 @@ use tokio::sync::watch;
 
 use crate::document::Document;
 use crate::pace::{self, Pace};
-use crate::protocol::{Command, Failure, Link, Problem, Run, State, ToPage, Variable};
+use crate::protocol::{Answer, Command, Failure, Link, Problem, Run, State, ToPage, Variable};
 use crate::sample::Secrets;
 use crate::service::{EDIT_DEADLINE, ending};
 use crate::session::{Outcome, Subject};
 use crate::telemetry::Shown;
+use optimizing::Optimizing;
 
 const FIRST_SPEED: f64 = 30.0;
 
@@ -42,6 +45,7 @@ pub(crate) struct Workbench {
     is_on: bool,
     refusal: Option<Failure>,
     is_new: bool,
+    optimizing: Optimizing,
 }
 
 fn outermost(name: &str) -> &str {
@@ -71,6 +75,7 @@ impl Workbench {
             run_number: 0,
             refusal: None,
             is_new: true,
+            optimizing: Optimizing::default(),
         })
     }
 
@@ -152,7 +157,7 @@ impl Workbench {
                 return self.start().await;
             }
             match live.apply(&self.explored(), EDIT_DEADLINE).await {
-                Ok(_) => return,
+                Ok(_) => return self.optimizing.run_was_edited(),
                 Err(error)
                     if !self.has_effects()
                         && error.problems().iter().all(config::Problem::needs_restart) =>
@@ -174,8 +179,11 @@ impl Workbench {
         }
         self.pace.send_modify(|pace| pace.is_held = true);
         let file = self.explored();
-        match async { self.registry.load(&file).await?.start().await }.await {
-            Ok(live) => (self.live, self.run_number) = (Some(live), self.run_number + 1),
+        match async { self.registry.load(&file).await?.profiled().start().await }.await {
+            Ok(live) => {
+                (self.live, self.run_number) = (Some(live), self.run_number + 1);
+                self.note_new_run();
+            }
             Err(error) => {
                 self.note(&error);
                 let first = &error.problems()[0];
@@ -305,7 +313,7 @@ impl Subject for Workbench {
         Some((live.handle(), self.run_number, stages.collect()))
     }
 
-    async fn obey(&mut self, command: Command) -> Outcome {
+    async fn obey(&mut self, command: Command) -> Outcome<Option<Answer>> {
         let before = (self.meaning(), self.exploration.muted.clone());
         match command {
             Command::Edit { changes } => self.document.edit(changes)?,
@@ -334,6 +342,9 @@ impl Subject for Workbench {
                 self.exploration.muted.insert(stage);
             }
             Command::Save { name } => self.document.save(name)?,
+            Command::Optimize { cores } => return self.propose(cores).await.map(Some),
+            Command::Adopt { proposal, changes } => self.adopt(proposal, changes).await?,
+            Command::Export(export) => return self.export(export).await.map(Some),
             Command::Variable { name, value } => {
                 let live = self.running().ok_or("variables can be set only while it runs")?;
                 live.set_variable(&name, value)
@@ -344,6 +355,7 @@ impl Subject for Workbench {
                 return Err("change the file instead".into());
             }
         }
+        self.note_pace();
         if (self.meaning(), self.exploration.muted.clone()) != before {
             self.reconcile().await;
         }
@@ -352,7 +364,7 @@ impl Subject for Workbench {
             self.reconcile().await;
             return Err("the run cannot take that now: stop it first".into());
         }
-        Ok(())
+        Ok(None)
     }
 
     async fn refresh(&mut self) {
