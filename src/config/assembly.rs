@@ -72,6 +72,10 @@ impl Prepared {
         Ok(Self { spec, resources, path: file.path.clone(), recipes })
     }
 
+    pub fn recipe(&self, stage: &str) -> Option<Arc<dyn Recipe>> {
+        self.recipes.get(stage).map(|(recipe, _)| Arc::clone(recipe))
+    }
+
     /// Changes `p`, which has `old`. Also gives the ends of the new `input` and `output` stages.
     pub fn assemble(
         &self,
@@ -113,9 +117,9 @@ impl Prepared {
         }
         Error::unless_empty(problems)?;
         for stage in &self.spec.stages {
-            new.units
-                .entry(stage.name.clone())
-                .and_modify(|unit| unit.capacity = stage.options.capacity);
+            new.units.entry(stage.name.clone()).and_modify(|unit| {
+                (unit.capacity, unit.digest) = (stage.options.capacity, stage.stable_digest());
+            });
         }
         new.outline = Outline::of(&self.spec, &new.units)?;
         Error::unless_empty(self.check_files(&new.units))?;

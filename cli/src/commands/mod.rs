@@ -1,5 +1,6 @@
 //! The subcommands. Each has a module with its `Arguments` and an `execute`.
 
+mod build;
 mod check;
 mod completions;
 mod graph;
@@ -40,6 +41,8 @@ enum Command {
     Test(test::Arguments),
     /// Print a file's stages and links as a diagram
     Graph(graph::Arguments),
+    /// Write a Cargo project whose program does what a file does
+    Build(build::Arguments),
     /// List the stage types, or describe one
     Stages(stages::Arguments),
     /// Print the JSON Schema of pipeline files, for an editor
@@ -63,6 +66,7 @@ impl Cli {
             Command::Check(arguments) => check::execute(arguments, registry).await,
             Command::Test(arguments) => test::execute(arguments, registry).await,
             Command::Graph(arguments) => graph::execute(arguments, registry).await,
+            Command::Build(arguments) => build::execute(arguments, registry).await,
             Command::Stages(arguments) => stages::execute(arguments, registry),
             Command::Schema => schema::execute(registry),
             #[cfg(unix)]
