@@ -246,5 +246,5 @@ pub(crate) enum Mark {
 pub(crate) struct Rewrite {
     pub stages: Vec<String>,
     pub explanation: String,
-    pub gain: Option<f64>,
+    pub gain: String,
 }

@@ -86,11 +86,17 @@ impl Workbench {
         if !(1..=MOST_CORES).contains(&cores) {
             return Err(format!("the number of cores is from 1 to {MOST_CORES}"));
         }
+        // A plan has stand-ins for these, with which the file must never run.
+        let text = self.document.file.to_string();
+        let mut unset = self.document.file.__environment().into_iter().map(|(name, _)| name);
+        if let Some(name) = unset.find(|name| text.contains(&format!("${{{name}}}"))) {
+            return Err(format!("`{name}` is not set: open the studio with `--set {name}=..`"));
+        }
         let (plan, basis, profile) = self.plan(|optimizer| optimizer.cores(cores)).await?;
         let changes = plan.changes().iter().map(|change| Rewrite {
             stages: change.stages().iter().map(|stage| outermost(stage).to_owned()).collect(),
             explanation: self.secrets.hide(change.explanation()),
-            gain: change.gain(),
+            gain: self.secrets.hide(change.gain()),
         });
         let changes: Vec<_> = changes.collect();
         let (old, new) = (
@@ -107,8 +113,7 @@ impl Workbench {
             changes,
         };
         self.optimizing.offers_made = proposal.number;
-        self.optimizing.offer =
-            Some(Offer { made_from: old.file.to_string(), file: plan.file().clone() });
+        self.optimizing.offer = Some(Offer { made_from: text, file: plan.file().clone() });
         Ok(Answer::Proposal(Box::new(proposal)))
     }
 
@@ -157,13 +162,13 @@ impl Workbench {
 
     pub(super) async fn export(&self, Export { folder, teejoin_path }: Export) -> Outcome<Answer> {
         let folder = std::path::absolute(folder).map_err(|_| "give the folder a name")?;
-        let mut rust = Rust::new(&package_name(&folder));
+        let mut rust = Rust::new(&folder.file_name().unwrap_or_default().to_string_lossy());
         if let Some(path) = teejoin_path {
             rust = rust.teejoin_path(path);
         }
         let (plan, basis, _) = self.plan(|optimizer| optimizer.for_compiling()).await?;
         let project = rust.generate(&plan).map_err(|error| describe(&error))?;
-        project.write_to(&folder).map_err(|error| error.to_string())?;
+        project.write_to(&folder).map_err(|error| describe(&error))?;
         let shown = |path: &Path| self.secrets.hide(&path.display().to_string());
         Ok(Answer::Exported {
             folder: shown(&folder),
@@ -187,10 +192,6 @@ fn but_inputs(settings: &Value) -> Option<Record> {
     let mut settings = settings.as_record()?.clone();
     settings.remove("inputs");
     Some(settings)
-}
-
-fn package_name(folder: &Path) -> String {
-    folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// Only texts are searched, so that a secret of digits does not break a number.

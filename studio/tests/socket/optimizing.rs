@@ -126,6 +126,11 @@ async fn a_broken_file_or_no_cores_is_refused_with_the_reason() {
         assert!(page.ask(request).await.unwrap().contains("`last`"));
     }
     assert!(!folder.exists());
+    page.order("undo").await;
+    page.set("write.path", "${NEVER_SET}".into()).await;
+    assert!(
+        page.ask(json!({ "op": "optimize" })).await.unwrap().contains("`NEVER_SET` is not set")
+    );
 }
 
 #[tokio::test]

@@ -158,8 +158,8 @@ export interface Diagram {
 export interface Rewrite {
   stages: string[];
   explanation: string;
-  /** How many times as fast the pipeline is expected to be, if the profile tells. */
-  gain: number | null;
+  /** What it is expected to save, in words. */
+  gain: string;
 }
 
 /** The answer to `optimize`. */

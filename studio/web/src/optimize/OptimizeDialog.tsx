@@ -31,7 +31,7 @@ function Comparison({ proposal: { before, after, changes } }: { proposal: Propos
           {changes.map(({ stages, explanation, gain }, index) => (
             <li key={index} onMouseEnter={() => setStressed(stages)} onMouseLeave={() => setStressed([])}>
               <p><Prose text={explanation} /></p>
-              {gain !== null && <span className="gain" title="Expected speed-up">{gain.toFixed(2)}×</span>}
+              <p className="gain" title="Expected gain"><Prose text={gain} /></p>
             </li>
           ))}
         </ol>
