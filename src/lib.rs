@@ -115,6 +115,8 @@ mod manual {
     struct RealTime;
     #[doc = include_str!("../docs/pipeline-files.md")]
     struct PipelineFiles;
+    #[doc = include_str!("../docs/optimizing.md")]
+    struct Optimizing;
     #[doc = include_str!("../docs/generating.md")]
     struct Generating;
     #[cfg(feature = "nats")]

@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod completions;
 mod graph;
+mod optimize;
 mod run;
 mod schema;
 mod stages;
@@ -41,6 +42,8 @@ enum Command {
     Test(test::Arguments),
     /// Print a file's stages and links as a diagram
     Graph(graph::Arguments),
+    /// Rewrite a file so that it gives the same output sooner
+    Optimize(optimize::Arguments),
     /// Write a Cargo project whose program does what a file does
     Build(build::Arguments),
     /// List the stage types, or describe one
@@ -66,6 +69,7 @@ impl Cli {
             Command::Check(arguments) => check::execute(arguments, registry).await,
             Command::Test(arguments) => test::execute(arguments, registry).await,
             Command::Graph(arguments) => graph::execute(arguments, registry).await,
+            Command::Optimize(arguments) => optimize::execute(arguments, registry).await,
             Command::Build(arguments) => build::execute(arguments, registry).await,
             Command::Stages(arguments) => stages::execute(arguments, registry),
             Command::Schema => schema::execute(registry),

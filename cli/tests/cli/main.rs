@@ -7,6 +7,7 @@ mod describing;
 mod examples;
 mod kit;
 mod looking;
+mod optimizing;
 mod random_scripts;
 mod running;
 mod watching;
