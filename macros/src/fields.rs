@@ -27,6 +27,7 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
     let values: Vec<_> = (0..names.len()).map(|index| format_ident!("__{index}")).collect();
     let (record, compiled, count) =
         (quote!(::teejoin::record), quote!(::teejoin::config::compiled), names.len());
+    let numbers = 0..count;
     Ok(quote! {
         #[automatically_derived]
         impl #compiled::Fields for #ty {
@@ -49,6 +50,13 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
                     }
                     _ => ::core::option::Option::None,
                 }
+            }
+
+            #[inline(always)]
+            fn __read(mut _cells: #compiled::__Cells<'_>) -> ::core::option::Option<Self> {
+                ::core::option::Option::Some(Self {
+                    #(#members: #compiled::FieldType::__read(&mut _cells, #numbers)?),*
+                })
             }
 
             #[inline]

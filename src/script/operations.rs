@@ -10,7 +10,7 @@ use crate::record::Text;
 use crate::record::Value::{self, BigInt, Bool, Float, Int, List, Null};
 
 /// Text and lists past these sizes are left to Rhai, which holds the limits.
-pub(super) const LONG_TEXT: usize = 1 << 20;
+pub(crate) const LONG_TEXT: usize = 1 << 20;
 const LONG_LIST: usize = 1 << 14;
 
 /// Both paths compare with this. `None` is for kinds that cannot be compared so.

@@ -4,7 +4,8 @@ use compact_str::CompactString;
 
 use super::convert::is_modest;
 pub use super::ir::{Arithmetic, Comparison, Function};
-use super::operations::{self, LONG_TEXT};
+use super::operations;
+pub(crate) use super::operations::LONG_TEXT;
 use crate::record::{Names, Text, Value};
 
 impl Arithmetic {

@@ -120,6 +120,15 @@ impl<T> Output<T> {
         self.room
     }
 
+    /// Like [`emit`](Self::emit) for each.
+    #[cfg(feature = "config")]
+    pub(crate) fn emit_all(&mut self, mut items: Vec<T>) {
+        if self.buffering {
+            return self.buffer.append(&mut items);
+        }
+        items.into_iter().for_each(|item| self.emit(item));
+    }
+
     /// Sends a chunk past the buffer, which must be empty.
     pub(super) fn emit_chunk(&mut self, items: Vec<T>) {
         self.room = self.room.saturating_sub(items.len());

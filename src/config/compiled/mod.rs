@@ -16,4 +16,6 @@ pub use row::{FieldType, Fields, Row};
 pub use stages::{Ports, Stages};
 pub use teejoin_macros::Fields;
 
+#[doc(hidden)]
+pub use super::formats::Cells as __Cells;
 pub use crate::script::{Compiled, Frame, Name, ops};

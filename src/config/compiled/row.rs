@@ -1,6 +1,6 @@
 //! Records as structs.
 
-use crate::config::formats::FromValues;
+use crate::config::formats::{Cells, FromValues};
 use crate::record::{Names, Record, Text, Value};
 use crate::script::ops;
 
@@ -29,6 +29,9 @@ pub trait Fields: Clone + Send + 'static {
     fn __take(values: &mut [Value]) -> Option<Self>;
 
     #[doc(hidden)]
+    fn __read(cells: Cells<'_>) -> Option<Self>;
+
+    #[doc(hidden)]
     fn __push(self, values: &mut Vec<Value>);
 }
 
@@ -39,10 +42,16 @@ pub trait FieldType: Into<Value> {
 
     #[doc(hidden)]
     fn __take(value: &mut Value) -> Option<Self>;
+
+    #[doc(hidden)]
+    #[inline]
+    fn __read(cells: &mut Cells<'_>, field: usize) -> Option<Self> {
+        Self::__take(&mut cells.value(field).filter(Self::__fits)?)
+    }
 }
 
 macro_rules! field_type {
-    ($($type:ty: $read:path, |$value:ident| $take:expr;)+) => {$(
+    ($($type:ty: $read:path, |$value:ident| $take:expr $(, |$cells:ident, $field:ident| $read_cell:expr)?;)+) => {$(
         impl FieldType for $type {
             #[inline]
             fn __fits(value: &Value) -> bool {
@@ -53,15 +62,21 @@ macro_rules! field_type {
             fn __take($value: &mut Value) -> Option<Self> {
                 $take
             }
+
+            $(#[inline(always)]
+            fn __read($cells: &mut Cells<'_>, $field: usize) -> Option<Self> {
+                $read_cell
+            })?
         }
     )+};
 }
 
 field_type! {
     bool: ops::truth, |value| ops::truth(value);
-    i64: Value::as_int, |value| value.as_int();
+    i64: Value::as_int, |value| value.as_int(), |cells, field| cells.int(field);
     f64: ops::float, |value| ops::float(value);
-    Text: ops::text, |value| if let Value::Text(text) = value { Some(std::mem::take(text)) } else { None };
+    Text: ops::text, |value| if let Value::Text(text) = value { Some(std::mem::take(text)) } else { None },
+        |cells, field| cells.text(field).filter(|text| text.len() <= ops::LONG_TEXT).map(Text::from);
     Value: Some, |value| Some(std::mem::take(value));
 }
 
@@ -92,6 +107,11 @@ impl<T: Fields> Row<T> {
 impl<T: Fields> FromValues for Row<T> {
     fn expects(names: &Names) -> bool {
         names == T::__names()
+    }
+
+    #[inline(always)]
+    fn from_cells(cells: Cells<'_>) -> Option<Self> {
+        T::__read(cells).map(Self::Typed)
     }
 
     #[inline]

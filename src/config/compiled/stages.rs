@@ -37,7 +37,7 @@ use crate::stages::Merge;
 /// ```
 pub struct Stages {
     pipeline: Pipeline,
-    prepared: Prepared,
+    pub(super) prepared: Prepared,
     with_errors_read: HashSet<String>,
 }
 

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
+use tokio::runtime::Handle;
 
 use super::{Fields, Ports, Row, Stages};
 use crate::config::build::Build;
+use crate::config::options::Fusion;
 use crate::config::registry::Recipe;
 use crate::config::stages::{Aggregate, Filter, Located, Map, ReadCsv};
 use crate::config::{Error, Problem};
@@ -43,8 +45,19 @@ impl Stages {
     }
 
     /// Adds a `read_csv` that makes a `T` of each row that fits one.
+    ///
+    /// With several workers and `fusion: auto`, it has a task of its own.
     pub fn read_csv<T: Fields>(&self, name: &str) -> Result<Ports<(), Row<T>>, Error> {
-        self.typed(name, "read_csv", |read: &ReadCsv, cx| read.build_as::<Row<T>>(cx))
+        let workers = Handle::try_current().map_or(1, |runtime| runtime.metrics().num_workers());
+        let stands_apart = workers > 1 && self.prepared.spec.settings.fusion == Fusion::Auto;
+        self.typed(name, "read_csv", move |read: &ReadCsv, cx| {
+            read.build_as::<Row<T>>(cx)?;
+            // Unlike a record, a struct seldom owns memory, so it costs little to hand to another core.
+            for (_, port) in cx.parts.outputs.iter().filter(|_| stands_apart) {
+                let _ = cx.flow::<Row<T>>(*port).unfused();
+            }
+            Ok(())
+        })
     }
 
     /// Adds an `aggregate` of structs.

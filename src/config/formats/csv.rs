@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::cells::{self, Misquoted};
+use super::direct::{Column, Direct};
 use super::header::{self, Held};
 use super::keep::Projection;
 use super::{Converter, Format, FromValues, Kind, Rows, Spelling, list, quote};
@@ -43,21 +44,13 @@ impl CsvOptions {
     }
 }
 
-#[derive(Clone)]
-enum Column {
-    Text,
-    Typed(Converter),
-    /// It is left out, but a cell of the wrong type is still an error.
-    Checked(Converter),
-    Unread,
-}
-
 /// What the header says of every row.
 #[derive(Clone)]
 struct Table {
     all: Names,
     projection: Projection,
-    is_expected: bool,
+    /// If the columns are those of the struct that is wanted.
+    direct: Option<Direct>,
     /// Of the row in hand.
     values: Vec<Value>,
     columns: Vec<Column>,
@@ -97,10 +90,11 @@ impl Table {
                 if is_read(name) { Column::Typed(converter) } else { Column::Checked(converter) }
             }
         };
-        let columns = all.iter().map(|name| column(name)).collect();
+        let columns: Vec<_> = all.iter().map(|name| column(name)).collect();
         let projection = Projection::new(all.iter().filter(|name| is_read(name)), keep);
-        let (is_expected, values) = (T::expects(&projection.kept), Vec::new());
-        Ok(Self { all, projection, is_expected, values, columns, width })
+        let sources = || projection.kept.iter().filter_map(|name| all.position(name)).collect();
+        let direct = T::expects(&projection.kept).then(|| Direct::new(sources(), &columns));
+        Ok(Self { all, projection, direct, values: Vec::new(), columns, width })
     }
 
     #[inline]
@@ -134,7 +128,7 @@ impl Table {
         match fault {
             None => {
                 self.projection.apply(values);
-                Ok(T::from_values(&self.projection.kept, self.is_expected, values))
+                Ok(T::from_values(&self.projection.kept, self.direct.is_some(), values))
             }
             Some((index, why)) => {
                 Err(Fault::Other(format!("column {}: {why}", quote(&self.all[index]))))
@@ -238,6 +232,25 @@ impl<T: FromValues> Csv<T> {
         true
     }
 
+    fn any_line(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows<T>) {
+        let Some(delimiter) = self.delimiter else { return self.hold(text, ending, number, rows) };
+        let Some((mut row, first)) = self.open.take() else {
+            if !cells::is_blank(text, delimiter) && !self.row(text, number, delimiter, rows) {
+                self.open = Some(([text, ending].concat(), number));
+            }
+            return;
+        };
+        row += text;
+        let limit = self.options.max_bytes;
+        if row.len() > limit {
+            // There is no telling where the next row begins.
+            let why = format!("a quote is still open after `max_bytes`, which is {limit}");
+            rows.fail(first, why);
+        } else if cells::stays_open(text, delimiter) || !self.row(&row, first, delimiter, rows) {
+            self.open = Some((row + ending, first));
+        }
+    }
+
     #[cold]
     fn first_row(&mut self, row: &str, delimiter: u8) -> Result<(), Fault> {
         let mut cells = Vec::new();
@@ -264,24 +277,16 @@ impl<T: FromValues> Format for Csv<T> {
 
     const MAY_HOLD_CR: bool = false;
 
-    #[inline]
+    #[inline(always)]
     fn line(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows<T>) {
-        let Some(delimiter) = self.delimiter else { return self.hold(text, ending, number, rows) };
-        let Some((mut row, first)) = self.open.take() else {
-            if !cells::is_blank(text, delimiter) && !self.row(text, number, delimiter, rows) {
-                self.open = Some(([text, ending].concat(), number));
-            }
-            return;
-        };
-        row += text;
-        let limit = self.options.max_bytes;
-        if row.len() > limit {
-            // There is no telling where the next row begins.
-            let why = format!("a quote is still open after `max_bytes`, which is {limit}");
-            rows.fail(first, why);
-        } else if cells::stays_open(text, delimiter) || !self.row(&row, first, delimiter, rows) {
-            self.open = Some((row + ending, first));
+        if let (Some(Table { direct: Some(direct), columns, .. }), Some(delimiter), None) =
+            (&mut self.table, self.delimiter, &self.open)
+            && !cells::is_blank(text, delimiter)
+            && let Some(item) = direct.cells(text, delimiter, columns).and_then(T::from_cells)
+        {
+            return rows.push(item);
         }
+        self.any_line(text, ending, number, rows);
     }
 
     fn unreadable(&mut self, start: &str, number: u64, why: String, rows: &mut Rows<T>) {

@@ -1,5 +1,6 @@
 //! Keeping only some fields of each record that is read.
 
+use super::Cells;
 use crate::record::{Names, Record, Text, Value};
 
 /// The way from the values of some names to those that are kept, in the order of `keep`.
@@ -39,6 +40,12 @@ pub(crate) trait FromValues: Clone + Send + 'static {
     /// Whether rows with these names may become something other than a record.
     fn expects(_: &Names) -> bool {
         false
+    }
+
+    /// For a row whose names it expects. `None` has the row read as values.
+    #[inline]
+    fn from_cells(_: Cells<'_>) -> Option<Self> {
+        None
     }
 
     /// Leaves `values` empty, for the next row.

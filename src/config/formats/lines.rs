@@ -38,7 +38,7 @@ impl<T> Rows<T> {
         self.place.record(vec![text.into(), Value::Text(self.file.clone()), number.into()])
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, record: T) {
         self.records.push(record);
     }

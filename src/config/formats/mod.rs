@@ -6,6 +6,7 @@
 mod cells;
 mod csv;
 mod dates;
+mod direct;
 mod encode;
 mod header;
 mod input;
@@ -17,6 +18,7 @@ mod types;
 
 pub(crate) use csv::{Csv, CsvOptions};
 pub(crate) use dates::DateOrder;
+pub use direct::Cells;
 pub(crate) use encode::{CsvEncoder, encode_json, encode_line};
 pub(crate) use input::{TextInput, encoding_named, expand};
 pub(crate) use json::{JsonLines, JsonParser};

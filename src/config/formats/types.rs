@@ -64,6 +64,11 @@ impl Converter {
     }
 
     #[inline]
+    pub fn gives_ints(&self) -> bool {
+        self.kind == Kind::Int
+    }
+
+    #[inline]
     pub fn parse(&mut self, cell: &str) -> Result<Value, String> {
         let text = cell.trim();
         let value = match self.kind {

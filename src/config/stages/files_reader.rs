@@ -183,7 +183,7 @@ impl<F: Format> Reader<F> {
 
     fn on_run(&mut self, run: Run<F::Item>) -> StageResult {
         match run {
-            Run::Records(records) => records.into_iter().for_each(|record| self.out.emit(record)),
+            Run::Records(records) => self.out.emit_all(records),
             Run::Rejected(why, row) => {
                 // The message has the place already.
                 let row = (!self.errors.is_closed()).then_some(row);
