@@ -29,6 +29,7 @@ pub mod config;
 pub mod connect;
 mod error;
 mod graph;
+pub mod media;
 #[cfg(feature = "messaging")]
 pub mod messaging;
 #[cfg(feature = "optimize")]

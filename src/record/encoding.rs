@@ -8,7 +8,7 @@ use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::ser::{self, SerializeMap};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Names, Record, Text, Value};
+use super::{Names, Record, Text, Value, arrays};
 
 /// In a binary format a time is a map with this one key. Checkpoints and variables store that.
 const TIME: &str = "\0time";
@@ -43,6 +43,8 @@ impl Serialize for Value {
             }
             Self::List(list) => list.serialize(to),
             Self::Record(record) => record.serialize(to),
+            Self::Array(array) => arrays::write_array(array, to),
+            Self::Image(image) => arrays::write_image(image, to),
         }
     }
 }
@@ -107,6 +109,11 @@ impl<'de> Visitor<'de> for AnyValue {
         {
             let time: jiff::Timestamp = time.parse().map_err(de::Error::custom)?;
             return SystemTime::try_from(time).map(Value::Time).map_err(de::Error::custom);
+        }
+        if let ([name], [stored]) = (&names[..], &values[..])
+            && let Some(value) = arrays::read(name, stored)
+        {
+            return Ok(value);
         }
         let twice = |name| de::Error::custom(format_args!("the field `{name}` is there twice"));
         Ok(Names::new(names).map_err(twice)?.record(values).into())

@@ -9,6 +9,7 @@
 //! assert_eq!(route.to_string(), r#"{"origin":"ATL","count":7,"busy":false}"#);
 //! ```
 
+mod arrays;
 mod encoding;
 mod field;
 mod fields;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::{Record, Text};
+use crate::media::{Array, Image};
 
 /// The value of a field. It displays as JSON.
 ///
@@ -37,11 +38,15 @@ pub enum Value {
     List(Box<[Value]>),
     /// A nested record.
     Record(Box<Record>),
+    /// Floats with a shape, which clones share. In JSON they are nested lists.
+    Array(Array),
+    /// Pixels, which clones share. In JSON they are `{width, height, channels, bytes}`.
+    Image(Image),
 }
 
 impl Value {
     /// The name of its kind, as files and messages give it: `null`, `bool`, `int`, `float`, `text`,
-    /// `bytes`, `time`, `list` or `record`.
+    /// `bytes`, `time`, `list`, `record`, `array` or `image`.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Null => "null",
@@ -53,6 +58,8 @@ impl Value {
             Self::Time(_) => "time",
             Self::List(_) => "list",
             Self::Record(_) => "record",
+            Self::Array(_) => "array",
+            Self::Image(_) => "image",
         }
     }
 
@@ -84,6 +91,15 @@ impl Value {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
 
+    /// The array, or one made of a list of numbers, or of such lists of one length.
+    pub fn to_array(&self) -> Option<Array> {
+        match self {
+            Self::Array(array) => Some(array.clone()),
+            Self::List(_) => super::arrays::of_lists(self),
+            _ => None,
+        }
+    }
+
     /// The record, if it is one.
     pub fn as_record(&self) -> Option<&Record> {
         if let Self::Record(record) = self { Some(record) } else { None }
@@ -93,6 +109,10 @@ impl Value {
 /// One pattern for both zeros, and one for all NaNs.
 fn bits(float: f64) -> u64 {
     if float.is_nan() { u64::MAX } else { (float + 0.0).to_bits() }
+}
+
+fn patterns(array: &Array) -> impl Iterator<Item = u64> {
+    array.values().iter().map(|&value| bits(value.into()))
 }
 
 impl PartialEq for Value {
@@ -109,6 +129,10 @@ impl PartialEq for Value {
             (Self::Time(a), Self::Time(b)) => a == b,
             (Self::List(a), Self::List(b)) => a == b,
             (Self::Record(a), Self::Record(b)) => a == b,
+            (Self::Array(a), Self::Array(b)) => {
+                a.shape() == b.shape() && patterns(a).eq(patterns(b))
+            }
+            (Self::Image(a), Self::Image(b)) => a == b,
             _ => false,
         }
     }
@@ -139,6 +163,8 @@ impl Hash for Value {
             }
             Self::List(list) => list.iter().for_each(|value| value.hash(state)),
             Self::Record(record) => record.hash(state),
+            Self::Array(array) => patterns(array).for_each(|bits| state.write(&bits.to_le_bytes())),
+            Self::Image(image) => state.write(image.bytes()),
         }
     }
 }
@@ -162,6 +188,7 @@ macro_rules! value_from {
 
 value_from!(bool => Bool, i32 => Int, u32 => Int, i64 => Int, f64 => Float, SystemTime => Time);
 value_from!(&str => Text, String => Text, Text => Text, Vec<Value> => List, Record => Record);
+value_from!(Array => Array, Image => Image);
 
 impl From<u64> for Value {
     #[inline]

@@ -14,7 +14,7 @@ pub(super) const MAX_DEPTH: usize = 160;
 const MAX_VALUE: usize = 64 << 20;
 const MAX_COPIED: usize = 512 << 20;
 
-/// A time, bytes or an integer above `i64::MAX`, for which Rhai has no type.
+/// A time, bytes, an array, an image or an integer above `i64::MAX`, for which Rhai has no type.
 #[derive(Clone)]
 pub(super) struct Opaque(pub Value);
 
@@ -91,9 +91,11 @@ impl Meter {
                 Dynamic::from_array(list.iter().map(|item| self.dynamic(item)).collect())
             }
             Value::Record(record) => Dynamic::from(ScriptRecord::new((**record).clone(), self)),
-            Value::BigInt(_) | Value::Bytes(_) | Value::Time(_) => {
-                Dynamic::from(Opaque(value.clone()))
-            }
+            Value::BigInt(_)
+            | Value::Bytes(_)
+            | Value::Time(_)
+            | Value::Array(_)
+            | Value::Image(_) => Dynamic::from(Opaque(value.clone())),
         }
     }
 }

@@ -95,6 +95,8 @@ pub(in crate::config) fn footprint(values: &[Value]) -> usize {
     let beyond = |value: &Value| match value {
         Value::Text(text) if text.len() > size_of::<Text>() => text.len(),
         Value::Bytes(bytes) => bytes.len(),
+        Value::Array(array) => size_of_val(array.values()),
+        Value::Image(image) => image.bytes().len(),
         Value::List(list) => footprint(list),
         Value::Record(record) => size_of::<Record>() + footprint(record.values()),
         _ => 0,

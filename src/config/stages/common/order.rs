@@ -60,7 +60,7 @@ impl Order {
 
     pub fn key(&mut self, record: &Record) -> Result<Box<[Value]>, String> {
         let value = |(field, _): &mut (Field, bool)| match field.require(record)? {
-            nested @ (Value::List(_) | Value::Record(_)) => {
+            nested @ (Value::List(_) | Value::Record(_) | Value::Array(_) | Value::Image(_)) => {
                 Err(wrong_kind(field.name(), nested, "a single value to be sorted by"))
             }
             value => Ok(value.clone()),

@@ -1,0 +1,28 @@
+//! Images, signals and models.
+//!
+//! [`Image`] and [`Array`] are always there. The stages on them need the features `image`, `signal`
+//! and `onnx`.
+
+mod array;
+mod picture;
+
+pub use array::Array;
+pub use picture::Image;
+
+/// Why some media could not be read, made or worked on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(String);
+
+impl Error {
+    pub(crate) fn new(why: impl std::fmt::Display) -> Self {
+        Self(why.to_string())
+    }
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
