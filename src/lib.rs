@@ -29,6 +29,8 @@ pub mod config;
 pub mod connect;
 mod error;
 mod graph;
+#[cfg(feature = "script")]
+pub mod kernel;
 pub mod media;
 #[cfg(feature = "messaging")]
 pub mod messaging;
@@ -123,6 +125,8 @@ mod manual {
     #[cfg(feature = "nats")]
     #[doc = include_str!("../docs/nats.md")]
     struct Nats;
+    #[doc = include_str!("../docs/kernels.md")]
+    struct Kernels;
     #[doc = include_str!("../docs/files.md")]
     struct Files;
     #[doc = include_str!("../docs/bytes.md")]

@@ -46,7 +46,8 @@ impl Prepared {
         running: Option<(&Assembly, &Resources)>,
         is_check: bool,
     ) -> Result<Self, Error> {
-        let spec = Spec::of(file, registry)?;
+        let mut spec = Spec::of(file, registry)?;
+        super::gpu_chains::fuse(&mut spec);
         let mut resources = Resources::read(file, running.map(|(_, resources)| resources))?;
         if !is_check {
             resources.connect().await?;

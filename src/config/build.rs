@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::each::{Each, Rejected};
+use super::gpu_chains::Chain;
 use super::resources::Resources;
 use super::yaml::Source;
 use crate::graph::{NodeKind, PortId, StageRef};
@@ -40,6 +41,7 @@ pub(super) struct Build<'a> {
     /// Outputs that stand for the producers, which are connected later.
     placeholders: Vec<(String, PortId)>,
     pub parts: Parts,
+    pub chain: Chain,
 }
 
 impl<'a> Build<'a> {
@@ -56,6 +58,7 @@ impl<'a> Build<'a> {
             resources,
             placeholders: Vec::new(),
             parts: Parts::default(),
+            chain: Chain::default(),
         }
     }
 

@@ -39,6 +39,19 @@ pub(crate) struct Effects {
     pub may_replicate: bool,
     /// It passes a record on which it fails.
     pub never_fails: bool,
+    pub kernel: Option<KernelFacts>,
+}
+
+/// Of a stage that a GPU could run.
+#[derive(Clone, Debug)]
+pub(crate) struct KernelFacts {
+    /// On each element.
+    pub operations: usize,
+    pub bytes_per_element: u64,
+    /// The one that it reads, and the one that it writes.
+    pub fields: [Text; 2],
+    /// `None` if the file leaves that open.
+    pub is_on_gpu: Option<bool>,
 }
 
 impl Effects {
@@ -57,6 +70,7 @@ impl Effects {
             script: None,
             may_replicate: false,
             never_fails: false,
+            kernel: None,
         }
     }
 
@@ -98,7 +112,16 @@ impl Effects {
             Kind::Expansion => (Role::Other, FieldSet::default(), Passes::Nothing),
         };
         let (reads, script) = (access.reads, Some((source.to_owned(), program.clone())));
-        Self { role, reads, writes, passes, script, may_replicate, never_fails: false }
+        Self {
+            role,
+            reads,
+            writes,
+            passes,
+            script,
+            may_replicate,
+            never_fails: false,
+            kernel: None,
+        }
     }
 }
 

@@ -30,6 +30,9 @@ pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> 
             Problem::new("it would read its file again, and repeat the records").restart()
         } else if !unit.appends && again(&unit.writes, &was_written) {
             Problem::new("it would begin its file again, and lose what has been written").restart()
+        } else if old.units.get(&stage.name).is_some_and(|old| old.is_absorbed != unit.is_absorbed)
+        {
+            Problem::new("it would join or leave a fused kernel, and records under way would get its script twice or never").restart()
         } else if unit.is_end {
             Problem::new("it cannot be added or changed while the pipeline runs")
         } else {

@@ -239,6 +239,11 @@ impl Live {
         self.editor.state.lock().resources.clone()
     }
 
+    /// What its stages with `device: gpu` run on.
+    pub fn gpu(&self) -> crate::kernel::Device {
+        self.editor.state.lock().resources.gpu.0.clone()
+    }
+
     /// The stages and links of the file that it last took.
     pub fn outline(&self) -> Outline {
         self.editor.state.lock().assembly.outline.clone()

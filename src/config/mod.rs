@@ -14,6 +14,7 @@ mod exploration;
 mod facts;
 mod file;
 mod formats;
+mod gpu_chains;
 mod guarded;
 mod hazards;
 mod live;

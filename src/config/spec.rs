@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use super::error::MOST_PROBLEMS;
+use super::gpu_chains::Chain;
 use super::options::{OPTIONS, Options, PipelineSettings};
 use super::resources::Resources;
 use super::yaml::{Entry, Kind, MOST_BYTES, Node, Scope, Span};
@@ -30,6 +31,7 @@ pub(super) struct StageSpec {
     pub node: Node,
     pub scope: Scope,
     pub options: Options,
+    pub chain: Chain,
     /// By input. That has no name if the stage has just one.
     pub inputs: Vec<(Option<Reference>, Vec<Reference>)>,
 }
@@ -56,6 +58,7 @@ impl StageSpec {
             entry.key.hash(&mut hasher);
             self.digest(&entry.value, &mut hasher);
         }
+        self.chain.fingerprint().hash(&mut hasher);
         format!("{:x}", hasher.finish())
     }
 
@@ -261,7 +264,16 @@ impl<'a> Flattener<'a> {
         let options = scope.read(&node.only(|key| OPTIONS[2..].contains(&key)))?;
         let (name, span, node, scope) =
             (name.to_owned(), entry.key_span.clone(), node.clone(), scope.clone());
-        self.spec.stages.push(StageSpec { name, span, info, node, scope, options, inputs });
+        self.spec.stages.push(StageSpec {
+            name,
+            span,
+            info,
+            node,
+            scope,
+            options,
+            inputs,
+            chain: Chain::default(),
+        });
         Ok(())
     }
 

@@ -42,6 +42,8 @@ pub(super) struct Unit {
     pub appends: bool,
     pub missing: Option<String>,
     pub is_end: bool,
+    /// The stage before it does its work.
+    pub is_absorbed: bool,
     pub item_types: std::collections::BTreeMap<String, String>,
 }
 
@@ -109,6 +111,7 @@ pub(super) fn build(
     let first = p.draft.lock().topology.next_id;
     let (scope, own_name) = split_scope(&stage.name);
     let mut cx = Build::new(p, &stage.name, &stage.span.source, resources);
+    cx.chain = stage.chain.clone();
     let built = p.in_scope(scope, || {
         p.within(own_name, || match &stage.options.replicas {
             Some(replicas) => replicate(&mut cx, stage, replicas, recipe, has_errors),
@@ -166,6 +169,7 @@ pub(super) fn build(
         appends,
         missing,
         is_end: end.is_some(),
+        is_absorbed: matches!(stage.chain, super::gpu_chains::Chain::Absorbed),
     };
     Ok((unit, end))
 }

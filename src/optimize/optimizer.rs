@@ -5,6 +5,7 @@ use std::num::NonZero;
 use super::graph::Graph;
 use super::{Plan, rules};
 use crate::config::{Error, PipelineFile, Problem, Profile, Registry};
+use crate::kernel::{Device, GpuCosts};
 
 /// Rewrites a pipeline file so that it gives the same output sooner.
 #[derive(Clone, Debug)]
@@ -14,13 +15,20 @@ pub struct Optimizer {
     profile: Option<Profile>,
     cores: usize,
     is_for_compiling: bool,
+    gpu_costs: Option<GpuCosts>,
 }
 
 impl Optimizer {
     /// One for this machine's cores, with no profile.
     pub fn new(registry: &Registry) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        Self { registry: registry.clone(), profile: None, cores, is_for_compiling: false }
+        Self {
+            registry: registry.clone(),
+            profile: None,
+            cores,
+            is_for_compiling: false,
+            gpu_costs: None,
+        }
     }
 
     /// Lets it also order filters, add replicas, and choose fusion and capacities.
@@ -39,6 +47,21 @@ impl Optimizer {
         Self { is_for_compiling: true, ..self }
     }
 
+    /// Places kernels by these costs, such as another machine's, and measures no GPU.
+    pub fn gpu_costs(self, costs: GpuCosts) -> Self {
+        Self { gpu_costs: Some(costs), ..self }
+    }
+
+    /// The GPU's name and costs. Measuring takes time, so it is done only if they are needed.
+    async fn gpu(&self, graph: &Graph) -> Option<(String, GpuCosts)> {
+        if let Some(costs) = self.gpu_costs {
+            return Some(("the GPU".to_owned(), costs));
+        }
+        graph.stages.iter().find(|stage| self.profile.is_some() && rules::is_unplaced(stage))?;
+        let device = Device::gpu();
+        tokio::task::spawn_blocking(move || device.gpu_name().zip(device.measure())).await.ok()?
+    }
+
     /// Makes the plan. It opens no input, output or connection, and variables need not be set.
     ///
     /// # Errors
@@ -52,9 +75,17 @@ impl Optimizer {
         let replicate = |plan: &mut Plan, graph: &Graph| {
             rules::replicate(plan, graph, self.cores, self.is_for_compiling)
         };
+        let gpu = self.gpu(&graph).await;
+        let place = |plan: &mut Plan, graph: &Graph| rules::place(plan, graph, gpu.as_ref());
         // Dead writes go first, since they hold filters back. Merged filters could no longer move.
-        let rules: [&Rule<'_>; 5] =
-            [&rules::prune, &rules::reorder, &rules::merge, &replicate, &rules::choose_capacities];
+        let rules: [&Rule<'_>; 6] = [
+            &rules::prune,
+            &rules::reorder,
+            &rules::merge,
+            &place,
+            &replicate,
+            &rules::choose_capacities,
+        ];
         for rule in rules {
             let changes = plan.changes.len();
             rule(&mut plan, &graph)?;

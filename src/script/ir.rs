@@ -92,6 +92,12 @@ macro_rules! spelt {
             /// Each with its spelling in a script.
             pub(crate) const ALL: &[(Self, &str)] = &[$((Self::$variant, $spelling)),+];
 
+            pub(crate) fn spelling(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $spelling),+
+                }
+            }
+
             pub(crate) fn spelt(spelling: &str) -> Option<Self> {
                 Self::ALL.iter().find(|(_, known)| *known == spelling).map(|(found, _)| *found)
             }

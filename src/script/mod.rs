@@ -81,7 +81,6 @@ impl Script {
     }
 
     /// Its tree, if it keeps to the subset.
-    #[cfg_attr(not(test), allow(dead_code, reason = "for what analyses a pipeline"))]
     pub fn program(&self) -> Option<&Program> {
         self.machine.as_ref().map(Machine::program)
     }

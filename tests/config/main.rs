@@ -10,6 +10,7 @@ mod edits;
 mod files;
 mod files_values;
 mod files_write;
+mod kernels;
 mod kit;
 mod loading;
 mod optimize;

@@ -40,6 +40,9 @@ impl Survey {
         let mut features = BTreeSet::from(["config"]);
         for stage in &spec.stages {
             features.extend(feature_of(stage.info.name()));
+            let device =
+                stage.node.get("device").filter(|it| it.to_value().as_text() != Some("cpu"));
+            features.extend(device.filter(|_| stage.info.family() == "Kernels").map(|_| "gpu"));
             features.extend(stage.options.schedule.as_ref().map(|_| "realtime"));
         }
         // A variable or a checkpoint that names no store is kept in SQLite.

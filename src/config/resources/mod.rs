@@ -26,6 +26,7 @@ use crate::Pipeline;
 
 #[derive(Clone, Default)]
 pub(super) struct Resources {
+    pub gpu: super::gpu_chains::SharedGpu,
     /// In a generated program, the Rust for each script of the stage that is being built.
     pub compiled: Vec<Option<crate::script::Compiled>>,
     #[cfg(feature = "messaging")]
@@ -52,6 +53,7 @@ impl Resources {
         #[cfg(feature = "messaging")]
         let stores = stores::Stores::read(file, running.map(|running| &running.stores))?;
         Ok(Self {
+            gpu: running.map(|running| running.gpu.clone()).unwrap_or_default(),
             compiled: Vec::new(),
             #[cfg(feature = "shared")]
             variables: variables::Variables::read(file, running.map(|r| &r.variables), &stores)?,

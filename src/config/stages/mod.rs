@@ -8,6 +8,7 @@ mod files_reader;
 mod files_values;
 mod files_write;
 mod joins;
+mod kernels;
 mod routing;
 mod script;
 #[cfg(feature = "realtime")]
@@ -49,6 +50,7 @@ pub(super) fn register(registry: &mut Registry) {
     ends::register(registry);
     extract::register(registry);
     joins::register(registry);
+    kernels::register(registry);
     routing::register(registry);
     shaping::register(registry);
     sort::register(registry);

@@ -16,10 +16,6 @@ fn as_float((expr, code): &Operand<'_>) -> Option<String> {
     }
 }
 
-fn spelling<T: PartialEq>(all: &[(T, &'static str)], one: &T) -> &'static str {
-    all.iter().find(|(known, _)| known == one).map_or("", |(_, spelling)| spelling)
-}
-
 pub(super) fn arithmetic(operator: Arithmetic, a: &Operand<'_>, b: &Operand<'_>) -> Code {
     use Arithmetic::{Add, Divide, Multiply, Power, Remainder, Subtract};
     let (left, right) = (&a.1, &b.1);
@@ -35,7 +31,7 @@ pub(super) fn arithmetic(operator: Arithmetic, a: &Operand<'_>, b: &Operand<'_>)
         return Code::owned(Type::Int, format!("{}.checked_{method}({right})?", left.text));
     }
     if let (Some(x), Some(y)) = (as_float(a), as_float(b)) {
-        let sign = spelling(Arithmetic::ALL, &operator);
+        let sign = operator.spelling();
         let may_be_zero = !matches!(b.0, Expr::Constant(number) if number.as_float() != Some(0.0));
         let text = match operator {
             Power => format!("{x}.powf({y})"),
@@ -68,7 +64,7 @@ pub(super) fn compare(how: Comparison, a: &Operand<'_>, b: &Operand<'_>) -> Code
         _ => as_float(a).zip(as_float(b)).filter(|_| is_exact(a) && is_exact(b)),
     };
     let text = match sides {
-        Some((x, y)) => format!("({x} {} {y})", spelling(Comparison::ALL, &how)),
+        Some((x, y)) => format!("({x} {} {y})", how.spelling()),
         None => format!("Comparison::{how:?}.holds({}, {})?", a.1.lent(), b.1.lent()),
     };
     Code::owned(Type::Bool, text)
@@ -114,7 +110,7 @@ fn plain_call(function: Function, arguments: &[Operand<'_>]) -> Option<Code> {
             F::Abs | F::Floor | F::Round | F::Sqrt | F::Exp | F::Ln | F::Sin | F::Cos | F::Tan,
             Float,
             [],
-        ) => (Float, format!("{x}.{}()", spelling(F::ALL, &function))),
+        ) => (Float, format!("{x}.{}()", function.spelling())),
         (F::Len, Text, []) => (Int, format!("({x}.chars().count() as i64)")),
         (F::IsEmpty, Text, []) => (Bool, format!("{x}.is_empty()")),
         (F::ParseInt, Text, []) => (Int, format!("{x}.trim().parse::<i64>().ok()?")),
@@ -123,7 +119,7 @@ fn plain_call(function: Function, arguments: &[Operand<'_>]) -> Option<Code> {
         (F::ToLower, Text, []) => (Text, format!("Text::from({x}.to_lowercase())")),
         (F::Trim, Text, []) => return Some(Code::borrowed(Text, format!("{text}.trim()"))),
         (F::Contains | F::StartsWith | F::EndsWith, Text, [part]) if part.ty == Text => {
-            (Bool, format!("{x}.{}({})", spelling(F::ALL, &function), part.str()))
+            (Bool, format!("{x}.{}({})", function.spelling(), part.str()))
         }
         (F::Contains, _, [sought]) if matches!(sought.ty, Int | Text) => {
             let Expr::Constant(Value::List(items)) = first else { return None };

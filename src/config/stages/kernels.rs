@@ -1,0 +1,166 @@
+//! The stage types that run a script on each pixel, or on each element of an array.
+
+use std::borrow::Cow;
+use std::marker::PhantomData;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::common::{wrap, wrong_kind};
+use super::script::Located;
+use crate::config::build::Build;
+use crate::config::each::Rejected;
+use crate::config::effects::{Effects, KernelFacts};
+use crate::config::gpu_chains::Chain;
+use crate::config::stage_type::StageType;
+use crate::config::{Problem, Registry, Verbatim};
+use crate::kernel::{Device, IN_FLIGHT, Kernel, Payload};
+use crate::media::{Array, Image};
+use crate::record::{Field, Record, Text, Value};
+use crate::script::Kind;
+
+/// Payloads are large, so a pipe holds few.
+const PAYLOADS: usize = 4;
+
+pub(super) fn register(registry: &mut Registry) {
+    const FAMILY: &str = "Kernels";
+    registry
+        .stock::<MapEach<Image>>(FAMILY, "map_pixels")
+        .stock::<MapEach<Array>>(FAMILY, "map_array");
+}
+
+trait InRecord: Payload + Into<Value> {
+    /// The default of `field`.
+    const FIELD: &str;
+    const WANTED: &str;
+    const HELP: &str;
+    /// In memory, usually.
+    const BYTES_PER_ELEMENT: u64;
+
+    fn of(value: &Value) -> Option<Self>;
+}
+
+impl InRecord for Image {
+    const FIELD: &str = "image";
+    const WANTED: &str = "an image";
+    const HELP: &str = "Changes each pixel of an image with a script.\n\nIt can set `r.red`, `r.green`, `r.blue`, `r.alpha` and `r.grey`, which go from 0 to 1, and also read `r.x`, `r.y`, `r.width` and `r.height`.";
+    const BYTES_PER_ELEMENT: u64 = 3;
+
+    fn of(value: &Value) -> Option<Self> {
+        if let Value::Image(image) = value { Some(image.clone()) } else { None }
+    }
+}
+
+impl InRecord for Array {
+    const FIELD: &str = "values";
+    const WANTED: &str = "an array or a list of numbers";
+    const HELP: &str = "Changes each element of an array with a script.\n\nIt can set `r.value`, and also read `r.index` and `r.length`.";
+    const BYTES_PER_ELEMENT: u64 = 4;
+
+    fn of(value: &Value) -> Option<Self> {
+        value.to_array()
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Settings {
+    /// The script, on 32-bit floats.
+    script: Verbatim,
+    /// The field to work on. The default is `image` for pixels, and `values` for an array.
+    field: Option<Text>,
+    /// The field that gets the result. By default it is the same.
+    into: Option<Text>,
+    /// Where it runs. By default on the CPU, unless `teejoin optimize` chooses the GPU.
+    device: Option<Place>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Place {
+    Cpu,
+    Gpu,
+}
+
+#[derive(Deserialize)]
+#[serde(transparent, bound = "")]
+struct MapEach<T>(Settings, #[serde(skip)] PhantomData<T>);
+
+impl<T: InRecord> JsonSchema for MapEach<T> {
+    fn schema_name() -> Cow<'static, str> {
+        T::FIELD.into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let mut schema = Settings::json_schema(generator);
+        schema.insert("description".into(), T::HELP.into());
+        schema
+    }
+}
+
+impl<T: InRecord> MapEach<T> {
+    /// The one that it reads, and the one that it writes.
+    fn fields(&self) -> [&str; 2] {
+        let field = self.0.field.as_deref().unwrap_or(T::FIELD);
+        [field, self.0.into.as_deref().unwrap_or(field)]
+    }
+}
+
+fn compile<T: Payload>(source: &Verbatim) -> Result<Kernel<T>, Problem> {
+    Kernel::of(&Located::compile(source, Kind::Update)?.script)
+        .map_err(|why| Problem::of_setting("script", why))
+}
+
+impl<T: InRecord> StageType for MapEach<T> {
+    const IS_STATELESS: bool = true;
+
+    fn effects(&self) -> Effects {
+        let [field, into] = self.fields();
+        let kernel = compile::<T>(&self.0.script).ok().map(|kernel| KernelFacts {
+            operations: kernel.operations(),
+            bytes_per_element: T::BYTES_PER_ELEMENT,
+            fields: [field, into].map(Text::from),
+            is_on_gpu: self.0.device.map(|place| place == Place::Gpu),
+        });
+        let may_replicate = self.0.device != Some(Place::Gpu);
+        Effects { kernel, may_replicate, ..Effects::reading([field]).writing([into]).pure() }
+    }
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let mut kernel = compile::<T>(&self.0.script)?;
+        match &cx.chain {
+            Chain::Absorbed => {
+                return wrap(cx, |records| records.map(|record| record).capacity(PAYLOADS));
+            }
+            // A fault in one of these is reported for its own stage.
+            Chain::Leading(later) => {
+                kernel = later.iter().flat_map(compile).fold(kernel, |all, next| all.then(&next));
+            }
+        }
+        let [mut field, mut into] = self.fields().map(Field::new);
+        let mut payload_of = move |record: &Record| {
+            let value = field.require(record)?;
+            T::of(value).ok_or_else(|| wrong_kind(field.name(), value, T::WANTED))
+        };
+        let (input, is_on_gpu) = (cx.input(), self.0.device == Some(Place::Gpu));
+        let jobs = cx.each(input, move |record, out| {
+            match payload_of(&record) {
+                Ok(payload) => out.emit((record, payload)),
+                Err(why) => return Err(Rejected::new(why, record)),
+            }
+            Ok(())
+        });
+        let (jobs, gpu) = (jobs.capacity(IN_FLIGHT), cx.resources().gpu.0.clone());
+        let results = match is_on_gpu {
+            true => {
+                jobs.map_blocking(IN_FLIGHT, move |(record, it)| (record, kernel.run(&it, &gpu)))
+            }
+            false => jobs.map(move |(record, it)| (record, kernel.run(&it, &Device::cpu()))),
+        };
+        let records = results.capacity(IN_FLIGHT).map(move |(mut record, result)| {
+            into.set(&mut record, result.into());
+            record
+        });
+        cx.output(records.capacity(PAYLOADS));
+        Ok(())
+    }
+}
