@@ -127,6 +127,9 @@ mod manual {
     struct Files;
     #[doc = include_str!("../docs/bytes.md")]
     struct Bytes;
+    #[cfg(feature = "onnx")]
+    #[doc = include_str!("../docs/models.md")]
+    struct Models;
     #[cfg(feature = "kafka")]
     #[doc = include_str!("../docs/kafka.md")]
     struct Kafka;

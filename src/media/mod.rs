@@ -4,9 +4,15 @@
 //! and `onnx`.
 
 mod array;
+#[cfg(feature = "onnx")]
+mod model;
 mod picture;
 
 pub use array::Array;
+#[cfg(feature = "onnx")]
+pub use model::Model;
+#[cfg(all(feature = "onnx", feature = "config"))]
+pub(crate) use model::in_batches;
 pub use picture::Image;
 
 /// Why some media could not be read, made or worked on.

@@ -127,6 +127,10 @@ pub(super) fn call(function: Function, arguments: &[&Value]) -> Option<Value> {
         }
         (_, [Value::Text(text), rest @ ..]) => return on_text(function, text, rest),
         (_, [List(list), rest @ ..]) => return on_list(function, list, rest),
+        (F::Len, [Value::Array(array)]) => Int(array.values().len().try_into().ok()?),
+        (F::Index, [Value::Array(array), Int(index)]) => {
+            Float((*item_at(array.values(), *index)?).into())
+        }
         (F::Index, [Value::Record(record), Value::Text(name)]) => record.get(name)?.clone(),
         (F::Get, [Value::Record(record), Value::Text(name)]) => record.get(name).cloned().into(),
         (F::Contains, [Value::Record(record), Value::Text(name)]) => {
@@ -212,14 +216,17 @@ pub(super) fn replace(text: &str, old: &str, new: &str, limit: usize) -> Option<
     (text.len().checked_add(growth)? <= limit).then(|| text.replace(old, new))
 }
 
+/// A negative index counts from the end.
+pub(super) fn item_at<T>(items: &[T], index: i64) -> Option<&T> {
+    let from = if index < 0 { items.len().try_into().ok()? } else { 0 };
+    items.get(usize::try_from(index.checked_add(from)?).ok()?)
+}
+
 fn on_list(function: Function, list: &[Value], rest: &[&Value]) -> Option<Value> {
     match (function, rest) {
         (Function::Len, []) => Some(Int(list.len().try_into().ok()?)),
         (Function::IsEmpty, []) => Some(list.is_empty().into()),
-        (Function::Index, [Int(index)]) => {
-            let from = if *index < 0 { list.len().try_into().ok()? } else { 0 };
-            list.get(usize::try_from(index.checked_add(from)?).ok()?).cloned()
-        }
+        (Function::Index, [Int(index)]) => item_at(list, *index).cloned(),
         (Function::Contains, [sought]) => {
             for item in list {
                 if compare(Comparison::Equal, item, sought)? {

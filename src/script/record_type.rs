@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rhai::{Array, Dynamic, Engine, EvalAltResult, NativeCallContext, Position};
 
 use super::convert::{Converter, Meter, Opaque, Outcome};
+use super::operations::item_at;
 use crate::record::{Field, Record, Value};
 
 #[derive(Clone)]
@@ -66,6 +67,26 @@ fn spell(Opaque(value): &mut Opaque) -> String {
     value.to_string().trim_matches('"').to_owned()
 }
 
+fn values_of(Opaque(value): &Opaque) -> Outcome<&[f32]> {
+    match value {
+        Value::Array(array) => Ok(array.values()),
+        other => Err(format!("{} has no length and no items", other.kind()).into()),
+    }
+}
+
+fn register_arrays(engine: &mut Engine) {
+    engine
+        .register_fn("len", |it: Opaque| -> Outcome<i64> { Ok(values_of(&it)?.len() as i64) })
+        .register_fn("index$get$", |it: &mut Opaque, index: i64| -> Outcome<f64> {
+            let values = values_of(it)?;
+            let absent = || format!("an array of {} values has no index {index}", values.len());
+            Ok(f64::from(*item_at(values, index).ok_or_else(absent)?))
+        })
+        .register_fn("index$set$", |it: &mut Opaque, _: i64, _: Dynamic| -> Outcome<()> {
+            Err(format!("the items of this {} cannot be changed", it.0.kind()).into())
+        });
+}
+
 pub(super) fn register(engine: &mut Engine, converter: &Converter) {
     type It = ScriptRecord;
     let [for_index, for_set, for_tag] = [(); 3].map(|()| converter.clone());
@@ -106,6 +127,7 @@ pub(super) fn register(engine: &mut Engine, converter: &Converter) {
         .register_fn("to_float", |Opaque(value): Opaque| -> Outcome<f64> {
             Ok(value.as_float().ok_or_else(|| format!("{} is not a number", value.kind()))?)
         });
+    register_arrays(engine);
     for name in ["to_string", "to_debug"] {
         engine.register_fn(name, |it: It| it.record.to_string()).register_fn(name, spell);
     }

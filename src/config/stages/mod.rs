@@ -25,6 +25,8 @@ mod timing;
 mod http;
 #[cfg(feature = "kafka")]
 mod kafka;
+#[cfg(feature = "onnx")]
+mod model;
 #[cfg(feature = "nats")]
 mod nats;
 #[cfg(feature = "postgres")]
@@ -61,6 +63,8 @@ pub(super) fn register(registry: &mut Registry) {
     files_read::register(registry);
     files_write::register(registry);
     files_values::register(registry);
+    #[cfg(feature = "onnx")]
+    model::register(registry);
     #[cfg(feature = "messaging")]
     queues::register(registry);
     #[cfg(feature = "shared")]
@@ -78,6 +82,7 @@ pub(super) fn register(registry: &mut Registry) {
 /// The types that are there only with a feature, by that feature.
 const BEHIND_FEATURES: &[(&str, &[&str])] = &[
     ("crypto", &["sha256"]),
+    ("onnx", &["run_model"]),
     ("tcp", &["read_tcp", "accept_tcp", "write_tcp"]),
     ("messaging", &["read_queue", "write_queue", "read_topic", "write_topic"]),
     ("shared", &["get_variable", "update_variable", "watch_variable"]),

@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use fastrand::Rng;
 
+use crate::media::{Array, Image};
 use crate::record::{Record, Value};
 use crate::script::ir::{Arithmetic, Comparison, Function};
 use crate::script::{Kind, Script};
@@ -34,7 +35,10 @@ fn samples() -> Vec<Value> {
         .into_iter()
         .chain(FLOATS.map(Value::from))
         .chain(TEXTS.map(Value::from));
-    plain.chain(odd).chain(lists).chain([SystemTime::UNIX_EPOCH.into(), nested.into()]).collect()
+    let array = Array::new(&[2, 2], vec![0.1, -0.0, f32::NAN, 4.0]).unwrap();
+    let image = Image::new(1, 1, 1, vec![7]).unwrap();
+    let others = [SystemTime::UNIX_EPOCH.into(), nested.into(), array.into(), image.into()];
+    plain.chain(odd).chain(lists).chain(others).collect()
 }
 
 /// Runs the tree alone, and holds it to Rhai. Tells whether it gave an answer.
