@@ -96,6 +96,8 @@ mod manual {
     struct Running;
     #[doc = include_str!("../docs/signals.md")]
     struct Signals;
+    #[doc = include_str!("../docs/signals-and-cleaning.md")]
+    struct SignalsAndCleaning;
     #[doc = include_str!("../docs/windows.md")]
     struct Windows;
     #[doc = include_str!("../docs/parallelism.md")]

@@ -5,6 +5,8 @@
 
 mod array;
 mod picture;
+#[cfg(feature = "signal")]
+pub mod signal;
 
 pub use array::Array;
 pub use picture::Image;

@@ -14,6 +14,8 @@ mod script;
 mod script_realtime;
 mod script_scan;
 mod shaping;
+#[cfg(feature = "signal")]
+mod signal;
 mod sort;
 mod summary;
 #[cfg(feature = "tcp")]
@@ -55,6 +57,8 @@ pub(super) fn register(registry: &mut Registry) {
     summary::register(registry);
     thinning::register(registry);
     timing::register(registry);
+    #[cfg(feature = "signal")]
+    signal::register(registry);
     #[cfg(feature = "tcp")]
     tcp::register(registry);
     script::register(registry);
@@ -78,6 +82,18 @@ pub(super) fn register(registry: &mut Registry) {
 /// The types that are there only with a feature, by that feature.
 const BEHIND_FEATURES: &[(&str, &[&str])] = &[
     ("crypto", &["sha256"]),
+    (
+        "signal",
+        &[
+            "low_pass",
+            "high_pass",
+            "band_pass",
+            "resample",
+            "spectrum",
+            "fill_missing",
+            "anomaly_score",
+        ],
+    ),
     ("tcp", &["read_tcp", "accept_tcp", "write_tcp"]),
     ("messaging", &["read_queue", "write_queue", "read_topic", "write_topic"]),
     ("shared", &["get_variable", "update_variable", "watch_variable"]),

@@ -1,0 +1,160 @@
+//! The stage behind this family: it reads a number from each record, and keeps a state for each key.
+
+use hashlink::LinkedHashMap;
+
+use crate::config::Problem;
+use crate::config::build::Build;
+use crate::config::each::{Rejected, reject};
+use crate::config::effects::Effects;
+use crate::config::stages::common::{Stamped, TimeField, stamp, wrong_kind};
+use crate::media::signal::holds_values;
+use crate::prelude::*;
+use crate::record::{Field, Record, Text, Value};
+
+const MAX_KEYS: usize = 10_000;
+
+/// What a stage type does with each value.
+pub(super) trait Step: Send + 'static {
+    type State: Clone + Send + 'static;
+
+    /// Whether a record may lack the field.
+    const FIELD_IS_OPTIONAL: bool = false;
+
+    /// `value` is NaN for a null.
+    fn step(
+        &mut self,
+        state: &mut Self::State,
+        value: f64,
+        stamped: Stamped,
+        out: &mut Output<Record>,
+    ) -> Result<(), Rejected>;
+
+    /// Whether it owes results for records that it has taken, which bars checkpoints.
+    fn holds_values(&self) -> bool {
+        false
+    }
+
+    fn finish(&mut self, _key: &Value, _: &mut Self::State, _: &mut Output<Record>) {}
+}
+
+/// The settings that the family shares.
+pub(super) struct Series<'a> {
+    pub field: &'a Text,
+    pub by: &'a [Text],
+    pub max_keys: Option<usize>,
+}
+
+impl Series<'_> {
+    pub fn effects(&self) -> Effects {
+        Effects::reading(self.by.iter().chain([self.field]))
+    }
+
+    pub fn build<S: Step>(
+        &self,
+        cx: &mut Build<'_>,
+        time: Option<&TimeField>,
+        initial: S::State,
+        step: S,
+    ) -> Result<(), Problem> {
+        if self.max_keys == Some(0) {
+            return Err(Problem::of_setting("max_keys", "`max_keys` must be at least 1"));
+        }
+        let records = stamp(cx, "in", self.by, time.map(|time| ("time", time)), |_| Ok(()))?;
+        let (holds, (input, out, errors, context)) = (step.holds_values(), Default::default());
+        let stage = PerKey {
+            input,
+            out,
+            errors,
+            context,
+            name: cx.name(),
+            field: Field::new(self.field.clone()),
+            max_keys: self.max_keys.unwrap_or(MAX_KEYS),
+            states: LinkedHashMap::new(),
+            initial,
+            step,
+        };
+        let ports = cx.pipeline().add("series", stage);
+        records.to(ports.input);
+        if holds {
+            holds_values(&ports.out);
+        }
+        cx.output(ports.out);
+        cx.errors(ports.errors);
+        Ok(())
+    }
+}
+
+/// A missing value is null.
+pub(super) fn number(value: f64) -> Value {
+    value.is_finite().then_some(value).into()
+}
+
+/// Places an error of the typed layer, whose message starts with the setting at fault.
+pub(super) fn bad_setting(error: crate::media::Error) -> Problem {
+    let why = error.to_string();
+    why.split('`').nth(1).map_or(Problem::new(&why), |name| Problem::of_setting(name, &why))
+}
+
+#[derive(Stage)]
+#[stage(on_finish = finish, checkpoints = holds)]
+struct PerKey<S: Step> {
+    #[input(on_record)]
+    input: Input<Stamped>,
+    #[output(essential)]
+    out: Output<Record>,
+    #[output(optional)]
+    errors: Output<Record>,
+    #[context]
+    context: StageContext,
+    name: Text,
+    field: Field,
+    max_keys: usize,
+    /// In order of appearance, so that what leaves at the end has the same order in every run.
+    states: LinkedHashMap<Value, S::State>,
+    initial: S::State,
+    step: S,
+}
+
+impl<S: Step> PerKey<S> {
+    fn on_record(&mut self, stamped: Stamped) -> StageResult {
+        self.take(stamped)
+            .or_else(|rejected| reject(&mut self.errors, &self.context, &self.name, rejected))
+    }
+
+    fn take(&mut self, stamped: Stamped) -> Result<(), Rejected> {
+        let value = match self.read(&stamped.record) {
+            Ok(value) => value,
+            Err(why) => return Err(Rejected::new(why, stamped.record)),
+        };
+        if let Some(state) = self.states.get_mut(&stamped.key) {
+            return self.step.step(state, value, stamped, &mut self.out);
+        }
+        if self.states.len() >= self.max_keys {
+            let why = format!("there are more than {} keys; raise `max_keys`", self.max_keys);
+            return Err(Rejected::new(why, stamped.record));
+        }
+        let (key, mut state) = (stamped.key.clone(), self.initial.clone());
+        self.step.step(&mut state, value, stamped, &mut self.out)?;
+        self.states.insert(key, state);
+        Ok(())
+    }
+
+    fn read(&mut self, record: &Record) -> Result<f64, String> {
+        if S::FIELD_IS_OPTIONAL && self.field.get(record).is_none() {
+            return Ok(f64::NAN);
+        }
+        match self.field.require(record)? {
+            Value::Null => Ok(f64::NAN),
+            value => {
+                value.as_float().ok_or_else(|| wrong_kind(self.field.name(), value, "a number"))
+            }
+        }
+    }
+
+    fn finish(&mut self) -> StageResult {
+        for (key, state) in &mut self.states {
+            self.step.finish(key, state, &mut self.out);
+        }
+        Ok(())
+    }
+}
