@@ -7,6 +7,8 @@ mod array;
 #[cfg(feature = "onnx")]
 mod model;
 mod picture;
+#[cfg(feature = "signal")]
+pub mod signal;
 
 pub use array::Array;
 #[cfg(feature = "onnx")]

@@ -15,6 +15,8 @@ mod script;
 mod script_realtime;
 mod script_scan;
 mod shaping;
+#[cfg(feature = "signal")]
+mod signal;
 mod sort;
 mod summary;
 #[cfg(feature = "tcp")]
@@ -59,6 +61,8 @@ pub(super) fn register(registry: &mut Registry) {
     summary::register(registry);
     thinning::register(registry);
     timing::register(registry);
+    #[cfg(feature = "signal")]
+    signal::register(registry);
     #[cfg(feature = "tcp")]
     tcp::register(registry);
     script::register(registry);
@@ -85,6 +89,18 @@ pub(super) fn register(registry: &mut Registry) {
 const BEHIND_FEATURES: &[(&str, &[&str])] = &[
     ("crypto", &["sha256"]),
     ("onnx", &["run_model"]),
+    (
+        "signal",
+        &[
+            "low_pass",
+            "high_pass",
+            "band_pass",
+            "resample",
+            "spectrum",
+            "fill_missing",
+            "anomaly_score",
+        ],
+    ),
     ("tcp", &["read_tcp", "accept_tcp", "write_tcp"]),
     ("messaging", &["read_queue", "write_queue", "read_topic", "write_topic"]),
     ("shared", &["get_variable", "update_variable", "watch_variable"]),
