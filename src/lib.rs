@@ -125,6 +125,8 @@ mod manual {
     struct Nats;
     #[doc = include_str!("../docs/files.md")]
     struct Files;
+    #[doc = include_str!("../docs/images.md")]
+    struct Images;
     #[doc = include_str!("../docs/bytes.md")]
     struct Bytes;
     #[cfg(feature = "kafka")]

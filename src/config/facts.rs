@@ -17,6 +17,7 @@ pub(crate) struct Facts {
     pub is_editable: bool,
     pub skips: bool,
     pub has_capacity: bool,
+    pub is_for_images: bool,
     /// Other than `on_error` and `capacity`.
     pub has_other_options: bool,
 }
@@ -51,6 +52,7 @@ impl StageSpec {
             is_editable: is_editable && self.info.is_stateless.is_some(),
             skips: *on_error == OnError::Skip,
             has_capacity: capacity.is_some(),
+            is_for_images: super::stages::feature_of(self.info.name()) == Some("image"),
             has_other_options: *placement != Placement::Runtime
                 || *overflow != Overflow::Block
                 || schedule.is_some()

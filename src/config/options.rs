@@ -26,7 +26,7 @@ pub(super) struct PipelineSettings {
     /// Whether adjacent sync stages share a task.
     #[serde(default)]
     pub fusion: Fusion,
-    /// How many records a pipe holds. The default is 1,024.
+    /// How many records a pipe holds. The default is 1,024, or 4 in a file with image stages.
     pub capacity: Option<usize>,
     /// How many records may wait in the pipe that closes a loop. The default is 100,000.
     pub loop_limit: Option<usize>,

@@ -39,6 +39,8 @@ pub(crate) enum Body {
 pub(crate) struct Settings {
     pub fusion: Fusion,
     pub capacity: usize,
+    /// The user has set `capacity`.
+    pub is_capacity_chosen: bool,
     pub loop_limit: usize,
     pub checkpoint_interval: Duration,
 }
@@ -48,6 +50,7 @@ impl Default for Settings {
         Self {
             fusion: Fusion::default(),
             capacity: 1024,
+            is_capacity_chosen: false,
             loop_limit: 100_000,
             checkpoint_interval: Duration::from_secs(1),
         }
@@ -55,6 +58,22 @@ impl Default for Settings {
 }
 
 impl Draft {
+    /// Sets the capacity of the pipes that have none of their own.
+    pub fn set_capacity(&mut self, items: usize) {
+        self.settings.capacity = items;
+        for (_, output) in self.topology.outputs() {
+            output.pipe.credit().set_capacity(output.capacity.unwrap_or(items));
+        }
+    }
+
+    /// Lowers that capacity, unless the user has chosen it.
+    #[cfg(all(feature = "config", feature = "image"))]
+    pub fn suggest_capacity(&mut self, items: usize) {
+        if !self.settings.is_capacity_chosen && items < self.settings.capacity {
+            self.set_capacity(items);
+        }
+    }
+
     /// Adds a node with no ports yet.
     pub fn add_node(&mut self, name: &str, kind: NodeKind) -> StageId {
         let id = self.topology.next_id;

@@ -63,10 +63,8 @@ impl Pipeline {
     #[must_use]
     pub fn capacity(self, items: usize) -> Self {
         let mut draft = self.draft.lock();
-        draft.settings.capacity = items;
-        for (_, output) in draft.topology.outputs() {
-            output.pipe.credit().set_capacity(output.capacity.unwrap_or(items));
-        }
+        draft.settings.is_capacity_chosen = true;
+        draft.set_capacity(items);
         drop(draft);
         self
     }

@@ -4,6 +4,8 @@
 //! and `onnx`.
 
 mod array;
+#[cfg(feature = "image")]
+pub(crate) mod image;
 mod picture;
 
 pub use array::Array;

@@ -4,6 +4,7 @@
 
 mod document;
 mod guard;
+mod miniature;
 mod pace;
 mod protocol;
 mod sample;

@@ -5,11 +5,15 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
+use teejoin::media::{Array, Image};
 use teejoin::record::{Record, Value};
 use teejoin::{RunHandle, Tap};
 
+use crate::miniature::{outline, thumbnail};
+
 const LONGEST_TEXT: usize = 400;
 const MOST_VALUES: usize = 600;
+const MOST_POINTS: usize = 256;
 const MOST_DEPTH: usize = 8;
 const LARGEST_IMAGE: usize = 256 << 10;
 /// Hiding anything shorter would garble ordinary data.
@@ -41,11 +45,11 @@ impl Secrets {
 
     /// Cut down to size, and with a tag on what JSON lacks.
     pub fn shown(&self, value: &Value) -> Value {
-        self.cut(value, 0, &mut Budget { values: MOST_VALUES, image_bytes: LARGEST_IMAGE })
+        self.cut(value, 0, &mut Budget::whole())
     }
 
     pub fn shown_record(&self, record: &Record) -> Value {
-        self.cut_record(record, 0, &mut Budget { values: MOST_VALUES, image_bytes: LARGEST_IMAGE })
+        self.cut_record(record, 0, &mut Budget::whole())
     }
 
     fn text(&self, text: &str) -> String {
@@ -68,10 +72,30 @@ impl Secrets {
     }
 
     fn cut_record(&self, record: &Record, depth: usize, budget: &mut Budget) -> Value {
-        let fields = record.iter().map_while(|(name, value)| {
-            (budget.values > 0).then(|| (self.text(name), self.cut(value, depth + 1, budget)))
+        // The page draws one, and a stage adds its result at the end.
+        let last_image = record.values().iter().rposition(|value| matches!(value, Value::Image(_)));
+        let fields = record.iter().enumerate().map_while(|(at, (name, value))| {
+            (budget.values > 0).then(|| match value {
+                Value::Image(image) if Some(at) != last_image => {
+                    budget.values -= 1;
+                    (self.text(name), format!("{image:?}").into())
+                }
+                _ => (self.text(name), self.cut(value, depth + 1, budget)),
+            })
         });
         fields.collect::<Record>().into()
+    }
+
+    /// A list that stands for more values ends in text that says so.
+    fn cut_array(&self, values: &[f32], depth: usize, budget: &mut Budget) -> Value {
+        let kept = outline(values, MOST_POINTS.min(budget.values));
+        let note = (kept.len() < values.len()).then(|| format!("of {} values", values.len()));
+        let numbers = kept.into_iter().map(|value| {
+            // By way of text, so that 0.1 is not sent as 0.10000000149011612.
+            let value: f64 = value.to_string().parse().unwrap_or(value.into());
+            self.cut(&value.into(), depth + 1, budget)
+        });
+        Value::List(numbers.chain(note.map(Value::from)).collect())
     }
 
     fn cut(&self, value: &Value, depth: usize, budget: &mut Budget) -> Value {
@@ -98,19 +122,15 @@ impl Secrets {
                 );
                 tagged("$time", (since * 1000.0).round().into())
             }
-            Value::Bytes(bytes) => {
-                match image_type(bytes).filter(|_| bytes.len() <= budget.image_bytes) {
-                    Some(kind) => {
-                        budget.image_bytes -= bytes.len();
-                        tagged(
-                            "$image",
-                            format!("data:image/{kind};base64,{}", BASE64_STANDARD.encode(bytes))
-                                .into(),
-                        )
-                    }
-                    None => tagged("$bytes", (bytes.len() as u64).into()),
-                }
-            }
+            Value::Bytes(bytes) => match budget.picture(bytes) {
+                Some(url) => tagged("$image", url.into()),
+                None => tagged("$bytes", (bytes.len() as u64).into()),
+            },
+            Value::Image(image) => match budget.thumbnail(image) {
+                Some(url) => tagged("$image", url.into()),
+                None => format!("{image:?}").into(),
+            },
+            Value::Array(array) => self.cut_array(array.values(), depth, budget),
             Value::List(items) => Value::List(
                 items
                     .iter()
@@ -128,6 +148,28 @@ impl Secrets {
 struct Budget {
     values: usize,
     image_bytes: usize,
+    has_thumbnail: bool,
+}
+
+impl Budget {
+    fn whole() -> Self {
+        Self { values: MOST_VALUES, image_bytes: LARGEST_IMAGE, has_thumbnail: false }
+    }
+
+    /// The `data:` URL of an image file.
+    fn picture(&mut self, file: &[u8]) -> Option<String> {
+        let kind = image_type(file)?;
+        self.image_bytes = self.image_bytes.checked_sub(file.len())?;
+        Some(format!("data:image/{kind};base64,{}", BASE64_STANDARD.encode(file)))
+    }
+
+    /// An item gets one, since the page draws no more and the producer pays for each.
+    fn thumbnail(&mut self, image: &Image) -> Option<String> {
+        if std::mem::replace(&mut self.has_thumbnail, true) {
+            return None;
+        }
+        self.picture(&thumbnail(image)?)
+    }
 }
 
 /// Only formats that cannot hold a script.
@@ -164,8 +206,12 @@ pub(crate) struct Viewers(Vec<Viewer>);
 
 impl Viewers {
     pub fn stock() -> Self {
-        let mut all =
-            Self(vec![|ask| ask.tap(Secrets::shown_record), |ask| ask.tap(Secrets::shown)]);
+        let mut all = Self(vec![
+            |ask| ask.tap(Secrets::shown_record),
+            |ask| ask.tap(Secrets::shown),
+            |ask| ask.tap(|secrets, image: &Image| secrets.shown(&image.clone().into())),
+            |ask| ask.tap(|secrets, array: &Array| secrets.shown(&array.clone().into())),
+        ]);
         macro_rules! add {
             ($($item:ty),+) => { $(all.add::<$item>();)+ };
         }

@@ -40,6 +40,7 @@ fn the_examples_run_on_their_samples() {
     assert_eq!(call(&["run", "too-warm.yaml"]).records().len(), 2);
     assert_eq!(call(&["run", "hourly.yaml"]).records()[0]["readings"], 3);
     call(&["run", "log-errors.yaml"]).prints(r#"{"component":"db","errors":2}"#);
+    assert_eq!(call(&["run", "edges.yaml"]).records().len(), 3);
     let orders = run_on("csv-to-jsonl.yaml", Path::new("samples/orders.csv"));
     assert_eq!(orders.records()[0]["cents"], "3490");
 }

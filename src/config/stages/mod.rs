@@ -7,6 +7,8 @@ mod files_read;
 mod files_reader;
 mod files_values;
 mod files_write;
+#[cfg(feature = "image")]
+mod images;
 mod joins;
 mod routing;
 mod script;
@@ -61,6 +63,8 @@ pub(super) fn register(registry: &mut Registry) {
     files_read::register(registry);
     files_write::register(registry);
     files_values::register(registry);
+    #[cfg(feature = "image")]
+    images::register(registry);
     #[cfg(feature = "messaging")]
     queues::register(registry);
     #[cfg(feature = "shared")]
@@ -78,6 +82,8 @@ pub(super) fn register(registry: &mut Registry) {
 /// The types that are there only with a feature, by that feature.
 const BEHIND_FEATURES: &[(&str, &[&str])] = &[
     ("crypto", &["sha256"]),
+    ("image", &["read_images", "write_images", "decode_image", "encode_image"]),
+    ("image", &["grey", "resize", "crop", "blur", "threshold", "equalize", "edges", "blend"]),
     ("tcp", &["read_tcp", "accept_tcp", "write_tcp"]),
     ("messaging", &["read_queue", "write_queue", "read_topic", "write_topic"]),
     ("shared", &["get_variable", "update_variable", "watch_variable"]),

@@ -67,7 +67,9 @@ pub(in crate::optimize) fn choose_fusion(plan: &mut Plan, cores: usize) -> Resul
 
 /// It only lowers them, and leaves those that the file has chosen.
 pub(in crate::optimize) fn choose_capacities(plan: &mut Plan, graph: &Graph) -> Result<(), Error> {
-    if plan.file.get(&["settings", "capacity"]).is_some() {
+    // Beside images, every pipe is smaller already than this would make it.
+    let has_images = graph.stages.iter().any(|stage| stage.is_for_images);
+    if has_images || plan.file.get(&["settings", "capacity"]).is_some() {
         return Ok(());
     }
     let is_open = |stage: &&Stage| {

@@ -1,0 +1,151 @@
+//! Between images and the bytes of their files.
+
+use std::fs::{self, File};
+use std::io::{self, Cursor, Read, Write};
+use std::path::Path;
+
+use ::image::codecs::jpeg::JpegEncoder;
+use ::image::{
+    DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits, guess_format,
+};
+
+use super::{BYTES_PER_PIXEL, check_memory, jpeg};
+use crate::media::{Error, Image};
+
+const JPEG_QUALITY: u8 = 90;
+/// What a decoder may use beside the pixels, so that a low limit leaves room for its tables.
+const DECODER_BYTES: u64 = 1 << 20;
+
+impl Image {
+    /// Decodes a PNG, JPEG, GIF, WebP or BMP file, and turns it upright if its EXIF data say how.
+    /// Of an animation it gives the first frame.
+    ///
+    /// # Errors
+    ///
+    /// If the file is of another format, damaged or cut short. Also if the file or its pixels take
+    /// more than `max_bytes` or [`MAX_BYTES`](Self::MAX_BYTES), which is found from the header.
+    pub fn decode(file: &[u8], max_bytes: usize) -> Result<Self, Error> {
+        let max_bytes = max_bytes.min(Self::MAX_BYTES);
+        check_length(file.len() as u64, max_bytes)?;
+        let format = guess_format(file).ok().filter(|&format| is_supported(format));
+        let format =
+            format.ok_or_else(|| Error::new("it is not a PNG, JPEG, GIF, WebP or BMP image"))?;
+        if format == ImageFormat::Jpeg && !jpeg::is_whole(file) {
+            return Err(Error::new("the image is damaged or cut short: its end is missing"));
+        }
+        // One file that trips a decoder must not end a run over thousands.
+        std::panic::catch_unwind(|| decode_as(format, file, max_bytes))
+            .unwrap_or_else(|_| Err(Error::new("the image is damaged: its decoder failed")))
+    }
+
+    /// Reads a file and [decodes](Self::decode) it. It blocks.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read or decoded. The error names it.
+    pub fn read(path: impl AsRef<Path>, max_bytes: usize) -> Result<Self, Error> {
+        let path = path.as_ref();
+        read_file(path, max_bytes.min(Self::MAX_BYTES))
+            .and_then(|file| Self::decode(&file, max_bytes))
+            .map_err(|why| Error::new(format_args!("cannot read {}: {why}", path.display())))
+    }
+
+    /// Gives the bytes of a file with this extension: `png`, `jpg`, `jpeg`, `webp` or `bmp`. JPEG
+    /// has a quality of 90 and drops alpha; the others lose nothing.
+    ///
+    /// # Errors
+    ///
+    /// For another extension, or if the image is too large for the format.
+    pub fn encode(&self, extension: &str) -> Result<Vec<u8>, Error> {
+        let format = ImageFormat::from_extension(extension)
+            .filter(|&format| is_supported(format) && format != ImageFormat::Gif)
+            .ok_or_else(|| {
+                Error::new(format_args!("`{extension}` is not `png`, `jpg`, `webp` or `bmp`"))
+            })?;
+        let (image, mut file) = (self.to_dynamic()?, Vec::new());
+        let written = if format == ImageFormat::Jpeg {
+            let opaque = if self.channels() == 4 { image.into_rgb8().into() } else { image };
+            opaque.write_with_encoder(JpegEncoder::new_with_quality(&mut file, JPEG_QUALITY))
+        } else {
+            image.write_to(Cursor::new(&mut file), format)
+        };
+        written.map(|()| file).map_err(Error::new)
+    }
+
+    /// Writes a file in the [format](Self::encode) of its extension, whole or not at all. It takes
+    /// the place of any file or link of that name. It blocks.
+    ///
+    /// # Errors
+    ///
+    /// If the image cannot be encoded or written. The error names the file.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let path = path.as_ref();
+        self.encode(&path.extension().unwrap_or_default().to_string_lossy())
+            .and_then(|file| replace(path, &file).map_err(Error::new))
+            .map_err(|why| Error::new(format_args!("cannot write {}: {why}", path.display())))
+    }
+}
+
+/// Another crate may have turned more decoders on, whose use of memory is not known.
+fn is_supported(format: ImageFormat) -> bool {
+    use ImageFormat::{Bmp, Gif, Jpeg, Png, WebP};
+    matches!(format, Png | Jpeg | Gif | WebP | Bmp)
+}
+
+fn check_length(bytes: u64, max_bytes: usize) -> Result<(), Error> {
+    if bytes > max_bytes as u64 {
+        return Err(Error::new(format_args!(
+            "the file has {bytes} bytes, and the limit is {max_bytes}"
+        )));
+    }
+    Ok(())
+}
+
+fn decode_as(format: ImageFormat, file: &[u8], max_bytes: usize) -> Result<Image, Error> {
+    let explain = |error| match error {
+        ImageError::Limits(_) => {
+            Error::new(format_args!("the image needs more than the limit of {max_bytes} bytes"))
+        }
+        ImageError::Unsupported(why) => Error::new(why),
+        other => Error::new(format_args!("the image is damaged or cut short: {other}")),
+    };
+    let mut limits = Limits::default();
+    limits.max_alloc = Some(max_bytes as u64 + DECODER_BYTES);
+    let mut reader = ImageReader::with_format(Cursor::new(file), format);
+    reader.limits(limits);
+    let mut decoder = reader.into_decoder().map_err(explain)?;
+    let (width, height) = decoder.dimensions();
+    let per_pixel = decoder.color_type().bytes_per_pixel().max(BYTES_PER_PIXEL);
+    check_memory(width, height, per_pixel, max_bytes)?;
+    let orientation = decoder.orientation().map_err(explain)?;
+    let mut image = DynamicImage::from_decoder(decoder).map_err(explain)?;
+    image.apply_orientation(orientation);
+    Image::from_dynamic(image)
+}
+
+fn read_file(path: &Path, max_bytes: usize) -> Result<Vec<u8>, Error> {
+    let metadata = fs::metadata(path).map_err(Error::new)?;
+    // Opening a named pipe could wait for ever.
+    if !metadata.is_file() {
+        return Err(Error::new("it is not a regular file"));
+    }
+    check_length(metadata.len(), max_bytes)?;
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    // It may have grown since.
+    let file = File::open(path).map_err(Error::new)?;
+    file.take(max_bytes as u64 + 1).read_to_end(&mut bytes).map_err(Error::new)?;
+    Ok(bytes)
+}
+
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let directory = path.parent().filter(|parent| *parent != Path::new(""));
+    let mut file = tempfile::Builder::new()
+        .make_in(directory.unwrap_or(Path::new(".")), |path| File::create_new(path))?;
+    if let Some(old) = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file) {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    file.write_all(bytes)?;
+    file.as_file().sync_data()?;
+    file.persist(path)?;
+    Ok(())
+}
