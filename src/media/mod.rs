@@ -7,6 +7,8 @@ mod array;
 #[cfg(feature = "image")]
 pub(crate) mod image;
 mod picture;
+#[cfg(feature = "signal")]
+pub mod signal;
 
 pub use array::Array;
 pub use picture::Image;

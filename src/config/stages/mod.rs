@@ -16,6 +16,8 @@ mod script;
 mod script_realtime;
 mod script_scan;
 mod shaping;
+#[cfg(feature = "signal")]
+mod signal;
 mod sort;
 mod summary;
 #[cfg(feature = "tcp")]
@@ -57,6 +59,8 @@ pub(super) fn register(registry: &mut Registry) {
     summary::register(registry);
     thinning::register(registry);
     timing::register(registry);
+    #[cfg(feature = "signal")]
+    signal::register(registry);
     #[cfg(feature = "tcp")]
     tcp::register(registry);
     script::register(registry);
@@ -84,6 +88,18 @@ const BEHIND_FEATURES: &[(&str, &[&str])] = &[
     ("crypto", &["sha256"]),
     ("image", &["read_images", "write_images", "decode_image", "encode_image"]),
     ("image", &["grey", "resize", "crop", "blur", "threshold", "equalize", "edges", "blend"]),
+    (
+        "signal",
+        &[
+            "low_pass",
+            "high_pass",
+            "band_pass",
+            "resample",
+            "spectrum",
+            "fill_missing",
+            "anomaly_score",
+        ],
+    ),
     ("tcp", &["read_tcp", "accept_tcp", "write_tcp"]),
     ("messaging", &["read_queue", "write_queue", "read_topic", "write_topic"]),
     ("shared", &["get_variable", "update_variable", "watch_variable"]),
