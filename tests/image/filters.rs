@@ -22,7 +22,7 @@ fn crop_cuts_the_rectangle_and_refuses_one_that_sticks_out() {
 fn resize_and_blur_keep_a_flat_image_as_bright() {
     let flat = grey(6, &[255; 36]);
     assert_eq!(flat.resize(4, 2), Ok(grey(4, &[255; 8])));
-    for sigma in (10..200).map(|n| n as f32 / 100.0).chain([5.0, 9.0, 30.0, 100.0]) {
+    for sigma in (2..200).map(|n| n as f32 / 20.0).chain([0.24, 30.0, 100.0]) {
         assert_eq!(flat.blur(sigma).unwrap().bytes(), flat.bytes(), "{sigma}");
     }
 }

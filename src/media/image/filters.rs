@@ -1,12 +1,14 @@
 //! Changing the pixels of an image, and keeping its size.
 
-use ::image::GrayImage;
+use ::image::{DynamicImage, GrayImage, imageops};
 use imageproc::contrast::{ThresholdType, equalize_histogram_mut, threshold_mut};
 
 use crate::media::{Error, Image};
 
 /// Below it no level changes, and once its kernel is one pixel, `image` leaves the top row black.
 const LEAST_VISIBLE_SIGMA: f32 = 0.25;
+/// Above it, the rounded weights of the faster blur would darken the image.
+const MOST_FIXED_POINT_SIGMA: f32 = 8.0;
 
 impl Image {
     /// Gives its brightness, as one channel. Alpha is dropped.
@@ -28,7 +30,12 @@ impl Image {
         if sigma < LEAST_VISIBLE_SIGMA {
             return Ok(self.clone());
         }
-        Self::from_dynamic(self.to_dynamic()?.blur(sigma))
+        let image = self.to_dynamic()?;
+        if sigma <= MOST_FIXED_POINT_SIGMA {
+            return Self::from_dynamic(image.blur(sigma));
+        }
+        let blurred = bytes_with(self.channels(), imageops::blur(&image, sigma).into());
+        Self::new(self.width(), self.height(), self.channels(), blurred)
     }
 
     /// Gives a grey image that is white where this one is brighter than `level`, and else black.
@@ -84,13 +91,7 @@ impl Image {
             )));
         }
         let channels = self.channels().max(other.channels());
-        let widened = |image: &Self| {
-            image.to_dynamic().map(|image| match channels {
-                1 => image.into_bytes(),
-                3 => image.into_rgb8().into_raw(),
-                _ => image.into_rgba8().into_raw(),
-            })
-        };
+        let widened = |image: &Self| image.to_dynamic().map(|image| bytes_with(channels, image));
         let mut mixed = widened(self)?;
         for (ours, theirs) in mixed.iter_mut().zip(widened(other)?) {
             *ours = (f32::from(*ours) * (1.0 - weight) + f32::from(theirs) * weight + 0.5) as u8;
@@ -100,6 +101,14 @@ impl Image {
 
     fn to_grey(&self) -> Result<GrayImage, Error> {
         Ok(self.to_dynamic()?.into_luma8())
+    }
+}
+
+fn bytes_with(channels: u8, image: DynamicImage) -> Vec<u8> {
+    match channels {
+        1 => image.into_luma8().into_raw(),
+        3 => image.into_rgb8().into_raw(),
+        _ => image.into_rgba8().into_raw(),
     }
 }
 
