@@ -131,6 +131,8 @@ mod manual {
     struct Kernels;
     #[doc = include_str!("../docs/files.md")]
     struct Files;
+    #[doc = include_str!("../docs/images.md")]
+    struct Images;
     #[doc = include_str!("../docs/bytes.md")]
     struct Bytes;
     #[cfg(feature = "onnx")]

@@ -1,6 +1,6 @@
 # Cleans a temperature's readings, and prints its anomalies. The sample is made up: it has gaps, a
 # cycle of 16 minutes, one of 4, and one spike. In this directory: teejoin run sensor.yaml
-# The studio plots what `smooth` and `cycles` send.
+# The studio plots the spectra.
 version: 1
 stages:
   read:

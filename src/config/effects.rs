@@ -47,7 +47,6 @@ pub(crate) struct Effects {
 pub(crate) struct KernelFacts {
     /// On each element.
     pub operations: usize,
-    pub bytes_per_element: u64,
     /// The one that it reads, and the one that it writes.
     pub fields: [Text; 2],
     /// `None` if the file leaves that open.

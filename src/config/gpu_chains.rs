@@ -9,8 +9,8 @@ use crate::kernel::Device;
 
 #[derive(Clone)]
 pub(super) enum Chain {
-    /// With the scripts of those that it has absorbed, which are usually none.
-    Leading(Vec<Verbatim>),
+    /// With the names and scripts of those that it has absorbed, which are usually none.
+    Leading(Vec<(String, Verbatim)>),
     Absorbed,
 }
 
@@ -21,10 +21,19 @@ impl Default for Chain {
 }
 
 impl Chain {
+    /// The names of those that it has absorbed, unless it is absorbed itself.
+    pub fn members(&self) -> Option<Vec<String>> {
+        let Self::Leading(later) = self else { return None };
+        Some(later.iter().map(|(name, _)| name.clone()).collect())
+    }
+
     /// Differs if the stage must be built anew.
     pub fn fingerprint(&self) -> String {
         match self {
-            Self::Leading(later) => format!("{:?}", Vec::from_iter(later.iter().map(|it| &**it))),
+            Self::Leading(later) => format!(
+                "{:?}",
+                Vec::from_iter(later.iter().map(|(name, script)| (name, &**script)))
+            ),
             Self::Absorbed => "absorbed".to_owned(),
         }
     }
@@ -76,9 +85,9 @@ pub(super) fn fuse(spec: &mut Spec) {
         let mut scripts = Vec::new();
         for &at in std::iter::successors(next.get(&first), |at| next.get(at)) {
             let stage = &mut spec.stages[at];
-            scripts.extend(
-                stage.node.get("script").and_then(|node| stage.scope.read::<Verbatim>(node).ok()),
-            );
+            let script =
+                stage.node.get("script").and_then(|node| stage.scope.read::<Verbatim>(node).ok());
+            scripts.extend(script.map(|script| (stage.name.clone(), script)));
             stage.chain = Chain::Absorbed;
         }
         spec.stages[first].chain = Chain::Leading(scripts);

@@ -21,6 +21,7 @@ mod live;
 mod mentions;
 mod options;
 mod outline;
+mod payloads;
 mod profile;
 mod registry;
 mod resources;

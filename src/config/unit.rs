@@ -42,8 +42,8 @@ pub(super) struct Unit {
     pub appends: bool,
     pub missing: Option<String>,
     pub is_end: bool,
-    /// The stage before it does its work.
-    pub is_absorbed: bool,
+    /// See [`Chain::members`](super::gpu_chains::Chain::members).
+    pub chain: Option<Vec<String>>,
     pub item_types: std::collections::BTreeMap<String, String>,
 }
 
@@ -169,7 +169,7 @@ pub(super) fn build(
         appends,
         missing,
         is_end: end.is_some(),
-        is_absorbed: matches!(stage.chain, super::gpu_chains::Chain::Absorbed),
+        chain: stage.chain.members(),
     };
     Ok((unit, end))
 }

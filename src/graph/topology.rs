@@ -58,6 +58,9 @@ pub(crate) struct Node {
     pub live: bool,
     /// As a join, it holds lanes back for raised signals as it does for injected ones.
     pub aligns_raised: bool,
+    /// Its items may hold images or arrays.
+    #[cfg_attr(not(feature = "config"), allow(dead_code))]
+    pub sends_payloads: bool,
     /// Mistakes in the calls that added or configured it.
     pub faults: Vec<String>,
 }

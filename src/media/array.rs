@@ -19,6 +19,11 @@ impl Array {
         let count = shape.iter().try_fold(1_usize, |count, &length| count.checked_mul(length));
         if shape.len() > MOST_AXES {
             return Err(Error::new(format_args!("an array has at most {MOST_AXES} axes")));
+        } else if values.is_empty()
+            && shape.iter().map(|&it| it.max(1) as f64).product::<f64>() > 1e6
+        {
+            // As JSON it would be that many empty lists.
+            return Err(Error::new(format_args!("an empty array cannot have the shape {shape:?}")));
         } else if count != Some(values.len()) {
             let count = values.len();
             return Err(Error::new(format_args!("{count} values do not have the shape {shape:?}")));

@@ -4,6 +4,8 @@
 //! and `onnx`.
 
 mod array;
+#[cfg(feature = "image")]
+pub(crate) mod image;
 #[cfg(feature = "onnx")]
 mod model;
 mod picture;

@@ -37,9 +37,9 @@ impl Serialize for Nested<'_> {
             Self([], values) => {
                 Err(ser::Error::custom(format_args!("JSON has no number {values:?}")))
             }
-            Self(_, []) => to.collect_seq([(); 0]),
             Self([length, inner @ ..], values) => {
-                to.collect_seq(values.chunks(values.len() / length).map(|part| Self(inner, part)))
+                let step = values.len().checked_div(*length).unwrap_or(0);
+                to.collect_seq((0..*length).map(|at| Self(inner, &values[at * step..][..step])))
             }
         }
     }

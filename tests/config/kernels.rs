@@ -102,8 +102,10 @@ async fn placed(micros: &[u64], costs: GpuCosts) -> (Plan, Vec<bool>) {
     for stage in profile["stages"].as_array_mut().unwrap() {
         let number = stage["name"].as_str().unwrap()[1..].parse::<usize>().ok();
         let micros = number.and_then(|n| micros.get(n.checked_sub(1)?)).unwrap_or(&0);
-        (stage["ns_per_record"], stage["bytes_per_record"]) =
-            ((micros * 1000).into(), 4_000_000.into());
+        (stage["ns_per_record"], stage["fields"]) = (
+            (micros * 1000).into(),
+            serde_json::json!([{ "name": "values", "kinds": ["array"], "elements": 1_000_000 }]),
+        );
     }
     let profile: Profile = serde_json::from_value(profile).unwrap();
     let optimizer = Optimizer::new(&Registry::new()).profile(profile).cores(1).gpu_costs(costs);
@@ -139,4 +141,37 @@ async fn a_kernel_goes_to_the_gpu_only_past_the_threshold_that_the_costs_set() {
         text("Cargo.toml").contains("\"gpu\"")
             && text("pipeline.yaml").matches("device: gpu").count() == 3
     );
+}
+
+#[tokio::test]
+async fn a_profile_counts_the_elements_and_only_pipes_below_a_kernel_are_bounded_in_bytes() {
+    let file = file(
+        "
+        source: { type: values, records: [{ values: [1, 2, 3] }] }
+        kernel: { type: map_array, inputs: [source], script: r.value += 1 }
+        below: { type: filter, inputs: [kernel], when: 'true' }
+        end: { type: discard, inputs: [below] }",
+    );
+    let live = Registry::new().load(&file).await.unwrap().profiled().start().await.unwrap();
+    let summary = live.wait().await.unwrap();
+    let weighed = |name| summary.stages().iter().find(|it| it.name() == name).unwrap().item_size();
+    assert_eq!([weighed("source"), weighed("below")], [None, Some(24 + 12)]);
+    assert_eq!(
+        serde_json::to_value(live.profile()).unwrap()["stages"][1]["fields"][0]["elements"],
+        3
+    );
+}
+
+#[tokio::test]
+async fn a_failure_shows_an_array_by_its_shape_and_an_empty_one_keeps_its_rows() {
+    let stages = "
+        source: { type: values, records: [{ values: [[], []] }] }
+        kernel: { type: map_array, inputs: [source], script: r.value += 1 }
+        pick: { type: select, inputs: [kernel], fields: [FIELD] }
+        out: { type: output, inputs: [pick] }";
+    assert_eq!(
+        run(&file(&stages.replace("FIELD", "values"))).await.unwrap().0,
+        [r#"{"values":[[],[]]}"#]
+    );
+    assert_mentions(run(&file(stages)).await.unwrap_err(), &["Array([2, 0]"]);
 }

@@ -155,7 +155,9 @@ async fn an_edit_reaches_a_fused_kernel_but_cannot_split_it() {
     live.apply(&file, Duration::from_secs(60)).await.unwrap();
     sender.send(record(r#"{"values":[1]}"#)).await.unwrap();
     assert_eq!(out.recv().await.unwrap().to_string(), r#"{"values":[20.0]}"#);
-    file.set(&["stages", "a", "device"], "cpu").unwrap();
+    file.rename(&["stages", "b"], "c").unwrap();
+    file.set(&["stages", "out", "inputs"], ["c"]).unwrap();
+    file.set(&["stages", "c", "device"], "cpu").unwrap();
     assert!(
         live.apply(&file, Duration::from_secs(60)).await.unwrap_err().problems()[0].needs_restart()
     );

@@ -46,6 +46,13 @@ pub(crate) struct StageProfile {
 pub(crate) struct FieldProfile {
     pub name: Text,
     pub kinds: Vec<String>,
+    /// The mean count of its pixels or elements, if it has held images or arrays.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub elements: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Profile {

@@ -41,6 +41,8 @@ struct Seen {
     records: u64,
     bytes: u64,
     fields: Vec<(Text, Vec<&'static str>)>,
+    /// The sum for each field.
+    elements: BTreeMap<Text, u64>,
     chunks_left: usize,
 }
 
@@ -76,6 +78,7 @@ impl Probes {
         let fields = seen.fields.iter().map(|(name, kinds)| FieldProfile {
             name: name.clone(),
             kinds: kinds.iter().map(|&kind| kind.to_owned()).collect(),
+            elements: seen.elements.get(name).map_or(0, |sum| sum.div_ceil(seen.records)),
         });
         Some((seen.bytes.checked_div(seen.records)?, fields.collect()))
     }
@@ -115,6 +118,16 @@ impl Seen {
     fn note(&mut self, record: &Record) {
         self.records += 1;
         self.bytes += (size_of::<Record>() + footprint(record.values())) as u64;
+        for (name, value) in record.iter() {
+            let count = match value {
+                Value::Array(array) => array.values().len() as u64,
+                Value::Image(image) => u64::from(image.width()) * u64::from(image.height()),
+                _ => continue,
+            };
+            if self.elements.len() < MOST_FIELDS {
+                *self.elements.entry(name.into()).or_default() += count;
+            }
+        }
         let fields = record.names().iter().zip(record.values().iter().map(Value::kind));
         for (index, (name, kind)) in fields.take(MOST_FIELDS).enumerate() {
             let is_it = |(known, _): &(Text, _)| known == name;

@@ -13,14 +13,11 @@ use crate::config::each::Rejected;
 use crate::config::effects::{Effects, KernelFacts};
 use crate::config::gpu_chains::Chain;
 use crate::config::stage_type::StageType;
-use crate::config::{Problem, Registry, Verbatim};
+use crate::config::{Problem, Registry, Verbatim, payloads};
 use crate::kernel::{Device, IN_FLIGHT, Kernel, Payload};
 use crate::media::{Array, Image};
 use crate::record::{Field, Record, Text, Value};
 use crate::script::Kind;
-
-/// Payloads are large, so a pipe holds few.
-const PAYLOADS: usize = 4;
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Kernels";
@@ -34,8 +31,6 @@ trait InRecord: Payload + Into<Value> {
     const FIELD: &str;
     const WANTED: &str;
     const HELP: &str;
-    /// In memory, usually.
-    const BYTES_PER_ELEMENT: u64;
 
     fn of(value: &Value) -> Option<Self>;
 }
@@ -44,7 +39,6 @@ impl InRecord for Image {
     const FIELD: &str = "image";
     const WANTED: &str = "an image";
     const HELP: &str = "Changes each pixel of an image with a script.\n\nIt can set `r.red`, `r.green`, `r.blue`, `r.alpha` and `r.grey`, which go from 0 to 1, and also read `r.x`, `r.y`, `r.width` and `r.height`.";
-    const BYTES_PER_ELEMENT: u64 = 3;
 
     fn of(value: &Value) -> Option<Self> {
         if let Value::Image(image) = value { Some(image.clone()) } else { None }
@@ -55,7 +49,6 @@ impl InRecord for Array {
     const FIELD: &str = "values";
     const WANTED: &str = "an array or a list of numbers";
     const HELP: &str = "Changes each element of an array with a script.\n\nIt can set `r.value`, and also read `r.index` and `r.length`.";
-    const BYTES_PER_ELEMENT: u64 = 4;
 
     fn of(value: &Value) -> Option<Self> {
         value.to_array()
@@ -117,7 +110,6 @@ impl<T: InRecord> StageType for MapEach<T> {
         let [field, into] = self.fields();
         let kernel = compile::<T>(&self.0.script).ok().map(|kernel| KernelFacts {
             operations: kernel.operations(),
-            bytes_per_element: T::BYTES_PER_ELEMENT,
             fields: [field, into].map(Text::from),
             is_on_gpu: self.0.device.map(|place| place == Place::Gpu),
         });
@@ -129,11 +121,14 @@ impl<T: InRecord> StageType for MapEach<T> {
         let mut kernel = compile::<T>(&self.0.script)?;
         match &cx.chain {
             Chain::Absorbed => {
-                return wrap(cx, |records| records.map(|record| record).capacity(PAYLOADS));
+                return wrap(cx, |records| records);
             }
             // A fault in one of these is reported for its own stage.
             Chain::Leading(later) => {
-                kernel = later.iter().flat_map(compile).fold(kernel, |all, next| all.then(&next));
+                kernel = later
+                    .iter()
+                    .flat_map(|(_, script)| compile(script))
+                    .fold(kernel, |all, next| all.then(&next));
             }
         }
         let [mut field, mut into] = self.fields().map(Field::new);
@@ -160,7 +155,7 @@ impl<T: InRecord> StageType for MapEach<T> {
             into.set(&mut record, result.into());
             record
         });
-        cx.output(records.capacity(PAYLOADS));
+        cx.output(payloads::mark(records));
         Ok(())
     }
 }

@@ -7,6 +7,8 @@ mod files_read;
 mod files_reader;
 mod files_values;
 mod files_write;
+#[cfg(feature = "image")]
+mod images;
 mod joins;
 mod kernels;
 mod routing;
@@ -71,6 +73,8 @@ pub(super) fn register(registry: &mut Registry) {
     files_values::register(registry);
     #[cfg(feature = "onnx")]
     model::register(registry);
+    #[cfg(feature = "image")]
+    images::register(registry);
     #[cfg(feature = "messaging")]
     queues::register(registry);
     #[cfg(feature = "shared")]
@@ -89,6 +93,8 @@ pub(super) fn register(registry: &mut Registry) {
 const BEHIND_FEATURES: &[(&str, &[&str])] = &[
     ("crypto", &["sha256"]),
     ("onnx", &["run_model"]),
+    ("image", &["read_images", "write_images", "decode_image", "encode_image"]),
+    ("image", &["grey", "resize", "crop", "blur", "threshold", "equalize", "edges", "blend"]),
     (
         "signal",
         &[

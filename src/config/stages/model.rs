@@ -110,7 +110,7 @@ impl StageType for RunModel {
             out.emit(record);
             Ok(())
         });
-        cx.output(records);
+        cx.output(crate::config::payloads::mark(records));
         Ok(())
     }
 }

@@ -29,9 +29,8 @@ impl Estimate {
             if let Some((figures, kernel)) =
                 plan.figures(&stage.name).zip(stage.effects.kernel.as_ref())
             {
-                // With `into`, a record leaves with the payload twice.
-                let copies = if run[0].effects.reads == run[0].effects.writes { 1 } else { 2 };
-                elements = figures.bytes_per_record / kernel.bytes_per_element / copies;
+                let result = figures.fields.iter().find(|field| field.name == kernel.fields[1]);
+                elements = elements.max(result.map_or(0, |field| field.elements));
                 (cpu, operations) = (cpu + figures.ns_per_record, operations + kernel.operations);
             }
         }
@@ -58,6 +57,15 @@ pub(in crate::optimize) fn place(
             && a.type_name == b.type_name
             && fields.is_some_and(|(a, b)| b.fields.iter().all(|it| *it == a.fields[1]))
     };
+    for stage in graph.stages.iter().filter(|it| is_unplaced(it) && !it.is_free) {
+        if plan.profile.is_some() {
+            let what = format!(
+                "left `{}` on the CPU, since it is a barrier; give it a `device`",
+                stage.name
+            );
+            plan.note(&[&stage.name], what, "no change".to_owned());
+        }
+    }
     for chain in
         graph.chains(is_unplaced).into_iter().filter(|_| plan.profile.is_some()).collect::<Vec<_>>()
     {

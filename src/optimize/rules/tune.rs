@@ -75,7 +75,9 @@ pub(in crate::optimize) fn choose_capacities(plan: &mut Plan, graph: &Graph) -> 
             && !(stage.has_capacity || stage.has_other_options || stage.needs_its_room)
     };
     for name in graph.stages.iter().filter(is_open).map(|stage| &*stage.name) {
-        let bytes = plan.figures(name).map_or(0, |figures| figures.bytes_per_record);
+        // A pipe of images or arrays is bounded in bytes already.
+        let figures = plan.figures(name).filter(|it| it.fields.iter().all(|it| it.elements == 0));
+        let bytes = figures.map_or(0, |figures| figures.bytes_per_record);
         let fitting = MOST_BYTES_IN_A_PIPE / bytes.max(1);
         if fitting < USUAL_CAPACITY {
             let capacity = 1_u64 << fitting.max(LEAST_CAPACITY).ilog2();

@@ -6,6 +6,7 @@ use crate::config::Problem;
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
 use crate::config::effects::Effects;
+use crate::config::payloads;
 use crate::config::stages::common::{Stamped, TimeField, stamp, wrong_kind};
 use crate::media::signal::holds_values;
 use crate::prelude::*;
@@ -17,6 +18,7 @@ const MAX_KEYS: usize = 10_000;
 pub(super) trait Step: Send + 'static {
     type State: Clone + Send + 'static;
 
+    const SENDS_ARRAYS: bool = false;
     /// Whether a record may lack the field.
     const FIELD_IS_OPTIONAL: bool = false;
 
@@ -78,7 +80,7 @@ impl Series<'_> {
         if holds {
             holds_values(&ports.out);
         }
-        cx.output(ports.out);
+        cx.output(if S::SENDS_ARRAYS { payloads::mark(ports.out) } else { ports.out });
         cx.errors(ports.errors);
         Ok(())
     }

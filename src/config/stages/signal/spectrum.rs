@@ -71,6 +71,8 @@ struct Analyzing {
 impl Step for Analyzing {
     type State = SpectrumAnalyzer;
 
+    const SENDS_ARRAYS: bool = true;
+
     fn step(
         &mut self,
         analyzer: &mut SpectrumAnalyzer,
