@@ -134,9 +134,18 @@ fn main() {
     if wanted("scripts") {
         let file = read("benches/optimize/scripted.yaml");
         let (program, (expected, _)) = (bench.compile("scripted", &file), bench.run(&file, false));
-        let [ours, peer] = best([&mut || timed(ROWS, &expected, &program), &mut || {
+        // Splitting this run can slow it, so the peer is the better of the two.
+        let mut fused = file.clone();
+        fused.set(&["settings", "fusion"], "always").unwrap();
+        let [ours, auto, always] = best([&mut || timed(ROWS, &expected, &program), &mut || {
             timed(ROWS, &expected, || bench.run(&file, false).0)
         }]);
-        row("many scripts: generated / interpreted", "ns", ours, peer, Target::TimesAsFast(3.0));
+        row(
+            "many scripts: generated / interpreted",
+            "ns",
+            ours,
+            auto.min(always),
+            Target::TimesAsFast(3.0),
+        );
     }
 }
