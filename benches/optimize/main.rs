@@ -137,9 +137,12 @@ fn main() {
         // Splitting this run can slow it, so the peer is the better of the two.
         let mut fused = file.clone();
         fused.set(&["settings", "fusion"], "always").unwrap();
-        let [ours, auto, always] = best([&mut || timed(ROWS, &expected, &program), &mut || {
-            timed(ROWS, &expected, || bench.run(&file, false).0)
-        }]);
+        let interpreted = |file| timed(ROWS, &expected, || bench.run(file, false).0);
+        let [ours, auto, always] = best([
+            &mut || timed(ROWS, &expected, &program),
+            &mut || interpreted(&file),
+            &mut || interpreted(&fused),
+        ]);
         row(
             "many scripts: generated / interpreted",
             "ns",

@@ -51,14 +51,7 @@ pub(super) fn reject(
     if errors.is_closed() {
         let Rejection { error, in_the_file, record } = *rejected.0;
         let error = in_the_file.unwrap_or(error);
-        let mut record = record;
-        if let Value::Record(record) = &mut record {
-            record.values_mut().iter_mut().for_each(abridge);
-        }
-        let mut shown = record.to_string();
-        if let Some((cut, _)) = shown.char_indices().nth(SHOWN) {
-            shown.replace_range(cut.., "…");
-        }
+        let shown = record.abridged(SHOWN);
         return Err(
             if record == Value::Null { error } else { format!("{error}, in {shown}") }.into()
         );
@@ -66,15 +59,6 @@ pub(super) fn reject(
     cx.cell().errors.fetch_add(1, Ordering::Relaxed);
     errors.emit(rejected.into_record(stage));
     Ok(())
-}
-
-/// Spelling out a payload would take several times its size.
-fn abridge(value: &mut Value) {
-    match value {
-        Value::Array(array) => *value = format!("{array:?}").into(),
-        Value::Image(image) => *value = format!("{image:?}").into(),
-        _ => {}
-    }
 }
 
 #[derive(Stage)]

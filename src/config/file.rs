@@ -122,6 +122,7 @@ impl PipelineFile {
         let key = &entry.ok_or_else(|| refuse("it is not there"))?.key_span;
         let mut text = key.source.text.clone();
         text.replace_range(key.range.clone(), &yaml::key(name));
+        check_size(&key.source.name, text.len())?;
         self.root = yaml::parse(&Arc::new(Source { name: key.source.name.clone(), text }))?;
         Ok(())
     }

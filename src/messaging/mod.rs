@@ -36,3 +36,10 @@ pub use options::Options;
 pub use queue::Queue;
 pub use store::Store;
 pub use topic::{Subscription, Topic};
+
+/// From the system's randomness, which seeds std's hasher. A user can seed `fastrand`.
+#[cfg(any(feature = "nats", feature = "shared"))]
+pub(crate) fn random_id() -> u64 {
+    use std::hash::{BuildHasher, RandomState};
+    RandomState::new().hash_one((std::time::SystemTime::now(), std::process::id()))
+}

@@ -100,6 +100,26 @@ impl Value {
         }
     }
 
+    /// Its JSON, cut after so many characters. Spelling out a payload would take several times its size.
+    #[cfg(feature = "script")]
+    pub(crate) fn abridged(&self, most: usize) -> String {
+        let brief = |value: &Self| match value {
+            Self::Array(array) => format!("{array:?}").into(),
+            Self::Image(image) => format!("{image:?}").into(),
+            other => other.clone(),
+        };
+        let mut shown = match self {
+            Self::Record(record) => {
+                record.names().record(record.values().iter().map(brief).collect()).to_string()
+            }
+            other => brief(other).to_string(),
+        };
+        if let Some((cut, _)) = shown.char_indices().nth(most) {
+            shown.replace_range(cut.., "…");
+        }
+        shown
+    }
+
     /// The record, if it is one.
     pub fn as_record(&self) -> Option<&Record> {
         if let Self::Record(record) = self { Some(record) } else { None }

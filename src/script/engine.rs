@@ -119,10 +119,7 @@ impl Interpreter {
 /// The kind, and the start of the value.
 fn describe(value: &Value) -> String {
     const SHOWN: usize = 40;
-    let mut shown = value.to_string();
-    if let Some((cut, _)) = shown.char_indices().nth(SHOWN) {
-        shown.replace_range(cut.., "…");
-    }
+    let shown = value.abridged(SHOWN);
     if *value == Value::Null { shown } else { format!("{} {shown}", value.kind()) }
 }
 

@@ -189,3 +189,11 @@ fn a_file_is_read_with_any_bom() {
     std::fs::write(&path, b"a: 1\nb: \xe9").unwrap();
     assert_mentions(PipelineFile::read(&path).unwrap_err(), &["p.yaml", "not UTF-8, at line 2"]);
 }
+
+#[test]
+fn a_rename_cannot_take_a_file_past_its_limit() {
+    let mut file = PipelineFile::new();
+    let error = file.rename(&["stages"], &"x".repeat(5 << 20)).unwrap_err();
+    assert_mentions(error, &["over 4 MiB"]);
+    assert_eq!(file.to_string(), PipelineFile::new().to_string());
+}

@@ -14,7 +14,7 @@ use std::net::SocketAddr;
 
 use axum::Router;
 use support::*;
-use teejoin::connect::http::{HttpSink, HttpSource, client};
+use teejoin::connect::http::{Sink, Source, client};
 use tokio::net::TcpListener;
 
 async fn serve(app: Router) -> SocketAddr {
@@ -32,7 +32,7 @@ struct Site {
 }
 
 impl Site {
-    async fn of<T: Send + 'static>(p: &Pipeline, source: HttpSource<T>) -> (Self, Flow<T>) {
+    async fn of<T: Send + 'static>(p: &Pipeline, source: Source<T>) -> (Self, Flow<T>) {
         let (endpoint, items) = p.accept_http(source);
         let app = Router::new().route("/", axum::routing::post(endpoint)).with_state("its own");
         (Self { address: serve(app).await, client: client().unwrap() }, items)

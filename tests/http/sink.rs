@@ -41,16 +41,16 @@ impl Server {
     }
 }
 
-fn pairs(request: reqwest::RequestBuilder, attempts: u32) -> HttpSink<u64> {
+fn pairs(request: reqwest::RequestBuilder, attempts: u32) -> Sink<u64> {
     let retry = Retry::attempts(attempts).backoff(MILLI, MILLI);
-    HttpSink::json(request).batch(BatchLimits::new(2, HOUR)).retry(retry)
+    Sink::json(request).batch(BatchLimits::new(2, HOUR)).retry(retry)
 }
 
 fn to(url: &str) -> reqwest::RequestBuilder {
     client().unwrap().post(url)
 }
 
-async fn send(sink: HttpSink<u64>, policy: OnError) -> Result<Summary, teejoin::Error> {
+async fn send(sink: Sink<u64>, policy: OnError) -> Result<Summary, teejoin::Error> {
     let p = Pipeline::new();
     p.iter(1..=3).write_http(sink).named("out").on_error(policy);
     p.run().await
@@ -169,7 +169,7 @@ on_two_workers! {
     async fn a_checkpoint_passes_only_what_was_accepted() {
         let server = Server::answering(&[(503, &[]), (200, &[]), (400, &[])]).await;
         let p = Pipeline::new();
-        let (site, items) = Site::of(&p, HttpSource::json().max_pending(1)).await;
+        let (site, items) = Site::of(&p, Source::json().max_pending(1)).await;
         items.write_http(pairs(to(&server.url), 2));
         let _running = p.start().await.unwrap();
         assert_eq!(site.post(1).await.status(), 200);
@@ -180,7 +180,7 @@ on_two_workers! {
     async fn a_codec_makes_the_body() {
         let server = Server::answering(&[]).await;
         let sum = |batch: &Vec<u64>| Ok(batch.iter().sum::<u64>().to_string().into_bytes());
-        let sink = HttpSink::with_codec(to(&server.url), Codec::new(sum, |_| Err("unused".into())));
+        let sink = Sink::with_codec(to(&server.url), Codec::new(sum, |_| Err("unused".into())));
         send(sink.batch(BatchLimits::new(3, HOUR)), OnError::Fail).await.unwrap();
         assert_eq!(server.bodies(), ["6"]);
     }

@@ -11,8 +11,8 @@ fn pipeline() -> Pipeline {
     Pipeline::new().checkpoint_interval(HOUR)
 }
 
-fn numbers() -> HttpSource<u64> {
-    HttpSource::json()
+fn numbers() -> Source<u64> {
+    Source::json()
 }
 
 /// Sends `rest` behind the first headers, and returns the answer's status.
@@ -114,7 +114,7 @@ on_two_workers! {
 
     async fn a_function_sees_the_headers_and_can_refuse() {
         let p = pipeline();
-        let source = HttpSource::from_fn(|request| {
+        let source = Source::from_fn(|request| {
             request.headers().get("x-user").cloned().ok_or(StatusCode::UNAUTHORIZED)
         });
         let (site, users) = Site::of(&p, source).await;

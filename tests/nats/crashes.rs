@@ -65,9 +65,8 @@ async fn a_source_and_a_sink_lose_nothing_and_store_each_id_once() {
     const ITEMS: u64 = 3000;
     if let Some((_, url)) = worker_role() {
         let (context, p) = (servers::connect(&url).await, Pipeline::new());
-        let items =
-            p.read_jetstream(JetStreamSource::new(&context, "S", "work").unacknowledged(64));
-        items.write_jetstream(JetStreamSink::new(&context, "s.out").id_by(u64::to_string));
+        let items = p.read_jetstream(Source::new(&context, "S", "work").unacknowledged(64));
+        items.write_jetstream(Sink::new(&context, "s.out").id_by(u64::to_string));
         p.run().await.unwrap();
         return;
     }
@@ -89,9 +88,8 @@ async fn a_source_and_a_sink_lose_nothing_and_store_each_id_once() {
         let start = || Process::of_test(test, WORKER, &format!("0 {url}"));
         let (writing, reading) = (Pipeline::new(), Pipeline::new());
         let (sender, items) = writing.sender();
-        items.write_jetstream(JetStreamSink::new(&context, "s.in"));
-        let mut items =
-            reading.read_jetstream(JetStreamSource::new(&context, "S", "check")).receiver();
+        items.write_jetstream(Sink::new(&context, "s.in"));
+        let mut items = reading.read_jetstream(Source::new(&context, "S", "check")).receiver();
         let (writing, _reading) = tokio::try_join!(writing.start(), reading.start()).unwrap();
         let (first, _second, mut seen) = (start(), start(), BTreeSet::new());
         let send = async |range: std::ops::Range<u64>| {

@@ -45,7 +45,7 @@ use std::sync::Arc;
 use async_nats::jetstream::{Context, stream::Config};
 use servers::{Cluster, Process, Server};
 use support::*;
-use teejoin::connect::nats::{JetStreamSink, JetStreamSource, RemotePipe};
+use teejoin::connect::nats::{RemotePipe, Sink, Source};
 use teejoin::{Receiver, Retry, Running};
 
 const MINUTE: Duration = Duration::from_secs(60);

@@ -4,10 +4,7 @@ use async_nats::jetstream::stream::DiscardPolicy;
 
 use super::*;
 
-async fn write<T: Send + 'static>(
-    items: Vec<T>,
-    sink: JetStreamSink<T>,
-) -> Result<(), teejoin::Error> {
+async fn write<T: Send + 'static>(items: Vec<T>, sink: Sink<T>) -> Result<(), teejoin::Error> {
     let p = Pipeline::new();
     p.iter(items).write_jetstream(sink);
     p.run().await.map(drop)
@@ -20,7 +17,7 @@ async fn items_with_ids_of_their_own_are_stored_once_under_their_subjects() {
         let context = server.connect().await;
         make_stream(&context, Config::default()).await;
         for end in [600, 1000] {
-            let sink = JetStreamSink::new(&context, "s").subject_by(|n: &u64| (n % 2).to_string());
+            let sink = Sink::new(&context, "s").subject_by(|n: &u64| (n % 2).to_string());
             write((0..end).collect(), sink.id_by(u64::to_string)).await.unwrap();
         }
         assert_eq!(stored(&context, "S").await, 1000);
@@ -36,7 +33,7 @@ async fn what_can_never_be_stored_is_an_error_that_says_why() {
         let server = Server::with_settings("max_payload: 4096").await;
         let context = server.connect().await;
         make_stream(&context, Config { max_message_size: 1000, ..Config::default() }).await;
-        let sink = |subject| JetStreamSink::new(&context, subject);
+        let sink = |subject| Sink::new(&context, subject);
         let error = async |size, sink| {
             write(vec![String::new(), "x".repeat(size)], sink).await.unwrap_err()
         };
@@ -67,7 +64,7 @@ async fn a_full_stream_holds_the_sink_back_until_there_is_room() {
         let config = Config { max_messages: 5, discard: DiscardPolicy::New, ..Config::default() };
         make_stream(&context, config).await;
         let (written, ()) =
-            tokio::join!(write((0..8).collect(), JetStreamSink::new(&context, "s")), async {
+            tokio::join!(write((0..8).collect(), Sink::new(&context, "s")), async {
                 until_warned(&log, "maximum messages").await;
                 context.get_stream("S").await.unwrap().purge().await.unwrap();
             });
@@ -86,10 +83,10 @@ async fn a_broker_that_is_down_is_reported_and_then_gets_each_item_once() {
         let patient = context.clone();
         context.set_timeout(200 * MILLI);
         server.kill();
-        let giving_up = JetStreamSink::new(&context, "t").retry(Retry::attempts(2));
+        let giving_up = Sink::new(&context, "t").retry(Retry::attempts(2));
         assert_mentions(write(vec![1], giving_up).await.unwrap_err(), &["item 1", "2 attempts"]);
         let (written, ()) =
-            tokio::join!(write((0..500).collect(), JetStreamSink::new(&context, "s")), async {
+            tokio::join!(write((0..500).collect(), Sink::new(&context, "s")), async {
                 until_warned(&log, "to `s`; will try again").await;
                 server.restart().await;
             });
@@ -106,7 +103,7 @@ async fn ids_that_differ_only_in_spaces_are_all_stored_and_an_empty_one_is_an_er
         let context = server.connect().await;
         make_stream(&context, Config::default()).await;
         let send = async |ids: &[&str]| {
-            let sink = JetStreamSink::new(&context, "s").id_by(String::clone);
+            let sink = Sink::new(&context, "s").id_by(String::clone);
             write(ids.iter().map(ToString::to_string).collect(), sink).await
         };
         send(&["a", " a", "  a", "a ", " ", "\\u{20}a", "a"]).await.unwrap();

@@ -14,8 +14,8 @@ async fn filled(bodies: impl IntoIterator<Item = impl ToString>) -> (Server, Con
     (server, context)
 }
 
-fn source(context: &Context) -> JetStreamSource<u64> {
-    JetStreamSource::new(context, "S", "c")
+fn source(context: &Context) -> Source<u64> {
+    Source::new(context, "S", "c")
 }
 
 async fn make_consumer(context: &Context, config: pull::Config) {
@@ -27,7 +27,7 @@ async fn consumer(context: &Context) -> Info {
     context.get_stream("S").await.unwrap().consumer_info("c").await.unwrap()
 }
 
-async fn reading(source: JetStreamSource<u64>) -> (Running, Receiver<u64>) {
+async fn reading(source: Source<u64>) -> (Running, Receiver<u64>) {
     let p = Pipeline::new().checkpoint_interval(HOUR);
     let items = p.read_jetstream(source).receiver();
     (p.start().await.unwrap(), items)
@@ -120,7 +120,7 @@ async fn a_source_that_could_lose_messages_or_has_no_stream_does_not_start() {
     watched(async {
         let (_server, context) = filled([1]).await;
         let error = async |source| reading(source).await.0.wait().await.unwrap_err();
-        let missing = JetStreamSource::new(&context, "T", "c");
+        let missing = Source::new(&context, "T", "c");
         assert_mentions(error(missing).await, &["stream `T`", "not found"]);
         let limited = pull::Config { max_deliver: 3, ..Default::default() };
         let unacknowledged = pull::Config { ack_policy: AckPolicy::None, ..Default::default() };

@@ -19,7 +19,7 @@ use crate::config::resources::reach::in_time;
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::{Interval, Problem, Registry};
-use crate::connect::http::{HttpSink, HttpSource, client};
+use crate::connect::http::{Sink, Source, client};
 use crate::messaging::Codec;
 use crate::prelude::*;
 use crate::record::Record;
@@ -84,9 +84,8 @@ impl StageType for AcceptHttp {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let listener = self.listener.as_ref().and_then(|listener| listener.lock().take());
         let listener = listener.ok_or_else(|| Problem::new("it is not listening"))?;
-        let source =
-            self.max_body.into_iter().fold(HttpSource::from_fn(records_of), HttpSource::max_body);
-        let source = self.max_pending.into_iter().fold(source, HttpSource::max_pending);
+        let source = self.max_body.into_iter().fold(Source::from_fn(records_of), Source::max_body);
+        let source = self.max_pending.into_iter().fold(source, Source::max_pending);
         let (endpoint, requests) = cx.pipeline().accept_http(source);
         let site =
             Some((listener, Router::new().route(self.path(), axum::routing::post(endpoint))));
@@ -183,12 +182,11 @@ impl StageType for WriteHttp {
             let bodies: Vec<_> = batch.iter().map(|message| &message.body[..]).collect();
             Ok([&b"["[..], &bodies.join(&b','), b"]"].concat())
         };
-        let sink =
-            HttpSink::with_codec(request, Codec::new(array, |_| Err("it only sends".into())));
+        let sink = Sink::with_codec(request, Codec::new(array, |_| Err("it only sends".into())));
         let linger = self.linger.map_or(Duration::from_millis(100), |linger| linger.0);
         let sink = sink.batch(BatchLimits::new(self.batch.unwrap_or(500), linger));
-        let sink = self.attempts.map(Retry::attempts).into_iter().fold(sink, HttpSink::retry);
-        let sink = self.timeout.iter().map(|timeout| timeout.0).fold(sink, HttpSink::timeout);
+        let sink = self.attempts.map(Retry::attempts).into_iter().fold(sink, Sink::retry);
+        let sink = self.timeout.iter().map(|timeout| timeout.0).fold(sink, Sink::timeout);
         let _ = wire::encoded(cx, None).write_http(sink);
         Ok(())
     }

@@ -144,13 +144,11 @@ impl<T: InRecord> StageType for MapEach<T> {
             }
             Ok(())
         });
-        let (jobs, gpu) = (jobs.capacity(IN_FLIGHT), cx.resources().gpu.0.clone());
-        let results = match is_on_gpu {
-            true => {
-                jobs.map_blocking(IN_FLIGHT, move |(record, it)| (record, kernel.run(&it, &gpu)))
-            }
-            false => jobs.map(move |(record, it)| (record, kernel.run(&it, &Device::cpu()))),
-        };
+        // On the CPU one at a time, so that a profile has the cost of one. `replicas` use more cores.
+        let (device, at_once) =
+            if is_on_gpu { (cx.resources().gpu.0.clone(), IN_FLIGHT) } else { (Device::cpu(), 1) };
+        let run = move |(record, payload)| (record, kernel.run(&payload, &device));
+        let results = jobs.capacity(IN_FLIGHT).map_blocking(at_once, run);
         let records = results.capacity(IN_FLIGHT).map(move |(mut record, result)| {
             into.set(&mut record, result.into());
             record

@@ -10,7 +10,7 @@ use crate::config::each::Rejected;
 use crate::config::resources::{Resources, reach};
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
-use crate::connect::nats::{JetStreamSink, JetStreamSource, RemotePipe};
+use crate::connect::nats::{RemotePipe, Sink, Source};
 use crate::prelude::*;
 use crate::record::{Record, Text};
 use crate::stages::DeadLetter;
@@ -41,8 +41,7 @@ struct ReadJetStream {
 
 impl ReadJetStream {
     fn add(&self, cx: &mut Build<'_>, context: &Context) {
-        let source =
-            JetStreamSource::with_codec(context, &self.stream, &self.consumer, Message::codec());
+        let source = Source::with_codec(context, &self.stream, &self.consumer, Message::codec());
         let source = match self.attempts {
             Some(attempts) => source.attempts(attempts).dead_letters(dead_letters(cx)),
             None => source,
@@ -79,7 +78,7 @@ struct WriteJetStream {
 
 impl WriteJetStream {
     fn add(&self, cx: &mut Build<'_>, context: &Context) {
-        let mut sink = JetStreamSink::with_codec(context, &self.subject, Message::codec());
+        let mut sink = Sink::with_codec(context, &self.subject, Message::codec());
         if self.subject_from.is_some() {
             sink = sink.subject_by(|message| message.labels.first().cloned().unwrap_or_default());
         }

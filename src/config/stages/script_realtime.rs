@@ -37,8 +37,8 @@ pub(super) struct MapRealtime {
     /// The cores that they are dealt, numbered from 0.
     cores: Option<Vec<usize>>,
     /// Runs without the priority and cores, with a warning, where they cannot be had.
-    #[serde(default, alias = "fall_back")]
-    fallback: bool,
+    #[serde(default)]
+    fall_back: bool,
     /// Limits the CPU time of the threads together.
     server: Option<Server>,
 }
@@ -89,7 +89,7 @@ impl MapRealtime {
         let (priority, cores) = (self.priority, self.cores.clone());
         if priority.is_some() || cores.is_some() {
             pool = pool.schedule(
-                (&options::Schedule { priority, cores, fall_back: self.fallback }).into(),
+                (&options::Schedule { priority, cores, fall_back: self.fall_back }).into(),
             );
         }
         let batching =

@@ -7,7 +7,7 @@ use reqwest::Client;
 use reqwest::redirect::Policy;
 use rustls_platform_verifier::BuilderVerifierExt;
 
-/// A client for an [`HttpSink`](super::HttpSink) that trusts the system's certificates and follows
+/// A client for an [`Sink`](super::Sink) that trusts the system's certificates and follows
 /// no redirect. It uses rustls with *ring*, and installs no provider for the process.
 ///
 /// Any other `reqwest::Client` serves as well. Fails if the system has no certificates.

@@ -42,9 +42,9 @@ pub(super) struct Door<T> {
 }
 
 impl<T: Send + 'static> Door<T> {
-    pub fn into_endpoint(self) -> HttpEndpoint {
+    pub fn into_endpoint(self) -> Endpoint {
         let door = Arc::new(self);
-        HttpEndpoint(Arc::new(move |request| Box::pin(Arc::clone(&door).serve(request))))
+        Endpoint(Arc::new(move |request| Box::pin(Arc::clone(&door).serve(request))))
     }
 
     async fn serve(self: Arc<Self>, request: Request<Body>) -> Response {
@@ -108,16 +108,16 @@ fn unavailable() -> Response {
     later(StatusCode::SERVICE_UNAVAILABLE, "the pipeline has not confirmed the request")
 }
 
-/// The axum handler of an [`HttpSource`](super::HttpSource), as in
+/// The axum handler of an [`Source`](super::Source), as in
 /// `Router::new().route("/events", post(endpoint))`. Clones feed the same source.
 ///
 /// # Cancel safety
 ///
 /// A request whose body has been read stays in the pipeline if its client leaves.
 #[derive(Clone)]
-pub struct HttpEndpoint(Arc<dyn Fn(Request<Body>) -> BoxFuture<'static, Response> + Send + Sync>);
+pub struct Endpoint(Arc<dyn Fn(Request<Body>) -> BoxFuture<'static, Response> + Send + Sync>);
 
-impl<S> Handler<(), S> for HttpEndpoint {
+impl<S> Handler<(), S> for Endpoint {
     type Future = BoxFuture<'static, Response>;
 
     fn call(self, request: Request<Body>, _: S) -> Self::Future {
@@ -125,8 +125,8 @@ impl<S> Handler<(), S> for HttpEndpoint {
     }
 }
 
-impl fmt::Debug for HttpEndpoint {
+impl fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HttpEndpoint").finish_non_exhaustive()
+        f.debug_struct("Endpoint").finish_non_exhaustive()
     }
 }

@@ -10,6 +10,6 @@ mod sink;
 mod source;
 
 pub use client::client;
-pub use endpoint::HttpEndpoint;
-pub use sink::HttpSink;
-pub use source::HttpSource;
+pub use endpoint::Endpoint;
+pub use sink::Sink;
+pub use source::Source;

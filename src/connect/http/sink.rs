@@ -27,7 +27,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 /// It is made from a request without a body, as in `client.post(url).bearer_auth(token)`, so the
 /// client, the method and the headers are your own.
 #[must_use]
-pub struct HttpSink<T> {
+pub struct Sink<T> {
     limits: BatchLimits<T>,
     delivery: Delivery<T>,
 }
@@ -40,7 +40,7 @@ struct Delivery<T> {
     timeout: Duration,
 }
 
-impl<T> HttpSink<T> {
+impl<T> Sink<T> {
     /// Each body is a JSON array of items, with that `Content-Type` unless `request` has one.
     pub fn json(request: RequestBuilder) -> Self
     where
@@ -82,9 +82,9 @@ impl<T> HttpSink<T> {
     }
 }
 
-impl<T> fmt::Debug for HttpSink<T> {
+impl<T> fmt::Debug for Sink<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HttpSink")
+        f.debug_struct("Sink")
             .field("batch", &self.limits)
             .field("retry", &self.delivery.retry)
             .field("timeout", &self.delivery.timeout)
@@ -186,7 +186,7 @@ impl<T: Send + 'static> Flow<T> {
     ///
     /// ```
     /// # use teejoin::prelude::*;
-    /// use teejoin::connect::http::{HttpSink, client};
+    /// use teejoin::connect::http::{Sink, client};
     ///
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// # let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
@@ -196,13 +196,13 @@ impl<T: Send + 'static> Flow<T> {
     /// # let app = axum::Router::new().fallback(note);
     /// # tokio::spawn(async { axum::serve(listener, app).await });
     /// let p = Pipeline::new();
-    /// p.iter(1..=3).write_http(HttpSink::json(client()?.post(url).bearer_auth("token")));
+    /// p.iter(1..=3).write_http(Sink::json(client()?.post(url).bearer_auth("token")));
     /// p.run().await?;
     /// assert_eq!(bodies.recv().await.as_deref(), Some("[1,2,3]"));
     /// # Ok(()) }
     /// ```
-    pub fn write_http(self, sink: HttpSink<T>) -> Outcome<()> {
-        let HttpSink { limits, delivery } = sink;
+    pub fn write_http(self, sink: Sink<T>) -> Outcome<()> {
+        let Sink { limits, delivery } = sink;
         let batches = self.batch_with(limits);
         let (input, cx) = Default::default();
         let ports = batches.pipeline().add_unnamed("write_http", Post { input, cx, delivery });

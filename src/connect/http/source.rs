@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, mpsc};
 
-use super::HttpEndpoint;
+use super::Endpoint;
 use super::endpoint::{Decode, Door, Receipt};
 use crate::Checkpoint;
 use crate::messaging::Codec;
@@ -21,14 +21,14 @@ use crate::stages::{at_least_one, not_zero};
 
 /// How [`Pipeline::accept_http`] turns requests into items, and its limits.
 #[must_use]
-pub struct HttpSource<T> {
+pub struct Source<T> {
     decode: Decode<T>,
     max_body: usize,
     max_pending: usize,
     body_timeout: Duration,
 }
 
-impl<T: 'static> HttpSource<T> {
+impl<T: 'static> Source<T> {
     /// Each body is one item in JSON, whatever its `Content-Type`. One that is not gets a 400.
     pub fn json() -> Self
     where
@@ -74,9 +74,9 @@ impl<T: 'static> HttpSource<T> {
     }
 }
 
-impl<T> fmt::Debug for HttpSource<T> {
+impl<T> fmt::Debug for Source<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HttpSource")
+        f.debug_struct("Source")
             .field("max_body", &self.max_body)
             .field("max_pending", &self.max_pending)
             .field("body_timeout", &self.body_timeout)
@@ -129,17 +129,17 @@ impl Pipeline {
     /// or fails first, or a stage that may have had the item is restarted.
     ///
     /// Emits while there is room. Backpressures with a 429 at
-    /// [`max_pending`](HttpSource::max_pending). Finishes at shutdown or when every clone of the
+    /// [`max_pending`](Source::max_pending). Finishes at shutdown or when every clone of the
     /// handler is gone, after answering the requests that it has taken.
     ///
     /// ```
     /// # use teejoin::prelude::*;
     /// use axum::{Router, routing::post};
-    /// use teejoin::connect::http::{HttpSource, client};
+    /// use teejoin::connect::http::{Source, client};
     ///
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// let p = Pipeline::new();
-    /// let (endpoint, readings) = p.accept_http(HttpSource::<f64>::json());
+    /// let (endpoint, readings) = p.accept_http(Source::<f64>::json());
     /// let readings = readings.collect::<Vec<_>>();
     /// let running = p.start().await?;
     ///
@@ -153,8 +153,8 @@ impl Pipeline {
     /// assert_eq!(readings.get()?, [20.5]);
     /// # Ok(()) }
     /// ```
-    pub fn accept_http<T: Send + 'static>(&self, source: HttpSource<T>) -> (HttpEndpoint, Flow<T>) {
-        let HttpSource { decode, max_body, max_pending, body_timeout } = source;
+    pub fn accept_http<T: Send + 'static>(&self, source: Source<T>) -> (Endpoint, Flow<T>) {
+        let Source { decode, max_body, max_pending, body_timeout } = source;
         let limit = max_pending.clamp(1, Semaphore::MAX_PERMITS);
         let (stage, requests) = mpsc::channel(limit);
         let places = Arc::new(Semaphore::new(limit));

@@ -182,9 +182,8 @@ impl Backoff {
 
 /// A token that no other process or call will draw.
 pub(super) fn unique_token() -> String {
-    use std::hash::{BuildHasher, RandomState};
-    let half = || RandomState::new().hash_one(std::time::SystemTime::now());
-    format!("{:016x}{:016x}", half(), half())
+    use crate::messaging::random_id;
+    format!("{:016x}{:016x}", random_id(), random_id())
 }
 
 /// Refuses a name that could not be one token of a subject, or a folder on the server.

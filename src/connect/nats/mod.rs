@@ -18,8 +18,8 @@ mod tail;
 /// The client, in the version that these types take.
 pub use async_nats;
 pub use pipe::RemotePipe;
-pub use sink::JetStreamSink;
-pub use source::JetStreamSource;
+pub use sink::Sink;
+pub use source::Source;
 
 use std::sync::Arc;
 

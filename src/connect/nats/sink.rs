@@ -23,7 +23,7 @@ type Naming<T> = Box<dyn Fn(&T) -> String + Send + Sync>;
 
 /// Where [`Flow::write_jetstream`] publishes, and how.
 #[must_use]
-pub struct JetStreamSink<T> {
+pub struct Sink<T> {
     link: Link,
     subject: String,
     codec: Codec<T>,
@@ -32,7 +32,7 @@ pub struct JetStreamSink<T> {
     in_flight: usize,
 }
 
-impl<T> JetStreamSink<T> {
+impl<T> Sink<T> {
     /// Publishes JSON to `subject`, which a stream must take.
     pub fn new(context: &Context, subject: impl Into<String>) -> Self
     where
@@ -73,9 +73,9 @@ impl<T> JetStreamSink<T> {
     }
 }
 
-impl<T> fmt::Debug for JetStreamSink<T> {
+impl<T> fmt::Debug for Sink<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("JetStreamSink").field("subject", &self.subject).finish_non_exhaustive()
+        f.debug_struct("Sink").field("subject", &self.subject).finish_non_exhaustive()
     }
 }
 
@@ -108,7 +108,7 @@ struct Publish<T> {
     input: Input<T>,
     #[timer(flush)]
     look: Timer,
-    options: JetStreamSink<T>,
+    options: Sink<T>,
     session: String,
     items: u64,
     in_flight: VecDeque<(Numbered, Sent)>,
@@ -144,7 +144,7 @@ impl<T> Publish<T> {
     }
 
     fn message(&self, item: T) -> Result<Outgoing, String> {
-        let JetStreamSink { subject, codec, suffix, id, .. } = &self.options;
+        let Sink { subject, codec, suffix, id, .. } = &self.options;
         let payload = codec.encode(&item).map_err(|error| format!("cannot encode it: {error}"))?;
         let mut subject = subject.clone();
         if let Some(suffix) = suffix {
@@ -198,7 +198,7 @@ impl<T: Send + 'static> Flow<T> {
     /// Publishes each item to a JetStream stream. Needs the feature `nats`.
     ///
     /// It publishes at once, and a checkpoint or a signal passes when all before it is confirmed.
-    /// Backpressures while [256](JetStreamSink::in_flight) are unconfirmed, and while the broker is
+    /// Backpressures while [256](Sink::in_flight) are unconfirmed, and while the broker is
     /// down or the stream is full. Finishes when its input has ended and all is confirmed.
     ///
     /// An item that does not encode, or is over the server's size limit, is an error under the
@@ -206,16 +206,16 @@ impl<T: Send + 'static> Flow<T> {
     ///
     /// ```no_run
     /// # use teejoin::prelude::*;
-    /// use teejoin::connect::nats::JetStreamSink;
+    /// use teejoin::connect::nats::Sink;
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// let context = async_nats::jetstream::new(async_nats::connect("127.0.0.1:4222").await?);
     /// let p = Pipeline::new();
-    /// let orders = JetStreamSink::new(&context, "orders").id_by(u32::to_string);
+    /// let orders = Sink::new(&context, "orders").id_by(u32::to_string);
     /// p.iter(1..=10).write_jetstream(orders);
     /// p.run().await?;
     /// # Ok(()) }
     /// ```
-    pub fn write_jetstream(self, sink: JetStreamSink<T>) -> Outcome<()> {
+    pub fn write_jetstream(self, sink: Sink<T>) -> Outcome<()> {
         let checks = [
             check_subject(&sink.subject),
             at_least_one("in_flight", sink.in_flight),

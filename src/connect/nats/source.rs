@@ -26,7 +26,7 @@ const BATCH: usize = 256;
 
 /// What [`Pipeline::read_jetstream`] reads, and how.
 #[must_use]
-pub struct JetStreamSource<T> {
+pub struct Source<T> {
     link: Link,
     stream: String,
     consumer: String,
@@ -36,7 +36,7 @@ pub struct JetStreamSource<T> {
     dead_letters: Option<Target<Letter>>,
 }
 
-impl<T> JetStreamSource<T> {
+impl<T> Source<T> {
     /// Reads JSON from `stream` through the durable pull consumer named `consumer`.
     ///
     /// A missing consumer is made, to read all of the stream. For a filter, a starting point or an
@@ -106,7 +106,7 @@ impl<T> JetStreamSource<T> {
         } else if config["ack_policy"] != "explicit" {
             "its `ack_policy` must be explicit"
         } else if config["max_deliver"].as_i64() > Some(0) {
-            "its `max_deliver` would drop messages unseen. Use `JetStreamSource::attempts`"
+            "its `max_deliver` would drop messages unseen. Use `Source::attempts`"
         } else {
             return Ok(config);
         };
@@ -114,9 +114,9 @@ impl<T> JetStreamSource<T> {
     }
 }
 
-impl<T> fmt::Debug for JetStreamSource<T> {
+impl<T> fmt::Debug for Source<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut shown = f.debug_struct("JetStreamSource");
+        let mut shown = f.debug_struct("Source");
         shown.field("stream", &self.stream).field("consumer", &self.consumer);
         shown.finish_non_exhaustive()
     }
@@ -135,7 +135,7 @@ struct Read<T> {
     dead_letters: Output<Letter>,
     #[context]
     cx: StageContext,
-    options: JetStreamSource<T>,
+    options: Source<T>,
     consumer: Option<Arc<Consumer>>,
     chores: Arc<Chores>,
     ledger: Ledger<u64>,
@@ -160,7 +160,7 @@ impl<T> Read<T> {
         self.limit = self.options.unacknowledged.min(most("max_ack_pending"));
         self.batch = BATCH.min(most("max_batch"));
         self.ledger = Ledger::new(self.limit);
-        let JetStreamSource { link, stream, consumer, .. } = &self.options;
+        let Source { link, stream, consumer, .. } = &self.options;
         self.consumer = Some(Consumer::new(link, (stream, consumer), ack_wait, &self.chores));
         self.fetch();
         Ok(())
@@ -294,22 +294,22 @@ impl Pipeline {
     /// checkpoint. Needs the feature `nats`.
     ///
     /// Emits as messages come, up to 256 at a time. Backpressures by fetching no more, also while
-    /// [too many](JetStreamSource::unacknowledged) wait for a checkpoint. Finishes only at a
+    /// [too many](Source::unacknowledged) wait for a checkpoint. Finishes only at a
     /// shutdown or when its output closes, and then gives back what is uncommitted. After a crash
     /// that comes again once the consumer's `ack_wait` has run out, behind newer messages.
     ///
     /// ```no_run
     /// # use teejoin::prelude::*;
-    /// use teejoin::connect::nats::JetStreamSource;
+    /// use teejoin::connect::nats::Source;
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// let context = async_nats::jetstream::new(async_nats::connect("127.0.0.1:4222").await?);
     /// let p = Pipeline::new();
-    /// let orders = JetStreamSource::<String>::new(&context, "ORDERS", "billing");
+    /// let orders = Source::<String>::new(&context, "ORDERS", "billing");
     /// p.read_jetstream(orders).for_each(|order| println!("{order}"));
     /// p.run().await?;
     /// # Ok(()) }
     /// ```
-    pub fn read_jetstream<T: Send + 'static>(&self, mut source: JetStreamSource<T>) -> Flow<T> {
+    pub fn read_jetstream<T: Send + 'static>(&self, mut source: Source<T>) -> Flow<T> {
         let checks = [
             check_name("a stream", &source.stream),
             check_name("a consumer", &source.consumer),

@@ -15,6 +15,7 @@ use super::wire::{self, ENTRY_OVERHEAD, OP_OVERHEAD};
 use super::writer::{Request, Writer};
 use super::{Result, Terms};
 use crate::messaging::log::Log;
+use crate::messaging::random_id;
 use crate::messaging::session::Member;
 use crate::messaging::{Error, ErrorKind, Store};
 use crate::shared::cell::Cell;
@@ -315,10 +316,4 @@ impl<D: Storable> Member for Group<D> {
         }
         common.in_time(ErrorKind::Unavailable, common.until(|now| now.position >= position)).await
     }
-}
-
-/// From the system's randomness, which seeds std's hasher. A user can seed `fastrand`.
-fn random_id() -> u64 {
-    use std::hash::{BuildHasher, RandomState};
-    RandomState::new().hash_one((std::time::SystemTime::now(), std::process::id()))
 }
