@@ -92,6 +92,8 @@ pub mod __private {
 mod manual {
     #[doc = include_str!("../README.md")]
     struct Readme;
+    #[doc = include_str!("../docs/tutorial.md")]
+    struct Tutorial;
     #[doc = include_str!("../docs/stages.md")]
     struct Stages;
     #[doc = include_str!("../docs/running.md")]
