@@ -52,10 +52,16 @@ impl Plan {
         let endings = if stalls || rng.u8(..5) == 0 { abrupt } else { gentle };
         let sources = one_of(rng, &[1, 1, 1, 2, 3, 4, 5, 6, 7]);
         Self {
-            mix: Mix { fault, overflows: rng.u8(..3) == 0, threads },
+            mix: Mix {
+                fault,
+                overflows: rng.u8(..3) == 0,
+                ends_early: rng.u8(..5) == 0,
+                threads,
+                depth: one_of(rng, &[0, 1, 1, 2]),
+            },
             fusion: one_of(rng, &[Fusion::Auto, Fusion::Off, Fusion::Always]),
             capacity: capacity(rng),
-            items: [1, 2, 4].map(|source| (sources & source != 0).then(|| rng.u64(..100))),
+            items: [1, 2, 4].map(|source| (sources & source != 0).then(|| rng.u64(..60))),
             acts: rng.u8(..10),
             edit_deadline: if stalls || rng.u8(..10) == 0 { hasty } else { PATIENT },
             ending: one_of(rng, &endings),
@@ -206,11 +212,24 @@ impl Case {
         let sent = sum(|name| name.starts_with("source"), StageSummary::items_out);
         let dropped = sum(|_| true, StageSummary::dropped);
         let ended = counts.delivered + counts.filtered + counts.skipped + dropped;
-        agree("sent", sent, counts.made - counts.copied - counts.refused);
-        agree("accounted for", ended, sent + counts.copied);
+        // Between these stages of ordered replicas, the bounds of a turn count as items too.
+        let has_turns = |name: &str| ["/split", "/leave#1"].iter().any(|end| name.ends_with(end));
+        let mut stages = summary.stages().iter().chain(&self.director.removed);
+        let is_ordered = stages.any(|stage| stage.name().ends_with("/enter#1"));
+        let maybe_bounds = if is_ordered { sum(has_turns, StageSummary::dropped) } else { 0 };
+        agree(
+            "accounted for",
+            (sent + counts.copied).clamp(ended - maybe_bounds, ended),
+            sent + counts.copied,
+        );
         agree("delivered", sum(|name| name == "sink", StageSummary::items_in), counts.delivered);
         agree("handled", sum(is_worker, StageSummary::items_in), counts.handled);
         agree("skipped", sum(|_| true, StageSummary::errors), counts.skipped);
+        if self.plan.mix.ends_early {
+            // Feeds may have read ahead, calls are cancelled, and signals find no way through.
+            return;
+        }
+        agree("sent", sent, counts.made - counts.copied - counts.refused);
         let taken = sum(|_| true, StageSummary::items_in);
         agree("through pipes", taken + dropped, sum(|_| true, StageSummary::items_out));
         agree("signals", counts.signals.len() as u64, self.director.injected);

@@ -47,7 +47,7 @@ impl Director {
 
     fn new_part(&mut self) -> (String, Shape) {
         self.names += 1;
-        (format!("part{}", self.names), Shape::random(&mut self.rng, self.mix, 2))
+        (format!("part{}", self.names), Shape::random(&mut self.rng, self.mix, self.mix.depth))
     }
 
     fn output_before(&self, at: usize) -> String {

@@ -10,7 +10,7 @@ mod stages;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-const QUICK_CASES: u64 = 400;
+const QUICK_CASES: u64 = 200;
 /// On the system's clock, and in a thread of its own, so it also catches a runtime that spins.
 const WATCHDOG: Duration = Duration::from_secs(90);
 

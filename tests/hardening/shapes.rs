@@ -12,7 +12,10 @@ use crate::stages::*;
 pub struct Mix {
     pub fault: Option<Fault>,
     pub overflows: bool,
+    pub ends_early: bool,
     pub threads: bool,
+    /// How deeply parts may nest.
+    pub depth: u8,
 }
 
 #[derive(Clone, Debug)]
@@ -20,6 +23,7 @@ pub enum Shape {
     Worker { is_async: bool, on_thread: bool, conduct: Conduct },
     Calls { limit: usize, ordered: bool },
     Batch(usize),
+    Take(usize),
     Pipe(usize, Overflow),
     Chain(Vec<Shape>),
     Diamond { fork: Fork, by_priority: bool, branches: Vec<Shape> },
@@ -57,6 +61,8 @@ impl Shape {
         match rng.u8(..if depth == 0 { 7 } else { 15 }) {
             0..4 => Self::worker(rng, mix),
             4 => Self::Calls { limit: rng.usize(1..6), ordered: rng.bool() },
+            // Never both, since a batch that is dropped counts as one item.
+            5 if mix.ends_early => Self::Take(rng.usize(..40)),
             5 => Self::Batch(rng.usize(1..9)),
             6 if mix.overflows => Self::Pipe(
                 capacity(rng),
@@ -128,6 +134,7 @@ impl Shape {
             Self::Calls { limit, ordered: true } => flow.map_async(*limit, call),
             Self::Calls { limit, ordered: false } => flow.map_async_unordered(*limit, call),
             Self::Batch(size) => flow.batch(*size, MILLI).flatten(),
+            Self::Take(count) => flow.take(*count),
             Self::Pipe(capacity, overflow) => flow.capacity(*capacity).overflow(*overflow),
             Self::Chain(parts) => {
                 parts.iter().enumerate().fold(flow, |flow, (at, part)| nth(at, part, flow))

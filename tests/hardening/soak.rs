@@ -26,9 +26,12 @@ async fn memory_stays_flat_under_load_edits_signals_and_taps() {
     let length = Duration::from_secs(crate::setting("TEEJOIN_SOAK_SECONDS").unwrap_or(600));
     let (p, ledger) = (Pipeline::new().capacity(16), Ledger::default());
     let rng = Rng::with_seed(crate::setting("TEEJOIN_SEED").unwrap_or(0));
-    let mut director = Director::new(rng, Mix::default(), &ledger);
+    let mut director = Director::new(rng, Mix { depth: 1, ..Mix::default() }, &ledger);
     let maker = ledger.clone();
     director.build(&p, p.iter(std::iter::repeat_with(move || maker.item())));
+    // The random parts sleep now and then, so this lane brings the volume.
+    let volume = p.iter(0_u64..).capacity(1024).map(Box::new).capacity(1024);
+    volume.batch(64, PATIENT).map_async(4, std::future::ready).count().named("volume");
     let running = p.start().await.unwrap();
 
     let (start, mut acts, mut signals, mut peaks) = (Instant::now(), 0, 0, [0; 4]);
@@ -46,10 +49,11 @@ async fn memory_stays_flat_under_load_edits_signals_and_taps() {
             *peak = resident_kib().max(*peak);
         }
     }
-    running.shutdown(crate::WATCHDOG).await.unwrap();
+    let summary = running.shutdown(crate::WATCHDOG).await.unwrap();
 
     let counts = ledger.counts().clone();
-    println!("{} items, {acts} acts; peak KiB in each quarter: {peaks:?}", counts.made);
+    let (items, batches) = (counts.made, summary.stage("volume").unwrap().items_in());
+    println!("{items} items, {batches} batches, {acts} acts; peak KiB by quarter: {peaks:?}");
     assert_eq!(counts.delivered + counts.filtered + counts.skipped, counts.made);
     assert_eq!((signals + counts.signals.len()) as u64, director.injected);
     let warm = peaks[0].max(peaks[1]);

@@ -44,6 +44,8 @@ impl<T> Replicas<T> {
     /// however many each gives.
     ///
     /// A turn ends with a signal, so a `batch` or `map_async` in a copy empties itself each turn.
+    /// In the figures of the set's own stages (`split`, `enter`, `leave` and `join`), `dropped`
+    /// included, the start and the end of a turn each count as an item.
     pub fn ordered(count: usize) -> Self {
         Self::new(count, Routing::Ordered)
     }
