@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::yaml::{self, Node, Scope, Source};
 use super::{Error, Problem};
-use crate::record::{Record, Value};
+use crate::record::{Names, Record, Value};
 
 const MOST_BYTES: usize = 4 << 20;
 
@@ -116,21 +116,37 @@ impl PipelineFile {
     /// Gives the last of these keys another name, and changes nothing that refers to it.
     pub fn rename(&mut self, path: &[&str], name: &str) -> Result<(), Error> {
         let refuse = |why| Problem::new(format_args!("cannot rename `{}`: {why}", path.join(".")));
-        let entry = path.split_last().and_then(|(key, outer)| {
-            self.find(outer)?.entries().ok()?.iter().find(|entry| *entry.key == **key)
+        let found = path.split_last().and_then(|(key, outer)| {
+            let entries = self.find(outer)?.entries().ok()?;
+            Some((outer, entries, entries.iter().find(|entry| *entry.key == **key)?))
         });
-        let key = &entry.ok_or_else(|| refuse("it is not there"))?.key_span;
-        let mut text = key.source.text.clone();
-        text.replace_range(key.range.clone(), &yaml::key(name));
-        self.root = yaml::parse(&Arc::new(Source { name: key.source.name.clone(), text }))?;
-        Ok(())
+        let (outer, entries, entry) = found.ok_or_else(|| refuse("it is not there"))?;
+        let keys = entries.iter().map(|it| if it.key == entry.key { name } else { &*it.key });
+        let names = Names::new(keys).map_err(|_| {
+            Problem::new(format_args!("`{name}` is here twice")).at(&entry.key_span)
+        })?;
+        let map: Value =
+            names.record(entries.iter().map(|it| it.value.to_value()).collect()).into();
+
+        let source = &entry.key_span.source;
+        let mut text = source.text.clone();
+        text.replace_range(entry.key_span.range.clone(), &yaml::key(name));
+        let wanted = replaced(Some(self.root.to_value()), outer, Some(map.clone()));
+        match yaml::parse(&Arc::new(Source { name: source.name.clone(), text })) {
+            Ok(root) if Some(root.to_value()) == wanted => self.replace_root(root),
+            // The key is in an anchor, or is not written where a name would do.
+            _ => self.change(outer, Some(map)),
+        }
     }
 
     fn change(&mut self, path: &[&str], value: Option<Value>) -> Result<(), Error> {
         let Some(Value::Record(root)) = replaced(Some(self.root.to_value()), path, value) else {
             return Err(Problem::new("a pipeline file is a map").into());
         };
-        let root = yaml::patch(&self.root, &root)?;
+        self.replace_root(yaml::patch(&self.root, &root)?)
+    }
+
+    fn replace_root(&mut self, root: Node) -> Result<(), Error> {
         check_size(&root.span.source.name, root.span.source.text.len())?;
         self.root = root;
         Ok(())

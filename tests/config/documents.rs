@@ -189,3 +189,27 @@ fn a_file_is_read_with_any_bom() {
     std::fs::write(&path, b"a: 1\nb: \xe9").unwrap();
     assert_mentions(PipelineFile::read(&path).unwrap_err(), &["p.yaml", "not UTF-8, at line 2"]);
 }
+
+#[test]
+fn a_rename_changes_one_key_however_that_is_written() {
+    for (text, path, json) in [
+        ("? # no key\na: 1\n", &[""][..], r#"{"new":null,"a":1}"#),
+        ("a: &x { k: 1 }\nb: *x\n", &["b", "k"], r#"{"a":{"k":1},"b":{"new":1}}"#),
+        ("a: &x { k: 1 }\nb:\n  <<: *x\n", &["b", "k"], r#"{"a":{"k":1},"b":{"new":1}}"#),
+        ("a: &x { k: 1 }\nb: *x\n", &["a", "k"], r#"{"a":{"new":1},"b":{"k":1}}"#),
+    ] {
+        let mut file = PipelineFile::parse("f", text).unwrap();
+        file.rename(path, "new").unwrap();
+        assert_eq!(file.get(&[]).unwrap().to_string(), json, "{text}");
+    }
+}
+
+#[test]
+fn a_key_of_any_length_can_be_written() {
+    let [long, longer] = [1100, 1200].map(|length| "k".repeat(length));
+    let mut file = PipelineFile::parse("f", "a:\n  b: 1\n").unwrap();
+    file.set(&["a", &long, "c"], "two\nlines").unwrap();
+    file.rename(&["a", "b"], &longer).unwrap();
+    assert_eq!(file.get(&["a", &long, "c"]), Some("two\nlines".into()));
+    assert_eq!(file.get(&["a", &longer]), Some(1.into()));
+}

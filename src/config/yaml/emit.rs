@@ -4,6 +4,9 @@ use super::node::resolve;
 use super::{Kind, Node};
 use crate::record::{Record, Value};
 
+/// YAML looks no further than 1,024 characters for the colon, unless a `?` announces the key.
+const LONGEST_KEY: usize = 1000;
+
 /// What stood in a value's place, so that what is the same can be spelt the same.
 type Old<'a> = Option<&'a Node>;
 
@@ -26,6 +29,7 @@ pub(super) fn map(record: &Record, old: Old<'_>, indent: usize) -> String {
 /// `key: value` for a key at the column `indent`, without that indent or a last newline.
 pub(super) fn entry(key: &str, value: &Value, old: Old<'_>, indent: usize) -> String {
     let (key, inner) = (text(key, true), indent + 2);
+    let key = if key.len() > LONGEST_KEY { format!("? {key}\n{:indent$}", "") } else { key };
     match value {
         Value::Record(record) if !record.values().is_empty() => {
             format!("{key}:\n{}", map(record, old, inner).trim_end_matches('\n'))
