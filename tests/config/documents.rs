@@ -197,3 +197,27 @@ fn a_rename_cannot_take_a_file_past_its_limit() {
     assert_mentions(error, &["over 4 MiB"]);
     assert_eq!(file.to_string(), PipelineFile::new().to_string());
 }
+
+#[test]
+fn a_rename_changes_one_key_however_that_is_written() {
+    for (text, path, json) in [
+        ("? # no key\na: 1\n", &[""][..], r#"{"new":null,"a":1}"#),
+        ("a: &x { k: 1 }\nb: *x\n", &["b", "k"], r#"{"a":{"k":1},"b":{"new":1}}"#),
+        ("a: &x { k: 1 }\nb:\n  <<: *x\n", &["b", "k"], r#"{"a":{"k":1},"b":{"new":1}}"#),
+        ("a: &x { k: 1 }\nb: *x\n", &["a", "k"], r#"{"a":{"new":1},"b":{"k":1}}"#),
+    ] {
+        let mut file = PipelineFile::parse("f", text).unwrap();
+        file.rename(path, "new").unwrap();
+        assert_eq!(file.get(&[]).unwrap().to_string(), json, "{text}");
+    }
+}
+
+#[test]
+fn a_key_of_any_length_can_be_written() {
+    let [long, longer] = [1100, 1200].map(|length| "k".repeat(length));
+    let mut file = PipelineFile::parse("f", "a:\n  b: 1\n").unwrap();
+    file.set(&["a", &long, "c"], "two\nlines").unwrap();
+    file.rename(&["a", "b"], &longer).unwrap();
+    assert_eq!(file.get(&["a", &long, "c"]), Some("two\nlines".into()));
+    assert_eq!(file.get(&["a", &longer]), Some(1.into()));
+}
