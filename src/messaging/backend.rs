@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::future::BoxFuture;
 
 use super::error::Result;
@@ -66,7 +67,7 @@ pub(crate) struct Message {
     pub subject: String,
     /// Up to [`TOP_PRIORITY`]. Higher ones are delivered first.
     pub priority: u8,
-    pub body: Vec<u8>,
+    pub body: Bytes,
 }
 
 /// A queue or a topic. A message counts against its limits until it is acknowledged.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::backend::{
     Backend, Channel, ChannelSpec, Message, ReaderSpec, Status, TOP_PRIORITY, UNLIMITED,
 };
+use super::bodies::Bodies;
 use super::dead::{self, DeadMessage};
 use super::error::{Error, Result};
 use super::inbox::Inbox;
@@ -74,11 +75,11 @@ impl<T> Endpoint<T> {
         error.at(&self.address.place)
     }
 
-    pub fn encode(&self, item: &T) -> Result<Message> {
-        self.try_encode(item).map_err(|error| self.here(error))
+    pub fn encode(&self, item: &T, bodies: &mut Bodies) -> Result<Message> {
+        self.try_encode(item, bodies).map_err(|error| self.here(error))
     }
 
-    fn try_encode(&self, item: &T) -> Result<Message> {
+    fn try_encode(&self, item: &T, bodies: &mut Bodies) -> Result<Message> {
         let Options { codec, subject, priority, .. } = &self.options;
         let subject = subject.as_ref().map(|of| of(item)).unwrap_or_default();
         check_subject(&subject)?;
@@ -87,7 +88,8 @@ impl<T> Endpoint<T> {
             return Err(Error::invalid(format!("priority {priority} is above {TOP_PRIORITY}")));
         }
         let refusal = |cause| Error::invalid(format!("the item cannot be encoded: {cause}"));
-        let message = Message { subject, priority, body: codec.encode(item).map_err(refusal)? };
+        let body = bodies.keep(codec.encode(item).map_err(refusal)?);
+        let message = Message { subject, priority, body };
         self.channel.check(&message).map(|()| message)
     }
 
@@ -97,8 +99,9 @@ impl<T> Endpoint<T> {
         items: &[T],
         wait: bool,
     ) -> impl Future<Output = Result<()>> + Send + use<'a, T> {
-        let mut messages = Vec::with_capacity(items.len());
-        let encoded = items.iter().try_for_each(|item| self.encode(item).map(|m| messages.push(m)));
+        let (mut messages, mut bodies) = (Vec::with_capacity(items.len()), Bodies::default());
+        let encode = |item| self.encode(item, &mut bodies).map(|message| messages.push(message));
+        let encoded = items.iter().try_for_each(encode);
         async move {
             encoded?;
             self.put(messages, wait).await

@@ -6,6 +6,7 @@
 
 mod attachment;
 pub(crate) mod backend;
+mod bodies;
 mod codec;
 mod consumer;
 mod dead;

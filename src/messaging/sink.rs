@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::backend::Message;
+use super::bodies::Bodies;
 use super::endpoint::Endpoint;
 use super::{Queue, Topic};
 use crate::prelude::*;
@@ -25,12 +26,13 @@ struct Put<T> {
     hold: Option<Hold>,
     unsent: Vec<Message>,
     unsent_bytes: usize,
+    bodies: Bodies,
     endpoint: Arc<Endpoint<T>>,
 }
 
 impl<T> Put<T> {
     async fn on_item(&mut self, item: T) -> StageResult {
-        let message = self.endpoint.encode(&item)?;
+        let message = self.endpoint.encode(&item, &mut self.bodies)?;
         self.unsent_bytes += message.body.len();
         self.unsent.push(message);
         if self.hold.is_none() {
@@ -99,8 +101,8 @@ impl<T: Send + 'static> Flow<T> {
     }
 
     fn put(self, kind: &str, endpoint: Arc<Endpoint<T>>) -> Outcome<()> {
-        let (input, turn, cx, hold, unsent, unsent_bytes) = Default::default();
-        let stage = Put { input, turn, cx, hold, unsent, unsent_bytes, endpoint };
+        let (input, turn, cx, hold, unsent, unsent_bytes, bodies) = Default::default();
+        let stage = Put { input, turn, cx, hold, unsent, unsent_bytes, bodies, endpoint };
         let ports = self.pipeline().add_unnamed(kind, stage);
         let outcome = Outcome::new(Arc::new(Mutex::new(Some(()))), Configure::__stage(&ports));
         self.to(ports.input);

@@ -111,7 +111,7 @@ impl Tables for Memory {
 
     fn insert(&mut self, messages: &[(i64, &Message)]) -> Result<()> {
         self.waiting.extend(messages.iter().map(|(key, Message { subject, body, .. })| {
-            (*key, Stored { subject: subject.clone(), body: body.clone(), deliveries: 0 })
+            (*key, Stored { subject: subject.clone(), body: body.to_vec(), deliveries: 0 })
         }));
         Ok(())
     }

@@ -142,7 +142,14 @@ impl Driver {
                 }
                 // To a stage that hands over its state, the end of an input means nothing.
                 Event::End(_) if self.has_heir() => {}
-                Event::End(slot) => self.call(Call::End(slot)).await?,
+                Event::End(slot) => {
+                    self.call(Call::End(slot)).await?;
+                    // Going straight on lets an end cross a fused run in one round, and not in one
+                    // for each stage. A feed may be set again without end, so it gives way.
+                    if matches!(self.layout.fields[slot.field].role, Role::Pushed { .. }) {
+                        continue;
+                    }
+                }
                 Event::Timer(field) => self.call(Call::Timer(field)).await?,
                 Event::Signal(envelope) => self.signal(envelope).await?,
                 Event::Watermark(time) => self.watermark(time).await?,

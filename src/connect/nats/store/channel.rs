@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use async_nats::jetstream::ErrorCode;
 use async_trait::async_trait;
-use bytes::Bytes;
 use futures::future::join_all;
 use serde_json::{Value, json};
 
@@ -171,7 +170,7 @@ impl Stream {
 
     fn outgoing(&self, message: Message) -> Outgoing {
         let subject = self.subject(message.priority, &message.subject);
-        Outgoing::new(subject, &unique_token(), Bytes::from(message.body))
+        Outgoing::new(subject, &unique_token(), message.body)
     }
 
     async fn put_one(&self, mut message: Outgoing, wait: bool) -> Result<()> {

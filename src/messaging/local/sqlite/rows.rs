@@ -106,7 +106,7 @@ impl Rows<'_> {
                     statement.raw_bind_parameter::<usize, _>(at, key)?;
                     statement.raw_bind_parameter(at + 1, subject)?;
                     statement.raw_bind_parameter(at + 2, checksum(subject.as_bytes(), body))?;
-                    statement.raw_bind_parameter(at + 3, body)?;
+                    statement.raw_bind_parameter(at + 3, &body[..])?;
                 }
                 statement.raw_execute()?;
             }
