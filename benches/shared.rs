@@ -14,7 +14,7 @@ use servers::Server;
 use support::{Target, best, row, step, timed};
 use teejoin::messaging::Store;
 use teejoin::prelude::*;
-use teejoin::shared::{Counter, Protocol, Shared, SharedMut, Value, Variable};
+use teejoin::shared::{Counter, Protocol, Scope, Shared, SharedMut, Value, Variable};
 use tokio::runtime::Runtime;
 
 /// A debug build only shows that it works.
@@ -58,7 +58,7 @@ impl Load {
 
 async fn sum_through(add: impl FnOnce(Flow<u64>) -> Flow<u64>) -> u64 {
     let p = Pipeline::new();
-    p.declare(Variable::new("offset", Value(OFFSET)).public());
+    p.declare(Variable::new("offset", Value(OFFSET)).scope(Scope::Public));
     let sum = add(p.iter(0..ITEMS)).fold(0, u64::wrapping_add);
     p.run().await.unwrap();
     sum.get().unwrap()

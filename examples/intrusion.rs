@@ -13,7 +13,7 @@ use std::net::Ipv4Addr;
 use anyhow::{Context, Result, bail};
 use teejoin::messaging::Store;
 use teejoin::prelude::*;
-use teejoin::shared::{Mutable, Protocol, Set, Shared, SharedMut, Storable, Value, Variable};
+use teejoin::shared::{Mutable, Protocol, Scope, Set, Shared, SharedMut, Storable, Value, Variable};
 use teejoin::stages::Replicas;
 
 const HOSTS: [&str; 4] = ["mail", "git", "wiki", "vpn"];
@@ -68,9 +68,9 @@ impl Detector {
 type Cluster = Option<(Store, String)>;
 
 fn variable<D: Storable>(name: &str, initial: D, cluster: &Cluster) -> Variable<D, Mutable> {
-    let variable = Variable::new(name, initial).public().mutable();
+    let variable = Variable::new(name, initial).scope(Scope::Public).mutable();
     match cluster {
-        Some((store, run)) => variable.store(store).run(run).protocol(Protocol::Causal),
+        Some((store, run)) => variable.store(store).run_id(run).protocol(Protocol::Causal),
         None => variable,
     }
 }

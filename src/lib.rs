@@ -19,6 +19,7 @@
 //! }
 //! ```
 #![forbid(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 // The derive names this crate, and the stock stages use the derive.
 extern crate self as teejoin;

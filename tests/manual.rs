@@ -13,7 +13,7 @@ async fn every_whole_file_in_the_manual_passes_a_check() {
         let blocks = text.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
         for block in blocks.filter(|block| block.lines().any(|line| line == "version: 1")) {
             let file = PipelineFile::parse(&name, block).unwrap();
-            Plan::of(&Registry::new(), &file).await.unwrap();
+            Plan::from_file(&Registry::new(), &file).await.unwrap();
             checked += 1;
         }
     }

@@ -34,18 +34,18 @@ impl Figures {
     pub fn of(live: &Live) -> Self {
         let (outline, summary) = (live.outline(), live.summary());
         let indices: HashMap<_, _> =
-            outline.stages.iter().enumerate().map(|(index, stage)| (&*stage.name, index)).collect();
+            outline.stages().iter().enumerate().map(|(index, stage)| (&*stage.name(), index)).collect();
         // The tees and merges that the loader adds have no owner.
         let owner = |stage_or_port: &str| {
             let name = stage_or_port.split('.').next()?;
             let scopes = name.match_indices('/').map(|(at, _)| &name[..at]);
             scopes.chain([name]).find_map(|name| indices.get(name).copied())
         };
-        let blank = outline.stages.iter().map(|stage| StageFigures {
-            name: stage.name.clone(),
-            type_name: stage.type_name.clone(),
-            is_source: stage.inputs.is_empty(),
-            is_sink: stage.outputs.is_empty(),
+        let blank = outline.stages().iter().map(|stage| StageFigures {
+            name: stage.name().to_owned(),
+            type_name: stage.type_name().to_owned(),
+            is_source: stage.inputs().is_empty(),
+            is_sink: stage.outputs().is_empty(),
             ..StageFigures::default()
         });
         let mut stages: Vec<_> = blank.collect();

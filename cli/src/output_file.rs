@@ -15,7 +15,7 @@ impl<'a> OutputFile<'a> {
         file: &PipelineFile,
         registry: &Registry,
     ) -> Result<Self, Failure> {
-        registry.check_output(file, path).await?;
+        registry.__check_output(file, path).await?;
         let refuse =
             |why| Failure::refused(format_args!("cannot write `{}`: {why}", path.display()));
         if path.is_dir() {

@@ -13,7 +13,7 @@ use super::policy::Overflow;
 use super::writer::Writer;
 use crate::sync::{Mutex, Ordering};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Refusal {
     Full,
     Closed,

@@ -8,7 +8,7 @@ use super::pipe::Pipe;
 use crate::sync::Ordering;
 
 /// What a pipe does with an item when it is full.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Overflow {
     /// The producer waits.

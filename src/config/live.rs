@@ -38,7 +38,8 @@ impl Registry {
 
     /// Refuses a `path` for some other output if that is the file itself, or one that a stage of it
     /// reads or writes.
-    pub async fn check_output(&self, file: &PipelineFile, path: &Path) -> Result<(), Error> {
+    #[doc(hidden)]
+    pub async fn __check_output(&self, file: &PipelineFile, path: &Path) -> Result<(), Error> {
         let (units, place) =
             (self.assemble(file, true).await?.state.assembly.units, identity(path));
         let used = units.iter().flat_map(|(name, unit)| {
@@ -240,7 +241,7 @@ impl Live {
     }
 
     /// What its stages with `device: gpu` run on.
-    pub fn gpu(&self) -> crate::kernel::Device {
+    pub fn device(&self) -> crate::kernel::Device {
         self.editor.state.lock().resources.gpu.0.clone()
     }
 

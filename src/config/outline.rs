@@ -12,44 +12,91 @@ pub(super) const ERRORS: &str = "errors";
 
 /// The stages of a file and the links between them, with its composites written out.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Outline {
+    pub(crate) stages: Vec<StageOutline>,
+    pub(crate) links: Vec<Link>,
+}
+
+impl Outline {
     /// In the order of the file.
-    pub stages: Vec<StageOutline>,
+    pub fn stages(&self) -> &[StageOutline] {
+        &self.stages
+    }
+
     /// In the order of the stages that they lead to.
-    pub links: Vec<Link>,
+    pub fn links(&self) -> &[Link] {
+        &self.links
+    }
 }
 
 /// A stage of an [`Outline`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct StageOutline {
+    pub(crate) name: String,
+    pub(crate) type_name: String,
+    pub(crate) inputs: Vec<String>,
+    pub(crate) outputs: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) item_types: BTreeMap<String, String>,
+}
+
+impl StageOutline {
     /// Inside a composite it is `outer/inner`. In a [`Summary`](crate::Summary) it has this name, or
     /// is the stages whose names begin with this and `/`.
-    pub name: String,
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Its `type`.
-    pub type_name: String,
+    pub fn type_name(&self) -> &str {
+        &self.type_name
+    }
+
     /// The names of its inputs.
-    pub inputs: Vec<String>,
+    pub fn inputs(&self) -> &[String] {
+        &self.inputs
+    }
+
     /// The names of its outputs, but for `errors`.
-    pub outputs: Vec<String>,
+    pub fn outputs(&self) -> &[String] {
+        &self.outputs
+    }
+
     /// The Rust type of each port whose items are not records.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub item_types: BTreeMap<String, String>,
+    pub fn item_types(&self) -> &BTreeMap<String, String> {
+        &self.item_types
+    }
 }
 
 /// A link of an [`Outline`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
-#[non_exhaustive]
 pub struct Link {
+    pub(crate) from: String,
+    pub(crate) output: String,
+    pub(crate) to: String,
+    pub(crate) input: String,
+}
+
+impl Link {
     /// The stage that sends.
-    pub from: String,
+    pub fn from(&self) -> &str {
+        &self.from
+    }
+
     /// Its output.
-    pub output: String,
+    pub fn output(&self) -> &str {
+        &self.output
+    }
+
     /// The stage that receives.
-    pub to: String,
+    pub fn to(&self) -> &str {
+        &self.to
+    }
+
     /// Its input.
-    pub input: String,
+    pub fn input(&self) -> &str {
+        &self.input
+    }
 }
 
 impl Spec {

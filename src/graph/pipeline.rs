@@ -11,7 +11,7 @@ use crate::sync::Mutex;
 ///
 /// Names, figures, error policies and each pipe's order and capacity are the same either way. How
 /// the inputs of a join interleave, and how far a stage runs ahead, may differ.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Fusion {
     /// They share a task until their measured cost shows that another core pays.

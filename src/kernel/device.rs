@@ -24,14 +24,27 @@ struct Wanted {
 
 /// How often a [`Device`] has used its GPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Transfers {
+    pub(crate) uploads: u64,
+    pub(crate) dispatches: u64,
+    pub(crate) downloads: u64,
+}
+
+impl Transfers {
     /// Buffers sent to it.
-    pub uploads: u64,
+    pub fn uploads(&self) -> u64 {
+        self.uploads
+    }
+
     /// Kernels run on it.
-    pub dispatches: u64,
+    pub fn dispatches(&self) -> u64 {
+        self.dispatches
+    }
+
     /// Buffers read back.
-    pub downloads: u64,
+    pub fn downloads(&self) -> u64 {
+        self.downloads
+    }
 }
 
 /// What a GPU takes for one payload, by which the optimiser places kernels.

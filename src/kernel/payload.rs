@@ -10,7 +10,7 @@ pub struct Size {
     pub(super) height: usize,
 }
 
-/// What a [`Kernel`](super::Kernel) works on: an [`Array`] or an [`Image`].
+/// What a [`Kernel`](super::Kernel) works on: an [`Array`] or an [`Image`]. It is sealed.
 pub trait Payload: Clone + Send + Sync + 'static {
     #[doc(hidden)]
     const IS_IMAGE: bool;

@@ -13,7 +13,7 @@ pub struct Error {
 }
 
 /// What sort of [`Error`] it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// There is no room now. A later attempt may succeed.

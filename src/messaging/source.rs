@@ -207,13 +207,13 @@ impl Pipeline {
     /// let jobs = teejoin::messaging::Store::memory().queue::<u32>("jobs").await?;
     /// jobs.send_all(&[1, 2, 3]).await?;
     /// let p = Pipeline::new();
-    /// let sum = p.drain(jobs.consumer().await?).fold(0, |sum, n| sum + n);
+    /// let sum = p.consume_until_empty(jobs.consumer().await?).fold(0, |sum, n| sum + n);
     /// p.run().await?;
     /// assert_eq!((sum.get()?, jobs.backlog().await?), (6, 0));
     /// # Ok(()) }
     /// ```
-    pub fn drain<T: Send + 'static>(&self, consumer: Consumer<T>) -> Flow<T> {
-        self.add_consumer("drain", consumer, false)
+    pub fn consume_until_empty<T: Send + 'static>(&self, consumer: Consumer<T>) -> Flow<T> {
+        self.add_consumer("consume_until_empty", consumer, false)
     }
 
     fn add_consumer<T: Send + 'static>(&self, kind: &str, of: Consumer<T>, waits: bool) -> Flow<T> {

@@ -68,7 +68,7 @@ impl Optimizer {
     ///
     /// If the file is invalid, or the profile is of another pipeline.
     pub async fn optimize(&self, file: &PipelineFile) -> Result<Plan, Error> {
-        let mut plan = Plan::of(&self.registry, file).await?;
+        let mut plan = Plan::from_file(&self.registry, file).await?;
         let mut graph = Graph::of(&plan)?;
         self.profile.iter().try_for_each(|profile| check_profile(profile, &graph))?;
         plan.profile.clone_from(&self.profile);

@@ -18,7 +18,7 @@ pub struct Plan {
 
 impl Plan {
     /// Checks `file`, and changes nothing. Its variables need not be set.
-    pub async fn of(registry: &Registry, file: &PipelineFile) -> Result<Self, Error> {
+    pub async fn from_file(registry: &Registry, file: &PipelineFile) -> Result<Self, Error> {
         let file = with_stand_ins(file);
         let outline = registry.check(&file).await?;
         Ok(Self { registry: registry.clone(), file, outline, changes: Vec::new(), profile: None })

@@ -10,7 +10,7 @@ use crate::StageResult;
 use crate::stages::{all_of, at_least_one};
 
 /// What happens to an item that can no longer meet its deadline.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Overload {
     /// It is processed, and counted as a miss.
@@ -22,16 +22,33 @@ pub enum Overload {
 
 /// How one item fared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Timing {
+    pub(crate) arrival: Instant,
+    pub(crate) latency: Duration,
+    pub(crate) missed: bool,
+    pub(crate) shed: bool,
+}
+
+impl Timing {
     /// When it arrived.
-    pub arrival: Instant,
+    pub fn arrival(&self) -> Instant {
+        self.arrival
+    }
+
     /// From then until its result was sent, or it was let go.
-    pub latency: Duration,
+    pub fn latency(&self) -> Duration {
+        self.latency
+    }
+
     /// Its result was later than the deadline.
-    pub missed: bool,
+    pub fn is_missed(&self) -> bool {
+        self.missed
+    }
+
     /// It was let go.
-    pub shed: bool,
+    pub fn is_shed(&self) -> bool {
+        self.shed
+    }
 }
 
 type Arrival<T> = Box<dyn FnMut(&T) -> Instant + Send>;

@@ -115,7 +115,7 @@ impl<'de> Visitor<'de> for AnyValue {
         {
             return Ok(value);
         }
-        let twice = |name| de::Error::custom(format_args!("the field `{name}` is there twice"));
+        let twice = |twice| de::Error::custom(format_args!("the field {twice}"));
         Ok(Names::new(names).map_err(twice)?.record(values).into())
     }
 }

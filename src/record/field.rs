@@ -50,11 +50,10 @@ impl Field {
 
     /// Like [`get`](Self::get).
     ///
-    /// # Errors
-    ///
-    /// A message that lists the fields which the record does have.
+    /// The error lists the fields which the record does have.
+    #[cfg(feature = "script")]
     #[inline]
-    pub fn require<'r>(&mut self, record: &'r Record) -> Result<&'r Value, String> {
+    pub(crate) fn require<'r>(&mut self, record: &'r Record) -> Result<&'r Value, String> {
         self.get(record).ok_or_else(|| missing(&self.name, &record.names))
     }
 
@@ -89,6 +88,7 @@ impl Field {
     }
 }
 
+#[cfg(feature = "script")]
 #[cold]
 fn missing(name: &str, names: &Names) -> String {
     const SHOWN: usize = 20;

@@ -13,15 +13,36 @@ use super::{Text, Value};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Names(Arc<Vec<Text>>);
 
+/// The error of [`Names::new`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RepeatedName(Text);
+
+impl RepeatedName {
+    /// The first name that is there twice.
+    pub fn name(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for RepeatedName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` is there twice", self.0)
+    }
+}
+
+impl std::error::Error for RepeatedName {}
+
 impl Names {
+    /// The names of a record's fields, in order.
+    ///
     /// # Errors
     ///
-    /// Gives the first name that is there twice.
-    pub fn new(names: impl IntoIterator<Item: Into<Text>>) -> Result<Self, Text> {
+    /// A name is there twice.
+    pub fn new(names: impl IntoIterator<Item: Into<Text>>) -> Result<Self, RepeatedName> {
         let names: Vec<Text> = names.into_iter().map(Into::into).collect();
         let mut seen = HashSet::with_capacity(names.len());
         if let Some(repeated) = names.iter().find(|name| !seen.insert(*name)) {
-            return Err(repeated.clone());
+            return Err(RepeatedName(repeated.clone()));
         }
         Ok(Self(Arc::new(names)))
     }

@@ -17,6 +17,6 @@ mod text;
 mod value;
 
 pub use field::Field;
-pub use fields::{Names, Record};
+pub use fields::{Names, Record, RepeatedName};
 pub use text::Text;
 pub use value::Value;

@@ -135,7 +135,7 @@ impl Converter {
         if let Some(map) = &map {
             let names = self.order(map);
             let values = names.iter().map(|name| inner(&map[*name])).collect::<Outcome<_>>()?;
-            let names = Names::new(names).map_err(|name| format!("`{name}` is there twice"))?;
+            let names = Names::new(names).map_err(|twice| twice.to_string())?;
             return Ok(names.record(values).into());
         }
         let value = whole(dynamic).ok_or(

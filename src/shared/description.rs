@@ -10,7 +10,7 @@ pub(super) const MOST_GROUPS: usize = 64;
 const FORMAT: u32 = 1;
 
 /// What the processes that share a variable through a store may see of each other's writes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Protocol {
@@ -51,30 +51,59 @@ impl fmt::Display for Protocol {
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Description {
     #[serde(default = "one")]
     pub(super) version: u32,
-    /// The variable's name.
-    pub name: String,
-    /// Its [`type_name`](super::Variable::type_name). The key is `type`.
+    pub(crate) name: String,
     #[serde(rename = "type")]
-    pub type_name: String,
-    /// The protocol of each group.
+    pub(crate) type_name: String,
     #[serde(default)]
-    pub protocol: Protocol,
-    /// More than one partitions its keys.
+    pub(crate) protocol: Protocol,
     #[serde(default = "one")]
-    pub groups: usize,
+    pub(crate) groups: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) replicas: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) run: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) size_hint: Option<u64>,
+}
+
+impl Description {
+    /// The variable's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its [`type_name`](super::Variable::type_name). The key is `type`.
+    pub fn type_name(&self) -> &str {
+        &self.type_name
+    }
+
+    /// The protocol of each group.
+    pub fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+
+    /// More than one partitions its keys.
+    pub fn groups(&self) -> usize {
+        self.groups
+    }
+
     /// How many servers keep each group. `None` is the store's number.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub replicas: Option<usize>,
+    pub fn replicas(&self) -> Option<usize> {
+        self.replicas
+    }
+
     /// The run that it belongs to. With none it is eternal.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub run: Option<String>,
+    pub fn run_id(&self) -> Option<&str> {
+        self.run.as_deref()
+    }
+
     /// The bytes that its state is expected to take.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub size_hint: Option<u64>,
+    pub fn size_hint(&self) -> Option<u64> {
+        self.size_hint
+    }
 }
 
 fn one<N: From<u8>>() -> N {

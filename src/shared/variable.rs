@@ -14,7 +14,7 @@ use super::{Data, Description, Protocol, Shared, SharedMut, Storable};
 use crate::messaging::{Error, Store};
 
 /// Which stages see a variable, and which share a copy.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Scope {
@@ -147,11 +147,6 @@ impl<D: Data, A: Access> Variable<D, A> {
         Self { scope, ..self }
     }
 
-    /// Short for `scope(Scope::Public)`.
-    pub fn public(self) -> Self {
-        self.scope(Scope::Public)
-    }
-
     fn describing(mut self, change: impl FnOnce(&mut Description)) -> Self {
         change(&mut self.recipe.terms.description);
         self
@@ -191,8 +186,8 @@ impl<D: Data, A: Access> Variable<D, A> {
     }
 
     /// How long a call may wait for the store. The default, 15 seconds, outlasts a failover.
-    pub fn deadline(mut self, deadline: Duration) -> Self {
-        self.recipe.terms.deadline = deadline;
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.recipe.terms.deadline = timeout;
         self
     }
 
@@ -229,14 +224,14 @@ impl<D: Storable, A: Access> Variable<D, A> {
     }
 
     /// Keeps it in `store`, and shares it with every process that does the same. It must then be
-    /// [`eternal`](Self::eternal), or say which [`run`](Self::run) it belongs to.
+    /// [`eternal`](Self::eternal), or say which [run](Self::run_id) it belongs to.
     pub fn store(self, store: &Store) -> Self {
         self.stored(|terms| terms.store = Some(store.clone()))
     }
 
     /// Shares it, in a store, only among the processes that give this id of their run. Under a new
     /// id it begins anew.
-    pub fn run(self, id: impl Into<String>) -> Self {
+    pub fn run_id(self, id: impl Into<String>) -> Self {
         self.stored(|terms| terms.description.run = Some(id.into()))
     }
 

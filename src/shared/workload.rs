@@ -14,7 +14,7 @@ const BUFFERED_WRITES_PER_TRIP: u64 = 50;
 const BYTES_PER_GROUP: u64 = 64 << 20;
 
 /// The least that a program needs of a variable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Consistency {
@@ -52,14 +52,27 @@ pub struct Workload {
 
 /// What [`Workload::choose`] advises.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Choice {
+    pub(crate) protocol: Protocol,
+    pub(crate) groups: usize,
+    pub(crate) reason: String,
+}
+
+impl Choice {
     /// For [`Variable::protocol`](super::Variable::protocol).
-    pub protocol: Protocol,
+    pub fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+
     /// For [`Variable::groups`](super::Variable::groups).
-    pub groups: usize,
+    pub fn groups(&self) -> usize {
+        self.groups
+    }
+
     /// Why, in a sentence or two.
-    pub reason: String,
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
 }
 
 impl Workload {

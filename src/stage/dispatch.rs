@@ -53,7 +53,7 @@ pub enum Call<'a, 'b> {
     Hook(Hook),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Hook {
     Validate,
     Start,
@@ -79,7 +79,7 @@ pub struct FieldInfo {
     pub role: Role,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     Pushed {
         plain: bool,

@@ -4,7 +4,7 @@
 ///
 /// A panic, a [fatal](crate::StageError::fatal) error and an error from any other handler end the
 /// run under either policy.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum OnError {
     /// The run ends with that error.
@@ -18,7 +18,7 @@ pub enum OnError {
 ///
 /// A stage on its own thread is never fused and may block. It still uses the caller's runtime for
 /// timers and sockets; tokio's paused clock does not wait for it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Placement {
     /// In a task on the caller's runtime.

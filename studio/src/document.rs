@@ -107,26 +107,26 @@ impl Document {
     pub fn draw(&self, registry: &Registry, outline: &Outline) -> (Vec<Stage>, Vec<Link>) {
         let composites = self.section("composites");
         let stage = |name: &str, type_name: &str, settings| {
-            let built = outline.stages.iter().find(|stage| stage.name == name);
+            let built = outline.stages().iter().find(|stage| stage.name() == name);
             let owned = |names: &[&str]| names.iter().map(|name| (*name).to_owned()).collect();
             let (inputs, mut outputs): (Vec<_>, Vec<_>) = match (
                 built,
                 composites.get(type_name),
                 registry.types().find(|info| info.name() == type_name),
             ) {
-                (Some(built), ..) => (built.inputs.clone(), built.outputs.clone()),
+                (Some(built), ..) => (built.inputs().to_vec(), built.outputs().to_vec()),
                 (_, None, Some(info)) => (owned(info.inputs()), owned(info.outputs())),
                 _ => (owned(&["in"]), owned(&["out"])),
             };
             outputs.push("errors".into());
             let port = |name: String| {
                 let item = built
-                    .and_then(|built| built.item_types.get(&name))
+                    .and_then(|built| built.item_types().get(&name))
                     .map_or("record", String::as_str);
                 Port { item: item.to_owned(), name }
             };
             let parked = built.is_none()
-                && !outline.stages.iter().any(|inner| inner.name.starts_with(&format!("{name}/")));
+                && !outline.stages().iter().any(|inner| inner.name().starts_with(&format!("{name}/")));
             let [inputs, outputs] =
                 [inputs, outputs].map(|names| names.into_iter().map(port).collect());
             Stage {
@@ -148,9 +148,9 @@ impl Document {
                 Some(settings.clone().into()),
             )
         });
-        let inner = outline.stages.iter().filter(|stage| stage.name.contains('/'));
+        let inner = outline.stages().iter().filter(|stage| stage.name().contains('/'));
         let stages: Vec<_> =
-            own.chain(inner.map(|inner| stage(&inner.name, &inner.type_name, None))).collect();
+            own.chain(inner.map(|inner| stage(&inner.name(), &inner.type_name(), None))).collect();
         let links = stages.iter().flat_map(|stage| links_to(stage, &stages)).collect();
         (stages, links)
     }

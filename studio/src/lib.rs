@@ -51,7 +51,7 @@ impl Studio {
     /// # Errors
     ///
     /// If the system gives no random token, or `path` exists and cannot be read.
-    pub fn of_file(
+    pub fn from_file(
         registry: Registry,
         file: &PipelineFile,
         path: impl Into<PathBuf>,
@@ -75,7 +75,7 @@ impl Studio {
     /// # Errors
     ///
     /// If the system gives no random token.
-    pub fn of_run(run: RunHandle) -> io::Result<Self> {
+    pub fn from_run(run: RunHandle) -> io::Result<Self> {
         Self::new(Subject::Service { run, editable: false })
     }
 

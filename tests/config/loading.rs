@@ -40,7 +40,7 @@ on_two_workers! {
         let (mut out, _) = run_with(&registry(), &diamond).await.unwrap();
         out.sort();
         assert_eq!(out, [r#"{"n":11}"#, r#"{"n":1}"#, r#"{"n":21}"#]);
-        assert_eq!(registry().check(&diamond).await.unwrap().links.len(), 5);
+        assert_eq!(registry().check(&diamond).await.unwrap().links().len(), 5);
     }
 
     async fn composites_nest_take_parameters_and_gather_their_errors() {

@@ -97,7 +97,7 @@ async fn a_plan_needs_no_values_for_its_variables() {
   first: { type: take, inputs: [read], count: '${UNSET_COUNT}' }
   write: { type: write_lines, inputs: [first], path: '${UNSET_OUTPUT}' }",
     );
-    let plan = Plan::of(&Registry::new(), &file).await.unwrap();
+    let plan = Plan::from_file(&Registry::new(), &file).await.unwrap();
     assert_eq!(plan.file().to_string(), file.to_string());
     assert_mentions(Mermaid.generate(&plan).unwrap().files().next().unwrap().1, &["s0 --> s1"]);
 }

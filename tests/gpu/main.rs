@@ -39,7 +39,7 @@ fn gpu() -> Device {
 
 fn counts(device: &Device) -> [u64; 3] {
     let transfers = device.transfers();
-    [transfers.uploads, transfers.dispatches, transfers.downloads]
+    [transfers.uploads(), transfers.dispatches(), transfers.downloads()]
 }
 
 /// On the CPU, on the GPU one by one, and on the GPU fused.
@@ -123,7 +123,7 @@ async fn five_stages_make_one_upload_one_dispatch_and_one_download() {
         ("  other: { type: discard, inputs: [k2.errors] }", 1),
     ] {
         assert_eq!(
-            counts(&finished(&chain("device: gpu,", more)).await.gpu()),
+            counts(&finished(&chain("device: gpu,", more)).await.device()),
             [times; 3],
             "{more}"
         );

@@ -43,7 +43,7 @@ impl Server {
 
 fn pairs(request: reqwest::RequestBuilder, attempts: u32) -> Sink<u64> {
     let retry = Retry::attempts(attempts).backoff(MILLI, MILLI);
-    Sink::json(request).batch(BatchLimits::new(2, HOUR)).retry(retry)
+    Sink::new(request).batch(BatchLimits::new(2, HOUR)).retry(retry)
 }
 
 fn to(url: &str) -> reqwest::RequestBuilder {
@@ -169,7 +169,7 @@ on_two_workers! {
     async fn a_checkpoint_passes_only_what_was_accepted() {
         let server = Server::answering(&[(503, &[]), (200, &[]), (400, &[])]).await;
         let p = Pipeline::new();
-        let (site, items) = Site::of(&p, Source::json().max_pending(1)).await;
+        let (site, items) = Site::of(&p, Source::new().max_pending(1)).await;
         items.write_http(pairs(to(&server.url), 2));
         let _running = p.start().await.unwrap();
         assert_eq!(site.post(1).await.status(), 200);

@@ -12,7 +12,7 @@ fn pipeline() -> Pipeline {
 }
 
 fn numbers() -> Source<u64> {
-    Source::json()
+    Source::new()
 }
 
 /// Sends `rest` behind the first headers, and returns the answer's status.

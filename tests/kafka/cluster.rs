@@ -7,8 +7,7 @@ use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{DefaultProducerContext, FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use teejoin::Receiver;
-use teejoin::connect::kafka::{Record, Source};
-use teejoin::messaging::Codec;
+use teejoin::connect::kafka::{Message, Source};
 
 use crate::support::*;
 
@@ -41,7 +40,7 @@ impl Cluster {
         config
     }
 
-    pub fn source(&self) -> Source {
+    pub fn source(&self) -> Source<u64> {
         Source::new(&self.group(), [TOPIC])
     }
 
@@ -84,8 +83,8 @@ pub fn pipeline() -> Pipeline {
     Pipeline::new().checkpoint_interval(20 * MILLI)
 }
 
-pub fn numbers(p: &Pipeline, source: Source) -> Flow<u64> {
-    p.read_kafka(source, Codec::json()).map(Record::into_value)
+pub fn numbers(p: &Pipeline, source: Source<u64>) -> Flow<u64> {
+    p.read_kafka(source).map(Message::into_value)
 }
 
 /// Ends a flow in a log, which several pipelines may share.

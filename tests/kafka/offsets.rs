@@ -12,7 +12,7 @@ on_a_cluster! {
         let log = Log::default();
         for goal in [5_000, 10_000] {
             let p = pipeline().capacity(16);
-            let mut items = numbers(&p, cluster.source().max_uncommitted(500)).receiver();
+            let mut items = numbers(&p, cluster.source().max_unacknowledged(500)).receiver();
             let running = p.start().await.unwrap();
             let wanted = goal - log.entries().len();
             let mut read = take(&mut items, wanted).await;
@@ -69,7 +69,7 @@ on_a_cluster! {
     async fn a_batch_larger_than_the_limit_leaves_early(cluster, _) {
         cluster.fill(0..50, 1).await;
         let p = Pipeline::new().checkpoint_interval(HOUR);
-        let batches = numbers(&p, cluster.source().max_uncommitted(10)).batch(100, HOUR);
+        let batches = numbers(&p, cluster.source().max_unacknowledged(10)).batch(100, HOUR);
         // Where a batch ends depends on how much the commit before it covered.
         let batches = batches.inspect(|batch| assert!(batch.len() <= 10));
         let numbers = batches.flatten().take(50).collect::<Vec<_>>();

@@ -97,7 +97,7 @@ on_a_cluster! {
         let mut config = cluster.group();
         config.set("max.poll.interval.ms", "3000");
         let p = pipeline();
-        let mut items = numbers(&p, Source::new(&config, [TOPIC]).max_uncommitted(20)).receiver();
+        let mut items = numbers(&p, Source::new(&config, [TOPIC]).max_unacknowledged(20)).receiver();
         let running = p.start().await.unwrap();
         let mut read = take(&mut items, 5).await;
         // The client keeps this interval on a clock of its own.

@@ -18,9 +18,9 @@ on_a_cluster! {
         config.set("queue.buffering.max.messages", "100");
         let p = pipeline();
         let sink = Sink::new(&config, TOPIC).key(|n: &u64| (n % 7).to_string());
-        let written = p.iter(0..2_000).write_kafka(sink, Codec::json());
+        let written = p.iter(0..2_000).write_kafka(sink);
         let read =
-            p.read_kafka(cluster.source(), Codec::<u64>::json()).take(2_000).collect::<Vec<_>>();
+            p.read_kafka(cluster.source()).take(2_000).collect::<Vec<_>>();
         p.run().await.unwrap();
         assert_eq!(written.get().unwrap(), 2_000);
         let mut by_key = HashMap::<_, Vec<_>>::new();
@@ -36,7 +36,7 @@ on_a_cluster! {
         cluster.mock.broker_down(1).unwrap();
         let (p, commits) = (Pipeline::new().checkpoint_interval(MILLI), Log::default());
         let numbers = acknowledging::numbers(&p, 100, &commits);
-        let written = numbers.write_kafka(Sink::new(&cluster.config(), TOPIC), Codec::json());
+        let written = numbers.write_kafka(Sink::new(&cluster.config(), TOPIC));
         let running = p.start().await.unwrap();
         warnings.until_one_says("cannot write to Kafka").await;
         assert_eq!(commits.entries(), [""; 0]);
@@ -52,16 +52,16 @@ on_a_cluster! {
         config.set("message.timeout.ms", "300");
         let (p, commits) = (Pipeline::new().checkpoint_interval(MILLI), Log::default());
         let numbers = acknowledging::numbers(&p, 10, &commits);
-        numbers.write_kafka(Sink::new(&config, TOPIC), Codec::json()).on_error(OnError::Skip);
+        numbers.write_kafka(Sink::new(&config, TOPIC)).on_error(OnError::Skip);
         assert_mentions(p.run().await.unwrap_err(), &[TOPIC, "`message.timeout.ms`", "refused"]);
         assert_eq!(commits.entries(), [""; 0]);
     }
 
     async fn a_message_over_a_size_limit_is_an_error_that_says_so(cluster, _) {
         let write = async |sizes: [usize; 3], policy| {
-            let (p, sink) = (pipeline(), Sink::new(&cluster.config(), TOPIC));
+            let (p, sink) = (pipeline(), Sink::with_codec(&cluster.config(), TOPIC, Codec::bytes()));
             let written =
-                p.iter(sizes.map(|size| vec![0_u8; size])).write_kafka(sink, Codec::bytes());
+                p.iter(sizes.map(|size| vec![0_u8; size])).write_kafka(sink);
             let written = written.on_error(policy);
             p.run().await.and_then(|_| written.get())
         };

@@ -22,7 +22,7 @@ on_a_cluster! {
         cluster.send([record().payload("v").headers(headers), record()]).await;
         let p = pipeline();
         let records =
-            p.read_kafka(cluster.source(), Codec::<Vec<u8>>::bytes()).take(2).collect::<Vec<_>>();
+            p.read_kafka(Source::with_codec(&cluster.group(), [TOPIC], Codec::<Vec<u8>>::bytes())).take(2).collect::<Vec<_>>();
         p.run().await.unwrap();
         let [full, tombstone] = &records.get().unwrap()[..] else { panic!("two were taken") };
         assert_eq!((full.topic(), full.partition(), tombstone.offset()), (TOPIC, 1, 1));
@@ -58,7 +58,7 @@ on_a_cluster! {
         assert!(cluster.committed().await <= 1);
 
         let p = pipeline();
-        p.read_kafka(cluster.source(), Codec::<u64>::json()).on_error(OnError::Skip).count();
+        p.read_kafka(cluster.source()).on_error(OnError::Skip).count();
         let running = p.start().await.unwrap();
         cluster.until_committed(3).await;
         running.shutdown(HOUR).await.unwrap();
@@ -111,14 +111,14 @@ on_a_paused_clock! {
     async fn validation_lists_every_bad_setting() {
         let config = |key, value| ClientConfig::new().set(key, value).clone();
         let p = Pipeline::new();
-        let source = Source::new(&config("enable.auto.commit", "1"), ["a b"]).max_uncommitted(0);
+        let source = Source::new(&config("enable.auto.commit", "1"), ["a b"]).max_unacknowledged(0);
         numbers(&p, source)
-            .write_kafka(Sink::new(&config("sasl.pasword", "hush"), ""), Codec::json());
-        p.iter([1]).write_kafka(Sink::new(&config("transactional.id", "t"), "t"), Codec::json());
+            .write_kafka(Sink::new(&config("sasl.pasword", "hush"), ""));
+        p.iter([1]).write_kafka(Sink::new(&config("transactional.id", "t"), "t"));
         let error = p.run().await.unwrap_err().to_string();
         assert_mentions(
             &error,
-            &["`group.id`", "`enable.auto.commit`", "\"a b\"", "`max_uncommitted`"],
+            &["`group.id`", "`enable.auto.commit`", "\"a b\"", "`max_unacknowledged`"],
         );
         assert_mentions(
             &error,
@@ -132,7 +132,8 @@ on_a_paused_clock! {
 fn debug_shows_no_credentials() {
     let mut config = ClientConfig::new();
     config.set("ssl.key.pem", "hush").set("sasl.oauthbearer.config", "hush");
-    let shown = format!("{:?}", (Source::new(&config, ["in"]), Sink::<u8>::new(&config, "out")));
+    let shown =
+        format!("{:?}", (Source::<u8>::new(&config, ["in"]), Sink::<u8>::new(&config, "out")));
     assert_mentions(&shown, &["\"in\"", "\"out\""]);
     assert!(!shown.contains("hush"), "{shown}");
 }

@@ -25,7 +25,7 @@ fn relay(messages: Flow<u64>, output: &Queue<u64>) {
 
 async fn drain(consumer: Consumer<u64>) -> BTreeSet<u64> {
     let p = Pipeline::new();
-    let all = p.drain(consumer).collect();
+    let all = p.consume_until_empty(consumer).collect();
     p.run().await.unwrap();
     all.get().unwrap()
 }

@@ -65,7 +65,7 @@ async fn a_source_and_a_sink_lose_nothing_and_store_each_id_once() {
     const ITEMS: u64 = 3000;
     if let Some((_, url)) = worker_role() {
         let (context, p) = (servers::connect(&url).await, Pipeline::new());
-        let items = p.read_jetstream(Source::new(&context, "S", "work").unacknowledged(64));
+        let items = p.read_jetstream(Source::new(&context, "S", "work").max_unacknowledged(64));
         items.write_jetstream(Sink::new(&context, "s.out").id_by(u64::to_string));
         p.run().await.unwrap();
         return;

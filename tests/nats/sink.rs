@@ -44,7 +44,10 @@ async fn what_can_never_be_stored_is_an_error_that_says_why() {
             error(1, sink("s").subject_by(String::clone)).await,
             &["item 1", "no subject"],
         );
-        assert_mentions(error(1, sink("s.*").in_flight(0)).await, &["no subject", "`in_flight`"]);
+        assert_mentions(
+            error(1, sink("s.*").max_in_flight(0)).await,
+            &["no subject", "`max_in_flight`"],
+        );
 
         let p = Pipeline::new();
         let items = p.iter(["x".repeat(5000), "fits".into()]);

@@ -37,7 +37,7 @@ async fn reading(source: Source<u64>) -> (Running, Receiver<u64>) {
 async fn a_clean_stop_repeats_nothing_and_an_abort_loses_nothing() {
     watched(async {
         let (_server, context) = filled(0..100).await;
-        let (running, mut items) = reading(source(&context).unacknowledged(8)).await;
+        let (running, mut items) = reading(source(&context).max_unacknowledged(8)).await;
         assert_eq!(next(&mut items, 100).await, Vec::from_iter(0..100));
         let (stopped, rest) = tokio::join!(running.shutdown(MINUTE), items.count());
         assert_eq!((stopped.is_ok(), rest), (true, 0));
@@ -82,7 +82,7 @@ async fn a_message_that_fails_every_run_becomes_a_dead_letter_and_takes_no_other
             let (target, letters) = p.relay::<teejoin::stages::DeadLetter<Vec<u8>>>();
             let (dead, passed) = (dead.clone(), passed.clone());
             letters.for_each(move |letter| dead.note(letter.input().escape_ascii()).unwrap());
-            let items = p.read_jetstream(source(&context).attempts(3).dead_letters(target));
+            let items = p.read_jetstream(source(&context).max_attempts(3).dead_letters(target));
             let checked = items.try_map(|n| if n == 7 { Err("poison") } else { Ok(n) });
             checked.for_each(move |n| passed.note(n).unwrap());
             let running = p.start().await.unwrap();
@@ -163,7 +163,7 @@ async fn messages_that_restart_a_stage_take_no_others_to_the_dead_letters() {
         let letters = letters.map(|letter| letter.into_input()).collect::<BTreeSet<_>>();
         let check = |n| async move { if n % 10 == 3 { Err("poison".into()) } else { Ok(n) } };
         let retry = Retry::attempts(100).backoff(MILLI, MILLI);
-        let items = p.read_jetstream(source(&context).attempts(2).dead_letters(target));
+        let items = p.read_jetstream(source(&context).max_attempts(2).dead_letters(target));
         let items = items.through("check", teejoin::Restart::new(retry, move || Then::new(check)));
         let items = items.collect::<BTreeSet<_>>();
         let running = p.start().await.unwrap();

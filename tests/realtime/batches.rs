@@ -27,7 +27,7 @@ on_a_paused_clock! {
         (3..=5).for_each(|item| sender.try_send(item).unwrap());
         assert_eq!(batches.recv().await.unwrap(), [3, 4, 5]);
 
-        let times: Vec<_> = timed.try_iter().map(|t| (t.arrival - began, t.latency)).collect();
+        let times: Vec<_> = timed.try_iter().map(|t| (t.arrival() - began, t.latency())).collect();
         let expected = [(1000, 100), (1030, 70), (1100, 0), (1100, 0), (1100, 0)];
         assert_eq!(times, expected.map(|(arrival, latency)| (ms(arrival), ms(latency))));
         let (all, since) = (running.summary(), running.summary().since(&before));

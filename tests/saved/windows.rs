@@ -24,7 +24,7 @@ on_a_paused_clock! {
             |events| events.session_window(3 * SECOND).event_time(time),
         ];
         for shape in shapes {
-            assert_resumes(|events| shape(events).per_key(|e| e.0).saved().collect().named("w"))
+            assert_resumes(|events| shape(events).by_key(|e| e.0).saved().collect().named("w"))
                 .await;
         }
     }

@@ -99,11 +99,11 @@ on_both_runtimes! {
 
     async fn validation_lists_every_field_that_cannot_be_bound() {
         let p = Pipeline::new();
-        p.declare(Variable::new("count", Counter(0)).public());
-        p.declare(Variable::new("limit", Value("ten")).public());
-        p.declare(Variable::new("limit", Value("ten")).public());
-        p.declare(Variable::new("count", Counter(0)).public().eternal().store(&Store::memory()));
-        p.declare(Variable::new("a.b", Counter(0)).public());
+        p.declare(Variable::new("count", Counter(0)).scope(Scope::Public));
+        p.declare(Variable::new("limit", Value("ten")).scope(Scope::Public));
+        p.declare(Variable::new("limit", Value("ten")).scope(Scope::Public));
+        p.declare(Variable::new("count", Counter(0)).scope(Scope::Public).eternal().store(&Store::memory()));
+        p.declare(Variable::new("a.b", Counter(0)).scope(Scope::Public));
         let constant = Tally { seen: SharedMut::named("count"), ..Tally::default() };
         let flow = p.add("changes", Changes::default()).out.through("inner", Counted);
         let _ = flow.through("missing", Tally::default()).through("constant", constant).count();
@@ -121,7 +121,7 @@ on_both_runtimes! {
 
     async fn a_run_gives_out_only_the_handles_that_were_declared() {
         let p = Pipeline::new();
-        p.declare(Variable::new("limit", Value(1_u32)).public());
+        p.declare(Variable::new("limit", Value(1_u32)).scope(Scope::Public));
         let running = p.start().await.unwrap();
         assert_mentions(running.variable_mut::<Value<u32>>("limit").unwrap_err(), &["constant"]);
         assert_mentions(running.variable::<Counter>("limit").unwrap_err(), &["not a `Counter`"]);
@@ -163,7 +163,7 @@ on_both_runtimes! {
         assert_eq!(running.variable::<Counter>("c/tally.seen").unwrap().peek().0, 102);
 
         let edit = running.edit().await;
-        edit.declare(Variable::new("other", Counter(0)).public());
+        edit.declare(Variable::new("other", Counter(0)).scope(Scope::Public));
         edit.replace("c", Tally::default());
         assert_mentions(edit.apply(HOUR).await.unwrap_err(), &["no variable `seen`"]);
         assert!(running.variable::<Counter>("other").is_err());

@@ -51,7 +51,7 @@ fn the_rule_picks_the_strongest_protocol_that_is_cheap_enough() {
         (load(Atomic, u64::MAX, u64::MAX).keyed(), Protocol::Atomic, 64, "fall behind"),
     ] {
         let choice = workload.choose();
-        assert_eq!((choice.protocol, choice.groups), (protocol, groups), "{workload:?}");
-        assert_mentions(choice.reason, &[why]);
+        assert_eq!((choice.protocol(), choice.groups()), (protocol, groups), "{workload:?}");
+        assert_mentions(choice.reason(), &[why]);
     }
 }

@@ -83,7 +83,7 @@ on_two_workers! {
         let site = Site::new();
         let open = async |effect_protocol, run| {
             let store = site.process().await;
-            let variable = |name| Variable::new(name, Value(0)).mutable().store(&store).run(run);
+            let variable = |name| Variable::new(name, Value(0)).mutable().store(&store).run_id(run);
             let cause = variable("cause").protocol(Protocol::Causal).open().await.unwrap();
             (cause, variable("effect").protocol(effect_protocol).open().await.unwrap())
         };
@@ -155,11 +155,11 @@ on_two_workers! {
         let counter = || Variable::new("v", Counter(0)).store(&store);
         for (variable, why) in [
             (counter(), "either `eternal`"),
-            (counter().eternal().run("7"), "either `eternal`"),
+            (counter().eternal().run_id("7"), "either `eternal`"),
             (counter().eternal().groups(2), "no keys"),
             (counter().eternal().groups(0), "`groups`"),
             (counter().eternal().replicas(0), "`replicas`"),
-            (counter().eternal().deadline(Duration::ZERO), "`deadline`"),
+            (counter().eternal().timeout(Duration::ZERO), "`timeout`"),
         ] {
             assert_mentions(variable.open().await.unwrap_err(), &["`v`", why]);
         }
@@ -191,7 +191,7 @@ on_two_workers! {
     async fn a_write_that_times_out_is_applied_once_when_the_store_is_back() {
         let site = Site::new();
         let store = site.process().await;
-        let counter = stored("c", Counter(0), &store).deadline(SECOND).open().await.unwrap();
+        let counter = stored("c", Counter(0), &store).timeout(SECOND).open().await.unwrap();
         let blocker = rusqlite::Connection::open(site.0.path().join("store")).unwrap();
         blocker.execute_batch("BEGIN IMMEDIATE").unwrap();
         assert_eq!(counter.add(1).await.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
@@ -223,7 +223,7 @@ on_two_workers! {
 
     async fn a_broken_causal_variable_fails_no_other_and_a_run_is_forgotten_alone() {
         let store = Store::memory();
-        let of_run = |run| Variable::new("c", Counter(0)).mutable().store(&store).run(run);
+        let of_run = |run| Variable::new("c", Counter(0)).mutable().store(&store).run_id(run);
         let doomed = of_run("1").protocol(Protocol::Causal).open().await.unwrap();
         let other = of_run("2").open().await.unwrap();
         assert!(store.forget_variable_of_run("c", "1").await.unwrap());

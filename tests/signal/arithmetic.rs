@@ -72,19 +72,19 @@ fn a_spectrum_shows_each_sine_with_half_of_it_on_each_side() {
     let mut expected = [0.0; 26];
     expected[4..7].copy_from_slice(&[1.5, 3.0, 1.5]);
     expected[14..17].copy_from_slice(&[0.5, 1.0, 0.5]);
-    assert_eq!(spectrum.amplitudes.shape(), [26]);
-    let mut pairs = spectrum.amplitudes.values().iter().zip(expected);
+    assert_eq!(spectrum.amplitudes().shape(), [26]);
+    let mut pairs = spectrum.amplitudes().values().iter().zip(expected);
     assert!(pairs.all(|(got, expected)| (got - expected).abs() < 1e-5), "{spectrum:?}");
-    assert_eq!((spectrum.resolution, spectrum.peak_frequency), (2.0, 10.0));
+    assert_eq!((spectrum.resolution(), spectrum.peak_frequency()), (2.0, 10.0));
 }
 
 #[test]
 fn the_peak_is_right_at_the_edges_and_between_two_frequencies() {
     let fastest = spectrum_of(16, |at| [2.0, -2.0][at % 2]);
-    assert_eq!((fastest.peak_frequency, fastest.peak_amplitude as f32), (50.0, 2.0));
-    assert_eq!(spectrum_of(25, |at| sine(4.0, at)).peak_frequency, 4.0);
-    assert_eq!(spectrum_of(15, |_| 0.1).peak_frequency, 0.0);
-    assert!((spectrum_of(100, |at| sine(20.5, at)).peak_amplitude - 0.849).abs() < 0.001);
+    assert_eq!((fastest.peak_frequency(), fastest.peak_amplitude() as f32), (50.0, 2.0));
+    assert_eq!(spectrum_of(25, |at| sine(4.0, at)).peak_frequency(), 4.0);
+    assert_eq!(spectrum_of(15, |_| 0.1).peak_frequency(), 0.0);
+    assert!((spectrum_of(100, |at| sine(20.5, at)).peak_amplitude() - 0.849).abs() < 0.001);
 }
 
 #[test]

@@ -67,7 +67,7 @@ on_a_paused_clock! {
         const ZERO: Duration = Duration::ZERO;
         let p = Pipeline::new();
         let paced = p.iter([1]).delay(ZERO, 0).throttle(Throttle::new(0, ZERO).burst(0));
-        let batches = paced.batch_by_key(BatchLimits::new(0, SECOND).bytes(0, |_| 1), 0, |n| *n);
+        let batches = paced.batch_by_key(BatchLimits::new(0, SECOND).max_bytes(0, |_| 1), 0, |n| *n);
         let windows = batches.tumbling_window(0).max_open(0).collect();
         let follow = Follow::new("").interval(ZERO).lines(LineOptions::new().max_bytes(0));
         let join = windows.join_within(p.follow_lines(follow), ZERO, |_| (), |_| ());

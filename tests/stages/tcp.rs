@@ -80,7 +80,7 @@ fn random_case(seed: u64) -> (Vec<Vec<u8>>, Framing, Vec<u8>) {
     let wire = wire.collect();
     let framing = if lines { Framing::lines() } else { Framing::length_prefixed() };
     let longest = frames.iter().map(Vec::len).fold(1, usize::max);
-    (frames, framing.max_frame(longest), wire)
+    (frames, framing.max_bytes(longest), wire)
 }
 
 on_both_runtimes! {
@@ -116,9 +116,9 @@ on_two_workers! {
         let cases = malformed.map(|text| (text.into(), lines, "`address`")).into_iter().chain([
             (peer().connect_timeout(Duration::ZERO), lines, "`connect_timeout`"),
             (peer().reconnect(Retry::attempts(0)), lines, "`attempts`"),
-            (peer(), lines.max_frame(0), "`max_frame`"),
+            (peer(), lines.max_bytes(0), "`max_bytes`"),
             #[cfg(target_pointer_width = "64")]
-            (peer(), Framing::length_prefixed().max_frame(1 << 32), "`max_frame`"),
+            (peer(), Framing::length_prefixed().max_bytes(1 << 32), "`max_bytes`"),
         ]);
         for (peer, framing, setting) in cases {
             let p = Pipeline::new();
@@ -134,7 +134,7 @@ on_two_workers! {
     async fn all_bad_settings_of_a_stage_are_listed_at_once() {
         let (listener, address) = listen();
         let peer = TcpPeer::from(address).connect_timeout(Duration::ZERO);
-        let framing = Framing::lines().max_frame(0);
+        let framing = Framing::lines().max_bytes(0);
         let p = Pipeline::new();
         p.accept_tcp(listener, 0, framing).write_tcp(peer, framing);
         let error = p.run().await.unwrap_err();

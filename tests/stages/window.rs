@@ -77,7 +77,7 @@ on_a_paused_clock! {
     async fn each_key_has_its_own_clock_session() {
         let build = |p: &Pipeline| {
             let items = arrivals(p, &[0, 101, 900, 1_800, 3_000], 9_000);
-            items.session_window(SECOND).per_key(|n| n % 2).collect().map(Window::into_parts)
+            items.session_window(SECOND).by_key(|n| n % 2).collect().map(Window::into_parts)
         };
         let expected =
             [(1_101, (1, vec![101])), (2_800, (0, vec![0, 900, 1_800])), (4_000, (0, vec![3_000]))];
@@ -86,7 +86,7 @@ on_a_paused_clock! {
 
     async fn a_session_by_count_ends_after_that_many_items_of_other_keys() {
         let build = |p: &Pipeline| {
-            contents(p.iter([0, 1, 2, 3, 5, 4]).session_window(2).per_key(|n| n % 2))
+            contents(p.iter([0, 1, 2, 3, 5, 4]).session_window(2).by_key(|n| n % 2))
         };
         let expected = [(vec![0, 2], false), (vec![1, 3, 5], true), (vec![4], true)];
         assert_timed(build, &expected.map(|window| (0, window)), 0).await;
@@ -125,7 +125,7 @@ on_a_paused_clock! {
         let build = |p: &Pipeline| {
             let items = p.iter([0, 10, 20, 30, 31, 32, 33]).watermarks(at, ZERO);
             let windows = items.tumbling_window(ms(10)).event_time(at);
-            contents(windows.per_key(|n| n % 10).max_open(2))
+            contents(windows.by_key(|n| n % 10).max_open(2))
         };
         let expected =
             [(0, false), (10, false), (20, false), (30, true), (31, true), (32, true), (33, true)];

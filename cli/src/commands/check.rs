@@ -16,6 +16,6 @@ pub async fn execute(Arguments { file }: Arguments, registry: &Registry) -> Resu
     let document = file.read()?;
     let outline = registry.check(&document).await?;
     super::test::read_cases(&document)?;
-    say(format_args!("`{}` is valid; stages: {}", file.path.display(), outline.stages.len()));
+    say(format_args!("`{}` is valid; stages: {}", file.path.display(), outline.stages().len()));
     Ok(())
 }

@@ -24,7 +24,7 @@ enum Format {
 }
 
 pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Failure> {
-    let plan = Plan::of(registry, &arguments.file.read()?).await?;
+    let plan = Plan::from_file(registry, &arguments.file.read()?).await?;
     let generator: &dyn Generator = match arguments.format {
         Format::Mermaid => &Mermaid,
         Format::Dot => &Dot,

@@ -39,7 +39,7 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
     let studio = match path {
         Some(path) => {
             let file = if path.exists() { PipelineFile::read(&path)? } else { PipelineFile::new() };
-            Studio::of_file(registry.clone(), &variables.give_to(file), path)
+            Studio::from_file(registry.clone(), &variables.give_to(file), path)
         }
         None => Studio::demo(registry.clone()),
     };

@@ -123,20 +123,20 @@ fn replies<'a>(request: &str, live: &'a Live) -> Result<LocalBoxStream<'a, Reply
 fn pipes(live: &Live, output: &str) -> Result<Vec<String>, String> {
     let outline = live.outline();
     let (name, port) = output.split_once('.').map_or((output, None), |(n, port)| (n, Some(port)));
-    let stage = outline.stages.iter().find(|stage| stage.name == name);
+    let stage = outline.stages().iter().find(|stage| stage.name() == name);
     let stage = stage
-        .ok_or_else(|| unknown("stage", name, outline.stages.iter().map(|stage| &*stage.name)))?;
-    let port = match (port, &stage.outputs[..]) {
+        .ok_or_else(|| unknown("stage", name, outline.stages().iter().map(|stage| &*stage.name())))?;
+    let port = match (port, &stage.outputs()[..]) {
         (Some(port), _) => port,
         (None, []) => return Err(format!("`{name}` sends nothing; tap a stage that it reads")),
         (None, [only]) => only,
         (None, _) => "out",
     };
-    let ports = || stage.outputs.iter().map(String::as_str).chain(["errors"]);
+    let ports = || stage.outputs().iter().map(String::as_str).chain(["errors"]);
     if !ports().any(|known| known == port) {
         return Err(unknown("output", port, ports()));
     }
-    let is_read = outline.links.iter().any(|link| link.from == name && link.output == port);
+    let is_read = outline.links().iter().any(|link| link.from() == name && link.output() == port);
     let pipes = Some(live.pipes_of(name, port)).filter(|pipes| is_read && !pipes.is_empty());
     pipes.ok_or_else(|| format!("no pipe leaves `{name}.{port}`, so there is nothing to tap"))
 }

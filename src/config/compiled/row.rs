@@ -36,6 +36,7 @@ pub trait Fields: Clone + Send + 'static {
 }
 
 /// What a field of [`Fields`] can be: `bool`, `i64`, `f64`, [`Text`], or [`Value`] for any kind.
+/// It is sealed.
 pub trait FieldType: Into<Value> {
     #[doc(hidden)]
     fn __fits(value: &Value) -> bool;

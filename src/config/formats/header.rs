@@ -138,7 +138,10 @@ pub(super) fn names(cells: &[String], options: &CsvOptions) -> Result<Names, Str
         _ if cell.is_empty() => format!("column_{}", index + 1).into(),
         _ => Text::from(*cell),
     });
-    Names::new(names).map_err(|name| {
-        format!("the header has {} twice. Rename one, or give all names in `columns`", quote(&name))
+    Names::new(names).map_err(|twice| {
+        format!(
+            "the header has {} twice. Rename one, or give all names in `columns`",
+            quote(twice.name())
+        )
     })
 }

@@ -176,7 +176,9 @@ impl<'de> Visitor<'de> for Object<'_> {
             keys.extend_from_slice(&known[..values.len()]);
         }
         inner.truncate(values.len());
-        let twice = |key: Text| de::Error::custom(format_args!("{} is there twice", quote(&key)));
+        let twice = |key: crate::record::RepeatedName| {
+            de::Error::custom(format_args!("{} is there twice", quote(key.name())))
+        };
         Ok(names.insert(Names::new(keys).map_err(twice)?).record(values))
     }
 }

@@ -7,16 +7,33 @@ use crate::record::Value;
 
 /// One of a file's `variables`, at one moment.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct VariableState {
+    pub(crate) name: String,
+    pub(crate) kind: &'static str,
+    pub(crate) is_mutable: bool,
+    pub(crate) value: Value,
+}
+
+impl VariableState {
     /// Its name.
-    pub name: String,
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Its `type`: `value`, `counter`, `map`, `set` or `list`.
-    pub kind: &'static str,
+    pub fn kind(&self) -> &'static str {
+        self.kind
+    }
+
     /// Whether it can be set.
-    pub is_mutable: bool,
+    pub fn is_mutable(&self) -> bool {
+        self.is_mutable
+    }
+
     /// Its state. A map is a record and a set is a list, both sorted.
-    pub value: Value,
+    pub fn value(&self) -> &Value {
+        &self.value
+    }
 }
 
 impl Live {

@@ -97,7 +97,8 @@ impl Terms {
         initial: D,
         (name, store): (&str, Option<&Store>),
     ) -> Result<SharedMut<D>, Error> {
-        let variable = Variable::new(name, initial).public().mutable().type_name(type_name);
+        let variable =
+            Variable::new(name, initial).scope(shared::Scope::Public).mutable().type_name(type_name);
         let Some(store) = store else { return variable.open().await };
         let variable = variable.store(store).protocol(match self.protocol {
             Protocol::Atomic => shared::Protocol::Atomic,
@@ -108,7 +109,7 @@ impl Terms {
         let variable = self.replicas.into_iter().fold(variable, Variable::replicas);
         let variable = self.size_hint.into_iter().fold(variable, Variable::size_hint);
         match &self.run {
-            Some(run) => variable.run(run).open().await,
+            Some(run) => variable.run_id(run).open().await,
             None => variable.eternal().open().await,
         }
     }

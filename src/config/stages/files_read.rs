@@ -47,7 +47,7 @@ pub(super) fn delimiter(setting: Option<&str>) -> Result<Option<u8>, Problem> {
 pub(super) fn columns(setting: Option<&[Text]>) -> Result<Option<Names>, Problem> {
     let names = |names: &[Text]| match Names::new(names.iter().cloned()) {
         Ok(names) if names.is_empty() => Err("there must be a column".to_owned()),
-        names => names.map_err(|name| format!("`{name}` is there twice")),
+        names => names.map_err(|twice| twice.to_string()),
     };
     setting.map(names).transpose().map_err(|why| Problem::of_setting("columns", why))
 }

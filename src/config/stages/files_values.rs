@@ -149,7 +149,8 @@ impl Merger {
             Some([a, b, both]) if a.is_same(&own) && b.is_same(&added) => both.clone(),
             _ => {
                 let kept = own.iter().filter(|name| ***name != *source.name());
-                let both = Names::new(kept.chain(added.iter()).cloned()).map_err(|name| {
+                let both = Names::new(kept.chain(added.iter()).cloned()).map_err(|twice| {
+                    let name = twice.name();
                     format!("both the record and its JSON have `{name}`. Use `into`, not `merge`")
                 })?;
                 self.0 = Some([own, added, both.clone()]);

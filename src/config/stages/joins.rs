@@ -208,7 +208,8 @@ impl Joiner {
                 right.names().iter().map(|name| Text::from(format!("{}{name}", self.prefix)));
             match Names::new(left.names().iter().cloned().chain(added)) {
                 Ok(both) => self.last = [left.names().clone(), right.names().clone(), both],
-                Err(name) => {
+                Err(twice) => {
+                    let name = twice.name();
                     let why = format!("both records have a field `{name}`; set a `prefix`");
                     return Err(Rejected::new(why, left));
                 }

@@ -66,9 +66,10 @@ impl StageType for ReadKafka {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let mut config = client_config(&self.brokers, &self.properties);
-        let source = Source::new(config.set("group.id", &self.group), &self.topics);
-        let messages = cx.pipeline().read_kafka(source, Message::codec());
-        let records = cx.each(messages, |message: kafka::Record<Message>, out| {
+        let source =
+            Source::with_codec(config.set("group.id", &self.group), &self.topics, Message::codec());
+        let messages = cx.pipeline().read_kafka(source);
+        let records = cx.each(messages, |message: kafka::Message<Message>, out| {
             let (offset, partition, topic) =
                 (message.offset(), message.partition(), message.topic());
             out.emit(wire::record_of(
@@ -104,11 +105,15 @@ impl StageType for WriteKafka {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let mut sink = Sink::new(&client_config(&self.brokers, &self.properties), &self.topic);
+        let mut sink = Sink::with_codec(
+            &client_config(&self.brokers, &self.properties),
+            &self.topic,
+            Message::codec(),
+        );
         if self.key_from.is_some() {
             sink = sink.key(|message: &Message| message.labels.concat());
         }
-        let _ = wire::encoded(cx, &self.key_from).write_kafka(sink, Message::codec());
+        let _ = wire::encoded(cx, &self.key_from).write_kafka(sink);
         Ok(())
     }
 }

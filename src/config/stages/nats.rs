@@ -43,7 +43,7 @@ impl ReadJetStream {
     fn add(&self, cx: &mut Build<'_>, context: &Context) {
         let source = Source::with_codec(context, &self.stream, &self.consumer, Message::codec());
         let source = match self.attempts {
-            Some(attempts) => source.attempts(attempts).dead_letters(dead_letters(cx)),
+            Some(attempts) => source.max_attempts(attempts).dead_letters(dead_letters(cx)),
             None => source,
         };
         let messages = cx.pipeline().read_jetstream(source);

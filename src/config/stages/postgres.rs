@@ -74,7 +74,8 @@ impl StageType for Query {
         let mut names = None;
         let records = cx.each(rows, move |row: Row, out| {
             let columns = || Names::new(row.columns().iter().map(|column| column.name()));
-            let names = names.get_or_insert_with(columns).as_ref().map_err(|name| {
+            let names = names.get_or_insert_with(columns).as_ref().map_err(|twice| {
+                let name = twice.name();
                 Rejected::new(format_args!("two columns are named `{name}`: use `as`"), Value::Null)
             })?;
             out.emit(record_of(&row, names)?);

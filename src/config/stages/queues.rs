@@ -101,7 +101,10 @@ fn options(subject_from: &Option<Text>, max_messages: Option<u64>) -> Options<Me
 
 fn read(cx: &mut Build<'_>, consumer: Consumer<Message>, until_empty: bool) {
     let p = cx.pipeline();
-    wire::decode(cx, if until_empty { p.drain(consumer) } else { p.consume(consumer) });
+    wire::decode(
+        cx,
+        if until_empty { p.consume_until_empty(consumer) } else { p.consume(consumer) },
+    );
 }
 
 impl ReadQueue {

@@ -34,8 +34,8 @@ fn rearrange(
             Field::new(name.clone()).require(record)?;
         }
         let (names, positions): (Vec<_>, Vec<_>) = plan(record.names()).into_iter().unzip();
-        let names =
-            Names::new(names).map_err(|name| format!("there is a field `{name}` already"))?;
+        let names = Names::new(names)
+            .map_err(|twice| format!("there is a field `{}` already", twice.name()))?;
         Ok::<_, String>((record.names().clone(), names, positions))
     };
     let mut last: Option<(Names, Names, Vec<usize>)> = None;

@@ -166,7 +166,7 @@ impl Format {
 }
 
 fn framing(max_line: Option<usize>) -> Framing {
-    Framing::lines().max_frame(max_line.unwrap_or(MAX_LINE))
+    Framing::lines().max_bytes(max_line.unwrap_or(MAX_LINE))
 }
 
 fn check_address(address: &str) -> Result<(), Problem> {

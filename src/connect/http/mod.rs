@@ -13,3 +13,4 @@ pub use client::client;
 pub use endpoint::Endpoint;
 pub use sink::Sink;
 pub use source::Source;
+pub use {axum, reqwest};

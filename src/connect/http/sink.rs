@@ -42,7 +42,7 @@ struct Delivery<T> {
 
 impl<T> Sink<T> {
     /// Each body is a JSON array of items, with that `Content-Type` unless `request` has one.
-    pub fn json(request: RequestBuilder) -> Self
+    pub fn new(request: RequestBuilder) -> Self
     where
         T: Serialize + DeserializeOwned,
     {
@@ -196,7 +196,7 @@ impl<T: Send + 'static> Flow<T> {
     /// # let app = axum::Router::new().fallback(note);
     /// # tokio::spawn(async { axum::serve(listener, app).await });
     /// let p = Pipeline::new();
-    /// p.iter(1..=3).write_http(Sink::json(client()?.post(url).bearer_auth("token")));
+    /// p.iter(1..=3).write_http(Sink::new(client()?.post(url).bearer_auth("token")));
     /// p.run().await?;
     /// assert_eq!(bodies.recv().await.as_deref(), Some("[1,2,3]"));
     /// # Ok(()) }

@@ -30,7 +30,7 @@ pub struct Source<T> {
 
 impl<T: 'static> Source<T> {
     /// Each body is one item in JSON, whatever its `Content-Type`. One that is not gets a 400.
-    pub fn json() -> Self
+    pub fn new() -> Self
     where
         T: Serialize + DeserializeOwned,
     {
@@ -139,7 +139,7 @@ impl Pipeline {
     ///
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
     /// let p = Pipeline::new();
-    /// let (endpoint, readings) = p.accept_http(Source::<f64>::json());
+    /// let (endpoint, readings) = p.accept_http(Source::<f64>::new());
     /// let readings = readings.collect::<Vec<_>>();
     /// let running = p.start().await?;
     ///

@@ -9,14 +9,14 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use rdkafka::Message;
+use rdkafka::Message as _;
 use rdkafka::message::BorrowedMessage;
 
-use super::Record;
+use super::Message;
 
 pub(super) struct Fetched {
     lease: u64,
-    pub record: Record<Vec<u8>>,
+    pub message: Message<Vec<u8>>,
 }
 
 /// The offsets are those of the next message, as Kafka counts: `committed <= passed <= taken`.
@@ -89,7 +89,7 @@ impl Papers {
             let (topic, [first, taken, passed]) = (message.topic().into(), [offset; 3]);
             Lease { topic, partition, first, taken, passed, committed: offset - 1, ending: false }
         });
-        self.inbox.push_back(Fetched { lease: number, record: Record::of(message, &lease.topic) });
+        self.inbox.push_back(Fetched { lease: number, message: Message::of(message, &lease.topic) });
         self.wake_stage();
     }
 
@@ -141,7 +141,7 @@ impl Papers {
         let fetched = self.inbox.pop_front()?;
         self.under_way += 1;
         if let Some(lease) = self.leases.get_mut(&fetched.lease) {
-            lease.taken = fetched.record.offset() + 1;
+            lease.taken = fetched.message.offset() + 1;
         }
         Some(Errand::Emit(fetched))
     }
@@ -150,7 +150,7 @@ impl Papers {
         self.under_way -= messages.len();
         for fetched in messages {
             if let Some(lease) = self.leases.get_mut(&fetched.lease) {
-                let next = fetched.record.offset() + 1;
+                let next = fetched.message.offset() + 1;
                 // Offsets go back when a log is truncated, or the client resets its position.
                 if next <= lease.committed {
                     lease.committed = next - 1;

@@ -38,9 +38,10 @@ struct Member {
 }
 
 /// Joins the group. The receiver ends when the member has left it.
-pub(super) fn join(source: &Source, desk: &Arc<Desk>) -> StageResult<oneshot::Receiver<()>> {
+pub(super) fn join<T>(source: &Source<T>, desk: &Arc<Desk>) -> StageResult<oneshot::Receiver<()>> {
     let (committing, reason) = Default::default();
-    let (limit, timeout, topics) = (source.max_uncommitted, source.timeout, source.topics.clone());
+    let (limit, timeout, topics) =
+        (source.max_unacknowledged, source.timeout, source.topics.clone());
     let member = Member { desk: Arc::clone(desk), limit, timeout, topics, committing, reason };
     let client: Client = source.config.create_with_context(member)?;
     let (alive, left) = oneshot::channel();

@@ -5,12 +5,12 @@
 
 mod desk;
 mod member;
+mod message;
 mod read;
-mod record;
 mod settings;
 mod write;
 
+pub use message::Message;
 /// The client, in the version that this crate uses.
 pub use rdkafka;
-pub use record::Record;
 pub use settings::{Sink, Source};

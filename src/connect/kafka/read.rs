@@ -7,9 +7,8 @@ use tokio::sync::oneshot;
 
 use super::desk::{Desk, Errand, Fetched};
 use super::settings::Undecodable;
-use super::{Record, Source, member};
+use super::{Message, Source, member};
 use crate::Checkpoint;
-use crate::messaging::Codec;
 use crate::prelude::*;
 use crate::stage::Ledger;
 use crate::stages::DeadLetter;
@@ -22,13 +21,12 @@ struct ReadKafka<T> {
     #[feed(on_errand)]
     errands: Feed<()>,
     #[output(essential)]
-    out: Output<Record<T>>,
+    out: Output<Message<T>>,
     #[output(optional)]
     dead_letters: Output<Undecodable>,
     #[context]
     cx: StageContext,
-    source: Source,
-    codec: Codec<T>,
+    source: Source<T>,
     wants_letters: bool,
     ledger: Ledger<Fetched>,
     desk: Attended,
@@ -58,7 +56,7 @@ impl<T> ReadKafka<T> {
         let errand = self.desk.0.papers().take_errand();
         match errand {
             Some(Errand::Emit(fetched)) => {
-                let emitted = self.emit(&fetched.record);
+                let emitted = self.emit(&fetched.message);
                 // A message that the error policy skips has passed too.
                 self.ledger.push(fetched, &mut self.cx);
                 return emitted;
@@ -70,14 +68,14 @@ impl<T> ReadKafka<T> {
         Ok(())
     }
 
-    fn emit(&mut self, record: &Record<Vec<u8>>) -> StageResult {
-        match self.codec.decode(record.value()) {
-            Ok(value) => self.out.emit(record.with_value(value)),
+    fn emit(&mut self, message: &Message<Vec<u8>>) -> StageResult {
+        match self.source.codec.decode(message.value()) {
+            Ok(value) => self.out.emit(message.with_value(value)),
             Err(cause) if self.wants_letters && !self.dead_letters.is_closed() => {
-                self.dead_letters.emit(DeadLetter::new(record.clone(), cause, 1));
+                self.dead_letters.emit(DeadLetter::new(message.clone(), cause, 1));
             }
             Err(cause) => {
-                return Err(format!("cannot decode {}: {cause}", record.place()).into());
+                return Err(format!("cannot decode {}: {cause}", message.place()).into());
             }
         }
         Ok(())
@@ -125,7 +123,7 @@ impl Pipeline {
     /// `kafka`.
     ///
     /// Emits each partition's messages in order, and commits their offsets once they have passed a
-    /// checkpoint. Backpressures when an output is full, or [too many](Source::max_uncommitted)
+    /// checkpoint. Backpressures when an output is full, or [too many](Source::max_unacknowledged)
     /// have yet to pass; it stays in its group meanwhile. Finishes only at shutdown, or when its
     /// flow is closed.
     ///
@@ -134,37 +132,22 @@ impl Pipeline {
     /// ```no_run
     /// # use teejoin::prelude::*;
     /// use teejoin::connect::kafka::{Source, rdkafka::ClientConfig};
-    /// use teejoin::messaging::Codec;
     ///
     /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
     /// let mut config = ClientConfig::new();
     /// config.set("bootstrap.servers", "localhost:9092").set("group.id", "printers");
     /// let p = Pipeline::new();
-    /// let numbers = p.read_kafka(Source::new(&config, ["numbers"]), Codec::<u64>::json());
-    /// numbers.for_each(|record| println!("{}: {}", record.offset(), record.value()));
+    /// let numbers = p.read_kafka(Source::<u64>::new(&config, ["numbers"]));
+    /// numbers.for_each(|message| println!("{}: {}", message.offset(), message.value()));
     /// p.run().await?;
     /// # Ok(()) }
     /// ```
-    pub fn read_kafka<T: Send + 'static>(
-        &self,
-        mut source: Source,
-        codec: Codec<T>,
-    ) -> Flow<Record<T>> {
+    pub fn read_kafka<T: Send + 'static>(&self, mut source: Source<T>) -> Flow<Message<T>> {
         let (errands, out, dead_letters, cx, desk, left) = Default::default();
         let (faults, target) = (source.faults(), source.dead_letters.take());
-        let (ledger, wants_letters) = (Ledger::new(source.max_uncommitted), target.is_some());
-        let stage = ReadKafka {
-            errands,
-            out,
-            dead_letters,
-            cx,
-            source,
-            codec,
-            wants_letters,
-            ledger,
-            desk,
-            left,
-        };
+        let (ledger, wants_letters) = (Ledger::new(source.max_unacknowledged), target.is_some());
+        let stage =
+            ReadKafka { errands, out, dead_letters, cx, source, wants_letters, ledger, desk, left };
         let ports = self.add_unnamed("read_kafka", stage);
         faults.into_iter().for_each(|fault| Configure::__stage(&ports).fault(fault));
         if let Some(target) = target {

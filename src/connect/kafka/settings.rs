@@ -5,29 +5,45 @@ use std::time::Duration;
 
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use super::Record;
+use super::Message;
 use crate::Target;
+use crate::messaging::Codec;
 use crate::stages::DeadLetter;
 
-pub(super) type Undecodable = DeadLetter<Record<Vec<u8>>>;
+pub(super) type Undecodable = DeadLetter<Message<Vec<u8>>>;
 pub(super) type KeyOf<T> = Box<dyn FnMut(&T) -> Vec<u8> + Send>;
 
 /// What [`Pipeline::read_kafka`](crate::Pipeline::read_kafka) reads, and in which group.
 #[must_use]
-pub struct Source {
+pub struct Source<T> {
+    pub(super) codec: Codec<T>,
     pub(super) config: ClientConfig,
     pub(super) topics: Vec<String>,
-    pub(super) max_uncommitted: usize,
+    pub(super) max_unacknowledged: usize,
     pub(super) timeout: Duration,
     pub(super) dead_letters: Option<Target<Undecodable>>,
 }
 
-impl Source {
-    /// Reads `topics`; one that begins with `^` is a pattern. `config` needs a `group.id`.
+impl<T> Source<T> {
+    /// Reads JSON from `topics`; one that begins with `^` is a pattern. `config` needs a `group.id`.
     ///
     /// `enable.auto.commit` must not be on. Unless set, `auto.offset.reset` is `earliest`.
-    pub fn new(config: &ClientConfig, topics: impl IntoIterator<Item: Into<String>>) -> Self {
+    pub fn new(config: &ClientConfig, topics: impl IntoIterator<Item: Into<String>>) -> Self
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        Self::with_codec(config, topics, Codec::json())
+    }
+
+    /// Like [`new`](Self::new), in another encoding.
+    pub fn with_codec(
+        config: &ClientConfig,
+        topics: impl IntoIterator<Item: Into<String>>,
+        codec: Codec<T>,
+    ) -> Self {
         let mut config = config.clone();
         set_unless_given(&mut config, "enable.auto.commit", "false");
         if config.get("topic.auto.offset.reset").is_none() {
@@ -35,19 +51,19 @@ impl Source {
         }
         let topics = topics.into_iter().map(Into::into).collect();
         let timeout = Duration::from_secs(10);
-        Self { config, topics, max_uncommitted: 4_096, timeout, dead_letters: None }
+        Self { codec, config, topics, max_unacknowledged: 4_096, timeout, dead_letters: None }
     }
 
     /// Sends each message that does not decode to `target`, with its bytes. Without this, such a
     /// message is an error under the stage's policy.
-    pub fn dead_letters(self, target: Target<DeadLetter<Record<Vec<u8>>>>) -> Self {
+    pub fn dead_letters(self, target: Target<DeadLetter<Message<Vec<u8>>>>) -> Self {
         Self { dead_letters: Some(target), ..self }
     }
 
     /// Sets how many messages may be read and not yet have passed a checkpoint. The source keeps
     /// their bytes. The default is 4,096.
-    pub fn max_uncommitted(self, messages: usize) -> Self {
-        Self { max_uncommitted: messages, ..self }
+    pub fn max_unacknowledged(self, messages: usize) -> Self {
+        Self { max_unacknowledged: messages, ..self }
     }
 
     /// Sets how long a rebalance waits for the messages under way, and how long a stop waits for
@@ -67,7 +83,7 @@ impl Source {
                 "`enable.auto.commit` must be off, or a crash would lose the messages under way",
             ),
             (self.topics.is_empty(), "there must be at least one topic"),
-            (self.max_uncommitted == 0, "`max_uncommitted` must be at least 1"),
+            (self.max_unacknowledged == 0, "`max_unacknowledged` must be at least 1"),
             (self.timeout.is_zero(), "`timeout` must be more than zero"),
         ]);
         let names = self.topics.iter().filter(|name| !name.starts_with('^') || name.contains('\0'));
@@ -78,12 +94,12 @@ impl Source {
 }
 
 /// The client's own `Debug` hides passwords, but not private keys.
-impl fmt::Debug for Source {
+impl<T> fmt::Debug for Source<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Source")
             .field("group", &self.config.get("group.id"))
             .field("topics", &self.topics)
-            .field("max_uncommitted", &self.max_uncommitted)
+            .field("max_unacknowledged", &self.max_unacknowledged)
             .field("timeout", &self.timeout)
             .finish_non_exhaustive()
     }
@@ -92,24 +108,33 @@ impl fmt::Debug for Source {
 /// Where [`Flow::write_kafka`](crate::Flow::write_kafka) writes.
 #[must_use]
 pub struct Sink<T> {
+    pub(super) codec: Codec<T>,
     pub(super) config: ClientConfig,
     pub(super) topic: String,
     pub(super) key: Option<KeyOf<T>>,
 }
 
 impl<T> Sink<T> {
-    /// Writes to `topic`.
+    /// Writes JSON to `topic`.
     ///
     /// `enable.idempotence` is on, so that the client's retries neither repeat nor reorder, unless
     /// `config` sets it or something that it depends on: `acks`, `retries` or `max.in.flight`.
-    pub fn new(config: &ClientConfig, topic: impl Into<String>) -> Self {
+    pub fn new(config: &ClientConfig, topic: impl Into<String>) -> Self
+    where
+        T: Serialize + DeserializeOwned,
+    {
+        Self::with_codec(config, topic, Codec::json())
+    }
+
+    /// Like [`new`](Self::new), in another encoding.
+    pub fn with_codec(config: &ClientConfig, topic: impl Into<String>, codec: Codec<T>) -> Self {
         const RIVALS: [&str; 3] = ["acks", "retries", "max.in.flight"];
         let mut config = config.clone();
         // Each has a longer alias.
         if !config.config_map().keys().any(|key| RIVALS.iter().any(|rival| key.contains(rival))) {
             set_unless_given(&mut config, "enable.idempotence", "true");
         }
-        Self { config, topic: topic.into(), key: None }
+        Self { codec, config, topic: topic.into(), key: None }
     }
 
     /// Gives each message a key. Those with the same key go to one partition, in order.

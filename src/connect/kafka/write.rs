@@ -11,7 +11,6 @@ use tokio::sync::mpsc;
 use tracing::{Dispatch, Span};
 
 use super::Sink;
-use crate::messaging::Codec;
 use crate::prelude::*;
 use crate::sync::Mutex;
 use crate::{Hold, Outcome};
@@ -67,7 +66,6 @@ struct WriteKafka<T> {
     #[context]
     cx: StageContext,
     sink: Sink<T>,
-    codec: Codec<T>,
     producer: Option<ThreadedProducer<Reporter>>,
     received: usize,
     in_flight: HashMap<usize, Hold>,
@@ -89,7 +87,7 @@ impl<T> WriteKafka<T> {
         self.received = self.received.wrapping_add(1);
         let number = self.received;
         let key = self.sink.key.as_mut().map(|key| key(&item));
-        let payload = self.codec.encode(&item);
+        let payload = self.sink.codec.encode(&item);
         let payload = payload.map_err(|cause| format!("cannot encode item {number}: {cause}"))?;
         if self.in_flight.len() >= MOST_IN_FLIGHT {
             self.await_report().await?;
@@ -173,19 +171,18 @@ impl<T: Send + 'static> Flow<T> {
     /// ```no_run
     /// # use teejoin::prelude::*;
     /// use teejoin::connect::kafka::{Sink, rdkafka::ClientConfig};
-    /// use teejoin::messaging::Codec;
     ///
     /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
     /// let mut config = ClientConfig::new();
     /// config.set("bootstrap.servers", "localhost:9092");
     /// let p = Pipeline::new();
     /// let sink = Sink::new(&config, "numbers").key(|n: &u64| (n % 10).to_string());
-    /// let written = p.iter(1..=100).write_kafka(sink, Codec::json());
+    /// let written = p.iter(1..=100).write_kafka(sink);
     /// p.run().await?;
     /// assert_eq!(written.get()?, 100);
     /// # Ok(()) }
     /// ```
-    pub fn write_kafka(self, sink: Sink<T>, codec: Codec<T>) -> Outcome<u64> {
+    pub fn write_kafka(self, sink: Sink<T>) -> Outcome<u64> {
         let (input, reports, cx, producer, received, in_flight, trouble) = Default::default();
         let (faults, count) = (sink.faults(), Arc::new(Mutex::new(Some(0))));
         let confirmed = Arc::clone(&count);
@@ -194,7 +191,6 @@ impl<T: Send + 'static> Flow<T> {
             reports,
             cx,
             sink,
-            codec,
             producer,
             received,
             in_flight,

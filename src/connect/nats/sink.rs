@@ -61,7 +61,7 @@ impl<T> Sink<T> {
 
     /// Sets how many messages may await confirmation. The default is 256. With more than one, a
     /// message that is retried can be stored behind later ones.
-    pub fn in_flight(self, messages: usize) -> Self {
+    pub fn max_in_flight(self, messages: usize) -> Self {
         Self { in_flight: messages, ..self }
     }
 
@@ -218,7 +218,7 @@ impl<T: Send + 'static> Flow<T> {
     pub fn write_jetstream(self, sink: Sink<T>) -> Outcome<()> {
         let checks = [
             check_subject(&sink.subject),
-            at_least_one("in_flight", sink.in_flight),
+            at_least_one("max_in_flight", sink.in_flight),
             sink.link.retry.validate().map_err(String::from),
         ];
         let (input, look, items, in_flight) = Default::default();

@@ -31,7 +31,7 @@ pub struct Source<T> {
     stream: String,
     consumer: String,
     codec: Codec<T>,
-    unacknowledged: usize,
+    max_unacknowledged: usize,
     attempts: Option<u32>,
     dead_letters: Option<Target<Letter>>,
 }
@@ -58,18 +58,18 @@ impl<T> Source<T> {
     ) -> Self {
         let (link, stream, consumer) = (Link::new(context), stream.into(), consumer.into());
         let (attempts, dead_letters) = (None, None);
-        Self { link, stream, consumer, codec, unacknowledged: 4096, attempts, dead_letters }
+        Self { link, stream, consumer, codec, max_unacknowledged: 4096, attempts, dead_letters }
     }
 
     /// Sets how many messages may wait for a checkpoint. The default is 4,096, or the consumer's
     /// `max_ack_pending` if that is less. Sources that share a consumer share that limit too.
-    pub fn unacknowledged(self, messages: usize) -> Self {
-        Self { unacknowledged: messages, ..self }
+    pub fn max_unacknowledged(self, messages: usize) -> Self {
+        Self { max_unacknowledged: messages, ..self }
     }
 
     /// Makes a dead letter of a message that has been delivered this often and never committed. It
     /// goes through the pipeline alone on its last attempt. By default there is no limit.
-    pub fn attempts(self, attempts: u32) -> Self {
+    pub fn max_attempts(self, attempts: u32) -> Self {
         Self { attempts: Some(attempts), ..self }
     }
 
@@ -106,7 +106,7 @@ impl<T> Source<T> {
         } else if config["ack_policy"] != "explicit" {
             "its `ack_policy` must be explicit"
         } else if config["max_deliver"].as_i64() > Some(0) {
-            "its `max_deliver` would drop messages unseen. Use `Source::attempts`"
+            "its `max_deliver` would drop messages unseen. Use `Source::max_attempts`"
         } else {
             return Ok(config);
         };
@@ -157,7 +157,7 @@ impl<T> Read<T> {
         let setting = |name: &str| config[name].as_u64().filter(|&value| value > 0);
         let ack_wait = setting("ack_wait").map_or(Duration::from_secs(30), Duration::from_nanos);
         let most = |name| setting(name).map_or(usize::MAX, |most| most as usize);
-        self.limit = self.options.unacknowledged.min(most("max_ack_pending"));
+        self.limit = self.options.max_unacknowledged.min(most("max_ack_pending"));
         self.batch = BATCH.min(most("max_batch"));
         self.ledger = Ledger::new(self.limit);
         let Source { link, stream, consumer, .. } = &self.options;
@@ -294,7 +294,7 @@ impl Pipeline {
     /// checkpoint. Needs the feature `nats`.
     ///
     /// Emits as messages come, up to 256 at a time. Backpressures by fetching no more, also while
-    /// [too many](Source::unacknowledged) wait for a checkpoint. Finishes only at a
+    /// [too many](Source::max_unacknowledged) wait for a checkpoint. Finishes only at a
     /// shutdown or when its output closes, and then gives back what is uncommitted. After a crash
     /// that comes again once the consumer's `ack_wait` has run out, behind newer messages.
     ///
@@ -313,7 +313,7 @@ impl Pipeline {
         let checks = [
             check_name("a stream", &source.stream),
             check_name("a consumer", &source.consumer),
-            at_least_one("unacknowledged", source.unacknowledged),
+            at_least_one("max_unacknowledged", source.max_unacknowledged),
             at_least_one("attempts", source.attempts.unwrap_or(1) as usize),
             source.link.retry.validate().map_err(String::from),
         ];

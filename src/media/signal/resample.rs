@@ -13,7 +13,7 @@ const NANOS: u128 = 1_000_000_000;
 type Reading = (SystemTime, f64);
 
 /// The value of a point whose period has no reading.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Interpolation {
     /// On the line between the readings before and after it.

@@ -16,17 +16,34 @@ const MOST_SIZE: usize = 1 << 20;
 
 /// How strong each frequency is in a run of values, once their mean is taken off.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Spectrum {
+    pub(crate) amplitudes: Array,
+    pub(crate) resolution: f64,
+    pub(crate) peak_frequency: f64,
+    pub(crate) peak_amplitude: f64,
+}
+
+impl Spectrum {
     /// From frequency 0 to half the rate. A sine at one of these frequencies shows its amplitude
     /// there, and half of it on each side.
-    pub amplitudes: Array,
+    pub fn amplitudes(&self) -> &Array {
+        &self.amplitudes
+    }
+
     /// The frequency from each amplitude to the next.
-    pub resolution: f64,
+    pub fn resolution(&self) -> f64 {
+        self.resolution
+    }
+
     /// The frequency above 0 with the greatest amplitude, or 0 if all values are the same.
-    pub peak_frequency: f64,
+    pub fn peak_frequency(&self) -> f64 {
+        self.peak_frequency
+    }
+
     /// The amplitude there.
-    pub peak_amplitude: f64,
+    pub fn peak_amplitude(&self) -> f64 {
+        self.peak_amplitude
+    }
 }
 
 /// Makes spectra of evenly spaced values, under a Hann window.

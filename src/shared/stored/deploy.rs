@@ -36,7 +36,7 @@ impl Store {
         self.forget_logs(log_name(name, None)).await
     }
 
-    /// The same for a variable that belongs to a [run](crate::shared::Variable::run).
+    /// The same for a variable that belongs to a [run](crate::shared::Variable::run_id).
     pub async fn forget_variable_of_run(&self, name: &str, run: &str) -> Result<bool> {
         self.forget_logs(log_name(name, Some(run))).await
     }

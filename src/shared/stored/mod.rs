@@ -64,7 +64,7 @@ impl Terms {
         } else if self.is_eternal == run.is_some() {
             "in a store it is either `eternal`, or belongs to a `run`: give one of the two".into()
         } else if self.deadline.is_zero() {
-            "its `deadline` must be more than zero".into()
+            "its `timeout` must be more than zero".into()
         } else {
             return Ok(());
         };

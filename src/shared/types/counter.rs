@@ -11,7 +11,7 @@ use crate::shared::{Data, SharedMut, Storable};
 pub struct Counter(pub i64);
 
 /// A change to a [`Counter`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum CounterOp {
     /// Adds this, which may be negative.

@@ -16,7 +16,7 @@ use crate::stages::{all_of, at_least_one};
 const ENTRIES_PER_BLOCK: usize = 256;
 
 /// The order in which [`Pipeline::read_dir`] emits files.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FileOrder {
     /// By the bytes of their names, with a subdirectory's files in the place of its name.

@@ -10,13 +10,13 @@ const DEFAULT_LIMIT: usize = 1 << 20;
 /// How a TCP stream is divided into frames, and how long one may be.
 ///
 /// ```
-/// let framing = teejoin::stages::Framing::lines().max_frame(4_096);
+/// let framing = teejoin::stages::Framing::lines().max_bytes(4_096);
 /// ```
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Framing {
     kind: Kind,
-    max_frame: usize,
+    max_bytes: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -29,30 +29,30 @@ impl Framing {
     /// Each frame ends with `\n`. Reading strips that, and a `\r` before it. A last line without
     /// `\n` counts as cut short. The bytes need not be UTF-8.
     pub fn lines() -> Self {
-        Self { kind: Kind::Lines, max_frame: DEFAULT_LIMIT }
+        Self { kind: Kind::Lines, max_bytes: DEFAULT_LIMIT }
     }
 
     /// Each frame follows its length, which is 4 bytes, big-endian, and does not count itself.
     pub fn length_prefixed() -> Self {
-        Self { kind: Kind::LengthPrefixed, max_frame: DEFAULT_LIMIT }
+        Self { kind: Kind::LengthPrefixed, max_bytes: DEFAULT_LIMIT }
     }
 
     /// Sets the most bytes in a frame, without its line end or length. The default is 1 MiB.
-    pub fn max_frame(self, bytes: usize) -> Self {
-        Self { max_frame: bytes, ..self }
+    pub fn max_bytes(self, bytes: usize) -> Self {
+        Self { max_bytes: bytes, ..self }
     }
 
     pub(super) fn validate(&self) -> StageResult {
-        match u32::try_from(self.max_frame) {
+        match u32::try_from(self.max_bytes) {
             Ok(1..) => Ok(()),
-            _ => Err(format!("`max_frame` must be from 1 to {}", u32::MAX).into()),
+            _ => Err(format!("`max_bytes` must be from 1 to {}", u32::MAX).into()),
         }
     }
 
     /// Appends a frame to `wire`, or says what is wrong with it.
     pub(super) fn encode(&self, frame: &[u8], wire: &mut BytesMut) -> Result<(), String> {
-        if frame.len() > self.max_frame {
-            return Err(too_long(self.max_frame));
+        if frame.len() > self.max_bytes {
+            return Err(too_long(self.max_bytes));
         }
         // tokio-util's encoders would need text, or a copy of the frame.
         match self.kind {
@@ -80,7 +80,7 @@ impl Framing {
     pub(super) fn splitter(&self) -> Splitter {
         let codec = match self.kind {
             Kind::Lines => {
-                let with_return = self.max_frame.saturating_add(1);
+                let with_return = self.max_bytes.saturating_add(1);
                 Codec::Lines(AnyDelimiterCodec::new_with_max_length(
                     vec![b'\n'],
                     vec![],
@@ -88,22 +88,22 @@ impl Framing {
                 ))
             }
             Kind::LengthPrefixed => Codec::LengthPrefixed {
-                codec: LengthDelimitedCodec::builder().max_frame_length(self.max_frame).new_codec(),
+                codec: LengthDelimitedCodec::builder().max_frame_length(self.max_bytes).new_codec(),
                 begun: false,
             },
         };
-        Splitter { codec, max_frame: self.max_frame, bytes: BytesMut::new() }
+        Splitter { codec, max_bytes: self.max_bytes, bytes: BytesMut::new() }
     }
 }
 
-fn too_long(max_frame: usize) -> String {
-    format!("is longer than `max_frame`, {max_frame} bytes")
+fn too_long(max_bytes: usize) -> String {
+    format!("is longer than `max_bytes`, {max_bytes} bytes")
 }
 
 /// Cuts the bytes of one connection into frames.
 pub(super) struct Splitter {
     codec: Codec,
-    max_frame: usize,
+    max_bytes: usize,
     pub bytes: BytesMut,
 }
 
@@ -131,8 +131,8 @@ impl Splitter {
                 frame.map(|frame| frame.to_vec())
             }
         };
-        let frame = frame.filter(|frame| frame.len() <= self.max_frame);
-        Some(frame.ok_or_else(|| too_long(self.max_frame)))
+        let frame = frame.filter(|frame| frame.len() <= self.max_bytes);
+        Some(frame.ok_or_else(|| too_long(self.max_bytes)))
     }
 
     /// Whether the frame after a bad one can be found. A bad length may be no length at all.

@@ -164,7 +164,7 @@ impl<T: Send + 'static> Flow<T> {
     /// let p = Pipeline::new();
     /// let limits = teejoin::stages::BatchLimits::new(100, Duration::from_secs(1));
     /// let words = p.iter(["tee", "and", "join"]);
-    /// let batches = words.batch_with(limits.bytes(8, |word: &&str| word.len())).collect::<Vec<_>>();
+    /// let batches = words.batch_with(limits.max_bytes(8, |word: &&str| word.len())).collect::<Vec<_>>();
     /// p.run().await?;
     /// assert_eq!(batches.get()?, [vec!["tee", "and"], vec!["join"]]);
     /// # Ok(()) }

@@ -27,7 +27,7 @@ impl<T> BatchLimits<T> {
 
     /// Also at most `bytes`, as measured by `size_of`. An item that is larger than that by itself
     /// makes a batch of one.
-    pub fn bytes(
+    pub fn max_bytes(
         self,
         bytes: usize,
         size_of: impl Fn(&T) -> usize + Send + Sync + 'static,

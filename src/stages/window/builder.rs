@@ -104,7 +104,7 @@ impl<T: Send + 'static> Windows<T> {
     }
 
     /// Gives each key windows of its own. A key takes memory only while it has an open window.
-    pub fn per_key<K>(self, key: impl FnMut(&T) -> K + Send + 'static) -> Windows<T, K> {
+    pub fn by_key<K>(self, key: impl FnMut(&T) -> K + Send + 'static) -> Windows<T, K> {
         let Self { flow, kind, settings, copy, late, .. } = self;
         Windows { flow, kind, settings, key_of: Box::new(key), copy, late }
     }

@@ -21,7 +21,7 @@ pub struct Window<K, A> {
 }
 
 impl<K, A> Window<K, A> {
-    /// The key of its items, or `()` without [`per_key`](super::Windows::per_key).
+    /// The key of its items, or `()` without [`by_key`](super::Windows::by_key).
     pub fn key(&self) -> &K {
         &self.key
     }

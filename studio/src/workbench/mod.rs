@@ -85,10 +85,10 @@ impl Workbench {
 
     /// Whether a run would send records out of the process. Then only the user starts one.
     fn has_effects(&self) -> bool {
-        self.outline.stages.iter().any(|stage| {
-            stage.outputs.is_empty()
-                && !["discard", "output"].contains(&&*stage.type_name)
-                && !self.exploration.muted.contains(&stage.name)
+        self.outline.stages().iter().any(|stage| {
+            stage.outputs().is_empty()
+                && !["discard", "output"].contains(&stage.type_name())
+                && !self.exploration.muted.contains(stage.name())
         })
     }
 
@@ -152,8 +152,8 @@ impl Workbench {
         };
         let running = live.outline();
         let is_parked = |name: &str| self.exploration.parked.contains(outermost(name));
-        if self.is_sound && !running.stages.iter().any(|stage| is_parked(&stage.name)) {
-            if self.outline.stages.is_empty() {
+        if self.is_sound && !running.stages().iter().any(|stage| is_parked(&stage.name())) {
+            if self.outline.stages().is_empty() {
                 return self.start().await;
             }
             match live.apply(&self.explored(), EDIT_DEADLINE).await {
@@ -174,7 +174,7 @@ impl Workbench {
     async fn start(&mut self) {
         self.stop().await;
         (self.is_on, self.is_behind, self.refusal) = (true, false, None);
-        if !self.is_sound || self.outline.stages.is_empty() {
+        if !self.is_sound || self.outline.stages().is_empty() {
             return;
         }
         self.pace.send_modify(|pace| pace.is_held = true);
@@ -215,7 +215,7 @@ impl Workbench {
             self.start().await;
         }
         self.pace.send_modify(change);
-        match self.refusal.is_some() || (self.is_sound && !self.outline.stages.is_empty()) {
+        match self.refusal.is_some() || (self.is_sound && !self.outline.stages().is_empty()) {
             true => Ok(()),
             false => Err("nothing can run yet: add a source, and mend what is marked".into()),
         }
@@ -232,7 +232,7 @@ impl Workbench {
         match (&self.refusal, self.live.as_ref().filter(|_| self.is_on).map(|live| ending(live))) {
             (Some(refusal), _) if self.is_on => (Run::Failed, Some(refusal.clone())),
             // It was ended to make way for one that cannot begin yet.
-            (_, Some(Some(_))) if !self.is_sound || self.outline.stages.is_empty() => {
+            (_, Some(Some(_))) if !self.is_sound || self.outline.stages().is_empty() => {
                 (Run::Stopped, None)
             }
             (_, Some(Some(ending))) => ending,
@@ -278,9 +278,8 @@ impl Subject for Workbench {
             );
         }
         let flat_links =
-            self.outline.links.iter().cloned().map(
-                |config::Link { from, output, to, input, .. }| Link { from, output, to, input },
-            );
+            self.outline.links().iter().map(|link| Link {
+from: link.from().to_owned(), output: link.output().to_owned(), to: link.to().to_owned(), input: link.input().to_owned() });
         State {
             file: document.path.as_ref().map(|path| path.display().to_string()),
             unsaved: document.is_unsaved(),
@@ -301,13 +300,14 @@ impl Subject for Workbench {
 
     fn run(&self) -> Option<(RunHandle, u64, Vec<Shown>)> {
         let live = self.live.as_ref()?;
-        let stages = live.outline().stages.into_iter().map(|stage| {
-            let ports = stage.outputs.iter().map(String::as_str).chain(["errors"]);
+        let outline = live.outline();
+let stages = outline.stages().iter().map(|stage| {
+            let ports = stage.outputs().iter().map(String::as_str).chain(["errors"]);
             Shown {
                 outputs: ports
-                    .map(|port| (port.to_owned(), live.pipes_of(&stage.name, port)))
+                    .map(|port| (port.to_owned(), live.pipes_of(&stage.name(), port)))
                     .collect(),
-                name: stage.name,
+                name: stage.name().to_owned(),
             }
         });
         Some((live.handle(), self.run_number, stages.collect()))
@@ -379,10 +379,10 @@ impl Subject for Workbench {
 
     fn variables(&self) -> Vec<Variable> {
         let shown = self.live.iter().flat_map(Live::variables).map(|variable| {
-            let value = self.secrets.shown(&variable.value);
+            let value = self.secrets.shown(&variable.value());
             // What has been cut or hidden must not be written back.
-            let mutable = variable.is_mutable && value == variable.value;
-            Variable { name: variable.name, kind: variable.kind.to_owned(), mutable, value }
+            let mutable = variable.is_mutable() && value == *variable.value();
+            Variable { name: variable.name().to_owned(), kind: variable.kind().to_owned(), mutable, value }
         });
         shown.collect()
     }

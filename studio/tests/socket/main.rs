@@ -33,7 +33,7 @@ async fn open(dir: &Path, text: &str) -> (Page, PathBuf) {
     let path = dir.join("p.yaml");
     std::fs::write(&path, text).unwrap();
     let file = PipelineFile::read(&path).unwrap().with_var("DIR", dir.to_str().unwrap());
-    (Page::open(Studio::of_file(Registry::new(), &file, &path).unwrap()).await, path)
+    (Page::open(Studio::from_file(Registry::new(), &file, &path).unwrap()).await, path)
 }
 
 #[tokio::test]
@@ -160,10 +160,10 @@ async fn a_service_is_shown_and_is_read_only_unless_it_allows_edits() {
     let _ = p.iter(std::iter::repeat(7_u8)).named("bytes").count().named("count");
     let running = p.start().await.unwrap();
     let pause = json!({ "op": "steer", "stage": "count", "paused": true });
-    let mut page = Page::open(Studio::of_run(running.handle()).unwrap().show::<u8>()).await;
+    let mut page = Page::open(Studio::from_run(running.handle()).unwrap().show::<u8>()).await;
     page.sees("bytes.out", json!(7)).await;
     assert!(page.ask(pause.clone()).await.unwrap().contains("read-only"));
-    let mut page = Page::open(Studio::of_run(running.handle()).unwrap().allow_edits()).await;
+    let mut page = Page::open(Studio::from_run(running.handle()).unwrap().allow_edits()).await;
     assert_eq!(page.ask(pause).await, None);
     assert!(running.summary().stage("count").unwrap().is_paused());
     assert!(page.ask(json!({ "op": "stop" })).await.is_some());
@@ -175,7 +175,7 @@ async fn a_page_that_reads_nothing_holds_no_record_up() {
     let (sender, lines) = p.sender::<String>();
     let count = lines.map(|line| line).count();
     let running = p.start().await.unwrap();
-    let _stalled = Page::open(Studio::of_run(running.handle()).unwrap()).await;
+    let _stalled = Page::open(Studio::from_run(running.handle()).unwrap()).await;
     for _ in 0..200_000 {
         sender.send("x".repeat(400)).await.unwrap();
     }

@@ -175,7 +175,7 @@ async fn a_service_neither_optimises_nor_exports() {
     let (p, dir) = (Pipeline::new(), tempfile::tempdir().unwrap());
     let _ = p.iter(0..3).count();
     let running = p.start().await.unwrap();
-    let mut page = Page::open(Studio::of_run(running.handle()).unwrap().allow_edits()).await;
+    let mut page = Page::open(Studio::from_run(running.handle()).unwrap().allow_edits()).await;
     for request in [json!({ "op": "optimize" }), json!({ "op": "export", "folder": dir.path() })] {
         assert!(page.ask(request).await.unwrap().contains("service"));
     }

@@ -82,7 +82,7 @@ on_each_store! {
         stopped.unwrap();
         assert!((5001..10_000).contains(&log.entries().len()));
         let p = Pipeline::new();
-        logged(p.drain(queue.consumer().await.unwrap()), &log);
+        logged(p.consume_until_empty(queue.consumer().await.unwrap()), &log);
         p.run().await.unwrap();
         assert_eq!(sorted(seen(&log)), numbers(0..10_000));
         assert_eq!(queue.backlog().await.unwrap(), 0);
@@ -91,7 +91,7 @@ on_each_store! {
     async fn a_batch_leaves_early_when_ten_unacknowledged_messages_feed_it(store: Store) {
         let (queue, p) = (jobs(&store, Options::new(), 35).await, pipeline());
         let consumer = queue.consumer().await.unwrap().max_unacknowledged(10);
-        let batches = p.drain(consumer).batch(100, HOUR).collect::<Vec<_>>();
+        let batches = p.consume_until_empty(consumer).batch(100, HOUR).collect::<Vec<_>>();
         p.run().await.unwrap();
         let batches = batches.get().unwrap();
         assert!(batches.iter().all(|batch| batch.len() <= 10));
@@ -116,7 +116,7 @@ on_each_store! {
         for run in 1..=4 {
             let p = pipeline();
             logged(
-                p.drain(queue.consumer().await.unwrap()).through("crash", crashing_on(&[7])),
+                p.consume_until_empty(queue.consumer().await.unwrap()).through("crash", crashing_on(&[7])),
                 &log,
             );
             assert_eq!(p.run().await.is_ok(), run == 4, "run {run}");
@@ -145,7 +145,7 @@ on_each_store! {
         let (queue, p) = (jobs(&store, Options::new(), 2).await, pipeline());
         raw.send(&"two".into()).await.unwrap();
         queue.send(&3).await.unwrap();
-        let all = p.drain(queue.consumer().await.unwrap()).collect::<Vec<_>>();
+        let all = p.consume_until_empty(queue.consumer().await.unwrap()).collect::<Vec<_>>();
         p.run().await.unwrap();
         assert_eq!(all.get().unwrap(), [0, 1, 3]);
         assert_eq!(only(queue.dead_letters().await).await.bytes(), b"\"two\"");
@@ -155,7 +155,7 @@ on_each_store! {
         let (input, p) = (jobs(&store, Options::new(), 1).await, pipeline());
         let output = store.queue_with("out", Options::new().max_messages(1)).await.unwrap();
         output.send(&9).await.unwrap();
-        p.drain(input.consumer().await.unwrap()).send_to(&output);
+        p.consume_until_empty(input.consumer().await.unwrap()).send_to(&output);
         let running = p.start().await.unwrap();
         assert!(waits(running.wait()).await);
         assert_eq!(input.backlog().await.unwrap(), 1);

@@ -42,7 +42,7 @@ impl Client {
     }
 
     async fn open<D: Storable + Default>(&self, name: &str, protocol: Protocol) -> SharedMut<D> {
-        let open = || variable(&self.store, name).protocol(protocol).deadline(DEADLINE).open();
+        let open = || variable(&self.store, name).protocol(protocol).timeout(DEADLINE).open();
         loop {
             if let Some(variable) = self.in_time(open().await) {
                 return variable;

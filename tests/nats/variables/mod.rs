@@ -27,7 +27,7 @@ async fn without_a_quorum_calls_fail_and_a_write_is_applied_once_when_it_is_back
         variable::<Counter>(&store, "n").open().await.unwrap().add(1).await.unwrap();
         let leader = cluster.leader_of("teejoin_log_s_vn_p0").await;
         let store = Store::jetstream(&cluster.servers[leader].connect().await, "s", 3).await;
-        let count = variable::<Counter>(&store.unwrap(), "n").deadline(3000 * MILLI);
+        let count = variable::<Counter>(&store.unwrap(), "n").timeout(3000 * MILLI);
         let count = count.open().await.unwrap();
 
         // The leader is left, and does not know yet that it is alone.

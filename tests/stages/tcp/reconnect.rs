@@ -54,7 +54,7 @@ on_both_runtimes! {
     async fn a_source_connects_again_after_a_skipped_bad_length() {
         let (listener, address) = listen();
         let p = Pipeline::new();
-        let frames = p.read_tcp(eager(address, 2), Framing::length_prefixed().max_frame(4));
+        let frames = p.read_tcp(eager(address, 2), Framing::length_prefixed().max_bytes(4));
         let mut frames = frames.on_error(OnError::Skip).receiver();
         let running = p.start().await.unwrap();
         let mut first = accept(&listener).await;
@@ -96,7 +96,7 @@ on_both_runtimes! {
         let (listener, address) = listen();
         let huge = vec![7; 32 << 20];
         let p = Pipeline::new();
-        let framing = Framing::length_prefixed().max_frame(huge.len());
+        let framing = Framing::length_prefixed().max_bytes(huge.len());
         let frames = [b"tee".to_vec(), huge.clone(), b"join".to_vec()];
         p.iter(frames).write_tcp(eager(address, 2), framing);
         let running = p.start().await.unwrap();

@@ -37,12 +37,12 @@ on_both_runtimes! {
 
     async fn an_item_that_would_not_be_read_back_as_it_is_is_an_error_under_the_policy() {
         let cases =
-            [("fives", "`max_frame`, 4 bytes"), ("a\nb", "newline"), ("a\r", "carriage return")];
+            [("fives", "`max_bytes`, 4 bytes"), ("a\nb", "newline"), ("a\r", "carriage return")];
         for (item, cause) in cases {
             let (listener, address) = listen();
             let build = |policy| {
                 let p = Pipeline::new();
-                let framing = Framing::lines().max_frame(4);
+                let framing = Framing::lines().max_bytes(4);
                 p.iter(["four", item, "a\rb"]).write_tcp(address, framing).on_error(policy);
                 p
             };

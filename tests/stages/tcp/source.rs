@@ -60,13 +60,13 @@ on_both_runtimes! {
 
     async fn a_line_over_the_limit_is_one_error_and_reading_can_go_on() {
         let wire = [&b"four\r\n"[..], b"fives\n", &[b'x'; 50_000], b"\n\xff\rb\n"];
-        let framing = Framing::lines().max_frame(4);
+        let framing = Framing::lines().max_bytes(4);
         let (frames, summary) = read(wire, framing, OnError::Skip).await.unwrap();
         assert_eq!(frames, [&b"four"[..], b"\xff\rb"]);
         assert_eq!(errors_and_drops(&summary, "read_tcp#1"), (2, 0));
 
         let error = read([&b"four\nfives\n"[..]], framing, OnError::Fail).await.unwrap_err();
-        assert_mentions(error, &["read_tcp#1", "frame 2 from 127.0.0.1:", "`max_frame`, 4 bytes"]);
+        assert_mentions(error, &["read_tcp#1", "frame 2 from 127.0.0.1:", "`max_bytes`, 4 bytes"]);
     }
 
     async fn a_frame_over_the_limit_is_refused_before_the_rest_of_it_comes() {
@@ -78,11 +78,11 @@ on_both_runtimes! {
         for (framing, policy, start) in cases {
             let (listener, address) = listen();
             let p = Pipeline::new();
-            p.read_tcp(address, framing.max_frame(4)).on_error(policy).count();
+            p.read_tcp(address, framing.max_bytes(4)).on_error(policy).count();
             let running = p.start().await.unwrap();
             let mut socket = accept(&listener).await;
             socket.write_all(start).await.unwrap();
-            assert_mentions(running.wait().await.unwrap_err(), &["frame 1", "`max_frame`"]);
+            assert_mentions(running.wait().await.unwrap_err(), &["frame 1", "`max_bytes`"]);
         }
     }
 
@@ -117,7 +117,7 @@ on_both_runtimes! {
     async fn a_shutdown_delivers_the_frames_already_read_and_counts_the_rest() {
         for listens in [false, true] {
             let (listener, address) = listen();
-            let (p, framing) = (Pipeline::new().capacity(1), Framing::lines().max_frame(4));
+            let (p, framing) = (Pipeline::new().capacity(1), Framing::lines().max_bytes(4));
             let (flow, server) = match listens {
                 true => (p.accept_tcp(listener, 1, framing), None),
                 false => (p.read_tcp(address, framing), Some(listener)),
@@ -171,7 +171,7 @@ on_both_runtimes! {
     async fn clients_that_stall_leave_or_send_a_bad_length_do_not_harm_the_others() {
         let (listener, address) = listen();
         let p = Pipeline::new();
-        let frames = p.accept_tcp(listener, 9, Framing::length_prefixed().max_frame(4));
+        let frames = p.accept_tcp(listener, 9, Framing::length_prefixed().max_bytes(4));
         let mut frames = frames.on_error(OnError::Skip).receiver();
         let running = p.start().await.unwrap();
         let mut slow = connect_and_write(address, b"\0\0\0\x04jo").await;

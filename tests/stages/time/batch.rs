@@ -37,7 +37,7 @@ on_a_paused_clock! {
     }
 
     async fn only_a_single_item_can_exceed_the_limit_in_bytes() {
-        let limits = || BatchLimits::new(3, SECOND).bytes(10, |n| *n);
+        let limits = || BatchLimits::new(3, SECOND).max_bytes(10, |n| *n);
         let expected = [vec![4, 6], vec![7], vec![4], vec![25], vec![1, 0, 1], vec![2]];
         let build = |p: &Pipeline| p.iter([4, 6, 7, 4, 25, 1, 0, 1, 2]).batch_with(limits());
         assert_timed(build, &expected.map(|batch| (0, batch)), 0).await;

@@ -75,7 +75,7 @@ on_a_paused_clock! {
     async fn settings_of_zero_fail_validation_by_stage_and_name() {
         const ZERO: Duration = Duration::ZERO;
         fn no_bytes() -> BatchLimits<u64> {
-            BatchLimits::new(1, SECOND).bytes(0, |_| 1)
+            BatchLimits::new(1, SECOND).max_bytes(0, |_| 1)
         }
         assert_refused(&[
             (|f| f.delay(ZERO, 1), "delay#1", "duration"),
@@ -103,7 +103,7 @@ on_a_paused_clock! {
         let items = metered(p.iter(0..3).delay_until(p.clock(MAX).auxiliary(), usize::MAX), MAX);
         let limit = Throttle::new(usize::MAX, MAX).burst(usize::MAX);
         let items = items.throttle(limit).idle_timeout(MAX);
-        let limits = BatchLimits::new(usize::MAX, MAX).bytes(usize::MAX, |_| usize::MAX - 1);
+        let limits = BatchLimits::new(usize::MAX, MAX).max_bytes(usize::MAX, |_| usize::MAX - 1);
         let batches = items.batch_with(limits).debounce(MAX).collect::<Vec<_>>();
         p.run().await.unwrap();
         assert_eq!(batches.get().unwrap(), [[2]]);

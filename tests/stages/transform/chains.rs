@@ -109,7 +109,7 @@ const OPERATORS: &[Operator] = &[
     (
         "batch_by_key",
         |f, k| {
-            let limits = BatchLimits::new(k, Duration::MAX).bytes(12, |n| (n % 14) as usize);
+            let limits = BatchLimits::new(k, Duration::MAX).max_bytes(12, |n| (n % 14) as usize);
             f.batch_by_key(limits, 2, |n| n % 3).map(|(key, batch)| key + digest(&batch))
         },
         batches_by_key,

@@ -35,7 +35,7 @@ async fn run(
     let mut results = Vec::new();
     for p in pipelines() {
         let items = p.iter(items.to_vec()).watermarks(at, ms(lateness));
-        let (windows, late) = cut(items).event_time(at).per_key(key).with_late();
+        let (windows, late) = cut(items).event_time(at).by_key(key).with_late();
         let (windows, late) = (windows.collect().collect::<Vec<_>>(), late.collect::<Vec<_>>());
         p.run().await.unwrap();
         results.push((windows.get().unwrap(), late.get().unwrap()));
@@ -60,7 +60,7 @@ on_a_paused_clock! {
             let (items, size) = (disordered(&mut rng), rng.usize(1..7));
             let step = rng.usize(1..=size);
             let p = Pipeline::new().capacity(rng.usize(1..20));
-            let windows = p.iter(items.clone()).sliding_window(size, step).per_key(key).collect();
+            let windows = p.iter(items.clone()).sliding_window(size, step).by_key(key).collect();
             let windows = windows.collect::<Vec<_>>();
             p.run().await.unwrap();
             let windows = windows.get().unwrap();

@@ -28,8 +28,7 @@ pub(super) fn distinct<'a>(
     setting: &str,
     names: impl IntoIterator<Item = &'a str>,
 ) -> Result<Names, Problem> {
-    Names::new(names)
-        .map_err(|name| Problem::of_setting(setting, format_args!("`{name}` is there twice")))
+    Names::new(names).map_err(|twice| Problem::of_setting(setting, twice))
 }
 
 /// The names of a setting that lists at least one, and each once.

@@ -152,7 +152,7 @@ impl Windowing {
             (None, Some(step)) => records.sliding_window(extent, step),
             (None, None) => records.tumbling_window(extent),
         };
-        windows.per_key(|stamped| stamped.key.clone())
+        windows.by_key(|stamped| stamped.key.clone())
     }
 
     fn fold(

@@ -4,12 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use rdkafka::Message;
+use rdkafka::Message as _;
 use rdkafka::message::{BorrowedHeaders, BorrowedMessage, OwnedHeaders};
 
 /// A message's value, with its key, headers and place.
 #[derive(Clone, Debug)]
-pub struct Record<T> {
+pub struct Message<T> {
     value: T,
     label: Arc<Label>,
 }
@@ -25,7 +25,7 @@ struct Label {
     is_tombstone: bool,
 }
 
-impl Record<Vec<u8>> {
+impl Message<Vec<u8>> {
     pub(super) fn of(message: &BorrowedMessage<'_>, topic: &Arc<str>) -> Self {
         let label = Label {
             topic: Arc::clone(topic),
@@ -40,7 +40,7 @@ impl Record<Vec<u8>> {
     }
 }
 
-impl<T> Record<T> {
+impl<T> Message<T> {
     /// The decoded payload, or in a dead letter its bytes.
     pub fn value(&self) -> &T {
         &self.value
@@ -88,8 +88,8 @@ impl<T> Record<T> {
         self.label.is_tombstone
     }
 
-    pub(super) fn with_value<U>(&self, value: U) -> Record<U> {
-        Record { value, label: Arc::clone(&self.label) }
+    pub(super) fn with_value<U>(&self, value: U) -> Message<U> {
+        Message { value, label: Arc::clone(&self.label) }
     }
 
     pub(super) fn place(&self) -> impl fmt::Display {
