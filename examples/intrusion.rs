@@ -13,7 +13,9 @@ use std::net::Ipv4Addr;
 use anyhow::{Context, Result, bail};
 use teejoin::messaging::Store;
 use teejoin::prelude::*;
-use teejoin::shared::{Mutable, Protocol, Scope, Set, Shared, SharedMut, Storable, Value, Variable};
+use teejoin::shared::{
+    Mutable, Protocol, Scope, Set, Shared, SharedMut, Storable, Value, Variable,
+};
 use teejoin::stages::Replicas;
 
 const HOSTS: [&str; 4] = ["mail", "git", "wiki", "vpn"];

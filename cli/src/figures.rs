@@ -33,8 +33,12 @@ pub struct StageFigures {
 impl Figures {
     pub fn of(live: &Live) -> Self {
         let (outline, summary) = (live.outline(), live.summary());
-        let indices: HashMap<_, _> =
-            outline.stages().iter().enumerate().map(|(index, stage)| (&*stage.name(), index)).collect();
+        let indices: HashMap<_, _> = outline
+            .stages()
+            .iter()
+            .enumerate()
+            .map(|(index, stage)| (stage.name(), index))
+            .collect();
         // The tees and merges that the loader adds have no owner.
         let owner = |stage_or_port: &str| {
             let name = stage_or_port.split('.').next()?;

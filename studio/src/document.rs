@@ -126,7 +126,10 @@ impl Document {
                 Port { item: item.to_owned(), name }
             };
             let parked = built.is_none()
-                && !outline.stages().iter().any(|inner| inner.name().starts_with(&format!("{name}/")));
+                && !outline
+                    .stages()
+                    .iter()
+                    .any(|inner| inner.name().starts_with(&format!("{name}/")));
             let [inputs, outputs] =
                 [inputs, outputs].map(|names| names.into_iter().map(port).collect());
             Stage {
@@ -150,7 +153,7 @@ impl Document {
         });
         let inner = outline.stages().iter().filter(|stage| stage.name().contains('/'));
         let stages: Vec<_> =
-            own.chain(inner.map(|inner| stage(&inner.name(), &inner.type_name(), None))).collect();
+            own.chain(inner.map(|inner| stage(inner.name(), inner.type_name(), None))).collect();
         let links = stages.iter().flat_map(|stage| links_to(stage, &stages)).collect();
         (stages, links)
     }

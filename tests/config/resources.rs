@@ -21,7 +21,10 @@ fn json(text: &str) -> Value {
 }
 
 fn states(live: &Live) -> Vec<String> {
-    live.variables().iter().map(|it| format!("{} {} {}", it.kind(), it.name(), it.value())).collect()
+    live.variables()
+        .iter()
+        .map(|it| format!("{} {} {}", it.kind(), it.name(), it.value()))
+        .collect()
 }
 
 const TICKS: &str = "

@@ -69,7 +69,9 @@ pub fn generate(plan: &Plan) -> Result<(), Error> {
 #[tokio::test]
 async fn the_files_of_the_corpus_are_valid() {
     for text in corpus() {
-        Plan::from_file(&REGISTRY, &PipelineFile::parse("corpus.yaml", &text).unwrap()).await.unwrap();
+        Plan::from_file(&REGISTRY, &PipelineFile::parse("corpus.yaml", &text).unwrap())
+            .await
+            .unwrap();
     }
 }
 

@@ -125,8 +125,8 @@ fn pipes(live: &Live, output: &str) -> Result<Vec<String>, String> {
     let (name, port) = output.split_once('.').map_or((output, None), |(n, port)| (n, Some(port)));
     let stage = outline.stages().iter().find(|stage| stage.name() == name);
     let stage = stage
-        .ok_or_else(|| unknown("stage", name, outline.stages().iter().map(|stage| &*stage.name())))?;
-    let port = match (port, &stage.outputs()[..]) {
+        .ok_or_else(|| unknown("stage", name, outline.stages().iter().map(|stage| stage.name())))?;
+    let port = match (port, stage.outputs()) {
         (Some(port), _) => port,
         (None, []) => return Err(format!("`{name}` sends nothing; tap a stage that it reads")),
         (None, [only]) => only,

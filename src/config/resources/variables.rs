@@ -97,8 +97,10 @@ impl Terms {
         initial: D,
         (name, store): (&str, Option<&Store>),
     ) -> Result<SharedMut<D>, Error> {
-        let variable =
-            Variable::new(name, initial).scope(shared::Scope::Public).mutable().type_name(type_name);
+        let variable = Variable::new(name, initial)
+            .scope(shared::Scope::Public)
+            .mutable()
+            .type_name(type_name);
         let Some(store) = store else { return variable.open().await };
         let variable = variable.store(store).protocol(match self.protocol {
             Protocol::Atomic => shared::Protocol::Atomic,

@@ -89,7 +89,8 @@ impl Papers {
             let (topic, [first, taken, passed]) = (message.topic().into(), [offset; 3]);
             Lease { topic, partition, first, taken, passed, committed: offset - 1, ending: false }
         });
-        self.inbox.push_back(Fetched { lease: number, message: Message::of(message, &lease.topic) });
+        self.inbox
+            .push_back(Fetched { lease: number, message: Message::of(message, &lease.topic) });
         self.wake_stage();
     }
 

@@ -152,7 +152,7 @@ impl Workbench {
         };
         let running = live.outline();
         let is_parked = |name: &str| self.exploration.parked.contains(outermost(name));
-        if self.is_sound && !running.stages().iter().any(|stage| is_parked(&stage.name())) {
+        if self.is_sound && !running.stages().iter().any(|stage| is_parked(stage.name())) {
             if self.outline.stages().is_empty() {
                 return self.start().await;
             }
@@ -277,9 +277,12 @@ impl Subject for Workbench {
                 self.secrets.hide(message),
             );
         }
-        let flat_links =
-            self.outline.links().iter().map(|link| Link {
-from: link.from().to_owned(), output: link.output().to_owned(), to: link.to().to_owned(), input: link.input().to_owned() });
+        let flat_links = self.outline.links().iter().map(|link| Link {
+            from: link.from().to_owned(),
+            output: link.output().to_owned(),
+            to: link.to().to_owned(),
+            input: link.input().to_owned(),
+        });
         State {
             file: document.path.as_ref().map(|path| path.display().to_string()),
             unsaved: document.is_unsaved(),
@@ -301,11 +304,11 @@ from: link.from().to_owned(), output: link.output().to_owned(), to: link.to().to
     fn run(&self) -> Option<(RunHandle, u64, Vec<Shown>)> {
         let live = self.live.as_ref()?;
         let outline = live.outline();
-let stages = outline.stages().iter().map(|stage| {
+        let stages = outline.stages().iter().map(|stage| {
             let ports = stage.outputs().iter().map(String::as_str).chain(["errors"]);
             Shown {
                 outputs: ports
-                    .map(|port| (port.to_owned(), live.pipes_of(&stage.name(), port)))
+                    .map(|port| (port.to_owned(), live.pipes_of(stage.name(), port)))
                     .collect(),
                 name: stage.name().to_owned(),
             }
@@ -379,10 +382,15 @@ let stages = outline.stages().iter().map(|stage| {
 
     fn variables(&self) -> Vec<Variable> {
         let shown = self.live.iter().flat_map(Live::variables).map(|variable| {
-            let value = self.secrets.shown(&variable.value());
+            let value = self.secrets.shown(variable.value());
             // What has been cut or hidden must not be written back.
             let mutable = variable.is_mutable() && value == *variable.value();
-            Variable { name: variable.name().to_owned(), kind: variable.kind().to_owned(), mutable, value }
+            Variable {
+                name: variable.name().to_owned(),
+                kind: variable.kind().to_owned(),
+                mutable,
+                value,
+            }
         });
         shown.collect()
     }

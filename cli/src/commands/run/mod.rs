@@ -124,7 +124,7 @@ async fn show_progress(live: &Live, file: &PipelineFile) -> Infallible {
 /// Whether it may write to standard output, where a status would get among the records.
 fn may_print(live: &Live, file: &PipelineFile) -> bool {
     live.outline().stages().iter().filter(|stage| stage.outputs().is_empty()).any(|sink| {
-        let path = file.get_as::<String>(&["stages", &sink.name(), "path"]).ok().flatten();
+        let path = file.get_as::<String>(&["stages", sink.name(), "path"]).ok().flatten();
         sink.name().contains('/') || path.is_some_and(|path| path == "-")
     })
 }

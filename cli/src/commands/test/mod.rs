@@ -147,7 +147,7 @@ async fn run(
 
 fn stages_of<'a>(type_name: &'a str, outline: &'a Outline) -> impl Iterator<Item = &'a str> {
     let stages = outline.stages().iter().filter(move |stage| stage.type_name() == type_name);
-    stages.map(|stage| &*stage.name())
+    stages.map(|stage| stage.name())
 }
 
 /// Takes every `input`. The future sends each its records, and ends it.
@@ -157,7 +157,7 @@ fn feed<'a>(
     case: &'a Case,
 ) -> Result<impl Future<Output = ()> + use<'a>, Failure> {
     let sources = outline.stages().iter().filter(|stage| stage.inputs().is_empty());
-    let sources: Vec<_> = sources.map(|stage| &*stage.name()).collect();
+    let sources: Vec<_> = sources.map(|stage| stage.name()).collect();
     for (name, given) in &case.given {
         let is_fed = match given {
             Given::Records(_) => stages_of("input", outline).any(|input| input == name),
