@@ -1,11 +1,13 @@
 //! Arguments that several subcommands take.
 
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
-use teejoin::config::{self, Interval, PipelineFile};
+use teejoin::config::{self, Interval, PipelineFile, Profile, Registry};
+use teejoin::optimize::Optimizer;
 
 #[derive(clap::Args)]
 pub struct FileArguments {
@@ -36,6 +38,25 @@ impl FileArguments {
 
     pub fn with_variables(&self, file: PipelineFile) -> PipelineFile {
         self.variables.give_to(file)
+    }
+}
+
+/// What guides the optimiser.
+#[derive(clap::Args)]
+pub struct Tuning {
+    /// What `run --profile` wrote; without one, no filter moves and nothing is tuned
+    #[arg(long, value_name = "PROFILE", value_hint = clap::ValueHint::FilePath)]
+    pub profile: Option<PathBuf>,
+    /// The cores that it will run on; by default, those of this machine
+    #[arg(long, value_name = "N")]
+    cores: Option<NonZero<usize>>,
+}
+
+impl Tuning {
+    pub fn optimizer(&self, registry: &Registry) -> Result<Optimizer, config::Error> {
+        let profile = self.profile.as_ref().map(Profile::read).transpose()?;
+        let optimizer = profile.into_iter().fold(Optimizer::new(registry), Optimizer::profile);
+        Ok(self.cores.into_iter().map(NonZero::get).fold(optimizer, Optimizer::cores))
     }
 }
 

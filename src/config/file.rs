@@ -42,7 +42,8 @@ impl PipelineFile {
         Self::parse("pipeline", "version: 1\nstages: {}\n").expect("it is valid YAML")
     }
 
-    /// Reads a file of up to 4 MiB, in UTF-8 or with a BOM. It blocks meanwhile.
+    /// Reads a file of up to 4 MiB, in UTF-8 or with a BOM, and refuses one of a later
+    /// `version`. It blocks meanwhile.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
         let (path, mut bytes) = (path.as_ref(), Vec::new());
         let name = path.display().to_string();
@@ -57,7 +58,14 @@ impl PipelineFile {
                 .with_help("save it as UTF-8")
                 .into());
         }
-        Ok(Self { path: Some(path.to_owned()), ..Self::parse(name, &text)? })
+        let file = Self { path: Some(path.to_owned()), ..Self::parse(name, &text)? };
+        // Already here, so that no tool misreads or edits a format that it does not know.
+        if let Some(node) = file.root.get("version")
+            && let Ok(version) = file.scope.read(node)
+        {
+            super::spec::check_version(version, node)?;
+        }
+        Ok(file)
     }
 
     /// Parses `text`. Errors call it `name`.

@@ -10,7 +10,7 @@ use regex::Regex;
 /// `r.name`, `r["name"]`, `sum(name)`, and the settings that hold a field's name or a list of them.
 static MENTION: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let word = r"(?:[0-9A-Za-z_]|[^\x00-\x7f])+";
-    let setting = "by|columns|drop|field|fields|keep|key|keys|on";
+    let setting = "(?:table_|right_)?by|columns|fields?|keep|(?:id|key|name|subject|value)_from";
     let pattern = format!(
         r#"(?mx) ^[\ \t]*\#.* | [\ \t]\#\ .*
         | (?-u:\b) r \. ({word})

@@ -28,6 +28,7 @@ pub struct StageOutline {
     /// is the stages whose names begin with this and `/`.
     pub name: String,
     /// Its `type`.
+    #[serde(rename = "type")]
     pub type_name: String,
     /// The names of its inputs.
     pub inputs: Vec<String>,

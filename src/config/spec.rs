@@ -143,6 +143,16 @@ struct Flattener<'a> {
     size: usize,
 }
 
+pub(super) fn check_version(version: u64, node: &Node) -> Result<(), Problem> {
+    if version == FORMAT {
+        return Ok(());
+    }
+    let why =
+        format!("the file has version {version}, and this teejoin reads those of version {FORMAT}");
+    let help = if version > FORMAT { "use a newer teejoin" } else { "the first version is 1" };
+    Err(Problem::new(why).with_help(help).at(&node.span))
+}
+
 impl Spec {
     pub fn of(file: &PipelineFile, registry: &Registry) -> Result<Self, Error> {
         let (root, scope) = (&file.root, &file.scope);
@@ -151,12 +161,8 @@ impl Spec {
         };
         let version =
             root.get("version").ok_or_else(|| missing("version", "begin it with `version: 1`"));
-        if let Ok(version) = version
-            && scope.read::<u64>(version)? != FORMAT
-        {
-            return Err(Problem::new(format_args!("this teejoin reads files of version {FORMAT}"))
-                .at(&version.span)
-                .into());
+        if let Ok(version) = version {
+            check_version(scope.read(version)?, version)?;
         }
         // Keys that begin with `x-` are the user's own, such as homes for anchors.
         root.only(|key| !key.starts_with("x-"))

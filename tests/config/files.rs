@@ -92,6 +92,21 @@ async fn a_header_takes_the_spelling_of_fields_that_stages_name_and_of_no_other_
 }
 
 #[tokio::test]
+async fn a_header_takes_the_spelling_of_a_field_that_a_key_or_a_value_comes_from() {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join("a"), "CODE,City\nATL,Atlanta\n").unwrap();
+    let text = "version: 1
+variables: { names: { type: map, mutable: true } }
+stages:
+  read: { type: read_csv, path: '${DIR}/a' }
+  put: { type: update_variable, inputs: [read], variable: names, key_from: code, value_from: city }
+  out: { type: output, inputs: [put] }";
+    let file = teejoin::config::PipelineFile::parse("test.yaml", text).unwrap();
+    let (out, _) = run(&file.with_var("DIR", dir.path().to_string_lossy())).await.unwrap();
+    assert_eq!(out, [r#"{"code":"ATL","city":"Atlanta"}"#]);
+}
+
+#[tokio::test]
 async fn data_is_not_taken_for_a_header_below_a_title() {
     for (text, good, bad) in [
         ("price\n1,5\n2,5\n3,5\n", 0, 3),

@@ -130,11 +130,11 @@ variables:
   log: { type: list, mutable: true }";
         let file = with(sections, "
             source: { type: values, records: [{ k: a, n: 1 }, { k: 7, n: 2 }] }
-            last: { type: update_variable, inputs: [source], variable: last, value: k }
-            sum: { type: update_variable, inputs: [last], variable: sum, value: n }
-            table: { type: update_variable, inputs: [sum], variable: table, key: k, value: n }
-            seen: { type: update_variable, inputs: [table], variable: seen, value: n }
-            log: { type: update_variable, inputs: [seen], variable: log, value: k }");
+            last: { type: update_variable, inputs: [source], variable: last, value_from: k }
+            sum: { type: update_variable, inputs: [last], variable: sum, value_from: n }
+            table: { type: update_variable, inputs: [sum], variable: table, key_from: k, value_from: n }
+            seen: { type: update_variable, inputs: [table], variable: seen, value_from: n }
+            log: { type: update_variable, inputs: [seen], variable: log, value_from: k }");
         let live = Registry::new().load(&file).await.unwrap().start().await.unwrap();
         live.wait().await.unwrap();
         let table = r#"map table {"7":2,"a":1,"z":0}"#;
@@ -143,8 +143,8 @@ variables:
 
         let (out, bad) = run(&with(sections, "
             source: { type: values, records: [{ k: z }, { k: 10 }, { k: [] }] }
-            table: { type: get_variable, inputs: [source], variable: table, key: k }
-            seen: { type: get_variable, inputs: [table], variable: seen, key: k, into: known }
+            table: { type: get_variable, inputs: [source], variable: table, key_from: k }
+            seen: { type: get_variable, inputs: [table], variable: seen, key_from: k, into: known }
             out: { type: output, inputs: [seen] }
             bad: { type: output, inputs: [table.errors] }")).await.unwrap();
         assert_eq!(out, [r#"{"k":"z","table":0,"known":false}"#, r#"{"k":10,"table":null,"known":true}"#]);
@@ -212,9 +212,9 @@ variables:
             ("write_queue, store: dsik, queue: q", "mean `disk`"),
             ("write_queue, store: disk, queue: a b", "ASCII letters"),
             ("get_variable, variable: limt", "mean `limit`"),
-            ("get_variable, variable: limit, key: k", "has no keys"),
-            ("update_variable, variable: limit, value: v", "is constant"),
-            ("update_variable, variable: all, op: set, value: v", "`add` or `remove`"),
+            ("get_variable, variable: limit, key_from: k", "has no keys"),
+            ("update_variable, variable: limit, value_from: v", "is constant"),
+            ("update_variable, variable: all, op: set, value_from: v", "`add` or `remove`"),
         ] {
             let stages = format!("{TICKS}\n    it: {{ inputs: [source], type: {settings} }}");
             assert_mentions(refusal(&with(sections, &stages)).await, &[why, "test.yaml:7:"]);

@@ -105,15 +105,15 @@ async fn a_route_takes_the_first_branch_that_is_true() {
 
 #[tokio::test]
 async fn real_time_batches_keep_the_order_and_reject_as_a_map_does() {
-    let settings = "type: map_realtime, script: r.n *= 2, size: 3, timeout: 1ms, deadline: 1h, threads: 2, \
-                    server: { kind: sporadic, budget: 50ms, period: 100ms }";
+    let settings = "type: map_realtime, script: r.n *= 2, batch_size: 3, batch_timeout: 1ms, deadline: 1h, \
+                    threads: 2, server: { kind: sporadic, budget: 50ms, period: 100ms }";
     let (out, bad) = through(settings, ROUTES).await.unwrap();
     assert_eq!((&*column(&out, "n"), bad.len()), ("2 40 600", 1));
 }
 
 #[tokio::test]
 async fn settings_that_cannot_work_are_refused() {
-    let realtime = "type: map_realtime, script: r.n = 1, size: 2, timeout: 1s";
+    let realtime = "type: map_realtime, script: r.n = 1, batch_size: 2, batch_timeout: 1s";
     for (settings, why) in [
         ("type: route, branches: {}", "at least one branch"),
         ("type: route, branches: { errors: 'true' }", "cannot be named `errors`"),

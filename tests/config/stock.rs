@@ -54,8 +54,8 @@ on_a_paused_clock! {
     }
 
     async fn sorting_an_endless_input_stops_at_the_limit() {
-        let result = through("type: sort, by: [n], max_megabytes: 1", "[{n: 1}], cycle: true").await;
-        assert_mentions(result.unwrap_err(), &["1 MB", "max_megabytes"]);
+        let result = through("type: sort, by: [n], max_bytes: 1000", "[{n: 1}], cycle: true").await;
+        assert_mentions(result.unwrap_err(), &["1000 bytes", "max_bytes"]);
     }
 
     async fn records_are_thinned_and_gathered() {
@@ -99,7 +99,7 @@ on_a_paused_clock! {
     }
 
     async fn delay_and_throttle_take_their_time() {
-        for settings in ["type: delay, duration: 3s", "type: throttle, rate: 1, per: 1s"] {
+        for settings in ["type: delay, duration: 3s", "type: throttle, rate: 1, period: 1s"] {
             let start = Instant::now();
             assert_eq!(through(settings, NUMBERS).await.unwrap().0.len(), 4);
             assert!(start.elapsed() >= Duration::from_secs(3));
@@ -193,10 +193,10 @@ on_two_workers! {
     }
 
     async fn a_server_listens_only_once_it_runs() {
-        let serve = |address| format!("
-        accept: {{ type: accept_tcp, address: '{address}' }}
+        let serve = |address: std::net::SocketAddr| format!("
+        accept: {{ type: accept_tcp, port: {} }}
         one: {{ type: take, inputs: [accept], count: 1 }}
-        out: {{ type: output, inputs: [one] }}");
+        out: {{ type: output, inputs: [one] }}", address.port());
         let taken = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let clash = file(&serve(taken.local_addr().unwrap()));
         Registry::new().check(&clash).await.unwrap();

@@ -37,7 +37,7 @@ variables:
   flights: { type: counter, mutable: true }
 stages:
   source: { type: values, records: [{ origin: ATL }] }
-  name: { type: get_variable, inputs: [source], variable: cities, key: origin, into: city }
+  name: { type: get_variable, inputs: [source], variable: cities, key_from: origin, into: city }
   count: { type: update_variable, inputs: [name], variable: flights }
 ---
 version: 1

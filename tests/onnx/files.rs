@@ -55,7 +55,7 @@ async fn fields_make_one_vector_and_several_outputs_a_record() {
 async fn replicas_keep_the_order() {
     let model = linear("N").save();
     let records: Vec<_> = (0..200).map(|n| format!("{{ x: [{n}, 0] }}")).collect();
-    let settings = stage(&model, "field: x, into: x, size: 7, replicas: { count: 3 }");
+    let settings = stage(&model, "field: x, into: x, batch_size: 7, replicas: { count: 3 }");
     let (out, _) = through(&settings, &format!("[{}]", records.join(","))).await.unwrap();
     assert_eq!(out, (0..200).map(|n| format!(r#"{{"x":[{n}.0,0.0,{n}.0]}}"#)).collect::<Vec<_>>());
 }
@@ -99,7 +99,7 @@ async fn a_check_needs_no_model_but_loading_does() {
         ("into: y", "give `field` or `fields`"),
         ("field: x, fields: [y]", "not both"),
         ("fields: []", "is empty"),
-        ("field: x, size: 0", "size"),
+        ("field: x, batch_size: 0", "batch_size"),
     ] {
         assert_mentions(refusal(&with(settings)).await, &[why]);
     }

@@ -24,7 +24,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     port: Option<u16>,
     /// The address to listen on. Whoever gets the URL can read and write your files
-    #[arg(long, value_name = "IP", default_value_t = Ipv4Addr::LOCALHOST.into())]
+    #[arg(long = "host", value_name = "IP", default_value_t = Ipv4Addr::LOCALHOST.into())]
     address: IpAddr,
     /// A further host name that browsers may reach it by
     #[arg(long = "allow-host", value_name = "NAME")]
@@ -33,9 +33,6 @@ pub struct Arguments {
 
 pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Failure> {
     let Arguments { path, variables, port, address, hosts } = arguments;
-    if let Some(why) = Studio::missing_page() {
-        return Err(Failure::failed(why));
-    }
     let studio = match path {
         Some(path) => {
             let file = if path.exists() { PipelineFile::read(&path)? } else { PipelineFile::new() };
@@ -43,6 +40,9 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
         }
         None => Studio::demo(registry.clone()),
     };
+    if let Some(why) = Studio::missing_page() {
+        return Err(Failure::failed(why));
+    }
     let wanted = SocketAddr::new(address, port.unwrap_or(0));
     let cannot_listen = |error| Failure::failed(format_args!("cannot listen on {wanted}: {error}"));
     let (studio, listener) =

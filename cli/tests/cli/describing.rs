@@ -28,6 +28,19 @@ fn a_graph_comes_in_three_formats_with_names_escaped() {
         (&json["stages"][1]["name"], &json["links"][0]["to"]),
         (&"keep".into(), &"keep".into())
     );
+    assert_eq!((&json["version"], &json["stages"][1]["type"]), (&1.into(), &"filter".into()));
+}
+
+#[test]
+fn every_command_refuses_a_file_of_a_later_version_as_such() {
+    let place = Place::with("version: 2\nnovelty: 1\ntests: [{ name: it, novelty: 1 }]");
+    let studio = cfg!(feature = "studio").then_some("studio");
+    for command in
+        ["run", "check", "test", "graph", "optimize", "build -o out"].into_iter().chain(studio)
+    {
+        let arguments: Vec<_> = command.split(' ').chain(["p.yaml"]).collect();
+        place.call(&arguments).exits(2).says("has version 2").says("use a newer teejoin");
+    }
 }
 
 #[test]

@@ -10,10 +10,8 @@ use crate::record::Value;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum DecimalMark {
     /// `1,234.5`
-    #[serde(alias = ".")]
     Point,
     /// `1.234,5`
-    #[serde(alias = ",")]
     Comma,
 }
 

@@ -45,8 +45,8 @@ struct AcceptHttp {
     host: Option<String>,
     /// The path of the requests. The default is `/`.
     path: Option<String>,
-    /// The bytes that a body may have. The default is 1 MiB.
-    max_body: Option<usize>,
+    /// The longest body, in bytes. The default is 1 MiB.
+    max_bytes: Option<usize>,
     /// How many requests may be unanswered before one gets a 429. The default is 256.
     max_pending: Option<usize>,
     #[serde(skip)]
@@ -84,7 +84,7 @@ impl StageType for AcceptHttp {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let listener = self.listener.as_ref().and_then(|listener| listener.lock().take());
         let listener = listener.ok_or_else(|| Problem::new("it is not listening"))?;
-        let source = self.max_body.into_iter().fold(Source::from_fn(records_of), Source::max_body);
+        let source = self.max_bytes.into_iter().fold(Source::from_fn(records_of), Source::max_body);
         let source = self.max_pending.into_iter().fold(source, Source::max_pending);
         let (endpoint, requests) = cx.pipeline().accept_http(source);
         let site =
@@ -158,9 +158,9 @@ struct WriteHttp {
     #[serde(default)]
     headers: Ordered<String>,
     /// The most records in a request. The default is 500.
-    batch: Option<usize>,
+    batch_size: Option<usize>,
     /// How long a record may wait for its batch to fill. The default is 100 ms.
-    linger: Option<Interval>,
+    batch_timeout: Option<Interval>,
     /// How often a request is tried before the run fails. The default is 10.
     attempts: Option<u32>,
     /// How long one attempt may take. The default is 30 s.
@@ -183,8 +183,8 @@ impl StageType for WriteHttp {
             Ok([&b"["[..], &bodies.join(&b','), b"]"].concat())
         };
         let sink = Sink::with_codec(request, Codec::new(array, |_| Err("it only sends".into())));
-        let linger = self.linger.map_or(Duration::from_millis(100), |linger| linger.0);
-        let sink = sink.batch(BatchLimits::new(self.batch.unwrap_or(500), linger));
+        let timeout = self.batch_timeout.map_or(Duration::from_millis(100), |timeout| timeout.0);
+        let sink = sink.batch(BatchLimits::new(self.batch_size.unwrap_or(500), timeout));
         let sink = self.attempts.map(Retry::attempts).into_iter().fold(sink, Sink::retry);
         let sink = self.timeout.iter().map(|timeout| timeout.0).fold(sink, Sink::timeout);
         let _ = wire::encoded(cx, None).write_http(sink);

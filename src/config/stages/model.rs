@@ -38,9 +38,9 @@ struct RunModel {
     /// is `prediction`.
     into: Option<Text>,
     /// The most records in a batch. The default is 32.
-    size: Option<NonZeroUsize>,
+    batch_size: Option<NonZeroUsize>,
     /// How long a record may wait for its batch to fill. The default is `10ms`.
-    timeout: Option<Interval>,
+    batch_timeout: Option<Interval>,
     #[serde(skip)]
     model: Option<Model>,
 }
@@ -91,8 +91,8 @@ impl StageType for RunModel {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (source, model) = (self.source()?, self.model.clone());
-        let size = self.size.map_or(32, NonZeroUsize::get);
-        let timeout = self.timeout.map_or(Duration::from_millis(10), |timeout| timeout.0);
+        let size = self.batch_size.map_or(32, NonZeroUsize::get);
+        let timeout = self.batch_timeout.map_or(Duration::from_millis(10), |timeout| timeout.0);
         let results = in_batches(cx.input(), size, timeout, move |records| {
             let results = match &model {
                 Some(model) => predict(model, source.clone(), &records),

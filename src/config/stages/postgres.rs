@@ -120,9 +120,9 @@ struct Insert {
     #[serde(default)]
     ignore_conflicts: bool,
     /// The most rows in a batch. The default is 1,000.
-    batch: Option<usize>,
+    batch_size: Option<usize>,
     /// How long a row may wait for its batch to fill. The default is 100 ms.
-    linger: Option<Interval>,
+    batch_timeout: Option<Interval>,
 }
 
 impl Insert {
@@ -157,8 +157,8 @@ impl StageType for Insert {
             out.emit(row.map_err(|why| Rejected::new(why, record))?);
             Ok(())
         });
-        let linger = self.linger.map_or(Duration::from_millis(100), |linger| linger.0);
-        let _ = rows.batch(self.batch.unwrap_or(1000), linger).insert_bound(
+        let timeout = self.batch_timeout.map_or(Duration::from_millis(100), |timeout| timeout.0);
+        let _ = rows.batch(self.batch_size.unwrap_or(1000), timeout).insert_bound(
             &database,
             table,
             &columns,

@@ -22,9 +22,9 @@ pub(super) struct MapRealtime {
     /// The script, as for `map`.
     script: Verbatim,
     /// A batch is released when it has this many records.
-    size: usize,
+    batch_size: usize,
     /// Or else, this long after its first record came.
-    timeout: Interval,
+    batch_timeout: Interval,
     /// The longest that a record should take from its arrival.
     deadline: Option<Interval>,
     /// Whether to `keep` or `shed` a record that can no longer meet the deadline.
@@ -92,11 +92,12 @@ impl MapRealtime {
                 (&options::Schedule { priority, cores, fall_back: self.fall_back }).into(),
             );
         }
-        let batching =
-            Batching::new(self.size, self.timeout.0).on(&pool).overload(match self.overload {
+        let batching = Batching::new(self.batch_size, self.batch_timeout.0).on(&pool).overload(
+            match self.overload {
                 Overload::Keep => realtime::Overload::Keep,
                 Overload::Shed => realtime::Overload::Shed,
-            });
+            },
+        );
         self.deadline.iter().map(|deadline| deadline.0).fold(batching, Batching::deadline)
     }
 }

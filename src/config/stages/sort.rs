@@ -26,8 +26,8 @@ pub(super) fn register(registry: &mut Registry) {
 struct Sort {
     /// The fields to sort by. A `-` puts the largest first, as in `[-count, name]`.
     by: Vec<Text>,
-    /// Fails the run once the records take more than about this many megabytes. The default is 1,000.
-    max_megabytes: Option<usize>,
+    /// Fails the run once the records take more than about this many bytes. The default is 1 GiB.
+    max_bytes: Option<usize>,
 }
 
 impl StageType for Sort {
@@ -46,9 +46,8 @@ impl StageType for Sort {
             Ok(())
         });
         let (input, out, kept) = Default::default();
-        let max_megabytes = self.max_megabytes.unwrap_or(1000);
-        let sorted =
-            keyed.then("sort", Sorting { input, out, kept, order, bytes: 0, max_megabytes });
+        let max_bytes = self.max_bytes.unwrap_or(1 << 30);
+        let sorted = keyed.then("sort", Sorting { input, out, kept, order, bytes: 0, max_bytes });
         refuse_checkpoints(&sorted);
         cx.output(sorted.flat_map(|all: Vec<Keyed>| all.into_iter().map(|(_, record)| record)));
         Ok(())
@@ -65,18 +64,18 @@ struct Sorting {
     kept: Vec<Keyed>,
     order: Order,
     bytes: usize,
-    max_megabytes: usize,
+    max_bytes: usize,
 }
 
 impl Sorting {
     fn on_record(&mut self, (key, record): Keyed) -> StageResult {
         self.bytes += size_of::<Keyed>() + footprint(&key) + footprint(record.values());
-        if self.bytes > self.max_megabytes.saturating_mul(1_000_000) {
+        if self.bytes > self.max_bytes {
             return Err(StageError::fatal(format!(
-                "more than {} records do not fit in {} MB; raise `max_megabytes`, or `select` fewer \
+                "more than {} records do not fit in {} bytes; raise `max_bytes`, or `select` fewer \
                  fields first",
                 self.kept.len(),
-                self.max_megabytes
+                self.max_bytes
             )));
         }
         self.kept.push((key, record));

@@ -31,8 +31,8 @@ struct ReadTcp {
     /// Connects again whenever connecting fails or the connection ends, until this many attempts have
     /// failed in a row. The default is to connect once.
     attempts: Option<u32>,
-    /// The most bytes in a line. The default is 1,048,576.
-    max_line: Option<usize>,
+    /// The longest line, in bytes. The default is 1 MiB.
+    max_bytes: Option<usize>,
 }
 
 impl StageType for ReadTcp {
@@ -40,7 +40,7 @@ impl StageType for ReadTcp {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let lines =
-            cx.pipeline().read_tcp(peer(&self.address, self.attempts)?, framing(self.max_line));
+            cx.pipeline().read_tcp(peer(&self.address, self.attempts)?, framing(self.max_bytes));
         self.format.decode(cx, lines);
         Ok(())
     }
@@ -49,24 +49,29 @@ impl StageType for ReadTcp {
 /// Listens for clients, and emits a record for each line that they send, until the run is stopped.
 #[derive(Deserialize, JsonSchema)]
 struct AcceptTcp {
-    /// Where to listen, as `host:port`. Whoever can reach it can send: there is no authentication.
-    address: String,
+    /// The port that it listens on. Whoever can reach it can send: there is no authentication.
+    port: u16,
+    /// The address that it listens on. The default, `127.0.0.1`, is for this machine alone.
+    host: Option<String>,
     /// What a line holds.
     #[serde(default)]
     format: Format,
     /// How many clients it reads at once. Further ones wait. The default is 256.
     max_connections: Option<usize>,
-    /// The most bytes in a line. The default is 1,048,576.
-    max_line: Option<usize>,
+    /// The longest line, in bytes. The default is 1 MiB.
+    max_bytes: Option<usize>,
 }
 
 impl StageType for AcceptTcp {
     const INPUTS: &[&str] = &[];
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        check_address(&self.address)?;
+        let address = match self.host.as_deref().unwrap_or("127.0.0.1") {
+            ipv6 if ipv6.contains(':') => format!("[{ipv6}]:{}", self.port),
+            host => format!("{host}:{}", self.port),
+        };
         let most = self.max_connections.unwrap_or(256);
-        let lines = cx.pipeline().accept_tcp_at(self.address.clone(), most, framing(self.max_line));
+        let lines = cx.pipeline().accept_tcp_at(address, most, framing(self.max_bytes));
         self.format.decode(cx, lines);
         Ok(())
     }
@@ -83,8 +88,8 @@ struct WriteTcp {
     /// Connects again whenever connecting fails or the connection ends, until this many attempts have
     /// failed in a row. The default is to connect once.
     attempts: Option<u32>,
-    /// The most bytes in a line. The default is 1,048,576.
-    max_line: Option<usize>,
+    /// The longest line, in bytes. The default is 1 MiB.
+    max_bytes: Option<usize>,
 }
 
 impl StageType for WriteTcp {
@@ -93,13 +98,13 @@ impl StageType for WriteTcp {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (peer, input) = (peer(&self.address, self.attempts)?, cx.input());
         let (format, mut field, most) =
-            (self.format, Field::new(LINE), self.max_line.unwrap_or(MAX_LINE));
+            (self.format, Field::new(LINE), self.max_bytes.unwrap_or(MAX_BYTES));
         let lines = cx.each(input, move |record, out| {
             match format.encode(&mut field, &record) {
                 Ok(line) if line.len() <= most => out.emit(line),
                 Ok(_) => {
                     return Err(Rejected::new(
-                        format_args!("the line is longer than `max_line`, {most} bytes"),
+                        format_args!("the line is longer than `max_bytes`, {most} bytes"),
                         record,
                     ));
                 }
@@ -107,13 +112,13 @@ impl StageType for WriteTcp {
             }
             Ok(())
         });
-        let _ = lines.write_tcp(peer, framing(self.max_line));
+        let _ = lines.write_tcp(peer, framing(self.max_bytes));
         Ok(())
     }
 }
 
 const LINE: &str = "line";
-const MAX_LINE: usize = 1 << 20;
+const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -165,18 +170,14 @@ impl Format {
     }
 }
 
-fn framing(max_line: Option<usize>) -> Framing {
-    Framing::lines().max_frame(max_line.unwrap_or(MAX_LINE))
-}
-
-fn check_address(address: &str) -> Result<(), Problem> {
-    match address.rsplit_once(':') {
-        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(()),
-        _ => Err(Problem::of_setting("address", "expected `host:port`, as in `localhost:9000`")),
-    }
+fn framing(max_bytes: Option<usize>) -> Framing {
+    Framing::lines().max_frame(max_bytes.unwrap_or(MAX_BYTES))
 }
 
 fn peer(address: &str, attempts: Option<u32>) -> Result<TcpPeer, Problem> {
-    check_address(address)?;
+    let parts = address.rsplit_once(':');
+    if parts.is_none_or(|(host, port)| host.is_empty() || port.parse::<u16>().is_err()) {
+        return Err(Problem::of_setting("address", "expected `host:port`, as in `localhost:9000`"));
+    }
     Ok(attempts.map(Retry::attempts).into_iter().fold(TcpPeer::new(address), TcpPeer::reconnect))
 }

@@ -69,7 +69,7 @@ struct Throttle {
     /// How many records may pass in each period.
     rate: usize,
     /// The period. The default is `1s`.
-    per: Option<Interval>,
+    period: Option<Interval>,
     /// How many may pass at once, at the start and after a lull. The default is 1.
     burst: Option<usize>,
     /// Drops and counts a record that comes too soon, which otherwise waits.
@@ -79,7 +79,7 @@ struct Throttle {
 
 impl StageType for Throttle {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let period = self.per.map_or(Duration::from_secs(1), |per| per.0);
+        let period = self.period.map_or(Duration::from_secs(1), |period| period.0);
         let limit = stages::Throttle::new(self.rate, period).burst(self.burst.unwrap_or(1));
         wrap(cx, |records| records.throttle(if self.drop { limit.dropping() } else { limit }))
     }

@@ -67,7 +67,7 @@ struct GetVariable {
     into: Option<Text>,
     /// The field that has the key. A map gives that key's value and a list the element at that
     /// index, or null; a set gives whether it is a member.
-    key: Option<Text>,
+    key_from: Option<Text>,
 }
 
 impl StageType for GetVariable {
@@ -75,12 +75,12 @@ impl StageType for GetVariable {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let variable = cx.resources().variables.get(&self.variable)?.clone();
-        if self.key.is_some() && matches!(variable, Handle::Value(_) | Handle::Counter(_)) {
+        if self.key_from.is_some() && matches!(variable, Handle::Value(_) | Handle::Counter(_)) {
             let why = format!("`{}` is a {}, which has no keys", self.variable, variable.kind());
-            return Err(Problem::of_setting("key", why));
+            return Err(Problem::of_setting("key_from", why));
         }
         let into = Field::new(self.into.as_deref().unwrap_or(&self.variable));
-        let (name, key) = (cx.name(), self.key.clone().map(Field::new));
+        let (name, key) = (cx.name(), self.key_from.clone().map(Field::new));
         let (input, out, errors, context) = Default::default();
         let stage = Get { input, out, errors, context, name, variable, key, into };
         let ports = cx.pipeline().add_unnamed("get_variable", stage);
@@ -141,9 +141,9 @@ struct UpdateVariable {
     /// from a map or a set. The default is `set` for a value and a map, and else `add`.
     op: Option<Op>,
     /// The field that has a map's key.
-    key: Option<Text>,
+    key_from: Option<Text>,
     /// The field that has the value, amount or member. Without it, a counter adds 1.
-    value: Option<Text>,
+    value_from: Option<Text>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -159,7 +159,7 @@ impl UpdateVariable {
     fn op(&self, variable: &Handle) -> Result<Op, Problem> {
         let is_set = matches!(variable, Handle::Value(_) | Handle::Map(_));
         let op = self.op.unwrap_or(if is_set { Op::Set } else { Op::Add });
-        let fields = (self.key.is_some(), self.value.is_some());
+        let fields = (self.key_from.is_some(), self.value_from.is_some());
         let rule = match (variable, op, fields) {
             (Handle::Value(_) | Handle::Counter(_), Op::Set, (false, true))
             | (Handle::Counter(_), Op::Add, (false, _))
@@ -167,13 +167,13 @@ impl UpdateVariable {
             | (Handle::Map(_), Op::Remove, (true, false))
             | (Handle::Set(_), Op::Add | Op::Remove, (false, true))
             | (Handle::List(_), Op::Add, (false, true)) => return Ok(op),
-            (Handle::Value(_), ..) => "`set` with a `value` and no `key`",
-            (Handle::Counter(_), ..) => "`add`, or `set` with a `value`, and no `key`",
+            (Handle::Value(_), ..) => "`set` with a `value_from` and no `key_from`",
+            (Handle::Counter(_), ..) => "`add`, or `set` with a `value_from`, and no `key_from`",
             (Handle::Map(_), ..) => {
-                "`set` with a `key` and a `value`, or `remove` with just a `key`"
+                "`set` with a `key_from` and a `value_from`, or `remove` with just a `key_from`"
             }
-            (Handle::Set(_), ..) => "`add` or `remove`, with a `value` and no `key`",
-            (Handle::List(_), ..) => "`add` with a `value` and no `key`",
+            (Handle::Set(_), ..) => "`add` or `remove`, with a `value_from` and no `key_from`",
+            (Handle::List(_), ..) => "`add` with a `value_from` and no `key_from`",
         };
         let why = format!("`{}` is a {}, which takes {rule}", self.variable, variable.kind());
         Err(Problem::of_setting("op", why))
@@ -186,7 +186,8 @@ impl StageType for UpdateVariable {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let variable = cx.resources().variables.get_mutable(&self.variable)?.clone();
         let (name, op) = (cx.name(), self.op(&variable)?);
-        let [key, value] = [&self.key, &self.value].map(|field| field.clone().map(Field::new));
+        let [key, value] =
+            [&self.key_from, &self.value_from].map(|field| field.clone().map(Field::new));
         let (input, out, errors, context) = Default::default();
         let stage = Update { input, out, errors, context, name, variable, op, key, value };
         let ports = cx.pipeline().add_unnamed("update_variable", stage);

@@ -26,16 +26,21 @@ impl Generator for Dot {
     }
 }
 
-/// Generates `pipeline.json`, which has the [`Outline`].
+/// Generates `pipeline.json`, which has the [`Outline`] and the `version` of this format, 1.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Json;
 
 impl Generator for Json {
     fn generate(&self, plan: &Plan) -> Result<Generated, Error> {
-        Ok(one_file(
-            "pipeline.json",
-            &serde_json::to_string_pretty(plan.outline()).map_err(Error::new)?,
-        ))
+        #[derive(serde::Serialize)]
+        struct Graph<'a> {
+            version: u64,
+            #[serde(flatten)]
+            outline: &'a Outline,
+        }
+
+        let graph = Graph { version: 1, outline: plan.outline() };
+        Ok(one_file("pipeline.json", &serde_json::to_string_pretty(&graph).map_err(Error::new)?))
     }
 }
 

@@ -119,7 +119,7 @@ struct WriteImages {
     /// The field that names the file: text or a whole number. Directories and an image's extension
     /// are left off, so `in/cat.jpg` gives `cat.png`.
     #[serde(default = "file")]
-    name: Text,
+    name_from: Text,
     /// The format of the files.
     #[serde(default)]
     format: Format,
@@ -158,7 +158,7 @@ impl StageType for WriteImages {
         let present = present.map(|entry| entry.path()).filter(|it| has_extension(it, extension));
         present.chain([directory.join(format!("*.{extension}"))]).for_each(|path| cx.writes(path));
 
-        let (input, name, mut taken) = (cx.input(), self.name.clone(), HashSet::new());
+        let (input, name, mut taken) = (cx.input(), self.name_from.clone(), HashSet::new());
         let field = self.field.clone();
         let named = cx.each(input, move |record: Record, out| {
             match image_of(&field, &record)

@@ -16,80 +16,33 @@ use crate::record::{Field, Record, Text};
 
 const ORDER: usize = 2;
 
-/// Smooths a field: keeps what changes more slowly than a frequency.
-///
-/// It is a Butterworth filter for evenly spaced records. A null gives null, and is skipped.
-#[derive(Deserialize, JsonSchema)]
-pub(super) struct LowPass {
-    /// The field of numbers.
-    field: Text,
-    /// The frequency at which the gain is 1/√2. It is under half of `rate`.
-    cutoff: f64,
-    /// How many records there are in a unit of time. Frequencies are cycles in that unit, so hertz
-    /// if it is a second. The default is 1.
-    rate: Option<f64>,
-    /// From 1 to 16. A higher order cuts more sharply, and lags and rings more. The default is 2.
-    order: Option<usize>,
-    /// The field that gets the result. The default is `field`.
-    into: Option<Text>,
-    /// Treats the records that agree in these fields as a series of their own.
-    #[serde(default)]
-    by: Vec<Text>,
-    /// How many series there may be. A record that needs another is an error. The default is 10,000.
-    max_keys: Option<usize>,
-}
-
-/// Takes the level and the drift out of a field: keeps what is faster than a frequency.
-///
-/// It is a Butterworth filter for evenly spaced records. A null gives null, and is skipped.
-#[derive(Deserialize, JsonSchema)]
-pub(super) struct HighPass {
-    /// The field of numbers.
-    field: Text,
-    /// The frequency at which the gain is 1/√2. It is under half of `rate`.
-    cutoff: f64,
-    /// How many records there are in a unit of time. Frequencies are cycles in that unit, so hertz
-    /// if it is a second. The default is 1.
-    rate: Option<f64>,
-    /// From 1 to 16. A higher order cuts more sharply, and lags and rings more. The default is 2.
-    order: Option<usize>,
-    /// The field that gets the result. The default is `field`.
-    into: Option<Text>,
-    /// Treats the records that agree in these fields as a series of their own.
-    #[serde(default)]
-    by: Vec<Text>,
-    /// How many series there may be. A record that needs another is an error. The default is 10,000.
-    max_keys: Option<usize>,
-}
-
-/// Keeps the part of a field that is between two frequencies.
-///
-/// It is a Butterworth filter for evenly spaced records. A null gives null, and is skipped.
-#[derive(Deserialize, JsonSchema)]
-pub(super) struct BandPass {
-    /// The field of numbers.
-    field: Text,
-    /// The lower frequency, at which the gain is 1/√2.
-    low: f64,
-    /// The higher one. It is under half of `rate`.
-    high: f64,
-    /// How many records there are in a unit of time. Frequencies are cycles in that unit, so hertz
-    /// if it is a second. The default is 1.
-    rate: Option<f64>,
-    /// From 1 to 16. A higher order cuts more sharply, and lags and rings more. The default is 2.
-    order: Option<usize>,
-    /// The field that gets the result. The default is `field`.
-    into: Option<Text>,
-    /// Treats the records that agree in these fields as a series of their own.
-    #[serde(default)]
-    by: Vec<Text>,
-    /// How many series there may be. A record that needs another is an error. The default is 10,000.
-    max_keys: Option<usize>,
-}
-
-/// The three differ only in how the filter is made.
+/// The three differ only in their edges, and in how the filter is made from those.
 macro_rules! filter_type {
-    ($settings:ty, $make:ident, $($edge:ident),+) => {
+    (#[$about:meta] $settings:ident = $make:ident { $(#[$help:meta] $edge:ident,)+ }) => {
+        #[$about]
+        ///
+        /// It is a Butterworth filter for evenly spaced records. A null gives null, and is skipped.
+        #[derive(Deserialize, JsonSchema)]
+        pub(super) struct $settings {
+            /// The field of numbers.
+            field: Text,
+            $(#[$help] $edge: f64,)+
+            /// How many records there are in a unit of time. Frequencies are cycles in that unit,
+            /// so hertz if it is a second. The default is 1.
+            rate: Option<f64>,
+            /// From 1 to 16. A higher order cuts more sharply, and lags and rings more. The default
+            /// is 2.
+            order: Option<usize>,
+            /// The field that gets the result. The default is `field`.
+            into: Option<Text>,
+            /// Treats the records that agree in these fields as a series of their own.
+            #[serde(default)]
+            by: Vec<Text>,
+            /// How many series there may be. A record that needs another is an error. The default
+            /// is 10,000.
+            max_keys: Option<usize>,
+        }
+
         impl StageType for $settings {
             const KEEPS_KEYS_APART: bool = true;
 
@@ -109,9 +62,31 @@ macro_rules! filter_type {
     };
 }
 
-filter_type!(LowPass, low_pass, cutoff);
-filter_type!(HighPass, high_pass, cutoff);
-filter_type!(BandPass, band_pass, low, high);
+filter_type! {
+    /// Smooths a field: keeps what changes more slowly than a frequency.
+    LowPass = low_pass {
+        /// The frequency at which the gain is 1/√2. It is under half of `rate`.
+        cutoff,
+    }
+}
+
+filter_type! {
+    /// Takes the level and the drift out of a field: keeps what is faster than a frequency.
+    HighPass = high_pass {
+        /// The frequency at which the gain is 1/√2. It is under half of `rate`.
+        cutoff,
+    }
+}
+
+filter_type! {
+    /// Keeps the part of a field that is between two frequencies.
+    BandPass = band_pass {
+        /// The lower frequency, at which the gain is 1/√2.
+        low,
+        /// The higher one. It is under half of `rate`.
+        high,
+    }
+}
 
 struct Filtering {
     into: Field,
