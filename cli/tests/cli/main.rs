@@ -7,6 +7,8 @@ mod describing;
 mod examples;
 mod kit;
 mod looking;
+#[cfg(feature = "studio")]
+mod manual;
 mod optimizing;
 mod random_scripts;
 mod running;

@@ -1,0 +1,161 @@
+//! Every snippet in the manual is checked: Rust as doctests, the shell in `cli/tests/cli/manual.rs`,
+//! and the rest here.
+
+mod pages;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use pages::{Block, Page};
+use teejoin::config::{Error, PipelineFile, Registry};
+use teejoin::optimize::Plan;
+use teejoin::record::Value;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn manual() -> Vec<Page> {
+    pages::read(Path::new(ROOT))
+}
+
+fn read(path: &str) -> String {
+    std::fs::read_to_string(Path::new(ROOT).join(path)).unwrap()
+}
+
+fn blocks(kind: &str) -> impl Iterator<Item = Block> {
+    manual().into_iter().flat_map(|page| page.blocks).filter(move |block| block.kind == kind)
+}
+
+async fn check(file: &PipelineFile) -> Result<(), Error> {
+    Plan::of(&Registry::new(), file).await.map(drop)
+}
+
+#[test]
+fn every_block_is_of_a_kind_that_is_checked() {
+    let doctested = ["src/lib.rs", "cli/src/lib.rs", "studio/src/lib.rs"].map(read).concat();
+    for Page { name, blocks, .. } in manual() {
+        for Block { place, kind, .. } in blocks {
+            match &*kind {
+                "rust" | "rust,no_run" => {
+                    assert!(doctested.contains(&format!("../{name}\")]")), "{place} is no doctest");
+                }
+                "yaml" | "toml" | "sh" | "console" | "text" => {}
+                _ => panic!("{place}: nothing checks a block of the kind `{kind}`"),
+            }
+        }
+    }
+}
+
+/// Makes a whole file of one that is whole, of some sections, or of some stages. Stages get a source
+/// for each input that is not among them, and a sink where none of them reads.
+fn completed(Block { place, text, .. }: &Block) -> Result<PipelineFile, Error> {
+    let fragment = PipelineFile::parse(place, text)?;
+    if fragment.get(&["version"]).is_some() {
+        return Ok(fragment);
+    }
+    let all = fragment.get(&[]).unwrap();
+    let stages: Vec<_> = all.as_record().unwrap().iter().collect();
+    let type_of = |stage: &Value| stage.as_record()?.get("type").cloned();
+    if !stages.iter().any(|(_, stage)| type_of(stage).is_some()) {
+        let stages = "stages: { from: { type: input }, to: { type: output, inputs: [from] } }";
+        return PipelineFile::parse(place, &format!("{text}version: 1\n{stages}"));
+    }
+    let (mut lines, mut inputs) = (text.clone(), BTreeSet::new());
+    for (name, _) in &stages {
+        let own = fragment.get_as::<Vec<String>>(&[name, "inputs"])?;
+        inputs.extend(own.into_iter().flatten());
+    }
+    for (name, _) in &stages {
+        if !inputs.remove(&name.to_string()) {
+            lines.push_str(&format!("after_{name}: {{ type: output, inputs: [{name}] }}\n"));
+        }
+    }
+    lines.extend(inputs.iter().map(|name| format!("{name}: {{ type: input }}\n")));
+    PipelineFile::parse(place, &format!("version: 1\nstages:\n  {}", lines.replace('\n', "\n  ")))
+}
+
+#[tokio::test]
+async fn every_yaml_block_passes_a_check_with_its_scripts() {
+    assert!(blocks("yaml").count() >= 10);
+    let mut faults = Vec::new();
+    for block in blocks("yaml") {
+        let checked = async { check(&completed(&block)?).await };
+        faults.extend(checked.await.err().map(|error| format!("{}: {error}", block.place)));
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+/// The command's tests run those files, and the cases under their `tests`.
+#[test]
+fn a_block_that_follows_a_link_to_an_example_is_a_copy_of_its_end() {
+    let mut pages_with_copies = Vec::new();
+    for page in manual() {
+        let blocks = page.blocks.iter().zip(&page.prose);
+        for (Block { place, text, .. }, before) in blocks.filter(|(it, _)| it.kind == "yaml") {
+            let paragraph = before.trim_end().rsplit("\n\n").next().unwrap();
+            let Some((_, link)) = paragraph.split_once("(../examples/") else {
+                assert!(
+                    !text.lines().any(|line| line == "tests:"),
+                    "{place}: nothing runs its cases"
+                );
+                continue;
+            };
+            let example = read(&format!("examples/{}", link.split(')').next().unwrap()));
+            assert!(example.ends_with(text), "{place} differs from its example");
+            pages_with_copies.push(page.name.clone());
+        }
+    }
+    assert!(pages_with_copies.contains(&"docs/tutorial.md".to_owned()));
+}
+
+/// Whether it uses the record `r`, and leaves nothing out.
+fn is_script(code: &str) -> bool {
+    let uses_r = ["r.", "r[", "r = "].iter().any(|start| code.starts_with(start));
+    (uses_r || code.contains(" r.") || code.ends_with(" r")) && !code.contains("..")
+}
+
+#[tokio::test]
+async fn every_script_within_a_sentence_or_a_table_compiles() {
+    /// Those that the manual gives as refused.
+    const REFUSED: [&str; 1] = ["r.a == 1;"];
+    const FILE: &str = "
+version: 1
+stages:
+  from: { type: input }
+  it: { type: map, inputs: [from] }
+  to: { type: output, inputs: [it] }
+";
+    let mut compiled = 0;
+    for Page { name, prose, .. } in manual() {
+        let spans = prose.iter().flat_map(|prose| prose.split('`').skip(1).step_by(2));
+        for code in spans.filter(|code| is_script(code)).map(|code| code.replace("\\|", "|")) {
+            let is_statement = code.ends_with(';') || code.contains(" = ");
+            let script = if is_statement { code.clone() } else { format!("r.it = ({code});") };
+            let mut file = PipelineFile::parse(&name, FILE).unwrap();
+            file.set(&["stages", "it", "script"], script).unwrap();
+            let result = check(&file).await;
+            assert_eq!(result.is_err(), REFUSED.contains(&&*code), "{name}: `{code}`: {result:?}");
+            compiled += 1;
+        }
+    }
+    assert!(compiled >= 20, "only {compiled} were found");
+}
+
+#[test]
+fn a_dependency_that_is_shown_has_the_version_that_teejoin_uses() {
+    let manifest = read("Cargo.toml");
+    for Block { place, text, .. } in blocks("toml") {
+        for line in text.lines() {
+            let (name_and_version, _) = line.split_once("\",").expect(&place);
+            assert!(manifest.contains(&format!("\n{name_and_version}")), "{place}: {line}");
+        }
+    }
+}
+
+#[test]
+fn the_table_of_stage_types_has_them_all_and_no_others() {
+    let (page, registry) = (read("docs/stage-types.md"), Registry::new());
+    let rows = page.lines().take_while(|line| !line.starts_with("## "));
+    let listed = rows.filter_map(|row| row.strip_prefix("| `")?.split('`').next());
+    let known: BTreeSet<_> = registry.types().map(|info| info.name()).collect();
+    assert_eq!(listed.collect::<BTreeSet<_>>(), known);
+}
