@@ -72,7 +72,7 @@ type Cluster = Option<(Store, String)>;
 fn variable<D: Storable>(name: &str, initial: D, cluster: &Cluster) -> Variable<D, Mutable> {
     let variable = Variable::new(name, initial).scope(Scope::Public).mutable();
     match cluster {
-        Some((store, run)) => variable.store(store).run_id(run).protocol(Protocol::Causal),
+        Some((store, run)) => variable.store(store).run(run).protocol(Protocol::Causal),
         None => variable,
     }
 }

@@ -33,6 +33,7 @@ impl Outline {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct StageOutline {
     pub(crate) name: String,
+    #[serde(rename = "type")]
     pub(crate) type_name: String,
     pub(crate) inputs: Vec<String>,
     pub(crate) outputs: Vec<String>,

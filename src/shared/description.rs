@@ -96,7 +96,7 @@ impl Description {
     }
 
     /// The run that it belongs to. With none it is eternal.
-    pub fn run_id(&self) -> Option<&str> {
+    pub fn run(&self) -> Option<&str> {
         self.run.as_deref()
     }
 

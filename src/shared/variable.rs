@@ -224,14 +224,14 @@ impl<D: Storable, A: Access> Variable<D, A> {
     }
 
     /// Keeps it in `store`, and shares it with every process that does the same. It must then be
-    /// [`eternal`](Self::eternal), or say which [run](Self::run_id) it belongs to.
+    /// [`eternal`](Self::eternal), or say which [run](Self::run) it belongs to.
     pub fn store(self, store: &Store) -> Self {
         self.stored(|terms| terms.store = Some(store.clone()))
     }
 
     /// Shares it, in a store, only among the processes that give this id of their run. Under a new
     /// id it begins anew.
-    pub fn run_id(self, id: impl Into<String>) -> Self {
+    pub fn run(self, id: impl Into<String>) -> Self {
         self.stored(|terms| terms.description.run = Some(id.into()))
     }
 

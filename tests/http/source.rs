@@ -95,7 +95,7 @@ on_both_runtimes! {
 on_two_workers! {
     async fn bad_bodies_are_refused_and_give_their_places_back() {
         let p = pipeline();
-        let source = numbers().max_body(4).max_pending(1).body_timeout(SECOND);
+        let source = numbers().max_bytes(4).max_pending(1).body_timeout(SECOND);
         let (site, items) = Site::of(&p, source).await;
         let items = items.collect::<Vec<_>>();
         let running = p.start().await.unwrap();

@@ -16,7 +16,7 @@ stores: { far: { jetstream: { url: '${URL}', name: files } } }
 stages:
   source: { type: values, records: [{ id: 1 }, { id: 1 }, { id: 2 }] }
   publish: { type: write_jetstream, inputs: [source], url: '${URL}', subject: s, id_from: id }
-  read: { type: read_jetstream, url: '${URL}', stream: S, consumer: c, attempts: 3 }
+  read: { type: read_jetstream, url: '${URL}', stream: S, consumer: c, max_attempts: 3 }
   send: { type: write_remote, inputs: [read], url: '${URL}', pipe: p, by: id }
   receive: { type: read_remote, url: '${URL}', pipe: p }
   put: { type: write_queue, inputs: [receive], store: far, queue: q }

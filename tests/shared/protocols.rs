@@ -83,7 +83,7 @@ on_two_workers! {
         let site = Site::new();
         let open = async |effect_protocol, run| {
             let store = site.process().await;
-            let variable = |name| Variable::new(name, Value(0)).mutable().store(&store).run_id(run);
+            let variable = |name| Variable::new(name, Value(0)).mutable().store(&store).run(run);
             let cause = variable("cause").protocol(Protocol::Causal).open().await.unwrap();
             (cause, variable("effect").protocol(effect_protocol).open().await.unwrap())
         };
@@ -155,7 +155,7 @@ on_two_workers! {
         let counter = || Variable::new("v", Counter(0)).store(&store);
         for (variable, why) in [
             (counter(), "either `eternal`"),
-            (counter().eternal().run_id("7"), "either `eternal`"),
+            (counter().eternal().run("7"), "either `eternal`"),
             (counter().eternal().groups(2), "no keys"),
             (counter().eternal().groups(0), "`groups`"),
             (counter().eternal().replicas(0), "`replicas`"),
@@ -223,7 +223,7 @@ on_two_workers! {
 
     async fn a_broken_causal_variable_fails_no_other_and_a_run_is_forgotten_alone() {
         let store = Store::memory();
-        let of_run = |run| Variable::new("c", Counter(0)).mutable().store(&store).run_id(run);
+        let of_run = |run| Variable::new("c", Counter(0)).mutable().store(&store).run(run);
         let doomed = of_run("1").protocol(Protocol::Causal).open().await.unwrap();
         let other = of_run("2").open().await.unwrap();
         assert!(store.forget_variable_of_run("c", "1").await.unwrap());

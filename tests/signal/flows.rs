@@ -42,7 +42,7 @@ on_a_paused_clock! {
         let readings = [(5, 5.0), (45, 45.0)];
         let linear = resampled(Interpolation::Linear, &readings).await;
         assert_eq!(linear, "0=5 10=10 20=20 30=30 40=45");
-        assert_eq!(resampled(Interpolation::Hold, &readings).await, "0=5 10=5 20=5 30=5 40=45");
+        assert_eq!(resampled(Interpolation::Previous, &readings).await, "0=5 10=5 20=5 30=5 40=45");
     }
 
     async fn a_long_gap_is_one_missing_point() {

@@ -111,7 +111,7 @@ impl Terms {
         let variable = self.replicas.into_iter().fold(variable, Variable::replicas);
         let variable = self.size_hint.into_iter().fold(variable, Variable::size_hint);
         match &self.run {
-            Some(run) => variable.run_id(run).open().await,
+            Some(run) => variable.run(run).open().await,
             None => variable.eternal().open().await,
         }
     }

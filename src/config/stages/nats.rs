@@ -34,7 +34,7 @@ struct ReadJetStream {
     /// The durable consumer, which is made if it is missing. Stages that name one share it.
     consumer: String,
     /// Sends a message to `errors` once it has been delivered this often and never committed.
-    attempts: Option<u32>,
+    max_attempts: Option<u32>,
     #[serde(skip)]
     context: Option<Context>,
 }
@@ -42,7 +42,7 @@ struct ReadJetStream {
 impl ReadJetStream {
     fn add(&self, cx: &mut Build<'_>, context: &Context) {
         let source = Source::with_codec(context, &self.stream, &self.consumer, Message::codec());
-        let source = match self.attempts {
+        let source = match self.max_attempts {
             Some(attempts) => source.max_attempts(attempts).dead_letters(dead_letters(cx)),
             None => source,
         };

@@ -36,7 +36,7 @@ impl Receipt {
 pub(super) struct Door<T> {
     pub stage: mpsc::Sender<(T, Receipt)>,
     pub places: Arc<Semaphore>,
-    pub max_body: usize,
+    pub max_bytes: usize,
     pub body_timeout: Duration,
     pub decode: Decode<T>,
 }
@@ -79,7 +79,7 @@ impl<T: Send + 'static> Door<T> {
     }
 
     async fn read(&self, body: Body) -> Result<Bytes, (StatusCode, String)> {
-        let limit = self.max_body;
+        let limit = self.max_bytes;
         let too_large =
             || (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {limit} bytes"));
         if body.size_hint().lower() > limit as u64 {

@@ -23,9 +23,15 @@ use crate::stages::{at_least_one, not_zero};
 #[must_use]
 pub struct Source<T> {
     decode: Decode<T>,
-    max_body: usize,
+    max_bytes: usize,
     max_pending: usize,
     body_timeout: Duration,
+}
+
+impl<T: Serialize + DeserializeOwned + 'static> Default for Source<T> {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl<T: 'static> Source<T> {
@@ -52,15 +58,15 @@ impl<T: 'static> Source<T> {
     ) -> Self {
         Self {
             decode: Box::new(move |request| decode(request).map_err(|e| e.into_response().into())),
-            max_body: 1 << 20,
+            max_bytes: 1 << 20,
             max_pending: 256,
             body_timeout: Duration::from_secs(30),
         }
     }
 
     /// Sets the largest body, 1 MiB by default. A larger one gets a 413.
-    pub fn max_body(self, bytes: usize) -> Self {
-        Self { max_body: bytes, ..self }
+    pub fn max_bytes(self, bytes: usize) -> Self {
+        Self { max_bytes: bytes, ..self }
     }
 
     /// Sets how many requests may be unanswered, 256 by default. One more gets a 429.
@@ -77,7 +83,7 @@ impl<T: 'static> Source<T> {
 impl<T> fmt::Debug for Source<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Source")
-            .field("max_body", &self.max_body)
+            .field("max_bytes", &self.max_bytes)
             .field("max_pending", &self.max_pending)
             .field("body_timeout", &self.body_timeout)
             .finish_non_exhaustive()
@@ -154,11 +160,11 @@ impl Pipeline {
     /// # Ok(()) }
     /// ```
     pub fn accept_http<T: Send + 'static>(&self, source: Source<T>) -> (Endpoint, Flow<T>) {
-        let Source { decode, max_body, max_pending, body_timeout } = source;
+        let Source { decode, max_bytes, max_pending, body_timeout } = source;
         let limit = max_pending.clamp(1, Semaphore::MAX_PERMITS);
         let (stage, requests) = mpsc::channel(limit);
         let places = Arc::new(Semaphore::new(limit));
-        let door = Door { stage, places, max_body, body_timeout, decode };
+        let door = Door { stage, places, max_bytes, body_timeout, decode };
         let (out, cx) = Default::default();
         let stage =
             Accept { requests: Feed::channel(requests), out, cx, ledger: Ledger::new(limit) };

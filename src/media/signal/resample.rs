@@ -19,7 +19,7 @@ pub enum Interpolation {
     /// On the line between the readings before and after it.
     Linear,
     /// That of the reading before it.
-    Hold,
+    Previous,
 }
 
 /// The settings and the state of [`Flow::resample`].
@@ -132,7 +132,7 @@ impl Interpolation {
         let since = |time: SystemTime| time.duration_since(before.0).unwrap_or_default();
         match self {
             Self::Linear => between(before.1, after.1, since(at).div_duration_f64(since(after.0))),
-            Self::Hold => before.1,
+            Self::Previous => before.1,
         }
     }
 }

@@ -31,7 +31,7 @@ pub(super) struct Resample {
     /// The time from one result to the next. Periods are aligned to midnight UTC of 1970-01-01.
     period: Interval,
     /// For a period with no reading: `linear` (the default) between the readings on both sides, or
-    /// `hold` the one before.
+    /// the `previous` one.
     method: Option<Method>,
     /// The most periods in a row that are made up, from 1 to 100,000. Where time jumps further,
     /// either way, one null marks the break. The default is 1,000.
@@ -49,7 +49,7 @@ pub(super) struct Resample {
 #[serde(rename_all = "snake_case")]
 enum Method {
     Linear,
-    Hold,
+    Previous,
 }
 
 impl Resample {
@@ -70,7 +70,7 @@ impl StageType for Resample {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let interpolation = match self.method {
             None | Some(Method::Linear) => Interpolation::Linear,
-            Some(Method::Hold) => Interpolation::Hold,
+            Some(Method::Previous) => Interpolation::Previous,
         };
         let resampler =
             Resampler::new(self.period.0, interpolation, self.max_gap.unwrap_or(MAX_GAP));
