@@ -3,8 +3,10 @@
 //! `sent` is written by the writer alone and `taken` by the reader alone, so neither needs a
 //! read-modify-write. `sent` grows before the packet is queued, so it is never behind `taken`.
 
+use std::sync::OnceLock;
 use std::task::Waker;
 
+use super::tally::Tally;
 use super::{Overflow, Waiter};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
@@ -22,6 +24,7 @@ pub struct Credit {
     pub(super) taken: Padded,
     /// Items that never entered the pipe.
     refused: AtomicU64,
+    pub(super) tally: OnceLock<Box<Tally>>,
     pub(super) signals: AtomicUsize,
     pub(super) closed: AtomicBool,
     pub(super) overflowed: AtomicBool,
@@ -66,11 +69,6 @@ impl Credit {
 
     pub fn refused(&self) -> u64 {
         self.refused.load(Ordering::Relaxed)
-    }
-
-    /// Items that were refused, or were in the pipe when it closed.
-    pub fn lost(&self) -> u64 {
-        self.refused() + if self.is_closed() { self.depth() as u64 } else { 0 }
     }
 
     pub(super) fn refuse(&self, count: usize) {

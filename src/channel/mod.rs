@@ -15,6 +15,7 @@ mod reader;
 mod sampling;
 mod socket;
 mod splice;
+mod tally;
 mod waiter;
 mod writer;
 

@@ -36,7 +36,7 @@ pub struct Envelope {
     pub number: u64,
     pub signal: Box<dyn Any + Send + Sync>,
     /// Dropped with the last copy.
-    pub _ticket: Option<Box<dyn Any + Send + Sync>>,
+    pub _ticket: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 /// Stands in an envelope for signals that went another way because of an edit.

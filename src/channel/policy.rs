@@ -67,6 +67,7 @@ impl<T> Pipe<T> {
     }
 
     pub(super) fn adopt_options(&self, model: &Self) {
+        model.credit.tally().inspect(|_| self.credit.expect_markers());
         if self.credit.overflow() == Overflow::Block {
             self.set_overflow(model.credit.overflow());
         }

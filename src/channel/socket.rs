@@ -37,7 +37,8 @@ impl Plugs {
     }
 
     fn taken(&self) -> u64 {
-        let on_lease = self.lease.as_ref().map(|(pipe, before)| pipe.credit().taken() - before);
+        let on_lease =
+            self.lease.as_ref().map(|(pipe, before)| pipe.credit().items_taken() - before);
         self.taken_earlier + on_lease.unwrap_or(0)
     }
 }
@@ -125,7 +126,7 @@ impl Socket {
             return Poll::Ready(None);
         }
         if let Some(pipe) = first.filter(|pipe| pipe.credit().try_lease(waker)) {
-            plugs.lease = Some((Arc::clone(&pipe), pipe.credit().taken()));
+            plugs.lease = Some((Arc::clone(&pipe), pipe.credit().items_taken()));
             return Poll::Ready(Some(pipe));
         }
         waker.inspect(|waker| self.waiting.arm(waker));

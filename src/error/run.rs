@@ -70,8 +70,8 @@ impl Error {
         &self.0.stuck
     }
 
-    /// How many items were left in pipes. Those that a [`Receiver`](crate::Receiver) can still
-    /// read, and those inside a stage, are not counted.
+    /// How many items were left in pipes, or read ahead by a [`Feed`](crate::Feed). Those that a
+    /// [`Receiver`](crate::Receiver) can still read, and those that a handler has had, are not counted.
     pub fn undelivered(&self) -> u64 {
         self.0.undelivered
     }

@@ -127,6 +127,12 @@ impl<T: Send + 'static> Flow<T> {
         self
     }
 
+    /// Has the figures go by the tally that the two ends keep, which leaves their markers out.
+    pub(crate) fn with_markers(self) -> Self {
+        self.pipe().inspect(|pipe| pipe.credit.expect_markers());
+        self
+    }
+
     fn pipe(&self) -> Option<Arc<Pipe<T>>> {
         let output = self.stage.draft.lock().topology.output_mut(self.port)?.clone();
         if output.live {

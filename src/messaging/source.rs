@@ -71,10 +71,12 @@ impl<T> Consume<T> {
         self.phase = Phase::Reading;
         self.patience.after(PATIENCE);
         let most = LARGEST_TAKE.min(self.limit - self.ledger.len());
-        self.messages = match self.postponed.take() {
+        let messages = match self.postponed.take() {
             Some(messages) => Feed::iter([Ok(messages)]),
             None => Feed::stream(stream::once(Arc::clone(&self.inbox).take(most, self.waits))),
         };
+        // Messages that no handler has seen stay the queue's.
+        self.messages = messages.counted_by(|_| 0);
     }
 
     /// An unset feed would finish the stage.

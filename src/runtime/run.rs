@@ -1,7 +1,7 @@
 //! What the tasks and the handles of one run share.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
@@ -15,7 +15,7 @@ use crate::channel::{AnyInlet, Envelope, Origin, PipeRef, SIGNAL_LIMIT, Waiter};
 use crate::error::Error;
 use crate::graph::{Ending, Node, NodeKind, Settings, StageId, Topology};
 use crate::stage::{Placement, Signal, StageCell};
-use crate::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
+use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
 
 pub(super) struct Run {
     pub settings: Settings,
@@ -30,6 +30,8 @@ pub(super) struct Run {
     pub edited: Notify,
     /// How many tasks have been made for stages.
     pub hosts: AtomicUsize,
+    /// Items that feeds had read ahead when the run was aborted.
+    pub lost_in_feeds: AtomicU64,
     /// The figures as they were last exported.
     #[cfg(feature = "metrics")]
     pub recorded: Mutex<Option<super::Summary>>,
@@ -57,6 +59,8 @@ pub(super) struct State {
     pub retiring: BTreeMap<StageId, Node>,
     /// Of the nodes in both of those.
     pub controls: BTreeMap<StageId, Arc<Control>>,
+    /// The voices of removed stages. Each edit clears out those that have died away.
+    pub echoes: BTreeMap<StageId, Weak<()>>,
     /// Stages whose futures have not ended.
     pub alive: usize,
     /// When the last stage went.
@@ -79,6 +83,12 @@ pub(super) struct State {
 impl State {
     pub fn cells(&self) -> impl Iterator<Item = &StageCell> {
         self.controls.values().map(|control| &*control.cell)
+    }
+
+    /// Whether a signal of `origin` may yet be raised, or is still under way.
+    pub fn may_be_heard(&self, origin: Origin) -> bool {
+        let echoes = |id| self.echoes.get(&id).is_some_and(|voice| voice.strong_count() > 0);
+        self.topology.has(origin) || matches!(origin, Origin::Raised(id) if echoes(id))
     }
 
     /// Every node with its control, those that are draining included.
@@ -126,6 +136,7 @@ impl Run {
             editing: Arc::default(),
             edited: Notify::new(),
             hosts: AtomicUsize::new(1),
+            lost_in_feeds: AtomicU64::new(0),
             #[cfg(feature = "metrics")]
             recorded: Mutex::default(),
             began: std::time::Instant::now(),
@@ -211,7 +222,7 @@ impl Run {
             origin: Origin::Injected,
             number: state.injected,
             signal: Box::new(signal),
-            _ticket: Some(Box::new(ticket)),
+            _ticket: Some(Arc::new(ticket)),
         });
         let takers = state.sources.values().filter(|source| source.inject(&envelope));
         let taken = takers.count() > 0 && !self.is_aborted();

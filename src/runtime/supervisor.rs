@@ -98,7 +98,8 @@ impl Drop for Supervisor {
             self.run.cancel();
         }
         let state = self.run.state.lock();
-        let undelivered = state.interrupted.iter().map(|pipe| pipe.credit().depth() as u64).sum();
+        let in_pipes: u64 = state.interrupted.iter().map(|pipe| pipe.credit().items_left()).sum();
+        let undelivered = in_pipes + self.run.lost_in_feeds.load(Ordering::Relaxed);
         let result = state.error.clone().map_or(Ok(()), |error| {
             let blocked = std::mem::take(&mut self.blocked);
             Err(error.with_undelivered(undelivered).with_stuck("still blocking a thread", blocked))

@@ -19,9 +19,13 @@ use crate::channel::Ready;
 /// stops it.
 ///
 /// A stream is read at most one item ahead of its handler, an iterator up to one slice ahead.
+/// When the stage finishes, is aborted or is restarted, the items read ahead and those left in a
+/// [channel](Self::channel) count in its [`dropped`](crate::StageSummary::dropped).
 pub struct Feed<T> {
     ready: Ready<T>,
     source: Source<T>,
+    /// How many of the user's items an element stands for, if not the usual number.
+    items_in: Option<fn(&T) -> usize>,
 }
 
 enum Source<T> {
@@ -52,6 +56,7 @@ impl<I: Iterator + Send> Fill<I::Item> for I {
 /// A stream that can refuse new items and still yield those it has accepted.
 trait Channel<T>: Send {
     fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>>;
+    fn try_recv(&mut self) -> Option<T>;
     fn close(&mut self);
 }
 
@@ -60,21 +65,29 @@ impl<T: Send> Channel<T> for mpsc::Receiver<T> {
         mpsc::Receiver::poll_recv(self, cx)
     }
 
+    fn try_recv(&mut self) -> Option<T> {
+        mpsc::Receiver::try_recv(self).ok()
+    }
+
     fn close(&mut self) {
         mpsc::Receiver::close(self);
     }
 }
 
 impl<T> Feed<T> {
+    fn of(source: Source<T>) -> Self {
+        Self { ready: Ready::default(), source, items_in: None }
+    }
+
     /// A feed of an iterator's items. It runs on the stage's task, a slice at a time, so it may
     /// read a regular file but must not wait for anything that can take long.
     pub fn iter(items: impl IntoIterator<Item = T, IntoIter: Send + 'static>) -> Self {
-        Self { ready: Ready::default(), source: Source::Iter(Box::new(items.into_iter())) }
+        Self::of(Source::Iter(Box::new(items.into_iter())))
     }
 
     /// A feed of a stream's items.
     pub fn stream(items: impl Stream<Item = T> + Send + 'static) -> Self {
-        Self { ready: Ready::default(), source: Source::Stream(Box::pin(items)) }
+        Self::of(Source::Stream(Box::pin(items)))
     }
 
     /// A feed of a tokio channel's items. A shutdown closes the channel and still takes the items
@@ -83,7 +96,7 @@ impl<T> Feed<T> {
     where
         T: Send + 'static,
     {
-        Self { ready: Ready::default(), source: Source::Channel(Box::new(items)) }
+        Self::of(Source::Channel(Box::new(items)))
     }
 
     /// Takes the next item here, in place of its handler. Returns `None` if it has ended.
@@ -94,6 +107,12 @@ impl<T> Feed<T> {
     pub async fn recv(&mut self) -> Option<T> {
         let next = poll_fn(|cx| self.poll_fill(cx.waker(), 1).map(|()| self.ready.take()));
         tokio::task::coop::cooperative(next).await
+    }
+
+    /// Says how many items an element stands for if it is dropped. Without this it is one, and in
+    /// an inner feed none.
+    pub(crate) fn counted_by(self, items_in: fn(&T) -> usize) -> Self {
+        Self { items_in: Some(items_in), ..self }
     }
 
     /// Ready when there are items, or when there will be none.
@@ -128,7 +147,7 @@ impl<T> Feed<T> {
 
 impl<T> Default for Feed<T> {
     fn default() -> Self {
-        Self { ready: Ready::default(), source: Source::Unset }
+        Self::of(Source::Unset)
     }
 }
 
@@ -152,6 +171,8 @@ pub trait AnyFeed {
     fn head(&mut self, waker: &Waker, wanted: usize) -> FeedHead;
     /// Drops the source. Items already taken from it are still handled.
     fn stop(&mut self);
+    /// Drops what it has taken in and no handler has had. Returns how many items that was.
+    fn abandon(&mut self, is_inner: bool) -> u64;
 }
 
 impl<T> AnyFeed for Feed<T> {
@@ -173,6 +194,14 @@ impl<T> AnyFeed for Feed<T> {
             Source::Exhausted => {}
             _ => self.source = Source::Unset,
         }
+    }
+
+    fn abandon(&mut self, is_inner: bool) -> u64 {
+        let Self { ready, source, items_in } = self;
+        let mut channel = if let Source::Channel(channel) = source { Some(channel) } else { None };
+        channel.iter_mut().for_each(|channel| channel.close());
+        let left = std::iter::from_fn(|| ready.take().or_else(|| channel.as_mut()?.try_recv()));
+        left.map(|one| items_in.map_or(usize::from(!is_inner), |count| count(&one)) as u64).sum()
     }
 }
 

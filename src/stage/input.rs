@@ -42,6 +42,14 @@ impl<T> Input<T> {
         self.intake.as_ref().and_then(|intake| intake.reader.as_ref()).map_or(0, Reader::backlog)
     }
 
+    /// Says that the item in hand is no marker, in a pipe that carries some.
+    #[inline]
+    pub(crate) fn tally_item(&mut self) {
+        if let Some(tally) = self.reader().and_then(|reader| reader.credit().tally()) {
+            tally.take();
+        }
+    }
+
     #[inline(always)]
     fn reader(&mut self) -> Option<&mut Reader<T>> {
         self.intake.as_mut()?.reader.as_mut()

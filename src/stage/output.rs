@@ -116,6 +116,15 @@ impl<T> Output<T> {
         self.buffer.len() + self.link.as_ref().map_or(0, |link| link.writer.credit().depth())
     }
 
+    /// Like [`emit`](Self::emit), for what is no marker in a pipe that carries some.
+    #[inline]
+    pub(crate) fn emit_tallied(&mut self, item: T) {
+        if let Some(tally) = self.link.as_ref().and_then(|link| link.writer.credit().tally()) {
+            tally.offer();
+        }
+        self.emit(item);
+    }
+
     pub(super) fn slice_room(&self) -> usize {
         self.room
     }

@@ -85,3 +85,65 @@ on_a_paused_clock!(
         assert_eq!(read.entries().len(), 5);
     }
 );
+
+/// Fails at its first item.
+#[derive(Stage, Default)]
+struct Choke {
+    #[feed(on_item)]
+    items: Feed<u64>,
+}
+
+impl Choke {
+    fn on_item(&mut self, _: u64) -> StageResult {
+        Err("choked".into())
+    }
+}
+
+/// A channel that has accepted `count` items.
+fn filled(count: u64) -> tokio::sync::mpsc::Receiver<u64> {
+    let (sender, receiver) = tokio::sync::mpsc::channel(100);
+    (0..count).for_each(|n| sender.try_send(n).unwrap());
+    receiver
+}
+
+/// Endless numbers, with an entry in `read` for each.
+fn noted(read: &Log) -> impl Iterator<Item = u64> + use<> {
+    let read = read.clone();
+    (0..).inspect(move |n| read.note(n).unwrap())
+}
+
+on_a_paused_clock!(
+    async fn what_a_finished_stage_has_read_ahead_counts_as_dropped() {
+        let sources: [fn(&Pipeline, &Log) -> Flow<u64>; 3] = [
+            |p, read| p.iter(noted(read)),
+            |p, read| p.stream(stream::iter(noted(read))),
+            |p, read| p.iter([noted(read)]).flatten(),
+        ];
+        for source in sources {
+            let (p, read) = (Pipeline::new().capacity(2), Log::default());
+            let mut out = source(&p, &read).named("source").receiver();
+            let running = p.start().await.unwrap();
+            out.recv().await.unwrap();
+            tokio::time::sleep(SECOND).await;
+            drop(out);
+            let dropped = running.wait().await.unwrap().stage("source").unwrap().dropped();
+            assert_eq!((read.entries().len(), dropped), (4, 3));
+        }
+    }
+
+    async fn what_an_aborted_run_has_read_ahead_counts_as_undelivered() {
+        let (p, read) = (Pipeline::new().capacity(2), Log::default());
+        p.iter(noted(&read)).through("stuck", Then::stuck()).count();
+        let running = p.start().await.unwrap();
+        tokio::time::sleep(SECOND).await;
+        let error = running.shutdown(SECOND).await.unwrap_err();
+        assert_eq!((read.entries().len(), error.undelivered()), (4, 3));
+    }
+
+    async fn what_a_restart_leaves_in_a_feed_counts_as_dropped() {
+        let (p, mut counts) = (Pipeline::new(), [5, 0].into_iter());
+        let choke = move || Choke { items: Feed::channel(filled(counts.next().unwrap())) };
+        p.add("choke", teejoin::Restart::new(teejoin::Retry::attempts(2), choke));
+        assert_eq!(p.run().await.unwrap().stage("choke").unwrap().dropped(), 4);
+    }
+);

@@ -17,7 +17,9 @@ use crate::stages::{Fault, MILLI, dawdle};
 /// One seed in this many runs on worker threads and the system's clock.
 const THREADED_SHARE: u64 = 8;
 const GUARD: Duration = Duration::from_secs(40);
-/// Outlasts the guard.
+/// On a paused clock, where calls are slow.
+const LONG_GUARD: Duration = Duration::from_secs(1000);
+/// Outlasts the guards.
 pub const PATIENT: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,7 +59,9 @@ impl Plan {
                 overflows: rng.u8(..3) == 0,
                 ends_early: rng.u8(..5) == 0,
                 threads,
+                takes_time: !threads,
                 depth: one_of(rng, &[0, 1, 1, 2]),
+                ..Mix::default()
             },
             fusion: one_of(rng, &[Fusion::Auto, Fusion::Off, Fusion::Always]),
             capacity: capacity(rng),
@@ -122,7 +126,14 @@ pub fn run(seed: u64) -> String {
             Ok(summary) => case.check_success(summary, &counts),
             Err(error) => case.check_failure(error, &counts),
         }
-        result.map_or_else(|error| format!("{:?}", error.kind()), |_| "Success".into())
+        result.map_or_else(
+            |error| format!("{:?}", error.kind()),
+            |_| {
+                let resized =
+                    if counts.later_copies > 0 { ", with an elastic set resized" } else { "" };
+                format!("Success{resized}")
+            },
+        )
     })
 }
 
@@ -174,7 +185,7 @@ impl Case {
             run.wait().await
         };
         let mut both = Box::pin(futures::future::join(feed, direct));
-        match timeout(GUARD, &mut both).await {
+        match timeout(if plan.mix.takes_time { LONG_GUARD } else { GUARD }, &mut both).await {
             Ok(((), result)) => result,
             Err(_) => panic!("the run does not end:\n{}", run.summary()),
         }
@@ -209,31 +220,35 @@ impl Case {
         let agree = |what: &str, figure: u64, expected: u64| {
             assert_eq!(figure, expected, "{what}\n{counts:?}\n{summary}");
         };
-        let sent = sum(|name| name.starts_with("source"), StageSummary::items_out);
+        // An elastic set takes the figures of the copies that it removes with it.
+        let add_up = |what: &str, figure: u64, expected: u64| {
+            agree(
+                what,
+                if counts.elastic_sets > 0 { figure.max(expected) } else { figure },
+                expected,
+            );
+        };
         let dropped = sum(|_| true, StageSummary::dropped);
-        let ended = counts.delivered + counts.filtered + counts.skipped + dropped;
-        // Between these stages of ordered replicas, the bounds of a turn count as items too.
-        let has_turns = |name: &str| ["/split", "/leave#1"].iter().any(|end| name.ends_with(end));
-        let mut stages = summary.stages().iter().chain(&self.director.removed);
-        let is_ordered = stages.any(|stage| stage.name().ends_with("/enter#1"));
-        let maybe_bounds = if is_ordered { sum(has_turns, StageSummary::dropped) } else { 0 };
-        agree(
-            "accounted for",
-            (sent + counts.copied).clamp(ended - maybe_bounds, ended),
-            sent + counts.copied,
-        );
+        // A pair that is dropped counts once, and holds two items.
+        let lost_pairs = sum(|name| name.ends_with("/zip"), StageSummary::items_out)
+            - sum(|name| name.ends_with("/unzip"), StageSummary::items_in);
+        add_up("dropped", dropped + lost_pairs, counts.discarded);
         agree("delivered", sum(|name| name == "sink", StageSummary::items_in), counts.delivered);
-        agree("handled", sum(is_worker, StageSummary::items_in), counts.handled);
-        agree("skipped", sum(|_| true, StageSummary::errors), counts.skipped);
+        add_up("handled", sum(is_worker, StageSummary::items_in), counts.handled);
+        add_up("errors", sum(|_| true, StageSummary::errors), counts.skipped + counts.cured_errors);
+        add_up("restarts", sum(|_| true, StageSummary::restarts), counts.crashes);
         if self.plan.mix.ends_early {
-            // Feeds may have read ahead, calls are cancelled, and signals find no way through.
+            // Stages drop what they have not sent, and signals find no way through.
             return;
         }
+        let sent = sum(|name| name.starts_with("source"), StageSummary::items_out);
         agree("sent", sent, counts.made - counts.copied - counts.refused);
-        let taken = sum(|_| true, StageSummary::items_in);
-        agree("through pipes", taken + dropped, sum(|_| true, StageSummary::items_out));
+        if counts.elastic_sets == 0 {
+            let taken = sum(|_| true, StageSummary::items_in);
+            agree("through pipes", taken + dropped, sum(|_| true, StageSummary::items_out));
+        }
         agree("signals", counts.signals.len() as u64, self.director.injected);
-        assert!(self.plan.mix.overflows || dropped == 0, "items are dropped:\n{summary}");
+        assert!(self.plan.mix.overflows || counts.discarded == 0, "items are dropped:\n{summary}");
         if self.plan.ending == Ending::Natural {
             agree("planned", sent, self.plan.items.iter().flatten().sum());
         }

@@ -89,6 +89,10 @@ impl Director {
     pub async fn wait(&mut self) {
         match self.rng.u8(..8) {
             0 => tokio::time::sleep(MILLI).await,
+            // Long enough for an elastic set to grow, or to shrink.
+            1 if self.mix.takes_time && self.ledger.counts().elastic_sets > 0 => {
+                tokio::time::sleep(MILLI * self.rng.u32(400..4000)).await;
+            }
             turns => {
                 for _ in 1..turns {
                     tokio::task::yield_now().await;
@@ -114,7 +118,7 @@ impl Director {
     fn change(&mut self, edit: &Edit, at: usize) {
         let (before, ledger) = (self.output_before(at), self.ledger.clone());
         let told = match (self.rng.u8(..8), self.trunk.get(at).cloned()) {
-            (0..4, Some((name, Shape::Replicated(..)))) if self.rng.bool() => {
+            (0..4, Some((name, Shape::Replicated { .. }))) if self.rng.bool() => {
                 let count = self.rng.usize(1..5);
                 edit.set_replicas(&format!("{name}/set"), count);
                 format!("give {name} {count} replicas")

@@ -18,6 +18,8 @@ pub struct Counts {
     pub delivered: u64,
     pub filtered: u64,
     pub skipped: u64,
+    /// In the hand of a worker that was then restarted.
+    pub crashed: u64,
     /// Dropped by the library.
     pub discarded: u64,
     /// Calls of the workers' item handlers.
@@ -25,6 +27,12 @@ pub struct Counts {
     pub failures: u64,
     pub panics: u64,
     pub stalls: u64,
+    /// Faults that a restart cures, and those of them that are errors.
+    pub crashes: u64,
+    pub cured_errors: u64,
+    pub elastic_sets: u64,
+    /// Made for an elastic set after its first.
+    pub later_copies: u64,
     /// As the sink saw them.
     pub signals: Vec<u64>,
 }
@@ -48,6 +56,7 @@ pub enum Fate {
     Delivered,
     Filtered,
     Skipped,
+    Crashed,
     Discarded,
 }
 
@@ -83,6 +92,7 @@ impl Drop for Item {
             Fate::Delivered => &mut counts.delivered,
             Fate::Filtered => &mut counts.filtered,
             Fate::Skipped => &mut counts.skipped,
+            Fate::Crashed => &mut counts.crashed,
             Fate::Discarded => &mut counts.discarded,
         } += 1;
     }

@@ -1,11 +1,20 @@
 //! Random parts of a graph, each with one input and one output.
 
+use std::time::Duration;
+
 use fastrand::Rng;
 use teejoin::prelude::*;
 use teejoin::stages::{Distribute, Merge, Replicas};
+use teejoin::{Restart, Retry};
 
-use crate::ledger::{Item, Ledger};
+use crate::ledger::{Fate, Item, Ledger};
 use crate::stages::*;
+
+/// More than a run ever makes, so a `zip` whose sides differ in length cannot deadlock.
+const AMPLE: usize = 100_000;
+/// The first items of a run take this long in an elastic set, so that it grows.
+const SLOW_CALL: Duration = Duration::from_millis(200);
+const SLOW_ITEMS: u64 = 30;
 
 /// What the parts of one graph may do.
 #[derive(Clone, Copy, Debug, Default)]
@@ -14,21 +23,47 @@ pub struct Mix {
     pub overflows: bool,
     pub ends_early: bool,
     pub threads: bool,
+    /// The clock is paused, so seconds cost nothing.
+    pub takes_time: bool,
+    /// Each item gives one result, as a side of an even `zip` must.
+    pub one_for_one: bool,
+    pub in_loop: bool,
     /// How deeply parts may nest.
     pub depth: u8,
 }
 
 #[derive(Clone, Debug)]
 pub enum Shape {
-    Worker { is_async: bool, on_thread: bool, conduct: Conduct },
-    Calls { limit: usize, ordered: bool },
+    Worker {
+        is_async: bool,
+        on_thread: bool,
+        conduct: Conduct,
+    },
+    Calls {
+        limit: usize,
+        ordered: bool,
+    },
     Batch(usize),
     Take(usize),
     Pipe(usize, Overflow),
     Chain(Vec<Shape>),
-    Diamond { fork: Fork, by_priority: bool, branches: Vec<Shape> },
+    Diamond {
+        fork: Fork,
+        by_priority: bool,
+        branches: Vec<Shape>,
+    },
     Loop(Box<Shape>),
-    Replicated(Routing, usize, Box<Shape>),
+    /// If `even`, both sides get every item and lose none.
+    Zip {
+        even: bool,
+        sides: Box<[Shape; 2]>,
+    },
+    Replicated {
+        routing: Routing,
+        count: usize,
+        elastic: Option<Duration>,
+        copy: Box<Shape>,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -58,30 +93,42 @@ impl Shape {
     pub fn random(rng: &mut Rng, mix: Mix, depth: u8) -> Self {
         let inner = |rng: &mut Rng| Self::random(rng, mix, depth - 1);
         let several = |rng: &mut Rng| (0..rng.u8(2..4)).map(|_| inner(rng)).collect();
-        match rng.u8(..if depth == 0 { 7 } else { 15 }) {
+        match rng.u8(..if depth == 0 { 7 } else { 18 }) {
             0..4 => Self::worker(rng, mix),
             4 => Self::Calls { limit: rng.usize(1..6), ordered: rng.bool() },
             // Never both, since a batch that is dropped counts as one item.
-            5 if mix.ends_early => Self::Take(rng.usize(..40)),
-            5 => Self::Batch(rng.usize(1..9)),
-            6 if mix.overflows => Self::Pipe(
+            5 if !mix.ends_early => Self::Batch(rng.usize(1..9)),
+            5 if !mix.one_for_one => Self::Take(rng.usize(..40)),
+            6 if mix.overflows && !mix.one_for_one => Self::Pipe(
                 capacity(rng),
                 one_of(rng, &[Overflow::DropNewest, Overflow::DropOldest]),
             ),
-            6 => Self::Pipe(capacity(rng), Overflow::Block),
+            5 | 6 => Self::Pipe(capacity(rng), Overflow::Block),
             7 | 8 => Self::Chain(several(rng)),
             9 | 10 => Self::Diamond {
                 fork: one_of(
                     rng,
-                    &[Fork::Broadcast, Fork::RoundRobin, Fork::FirstFree, Fork::ByKey],
+                    &[Fork::Broadcast, Fork::RoundRobin, Fork::FirstFree, Fork::ByKey]
+                        [usize::from(mix.one_for_one)..],
                 ),
                 by_priority: rng.bool(),
                 branches: several(rng),
             },
-            11 | 12 => Self::Loop(Box::new(inner(rng))),
+            11 | 12 => {
+                Self::Loop(Box::new(Self::random(rng, Mix { in_loop: true, ..mix }, depth - 1)))
+            }
+            13 | 14 => {
+                // An item that never gets a partner would keep a loop from ending.
+                let even = !mix.ends_early || mix.one_for_one || mix.in_loop || rng.u8(..4) == 0;
+                let mix = Mix { one_for_one: even, ..mix };
+                let sides = Box::new([(); 2].map(|()| Self::random(rng, mix, depth - 1)));
+                Self::Zip { even, sides }
+            }
             _ => {
                 let routing = one_of(rng, &[Routing::Unordered, Routing::Ordered, Routing::ByKey]);
-                Self::Replicated(routing, rng.usize(1..4), Box::new(inner(rng)))
+                let call = if mix.takes_time { SLOW_CALL } else { Duration::ZERO };
+                let (count, elastic) = (rng.usize(1..4), (rng.u8(..3) == 0).then_some(call));
+                Self::Replicated { routing, count, elastic, copy: Box::new(inner(rng)) }
             }
         }
     }
@@ -94,7 +141,18 @@ impl Shape {
             _ => Moment::Item(rng.u64(1..30)),
         };
         let fault = mix.fault.filter(|_| rng.bool()).map(|fault| (fault, moment));
-        let conduct = Conduct { seed: rng.u64(..), filters: rng.bool(), skips: rng.bool(), fault };
+        let [filters, skips] = [(); 2].map(|()| rng.bool() && !mix.one_for_one);
+        let restarts = one_of(rng, &[0, 0, 0, 0, 1, 3]);
+        let crash = |_| {
+            let item = Moment::Item(rng.u64(1..10));
+            let moments = [Moment::Start, Moment::Signal, item, item];
+            let moment = one_of(rng, &moments[..if mix.one_for_one { 2 } else { 4 }]);
+            // An error for an item would only be skipped.
+            let panics = rng.bool() || (skips && moment == item);
+            (if panics { Fault::Panic } else { Fault::Fail }, moment)
+        };
+        let crashes = (0..restarts).map(crash).collect();
+        let conduct = Conduct { seed: rng.u64(..), filters, skips, fault, crashes };
         Self::Worker { is_async: rng.bool(), on_thread: mix.threads && rng.u8(..6) == 0, conduct }
     }
 
@@ -102,11 +160,18 @@ impl Shape {
     pub fn add(&self, flow: Flow<Item>, name: &str, ledger: &Ledger) -> Flow<Item> {
         match self {
             Self::Worker { is_async, on_thread, conduct } => {
-                let work = Work::new(conduct, ledger);
-                let flow = if *is_async {
-                    flow.through(name, AsyncWorker::new(work))
-                } else {
-                    flow.through(name, SyncWorker::new(work))
+                let mut work = Work::lives(conduct, ledger);
+                let lives = conduct.crashes.len() as u32 + 1;
+                let retry = Retry::attempts(lives).backoff(MILLI, MILLI * 2).jitter(0.0);
+                let flow = match (is_async, lives) {
+                    (true, 1) => flow.through(name, AsyncWorker::new(work())),
+                    (false, 1) => flow.through(name, SyncWorker::new(work())),
+                    (true, _) => {
+                        flow.through(name, Restart::new(retry, move || AsyncWorker::new(work())))
+                    }
+                    (false, _) => {
+                        flow.through(name, Restart::new(retry, move || SyncWorker::new(work())))
+                    }
                 };
                 flow.on_error(if conduct.skips { OnError::Skip } else { OnError::Fail })
                     .placed(if *on_thread { Placement::Thread } else { Placement::Runtime })
@@ -166,14 +231,41 @@ impl Shape {
                 round.map(count_down).to(back);
                 done.map(count_down)
             }
-            Self::Replicated(routing, count, copy) => {
+            Self::Zip { even, sides } => {
+                let fork = if *even { Distribute::broadcast() } else { Distribute::round_robin() };
+                let mut shares = flow.distribute(2, fork);
+                let [left, right] = [0, 1].map(|at| {
+                    let side = nth(at, &sides[at], shares.remove(0));
+                    if *even { side } else { side.capacity(AMPLE) }
+                });
+                let keep_left = |(left, right): (Item, Item)| {
+                    right.end(Fate::Filtered);
+                    left
+                };
+                left.zip(right).named("zip").map(keep_left).named("unzip")
+            }
+            Self::Replicated { routing, count, elastic, copy } => {
                 let replicas = match routing {
                     Routing::Unordered => Replicas::unordered(*count),
                     Routing::Ordered => Replicas::ordered(*count),
                     Routing::ByKey => Replicas::by_key(*count, |item: &Item| item.id % 7),
                 };
                 let (copy, ledger) = (copy.clone(), ledger.clone());
-                flow.replicate("set", replicas, move |flow| copy.add(flow, "part0", &ledger))
+                let Some(slow_call) = *elastic else {
+                    return flow.replicate("set", replicas, move |f| copy.add(f, "part0", &ledger));
+                };
+                ledger.counts().elastic_sets += 1;
+                let load = move |item: Item| async move {
+                    if item.id < SLOW_ITEMS {
+                        tokio::time::sleep(slow_call).await;
+                    }
+                    item
+                };
+                let mut first_copies = 0..*count;
+                flow.replicate("set", replicas.elastic(1..=4), move |flow| {
+                    ledger.counts().later_copies += u64::from(first_copies.next().is_none());
+                    copy.add(flow.map_async(1, load), "part0", &ledger)
+                })
             }
         }
     }

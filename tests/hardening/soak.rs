@@ -10,6 +10,7 @@ use crate::case::PATIENT;
 use crate::director::Director;
 use crate::ledger::Ledger;
 use crate::shapes::Mix;
+use crate::stages::Numbered;
 
 /// What the allocator and the changing size of the graph may add.
 const SLACK_KIB: u64 = 2048;
@@ -54,8 +55,57 @@ async fn memory_stays_flat_under_load_edits_signals_and_taps() {
     let counts = ledger.counts().clone();
     let (items, batches) = (counts.made, summary.stage("volume").unwrap().items_in());
     println!("{items} items, {batches} batches, {acts} acts; peak KiB by quarter: {peaks:?}");
-    assert_eq!(counts.delivered + counts.filtered + counts.skipped, counts.made);
+    assert_eq!(counts.delivered + counts.filtered + counts.skipped + counts.crashed, counts.made);
     assert_eq!((signals + counts.signals.len()) as u64, director.injected);
     let warm = peaks[0].max(peaks[1]);
     assert!(peaks[3] <= warm + warm / 10 + SLACK_KIB, "memory grows: {peaks:?} KiB");
+}
+
+/// Runs in a process of its own, where no other test moves the figure.
+#[tokio::test]
+async fn replaced_stages_that_raised_signals_leave_no_memory_behind() {
+    const IS_ALONE: &str = "TEEJOIN_ALONE";
+    if std::env::var_os(IS_ALONE).is_none() {
+        let name = "soak::replaced_stages_that_raised_signals_leave_no_memory_behind";
+        let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = alone.args(["--exact", name]).env(IS_ALONE, "1").output().unwrap();
+        let report = String::from_utf8_lossy(&output.stdout);
+        return assert!(report.contains("ok. 1 passed"), "{report}");
+    }
+    let p = Pipeline::new();
+    let (sender, numbers) = p.sender::<u64>();
+    let first = numbers.through("first", Herald::default());
+    let mut out = (0..40).fold(first, |flow, _| flow.map(|n| n)).receiver();
+    let running = p.start().await.unwrap();
+    let mut replace = async |times| {
+        for n in 0..times {
+            let edit = running.edit().await;
+            edit.replace("first", Herald::default());
+            edit.apply(PATIENT).await.unwrap();
+            sender.send(n).await.unwrap();
+            assert_eq!(out.recv().await, Some(n));
+        }
+        resident_kib()
+    };
+    let (warm, later) = (replace(50).await, replace(400).await);
+    assert!(later <= warm + 1024, "memory grows from {warm} to {later} KiB");
+}
+
+/// Raises a signal for each item.
+#[derive(Stage, Default)]
+struct Herald {
+    #[input(on_item)]
+    input: Input<u64>,
+    #[output]
+    out: Output<u64>,
+    #[context]
+    cx: StageContext,
+}
+
+impl Herald {
+    fn on_item(&mut self, n: u64) -> StageResult {
+        self.out.emit(n);
+        self.cx.raise(Numbered(n));
+        Ok(())
+    }
 }

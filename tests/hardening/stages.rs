@@ -34,22 +34,44 @@ pub struct Conduct {
     pub filters: bool,
     pub skips: bool,
     pub fault: Option<(Fault, Moment)>,
+    /// What ends each of its lives but the last, which has the `fault`.
+    pub crashes: Vec<(Fault, Moment)>,
 }
 
 pub struct Work {
     conduct: Conduct,
+    crash: Option<(Fault, Moment)>,
     rng: Rng,
     seen: u64,
     ledger: Ledger,
 }
 
 impl Work {
-    pub fn new(conduct: &Conduct, ledger: &Ledger) -> Self {
-        let rng = Rng::with_seed(conduct.seed);
-        Self { conduct: conduct.clone(), rng, seen: 0, ledger: ledger.clone() }
+    /// Makes the work of one life after another.
+    pub fn lives(conduct: &Conduct, ledger: &Ledger) -> impl FnMut() -> Self + use<> {
+        let (mut crashes, conduct, ledger) =
+            (conduct.crashes.clone(), conduct.clone(), ledger.clone());
+        move || {
+            let (crash, rng) = (crashes.pop(), Rng::with_seed(conduct.seed));
+            let fault = conduct.fault.filter(|_| crash.is_none());
+            let conduct = Conduct { fault, ..conduct.clone() };
+            Self { conduct, crash, rng, seen: 0, ledger: ledger.clone() }
+        }
+    }
+
+    fn crash(&self, fault: Fault) -> StageError {
+        self.ledger.counts().crashes += 1;
+        if fault == Fault::Panic {
+            std::panic::resume_unwind(Box::new("cured"));
+        }
+        self.ledger.counts().cured_errors += 1;
+        "cured".into()
     }
 
     fn reach(&self, moment: Moment) -> StageResult {
+        if let Some((fault, _)) = self.crash.filter(|(_, at)| *at == moment) {
+            return Err(self.crash(fault));
+        }
         match self.conduct.fault.filter(|(_, at)| *at == moment) {
             Some((Fault::Fail, _)) => {
                 self.ledger.counts().failures += 1;
@@ -68,6 +90,10 @@ impl Work {
     fn handle(&mut self, item: Item) -> StageResult<Option<Item>> {
         self.ledger.counts().handled += 1;
         self.seen += 1;
+        if let Some((fault, _)) = self.crash.filter(|(_, at)| *at == Moment::Item(self.seen)) {
+            item.end(Fate::Crashed);
+            return Err(self.crash(fault));
+        }
         self.reach(Moment::Item(self.seen))?;
         match self.rng.u8(..12) {
             0 if self.conduct.filters => item.end(Fate::Filtered),

@@ -100,3 +100,30 @@ on_two_workers! {
         assert_eq!(all.get().unwrap(), [0, 1, 2]);
     }
 }
+
+/// Never returns from its first item.
+#[derive(Stage)]
+struct Stall {
+    #[feed(on_item)]
+    items: Feed<u64>,
+}
+
+impl Stall {
+    async fn on_item(&mut self, _: u64) -> StageResult {
+        std::future::pending().await
+    }
+}
+
+on_a_paused_clock! {
+    async fn what_an_aborted_stage_had_in_its_feed_is_reported() {
+        let (p, (sender, items)) = (Pipeline::new(), tokio::sync::mpsc::channel(5));
+        (0..5).for_each(|n| sender.try_send(n).unwrap());
+        p.add("stall", Stall { items: Feed::channel(items) });
+        p.stream(stream::pending::<u64>()).count();
+        let running = p.start().await.unwrap();
+        settle().await;
+        let report = edit_by(&running, SECOND, |e| e.remove("stall")).await;
+        let [stuck] = report.aborted() else { panic!("{report:?}") };
+        assert_eq!((stuck.interrupted(), stuck.undelivered()), (1, 4));
+    }
+}

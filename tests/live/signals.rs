@@ -132,3 +132,45 @@ on_a_paused_clock! {
         assert_eq!(seen.entries()[1 + EDITS..], ["7"]);
     }
 }
+
+/// Raises a [`Mark`] as it starts.
+#[derive(Stage, Default)]
+#[stage(on_start = start)]
+struct Herald {
+    #[input(on_item)]
+    input: Input<u64>,
+    #[output]
+    out: Output<u64>,
+    #[context]
+    cx: StageContext,
+}
+
+impl Herald {
+    fn start(&mut self) -> StageResult {
+        self.cx.raise(Mark);
+        Ok(())
+    }
+
+    fn on_item(&mut self, n: u64) -> StageResult {
+        self.out.emit(n);
+        Ok(())
+    }
+}
+
+on_a_paused_clock! {
+    async fn late_copies_of_the_signals_of_removed_stages_are_passed_over() {
+        let p = Pipeline::new();
+        let (_sender, numbers) = p.sender::<u64>();
+        let [fast, slow] = numbers.through("herald", Herald::default()).broadcast();
+        let seen = watch(fast.merge(slow.map(|n| n).named("slow")), "spy");
+        let running = p.start().await.unwrap();
+        edit(&running, |e| e.pause("slow")).await;
+        for _ in 0..50 {
+            edit(&running, |e| drop(e.replace("herald", Herald::default()))).await;
+            settle().await;
+        }
+        edit(&running, |e| e.resume("slow")).await;
+        settle().await;
+        assert_eq!(seen.entries(), ["mark"; 51]);
+    }
+}

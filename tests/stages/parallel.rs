@@ -219,3 +219,32 @@ on_a_paused_clock! {
         assert_eq!(format!("{replicas:?} {outputs:?}"), "[1, 1, 2, 0, 1, 2, 2, 0, 2, 0, 0, 1] [[2, 4, 11], [5, 6, 9], [0, 1, 3, 7, 8, 10]]");
     }
 }
+
+on_both_runtimes!(
+    async fn the_figures_of_ordered_replicas_count_only_items() {
+        for p in pipelines() {
+            let twice = |f: Flow<u64>| f.repeat(2).named("twice");
+            p.iter(0..500).replicate("r", Replicas::ordered(1), twice).count();
+            let summary = p.run().await.unwrap();
+            let stages = ["r/split", "r/0/enter#1", "r/0/leave#1", "r/join"];
+            let expected = [(500, 500), (500, 500), (1000, 1000), (1000, 1000)];
+            assert_eq!(stages.map(|stage| counts(&summary, stage)), expected);
+            assert!(summary.pipes().iter().all(|pipe| [500, 1000].contains(&pipe.items())));
+        }
+    }
+);
+
+on_a_paused_clock!(
+    async fn what_ordered_replicas_lose_is_counted_in_items() {
+        let p = Pipeline::new();
+        let (sender, numbers) = p.sender::<u64>();
+        let results = numbers.replicate("r", Replicas::ordered(1), |f| f);
+        results.capacity(1).through("stuck", Then::stuck()).count();
+        let running = p.start().await.unwrap();
+        (0..50).for_each(|n| sender.try_send(n).unwrap());
+        tokio::time::sleep(SECOND).await;
+        assert_eq!(running.summary().pipes().iter().map(|pipe| pipe.depth()).sum::<usize>(), 49);
+        assert_eq!(running.shutdown(SECOND).await.unwrap_err().undelivered(), 49);
+        assert_eq!(running.summary().stages().iter().map(|stage| stage.dropped()).sum::<u64>(), 49);
+    }
+);

@@ -172,12 +172,17 @@ impl<F: Format> Reader<F> {
         let pieces = Pieces { paths: paths?.into_iter(), encoding, open: None };
         let mut parser =
             Parser { format, max_bytes, has_encoding: encoding.is_some(), decoder: None };
-        self.runs = if self.may_be_silent {
+        let runs = if self.may_be_silent {
             stdin::detached((pieces, parser))?
         } else {
             let pieces = blocks::items(&self.cx, pieces);
             Feed::stream(pieces.flat_map(move |piece| stream::iter(parser.parse(piece))))
         };
+        self.runs = runs.counted_by(|run| match run {
+            Run::Records(records) => records.len(),
+            Run::Rejected(..) => 1,
+            Run::Failed(_) => 0,
+        });
         Ok(())
     }
 

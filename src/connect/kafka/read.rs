@@ -50,7 +50,8 @@ impl<T> ReadKafka<T> {
         let desk = Arc::clone(&self.desk.0);
         self.left = Some(member::join(&self.source, &desk)?);
         self.errands =
-            Feed::stream(stream::poll_fn(move |cx| desk.papers().poll_errand(cx).map(Some)));
+            Feed::stream(stream::poll_fn(move |cx| desk.papers().poll_errand(cx).map(Some)))
+                .counted_by(|_| 0);
         Ok(())
     }
 

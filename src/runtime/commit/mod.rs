@@ -130,6 +130,7 @@ impl Prepared {
         let now = run.now();
         self.0.values().for_each(|control| control.born.store(now, Ordering::Relaxed));
         enrol(&mut state, &plan, &draft.bodies, &self.0);
+        state.echoes.retain(|_, voice| voice.strong_count() > 0);
         let retire = |(&id, node)| retire(run, &mut state, &plan, id, node, &controls[&id]);
         let retirees: Vec<_> = gone().map(retire).collect();
         watch_for_deadlocks(run, &plan, &controls);
@@ -220,6 +221,7 @@ fn retire(
 ) -> Retiree {
     state.sources.get(&id).inspect(|source| source.stop());
     control.cell.stop();
+    state.echoes.insert(id, Arc::downgrade(&control.voice));
     // What it still holds must not wait for a slow consumer that stays.
     let stays = |id| plan.topology.nodes.contains_key(&id);
     for output in node.outputs.iter().filter(|out| out.to.is_some_and(|to| stays(to.stage))) {

@@ -262,6 +262,7 @@ impl Driver {
                     lane.silent &= envelope.origin != Origin::Injected;
                     self.notices_due |= envelope.is_notice();
                     self.signals.arrive(lane.slot, envelope);
+                    self.forget_silent_origins();
                     return self.due_signal().or(Some(Event::Progress));
                 }
                 Head::Watermark(time) => {

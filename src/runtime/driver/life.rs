@@ -11,7 +11,7 @@ use futures::future::{Either, select};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::{Driver, Signals};
+use super::{Driver, Occupant, Signals};
 use crate::error::{Error, ErrorKind};
 use crate::runtime::control::Control;
 use crate::runtime::supervisor::CLOSE_GRACE;
@@ -23,8 +23,8 @@ pub(in crate::runtime) type Bequest = Box<dyn FnOnce(&mut dyn Dispatch, &mut dyn
 
 /// An old stage on loan to its heir. It closes in its own task, where an edit's deadline reaches it.
 pub(in crate::runtime) struct Estate {
-    stage: Box<dyn Dispatch>,
-    back: oneshot::Sender<Box<dyn Dispatch>>,
+    stage: Occupant,
+    back: oneshot::Sender<Occupant>,
 }
 
 /// What a stage that an edit has added waits for before it starts.
@@ -85,7 +85,7 @@ impl Driver {
         .await;
     }
 
-    fn into_stage(self) -> Box<dyn Dispatch> {
+    fn into_stage(self) -> Occupant {
         self.stage
     }
 
@@ -186,7 +186,7 @@ impl Driver {
     /// Dropping the old stage puts the items that it had fetched back into its pipes.
     fn renew(&mut self) -> Result<(), Error> {
         if let Some(restarter) = &mut self.restarter {
-            self.stage = (restarter.factory)();
+            self.stage = Occupant::new((restarter.factory)(), &self.control, &self.run);
         }
         self.finish_requested = false;
         if self.attach_ports() {
@@ -242,7 +242,7 @@ impl Driver {
 }
 
 async fn lend_and_close(
-    stage: Box<dyn Dispatch>,
+    stage: Occupant,
     heir: oneshot::Sender<Estate>,
     cell: &StageCell,
 ) -> Result<(), Error> {

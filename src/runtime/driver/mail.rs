@@ -70,8 +70,8 @@ impl Driver {
         outlets.pipes = exits.iter().map(|exit| (exit.pipe.clone(), exit.connected)).collect();
         let gone: Vec<_> = old_exits.iter().filter(|exit| !is_among(exit, exits)).collect();
         for credit in gone.iter().map(|exit| exit.pipe.credit()) {
-            outlets.offered_earlier += credit.sent() + credit.refused();
-            outlets.lost_earlier += credit.lost();
+            outlets.offered_earlier += credit.items_offered();
+            outlets.lost_earlier += credit.items_lost();
         }
         drop(outlets);
         gone.iter().for_each(|exit| exit.pipe.end());

@@ -4,6 +4,7 @@ mod checkpoints;
 mod events;
 mod life;
 mod mail;
+mod occupant;
 mod pace;
 mod signals;
 mod trail;
@@ -19,6 +20,7 @@ use std::time::SystemTime;
 use checkpoints::Duties;
 use events::Event;
 pub(super) use life::{Bequest, Estate, Succession};
+use occupant::Occupant;
 use pace::Pace;
 use signals::Signals;
 use trail::{Marks, Trail};
@@ -39,7 +41,7 @@ use crate::sync::{AtomicBool, Ordering};
 
 pub(super) struct Driver {
     id: StageId,
-    stage: Box<dyn Dispatch>,
+    stage: Occupant,
     restarter: Option<Restarter>,
     layout: Layout,
     cell: Arc<StageCell>,
@@ -99,7 +101,7 @@ impl Driver {
         let context = slots(|role| role == Role::Context).next();
         let mut driver = Self {
             id,
-            stage,
+            stage: Occupant::new(stage, control, run),
             restarter,
             layout,
             cell: Arc::clone(&control.cell),
@@ -308,7 +310,8 @@ impl Driver {
             }
             self.raised += 1;
             let (origin, number) = (Origin::Raised(self.id), self.raised);
-            self.forward(&Arc::new(Envelope { origin, number, signal, _ticket: None }));
+            let _ticket = Some(Arc::clone(&self.control.voice) as _);
+            self.forward(&Arc::new(Envelope { origin, number, signal, _ticket }));
         }
         Ok(())
     }

@@ -6,9 +6,13 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
+use super::Driver;
 use super::wiring::Lane;
 use crate::channel::{Envelope, Origin};
 use crate::stage::Slot;
+
+/// How many origins a stage may know beyond twice those that it kept when it last looked.
+const SPARE_ORIGINS: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Signals {
@@ -16,6 +20,8 @@ pub(super) struct Signals {
     /// The origins that have signals pending. Edits may leave any number that never will.
     waiting: Vec<Origin>,
     arrivals: u64,
+    /// How many origins were left when the silent ones were last forgotten.
+    kept: usize,
 }
 
 /// The signals of one origin.
@@ -100,6 +106,21 @@ impl Signals {
             let shown = *leading.map(|lane| series.shown.get(&lane.slot)).min()??;
             (shown > series.handled).then_some((origin, shown))
         })
+    }
+}
+
+impl Driver {
+    /// Forgets the removed stages of whose signals no copy is left. Any sooner, a late copy would
+    /// pass for a new signal.
+    pub(super) fn forget_silent_origins(&mut self) {
+        let Signals { origins, kept, .. } = &mut self.signals;
+        if origins.len() <= 2 * *kept + SPARE_ORIGINS {
+            return;
+        }
+        let state = self.run.state.lock();
+        origins.retain(|&origin, series| !series.pending.is_empty() || state.may_be_heard(origin));
+        self.forwarded.retain(|&origin, _| state.may_be_heard(origin));
+        *kept = origins.len();
     }
 }
 

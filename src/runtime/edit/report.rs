@@ -58,7 +58,8 @@ impl AbortedStage {
         self.holds
     }
 
-    /// Items left in those of its pipes that the edit gave no new consumer.
+    /// Items left in those of its pipes that the edit gave no new consumer, and those that its
+    /// [feeds](crate::Feed) had read ahead.
     pub fn undelivered(&self) -> u64 {
         self.undelivered
     }

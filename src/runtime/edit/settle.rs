@@ -44,7 +44,7 @@ async fn wait_and_abort(run: &Run, aftermath: Aftermath, deadline: Duration) -> 
             name: retiree.node.name.clone(),
             interrupted: retiree.control.item_in_hand.load(Ordering::Relaxed).into(),
             holds,
-            undelivered: retiree.backlog.iter().map(|pipe| pipe.credit().depth() as u64).sum(),
+            undelivered: undelivered(retiree),
         }));
         if !went {
             // It blocks its thread, and nothing can take that away.
@@ -75,6 +75,11 @@ async fn wait_and_abort(run: &Run, aftermath: Aftermath, deadline: Duration) -> 
     let now = run.now();
     let removed = retirees.iter().map(|old| StageSummary::of(&old.node, &old.control, now));
     EditReport { removed: removed.collect(), aborted, unfinished }
+}
+
+fn undelivered(retiree: &Retiree) -> u64 {
+    let in_pipes: u64 = retiree.backlog.iter().map(|pipe| pipe.credit().items_left()).sum();
+    in_pipes + retiree.control.lost_in_feeds.load(Ordering::Relaxed)
 }
 
 async fn all_gone(retirees: &[&Retiree]) {

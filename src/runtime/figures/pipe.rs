@@ -27,7 +27,7 @@ impl PipeSummary {
             from: format!("{}.{}", topology.nodes[&from.stage].name, output.name),
             to: format!("{}.{}", topology.nodes[&to.stage].name, input.name),
             item_type: output.item.name,
-            depth: open.map(|credit| credit.depth()).sum(),
+            depth: open.map(|credit| credit.items_left() as usize).sum(),
             capacity: output.pipe.credit().capacity(),
             items: input.socket.taken(),
             elapsed,

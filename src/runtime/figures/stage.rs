@@ -45,8 +45,8 @@ impl StageSummary {
         let Control { cell, stopwatch, .. } = control;
         let outlets = cell.outputs.lock();
         let credits = || outlets.pipes.iter().map(|(pipe, _)| pipe.credit());
-        let offered: u64 = credits().map(|credit| credit.sent() + credit.refused()).sum();
-        let lost: u64 = credits().map(|credit| credit.lost()).sum();
+        let offered: u64 = credits().map(|credit| credit.items_offered()).sum();
+        let lost: u64 = credits().map(|credit| credit.items_lost()).sum();
         let born = control.born.load(Ordering::Relaxed);
         let mut totals = [0; 9];
         for (total, value) in [
@@ -123,7 +123,8 @@ impl StageSummary {
     }
 
     /// Items that it sent and no stage will take, because their pipe was closed or
-    /// [overflowed](crate::Overflow), and those that it [let go](crate::StageContext::count_dropped).
+    /// [overflowed](crate::Overflow), those that it [let go](crate::StageContext::count_dropped),
+    /// and those that its [feeds](crate::Feed) had read ahead when it ended.
     pub fn dropped(&self) -> u64 {
         self.total(Total::Dropped)
     }

@@ -77,7 +77,7 @@ impl<P: AsRef<Path>, T: Send + 'static, F: Format<Item = T>> ReadEach<P, T, F> {
 
     fn on_path(&mut self, path: P) -> StageResult {
         let file = FileBlocks::new(path.as_ref(), &self.format, StageError::from);
-        self.content = blocks::feed(&self.cx, file);
+        self.content = blocks::feed(&self.cx, file).counted_by(|item| item.is_ok().into());
         self.reading = Some(self.cx.hold());
         self.paths.pause();
         Ok(())

@@ -37,7 +37,8 @@ impl<T: Send + 'static, F: Format<Item = T>> Stdin<T, F> {
 
     fn start(&mut self) -> StageResult {
         let state = self.format.begin(None);
-        self.items = detached(StdinBlocks::<F> { state, buffer: vec![0; BLOCK] })?;
+        let runs = detached(StdinBlocks::<F> { state, buffer: vec![0; BLOCK] })?;
+        self.items = runs.counted_by(|run| run.as_ref().map_or(0, Vec::len));
         Ok(())
     }
 

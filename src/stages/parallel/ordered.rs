@@ -10,6 +10,7 @@ use crate::stages::at_least_one;
 
 const LONGEST_TURN: usize = 32;
 
+/// `Begin` and `End` are markers, which the figures leave out.
 pub(super) enum Turn<T> {
     Begin(u64),
     Item(T),
@@ -53,7 +54,7 @@ impl<T> Deal<T> {
             let turn = self.turn;
             self.current().emit(Turn::Begin(turn));
         }
-        self.current().emit(Turn::Item(item));
+        self.current().emit_tallied(Turn::Item(item));
         if self.left == 1 {
             return self.end_turn();
         }
@@ -95,7 +96,10 @@ impl<T> Enter<T> {
         let bound = |begins| Bound { replica: Arc::clone(&self.replica), begins };
         match turn {
             Turn::Begin(turn) => self.cx.raise(bound(Some(turn))),
-            Turn::Item(item) => self.out.emit(item),
+            Turn::Item(item) => {
+                self.input.tally_item();
+                self.out.emit(item);
+            }
             Turn::End => self.cx.raise(bound(None)),
         }
         Ok(())
@@ -116,7 +120,7 @@ struct Leave<T> {
 
 impl<T> Leave<T> {
     fn on_item(&mut self, item: T) -> StageResult {
-        self.out.emit(Turn::Item(item));
+        self.out.emit_tallied(Turn::Item(item));
         Ok(())
     }
 
@@ -135,9 +139,10 @@ pub(super) fn around<T: Send + 'static, U: Send + 'static>(
     build: impl FnOnce(Flow<T>) -> Flow<U>,
 ) -> Flow<Turn<U>> {
     let (input, out, cx, replica): (_, _, _, Arc<()>) = Default::default();
-    let items = turns.then("enter", Enter { input, out, cx, replica: Arc::clone(&replica) });
+    let enter = Enter { input, out, cx, replica: Arc::clone(&replica) };
+    let items = turns.with_markers().then("enter", enter);
     let (input, out, cx) = Default::default();
-    build(items).then("leave", Leave { input, out, cx, replica })
+    build(items).then("leave", Leave { input, out, cx, replica }).with_markers()
 }
 
 /// A lane is paused from the start of a turn until that turn is due. What a replica sends between
@@ -161,7 +166,10 @@ impl<T> Reorder<T> {
         match turn {
             Turn::Begin(turn) if turn != self.due => self.input[lane].pause(),
             Turn::Begin(_) => {}
-            Turn::Item(item) => self.out.emit(item),
+            Turn::Item(item) => {
+                self.input[lane].tally_item();
+                self.out.emit(item);
+            }
             Turn::End => {
                 self.due += 1;
                 self.open_due_lane();

@@ -44,8 +44,6 @@ impl<T> Replicas<T> {
     /// however many each gives.
     ///
     /// A turn ends with a signal, so a `batch` or `map_async` in a copy empties itself each turn.
-    /// In the figures of the set's own stages (`split`, `enter`, `leave` and `join`), `dropped`
-    /// included, the start and the end of a turn each count as an item.
     pub fn ordered(count: usize) -> Self {
         Self::new(count, Routing::Ordered)
     }
@@ -193,14 +191,14 @@ impl<T: Send + 'static, U: Send + 'static> Composite for Set<T, U> {
     }
 }
 
-/// Has a join hold its inputs back for raised signals too. That is safe here, since all its lanes
-/// get them from one stage, in one order.
 /// Without the salt, a set within a replica would get only the keys of one of its own replicas.
 fn salted<T: 'static>(hash: &KeyHash<T>, scope: &str) -> KeyHash<T> {
     let (hash, salt) = (Arc::clone(hash), stable_hash(scope));
     Arc::new(move |item| stable_hash((salt, hash(item))))
 }
 
+/// Has a join hold its inputs back for raised signals too. That is safe here, since all its lanes
+/// get them from one stage, in one order.
 trait Aligning: Configure {
     fn aligning(self) -> Self {
         self.__stage().change(|node| node.aligns_raised = true);

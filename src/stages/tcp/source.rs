@@ -16,6 +16,7 @@ use super::incoming::{Connection, Event, Leftovers};
 use super::peer::Dialer;
 use super::{Framing, TcpPeer};
 use crate::prelude::*;
+use crate::stage::AnyFeed;
 use crate::stages::at_least_one;
 use crate::stages::transform::checked;
 
@@ -143,6 +144,7 @@ impl ReadFrames {
     }
 
     fn finish(&mut self) -> StageResult {
+        self.cx.count_dropped(self.events.abandon(false));
         // Dropping the connections fills `leftovers`.
         self.events = Feed::default();
         let leftovers = take(&mut *self.leftovers.lock());

@@ -32,7 +32,7 @@ impl<T, U, F: FnMut(T, &mut Output<U>) -> Option<Feed<U>>> FlatMap<T, U, F> {
 
     fn on_item(&mut self, item: T) -> StageResult {
         if let Some(rest) = (self.expand)(item, &mut self.out) {
-            self.rest = rest;
+            self.rest = rest.counted_by(|_| 1);
             self.hold = Some(self.cx.hold());
             self.input.pause();
         }

@@ -1,0 +1,58 @@
+//! The stage that a driver runs. However it goes, what its feeds had read ahead is counted.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use crate::runtime::control::Control;
+use crate::runtime::run::Run;
+use crate::stage::{Dispatch, Part, Role, Slot};
+use crate::sync::Ordering;
+
+pub(super) struct Occupant {
+    stage: Box<dyn Dispatch>,
+    control: Arc<Control>,
+    run: Arc<Run>,
+}
+
+impl Occupant {
+    pub fn new(stage: Box<dyn Dispatch>, control: &Arc<Control>, run: &Arc<Run>) -> Self {
+        Self { stage, control: Arc::clone(control), run: Arc::clone(run) }
+    }
+}
+
+impl Deref for Occupant {
+    type Target = dyn Dispatch;
+
+    #[inline(always)]
+    fn deref(&self) -> &Self::Target {
+        &*self.stage
+    }
+}
+
+impl DerefMut for Occupant {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut *self.stage
+    }
+}
+
+/// No earlier, since `on_finish`, `on_close` or an heir may still take the items.
+impl Drop for Occupant {
+    fn drop(&mut self) {
+        let mut items = 0;
+        for (field, info) in self.stage.layout().fields.iter().enumerate() {
+            if let Role::Feed { inner, .. } = info.role
+                && let Part::Feed(feed) = self.stage.part(Slot { field, member: 0 })
+            {
+                items += feed.abandon(inner);
+            }
+        }
+        self.control.cell.dropped.fetch_add(items, Ordering::Relaxed);
+        if self.control.is_aborted() {
+            self.control.lost_in_feeds.fetch_add(items, Ordering::Relaxed);
+        }
+        if self.run.is_aborted() {
+            self.run.lost_in_feeds.fetch_add(items, Ordering::Relaxed);
+        }
+    }
+}
