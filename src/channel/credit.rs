@@ -25,6 +25,8 @@ pub struct Credit {
     /// Items that never entered the pipe.
     refused: AtomicU64,
     pub(super) tally: OnceLock<Box<Tally>>,
+    /// An edit has taken its producer away.
+    pub(super) orphaned: AtomicBool,
     pub(super) signals: AtomicUsize,
     pub(super) closed: AtomicBool,
     pub(super) overflowed: AtomicBool,

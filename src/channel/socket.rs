@@ -29,6 +29,9 @@ pub(super) struct Plugs {
     /// The pipe being read, and its count of items taken when that began.
     lease: Option<(PipeRef, u64)>,
     taken_earlier: u64,
+    /// The pipes that it has closed. An edit may orphan one at that very moment.
+    discarded: Vec<PipeRef>,
+    lost_earlier: u64,
 }
 
 impl Plugs {
@@ -44,15 +47,23 @@ impl Plugs {
 }
 
 impl Socket {
-    /// A new socket whose count goes on from this one's.
+    /// A new socket whose counts go on from this one's.
     pub fn successor(&self) -> Self {
-        let plugs = Plugs { taken_earlier: self.taken(), ..Plugs::default() };
+        let (taken_earlier, lost_earlier) = (self.taken(), self.lost());
+        let plugs = Plugs { taken_earlier, lost_earlier, ..Plugs::default() };
         Self { plugs: Mutex::new(plugs), ..Self::default() }
     }
 
     /// Items handed to a handler, over all the pipes it has had.
     pub fn taken(&self) -> u64 {
         self.plugs.lock().taken()
+    }
+
+    /// Items that it discarded and no producer is left to count.
+    pub fn lost(&self) -> u64 {
+        let plugs = self.plugs.lock();
+        let orphans = plugs.discarded.iter().map(|pipe| pipe.credit()).filter(|c| c.is_orphaned());
+        plugs.lost_earlier + orphans.map(|credit| credit.items_left()).sum::<u64>()
     }
 
     pub fn pipes(&self) -> Vec<PipeRef> {
@@ -95,6 +106,7 @@ impl Socket {
         let mut plugs = self.plugs.lock();
         plugs.ended = true;
         let pipes = std::mem::take(&mut plugs.pipes);
+        plugs.discarded.extend(pipes.iter().cloned());
         drop(plugs);
         pipes.iter().for_each(|pipe| pipe.close());
     }

@@ -58,10 +58,20 @@ impl Credit {
         self.items_offered().saturating_sub(taken)
     }
 
-    /// Items that were refused, or were in the pipe when it closed.
+    /// For when the producer's figures stop following the pipe, which may still hold items. If it
+    /// closes later, those are the consumer's loss.
+    pub fn orphan(&self) {
+        self.orphaned.fetch_or(!self.is_closed(), Ordering::Relaxed);
+    }
+
+    pub(super) fn is_orphaned(&self) -> bool {
+        self.orphaned.load(Ordering::Relaxed)
+    }
+
+    /// The producer's loss: items that were refused, or were in the pipe when it closed.
     pub fn items_lost(&self) -> u64 {
         // What a tallied pipe refuses is among the items left.
         let refused = if self.tally().is_none() { self.refused() } else { 0 };
-        refused + if self.is_closed() { self.items_left() } else { 0 }
+        refused + if self.is_closed() && !self.is_orphaned() { self.items_left() } else { 0 }
     }
 }

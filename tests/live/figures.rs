@@ -161,3 +161,33 @@ on_a_paused_clock! {
         assert_mentions(text, &events.each_ref().map(String::as_str));
     }
 }
+
+on_a_paused_clock! {
+    async fn items_that_outlast_their_producer_are_dropped_by_their_consumer() {
+        for removes_only_the_output in [false, true] {
+            let p = Pipeline::new();
+            let (sender, numbers) = p.sender::<u64>();
+            let tee = teejoin::stages::Distribute::broadcast();
+            let [first, other] = numbers.distribute(2, tee).try_into().unwrap();
+            other.named("tee").count();
+            let first = if removes_only_the_output { first } else { first.map(|n| n).named("old") };
+            let gate = Then::new(|n| async move { (tokio::time::sleep(SECOND).await, Ok(n)).1 });
+            first.through("slow", gate).take(1).named("take").count().named("count");
+            let running = p.start().await.unwrap();
+            (0..10).for_each(|n| sender.try_send(n).unwrap());
+            settle().await;
+            let report = edit_by(&running, HOUR, |e| {
+                if removes_only_the_output {
+                    ["slow", "take", "count"].into_iter().for_each(|name| e.remove(name));
+                    e.remove_output("tee.out[0]");
+                } else {
+                    e.replace_with("old", |flow: Flow<u64>| flow.map(|n| n));
+                }
+            })
+            .await;
+            let summary = running.shutdown(HOUR).await.unwrap();
+            let stages = summary.stages().iter().chain(report.removed());
+            assert_eq!(stages.map(|stage| stage.dropped()).sum::<u64>(), 9, "{summary}");
+        }
+    }
+}

@@ -227,6 +227,7 @@ fn retire(
     for output in node.outputs.iter().filter(|out| out.to.is_some_and(|to| stays(to.stage))) {
         let credit = output.pipe.credit();
         credit.set_capacity(credit.capacity().max(run.settings.loop_limit));
+        credit.orphan();
     }
     if node.kind == NodeKind::Receiver || control.cell.activity() == Activity::Done {
         state.controls.remove(&id);

@@ -70,6 +70,7 @@ impl Driver {
         outlets.pipes = exits.iter().map(|exit| (exit.pipe.clone(), exit.connected)).collect();
         let gone: Vec<_> = old_exits.iter().filter(|exit| !is_among(exit, exits)).collect();
         for credit in gone.iter().map(|exit| exit.pipe.credit()) {
+            credit.orphan();
             outlets.offered_earlier += credit.items_offered();
             outlets.lost_earlier += credit.items_lost();
         }

@@ -47,13 +47,15 @@ impl StageSummary {
         let credits = || outlets.pipes.iter().map(|(pipe, _)| pipe.credit());
         let offered: u64 = credits().map(|credit| credit.items_offered()).sum();
         let lost: u64 = credits().map(|credit| credit.items_lost()).sum();
+        let unread: u64 = node.inputs.iter().map(|input| input.socket.lost()).sum();
+        let dropped = cell.dropped.load(Ordering::Relaxed) + outlets.lost_earlier + lost + unread;
         let born = control.born.load(Ordering::Relaxed);
         let mut totals = [0; 9];
         for (total, value) in [
             (Total::ItemsIn, node.inputs.iter().map(|input| input.socket.taken()).sum()),
             (Total::ItemsOut, outlets.offered_earlier + offered),
             (Total::Errors, cell.errors.load(Ordering::Relaxed)),
-            (Total::Dropped, cell.dropped.load(Ordering::Relaxed) + outlets.lost_earlier + lost),
+            (Total::Dropped, dropped),
             (Total::Restarts, cell.restarts.load(Ordering::Relaxed)),
             (Total::Busy, stopwatch.total(Phase::Busy, now)),
             (Total::Starved, stopwatch.total(Phase::Starved, now)),
@@ -124,7 +126,8 @@ impl StageSummary {
 
     /// Items that it sent and no stage will take, because their pipe was closed or
     /// [overflowed](crate::Overflow), those that it [let go](crate::StageContext::count_dropped),
-    /// and those that its [feeds](crate::Feed) had read ahead when it ended.
+    /// and those that its [feeds](crate::Feed) had read ahead when it ended. Items that it left
+    /// unread count here too, if an edit had removed their producer or its output.
     pub fn dropped(&self) -> u64 {
         self.total(Total::Dropped)
     }
