@@ -149,3 +149,10 @@ on_two_workers! {
         }
     }
 }
+
+/// A second `Add` for `String`, in any crate that is linked, would stop this compiling.
+#[test]
+fn a_program_with_scripts_can_still_add_a_borrowed_string_to_a_string() {
+    let (left, right) = (String::from("tee"), String::from("join"));
+    assert_eq!(left + &right, "teejoin");
+}
