@@ -43,14 +43,6 @@ impl From<teejoin::config::Error> for Failure {
 
 /// Says that `name` is no `what`, and suggests the nearest that is, or else lists them.
 pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: Vec<_> = known.into_iter().collect();
-    let likeness = |other: &str| {
-        strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase())
-    };
-    let help = match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(near) if likeness(near) >= 0.5 => format!("; did you mean `{near}`?"),
-        Some(_) if known.len() <= 24 => format!("; there are: `{}`", known.join("`, `")),
-        _ => String::new(),
-    };
-    format!("there is no {what} `{name}`{help}")
+    let help = teejoin::__private::suggestion(name, known).map(|help| format!("; {help}"));
+    format!("there is no {what} `{name}`{}", help.unwrap_or_default())
 }

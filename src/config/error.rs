@@ -4,12 +4,11 @@ use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
+use super::suggest::suggestion;
 use super::yaml::Span;
 
 /// The search for more stops here, since each suggestion takes time.
 pub(super) const MOST_PROBLEMS: usize = 100;
-/// Comparing two names costs the product of their lengths.
-const LONGEST_SUGGESTED: usize = 100;
 
 /// Everything that was found wrong. It displays each problem with the text that it is about.
 #[derive(Clone)]
@@ -53,24 +52,9 @@ impl Problem {
         name: &str,
         known: impl IntoIterator<Item = &'a str>,
     ) -> Self {
-        let known: Vec<_> = known
-            .into_iter()
-            .filter(|known| name.len().max(known.len()) <= LONGEST_SUGGESTED)
-            .collect();
-        let likeness = |other: &str| {
-            strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase())
-        };
-        let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        let problem = Self::new(format_args!("there is no {what} `{name}`"));
-        match nearest {
-            Some(near) if likeness(near) >= 0.5 => {
-                problem.with_help(format_args!("did you mean `{near}`?"))
-            }
-            Some(_) if known.len() <= 24 => {
-                problem.with_help(format_args!("there are: `{}`", known.join("`, `")))
-            }
-            _ => problem,
-        }
+        let mut problem = Self::new(format_args!("there is no {what} `{name}`"));
+        problem.0.help = suggestion(name, known);
+        problem
     }
 
     pub(crate) fn with_help(mut self, help: impl fmt::Display) -> Self {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::Verbatim;
 use super::options::Fusion;
+use super::outline::producer;
 use super::spec::{Spec, StageSpec};
 use crate::kernel::Device;
 
@@ -92,9 +93,4 @@ pub(super) fn fuse(spec: &mut Spec) {
         }
         spec.stages[first].chain = Chain::Leading(scripts);
     }
-}
-
-/// With any port other than its one output.
-fn producer(reference: &str) -> &str {
-    reference.strip_suffix(".out").or(reference.strip_suffix(".in")).unwrap_or(reference)
 }

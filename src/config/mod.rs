@@ -12,12 +12,15 @@ mod error;
 mod exploration;
 #[cfg(feature = "optimize")]
 mod facts;
+pub(crate) mod figures;
 mod file;
+mod flatten;
 mod formats;
 mod gpu_chains;
 mod guarded;
 mod hazards;
 mod live;
+mod loaded;
 mod mentions;
 mod options;
 mod outline;
@@ -25,12 +28,14 @@ mod payloads;
 mod profile;
 mod registry;
 mod resources;
+mod save;
 mod schema;
 mod secrets;
 mod settings;
 mod spec;
 mod stage_type;
 mod stages;
+pub(crate) mod suggest;
 mod unit;
 mod yaml;
 
@@ -38,7 +43,8 @@ pub use error::{Error, Problem};
 #[doc(hidden)]
 pub use exploration::Exploration as __Exploration;
 pub use file::PipelineFile;
-pub use live::{Live, Loaded};
+pub use live::Live;
+pub use loaded::Loaded;
 pub use outline::{Link, Outline, StageOutline};
 pub use profile::Profile;
 pub use registry::{Registry, TypeInfo};
@@ -49,5 +55,6 @@ pub use settings::{Interval, Verbatim};
 pub(crate) use {
     effects::{Effects, Passes, Role},
     facts::Facts,
+    outline::producer,
     profile::StageProfile,
 };

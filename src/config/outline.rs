@@ -77,10 +77,7 @@ struct Resolver<'a> {
 impl Resolver<'_> {
     /// The stages and their outputs. `reader` is left out of the errors of a composite around it.
     fn outputs(&self, from: &Reference, reader: &str) -> Result<Vec<(String, String)>, Problem> {
-        let (name, port) = from
-            .path
-            .split_once('.')
-            .map_or((&*from.path, None), |(name, port)| (name, Some(port)));
+        let (name, port) = crate::graph::split_port(&from.path);
         let found = match (self.units.get(name), self.spec.composites.get(name), port) {
             (Some(_), _, Some(ERRORS)) => Ok(vec![(name.to_owned(), ERRORS.to_owned())]),
             (Some(unit), _, _) => {
@@ -167,6 +164,11 @@ impl Resolver<'_> {
         }
         links
     }
+}
+
+/// A reference without its port, if that is `out`, or the `in` which is taken for an only port.
+pub(crate) fn producer(reference: &str) -> &str {
+    reference.strip_suffix(".out").or(reference.strip_suffix(".in")).unwrap_or(reference)
 }
 
 /// With no name it is the only port, or the output `out`, or the input `in` if that is all there is.

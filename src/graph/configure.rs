@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Draft, Node, Pipeline, StageId};
+use crate::error::StageResult;
 use crate::stage::{OnError, Placement};
 use crate::sync::Mutex;
 
@@ -23,6 +24,11 @@ impl StageRef {
         if let Some(node) = self.draft.lock().topology.nodes.get_mut(&self.id) {
             node.faults.push(message.into());
         }
+    }
+
+    /// Notes a fault for each check that has failed.
+    pub(crate) fn check(&self, checks: impl IntoIterator<Item = StageResult>) {
+        checks.into_iter().filter_map(Result::err).for_each(|why| self.fault(why.to_string()));
     }
 
     pub(crate) fn change(&self, change: impl FnOnce(&mut Node)) {

@@ -59,14 +59,6 @@ impl Default for Settings {
 }
 
 impl Draft {
-    /// Sets the capacity of the pipes that have none of their own.
-    pub fn set_capacity(&mut self, items: usize) {
-        self.settings.capacity = items;
-        for (_, output) in self.topology.outputs() {
-            output.pipe.credit().set_capacity(output.capacity.unwrap_or(items));
-        }
-    }
-
     /// Adds a node with no ports yet.
     pub fn add_node(&mut self, name: &str, kind: NodeKind) -> StageId {
         let id = self.topology.next_id;

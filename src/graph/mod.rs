@@ -23,6 +23,7 @@ pub use configure::{Configure, StageRef};
 pub(crate) use draft::{Body, Draft, Settings};
 pub(crate) use ending::Ending;
 pub use flow::{Flow, Target};
+pub use names::split_port;
 pub use pipeline::{Fusion, Pipeline};
 pub(crate) use replica_set::ReplicaSet;
 pub use restart::Restart;

@@ -3,6 +3,11 @@
 use super::{Draft, Node, PortId, StageId, Topology};
 use crate::error::Fault;
 
+/// The stage of `stage` or `stage.port`, and the port.
+pub fn split_port(path: &str) -> (&str, Option<&str>) {
+    path.split_once('.').map_or((path, None), |(stage, port)| (stage, Some(port)))
+}
+
 impl Draft {
     /// `map#1`, `map#2` and so on, counted per kind within each composite.
     pub fn unused_name(&mut self, kind: &str) -> String {
@@ -54,7 +59,7 @@ impl Topology {
         side: &str,
         names: impl Fn(&Node) -> Vec<Option<&str>>,
     ) -> Result<PortId, Fault> {
-        let (name, wanted) = path.split_once('.').map_or((path, None), |(s, p)| (s, Some(p)));
+        let (name, wanted) = split_port(path);
         let stage = self.find(name)?;
         let ports = names(&self.nodes[&stage]);
         let names: Vec<_> = ports.iter().flatten().copied().collect();

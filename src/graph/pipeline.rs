@@ -64,7 +64,10 @@ impl Pipeline {
     pub fn capacity(self, items: usize) -> Self {
         let mut draft = self.draft.lock();
         draft.settings.is_capacity_chosen = true;
-        draft.set_capacity(items);
+        draft.settings.capacity = items;
+        for (_, output) in draft.topology.outputs() {
+            output.pipe.credit().set_capacity(output.capacity.unwrap_or(items));
+        }
         drop(draft);
         self
     }

@@ -1,13 +1,13 @@
 //! Adding ports to the groups of a draft's stages, and removing them.
 
-use super::{Draft, GroupInfo, InPort, OutPort, PortId, StageId};
+use super::{Draft, GroupInfo, InPort, OutPort, PortId, StageId, split_port};
 use crate::error::Fault;
 use crate::stage::{Role, Slot};
 
 impl Draft {
     /// The group at `stage.field`, or at `stage` if it has just one on that side.
     pub fn find_group(&self, path: &str, of_outputs: bool) -> Result<(StageId, GroupInfo), Fault> {
-        let (name, wanted) = path.split_once('.').map_or((path, None), |(s, f)| (s, Some(f)));
+        let (name, wanted) = split_port(path);
         let stage = self.topology.find(name)?;
         let side = if of_outputs { "outputs" } else { "inputs" };
         let mut groups = self.topology.nodes[&stage].groups.clone();

@@ -6,7 +6,6 @@ use super::backend::Message;
 use super::endpoint::Endpoint;
 use super::{Queue, Topic};
 use crate::prelude::*;
-use crate::sync::Mutex;
 use crate::{Checkpoint, Hold, Outcome};
 
 /// Messages are gathered up to this many bytes.
@@ -102,7 +101,7 @@ impl<T: Send + 'static> Flow<T> {
         let (input, turn, cx, hold, unsent, unsent_bytes) = Default::default();
         let stage = Put { input, turn, cx, hold, unsent, unsent_bytes, endpoint };
         let ports = self.pipeline().add_unnamed(kind, stage);
-        let outcome = Outcome::new(Arc::new(Mutex::new(Some(()))), Configure::__stage(&ports));
+        let outcome = Outcome::of_run(&ports);
         self.to(ports.input);
         outcome
     }

@@ -235,9 +235,8 @@ impl Pipeline {
             at_close,
         };
         let ports = self.add_unnamed(kind, stage);
-        if limit == 0 {
-            Configure::__stage(&ports).fault("`max_unacknowledged` must be at least 1".to_owned());
-        }
+        Configure::__stage(&ports)
+            .check([crate::stages::at_least_one("max_unacknowledged", limit)]);
         ports.out
     }
 }

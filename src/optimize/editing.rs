@@ -27,8 +27,7 @@ impl Plan {
             let Some(before) = stage.as_record().and_then(|it| it.get("inputs")) else { continue };
             let mut inputs = before.clone();
             for_each_reference(&mut inputs, &mut |reference, value| {
-                // `in` is accepted for a stage's only port, on either side.
-                if matches!(reference.strip_prefix(old), Some("" | ".out" | ".in")) {
+                if crate::config::producer(&reference) == old {
                     *value = new.into();
                 }
             });

@@ -194,9 +194,7 @@ fn links_to(stage: &Stage, all: &[Stage]) -> Vec<Link> {
         references.iter().filter_map(move |reference| {
             let reference =
                 reference.as_text().map_or_else(|| reference.to_string(), str::to_owned);
-            let (from, output) = reference
-                .split_once('.')
-                .map_or((&*reference, None), |(from, output)| (from, Some(output)));
+            let (from, output) = teejoin::__private::split_port(&reference);
             let output = resolve(&all.iter().find(|stage| stage.name == from)?.outputs, output)?;
             Some(Link {
                 from: from.to_owned(),

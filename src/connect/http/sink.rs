@@ -3,7 +3,6 @@
 //! Its handler returns only when a batch is settled, so no checkpoint can overtake one.
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
@@ -15,7 +14,6 @@ use super::attempt::{Verdict, attempt, explain};
 use crate::messaging::Codec;
 use crate::prelude::*;
 use crate::stages::{BatchLimits, all_of, not_zero};
-use crate::sync::Mutex;
 use crate::{Outcome, Retry};
 
 const IDEMPOTENCY_KEY: &str = "idempotency-key";
@@ -206,7 +204,7 @@ impl<T: Send + 'static> Flow<T> {
         let batches = self.batch_with(limits);
         let (input, cx) = Default::default();
         let ports = batches.pipeline().add_unnamed("write_http", Post { input, cx, delivery });
-        let outcome = Outcome::new(Arc::new(Mutex::new(Some(()))), Configure::__stage(&ports));
+        let outcome = Outcome::of_run(&ports);
         batches.to(ports.input);
         outcome
     }

@@ -165,9 +165,7 @@ impl Pipeline {
         let items = self.add_unnamed("accept_http", stage).out;
         let checks =
             [at_least_one("max_pending", max_pending), not_zero("body_timeout", body_timeout)];
-        for fault in checks.into_iter().filter_map(Result::err) {
-            items.__stage().fault(fault.to_string());
-        }
+        items.__stage().check(checks);
         (door.into_endpoint(), items)
     }
 }

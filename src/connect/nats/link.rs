@@ -187,12 +187,13 @@ pub(super) fn unique_token() -> String {
 }
 
 /// Refuses a name that could not be one token of a subject, or a folder on the server.
-pub(super) fn check_name(of: &str, name: &str) -> Result<(), String> {
+pub(super) fn check_name(of: &str, name: &str) -> crate::StageResult {
     let is_bad = |c: char| c.is_whitespace() || c.is_control() || ".*>/\\".contains(c);
     if name.is_empty() || name.len() > 200 || name.contains(is_bad) {
         return Err(format!(
             "{name:?} cannot name {of}: use 1 to 200 bytes, with no space and none of `.*>/\\`"
-        ));
+        )
+        .into());
     }
     Ok(())
 }

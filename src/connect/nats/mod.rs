@@ -21,13 +21,8 @@ pub use pipe::RemotePipe;
 pub use sink::Sink;
 pub use source::Source;
 
-use std::sync::Arc;
-
-use crate::Outcome;
-use crate::graph::StageRef;
 use crate::prelude::*;
 use crate::stages::DeadLetter;
-use crate::sync::Mutex;
 
 /// Bytes that could not become an item.
 type Letter = DeadLetter<Vec<u8>>;
@@ -39,17 +34,4 @@ fn bury(letters: &mut Output<Letter>, bytes: &[u8], why: String, attempts: u64) 
     }
     letters.emit(DeadLetter::new(bytes.to_vec(), why.into(), attempts as u32));
     Ok(())
-}
-
-fn at_least_one(setting: &str, value: usize) -> Result<(), String> {
-    if value == 0 { Err(format!("`{setting}` must be at least 1")) } else { Ok(()) }
-}
-
-/// Has validation list the settings that were refused.
-fn report(stage: &StageRef, checks: impl IntoIterator<Item = Result<(), String>>) {
-    checks.into_iter().filter_map(Result::err).for_each(|fault| stage.fault(fault));
-}
-
-fn outcome_of(stage: &StageRef) -> Outcome<()> {
-    Outcome::new(Arc::new(Mutex::new(Some(()))), stage)
 }

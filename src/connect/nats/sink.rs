@@ -11,9 +11,9 @@ use serde::de::DeserializeOwned;
 
 use super::link::{Link, Trouble, unique_token};
 use super::publish::{Outgoing, Sent};
-use super::{at_least_one, outcome_of, report};
 use crate::messaging::Codec;
 use crate::prelude::*;
+use crate::stages::at_least_one;
 use crate::{Checkpoint, Outcome, Retry};
 
 /// How soon a message that failed is noticed when no more items come.
@@ -79,14 +79,15 @@ impl<T> fmt::Debug for Sink<T> {
     }
 }
 
-fn check_subject(subject: &str) -> Result<(), String> {
+fn check_subject(subject: &str) -> StageResult {
     let is_bad = |c: char| c.is_whitespace() || c.is_control();
     let is_word = |word: &str| !matches!(word, "" | "*" | ">") && !word.contains(is_bad);
     // The server drops a connection that sends a line of over 4 KiB.
     if subject.len() <= 2048 && subject.split('.').all(is_word) {
         return Ok(());
     }
-    Err(format!("{subject:.80?} is no subject: join words with dots, with no space or wildcard"))
+    Err(format!("{subject:.80?} is no subject: join words with dots, with no space or wildcard")
+        .into())
 }
 
 /// Keeps different ids apart. A header would turn line breaks into spaces, and lose those at its
@@ -149,7 +150,7 @@ impl<T> Publish<T> {
         let mut subject = subject.clone();
         if let Some(suffix) = suffix {
             subject = format!("{subject}.{}", suffix(&item));
-            check_subject(&subject)?;
+            check_subject(&subject).map_err(|why| why.to_string())?;
         }
         let id = match id {
             Some(id) => escape_id(&id(&item))?,
@@ -219,14 +220,14 @@ impl<T: Send + 'static> Flow<T> {
         let checks = [
             check_subject(&sink.subject),
             at_least_one("in_flight", sink.in_flight),
-            sink.link.retry.validate().map_err(String::from),
+            sink.link.retry.validate().map_err(Into::into),
         ];
         let (input, look, items, in_flight) = Default::default();
         let stage =
             Publish { input, look, options: sink, session: unique_token(), items, in_flight };
         let ports = self.pipeline().add_unnamed("write_jetstream", stage);
-        report(Configure::__stage(&ports), checks);
-        let outcome = outcome_of(Configure::__stage(&ports));
+        Configure::__stage(&ports).check(checks);
+        let outcome = Outcome::of_run(&ports);
         self.to(ports.input);
         outcome
     }

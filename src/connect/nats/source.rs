@@ -14,12 +14,12 @@ use serde_json::{Value, json};
 use super::consumer::{Chores, Consumer};
 use super::link::{Link, Trouble, check_name};
 use super::pull::{Delivery, WAIT};
-use super::{Letter, at_least_one, bury, report};
+use super::{Letter, bury};
 use crate::messaging::Codec;
 use crate::messaging::backend::Verdict;
 use crate::prelude::*;
 use crate::stage::Ledger;
-use crate::stages::DeadLetter;
+use crate::stages::{DeadLetter, at_least_one};
 use crate::{Checkpoint, Retry};
 
 const BATCH: usize = 256;
@@ -315,7 +315,7 @@ impl Pipeline {
             check_name("a consumer", &source.consumer),
             at_least_one("unacknowledged", source.unacknowledged),
             at_least_one("attempts", source.attempts.unwrap_or(1) as usize),
-            source.link.retry.validate().map_err(String::from),
+            source.link.retry.validate().map_err(Into::into),
         ];
         let target = source.dead_letters.take();
         let stage = Read {
@@ -335,7 +335,7 @@ impl Pipeline {
             clearing: None,
         };
         let ports = self.add_unnamed("read_jetstream", stage);
-        report(Configure::__stage(&ports), checks);
+        Configure::__stage(&ports).check(checks);
         if let Some(target) = target {
             ports.dead_letters.to(target);
         }

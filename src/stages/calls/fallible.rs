@@ -75,7 +75,7 @@ impl<T: Send + 'static> Flow<T> {
     where
         C: Future<Output = StageResult<U>> + Send + 'static,
     {
-        let faults = calls.faults();
+        let checks = calls.checks();
         let Calls { limit, order, retry, dead_letters, copy, .. } = calls;
         let wants_letters = dead_letters.is_some();
         let attempt = Arc::new(Mutex::new(attempt));
@@ -107,7 +107,7 @@ impl<T: Send + 'static> Flow<T> {
             }
         });
         let results = settle(verdicts.capacity(limit.clamp(1, MOST_VERDICTS)), kind, dead_letters);
-        faults.into_iter().for_each(|fault| results.__stage().fault(fault));
+        results.__stage().check(checks);
         results
     }
 }

@@ -75,11 +75,10 @@ impl<T> Calls<T> {
     }
 
     /// What is wrong with the settings.
-    pub(super) fn faults(&self) -> Vec<String> {
+    pub(super) fn checks(&self) -> [crate::StageResult; 3] {
         let timeout = self.timeout.map(|timeout| crate::stages::not_zero("timeout", timeout));
         let limit = crate::stages::at_least_one("limit", self.limit);
-        let checks = [limit, timeout.unwrap_or(Ok(())), self.retry.validate().map_err(Into::into)];
-        checks.into_iter().filter_map(|check| Some(check.err()?.to_string())).collect()
+        [limit, timeout.unwrap_or(Ok(())), self.retry.validate().map_err(Into::into)]
     }
 }
 

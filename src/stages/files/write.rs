@@ -13,7 +13,6 @@ use super::destination::Sink;
 use super::{BLOCK, Destination};
 use crate::prelude::*;
 use crate::stages::checkpoints;
-use crate::stages::service::outcome_of;
 use crate::{Checkpoint, Hold, Outcome};
 
 /// The input is paused while this many bytes wait.
@@ -297,7 +296,7 @@ impl<T: Send + 'static> Flow<T> {
         let stage = Writer::new(destination.clone(), for_lines, encode);
         let kind = if for_lines { "write_lines" } else { "write_bytes" };
         let ports = self.pipeline().add_unnamed(kind, stage);
-        let outcome = outcome_of(&ports);
+        let outcome = Outcome::of_run(&ports);
         self.to(ports.input);
         let why = "it replaces its file only at the end, so a crash would lose what has been \
                    acknowledged. Use `Destination::append`";

@@ -66,9 +66,7 @@ impl<T: Send + 'static, R: Send + 'static> Flow<Vec<Request<T, R>>> {
         });
         let outcome = results.gather("reply_batches", (), |_, result| result);
         // The fault belongs to the stage that the user can name.
-        if let Err(fault) = crate::stages::at_least_one("limit", limit) {
-            outcome.__stage().fault(fault.to_string());
-        }
+        outcome.__stage().check([crate::stages::at_least_one("limit", limit)]);
         outcome.on_error(OnError::Skip)
     }
 }

@@ -81,7 +81,7 @@ impl<T: Send + 'static> Flow<T> {
         let (input, hangup, cx) = Default::default();
         let stage = ToChannel { input, hangup, cx, channel };
         let ports = self.pipeline().add_unnamed("to_channel", stage);
-        let outcome = super::outcome_of(&ports);
+        let outcome = Outcome::of_run(&ports);
         self.to(ports.input);
         outcome
     }

@@ -73,7 +73,7 @@ impl<T: Send + 'static> Flow<T> {
         let (input, turn, cx, unflushed) = Default::default();
         let stage = Forward { input, turn, cx, unflushed, sink };
         let ports = self.pipeline().add_unnamed("forward", stage);
-        let outcome = super::outcome_of(&ports);
+        let outcome = Outcome::of_run(&ports);
         self.to(ports.input);
         outcome
     }

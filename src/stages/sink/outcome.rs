@@ -36,6 +36,13 @@ impl<T> Outcome<T> {
     }
 }
 
+impl Outcome<()> {
+    /// For a sink that has no result but the run's.
+    pub(crate) fn of_run(sink: &impl Configure) -> Self {
+        Self::new(Arc::new(Mutex::new(Some(()))), sink.__stage())
+    }
+}
+
 impl<T> Configure for Outcome<T> {
     fn __stage(&self) -> &StageRef {
         &self.stage

@@ -4,7 +4,6 @@
 //! frame, and no frame is sent whole twice.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use bytes::{Buf, BytesMut};
 
@@ -13,7 +12,6 @@ use super::peer::Dialer;
 use super::{Framing, TcpPeer};
 use crate::prelude::*;
 use crate::stages::checkpoints;
-use crate::sync::Mutex;
 use crate::{Hold, Outcome};
 
 /// Frames are gathered up to this many bytes.
@@ -148,10 +146,8 @@ impl<T: AsRef<[u8]> + Send + 'static> Flow<T> {
         let link = Link { dialer: Dialer::new(peer), socket, unsent, sizes };
         let stage = WriteFrames { input, turn, cx, hold, framing, frames: 0, link };
         let ports = self.pipeline().add_unnamed("write_tcp", stage);
-        for fault in checks.filter_map(Result::err) {
-            Configure::__stage(&ports).fault(fault.to_string());
-        }
-        let outcome = Outcome::new(Arc::new(Mutex::new(Some(()))), Configure::__stage(&ports));
+        Configure::__stage(&ports).check(checks);
+        let outcome = Outcome::of_run(&ports);
         self.to(ports.input);
         let why = "TCP does not tell which frames the peer has read, so one could be acknowledged \
                    and lost. If that is acceptable, `forward` to a framed socket";

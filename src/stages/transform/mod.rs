@@ -11,8 +11,6 @@ use crate::prelude::*;
 /// Fails validation of the stage behind `flow` unless `check` passed. It serves stages whose
 /// settings live in a closure, where `on_validate` cannot see them.
 pub(super) fn checked<T>(flow: Flow<T>, check: StageResult) -> Flow<T> {
-    if let Err(fault) = check {
-        flow.__stage().fault(fault.to_string());
-    }
+    flow.__stage().check([check]);
     flow
 }

@@ -20,12 +20,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::at_least_one;
 use super::link::{Link, Trouble, check_name, unique_token};
 use super::tail::BIRTHMARK;
 use crate::error::BoxError;
 use crate::messaging::{self, Codec, ErrorKind};
-use crate::{Retry, Signal};
+use crate::stages::at_least_one;
+use crate::{Retry, Signal, StageResult};
 use signals::Kind;
 use wire::Names;
 
@@ -174,7 +174,7 @@ impl<T> RemotePipe<T> {
 
 impl Shape {
     /// What is wrong with the settings, for the end at `place` of `count`.
-    fn checks(&self, end: &str, place: usize, count: usize) -> Vec<Result<(), String>> {
+    fn checks(&self, end: &str, place: usize, count: usize) -> Vec<StageResult> {
         let mut checks = vec![
             check_name("a remote pipe", &self.names.pipe),
             at_least_one("writers", self.writers),
@@ -182,16 +182,17 @@ impl Shape {
             at_least_one("capacity", self.capacity),
             at_least_one("pack", self.pack),
             at_least_one("replicas", self.replicas),
-            self.link.retry.validate().map_err(String::from),
+            self.link.retry.validate().map_err(Into::into),
         ];
         if place >= count && count > 0 {
             let names = &self.names;
-            checks.push(Err(format!("{names} has {end}s 0 to {}, and no {place}", count - 1)));
+            checks
+                .push(Err(format!("{names} has {end}s 0 to {}, and no {place}", count - 1).into()));
         }
         for (index, kind) in self.signals.iter().enumerate() {
             checks.push(check_name("a signal", &kind.name));
             if self.signals[..index].iter().any(|earlier| earlier.name == kind.name) {
-                checks.push(Err(format!("two signals are named `{}`", kind.name)));
+                checks.push(Err(format!("two signals are named `{}`", kind.name).into()));
             }
         }
         checks

@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::super::link::Trouble;
 use super::super::pull::Delivery;
 use super::super::tail::{Birthmark, Tail};
-use super::super::{Letter, bury, report};
+use super::super::{Letter, bury};
 use super::signals::{Arrival, Gathering, Label};
 use super::wire::{self, Content, Identity, Parcel};
 use super::{RemotePipe, Shape};
@@ -249,7 +249,7 @@ impl Pipeline {
             ended,
         };
         let ports = self.add_unnamed("read_remote", stage);
-        report(Configure::__stage(&ports), checks);
+        Configure::__stage(&ports).check(checks);
         if let Some(target) = target {
             ports.dead_letters.to(target);
         }

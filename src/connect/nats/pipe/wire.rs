@@ -131,7 +131,7 @@ impl Parcel {
             "signal" => {
                 let (id, copies) =
                     (parsed::<String>(message, SIGNAL_ID)?, parsed(message, COPIES)?);
-                super::check_name("a signal", &id)?;
+                super::check_name("a signal", &id).map_err(|why| why.to_string())?;
                 let (name, json) = (parsed(message, SIGNAL)?, message.payload.clone());
                 Content::Signal { name, identity: Identity { id, copies }, json }
             }

@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::super::link::{Trouble, unique_token};
-use super::super::{outcome_of, report};
 use super::lanes::{Departure, Lanes};
 use super::signals::Labels;
 use super::wire::{self, Content, Parcel};
@@ -264,8 +263,8 @@ impl<T: Send + 'static> Flow<T> {
             had_ended: false,
         };
         let ports = self.pipeline().add_unnamed("write_remote", stage);
-        report(Configure::__stage(&ports), shape.checks("writer", place, shape.writers));
-        let outcome = outcome_of(Configure::__stage(&ports));
+        Configure::__stage(&ports).check(shape.checks("writer", place, shape.writers));
+        let outcome = Outcome::of_run(&ports);
         self.to(ports.input);
         outcome
     }

@@ -69,7 +69,7 @@ impl Store {
             let rule = "use 1 to 32 ASCII letters, digits and `-`";
             return Err(Error::invalid(format!("{name:?} cannot name a store: {rule}")));
         }
-        super::at_least_one("replicas", replicas).map_err(Error::invalid)?;
+        crate::stages::at_least_one("replicas", replicas).map_err(Error::invalid)?;
         let link = Link { context: context.clone(), retry: Retry::attempts(ATTEMPTS) };
         link.insist::<Value>("reach JetStream", "INFO", &json!({})).await?;
         Ok(Self::new(JetStream { link, name: name.to_owned(), replicas, chores: Mutex::default() }))
