@@ -63,7 +63,7 @@ impl PipelineFile {
         if let Some(node) = file.root.get("version")
             && let Ok(version) = file.scope.read(node)
         {
-            super::spec::check_version(version, node)?;
+            super::flatten::check_version(version, node)?;
         }
         Ok(file)
     }

@@ -168,7 +168,8 @@ pub fn settings_of_stage_types() -> Vec<String> {
         words.extend(info.inputs().iter().map(|port| format!("<{port}")));
         words.extend(info.outputs().iter().map(|port| format!(">{port}")));
         for name in schema["properties"].as_object().into_iter().flat_map(|all| all.keys()) {
-            let is_required = schema["required"].as_array().is_some_and(|r| r.contains(&name.clone().into()));
+            let is_required =
+                schema["required"].as_array().is_some_and(|r| r.contains(&name.clone().into()));
             words.push(format!("{name}{}", if is_required { "!" } else { "" }));
         }
         words.join(" ")

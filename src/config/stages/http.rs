@@ -84,7 +84,8 @@ impl StageType for AcceptHttp {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let listener = self.listener.as_ref().and_then(|listener| listener.lock().take());
         let listener = listener.ok_or_else(|| Problem::new("it is not listening"))?;
-        let source = self.max_bytes.into_iter().fold(Source::from_fn(records_of), Source::max_bytes);
+        let source =
+            self.max_bytes.into_iter().fold(Source::from_fn(records_of), Source::max_bytes);
         let source = self.max_pending.into_iter().fold(source, Source::max_pending);
         let (endpoint, requests) = cx.pipeline().accept_http(source);
         let site =
