@@ -14,8 +14,9 @@ use crate::sync::{Mutex, Ordering, Queue};
 pub struct Pipe<T> {
     pub credit: Credit,
     pub(super) queue: Queue<Packet<T>>,
-    /// What a reader had fetched but not used when it let go. It comes before the queue.
-    pub(super) returned: Mutex<VecDeque<Packet<T>>>,
+    /// What a reader had fetched but not used when it let go. It comes before the queue, and is
+    /// in reverse order.
+    pub(super) returned: Mutex<Vec<Packet<T>>>,
     /// Takes the queue's place under `DropOldest`, where the writer must reach the oldest item.
     pub(super) shelf: Mutex<VecDeque<Packet<T>>>,
     pub(super) scales: Mutex<Scales<T>>,
@@ -75,7 +76,7 @@ impl<T> Pipe<T> {
     /// Drops the items now: one may hold something that a caller waits for.
     #[cold]
     fn purge(&self) {
-        let mut packets = Vec::from(std::mem::take(&mut *self.returned.lock()));
+        let mut packets = std::mem::take(&mut *self.returned.lock());
         self.queue.drain_into(&mut packets);
         if self.credit.overflow() == Overflow::DropOldest {
             packets.extend(self.shelf.lock().drain(..));

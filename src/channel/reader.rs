@@ -3,7 +3,6 @@
 //! The reader fetches many packets under one lock, but an item keeps its credit until it is
 //! taken. No state lives in a future, so a cancelled wait loses nothing.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::SystemTime;
@@ -28,7 +27,8 @@ pub enum Head {
 
 pub struct Reader<T> {
     pub ready: Ready<T>,
-    fetched: VecDeque<Packet<T>>,
+    /// In reverse order, so that the next is popped.
+    fetched: Vec<Packet<T>>,
     /// Items that have ever been moved to `ready`, by this reader or earlier ones.
     readied: u64,
     watermark: Option<SystemTime>,
@@ -42,13 +42,13 @@ impl<T> Reader<T> {
         // A join further on must not wait for the signals that an earlier reader took.
         for (origin, number) in std::mem::take(&mut *pipe.bypassed.lock()) {
             pipe.credit.signals.fetch_add(1, Ordering::Relaxed);
-            fetched.push_front(Packet::Signal(Envelope::bypassed(origin, number)));
+            fetched.push(Packet::Signal(Envelope::bypassed(origin, number)));
         }
         // Without it, a new stage would take late items for timely ones.
         let watermark = pipe.watermark.lock().take();
         if watermark.is_some() {
             pipe.credit.signals.fetch_add(1, Ordering::Relaxed);
-            fetched.push_front(Packet::Watermark(Arc::new(Mutex::new(watermark))));
+            fetched.push(Packet::Watermark(Arc::new(Mutex::new(watermark))));
         }
         let readied = pipe.credit.taken();
         Self { ready: Ready::default(), fetched, readied, watermark: None, ended: false, pipe }
@@ -80,7 +80,7 @@ impl<T> Reader<T> {
                 return Head::Items;
             }
         }
-        let head = match self.fetched.pop_front() {
+        let head = match self.fetched.pop() {
             Some(Packet::Signal(envelope)) => {
                 self.pipe.bypassed.lock().insert(envelope.origin, envelope.number);
                 Head::Signal(envelope)
@@ -110,9 +110,8 @@ impl<T> Reader<T> {
             self.fetched.extend(if items { None } else { shelf.pop_front() });
             return items;
         }
-        let mut packets = Vec::from(std::mem::take(&mut self.fetched));
-        self.pipe.queue.drain_into(&mut packets);
-        self.fetched = packets.into();
+        self.pipe.queue.drain_into(&mut self.fetched);
+        self.fetched.reverse();
         self.ready_fetched()
     }
 
@@ -138,14 +137,14 @@ impl<T> Reader<T> {
         if !self.ready.is_empty() {
             return true;
         }
-        match self.fetched.pop_front() {
+        match self.fetched.pop() {
             Some(Packet::Item(item)) => {
                 self.ready.one = Some(item);
                 self.readied += 1;
             }
             Some(Packet::Chunk(items)) => self.make_ready(*items),
             Some(other) => {
-                self.fetched.push_front(other);
+                self.fetched.push(other);
                 return false;
             }
             None => return false,
@@ -202,7 +201,7 @@ impl<T> Drop for Reader<T> {
         let Ready { one, chunk } = std::mem::take(&mut self.ready);
         let unused: Vec<T> = one.into_iter().chain(chunk).collect();
         if !unused.is_empty() {
-            self.fetched.push_front(Packet::Chunk(Box::new(unused)));
+            self.fetched.push(Packet::Chunk(Box::new(unused)));
         }
         *self.pipe.watermark.lock() = self.watermark;
         *self.pipe.returned.lock() = std::mem::take(&mut self.fetched);

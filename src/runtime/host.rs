@@ -13,7 +13,7 @@ use futures::future::BoxFuture;
 
 use super::control::Control;
 use super::deadlock::Probe;
-use super::requeue::Requeue;
+use super::requeue::{Requeue, yield_quietly};
 use super::run::Run;
 use super::split::{Effort, Splitter};
 use super::stopwatch::Phase;
@@ -28,6 +28,9 @@ pub(super) const SLICE: Duration = Duration::from_micros(100);
 /// A poll that takes this long keeps other tasks from a worker, and is warned of.
 const BLOCKING: Duration = Duration::from_millis(50);
 
+/// With fewer members, arming their pipes takes less time than giving way does.
+const LEAST_MEMBERS_TO_DEFER: usize = 4;
+
 pub(super) struct Member {
     id: StageId,
     /// `None` once it is done.
@@ -39,6 +42,8 @@ pub(super) struct Member {
     rings: u64,
     /// It wants another poll without being woken.
     eager: bool,
+    /// When it was added.
+    has_outputs: bool,
     /// Its last poll ended within a handler.
     in_handler: bool,
     /// The shortest poll to warn of. It grows, so that a slow stage does not flood the log.
@@ -59,8 +64,10 @@ impl Member {
         placement: Placement,
         future: BoxFuture<'static, ()>,
     ) -> Self {
+        let has_outputs = !control.cell.outputs.lock().pipes.is_empty();
         Self {
             id,
+            has_outputs,
             future: Some(future),
             waker: Waker::from(Arc::clone(&control.cell.bell)),
             span: tracing::info_span!("stage", name = %control.cell.name),
@@ -201,22 +208,30 @@ impl Host {
 
     /// Polls each member that is due. Returns false if the host's time ran out first.
     fn round(&mut self, until: u64, clock: &mut u64) -> bool {
-        while let Some(member) = self.members.get_mut(self.next) {
-            self.next += 1;
-            if member.is_due() {
-                member.take_turn(&self.run, clock);
-                if member.control.guests.has_mail() || member.future.is_none() {
-                    self.admit_guests();
-                }
-                if *clock >= until {
-                    return false;
-                }
+        while self.next < self.members.len() {
+            if self.serve_next(clock) && *clock >= until {
+                return false;
             }
         }
         self.next = 0;
         self.members.retain(|member| member.future.is_some());
         // Only between rounds, when every member has had its turn.
         self.split_if_it_pays(*clock);
+        true
+    }
+
+    /// Returns whether the member was due.
+    #[inline]
+    fn serve_next(&mut self, clock: &mut u64) -> bool {
+        let member = &mut self.members[self.next];
+        self.next += 1;
+        if !member.is_due() {
+            return false;
+        }
+        member.take_turn(&self.run, clock);
+        if member.control.guests.has_mail() || member.future.is_none() {
+            self.admit_guests();
+        }
         true
     }
 
@@ -240,6 +255,31 @@ impl Host {
         self.next = at + 1;
     }
 
+    /// After a round that has passed on all there was, the members have only their pipes left to
+    /// arm. The task that their output has woken should not wait for that, so all but the first do
+    /// it after that task's turn. Returns whether the host is to give way.
+    fn defer_arming(&mut self, cx: &mut Context<'_>, clock: &mut u64) -> bool {
+        let is_spent = |member: &Member| {
+            member.control.stopwatch.foreseen() == Phase::Starved
+                && member.control.cell.bell.rings() == member.rings
+        };
+        if self.members.len() < LEAST_MEMBERS_TO_DEFER
+            || !self.members.last().is_some_and(|last| last.eager && last.has_outputs)
+            || !self.members.iter().all(is_spent)
+        {
+            return false;
+        }
+        self.serve_next(clock);
+        self.next = 0;
+        let first = &self.members[0];
+        self.bells_armed = !first.is_due();
+        let gives_way = self.bells_armed && first.control.cell.bell.sleep(first.rings, cx.waker());
+        if gives_way {
+            yield_quietly(cx);
+        }
+        gives_way
+    }
+
     /// Returns false if a member became due meanwhile.
     fn sleep(&mut self, task: &Waker) -> bool {
         self.bells_armed = !self.members.iter().any(Member::is_due);
@@ -257,7 +297,8 @@ impl Future for Host {
         self.requeue.come_back(clock);
         loop {
             ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
-            if std::mem::take(&mut self.bells_armed) {
+            let has_slept = std::mem::take(&mut self.bells_armed);
+            if has_slept {
                 self.members.iter().for_each(|member| member.control.cell.bell.awaken());
             }
             if !self.round(until, &mut clock) {
@@ -267,7 +308,7 @@ impl Future for Host {
             if self.members.is_empty() {
                 return Poll::Ready(());
             }
-            if self.sleep(cx.waker()) {
+            if (has_slept && self.defer_arming(cx, &mut clock)) || self.sleep(cx.waker()) {
                 return Poll::Pending;
             }
         }

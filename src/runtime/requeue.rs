@@ -16,6 +16,13 @@ const BRIEF_AFTER_ALERT: Duration = Duration::from_micros(100);
 const FEWEST_ALERTS: u32 = 4;
 const MOST_ALERTS: u32 = 512;
 
+/// Has the task polled again after the others that are ready, and alerts no worker.
+pub(super) fn yield_quietly(cx: &mut Context<'_>) {
+    if pin!(tokio::task::yield_now()).poll(cx).is_ready() {
+        cx.waker().wake_by_ref();
+    }
+}
+
 pub(super) struct Requeue {
     /// When it last gave way, in nanoseconds since the run started, and whether without an alert.
     left: Option<(u64, bool)>,
@@ -34,9 +41,7 @@ impl Requeue {
         let quietly = self.alerts_due == 0;
         self.left = Some((now, quietly));
         self.alerts_due = self.alerts_due.saturating_sub(1);
-        if !quietly || pin!(tokio::task::yield_now()).poll(cx).is_ready() {
-            cx.waker().wake_by_ref();
-        }
+        if quietly { yield_quietly(cx) } else { cx.waker().wake_by_ref() }
     }
 
     #[inline]

@@ -115,6 +115,12 @@ impl<T> Feed<T> {
         Self { items_in: Some(items_in), ..self }
     }
 
+    /// Gives it an empty vector to read ahead into, once its last chunk has been taken whole.
+    pub(crate) fn reuse(&mut self, memory: Vec<T>) {
+        debug_assert!(self.ready.is_empty() && memory.is_empty());
+        self.ready.chunk = memory.into_iter();
+    }
+
     /// Ready when there are items, or when there will be none.
     fn poll_fill(&mut self, waker: &Waker, wanted: usize) -> Poll<()> {
         if !self.ready.is_empty() {

@@ -146,6 +146,11 @@ impl<T> Output<T> {
         }
     }
 
+    /// The memory of a chunk that the consumer has used up, if there is one.
+    pub(crate) fn spare_memory(&self) -> Vec<T> {
+        self.link.as_ref().map(|link| link.writer.spare()).unwrap_or_default()
+    }
+
     fn pipe_room(&self) -> usize {
         self.link.as_ref().map_or(LONGEST_CHUNK, |link| link.writer.credit().room())
     }

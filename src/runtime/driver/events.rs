@@ -47,8 +47,9 @@ impl Driver {
         if let Some(membership) = &mut self.wiring.membership {
             membership.resume();
         }
-        // A busy stage finds its event on the first look, and never pays for arming its pipes.
-        let event = self.look(waker, false).or_else(|| self.look(waker, true));
+        // A busy stage finds its event without paying to arm its pipes. A starved one would not.
+        let event = if self.is_starved() { None } else { self.look(waker, false) };
+        let event = event.or_else(|| self.look(waker, true));
         if let Some(event) = event {
             self.timer_was_last = matches!(event, Event::Timer(_));
             return Poll::Ready(event);
@@ -75,16 +76,22 @@ impl Driver {
 
     /// Tells the figures what the stage lacks while its neighbours have their turn.
     pub(super) fn foresee_turn(&self) {
-        let (lanes, exits) = (&self.wiring.pushed, &self.wiring.outputs);
-        let is_empty = |lane: &Lane| lane.credit().is_none_or(|credit| credit.depth() == 0);
+        let exits = &self.wiring.outputs;
         let phase = if !exits.is_empty() && exits.iter().all(|e| e.pipe.credit().room() == 0) {
             Phase::Blocked
-        } else if !lanes.is_empty() && lanes.iter().all(is_empty) {
+        } else if self.is_starved() {
             Phase::Starved
         } else {
             Phase::Idle
         };
         self.control.stopwatch.foresee(phase);
+    }
+
+    /// Whether it has pushed inputs, and no item waits in them.
+    #[inline]
+    fn is_starved(&self) -> bool {
+        let is_empty = |lane: &Lane| lane.credit().is_none_or(|credit| credit.depth() == 0);
+        !self.wiring.pushed.is_empty() && self.wiring.pushed.iter().all(is_empty)
     }
 
     #[inline]
@@ -121,10 +128,16 @@ impl Driver {
     }
 
     fn must_stop(&self) -> bool {
-        let mut connected = self.wiring.outputs.iter().filter(|exit| exit.connected).peekable();
+        let (mut any_open, mut any_closed) = (false, false);
+        for exit in self.wiring.outputs.iter().filter(|exit| exit.connected) {
+            match exit.pipe.credit().is_closed() {
+                true if exit.essential => return true,
+                true => any_closed = true,
+                false => any_open = true,
+            }
+        }
         self.finish_requested
-            || connected.clone().any(|exit| exit.essential && exit.pipe.credit().is_closed())
-            || (connected.peek().is_some() && connected.all(|exit| exit.pipe.credit().is_closed()))
+            || (any_closed && !any_open)
             || self.wiring.membership.as_ref().is_some_and(|membership| membership.is_cut_off())
     }
 
@@ -141,7 +154,17 @@ impl Driver {
         None
     }
 
+    #[inline]
     fn room(&self, waker: Option<&Waker>) -> Room {
+        if let [only] = &self.wiring.outputs[..]
+            && let room @ 1.. = only.pipe.credit().room()
+        {
+            return Room::Items(room);
+        }
+        self.room_of_all(waker)
+    }
+
+    fn room_of_all(&self, waker: Option<&Waker>) -> Room {
         let mut least = usize::MAX;
         for field in self.wiring.outputs.chunk_by(|a, b| a.slot.field == b.slot.field) {
             let credits = || field.iter().map(|exit| exit.pipe.credit());

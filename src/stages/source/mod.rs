@@ -20,7 +20,10 @@ impl<T> Source<T> {
     }
 
     fn on_chunk(&mut self, slice: &mut Slice<'_>) -> Option<()> {
-        slice.map_whole(&mut self.items, &mut self.out, |item| item)
+        slice.map_whole(&mut self.items, &mut self.out, |item| item)?;
+        // glibc sorts all its small free blocks at each large allocation, which slows the items' own.
+        self.items.reuse(self.out.spare_memory());
+        Some(())
     }
 }
 
