@@ -11,5 +11,6 @@ mod looking;
 mod manual;
 mod optimizing;
 mod random_scripts;
+mod released;
 mod running;
 mod watching;
