@@ -63,7 +63,7 @@ async fn work(role: &str) -> anyhow::Result<()> {
     };
     let (cuts, place) = (Cuts::connect(server, job).await?, place.parse()?);
     let p = Pipeline::new();
-    p.read_remote(&cuts.lines, place).flat_map(words).write_remote(&cuts.words, place);
+    p.read_remote(cuts.lines.reader(place)).flat_map(words).write_remote(cuts.words.writer(place));
     p.run().await?;
     Ok(())
 }
@@ -73,8 +73,8 @@ async fn count(server: &str, path: &Path, arguments: &[&str]) -> anyhow::Result<
     let job = format!("words-{:016x}", fastrand::u64(..));
     let cuts = Cuts::connect(server, &job).await?;
     let (reading, counting) = (Pipeline::new(), Pipeline::new());
-    lines_of(&reading, path)?.write_remote(&cuts.lines, 0);
-    let counts = counting.read_remote(&cuts.words, 0).fold(Counts::new(), tally);
+    lines_of(&reading, path)?.write_remote(cuts.lines.writer(0));
+    let counts = counting.read_remote(cuts.words.reader(0)).fold(Counts::new(), tally);
 
     let worker = async |place| {
         let mut command = Command::new(std::env::current_exe()?);

@@ -31,9 +31,9 @@ fn record(number: u64) -> Record {
 
 async fn through_a_pipe(writer: &Context, reader: &Context) -> u64 {
     let (writing, reading) = (Pipeline::new(), Pipeline::new());
-    writing.iter((0..ITEMS).map(record)).write_remote(&RemotePipe::new(writer, "bench"), 0);
+    writing.iter((0..ITEMS).map(record)).write_remote(RemotePipe::new(writer, "bench").writer(0));
     let pipe = RemotePipe::<Record>::new(reader, "bench");
-    let sum = reading.read_remote(&pipe, 0).fold(0, |sum, record| sum + record.number);
+    let sum = reading.read_remote(pipe.reader(0)).fold(0, |sum, record| sum + record.number);
     tokio::try_join!(writing.run(), reading.run()).unwrap();
     pipe.delete().await.unwrap();
     sum.get().unwrap()

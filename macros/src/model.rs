@@ -69,7 +69,7 @@ pub const FIELD_ATTRIBUTES: [&str; 6] = ["input", "output", "feed", "timer", "co
 pub const HOOKS: [&str; 10] = [
     "on_validate",
     "on_start",
-    "on_signal",
+    "before_signal",
     "on_finish",
     "on_close",
     "on_checkpoint",

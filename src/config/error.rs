@@ -127,6 +127,7 @@ impl fmt::Display for Problem {
 
 impl std::error::Error for Problem {}
 
+#[doc(hidden)]
 impl serde::de::Error for Problem {
     fn custom<T: fmt::Display>(message: T) -> Self {
         Self::new(message)

@@ -58,7 +58,7 @@ impl StageFigures {
         // stage has sent is asked of the nodes that its pipes leave.
         let (mut senders, mut rejected) = (HashSet::new(), HashMap::new());
         for pipe in summary.pipes() {
-            let (from, to) = (owner(pipe.from()), owner(pipe.to()));
+            let (from, to) = (owner(pipe.output()), owner(pipe.input()));
             if from == to {
                 continue;
             }
@@ -66,8 +66,8 @@ impl StageFigures {
                 stages[index].taken += pipe.items();
                 stages[index].waiting += pipe.depth() as u64;
             }
-            let node = split_port(pipe.from()).0;
-            if of_errors.contains(pipe.from()) {
+            let node = split_port(pipe.output()).0;
+            if of_errors.contains(pipe.output()) {
                 rejected.insert(node, pipe.items() + pipe.depth() as u64);
             } else {
                 senders.insert(node);

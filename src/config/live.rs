@@ -111,7 +111,7 @@ impl Live {
         self.editor.state.lock().assembly.outline.clone()
     }
 
-    /// What has been measured so far. Sizes and fields need [`Loaded::profiled`].
+    /// What has been measured so far. Sizes and fields need [`Loaded::profiled`](super::Loaded::profiled).
     pub fn profile(&self) -> Profile {
         let summary = self.running.summary();
         Profile::measure(

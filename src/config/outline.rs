@@ -80,7 +80,7 @@ pub struct Link {
 
 impl Link {
     /// The stage that sends.
-    pub fn from(&self) -> &str {
+    pub fn producer(&self) -> &str {
         &self.from
     }
 
@@ -90,7 +90,7 @@ impl Link {
     }
 
     /// The stage that receives.
-    pub fn to(&self) -> &str {
+    pub fn consumer(&self) -> &str {
         &self.to
     }
 

@@ -27,7 +27,7 @@ use crate::stage::{Dispatch, FieldInfo, Layout, Role, Slot};
 /// | `#[signal(S, f)]` on the struct | `&S` | for each [`Signal`](crate::Signal) of that type |
 /// | `#[stage(on_validate = f)]` | | before any stage starts; an error is a [`Fault`](crate::Fault) |
 /// | `#[stage(on_start = f)]` | | before any other event |
-/// | `#[stage(on_signal = f)]` | | before each signal, known or not, is handled and passed on |
+/// | `#[stage(before_signal = f)]` | | before each signal, known or not, is handled and passed on |
 /// | `#[stage(on_finish = f)]` | | when the stage finishes; it may still send. Never after a failure |
 /// | `#[stage(on_close = f)]` | | last, however a stage that has started ends |
 ///

@@ -20,7 +20,7 @@ pub(crate) use model::in_batches;
 pub use picture::Image;
 
 /// Why some media could not be read, made or worked on.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Error(String);
 
 impl Error {

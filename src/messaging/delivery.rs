@@ -23,7 +23,7 @@ impl<T> Delivery<T> {
         self.claim.attempt()
     }
 
-    /// Its subject, which is empty unless the sender [gave one](super::Options::subject).
+    /// Its subject, which is empty unless the sender [gave one](super::Options::subject_by).
     pub fn subject(&self) -> &str {
         self.claim.lease.as_ref().map_or("", |lease| &lease.subject)
     }

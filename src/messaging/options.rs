@@ -61,14 +61,14 @@ impl<T> Options<T> {
     /// Gives each message a subject, or type, that consumers can select by: words joined by dots,
     /// as in `order.paid`, with no white space, `*` or `>`, in at most 255 bytes.
     #[must_use]
-    pub fn subject<S: Into<String>>(self, of: impl Fn(&T) -> S + Send + Sync + 'static) -> Self {
+    pub fn subject_by<S: Into<String>>(self, of: impl Fn(&T) -> S + Send + Sync + 'static) -> Self {
         Self { subject: Some(Arc::new(move |item| of(item).into())), ..self }
     }
 
     /// Gives each message of a queue a priority from 0, the default, to 9, which goes first.
     /// Messages of one priority keep their order.
     #[must_use]
-    pub fn priority(self, of: impl Fn(&T) -> u8 + Send + Sync + 'static) -> Self {
+    pub fn priority_by(self, of: impl Fn(&T) -> u8 + Send + Sync + 'static) -> Self {
         Self { priority: Some(Arc::new(of)), ..self }
     }
 }

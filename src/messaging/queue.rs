@@ -81,9 +81,9 @@ impl<T> Queue<T> {
         self.0.attach(ReaderSpec::default()).await
     }
 
-    /// Attaches a consumer of the messages whose [subject](Options::subject) fits `pattern`, in
+    /// Attaches a consumer of the messages whose [subject](Options::subject_by) fits `pattern`, in
     /// which `*` is any one word and a last `>` is one or more. The rest stay in the queue.
-    pub async fn consumer_of(&self, pattern: &str) -> Result<Consumer<T>, Error> {
+    pub async fn consumer_matching(&self, pattern: &str) -> Result<Consumer<T>, Error> {
         self.0.attach(ReaderSpec { filter: Some(pattern.into()), ..ReaderSpec::default() }).await
     }
 

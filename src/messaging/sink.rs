@@ -13,7 +13,7 @@ use crate::{Checkpoint, Hold, Outcome};
 const COMMIT_SIZE: usize = 1 << 20;
 
 #[derive(Stage)]
-#[stage(on_signal = flush, on_checkpoint = pass, on_finish = flush)]
+#[stage(before_signal = flush, on_checkpoint = pass, on_finish = flush)]
 struct Put<T> {
     #[input(on_item)]
     input: Input<T>,

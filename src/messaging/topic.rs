@@ -104,7 +104,7 @@ impl<T> Topic<T> {
 
     /// Like [`pull_from`](Topic::pull_from), for a supplier that must not wait. When it has
     /// nothing, it is asked again after `interval`.
-    pub fn try_pull_from(
+    pub fn poll_from(
         &self,
         interval: Duration,
         supplier: impl FnMut() -> Option<T> + Send + 'static,
@@ -172,7 +172,7 @@ impl Subscription {
         Self::default()
     }
 
-    /// Only the messages whose [subject](Options::subject) fits `pattern`, in which `*` is any one
+    /// Only the messages whose [subject](Options::subject_by) fits `pattern`, in which `*` is any one
     /// word and a last `>` is one or more.
     #[must_use]
     pub fn subject(self, pattern: impl Into<String>) -> Self {

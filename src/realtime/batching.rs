@@ -105,7 +105,7 @@ impl<T> Batching<T> {
 
     /// How many items it holds before it backpressures. The default is two batches, or 1,024 if that
     /// is more.
-    pub fn backlog(self, items: usize) -> Self {
+    pub fn max_backlog(self, items: usize) -> Self {
         Self { backlog: items, ..self }
     }
 
@@ -125,7 +125,7 @@ impl<T> Batching<T> {
         let refuse_if = |is_wrong, why: &str| if is_wrong { Err(why.into()) } else { Ok(()) };
         all_of([
             at_least_one("size", size),
-            refuse_if(backlog < size, "the `backlog` must hold a whole batch"),
+            refuse_if(backlog < size, "the `max_backlog` must hold a whole batch"),
             refuse_if(
                 size > 1 && self.deadline.is_some_and(|deadline| timeout >= deadline),
                 "the `timeout` must be shorter than the `deadline`",

@@ -25,7 +25,7 @@ struct Owed<U> {
 }
 
 #[derive(Stage)]
-#[stage(on_validate = validate, on_start = start, on_signal = drain, on_finish = drain)]
+#[stage(on_validate = validate, on_start = start, before_signal = drain, on_finish = drain)]
 #[stage(checkpoints = holds)]
 struct Realtime<T: Send + 'static, U: Send + 'static> {
     #[input(on_item)]
@@ -169,7 +169,7 @@ impl<T: Send + 'static> Flow<T> {
     /// `realtime`.
     ///
     /// Releases a batch when it is full or its timeout ends, before a signal, and at the end. Emits
-    /// when the oldest call has returned. Backpressures at its [backlog](Batching::backlog).
+    /// when the oldest call has returned. Backpressures at its [backlog](Batching::max_backlog).
     /// Finishes when its input has ended and the last result is sent. A call that has begun cannot
     /// be cancelled. It should not use rayon itself, which would get round the budget.
     ///

@@ -133,7 +133,7 @@ impl<D: Data> Variable<D> {
 impl<D: Storable> Variable<D> {
     /// The public variable of a description, in `store`. It does not open if the description gives
     /// another type than `D`.
-    pub fn described(description: &Description, store: &Store, initial: D) -> Self {
+    pub fn from_description(description: &Description, store: &Store, initial: D) -> Self {
         let mut variable = Self::new("", initial).scope(Scope::Public).store(store);
         variable.recipe.terms.description = description.clone();
         variable.recipe.terms.is_eternal = description.run.is_none();

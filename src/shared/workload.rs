@@ -92,7 +92,7 @@ impl Workload {
     }
 
     /// The bytes of the state.
-    pub fn size(self, bytes: u64) -> Self {
+    pub fn size_hint(self, bytes: u64) -> Self {
         Self { size: bytes, ..self }
     }
 

@@ -18,7 +18,7 @@ pub struct StageContext {
     raised: Vec<Box<dyn Any + Send + Sync>>,
     holds: Holds,
     absorbed: bool,
-    /// The signal that `on_signal` is called for, if it is a user's.
+    /// The signal that `before_signal` is called for, if it is a user's.
     #[cfg_attr(not(feature = "nats"), allow(dead_code))]
     pub(crate) signal: Option<Arc<Envelope>>,
     /// A checkpoint has been asked for, and whether an urgent one.

@@ -42,7 +42,7 @@ pub enum Call<'a, 'b> {
     Items(&'a mut Slice<'b>),
     End(Slot),
     Timer(usize),
-    /// A `periodic` signal does not call `on_signal`.
+    /// A `periodic` signal does not call `before_signal`.
     Signal {
         signal: &'a (dyn Any + Send + Sync),
         periodic: bool,

@@ -15,7 +15,7 @@ pub trait Signal: Any + Send + Sync {}
 ///
 /// A raised watermark differs from other signals. It only ever moves forward, and of several with no
 /// item between them only the last arrives. A join sees the earliest of its open inputs' watermarks.
-/// It does not call `on_signal`; instead it leaves a stage once the [`Hold`](crate::Hold)s taken
+/// It does not call `before_signal`; instead it leaves a stage once the [`Hold`](crate::Hold)s taken
 /// before it came have been dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Watermark(SystemTime);

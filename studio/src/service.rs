@@ -35,7 +35,7 @@ fn links(summary: &Summary) -> Vec<(Link, &str)> {
             .map_or((port.to_owned(), String::new()), |(s, p)| (s.to_owned(), p.to_owned()))
     };
     let links = summary.pipes().iter().map(|pipe| {
-        let ((from, output), (to, input)) = (split(pipe.from()), split(pipe.to()));
+        let ((from, output), (to, input)) = (split(pipe.output()), split(pipe.input()));
         (Link { from, output, to, input }, pipe.item_type())
     });
     links.collect()

@@ -153,7 +153,7 @@ impl Telemetry {
             own.finished &= node.has_finished();
         }
         let pipes: HashMap<_, _> =
-            period.pipes().iter().zip(total.pipes()).map(|pipe| (pipe.0.from(), pipe)).collect();
+            period.pipes().iter().zip(total.pipes()).map(|pipe| (pipe.0.output(), pipe)).collect();
         for stage in stages {
             let (mut sent, mut bytes) = (None::<(f64, u64)>, 0);
             for (port, names) in &stage.outputs {

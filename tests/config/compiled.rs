@@ -31,8 +31,8 @@ async fn a_function_on_structs_leaves_to_the_script_what_it_declines_and_what_do
         open("n,other,the name\n1,x,a\n2,x,b\n,x,c\n", "type: map, script: r.n = 0;").await;
     let it =
         stages.map("it", |r: &mut Pair| (r.n == 1).then(|| Pair { n: 7, ..r.clone() })).unwrap();
-    stages.read_csv::<Pair>("read").unwrap().out().unwrap().to(it.input().unwrap());
-    let out = it.out().unwrap().map(|row| Row::into_record(row).to_string()).collect::<Vec<_>>();
+    stages.read_csv::<Pair>("read").unwrap().output().unwrap().to(it.input().unwrap());
+    let out = it.output().unwrap().map(|row| Row::into_record(row).to_string()).collect::<Vec<_>>();
     stages.into_pipeline().run().await.unwrap();
     assert_eq!(
         out.get().unwrap(),
@@ -50,8 +50,8 @@ async fn the_writes_of_a_function_that_gives_up_are_undone() {
     }
     let (stages, _dir) = open("the name,n\na,1\nb,2\n", "type: map, script: r.n = 0;").await;
     let it = stages.scripted("it", [Some(compiled)]).unwrap();
-    stages.stock("read").unwrap().out().unwrap().to(it.input().unwrap());
-    let out = it.out().unwrap().map(|record| record.to_string()).collect::<Vec<_>>();
+    stages.stock("read").unwrap().output().unwrap().to(it.input().unwrap());
+    let out = it.output().unwrap().map(|record| record.to_string()).collect::<Vec<_>>();
     stages.into_pipeline().run().await.unwrap();
     assert_eq!(out.get().unwrap(), [r#"{"n":1,"by":"rust"}"#, r#"{"the name":"b","n":0}"#]);
 }
@@ -63,7 +63,7 @@ async fn a_program_that_does_not_match_its_file_is_told_where() {
     assert!(error.contains("stage `it`") && error.contains("`aggregate`"), "{error}");
     assert!(stages.stock("raed").unwrap_err().to_string().contains("did you mean `read`"));
     assert!(
-        stages.stock("end").unwrap().out().unwrap_err().to_string().contains("no output `out`")
+        stages.stock("end").unwrap().output().unwrap_err().to_string().contains("no output `out`")
     );
 }
 

@@ -64,7 +64,8 @@ pub fn with(file: &PipelineFile, lines: &str) -> PipelineFile {
 /// The stages between `source` and `out`.
 pub fn order(plan: &Plan) -> String {
     let links = &plan.outline().links();
-    let before = |to: &&str| links.iter().find(|link| link.to() == *to).map(|link| link.from());
+    let before =
+        |to: &&str| links.iter().find(|link| link.consumer() == *to).map(|link| link.producer());
     let mut names: Vec<_> = std::iter::successors(Some("out"), before).skip(1).collect();
     names.pop();
     names.reverse();

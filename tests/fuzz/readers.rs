@@ -68,13 +68,13 @@ async fn run(stages: Stages, records: Flow<Record>, errors: Flow<Record>) -> Out
 async fn read(settings: &str, data: &NamedTempFile) -> Outcome {
     let stages = open(settings, data).await;
     let ports = stages.stock("read").unwrap();
-    run(stages, ports.out().unwrap(), ports.errors().unwrap()).await
+    run(stages, ports.output().unwrap(), ports.errors().unwrap()).await
 }
 
 async fn read_as<T: Fields>(settings: &str, data: &NamedTempFile) -> Outcome {
     let stages = open(settings, data).await;
     let ports = stages.read_csv::<T>("read").unwrap();
-    run(stages, ports.out().unwrap().map(Row::into_record), ports.errors().unwrap()).await
+    run(stages, ports.output().unwrap().map(Row::into_record), ports.errors().unwrap()).await
 }
 
 /// `None` unless it is UTF-8.

@@ -17,7 +17,7 @@ on_a_cluster! {
         let mut config = cluster.config();
         config.set("queue.buffering.max.messages", "100");
         let p = pipeline();
-        let sink = Sink::new(&config, TOPIC).key(|n: &u64| (n % 7).to_string());
+        let sink = Sink::new(&config, TOPIC).key_by(|n: &u64| (n % 7).to_string());
         let written = p.iter(0..2_000).write_kafka(sink);
         let read =
             p.read_kafka(cluster.source()).take(2_000).collect::<Vec<_>>();

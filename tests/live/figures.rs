@@ -90,7 +90,7 @@ on_a_paused_clock! {
         settle().await;
         let earlier = running.summary();
         let pipe = earlier.pipe("map.out").unwrap();
-        assert_eq!((pipe.to(), pipe.depth(), pipe.capacity(), pipe.items()), ("out.input", 2, 8, 1));
+        assert_eq!((pipe.input(), pipe.depth(), pipe.capacity(), pipe.items()), ("out.input", 2, 8, 1));
         assert_eq!(earlier.stage("map").unwrap().item_size(), Some(2));
 
         edit(&running, |e| e.replace_with("map", |f: Flow<String>| f.map(|text| text))).await;

@@ -29,7 +29,7 @@ const MISTAKES: &[(Mistake, &[&str])] = &[
     (|e| e.set_replicas("map", 2), &["map", "no such set of replicas"]),
     (|e| e.set_replicas("set", 0), &["set", "at least 1"]),
     (|e| e.set_replicas("set", 9), &["set", "bounds, 1..=4"]),
-    (|e| e.send_signal("map", Mark), &["map", "no `#[signal]` handler", "Mark"]),
+    (|e| e.notify("map", Mark), &["map", "no `#[signal]` handler", "Mark"]),
     (|e| e.pause("in"), &["in", "sender or receiver"]),
     (|e| e.hand_over("map", |_: &mut Spy, _: &mut Spy| ()), &["must follow its `replace`"]),
     (

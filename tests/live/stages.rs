@@ -165,7 +165,7 @@ on_a_paused_clock! {
         settle().await;
         assert!(out.try_recv().is_err() && running.summary().stage("a").unwrap().is_paused());
 
-        edit(&running, |e| (e.send_signal("a", Step(10)), e.resume("a"))).await;
+        edit(&running, |e| (e.notify("a", Step(10)), e.resume("a"))).await;
         assert_eq!(out.recv().await, Some(11), "the message reaches `a` alone");
 
         edit(&running, |e| e.pause("b")).await;

@@ -14,10 +14,10 @@ const _: fn() = || {
 
 on_each_store! {
     async fn random_operations_match_a_model(store: Store) {
-        let options = by_parity().priority(|n| (n % 3) as u8).max_messages(6);
+        let options = by_parity().priority_by(|n| (n % 3) as u8).max_messages(6);
         let queue = jobs(&store, options, 0).await;
         let consumers =
-            [queue.consumer().await, queue.consumer_of("*.odd").await].map(Result::unwrap);
+            [queue.consumer().await, queue.consumer_matching("*.odd").await].map(Result::unwrap);
         let (mut waiting, mut held) = (BTreeSet::new(), Vec::<Delivery<u64>>::new());
         let (mut random, place) = (fastrand::Rng::with_seed(5), |n: u64| (2 - n % 3, n));
         for n in 0..1500 {

@@ -29,7 +29,7 @@ async fn a_remote_pipe_loses_nothing() {
     const ITEMS: u64 = 8000;
     if let Some((place, url)) = worker_role() {
         let ([there, back], p) = (pipes(&servers::connect(&url).await), Pipeline::new());
-        p.read_remote(&there, place).map(|n| n + ITEMS).write_remote(&back, place);
+        p.read_remote(there.reader(place)).map(|n| n + ITEMS).write_remote(back.writer(place));
         p.run().await.unwrap();
         return;
     }
@@ -40,8 +40,8 @@ async fn a_remote_pipe_loses_nothing() {
         let start = |place| Process::of_test(test, WORKER, &format!("{place} {url}"));
         let [there, back] = pipes(&cluster.connect().await);
         let (writing, reading) = (Pipeline::new(), Pipeline::new());
-        writing.iter(0..ITEMS).write_remote(&there, 0);
-        let mut items = reading.read_remote(&back, 0).capacity(20).receiver();
+        writing.iter(0..ITEMS).write_remote(there.writer(0));
+        let mut items = reading.read_remote(back.reader(0)).capacity(20).receiver();
         let (writing, reading) = tokio::try_join!(writing.start(), reading.start()).unwrap();
         let (mut first, mut second, mut seen) = (start(0), start(1), BTreeSet::new());
 

@@ -12,7 +12,7 @@ pub async fn write<T: Send + 'static>(
     place: usize,
 ) -> Result<(), teejoin::Error> {
     let p = Pipeline::new();
-    p.iter(items).write_remote(pipe, place);
+    p.iter(items).write_remote(pipe.writer(place));
     p.run().await.map(drop)
 }
 
@@ -21,7 +21,7 @@ pub async fn read<T: Send + 'static>(
     place: usize,
 ) -> Result<Vec<T>, teejoin::Error> {
     let p = Pipeline::new().checkpoint_interval(HOUR);
-    let items = p.read_remote(pipe, place).collect::<Vec<_>>();
+    let items = p.read_remote(pipe.reader(place)).collect::<Vec<_>>();
     p.run().await?;
     items.get()
 }
@@ -53,7 +53,7 @@ async fn a_writer_waits_for_a_reader_that_has_not_come() {
         let p = Pipeline::new().capacity(10);
         p.iter(0..2000)
             .map(move |_| counter.fetch_add(1, Ordering::Relaxed))
-            .write_remote(&pipe, 0);
+            .write_remote(pipe.writer(0));
         let running = p.start().await.unwrap();
         eventually(async || stored(&context, "teejoin_pipe_p").await == 3).await;
         assert!(tokio::time::timeout(300 * MILLI, running.wait()).await.is_err());
@@ -71,7 +71,7 @@ async fn a_batch_that_never_fills_does_not_stop_the_writer() {
         let server = Server::start().await;
         let pipe = RemotePipe::new(&server.connect().await, "p").capacity(4).pack(1);
         let p = Pipeline::new().checkpoint_interval(HOUR);
-        let count = p.read_remote(&pipe, 0).batch(1000, HOUR).flat_map(|batch| batch).count();
+        let count = p.read_remote(pipe.reader(0)).batch(1000, HOUR).flat_map(|batch| batch).count();
         tokio::try_join!(write(0..40, &pipe, 0), p.run()).unwrap();
         assert_eq!(count.get().unwrap(), 40);
     })
@@ -123,8 +123,8 @@ async fn either_end_can_be_shut_down_and_replaced_with_no_repeat_and_no_early_en
         let pipe = RemotePipe::new(&server.connect().await, "p");
         let (writing, reading) = (Pipeline::new(), Pipeline::new());
         let (sender, items) = writing.sender();
-        items.write_remote(&pipe, 0);
-        let mut items = reading.read_remote(&pipe, 0).receiver();
+        items.write_remote(pipe.writer(0));
+        let mut items = reading.read_remote(pipe.reader(0)).receiver();
         let (writing, reading) = tokio::try_join!(writing.start(), reading.start()).unwrap();
         sender.send(1).await.unwrap();
         writing.shutdown(MINUTE).await.unwrap();

@@ -50,7 +50,7 @@ async fn an_item_that_does_not_decode_is_an_error_or_a_dead_letter_with_its_byte
 
         let p = Pipeline::new();
         let (target, letters) = p.relay();
-        let items = p.read_remote_with_dead_letters(&pipe, 0, target).collect::<Vec<_>>();
+        let items = p.read_remote(pipe.reader(0).dead_letters(target)).collect::<Vec<_>>();
         let letters = letters.map(|letter| letter.into_input()).collect::<Vec<_>>();
         p.run().await.unwrap();
         assert_eq!(
@@ -69,7 +69,7 @@ async fn the_documented_format_is_read_with_unknown_headers_and_a_later_one_is_r
         let pipe = RemotePipe::<u64>::new(&context, "p");
         let p = Pipeline::new();
         let (target, letters) = p.relay();
-        let mut items = p.read_remote_with_dead_letters(&pipe, 0, target).receiver();
+        let mut items = p.read_remote(pipe.reader(0).dead_letters(target)).receiver();
         let mut letters = letters.map(|letter| letter.into_input()).receiver();
         let running = p.start().await.unwrap();
         running.ready().await.unwrap();
@@ -101,7 +101,7 @@ async fn both_ends_report_a_broker_that_is_down_and_go_on_in_order_when_it_is_ba
         context.set_timeout(500 * MILLI);
         let pipe = RemotePipe::new(&context, "p").capacity(8).pack(10);
         let p = Pipeline::new();
-        let mut items = p.read_remote(&pipe, 0).capacity(10).receiver();
+        let mut items = p.read_remote(pipe.reader(0)).capacity(10).receiver();
         let reading = async {
             let mut all = next(&mut items, 500).await;
             server.kill();
@@ -136,7 +136,7 @@ async fn what_a_restarted_stage_has_lost_comes_again() {
             })
         };
         let flaky = teejoin::Restart::new(Retry::attempts(10).backoff(MILLI, MILLI), flaky);
-        let items = p.read_remote(&pipe, 0).through("flaky", flaky).collect::<BTreeSet<_>>();
+        let items = p.read_remote(pipe.reader(0)).through("flaky", flaky).collect::<BTreeSet<_>>();
         tokio::try_join!(write(0..300, &pipe, 0), p.run()).unwrap();
         assert!(items.get().unwrap().into_iter().eq(0..300));
     })
@@ -152,8 +152,8 @@ async fn a_reader_of_a_deleted_pipe_fails_and_takes_nothing_from_the_next_of_tha
         let slow = pipe.clone().retry(Retry::attempts(9).backoff(1000 * MILLI, 1000 * MILLI));
         let (writer, reader) = (Pipeline::new(), Pipeline::new());
         let (sender, items) = writer.sender();
-        items.write_remote(&pipe, 0);
-        let mut items = reader.read_remote(&slow, 0).receiver();
+        items.write_remote(pipe.writer(0));
+        let mut items = reader.read_remote(slow.reader(0)).receiver();
         let (writer, reader) = (writer.start().await.unwrap(), reader.start().await.unwrap());
         for n in 0..3 {
             sender.send(n).await.unwrap();

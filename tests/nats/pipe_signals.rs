@@ -75,19 +75,19 @@ fn pipe(context: &Context, name: &str) -> RemotePipe<u64> {
 async fn acting(pipe: &RemotePipe<u64>, place: usize) -> (Running, Sender<Event>) {
     let p = Pipeline::new();
     let (sender, events) = p.sender();
-    events.through("act", Act::default()).write_remote(pipe, place);
+    events.through("act", Act::default()).write_remote(pipe.writer(place));
     (p.start().await.unwrap(), sender)
 }
 
 async fn seeing(pipe: &RemotePipe<u64>) -> (Running, Receiver<Event>) {
     let p = Pipeline::new();
-    let events = p.read_remote(pipe, 0).through("see", See::default()).receiver();
+    let events = p.read_remote(pipe.reader(0)).through("see", See::default()).receiver();
     (p.start().await.unwrap(), events)
 }
 
 async fn working(from: &RemotePipe<u64>, to: &RemotePipe<u64>, place: usize) -> Running {
     let p = Pipeline::new();
-    p.read_remote(from, place).map(|n| n).write_remote(to, place);
+    p.read_remote(from.reader(place)).map(|n| n).write_remote(to.writer(place));
     p.start().await.unwrap()
 }
 

@@ -69,7 +69,7 @@ async fn what_the_server_cannot_do_without_loss_is_refused() {
         let lower = store.queue_with("jobs", Options::<u64>::new().max_messages(3)).await;
         assert_refused(lower, Kind::Invalid, &["`jobs`", "holds 4"]);
 
-        let odd = queue.consumer_of("*.odd").await.unwrap();
+        let odd = queue.consumer_matching("*.odd").await.unwrap();
         let held = odd.recv().await.unwrap();
         assert_refused(queue.consumer().await, Kind::Invalid, &["`jobs`", "same subjects"]);
         held.ack().await.unwrap();

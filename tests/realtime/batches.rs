@@ -72,7 +72,7 @@ impl Signal for Cut {}
 on_both_runtimes! {
     async fn results_keep_their_order_at_any_backlog() {
         for (p, backlog) in pipelines().zip([7, 8, 1024].into_iter().cycle()) {
-            let batching = Batching::new(7, MILLI).on(&Pool::new(3)).backlog(backlog);
+            let batching = Batching::new(7, MILLI).on(&Pool::new(3)).max_backlog(backlog);
             let out = p.iter(0..500).map_realtime(batching, |n| n * 2).collect::<Vec<_>>();
             p.run().await.unwrap();
             assert_eq!(out.get().unwrap(), (0..500).map(|n| n * 2).collect::<Vec<_>>());
@@ -128,7 +128,7 @@ on_both_runtimes! {
         let on = |pool: Pool| Batching::new(1, SECOND).on(&pool);
         let cases = [
             (Batching::new(0, SECOND), "`size` must be at least 1"),
-            (Batching::new(8, SECOND).backlog(7), "`backlog`"),
+            (Batching::new(8, SECOND).max_backlog(7), "`max_backlog`"),
             (Batching::new(8, SECOND).deadline(SECOND), "shorter than the `deadline`"),
             (Batching::new(8, SECOND).overload(Overload::Shed), "needs a `deadline`"),
             (on(Pool::new(0)), "`threads`"),

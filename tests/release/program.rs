@@ -98,7 +98,7 @@ fn record(json: &str) -> Record {
 }
 
 async fn write_from_rust(store: &Store, folder: &Path) {
-    let options = Options::new().subject(|n| format!("job.{n}")).priority(|n| *n as u8);
+    let options = Options::new().subject_by(|n| format!("job.{n}")).priority_by(|n| *n as u8);
     let jobs = store.queue_with::<u32>("jobs", options).await.unwrap();
     jobs.send_all(&[1, 2, 3, 4]).await.unwrap();
     let consumer = jobs.consumer().await.unwrap();

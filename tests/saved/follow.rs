@@ -149,7 +149,7 @@ on_two_workers! {
     async fn without_saved_it_starts_no_checkpoints() {
         let logs = Logs::with("a\n");
         let p = logs.pipeline();
-        let lines = p.follow_lines(logs.path("log")).take(1).cache_until_end().count();
+        let lines = p.follow_lines(logs.path("log")).take(1).delay_until_end().count();
         p.run().await.unwrap();
         assert_eq!(lines.get().unwrap(), 1);
     }

@@ -44,7 +44,7 @@ on_two_workers! {
     }
 
     async fn stages_that_could_wait_for_ever() {
-        assert_refuses(&["cache_until_end", "the end"], |_, n| n.cache_until_end().count()).await;
+        assert_refuses(&["delay_until_end", "the end"], |_, n| n.delay_until_end().count()).await;
         assert_refuses(&["delay_until", "trigger"], |p, n| n.delay_until(p.iter([()]), 9).count())
             .await;
         assert_refuses(&["zip", "several"], |p, n| n.zip(acknowledging(p, "other", drop)).count())

@@ -15,11 +15,11 @@ on_two_workers! {
 
         let (store, plan) = (Store::memory(), [serde_json::from_str::<Description>(TEXT).unwrap()]);
         store.deploy(&plan).await.unwrap();
-        let error = Variable::described(&plan[0], &store, Counter(0)).open().await.unwrap_err();
+        let error = Variable::from_description(&plan[0], &store, Counter(0)).open().await.unwrap_err();
         assert_mentions(error, &["described as a `Map<String, u32>`", "`Counter`"]);
         let error = store.deploy(&[Description::new("t", "Counter")]).await.unwrap_err();
         assert_mentions(error, &["`t`", "causal, groups: 2"]);
-        let table = Variable::described(&plan[0], &store, Map::from_iter([("a".to_owned(), 1_u32)]));
+        let table = Variable::from_description(&plan[0], &store, Map::from_iter([("a".to_owned(), 1_u32)]));
         assert_eq!(table.open().await.unwrap().lookup(&"a".into()).await.unwrap(), Some(1));
     }
 
@@ -47,7 +47,7 @@ fn the_rule_picks_the_strongest_protocol_that_is_cheap_enough() {
         (load(Flushed, 0, 100_000), Protocol::Buffered, 1, "batches"),
         (load(Atomic, 3000, 2000).keyed(), Protocol::Atomic, 3, "need 3 groups."),
         (load(Atomic, 3000, 2000), Protocol::Atomic, 1, "no keys"),
-        (load(Causal, 1000, 0).size(1 << 30).keyed(), Protocol::Causal, 16, "16 groups"),
+        (load(Causal, 1000, 0).size_hint(1 << 30).keyed(), Protocol::Causal, 16, "16 groups"),
         (load(Atomic, u64::MAX, u64::MAX).keyed(), Protocol::Atomic, 64, "fall behind"),
     ] {
         let choice = workload.choose();

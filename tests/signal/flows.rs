@@ -64,7 +64,7 @@ on_a_paused_clock! {
     async fn each_way_of_filling_keeps_the_count_and_the_order() {
         assert_eq!(filled(Fill::Previous).await, "NaN 1 1 1 4 4 4 4 4 9 9");
         assert_eq!(filled(Fill::Constant(0.0)).await, "0 1 0 0 4 0 0 0 0 9 0");
-        assert_eq!(filled(Fill::Linear { max_gap: 4 }).await, "NaN 1 2 3 4 5 6 7 8 9 NaN");
-        assert_eq!(filled(Fill::Linear { max_gap: 2 }).await, "NaN 1 2 3 4 NaN NaN NaN NaN 9 NaN");
+        assert_eq!(filled(Fill::linear(4)).await, "NaN 1 2 3 4 5 6 7 8 9 NaN");
+        assert_eq!(filled(Fill::linear(2)).await, "NaN 1 2 3 4 NaN NaN NaN NaN 9 NaN");
     }
 }

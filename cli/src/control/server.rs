@@ -136,7 +136,8 @@ fn pipes(live: &Live, output: &str) -> Result<Vec<String>, String> {
     if !ports().any(|known| known == port) {
         return Err(unknown("output", port, ports()));
     }
-    let is_read = outline.links().iter().any(|link| link.from() == name && link.output() == port);
+    let is_read =
+        outline.links().iter().any(|link| link.producer() == name && link.output() == port);
     let pipes = Some(live.pipes_of(name, port)).filter(|pipes| is_read && !pipes.is_empty());
     pipes.ok_or_else(|| format!("no pipe leaves `{name}.{port}`, so there is nothing to tap"))
 }

@@ -30,7 +30,7 @@ use crate::stages::Merge;
 ///   source: { type: values, records: [{ n: 1 }, { n: 2 }] }
 ///   drop: { type: discard, inputs: [source] }";
 /// let stages = Stages::open(&Registry::new(), &PipelineFile::parse("two.yaml", text)?).await?;
-/// let count = stages.stock("source")?.out()?.count();
+/// let count = stages.stock("source")?.output()?.count();
 /// stages.into_pipeline().run().await?;
 /// assert_eq!(count.get()?, 2);
 /// # Ok(()) }
@@ -119,7 +119,7 @@ impl<I: 'static, O: 'static> Ports<I, O> {
     }
 
     /// The output `out`.
-    pub fn out(&self) -> Result<Flow<O>, Error> {
+    pub fn output(&self) -> Result<Flow<O>, Error> {
         self.named_output("out")
     }
 

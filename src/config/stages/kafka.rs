@@ -111,7 +111,7 @@ impl StageType for WriteKafka {
             Message::codec(),
         );
         if self.key_from.is_some() {
-            sink = sink.key(|message: &Message| message.labels.concat());
+            sink = sink.key_by(|message: &Message| message.labels.concat());
         }
         let _ = wire::encoded(cx, &self.key_from).write_kafka(sink);
         Ok(())

@@ -113,7 +113,7 @@ struct ReadRemote {
 impl ReadRemote {
     fn add(&self, cx: &mut Build<'_>, context: &Context) {
         let pipe = pipe(context, &self.pipe, [self.writers, self.readers, self.servers]);
-        let messages = cx.pipeline().read_remote(&pipe, self.place);
+        let messages = cx.pipeline().read_remote(pipe.reader(self.place));
         wire::decode(cx, messages);
     }
 }
@@ -145,7 +145,7 @@ impl WriteRemote {
     fn add(&self, cx: &mut Build<'_>, context: &Context) {
         let pipe = pipe(context, &self.pipe, [self.writers, self.readers, self.servers]);
         let pipe = if self.by.is_empty() { pipe } else { pipe.by_key(|it| it.labels.clone()) };
-        let _ = wire::encoded(cx, &self.by).write_remote(&pipe, self.place);
+        let _ = wire::encoded(cx, &self.by).write_remote(pipe.writer(self.place));
     }
 }
 

@@ -93,7 +93,7 @@ fn options(subject_from: &Option<Text>, max_messages: Option<u64>) -> Options<Me
     let options = Options::with_codec(Message::codec());
     let options = max_messages.into_iter().fold(options, Options::max_messages);
     if subject_from.is_some() {
-        options.subject(|message| message.labels.concat())
+        options.subject_by(|message| message.labels.concat())
     } else {
         options
     }
@@ -111,7 +111,7 @@ impl ReadQueue {
     async fn open(&self, store: &Store) -> Result<Consumer<Message>, Error> {
         let queue = store.queue_with(&self.queue, options(&None, None)).await?;
         match &self.subject {
-            Some(pattern) => queue.consumer_of(pattern).await,
+            Some(pattern) => queue.consumer_matching(pattern).await,
             None => queue.consumer().await,
         }
     }

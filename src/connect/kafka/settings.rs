@@ -138,7 +138,7 @@ impl<T> Sink<T> {
     }
 
     /// Gives each message a key. Those with the same key go to one partition, in order.
-    pub fn key<K: Into<Vec<u8>>>(self, mut key: impl FnMut(&T) -> K + Send + 'static) -> Self {
+    pub fn key_by<K: Into<Vec<u8>>>(self, mut key: impl FnMut(&T) -> K + Send + 'static) -> Self {
         Self { key: Some(Box::new(move |item| key(item).into())), ..self }
     }
 

@@ -176,7 +176,7 @@ impl<T: Send + 'static> Flow<T> {
     /// let mut config = ClientConfig::new();
     /// config.set("bootstrap.servers", "localhost:9092");
     /// let p = Pipeline::new();
-    /// let sink = Sink::new(&config, "numbers").key(|n: &u64| (n % 10).to_string());
+    /// let sink = Sink::new(&config, "numbers").key_by(|n: &u64| (n % 10).to_string());
     /// let written = p.iter(1..=100).write_kafka(sink);
     /// p.run().await?;
     /// assert_eq!(written.get()?, 100);

@@ -17,7 +17,7 @@ mod tail;
 
 /// The client, in the version that these types take.
 pub use async_nats;
-pub use pipe::RemotePipe;
+pub use pipe::{RemotePipe, RemoteReader, RemoteWriter};
 pub use sink::Sink;
 pub use source::Source;
 

@@ -103,7 +103,7 @@ fn escape_id(id: &str) -> Result<String, String> {
 type Numbered = (u64, Outgoing);
 
 #[derive(Stage)]
-#[stage(on_checkpoint = checkpoint, on_signal = flush, on_finish = flush)]
+#[stage(on_checkpoint = checkpoint, before_signal = flush, on_finish = flush)]
 struct Publish<T> {
     #[input(on_item)]
     input: Input<T>,
@@ -199,7 +199,7 @@ impl<T: Send + 'static> Flow<T> {
     /// Publishes each item to a JetStream stream. Needs the feature `nats`.
     ///
     /// It publishes at once, and a checkpoint or a signal passes when all before it is confirmed.
-    /// Backpressures while [256](Sink::in_flight) are unconfirmed, and while the broker is
+    /// Backpressures while [256](Sink::max_in_flight) are unconfirmed, and while the broker is
     /// down or the stream is full. Finishes when its input has ended and all is confirmed.
     ///
     /// An item that does not encode, or is over the server's size limit, is an error under the

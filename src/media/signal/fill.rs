@@ -12,10 +12,18 @@ pub enum Fill {
     /// This value.
     Constant(f64),
     /// A point on the line between the values on both sides, for which it waits.
+    #[non_exhaustive]
     Linear {
         /// The most values in a row that wait. A longer gap stays missing, as do those at the ends.
         max_gap: usize,
     },
+}
+
+impl Fill {
+    /// [`Linear`](Self::Linear), across gaps of up to `max_gap` values.
+    pub fn linear(max_gap: usize) -> Self {
+        Self::Linear { max_gap }
+    }
 }
 
 /// Fills the values of one series, each of which comes with a `T`.

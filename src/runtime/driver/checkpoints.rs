@@ -23,7 +23,7 @@ pub(super) struct Duties {
     pub dirty: bool,
 }
 
-/// What `on_signal` is called for before an urgent checkpoint.
+/// What `before_signal` is called for before an urgent checkpoint.
 struct Flush;
 
 impl Driver {

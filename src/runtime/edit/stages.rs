@@ -114,7 +114,7 @@ impl Edit {
 
     /// Calls one stage's `#[signal]` handler for `S`, ahead of the items that wait, even if it is
     /// paused or its outputs are full. The message goes no further.
-    pub fn send_signal<S: Signal>(&self, stage: &str, message: S) {
+    pub fn notify<S: Signal>(&self, stage: &str, message: S) {
         if self.step(|draft| draft.topology.find(stage)).is_none() {
             return;
         }

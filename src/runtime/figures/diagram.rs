@@ -87,7 +87,8 @@ fn pipe_line<'a>(
 ) -> Option<Line<'a>> {
     let (&(from, producer), &(to, consumer)) =
         (stages.get(pipe.producer())?, stages.get(pipe.consumer())?);
-    let ports = [pipe.from(), pipe.to()].map(|path| path.split_once('.').map_or("", |path| path.1));
+    let ports =
+        [pipe.output(), pipe.input()].map(|path| path.split_once('.').map_or("", |path| path.1));
     // The names that nearly every port has would only be clutter.
     let telling: Vec<_> =
         ports.into_iter().filter(|port| !["out", "input"].contains(port)).collect();

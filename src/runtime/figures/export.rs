@@ -72,7 +72,8 @@ fn zero_what_has_gone(pipeline: &str, before: &Summary, now: &Summary) {
     for stage in before.stages().iter().filter(|stage| now.stage(stage.name()).is_none()) {
         gauge!("teejoin_stage_bottleneck", &stage_labels(pipeline, stage)).set(0);
     }
-    let has_gone = |old: &&PipeSummary| now.pipe(old.from()).is_none_or(|new| new.to() != old.to());
+    let has_gone =
+        |old: &&PipeSummary| now.pipe(old.output()).is_none_or(|new| new.input() != old.input());
     for pipe in before.pipes().iter().filter(has_gone) {
         gauge!("teejoin_pipe_depth", &pipe_labels(pipeline, pipe)).set(0);
     }
@@ -83,6 +84,6 @@ fn stage_labels(pipeline: &str, stage: &StageSummary) -> [(&'static str, String)
 }
 
 fn pipe_labels(pipeline: &str, pipe: &PipeSummary) -> [(&'static str, String); 3] {
-    [("pipeline", pipeline), ("from", pipe.from()), ("to", pipe.to())]
+    [("pipeline", pipeline), ("from", pipe.output()), ("to", pipe.input())]
         .map(|(key, value)| (key, value.to_owned()))
 }

@@ -55,7 +55,7 @@ impl Summary {
 
     /// The pipe of an output, given as `stage.port`, or as `stage` for its first.
     pub fn pipe(&self, output: &str) -> Option<&PipeSummary> {
-        self.pipes.iter().find(|pipe| pipe.from() == output || pipe.producer() == output)
+        self.pipes.iter().find(|pipe| pipe.output() == output || pipe.producer() == output)
     }
 
     /// All connected pipes.

@@ -48,12 +48,12 @@ impl PipeSummary {
     }
 
     /// Its output, as `stage.port`.
-    pub fn from(&self) -> &str {
+    pub fn output(&self) -> &str {
         &self.from
     }
 
     /// Its input, as `stage.port`.
-    pub fn to(&self) -> &str {
+    pub fn input(&self) -> &str {
         &self.to
     }
 

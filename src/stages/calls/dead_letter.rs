@@ -58,7 +58,7 @@ impl<T, U> Verdict<T, U> {
 }
 
 /// A stage of its own because an error policy covers only item handlers, and the stage that makes
-/// the calls takes the last results in `on_signal` and `on_finish`.
+/// the calls takes the last results in `before_signal` and `on_finish`.
 #[derive(Stage)]
 struct Settle<T, U> {
     #[input(on_verdict)]

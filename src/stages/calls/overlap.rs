@@ -27,7 +27,7 @@ impl<T> Order<T> {
 
 #[derive(Stage)]
 #[stage(on_validate = validate, on_start = start)]
-#[stage(on_signal = drain, on_finish = drain)]
+#[stage(before_signal = drain, on_finish = drain)]
 #[stage(checkpoints = holds)]
 struct Overlap<T, U, C, F>
 where

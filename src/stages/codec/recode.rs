@@ -46,7 +46,7 @@ impl Unread {
 }
 
 #[derive(Stage)]
-#[stage(on_signal = flush, on_finish = finish)]
+#[stage(before_signal = flush, on_finish = finish)]
 struct Recode<C: Coder> {
     #[input(on_chunk)]
     input: Input<Vec<u8>>,

@@ -95,7 +95,7 @@ fn encode_bytes(item: &impl AsRef<[u8]>, bytes: &mut Vec<u8>) -> StageResult {
 
 #[derive(Stage)]
 #[stage(on_validate = validate, on_start = start)]
-#[stage(on_signal = flush, on_checkpoint = checkpoint, on_finish = finish, on_close = close)]
+#[stage(before_signal = flush, on_checkpoint = checkpoint, on_finish = finish, on_close = close)]
 struct Writer<T, R: Send + 'static, E: Encoder<T, Rejected = R>> {
     #[input(on_item)]
     input: Input<T>,

@@ -18,7 +18,7 @@ pub(super) enum Turn<T> {
 }
 
 #[derive(Stage)]
-#[stage(on_validate = validate, on_signal = end_turn, on_finish = end_turn)]
+#[stage(on_validate = validate, before_signal = end_turn, on_finish = end_turn)]
 #[stage(checkpoints = holds)]
 pub(super) struct Deal<T> {
     #[input(on_item)]

@@ -8,7 +8,7 @@ use crate::prelude::*;
 use crate::{Hold, Outcome};
 
 #[derive(Stage)]
-#[stage(on_signal = flush, on_finish = close, checkpoints = holds)]
+#[stage(before_signal = flush, on_finish = close, checkpoints = holds)]
 struct Forward<T> {
     #[input(on_item)]
     input: Input<T>,

@@ -18,7 +18,7 @@ use crate::{Hold, Outcome};
 const WRITE_SIZE: usize = 64 * 1024;
 
 #[derive(Stage)]
-#[stage(on_start = start, on_signal = flush, on_finish = finish)]
+#[stage(on_start = start, before_signal = flush, on_finish = finish)]
 struct WriteFrames<T: AsRef<[u8]>> {
     #[input(on_frame)]
     input: Input<T>,

@@ -22,7 +22,7 @@ struct OpenBatch<T> {
 }
 
 #[derive(Stage)]
-#[stage(on_validate = validate, on_signal = send_all, on_finish = send_all)]
+#[stage(on_validate = validate, before_signal = send_all, on_finish = send_all)]
 #[stage(checkpoints = holds)]
 struct Batch<T, K: Hash + Eq + Clone, U, F: FnMut(&T) -> K> {
     #[input(on_item)]

@@ -7,7 +7,7 @@ use crate::prelude::*;
 use crate::stages::not_zero;
 
 #[derive(Stage)]
-#[stage(on_validate = validate, on_signal = flush, on_finish = flush)]
+#[stage(on_validate = validate, before_signal = flush, on_finish = flush)]
 #[stage(checkpoints = holds)]
 struct Debounce<T> {
     #[input(on_item)]

@@ -13,7 +13,7 @@ use crate::prelude::*;
 use crate::stages::{all_of, at_least_one, not_zero};
 
 #[derive(Stage)]
-#[stage(on_validate = validate, on_signal = drain, on_finish = drain)]
+#[stage(on_validate = validate, before_signal = drain, on_finish = drain)]
 #[stage(checkpoints = holds)]
 struct Delay<T> {
     #[input(on_item)]

@@ -5,7 +5,7 @@ use crate::prelude::*;
 use crate::stages::{at_least_one, checkpoints};
 
 #[derive(Stage)]
-#[stage(on_validate = validate, on_signal = drain, on_finish = drain)]
+#[stage(on_validate = validate, before_signal = drain, on_finish = drain)]
 struct Gate<T, R> {
     #[input(on_item, on_end = on_input_end)]
     input: Input<T>,
@@ -124,14 +124,14 @@ impl<T: Send + 'static> Flow<T> {
     /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
     /// let p = Pipeline::new();
     /// let read = p.iter(1..=2).inspect(|n| println!("read {n}"));
-    /// let all = read.cache_until_end().inspect(|n| println!("then use {n}")).collect::<Vec<_>>();
+    /// let all = read.delay_until_end().inspect(|n| println!("then use {n}")).collect::<Vec<_>>();
     /// p.run().await?;
     /// assert_eq!(all.get()?, [1, 2]);
     /// # Ok(()) }
     /// ```
-    pub fn cache_until_end(self) -> Self {
+    pub fn delay_until_end(self) -> Self {
         let stage = Gate::<T, ()>::new(Group::default(), usize::MAX);
-        let ports = self.pipeline().add_unnamed("cache_until_end", stage);
+        let ports = self.pipeline().add_unnamed("delay_until_end", stage);
         self.to(ports.input);
         let why = "it keeps its items until the end, and an urgent checkpoint cannot wait so long";
         checkpoints::refuse(ports.out, why)

@@ -278,9 +278,9 @@ impl Subject for Workbench {
             );
         }
         let flat_links = self.outline.links().iter().map(|link| Link {
-            from: link.from().to_owned(),
+            from: link.producer().to_owned(),
             output: link.output().to_owned(),
-            to: link.to().to_owned(),
+            to: link.consumer().to_owned(),
             input: link.input().to_owned(),
         });
         State {

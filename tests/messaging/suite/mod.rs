@@ -59,7 +59,7 @@ pub fn sorted(items: impl IntoIterator<Item = u64>) -> Vec<u64> {
 }
 
 pub fn by_parity() -> Options<u64> {
-    Options::new().subject(|n| if n % 2 == 0 { "number.even" } else { "number.odd" })
+    Options::new().subject_by(|n| if n % 2 == 0 { "number.even" } else { "number.odd" })
 }
 
 /// A queue named `jobs` that holds the numbers below `count`.

@@ -31,7 +31,7 @@ on_each_store! {
     }
 
     async fn higher_priorities_go_first_and_each_keeps_its_order(store: Store) {
-        let queue = jobs(&store, Options::new().priority(|n: &u64| (n % 10) as u8), 0).await;
+        let queue = jobs(&store, Options::new().priority_by(|n: &u64| (n % 10) as u8), 0).await;
         queue.send_all(&[10, 5, 20, 9, 15, 30]).await.unwrap();
         let consumer = queue.consumer().await.unwrap();
         assert_eq!(receive(&consumer, 4).await, [9, 5, 15, 10]);
@@ -41,13 +41,13 @@ on_each_store! {
 
     async fn a_consumer_selects_by_subject_and_the_rest_stay(store: Store) {
         let queue = jobs(&store, by_parity(), 6).await;
-        let odd = queue.consumer_of("*.odd").await.unwrap();
+        let odd = queue.consumer_matching("*.odd").await.unwrap();
         let first = odd.recv().await.unwrap();
         assert_eq!(first.subject(), "number.odd");
         assert_eq!(first.ack().await.unwrap(), 1);
         assert_eq!(receive(&odd, 2).await, [3, 5]);
         assert!(is_empty(&odd).await);
-        assert_eq!(receive(&queue.consumer_of("number.even").await.unwrap(), 3).await, [0, 2, 4]);
+        assert_eq!(receive(&queue.consumer_matching("number.even").await.unwrap(), 3).await, [0, 2, 4]);
     }
 
     async fn a_full_queue_refuses_or_waits_until_an_acknowledgement(store: Store) {
@@ -155,16 +155,16 @@ on_each_store! {
         for options in [new().max_messages(0), new().max_bytes(0), new().max_attempts(0)] {
             assert_refused(store.queue_with("q", options).await, Kind::Invalid, &["at least 1"]);
         }
-        let queue = store.queue_with("q", Options::new().subject(String::clone)).await.unwrap();
+        let queue = store.queue_with("q", Options::new().subject_by(String::clone)).await.unwrap();
         for subject in [".", "a..b", "a b", "a.*", ">", &"x".repeat(256)] {
             let items = ["fine".into(), subject.into()];
             assert_refused(queue.send_all(&items).await, Kind::Invalid, &["`q`", "subject"]);
         }
         assert_eq!(queue.backlog().await.unwrap(), 0);
         for pattern in ["", "a.", ">.a", "a*", "a.>.>"] {
-            assert_refused(queue.consumer_of(pattern).await, Kind::Invalid, &["pattern"]);
+            assert_refused(queue.consumer_matching(pattern).await, Kind::Invalid, &["pattern"]);
         }
-        let ranked = store.queue_with("ranked", new().priority(|_| 10)).await.unwrap();
+        let ranked = store.queue_with("ranked", new().priority_by(|_| 10)).await.unwrap();
         assert_refused(ranked.send(&1).await, Kind::Invalid, &["priority 10"]);
         let maps = store.queue("maps").await.unwrap();
         let map = std::collections::BTreeMap::from([((1, 2), 3)]);

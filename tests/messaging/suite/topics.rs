@@ -33,7 +33,7 @@ on_each_store! {
     }
 
     async fn patterns_select_subjects(store: Store) {
-        let topic = store.topic_with("news", Options::new().subject(String::clone)).await.unwrap();
+        let topic = store.topic_with("news", Options::new().subject_by(String::clone)).await.unwrap();
         let cases: [(&str, &[&str]); 5] = [
             ("a", &["a"]),
             ("*", &["a", "ab"]),
@@ -124,7 +124,7 @@ on_each_store! {
             topic.publish_all(&numbers(0..10)).await.unwrap();
             topic.pull_from(stream::iter(10..20)).wait().await.unwrap();
             let mut now_and_then = (20..30).flat_map(|n| [None, Some(n)]);
-            topic.try_pull_from(MILLI, move || now_and_then.next().flatten())
+            topic.poll_from(MILLI, move || now_and_then.next().flatten())
         };
         let try_pull = async {
             let mut items = Vec::new();
@@ -148,7 +148,7 @@ on_each_store! {
         let pulls = Arc::new(AtomicU64::new(0));
         let counter = Arc::clone(&pulls);
         let _supplier =
-            topic.try_pull_from(MILLI, move || Some(counter.fetch_add(1, Ordering::SeqCst)));
+            topic.poll_from(MILLI, move || Some(counter.fetch_add(1, Ordering::SeqCst)));
         tokio::time::sleep(MOMENT).await;
         assert_eq!(pulls.load(Ordering::SeqCst), 0);
         let subscriber = topic.subscribe().await.unwrap();
@@ -158,7 +158,7 @@ on_each_store! {
     }
 
     async fn bad_subscriptions_are_refused(store: Store) {
-        let ranked = store.topic_with("news", Options::<u64>::new().priority(|_| 1)).await;
+        let ranked = store.topic_with("news", Options::<u64>::new().priority_by(|_| 1)).await;
         assert_refused(ranked, Kind::Invalid, &["priorities"]);
         let topic = store.topic::<u64>("news").await.unwrap();
         drop(topic.subscribe_with(durable().subject("a")).await.unwrap());

@@ -148,15 +148,15 @@ async fn an_item_never_crosses_a_causal_pipe_ahead_of_the_write_before_it() {
         let (writing, reading) = (Pipeline::new(), Pipeline::new());
         // Writes are batched less than items, so the items would overtake them.
         let write = move |n| written.post(n).map(|()| n).unwrap();
-        writing.iter(1..=10_000).map(write).write_remote(&pipe.pack(5000), 0);
-        let in_order = reading.read_remote(&same_pipe, 0);
+        writing.iter(1..=10_000).map(write).write_remote(pipe.pack(5000).writer(0));
+        let in_order = reading.read_remote(same_pipe.reader(0));
         let in_order = in_order.fold(0, move |count, n| count + u64::from(read.peek().0 >= n));
         tokio::try_join!(writing.run(), reading.run()).unwrap();
         assert_eq!(in_order.get().unwrap(), 10_000);
 
         let heedless = Pipeline::new();
         heedless
-            .read_remote(&RemotePipe::<u64>::new(&server.connect().await, "p"), 0)
+            .read_remote(RemotePipe::<u64>::new(&server.connect().await, "p").reader(0))
             .for_each(drop);
         let refusal = heedless.run().await.unwrap_err().to_string();
         assert!(refusal.contains("causal"), "{refusal}");

@@ -118,7 +118,7 @@ on_a_paused_clock! {
     }
 
     async fn a_shutdown_delivers_the_items_kept() {
-        for body in KEEPERS.into_iter().chain([never_triggered, Flow::cache_until_end]) {
+        for body in KEEPERS.into_iter().chain([never_triggered, Flow::delay_until_end]) {
             for p in pipelines() {
                 let endless = p.stream(stream::iter([2, 4, 6]).chain(stream::pending()));
                 let out = body(endless.capacity(3)).collect::<Vec<_>>();

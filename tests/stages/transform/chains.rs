@@ -97,7 +97,7 @@ const OPERATORS: &[Operator] = &[
     ("dedup_by_key", |f, k| f.dedup_by_key(move |n| n / k as u64), without_runs),
     ("unique_by_key", |f, k| f.unique_by_key(k, |n| n % 7), unique_among_recent),
     ("sample", |f, k| f.sample(1.0, k as u64), |v, _| v),
-    ("cache_until_end", |f, _| f.cache_until_end(), |v, _| v),
+    ("delay_until_end", |f, _| f.delay_until_end(), |v, _| v),
     ("delay", |f, k| f.delay(MILLI, k * 8), |v, _| v),
     ("throttle", |f, k| f.throttle(Throttle::new(k * 50, MILLI).burst(k)), |v, _| v),
     ("idle_timeout", |f, _| f.idle_timeout(HOUR), |v, _| v),

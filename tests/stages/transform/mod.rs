@@ -75,7 +75,7 @@ on_a_paused_clock! {
     async fn a_signal_keeps_its_place_among_expanded_and_cached_items() {
         assert_signal_keeps_its_place(|f| f.repeat(2), &[1, 1, 2, 2], &[3, 3, 4, 4]).await;
         assert_signal_keeps_its_place(twice_slowly, &[1, 1, 2, 2], &[3, 3, 4, 4]).await;
-        assert_signal_keeps_its_place(Flow::cache_until_end, &[1, 2], &[3, 4]).await;
+        assert_signal_keeps_its_place(Flow::delay_until_end, &[1, 2], &[3, 4]).await;
     }
 
     async fn a_loop_waits_for_expansions_under_way() {
@@ -90,7 +90,7 @@ on_a_paused_clock! {
     async fn a_cache_sends_nothing_until_its_input_ends() {
         let p = Pipeline::new().capacity(1);
         let (sender, items) = p.sender();
-        let mut out = items.cache_until_end().receiver();
+        let mut out = items.delay_until_end().receiver();
         let _running = p.start().await.unwrap();
         for n in 0..50 {
             sender.send(n).await.unwrap();

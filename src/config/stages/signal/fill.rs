@@ -60,7 +60,7 @@ impl FillMissing {
             (Method::Constant, Some(value), None) if value.is_finite() => Ok(Fill::Constant(value)),
             (Method::Constant, _, None) => refuse("method", "`constant` needs a number as `value`"),
             (Method::Linear, None, Some(0)) => refuse("max_gap", "`max_gap` must be at least 1"),
-            (Method::Linear, None, most) => Ok(Fill::Linear { max_gap: most.unwrap_or(MAX_GAP) }),
+            (Method::Linear, None, most) => Ok(Fill::linear(most.unwrap_or(MAX_GAP))),
             (Method::Previous | Method::Linear, Some(_), _) => {
                 refuse("value", "`value` is only for the method `constant`")
             }

@@ -7,6 +7,7 @@
 #[cfg(feature = "shared")]
 mod causal;
 mod lanes;
+mod place;
 mod read;
 mod signals;
 mod wire;
@@ -26,6 +27,7 @@ use crate::error::BoxError;
 use crate::messaging::{self, Codec, ErrorKind};
 use crate::stages::at_least_one;
 use crate::{Retry, Signal, StageResult};
+pub use place::{RemoteReader, RemoteWriter};
 use signals::Kind;
 use wire::Names;
 
@@ -46,9 +48,9 @@ type KeyHash<T> = Arc<dyn Fn(&T) -> Result<u64, BoxError> + Send + Sync>;
 /// let numbers = RemotePipe::<u64>::new(&context, "numbers");
 ///
 /// let here = Pipeline::new();
-/// here.iter(1..=100).write_remote(&numbers, 0);
+/// here.iter(1..=100).write_remote(numbers.writer(0));
 /// let there = Pipeline::new();
-/// let sum = there.read_remote(&numbers, 0).fold(0, |sum, n| sum + n);
+/// let sum = there.read_remote(numbers.reader(0)).fold(0, |sum, n| sum + n);
 ///
 /// tokio::try_join!(here.run(), there.run())?;
 /// assert_eq!(sum.get()?, 5050);

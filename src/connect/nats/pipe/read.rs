@@ -13,7 +13,7 @@ use super::super::tail::{Birthmark, Tail};
 use super::super::{Letter, bury};
 use super::signals::{Arrival, Gathering, Label};
 use super::wire::{self, Content, Identity, Parcel};
-use super::{RemotePipe, Shape};
+use super::{RemotePipe, RemoteReader, Shape};
 use crate::prelude::*;
 use crate::stage::Ledger;
 use crate::stages::DeadLetter;
@@ -202,7 +202,7 @@ impl Shape {
 }
 
 impl Pipeline {
-    /// Reads from a [`RemotePipe`], as its reader number `place`, from 0. Needs the feature `nats`.
+    /// Reads from a [`RemotePipe`], as [one of its readers](RemotePipe::reader). Needs the feature `nats`.
     ///
     /// Emits a message's items as it comes, and raises the writers' signals and their earliest
     /// watermark. Backpressures by reading no more; the writers get room as checkpoints commit.
@@ -211,30 +211,11 @@ impl Pipeline {
     ///
     /// An item that does not decode is an error under the stage's policy. [`RemotePipe`] has an
     /// example.
-    pub fn read_remote<T: Send + 'static>(&self, pipe: &RemotePipe<T>, place: usize) -> Flow<T> {
-        self.add_reader(pipe, place, None)
-    }
-
-    /// As [`read_remote`](Self::read_remote), but the bytes of an item that does not decode go to
-    /// `target`.
-    pub fn read_remote_with_dead_letters<T: Send + 'static>(
-        &self,
-        pipe: &RemotePipe<T>,
-        place: usize,
-        target: Target<DeadLetter<Vec<u8>>>,
-    ) -> Flow<T> {
-        self.add_reader(pipe, place, Some(target))
-    }
-
-    fn add_reader<T: Send + 'static>(
-        &self,
-        pipe: &RemotePipe<T>,
-        place: usize,
-        target: Option<Target<Letter>>,
-    ) -> Flow<T> {
+    pub fn read_remote<T: Send + 'static>(&self, reader: RemoteReader<T>) -> Flow<T> {
+        let RemoteReader { pipe, place, dead_letters: target } = reader;
         let (messages, out, dead_letters, cx, gathering, watermarks, ended) = Default::default();
         let checks = pipe.shape.checks("reader", place, pipe.shape.readers);
-        let (ledger, pipe) = (Ledger::new(pipe.shape.capacity), pipe.clone());
+        let ledger = Ledger::new(pipe.shape.capacity);
         let stage = Read {
             messages,
             out,

@@ -10,7 +10,7 @@ use super::super::link::{Trouble, unique_token};
 use super::lanes::{Departure, Lanes};
 use super::signals::Labels;
 use super::wire::{self, Content, Parcel};
-use super::{RemotePipe, Shape};
+use super::{RemotePipe, RemoteWriter, Shape};
 use crate::prelude::*;
 use crate::stage::Task;
 use crate::{Checkpoint, Outcome, Watermark};
@@ -27,7 +27,7 @@ enum News {
 }
 
 #[derive(Stage)]
-#[stage(on_start = start, on_signal = signal, on_checkpoint = checkpoint, on_finish = finish)]
+#[stage(on_start = start, before_signal = signal, on_checkpoint = checkpoint, on_finish = finish)]
 #[signal(Watermark, on_watermark)]
 struct Write<T> {
     #[input(on_item)]
@@ -230,7 +230,7 @@ impl Shape {
 }
 
 impl<T: Send + 'static> Flow<T> {
-    /// Writes to a [`RemotePipe`], as its writer number `place`, from 0. Needs the feature `nats`.
+    /// Writes to a [`RemotePipe`], as [one of its writers](RemotePipe::writer). Needs the feature `nats`.
     ///
     /// Items leave at once, packed with those that have gathered meanwhile. A checkpoint passes
     /// when all before it is stored. Backpressures while the reader that an item needs has
@@ -239,7 +239,8 @@ impl<T: Send + 'static> Flow<T> {
     ///
     /// An item that does not encode, or is over the server's size limit, is an error under the
     /// stage's policy. [`RemotePipe`] has an example.
-    pub fn write_remote(self, pipe: &RemotePipe<T>, place: usize) -> Outcome<()> {
+    pub fn write_remote(self, writer: RemoteWriter<T>) -> Outcome<()> {
+        let RemoteWriter { pipe, place } = writer;
         let shape = &pipe.shape;
         let (reporter, mut reports) = mpsc::unbounded_channel();
         let stage = Write {

@@ -53,9 +53,6 @@ pub(super) fn open(path: &Path) -> Result<Connection> {
     if report != "ok" {
         return Err(damaged(format!("it is damaged ({})", report.replace('\n', " "))));
     }
-    if let Ok(size) = std::env::var("PAGE") {
-        db.execute_batch(&format!("PRAGMA page_size = {size}")).or_store_error()?;
-    }
     use_wal(&db)?;
     db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON").or_store_error()?;
     if is_new {

@@ -24,7 +24,7 @@ pub(super) fn wire(outline: &Outline, made: &HashMap<&str, Made>) -> Result<Stri
     for links in groups(&outline.links, |link| (&link.from, &link.output)) {
         let Link { from, output, to, .. } = links[0];
         let mut flow = match &**output {
-            "out" => format!("{}.out()?", variables[from]),
+            "out" => format!("{}.output()?", variables[from]),
             "errors" => format!("{}.errors()?", variables[from]),
             name => format!("{}.named_output({})?", variables[from], literal(name)),
         };
