@@ -57,5 +57,5 @@ fn execute(cli: Cli, registry: &Registry) -> Result<(), Failure> {
 
 /// Runs the manual's examples as tests.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/command-line.md")]
+#[doc = include_str!("../MANUAL.md")]
 struct Manual;

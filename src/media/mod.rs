@@ -20,7 +20,7 @@ pub(crate) use model::in_batches;
 pub use picture::Image;
 
 /// Why some media could not be read, made or worked on.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(String);
 
 impl Error {

@@ -42,7 +42,7 @@ pub(super) struct Member {
     rings: u64,
     /// It wants another poll without being woken.
     eager: bool,
-    /// When it was added.
+    /// As it was wired when it was added.
     has_outputs: bool,
     /// Its last poll ended within a handler.
     in_handler: bool,
@@ -161,6 +161,8 @@ pub(super) struct Host {
     /// Where the round goes on.
     next: usize,
     bells_armed: bool,
+    /// Its last poll ended with members that have yet to arm their pipes.
+    has_deferred: bool,
     requeue: Requeue,
     /// `None` if the run must stay whole.
     splitter: Option<Splitter>,
@@ -179,6 +181,7 @@ impl Host {
             members,
             next: 0,
             bells_armed: false,
+            has_deferred: false,
             requeue: Requeue::new(),
             splitter,
         }
@@ -273,11 +276,12 @@ impl Host {
         self.next = 0;
         let first = &self.members[0];
         self.bells_armed = !first.is_due();
-        let gives_way = self.bells_armed && first.control.cell.bell.sleep(first.rings, cx.waker());
-        if gives_way {
+        self.has_deferred =
+            self.bells_armed && first.control.cell.bell.sleep(first.rings, cx.waker());
+        if self.has_deferred {
             yield_quietly(cx);
         }
-        gives_way
+        self.has_deferred
     }
 
     /// Returns false if a member became due meanwhile.
@@ -298,6 +302,8 @@ impl Future for Host {
         loop {
             ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
             let has_slept = std::mem::take(&mut self.bells_armed);
+            // Never twice in a row, or a run whose feed has work would do one round a turn.
+            let may_defer = !std::mem::take(&mut self.has_deferred) && has_slept;
             if has_slept {
                 self.members.iter().for_each(|member| member.control.cell.bell.awaken());
             }
@@ -308,7 +314,7 @@ impl Future for Host {
             if self.members.is_empty() {
                 return Poll::Ready(());
             }
-            if (has_slept && self.defer_arming(cx, &mut clock)) || self.sleep(cx.waker()) {
+            if (may_defer && self.defer_arming(cx, &mut clock)) || self.sleep(cx.waker()) {
                 return Poll::Pending;
             }
         }

@@ -39,7 +39,7 @@ impl fmt::Display for Protocol {
 /// How a variable is laid out in a store. It reads and writes with serde.
 ///
 /// [`Store::deploy`](crate::messaging::Store::deploy) builds it, and
-/// [`Variable::described`](super::Variable::described) opens it.
+/// [`Variable::from_description`](super::Variable::from_description) opens it.
 ///
 /// ```
 /// use teejoin::shared::{Description, Protocol};

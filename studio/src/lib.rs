@@ -131,5 +131,5 @@ impl fmt::Debug for Studio {
 
 /// Runs the manual's examples as tests.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/studio.md")]
+#[doc = include_str!("../MANUAL.md")]
 struct Manual;

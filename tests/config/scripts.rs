@@ -122,6 +122,7 @@ async fn settings_that_cannot_work_are_refused() {
         (&format!("{realtime}, overload: shed"), "needs a `deadline`"),
         (&format!("{realtime}, deadline: 1ms"), "shorter than the `deadline`"),
         (&format!("{realtime}, threads: 0"), "threads"),
+        ("type: map_realtime, script: r.n = 1, batch_size: 0, batch_timeout: 1s", "batch_size"),
     ] {
         let error = through(settings, "[]").await.unwrap_err();
         assert!(error.contains(why), "{error}");

@@ -23,6 +23,31 @@ impl Greedy {
     }
 }
 
+/// Sends ten items to one output at each signal.
+#[derive(Stage, Default)]
+#[stage(before_signal = burst)]
+struct Bursting {
+    #[input(on_item)]
+    input: Input<u64>,
+    #[output]
+    loud: Output<u64>,
+    #[output]
+    quiet: Output<u64>,
+}
+
+impl Bursting {
+    async fn on_item(&mut self, item: u64) -> StageResult {
+        Ok(self.quiet.send(item).await?)
+    }
+
+    async fn burst(&mut self) -> StageResult {
+        for item in 0..10 {
+            self.loud.send(item).await?;
+        }
+        Ok(())
+    }
+}
+
 fn greedy_diamond(patience: Option<Duration>) -> Pipeline {
     let p = Pipeline::new().capacity(2);
     let [left, right] = p.iter(0..10).broadcast();
@@ -78,6 +103,18 @@ on_both_runtimes!(
 );
 
 on_a_paused_clock!(
+    async fn a_deadlock_that_a_signal_causes_in_an_idle_stage_is_reported() {
+        let p = Pipeline::new().capacity(2);
+        let (_sender, flow) = p.sender();
+        let bursting = p.add("bursting", Bursting::default());
+        flow.to(bursting.input);
+        let _ = bursting.loud.zip(bursting.quiet).count();
+        let running = p.start().await.unwrap();
+        tokio::time::sleep(HOUR).await;
+        running.inject(Mark).await.unwrap();
+        assert_eq!(running.wait().await.unwrap_err().kind(), ErrorKind::Deadlock);
+    }
+
     async fn a_diamond_that_waits_for_the_outside_is_not_reported() {
         let p = Pipeline::new().capacity(1);
         let (sender, flow) = p.sender();

@@ -77,7 +77,7 @@ on_a_paused_clock! {
         let expected: [(_, &[_]); 6] = [
             ("delay#1", &["`duration`", "`limit`"]),
             ("throttle#1", &["`items`", "`period`", "`burst`"]),
-            ("batch_by_key#1", &["`size`", "`bytes`", "`max_keys`"]),
+            ("batch_by_key#1", &["`size`", "`max_bytes`", "`max_keys`"]),
             ("tumbling_window#1", &["`size`", "`max_open`"]),
             ("follow_lines#1", &["`path`", "`interval`", "`max_bytes`"]),
             ("join_within#1", &["`within`", "`max_items`"]),

@@ -1,5 +1,6 @@
 //! Taking records from HTTP requests, and sending them in requests.
 
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use axum::Router;
@@ -159,7 +160,7 @@ struct WriteHttp {
     #[serde(default)]
     headers: Ordered<String>,
     /// The most records in a request. The default is 500.
-    batch_size: Option<usize>,
+    batch_size: Option<NonZeroUsize>,
     /// How long a record may wait for its batch to fill. The default is 100 ms.
     batch_timeout: Option<Interval>,
     /// How often a request is tried before the run fails. The default is 10.
@@ -185,7 +186,8 @@ impl StageType for WriteHttp {
         };
         let sink = Sink::with_codec(request, Codec::new(array, |_| Err("it only sends".into())));
         let timeout = self.batch_timeout.map_or(Duration::from_millis(100), |timeout| timeout.0);
-        let sink = sink.batch(BatchLimits::new(self.batch_size.unwrap_or(500), timeout));
+        let sink =
+            sink.batch(BatchLimits::new(self.batch_size.map_or(500, NonZeroUsize::get), timeout));
         let sink = self.attempts.map(Retry::attempts).into_iter().fold(sink, Sink::retry);
         let sink = self.timeout.iter().map(|timeout| timeout.0).fold(sink, Sink::timeout);
         let _ = wire::encoded(cx, None).write_http(sink);

@@ -1,6 +1,7 @@
 //! PostgreSQL's queries and tables.
 
 use std::error::Error as _;
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -121,7 +122,7 @@ struct Insert {
     #[serde(default)]
     ignore_conflicts: bool,
     /// The most rows in a batch. The default is 1,000.
-    batch_size: Option<usize>,
+    batch_size: Option<NonZeroUsize>,
     /// How long a row may wait for its batch to fill. The default is 100 ms.
     batch_timeout: Option<Interval>,
 }
@@ -159,7 +160,7 @@ impl StageType for Insert {
             Ok(())
         });
         let timeout = self.batch_timeout.map_or(Duration::from_millis(100), |timeout| timeout.0);
-        let _ = rows.batch(self.batch_size.unwrap_or(1000), timeout).insert_bound(
+        let _ = rows.batch(self.batch_size.map_or(1000, NonZeroUsize::get), timeout).insert_bound(
             &database,
             table,
             &columns,

@@ -22,7 +22,7 @@ pub(super) struct MapRealtime {
     /// The script, as for `map`.
     script: Verbatim,
     /// A batch is released when it has this many records.
-    batch_size: usize,
+    batch_size: NonZero<usize>,
     /// Or else, this long after its first record came.
     batch_timeout: Interval,
     /// The longest that a record should take from its arrival.
@@ -92,12 +92,12 @@ impl MapRealtime {
                 (&options::Schedule { priority, cores, fall_back: self.fall_back }).into(),
             );
         }
-        let batching = Batching::new(self.batch_size, self.batch_timeout.0).on(&pool).overload(
-            match self.overload {
+        let batching = Batching::new(self.batch_size.get(), self.batch_timeout.0)
+            .on(&pool)
+            .overload(match self.overload {
                 Overload::Keep => realtime::Overload::Keep,
                 Overload::Shed => realtime::Overload::Shed,
-            },
-        );
+            });
         self.deadline.iter().map(|deadline| deadline.0).fold(batching, Batching::deadline)
     }
 }
@@ -106,6 +106,13 @@ impl StageType for MapRealtime {
     const IS_STATELESS: bool = true;
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let is_late = self.deadline.is_some_and(|deadline| self.batch_timeout.0 >= deadline.0);
+        if is_late && self.batch_size.get() > 1 {
+            return Err(Problem::of_setting(
+                "batch_timeout",
+                "it must be shorter than the `deadline`",
+            ));
+        }
         let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
         let threads = self.threads.or(self.cores.as_ref().map(Vec::len)).unwrap_or_else(cores);
         if !(1..=MOST_THREADS).contains(&threads) {

@@ -314,7 +314,7 @@ impl Pipeline {
             check_name("a stream", &source.stream),
             check_name("a consumer", &source.consumer),
             at_least_one("max_unacknowledged", source.max_unacknowledged),
-            at_least_one("attempts", source.attempts.unwrap_or(1) as usize),
+            at_least_one("max_attempts", source.attempts.unwrap_or(1) as usize),
             source.link.retry.validate().map_err(Into::into),
         ];
         let target = source.dead_letters.take();

@@ -48,7 +48,9 @@ impl Driver {
             membership.resume();
         }
         // A busy stage finds its event without paying to arm its pipes. A starved one would not.
-        let event = if self.is_starved() { None } else { self.look(waker, false) };
+        // But the deadlock probe must not be left in an input while a handler waits elsewhere.
+        let arms_at_once = self.is_starved() && !self.control.watched.load(Ordering::Relaxed);
+        let event = if arms_at_once { None } else { self.look(waker, false) };
         let event = event.or_else(|| self.look(waker, true));
         if let Some(event) = event {
             self.timer_was_last = matches!(event, Event::Timer(_));

@@ -36,7 +36,7 @@ impl<T> BatchLimits<T> {
     }
 
     pub(super) fn validate(&self) -> StageResult {
-        all_of([at_least_one("size", self.size), at_least_one("bytes", self.bytes)])
+        all_of([at_least_one("size", self.size), at_least_one("max_bytes", self.bytes)])
     }
 
     pub(super) fn bytes_of(&self, item: &T) -> usize {

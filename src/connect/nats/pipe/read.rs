@@ -16,7 +16,6 @@ use super::wire::{self, Content, Identity, Parcel};
 use super::{RemotePipe, RemoteReader, Shape};
 use crate::prelude::*;
 use crate::stage::Ledger;
-use crate::stages::DeadLetter;
 use crate::{Checkpoint, Watermark};
 
 struct Receipt {
