@@ -46,7 +46,7 @@ impl fmt::Display for Protocol {
 ///
 /// let text = r#"{"name": "suspects", "type": "Set<String>", "protocol": "causal", "groups": 4}"#;
 /// let description: Description = serde_json::from_str(text)?;
-/// assert_eq!((description.protocol, description.groups), (Protocol::Causal, 4));
+/// assert_eq!((description.protocol(), description.groups()), (Protocol::Causal, 4));
 /// # Ok::<(), serde_json::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -32,8 +32,8 @@ pub enum Consistency {
 /// use teejoin::shared::{Consistency, Protocol, Workload};
 ///
 /// let choice = Workload::new(Consistency::Causal).reads_per_second(50_000).choose();
-/// assert_eq!((choice.protocol, choice.groups), (Protocol::Causal, 1));
-/// println!("{}", choice.reason);
+/// assert_eq!((choice.protocol(), choice.groups()), (Protocol::Causal, 1));
+/// println!("{}", choice.reason());
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

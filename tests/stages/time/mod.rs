@@ -88,7 +88,7 @@ on_a_paused_clock! {
             (|f| f.idle_timeout(ZERO), "idle_timeout#1", "timeout"),
             (|f| metered(f, ZERO), "throughput#1", "period"),
             (|f| f.batch(0, SECOND).flatten(), "batch#1", "size"),
-            (|f| f.batch_with(no_bytes()).flatten(), "batch#1", "bytes"),
+            (|f| f.batch_with(no_bytes()).flatten(), "batch#1", "max_bytes"),
             (|f| by_parity(f, 0), "batch_by_key#1", "max_keys"),
         ])
         .await;
