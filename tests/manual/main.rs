@@ -31,7 +31,13 @@ async fn check(file: &PipelineFile) -> Result<(), Error> {
 
 #[test]
 fn every_block_is_of_a_kind_that_is_checked() {
-    let doctested = ["src/lib.rs", "cli/src/lib.rs", "studio/src/lib.rs"].map(read).concat();
+    let mut doctested = read("src/lib.rs");
+    // A package holds only what is in its folder, so these reach their pages through links.
+    for member in ["cli", "studio"] {
+        let page = std::fs::read_link(Path::new(ROOT).join(member).join("MANUAL.md")).unwrap();
+        doctested +=
+            &read(&format!("{member}/src/lib.rs")).replace("../MANUAL.md", page.to_str().unwrap());
+    }
     for Page { name, blocks, .. } in manual() {
         for Block { place, kind, .. } in blocks {
             match &*kind {
@@ -65,7 +71,7 @@ fn completed(Block { place, text, .. }: &Block) -> Result<PipelineFile, Error> {
         inputs.extend(own.into_iter().flatten());
     }
     for (name, _) in &stages {
-        if !inputs.remove(&name.to_string()) {
+        if !inputs.remove(*name) {
             lines.push_str(&format!("after_{name}: {{ type: output, inputs: [{name}] }}\n"));
         }
     }

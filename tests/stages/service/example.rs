@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::process::{Child, ChildStderr, Command, Stdio};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
 
@@ -13,6 +14,26 @@ use crate::support::*;
 const PATIENCE: Duration = Duration::from_secs(60);
 const EVENT_BYTES: usize = 4096;
 
+/// With `--workspace`, Cargo finds it as `cargo test --workspace` has built it.
+static PROGRAM: LazyLock<String> = LazyLock::new(|| {
+    let built = Command::new(env!("CARGO"))
+        .args([
+            "build",
+            "--workspace",
+            "--example",
+            "service",
+            "--offline",
+            "--message-format=json",
+        ])
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .output()
+        .unwrap();
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    let messages =
+        serde_json::Deserializer::from_slice(&built.stdout).into_iter::<serde_json::Value>();
+    messages.flatten().find_map(|message| Some(message["executable"].as_str()?.to_owned())).unwrap()
+});
+
 struct Server {
     process: Child,
     messages: BufReader<ChildStderr>,
@@ -20,11 +41,9 @@ struct Server {
 }
 
 impl Server {
-    /// `cargo run` brings the example up to date and then becomes it, under the same process id.
     fn start() -> Self {
-        let mut process = Command::new(env!("CARGO"))
-            .args(["run", "--quiet", "--offline", "--example", "service", "--", "127.0.0.1:0"])
-            .current_dir(env!("CARGO_MANIFEST_DIR"))
+        let mut process = Command::new(&*PROGRAM)
+            .arg("127.0.0.1:0")
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()
