@@ -43,6 +43,8 @@ pub(super) struct Control {
     pub gone: SetOnce<()>,
     pub stopwatch: Stopwatch,
     pub pulled: Vec<Arc<Socket>>,
+    /// All those that it was added with.
+    pub inputs: Vec<Arc<Socket>>,
 }
 
 pub(super) struct Mail {

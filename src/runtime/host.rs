@@ -196,9 +196,10 @@ impl Host {
         let Some(splitter) = self.splitter.as_mut().filter(|_| self.members.len() > 1) else {
             return;
         };
-        let totals = self.members.iter().map(|member| &member.control.cell).map(|cell| Effort {
-            busy_nanos: cell.busy_nanos.load(Ordering::Relaxed),
-            items_out: cell.items_sent(),
+        let totals = self.members.iter().map(|member| &member.control).map(|control| Effort {
+            busy_nanos: control.cell.busy_nanos.load(Ordering::Relaxed),
+            items_in: control.inputs.iter().map(|socket| socket.taken()).sum(),
+            items_out: control.cell.items_sent(),
         });
         if let Some(stay) =
             splitter.observe(Duration::from_nanos(now), totals).filter(|_| !self.run.is_aborted())

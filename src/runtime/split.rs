@@ -16,6 +16,7 @@ const LEAST_NANOS_PER_ITEM: u64 = 250;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Effort {
     pub busy_nanos: u64,
+    pub items_in: u64,
     pub items_out: u64,
 }
 
@@ -44,6 +45,7 @@ impl Splitter {
         let before = std::mem::replace(&mut self.at_start, totals.collect());
         let efforts = self.at_start.iter().zip(&before).map(|(now, before)| Effort {
             busy_nanos: now.busy_nanos.saturating_sub(before.busy_nanos),
+            items_in: now.items_in.saturating_sub(before.items_in),
             items_out: now.items_out.saturating_sub(before.items_out),
         });
         let comparable = elapsed.filter(|_| before.len() == self.at_start.len());
@@ -58,12 +60,13 @@ fn best_cut(efforts: &[Effort], elapsed: Duration) -> Option<usize> {
     if u128::from(total) * 2 < elapsed.as_nanos() {
         return None;
     }
-    let mut upstream = 0;
+    let (mut upstream, mut crossing) = (0, 0_u64);
     let cuts = efforts.iter().zip(1..).filter_map(|(effort, stay)| {
         upstream += effort.busy_nanos;
+        // Where the run branches, what earlier members have sent crosses too.
+        crossing = crossing.saturating_sub(effort.items_in) + effort.items_out;
         let lighter = upstream.min(total - upstream);
-        let pays =
-            lighter * 5 >= total && lighter >= LEAST_NANOS_PER_ITEM * effort.items_out.max(1);
+        let pays = lighter * 5 >= total && lighter >= LEAST_NANOS_PER_ITEM * crossing.max(1);
         pays.then_some((lighter, stay))
     });
     cuts.max().map(|(_, stay)| stay)
@@ -81,6 +84,7 @@ mod tests {
         windows.iter().find_map(|micros| {
             for (total, micros) in totals.iter_mut().zip(micros) {
                 total.busy_nanos += micros * 1000;
+                total.items_in += items;
                 total.items_out += items;
             }
             now += Duration::from_micros(micros.iter().sum::<u64>() + idle_micros);
@@ -91,6 +95,16 @@ mod tests {
     #[test]
     fn two_heavy_stages_are_parted() {
         assert_eq!(first_cut(2, 0, &[[1, 560, 560]; 3]), Some(2));
+    }
+
+    #[test]
+    fn items_that_pass_an_idle_branch_count_as_crossing() {
+        let cut = |items| {
+            let source = Effort { busy_nanos: 500_000, items_in: 0, items_out: items };
+            let sink = Effort { busy_nanos: 500_000, items_in: items, items_out: 0 };
+            best_cut(&[source, Effort::default(), sink], WINDOW)
+        };
+        assert_eq!((cut(5000), cut(5)), (None, Some(2)));
     }
 
     #[test]

@@ -74,7 +74,8 @@ impl Prepared {
             }
             let pulled = node.inputs.iter().filter(|input| input.pulled);
             let pulled = pulled.map(|input| Arc::clone(&input.socket)).collect();
-            controls.insert(id, Arc::new(Control { cell, pulled, ..Control::default() }));
+            let inputs = node.inputs.iter().map(|input| Arc::clone(&input.socket)).collect();
+            controls.insert(id, Arc::new(Control { cell, pulled, inputs, ..Control::default() }));
         }
         faults.extend(draft.ask_stages().await);
         Self(controls)
