@@ -35,6 +35,31 @@ on_a_paused_clock! {
         }
     }
 
+    async fn a_join_still_waits_for_each_lane_after_a_loop_above_it_is_removed() {
+        let p = Pipeline::new();
+        let (sender, numbers) = p.sender::<u64>();
+        let (back, again) = p.relay();
+        let laps = numbers.named("in").merge(again.named("again")).named("entry");
+        let (done, round) = laps.partition(|_| true);
+        round.to(back);
+        let [fast, slow] = done.named("exit").map(|n| n).named("after").broadcast();
+        let seen = watch(fast.merge(slow.map(|n| n).named("slow")), "spy");
+        let running = p.start().await.unwrap();
+        edit(&running, |e| {
+            ["again", "entry", "exit"].into_iter().for_each(|stage| e.remove(stage));
+            e.connect("in", "after");
+        })
+        .await;
+        settle().await;
+        edit(&running, |e| e.pause("slow")).await;
+        sender.send(1).await.unwrap();
+        running.inject(Mark).await.unwrap();
+        settle().await;
+        edit(&running, |e| e.resume("slow")).await;
+        settle().await;
+        assert_eq!(seen.entries(), ["1", "1", "mark"]);
+    }
+
     async fn a_join_is_replaced_while_a_signal_has_come_on_one_lane() {
         let p = Pipeline::new();
         let [(_fast, a), (slow, b)] = [(); 2].map(|()| p.sender::<u64>());

@@ -228,7 +228,9 @@ impl Driver {
         let bypassed = self.signals.bypassed(lanes).filter(is_news);
         let mut notices: Vec<_> = bypassed.map(|(o, n)| Envelope::bypassed(o, n)).collect();
         let silent = |lane: &Lane| lane.closes_loop || lane.ended || lane.silent;
-        if !self.wiring.is_source && lanes.iter().all(silent) {
+        // After a removed stage's drain, signals come down its consumer's lane again.
+        let is_retiring = self.control.retiring.load(Ordering::Relaxed);
+        if !self.wiring.is_source && !is_retiring && lanes.iter().all(silent) {
             notices.push(Envelope::silence());
         }
         notices.iter().for_each(|notice| self.forward(notice));
