@@ -27,6 +27,10 @@ pub enum Origin {
     Raised(usize),
     /// Its number is the id of a checkpoint, which is all that one needs.
     Checkpoint,
+    /// Its number counts the times that a stage has fallen silent, or ceased to be. While it is odd,
+    /// no injected signal will come this way, though the pipe stays open. A loop outlives its
+    /// entries, and a join further on must not wait for their copies.
+    Silence,
 }
 
 /// A signal, shared by all its copies.
@@ -48,19 +52,9 @@ impl Envelope {
         Arc::new(Self { origin, number, signal: Box::new(Bypassed), _ticket: None })
     }
 
-    /// Says that no injected signal will come this way, though the pipe stays open. A loop outlives
-    /// its entries, and a join further on must not wait for their copies.
-    pub fn silence() -> Arc<Self> {
-        Self::bypassed(Origin::Injected, 0)
-    }
-
     /// It is for the runtime, and no handler sees it.
     pub fn is_notice(&self) -> bool {
         self.signal.is::<Bypassed>()
-    }
-
-    pub fn is_silence(&self) -> bool {
-        self.number == 0
     }
 }
 

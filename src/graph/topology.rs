@@ -232,7 +232,7 @@ impl Topology {
     /// No join waits for the signals of a stage that has been removed, so they need no notices.
     pub fn has(&self, origin: Origin) -> bool {
         match origin {
-            Origin::Injected | Origin::Checkpoint => true,
+            Origin::Injected | Origin::Checkpoint | Origin::Silence => true,
             Origin::Raised(stage) => self.nodes.contains_key(&stage),
         }
     }

@@ -36,8 +36,7 @@ async fn memory_stays_flat_under_load_edits_signals_and_taps() {
     let running = p.start().await.unwrap();
 
     let (start, mut acts, mut signals, mut peaks) = (Instant::now(), 0, 0, [0; 4]);
-    let mut floors = [u64::MAX; 4];
-    for ((quarter, peak), floor) in (1..).zip(&mut peaks).zip(&mut floors) {
+    for (quarter, peak) in (1..).zip(&mut peaks) {
         while start.elapsed() < length * quarter / 4 {
             director.wait().await;
             let act = tokio::time::timeout(crate::WATCHDOG, director.act(&running, PATIENT)).await;
@@ -48,17 +47,14 @@ async fn memory_stays_flat_under_load_edits_signals_and_taps() {
             director.removed.clear();
             signals += ledger.counts().signals.drain(..).count();
             acts += 1;
-            let resident = resident_kib();
-            (*peak, *floor) = (resident.max(*peak), resident.min(*floor));
+            *peak = resident_kib().max(*peak);
         }
     }
     let summary = running.shutdown(crate::WATCHDOG).await.unwrap();
 
     let counts = ledger.counts().clone();
     let (items, batches) = (counts.made, summary.stage("volume").unwrap().items_in());
-    println!(
-        "{items} items, {batches} batches, {acts} acts; KiB by quarter: {floors:?} to {peaks:?}"
-    );
+    println!("{items} items, {batches} batches, {acts} acts; peak KiB by quarter: {peaks:?}");
     assert_eq!(counts.delivered + counts.filtered + counts.skipped + counts.crashed, counts.made);
     assert_eq!((signals + counts.signals.len()) as u64, director.injected);
     let warm = peaks[0].max(peaks[1]);

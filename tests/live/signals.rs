@@ -1,6 +1,6 @@
 //! Signals that are under way during an edit.
 
-use teejoin::stages::{Distribute, Merge};
+use teejoin::stages::{Distribute, Merge, Replicas};
 
 use super::*;
 
@@ -138,7 +138,7 @@ on_a_paused_clock! {
         let p = Pipeline::new();
         let (sender, numbers) = p.sender::<u64>();
         let numbers = numbers.through("raise", Announcing::default());
-        let replicas = teejoin::stages::Replicas::unordered(1);
+        let replicas = Replicas::unordered(1);
         let seen = watch(numbers.replicate("set", replicas, |f| f.map(|n| n)), "spy");
         let running = p.start().await.unwrap();
         for _ in 0..EDITS {
@@ -158,10 +158,27 @@ on_a_paused_clock! {
     }
 }
 
-/// Raises a [`Mark`] as it starts.
+on_a_paused_clock! {
+    async fn late_copies_of_the_signals_of_removed_stages_are_passed_over() {
+        let p = Pipeline::new();
+        let (_sender, numbers) = p.sender::<u64>();
+        let [fast, slow] = numbers.through("herald", Announcing::default()).broadcast();
+        let seen = watch(fast.merge(slow.map(|n| n).named("slow")), "spy");
+        let running = p.start().await.unwrap();
+        edit(&running, |e| e.pause("slow")).await;
+        for _ in 0..50 {
+            edit(&running, |e| drop(e.replace("herald", Announcing::default()))).await;
+            settle().await;
+        }
+        edit(&running, |e| e.resume("slow")).await;
+        settle().await;
+        assert_eq!(seen.entries(), ["mark"; 51]);
+    }
+}
+
+/// Raises a [`Mark`] behind each even number.
 #[derive(Stage, Default)]
-#[stage(on_start = start)]
-struct Herald {
+struct Marking {
     #[input(on_item)]
     input: Input<u64>,
     #[output]
@@ -170,32 +187,104 @@ struct Herald {
     cx: StageContext,
 }
 
-impl Herald {
-    fn start(&mut self) -> StageResult {
-        self.cx.raise(Mark);
-        Ok(())
-    }
-
+impl Marking {
     fn on_item(&mut self, n: u64) -> StageResult {
         self.out.emit(n);
+        if n.is_multiple_of(2) {
+            self.cx.raise(Mark);
+        }
         Ok(())
     }
 }
 
 on_a_paused_clock! {
-    async fn late_copies_of_the_signals_of_removed_stages_are_passed_over() {
+    async fn the_results_of_an_added_copy_do_not_overtake_a_signal_in_an_older_one() {
+        for injected in [false, true] {
+            let p = Pipeline::new();
+            let (sender, numbers) = p.sender::<u64>();
+            let numbers = numbers.through("marking", Marking::default());
+            let copy = |f: Flow<u64>| f.map(|n| n).named("work");
+            let seen = watch(numbers.replicate("set", Replicas::unordered(1), copy), "spy");
+            let running = p.start().await.unwrap();
+            edit(&running, |e| e.pause("set/0/work")).await;
+            sender.send(u64::from(injected)).await.unwrap();
+            if injected {
+                running.inject(Mark).await.unwrap();
+            }
+            settle().await;
+            edit(&running, |e| e.set_replicas("set", 2)).await;
+            sender.send(3).await.unwrap();
+            settle().await;
+            edit(&running, |e| e.resume("set/0/work")).await;
+            settle().await;
+            assert_eq!(seen.entries(), [if injected { "1" } else { "0" }, "mark", "3"]);
+        }
+    }
+
+    async fn a_set_grows_while_signals_of_two_origins_are_in_its_copies() {
+        // What a new copy is told of the two origins comes in any order.
+        for round in 0..64 {
+            let p = Pipeline::new().fusion(if round % 2 == 0 { Fusion::Off } else { Fusion::Auto });
+            let (sender, numbers) = p.sender::<u64>();
+            let numbers = numbers.through("marking", Marking::default());
+            let has_merge = round / 2 % 2 == 1;
+            let copy = move |f: Flow<u64>| {
+                let work = f.map(|n| n).named("work");
+                if !has_merge {
+                    return work;
+                }
+                let [kept, dropped] = work.broadcast();
+                kept.merge(dropped.filter(|_| false))
+            };
+            let seen = watch(numbers.replicate("set", Replicas::unordered(1), copy), "spy");
+            let running = p.start().await.unwrap();
+            edit(&running, |e| e.pause("set/0/work")).await;
+            for step in 0..3 {
+                sender.send(2 * step).await.unwrap();
+                settle().await;
+                running.inject(Mark).await.unwrap();
+                settle().await;
+                edit(&running, |e| {
+                    e.set_replicas("set", 2 + step as usize);
+                    e.pause(&format!("set/{}/work", 1 + step));
+                })
+                .await;
+            }
+            for copy in [3, 2, 1, 0].into_iter().cycle().skip(round / 4).take(4) {
+                edit(&running, |e| e.resume(&format!("set/{copy}/work"))).await;
+                settle().await;
+            }
+            let mut seen = seen.entries();
+            let mut expected = ["0", "mark", "mark", "2", "mark", "mark", "4", "mark", "mark"];
+            // The merge inside a copy lets one lane's items pass what the other has yet to bring.
+            if has_merge {
+                seen.sort();
+                expected.sort();
+            }
+            assert_eq!(seen, expected, "round {round}");
+        }
+    }
+
+    async fn a_join_waits_again_for_a_lane_that_gets_a_new_source() {
         let p = Pipeline::new();
         let (_sender, numbers) = p.sender::<u64>();
-        let [fast, slow] = numbers.through("herald", Herald::default()).broadcast();
-        let seen = watch(fast.merge(slow.map(|n| n).named("slow")), "spy");
+        let open = p.merge([p.iter([0_u64])], Merge::fair()).keep_open().named("open");
+        let seen = watch(numbers.merge(open.map(|n| n).named("slow")), "spy");
         let running = p.start().await.unwrap();
+        settle().await;
+        let late = edit(&running, |e| {
+            let (late, numbers) = e.sender::<u64>();
+            numbers.to(e.add_input("open"));
+            late
+        })
+        .await;
+        settle().await;
         edit(&running, |e| e.pause("slow")).await;
-        for _ in 0..50 {
-            edit(&running, |e| drop(e.replace("herald", Herald::default()))).await;
-            settle().await;
-        }
+        late.send(1).await.unwrap();
+        running.inject(Mark).await.unwrap();
+        settle().await;
         edit(&running, |e| e.resume("slow")).await;
         settle().await;
-        assert_eq!(seen.entries(), ["mark"; 51]);
+        assert_eq!(seen.entries(), ["0", "1", "mark"]);
     }
 }

@@ -207,7 +207,8 @@ impl Driver {
             return Some(self.finish_after_injected());
         }
         if self.notices_due && self.signals.is_empty() {
-            self.send_notices();
+            self.notices_due = false;
+            self.send_notices(None);
         }
         // With no room a feed still reads one item ahead, so that its end is noticed.
         let wanted = if let Room::Items(room) = room { room.min(self.pace.quota()) } else { 1 };
@@ -218,22 +219,6 @@ impl Driver {
             return Some(self.finish_after_injected());
         }
         if room == Room::SignalsOnly { None } else { self.next_supplier() }
-    }
-
-    /// Tells the consumers which signals they need not wait for.
-    fn send_notices(&mut self) {
-        self.notices_due = false;
-        let lanes = &self.wiring.pushed;
-        let is_news = |&(origin, number): &_| Some(&number) > self.forwarded.get(&origin);
-        let bypassed = self.signals.bypassed(lanes).filter(is_news);
-        let mut notices: Vec<_> = bypassed.map(|(o, n)| Envelope::bypassed(o, n)).collect();
-        let silent = |lane: &Lane| lane.closes_loop || lane.ended || lane.silent;
-        // After a removed stage's drain, signals come down its consumer's lane again.
-        let is_retiring = self.control.retiring.load(Ordering::Relaxed);
-        if !self.wiring.is_source && !is_retiring && lanes.iter().all(silent) {
-            notices.push(Envelope::silence());
-        }
-        notices.iter().for_each(|notice| self.forward(notice));
     }
 
     fn finish_after_injected(&self) -> Event {
@@ -275,19 +260,20 @@ impl Driver {
                 Head::Empty => {}
                 Head::Switched(pipe) => {
                     (lane.pipe, lane.silent, self.duties.stale) = (Some(pipe), false, true);
+                    self.notices_due = true;
                     return Some(Event::Progress);
                 }
                 Head::Signal(mark) if mark.origin == Origin::Checkpoint => {
                     (lane.checkpoint, self.duties.stale) = (lane.checkpoint.max(mark.number), true);
                     return Some(Event::Progress);
                 }
-                Head::Signal(envelope) if envelope.is_silence() => {
-                    (lane.silent, self.notices_due) = (true, true);
+                Head::Signal(notice) if notice.origin == Origin::Silence => {
+                    (lane.silent, self.notices_due) = (notice.number % 2 == 1, true);
                     return Some(Event::Progress);
                 }
                 Head::Signal(envelope) => {
-                    lane.silent &= envelope.origin != Origin::Injected;
                     self.notices_due |= envelope.is_notice();
+                    self.lanes_uneven |= envelope.is_notice() && self.wiring.aligns_raised;
                     self.signals.arrive(lane.slot, envelope);
                     self.forget_silent_origins();
                     return self.due_signal().or(Some(Event::Progress));
@@ -305,6 +291,9 @@ impl Driver {
                     return Some(Event::End(lane.slot));
                 }
             }
+        }
+        if self.lanes_uneven {
+            self.hold_items_of_leading_lanes();
         }
         None
     }

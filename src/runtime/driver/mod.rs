@@ -4,6 +4,7 @@ mod checkpoints;
 mod events;
 mod life;
 mod mail;
+mod notices;
 mod occupant;
 mod pace;
 mod signals;
@@ -66,6 +67,8 @@ pub(super) struct Driver {
     timer_was_last: bool,
     /// A lane has ended, or has brought a notice, since the last look.
     notices_due: bool,
+    /// At a join that aligns all signals, a notice may have put one lane ahead of another.
+    lanes_uneven: bool,
     finish_requested: bool,
     /// It has been started and not yet closed.
     open: bool,
@@ -122,6 +125,7 @@ impl Driver {
             raised: 0,
             timer_was_last: false,
             notices_due: false,
+            lanes_uneven: false,
             finish_requested: false,
             open: false,
             may_restart: true,
@@ -217,6 +221,9 @@ impl Driver {
         if envelope.is_notice() {
             self.forward(&envelope);
             return Ok(());
+        }
+        if self.notices_due {
+            self.send_notices(Some(envelope.origin));
         }
         self.cell.set_activity(Activity::Handling);
         self.context().into_iter().for_each(|cx| cx.signal = Some(Arc::clone(&envelope)));

@@ -31,6 +31,8 @@ struct Series {
     pending: VecDeque<(u64, Arc<Envelope>)>,
     /// The highest number that each lane has shown.
     shown: HashMap<Slot, u64>,
+    /// The same, without notices.
+    carried: HashMap<Slot, u64>,
     handled: u64,
 }
 
@@ -45,8 +47,11 @@ impl Signals {
         let series = self.origins.entry(envelope.origin).or_default();
         let shown = series.shown.entry(lane).or_default();
         *shown = number.max(*shown);
+        if envelope.is_notice() {
+            return;
+        }
+        series.carried.insert(lane, number);
         if number > series.handled
-            && !envelope.is_notice()
             && let Err(at) = series.pending.binary_search_by_key(&number, |(_, e)| e.number)
         {
             self.waiting.extend(series.pending.is_empty().then_some(envelope.origin));
@@ -56,16 +61,27 @@ impl Signals {
     }
 
     /// Whether `lane` must wait for the others to bring an injected signal, or with `raised` any.
+    /// Then a notice holds no lane, since that of another origin may be behind it.
     pub fn holds(&self, lane: Slot, raised: bool) -> bool {
         let is_ahead = |series: &Series| {
-            let first = series.pending.front();
-            first.is_some_and(|(_, first)| series.shown.get(&lane) >= Some(&first.number))
+            let reached = if raised { &series.carried } else { &series.shown }.get(&lane);
+            series.pending.front().is_some_and(|(_, first)| reached >= Some(&first.number))
         };
         if raised {
             self.waiting.iter().any(|origin| is_ahead(&self.origins[origin]))
         } else {
             self.origins.get(&Origin::Injected).is_some_and(is_ahead)
         }
+    }
+
+    /// Whether `lane` has shown an unhandled signal that `other` has yet to show.
+    pub fn leads(&self, lane: &Lane, other: &Lane) -> bool {
+        self.origins.iter().any(|(&origin, series)| {
+            let shown = |lane: &Lane| series.shown.get(&lane.slot).copied().unwrap_or(0);
+            shown(lane) > shown(other).max(series.handled)
+                && lane.leads_from(origin)
+                && other.leads_from(origin)
+        })
     }
 
     /// Takes the first signal that every lane has brought, but for those that cannot or are paused.
@@ -104,7 +120,9 @@ impl Signals {
             let open = lanes.iter().filter(|lane| !lane.closes_loop && !lane.ended);
             let leading = open.filter(|lane| lane.leads_from(origin));
             let shown = *leading.map(|lane| series.shown.get(&lane.slot)).min()??;
-            (shown > series.handled).then_some((origin, shown))
+            let passed =
+                series.pending.front().map_or(shown, |(_, next)| next.number - 1).min(shown);
+            (passed > series.handled).then_some((origin, passed))
         })
     }
 }
@@ -128,7 +146,7 @@ impl Lane {
     fn leads_from(&self, origin: Origin) -> bool {
         match (origin, &self.origins) {
             (Origin::Raised(stage), Some(origins)) => origins.contains(&stage),
-            (Origin::Raised(_), None) | (Origin::Checkpoint, _) => true,
+            (Origin::Raised(_), None) | (Origin::Checkpoint | Origin::Silence, _) => true,
             (Origin::Injected, _) => !self.silent,
         }
     }
