@@ -63,7 +63,8 @@ fn best_cut(efforts: &[Effort], elapsed: Duration) -> Option<usize> {
     let (mut upstream, mut crossing) = (0, 0_u64);
     let cuts = efforts.iter().zip(1..).filter_map(|(effort, stay)| {
         upstream += effort.busy_nanos;
-        // Where the run branches, what earlier members have sent crosses too.
+        // Where the run branches, what earlier members have sent crosses too. Items that leave
+        // for another task count as well, so this errs towards keeping the run whole.
         crossing = crossing.saturating_sub(effort.items_in) + effort.items_out;
         let lighter = upstream.min(total - upstream);
         let pays = lighter * 5 >= total && lighter >= LEAST_NANOS_PER_ITEM * crossing.max(1);

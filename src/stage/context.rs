@@ -93,7 +93,8 @@ impl StageContext {
         std::mem::take(&mut self.holds)
     }
 
-    /// Keeps the signal being handled from going further.
+    /// Keeps the signal being handled from going further. Only for signals raised in the same copy
+    /// of a set: the set's join would wait for ever for one that was raised before the set.
     pub(crate) fn absorb_signal(&mut self) {
         self.absorbed = true;
     }

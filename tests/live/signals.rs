@@ -197,7 +197,65 @@ impl Marking {
     }
 }
 
+/// A join that never reads its second input.
+#[derive(Stage, Default)]
+#[stage(on_start = start)]
+struct OneSided {
+    #[input(on_item)]
+    input: Input<u64>,
+    #[input(on_item)]
+    unread: Input<u64>,
+    #[output]
+    out: Output<u64>,
+}
+
+impl OneSided {
+    fn start(&mut self) -> StageResult {
+        self.unread.pause();
+        Ok(())
+    }
+
+    fn on_item(&mut self, n: u64) -> StageResult {
+        self.out.emit(n);
+        Ok(())
+    }
+}
+
+/// A broadcast into both inputs of a [`OneSided`].
+struct Lopsided;
+
+impl teejoin::Composite for Lopsided {
+    type Ports = (Target<u64>, Flow<u64>);
+
+    fn build(self, p: &Pipeline) -> Self::Ports {
+        let (input, numbers) = p.relay();
+        let [read, unread] = numbers.broadcast();
+        let join = p.add("join", OneSided::default());
+        read.to(join.input);
+        unread.to(join.unread);
+        (input, join.out)
+    }
+}
+
 on_a_paused_clock! {
+    async fn a_set_grows_though_a_join_in_its_copies_has_paused_a_lane() {
+        let p = Pipeline::new();
+        let (sender, numbers) = p.sender::<u64>();
+        let copy = |f: Flow<u64>| f.map(|n| n).named("work").through("diamond", Lopsided);
+        let numbers = numbers.through("marking", Marking::default());
+        let seen = watch(numbers.replicate("set", Replicas::unordered(1), copy), "spy");
+        let running = p.start().await.unwrap();
+        edit(&running, |e| e.pause("set/0/work")).await;
+        sender.send(0).await.unwrap();
+        settle().await;
+        edit(&running, |e| e.set_replicas("set", 2)).await;
+        running.inject(Mark).await.unwrap();
+        settle().await;
+        edit(&running, |e| e.resume("set/0/work")).await;
+        settle().await;
+        assert_eq!(seen.entries(), ["0", "mark", "mark"]);
+    }
+
     async fn the_results_of_an_added_copy_do_not_overtake_a_signal_in_an_older_one() {
         for injected in [false, true] {
             let p = Pipeline::new();

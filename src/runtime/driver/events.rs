@@ -207,7 +207,6 @@ impl Driver {
             return Some(self.finish_after_injected());
         }
         if self.notices_due && self.signals.is_empty() {
-            self.notices_due = false;
             self.send_notices(None);
         }
         // With no room a feed still reads one item ahead, so that its end is noticed.

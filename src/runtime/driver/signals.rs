@@ -114,14 +114,23 @@ impl Signals {
         Some(envelope)
     }
 
-    /// For each origin, the last signal that has passed this stage by on all its lanes.
-    pub fn bypassed<'a>(&'a self, lanes: &'a [Lane]) -> impl Iterator<Item = (Origin, u64)> + 'a {
+    /// The origins of which `lane` has shown more by a notice than has been handled.
+    pub fn noticed<'a>(&'a self, lane: &'a Lane) -> impl Iterator<Item = (Origin, u64)> + 'a {
         self.origins.iter().filter_map(|(&origin, series)| {
-            let open = lanes.iter().filter(|lane| !lane.closes_loop && !lane.ended);
-            let leading = open.filter(|lane| lane.leads_from(origin));
+            let shown = *series.shown.get(&lane.slot)?;
+            let carried = series.carried.get(&lane.slot).copied().unwrap_or(0);
+            (shown > carried.max(series.handled) && lane.leads_from(origin))
+                .then_some((origin, shown))
+        })
+    }
+
+    /// For each origin, the last signal that has passed this stage by on all of `lanes`.
+    pub fn bypassed<'a>(&'a self, lanes: &'a [&Lane]) -> impl Iterator<Item = (Origin, u64)> + 'a {
+        self.origins.iter().filter_map(|(&origin, series)| {
+            let leading = lanes.iter().filter(|lane| lane.leads_from(origin));
             let shown = *leading.map(|lane| series.shown.get(&lane.slot)).min()??;
             let passed =
-                series.pending.front().map_or(shown, |(_, next)| next.number - 1).min(shown);
+                series.pending.front().map_or(shown, |(_, next)| shown.min(next.number - 1));
             (passed > series.handled).then_some((origin, passed))
         })
     }

@@ -48,6 +48,11 @@ pub(super) struct Lane {
 }
 
 impl Lane {
+    /// Whether anything can still come on it that has not been through this stage.
+    pub fn is_open(&self) -> bool {
+        !self.ended && !self.closes_loop
+    }
+
     #[inline]
     pub fn credit(&self) -> Option<&Credit> {
         self.pipe.as_ref().map(|pipe| pipe.credit())
