@@ -200,4 +200,58 @@ mod tests {
         }
         assert_eq!(from_nanos(i128::MIN), None);
     }
+
+    #[test]
+    fn random_headers_are_read_within_bounds_or_refused() {
+        let far = [i128::MAX, i128::MIN, u64::MAX.into(), i128::from(i64::MAX) * 1_000_000_000];
+        let plain = ["0", "1", "2", "-1", "", "items", "end", "signal", "a.b", "é", "1e9", ">"];
+        let values = [&far.map(|n| n.to_string())[..], &plain.map(str::to_owned)].concat();
+        let sound = [(FORMAT, "1"), (WRITER, "1"), (KIND, "signal"), (WATERMARK, "5")];
+        let sound = [&sound[..], &[(SIGNAL, "flush"), (SIGNAL_ID, "a"), (COPIES, "2")]].concat();
+        let (mut rng, mut read) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..5000 {
+            let mut headers = async_nats::HeaderMap::new();
+            for &(name, value) in &sound {
+                match rng.u8(..8) {
+                    0 => {}
+                    1 | 2 => headers.insert(name, values[rng.usize(..values.len())].as_str()),
+                    _ => headers.insert(name, value),
+                }
+            }
+            let message = Message {
+                subject: "pipe".into(),
+                reply: None,
+                payload: Bytes::new(),
+                headers: Some(headers),
+                status: None,
+                description: None,
+                length: 0,
+            };
+            if let Ok(parcel) = Parcel::read(&message, 2) {
+                assert!(parcel.writer < 2, "{message:?}");
+                read += 1;
+            }
+        }
+        assert!((100..4900).contains(&read), "{read} were read");
+    }
+
+    #[test]
+    fn a_damaged_pack_is_split_with_no_byte_lost() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let mut pack = Vec::new();
+            (0..4).for_each(|_| put_item(&mut pack, &vec![rng.u8(..3); rng.usize(..9)]));
+            let at = rng.usize(..pack.len());
+            if rng.bool() {
+                pack.truncate(at)
+            } else {
+                pack[at] = rng.u8(..)
+            }
+            let (mut rest, mut rebuilt) = (&pack[..], Vec::new());
+            while let Some(item) = take_item(&mut rest) {
+                put_item(&mut rebuilt, item);
+            }
+            assert_eq!([&rebuilt[..], rest].concat(), pack);
+        }
+    }
 }
