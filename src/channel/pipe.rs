@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
 use super::credit::Credit;
-use super::packet::{Origin, Packet};
+use super::packet::{Envelope, Origin, Packet};
 use super::policy::{Overflow, Scales};
 use super::sampling::Sampler;
 use crate::sync::{Mutex, Ordering, Queue};
@@ -23,11 +23,21 @@ pub struct Pipe<T> {
     /// The memory of a used chunk, on its way back to the writer. With glibc, each large
     /// allocation also slows down the small ones that items make.
     pub(super) spare: Mutex<Vec<T>>,
-    /// For each origin, the last signal that a later reader will not see.
-    pub(super) bypassed: Mutex<BTreeMap<Origin, u64>>,
+    pub(super) bypassed: Mutex<Passed>,
     /// The last watermark that an earlier reader took.
     pub(super) watermark: Mutex<Option<SystemTime>>,
     pub(super) samplers: Mutex<Vec<Weak<Sampler<T>>>>,
+}
+
+/// For each origin, the highest number of the signals that a later reader will not see.
+#[derive(Default)]
+pub(super) struct Passed(pub BTreeMap<Origin, u64>);
+
+impl Passed {
+    pub fn note(&mut self, envelope: &Envelope) {
+        let highest = self.0.entry(envelope.origin).or_default();
+        *highest = envelope.number.max(*highest);
+    }
 }
 
 impl<T> Pipe<T> {
@@ -123,7 +133,7 @@ impl<T: Send + 'static> AnyPipe for Pipe<T> {
     }
 
     fn keep_origins(&self, wanted: &dyn Fn(Origin) -> bool) {
-        self.bypassed.lock().retain(|&origin, _| wanted(origin));
+        self.bypassed.lock().0.retain(|&origin, _| wanted(origin));
     }
 }
 

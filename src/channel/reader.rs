@@ -40,7 +40,7 @@ impl<T> Reader<T> {
     pub fn new(pipe: Arc<Pipe<T>>) -> Self {
         let mut fetched = std::mem::take(&mut *pipe.returned.lock());
         // A join further on must not wait for the signals that an earlier reader took.
-        for (origin, number) in std::mem::take(&mut *pipe.bypassed.lock()) {
+        for (origin, number) in std::mem::take(&mut pipe.bypassed.lock().0) {
             pipe.credit.signals.fetch_add(1, Ordering::Relaxed);
             fetched.push(Packet::Signal(Envelope::bypassed(origin, number)));
         }
@@ -82,7 +82,7 @@ impl<T> Reader<T> {
         }
         let head = match self.fetched.pop() {
             Some(Packet::Signal(envelope)) => {
-                self.pipe.bypassed.lock().insert(envelope.origin, envelope.number);
+                self.pipe.bypassed.lock().note(&envelope);
                 Head::Signal(envelope)
             }
             Some(Packet::Watermark(mark)) => {

@@ -72,7 +72,7 @@ impl<T> Writer<T> {
         // Under the lock, an edit that makes the pipe carry signals comes wholly before or after.
         let mut bypassed = self.pipe.bypassed.lock();
         if !self.credit().carries_signals() && envelope.origin != Origin::Checkpoint {
-            bypassed.insert(envelope.origin, envelope.number);
+            bypassed.note(envelope);
             return;
         }
         drop(bypassed);

@@ -237,6 +237,21 @@ impl teejoin::Composite for Lopsided {
     }
 }
 
+/// A join that pauses its lane after one item, until the channel is closed.
+struct Gate(tokio::sync::watch::Receiver<()>);
+
+impl teejoin::Composite for Gate {
+    type Ports = (Target<u64>, Flow<u64>);
+
+    fn build(mut self, p: &Pipeline) -> Self::Ports {
+        let (input, numbers) = p.relay();
+        let lane = numbers.distribute(1, Distribute::broadcast()).remove(0).named("fork");
+        let closing = futures::stream::once(async move { self.0.changed().await.is_ok() });
+        let awaited = p.stream(closing).filter_map(|_| None);
+        (input, p.merge([lane, awaited], Merge::sorted()).named("join"))
+    }
+}
+
 on_a_paused_clock! {
     async fn a_set_grows_though_a_join_in_its_copies_has_paused_a_lane() {
         let p = Pipeline::new();
@@ -321,6 +336,52 @@ on_a_paused_clock! {
             }
             assert_eq!(seen, expected, "round {round}");
         }
+    }
+
+    async fn a_signal_in_a_paused_lane_is_handled_though_an_added_lane_has_brought_a_later_one() {
+        let p = Pipeline::new();
+        let ((sender, numbers), (idle, awaited)) = (p.sender::<u64>(), p.sender::<u64>());
+        let numbers = numbers.through("marking", Marking::default());
+        let lane = numbers.distribute(1, Distribute::broadcast()).remove(0).named("fork");
+        let seen = watch(p.merge([lane, awaited], Merge::sorted()).named("join"), "spy");
+        let running = p.start().await.unwrap();
+        sender.send(2).await.unwrap();
+        settle().await;
+        edit(&running, |e| {
+            let lane = e.add_output::<u64>("fork").filter(|_| false);
+            lane.to(e.add_input("join"));
+        })
+        .await;
+        sender.send(4).await.unwrap();
+        settle().await;
+        drop((sender, idle));
+        running.wait().await.unwrap();
+        assert_eq!(seen.entries().iter().filter(|entry| *entry == "mark").count(), 2);
+    }
+
+    async fn an_ordered_set_ends_though_an_added_lane_has_overtaken_the_end_of_a_turn() {
+        let p = Pipeline::new();
+        let ((sender, numbers), open) = (p.sender::<u64>(), tokio::sync::watch::Sender::new(()));
+        let closed = open.subscribe();
+        let copy = move |flow: Flow<u64>| flow.through("gate", Gate(closed.clone()));
+        let all = numbers.replicate("set", Replicas::ordered(2), copy).collect::<Vec<_>>();
+        let running = p.start().await.unwrap();
+        sender.send(0).await.unwrap();
+        settle().await;
+        edit(&running, |e| {
+            let lane = e.add_output::<u64>("set/0/gate/fork").filter(|_| false);
+            lane.to(e.add_input("set/0/gate/join"));
+        })
+        .await;
+        for number in 1..6 {
+            sender.send(number).await.unwrap();
+            settle().await;
+        }
+        drop((sender, open));
+        running.wait().await.unwrap();
+        let mut all = all.get().unwrap();
+        all.sort_unstable();
+        assert_eq!(all, [0, 1, 2, 3, 4, 5]);
     }
 
     async fn a_join_waits_again_for_a_lane_that_gets_a_new_source() {

@@ -65,7 +65,7 @@ pub(super) struct Driver {
     turn: usize,
     raised: u64,
     timer_was_last: bool,
-    /// A lane has ended, or has brought a notice, since the last look.
+    /// A notice may be owed to the consumers.
     notices_due: bool,
     /// At a join that aligns all signals, a notice may have put one lane ahead of another.
     lanes_uneven: bool,

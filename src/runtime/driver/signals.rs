@@ -1,9 +1,11 @@
 //! Deciding when a signal that may come on several lanes is due.
 //!
-//! The signals of one origin are numbered and keep their order on every path. So a lane has
-//! delivered a signal once it has shown that number or a higher one.
+//! The signals of one origin are numbered and travel in order. So a lane is not waited for once it
+//! has shown a signal's number or a higher one. Nor is a paused lane: if it is a signal's only way,
+//! and an added lane brings a later one first, the two trade places from there on.
 
 use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Driver;
@@ -13,6 +15,8 @@ use crate::stage::Slot;
 
 /// How many origins a stage may know beyond twice those that it kept when it last looked.
 const SPARE_ORIGINS: usize = 8;
+/// An edit can leave a gap in an origin's numbers that no signal ever fills. Older ones are forgotten.
+const MOST_GAPS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Signals {
@@ -33,7 +37,27 @@ struct Series {
     shown: HashMap<Slot, u64>,
     /// The same, without notices.
     carried: HashMap<Slot, u64>,
+    /// The highest number that has been handled.
     handled: u64,
+    /// The lower ones that have not, in order.
+    gaps: Vec<Range<u64>>,
+}
+
+impl Series {
+    fn is_unhandled(&self, number: u64) -> bool {
+        number > self.handled || self.gaps.iter().any(|gap| gap.contains(&number))
+    }
+
+    fn note_handled(&mut self, number: u64) {
+        if number > self.handled + 1 {
+            self.gaps.drain(..self.gaps.len().saturating_sub(MOST_GAPS));
+            self.gaps.push(self.handled + 1..number);
+        } else if let Some(at) = self.gaps.iter().position(|gap| gap.contains(&number)) {
+            let rest = [self.gaps[at].start..number, number + 1..self.gaps[at].end];
+            self.gaps.splice(at..=at, rest.into_iter().filter(|gap| !gap.is_empty()));
+        }
+        self.handled = number.max(self.handled);
+    }
 }
 
 impl Signals {
@@ -50,8 +74,9 @@ impl Signals {
         if envelope.is_notice() {
             return;
         }
-        series.carried.insert(lane, number);
-        if number > series.handled
+        let carried = series.carried.entry(lane).or_default();
+        *carried = number.max(*carried);
+        if series.is_unhandled(number)
             && let Err(at) = series.pending.binary_search_by_key(&number, |(_, e)| e.number)
         {
             self.waiting.extend(series.pending.is_empty().then_some(envelope.origin));
@@ -107,7 +132,7 @@ impl Signals {
         let (_, at) = due.min()?;
         let series = self.origins.get_mut(&self.waiting[at])?;
         let (_, envelope) = series.pending.pop_front()?;
-        series.handled = envelope.number;
+        series.note_handled(envelope.number);
         if series.pending.is_empty() {
             self.waiting.swap_remove(at);
         }

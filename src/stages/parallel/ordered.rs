@@ -14,7 +14,7 @@ const LONGEST_TURN: usize = 32;
 pub(super) enum Turn<T> {
     Begin(u64),
     Item(T),
-    End,
+    End(u64),
 }
 
 #[derive(Stage)]
@@ -64,18 +64,20 @@ impl<T> Deal<T> {
 
     fn end_turn(&mut self) -> StageResult {
         if std::mem::take(&mut self.left) > 0 {
-            self.current().emit(Turn::End);
+            let turn = self.turn;
+            self.current().emit(Turn::End(turn));
             self.turn += 1;
         }
         Ok(())
     }
 }
 
-/// The start of a turn, or with `None` its end.
+/// The start or the end of a turn.
 struct Bound {
     /// Tells this replica's bounds from those of an ordered set around it.
     replica: Arc<()>,
-    begins: Option<u64>,
+    turn: u64,
+    begins: bool,
 }
 
 impl Signal for Bound {}
@@ -93,14 +95,14 @@ struct Enter<T> {
 
 impl<T> Enter<T> {
     fn on_turn(&mut self, turn: Turn<T>) -> StageResult {
-        let bound = |begins| Bound { replica: Arc::clone(&self.replica), begins };
+        let bound = |turn, begins| Bound { replica: Arc::clone(&self.replica), turn, begins };
         match turn {
-            Turn::Begin(turn) => self.cx.raise(bound(Some(turn))),
+            Turn::Begin(turn) => self.cx.raise(bound(turn, true)),
             Turn::Item(item) => {
                 self.input.tally_item();
                 self.out.emit(item);
             }
-            Turn::End => self.cx.raise(bound(None)),
+            Turn::End(turn) => self.cx.raise(bound(turn, false)),
         }
         Ok(())
     }
@@ -126,7 +128,11 @@ impl<T> Leave<T> {
 
     fn on_bound(&mut self, bound: &Bound) -> StageResult {
         if Arc::ptr_eq(&bound.replica, &self.replica) {
-            self.out.emit(bound.begins.map_or(Turn::End, Turn::Begin));
+            self.out.emit(if bound.begins {
+                Turn::Begin(bound.turn)
+            } else {
+                Turn::End(bound.turn)
+            });
             self.cx.absorb_signal();
         }
         Ok(())
@@ -153,45 +159,44 @@ pub(super) struct Reorder<T> {
     input: Group<Input<Turn<T>>>,
     #[output]
     out: Output<T>,
-    due: u64,
-    ended: Vec<bool>,
+    /// The first turn that each lane has not finished. An edit within a replica may delay or repeat
+    /// a bound, so any later one counts for it.
+    unfinished: Vec<u64>,
 }
 
 impl<T> Reorder<T> {
     pub fn new(count: usize) -> Self {
-        Self { input: Group::new(count), out: Output::default(), due: 0, ended: vec![false; count] }
+        let unfinished = (0..count as u64).collect();
+        Self { input: Group::new(count), out: Output::default(), unfinished }
     }
 
     fn on_turn(&mut self, lane: usize, turn: Turn<T>) -> StageResult {
         match turn {
-            Turn::Begin(turn) if turn != self.due => self.input[lane].pause(),
-            Turn::Begin(_) => {}
+            Turn::Begin(turn) => {
+                if turn >= self.unfinished[lane] && self.skip_to(lane, turn) != lane {
+                    self.input[lane].pause();
+                }
+            }
             Turn::Item(item) => {
                 self.input[lane].tally_item();
                 self.out.emit(item);
             }
-            Turn::End => {
-                self.due += 1;
-                self.open_due_lane();
-            }
+            Turn::End(turn) => _ = self.skip_to(lane, turn + self.unfinished.len() as u64),
         }
         Ok(())
     }
 
     fn on_lane_end(&mut self, lane: usize) -> StageResult {
-        self.ended[lane] = true;
-        self.open_due_lane();
+        self.skip_to(lane, u64::MAX);
         Ok(())
     }
 
-    /// Passes over the turns of replicas that have finished.
-    fn open_due_lane(&mut self) {
-        for _ in 0..self.ended.len() {
-            let lane = (self.due % self.ended.len() as u64) as usize;
-            if !self.ended[lane] {
-                return self.input[lane].resume();
-            }
-            self.due += 1;
-        }
+    /// Notes that `lane` is done with its turns before `turn`. Opens the due lane, and returns it.
+    fn skip_to(&mut self, lane: usize, turn: u64) -> usize {
+        self.unfinished[lane] = turn.max(self.unfinished[lane]);
+        let lanes = 0..self.unfinished.len();
+        let due = lanes.min_by_key(|&lane| self.unfinished[lane]).unwrap_or(lane);
+        self.input[due].resume();
+        due
     }
 }
