@@ -1,6 +1,6 @@
 //! Items that report their end, and the counts that the stages keep apart from the library's.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 #[derive(Clone, Default)]
@@ -8,7 +8,8 @@ pub struct Ledger(Arc<Mutex<Counts>>);
 
 #[derive(Clone, Debug, Default)]
 pub struct Counts {
-    pub alive: HashSet<u64>,
+    /// A hash set would keep the memory of its largest size, which the soak would take for a leak.
+    pub alive: BTreeSet<u64>,
     /// By sources, and by broadcasts as copies.
     pub made: u64,
     pub copied: u64,

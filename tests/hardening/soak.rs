@@ -12,8 +12,13 @@ use crate::ledger::Ledger;
 use crate::shapes::Mix;
 use crate::stages::Numbered;
 
-/// What the allocator and the changing size of the graph may add.
-const SLACK_KIB: u64 = 2048;
+/// What the changing size of the graph may add to the least heap in use.
+const SLACK_KIB: usize = 512;
+/// The allocator keeps the pages of the largest burst so far, so resident memory only has a ceiling.
+const MOST_RESIDENT_KIB: u64 = 48 * 1024;
+
+#[global_allocator]
+static HEAP: peak_alloc::PeakAlloc = peak_alloc::PeakAlloc;
 
 fn resident_kib() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
@@ -35,8 +40,9 @@ async fn memory_stays_flat_under_load_edits_signals_and_taps() {
     volume.batch(64, PATIENT).map_async(4, std::future::ready).count().named("volume");
     let running = p.start().await.unwrap();
 
-    let (start, mut acts, mut signals, mut peaks) = (Instant::now(), 0, 0, [0; 4]);
-    for (quarter, peak) in (1..).zip(&mut peaks) {
+    let (start, mut acts, mut signals) = (Instant::now(), 0, 0);
+    let (mut floors, mut peaks) = ([usize::MAX; 4], [0; 4]);
+    for (quarter, (floor, peak)) in (1..).zip(floors.iter_mut().zip(&mut peaks)) {
         while start.elapsed() < length * quarter / 4 {
             director.wait().await;
             let act = tokio::time::timeout(crate::WATCHDOG, director.act(&running, PATIENT)).await;
@@ -47,6 +53,7 @@ async fn memory_stays_flat_under_load_edits_signals_and_taps() {
             director.removed.clear();
             signals += ledger.counts().signals.drain(..).count();
             acts += 1;
+            *floor = (HEAP.current_usage() / 1024).min(*floor);
             *peak = resident_kib().max(*peak);
         }
     }
@@ -54,11 +61,12 @@ async fn memory_stays_flat_under_load_edits_signals_and_taps() {
 
     let counts = ledger.counts().clone();
     let (items, batches) = (counts.made, summary.stage("volume").unwrap().items_in());
-    println!("{items} items, {batches} batches, {acts} acts; peak KiB by quarter: {peaks:?}");
+    println!("{items} items, {batches} batches, {acts} acts");
+    println!("KiB by quarter: least heap in use {floors:?}, most resident {peaks:?}");
     assert_eq!(counts.delivered + counts.filtered + counts.skipped + counts.crashed, counts.made);
     assert_eq!((signals + counts.signals.len()) as u64, director.injected);
-    let warm = peaks[0].max(peaks[1]);
-    assert!(peaks[3] <= warm + warm / 10 + SLACK_KIB, "memory grows: {peaks:?} KiB");
+    assert!(floors[3] <= floors[1] + SLACK_KIB, "the heap grows: {floors:?} KiB");
+    assert!(peaks.iter().all(|&peak| peak <= MOST_RESIDENT_KIB), "resident: {peaks:?} KiB");
 }
 
 /// Runs in a process of its own, where no other test moves the figure.
