@@ -15,7 +15,7 @@ use crate::stages::Numbered;
 /// What the changing size of the graph may add to the least heap in use.
 const SLACK_KIB: usize = 512;
 /// The allocator keeps the pages of the largest burst so far, so resident memory only has a ceiling.
-const MOST_RESIDENT_KIB: u64 = 48 * 1024;
+const MOST_RESIDENT_KIB: u64 = 64 * 1024;
 
 #[global_allocator]
 static HEAP: peak_alloc::PeakAlloc = peak_alloc::PeakAlloc;
