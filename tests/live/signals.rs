@@ -252,6 +252,15 @@ impl teejoin::Composite for Gate {
     }
 }
 
+/// Gives a [`Gate`] a second lane, by which signals pass its paused one.
+async fn add_a_lane_for_signals(running: &RunHandle, gate: &str) {
+    edit(running, |e| {
+        let lane = e.add_output::<u64>(&format!("{gate}/fork")).filter(|_| false);
+        lane.to(e.add_input(&format!("{gate}/join")));
+    })
+    .await;
+}
+
 on_a_paused_clock! {
     async fn a_set_grows_though_a_join_in_its_copies_has_paused_a_lane() {
         let p = Pipeline::new();
@@ -340,21 +349,16 @@ on_a_paused_clock! {
 
     async fn a_signal_in_a_paused_lane_is_handled_though_an_added_lane_has_brought_a_later_one() {
         let p = Pipeline::new();
-        let ((sender, numbers), (idle, awaited)) = (p.sender::<u64>(), p.sender::<u64>());
+        let ((sender, numbers), open) = (p.sender::<u64>(), tokio::sync::watch::Sender::new(()));
         let numbers = numbers.through("marking", Marking::default());
-        let lane = numbers.distribute(1, Distribute::broadcast()).remove(0).named("fork");
-        let seen = watch(p.merge([lane, awaited], Merge::sorted()).named("join"), "spy");
+        let seen = watch(numbers.through("gate", Gate(open.subscribe())), "spy");
         let running = p.start().await.unwrap();
         sender.send(2).await.unwrap();
         settle().await;
-        edit(&running, |e| {
-            let lane = e.add_output::<u64>("fork").filter(|_| false);
-            lane.to(e.add_input("join"));
-        })
-        .await;
+        add_a_lane_for_signals(&running, "gate").await;
         sender.send(4).await.unwrap();
         settle().await;
-        drop((sender, idle));
+        drop((sender, open));
         running.wait().await.unwrap();
         assert_eq!(seen.entries().iter().filter(|entry| *entry == "mark").count(), 2);
     }
@@ -368,11 +372,7 @@ on_a_paused_clock! {
         let running = p.start().await.unwrap();
         sender.send(0).await.unwrap();
         settle().await;
-        edit(&running, |e| {
-            let lane = e.add_output::<u64>("set/0/gate/fork").filter(|_| false);
-            lane.to(e.add_input("set/0/gate/join"));
-        })
-        .await;
+        add_a_lane_for_signals(&running, "set/0/gate").await;
         for number in 1..6 {
             sender.send(number).await.unwrap();
             settle().await;
