@@ -66,8 +66,9 @@ impl Kind {
 }
 
 pub const FIELD_ATTRIBUTES: [&str; 6] = ["input", "output", "feed", "timer", "context", "shared"];
-pub const HOOKS: [&str; 10] = [
+pub const HOOKS: [&str; 11] = [
     "on_validate",
+    "on_open",
     "on_start",
     "before_signal",
     "on_finish",

@@ -152,13 +152,22 @@ impl<'a> Build<'a> {
         ports.out
     }
 
-    /// The whole of a stage that is [`each`](Self::each) from `in` to `out`.
+    /// The whole of a stage that is [`each`](Self::each) from `in` to `out`. What it emits inherits
+    /// the origin of the record in hand.
     pub fn transform(
         &mut self,
-        handle: impl FnMut(Record, &mut Output<Record>) -> Result<(), Rejected> + Send + 'static,
+        mut handle: impl FnMut(Record, &mut Output<Record>) -> Result<(), Rejected> + Send + 'static,
     ) {
         let input = self.input();
-        let output = self.each(input, handle);
+        let output = self.each(input, move |record: Record, out| {
+            let (origin, before) = (record.origin.clone(), out.buffered().len());
+            let handled = handle(record, out);
+            if !origin.is_known() {
+                return handled;
+            }
+            out.buffered()[before..].iter_mut().for_each(|made| made.origin = origin.clone());
+            handled.map_err(|rejected| rejected.from(origin))
+        });
         self.output(output);
     }
 

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use crate::prelude::*;
 use crate::record::{Names, Record, Text, Value};
+use crate::stage::ItemOrigin;
 use crate::sync::Ordering;
 
 /// A record that a stage could not handle, as it came, and why.
@@ -16,13 +17,21 @@ struct Rejection {
     /// name or layout.
     in_the_file: Option<String>,
     record: Value,
+    origin: ItemOrigin,
 }
 
 impl Rejected {
     #[cold]
     pub fn new(error: impl fmt::Display, record: impl Into<Value>) -> Self {
         let (error, record) = (error.to_string(), record.into());
-        Self(Box::new(Rejection { error, in_the_file: None, record }))
+        let origin = record.as_record().map(|record| record.origin.clone()).unwrap_or_default();
+        Self(Box::new(Rejection { error, in_the_file: None, record, origin }))
+    }
+
+    /// Gives it an origin, for when what failed is no record.
+    pub fn from(mut self, origin: ItemOrigin) -> Self {
+        self.0.origin = origin;
+        self
     }
 
     /// Gives it the words to fail the run with.
@@ -34,12 +43,15 @@ impl Rejected {
     pub(super) fn into_record(self, stage: &Text) -> Record {
         static NAMES: LazyLock<Names> =
             LazyLock::new(|| Names::new(["stage", "error", "record"]).unwrap_or_default());
-        let Rejection { error, record, .. } = *self.0;
-        NAMES.record(vec![stage.clone().into(), error.into(), record])
+        let Rejection { error, record, origin, .. } = *self.0;
+        let mut record = NAMES.record(vec![stage.clone().into(), error.into(), record]);
+        record.origin = origin;
+        record
     }
 }
 
-/// Sends `{stage, error, record}` to `errors`, and counts it. If nothing reads that, it is an error.
+/// Sends `{stage, error, record}` to `errors`, and counts it. If nothing reads that, it is up
+/// to the stage's policy and the record's origin.
 #[cold]
 pub(super) fn reject(
     errors: &mut Output<Record>,
@@ -49,12 +61,11 @@ pub(super) fn reject(
 ) -> StageResult {
     const SHOWN: usize = 200;
     if errors.is_closed() {
-        let Rejection { error, in_the_file, record } = *rejected.0;
+        let Rejection { error, in_the_file, record, origin } = *rejected.0;
         let error = in_the_file.unwrap_or(error);
         let shown = record.abridged(SHOWN);
-        return Err(
-            if record == Value::Null { error } else { format!("{error}, in {shown}") }.into()
-        );
+        let error = if record == Value::Null { error } else { format!("{error}, in {shown}") };
+        return cx.item_failed(error, &origin);
     }
     cx.cell().errors.fetch_add(1, Ordering::Relaxed);
     errors.emit(rejected.into_record(stage));

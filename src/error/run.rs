@@ -29,9 +29,12 @@ pub enum ErrorKind {
     /// What was asked for is not there: a result before the run has succeeded or after it was
     /// taken, a source to take a signal, or a running stage to edit.
     Unavailable,
-    /// A store could not be opened, read or written. The cause is the
+    /// A store could not be opened, read or written, or a file put in its place. The cause is the
     /// [`source`](std::error::Error::source).
     Store,
+    /// The stages drained, but the result is not whole, so no file was replaced. Usually a shutdown
+    /// has cut short a source that [would have ended](crate::Configure::endless).
+    Incomplete,
 }
 
 /// Why a run did not succeed: its root cause, with the stage's name.
@@ -70,8 +73,9 @@ impl Error {
         &self.0.stuck
     }
 
-    /// How many items were left in pipes, or read ahead by a [`Feed`](crate::Feed). Those that a
-    /// [`Receiver`](crate::Receiver) can still read, and those that a handler has had, are not counted.
+    /// How many items were left in pipes, read ahead by a [`Feed`](crate::Feed), or
+    /// [held by a stage](crate::StageContext::count_undelivered). Those that a
+    /// [`Receiver`](crate::Receiver) can still read are not counted.
     pub fn undelivered(&self) -> u64 {
         self.0.undelivered
     }
@@ -120,6 +124,12 @@ impl Error {
         Self::new(ErrorKind::Overflow, message).at(stage)
     }
 
+    /// A stage's error or panic, as a reason to refuse its graph.
+    pub(crate) fn as_fault(&self) -> Fault {
+        let why = self.0.source.as_ref().map_or_else(|| self.to_string(), ToString::to_string);
+        Fault::of_stage(self.stage().unwrap_or_default(), why)
+    }
+
     pub(crate) fn at(self, stage: &str) -> Self {
         self.with(|details| details.stage = Some(stage.to_owned()))
     }
@@ -137,6 +147,21 @@ impl Error {
                 }
             }
         })
+    }
+
+    /// Names the first few of the `results` that were held back.
+    pub(crate) fn with_unpublished<'a>(
+        self,
+        results: impl ExactSizeIterator<Item = &'a str>,
+    ) -> Self {
+        const SHOWN: usize = 5;
+        let more = match results.len() {
+            0 => return self,
+            1..=SHOWN => String::new(),
+            all => format!(" and {} more", all - SHOWN),
+        };
+        let names = results.take(SHOWN).collect::<Vec<_>>().join("`, `");
+        self.with(|details| details.message += &format!("; left as before: `{names}`{more}"))
     }
 
     pub(crate) fn with_undelivered(self, items: u64) -> Self {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Draft, Node, Pipeline, StageId};
 use crate::error::StageResult;
-use crate::stage::{OnError, Placement};
+use crate::stage::{Extent, OnError, Placement};
 use crate::sync::Mutex;
 
 /// A stage of a draft. Not public API.
@@ -85,6 +85,20 @@ pub trait Configure: Sized {
     /// If there are none, it runs on.
     fn auxiliary(self) -> Self {
         self.__stage().change(|node| node.auxiliary = true);
+        self
+    }
+
+    /// Says whether a source runs until a shutdown, or would end by itself.
+    ///
+    /// A shutdown [cuts short](crate::Summary::cut_short) a source that would have ended, and then
+    /// no file is replaced. Below an endless one, a connector waits out an outage.
+    ///
+    /// Stock sources know which they are. An iterator has an end unless its `size_hint` says
+    /// otherwise, and a stream has one only if that says so. A stage of your own goes by the
+    /// [`Feed`](crate::Feed)s that it is added with, and without any it is endless.
+    fn endless(self, is_endless: bool) -> Self {
+        let extent = if is_endless { Extent::Endless } else { Extent::Finite };
+        self.__stage().change(|node| node.extent = extent);
         self
     }
 

@@ -78,6 +78,7 @@ impl Draft {
             #[cfg(feature = "realtime")]
             schedule: None,
             auxiliary: false,
+            extent: Default::default(),
             keeps_open: false,
             checkpointing: Default::default(),
             live: false,

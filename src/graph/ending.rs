@@ -1,11 +1,12 @@
 //! How a run ended. It exists from the start, for the handles that outlive the run.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use tokio::sync::Notify;
 
 use super::{Node, NodeKind, Topology};
 use crate::error::Error;
+use crate::stage::RunScope;
 
 #[derive(Default)]
 pub(crate) struct Ending {
@@ -13,6 +14,7 @@ pub(crate) struct Ending {
     /// Known before the result, which waits for the tasks to go.
     cause: OnceLock<Error>,
     known: Notify,
+    pub scope: Arc<RunScope>,
 }
 
 impl Ending {
@@ -52,6 +54,7 @@ impl Ending {
     /// Closes the senders, ends the receivers and publishes the result. The first call wins.
     pub fn conclude(&self, topology: &Topology, result: Result<(), Error>) {
         topology.tear_down(|_| true);
+        self.scope.release();
         if self.result.set(result).is_ok() {
             self.known.notify_waiters();
         }

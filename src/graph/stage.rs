@@ -6,7 +6,7 @@ use super::{
     Body, Checkpointing, Flow, GroupInfo, InPort, ItemType, NodeKind, Pipeline, Restarter,
     StageRef, Target,
 };
-use crate::stage::{Dispatch, FieldInfo, Layout, Role, Slot};
+use crate::stage::{Dispatch, Extent, FieldInfo, Layout, Part, Role, Slot};
 
 /// A struct with typed ports and handlers. Implement it with `#[derive(Stage)]`.
 ///
@@ -26,6 +26,7 @@ use crate::stage::{Dispatch, FieldInfo, Layout, Role, Slot};
 /// | `#[shared] x: Shared<D>` or `SharedMut<D>` | | it is bound to the variable `x`, or with `#[shared(y)]` to `y` |
 /// | `#[signal(S, f)]` on the struct | `&S` | for each [`Signal`](crate::Signal) of that type |
 /// | `#[stage(on_validate = f)]` | | before any stage starts; an error is a [`Fault`](crate::Fault) |
+/// | `#[stage(on_open = f)]` | | once the graph is valid, to take a file, a port or a connection; an error refuses the start or the edit |
 /// | `#[stage(on_start = f)]` | | before any other event |
 /// | `#[stage(before_signal = f)]` | | before each signal, known or not, is handled and passed on |
 /// | `#[stage(on_finish = f)]` | | when the stage finishes; it may still send. Never after a failure |
@@ -82,7 +83,7 @@ pub trait Stage: Dispatch + Sized {
 }
 
 pub(super) fn add<S: Stage>(
-    stage: S,
+    mut stage: S,
     restarter: Option<Restarter>,
     p: &Pipeline,
     name: &str,
@@ -94,6 +95,13 @@ pub(super) fn add<S: Stage>(
     let id = p.draft.lock().add_node(name, kind);
     p.draft.lock().node(id).checkpointing = Checkpointing::of(&layout);
     p.draft.lock().node(id).signals.clone_from(&layout.signals);
+    let has_end = |field| match stage.part(Slot { field, member: 0 }) {
+        Part::Feed(feed) => feed.has_end(),
+        _ => false,
+    };
+    if (0..layout.fields.len()).any(has_end) {
+        p.draft.lock().node(id).extent = Extent::Finite;
+    }
     let maker = PortMaker { stage: StageRef { draft: p.draft.clone(), id }, layout: &layout };
     let ports = stage.__ports(&maker);
     p.draft.lock().bodies.insert(id, Body::Stage(Box::new(stage), restarter));

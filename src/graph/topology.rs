@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use super::{Checkpointing, ReplicaSet};
 use crate::channel::{Intake, Origin, Pipe, PipeRef, Socket, Witness};
 use crate::error::Fault;
-use crate::stage::{OnError, Placement, Role, Slot};
+use crate::stage::{Extent, OnError, Placement, Role, Slot};
 use crate::sync::Mutex;
 
 pub(crate) type StageId = usize;
@@ -52,6 +52,8 @@ pub(crate) struct Node {
     #[cfg(feature = "realtime")]
     pub schedule: Option<crate::stage::Schedule>,
     pub auxiliary: bool,
+    /// It matters only for a source.
+    pub extent: Extent,
     pub keeps_open: bool,
     pub checkpointing: Checkpointing,
     /// It has been started, so its options are fixed.

@@ -30,17 +30,28 @@ impl Draft {
     pub async fn ask_stages(&mut self) -> Vec<Fault> {
         let mut faults = Vec::new();
         for (id, body) in &mut self.bodies {
-            let Body::Stage(stage, _) = body else { continue };
             let name = &self.topology.nodes[id].name;
-            let verdict = AssertUnwindSafe(stage.run(Call::Hook(Hook::Validate))).catch_unwind();
-            let message = match verdict.await {
-                Ok(Ok(())) => continue,
-                Ok(Err(error)) => error.to_string(),
-                Err(panic) => Error::panicked(name, &*panic).to_string(),
-            };
-            faults.push(Fault::of_stage(name, message));
+            if let Err(error) = call_hook(body, name, Hook::Validate).await {
+                faults.push(error.as_fault());
+            }
         }
         faults
+    }
+
+    /// Has each new stage take what it needs from outside, by `on_open`. No item has moved for it.
+    pub async fn open_stages(&mut self) -> Result<(), Error> {
+        for (id, body) in &mut self.bodies {
+            call_hook(body, &self.topology.nodes[id].name, Hook::Open).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn call_hook(body: &mut Body, name: &str, hook: Hook) -> Result<(), Error> {
+    let Body::Stage(stage, _) = body else { return Ok(()) };
+    match AssertUnwindSafe(stage.run(Call::Hook(hook))).catch_unwind().await {
+        Ok(result) => result.map_err(|error| Error::failed(name, error.into_inner())),
+        Err(panic) => Err(Error::panicked(name, &*panic)),
     }
 }
 

@@ -7,6 +7,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::{Text, Value};
+use crate::stage::ItemOrigin;
 
 /// The names of a record's fields, in order and all different. Clones share them, so making many
 /// records from one `Names` costs one allocation each. It derefs to a slice.
@@ -53,7 +54,7 @@ impl Names {
         if values.len() != self.len() {
             values.resize(self.len(), Value::Null);
         }
-        Record { names: self.clone(), values }
+        Record { names: self.clone(), values, origin: ItemOrigin::default() }
     }
 
     /// Where the name is.
@@ -84,10 +85,13 @@ impl Deref for Names {
 /// Named values, in order. It displays as JSON. Two records are equal only if their order is too.
 ///
 /// Its methods look a name up each time. A [`Field`](super::Field) is quicker in a loop.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default)]
 pub struct Record {
     pub(super) names: Names,
     pub(super) values: Vec<Value>,
+    /// It takes no part in equality or encoding. A record made from one record inherits it.
+    #[cfg_attr(not(feature = "config"), allow(dead_code))]
+    pub(crate) origin: ItemOrigin,
 }
 
 impl Record {
@@ -172,6 +176,15 @@ impl<N: AsRef<str>, V: Into<Value>> FromIterator<(N, V)> for Record {
         record
     }
 }
+
+impl PartialEq for Record {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.names == other.names && self.values == other.values
+    }
+}
+
+impl Eq for Record {}
 
 impl Hash for Record {
     fn hash<H: Hasher>(&self, state: &mut H) {

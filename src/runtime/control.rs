@@ -31,8 +31,8 @@ pub(super) struct Control {
     pub aborted: AtomicBool,
     /// An async handler has an item.
     pub item_in_hand: AtomicBool,
-    /// Items that its feeds had read ahead when it was aborted.
-    pub lost_in_feeds: AtomicU64,
+    /// Items that it held or had read ahead when it was aborted.
+    pub lost_inside: AtomicU64,
     /// Shared with each signal that it raises, so it lasts while one can still arrive anywhere.
     pub voice: Arc<()>,
     /// Where the stage goes instead of finishing.

@@ -66,6 +66,9 @@ pub(super) async fn launch(mut pipeline: Pipeline) -> Result<Arc<Run>, Error> {
     let (Ok(runtime), true) = (runtime, faults.is_empty()) else {
         return Err(guard.error.insert(Error::invalid(faults)).clone());
     };
+    if let Err(error) = draft.open_stages().await {
+        return Err(guard.error.insert(error).clone());
+    }
     let checkpoints = Checkpoints::new(draft.store.take(), states);
     let run = Arc::new(Run::new(draft.settings, draft.ending.clone(), checkpoints, runtime));
     let committed = prepared.commit(&run, &Topology::default(), draft, Orders::default());

@@ -21,6 +21,7 @@ mod stopwatch;
 mod supervisor;
 mod tap;
 mod thread;
+mod verdict;
 
 pub use edit::{AbortedStage, Edit, EditReport};
 pub use figures::{PipeSummary, StageSummary, Summary};

@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::graph::{Fusion, Node, NodeKind, PortId, StageId, Topology};
-use crate::stage::Placement;
+use crate::stage::{Extent, Placement};
 
 pub(super) struct Plan<'a> {
     pub topology: &'a Topology,
@@ -66,6 +66,21 @@ impl<'a> Plan<'a> {
         let mut origins = HashSet::new();
         reach(id, &mut origins, |id| self.signal_senders(id));
         origins
+    }
+
+    /// The sources that may run until a shutdown, and all below them.
+    pub fn fed_endlessly(&self) -> HashSet<StageId> {
+        let nodes = &self.topology.nodes;
+        let sources = nodes.iter().filter(|(id, _)| self.is_source(**id));
+        // An auxiliary source ends with the others, if there are any.
+        let has_primary = sources.clone().any(|(_, node)| !node.auxiliary);
+        let mut below = HashSet::new();
+        for (&id, node) in sources {
+            if node.extent != Extent::Finite && !(node.auxiliary && has_primary) {
+                reach(id, &mut below, |id| nodes[&id].successors());
+            }
+        }
+        below
     }
 
     /// The stages that can be part of a deadlock: those on or between cycles, whichever way their

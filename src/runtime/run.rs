@@ -30,8 +30,8 @@ pub(super) struct Run {
     pub edited: Notify,
     /// How many tasks have been made for stages.
     pub hosts: AtomicUsize,
-    /// Items that feeds had read ahead when the run was aborted.
-    pub lost_in_feeds: AtomicU64,
+    /// Items that stages held or had read ahead when the run was aborted.
+    pub lost_in_stages: AtomicU64,
     /// The figures as they were last exported.
     #[cfg(feature = "metrics")]
     pub recorded: Mutex<Option<super::Summary>>,
@@ -74,6 +74,8 @@ pub(super) struct State {
     pub interrupted: Vec<PipeRef>,
     pub deadline: Option<Instant>,
     pub launched: bool,
+    /// It has succeeded, and is publishing.
+    pub is_decided: bool,
     pub shutting_down: bool,
     /// The sources that are not auxiliary have all ended.
     pub primaries_ended: bool,
@@ -136,7 +138,7 @@ impl Run {
             editing: Arc::default(),
             edited: Notify::new(),
             hosts: AtomicUsize::new(1),
-            lost_in_feeds: AtomicU64::new(0),
+            lost_in_stages: AtomicU64::new(0),
             #[cfg(feature = "metrics")]
             recorded: Mutex::default(),
             began: std::time::Instant::now(),
@@ -185,7 +187,7 @@ impl Run {
     /// Aborts the run with `error`, unless it has an earlier one.
     pub fn fail(&self, error: Error) {
         let mut state = self.state.lock();
-        if state.error.is_some() {
+        if state.error.is_some() || state.is_decided {
             return;
         }
         let interrupted = (state.nodes())

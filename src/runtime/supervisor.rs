@@ -23,13 +23,13 @@ pub(super) const CANCEL_GRACE: Duration = Duration::from_millis(100);
 
 pub(super) struct Supervisor {
     run: Arc<Run>,
-    joined: bool,
+    is_done: bool,
     blocked: Vec<String>,
 }
 
 impl Supervisor {
     pub fn new(run: Arc<Run>) -> Self {
-        Self { run, joined: false, blocked: Vec::new() }
+        Self { run, is_done: false, blocked: Vec::new() }
     }
 
     pub async fn supervise(mut self) {
@@ -38,7 +38,8 @@ impl Supervisor {
         let mut checkpointing = Box::pin(async {
             run.fail(run.checkpoints.coordinate(run.settings.checkpoint_interval).await);
         });
-        while !self.joined && !run.is_aborted() {
+        let mut joined = false;
+        while !joined && !run.is_aborted() {
             let deadline = run.state.lock().deadline;
             let alarm = async {
                 let Some(deadline) = deadline else { return run.alarm.notified().await };
@@ -50,11 +51,10 @@ impl Supervisor {
             };
             let alarm = pin!(alarm);
             let others = select(alarm, select(scaling.as_mut(), checkpointing.as_mut()));
-            self.joined =
-                matches!(select(pin!(join_and_store(run)), others).await, Either::Left(_));
+            joined = matches!(select(pin!(join_and_store(run)), others).await, Either::Left(_));
         }
         drop((scaling, checkpointing));
-        if !self.joined && timeout(CLOSE_GRACE, join(run)).await.is_err() {
+        if !joined && timeout(CLOSE_GRACE, join(run)).await.is_err() {
             run.cancel();
             let running = || run.state.lock().names(|_, stage| stage.cell.is_running_code());
             let deadline = Instant::now() + CANCEL_GRACE;
@@ -63,7 +63,8 @@ impl Supervisor {
             }
             self.blocked = running();
         }
-        self.joined = true;
+        super::verdict::conclude(&self.run).await;
+        self.is_done = true;
     }
 }
 
@@ -92,14 +93,14 @@ async fn join(run: &Run) {
 /// In `Drop`, so that waiters get a result even if the runtime shuts down under the run.
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        if !self.joined {
+        if !self.is_done {
             let message = "the tokio runtime shut down, or was built without `enable_time`";
             self.run.fail(Error::new(ErrorKind::Aborted, message));
             self.run.cancel();
         }
         let state = self.run.state.lock();
         let in_pipes: u64 = state.interrupted.iter().map(|pipe| pipe.credit().items_left()).sum();
-        let undelivered = in_pipes + self.run.lost_in_feeds.load(Ordering::Relaxed);
+        let undelivered = in_pipes + self.run.lost_in_stages.load(Ordering::Relaxed);
         let result = state.error.clone().map_or(Ok(()), |error| {
             let blocked = std::mem::take(&mut self.blocked);
             Err(error.with_undelivered(undelivered).with_stuck("still blocking a thread", blocked))

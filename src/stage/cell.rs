@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::VariableRef;
+use super::{OnError, RunScope, VariableRef};
 use crate::channel::{Bell, Envelope, PipeRef, Waiter};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
 
@@ -24,6 +24,16 @@ pub struct StageCell {
     pub(crate) outputs: Mutex<Outlets>,
     /// By field.
     pub(crate) variables: Vec<(usize, VariableRef)>,
+    pub(crate) scope: Arc<RunScope>,
+    pub(crate) on_error: OnError,
+    /// It is a source that only a shutdown may end, or one such is above it.
+    pub(crate) is_fed_endlessly: AtomicBool,
+    /// It is a source, and was stopped while it may have had more.
+    pub(crate) was_stopped_early: AtomicBool,
+    /// More was indeed on its way. Only a source of [unknown](super::Extent::Unknown) extent says so.
+    pub(crate) left_input: AtomicBool,
+    /// Items that it had taken in and not passed on when it ended.
+    pub(crate) undelivered: AtomicU64,
     pub(crate) errors: AtomicU64,
     /// What the stage itself let go; its pipes count the rest.
     pub(crate) dropped: AtomicU64,
@@ -72,8 +82,13 @@ struct Injected {
 }
 
 impl StageCell {
-    pub(crate) fn new(name: String, variables: Vec<(usize, VariableRef)>) -> Arc<Self> {
-        Arc::new(Self { name, variables, ..Self::default() })
+    pub(crate) fn new(
+        name: String,
+        on_error: OnError,
+        variables: Vec<(usize, VariableRef)>,
+        scope: Arc<RunScope>,
+    ) -> Arc<Self> {
+        Arc::new(Self { name, on_error, variables, scope, ..Self::default() })
     }
 
     pub(crate) fn outputs_are_closed(&self) -> bool {

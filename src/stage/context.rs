@@ -77,6 +77,13 @@ impl StageContext {
         self.cell.dropped.fetch_add(items, Ordering::Relaxed);
     }
 
+    /// For `on_close`: says how many items the stage has taken in and will never pass on. They count
+    /// in its [`dropped`](crate::StageSummary::dropped), and after a failure or an abort in
+    /// [`undelivered`](crate::Error::undelivered).
+    pub fn count_undelivered(&self, items: u64) {
+        self.cell.undelivered.fetch_add(items, Ordering::Relaxed);
+    }
+
     /// Says that the stage holds work that it will send later, until the [`Hold`] is dropped.
     pub fn hold(&mut self) -> Hold {
         self.cell.holds.fetch_add(1, Ordering::Relaxed);

@@ -56,6 +56,7 @@ pub enum Call<'a, 'b> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Hook {
     Validate,
+    Open,
     Start,
     Finish,
     Close,

@@ -41,6 +41,7 @@ enum Source<T> {
 trait Fill<T>: Send {
     fn fill(&mut self, items: &mut Vec<T>, most: usize);
     fn one(&mut self) -> Option<T>;
+    fn size(&self) -> (usize, Option<usize>);
 }
 
 impl<I: Iterator + Send> Fill<I::Item> for I {
@@ -51,13 +52,18 @@ impl<I: Iterator + Send> Fill<I::Item> for I {
     fn one(&mut self) -> Option<I::Item> {
         self.next()
     }
+
+    fn size(&self) -> (usize, Option<usize>) {
+        self.size_hint()
+    }
 }
 
 /// A stream that can refuse new items and still yield those it has accepted.
 trait Channel<T>: Send {
     fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>>;
     fn try_recv(&mut self) -> Option<T>;
-    fn close(&mut self);
+    /// Returns whether more could still have been sent.
+    fn close(&mut self) -> bool;
 }
 
 impl<T: Send> Channel<T> for mpsc::Receiver<T> {
@@ -69,8 +75,10 @@ impl<T: Send> Channel<T> for mpsc::Receiver<T> {
         mpsc::Receiver::try_recv(self).ok()
     }
 
-    fn close(&mut self) {
+    fn close(&mut self) -> bool {
+        let was_open = !self.is_closed();
         mpsc::Receiver::close(self);
+        was_open
     }
 }
 
@@ -175,8 +183,12 @@ pub enum FeedHead {
 /// A feed of any item type.
 pub trait AnyFeed {
     fn head(&mut self, waker: &Waker, wanted: usize) -> FeedHead;
-    /// Drops the source. Items already taken from it are still handled.
-    fn stop(&mut self);
+    /// Whether it is known to run out.
+    fn has_end(&self) -> bool;
+
+    /// Drops the source, and says whether that may have had more. Items already taken from it are
+    /// still handled.
+    fn stop(&mut self) -> bool;
     /// Drops what it has taken in and no handler has had. Returns how many items that was.
     fn abandon(&mut self, is_inner: bool) -> u64;
 }
@@ -194,18 +206,30 @@ impl<T> AnyFeed for Feed<T> {
         }
     }
 
-    fn stop(&mut self) {
-        match &mut self.source {
-            Source::Channel(items) => items.close(),
-            Source::Exhausted => {}
-            _ => self.source = Source::Unset,
+    fn has_end(&self) -> bool {
+        match &self.source {
+            Source::Iter(items) => items.size().0 < usize::MAX,
+            // A stream that is pending for ever promises no item.
+            Source::Stream(items) => matches!(items.size_hint().1, Some(1..usize::MAX)),
+            Source::Channel(_) | Source::Exhausted | Source::Unset => false,
         }
+    }
+
+    fn stop(&mut self) -> bool {
+        let had_more = match &mut self.source {
+            Source::Iter(items) => items.size().1 != Some(0),
+            Source::Stream(_) => true,
+            Source::Channel(items) => return items.close(),
+            Source::Exhausted | Source::Unset => return false,
+        };
+        self.source = Source::Unset;
+        had_more
     }
 
     fn abandon(&mut self, is_inner: bool) -> u64 {
         let Self { ready, source, items_in } = self;
         let mut channel = if let Source::Channel(channel) = source { Some(channel) } else { None };
-        channel.iter_mut().for_each(|channel| channel.close());
+        channel.iter_mut().for_each(|channel| _ = channel.close());
         let left = std::iter::from_fn(|| ready.take().or_else(|| channel.as_mut()?.try_recv()));
         left.map(|one| items_in.map_or(usize::from(!is_inner), |count| count(&one)) as u64).sum()
     }

@@ -13,6 +13,8 @@ mod input;
 mod latency;
 #[cfg(feature = "messaging")]
 mod ledger;
+mod origin;
+mod outage;
 mod output;
 mod policy;
 mod pull;
@@ -20,6 +22,7 @@ mod reply;
 mod retry;
 #[cfg(feature = "realtime")]
 mod schedule;
+mod scope;
 mod signal;
 mod slice;
 mod task;
@@ -40,11 +43,20 @@ pub use group::Group;
 pub use input::Input;
 #[cfg(feature = "messaging")]
 pub(crate) use ledger::Ledger;
+#[cfg(feature = "messaging")]
+#[allow(unused_imports)]
+pub(crate) use origin::Fate;
+#[allow(unused_imports)]
+pub(crate) use origin::{Accountable, ItemOrigin};
+#[allow(unused_imports)]
+pub(crate) use outage::Outage;
 pub use output::Output;
+pub(crate) use policy::Extent;
 pub use policy::{OnError, Placement};
 pub use pull::Pull;
 pub use reply::{Handling, handling, is_plain};
 pub use retry::Retry;
+pub(crate) use scope::{RunResource, RunScope};
 pub use signal::{Signal, Watermark};
 pub use slice::{Gate, Slice, Supplier};
 #[cfg(feature = "realtime")]

@@ -138,6 +138,12 @@ impl<T> Output<T> {
         items.into_iter().for_each(|item| self.emit(item));
     }
 
+    /// What a plain handler's slice has emitted so far.
+    #[cfg(feature = "config")]
+    pub(crate) fn buffered(&mut self) -> &mut [T] {
+        &mut self.buffer
+    }
+
     /// Sends a chunk past the buffer, which must be empty.
     pub(super) fn emit_chunk(&mut self, items: Vec<T>) {
         self.room = self.room.saturating_sub(items.len());

@@ -1,4 +1,4 @@
-//! The options of a stage: what its errors do, and where it runs.
+//! The options of a stage: what its errors do, where it runs, and whether it has an end.
 
 /// What happens when an item handler returns an error.
 ///
@@ -28,4 +28,17 @@ pub enum Placement {
     Thread,
     /// On its own thread, which busy-waits: the quickest to wake, at the price of a whole core.
     SpinningThread,
+}
+
+/// Whether a source would end by itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Extent {
+    /// Only a shutdown ends it, so that is its natural end.
+    #[default]
+    Endless,
+    /// A shutdown cuts it short.
+    Finite,
+    /// A pipe from another program, which may be either.
+    #[allow(dead_code)]
+    Unknown,
 }

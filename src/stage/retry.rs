@@ -52,10 +52,15 @@ impl Retry {
 
     /// The pause after `failures` attempts have failed, or `None` if that was the last.
     pub(crate) fn pause_after(&self, failures: u32) -> Option<Duration> {
+        (failures < self.attempts).then(|| self.pause(failures))
+    }
+
+    /// The same, whatever the limit on attempts.
+    pub(super) fn pause(&self, failures: u32) -> Duration {
         let doubled = self.first.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1)));
         let pause = doubled.min(self.longest);
         let jitter =
             Duration::try_from_secs_f64(pause.as_secs_f64() * self.jitter * fastrand::f64());
-        (failures < self.attempts).then(|| pause.saturating_sub(jitter.unwrap_or_default()))
+        pause.saturating_sub(jitter.unwrap_or_default())
     }
 }

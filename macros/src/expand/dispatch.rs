@@ -231,6 +231,7 @@ impl Pieces {
         let hook = match key.to_string().as_str() {
             "on_rewind" => quote!(__teejoin::Hook::Rewind),
             "on_validate" => quote!(__teejoin::Hook::Validate),
+            "on_open" => quote!(__teejoin::Hook::Open),
             "on_start" => quote!(__teejoin::Hook::Start),
             "on_finish" => quote!(__teejoin::Hook::Finish),
             "on_close" => quote!(__teejoin::Hook::Close),

@@ -8,18 +8,30 @@ use crate::config::each::Rejected;
 use crate::messaging::Codec;
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};
+use crate::stage::ItemOrigin;
 
 pub(super) struct Message {
     pub body: Vec<u8>,
     /// The fields that make its key, subject or id, as text.
     pub labels: Vec<String>,
+    /// Of the record that it was made from, or for the record that will be made from it.
+    pub origin: ItemOrigin,
 }
 
 impl Message {
+    /// The record that its body holds. An error calls it `what`.
+    pub fn record(self, what: impl std::fmt::Display) -> Result<Record, Rejected> {
+        let mut record = record_of(&self.body, what).map_err(|it| it.from(self.origin.clone()))?;
+        record.origin = self.origin;
+        Ok(record)
+    }
+
     pub fn codec() -> Codec<Self> {
         Codec::new(
             |message: &Self| Ok(message.body.clone()),
-            |body| Ok(Self { body: body.to_vec(), labels: Vec::new() }),
+            |body| {
+                Ok(Self { body: body.to_vec(), labels: Vec::new(), origin: ItemOrigin::default() })
+            },
         )
     }
 }
@@ -43,7 +55,8 @@ pub(super) fn encoded<'a>(
     cx.each(records, move |record: Record, out| {
         let labels: Result<_, _> = fields.iter_mut().map(|field| key_of(field, &record)).collect();
         let body = serde_json::to_vec(&record).map_err(|why| format!("cannot encode it: {why}"));
-        let message = labels.and_then(|labels| Ok(Message { body: body?, labels }));
+        let message = labels
+            .and_then(|labels| Ok(Message { body: body?, labels, origin: record.origin.clone() }));
         out.emit(message.map_err(|why| Rejected::new(why, record))?);
         Ok(())
     })
@@ -52,7 +65,7 @@ pub(super) fn encoded<'a>(
 /// Makes the records in `messages` the output `out`.
 pub(super) fn decode(cx: &mut Build<'_>, messages: Flow<Message>) {
     let records = cx.each(messages, |message: Message, out| {
-        out.emit(record_of(&message.body, "the message")?);
+        out.emit(message.record("the message")?);
         Ok(())
     });
     cx.output(records);

@@ -65,7 +65,10 @@ impl Prepared {
         let mut controls = Controls::new();
         let mut variables = draft.bind_variables(faults).await;
         for (&id, node) in draft.topology.nodes.iter().filter(|(_, node)| !node.live) {
-            let cell = StageCell::new(node.name.clone(), variables.remove(&id).unwrap_or_default());
+            let (variables, scope) =
+                (variables.remove(&id).unwrap_or_default(), &draft.ending.scope);
+            let cell =
+                StageCell::new(node.name.clone(), node.on_error, variables, Arc::clone(scope));
             let pipes =
                 node.outputs.iter().map(|out| (out.pipe.clone(), out.to.is_some() && !out.aside));
             cell.outputs.lock().pipes = pipes.collect();
@@ -135,6 +138,10 @@ impl Prepared {
         let retire = |(&id, node)| retire(run, &mut state, &plan, id, node, &controls[&id]);
         let retirees: Vec<_> = gone().map(retire).collect();
         watch_for_deadlocks(run, &plan, &controls);
+        let endless = plan.fed_endlessly();
+        for id in plan.topology.nodes.keys() {
+            controls[id].cell.is_fed_endlessly.store(endless.contains(id), Ordering::Relaxed);
+        }
         let replaced = std::mem::replace(&mut state.topology, draft.topology.as_started());
         run.threads.fetch_add(1, Ordering::Relaxed);
         let _spawning = Spawning(run);

@@ -302,8 +302,8 @@ impl Driver {
         let stopping = self.wiring.is_source && self.cell.is_stopping();
         for state in &mut self.feeds {
             let Part::Feed(feed) = self.stage.part(state.slot) else { continue };
-            if stopping {
-                feed.stop();
+            if stopping && feed.stop() {
+                self.cell.was_stopped_early.store(true, Ordering::Relaxed);
             }
             (state.available, state.ended) = match feed.head(waker, wanted) {
                 FeedHead::Items(count) => (count, false),

@@ -140,6 +140,10 @@ impl Driver {
 
     async fn work(&mut self) -> Result<(), Error> {
         self.cell.set_activity(Activity::Waiting);
+        // The first stage was opened before its graph was accepted.
+        if self.cell.restarts.load(Ordering::Relaxed) > 0 {
+            self.hook(Hook::Open).await?;
+        }
         if !std::mem::take(&mut self.inherited) {
             self.restore().await?;
         }

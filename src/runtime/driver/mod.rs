@@ -302,7 +302,7 @@ impl Driver {
             Err(error) => {
                 self.cell.errors.fetch_add(1, Ordering::Relaxed);
                 self.may_restart &= !error.is_fatal();
-                if !skippable || error.is_fatal() || self.wiring.on_error != OnError::Skip {
+                if !skippable || error.is_fatal() || self.cell.on_error != OnError::Skip {
                     return Err(Error::failed(&self.cell.name, error.into_inner()));
                 }
                 tracing::warn!(%error, "item skipped");

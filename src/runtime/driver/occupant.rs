@@ -1,4 +1,4 @@
-//! The stage that a driver runs. However it goes, what its feeds had read ahead is counted.
+//! The stage that a driver runs. However it goes, what it held or had read ahead is counted.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -39,7 +39,7 @@ impl DerefMut for Occupant {
 /// No earlier, since `on_finish`, `on_close` or an heir may still take the items.
 impl Drop for Occupant {
     fn drop(&mut self) {
-        let mut items = 0;
+        let mut items = self.control.cell.undelivered.swap(0, Ordering::Relaxed);
         for (field, info) in self.stage.layout().fields.iter().enumerate() {
             if let Role::Feed { inner, .. } = info.role
                 && let Part::Feed(feed) = self.stage.part(Slot { field, member: 0 })
@@ -49,10 +49,10 @@ impl Drop for Occupant {
         }
         self.control.cell.dropped.fetch_add(items, Ordering::Relaxed);
         if self.control.is_aborted() {
-            self.control.lost_in_feeds.fetch_add(items, Ordering::Relaxed);
+            self.control.lost_inside.fetch_add(items, Ordering::Relaxed);
         }
         if self.run.is_aborted() {
-            self.run.lost_in_feeds.fetch_add(items, Ordering::Relaxed);
+            self.run.lost_in_stages.fetch_add(items, Ordering::Relaxed);
         }
     }
 }

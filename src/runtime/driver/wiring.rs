@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use crate::channel::{Credit, Membership, PipeRef, Socket};
 use crate::graph::{PortId, StageId};
 use crate::runtime::plan::Plan;
-use crate::stage::{OnError, Slot};
+use crate::stage::Slot;
 
 pub(in crate::runtime) struct Wiring {
     pub(super) pushed: Vec<Lane>,
@@ -18,7 +18,6 @@ pub(in crate::runtime) struct Wiring {
     pub(super) group_sizes: Vec<(usize, usize)>,
     pub(super) is_source: bool,
     pub(super) keeps_open: bool,
-    pub(super) on_error: OnError,
     pub(super) aligns_raised: bool,
 }
 
@@ -125,7 +124,6 @@ impl Wiring {
             group_sizes: node.resized.iter().copied().map(size).collect(),
             keeps_open: node.keeps_open,
             is_source: plan.is_source(id),
-            on_error: node.on_error,
             aligns_raised: node.aligns_raised,
         }
     }

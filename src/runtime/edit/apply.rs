@@ -21,10 +21,10 @@ impl Edit {
     /// Past `deadline`, a removed stage that is stuck is aborted, and those behind it get the same
     /// time again. The report says what was lost. A stage that stays is never aborted.
     ///
-    /// Nothing has changed if the error is [`Invalid`](crate::ErrorKind::Invalid), or
-    /// [`Unavailable`](crate::ErrorKind::Unavailable) because a stage that the edit needs has
-    /// ended. Any other error is the failure of the run, for example by a new stage's `on_start`.
-    /// Cancelling it during an `on_validate` drops the edit; later, the edit goes on.
+    /// Nothing has changed if the error is [`Invalid`](crate::ErrorKind::Invalid), as when a new
+    /// stage's `on_open` fails, or [`Unavailable`](crate::ErrorKind::Unavailable) because a stage
+    /// that the edit needs has ended. Any other error is the failure of the run. Cancelling it
+    /// during an `on_validate` or an `on_open` drops the edit; later, the edit goes on.
     pub async fn apply(mut self, deadline: Duration) -> Result<EditReport, Error> {
         let mut unapplied = Unapplied(self.draft.lock().take());
         let draft = &mut unapplied.0;
@@ -50,6 +50,9 @@ impl Edit {
             faults.extend(check_loops(&self.old, &plan));
         }
         let prepared = Prepared::validate(draft, &mut faults).await;
+        if faults.is_empty() {
+            faults.extend(draft.open_stages().await.err().map(|error| error.as_fault()));
+        }
         if !faults.is_empty() {
             return Err(Error::invalid_for("edit", faults));
         }

@@ -79,7 +79,7 @@ async fn wait_and_abort(run: &Run, aftermath: Aftermath, deadline: Duration) -> 
 
 fn undelivered(retiree: &Retiree) -> u64 {
     let in_pipes: u64 = retiree.backlog.iter().map(|pipe| pipe.credit().items_left()).sum();
-    in_pipes + retiree.control.lost_in_feeds.load(Ordering::Relaxed)
+    in_pipes + retiree.control.lost_inside.load(Ordering::Relaxed)
 }
 
 async fn all_gone(retirees: &[&Retiree]) {

@@ -24,6 +24,7 @@ pub struct Summary {
     elapsed: Duration,
     stages: Vec<StageSummary>,
     pipes: Vec<PipeSummary>,
+    cut_short: Vec<String>,
 }
 
 impl Summary {
@@ -35,12 +36,23 @@ impl Summary {
         let stages = topology.nodes.iter();
         let stages = stages.map(|(id, node)| StageSummary::of(node, &state.controls[id], now));
         let pipes = topology.links().map(|link| PipeSummary::of(topology, link, elapsed));
-        Self { elapsed, stages: stages.collect(), pipes: pipes.collect() }
+        Self {
+            elapsed,
+            stages: stages.collect(),
+            pipes: pipes.collect(),
+            cut_short: state.cut_short(),
+        }
     }
 
     /// The time that the figures cover, on the system's clock.
     pub fn elapsed(&self) -> Duration {
         self.elapsed
+    }
+
+    /// The sources that [would have ended](crate::Configure::endless), and that a shutdown has
+    /// stopped first. If there is one, the results cover only a part of the input.
+    pub fn cut_short(&self) -> &[String] {
+        &self.cut_short
     }
 
     /// The stage with this full name.

@@ -1,0 +1,75 @@
+//! What the stages of one run have in common, and what outlives each of them until the run ends.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::StageContext;
+use crate::error::{BoxError, Error, ErrorKind};
+use crate::sync::Mutex;
+
+/// Something of which a run has one, such as its output files. All methods may block.
+pub(crate) trait RunResource: Any + Send + Sync {
+    /// The names of the results that wait for the run's success, each with whether it would take
+    /// the place of an older one.
+    fn prepared(&self) -> Vec<(String, bool)> {
+        Vec::new()
+    }
+
+    /// Makes all those results appear, or none. The run has succeeded.
+    fn publish(&self) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    /// Discards what was not published, before the run's result appears.
+    fn release(&self) {}
+}
+
+#[derive(Default)]
+pub(crate) struct RunScope {
+    resources: Mutex<Vec<Arc<dyn RunResource>>>,
+    /// Why the run is no success, though it may drain.
+    objection: Mutex<Option<Error>>,
+}
+
+impl RunScope {
+    /// The run's one `R`, which the first call makes.
+    pub fn resource<R: RunResource + Default>(&self) -> Arc<R> {
+        let mut resources = self.resources.lock();
+        let as_any = |resource| Arc::clone(resource) as Arc<dyn Any + Send + Sync>;
+        let found = resources.iter().find_map(|resource| as_any(resource).downcast().ok());
+        found.unwrap_or_else(|| {
+            let resource = Arc::new(R::default());
+            resources.push(Arc::clone(&resource) as _);
+            resource
+        })
+    }
+
+    pub fn resources(&self) -> Vec<Arc<dyn RunResource>> {
+        self.resources.lock().clone()
+    }
+
+    pub fn objection(&self) -> Option<Error> {
+        self.objection.lock().clone()
+    }
+
+    pub fn release(&self) {
+        let resources = std::mem::take(&mut *self.resources.lock());
+        resources.iter().for_each(|resource| resource.release());
+    }
+}
+
+#[allow(dead_code)]
+impl StageContext {
+    /// The run's one `R`. It is there from `on_validate` on, also for the stages of an edit.
+    pub(crate) fn resource<R: RunResource + Default>(&self) -> Arc<R> {
+        self.cell().scope.resource()
+    }
+
+    /// Lets the run go on, but makes it end as [`ErrorKind::Incomplete`], with no file replaced.
+    /// The first reason is kept.
+    #[allow(dead_code)]
+    pub(crate) fn fail_at_end(&self, why: impl std::fmt::Display) {
+        let error = Error::new(ErrorKind::Incomplete, format!("stage `{}`: {why}", self.name()));
+        self.cell().scope.objection.lock().get_or_insert(error.at(self.name()));
+    }
+}
