@@ -9,6 +9,7 @@ use super::header::{self, Held};
 use super::keep::Projection;
 use super::{Converter, Format, FromValues, Kind, Rows, Spelling, list, quote};
 use crate::record::{Names, Record, Value};
+use crate::stages::files::splitter::LoneCr;
 
 /// The most lines, and bytes, that wait for the layout to be found.
 const MOST_HELD: (usize, usize) = (64, 256 * 1024);
@@ -275,7 +276,7 @@ impl<T: FromValues> Csv<T> {
 impl<T: FromValues> Format for Csv<T> {
     type Item = T;
 
-    const MAY_HOLD_CR: bool = false;
+    const LONE_CR: LoneCr = LoneCr::Ending;
 
     #[inline(always)]
     fn line(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows<T>) {

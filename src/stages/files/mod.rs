@@ -2,16 +2,18 @@
 //! tokio worker.
 
 pub(crate) mod blocks;
+pub(crate) mod bom;
 #[cfg(feature = "config")]
 mod compressed;
 mod destination;
 mod directory;
 mod follow;
+mod format;
 mod line;
 mod position;
 mod read;
 mod split;
-mod splitter;
+pub(crate) mod splitter;
 pub(crate) mod stdin;
 mod tail;
 pub(crate) mod write;

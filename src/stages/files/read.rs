@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::blocks::{self, Blocks, Next, read_some};
-use super::splitter::{Chunks, Format};
+use super::format::{Chunks, Format};
 use super::{BLOCK, BLOCKS_IN_PIPE, Line, LineOptions, cannot, not_empty};
 use crate::Hold;
 use crate::prelude::*;

@@ -1,6 +1,6 @@
 //! Lines from bytes that are already in a pipe.
 
-use super::splitter::{Format, Splitter};
+use super::format::{Format, Utf8Lines};
 use super::{Line, LineOptions};
 use crate::prelude::*;
 use crate::stages::checkpoints;
@@ -13,7 +13,7 @@ struct Cut<B: AsRef<[u8]>> {
     #[output]
     out: Output<StageResult<Line>>,
     options: LineOptions,
-    splitter: Splitter,
+    splitter: Utf8Lines,
 }
 
 impl<B: AsRef<[u8]>> Cut<B> {

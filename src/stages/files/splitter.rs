@@ -1,202 +1,181 @@
-//! Cutting blocks of bytes into items. Where the blocks begin and end never changes the lines.
+//! Cutting blocks of bytes into lines of bounded length, for every reader of lines.
+//!
+//! The first block that has a line ending may decide whether CR alone is one. But for that, where
+//! the blocks begin and end never changes the lines.
 
-use std::fmt::Display;
-use std::io;
-use std::path::Path;
-use std::sync::Arc;
-
-use super::{Line, LineOptions};
-use crate::{StageError, StageResult};
-
-const BOM: &[u8] = b"\xEF\xBB\xBF";
-/// Those of UTF-16 and UTF-32.
-const WIDE_BOMS: [&[u8]; 3] = [b"\xFF\xFE", b"\xFE\xFF", b"\0\0\xFE\xFF"];
-
-/// What a reader makes of bytes.
-pub(super) trait Format: Clone + Send + 'static {
-    type Item: Send + 'static;
-    type State: Send + 'static;
-
-    fn validate(&self) -> StageResult;
-
-    /// `file` is `None` for standard input.
-    fn begin(&self, file: Option<Arc<Path>>) -> Self::State;
-
-    /// An empty block is the end.
-    fn cut(state: &mut Self::State, block: &[u8], items: &mut Vec<StageResult<Self::Item>>);
-}
-
-/// The blocks as they are.
-#[derive(Clone)]
-pub(super) struct Chunks;
-
-impl Format for Chunks {
-    type Item = Vec<u8>;
-    type State = ();
-
-    fn validate(&self) -> StageResult {
-        Ok(())
-    }
-
-    fn begin(&self, _: Option<Arc<Path>>) {}
-
-    fn cut((): &mut (), block: &[u8], items: &mut Vec<StageResult<Vec<u8>>>) {
-        items.extend((!block.is_empty()).then(|| Ok(block.to_vec())));
-    }
-}
-
-impl Format for LineOptions {
-    type Item = Line;
-    type State = Splitter;
-
-    fn validate(&self) -> StageResult {
-        LineOptions::validate(self)
-    }
-
-    fn begin(&self, file: Option<Arc<Path>>) -> Splitter {
-        let (max_bytes, mode) = (self.max_bytes, Mode::Reading);
-        Splitter {
-            file,
-            source: "standard input",
-            max_bytes,
-            mode,
-            partial: Vec::new(),
-            read: 0,
-            done: Mark::default(),
-        }
-    }
-
-    fn cut(splitter: &mut Splitter, block: &[u8], items: &mut Vec<StageResult<Line>>) {
-        splitter.split(block, |line, _| items.push(line));
-    }
-}
-
-/// A place between two lines: how many bytes and lines come before it.
+/// A place between two lines, with all that a reader needs to go on from there. The field names
+/// are a file format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub(super) struct Mark {
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(default))]
+pub(crate) struct Mark {
+    /// How many bytes come before it.
     pub offset: u64,
+    /// How many lines come before it.
     pub lines: u64,
+    /// The line that begins here has been reported, and is left out.
+    pub skipping: bool,
+    /// CR alone ends a line.
+    pub ends_at_cr: bool,
 }
 
-#[derive(PartialEq, Eq)]
-enum Mode {
-    Reading,
-    /// The line has been reported as too long.
-    SkippingLine,
-    /// The file has been reported as UTF-16 or UTF-32, whose other lines could pass for UTF-8.
-    SkippingFile,
+impl Mark {
+    /// The number of the line that was given with this mark.
+    pub fn number(&self) -> u64 {
+        self.lines + u64::from(self.skipping)
+    }
+}
+
+/// What a CR with no LF behind it is.
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(feature = "config"), allow(dead_code))]
+pub(crate) enum LoneCr {
+    /// Part of its line, as that of a progress bar in a log is.
+    Text,
+    /// An ending, if the file begins with lines that mostly end so.
+    EndingIfUsual,
+    /// An ending, if there is one among the first endings.
+    Ending,
+}
+
+/// Takes the lines of a [`Splitter`], each with the mark behind it.
+pub(crate) trait LineSink {
+    /// `ending` is the line's own, and empty if it has none.
+    fn line(&mut self, line: &[u8], ending: &'static str, after: Mark);
+
+    /// A line that needs no decoding.
+    fn ascii_line(&mut self, line: &str, ending: &'static str, after: Mark) {
+        self.line(line.as_bytes(), ending, after);
+    }
+
+    /// A line that is too long, and how it begins. Its end may be still to come.
+    fn long_line(&mut self, start: &[u8], why: String, after: Mark);
 }
 
 /// Cuts one file into lines.
-pub(super) struct Splitter {
-    file: Option<Arc<Path>>,
-    /// What errors call the source when it is no file.
-    source: &'static str,
+pub(crate) struct Splitter {
     max_bytes: usize,
-    mode: Mode,
+    /// `None` once it is settled, in `done`.
+    lone_cr: Option<LoneCr>,
     /// The line so far, never much longer than `max_bytes`.
     partial: Vec<u8>,
+    /// Where the next block begins.
     read: u64,
     done: Mark,
 }
 
 impl Splitter {
-    pub fn reading(self, source: &'static str) -> Self {
-        Self { source, ..self }
+    /// For bytes that begin at `from`.
+    pub fn new(max_bytes: usize, lone_cr: LoneCr, from: Mark) -> Self {
+        let lone_cr = Some(lone_cr).filter(|cr| *cr != LoneCr::Text && from.lines == 0);
+        Self { max_bytes, lone_cr, partial: Vec::new(), read: from.offset, done: from }
     }
 
-    /// For bytes that begin at `mark`.
-    pub fn resuming(self, mark: Mark) -> Self {
-        Self { read: mark.offset, done: mark, ..self }
+    /// Behind the last line that has ended.
+    pub fn mark(&self) -> Mark {
+        self.done
     }
 
-    /// Gives `emit` each line or error, with the end of the last whole line. An empty block is the
-    /// end of the file.
-    pub fn split(&mut self, block: &[u8], mut emit: impl FnMut(StageResult<Line>, Mark)) {
-        if block.is_empty() {
-            let only_bom = self.done.lines == 0 && self.partial == BOM;
-            if !self.partial.is_empty() && !only_bom {
-                self.end_line(false, &mut emit);
-            }
-            return;
+    /// Counts bytes that are no part of a line, such as a BOM.
+    pub fn pass_over(&mut self, bytes: usize) {
+        self.read += bytes as u64;
+    }
+
+    /// An empty block is the end, and so ends a last line that has no ending.
+    pub fn split(&mut self, block: &[u8], sink: &mut impl LineSink) {
+        if block.is_empty() && !self.partial.is_empty() {
+            return self.end_line(&[], "", self.read, sink);
         }
+        if let Some(lone_cr) = self.lone_cr {
+            // Only now can the last block's last CR be told from half of a CRLF.
+            if self.partial.pop_if(|last| *last == b'\r').is_some() {
+                self.read -= 1;
+                return self.split(&[b"\r", block].concat(), sink);
+            }
+            if let Some(ends_at_cr) = ends_at_cr(block, lone_cr) {
+                (self.lone_cr, self.done.ends_at_cr) = (None, ends_at_cr);
+            }
+        }
+        let other = if self.done.ends_at_cr { b'\r' } else { b'\n' };
+        // One look at the whole block is much quicker than one at each line.
+        let ascii = str::from_utf8(block).ok().filter(|text| text.is_ascii());
         let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', block) {
-            self.extend(&block[start..end], &mut emit);
-            self.read += 1;
-            self.end_line(true, &mut emit);
+        for end in memchr::memchr2_iter(b'\n', other, block) {
+            if block[end..].starts_with(b"\r\n") {
+                continue;
+            }
+            let ending = if block[end] == b'\n' { "\n" } else { "\r" };
+            let offset = self.read + end as u64 + 1;
+            // The first line may have begun in an earlier block.
+            match ascii.filter(|_| start > 0 && end - start <= self.max_bytes) {
+                Some(text) => {
+                    let line = &text[start..end];
+                    let (line, ending) =
+                        line.strip_suffix('\r').map_or((line, ending), |line| (line, "\r\n"));
+                    (self.done.offset, self.done.lines) = (offset, self.done.lines + 1);
+                    sink.ascii_line(line, ending, self.done);
+                }
+                None => self.end_line(&block[start..end], ending, offset, sink),
+            }
             start = end + 1;
         }
-        self.extend(&block[start..], &mut emit);
+        self.read += block.len() as u64;
+        self.keep(&block[start..], sink);
     }
 
-    /// Whether the last error also costs the bytes that come next.
-    pub fn is_skipping(&self) -> bool {
-        self.mode != Mode::Reading
-    }
-
-    fn extend(&mut self, bytes: &[u8], emit: &mut impl FnMut(StageResult<Line>, Mark)) {
-        self.read += bytes.len() as u64;
-        if self.mode != Mode::Reading {
+    fn keep(&mut self, bytes: &[u8], sink: &mut impl LineSink) {
+        if self.done.skipping {
             return;
         }
-        // A BOM and a CR do not count, so the exact limit is applied at the line's end.
-        let room = self.max_bytes.saturating_add(BOM.len() + 1) - self.partial.len();
-        self.partial.extend_from_slice(&bytes[..bytes.len().min(room)]);
-        let error = if self.done.lines == 0 && WIDE_BOMS.iter().any(|b| self.partial.starts_with(b))
-        {
-            self.mode = Mode::SkippingFile;
-            self.error("the text is UTF-16 or UTF-32. Convert it to UTF-8")
-        } else if bytes.len() > room {
-            self.mode = Mode::SkippingLine;
-            self.too_long()
+        self.partial.extend_from_slice(bytes);
+        // A CR does not count, so the exact limit is applied at the line's end.
+        if self.partial.len() > self.max_bytes.saturating_add(1) {
+            self.done.skipping = true;
+            let line = std::mem::take(&mut self.partial);
+            self.too_long(&line, sink);
+        }
+    }
+
+    #[inline]
+    fn end_line(&mut self, rest: &[u8], ending: &'static str, end: u64, sink: &mut impl LineSink) {
+        (self.done.offset, self.done.lines) = (end, self.done.lines + 1);
+        if std::mem::take(&mut self.done.skipping) {
+            return;
+        }
+        let mut whole = std::mem::take(&mut self.partial);
+        let line = if whole.is_empty() {
+            rest
         } else {
-            return;
+            whole.extend_from_slice(rest);
+            &whole
         };
-        self.partial = Vec::new();
-        emit(Err(error), self.done);
+        let (line, ending) = match line.strip_suffix(b"\r") {
+            Some(line) => (line, if ending.is_empty() { "\r" } else { "\r\n" }),
+            None => (line, ending),
+        };
+        if line.len() > self.max_bytes {
+            return self.too_long(line, sink);
+        }
+        sink.line(line, ending, self.done);
     }
 
-    fn end_line(&mut self, at_line_feed: bool, emit: &mut impl FnMut(StageResult<Line>, Mark)) {
-        let line = (self.mode == Mode::Reading).then(|| self.take_line(at_line_feed));
-        if self.mode == Mode::SkippingLine {
-            self.mode = Mode::Reading;
-        }
-        self.done = Mark { offset: self.read, lines: self.done.lines + 1 };
-        if let Some(line) = line {
-            emit(line, self.done);
-        }
+    #[cold]
+    fn too_long(&self, line: &[u8], sink: &mut impl LineSink) {
+        let why = format!("the line is longer than `max_bytes`, which is {}", self.max_bytes);
+        sink.long_line(line, why, self.done);
     }
+}
 
-    fn take_line(&mut self, at_line_feed: bool) -> StageResult<Line> {
-        let mut bytes = std::mem::take(&mut self.partial);
-        bytes.pop_if(|last| *last == b'\r');
-        if self.done.lines == 0 && bytes.starts_with(BOM) {
-            bytes.drain(..BOM.len());
-        }
-        if bytes.len() > self.max_bytes {
-            return Err(self.too_long());
-        }
-        // Such a file would otherwise pass for one line.
-        if self.done.lines == 0 && !at_line_feed && bytes.contains(&b'\r') {
-            return Err(self.error("the lines end in CR alone. Convert the endings to LF or CRLF"));
-        }
-        let text = String::from_utf8(bytes).map_err(|error| {
-            let byte = error.utf8_error().valid_up_to() + 1;
-            self.error(format_args!("byte {byte} of the line is not UTF-8"))
-        })?;
-        Ok(Line { text, file: self.file.clone(), number: self.done.lines + 1 })
+/// `None` if the block does not show it. A last CR may be half of a CRLF.
+fn ends_at_cr(block: &[u8], lone_cr: LoneCr) -> Option<bool> {
+    let lone = block.windows(2).filter(|pair| pair[0] == b'\r' && pair[1] != b'\n').count();
+    let feeds = memchr::memchr_iter(b'\n', block).count();
+    if lone_cr == LoneCr::Ending && lone > 0 {
+        return Some(true);
     }
+    // In a file that ends with a line feed, the CRs are those of a progress bar or the like.
+    (lone + feeds > 0).then(|| lone > feeds && !block.ends_with(b"\n") && !has_crlf(block))
+}
 
-    fn too_long(&self) -> StageError {
-        let limit = self.max_bytes;
-        self.error(format_args!("the line is longer than `max_bytes`, which is {limit}"))
-    }
-
-    fn error(&self, what: impl Display) -> StageError {
-        let file = self.file.as_deref().unwrap_or(Path::new(self.source)).display();
-        let message = format!("{file}, line {}: {what}", self.done.lines + 1);
-        io::Error::new(io::ErrorKind::InvalidData, message).into()
-    }
+fn has_crlf(block: &[u8]) -> bool {
+    memchr::memmem::find(block, b"\r\n").is_some()
 }

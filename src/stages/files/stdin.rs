@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use super::blocks::{Blocks, Next, read_some};
-use super::splitter::{Chunks, Format};
+use super::format::{Chunks, Format};
 use super::{BLOCK, BLOCKS_IN_PIPE, Line, LineOptions, cannot};
 use crate::prelude::*;
 

@@ -5,8 +5,9 @@ use std::io;
 use std::sync::Arc;
 
 use super::blocks::{Blocks, Next};
+use super::format::Utf8Lines;
 use super::position::{FileId, Head, Position, read_range};
-use super::splitter::{Format, Mark, Splitter};
+use super::splitter::Mark;
 use super::{BLOCK, Follow, Line, cannot};
 use crate::{StageError, StageResult};
 
@@ -46,7 +47,7 @@ struct OpenFile {
     file: File,
     id: FileId,
     head: Head,
-    splitter: Splitter,
+    splitter: Utf8Lines,
     offset: u64,
     /// It ends at `offset`, or further on while the old lines are counted for `only_new`.
     landmark: Landmark,
@@ -65,7 +66,7 @@ impl OpenFile {
 
     fn at(mark: Mark, file: File, follow: &Follow) -> io::Result<Self> {
         let (id, head) = (FileId::of(&file.metadata()?), Head::of(&file)?);
-        let (splitter, landmark) = (splitter(follow).resuming(mark), Landmark::default());
+        let (splitter, landmark) = (splitter(follow, mark), Landmark::default());
         Ok(Self { file, id, head, splitter, offset: mark.offset, landmark, old_error: None })
     }
 
@@ -89,7 +90,8 @@ impl OpenFile {
             if !is_old {
                 self.split(&[], items);
             }
-            (self.splitter, self.offset, self.head) = (splitter(follow), 0, Head::of_bytes(&[]));
+            (self.splitter, self.offset, self.head) =
+                (splitter(follow, Mark::default()), 0, Head::of_bytes(&[]));
             (self.landmark, self.old_error) = Default::default();
             return Ok(true);
         }
@@ -110,7 +112,7 @@ impl OpenFile {
     fn count_old(&mut self, block: &[u8], items: &mut Vec<Followed>) {
         let mut old = Vec::from_iter(self.old_error.take());
         self.split(block, &mut old);
-        self.old_error = old.pop().filter(|_| self.splitter.is_skipping());
+        self.old_error = old.pop().filter(|_| self.splitter.mark().skipping);
         if self.offset == self.landmark.end {
             items.extend(self.old_error.take());
         }
@@ -123,8 +125,8 @@ impl OpenFile {
     }
 }
 
-fn splitter(follow: &Follow) -> Splitter {
-    follow.lines.begin(Some(Arc::clone(&follow.path)))
+fn splitter(follow: &Follow, from: Mark) -> Utf8Lines {
+    Utf8Lines::new(&follow.lines, Some(Arc::clone(&follow.path)), from)
 }
 
 pub(super) struct Tail {
