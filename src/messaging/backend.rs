@@ -4,12 +4,14 @@
 //! limit on attempts, dead letters (an ordinary queue), triggers and stages are built on it, once.
 //! Errors need not name the queue or topic: the caller adds that.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 
+use super::Codec;
 use super::error::Result;
 use super::log::{Log, LogSpec};
 use crate::graph::States;
@@ -109,7 +111,7 @@ pub(crate) struct ReaderSpec {
     pub keep_latest: Option<u64>,
     /// Where the store can, [`Reader::take`] gives a message on this attempt or a later one alone,
     /// so that no other is charged for a crash that it causes.
-    pub last_attempt: Option<u32>,
+    pub first_trial: u32,
 }
 
 /// A consumer of a queue or a subscriber of a topic. Dropping it detaches it. What it has leased
@@ -123,6 +125,15 @@ pub(crate) trait Reader: Send + Sync {
     /// Takes effect even if the future is dropped unpolled, since destructors call it. The future
     /// tells when that is durable. Each receipt is settled once.
     fn settle(&self, receipts: Vec<u64>, verdict: Verdict) -> BoxFuture<'static, Result<()>>;
+
+    /// The message is about to go through a pipeline alone. Gives its attempt, leaving out those
+    /// that were released, and counts this one in case the process dies.
+    async fn begin_trial(&self, lease: &Lease) -> Result<u32> {
+        Ok(lease.attempt)
+    }
+
+    /// The attempt of the message on trial counts only if it is settled so, and not for a crash.
+    async fn excuse(&self, receipt: u64) -> Result<()>;
 
     /// Whether a sender may be waiting for this reader to acknowledge.
     async fn holds_senders_back(&self) -> Result<bool>;
@@ -142,11 +153,23 @@ pub(crate) struct Lease {
     pub damaged: bool,
 }
 
+impl Lease {
+    /// The item, or else why the message belongs in the dead letters.
+    pub fn decode<T>(&self, codec: &Codec<T>) -> Result<T, String> {
+        if self.damaged {
+            return Err("it was damaged in the store".into());
+        }
+        let decoded = catch_unwind(AssertUnwindSafe(|| codec.decode(&self.body)));
+        let decoded = decoded.unwrap_or_else(|_| Err("the codec panicked".into()));
+        decoded.map_err(|cause| format!("it does not decode: {cause}"))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
     Ack,
     /// Deliver it again, in its old place in the order.
     Retry,
-    /// The same, but nobody has seen it: where the store can, the attempt does not count.
+    /// The same, but it is not to blame: where the store can, the attempt does not count.
     Release,
 }

@@ -57,13 +57,21 @@ impl<T> Consumer<T> {
 
     async fn next(&self, wait: bool) -> Result<Option<Delivery<T>>> {
         while let Some(mut lease) = Arc::clone(&self.inbox).take(1, wait).await?.next() {
-            let cause = match self.inbox.decode(&mut lease, &self.codec) {
+            let decoded = match self.inbox.max_attempts.filter(|&most| lease.attempt > most) {
+                Some(most) => {
+                    // This delivery reaches nobody.
+                    lease.attempt -= 1;
+                    Err(format!("it was not acknowledged in {most} attempts"))
+                }
+                None => lease.decode(&self.codec),
+            };
+            let cause = match decoded {
                 Ok(item) => {
                     return Ok(Some(Delivery { item, claim: Claim::new(&self.inbox, lease) }));
                 }
                 Err(cause) => cause,
             };
-            self.inbox.bury(lease, cause).await?;
+            self.inbox.bury(vec![(lease, cause)], false).await?;
         }
         Ok(None)
     }

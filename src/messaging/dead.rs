@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Codec;
-use super::backend::Lease;
+use super::backend::{Channel, Lease, Message};
 
 /// So that a dead letter is not much larger than its message.
 const LONGEST_CAUSE: usize = 1000;
@@ -31,6 +31,24 @@ impl DeadMessage {
         let (attempts, subject) = (lease.attempt, lease.subject.clone());
         let label = Label { cause, attempts, subject, subscriber: by };
         Self { label, bytes: lease.body.clone() }
+    }
+
+    pub(super) fn failed_again(mut self, cause: &str) -> Self {
+        self.label.cause = cause.chars().take(LONGEST_CAUSE).collect();
+        self.label.attempts = self.label.attempts.saturating_add(1);
+        self
+    }
+
+    /// A message of nearly the largest size leaves no room for its label, and goes without.
+    pub(super) fn stored_in(&self, channel: &dyn Channel) -> Message {
+        let message =
+            |body: Vec<u8>| Message { subject: "".into(), priority: 0, body: body.into() };
+        let labelled = self.write().map(message).ok().filter(|it| channel.check(it).is_ok());
+        labelled.unwrap_or_else(|| message(self.bytes.clone()))
+    }
+
+    fn write(&self) -> serde_json::Result<Vec<u8>> {
+        Ok([&serde_json::to_vec(&self.label)?[..], &self.bytes].join(&b'\n'))
     }
 
     /// The message as it was stored.
@@ -59,16 +77,16 @@ impl DeadMessage {
     }
 }
 
-/// Decoding never fails: nobody looks at the dead letters' dead letters.
+/// It never fails: nobody looks at the dead letters' dead letters.
+pub(super) fn read(stored: &[u8]) -> DeadMessage {
+    let mut parts = stored.splitn(2, |&byte| byte == b'\n');
+    let label = parts.next().and_then(|line| serde_json::from_slice(line).ok());
+    let (label, bytes) = label.zip(parts.next()).unwrap_or_else(|| {
+        (Label { cause: "its cause cannot be read".into(), ..Label::default() }, stored)
+    });
+    DeadMessage { label, bytes: bytes.to_vec() }
+}
+
 pub(super) fn codec() -> Codec<DeadMessage> {
-    let encode =
-        |dead: &DeadMessage| Ok([&serde_json::to_vec(&dead.label)?[..], &dead.bytes].join(&b'\n'));
-    Codec::new(encode, |stored| {
-        let mut parts = stored.splitn(2, |&byte| byte == b'\n');
-        let label = parts.next().and_then(|line| serde_json::from_slice(line).ok());
-        let (label, bytes) = label.zip(parts.next()).unwrap_or_else(|| {
-            (Label { cause: "its cause cannot be read".into(), ..Label::default() }, stored)
-        });
-        Ok(DeadMessage { label, bytes: bytes.to_vec() })
-    })
+    Codec::new(|dead: &DeadMessage| Ok(dead.write()?), |stored| Ok(read(stored)))
 }

@@ -94,7 +94,7 @@ impl Claim {
     }
 
     pub async fn retry(self, cause: String) -> Result<()> {
-        if self.lease.as_ref().is_some_and(|lease| self.inbox.is_last_attempt(lease)) {
+        if self.inbox.max_attempts.is_some_and(|most| self.attempt() >= most) {
             return self.bury(cause).await;
         }
         self.settle(Verdict::Retry).await
@@ -102,7 +102,7 @@ impl Claim {
 
     async fn bury(mut self, cause: String) -> Result<()> {
         let Some(lease) = self.lease.take() else { return Ok(()) };
-        self.inbox.bury(lease, cause).await
+        self.inbox.bury(vec![(lease, cause)], false).await
     }
 }
 

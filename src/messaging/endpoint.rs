@@ -11,6 +11,7 @@ use super::error::{Error, Result};
 use super::inbox::Inbox;
 use super::subject::{check_name, check_pattern, check_subject};
 use super::{Consumer, Options, Queue};
+use crate::stage::{DEFAULT_MAX_ATTEMPTS, first_trial};
 
 /// Where a queue or topic is.
 #[derive(Clone)]
@@ -18,6 +19,7 @@ pub(super) struct Address {
     backend: Arc<dyn Backend>,
     key: String,
     is_topic: bool,
+    pub is_dead_letters: bool,
     /// How errors name it.
     pub place: String,
 }
@@ -27,7 +29,7 @@ impl Address {
         let kind = if is_topic { "topic" } else { "queue" };
         check_name(name).map_err(|error| error.at(format_args!("a {kind}")))?;
         let (key, place) = (format!("{kind}-{name}"), format!("the {kind} `{name}`"));
-        Ok(Self { backend: Arc::clone(backend), key, is_topic, place })
+        Ok(Self { backend: Arc::clone(backend), key, is_topic, is_dead_letters: false, place })
     }
 
     pub async fn open<T>(self, options: Options<T>) -> Result<Arc<Endpoint<T>>> {
@@ -57,10 +59,17 @@ impl Address {
             backend: Arc::clone(&self.backend),
             key: format!("dead-{}", self.key),
             is_topic: false,
+            is_dead_letters: true,
             place: format!("the dead letters of {}", self.place),
         };
-        let options = Options::with_codec(dead::codec()).max_messages(UNLIMITED);
-        address.open(options.max_bytes(UNLIMITED)).await.map(Queue)
+        let options = Options::with_codec(dead::codec()).max_attempts(u32::MAX);
+        address.open(options.max_messages(UNLIMITED).max_bytes(UNLIMITED)).await.map(Queue)
+    }
+
+    /// Where a source leaves the messages that fail.
+    pub fn place_of_dead_letters(&self) -> String {
+        let prefix = if self.is_dead_letters { "" } else { "the dead letters of " };
+        format!("{prefix}{}", self.place)
     }
 }
 
@@ -117,11 +126,15 @@ impl<T> Endpoint<T> {
     }
 
     pub async fn attach(&self, spec: ReaderSpec) -> Result<Consumer<T>> {
-        let spec = ReaderSpec { last_attempt: self.options.max_attempts, ..spec };
+        let max_attempts = self.options.max_attempts;
+        let first_trial = first_trial(max_attempts.unwrap_or(DEFAULT_MAX_ATTEMPTS));
+        let spec = ReaderSpec { first_trial, ..spec };
         check_reader(&spec).map_err(|error| self.here(error))?;
         let reader = self.channel.attach(&spec).await.map_err(|error| self.here(error))?;
-        let inbox = Inbox::new(self.address.clone(), Arc::clone(&self.channel), reader, spec);
-        Ok(Consumer::new(inbox, self.options.codec.clone()))
+        let (address, channel) = (self.address.clone(), Arc::clone(&self.channel));
+        let dead_letters = Default::default();
+        let inbox = Inbox { address, channel, reader, spec, max_attempts, dead_letters };
+        Ok(Consumer::new(Arc::new(inbox), self.options.codec.clone()))
     }
 }
 

@@ -25,6 +25,8 @@ mod source;
 mod store;
 mod subject;
 mod topic;
+#[cfg(feature = "config")]
+pub(crate) mod traced;
 pub(crate) mod unseen;
 
 pub use attachment::Attachment;

@@ -52,7 +52,10 @@ impl<T> Options<T> {
     }
 
     /// How often this handle's consumers are given a message before it goes to the dead letters.
-    /// By default there is no limit.
+    ///
+    /// The [source](crate::Pipeline::consume) of a pipeline allows 5 by default, and counts only
+    /// what a message may have caused: a panic, a crash, or an error that is not
+    /// [fatal](crate::StageError::fatal). Other consumers have no limit by default.
     #[must_use]
     pub fn max_attempts(self, attempts: u32) -> Self {
         Self { max_attempts: Some(attempts), ..self }

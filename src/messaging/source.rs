@@ -1,39 +1,35 @@
 //! A consumer as the acknowledging source of a pipeline.
-//!
-//! The source *settles* where blame or an end must be certain: it reads nothing until all that it
-//! has sent is committed. It does so on both sides of a message's last attempt, after a rewind,
-//! which leaves old copies in the pipes, and before it finishes for lack of messages.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::stream;
+use futures::future::{BoxFuture, try_join};
+use futures::{FutureExt, stream};
 
-use super::backend::Verdict;
+use super::backend::{Lease, Verdict};
 use super::error::Result;
 use super::inbox::Inbox;
 use super::unseen::Unseen;
 use super::{Codec, Consumer};
 use crate::Checkpoint;
 use crate::prelude::*;
-use crate::stage::Ledger;
+use crate::stage::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, Fate};
 
 const LARGEST_TAKE: usize = 256;
 /// How long it starves before it asks whether the senders are waiting for its acknowledgements.
 const PATIENCE: Duration = Duration::from_millis(25);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Phase {
-    Reading,
-    /// At its limit of unacknowledged messages.
-    Full,
-    /// Until this checkpoint commits, which is not known before it has begun.
-    Settling(Option<u64>),
+/// How messages become items.
+pub(super) enum Unpack<T> {
+    Decode(Codec<T>),
+    /// The item tells its message when it fails.
+    #[cfg_attr(not(feature = "config"), allow(dead_code))]
+    Trace(fn(&Lease, Option<&Fate>) -> T),
 }
 
 #[derive(Stage)]
 #[stage(on_start = start, on_checkpoint = mark, on_commit = acknowledge, on_rewind = rewind)]
-#[stage(on_finish = finish, on_close = close)]
+#[stage(on_close = close)]
 struct Consume<T> {
     #[feed(on_messages)]
     messages: Feed<Result<Unseen>>,
@@ -44,93 +40,105 @@ struct Consume<T> {
     #[context]
     cx: StageContext,
     inbox: Arc<Inbox>,
-    codec: Codec<T>,
+    unpack: Unpack<T>,
     limit: usize,
     waits: bool,
-    ledger: Ledger<u64>,
-    phase: Phase,
-    /// Taken, and to be sent once it has settled.
+    ledger: AttemptLedger<Lease>,
+    /// It reads on at a commit.
+    is_paused: bool,
+    /// Taken, and not yet admitted.
     postponed: Option<Unseen>,
-    /// What becomes of the uncommitted messages when it closes.
-    at_close: Verdict,
+    /// How many dead letters it has made, and the first one's cause.
+    buried: Option<(u64, String)>,
 }
 
 impl<T> Consume<T> {
     async fn start(&mut self) -> StageResult {
         let status = self.inbox.channel.status().await.map_err(|error| self.inbox.here(error))?;
-        self.limit = self.limit.min(status.max_messages.try_into().unwrap_or(usize::MAX));
-        self.ledger = Ledger::new(self.limit);
+        let limit = self.limit.min(status.max_messages.try_into().unwrap_or(usize::MAX));
+        let max_attempts = self.inbox.max_attempts.unwrap_or(DEFAULT_MAX_ATTEMPTS);
+        self.ledger = AttemptLedger::new(limit, max_attempts);
         self.read_on();
         Ok(())
     }
 
     fn read_on(&mut self) {
-        if self.ledger.is_full() {
-            return self.pause(Phase::Full);
-        }
-        self.phase = Phase::Reading;
+        let most = LARGEST_TAKE.min(self.ledger.room());
+        self.is_paused = most == 0;
         self.patience.after(PATIENCE);
-        let most = LARGEST_TAKE.min(self.limit - self.ledger.len());
-        let messages = match self.postponed.take() {
+        let messages = match self.postponed.take_if(|_| most > 0) {
             Some(messages) => Feed::iter([Ok(messages)]),
+            // An unset feed would finish the stage.
+            None if self.is_paused => Feed::stream(stream::pending()),
             None => Feed::stream(stream::once(Arc::clone(&self.inbox).take(most, self.waits))),
         };
         // Messages that no handler has seen stay the queue's.
         self.messages = messages.counted_by(|_| 0);
     }
 
-    /// An unset feed would finish the stage.
-    fn pause(&mut self, phase: Phase) {
-        (self.phase, self.messages) = (phase, Feed::stream(stream::pending()));
-        self.cx.request_urgent_checkpoint();
-    }
-
-    fn settle(&mut self, postponed: Option<Unseen>) {
-        self.postponed = postponed.filter(|messages| messages.peek().is_some());
-        self.pause(Phase::Settling(None));
-    }
-
     async fn on_messages(&mut self, messages: Result<Unseen>) -> StageResult {
         let mut messages = messages.map_err(StageError::fatal)?;
         if messages.peek().is_none() && !self.waits {
-            if self.ledger.len() > 0 {
-                self.settle(None);
-            }
-            return Ok(());
-        }
-        while let Some(next) = messages.peek() {
-            let goes_alone = self.inbox.is_last_attempt(next);
-            if goes_alone && self.ledger.len() > 0 {
-                self.settle(Some(messages));
+            if self.ledger.len() == 0 {
                 return Ok(());
             }
-            let Some(mut lease) = messages.next() else { break };
-            let cause = match self.inbox.decode(&mut lease, &self.codec) {
-                Ok(item) => {
-                    self.out.emit(item);
-                    self.ledger.push(lease.receipt, &mut self.cx);
-                    if !goes_alone {
-                        continue;
-                    }
-                    self.settle(Some(messages));
-                    return Ok(());
-                }
-                Err(cause) => cause,
-            };
-            self.inbox.bury(lease, cause).await.map_err(StageError::fatal)?;
+            // A rewind could not reach a source that has finished.
+            self.ledger.drain(&mut self.cx);
         }
+        while let Some(next) = messages.peek()
+            && self.ledger.admit(next.attempt, &mut self.cx)
+        {
+            let mut attempt = next.attempt;
+            if self.ledger.is_on_trial() {
+                let counted = self.inbox.reader.begin_trial(next).await;
+                attempt = counted.map_err(|error| StageError::fatal(self.inbox.here(error)))?;
+            }
+            messages.next().into_iter().for_each(|lease| self.send(Lease { attempt, ..lease }));
+        }
+        // One that was taken alone waits in the store, where a crash costs it nothing.
+        self.postponed = Some(messages).filter(|messages| messages.len() > 1);
         self.read_on();
         Ok(())
     }
 
+    fn send(&mut self, mut lease: Lease) {
+        if let Some(cause) = self.ledger.exhaustion(lease.attempt) {
+            // This delivery reaches nobody.
+            lease.attempt -= 1;
+            return self.ledger.push_failed(lease, &cause, &mut self.cx);
+        }
+        let (item, fate) = match &self.unpack {
+            Unpack::Decode(codec) => match lease.decode(codec) {
+                Ok(item) => (item, None),
+                Err(cause) => return self.ledger.push_failed(lease, &cause, &mut self.cx),
+            },
+            Unpack::Trace(trace) => {
+                // A dead letter that fails goes back, where an endless source would meet it again.
+                let fate = (!self.waits || !self.inbox.address.is_dead_letters).then(Fate::default);
+                (trace(&lease, fate.as_ref()), fate)
+            }
+        };
+        self.out.emit(item);
+        if fate.is_none() && !self.ledger.is_on_trial() {
+            lease.body = Vec::new();
+        }
+        let attempt = lease.attempt;
+        self.ledger.push(lease, attempt, fate, &mut self.cx);
+    }
+
     /// A limit on bytes, or one shared with other consumers, fills before the ledger does.
     async fn on_patience(&mut self) -> StageResult {
-        if self.ledger.len() == 0 || self.phase != Phase::Reading {
+        if self.ledger.len() == 0 || (self.is_paused && !self.ledger.is_on_trial()) {
             return Ok(());
         }
         self.patience.after(PATIENCE);
+        let Inbox { reader, .. } = &*self.inbox;
         let failed = |error| StageError::fatal(self.inbox.here(error));
-        if self.out.has_room() && self.inbox.reader.holds_senders_back().await.map_err(failed)? {
+        if let Some(lease) = self.ledger.excuse() {
+            reader.excuse(lease.receipt).await.map_err(failed)?;
+        }
+        let is_starved = !self.is_paused && self.out.has_room();
+        if is_starved && reader.holds_senders_back().await.map_err(failed)? {
             self.cx.request_urgent_checkpoint();
         }
         Ok(())
@@ -138,39 +146,80 @@ impl<T> Consume<T> {
 
     fn mark(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
         self.ledger.mark(checkpoint);
-        if self.phase == Phase::Settling(None) {
-            self.phase = Phase::Settling(Some(checkpoint.id()));
-        }
         Ok(())
     }
 
     async fn acknowledge(&mut self, id: u64) -> StageResult {
-        let receipts = self.ledger.commit(id, &mut self.cx);
-        self.inbox.settle(receipts, Verdict::Ack).await.map_err(StageError::fatal)?;
-        match self.phase {
-            Phase::Full => self.read_on(),
-            Phase::Settling(Some(awaited)) if awaited <= id => self.read_on(),
-            Phase::Reading | Phase::Settling(_) => {}
+        let (mut sound, mut failed) = (Vec::new(), Vec::new());
+        for (lease, cause) in self.ledger.commit(id, &mut self.cx) {
+            match cause {
+                Some(cause) => failed.push((lease, cause)),
+                None => sound.push(lease.receipt),
+            }
+        }
+        let settled = try_join(self.inbox.settle(sound, Verdict::Ack), self.bury(failed));
+        settled.await.map_err(StageError::fatal)?;
+        if self.is_paused {
+            self.read_on();
         }
         Ok(())
+    }
+
+    fn bury(&mut self, failed: Vec<(Lease, String)>) -> BoxFuture<'static, Result<()>> {
+        if let Some((_, cause)) = failed.first() {
+            self.buried.get_or_insert_with(|| (0, cause.clone())).0 += failed.len() as u64;
+        }
+        let is_again = self.inbox.address.is_dead_letters;
+        self.inbox.bury(failed, is_again)
+    }
+
+    /// Takes effect even if the future is dropped.
+    fn give_back(&mut self) -> BoxFuture<'static, Result<()>> {
+        (self.messages, self.postponed) = (Feed::default(), None);
+        let (leases, blame) = self.ledger.give_back(&self.cx);
+        let verdict = match blame {
+            Blame::Innocent => Verdict::Release,
+            Blame::Charged => Verdict::Retry,
+            Blame::Exhausted(cause) => {
+                return self.bury(leases.into_iter().map(|it| (it, cause.clone())).collect());
+            }
+        };
+        self.inbox.settle(leases.iter().map(|lease| lease.receipt).collect(), verdict).boxed()
     }
 
     async fn rewind(&mut self) -> StageResult {
-        self.settle(None);
-        self.inbox.settle(self.ledger.rewind(), Verdict::Retry).await.map_err(StageError::fatal)
-    }
-
-    /// A stage that wanted no more, as `take` does, is not the fault of any message.
-    fn finish(&mut self) -> StageResult {
-        if self.out.is_closed() {
-            self.at_close = Verdict::Release;
-        }
-        Ok(())
+        let given_back = self.give_back();
+        self.ledger.drain(&mut self.cx);
+        self.read_on();
+        given_back.await.map_err(StageError::fatal)
     }
 
     async fn close(&mut self) -> StageResult {
-        (self.messages, self.postponed) = (Feed::default(), None);
-        Ok(self.inbox.settle(self.ledger.rewind(), self.at_close).await?)
+        self.give_back().await?;
+        let is_job = matches!(self.unpack, Unpack::Trace(_)) && !self.waits;
+        let is_asked = self.inbox.max_attempts.is_some() && !self.inbox.address.is_dead_letters;
+        if let Some((count, cause)) = self.buried.take().filter(|_| is_job && !is_asked) {
+            let place = self.inbox.address.place_of_dead_letters();
+            let failed = match count {
+                1 => format!("1 message failed, and is in {place}"),
+                _ => format!("{count} messages failed, and are in {place}. The first"),
+            };
+            self.cx.fail_at_end(format_args!(
+                "{failed}: {cause}. The others are done. Read the dead letters with \
+                 `dead_letters: true`, or accept them by setting `max_attempts`"
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// Without this, a runtime that shuts down under the run would cost the messages an attempt.
+impl<T> Drop for Consume<T> {
+    fn drop(&mut self) {
+        let (leases, blame) = self.ledger.give_back(&self.cx);
+        if blame == Blame::Innocent {
+            drop(Unseen::new(Arc::clone(&self.inbox.reader), leases));
+        }
     }
 }
 
@@ -178,7 +227,8 @@ impl Pipeline {
     /// Adds a source of a queue's or a topic's messages. Needs the feature `messaging`.
     ///
     /// It acknowledges a message once a checkpoint behind it has passed every stage. After a
-    /// failure the rest are delivered again, and those on their last attempt go through alone.
+    /// failure the rest are delivered again, in ever smaller company, and one that keeps failing
+    /// goes to the dead letters: see [`max_attempts`](super::Options::max_attempts).
     ///
     /// Emits up to 256 messages at a time while there is room, and while it is under its
     /// [limit](Consumer::max_unacknowledged). Finishes only at shutdown.
@@ -198,7 +248,8 @@ impl Pipeline {
     /// # Ok(()) }
     /// ```
     pub fn consume<T: Send + 'static>(&self, consumer: Consumer<T>) -> Flow<T> {
-        self.add_consumer("consume", consumer, true)
+        let unpack = Unpack::Decode(consumer.codec.clone());
+        self.add_consumer(consumer, unpack, true)
     }
 
     /// Like [`consume`](Pipeline::consume), but finishes when no message is waiting for it.
@@ -215,30 +266,36 @@ impl Pipeline {
     /// # Ok(()) }
     /// ```
     pub fn consume_until_empty<T: Send + 'static>(&self, consumer: Consumer<T>) -> Flow<T> {
-        self.add_consumer("consume_until_empty", consumer, false)
+        let unpack = Unpack::Decode(consumer.codec.clone());
+        self.add_consumer(consumer, unpack, false)
     }
 
-    fn add_consumer<T: Send + 'static>(&self, kind: &str, of: Consumer<T>, waits: bool) -> Flow<T> {
-        let Consumer { inbox, codec, max_unacknowledged: limit } = of;
-        let (messages, patience, out, cx, postponed) = Default::default();
-        let (ledger, phase, at_close) = (Ledger::new(limit), Phase::Reading, Verdict::Retry);
+    pub(super) fn add_consumer<M, T: Send + 'static>(
+        &self,
+        consumer: Consumer<M>,
+        unpack: Unpack<T>,
+        waits: bool,
+    ) -> Flow<T> {
+        let Consumer { inbox, max_unacknowledged: limit, .. } = consumer;
+        let (messages, patience, out, cx, is_paused, postponed, buried) = Default::default();
+        let ledger = AttemptLedger::new(limit, DEFAULT_MAX_ATTEMPTS);
         let stage = Consume {
             messages,
             patience,
             out,
             cx,
             inbox,
-            codec,
+            unpack,
             limit,
             waits,
             ledger,
-            phase,
+            is_paused,
             postponed,
-            at_close,
+            buried,
         };
-        let ports = self.add_unnamed(kind, stage);
+        let ports = self.add_unnamed(if waits { "consume" } else { "consume_until_empty" }, stage);
         Configure::__stage(&ports)
             .check([crate::stages::at_least_one("max_unacknowledged", limit)]);
-        ports.out
+        ports.out.endless(waits)
     }
 }

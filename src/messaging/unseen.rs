@@ -25,7 +25,13 @@ impl Iterator for Unseen {
     fn next(&mut self) -> Option<Lease> {
         self.leases.next()
     }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.leases.size_hint()
+    }
 }
+
+impl ExactSizeIterator for Unseen {}
 
 impl Drop for Unseen {
     fn drop(&mut self) {

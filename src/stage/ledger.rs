@@ -26,6 +26,10 @@ impl<A> Ledger<A> {
         self.len() >= self.limit
     }
 
+    pub fn oldest(&self) -> Option<&A> {
+        self.receipts.front()
+    }
+
     /// Notes an item that has been emitted. At half the limit it asks for a checkpoint, so that
     /// room is made in time, and at the limit for an urgent one.
     pub fn push(&mut self, receipt: A, cx: &mut StageContext) {

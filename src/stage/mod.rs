@@ -2,6 +2,8 @@
 
 #[cfg(feature = "realtime")]
 pub(crate) mod alarms;
+#[cfg(feature = "messaging")]
+mod attempts;
 mod cell;
 mod checkpoint;
 mod context;
@@ -30,6 +32,8 @@ mod timer;
 mod unmarked;
 mod variable;
 
+#[cfg(feature = "messaging")]
+pub(crate) use attempts::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, first_trial};
 pub(crate) use cell::{Activity, StageCell};
 pub use checkpoint::{Checkpoint, SavedState};
 pub(crate) use context::Holds;
@@ -44,7 +48,6 @@ pub use input::Input;
 #[cfg(feature = "messaging")]
 pub(crate) use ledger::Ledger;
 #[cfg(feature = "messaging")]
-#[allow(unused_imports)]
 pub(crate) use origin::Fate;
 #[allow(unused_imports)]
 pub(crate) use origin::{Accountable, ItemOrigin};

@@ -72,6 +72,7 @@ impl StageContext {
         } else if origin.0.as_ref().is_some_and(|source| source.item_failed(&cause())) {
             tracing::warn!(%error, "item given back to its source");
         } else {
+            self.cell().item_has_failed.store(true, Ordering::Relaxed);
             return Err(error.to_string().into());
         }
         self.cell().errors.fetch_add(1, Ordering::Relaxed);

@@ -35,6 +35,7 @@ impl Outage {
     /// Notes a failed attempt. Gives the pause before the next, or `None` to give up.
     pub fn failed(&mut self, cause: impl Display) -> Option<Duration> {
         self.failures = self.failures.saturating_add(1);
+        self.cell.scope.stalls.fetch_add(1, Ordering::Relaxed);
         let waits = !self.is_chosen && self.cell.is_fed_endlessly.load(Ordering::Relaxed);
         let pause = match waits {
             true => self.retry.pause(self.failures),

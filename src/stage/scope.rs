@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::StageContext;
 use crate::error::{BoxError, Error, ErrorKind};
-use crate::sync::Mutex;
+use crate::sync::{AtomicU64, Mutex};
 
 /// Something of which a run has one, such as its output files. All methods may block.
 pub(crate) trait RunResource: Any + Send + Sync {
@@ -29,6 +29,11 @@ pub(crate) struct RunScope {
     resources: Mutex<Vec<Arc<dyn RunResource>>>,
     /// Why the run is no success, though it may drain.
     objection: Mutex<Option<Error>>,
+    /// Grows while a destination keeps a stage waiting.
+    pub stalls: AtomicU64,
+    /// The parts of the graph in which a source has sent one message alone.
+    #[cfg(feature = "messaging")]
+    pub parts_on_trial: Mutex<std::collections::HashSet<usize>>,
 }
 
 impl RunScope {

@@ -18,6 +18,7 @@ mod optimize_kit;
 mod optimize_plans;
 mod optimize_random;
 mod own;
+mod queues;
 mod resources;
 mod scripts;
 mod stock;

@@ -6,12 +6,14 @@ use serde::Deserialize;
 
 use super::wire::{self, Message};
 use crate::config::build::Build;
+use crate::config::each::Rejected;
 use crate::config::resources::Resources;
 use crate::config::resources::reach::in_time;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
-use crate::messaging::{Consumer, Error, Options, Queue, Store, Subscription, Topic};
-use crate::record::Text;
+use crate::messaging::traced::Traced;
+use crate::messaging::{Consumer, DeadMessage, Error, Options, Queue, Store, Subscription, Topic};
+use crate::record::{Record, Text, Value};
 use crate::sync::Mutex;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -32,8 +34,14 @@ struct ReadQueue {
     /// Finishes when no message is waiting.
     #[serde(default)]
     until_empty: bool,
+    /// How often a message may make the run fail or crash before it is a dead letter. The default
+    /// is 5. Setting it also says that dead letters are no failure of a run with `until_empty`.
+    max_attempts: Option<u32>,
+    /// Reads the dead letters instead, as `{error, record, attempts, subject}`.
+    #[serde(default)]
+    dead_letters: bool,
     #[serde(skip)]
-    opened: Option<Opened<Consumer<Message>>>,
+    opened: Option<Opened<Reading>>,
 }
 
 /// Sends each record to a queue, where it waits for one reader.
@@ -67,8 +75,14 @@ struct ReadTopic {
     /// Finishes when no message is waiting.
     #[serde(default)]
     until_empty: bool,
+    /// How often a message may make the run fail or crash before it is a dead letter. The default
+    /// is 5. Setting it also says that dead letters are no failure of a run with `until_empty`.
+    max_attempts: Option<u32>,
+    /// Reads the dead letters instead, as `{error, record, attempts, subject}`.
+    #[serde(default)]
+    dead_letters: bool,
     #[serde(skip)]
-    opened: Option<Opened<Consumer<Message>>>,
+    opened: Option<Opened<Reading>>,
 }
 
 /// Publishes each record to all the subscribers of a topic.
@@ -99,25 +113,82 @@ fn options(subject_from: &Option<Text>, max_messages: Option<u64>) -> Options<Me
     }
 }
 
-fn read(cx: &mut Build<'_>, consumer: Consumer<Message>, until_empty: bool) {
-    let p = cx.pipeline();
-    wire::decode(
-        cx,
-        if until_empty { p.consume_until_empty(consumer) } else { p.consume(consumer) },
-    );
+/// A message's first attempt is in company, so 1 would send every message through alone.
+fn reading_options(max_attempts: Option<u32>) -> Options<Message> {
+    let most = max_attempts.map(|most| if most == 1 { 2 } else { most });
+    most.into_iter().fold(options(&None, None), Options::max_attempts)
+}
+
+enum Reading {
+    Messages(Consumer<Message>),
+    DeadLetters(Consumer<DeadMessage>),
+}
+
+impl Reading {
+    /// `has_others` is whether a setting is there that only live messages have a use for.
+    async fn dead_letters(of: Queue<DeadMessage>, has_others: bool) -> Result<Self, Error> {
+        if has_others {
+            let why = "`dead_letters` reads them all, and of the settings for reading it goes only \
+                       with `until_empty`";
+            return Err(Error::invalid(why));
+        }
+        of.consumer().await.map(Self::DeadLetters)
+    }
+
+    fn add(self, cx: &mut Build<'_>, until_empty: bool) {
+        let p = cx.pipeline();
+        let (messages, record_of): (_, fn(_) -> _) = match self {
+            Self::Messages(of) => (p.consume_traced(of, until_empty), message_as_record),
+            Self::DeadLetters(of) => (p.consume_traced(of, until_empty), letter_as_record),
+        };
+        let records = cx.each(messages, move |message: Traced, out| {
+            let origin = message.origin.clone();
+            let record = match message.is_damaged {
+                true => Err(Rejected::new(DAMAGED, wire::as_it_came(&message.body))),
+                false => record_of(message),
+            };
+            let mut record = record.map_err(|rejected| rejected.from(origin.clone()))?;
+            record.origin = origin;
+            out.emit(record);
+            Ok(())
+        });
+        cx.output(records);
+    }
+}
+
+const DAMAGED: &str = "the message was damaged in the store";
+
+fn message_as_record(message: Traced) -> Result<Record, Rejected> {
+    wire::record_of(&message.body, "the message")
+}
+
+fn letter_as_record(message: Traced) -> Result<Record, Rejected> {
+    let (letter, mut record) = (message.dead_letter(), Record::new());
+    let original = wire::record_of(letter.bytes(), "the message");
+    record.set("error", letter.cause());
+    record.set("record", original.map_or_else(|_| wire::as_it_came(letter.bytes()), Value::from));
+    record.set("attempts", i64::from(letter.attempts()));
+    record.set("subject", letter.subject());
+    letter.subscriber().into_iter().for_each(|name| record.set("durable", name));
+    Ok(record)
 }
 
 impl ReadQueue {
-    async fn open(&self, store: &Store) -> Result<Consumer<Message>, Error> {
-        let queue = store.queue_with(&self.queue, options(&None, None)).await?;
-        match &self.subject {
+    async fn open(&self, store: &Store) -> Result<Reading, Error> {
+        let queue = store.queue_with(&self.queue, reading_options(self.max_attempts)).await?;
+        if self.dead_letters {
+            let has_others = self.subject.is_some() || self.max_attempts.is_some();
+            return Reading::dead_letters(queue.dead_letters().await?, has_others).await;
+        }
+        let consumer = match &self.subject {
             Some(pattern) => queue.consumer_matching(pattern).await,
             None => queue.consumer().await,
-        }
+        };
+        consumer.map(Reading::Messages)
     }
 
-    fn add(&self, cx: &mut Build<'_>, consumer: Consumer<Message>) {
-        read(cx, consumer, self.until_empty);
+    fn add(&self, cx: &mut Build<'_>, reading: Reading) {
+        reading.add(cx, self.until_empty);
     }
 }
 
@@ -132,15 +203,21 @@ impl WriteQueue {
 }
 
 impl ReadTopic {
-    async fn open(&self, store: &Store) -> Result<Consumer<Message>, Error> {
+    async fn open(&self, store: &Store) -> Result<Reading, Error> {
+        let topic = store.topic_with(&self.topic, reading_options(self.max_attempts)).await?;
+        if self.dead_letters {
+            let has_others = (self.subject.is_some() || self.max_attempts.is_some())
+                || (self.durable.is_some() || self.keep_latest.is_some());
+            return Reading::dead_letters(topic.dead_letters().await?, has_others).await;
+        }
         let wanted = self.subject.iter().fold(Subscription::new(), Subscription::subject);
         let wanted = self.durable.iter().fold(wanted, Subscription::durable);
         let wanted = self.keep_latest.into_iter().fold(wanted, Subscription::keep_latest);
-        store.topic_with(&self.topic, options(&None, None)).await?.subscribe_with(wanted).await
+        topic.subscribe_with(wanted).await.map(Reading::Messages)
     }
 
-    fn add(&self, cx: &mut Build<'_>, consumer: Consumer<Message>) {
-        read(cx, consumer, self.until_empty);
+    fn add(&self, cx: &mut Build<'_>, reading: Reading) {
+        reading.add(cx, self.until_empty);
     }
 }
 

@@ -133,6 +133,12 @@ impl Tables for Memory {
         Ok(self.leased.iter().filter(|(_, (by, _))| *by == reader).map(|(&key, _)| key).collect())
     }
 
+    fn add_attempts(&mut self, leased: i64, count: i32) -> Result<()> {
+        let (_, stored) = self.leased.get_mut(&leased).ok_or_else(|| missing("a delivery"))?;
+        stored.deliveries = stored.deliveries.saturating_add_signed(count);
+        Ok(())
+    }
+
     fn end_lease(&mut self, key: i64, counts: bool) -> Result<()> {
         let (_, mut stored) = self.leased.remove(&key).ok_or_else(|| missing("a delivery"))?;
         stored.deliveries -= u32::from(!counts);

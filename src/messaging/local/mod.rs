@@ -124,8 +124,9 @@ impl Channel for LocalChannel {
         let (engine, bells, spec) = (self.engine.clone(), self.bells.clone(), spec.clone());
         let (channel, asked) = (self.spec.clone(), spec.clone());
         let attach = move |tables: &mut dyn Tables| rules::attach(tables, &channel, &asked);
+        let excused = crate::sync::Mutex::default();
         // Made on the store's side, so that it detaches itself if this call has been cancelled.
-        let reader = |id| LocalReader { engine, bells, spec: Arc::new(spec), id };
+        let reader = |id| LocalReader { engine, bells, spec: Arc::new(spec), id, excused };
         Ok(Arc::new(self.engine.submit(GiveUp, attach, reader).await?))
     }
 

@@ -12,12 +12,15 @@ use super::tables::Tables;
 use crate::messaging::backend::{Lease, Reader, ReaderSpec, Verdict};
 use crate::messaging::error::Result;
 use crate::messaging::unseen::Unseen;
+use crate::sync::Mutex;
 
 pub(super) struct LocalReader {
     pub engine: Engine,
     pub bells: Arc<Bells>,
     pub spec: Arc<ReaderSpec>,
     pub id: i64,
+    /// The message whose attempt has been taken off its count, while it is still leased.
+    pub excused: Mutex<Option<i64>>,
 }
 
 #[async_trait]
@@ -39,11 +42,21 @@ impl Reader for LocalReader {
     fn settle(&self, receipts: Vec<u64>, verdict: Verdict) -> BoxFuture<'static, Result<()>> {
         let keys: Vec<_> = receipts.into_iter().map(|receipt| receipt as i64).collect();
         let (id, bells) = (self.id, self.bells.clone());
-        let settle = move |tables: &mut dyn Tables| rules::settle(tables, id, &keys, verdict);
+        let excused = self.excused.lock().take_if(|key| keys.contains(key));
+        let settle = move |tables: &mut dyn Tables| {
+            excused.map_or(Ok(()), |key| rules::recount(tables, id, key, 1))?;
+            rules::settle(tables, id, &keys, verdict)
+        };
         Box::pin(self.engine.submit(TryAgain, settle, move |()| match verdict {
             Verdict::Ack => bells.room.notify_waiters(),
             Verdict::Retry | Verdict::Release => bells.arrival.notify_waiters(),
         }))
+    }
+
+    async fn excuse(&self, receipt: u64) -> Result<()> {
+        let (id, key) = (self.id, receipt as i64);
+        *self.excused.lock() = Some(key);
+        self.engine.submit(TryAgain, move |tables| rules::recount(tables, id, key, -1), drop).await
     }
 
     async fn holds_senders_back(&self) -> Result<bool> {

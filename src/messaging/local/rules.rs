@@ -189,7 +189,7 @@ pub(super) fn take(
     tables.scan(cursor..keys_of(lane.id).end, &mut |key, subject, deliveries| {
         let attempt = deliveries.saturating_add(1);
         let is_wanted = matches(spec.filter.as_deref(), subject);
-        let goes_alone = is_wanted && spec.last_attempt.is_some_and(|last| attempt >= last);
+        let goes_alone = is_wanted && attempt >= spec.first_trial;
         if goes_alone && !chosen.is_empty() {
             return ControlFlow::Break(());
         }
@@ -228,6 +228,11 @@ pub(super) fn settle(
         tables.lower_cursors(lane.id, lowest)?;
     }
     tables.update_lane(&lane)
+}
+
+/// Changes the count of a message that the reader holds.
+pub(super) fn recount(tables: &mut dyn Tables, reader: i64, key: i64, by: i32) -> Result<()> {
+    tables.seat(reader)?.map_or(Ok(()), |_| tables.add_attempts(key, by))
 }
 
 pub(super) fn lane_of(tables: &mut dyn Tables, reader: i64) -> Result<Lane> {

@@ -97,6 +97,7 @@ pub(super) trait Tables: LogTables {
     fn scan(&mut self, keys: Range<i64>, visit: &mut Visitor<'_>) -> Result<()>;
     fn lease(&mut self, key: i64, reader: i64, attempt: u32) -> Result<Lease>;
     fn leased_by(&mut self, reader: i64) -> Result<Vec<i64>>;
+    fn add_attempts(&mut self, leased: i64, count: i32) -> Result<()>;
     fn end_lease(&mut self, key: i64, counts: bool) -> Result<()>;
     /// Returns the size of its body.
     fn remove(&mut self, key: i64) -> Result<i64>;

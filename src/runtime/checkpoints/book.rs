@@ -8,8 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::series::{Series, Urgency};
-use crate::channel::{Bell, Socket};
+use crate::channel::Socket;
 use crate::graph::{StageId, States};
+use crate::stage::StageCell;
 
 /// What a member must do next.
 #[derive(Clone, Copy)]
@@ -21,7 +22,7 @@ pub(in crate::runtime) enum Duty {
 
 #[derive(Default)]
 pub(super) struct Member {
-    pub bell: Arc<Bell>,
+    pub cell: Arc<StageCell>,
     pub successors: Vec<StageId>,
     /// The members that can send again, and whose items may ever have reached it.
     pub sources: BTreeSet<StageId>,

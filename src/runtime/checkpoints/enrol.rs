@@ -10,6 +10,7 @@ use crate::error::Fault;
 use crate::graph::{NodeKind, StageId};
 use crate::runtime::control::Control;
 use crate::runtime::plan::Plan;
+use crate::sync::Ordering;
 
 impl Checkpoints {
     /// The caller has held the book since before any pipe moved.
@@ -48,7 +49,7 @@ impl Checkpoints {
                 let is_dropped = node.outlet.as_ref().is_some_and(|o| o.strong_count() == 0);
                 dropped_receivers.extend(is_dropped.then_some(id));
                 Member {
-                    bell: Arc::clone(&control.cell.bell),
+                    cell: Arc::clone(&control.cell),
                     key: saves.then(|| topology.state_key(node)),
                     outlet: node.inputs.first().filter(|_| is_receiver).map(|i| i.socket.clone()),
                     rewinds: saves || node.checkpointing.acknowledges || node.checkpointing.rewinds,
@@ -63,6 +64,9 @@ impl Checkpoints {
             member.successors = node.successors().collect();
         }
         book.join_parts();
+        for member in book.members.values() {
+            member.cell.part.store(member.part + 1, Ordering::Relaxed);
+        }
         book.trace_sources(&plan.order);
         dropped_receivers.into_iter().for_each(|id| book.quit(id));
         self.announce(book);

@@ -52,7 +52,7 @@ impl Checkpoints {
     /// Has every member look at its duties.
     fn announce(&self, book: &Book) {
         self.version.fetch_add(1, Ordering::Release);
-        book.members.values().for_each(|member| member.bell.ring());
+        book.members.values().for_each(|member| member.cell.bell.ring());
         self.changed.notify_one();
     }
 
@@ -105,6 +105,16 @@ impl Checkpoints {
 
     pub fn rewind(&self, id: StageId) {
         self.update(id, |book| book.rewind(id));
+    }
+
+    /// Tells the sources above the stage that an item has made it fail.
+    pub fn blame_sources(&self, id: StageId, error: &Error) {
+        let book = self.book.lock();
+        let sources = book.members.get(&id).into_iter().flat_map(|member| &member.sources);
+        for source in sources.filter(|&&source| source != id).filter_map(|id| book.members.get(id))
+        {
+            *source.cell.blame.lock() = Some(error.to_string());
+        }
     }
 
     pub fn is_cut_off(&self, id: StageId) -> bool {

@@ -118,6 +118,11 @@ impl Driver {
         let mut failures = 0_u32;
         while let Err(error) = caught(&cell, self.work()).await {
             failures = failures.saturating_add(1);
+            let is_items_fault = cell.item_has_failed.swap(false, Ordering::Relaxed)
+                || error.kind() == ErrorKind::Panic;
+            if is_items_fault && self.control.started.initialized() && !self.run.is_aborted() {
+                self.run.checkpoints.blame_sources(self.id, &error);
+            }
             let curable =
                 self.may_restart && matches!(error.kind(), ErrorKind::Stage | ErrorKind::Panic);
             let restarter = self.restarter.as_ref().filter(|_| curable);

@@ -303,6 +303,7 @@ impl Driver {
                 self.cell.errors.fetch_add(1, Ordering::Relaxed);
                 self.may_restart &= !error.is_fatal();
                 if !skippable || error.is_fatal() || self.cell.on_error != OnError::Skip {
+                    self.cell.item_has_failed.fetch_or(!error.is_fatal(), Ordering::Relaxed);
                     return Err(Error::failed(&self.cell.name, error.into_inner()));
                 }
                 tracing::warn!(%error, "item skipped");

@@ -1,39 +1,26 @@
 //! Queues and topics as sources and sinks.
 
-use std::collections::BTreeSet;
-
 use teejoin::messaging::Codec;
-use teejoin::{Restart, Retry};
 
 use super::*;
 
-const GRACE: Duration = Duration::from_secs(30);
+pub const GRACE: Duration = Duration::from_secs(30);
 
 /// Only a source's own requests, and the end, bring checkpoints.
-fn pipeline() -> Pipeline {
+pub fn pipeline() -> Pipeline {
     Pipeline::new().checkpoint_interval(HOUR)
 }
 
-fn logged(flow: Flow<u64>, log: &Log) {
+pub fn logged(flow: Flow<u64>, log: &Log) {
     let log = log.clone();
     flow.try_for_each(move |n| log.note(n));
 }
 
-fn seen(log: &Log) -> Vec<u64> {
+pub fn seen(log: &Log) -> Vec<u64> {
     log.entries().iter().map(|entry| entry.parse().unwrap()).collect()
 }
 
-fn distinct(log: &Log) -> Vec<u64> {
-    BTreeSet::from_iter(seen(log)).into_iter().collect()
-}
-
-fn crashing_on(poison: &'static [u64]) -> Then {
-    Then::new(
-        move |n| async move { if poison.contains(&n) { Err("poison".into()) } else { Ok(n) } },
-    )
-}
-
-async fn until_backlog(queue: &Queue<u64>, messages: u64) {
+pub async fn until_backlog(queue: &Queue<u64>, messages: u64) {
     while queue.backlog().await.unwrap() != messages {
         tokio::time::sleep(MILLI).await;
     }
@@ -109,35 +96,6 @@ on_each_store! {
             running.shutdown(GRACE).await.unwrap();
             assert_eq!(count.get().unwrap() as u64 + queue.backlog().await.unwrap(), 20);
         }
-    }
-
-    async fn a_message_that_fails_every_run_goes_to_the_dead_letters_alone(store: Store) {
-        let (queue, log) = (jobs(&store, Options::new().max_attempts(3), 20).await, Log::default());
-        for run in 1..=4 {
-            let p = pipeline();
-            logged(
-                p.consume_until_empty(queue.consumer().await.unwrap()).through("crash", crashing_on(&[7])),
-                &log,
-            );
-            assert_eq!(p.run().await.is_ok(), run == 4, "run {run}");
-        }
-        assert_eq!(distinct(&log), [numbers(0..7), numbers(8..20)].concat());
-        let letter = only(queue.dead_letters().await).await;
-        assert_eq!((letter.bytes(), letter.attempts()), (&b"7"[..], 3));
-        assert_mentions(letter.cause(), &["3 attempts"]);
-    }
-
-    async fn messages_that_restart_their_stage_take_no_others_to_the_dead_letters(store: Store) {
-        let (queue, log) = (jobs(&store, Options::new().max_attempts(2), 20).await, Log::default());
-        let p = Pipeline::new().checkpoint_interval(MOMENT);
-        let retry = Retry::attempts(100).backoff(MILLI, MILLI);
-        let crash = Restart::new(retry, || crashing_on(&[3, 15]));
-        logged(p.consume(queue.consumer().await.unwrap()).through("crash", crash), &log);
-        let running = p.start().await.unwrap();
-        until_backlog(&queue, 0).await;
-        running.shutdown(GRACE).await.unwrap();
-        assert_eq!(distinct(&log), [numbers(0..3), numbers(4..15), numbers(16..20)].concat());
-        assert_eq!(queue.dead_letters().await.unwrap().backlog().await.unwrap(), 2);
     }
 
     async fn a_source_sends_what_does_not_decode_to_the_dead_letters(store: Store) {

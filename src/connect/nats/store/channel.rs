@@ -38,6 +38,9 @@ pub(super) struct Stream {
     pub prefix: String,
     pub is_topic: bool,
     pub chores: Arc<Chores>,
+    pub replicas: usize,
+    /// The name and the prefix of the stream that counts [trials](super::trials).
+    pub attempts: (String, String),
     max_bytes: u64,
 }
 
@@ -85,7 +88,9 @@ impl StreamChannel {
         check_format(&name, &stored)?;
         let (chores, max_bytes) = (store.chores_of(&name), limit_in(&stored, "max_bytes"));
         let max_bytes = spec.max_bytes.unwrap_or(max_bytes);
-        let stream = Stream { link, name, prefix, is_topic: spec.is_topic, chores, max_bytes };
+        let (is_topic, replicas) = (spec.is_topic, store.replicas);
+        let attempts = store.names("attempts", &spec.key);
+        let stream = Stream { link, name, prefix, is_topic, chores, replicas, attempts, max_bytes };
         stream.adjust(stored, spec).await?;
         Ok(Self(Arc::new(stream)))
     }

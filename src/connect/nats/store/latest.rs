@@ -126,6 +126,10 @@ impl Reader for Latest {
         Box::pin(async { Ok(()) })
     }
 
+    async fn excuse(&self, _: u64) -> Result<()> {
+        Ok(())
+    }
+
     async fn holds_senders_back(&self) -> Result<bool> {
         Ok(false)
     }

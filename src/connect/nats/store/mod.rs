@@ -7,6 +7,7 @@ mod log;
 mod reader;
 mod snapshots;
 mod states;
+mod trials;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};

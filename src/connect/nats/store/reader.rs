@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_nats::jetstream::ErrorCode;
 use async_trait::async_trait;
-use futures::future::{BoxFuture, try_join_all};
+use futures::future::{BoxFuture, try_join, try_join_all};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
@@ -17,9 +17,11 @@ use super::super::consumer::Consumer;
 use super::super::link::{Trouble, unique_token};
 use super::super::pull::{Delivery, WAIT};
 use super::channel::Stream;
+use super::trials::Trial;
 use super::{Result, escape};
 use crate::messaging::Error;
 use crate::messaging::backend::{Lease, Reader, ReaderSpec, TOP_PRIORITY, Verdict};
+use crate::sync::Mutex;
 
 /// How long the messages of a process that has died stay leased.
 const ACK_WAIT: Duration = Duration::from_secs(10);
@@ -36,12 +38,15 @@ pub(super) struct StreamReader {
     pub lowest: Arc<Consumer>,
     /// From priority 1 up, once the queue is known to have priorities.
     higher: OnceCell<Vec<Arc<Consumer>>>,
+    /// With its message's receipt.
+    trial: Mutex<Option<(u64, Trial)>>,
 }
 
 impl StreamReader {
     pub async fn attach(stream: Arc<Stream>, spec: &ReaderSpec) -> Result<Self> {
         let lowest = consumer_for(&stream, spec, 0);
-        let reader = Self { stream, spec: spec.clone(), lowest, higher: OnceCell::new() };
+        let (higher, trial) = Default::default();
+        let reader = Self { stream, spec: spec.clone(), lowest, higher, trial };
         reader.create(&reader.lowest, 0).await?;
         Ok(reader)
     }
@@ -136,7 +141,7 @@ impl StreamReader {
     ) -> Result<Vec<Lease>> {
         let mut backoff = self.stream.link.backoff();
         loop {
-            match consumer.fetch(most, wait, self.spec.last_attempt).await {
+            match consumer.fetch(most, wait, None).await {
                 Ok(batch) => {
                     return Ok(batch.into_iter().map(|d| self.lease(d, priority)).collect());
                 }
@@ -215,7 +220,29 @@ impl Reader for StreamReader {
             (!its.is_empty()).then(|| consumer.settle(&its, verdict))
         });
         let settled = try_join_all(chores.collect::<Vec<_>>());
-        Box::pin(async { Ok(settled.await.map(drop)?) })
+        let trial = self.trial.lock().take_if(|(receipt, _)| receipts.contains(receipt));
+        let Some((_, trial)) = trial else {
+            return Box::pin(async { Ok(settled.await.map(drop)?) });
+        };
+        let counted = self.lowest.chore(async move {
+            let counted = match verdict {
+                Verdict::Ack => trial.forget().await,
+                _ => trial.count(verdict == Verdict::Retry).await,
+            };
+            counted.map_err(Trouble::lasting)
+        });
+        Box::pin(async { Ok(try_join(settled, counted).await.map(drop)?) })
+    }
+
+    async fn begin_trial(&self, lease: &Lease) -> Result<u32> {
+        let key = format!("{}.{}", self.lowest.name, lease.receipt);
+        let trial = Trial::begin(&self.stream, &key, self.spec.first_trial, lease.attempt).await?;
+        Ok(self.trial.lock().insert((lease.receipt, trial)).1.attempt)
+    }
+
+    async fn excuse(&self, _: u64) -> Result<()> {
+        let Some((_, trial)) = self.trial.lock().clone() else { return Ok(()) };
+        trial.count(false).await
     }
 
     async fn holds_senders_back(&self) -> Result<bool> {

@@ -229,6 +229,10 @@ impl Tables for Rows<'_> {
         self.column("SELECT key FROM deliveries WHERE reader = ?", [reader])
     }
 
+    fn add_attempts(&mut self, leased: i64, count: i32) -> Result<()> {
+        self.execute("UPDATE deliveries SET count = count + ? WHERE key = ?", (count, leased))
+    }
+
     fn end_lease(&mut self, key: i64, counts: bool) -> Result<()> {
         let sql = "UPDATE deliveries SET reader = NULL, count = count - ? WHERE key = ?";
         self.execute(sql, (!counts, key))
