@@ -11,3 +11,6 @@ pub mod nats;
 
 #[cfg(feature = "postgres")]
 pub mod postgres;
+
+#[cfg(any(feature = "kafka", feature = "nats"))]
+pub(crate) mod refusal;

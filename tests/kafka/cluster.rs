@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::message::{Message as _, OwnedMessage};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{DefaultProducerContext, FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
@@ -74,6 +75,31 @@ impl Cluster {
         tokio::task::spawn_blocking(ask).await.unwrap()
     }
 
+    /// What is in a topic, partition by partition.
+    pub async fn messages(&self, topic: &str) -> Vec<OwnedMessage> {
+        let (mut config, topic) = (self.group(), topic.to_owned());
+        let read = move || {
+            let client: BaseConsumer = config.set("enable.auto.commit", "false").create().unwrap();
+            let mut messages = Vec::new();
+            for partition in 0..PARTITIONS {
+                let (low, high) = client.fetch_watermarks(&topic, partition, 30 * SECOND).unwrap();
+                let mut list = TopicPartitionList::new();
+                list.add_partition_offset(&topic, partition, Offset::Offset(low)).unwrap();
+                client.assign(&list).unwrap();
+                let all = client.iter().take((high - low) as usize);
+                messages.extend(all.map(|message| message.unwrap().detach()));
+            }
+            messages
+        };
+        tokio::task::spawn_blocking(read).await.unwrap()
+    }
+
+    /// Their payloads.
+    pub async fn contents(&self, topic: &str) -> Vec<String> {
+        let text = |it: &OwnedMessage| it.payload().unwrap_or_default().escape_ascii().to_string();
+        self.messages(topic).await.iter().map(text).collect()
+    }
+
     pub async fn until_committed(&self, sum: i64) {
         while self.committed().await != sum {}
     }
@@ -105,4 +131,8 @@ pub async fn take<T: Send + 'static>(items: &mut Receiver<T>, count: usize) -> V
 
 pub fn range(numbers: Range<u64>) -> Vec<u64> {
     numbers.collect()
+}
+
+pub fn texts(numbers: impl IntoIterator<Item = u64>) -> Vec<String> {
+    numbers.into_iter().map(|n| n.to_string()).collect()
 }

@@ -1,6 +1,8 @@
 //! The stage types of pipeline files.
 
-use crate::cluster::take;
+use rdkafka::producer::FutureRecord;
+
+use crate::cluster::{TOPIC, take};
 use crate::kit::*;
 
 on_a_cluster! {
@@ -18,5 +20,31 @@ on_a_cluster! {
         let _live = loaded.start().await.unwrap();
         assert_eq!(take(&mut out, 2).await, [r#"{"k":"a","n":1}"#, r#"{"k":"a","n":2}"#].map(record));
         assert_mentions(&take(&mut bad, 1).await[0], &["offset 0 of partition 0", r#""record":"7""#]);
+    }
+
+    async fn a_tombstone_goes_to_errors_with_its_key(cluster, _) {
+        cluster.send([FutureRecord::to(TOPIC).key("gone")]).await;
+        let file = file("
+            take: { type: read_kafka, brokers: '${AT}', topics: numbers, group: g }
+            out: { type: discard, inputs: [take] }
+            bad: { type: output, inputs: [take.errors] }");
+        let file = file.with_var("AT", cluster.mock.bootstrap_servers());
+        let mut loaded = Registry::new().load(&file).await.unwrap();
+        let mut bad = loaded.receiver("bad").unwrap();
+        let _live = loaded.start().await.unwrap();
+        assert_mentions(&take(&mut bad, 1).await[0], &["tombstone", r#""record":{"key":"gone"}"#]);
+    }
+
+    async fn a_record_that_cannot_be_written_goes_to_errors_and_the_others_are_written(cluster, _) {
+        let file = file("
+            source: { type: values, records: [{ k: a }, { k: a, x: '${LARGE}' }, { k: [] }, { k: b }] }
+            put: { type: write_kafka, inputs: [source], brokers: '${AT}', topic: numbers, key_from: k, properties: { message.max.bytes: 1000 } }
+            bad: { type: output, inputs: [put.errors] }");
+        let file = file.with_var("AT", cluster.mock.bootstrap_servers()).with_var("LARGE", "x".repeat(2000));
+        let (_, mut bad) = run(&file).await.unwrap();
+        bad.sort_by_key(String::len);
+        assert_mentions(&bad[0], &[r#""record":{"k":[]}"#]);
+        assert_mentions(&bad[1], &[r#""stage":"put""#, "size limit", r#""record":{"k":"a","x":"xx"#]);
+        assert_eq!((bad.len(), cluster.contents(TOPIC).await.len()), (2, 2));
     }
 }

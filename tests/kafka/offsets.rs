@@ -1,5 +1,6 @@
 //! Which offsets are committed, and when.
 
+use rdkafka::producer::FutureRecord;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use teejoin::{Restart, Retry};
 
@@ -87,6 +88,30 @@ on_a_cluster! {
         warnings.until_one_says("will commit the Kafka offsets again").await;
         cluster.until_committed(10).await;
         running.shutdown(HOUR).await.unwrap();
+    }
+
+    async fn messages_that_retention_removed_unread_are_an_error_with_their_number(cluster, warnings) {
+        cluster.fill(0..3, 1).await;
+        let p = pipeline();
+        numbers(&p, cluster.source()).count();
+        let running = p.start().await.unwrap();
+        cluster.until_committed(3).await;
+        running.shutdown(HOUR).await.unwrap();
+        // The mock keeps 5 MiB of a partition.
+        let large: Vec<_> = (3..13).map(|n| format!("{n}{}", " ".repeat(900_000))).collect();
+        cluster.send(large.iter().map(|it| FutureRecord::to(TOPIC).partition(0).payload(&**it))).await;
+
+        let p = pipeline();
+        numbers(&p, cluster.source()).count();
+        let lost = "5 messages of partition 0 of \"numbers\" were never read, offsets 3 to 7";
+        assert_mentions(p.run().await.unwrap_err(), &[lost, "`allow_gaps`"]);
+        assert_eq!(cluster.committed().await, 3);
+
+        let p = pipeline();
+        let rest = numbers(&p, cluster.source().allow_gaps()).take(5).collect::<Vec<_>>();
+        p.run().await.unwrap();
+        assert_eq!(rest.get().unwrap(), range(8..13));
+        warnings.until_one_says(lost).await;
     }
 
     async fn a_stop_that_cannot_commit_says_so(cluster, _) {

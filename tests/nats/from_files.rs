@@ -36,6 +36,9 @@ stages:
 #[tokio::test]
 async fn the_password_in_a_url_is_used_and_never_shown() {
     let server = Server::with_settings("authorization { user: me, password: 'hush@' }").await;
+    let options = async_nats::ConnectOptions::with_user_and_password("me".into(), "hush@".into());
+    let client = options.connect(server.url()).await.unwrap();
+    make_stream(&async_nats::jetstream::new(client), Config::default()).await;
     let writing = |password: &str| {
         let url = format!("nats://me:{password}@{}", server.url());
         file(&format!(
@@ -48,4 +51,68 @@ async fn the_password_in_a_url_is_used_and_never_shown() {
     let error = run(&writing("hush")).await.unwrap_err();
     assert_mentions(&error, &["stage `it`: cannot connect to NATS", "test.yaml:4:"]);
     assert!(!error.contains("hush"), "{error}");
+}
+
+#[tokio::test]
+async fn a_record_that_cannot_be_stored_goes_to_errors_and_the_others_are_stored() {
+    watched(async {
+        let server = Server::with_settings("max_payload: 8192").await;
+        let context = server.connect().await;
+        let stream = |name: &str| Config {
+            name: name.into(),
+            subjects: vec![format!("s.{name}")],
+            ..Config::default()
+        };
+        let discard = async_nats::jetstream::stream::DiscardPolicy::New;
+        context.create_stream(Config { max_message_size: 1000, ..stream("a") }).await.unwrap();
+        context.create_stream(Config { max_bytes: 1000, discard, ..stream("b") }).await.unwrap();
+        let (large, huge) = ("x".repeat(2000), "x".repeat(9000));
+        let file = file(&format!(
+            "
+            source:
+              type: values
+              records: [{{ n: 0, to: a }}, {{ n: 1, to: a, x: {large} }}, {{ n: 2, to: a, x: {huge} }},
+                {{ n: 3, to: b, x: {large} }}, {{ n: 4, to: c }}, {{ n: 5, to: 'a b' }}, {{ n: 6 }},
+                {{ n: '', to: a }}, {{ n: 8, to: b }}]
+            it: {{ type: write_jetstream, inputs: [source], url: '{}', subject: s, subject_from: to, id_from: n }}
+            bad: {{ type: output, inputs: [it.errors] }}",
+            server.url()
+        ));
+        let (_, bad) = run(&file).await.unwrap();
+        let causes = ["stream's size", "server's size", "whole stream", "no stream", "no subject", "`to`"];
+        for (n, cause) in (1..).map(|n| n.to_string()).zip(causes).chain([(r#""""#.into(), "id is empty")]) {
+            let error = bad.iter().find(|it| it.contains(&format!(r#""record":{{"n":{n}"#)));
+            assert_mentions(error.expect(cause), &[r#""stage":"it""#, cause]);
+        }
+        assert_eq!((bad.len(), stored(&context, "a").await, stored(&context, "b").await), (7, 1, 1));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_edit_that_names_a_missing_stream_is_refused() {
+    watched(async {
+        let server = Server::start().await;
+        let context = server.connect().await;
+        make_stream(&context, Config::default()).await;
+        let copying = |stream: &str, subject: &str| {
+            let text = format!(
+                "
+                read: {{ type: read_jetstream, url: '${{URL}}', stream: {stream}, consumer: c }}
+                none: {{ type: filter, inputs: [read], when: 'false' }}
+                write: {{ type: write_jetstream, inputs: [none], url: '${{URL}}', subject: {subject} }}
+                out: {{ type: output, inputs: [read] }}"
+            );
+            file(&text).with_var("URL", server.url())
+        };
+        let mut loaded = Registry::new().load(&copying("S", "s")).await.unwrap();
+        let mut out = loaded.receiver("out").unwrap();
+        let live = loaded.start().await.unwrap();
+        let refusal = async |file| live.apply(&file, MINUTE).await.unwrap_err();
+        assert_mentions(refusal(copying("T", "s")).await, &["stream `T`", "not found"]);
+        assert_mentions(refusal(copying("S", "t")).await, &["`t`", "no stream takes"]);
+        publish(&context, "s", r#"{"n":1}"#).await;
+        assert_eq!(next(&mut out, 1).await, [record(r#"{"n":1}"#)]);
+    })
+    .await;
 }

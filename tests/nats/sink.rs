@@ -1,6 +1,7 @@
 //! Publishing to a stream.
 
-use async_nats::jetstream::stream::DiscardPolicy;
+use async_nats::jetstream::ContextBuilder;
+use async_nats::jetstream::stream::{DiscardPolicy, RetentionPolicy};
 
 use super::*;
 
@@ -90,7 +91,7 @@ async fn a_broker_that_is_down_is_reported_and_then_gets_each_item_once() {
         assert_mentions(write(vec![1], giving_up).await.unwrap_err(), &["item 1", "2 attempts"]);
         let (written, ()) =
             tokio::join!(write((0..500).collect(), Sink::new(&context, "s")), async {
-                until_warned(&log, "to `s`; will try again").await;
+                until_warned(&log, "cannot publish item 1 to `s`").await;
                 server.restart().await;
             });
         written.unwrap();
@@ -112,6 +113,98 @@ async fn ids_that_differ_only_in_spaces_are_all_stored_and_an_empty_one_is_an_er
         send(&["a", " a", "  a", "a ", " ", "\\u{20}a", "a"]).await.unwrap();
         assert_eq!(stored(&context, "S").await, 6);
         assert_mentions(send(&[""]).await.unwrap_err(), &["item 1", "id is empty"]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_id_is_a_repeat_only_on_its_own_subject_and_repeats_are_counted() {
+    watched(async {
+        let server = Server::start().await;
+        let context = server.connect().await;
+        make_stream(&context, Config::default()).await;
+        let p = Pipeline::new();
+        let [one, other] = p.iter((0..100).chain(0..10)).broadcast();
+        one.write_jetstream(Sink::new(&context, "s.a").id_by(u64::to_string)).named("a");
+        other.write_jetstream(Sink::new(&context, "s.b").id_by(u64::to_string));
+        let summary = p.run().await.unwrap();
+        assert_eq!(stored(&context, "S").await, 200);
+        assert_eq!(summary.stage("a").unwrap().dropped(), 10);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn more_may_be_in_flight_than_the_client_allows() {
+    watched(async {
+        let server = Server::start().await;
+        let client = server.connect().await.client();
+        let context = ContextBuilder::new().max_ack_inflight(10).build(client);
+        make_stream(&context, Config::default()).await;
+        let sink = || Sink::new(&context, "s").max_in_flight(1000);
+        let numbers = || Vec::from_iter(0..500);
+        tokio::try_join!(write(numbers(), sink()), write(numbers(), sink())).unwrap();
+        assert_eq!(stored(&context, "S").await, 1000);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_full_replicated_queue_takes_a_refused_message_as_soon_as_it_has_room() {
+    watched(async {
+        let (cluster, (log, _guard)) = (Cluster::start().await, warnings());
+        let context = cluster.connect().await;
+        let config = Config {
+            max_messages: 5,
+            discard: DiscardPolicy::New,
+            retention: RetentionPolicy::WorkQueue,
+            num_replicas: 3,
+            duplicate_window: HOUR,
+            ..Config::default()
+        };
+        make_stream(&context, config).await;
+        let sink = Sink::new(&context, "s").max_in_flight(1);
+        let (written, ()) = tokio::join!(write((0..8).collect(), sink), async {
+            until_warned(&log, "maximum messages").await;
+            context.get_stream("S").await.unwrap().purge().await.unwrap();
+        });
+        written.unwrap();
+        assert_eq!(stored(&context, "S").await, 3);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn what_waits_for_a_full_stream_is_neither_skipped_nor_counted_as_delivered() {
+    watched(async {
+        let (server, (log, _guard)) = (Server::start().await, warnings());
+        let context = server.connect().await;
+        let config = Config { max_messages: 5, discard: DiscardPolicy::New, ..Config::default() };
+        make_stream(&context, config).await;
+        let p = Pipeline::new();
+        p.iter(0..8).write_jetstream(Sink::new(&context, "s")).on_error(OnError::Skip);
+        let running = p.start().await.unwrap();
+        until_warned(&log, "maximum messages").await;
+        running.abort();
+        assert_eq!(running.wait().await.unwrap_err().undelivered(), 3);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_stream_that_is_deleted_is_no_fault_of_the_items() {
+    watched(async {
+        let server = Server::start().await;
+        let context = server.connect().await;
+        make_stream(&context, Config::default()).await;
+        let p = Pipeline::new();
+        let (sender, items) = p.sender::<u64>();
+        let sink = Sink::new(&context, "s").subject_by(u64::to_string);
+        items.write_jetstream(sink).on_error(OnError::Skip);
+        let running = p.start().await.unwrap();
+        context.delete_stream("S").await.unwrap();
+        sender.send(1).await.unwrap();
+        assert_mentions(running.wait().await.unwrap_err(), &["`s.1`", "no stream takes"]);
     })
     .await;
 }

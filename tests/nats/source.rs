@@ -33,6 +33,12 @@ async fn reading(source: Source<u64>) -> (Running, Receiver<u64>) {
     (p.start().await.unwrap(), items)
 }
 
+async fn refusal(source: Source<u64>) -> teejoin::Error {
+    let p = Pipeline::new();
+    p.read_jetstream(source).count();
+    p.start().await.unwrap_err()
+}
+
 #[tokio::test]
 async fn a_clean_stop_repeats_nothing_and_an_abort_loses_nothing() {
     watched(async {
@@ -119,14 +125,13 @@ async fn a_message_that_is_held_for_longer_than_the_ack_wait_goes_to_no_other_so
 async fn a_source_that_could_lose_messages_or_has_no_stream_does_not_start() {
     watched(async {
         let (_server, context) = filled([1]).await;
-        let error = async |source| reading(source).await.0.wait().await.unwrap_err();
         let missing = Source::new(&context, "T", "c");
-        assert_mentions(error(missing).await, &["stream `T`", "not found"]);
+        assert_mentions(refusal(missing).await, &["stream `T`", "not found"]);
         let limited = pull::Config { max_deliver: 3, ..Default::default() };
         let unacknowledged = pull::Config { ack_policy: AckPolicy::None, ..Default::default() };
         for (config, setting) in [(limited, "max_deliver"), (unacknowledged, "ack_policy")] {
             make_consumer(&context, config).await;
-            assert_mentions(error(source(&context)).await, &["consumer `c`", setting]);
+            assert_mentions(refusal(source(&context)).await, &["consumer `c`", setting]);
             context.delete_consumer_from_stream("c", "S").await.unwrap();
         }
 
@@ -172,6 +177,85 @@ async fn messages_that_restart_a_stage_take_no_others_to_the_dead_letters() {
         running.shutdown(MINUTE).await.unwrap();
         assert_eq!(letters.get().unwrap(), [b"3".to_vec(), b"13".to_vec()].into());
         assert_eq!(items.get().unwrap().len(), 18);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_backlog_of_large_messages_comes_once_and_in_order() {
+    watched(async {
+        let (server, (log, _guard)) =
+            (Server::with_settings("max_pending: 16MB").await, warnings());
+        let context = server.connect().await;
+        make_stream(&context, Config::default()).await;
+        for n in 0..60 {
+            publish(&context, "s", format!("{n}{}", " ".repeat(900_000))).await;
+        }
+        let (_running, mut items) = reading(source(&context)).await;
+        assert_eq!(next(&mut items, 60).await, Vec::from_iter(0..60));
+        assert_eq!(consumer(&context).await.delivered.consumer_sequence, 60);
+        assert!(!log.entries().concat().contains("cannot read"), "{:?}", log.entries());
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_consumers_own_limit_on_bytes_is_kept() {
+    watched(async {
+        let (_server, context) = filled(["1".into(), format!("2{}", " ".repeat(5000))]).await;
+        make_consumer(&context, pull::Config { max_bytes: 1000, ..Default::default() }).await;
+        assert_eq!(next(&mut reading(source(&context)).await.1, 2).await, [1, 2]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn messages_that_were_removed_unread_are_an_error_with_their_number() {
+    watched(async {
+        let (server, (log, _guard)) = (Server::start().await, warnings());
+        let context = server.connect().await;
+        make_stream(&context, Config { max_messages: 5, ..Config::default() }).await;
+        make_consumer(&context, pull::Config::default()).await;
+        let fill = async |numbers: std::ops::Range<u64>| {
+            for n in numbers {
+                publish(&context, "s", n).await;
+            }
+        };
+        fill(0..12).await;
+        assert_mentions(refusal(source(&context)).await, &["7 messages", "`allow_gaps`"]);
+
+        let (running, mut items) = reading(source(&context).allow_gaps()).await;
+        assert_eq!(next(&mut items, 5).await, Vec::from_iter(7..12));
+        until_warned(&log, "7 messages of the stream `S`").await;
+        tokio::join!(running.shutdown(MINUTE), items.count()).0.unwrap();
+
+        // The source fetches no more until the message in hand has passed.
+        let (running, mut items) = reading(source(&context).max_unacknowledged(1)).await;
+        fill(12..13).await;
+        assert_eq!(items.recv().await, Some(12));
+        fill(13..21).await;
+        let (ended, _) = tokio::join!(running.wait(), items.count());
+        assert_mentions(ended.unwrap_err(), &["3 messages", "before message 17"]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn what_another_source_has_taken_from_a_work_queue_is_no_loss() {
+    watched(async {
+        let server = Server::start().await;
+        let context = server.connect().await;
+        let retention = async_nats::jetstream::stream::RetentionPolicy::WorkQueue;
+        make_stream(&context, Config { retention, ..Config::default() }).await;
+        let p = Pipeline::new();
+        for _ in 0..3 {
+            p.read_jetstream(source(&context).max_unacknowledged(3)).count();
+        }
+        p.iter(0..500).write_jetstream(Sink::new(&context, "s"));
+        let running = p.start().await.unwrap();
+        let is_done = async || consumer(&context).await.ack_floor.stream_sequence == 500;
+        eventually(async || running.has_ended() || is_done().await).await;
+        running.shutdown(MINUTE).await.unwrap();
     })
     .await;
 }

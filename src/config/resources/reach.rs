@@ -35,7 +35,12 @@ pub(crate) fn nats_servers(urls: &str) -> Result<Vec<async_nats::ServerAddr>, Pr
 pub(crate) async fn jetstream(urls: &str) -> Result<async_nats::jetstream::Context, Problem> {
     let servers = nats_servers(urls)?;
     let decoded = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into();
-    let options = async_nats::ConnectOptions::new();
+    // A request that the server forbids gets no answer, and only this says why.
+    let options = async_nats::ConnectOptions::new().event_callback(|event| async move {
+        if let async_nats::Event::ServerError(error) = event {
+            tracing::warn!(%error, "the NATS server reports an error");
+        }
+    });
     let options = match servers.iter().find_map(|url| Some((url.username()?, url.password()))) {
         Some((user, Some(password))) => options.user_and_password(decoded(user), decoded(password)),
         Some((token, None)) => options.token(decoded(token)),

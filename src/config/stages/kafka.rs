@@ -1,20 +1,19 @@
 //! Kafka's topics.
 
 use rdkafka::ClientConfig;
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::KafkaError;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::wire::{self, Message};
 use crate::config::build::Build;
+use crate::config::each::Rejected;
 use crate::config::resources::Resources;
 use crate::config::resources::reach::DEADLINE;
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::connect::kafka::{self, Sink, Source};
-use crate::record::Text;
+use crate::record::{Record, Text};
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Kafka";
@@ -32,13 +31,8 @@ fn client_config(brokers: &[String], properties: &Ordered<String>) -> ClientConf
 async fn probe(brokers: &[String], properties: &Ordered<String>) -> Result<(), Problem> {
     let mut config = client_config(brokers, properties);
     config.remove("group.id");
-    let ask = move || config.create::<BaseConsumer>()?.fetch_metadata(None, DEADLINE).map(drop);
-    let why = match tokio::task::spawn_blocking(ask).await.map_err(Problem::new)? {
-        Ok(()) => return Ok(()),
-        // The client's own text adds the value, which may be a password.
-        Err(KafkaError::ClientConfig(_, why, key, _)) => format!("`{key}` is refused: {why}"),
-        Err(error) => error.to_string(),
-    };
+    let probing = tokio::task::spawn_blocking(move || kafka::probe(&config, DEADLINE));
+    let Err(why) = probing.await.map_err(Problem::new)? else { return Ok(()) };
     let why = format!("cannot connect to Kafka at {}: {why}", brokers.join(", "));
     Err(Problem::of_setting("brokers", why))
 }
@@ -52,6 +46,9 @@ struct ReadKafka {
     topics: Vec<String>,
     /// The consumer group.
     group: String,
+    /// Reads on when retention has removed unread messages. By default that fails the run.
+    #[serde(default)]
+    allow_gaps: bool,
     /// Further properties of librdkafka, such as `security.protocol`.
     #[serde(default)]
     properties: Ordered<String>,
@@ -68,19 +65,27 @@ impl StageType for ReadKafka {
         let mut config = client_config(&self.brokers, &self.properties);
         let source =
             Source::with_codec(config.set("group.id", &self.group), &self.topics, Message::codec());
+        let source = if self.allow_gaps { source.allow_gaps() } else { source };
         let messages = cx.pipeline().read_kafka(source);
         let records = cx.each(messages, |message: kafka::Message<Message>, out| {
-            let (offset, partition, topic) =
-                (message.offset(), message.partition(), message.topic());
-            out.emit(wire::record_of(
-                &message.value().body,
-                format_args!("offset {offset} of partition {partition} of `{topic}`"),
-            )?);
+            out.emit(record_in(message)?);
             Ok(())
         });
         cx.output(records);
         Ok(())
     }
+}
+
+fn record_in(message: kafka::Message<Message>) -> Result<Record, Rejected> {
+    let (offset, partition, topic) = (message.offset(), message.partition(), message.topic());
+    let place = format!("offset {offset} of partition {partition} of `{topic}`");
+    if !message.is_tombstone() {
+        return message.into_value().record(place);
+    }
+    let key = message.key().map(wire::as_it_came).unwrap_or_default();
+    let why = format!("{place} is a tombstone, which deletes its key");
+    let record = Record::from_iter([("key", key)]);
+    Err(Rejected::new(why, record).from(message.into_value().origin))
 }
 
 /// Writes each record to a Kafka topic.
@@ -113,7 +118,9 @@ impl StageType for WriteKafka {
         if self.key_from.is_some() {
             sink = sink.key_by(|message: &Message| message.labels.concat());
         }
-        let _ = wire::encoded(cx, &self.key_from).write_kafka(sink);
+        let messages = wire::encoded(cx, &self.key_from);
+        let (_, refusals) = messages.write_kafka_with_refusals(sink, |it| it.origin.clone());
+        wire::reject_all(cx, refusals);
         Ok(())
     }
 }

@@ -35,6 +35,9 @@ struct ReadJetStream {
     consumer: String,
     /// Sends a message to `errors` once it has been delivered this often and never committed.
     max_attempts: Option<u32>,
+    /// Reads on when the stream has dropped unread messages. By default that fails the run.
+    #[serde(default)]
+    allow_gaps: bool,
     #[serde(skip)]
     context: Option<Context>,
 }
@@ -46,6 +49,7 @@ impl ReadJetStream {
             Some(attempts) => source.max_attempts(attempts).dead_letters(dead_letters(cx)),
             None => source,
         };
+        let source = if self.allow_gaps { source.allow_gaps() } else { source };
         let messages = cx.pipeline().read_jetstream(source);
         wire::decode(cx, messages);
     }
@@ -70,7 +74,8 @@ struct WriteJetStream {
     subject: String,
     /// A field whose value is added to the subject, after a dot.
     subject_from: Option<Text>,
-    /// The field that has each message's id. The stream drops a repeat of a recent id.
+    /// The field that has each message's id. The stream drops a repeat of a recent id on the same
+    /// subject.
     id_from: Option<Text>,
     #[serde(skip)]
     context: Option<Context>,
@@ -86,7 +91,9 @@ impl WriteJetStream {
             sink = sink.id_by(|message| message.labels.last().cloned().unwrap_or_default());
         }
         let labels = self.subject_from.iter().chain(&self.id_from);
-        let _ = wire::encoded(cx, labels).write_jetstream(sink);
+        let messages = wire::encoded(cx, labels);
+        let (_, refusals) = messages.write_jetstream_with_refusals(sink, |it| it.origin.clone());
+        wire::reject_all(cx, refusals);
     }
 }
 

@@ -62,6 +62,16 @@ pub(super) fn encoded<'a>(
     })
 }
 
+/// Sends the records that a broker's sink could not store to `errors`.
+#[cfg(any(feature = "kafka", feature = "nats"))]
+pub(super) fn reject_all(cx: &mut Build<'_>, refusals: Flow<crate::connect::refusal::Refusal>) {
+    let nothing = cx.each(refusals, |refusal, _: &mut Output<Record>| {
+        let record = record_of(&refusal.payload, "it").map(Value::from).unwrap_or_default();
+        Err(Rejected::new(refusal.why, record).from(refusal.origin))
+    });
+    let _ = nothing.for_each(drop);
+}
+
 /// Makes the records in `messages` the output `out`.
 pub(super) fn decode(cx: &mut Build<'_>, messages: Flow<Message>) {
     let records = cx.each(messages, |message: Message, out| {

@@ -8,51 +8,78 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use rdkafka::client::DefaultClientContext;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use tokio::sync::oneshot;
 use tracing::Span;
 
 use super::Source;
-use super::desk::{Desk, Papers};
+use super::client::{check_topics, shown};
+use super::retention::Retention;
+use super::state::{ConsumerState, SharedState};
 use crate::sync::Mutex;
-use crate::{Retry, StageResult};
+use crate::{Retry, StageError, StageResult};
 
 /// How soon an idle thread notices that the stage has stopped.
 const POLL: Duration = Duration::from_millis(100);
 /// Pausing drops what the client has fetched ahead, so a short lack of room is waited out.
 const PAUSE_AFTER: Duration = Duration::from_millis(500);
 
-type Client = BaseConsumer<Member>;
+pub(super) type Client = BaseConsumer<Member>;
 
-struct Member {
-    desk: Arc<Desk>,
+pub(super) struct Member {
+    shared: Arc<SharedState>,
     limit: usize,
     timeout: Duration,
     topics: Vec<String>,
+    allows_gaps: bool,
+    retention: Retention,
     /// Held during a commit, so that none is under way when a partition is given up.
     committing: Mutex<()>,
     /// The client's explanation of the error that `poll` is about to return.
     reason: Mutex<String>,
 }
 
+/// Makes the client and looks for the topics. It is not yet in the group.
+pub(super) fn open<T>(
+    source: &Source<T>,
+    shared: &Arc<SharedState>,
+) -> impl Future<Output = StageResult<Client>> + use<T> {
+    let member = Member {
+        shared: Arc::clone(shared),
+        limit: source.max_unacknowledged,
+        timeout: source.timeout,
+        topics: source.topics.clone(),
+        allows_gaps: source.allows_gaps,
+        retention: Retention::default(),
+        committing: Mutex::default(),
+        reason: Mutex::default(),
+    };
+    let (config, may_appear) = (source.config.clone(), source.makes_topics());
+    let opening = tokio::task::spawn_blocking(move || {
+        let client: Client = config.create_with_context(member).map_err(shown)?;
+        let named = client.context().topics.iter().filter(|name| !name.starts_with('^'));
+        check_topics(client.client(), named, may_appear).map(|()| client)
+    });
+    async { opening.await?.map_err(StageError::fatal) }
+}
+
 /// Joins the group. The receiver ends when the member has left it.
-pub(super) fn join<T>(source: &Source<T>, desk: &Arc<Desk>) -> StageResult<oneshot::Receiver<()>> {
-    let (committing, reason) = Default::default();
-    let (limit, timeout, topics) =
-        (source.max_unacknowledged, source.timeout, source.topics.clone());
-    let member = Member { desk: Arc::clone(desk), limit, timeout, topics, committing, reason };
-    let client: Client = source.config.create_with_context(member)?;
+pub(super) fn join(client: Client) -> StageResult<oneshot::Receiver<()>> {
+    let shared = &Arc::clone(&client.context().shared);
     let (alive, left) = oneshot::channel();
     let (client, alive) = (Arc::new(client), Arc::new(alive));
     for (name, work) in [("poll", poll as fn(&Client)), ("commit", commit)] {
-        let (client, alive, desk) = (Arc::clone(&client), Arc::clone(&alive), Arc::clone(desk));
+        let (client, alive, shared) = (Arc::clone(&client), Arc::clone(&alive), Arc::clone(shared));
         let (span, subscriber) = (Span::current(), tracing::dispatcher::get_default(Clone::clone));
         thread::Builder::new().name(format!("kafka-{name}")).spawn(move || {
             let _logging = (tracing::dispatcher::set_default(&subscriber), span.enter());
             if catch_unwind(AssertUnwindSafe(|| work(&client))).is_err() {
-                desk.papers().fail("the Kafka client panicked".into());
+                shared.lock().fail("the Kafka client panicked".into());
             }
             // The last to drop the client leaves the group.
             drop((client, alive));
@@ -70,29 +97,29 @@ fn poll(client: &Client) {
             Some(Code::MessageSizeTooLarge) => "; a message is over the size limit for fetching",
             _ => "",
         };
-        member.desk.papers().fail(format!("cannot read {topics:?}: {error}: {reason}{advice}"));
+        member.shared.lock().fail(format!("cannot read {topics:?}: {error}: {reason}{advice}"));
     }
 }
 
 fn commit(client: &Client) {
     let (member, retry) = (client.context(), Retry::attempts(u32::MAX).backoff(POLL, POLL * 20));
     let mut failures = 0;
-    while !member.desk.papers().is_over() {
-        if !member.desk.wait(POLL, |papers| papers.owes_commit() || papers.is_over()) {
+    while !member.shared.lock().is_over() {
+        if !member.shared.wait(POLL, |state| state.owes_commit() || state.is_over()) {
             continue;
         }
         match member.commit(client) {
             Ok(()) => failures = 0,
             Err(error) if error.rdkafka_error_code().is_some_and(is_forbidden) => {
-                let mut papers = member.desk.papers();
-                papers.fail(format!("cannot commit offsets: {error}"));
-                papers.abandoned = true;
+                let mut state = member.shared.lock();
+                state.fail(format!("cannot commit offsets: {error}"));
+                state.abandoned = true;
             }
             Err(error) => {
                 failures = (failures + 1).min(u32::BITS);
                 let pause = retry.pause_after(failures).unwrap_or(POLL);
                 tracing::warn!(%error, ?pause, "will commit the Kafka offsets again");
-                member.desk.wait(pause, Papers::is_over);
+                member.shared.wait(pause, ConsumerState::is_over);
             }
         }
     }
@@ -102,10 +129,10 @@ impl Member {
     fn read(&self, client: &Client) -> KafkaResult<()> {
         // A partition stays paused when it is revoked and assigned again, so all are remembered.
         let mut paused: Vec<TopicPartitionList> = Vec::new();
-        let has_room = |papers: &Papers| papers.held() < self.limit && !papers.closing;
-        while !self.desk.papers().is_over() {
+        let has_room = |state: &ConsumerState| state.held() < self.limit && !state.closing;
+        while !self.shared.lock().is_over() {
             let patience = if paused.is_empty() { PAUSE_AFTER } else { Duration::ZERO };
-            let room = self.desk.wait(patience, |papers| has_room(papers) || papers.is_over());
+            let room = self.shared.wait(patience, |state| has_room(state) || state.is_over());
             if room {
                 paused.drain(..).try_for_each(|partitions| client.resume(&partitions))?;
             } else {
@@ -117,7 +144,10 @@ impl Member {
             }
             self.reason.lock().clear();
             match client.poll(POLL) {
-                Some(Ok(message)) => self.desk.papers().deliver(&message),
+                Some(Ok(message)) if self.may_take(client, &message) => {
+                    self.shared.lock().deliver(&message);
+                }
+                Some(Ok(_)) => break,
                 Some(Err(error)) if !self.can_outlast(&error) => return Err(error),
                 Some(Err(KafkaError::PartitionEOF(_))) | None => {}
                 Some(Err(error)) => {
@@ -127,6 +157,27 @@ impl Member {
             }
         }
         Ok(())
+    }
+
+    /// Whether it may go on with `message`, which depends on what has become of those before it.
+    fn may_take(&self, client: &Client, message: &BorrowedMessage<'_>) -> bool {
+        let fetched = || self.shared.lock().fetched_before(message);
+        let lost = loop {
+            match self.retention.lost_before(client, message, fetched) {
+                Ok(None) => return true,
+                Ok(Some(lost)) => break lost,
+                Err(error) => tracing::warn!(%error, "cannot read from Kafka; will try again"),
+            }
+            if self.shared.wait(PAUSE_AFTER, ConsumerState::is_over) {
+                return false;
+            }
+        };
+        tracing::warn!("{lost}");
+        if !self.allows_gaps {
+            let advice = "To go on without them, set `allow_gaps` or move the group's offsets";
+            self.shared.lock().fail_when_drained(format!("{lost}. {advice}"));
+        }
+        self.allows_gaps
     }
 
     /// Only what is known to pass is waited out: after some errors, such as a batch that it cannot
@@ -162,23 +213,23 @@ impl Member {
     fn commit(&self, client: &Client) -> KafkaResult<()> {
         let _alone = self.committing.lock();
         let (mut offsets, mut owed) = (TopicPartitionList::new(), Vec::new());
-        let papers = self.desk.papers();
-        for (&number, lease) in &papers.leases {
-            if lease.committed < lease.passed && !papers.abandoned {
+        let state = self.shared.lock();
+        for (&number, lease) in &state.leases {
+            if lease.committed < lease.passed && !state.abandoned {
                 let offset = Offset::Offset(lease.passed);
                 offsets.add_partition_offset(&lease.topic, lease.partition, offset)?;
                 owed.push((number, lease.passed));
             }
         }
-        drop(papers);
+        drop(state);
         if owed.is_empty() {
             return Ok(());
         }
         let result = client.commit(&offsets, CommitMode::Sync);
-        self.desk.announce(|papers| {
-            papers.refusal = result.as_ref().err().map(ToString::to_string);
+        self.shared.announce(|state| {
+            state.refusal = result.as_ref().err().map(ToString::to_string);
             for (number, offset) in owed.into_iter().filter(|_| result.is_ok()) {
-                papers.leases.entry(number).and_modify(|lease| lease.committed = offset);
+                state.leases.entry(number).and_modify(|lease| lease.committed = offset);
             }
         });
         result
@@ -190,6 +241,14 @@ fn is_forbidden(code: Code) -> bool {
 }
 
 impl ClientContext for Member {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        if facility == "OFFSET" && level as i32 <= RDKafkaLogLevel::Warning as i32 {
+            tracing::warn!("Kafka's client has moved on its own: {message}");
+            self.retention.note_reset();
+        }
+        DefaultClientContext.log(level, facility, message);
+    }
+
     fn error(&self, _: KafkaError, reason: &str) {
         *self.reason.lock() = reason.into();
     }
@@ -200,16 +259,16 @@ impl ConsumerContext for Member {
     fn pre_rebalance(&self, client: &Client, rebalance: &Rebalance<'_>) {
         let Rebalance::Revoke(partitions) = rebalance else { return };
         let partitions = partitions.elements();
-        self.desk.papers().begin_handover(partitions.iter().map(|p| (p.topic(), p.partition())));
+        self.shared.lock().begin_handover(partitions.iter().map(|p| (p.topic(), p.partition())));
         // Partitions that were lost may have another owner already.
         let mut error = None;
         if !client.assignment_lost() {
-            self.desk.wait(self.timeout, |papers| papers.can_hand_over() || papers.closing);
+            self.shared.wait(self.timeout, |state| state.can_hand_over() || state.closing);
             error = self.commit(client).err().map(tracing::field::display);
         }
         let _alone = self.committing.lock();
-        self.desk.announce(|papers| {
-            let partitions = papers.end_handover();
+        self.shared.announce(|state| {
+            let partitions = state.end_handover();
             if !partitions.is_empty() {
                 tracing::warn!(
                     ?partitions,

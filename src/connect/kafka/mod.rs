@@ -3,13 +3,19 @@
 //! Give a [`Source`] to [`Pipeline::read_kafka`](crate::Pipeline::read_kafka), or a [`Sink`] to
 //! [`Flow::write_kafka`](crate::Flow::write_kafka). `docs/kafka.md` has the guarantees.
 
-mod desk;
+mod client;
 mod member;
 mod message;
+mod producer;
 mod read;
+mod retention;
 mod settings;
+mod state;
+mod suspects;
 mod write;
 
+#[cfg(feature = "config")]
+pub(crate) use client::probe;
 pub use message::Message;
 /// The client, in the version that this crate uses.
 pub use rdkafka;

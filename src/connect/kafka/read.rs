@@ -1,12 +1,12 @@
-//! The source's stage: it decodes and emits, and tells the desk what has passed.
+//! The source's stage: it decodes and emits, and tells the client's threads what has passed.
 
 use std::sync::Arc;
 
 use futures::stream;
 use tokio::sync::oneshot;
 
-use super::desk::{Desk, Errand, Fetched};
 use super::settings::Undecodable;
+use super::state::{ConsumerAction, Fetched, SharedState};
 use super::{Message, Source, member};
 use crate::Checkpoint;
 use crate::prelude::*;
@@ -14,12 +14,12 @@ use crate::stage::Ledger;
 use crate::stages::DeadLetter;
 
 #[derive(Stage)]
-#[stage(on_start = start, on_close = close)]
+#[stage(on_open = open, on_start = start, on_close = close)]
 #[stage(on_checkpoint = mark, on_commit = commit, on_rewind = rewind)]
 struct ReadKafka<T> {
-    /// Says only that there is an errand. A message read ahead would be out of a rewind's reach.
-    #[feed(on_errand)]
-    errands: Feed<()>,
+    /// Says only that there is an action to take. A message read ahead would be out of a rewind's reach.
+    #[feed(on_action)]
+    actions: Feed<()>,
     #[output(essential)]
     out: Output<Message<T>>,
     #[output(optional)]
@@ -29,41 +29,47 @@ struct ReadKafka<T> {
     source: Source<T>,
     wants_letters: bool,
     ledger: Ledger<Fetched>,
-    desk: Attended,
+    shared: StopsThreads,
+    client: Option<member::Client>,
     left: Option<oneshot::Receiver<()>>,
 }
 
 /// Ends the client's threads however the stage ends.
 #[derive(Default)]
-struct Attended(Arc<Desk>);
+struct StopsThreads(Arc<SharedState>);
 
-impl Drop for Attended {
+impl Drop for StopsThreads {
     fn drop(&mut self) {
-        self.0.announce(|papers| (papers.closing, papers.abandoned) = (true, true));
+        self.0.announce(|state| (state.closing, state.abandoned) = (true, true));
     }
 }
 
 impl<T> ReadKafka<T> {
+    async fn open(&mut self) -> StageResult {
+        self.client = Some(member::open(&self.source, &self.shared.0).await?);
+        Ok(())
+    }
+
     fn start(&mut self) -> StageResult {
-        let desk = Arc::clone(&self.desk.0);
-        self.left = Some(member::join(&self.source, &desk)?);
-        self.errands =
-            Feed::stream(stream::poll_fn(move |cx| desk.papers().poll_errand(cx).map(Some)))
+        let shared = Arc::clone(&self.shared.0);
+        self.left = self.client.take().map(member::join).transpose()?;
+        self.actions =
+            Feed::stream(stream::poll_fn(move |cx| shared.lock().poll_action(cx).map(Some)))
                 .counted_by(|_| 0);
         Ok(())
     }
 
-    fn on_errand(&mut self, (): ()) -> StageResult {
-        let errand = self.desk.0.papers().take_errand();
-        match errand {
-            Some(Errand::Emit(fetched)) => {
+    fn on_action(&mut self, (): ()) -> StageResult {
+        let action = self.shared.0.lock().take_action();
+        match action {
+            Some(ConsumerAction::Emit(fetched)) => {
                 let emitted = self.emit(&fetched.message);
                 // A message that the error policy skips has passed too.
                 self.ledger.push(fetched, &mut self.cx);
                 return emitted;
             }
-            Some(Errand::Hurry) => self.cx.request_urgent_checkpoint(),
-            Some(Errand::Fail(why)) => return Err(StageError::fatal(why)),
+            Some(ConsumerAction::Hurry) => self.cx.request_urgent_checkpoint(),
+            Some(ConsumerAction::Fail(why)) => return Err(StageError::fatal(why)),
             None => {}
         }
         Ok(())
@@ -89,28 +95,28 @@ impl<T> ReadKafka<T> {
 
     fn commit(&mut self, id: u64) -> StageResult {
         let passed = self.ledger.commit(id, &mut self.cx);
-        self.desk.0.announce(|papers| papers.pass(&passed));
+        self.shared.0.announce(|state| state.pass(&passed));
         Ok(())
     }
 
     fn rewind(&mut self) -> StageResult {
-        self.desk.0.announce(|papers| papers.put_back(self.ledger.rewind()));
+        self.shared.0.announce(|state| state.put_back(self.ledger.rewind()));
         Ok(())
     }
 
     /// Leaving the group gives back what is uncommitted.
     async fn close(&mut self) -> StageResult {
         let Some(left) = self.left.take() else { return Ok(()) };
-        self.desk.0.announce(|papers| papers.closing = true);
+        self.shared.0.announce(|state| state.closing = true);
         let limit = self.source.timeout;
         if tokio::time::timeout(limit, left).await.is_err() {
             tracing::warn!(?limit, "could not leave the Kafka group in time");
         }
-        let papers = self.desk.0.papers();
-        if !papers.owes_commit() {
+        let state = self.shared.0.lock();
+        if !state.owes_commit() {
             return Ok(());
         }
-        let why = papers.refusal.as_deref().unwrap_or("the broker did not answer");
+        let why = state.refusal.as_deref().unwrap_or("the broker did not answer");
         Err(format!(
             "the last offsets were not committed within `timeout`, {limit:?}, so their messages \
              will come again: {why}"
@@ -144,11 +150,21 @@ impl Pipeline {
     /// # Ok(()) }
     /// ```
     pub fn read_kafka<T: Send + 'static>(&self, mut source: Source<T>) -> Flow<Message<T>> {
-        let (errands, out, dead_letters, cx, desk, left) = Default::default();
+        let (actions, out, dead_letters, cx, shared, client, left) = Default::default();
         let (faults, target) = (source.faults(), source.dead_letters.take());
         let (ledger, wants_letters) = (Ledger::new(source.max_unacknowledged), target.is_some());
-        let stage =
-            ReadKafka { errands, out, dead_letters, cx, source, wants_letters, ledger, desk, left };
+        let stage = ReadKafka {
+            actions,
+            out,
+            dead_letters,
+            cx,
+            source,
+            wants_letters,
+            ledger,
+            shared,
+            client,
+            left,
+        };
         let ports = self.add_unnamed("read_kafka", stage);
         faults.into_iter().for_each(|fault| Configure::__stage(&ports).fault(fault));
         if let Some(target) = target {

@@ -4,11 +4,12 @@ use std::fmt;
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
-use rdkafka::error::KafkaError;
+use rdkafka::config::RDKafkaLogLevel;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Message;
+use super::client::shown;
 use crate::Target;
 use crate::messaging::Codec;
 use crate::stages::DeadLetter;
@@ -24,6 +25,7 @@ pub struct Source<T> {
     pub(super) topics: Vec<String>,
     pub(super) max_unacknowledged: usize,
     pub(super) timeout: Duration,
+    pub(super) allows_gaps: bool,
     pub(super) dead_letters: Option<Target<Undecodable>>,
 }
 
@@ -45,13 +47,27 @@ impl<T> Source<T> {
         codec: Codec<T>,
     ) -> Self {
         let mut config = config.clone();
-        set_unless_given(&mut config, "enable.auto.commit", "false");
-        if config.get("topic.auto.offset.reset").is_none() {
-            set_unless_given(&mut config, "auto.offset.reset", "earliest");
+        set_unless_given(&mut config, &["enable.auto.commit"], "false");
+        set_unless_given(&mut config, &["auto.offset.reset"], "earliest");
+        // The client tells of an offset reset only in its log.
+        if (config.log_level as i32) < RDKafkaLogLevel::Warning as i32 {
+            config.set_log_level(RDKafkaLogLevel::Warning);
         }
-        let topics = topics.into_iter().map(Into::into).collect();
-        let timeout = Duration::from_secs(10);
-        Self { codec, config, topics, max_unacknowledged: 4_096, timeout, dead_letters: None }
+        Self {
+            codec,
+            config,
+            topics: topics.into_iter().map(Into::into).collect(),
+            max_unacknowledged: 4_096,
+            timeout: Duration::from_secs(10),
+            allows_gaps: false,
+            dead_letters: None,
+        }
+    }
+
+    /// Reads on, with a warning, when retention has removed messages that the group had not read.
+    /// By default that fails the run, with their number.
+    pub fn allow_gaps(self) -> Self {
+        Self { allows_gaps: true, ..self }
     }
 
     /// Sends each message that does not decode to `target`, with its bytes. Without this, such a
@@ -70,6 +86,10 @@ impl<T> Source<T> {
     /// the last offsets to be committed. The default is 10 s.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    pub(super) fn makes_topics(&self) -> bool {
+        is_on(&self.config, "allow.auto.create.topics")
     }
 
     pub(super) fn faults(&self) -> Vec<String> {
@@ -112,13 +132,18 @@ pub struct Sink<T> {
     pub(super) config: ClientConfig,
     pub(super) topic: String,
     pub(super) key: Option<KeyOf<T>>,
+    /// The user has set `message.timeout.ms`.
+    pub(super) has_timeout: bool,
+    /// How long the client may keep a message back to fill a batch.
+    pub(super) linger: Duration,
 }
 
 impl<T> Sink<T> {
     /// Writes JSON to `topic`.
     ///
-    /// `enable.idempotence` is on, so that the client's retries neither repeat nor reorder, unless
-    /// `config` sets it or something that it depends on: `acks`, `retries` or `max.in.flight`.
+    /// Unless `config` sets them, `partitioner` is `murmur2_random`, as in Java's client, and
+    /// `enable.idempotence` is on, so that the client's retries neither repeat nor reorder. It is
+    /// off if `acks`, `retries` or `max.in.flight` has a value that rules it out.
     pub fn new(config: &ClientConfig, topic: impl Into<String>) -> Self
     where
         T: Serialize + DeserializeOwned,
@@ -128,13 +153,15 @@ impl<T> Sink<T> {
 
     /// Like [`new`](Self::new), in another encoding.
     pub fn with_codec(config: &ClientConfig, topic: impl Into<String>, codec: Codec<T>) -> Self {
-        const RIVALS: [&str; 3] = ["acks", "retries", "max.in.flight"];
-        let mut config = config.clone();
-        // Each has a longer alias.
-        if !config.config_map().keys().any(|key| RIVALS.iter().any(|rival| key.contains(rival))) {
-            set_unless_given(&mut config, "enable.idempotence", "true");
-        }
-        Self { codec, config, topic: topic.into(), key: None }
+        let config = producer_config(config);
+        let has_timeout = given(&config, TIMEOUT).is_some();
+        let millis = given(&config, &["linger.ms", "queue.buffering.max.ms"]);
+        let linger = millis.and_then(|millis| millis.parse::<f64>().ok()).unwrap_or_default();
+        let linger = Duration::try_from_secs_f64(linger / 1000.0).unwrap_or_default();
+        let mut sink = Self { codec, config, topic: topic.into(), key: None, has_timeout, linger };
+        // The stage decides how long an outage may last.
+        set_unless_given(&mut sink.config, TIMEOUT, "0");
+        sink
     }
 
     /// Gives each message a key. Those with the same key go to one partition, in order.
@@ -164,9 +191,35 @@ impl<T> fmt::Debug for Sink<T> {
     }
 }
 
-fn set_unless_given(config: &mut ClientConfig, key: &str, value: &str) {
-    if config.get(key).is_none() {
-        config.set(key, value);
+const TIMEOUT: &[&str] = &["message.timeout.ms", "delivery.timeout.ms"];
+
+fn producer_config(config: &ClientConfig) -> ClientConfig {
+    const IN_FLIGHT: &[&str] = &["max.in.flight", "max.in.flight.requests.per.connection"];
+    let mut config = config.clone();
+    set_unless_given(&mut config, &["partitioner"], "murmur2_random");
+    let number = |names| given(&config, names).and_then(|text| text.parse::<i64>().ok());
+    let is_ruled_out = number(&["acks", "request.required.acks"]).is_some_and(|acks| acks != -1)
+        || number(&["retries", "message.send.max.retries"]) == Some(0)
+        || number(IN_FLIGHT).is_some_and(|requests| requests > 5)
+        || given(&config, &["queuing.strategy"]) == Some("lifo");
+    if !is_ruled_out {
+        set_unless_given(&mut config, &["enable.idempotence"], "true");
+    }
+    if !is_on(&config, "enable.idempotence") {
+        // A retry would otherwise be stored behind the next request.
+        set_unless_given(&mut config, IN_FLIGHT, "1");
+    }
+    config
+}
+
+/// The value of the property that has these names. One of a topic may also begin with `topic.`.
+fn given<'a>(config: &'a ClientConfig, names: &[&str]) -> Option<&'a str> {
+    names.iter().find_map(|name| config.get(name).or(config.get(&format!("topic.{name}"))))
+}
+
+fn set_unless_given(config: &mut ClientConfig, names: &[&str], value: &str) {
+    if given(config, names).is_none() {
+        config.set(names[0], value);
     }
 }
 
@@ -188,9 +241,7 @@ fn topic_fault(name: &str) -> Option<String> {
 fn config_fault(config: &ClientConfig) -> Option<String> {
     let servers = config.get("bootstrap.servers").or(config.get("metadata.broker.list"));
     match config.create_native_config() {
-        // The client's own text adds the value, which may be a password.
-        Err(KafkaError::ClientConfig(_, why, key, _)) => Some(format!("`{key}` is refused: {why}")),
-        Err(error) => Some(format!("the config is refused: {error}")),
+        Err(error) => Some(shown(error)),
         Ok(_) if servers.is_none_or(str::is_empty) => {
             Some("the config needs `bootstrap.servers`".into())
         }

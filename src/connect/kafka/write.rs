@@ -1,160 +1,259 @@
 //! The sink. Each message has a hold until the broker has confirmed it, so checkpoints trail behind
 //! the confirmations and the stage never has to stop for one.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use rdkafka::ClientContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer};
+use rdkafka::producer::Producer as _;
 use tokio::sync::mpsc;
-use tracing::{Dispatch, Span};
+use tokio::time::Instant;
 
 use super::Sink;
+use super::client::{check_topics, shown};
+use super::producer::{Outgoing, Producer, Report, Reporter};
+use super::suspects::Suspects;
+use crate::connect::refusal::{OriginOf, Refusal};
 use crate::prelude::*;
+use crate::stage::{ItemOrigin, Outage};
 use crate::sync::Mutex;
-use crate::{Hold, Outcome};
+use crate::{Hold, Outcome, Retry};
 
 const MOST_IN_FLIGHT: usize = 10_000;
-
-struct Report {
-    number: usize,
-    /// The error, and the size of the payload.
-    failure: Option<(KafkaError, usize)>,
-}
-
-/// Runs on the client's thread.
-struct Reporter {
-    reports: mpsc::UnboundedSender<Report>,
-    /// The client's last complaint, which says why a message has timed out.
-    trouble: Arc<Mutex<String>>,
-    span: Span,
-    subscriber: Dispatch,
-}
-
-impl ClientContext for Reporter {
-    fn error(&self, error: KafkaError, reason: &str) {
-        // This one only counts the brokers, and follows the errors that have a cause.
-        if error.rdkafka_error_code() != Some(Code::AllBrokersDown) {
-            *self.trouble.lock() = format!("; the client last reported: {reason}");
-        }
-        tracing::dispatcher::with_default(&self.subscriber, || {
-            let _stage = self.span.enter();
-            tracing::warn!(%error, reason, "cannot write to Kafka; will try again");
-        });
-    }
-}
-
-impl ProducerContext for Reporter {
-    type DeliveryOpaque = usize;
-
-    fn delivery(&self, result: &DeliveryResult<'_>, number: usize) {
-        let failure =
-            result.as_ref().err().map(|(error, sent)| (error.clone(), sent.payload_len()));
-        // The stage is gone only if the run has failed.
-        let _ = self.reports.send(Report { number, failure });
-    }
-}
+/// A message that waits this long for a broker counts as a failed attempt.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// With [`PATIENCE`], five minutes.
+const ATTEMPTS: u32 = 100;
+const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Stage)]
-#[stage(on_start = start, on_finish = finish, on_close = close, checkpoints = holds)]
+#[stage(on_open = open, on_start = start, on_finish = finish, on_close = close)]
+#[stage(checkpoints = holds)]
 struct WriteKafka<T> {
     #[input(on_item)]
     input: Input<T>,
     #[feed(on_report, __inner)]
-    reports: Feed<Report>,
+    reports: Feed<(usize, Report)>,
+    #[timer(look_for_outage)]
+    look: Timer,
+    #[output(optional)]
+    refusals: Output<Refusal>,
     #[context]
     cx: StageContext,
     sink: Sink<T>,
-    producer: Option<ThreadedProducer<Reporter>>,
+    origin_of: OriginOf<T>,
+    producer: Option<Producer>,
     received: usize,
-    in_flight: HashMap<usize, Hold>,
-    trouble: Arc<Mutex<String>>,
+    /// By their number in the input.
+    unconfirmed: BTreeMap<usize, (Hold, ItemOrigin)>,
+    /// How many the client has yet to report on.
+    in_flight: usize,
+    suspects: Suspects,
+    outage: Option<Outage>,
+    /// The oldest unconfirmed item, and when it will have waited too long.
+    oldest: Option<(usize, Instant)>,
     confirmed: Arc<Mutex<Option<u64>>>,
 }
 
 impl<T> WriteKafka<T> {
-    fn start(&mut self) -> StageResult {
+    async fn open(&mut self) -> StageResult {
         let (reports, mut received) = mpsc::unbounded_channel();
-        let (span, subscriber) = (Span::current(), tracing::dispatcher::get_default(Clone::clone));
-        let reporter = Reporter { reports, trouble: Arc::clone(&self.trouble), span, subscriber };
-        self.producer = Some(self.sink.config.create_with_context(reporter)?);
+        let (config, topic) = (self.sink.config.clone(), self.sink.topic.clone());
+        let opening = tokio::task::spawn_blocking(move || {
+            let producer: Producer =
+                config.create_with_context(Reporter::new(reports)).map_err(shown)?;
+            check_topics(producer.client(), [&topic], true).map(|()| producer)
+        });
+        self.producer = Some(opening.await?.map_err(StageError::fatal)?);
         self.reports = Feed::stream(futures::stream::poll_fn(move |cx| received.poll_recv(cx)));
+        Ok(())
+    }
+
+    fn start(&mut self) -> StageResult {
+        // The client keeps a limit of the user's own.
+        let chosen = self.sink.has_timeout.then(|| Retry::attempts(u32::MAX));
+        self.outage = Some(Outage::new(&self.cx, chosen, Retry::attempts(ATTEMPTS)));
         Ok(())
     }
 
     async fn on_item(&mut self, item: T) -> StageResult {
         self.received = self.received.wrapping_add(1);
         let number = self.received;
+        self.unconfirmed.insert(number, (self.cx.hold(), (self.origin_of)(&item)));
         let key = self.sink.key.as_mut().map(|key| key(&item));
-        let payload = self.sink.codec.encode(&item);
-        let payload = payload.map_err(|cause| format!("cannot encode item {number}: {cause}"))?;
-        if self.in_flight.len() >= MOST_IN_FLIGHT {
+        let payload = match self.sink.codec.encode(&item) {
+            Ok(payload) => payload,
+            Err(why) => {
+                return self.refuse(number, format!("cannot encode item {number}: {why}"), vec![]);
+            }
+        };
+        if self.in_flight >= MOST_IN_FLIGHT {
             self.await_report().await?;
         }
-        while let Err(error) = self.enqueue(number, key.as_deref(), &payload) {
+        self.isolate().await?;
+        self.send(number, Outgoing { key, payload }).await
+    }
+
+    async fn send(&mut self, number: usize, message: Outgoing) -> StageResult {
+        while let Err(error) = message.enqueue(self.producer()?, &self.sink.topic, number) {
             match error.rdkafka_error_code() {
-                Some(Code::QueueFull) if !self.in_flight.is_empty() => self.await_report().await?,
+                Some(Code::QueueFull) if self.in_flight > 0 => self.await_report().await?,
                 // Either is this message's own fault: it does not fit even an empty queue.
                 Some(Code::QueueFull | Code::MessageSizeTooLarge) => {
-                    return Err(self.explain(number, &error, payload.len()).into());
+                    return self.blame(number, message, &error);
                 }
-                _ => return Err(StageError::fatal(self.explain(number, &error, payload.len()))),
+                _ => return Err(self.give_up(number, error)),
             }
         }
-        self.in_flight.insert(number, self.cx.hold());
+        self.in_flight += 1;
+        if !self.look.is_set() {
+            self.look.every(LOOK_EVERY);
+        }
         Ok(())
     }
 
-    fn enqueue(&self, number: usize, key: Option<&[u8]>, payload: &[u8]) -> Result<(), KafkaError> {
-        let mut record = BaseRecord::with_opaque_to(&self.sink.topic, number).payload(payload);
-        record.key = key;
-        let producer = self.producer.as_ref().ok_or(KafkaError::Canceled)?;
-        producer.send(record).map_err(|(error, _)| error)
+    async fn on_report(&mut self, report: (usize, Report)) -> StageResult {
+        self.note(report)?;
+        self.isolate().await
     }
 
-    /// A failure is fatal: the client has done its retries, and skipping would lose whole batches.
-    fn on_report(&mut self, Report { number, failure }: Report) -> StageResult {
-        if let Some((error, bytes)) = failure {
-            return Err(StageError::fatal(self.explain(number, &error, bytes)));
+    fn note(&mut self, (number, report): (usize, Report)) -> StageResult {
+        self.in_flight -= 1;
+        match report {
+            Report::Stored(copy) => {
+                if self.unconfirmed.remove(&number).is_some() {
+                    *self.confirmed.lock().get_or_insert_default() += 1;
+                }
+                copy.into_iter().for_each(|copy| self.suspects.stored(number, copy));
+            }
+            Report::Refused(message, error) => self.suspects.refused(number, message, error),
+            Report::Failed(error) if error.rdkafka_error_code() == Some(Code::MessageTimedOut) => {
+                let why = "no broker confirmed it within `message.timeout.ms`";
+                return Err(self.give_up(number, why));
+            }
+            Report::Failed(error) => return Err(self.give_up(number, error)),
         }
-        self.in_flight.remove(&number);
-        *self.confirmed.lock().get_or_insert_default() += 1;
+        Ok(())
+    }
+
+    /// Stores the sound messages of the batches that were refused, and reports the others.
+    async fn isolate(&mut self) -> StageResult {
+        if self.suspects.is_empty() {
+            return Ok(());
+        }
+        self.await_all().await?;
+        while !self.suspects.is_empty() {
+            for (number, message) in self.suspects.next_trial() {
+                self.send(number, message).await?;
+            }
+            self.await_all().await?;
+            if let Some((number, message, error)) = self.suspects.culprit() {
+                self.blame(number, message, &error)?;
+            }
+        }
+        self.suspects = Suspects::default();
+        self.producer()?.context().keeps_copies.store(false, Ordering::Relaxed);
         Ok(())
     }
 
     async fn await_report(&mut self) -> StageResult {
-        let report = self.reports.recv().await;
-        self.on_report(report.ok_or_else(|| StageError::fatal("the Kafka client has stopped"))?)
+        loop {
+            match tokio::time::timeout(LOOK_EVERY, self.reports.recv()).await {
+                Ok(report) => return self.note(report.ok_or_else(stopped)?),
+                Err(_) => self.look_for_outage()?,
+            }
+        }
     }
 
-    fn explain(&self, number: usize, error: &KafkaError, bytes: usize) -> String {
-        let over = |limit| format!("its {bytes} bytes are over the size limit, {limit}");
-        let why = match error.rdkafka_error_code() {
-            Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge) => {
-                over("the client's `message.max.bytes` or, with its batch, the topic's")
-            }
-            Some(Code::QueueFull) => over("`queue.buffering.max.kbytes`"),
-            Some(Code::MessageTimedOut) => {
-                format!("no broker confirmed it within `message.timeout.ms`{}", self.trouble.lock())
-            }
-            _ => format!("{error}{}", self.trouble.lock()),
-        };
-        format!("cannot write item {number} to {:?}: {why}", self.sink.topic)
-    }
-
-    async fn finish(&mut self) -> StageResult {
-        while !self.in_flight.is_empty() {
+    async fn await_all(&mut self) -> StageResult {
+        while self.in_flight > 0 {
             self.await_report().await?;
         }
         Ok(())
     }
 
+    /// The client retries by itself, which keeps the order. This reports that, and may end it.
+    fn look_for_outage(&mut self) -> StageResult {
+        let (Some(outage), Some(producer)) = (&mut self.outage, &self.producer) else {
+            return Ok(());
+        };
+        let (complaint, now) = (&producer.context().complaint, Instant::now());
+        let oldest = self.unconfirmed.keys().next().copied();
+        match &mut self.oldest {
+            Some((number, due)) if Some(*number) == oldest => {
+                if now < *due {
+                    return Ok(());
+                }
+                let (number, topic) = (*number, &self.sink.topic);
+                *due += PATIENCE;
+                let clause = complaint.clause();
+                let cause = format_args!("cannot write to Kafka's topic {topic:?}{clause}");
+                if outage.failed(cause).is_none() {
+                    return Err(self.give_up(number, "no broker confirmed it within 5 minutes"));
+                }
+            }
+            _ => {
+                if outage.failures() > 0 {
+                    complaint.forget();
+                }
+                outage.ended();
+                self.oldest = oldest.map(|number| (number, now + PATIENCE + self.sink.linger));
+                if oldest.is_none() {
+                    self.look.cancel();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn blame(&mut self, number: usize, message: Outgoing, error: &KafkaError) -> StageResult {
+        let bytes = message.payload.len() + message.key.map_or(0, |key| key.len());
+        let over = |limit| format!("its {bytes} bytes are over the size limit, {limit}");
+        let why = match error.rdkafka_error_code() {
+            Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge) => {
+                over("the client's `message.max.bytes` or the topic's")
+            }
+            Some(Code::QueueFull) => over("`queue.buffering.max.kbytes`"),
+            _ => error.to_string(),
+        };
+        let why = format!("cannot write item {number} to {:?}: {why}", self.sink.topic);
+        self.refuse(number, why, message.payload)
+    }
+
+    fn refuse(&mut self, number: usize, why: String, payload: Vec<u8>) -> StageResult {
+        let Some((_hold, origin)) = self.unconfirmed.remove(&number) else { return Ok(()) };
+        Refusal { why, payload, origin }.report(&mut self.refusals, &self.cx)
+    }
+
+    /// Fatal, since skipping what is no fault of an item would lose them all.
+    fn give_up(&self, number: usize, why: impl std::fmt::Display) -> StageError {
+        let clause = self.producer().map(|it| it.context().complaint.clause()).unwrap_or_default();
+        let topic = &self.sink.topic;
+        StageError::fatal(format!("cannot write item {number} to {topic:?}: {why}{clause}"))
+    }
+
+    fn producer(&self) -> StageResult<&Producer> {
+        self.producer.as_ref().ok_or_else(stopped)
+    }
+
+    async fn finish(&mut self) -> StageResult {
+        self.await_all().await?;
+        self.isolate().await?;
+        self.look_for_outage()
+    }
+
     /// Dropping the client blocks until its threads have ended.
     async fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.unconfirmed.len() as u64);
         let producer = self.producer.take();
         Ok(tokio::task::spawn_blocking(move || drop(producer)).await?)
     }
+}
+
+fn stopped() -> StageError {
+    StageError::fatal("the Kafka client has stopped")
 }
 
 impl<T: Send + 'static> Flow<T> {
@@ -164,9 +263,10 @@ impl<T: Send + 'static> Flow<T> {
     /// No checkpoint passes an unconfirmed item. Backpressures while 10,000 are unconfirmed, or the
     /// client's queue is full. Finishes when its input has ended and all are confirmed.
     ///
-    /// An item that cannot be encoded, or is over the client's `message.max.bytes`, is an error
-    /// under the stage's policy. One that the broker refuses, or has not confirmed within
-    /// `message.timeout.ms`, fails the run.
+    /// An item that cannot be encoded, is too large or is refused for its content is an error
+    /// under the stage's policy, and the others of its batch are written. An outage is reported
+    /// and waited out: below an [endless](Configure::endless) source without limit, and otherwise
+    /// for 5 minutes, unless `message.timeout.ms` is set. Any other fault fails the run.
     ///
     /// ```no_run
     /// # use teejoin::prelude::*;
@@ -183,24 +283,36 @@ impl<T: Send + 'static> Flow<T> {
     /// # Ok(()) }
     /// ```
     pub fn write_kafka(self, sink: Sink<T>) -> Outcome<u64> {
-        let (input, reports, cx, producer, received, in_flight, trouble) = Default::default();
+        self.write_kafka_with_refusals(sink, |_| ItemOrigin::default()).0
+    }
+
+    pub(crate) fn write_kafka_with_refusals(
+        self,
+        sink: Sink<T>,
+        origin_of: OriginOf<T>,
+    ) -> (Outcome<u64>, Flow<Refusal>) {
         let (faults, count) = (sink.faults(), Arc::new(Mutex::new(Some(0))));
-        let confirmed = Arc::clone(&count);
         let stage = WriteKafka {
-            input,
-            reports,
-            cx,
+            input: Input::default(),
+            reports: Feed::default(),
+            look: Timer::default(),
+            refusals: Output::default(),
+            cx: StageContext::default(),
             sink,
-            producer,
-            received,
-            in_flight,
-            trouble,
-            confirmed,
+            origin_of,
+            producer: None,
+            received: 0,
+            unconfirmed: BTreeMap::new(),
+            in_flight: 0,
+            suspects: Suspects::default(),
+            outage: None,
+            oldest: None,
+            confirmed: Arc::clone(&count),
         };
         let ports = self.pipeline().add_unnamed("write_kafka", stage);
         faults.into_iter().for_each(|fault| Configure::__stage(&ports).fault(fault));
         let outcome = Outcome::new(count, Configure::__stage(&ports));
         self.to(ports.input);
-        outcome
+        (outcome, ports.refusals)
     }
 }

@@ -4,6 +4,7 @@
 //! as it is held, so that happens only when its process has died.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -65,6 +66,8 @@ pub(super) struct Consumer {
     pub link: Link,
     pub stream: String,
     pub name: String,
+    /// The consumer's own limit on the bytes of a request.
+    pub max_bytes: AtomicUsize,
     chores: Arc<Chores>,
     runtime: Handle,
     /// By the message's place in the stream, which is its receipt.
@@ -82,6 +85,7 @@ impl Consumer {
             link: link.clone(),
             stream: stream.to_owned(),
             name: name.to_owned(),
+            max_bytes: usize::MAX.into(),
             chores: Arc::clone(chores),
             runtime: Handle::current(),
             leases: Mutex::default(),
@@ -193,8 +197,9 @@ struct Fetching<'a> {
 
 impl Fetching<'_> {
     async fn pull(&mut self, most: usize, wait: Duration) -> Result<(), Trouble> {
-        let Consumer { link, stream, name, .. } = &**self.consumer;
-        let pull = self.pull.insert(link.pull((stream, name), most, wait).await?);
+        let Consumer { link, stream, name, max_bytes, .. } = &**self.consumer;
+        let limits = (most, max_bytes.load(Ordering::Relaxed));
+        let pull = self.pull.insert(link.pull_within((stream, name), limits, wait).await?);
         let result = loop {
             match pull.next().await {
                 Ok(Some(delivery)) => self.arrived.push(delivery),

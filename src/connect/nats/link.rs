@@ -5,6 +5,7 @@ use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
+use async_nats::connection::State;
 use async_nats::jetstream::context::traits::TimeoutProvider;
 use async_nats::jetstream::response::Response;
 use async_nats::jetstream::{self, Context, ErrorCode};
@@ -37,6 +38,16 @@ impl Trouble {
     /// The stream is no more.
     pub fn gone(why: impl fmt::Display) -> Self {
         Self { code: Some(ErrorCode::STREAM_NOT_FOUND), ..Self::lasting(why) }
+    }
+
+    /// No stream has answered a message. One may take its subject and have no leader.
+    pub fn unheard() -> Self {
+        let why = "no stream answers for the subject";
+        Self { code: Some(ErrorCode::STREAM_OFFLINE), ..Self::passing(why) }
+    }
+
+    pub fn is_unheard(&self) -> bool {
+        self.is(ErrorCode::STREAM_OFFLINE)
     }
 
     pub fn is_too_large(&self) -> bool {
@@ -109,10 +120,30 @@ impl Link {
             Ok(Response::Ok(answer)) => Ok(answer),
             Ok(Response::Err { error }) => Err(Trouble::from(&error)),
             Err(error) if error.kind() == TimedOut => Err(Trouble::passing(error)),
-            Err(error) if error.kind() == NoResponders => {
-                Err(Trouble::passing("JetStream does not answer; it is starting, or not enabled"))
-            }
+            Err(error) if error.kind() == NoResponders => Err(Trouble {
+                code: Some(ErrorCode::JETSTREAM_NOT_ENABLED),
+                ..Trouble::passing("JetStream does not answer; it is starting, or not enabled")
+            }),
             Err(error) => Err(Trouble::lasting(error)),
+        }
+    }
+
+    /// For `on_open`, which holds up the whole start or edit. An outage gives `None`, since the
+    /// stage can wait that out.
+    pub async fn unless_down<T>(
+        &self,
+        attempt: impl Future<Output = Result<T, Trouble>>,
+    ) -> Result<Option<T>, Trouble> {
+        if self.context.client().connection_state() != State::Connected {
+            return Ok(None);
+        }
+        let disabled =
+            [ErrorCode::JETSTREAM_NOT_ENABLED, ErrorCode::JETSTREAM_NOT_ENABLED_FOR_ACCOUNT];
+        match attempt.await {
+            Err(trouble) if trouble.passing && !disabled.iter().any(|&code| trouble.is(code)) => {
+                Ok(None)
+            }
+            answer => answer.map(Some),
         }
     }
 

@@ -6,10 +6,12 @@
 //! Each takes a JetStream context of your own, so TLS, credentials and timeouts are the client's.
 
 mod consumer;
+mod destination;
 mod link;
 mod pipe;
 mod publish;
 mod pull;
+mod retention;
 mod sink;
 mod source;
 mod store;

@@ -3,6 +3,7 @@
 use async_nats::HeaderMap;
 use async_nats::header::{HeaderValue, NATS_MESSAGE_ID};
 use async_nats::jetstream::context::{PublishAckFuture, PublishError, PublishErrorKind};
+use async_nats::jetstream::publish::PublishAck;
 use async_nats::jetstream::{self, ErrorCode};
 use bytes::Bytes;
 use serde_json::{Value, json};
@@ -33,10 +34,6 @@ impl Outgoing {
 pub(super) struct Sent(Result<PublishAckFuture, Trouble>);
 
 impl Sent {
-    pub fn failed(trouble: Trouble) -> Self {
-        Self(Err(trouble))
-    }
-
     /// What kept the message from leaving the client, if anything did.
     pub fn trouble(&self) -> Option<&Trouble> {
         self.0.as_ref().err()
@@ -44,26 +41,35 @@ impl Sent {
 
     /// The message's place in the stream.
     pub async fn confirmed(self) -> Result<u64, Trouble> {
-        match self.0?.await.map_err(sort)?.sequence {
+        Ok(self.answer().await?.sequence)
+    }
+
+    pub async fn answer(self) -> Result<PublishAck, Trouble> {
+        match self.0?.await.map_err(sort)? {
             // Some servers call a message a duplicate while its first copy is yet to be stored.
-            0 => Err(Trouble::passing("an earlier attempt is still being stored")),
-            sequence => Ok(sequence),
+            ack if ack.sequence == 0 => {
+                Err(Trouble::passing("an earlier attempt is still being stored"))
+            }
+            ack => Ok(ack),
         }
     }
 }
 
-const NO_STREAM: &str = "no stream answers for the subject";
-
 fn sort(error: PublishError) -> Trouble {
     let source = std::error::Error::source(&error);
     if let Some(answer) = source.and_then(|source| source.downcast_ref::<jetstream::Error>()) {
-        if answer.error_code() == ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM {
-            return Trouble::too_large("it is over the stream's size limit, `max_msg_size`");
-        }
-        return answer.into();
+        return match answer.error_code() {
+            ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM => {
+                Trouble::too_large("it is over the stream's size limit, `max_msg_size`")
+            }
+            ErrorCode::STREAM_HEADER_EXCEEDS_MAXIMUM => {
+                Trouble::too_large("its id is over the size limit for headers")
+            }
+            _ => answer.into(),
+        };
     }
     match error.kind() {
-        PublishErrorKind::StreamNotFound => Trouble::passing(NO_STREAM),
+        PublishErrorKind::StreamNotFound => Trouble::unheard(),
         PublishErrorKind::MaxPayloadExceeded => {
             Trouble::too_large(format!("it is over the server's size limit: {error}"))
         }
@@ -95,12 +101,18 @@ impl Link {
 
     /// A stream without a leader is as silent as one that does not exist. This tells them apart.
     pub async fn explain(&self, message: &Outgoing, trouble: Trouble) -> Trouble {
-        if trouble.to_string() != NO_STREAM {
+        if !trouble.is_unheard() {
             return trouble;
         }
-        match self.ask::<Value>("STREAM.NAMES", &json!({ "subject": message.subject })).await {
-            Ok(names) if names["total"] == 0 => Trouble::gone("no stream takes that subject"),
+        match self.streams_for(&message.subject).await {
+            Ok(names) if names.is_empty() => Trouble::gone("no stream takes that subject"),
             _ => trouble,
         }
+    }
+
+    /// The names of the streams that take `subject`, or with a wildcard any part of it.
+    pub async fn streams_for(&self, subject: &str) -> Result<Vec<String>, Trouble> {
+        let mut names: Value = self.ask("STREAM.NAMES", &json!({ "subject": subject })).await?;
+        Ok(serde_json::from_value(names["streams"].take()).unwrap_or_default())
     }
 }

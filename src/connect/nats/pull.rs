@@ -14,6 +14,10 @@ use super::link::{Link, Trouble};
 /// How long a request waits at the server, and so how soon a silent server is noticed.
 pub(super) const WAIT: Duration = Duration::from_secs(1);
 const GRACE: Duration = Duration::from_secs(2);
+/// A server drops a client for which over 64 MiB are waiting, and one client may have several pulls.
+const MOST_BYTES: usize = 8 << 20;
+/// What the server adds to a message when it delivers it.
+const ENVELOPE: usize = 8 << 10;
 
 pub(super) struct Delivery {
     pub message: Message,
@@ -25,6 +29,8 @@ pub(super) struct Delivery {
     pub turn: u64,
     /// Counts from 1.
     pub attempt: u64,
+    /// The server has never delivered it before.
+    pub is_first: bool,
 }
 
 pub(super) struct Pull {
@@ -38,8 +44,18 @@ impl Link {
     /// Asks for `most` messages. With a `wait` of zero, only for those that are there now.
     pub async fn pull(
         &self,
-        (stream, consumer): (&str, &str),
+        consumer: (&str, &str),
         most: usize,
+        wait: Duration,
+    ) -> Result<Pull, Trouble> {
+        self.pull_within(consumer, (most, usize::MAX), wait).await
+    }
+
+    /// The same, for a consumer that allows a request no more than `bytes`.
+    pub async fn pull_within(
+        &self,
+        (stream, consumer): (&str, &str),
+        (most, bytes): (usize, usize),
         wait: Duration,
     ) -> Result<Pull, Trouble> {
         let client = self.context.client();
@@ -47,7 +63,11 @@ impl Link {
         let inbox = self.bounded(client.subscribe(address.clone())).await?;
         let inbox = inbox.map_err(Trouble::lasting)?;
         let expires = wait.as_nanos() as u64;
-        let body = json!({ "batch": most, "expires": expires, "no_wait": wait.is_zero() });
+        let mut body = json!({ "batch": most, "expires": expires, "no_wait": wait.is_zero() });
+        // One message must be able to come, whatever its size.
+        if most > 1 {
+            body["max_bytes"] = MOST_BYTES.max(client.max_payload() + ENVELOPE).min(bytes).into();
+        }
         let request = Request::new().inbox(address).payload(body.to_string().into());
         let api = format!("CONSUMER.MSG.NEXT.{stream}.{consumer}");
         self.bounded(self.context.send_request(api, request)).await?.map_err(Trouble::lasting)?;
@@ -76,6 +96,8 @@ impl Pull {
                 Err(Trouble::passing("messages were lost on the way"))
             }
             StatusCode::TIMEOUT | StatusCode::NOT_FOUND => Ok(None),
+            // The protocol tells its kinds of 409 apart only by their text.
+            _ if why == "Message Size Exceeds MaxBytes" => Ok(None),
             _ if status.as_u16() == 400 || why.contains("MaxRequest") => Err(Trouble::lasting(why)),
             _ => Err(Trouble::passing(why)),
         }
@@ -103,6 +125,6 @@ impl Pull {
         let attempt = info.delivered.unsigned_abs();
         let mut message = message.message;
         let reply = message.reply.take().ok_or_else(|| Trouble::lasting("no reply subject"))?;
-        Ok(Delivery { message, reply, sequence, turn, attempt })
+        Ok(Delivery { message, reply, sequence, turn, attempt, is_first: attempt == 1 })
     }
 }

@@ -1,18 +1,23 @@
 //! Publishing items to a stream, many at a time.
 
-use std::collections::VecDeque;
 use std::fmt;
+use std::pin::pin;
 use std::time::Duration;
 
 use async_nats::jetstream::Context;
-use futures::future::join_all;
+use async_nats::jetstream::publish::PublishAck;
+use futures::future::{BoxFuture, Either, select};
+use futures::stream::{FuturesOrdered, StreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::destination::{Destination, Fault};
 use super::link::{Link, Trouble, unique_token};
-use super::publish::{Outgoing, Sent};
+use super::publish::Outgoing;
+use crate::connect::refusal::{OriginOf, Refusal};
 use crate::messaging::Codec;
 use crate::prelude::*;
+use crate::stage::{ItemOrigin, Outage};
 use crate::stages::at_least_one;
 use crate::{Checkpoint, Outcome, Retry};
 
@@ -52,9 +57,10 @@ impl<T> Sink<T> {
         Self { suffix: Some(Box::new(words)), ..self }
     }
 
-    /// Gives each message the id `id(item)`. A stream keeps one message of an id within its
-    /// `duplicate_window`, so what is sent again after a crash is stored once. The default id is
-    /// new for each item, and covers only the sink's own retries. An empty id is an error.
+    /// Gives each message the id `id(item)`, behind its subject. A stream keeps one message of an
+    /// id on each subject within its `duplicate_window`, so what is sent again after a crash is
+    /// stored once, and counts as dropped. The default id is new for each item, and covers only the
+    /// sink's own retries. An empty id is an error.
     pub fn id_by(self, id: impl Fn(&T) -> String + Send + Sync + 'static) -> Self {
         Self { id: Some(Box::new(id)), ..self }
     }
@@ -99,99 +105,198 @@ fn escape_id(id: &str) -> Result<String, String> {
     Ok(id.escape_debug().to_string().replace(' ', "\\u{20}"))
 }
 
-/// An item's number in the input, and its message.
-type Numbered = (u64, Outgoing);
+/// An item that the stream has yet to confirm.
+struct Pending {
+    /// Its number in the input.
+    number: u64,
+    message: Outgoing,
+    origin: ItemOrigin,
+    is_retry: bool,
+}
+
+type Answer = (Pending, Result<PublishAck, Trouble>);
 
 #[derive(Stage)]
-#[stage(on_checkpoint = checkpoint, before_signal = flush, on_finish = flush)]
+#[stage(on_open = open, on_checkpoint = checkpoint, before_signal = flush)]
+#[stage(on_finish = flush, on_close = close)]
 struct Publish<T> {
     #[input(on_item)]
     input: Input<T>,
     #[timer(flush)]
     look: Timer,
+    #[output(optional)]
+    refusals: Output<Refusal>,
+    #[context]
+    cx: StageContext,
     options: Sink<T>,
+    origin_of: OriginOf<T>,
+    destination: Destination,
     session: String,
     items: u64,
-    in_flight: VecDeque<(Numbered, Sent)>,
+    unconfirmed: u64,
+    in_flight: FuturesOrdered<BoxFuture<'static, Answer>>,
+    failed: Vec<(Pending, Trouble)>,
 }
 
 impl<T> Publish<T> {
+    async fn open(&mut self) -> StageResult {
+        self.destination.open().await.map_err(Trouble::fatal)
+    }
+
     async fn on_item(&mut self, item: T) -> StageResult {
         self.items += 1;
-        let number = self.items;
-        let message = self.message(item).map_err(|why| format!("item {number}: {why}"))?;
-        let sent = self.options.link.send(&message).await;
-        if let Some(why) = sent.trouble().filter(|trouble| !trouble.is_passing()) {
-            let error = format!("cannot publish item {number} to `{}`: {why}", message.subject);
-            // Skipping every item for a client that is closed would lose them all.
-            return Err(if why.is_too_large() { error.into() } else { StageError::fatal(error) });
-        }
-        let has_failed = sent.trouble().is_some();
-        self.in_flight.push_back(((number, message), sent));
+        let (number, origin) = (self.items, (self.origin_of)(&item));
+        let message = match self.message(item) {
+            Ok(message) => message,
+            Err((why, payload)) => {
+                let why = format!("item {number}: {why}");
+                return Refusal { why, payload, origin }.report(&mut self.refusals, &self.cx);
+            }
+        };
+        self.unconfirmed += 1;
+        self.send(Pending { number, message, origin, is_retry: false }).await;
         if !self.look.is_set() {
             self.look.after(LOOK_AFTER);
         }
-        if has_failed {
-            return self.flush().await;
-        }
         if self.in_flight.len() >= self.options.in_flight
-            && let Some((oldest, sent)) = self.in_flight.pop_front()
-            && let Err(trouble) = sent.confirmed().await
+            && let Some(answer) = self.in_flight.next().await
         {
-            self.in_flight.push_front((oldest, Sent::failed(trouble)));
-            return self.flush().await;
+            self.note(answer);
         }
-        Ok(())
+        if self.failed.is_empty() { Ok(()) } else { self.flush().await }
     }
 
-    fn message(&self, item: T) -> Result<Outgoing, String> {
-        let Sink { subject, codec, suffix, id, .. } = &self.options;
-        let payload = codec.encode(&item).map_err(|error| format!("cannot encode it: {error}"))?;
-        let mut subject = subject.clone();
-        if let Some(suffix) = suffix {
-            subject = format!("{subject}.{}", suffix(&item));
+    /// An error comes with the payload.
+    fn message(&self, item: T) -> Result<Outgoing, (String, Vec<u8>)> {
+        let encoded = self.options.codec.encode(&item);
+        let payload = encoded.map_err(|error| (format!("cannot encode it: {error}"), vec![]))?;
+        match self.address(&item) {
+            Ok((subject, id)) => Ok(Outgoing::new(subject, &id, payload.into())),
+            Err(why) => Err((why, payload)),
+        }
+    }
+
+    /// The item's subject and id.
+    fn address(&self, item: &T) -> Result<(String, String), String> {
+        let mut subject = self.options.subject.clone();
+        if let Some(suffix) = &self.options.suffix {
+            subject = format!("{subject}.{}", suffix(item));
             check_subject(&subject).map_err(|why| why.to_string())?;
         }
-        let id = match id {
-            Some(id) => escape_id(&id(&item))?,
+        let id = match &self.options.id {
+            // A stream has one set of ids for all its subjects.
+            Some(id) => format!("{subject} {}", escape_id(&id(item))?),
             None => format!("{}-{}", self.session, self.items),
         };
-        Ok(Outgoing::new(subject, &id, payload.into()))
+        Ok((subject, id))
+    }
+
+    /// Begins an attempt. Gives what kept it from leaving the client, if anything did.
+    async fn send(&mut self, pending: Pending) -> Option<Trouble> {
+        let mut answers = Vec::new();
+        let sent = {
+            let mut sending = pin!(self.options.link.send(&pending.message));
+            // The client has a limit of its own on unread answers, at which a send waits.
+            loop {
+                match select(sending.as_mut(), self.in_flight.next()).await {
+                    Either::Left((sent, _)) => break sent,
+                    Either::Right((Some(answer), _)) => answers.push(answer),
+                    Either::Right((None, sending)) => break sending.await,
+                }
+            }
+        };
+        answers.into_iter().for_each(|answer| self.note(answer));
+        let trouble = sent.trouble().cloned();
+        match trouble.clone() {
+            Some(trouble) => self.failed.push((pending, trouble)),
+            None => self.in_flight.push_back(Box::pin(async { (pending, sent.answer().await) })),
+        }
+        trouble
+    }
+
+    fn note(&mut self, (pending, answer): Answer) {
+        match answer {
+            Ok(ack) => {
+                self.unconfirmed -= 1;
+                self.cx.count_dropped((ack.duplicate && !pending.is_retry).into());
+            }
+            Err(trouble) => self.failed.push((pending, trouble)),
+        }
     }
 
     async fn checkpoint(&mut self, _: &mut Checkpoint) -> StageResult {
         self.flush().await
     }
 
-    /// Waits until all is confirmed. Those that failed go again in their order.
+    /// Waits until all is confirmed or refused. Those that failed go again in their order.
     async fn flush(&mut self) -> StageResult {
-        let link = &self.options.link;
-        let mut backoff = link.backoff();
+        let retry = self.options.link.retry;
+        let mut outage = Outage::new(&self.cx, Some(retry), retry);
         loop {
-            let answers = self.in_flight.drain(..).map(async |(message, sent)| {
-                sent.confirmed().await.err().map(|trouble| (message, trouble))
-            });
-            let mut failed: Vec<(Numbered, Trouble)> =
-                join_all(answers).await.into_iter().flatten().collect();
-            let Some(worst) = failed.iter().min_by_key(|(_, trouble)| trouble.is_passing()) else {
+            while let Some(answer) = self.in_flight.next().await {
+                self.note(answer);
+            }
+            let failed = self.set_aside_refused().await?;
+            let worst = failed.iter().min_by_key(|(_, trouble)| trouble.is_passing());
+            let Some((Pending { number, message, .. }, trouble)) = worst else {
+                outage.ended();
                 self.look.cancel();
                 return Ok(());
             };
-            let ((number, message), trouble) = worst;
-            let what = format!("publish item {number} to `{}`", message.subject);
-            let trouble = link.explain(message, trouble.clone()).await;
-            backoff.after(&what, trouble).await.map_err(Trouble::fatal)?;
-            let mut blocked: Option<Trouble> = None;
-            for (message, _) in failed.drain(..) {
-                // Each try at a client whose queue is full would take a timeout of its own.
-                let sent = match &blocked {
-                    Some(trouble) => Sent::failed(trouble.clone()),
-                    None => link.send(&message.1).await,
-                };
-                blocked = sent.trouble().cloned();
-                self.in_flight.push_back((message, sent));
+            let what = format!("cannot publish item {number} to `{}`", message.subject);
+            if !trouble.is_passing() {
+                return Err(StageError::fatal(format!("{what}: {trouble}")));
+            }
+            let Some(pause) = outage.failed(format_args!("{what}: {trouble}")) else {
+                let attempts = outage.failures();
+                return Err(StageError::fatal(format!("{what} in {attempts} attempts: {trouble}")));
+            };
+            tokio::time::sleep(pause).await;
+            self.send_again(failed).await;
+        }
+    }
+
+    /// Reports the items that failed by their own fault, and gives the others.
+    async fn set_aside_refused(&mut self) -> StageResult<Vec<(Pending, Trouble)>> {
+        let (mut failed, mut others) = (std::mem::take(&mut self.failed), Vec::new());
+        failed.sort_by_key(|(pending, _)| pending.number);
+        for (pending, trouble) in failed {
+            // A broker that is in trouble is asked about one message, and not about each.
+            let may_ask = others.is_empty();
+            match self.destination.judge(&pending.message, trouble, may_ask).await {
+                Fault::Broker(trouble) => others.push((pending, trouble)),
+                Fault::Item(why) => {
+                    let Pending { number, message, origin, .. } = pending;
+                    let why =
+                        format!("cannot publish item {number} to `{}`: {why}", message.subject);
+                    self.unconfirmed -= 1;
+                    let refusal = Refusal { why, payload: message.payload.into(), origin };
+                    refusal.report(&mut self.refusals, &self.cx)?;
+                }
             }
         }
+        Ok(others)
+    }
+
+    async fn send_again(&mut self, failed: Vec<(Pending, Trouble)>) {
+        let mut blocked = None;
+        for (mut pending, trouble) in failed {
+            pending.is_retry = true;
+            // A cluster may remember the id of a message that it has refused.
+            if trouble.is_full() && self.options.id.is_none() {
+                pending.message = pending.message.header("Nats-Msg-Id", unique_token());
+            }
+            match &blocked {
+                // Each try at a client whose queue is full would take a timeout of its own.
+                Some(trouble) => self.failed.push((pending, Trouble::clone(trouble))),
+                None => blocked = self.send(pending).await.filter(Trouble::is_passing),
+            }
+        }
+    }
+
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.unconfirmed);
+        Ok(())
     }
 }
 
@@ -202,8 +307,9 @@ impl<T: Send + 'static> Flow<T> {
     /// Backpressures while [256](Sink::max_in_flight) are unconfirmed, and while the broker is
     /// down or the stream is full. Finishes when its input has ended and all is confirmed.
     ///
-    /// An item that does not encode, or is over the server's size limit, is an error under the
-    /// stage's policy. One that the stream refuses for good ends the run.
+    /// An item that does not encode, is too large, or has a subject of its own that is malformed
+    /// or that no stream takes, is an error under the stage's policy. A missing stream refuses the
+    /// start, and later ends the run.
     ///
     /// ```no_run
     /// # use teejoin::prelude::*;
@@ -217,18 +323,37 @@ impl<T: Send + 'static> Flow<T> {
     /// # Ok(()) }
     /// ```
     pub fn write_jetstream(self, sink: Sink<T>) -> Outcome<()> {
+        self.write_jetstream_with_refusals(sink, |_| ItemOrigin::default()).0
+    }
+
+    pub(crate) fn write_jetstream_with_refusals(
+        self,
+        sink: Sink<T>,
+        origin_of: OriginOf<T>,
+    ) -> (Outcome<()>, Flow<Refusal>) {
         let checks = [
             check_subject(&sink.subject),
             at_least_one("max_in_flight", sink.in_flight),
             sink.link.retry.validate().map_err(Into::into),
         ];
-        let (input, look, items, in_flight) = Default::default();
-        let stage =
-            Publish { input, look, options: sink, session: unique_token(), items, in_flight };
+        let stage = Publish {
+            input: Input::default(),
+            look: Timer::default(),
+            refusals: Output::default(),
+            cx: StageContext::default(),
+            destination: Destination::new(&sink.link, &sink.subject, sink.suffix.is_some()),
+            options: sink,
+            origin_of,
+            session: unique_token(),
+            items: 0,
+            unconfirmed: 0,
+            in_flight: FuturesOrdered::new(),
+            failed: Vec::new(),
+        };
         let ports = self.pipeline().add_unnamed("write_jetstream", stage);
         Configure::__stage(&ports).check(checks);
         let outcome = Outcome::of_run(&ports);
         self.to(ports.input);
-        outcome
+        (outcome, ports.refusals)
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_nats::jetstream::{Context, ErrorCode};
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 use super::consumer::{Chores, Consumer};
 use super::link::{Link, Trouble, check_name};
 use super::pull::{Delivery, WAIT};
+use super::retention::Retention;
 use super::{Letter, bury};
 use crate::messaging::Codec;
 use crate::messaging::backend::Verdict;
@@ -23,6 +25,7 @@ use crate::stages::{DeadLetter, at_least_one};
 use crate::{Checkpoint, Retry};
 
 const BATCH: usize = 256;
+const ALLOW_GAPS: &str = "To go on without them, set `allow_gaps`";
 
 /// What [`Pipeline::read_jetstream`] reads, and how.
 #[must_use]
@@ -33,6 +36,7 @@ pub struct Source<T> {
     codec: Codec<T>,
     max_unacknowledged: usize,
     attempts: Option<u32>,
+    allows_gaps: bool,
     dead_letters: Option<Target<Letter>>,
 }
 
@@ -56,9 +60,22 @@ impl<T> Source<T> {
         consumer: impl Into<String>,
         codec: Codec<T>,
     ) -> Self {
-        let (link, stream, consumer) = (Link::new(context), stream.into(), consumer.into());
-        let (attempts, dead_letters) = (None, None);
-        Self { link, stream, consumer, codec, max_unacknowledged: 4096, attempts, dead_letters }
+        Self {
+            link: Link::new(context),
+            stream: stream.into(),
+            consumer: consumer.into(),
+            codec,
+            max_unacknowledged: 4096,
+            attempts: None,
+            allows_gaps: false,
+            dead_letters: None,
+        }
+    }
+
+    /// Reads on, with a warning, when the stream's limits have removed messages that the consumer
+    /// had not read. By default that fails the run, with their number.
+    pub fn allow_gaps(self) -> Self {
+        Self { allows_gaps: true, ..self }
     }
 
     /// Sets how many messages may wait for a checkpoint. The default is 4,096, or the consumer's
@@ -85,12 +102,13 @@ impl<T> Source<T> {
         self
     }
 
-    /// Gives the consumer's configuration, once it is known to lose nothing.
+    /// One attempt to get the server's description of the consumer, which must lose nothing.
     async fn open(&self) -> Result<Value, Trouble> {
         let Self { link, stream, consumer, .. } = self;
-        let what = format!("open the consumer `{consumer}` of the stream `{stream}`");
+        // Asked first, so that what other sources read meanwhile does not look lost.
+        let contents = link.ask::<Value>(&format!("STREAM.INFO.{stream}"), &json!({})).await;
         let look_up = format!("CONSUMER.INFO.{stream}.{consumer}");
-        let mut info = link.insist::<Value>(&what, &look_up, &json!({})).await;
+        let mut info = link.ask::<Value>(&look_up, &json!({})).await;
         if info.as_ref().is_err_and(|trouble| trouble.is(ErrorCode::CONSUMER_NOT_FOUND)) {
             let config = json!({
                 "durable_name": consumer,
@@ -98,19 +116,28 @@ impl<T> Source<T> {
                 "max_ack_pending": -1,
             });
             let body = json!({ "stream_name": stream, "config": config });
-            info = link.insist(&what, &format!("CONSUMER.CREATE.{stream}.{consumer}"), &body).await;
+            info = link.ask(&format!("CONSUMER.CREATE.{stream}.{consumer}"), &body).await;
         }
-        let config = info?["config"].take();
+        let info = info?;
+        let (config, ahead) = (&info["config"], Retention::of(&info).map(|it| it.ahead()));
+        let loss = ahead.zip(contents.ok()).and_then(|(gap, stream)| gap.loss(&stream, consumer));
         let fault = if config["deliver_subject"].is_string() {
-            "it is a push consumer"
+            "it is a push consumer".to_owned()
         } else if config["ack_policy"] != "explicit" {
-            "its `ack_policy` must be explicit"
+            "its `ack_policy` must be explicit".to_owned()
         } else if config["max_deliver"].as_i64() > Some(0) {
-            "its `max_deliver` would drop messages unseen. Use `Source::max_attempts`"
+            "its `max_deliver` would drop messages unseen. Use `max_attempts`".to_owned()
+        } else if let Some(loss) = loss.filter(|_| !self.allows_gaps) {
+            format!("{loss}. {ALLOW_GAPS}")
         } else {
-            return Ok(config);
+            return Ok(info);
         };
-        Err(Trouble::lasting(format!("cannot {what}: {fault}")))
+        Err(Trouble::lasting(fault))
+    }
+
+    /// Goes on from "cannot".
+    fn opening(&self) -> String {
+        format!("open the consumer `{}` of the stream `{}`", self.consumer, self.stream)
     }
 }
 
@@ -123,7 +150,7 @@ impl<T> fmt::Debug for Source<T> {
 }
 
 #[derive(Stage)]
-#[stage(on_start = start, on_checkpoint = note, on_commit = commit)]
+#[stage(on_open = open, on_start = start, on_checkpoint = note, on_commit = commit)]
 #[stage(on_rewind = rewind, on_close = close)]
 struct Read<T> {
     /// Holds one fetch at a time, for as many messages as the ledger has room.
@@ -149,11 +176,28 @@ struct Read<T> {
     /// A rewind leaves old copies in the pipes, and a failure of theirs must not be charged to a
     /// new message. So nothing is sent until the next checkpoint, named once it begins, commits.
     clearing: Option<Option<u64>>,
+    retention: Option<Retention>,
+    /// Why it must fail, once the messages under way have passed. The stream may have lost those too.
+    loss: Option<String>,
 }
 
 impl<T> Read<T> {
+    async fn open(&mut self) -> StageResult {
+        let opened = self.options.link.unless_down(self.options.open()).await;
+        let what = self.options.opening();
+        opened.map(drop).map_err(|trouble| StageError::fatal(format!("cannot {what}: {trouble}")))
+    }
+
     async fn start(&mut self) -> StageResult {
-        let config = self.options.open().await.map_err(Trouble::fatal)?;
+        let (what, mut backoff) = (self.options.opening(), self.options.link.backoff());
+        let info = loop {
+            match self.options.open().await {
+                Ok(info) => break info,
+                Err(trouble) => backoff.after(&what, trouble).await.map_err(Trouble::fatal)?,
+            }
+        };
+        let config = &info["config"];
+        self.retention = Retention::of(&info);
         let setting = |name: &str| config[name].as_u64().filter(|&value| value > 0);
         let ack_wait = setting("ack_wait").map_or(Duration::from_secs(30), Duration::from_nanos);
         let most = |name| setting(name).map_or(usize::MAX, |most| most as usize);
@@ -161,7 +205,9 @@ impl<T> Read<T> {
         self.batch = BATCH.min(most("max_batch"));
         self.ledger = Ledger::new(self.limit);
         let Source { link, stream, consumer, .. } = &self.options;
-        self.consumer = Some(Consumer::new(link, (stream, consumer), ack_wait, &self.chores));
+        let consumer = Consumer::new(link, (stream, consumer), ack_wait, &self.chores);
+        consumer.max_bytes.store(most("max_bytes"), Ordering::Relaxed);
+        self.consumer = Some(consumer);
         self.fetch();
         Ok(())
     }
@@ -171,15 +217,38 @@ impl<T> Read<T> {
         let room = self.limit.saturating_sub(self.ledger.len()).min(self.batch);
         let (has_waiting, attempts) = (!self.waiting.is_empty(), self.options.attempts);
         let may_send = if has_waiting || self.is_alone { self.ledger.len() == 0 } else { room > 0 };
-        self.is_fetching = may_send && self.clearing.is_none();
+        self.is_fetching = may_send && self.clearing.is_none() && self.loss.is_none();
         let fetching = self.is_fetching.then_some(async move {
             if has_waiting { Ok(Vec::new()) } else { next_batch(&consumer, room, attempts).await }
         });
         self.fetched = Feed::stream(stream::iter(fetching).then(|f| f).chain(stream::pending()));
     }
 
-    fn on_fetched(&mut self, fetched: Result<Vec<Delivery>, Trouble>) -> StageResult {
-        self.waiting.extend(fetched.map_err(Trouble::fatal)?);
+    /// Finds out whether the stream has lost messages before `delivery`.
+    async fn look_for_loss(&mut self, delivery: &Delivery) -> Result<(), Trouble> {
+        let Some(gap) = self.retention.as_mut().and_then(|it| it.note(delivery)) else {
+            return Ok(());
+        };
+        let Source { link, stream, consumer, allows_gaps, .. } = &self.options;
+        let (what, api) =
+            (format!("look at the stream `{stream}`"), format!("STREAM.INFO.{stream}"));
+        if let Some(loss) = gap.loss(&link.insist(&what, &api, &json!({})).await?, consumer) {
+            tracing::warn!("{loss}");
+            if !allows_gaps {
+                // The consumer has moved on, so a stop must not hide it.
+                self.cx.fail_at_end(&loss);
+                self.loss = Some(format!("{loss}. {ALLOW_GAPS}"));
+                self.cx.request_urgent_checkpoint();
+            }
+        }
+        Ok(())
+    }
+
+    async fn on_fetched(&mut self, fetched: Result<Vec<Delivery>, Trouble>) -> StageResult {
+        for delivery in fetched.map_err(Trouble::fatal)? {
+            self.look_for_loss(&delivery).await.map_err(Trouble::fatal)?;
+            self.waiting.push_back(delivery);
+        }
         let last = self.options.attempts.map_or(u64::MAX, u64::from);
         let mut result = Ok(());
         while result.is_ok()
@@ -230,6 +299,9 @@ impl<T> Read<T> {
         self.is_alone &= self.ledger.len() > 0;
         self.clearing.take_if(|awaited| awaited.is_some_and(|awaited| awaited <= id));
         self.settle(&receipts, Verdict::Ack).await;
+        if let Some(loss) = self.loss.take_if(|_| self.ledger.len() == 0) {
+            return Err(StageError::fatal(loss));
+        }
         if !self.is_fetching {
             self.fetch();
         }
@@ -333,6 +405,8 @@ impl Pipeline {
             is_fetching: false,
             is_alone: false,
             clearing: None,
+            retention: None,
+            loss: None,
         };
         let ports = self.add_unnamed("read_jetstream", stage);
         Configure::__stage(&ports).check(checks);

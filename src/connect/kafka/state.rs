@@ -24,6 +24,8 @@ pub(super) struct Lease {
     pub topic: Arc<str>,
     pub partition: i32,
     first: i64,
+    /// How far the client has fetched.
+    fetched: i64,
     /// How far the stage has emitted.
     taken: i64,
     /// How far checkpoints have committed.
@@ -35,7 +37,7 @@ pub(super) struct Lease {
 }
 
 #[derive(Default)]
-pub(super) struct Papers {
+pub(super) struct ConsumerState {
     inbox: VecDeque<Fetched>,
     /// How many messages the stage has taken that have not passed.
     under_way: usize,
@@ -46,6 +48,8 @@ pub(super) struct Papers {
     /// A rebalance waits for a checkpoint.
     hurry: bool,
     failure: Option<String>,
+    /// Why it must fail once all that it holds has passed.
+    last_word: Option<String>,
     /// Why the last commit failed, if it did.
     pub refusal: Option<String>,
     /// The stage has stopped, and waits for the last commit.
@@ -56,13 +60,13 @@ pub(super) struct Papers {
 }
 
 /// What the stage is to do next.
-pub(super) enum Errand {
+pub(super) enum ConsumerAction {
     Emit(Fetched),
     Hurry,
     Fail(String),
 }
 
-impl Papers {
+impl ConsumerState {
     pub fn held(&self) -> usize {
         self.inbox.len() + self.under_way
     }
@@ -75,10 +79,25 @@ impl Papers {
         self.abandoned || (self.closing && !self.owes_commit())
     }
 
+    fn number_of(&self, message: &BorrowedMessage<'_>) -> Option<u64> {
+        self.numbers.get(message.topic())?.get(&message.partition()).copied()
+    }
+
+    /// The offset behind the last message from this one's partition, if its lease has had one.
+    pub fn fetched_before(&self, message: &BorrowedMessage<'_>) -> Option<i64> {
+        Some(self.leases.get(&self.number_of(message)?)?.fetched)
+    }
+
+    /// What it holds may be all that is left of those messages, so they pass first.
+    pub fn fail_when_drained(&mut self, why: String) {
+        (self.last_word, self.hurry) = (Some(why), true);
+        self.wake_stage();
+    }
+
     pub fn deliver(&mut self, message: &BorrowedMessage<'_>) {
         let (partition, offset) = (message.partition(), message.offset());
-        let known = self.numbers.get(message.topic()).and_then(|numbers| numbers.get(&partition));
-        let number = known.copied().unwrap_or_else(|| {
+        let known = self.number_of(message);
+        let number = known.unwrap_or_else(|| {
             self.last_number += 1;
             let numbers = self.numbers.entry(message.topic().into()).or_default();
             numbers.insert(partition, self.last_number);
@@ -86,9 +105,11 @@ impl Papers {
         });
         // The first offset is committed too, or with `latest` a crash would begin further on.
         let lease = self.leases.entry(number).or_insert_with(|| {
-            let (topic, [first, taken, passed]) = (message.topic().into(), [offset; 3]);
-            Lease { topic, partition, first, taken, passed, committed: offset - 1, ending: false }
+            let (topic, [first, fetched, taken, passed]) = (message.topic().into(), [offset; 4]);
+            let committed = offset - 1;
+            Lease { topic, partition, first, fetched, taken, passed, committed, ending: false }
         });
+        lease.fetched = offset + 1;
         self.inbox
             .push_back(Fetched { lease: number, message: Message::of(message, &lease.topic) });
         self.wake_stage();
@@ -124,7 +145,10 @@ impl Papers {
         repeating.map(|lease| format!("{}/{}", lease.topic, lease.partition)).collect()
     }
 
-    pub fn poll_errand(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+    pub fn poll_action(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.held() == 0 && self.failure.is_none() {
+            self.failure = self.last_word.take();
+        }
         if self.hurry || self.failure.is_some() || !self.inbox.is_empty() {
             return Poll::Ready(());
         }
@@ -132,19 +156,19 @@ impl Papers {
         Poll::Pending
     }
 
-    pub fn take_errand(&mut self) -> Option<Errand> {
+    pub fn take_action(&mut self) -> Option<ConsumerAction> {
         if let Some(why) = self.failure.take() {
-            return Some(Errand::Fail(why));
+            return Some(ConsumerAction::Fail(why));
         }
         if std::mem::take(&mut self.hurry) {
-            return Some(Errand::Hurry);
+            return Some(ConsumerAction::Hurry);
         }
         let fetched = self.inbox.pop_front()?;
         self.under_way += 1;
         if let Some(lease) = self.leases.get_mut(&fetched.lease) {
             lease.taken = fetched.message.offset() + 1;
         }
-        Some(Errand::Emit(fetched))
+        Some(ConsumerAction::Emit(fetched))
     }
 
     pub fn pass(&mut self, messages: &[Fetched]) {
@@ -158,6 +182,9 @@ impl Papers {
                 }
                 lease.passed = next;
             }
+        }
+        if self.last_word.is_some() {
+            self.wake_stage();
         }
     }
 
@@ -182,26 +209,25 @@ fn is_live(leases: &HashMap<u64, Lease>, fetched: &Fetched) -> bool {
 }
 
 #[derive(Default)]
-pub(super) struct Desk {
-    papers: Mutex<Papers>,
+pub(super) struct SharedState {
+    state: Mutex<ConsumerState>,
     changed: Condvar,
 }
 
-impl Desk {
-    pub fn papers(&self) -> MutexGuard<'_, Papers> {
-        self.papers.lock().unwrap_or_else(PoisonError::into_inner)
+impl SharedState {
+    pub fn lock(&self) -> MutexGuard<'_, ConsumerState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Makes a change that a thread may be waiting for.
-    pub fn announce(&self, change: impl FnOnce(&mut Papers)) {
-        change(&mut self.papers());
+    pub fn announce(&self, change: impl FnOnce(&mut ConsumerState)) {
+        change(&mut self.lock());
         self.changed.notify_all();
     }
 
     /// Blocks the thread. Returns whether the state was reached in time.
-    pub fn wait(&self, limit: Duration, reached: impl Fn(&Papers) -> bool) -> bool {
-        let waited =
-            self.changed.wait_timeout_while(self.papers(), limit, |papers| !reached(papers));
+    pub fn wait(&self, limit: Duration, reached: impl Fn(&ConsumerState) -> bool) -> bool {
+        let waited = self.changed.wait_timeout_while(self.lock(), limit, |state| !reached(state));
         !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
     }
 }
