@@ -25,6 +25,7 @@ mod from_files;
 #[path = "../config/kit.rs"]
 mod kit;
 mod offsets;
+mod poison;
 mod rebalance;
 mod sink;
 mod source;

@@ -47,21 +47,16 @@ on_a_cluster! {
         assert_mentions(letter.cause(), &["line 1"]);
     }
 
-    async fn without_dead_letters_it_is_an_error_under_the_policy(cluster, _) {
-        send_a_bad_one(cluster).await;
-        let p = pipeline();
-        numbers(&p, cluster.source()).count();
-        assert_mentions(
-            p.run().await.unwrap_err(),
-            &["decode offset 1 of partition 2 of \"numbers\""],
-        );
-        assert!(cluster.committed().await <= 1);
-
-        let p = pipeline();
-        p.read_kafka(cluster.source()).on_error(OnError::Skip).count();
-        let running = p.start().await.unwrap();
-        cluster.until_committed(3).await;
-        running.shutdown(HOUR).await.unwrap();
+    async fn without_a_target_it_is_kept_in_a_topic_unless_the_policy_skips_it(cluster, _) {
+        for (policy, committed) in [(OnError::Fail, 3), (OnError::Skip, 6)] {
+            send_a_bad_one(cluster).await;
+            let p = pipeline();
+            let count = p.read_kafka(cluster.source().dead_letter_topic("bad")).on_error(policy).count();
+            let running = p.start().await.unwrap();
+            cluster.until_committed(committed).await;
+            running.shutdown(HOUR).await.unwrap();
+            assert_eq!((count.get().unwrap(), cluster.contents("bad").await), (2, vec!["{oops".into()]));
+        }
     }
 
     async fn a_broker_that_is_down_is_waited_for(cluster, warnings) {

@@ -31,6 +31,7 @@ mod kit;
 mod pipe;
 mod pipe_faults;
 mod pipe_signals;
+mod poison;
 mod sink;
 mod source;
 mod store;

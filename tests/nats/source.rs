@@ -4,7 +4,7 @@ use async_nats::jetstream::consumer::{AckPolicy, Info, pull};
 
 use super::*;
 
-async fn filled(bodies: impl IntoIterator<Item = impl ToString>) -> (Server, Context) {
+pub async fn filled(bodies: impl IntoIterator<Item = impl ToString>) -> (Server, Context) {
     let server = Server::start().await;
     let context = server.connect().await;
     make_stream(&context, Config::default()).await;
@@ -14,16 +14,16 @@ async fn filled(bodies: impl IntoIterator<Item = impl ToString>) -> (Server, Con
     (server, context)
 }
 
-fn source(context: &Context) -> Source<u64> {
+pub fn source(context: &Context) -> Source<u64> {
     Source::new(context, "S", "c")
 }
 
-async fn make_consumer(context: &Context, config: pull::Config) {
+pub async fn make_consumer(context: &Context, config: pull::Config) {
     let config = pull::Config { durable_name: Some("c".into()), ..config };
     context.create_consumer_on_stream(config, "S").await.unwrap();
 }
 
-async fn consumer(context: &Context) -> Info {
+pub async fn consumer(context: &Context) -> Info {
     context.get_stream("S").await.unwrap().consumer_info("c").await.unwrap()
 }
 
@@ -60,13 +60,9 @@ async fn a_clean_stop_repeats_nothing_and_an_abort_loses_nothing() {
 }
 
 #[tokio::test]
-async fn a_message_that_does_not_decode_is_an_error_or_a_dead_letter_with_its_bytes() {
+async fn a_message_that_does_not_decode_is_a_dead_letter_with_its_bytes() {
     watched(async {
         let (_server, context) = filled(["1", "one", "2"]).await;
-        let p = Pipeline::new();
-        p.read_jetstream(source(&context)).count();
-        assert_mentions(p.run().await.unwrap_err(), &["message 2 of the stream `S`", "decode"]);
-
         let p = Pipeline::new();
         let (target, letters) = p.relay();
         let mut letters = letters.receiver();

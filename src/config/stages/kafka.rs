@@ -46,6 +46,11 @@ struct ReadKafka {
     topics: Vec<String>,
     /// The consumer group.
     group: String,
+    /// How often a message may make the run fail or crash. The default is 5. It then goes to
+    /// `errors`, or else to the dead letters, as does at once one whose record fails.
+    max_attempts: Option<u32>,
+    /// The topic that keeps the dead letters. The default is `teejoin.dead.<group>`.
+    dead_letter_topic: Option<String>,
     /// Reads on when retention has removed unread messages. By default that fails the run.
     #[serde(default)]
     allow_gaps: bool,
@@ -66,12 +71,16 @@ impl StageType for ReadKafka {
         let source =
             Source::with_codec(config.set("group.id", &self.group), &self.topics, Message::codec());
         let source = if self.allow_gaps { source.allow_gaps() } else { source };
-        let messages = cx.pipeline().read_kafka(source);
+        let source = self.max_attempts.into_iter().fold(source, Source::max_attempts);
+        let source = self.dead_letter_topic.iter().fold(source, Source::dead_letter_topic);
+        let (messages, refusals) =
+            cx.pipeline().read_kafka_with_refusals(source, Some(|it, origin| it.origin = origin));
         let records = cx.each(messages, |message: kafka::Message<Message>, out| {
             out.emit(record_in(message)?);
             Ok(())
         });
         cx.output(records);
+        wire::reject_all(cx, refusals);
         Ok(())
     }
 }

@@ -33,7 +33,8 @@ struct ReadJetStream {
     stream: String,
     /// The durable consumer, which is made if it is missing. Stages that name one share it.
     consumer: String,
-    /// Sends a message to `errors` once it has been delivered this often and never committed.
+    /// How often a message may make the run fail or crash. The default is 5. It then goes to `errors`,
+    /// or else to the stream `teejoin_dead_<stream>`, as does at once one whose record fails.
     max_attempts: Option<u32>,
     /// Reads on when the stream has dropped unread messages. By default that fails the run.
     #[serde(default)]
@@ -45,13 +46,12 @@ struct ReadJetStream {
 impl ReadJetStream {
     fn add(&self, cx: &mut Build<'_>, context: &Context) {
         let source = Source::with_codec(context, &self.stream, &self.consumer, Message::codec());
-        let source = match self.max_attempts {
-            Some(attempts) => source.max_attempts(attempts).dead_letters(dead_letters(cx)),
-            None => source,
-        };
+        let source = self.max_attempts.into_iter().fold(source, Source::max_attempts);
         let source = if self.allow_gaps { source.allow_gaps() } else { source };
-        let messages = cx.pipeline().read_jetstream(source);
+        let (messages, refusals) = (cx.pipeline())
+            .read_jetstream_with_refusals(source, Some(|it, origin| it.origin = origin));
         wire::decode(cx, messages);
+        wire::reject_all(cx, refusals);
     }
 }
 
@@ -120,7 +120,8 @@ struct ReadRemote {
 impl ReadRemote {
     fn add(&self, cx: &mut Build<'_>, context: &Context) {
         let pipe = pipe(context, &self.pipe, [self.writers, self.readers, self.servers]);
-        let messages = cx.pipeline().read_remote(pipe.reader(self.place));
+        let reader = pipe.reader(self.place).dead_letters(dead_letters(cx));
+        let messages = cx.pipeline().read_remote(reader);
         wire::decode(cx, messages);
     }
 }

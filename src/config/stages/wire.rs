@@ -62,11 +62,12 @@ pub(super) fn encoded<'a>(
     })
 }
 
-/// Sends the records that a broker's sink could not store to `errors`.
+/// Sends what a broker's sink could not store, or its source could not send, to `errors`.
 #[cfg(any(feature = "kafka", feature = "nats"))]
 pub(super) fn reject_all(cx: &mut Build<'_>, refusals: Flow<crate::connect::refusal::Refusal>) {
     let nothing = cx.each(refusals, |refusal, _: &mut Output<Record>| {
-        let record = record_of(&refusal.payload, "it").map(Value::from).unwrap_or_default();
+        let body = &refusal.payload;
+        let record = record_of(body, "it").map_or_else(|_| as_it_came(body), Value::from);
         Err(Rejected::new(refusal.why, record).from(refusal.origin))
     });
     let _ = nothing.for_each(drop);

@@ -13,14 +13,18 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
-use rdkafka::{ClientContext, Offset, TopicPartitionList};
+use rdkafka::{ClientContext, Message as _, Offset, TopicPartitionList};
 use tokio::sync::oneshot;
 use tracing::Span;
 
 use super::Source;
+use super::attempts::Attempts;
 use super::client::{check_topics, shown};
+use super::lease::Lease;
 use super::retention::Retention;
 use super::state::{ConsumerState, SharedState};
+use crate::connect::refusal::MOST_HELD_BYTES;
+use crate::stage::first_trial;
 use crate::sync::Mutex;
 use crate::{Retry, StageError, StageResult};
 
@@ -29,11 +33,16 @@ const POLL: Duration = Duration::from_millis(100);
 /// Pausing drops what the client has fetched ahead, so a short lack of room is waited out.
 const PAUSE_AFTER: Duration = Duration::from_millis(500);
 
+/// For one question to a broker.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
+
 pub(super) type Client = BaseConsumer<Member>;
 
 pub(super) struct Member {
     shared: Arc<SharedState>,
     limit: usize,
+    /// How many messages may be under way together on their first attempt, unless each goes alone.
+    exposed: usize,
     timeout: Duration,
     topics: Vec<String>,
     allows_gaps: bool,
@@ -52,6 +61,7 @@ pub(super) fn open<T>(
     let member = Member {
         shared: Arc::clone(shared),
         limit: source.max_unacknowledged,
+        exposed: if first_trial(source.max_attempts) > 1 { source.max_unacknowledged } else { 0 },
         timeout: source.timeout,
         topics: source.topics.clone(),
         allows_gaps: source.allows_gaps,
@@ -129,7 +139,9 @@ impl Member {
     fn read(&self, client: &Client) -> KafkaResult<()> {
         // A partition stays paused when it is revoked and assigned again, so all are remembered.
         let mut paused: Vec<TopicPartitionList> = Vec::new();
-        let has_room = |state: &ConsumerState| state.held() < self.limit && !state.closing;
+        let has_room = |state: &ConsumerState| {
+            state.held() < self.limit && state.held_bytes < MOST_HELD_BYTES && !state.closing
+        };
         while !self.shared.lock().is_over() {
             let patience = if paused.is_empty() { PAUSE_AFTER } else { Duration::ZERO };
             let room = self.shared.wait(patience, |state| has_room(state) || state.is_over());
@@ -144,9 +156,7 @@ impl Member {
             }
             self.reason.lock().clear();
             match client.poll(POLL) {
-                Some(Ok(message)) if self.may_take(client, &message) => {
-                    self.shared.lock().deliver(&message);
-                }
+                Some(Ok(message)) if self.take(client, &message) => {}
                 Some(Ok(_)) => break,
                 Some(Err(error)) if !self.can_outlast(&error) => return Err(error),
                 Some(Err(KafkaError::PartitionEOF(_))) | None => {}
@@ -159,25 +169,48 @@ impl Member {
         Ok(())
     }
 
-    /// Whether it may go on with `message`, which depends on what has become of those before it.
-    fn may_take(&self, client: &Client, message: &BorrowedMessage<'_>) -> bool {
-        let fetched = || self.shared.lock().fetched_before(message);
-        let lost = loop {
-            match self.retention.lost_before(client, message, fetched) {
-                Ok(None) => return true,
-                Ok(Some(lost)) => break lost,
+    /// Gives `message` to the stage, and says whether it may read on.
+    fn take(&self, client: &Client, message: &BorrowedMessage<'_>) -> bool {
+        let (lease, lost) = loop {
+            match self.look_back(client, message) {
+                Ok(found) => break found,
                 Err(error) => tracing::warn!(%error, "cannot read from Kafka; will try again"),
             }
             if self.shared.wait(PAUSE_AFTER, ConsumerState::is_over) {
                 return false;
             }
         };
-        tracing::warn!("{lost}");
-        if !self.allows_gaps {
-            let advice = "To go on without them, set `allow_gaps` or move the group's offsets";
-            self.shared.lock().fail_when_drained(format!("{lost}. {advice}"));
+        if let Some(lost) = lost {
+            tracing::warn!("{lost}");
+            if !self.allows_gaps {
+                let advice = "To go on without them, set `allow_gaps` or move the group's offsets";
+                self.shared.lock().fail_when_drained(format!("{lost}. {advice}"));
+                return false;
+            }
         }
-        self.allows_gaps
+        self.shared.lock().deliver(message, lease);
+        true
+    }
+
+    /// Gives a lease if `message` is its partition's first, and says what is missing before it.
+    fn look_back(
+        &self,
+        client: &Client,
+        message: &BorrowedMessage<'_>,
+    ) -> KafkaResult<(Option<Lease>, Option<String>)> {
+        let fetched = self.shared.lock().fetched_before(message);
+        if let Some(expected) = fetched {
+            return Ok((None, self.retention.lost_before(client, message, expected)?));
+        }
+        let place @ (topic, partition, offset) =
+            (message.topic(), message.partition(), message.offset());
+        let (expected, mut attempts) = committed(client, topic, partition)?;
+        if !attempts.is_empty() {
+            // What was written later cannot have been under way.
+            attempts.narrow(offset, client.fetch_watermarks(topic, partition, TIMEOUT)?.1);
+        }
+        let lost = self.retention.lost_before(client, message, expected.unwrap_or(offset))?;
+        Ok((Some(Lease::new(place, attempts, self.exposed)), lost))
     }
 
     /// Only what is known to pass is waited out: after some errors, such as a batch that it cannot
@@ -215,10 +248,14 @@ impl Member {
         let (mut offsets, mut owed) = (TopicPartitionList::new(), Vec::new());
         let state = self.shared.lock();
         for (&number, lease) in &state.leases {
-            if lease.committed < lease.passed && !state.abandoned {
-                let offset = Offset::Offset(lease.passed);
-                offsets.add_partition_offset(&lease.topic, lease.partition, offset)?;
-                owed.push((number, lease.passed));
+            if lease.owes_commit() && !state.abandoned {
+                let (commit, mut entry) =
+                    (lease.next_commit(), offsets.add_partition(&lease.topic, lease.partition));
+                entry.set_offset(Offset::Offset(commit.offset))?;
+                if !commit.metadata.is_empty() {
+                    entry.set_metadata(&commit.metadata);
+                }
+                owed.push((number, commit));
             }
         }
         drop(state);
@@ -228,16 +265,33 @@ impl Member {
         let result = client.commit(&offsets, CommitMode::Sync);
         self.shared.announce(|state| {
             state.refusal = result.as_ref().err().map(ToString::to_string);
-            for (number, offset) in owed.into_iter().filter(|_| result.is_ok()) {
-                state.leases.entry(number).and_modify(|lease| lease.committed = offset);
+            for (number, commit) in owed.into_iter().filter(|_| result.is_ok()) {
+                state.leases.entry(number).and_modify(|lease| lease.confirm(&commit));
             }
+            state.resume();
         });
         result
     }
 }
 
+/// The group's offset in a partition, if it has one, and the attempts that are noted with it.
+fn committed(client: &Client, topic: &str, partition: i32) -> KafkaResult<(Option<i64>, Attempts)> {
+    let mut list = TopicPartitionList::new();
+    list.add_partition(topic, partition);
+    let list = client.committed_offsets(list, TIMEOUT)?;
+    let Some(found) = list.find_partition(topic, partition) else { return Ok(Default::default()) };
+    found.error()?;
+    let offset = if let Offset::Offset(offset) = found.offset() { Some(offset) } else { None };
+    Ok((offset, Attempts::read(found.metadata())))
+}
+
 fn is_forbidden(code: Code) -> bool {
-    matches!(code, Code::GroupAuthorizationFailed | Code::TopicAuthorizationFailed)
+    matches!(
+        code,
+        Code::GroupAuthorizationFailed
+            | Code::TopicAuthorizationFailed
+            | Code::OffsetMetadataTooLarge
+    )
 }
 
 impl ClientContext for Member {
@@ -264,6 +318,7 @@ impl ConsumerContext for Member {
         let mut error = None;
         if !client.assignment_lost() {
             self.shared.wait(self.timeout, |state| state.can_hand_over() || state.closing);
+            self.shared.lock().leases.values_mut().filter(|it| it.ending).for_each(Lease::close);
             error = self.commit(client).err().map(tracing::field::display);
         }
         let _alone = self.committing.lock();

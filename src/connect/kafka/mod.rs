@@ -3,7 +3,10 @@
 //! Give a [`Source`] to [`Pipeline::read_kafka`](crate::Pipeline::read_kafka), or a [`Sink`] to
 //! [`Flow::write_kafka`](crate::Flow::write_kafka). `docs/kafka.md` has the guarantees.
 
+mod attempts;
 mod client;
+mod dead;
+mod lease;
 mod member;
 mod message;
 mod producer;

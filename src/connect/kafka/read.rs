@@ -1,34 +1,48 @@
 //! The source's stage: it decodes and emits, and tells the client's threads what has passed.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::stream;
 use tokio::sync::oneshot;
 
+use super::dead::DeadLetters;
+use super::lease::Lease;
 use super::settings::Undecodable;
 use super::state::{ConsumerAction, Fetched, SharedState};
 use super::{Message, Source, member};
 use crate::Checkpoint;
+use crate::connect::refusal::{GiveOrigin, MOST_HELD_BYTES, Refusal, give_fate};
 use crate::prelude::*;
-use crate::stage::Ledger;
+use crate::stage::{AttemptLedger, Fate};
 use crate::stages::DeadLetter;
+
+/// How soon it notices that a message on trial waits for a destination.
+const LOOK_EVERY: Duration = Duration::from_millis(25);
 
 #[derive(Stage)]
 #[stage(on_open = open, on_start = start, on_close = close)]
 #[stage(on_checkpoint = mark, on_commit = commit, on_rewind = rewind)]
 struct ReadKafka<T> {
-    /// Says only that there is an action to take. A message read ahead would be out of a rewind's reach.
+    /// Says only that there is work. A message read ahead would be out of a rewind's reach.
     #[feed(on_action)]
     actions: Feed<()>,
+    #[timer(look_for_excuse)]
+    look: Timer,
     #[output(essential)]
     out: Output<Message<T>>,
     #[output(optional)]
     dead_letters: Output<Undecodable>,
+    #[output(optional)]
+    refusals: Output<Refusal>,
     #[context]
     cx: StageContext,
     source: Source<T>,
-    wants_letters: bool,
-    ledger: Ledger<Fetched>,
+    give_origin: Option<GiveOrigin<T>>,
+    ledger: AttemptLedger<Fetched>,
+    /// Of the messages in the ledger.
+    bytes: usize,
+    kept: DeadLetters,
     shared: StopsThreads,
     client: Option<member::Client>,
     left: Option<oneshot::Receiver<()>>,
@@ -60,30 +74,74 @@ impl<T> ReadKafka<T> {
     }
 
     fn on_action(&mut self, (): ()) -> StageResult {
-        let action = self.shared.0.lock().take_action();
+        let (ledger, cx) = (&mut self.ledger, &mut self.cx);
+        let admit = |attempt| {
+            (ledger.room() > 0 && ledger.admit(attempt, cx)).then(|| ledger.is_on_trial())
+        };
+        let action = self.shared.0.lock().take_action(admit);
         match action {
-            Some(ConsumerAction::Emit(fetched)) => {
-                let emitted = self.emit(&fetched.message);
-                // A message that the error policy skips has passed too.
-                self.ledger.push(fetched, &mut self.cx);
-                return emitted;
-            }
+            Some(ConsumerAction::Emit(fetched, cause)) => return self.send(fetched, cause),
             Some(ConsumerAction::Hurry) => self.cx.request_urgent_checkpoint(),
             Some(ConsumerAction::Fail(why)) => return Err(StageError::fatal(why)),
-            None => {}
+            // It may have come to owe a commit.
+            None => self.shared.0.announce(|_| {}),
         }
         Ok(())
     }
 
-    fn emit(&mut self, message: &Message<Vec<u8>>) -> StageResult {
-        match self.source.codec.decode(message.value()) {
-            Ok(value) => self.out.emit(message.with_value(value)),
-            Err(cause) if self.wants_letters && !self.dead_letters.is_closed() => {
-                self.dead_letters.emit(DeadLetter::new(message.clone(), cause, 1));
+    fn send(&mut self, mut fetched: Fetched, cause: Option<String>) -> StageResult {
+        let attempt = fetched.attempt;
+        let value = match self.ledger.exhaustion(attempt) {
+            Some(why) => {
+                // This delivery reaches nobody.
+                fetched.attempt -= 1;
+                Err(cause.unwrap_or(why).into())
             }
-            Err(cause) => {
-                return Err(format!("cannot decode {}: {cause}", message.place()).into());
+            None => self.source.codec.decode(fetched.message.value()),
+        };
+        let fate = match value {
+            Ok(mut value) => {
+                let fate = self.give_origin.map(|give| give_fate(&mut value, give));
+                self.out.emit(fetched.message.with_value(value));
+                fate
             }
+            Err(why) => self.give_up_on(&fetched, why, fetched.attempt == attempt)?,
+        };
+        self.bytes += fetched.bytes();
+        self.ledger.push(fetched, attempt, fate, &mut self.cx);
+        if self.bytes >= MOST_HELD_BYTES {
+            self.cx.request_urgent_checkpoint();
+        }
+        if self.ledger.is_on_trial() {
+            self.look.every(LOOK_EVERY);
+        }
+        Ok(())
+    }
+
+    fn give_up_on(
+        &mut self,
+        Fetched { message, attempt, .. }: &Fetched,
+        why: Box<dyn std::error::Error + Send + Sync>,
+        is_undecodable: bool,
+    ) -> StageResult<Option<Fate>> {
+        if !self.dead_letters.is_closed() {
+            self.dead_letters.emit(DeadLetter::new(message.clone(), why, *attempt));
+            return Ok(None);
+        }
+        let what = if is_undecodable { "cannot decode" } else { "gave up on" };
+        let (why, payload) =
+            (format!("{what} {}: {why}", message.place()), message.value().clone());
+        Refusal::of_message(why, payload, &mut self.refusals, &self.cx).map(Some)
+    }
+
+    fn look_for_excuse(&mut self) -> StageResult {
+        if let Some(fetched) = self.ledger.excuse() {
+            self.shared
+                .0
+                .announce(|state| state.lease_of(fetched).into_iter().for_each(Lease::excuse));
+        }
+        if !self.ledger.is_on_trial() {
+            self.look.cancel();
         }
         Ok(())
     }
@@ -93,27 +151,43 @@ impl<T> ReadKafka<T> {
         Ok(())
     }
 
-    fn commit(&mut self, id: u64) -> StageResult {
+    async fn commit(&mut self, id: u64) -> StageResult {
         let passed = self.ledger.commit(id, &mut self.cx);
-        self.shared.0.announce(|state| state.pass(&passed));
+        self.bytes -= passed.iter().map(|(fetched, _)| fetched.bytes()).sum::<usize>();
+        let sound = passed.iter().take_while(|(_, cause)| cause.is_none()).count();
+        let (sound, rest) = passed.split_at(sound);
+        self.shared.0.announce(|state| state.pass(sound.iter().map(|(fetched, _)| fetched)));
+        let failed = rest.iter().filter_map(|(fetched, cause)| Some((fetched, cause.as_deref()?)));
+        let letters = failed.collect();
+        self.kept.store(letters).await.map_err(StageError::fatal)?;
+        self.shared.0.announce(|state| state.pass(rest.iter().map(|(fetched, _)| fetched)));
         Ok(())
     }
 
     fn rewind(&mut self) -> StageResult {
-        self.shared.0.announce(|state| state.put_back(self.ledger.rewind()));
+        let (messages, blame) = self.ledger.give_back(&self.cx);
+        self.shared.0.announce(|state| state.put_back(messages, &blame));
+        self.bytes = 0;
+        self.ledger.drain(&mut self.cx);
         Ok(())
     }
 
     /// Leaving the group gives back what is uncommitted.
     async fn close(&mut self) -> StageResult {
         let Some(left) = self.left.take() else { return Ok(()) };
-        self.shared.0.announce(|state| state.closing = true);
+        let (messages, blame) = self.ledger.give_back(&self.cx);
+        self.shared.0.announce(|state| {
+            state.put_back(messages, &blame);
+            state.leases.values_mut().for_each(Lease::close);
+            state.closing = true;
+        });
+        self.kept.close();
         let limit = self.source.timeout;
         if tokio::time::timeout(limit, left).await.is_err() {
             tracing::warn!(?limit, "could not leave the Kafka group in time");
         }
         let state = self.shared.0.lock();
-        if !state.owes_commit() {
+        if !state.leases.values().any(Lease::owes_offset) {
             return Ok(());
         }
         let why = state.refusal.as_deref().unwrap_or("the broker did not answer");
@@ -134,7 +208,8 @@ impl Pipeline {
     /// have yet to pass; it stays in its group meanwhile. Finishes only at shutdown, or when its
     /// flow is closed.
     ///
-    /// While the brokers are down it waits, and logs warnings.
+    /// While the brokers are down it waits, and logs warnings. A message that [keeps
+    /// failing](Source::max_attempts) becomes a dead letter.
     ///
     /// ```no_run
     /// # use teejoin::prelude::*;
@@ -149,27 +224,37 @@ impl Pipeline {
     /// p.run().await?;
     /// # Ok(()) }
     /// ```
-    pub fn read_kafka<T: Send + 'static>(&self, mut source: Source<T>) -> Flow<Message<T>> {
-        let (actions, out, dead_letters, cx, shared, client, left) = Default::default();
+    pub fn read_kafka<T: Send + 'static>(&self, source: Source<T>) -> Flow<Message<T>> {
+        self.read_kafka_with_refusals(source, None).0
+    }
+
+    pub(crate) fn read_kafka_with_refusals<T: Send + 'static>(
+        &self,
+        mut source: Source<T>,
+        give_origin: Option<GiveOrigin<T>>,
+    ) -> (Flow<Message<T>>, Flow<Refusal>) {
         let (faults, target) = (source.faults(), source.dead_letters.take());
-        let (ledger, wants_letters) = (Ledger::new(source.max_unacknowledged), target.is_some());
         let stage = ReadKafka {
-            actions,
-            out,
-            dead_letters,
-            cx,
+            actions: Feed::default(),
+            look: Timer::default(),
+            out: Output::default(),
+            dead_letters: Output::default(),
+            refusals: Output::default(),
+            cx: StageContext::default(),
+            give_origin,
+            ledger: AttemptLedger::new(source.max_unacknowledged, source.max_attempts),
+            bytes: 0,
+            kept: source.kept_letters(),
+            shared: StopsThreads::default(),
+            client: None,
+            left: None,
             source,
-            wants_letters,
-            ledger,
-            shared,
-            client,
-            left,
         };
         let ports = self.add_unnamed("read_kafka", stage);
         faults.into_iter().for_each(|fault| Configure::__stage(&ports).fault(fault));
         if let Some(target) = target {
             ports.dead_letters.to(target);
         }
-        ports.out
+        (ports.out, ports.refusals)
     }
 }

@@ -4,17 +4,14 @@
 //! topics, so a gap is a loss only after such a reset, and if the partition now begins behind it.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
+use rdkafka::Message as _;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaResult;
 use rdkafka::message::BorrowedMessage;
-use rdkafka::{Message as _, Offset, TopicPartitionList};
 
-use super::member::Client;
+use super::member::{Client, TIMEOUT};
 use crate::sync::Mutex;
-
-const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Where partitions begin, as looked up since the last reset. `None` before the first.
 #[derive(Default)]
@@ -25,20 +22,15 @@ impl Retention {
         *self.0.lock() = Some(HashMap::new());
     }
 
-    /// Says what is missing right before `message`. `fetched` gives the offset behind the message
-    /// before it, if this member has had one.
+    /// Says what is missing between the offset that was `expected` and `message`.
     pub fn lost_before(
         &self,
         client: &Client,
         message: &BorrowedMessage<'_>,
-        fetched: impl Fn() -> Option<i64>,
+        expected: i64,
     ) -> KafkaResult<Option<String>> {
         let Some(starts) = &mut *self.0.lock() else { return Ok(None) };
         let (topic, partition, offset) = (message.topic(), message.partition(), message.offset());
-        let expected = match fetched() {
-            Some(fetched) => fetched,
-            None => committed(client, topic, partition)?.unwrap_or(offset),
-        };
         if offset <= expected {
             return Ok(None);
         }
@@ -56,13 +48,4 @@ impl Retention {
             )
         }))
     }
-}
-
-fn committed(client: &Client, topic: &str, partition: i32) -> KafkaResult<Option<i64>> {
-    let mut list = TopicPartitionList::new();
-    list.add_partition(topic, partition);
-    let list = client.committed_offsets(list, TIMEOUT)?;
-    let Some(found) = list.find_partition(topic, partition) else { return Ok(None) };
-    found.error()?;
-    Ok(if let Offset::Offset(offset) = found.offset() { Some(offset) } else { None })
 }

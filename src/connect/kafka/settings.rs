@@ -10,9 +10,14 @@ use serde::de::DeserializeOwned;
 
 use super::Message;
 use super::client::shown;
+use super::dead::DeadLetters;
 use crate::Target;
 use crate::messaging::Codec;
+use crate::stage::DEFAULT_MAX_ATTEMPTS;
 use crate::stages::DeadLetter;
+
+pub(super) const DEAD_PREFIX: &str = "teejoin.dead.";
+const LONGEST_TOPIC: usize = 249;
 
 pub(super) type Undecodable = DeadLetter<Message<Vec<u8>>>;
 pub(super) type KeyOf<T> = Box<dyn FnMut(&T) -> Vec<u8> + Send>;
@@ -26,6 +31,8 @@ pub struct Source<T> {
     pub(super) max_unacknowledged: usize,
     pub(super) timeout: Duration,
     pub(super) allows_gaps: bool,
+    pub(super) max_attempts: u32,
+    dead_letter_topic: String,
     pub(super) dead_letters: Option<Target<Undecodable>>,
 }
 
@@ -53,6 +60,8 @@ impl<T> Source<T> {
         if (config.log_level as i32) < RDKafkaLogLevel::Warning as i32 {
             config.set_log_level(RDKafkaLogLevel::Warning);
         }
+        let group = config.get("group.id").unwrap_or_default().replace(|c| !is_legal(c), "_");
+        let dead_letter_topic = format!("{:.LONGEST_TOPIC$}", format!("{DEAD_PREFIX}{group}"));
         Self {
             codec,
             config,
@@ -60,6 +69,8 @@ impl<T> Source<T> {
             max_unacknowledged: 4_096,
             timeout: Duration::from_secs(10),
             allows_gaps: false,
+            max_attempts: DEFAULT_MAX_ATTEMPTS,
+            dead_letter_topic,
             dead_letters: None,
         }
     }
@@ -70,8 +81,21 @@ impl<T> Source<T> {
         Self { allows_gaps: true, ..self }
     }
 
-    /// Sends each message that does not decode to `target`, with its bytes. Without this, such a
-    /// message is an error under the stage's policy.
+    /// Sets how often a message may make the run fail or crash before it is a dead letter. The
+    /// default is 5. Its last attempts go through the pipeline alone, and a stop, an abort or a
+    /// [fatal](crate::StageError::fatal) error uses up none.
+    pub fn max_attempts(self, attempts: u32) -> Self {
+        Self { max_attempts: attempts, ..self }
+    }
+
+    /// Sets the topic that keeps the dead letters. The default is `teejoin.dead.<group>`.
+    pub fn dead_letter_topic(self, topic: impl Into<String>) -> Self {
+        Self { dead_letter_topic: topic.into(), ..self }
+    }
+
+    /// Sends each message that does not decode, or is out of attempts, to `target`, with its bytes.
+    /// Without this, such a message is kept in [a topic](Self::dead_letter_topic), unless the
+    /// stage's policy skips it.
     pub fn dead_letters(self, target: Target<DeadLetter<Message<Vec<u8>>>>) -> Self {
         Self { dead_letters: Some(target), ..self }
     }
@@ -86,6 +110,15 @@ impl<T> Source<T> {
     /// the last offsets to be committed. The default is 10 s.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    pub(super) fn kept_letters(&self) -> DeadLetters {
+        let mut config = producer_config(&self.config);
+        // An outage is waited out, and only the broker says what is too large.
+        config.set("message.timeout.ms", "0").set("message.max.bytes", "1000000000");
+        // The client would warn of each property that is a consumer's.
+        config.set_log_level(RDKafkaLogLevel::Error);
+        DeadLetters::new(config, self.dead_letter_topic.clone(), self.topics.clone())
     }
 
     pub(super) fn makes_topics(&self) -> bool {
@@ -104,10 +137,15 @@ impl<T> Source<T> {
             ),
             (self.topics.is_empty(), "there must be at least one topic"),
             (self.max_unacknowledged == 0, "`max_unacknowledged` must be at least 1"),
+            (self.max_attempts == 0, "`max_attempts` must be at least 1"),
+            (
+                self.topics.contains(&self.dead_letter_topic),
+                "it would read its own dead letters: set `dead_letter_topic`, or use another group",
+            ),
             (self.timeout.is_zero(), "`timeout` must be more than zero"),
         ]);
         let names = self.topics.iter().filter(|name| !name.starts_with('^') || name.contains('\0'));
-        faults.extend(names.filter_map(|name| topic_fault(name)));
+        faults.extend(names.chain([&self.dead_letter_topic]).filter_map(|name| topic_fault(name)));
         faults.extend(config_fault(&self.config));
         faults
     }
@@ -232,9 +270,12 @@ fn refusals<const N: usize>(checks: [(bool, &str); N]) -> Vec<String> {
     checks.into_iter().filter(|(refused, _)| *refused).map(|(_, why)| why.into()).collect()
 }
 
+fn is_legal(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "._-".contains(c)
+}
+
 fn topic_fault(name: &str) -> Option<String> {
-    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    (!(1..=249).contains(&name.len()) || !name.bytes().all(is_legal))
+    (!(1..=LONGEST_TOPIC).contains(&name.len()) || !name.chars().all(is_legal))
         .then(|| format!("the topic {name:?} must be 1 to 249 letters, digits, `.`, `_` or `-`"))
 }
 

@@ -13,27 +13,20 @@ use rdkafka::Message as _;
 use rdkafka::message::BorrowedMessage;
 
 use super::Message;
+use super::lease::Lease;
+use crate::stage::Blame;
 
 pub(super) struct Fetched {
     lease: u64,
     pub message: Message<Vec<u8>>,
+    /// From 1. It is known once the stage has taken the message.
+    pub attempt: u32,
 }
 
-/// The offsets are those of the next message, as Kafka counts: `committed <= passed <= taken`.
-pub(super) struct Lease {
-    pub topic: Arc<str>,
-    pub partition: i32,
-    first: i64,
-    /// How far the client has fetched.
-    fetched: i64,
-    /// How far the stage has emitted.
-    taken: i64,
-    /// How far checkpoints have committed.
-    pub passed: i64,
-    /// How far the broker has confirmed.
-    pub committed: i64,
-    /// It is being handed over, so nothing more is emitted.
-    ending: bool,
+impl Fetched {
+    pub fn bytes(&self) -> usize {
+        self.message.value().len()
+    }
 }
 
 #[derive(Default)]
@@ -41,6 +34,10 @@ pub(super) struct ConsumerState {
     inbox: VecDeque<Fetched>,
     /// How many messages the stage has taken that have not passed.
     under_way: usize,
+    /// Of those and of the inbox.
+    pub held_bytes: usize,
+    /// The first in the inbox must wait for a checkpoint, or for the broker to confirm a commit.
+    is_paused: bool,
     pub leases: HashMap<u64, Lease>,
     /// The number of each partition's lease, which begins with its first message.
     numbers: HashMap<Arc<str>, HashMap<i32, u64>>,
@@ -61,7 +58,8 @@ pub(super) struct ConsumerState {
 
 /// What the stage is to do next.
 pub(super) enum ConsumerAction {
-    Emit(Fetched),
+    /// With the cause of its last failure, if that was its last attempt.
+    Emit(Fetched, Option<String>),
     Hurry,
     Fail(String),
 }
@@ -72,7 +70,7 @@ impl ConsumerState {
     }
 
     pub fn owes_commit(&self) -> bool {
-        self.leases.values().any(|lease| lease.committed < lease.passed)
+        self.leases.values().any(Lease::owes_commit)
     }
 
     pub fn is_over(&self) -> bool {
@@ -94,25 +92,27 @@ impl ConsumerState {
         self.wake_stage();
     }
 
-    pub fn deliver(&mut self, message: &BorrowedMessage<'_>) {
-        let (partition, offset) = (message.partition(), message.offset());
-        let known = self.number_of(message);
-        let number = known.unwrap_or_else(|| {
+    /// A partition's first message comes with its new `lease`.
+    pub fn deliver(&mut self, message: &BorrowedMessage<'_>, lease: Option<Lease>) {
+        if self.closing {
+            return;
+        }
+        if let Some(lease) = lease {
             self.last_number += 1;
-            let numbers = self.numbers.entry(message.topic().into()).or_default();
-            numbers.insert(partition, self.last_number);
-            self.last_number
-        });
-        // The first offset is committed too, or with `latest` a crash would begin further on.
-        let lease = self.leases.entry(number).or_insert_with(|| {
-            let (topic, [first, fetched, taken, passed]) = (message.topic().into(), [offset; 4]);
-            let committed = offset - 1;
-            Lease { topic, partition, first, fetched, taken, passed, committed, ending: false }
-        });
-        lease.fetched = offset + 1;
-        self.inbox
-            .push_back(Fetched { lease: number, message: Message::of(message, &lease.topic) });
-        self.wake_stage();
+            let numbers = self.numbers.entry(Arc::clone(&lease.topic)).or_default();
+            numbers.insert(lease.partition, self.last_number);
+            self.leases.insert(self.last_number, lease);
+        }
+        let Some(number) = self.number_of(message) else { return };
+        let Some(lease) = self.leases.get_mut(&number) else { return };
+        lease.fetched = message.offset() + 1;
+        let message = Message::of(message, &lease.topic);
+        let fetched = Fetched { lease: number, message, attempt: 0 };
+        self.held_bytes += fetched.bytes();
+        self.inbox.push_back(fetched);
+        if !self.is_paused {
+            self.wake_stage();
+        }
     }
 
     pub fn fail(&mut self, why: String) {
@@ -128,9 +128,8 @@ impl ConsumerState {
                 lease.ending = true;
             }
         }
-        self.inbox.retain(|fetched| is_live(&self.leases, fetched));
         self.hurry = true;
-        self.wake_stage();
+        self.drop_ended();
     }
 
     /// Whether all that was emitted from the partitions being handed over has passed.
@@ -141,7 +140,7 @@ impl ConsumerState {
     /// Returns the partitions whose next owner will repeat messages.
     pub fn end_handover(&mut self) -> Vec<String> {
         let ended = self.leases.extract_if(|_, lease| lease.ending).map(|(_, lease)| lease);
-        let repeating = ended.filter(|lease| lease.committed.max(lease.first) < lease.taken);
+        let repeating = ended.filter(Lease::would_repeat);
         repeating.map(|lease| format!("{}/{}", lease.topic, lease.partition)).collect()
     }
 
@@ -149,63 +148,91 @@ impl ConsumerState {
         if self.held() == 0 && self.failure.is_none() {
             self.failure = self.last_word.take();
         }
-        if self.hurry || self.failure.is_some() || !self.inbox.is_empty() {
+        if self.hurry || self.failure.is_some() || !(self.inbox.is_empty() || self.is_paused) {
             return Poll::Ready(());
         }
         self.stage = Some(cx.waker().clone());
         Poll::Pending
     }
 
-    pub fn take_action(&mut self) -> Option<ConsumerAction> {
+    /// `admit` says whether a message on that attempt may be sent now, and if so whether alone.
+    pub fn take_action(
+        &mut self,
+        admit: impl FnOnce(u32) -> Option<bool>,
+    ) -> Option<ConsumerAction> {
         if let Some(why) = self.failure.take() {
             return Some(ConsumerAction::Fail(why));
         }
         if std::mem::take(&mut self.hurry) {
             return Some(ConsumerAction::Hurry);
         }
-        let fetched = self.inbox.pop_front()?;
-        self.under_way += 1;
-        if let Some(lease) = self.leases.get_mut(&fetched.lease) {
-            lease.taken = fetched.message.offset() + 1;
+        let next = self.inbox.front()?;
+        let (offset, lease) = (next.message.offset(), self.leases.get_mut(&next.lease)?);
+        let attempt = lease.attempts.of(offset);
+        if !admit(attempt).is_some_and(|is_alone| lease.is_covered(offset, attempt, is_alone)) {
+            self.is_paused = true;
+            return None;
         }
-        Some(ConsumerAction::Emit(fetched))
+        lease.taken = offset + 1;
+        self.under_way += 1;
+        let fetched = Fetched { attempt, ..self.inbox.pop_front()? };
+        Some(ConsumerAction::Emit(fetched, lease.attempts.cause.clone()))
     }
 
-    pub fn pass(&mut self, messages: &[Fetched]) {
-        self.under_way -= messages.len();
+    pub fn pass<'a>(&mut self, messages: impl IntoIterator<Item = &'a Fetched>) {
         for fetched in messages {
+            self.under_way -= 1;
+            self.held_bytes -= fetched.bytes();
             if let Some(lease) = self.leases.get_mut(&fetched.lease) {
-                let next = fetched.message.offset() + 1;
-                // Offsets go back when a log is truncated, or the client resets its position.
-                if next <= lease.committed {
-                    lease.committed = next - 1;
-                }
-                lease.passed = next;
+                lease.pass(fetched.message.offset());
             }
         }
-        if self.last_word.is_some() {
-            self.wake_stage();
-        }
+        self.resume();
     }
 
     /// Puts messages back to be emitted again. Those of a partition that has gone are its next
     /// owner's to repeat.
-    pub fn put_back(&mut self, messages: Vec<Fetched>) {
+    pub fn put_back(&mut self, messages: Vec<Fetched>, blame: &Blame) {
         self.under_way -= messages.len();
-        self.leases.values_mut().for_each(|lease| lease.taken = lease.passed);
-        for fetched in messages.into_iter().rev().filter(|fetched| is_live(&self.leases, fetched)) {
+        for lease in self.leases.values_mut() {
+            lease.taken = lease.passed;
+            lease.excuse();
+        }
+        for fetched in messages.into_iter().rev() {
+            let lease = self.leases.get_mut(&fetched.lease);
+            if let Some(Lease { attempts, .. }) = lease.filter(|_| *blame != Blame::Innocent) {
+                attempts.charge(fetched.message.offset(), fetched.attempt);
+                if let Blame::Exhausted(cause) = blame {
+                    attempts.cause = Some(cause.clone());
+                }
+            }
             self.inbox.push_front(fetched);
         }
+        self.drop_ended();
+    }
+
+    pub fn lease_of(&mut self, fetched: &Fetched) -> Option<&mut Lease> {
+        self.leases.get_mut(&fetched.lease)
+    }
+
+    fn drop_ended(&mut self) {
+        self.inbox.retain(|fetched| {
+            let is_live = self.leases.get(&fetched.lease).is_some_and(|lease| !lease.ending);
+            self.held_bytes -= if is_live { 0 } else { fetched.bytes() };
+            is_live
+        });
+        self.resume();
+    }
+
+    /// Has the stage look again at a message that it could not take.
+    pub fn resume(&mut self) {
+        self.is_paused = false;
         self.wake_stage();
     }
 
     fn wake_stage(&mut self) {
         self.stage.take().into_iter().for_each(Waker::wake);
     }
-}
-
-fn is_live(leases: &HashMap<u64, Lease>, fetched: &Fetched) -> bool {
-    leases.get(&fetched.lease).is_some_and(|lease| !lease.ending)
 }
 
 #[derive(Default)]

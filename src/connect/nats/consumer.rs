@@ -99,20 +99,13 @@ impl Consumer {
     }
 
     /// Leases up to `most` messages that are there now, or else the first that comes within `wait`.
-    /// A message that may be on its `last_attempt` is fetched alone, since a crash costs every
-    /// message that was fetched an attempt. Cancelling it gives back what had come.
+    /// Cancelling it gives back what had come.
     pub async fn fetch(
         self: &Arc<Self>,
         most: usize,
         wait: Duration,
-        last_attempt: Option<u32>,
     ) -> Result<Vec<Delivery>, Trouble> {
         self.chores.done().await;
-        let most = match last_attempt.filter(|_| most > 1) {
-            // The server counts a message as redelivered only from its second delivery on.
-            Some(last) if last <= 2 || self.info().await?["num_redelivered"] != 0 => 1,
-            _ => most,
-        };
         let mut fetching = Fetching { consumer: self, pull: None, arrived: Vec::new() };
         let mut pulled = fetching.pull(most, Duration::ZERO).await;
         if pulled.is_ok() && fetching.arrived.is_empty() && !wait.is_zero() {

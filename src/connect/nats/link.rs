@@ -106,9 +106,13 @@ impl Link {
         Self { context: context.clone(), retry: Retry::attempts(u32::MAX).backoff(first, longest) }
     }
 
+    pub fn timeout(&self) -> Duration {
+        self.context.timeout()
+    }
+
     /// The client queues commands while it reconnects, and its own timeouts leave that wait out.
     pub async fn bounded<T>(&self, call: impl Future<Output = T>) -> Result<T, Trouble> {
-        let limit = self.context.timeout();
+        let limit = self.timeout();
         let answer = tokio::time::timeout(limit, call).await;
         answer.map_err(|_| Trouble::passing(format!("no answer within {limit:?}")))
     }

@@ -6,11 +6,13 @@
 //! Each takes a JetStream context of your own, so TLS, credentials and timeouts are the client's.
 
 mod consumer;
+mod dead;
 mod destination;
 mod link;
 mod pipe;
 mod publish;
 mod pull;
+mod read;
 mod retention;
 mod sink;
 mod source;

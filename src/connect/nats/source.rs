@@ -1,42 +1,34 @@
 //! Reading a stream through a durable consumer, which is told of what has passed a checkpoint.
 
-use std::collections::VecDeque;
 use std::fmt;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use async_nats::jetstream::{Context, ErrorCode};
-use futures::{StreamExt, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::consumer::{Chores, Consumer};
+use super::Letter;
 use super::link::{Link, Trouble, check_name};
-use super::pull::{Delivery, WAIT};
+use super::read::Read;
 use super::retention::Retention;
-use super::{Letter, bury};
+use crate::Retry;
+use crate::connect::refusal::{GiveOrigin, Refusal};
 use crate::messaging::Codec;
-use crate::messaging::backend::Verdict;
 use crate::prelude::*;
-use crate::stage::Ledger;
 use crate::stages::{DeadLetter, at_least_one};
-use crate::{Checkpoint, Retry};
 
-const BATCH: usize = 256;
-const ALLOW_GAPS: &str = "To go on without them, set `allow_gaps`";
+pub(super) const ALLOW_GAPS: &str = "To go on without them, set `allow_gaps`";
 
 /// What [`Pipeline::read_jetstream`] reads, and how.
 #[must_use]
 pub struct Source<T> {
-    link: Link,
-    stream: String,
-    consumer: String,
-    codec: Codec<T>,
-    max_unacknowledged: usize,
-    attempts: Option<u32>,
-    allows_gaps: bool,
+    pub(super) link: Link,
+    pub(super) stream: String,
+    pub(super) consumer: String,
+    pub(super) codec: Codec<T>,
+    pub(super) max_unacknowledged: usize,
+    pub(super) attempts: Option<u32>,
+    pub(super) allows_gaps: bool,
     dead_letters: Option<Target<Letter>>,
 }
 
@@ -84,14 +76,16 @@ impl<T> Source<T> {
         Self { max_unacknowledged: messages, ..self }
     }
 
-    /// Makes a dead letter of a message that has been delivered this often and never committed. It
-    /// goes through the pipeline alone on its last attempt. By default there is no limit.
+    /// Sets how often a message may make the run fail or crash before it is a dead letter. The
+    /// default is 5. Its last attempts go through the pipeline alone, and a stop, an abort or a
+    /// [fatal](crate::StageError::fatal) error uses up none of those.
     pub fn max_attempts(self, attempts: u32) -> Self {
         Self { attempts: Some(attempts), ..self }
     }
 
     /// Sends the bytes of each message that does not decode, or is out of attempts, to `target`.
-    /// Without one, such a message is an error under the stage's policy.
+    /// Without one, such a message is kept in the stream `teejoin_dead_<stream>`, unless the stage's
+    /// policy skips it.
     pub fn dead_letters(self, target: Target<DeadLetter<Vec<u8>>>) -> Self {
         Self { dead_letters: Some(target), ..self }
     }
@@ -102,8 +96,9 @@ impl<T> Source<T> {
         self
     }
 
-    /// One attempt to get the server's description of the consumer, which must lose nothing.
-    async fn open(&self) -> Result<Value, Trouble> {
+    /// One attempt to get the server's description of the consumer, which must lose nothing. Also
+    /// gives the stream's count of replicas.
+    pub(super) async fn open(&self) -> Result<(Value, usize), Trouble> {
         let Self { link, stream, consumer, .. } = self;
         // Asked first, so that what other sources read meanwhile does not look lost.
         let contents = link.ask::<Value>(&format!("STREAM.INFO.{stream}"), &json!({})).await;
@@ -119,6 +114,7 @@ impl<T> Source<T> {
             info = link.ask(&format!("CONSUMER.CREATE.{stream}.{consumer}"), &body).await;
         }
         let info = info?;
+        let replicas = contents.as_ref().ok().and_then(|it| it["config"]["num_replicas"].as_u64());
         let (config, ahead) = (&info["config"], Retention::of(&info).map(|it| it.ahead()));
         let loss = ahead.zip(contents.ok()).and_then(|(gap, stream)| gap.loss(&stream, consumer));
         let fault = if config["deliver_subject"].is_string() {
@@ -130,13 +126,13 @@ impl<T> Source<T> {
         } else if let Some(loss) = loss.filter(|_| !self.allows_gaps) {
             format!("{loss}. {ALLOW_GAPS}")
         } else {
-            return Ok(info);
+            return Ok((info, replicas.unwrap_or(1) as usize));
         };
         Err(Trouble::lasting(fault))
     }
 
     /// Goes on from "cannot".
-    fn opening(&self) -> String {
+    pub(super) fn opening(&self) -> String {
         format!("open the consumer `{}` of the stream `{}`", self.consumer, self.stream)
     }
 }
@@ -146,218 +142,6 @@ impl<T> fmt::Debug for Source<T> {
         let mut shown = f.debug_struct("Source");
         shown.field("stream", &self.stream).field("consumer", &self.consumer);
         shown.finish_non_exhaustive()
-    }
-}
-
-#[derive(Stage)]
-#[stage(on_open = open, on_start = start, on_checkpoint = note, on_commit = commit)]
-#[stage(on_rewind = rewind, on_close = close)]
-struct Read<T> {
-    /// Holds one fetch at a time, for as many messages as the ledger has room.
-    #[feed(on_fetched, __inner)]
-    fetched: Feed<Result<Vec<Delivery>, Trouble>>,
-    #[output(essential)]
-    out: Output<T>,
-    #[output(optional)]
-    dead_letters: Output<Letter>,
-    #[context]
-    cx: StageContext,
-    options: Source<T>,
-    consumer: Option<Arc<Consumer>>,
-    chores: Arc<Chores>,
-    ledger: Ledger<u64>,
-    limit: usize,
-    batch: usize,
-    /// Leased and not yet sent, because one of them must go alone.
-    waiting: VecDeque<Delivery>,
-    is_fetching: bool,
-    /// The ledger has one message, which is on its last attempt.
-    is_alone: bool,
-    /// A rewind leaves old copies in the pipes, and a failure of theirs must not be charged to a
-    /// new message. So nothing is sent until the next checkpoint, named once it begins, commits.
-    clearing: Option<Option<u64>>,
-    retention: Option<Retention>,
-    /// Why it must fail, once the messages under way have passed. The stream may have lost those too.
-    loss: Option<String>,
-}
-
-impl<T> Read<T> {
-    async fn open(&mut self) -> StageResult {
-        let opened = self.options.link.unless_down(self.options.open()).await;
-        let what = self.options.opening();
-        opened.map(drop).map_err(|trouble| StageError::fatal(format!("cannot {what}: {trouble}")))
-    }
-
-    async fn start(&mut self) -> StageResult {
-        let (what, mut backoff) = (self.options.opening(), self.options.link.backoff());
-        let info = loop {
-            match self.options.open().await {
-                Ok(info) => break info,
-                Err(trouble) => backoff.after(&what, trouble).await.map_err(Trouble::fatal)?,
-            }
-        };
-        let config = &info["config"];
-        self.retention = Retention::of(&info);
-        let setting = |name: &str| config[name].as_u64().filter(|&value| value > 0);
-        let ack_wait = setting("ack_wait").map_or(Duration::from_secs(30), Duration::from_nanos);
-        let most = |name| setting(name).map_or(usize::MAX, |most| most as usize);
-        self.limit = self.options.max_unacknowledged.min(most("max_ack_pending"));
-        self.batch = BATCH.min(most("max_batch"));
-        self.ledger = Ledger::new(self.limit);
-        let Source { link, stream, consumer, .. } = &self.options;
-        let consumer = Consumer::new(link, (stream, consumer), ack_wait, &self.chores);
-        consumer.max_bytes.store(most("max_bytes"), Ordering::Relaxed);
-        self.consumer = Some(consumer);
-        self.fetch();
-        Ok(())
-    }
-
-    fn fetch(&mut self) {
-        let Some(consumer) = self.consumer.clone() else { return };
-        let room = self.limit.saturating_sub(self.ledger.len()).min(self.batch);
-        let (has_waiting, attempts) = (!self.waiting.is_empty(), self.options.attempts);
-        let may_send = if has_waiting || self.is_alone { self.ledger.len() == 0 } else { room > 0 };
-        self.is_fetching = may_send && self.clearing.is_none() && self.loss.is_none();
-        let fetching = self.is_fetching.then_some(async move {
-            if has_waiting { Ok(Vec::new()) } else { next_batch(&consumer, room, attempts).await }
-        });
-        self.fetched = Feed::stream(stream::iter(fetching).then(|f| f).chain(stream::pending()));
-    }
-
-    /// Finds out whether the stream has lost messages before `delivery`.
-    async fn look_for_loss(&mut self, delivery: &Delivery) -> Result<(), Trouble> {
-        let Some(gap) = self.retention.as_mut().and_then(|it| it.note(delivery)) else {
-            return Ok(());
-        };
-        let Source { link, stream, consumer, allows_gaps, .. } = &self.options;
-        let (what, api) =
-            (format!("look at the stream `{stream}`"), format!("STREAM.INFO.{stream}"));
-        if let Some(loss) = gap.loss(&link.insist(&what, &api, &json!({})).await?, consumer) {
-            tracing::warn!("{loss}");
-            if !allows_gaps {
-                // The consumer has moved on, so a stop must not hide it.
-                self.cx.fail_at_end(&loss);
-                self.loss = Some(format!("{loss}. {ALLOW_GAPS}"));
-                self.cx.request_urgent_checkpoint();
-            }
-        }
-        Ok(())
-    }
-
-    async fn on_fetched(&mut self, fetched: Result<Vec<Delivery>, Trouble>) -> StageResult {
-        for delivery in fetched.map_err(Trouble::fatal)? {
-            self.look_for_loss(&delivery).await.map_err(Trouble::fatal)?;
-            self.waiting.push_back(delivery);
-        }
-        let last = self.options.attempts.map_or(u64::MAX, u64::from);
-        let mut result = Ok(());
-        while result.is_ok()
-            && let Some(delivery) = self.waiting.pop_front()
-        {
-            if self.is_alone || (delivery.attempt == last && self.ledger.len() > 0) {
-                self.waiting.push_front(delivery);
-                self.cx.request_urgent_checkpoint();
-                break;
-            }
-            if delivery.attempt == last {
-                self.is_alone = true;
-                self.cx.request_urgent_checkpoint();
-            }
-            self.ledger.push(delivery.sequence, &mut self.cx);
-            result = self.send(&delivery, last);
-        }
-        self.fetch();
-        result
-    }
-
-    fn send(&mut self, delivery: &Delivery, last: u64) -> StageResult {
-        let Delivery { message, sequence, attempt, .. } = delivery;
-        let fault = if *attempt > last {
-            format!("was delivered {last} times and never committed")
-        } else {
-            match self.options.codec.decode(&message.payload) {
-                Ok(item) => {
-                    self.out.emit(item);
-                    return Ok(());
-                }
-                Err(error) => format!("does not decode: {error}"),
-            }
-        };
-        let (stream, subject) = (&self.options.stream, &message.subject);
-        let why = format!("message {sequence} of the stream `{stream}`, on `{subject}`, {fault}");
-        bury(&mut self.dead_letters, &message.payload, why, last.min(*attempt))
-    }
-
-    fn note(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
-        self.ledger.mark(checkpoint);
-        self.clearing = self.clearing.map(|awaited| awaited.or(Some(checkpoint.id())));
-        Ok(())
-    }
-
-    async fn commit(&mut self, id: u64) -> StageResult {
-        let receipts = self.ledger.commit(id, &mut self.cx);
-        self.is_alone &= self.ledger.len() > 0;
-        self.clearing.take_if(|awaited| awaited.is_some_and(|awaited| awaited <= id));
-        self.settle(&receipts, Verdict::Ack).await;
-        if let Some(loss) = self.loss.take_if(|_| self.ledger.len() == 0) {
-            return Err(StageError::fatal(loss));
-        }
-        if !self.is_fetching {
-            self.fetch();
-        }
-        Ok(())
-    }
-
-    async fn rewind(&mut self) -> StageResult {
-        self.give_back().await;
-        self.clearing = Some(None);
-        self.cx.request_urgent_checkpoint();
-        self.fetch();
-        Ok(())
-    }
-
-    async fn close(&mut self) -> StageResult {
-        self.give_back().await;
-        self.consumer = None;
-        Ok(())
-    }
-
-    async fn give_back(&mut self) {
-        self.fetched = Feed::default();
-        self.chores.done().await;
-        let sent = self.ledger.rewind();
-        self.settle(&sent, Verdict::Retry).await;
-        (self.waiting, self.is_alone) = (VecDeque::new(), false);
-        let unseen = self.consumer.as_ref().map(|consumer| consumer.held()).unwrap_or_default();
-        self.settle(&unseen, Verdict::Release).await;
-    }
-
-    async fn settle(&mut self, receipts: &[u64], verdict: Verdict) {
-        let Some(consumer) = self.consumer.as_ref().filter(|_| !receipts.is_empty()) else {
-            return;
-        };
-        if let Err(error) = consumer.settle(receipts, verdict).await {
-            tracing::warn!(%error, "messages will come again after the consumer's `ack_wait`");
-        }
-    }
-}
-
-async fn next_batch(
-    consumer: &Arc<Consumer>,
-    most: usize,
-    attempts: Option<u32>,
-) -> Result<Vec<Delivery>, Trouble> {
-    let Consumer { link, stream, name, .. } = &**consumer;
-    let mut backoff = link.backoff();
-    loop {
-        match consumer.fetch(most, WAIT, attempts).await {
-            Ok(batch) if batch.is_empty() => backoff.reset(),
-            Ok(batch) => return Ok(batch),
-            Err(trouble) => {
-                let what = format!("read the stream `{stream}` through the consumer `{name}`");
-                backoff.after(&what, trouble).await?;
-            }
-        }
     }
 }
 
@@ -381,7 +165,15 @@ impl Pipeline {
     /// p.run().await?;
     /// # Ok(()) }
     /// ```
-    pub fn read_jetstream<T: Send + 'static>(&self, mut source: Source<T>) -> Flow<T> {
+    pub fn read_jetstream<T: Send + 'static>(&self, source: Source<T>) -> Flow<T> {
+        self.read_jetstream_with_refusals(source, None).0
+    }
+
+    pub(crate) fn read_jetstream_with_refusals<T: Send + 'static>(
+        &self,
+        mut source: Source<T>,
+        give_origin: Option<GiveOrigin<T>>,
+    ) -> (Flow<T>, Flow<Refusal>) {
         let checks = [
             check_name("a stream", &source.stream),
             check_name("a consumer", &source.consumer),
@@ -390,29 +182,11 @@ impl Pipeline {
             source.link.retry.validate().map_err(Into::into),
         ];
         let target = source.dead_letters.take();
-        let stage = Read {
-            fetched: Feed::default(),
-            out: Output::default(),
-            dead_letters: Output::default(),
-            cx: StageContext::default(),
-            options: source,
-            consumer: None,
-            chores: Arc::default(),
-            ledger: Ledger::new(1),
-            limit: 1,
-            batch: 1,
-            waiting: VecDeque::new(),
-            is_fetching: false,
-            is_alone: false,
-            clearing: None,
-            retention: None,
-            loss: None,
-        };
-        let ports = self.add_unnamed("read_jetstream", stage);
+        let ports = self.add_unnamed("read_jetstream", Read::new(source, give_origin));
         Configure::__stage(&ports).check(checks);
         if let Some(target) = target {
             ports.dead_letters.to(target);
         }
-        ports.out
+        (ports.out, ports.refusals)
     }
 }

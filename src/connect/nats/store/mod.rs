@@ -9,6 +9,8 @@ mod snapshots;
 mod states;
 mod trials;
 
+pub(super) use trials::{Counts, Trial};
+
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 

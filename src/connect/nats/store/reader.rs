@@ -141,7 +141,7 @@ impl StreamReader {
     ) -> Result<Vec<Lease>> {
         let mut backoff = self.stream.link.backoff();
         loop {
-            match consumer.fetch(most, wait, None).await {
+            match consumer.fetch(most, wait).await {
                 Ok(batch) => {
                     return Ok(batch.into_iter().map(|d| self.lease(d, priority)).collect());
                 }
@@ -236,7 +236,8 @@ impl Reader for StreamReader {
 
     async fn begin_trial(&self, lease: &Lease) -> Result<u32> {
         let key = format!("{}.{}", self.lowest.name, lease.receipt);
-        let trial = Trial::begin(&self.stream, &key, self.spec.first_trial, lease.attempt).await?;
+        let trial =
+            Trial::begin(self.stream.counts(), &key, self.spec.first_trial, lease.attempt).await?;
         Ok(self.trial.lock().insert((lease.receipt, trial)).1.attempt)
     }
 

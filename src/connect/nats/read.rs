@@ -1,0 +1,348 @@
+//! The source's stage: it fetches and emits, and tells the consumer what has passed a checkpoint.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use serde_json::json;
+
+use super::consumer::{Chores, Consumer};
+use super::dead::DeadLetters;
+use super::link::{Link, Trouble};
+use super::pull::{Delivery, WAIT};
+use super::retention::Retention;
+use super::source::ALLOW_GAPS;
+use super::store::{Counts, Trial};
+use super::{Letter, Source};
+use crate::connect::refusal::{GiveOrigin, MOST_HELD_BYTES, Refusal, give_fate};
+use crate::messaging::backend::Verdict;
+use crate::prelude::*;
+use crate::stage::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, Fate, first_trial};
+use crate::stages::DeadLetter;
+use crate::{Checkpoint, Retry};
+
+const BATCH: usize = 256;
+/// How soon it notices that a message on trial waits for a destination.
+const LOOK_EVERY: Duration = Duration::from_millis(25);
+
+#[derive(Stage)]
+#[stage(on_open = open, on_start = start, on_checkpoint = mark, on_commit = commit)]
+#[stage(on_rewind = rewind, on_close = close)]
+pub(super) struct Read<T> {
+    /// Holds one fetch at a time, for as many messages as the ledger has room.
+    #[feed(on_fetched, __inner)]
+    fetched: Feed<Result<Vec<Delivery>, Trouble>>,
+    #[timer(look_for_excuse)]
+    look: Timer,
+    #[output(essential)]
+    pub out: Output<T>,
+    #[output(optional)]
+    pub dead_letters: Output<Letter>,
+    #[output(optional)]
+    pub refusals: Output<Refusal>,
+    #[context]
+    cx: StageContext,
+    options: Source<T>,
+    give_origin: Option<GiveOrigin<T>>,
+    consumer: Option<Arc<Consumer>>,
+    chores: Arc<Chores>,
+    /// A message keeps its payload here only if it may become a dead letter.
+    ledger: AttemptLedger<Delivery>,
+    held_bytes: usize,
+    batch: usize,
+    /// Leased, and not yet admitted.
+    waiting: VecDeque<Delivery>,
+    is_fetching: bool,
+    /// Where attempts are counted, unless the server does not allow that.
+    counts: Option<Counts>,
+    trial: Option<Trial>,
+    dead: DeadLetters,
+    retention: Option<Retention>,
+    /// Why it must fail, once the messages under way have passed. The stream may have lost those too.
+    loss: Option<String>,
+}
+
+impl<T> Read<T> {
+    pub fn new(options: Source<T>, give_origin: Option<GiveOrigin<T>>) -> Self {
+        Self {
+            fetched: Feed::default(),
+            look: Timer::default(),
+            out: Output::default(),
+            dead_letters: Output::default(),
+            refusals: Output::default(),
+            cx: StageContext::default(),
+            dead: DeadLetters::of(&options.stream, 1),
+            options,
+            give_origin,
+            consumer: None,
+            chores: Arc::default(),
+            ledger: AttemptLedger::new(1, 1),
+            held_bytes: 0,
+            batch: 1,
+            waiting: VecDeque::new(),
+            is_fetching: false,
+            counts: None,
+            trial: None,
+            retention: None,
+            loss: None,
+        }
+    }
+
+    async fn open(&mut self) -> StageResult {
+        let opened = self.options.link.unless_down(self.options.open()).await;
+        let what = self.options.opening();
+        opened.map(drop).map_err(|trouble| StageError::fatal(format!("cannot {what}: {trouble}")))
+    }
+
+    async fn start(&mut self) -> StageResult {
+        let (what, mut backoff) = (self.options.opening(), self.options.link.backoff());
+        let (info, replicas) = loop {
+            match self.options.open().await {
+                Ok(opened) => break opened,
+                Err(trouble) => backoff.after(&what, trouble).await.map_err(Trouble::fatal)?,
+            }
+        };
+        let setting = |name: &str| info["config"][name].as_u64().filter(|&value| value > 0);
+        let ack_wait = setting("ack_wait").map_or(Duration::from_secs(30), Duration::from_nanos);
+        let most = |name| setting(name).map_or(usize::MAX, |most| most as usize);
+        let Source { link, stream, consumer, max_unacknowledged, attempts, .. } = &self.options;
+        let limit = most("max_ack_pending").min(*max_unacknowledged);
+        self.ledger = AttemptLedger::new(limit, attempts.unwrap_or(DEFAULT_MAX_ATTEMPTS));
+        self.batch = BATCH.min(most("max_batch"));
+        self.retention = Retention::of(&info);
+        self.dead = DeadLetters::of(stream, replicas);
+        self.counts = Some(Counts {
+            link: Link { retry: Retry::attempts(3), ..link.clone() },
+            replicas,
+            stream: format!("teejoin_trials_{stream}"),
+            prefix: format!("teejoin.trials.{stream}"),
+        });
+        let consumer = Consumer::new(link, (stream, consumer), ack_wait, &self.chores);
+        consumer.max_bytes.store(most("max_bytes"), Ordering::Relaxed);
+        self.consumer = Some(consumer);
+        self.fetch();
+        Ok(())
+    }
+
+    fn fetch(&mut self) {
+        let Some(consumer) = self.consumer.clone() else { return };
+        let (room, has_waiting) = (self.ledger.room().min(self.batch), !self.waiting.is_empty());
+        self.is_fetching = room > 0 && self.loss.is_none();
+        let fetching = self.is_fetching.then_some(async move {
+            if has_waiting { Ok(Vec::new()) } else { next_batch(&consumer, room).await }
+        });
+        self.fetched = Feed::stream(stream::iter(fetching).then(|f| f).chain(stream::pending()));
+    }
+
+    async fn on_fetched(&mut self, fetched: Result<Vec<Delivery>, Trouble>) -> StageResult {
+        for delivery in fetched.map_err(Trouble::fatal)? {
+            self.look_for_loss(&delivery).await.map_err(Trouble::fatal)?;
+            self.waiting.push_back(delivery);
+        }
+        while let Some(next) = self.waiting.front()
+            && self.ledger.admit(attempt_of(next), &mut self.cx)
+            && let Some(mut delivery) = self.waiting.pop_front()
+        {
+            if self.ledger.is_on_trial() {
+                delivery.attempt = self.begin_trial(&delivery).await.into();
+            }
+            self.send(delivery)?;
+        }
+        if self.held_bytes >= MOST_HELD_BYTES {
+            self.ledger.drain(&mut self.cx);
+        }
+        self.fetch();
+        Ok(())
+    }
+
+    /// Finds out whether the stream has lost messages before `delivery`.
+    async fn look_for_loss(&mut self, delivery: &Delivery) -> Result<(), Trouble> {
+        let Some(gap) = self.retention.as_mut().and_then(|it| it.note(delivery)) else {
+            return Ok(());
+        };
+        let Source { link, stream, consumer, allows_gaps, .. } = &self.options;
+        let (what, api) =
+            (format!("look at the stream `{stream}`"), format!("STREAM.INFO.{stream}"));
+        if let Some(loss) = gap.loss(&link.insist(&what, &api, &json!({})).await?, consumer) {
+            tracing::warn!("{loss}");
+            if !allows_gaps {
+                // The consumer has moved on, so a stop must not hide it.
+                self.cx.fail_at_end(&loss);
+                self.loss = Some(format!("{loss}. {ALLOW_GAPS}"));
+                self.cx.request_urgent_checkpoint();
+            }
+        }
+        Ok(())
+    }
+
+    /// Counts an attempt of a message that goes alone, and gives its number.
+    async fn begin_trial(&mut self, delivery: &Delivery) -> u32 {
+        let (delivered, chosen) = (attempt_of(delivery), self.options.attempts);
+        let first = first_trial(chosen.unwrap_or(DEFAULT_MAX_ATTEMPTS));
+        let (Some(counts), Some(consumer)) = (self.counts.clone(), &self.consumer) else {
+            // The server also counts the deliveries that a stop or an outage has ended.
+            return if chosen.is_some() { delivered } else { first };
+        };
+        let key = format!("{}.{}", consumer.name, delivery.sequence);
+        match Trial::begin(counts, &key, first, delivered).await {
+            Ok(trial) => {
+                self.look.every(LOOK_EVERY);
+                return self.trial.insert(trial).attempt;
+            }
+            Err(error) if consumer.info().await.is_ok() => {
+                tracing::warn!(%error, "cannot count attempts; a message may fail every run");
+                self.counts = None;
+            }
+            Err(_) => {}
+        }
+        first
+    }
+
+    async fn look_for_excuse(&mut self) -> StageResult {
+        match self.trial.clone() {
+            Some(trial) if self.ledger.excuse().is_some() => count(&trial, false).await,
+            Some(_) => {}
+            None => self.look.cancel(),
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, mut delivery: Delivery) -> StageResult {
+        let attempt = attempt_of(&delivery);
+        let item = match self.ledger.exhaustion(attempt) {
+            Some(why) => {
+                // This delivery reaches nobody.
+                delivery.attempt -= 1;
+                Err(self.trial.as_mut().and_then(|trial| trial.cause.take()).unwrap_or(why))
+            }
+            None => (self.options.codec.decode(&delivery.message.payload))
+                .map_err(|error| format!("it does not decode: {error}")),
+        };
+        let fate = match item {
+            Ok(mut item) => {
+                let fate = self.give_origin.map(|give| give_fate(&mut item, give));
+                self.out.emit(item);
+                fate
+            }
+            Err(why) => self.give_up_on(&delivery, &why)?,
+        };
+        if fate.is_none() {
+            delivery.message.payload = Bytes::new();
+        }
+        self.held_bytes += delivery.message.payload.len();
+        self.ledger.push(delivery, attempt, fate, &mut self.cx);
+        Ok(())
+    }
+
+    fn give_up_on(&mut self, delivery: &Delivery, why: &str) -> StageResult<Option<Fate>> {
+        let Delivery { message, sequence, .. } = delivery;
+        let (stream, subject) = (&self.options.stream, &message.subject);
+        let why = format!("message {sequence} of the stream `{stream}`, on `{subject}`: {why}");
+        let payload = message.payload.to_vec();
+        if self.dead_letters.is_closed() {
+            return Refusal::of_message(why, payload, &mut self.refusals, &self.cx).map(Some);
+        }
+        self.dead_letters.emit(DeadLetter::new(payload, why.into(), attempt_of(delivery)));
+        Ok(None)
+    }
+
+    fn mark(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        self.ledger.mark(checkpoint);
+        Ok(())
+    }
+
+    async fn commit(&mut self, id: u64) -> StageResult {
+        let Some(consumer) = self.consumer.clone() else { return Ok(()) };
+        let (mut done, mut result) = (Vec::new(), Ok(()));
+        for (delivery, cause) in self.ledger.commit(id, &mut self.cx) {
+            self.held_bytes -= delivery.message.payload.len();
+            if let Some(cause) = &cause
+                && result.is_ok()
+            {
+                result = self.dead.store(&consumer, &delivery, cause).await;
+            }
+            done.extend((cause.is_none() || result.is_ok()).then_some(delivery.sequence));
+        }
+        settle(&consumer, &done, Verdict::Ack).await;
+        let trial = self.trial.take_if(|_| self.ledger.len() == 0);
+        result.map_err(Trouble::fatal)?;
+        if let Some(trial) = trial {
+            // A count that is left behind does no harm.
+            trial.forget().await.ok();
+        }
+        if let Some(loss) = self.loss.take_if(|_| self.ledger.len() == 0) {
+            return Err(StageError::fatal(loss));
+        }
+        if !self.is_fetching {
+            self.fetch();
+        }
+        Ok(())
+    }
+
+    async fn rewind(&mut self) -> StageResult {
+        self.give_back().await;
+        self.ledger.drain(&mut self.cx);
+        self.fetch();
+        Ok(())
+    }
+
+    async fn close(&mut self) -> StageResult {
+        self.give_back().await;
+        self.consumer = None;
+        Ok(())
+    }
+
+    async fn give_back(&mut self) {
+        let Some(consumer) = self.consumer.clone() else { return };
+        (self.fetched, self.waiting, self.held_bytes) = Default::default();
+        let (sent, blame) = self.ledger.give_back(&self.cx);
+        let is_charged = blame != Blame::Innocent;
+        if let Some(mut trial) = self.trial.take() {
+            // Its next delivery makes it a dead letter.
+            if let Blame::Exhausted(cause) = blame {
+                trial.cause = Some(cause);
+            }
+            count(&trial, is_charged).await;
+        }
+        self.chores.done().await;
+        let charged: Vec<_> = sent.iter().filter(|_| is_charged).map(|it| it.sequence).collect();
+        settle(&consumer, &charged, Verdict::Retry).await;
+        settle(&consumer, &consumer.held(), Verdict::Release).await;
+    }
+}
+
+fn attempt_of(delivery: &Delivery) -> u32 {
+    delivery.attempt.try_into().unwrap_or(u32::MAX)
+}
+
+async fn count(trial: &Trial, is_charged: bool) {
+    if let Err(error) = trial.count(is_charged).await {
+        tracing::warn!(%error, "cannot correct the count of a message's attempts");
+    }
+}
+
+async fn settle(consumer: &Consumer, receipts: &[u64], verdict: Verdict) {
+    if !receipts.is_empty()
+        && let Err(error) = consumer.settle(receipts, verdict).await
+    {
+        tracing::warn!(%error, "messages will come again after the consumer's `ack_wait`");
+    }
+}
+
+async fn next_batch(consumer: &Arc<Consumer>, most: usize) -> Result<Vec<Delivery>, Trouble> {
+    let Consumer { link, stream, name, .. } = &**consumer;
+    let mut backoff = link.backoff();
+    loop {
+        match consumer.fetch(most, WAIT).await {
+            Ok(batch) if batch.is_empty() => backoff.reset(),
+            Ok(batch) => return Ok(batch),
+            Err(trouble) => {
+                let what = format!("read the stream `{stream}` through the consumer `{name}`");
+                backoff.after(&what, trouble).await?;
+            }
+        }
+    }
+}
