@@ -30,7 +30,7 @@ use failure::Failure;
 /// Does what the process's arguments ask, with the stage types of `registry`.
 ///
 /// It makes its own tokio runtime, so call it from a plain `main`. While a pipeline runs it handles
-/// Ctrl-C and SIGTERM. It shows `tracing`'s warnings, unless a subscriber has been set.
+/// Ctrl-C, SIGTERM and SIGHUP. It shows `tracing`'s warnings, unless a subscriber has been set.
 ///
 /// The code is 0 for success, 1 if a run or a test fails, and 2 for a bad file or call.
 pub fn main(registry: Registry) -> ExitCode {

@@ -3,11 +3,12 @@
 //! A port that several links share gets a *hub*: a broadcast after an output, a merge before an
 //! input. Hubs keep no state, so one whose links change is simply replaced.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::build::{Build, End};
+use super::options::OnError;
 use super::outline::ERRORS;
 use super::registry::Recipe;
 use super::resources::Resources;
@@ -17,6 +18,7 @@ use super::{Error, Outline, PipelineFile, Problem, Registry};
 use crate::graph::PortId;
 use crate::prelude::*;
 use crate::record::Record;
+use crate::stages::files::place::{Identity, identity};
 use crate::stages::{Distribute, Merge};
 
 /// What a pipeline has been given of a file.
@@ -27,6 +29,20 @@ pub(super) struct Assembly {
     /// From each output to its input.
     pub pipes: BTreeMap<PortName, PortName>,
     pub outline: Outline,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Hub {
+    Tee,
+    Merge,
+    /// In place of a tee with no branch.
+    Alarm,
+}
+
+impl Hub {
+    fn fingerprint(self, peers: &[PortName]) -> String {
+        format!("{self:?} {}", peers.join(" "))
+    }
 }
 
 /// A file whose new and changed stages are ready to be built.
@@ -132,29 +148,33 @@ impl Prepared {
 
     /// No file may be written that is also read, or written by another stage.
     fn check_files(&self, units: &BTreeMap<String, Unit>) -> Vec<Problem> {
-        let read = units.iter().flat_map(|(name, unit)| {
-            unit.reads.iter().map(move |path| (path, format!("`{name}` reads")))
-        });
-        let own = self.path.iter().map(|path| (path, "is the pipeline file".to_owned()));
         if units.values().all(|unit| unit.writes.is_empty()) {
             return Vec::new();
         }
-        let mut taken: HashMap<_, _> =
-            read.chain(own).filter_map(|(path, by)| Some((identity(path)?, by))).collect();
-        let written = self
-            .spec
-            .stages
-            .iter()
+        let mut taken = self.files_read(units);
+        let stages = self.spec.stages.iter();
+        let written = stages
             .flat_map(|stage| units[&stage.name].writes.iter().map(move |path| (stage, path)));
         let clash = |(stage, path): (&StageSpec, &PathBuf)| {
             let by = taken.insert(identity(path)?, format!("`{}` writes too", stage.name))?;
             let why = format!("it would write over `{}`, which {by}", path.display());
-            Some(
-                stage
-                    .blame(Problem::of_setting("path", why).with_help("give it a file of its own")),
-            )
+            let problem = Problem::of_setting("path", why).with_help("give it a file of its own");
+            Some(stage.blame(problem))
         };
         written.filter_map(clash).collect()
+    }
+
+    /// The files that the run needs as they are, each with the words to follow a "which".
+    pub fn files_read(&self, units: &BTreeMap<String, Unit>) -> HashMap<Identity, String> {
+        let read = units.iter().flat_map(|(name, unit)| {
+            unit.reads.iter().map(move |path| (path.clone(), format!("`{name}` reads")))
+        });
+        let own = self.path.iter().map(|path| (path.clone(), "is the pipeline file".to_owned()));
+        let stores = self.resources.files().into_iter().map(|path| (path, "is a store".to_owned()));
+        read.chain(own)
+            .chain(stores)
+            .filter_map(|(path, by)| Some((identity(&path)?, by)))
+            .collect()
     }
 
     /// Works out the pipes, and puts in the hubs that they need.
@@ -185,29 +205,30 @@ impl Prepared {
                 consumers.entry(output.clone()).or_default();
             }
         }
-        let tees =
-            consumers.iter().filter(|(_, to)| to.len() != 1).map(|(port, to)| (port, to, true));
-        let merges = producers
-            .iter()
-            .filter(|(_, from)| from.len() != 1)
-            .map(|(port, from)| (port, from, false));
-        let wanted: Vec<_> = tees
-            .chain(merges)
-            .map(|(port, peers, is_tee)| (hub_name(port, is_tee), peers, is_tee))
-            .collect();
+        let alarmed = self.alarmed(new);
+        let tees = consumers.iter().filter(|(_, to)| to.len() != 1).map(|(port, to)| {
+            (port, to, if to.is_empty() && alarmed.contains(port) { Hub::Alarm } else { Hub::Tee })
+        });
+        let merges = producers.iter().filter(|(_, from)| from.len() != 1);
+        let wanted: BTreeMap<_, _> = (tees
+            .chain(merges.map(|(port, from)| (port, from, Hub::Merge))))
+        .map(|(port, peers, kind)| (hub_name(port, kind != Hub::Merge), (peers, kind)))
+        .collect();
+
         for (name, hub) in &old.hubs {
             if wanted
-                .iter()
-                .any(|(wanted, peers, _)| wanted == name && peers.join(" ") == hub.fingerprint)
+                .get(name)
+                .is_some_and(|(peers, kind)| kind.fingerprint(peers) == hub.fingerprint)
             {
                 new.hubs.insert(name.clone(), hub.clone());
             } else {
                 p.draft.lock().remove(name);
             }
         }
-        for (name, peers, is_tee) in wanted {
-            new.hubs.entry(name).or_insert_with_key(|name| self.hub(p, name, peers, is_tee));
+        for (name, (peers, kind)) in wanted {
+            new.hubs.entry(name).or_insert_with_key(|name| self.hub(p, name, peers, kind));
         }
+
         let hub = |port, is_tee| new.hubs.get(&hub_name(port, is_tee));
         for (output, inputs) in &consumers {
             new.pipes
@@ -228,18 +249,30 @@ impl Prepared {
         }
     }
 
-    fn hub(&self, p: &Pipeline, name: &str, peers: &[PortName], is_tee: bool) -> Unit {
+    /// While exploring with a real sink: the `errors` whose records would end any other run.
+    fn alarmed(&self, new: &Assembly) -> HashSet<PortName> {
+        let writes = self.spec.exploration.as_ref().is_some_and(|it| it.writes);
+        let strict =
+            self.spec.stages.iter().filter(|it| writes && it.options.on_error == OnError::Fail);
+        strict.flat_map(|stage| new.units[&stage.name].errors.clone()).collect()
+    }
+
+    fn hub(&self, p: &Pipeline, name: &str, peers: &[PortName], kind: Hub) -> Unit {
         let first = p.draft.lock().topology.next_id;
         let mut cx = Build::new(p, name, &self.spec.stages[0].span.source, &self.resources);
-        let outputs = match (is_tee, peers.len()) {
-            (true, 0) => {
+        let outputs = match (kind, peers.len()) {
+            (Hub::Alarm, _) => {
+                super::exploration::add_alarm(cx.input());
+                Vec::new()
+            }
+            (Hub::Tee, 0) => {
                 let _ = cx.input().for_each(drop);
                 Vec::new()
             }
-            (true, count) => cx.input().distribute(count, Distribute::broadcast()),
+            (Hub::Tee, count) => cx.input().distribute(count, Distribute::broadcast()),
             // Only the errors of stages that have none lead here. It stays open for an edit to rewire.
-            (false, 0) => vec![p.stream(futures::stream::pending::<Record>()).auxiliary()],
-            (false, count) => {
+            (Hub::Merge, 0) => vec![p.stream(futures::stream::pending::<Record>()).auxiliary()],
+            (Hub::Merge, count) => {
                 vec![p.merge((0..count).map(|_| cx.input()).collect::<Vec<_>>(), Merge::fair())]
             }
         };
@@ -258,7 +291,7 @@ impl Prepared {
             parts.inputs.into_iter().map(input).collect(),
             parts.outputs.into_iter().map(output).collect(),
         );
-        Unit { fingerprint: peers.join(" "), inputs, outputs, nodes, ..Unit::default() }
+        Unit { fingerprint: kind.fingerprint(peers), inputs, outputs, nodes, ..Unit::default() }
     }
 
     fn connect(&self, p: &Pipeline, old: &Assembly, new: &Assembly) {
@@ -313,20 +346,4 @@ impl Prepared {
 /// It is beside the port's node, and no part of the stage that this belongs to.
 fn hub_name(port: &PortName, is_tee: bool) -> String {
     format!("{}#{}", port.replace(['.', '/'], ":"), if is_tee { "tee" } else { "merge" })
-}
-
-/// The same for two ways to one file, even if that does not exist yet. A device has none.
-pub(super) fn identity(path: &Path) -> Option<PathBuf> {
-    match std::fs::metadata(path) {
-        Ok(metadata) if !metadata.is_file() => None,
-        #[cfg(unix)]
-        Ok(metadata) => {
-            use std::os::unix::fs::MetadataExt;
-            Some(format!("{}:{}", metadata.dev(), metadata.ino()).into())
-        }
-        _ => {
-            let path = path.canonicalize().or_else(|_| std::path::absolute(path)).ok()?;
-            Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
-        }
-    }
 }

@@ -28,8 +28,6 @@ pub(super) struct Parts {
     pub writes: Vec<PathBuf>,
     /// It keeps what is in the files that it writes.
     pub appends: bool,
-    /// Why its start would fail. That is no fault of the file, but an edit must not end the run.
-    pub missing: Option<String>,
     pub end: Option<End>,
 }
 

@@ -44,9 +44,7 @@ impl Rejected {
         static NAMES: LazyLock<Names> =
             LazyLock::new(|| Names::new(["stage", "error", "record"]).unwrap_or_default());
         let Rejection { error, record, origin, .. } = *self.0;
-        let mut record = NAMES.record(vec![stage.clone().into(), error.into(), record]);
-        record.origin = origin;
-        record
+        NAMES.record(vec![stage.clone().into(), error.into(), record]).with_origin(origin)
     }
 }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::spec::{Reference, Spec};
 use super::{PipelineFile, Problem};
-use crate::Flow;
-use crate::record::Record;
+use crate::prelude::*;
+use crate::record::{Record, Value};
 
 /// Under one, a stage that nothing feeds is left out, and each output that nothing reads is drained,
 /// so that it can be tapped. That holds for `errors` too.
@@ -17,6 +17,10 @@ pub struct Exploration {
     pub parked: BTreeSet<String>,
     /// Sinks that drop their records.
     pub muted: BTreeSet<String>,
+    /// Some sink is real, so a failed record that nothing reads must not pass for success.
+    pub writes: bool,
+    /// Sources acknowledge, and states are stored. It is read when the run starts.
+    pub commits: bool,
     /// Is put after each source.
     pub pace: Arc<dyn Fn(Flow<Record>) -> Flow<Record> + Send + Sync>,
 }
@@ -88,5 +92,36 @@ impl Exploration {
             gone.extend(unfed);
             spec.stages.retain(|stage| !gone.contains(outermost(&stage.name)));
         }
+    }
+}
+
+/// Reads the `errors` of a stage whose failed records would end `teejoin run`.
+#[derive(Stage, Default)]
+struct Alarm {
+    #[input(on_error)]
+    errors: Input<Record>,
+    #[context]
+    cx: StageContext,
+}
+
+pub(super) fn add_alarm(errors: Flow<Record>) {
+    let ports = errors.pipeline().add_unnamed("alarm", Alarm::default());
+    errors.to(ports.errors);
+}
+
+impl Alarm {
+    /// The run goes on to show the other errors, unless a source would acknowledge this record.
+    fn on_error(&mut self, error: Record) -> StageResult {
+        let [stage, why] = ["stage", "error"].map(|name| error.get(name).and_then(Value::as_text));
+        let (stage, why) = (stage.unwrap_or_default(), why.unwrap_or_default());
+        if self.cx.passes_checkpoints() {
+            let why = format!("nothing reads `{stage}.errors`, and a record has failed: {why}");
+            return Err(StageError::fatal(why));
+        }
+        self.cx.fail_at_end_for(
+            stage,
+            format!("a record has failed, and nothing reads `errors`: {why}"),
+        );
+        Ok(())
     }
 }

@@ -1,17 +1,18 @@
 //! Gives a user's derived stage an `errors` port.
 //!
-//! A handler takes its record by value, so while that port is read each record is copied first and
-//! handled in a slice of its own.
+//! A handler takes its record by value. So while that port is read, or a source may answer for its
+//! records, each is handled in a slice of its own, and what its failure needs is kept first.
 
 use async_trait::async_trait;
 
 use super::build::Build;
-use super::each::Rejected;
+use super::each::{Rejected, reject};
 use crate::graph::{PortId, PortMaker, StageRef};
 use crate::prelude::*;
 use crate::record::{Record, Text};
-use crate::stage::{Call, Dispatch, Field, FieldInfo, Gate, Layout, Part, Role, Slice, Slot};
-use crate::sync::Ordering;
+use crate::stage::{
+    Call, Dispatch, Field, FieldInfo, Gate, ItemOrigin, Layout, Part, Role, Slice, Slot,
+};
 
 const ERRORS: &str = "errors";
 
@@ -22,37 +23,79 @@ struct Guarded<S> {
     cx: StageContext,
     /// The stage's own count of fields, after which come those two.
     fields: usize,
+    /// The fields that are outputs, each with whether it is a group.
+    outputs: Vec<(usize, bool)>,
 }
 
 impl<S: Stage> Guarded<S> {
-    /// Takes the next record's copy, and leaves room in the slice for that record alone.
-    fn begin(&mut self, slice: &mut Slice<'_>) -> (Option<Record>, usize) {
+    fn goes_one_by_one(&self, slice: &Slice<'_>) -> bool {
+        let may_have_origins = self.cx.is_fed_endlessly() || self.cx.passes_checkpoints();
+        slice.left > 0 && (!self.errors.is_closed() || may_have_origins)
+    }
+
+    /// Leaves room in the slice for the next record alone.
+    fn begin(&mut self, slice: &mut Slice<'_>) -> InHand {
         let record = self.stage.part(slice.slot);
         let record = if let Part::Input(input) = record { input.peek() } else { None };
-        (
-            record.and_then(|record| record.downcast_ref().cloned()),
-            std::mem::replace(&mut slice.left, 1),
-        )
+        let record = record.and_then(|record| record.downcast_ref::<Record>());
+        let origin = record.map(|record| record.origin.clone()).unwrap_or_default();
+        let copy = record.filter(|_| !self.errors.is_closed()).cloned();
+        let mut emitted = Vec::new();
+        if origin.is_known() {
+            self.for_each_buffer(|buffer| emitted.push(buffer.len()));
+        }
+        InHand { copy, origin, emitted, left: std::mem::replace(&mut slice.left, 1) }
     }
 
     /// Says whether the slice can go on.
     fn end(
         &mut self,
         slice: &mut Slice<'_>,
-        (record, left): (Option<Record>, usize),
+        had: InHand,
         result: StageResult,
     ) -> StageResult<bool> {
+        let InHand { copy, origin, emitted, left } = had;
         let handled = 1 - slice.left;
         slice.left = left - handled;
-        match result {
-            Err(error) if !error.is_fatal() && !error.is_closed() => {
-                self.cx.cell().errors.fetch_add(1, Ordering::Relaxed);
-                self.errors.emit(Rejected::new(error, record).into_record(&self.name));
-            }
-            result => result?,
+        if origin.is_known() {
+            let mut emitted = emitted.into_iter();
+            self.for_each_buffer(|buffer| {
+                let made = buffer.iter_mut().skip(emitted.next().unwrap_or(0));
+                made.filter(|it| !it.origin.is_known()).for_each(|it| it.origin = origin.clone());
+            });
         }
-        Ok(handled > 0 && slice.left > 0 && self.errors.is_open(true))
+        match result {
+            Err(error) if error.is_fatal() || error.is_closed() => return Err(error),
+            // As it is, so that the run's error keeps its source.
+            Err(error) if self.errors.is_closed() && !origin.is_known() => return Err(error),
+            Err(error) => {
+                let rejected = Rejected::new(error, copy).from(origin);
+                reject(&mut self.errors, &self.cx, &self.name, rejected)?;
+            }
+            Ok(()) => {}
+        }
+        Ok(handled > 0 && slice.left > 0 && (self.errors.is_closed() || self.errors.is_open(true)))
     }
+
+    /// Visits the records that a plain handler's slice has emitted, output by output.
+    fn for_each_buffer(&mut self, mut visit: impl FnMut(&mut Vec<Record>)) {
+        for &(field, is_group) in &self.outputs {
+            for member in 0..if is_group { Slot::WHOLE_GROUP } else { 1 } {
+                let Part::Output(output) = self.stage.part(Slot { field, member }) else { break };
+                output.buffer().downcast_mut().into_iter().for_each(&mut visit);
+            }
+        }
+    }
+}
+
+/// What is kept of the record that the stage is about to take.
+struct InHand {
+    copy: Option<Record>,
+    origin: ItemOrigin,
+    /// How many records each output had before it.
+    emitted: Vec<usize>,
+    /// The room that the slice had.
+    left: usize,
 }
 
 #[async_trait]
@@ -76,7 +119,7 @@ impl<S: Stage> Dispatch for Guarded<S> {
     }
 
     fn run_plain(&mut self, slice: &mut Slice<'_>) -> StageResult {
-        if self.errors.is_closed() || slice.left == 0 {
+        if !self.goes_one_by_one(slice) {
             return self.stage.run_plain(slice);
         }
         loop {
@@ -90,7 +133,7 @@ impl<S: Stage> Dispatch for Guarded<S> {
 
     async fn run(&mut self, call: Call<'_, '_>) -> StageResult {
         match call {
-            Call::Items(slice) if !self.errors.is_closed() && slice.left > 0 => loop {
+            Call::Items(slice) if self.goes_one_by_one(slice) => loop {
                 let begun = self.begin(slice);
                 let result = self.stage.run(Call::Items(slice)).await;
                 if !self.end(slice, begun, result)? {
@@ -113,14 +156,22 @@ impl<S: Stage> Stage for Guarded<S> {
 }
 
 /// Adds a derived stage, with its ports under the names of their fields.
-pub(super) fn add<S: Stage>(stage: S, cx: &mut Build<'_>) {
+pub(super) fn add<S: Stage>(mut stage: S, cx: &mut Build<'_>) {
     let fields = stage.layout().fields.len();
+    let outputs = (0..fields).filter_map(|field| {
+        let is_group =
+            matches!(stage.part(Slot { field, member: Slot::WHOLE_GROUP }), Part::Group(_));
+        matches!(stage.part(Slot { field, member: 0 }), Part::Output(_))
+            .then_some((field, is_group))
+    });
+    let outputs = outputs.collect();
     let guarded = Guarded {
         stage,
         name: cx.name(),
         errors: Output::default(),
         cx: StageContext::default(),
         fields,
+        outputs,
     };
     let stage = cx.pipeline().add_unnamed("stage", guarded).id;
     let mut draft = cx.pipeline().draft.lock();

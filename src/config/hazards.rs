@@ -3,8 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Problem;
-use super::assembly::{Assembly, identity};
+use super::assembly::Assembly;
 use super::spec::Spec;
+use crate::stages::files::place::identity;
 
 pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> {
     let is_kept = |name: &str| {
@@ -24,9 +25,7 @@ pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> 
         let again = |paths: &[std::path::PathBuf], before: &HashSet<_>| {
             paths.iter().any(|path| identity(path).is_some_and(|file| before.contains(&file)))
         };
-        let problem = if let Some(why) = &unit.missing {
-            Problem::of_setting("path", why)
-        } else if again(&unit.reads, &was_read) {
+        let problem = if again(&unit.reads, &was_read) {
             Problem::new("it would read its file again, and repeat the records").restart()
         } else if !unit.appends && again(&unit.writes, &was_written) {
             Problem::new("it would begin its file again, and lose what has been written").restart()

@@ -5,13 +5,14 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::assembly::{Assembly, Prepared, identity};
+use super::assembly::{Assembly, Prepared};
 use super::build::End;
 use super::live::{Editor, State};
 use super::profile::Probes;
 use super::spec::Spec;
 use super::{Error, Live, Outline, PipelineFile, Problem, Registry};
 use crate::record::Record;
+use crate::stages::files::place::identity;
 use crate::sync::Mutex;
 use crate::{Fault, Pipeline, Receiver, Sender};
 
@@ -36,15 +37,14 @@ impl Registry {
     /// reads or writes.
     #[doc(hidden)]
     pub async fn __check_output(&self, file: &PipelineFile, path: &Path) -> Result<(), Error> {
-        let (units, place) =
-            (self.assemble(file, true).await?.state.assembly.units, identity(path));
-        let used = units.iter().flat_map(|(name, unit)| {
-            let read = unit.reads.iter().map(move |path| (path, format!("`{name}` reads")));
-            read.chain(unit.writes.iter().map(move |path| (path, format!("`{name}` writes"))))
-        });
-        let own = file.path.iter().map(|path| (path, "is the pipeline file".to_owned()));
-        let clash = own.chain(used).find(|(other, _)| place.is_some() && identity(other) == place);
-        clash.map_or(Ok(()), |(_, by)| {
+        let prepared = Prepared::new(file, self, None, true).await?;
+        let units = prepared.assemble(&Pipeline::new(), &Assembly::default())?.0.units;
+        let mut used = prepared.files_read(&units);
+        for (name, unit) in &units {
+            let written = unit.writes.iter().filter_map(|path| identity(path));
+            used.extend(written.map(|file| (file, format!("`{name}` writes"))));
+        }
+        identity(path).and_then(|file| used.remove(&file)).map_or(Ok(()), |by| {
             Err(Error::new(format_args!("cannot write over `{}`, which {by}", path.display())))
         })
     }
@@ -52,6 +52,7 @@ impl Registry {
     async fn assemble(&self, file: &PipelineFile, is_check: bool) -> Result<Loaded, Error> {
         let prepared = Prepared::new(file, self, None, is_check).await?;
         let p = prepared.spec.settings.pipeline();
+        p.draft.lock().settings.commits = file.exploration.as_ref().is_none_or(|it| it.commits);
         let (assembly, ends) = prepared.assemble(&p, &Assembly::default())?;
         let Prepared { spec, resources, .. } = prepared;
         let state = State { file: file.clone(), assembly, resources };

@@ -40,7 +40,6 @@ pub(super) struct Unit {
     pub reads: Vec<PathBuf>,
     pub writes: Vec<PathBuf>,
     pub appends: bool,
-    pub missing: Option<String>,
     pub is_end: bool,
     /// See [`Chain::members`](super::gpu_chains::Chain::members).
     pub chain: Option<Vec<String>>,
@@ -118,10 +117,14 @@ pub(super) fn build(
             None => recipe.build(&mut cx),
         })
     });
-    let Parts { inputs, mut outputs, errors, reads, writes, appends, missing, end } = cx.finish();
+    let Parts { inputs, mut outputs, mut errors, reads, writes, appends, end } = cx.finish();
     built?;
     let own = first..p.draft.lock().topology.next_id;
-    for (_, port) in outputs.iter_mut().filter(|_| inputs.is_empty()) {
+    for &port in &errors {
+        p.draft.lock().topology.output_mut(port).into_iter().for_each(|output| output.aside = true);
+    }
+    let ports = outputs.iter_mut().map(|(_, port)| port).chain(&mut errors);
+    for port in ports.filter(|_| inputs.is_empty()) {
         let is_of_records =
             p.draft.lock().topology.output(*port).item.id == std::any::TypeId::of::<Record>();
         let Some(exploration) = exploration.filter(|_| is_of_records) else { continue };
@@ -137,9 +140,6 @@ pub(super) fn build(
         let _ = flow.overflow(stage.options.overflow.into());
     }
     let mut draft = p.draft.lock();
-    for &port in &errors {
-        draft.topology.output_mut(port).into_iter().for_each(|output| output.aside = true);
-    }
     name_if_alone(&mut draft, nodes.clone(), &stage.name);
     let topology = &draft.topology;
     let input =
@@ -167,7 +167,6 @@ pub(super) fn build(
         reads,
         writes,
         appends,
-        missing,
         is_end: end.is_some(),
         chain: stage.chain.members(),
     };

@@ -44,6 +44,8 @@ pub(crate) struct Settings {
     pub is_capacity_chosen: bool,
     pub loop_limit: usize,
     pub checkpoint_interval: Duration,
+    /// False for a trial: no source acknowledges, and no state is stored.
+    pub commits: bool,
 }
 
 impl Default for Settings {
@@ -54,6 +56,7 @@ impl Default for Settings {
             is_capacity_chosen: false,
             loop_limit: 100_000,
             checkpoint_interval: Duration::from_secs(1),
+            commits: true,
         }
     }
 }

@@ -26,7 +26,7 @@ use crate::stage::{Dispatch, Extent, FieldInfo, Layout, Part, Role, Slot};
 /// | `#[shared] x: Shared<D>` or `SharedMut<D>` | | it is bound to the variable `x`, or with `#[shared(y)]` to `y` |
 /// | `#[signal(S, f)]` on the struct | `&S` | for each [`Signal`](crate::Signal) of that type |
 /// | `#[stage(on_validate = f)]` | | before any stage starts; an error is a [`Fault`](crate::Fault) |
-/// | `#[stage(on_open = f)]` | | once the graph is valid, to take a file, a port or a connection; an error refuses the start or the edit |
+/// | `#[stage(on_open = f)]` | | once the graph is valid, to take a file, a port or a connection; after an error no stage starts, and an edit is refused |
 /// | `#[stage(on_start = f)]` | | before any other event |
 /// | `#[stage(before_signal = f)]` | | before each signal, known or not, is handled and passed on |
 /// | `#[stage(on_finish = f)]` | | when the stage finishes; it may still send. Never after a failure |

@@ -129,6 +129,12 @@ impl Record {
         fill(&mut self.values);
     }
 
+    #[cfg(feature = "config")]
+    #[inline]
+    pub(crate) fn with_origin(self, origin: ItemOrigin) -> Self {
+        Self { origin, ..self }
+    }
+
     /// Takes it apart.
     #[inline]
     pub fn into_parts(self) -> (Names, Vec<Value>) {

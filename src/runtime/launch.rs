@@ -9,6 +9,7 @@ use super::run::Run;
 use super::supervisor::Supervisor;
 use crate::error::{Error, ErrorKind, Fault};
 use crate::graph::{Draft, Pipeline, States, Topology};
+use crate::sync::Ordering;
 
 /// Concludes a draft that never gets to run, also when `start` is cancelled.
 struct Unlaunched {
@@ -66,14 +67,15 @@ pub(super) async fn launch(mut pipeline: Pipeline) -> Result<Arc<Run>, Error> {
     let (Ok(runtime), true) = (runtime, faults.is_empty()) else {
         return Err(guard.error.insert(Error::invalid(faults)).clone());
     };
-    if let Err(error) = draft.open_stages().await {
-        return Err(guard.error.insert(error).clone());
-    }
+    let opened = draft.open_stages().await;
     let checkpoints = Checkpoints::new(draft.store.take(), states);
     let run = Arc::new(Run::new(draft.settings, draft.ending.clone(), checkpoints, runtime));
+    // Such a run fails like any other, but none of its stages starts.
+    run.aborted.store(opened.is_err(), Ordering::Release);
     let committed = prepared.commit(&run, &Topology::default(), draft, Orders::default());
     guard.error = committed.as_ref().err().cloned();
     committed?;
+    opened.unwrap_or_else(|error| run.fail(error));
     tokio::spawn(Supervisor::new(Arc::clone(&run)).supervise());
     Ok(run)
 }

@@ -47,7 +47,7 @@ pub(super) struct Run {
     pub tickets: Arc<Semaphore>,
     pub runtime: tokio::runtime::Handle,
     /// Set before any pipe is torn down, so no stage takes a failure for the end of its input.
-    aborted: AtomicBool,
+    pub aborted: AtomicBool,
     /// Even `on_close` has had its time.
     cancelled: AtomicBool,
 }

@@ -45,7 +45,8 @@ impl Pipeline {
     }
 
     /// Validates the graph and starts it on the caller's tokio runtime, which needs its timers
-    /// enabled. It does not wait for `on_start` hooks; [`ready`](RunHandle::ready) does.
+    /// enabled. It waits for `on_open` hooks, whose error is the run's failure, but not for
+    /// `on_start` hooks; [`ready`](RunHandle::ready) does.
     ///
     /// # Errors
     ///
@@ -133,7 +134,9 @@ impl RunHandle {
     /// # Errors
     ///
     /// After `grace` it aborts the run. The error is then [`ErrorKind::Timeout`], names the stuck
-    /// stages and counts the items not delivered.
+    /// stages and counts the items not delivered. If it [cuts a source short](Summary::cut_short)
+    /// and the run has files to replace, they stay as they were, and the error is
+    /// [`ErrorKind::Incomplete`].
     ///
     /// # Cancel safety
     ///

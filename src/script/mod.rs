@@ -124,9 +124,11 @@ impl Script {
         r: &mut Record,
         mut state: Option<&mut Record>,
     ) -> Result<Value, ScriptError> {
-        match self.machine.as_mut().and_then(|machine| machine.run(r, state.as_deref_mut())) {
-            Some(value) => Ok(value),
-            None => self.interpreter.run(r, state),
-        }
+        // A script may build `r` anew, or keep a copy of it.
+        let origin = std::mem::take(&mut r.origin);
+        let ran = self.machine.as_mut().and_then(|machine| machine.run(r, state.as_deref_mut()));
+        let result = ran.map_or_else(|| self.interpreter.run(r, state), Ok);
+        r.origin = origin;
+        result
     }
 }

@@ -110,6 +110,18 @@ impl StageContext {
         std::mem::take(&mut self.absorbed)
     }
 
+    /// Whether a source above it runs until a shutdown, so that the run has no end to wait for.
+    #[cfg(feature = "config")]
+    pub(crate) fn is_fed_endlessly(&self) -> bool {
+        self.cell.is_fed_endlessly.load(Ordering::Relaxed)
+    }
+
+    /// Whether a source above it acknowledges, or saves, what has passed.
+    #[cfg(feature = "config")]
+    pub(crate) fn passes_checkpoints(&self) -> bool {
+        self.cell.passes_checkpoints.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn cell(&self) -> &Arc<StageCell> {
         &self.cell
     }

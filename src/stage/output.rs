@@ -208,6 +208,9 @@ pub trait AnyOutput {
     /// Sends what is buffered, and stops buffering.
     fn flush(&mut self);
     fn signal(&mut self, envelope: &Arc<Envelope>);
+
+    /// The `Vec` of what is buffered.
+    fn buffer(&mut self) -> &mut dyn std::any::Any;
     fn watermark(&mut self, time: SystemTime);
 }
 
@@ -247,6 +250,10 @@ impl<T: Send + 'static> AnyOutput for Output<T> {
             writer.item(item);
         }
         self.spare = buffer;
+    }
+
+    fn buffer(&mut self) -> &mut dyn std::any::Any {
+        &mut self.buffer
     }
 
     fn signal(&mut self, envelope: &Arc<Envelope>) {

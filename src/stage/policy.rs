@@ -39,6 +39,6 @@ pub(crate) enum Extent {
     /// A shutdown cuts it short.
     Finite,
     /// A pipe from another program, which may be either.
-    #[allow(dead_code)]
+    #[cfg_attr(not(feature = "fs"), allow(dead_code))]
     Unknown,
 }

@@ -72,9 +72,13 @@ impl StageContext {
 
     /// Lets the run go on, but makes it end as [`ErrorKind::Incomplete`], with no file replaced.
     /// The first reason is kept.
-    #[allow(dead_code)]
     pub(crate) fn fail_at_end(&self, why: impl std::fmt::Display) {
-        let error = Error::new(ErrorKind::Incomplete, format!("stage `{}`: {why}", self.name()));
-        self.cell().scope.objection.lock().get_or_insert(error.at(self.name()));
+        self.fail_at_end_for(self.name(), why);
+    }
+
+    /// The same, in the name of another stage.
+    pub(crate) fn fail_at_end_for(&self, stage: &str, why: impl std::fmt::Display) {
+        let error = Error::new(ErrorKind::Incomplete, format!("stage `{stage}`: {why}"));
+        self.cell().scope.objection.lock().get_or_insert(error.at(stage));
     }
 }

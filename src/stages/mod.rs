@@ -9,6 +9,8 @@ mod checkpoints;
 mod codec;
 #[cfg(feature = "crypto")]
 pub use codec::Sha256Digest;
+#[cfg(feature = "config")]
+pub(crate) use codec::words::words_of;
 
 #[cfg(feature = "fs")]
 pub(crate) mod files;

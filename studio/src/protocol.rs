@@ -19,6 +19,7 @@ pub(crate) enum Command {
     Edit { changes: Vec<Change> },
     Undo,
     Redo,
+    Apply,
     Start,
     Pause,
     Step,
@@ -99,6 +100,8 @@ pub(crate) struct State {
     pub layout: teejoin::record::Record,
     pub problems: Vec<Problem>,
     pub behind: bool,
+    pub can_apply: bool,
+    pub is_trial: bool,
     pub run: Run,
     pub failure: Option<Failure>,
     pub run_number: u64,
@@ -148,7 +151,7 @@ pub(crate) struct Link {
     pub input: String,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub(crate) struct Problem {
     pub message: String,
     pub help: Option<String>,

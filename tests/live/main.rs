@@ -7,6 +7,7 @@ mod support;
 mod deadlines;
 mod ends;
 mod figures;
+mod opening;
 mod ports;
 mod random;
 mod refusals;

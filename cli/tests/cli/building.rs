@@ -31,6 +31,7 @@ fn a_project_has_structs_and_functions_and_needs_no_variable_set() {
         scripts.contains("count: i64,") && scripts.contains("Some(r.count >= 1000_i64)"),
         "{scripts}"
     );
+    assert_eq!(source(&place, "src/signals.rs"), include_str!("../../src/signals.rs"));
     assert!(source(&place, "src/pipeline.rs").contains("read.output()?.to(busy.input()?);"));
     assert!(source(&place, "pipeline.yaml").contains("${INPUT}"));
 }

@@ -10,6 +10,7 @@ mod looking;
 #[cfg(feature = "studio")]
 mod manual;
 mod optimizing;
+mod publishing;
 mod random_scripts;
 mod released;
 mod running;

@@ -113,13 +113,13 @@ fn stuck(flags: &[&str]) -> (Place, Process, std::io::PipeReader) {
     let run = Process::of(place.command(&[RUN, flags].concat()).stdout(writer));
     reader.read_exact(&mut [0]).unwrap();
     run.signal(Signal::INT);
-    run.err.until("draining");
     (place, run, reader)
 }
 
 #[test]
 fn a_second_signal_aborts() {
     let (_place, run, _reader) = stuck(&["--grace", "1h"]);
+    run.err.until("again to abort");
     run.signal(Signal::INT);
     run.wait().exits(1).says("aborted");
 }

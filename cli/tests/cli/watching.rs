@@ -70,3 +70,34 @@ fn the_target_of_a_link_is_watched_and_variables_keep_their_values() {
     run.err.until("applied `links/link.yaml` in ");
     assert_limit(&mut run, 5);
 }
+
+#[test]
+fn a_stage_that_cannot_start_is_refused_and_the_old_graph_runs_on() {
+    let saving = |path| {
+        format!(
+            "{ECHO}  save: {{ type: write_csv, inputs: [read], path: {path}, append: true, columns: [n] }}\n"
+        )
+    };
+    let reading =
+        "  more: { type: read_csv, path: nowhere.csv }\n  end: { type: discard, inputs: [more] }";
+    let place = Place::with(&saving("out.csv"));
+    place.write("other.csv", "a,b\n");
+    let mut run = place.echoing(&["--watch", "p.yaml"]);
+    for (broken, why) in [
+        (saving("nowhere/out.csv"), "cannot write nowhere/out.csv"),
+        (saving("."), "directory"),
+        (saving("other.csv"), "its header is"),
+        (saving("out.csv") + reading, "cannot read nowhere.csv"),
+    ] {
+        place.write("p.yaml", &broken);
+        assert!(run.err.until("the old graph stays").contains(why), "{why}");
+        assert_limit(&mut run, 0);
+    }
+    // The new writer has the file open while the old one still does.
+    place.write("p.yaml", &saving("out.csv, escape_formulas: false"));
+    run.err.until("applied `p.yaml` in ");
+    assert_limit(&mut run, 0);
+    run.finish().exits(0);
+    let written = fs::read_to_string(place.path("out.csv")).unwrap();
+    assert_eq!(written, format!("n\n1\n{}", "0\n1\n".repeat(5)));
+}

@@ -44,6 +44,7 @@ pub(crate) fn encode_line(value: &Value, bytes: &mut Vec<u8>) -> Result<(), Stri
 pub(crate) struct CsvEncoder {
     delimiter: u8,
     escapes_formulas: bool,
+    has_header: bool,
     owes_header: bool,
     /// `None` until the first record gives them.
     columns: Option<Names>,
@@ -58,7 +59,14 @@ impl CsvEncoder {
         header: bool,
         escapes_formulas: bool,
     ) -> Self {
-        Self { delimiter, escapes_formulas, owes_header: header, columns, order: None }
+        Self {
+            delimiter,
+            escapes_formulas,
+            has_header: header,
+            owes_header: header,
+            columns,
+            order: None,
+        }
     }
 
     /// Goes on below a header that is already written.
@@ -79,6 +87,14 @@ impl CsvEncoder {
         }
         bytes.push(b'\n');
         self.owes_header = false;
+    }
+
+    /// The header, once the file has it.
+    pub fn written_header(&self) -> Option<Vec<u8>> {
+        let (mut again, mut bytes) =
+            (Self { owes_header: self.has_header, ..self.clone() }, Vec::new());
+        again.header(&mut bytes);
+        (!self.owes_header).then_some(bytes)
     }
 
     pub fn encode(&mut self, record: &Record, bytes: &mut Vec<u8>) -> Result<(), String> {

@@ -62,6 +62,14 @@ impl Resources {
         })
     }
 
+    /// The files of its stores.
+    pub fn files(&self) -> Vec<std::path::PathBuf> {
+        #[cfg(feature = "messaging")]
+        return self.stores.files();
+        #[cfg(not(feature = "messaging"))]
+        Vec::new()
+    }
+
     /// Is not called for a check.
     pub async fn connect(&mut self) -> Result<(), Problem> {
         #[cfg(feature = "messaging")]

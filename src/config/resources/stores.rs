@@ -108,6 +108,15 @@ impl Stores {
         Ok(stores)
     }
 
+    pub(super) fn files(&self) -> Vec<PathBuf> {
+        let uses_default = self.checkpoints.as_ref().is_some_and(|(it, _)| it.store.is_none());
+        let places = self.named.iter().map(|store| store.settings.clone());
+        let places = places.chain(uses_default.then(Place::default_file));
+        places
+            .filter_map(|it| if let Place::Sqlite(path) = it { Some(path) } else { None })
+            .collect()
+    }
+
     /// The store that a setting `store` names.
     pub fn get(&self, name: &str) -> Result<&Store, Problem> {
         declared::find(&self.named, "store", name).map(|store| &store.handle)

@@ -90,6 +90,9 @@ pub(in crate::config) struct ReadCsv {
     /// The longest row, in bytes.
     #[serde(default = "max_bytes")]
     max_bytes: usize,
+    /// Says that a pipe has no end, so that stopping the run is a success and may replace files.
+    #[serde(default)]
+    endless: bool,
 }
 
 impl StageType for ReadCsv {
@@ -128,7 +131,7 @@ impl ReadCsv {
             max_bytes: self.max_bytes,
         };
         let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
-        files_reader::add(cx, source, Csv::<T>::new(options));
+        files_reader::add(cx, source.endless(self.endless), Csv::<T>::new(options));
         Ok(())
     }
 }
@@ -145,6 +148,9 @@ struct ReadJsonl {
     /// The longest line, in bytes.
     #[serde(default = "max_bytes")]
     max_bytes: usize,
+    /// Says that a pipe has no end, so that stopping the run is a success and may replace files.
+    #[serde(default)]
+    endless: bool,
 }
 
 impl StageType for ReadJsonl {
@@ -152,7 +158,11 @@ impl StageType for ReadJsonl {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
-        files_reader::add(cx, source, JsonLines::new(kept(self.keep.as_deref())?));
+        files_reader::add(
+            cx,
+            source.endless(self.endless),
+            JsonLines::new(kept(self.keep.as_deref())?),
+        );
         Ok(())
     }
 }
@@ -167,6 +177,9 @@ struct ReadLines {
     /// The longest line, in bytes.
     #[serde(default = "max_bytes")]
     max_bytes: usize,
+    /// Says that a pipe has no end, so that stopping the run is a success and may replace files.
+    #[serde(default)]
+    endless: bool,
     /// Goes on reading one UTF-8 file as it grows, and after it is rotated.
     #[serde(default)]
     follow: bool,
@@ -191,7 +204,7 @@ impl StageType for ReadLines {
                     format_args!("`{setting}` needs `follow`"),
                 ));
             }
-            files_reader::add(cx, source, PlainLines);
+            files_reader::add(cx, source.endless(self.endless), PlainLines);
             return Ok(());
         }
         if !source.is_one_file(&self.path) || self.encoding.is_some() || self.path.ends_with(".gz")

@@ -17,6 +17,7 @@ use crate::config::formats::{Decoder, Format, Run, TextInput, encoding_named, ex
 use crate::prelude::*;
 use crate::record::{Record, Text};
 use crate::stages::files::blocks::{self, Blocks, Next};
+use crate::stages::files::outputs::RunFiles;
 use crate::stages::files::{cannot, stdin};
 
 /// The path that stands for a standard stream.
@@ -29,6 +30,7 @@ pub(super) struct Source {
     paths: Result<Vec<PathBuf>, String>,
     encoding: Option<&'static Encoding>,
     max_bytes: usize,
+    is_endless: bool,
 }
 
 impl Source {
@@ -41,7 +43,11 @@ impl Source {
         }
         let encoding = encoding.map(encoding_named).transpose();
         let encoding = encoding.map_err(|why| Problem::of_setting("encoding", why))?;
-        Ok(Self { paths: expand(path), encoding, max_bytes })
+        Ok(Self { paths: expand(path), encoding, max_bytes, is_endless: false })
+    }
+
+    pub fn endless(self, is_endless: bool) -> Self {
+        Self { is_endless, ..self }
     }
 
     pub fn is_one_file(&self, path: &str) -> bool {
@@ -55,10 +61,7 @@ fn is_stdin(path: &Path) -> bool {
 
 /// Standard input has one if a shell has redirected it from a file.
 fn file_behind(path: &Path) -> Option<&Path> {
-    if !is_stdin(path) {
-        return Some(path);
-    }
-    Some(Path::new("/dev/stdin")).filter(|path| cfg!(unix) && path.is_file())
+    if is_stdin(path) { stdin::redirected_file() } else { Some(path) }
 }
 
 enum Piece {
@@ -77,7 +80,7 @@ struct Pieces {
 }
 
 impl Pieces {
-    fn open(&self, path: &Path) -> io::Result<TextInput> {
+    fn text_of(&self, path: &Path) -> io::Result<TextInput> {
         let from: Box<dyn Read + Send> =
             if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
         TextInput::new(from, self.encoding)
@@ -90,7 +93,7 @@ impl Pieces {
                 let Some(path) = self.paths.next() else { return Ok(Next::End) };
                 let name = if is_stdin(&path) { Path::new("standard input") } else { &path };
                 let name = name.display().to_string();
-                let text = self.open(&path).map_err(|error| cannot("read", &name, error))?;
+                let text = self.text_of(&path).map_err(|error| cannot("read", &name, error))?;
                 pieces.push(Piece::Begin(name.clone()));
                 (name, text)
             }
@@ -104,6 +107,11 @@ impl Pieces {
 
 impl Blocks for Pieces {
     type Item = Piece;
+
+    fn open(&mut self, files: &RunFiles) -> io::Result<()> {
+        let mut paths = self.paths.as_slice().iter().filter_map(|path| file_behind(path));
+        paths.try_for_each(|path| blocks::check_input(files, path))
+    }
 
     fn read(&mut self, pieces: &mut Vec<Piece>) -> Next {
         self.try_read(pieces).unwrap_or_else(|error| {
@@ -149,7 +157,7 @@ impl<F: Format> Blocks for (Pieces, Parser<F>) {
 }
 
 #[derive(Stage)]
-#[stage(on_start = start)]
+#[stage(on_open = open, on_start = start, on_finish = finish)]
 struct Reader<F: Format> {
     #[feed(on_run)]
     runs: Feed<Run<F::Item>>,
@@ -161,19 +169,30 @@ struct Reader<F: Format> {
     cx: StageContext,
     name: Text,
     may_be_silent: bool,
-    unstarted: Option<(Source, F)>,
+    unread: stdin::Unread,
+    /// Until it has started.
+    pieces: Option<Result<Pieces, String>>,
+    parser: Option<Parser<F>>,
 }
 
 impl<F: Format> Reader<F> {
+    async fn open(&mut self) -> StageResult {
+        let Some(pieces) = self.pieces.take().transpose()? else { return Ok(()) };
+        self.pieces = Some(Ok(blocks::open(&self.cx, pieces).await?));
+        Ok(())
+    }
+
+    async fn finish(&mut self) -> StageResult {
+        self.unread.note(&mut self.cx).await;
+        Ok(())
+    }
+
     fn start(&mut self) -> StageResult {
-        let Some((Source { paths, encoding, max_bytes }, format)) = self.unstarted.take() else {
+        let (Some(Ok(pieces)), Some(mut parser)) = (self.pieces.take(), self.parser.take()) else {
             return Ok(());
         };
-        let pieces = Pieces { paths: paths?.into_iter(), encoding, open: None };
-        let mut parser =
-            Parser { format, max_bytes, has_encoding: encoding.is_some(), decoder: None };
         let runs = if self.may_be_silent {
-            stdin::detached((pieces, parser))?
+            stdin::detached((pieces, parser), &mut self.unread)?
         } else {
             let pieces = blocks::items(&self.cx, pieces);
             Feed::stream(pieces.flat_map(move |piece| stream::iter(parser.parse(piece))))
@@ -203,15 +222,23 @@ impl<F: Format> Reader<F> {
 pub(super) fn add(cx: &mut Build<'_>, source: Source, format: impl Format) {
     let paths = source.paths.as_deref().unwrap_or_default();
     paths.iter().filter_map(|path| file_behind(path)).for_each(|path| cx.reads(path));
-    let absent = paths.iter().find(|path| !is_stdin(path) && !path.exists());
-    let absent = absent.map(|path| format!("there is no file `{}`", path.display()));
-    cx.parts.missing = source.paths.as_ref().err().cloned().or(absent);
-    let is_a_pipe = |path: &PathBuf| is_stdin(path) || path.metadata().is_ok_and(|m| !m.is_file());
-    let (name, may_be_silent) = (cx.name(), paths.iter().any(is_a_pipe));
-    let (runs, out, errors, context) = Default::default();
-    let unstarted = Some((source, format));
-    let reader = Reader { runs, out, errors, cx: context, name, may_be_silent, unstarted };
+    let is_a_file = |path: &PathBuf| {
+        file_behind(path).is_some_and(|path| path.metadata().is_ok_and(|found| found.is_file()))
+    };
+    let (name, may_be_silent) = (cx.name(), !paths.iter().all(is_a_file));
+
+    let Source { paths, encoding, max_bytes, is_endless } = source;
+    let pieces = Some(paths.map(|paths| Pieces { paths: paths.into_iter(), encoding, open: None }));
+    let parser =
+        Some(Parser { format, max_bytes, has_encoding: encoding.is_some(), decoder: None });
+    let (runs, out, errors, context, unread) = Default::default();
+    let reader =
+        Reader { runs, out, errors, cx: context, name, may_be_silent, unread, pieces, parser };
     let ports = cx.pipeline().add_unnamed("read", reader);
-    cx.typed_output(ports.out);
+    // A file has an end, whatever is said of the pipe that a variable may put in its place.
+    cx.typed_output(match may_be_silent && is_endless {
+        true => ports.out.endless(true),
+        false => stdin::set_extent(ports.out, !may_be_silent),
+    });
     cx.errors(ports.errors);
 }

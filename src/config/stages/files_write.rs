@@ -19,6 +19,7 @@ use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::record::{Field, Record, Text};
 use crate::stages::Destination;
+use crate::stages::files::place::Place;
 use crate::stages::files::write::{Encoder, Preparation};
 use crate::{Output, StageContext, StageResult};
 
@@ -59,6 +60,10 @@ impl Encoder<Record> for Records {
         }
     }
 
+    fn header(&self) -> Option<Vec<u8>> {
+        if let Layout::Csv(encoder, _) = &self.layout { encoder.written_header() } else { None }
+    }
+
     #[inline]
     fn encode(
         &mut self,
@@ -80,7 +85,7 @@ impl Encoder<Record> for Records {
 
 /// Has the encoder keep to the file's header, if there is one.
 fn resume(encoder: &mut CsvEncoder, path: &Path) -> io::Result<()> {
-    if !path.is_file() {
+    if !matches!(Place::of(path), Ok(Place::File(file)) if file.exists()) {
         return Ok(());
     }
     let max_bytes = max_bytes();
@@ -108,7 +113,10 @@ fn add(cx: &mut Build<'_>, path: &str, append: bool, layout: Layout) -> Result<(
         "" => return Err(Problem::of_setting("path", "`path` must not be empty")),
         STANDARD => Destination::stdout(),
         _ => {
-            cx.writes(path);
+            // Any number of writers may share a descriptor, as they may share `-`.
+            if !matches!(Place::of(path.as_ref()), Ok(Place::Descriptor(_))) {
+                cx.writes(path);
+            }
             cx.parts.appends = append;
             let file = if append { Destination::append(path) } else { Destination::replace(path) };
             if path.to_lowercase().ends_with(".gz") { file.gzip() } else { file }
@@ -125,7 +133,7 @@ fn add(cx: &mut Build<'_>, path: &str, append: bool, layout: Layout) -> Result<(
 /// A record whose fields are not the columns is an error.
 #[derive(Deserialize, JsonSchema)]
 struct WriteCsv {
-    /// A file, which appears whole or not at all, or `-` for standard output. `.gz` compresses it.
+    /// A file, which appears when the run has succeeded, or `-` for standard output. `.gz` compresses it.
     path: String,
     /// Adds to the file as records come, below the header that it has.
     #[serde(default)]
@@ -159,7 +167,7 @@ impl StageType for WriteCsv {
 /// Writes each record as a line of JSON.
 #[derive(Deserialize, JsonSchema)]
 struct WriteJsonl {
-    /// A file, which appears whole or not at all, or `-` for standard output. `.gz` compresses it.
+    /// A file, which appears when the run has succeeded, or `-` for standard output. `.gz` compresses it.
     path: String,
     /// Adds to the file as records come.
     #[serde(default)]
@@ -181,7 +189,7 @@ pub(super) fn line() -> Text {
 /// Writes one field of each record as a line of text.
 #[derive(Deserialize, JsonSchema)]
 struct WriteLines {
-    /// A file, which appears whole or not at all, or `-` for standard output. `.gz` compresses it.
+    /// A file, which appears when the run has succeeded, or `-` for standard output. `.gz` compresses it.
     path: String,
     /// Adds to the file as records come.
     #[serde(default)]

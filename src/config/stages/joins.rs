@@ -215,8 +215,9 @@ impl Joiner {
                 }
             }
         }
+        let origin = if left.origin.is_known() { &left.origin } else { &right.origin }.clone();
         let (_, mut values) = left.into_parts();
         values.extend_from_slice(right.values());
-        Ok(self.last[2].record(values))
+        Ok(self.last[2].record(values).with_origin(origin))
     }
 }

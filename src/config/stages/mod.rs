@@ -11,6 +11,8 @@ mod files_write;
 mod images;
 mod joins;
 mod kernels;
+#[cfg(all(test, feature = "messaging"))]
+mod origin_tests;
 mod routing;
 mod script;
 #[cfg(feature = "realtime")]

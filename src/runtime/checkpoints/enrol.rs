@@ -19,6 +19,7 @@ impl Checkpoints {
         book: &mut Book,
         plan: &Plan<'_>,
         controls: &BTreeMap<StageId, Arc<Control>>,
+        commits: bool,
     ) {
         let topology = plan.topology;
         book.series.values_mut().for_each(Series::supersede);
@@ -58,6 +59,7 @@ impl Checkpoints {
                     handled: book.begun,
                     passed: book.begun,
                     finished: has_ended,
+                    cut_off: !commits,
                     ..Member::default()
                 }
             });

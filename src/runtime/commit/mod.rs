@@ -112,6 +112,7 @@ impl Prepared {
         let mut book = run.checkpoints.book.lock();
         let spliced = splice.apply(|| {
             prepare_pipes(&plan, &run.settings);
+            tell_of_sources(&plan, &controls);
             for (id, node) in gone() {
                 controls[id].retiring.store(true, Ordering::Relaxed);
                 let resumes = run.checkpoints.has_store() && is_resumed(old, node, plan.topology);
@@ -125,7 +126,7 @@ impl Prepared {
             let stage = ended.split_once('.').map_or(&*ended, |(stage, _)| stage);
             return Err(unavailable(why).at(stage));
         }
-        run.checkpoints.enrol(&mut book, &plan, &controls);
+        run.checkpoints.enrol(&mut book, &plan, &controls, run.settings.commits);
         drop(book);
         let of_stages = self.0.values().flat_map(|control| &control.cell.variables);
         let variables =
@@ -138,10 +139,6 @@ impl Prepared {
         let retire = |(&id, node)| retire(run, &mut state, &plan, id, node, &controls[&id]);
         let retirees: Vec<_> = gone().map(retire).collect();
         watch_for_deadlocks(run, &plan, &controls);
-        let endless = plan.fed_endlessly();
-        for id in plan.topology.nodes.keys() {
-            controls[id].cell.is_fed_endlessly.store(endless.contains(id), Ordering::Relaxed);
-        }
         let replaced = std::mem::replace(&mut state.topology, draft.topology.as_started());
         run.threads.fetch_add(1, Ordering::Relaxed);
         let _spawning = Spawning(run);
@@ -190,6 +187,16 @@ fn prepare_pipes(plan: &Plan<'_>, settings: &Settings) {
         if plan.closing.contains(&from) && !output.live {
             credit.set_loop_limit(settings.loop_limit);
         }
+    }
+}
+
+/// Tells each stage what sort of sources are above it.
+fn tell_of_sources(plan: &Plan<'_>, controls: &Controls) {
+    let endless = plan.fed_endlessly();
+    for (id, node) in &plan.topology.nodes {
+        let cell = &controls[id].cell;
+        cell.is_fed_endlessly.store(endless.contains(id), Ordering::Relaxed);
+        cell.passes_checkpoints.store(node.checkpointing.takes_part, Ordering::Relaxed);
     }
 }
 

@@ -8,7 +8,7 @@ mod digest;
 mod gzip;
 #[cfg(any(feature = "crypto", feature = "gzip"))]
 mod recode;
-mod words;
+pub(super) mod words;
 
 #[cfg(feature = "crypto")]
 pub use digest::Sha256Digest;

@@ -38,15 +38,20 @@ impl<T: AsRef<str> + Send + 'static> Flow<T> {
         self,
         in_word: impl Fn(char) -> bool + Clone + Send + 'static,
     ) -> Flow<String> {
-        self.flat_map_as("words", move |text| {
-            let (in_word, mut read) = (in_word.clone(), 0);
-            std::iter::from_fn(move || {
-                let text = text.as_ref();
-                let rest = text[read..].trim_start_matches(|c| !in_word(c));
-                let word = rest.split(|c| !in_word(c)).next().filter(|word| !word.is_empty())?;
-                read = text.len() - rest.len() + word.len();
-                Some(word.to_owned())
-            })
-        })
+        self.flat_map_as("words", move |text| words_of(text, in_word.clone()))
     }
+}
+
+pub(crate) fn words_of(
+    text: impl AsRef<str>,
+    in_word: impl Fn(char) -> bool,
+) -> impl Iterator<Item = String> {
+    let mut read = 0;
+    std::iter::from_fn(move || {
+        let text = text.as_ref();
+        let rest = text[read..].trim_start_matches(|c| !in_word(c));
+        let word = rest.split(|c| !in_word(c)).next().filter(|word| !word.is_empty())?;
+        read = text.len() - rest.len() + word.len();
+        Some(word.to_owned())
+    })
 }

@@ -1,11 +1,14 @@
 //! A blocking reader as a feed. Each block is one job on tokio's blocking pool, so a full pipe
 //! holds no thread, and the next block is read while the last one's items are emitted.
 
+use std::fs::File;
 use std::io::{self, Read};
+use std::path::Path;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt, stream};
 
+use super::outputs::RunFiles;
 use crate::prelude::*;
 use crate::stage::Task;
 
@@ -19,6 +22,11 @@ pub(crate) enum Next {
 pub(crate) trait Blocks: Send + 'static {
     type Item: Send + 'static;
 
+    /// As a source, finds out whether it can start. It may block.
+    fn open(&mut self, _: &RunFiles) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Adds a bounded number of items. It may block.
     fn read(&mut self, items: &mut Vec<Self::Item>) -> Next;
 }
@@ -26,6 +34,27 @@ pub(crate) trait Blocks: Send + 'static {
 enum Step<B: Blocks> {
     Reading(Task<(B, Vec<B::Item>, Next)>),
     Resting(B, Duration),
+}
+
+/// For a source's `on_open`.
+pub(crate) fn open<B: Blocks>(cx: &StageContext, mut blocks: B) -> Task<io::Result<B>> {
+    let files = cx.resource::<RunFiles>();
+    cx.spawn_blocking(move || blocks.open(&files).map(|()| blocks))
+}
+
+/// For [`Blocks::open`]: refuses a file that cannot be read, or that the run writes.
+pub(crate) fn check_input(files: &RunFiles, path: &Path) -> io::Result<()> {
+    let check = || {
+        let found = path.metadata()?;
+        // Opening a named pipe would wait for its writer.
+        if found.is_dir() {
+            return Err(io::ErrorKind::IsADirectory.into());
+        } else if found.is_file() {
+            File::open(path)?;
+        }
+        files.add_input(path)
+    };
+    check().map_err(|error| super::cannot("read", path.display(), error))
 }
 
 pub(super) fn feed<B: Blocks>(stage: &StageContext, blocks: B) -> Feed<B::Item> {
@@ -78,7 +107,7 @@ pub(crate) fn read_some<'a>(from: &mut impl Read, buffer: &'a mut [u8]) -> io::R
 
 /// The source of a reader's items. Each error is one of an item handler, so it can be skipped.
 #[derive(Stage)]
-#[stage(on_validate = validate, on_start = start)]
+#[stage(on_validate = validate, on_open = open, on_start = start)]
 struct Source<T: Send + 'static, B: Blocks<Item = StageResult<T>>> {
     #[feed(on_item)]
     items: Feed<StageResult<T>>,
@@ -95,6 +124,12 @@ impl<T: Send + 'static, B: Blocks<Item = StageResult<T>>> Source<T, B> {
         self.fault.take().map_or(Ok(()), Err)
     }
 
+    async fn open(&mut self) -> StageResult {
+        let Some(blocks) = self.blocks.take() else { return Ok(()) };
+        self.blocks = Some(open(&self.cx, blocks).await?);
+        Ok(())
+    }
+
     fn start(&mut self) -> StageResult {
         self.items = self.blocks.take().map(|blocks| feed(&self.cx, blocks)).unwrap_or_default();
         Ok(())
@@ -106,7 +141,7 @@ impl<T: Send + 'static, B: Blocks<Item = StageResult<T>>> Source<T, B> {
     }
 }
 
-/// Adds a source named for its `kind`, which fails validation unless `settings` is `Ok`.
+/// Adds a source with an end, named for its `kind`, which fails validation unless `settings` is `Ok`.
 pub(super) fn source<T: Send + 'static>(
     p: &Pipeline,
     kind: &str,
@@ -114,5 +149,6 @@ pub(super) fn source<T: Send + 'static>(
     blocks: impl Blocks<Item = StageResult<T>>,
 ) -> Flow<T> {
     let (items, out, cx) = Default::default();
-    p.add_unnamed(kind, Source { items, out, cx, blocks: Some(blocks), fault: settings.err() }).out
+    let stage = Source { items, out, cx, blocks: Some(blocks), fault: settings.err() };
+    p.add_unnamed(kind, stage).out.endless(false)
 }

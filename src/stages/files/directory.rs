@@ -7,7 +7,7 @@ use std::{fmt, fs, io};
 use walkdir::WalkDir;
 
 use super::blocks::{self, Blocks, Next};
-use super::destination::is_unfinished;
+use super::outputs::{RunFiles, is_staging};
 use super::{cannot, not_empty};
 use crate::prelude::*;
 use crate::stages::{all_of, at_least_one};
@@ -69,18 +69,16 @@ impl Directory {
         self
     }
 
-    fn walk(&self) -> io::Result<walkdir::IntoIter> {
-        // A walk takes a file for an empty directory, and a bad root for an entry to skip.
-        fs::read_dir(&self.path)?;
+    fn walk(&self) -> walkdir::IntoIter {
         let walk = WalkDir::new(&self.path).min_depth(1).max_depth(self.max_depth);
         let sorted = self.order != FileOrder::Unsorted;
-        Ok(if sorted { walk.sort_by_file_name() } else { walk }.into_iter())
+        if sorted { walk.sort_by_file_name() } else { walk }.into_iter()
     }
 
     /// The entry's path and rank, if it is a file to emit.
     fn select(&self, entry: walkdir::DirEntry) -> io::Result<Option<(Rank, PathBuf)>> {
         let (kind, path) = (entry.file_type(), entry.into_path());
-        if kind.is_dir() || is_unfinished(&path) || !self.filters.iter().all(|keep| keep(&path)) {
+        if kind.is_dir() || !self.filters.iter().all(|keep| keep(&path)) {
             return Ok(None);
         }
         if kind.is_file() && matches!(self.order, FileOrder::Name | FileOrder::Unsorted) {
@@ -130,21 +128,29 @@ struct Listing {
 impl Blocks for Listing {
     type Item = StageResult<PathBuf>;
 
+    fn open(&mut self, _: &RunFiles) -> io::Result<()> {
+        let root = &self.directory.path;
+        // A walk takes a file for an empty directory, and a bad root for an entry to skip.
+        fs::read_dir(root).map(drop).map_err(|error| cannot("list", root.display(), error))
+    }
+
     fn read(&mut self, items: &mut Vec<Self::Item>) -> Next {
         let root = &self.directory.path;
-        let mut walk = match self.walk.take().map_or_else(|| self.directory.walk(), Ok) {
-            Ok(walk) => walk,
-            Err(error) => {
-                items.push(Err(StageError::fatal(cannot("list", root.display(), error))));
-                return Next::End;
-            }
-        };
+        let mut walk = self.walk.take().unwrap_or_else(|| self.directory.walk());
         for _ in 0..ENTRIES_PER_BLOCK {
             let Some(entry) = walk.next() else {
                 self.ranked.sort_unstable();
                 items.extend(self.ranked.drain(..).map(|(_, path)| Ok(path)));
                 return Next::End;
             };
+            if let Ok(entry) = &entry
+                && is_staging(entry.file_name())
+            {
+                if entry.file_type().is_dir() {
+                    walk.skip_current_dir();
+                }
+                continue;
+            }
             let entry = entry.map_err(|error| {
                 let path = error.path().unwrap_or(root).to_owned();
                 let cause = error.into_io_error().unwrap_or(io::ErrorKind::Other.into());

@@ -3,15 +3,16 @@
 
 pub(crate) mod blocks;
 pub(crate) mod bom;
-#[cfg(feature = "config")]
-mod compressed;
 mod destination;
 mod directory;
 mod follow;
 mod format;
 mod line;
+pub(crate) mod outputs;
+pub(crate) mod place;
 mod position;
 mod read;
+mod sink;
 mod split;
 pub(crate) mod splitter;
 pub(crate) mod stdin;

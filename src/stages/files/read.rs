@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::blocks::{self, Blocks, Next, read_some};
 use super::format::{Chunks, Format};
+use super::outputs::RunFiles;
 use super::{BLOCK, BLOCKS_IN_PIPE, Line, LineOptions, cannot, not_empty};
 use crate::Hold;
 use crate::prelude::*;
@@ -19,16 +20,19 @@ struct FileBlocks<F: Format> {
     state: F::State,
     /// Decides whether a file that cannot be read may be skipped.
     failure: fn(io::Error) -> StageError,
+    /// For a path that came in a flow, and has yet to be held against the run's outputs.
+    files: Option<Arc<RunFiles>>,
 }
 
 impl<F: Format> FileBlocks<F> {
     fn new(path: &Path, format: &F, failure: fn(io::Error) -> StageError) -> Self {
         let path = Arc::<Path>::from(path);
         let state = format.begin(Some(Arc::clone(&path)));
-        Self { path, file: None, buffer: vec![0; BLOCK], state, failure }
+        Self { path, file: None, buffer: vec![0; BLOCK], state, failure, files: None }
     }
 
     fn try_read(&mut self, items: &mut Vec<StageResult<F::Item>>) -> io::Result<Next> {
+        self.files.take().map_or(Ok(()), |files| files.check_input(&self.path))?;
         let mut file = self.file.take().map_or_else(|| File::open(&self.path), Ok)?;
         let block = read_some(&mut file, &mut self.buffer)?;
         F::cut(&mut self.state, block, items);
@@ -39,6 +43,10 @@ impl<F: Format> FileBlocks<F> {
 
 impl<F: Format> Blocks for FileBlocks<F> {
     type Item = StageResult<F::Item>;
+
+    fn open(&mut self, files: &RunFiles) -> io::Result<()> {
+        blocks::check_input(files, &self.path)
+    }
 
     fn read(&mut self, items: &mut Vec<Self::Item>) -> Next {
         self.try_read(items).unwrap_or_else(|error| {
@@ -77,6 +85,7 @@ impl<P: AsRef<Path>, T: Send + 'static, F: Format<Item = T>> ReadEach<P, T, F> {
 
     fn on_path(&mut self, path: P) -> StageResult {
         let file = FileBlocks::new(path.as_ref(), &self.format, StageError::from);
+        let file = FileBlocks { files: Some(self.cx.resource()), ..file };
         self.content = blocks::feed(&self.cx, file).counted_by(|item| item.is_ok().into());
         self.reading = Some(self.cx.hold());
         self.paths.pause();

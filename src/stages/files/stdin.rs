@@ -4,31 +4,54 @@
 //! input would hold up the end of the run, and of the runtime.
 
 use std::io;
+use std::path::Path;
+use std::time::Duration;
 
 use tokio::runtime::Handle;
-use tokio::sync::mpsc;
+use tokio::sync::mpsc::error::SendError;
+use tokio::sync::{mpsc, oneshot};
 
 use super::blocks::{Blocks, Next, read_some};
 use super::format::{Chunks, Format};
+use super::outputs::RunFiles;
 use super::{BLOCK, BLOCKS_IN_PIPE, Line, LineOptions, cannot};
 use crate::prelude::*;
+use crate::stage::Extent;
+use crate::sync::Ordering;
 
 /// Each byte of a block ends at most one item, and an unfinished line can add an error.
 const MOST_RUNS: usize = BLOCK + 1;
+/// A pipe that brings nothing for this long after a shutdown had been read as far as it went.
+const SILENCE: Duration = Duration::from_millis(100);
 
 #[derive(Stage)]
-#[stage(on_validate = validate, on_start = start)]
+#[stage(on_validate = validate, on_open = open, on_start = start, on_finish = finish)]
 struct Stdin<T: Send + 'static, F: Format<Item = T>> {
     #[feed(on_items)]
     items: Feed<StageResult<Vec<T>>>,
     #[output]
     out: Output<T>,
+    #[context]
+    cx: StageContext,
+    unread: Unread,
     format: F,
 }
 
 impl<T: Send + 'static, F: Format<Item = T>> Stdin<T, F> {
-    fn new(format: F) -> Self {
-        Self { items: Feed::default(), out: Output::default(), format }
+    fn add(p: &Pipeline, kind: &str, format: F) -> Flow<T> {
+        let (items, out, cx, unread) = Default::default();
+        let flow = p.add_unnamed(kind, Self { items, out, cx, unread, format }).out;
+        set_extent(flow, redirected_file().is_some())
+    }
+
+    fn open(&mut self) -> StageResult {
+        let files = self.cx.resource::<RunFiles>();
+        Ok(redirected_file().map_or(Ok(()), |path| files.add_input(path))?)
+    }
+
+    async fn finish(&mut self) -> StageResult {
+        self.unread.note(&mut self.cx).await;
+        Ok(())
     }
 
     fn validate(&mut self) -> StageResult {
@@ -37,7 +60,7 @@ impl<T: Send + 'static, F: Format<Item = T>> Stdin<T, F> {
 
     fn start(&mut self) -> StageResult {
         let state = self.format.begin(None);
-        let runs = detached(StdinBlocks::<F> { state, buffer: vec![0; BLOCK] })?;
+        let runs = detached(StdinBlocks::<F> { state, buffer: vec![0; BLOCK] }, &mut self.unread)?;
         self.items = runs.counted_by(|run| run.as_ref().map_or(0, Vec::len));
         Ok(())
     }
@@ -71,30 +94,68 @@ impl<F: Format> Blocks for StdinBlocks<F> {
     }
 }
 
+/// The file behind standard input, if a shell has redirected it from one.
+pub(crate) fn redirected_file() -> Option<&'static Path> {
+    Some(Path::new("/dev/stdin")).filter(|path| cfg!(unix) && path.is_file())
+}
+
+/// Files have an end. Whether a pipe has one, only the user knows.
+pub(crate) fn set_extent<T>(source: Flow<T>, reads_only_files: bool) -> Flow<T> {
+    let extent = if reads_only_files { Extent::Finite } else { Extent::Unknown };
+    source.__stage().change(|node| node.extent = extent);
+    source
+}
+
+/// Hears whether a detached reader has found more input after a shutdown.
+#[derive(Default)]
+pub(crate) struct Unread(Option<oneshot::Receiver<()>>);
+
+impl Unread {
+    /// For `on_finish`: tells the run if the shutdown came in the midst of a pipe's flow.
+    pub async fn note(&mut self, cx: &mut StageContext) {
+        let cell = cx.cell();
+        let found = self.0.take().filter(|_| cell.was_stopped_early.load(Ordering::Relaxed));
+        if let Some(found) = found
+            && let Ok(Ok(())) = tokio::time::timeout(SILENCE, found).await
+        {
+            cell.left_input.store(true, Ordering::Relaxed);
+        }
+    }
+}
+
 /// A feed of a reader that may be silent for ever. It is a channel, because a shutdown drains
 /// that, and what has been read cannot be read again.
-pub(crate) fn detached<B: Blocks>(blocks: B) -> io::Result<Feed<B::Item>> {
+pub(crate) fn detached<B: Blocks>(blocks: B, unread: &mut Unread) -> io::Result<Feed<B::Item>> {
     let (sender, receiver) = mpsc::channel(MOST_RUNS + 1);
+    let (found_more, found) = oneshot::channel();
+    unread.0 = Some(found);
     let runtime = Handle::current();
-    let thread = std::thread::Builder::new().name("teejoin-stdin".into());
-    thread.spawn(move || runtime.block_on(pump(blocks, sender)))?;
+    std::thread::Builder::new().name("teejoin-stdin".into()).spawn(move || {
+        if runtime.block_on(pump(blocks, sender)).is_err() {
+            let _ = found_more.send(());
+        }
+    })?;
     Ok(Feed::channel(receiver))
 }
 
-async fn pump<B: Blocks>(mut blocks: B, sender: mpsc::Sender<B::Item>) -> Option<()> {
+/// Fails if it has read something that the closed channel did not take.
+async fn pump<B: Blocks>(
+    mut blocks: B,
+    sender: mpsc::Sender<B::Item>,
+) -> Result<(), SendError<()>> {
     loop {
         // Reads only when all that it may get has room, so that a shutdown finds it in the channel.
         // A permit kept during the read would hold the shutdown up.
-        drop(sender.reserve_many(MOST_RUNS).await.ok()?);
+        drop(sender.reserve_many(MOST_RUNS).await);
         let mut items = Vec::new();
         let next = blocks.read(&mut items);
         let mut items = items.into_iter();
         while items.len() > 0 {
-            let permits = sender.reserve_many(items.len().min(MOST_RUNS)).await.ok()?;
+            let permits = sender.reserve_many(items.len().min(MOST_RUNS)).await?;
             permits.zip(&mut items).for_each(|(permit, item)| permit.send(item));
         }
         if matches!(next, Next::End) {
-            return Some(());
+            return Ok(());
         }
     }
 }
@@ -134,7 +195,7 @@ impl Pipeline {
 
     /// [`stdin_lines`](Self::stdin_lines) with options. It is named like `stdin_lines`.
     pub fn stdin_lines_with(&self, options: LineOptions) -> Flow<Line> {
-        self.add_unnamed("stdin_lines", Stdin::new(options)).out
+        Stdin::add(self, "stdin_lines", options)
     }
 
     /// Adds a source of the bytes of standard input, in chunks of up to 64 KiB. Its pipe holds 16
@@ -151,6 +212,6 @@ impl Pipeline {
     /// # Ok(()) }
     /// ```
     pub fn stdin_bytes(&self) -> Flow<Vec<u8>> {
-        self.add_unnamed("stdin_bytes", Stdin::new(Chunks)).out.capacity(BLOCKS_IN_PIPE)
+        Stdin::add(self, "stdin_bytes", Chunks).capacity(BLOCKS_IN_PIPE)
     }
 }

@@ -6,10 +6,12 @@
 use std::convert::Infallible;
 use std::fmt::{self, Display, Write};
 use std::io;
+use std::sync::Arc;
 
 use futures::stream;
 
-use super::destination::Sink;
+use super::outputs::RunFiles;
+use super::sink::Sink;
 use super::{BLOCK, Destination};
 use crate::prelude::*;
 use crate::stages::checkpoints;
@@ -36,13 +38,18 @@ pub(crate) trait Encoder<T>: Sized + Send + 'static {
     /// What the port `errors` carries.
     type Rejected: Send + 'static;
 
-    /// Gives the encoder to use in its place, before the destination is opened.
+    /// Gives the encoder to use in its place, from what the destination holds already.
     fn preparation(&self) -> Option<Preparation<Self>> {
         None
     }
 
     /// Adds what is written even if no item comes.
     fn begin(&mut self, _bytes: &mut Vec<u8>) {}
+
+    /// The header that the file has been given, or had.
+    fn header(&self) -> Option<Vec<u8>> {
+        None
+    }
 
     /// Adds all of an item's bytes, or none.
     fn encode(
@@ -94,7 +101,7 @@ fn encode_bytes(item: &impl AsRef<[u8]>, bytes: &mut Vec<u8>) -> StageResult {
 }
 
 #[derive(Stage)]
-#[stage(on_validate = validate, on_start = start)]
+#[stage(on_validate = validate, on_open = open, on_start = start)]
 #[stage(before_signal = flush, on_checkpoint = checkpoint, on_finish = finish, on_close = close)]
 struct Writer<T, R: Send + 'static, E: Encoder<T, Rejected = R>> {
     #[input(on_item)]
@@ -108,6 +115,10 @@ struct Writer<T, R: Send + 'static, E: Encoder<T, Rejected = R>> {
     /// `None` while a job has it.
     sink: Option<Sink>,
     waiting: Block,
+    /// The items of the job under way.
+    writing: u64,
+    /// As it was before the waiting block.
+    header: Option<Arc<[u8]>>,
     unsynced: bool,
     destination: Destination,
     for_lines: bool,
@@ -116,7 +127,8 @@ struct Writer<T, R: Send + 'static, E: Encoder<T, Rejected = R>> {
 
 impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T, R, E> {
     fn new(destination: Destination, for_lines: bool, encoder: E) -> Self {
-        let (input, errors, written, cx, sink, waiting, unsynced) = Default::default();
+        let (input, errors, written, cx, sink, waiting, writing, header, unsynced) =
+            Default::default();
         Self {
             input,
             errors,
@@ -124,6 +136,8 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
             cx,
             sink,
             waiting,
+            writing,
+            header,
             unsynced,
             destination,
             for_lines,
@@ -135,13 +149,29 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
         self.destination.validate()
     }
 
-    async fn start(&mut self) -> StageResult {
-        if let Some(job) = self.encoder.preparation() {
-            self.encoder = self.cx.spawn_blocking(job).await?;
-        }
+    async fn open(&mut self) -> StageResult {
+        // Only to refuse the file. A writer that this one replaces may yet add to it.
+        self.prepared_encoder().await?;
         let (destination, for_lines) = (self.destination.clone(), self.for_lines);
+        let files = self.cx.resource::<RunFiles>();
+        let opened = self.cx.spawn_blocking(move || destination.open(&files, for_lines)).await;
+        self.sink = Some(opened.map_err(|error| self.failed(error))?);
+        Ok(())
+    }
+
+    async fn prepared_encoder(&mut self) -> StageResult<Option<E>> {
+        let Some(job) = self.encoder.preparation() else { return Ok(None) };
+        self.cx.spawn_blocking(job).await.map(Some)
+    }
+
+    async fn start(&mut self) -> StageResult {
+        if let Some(encoder) = self.prepared_encoder().await? {
+            self.encoder = encoder;
+        }
+        self.header = self.encoder.header().map(Arc::from);
         self.encoder.begin(&mut self.waiting.bytes);
-        self.begin(move || (Block::default(), destination.open(for_lines)));
+        // Even with no bytes, since this is what opens a named pipe.
+        self.sink.take().into_iter().for_each(|sink| self.write(sink));
         self.flush().await
     }
 
@@ -159,9 +189,12 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
 
     fn write(&mut self, mut sink: Sink) {
         let block = std::mem::take(&mut self.waiting);
-        self.unsynced = true;
+        (self.unsynced, self.writing) = (true, block.items);
+        let header = self.header.clone();
+        self.header = header.clone().or_else(|| self.encoder.header().map(Arc::from));
         self.begin(move || {
-            let result = sink.write(&block.bytes).map(|()| sink);
+            let result =
+                sink.write(header.as_deref().unwrap_or_default(), &block.bytes).map(|()| sink);
             (block, result)
         });
         self.input.resume();
@@ -173,6 +206,9 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
     }
 
     fn on_written(&mut self, (block, result): Written) -> StageResult {
+        if result.as_ref().err().is_none_or(|error| self.destination.is_hangup(error)) {
+            self.writing = 0;
+        }
         match result {
             Ok(sink) if self.waiting.items > 0 || !self.waiting.bytes.is_empty() => {
                 self.write(sink)
@@ -196,7 +232,6 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
         Ok(())
     }
 
-    /// A job of its own: it can take long, and an abort meanwhile must still prevent the commit.
     async fn sync(&mut self) -> StageResult {
         self.flush().await?;
         self.unsynced = false;
@@ -212,14 +247,18 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
     async fn finish(&mut self) -> StageResult {
         self.sync().await?;
         let Some(sink) = self.sink.take() else { return Ok(()) };
-        self.cx.spawn_blocking(|| sink.commit()).await.map_err(|error| self.failed(error))
+        let (destination, files) = (self.destination.clone(), self.cx.resource::<RunFiles>());
+        self.cx.spawn_blocking(move || destination.close(sink, &files)).await;
+        Ok(())
     }
 
-    /// Removes a temporary file before the run's result appears.
+    /// After a failure, removes a new file, or leaves an appended one fit to be added to.
     async fn close(&mut self) -> StageResult {
+        // First, since a write that is stuck takes this hook with it.
+        self.cx.count_undelivered(self.waiting.items + self.writing);
         let in_use = self.written.recv().await.and_then(|(_, sink)| sink.ok());
-        if let Some(sink) = in_use.or(self.sink.take()) {
-            self.cx.spawn_blocking(|| drop(sink)).await;
+        if let Some(mut sink) = in_use.or(self.sink.take()) {
+            self.cx.spawn_blocking(move || drop(sink.flush())).await;
         }
         Ok(())
     }
@@ -231,7 +270,8 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
 }
 
 impl<T: Send + 'static> Flow<T> {
-    /// Writes each item and a line feed to a [`Destination`]. A path is replaced atomically.
+    /// Writes each item and a line feed to a [`Destination`]. A path is replaced when the run has
+    /// succeeded.
     ///
     /// Items are written as they come, and before a signal is handled. Backpressures while 256 KiB
     /// wait to be written. Finishes with its input. A failure to write, even the last, ends the run
@@ -254,7 +294,8 @@ impl<T: Send + 'static> Flow<T> {
         self.write_to(destination.into(), true, encode_line)
     }
 
-    /// Writes the bytes of each item to a [`Destination`]. A path is replaced atomically.
+    /// Writes the bytes of each item to a [`Destination`]. A path is replaced when the run has
+    /// succeeded.
     ///
     /// Backpressures, fails and finishes as [`write_lines`](Self::write_lines) does.
     ///

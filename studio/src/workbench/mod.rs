@@ -1,9 +1,11 @@
 //! A file, and the run that follows it.
 //!
 //! The file takes every change. A stage with a problem is parked, unless it is running: then the run
-//! stays as it is until the problem has been mended.
+//! stays as it is until the problem has been mended. Whatever has [`Effects`] waits for the user.
 
+mod effects;
 mod optimizing;
+mod running;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -20,9 +22,10 @@ use crate::document::Document;
 use crate::pace::{self, Pace};
 use crate::protocol::{Answer, Command, Failure, Link, Problem, Run, State, ToPage, Variable};
 use crate::sample::Secrets;
-use crate::service::{EDIT_DEADLINE, ending};
+use crate::service::ending;
 use crate::session::{Outcome, Subject};
 use crate::telemetry::Shown;
+use effects::Effects;
 use optimizing::Optimizing;
 
 const FIRST_SPEED: f64 = 30.0;
@@ -37,7 +40,17 @@ pub(crate) struct Workbench {
     problems: Vec<Problem>,
     /// Without its parked stages, the file can run.
     is_sound: bool,
+    /// The run lacks a change of the file.
     is_behind: bool,
+    /// That change waits only for the user's word.
+    can_apply: bool,
+    /// Of the file as it is, and of the latest run.
+    effects: Effects,
+    run_effects: Effects,
+    /// The [meaning](Self::meaning) of the file that the run has.
+    run_meaning: Option<Value>,
+    /// The old and the new name of each stage that has been renamed.
+    renames: Vec<(String, String)>,
     /// Kept after its end, for its figures.
     live: Option<Live>,
     run_number: u64,
@@ -64,6 +77,8 @@ impl Workbench {
             exploration: Exploration {
                 parked: BTreeSet::new(),
                 muted: BTreeSet::new(),
+                writes: false,
+                commits: false,
                 pace: pace::gates(&pace),
             },
             pace,
@@ -71,6 +86,11 @@ impl Workbench {
             problems: Vec::new(),
             is_sound: false,
             is_behind: false,
+            can_apply: false,
+            effects: Effects::default(),
+            run_effects: Effects::default(),
+            run_meaning: None,
+            renames: Vec::new(),
             live: None,
             run_number: 0,
             refusal: None,
@@ -81,15 +101,6 @@ impl Workbench {
 
     fn explored(&self) -> PipelineFile {
         self.document.file.__explored(self.exploration.clone(), self.document.path.clone())
-    }
-
-    /// Whether a run would send records out of the process. Then only the user starts one.
-    fn has_effects(&self) -> bool {
-        self.outline.stages().iter().any(|stage| {
-            stage.outputs().is_empty()
-                && !["discard", "output"].contains(&stage.type_name())
-                && !self.exploration.muted.contains(stage.name())
-        })
     }
 
     fn running(&self) -> Option<&Live> {
@@ -138,86 +149,18 @@ impl Workbench {
                 break false;
             }
         };
+        let Self { document, outline, registry, exploration, .. } = self;
+        self.effects = Effects::of(document, outline, registry, &exploration.muted);
+        (exploration.writes, exploration.commits) = (self.effects.writes, self.effects.commits());
     }
 
-    /// Makes the run follow the file.
-    async fn reconcile(&mut self) {
-        self.check().await;
-        self.is_behind = false;
-        let Some(live) = self.running() else {
-            if self.is_on && !self.has_effects() {
-                self.start().await;
+    /// A mute follows its sink through a rename, and through the undoing of one.
+    fn follow_renames(&mut self) {
+        let (stages, muted) = (self.document.section("stages"), &mut self.exploration.muted);
+        for (from, to) in self.renames.iter().flat_map(|(old, new)| [(old, new), (new, old)]) {
+            if stages.get(from).is_none() && stages.get(to).is_some() && muted.remove(from) {
+                muted.insert(to.clone());
             }
-            return;
-        };
-        let running = live.outline();
-        let is_parked = |name: &str| self.exploration.parked.contains(outermost(name));
-        if self.is_sound && !running.stages().iter().any(|stage| is_parked(stage.name())) {
-            if self.outline.stages().is_empty() {
-                return self.start().await;
-            }
-            match live.apply(&self.explored(), EDIT_DEADLINE).await {
-                Ok(_) => return self.optimizing.run_was_edited(),
-                Err(error)
-                    if !self.has_effects()
-                        && error.problems().iter().all(config::Problem::needs_restart) =>
-                {
-                    return self.start().await;
-                }
-                Err(error) => self.note(&error),
-            }
-        }
-        (self.is_behind, self.outline) = (true, running);
-    }
-
-    /// Ends the run that there is, and begins another if the file can.
-    async fn start(&mut self) {
-        self.stop().await;
-        (self.is_on, self.is_behind, self.refusal) = (true, false, None);
-        if !self.is_sound || self.outline.stages().is_empty() {
-            return;
-        }
-        self.pace.send_modify(|pace| pace.is_held = true);
-        let file = self.explored();
-        match async { self.registry.load(&file).await?.profiled().start().await }.await {
-            Ok(live) => {
-                (self.live, self.run_number) = (Some(live), self.run_number + 1);
-                self.note_new_run();
-            }
-            Err(error) => {
-                self.note(&error);
-                let first = &error.problems()[0];
-                self.refusal = Some(Failure {
-                    stage: first.stage().map(str::to_owned),
-                    message: first.message().to_owned(),
-                });
-            }
-        }
-    }
-
-    /// It aborts, so that no output file is replaced by a part of what it should hold.
-    async fn stop(&mut self) {
-        self.is_on = false;
-        if let Some(live) = &self.live {
-            live.abort();
-            drop(live.wait().await);
-        }
-    }
-
-    async fn go(&mut self, change: impl FnOnce(&mut Pace)) -> Outcome {
-        if self.running().is_none() {
-            self.check().await;
-            if self.has_effects() && !self.problems.is_empty() {
-                return Err(
-                    "the output would be incomplete: mend what is marked, or mute the sinks".into(),
-                );
-            }
-            self.start().await;
-        }
-        self.pace.send_modify(change);
-        match self.refusal.is_some() || (self.is_sound && !self.outline.stages().is_empty()) {
-            true => Ok(()),
-            false => Err("nothing can run yet: add a source, and mend what is marked".into()),
         }
     }
 
@@ -294,6 +237,10 @@ impl Subject for Workbench {
             layout: document.section("layout"),
             problems: self.problems.clone(),
             behind: self.is_behind && self.running().is_some(),
+            can_apply: self.can_apply && self.is_behind && self.running().is_some(),
+            is_trial: self.running().is_some()
+                && self.run_effects.has_contacts()
+                && !self.run_effects.commits(),
             run,
             failure,
             run_number: self.run_number,
@@ -317,16 +264,26 @@ impl Subject for Workbench {
     }
 
     async fn obey(&mut self, command: Command) -> Outcome<Option<Answer>> {
+        let is_mute = matches!(command, Command::Mute { .. });
         let before = (self.meaning(), self.exploration.muted.clone());
         match command {
-            Command::Edit { changes } => self.document.edit(changes)?,
+            Command::Edit { changes } => {
+                let renamed = changes.iter().filter_map(|change| match &change.path[..] {
+                    [section, old] if section == "stages" => {
+                        Some((old.clone(), change.rename.clone()?))
+                    }
+                    _ => None,
+                });
+                let renamed: Vec<_> = renamed.collect();
+                self.document.edit(changes)?;
+                self.renames.extend(renamed);
+            }
+            Command::Apply => self.reconcile(true).await,
             Command::Undo => self.document.undo(),
             Command::Redo => self.document.redo(),
             Command::Start => self.go(|pace| pace.is_paused = false).await?,
             Command::Pause => self.pace.send_modify(|pace| pace.is_paused = true),
-            Command::Step => {
-                self.go(|pace| (pace.is_paused, pace.steps) = (true, pace.steps + 1)).await?
-            }
+            Command::Step => self.step().await?,
             Command::Stop => self.stop().await,
             Command::Speed { per_second }
                 if per_second.is_none_or(|rate| (0.01..=1e9).contains(&rate)) =>
@@ -359,12 +316,13 @@ impl Subject for Workbench {
             }
         }
         self.note_pace();
+        self.follow_renames();
         if (self.meaning(), self.exploration.muted.clone()) != before {
-            self.reconcile().await;
+            self.reconcile(false).await;
         }
-        if self.is_behind && self.exploration.muted != before.1 {
+        if is_mute && self.is_behind && self.exploration.muted != before.1 {
             self.exploration.muted = before.1;
-            self.reconcile().await;
+            self.reconcile(false).await;
             return Err("the run cannot take that now: stop it first".into());
         }
         Ok(None)
@@ -372,7 +330,7 @@ impl Subject for Workbench {
 
     async fn refresh(&mut self) {
         if std::mem::take(&mut self.is_new) {
-            self.reconcile().await;
+            self.reconcile(false).await;
         }
     }
 

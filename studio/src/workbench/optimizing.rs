@@ -155,7 +155,7 @@ impl Workbench {
         // As a live edit, it would send the records under way through a part of each graph.
         if self.running().is_some() && self.meaning() != before {
             self.stop().await;
-            self.is_on = !self.has_effects();
+            self.is_on = self.effects.are_harmless();
         }
         Ok(())
     }

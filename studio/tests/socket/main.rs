@@ -1,5 +1,6 @@
 //! The studio's server, through its socket. `web/e2e` has the tests in a browser.
 
+mod harmless;
 mod optimizing;
 mod page;
 
@@ -50,6 +51,7 @@ async fn an_edit_reaches_the_run_and_an_invalid_one_is_located_and_changes_nothi
     let dir = tempfile::tempdir().unwrap();
     let (mut page, _) = open(dir.path(), FILE).await;
     assert_eq!(page.state["run"], "stopped");
+    page.mute("write").await;
     page.order("start").await;
     page.sees("double.out", json!({ "n": 6 })).await;
     page.set("double.script", "r.n *= 10;".into()).await;
@@ -70,13 +72,13 @@ async fn an_edit_reaches_the_run_and_an_invalid_one_is_located_and_changes_nothi
     page.set("double.script", "r.n = r.m;".into()).await;
     page.until(|message| message["output"] == "double.errors").await;
     page.order("stop").await;
-    assert!(!dir.path().join("out.jsonl").exists(), "a stopped run replaces no file");
 }
 
 #[tokio::test]
 async fn a_stage_is_parked_until_it_is_fed_and_sound() {
     let dir = tempfile::tempdir().unwrap();
     let (mut page, _) = open(dir.path(), FILE).await;
+    page.mute("write").await;
     page.order("start").await;
     page.set("big", json!({ "type": "filter" })).await;
     assert_eq!((&page.stage("big")["parked"], &page.state["problems"]), (&json!(true), &json!([])));
@@ -95,7 +97,7 @@ async fn a_stage_is_parked_until_it_is_fed_and_sound() {
 async fn a_step_lets_one_record_out_and_an_edit_replays_only_while_sinks_are_muted() {
     let dir = tempfile::tempdir().unwrap();
     let (mut page, _) = open(dir.path(), &FILE.replace("cycle: true", "cycle: false")).await;
-    assert_eq!(page.ask(json!({ "op": "mute", "stage": "write", "muted": true })).await, None);
+    page.mute("write").await;
     for n in 1..=2 {
         page.order("step").await;
         page.sees("double.out", json!({ "n": 2 * n })).await;
@@ -230,6 +232,7 @@ async fn no_file_is_replaced_by_a_part_of_a_run_nor_the_pipeline_by_its_output()
     page.order("start").await;
     page.sees("double.out", json!({ "n": 2 })).await;
     page.set("write.path", "${DIR}/other.jsonl".into()).await;
+    page.order("apply").await;
     assert_eq!(page.state["behind"], true);
     page.order("undo").await;
     page.set("write.inputs", json!([])).await;

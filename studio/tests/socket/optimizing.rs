@@ -110,6 +110,7 @@ async fn adopting_ends_a_run_that_writes_and_a_live_edit_makes_the_profile_stale
     page.order("undo").await;
     page.order("start").await;
     page.set("last.when", "r.n == 3".into()).await;
+    page.order("apply").await;
     page.order("undo").await;
     assert_eq!(propose(&mut page).await["basis"]["profile"], "stale");
 }

@@ -72,6 +72,10 @@ impl Page {
         assert_eq!(self.ask(json!({ "op": op })).await, None);
     }
 
+    pub async fn mute(&mut self, stage: &str) {
+        assert_eq!(self.ask(json!({ "op": "mute", "stage": stage, "muted": true })).await, None);
+    }
+
     pub async fn set(&mut self, path: &str, value: Value) {
         let path: Vec<_> = ["stages"].into_iter().chain(path.split('.')).collect();
         assert_eq!(

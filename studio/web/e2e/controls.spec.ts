@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "@playwright/test";
-import { connect, press, stage, test, view } from "./fixture";
+import { connect, press, set, stage, test, view } from "./fixture";
 
 const FILE = `version: 1
 stages:
@@ -45,4 +45,26 @@ test("ports of different types cannot be linked", async ({ page, studio }) => {
   await expect(page.locator(".react-flow__edge")).toHaveCount(2);
   await press(page, "Save");
   await expect.poll(() => readFileSync(join(studio.dir, "p.yaml"), "utf8")).toContain("other: { type: discard, inputs: [source] }");
+});
+
+test("a half-typed condition does not reach a real sink", async ({ page, studio }) => {
+  await page.goto(
+    await studio.serve(`version: 1
+stages:
+  source: { type: values, records: [{ n: 91 }, { n: 10 }, { n: 92 }, { n: 96 }] }
+  big: { type: filter, inputs: [source], when: r.n >= 90 }
+  write: { type: write_jsonl, inputs: [big], path: out.jsonl }
+`),
+  );
+  await press(page, "Step");
+  await expect(view(page, "big")).toContainText("91");
+  await set(page, "big", "when", "r.n >= 9");
+  await expect(page.getByRole("button", { name: "Apply to the run" })).toBeVisible();
+  await press(page, "Step");
+  await expect(view(page, "source")).toContainText("10");
+  await set(page, "big", "when", "r.n >= 95");
+  await press(page, "Apply to the run");
+  await press(page, "Start");
+  await expect(page.getByTestId("run-state")).toHaveText("finished");
+  expect(readFileSync(join(studio.dir, "out.jsonl"), "utf8")).toBe('{"n":91}\n{"n":96}\n');
 });

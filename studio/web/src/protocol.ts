@@ -80,6 +80,10 @@ export interface State {
   problems: Problem[];
   /** The run goes on with an earlier graph, because of the problems. */
   behind: boolean;
+  /** That change would have effects outside, and waits only for `apply`. */
+  canApply: boolean;
+  /** The run takes from outside, and acknowledges and stores nothing. */
+  isTrial: boolean;
   run: "stopped" | "running" | "paused" | "finished" | "failed";
   failure: { stage: string | null; message: string } | null;
   /** Grows with each new run, whose samples begin afresh. */
@@ -204,7 +208,9 @@ export type Command =
   /** One step of undo. The file always takes it; the run, unless `State.behind`. */
   | { op: "edit"; changes: Change[] }
   | { op: "undo" | "redo" }
-  /** `start` also resumes, or replays a run that has ended. `step` pauses, and lets one item out of each source. */
+  /** Gives the run the changes that wait under `State.canApply`. */
+  | { op: "apply" }
+  /** `start` also resumes, or replays a run that has ended. `step` pauses, lets one item out of each source, and replays nothing. */
   | { op: "start" | "pause" | "step" | "stop" }
   | { op: "speed"; perSecond: number | null }
   /** A muted sink drops its records. */

@@ -59,15 +59,97 @@ on_both_runtimes! {
 }
 
 on_two_workers! {
-    async fn a_file_is_replaced_only_when_the_writer_finishes() {
+    async fn a_file_is_replaced_when_an_endless_source_is_shut_down() {
         let dir = Scratch::new();
         let path = dir.file("out", "old");
         let (sender, running) = start(&path).await;
         sender.send(1).await.unwrap();
-        until(|| text_of(&dir.path(&dir.names()[0])) == "1\n").await;
+        until(|| counts(&running.summary(), "write_lines#1").0 == 1).await;
         assert_eq!(text_of(&path), "old");
-        running.shutdown(HOUR).await.unwrap();
+        assert!(running.shutdown(HOUR).await.unwrap().cut_short().is_empty());
         assert_eq!((dir.names(), text_of(&path)), (vec!["out".into()], "1\n".into()));
+    }
+
+    async fn a_writer_that_has_finished_waits_for_the_runs_success() {
+        let dir = Scratch::new();
+        for succeeds in [false, true] {
+            let (path, p) = (dir.file("out", "old"), Pipeline::new());
+            p.iter([1]).write_lines(&path).named("write");
+            let (_sender, other) = p.sender::<u8>();
+            other.count();
+            let running = p.start().await.unwrap();
+            until(|| running.summary().stage("write").unwrap().has_finished()).await;
+            assert_eq!(text_of(&path), "old");
+            if !succeeds {
+                running.abort();
+            }
+            assert_eq!(running.shutdown(HOUR).await.is_ok(), succeeds);
+            let text = if succeeds { "1\n" } else { "old" };
+            assert_eq!((dir.names(), text_of(&path)), (vec!["out".into()], text.into()));
+        }
+    }
+
+    async fn a_shutdown_replaces_no_file_if_it_cuts_a_source_short() {
+        let dir = Scratch::new();
+        type Source = fn(&Pipeline) -> Flow<u64>;
+        let sources: [(Source, bool); 5] = [
+            (|p| p.iter(0..1 << 50), true),
+            (|p| p.stream(futures::stream::iter(0..1 << 50)), true),
+            (|p| p.iter(0..).endless(false), true),
+            (|p| p.iter(0..), false),
+            (|p| p.iter(0..1 << 50).endless(true), false),
+        ];
+        for (source, is_cut_short) in sources {
+            let (path, p) = (dir.file("out", "old"), Pipeline::new());
+            source(&p).named("source").write_lines(&path);
+            let running = p.start().await.unwrap();
+            let error = running.shutdown(HOUR).await.err().map(|error| error.kind());
+            assert_eq!(error, is_cut_short.then_some(teejoin::ErrorKind::Incomplete));
+            assert_eq!(running.summary().cut_short() == ["source"], is_cut_short);
+            assert_eq!((dir.names().len(), text_of(&path) == "old"), (1, is_cut_short));
+        }
+    }
+
+    async fn a_source_that_is_no_longer_needed_is_not_cut_short() {
+        let (dir, p) = (Scratch::new(), Pipeline::new());
+        p.iter(0..1_u64 << 50).take(1).write_lines(dir.path("out"));
+        p.iter(0..1_u64 << 50).auxiliary().count();
+        assert!(p.run().await.unwrap().cut_short().is_empty());
+        assert_eq!(text_of(&dir.path("out")), "0\n");
+    }
+
+    async fn a_directory_is_listed_without_the_files_that_wait_in_it() {
+        let dir = Scratch::new();
+        let (_sender, _running) = start(dir.path("out")).await;
+        let (p, other) = (Pipeline::new(), dir.file("other", ""));
+        let paths = p.read_dir(teejoin::stages::Directory::new(dir.root()).recursive());
+        let paths = paths.collect::<Vec<_>>();
+        p.run().await.unwrap();
+        assert_eq!(paths.get().unwrap(), [other]);
+    }
+
+    async fn an_open_store_is_not_written_over() {
+        let dir = Scratch::new();
+        let store = teejoin::messaging::Store::sqlite(dir.path("db")).await.unwrap();
+        let queue = store.queue::<u8>("q").await.unwrap();
+        for path in [dir.path("db"), dir.path("db-wal")] {
+            for destination in [Destination::replace(&path), Destination::append(&path)] {
+                assert_mentions(write_lines(destination, &[1]).await.unwrap_err(), &["a store"]);
+            }
+        }
+        queue.send(&1).await.unwrap();
+    }
+
+    async fn an_appended_file_is_begun_again_when_it_is_rotated_or_deleted() {
+        let dir = Scratch::new();
+        let (path, rotated) = (dir.path("out"), dir.path("out.1"));
+        let (sender, _running) = start(Destination::append(&path)).await;
+        for n in 1..=3 {
+            sender.send(n).await.unwrap();
+            until(|| fs::read_to_string(&path).is_ok_and(|text| text == format!("{n}\n"))).await;
+            if n == 1 { fs::rename(&path, &rotated) } else { fs::remove_file(&path) }.unwrap();
+        }
+        assert_eq!(text_of(&rotated), "1\n");
     }
 
     async fn no_items_make_an_empty_file() {
@@ -77,12 +159,17 @@ on_two_workers! {
         assert_eq!(text_of(&path), "");
     }
 
-    async fn a_file_can_be_rewritten_from_itself() {
-        let (dir, p) = (Scratch::new(), Pipeline::new());
-        let path = dir.file("text", "tee\r\n".repeat(30_000));
-        p.read_lines(&path).map(|line| line.to_uppercase()).write_lines(&path);
-        p.run().await.unwrap();
-        assert!(text_of(&path) == "TEE\n".repeat(30_000));
+    async fn a_run_does_not_write_what_it_reads() {
+        let dir = Scratch::new();
+        let path = dir.file("text", "tee");
+        for destination in [Destination::replace(&path), Destination::append(&path)] {
+            let (source, flow) = (Pipeline::new(), Pipeline::new());
+            source.read_lines(&path).write_lines(destination.clone());
+            flow.iter([path.clone()]).read_lines().write_lines(destination);
+            assert_mentions(source.run().await.unwrap_err(), &["this run reads it"]);
+            assert_mentions(flow.run().await.unwrap_err(), &["this run writes it"]);
+        }
+        assert_eq!(text_of(&path), "tee");
     }
 
     async fn a_writer_that_fails_only_at_its_end_fails_the_run() {
@@ -91,8 +178,8 @@ on_two_workers! {
         sender.send(1).await.unwrap();
         fs::create_dir(dir.path("out")).unwrap();
         let error = running.shutdown(HOUR).await.unwrap_err();
-        let place = format!("cannot write {}", dir.path("out").display());
-        assert_mentions(error, &["write_lines#1", &place]);
+        let place = format!("cannot replace {}", dir.path("out").display());
+        assert_mentions(error, &[&place]);
         assert_eq!(dir.names(), ["out"]);
     }
 

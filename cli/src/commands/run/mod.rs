@@ -18,6 +18,8 @@ use crate::signals::Signals;
 use crate::terminal::{self, say};
 use watch::Watch;
 
+const TOO_EARLY: &str = "interrupted before the run began";
+
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -59,12 +61,16 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
     let loaded = tokio::select! {
         // The file is valid, so it is a connection that has failed.
         loaded = registry.load(&file) => loaded.map_err(|error| Failure::Failed(error.to_string()))?,
-        () = signals.next() => return Err(Failure::failed("interrupted before the run began")),
+        () = signals.next() => return Err(Failure::failed(TOO_EARLY)),
     };
     // Before the start, so that a run which has printed something can be found.
     #[cfg(unix)]
     let server = crate::control::Server::open(&arguments.file.path);
-    let live = if profile.is_some() { loaded.profiled() } else { loaded }.start().await?;
+    let loaded = if profile.is_some() { loaded.profiled() } else { loaded };
+    let live = tokio::select! {
+        live = loaded.start() => live?,
+        () = signals.next() => return Err(Failure::failed(TOO_EARLY)),
+    };
     let edits = async {
         match watch {
             Some(watch) => watch.follow(&live, &file, &arguments).await,
@@ -92,23 +98,33 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
     }
     // What a failed or aborted run has measured holds too.
     let written = profile.map_or(Ok(()), |file| file.write(&format!("{}\n", live.profile())));
-    result.map_err(Failure::failed).and(written)
+    result.and(written)
 }
 
 async fn run_to_its_end(
     live: &Live,
     signals: &mut Signals,
     arguments: &Arguments,
-) -> Result<(), teejoin::Error> {
+) -> Result<(), Failure> {
     tokio::select! {
-        result = live.wait() => return result.map(drop),
-        () = signals.next() => arguments.note("draining; press Ctrl-C again to abort"),
+        result = live.wait() => return result.map(drop).map_err(Failure::failed),
+        () = signals.next() => {}
     }
-    tokio::select! {
-        result = live.shutdown(arguments.grace) => return result.map(drop),
-        () = signals.next() => live.abort(),
-    }
-    live.wait().await.map(drop)
+    let aborting = async {
+        signals.settle().await;
+        arguments.note("draining; press Ctrl-C again to abort");
+        signals.next().await;
+        live.abort();
+        pending::<Infallible>().await
+    };
+    let summary = tokio::select! {
+        result = live.shutdown(arguments.grace) => result.map_err(Failure::failed)?,
+        never = aborting => match never {},
+    };
+    summary.cut_short().first().map_or(Ok(()), |source| {
+        let why = "so the results cover only a part of its input";
+        Err(Failure::failed(format_args!("the run was stopped before `{source}` had ended, {why}")))
+    })
 }
 
 async fn show_progress(live: &Live, file: &PipelineFile) -> Infallible {

@@ -1,14 +1,11 @@
 //! The stage types that go between images and their files.
 
-use std::collections::HashSet;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{FAMILY, derive_field, deriving, image, image_of, on_all_cores, rejected, value_of};
-use crate::StageError;
+use super::{FAMILY, derive_field, deriving, image, image_of, on_all_cores, value_of};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::effects::Effects;
@@ -17,13 +14,12 @@ use crate::config::stage_type::StageType;
 use crate::config::stages::common::wrong_kind;
 use crate::config::{Problem, Registry};
 use crate::media::Image;
+use crate::prelude::*;
 use crate::record::{Names, Record, Text, Value};
-
-const EXTENSIONS: [&str; 6] = ["png", "jpg", "jpeg", "gif", "webp", "bmp"];
 
 pub(super) fn register(registry: &mut Registry) {
     registry.stock::<ReadImages>(FAMILY, "read_images");
-    registry.stock::<WriteImages>(FAMILY, "write_images");
+    registry.stock::<super::write::WriteImages>(FAMILY, "write_images");
     registry.stock::<DecodeImage>(FAMILY, "decode_image");
     registry.stock::<EncodeImage>(FAMILY, "encode_image");
 }
@@ -38,14 +34,14 @@ fn checked_limit(max_bytes: usize) -> Result<usize, Problem> {
     is_valid.then_some(max_bytes).ok_or_else(|| Problem::of_setting("max_bytes", why))
 }
 
-fn checked_path(path: &str) -> Result<&str, Problem> {
+pub(super) fn checked_path(path: &str) -> Result<&str, Problem> {
     let why = || Problem::of_setting("path", "`path` must name something on disk");
     Some(path).filter(|path| !["", "-"].contains(path)).ok_or_else(why)
 }
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum Format {
+pub(super) enum Format {
     #[default]
     Png,
     Jpeg,
@@ -54,7 +50,7 @@ enum Format {
 }
 
 impl Format {
-    fn extension(self) -> &'static str {
+    pub fn extension(self) -> &'static str {
         match self {
             Self::Png => "png",
             Self::Jpeg => "jpg",
@@ -87,10 +83,9 @@ impl StageType for ReadImages {
             _ => Ok(paths),
         });
         paths.iter().flatten().for_each(|path| cx.reads(path));
-        cx.parts.missing = paths.as_ref().err().cloned();
-        let paths: Vec<_> =
-            paths.map_or_else(|why| vec![Err(why)], |paths| paths.into_iter().map(Ok).collect());
-        let paths = cx.pipeline().iter(paths).try_map(|path| path.map_err(StageError::fatal));
+        let fault = paths.as_ref().err().cloned();
+        let (paths, out) = (Feed::iter(paths.unwrap_or_default()), Output::default());
+        let paths = cx.pipeline().add_unnamed("list", Paths { paths, out, fault }).out;
         let names = Names::new(["file", "image"]).unwrap_or_default();
         let read = move |path: PathBuf| {
             let file = Value::from(path.display().to_string());
@@ -105,87 +100,24 @@ impl StageType for ReadImages {
     }
 }
 
-fn file() -> Text {
-    "file".into()
+#[derive(Stage)]
+#[stage(on_open = open)]
+struct Paths {
+    #[feed(on_path)]
+    paths: Feed<PathBuf>,
+    #[output]
+    out: Output<PathBuf>,
+    /// Why there are none.
+    fault: Option<String>,
 }
 
-/// Writes each image to a file of its own, which appears whole or not at all.
-///
-/// A second image for one name is an error.
-#[derive(Deserialize, JsonSchema)]
-struct WriteImages {
-    /// The directory, which is made if need be. No input of the same format may be in it.
-    path: String,
-    /// The field that names the file: text or a whole number. Directories and an image's extension
-    /// are left off, so `in/cat.jpg` gives `cat.png`.
-    #[serde(default = "file")]
-    name_from: Text,
-    /// The format of the files.
-    #[serde(default)]
-    format: Format,
-    /// The field that holds the image.
-    #[serde(default = "image")]
-    field: Text,
-}
+impl Paths {
+    fn open(&mut self) -> StageResult {
+        self.fault.take().map_or(Ok(()), |why| Err(why.into()))
+    }
 
-/// The last part of a path, so that no record can lead out of the directory.
-fn stem_of(field: &Text, record: &Record) -> Result<String, String> {
-    let name = match value_of(field, record)? {
-        Value::Text(name) => name.as_str(),
-        whole if whole.kind() == "int" => return Ok(whole.to_string()),
-        other => return Err(wrong_kind(field, other, "text or a whole number")),
-    };
-    let path = Path::new(name);
-    let has_format = EXTENSIONS.iter().any(|extension| has_extension(path, extension));
-    let stem = if has_format { path.file_stem() } else { path.file_name() };
-    let stem = stem.ok_or_else(|| format!("the field `{field}` names no file"))?;
-    Ok(stem.to_string_lossy().into_owned())
-}
-
-fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|its| its.eq_ignore_ascii_case(extension))
-}
-
-impl StageType for WriteImages {
-    const OUTPUTS: &[&str] = &[];
-
-    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let directory = PathBuf::from(checked_path(&self.path)?);
-        let extension = self.format.extension();
-        // The names come with the records, so it may replace any of these. The pattern stands for
-        // the files that are not there yet.
-        let present = fs::read_dir(&directory).into_iter().flatten().flatten();
-        let present = present.map(|entry| entry.path()).filter(|it| has_extension(it, extension));
-        present.chain([directory.join(format!("*.{extension}"))]).for_each(|path| cx.writes(path));
-
-        let (input, name, mut taken) = (cx.input(), self.name_from.clone(), HashSet::new());
-        let field = self.field.clone();
-        let named = cx.each(input, move |record: Record, out| {
-            match image_of(&field, &record)
-                .and_then(|_| stem_of(&name, &record))
-                .map(|stem| format!("{stem}.{extension}"))
-            {
-                Ok(name) if taken.insert(name.clone()) => out.emit((name, record)),
-                Ok(name) => {
-                    return Err(rejected(
-                        format!("an earlier image has the name `{name}`"),
-                        record,
-                    ));
-                }
-                Err(why) => return Err(rejected(why, record)),
-            }
-            Ok(())
-        });
-        let field = self.field.clone();
-        let write = move |(name, record): (String, Record)| {
-            let written = image_of(&field, &record).and_then(|image| {
-                fs::create_dir_all(&directory)
-                    .map_err(|why| format!("cannot make {}: {why}", directory.display()))?;
-                image.write(directory.join(name)).map_err(|why| why.to_string())
-            });
-            written.map(|()| Record::new()).map_err(|why| rejected(why, record))
-        };
-        let _ = on_all_cores(cx, named, Box::new(write)).for_each(drop);
+    fn on_path(&mut self, path: PathBuf) -> StageResult {
+        self.out.emit(path);
         Ok(())
     }
 }

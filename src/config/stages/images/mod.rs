@@ -5,6 +5,7 @@
 
 mod files;
 mod filters;
+mod write;
 
 use std::num::NonZero;
 

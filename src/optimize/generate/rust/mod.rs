@@ -101,6 +101,7 @@ impl Generator for Rust {
             .with_file(".gitignore", "/target\n")
             .with_file("pipeline.yaml", plan.file().to_string())
             .with_file("src/main.rs", main.replace("@name@", &self.name))
+            .with_file("src/signals.rs", include_str!("templates/signals.rs.in"))
             .with_file(
                 "src/pipeline.rs",
                 pipeline.print("The graph. The settings of its stages are in `pipeline.yaml`."),

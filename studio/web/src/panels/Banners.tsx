@@ -1,6 +1,7 @@
 // What is wrong, above the canvas.
 
 import { useCell } from "../cell";
+import { send } from "../connection";
 import { IconButton } from "../Icon";
 import { Prose } from "../Prose";
 import type { State } from "../protocol";
@@ -30,6 +31,17 @@ export function Banners({ state }: { state: State }) {
       {!connected && <Banner tone="bad" title="Disconnected." about={{ stage: null, message: "Trying to reconnect…" }} />}
       {state.failure && <Banner tone="bad" title="The run has failed." about={state.failure} />}
       {problem && <Banner tone="warn" title={state.behind ? "The run goes on without this change." : "The file has a problem."} about={problem} />}
+      {state.canApply && (
+        <div className="banner warn" role="status">
+          <p><b>The run goes on without your changes,</b> since they would have effects outside the studio.</p>
+          <button onClick={() => send({ op: "apply" })}>Apply to the run</button>
+        </div>
+      )}
+      {state.isTrial && (
+        <div className="banner warn" role="status">
+          <p><b>This is a trial.</b> No message is acknowledged and no state is saved, so a queue keeps its messages, and its reader waits after the first few thousand.</p>
+        </div>
+      )}
       {notice && (
         <div className="banner bad" role="alert">
           <p><Prose text={notice} /></p>

@@ -22,7 +22,7 @@ function RunControls({ state: { run, speed } }: { state: State }) {
       </button>
       <IconButton icon="pause" label="Pause" keys="Ctrl+Enter" disabled={run !== "running"} onClick={() => send({ op: "pause" })} />
       <IconButton icon="step" label="Step" keys="." onClick={() => send({ op: "step" })} />
-      <IconButton icon="stop" label="Stop" disabled={run !== "running" && run !== "paused"} onClick={() => send({ op: "stop" })} />
+      <IconButton icon="stop" label="Stop" disabled={run === "stopped"} onClick={() => send({ op: "stop" })} />
       <select
         aria-label="Speed"
         title="Records a second from each source"

@@ -1,0 +1,65 @@
+//! A file that is appended to, and that may be rotated meanwhile.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use super::lock::Locked;
+use super::taken_by_another_run;
+use crate::stages::files::place::{directory_of, has_moved, is_deleted, sync_directory};
+
+/// The writers of a run share it, so that one which an edit adds can open it while the last drains.
+pub(crate) struct Appended {
+    /// As it was given, since rotating may move a link.
+    path: PathBuf,
+    file: Locked,
+    /// Its end is of this run's making.
+    has_written: bool,
+}
+
+impl Appended {
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        let file = File::options().append(true).create(true).open(path)?;
+        if file.metadata()?.len() == 0 {
+            sync_directory(directory_of(&path.canonicalize()?));
+        }
+        let file = Locked::for_writing(file).ok_or_else(taken_by_another_run)?;
+        Ok(Self { path: std::path::absolute(path)?, file, has_written: false })
+    }
+
+    /// If the file has been rotated away, the bytes go to a new one at its path. One that is found
+    /// empty gets `header` first.
+    pub fn write(&mut self, header: &[u8], bytes: &[u8], are_lines: bool) -> io::Result<()> {
+        loop {
+            let mut opened = self.file.metadata()?;
+            if has_moved(&opened, &self.path) {
+                self.sync()?;
+                *self = Self::open(&self.path)?;
+                opened = self.file.metadata()?;
+            }
+            // A file that may only be written does not show its last byte.
+            let is_first = !std::mem::replace(&mut self.has_written, true);
+            if are_lines && is_first && last_byte(&self.path).is_ok_and(|last| last != b'\n') {
+                (&*self.file).write_all(b"\n")?;
+            }
+            (&*self.file).write_all(if opened.len() == 0 { header } else { &[] })?;
+            (&*self.file).write_all(bytes)?;
+            // It may have been compressed and deleted since the look above.
+            let written = self.file.metadata()?;
+            if !(is_deleted(&written) && has_moved(&written, &self.path)) {
+                return Ok(());
+            }
+        }
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        self.file.sync_all()
+    }
+}
+
+fn last_byte(path: &Path) -> io::Result<u8> {
+    let (mut file, mut last) = (File::open(path)?, [0]);
+    file.seek(SeekFrom::End(-1))?;
+    file.read_exact(&mut last)?;
+    Ok(last[0])
+}

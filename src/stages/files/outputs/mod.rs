@@ -1,0 +1,225 @@
+//! The files of one run: which it reads, which it may write, and those that wait for its success.
+//!
+//! A file has one writing run. One that replaces it shows that by a file of that name in its staging
+//! folder, and one that appends by a lock on the file itself. All of it blocks.
+
+mod appended;
+mod lock;
+mod staging;
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use super::place::{Identity, directory_of, identity};
+use crate::error::BoxError;
+use crate::stage::RunResource;
+use crate::sync::Mutex;
+pub(super) use appended::Appended;
+use lock::Locked;
+pub(super) use staging::is_staging;
+use staging::{Staging, staged_path};
+
+#[derive(Default)]
+pub(crate) struct RunFiles(Mutex<Files>);
+
+#[derive(Default)]
+struct Files {
+    /// Each with its path, since an inode is used again once its file is deleted.
+    inputs: HashMap<Identity, PathBuf>,
+    appended: HashMap<PathBuf, Weak<Mutex<Appended>>>,
+    /// By directory, in the order in which a decision lists them.
+    stagings: BTreeMap<PathBuf, Arc<Staging>>,
+    /// By directory, the staging folders that were live at the last look.
+    live: HashMap<PathBuf, Vec<PathBuf>>,
+    /// Each with the name that the user knows it by.
+    prepared: Vec<(String, StagedName)>,
+}
+
+fn refusal(why: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::ResourceBusy, why)
+}
+
+fn taken_by_another_run() -> io::Error {
+    refusal("another run is writing it")
+}
+
+impl RunFiles {
+    /// Notes the file of a source, which the run may then not write.
+    pub fn add_input(&self, path: &Path) -> io::Result<()> {
+        self.check_input(path)?;
+        self.0.lock().inputs.extend(identity(path).map(|file| (file, path.to_owned())));
+        Ok(())
+    }
+
+    /// Refuses to read a file that the run writes.
+    pub fn check_input(&self, path: &Path) -> io::Result<()> {
+        let is_written = path.canonicalize().is_ok_and(|path| self.0.lock().writes(&path));
+        if is_written { Err(refusal("this run writes it")) } else { Ok(()) }
+    }
+
+    /// Refuses to write a file that the run reads, or that is part of an open store.
+    pub(super) fn check_output(&self, path: &Path) -> io::Result<()> {
+        self.0.lock().check_output(path)
+    }
+
+    /// Begins the file that will replace `target`, whose directory is canonical.
+    pub(super) fn replace(&self, target: &Path) -> io::Result<Staged> {
+        let _turn = Locked::directory(directory_of(target));
+        self.0.lock().sweep(directory_of(target))?;
+        self.replace_next(target)
+    }
+
+    /// Readies a canonical directory for any number of calls of `replace_next`.
+    #[cfg(all(feature = "config", feature = "image"))]
+    pub fn enter(&self, directory: &Path) -> io::Result<()> {
+        let (_turn, mut files) = (Locked::directory(directory), self.0.lock());
+        files.sweep(directory).and_then(|()| files.staging(directory)).map(drop)
+    }
+
+    /// As `replace`, without listing the directory again. A link at `target` is not followed.
+    pub fn replace_next(&self, target: &Path) -> io::Result<Staged> {
+        let mut files = self.0.lock();
+        files.check_output(target)?;
+        if files.writes(target) {
+            return Err(refusal("another stage of this run writes it"));
+        }
+        let old = fs::symlink_metadata(target).ok().filter(fs::Metadata::is_file);
+        let is_appended_to = |file| Locked::for_writing(file).is_none();
+        if files.is_staged(target)
+            || (old.is_some() && File::open(target).is_ok_and(is_appended_to))
+        {
+            return Err(taken_by_another_run());
+        }
+        let staging = files.staging(directory_of(target))?;
+        let name = target.file_name().unwrap_or_default().to_owned();
+        let file = File::create_new(staged_path(&staging.folder, &name))?;
+        let staged = Staged { file, name: StagedName { staging, name } };
+        old.map_or(Ok(()), |old| staged.file.set_permissions(old.permissions()))?;
+        Ok(staged)
+    }
+
+    /// Opens the file at `path`, which leads to `target`, or shares it if the run has it open.
+    pub(super) fn append(&self, path: &Path, target: &Path) -> io::Result<Arc<Mutex<Appended>>> {
+        let (_turn, mut files) = (Locked::directory(directory_of(target)), self.0.lock());
+        if let Some(shared) = files.appended.get(target).and_then(Weak::upgrade) {
+            return Ok(shared);
+        }
+        files.sweep(directory_of(target))?;
+        files.check_output(target)?;
+        if files.writes(target) {
+            return Err(refusal("another stage of this run writes it"));
+        } else if files.is_staged(target) {
+            return Err(taken_by_another_run());
+        }
+        let appended = Arc::new(Mutex::new(Appended::open(path)?));
+        files.appended.retain(|_, appended| appended.strong_count() > 0);
+        files.appended.insert(target.to_owned(), Arc::downgrade(&appended));
+        Ok(appended)
+    }
+
+    /// Keeps a synced file until the run has ended. A message calls it `shown`.
+    pub fn prepare(&self, staged: Staged, shown: &Path) {
+        self.0.lock().prepared.push((shown.display().to_string(), staged.name));
+    }
+}
+
+impl Files {
+    fn sweep(&mut self, directory: &Path) -> io::Result<()> {
+        self.live.insert(directory.to_owned(), staging::sweep(directory)?);
+        Ok(())
+    }
+
+    fn staging(&mut self, directory: &Path) -> io::Result<Arc<Staging>> {
+        if let Some(staging) = self.stagings.get(directory) {
+            return Ok(Arc::clone(staging));
+        }
+        let staging = Arc::new(Staging::create(directory)?);
+        self.stagings.insert(directory.to_owned(), Arc::clone(&staging));
+        Ok(staging)
+    }
+
+    fn writes(&self, target: &Path) -> bool {
+        let own = self.stagings.get(directory_of(target));
+        own.is_some_and(|own| has(&own.folder, target))
+            || self.appended.get(target).is_some_and(|appended| appended.strong_count() > 0)
+    }
+
+    /// Whether any live run is to replace it.
+    fn is_staged(&self, target: &Path) -> bool {
+        self.live.get(directory_of(target)).into_iter().flatten().any(|live| has(live, target))
+    }
+
+    fn check_output(&self, path: &Path) -> io::Result<()> {
+        let Some(file) = identity(path) else { return Ok(()) };
+        if self.inputs.get(&file).is_some_and(|input| identity(input) == Some(file)) {
+            return Err(refusal("this run reads it"));
+        }
+        // Its neighbours give an open SQLite file away. Opening it here would release its locks.
+        let text = path.to_string_lossy();
+        let store = text.strip_suffix("-wal").or(text.strip_suffix("-shm")).unwrap_or(&text);
+        if ["", "-wal", "-shm"].iter().all(|end| Path::new(&format!("{store}{end}")).exists()) {
+            return Err(refusal("it belongs to a store that is in use"));
+        }
+        Ok(())
+    }
+}
+
+fn has(folder: &Path, target: &Path) -> bool {
+    target.file_name().is_some_and(|name| staged_path(folder, name).exists())
+}
+
+impl RunResource for RunFiles {
+    fn prepared(&self) -> Vec<(String, bool)> {
+        let files = self.0.lock();
+        files.prepared.iter().map(|(shown, file)| (shown.clone(), file.target().exists())).collect()
+    }
+
+    fn publish(&self) -> Result<(), BoxError> {
+        let files = self.0.lock();
+        let prepared = files.prepared.iter().map(|(_, it)| (&*it.staging.folder, &*it.name));
+        Ok(staging::publish(&prepared.collect::<Vec<_>>())?)
+    }
+
+    fn release(&self) {
+        let Files { prepared, stagings, .. } = std::mem::take(&mut *self.0.lock());
+        drop(prepared);
+        // The first holds the decision, so it goes last.
+        stagings.into_values().rev().for_each(drop);
+    }
+}
+
+/// A new file that is not in its place yet. Dropping it removes it.
+pub(crate) struct Staged {
+    pub file: File,
+    name: StagedName,
+}
+
+impl Staged {
+    /// Puts a synced file in place now, whatever becomes of the run.
+    #[cfg(all(feature = "config", feature = "image"))]
+    pub fn publish(self) -> io::Result<()> {
+        drop(self.file);
+        staging::publish(&[(&self.name.staging.folder, &self.name.name)])
+    }
+}
+
+struct StagedName {
+    staging: Arc<Staging>,
+    name: OsString,
+}
+
+impl StagedName {
+    fn target(&self) -> PathBuf {
+        directory_of(&self.staging.folder).join(&self.name)
+    }
+}
+
+impl Drop for StagedName {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(staged_path(&self.staging.folder, &self.name));
+    }
+}

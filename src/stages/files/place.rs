@@ -1,0 +1,131 @@
+//! What a path leads to, and whether two lead to the same. All of it blocks.
+
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// More than any system follows in a row.
+const MOST_LINKS: usize = 64;
+
+/// What a writer finds at the end of a path's links.
+pub(crate) enum Place {
+    /// A regular file, or none yet. The path is canonical.
+    File(PathBuf),
+    /// A descriptor of this process, as `/dev/stdout` names one. Whatever is behind it belongs to
+    /// whoever opened it.
+    Descriptor(u32),
+    Device,
+    Pipe,
+}
+
+impl Place {
+    pub fn of(path: &Path) -> io::Result<Self> {
+        let mut target = std::path::absolute(path)?;
+        for _ in 0..MOST_LINKS {
+            // Otherwise only the rename would fail, after all the work.
+            let has_slash = target.to_string_lossy().ends_with(std::path::is_separator);
+            let name = target.file_name().filter(|_| !has_slash);
+            let name = name.ok_or(io::ErrorKind::IsADirectory)?;
+            let directory = directory_of(&target).canonicalize()?;
+            let own = PathBuf::from(format!("/proc/{}/fd", std::process::id()));
+            if (directory == own || directory == Path::new("/dev/fd"))
+                && let Some(number) = name.to_str().and_then(|name| name.parse().ok())
+            {
+                return Ok(Self::Descriptor(number));
+            }
+            target = directory.join(name);
+            let Ok(next) = fs::read_link(&target) else { break };
+            target = directory.join(next);
+        }
+        match fs::metadata(&target) {
+            Ok(found) if found.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+            Ok(found) if is_pipe(&found) => Ok(Self::Pipe),
+            Ok(found) if !found.is_file() => Ok(Self::Device),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => Ok(Self::File(target)),
+        }
+    }
+}
+
+/// The same for two ways to one file, even if that does not exist yet.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Identity {
+    #[cfg_attr(not(unix), allow(dead_code))]
+    Inode(u64, u64),
+    Path(PathBuf),
+}
+
+/// Only a regular file has one, or a path where one could be made.
+pub(crate) fn identity(path: &Path) -> Option<Identity> {
+    match fs::metadata(path) {
+        Ok(found) if !found.is_file() => None,
+        Ok(found) if cfg!(unix) => inode(&found),
+        _ => match Place::of(path) {
+            Ok(Place::File(path)) => Some(Identity::Path(path)),
+            _ => None,
+        },
+    }
+}
+
+/// Whether `path` no longer leads to the file that was `opened` there.
+pub(super) fn has_moved(opened: &Metadata, path: &Path) -> bool {
+    match fs::metadata(path) {
+        Ok(found) => inode(&found) != inode(opened),
+        Err(error) => error.kind() == io::ErrorKind::NotFound,
+    }
+}
+
+pub(super) fn directory_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+/// Makes the names in it durable. Not every system can, and the files are in place either way.
+pub(super) fn sync_directory(directory: &Path) {
+    let _ = File::open(directory).and_then(|directory| directory.sync_all());
+}
+
+#[cfg(unix)]
+mod system {
+    use std::fs::Metadata;
+    use std::os::unix::fs::{FileTypeExt, MetadataExt};
+
+    pub fn inode(file: &Metadata) -> Option<super::Identity> {
+        Some(super::Identity::Inode(file.dev(), file.ino()))
+    }
+
+    pub fn is_pipe(file: &Metadata) -> bool {
+        file.file_type().is_fifo()
+    }
+
+    pub fn is_deleted(file: &Metadata) -> bool {
+        file.nlink() == 0
+    }
+
+    pub fn is_own(file: &Metadata) -> bool {
+        file.uid() == rustix::process::geteuid().as_raw()
+    }
+}
+
+#[cfg(not(unix))]
+mod system {
+    use std::fs::Metadata;
+
+    pub fn inode(_: &Metadata) -> Option<super::Identity> {
+        None
+    }
+
+    pub fn is_pipe(_: &Metadata) -> bool {
+        false
+    }
+
+    pub fn is_deleted(_: &Metadata) -> bool {
+        false
+    }
+
+    pub fn is_own(_: &Metadata) -> bool {
+        true
+    }
+}
+
+use system::{inode, is_pipe};
+pub(super) use system::{is_deleted, is_own};
