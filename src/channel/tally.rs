@@ -1,7 +1,8 @@
 //! A pipe's counts as the figures show them.
 //!
 //! Some stock stages send *markers* of their own among the user's items. Those take credit like any
-//! item, so the two ends of such a pipe keep a tally of the rest, and the figures read that.
+//! item, so the two ends of such a pipe keep a tally of the rest, and the figures read that. The
+//! pipe between a connector and its own batching stage is tallied too, by the items in its batches.
 
 use super::credit::{Credit, Padded};
 use crate::sync::Ordering;
@@ -16,14 +17,14 @@ pub struct Tally {
 impl Tally {
     /// For the producer, before it emits an item that is no marker.
     #[inline]
-    pub fn offer(&self) {
-        self.offered.0.store(self.offered.0.load(Ordering::Relaxed) + 1, Ordering::Release);
+    pub fn offer(&self, items: u64) {
+        self.offered.0.store(self.offered.0.load(Ordering::Relaxed) + items, Ordering::Release);
     }
 
     /// For the consumer, when it is handed an item that is no marker.
     #[inline]
-    pub fn take(&self) {
-        self.taken.0.store(self.taken.0.load(Ordering::Relaxed) + 1, Ordering::Release);
+    pub fn take(&self, items: u64) {
+        self.taken.0.store(self.taken.0.load(Ordering::Relaxed) + items, Ordering::Release);
     }
 }
 

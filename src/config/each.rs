@@ -60,7 +60,8 @@ pub(super) fn reject(
     const SHOWN: usize = 200;
     if errors.is_closed() {
         let Rejection { error, in_the_file, record, origin } = *rejected.0;
-        let error = in_the_file.unwrap_or(error);
+        // An origin may show the cause to a client, who has no business with local paths.
+        let error = in_the_file.filter(|_| !origin.is_known()).unwrap_or(error);
         let shown = record.abridged(SHOWN);
         let error = if record == Value::Null { error } else { format!("{error}, in {shown}") };
         return cx.item_failed(error, &origin);

@@ -1,5 +1,8 @@
 //! Connectors to outside systems, each behind the cargo feature of its name.
 
+#[cfg(any(feature = "http", feature = "postgres"))]
+pub(crate) mod batches;
+
 #[cfg(feature = "http")]
 pub mod http;
 

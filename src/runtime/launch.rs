@@ -68,6 +68,7 @@ pub(super) async fn launch(mut pipeline: Pipeline) -> Result<Arc<Run>, Error> {
         return Err(guard.error.insert(Error::invalid(faults)).clone());
     };
     let opened = draft.open_stages().await;
+    draft.ending.scope.has_begun.store(true, Ordering::Relaxed);
     let checkpoints = Checkpoints::new(draft.store.take(), states);
     let run = Arc::new(Run::new(draft.settings, draft.ending.clone(), checkpoints, runtime));
     // Such a run fails like any other, but none of its stages starts.

@@ -45,8 +45,14 @@ impl<T> Input<T> {
     /// Says that the item in hand is no marker, in a pipe that carries some.
     #[inline]
     pub(crate) fn tally_item(&mut self) {
+        self.tally_items(1);
+    }
+
+    /// The same, for an item that stands for several.
+    #[inline]
+    pub(crate) fn tally_items(&mut self, items: usize) {
         if let Some(tally) = self.reader().and_then(|reader| reader.credit().tally()) {
-            tally.take();
+            tally.take(items as u64);
         }
     }
 

@@ -39,7 +39,7 @@ pub use checkpoint::{Checkpoint, SavedState};
 pub(crate) use context::Holds;
 pub use context::{Hold, StageContext};
 pub use dispatch::{Call, Dispatch, Field, FieldInfo, Hook, Layout, Part, Role, Slot, as_signal};
-#[cfg(feature = "tcp")]
+#[cfg(any(feature = "http", feature = "tcp"))]
 pub(crate) use feed::AnyFeed;
 pub use feed::Feed;
 pub(crate) use feed::FeedHead;

@@ -1,5 +1,5 @@
 //! Waiting for a destination that is down.
-#![allow(dead_code)]
+#![cfg_attr(not(any(feature = "http", feature = "postgres", feature = "tcp")), allow(dead_code))]
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -32,12 +32,16 @@ impl Outage {
         Self { cell, retry, is_chosen: chosen.is_some(), failures: 0, times: None }
     }
 
+    /// Whether it never gives up.
+    pub fn is_waited_out(&self) -> bool {
+        !self.is_chosen && self.cell.is_fed_endlessly.load(Ordering::Relaxed)
+    }
+
     /// Notes a failed attempt. Gives the pause before the next, or `None` to give up.
     pub fn failed(&mut self, cause: impl Display) -> Option<Duration> {
         self.failures = self.failures.saturating_add(1);
         self.cell.scope.stalls.fetch_add(1, Ordering::Relaxed);
-        let waits = !self.is_chosen && self.cell.is_fed_endlessly.load(Ordering::Relaxed);
-        let pause = match waits {
+        let pause = match self.is_waited_out() {
             true => self.retry.pause(self.failures),
             false => self.retry.pause_after(self.failures)?,
         };

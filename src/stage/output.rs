@@ -119,8 +119,14 @@ impl<T> Output<T> {
     /// Like [`emit`](Self::emit), for what is no marker in a pipe that carries some.
     #[inline]
     pub(crate) fn emit_tallied(&mut self, item: T) {
+        self.emit_tallied_as(1, item);
+    }
+
+    /// The same, for an item that stands for several.
+    #[inline]
+    pub(crate) fn emit_tallied_as(&mut self, items: usize, item: T) {
         if let Some(tally) = self.link.as_ref().and_then(|link| link.writer.credit().tally()) {
-            tally.offer();
+            tally.offer(items as u64);
         }
         self.emit(item);
     }

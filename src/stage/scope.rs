@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::StageContext;
 use crate::error::{BoxError, Error, ErrorKind};
-use crate::sync::{AtomicU64, Mutex};
+use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering};
 
 /// Something of which a run has one, such as its output files. All methods may block.
 pub(crate) trait RunResource: Any + Send + Sync {
@@ -34,6 +34,8 @@ pub(crate) struct RunScope {
     /// The parts of the graph in which a source has sent one message alone.
     #[cfg(feature = "messaging")]
     pub parts_on_trial: Mutex<std::collections::HashSet<usize>>,
+    /// The stages that it began with have been opened.
+    pub has_begun: AtomicBool,
 }
 
 impl RunScope {
@@ -68,6 +70,12 @@ impl StageContext {
     /// The run's one `R`. It is there from `on_validate` on, also for the stages of an edit.
     pub(crate) fn resource<R: RunResource + Default>(&self) -> Arc<R> {
         self.cell().scope.resource()
+    }
+
+    /// For `on_open`: whether an edit adds the stage. A peer that is down then refuses the edit,
+    /// where at the start of a run it may be waited for.
+    pub(crate) fn is_added_by_edit(&self) -> bool {
+        self.cell().scope.has_begun.load(Ordering::Relaxed)
     }
 
     /// Lets the run go on, but makes it end as [`ErrorKind::Incomplete`], with no file replaced.

@@ -20,6 +20,9 @@ pub use files::{Destination, Directory, FileOrder, Follow, Line, LineOptions};
 mod join;
 pub use join::{JoinWithin, LookupJoin};
 
+#[cfg(any(feature = "tcp", all(feature = "config", feature = "http")))]
+pub(crate) mod listen;
+
 mod parallel;
 pub use parallel::Replicas;
 
@@ -34,7 +37,7 @@ pub(crate) mod sink;
 mod source;
 
 #[cfg(feature = "tcp")]
-mod tcp;
+pub(crate) mod tcp;
 #[cfg(feature = "tcp")]
 pub use tcp::{Framing, TcpPeer};
 

@@ -3,10 +3,13 @@
 #[macro_use]
 #[path = "../support/mod.rs"]
 mod support;
+#[path = "../support/connectors.rs"]
+mod connectors;
 
 mod from_files;
 #[path = "../config/kit.rs"]
 mod kit;
+mod service;
 mod sink;
 mod source;
 
@@ -22,6 +25,21 @@ async fn serve(app: Router) -> SocketAddr {
     let address = listener.local_addr().unwrap();
     tokio::spawn(async { axum::serve(listener, app).await });
     address
+}
+
+/// Refuses a batch in which an `n` is a multiple of 7, and logs the records of the others.
+async fn picky_server() -> (String, Log) {
+    let taken = Log::default();
+    let log = taken.clone();
+    let app = Router::new().fallback(async move |body: String| {
+        let batch: Vec<serde_json::Value> = serde_json::from_str(&body).unwrap();
+        if batch.iter().any(|record| record["n"].as_u64().unwrap() % 7 == 0) {
+            return axum::http::StatusCode::UNPROCESSABLE_ENTITY;
+        }
+        batch.iter().for_each(|record| log.note(record).unwrap());
+        axum::http::StatusCode::OK
+    });
+    (format!("http://{}/", serve(app).await), taken)
 }
 
 /// A source that is mounted on a server of its own.

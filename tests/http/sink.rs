@@ -84,6 +84,24 @@ on_a_paused_clock! {
         let dated: Answer = (503, &[DATE, ("retry-after", "Sun, 06 Nov 1994 08:05:00 GMT")]);
         assert_pause(dated, 300 * SECOND).await;
     }
+
+    async fn an_outage_below_an_endless_source_is_reported_and_outlasts_the_default_attempts() {
+        let warnings = crate::connectors::Warnings::capture();
+        let (hold, held) = std::sync::mpsc::channel::<()>();
+        tokio::task::spawn_blocking(move || held.recv());
+        let server = Server::answering(&[(503, &[][..]); 15]).await;
+        let p = Pipeline::new();
+        let sink = Sink::new(to(&server.url)).timeout(1000 * HOUR);
+        p.iter([1]).endless(true).write_http(sink);
+        let run = tokio::spawn(p.run());
+        while !run.is_finished() {
+            tokio::time::advance(100 * MILLI).await;
+        }
+        run.await.unwrap().unwrap();
+        assert_eq!(server.bodies(), ["[1]"; 16]);
+        warnings.until_one_says("503").await;
+        drop(hold);
+    }
 }
 
 on_two_workers! {
@@ -108,21 +126,48 @@ on_two_workers! {
         assert_ne!(key(7), key(8));
     }
 
-    async fn a_refusal_is_not_retried_and_names_the_server_but_not_the_path() {
-        for status in [400, 401, 404, 413, 501] {
+    async fn a_fault_of_the_whole_server_is_never_skipped_and_names_it_but_not_the_path() {
+        for status in [401, 403, 404, 405, 407, 410, 415, 501] {
             let server = Server::answering(&[(status, &[])]).await;
-            let error = send(pairs(to(&server.url), 5), OnError::Fail).await.unwrap_err();
+            let error = send(pairs(to(&server.url), 5), OnError::Skip).await.unwrap_err();
             assert_mentions(&error, &["`out`", "127.0.0.1", &status.to_string(), "its reason"]);
             assert!(!error.to_string().contains("secret"));
             assert_eq!(server.bodies(), ["[1,2]"]);
         }
     }
 
-    async fn a_skipped_refusal_is_counted() {
-        let server = Server::answering(&[(400, &[])]).await;
-        let summary = send(pairs(to(&server.url), 5), OnError::Skip).await.unwrap();
-        assert_eq!(summary.stage("out").unwrap().dropped(), 2);
-        assert_eq!(server.bodies(), ["[1,2]", "[3]"]);
+    async fn a_refused_batch_is_halved_until_the_item_at_fault_is_found() {
+        for status in [400, 409, 413, 422] {
+            let answers = [(status, &[][..]), (200, &[]), (status, &[])];
+            let server = Server::answering(&answers).await;
+            let summary = send(pairs(to(&server.url), 5), OnError::Skip).await.unwrap();
+            assert_eq!(summary.stage("out").unwrap().errors(), 1);
+            assert_eq!(server.bodies(), ["[1,2]", "[1]", "[2]", "[3]"]);
+            assert_ne!(server.header(0, "idempotency-key"), server.header(1, "idempotency-key"));
+
+            let server = Server::answering(&answers).await;
+            let error = send(pairs(to(&server.url), 5), OnError::Fail).await.unwrap_err();
+            assert_mentions(&error, &["item 2 to http://127.0.0.1", &status.to_string()]);
+            assert_eq!(server.bodies(), ["[1,2]", "[1]", "[2]"]);
+        }
+    }
+
+    async fn a_conflict_after_an_attempt_without_an_answer_is_retried_unchanged() {
+        let server = Server::answering(&[(504, &[]), (409, &[]), (409, &[])]).await;
+        send(pairs(to(&server.url), 5), OnError::Fail).await.unwrap();
+        assert_eq!(server.bodies(), [&["[1,2]"; 4][..], &["[3]"]].concat());
+        assert_eq!(server.header(0, "idempotency-key"), server.header(3, "idempotency-key"));
+    }
+
+    async fn the_items_in_and_before_a_batch_that_is_retried_count_as_undelivered() {
+        let server = Server::answering(&[(200, &[]), (503, &[])]).await;
+        let retry = Retry::attempts(2).backoff(HOUR, HOUR);
+        let p = Pipeline::new();
+        p.iter(1..=8).write_http(pairs(to(&server.url), 2).retry(retry));
+        let running = p.start().await.unwrap();
+        until(|| server.bodies().len() == 2 && counts(&running.summary(), "batch#1").1 == 8).await;
+        running.abort();
+        assert_eq!(running.wait().await.unwrap_err().undelivered(), 6);
     }
 
     async fn an_outage_ends_the_run_under_any_policy() {
@@ -167,7 +212,7 @@ on_two_workers! {
     }
 
     async fn a_checkpoint_passes_only_what_was_accepted() {
-        let server = Server::answering(&[(503, &[]), (200, &[]), (400, &[])]).await;
+        let server = Server::answering(&[(503, &[]), (200, &[]), (401, &[])]).await;
         let p = Pipeline::new();
         let (site, items) = Site::of(&p, Source::new().max_pending(1)).await;
         items.write_http(pairs(to(&server.url), 2));

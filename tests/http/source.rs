@@ -112,6 +112,31 @@ on_two_workers! {
         assert_eq!(items.get().unwrap(), [1234]);
     }
 
+    async fn slow_bodies_take_no_places_and_give_way_when_their_memory_is_needed() {
+        let p = pipeline();
+        let source = numbers().max_bytes(4).max_pending(1).body_timeout(HOUR);
+        let (site, items) = Site::of(&p, source).await;
+        items.count();
+        let _running = p.start().await.unwrap();
+        let slow = || {
+            let site = site.clone();
+            tokio::spawn(async move { raw(&site, "content-length: 4\r\n\r\n123").await })
+        };
+        // There is memory for one of them.
+        let (refused, _, kept) = futures::future::select_all([slow(), slow()]).await;
+        assert_eq!(refused.unwrap(), "429");
+        assert_eq!(site.post(1234).await.status(), 200);
+        let mut kept = kept.into_iter().next().unwrap();
+        let answer = loop {
+            tokio::select! {
+                biased;
+                answer = &mut kept => break answer,
+                _ = slow() => tokio::time::sleep(100 * MILLI).await,
+            }
+        };
+        assert_eq!(answer.unwrap(), "408");
+    }
+
     async fn a_function_sees_the_headers_and_can_refuse() {
         let p = pipeline();
         let source = Source::from_fn(|request| {

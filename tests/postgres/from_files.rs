@@ -25,4 +25,62 @@ on_a_server! {
         assert_mentions(&error, &["stage `take`: cannot connect to PostgreSQL", "test.yaml:3:"]);
         assert!(!error.contains("hush"), "{error}");
     }
+
+    async fn rows_that_cannot_be_stored_or_read_reach_errors_one_by_one(server, _) {
+        server.sql("create table numbers (n int)").await;
+        let url = format!("postgres://tester@127.0.0.1:{}/postgres", server.config().get_ports()[0]);
+        let (_, bad) = run(&file(&format!("
+            source: {{ type: values, records: [{{ n: 1 }}, {{ n: oops, more: 5 }}, {{ n: 3 }}] }}
+            put: {{ type: insert_postgres, inputs: [source], url: '{url}', table: numbers, columns: [n] }}
+            bad: {{ type: output, inputs: [put.errors] }}"))).await.unwrap();
+        assert_eq!(server.value("select string_agg(n::text, ' ') from numbers").await, "1 3");
+        assert_eq!(bad.len(), 1);
+        assert_mentions(&bad[0], &["22P02", r#""record":{"n":"oops","more":5}"#]);
+
+        let (out, bad) = run(&file(&format!("
+            take: {{ type: query_postgres, url: '{url}', sql: 'select n, nullif(n, 3)::numeric as m from numbers' }}
+            out: {{ type: output, inputs: [take] }}
+            bad: {{ type: output, inputs: [take.errors] }}"))).await.unwrap();
+        assert_eq!((out, bad.len()), (vec![r#"{"n":3,"m":null}"#.to_owned()], 1));
+    }
+
+    async fn what_the_server_cannot_plan_refuses_an_edit(server, _) {
+        server.sql("create table numbers (n int); create user guest").await;
+        let url = |user| format!("url: 'postgres://{user}@127.0.0.1:{}/postgres'", server.config().get_ports()[0]);
+        let (tester, guest) = (url("tester"), url("guest"));
+        let with = |settings: &str, more: &str| file(&format!("
+            source: {{ type: input }}
+            put: {{ type: insert_postgres, inputs: [source], {settings} }}
+            {more}"));
+        let good = format!("{tester}, table: numbers, columns: [n]");
+        let mut loaded = Registry::new().load(&with(&good, "")).await.unwrap();
+        let sender = loaded.sender("source").unwrap();
+        let live = loaded.start().await.unwrap();
+        let query = |url: &str, sql: &str| with(&good, &format!("take: {{ type: query_postgres, {url}, sql: '{sql}' }}
+            copy: {{ type: insert_postgres, inputs: [take], {good} }}"));
+        for (changed, why) in [
+            (with(&format!("{tester}, table: absent, columns: [n]"), ""), "42P01"),
+            (with(&format!("{tester}, table: numbers, columns: [m]"), ""), "42703"),
+            (with(&format!("{good}, upsert: [n]"), ""), "42P10"),
+            (with(&format!("{guest}, table: numbers, columns: [n]"), ""), "42501"),
+            (query(&tester, "selekt 1"), "42601"),
+            (query(&guest, "select n from numbers"), "42501"),
+        ] {
+            assert_mentions(live.apply(&changed, HOUR).await.unwrap_err(), &[why]);
+        }
+        sender.send(record(r#"{"n":1}"#)).await.unwrap();
+        live.shutdown(HOUR).await.unwrap();
+        assert_eq!(server.value("select count(*) from numbers").await, "1");
+    }
+}
+
+on_two_workers! {
+    async fn a_url_that_asks_for_tls_is_refused_for_that() {
+        for mode in ["require", "verify-ca", "verify-full"] {
+            let error = refusal(&file(&format!("
+            take: {{ type: query_postgres, url: 'postgres://me@localhost/db?sslmode={mode}', sql: 'select 1' }}
+            out: {{ type: output, inputs: [take] }}"))).await;
+            assert_mentions(error, &["asks for TLS"]);
+        }
+    }
 }

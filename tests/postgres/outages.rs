@@ -1,6 +1,8 @@
 //! A server that is down, crashes or keeps a batch waiting.
 
 use teejoin::Retry;
+use teejoin::connect::postgres::Database;
+use teejoin::connect::postgres::tokio_postgres::NoTls;
 
 use crate::connectors::acknowledging;
 use crate::support::*;
@@ -24,7 +26,7 @@ on_a_server! {
         let running = p.start().await.unwrap();
         server.until_a_backend_waits_for("advisory").await;
         server.crash();
-        warnings.until_one_says("error connecting to server").await;
+        warnings.until_one_says("cannot insert rows 1 to 50").await;
         assert_eq!(commits.entries(), [""; 0]);
         server.start();
         until(|| commits.entries().contains(&"100".into())).await;
@@ -59,8 +61,33 @@ on_a_server! {
         sender.send(vec![1, 2]).await.unwrap();
         drop(sender);
         running.wait().await.unwrap();
-        warnings.until_one_says("will try PostgreSQL again").await;
+        warnings.until_one_says("cannot insert rows 1 to 2").await;
         assert_eq!(server.value(TOTALS).await, "2 2");
+    }
+
+    async fn an_outage_below_an_endless_source_outlasts_the_default_attempts(server, warnings) {
+        server.sql(NUMBERS).await;
+        let database = Database::new(server.config(), NoTls).timeout(1000 * HOUR);
+        let [waiting, aborted] = [(); 2].map(|()| {
+            let p = Pipeline::new();
+            p.iter([vec![1_i64, 2, 3]]).endless(true).insert_postgres(&database, "numbers", ["n"], |n| [n]);
+            p
+        });
+        server.crash();
+        let (waiting, aborted) = (waiting.start().await.unwrap(), aborted.start().await.unwrap());
+        // 20 attempts take at most 130 s.
+        for _ in 0..100 {
+            tokio::time::sleep(5 * MILLI).await;
+            tokio::time::pause();
+            tokio::time::advance(10 * SECOND).await;
+            tokio::time::resume();
+        }
+        warnings.until_one_says("cannot insert rows 1 to 3").await;
+        aborted.abort();
+        assert_eq!(aborted.wait().await.unwrap_err().undelivered(), 3);
+        server.start();
+        waiting.wait().await.unwrap();
+        assert_eq!(server.value(TOTALS).await, "3 3");
     }
 
     async fn a_server_that_is_down_is_waited_for_until_the_attempts_run_out(server, warnings) {

@@ -38,6 +38,15 @@ on_a_server! {
             .await;
     }
 
+    async fn a_shutdown_cuts_a_query_short(server, _) {
+        server.sql("create sequence made").await;
+        let p = Pipeline::new();
+        p.query_postgres(&server.database(), ENDLESS, vec![]).named("rows").count();
+        let running = p.start().await.unwrap();
+        until(|| counts(&running.summary(), "rows").1 > 0).await;
+        assert_eq!(running.shutdown(HOUR).await.unwrap().cut_short(), ["rows"]);
+    }
+
     async fn a_failed_query_says_why_and_after_how_many_rows(server, _) {
         let mut insists_on_tls = server.config();
         insists_on_tls.ssl_mode(SslMode::Require);

@@ -1,4 +1,5 @@
-//! What the tests of Kafka and PostgreSQL share.
+//! What the tests of the connectors share.
+#![allow(dead_code)]
 
 use std::io;
 
@@ -40,6 +41,15 @@ impl Warnings {
     pub async fn until_one_says(&self, text: &str) {
         until(|| self.log.entries().iter().any(|line| line.contains(text))).await;
     }
+}
+
+/// Bound but not listening, it keeps a port for the test and lets a stage have it.
+pub fn port_for_a_stage() -> (tokio::net::TcpSocket, std::net::SocketAddr) {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let address = socket.local_addr().unwrap();
+    (socket, address)
 }
 
 pub mod acknowledging {

@@ -14,4 +14,6 @@ mod publishing;
 mod random_scripts;
 mod released;
 mod running;
+#[cfg(feature = "http")]
+mod serving;
 mod watching;

@@ -42,6 +42,8 @@ mod postgres;
 mod postgres_cell;
 #[cfg(feature = "messaging")]
 mod queues;
+#[cfg(any(feature = "http", feature = "postgres"))]
+mod refusals;
 #[cfg(feature = "shared")]
 mod variables;
 #[cfg(feature = "messaging")]

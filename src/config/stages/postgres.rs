@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio_postgres::config::SslMode;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Config, Error, NoTls, Row};
 
 use super::postgres_cell::Cell;
+use super::refusals::{OfRecord, to_errors};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::resources::Resources;
@@ -25,11 +27,26 @@ pub(super) fn register(registry: &mut Registry) {
 }
 
 fn client_config(url: &str) -> Result<Config, Problem> {
-    // The parser's own message may quote a part of the password.
-    url.parse().map_err(|_| {
-        Problem::of_setting("url", "this is no URL of a PostgreSQL database")
-            .with_help("write `postgres://user@host/database` or `host=.. user=.. dbname=..`")
-    })
+    let needs_tls = || {
+        Problem::of_setting(
+            "url",
+            "it asks for TLS, which a pipeline file cannot use with PostgreSQL",
+        )
+        .with_help("connect through a tunnel or a local proxy, and leave the `ssl..` settings out")
+    };
+    match url.parse::<Config>() {
+        Ok(config) if config.get_ssl_mode() == SslMode::Require => Err(needs_tls()),
+        Ok(config) => Ok(config),
+        // The parser does not know these.
+        Err(_)
+            if ["sslmode=verify", "sslrootcert=", "sslcert="].iter().any(|it| url.contains(it)) =>
+        {
+            Err(needs_tls())
+        }
+        // Its own message may quote a part of the password.
+        Err(_) => Err(Problem::of_setting("url", "this is no URL of a PostgreSQL database")
+            .with_help("write `postgres://user@host/database` or `host=.. user=.. dbname=..`")),
+    }
 }
 
 /// The client's own text is only the kind of error.
@@ -141,6 +158,17 @@ impl Insert {
     }
 }
 
+struct NewRow {
+    cells: Vec<Cell>,
+    record: Record,
+}
+
+impl OfRecord for NewRow {
+    fn record(&self) -> &Record {
+        &self.record
+    }
+}
+
 impl StageType for Insert {
     const OUTPUTS: &[&str] = &[];
 
@@ -155,17 +183,24 @@ impl StageType for Insert {
         let records = cx.input();
         let rows = cx.each(records, move |record: Record, out| {
             let cells = fields.iter_mut().map(|field| field.require(&record).cloned().map(Cell));
-            let row = cells.collect::<Result<Vec<_>, _>>();
-            out.emit(row.map_err(|why| Rejected::new(why, record))?);
+            match cells.collect() {
+                Ok(cells) => out.emit(NewRow { cells, record }),
+                Err(why) => return Err(Rejected::new(why, record)),
+            }
             Ok(())
         });
         let timeout = self.batch_timeout.map_or(Duration::from_millis(100), |timeout| timeout.0);
-        let _ = rows.batch(self.batch_size.map_or(1000, NonZeroUsize::get), timeout).insert_bound(
+        let batches = rows.batch(self.batch_size.map_or(1000, NonZeroUsize::get), timeout);
+        let (_, errors) = batches.with_markers().insert_bound(
             &database,
             table,
             &columns,
-            Box::new(|row, bound| bound.extend(row.iter().map(|cell| cell as &(dyn ToSql + Sync)))),
+            Box::new(|row, bound| {
+                bound.extend(row.cells.iter().map(|cell| cell as &(dyn ToSql + Sync)));
+            }),
+            to_errors(cx),
         );
+        cx.errors(errors);
         Ok(())
     }
 }

@@ -11,6 +11,8 @@ use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::prelude::*;
 use crate::record::{Field, Names, Record, Value};
+use crate::stages::listen::Port;
+use crate::stages::tcp::Frame;
 use crate::stages::{Framing, TcpPeer};
 
 pub(super) fn register(registry: &mut Registry) {
@@ -40,7 +42,7 @@ impl StageType for ReadTcp {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let lines =
-            cx.pipeline().read_tcp(peer(&self.address, self.attempts)?, framing(self.max_bytes));
+            cx.pipeline().read_frames(peer(&self.address, self.attempts)?, framing(self.max_bytes));
         self.format.decode(cx, lines);
         Ok(())
     }
@@ -56,7 +58,7 @@ struct AcceptTcp {
     /// What a line holds.
     #[serde(default)]
     format: Format,
-    /// How many clients it reads at once. Further ones wait. The default is 256.
+    /// How many clients it reads at once. When more wait, quiet ones are closed. The default is 256.
     max_connections: Option<usize>,
     /// The longest line, in bytes. The default is 1 MiB.
     max_bytes: Option<usize>,
@@ -66,12 +68,9 @@ impl StageType for AcceptTcp {
     const INPUTS: &[&str] = &[];
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let address = match self.host.as_deref().unwrap_or("127.0.0.1") {
-            ipv6 if ipv6.contains(':') => format!("[{ipv6}]:{}", self.port),
-            host => format!("{host}:{}", self.port),
-        };
+        let port = Port::at(self.host.as_deref(), self.port);
         let most = self.max_connections.unwrap_or(256);
-        let lines = cx.pipeline().accept_tcp_at(address, most, framing(self.max_bytes));
+        let lines = cx.pipeline().accept_frames(port, most, framing(self.max_bytes));
         self.format.decode(cx, lines);
         Ok(())
     }
@@ -86,7 +85,7 @@ struct WriteTcp {
     #[serde(default)]
     format: Format,
     /// Connects again whenever connecting fails or the connection ends, until this many attempts have
-    /// failed in a row. The default is to connect once.
+    /// failed in a row. The default is to connect once, or without limit below a source that has no end.
     attempts: Option<u32>,
     /// The longest line, in bytes. The default is 1 MiB.
     max_bytes: Option<usize>,
@@ -131,29 +130,34 @@ enum Format {
 }
 
 impl Format {
-    fn decode(self, cx: &mut Build<'_>, lines: Flow<Vec<u8>>) {
+    fn decode(self, cx: &mut Build<'_>, lines: Flow<Frame>) {
         let names = Names::new([LINE]).unwrap_or_default();
-        let records = cx.each(lines, move |bytes, out| {
-            let of_line = |line: Value| names.record(vec![line]);
-            let line = String::from_utf8(bytes).map_err(|error| {
-                Rejected::new(
-                    "the line is not UTF-8",
-                    of_line(Value::Bytes(error.as_bytes().into())),
-                )
-            })?;
-            match self {
-                Self::Lines => out.emit(of_line(line.into())),
-                Self::Jsonl if line.trim().is_empty() => {}
-                Self::Jsonl => {
-                    let record = serde_json::from_str::<Record>(&line);
-                    out.emit(record.map_err(|error| {
-                        Rejected::new(format_args!("bad JSON: {error}"), of_line(line.into()))
-                    })?);
-                }
+        let records = cx.each(lines, move |Frame { bytes, fault, origin }, out| {
+            let record = match fault {
+                None => self.record_of(bytes, &names),
+                Some(fault) if bytes.is_empty() => Err(Rejected::new(fault.why, Value::Null)),
+                Some(fault) => Err(Rejected::new(fault.why, as_it_came(&bytes, &names))),
+            };
+            if let Some(mut record) = record.map_err(|rejected| rejected.from(origin.clone()))? {
+                record.origin = origin;
+                out.emit(record);
             }
             Ok(())
         });
         cx.output(records);
+    }
+
+    fn record_of(self, bytes: Vec<u8>, names: &Names) -> Result<Option<Record>, Rejected> {
+        let line = String::from_utf8(bytes).map_err(|error| {
+            Rejected::new("the line is not UTF-8", as_it_came(error.as_bytes(), names))
+        })?;
+        match self {
+            Self::Lines => Ok(Some(names.record(vec![line.into()]))),
+            Self::Jsonl if line.trim().is_empty() => Ok(None),
+            Self::Jsonl => serde_json::from_str::<Record>(&line).map(Some).map_err(|error| {
+                Rejected::new(format_args!("bad JSON: {error}"), as_it_came(line.as_bytes(), names))
+            }),
+        }
     }
 
     fn encode(self, line: &mut Field, record: &Record) -> Result<Vec<u8>, String> {
@@ -168,6 +172,10 @@ impl Format {
             other => Err(wrong_kind(LINE, other, "text")),
         }
     }
+}
+
+fn as_it_came(line: &[u8], names: &Names) -> Record {
+    names.record(vec![str::from_utf8(line).map_or_else(|_| Value::Bytes(line.into()), Value::from)])
 }
 
 fn framing(max_bytes: Option<usize>) -> Framing {

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::time::{Duration, SystemTime};
 
 use reqwest::header::{DATE, HeaderMap, RETRY_AFTER};
-use reqwest::{Client, Request, Response, StatusCode};
+use reqwest::{Client, Request, Response};
 use tokio::time::{Instant, timeout};
 
 /// How much of a refusal's body an error quotes.
@@ -14,27 +14,40 @@ const MOST_READ: usize = 64 * 1024;
 
 pub(super) enum Verdict {
     Accepted,
-    /// The same request may succeed later. The server may have asked for a pause.
+    /// The same request may succeed later.
     Again {
         why: String,
+        /// What the server has asked for.
         pause: Option<Duration>,
+        /// The server may still be at work on this attempt.
+        is_unanswered: bool,
     },
-    /// The server will not take this batch.
+    /// The server will not take these items.
     Refused(String),
     /// No batch can get through.
     Hopeless(String),
 }
 
-pub(super) async fn attempt(client: &Client, request: Request, limit: Duration) -> Verdict {
+/// `may_overlap` says that an earlier attempt at this request may still be running.
+pub(super) async fn attempt(
+    client: &Client,
+    request: Request,
+    limit: Duration,
+    may_overlap: bool,
+) -> Verdict {
     let (url, began) = (request.url().clone(), Instant::now());
     let response = match timeout(limit, client.execute(request)).await {
         Ok(Ok(response)) => response,
         Ok(Err(error)) if error.is_builder() || error.is_redirect() => {
             return Verdict::Hopeless(explain(error));
         }
-        Ok(Err(error)) => return Verdict::Again { why: explain(error), pause: None },
+        Ok(Err(error)) => {
+            let is_unanswered = !error.is_connect();
+            return Verdict::Again { why: explain(error), pause: None, is_unanswered };
+        }
         Err(_) => {
-            return Verdict::Again { why: format!("no answer within {limit:?}"), pause: None };
+            let why = format!("no answer within {limit:?}");
+            return Verdict::Again { why, pause: None, is_unanswered: true };
         }
     };
     let status = response.status();
@@ -51,15 +64,16 @@ pub(super) async fn attempt(client: &Client, request: Request, limit: Duration) 
         return Verdict::Accepted;
     }
     let why = format!("it answered {status}{}", body.unwrap_or_default());
-    if may_pass(status) { Verdict::Again { why, pause } } else { Verdict::Refused(why) }
-}
-
-/// Whether the status tells of the server's state, and not of the request.
-fn may_pass(status: StatusCode) -> bool {
     match status.as_u16() {
-        408 | 425 | 429 => true,
-        501 | 505 => false,
-        _ => status.is_server_error(),
+        // That is the answer to an `Idempotency-Key` whose first request has not ended.
+        409 if may_overlap => Verdict::Again { why, pause, is_unanswered: false },
+        // Only these can be about the body. All else is the same for every request.
+        400 | 409 | 413 | 422 => Verdict::Refused(why),
+        501 | 505 => Verdict::Hopeless(why),
+        // It is a gateway that has had no answer.
+        502 | 504 => Verdict::Again { why, pause, is_unanswered: true },
+        408 | 423 | 425 | 429 | 500.. => Verdict::Again { why, pause, is_unanswered: false },
+        _ => Verdict::Hopeless(why),
     }
 }
 

@@ -3,24 +3,59 @@
 use std::io;
 use std::sync::Arc;
 
-use reqwest::Client;
 use reqwest::redirect::Policy;
+use reqwest::{Client, NoProxy, Proxy};
+use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
+
+/// To a proxy, these would mean its own machine.
+const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 
 /// A client for an [`Sink`](super::Sink) that trusts the system's certificates and follows
 /// no redirect. It uses rustls with *ring*, and installs no provider for the process.
 ///
-/// Any other `reqwest::Client` serves as well. Fails if the system has no certificates.
+/// It obeys `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY`, but reaches a loopback address
+/// directly. On a system without certificates it trusts no `https://` server.
+///
+/// Any other `reqwest::Client` serves as well.
 pub fn client() -> io::Result<Client> {
+    client_with(false)
+}
+
+/// With `needs_tls`, a system without certificates is an error.
+pub(crate) fn client_with(needs_tls: bool) -> io::Result<Client> {
     #[allow(
         deprecated,
         reason = "it lacks post-quantum key exchange, but aws-lc is a long C build"
     )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = rustls::ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .and_then(BuilderVerifierExt::with_platform_verifier)
-        .map_err(|error| io::Error::other(format!("cannot set up TLS: {error}")))?;
+    let cannot = |error| io::Error::other(format!("cannot set up TLS: {error}"));
+    let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let tls = tls.map_err(cannot)?;
+    let tls = match tls.clone().with_platform_verifier() {
+        Ok(tls) => tls,
+        Err(error) if needs_tls => return Err(cannot(error)),
+        Err(_) => tls.with_root_certificates(RootCertStore::empty()),
+    };
     let builder = Client::builder().tls_backend_preconfigured(tls.with_no_client_auth());
+    let builder = proxies().fold(builder.no_proxy(), |builder, proxy| builder.proxy(proxy));
     builder.redirect(Policy::none()).build().map_err(io::Error::other)
+}
+
+/// reqwest would read the same variables, but takes no further exceptions to them.
+fn proxies() -> impl Iterator<Item = Proxy> {
+    let variable = |name: &str| {
+        let value = std::env::var(name).or_else(|_| std::env::var(name.to_lowercase()));
+        value.ok().filter(|value| !value.is_empty())
+    };
+    let direct = format!("{LOOPBACK},{}", variable("NO_PROXY").unwrap_or_default());
+    // Under CGI, a request's header `Proxy` becomes `HTTP_PROXY`.
+    let is_cgi = std::env::var_os("REQUEST_METHOD").is_some();
+    let proxies = [
+        variable("HTTP_PROXY").map(Proxy::http),
+        variable("HTTPS_PROXY").map(Proxy::https),
+        variable("ALL_PROXY").map(Proxy::all),
+    ];
+    let proxies = proxies.into_iter().flatten().flatten().filter(move |_| !is_cgi);
+    proxies.map(move |proxy| proxy.no_proxy(NoProxy::from_string(direct.trim_end_matches(','))))
 }

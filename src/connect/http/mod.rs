@@ -6,6 +6,8 @@
 mod attempt;
 mod client;
 mod endpoint;
+#[cfg(feature = "config")]
+mod server;
 mod sink;
 mod source;
 
@@ -14,3 +16,5 @@ pub use endpoint::Endpoint;
 pub use sink::Sink;
 pub use source::Source;
 pub use {axum, reqwest};
+#[cfg(feature = "config")]
+pub(crate) use {client::client_with, server::Server};

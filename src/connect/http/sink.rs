@@ -6,19 +6,28 @@ use std::fmt;
 use std::time::Duration;
 
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
-use reqwest::{Client, Request, RequestBuilder};
+use reqwest::{Client, Method, Request, RequestBuilder};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout};
 
 use super::attempt::{Verdict, attempt, explain};
+use crate::connect::batches::{Parts, Refusal, Refusals};
 use crate::messaging::Codec;
 use crate::prelude::*;
+use crate::stage::Outage;
 use crate::stages::{BatchLimits, all_of, not_zero};
 use crate::{Outcome, Retry};
 
 const IDEMPOTENCY_KEY: &str = "idempotency-key";
 /// A longer `Retry-After` would look like a hang.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+const DEFAULT_ATTEMPTS: u32 = 10;
+/// How long after it was given up a server may still be at work on an attempt.
+const LONGEST_OVERLAP: Duration = Duration::from_secs(300);
+/// How long an edit waits to learn whether the server is there.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Where [`Flow::write_http`] sends its batches, and how.
 ///
@@ -34,7 +43,7 @@ struct Delivery<T> {
     client: Client,
     request: Result<Request, String>,
     codec: Codec<Vec<T>>,
-    retry: Retry,
+    retry: Option<Retry>,
     timeout: Duration,
 }
 
@@ -57,7 +66,7 @@ impl<T> Sink<T> {
         let (client, request) = request.build_split();
         let request =
             request.map_err(|error| format!("the request is invalid: {}", explain(error)));
-        let (retry, timeout) = (Retry::attempts(10), Duration::from_secs(30));
+        let (retry, timeout) = (None, Duration::from_secs(30));
         let delivery = Delivery { client, request, codec, retry, timeout };
         Self { limits: BatchLimits::new(500, Duration::from_millis(100)), delivery }
     }
@@ -67,9 +76,10 @@ impl<T> Sink<T> {
         Self { limits, ..self }
     }
 
-    /// Sets the attempts for each batch, 10 by default. A `Retry-After` can lengthen a pause.
+    /// Sets the attempts for each request. The default is 10, or no limit below an
+    /// [endless](Configure::endless) source. A `Retry-After` can lengthen a pause.
     pub fn retry(mut self, retry: Retry) -> Self {
-        self.delivery.retry = retry;
+        self.delivery.retry = Some(retry);
         self
     }
 
@@ -91,16 +101,20 @@ impl<T> fmt::Debug for Sink<T> {
 }
 
 #[derive(Stage)]
-#[stage(on_validate = validate)]
-struct Post<T: Send> {
+#[stage(on_validate = validate, on_open = open, on_close = close)]
+struct Post<T: Send, E: Send> {
     #[input(on_batch)]
     input: Input<Vec<T>>,
+    #[output(optional)]
+    errors: Output<E>,
     #[context]
     cx: StageContext,
     delivery: Delivery<T>,
+    parts: Parts<T>,
+    refusals: Refusals<T, E>,
 }
 
-impl<T: Send> Post<T> {
+impl<T: Send, E: Send> Post<T, E> {
     fn validate(&mut self) -> StageResult {
         let request = match &self.delivery.request {
             Err(why) => Err(why.as_str()),
@@ -115,56 +129,111 @@ impl<T: Send> Post<T> {
         };
         all_of([
             request.map_err(Into::into),
-            self.delivery.retry.validate().map_err(Into::into),
+            self.delivery.retry.iter().try_for_each(Retry::validate).map_err(Into::into),
             not_zero("timeout", self.delivery.timeout),
         ])
     }
 
-    async fn on_batch(&mut self, batch: Vec<T>) -> StageResult {
-        let (items, request) = (batch.len(), self.request_for(batch));
-        let sent = match request {
-            Ok(request) => self.deliver(request, items).await,
-            Err(error) => Err(error),
+    /// Refuses an edit if nothing is there. It sends no request unless it must.
+    async fn open(&mut self) -> StageResult {
+        if !self.cx.is_added_by_edit() {
+            return Ok(());
+        }
+        let mut request = copy(self.delivery.template()?)?;
+        let url = request.url();
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let direct = TcpStream::connect((host, url.port_or_known_default().unwrap_or_default()));
+        if let Ok(Ok(_)) = timeout(PROBE_TIMEOUT, direct).await {
+            return Ok(());
+        }
+        // The client may know another way, such as a proxy.
+        *request.method_mut() = Method::OPTIONS;
+        let why = match timeout(PROBE_TIMEOUT, self.delivery.client.execute(request)).await {
+            Ok(Ok(_)) => return Ok(()),
+            Ok(Err(error)) => explain(error),
+            Err(_) => format!("no answer within {PROBE_TIMEOUT:?}"),
         };
-        sent.inspect_err(|_| self.cx.count_dropped(items as u64))
+        Err(format!("cannot reach {}: {why}", self.delivery.server()).into())
     }
 
-    fn request_for(&self, batch: Vec<T>) -> StageResult<Request> {
-        let body = self.delivery.codec.encode(&batch);
-        let body = body.map_err(|error| format!("cannot encode a batch: {error}"))?;
-        let mut request = copy(self.delivery.request.as_ref().map_err(String::as_str)?)?;
+    async fn on_batch(&mut self, batch: Vec<T>) -> StageResult {
+        self.input.tally_items(batch.len());
+        self.parts.begin(batch);
+        while let Some((items, body)) = self.encode_next() {
+            let refusal = match body {
+                Ok(body) => self.deliver(body, items).await?,
+                Err(why) => Some(why),
+            };
+            let Some(why) = refusal else {
+                self.parts.delivered();
+                continue;
+            };
+            let position = self.parts.position();
+            if let Some(item) = self.parts.refused() {
+                let server = self.delivery.server();
+                let in_full = format!("cannot send item {position} to {server}: {why}");
+                let refusal = Refusal { item, why: format!("cannot send it: {why}"), in_full };
+                (self.refusals.report)(refusal, &mut self.errors, &self.cx)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn encode_next(&self) -> Option<(usize, Result<Vec<u8>, String>)> {
+        let part = self.parts.next()?;
+        let body = self.delivery.codec.encode(part);
+        Some((part.len(), body.map_err(|error| format!("it does not encode: {error}"))))
+    }
+
+    /// Gives the reason if the items are refused. Errors are fatal, since skipping would
+    /// acknowledge every batch while the server takes none.
+    async fn deliver(&mut self, body: Vec<u8>, items: usize) -> StageResult<Option<String>> {
+        let mut request = copy(self.delivery.template()?)?;
         *request.body_mut() = Some(body.into());
         let key = HeaderValue::try_from(format!("\"{:032x}\"", fastrand::u128(..)))?;
         request.headers_mut().insert(IDEMPOTENCY_KEY, key);
-        Ok(request)
+        let server = self.delivery.server();
+        let Delivery { client, retry, timeout, .. } = &self.delivery;
+        let failed = |why: &str| format!("cannot send a batch of {items} to {server}: {why}");
+        let mut outage = Outage::new(&self.cx, *retry, Retry::attempts(DEFAULT_ATTEMPTS));
+        let mut unanswered = None::<Instant>;
+        let refusal = loop {
+            let may_overlap = unanswered.is_some_and(|since| since.elapsed() < LONGEST_OVERLAP);
+            let (why, asked) = match attempt(client, copy(&request)?, *timeout, may_overlap).await {
+                Verdict::Accepted => break None,
+                Verdict::Refused(why) => break Some(why),
+                Verdict::Hopeless(why) => return Err(StageError::fatal(failed(&why))),
+                Verdict::Again { why, pause, is_unanswered } => {
+                    unanswered = is_unanswered.then(Instant::now).or(unanswered);
+                    (failed(&why), pause.unwrap_or_default())
+                }
+            };
+            if asked > LONGEST_PAUSE && !outage.is_waited_out() {
+                return Err(StageError::fatal(why + ", with a `Retry-After` of over an hour"));
+            }
+            let Some(backoff) = outage.failed(&why) else {
+                return Err(StageError::fatal(format!("{why}, at attempt {}", outage.failures())));
+            };
+            tokio::time::sleep(backoff.max(asked.min(LONGEST_PAUSE))).await;
+        };
+        outage.ended();
+        Ok(refusal)
     }
 
-    async fn deliver(&mut self, request: Request, items: usize) -> StageResult {
-        let Delivery { client, retry, timeout, .. } = &self.delivery;
-        // The path and the query may hold a secret.
-        let server = request.url().origin().ascii_serialization();
-        let failed = |why| format!("cannot send a batch of {items} to {server}: {why}");
-        let mut failures = 0_u32;
-        loop {
-            let (why, asked) = match attempt(client, copy(&request)?, *timeout).await {
-                Verdict::Accepted => return Ok(()),
-                Verdict::Refused(why) => return Err(failed(why).into()),
-                Verdict::Hopeless(why) => return Err(StageError::fatal(failed(why))),
-                Verdict::Again { why, pause } => (why, pause.unwrap_or_default()),
-            };
-            failures += 1;
-            // Fatal, since skipping would acknowledge every batch while the server is down.
-            let Some(backoff) = retry.pause_after(failures) else {
-                return Err(StageError::fatal(failed(format!("{why}, at attempt {failures}"))));
-            };
-            if asked > LONGEST_PAUSE {
-                let why = format!("{why}, with a `Retry-After` of over an hour");
-                return Err(StageError::fatal(failed(why)));
-            }
-            let pause = backoff.max(asked);
-            tracing::warn!(server, why, ?pause, "the batch will be sent again");
-            tokio::time::sleep(pause).await;
-        }
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.parts.items_left());
+        Ok(())
+    }
+}
+
+impl<T> Delivery<T> {
+    fn template(&self) -> StageResult<&Request> {
+        self.request.as_ref().map_err(|why| StageError::fatal(why.clone()))
+    }
+
+    /// For messages. The path and the query may hold a secret.
+    fn server(&self) -> String {
+        self.request.iter().map(|request| request.url().origin().ascii_serialization()).collect()
     }
 }
 
@@ -175,10 +244,13 @@ fn copy(request: &Request) -> StageResult<Request> {
 impl<T: Send + 'static> Flow<T> {
     /// Gathers the items into batches, and sends each as one HTTP request, one at a time.
     ///
-    /// A checkpoint passes a batch once it has had a 2xx. A failed connection, a timeout, 408, 425,
-    /// 429, and any 5xx but 501 and 505 are retried, with the same `Idempotency-Key` and no sooner
-    /// than `Retry-After` says. A redirect, or the last attempt's failure, ends the run. Any other
-    /// status is one error under the stage's policy.
+    /// A checkpoint passes a batch once it has had a 2xx. A failed connection, a timeout, 408, 423,
+    /// 425, 429, and any 5xx but 501 and 505 are [retried](Sink::retry), with the same
+    /// `Idempotency-Key` and no sooner than `Retry-After` says.
+    ///
+    /// A batch that gets a 400, 409, 413 or 422 is sent again in halves, until the items at fault
+    /// are found. Each is one error under the stage's policy. Any other status, or the last
+    /// attempt's failure, ends the run under any policy.
     ///
     /// Backpressures while a request is under way. Finishes with its input.
     ///
@@ -200,12 +272,21 @@ impl<T: Send + 'static> Flow<T> {
     /// # Ok(()) }
     /// ```
     pub fn write_http(self, sink: Sink<T>) -> Outcome<()> {
-        let Sink { limits, delivery } = sink;
-        let batches = self.batch_with(limits);
-        let (input, cx) = Default::default();
-        let ports = batches.pipeline().add_unnamed("write_http", Post { input, cx, delivery });
+        self.write_http_with(sink, Refusals::by_policy()).0
+    }
+
+    /// Also gives the sink's `errors`.
+    pub(crate) fn write_http_with<E: Send + 'static>(
+        self,
+        Sink { limits, delivery }: Sink<T>,
+        refusals: Refusals<T, E>,
+    ) -> (Outcome<()>, Flow<E>) {
+        let batches = self.batch_with(limits).with_markers();
+        let (input, errors, cx) = Default::default();
+        let stage = Post { input, errors, cx, delivery, parts: Parts::new(), refusals };
+        let ports = batches.pipeline().add_unnamed("write_http", stage);
         let outcome = Outcome::of_run(&ports);
         batches.to(ports.input);
-        outcome
+        (outcome, ports.errors)
     }
 }

@@ -12,11 +12,13 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, mpsc};
 
 use super::Endpoint;
-use super::endpoint::{Decode, Door, Receipt};
+#[cfg(feature = "config")]
+use super::Server;
+use super::endpoint::{Arriving, Decode, Door, Receipt};
 use crate::Checkpoint;
 use crate::messaging::Codec;
 use crate::prelude::*;
-use crate::stage::Ledger;
+use crate::stage::{AnyFeed, Ledger};
 use crate::stages::{at_least_one, not_zero};
 
 /// How [`Pipeline::accept_http`] turns requests into items, and its limits.
@@ -91,8 +93,10 @@ impl<T> fmt::Debug for Source<T> {
 }
 
 #[derive(Stage)]
-#[stage(on_checkpoint = mark, on_commit = confirm, on_rewind = give_back, on_close = give_back)]
-struct Accept<T> {
+#[stage(on_checkpoint = mark, on_commit = confirm, on_rewind = give_back)]
+#[stage(on_validate = validate, on_open = open, on_start = start)]
+#[stage(on_finish = finish, on_close = close)]
+struct Accept<T: Send> {
     #[feed(on_request)]
     requests: Feed<(T, Receipt)>,
     #[output]
@@ -100,9 +104,57 @@ struct Accept<T> {
     #[context]
     cx: StageContext,
     ledger: Ledger<Receipt>,
+    #[cfg_attr(not(feature = "config"), allow(dead_code))]
+    hosted: Hosted,
 }
 
-impl<T> Accept<T> {
+/// The stage's own server, which only that of a pipeline file has.
+#[derive(Default)]
+struct Hosted(#[cfg(feature = "config")] Option<Server>);
+
+impl<T: Send> Accept<T> {
+    fn validate(&mut self) -> StageResult {
+        #[cfg(feature = "config")]
+        if let Some(server) = &mut self.hosted.0 {
+            at_least_one("max_connections", server.max_connections)?;
+            server.port.validate(&self.cx)?;
+        }
+        Ok(())
+    }
+
+    async fn open(&mut self) -> StageResult {
+        #[cfg(feature = "config")]
+        if let Some(server) = &mut self.hosted.0 {
+            server.port.open(&self.cx).await?;
+        }
+        Ok(())
+    }
+
+    async fn start(&mut self) -> StageResult {
+        #[cfg(feature = "config")]
+        if let Some(server) = &mut self.hosted.0 {
+            server.start(&self.cx).await?;
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> StageResult {
+        #[cfg(feature = "config")]
+        self.hosted.0.iter_mut().for_each(Server::finish);
+        Ok(())
+    }
+
+    async fn close(&mut self) -> StageResult {
+        self.give_back()?;
+        // Its requests get their 503 while the server is still there.
+        self.cx.count_undelivered(self.requests.abandon(false));
+        #[cfg(feature = "config")]
+        if let Some(server) = &mut self.hosted.0 {
+            server.close().await;
+        }
+        Ok(())
+    }
+
     fn on_request(&mut self, (item, receipt): (T, Receipt)) -> StageResult {
         self.out.emit(item);
         // A client waits, so the next interval is too late.
@@ -117,7 +169,7 @@ impl<T> Accept<T> {
     }
 
     fn confirm(&mut self, id: u64) -> StageResult {
-        self.ledger.commit(id, &mut self.cx).into_iter().for_each(Receipt::confirm);
+        self.ledger.commit(id, &mut self.cx).into_iter().for_each(Receipt::settle);
         Ok(())
     }
 
@@ -160,18 +212,48 @@ impl Pipeline {
     /// # Ok(()) }
     /// ```
     pub fn accept_http<T: Send + 'static>(&self, source: Source<T>) -> (Endpoint, Flow<T>) {
+        self.add_http_source(source, |_| Hosted::default())
+    }
+
+    /// The same with a server of its own.
+    #[cfg(feature = "config")]
+    pub(crate) fn serve_http<T: Send + 'static>(
+        &self,
+        source: Source<T>,
+        mut server: Server,
+    ) -> Flow<T> {
+        let host = |endpoint| {
+            server.endpoint = Some(endpoint);
+            Hosted(Some(server))
+        };
+        self.add_http_source(source, host).1
+    }
+
+    fn add_http_source<T: Send + 'static>(
+        &self,
+        source: Source<T>,
+        host: impl FnOnce(Endpoint) -> Hosted,
+    ) -> (Endpoint, Flow<T>) {
         let Source { decode, max_bytes, max_pending, body_timeout } = source;
         let limit = max_pending.clamp(1, Semaphore::MAX_PERMITS);
         let (stage, requests) = mpsc::channel(limit);
         let places = Arc::new(Semaphore::new(limit));
-        let door = Door { stage, places, max_bytes, body_timeout, decode };
+        let arriving = Arriving::new(limit.saturating_mul(max_bytes));
+        let endpoint =
+            Door { stage, places, arriving, max_bytes, body_timeout, decode }.into_endpoint();
+        let hosted = host(endpoint.clone());
         let (out, cx) = Default::default();
-        let stage =
-            Accept { requests: Feed::channel(requests), out, cx, ledger: Ledger::new(limit) };
+        let stage = Accept {
+            requests: Feed::channel(requests),
+            out,
+            cx,
+            ledger: Ledger::new(limit),
+            hosted,
+        };
         let items = self.add_unnamed("accept_http", stage).out;
         let checks =
             [at_least_one("max_pending", max_pending), not_zero("body_timeout", body_timeout)];
         items.__stage().check(checks);
-        (door.into_endpoint(), items)
+        (endpoint, items)
     }
 }

@@ -8,11 +8,17 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio_postgres::config::Host;
 use tokio_postgres::tls::{MakeTlsConnect, TlsConnect};
+use tokio_postgres::types::ToSql;
 use tokio_postgres::{Config, Error, Socket};
 
 use super::failure::{Failure, Remedy};
 use super::session::Session;
-use crate::{Retry, StageError, StageResult};
+use crate::stage::Outage;
+use crate::{Retry, StageContext, StageError, StageResult};
+
+const DEFAULT_ATTEMPTS: u32 = 20;
+/// How long a start or an edit waits to learn whether a statement can run.
+const REHEARSAL_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Connect = dyn Fn() -> BoxFuture<'static, Result<Session, Error>> + Send + Sync;
 
@@ -30,7 +36,7 @@ type Connect = dyn Fn() -> BoxFuture<'static, Result<Session, Error>> + Send + S
 pub struct Database {
     connect: Arc<Connect>,
     name: String,
-    retry: Retry,
+    retry: Option<Retry>,
     timeout: Duration,
 }
 
@@ -52,14 +58,15 @@ impl Database {
             }
             .boxed()
         };
-        let (retry, timeout) = (Retry::attempts(20), Duration::from_secs(60));
+        let (retry, timeout) = (None, Duration::from_secs(60));
         Self { connect: Arc::new(connect), name, retry, timeout }
     }
 
     /// Sets the attempts to connect, or to write one batch, after which the run fails. The default
-    /// is 20, which outlasts about 100 s without a server.
+    /// is 20, which outlasts about 100 s without a server, or no limit below an
+    /// [endless](crate::Configure::endless) source.
     pub fn retry(self, retry: Retry) -> Self {
-        Self { retry, ..self }
+        Self { retry: Some(retry), ..self }
     }
 
     /// Sets how long it may take to connect, and to write a batch, before the attempt counts as
@@ -70,7 +77,11 @@ impl Database {
 
     pub(super) fn faults(&self) -> impl Iterator<Item = String> + use<> {
         let timeout = self.timeout.is_zero().then_some("`timeout` must be more than zero");
-        self.retry.validate().err().into_iter().chain(timeout).map(String::from)
+        self.retry
+            .and_then(|retry| retry.validate().err())
+            .into_iter()
+            .chain(timeout)
+            .map(String::from)
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -89,26 +100,61 @@ impl Database {
         tokio::time::timeout(self.timeout, work).await.unwrap_or_else(late)
     }
 
-    /// Waits until it is time for the next attempt to do `what`, or gives the stage's error.
+    /// For `on_open`: has the server plan `sql`, which finds a missing table, column, index or
+    /// permission and runs nothing. A server that is down is left to the stage, except in an edit.
+    pub(super) async fn rehearse(
+        &self,
+        cx: &StageContext,
+        what: &str,
+        sql: &str,
+        parameters: &[&(dyn ToSql + Sync)],
+    ) -> StageResult {
+        let rehearsal = async {
+            let mut session = self.connect().await?;
+            let (Session { client, wire }, explain) = (&mut session, format!("EXPLAIN {sql}"));
+            wire.drive(client.prepare(sql)).await?;
+            match wire.drive(client.execute(&explain, parameters)).await {
+                // Not every kind of statement has a plan.
+                Err(failure) if !failure.is_bad_syntax() => return Err(failure),
+                _ => drop(session.close().await),
+            }
+            Ok(())
+        };
+        let limit = self.timeout.min(REHEARSAL_TIMEOUT);
+        let late = |_| Err(Failure::timed_out(limit));
+        match tokio::time::timeout(limit, rehearsal).await.unwrap_or_else(late) {
+            Err(failure) if failure.remedy() != Remedy::TryAgain || cx.is_added_by_edit() => {
+                Err(self.explain(what, &failure).into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn explain(&self, what: &str, failure: &Failure) -> String {
+        format!("cannot {what} in {}: {failure}", self.name)
+    }
+
+    pub(super) fn outage(&self, cx: &StageContext) -> Outage {
+        Outage::new(cx, self.retry, Retry::attempts(DEFAULT_ATTEMPTS))
+    }
+
+    /// Waits until it is time for the next attempt to do `what`, or gives a fatal error.
     pub(super) async fn back_off(
         &self,
         what: &str,
         failure: Failure,
-        attempts: u32,
+        outage: &mut Outage,
     ) -> StageResult {
-        let error = format!("cannot {what} in {}: {failure}", self.name);
-        match (failure.remedy(), self.retry.pause_after(attempts)) {
-            (Remedy::TryAgain, Some(pause)) => {
-                tracing::warn!(%error, attempts, ?pause, "will try PostgreSQL again");
-                tokio::time::sleep(pause).await;
-                Ok(())
-            }
-            (Remedy::TryAgain, None) => {
-                Err(StageError::fatal(format!("{error}; gave up at attempt {attempts}")))
-            }
-            (Remedy::OtherRows, _) => Err(error.into()),
-            (Remedy::RowByRow | Remedy::None, _) => Err(StageError::fatal(error)),
+        let error = self.explain(what, &failure);
+        if failure.remedy() != Remedy::TryAgain {
+            return Err(StageError::fatal(error));
         }
+        let Some(pause) = outage.failed(&error) else {
+            let attempts = outage.failures();
+            return Err(StageError::fatal(format!("{error}; gave up at attempt {attempts}")));
+        };
+        tokio::time::sleep(pause).await;
+        Ok(())
     }
 }
 

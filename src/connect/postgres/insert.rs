@@ -1,130 +1,132 @@
 //! The sink that inserts batches.
 //!
-//! A batch is committed before its handler returns, so the stage holds nothing and a checkpoint
-//! passes only what is committed.
+//! A batch is settled before its handler returns, so a checkpoint passes only what is committed.
 
 use std::sync::Arc;
 
-use tokio_postgres::Statement;
 use tokio_postgres::types::ToSql;
 
-use super::failure::{Failure, Remedy};
-use super::session::Session;
+use super::failure::Failure;
 use super::table::Insertion;
+use super::writer::{Ending, Value, Writer};
 use super::{Database, Table};
 use crate::Outcome;
+use crate::connect::batches::{Parts, Refusal, Refusals};
 use crate::prelude::*;
 use crate::sync::Mutex;
 
-type Value<'a> = &'a (dyn ToSql + Sync);
 type Bind<T> = Box<dyn for<'a> FnMut(&'a T, &mut Vec<Value<'a>>) + Send>;
 
 #[derive(Stage)]
-#[stage(on_start = start, on_finish = finish, checkpoints = holds)]
-struct InsertRows<T> {
+#[stage(on_open = open, on_start = start, on_finish = finish, on_close = close)]
+#[stage(checkpoints = holds)]
+struct InsertRows<T: Send, E: Send> {
     #[input(on_batch)]
     input: Input<Vec<T>>,
+    #[output(optional)]
+    errors: Output<E>,
+    #[context]
+    cx: StageContext,
     bind: Bind<T>,
     writer: Writer,
-    /// The rows received, to name a batch in an error.
-    received: u64,
+    parts: Parts<T>,
+    refusals: Refusals<T, E>,
     written: Arc<Mutex<Option<u64>>>,
 }
 
-impl<T> InsertRows<T> {
-    /// An empty batch finds a missing table or column before any row has come.
+impl<T: Send, E: Send> InsertRows<T, E> {
+    async fn open(&mut self) -> StageResult {
+        let Writer { database, insertion, .. } = &self.writer;
+        let what = format!("insert into {}", insertion.target());
+        database.rehearse(&self.cx, &what, &insertion.sample_sql(), &[]).await
+    }
+
+    /// Connects before any row has come, unless that wait could be endless and hold up a shutdown.
     async fn start(&mut self) -> StageResult {
+        if self.writer.database.outage(&self.cx).is_waited_out() {
+            return Ok(());
+        }
         let what = format!("insert into {}", self.writer.insertion.target());
-        self.writer.write(&what, &[]).await.map(drop)
+        self.writer.write(&self.cx, &what, &[], Ending::Commit).await.map(drop)
     }
 
     async fn on_batch(&mut self, batch: Vec<T>) -> StageResult {
-        if batch.is_empty() {
-            return Ok(());
+        self.input.tally_items(batch.len());
+        self.parts.begin(batch);
+        while let Some(rows) = self.parts.next().map(Vec::len) {
+            match self.write(rows, Ending::Commit).await? {
+                Ok(written) => {
+                    *self.written.lock().get_or_insert_default() += written;
+                    self.parts.delivered();
+                }
+                Err(failure) if rows > 1 && self.refusal_ends_the_run() => {
+                    self.blame_a_row(rows, failure).await?;
+                }
+                Err(failure) => {
+                    let what = self.describe(0, 1);
+                    if let Some(item) = self.parts.refused() {
+                        self.report(item, &what, &failure)?;
+                    }
+                }
+            }
         }
-        let first = self.received + 1;
-        self.received += batch.len() as u64;
-        let (last, table) = (self.received, self.writer.insertion.target());
-        let mut values = Vec::with_capacity(batch.len() * self.writer.insertion.width());
-        batch.iter().for_each(|item| (self.bind)(item, &mut values));
-        let what = format!("insert rows {first} to {last} into {table}");
-        let written = self.writer.write(&what, &values).await?;
-        *self.written.lock().get_or_insert_default() += written;
         Ok(())
+    }
+
+    /// Writes the first rows of the next part.
+    async fn write(&mut self, rows: usize, ending: Ending) -> StageResult<Result<u64, Failure>> {
+        let what = self.describe(0, rows);
+        let mut values = Vec::with_capacity(rows * self.writer.insertion.width());
+        let items = self.parts.next().into_iter().flatten().take(rows);
+        items.for_each(|item| (self.bind)(item, &mut values));
+        self.writer.write(&self.cx, &what, &values, ending).await
+    }
+
+    fn refusal_ends_the_run(&self) -> bool {
+        let has_origin = self.parts.next().into_iter().flatten().any(self.refusals.has_origin);
+        self.errors.is_closed() && self.cx.cell().on_error != OnError::Skip && !has_origin
+    }
+
+    /// Fails with the first row at fault. It commits nothing, so the batch stays whole.
+    async fn blame_a_row(&mut self, rows: usize, mut failure: Failure) -> StageResult {
+        let (mut taken, mut refused) = (0, rows);
+        while refused - taken > 1 {
+            let tried = taken.midpoint(refused);
+            match self.write(tried, Ending::RollBack).await? {
+                Ok(_) => taken = tried,
+                Err(cause) => (refused, failure) = (tried, cause),
+            }
+        }
+        let (first, row) = (self.parts.position(), self.describe(taken, 1));
+        let what = format!("{row}, of the batch of rows {first} to {},", first + rows as u64 - 1);
+        let item = self.parts.remove(taken);
+        item.map_or(Ok(()), |item| self.report(item, &what, &failure))
+    }
+
+    /// Names some rows of the next part, to go on from "cannot".
+    fn describe(&self, skipped: usize, rows: usize) -> String {
+        let (first, table) =
+            (self.parts.position() + skipped as u64, self.writer.insertion.target());
+        match rows as u64 {
+            1 => format!("insert row {first} into {table}"),
+            rows => format!("insert rows {first} to {} into {table}", first + rows - 1),
+        }
+    }
+
+    fn report(&mut self, item: T, what: &str, failure: &Failure) -> StageResult {
+        let why = format!("cannot insert it into {}: {failure}", self.writer.insertion.target());
+        let in_full = self.writer.database.explain(what, failure);
+        (self.refusals.report)(Refusal { item, why, in_full }, &mut self.errors, &self.cx)
     }
 
     async fn finish(&mut self) -> StageResult {
-        if let Some(link) = self.writer.link.take() {
-            // Every batch is committed, so a failure to close loses nothing.
-            let _ = self.writer.database.in_time(link.session.close()).await;
-        }
+        self.writer.close().await;
         Ok(())
     }
-}
 
-struct Writer {
-    database: Database,
-    insertion: Insertion,
-    link: Option<Link>,
-}
-
-struct Link {
-    session: Session,
-    /// The last statement. Most batches are full, and so need the same.
-    statement: Statement,
-}
-
-impl Writer {
-    /// Returns how many rows the server inserted or updated.
-    async fn write(&mut self, what: &str, values: &[Value<'_>]) -> StageResult<u64> {
-        let (mut attempts, mut most_rows) = (0, self.insertion.most_rows());
-        loop {
-            match self.attempt(values, most_rows).await {
-                Ok(written) => return Ok(written),
-                Err(failure) if failure.remedy() == Remedy::RowByRow && most_rows > 1 => {
-                    most_rows = 1;
-                }
-                Err(failure) => {
-                    attempts += 1;
-                    self.database.back_off(what, failure, attempts).await?;
-                }
-            }
-        }
-    }
-
-    /// A failure drops the connection, which rolls back whatever state it was left in.
-    async fn attempt(&mut self, values: &[Value<'_>], most_rows: usize) -> Result<u64, Failure> {
-        let mut link = match self.link.take() {
-            Some(link) => link,
-            None => self.connect().await?,
-        };
-        let (Link { session: Session { client, wire }, statement }, insertion) =
-            (&mut link, &self.insertion);
-        // Even one statement gets a transaction: without, it could commit after its timeout.
-        let transaction = async {
-            let transaction = client.transaction().await?;
-            let mut written = 0;
-            for values in values.chunks(most_rows * insertion.width()) {
-                if statement.params().len() != values.len() {
-                    let sql = insertion.sql(values.len() / insertion.width());
-                    *statement = transaction.prepare(&sql).await?;
-                }
-                let executed = transaction.execute(&*statement, values).await;
-                written += executed.map_err(Failure::of_values)?;
-            }
-            transaction.commit().await?;
-            Ok::<_, Failure>(written)
-        };
-        let written = self.database.in_time(wire.drive(transaction)).await?;
-        self.link = Some(link);
-        Ok(written)
-    }
-
-    async fn connect(&mut self) -> Result<Link, Failure> {
-        let (mut session, sql) = (self.database.connect().await?, self.insertion.sql(1));
-        let prepared = session.wire.drive(session.client.prepare(&sql));
-        let statement = self.database.in_time(prepared).await?;
-        Ok(Link { session, statement })
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.parts.items_left());
+        Ok(())
     }
 }
 
@@ -137,8 +139,10 @@ impl<T: Send + 'static> Flow<Vec<T>> {
     ///
     /// A lost connection, a deadlock and the like are [retried](Database::retry). If the answer to
     /// a commit is lost the batch is written twice, unless the [`Table`] handles conflicts.
-    /// A bad value or a broken constraint fails its whole batch, under the stage's error policy.
-    /// Any other error fails the run.
+    ///
+    /// A row with a bad value, or one that a constraint or a trigger refuses, is one error under
+    /// the stage's policy. If that is to skip, the other rows are written, in several transactions.
+    /// Otherwise none of its batch is. Any other error fails the run under any policy.
     ///
     /// ```no_run
     /// # use teejoin::prelude::*;
@@ -163,31 +167,36 @@ impl<T: Send + 'static> Flow<Vec<T>> {
         mut values: impl FnMut(&T) -> [&(dyn ToSql + Sync); N] + Send + 'static,
     ) -> Outcome<u64> {
         let bind: Bind<T> = Box::new(move |item, bound| bound.extend(values(item)));
-        self.insert_bound(database, table.into(), &columns, bind)
+        self.insert_bound(database, table.into(), &columns, bind, Refusals::by_policy()).0
     }
 
-    /// For columns that are known only at run time. `bind` must add one value for each.
-    pub(crate) fn insert_bound(
+    /// For columns that are known only at run time. `bind` must add one value for each. Also
+    /// gives the sink's `errors`.
+    pub(crate) fn insert_bound<E: Send + 'static>(
         self,
         database: &Database,
         table: Table,
         columns: &[&str],
         bind: Bind<T>,
-    ) -> Outcome<u64> {
+        refusals: Refusals<T, E>,
+    ) -> (Outcome<u64>, Flow<E>) {
         let insertion = Insertion::new(table, columns);
         let faults = database.faults().chain(insertion.faults());
         let written = Arc::new(Mutex::new(Some(0)));
         let stage = InsertRows {
             input: Input::default(),
+            errors: Output::default(),
+            cx: StageContext::default(),
             bind,
-            writer: Writer { database: database.clone(), insertion, link: None },
-            received: 0,
+            writer: Writer::new(database.clone(), insertion),
+            parts: Parts::new(),
+            refusals,
             written: Arc::clone(&written),
         };
         let ports = self.pipeline().add_unnamed("insert_postgres", stage);
         faults.for_each(|fault| Configure::__stage(&ports).fault(fault));
         let outcome = Outcome::new(written, Configure::__stage(&ports));
         self.to(ports.input);
-        outcome
+        (outcome, ports.errors)
     }
 }

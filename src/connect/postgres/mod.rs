@@ -9,6 +9,7 @@ mod insert;
 mod query;
 mod session;
 mod table;
+mod writer;
 
 pub use database::Database;
 pub use table::Table;

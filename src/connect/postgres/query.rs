@@ -1,5 +1,6 @@
 //! The source of a query's rows.
 
+use std::mem::take;
 use std::pin::Pin;
 
 use futures::{TryStreamExt, stream};
@@ -9,20 +10,44 @@ use tokio_postgres::{Row, RowStream};
 use super::Database;
 use super::session::Session;
 use crate::prelude::*;
+use crate::stage::Outage;
+
+const START: &str = "start a query";
 
 type Parameter = Box<dyn ToSql + Send + Sync>;
 
+fn borrowed(parameters: &[Parameter]) -> Vec<&(dyn ToSql + Sync)> {
+    parameters.iter().map(|value| &**value as _).collect()
+}
+
 /// All waiting is in the feed, so a shutdown ends it at once.
 #[derive(Stage)]
-#[stage(checkpoints = holds)]
+#[stage(on_open = open, on_start = start, checkpoints = holds)]
 struct QueryRows {
     #[feed(on_row)]
     rows: Feed<StageResult<Row>>,
     #[output]
     out: Output<Row>,
+    #[context]
+    cx: StageContext,
+    database: Database,
+    sql: String,
+    parameters: Vec<Parameter>,
 }
 
 impl QueryRows {
+    async fn open(&mut self) -> StageResult {
+        self.database.rehearse(&self.cx, START, &self.sql, &borrowed(&self.parameters)).await
+    }
+
+    fn start(&mut self) -> StageResult {
+        let (database, outage) = (self.database.clone(), self.database.outage(&self.cx));
+        let (sql, parameters) = (take(&mut self.sql), take(&mut self.parameters));
+        let query = Query { database, outage, sql, parameters, running: None, rows: 0 };
+        self.rows = Feed::stream(stream::try_unfold(query, Query::next));
+        Ok(())
+    }
+
     fn on_row(&mut self, row: StageResult<Row>) -> StageResult {
         self.out.emit(row?);
         Ok(())
@@ -31,6 +56,7 @@ impl QueryRows {
 
 struct Query {
     database: Database,
+    outage: Outage,
     sql: String,
     parameters: Vec<Parameter>,
     running: Option<(Session, Pin<Box<RowStream>>)>,
@@ -55,19 +81,14 @@ impl Query {
 
     /// Only connecting is retried: a query may have effects, and its rows have no position.
     async fn begin(&mut self) -> StageResult<(Session, Pin<Box<RowStream>>)> {
-        let mut attempts = 0;
         let mut session = loop {
-            attempts += 1;
             match self.database.connect().await {
                 Ok(session) => break session,
-                Err(failure) => {
-                    let waited = self.database.back_off("start a query", failure, attempts).await;
-                    waited.map_err(|error| StageError::fatal(error.into_inner()))?;
-                }
+                Err(failure) => self.database.back_off(START, failure, &mut self.outage).await?,
             }
         };
-        let parameters: Vec<&(dyn ToSql + Sync)> =
-            self.parameters.iter().map(|value| &**value as _).collect();
+        self.outage.ended();
+        let parameters = borrowed(&self.parameters);
         let rows = session.wire.drive(session.client.query_raw(&self.sql, parameters)).await;
         Ok((session, Box::pin(rows.map_err(|failure| self.failed(failure))?)))
     }
@@ -85,8 +106,9 @@ impl Pipeline {
     /// Emits each row as it arrives. Backpressure reaches the server, so memory does not grow with
     /// the result. Finishes after the last row, or at shutdown.
     ///
-    /// Connecting is [retried](Database::retry). Once the query has been sent, any error fails the
-    /// run and says how many rows had come.
+    /// A query that the server cannot plan refuses the start, or the edit. Connecting is
+    /// [retried](Database::retry). Once the query has been sent, any error fails the run and says
+    /// how many rows had come.
     ///
     /// ```no_run
     /// # use teejoin::prelude::*;
@@ -108,12 +130,10 @@ impl Pipeline {
         sql: impl Into<String>,
         parameters: Vec<Box<dyn ToSql + Send + Sync>>,
     ) -> Flow<Row> {
-        let (faults, database) = (database.faults(), database.clone());
-        let query = Query { database, sql: sql.into(), parameters, running: None, rows: 0 };
-        let rows = Feed::stream(stream::try_unfold(query, Query::next));
-        let rows =
-            self.add_unnamed("query_postgres", QueryRows { rows, out: Output::default() }).out;
-        faults.for_each(|fault| rows.__stage().fault(fault));
+        let ((rows, out, cx), sql) = (Default::default(), sql.into());
+        let stage = QueryRows { rows, out, cx, database: database.clone(), sql, parameters };
+        let rows = self.add_unnamed("query_postgres", stage).out.endless(false);
+        database.faults().for_each(|fault| rows.__stage().fault(fault));
         rows
     }
 }

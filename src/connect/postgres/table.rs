@@ -98,6 +98,10 @@ impl Insertion {
         faults
     }
 
+    pub fn columns(&self) -> &[String] {
+        &self.columns
+    }
+
     pub fn width(&self) -> usize {
         self.columns.len()
     }
@@ -116,7 +120,16 @@ impl Insertion {
             let numbers = (1..=self.width()).map(|column| row * self.width() + column);
             format!("({})", list(numbers.map(|number| format!("${number}"))))
         };
-        let (columns, values) = (list(self.columns.iter().map(quoted)), list((0..rows).map(row)));
+        self.sql_with(&list((0..rows).map(row)))
+    }
+
+    /// A statement to plan and not to run, which needs no parameters.
+    pub fn sample_sql(&self) -> String {
+        self.sql_with(&format!("({})", vec!["NULL"; self.width()].join(",")))
+    }
+
+    fn sql_with(&self, values: &str) -> String {
+        let columns = list(self.columns.iter().map(quoted));
         format!("INSERT INTO {} ({columns}) VALUES {values}{}", self.target(), self.on_conflict())
     }
 

@@ -1,7 +1,7 @@
 //! Where one frame ends and the next begins.
 
-use bytes::{BufMut, BytesMut};
-use tokio_util::codec::{AnyDelimiterCodec, Decoder, LengthDelimitedCodec};
+use bytes::{Buf, BufMut, BytesMut};
+use tokio_util::codec::{Decoder, LengthDelimitedCodec};
 
 use crate::StageResult;
 
@@ -79,14 +79,7 @@ impl Framing {
 
     pub(super) fn splitter(&self) -> Splitter {
         let codec = match self.kind {
-            Kind::Lines => {
-                let with_return = self.max_bytes.saturating_add(1);
-                Codec::Lines(AnyDelimiterCodec::new_with_max_length(
-                    vec![b'\n'],
-                    vec![],
-                    with_return,
-                ))
-            }
+            Kind::Lines => Codec::Lines { searched: 0, skips: false },
             Kind::LengthPrefixed => Codec::LengthPrefixed {
                 codec: LengthDelimitedCodec::builder().max_frame_length(self.max_bytes).new_codec(),
                 begun: false,
@@ -108,22 +101,40 @@ pub(super) struct Splitter {
 }
 
 enum Codec {
-    Lines(AnyDelimiterCodec),
-    /// `begun`, because the codec takes a frame's length out of the buffer ahead of the frame.
-    LengthPrefixed {
-        codec: LengthDelimitedCodec,
-        begun: bool,
+    Lines {
+        /// How many bytes are known to hold no line end.
+        searched: usize,
+        /// The rest of a line that was too long is still coming.
+        skips: bool,
     },
+    /// `begun`, because the codec takes a frame's length out of the buffer ahead of the frame.
+    LengthPrefixed { codec: LengthDelimitedCodec, begun: bool },
 }
 
 impl Splitter {
     /// The next frame, or what is wrong with it. `None` asks for more bytes.
     pub fn next_frame(&mut self) -> Option<Result<Vec<u8>, String>> {
         let frame = match &mut self.codec {
-            Codec::Lines(codec) => {
-                let line = codec.decode(&mut self.bytes).transpose()?.ok();
-                line.map(|line| line.strip_suffix(b"\r").unwrap_or(&line).to_vec())
-            }
+            Codec::Lines { searched, skips } => loop {
+                let end = self.bytes[*searched..].iter().position(|&byte| byte == b'\n');
+                let Some(end) = end.map(|end| end + std::mem::take(searched)) else {
+                    // One more byte may be the `\r` of the line end.
+                    let is_too_long =
+                        !*skips && self.bytes.len() > self.max_bytes.saturating_add(1);
+                    *skips |= is_too_long;
+                    if *skips {
+                        self.bytes.clear();
+                    }
+                    *searched = self.bytes.len();
+                    break is_too_long.then_some(None)?;
+                };
+                let line = &self.bytes[..end];
+                let line = line.strip_suffix(b"\r").unwrap_or(line).to_vec();
+                self.bytes.advance(end + 1);
+                if !std::mem::take(skips) {
+                    break Some(line);
+                }
+            },
             Codec::LengthPrefixed { codec, begun } => {
                 *begun |= !self.bytes.is_empty();
                 let frame = codec.decode(&mut self.bytes).transpose()?.ok();
@@ -135,9 +146,14 @@ impl Splitter {
         Some(frame.ok_or_else(|| too_long(self.max_bytes)))
     }
 
+    /// Goes on under another limit.
+    pub fn follow(&mut self, framing: Framing) {
+        self.max_bytes = framing.max_bytes;
+    }
+
     /// Whether the frame after a bad one can be found. A bad length may be no length at all.
     pub fn can_recover(&self) -> bool {
-        matches!(self.codec, Codec::Lines(_))
+        matches!(self.codec, Codec::Lines { .. })
     }
 
     pub fn is_within_frame(&self) -> bool {

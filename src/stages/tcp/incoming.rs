@@ -1,97 +1,240 @@
 //! One connection that frames are read from.
 
-use std::io;
+use std::future::poll_fn;
+use std::io::{self, Read};
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
+use bytes::{BufMut, BytesMut};
+use futures::future::{Either, select};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout};
 
 use super::Framing;
+use super::frame::{Fault, Frame, Sender};
 use super::framing::Splitter;
-use crate::StageError;
-use crate::sync::Mutex;
+use crate::stage::ItemOrigin;
+use crate::stages::listen::{Activity, Seat, Seats};
+use crate::sync::{AtomicBool, Ordering};
 
 const READ_SIZE: usize = 16 * 1024;
-
-pub(super) enum Event {
-    Frame(Vec<u8>),
-    /// The connection ended within the frame that this names.
-    Cut(String),
-    Failed(StageError),
-}
-
-/// What connections had read and not handed over when they were dropped. `None` is a frame that is
-/// too long or not whole. The peer takes all of these for delivered.
-pub(super) type Leftovers = Arc<Mutex<Vec<Option<Vec<u8>>>>>;
+/// More than the buffers of both ends hold.
+const MOST_UNREAD: usize = 16 << 20;
+/// When this much is unread here, more may be waiting in the peer's own buffer.
+const BACKED_UP: usize = 4096;
+/// How long that may take to follow.
+const ROUND_TRIP: Duration = Duration::from_millis(300);
+/// A client that has been told to leave is read until it has been silent for this long.
+const LINGER: Duration = Duration::from_secs(2);
 
 pub(super) struct Connection {
     socket: TcpStream,
-    pub peer: String,
-    splitter: Splitter,
-    frames: u64,
+    frames: Frames,
     open: bool,
+    /// It ended within a frame.
+    was_cut: bool,
     /// Why it is not open, unless the peer closed it.
     error: Option<io::Error>,
-    leftovers: Leftovers,
+    /// If the peer is a listener's client.
+    guest: Option<Guest>,
+}
+
+/// The frames in the bytes that have been read.
+pub(super) struct Frames {
+    peer: String,
+    splitter: Splitter,
+    count: u64,
+    origin: ItemOrigin,
+}
+
+struct Guest {
+    seat: Seat,
+    /// A whole frame has come since the seat was last told.
+    was_heard: bool,
+    has_failed: Arc<AtomicBool>,
+    /// Our side is closed, since one of its frames has failed.
+    is_told: bool,
 }
 
 impl Connection {
-    pub fn new(socket: TcpStream, peer: String, framing: Framing, leftovers: &Leftovers) -> Self {
-        let (splitter, leftovers) = (framing.splitter(), Arc::clone(leftovers));
-        Self { socket, peer, splitter, frames: 0, open: true, error: None, leftovers }
+    pub fn new(socket: TcpStream, peer: String, framing: Framing) -> Self {
+        let (splitter, origin) = (framing.splitter(), ItemOrigin::default());
+        let frames = Frames { peer, splitter, count: 0, origin };
+        Self { socket, frames, open: true, was_cut: false, error: None, guest: None }
     }
 
-    /// The next event, or else how the connection ended.
-    pub async fn next(&mut self) -> Result<Event, io::Result<()>> {
+    /// Makes it answer for its frames: it is closed when one fails, or when its place is needed.
+    pub fn seated(mut self, seat: Seat) -> Self {
+        let (client, has_failed) = (Arc::clone(&seat.client), Arc::<AtomicBool>::default());
+        self.frames.origin = ItemOrigin::new(Sender { client, has_failed: has_failed.clone() });
+        self.guest = Some(Guest { seat, was_heard: false, has_failed, is_told: false });
+        self
+    }
+
+    /// Takes it over from the stage that an edit has replaced.
+    pub fn moved(mut self, seats: &Arc<Seats>, framing: Framing) -> Self {
+        self.frames.splitter.follow(framing);
+        if let Some(guest) = &mut self.guest {
+            guest.seat = seats.take_for(Arc::clone(&guest.seat.client));
+        }
+        self
+    }
+
+    pub fn peer(&self) -> &str {
+        &self.frames.peer
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.open
+    }
+
+    pub fn was_cut(&self) -> bool {
+        self.was_cut
+    }
+
+    /// The next frame, or else how the connection ended. Cancelling it loses nothing.
+    pub async fn next(&mut self) -> Result<Frame, io::Result<()>> {
         while self.open {
-            match self.splitter.next_frame() {
-                Some(Ok(frame)) => {
-                    self.frames += 1;
-                    return Ok(Event::Frame(frame));
-                }
-                Some(Err(fault)) => {
-                    let error = format!("{} {fault}", self.count_bad_frame());
-                    if !self.splitter.can_recover() {
-                        (self.open, self.error) = (false, Some(io::Error::other(error.clone())));
+            if let Some(frame) = self.frames.next() {
+                match &frame.fault {
+                    None => self.guest.iter_mut().for_each(|guest| guest.was_heard = true),
+                    Some(_) if self.frames.splitter.can_recover() => {}
+                    Some(Fault { why, .. }) => {
+                        (self.open, self.error) = (false, Some(io::Error::other(why.clone())));
                     }
-                    return Ok(Event::Failed(error.into()));
                 }
-                None => {}
+                return Ok(frame);
             }
-            self.splitter.bytes.reserve(READ_SIZE);
-            let read = self.socket.read_buf(&mut self.splitter.bytes).await;
+            let bytes = &mut self.frames.splitter.bytes;
+            bytes.reserve(READ_SIZE);
+            let read = match &mut self.guest {
+                Some(guest) => guest.read(&mut self.socket, bytes, &self.frames.peer).await,
+                None => self.socket.read_buf(bytes).await,
+            };
             if !matches!(read, Ok(1..)) {
                 (self.open, self.error) = (false, read.err());
-                if self.splitter.is_within_frame() {
-                    return Ok(Event::Cut(self.count_bad_frame()));
+                if let Some(frame) = self.frames.cut_short() {
+                    self.was_cut = true;
+                    return Ok(frame);
                 }
             }
         }
         Err(self.error.take().map_or(Ok(()), Err))
     }
 
-    /// Returns the frame's name.
-    fn count_bad_frame(&mut self) -> String {
-        self.frames += 1;
-        format!("frame {} from {}", self.frames, self.peer)
+    /// Closes it, with what the peer has sent by now and takes for delivered. Any wait for that is
+    /// taken off `patience`.
+    pub async fn drain(self, patience: &mut Duration) -> impl Iterator<Item = Frame> + use<> {
+        let Self { socket, mut frames, .. } = self;
+        let began = Instant::now();
+        let is_whole = timeout(*patience, read_backlog(socket, &mut frames.splitter.bytes)).await;
+        *patience = patience.saturating_sub(began.elapsed());
+        if matches!(is_whole, Ok(Ok(false)) | Err(_)) {
+            tracing::warn!(peer = frames.peer, "closed a connection whose peer was still sending");
+        }
+        frames.rest()
+    }
+
+    /// Closes it, and counts the frames that had been read.
+    pub fn abandon(self) -> u64 {
+        self.frames.rest().count() as u64
     }
 }
 
-impl Drop for Connection {
-    fn drop(&mut self) {
-        if !self.open {
-            return;
+/// Gives false if there is no end to it.
+async fn read_backlog(socket: TcpStream, bytes: &mut BytesMut) -> io::Result<bool> {
+    // tokio's own reads wait for its driver to have seen the bytes. This one ends where it would block.
+    let (socket, before) = (socket.into_std()?, bytes.len());
+    let _ = io::copy(&mut (&socket).take(MOST_UNREAD as u64), &mut bytes.writer());
+    if bytes.len() - before < BACKED_UP {
+        return Ok(true);
+    }
+    let mut socket = TcpStream::from_std(socket)?;
+    while bytes.len() - before < MOST_UNREAD {
+        bytes.reserve(READ_SIZE);
+        if timeout(ROUND_TRIP, socket.read_buf(bytes)).await.unwrap_or(Ok(0))? == 0 {
+            return Ok(true);
         }
-        let mut leftovers = self.leftovers.lock();
-        while let Some(frame) = self.splitter.next_frame() {
-            let lost_track = frame.is_err() && !self.splitter.can_recover();
-            leftovers.push(frame.ok());
-            if lost_track {
-                return;
+    }
+    Ok(false)
+}
+
+impl Frames {
+    fn rest(mut self) -> impl Iterator<Item = Frame> {
+        let mut has_ended = false;
+        std::iter::from_fn(move || {
+            if has_ended {
+                return None;
             }
+            let frame = self.next();
+            let is_lost = |frame: &Frame| frame.fault.is_some() && !self.splitter.can_recover();
+            has_ended = frame.as_ref().is_none_or(is_lost);
+            frame.or_else(|| self.cut_short())
+        })
+    }
+
+    fn next(&mut self) -> Option<Frame> {
+        let frame = self.splitter.next_frame()?;
+        self.count += 1;
+        Some(match frame {
+            Ok(bytes) => Frame { bytes, fault: None, origin: self.origin.clone() },
+            Err(fault) => self.faulty(Vec::new(), &fault),
+        })
+    }
+
+    /// For when no more bytes will come.
+    fn cut_short(&mut self) -> Option<Frame> {
+        self.count += 1;
+        let bytes = self.splitter.is_within_frame().then(|| self.splitter.bytes.to_vec())?;
+        Some(self.faulty(bytes, "was cut short by the end of the connection"))
+    }
+
+    fn faulty(&self, bytes: Vec<u8>, fault: &str) -> Frame {
+        let why = format!("frame {} from {} {fault}", self.count, self.peer);
+        Frame { bytes, fault: Some(Fault { why, is_routine: false }), origin: self.origin.clone() }
+    }
+}
+
+impl Guest {
+    /// Gives 0 also if the client must go, once nothing more of it is there to be read.
+    async fn read(
+        &mut self,
+        socket: &mut TcpStream,
+        bytes: &mut BytesMut,
+        peer: &str,
+    ) -> io::Result<usize> {
+        let client = &self.seat.client;
+        if std::mem::take(&mut self.was_heard) {
+            client.set(Activity::Quiet);
         }
-        if self.splitter.is_within_frame() {
-            leftovers.push(None);
+        loop {
+            let has_failed = || self.has_failed.load(Ordering::Acquire);
+            // Closing both sides would discard the good frames that are on their way.
+            if has_failed() && !std::mem::replace(&mut self.is_told, true) {
+                tracing::warn!(peer, "closing the connection of a client whose frame has failed");
+                // If that fails, so will the read.
+                let _ = socket.shutdown().await;
+            }
+            let interrupted = poll_fn(|cx| match client.poll_dismissed(cx) {
+                Poll::Ready(()) => Poll::Ready(true),
+                Poll::Pending if has_failed() && !self.is_told => Poll::Ready(false),
+                Poll::Pending => Poll::Pending,
+            });
+            let read = pin!(socket.read_buf(bytes));
+            let event = select(read, interrupted);
+            let event = if self.is_told { timeout(LINGER, event).await } else { Ok(event.await) };
+            match event {
+                Ok(Either::Left((read, _))) => return read,
+                Ok(Either::Right((false, _))) => {}
+                Ok(Either::Right((true, _))) if client.activity().0 == Activity::Quiet => {
+                    tracing::warn!(peer, "closed a quiet client to make room for another");
+                    return Ok(0);
+                }
+                Ok(Either::Right((true, _))) | Err(_) => return Ok(0),
+            }
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Stages that send and receive frames over TCP.
 
+mod events;
+mod frame;
 mod framing;
 mod incoming;
 mod outgoing;
@@ -7,5 +9,7 @@ mod peer;
 mod sink;
 mod source;
 
+#[cfg(feature = "config")]
+pub(crate) use frame::Frame;
 pub use framing::Framing;
 pub use peer::TcpPeer;

@@ -16,20 +16,29 @@ const LINGER: Duration = Duration::from_secs(1);
 /// How long a peer that keeps sending has.
 const LONGEST_LINGER: Duration = Duration::from_secs(30);
 
+/// What a peer is taken for that has closed its side. It may still read, or it may have left: then
+/// a write succeeds once, and is lost.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OnceClosed {
+    Reading,
+    Gone,
+    /// Whichever the next write shows. That counts only if no reset follows it.
+    Unknown,
+}
+
 pub(super) struct Outgoing {
     socket: TcpStream,
-    /// The peer closed its side ahead of a write. It may still read, or it may have left.
+    /// The peer closed its side ahead of a write.
     peer_closed: bool,
+    once_closed: OnceClosed,
 }
 
 impl Outgoing {
-    pub fn new(socket: TcpStream) -> Self {
-        Self { socket, peer_closed: false }
+    pub fn new(socket: TcpStream, once_closed: OnceClosed) -> Self {
+        Self { socket, peer_closed: false, once_closed }
     }
 
-    /// A write to a peer that has left succeeds once, and is lost. So where there is another
-    /// connection to be had, a peer that has closed its side counts as gone.
-    pub async fn write_some(&mut self, bytes: &[u8], reconnects: bool) -> io::Result<usize> {
+    pub async fn write_some(&mut self, bytes: &[u8]) -> io::Result<usize> {
         loop {
             tokio::task::coop::consume_budget().await;
             let both = Interest::READABLE | Interest::WRITABLE;
@@ -39,26 +48,34 @@ impl Outgoing {
                 let read = unless_blocked(self.socket.try_read(&mut [0; DISCARD_SIZE]))?;
                 self.peer_closed |= ready.is_read_closed() || read == Some(0);
             }
-            if self.peer_closed && reconnects {
+            if self.peer_closed && self.once_closed == OnceClosed::Gone {
                 return Err(io::Error::other("the peer closed it"));
             }
             if let Some(count) = unless_blocked(self.socket.try_write(bytes))? {
+                if self.peer_closed && self.once_closed == OnceClosed::Unknown {
+                    self.expect_no_reset().await?;
+                    self.once_closed = OnceClosed::Reading;
+                }
                 return Ok(count);
             }
         }
     }
 
+    /// A reset takes a round trip.
+    async fn expect_no_reset(&self) -> io::Result<()> {
+        timeout(LINGER, self.socket.ready(Interest::ERROR)).await.ok().transpose()?;
+        self.socket.take_error()?.map_or(Ok(()), Err)
+    }
+
     pub async fn close(mut self) -> io::Result<()> {
         if self.peer_closed {
-            // Its close says nothing about the later frames, and a reset takes a round trip.
-            // Once both sides have closed, none is heard.
-            timeout(LINGER, self.socket.ready(Interest::ERROR)).await.ok().transpose()?;
-        } else {
-            self.socket.shutdown().await?;
-            let late =
-                |_| io::Error::other(format!("it is still sending after {LONGEST_LINGER:?}"));
-            timeout(LONGEST_LINGER, self.discard_answers()).await.map_err(late)??;
+            // Its close says nothing about the later frames. Once both sides have closed, no
+            // reset is heard.
+            return self.expect_no_reset().await;
         }
+        self.socket.shutdown().await?;
+        let late = |_| io::Error::other(format!("it is still sending after {LONGEST_LINGER:?}"));
+        timeout(LONGEST_LINGER, self.discard_answers()).await.map_err(late)??;
         self.socket.take_error()?.map_or(Ok(()), Err)
     }
 

@@ -8,8 +8,9 @@ use std::time::Duration;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::stage::Outage;
 use crate::stages::not_zero;
-use crate::{Retry, StageError, StageResult};
+use crate::{Retry, StageContext, StageError, StageResult};
 
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A connection that lasted this long was no failed attempt, even if it carried nothing.
@@ -31,7 +32,10 @@ pub struct TcpPeer {
 }
 
 impl TcpPeer {
-    /// The server at `"host:port"`, to be tried once. The host is looked up at each attempt.
+    /// The server at `"host:port"`. The host is looked up at each attempt.
+    ///
+    /// It is tried once, except that a sink below an [endless](crate::Configure::endless) source
+    /// waits for it, and connects again, without limit.
     pub fn new(address: impl Into<String>) -> Self {
         Self { address: address.into(), reconnect: None, connect_timeout: DEFAULT_CONNECT_TIMEOUT }
     }
@@ -54,6 +58,30 @@ impl TcpPeer {
     pub(super) fn checks(&self) -> [StageResult; 3] {
         let retry = self.reconnect.iter().try_for_each(Retry::validate).map_err(Into::into);
         [self.check_address(), retry, not_zero("connect_timeout", self.connect_timeout)]
+    }
+
+    pub(super) fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// For `on_open`: connects if an edit adds the stage, so that a failure refuses that.
+    pub(super) async fn open(&self, cx: &StageContext) -> StageResult<Option<TcpStream>> {
+        if !cx.is_added_by_edit() {
+            return Ok(None);
+        }
+        Ok(Some(self.attempt().await?))
+    }
+
+    async fn attempt(&self) -> Result<TcpStream, String> {
+        let limit = self.connect_timeout;
+        let late = |_| io::Error::other(format!("no answer within `connect_timeout`, {limit:?}"));
+        let connect = async {
+            let socket =
+                timeout(limit, TcpStream::connect(&self.address)).await.map_err(late)??;
+            // The sink gathers frames itself.
+            socket.set_nodelay(true).map(|()| socket)
+        };
+        connect.await.map_err(|error| format!("cannot connect to {}: {error}", self.address))
     }
 
     fn check_address(&self) -> StageResult {
@@ -88,68 +116,91 @@ impl From<SocketAddr> for TcpPeer {
 /// Connects to a peer, and counts the attempts that have failed in a row. Its errors are fatal.
 pub(super) struct Dialer {
     peer: TcpPeer,
-    failures: u32,
+    outage: Outage,
+    /// The connection that `on_open` has made.
+    opened: Option<TcpStream>,
     /// When the present connection was made, until it has carried a frame.
     unproven_since: Option<Instant>,
 }
 
 impl Dialer {
-    pub fn new(peer: TcpPeer) -> Self {
-        Self { peer, failures: 0, unproven_since: None }
+    pub fn of_sink(peer: TcpPeer, opened: Option<TcpStream>, cx: &StageContext) -> Self {
+        let outage = Outage::new(cx, peer.reconnect, Retry::attempts(1));
+        Self { peer, outage, opened, unproven_since: None }
+    }
+
+    /// A source ends with its connection, unless it is told to reconnect.
+    pub fn of_source(peer: TcpPeer, opened: Option<TcpStream>, cx: &StageContext) -> Self {
+        let once = Retry::attempts(1);
+        let outage = Outage::new(cx, peer.reconnect.or(Some(once)), once);
+        Self { peer, outage, opened, unproven_since: None }
     }
 
     pub fn address(&self) -> &str {
         &self.peer.address
     }
 
+    /// Whether it has been told to.
     pub fn reconnects(&self) -> bool {
         self.peer.reconnect.is_some()
     }
 
+    pub fn waits_out_outages(&self) -> bool {
+        self.outage.is_waited_out()
+    }
+
     pub async fn connect(&mut self) -> StageResult<TcpStream> {
         loop {
-            match self.attempt().await {
+            let attempt = match self.opened.take() {
+                Some(socket) => Ok(socket),
+                None => self.peer.attempt().await,
+            };
+            match attempt {
                 Ok(socket) => {
                     self.unproven_since = Some(Instant::now());
                     return Ok(socket);
                 }
-                Err(error) => {
-                    self.failures = self.failures.saturating_add(1);
-                    self.back_off(format!("cannot connect to {}: {error}", self.address())).await?;
-                }
+                Err(error) => self.back_off(error).await?,
             }
         }
     }
 
-    async fn attempt(&self) -> io::Result<TcpStream> {
-        let limit = self.peer.connect_timeout;
-        let late = |_| io::Error::other(format!("no answer within `connect_timeout`, {limit:?}"));
-        let socket = timeout(limit, TcpStream::connect(self.address())).await.map_err(late)??;
-        // The sink gathers frames itself.
-        socket.set_nodelay(true)?;
-        Ok(socket)
+    /// One attempt, whose failure is only reported.
+    pub async fn is_reachable(&mut self) -> bool {
+        if self.opened.is_none() {
+            self.opened = self.peer.attempt().await.map_err(|why| self.outage.failed(why)).ok();
+        }
+        self.opened.is_some()
     }
 
     pub fn carried_a_frame(&mut self) {
-        self.unproven_since = None;
+        if self.unproven_since.take().is_some() {
+            self.outage.ended();
+        }
     }
 
     /// Waits until it is time to connect again, or gives up.
     pub async fn lost(&mut self, cause: impl Display) -> StageResult {
-        let failed = self.unproven_since.is_some_and(|since| since.elapsed() < STEADY);
-        self.failures = if failed { self.failures.saturating_add(1) } else { 0 };
-        self.back_off(format!("lost the connection to {}: {cause}", self.address())).await
+        let error = format!("lost the connection to {}: {cause}", self.address());
+        let has_failed = self.unproven_since.is_some_and(|since| since.elapsed() < STEADY);
+        if has_failed || !(self.reconnects() || self.waits_out_outages()) {
+            return self.back_off(error).await;
+        }
+        self.outage.ended();
+        tracing::warn!(%error, "will connect again");
+        let retry = self.peer.reconnect.unwrap_or(Retry::attempts(1));
+        sleep(retry.pause_after(0).unwrap_or_default()).await;
+        Ok(())
     }
 
-    async fn back_off(&self, error: String) -> StageResult {
-        let Some(retry) = self.peer.reconnect else { return Err(StageError::fatal(error)) };
-        let Some(pause) = retry.pause_after(self.failures) else {
-            return Err(StageError::fatal(format!(
-                "{error}; gave up at attempt {}",
-                self.failures
-            )));
+    async fn back_off(&mut self, error: String) -> StageResult {
+        let Some(pause) = self.outage.failed(&error) else {
+            let attempts = self.outage.failures();
+            return Err(StageError::fatal(match self.reconnects() {
+                true => format!("{error}; gave up at attempt {attempts}"),
+                false => error,
+            }));
         };
-        tracing::warn!(%error, ?pause, "will connect again");
         sleep(pause).await;
         Ok(())
     }

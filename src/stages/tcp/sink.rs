@@ -6,8 +6,9 @@
 use std::collections::VecDeque;
 
 use bytes::{Buf, BytesMut};
+use tokio::net::TcpStream;
 
-use super::outgoing::Outgoing;
+use super::outgoing::{OnceClosed, Outgoing};
 use super::peer::Dialer;
 use super::{Framing, TcpPeer};
 use crate::prelude::*;
@@ -18,7 +19,8 @@ use crate::{Hold, Outcome};
 const WRITE_SIZE: usize = 64 * 1024;
 
 #[derive(Stage)]
-#[stage(on_start = start, before_signal = flush, on_finish = finish)]
+#[stage(on_open = open, on_start = start, before_signal = flush)]
+#[stage(on_finish = finish, on_close = close)]
 struct WriteFrames<T: AsRef<[u8]>> {
     #[input(on_frame)]
     input: Input<T>,
@@ -30,17 +32,31 @@ struct WriteFrames<T: AsRef<[u8]>> {
     hold: Option<Hold>,
     framing: Framing,
     frames: u64,
-    link: Link,
+    peer: TcpPeer,
+    opened: Option<TcpStream>,
+    /// From the start on.
+    link: Option<Link>,
 }
 
 impl<T: AsRef<[u8]>> WriteFrames<T> {
-    async fn start(&mut self) -> StageResult {
-        self.link.socket = Some(Outgoing::new(self.link.dialer.connect().await?));
+    async fn open(&mut self) -> StageResult {
+        self.opened = self.peer.open(&self.cx).await?;
         Ok(())
     }
 
+    async fn start(&mut self) -> StageResult {
+        let dialer = Dialer::of_sink(self.peer.clone(), self.opened.take(), &self.cx);
+        let (socket, unsent, sizes) = Default::default();
+        let link = self.link.insert(Link { dialer, socket, unsent, sizes });
+        // With nothing to send yet, an endless wait would only be in the way of a shutdown.
+        if link.dialer.waits_out_outages() && !link.dialer.is_reachable().await {
+            return Ok(());
+        }
+        link.connect().await
+    }
+
     async fn on_frame(&mut self, frame: T) -> StageResult {
-        let Link { dialer, unsent, sizes, .. } = &mut self.link;
+        let Some(Link { dialer, unsent, sizes, .. }) = &mut self.link else { return Ok(()) };
         let before = unsent.len();
         self.frames += 1;
         let encoded = self.framing.encode(frame.as_ref(), unsent);
@@ -59,18 +75,25 @@ impl<T: AsRef<[u8]>> WriteFrames<T> {
     }
 
     async fn flush(&mut self) -> StageResult {
-        self.link.send_all().await?;
+        if let Some(link) = &mut self.link {
+            link.send_all().await?;
+        }
         self.hold = None;
         Ok(())
     }
 
     async fn finish(&mut self) -> StageResult {
         self.flush().await?;
-        let Some(socket) = self.link.socket.take() else { return Ok(()) };
+        let Some(socket) = self.link.take().and_then(|link| link.socket) else { return Ok(()) };
         socket.close().await.map_err(|error| {
-            let address = self.link.dialer.address();
+            let address = self.peer.address();
             format!("{address} may not have read the last frames: {error}").into()
         })
+    }
+
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.link.as_ref().map_or(0, |link| link.sizes.len() as u64));
+        Ok(())
     }
 }
 
@@ -84,14 +107,24 @@ struct Link {
 }
 
 impl Link {
+    async fn connect(&mut self) -> StageResult {
+        let once_closed = match (self.dialer.reconnects(), self.dialer.waits_out_outages()) {
+            (true, _) => OnceClosed::Gone,
+            (false, true) => OnceClosed::Unknown,
+            (false, false) => OnceClosed::Reading,
+        };
+        self.socket = Some(Outgoing::new(self.dialer.connect().await?, once_closed));
+        Ok(())
+    }
+
     async fn send_all(&mut self) -> StageResult {
         let mut written = 0;
         while !self.unsent.is_empty() {
             let Some(socket) = &mut self.socket else {
-                self.socket = Some(Outgoing::new(self.dialer.connect().await?));
+                self.connect().await?;
                 continue;
             };
-            match socket.write_some(&self.unsent[written..], self.dialer.reconnects()).await {
+            match socket.write_some(&self.unsent[written..]).await {
                 Ok(count) => written += count,
                 Err(error) => {
                     (self.socket, written) = (None, 0);
@@ -121,9 +154,10 @@ impl<T: AsRef<[u8]> + Send + 'static> Flow<T> {
     /// An item that is too long, or a line that holds `\n` or ends in `\r`, is an error under the
     /// stage's policy.
     ///
-    /// After [reconnecting](TcpPeer::reconnect) it goes on with the first frame that the old socket
-    /// had not wholly taken. Frames that the old socket took and did not deliver are lost, since
-    /// TCP does not tell which they are.
+    /// Below an [endless](Configure::endless) source it waits for a server that is down, and
+    /// connects again. Elsewhere it does so if it is [told to](TcpPeer::reconnect). It goes on with
+    /// the first frame that the old socket had not wholly taken. Frames that the old socket took
+    /// and did not deliver are lost, since TCP does not tell which they are.
     ///
     /// ```
     /// # use teejoin::prelude::*;
@@ -140,11 +174,10 @@ impl<T: AsRef<[u8]> + Send + 'static> Flow<T> {
     /// # Ok(()) }
     /// ```
     pub fn write_tcp(self, peer: impl Into<TcpPeer>, framing: Framing) -> Outcome<()> {
-        let (input, turn, cx, hold, socket, unsent, sizes) = Default::default();
+        let (input, turn, cx, hold, opened, link) = Default::default();
         let peer = peer.into();
         let checks = peer.checks().into_iter().chain([framing.validate()]);
-        let link = Link { dialer: Dialer::new(peer), socket, unsent, sizes };
-        let stage = WriteFrames { input, turn, cx, hold, framing, frames: 0, link };
+        let stage = WriteFrames { input, turn, cx, hold, framing, frames: 0, peer, opened, link };
         let ports = self.pipeline().add_unnamed("write_tcp", stage);
         Configure::__stage(&ports).check(checks);
         let outcome = Outcome::of_run(&ports);

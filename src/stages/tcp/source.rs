@@ -3,172 +3,171 @@
 //! All waiting happens inside the feed, never in a handler, so signals and a shutdown are served
 //! at once, also halfway through a frame or a backoff.
 
+use std::collections::HashMap;
 use std::mem::take;
-use std::sync::Arc;
-use std::task::Poll;
+use std::net::SocketAddr;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use futures::stream::{self, SelectAll};
-use futures::{Stream, StreamExt};
-use tokio::net::TcpListener;
+use futures::FutureExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
 
-use super::incoming::{Connection, Event, Leftovers};
+use super::events::{self, Leftovers};
+use super::frame::{Frame, FromFrame};
+use super::incoming::Connection;
 use super::peer::Dialer;
 use super::{Framing, TcpPeer};
 use crate::prelude::*;
-use crate::stage::AnyFeed;
+use crate::stage::{AnyFeed, RunResource};
 use crate::stages::at_least_one;
+use crate::stages::listen::{Admission, Listener, Port};
 use crate::stages::transform::checked;
+use crate::sync::Mutex;
 
-/// Accepting fails when the process is out of file descriptors, which takes time to pass.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// How long a client that has sent frames may be quiet while another waits for its place.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// More than a listener's backlog holds.
+const MOST_WAITING: usize = 4096;
+/// How long a stage that finishes waits, in all, for bytes that its peers have sent.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a stage that finishes waits for room, before it emits the rest at once.
+const ROOM_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// One connection after the other to the same server.
-struct Client {
-    dialer: Dialer,
-    framing: Framing,
-    leftovers: Leftovers,
-    connection: Option<Connection>,
-}
+/// Where a stage leaves its clients for the one that replaces it. `None` once that has started.
+type Inbox = Mutex<Option<Vec<Connection>>>;
 
-impl Client {
-    async fn next(&mut self) -> StageResult<Option<Event>> {
-        loop {
-            let Some(connection) = &mut self.connection else {
-                let (socket, peer) = (self.dialer.connect().await?, self.dialer.address().into());
-                self.connection =
-                    Some(Connection::new(socket, peer, self.framing, &self.leftovers));
-                continue;
-            };
-            let cause = match connection.next().await {
-                Ok(event) => {
-                    if let Event::Frame(_) = event {
-                        self.dialer.carried_a_frame();
-                    }
-                    return Ok(Some(event));
-                }
-                Err(Ok(())) if !self.dialer.reconnects() => return Ok(None),
-                Err(Ok(())) => "the peer closed it".into(),
-                Err(Err(error)) => error.to_string(),
-            };
-            self.connection = None;
-            self.dialer.lost(cause).await?;
-        }
-    }
+/// The stages that are opened and have not started, by where they will listen.
+#[derive(Default)]
+struct Successors(Mutex<HashMap<SocketAddr, Weak<Inbox>>>);
 
-    fn events(self) -> impl Stream<Item = Event> {
-        stream::unfold(Some(Box::new(self)), |client| async {
-            let mut client = client?;
-            match client.next().await {
-                Ok(event) => Some((event?, Some(client))),
-                Err(error) => Some((Event::Failed(error), None)),
-            }
-        })
-    }
-}
+impl RunResource for Successors {}
 
-async fn accept(listener: &TcpListener, framing: Framing, leftovers: &Leftovers) -> Connection {
-    loop {
-        match listener.accept().await {
-            Ok((socket, peer)) => {
-                return Connection::new(socket, peer.to_string(), framing, leftovers);
-            }
-            Err(error) => tracing::warn!(%error, "cannot accept a connection"),
-        }
-        tokio::time::sleep(ACCEPT_PAUSE).await;
-    }
-}
-
-fn events_of(connection: Connection) -> impl Stream<Item = Event> {
-    stream::unfold(Box::new(connection), |mut connection| async {
-        match connection.next().await {
-            Ok(event) => return Some((event, connection)),
-            Err(Err(error)) => tracing::warn!(%error, peer = connection.peer, "lost a connection"),
-            Err(Ok(())) => {}
-        }
-        None
-    })
-}
-
-/// The events of all clients, in turn.
-fn serve(
-    listener: TcpListener,
-    most: usize,
-    framing: Framing,
-    leftovers: Leftovers,
-) -> impl Stream<Item = Event> {
-    let mut arrivals = Box::pin(stream::unfold((listener, leftovers), move |state| async move {
-        Some((accept(&state.0, framing, &state.1).await, state))
-    }));
-    let mut clients = SelectAll::new();
-    stream::poll_fn(move |cx| {
-        loop {
-            while clients.len() < most
-                && let Poll::Ready(Some(connection)) = arrivals.poll_next_unpin(cx)
-            {
-                clients.push(events_of(connection).boxed());
-            }
-            let before = clients.len();
-            match clients.poll_next_unpin(cx) {
-                Poll::Ready(Some(event)) => return Poll::Ready(Some(event)),
-                // A client has left, so one that waits may come in.
-                _ if clients.len() < before => {}
-                _ => return Poll::Pending,
-            }
-        }
-    })
+enum Peers {
+    Server { peer: TcpPeer, opened: Option<TcpStream> },
+    Clients { port: Port, most: usize, inbox: Arc<Inbox> },
 }
 
 #[derive(Stage)]
-#[stage(on_finish = finish)]
-struct ReadFrames {
-    #[feed(on_event)]
-    events: Feed<Event>,
+#[stage(on_validate = validate, on_open = open, on_start = start)]
+#[stage(on_finish = finish, on_close = close)]
+struct ReadFrames<T: FromFrame> {
+    #[feed(on_frame)]
+    frames: Feed<StageResult<Frame>>,
     #[output]
-    out: Output<Vec<u8>>,
+    out: Output<T>,
     #[context]
     cx: StageContext,
+    peers: Peers,
+    framing: Framing,
+    listener: Option<Arc<Listener>>,
     leftovers: Leftovers,
-    /// Losing a connection is routine for this stage, so a frame that is cut short is no error.
-    outlives_connections: bool,
 }
 
-impl ReadFrames {
-    fn new<S>(events: impl FnOnce(Leftovers) -> S, outlives_connections: bool) -> Self
-    where
-        S: Stream<Item = Event> + Send + 'static,
-    {
-        let (out, cx, leftovers) = Default::default();
-        let events = Feed::stream(events(Arc::clone(&leftovers)));
-        Self { events, out, cx, leftovers, outlives_connections }
+impl<T: FromFrame> ReadFrames<T> {
+    fn new(peers: Peers, framing: Framing) -> Self {
+        let (frames, out, cx, listener, leftovers) = Default::default();
+        Self { frames, out, cx, peers, framing, listener, leftovers }
     }
 
-    fn finish(&mut self) -> StageResult {
-        self.cx.count_dropped(self.events.abandon(false));
-        // Dropping the connections fills `leftovers`.
-        self.events = Feed::default();
-        let leftovers = take(&mut *self.leftovers.lock());
-        for frame in leftovers {
-            match frame {
-                Some(frame) => self.out.emit(frame),
-                None => self.cx.count_dropped(1),
+    fn validate(&mut self) -> StageResult {
+        match &mut self.peers {
+            Peers::Server { .. } => Ok(()),
+            Peers::Clients { port, .. } => port.validate(&self.cx),
+        }
+    }
+
+    async fn open(&mut self) -> StageResult {
+        match &mut self.peers {
+            Peers::Server { peer, opened } => *opened = peer.open(&self.cx).await?,
+            Peers::Clients { port, inbox, .. } => {
+                port.open(&self.cx).await?;
+                if let Some(listener) = port.listener() {
+                    let (address, inbox) = (listener.socket.local_addr()?, Arc::downgrade(inbox));
+                    self.cx.resource::<Successors>().0.lock().insert(address, inbox);
+                }
             }
         }
         Ok(())
     }
 
-    fn on_event(&mut self, event: Event) -> StageResult {
-        match event {
-            Event::Frame(frame) => self.out.emit(frame),
-            Event::Cut(frame) if self.outlives_connections => {
-                tracing::warn!("{frame} was cut short, and is dropped");
-                self.cx.count_dropped(1);
+    async fn start(&mut self) -> StageResult {
+        let (framing, leftovers) = (self.framing, Arc::clone(&self.leftovers));
+        self.frames = match &mut self.peers {
+            Peers::Server { peer, opened } => {
+                let dialer = Dialer::of_source(peer.clone(), opened.take(), &self.cx);
+                Feed::stream(events::of_server(dialer, framing, leftovers))
             }
-            Event::Cut(frame) => {
-                return Err(format!("{frame} was cut short by the end of the connection").into());
+            Peers::Clients { port, most, inbox } => {
+                self.listener = port.start(&self.cx).await?;
+                let Some(listener) = self.listener.clone() else { return Ok(()) };
+                let admission = Admission::new(listener, *most, PATIENCE);
+                let inherited = inbox.lock().take().unwrap_or_default();
+                Feed::stream(events::of_clients(admission, inherited, framing, leftovers))
             }
-            Event::Failed(error) => return Err(error),
+        };
+        Ok(())
+    }
+
+    fn on_frame(&mut self, frame: StageResult<Frame>) -> StageResult {
+        T::from_frame(frame?, &self.cx)?.into_iter().for_each(|item| self.out.emit(item));
+        Ok(())
+    }
+
+    /// Emits what the peers have sent, unless a successor goes on reading them.
+    async fn finish(&mut self) -> StageResult {
+        self.cx.count_dropped(self.frames.abandon(false));
+        if self.hand_over() {
+            return Ok(());
         }
+        let (mut is_read, mut patience) = (true, DRAIN_TIMEOUT);
+        while let Some(connection) = self.next_leftover() {
+            if self.out.is_closed() {
+                self.cx.count_dropped(connection.abandon());
+                continue;
+            }
+            for frame in connection.drain(&mut patience).await {
+                if is_read && !self.out.has_room() {
+                    is_read = timeout(ROOM_TIMEOUT, self.out.ready()).await.is_ok();
+                }
+                self.on_frame(Ok(frame.routine()))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn hand_over(&mut self) -> bool {
+        // Dropping the feed fills `leftovers`.
+        self.frames = Feed::default();
+        let Some(listener) = self.listener.take() else { return false };
+        let successors = self.cx.resource::<Successors>();
+        let address = listener.socket.local_addr().ok();
+        let inbox = address.and_then(|address| successors.0.lock().get(&address)?.upgrade());
+        if let Some(inbox) = inbox
+            && let Some(connections) = &mut *inbox.lock()
+        {
+            connections.append(&mut self.leftovers.lock());
+            return true;
+        }
+        // Clients that were never let in have sent frames too.
+        let accept = || tokio::task::unconstrained(listener.socket.accept()).now_or_never()?.ok();
+        let waiting = take(&mut *listener.waiting.lock());
+        let waiting = waiting.into_iter().chain(std::iter::from_fn(accept).take(MOST_WAITING));
+        let waiting =
+            waiting.map(|(socket, peer)| Connection::new(socket, peer.to_string(), self.framing));
+        self.leftovers.lock().extend(waiting);
+        false
+    }
+
+    fn next_leftover(&self) -> Option<Connection> {
+        self.leftovers.lock().pop()
+    }
+
+    fn close(&mut self) -> StageResult {
+        let read_ahead = self.frames.abandon(false);
+        self.frames = Feed::default();
+        let unread = std::iter::from_fn(|| self.next_leftover()).map(Connection::abandon);
+        self.cx.count_undelivered(read_ahead + unread.sum::<u64>());
         Ok(())
     }
 }
@@ -178,7 +177,7 @@ impl Pipeline {
     ///
     /// Emits each frame once it is whole. Stops reading while its output is full. Finishes at
     /// shutdown, and when the peer closes, unless it [reconnects](TcpPeer::reconnect). A shutdown
-    /// emits the whole frames that have been read, and counts a part of one as dropped.
+    /// emits the whole frames that have arrived, and counts a part of one as dropped.
     ///
     /// A frame that is too long is an error under the stage's policy. Reading goes on after a line;
     /// after a length, the connection counts as broken. A frame that is cut short is such an error
@@ -199,23 +198,27 @@ impl Pipeline {
     /// # Ok(()) }
     /// ```
     pub fn read_tcp(&self, peer: impl Into<TcpPeer>, framing: Framing) -> Flow<Vec<u8>> {
-        let peer = peer.into();
-        let (checks, dialer) = (peer.checks(), Dialer::new(peer));
-        let reconnects = dialer.reconnects();
-        let events = |leftovers| Client { dialer, framing, leftovers, connection: None }.events();
-        let frames = self.add_unnamed("read_tcp", ReadFrames::new(events, reconnects)).out;
-        checks.into_iter().chain([framing.validate()]).fold(frames, checked)
+        self.read_frames(peer.into(), framing)
+    }
+
+    pub(crate) fn read_frames<T: FromFrame>(&self, peer: TcpPeer, framing: Framing) -> Flow<T> {
+        let checks = peer.checks().into_iter().chain([framing.validate()]);
+        let stage = ReadFrames::new(Peers::Server { peer, opened: None }, framing);
+        checks.fold(self.add_unnamed("read_tcp", stage).out, checked)
     }
 
     /// Adds a source that reads the frames of a listener's clients, of at most `max_connections` at
-    /// a time. Further clients wait to be accepted. Needs the feature `tcp`.
+    /// a time. Needs the feature `tcp`.
+    ///
+    /// Reaching that limit is logged. Further clients wait, and for each of them one that has sent
+    /// no frame for 5 s is closed; one that has never sent any, after at most 1 s.
     ///
     /// Emits each frame once it is whole, in order for each client. Stops reading while its output
-    /// is full. Finishes at shutdown, when it emits the whole frames that have been read.
+    /// is full. Finishes at shutdown, when it emits the whole frames that have arrived.
     ///
-    /// A frame that is cut short is a counted drop. One that is too long is an error under the
-    /// stage's policy, so set [`OnError::Skip`] unless any client may end the run. Reading goes on
-    /// after a line; after a length, that client is disconnected.
+    /// A frame that is cut short is a counted drop. One that is too long is a counted error, and
+    /// its client is disconnected, after a line with no loss of the lines that it has sent. Under
+    /// [`OnError::Skip`] a client stays after a long line.
     ///
     /// ```
     /// # use teejoin::prelude::*;
@@ -236,38 +239,18 @@ impl Pipeline {
         max_connections: usize,
         framing: Framing,
     ) -> Flow<Vec<u8>> {
-        let events = |leftovers| serve(listener, max_connections, framing, leftovers);
-        self.add_server(ReadFrames::new(events, true), max_connections, framing)
+        self.accept_frames(Port::bound(listener), max_connections, framing)
     }
 
-    /// [`accept_tcp`](Self::accept_tcp), which begins to listen only when the run does.
-    #[cfg(feature = "config")]
-    pub(crate) fn accept_tcp_at(
+    pub(crate) fn accept_frames<T: FromFrame>(
         &self,
-        address: String,
-        max_connections: usize,
+        port: Port,
+        most: usize,
         framing: Framing,
-    ) -> Flow<Vec<u8>> {
-        let listen = move |leftovers| async move {
-            match TcpListener::bind(&address).await {
-                Ok(listener) => serve(listener, max_connections, framing, leftovers).left_stream(),
-                Err(error) => {
-                    let error = StageError::fatal(format!("cannot listen on {address}: {error}"));
-                    stream::iter([Event::Failed(error)]).right_stream()
-                }
-            }
-        };
-        let events = |leftovers| stream::once(listen(leftovers)).flatten();
-        self.add_server(ReadFrames::new(events, true), max_connections, framing)
-    }
-
-    fn add_server(
-        &self,
-        stage: ReadFrames,
-        max_connections: usize,
-        framing: Framing,
-    ) -> Flow<Vec<u8>> {
+    ) -> Flow<T> {
+        let inbox = Arc::new(Mutex::new(Some(Vec::new())));
+        let stage = ReadFrames::new(Peers::Clients { port, most, inbox }, framing);
         let frames = checked(self.add_unnamed("accept_tcp", stage).out, framing.validate());
-        checked(frames, at_least_one("max_connections", max_connections))
+        checked(frames, at_least_one("max_connections", most))
     }
 }

@@ -82,7 +82,7 @@ impl<T, K: Hash + Eq + Clone, U, F: FnMut(&T) -> K> Batch<T, K, U, F> {
     fn begin(&mut self, key: K, item: T, bytes: usize) {
         let items = vec![item];
         if self.limits.is_full(1, bytes) {
-            return self.out.emit((self.wrap)(key, items));
+            return self.out.emit_tallied((self.wrap)(key, items));
         }
         if self.open.len() == self.max_keys
             && let Some((idlest, batch)) = self.open.pop_front()
@@ -108,7 +108,7 @@ impl<T, K: Hash + Eq + Clone, U, F: FnMut(&T) -> K> Batch<T, K, U, F> {
         if self.deadlines.is_empty() {
             self.timer.cancel();
         }
-        self.out.emit((self.wrap)(key, batch.items));
+        self.out.emit_tallied_as(batch.items.len(), (self.wrap)(key, batch.items));
     }
 
     fn send_due(&mut self) -> StageResult {

@@ -122,6 +122,34 @@ on_runtime! { CurrentThread:
         }
     }
 
+    async fn a_sink_below_an_endless_source_waits_for_its_peer_without_being_told_to() {
+        let (warnings, (port, address)) = (connectors::Warnings::capture(), reserve_port());
+        let p = Pipeline::new();
+        let (sender, flow) = p.sender();
+        flow.write_tcp(address, Framing::lines());
+        let _running = p.start().await.unwrap();
+        sender.send("a").await.unwrap();
+        warnings.until_one_says("cannot connect").await;
+        let listener = port.listen(8).unwrap();
+        for (expected, next) in [(b"a\n", "b"), (b"b\n", "c")] {
+            expect_bytes(&mut accept(&listener).await, expected).await;
+            // Lets the runtime see the close.
+            sleep(MILLI).await;
+            sender.send(next).await.unwrap();
+        }
+    }
+
+    async fn the_frames_that_wait_for_a_peer_count_as_undelivered() {
+        let (warnings, (_port, address)) = (connectors::Warnings::capture(), reserve_port());
+        let p = Pipeline::new();
+        p.iter(["a", "b", "c"]).endless(true).write_tcp(address, Framing::lines());
+        let running = p.start().await.unwrap();
+        warnings.until_one_says("cannot connect").await;
+        until(|| counts(&running.summary(), "write_tcp#1").0 > 0).await;
+        running.abort();
+        assert_eq!(running.wait().await.unwrap_err().undelivered(), 3);
+    }
+
     async fn a_server_that_does_not_answer_is_given_up_at_the_connect_timeout() {
         let (port, address) = reserve_port();
         let (_listener, mut backlog) = (port.listen(1).unwrap(), Vec::new());

@@ -87,7 +87,7 @@ on_both_runtimes! {
             let (listener, address) = listen();
             let p = Pipeline::new();
             let (sender, flow) = p.sender();
-            flow.write_tcp(address, Framing::lines()).on_error(OnError::Skip);
+            flow.endless(false).write_tcp(address, Framing::lines()).on_error(OnError::Skip);
             let running = p.start().await.unwrap();
             let socket = Some(accept(&listener).await).filter(|_| !leaves_first);
             sender.send("tee").await.unwrap();
@@ -102,11 +102,13 @@ on_both_runtimes! {
 }
 
 /// Starts a sink and takes its connection. The clock is paused from then on.
-async fn connected() -> (teejoin::Sender<&'static str>, TcpStream, teejoin::Running) {
+async fn connected(
+    is_endless: bool,
+) -> (teejoin::Sender<&'static str>, TcpStream, teejoin::Running) {
     let (listener, address) = listen();
     let p = Pipeline::new();
     let (sender, flow) = p.sender();
-    flow.write_tcp(address, Framing::lines());
+    flow.endless(is_endless).write_tcp(address, Framing::lines());
     let running = p.start().await.unwrap();
     let socket = accept(&listener).await;
     running.ready().await.unwrap();
@@ -127,8 +129,8 @@ async fn answer(socket: &mut TcpStream, count: usize) -> bool {
 
 on_runtime! { CurrentThread:
     async fn a_peer_that_closes_its_side_first_or_never_still_gets_every_frame() {
-        for closes in [true, false] {
-            let (sender, mut socket, running) = connected().await;
+        for (closes, is_endless) in [(true, false), (true, true), (false, false)] {
+            let (sender, mut socket, running) = connected(is_endless).await;
             if closes {
                 socket.shutdown().await.unwrap();
                 sleep(SECOND).await;
@@ -141,7 +143,7 @@ on_runtime! { CurrentThread:
     }
 
     async fn a_late_reset_from_a_peer_that_had_closed_fails_the_run() {
-        let (sender, mut socket, running) = connected().await;
+        let (sender, mut socket, running) = connected(false).await;
         socket.shutdown().await.unwrap();
         sleep(SECOND).await;
         sender.send("tee").await.unwrap();
@@ -153,7 +155,7 @@ on_runtime! { CurrentThread:
     }
 
     async fn a_slow_peer_that_is_still_answering_is_not_cut_off() {
-        let (sender, mut socket, running) = connected().await;
+        let (sender, mut socket, running) = connected(false).await;
         sender.send("tee").await.unwrap();
         sender.close();
         assert!(answer(&mut socket, 500).await);
@@ -162,7 +164,7 @@ on_runtime! { CurrentThread:
     }
 
     async fn a_peer_that_answers_for_ever_fails_the_run() {
-        let (sender, mut socket, running) = connected().await;
+        let (sender, mut socket, running) = connected(false).await;
         sender.close();
         assert!(!answer(&mut socket, usize::MAX).await);
         assert_mentions(running.wait().await.unwrap_err(), &["may not have read", "still sending"]);

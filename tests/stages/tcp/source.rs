@@ -168,6 +168,53 @@ on_both_runtimes! {
         expect_frames(&mut frames, &["waited"]).await;
     }
 
+    async fn a_long_line_closes_its_client_and_loses_none_of_its_other_lines() {
+        let (listener, address) = listen();
+        let p = Pipeline::new().capacity(1);
+        let mut frames = p.accept_tcp(listener, 9, Framing::lines().max_bytes(4)).receiver();
+        let running = p.start().await.unwrap();
+        let wire = ["a\ntoo long\n".into(), "good\n".repeat(10_000)].concat();
+        let client = connect_and_write(address, wire.as_bytes()).await;
+        expect_frames(&mut frames, &["a"]).await;
+        expect_frames(&mut frames, &["good"; 10_000]).await;
+        assert_eq!(read_to_end(client).await, b"");
+        connect_and_write(address, b"next\n").await;
+        expect_frames(&mut frames, &["next"]).await;
+        assert_eq!(errors_and_drops(&running.shutdown(HOUR).await.unwrap(), "accept_tcp#1"), (1, 0));
+    }
+
+    async fn a_shutdown_delivers_what_is_still_in_the_sockets_of_all_clients() {
+        let (listener, address) = listen();
+        let p = Pipeline::new().capacity(1);
+        let mut frames = p.accept_tcp(listener, 1, Framing::lines()).receiver();
+        let running = p.start().await.unwrap();
+        let mut first = connect_and_write(address, b"a\na\na\na\n").await;
+        let _waiting = connect_and_write(address, b"c\n").await;
+        expect_frames(&mut frames, &["a"]).await;
+        first.write_all(b"b\n").await.unwrap();
+        let (summary, mut rest) = tokio::join!(biased; running.shutdown(HOUR), frames.concat());
+        summary.unwrap();
+        rest.sort();
+        assert_eq!(rest, b"aaabc");
+    }
+
+    async fn a_shutdown_delivers_what_a_client_that_was_held_back_has_written() {
+        let (listener, address) = listen();
+        let p = Pipeline::new().capacity(1);
+        let mut frames = p.accept_tcp(listener, 1, Framing::lines()).receiver();
+        let running = p.start().await.unwrap();
+        let client = connect_and_write(address, b"\n").await;
+        expect_frames(&mut frames, &[""]).await;
+        let (lines, mut written) = (("x".repeat(999) + "\n").repeat(100), 0);
+        while let Ok(count) = client.try_write(&lines.as_bytes()[written % lines.len()..]) {
+            written += count;
+        }
+        drop(client);
+        let (summary, rest) = tokio::join!(biased; running.shutdown(HOUR), frames.count());
+        summary.unwrap();
+        assert_eq!(rest, written / 1_000);
+    }
+
     async fn clients_that_stall_leave_or_send_a_bad_length_do_not_harm_the_others() {
         let (listener, address) = listen();
         let p = Pipeline::new();
@@ -185,5 +232,32 @@ on_both_runtimes! {
         expect_frames(&mut frames, &["join"]).await;
         let summary = running.shutdown(HOUR).await.unwrap();
         assert_eq!(errors_and_drops(&summary, "accept_tcp#1"), (1, 1));
+    }
+}
+
+on_runtime! { CurrentThread:
+    async fn a_quiet_client_stays_while_there_is_room_and_gives_way_when_there_is_none() {
+        let (warnings, (listener, address)) = (connectors::Warnings::capture(), listen());
+        let p = Pipeline::new();
+        let mut frames = p.accept_tcp(listener, 2, Framing::lines()).receiver();
+        let _running = p.start().await.unwrap();
+        let mut quiet = connect_and_write(address, b"a\n").await;
+        expect_frames(&mut frames, &["a"]).await;
+        let silent = connect_and_write(address, b"half").await;
+        warnings.until_one_says("`max_connections`, 2").await;
+        tokio::time::pause();
+        tokio::time::sleep(HOUR).await;
+        tokio::time::resume();
+        quiet.write_all(b"b\n").await.unwrap();
+        expect_frames(&mut frames, &["b"]).await;
+
+        let _third = connect_and_write(address, b"c\n").await;
+        expect_frames(&mut frames, &["c"]).await;
+        assert_eq!(read_to_end(silent).await, b"");
+
+        tokio::time::pause();
+        let _fourth = connect_and_write(address, b"d\n").await;
+        expect_frames(&mut frames, &["d"]).await;
+        assert_eq!(read_to_end(quiet).await, b"");
     }
 }

@@ -1,0 +1,179 @@
+//! The server of a pipeline file's source. In Rust, the server is the user's.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::ConnectInfo;
+use axum::extract::connect_info::Connected;
+use axum::handler::Handler;
+use axum::http::Request;
+use axum::serve::IncomingStream;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, Sleep, sleep, timeout};
+use tracing::Instrument;
+
+use super::Endpoint;
+use super::endpoint::OnAdmitted;
+use crate::prelude::*;
+use crate::stage::Task;
+use crate::stages::listen::{Activity, Admission, Client, Port, Seat, Seats};
+
+/// How long a connection may go without a whole request head.
+const IDLE: Duration = Duration::from_secs(30);
+/// How long it may when another client waits for its place.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// How long a server that has stopped waits for its last answers to leave.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+pub(crate) struct Server {
+    pub(super) port: Port,
+    path: String,
+    pub(super) max_connections: usize,
+    pub(super) endpoint: Option<Endpoint>,
+    /// Dropping it stops the server.
+    stop: Option<oneshot::Sender<()>>,
+    running: Option<(Task<()>, Arc<Seats>)>,
+}
+
+impl Server {
+    pub fn new(port: Port, path: &str, max_connections: usize) -> Self {
+        let (path, endpoint, stop, running) = (path.to_owned(), None, None, None);
+        Self { port, path, max_connections, endpoint, stop, running }
+    }
+
+    pub(super) async fn start(&mut self, cx: &StageContext) -> StageResult {
+        let Some((listener, endpoint)) = self.port.start(cx).await?.zip(self.endpoint.take())
+        else {
+            return Ok(());
+        };
+        let serve = async move |ConnectInfo(Caller(client)), mut request: Request<Body>| {
+            client.set(Activity::Sending);
+            let admitted = Arc::clone(&client);
+            let on_admitted = OnAdmitted(Arc::new(move || admitted.set(Activity::Waiting)));
+            request.extensions_mut().insert(on_admitted);
+            let response = endpoint.call(request, ()).await;
+            client.set(Activity::Quiet);
+            response
+        };
+        let site = Router::new().route(&self.path, axum::routing::post(serve));
+        let site = site.into_make_service_with_connect_info::<Caller>();
+        let admission = Admission::new(listener, self.max_connections, PATIENCE);
+        let (seats, (stop, stopped)) = (Arc::clone(&admission.seats), oneshot::channel());
+        let server = axum::serve(admission, site).with_graceful_shutdown(async {
+            let _ = stopped.await;
+        });
+        let task = cx.spawn(async { drop(server.await) }.in_current_span());
+        (self.stop, self.running) = (Some(stop), Some((task, seats)));
+        Ok(())
+    }
+
+    /// Takes no more clients. Those that come now wait for the stage that replaces this one.
+    pub(super) fn finish(&mut self) {
+        self.stop = None;
+    }
+
+    pub(super) async fn close(&mut self) {
+        self.finish();
+        let Some((task, seats)) = self.running.take() else { return };
+        let _ = timeout(FAREWELL, task).await;
+        seats.dismiss_all();
+    }
+}
+
+impl axum::serve::Listener for Admission {
+    type Io = Connection;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Connection, SocketAddr) {
+        let (socket, peer, seat) = self.next().await;
+        (Connection { socket, seat, idle: Box::pin(sleep(IDLE)) }, peer)
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.listener.socket.local_addr()
+    }
+}
+
+#[derive(Clone)]
+struct Caller(Arc<Client>);
+
+impl Connected<IncomingStream<'_, Admission>> for Caller {
+    fn connect_info(stream: IncomingStream<'_, Admission>) -> Self {
+        Self(Arc::clone(&stream.io().seat.client))
+    }
+}
+
+/// A socket that fails once its client has been silent, or has not read, for too long.
+pub(crate) struct Connection {
+    socket: TcpStream,
+    seat: Seat,
+    idle: Pin<Box<Sleep>>,
+}
+
+impl Connection {
+    fn unless_given_up<T>(
+        &mut self,
+        polled: Poll<io::Result<T>>,
+        cx: &mut Context<'_>,
+    ) -> Poll<io::Result<T>> {
+        if polled.is_pending()
+            && (self.seat.client.poll_dismissed(cx).is_ready() || self.is_idle(cx))
+        {
+            return Poll::Ready(Err(ErrorKind::TimedOut.into()));
+        }
+        polled
+    }
+
+    fn is_idle(&mut self, cx: &mut Context<'_>) -> bool {
+        while self.idle.as_mut().poll(cx).is_ready() {
+            let since = match self.seat.client.activity() {
+                (Activity::New | Activity::Quiet, since) => since,
+                // A slow body gets an answer of its own.
+                (Activity::Sending | Activity::Waiting, _) => Instant::now(),
+            };
+            if since.elapsed() >= IDLE {
+                return true;
+            }
+            self.idle.as_mut().reset(since + IDLE);
+        }
+        false
+    }
+}
+
+impl AsyncRead for Connection {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let polled = Pin::new(&mut self.socket).poll_read(cx, bytes);
+        self.unless_given_up(polled, cx)
+    }
+}
+
+impl AsyncWrite for Connection {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let polled = Pin::new(&mut self.socket).poll_write(cx, bytes);
+        self.unless_given_up(polled, cx)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,9 @@
+//! What the sources that listen for clients share: their port, and the room for connections.
+
+mod admission;
+mod port;
+mod seat;
+
+pub(crate) use admission::Admission;
+pub(crate) use port::{Listener, Port};
+pub(crate) use seat::{Activity, Client, Seat, Seats};
