@@ -242,7 +242,7 @@ async fn what_another_source_has_taken_from_a_work_queue_is_no_loss() {
         let server = Server::start().await;
         let context = server.connect().await;
         let retention = async_nats::jetstream::stream::RetentionPolicy::WorkQueue;
-        make_stream(&context, Config { retention, ..Config::default() }).await;
+        make_stream(&context, Config { retention, max_age: HOUR, ..Config::default() }).await;
         let p = Pipeline::new();
         for _ in 0..3 {
             p.read_jetstream(source(&context).max_unacknowledged(3)).count();
@@ -252,6 +252,23 @@ async fn what_another_source_has_taken_from_a_work_queue_is_no_loss() {
         let is_done = async || consumer(&context).await.ack_floor.stream_sequence == 500;
         eventually(async || running.has_ended() || is_done().await).await;
         running.shutdown(MINUTE).await.unwrap();
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn what_a_stream_dropped_before_its_consumer_was_made_is_no_loss() {
+    watched(async {
+        let cluster = Cluster::start().await;
+        let context = cluster.connect().await;
+        let config = Config { max_messages: 5, num_replicas: 3, ..Config::default() };
+        make_stream(&context, config).await;
+        for n in 0..12 {
+            publish(&context, "s", n).await;
+        }
+        let (running, mut items) = reading(source(&context)).await;
+        assert_eq!(next(&mut items, 5).await, Vec::from_iter(7..12));
+        tokio::join!(running.shutdown(MINUTE), items.count()).0.unwrap();
     })
     .await;
 }

@@ -61,7 +61,11 @@ impl Gap {
         let (config, first) = (&stream["config"], stream["state"]["first_seq"].as_u64()?);
         let count = first.saturating_sub(self.places.start).min(self.unread);
         let (name, next) = (config["name"].as_str()?, first.min(self.places.end));
-        (count > 0 && config["max_msgs_per_subject"].as_i64() <= Some(0)).then(|| {
+        let has = |limit: &str| config[limit].as_i64() > Some(0);
+        // From any other stream, only an acknowledgement or an order removes a message.
+        let drops =
+            has("max_age") || (config["discard"] == "old" && (has("max_msgs") || has("max_bytes")));
+        (count > 0 && drops && !has("max_msgs_per_subject")).then(|| {
             format!(
                 "{count} messages of the stream `{name}`, before message {next}, were removed \
                  before the consumer `{consumer}` had read them"
