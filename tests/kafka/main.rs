@@ -22,6 +22,8 @@ macro_rules! on_a_cluster {
 
 mod cluster;
 mod from_files;
+#[cfg(feature = "kafka-full")]
+mod full;
 #[path = "../config/kit.rs"]
 mod kit;
 mod offsets;
