@@ -107,7 +107,7 @@ on_a_cluster! {
         cluster.mock.topic_error(TOPIC, missing).unwrap();
         let p = pipeline();
         p.iter(0..4).write_kafka(in_batches(cluster));
-        assert_mentions(p.start().await.unwrap_err(), &[TOPIC, "Unknown topic"]);
+        assert_mentions(p.run().await.unwrap_err(), &[TOPIC, "Unknown topic"]);
     }
 
     async fn keys_go_where_a_java_producer_puts_them_and_an_empty_one_has_one_place(cluster, _) {

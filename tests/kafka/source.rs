@@ -90,7 +90,7 @@ on_a_cluster! {
     async fn a_topic_that_does_not_exist_refuses_the_start(cluster, _) {
         let p = pipeline();
         numbers(&p, Source::new(&cluster.group(), ["numbres"])).count();
-        assert_mentions(p.start().await.unwrap_err(), &["numbres", "Unknown topic"]);
+        assert_mentions(p.run().await.unwrap_err(), &["numbres", "Unknown topic"]);
     }
 
     async fn a_message_too_large_to_fetch_fails_the_run(cluster, _) {

@@ -36,7 +36,7 @@ async fn reading(source: Source<u64>) -> (Running, Receiver<u64>) {
 async fn refusal(source: Source<u64>) -> teejoin::Error {
     let p = Pipeline::new();
     p.read_jetstream(source).count();
-    p.start().await.unwrap_err()
+    p.run().await.unwrap_err()
 }
 
 #[tokio::test]
