@@ -60,6 +60,9 @@ on_a_cluster! {
         note(held.batch(1_000, HOUR).flat_map(|batch| batch), &log);
         let first = p.start().await.unwrap();
         until(|| read.entries().len() == 40).await;
+        // The mock begins another rebalance, and refuses commits, if a member asks for its share
+        // later than the leader gives them out. The leader needs one more round trip.
+        cluster.mock.broker_round_trip_time(1, 300 * MILLI).unwrap();
 
         let later = Log::default();
         let second = member(&config, &later).await;
