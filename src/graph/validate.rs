@@ -7,7 +7,7 @@ use futures::FutureExt;
 
 use super::{Body, Draft, Node, Settings};
 use crate::error::{Error, Fault};
-use crate::stage::{Call, Hook};
+use crate::stage::{Call, Hook, SavedState};
 
 impl Draft {
     /// The faults of the graph's shape and settings.
@@ -39,9 +39,22 @@ impl Draft {
     }
 
     /// Has each new stage take what it needs from outside, by `on_open`. No item has moved for it.
-    pub async fn open_stages(&mut self) -> Result<(), Error> {
+    /// `saved` gives the committed state of a key.
+    pub async fn open_stages(
+        &mut self,
+        saved: impl Fn(&str) -> Option<Vec<u8>>,
+    ) -> Result<(), Error> {
         for (id, body) in &mut self.bodies {
-            call_hook(body, &self.topology.nodes[id].name, Hook::Open).await?;
+            let node = &self.topology.nodes[id];
+            if let Body::Stage(stage, _) = body
+                && node.checkpointing.saves
+                && stage.layout().hooks.contains(&Hook::Open)
+                && let Some(context) = stage.context()
+            {
+                let state = saved(&self.topology.state_key(node));
+                context.saved_state = state.map(|bytes| SavedState { bytes });
+            }
+            call_hook(body, &node.name, Hook::Open).await?;
         }
         Ok(())
     }

@@ -67,7 +67,7 @@ pub(super) async fn launch(mut pipeline: Pipeline) -> Result<Arc<Run>, Error> {
     let (Ok(runtime), true) = (runtime, faults.is_empty()) else {
         return Err(guard.error.insert(Error::invalid(faults)).clone());
     };
-    let opened = draft.open_stages().await;
+    let opened = draft.open_stages(|key| states.get(key).cloned()).await;
     draft.ending.scope.has_begun.store(true, Ordering::Relaxed);
     let checkpoints = Checkpoints::new(draft.store.take(), states);
     let run = Arc::new(Run::new(draft.settings, draft.ending.clone(), checkpoints, runtime));

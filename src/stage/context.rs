@@ -21,6 +21,9 @@ pub struct StageContext {
     /// The signal that `before_signal` is called for, if it is a user's.
     #[cfg_attr(not(feature = "nats"), allow(dead_code))]
     pub(crate) signal: Option<Arc<Envelope>>,
+    /// For `on_open` to take: the committed state, which may decide whether the stage can start.
+    #[cfg_attr(not(feature = "fs"), allow(dead_code))]
+    pub(crate) saved_state: Option<super::SavedState>,
     /// A checkpoint has been asked for, and whether an urgent one.
     checkpoint: Option<bool>,
 }

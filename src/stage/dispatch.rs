@@ -148,6 +148,14 @@ impl dyn Dispatch {
         }
     }
 
+    pub(crate) fn context(&mut self) -> Option<&mut StageContext> {
+        let field = self.layout().fields.iter().position(|field| field.role == Role::Context)?;
+        match self.part(Slot { field, member: 0 }) {
+            Part::Context(context) => Some(context),
+            _ => None,
+        }
+    }
+
     pub(crate) fn resize_group(&mut self, field: usize, size: usize) {
         if let Part::Group(group) = self.part(Slot { field, member: Slot::WHOLE_GROUP }) {
             group.resize(size);

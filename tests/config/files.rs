@@ -36,7 +36,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
+pub fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
     text.encode_utf16().flat_map(order).collect()
 }
 
@@ -295,20 +295,6 @@ async fn records_leave_a_pipe_as_they_come_and_its_silence_holds_up_no_shutdown(
         assert_eq!(out.recv().await, Some(record(json)));
     }
     live.shutdown(std::time::Duration::from_secs(60)).await.unwrap();
-}
-
-#[tokio::test]
-async fn a_followed_file_gives_the_lines_that_are_added() {
-    let mut log = tempfile::NamedTempFile::new().unwrap();
-    let stages = "
-        read: { type: read_lines, path: '${PATH}', follow: true }
-        out: { type: output, inputs: [read] }";
-    let file = file(stages).with_var("PATH", log.path().to_string_lossy());
-    let mut loaded = Registry::new().load(&file).await.unwrap();
-    let mut out = loaded.receiver("out").unwrap();
-    let _live = loaded.start().await.unwrap();
-    writeln!(log, "late").unwrap();
-    assert_eq!(out.recv().await.unwrap().get("line"), Some(&"late".into()));
 }
 
 #[tokio::test]

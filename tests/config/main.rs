@@ -8,6 +8,7 @@ mod compiled;
 mod documents;
 mod edits;
 mod files;
+mod files_follow;
 mod files_values;
 mod files_write;
 mod kernels;

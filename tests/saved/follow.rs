@@ -9,6 +9,9 @@ use teejoin::{Restart, Retry};
 
 use super::*;
 
+mod random;
+mod rotations;
+
 struct Logs {
     dir: tempfile::TempDir,
     store: Store,
@@ -28,6 +31,29 @@ impl Logs {
     fn append(&self, name: &str, text: &str) {
         let file = fs::File::options().append(true).create(true).open(self.path(name));
         file.unwrap().write_all(text.as_bytes()).unwrap();
+    }
+
+    fn rename(&self, from: &str, to: &str) {
+        fs::rename(self.path(from), self.path(to)).unwrap();
+    }
+
+    fn remove(&self, name: &str) {
+        fs::remove_file(self.path(name)).unwrap();
+    }
+
+    fn copy_and_truncate(&self, copy: &str) {
+        fs::copy(self.path("log"), self.path(copy)).unwrap();
+        fs::write(self.path("log"), "").unwrap();
+    }
+
+    /// As the command does it, which keeps the file's time.
+    fn gzip(&self, name: &str) {
+        let packed = fs::File::create(self.path(&format!("{name}.gz"))).unwrap();
+        let mut encoder = flate2::write::GzEncoder::new(packed, flate2::Compression::fast());
+        encoder.write_all(&fs::read(self.path(name)).unwrap()).unwrap();
+        let modified = self.path(name).metadata().unwrap().modified().unwrap();
+        encoder.finish().unwrap().set_modified(modified).unwrap();
+        self.remove(name);
     }
 
     fn follow(&self) -> Follow {
@@ -73,16 +99,6 @@ on_two_workers! {
         logs.append("log.1", "c");
         logs.append("log", "d\n");
         logs.expect(logs.follow(), &["3 c", "1 d"]).await;
-    }
-
-    async fn a_file_that_was_rewritten_or_removed_between_runs_is_read_from_its_start() {
-        let logs = Logs::with("a\n");
-        logs.expect(logs.follow(), &["1 a"]).await;
-        fs::write(logs.path("log"), "b\nc\n").unwrap();
-        logs.expect(logs.follow(), &["1 b", "2 c"]).await;
-        fs::remove_file(logs.path("log")).unwrap();
-        logs.append("log", "d\ne\nf\n");
-        logs.expect(logs.follow().only_new(), &["1 d", "2 e", "3 f"]).await;
     }
 
     async fn only_new_leaves_out_only_what_came_before_the_first_run() {

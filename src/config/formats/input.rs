@@ -88,7 +88,7 @@ impl TextInput {
 }
 
 /// An empty block is the end.
-fn transcode(decoder: &mut Decoder, mut block: &[u8]) -> Vec<u8> {
+pub(super) fn transcode(decoder: &mut Decoder, mut block: &[u8]) -> Vec<u8> {
     let (mut text, mut buffer, is_last) = (Vec::new(), [0; 4096], block.is_empty());
     loop {
         let (result, read, written) =

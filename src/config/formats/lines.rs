@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Display;
 
 use crate::record::{Names, Record, Text, Value};
-use crate::stages::files::splitter::{LineSink, LoneCr, Mark, Splitter};
+use crate::stages::files::splitter::{Charset, LineSink, LoneCr, Mark, Splitter};
 
 /// What a decoder gives, in the order of the file.
 pub(crate) enum Run<T = Record> {
@@ -53,6 +53,11 @@ impl<T> Rows<T> {
     pub(super) fn fail(&mut self, number: u64, why: impl Display) {
         self.add(Run::Failed(self.message(number, why)));
         self.failed = true;
+    }
+
+    /// Takes the result of the one line that it has been given.
+    pub(super) fn take_one(&mut self) -> Option<Result<T, Run<T>>> {
+        self.records.pop().map(Ok).or_else(|| self.runs.pop().map(Err))
     }
 
     fn message(&self, number: u64, why: impl Display) -> String {
@@ -106,14 +111,6 @@ impl Format for PlainLines {
     }
 }
 
-/// What the bytes above ASCII have been so far.
-#[derive(Clone, Copy, PartialEq)]
-enum Charset {
-    Unknown,
-    Utf8,
-    Windows1252,
-}
-
 /// Turns the blocks of one file into records.
 pub(crate) struct Decoder<F: Format> {
     splitter: Splitter,
@@ -136,9 +133,8 @@ impl<F: Format> Decoder<F> {
     /// An empty block is the end.
     pub fn decode(&mut self, block: &[u8]) -> Vec<Run<F::Item>> {
         let lines = &mut self.lines;
-        if !std::mem::replace(&mut self.has_begun, true) && looks_wide(block) {
-            let why = "it has NUL bytes. If it is UTF-16 with no BOM, set `encoding: utf-16le`";
-            lines.rows.fail(1, why);
+        if !std::mem::replace(&mut self.has_begun, true) {
+            lines.begin(block);
         }
         if !lines.rows.failed {
             lines.rows.records.reserve(memchr::memchr_iter(b'\n', block).count());
@@ -151,13 +147,21 @@ impl<F: Format> Decoder<F> {
 }
 
 /// Gives the lines of one file to its format, as text.
-struct Lines<F: Format> {
-    format: F,
-    rows: Rows<F::Item>,
-    charset: Charset,
+pub(super) struct Lines<F: Format> {
+    pub format: F,
+    pub rows: Rows<F::Item>,
+    pub charset: Charset,
 }
 
 impl<F: Format> Lines<F> {
+    /// Looks at the first block of the text.
+    pub fn begin(&mut self, block: &[u8]) {
+        if looks_wide(block) {
+            let why = "it has NUL bytes. If it is UTF-16 with no BOM, set `encoding: utf-16le`";
+            self.rows.fail(1, why);
+        }
+    }
+
     #[inline]
     fn text<'l>(&mut self, line: &'l [u8]) -> Option<Cow<'l, str>> {
         if let Ok(text) = str::from_utf8(line) {

@@ -6,18 +6,20 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::common::distinct;
+use super::files_follow;
 use super::files_reader::{self, Source};
 use super::files_values::{spelling, types};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::formats::{
-    Csv, CsvOptions, DateOrder, DecimalMark, FromValues, JsonLines, Kind, PlainLines, Rows, expand,
+    Csv, CsvOptions, DateOrder, DecimalMark, FollowedText, FromValues, JsonLines, Kind, PlainLines,
+    expand,
 };
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::record::{Names, Record, Text, Value};
-use crate::stages::{Follow, LineOptions};
+use crate::stages::Follow;
 use crate::{Output, StageError};
 
 pub(super) const FAMILY: &str = "Files";
@@ -180,7 +182,7 @@ struct ReadLines {
     /// Says that a pipe has no end, so that stopping the run is a success and may replace files.
     #[serde(default)]
     endless: bool,
-    /// Goes on reading one UTF-8 file as it grows, and after it is rotated.
+    /// Goes on reading one file as it grows, and through its rotations.
     #[serde(default)]
     follow: bool,
     /// With `follow`, leaves out the lines that are there at the start.
@@ -207,16 +209,14 @@ impl StageType for ReadLines {
             files_reader::add(cx, source.endless(self.endless), PlainLines);
             return Ok(());
         }
-        if !source.is_one_file(&self.path) || self.encoding.is_some() || self.path.ends_with(".gz")
-        {
-            return Err(Problem::of_setting("follow", "only one plain UTF-8 file can be followed"));
+        if !source.is_one_file(&self.path) || self.path.ends_with(".gz") {
+            return Err(Problem::of_setting("follow", "only one plain file can be followed"));
         }
-        let follow = Follow::new(&self.path).lines(LineOptions::new().max_bytes(self.max_bytes));
+        let follow = Follow::new(&self.path);
         let follow = if self.only_new { follow.only_new() } else { follow };
-        let lines = cx.pipeline().follow_lines(if self.saved { follow.saved() } else { follow });
-        let rows = <Rows>::new(&self.path);
-        cx.output(lines.map(move |line| rows.line(&line, line.number())));
-        cx.reads(&self.path);
+        let follow = if self.saved { follow.saved() } else { follow };
+        let text = FollowedText { encoding: source.encoding, max_bytes: self.max_bytes };
+        files_follow::add(cx, &self.path, follow, text);
         Ok(())
     }
 }

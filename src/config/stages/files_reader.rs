@@ -28,7 +28,7 @@ pub(super) struct Source {
     /// Found before any stage starts, so that no output of this run is among them. An error waits
     /// for the start, since a check needs no input.
     paths: Result<Vec<PathBuf>, String>,
-    encoding: Option<&'static Encoding>,
+    pub encoding: Option<&'static Encoding>,
     max_bytes: usize,
     is_endless: bool,
 }

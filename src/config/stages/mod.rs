@@ -3,6 +3,7 @@
 mod common;
 mod ends;
 mod extract;
+mod files_follow;
 mod files_read;
 mod files_reader;
 mod files_values;

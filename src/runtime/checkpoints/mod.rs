@@ -78,6 +78,10 @@ impl Checkpoints {
         self.changed.notify_one();
     }
 
+    pub fn committed_state(&self, key: &str) -> Option<Vec<u8>> {
+        self.book.lock().committed_states.get(key).cloned()
+    }
+
     /// The state to resume from: a predecessor's last, or else the one committed.
     pub fn state_of(&self, id: StageId) -> Option<Vec<u8>> {
         let book = self.book.lock();

@@ -51,7 +51,8 @@ impl Edit {
         }
         let prepared = Prepared::validate(draft, &mut faults).await;
         if faults.is_empty() {
-            faults.extend(draft.open_stages().await.err().map(|error| error.as_fault()));
+            let saved = |key: &str| self.run.checkpoints.committed_state(key);
+            faults.extend(draft.open_stages(saved).await.err().map(|error| error.as_fault()));
         }
         if !faults.is_empty() {
             return Err(Error::invalid_for("edit", faults));

@@ -4,7 +4,6 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::time::Duration;
 
 use futures::{Stream, StreamExt, stream};
 
@@ -15,7 +14,6 @@ use crate::stage::Task;
 /// What follows a block.
 pub(crate) enum Next {
     Now,
-    After(Duration),
     End,
 }
 
@@ -29,11 +27,6 @@ pub(crate) trait Blocks: Send + 'static {
 
     /// Adds a bounded number of items. It may block.
     fn read(&mut self, items: &mut Vec<Self::Item>) -> Next;
-}
-
-enum Step<B: Blocks> {
-    Reading(Task<(B, Vec<B::Item>, Next)>),
-    Resting(B, Duration),
 }
 
 /// For a source's `on_open`.
@@ -68,21 +61,11 @@ pub(crate) fn items<B: Blocks>(
     // The feed outlives the borrow, and its jobs must still count as the stage's.
     let mut cx = StageContext::default();
     cx.attach(stage.cell());
-    let first = Step::Reading(read(&cx, blocks));
-    let batches = stream::unfold((cx, Some(first)), |(cx, step)| async move {
-        let (blocks, items, next) = match step? {
-            Step::Reading(task) => task.await,
-            Step::Resting(blocks, pause) => {
-                tokio::time::sleep(pause).await;
-                read(&cx, blocks).await
-            }
-        };
-        let step = match next {
-            Next::Now => Some(Step::Reading(read(&cx, blocks))),
-            Next::After(pause) => Some(Step::Resting(blocks, pause)),
-            Next::End => None,
-        };
-        Some((stream::iter(items), (cx, step)))
+    let first = read(&cx, blocks);
+    let batches = stream::unfold((cx, Some(first)), |(cx, reading)| async move {
+        let (blocks, items, next) = reading?.await;
+        let reading = matches!(next, Next::Now).then(|| read(&cx, blocks));
+        Some((stream::iter(items), (cx, reading)))
     });
     batches.flatten()
 }

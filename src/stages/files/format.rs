@@ -61,7 +61,7 @@ impl Format for LineOptions {
 }
 
 /// Makes a [`Line`] or an error of each line of one file.
-pub(super) struct Utf8Lines {
+pub(crate) struct Utf8Lines {
     file: Option<Arc<Path>>,
     /// What errors call the source when it is no file.
     source: &'static str,

@@ -3,6 +3,8 @@
 //! The first block that has a line ending may decide whether CR alone is one. But for that, where
 //! the blocks begin and end never changes the lines.
 
+use super::bom::Bom;
+
 /// A place between two lines, with all that a reader needs to go on from there. The field names
 /// are a file format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,6 +18,20 @@ pub(crate) struct Mark {
     pub skipping: bool,
     /// CR alone ends a line.
     pub ends_at_cr: bool,
+    /// What the text began with. This and `charset` are for a reader that decodes to keep.
+    pub bom: Option<Bom>,
+    pub charset: Charset,
+}
+
+/// What the bytes above ASCII have been so far. The names are a file format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(not(feature = "config"), allow(dead_code))]
+pub(crate) enum Charset {
+    #[default]
+    Unknown,
+    Utf8,
+    Windows1252,
 }
 
 impl Mark {
@@ -97,7 +113,7 @@ impl Splitter {
         }
         let other = if self.done.ends_at_cr { b'\r' } else { b'\n' };
         // One look at the whole block is much quicker than one at each line.
-        let ascii = str::from_utf8(block).ok().filter(|text| text.is_ascii());
+        let ascii = block.is_ascii().then(|| str::from_utf8(block).ok()).flatten();
         let mut start = 0;
         for end in memchr::memchr2_iter(b'\n', other, block) {
             if block[end..].starts_with(b"\r\n") {

@@ -75,19 +75,142 @@ on_a_paused_clock! {
         assert_eq!(log.stop().await, 0);
     }
 
-    async fn an_unfinished_line_is_emitted_when_its_file_is_truncated_or_replaced() {
+    async fn an_unfinished_line_is_emitted_when_its_file_is_replaced() {
         let dir = Scratch::new();
-        let path = dir.file("log", "cut");
+        let path = dir.file("log", "gone");
         let mut log = Following::start(&path).await;
-        log.expect(&[]).await;
-        fs::write(&path, "").unwrap();
-        log.expect(&["1 cut"]).await;
-        append(&path, "gone");
         fs::remove_file(&path).unwrap();
         log.expect(&[]).await;
         dir.file("log", "new\n");
         log.expect(&["1 gone", "1 new"]).await;
         assert_eq!(log.stop().await, 0);
+    }
+
+    async fn an_unfinished_line_that_is_truncated_away_is_an_error_and_no_line() {
+        let dir = Scratch::new();
+        let path = dir.file("log", "cut");
+        let mut log = Following::start(&path).await;
+        log.expect(&[]).await;
+        fs::write(&path, "new\n").unwrap();
+        log.expect(&["1 new"]).await;
+        assert_eq!(log.stop().await, 1);
+    }
+
+    async fn a_line_that_a_copy_and_a_truncation_part_is_emitted_whole() {
+        let dir = Scratch::new();
+        let path = dir.file("log", "a\nhal");
+        let mut log = Following::start(&path).await;
+        log.expect(&["1 a"]).await;
+        fs::copy(&path, dir.path("log.1")).unwrap();
+        fs::write(&path, "f\nb\n").unwrap();
+        log.expect(&["1 half", "2 b"]).await;
+        assert_eq!(log.stop().await, 0);
+    }
+
+    async fn a_copy_that_lacks_the_last_lines_read_is_not_read_again() {
+        let dir = Scratch::new();
+        let path = dir.file("log", text("old", 10));
+        let mut log = Following::start(&path).await;
+        log.lines.expect(expected("old", 10)).await;
+        fs::copy(&path, dir.path("log.1")).unwrap();
+        append(&path, "after the copy\n");
+        log.expect(&["11 after the copy"]).await;
+        fs::write(&path, "new\n").unwrap();
+        log.expect(&["1 new"]).await;
+        assert_eq!(log.stop().await, 0);
+    }
+
+    async fn the_hole_that_a_writer_leaves_behind_a_truncation_is_no_text() {
+        let dir = Scratch::new();
+        let mut writer = fs::File::create(dir.path("log")).unwrap();
+        writer.write_all(text("old", 10_000).as_bytes()).unwrap();
+        let mut log = Following::start(dir.path("log")).await;
+        fs::copy(dir.path("log"), dir.path("log.1")).unwrap();
+        writer.set_len(0).unwrap();
+        writer.write_all(b"new\n").unwrap();
+        log.lines.expect(expected("old", 10_000)).await;
+        log.expect(&["1 new"]).await;
+        assert_eq!(log.stop().await, 0);
+    }
+
+    async fn late_writes_into_a_rotated_file_are_read_and_end_its_last_line() {
+        let dir = Scratch::new();
+        let (path, rotated) = (dir.file("log", "a\nhal"), dir.path("log.1"));
+        let mut log = Following::start(&path).await;
+        fs::rename(&path, &rotated).unwrap();
+        dir.file("log", "b\n");
+        log.expect(&["1 a", "1 b"]).await;
+        append(&rotated, "f\n");
+        log.expect(&["2 half"]).await;
+        tokio::time::sleep(100 * SECOND).await;
+        append(&rotated, "late\nno ending");
+        append(&path, "c\n");
+        log.expect(&["3 late", "2 c"]).await;
+        log.expect(&["4 no ending"]).await;
+        append(&rotated, "\nlast\n");
+        log.expect(&["5 last"]).await;
+        assert_eq!(log.stop().await, 0);
+    }
+
+    async fn files_that_come_and_go_while_the_pipe_is_full_are_read() {
+        let dir = Scratch::new();
+        let path = dir.file("log", text("first", 30_000));
+        let mut log = Following::start(&path).await;
+        for word in ["second", "third", "fourth"] {
+            tokio::time::sleep(SECOND).await;
+            fs::rename(dir.file("next", text(word, 2)), &path).unwrap();
+        }
+        log.lines.expect(expected("first", 30_000)).await;
+        for word in ["second", "third", "fourth"] {
+            log.lines.expect(expected(word, 2)).await;
+        }
+        assert_eq!(log.stop().await, 0);
+    }
+
+    async fn more_rotations_than_it_keeps_open_are_all_read() {
+        let dir = Scratch::new();
+        let path = dir.file("log", text("first", 30_000));
+        let mut log = Following::start(&path).await;
+        for n in 0..120 {
+            tokio::time::sleep(SECOND / 5).await;
+            fs::rename(&path, dir.path(&format!("log.{}", 1_900_000_000 + n))).unwrap();
+            dir.file("log", format!("file {n}\n"));
+        }
+        log.lines.expect(expected("first", 30_000)).await;
+        log.lines.expect(Vec::from_iter((0..120).map(|n| format!("1 file {n}")))).await;
+        log.expect(&[]).await;
+        assert_eq!(log.stop().await, 0);
+    }
+
+    async fn bytes_that_are_truncated_unread_fail_the_run_at_its_end_with_their_number() {
+        let (dir, p) = (Scratch::new(), Pipeline::new().capacity(1));
+        let (old, line) = (100_000, "0123456789\n");
+        let path = dir.file("log", line.repeat(old));
+        let mut lines = p.follow_lines(&path).map(String::from).receiver();
+        let running = p.start().await.unwrap();
+        tokio::time::sleep(SECOND).await;
+        fs::write(&path, "new\n").unwrap();
+        let mut read = 0;
+        while let Some(next) = lines.recv().await.filter(|next| next != "new") {
+            assert_eq!(next, line.trim_end());
+            read += 1;
+        }
+        let error = running.shutdown(HOUR).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Incomplete);
+        let size = format!("at least {} bytes after its line {read}", (old - read) * line.len());
+        assert_mentions(error, &[path.to_str().unwrap(), &size]);
+    }
+
+    async fn a_file_that_the_run_writes_is_no_rotation() {
+        let (dir, p) = (Scratch::new(), Pipeline::new());
+        let (path, out) = (dir.file("log", "a\n"), dir.path("log.2"));
+        p.follow_lines(&path).write_lines(Destination::append(&out));
+        let running = p.start().await.unwrap();
+        fs::rename(&path, dir.path("log.1")).unwrap();
+        dir.file("log", "b\n");
+        tokio::time::sleep(10 * SECOND).await;
+        running.shutdown(HOUR).await.unwrap();
+        assert_eq!(text_of(&out), "a\nb\n");
     }
 
     async fn a_renamed_file_is_read_on_while_its_successor_is_empty() {

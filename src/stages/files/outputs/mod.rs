@@ -61,6 +61,11 @@ impl RunFiles {
         if is_written { Err(refusal("this run writes it")) } else { Ok(()) }
     }
 
+    /// Whether a canonical path is that of an output of the run, or of a store that is in use.
+    pub fn is_own(&self, path: &Path) -> bool {
+        self.0.lock().writes(path) || is_in_a_store(path)
+    }
+
     /// Refuses to write a file that the run reads, or that is part of an open store.
     pub(super) fn check_output(&self, path: &Path) -> io::Result<()> {
         self.0.lock().check_output(path)
@@ -158,14 +163,18 @@ impl Files {
         if self.inputs.get(&file).is_some_and(|input| identity(input) == Some(file)) {
             return Err(refusal("this run reads it"));
         }
-        // Its neighbours give an open SQLite file away. Opening it here would release its locks.
-        let text = path.to_string_lossy();
-        let store = text.strip_suffix("-wal").or(text.strip_suffix("-shm")).unwrap_or(&text);
-        if ["", "-wal", "-shm"].iter().all(|end| Path::new(&format!("{store}{end}")).exists()) {
+        if is_in_a_store(path) {
             return Err(refusal("it belongs to a store that is in use"));
         }
         Ok(())
     }
+}
+
+/// Its neighbours give an open SQLite file away. Opening it here would release its locks.
+fn is_in_a_store(path: &Path) -> bool {
+    let text = path.to_string_lossy();
+    let store = text.strip_suffix("-wal").or(text.strip_suffix("-shm")).unwrap_or(&text);
+    ["", "-wal", "-shm"].iter().all(|end| Path::new(&format!("{store}{end}")).exists())
 }
 
 fn has(folder: &Path, target: &Path) -> bool {

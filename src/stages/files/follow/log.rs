@@ -1,0 +1,276 @@
+//! The files of a log that grows and is rotated, and keeping up with what happens to them.
+//!
+//! Bytes are read only once a look has put them in a file's fingerprint, and count only if that
+//! still holds afterwards. So nothing from behind a truncation is taken for what came before it.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Decoding;
+use super::content::{Content, Stamp};
+use super::cursor::Cursor;
+use super::fingerprint::Fingerprint;
+use super::folder::{self, Sibling};
+use super::position::{Kind, KnownFile, Position};
+use super::search::{self, DISTINCTIVE, MOST_REMEMBERED};
+use crate::stages::files::outputs::RunFiles;
+use crate::stages::files::place::is_deleted;
+
+/// How long a deleted file that has been read is kept open for late writes.
+const DELETED_PATIENCE: Duration = Duration::from_secs(60);
+
+pub(super) struct LogFile<D: Decoding> {
+    pub known: KnownFile,
+    /// `None` if it is gone, done with, or yet to be looked for.
+    pub content: Option<Content>,
+    /// How many of the bytes that were seen are left, if not all.
+    pub left: Option<u64>,
+    pub cursor: Option<Cursor<D>>,
+    pub is_deleted: bool,
+    /// When it last grew, or had no later file with something in it. `None` if that was long ago.
+    pub active: Option<Instant>,
+}
+
+impl<D: Decoding> LogFile<D> {
+    pub fn new(known: KnownFile, content: Option<Content>, active: Option<Instant>) -> Self {
+        Self { known, content, left: None, cursor: None, is_deleted: false, active }
+    }
+
+    /// Where the next block begins.
+    pub fn offset(&self) -> u64 {
+        self.cursor.as_ref().map_or(self.known.after.offset, |cursor| cursor.offset)
+    }
+
+    /// Whether each byte that was seen is in a line that has been emitted or left out.
+    pub fn is_read(&self) -> bool {
+        let KnownFile { kind, seen, after, old, carried, .. } = &self.known;
+        *kind == Kind::Earlier
+            || *old > seen.length
+            || (after.offset >= seen.length && (after.lines > 0 || carried.is_empty()))
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.left == Some(0)
+    }
+
+    fn is_done(&self) -> bool {
+        let KnownFile { is_continued, has_lost_end, missing_before, .. } = self.known;
+        self.is_read() && !is_continued && !has_lost_end && missing_before == 0
+    }
+
+    pub fn is_quiet_for(&self, time: Duration, now: Instant) -> bool {
+        self.active.is_none_or(|active| now.duration_since(active) >= time)
+    }
+
+    /// Whether the open file still holds what was seen.
+    pub fn is_intact(&mut self) -> io::Result<bool> {
+        let Some(content) = &mut self.content else { return Ok(false) };
+        if self.known.kind == Kind::Growing {
+            return self.known.seen.is_in(content);
+        }
+        Ok(Stamp::of(&content.metadata()?) == self.known.stamp)
+    }
+}
+
+pub(super) struct Log<D: Decoding> {
+    pub path: Arc<Path>,
+    pub run: Arc<RunFiles>,
+    /// From the oldest to the newest.
+    pub files: Vec<LogFile<D>>,
+    pub since: Option<u64>,
+    /// A file is not where it was.
+    pub must_search: bool,
+    /// The position has changed in more than a mark.
+    pub has_changed: bool,
+    /// It has yet to find out what happened while no follower looked.
+    pub is_resuming: bool,
+    /// The files with related names, as they were at the last search.
+    pub listed: Vec<Sibling>,
+    /// A copy that waits for its original to be truncated, and since when it has not changed.
+    pub copy_under_way: Option<(Stamp, Instant)>,
+}
+
+/// The file at the path, if there is one.
+pub(super) fn stamp_at(path: &Path) -> io::Result<Option<Stamp>> {
+    match fs::metadata(path) {
+        Ok(found) if found.is_file() => Ok(Some(Stamp::of(&found))),
+        Ok(_) => Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file")),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// At the start of the file that has the path, or with `only_new` at its end.
+pub(super) fn first_position(path: &Path, run: &RunFiles, only_new: bool) -> io::Result<Position> {
+    let mut attempts = 0;
+    loop {
+        attempts += 1;
+        let (stamp, siblings) = (stamp_at(path)?, folder::list(path, run, false)?);
+        let files = search::earlier(&siblings).and_then(|mut files| {
+            let Some(stamp) = stamp else { return Ok(files) };
+            let seen = Fingerprint::of(&mut super::open(path, &stamp)?, u64::MAX)?;
+            let old = if only_new { seen.length } else { 0 };
+            files.retain(|file| !file.stamp.is_same_file(&stamp));
+            files.push(KnownFile { stamp, seen, old, ..KnownFile::default() });
+            Ok(files)
+        });
+        // Otherwise it is being rotated just now.
+        if attempts == 10 || !files.as_ref().is_err_and(|it| it.kind() == ErrorKind::NotFound) {
+            let files = files?;
+            let since = Some(files.last().map_or(0, |newest| newest.stamp.modified));
+            return Ok(Position { files, since });
+        }
+    }
+}
+
+impl<D: Decoding> Log<D> {
+    pub fn new(path: Arc<Path>, run: Arc<RunFiles>, position: Position, now: Instant) -> Self {
+        // Those before the last with something in it were rotated under the follower's eyes.
+        let last_written = position.files.iter().rposition(|file| file.seen.length > 0);
+        let files = position.files.into_iter().enumerate();
+        let files = files.map(|(index, known)| {
+            LogFile::new(known, None, (Some(index) < last_written).then_some(now))
+        });
+        Self {
+            path,
+            run,
+            files: files.collect(),
+            since: position.since,
+            must_search: true,
+            has_changed: false,
+            is_resuming: true,
+            listed: Vec::new(),
+            copy_under_way: None,
+        }
+    }
+
+    pub fn position(&self) -> Position {
+        let files = self.files.iter().map(|file| file.known.clone()).collect();
+        Position { files, since: self.since }
+    }
+
+    /// The one that last had the path.
+    pub fn newest(&self) -> Option<usize> {
+        self.files.iter().rposition(|file| file.known.kind != Kind::Earlier)
+    }
+
+    /// Finds out what has been written, and what has been rotated.
+    pub fn look(&mut self, now: Instant) -> io::Result<()> {
+        if !self.is_resuming {
+            self.refresh(now, false)?;
+        }
+        if self.must_search {
+            match self.search(now) {
+                Ok(true) => (self.must_search, self.has_changed) = (false, true),
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                // It is being rotated just now.
+                _ => return Ok(()),
+            }
+            self.refresh(now, true)?;
+            self.is_resuming = false;
+        }
+        self.forget(now);
+        Ok(())
+    }
+
+    /// Goes from the newest, so that a line is never seen without those written before it.
+    fn refresh(&mut self, now: Instant, has_searched: bool) -> io::Result<()> {
+        let (at_path, newest) = (stamp_at(&self.path)?, self.newest());
+        let has_path = |file: &LogFile<D>| {
+            file.content.is_some() && at_path.is_some_and(|it| it.is_same_file(&file.known.stamp))
+        };
+        let live = newest.filter(|&index| has_path(&self.files[index]));
+        if live.is_none() {
+            self.must_search |= at_path.is_some() || self.has_new_rotations(has_searched)?;
+        }
+        let mut is_superseded = false;
+        for index in (0..self.files.len()).rev() {
+            let has_grown = self.refresh_file(index, live == Some(index), has_searched)?;
+            let file = &mut self.files[index];
+            if !is_superseded || (has_grown && !self.is_resuming) {
+                file.active = Some(now);
+            }
+            is_superseded |= file.known.seen.length > 0;
+        }
+        if let Some(stamp) = at_path.filter(|_| !self.must_search) {
+            self.since = Some(stamp.modified);
+        }
+        Ok(())
+    }
+
+    /// Returns whether it has grown.
+    fn refresh_file(
+        &mut self,
+        index: usize,
+        has_path: bool,
+        has_searched: bool,
+    ) -> io::Result<bool> {
+        let file = &mut self.files[index];
+        let Some(content) = &mut file.content else { return Ok(false) };
+        let metadata = content.metadata()?;
+        let stamp = Stamp::of(&metadata);
+        file.is_deleted = is_deleted(&metadata);
+        let is_unchanged = stamp == file.known.stamp && stamp.size == file.known.seen.length;
+        // The clock of a file system is too coarse to show every rewrite.
+        if file.known.kind != Kind::Growing || (is_unchanged && !has_path) {
+            return Ok(false);
+        }
+        let seen = if is_unchanged { None } else { Some(Fingerprint::of(content, stamp.size)?) };
+        if !file.is_intact()? {
+            (file.content, self.must_search) = (None, true);
+            return Ok(false);
+        }
+        let length = file.known.seen.length;
+        let Some(seen) = seen.filter(|seen| seen.length >= length) else { return Ok(false) };
+        // A short file may look the same after a truncation, and only its copy gives that away.
+        if has_path && length < DISTINCTIVE && self.has_new_rotations(has_searched)? {
+            self.must_search = true;
+            return Ok(false);
+        }
+        let known = &mut self.files[index].known;
+        (known.seen, known.stamp, self.has_changed) = (seen, stamp, true);
+        Ok(known.seen.length > length)
+    }
+
+    /// Just after a search only new files count, or a busy neighbour could hold the log up.
+    fn has_new_rotations(&self, has_searched: bool) -> io::Result<bool> {
+        let is_known = |it: &Sibling| {
+            let mut open = self.files.iter().filter(|file| file.content.is_some());
+            let is_it = |old: &Sibling| old.stamp.is_same_file(&it.stamp);
+            self.listed.contains(it)
+                || (has_searched && self.listed.iter().any(is_it))
+                || open.any(|file| file.known.stamp.is_same_file(&it.stamp))
+        };
+        let siblings = folder::list(&self.path, &self.run, false)?;
+        Ok(siblings.iter().any(|it| it.is_named_as_rotation() && !is_known(it)))
+    }
+
+    /// Closes the files that are done with, and drops those that need not be known.
+    fn forget(&mut self, now: Instant) {
+        let newest = self.newest();
+        let mut remembered = 0;
+        for index in (0..self.files.len()).rev() {
+            let file = &mut self.files[index];
+            if !file.is_done() {
+                continue;
+            }
+            let is_older = Some(index) != newest;
+            if is_older && file.is_deleted && file.is_quiet_for(DELETED_PATIENCE, now) {
+                file.known.kind = Kind::Sealed;
+            }
+            if file.known.kind != Kind::Growing {
+                (file.content, file.cursor) = (None, None);
+            }
+            remembered += usize::from(is_older);
+            if file.is_gone() || remembered > MOST_REMEMBERED {
+                self.files.remove(index);
+                self.has_changed = true;
+            }
+        }
+    }
+}
