@@ -16,7 +16,7 @@ pub enum ErrorKind {
     Stage,
     /// A stage panicked.
     Panic,
-    /// Some stages wait only on each other's pipes.
+    /// Some stages wait only on each other's pipes, or for room that only they could make.
     Deadlock,
     /// The pipe that closes a loop grew past the [loop limit](crate::Pipeline::loop_limit).
     LoopLimit,
@@ -103,6 +103,11 @@ impl Error {
     }
 
     pub(crate) fn failed(stage: &str, cause: BoxError) -> Self {
+        // A stage has found it itself. Another run's deadlock would name a stage already.
+        let is_own_deadlock = |it: &&Self| it.kind() == ErrorKind::Deadlock && it.stage().is_none();
+        if let Some(deadlock) = cause.downcast_ref().filter(is_own_deadlock) {
+            return deadlock.clone().with_stuck("waiting", vec![stage.to_owned()]);
+        }
         Self::new(ErrorKind::Stage, format!("stage `{stage}` failed: {cause}"))
             .at(stage)
             .with(|details| details.source = Some(cause.into()))

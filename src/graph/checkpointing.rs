@@ -11,12 +11,19 @@ use crate::stage::{Hook, Layout, Role};
 /// The saved states of one pipeline's stages, by [key](Topology::state_key).
 pub(crate) type States = BTreeMap<String, Vec<u8>>;
 
-/// Where one pipeline keeps its stages' states.
-pub(crate) trait StateStore: Send + Sync {
-    fn load(&self) -> BoxFuture<'_, Result<States, BoxError>>;
+/// New states by key. `None` deletes one.
+pub(crate) type StateChanges = Vec<(String, Option<Vec<u8>>)>;
 
-    /// Makes all the changes durable, or none. `None` deletes a state.
-    fn save(&self, changes: Vec<(String, Option<Vec<u8>>)>) -> BoxFuture<'_, Result<(), BoxError>>;
+/// Where one pipeline keeps its stages' states, under a name that one run at a time may hold.
+pub(crate) trait StateStore: Send + Sync {
+    /// Takes the name for this run, and gives its states.
+    fn claim(&self) -> BoxFuture<'_, Result<States, BoxError>>;
+
+    /// Makes all the changes durable, or none. Even with none, it fails if the name has been lost.
+    fn save(&self, changes: StateChanges, waits_out: bool) -> BoxFuture<'_, Result<(), BoxError>>;
+
+    /// Frees the name, even if the future is dropped.
+    fn release(&self) -> BoxFuture<'static, ()>;
 }
 
 /// Given which of a node's inputs carry checkpoints, says why they must not.

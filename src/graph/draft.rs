@@ -83,6 +83,7 @@ impl Draft {
             auxiliary: false,
             extent: Default::default(),
             keeps_open: false,
+            claim: None,
             checkpointing: Default::default(),
             live: false,
             aligns_raised: false,

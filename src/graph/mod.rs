@@ -17,7 +17,7 @@ mod topology;
 mod validate;
 mod variables;
 
-pub(crate) use checkpointing::{Checkpointing, StateStore, States};
+pub(crate) use checkpointing::{Checkpointing, StateChanges, StateStore, States};
 pub use composite::{Composite, Ends};
 pub use configure::{Configure, StageRef};
 pub(crate) use draft::{Body, Draft, Settings};

@@ -55,6 +55,8 @@ pub(crate) struct Node {
     /// It matters only for a source.
     pub extent: Extent,
     pub keeps_open: bool,
+    /// What no other stage may have, in this run or another, and on which server that is.
+    pub claim: Option<(String, String)>,
     pub checkpointing: Checkpointing,
     /// It has been started, so its options are fixed.
     pub live: bool,

@@ -1,6 +1,6 @@
 //! One pass that finds every fault of a graph.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
@@ -20,6 +20,12 @@ impl Draft {
         for name in self.topology.composites.iter().chain(nodes.clone().map(|node| &node.name)) {
             if !names.insert(name) {
                 faults.push(Fault::of_stage(name, "two stages have this name"));
+            }
+        }
+        let mut claims = HashMap::new();
+        for (node, claim) in nodes.clone().filter_map(|node| Some((node, node.claim.as_ref()?))) {
+            if let Some(other) = claims.insert(claim, &node.name) {
+                faults.push(Fault::of_stage(&node.name, format!("`{other}` is {} too", claim.0)));
             }
         }
         nodes.for_each(|node| check_node(node, &mut faults));
@@ -44,7 +50,10 @@ impl Draft {
         &mut self,
         saved: impl Fn(&str) -> Option<Vec<u8>>,
     ) -> Result<(), Error> {
-        for (id, body) in &mut self.bodies {
+        // A run that is a second owner must be refused before it has touched anything.
+        let mut bodies: Vec<_> = self.bodies.iter_mut().collect();
+        bodies.sort_by_key(|(id, _)| self.topology.nodes[id].claim.is_none());
+        for (id, body) in bodies {
             let node = &self.topology.nodes[id];
             if let Body::Stage(stage, _) = body
                 && node.checkpointing.saves

@@ -6,6 +6,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -14,32 +15,24 @@ use futures::future::BoxFuture;
 use super::Codec;
 use super::error::Result;
 use super::log::{Log, LogSpec};
-use crate::graph::States;
+use crate::graph::{StateChanges, States};
+use crate::sync::{AtomicBool, AtomicU64, AtomicUsize};
 
 pub(crate) const TOP_PRIORITY: u8 = 9;
 pub(crate) const DEFAULT_MAX_MESSAGES: u64 = 100_000;
 pub(crate) const DEFAULT_MAX_BYTES: u64 = 64 << 20;
 /// As a limit: none.
 pub(crate) const UNLIMITED: u64 = i64::MAX as u64;
+/// How long a run that has just been aborted or killed may take to let go of a name.
+pub(crate) const HANDOVER: Duration = Duration::from_secs(1);
 
 #[async_trait]
 pub(crate) trait Backend: Send + Sync {
     /// Creates the queue or topic, unless it exists.
     async fn open(&self, spec: &ChannelSpec) -> Result<Arc<dyn Channel>>;
 
-    async fn load_states(&self, pipeline: &str) -> Result<States>;
-
-    /// The keys alone, so that a damaged state can be deleted.
-    async fn state_keys(&self, pipeline: &str) -> Result<Vec<String>> {
-        Ok(self.load_states(pipeline).await?.into_keys().collect())
-    }
-
-    /// Makes all the changes durable, or none. `None` deletes a state.
-    async fn save_states(
-        &self,
-        pipeline: &str,
-        changes: Vec<(String, Option<Vec<u8>>)>,
-    ) -> Result<()>;
+    /// Fails as `InUse` if a live run has the name, and keeps it for [`HANDOVER`].
+    async fn claim_states(&self, pipeline: &str) -> Result<Arc<dyn StateLease>>;
 
     /// Creates the log, unless it exists.
     #[cfg_attr(not(feature = "shared"), allow(dead_code))]
@@ -48,6 +41,27 @@ pub(crate) trait Backend: Send + Sync {
     /// Deletes every log of the variable, and says whether there was one.
     #[cfg_attr(not(feature = "shared"), allow(dead_code))]
     async fn forget_logs(&self, variable: &str) -> Result<bool>;
+}
+
+/// One pipeline's saved states, for the one run that has their name. Dropping it frees the name.
+#[async_trait]
+pub(crate) trait StateLease: Send + Sync {
+    async fn load(&self) -> Result<States>;
+
+    /// The keys alone, so that a damaged state can be deleted.
+    async fn keys(&self) -> Result<Vec<String>>;
+
+    /// Makes all the changes durable, or none. Even with none, it fails as `InUse` if another run
+    /// has taken the name.
+    async fn save(&self, changes: Arc<StateChanges>) -> Result<()>;
+
+    /// Takes effect even if the future is dropped.
+    fn release(&self) -> BoxFuture<'static, ()>;
+}
+
+/// How errors name it.
+pub(crate) fn checkpoint_name(pipeline: &str) -> String {
+    format!("the checkpoint name `{pipeline}`")
 }
 
 #[derive(Clone, Debug)]
@@ -61,6 +75,9 @@ pub(crate) struct ChannelSpec {
     /// This handle sends priorities other than 0. Never so for a topic.
     #[cfg_attr(not(feature = "nats"), allow(dead_code))]
     pub by_priority: bool,
+    /// The run that opens it may be sending to it already.
+    #[cfg_attr(not(feature = "nats"), allow(dead_code))]
+    pub is_for_edit: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -72,15 +89,42 @@ pub(crate) struct Message {
     pub body: Bytes,
 }
 
+/// How far a [`Channel::put`] has come, for a stage to watch.
+#[derive(Default)]
+pub(crate) struct Progress {
+    /// It is to go on trying while the store does not answer.
+    #[cfg_attr(not(feature = "nats"), allow(dead_code))]
+    pub waits_out: bool,
+    /// The first so many messages are done with.
+    pub done: AtomicUsize,
+    /// Those among them that no subscriber wanted.
+    pub discarded: AtomicU64,
+    /// The next one has been refused for lack of room.
+    pub is_full: AtomicBool,
+}
+
 /// A queue or a topic. A message counts against its limits until it is acknowledged.
 #[async_trait]
 pub(crate) trait Channel: Send + Sync {
-    /// Refuses, as `TooLarge`, a message that could never fit.
-    fn check(&self, message: &Message) -> Result<()>;
+    /// The same for all its handles, also through another handle of the store.
+    fn id(&self) -> &str;
+
+    /// Whether its store is one run's memory, which nothing else can reach.
+    fn is_private(&self) -> bool {
+        false
+    }
+
+    /// Refuses, as `TooLarge`, a message of this size that could never fit.
+    fn check(&self, subject: &str, size: usize) -> Result<()>;
 
     /// Stores the messages in order, and returns once they are durable. Where there is no room it
     /// waits, or else fails as `Full`. A topic with no subscriber for a message discards it.
-    async fn put(&self, messages: Vec<Message>, wait: bool) -> Result<()>;
+    async fn put(
+        &self,
+        messages: Vec<Message>,
+        wait: bool,
+        progress: Option<&Progress>,
+    ) -> Result<()>;
 
     /// A subscriber gets every message that is put after this has returned.
     async fn attach(&self, spec: &ReaderSpec) -> Result<Arc<dyn Reader>>;
@@ -96,6 +140,7 @@ pub(crate) struct Status {
     /// Not yet acknowledged. For a topic, by the subscriber that is furthest behind.
     pub messages: u64,
     pub max_messages: u64,
+    pub max_bytes: u64,
     /// Of a topic, the durable ones that are away included.
     pub subscribers: u64,
 }
@@ -112,6 +157,8 @@ pub(crate) struct ReaderSpec {
     /// Where the store can, [`Reader::take`] gives a message on this attempt or a later one alone,
     /// so that no other is charged for a crash that it causes.
     pub first_trial: u32,
+    /// A durable subscriber that this makes goes with its reader, unless it is [kept](Reader::keep).
+    pub is_provisional: bool,
 }
 
 /// A consumer of a queue or a subscriber of a topic. Dropping it detaches it. What it has leased
@@ -127,16 +174,23 @@ pub(crate) trait Reader: Send + Sync {
     fn settle(&self, receipts: Vec<u64>, verdict: Verdict) -> BoxFuture<'static, Result<()>>;
 
     /// The message is about to go through a pipeline alone. Gives its attempt, leaving out those
-    /// that were released, and counts this one in case the process dies.
-    async fn begin_trial(&self, lease: &Lease) -> Result<u32> {
+    /// that were released, and counts this one in case the process dies. A store that cannot tell
+    /// at a message's first trial gives `_first`.
+    async fn begin_trial(&self, lease: &Lease, _first: u32) -> Result<u32> {
         Ok(lease.attempt)
     }
 
     /// The attempt of the message on trial counts only if it is settled so, and not for a crash.
     async fn excuse(&self, receipt: u64) -> Result<()>;
 
-    /// Whether a sender may be waiting for this reader to acknowledge.
-    async fn holds_senders_back(&self) -> Result<bool>;
+    /// If a sender may be waiting for this reader to acknowledge, how many messages are in its way.
+    async fn pressure(&self) -> Result<Option<u64>>;
+
+    /// How many messages are waiting for it. Those that others hold may be counted too.
+    async fn backlog(&self) -> Result<u64>;
+
+    /// Ends its being [provisional](ReaderSpec::is_provisional).
+    fn keep(&self) {}
 
     /// How many messages `keep_latest` has cost it.
     async fn lost(&self) -> Result<u64>;

@@ -43,7 +43,8 @@ impl DeadMessage {
     pub(super) fn stored_in(&self, channel: &dyn Channel) -> Message {
         let message =
             |body: Vec<u8>| Message { subject: "".into(), priority: 0, body: body.into() };
-        let labelled = self.write().map(message).ok().filter(|it| channel.check(it).is_ok());
+        let labelled =
+            self.write().map(message).ok().filter(|it| channel.check("", it.body.len()).is_ok());
         labelled.unwrap_or_else(|| message(self.bytes.clone()))
     }
 

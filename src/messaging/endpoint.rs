@@ -18,7 +18,7 @@ use crate::stage::{DEFAULT_MAX_ATTEMPTS, first_trial};
 pub(super) struct Address {
     backend: Arc<dyn Backend>,
     key: String,
-    is_topic: bool,
+    pub is_topic: bool,
     pub is_dead_letters: bool,
     /// How errors name it.
     pub place: String,
@@ -48,6 +48,7 @@ impl Address {
             max_messages: options.max_messages.map(|most| most.min(UNLIMITED)),
             max_bytes: options.max_bytes.map(|most| most.min(UNLIMITED)),
             by_priority: options.priority.is_some(),
+            is_for_edit: options.is_for_edit,
         };
         let channel = self.backend.open(&spec).await.map_err(|error| error.at(&self.place))?;
         Ok(Arc::new(Endpoint { address: self, channel, options }))
@@ -91,15 +92,18 @@ impl<T> Endpoint<T> {
     fn try_encode(&self, item: &T, bodies: &mut Bodies) -> Result<Message> {
         let Options { codec, subject, priority, .. } = &self.options;
         let subject = subject.as_ref().map(|of| of(item)).unwrap_or_default();
-        check_subject(&subject)?;
         let priority = priority.as_ref().map_or(0, |of| of(item));
         if priority > TOP_PRIORITY {
             return Err(Error::invalid(format!("priority {priority} is above {TOP_PRIORITY}")));
         }
         let refusal = |cause| Error::invalid(format!("the item cannot be encoded: {cause}"));
         let body = bodies.keep(codec.encode(item).map_err(refusal)?);
-        let message = Message { subject, priority, body };
-        self.channel.check(&message).map(|()| message)
+        self.check(&subject, body.len()).map(|()| Message { subject, priority, body })
+    }
+
+    /// Refuses a message that it would never take.
+    pub fn check(&self, subject: &str, size: usize) -> Result<()> {
+        check_subject(subject).and_then(|()| self.channel.check(subject, size))
     }
 
     /// Encodes first, so that the future borrows no item and is `Send` whatever they are.
@@ -113,12 +117,8 @@ impl<T> Endpoint<T> {
         let encoded = items.iter().try_for_each(encode);
         async move {
             encoded?;
-            self.put(messages, wait).await
+            self.channel.put(messages, wait, None).await.map_err(|error| self.here(error))
         }
-    }
-
-    pub async fn put(&self, messages: Vec<Message>, wait: bool) -> Result<()> {
-        self.channel.put(messages, wait).await.map_err(|error| self.here(error))
     }
 
     pub async fn status(&self) -> Result<Status> {
@@ -128,7 +128,7 @@ impl<T> Endpoint<T> {
     pub async fn attach(&self, spec: ReaderSpec) -> Result<Consumer<T>> {
         let max_attempts = self.options.max_attempts;
         let first_trial = first_trial(max_attempts.unwrap_or(DEFAULT_MAX_ATTEMPTS));
-        let spec = ReaderSpec { first_trial, ..spec };
+        let spec = ReaderSpec { first_trial, is_provisional: self.options.is_for_edit, ..spec };
         check_reader(&spec).map_err(|error| self.here(error))?;
         let reader = self.channel.attach(&spec).await.map_err(|error| self.here(error))?;
         let (address, channel) = (self.address.clone(), Arc::clone(&self.channel));

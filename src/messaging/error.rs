@@ -10,6 +10,8 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     kind: ErrorKind,
     text: Arc<str>,
+    /// The store did not answer, and may come back.
+    is_outage: bool,
 }
 
 /// What sort of [`Error`] it is.
@@ -28,20 +30,41 @@ pub enum ErrorKind {
     Unavailable,
     /// A write to a variable was not confirmed in time. It may yet be applied, and at most once.
     OutcomeUnknown,
+    /// Another run has the checkpoint name, or the place in a remote pipe.
+    InUse,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, text: impl fmt::Display) -> Self {
-        Self { kind, text: text.to_string().into() }
+        Self { kind, text: text.to_string().into(), is_outage: false }
     }
 
     pub(crate) fn invalid(text: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Invalid, text)
     }
 
+    pub(crate) fn in_use(what: &str) -> Self {
+        let advice = "Stop that run first, or choose another";
+        Self::new(ErrorKind::InUse, format_args!("{what} is in use by a live run. {advice}"))
+    }
+
+    pub(crate) fn taken_over(what: &str) -> Self {
+        let why = "has been taken over by another run, while this one was paused or out of reach";
+        Self::new(ErrorKind::InUse, format_args!("{what} {why}"))
+    }
+
+    #[cfg(feature = "nats")]
+    pub(crate) fn with_outage(self, is_outage: bool) -> Self {
+        Self { is_outage, ..self }
+    }
+
+    pub(crate) fn is_outage(&self) -> bool {
+        self.is_outage
+    }
+
     /// Puts the place before the text.
     pub(crate) fn at(self, place: impl fmt::Display) -> Self {
-        Self::new(self.kind, format_args!("{place}: {}", self.text))
+        Self { text: format!("{place}: {}", self.text).into(), ..self }
     }
 
     /// What sort of error it is.

@@ -11,6 +11,7 @@ use super::error::{Error, ErrorKind, Result};
 use super::unseen::Unseen;
 use super::{DeadMessage, Queue, dead};
 
+#[derive(Clone)]
 pub(super) struct Inbox {
     pub address: Address,
     pub channel: Arc<dyn Channel>,
@@ -24,6 +25,14 @@ pub(super) struct Inbox {
 impl Inbox {
     pub fn here(&self, error: Error) -> Error {
         error.at(&self.address.place)
+    }
+
+    /// This one with the messages of `old`, if both are the same subscriber that is not durable.
+    pub fn in_place_of(&self, old: &Self) -> Option<Arc<Self>> {
+        let selection = |it: &ReaderSpec| (it.filter.clone(), it.durable.clone(), it.keep_latest);
+        let is_temporary = self.address.is_topic && self.spec.durable.is_none();
+        (is_temporary && selection(&self.spec) == selection(&old.spec))
+            .then(|| Arc::new(Self { reader: Arc::clone(&old.reader), ..self.clone() }))
     }
 
     pub async fn take(self: Arc<Self>, most: usize, wait: bool) -> Result<Unseen> {
@@ -74,7 +83,7 @@ impl Inbox {
                 false => &inbox.dead_letters.get_or_try_init(open).await?.0.channel,
             };
             let messages = letters.iter().map(|letter| letter.stored_in(&**channel)).collect();
-            channel.put(messages, true).await.map_err(|error| error.at(place))?;
+            channel.put(messages, true, None).await.map_err(|error| error.at(place))?;
             inbox.settle(unburied.map(|lease| lease.receipt).collect(), Verdict::Ack).await
         });
         let inbox = Arc::clone(self);

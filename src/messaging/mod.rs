@@ -12,6 +12,7 @@ mod consumer;
 mod dead;
 mod delivery;
 mod endpoint;
+mod ends;
 mod error;
 mod inbox;
 mod local;

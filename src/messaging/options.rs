@@ -21,6 +21,8 @@ pub struct Options<T> {
     pub(super) max_attempts: Option<u32>,
     pub(super) subject: Option<Property<T, String>>,
     pub(super) priority: Option<Property<T, u8>>,
+    /// The edit may yet be refused, and must then leave no trace that costs a message.
+    pub(crate) is_for_edit: bool,
 }
 
 impl<T> Options<T> {
@@ -35,7 +37,7 @@ impl<T> Options<T> {
     /// The default settings, with messages in another form.
     pub fn with_codec(codec: Codec<T>) -> Self {
         let (max_messages, max_bytes, max_attempts, subject, priority) = Default::default();
-        Self { codec, max_messages, max_bytes, max_attempts, subject, priority }
+        Self { codec, max_messages, max_bytes, max_attempts, subject, priority, is_for_edit: false }
     }
 
     /// How many messages may be unacknowledged; for a topic, by any one subscriber. The default is

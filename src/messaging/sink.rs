@@ -1,19 +1,33 @@
 //! A queue or a topic as the sink of a pipeline.
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::backend::Message;
+use futures::future::{Either, select};
+use tokio::time::{Instant, sleep};
+
+use super::backend::{Message, Progress, Status};
 use super::bodies::Bodies;
 use super::endpoint::Endpoint;
+use super::ends::WritingEnd;
+use super::error::Result;
 use super::{Queue, Topic};
 use crate::prelude::*;
-use crate::{Checkpoint, Hold, Outcome};
+use crate::sync::Ordering;
+use crate::{Checkpoint, ErrorKind, Hold, Outcome};
 
 /// Messages are gathered up to this many bytes.
 const COMMIT_SIZE: usize = 1 << 20;
+/// How often it looks at why a commit is taking so long.
+const LOOK: Duration = Duration::from_millis(250);
+/// A shorter wait for room is plain backpressure.
+const LONG_WAIT: Duration = Duration::from_secs(1);
+const REPORT_EVERY: Duration = Duration::from_secs(30);
 
 #[derive(Stage)]
-#[stage(before_signal = flush, on_checkpoint = pass, on_finish = flush)]
+#[stage(on_open = open, before_signal = flush, on_checkpoint = pass, on_finish = flush)]
+#[stage(on_close = close)]
 struct Put<T> {
     #[input(on_item)]
     input: Input<T>,
@@ -22,14 +36,40 @@ struct Put<T> {
     turn: Feed<()>,
     #[context]
     cx: StageContext,
+    endpoint: Arc<Endpoint<T>>,
+    end: Option<Arc<WritingEnd>>,
     hold: Option<Hold>,
     unsent: Vec<Message>,
     unsent_bytes: usize,
     bodies: Bodies,
-    endpoint: Arc<Endpoint<T>>,
+    /// How many messages the commit under way has, and how far it has come.
+    sending: (usize, Progress),
+    /// By a topic, for lack of a subscriber.
+    discarded: u64,
+    /// How many of those have been reported.
+    reported: u64,
+    discards: Reminder,
+    waits: Reminder,
+}
+
+/// Paces a report that could be made again and again.
+#[derive(Default)]
+struct Reminder(Option<Instant>);
+
+impl Reminder {
+    fn is_due(&mut self) -> bool {
+        let is_due = self.0.is_none_or(|last| last.elapsed() >= REPORT_EVERY);
+        self.0 = if is_due { Some(Instant::now()) } else { self.0 };
+        is_due
+    }
 }
 
 impl<T> Put<T> {
+    fn open(&mut self) -> StageResult {
+        self.end = Some(WritingEnd::join(&self.cx, &self.endpoint.channel));
+        Ok(())
+    }
+
     async fn on_item(&mut self, item: T) -> StageResult {
         let message = self.endpoint.encode(&item, &mut self.bodies)?;
         self.unsent_bytes += message.body.len();
@@ -45,26 +85,127 @@ impl<T> Put<T> {
         self.flush().await
     }
 
-    async fn pass(&mut self, _: &mut Checkpoint) -> StageResult {
-        self.flush().await
+    async fn pass(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        self.flush().await?;
+        self.end.iter().for_each(|end| end.passed.store(checkpoint.id(), Ordering::Relaxed));
+        Ok(())
     }
 
     async fn flush(&mut self) -> StageResult {
-        if !self.unsent.is_empty() {
-            // Fatal, since skipping would lose them all.
-            let messages = std::mem::take(&mut self.unsent);
-            self.endpoint.put(messages, true).await.map_err(StageError::fatal)?;
+        if let Some(end) = self.end.as_ref().filter(|_| !self.unsent.is_empty()) {
+            let waits_out = self.cx.cell().is_fed_endlessly.load(Ordering::Relaxed);
+            self.sending = (self.unsent.len(), Progress { waits_out, ..Progress::default() });
+            let (endpoint, progress) = (&*self.endpoint, &self.sending.1);
+            let put = endpoint.channel.put(std::mem::take(&mut self.unsent), true, Some(progress));
+            let stored = {
+                let watching = pin!(watch(endpoint, progress, end, &self.cx, &mut self.waits));
+                match select(put, watching).await {
+                    // Fatal, since skipping would lose them all.
+                    Either::Left((put, _)) => put.map_err(|e| StageError::fatal(endpoint.here(e))),
+                    Either::Right((deadlock, _)) => Err(StageError::fatal(deadlock)),
+                }
+            };
+            *end.wait.lock() = None;
+            stored?;
+            let discarded = progress.discarded.load(Ordering::Relaxed);
+            self.cx.count_dropped(discarded);
+            self.discarded += discarded;
+            if discarded > 0 && self.discards.is_due() {
+                self.report_discards();
+            }
         }
         (self.hold, self.unsent_bytes) = (None, 0);
         Ok(())
     }
+
+    fn report_discards(&mut self) {
+        let (so_far, place) = (self.discarded, &self.endpoint.address.place);
+        if std::mem::replace(&mut self.reported, so_far) < so_far {
+            tracing::warn!(
+                so_far,
+                "{place} has discarded messages, since no subscriber wanted them. One that is \
+                 `durable` has them kept while it is away"
+            );
+        }
+    }
+
+    async fn close(&mut self) -> StageResult {
+        let unconfirmed = self.sending.0 - self.sending.1.done.load(Ordering::Relaxed);
+        self.cx.count_undelivered((self.unsent.len() + unconfirmed) as u64);
+        self.report_discards();
+        if let Some(ends) = self.end.take().map(|end| Arc::clone(&end.ends)) {
+            let Endpoint { channel, address, .. } = &*self.endpoint;
+            ends.count_stranded(&**channel, &address.place, &self.cx).await;
+        }
+        Ok(())
+    }
+}
+
+/// Runs beside a commit. It reports a wait for room, and returns if that can never end.
+async fn watch<T>(
+    endpoint: &Endpoint<T>,
+    progress: &Progress,
+    end: &WritingEnd,
+    cx: &StageContext,
+    reminder: &mut Reminder,
+) -> crate::Error {
+    let (began, place, mut last_look) = (Instant::now(), &endpoint.address.place, None);
+    loop {
+        sleep(LOOK).await;
+        cx.cell().scope.stalls.fetch_add(1, Ordering::Relaxed);
+        if !progress.is_full.load(Ordering::Relaxed) {
+            continue;
+        }
+        end.begin_waiting();
+        // If the store fails, the commit will say so.
+        let needs = end.needs(endpoint.address.is_topic).await.ok().flatten();
+        // One look could catch a message on its way to a source, or room on its way here.
+        let look = Some((progress.done.load(Ordering::Relaxed), needs.clone()));
+        let is_steady = std::mem::replace(&mut last_look, look.clone()) == look;
+        end.wait.lock().iter_mut().for_each(|it| it.needs = needs.clone().filter(|_| is_steady));
+        let seconds = began.elapsed().as_secs();
+        if end.is_deadlocked() {
+            let why = match needs.is_some_and(|needs| needs.is_empty()) {
+                true => "is in this run's memory, where nothing reads it. Add a reader",
+                false => {
+                    "room can come only from what this run has yet to acknowledge, which \
+                          waits for that room. Send to another queue"
+                }
+            };
+            let limit = limit_reached(endpoint).await.unwrap_or_else(|_| "its limit".into());
+            let text =
+                format!("deadlock: {place} is full at {limit}, and {why}, or raise the limit");
+            return crate::Error::new(ErrorKind::Deadlock, text);
+        }
+        if began.elapsed() >= LONG_WAIT
+            && reminder.is_due()
+            && let Ok(limit) = limit_reached(endpoint).await
+        {
+            tracing::warn!(
+                seconds,
+                "{place} is full at {limit}; waiting for a reader to make room"
+            );
+        }
+    }
+}
+
+async fn limit_reached<T>(endpoint: &Endpoint<T>) -> Result<String> {
+    let Status { messages, max_messages, max_bytes, .. } = endpoint.status().await?;
+    // A reader may have made some room since.
+    Ok(match messages >= max_messages - max_messages / 8 {
+        true => format!("its `max_messages` of {max_messages}"),
+        false => format!("its `max_bytes` of {max_bytes}"),
+    })
 }
 
 impl<T: Send + 'static> Flow<T> {
     /// Sends each item to a queue. Needs the feature `messaging`.
     ///
     /// It stores after each run of items, and a signal or a checkpoint passes it only once the
-    /// items before are confirmed. Backpressures while the queue is full. Finishes with its input.
+    /// items before are confirmed. Backpressures while the queue is full, and reports a long wait.
+    /// If only this run could make room, that is a [`Deadlock`](ErrorKind::Deadlock). Finishes with
+    /// its input.
+    ///
     /// An item that cannot be encoded, or is too large, is an error under the stage's policy.
     ///
     /// ```
@@ -82,7 +223,8 @@ impl<T: Send + 'static> Flow<T> {
     }
 
     /// Publishes each item to a topic, as [`send_to`](Flow::send_to) sends it to a queue.
-    /// Backpressures while a subscriber is full.
+    /// Backpressures while a subscriber is full. What no subscriber wants counts as
+    /// [`dropped`](crate::StageSummary::dropped).
     ///
     /// ```
     /// # use teejoin::prelude::*;
@@ -100,8 +242,24 @@ impl<T: Send + 'static> Flow<T> {
     }
 
     fn put(self, kind: &str, endpoint: Arc<Endpoint<T>>) -> Outcome<()> {
-        let (input, turn, cx, hold, unsent, unsent_bytes, bodies) = Default::default();
-        let stage = Put { input, turn, cx, hold, unsent, unsent_bytes, bodies, endpoint };
+        let (input, turn, cx, end, hold, unsent, unsent_bytes, bodies) = Default::default();
+        let (sending, discarded, reported, discards, waits) = Default::default();
+        let stage = Put {
+            input,
+            turn,
+            cx,
+            endpoint,
+            end,
+            hold,
+            unsent,
+            unsent_bytes,
+            bodies,
+            sending,
+            discarded,
+            reported,
+            discards,
+            waits,
+        };
         let ports = self.pipeline().add_unnamed(kind, stage);
         let outcome = Outcome::of_run(&ports);
         self.to(ports.input);

@@ -7,17 +7,20 @@ use futures::future::{BoxFuture, try_join};
 use futures::{FutureExt, stream};
 
 use super::backend::{Lease, Verdict};
-use super::error::Result;
+use super::ends::{ReadingEnd, Supply};
+use super::error::{Error, Result};
 use super::inbox::Inbox;
 use super::unseen::Unseen;
 use super::{Codec, Consumer};
 use crate::Checkpoint;
 use crate::prelude::*;
 use crate::stage::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, Fate};
+use crate::sync::Ordering;
 
 const LARGEST_TAKE: usize = 256;
 /// How long it starves before it asks whether the senders are waiting for its acknowledgements.
 const PATIENCE: Duration = Duration::from_millis(25);
+const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 
 /// How messages become items.
 pub(super) enum Unpack<T> {
@@ -29,7 +32,7 @@ pub(super) enum Unpack<T> {
 
 #[derive(Stage)]
 #[stage(on_start = start, on_checkpoint = mark, on_commit = acknowledge, on_rewind = rewind)]
-#[stage(on_close = close)]
+#[stage(on_open = open, on_close = close)]
 struct Consume<T> {
     #[feed(on_messages)]
     messages: Feed<Result<Unseen>>,
@@ -40,9 +43,14 @@ struct Consume<T> {
     #[context]
     cx: StageContext,
     inbox: Arc<Inbox>,
+    end: Option<Arc<ReadingEnd>>,
     unpack: Unpack<T>,
     limit: usize,
     waits: bool,
+    /// Without `waits`: what the run's own sinks were adding when the last take began.
+    supply: Supply,
+    /// How many more messages it will send, once it is known that the queue would never be empty.
+    quota: Option<usize>,
     ledger: AttemptLedger<Lease>,
     /// It reads on at a commit.
     is_paused: bool,
@@ -53,55 +61,138 @@ struct Consume<T> {
 }
 
 impl<T> Consume<T> {
-    async fn start(&mut self) -> StageResult {
-        let status = self.inbox.channel.status().await.map_err(|error| self.inbox.here(error))?;
-        let limit = self.limit.min(status.max_messages.try_into().unwrap_or(usize::MAX));
-        let max_attempts = self.inbox.max_attempts.unwrap_or(DEFAULT_MAX_ATTEMPTS);
-        self.ledger = AttemptLedger::new(limit, max_attempts);
-        self.read_on();
+    /// A subscriber that an edit of a file replaces leaves its messages to this one.
+    fn open(&mut self) -> StageResult {
+        let mut end = ReadingEnd::join(&self.cx, &self.inbox);
+        let others = end.ends.readers_of(&*self.inbox.channel);
+        let old = others.iter().find(|it| it.name() == end.name() && !Arc::ptr_eq(it, &end));
+        if let (Some(old), Unpack::Trace(_)) = (old, &self.unpack)
+            && let Some(inbox) = self.inbox.in_place_of(&old.inbox)
+        {
+            self.inbox = inbox;
+            end = ReadingEnd::join(&self.cx, &self.inbox);
+        }
+        self.end = Some(end);
         Ok(())
     }
 
-    fn read_on(&mut self) {
-        let most = LARGEST_TAKE.min(self.ledger.room());
-        self.is_paused = most == 0;
+    async fn start(&mut self) -> StageResult {
+        self.inbox.reader.keep();
+        let status = loop {
+            match self.inbox.channel.status().await {
+                Ok(status) => break status,
+                Err(error) => self.bear(self.inbox.here(error))?,
+            }
+        };
+        // In a circle, a message needs room for its successor before it gives up its own.
+        let is_circle = self.end.as_ref().is_some_and(|end| end.supply() == Supply::Circular);
+        let most = match status.max_messages.saturating_sub(status.messages) {
+            room @ 1.. if is_circle && !self.waits => room,
+            _ => status.max_messages,
+        };
+        let limit = self.limit.min(most.try_into().unwrap_or(usize::MAX));
+        let max_attempts = self.inbox.max_attempts.unwrap_or(DEFAULT_MAX_ATTEMPTS);
+        self.ledger = AttemptLedger::new(limit, max_attempts);
+        self.read_on(Duration::ZERO).await
+    }
+
+    /// An endless source outlasts an outage. What it could not settle meanwhile comes again.
+    fn bear(&self, error: Error) -> StageResult {
+        if !error.is_outage() || !self.cx.cell().is_fed_endlessly.load(Ordering::Relaxed) {
+            return Err(StageError::fatal(error));
+        }
+        tracing::warn!(%error, "the store is down; waiting for it");
+        Ok(())
+    }
+
+    /// Sets the feed to the next take, which begins after `pause`.
+    async fn read_on(&mut self, pause: Duration) -> StageResult {
+        if !self.waits && self.quota.is_none() {
+            self.look_at_supply().await.map_err(StageError::fatal)?;
+        }
+        self.show_holdings();
         self.patience.after(PATIENCE);
-        let messages = match self.postponed.take_if(|_| most > 0) {
+        self.is_paused = self.ledger.room() == 0;
+        let most = LARGEST_TAKE.min(self.ledger.room()).min(self.quota.unwrap_or(usize::MAX));
+        let (inbox, waits) = (Arc::clone(&self.inbox), self.waits);
+        let messages = match self.postponed.take_if(|_| !self.is_paused) {
             Some(messages) => Feed::iter([Ok(messages)]),
             // An unset feed would finish the stage.
             None if self.is_paused => Feed::stream(stream::pending()),
-            None => Feed::stream(stream::once(Arc::clone(&self.inbox).take(most, self.waits))),
+            None if most == 0 => Feed::iter([Ok(Unseen::new(inbox.reader.clone(), Vec::new()))]),
+            None => Feed::stream(stream::once(async move {
+                if !pause.is_zero() {
+                    tokio::time::sleep(pause).await;
+                }
+                inbox.take(most, waits).await
+            })),
         };
         // Messages that no handler has seen stay the queue's.
         self.messages = messages.counted_by(|_| 0);
+        Ok(())
+    }
+
+    async fn look_at_supply(&mut self) -> Result<()> {
+        self.supply = self.end.as_ref().map_or(Supply::Nothing, |end| end.supply());
+        // A dead letter that fails again goes to the back of its own queue.
+        let is_circle = self.inbox.address.is_dead_letters && self.is_traced();
+        if is_circle || matches!(self.supply, Supply::Endless | Supply::Circular) {
+            let waiting = self.inbox.reader.backlog().await.map_err(|e| self.inbox.here(e))?;
+            self.quota = Some(waiting as usize + self.postponed.as_ref().map_or(0, Unseen::len));
+        }
+        Ok(())
+    }
+
+    fn is_traced(&self) -> bool {
+        matches!(self.unpack, Unpack::Trace(_))
+    }
+
+    fn show_holdings(&self) {
+        let held = self.ledger.len() + self.postponed.as_ref().map_or(0, Unseen::len);
+        self.end.iter().for_each(|it| *it.held.lock() = (held as u64, self.ledger.first_commit()));
     }
 
     async fn on_messages(&mut self, messages: Result<Unseen>) -> StageResult {
-        let mut messages = messages.map_err(StageError::fatal)?;
-        if messages.peek().is_none() && !self.waits {
-            if self.ledger.len() == 0 {
-                return Ok(());
+        let mut messages = match messages {
+            Ok(messages) => messages,
+            Err(error) => {
+                self.bear(error)?;
+                return self.read_on(OUTAGE_PAUSE).await;
             }
-            // A rewind could not reach a source that has finished.
-            self.ledger.drain(&mut self.cx);
+        };
+        if messages.len() == 0 && !self.waits {
+            match self.ledger.len() {
+                _ if self.supply == Supply::Finite => return self.read_on(PATIENCE).await,
+                0 => return Ok(()),
+                // A rewind could not reach a source that has finished.
+                _ => self.ledger.drain(&mut self.cx),
+            }
         }
         while let Some(next) = messages.peek()
             && self.ledger.admit(next.attempt, &mut self.cx)
         {
-            let mut attempt = next.attempt;
-            if self.ledger.is_on_trial() {
-                let counted = self.inbox.reader.begin_trial(next).await;
-                attempt = counted.map_err(|error| StageError::fatal(self.inbox.here(error)))?;
+            let Inbox { reader, spec, .. } = &*self.inbox;
+            let attempt = match self.ledger.is_on_trial() {
+                true => reader.begin_trial(next, spec.first_trial).await,
+                false => Ok(next.attempt),
+            };
+            match attempt {
+                Ok(attempt) => {
+                    messages.next().into_iter().for_each(|it| self.send(Lease { attempt, ..it }));
+                }
+                Err(error) => {
+                    self.bear(self.inbox.here(error))?;
+                    self.ledger.drain(&mut self.cx);
+                }
             }
-            messages.next().into_iter().for_each(|lease| self.send(Lease { attempt, ..lease }));
         }
         // One that was taken alone waits in the store, where a crash costs it nothing.
         self.postponed = Some(messages).filter(|messages| messages.len() > 1);
-        self.read_on();
-        Ok(())
+        self.read_on(Duration::ZERO).await
     }
 
     fn send(&mut self, mut lease: Lease) {
+        self.quota = self.quota.map(|quota| quota.saturating_sub(1));
         if let Some(cause) = self.ledger.exhaustion(lease.attempt) {
             // This delivery reaches nobody.
             lease.attempt -= 1;
@@ -133,19 +224,20 @@ impl<T> Consume<T> {
         }
         self.patience.after(PATIENCE);
         let Inbox { reader, .. } = &*self.inbox;
-        let failed = |error| StageError::fatal(self.inbox.here(error));
-        if let Some(lease) = self.ledger.excuse() {
-            reader.excuse(lease.receipt).await.map_err(failed)?;
-        }
         let is_starved = !self.is_paused && self.out.has_room();
-        if is_starved && reader.holds_senders_back().await.map_err(failed)? {
-            self.cx.request_urgent_checkpoint();
-        }
-        Ok(())
+        let done = match self.ledger.excuse() {
+            Some(lease) => reader.excuse(lease.receipt).await,
+            None if is_starved => reader.pressure().await.map(|pressure| {
+                pressure.into_iter().for_each(|_| self.cx.request_urgent_checkpoint());
+            }),
+            None => Ok(()),
+        };
+        done.or_else(|error| self.bear(self.inbox.here(error)))
     }
 
     fn mark(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
         self.ledger.mark(checkpoint);
+        self.show_holdings();
         Ok(())
     }
 
@@ -158,11 +250,9 @@ impl<T> Consume<T> {
             }
         }
         let settled = try_join(self.inbox.settle(sound, Verdict::Ack), self.bury(failed));
-        settled.await.map_err(StageError::fatal)?;
-        if self.is_paused {
-            self.read_on();
-        }
-        Ok(())
+        settled.await.map(drop).or_else(|error| self.bear(error))?;
+        self.show_holdings();
+        if self.is_paused { self.read_on(Duration::ZERO).await } else { Ok(()) }
     }
 
     fn bury(&mut self, failed: Vec<(Lease, String)>) -> BoxFuture<'static, Result<()>> {
@@ -177,6 +267,7 @@ impl<T> Consume<T> {
     fn give_back(&mut self) -> BoxFuture<'static, Result<()>> {
         (self.messages, self.postponed) = (Feed::default(), None);
         let (leases, blame) = self.ledger.give_back(&self.cx);
+        self.quota = self.quota.map(|quota| quota + leases.len());
         let verdict = match blame {
             Blame::Innocent => Verdict::Release,
             Blame::Charged => Verdict::Retry,
@@ -188,15 +279,25 @@ impl<T> Consume<T> {
     }
 
     async fn rewind(&mut self) -> StageResult {
-        let given_back = self.give_back();
+        self.give_back().await.or_else(|error| self.bear(error))?;
         self.ledger.drain(&mut self.cx);
-        self.read_on();
-        given_back.await.map_err(StageError::fatal)
+        self.read_on(Duration::ZERO).await
     }
 
     async fn close(&mut self) -> StageResult {
         self.give_back().await?;
-        let is_job = matches!(self.unpack, Unpack::Trace(_)) && !self.waits;
+        let Inbox { channel, reader, address, .. } = &*self.inbox;
+        if let Some(ends) = self.end.take().map(|end| Arc::clone(&end.ends)) {
+            ends.count_stranded(&**channel, &address.place, &self.cx).await;
+        }
+        if self.quota.is_some() && channel.is_private() && reader.backlog().await? > 0 {
+            self.cx.fail_at_end(format_args!(
+                "the run has added to {}, which is in memory, so no later run can read the rest. \
+                 Keep it in a store that lasts",
+                address.place
+            ));
+        }
+        let is_job = self.is_traced() && !self.waits;
         let is_asked = self.inbox.max_attempts.is_some() && !self.inbox.address.is_dead_letters;
         if let Some((count, cause)) = self.buried.take().filter(|_| is_job && !is_asked) {
             let place = self.inbox.address.place_of_dead_letters();
@@ -254,6 +355,9 @@ impl Pipeline {
 
     /// Like [`consume`](Pipeline::consume), but finishes when no message is waiting for it.
     ///
+    /// It outlasts a sink of the same run that fills the queue from a source with an end. If the run
+    /// feeds the queue in a circle or without end, it leaves what is added to the next run.
+    ///
     /// ```
     /// # use teejoin::prelude::*;
     /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -277,7 +381,8 @@ impl Pipeline {
         waits: bool,
     ) -> Flow<T> {
         let Consumer { inbox, max_unacknowledged: limit, .. } = consumer;
-        let (messages, patience, out, cx, is_paused, postponed, buried) = Default::default();
+        let (messages, patience, out, cx, end, quota, is_paused, postponed, buried) =
+            Default::default();
         let ledger = AttemptLedger::new(limit, DEFAULT_MAX_ATTEMPTS);
         let stage = Consume {
             messages,
@@ -285,9 +390,12 @@ impl Pipeline {
             out,
             cx,
             inbox,
+            end,
             unpack,
             limit,
             waits,
+            supply: Supply::Nothing,
+            quota,
             ledger,
             is_paused,
             postponed,

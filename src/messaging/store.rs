@@ -1,16 +1,20 @@
 //! The handle of a store, and its use for checkpoints.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use futures::future::BoxFuture;
+use futures::FutureExt;
+use futures::future::{BoxFuture, OptionFuture};
 
 use super::Error;
-use super::backend::Backend;
+use super::backend::{Backend, StateLease};
 use super::local::Local;
 use crate::Pipeline;
 use crate::error::BoxError;
-use crate::graph::{StateStore, States};
+use crate::graph::{StateChanges, StateStore, States};
+
+const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 
 /// Where queues, topics, variables and the saved states of pipelines live. Clones are the same store.
 ///
@@ -38,7 +42,13 @@ impl Store {
 
     /// A new, empty store that lasts as long as its handles.
     pub fn memory() -> Self {
-        Self::new(Local::memory())
+        Self::new(Local::memory(false))
+    }
+
+    /// A store in memory whose handles all belong to one run.
+    #[cfg(feature = "config")]
+    pub(crate) fn private() -> Self {
+        Self::new(Local::memory(true))
     }
 
     /// Opens the SQLite file at `path`, or creates it. Needs the feature `sqlite`.
@@ -54,19 +64,25 @@ impl Store {
         Ok(Self::new(Local::sqlite(path.as_ref().to_owned()).await?))
     }
 
-    /// Deletes the state that `stage` has saved in the pipeline named `pipeline`, which must not be
-    /// running. For a composite or replicas, that is the state of every stage inside. Returns
-    /// whether there was any.
+    /// Deletes the state that `stage` has saved in the pipeline named `pipeline`. For a composite
+    /// or replicas, that is the state of every stage inside. Returns whether there was any.
+    ///
+    /// # Errors
+    ///
+    /// [`InUse`](super::ErrorKind::InUse) while that pipeline runs.
     pub async fn forget_state(&self, pipeline: &str, stage: &str) -> Result<bool, Error> {
         let is_its = |key: &String| {
             key.strip_prefix(stage).is_some_and(|s| s.is_empty() || s.starts_with(['/', '.']))
         };
-        let keys = self.backend.state_keys(pipeline).await?;
-        let changes: Vec<_> = keys.into_iter().filter(is_its).map(|key| (key, None)).collect();
-        if changes.is_empty() {
-            return Ok(false);
-        }
-        self.backend.save_states(pipeline, changes).await.map(|()| true)
+        let lease = self.backend.claim_states(pipeline).await?;
+        let forget = async {
+            let keys = lease.keys().await?.into_iter().filter(is_its);
+            let changes = Arc::new(Vec::from_iter(keys.map(|key| (key, None))));
+            lease.save(Arc::clone(&changes)).await.map(|()| !changes.is_empty())
+        };
+        let forgotten = forget.await;
+        lease.release().await;
+        forgotten
     }
 }
 
@@ -84,7 +100,7 @@ impl fmt::Debug for Store {
 
 impl Pipeline {
     /// Keeps the stages' saved states in `store`, under `name`, and resumes from those found there.
-    /// One run at a time may use a name. Needs the feature `messaging`.
+    /// A name belongs to one live run, and a second is refused. Needs the feature `messaging`.
     #[must_use]
     pub fn checkpoints(self, store: &Store, name: impl Into<String>) -> Self {
         self.keep_states_in(store, name.into());
@@ -92,7 +108,8 @@ impl Pipeline {
     }
 
     pub(crate) fn keep_states_in(&self, store: &Store, name: String) {
-        let states = PipelineStates { backend: Arc::clone(&store.backend), name };
+        let states =
+            PipelineStates { backend: Arc::clone(&store.backend), name, lease: OnceLock::new() };
         self.draft.lock().store = Some(Arc::new(states));
     }
 }
@@ -100,14 +117,34 @@ impl Pipeline {
 struct PipelineStates {
     backend: Arc<dyn Backend>,
     name: String,
+    lease: OnceLock<Arc<dyn StateLease>>,
 }
 
 impl StateStore for PipelineStates {
-    fn load(&self) -> BoxFuture<'_, Result<States, BoxError>> {
-        Box::pin(async { Ok(self.backend.load_states(&self.name).await?) })
+    fn claim(&self) -> BoxFuture<'_, Result<States, BoxError>> {
+        Box::pin(async {
+            let lease = self.backend.claim_states(&self.name).await?;
+            Ok(self.lease.get_or_init(|| lease).load().await?)
+        })
     }
 
-    fn save(&self, changes: Vec<(String, Option<Vec<u8>>)>) -> BoxFuture<'_, Result<(), BoxError>> {
-        Box::pin(async { Ok(self.backend.save_states(&self.name, changes).await?) })
+    fn save(&self, changes: StateChanges, waits_out: bool) -> BoxFuture<'_, Result<(), BoxError>> {
+        Box::pin(async move {
+            let (lease, changes) =
+                (self.lease.get().ok_or("it was never claimed")?, changes.into());
+            loop {
+                match lease.save(Arc::clone(&changes)).await {
+                    Err(error) if waits_out && error.is_outage() => {
+                        tracing::warn!(%error, "the store is down; waiting for it");
+                        tokio::time::sleep(OUTAGE_PAUSE).await;
+                    }
+                    saved => return Ok(saved?),
+                }
+            }
+        })
+    }
+
+    fn release(&self) -> BoxFuture<'static, ()> {
+        OptionFuture::from(self.lease.get().map(|lease| lease.release())).map(drop).boxed()
     }
 }

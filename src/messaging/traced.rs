@@ -1,8 +1,8 @@
-//! Messages as bytes that know where they came from, for the stages of pipeline files.
+//! What the stages of pipeline files need to keep one record's fault with it.
 
 use super::backend::Lease;
 use super::source::Unpack;
-use super::{Consumer, DeadMessage, dead};
+use super::{Consumer, DeadMessage, Error, Queue, Topic, dead};
 use crate::prelude::*;
 use crate::stage::{Fate, ItemOrigin};
 
@@ -22,6 +22,20 @@ impl Traced {
     /// For a message from a queue of dead letters.
     pub fn dead_letter(&self) -> DeadMessage {
         dead::read(&self.body)
+    }
+}
+
+impl<T> Queue<T> {
+    /// Refuses a message that it would never take.
+    pub(crate) fn check(&self, subject: &str, size: usize) -> Result<(), Error> {
+        self.0.check(subject, size).map_err(|error| self.0.here(error))
+    }
+}
+
+impl<T> Topic<T> {
+    /// Refuses a message that it would never take.
+    pub(crate) fn check(&self, subject: &str, size: usize) -> Result<(), Error> {
+        self.0.check(subject, size).map_err(|error| self.0.here(error))
     }
 }
 

@@ -49,23 +49,27 @@ pub(super) async fn launch(mut pipeline: Pipeline) -> Result<Arc<Run>, Error> {
     pipeline.disown();
     let cancelled = Error::new(ErrorKind::Aborted, "the pipeline was dropped while it started");
     let mut guard = Unlaunched { draft: pipeline.draft.lock().take(), error: Some(cancelled) };
-    let draft = &mut guard.draft;
+    let store = guard.draft.store.clone();
+    let started = start(&mut guard.draft).await;
+    guard.error = started.as_ref().err().cloned();
+    if let Some(store) = store.filter(|_| started.is_err()) {
+        store.release().await;
+    }
+    started
+}
+
+async fn start(draft: &mut Draft) -> Result<Arc<Run>, Error> {
     let mut faults = check(draft);
+    let runtime = tokio::runtime::Handle::try_current();
+    faults.extend(runtime.is_err().then(|| Fault::of_pipeline("it must start in a tokio runtime")));
     let mut states = States::new();
     if let Some(store) = draft.store.clone().filter(|_| faults.is_empty()) {
-        match store.load().await {
-            Ok(loaded) => states = loaded,
-            Err(cause) => {
-                return Err(guard.error.insert(Error::of_store("load the states", cause)).clone());
-            }
-        }
+        states = store.claim().await.map_err(|cause| Error::of_store("load the states", cause))?;
         draft.check_states(&states, &mut faults);
     }
     let prepared = Prepared::validate(draft, &mut faults).await;
-    let runtime = tokio::runtime::Handle::try_current();
-    faults.extend(runtime.is_err().then(|| Fault::of_pipeline("it must start in a tokio runtime")));
     let (Ok(runtime), true) = (runtime, faults.is_empty()) else {
-        return Err(guard.error.insert(Error::invalid(faults)).clone());
+        return Err(Error::invalid(faults));
     };
     let opened = draft.open_stages(|key| states.get(key).cloned()).await;
     draft.ending.scope.has_begun.store(true, Ordering::Relaxed);
@@ -73,9 +77,7 @@ pub(super) async fn launch(mut pipeline: Pipeline) -> Result<Arc<Run>, Error> {
     let run = Arc::new(Run::new(draft.settings, draft.ending.clone(), checkpoints, runtime));
     // Such a run fails like any other, but none of its stages starts.
     run.aborted.store(opened.is_err(), Ordering::Release);
-    let committed = prepared.commit(&run, &Topology::default(), draft, Orders::default());
-    guard.error = committed.as_ref().err().cloned();
-    committed?;
+    prepared.commit(&run, &Topology::default(), draft, Orders::default())?;
     opened.unwrap_or_else(|error| run.fail(error));
     tokio::spawn(Supervisor::new(Arc::clone(&run)).supervise());
     Ok(run)

@@ -83,6 +83,18 @@ impl<'a> Plan<'a> {
         below
     }
 
+    /// The stages that wait for a shutdown or for the other sources' end, and all below them.
+    pub fn lingering(&self) -> HashSet<StageId> {
+        let (nodes, mut below) = (&self.topology.nodes, HashSet::new());
+        for (&id, node) in nodes {
+            let lingers = node.auxiliary || node.extent == Extent::Endless;
+            if node.keeps_open || (lingers && self.is_source(id)) {
+                reach(id, &mut below, |id| nodes[&id].successors());
+            }
+        }
+        below
+    }
+
     /// The stages that can be part of a deadlock: those on or between cycles, whichever way their
     /// pipes point. In a tree, whoever is waited for can always make progress.
     pub fn entangled(&self) -> HashSet<StageId> {

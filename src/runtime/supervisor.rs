@@ -64,6 +64,7 @@ impl Supervisor {
             self.blocked = running();
         }
         super::verdict::conclude(&self.run).await;
+        self.run.checkpoints.release().await;
         self.is_done = true;
     }
 }
@@ -97,6 +98,7 @@ impl Drop for Supervisor {
             let message = "the tokio runtime shut down, or was built without `enable_time`";
             self.run.fail(Error::new(ErrorKind::Aborted, message));
             self.run.cancel();
+            drop(self.run.checkpoints.release());
         }
         let state = self.run.state.lock();
         let in_pipes: u64 = state.interrupted.iter().map(|pipe| pipe.credit().items_left()).sum();

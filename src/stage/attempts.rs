@@ -82,6 +82,10 @@ impl<A> AttemptLedger<A> {
         self.ledger.len()
     }
 
+    pub fn first_commit(&self) -> Option<u64> {
+        self.ledger.first_commit()
+    }
+
     /// How many messages it may take now. At 0 it has asked for the checkpoint that makes room.
     pub fn room(&self) -> usize {
         if self.awaited.is_some() { 0 } else { self.width.saturating_sub(self.len()) }

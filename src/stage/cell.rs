@@ -29,6 +29,8 @@ pub struct StageCell {
     /// It is a source that only a shutdown may end, or one such is above it.
     pub(crate) is_fed_endlessly: AtomicBool,
     pub(crate) passes_checkpoints: AtomicBool,
+    /// It may not finish before the sources that would end by themselves have all ended.
+    pub(crate) may_outlast_the_sources: AtomicBool,
     /// It is a source, and was stopped while it may have had more.
     pub(crate) was_stopped_early: AtomicBool,
     /// More was indeed on its way. Only a source of [unknown](super::Extent::Unknown) extent says so.

@@ -30,6 +30,11 @@ impl<A> Ledger<A> {
         self.receipts.front()
     }
 
+    /// The first checkpoint so far whose commit would give any receipt.
+    pub fn first_commit(&self) -> Option<u64> {
+        self.marks.iter().find(|(_, upto)| *upto > self.committed).map(|(id, _)| *id)
+    }
+
     /// Notes an item that has been emitted. At half the limit it asks for a checkpoint, so that
     /// room is made in time, and at the limit for an urgent one.
     pub fn push(&mut self, receipt: A, cx: &mut StageContext) {

@@ -155,8 +155,9 @@ on_a_paused_clock! {
         let p = pipeline(&store);
         let count = Count { skips: 1, ..Count::default() };
         world.sink(world.source(&p, 5, false, NO_LIMIT).through("count", count).map(|n| n - 1));
-        let _running = p.start().await.unwrap();
+        let running = p.start().await.unwrap();
         tokio::time::sleep(5 * SECOND).await;
+        running.abort();
         assert_eq!(stored_count(&store).await, 5);
     }
 }

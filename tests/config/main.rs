@@ -5,6 +5,8 @@
 mod support;
 
 mod compiled;
+#[path = "../support/connectors.rs"]
+mod connectors;
 mod documents;
 mod edits;
 mod files;

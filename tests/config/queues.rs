@@ -1,8 +1,9 @@
-//! Queues and topics in files: what becomes of the messages that fail.
+//! Queues and topics in files: messages that fail, find no room or reader, or meet an edit.
 
 use teejoin::messaging::{Codec, Options, Queue, Store, Subscription};
 use tempfile::TempDir;
 
+use crate::connectors::Warnings;
 use crate::kit::*;
 
 /// A SQLite store, which files know as `disk`, with the queue `q`.
@@ -91,5 +92,99 @@ on_two_workers! {
         let letters = disk.read("type: read_topic, topic: t, dead_letters: true").await;
         assert_mentions(&letters[1], &[r#""record":"junk""#, r#""durable":"me""#]);
         assert_eq!(disk.queue.backlog().await.unwrap(), 0);
+    }
+
+    async fn a_dead_letter_that_fails_again_stays_one_with_its_new_cause() {
+        let disk = Disk::with(MIXED).await;
+        run(&disk.adding("type: read_queue, queue: q, until_empty: true")).await.unwrap_err();
+        let error = run(&disk.adding(&format!("{DEAD}, until_empty: true"))).await.unwrap_err();
+        assert_mentions(error, &["2 messages failed, and are in the dead letters of the queue `q`"]);
+        let letters = disk.read(DEAD).await;
+        assert_eq!(letters.len(), 2);
+        assert_mentions(&letters[1], &["stage `add` failed", r#""record":"junk","attempts":2"#]);
+    }
+
+    async fn a_damaged_message_goes_to_errors() {
+        let disk = Disk::with(&[r#"{"n":1}"#]).await;
+        let file = rusqlite::Connection::open(disk.folder.path().join("store")).unwrap();
+        file.execute(r#"UPDATE messages SET body = CAST('{"n":9}' AS BLOB)"#, []).unwrap();
+        let (out, bad) = run(&disk.file("
+            take: { type: read_queue, store: disk, queue: q, until_empty: true }
+            out: { type: output, inputs: [take] }
+            bad: { type: output, inputs: [take.errors] }")).await.unwrap();
+        assert_eq!((out.len(), bad.len()), (0, 1));
+        assert_mentions(&bad[0], &["damaged in the store"]);
+    }
+
+    async fn a_record_that_is_too_large_or_has_a_bad_subject_goes_to_errors() {
+        let disk = Disk::with(&[]).await;
+        for sink in ["write_queue, queue: done", "write_topic, topic: t"] {
+            let (_, bad) = run(&disk.file(&format!("
+            source: {{ type: values, records: [{{ to: a b }}, {{ to: a, pad: {} }}, {{ to: a }}] }}
+            put: {{ inputs: [source], store: disk, subject_from: to, max_bytes: 50, type: {sink} }}
+            bad: {{ type: output, inputs: [put.errors] }}", "x".repeat(50)))).await.unwrap();
+            assert_mentions(&bad[0], &["white space", r#""record":{"to":"a b"}"#]);
+            assert_mentions(&bad[1], &["over the limit of 50 bytes"]);
+        }
+        assert_eq!(disk.read(DONE).await, [r#"{"to":"a"}"#]);
+    }
+
+    async fn a_full_queue_in_memory_that_nothing_reads_is_a_deadlock() {
+        let error = run(&Disk::with(&[]).await.file("
+            source: { type: values, records: [{}, {}, {}] }
+            put: { type: write_queue, inputs: [source], store: here, queue: q, max_messages: 2 }")).await;
+        assert_mentions(error.unwrap_err(), &["deadlock", "`max_messages` of 2", "nothing reads"]);
+    }
+
+    async fn a_job_that_must_leave_messages_in_memory_is_no_success() {
+        let error = run(&Disk::with(&[]).await.file("
+            source: { type: values, records: [{}] }
+            put: { type: write_queue, inputs: [source], store: here, queue: q }
+            take: { type: read_queue, store: here, queue: q, until_empty: true }
+            back: { type: write_queue, inputs: [take], store: here, queue: q }")).await;
+        assert_mentions(error.unwrap_err(), &["the queue `q`, which is in memory"]);
+    }
+
+    async fn an_edit_keeps_a_subscribers_messages_and_a_refused_one_leaves_no_subscriber() {
+        let disk = Disk::with(&[]).await;
+        let topic = disk.store.topic_with("t", Options::with_codec(Codec::bytes())).await.unwrap();
+        let version = |on_error: &str, more: &str| disk.file(&format!("
+            take: {{ type: read_topic, store: disk, topic: t, on_error: {on_error}, capacity: 1 }}
+            out: {{ type: output, inputs: [take] }}{more}"));
+        let mut loaded = Registry::new().load(&version("fail", "")).await.unwrap();
+        let (out, live) = (loaded.receiver("out").unwrap(), loaded.start().await.unwrap());
+        let bodies: Vec<_> = (0..9000).map(|n| format!(r#"{{"n":{n}}}"#).into_bytes()).collect();
+        topic.publish_all(&bodies).await.unwrap();
+        let refused = version("skip", "
+            late: { type: read_topic, store: disk, topic: t, durable: late }
+            end: { type: output, inputs: [late] }");
+        live.apply(&refused, HOUR).await.unwrap_err();
+        let edited = version("skip", "");
+        let editing = async {
+            live.apply(&edited, HOUR).await.unwrap();
+            while topic.backlog().await.unwrap() > 0 {
+                tokio::time::sleep(MILLI).await;
+            }
+            live.shutdown(HOUR).await.unwrap();
+        };
+        let reading = out.map(|it| it.to_string().into_bytes()).collect::<Vec<_>>();
+        assert!(tokio::join!(editing, reading).1 == bodies);
+        assert!(!topic.unsubscribe("late").await.unwrap());
+    }
+}
+
+on_runtime! { CurrentThread:
+    async fn a_wait_for_room_and_a_topic_without_subscribers_are_reported() {
+        let (disk, warnings) = (Disk::with(&[]).await, Warnings::capture());
+        let file = disk.file("
+            source: { type: values, records: [{}, {}, {}] }
+            few: { type: write_queue, inputs: [source], store: disk, queue: few, max_messages: 2 }
+            small: { type: write_queue, inputs: [source], store: disk, queue: small, max_bytes: 5 }
+            tell: { type: write_topic, inputs: [source], store: disk, topic: t }");
+        let live = Registry::new().load(&file).await.unwrap().start().await.unwrap();
+        warnings.until_one_says("the queue `few` is full at its `max_messages` of 2").await;
+        warnings.until_one_says("the queue `small` is full at its `max_bytes` of 5").await;
+        warnings.until_one_says("the topic `t` has discarded messages").await;
+        assert!(!live.has_ended());
     }
 }

@@ -47,6 +47,27 @@ fn victim() {
     });
 }
 
+/// Relays numbers under a checkpoint name, and dies at 7.
+#[test]
+#[ignore = "a process that other tests start"]
+fn crasher() {
+    run_on(Runtime::TwoWorkers, async || {
+        let store = Store::sqlite(std::env::var_os(STORE).unwrap()).await.unwrap();
+        let [input, output] = ["in", "out"].map(|name| store.queue::<u64>(name));
+        let (input, output) = (input.await.unwrap(), output.await.unwrap());
+        let p = Pipeline::new().checkpoints(&store, "one");
+        let numbers = p.consume_until_empty(input.consumer().await.unwrap());
+        numbers.map(|n| if n == 7 { std::process::exit(7) } else { n }).send_to(&output);
+        p.run().await.unwrap();
+    });
+}
+
+fn start_crasher(path: &Path) -> Child {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", "kill::crasher", "--ignored"]).env(STORE, path);
+    command.stdout(Stdio::null()).spawn().unwrap()
+}
+
 struct Victim {
     child: Child,
     /// The first number of each confirmed send.
@@ -127,5 +148,37 @@ on_two_workers! {
         let confirmed = victim.kill_after(5, MILLI);
         limit(1000).await.unwrap();
         assert_all_arrive(&[input, output], &confirmed).await;
+    }
+
+    async fn a_message_that_kills_its_process_is_a_dead_letter_after_five_runs() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("store");
+        let [input, output] = queues(&path).await;
+        input.send_all(&numbers(0..20)).await.unwrap();
+        let codes = [(); 6].map(|()| start_crasher(&path).wait().unwrap().code().unwrap());
+        assert_eq!(codes, [7, 7, 7, 7, 7, 0]);
+        let arrived = drain(output.consumer().await.unwrap()).await;
+        assert_eq!(arrived, (0..20).filter(|&n| n != 7).collect());
+        assert_eq!(only(input.dead_letters().await).await.bytes(), b"7");
+    }
+
+    async fn a_kill_while_the_destination_keeps_a_lone_message_waiting_is_not_its_fault() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("store");
+        let ([input, _], store) = (queues(&path).await, Store::sqlite(&path).await.unwrap());
+        let output = store.queue_with("out", Options::new().max_messages(1)).await.unwrap();
+        output.send(&0).await.unwrap();
+        input.send(&1).await.unwrap();
+        let consumer = input.consumer().await.unwrap();
+        for _ in 0..2 {
+            drop(consumer.recv().await.unwrap());
+        }
+        assert_eq!(input.backlog().await.unwrap(), 1);
+        let (mut waiting, file) = (start_crasher(&path), rusqlite::Connection::open(&path).unwrap());
+        let excused = "SELECT count(*) FROM deliveries WHERE count = 2 AND reader IS NOT NULL";
+        until(|| file.query_row(excused, [], |row| row.get(0)) == Ok(1)).await;
+        waiting.kill().unwrap();
+        waiting.wait().unwrap();
+        assert_eq!(consumer.recv().await.unwrap().attempt(), 3);
     }
 }

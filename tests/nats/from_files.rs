@@ -116,3 +116,21 @@ async fn an_edit_that_names_a_missing_stream_is_refused() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_record_that_is_too_large_for_a_remote_pipe_goes_to_errors() {
+    let server = Server::with_settings("max_payload: 4096").await;
+    let (url, long) = (server.url(), "x".repeat(3000));
+    let (out, bad) = run(&file(&format!(
+        "
+        source: {{ type: values, records: [{{ text: {long} }}, {{ text: short }}] }}
+        send: {{ type: write_remote, inputs: [source], url: '{url}', pipe: p }}
+        receive: {{ type: read_remote, url: '{url}', pipe: p }}
+        out: {{ type: output, inputs: [receive] }}
+        bad: {{ type: output, inputs: [send.errors] }}"
+    )))
+    .await
+    .unwrap();
+    assert_eq!(out, [r#"{"text":"short"}"#]);
+    assert_mentions(&bad[0], &["size limit", &long]);
+}

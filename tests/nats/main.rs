@@ -28,6 +28,7 @@ mod crashes;
 mod from_files;
 #[path = "../config/kit.rs"]
 mod kit;
+mod owners;
 mod pipe;
 mod pipe_faults;
 mod pipe_signals;

@@ -98,3 +98,31 @@ async fn messages_and_states_outlive_a_server() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn an_endless_run_outlasts_an_outage_that_is_longer_than_the_stores_attempts() {
+    watched(async {
+        let (mut server, (log, _guard)) = (Server::start().await, warnings());
+        let mut context = server.connect().await;
+        context.set_timeout(500 * MILLI);
+        let store = Store::jetstream(&context, "s", 1).await.unwrap();
+        let (queue, p) = (jobs(&store, Options::new(), 0).await, Pipeline::new());
+        let p = p.checkpoints(&store, "one");
+        let (sender, items) = p.sender();
+        items.through("total", states::Total::default()).send_to(&queue);
+        let mut totals = p.consume(queue.consumer().await.unwrap()).receiver();
+        let running = p.start().await.unwrap();
+        running.ready().await.unwrap();
+        server.kill();
+        sender.send(5).await.unwrap();
+        let is_reported = |line: &&String| line.contains("the store is down");
+        eventually(async || log.entries().iter().filter(is_reported).count() >= 2).await;
+        server.restart().await;
+        sender.send(2).await.unwrap();
+        assert_eq!(next(&mut totals, 2).await, [5, 7]);
+        let (stopped, rest) = tokio::join!(running.shutdown(MINUTE), totals.count());
+        assert_eq!((stopped.map(drop).unwrap(), rest), ((), 0));
+        assert_eq!(states::add(&store, "one", "total", 0).await.unwrap(), 7);
+    })
+    .await;
+}

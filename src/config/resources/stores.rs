@@ -61,7 +61,7 @@ impl Place {
                 let store = Store::jetstream(&context, name, replicas.unwrap_or(1));
                 super::reach::in_time("open the store", store).await
             }
-            _ => Ok(Store::memory()),
+            _ => Ok(Store::private()),
         }
     }
 }
@@ -81,7 +81,7 @@ pub(crate) struct Stores {
     /// Opened when it is first needed.
     default: Option<Store>,
     checkpoints: Option<(Checkpoints, Span)>,
-    is_edit: bool,
+    pub is_edit: bool,
 }
 
 impl Stores {

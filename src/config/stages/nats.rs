@@ -153,7 +153,9 @@ impl WriteRemote {
     fn add(&self, cx: &mut Build<'_>, context: &Context) {
         let pipe = pipe(context, &self.pipe, [self.writers, self.readers, self.servers]);
         let pipe = if self.by.is_empty() { pipe } else { pipe.by_key(|it| it.labels.clone()) };
-        let _ = wire::encoded(cx, &self.by).write_remote(pipe.writer(self.place));
+        let writer = pipe.writer(self.place);
+        let fits = move |message: &Message| pipe.check_size(message.body.len());
+        let _ = wire::encoded_if(cx, &self.by, fits).write_remote(writer);
     }
 }
 

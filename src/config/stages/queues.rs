@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::wire::{self, Message};
+use crate::Flow;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::resources::Resources;
@@ -55,6 +56,8 @@ struct WriteQueue {
     subject_from: Option<Text>,
     /// How many messages may be unacknowledged before it waits. The default is 100,000.
     max_messages: Option<u64>,
+    /// How many bytes those messages may add up to. The default is 67,108,864.
+    max_bytes: Option<u64>,
     #[serde(skip)]
     opened: Option<Opened<Queue<Message>>>,
 }
@@ -96,6 +99,8 @@ struct WriteTopic {
     subject_from: Option<Text>,
     /// How many messages a subscriber may be behind before it waits. The default is 100,000.
     max_messages: Option<u64>,
+    /// How many bytes those messages may add up to. The default is 67,108,864.
+    max_bytes: Option<u64>,
     #[serde(skip)]
     opened: Option<Opened<Topic<Message>>>,
 }
@@ -103,9 +108,19 @@ struct WriteTopic {
 /// Building takes it, which happens once since these types have no replicas.
 type Opened<T> = Mutex<Option<T>>;
 
-fn options(subject_from: &Option<Text>, max_messages: Option<u64>) -> Options<Message> {
-    let options = Options::with_codec(Message::codec());
+fn options(resources: &Resources) -> Options<Message> {
+    let mut options = Options::with_codec(Message::codec());
+    options.is_for_edit = resources.stores.is_edit;
+    options
+}
+
+fn writing(
+    options: Options<Message>,
+    subject_from: &Option<Text>,
+    [max_messages, max_bytes]: [Option<u64>; 2],
+) -> Options<Message> {
     let options = max_messages.into_iter().fold(options, Options::max_messages);
+    let options = max_bytes.into_iter().fold(options, Options::max_bytes);
     if subject_from.is_some() {
         options.subject_by(|message| message.labels.concat())
     } else {
@@ -113,10 +128,21 @@ fn options(subject_from: &Option<Text>, max_messages: Option<u64>) -> Options<Me
     }
 }
 
+/// The input's records as messages, but for those whose subject or size `check` refuses.
+fn fitting(
+    cx: &mut Build<'_>,
+    subject_from: &Option<Text>,
+    check: impl Fn(&str, usize) -> Result<(), Error> + Send + 'static,
+) -> Flow<Message> {
+    wire::encoded_if(cx, subject_from, move |Message { labels, body, .. }| {
+        check(labels.first().map_or("", String::as_str), body.len()).map_err(|why| why.to_string())
+    })
+}
+
 /// A message's first attempt is in company, so 1 would send every message through alone.
-fn reading_options(max_attempts: Option<u32>) -> Options<Message> {
+fn reading(options: Options<Message>, max_attempts: Option<u32>) -> Options<Message> {
     let most = max_attempts.map(|most| if most == 1 { 2 } else { most });
-    most.into_iter().fold(options(&None, None), Options::max_attempts)
+    most.into_iter().fold(options, Options::max_attempts)
 }
 
 enum Reading {
@@ -174,8 +200,8 @@ fn letter_as_record(message: Traced) -> Result<Record, Rejected> {
 }
 
 impl ReadQueue {
-    async fn open(&self, store: &Store) -> Result<Reading, Error> {
-        let queue = store.queue_with(&self.queue, reading_options(self.max_attempts)).await?;
+    async fn open(&self, store: &Store, options: Options<Message>) -> Result<Reading, Error> {
+        let queue = store.queue_with(&self.queue, reading(options, self.max_attempts)).await?;
         if self.dead_letters {
             let has_others = self.subject.is_some() || self.max_attempts.is_some();
             return Reading::dead_letters(queue.dead_letters().await?, has_others).await;
@@ -193,18 +219,29 @@ impl ReadQueue {
 }
 
 impl WriteQueue {
-    async fn open(&self, store: &Store) -> Result<Queue<Message>, Error> {
-        store.queue_with(&self.queue, options(&self.subject_from, self.max_messages)).await
+    async fn open(
+        &self,
+        store: &Store,
+        options: Options<Message>,
+    ) -> Result<Queue<Message>, Error> {
+        store
+            .queue_with(
+                &self.queue,
+                writing(options, &self.subject_from, [self.max_messages, self.max_bytes]),
+            )
+            .await
     }
 
     fn add(&self, cx: &mut Build<'_>, queue: Queue<Message>) {
-        let _ = wire::encoded(cx, &self.subject_from).send_to(&queue);
+        let judge = queue.clone();
+        let _ = fitting(cx, &self.subject_from, move |subject, size| judge.check(subject, size))
+            .send_to(&queue);
     }
 }
 
 impl ReadTopic {
-    async fn open(&self, store: &Store) -> Result<Reading, Error> {
-        let topic = store.topic_with(&self.topic, reading_options(self.max_attempts)).await?;
+    async fn open(&self, store: &Store, options: Options<Message>) -> Result<Reading, Error> {
+        let topic = store.topic_with(&self.topic, reading(options, self.max_attempts)).await?;
         if self.dead_letters {
             let has_others = (self.subject.is_some() || self.max_attempts.is_some())
                 || (self.durable.is_some() || self.keep_latest.is_some());
@@ -222,12 +259,23 @@ impl ReadTopic {
 }
 
 impl WriteTopic {
-    async fn open(&self, store: &Store) -> Result<Topic<Message>, Error> {
-        store.topic_with(&self.topic, options(&self.subject_from, self.max_messages)).await
+    async fn open(
+        &self,
+        store: &Store,
+        options: Options<Message>,
+    ) -> Result<Topic<Message>, Error> {
+        store
+            .topic_with(
+                &self.topic,
+                writing(options, &self.subject_from, [self.max_messages, self.max_bytes]),
+            )
+            .await
     }
 
     fn add(&self, cx: &mut Build<'_>, topic: Topic<Message>) {
-        let _ = wire::encoded(cx, &self.subject_from).publish_to(&topic);
+        let judge = topic.clone();
+        let _ = fitting(cx, &self.subject_from, move |subject, size| judge.check(subject, size))
+            .publish_to(&topic);
     }
 }
 
@@ -240,13 +288,14 @@ macro_rules! stage_types {
             /// A store in memory refuses the names and limits that any other would.
             fn check(&self, resources: &Resources) -> Result<(), Problem> {
                 resources.stores.get(&self.store)?;
-                let trial = self.open(&Store::memory()).now_or_never();
+                let trial = self.open(&Store::memory(), options(resources)).now_or_never();
                 trial.transpose().map(drop).map_err(Problem::new)
             }
 
             async fn connect(&mut self, resources: &Resources) -> Result<(), Problem> {
                 let what = format!("use the store `{}`", self.store);
-                let opened = in_time(&what, self.open(resources.stores.get(&self.store)?)).await?;
+                let store = resources.stores.get(&self.store)?;
+                let opened = in_time(&what, self.open(store, options(resources))).await?;
                 self.opened = Some(Mutex::new(Some(opened)));
                 Ok(())
             }

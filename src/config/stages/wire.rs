@@ -46,9 +46,19 @@ pub(super) fn key_of(field: &mut Field, record: &Record) -> Result<String, Strin
 }
 
 /// The records of the input `in` as messages, each labelled with these fields.
+#[allow(dead_code, reason = "only some connectors use it")]
 pub(super) fn encoded<'a>(
     cx: &mut Build<'_>,
     labels: impl IntoIterator<Item = &'a Text>,
+) -> Flow<Message> {
+    encoded_if(cx, labels, |_| Ok(()))
+}
+
+/// The same, but a record whose message `check` refuses goes to `errors`.
+pub(super) fn encoded_if<'a>(
+    cx: &mut Build<'_>,
+    labels: impl IntoIterator<Item = &'a Text>,
+    check: impl Fn(&Message) -> Result<(), String> + Send + 'static,
 ) -> Flow<Message> {
     let mut fields: Vec<_> = labels.into_iter().cloned().map(Field::new).collect();
     let records = cx.input();
@@ -57,6 +67,7 @@ pub(super) fn encoded<'a>(
         let body = serde_json::to_vec(&record).map_err(|why| format!("cannot encode it: {why}"));
         let message = labels
             .and_then(|labels| Ok(Message { body: body?, labels, origin: record.origin.clone() }));
+        let message = message.and_then(|message| check(&message).map(|()| message));
         out.emit(message.map_err(|why| Rejected::new(why, record))?);
         Ok(())
     })
@@ -74,6 +85,7 @@ pub(super) fn reject_all(cx: &mut Build<'_>, refusals: Flow<crate::connect::refu
 }
 
 /// Makes the records in `messages` the output `out`.
+#[allow(dead_code, reason = "only some connectors use it")]
 pub(super) fn decode(cx: &mut Build<'_>, messages: Flow<Message>) {
     let records = cx.each(messages, |message: Message, out| {
         out.emit(message.record("the message")?);

@@ -19,12 +19,14 @@ use crate::{Retry, StageError};
 pub(super) struct Trouble {
     why: String,
     passing: bool,
+    /// It may pass, but the attempts are used up.
+    is_given_up: bool,
     code: Option<ErrorCode>,
 }
 
 impl Trouble {
     pub fn passing(why: impl fmt::Display) -> Self {
-        Self { why: why.to_string(), passing: true, code: None }
+        Self { why: why.to_string(), passing: true, is_given_up: false, code: None }
     }
 
     pub fn lasting(why: impl fmt::Display) -> Self {
@@ -64,6 +66,17 @@ impl Trouble {
         self.passing
     }
 
+    pub fn is_outage(&self) -> bool {
+        self.passing || self.is_given_up
+    }
+
+    /// Whether another message was stored before one that expected to be next.
+    pub fn is_lost_swap(&self) -> bool {
+        // What newer servers call it while the winner is still being stored.
+        const IN_FLIGHT: ErrorCode = ErrorCode(10164);
+        self.is(ErrorCode::STREAM_WRONG_LAST_SEQUENCE) || self.is(IN_FLIGHT)
+    }
+
     pub fn is(&self, code: ErrorCode) -> bool {
         self.code == Some(code)
     }
@@ -81,7 +94,7 @@ impl From<&jetstream::Error> for Trouble {
         let passing = matches!(error.code(), 429 | 503)
             || PASSING.contains(&code.0)
             || why.contains("peer offline");
-        Self { why, passing, code: Some(code) }
+        Self { why, passing, is_given_up: false, code: Some(code) }
     }
 }
 
@@ -203,7 +216,12 @@ impl Backoff {
         let Some(pause) = self.retry.pause_after(attempts).filter(|_| trouble.passing) else {
             let tries = if attempts > 1 { format!(" in {attempts} attempts") } else { "".into() };
             let why = format!("cannot {what}{tries}: {trouble}");
-            return Err(Trouble { why, passing: false, ..trouble });
+            return Err(Trouble {
+                why,
+                passing: false,
+                is_given_up: trouble.is_outage(),
+                ..trouble
+            });
         };
         tracing::warn!(error = %trouble, attempts, ?pause, "cannot {what}; will try again");
         tokio::time::sleep(pause).await;

@@ -8,6 +8,7 @@
 mod consumer;
 mod dead;
 mod destination;
+mod lease;
 mod link;
 mod pipe;
 mod publish;

@@ -153,8 +153,8 @@ mod tests {
 
     /// Two views of one store, of each kind.
     async fn pairs(folder: &tempfile::TempDir) -> [(Local, Local); 2] {
-        let memory = Local::memory();
-        let same = Local { engine: memory.engine.clone(), bells: memory.bells.clone() };
+        let memory = Local::memory(false);
+        let same = memory.clone();
         let file = async || Local::sqlite(folder.path().join("store")).await.unwrap();
         [(memory, same), (file().await, file().await)]
     }

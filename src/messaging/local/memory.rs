@@ -1,6 +1,6 @@
 //! The tables, in memory.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use super::rules::missing;
@@ -19,6 +19,7 @@ pub(super) struct Memory {
     waiting: BTreeMap<i64, Stored>,
     /// Each with its reader.
     leased: HashMap<i64, (i64, Stored)>,
+    claims: HashSet<String>,
     states: HashMap<String, States>,
     logs: HashMap<i64, StoredLog>,
     /// By variable and part.
@@ -150,6 +151,19 @@ impl Tables for Memory {
         let leased = self.leased.remove(&key).map(|(_, stored)| stored);
         let stored = leased.or_else(|| self.waiting.remove(&key));
         Ok(stored.ok_or_else(|| missing("a message"))?.body.len() as i64)
+    }
+
+    fn claim(&mut self, pipeline: &str) -> Result<bool> {
+        Ok(self.claims.insert(pipeline.to_owned()))
+    }
+
+    fn has_claim(&mut self, pipeline: &str) -> Result<bool> {
+        Ok(self.claims.contains(pipeline))
+    }
+
+    fn drop_claim(&mut self, pipeline: &str) -> Result<()> {
+        self.claims.remove(pipeline);
+        Ok(())
     }
 
     fn states(&mut self, pipeline: &str) -> Result<States> {

@@ -7,35 +7,45 @@ mod reader;
 mod rules;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod states;
 mod tables;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::backend::{Backend, Channel, ChannelSpec, Message, Reader, ReaderSpec, Status};
+use super::backend::{
+    Backend, Channel, ChannelSpec, Message, Progress, Reader, ReaderSpec, StateLease, Status,
+};
 use super::error::{Error, ErrorKind, Result};
 use super::log::{Log, LogSpec};
-use crate::graph::States;
+use crate::sync::{Mutex, Ordering};
 use engine::OnFailure::GiveUp;
 use engine::{AllBells, Bells, Engine};
 use reader::LocalReader;
 use tables::{Limits, Tables};
 
+#[derive(Clone)]
 pub(super) struct Local {
     engine: Engine,
     bells: AllBells,
+    /// The same for two handles of one file.
+    id: String,
+    is_private: bool,
 }
 
 impl Local {
-    pub fn memory() -> Self {
-        Self { engine: Engine::Memory(Arc::default()), bells: AllBells::default() }
+    pub fn memory(is_private: bool) -> Self {
+        let tables = Arc::default();
+        let (id, bells) = (format!("{:p}", Arc::as_ptr(&tables)), AllBells::default());
+        Self { engine: Engine::Memory(tables), bells, id, is_private }
     }
 
     #[cfg(feature = "sqlite")]
     pub async fn sqlite(path: std::path::PathBuf) -> Result<Self> {
         let bells = AllBells::default();
-        Ok(Self { engine: sqlite::start(path, Arc::clone(&bells)).await?, bells })
+        let (engine, file) = sqlite::start(path, Arc::clone(&bells)).await?;
+        Ok(Self { engine, bells, id: format!("{file:?}"), is_private: false })
     }
 }
 
@@ -44,35 +54,18 @@ impl Backend for Local {
     async fn open(&self, spec: &ChannelSpec) -> Result<Arc<dyn Channel>> {
         let bells = Arc::clone(self.bells.lock().entry(spec.key.clone()).or_default());
         let (engine, spec) = (self.engine.clone(), Arc::new(spec.clone()));
+        let (id, is_private) = (format!("{} {}", self.id, spec.key), self.is_private);
         let opened = Arc::clone(&spec);
         let open = move |tables: &mut dyn Tables| rules::open(tables, &opened);
-        let channel = self.engine.submit(GiveUp, open, |limits| {
+        let channel = self.engine.submit(GiveUp, open, move |limits| {
             bells.room.notify_waiters();
-            LocalChannel { engine, bells, spec, limits }
+            LocalChannel { engine, bells, spec, limits, id, is_private }
         });
         Ok(Arc::new(channel.await?))
     }
 
-    async fn load_states(&self, pipeline: &str) -> Result<States> {
-        let pipeline = pipeline.to_owned();
-        self.engine.look(move |tables| tables.states(&pipeline)).await
-    }
-
-    async fn state_keys(&self, pipeline: &str) -> Result<Vec<String>> {
-        let pipeline = pipeline.to_owned();
-        self.engine.look(move |tables| tables.state_keys(&pipeline)).await
-    }
-
-    async fn save_states(
-        &self,
-        pipeline: &str,
-        changes: Vec<(String, Option<Vec<u8>>)>,
-    ) -> Result<()> {
-        let pipeline = pipeline.to_owned();
-        let save = move |tables: &mut dyn Tables| {
-            changes.iter().try_for_each(|(key, to)| tables.set_state(&pipeline, key, to.as_deref()))
-        };
-        self.engine.ask(save).await
+    async fn claim_states(&self, pipeline: &str) -> Result<Arc<dyn StateLease>> {
+        states::claim(&self.engine, pipeline).await
     }
 
     async fn open_log(&self, spec: &LogSpec) -> Result<Arc<dyn Log>> {
@@ -90,27 +83,48 @@ struct LocalChannel {
     spec: Arc<ChannelSpec>,
     /// As they were when it was opened.
     limits: Limits,
+    id: String,
+    is_private: bool,
 }
 
 #[async_trait]
 impl Channel for LocalChannel {
-    fn check(&self, message: &Message) -> Result<()> {
-        rules::check_size(message, self.limits)
+    fn id(&self) -> &str {
+        &self.id
     }
 
-    async fn put(&self, messages: Vec<Message>, wait: bool) -> Result<()> {
+    fn is_private(&self) -> bool {
+        self.is_private
+    }
+
+    fn check(&self, _: &str, size: usize) -> Result<()> {
+        rules::check_size(size, self.limits)
+    }
+
+    async fn put(
+        &self,
+        messages: Vec<Message>,
+        wait: bool,
+        progress: Option<&Progress>,
+    ) -> Result<()> {
         let (messages, mut stored) = (Arc::new(messages), 0);
         while stored < messages.len() {
             let room = self.bells.room.notified();
             let (spec, all, bells) = (self.spec.clone(), messages.clone(), self.bells.clone());
             let put = move |tables: &mut dyn Tables| rules::put(tables, &spec.key, &all[stored..]);
-            let announce = move |count| {
+            let announce = move |(count, discarded)| {
                 if count > 0 {
                     bells.arrival.notify_waiters();
                 }
-                count
+                (count, discarded)
             };
-            stored += self.engine.submit(GiveUp, put, announce).await?;
+            let (count, discarded) = self.engine.submit(GiveUp, put, announce).await?;
+            stored += count;
+            if let Some(progress) = progress {
+                progress.done.store(stored, Ordering::Relaxed);
+                progress.discarded.fetch_add(discarded, Ordering::Relaxed);
+                progress.is_full.store(stored < messages.len(), Ordering::Relaxed);
+            }
             match (stored < messages.len(), wait) {
                 (true, true) => room.await,
                 (true, false) => return Err(Error::new(ErrorKind::Full, "it is full")),
@@ -124,9 +138,12 @@ impl Channel for LocalChannel {
         let (engine, bells, spec) = (self.engine.clone(), self.bells.clone(), spec.clone());
         let (channel, asked) = (self.spec.clone(), spec.clone());
         let attach = move |tables: &mut dyn Tables| rules::attach(tables, &channel, &asked);
-        let excused = crate::sync::Mutex::default();
+        let excused = Mutex::default();
         // Made on the store's side, so that it detaches itself if this call has been cancelled.
-        let reader = |id| LocalReader { engine, bells, spec: Arc::new(spec), id, excused };
+        let reader = |(id, is_new): (i64, bool)| {
+            let is_provisional = (is_new && spec.is_provisional).into();
+            LocalReader { engine, bells, spec: Arc::new(spec), id, excused, is_provisional }
+        };
         Ok(Arc::new(self.engine.submit(GiveUp, attach, reader).await?))
     }
 

@@ -12,7 +12,7 @@ use super::tables::Tables;
 use crate::messaging::backend::{Lease, Reader, ReaderSpec, Verdict};
 use crate::messaging::error::Result;
 use crate::messaging::unseen::Unseen;
-use crate::sync::Mutex;
+use crate::sync::{AtomicBool, Mutex, Ordering};
 
 pub(super) struct LocalReader {
     pub engine: Engine,
@@ -21,6 +21,7 @@ pub(super) struct LocalReader {
     pub id: i64,
     /// The message whose attempt has been taken off its count, while it is still leased.
     pub excused: Mutex<Option<i64>>,
+    pub is_provisional: AtomicBool,
 }
 
 #[async_trait]
@@ -59,9 +60,19 @@ impl Reader for LocalReader {
         self.engine.submit(TryAgain, move |tables| rules::recount(tables, id, key, -1), drop).await
     }
 
-    async fn holds_senders_back(&self) -> Result<bool> {
+    async fn pressure(&self) -> Result<Option<u64>> {
         let id = self.id;
-        self.engine.look(move |tables| Ok(rules::lane_of(tables, id)?.pressed)).await
+        let lane = self.engine.look(move |tables| rules::lane_of(tables, id)).await?;
+        Ok(lane.pressed.then_some(lane.messages as u64))
+    }
+
+    async fn backlog(&self) -> Result<u64> {
+        let (id, spec) = (self.id, self.spec.clone());
+        self.engine.look(move |tables| rules::backlog(tables, id, &spec)).await
+    }
+
+    fn keep(&self) {
+        self.is_provisional.store(false, Ordering::Relaxed);
     }
 
     async fn lost(&self) -> Result<u64> {
@@ -73,7 +84,8 @@ impl Reader for LocalReader {
 impl Drop for LocalReader {
     fn drop(&mut self) {
         let (id, bells) = (self.id, self.bells.clone());
-        let detach = move |tables: &mut dyn Tables| rules::detach(tables, id);
+        let unsubscribes = self.is_provisional.load(Ordering::Relaxed);
+        let detach = move |tables: &mut dyn Tables| rules::detach(tables, id, unsubscribes);
         drop(self.engine.submit(TryAgain, detach, move |()| bells.ring_both()));
     }
 }

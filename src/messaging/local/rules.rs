@@ -58,8 +58,8 @@ pub(super) fn open(tables: &mut dyn Tables, spec: &ChannelSpec) -> Result<Limits
     Ok(limits)
 }
 
-pub(super) fn check_size(message: &Message, limits: Limits) -> Result<()> {
-    let (size, most) = (message.body.len(), limits.bytes.min(LARGEST_MESSAGE));
+pub(super) fn check_size(size: usize, limits: Limits) -> Result<()> {
+    let most = limits.bytes.min(LARGEST_MESSAGE);
     if size as i64 <= most {
         return Ok(());
     }
@@ -67,10 +67,15 @@ pub(super) fn check_size(message: &Message, limits: Limits) -> Result<()> {
     Err(Error::new(ErrorKind::TooLarge, text))
 }
 
-/// Stores as many of the first messages as there is room for, and returns how many.
-pub(super) fn put(tables: &mut dyn Tables, channel: &str, messages: &[Message]) -> Result<usize> {
+/// Stores as many of the first messages as there is room for, and returns how many, and how many
+/// of those no lane wanted.
+pub(super) fn put(
+    tables: &mut dyn Tables,
+    channel: &str,
+    messages: &[Message],
+) -> Result<(usize, u64)> {
     let limits = limits(tables, channel)?;
-    messages.iter().try_for_each(|message| check_size(message, limits))?;
+    messages.iter().try_for_each(|message| check_size(message.body.len(), limits))?;
     let mut lanes = tables.lanes(channel)?;
     let mut count = messages.len();
     for lane in lanes.iter_mut().filter(|lane| lane.keep_latest.is_none()) {
@@ -81,7 +86,8 @@ pub(super) fn put(tables: &mut dyn Tables, channel: &str, messages: &[Message]) 
         }
     }
     lanes.iter_mut().try_for_each(|lane| append(tables, lane, limits, &messages[..count]))?;
-    Ok(count)
+    let is_wanted = |it: &&Message| lanes.iter().any(|l| matches(l.filter.as_deref(), &it.subject));
+    Ok((count, (count - messages[..count].iter().filter(is_wanted).count()) as u64))
 }
 
 fn first_misfit(lane: &Lane, limits: Limits, messages: &[Message]) -> Option<usize> {
@@ -133,9 +139,15 @@ fn shed(tables: &mut dyn Tables, lane: &mut Lane, limits: Limits) -> Result<()> 
     Ok(())
 }
 
-pub(super) fn attach(tables: &mut dyn Tables, of: &ChannelSpec, spec: &ReaderSpec) -> Result<i64> {
+/// Gives the reader, and whether its lane is new.
+pub(super) fn attach(
+    tables: &mut dyn Tables,
+    of: &ChannelSpec,
+    spec: &ReaderSpec,
+) -> Result<(i64, bool)> {
     let name = if of.is_topic { spec.durable.clone() } else { Some(String::new()) };
     let known = tables.lanes(&of.key)?.into_iter().find(|lane| name.is_some() && lane.name == name);
+    let is_new = known.is_none();
     let lane = match known {
         Some(lane) if of.is_topic && lane.filter != spec.filter => {
             return Err(Error::invalid(format!(
@@ -152,11 +164,12 @@ pub(super) fn attach(tables: &mut dyn Tables, of: &ChannelSpec, spec: &ReaderSpe
             add_lane(tables, Lane { channel, name, filter, keep_latest, ..Lane::default() })?
         }
     };
-    tables.add_reader(Seat { lane, cursor: keys_of(lane).start })
+    tables.add_reader(Seat { lane, cursor: keys_of(lane).start }).map(|reader| (reader, is_new))
 }
 
-/// What the reader still holds has used up an attempt.
-pub(super) fn detach(tables: &mut dyn Tables, reader: i64) -> Result<()> {
+/// What the reader still holds has used up an attempt. With `unsubscribes`, a durable lane that
+/// has no other reader goes too.
+pub(super) fn detach(tables: &mut dyn Tables, reader: i64, unsubscribes: bool) -> Result<()> {
     if tables.seat(reader)?.is_none() {
         return Ok(());
     }
@@ -164,7 +177,8 @@ pub(super) fn detach(tables: &mut dyn Tables, reader: i64) -> Result<()> {
     settle(tables, reader, &held, Verdict::Retry)?;
     let (_, lane) = seat_and_lane(tables, reader)?;
     tables.remove_reader(reader)?;
-    if lane.name.is_none() { tables.remove_lane(lane.id) } else { Ok(()) }
+    let goes = lane.name.is_none() || (unsubscribes && !tables.has_readers(lane.id)?);
+    if goes { tables.remove_lane(lane.id) } else { Ok(()) }
 }
 
 pub(super) fn unsubscribe(tables: &mut dyn Tables, channel: &str, name: &str) -> Result<bool> {
@@ -239,11 +253,21 @@ pub(super) fn lane_of(tables: &mut dyn Tables, reader: i64) -> Result<Lane> {
     seat_and_lane(tables, reader).map(|(_, lane)| lane)
 }
 
+pub(super) fn backlog(tables: &mut dyn Tables, reader: i64, spec: &ReaderSpec) -> Result<u64> {
+    let ((seat, lane), mut count) = (seat_and_lane(tables, reader)?, 0);
+    tables.scan(seat.cursor..keys_of(lane.id).end, &mut |_, subject, _| {
+        count += u64::from(matches(spec.filter.as_deref(), subject));
+        ControlFlow::Continue(())
+    })?;
+    Ok(count)
+}
+
 pub(super) fn status(tables: &mut dyn Tables, channel: &str) -> Result<Status> {
-    let lanes = tables.lanes(channel)?;
+    let (lanes, limits) = (tables.lanes(channel)?, limits(tables, channel)?);
     Ok(Status {
         messages: lanes.iter().map(|lane| lane.messages as u64).max().unwrap_or(0),
-        max_messages: limits(tables, channel)?.messages as u64,
+        max_messages: limits.messages as u64,
+        max_bytes: limits.bytes as u64,
         subscribers: lanes.len() as u64,
     })
 }

@@ -102,6 +102,11 @@ pub(super) trait Tables: LogTables {
     /// Returns the size of its body.
     fn remove(&mut self, key: i64) -> Result<i64>;
 
+    /// Gives the pipeline's name to this handle of the store, unless any live one has it.
+    fn claim(&mut self, pipeline: &str) -> Result<bool>;
+    fn has_claim(&mut self, pipeline: &str) -> Result<bool>;
+    fn drop_claim(&mut self, pipeline: &str) -> Result<()>;
+
     fn states(&mut self, pipeline: &str) -> Result<States>;
     fn state_keys(&mut self, pipeline: &str) -> Result<Vec<String>>;
     fn set_state(&mut self, pipeline: &str, key: &str, state: Option<&[u8]>) -> Result<()>;

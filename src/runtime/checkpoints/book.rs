@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::series::{Series, Urgency};
 use crate::channel::Socket;
-use crate::graph::{StageId, States};
+use crate::graph::{StageId, StateChanges, States};
 use crate::stage::StageCell;
 
 /// What a member must do next.
@@ -60,8 +60,6 @@ pub(in crate::runtime) struct Book {
 
 /// The first checkpoint that a state belongs to, and the state, or `None` to delete it.
 type Snapshot = (u64, Option<Vec<u8>>);
-
-pub(super) type Changes = Vec<(String, Option<Vec<u8>>)>;
 
 impl Book {
     /// The series of a member's part.
@@ -133,7 +131,7 @@ impl Book {
     }
 
     /// Takes a part's latest complete checkpoint. Gives the part, the id and the states that change.
-    pub(super) fn take_complete(&mut self) -> Option<(StageId, u64, Changes)> {
+    pub(super) fn take_complete(&mut self) -> Option<(StageId, u64, StateChanges)> {
         let is_fed = |socket: &Arc<Socket>| socket.awaits_checkpoints();
         let (part, id) = self.series.iter_mut().find_map(|(&part, series)| {
             series.open.front()?;

@@ -7,6 +7,7 @@ mod series;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::{BoxFuture, OptionFuture};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -197,6 +198,11 @@ impl Checkpoints {
         at_rest.wait_for(|at_rest| *at_rest).await.ok();
     }
 
+    /// Lets the next run have the states, even if the future is dropped.
+    pub fn release(&self) -> OptionFuture<BoxFuture<'static, ()>> {
+        self.store.as_ref().map(|store| store.release()).into()
+    }
+
     pub fn add_variables<'a>(&self, variables: impl Iterator<Item = &'a VariableRef>) {
         let mut all = self.variables.lock();
         all.extend(variables.cloned());
@@ -214,16 +220,18 @@ impl Checkpoints {
 
     /// Returns whether there was a checkpoint to commit.
     async fn commit_what_is_complete(&self) -> Result<bool, Error> {
-        let (id, changes, entitled) = {
+        let (id, changes, entitled, is_endless) = {
             let mut book = self.book.lock();
             let Some((part, id, changes)) = book.take_complete() else { return Ok(false) };
             let entitled = book.members.iter().filter(|(_, m)| m.part == part && !m.cut_off);
-            (id, changes, entitled.map(|(&id, _)| id).collect::<Vec<_>>())
+            let mut cells = book.members.values().map(|member| &member.cell);
+            let is_endless = cells.any(|cell| cell.is_fed_endlessly.load(Ordering::Relaxed));
+            (id, changes, entitled.map(|(&id, _)| id).collect::<Vec<_>>(), is_endless)
         };
         self.flush_variables().await?;
-        if let Some(store) = self.store.as_ref().filter(|_| !changes.is_empty()) {
+        if let Some(store) = &self.store {
             store
-                .save(changes)
+                .save(changes, is_endless)
                 .await
                 .map_err(|cause| Error::of_store("save a checkpoint", cause))?;
         }

@@ -192,10 +192,11 @@ fn prepare_pipes(plan: &Plan<'_>, settings: &Settings) {
 
 /// Tells each stage what sort of sources are above it.
 fn tell_of_sources(plan: &Plan<'_>, controls: &Controls) {
-    let endless = plan.fed_endlessly();
+    let (endless, lingering) = (plan.fed_endlessly(), plan.lingering());
     for (id, node) in &plan.topology.nodes {
         let cell = &controls[id].cell;
         cell.is_fed_endlessly.store(endless.contains(id), Ordering::Relaxed);
+        cell.may_outlast_the_sources.store(lingering.contains(id), Ordering::Relaxed);
         cell.passes_checkpoints.store(node.checkpointing.takes_part, Ordering::Relaxed);
     }
 }

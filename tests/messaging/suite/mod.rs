@@ -3,6 +3,7 @@
 //! A test binary that includes this has `crate::support`, and first defines `on_each_store!`. That
 //! takes functions of the form `async fn name(store: Store) { .. }`, and runs each on empty stores.
 
+mod circles;
 mod poison;
 mod queues;
 mod stages;

@@ -6,7 +6,7 @@ use super::*;
 
 #[derive(Stage, Default)]
 #[stage(on_checkpoint = save, on_restore = restore)]
-struct Total {
+pub struct Total {
     #[input(on_number)]
     input: Input<u64>,
     #[output]
@@ -61,5 +61,24 @@ on_each_store! {
         assert!(!store.forget_state("one", "tot").await.unwrap());
         assert!(store.forget_state("one", "total").await.unwrap());
         assert_eq!(add(&store, "one", "sum", 2).await.unwrap(), 2);
+    }
+
+    async fn a_name_belongs_to_one_run_until_that_has_ended_or_is_dropped(store: Store) {
+        let start = async || {
+            let p = Pipeline::new().checkpoints(&store, "one");
+            let (sender, numbers) = p.sender();
+            numbers.through("total", Total::default()).count();
+            sender.send(1).await.unwrap();
+            (p.start().await.unwrap(), sender)
+        };
+        let (running, _sender) = start().await;
+        let (second, forgotten) =
+            tokio::join!(add(&store, "one", "total", 10), store.forget_state("one", "total"));
+        assert_mentions(second.unwrap_err(), &["checkpoint name `one` is in use"]);
+        assert_refused(forgotten, Kind::InUse, &["`one`"]);
+        running.shutdown(HOUR).await.unwrap();
+        assert_eq!(add(&store, "one", "total", 10).await.unwrap(), 11);
+        drop(start().await);
+        add(&store, "one", "total", 0).await.unwrap();
     }
 }

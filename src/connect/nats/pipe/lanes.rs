@@ -17,6 +17,7 @@ struct Lane {
     /// A signal or the end. It is posted only when no item waits.
     notice: Option<Content>,
     in_flight: Option<Flight>,
+    items_in_flight: usize,
     /// The messages that the reader has yet to commit. It errs on the high side.
     depth: usize,
     /// How many have been sent since a survey began, which it may not have counted.
@@ -132,6 +133,7 @@ impl Lanes {
             self.clear_watermark(queue);
         }
         let (lane, watermark) = (&mut self.lanes[reader], self.cleared[queue]);
+        lane.items_in_flight = pack.as_ref().map_or(0, |pack| pack.items);
         let items = pack.map(|pack| Content::Items(pack.bytes.into()));
         let (flight, content) = match items.or_else(|| lane.notice.take()) {
             Some(content) => (Flight::Content, content),
@@ -161,7 +163,13 @@ impl Lanes {
     }
 
     pub fn landed(&mut self, reader: usize) {
-        self.lanes[reader].in_flight = None;
+        (self.lanes[reader].in_flight, self.lanes[reader].items_in_flight) = (None, 0);
+    }
+
+    /// How many items are queued or in flight.
+    pub fn unconfirmed(&self) -> usize {
+        let queued = self.queues.iter().flatten().map(|pack| pack.items);
+        queued.chain(self.lanes.iter().map(|lane| lane.items_in_flight)).sum()
     }
 
     /// Whether something waits for a reader to make room.

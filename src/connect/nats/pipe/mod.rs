@@ -10,6 +10,7 @@ mod lanes;
 mod place;
 mod read;
 mod signals;
+mod tenure;
 mod wire;
 mod write;
 
@@ -38,7 +39,8 @@ type KeyHash<T> = Arc<dyn Fn(&T) -> Result<u64, BoxError> + Send + Sync>;
 /// [`read_remote`](crate::Pipeline::read_remote).
 ///
 /// Backpressure, watermarks, [registered signals](Self::signal) and the end cross it. A process
-/// that dies loses nothing, and rejoins by taking its place again. Delivery is at least once.
+/// that dies loses nothing, and rejoins by taking its place again. A place belongs to one live run.
+/// Delivery is at least once.
 ///
 /// ```no_run
 /// # use teejoin::prelude::*;
@@ -165,12 +167,23 @@ impl<T> RemotePipe<T> {
     pub async fn delete(&self) -> Result<bool, messaging::Error> {
         let Shape { link, names, .. } = &self.shape;
         check_name("a remote pipe", &names.pipe).map_err(messaging::Error::invalid)?;
-        let (what, api) = (format!("delete {names}"), format!("STREAM.DELETE.{}", names.stream));
-        match link.insist::<Value>(&what, &api, &json!({})).await {
+        let what = format!("delete {names}");
+        let delete = async |stream: &str| match link
+            .insist::<Value>(&what, &format!("STREAM.DELETE.{stream}"), &json!({}))
+            .await
+        {
             Ok(_) => Ok(true),
             Err(trouble) if trouble.is(ErrorCode::STREAM_NOT_FOUND) => Ok(false),
             Err(trouble) => Err(messaging::Error::new(ErrorKind::Unavailable, trouble)),
-        }
+        };
+        let was_there = delete(&names.stream).await?;
+        delete(&names.places().0).await.map(|_| was_there)
+    }
+
+    /// Refuses an item of this size if no message could hold it.
+    #[cfg(feature = "config")]
+    pub(crate) fn check_size(&self, size: usize) -> Result<(), String> {
+        self.shape.check_size(format_args!("it"), size)
     }
 }
 
@@ -207,6 +220,21 @@ impl Shape {
             return wire::HEADER_ROOM + causal::HEADER_ROOM;
         }
         wire::HEADER_ROOM
+    }
+
+    fn largest_item(&self) -> usize {
+        self.link.context.client().max_payload().saturating_sub(self.header_room() + wire::FRAME)
+    }
+
+    fn check_size(&self, what: fmt::Arguments<'_>, size: usize) -> Result<(), String> {
+        let (largest, names) = (self.largest_item(), &self.names);
+        if size <= largest {
+            return Ok(());
+        }
+        Err(format!(
+            "{what} is over the server's size limit: it has {size} bytes, and `max_payload` leaves \
+             {largest} in {names}"
+        ))
     }
 
     /// Makes the stream if it is missing, and checks that the other ends agree on its shape.

@@ -12,6 +12,7 @@ use super::super::pull::Delivery;
 use super::super::tail::{Birthmark, Tail};
 use super::super::{Letter, bury};
 use super::signals::{Arrival, Gathering, Label};
+use super::tenure::Tenure;
 use super::wire::{self, Content, Identity, Parcel};
 use super::{RemotePipe, RemoteReader, Shape};
 use crate::prelude::*;
@@ -27,6 +28,7 @@ struct Receipt {
 
 #[derive(Stage)]
 #[stage(on_start = start, on_checkpoint = note, on_commit = commit, on_rewind = read_from_start)]
+#[stage(on_open = open, on_close = close)]
 struct Read<T> {
     #[feed(on_message, __inner)]
     messages: Feed<Result<(Delivery, OwnedSemaphorePermit), Trouble>>,
@@ -38,6 +40,7 @@ struct Read<T> {
     cx: StageContext,
     pipe: RemotePipe<T>,
     place: usize,
+    tenure: Tenure,
     /// As large as a writer's capacity, so a writer that waits has caused an urgent checkpoint.
     ledger: Ledger<Receipt>,
     birthmark: Birthmark,
@@ -48,9 +51,18 @@ struct Read<T> {
 }
 
 impl<T> Read<T> {
+    async fn open(&mut self) -> StageResult {
+        self.tenure.open(&self.pipe.shape, &self.cx).await
+    }
+
     async fn start(&mut self) -> StageResult {
-        self.pipe.shape.open().await.map_err(Trouble::fatal)?;
+        self.tenure.take(&self.pipe.shape, &self.cx).await?;
         self.read_from_start()
+    }
+
+    async fn close(&mut self) -> StageResult {
+        self.tenure.leave().await;
+        Ok(())
     }
 
     /// The lane holds just what is uncommitted, and the ends.
@@ -168,6 +180,7 @@ impl<T> Read<T> {
     }
 
     async fn commit(&mut self, id: u64) -> StageResult {
+        self.tenure.fence()?.check().map_err(StageError::fatal)?;
         let receipts = self.ledger.commit(id, &mut self.cx);
         let Some(last) = receipts.last().map(|last| last.sequence) else { return Ok(()) };
         let Shape { link, names, .. } = &self.pipe.shape;
@@ -176,6 +189,7 @@ impl<T> Read<T> {
         let look_up = format!("STREAM.INFO.{}", names.stream);
         let info = link.insist(&what, &look_up, &json!({})).await;
         info.and_then(|info| self.birthmark.check(&info)).map_err(Trouble::fatal)?;
+        self.tenure.confirm().await?;
         for subject in [names.data(self.place, "*")].into_iter().chain(gathered) {
             let body = json!({ "filter": subject, "seq": last + 1 });
             link.insist::<Value>(&what, &api, &body).await.map_err(Trouble::fatal)?;
@@ -215,6 +229,7 @@ impl Pipeline {
         let (messages, out, dead_letters, cx, gathering, watermarks, ended) = Default::default();
         let checks = pipe.shape.checks("reader", place, pipe.shape.readers);
         let ledger = Ledger::new(pipe.shape.capacity);
+        let (shape, tenure) = (pipe.shape.clone(), || Tenure::new("reader", place));
         let stage = Read {
             messages,
             out,
@@ -222,6 +237,7 @@ impl Pipeline {
             cx,
             pipe,
             place,
+            tenure: tenure(),
             ledger,
             birthmark: Birthmark::default(),
             gathering,
@@ -230,6 +246,7 @@ impl Pipeline {
         };
         let ports = self.add_unnamed("read_remote", stage);
         Configure::__stage(&ports).check(checks);
+        tenure().declare(&shape, Configure::__stage(&ports));
         if let Some(target) = target {
             ports.dead_letters.to(target);
         }

@@ -38,6 +38,11 @@ impl Names {
         Self { stream: format!("teejoin_pipe_{pipe}"), pipe }
     }
 
+    /// The stream that has the leases on its places, and the start of its subjects.
+    pub fn places(&self) -> (String, String) {
+        (format!("teejoin_places_{}", self.pipe), format!("teejoin.places.{}", self.pipe))
+    }
+
     pub fn all(&self) -> String {
         format!("teejoin.pipe.{}.>", self.pipe)
     }

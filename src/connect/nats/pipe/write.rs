@@ -9,10 +9,12 @@ use tokio::sync::mpsc;
 use super::super::link::{Trouble, unique_token};
 use super::lanes::{Departure, Lanes};
 use super::signals::Labels;
-use super::wire::{self, Content, Parcel};
+use super::tenure::Tenure;
+use super::wire::{Content, Parcel};
 use super::{RemotePipe, RemoteWriter, Shape};
 use crate::prelude::*;
 use crate::stage::Task;
+use crate::sync::Ordering;
 use crate::{Checkpoint, Outcome, Watermark};
 
 const PACK_BYTES: usize = 256 * 1024;
@@ -28,6 +30,7 @@ enum News {
 
 #[derive(Stage)]
 #[stage(on_start = start, before_signal = signal, on_checkpoint = checkpoint, on_finish = finish)]
+#[stage(on_open = open, on_close = close)]
 #[signal(Watermark, on_watermark)]
 struct Write<T> {
     #[input(on_item)]
@@ -41,6 +44,7 @@ struct Write<T> {
     cx: StageContext,
     pipe: RemotePipe<T>,
     place: usize,
+    tenure: Tenure,
     lanes: Lanes,
     labels: Labels,
     reporter: mpsc::UnboundedSender<Result<News, Trouble>>,
@@ -50,23 +54,24 @@ struct Write<T> {
     session: String,
     items: u64,
     messages: u64,
-    largest: usize,
     turn_is_due: bool,
     /// An earlier run in this place has written the end.
     had_ended: bool,
 }
 
 impl<T> Write<T> {
+    async fn open(&mut self) -> StageResult {
+        self.tenure.open(&self.pipe.shape, &self.cx).await
+    }
+
     async fn start(&mut self) -> StageResult {
         let shape = &self.pipe.shape;
-        shape.open().await.map_err(Trouble::fatal)?;
+        self.tenure.take(shape, &self.cx).await?;
         let ends = shape.count(|reader| shape.names.end(reader, self.place));
         self.had_ended = ends.await.map_err(Trouble::fatal)?.iter().any(|&ends| ends > 0);
         let depths = shape.count(|reader| shape.names.data(reader, self.place));
         self.lanes.surveyed(&depths.await.map_err(Trouble::fatal)?);
-        let limit = shape.link.context.client().max_payload();
-        self.largest = limit.saturating_sub(shape.header_room() + wire::FRAME);
-        self.lanes.most_bytes = PACK_BYTES.min(self.largest);
+        self.lanes.most_bytes = PACK_BYTES.min(shape.largest_item());
         Ok(())
     }
 
@@ -83,7 +88,9 @@ impl<T> Write<T> {
         let failed = |error| format!("cannot encode item {number} for {names}: {error}");
         let hash = self.pipe.key.as_ref().map_or(Ok(0), |hash| hash(&item)).map_err(failed)?;
         let bytes = self.pipe.codec.encode(&item).map_err(failed)?;
-        self.check_size(format_args!("item {number}"), &bytes)?;
+        if bytes.len() > self.lanes.most_bytes {
+            self.pipe.shape.check_size(format_args!("item {number}"), bytes.len())?;
+        }
         if self.lanes.push(hash, &bytes) {
             self.input.pause();
         }
@@ -93,28 +100,15 @@ impl<T> Write<T> {
         Ok(())
     }
 
-    fn check_size(&self, what: std::fmt::Arguments<'_>, bytes: &[u8]) -> StageResult {
-        let (size, largest, names) = (bytes.len(), self.largest, &self.pipe.shape.names);
-        if size <= largest {
-            return Ok(());
-        }
-        Err(format!(
-            "{what} is over the server's size limit: it has {size} bytes, and `max_payload` leaves \
-             {largest} in {names}"
-        )
-        .into())
-    }
-
     fn on_turn(&mut self, (): ()) -> StageResult {
         self.turn_is_due = false;
-        self.dispatch();
-        Ok(())
+        self.dispatch()
     }
 
     fn on_watermark(&mut self, watermark: &Watermark) -> StageResult {
         if !self.had_ended {
             self.lanes.advance(watermark.time());
-            self.dispatch();
+            self.dispatch()?;
         }
         Ok(())
     }
@@ -129,12 +123,11 @@ impl<T> Write<T> {
                 self.pause = if self.lanes.is_blocked() { longer } else { Duration::ZERO };
             }
         }
-        self.dispatch();
-        Ok(())
+        self.dispatch()
     }
 
     /// Sends all that may go, and asks for the readers' progress if that is needed.
-    fn dispatch(&mut self) {
+    fn dispatch(&mut self) -> StageResult {
         let shape = &self.pipe.shape;
         while let Some(Departure { reader, content, watermark }) = self.lanes.depart() {
             self.messages += 1;
@@ -143,12 +136,14 @@ impl<T> Write<T> {
             let (message, link) = (parcel.write(&shape.names, reader, &id), shape.link.clone());
             #[cfg(feature = "shared")]
             let causal = shape.causal.clone();
+            let fence = self.tenure.fence()?;
             let landing = async move {
                 #[cfg(feature = "shared")]
                 let message = match causal {
                     Some(store) => super::causal::stamp(&store, &link, message).await?,
                     None => message,
                 };
+                fence.confirm_unless_recent().await.map_err(Trouble::lasting)?;
                 link.publish(&message).await.map(|_| News::Landed(reader))
             };
             self.flights[reader] = Some(self.report(landing));
@@ -166,6 +161,7 @@ impl<T> Write<T> {
                 shape.count(|reader| shape.names.data(reader, place)).await.map(News::Depths)
             }));
         }
+        Ok(())
     }
 
     fn report(
@@ -177,16 +173,21 @@ impl<T> Write<T> {
     }
 
     async fn flush(&mut self) -> StageResult {
-        self.dispatch();
+        self.dispatch()?;
         while !self.lanes.is_flushed() {
-            let news = self.news.recv().await.ok_or("the stage has lost track of its messages")?;
-            self.on_news(news)?;
+            let news = tokio::time::timeout(LONGEST_PAUSE, self.news.recv()).await;
+            if news.is_err() || self.lanes.is_blocked() {
+                self.cx.cell().scope.stalls.fetch_add(1, Ordering::Relaxed);
+            }
+            let Ok(news) = news else { continue };
+            self.on_news(news.ok_or("the stage has lost track of its messages")?)?;
         }
         Ok(())
     }
 
     async fn announce(&mut self, notice: Content) -> StageResult {
         self.flush().await?;
+        self.tenure.confirm().await?;
         self.lanes.post(&notice);
         self.flush().await
     }
@@ -201,18 +202,26 @@ impl<T> Write<T> {
             signals.iter().find_map(|kind| Some((&kind.name, (kind.encode)(&*envelope.signal)?)));
         let Some((name, json)) = encoded else { return Ok(()) };
         let json = json.map_err(|error| format!("cannot encode the signal `{name}`: {error}"))?;
-        self.check_size(format_args!("the signal `{name}`"), &json)?;
+        self.pipe.shape.check_size(format_args!("the signal `{name}`"), json.len())?;
         let (name, identity) = (name.clone(), self.labels.identify(&envelope, *writers));
         self.announce(Content::Signal { name, identity, json: json.into() }).await
     }
 
     async fn checkpoint(&mut self, _: &mut Checkpoint) -> StageResult {
-        self.flush().await
+        self.flush().await?;
+        self.tenure.confirm().await
     }
 
     /// A writer that is shut down, or removed by an edit, leaves its place to a later one.
     async fn finish(&mut self) -> StageResult {
         if self.cx.is_stopping() { self.flush().await } else { self.announce(Content::End).await }
+    }
+
+    async fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.lanes.unconfirmed() as u64);
+        self.flights.clear();
+        self.tenure.leave().await;
+        Ok(())
     }
 }
 
@@ -241,7 +250,7 @@ impl<T: Send + 'static> Flow<T> {
     /// stage's policy. [`RemotePipe`] has an example.
     pub fn write_remote(self, writer: RemoteWriter<T>) -> Outcome<()> {
         let RemoteWriter { pipe, place } = writer;
-        let shape = &pipe.shape;
+        let (shape, tenure) = (&pipe.shape, || Tenure::new("writer", place));
         let (reporter, mut reports) = mpsc::unbounded_channel();
         let stage = Write {
             input: Input::default(),
@@ -250,6 +259,7 @@ impl<T: Send + 'static> Flow<T> {
             cx: StageContext::default(),
             pipe: pipe.clone(),
             place,
+            tenure: tenure(),
             lanes: Lanes::new(shape.readers, pipe.key.is_some(), shape.capacity, shape.pack),
             labels: Labels::default(),
             reporter,
@@ -259,12 +269,12 @@ impl<T: Send + 'static> Flow<T> {
             session: unique_token(),
             items: 0,
             messages: 0,
-            largest: 0,
             turn_is_due: false,
             had_ended: false,
         };
         let ports = self.pipeline().add_unnamed("write_remote", stage);
         Configure::__stage(&ports).check(shape.checks("writer", place, shape.writers));
+        tenure().declare(shape, Configure::__stage(&ports));
         let outcome = Outcome::of_run(&ports);
         self.to(ports.input);
         outcome

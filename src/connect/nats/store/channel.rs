@@ -16,13 +16,14 @@ use super::super::consumer::Chores;
 use super::super::link::{Link, Trouble, unique_token};
 use super::super::publish::Outgoing;
 use super::latest::Latest;
-use super::reader::StreamReader;
+use super::reader::{StreamReader, overlap};
 use super::{FORMAT, JetStream, Result, check_format, escape};
 use crate::messaging::backend::{
-    Channel, ChannelSpec, DEFAULT_MAX_BYTES, DEFAULT_MAX_MESSAGES, Message, Reader, ReaderSpec,
-    Status, UNLIMITED,
+    Channel, ChannelSpec, DEFAULT_MAX_BYTES, DEFAULT_MAX_MESSAGES, Message, Progress, Reader,
+    ReaderSpec, Status, UNLIMITED,
 };
 use crate::messaging::{Error, ErrorKind};
+use crate::sync::Ordering;
 
 const IN_FLIGHT: usize = 256;
 /// The size of the header that holds a message's id, and of the record around it in the stream.
@@ -32,6 +33,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct StreamChannel(Arc<Stream>);
 
+#[derive(Clone)]
 pub(super) struct Stream {
     pub link: Link,
     pub name: String,
@@ -42,6 +44,8 @@ pub(super) struct Stream {
     /// The name and the prefix of the stream that counts [trials](super::trials).
     pub attempts: (String, String),
     max_bytes: u64,
+    /// Its name and when it was made, since two servers may have streams of one name.
+    id: String,
 }
 
 impl Deref for StreamChannel {
@@ -90,7 +94,11 @@ impl StreamChannel {
         let max_bytes = spec.max_bytes.unwrap_or(max_bytes);
         let (is_topic, replicas) = (spec.is_topic, store.replicas);
         let attempts = store.names("attempts", &spec.key);
-        let stream = Stream { link, name, prefix, is_topic, chores, replicas, attempts, max_bytes };
+        let look_up = format!("STREAM.INFO.{name}");
+        let info: Value = link.insist("look at its stream", &look_up, &json!({})).await?;
+        let id = format!("{name} {}", info["created"]);
+        let stream =
+            Stream { link, name, prefix, is_topic, chores, replicas, attempts, max_bytes, id };
         stream.adjust(stored, spec).await?;
         Ok(Self(Arc::new(stream)))
     }
@@ -107,6 +115,10 @@ impl Stream {
                 continue;
             };
             // The server would drop the oldest messages to meet a lower limit.
+            if spec.is_for_edit && limit < limit_in(&stored, setting) {
+                let why = "cannot be lowered while the pipeline runs. Start the run again";
+                return Err(Error::invalid(format!("on JetStream its limit {why}")));
+            }
             let level = self.level().await?;
             let held = if setting == "max_msgs" { level.messages } else { level.bytes };
             if held > limit {
@@ -160,15 +172,31 @@ impl Stream {
     }
 
     /// What the message counts against the limit on bytes.
-    fn cost(&self, message: &Message) -> u64 {
-        let subject = self.subject(message.priority, &message.subject);
-        (RECORD + subject.len() + ID_HEADER + message.body.len()) as u64
+    fn cost(&self, subject: &str, size: usize) -> u64 {
+        (RECORD + self.subject(0, subject).len() + ID_HEADER + size) as u64
+    }
+
+    /// The filters of a topic's subscribers.
+    async fn filters(&self) -> Result<Vec<String>> {
+        let (api, mut filters) = (format!("CONSUMER.LIST.{}", self.name), Vec::new());
+        loop {
+            let body = json!({ "offset": filters.len() });
+            let page: Value = self.link.insist("list its subscribers", &api, &body).await?;
+            let listed = page["consumers"].as_array().map_or(&[][..], Vec::as_slice);
+            let filter = |it: &Value| it["config"]["filter_subject"].as_str().unwrap_or(">").into();
+            filters.extend(listed.iter().map(filter));
+            if listed.is_empty() || page["total"].as_u64() <= Some(filters.len() as u64) {
+                return Ok(filters);
+            }
+        }
     }
 
     /// Whether so much room is left that no other sender is likely to fill it meanwhile.
     async fn has_ample_room(&self, messages: &[Message]) -> Result<bool> {
-        let (level, bytes) =
-            (self.level().await?, messages.iter().map(|m| self.cost(m)).sum::<u64>());
+        let (level, bytes) = (
+            self.level().await?,
+            messages.iter().map(|m| self.cost(&m.subject, m.body.len())).sum::<u64>(),
+        );
         Ok(level.messages + 4 * messages.len() as u64 <= level.max_messages
             && level.bytes + 4 * bytes <= level.max_bytes)
     }
@@ -178,12 +206,15 @@ impl Stream {
         Outgoing::new(subject, &unique_token(), message.body)
     }
 
-    async fn put_one(&self, mut message: Outgoing, wait: bool) -> Result<()> {
+    async fn put_one(&self, mut message: Outgoing, wait: bool, progress: &Progress) -> Result<()> {
         let (mut backoff, mut pause) = (self.link.backoff(), Duration::from_millis(1));
         loop {
             let Err(trouble) = self.link.send(&message).await.confirmed().await else {
+                progress.is_full.store(false, Ordering::Relaxed);
+                progress.done.fetch_add(1, Ordering::Relaxed);
                 return Ok(());
             };
+            progress.is_full.store(trouble.is_full(), Ordering::Relaxed);
             if !trouble.is_full() {
                 backoff
                     .after("store a message", self.link.explain(&message, trouble).await)
@@ -201,7 +232,12 @@ impl Stream {
         }
     }
 
-    async fn put_together(&self, messages: Vec<Outgoing>, wait: bool) -> Result<()> {
+    async fn put_together(
+        &self,
+        messages: Vec<Outgoing>,
+        wait: bool,
+        progress: &Progress,
+    ) -> Result<()> {
         let mut answers = Vec::new();
         for message in &messages {
             let sent = self.link.send(message).await;
@@ -214,11 +250,34 @@ impl Stream {
         let mut answers = join_all(answers).await.into_iter();
         for message in messages {
             match answers.next() {
-                Some(Ok(_)) => {}
+                Some(Ok(_)) => _ = progress.done.fetch_add(1, Ordering::Relaxed),
                 Some(Err(trouble)) if trouble.is_full() => {
-                    self.put_one(message.header("Nats-Msg-Id", unique_token()), wait).await?;
+                    self.put_one(message.header("Nats-Msg-Id", unique_token()), wait, progress)
+                        .await?;
                 }
-                _ => self.put_one(message, wait).await?,
+                _ => self.put_one(message, wait, progress).await?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn put_in_order(
+        &self,
+        messages: Vec<Message>,
+        wait: bool,
+        progress: &Progress,
+    ) -> Result<()> {
+        let mut messages = messages.into_iter().peekable();
+        while messages.peek().is_some() {
+            let run: Vec<_> = messages.by_ref().take(IN_FLIGHT).collect();
+            // Near the limit one could be refused and the next stored, out of order.
+            if run.len() > 1 && self.has_ample_room(&run).await? {
+                let run = run.into_iter().map(|message| self.outgoing(message)).collect();
+                self.put_together(run, wait, progress).await?;
+                continue;
+            }
+            for message in run {
+                self.put_one(self.outgoing(message), wait, progress).await?;
             }
         }
         Ok(())
@@ -227,11 +286,15 @@ impl Stream {
 
 #[async_trait]
 impl Channel for StreamChannel {
-    fn check(&self, message: &Message) -> Result<()> {
-        let (size, limit) = (message.body.len(), self.link.context.client().max_payload());
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn check(&self, subject: &str, size: usize) -> Result<()> {
+        let limit = self.link.context.client().max_payload();
         let why = if size + ID_HEADER > limit {
             format!("the server's size limit, `max_payload`, of {limit} bytes with headers")
-        } else if self.cost(message) >= self.max_bytes {
+        } else if self.cost(subject, size) >= self.max_bytes {
             format!("the limit of {} bytes with the stream's own record of it", self.max_bytes)
         } else {
             return Ok(());
@@ -239,22 +302,28 @@ impl Channel for StreamChannel {
         Err(Error::new(ErrorKind::TooLarge, format!("a message of {size} bytes is over {why}")))
     }
 
-    async fn put(&self, messages: Vec<Message>, wait: bool) -> Result<()> {
+    async fn put(
+        &self,
+        messages: Vec<Message>,
+        wait: bool,
+        progress: Option<&Progress>,
+    ) -> Result<()> {
         self.chores.done().await;
-        let mut messages = messages.into_iter().peekable();
-        while messages.peek().is_some() {
-            let run: Vec<_> = messages.by_ref().take(IN_FLIGHT).collect();
-            // Near the limit one could be refused and the next stored, out of order.
-            if run.len() > 1 && self.has_ample_room(&run).await? {
-                self.put_together(run.into_iter().map(|m| self.outgoing(m)).collect(), wait)
-                    .await?;
-                continue;
-            }
-            for message in run {
-                self.put_one(self.outgoing(message), wait).await?;
-            }
+        let Some(progress) = progress else {
+            return self.put_in_order(messages, wait, &Progress::default()).await;
+        };
+        // The attempts go on in here, where they carry the same ids and so are stored once.
+        let link =
+            if progress.waits_out { Link::new(&self.link.context) } else { self.link.clone() };
+        let stream = Stream { link, ..Stream::clone(self) };
+        if self.is_topic {
+            // The server confirms a message that it discards like any other.
+            let filters = stream.filters().await?;
+            let subjects = messages.iter().map(|message| self.subject(0, &message.subject));
+            let unwanted = subjects.filter(|it| !filters.iter().any(|filter| overlap(it, filter)));
+            progress.discarded.store(unwanted.count() as u64, Ordering::Relaxed);
         }
-        Ok(())
+        stream.put_in_order(messages, wait, progress).await
     }
 
     async fn attach(&self, spec: &ReaderSpec) -> Result<Arc<dyn Reader>> {
@@ -272,10 +341,11 @@ impl Channel for StreamChannel {
 
     async fn status(&self) -> Result<Status> {
         self.chores.done().await;
-        let Level { messages, max_messages, consumers, .. } = self.level().await?;
+        let Level { messages, max_messages, max_bytes, consumers, .. } = self.level().await?;
         Ok(Status {
             messages,
             max_messages,
+            max_bytes,
             subscribers: if self.is_topic { consumers } else { 0 },
         })
     }

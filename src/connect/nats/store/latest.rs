@@ -80,6 +80,7 @@ async fn collect(reader: Arc<StreamReader>, kept: watch::Sender<Kept>) {
     loop {
         let leases = match Arc::clone(&reader).take(BATCH, true).await {
             Ok(leases) => leases,
+            Err(error) if error.is_outage() => continue,
             Err(error) => return kept.send_modify(|kept| kept.failure = Some(error)),
         };
         drop(reader.settle(leases.iter().map(|lease| lease.receipt).collect(), Verdict::Ack));
@@ -130,8 +131,13 @@ impl Reader for Latest {
         Ok(())
     }
 
-    async fn holds_senders_back(&self) -> Result<bool> {
-        Ok(false)
+    async fn pressure(&self) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    async fn backlog(&self) -> Result<u64> {
+        self.catch_up().await?;
+        Ok(self.kept.borrow().waiting.len() as u64)
     }
 
     async fn lost(&self) -> Result<u64> {

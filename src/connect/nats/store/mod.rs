@@ -21,14 +21,13 @@ use serde_json::{Value, json};
 use super::consumer::Chores;
 use super::link::{Link, Trouble};
 use crate::Retry;
-use crate::graph::States;
-use crate::messaging::backend::{Backend, Channel, ChannelSpec};
+use crate::messaging::backend::{Backend, Channel, ChannelSpec, StateLease};
 use crate::messaging::log::{Log, LogSpec};
 use crate::messaging::{Error, ErrorKind, Store};
 use crate::sync::Mutex;
 use channel::StreamChannel;
 use log::StreamLog;
-use states::Shelf;
+use states::StreamStates;
 
 type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -40,7 +39,7 @@ impl From<Trouble> for Error {
     fn from(trouble: Trouble) -> Self {
         let kind =
             if trouble.is_too_large() { ErrorKind::TooLarge } else { ErrorKind::Unavailable };
-        Self::new(kind, trouble)
+        Self::new(kind, &trouble).with_outage(trouble.is_outage())
     }
 }
 
@@ -57,7 +56,7 @@ impl Store {
     /// are made as they are needed, each on `replicas` servers. Needs the feature `nats`.
     ///
     /// A call that the broker does not answer is tried 10 times, with backoff, and then fails as
-    /// [`Unavailable`](ErrorKind::Unavailable). `docs/nats.md` lists how it differs from the other
+    /// [`Unavailable`](ErrorKind::Unavailable). A run with an endless source waits on. `docs/nats.md` lists how it differs from the other
     /// stores.
     ///
     /// ```no_run
@@ -123,20 +122,8 @@ impl Backend for JetStream {
         Ok(Arc::new(StreamChannel::open(self, spec).await?))
     }
 
-    async fn load_states(&self, pipeline: &str) -> Result<States> {
-        Shelf::of(self, pipeline).load().await
-    }
-
-    async fn state_keys(&self, pipeline: &str) -> Result<Vec<String>> {
-        Shelf::of(self, pipeline).keys().await
-    }
-
-    async fn save_states(
-        &self,
-        pipeline: &str,
-        changes: Vec<(String, Option<Vec<u8>>)>,
-    ) -> Result<()> {
-        Shelf::of(self, pipeline).save(changes).await
+    async fn claim_states(&self, pipeline: &str) -> Result<Arc<dyn StateLease>> {
+        Ok(Arc::new(StreamStates::claim(self, pipeline).await?))
     }
 
     async fn open_log(&self, spec: &LogSpec) -> Result<Arc<dyn Log>> {

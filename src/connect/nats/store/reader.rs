@@ -21,7 +21,7 @@ use super::trials::Trial;
 use super::{Result, escape};
 use crate::messaging::Error;
 use crate::messaging::backend::{Lease, Reader, ReaderSpec, TOP_PRIORITY, Verdict};
-use crate::sync::Mutex;
+use crate::sync::{AtomicBool, Mutex, Ordering};
 
 /// How long the messages of a process that has died stay leased.
 const ACK_WAIT: Duration = Duration::from_secs(10);
@@ -40,13 +40,15 @@ pub(super) struct StreamReader {
     higher: OnceCell<Vec<Arc<Consumer>>>,
     /// With its message's receipt.
     trial: Mutex<Option<(u64, Trial)>>,
+    /// It has made its durable consumer, for an edit that may be refused.
+    is_provisional: AtomicBool,
 }
 
 impl StreamReader {
     pub async fn attach(stream: Arc<Stream>, spec: &ReaderSpec) -> Result<Self> {
         let lowest = consumer_for(&stream, spec, 0);
-        let (higher, trial) = Default::default();
-        let reader = Self { stream, spec: spec.clone(), lowest, higher, trial };
+        let (higher, trial, is_provisional) = Default::default();
+        let reader = Self { stream, spec: spec.clone(), lowest, higher, trial, is_provisional };
         reader.create(&reader.lowest, 0).await?;
         Ok(reader)
     }
@@ -70,7 +72,9 @@ impl StreamReader {
                     let why = "has another subject. Unsubscribe it first, or choose another name";
                     return Err(Error::invalid(format!("the subscriber `{durable}` {why}")));
                 }
-                Err(trouble) if trouble.is(ErrorCode::CONSUMER_NOT_FOUND) => {}
+                Err(trouble) if trouble.is(ErrorCode::CONSUMER_NOT_FOUND) => {
+                    self.is_provisional.store(self.spec.is_provisional, Ordering::Relaxed);
+                }
                 Err(trouble) => return Err(trouble.into()),
             }
         }
@@ -181,7 +185,7 @@ fn consumer_for(stream: &Stream, spec: &ReaderSpec, priority: u8) -> Arc<Consume
 }
 
 /// Whether some subject matches both patterns.
-fn overlap(ours: &str, theirs: &str) -> bool {
+pub(super) fn overlap(ours: &str, theirs: &str) -> bool {
     let (mut ours, mut theirs) = (ours.split('.'), theirs.split('.'));
     loop {
         match (ours.next(), theirs.next()) {
@@ -225,32 +229,50 @@ impl Reader for StreamReader {
             return Box::pin(async { Ok(settled.await.map(drop)?) });
         };
         let counted = self.lowest.chore(async move {
-            let counted = match verdict {
+            match verdict {
                 Verdict::Ack => trial.forget().await,
                 _ => trial.count(verdict == Verdict::Retry).await,
-            };
-            counted.map_err(Trouble::lasting)
+            }
         });
         Box::pin(async { Ok(try_join(settled, counted).await.map(drop)?) })
     }
 
-    async fn begin_trial(&self, lease: &Lease) -> Result<u32> {
+    async fn begin_trial(&self, lease: &Lease, first: u32) -> Result<u32> {
         let key = format!("{}.{}", self.lowest.name, lease.receipt);
-        let trial =
-            Trial::begin(self.stream.counts(), &key, self.spec.first_trial, lease.attempt).await?;
+        let trial = Trial::begin(self.stream.counts(), &key, first, lease.attempt).await?;
         Ok(self.trial.lock().insert((lease.receipt, trial)).1.attempt)
     }
 
     async fn excuse(&self, _: u64) -> Result<()> {
         let Some((_, trial)) = self.trial.lock().clone() else { return Ok(()) };
-        trial.count(false).await
+        Ok(trial.count(false).await?)
     }
 
-    async fn holds_senders_back(&self) -> Result<bool> {
+    async fn pressure(&self) -> Result<Option<u64>> {
         // The size of a waiting sender's message is unknown, so it may be the largest there is.
         let largest = self.stream.link.context.client().max_payload() as u64;
         let level = self.stream.level().await?;
-        Ok(level.messages >= level.max_messages || level.bytes + largest >= level.max_bytes)
+        let is_full =
+            level.messages >= level.max_messages || level.bytes + largest >= level.max_bytes;
+        Ok(is_full.then_some(level.messages))
+    }
+
+    async fn backlog(&self) -> Result<u64> {
+        let (Stream { link, name, chores, .. }, mut backlog) = (&*self.stream, 0);
+        chores.done().await;
+        for consumer in [&self.lowest].into_iter().chain(self.higher().await?) {
+            let api = format!("CONSUMER.INFO.{name}.{}", consumer.name);
+            let info: Value = link.insist("count its messages", &api, &json!({})).await?;
+            // One that has been given back counts as delivered until it is acknowledged.
+            let count = |name| info[name].as_u64().unwrap_or(0);
+            let held = consumer.held().len() as u64;
+            backlog += count("num_pending") + count("num_ack_pending").saturating_sub(held);
+        }
+        Ok(backlog)
+    }
+
+    fn keep(&self) {
+        self.is_provisional.store(false, Ordering::Relaxed);
     }
 
     async fn lost(&self) -> Result<u64> {
@@ -260,7 +282,7 @@ impl Reader for StreamReader {
 
 impl Drop for StreamReader {
     fn drop(&mut self) {
-        if self.is_temporary() {
+        if self.is_temporary() || self.is_provisional.load(Ordering::Relaxed) {
             self.lowest.forget();
             let (stream, name) = (Arc::clone(&self.stream), self.lowest.name.clone());
             drop(self.lowest.chore(async move { stream.delete_consumer(&name).await.map(drop) }));

@@ -3,27 +3,33 @@
 //! A state is cut into parts that fit a message. An *index* names the parts of every state, and
 //! replacing it by compare-and-swap is what commits a save. A server that has lost the lead may
 //! answer with an old index, so one that is read counts only once it has been written back.
+//!
+//! That is also the fence. A run proves its lease between reading the index and replacing it, and a
+//! run that takes over begins by replacing it. So a save is either seen by the next owner, or fails.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::message::StreamMessage;
 use async_nats::jetstream::stream::RawMessage;
+use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::super::lease::{Fence, Lease, LeaseSpec};
 use super::super::link::{Backoff, Link, Trouble, unique_token};
 use super::super::publish::Outgoing;
 use super::{FORMAT, JetStream, Result, check_format, escape};
-use crate::graph::States;
+use crate::graph::{StateChanges, States};
+use crate::messaging::backend::{StateLease, checkpoint_name};
 use crate::messaging::{Codec, Error, ErrorKind};
 
 const PART_BYTES: usize = 256 * 1024;
 const PARTS_IN_FLIGHT: usize = 8;
-/// What newer servers call a lost compare-and-swap while the winner is still being stored.
-const WRONG_SEQUENCE_IN_FLIGHT: ErrorCode = ErrorCode(10164);
 
 /// For each key, the last word of its parts' subject, and their places in the stream.
 type Index = BTreeMap<String, (String, Vec<u64>)>;
@@ -36,32 +42,62 @@ pub(super) struct Shelf<'a> {
     pub prefix: String,
 }
 
-impl<'a> Shelf<'a> {
-    pub fn of(store: &'a JetStream, pipeline: &str) -> Self {
-        let (stream, prefix) = store.names("states", &format!("p{}", escape(pipeline)));
-        Self { link: &store.link, replicas: store.replicas, stream, prefix }
+/// A pipeline's shelf, with the lease on its name.
+pub(super) struct StreamStates {
+    link: Link,
+    replicas: usize,
+    names: (String, String),
+    lease: Arc<Lease>,
+}
+
+impl StreamStates {
+    pub async fn claim(store: &JetStream, pipeline: &str) -> Result<Self> {
+        let (key, link, replicas) = (format!("p{}", escape(pipeline)), &store.link, store.replicas);
+        let (names, stream) = (store.names("states", &key), store.names("leases", "states"));
+        let what = checkpoint_name(pipeline);
+        let lease =
+            LeaseSpec { link: link.clone(), stream, key, replicas, what }.claim(&[]).await?;
+        Ok(Self { link: link.clone(), replicas, names, lease })
     }
 
-    pub async fn keys(&self) -> Result<Vec<String>> {
-        Ok(self.update(&[]).await?.0.into_keys().collect())
+    fn shelf(&self) -> Shelf<'_> {
+        let (stream, prefix) = self.names.clone();
+        Shelf { link: &self.link, replicas: self.replicas, stream, prefix }
     }
+}
 
-    pub async fn load(&self) -> Result<States> {
-        let (index, version) = self.update(&[]).await?;
-        self.sweep(&index, version).await?;
+#[async_trait]
+impl StateLease for StreamStates {
+    async fn load(&self) -> Result<States> {
+        let shelf = self.shelf();
+        let (index, version) = shelf.update(&[], &self.lease.fence).await?;
+        shelf.sweep(&index, version).await?;
         let mut states = States::new();
         for (key, (_, parts)) in index {
-            let lost = || self.damaged(format!("a part of the state `{key}` is missing"));
-            let state = self.read_parts(&parts).await?.ok_or_else(lost)?;
+            let lost = || shelf.damaged(format!("a part of the state `{key}` is missing"));
+            let state = shelf.read_parts(&parts).await?.ok_or_else(lost)?;
             states.insert(key, state);
         }
         Ok(states)
     }
 
-    pub async fn save(&self, changes: Vec<(String, Option<Vec<u8>>)>) -> Result<()> {
-        self.update(&changes).await.map(drop)
+    async fn keys(&self) -> Result<Vec<String>> {
+        Ok(self.shelf().update(&[], &self.lease.fence).await?.0.into_keys().collect())
     }
 
+    async fn save(&self, changes: Arc<StateChanges>) -> Result<()> {
+        if changes.is_empty() {
+            return self.lease.fence.confirm().await;
+        }
+        self.shelf().update(&changes, &self.lease.fence).await.map(drop)
+    }
+
+    fn release(&self) -> BoxFuture<'static, ()> {
+        Box::pin(self.lease.release())
+    }
+}
+
+impl Shelf<'_> {
     /// Makes the stream, unless it exists.
     pub async fn open(&self) -> Result<()> {
         let config = json!({
@@ -75,7 +111,11 @@ impl<'a> Shelf<'a> {
     }
 
     /// Gives the new index and its place in the stream.
-    async fn update(&self, changes: &[(String, Option<Vec<u8>>)]) -> Result<(Index, u64)> {
+    async fn update(
+        &self,
+        changes: &[(String, Option<Vec<u8>>)],
+        fence: &Fence,
+    ) -> Result<(Index, u64)> {
         self.open().await?;
         let (subject, codec) = (self.index(), Codec::<Index>::json());
         let mut backoff = self.link.backoff();
@@ -87,6 +127,7 @@ impl<'a> Shelf<'a> {
                 }
                 None => (Index::new(), 0),
             };
+            fence.confirm().await?;
             let mut outdated = vec![subject.clone()];
             for (key, state) in changes {
                 let old = match state {
@@ -97,7 +138,8 @@ impl<'a> Shelf<'a> {
             }
             let json = codec.encode(&index).map_err(Error::invalid)?;
             if let Some(version) = self.swap_index(json, version, &mut backoff).await? {
-                return self.purge(outdated, version).await.map(|()| (index, version));
+                self.purge(outdated, version).await?;
+                return Ok((index, version));
             }
         }
     }
@@ -114,10 +156,7 @@ impl<'a> Shelf<'a> {
         let message = message.header("Nats-Expected-Last-Subject-Sequence", version);
         match self.link.publish(&message).await {
             Ok(version) => Ok(Some(version)),
-            Err(trouble)
-                if trouble.is(ErrorCode::STREAM_WRONG_LAST_SEQUENCE)
-                    || trouble.is(WRONG_SEQUENCE_IN_FLIGHT) =>
-            {
+            Err(trouble) if trouble.is_lost_swap() => {
                 let trouble = Trouble::passing("they were changed meanwhile");
                 backoff.after(&format!("update the states in `{}`", self.stream), trouble).await?;
                 Ok(None)
@@ -168,11 +207,11 @@ impl<'a> Shelf<'a> {
         let info: Value = self.link.insist(&what, &api, &body).await?;
         let used: BTreeSet<_> = index.values().map(|(word, _)| self.parts(word)).collect();
         let stored = info["state"]["subjects"].as_object().into_iter().flat_map(|all| all.keys());
-        self.purge(stored.filter(|subject| !used.contains(*subject)).cloned().collect(), version)
-            .await
+        let unused = stored.filter(|subject| !used.contains(*subject));
+        Ok(self.purge(unused.cloned().collect(), version).await?)
     }
 
-    pub async fn purge(&self, subjects: Vec<String>, before: u64) -> Result<()> {
+    pub async fn purge(&self, subjects: Vec<String>, before: u64) -> Result<(), Trouble> {
         let (what, api) =
             (format!("trim `{}`", self.stream), format!("STREAM.PURGE.{}", self.stream));
         // To the server, a limit of 1 is no limit.

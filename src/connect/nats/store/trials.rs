@@ -6,7 +6,7 @@
 
 use serde_json::json;
 
-use super::super::link::{Link, unique_token};
+use super::super::link::{Link, Trouble, unique_token};
 use super::super::publish::Outgoing;
 use super::Result;
 use super::channel::Stream;
@@ -51,7 +51,8 @@ impl Trial {
         trial.cause = last.as_ref().and_then(|last| Some(last.headers.get(CAUSE)?.to_string()));
         let before = last.and_then(|last| serde_json::from_slice::<u32>(&last.payload).ok());
         trial.attempt = before.map_or(first, |before| before.saturating_add(1)).min(delivered);
-        trial.count(true).await.map(|()| trial)
+        trial.count(true).await?;
+        Ok(trial)
     }
 
     fn shelf(&self) -> Shelf<'_> {
@@ -60,7 +61,7 @@ impl Trial {
     }
 
     /// Stores the count with this attempt, or without it.
-    pub async fn count(&self, is_charged: bool) -> Result<()> {
+    pub async fn count(&self, is_charged: bool) -> Result<(), Trouble> {
         let count = (self.attempt - u32::from(!is_charged)).to_string();
         let mut message = Outgoing::new(self.subject.clone(), &unique_token(), count.into());
         if let Some(cause) = &self.cause {
@@ -71,9 +72,9 @@ impl Trial {
     }
 
     /// The message is gone.
-    pub async fn forget(&self) -> Result<()> {
+    pub async fn forget(&self) -> Result<(), Trouble> {
         let (Counts { link, stream, .. }, what) = (&self.counts, "forget a count");
         let (api, body) = (format!("STREAM.PURGE.{stream}"), json!({ "filter": self.subject }));
-        Ok(link.insist::<serde_json::Value>(what, &api, &body).await.map(drop)?)
+        link.insist::<serde_json::Value>(what, &api, &body).await.map(drop)
     }
 }

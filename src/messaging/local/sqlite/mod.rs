@@ -36,14 +36,15 @@ fn unavailable(error: std::io::Error) -> Error {
     Error::new(ErrorKind::Unavailable, error)
 }
 
-pub(super) async fn start(path: PathBuf, bells: AllBells) -> Result<Engine> {
+/// Also gives the file's canonical path.
+pub(super) async fn start(path: PathBuf, bells: AllBells) -> Result<(Engine, PathBuf)> {
     let place = format!("the store {path:?}");
     let (jobs, inbox) = mpsc::channel();
     let (reply, opened) = oneshot::channel();
     let its_place = place.clone();
     let work = move || match Worker::open(&path, its_place, bells) {
         Ok(worker) => {
-            drop(reply.send(Ok(())));
+            drop(reply.send(Ok(worker.owner.store.clone())));
             worker.serve(&inbox);
         }
         Err(error) => drop(reply.send(Err(error))),
@@ -52,7 +53,7 @@ pub(super) async fn start(path: PathBuf, bells: AllBells) -> Result<Engine> {
         Ok(_) => opened.await.unwrap_or_else(|_| Err(stopped())),
         Err(error) => Err(unavailable(error)),
     };
-    opened.map(|()| Engine::Sqlite(jobs)).map_err(|error| error.at(place))
+    opened.map(|file| (Engine::Sqlite(jobs), file)).map_err(|error| error.at(place))
 }
 
 struct Worker {

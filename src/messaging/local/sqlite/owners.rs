@@ -14,10 +14,17 @@ use super::rows::Rows;
 use crate::messaging::error::Result;
 use crate::messaging::local::rules;
 
+/// Which owner has which checkpoint name. A row counts only while its owner's is there, so the table
+/// holds nothing that lasts, and is no part of the format.
+const CLAIMS: &str = "CREATE TABLE IF NOT EXISTS claims (
+    pipeline TEXT PRIMARY KEY,
+    owner INTEGER NOT NULL
+) WITHOUT ROWID";
+
 pub(super) struct Owner {
     pub id: i64,
     /// Canonical, so that every process looks for the locks in one place.
-    store: PathBuf,
+    pub store: PathBuf,
     lock: Connection,
 }
 
@@ -31,6 +38,7 @@ impl Owner {
     /// The lock is held before the row can be seen.
     pub fn enrol(db: &Connection, store: PathBuf) -> Result<Self> {
         transaction(db, || {
+            db.execute(CLAIMS, []).or_store_error()?;
             db.execute("INSERT INTO owners DEFAULT VALUES", []).or_store_error()?;
             let id = db.last_insert_rowid();
             let lock = Connection::open(lock_path(&store, id)).or_store_error()?;
@@ -69,7 +77,7 @@ fn dismiss(rows: &mut Rows<'_>, store: &Path, owner: i64) -> Result<()> {
     std::fs::remove_file(lock_path(store, owner)).ok();
     transaction(rows.db, || {
         for reader in rows.column("SELECT id FROM readers WHERE owner = ?", [owner])? {
-            rules::detach(rows, reader)?;
+            rules::detach(rows, reader, false)?;
         }
         rows.execute("DELETE FROM owners WHERE id = ?", [owner])
     })

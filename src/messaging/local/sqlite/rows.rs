@@ -246,6 +246,21 @@ impl Tables for Rows<'_> {
         size.ok_or_else(|| missing("a message"))
     }
 
+    fn claim(&mut self, pipeline: &str) -> Result<bool> {
+        self.execute("DELETE FROM claims WHERE owner NOT IN (SELECT id FROM owners)", [])?;
+        self.execute("INSERT OR IGNORE INTO claims VALUES (?, ?)", (pipeline, self.owner))?;
+        Ok(self.db.changes() > 0)
+    }
+
+    fn has_claim(&mut self, pipeline: &str) -> Result<bool> {
+        let sql = "SELECT id FROM claims JOIN owners ON id = owner WHERE pipeline = ?";
+        Ok(self.column::<i64>(sql, [pipeline])? == [self.owner])
+    }
+
+    fn drop_claim(&mut self, pipeline: &str) -> Result<()> {
+        self.execute("DELETE FROM claims WHERE pipeline = ? AND owner = ?", (pipeline, self.owner))
+    }
+
     fn states(&mut self, pipeline: &str) -> Result<States> {
         let sql = "SELECT key, state, checksum FROM states WHERE pipeline = ?";
         let states = self.query(sql, [pipeline], |row| {
