@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use loom::thread;
 
+use crate::channel::{ByteBudget, Writer};
 use crate::harness::{end, explore, intake, pipe, recv, recv_to_end, send, wait};
 
 #[test]
@@ -50,5 +51,23 @@ fn a_new_reader_goes_on_in_the_middle_of_a_chunk() {
         assert_eq!(recv_to_end(&mut intake::<i32>(pipe.clone()).1), [2, 3]);
         writing.join().unwrap();
         assert_eq!(pipe.credit.depth(), 0);
+    });
+}
+
+#[test]
+fn a_writer_that_is_over_its_byte_budget_goes_on_once_enough_is_taken() {
+    explore(2, || {
+        let (pipe, _, mut reader) = pipe::<usize>(8);
+        let size_of = Arc::new(|items: &[usize]| items.iter().sum());
+        pipe.set_byte_budget(ByteBudget { bytes: 5, size_of, is_default: false });
+        let mut writer = Writer::new(Arc::clone(&pipe));
+        writer.chunk(vec![2, 3]);
+        let writing = thread::spawn(move || {
+            send(&mut writer, 9);
+            assert!(writer.credit().taken() >= 2, "a chunk's bytes come back with its last item");
+            end(&pipe);
+        });
+        assert_eq!(recv_to_end(&mut reader), [2, 3, 9]);
+        writing.join().unwrap();
     });
 }

@@ -63,6 +63,11 @@ pub fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
             fn __push(self, _values: &mut ::std::vec::Vec<#record::Value>) {
                 #(_values.push(::core::convert::Into::into(self.#members));)*
             }
+
+            #[inline]
+            fn __footprint(&self) -> usize {
+                0 #(+ #compiled::FieldType::__footprint(&self.#members))*
+            }
         }
     })
 }

@@ -42,7 +42,8 @@ pub struct Credit {
     overflow: AtomicUsize,
     /// 0 for none.
     byte_budget: AtomicUsize,
-    pub(super) bytes: AtomicUsize,
+    /// It is over that budget until this many items have been taken.
+    full_until: AtomicU64,
     /// A tap wants the next item.
     pub(super) sampled: AtomicBool,
     /// An input has it on lease.
@@ -114,13 +115,26 @@ impl Credit {
         self.byte_budget.store(bytes, Ordering::Relaxed);
     }
 
-    #[inline]
-    pub(super) fn has_options(&self) -> bool {
-        self.overflow.load(Ordering::Relaxed) | self.byte_budget() != 0
+    pub(super) fn set_full_until(&self, taken: u64) {
+        self.full_until.store(taken, Ordering::Relaxed);
     }
 
-    fn is_over_budget(&self) -> bool {
-        self.byte_budget() != 0 && self.bytes.load(Ordering::Relaxed) >= self.byte_budget()
+    /// Whether the producer does something other than wait when it is full.
+    #[inline]
+    pub(super) fn may_overflow(&self) -> bool {
+        self.overflow.load(Ordering::Relaxed) != 0
+    }
+
+    /// What a removed stage still holds must not wait for a slow consumer.
+    #[inline]
+    pub fn is_over_budget(&self) -> bool {
+        let until = self.full_until.load(Ordering::Relaxed);
+        until != 0 && self.taken() < until && !self.is_orphaned()
+    }
+
+    /// It would have room but for its byte budget.
+    pub fn is_full_of_bytes_alone(&self) -> bool {
+        self.is_over_budget() && self.room_in_items() > 0
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -212,15 +226,17 @@ impl Credit {
             0
         } else if self.overflow() != Overflow::Block {
             capacity
+        } else if self.is_over_budget() {
+            0
         } else {
-            let bound = capacity.max(self.stretch.load(Ordering::Relaxed));
-            // The size of the next item is not known, so under a budget each must ask.
-            let most = if self.byte_budget() == 0 {
-                capacity
-            } else {
-                usize::from(!self.is_over_budget())
-            };
-            bound.saturating_sub(self.depth()).min(most)
+            self.room_in_items()
         }
+    }
+
+    #[inline]
+    fn room_in_items(&self) -> usize {
+        let capacity = self.capacity();
+        let bound = capacity.max(self.stretch.load(Ordering::Relaxed));
+        bound.saturating_sub(self.depth()).min(capacity)
     }
 }

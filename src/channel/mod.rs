@@ -3,6 +3,7 @@
 //! `loom-tests` compiles this folder as it stands, so it may use `crate::sync` and std alone.
 
 mod bell;
+mod budget;
 mod credit;
 mod cycle;
 mod inlet;
@@ -20,6 +21,7 @@ mod waiter;
 mod writer;
 
 pub(crate) use bell::Bell;
+pub(crate) use budget::ByteBudget;
 pub(crate) use credit::{Credit, SIGNAL_LIMIT};
 pub(crate) use cycle::{Cycle, Membership};
 pub(crate) use inlet::{AnyInlet, Inlet, Refusal};

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
+use super::budget::{ByteBudget, Ledger};
 use super::credit::Credit;
 use super::packet::{Envelope, Origin, Packet};
-use super::policy::{Overflow, Scales};
+use super::policy::Overflow;
 use super::sampling::Sampler;
 use crate::sync::{Mutex, Ordering, Queue};
 
@@ -19,7 +20,7 @@ pub struct Pipe<T> {
     pub(super) returned: Mutex<Vec<Packet<T>>>,
     /// Takes the queue's place under `DropOldest`, where the writer must reach the oldest item.
     pub(super) shelf: Mutex<VecDeque<Packet<T>>>,
-    pub(super) scales: Mutex<Scales<T>>,
+    pub(super) accounts: Mutex<(Option<ByteBudget<T>>, Ledger)>,
     /// The memory of a used chunk, on its way back to the writer. With glibc, each large
     /// allocation also slows down the small ones that items make.
     pub(super) spare: Mutex<Vec<T>>,
@@ -49,7 +50,7 @@ impl<T> Pipe<T> {
             queue: Queue::new(),
             returned: Mutex::default(),
             shelf: Mutex::default(),
-            scales: Mutex::default(),
+            accounts: Mutex::default(),
             spare: Mutex::default(),
             bypassed: Mutex::default(),
             watermark: Mutex::default(),
@@ -103,6 +104,9 @@ pub trait AnyPipe: Any + Send + Sync {
     fn close(&self);
     /// The mean size of the items sent, if it has a byte budget.
     fn mean_item_size(&self) -> Option<u64>;
+    /// If it is full only by a budget that the user did not ask for, it stops counting what it
+    /// holds now. Returns whether that was so.
+    fn waive_default_budget(&self) -> bool;
     /// Gives `other` each option of this pipe that it has not been given itself.
     fn pass_options_to(&self, other: &PipeRef);
     /// Tells a later reader only of the passed signals whose origin is `wanted`.
@@ -125,7 +129,11 @@ impl<T: Send + 'static> AnyPipe for Pipe<T> {
     }
 
     fn mean_item_size(&self) -> Option<u64> {
-        self.scales.lock().mean()
+        self.accounts.lock().1.mean()
+    }
+
+    fn waive_default_budget(&self) -> bool {
+        Pipe::waive_default_budget(self)
     }
 
     fn pass_options_to(&self, other: &PipeRef) {

@@ -1,7 +1,4 @@
-//! The options of a pipe beyond its capacity. A pipe without any takes none of these paths.
-
-use std::collections::VecDeque;
-use std::sync::Arc;
+//! What a full pipe may do besides making its producer wait. Others take none of these paths.
 
 use super::packet::Packet;
 use super::pipe::Pipe;
@@ -22,29 +19,6 @@ pub enum Overflow {
     Fail,
 }
 
-pub type SizeOf<T> = Arc<dyn Fn(&T) -> usize + Send + Sync>;
-
-pub(super) struct Scales<T> {
-    size_of: Option<SizeOf<T>>,
-    /// Of the items in the pipe, oldest first.
-    sizes: VecDeque<usize>,
-    /// How many items have been weighed, and their sum.
-    weighed: (u128, u128),
-}
-
-impl<T> Scales<T> {
-    pub fn mean(&self) -> Option<u64> {
-        let (items, bytes) = self.weighed;
-        bytes.checked_div(items).map(|mean| mean as u64)
-    }
-}
-
-impl<T> Default for Scales<T> {
-    fn default() -> Self {
-        Self { size_of: None, sizes: VecDeque::new(), weighed: (0, 0) }
-    }
-}
-
 impl<T> Pipe<T> {
     /// Must be set before the reader's first use.
     pub fn set_overflow(&self, overflow: Overflow) {
@@ -59,26 +33,18 @@ impl<T> Pipe<T> {
         }
     }
 
-    pub fn set_byte_budget(&self, bytes: usize, size_of: SizeOf<T>) {
-        let mut scales = self.scales.lock();
-        scales.size_of = Some(size_of);
-        scales.sizes.resize(self.credit.depth(), 0);
-        self.credit.set_byte_budget(bytes);
-    }
-
     pub(super) fn adopt_options(&self, model: &Self) {
         model.credit.tally().inspect(|_| self.credit.expect_markers());
         if self.credit.overflow() == Overflow::Block {
             self.set_overflow(model.credit.overflow());
         }
-        let size_of = model.scales.lock().size_of.clone();
-        if let Some(size_of) = size_of.filter(|_| self.credit.byte_budget() == 0) {
-            self.set_byte_budget(model.credit.byte_budget(), size_of);
+        if let Some(budget) = model.byte_budget().filter(|_| self.credit.byte_budget() == 0) {
+            self.set_byte_budget(budget);
         }
     }
 
-    /// Sends one item under the pipe's options. Returns false if it was discarded.
-    pub(super) fn write_with_options(&self, item: T) -> bool {
+    /// Sends one item under the pipe's policy. Returns false if it was discarded.
+    pub(super) fn write_or_overflow(&self, item: T) -> bool {
         let credit = &self.credit;
         let overflow = credit.overflow();
         while overflow == Overflow::DropOldest && credit.is_full() && self.evict() {}
@@ -93,13 +59,9 @@ impl<T> Pipe<T> {
         if !credit.admit(1) {
             return false;
         }
-        let mut scales = self.scales.lock();
-        if let Some(size) = scales.size_of.as_ref().map(|size_of| size_of(&item)) {
-            scales.sizes.push_back(size);
-            scales.weighed = (scales.weighed.0 + 1, scales.weighed.1 + size as u128);
-            credit.bytes.fetch_add(size, Ordering::Relaxed);
+        if credit.byte_budget() != 0 {
+            self.charge(std::slice::from_ref(&item), (0, 0));
         }
-        drop(scales);
         self.push(Packet::Item(item));
         true
     }
@@ -112,13 +74,7 @@ impl<T> Pipe<T> {
         drop(shelf);
         self.credit.sent.0.store(self.credit.sent() - 1, Ordering::Release);
         self.credit.refuse(1);
-        self.release_bytes(1);
+        self.refund_oldest();
         true
-    }
-
-    pub(super) fn release_bytes(&self, items: usize) {
-        let sizes = &mut self.scales.lock().sizes;
-        let bytes = sizes.drain(..items.min(sizes.len())).fold(0, usize::wrapping_add);
-        self.credit.bytes.fetch_sub(bytes, Ordering::Relaxed);
     }
 }

@@ -118,7 +118,7 @@ impl<T> Reader<T> {
     /// Makes the next items ready, stopping at a signal or the end. Returns whether there are any.
     #[inline(always)]
     pub fn refill(&mut self) -> bool {
-        self.ready_fetched() || (self.credit().has_options() && self.ready_shelved())
+        self.ready_fetched() || (self.credit().may_overflow() && self.ready_shelved())
     }
 
     #[inline(never)]
@@ -167,9 +167,6 @@ impl<T> Reader<T> {
     #[inline]
     pub fn settle(&mut self) {
         let taken = self.readied - self.ready.len() as u64;
-        if self.credit().byte_budget() != 0 {
-            self.pipe.release_bytes((taken - self.credit().taken()) as usize);
-        }
         self.credit().taken.0.store(taken, Ordering::Release);
     }
 

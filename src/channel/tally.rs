@@ -69,10 +69,14 @@ impl Credit {
         self.orphaned.load(Ordering::Relaxed)
     }
 
+    /// Items that never entered the pipe. If it carries markers, they are among the items left.
+    pub fn items_refused(&self) -> u64 {
+        if self.tally().is_none() { self.refused() } else { 0 }
+    }
+
     /// The producer's loss: items that were refused, or were in the pipe when it closed.
     pub fn items_lost(&self) -> u64 {
-        // What a tallied pipe refuses is among the items left.
-        let refused = if self.tally().is_none() { self.refused() } else { 0 };
-        refused + if self.is_closed() && !self.is_orphaned() { self.items_left() } else { 0 }
+        let is_abandoned = self.is_closed() && !self.is_orphaned();
+        self.items_refused() + if is_abandoned { self.items_left() } else { 0 }
     }
 }

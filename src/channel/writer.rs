@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::SystemTime;
 
+use super::budget::SizeOf;
 use super::credit::Credit;
 use super::packet::{Envelope, Mark, Origin, Packet};
 use super::pipe::Pipe;
@@ -15,11 +16,19 @@ pub struct Writer<T> {
     pipe: Arc<Pipe<T>>,
     /// The last watermark, and how many items had been offered before it.
     last_mark: Option<(Mark, u64)>,
+    /// Under a byte budget.
+    size_of: Option<SizeOf<T>>,
+    /// How many of the next packet's items have been weighed, and their bytes.
+    weighed: (usize, usize),
+    /// The bytes at which the next packet should end.
+    allowance: usize,
 }
 
 impl<T> Writer<T> {
     pub fn new(pipe: Arc<Pipe<T>>) -> Self {
-        Self { pipe, last_mark: None }
+        let budget = (pipe.credit.byte_budget() != 0).then(|| pipe.byte_budget()).flatten();
+        let size_of = budget.map(|budget| budget.size_of);
+        Self { pipe, last_mark: None, size_of, weighed: (0, 0), allowance: 0 }
     }
 
     #[inline]
@@ -37,14 +46,30 @@ impl<T> Writer<T> {
         if room == 0 { Poll::Pending } else { Poll::Ready(room) }
     }
 
+    /// Whether the pipe has a byte budget, for which it should see a chunk while that is filled.
+    #[inline]
+    pub fn weighs(&self) -> bool {
+        self.size_of.is_some()
+    }
+
+    /// Weighs what is new in `items`, which must begin the next packet. Returns whether more fit.
+    #[inline]
+    pub fn weigh_ahead(&mut self, items: &[T]) -> bool {
+        let Some(size_of) = &self.size_of else { return true };
+        let (count, bytes) = self.weighed;
+        self.weighed = (items.len(), bytes.saturating_add(size_of(&items[count..])));
+        self.weighed.1 < self.allowance
+    }
+
     /// Returns false if the item was discarded.
     #[inline]
     pub fn item(&mut self, item: T) -> bool {
         self.pipe.show(std::slice::from_ref(&item));
-        if self.credit().has_options() {
-            return self.pipe.write_with_options(item);
+        if self.credit().may_overflow() {
+            self.account(&[]);
+            return self.pipe.write_or_overflow(item);
         }
-        let admitted = self.credit().admit(1);
+        let admitted = self.admit(std::slice::from_ref(&item));
         if admitted {
             self.pipe.push(Packet::Item(item));
         }
@@ -53,12 +78,32 @@ impl<T> Writer<T> {
 
     pub fn chunk(&mut self, items: Vec<T>) {
         self.pipe.show(&items);
-        if self.credit().has_options() {
+        if self.credit().may_overflow() {
+            self.account(&[]);
             for item in items {
-                self.pipe.write_with_options(item);
+                self.pipe.write_or_overflow(item);
             }
-        } else if !items.is_empty() && self.credit().admit(items.len()) {
+        } else if !items.is_empty() && self.admit(&items) {
             self.pipe.push(Packet::Chunk(Box::new(items)));
+        }
+    }
+
+    #[inline]
+    fn admit(&mut self, items: &[T]) -> bool {
+        let admitted = self.credit().admit(items.len());
+        if self.credit().byte_budget() != 0 {
+            self.account(if admitted { items } else { &[] });
+        }
+        admitted
+    }
+
+    /// Charges the budget for a packet, and begins the next.
+    #[inline(never)]
+    fn account(&mut self, admitted: &[T]) {
+        let weighed = std::mem::take(&mut self.weighed);
+        self.allowance = self.pipe.largest_chunk();
+        if !admitted.is_empty() {
+            self.allowance = self.allowance.min(self.pipe.charge(admitted, weighed));
         }
     }
 

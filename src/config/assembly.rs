@@ -142,7 +142,6 @@ impl Prepared {
         Error::unless_empty(self.check_files(&new.units))?;
         self.route(p, old, &mut new);
         self.connect(p, old, &new);
-        super::payloads::bound(p);
         Ok((new, ends))
     }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::each::{Each, Rejected};
+use super::footprint::Footprint;
 use super::gpu_chains::Chain;
 use super::resources::Resources;
 use super::yaml::Source;
@@ -139,15 +140,15 @@ impl<'a> Build<'a> {
     }
 
     /// Adds a sync stage that calls `handle` for each item, and sends what that rejects to `errors`.
-    pub fn each<T: Send + 'static, U: Send + 'static>(
+    pub fn each<T: Footprint + Send + 'static, U: Footprint + Send + 'static>(
         &mut self,
         flow: Flow<T>,
         handle: impl FnMut(T, &mut Output<U>) -> Result<(), Rejected> + Send + 'static,
     ) -> Flow<U> {
         let ports = self.pipeline.add_unnamed("each", Each::new(self.name(), handle));
-        flow.to(ports.input);
+        flow.bounded_in_bytes().to(ports.input);
         self.errors(ports.errors);
-        ports.out
+        ports.out.bounded_in_bytes()
     }
 
     /// The whole of a stage that is [`each`](Self::each) from `in` to `out`. What it emits inherits

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::LazyLock;
 
+use crate::config::footprint::Footprint;
 use crate::prelude::*;
 use crate::record::{Names, Record, Text, Value};
 use crate::stage::ItemOrigin;
@@ -45,6 +46,12 @@ impl Rejected {
             LazyLock::new(|| Names::new(["stage", "error", "record"]).unwrap_or_default());
         let Rejection { error, record, origin, .. } = *self.0;
         NAMES.record(vec![stage.clone().into(), error.into(), record]).with_origin(origin)
+    }
+}
+
+impl Footprint for Rejected {
+    fn footprint(&self) -> usize {
+        self.0.error.footprint() + self.0.record.footprint()
     }
 }
 

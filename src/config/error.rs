@@ -4,6 +4,7 @@ use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
+use super::printable;
 use super::suggest::suggestion;
 use super::yaml::Span;
 
@@ -110,18 +111,20 @@ impl fmt::Display for Problem {
         let Details { message, help, span, stage, .. } = &*self.0;
         let title =
             stage.as_ref().map_or(message.clone(), |stage| format!("stage `{stage}`: {message}"));
+        let title = printable(title);
         let snippet = span.as_ref().map(|span| {
             let text = span.text();
             let first_line =
                 span.range.start..span.range.start + text.find('\n').unwrap_or(text.len());
             let mark = AnnotationKind::Primary.span(first_line);
             Snippet::source(super::secrets::masked(&span.source.text))
-                .path(&span.source.name)
+                .path(printable(&span.source.name))
                 .annotation(mark)
         });
         let group = Group::with_title(Level::ERROR.primary_title(&title)).elements(snippet);
-        let group = group.elements(help.iter().map(|help| Level::HELP.message(help)));
-        f.write_str(&Renderer::plain().render(&[group]))
+        let group = group.elements(help.iter().map(|help| Level::HELP.message(printable(help))));
+        let lines: Vec<_> = Renderer::plain().render(&[group]).lines().map(printable).collect();
+        f.write_str(&lines.join("\n"))
     }
 }
 

@@ -1,5 +1,7 @@
 //! The options of a whole pipeline, and those that every stage has.
 
+use std::num::NonZeroUsize;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -28,6 +30,9 @@ pub(super) struct PipelineSettings {
     pub fusion: Fusion,
     /// How many records a pipe holds. The default is 1,024.
     pub capacity: Option<usize>,
+    /// About how many bytes of records a pipe holds. The default is 4 MiB, and more for a pipe with
+    /// a large `capacity` or an `overflow`.
+    pub pipe_bytes: Option<NonZeroUsize>,
     /// How many records may wait in the pipe that closes a loop. The default is 100,000.
     pub loop_limit: Option<usize>,
     /// The time between checkpoints. The default is a second.
@@ -38,6 +43,8 @@ impl PipelineSettings {
     /// An empty pipeline that has them.
     pub fn pipeline(&self) -> Pipeline {
         let p = Pipeline::new().fusion(self.fusion.into());
+        p.draft.lock().settings.pipe_bytes = self.pipe_bytes.map(NonZeroUsize::get);
+        super::footprint::bound_pipes_of_records(&p);
         let p = self.capacity.into_iter().fold(p, Pipeline::capacity);
         let p = self.loop_limit.into_iter().fold(p, Pipeline::loop_limit);
         self.checkpoint_interval.iter().map(|it| it.0).fold(p, Pipeline::checkpoint_interval)

@@ -73,9 +73,10 @@ impl Error {
         &self.0.stuck
     }
 
-    /// How many items were left in pipes, read ahead by a [`Feed`](crate::Feed), or
-    /// [held by a stage](crate::StageContext::count_undelivered). Those that a
-    /// [`Receiver`](crate::Receiver) can still read are not counted.
+    /// How many items were left in pipes, read ahead by a [`Feed`](crate::Feed), in the hand of a
+    /// cancelled handler, or [held by a stage](crate::StageContext::count_undelivered), as in a
+    /// part batch or a call that is being retried. A batch that has left its stage is one item.
+    /// Those that a [`Receiver`](crate::Receiver) can still read are not counted.
     pub fn undelivered(&self) -> u64 {
         self.0.undelivered
     }

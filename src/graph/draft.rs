@@ -39,9 +39,9 @@ pub(crate) enum Body {
 pub(crate) struct Settings {
     pub fusion: Fusion,
     pub capacity: usize,
-    /// The user has set `capacity`.
+    /// In place of the size that each default byte budget would have.
     #[cfg_attr(not(feature = "config"), allow(dead_code))]
-    pub is_capacity_chosen: bool,
+    pub pipe_bytes: Option<usize>,
     pub loop_limit: usize,
     pub checkpoint_interval: Duration,
     /// False for a trial: no source acknowledges, and no state is stored.
@@ -53,7 +53,7 @@ impl Default for Settings {
         Self {
             fusion: Fusion::default(),
             capacity: 1024,
-            is_capacity_chosen: false,
+            pipe_bytes: None,
             loop_limit: 100_000,
             checkpoint_interval: Duration::from_secs(1),
             commits: true,
@@ -87,7 +87,6 @@ impl Draft {
             checkpointing: Default::default(),
             live: false,
             aligns_raised: false,
-            sends_payloads: false,
             faults: Vec::new(),
         };
         self.topology.nodes.insert(id, node);

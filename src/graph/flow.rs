@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::{Composite, Configure, Ends, Pipeline, PortId, StageRef};
-use crate::channel::{Overflow, Pipe};
+use crate::channel::{ByteBudget, Overflow, Pipe};
 
 /// An output of `T` that is yet to be connected.
 ///
@@ -106,7 +106,7 @@ impl<T: Send + 'static> Flow<T> {
     /// Bounds this output's pipe in bytes, as measured by `size_of`, as well as in items.
     ///
     /// The pipe is full once it holds `bytes`, so the last item may reach past the budget, and one
-    /// larger than the budget still passes. Items then travel one by one, not in chunks.
+    /// larger than the budget still passes. Small items still travel in chunks, if they own memory.
     pub fn byte_budget(
         self,
         bytes: usize,
@@ -115,7 +115,10 @@ impl<T: Send + 'static> Flow<T> {
         if bytes == 0 {
             self.stage.fault("`byte_budget` must be at least 1");
         }
-        self.pipe().inspect(|pipe| pipe.set_byte_budget(bytes, Arc::new(size_of)));
+        let size_of =
+            Arc::new(move |items: &[T]| items.iter().map(&size_of).fold(0, usize::saturating_add));
+        let budget = ByteBudget { bytes: bytes.max(1), size_of, is_default: false };
+        self.pipe().inspect(|pipe| pipe.set_byte_budget(budget));
         self
     }
 

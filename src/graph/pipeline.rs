@@ -63,7 +63,6 @@ impl Pipeline {
     #[must_use]
     pub fn capacity(self, items: usize) -> Self {
         let mut draft = self.draft.lock();
-        draft.settings.is_capacity_chosen = true;
         draft.settings.capacity = items;
         for (_, output) in draft.topology.outputs() {
             output.pipe.credit().set_capacity(output.capacity.unwrap_or(items));

@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Weak};
 
-use super::{Checkpointing, ReplicaSet};
+use super::{Checkpointing, ReplicaSet, Settings};
 use crate::channel::{Intake, Origin, Pipe, PipeRef, Socket, Witness};
 use crate::error::Fault;
 use crate::stage::{Extent, OnError, Placement, Role, Slot};
@@ -29,6 +29,8 @@ pub(crate) struct Topology {
     /// How many stages have been named after each scope and kind.
     pub unnamed: HashMap<String, usize>,
     pub variables: super::Variables,
+    /// For some item types, what gives a pipe its byte budget when a graph is committed.
+    pub default_budgets: HashMap<TypeId, fn(&PipeRef, &Settings)>,
     pub next_id: StageId,
 }
 
@@ -62,9 +64,6 @@ pub(crate) struct Node {
     pub live: bool,
     /// As a join, it holds lanes back for raised signals as it does for injected ones.
     pub aligns_raised: bool,
-    /// Its items may hold images or arrays.
-    #[cfg_attr(not(feature = "config"), allow(dead_code))]
-    pub sends_payloads: bool,
     /// Mistakes in the calls that added or configured it.
     pub faults: Vec<String>,
 }

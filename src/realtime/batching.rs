@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::Pool;
 use crate::StageResult;
+use crate::stages::HeldBytes;
 use crate::stages::{all_of, at_least_one};
 
 /// What happens to an item that can no longer meet its deadline.
@@ -62,6 +63,8 @@ pub struct Batching<T> {
     pub(super) cost: Duration,
     pub(super) overload: Overload,
     pub(super) backlog: usize,
+    /// Of the backlog.
+    pub(crate) bytes: HeldBytes<T>,
     pub(super) pool: Pool,
     pub(super) arrival: Option<Arrival<T>>,
     pub(super) observer: Option<Box<dyn FnMut(Timing) + Send>>,
@@ -77,6 +80,7 @@ impl<T> Batching<T> {
             cost: Duration::ZERO,
             overload: Overload::default(),
             backlog: size.saturating_mul(2).max(1024),
+            bytes: HeldBytes::default(),
             pool: Pool::default(),
             arrival: None,
             observer: None,

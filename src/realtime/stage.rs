@@ -20,13 +20,14 @@ use crate::sync::{AtomicBool, Ordering};
 /// An item whose result has not been sent.
 struct Owed<U> {
     arrival: Instant,
+    bytes: usize,
     fate: Option<Fate<U>>,
     _hold: Hold,
 }
 
 #[derive(Stage)]
 #[stage(on_validate = validate, on_start = start, before_signal = drain, on_finish = drain)]
-#[stage(checkpoints = holds)]
+#[stage(on_close = close, checkpoints = holds)]
 struct Realtime<T: Send + 'static, U: Send + 'static> {
     #[input(on_item)]
     input: Input<T>,
@@ -76,13 +77,14 @@ impl<T: Send + 'static, U: Send + 'static> Realtime<T, U> {
         let now = Instant::now();
         let arrival = self.options.arrival.as_mut().map_or(now, |of| of(&item).min(now));
         let number = self.first + self.owed.len() as u64;
-        self.owed.push_back(Owed { arrival, fate: None, _hold: self.cx.hold() });
-        if self.owed.len() >= self.options.backlog {
+        let bytes = self.options.bytes.add(&item);
+        self.owed.push_back(Owed { arrival, bytes, fate: None, _hold: self.cx.hold() });
+        if self.owed.len() >= self.options.backlog || self.options.bytes.is_full() {
             self.input.pause();
         }
         let is_full = self.open.push(Numbered { number, arrival, item }, arrival);
         match self.open.due() {
-            Some(due) if !is_full => self.timer.at(due),
+            Some(due) if !is_full && !self.options.bytes.is_full() => self.timer.at(due),
             _ => self.release(),
         }
         Ok(())
@@ -111,8 +113,13 @@ impl<T: Send + 'static, U: Send + 'static> Realtime<T, U> {
                 self.out.emit(result);
             }
             self.first += 1;
-            self.owed.pop_front().into_iter().for_each(|owed| self.account(owed.arrival, shed));
-            self.input.resume();
+            if let Some(owed) = self.owed.pop_front() {
+                self.options.bytes.release(owed.bytes);
+                self.account(owed.arrival, shed);
+            }
+            if !self.options.bytes.is_full() {
+                self.input.resume();
+            }
         }
         Ok(())
     }
@@ -145,10 +152,11 @@ impl<T: Send + 'static, U: Send + 'static> Realtime<T, U> {
             self.on_done(done)?;
         }
         // Any still owed have no reader, so the stage is about to stop.
-        if !self.owed.is_empty() {
-            self.cx.count_dropped(std::mem::take(&mut self.owed).len() as u64);
-            self.results = Feed::default();
-        }
+        Ok(())
+    }
+
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.owed.len() as u64);
         Ok(())
     }
 }

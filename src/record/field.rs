@@ -2,6 +2,10 @@
 
 use super::{Names, Record, Text, Value};
 
+/// A `Field` keeps a copy of the names that it has changed. A stage may have one for each column,
+/// so more names than this are changed in place, and looked up each time.
+const MOST_KEPT: usize = 1024;
+
 /// A field's name, and where it was in the last record.
 ///
 /// While records share their [`Names`] it compares no text, and those that it adds the field to, or
@@ -38,8 +42,8 @@ impl Field {
 
     #[cold]
     fn look_up(&mut self, names: &Names) {
-        (self.seen, self.position, self.toggled) =
-            (names.clone(), names.position(&self.name), None);
+        (self.position, self.toggled) = (names.position(&self.name), None);
+        self.seen = if names.len() <= MOST_KEPT { names.clone() } else { Names::default() };
     }
 
     /// Its value in `record`.
@@ -63,7 +67,7 @@ impl Field {
         if let Some(position) = self.position(record) {
             return Some(std::mem::replace(&mut record.values[position], value));
         }
-        record.names = self.toggled();
+        self.toggle(&mut record.names);
         record.values.push(value);
         None
     }
@@ -71,20 +75,21 @@ impl Field {
     /// Takes it out.
     pub fn remove(&mut self, record: &mut Record) -> Option<Value> {
         let position = self.position(record)?;
-        record.names = self.toggled();
+        self.toggle(&mut record.names);
         Some(record.values.remove(position))
     }
 
-    fn toggled(&mut self) -> Names {
-        let toggle = || {
-            let mut names = self.seen.clone();
-            match self.position {
-                Some(position) => drop(names.edit().remove(position)),
-                None => names.edit().push(self.name.clone()),
-            }
-            names
-        };
-        self.toggled.get_or_insert_with(toggle).clone()
+    /// Adds it to the `names` that were last looked in, or takes it out.
+    fn toggle(&mut self, names: &mut Names) {
+        if let Some(toggled) = &self.toggled {
+            return *names = toggled.clone();
+        }
+        let is_kept = self.seen.is_same(names);
+        match self.position {
+            Some(position) => names.remove(position),
+            None => names.push(self.name.clone()),
+        }
+        self.toggled = is_kept.then(|| names.clone());
     }
 }
 

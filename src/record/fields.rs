@@ -1,86 +1,10 @@
-//! A record, and the names that records of one shape share.
+//! A record.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::ops::Deref;
-use std::sync::Arc;
 
-use super::{Text, Value};
+use super::{Names, Text, Value};
 use crate::stage::ItemOrigin;
-
-/// The names of a record's fields, in order and all different. Clones share them, so making many
-/// records from one `Names` costs one allocation each. It derefs to a slice.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Names(Arc<Vec<Text>>);
-
-/// The error of [`Names::new`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RepeatedName(Text);
-
-impl RepeatedName {
-    /// The first name that is there twice.
-    pub fn name(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Display for RepeatedName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}` is there twice", self.0)
-    }
-}
-
-impl std::error::Error for RepeatedName {}
-
-impl Names {
-    /// The names of a record's fields, in order.
-    ///
-    /// # Errors
-    ///
-    /// A name is there twice.
-    pub fn new(names: impl IntoIterator<Item: Into<Text>>) -> Result<Self, RepeatedName> {
-        let names: Vec<Text> = names.into_iter().map(Into::into).collect();
-        let mut seen = HashSet::with_capacity(names.len());
-        if let Some(repeated) = names.iter().find(|name| !seen.insert(*name)) {
-            return Err(RepeatedName(repeated.clone()));
-        }
-        Ok(Self(Arc::new(names)))
-    }
-
-    /// A record with these names. Values beyond them are left out, and missing ones are null.
-    #[inline]
-    pub fn record(&self, mut values: Vec<Value>) -> Record {
-        if values.len() != self.len() {
-            values.resize(self.len(), Value::Null);
-        }
-        Record { names: self.clone(), values, origin: ItemOrigin::default() }
-    }
-
-    /// Where the name is.
-    #[inline]
-    pub fn position(&self, name: &str) -> Option<usize> {
-        self.iter().position(|known| **known == *name)
-    }
-
-    #[inline]
-    pub(crate) fn is_same(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-
-    pub(super) fn edit(&mut self) -> &mut Vec<Text> {
-        Arc::make_mut(&mut self.0)
-    }
-}
-
-impl Deref for Names {
-    type Target = [Text];
-
-    #[inline]
-    fn deref(&self) -> &[Text] {
-        &self.0
-    }
-}
 
 /// Named values, in order. It displays as JSON. Two records are equal only if their order is too.
 ///
@@ -162,15 +86,24 @@ impl Record {
         if let Some(old) = self.get_mut(name) {
             return *old = value.into();
         }
-        self.names.edit().push(name.into());
+        self.names.push(name.into());
         self.values.push(value.into());
     }
 
     /// Takes a field out. The others keep their order.
     pub fn remove(&mut self, name: &str) -> Option<Value> {
         let position = self.names.position(name)?;
-        self.names.edit().remove(position);
+        self.names.remove(position);
         Some(self.values.remove(position))
+    }
+
+    /// Takes out the fields at many positions in one pass.
+    #[cfg(feature = "script")]
+    pub(crate) fn remove_at(&mut self, positions: &std::collections::HashSet<usize>) {
+        let fields = self.names.iter().cloned().zip(std::mem::take(&mut self.values)).enumerate();
+        let kept = fields.filter(|(at, _)| !positions.contains(at)).map(|(_, field)| field);
+        let (names, values): (Vec<_>, _) = kept.unzip();
+        (self.names, self.values) = (Names::new(names).unwrap_or_default(), values);
     }
 }
 

@@ -13,10 +13,12 @@ mod arrays;
 mod encoding;
 mod field;
 mod fields;
+mod names;
 mod text;
 mod value;
 
 pub use field::Field;
-pub use fields::{Names, Record, RepeatedName};
+pub use fields::Record;
+pub use names::{Names, RepeatedName};
 pub use text::Text;
 pub use value::Value;

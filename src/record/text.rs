@@ -18,6 +18,11 @@ impl Text {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    #[inline]
+    pub(crate) fn heap_bytes(&self) -> usize {
+        if self.0.is_heap_allocated() { self.len() } else { 0 }
+    }
 }
 
 impl Deref for Text {

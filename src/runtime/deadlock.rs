@@ -4,6 +4,9 @@
 //! in one of the stage's pipes, then nothing but those pipes can wake it, and it is *parked*. A
 //! timeout or a socket keeps a clone elsewhere, so such a wait is never reported. When every stage
 //! that a parked stage waits for is parked too, and so on, none can ever run. No timer is needed.
+//!
+//! A byte budget that the user did not ask for gives way instead. It does so even if a stage could
+//! be woken from elsewhere, since that may be a timer which frees no pipe.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -24,8 +27,10 @@ struct Watched {
     name: String,
     bell: Arc<Bell>,
     ends: Vec<PipeEnd>,
-    /// The bell's count when the stage parked. Any ring since has made `waits` void.
+    /// The bell's count when the stage began to wait for a pipe. Any ring since has made `waits` void.
     parked_at: Option<u64>,
+    /// Nothing but those pipes can wake it.
+    only_pipes: bool,
     /// Indices into `ends`.
     waits: Vec<usize>,
 }
@@ -44,8 +49,11 @@ impl PipeEnd {
     }
 
     fn describe(&self) -> String {
-        if self.writes {
-            format!("`{}` is full (capacity {})", self.name, self.pipe.credit().capacity())
+        let credit = self.pipe.credit();
+        if self.writes && credit.is_full_of_bytes_alone() {
+            format!("`{}` is full (byte budget {})", self.name, credit.byte_budget())
+        } else if self.writes {
+            format!("`{}` is full (capacity {})", self.name, credit.capacity())
         } else {
             format!("`{}` is starved", self.name)
         }
@@ -92,7 +100,8 @@ impl Detector {
         });
         let ends = reads.map(|from| end(from, false, from.stage)).chain(writes).collect();
         let (name, bell) = (node.name.clone(), Arc::clone(bell));
-        self.stages.lock().insert(id, Watched { name, bell, ends, parked_at: None, waits: vec![] });
+        let (parked_at, only_pipes, waits) = Default::default();
+        self.stages.lock().insert(id, Watched { name, bell, ends, parked_at, only_pipes, waits });
     }
 
     /// Called after a poll with `waker`, made from `probe`, returned `Pending`. `rings` is the
@@ -110,15 +119,19 @@ impl Detector {
         stage.waits.clear();
         stage.waits.extend((0..stage.ends.len()).filter(|&i| stage.ends[i].waiter().holds(waker)));
         let ours = 2; // `probe` and `waker`
-        let only_pipes = Arc::strong_count(probe) == ours + stage.waits.len();
+        stage.only_pipes = Arc::strong_count(probe) == ours + stage.waits.len();
         // A waker rings before it is dropped: this makes the ring of any dropped one visible.
         std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
-        stage.parked_at = (only_pipes && !stage.waits.is_empty()).then_some(rings);
-        knot(&stages, id).map(|knot| report(&stages, &knot))
+        stage.parked_at = (!stage.waits.is_empty()).then_some(rings);
+        let knot = knot(&stages, id)?;
+        let members = || knot.iter().map(|id| &stages[id]);
+        let ends = members().flat_map(|stage| stage.waits.iter().map(|&end| &stage.ends[end]));
+        let waived = ends.filter(|end| end.writes && end.pipe.waive_default_budget()).count();
+        (waived == 0 && members().all(|stage| stage.only_pipes)).then(|| report(&stages, &knot))
     }
 }
 
-/// All that `start` waits for, directly or not, if none of it can run.
+/// All that `start` waits for, directly or not, if all of it waits for pipes.
 fn knot(stages: &HashMap<StageId, Watched>, start: StageId) -> Option<HashSet<StageId>> {
     let parked = |id| stages.get(&id).filter(|stage| stage.parked_at == Some(stage.bell.rings()));
     let peers = |id| parked(id).map(|stage| stage.waits.iter().map(|&end| stage.ends[end].peer));

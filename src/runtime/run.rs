@@ -70,8 +70,9 @@ pub(super) struct State {
     pub unstarted: HashSet<StageId>,
     /// The root cause.
     pub error: Option<Error>,
-    /// The pipes between stages that were still open at the error.
-    pub interrupted: Vec<PipeRef>,
+    /// The pipes between stages that were still open at the error, and what each had
+    /// [refused](crate::channel::Credit::items_refused) by then.
+    pub interrupted: Vec<(PipeRef, u64)>,
     pub deadline: Option<Instant>,
     pub launched: bool,
     /// It has succeeded, and is publishing.
@@ -193,7 +194,8 @@ impl Run {
         let interrupted = (state.nodes())
             .filter(|(node, _)| node.kind != NodeKind::Receiver)
             .flat_map(|(node, _)| node.inputs.iter().flat_map(|input| input.socket.pipes()))
-            .filter(|pipe| !pipe.credit().is_closed());
+            .filter(|pipe| !pipe.credit().is_closed())
+            .map(|pipe| (Arc::clone(&pipe), pipe.credit().items_refused()));
         state.interrupted = interrupted.collect();
         self.ending.announce_failure(&error);
         state.error = Some(error);

@@ -101,8 +101,12 @@ impl Drop for Supervisor {
             drop(self.run.checkpoints.release());
         }
         let state = self.run.state.lock();
-        let in_pipes: u64 = state.interrupted.iter().map(|pipe| pipe.credit().items_left()).sum();
-        let undelivered = in_pipes + self.run.lost_in_stages.load(Ordering::Relaxed);
+        // A slice that was under way may have sent to a pipe that the abort had closed.
+        let in_pipes = state.interrupted.iter().map(|(pipe, refused_before)| {
+            pipe.credit().items_left() + pipe.credit().items_refused() - refused_before
+        });
+        let in_stages = self.run.lost_in_stages.load(Ordering::Relaxed);
+        let undelivered = in_pipes.fold(in_stages, u64::saturating_add);
         let result = state.error.clone().map_or(Ok(()), |error| {
             let blocked = std::mem::take(&mut self.blocked);
             Err(error.with_undelivered(undelivered).with_stuck("still blocking a thread", blocked))

@@ -41,8 +41,8 @@ pub struct StageCell {
     pub(crate) blame: Mutex<Option<String>>,
     /// Names the stages that checkpoints pass together with it. It is 0 if none pass.
     pub(crate) part: AtomicUsize,
-    /// Items that it had taken in and not passed on when it ended.
-    pub(crate) undelivered: AtomicU64,
+    /// Items that it had taken in and not passed on when it ended, if it has said.
+    pub(crate) undelivered: Mutex<Option<u64>>,
     pub(crate) errors: AtomicU64,
     /// What the stage itself let go; its pipes count the rest.
     pub(crate) dropped: AtomicU64,

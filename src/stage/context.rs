@@ -83,8 +83,12 @@ impl StageContext {
     /// For `on_close`: says how many items the stage has taken in and will never pass on. They count
     /// in its [`dropped`](crate::StageSummary::dropped), and after a failure or an abort in
     /// [`undelivered`](crate::Error::undelivered).
+    ///
+    /// A stage that calls it must include the item whose async handler was cancelled, which is
+    /// otherwise counted for it.
     pub fn count_undelivered(&self, items: u64) {
-        self.cell.undelivered.fetch_add(items, Ordering::Relaxed);
+        let counted = &mut *self.cell.undelivered.lock();
+        *counted = Some(counted.unwrap_or(0).saturating_add(items));
     }
 
     /// Says that the stage holds work that it will send later, until the [`Hold`] is dropped.

@@ -123,6 +123,17 @@ impl<T> Feed<T> {
         Self { items_in: Some(items_in), ..self }
     }
 
+    /// How many items its source has still to give, if that is known.
+    pub(crate) fn unread(&self) -> Option<usize> {
+        let (least, most) = match &self.source {
+            Source::Iter(items) => items.size(),
+            Source::Stream(items) => items.size_hint(),
+            Source::Channel(_) => return None,
+            Source::Exhausted | Source::Unset => return Some(0),
+        };
+        most.filter(|most| *most == least)
+    }
+
     /// Gives it an empty vector to read ahead into, once its last chunk has been taken whole.
     pub(crate) fn reuse(&mut self, memory: Vec<T>) {
         debug_assert!(self.ready.is_empty() && memory.is_empty());

@@ -2,9 +2,11 @@
 //!
 //! During a slice of a plain handler it *buffers*, and the runtime sends the buffer as one chunk.
 //! At all other times `buffer` has no capacity, so `emit` needs one comparison to tell the two.
+//! Under a byte budget it weighs each item as it is buffered, and ends the slice when no more fit.
 
 use std::fmt;
 use std::future::poll_fn;
+use std::mem::needs_drop;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::SystemTime;
@@ -25,6 +27,8 @@ pub struct Output<T> {
     /// Room in the pipe when last asked, less what has been written since.
     room: usize,
     buffering: bool,
+    /// It is buffering for a pipe that has a byte budget.
+    weighing: bool,
     /// The buffer between slices.
     spare: Vec<T>,
     last_chunk: usize,
@@ -51,6 +55,10 @@ impl<T> Output<T> {
             self.buffer.push(item);
         } else {
             self.write(item);
+        }
+        // Loops over items that own no memory are compiled without this, so they still vectorise.
+        if needs_drop::<T>() && self.weighing {
+            self.weigh();
         }
     }
 
@@ -131,15 +139,17 @@ impl<T> Output<T> {
         self.emit(item);
     }
 
+    /// How many items may be emitted as a chunk, with no look at each.
     pub(super) fn slice_room(&self) -> usize {
-        self.room
+        if self.weighing { 0 } else { self.room }
     }
 
     /// Like [`emit`](Self::emit) for each.
     #[cfg(feature = "config")]
     pub(crate) fn emit_all(&mut self, mut items: Vec<T>) {
         if self.buffering {
-            return self.buffer.append(&mut items);
+            self.buffer.append(&mut items);
+            return self.weigh();
         }
         items.into_iter().for_each(|item| self.emit(item));
     }
@@ -174,8 +184,25 @@ impl<T> Output<T> {
             self.buffer.push(item);
             return true;
         }
-        self.room = self.room.saturating_sub(1);
-        self.link.as_mut().is_some_and(|link| link.writer.item(item))
+        let is_sent = self.link.as_mut().is_some_and(|link| link.writer.item(item));
+        self.spend_room(1);
+        is_sent
+    }
+
+    #[inline]
+    fn weigh(&mut self) {
+        if self.link.as_mut().is_some_and(|link| !link.writer.weigh_ahead(&self.buffer)) {
+            self.room = 0;
+        }
+    }
+
+    /// For after `items` have been written.
+    #[inline]
+    fn spend_room(&mut self, items: usize) {
+        let is_over =
+            |link: &Link<T>| link.writer.weighs() && link.writer.credit().is_over_budget();
+        let is_full = self.link.as_ref().is_some_and(is_over);
+        self.room = if is_full { 0 } else { self.room.saturating_sub(items) };
     }
 
     #[cold]
@@ -192,6 +219,7 @@ impl<T> Default for Output<T> {
             buffer: Vec::new(),
             room: 0,
             buffering: false,
+            weighing: false,
             spare: Vec::new(),
             last_chunk: 0,
             sends: 0,
@@ -230,6 +258,10 @@ impl<T: Send + 'static> AnyOutput for Output<T> {
         self.room = self.pipe_room().min(LONGEST_CHUNK);
         if let Some(expected) = buffered {
             self.buffering = true;
+            self.weighing = self.link.as_ref().is_some_and(|link| link.writer.weighs());
+            if self.weighing && !needs_drop::<T>() {
+                self.room = self.room.min(1);
+            }
             self.buffer = std::mem::take(&mut self.spare);
             self.buffer.reserve(expected.max(2 * self.last_chunk).min(self.room).max(1));
         }
@@ -240,12 +272,12 @@ impl<T: Send + 'static> AnyOutput for Output<T> {
             return;
         }
         let mut buffer = std::mem::take(&mut self.buffer);
-        self.last_chunk = buffer.len();
-        self.room = self.room.saturating_sub(buffer.len());
+        (self.last_chunk, self.weighing) = (buffer.len(), false);
         let Some(Link { writer, .. }) = &mut self.link else { return };
         if buffer.len() > 1 && buffer.len() >= buffer.capacity() / 4 {
             self.spare = writer.spare();
-            return writer.chunk(buffer);
+            writer.chunk(buffer);
+            return self.spend_room(self.last_chunk);
         }
         // A few items do not take a large allocation with them.
         if buffer.len() > 1 {
@@ -256,6 +288,7 @@ impl<T: Send + 'static> AnyOutput for Output<T> {
             writer.item(item);
         }
         self.spare = buffer;
+        self.spend_room(self.last_chunk);
     }
 
     fn buffer(&mut self) -> &mut dyn std::any::Any {

@@ -29,6 +29,8 @@ pub struct Slice<'a> {
     pub slot: Slot,
     /// How many more items it may handle.
     pub(crate) left: usize,
+    /// The most items that a feed may make before a handler takes them.
+    pub(crate) read_ahead: usize,
     /// A handler has waited, so timers and stops must get their turn before the next item.
     pub(crate) waited: &'a AtomicBool,
 }
@@ -39,7 +41,7 @@ impl Slice<'_> {
     pub fn next<P: Supplier>(&mut self, supplier: &mut P) -> Option<P::Item> {
         let member = self.slot.member;
         let over = self.left == 0 || self.waited.load(Ordering::Relaxed);
-        if over || !supplier.refill(member, self.left) {
+        if over || !supplier.refill(member, self.left.min(self.read_ahead)) {
             return None;
         }
         let item = supplier.ready(member)?.take();
@@ -82,7 +84,7 @@ impl Slice<'_> {
         let member = self.slot.member;
         let mut result = Ok(());
         while result.is_ok() && self.left > 0 && is_open(stage) {
-            if !supplier(stage).refill(member, self.left) {
+            if !supplier(stage).refill(member, self.left.min(self.read_ahead)) {
                 break;
             }
             let Some(ready) = supplier(stage).ready(member) else { break };

@@ -17,6 +17,7 @@ pub(crate) mod files;
 #[cfg(feature = "fs")]
 pub use files::{Destination, Directory, FileOrder, Follow, Line, LineOptions};
 
+mod held_bytes;
 mod join;
 pub use join::{JoinWithin, LookupJoin};
 
@@ -24,7 +25,10 @@ pub use join::{JoinWithin, LookupJoin};
 pub(crate) mod listen;
 
 mod parallel;
+pub(crate) use held_bytes::HeldBytes;
 pub use parallel::Replicas;
+#[cfg(feature = "config")]
+pub(crate) use parallel::Turn;
 
 mod route;
 pub use route::{Distribute, Inputs, Merge, Outputs};

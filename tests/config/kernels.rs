@@ -144,7 +144,7 @@ async fn a_kernel_goes_to_the_gpu_only_past_the_threshold_that_the_costs_set() {
 }
 
 #[tokio::test]
-async fn a_profile_counts_the_elements_and_only_pipes_below_a_kernel_are_bounded_in_bytes() {
+async fn a_profile_counts_the_elements_and_an_array_weighs_its_values() {
     let file = file(
         "
         source: { type: values, records: [{ values: [1, 2, 3] }] }
@@ -155,7 +155,7 @@ async fn a_profile_counts_the_elements_and_only_pipes_below_a_kernel_are_bounded
     let live = Registry::new().load(&file).await.unwrap().profiled().start().await.unwrap();
     let summary = live.wait().await.unwrap();
     let weighed = |name| summary.stages().iter().find(|it| it.name() == name).unwrap().item_size();
-    assert_eq!([weighed("source"), weighed("below")], [None, Some(24 + 12)]);
+    assert_eq!([weighed("source"), weighed("below")], [Some(24 + 3 * 24), Some(24 + 12)]);
     assert_eq!(
         serde_json::to_value(live.profile()).unwrap()["stages"][1]["fields"][0]["elements"],
         3

@@ -15,6 +15,7 @@ mod files_values;
 mod files_write;
 mod kernels;
 mod kit;
+mod limits;
 mod loading;
 mod optimize;
 mod optimize_kit;

@@ -137,7 +137,7 @@ on_a_paused_clock!(
         let running = p.start().await.unwrap();
         tokio::time::sleep(SECOND).await;
         let error = running.shutdown(SECOND).await.unwrap_err();
-        assert_eq!((read.entries().len(), error.undelivered()), (4, 3));
+        assert_eq!((read.entries().len(), error.undelivered()), (4, 4));
     }
 
     async fn what_a_restart_leaves_in_a_feed_counts_as_dropped() {

@@ -40,7 +40,7 @@ on_both_runtimes!(
             }
             until(|| counts(&running.summary(), "map#1").1 == 5).await;
             let error = running.shutdown(10 * MILLI).await.unwrap_err();
-            assert_eq!((error.kind(), error.undelivered()), (ErrorKind::Timeout, 8));
+            assert_eq!((error.kind(), error.undelivered()), (ErrorKind::Timeout, 9));
             assert_eq!(error.stuck(), ["sink"]);
             until_no_task_is_left().await;
         }

@@ -38,7 +38,7 @@ on_a_paused_clock! {
         })
         .await;
         let [stuck] = report.aborted() else { panic!("{report:?}") };
-        assert_eq!((stuck.name(), stuck.holds(), stuck.undelivered()), ("calls", 3, 7));
+        assert_eq!((stuck.name(), stuck.holds(), stuck.undelivered()), ("calls", 3, 10));
         assert_eq!(hooks.entries(), ["finish", "close", "finish", "close"]);
         running.shutdown(SECOND).await.unwrap();
     }

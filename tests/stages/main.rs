@@ -18,4 +18,5 @@ mod side_ports;
 mod tcp;
 mod time;
 mod transform;
+mod undelivered;
 mod window;

@@ -90,6 +90,34 @@ on_a_paused_clock!(
         assert_eq!(made.load(SeqCst), 9);
     }
 
+    async fn a_byte_budget_keeps_to_its_bytes_when_small_items_turn_large() {
+        let p = Pipeline::new();
+        let items = p.iter(0..).map(|n| vec![0_u8; if n < 500 { 1 } else { 1000 }]).named("make");
+        let mut out = items.byte_budget(5000, Vec::len).receiver();
+        let running = p.start().await.unwrap();
+        tokio::time::sleep(SECOND).await;
+        assert_eq!(counts(&running.summary(), "make").1, 505);
+        out.by_ref().take(502).count().await;
+        tokio::time::sleep(SECOND).await;
+        assert_eq!(counts(&running.summary(), "make").1, 507);
+    }
+
+    async fn a_pipe_that_is_full_of_bytes_drops_the_newest_or_the_oldest() {
+        for (overflow, kept) in [(Overflow::DropNewest, 0..3), (Overflow::DropOldest, 97..100)] {
+            let p = Pipeline::new();
+            let unread = p.iter(0..100).byte_budget(30, |_| 10).overflow(overflow).receiver();
+            p.run().await.unwrap();
+            assert_eq!(unread.collect::<Vec<_>>().await, Vec::from_iter(kept));
+        }
+    }
+
+    async fn a_deadlock_on_a_byte_budget_names_it() {
+        let p = Pipeline::new();
+        let [direct, late] = p.iter(0..100).broadcast();
+        direct.byte_budget(30, |_| 10).zip(late.skip(50)).count();
+        assert_mentions(p.run().await.unwrap_err(), &["deadlock", "is full (byte budget 30)"]);
+    }
+
     async fn a_failed_stage_restarts_after_a_growing_pause_with_its_queue() {
         let (p, started) = (Pipeline::new(), Instant::now());
         let restarted = p.iter(10..17).through("s", Restart::new(steady(3), unlucky));

@@ -244,7 +244,7 @@ on_a_paused_clock!(
         (0..50).for_each(|n| sender.try_send(n).unwrap());
         tokio::time::sleep(SECOND).await;
         assert_eq!(running.summary().pipes().iter().map(|pipe| pipe.depth()).sum::<usize>(), 49);
-        assert_eq!(running.shutdown(SECOND).await.unwrap_err().undelivered(), 49);
+        assert_eq!(running.shutdown(SECOND).await.unwrap_err().undelivered(), 50);
         assert_eq!(running.summary().stages().iter().map(|stage| stage.dropped()).sum::<u64>(), 49);
     }
 );

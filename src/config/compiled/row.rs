@@ -1,5 +1,6 @@
 //! Records as structs.
 
+use crate::config::footprint::Footprint;
 use crate::config::formats::{Cells, FromValues};
 use crate::record::{Names, Record, Text, Value};
 use crate::script::ops;
@@ -33,6 +34,9 @@ pub trait Fields: Clone + Send + 'static {
 
     #[doc(hidden)]
     fn __push(self, values: &mut Vec<Value>);
+
+    #[doc(hidden)]
+    fn __footprint(&self) -> usize;
 }
 
 /// What a field of [`Fields`] can be: `bool`, `i64`, `f64`, [`Text`], or [`Value`] for any kind.
@@ -43,6 +47,9 @@ pub trait FieldType: Into<Value> {
 
     #[doc(hidden)]
     fn __take(value: &mut Value) -> Option<Self>;
+
+    #[doc(hidden)]
+    fn __footprint(&self) -> usize;
 
     #[doc(hidden)]
     #[inline]
@@ -62,6 +69,11 @@ macro_rules! field_type {
             #[inline]
             fn __take($value: &mut Value) -> Option<Self> {
                 $take
+            }
+
+            #[inline]
+            fn __footprint(&self) -> usize {
+                self.footprint()
             }
 
             $(#[inline(always)]
@@ -101,6 +113,15 @@ impl<T: Fields> Row<T> {
                 T::__names().record(values)
             }
             Self::Other(record) => record,
+        }
+    }
+}
+
+impl<T: Fields> Footprint for Row<T> {
+    fn footprint(&self) -> usize {
+        match self {
+            Self::Typed(fields) => fields.__footprint(),
+            Self::Other(record) => record.footprint(),
         }
     }
 }

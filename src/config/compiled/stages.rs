@@ -59,7 +59,6 @@ impl Stages {
 
     /// The same, to be run.
     pub fn into_pipeline(self) -> Pipeline {
-        crate::config::payloads::bound(&self.pipeline);
         self.pipeline
     }
 

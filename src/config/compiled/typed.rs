@@ -52,6 +52,7 @@ impl Stages {
         let stands_apart = workers > 1 && self.prepared.spec.settings.fusion == Fusion::Auto;
         self.typed(name, "read_csv", move |read: &ReadCsv, cx| {
             read.build_as::<Row<T>>(cx)?;
+            crate::config::footprint::bound_pipes_of::<Row<T>>(cx.pipeline());
             // Unlike a record, a struct seldom owns memory, so it costs little to hand to another core.
             for (_, port) in cx.parts.outputs.iter().filter(|_| stands_apart) {
                 let _ = cx.flow::<Row<T>>(*port).unfused();

@@ -1,11 +1,12 @@
 //! Records from the lines of a CSV file.
 
+use std::collections::HashMap;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::cells::{self, Misquoted};
 use super::direct::{Column, Direct};
-use super::header::{self, Held};
+use super::header::{self, Held, KnownNames};
 use super::keep::Projection;
 use super::{Converter, Format, FromValues, Kind, Rows, Spelling, list, quote};
 use crate::record::{Names, Record, Value};
@@ -24,25 +25,11 @@ pub(crate) struct CsvOptions {
     pub columns: Option<Names>,
     pub types: Vec<(String, Kind)>,
     pub spelling: Spelling,
-    /// More names whose spelling a header takes.
-    pub mentioned: Vec<String>,
+    /// Those of `types`, and more names whose spelling a header takes.
+    pub known: KnownNames,
     /// If given, other columns are left out.
     pub keep: Option<Names>,
     pub max_bytes: usize,
-}
-
-impl CsvOptions {
-    /// The known name that this is but for case.
-    pub(super) fn known_as(&self, cell: &str) -> Option<&str> {
-        fn among<'n>(names: impl Iterator<Item = &'n String>, cell: &str) -> Option<&'n str> {
-            let lower = |text: &str| text.to_lowercase();
-            let folded = lower(cell);
-            let alike = names.filter(|name| lower(name) == folded);
-            alike.max_by_key(|name| *name == cell).map(String::as_str)
-        }
-        among(self.types.iter().map(|(name, _)| name), cell)
-            .or_else(|| among(self.mentioned.iter(), cell))
-    }
 }
 
 /// What the header says of every row.
@@ -82,10 +69,12 @@ impl Table {
         }
         let keep = options.keep.as_ref().unwrap_or(&all);
         let is_read = |name: &str| options.keep.as_ref().is_none_or(|k| k.position(name).is_some());
-        let column = |name: &str| match options.types.iter().find(|(typed, _)| typed == name) {
-            None | Some((_, Kind::Text)) if is_read(name) => Column::Text,
-            None | Some((_, Kind::Text)) => Column::Unread,
-            Some((_, kind)) => {
+        let types: HashMap<_, _> =
+            options.types.iter().map(|(name, kind)| (&**name, *kind)).collect();
+        let column = |name: &str| match types.get(name) {
+            None | Some(Kind::Text) if is_read(name) => Column::Text,
+            None | Some(Kind::Text) => Column::Unread,
+            Some(kind) => {
                 // Semicolons are what spreadsheets write where the decimal mark is a comma.
                 let converter = Converter::new(*kind, &options.spelling, delimiter == b';');
                 if is_read(name) { Column::Typed(converter) } else { Column::Checked(converter) }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::{list, quote};
+use crate::config::printable;
 use crate::record::{Names, Record, Value};
 
 /// Undoes what `encode` has added if it fails.
@@ -37,6 +38,23 @@ pub(crate) fn encode_json(record: &Record, bytes: &mut Vec<u8>) -> Result<(), St
 /// One line of plain text.
 pub(crate) fn encode_line(value: &Value, bytes: &mut Vec<u8>) -> Result<(), String> {
     whole(bytes, |bytes| plain_text(value).map(|text| bytes.extend_from_slice(text.as_bytes())))
+}
+
+/// Escapes for a terminal the lines that are in `bytes` from `start` on. Tabs stay, since they may
+/// part cells. One record is one line, but for CSV, whose rows end outside quotes.
+#[cold]
+pub(crate) fn make_printable(bytes: &mut Vec<u8>, start: usize, is_csv: bool) {
+    let raw = bytes.split_off(start);
+    let (text, mut is_quoted) = (String::from_utf8_lossy(&raw), false);
+    let mut pieces = text.split_inclusive(['\n', '\t']).peekable();
+    while let Some(piece) = pieces.next() {
+        is_quoted ^= piece.matches('"').count() % 2 == 1;
+        let ends_a_line = if is_csv { !is_quoted } else { pieces.peek().is_none() };
+        let kept = usize::from(piece.ends_with('\t') || (piece.ends_with('\n') && ends_a_line));
+        let (shown, ending) = piece.split_at(piece.len() - kept);
+        bytes.extend_from_slice(printable(shown).as_bytes());
+        bytes.extend_from_slice(ending.as_bytes());
+    }
 }
 
 /// Writes rows of CSV, the first time with a header.
@@ -178,4 +196,27 @@ fn is_formula(text: &str) -> bool {
     text.starts_with(['\t', '\r'])
         || start.starts_with(['=', '@', '＝', '＋', '－', '＠'])
         || start.strip_prefix(['+', '-']).is_some_and(|rest| !is_number(rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_terminal_gets_one_escaped_line_for_each_record() {
+        let record = Record::from_iter([("a\x1b", "\"x\ny\u{9b}"), ("b", "\r")]);
+        let shown = |is_csv, encode: &mut dyn FnMut(&mut Vec<u8>) -> Result<(), String>| {
+            let mut bytes = b"before\n".to_vec();
+            encode(&mut bytes).unwrap();
+            make_printable(&mut bytes, 7, is_csv);
+            String::from_utf8(bytes).unwrap().replace('\n', "|")
+        };
+        let mut tsv = CsvEncoder::new(b'\t', None, true, false);
+        let table = shown(true, &mut |bytes| tsv.encode(&record, bytes));
+        assert_eq!(table.replace('\t', ";"), r#"before|a\u001b;b|"""x\ny\u009b";"\r"|"#);
+        let line = shown(false, &mut |bytes| encode_line(&record.values()[0], bytes));
+        assert_eq!(line, r#"before|"x\ny\u009b|"#);
+        let json = shown(false, &mut |bytes| encode_json(&record, bytes));
+        assert_eq!(json, r#"before|{"a\u001b":"\"x\ny\u009b","b":"\r"}|"#);
+    }
 }

@@ -1,5 +1,7 @@
 //! Finding the delimiter and the header in the first lines of a CSV file, and naming the columns.
 
+use std::collections::{HashMap, HashSet};
+
 use super::cells::{self, Misquoted};
 use super::{CsvOptions, quote};
 use crate::record::{Names, Text};
@@ -7,6 +9,40 @@ use crate::record::{Names, Text};
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// A first column that is any longer is data.
 const MOST_TITLES: usize = 10;
+
+/// The names that the pipeline has for columns: those with a type, and then the others.
+#[derive(Clone, Default)]
+pub(crate) struct KnownNames([Spellings; 2]);
+
+#[derive(Clone, Default)]
+struct Spellings {
+    exact: HashSet<String>,
+    by_lower_case: HashMap<String, String>,
+}
+
+impl KnownNames {
+    pub fn new<'n>(
+        typed: impl Iterator<Item = &'n str>,
+        others: impl Iterator<Item = &'n str>,
+    ) -> Self {
+        let spellings = |names: Vec<&str>| Spellings {
+            exact: names.iter().map(|&name| name.to_owned()).collect(),
+            by_lower_case: names
+                .iter()
+                .map(|&name| (name.to_lowercase(), name.to_owned()))
+                .collect(),
+        };
+        Self([typed.collect(), others.collect()].map(spellings))
+    }
+
+    /// The known name that this is but for case.
+    fn spelling_of(&self, cell: &str) -> Option<&str> {
+        let lower = cell.to_lowercase();
+        let known =
+            self.0.iter().find_map(|it| it.exact.get(cell).or(it.by_lower_case.get(&lower)));
+        known.map(String::as_str)
+    }
+}
 
 /// A line that waits for the layout to be known.
 #[derive(Clone)]
@@ -106,7 +142,7 @@ fn rows(lines: &[Held], delimiter: u8) -> Vec<Row> {
 
 /// How many rows stand above the header. Where there is doubt, none.
 fn titles(rows: &[Row], options: &CsvOptions) -> usize {
-    let is_known = |cell: &String| options.known_as(cell.trim()).is_some();
+    let is_known = |cell: &String| options.known.spelling_of(cell.trim()).is_some();
     let is_number = |cell: &String| cell.trim().parse::<f64>().is_ok();
     let is_header = |(index, pair): &(usize, &[Row])| {
         let (above, row, below) = (&rows[..*index], &pair[0], &pair[1]);
@@ -133,11 +169,13 @@ fn titles(rows: &[Row], options: &CsvOptions) -> usize {
 pub(super) fn names(cells: &[String], options: &CsvOptions) -> Result<Names, String> {
     let mut cells: Vec<&str> = cells.iter().map(|cell| cell.trim()).collect();
     while cells.pop_if(|cell| cell.is_empty()).is_some() {}
-    let names = cells.iter().enumerate().map(|(index, cell)| match options.known_as(cell) {
-        Some(known) if !cells.contains(&known) => Text::from(known),
-        _ if cell.is_empty() => format!("column_{}", index + 1).into(),
-        _ => Text::from(*cell),
-    });
+    let present: HashSet<_> = cells.iter().copied().collect();
+    let names =
+        cells.iter().enumerate().map(|(index, cell)| match options.known.spelling_of(cell) {
+            Some(known) if !present.contains(known) => Text::from(known),
+            _ if cell.is_empty() => format!("column_{}", index + 1).into(),
+            _ => Text::from(*cell),
+        });
     Names::new(names).map_err(|twice| {
         format!(
             "the header has {} twice. Rename one, or give all names in `columns`",

@@ -12,20 +12,23 @@ pub(super) struct Projection {
 
 impl Projection {
     pub fn new<'n>(from: impl IntoIterator<Item = &'n Text>, keep: &Names) -> Self {
-        let (mut names, mut swaps, mut count) = (Vec::from_iter(from), Vec::new(), 0);
-        for name in keep.iter() {
-            let rest = names[count..].iter().position(|other| *other == name);
-            let Some(position) = rest.map(|position| count + position) else { continue };
-            if position != count {
-                names.swap(count, position);
-                swaps.push((count, position));
+        let from = from.into_iter().enumerate();
+        let mut wanted: Vec<_> =
+            from.filter_map(|(at, name)| Some((keep.position(name)?, at))).collect();
+        wanted.sort_unstable();
+        // Where each value is after the swaps so far, and the other way round.
+        let length = wanted.iter().map(|&(_, at)| at + 1).max().unwrap_or(0);
+        let mut place_of = Vec::from_iter(0..length);
+        let (mut value_at, mut swaps) = (place_of.clone(), Vec::new());
+        for (place, &(_, value)) in wanted.iter().enumerate() {
+            let (now, displaced) = (place_of[value], value_at[place]);
+            if now != place {
+                swaps.push((place, now));
+                (place_of[displaced], value_at[now]) = (now, displaced);
             }
-            count += 1;
         }
-        Self {
-            kept: Names::new(names[..count].iter().copied().cloned()).unwrap_or_default(),
-            swaps,
-        }
+        let kept = Names::new(wanted.iter().map(|&(rank, _)| keep[rank].clone()));
+        Self { kept: kept.unwrap_or_default(), swaps }
     }
 
     #[inline]

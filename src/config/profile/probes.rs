@@ -14,7 +14,7 @@ use super::FieldProfile;
 use crate::RunHandle;
 use crate::channel::{Pipe, Sampler};
 use crate::config::assembly::Assembly;
-use crate::config::stages::footprint;
+use crate::config::footprint::Footprint;
 use crate::graph::Topology;
 use crate::record::{Record, Text, Value};
 use crate::sync::Mutex;
@@ -117,7 +117,7 @@ impl Seen {
 
     fn note(&mut self, record: &Record) {
         self.records += 1;
-        self.bytes += (size_of::<Record>() + footprint(record.values())) as u64;
+        self.bytes += (size_of::<Record>() + record.values().footprint()) as u64;
         for (name, value) in record.iter() {
             let count = match value {
                 Value::Array(array) => array.values().len() as u64,

@@ -11,6 +11,7 @@ use crate::config::effects::{Effects, Passes};
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry, Verbatim};
 use crate::record::{Field, Names, Record, Text, Value};
+use crate::stage::ItemOrigin;
 use crate::stages::words_of;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -110,17 +111,19 @@ impl StageType for Words {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (input, mut field) = (cx.input(), Field::new(self.field.clone()));
         let (names, lowercase) = (Names::new(["word"]).unwrap_or_default(), self.lowercase);
-        let words = cx.each(input, move |record: Record, out| {
-            let text = text_of(&mut field, &record).map(Text::from);
-            let (names, origin) = (names.clone(), record.origin.clone());
-            let text = text.map_err(|error| Rejected::new(error, record))?;
-            out.emit(words_of(text, char::is_alphanumeric).map(move |word| {
-                let word = if lowercase { word.to_lowercase() } else { word };
-                names.record(vec![word.into()]).with_origin(origin.clone())
-            }));
+        let texts = cx.each(input, move |record: Record, out| {
+            let (text, origin) =
+                (text_of(&mut field, &record).map(Text::from), record.origin.clone());
+            out.emit((text.map_err(|error| Rejected::new(error, record))?, origin));
             Ok(())
         });
-        cx.output(words.flatten());
+        cx.output(texts.flat_map_as("flatten", move |(text, origin): (Text, ItemOrigin)| {
+            let names = names.clone();
+            words_of(text, char::is_alphanumeric).map(move |word| {
+                let word = if lowercase { word.to_lowercase() } else { word };
+                names.record(vec![word.into()]).with_origin(origin.clone())
+            })
+        }));
         Ok(())
     }
 }

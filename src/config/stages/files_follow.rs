@@ -2,14 +2,18 @@
 
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
+use crate::config::footprint::Footprint;
 use crate::config::formats::{Fault, FollowedText, Rows};
 use crate::prelude::*;
 use crate::record::{Record, Text};
 use crate::stages::Follow;
 use crate::stages::files::follow;
 
-/// Only pipes of bare records are bounded in bytes, so the one between the two stages is short.
-const BETWEEN: usize = 64;
+impl Footprint for Fault {
+    fn footprint(&self) -> usize {
+        if let Self::BadLine(_, line) = self { line.footprint() } else { 0 }
+    }
+}
 
 /// Sends the follower's faults to `errors`.
 #[derive(Stage)]
@@ -47,7 +51,7 @@ impl Sorter {
 
 /// Stores know the position by the name `stage/follow_lines#1`, which a lone stage would not get.
 pub(super) fn add(cx: &mut Build<'_>, path: &str, follow: Follow, text: FollowedText) {
-    let lines = follow::add(cx.pipeline(), follow, text).capacity(BETWEEN);
+    let lines = follow::add(cx.pipeline(), follow, text).bounded_in_bytes();
     let (input, out, errors, context) = Default::default();
     let sorter = Sorter { input, out, errors, cx: context, name: cx.name(), rows: Rows::new(path) };
     let ports = cx.pipeline().add_unnamed("follow", sorter);

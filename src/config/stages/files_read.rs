@@ -11,9 +11,10 @@ use super::files_reader::{self, Source};
 use super::files_values::{spelling, types};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
+use crate::config::footprint::Footprint;
 use crate::config::formats::{
-    Csv, CsvOptions, DateOrder, DecimalMark, FollowedText, FromValues, JsonLines, Kind, PlainLines,
-    expand,
+    Csv, CsvOptions, DateOrder, DecimalMark, FollowedText, FromValues, JsonLines, Kind, KnownNames,
+    PlainLines, expand,
 };
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
@@ -109,10 +110,8 @@ impl ReadCsv {
     /// The fields that its settings name, with their types, and whether there are no others.
     #[cfg(feature = "optimize")]
     pub fn fields(&self) -> (Vec<(Text, Kind)>, bool) {
-        let typed = |name: &Text| {
-            let declared = self.types.0.iter().find(|(typed, _)| typed == name);
-            (name.clone(), declared.map_or(Kind::Text, |(_, kind)| *kind))
-        };
+        let types: std::collections::HashMap<_, _> = self.types.0.iter().cloned().collect();
+        let typed = |name: &Text| (name.clone(), types.get(name).copied().unwrap_or(Kind::Text));
         match self.keep.as_ref().or(self.columns.as_ref()) {
             Some(names) => (names.iter().map(typed).collect(), true),
             None => (self.types.0.clone(), false),
@@ -128,7 +127,7 @@ impl ReadCsv {
             columns: columns(self.columns.as_deref())?,
             types: types(&self.types),
             spelling: spelling(self.decimal, self.date_order, format, zone)?,
-            mentioned: cx.mentioned_names().map(str::to_owned).collect(),
+            known: KnownNames::new(self.types.0.iter().map(|it| &*it.0), cx.mentioned_names()),
             keep: kept(self.keep.as_deref())?,
             max_bytes: self.max_bytes,
         };
@@ -236,7 +235,7 @@ impl StageType for ListFiles {
         let paths = cx.pipeline().iter([pattern]).map_blocking(1, |pattern| list(&pattern));
         let paths = paths.try_map(|paths| paths.map_err(StageError::fatal));
         let names = Names::new(["file", "bytes", "modified"]).unwrap_or_default();
-        let describe = move |(path, metadata): Listed, out: &mut Output<_>| {
+        let describe = move |Listed(path, metadata), out: &mut Output<_>| {
             let file = Value::from(path.display().to_string());
             let metadata = match metadata {
                 Ok(metadata) if path.to_str().is_some() => metadata,
@@ -256,12 +255,18 @@ impl StageType for ListFiles {
     }
 }
 
-type Listed = (PathBuf, std::io::Result<std::fs::Metadata>);
+struct Listed(PathBuf, std::io::Result<std::fs::Metadata>);
+
+impl Footprint for Listed {
+    fn footprint(&self) -> usize {
+        self.0.as_os_str().len()
+    }
+}
 
 fn list(pattern: &str) -> Result<Vec<Listed>, String> {
     let paths = match std::path::Path::new(pattern).is_dir() {
         true => expand(&format!("{}/*", glob::Pattern::escape(pattern.trim_end_matches('/'))))?,
         false => expand(pattern)?,
     };
-    Ok(paths.into_iter().map(|path| (path.clone(), path.metadata())).collect())
+    Ok(paths.into_iter().map(|path| Listed(path.clone(), path.metadata())).collect())
 }

@@ -1,7 +1,7 @@
 //! The stage types that write files.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -13,7 +13,7 @@ use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
 use crate::config::effects::{Effects, Passes};
 use crate::config::formats::{
-    Csv, CsvEncoder, CsvOptions, Decoder, Run, TextInput, encode_json, encode_line,
+    Csv, CsvEncoder, CsvOptions, Decoder, Run, TextInput, encode_json, encode_line, make_printable,
 };
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
@@ -39,6 +39,7 @@ enum Layout {
 struct Records {
     stage: Text,
     layout: Layout,
+    is_to_terminal: bool,
 }
 
 impl Encoder<Record> for Records {
@@ -46,11 +47,11 @@ impl Encoder<Record> for Records {
 
     fn preparation(&self) -> Option<Preparation<Self>> {
         let Layout::Csv(mut encoder, Some(path)) = self.layout.clone() else { return None };
-        let stage = self.stage.clone();
+        let (stage, is_to_terminal) = (self.stage.clone(), self.is_to_terminal);
         Some(Box::new(move || {
             let resumed = resume(&mut encoder, &path);
             resumed.map_err(|error| format!("cannot append to {}: {error}", path.display()))?;
-            Ok(Self { stage, layout: Layout::Csv(encoder, None) })
+            Ok(Self { stage, layout: Layout::Csv(encoder, None), is_to_terminal })
         }))
     }
 
@@ -72,6 +73,7 @@ impl Encoder<Record> for Records {
         errors: &mut Output<Record>,
         cx: &StageContext,
     ) -> StageResult {
+        let start = bytes.len();
         let encoded = match &mut self.layout {
             Layout::Csv(encoder, _) => encoder.encode(&record, bytes),
             Layout::Json => encode_json(&record, bytes),
@@ -79,6 +81,9 @@ impl Encoder<Record> for Records {
                 field.require(&record).and_then(|line| encode_line(line, bytes))
             }
         };
+        if self.is_to_terminal {
+            make_printable(bytes, start, matches!(self.layout, Layout::Csv(..)));
+        }
         encoded.or_else(|why| reject(errors, cx, &self.stage, Rejected::new(why, record)))
     }
 }
@@ -122,7 +127,12 @@ fn add(cx: &mut Build<'_>, path: &str, append: bool, layout: Layout) -> Result<(
             if path.to_lowercase().ends_with(".gz") { file.gzip() } else { file }
         }
     };
-    let encoder = Records { stage: cx.name(), layout };
+    let is_to_terminal = match path {
+        STANDARD | "/dev/stdout" | "/dev/fd/1" => io::stdout().is_terminal(),
+        "/dev/stderr" | "/dev/fd/2" => io::stderr().is_terminal(),
+        other => other == "/dev/tty",
+    };
+    let encoder = Records { stage: cx.name(), layout, is_to_terminal };
     let errors = cx.input().write_encoded(destination, encoder);
     cx.errors(errors);
     Ok(())

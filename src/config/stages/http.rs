@@ -11,6 +11,7 @@ use serde::Deserialize;
 use super::refusals::to_errors;
 use crate::Retry;
 use crate::config::build::Build;
+use crate::config::footprint::{Footprint, IN_A_BATCH};
 use crate::config::resources::Resources;
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
@@ -73,7 +74,7 @@ impl StageType for AcceptHttp {
         let most = self.max_pending.unwrap_or_default().saturating_mul(2).max(1024);
         let port = Port::at(self.host.as_deref(), self.port);
         let server = Server::new(port, self.path(), self.max_connections.unwrap_or(most));
-        cx.output(cx.pipeline().serve_http(source, server).flatten());
+        cx.output(cx.pipeline().serve_http(source, server).bounded_in_bytes().flatten());
         Ok(())
     }
 }
@@ -124,8 +125,8 @@ impl StageType for WriteHttp {
         }
         let sink = Sink::new(request);
         let timeout = self.batch_timeout.map_or(Duration::from_millis(100), |timeout| timeout.0);
-        let sink =
-            sink.batch(BatchLimits::new(self.batch_size.map_or(500, NonZeroUsize::get), timeout));
+        let limits = BatchLimits::new(self.batch_size.map_or(500, NonZeroUsize::get), timeout);
+        let sink = sink.batch(limits.max_bytes(IN_A_BATCH, Record::footprint));
         let sink = self.attempts.map(Retry::attempts).into_iter().fold(sink, Sink::retry);
         let sink = self.timeout.iter().map(|timeout| timeout.0).fold(sink, Sink::timeout);
         let (_, errors) = cx.input().write_http_with(sink, to_errors(cx));

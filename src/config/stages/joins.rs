@@ -76,10 +76,12 @@ impl StageType for LookupJoin {
             keys.remove_from(&mut row);
             (key, Arc::new(row))
         });
-        let join = records.lookup_join(rows, |(key, _)| key.clone());
+        let join = records.lookup_join(rows.bounded_in_bytes(), |(key, _)| key.clone());
         let join = if self.live { join.live() } else { join };
         let pairs = match self.unmatched {
-            Unmatched::Drop => join.inner().map(|(record, row)| (record, Some(row))),
+            Unmatched::Drop => {
+                join.inner().bounded_in_bytes().map(|(record, row)| (record, Some(row)))
+            }
             Unmatched::Error | Unmatched::Keep => join.left(),
         };
         let (mut joiner, keeps) =
@@ -150,9 +152,12 @@ impl StageType for JoinWithin {
             .max_items(self.max_records.unwrap_or(usize::MAX));
         let events = if time.is_some() {
             let (join, left, right) = join.event_time(|at| at.time, |at| at.time).with_late();
-            join.inner().map(Ok).merge(left.merge(right).map(|late| Err(late.record)))
+            join.inner()
+                .bounded_in_bytes()
+                .map(Ok)
+                .merge(left.merge(right).map(|late| Err(late.record)))
         } else {
-            join.inner().map(Ok)
+            join.inner().bounded_in_bytes().map(Ok)
         };
         let (mut joiner, mut keys) = (Joiner::new(&self.prefix), Keys::new(right_by));
         let joined = cx.each(events, move |event, out| {

@@ -11,9 +11,10 @@ use super::script::Located;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::effects::{Effects, KernelFacts};
+use crate::config::footprint::Footprint;
 use crate::config::gpu_chains::Chain;
 use crate::config::stage_type::StageType;
-use crate::config::{Problem, Registry, Verbatim, payloads};
+use crate::config::{Problem, Registry, Verbatim};
 use crate::kernel::{Device, IN_FLIGHT, Kernel, Payload};
 use crate::media::{Array, Image};
 use crate::record::{Field, Record, Text, Value};
@@ -26,7 +27,7 @@ pub(super) fn register(registry: &mut Registry) {
         .stock::<MapEach<Array>>(FAMILY, "map_array");
 }
 
-trait InRecord: Payload + Into<Value> {
+trait InRecord: Payload + Footprint + Into<Value> {
     /// The default of `field`.
     const FIELD: &str;
     const WANTED: &str;
@@ -153,7 +154,7 @@ impl<T: InRecord> StageType for MapEach<T> {
             into.set(&mut record, result.into());
             record
         });
-        cx.output(payloads::mark(records));
+        cx.output(records);
         Ok(())
     }
 }

@@ -54,7 +54,6 @@ pub(super) use files_read::ReadCsv;
 pub(super) use script::{Filter, Located, Map};
 pub(super) use summary::Aggregate;
 
-pub(super) use self::sort::footprint;
 use super::{Problem, Registry};
 
 pub(super) fn register(registry: &mut Registry) {

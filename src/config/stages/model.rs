@@ -110,7 +110,7 @@ impl StageType for RunModel {
             out.emit(record);
             Ok(())
         });
-        cx.output(crate::config::payloads::mark(records));
+        cx.output(records);
         Ok(())
     }
 }

@@ -14,12 +14,14 @@ use super::postgres_cell::Cell;
 use super::refusals::{OfRecord, to_errors};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
+use crate::config::footprint::{Footprint, IN_A_BATCH};
 use crate::config::resources::Resources;
 use crate::config::resources::reach::in_time;
 use crate::config::stage_type::StageType;
 use crate::config::{Interval, Problem, Registry, Verbatim};
 use crate::connect::postgres::{Database, Table};
 use crate::record::{Field, Names, Record, Value};
+use crate::stages::BatchLimits;
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "PostgreSQL";
@@ -163,6 +165,12 @@ struct NewRow {
     record: Record,
 }
 
+impl Footprint for NewRow {
+    fn footprint(&self) -> usize {
+        self.cells.footprint() + self.record.footprint()
+    }
+}
+
 impl OfRecord for NewRow {
     fn record(&self) -> &Record {
         &self.record
@@ -190,7 +198,8 @@ impl StageType for Insert {
             Ok(())
         });
         let timeout = self.batch_timeout.map_or(Duration::from_millis(100), |timeout| timeout.0);
-        let batches = rows.batch(self.batch_size.map_or(1000, NonZeroUsize::get), timeout);
+        let limits = BatchLimits::new(self.batch_size.map_or(1000, NonZeroUsize::get), timeout);
+        let batches = rows.batch_with(limits.max_bytes(IN_A_BATCH, NewRow::footprint));
         let (_, errors) = batches.with_markers().insert_bound(
             &database,
             table,

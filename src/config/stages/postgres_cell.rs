@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use bytes::BytesMut;
 use tokio_postgres::types::{Format, FromSql, IsNull, Kind, ToSql, Type, to_sql_checked};
 
+use crate::config::footprint::Footprint;
 use crate::error::BoxError;
 use crate::record::Value;
 
@@ -105,4 +106,10 @@ fn hex(bytes: &[u8]) -> String {
         let _ = write!(digits, "{byte:02x}");
         digits
     })
+}
+
+impl Footprint for Cell {
+    fn footprint(&self) -> usize {
+        self.0.footprint()
+    }
 }

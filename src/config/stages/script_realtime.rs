@@ -7,11 +7,13 @@ use serde::Deserialize;
 
 use super::script::Located;
 use crate::config::build::Build;
+use crate::config::footprint::{Footprint, IN_A_STAGE};
 use crate::config::stage_type::StageType;
 use crate::config::{Interval, Problem, Verbatim, options};
 use crate::realtime::{self, Batching, Pool};
 use crate::record::Record;
 use crate::script::Kind;
+use crate::stages::HeldBytes;
 use crate::sync::Mutex;
 
 const MOST_THREADS: usize = 1024;
@@ -92,12 +94,13 @@ impl MapRealtime {
                 (&options::Schedule { priority, cores, fall_back: self.fall_back }).into(),
             );
         }
-        let batching = Batching::new(self.batch_size.get(), self.batch_timeout.0)
+        let mut batching = Batching::new(self.batch_size.get(), self.batch_timeout.0)
             .on(&pool)
             .overload(match self.overload {
                 Overload::Keep => realtime::Overload::Keep,
                 Overload::Shed => realtime::Overload::Shed,
             });
+        batching.bytes = HeldBytes::at_most(IN_A_STAGE, Record::footprint);
         self.deadline.iter().map(|deadline| deadline.0).fold(batching, Batching::deadline)
     }
 }

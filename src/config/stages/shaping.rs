@@ -98,7 +98,12 @@ impl StageType for DropFields {
         let dropped = listed("fields", &self.fields)?;
         let needed = if self.if_present { Names::default() } else { dropped.clone() };
         rearrange(cx, needed, move |names| {
-            names.iter().cloned().zip(0..).filter(|(name, _)| !dropped.contains(name)).collect()
+            names
+                .iter()
+                .cloned()
+                .zip(0..)
+                .filter(|(name, _)| dropped.position(name).is_none())
+                .collect()
         })
     }
 }
@@ -174,7 +179,7 @@ impl StageType for Explode {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (input, mut field) = (cx.input(), Field::new(self.field.clone()));
-        let copies = cx.each(input, move |mut record, out| {
+        let lists = cx.each(input, move |mut record, out| {
             let wrong = match field.require(&record) {
                 Ok(Value::List(_)) => None,
                 Ok(other) => Some(wrong_kind(field.name(), other, "a list")),
@@ -184,16 +189,19 @@ impl StageType for Explode {
                 return Err(Rejected::new(error, record));
             }
             if let Some(Value::List(items)) = field.set(&mut record, Value::Null) {
-                let mut field = field.clone();
-                out.emit(items.into_iter().map(move |item| {
-                    let mut copy = record.clone();
-                    field.set(&mut copy, item);
-                    copy
-                }));
+                out.emit((record, items));
             }
             Ok(())
         });
-        cx.output(copies.flatten());
+        let field = Field::new(self.field.clone());
+        cx.output(lists.flat_map_as("flatten", move |(record, items): (Record, Box<[Value]>)| {
+            let mut field = field.clone();
+            items.into_iter().map(move |item| {
+                let mut copy = record.clone();
+                field.set(&mut copy, item);
+                copy
+            })
+        }));
         Ok(())
     }
 }

@@ -7,6 +7,7 @@ use super::common::{Order, refuse_checkpoints};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::effects::Effects;
+use crate::config::footprint::Footprint;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::prelude::*;
@@ -45,9 +46,10 @@ impl StageType for Sort {
             }
             Ok(())
         });
-        let (input, out, kept) = Default::default();
+        let (input, out, context, kept) = Default::default();
         let max_bytes = self.max_bytes.unwrap_or(1 << 30);
-        let sorted = keyed.then("sort", Sorting { input, out, kept, order, bytes: 0, max_bytes });
+        let sorted = keyed
+            .then("sort", Sorting { input, out, cx: context, kept, order, bytes: 0, max_bytes });
         refuse_checkpoints(&sorted);
         cx.output(sorted.flat_map(|all: Vec<Keyed>| all.into_iter().map(|(_, record)| record)));
         Ok(())
@@ -55,12 +57,14 @@ impl StageType for Sort {
 }
 
 #[derive(Stage)]
-#[stage(on_finish = emit_all)]
+#[stage(on_finish = emit_all, on_close = close)]
 struct Sorting {
     #[input(on_record)]
     input: Input<Keyed>,
     #[output]
     out: Output<Vec<Keyed>>,
+    #[context]
+    cx: StageContext,
     kept: Vec<Keyed>,
     order: Order,
     bytes: usize,
@@ -69,7 +73,7 @@ struct Sorting {
 
 impl Sorting {
     fn on_record(&mut self, (key, record): Keyed) -> StageResult {
-        self.bytes += size_of::<Keyed>() + footprint(&key) + footprint(record.values());
+        self.bytes += size_of::<Keyed>() + key.footprint() + record.values().footprint();
         if self.bytes > self.max_bytes {
             return Err(StageError::fatal(format!(
                 "more than {} records do not fit in {} bytes; raise `max_bytes`, or `select` fewer \
@@ -82,23 +86,14 @@ impl Sorting {
         Ok(())
     }
 
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.kept.len() as u64);
+        Ok(())
+    }
+
     fn emit_all(&mut self) -> StageResult {
         self.kept.sort_by(|a, b| self.order.compare(&a.0, &b.0));
         self.out.emit(std::mem::take(&mut self.kept));
         Ok(())
     }
-}
-
-/// About how many bytes the values take.
-pub(in crate::config) fn footprint(values: &[Value]) -> usize {
-    let beyond = |value: &Value| match value {
-        Value::Text(text) if text.len() > size_of::<Text>() => text.len(),
-        Value::Bytes(bytes) => bytes.len(),
-        Value::Array(array) => size_of_val(array.values()),
-        Value::Image(image) => image.bytes().len(),
-        Value::List(list) => footprint(list),
-        Value::Record(record) => size_of::<Record>() + footprint(record.values()),
-        _ => 0,
-    };
-    size_of_val(values) + values.iter().map(beyond).sum::<usize>()
 }

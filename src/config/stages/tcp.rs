@@ -7,6 +7,7 @@ use super::common::wrong_kind;
 use crate::Retry;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
+use crate::config::footprint::Footprint;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::prelude::*;
@@ -113,6 +114,12 @@ impl StageType for WriteTcp {
         });
         let _ = lines.write_tcp(peer, framing(self.max_bytes));
         Ok(())
+    }
+}
+
+impl Footprint for Frame {
+    fn footprint(&self) -> usize {
+        self.bytes.len()
     }
 }
 

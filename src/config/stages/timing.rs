@@ -1,5 +1,6 @@
 //! Stages that go by the clock.
 
+use std::num::NonZeroUsize;
 use std::time::{Duration, SystemTime};
 
 use schemars::JsonSchema;
@@ -7,10 +8,11 @@ use serde::Deserialize;
 
 use super::common::{Keys, distinct, keyed, wrap};
 use crate::config::build::Build;
+use crate::config::footprint::{Footprint, IN_A_STAGE};
 use crate::config::stage_type::StageType;
 use crate::config::{Interval, Problem, Registry};
-use crate::record::{Names, Text, Value};
-use crate::stages::{self, BatchLimits};
+use crate::record::{Names, Record, Text, Value};
+use crate::stages::{self, BatchLimits, HeldBytes};
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Time";
@@ -53,13 +55,18 @@ struct Delay {
     duration: Interval,
     /// How many may wait at once. Further ones stay in the pipe. The default is 10,000.
     max_records: Option<usize>,
+    /// The same in bytes. The default is 128 MiB.
+    max_bytes: Option<NonZeroUsize>,
 }
 
 impl StageType for Delay {
     const IS_STATELESS: bool = true;
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        wrap(cx, |records| records.delay(self.duration.0, self.max_records.unwrap_or(10_000)))
+        let bytes = self.max_bytes.map_or(IN_A_STAGE, NonZeroUsize::get);
+        let bytes = HeldBytes::at_most(bytes, Record::footprint);
+        let limit = self.max_records.unwrap_or(10_000);
+        wrap(cx, |records| records.delay_within(self.duration.0, limit, bytes))
     }
 }
 
@@ -165,7 +172,7 @@ impl StageType for Batch {
         let (keys, max_keys) = (Keys::new(&self.by), self.max_keys.unwrap_or(10_000));
         let batches =
             keyed(cx, "in", &self.by).batch_by_key(limits, max_keys, |(key, _)| key.clone());
-        let batches = batches.map(move |(key, batch)| {
+        let batches = batches.bounded_in_bytes().map(move |(key, batch)| {
             let records = Value::List(batch.into_iter().map(|(_, record)| record.into()).collect());
             names.record(keys.values(&key).iter().cloned().chain([records]).collect())
         });

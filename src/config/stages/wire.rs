@@ -5,6 +5,7 @@
 
 use crate::config::build::Build;
 use crate::config::each::Rejected;
+use crate::config::footprint::Footprint;
 use crate::messaging::Codec;
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};
@@ -33,6 +34,12 @@ impl Message {
                 Ok(Self { body: body.to_vec(), labels: Vec::new(), origin: ItemOrigin::default() })
             },
         )
+    }
+}
+
+impl Footprint for Message {
+    fn footprint(&self) -> usize {
+        self.body.footprint() + self.labels.footprint()
     }
 }
 

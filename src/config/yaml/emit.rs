@@ -1,7 +1,9 @@
 //! From a value to text that reads back as that value.
 
+use std::collections::HashMap;
+
 use super::node::resolve;
-use super::{Kind, Node};
+use super::{Entry, Kind, Node};
 use crate::record::{Record, Value};
 
 /// YAML looks no further than 1,024 characters for the colon, unless a `?` announces the key.
@@ -14,14 +16,18 @@ fn old_item(old: Old<'_>, index: usize) -> Old<'_> {
     old?.items().get(index)
 }
 
-fn old_entry<'a>(old: Old<'a>, key: &str) -> Old<'a> {
-    old?.get(key)
+/// The entries of what was a map, by key.
+pub(super) fn old_entries(old: Old<'_>) -> HashMap<&str, &Entry> {
+    let entries = old.and_then(|old| old.entries().ok()).unwrap_or_default();
+    entries.iter().map(|entry| (&*entry.key, entry)).collect()
 }
 
 /// The lines of a block map, each with its newline.
 pub(super) fn map(record: &Record, old: Old<'_>, indent: usize) -> String {
+    let old = old_entries(old);
     let line = |(key, value)| {
-        format!("{:indent$}{}\n", "", entry(key, value, old_entry(old, key), indent))
+        let old = old.get(key).map(|old| &old.value);
+        format!("{:indent$}{}\n", "", entry(key, value, old, indent))
     };
     record.iter().map(line).collect()
 }
@@ -81,8 +87,10 @@ pub(super) fn inline(value: &Value, old: Old<'_>, in_brackets: bool) -> String {
             format!("[{}]", items.collect::<Vec<_>>().join(", "))
         }
         (Value::Record(record), _) if !record.values().is_empty() => {
+            let old = old_entries(old);
             let entry = |(key, value)| {
-                format!("{}: {}", text(key, true), inline(value, old_entry(old, key), true))
+                let old = old.get(key).map(|old| &old.value);
+                format!("{}: {}", text(key, true), inline(value, old, true))
             };
             format!("{{ {} }}", record.iter().map(entry).collect::<Vec<_>>().join(", "))
         }

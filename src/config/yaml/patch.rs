@@ -51,8 +51,9 @@ fn patch_map(old: &Node, new: &Record, splices: &mut Vec<Splice>) -> Option<()> 
     }
     // New entries go after the one that is before them.
     let mut before = text[..entries[0].key_span.range.start].rfind('\n');
+    let by_key = emit::old_entries(Some(old));
     for (key, value) in new.iter() {
-        if let Some(entry) = entries.iter().find(|entry| &*entry.key == key) {
+        if let Some(entry) = by_key.get(key) {
             patch_entry(entry, value, indent, splices);
             before = Some(line_end(entry));
             continue;

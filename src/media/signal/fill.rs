@@ -61,6 +61,10 @@ impl<T> Filler<T> {
         }
     }
 
+    pub fn waiting(&self) -> u64 {
+        self.waiting.len() as u64
+    }
+
     /// Sends what waits as missing.
     pub fn give_up(&mut self, mut emit: impl FnMut(T, f64)) {
         self.previous = f64::NAN;
@@ -69,18 +73,25 @@ impl<T> Filler<T> {
 }
 
 #[derive(Stage)]
-#[stage(on_finish = finish, checkpoints = holds)]
+#[stage(on_finish = finish, on_close = close, checkpoints = holds)]
 struct FillMissing {
     #[input(on_value)]
     input: Input<f64>,
     #[output]
     out: Output<f64>,
+    #[context]
+    cx: StageContext,
     filler: Filler<()>,
 }
 
 impl FillMissing {
     fn on_value(&mut self, value: f64) -> StageResult {
         self.filler.push((), value, |(), value| self.out.emit(value));
+        Ok(())
+    }
+
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.filler.waiting());
         Ok(())
     }
 
@@ -95,9 +106,9 @@ impl Flow<f64> {
     ///
     /// [`Fill::Linear`] holds values, so checkpoints cannot pass it.
     pub fn fill_missing(self, fill: Fill) -> Flow<f64> {
-        let (input, out) = Default::default();
+        let (input, out, cx) = Default::default();
         let filled =
-            self.then("fill_missing", FillMissing { input, out, filler: Filler::new(fill) });
+            self.then("fill_missing", FillMissing { input, out, cx, filler: Filler::new(fill) });
         if let Fill::Linear { .. } = fill {
             holds_values(&filled);
         }

@@ -102,6 +102,11 @@ impl Resampler {
         Ok(())
     }
 
+    /// How many readings are in the period that is open.
+    pub(crate) fn pending(&self) -> u64 {
+        self.open.map_or(0, |open| open.count as u64)
+    }
+
     /// The last point.
     pub(crate) fn finish(&mut self) -> Option<Reading> {
         self.open.take().map(|open| (open.start, open.mean))
@@ -138,12 +143,14 @@ impl Interpolation {
 }
 
 #[derive(Stage)]
-#[stage(on_finish = finish)]
+#[stage(on_finish = finish, on_close = close)]
 struct Resample {
     #[input(on_reading)]
     input: Input<Reading>,
     #[output]
     out: Output<Result<Reading, Error>>,
+    #[context]
+    cx: StageContext,
     resampler: Resampler,
 }
 
@@ -152,6 +159,11 @@ impl Resample {
         if let Err(error) = self.resampler.push(reading, |point| self.out.emit(Ok(point))) {
             self.out.emit(Err(error));
         }
+        Ok(())
+    }
+
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.resampler.pending());
         Ok(())
     }
 
@@ -174,8 +186,8 @@ impl Flow<(SystemTime, f64)> {
     ///
     /// It holds the open period, so checkpoints cannot pass it.
     pub fn resample(self, resampler: Resampler) -> Flow<Result<(SystemTime, f64), Error>> {
-        let (input, out) = Default::default();
-        let points = self.then("resample", Resample { input, out, resampler });
+        let (input, out, cx) = Default::default();
+        let points = self.then("resample", Resample { input, out, cx, resampler });
         holds_values(&points);
         points
     }

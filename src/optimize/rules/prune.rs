@@ -3,6 +3,8 @@
 //! A set of needed fields is closed only ahead of a stage that names its fields, so their order
 //! matters only while it is open, and then nothing is dropped.
 
+use std::collections::HashMap;
+
 use super::spellings::adds_no_spelling;
 use crate::config::{Error, Passes, Role};
 use crate::optimize::editing::{counted, quoted};
@@ -83,7 +85,8 @@ fn narrow_reader(
         return Ok(());
     }
     let seen = plan.profile.as_ref().and_then(|profile| profile.fields(name)).unwrap_or_default();
-    let place = |field: &Text| seen.iter().position(|(seen, _)| seen == field);
+    let places: HashMap<_, _> = seen.iter().map(|(field, _)| &**field).zip(0..).collect();
+    let place = |field: &Text| places.get(&**field).copied();
     let mut kept: Vec<_> = needed.named.iter().collect();
     kept.sort_by_key(|field| place(field).unwrap_or(usize::MAX));
     let mut file = plan.file.clone();

@@ -15,11 +15,13 @@ fn csv_readers(plan: &Plan) -> Vec<&str> {
 
 /// Whether every reader already knows each name in `changed`.
 pub(super) fn adds_no_spelling(plan: &Plan, changed: &PipelineFile, mentioned: &[String]) -> bool {
-    let readers = csv_readers(plan);
-    let is_typed = |name: &str, reader| plan.file.get(&["stages", reader, "types", name]).is_some();
-    let is_known = |name: &String| {
-        mentioned.contains(name) || readers.iter().all(|reader| is_typed(name, reader))
-    };
+    let types_of = |reader| plan.file.get(&["stages", reader, "types"]).unwrap_or_default();
+    let types: Vec<_> = csv_readers(plan).into_iter().map(types_of).collect();
+    let is_typed =
+        |name: &str, types: &Value| types.as_record().is_some_and(|it| it.get(name).is_some());
+    let mentioned: HashSet<_> = mentioned.iter().collect();
+    let is_known =
+        |name: &String| mentioned.contains(name) || types.iter().all(|types| is_typed(name, types));
     changed.mentioned_names().iter().all(is_known)
 }
 
@@ -39,15 +41,15 @@ pub(in crate::optimize) fn keep_spellings(
     }
     // Of those that differ only in case the last counts, so their order is kept too.
     let is_due = |name: &&String| !now.contains(*name) || alike[&name.to_lowercase()].len() > 1;
-    let mut due = Vec::new();
-    for name in before.iter().filter(is_due).map(|name| Value::from(name.as_str())) {
-        due.retain(|other| *other != name);
-        due.push(name);
-    }
+    let mut seen = HashSet::new();
+    let last_uses = before.iter().filter(is_due).rev().filter(|name| seen.insert(name.as_str()));
+    let mut due: Vec<_> = last_uses.map(|name| Value::from(name.as_str())).collect();
+    due.reverse();
     if due.is_empty() {
         return Ok(());
     }
     let listed = if let Some(Value::List(old)) = plan.file.get(SECTION) { old } else { [].into() };
-    let listed = listed.iter().filter(|name| !due.contains(name));
+    let listed =
+        listed.iter().filter(|name| name.as_text().is_none_or(|name| !seen.contains(name)));
     plan.file.set(SECTION, listed.chain(&due).collect::<Vec<_>>())
 }

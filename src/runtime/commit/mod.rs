@@ -184,6 +184,11 @@ fn prepare_pipes(plan: &Plan<'_>, settings: &Settings) {
         if credit.capacity() != capacity {
             credit.set_capacity(capacity);
         }
+        if let Some(bound) = plan.topology.default_budgets.get(&output.item.id)
+            && (!output.live || credit.byte_budget() != 0)
+        {
+            bound(&output.pipe, settings);
+        }
         if plan.closing.contains(&from) && !output.live {
             credit.set_loop_limit(settings.loop_limit);
         }

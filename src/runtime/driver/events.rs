@@ -211,7 +211,7 @@ impl Driver {
         }
         // With no room a feed still reads one item ahead, so that its end is noticed.
         let wanted = if let Room::Items(room) = room { room.min(self.pace.quota()) } else { 1 };
-        if let Some(event) = self.read_feeds(waker, wanted) {
+        if let Some(event) = self.read_feeds(waker, wanted.min(self.read_ahead())) {
             return Some(event);
         }
         if self.wiring.pushed.is_empty() && self.feeds.iter().all(|feed| feed.ended) {

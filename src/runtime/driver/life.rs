@@ -198,6 +198,7 @@ impl Driver {
             self.stage = Occupant::new((restarter.factory)(), &self.control, &self.run);
         }
         self.finish_requested = false;
+        self.control.item_in_hand.store(false, Ordering::Relaxed);
         if self.attach_ports() {
             return Ok(());
         }

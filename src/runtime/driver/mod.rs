@@ -190,12 +190,13 @@ impl Driver {
         }
         self.cell.set_activity(Activity::Handling);
         let waited = AtomicBool::new(false);
-        let mut slice = Slice { slot, left: quota, waited: &waited };
+        let mut slice = Slice { slot, left: quota, read_ahead: self.read_ahead(), waited: &waited };
         let pipe = lane.and_then(|lane| self.wiring.pushed[lane].credit());
         let result = if plain {
             self.stage.run_plain(&mut slice)
         } else {
-            self.control.item_in_hand.store(true, Ordering::Relaxed);
+            let is_an_item = !matches!(role, Role::Feed { inner: true, .. });
+            self.control.item_in_hand.store(is_an_item, Ordering::Relaxed);
             let mut handling = self.stage.run(Call::Items(&mut slice));
             // The producer learns of the room made so far whenever a handler waits.
             poll_fn(|cx| {
@@ -215,6 +216,15 @@ impl Driver {
         self.flush();
         self.conclude(result, true)?;
         Ok((quota - slice.left, capacity))
+    }
+
+    /// What a feed has read ahead is not weighed, so above a byte budget it reads one at a time.
+    #[inline]
+    fn read_ahead(&self) -> usize {
+        let mut exits = self.wiring.outputs.iter();
+        let is_weighed =
+            !self.feeds.is_empty() && exits.any(|exit| exit.pipe.credit().byte_budget() != 0);
+        if is_weighed { 1 } else { usize::MAX }
     }
 
     async fn signal(&mut self, envelope: Arc<Envelope>) -> Result<(), Error> {

@@ -39,20 +39,25 @@ impl DerefMut for Occupant {
 /// No earlier, since `on_finish`, `on_close` or an heir may still take the items.
 impl Drop for Occupant {
     fn drop(&mut self) {
-        let mut items = self.control.cell.undelivered.swap(0, Ordering::Relaxed);
+        let held = self.control.cell.undelivered.lock().take();
+        let mut items = held.unwrap_or(0);
         for (field, info) in self.stage.layout().fields.iter().enumerate() {
             if let Role::Feed { inner, .. } = info.role
                 && let Part::Feed(feed) = self.stage.part(Slot { field, member: 0 })
             {
-                items += feed.abandon(inner);
+                items = items.saturating_add(feed.abandon(inner));
             }
         }
         self.control.cell.dropped.fetch_add(items, Ordering::Relaxed);
+        let in_hand = u64::from(self.control.item_in_hand.load(Ordering::Relaxed));
+        // A stage that counts what it holds includes that item, and an edit reports it apart.
+        let besides = items - held.map_or(0, |held| held.min(in_hand));
         if self.control.is_aborted() {
-            self.control.lost_inside.fetch_add(items, Ordering::Relaxed);
+            self.control.lost_inside.fetch_add(besides, Ordering::Relaxed);
         }
         if self.run.is_aborted() {
-            self.run.lost_in_stages.fetch_add(items, Ordering::Relaxed);
+            let lost = held.map_or(items + in_hand, |_| items);
+            self.run.lost_in_stages.fetch_add(lost, Ordering::Relaxed);
         }
     }
 }

@@ -58,8 +58,10 @@ impl AbortedStage {
         self.holds
     }
 
-    /// Items left in those of its pipes that the edit gave no new consumer, and those that its
-    /// [feeds](crate::Feed) had read ahead.
+    /// Items left in those of its pipes that the edit gave no new consumer, those that its
+    /// [feeds](crate::Feed) had read ahead, and those that it
+    /// [held](crate::StageContext::count_undelivered). The [interrupted](Self::interrupted) one is
+    /// not among them.
     pub fn undelivered(&self) -> u64 {
         self.undelivered
     }

@@ -111,7 +111,7 @@ impl Summary {
         let busiest =
             self.stages.iter().filter(is_short_of_time).max_by(|a, b| load(a).total_cmp(&load(b)));
         busiest.or_else(|| {
-            let full = self.pipes.iter().filter(|pipe| pipe.depth() >= pipe.capacity());
+            let full = self.pipes.iter().filter(|pipe| pipe.is_full);
             let mut consumers = full.filter_map(|pipe| self.stage(pipe.consumer()));
             consumers.find(|stage| stage.is_paused() || stage.kind == NodeKind::Receiver)
         })

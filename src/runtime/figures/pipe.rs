@@ -13,6 +13,7 @@ pub struct PipeSummary {
     item_type: &'static str,
     depth: usize,
     capacity: usize,
+    pub(super) is_full: bool,
     items: u64,
     elapsed: Duration,
 }
@@ -22,13 +23,16 @@ impl PipeSummary {
         let (output, input) = (topology.output(from), topology.input(to));
         let pipes = input.socket.pipes();
         let open = pipes.iter().map(|pipe| pipe.credit()).filter(|credit| !credit.is_closed());
+        let depth = open.map(|credit| credit.items_left() as usize).sum();
+        let capacity = output.pipe.credit().capacity();
         Self {
             input: to,
             from: format!("{}.{}", topology.nodes[&from.stage].name, output.name),
             to: format!("{}.{}", topology.nodes[&to.stage].name, input.name),
             item_type: output.item.name,
-            depth: open.map(|credit| credit.items_left() as usize).sum(),
-            capacity: output.pipe.credit().capacity(),
+            depth,
+            capacity,
+            is_full: depth >= capacity || (depth > 0 && output.pipe.credit().is_over_budget()),
             items: input.socket.taken(),
             elapsed,
         }

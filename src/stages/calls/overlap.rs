@@ -28,7 +28,7 @@ impl<T> Order<T> {
 #[derive(Stage)]
 #[stage(on_validate = validate, on_start = start)]
 #[stage(before_signal = drain, on_finish = drain)]
-#[stage(checkpoints = holds)]
+#[stage(on_close = close, checkpoints = holds)]
 struct Overlap<T, U, C, F>
 where
     U: Send + 'static,
@@ -113,7 +113,11 @@ where
             self.on_result(result)?;
         }
         // Any still owed have no reader, so the stage is about to stop and cancel them.
-        self.cx.count_dropped(std::mem::take(&mut self.owed) as u64);
+        Ok(())
+    }
+
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.owed as u64);
         Ok(())
     }
 }

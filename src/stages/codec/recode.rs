@@ -46,7 +46,7 @@ impl Unread {
 }
 
 #[derive(Stage)]
-#[stage(before_signal = flush, on_finish = finish)]
+#[stage(before_signal = flush, on_finish = finish, on_close = close)]
 struct Recode<C: Coder> {
     #[input(on_chunk)]
     input: Input<Vec<u8>>,
@@ -100,6 +100,12 @@ impl<C: Coder> Recode<C> {
         let bytes = self.coder.flush().map_err(StageError::fatal)?;
         self.emit(bytes);
         self.hold.take_if(|_| !self.coder.holds_bytes());
+        Ok(())
+    }
+
+    /// What is left of its chunks counts as one.
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.hold.is_some().into());
         Ok(())
     }
 

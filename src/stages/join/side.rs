@@ -21,6 +21,11 @@ impl<K: Hash + Eq + Clone, T: Clone> Side<K, T> {
         self.by_time.len()
     }
 
+    /// How many of the items have had no partner.
+    pub fn unpaired(&self) -> u64 {
+        self.by_key.values().flat_map(BTreeMap::values).filter(|kept| !kept.paired).count() as u64
+    }
+
     pub fn oldest(&self) -> Option<Time> {
         self.by_time.next_due()
     }

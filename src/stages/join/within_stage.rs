@@ -45,7 +45,7 @@ struct Waiting<L, R, K> {
 
 #[derive(Stage)]
 #[signal(Watermark, on_watermark)]
-#[stage(on_validate = validate, on_start = start, on_finish = forget_all)]
+#[stage(on_validate = validate, on_start = start, on_finish = forget_all, on_close = close)]
 pub(super) struct Within<L: Clone, R: Clone, K: Hash + Eq + Clone> {
     #[input(on_left)]
     left: Input<L>,
@@ -121,6 +121,11 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
 
     fn forget_all(&mut self) -> StageResult {
         self.forget(NEVER);
+        Ok(())
+    }
+
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.state.left.unpaired() + self.state.right.unpaired());
         Ok(())
     }
 

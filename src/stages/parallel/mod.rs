@@ -4,4 +4,6 @@ mod ordered;
 mod replicas;
 mod spread;
 
+#[cfg(feature = "config")]
+pub(crate) use ordered::Turn;
 pub use replicas::Replicas;

@@ -11,7 +11,7 @@ use crate::stages::at_least_one;
 const LONGEST_TURN: usize = 32;
 
 /// `Begin` and `End` are markers, which the figures leave out.
-pub(super) enum Turn<T> {
+pub(crate) enum Turn<T> {
     Begin(u64),
     Item(T),
     End(u64),

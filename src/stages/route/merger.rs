@@ -62,7 +62,7 @@ pub(super) type Choose<T> = Box<dyn FnMut(&Inputs<T>) -> Option<usize> + Send>;
 
 /// Keeps one item of each input, and emits the one that its strategy chooses.
 #[derive(Stage)]
-#[stage(on_validate = validate, on_checkpoint = let_pass, on_finish = finish)]
+#[stage(on_validate = validate, on_checkpoint = let_pass, on_close = close)]
 struct Choosing<T> {
     #[input(on_item, on_end = on_end)]
     input: Group<Input<T>>,
@@ -127,9 +127,8 @@ impl<T> Choosing<T> {
         Ok(())
     }
 
-    /// Items are left only if the output has closed.
-    fn finish(&mut self) -> StageResult {
-        self.cx.count_dropped(self.waiting.items().count() as u64);
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.waiting.items().count() as u64);
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use crate::{Checkpoint, Hold};
 
 /// The input that is ahead is paused, so at most one item waits here.
 #[derive(Stage)]
-#[stage(on_checkpoint = let_pass, on_finish = drop_unpaired)]
+#[stage(on_checkpoint = let_pass, on_finish = drop_unpaired, on_close = close)]
 struct Zip<L, R> {
     #[input(on_left, on_end = finish)]
     left: Input<L>,
@@ -60,6 +60,11 @@ impl<L, R> Zip<L, R> {
     /// A waiting item pauses its input, so it is not one that the checkpoint covers.
     fn let_pass(&mut self, _: &mut Checkpoint) -> StageResult {
         self.hold = None;
+        Ok(())
+    }
+
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered((!matches!(self.waiting, (None, None))).into());
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use crate::prelude::*;
 use crate::{Hold, Outcome};
 
 #[derive(Stage)]
-#[stage(before_signal = flush, on_finish = close, checkpoints = holds)]
+#[stage(before_signal = flush, on_finish = finish, on_close = close, checkpoints = holds)]
 struct Forward<T> {
     #[input(on_item)]
     input: Input<T>,
@@ -17,14 +17,17 @@ struct Forward<T> {
     turn: Feed<()>,
     #[context]
     cx: StageContext,
-    unflushed: Option<Hold>,
+    /// How many items the sink has not confirmed, with the one that it is being given.
+    unflushed: u64,
+    hold: Option<Hold>,
     sink: Pin<Box<dyn Sink<T, Error = StageError> + Send>>,
 }
 
 impl<T> Forward<T> {
     async fn on_item(&mut self, item: T) -> StageResult {
-        if self.unflushed.is_none() {
-            self.unflushed = Some(self.cx.hold());
+        self.unflushed += 1;
+        if self.hold.is_none() {
+            self.hold = Some(self.cx.hold());
             self.turn = Feed::iter([()]);
         }
         self.sink.feed(item).await
@@ -35,14 +38,22 @@ impl<T> Forward<T> {
     }
 
     async fn flush(&mut self) -> StageResult {
-        if let Some(_hold) = self.unflushed.take() {
+        if let Some(_hold) = self.hold.take() {
             self.sink.flush().await?;
+            self.unflushed = 0;
         }
         Ok(())
     }
 
-    async fn close(&mut self) -> StageResult {
-        self.sink.close().await
+    async fn finish(&mut self) -> StageResult {
+        self.sink.close().await?;
+        self.unflushed = 0;
+        Ok(())
+    }
+
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.unflushed);
+        Ok(())
     }
 }
 
@@ -70,8 +81,8 @@ impl<T: Send + 'static> Flow<T> {
         S: Sink<T, Error: Into<Box<dyn std::error::Error + Send + Sync>>> + Send + 'static,
     {
         let sink = Box::pin(sink.sink_map_err(StageError::fatal));
-        let (input, turn, cx, unflushed) = Default::default();
-        let stage = Forward { input, turn, cx, unflushed, sink };
+        let (input, turn, cx, unflushed, hold) = Default::default();
+        let stage = Forward { input, turn, cx, unflushed, hold, sink };
         let ports = self.pipeline().add_unnamed("forward", stage);
         let outcome = Outcome::of_run(&ports);
         self.to(ports.input);

@@ -16,6 +16,7 @@ struct Gather<T, A, F: FnMut(&mut Option<A>, T) -> StageResult> {
     value: Option<A>,
     step: F,
     result: Arc<Mutex<Option<A>>>,
+    part: Arc<Mutex<Option<A>>>,
 }
 
 impl<T, A, F: FnMut(&mut Option<A>, T) -> StageResult> Gather<T, A, F> {
@@ -30,6 +31,13 @@ impl<T, A, F: FnMut(&mut Option<A>, T) -> StageResult> Gather<T, A, F> {
     }
 }
 
+/// Not `on_close`, which a stage that never started does not get.
+impl<T, A, F: FnMut(&mut Option<A>, T) -> StageResult> Drop for Gather<T, A, F> {
+    fn drop(&mut self) {
+        *self.part.lock() = self.value.take();
+    }
+}
+
 impl<T: Send + 'static> Flow<T> {
     /// Adds a sink, named for its `kind`, whose result starts as `initial`.
     pub(crate) fn gather<A: Send + 'static>(
@@ -38,11 +46,11 @@ impl<T: Send + 'static> Flow<T> {
         initial: A,
         step: impl FnMut(&mut Option<A>, T) -> StageResult + Send + 'static,
     ) -> Outcome<A> {
-        let result = Arc::<Mutex<_>>::default();
+        let [result, part] = [(); 2].map(|()| Arc::<Mutex<_>>::default());
         let (input, value) = (Input::default(), Some(initial));
-        let stage = Gather { input, value, step, result: result.clone() };
+        let stage = Gather { input, value, step, result: result.clone(), part: part.clone() };
         let ports = self.pipeline().add_unnamed(kind, stage);
-        let outcome = Outcome::new(result, Configure::__stage(&ports));
+        let outcome = Outcome::new(result, Configure::__stage(&ports)).with_part(part);
         self.to(ports.input);
         outcome
     }

@@ -23,7 +23,7 @@ struct OpenBatch<T> {
 
 #[derive(Stage)]
 #[stage(on_validate = validate, before_signal = send_all, on_finish = send_all)]
-#[stage(checkpoints = holds)]
+#[stage(on_close = close, checkpoints = holds)]
 struct Batch<T, K: Hash + Eq + Clone, U, F: FnMut(&T) -> K> {
     #[input(on_item)]
     input: Input<T>,
@@ -121,6 +121,11 @@ impl<T, K: Hash + Eq + Clone, U, F: FnMut(&T) -> K> Batch<T, K, U, F> {
             let (key, _) = oldest.remove_entry();
             self.send(&key);
         }
+        Ok(())
+    }
+
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.open.values().map(|batch| batch.items.len() as u64).sum());
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use crate::stages::not_zero;
 
 #[derive(Stage)]
 #[stage(on_validate = validate, before_signal = flush, on_finish = flush)]
-#[stage(checkpoints = holds)]
+#[stage(on_close = close, checkpoints = holds)]
 struct Debounce<T> {
     #[input(on_item)]
     input: Input<T>,
@@ -32,6 +32,11 @@ impl<T> Debounce<T> {
             self.cx.count_dropped(1);
         }
         self.timer.after(self.quiet);
+        Ok(())
+    }
+
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.latest.is_some().into());
         Ok(())
     }
 

@@ -10,10 +10,10 @@ use tokio::time::Instant;
 use super::deadline_after;
 use crate::Hold;
 use crate::prelude::*;
-use crate::stages::{all_of, at_least_one, not_zero};
+use crate::stages::{HeldBytes, all_of, at_least_one, not_zero};
 
 #[derive(Stage)]
-#[stage(on_validate = validate, before_signal = drain, on_finish = drain)]
+#[stage(on_validate = validate, before_signal = drain, on_finish = drain, on_close = close)]
 #[stage(checkpoints = holds)]
 struct Delay<T> {
     #[input(on_item)]
@@ -27,6 +27,7 @@ struct Delay<T> {
     waiting: VecDeque<(Instant, T, Hold)>,
     duration: Duration,
     limit: usize,
+    bytes: HeldBytes<T>,
 }
 
 impl<T> Delay<T> {
@@ -39,8 +40,9 @@ impl<T> Delay<T> {
         if self.waiting.is_empty() {
             self.timer.at(due);
         }
+        self.bytes.add(&item);
         self.waiting.push_back((due, item, self.cx.hold()));
-        if self.waiting.len() == self.limit {
+        if self.waiting.len() == self.limit || self.bytes.is_full() {
             self.input.pause();
         }
         Ok(())
@@ -50,8 +52,11 @@ impl<T> Delay<T> {
         let now = Instant::now();
         let count = self.waiting.partition_point(|(due, ..)| *due <= now);
         for (_, item, _hold) in self.waiting.drain(..count) {
+            self.bytes.release(self.bytes.of(&item));
             self.out.emit(item);
-            self.input.resume();
+            if !self.bytes.is_full() {
+                self.input.resume();
+            }
         }
         match self.waiting.front() {
             Some(&(due, ..)) => self.timer.at(due),
@@ -63,10 +68,15 @@ impl<T> Delay<T> {
     async fn drain(&mut self) -> StageResult {
         while let Some(&(due, ..)) = self.waiting.front() {
             if !sleep_while_open(due, &mut self.out).await {
-                self.cx.count_dropped(self.waiting.drain(..).len() as u64);
+                break;
             }
             self.send_due()?;
         }
+        Ok(())
+    }
+
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.waiting.len() as u64);
         Ok(())
     }
 }
@@ -98,7 +108,17 @@ impl<T: Send + 'static> Flow<T> {
     /// # Ok(()) }
     /// ```
     pub fn delay(self, duration: Duration, limit: usize) -> Self {
+        self.delay_within(duration, limit, HeldBytes::default())
+    }
+
+    /// [`delay`](Self::delay) with a limit in bytes as well.
+    pub(crate) fn delay_within(
+        self,
+        duration: Duration,
+        limit: usize,
+        bytes: HeldBytes<T>,
+    ) -> Self {
         let (input, out, timer, cx, waiting) = Default::default();
-        self.then("delay", Delay { input, out, timer, cx, waiting, duration, limit })
+        self.then("delay", Delay { input, out, timer, cx, waiting, duration, limit, bytes })
     }
 }

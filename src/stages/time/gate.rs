@@ -1,11 +1,13 @@
 //! Keeping items back until a trigger comes or, with no trigger, until the end.
 
+use std::collections::VecDeque;
+
 use crate::Hold;
 use crate::prelude::*;
 use crate::stages::{at_least_one, checkpoints};
 
 #[derive(Stage)]
-#[stage(on_validate = validate, before_signal = drain, on_finish = drain)]
+#[stage(on_validate = validate, before_signal = drain, on_finish = drain, on_close = close)]
 struct Gate<T, R> {
     #[input(on_item, on_end = on_input_end)]
     input: Input<T>,
@@ -16,7 +18,7 @@ struct Gate<T, R> {
     out: Output<T>,
     #[context]
     cx: StageContext,
-    waiting: Vec<T>,
+    waiting: VecDeque<T>,
     hold: Option<Hold>,
     input_ended: bool,
     trigger_ended: bool,
@@ -39,7 +41,7 @@ impl<T, R> Gate<T, R> {
             return Ok(());
         }
         self.hold.get_or_insert_with(|| self.cx.hold());
-        self.waiting.push(item);
+        self.waiting.push_back(item);
         if self.waiting.len() == self.limit {
             self.input.pause();
         }
@@ -72,14 +74,22 @@ impl<T, R> Gate<T, R> {
 
     /// Waits for room, since without a trigger there may be any number of items.
     async fn drain(&mut self) -> StageResult {
-        let mut items = std::mem::take(&mut self.waiting).into_iter();
-        while let Some(item) = items.next() {
-            if self.out.send(item).await.is_err() {
-                self.cx.count_dropped(items.len() as u64);
-                break;
+        while !self.waiting.is_empty() {
+            if !self.out.has_room() {
+                self.out.ready().await;
             }
+            if self.out.is_closed() {
+                return Ok(());
+            }
+            self.waiting.pop_front().into_iter().for_each(|item| self.out.emit(item));
+            tokio::task::coop::consume_budget().await;
         }
         self.release()
+    }
+
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.waiting.len() as u64);
+        Ok(())
     }
 }
 

@@ -49,7 +49,7 @@ impl Throttle {
 }
 
 #[derive(Stage)]
-#[stage(on_validate = validate, on_finish = give_up)]
+#[stage(on_validate = validate, on_close = close)]
 #[stage(checkpoints = holds)]
 struct Bucket<T> {
     #[input(on_item)]
@@ -89,9 +89,8 @@ impl<T> Bucket<T> {
         Ok(())
     }
 
-    /// An item still waits at the end only if nothing reads the output.
-    fn give_up(&mut self) -> StageResult {
-        self.cx.count_dropped(self.waiting.take().is_some().into());
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.waiting.is_some().into());
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use crate::stages::at_least_one;
 
 /// `expand` emits what it can at once, and returns a feed of the rest.
 #[derive(Stage)]
-#[stage(checkpoints = holds)]
+#[stage(on_finish = finish, on_close = close, checkpoints = holds)]
 struct FlatMap<T, U, F: FnMut(T, &mut Output<U>) -> Option<Feed<U>>> {
     #[input(on_item)]
     input: Input<T>,
@@ -47,6 +47,19 @@ impl<T, U, F: FnMut(T, &mut Output<U>) -> Option<Feed<U>>> FlatMap<T, U, F> {
     fn on_rest_sent(&mut self) -> StageResult {
         self.hold = None;
         self.input.resume();
+        Ok(())
+    }
+
+    /// A rest is left only if nothing reads the output, and then it was never wanted.
+    fn finish(&mut self) -> StageResult {
+        self.hold = None;
+        Ok(())
+    }
+
+    /// A rest of unknown length counts as the one item that it comes from.
+    fn close(&mut self) -> StageResult {
+        let rest = self.hold.as_ref().map_or(0, |_| self.rest.unread().unwrap_or(1));
+        self.cx.count_undelivered(rest as u64);
         Ok(())
     }
 }

@@ -100,6 +100,20 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
         self.agenda.len()
     }
 
+    /// How many items are in the windows. Of windows that overlap, it counts those that do not.
+    pub fn items(&self) -> u64 {
+        let of_key = |windows: &VecDeque<Open<A>>| {
+            let mut covered = Time::MIN;
+            let apart = windows.iter().filter(|open| {
+                let is_apart = open.span.start >= covered;
+                covered = if is_apart { open.span.end } else { covered };
+                is_apart
+            });
+            apart.map(|open| open.count).sum::<u64>()
+        };
+        self.by_key.values().map(of_key).sum()
+    }
+
     pub fn next_due(&self) -> Option<Time> {
         self.agenda.next_due()
     }

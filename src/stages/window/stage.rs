@@ -24,7 +24,7 @@ pub(super) struct Settings<T> {
 #[derive(Stage)]
 #[signal(Watermark, on_watermark)]
 #[stage(on_validate = validate, on_start = start, on_finish = close_all)]
-#[stage(on_checkpoint = save, on_restore = restore)]
+#[stage(on_checkpoint = save, on_restore = restore, on_close = close)]
 pub(super) struct Windower<T, K: Hash + Eq + Clone, A> {
     #[input(on_item)]
     input: Input<T>,
@@ -43,6 +43,8 @@ pub(super) struct Windower<T, K: Hash + Eq + Clone, A> {
     folder: Folder<T, A>,
     state: OpenWindows<K, A>,
     keeper: WindowKeeper<K, A>,
+    /// It has sent its windows, or left them to a later run.
+    has_finished: bool,
 }
 
 impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
@@ -52,9 +54,22 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
         folder: Folder<T, A>,
         keeper: WindowKeeper<K, A>,
     ) -> Self {
-        let (input, out, late, timer, cx, clock) = Default::default();
+        let (input, out, late, timer, cx, clock, has_finished) = Default::default();
         let state = OpenWindows::new(settings.shape.is_by_count());
-        Self { input, out, late, timer, cx, clock, settings, key_of, folder, state, keeper }
+        Self {
+            input,
+            out,
+            late,
+            timer,
+            cx,
+            clock,
+            settings,
+            key_of,
+            folder,
+            state,
+            keeper,
+            has_finished,
+        }
     }
 
     fn validate(&mut self) -> StageResult {
@@ -167,6 +182,12 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
         if self.keeper.is_none() || !self.cx.is_suspending() {
             self.close_until(NEVER);
         }
+        self.has_finished = true;
+        Ok(())
+    }
+
+    fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(if self.has_finished { 0 } else { self.state.items() });
         Ok(())
     }
 

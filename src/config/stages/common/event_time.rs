@@ -12,6 +12,7 @@ use super::{Keys, wrong_kind};
 use crate::config::Problem;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
+use crate::config::footprint::Footprint;
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};
 
@@ -134,6 +135,12 @@ pub struct Stamped {
     pub key: Value,
     pub time: SystemTime,
     pub record: Record,
+}
+
+impl Footprint for Stamped {
+    fn footprint(&self) -> usize {
+        self.key.footprint() + self.record.footprint()
+    }
 }
 
 /// The records of an input that have a key and a time and pass `check`. `time` comes with the name

@@ -53,7 +53,12 @@ impl Keys {
     }
 
     pub fn remove_from(&mut self, record: &mut Record) {
-        self.0.iter_mut().for_each(|field| drop(field.remove(record)));
+        /// Each removal moves the fields behind it, but leaves the names shared.
+        const ONE_BY_ONE: usize = 16;
+        if self.0.len() <= ONE_BY_ONE {
+            return self.0.iter_mut().for_each(|field| drop(field.remove(record)));
+        }
+        record.remove_at(&self.0.iter_mut().filter_map(|field| field.position(record)).collect());
     }
 }
 

@@ -11,10 +11,10 @@ use std::num::NonZero;
 
 use super::common::wrong_kind;
 use crate::Flow;
+use crate::config::Registry;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::effects::Effects;
-use crate::config::{Registry, payloads};
 use crate::media::Image;
 use crate::record::{Field, Record, Text, Value};
 
@@ -47,7 +47,7 @@ fn on_all_cores<T: Send + 'static>(
     work: Box<dyn Fn(T) -> Result<Record, Rejected> + Send + Sync>,
 ) -> Flow<Record> {
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-    cx.each(payloads::mark(items.map_blocking(cores, work)).capacity(1), |result, out| {
+    cx.each(items.map_blocking(cores, work).capacity(1), |result, out| {
         out.emit(result?);
         Ok(())
     })

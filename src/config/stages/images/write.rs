@@ -15,6 +15,7 @@ use super::{image, image_of, rejected, value_of};
 use crate::config::Problem;
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
+use crate::config::footprint::Footprint;
 use crate::config::stage_type::StageType;
 use crate::config::stages::common::wrong_kind;
 use crate::prelude::*;
@@ -97,7 +98,7 @@ impl StageType for WriteImages {
         cx.input().to(ports.input);
         cx.errors(ports.errors);
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let written = ports.out.map_blocking(cores, Job::run);
+        let written = ports.out.bounded_in_bytes().map_blocking(cores, Job::run).bounded_in_bytes();
         // A full disk is no record's fault.
         let written = written.try_map(|written| written.map_err(StageError::fatal));
         let nothing = cx.each(written, |written, _: &mut Output<()>| written);
@@ -171,6 +172,12 @@ struct Job {
     shown: PathBuf,
     files: Arc<RunFiles>,
     appears_at_once: bool,
+}
+
+impl Footprint for Job {
+    fn footprint(&self) -> usize {
+        self.record.footprint()
+    }
 }
 
 impl Job {

@@ -115,6 +115,10 @@ impl Step for Filling {
         matches!(self.fill, Fill::Linear { .. })
     }
 
+    fn held(filler: &Filler<Record>) -> u64 {
+        filler.waiting()
+    }
+
     fn finish(&mut self, _: &Value, filler: &mut Filler<Record>, out: &mut Output<Record>) {
         filler.give_up(|record, value| self.send(record, value, out));
     }

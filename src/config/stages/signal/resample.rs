@@ -113,6 +113,10 @@ impl Step for Resampling {
         true
     }
 
+    fn held(resampler: &Resampler) -> u64 {
+        resampler.pending()
+    }
+
     fn finish(&mut self, key: &Value, resampler: &mut Resampler, out: &mut Output<Record>) {
         if let Some(point) = resampler.finish() {
             out.emit(self.result(key, point));

@@ -6,7 +6,6 @@ use crate::config::Problem;
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
 use crate::config::effects::Effects;
-use crate::config::payloads;
 use crate::config::stages::common::{Stamped, TimeField, stamp, wrong_kind};
 use crate::media::signal::holds_values;
 use crate::prelude::*;
@@ -18,7 +17,6 @@ const MAX_KEYS: usize = 10_000;
 pub(super) trait Step: Send + 'static {
     type State: Clone + Send + 'static;
 
-    const SENDS_ARRAYS: bool = false;
     /// Whether a record may lack the field.
     const FIELD_IS_OPTIONAL: bool = false;
 
@@ -34,6 +32,11 @@ pub(super) trait Step: Send + 'static {
     /// Whether it owes results for records that it has taken, which bars checkpoints.
     fn holds_values(&self) -> bool {
         false
+    }
+
+    /// How many records it has taken into `state` whose results have not left.
+    fn held(_: &Self::State) -> u64 {
+        0
     }
 
     fn finish(&mut self, _key: &Value, _: &mut Self::State, _: &mut Output<Record>) {}
@@ -80,7 +83,7 @@ impl Series<'_> {
         if holds {
             holds_values(&ports.out);
         }
-        cx.output(if S::SENDS_ARRAYS { payloads::mark(ports.out) } else { ports.out });
+        cx.output(ports.out);
         cx.errors(ports.errors);
         Ok(())
     }
@@ -98,7 +101,7 @@ pub(super) fn bad_setting(error: crate::media::Error) -> Problem {
 }
 
 #[derive(Stage)]
-#[stage(on_finish = finish, checkpoints = holds)]
+#[stage(on_finish = finish, on_close = close, checkpoints = holds)]
 struct PerKey<S: Step> {
     #[input(on_record)]
     input: Input<Stamped>,
@@ -151,6 +154,11 @@ impl<S: Step> PerKey<S> {
                 value.as_float().ok_or_else(|| wrong_kind(self.field.name(), value, "a number"))
             }
         }
+    }
+
+    fn close(&mut self) -> StageResult {
+        self.context.count_undelivered(self.states.values().map(S::held).sum());
+        Ok(())
     }
 
     fn finish(&mut self) -> StageResult {

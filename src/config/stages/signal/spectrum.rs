@@ -71,8 +71,6 @@ struct Analyzing {
 impl Step for Analyzing {
     type State = SpectrumAnalyzer;
 
-    const SENDS_ARRAYS: bool = true;
-
     fn step(
         &mut self,
         analyzer: &mut SpectrumAnalyzer,

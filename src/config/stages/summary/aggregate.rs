@@ -65,6 +65,7 @@ impl Aggregate {
             context,
             name,
             spare,
+            summed: 0,
             groups: Groups { keys, functions, totals: groups },
         };
         let ports = cx.pipeline().add_unnamed("aggregate", stage);
@@ -77,7 +78,7 @@ impl Aggregate {
 }
 
 #[derive(Stage)]
-#[stage(on_finish = emit_results)]
+#[stage(on_finish = emit_results, on_close = close)]
 struct Grouping<T: Lend> {
     #[input(on_record)]
     input: Input<T>,
@@ -89,6 +90,8 @@ struct Grouping<T: Lend> {
     context: StageContext,
     name: Text,
     spare: Record,
+    /// How many records are in the groups.
+    summed: u64,
     groups: Groups,
 }
 
@@ -123,11 +126,13 @@ impl<T: Lend> Grouping<T> {
         let added = item.lend(&mut self.spare, |record| {
             self.groups.add(record).map_err(|error| Rejected::new(error, record.clone()))
         });
+        self.summed += u64::from(added.is_ok());
         added.or_else(|rejected| self.reject(rejected))
     }
 
     fn emit_results(&mut self) -> StageResult {
         let mut outcome = Ok(());
+        self.summed = 0;
         while let Some((key, totals)) = self.groups.totals.pop_front() {
             match self.groups.functions.result(self.groups.keys.values(&key).to_vec(), totals) {
                 Ok(result) => self.out.emit(result),
@@ -135,6 +140,11 @@ impl<T: Lend> Grouping<T> {
             }
         }
         outcome
+    }
+
+    fn close(&mut self) -> StageResult {
+        self.context.count_undelivered(self.summed);
+        Ok(())
     }
 
     fn reject(&mut self, rejected: Rejected) -> StageResult {

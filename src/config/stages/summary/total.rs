@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::config::footprint::Footprint;
 use crate::config::stages::common::compare;
 use crate::record::Value;
 
@@ -143,5 +144,20 @@ impl Spread {
         let share = other.count / count.max(1.0);
         self.squares += other.squares + self.count * share * gap * gap;
         (self.count, self.mean) = (count, self.mean + gap * share);
+    }
+}
+
+impl Footprint for Total {
+    fn footprint(&self) -> usize {
+        match self {
+            Self::Min(value) | Self::Max(value) | Self::First(value) | Self::Last(value) => {
+                value.footprint()
+            }
+            Self::Collect(values) => values.footprint(),
+            Self::CountDistinct(values) => {
+                values.iter().map(|it| size_of_val(it) + it.footprint()).sum()
+            }
+            _ => 0,
+        }
     }
 }

@@ -12,6 +12,7 @@ use super::total::Total;
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
 use crate::config::effects::{Effects, Passes};
+use crate::config::footprint::Footprint;
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::stages::common::{Keys, Stamped, TimeField, stamp, with_watermarks};
@@ -102,6 +103,12 @@ struct Totals {
     totals: Box<[Total]>,
 }
 
+impl Footprint for Window<Value, Totals> {
+    fn footprint(&self) -> usize {
+        self.key().footprint() + self.value().totals.footprint()
+    }
+}
+
 impl Totals {
     fn merge(mut self, later: Self) -> Self {
         if self.settings != later.settings {
@@ -171,7 +178,7 @@ impl Windowing {
         } else {
             windows.fold_and_merge(empty, add, Totals::merge)
         };
-        closed.named("windows")
+        closed.named("windows").bounded_in_bytes()
     }
 }
 
@@ -209,7 +216,7 @@ impl StageType for Windowing {
         let (name, keys) = (cx.name(), Keys::new(&self.by));
         let stage = Results { input, out, late, errors, context, name, keys, functions, settings };
         let ports = cx.pipeline().add("results", stage);
-        events.to(ports.input);
+        events.bounded_in_bytes().to(ports.input);
         cx.output(ports.out);
         cx.errors(ports.errors);
         if self.time.is_some() {

@@ -1,0 +1,201 @@
+//! What records weigh, and the bound in bytes on the pipes that carry them. 1,024 lines may take a
+//! gigabyte, and as many photographs thirty.
+
+use std::any::TypeId;
+use std::sync::Arc;
+
+use crate::channel::{ByteBudget, Pipe, PipeRef};
+use crate::graph::Settings;
+use crate::media::{Array, Image};
+use crate::prelude::*;
+use crate::record::{Record, Text, Value};
+use crate::stage::ItemOrigin;
+use crate::stages::{DeadLetter, Turn};
+
+/// A pipe may hold this much for each item of its capacity, within `BLOCKING_PIPE`.
+const PER_ITEM: usize = 4 << 10;
+const BLOCKING_PIPE: (usize, usize) = (4 << 20, 32 << 20);
+/// Being full costs such a pipe records, so it has more room.
+const OVERFLOWING_PIPE: usize = 128 << 20;
+/// What a stage keeps back, unless that is its purpose, as it is of `sort`.
+pub(super) const IN_A_STAGE: usize = 128 << 20;
+/// A sink may have four batches at a time: one open, two in its pipe, and one under way.
+#[cfg(any(feature = "http", feature = "postgres"))]
+pub(super) const IN_A_BATCH: usize = IN_A_STAGE / 4;
+
+/// An item of a pipe in a pipeline file.
+#[diagnostic::on_unimplemented(
+    note = "implement it as in config/footprint.rs, to bound its pipes in bytes"
+)]
+pub(crate) trait Footprint {
+    /// About how many bytes it keeps on the heap. What it shares counts in full.
+    fn footprint(&self) -> usize;
+}
+
+/// Bounds every pipe of `T` that the pipeline has, or that an edit gives it.
+pub(super) fn bound_pipes_of<T: Footprint + Send + 'static>(p: &Pipeline) {
+    p.draft.lock().topology.default_budgets.insert(TypeId::of::<T>(), bound::<T>);
+}
+
+/// The same for records, and for what they cross a set of replicas in.
+pub(super) fn bound_pipes_of_records(p: &Pipeline) {
+    bound_pipes_of::<Record>(p);
+    bound_pipes_of::<Result<Record, Record>>(p);
+    bound_pipes_of::<Turn<Record>>(p);
+    bound_pipes_of::<Turn<Result<Record, Record>>>(p);
+}
+
+impl<T: Send + 'static> Flow<T> {
+    /// [`bound_pipes_of`] its items.
+    pub(super) fn bounded_in_bytes(self) -> Self
+    where
+        T: Footprint,
+    {
+        bound_pipes_of::<T>(&self.pipeline());
+        self
+    }
+}
+
+fn bound<T: Footprint + Send + 'static>(pipe: &PipeRef, settings: &Settings) {
+    let Some(pipe) = Pipe::<T>::downcast(pipe) else { return };
+    let bytes = settings.pipe_bytes.unwrap_or(match pipe.credit.overflow() {
+        Overflow::Block => {
+            pipe.credit.capacity().saturating_mul(PER_ITEM).clamp(BLOCKING_PIPE.0, BLOCKING_PIPE.1)
+        }
+        _ => OVERFLOWING_PIPE,
+    });
+    let size_of = Arc::new(|items: &[T]| items.iter().map(T::footprint).sum());
+    pipe.set_byte_budget(ByteBudget { bytes, size_of, is_default: true });
+}
+
+impl Footprint for Record {
+    #[inline]
+    fn footprint(&self) -> usize {
+        self.values().footprint() + self.names().excess_bytes()
+    }
+}
+
+impl Footprint for Value {
+    #[inline(always)]
+    fn footprint(&self) -> usize {
+        match self {
+            Self::Text(text) => text.footprint(),
+            Self::Bytes(_) | Self::List(_) | Self::Record(_) | Self::Array(_) | Self::Image(_) => {
+                of_compound(self)
+            }
+            _ => 0,
+        }
+    }
+}
+
+/// Out of line, so that the loop over a flat record's values is short.
+#[inline(never)]
+fn of_compound(value: &Value) -> usize {
+    match value {
+        Value::Bytes(bytes) => bytes.len(),
+        Value::List(list) => list.footprint(),
+        Value::Record(record) => size_of::<Record>() + record.footprint(),
+        Value::Array(array) => array.footprint(),
+        Value::Image(image) => image.footprint(),
+        _ => 0,
+    }
+}
+
+macro_rules! footprints {
+    ($($kind:ty => |$it:pat_param| $bytes:expr;)+) => {$(
+        impl Footprint for $kind {
+            #[inline]
+            fn footprint(&self) -> usize {
+                let $it = self;
+                $bytes
+            }
+        }
+    )+};
+}
+
+footprints! {
+    () => |_| 0;
+    ItemOrigin => |_| 0;
+    std::io::Error => |_| 0;
+    bool => |_| 0;
+    u8 => |_| 0;
+    i64 => |_| 0;
+    f64 => |_| 0;
+    Text => |text| text.heap_bytes();
+    String => |text| text.len();
+    Array => |array| size_of_val(array.values());
+    Image => |image| image.bytes().len();
+    Arc<Record> => |record| (**record).footprint();
+}
+
+impl<T: Footprint> Footprint for [T] {
+    #[inline]
+    fn footprint(&self) -> usize {
+        let owners = if std::mem::needs_drop::<T>() { self } else { &[] };
+        size_of_val(self) + owners.iter().map(T::footprint).sum::<usize>()
+    }
+}
+
+impl<T: Footprint> Footprint for Box<[T]> {
+    fn footprint(&self) -> usize {
+        self[..].footprint()
+    }
+}
+
+impl<T: Footprint> Footprint for Vec<T> {
+    fn footprint(&self) -> usize {
+        self[..].footprint()
+    }
+}
+
+impl<A: Footprint, B: Footprint> Footprint for (A, B) {
+    fn footprint(&self) -> usize {
+        self.0.footprint() + self.1.footprint()
+    }
+}
+
+impl<T: Footprint> Footprint for Option<T> {
+    fn footprint(&self) -> usize {
+        self.as_ref().map_or(0, T::footprint)
+    }
+}
+
+impl<T: Footprint, E: Footprint> Footprint for Result<T, E> {
+    fn footprint(&self) -> usize {
+        self.as_ref().map_or_else(E::footprint, T::footprint)
+    }
+}
+
+impl<T: Footprint> Footprint for Turn<T> {
+    fn footprint(&self) -> usize {
+        if let Self::Item(item) = self { item.footprint() } else { 0 }
+    }
+}
+
+impl<T: Footprint> Footprint for DeadLetter<T> {
+    fn footprint(&self) -> usize {
+        self.input().footprint()
+    }
+}
+
+#[cfg(feature = "kafka")]
+impl<T: Footprint> Footprint for crate::connect::kafka::Message<T> {
+    fn footprint(&self) -> usize {
+        self.value().footprint()
+    }
+}
+
+#[cfg(feature = "messaging")]
+footprints! {
+    crate::messaging::traced::Traced => |message| message.body.len();
+}
+
+#[cfg(any(feature = "kafka", feature = "nats"))]
+footprints! {
+    crate::connect::refusal::Refusal => |refusal| refusal.why.len() + refusal.payload.len();
+}
+
+#[cfg(feature = "postgres")]
+footprints! {
+    tokio_postgres::Row => |row| row.raw_size_bytes();
+}

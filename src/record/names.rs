@@ -1,0 +1,148 @@
+//! The names that records of one shape share.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::{Record, Text, Value};
+use crate::stage::ItemOrigin;
+
+/// Up to so many names are searched one by one. More have an index, or whatever looks up each
+/// field of a record would be quadratic in their number.
+const FEW: usize = 64;
+
+/// The names of a record's fields, in order and all different. Clones share them, so making many
+/// records from one `Names` costs one allocation each. It derefs to a slice.
+#[derive(Clone, Default)]
+pub struct Names(Arc<Table>);
+
+#[derive(Clone, Default)]
+struct Table {
+    list: Vec<Text>,
+    /// The length of the names that do not fit into a `Text` itself.
+    long_bytes: usize,
+    index: Option<HashMap<Text, usize>>,
+}
+
+/// The error of [`Names::new`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RepeatedName(Text);
+
+impl RepeatedName {
+    /// The first name that is there twice.
+    pub fn name(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for RepeatedName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` is there twice", self.0)
+    }
+}
+
+impl std::error::Error for RepeatedName {}
+
+fn index_of(list: &[Text]) -> Option<HashMap<Text, usize>> {
+    (list.len() > FEW).then(|| list.iter().cloned().zip(0..).collect())
+}
+
+impl Names {
+    /// The names of a record's fields, in order.
+    ///
+    /// # Errors
+    ///
+    /// A name is there twice.
+    pub fn new(names: impl IntoIterator<Item: Into<Text>>) -> Result<Self, RepeatedName> {
+        let list: Vec<Text> = names.into_iter().map(Into::into).collect();
+        let index = index_of(&list);
+        if index.as_ref().is_none_or(|index| index.len() < list.len()) {
+            let mut seen = HashSet::with_capacity(list.len());
+            if let Some(repeated) = list.iter().find(|name| !seen.insert(*name)) {
+                return Err(RepeatedName(repeated.clone()));
+            }
+        }
+        let long_bytes = list.iter().map(Text::heap_bytes).sum();
+        Ok(Self(Arc::new(Table { list, long_bytes, index })))
+    }
+
+    /// A record with these names. Values beyond them are left out, and missing ones are null.
+    #[inline]
+    pub fn record(&self, mut values: Vec<Value>) -> Record {
+        if values.len() != self.len() {
+            values.resize(self.len(), Value::Null);
+        }
+        Record { names: self.clone(), values, origin: ItemOrigin::default() }
+    }
+
+    /// Where the name is.
+    #[inline]
+    pub fn position(&self, name: &str) -> Option<usize> {
+        match &self.0.index {
+            None => self.iter().position(|known| **known == *name),
+            Some(index) => index.get(name).copied(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// What they take beyond a `Text` each. Most names are shared, so that much is not worth counting.
+    #[cfg(feature = "config")]
+    #[inline]
+    pub(crate) fn excess_bytes(&self) -> usize {
+        let Table { list, long_bytes, index } = &*self.0;
+        long_bytes + index.as_ref().map_or(0, |_| list.len() * size_of::<(Text, usize)>())
+    }
+
+    /// `name` must be new.
+    pub(super) fn push(&mut self, name: Text) {
+        let Table { list, long_bytes, index } = Arc::make_mut(&mut self.0);
+        *long_bytes += name.heap_bytes();
+        if let Some(index) = index {
+            index.insert(name.clone(), list.len());
+        }
+        list.push(name);
+        if index.is_none() {
+            *index = index_of(list);
+        }
+    }
+
+    pub(super) fn remove(&mut self, position: usize) {
+        let Table { list, long_bytes, index } = Arc::make_mut(&mut self.0);
+        let name = list.remove(position);
+        *long_bytes -= name.heap_bytes();
+        let Some(index) = index else { return };
+        index.remove(&name);
+        if position < list.len() {
+            index.values_mut().for_each(|later| *later -= usize::from(*later > position));
+        }
+    }
+}
+
+impl Deref for Names {
+    type Target = [Text];
+
+    #[inline]
+    fn deref(&self) -> &[Text] {
+        &self.0.list
+    }
+}
+
+impl PartialEq for Names {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.is_same(other) || **self == **other
+    }
+}
+
+impl Eq for Names {}
+
+impl fmt::Debug for Names {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Names").field(&self.0.list).finish()
+    }
+}
