@@ -1,5 +1,6 @@
 //! Values to Rhai and back, losing nothing, within limits on size and depth.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -56,8 +57,8 @@ pub(super) fn too_large() -> Box<EvalAltResult> {
 pub(super) struct Meter(Arc<AtomicUsize>);
 
 impl Meter {
-    /// Counts one record's worth of values.
-    pub fn charge(&self, values: &[Value], name_bytes: usize) -> Outcome<()> {
+    /// Counts one record's worth of values, and returns their size.
+    pub fn charge(&self, values: &[Value], name_bytes: usize) -> Outcome<usize> {
         let mut room = MAX_VALUE.checked_sub(name_bytes).ok_or_else(too_large)?;
         values
             .iter()
@@ -69,15 +70,15 @@ impl Meter {
                 "the script copied more than {size} MiB of fields; keep a large one in a variable"
             )));
         }
-        Ok(())
+        Ok(MAX_VALUE - room)
     }
 
-    pub fn charge_record(&self, record: &crate::record::Record) -> Outcome<()> {
+    pub fn charge_record(&self, record: &crate::record::Record) -> Outcome<usize> {
         self.charge(record.values(), name_bytes(record.names()))
     }
 
     pub fn export(&self, value: &Value) -> Outcome<Dynamic> {
-        self.charge(std::slice::from_ref(value), 0).map(|()| self.dynamic(value))
+        self.charge(std::slice::from_ref(value), 0).map(|_| self.dynamic(value))
     }
 
     fn dynamic(&self, value: &Value) -> Dynamic {
@@ -117,9 +118,12 @@ impl Converter {
     pub fn order<'a>(&'a self, map: &'a Map) -> Vec<&'a str> {
         let fits = |keys: &&Vec<Text>| keys.iter().all(|key| map.contains_key(&**key));
         let written = self.literals.iter().find(fits).map_or(&[][..], |keys| keys);
-        let others = map.keys().map(|key| key.as_str());
-        let others = others.filter(|key| written.iter().all(|known| **known != **key));
-        written.iter().map(|key| &**key).chain(others).collect()
+        let mut keys: Vec<_> = written.iter().map(|key| &**key).collect();
+        if keys.len() < map.len() {
+            let placed: HashSet<_> = keys.iter().copied().collect();
+            keys.extend(map.keys().map(|key| key.as_str()).filter(|key| !placed.contains(key)));
+        }
+        keys
     }
 
     pub fn import(&self, dynamic: &Dynamic) -> Outcome<Value> {
@@ -154,7 +158,7 @@ fn whole(dynamic: &Dynamic) -> Option<Value> {
         .or_else(|| dynamic.as_bool().ok().map(Value::Bool))
         .or_else(|| dynamic.read_lock::<ImmutableString>().map(|text| text.as_str().into()))
         .or_else(|| dynamic.as_char().ok().map(|char| char.to_string().into()))
-        .or_else(|| dynamic.read_lock::<ScriptRecord>().map(|it| it.record().clone().into()))
+        .or_else(|| dynamic.read_lock::<ScriptRecord>().map(|it| it.record().into_owned().into()))
         .or_else(|| dynamic.read_lock::<Opaque>().map(|opaque| opaque.0.clone()))
         .or_else(|| dynamic.read_lock::<Blob>().map(|blob| Value::Bytes(blob[..].into())))
 }

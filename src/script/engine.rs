@@ -1,5 +1,7 @@
 //! Rhai itself: shut in, limited, and made strict where it would be silently wrong.
 
+use std::time::Duration;
+
 use rhai::packages::{
     BasicArrayPackage, BasicBlobPackage, BasicMapPackage, BasicMathPackage, BitFieldPackage,
     CorePackage, LogicPackage, MoreStringPackage, Package,
@@ -12,7 +14,7 @@ use rhai::{
 use super::convert::{self, Converter, Meter, Outcome};
 use super::ir::{Arithmetic, Comparison};
 use super::record_type::{self, ScriptRecord};
-use super::{Kind, ScriptError, check, operations};
+use super::{Kind, ScriptError, check, operations, time_limit};
 use crate::record::{Record, Value};
 
 pub(super) const MAX_STEPS: u64 = 1_000_000;
@@ -30,6 +32,7 @@ pub(super) struct Interpreter {
     pub converter: Converter,
     /// Where the last statement starts, which is the place of an error in the result.
     end: Position,
+    pub max_time: Duration,
 }
 
 impl Interpreter {
@@ -64,7 +67,7 @@ impl Interpreter {
         refuse_sums_of_text::<i64>(&mut engine);
         refuse_sums_of_text::<f64>(&mut engine);
         register_functions(&mut engine);
-        Ok(Self { engine, ast, kind, converter, end })
+        Ok(Self { engine, ast, kind, converter, end, max_time: time_limit::MAX_TIME })
     }
 
     /// Works on copies, which take the place of the record and the state if all goes well.
@@ -83,8 +86,12 @@ impl Interpreter {
         if let Some(state) = &state {
             scope.push("state", ScriptRecord::new((**state).clone(), &meter));
         }
-        let result =
-            self.converter.import(&self.engine.eval_ast_with_scope(&mut scope, &self.ast)?)?;
+        let evaluate = || self.engine.eval_ast_with_scope(&mut scope, &self.ast);
+        let result = time_limit::within(self.max_time, evaluate).ok_or_else(|| {
+            let why = format!("the script took more than {:?} for one record", self.max_time);
+            convert::past_limit(why)
+        })?;
+        let result = self.converter.import(&result?)?;
         self.kind.accept(&result).map_err(|wanted| {
             format!("the script must give {wanted}, but it gave {}", describe(&result))
         })?;
@@ -148,6 +155,7 @@ fn limited_engine() -> Engine {
         .set_max_string_size(MAX_TEXT)
         .set_max_array_size(1 << 20)
         .set_max_map_size(1 << 17)
+        .on_progress(|_| time_limit::has_expired().then_some(Dynamic::UNIT))
         .on_print(|text| tracing::info!(target: "teejoin::script", "{text}"))
         .on_debug(|text, _, _| tracing::debug!(target: "teejoin::script", "{text}"));
     #[allow(deprecated, reason = "it only marks the hook as unstable, and Rhai is pinned")]
@@ -246,11 +254,21 @@ fn refuse_sums_of_text<N: Clone + Send + Sync + 'static>(engine: &mut Engine) {
 }
 
 fn register_functions(engine: &mut Engine) {
+    let too_long = || convert::past_limit(format!("text is longer than {} MiB", MAX_TEXT >> 20));
     // Rhai's own work in place and give nothing, so `r.a = r.a.trim()` would lose the text.
-    let replace = |text: &str, old: &str, new: &str| -> Outcome<String> {
-        let too_long =
-            || convert::past_limit(format!("text is longer than {} MiB", MAX_TEXT >> 20));
+    let replace = move |text: &str, old: &str, new: &str| -> Outcome<String> {
         operations::replace(text, old, new, MAX_TEXT).ok_or_else(too_long)
+    };
+    // Rhai's own never ends if the padding is empty, and takes no step meanwhile.
+    let pad = move |text: &mut ImmutableString, length: i64, padding: &str| -> Outcome<()> {
+        let lacking = usize::try_from(length).unwrap_or(0).saturating_sub(text.chars().count());
+        if lacking > MAX_TEXT {
+            return Err(too_long());
+        } else if lacking > 0 && padding.is_empty() {
+            return Err("cannot pad with empty text".into());
+        }
+        text.make_mut().extend(padding.chars().cycle().take(lacking));
+        Ok(())
     };
     let awake = || -> Outcome<()> { Err("scripts cannot use `sleep`".into()) };
     engine
@@ -265,6 +283,7 @@ fn register_functions(engine: &mut Engine) {
         .register_fn("replace", move |text: &str, old: char, new: char| {
             replace(text, &old.to_string(), &new.to_string())
         })
+        .register_fn("pad", pad)
         .register_fn("to_int", |float: f64| -> Outcome<i64> {
             Ok(operations::truncate(float)
                 .ok_or_else(|| format!("Integer overflow: to_int({float:?})"))?)

@@ -9,18 +9,20 @@ use crate::record::{Names, Text, Value};
 
 /// What walks the tree recurses, so a deeper script is left to Rhai.
 const MAX_DEPTH: usize = 48;
+/// Nothing times a tree, and each of these may take milliseconds. A script with more is left to Rhai.
+const MAX_DEAR_CALLS: usize = 500;
 
 pub(super) fn lower(script: &Interpreter) -> Option<Program> {
     // A script's own function may hide a stock one.
     if script.ast.has_functions() {
         return None;
     }
-    let mut lowering =
-        Lowering { script, keys: Vec::new(), scope: Vec::new(), locals: Vec::new(), depth: 0 };
+    let (keys, scope, locals, depth, dear_calls) = Default::default();
+    let mut lowering = Lowering { script, keys, scope, locals, depth, dear_calls };
     let body = lowering.block(script.ast.statements(), !script.kind.may_write())?;
-    let Lowering { keys, locals, .. } = lowering;
+    let Lowering { keys, locals, dear_calls, .. } = lowering;
     let program = Program { body, keys, locals };
-    let is_modest = program.locals.len() + 2 < MAX_VARIABLES;
+    let is_modest = program.locals.len() + 2 < MAX_VARIABLES && dear_calls <= MAX_DEAR_CALLS;
     (is_modest && keeps_order(&program, &program.body, &mut Vec::new())).then_some(program)
 }
 
@@ -99,6 +101,7 @@ struct Lowering<'a> {
     scope: Vec<(&'a str, usize)>,
     locals: Vec<Text>,
     depth: usize,
+    dear_calls: usize,
 }
 
 impl<'a> Lowering<'a> {
@@ -316,7 +319,14 @@ impl<'a> Lowering<'a> {
                 Some(Expr::Arithmetic(operator, arguments.try_into().ok()?))
             }
             (_, [_, _], _, Some(how)) => Some(Expr::Compare(how, arguments.try_into().ok()?)),
-            _ => Some(Expr::Call(Function::spelt(name)?, arguments)),
+            _ => {
+                use Function::{Contains, Replace, SubString, ToLower, ToUpper};
+                let function = Function::spelt(name)?;
+                let is_dear =
+                    matches!(function, Contains | Replace | SubString | ToLower | ToUpper);
+                self.dear_calls += usize::from(is_dear);
+                Some(Expr::Call(function, arguments))
+            }
         }
     }
 }

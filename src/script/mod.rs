@@ -21,6 +21,7 @@ pub mod ops;
 mod record_type;
 #[cfg(test)]
 mod tests;
+mod time_limit;
 
 use std::sync::Arc;
 

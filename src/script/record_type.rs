@@ -1,5 +1,7 @@
 //! Records as Rhai sees them: like its maps, but in order, and strict about absent fields.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use rhai::{Array, Dynamic, Engine, EvalAltResult, NativeCallContext, Position};
@@ -8,25 +10,62 @@ use super::convert::{Converter, Meter, Opaque, Outcome};
 use super::operations::item_at;
 use crate::record::{Field, Record, Value};
 
+/// A record's size is checked once so many bytes have been written to it. To check after each
+/// write would make a loop over its fields quadratic.
+const MOST_UNCHECKED: usize = 1 << 20;
+
 #[derive(Clone)]
 pub(super) struct ScriptRecord {
-    record: Arc<Record>,
+    draft: Arc<Draft>,
     meter: Meter,
     /// Where a read last failed. Rhai hides that failure in `r["absent"] += 1`, and writes.
     missed: Option<Position>,
 }
 
+#[derive(Clone)]
+struct Draft {
+    record: Record,
+    /// The positions of the fields that have been removed. The others move up later, all at once.
+    gaps: HashSet<usize>,
+    unchecked_bytes: usize,
+}
+
 impl ScriptRecord {
     pub fn new(record: Record, meter: &Meter) -> Self {
-        Self { record: Arc::new(record), meter: meter.clone(), missed: None }
+        let draft = Arc::new(Draft { record, gaps: HashSet::new(), unchecked_bytes: 0 });
+        Self { draft, meter: meter.clone(), missed: None }
     }
 
-    pub fn record(&self) -> &Record {
-        &self.record
+    pub fn record(&self) -> Cow<'_, Record> {
+        let mut record = Cow::Borrowed(&self.draft.record);
+        if !self.draft.gaps.is_empty() {
+            record.to_mut().remove_at(&self.draft.gaps);
+        }
+        record
+    }
+
+    fn len(&self) -> usize {
+        self.draft.record.values().len() - self.draft.gaps.len()
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        self.draft.record.names().position(name).filter(|at| !self.draft.gaps.contains(at))
+    }
+
+    fn get(&self, name: &str) -> Option<&Value> {
+        self.draft.record.values().get(self.position(name)?)
+    }
+
+    /// Counts the copy, if it must make one.
+    fn edit(&mut self) -> Outcome<&mut Draft> {
+        if Arc::get_mut(&mut self.draft).is_none() {
+            self.meter.charge_record(&self.draft.record)?;
+        }
+        Ok(Arc::make_mut(&mut self.draft))
     }
 
     fn read(&mut self, name: &str, at: Position) -> Outcome<Dynamic> {
-        let Some(value) = self.record.get(name) else {
+        let Some(value) = self.get(name) else {
             self.missed = Some(at);
             return Err(self.missing(name));
         };
@@ -34,17 +73,30 @@ impl ScriptRecord {
     }
 
     fn write(&mut self, name: &str, value: Value, at: Position) -> Outcome<()> {
-        if self.missed.take() == Some(at) && self.record.get(name).is_none() {
+        if self.missed.take() == Some(at) && self.get(name).is_none() {
             return Err(self.missing(name));
         }
-        Arc::make_mut(&mut self.record).set(name, value);
-        self.meter.charge_record(&self.record)
+        let bytes = self.meter.charge(std::slice::from_ref(&value), name.len())?;
+        let Draft { record, gaps, unchecked_bytes } = self.edit()?;
+        // A field that was removed goes last.
+        if record.names().position(name).is_some_and(|at| gaps.contains(&at)) {
+            record.remove_at(&std::mem::take(gaps));
+        }
+        record.set(name, value);
+        *unchecked_bytes += bytes;
+        if *unchecked_bytes > MOST_UNCHECKED {
+            *unchecked_bytes = 0;
+            self.meter.charge_record(&self.draft.record)?;
+        }
+        Ok(())
     }
 
     fn remove(&mut self, name: &str) -> Outcome<Dynamic> {
-        self.meter.charge_record(&self.record)?;
-        let removed = Arc::make_mut(&mut self.record).remove(name);
-        self.meter.export(&removed.ok_or_else(|| self.missing(name))?)
+        let position = self.position(name).ok_or_else(|| self.missing(name))?;
+        let draft = self.edit()?;
+        draft.gaps.insert(position);
+        let removed = std::mem::take(&mut draft.record.values_mut()[position]);
+        self.meter.export(&removed)
     }
 
     fn missing(&self, name: &str) -> Box<EvalAltResult> {
@@ -52,12 +104,12 @@ impl ScriptRecord {
         const LONGEST: usize = 100;
         let lower = name.to_lowercase();
         let distance = |known: &str| strsim::osa_distance(&known.to_lowercase(), &lower);
-        let names =
-            self.record.names().iter().filter(|known| known.len().max(name.len()) <= LONGEST);
+        let record = self.record();
+        let names = record.names().iter().filter(|known| known.len().max(name.len()) <= LONGEST);
         let nearest = names.map(|known| (distance(known), known)).min();
         match nearest.filter(|(distance, _)| *distance <= (name.len() + 1) / 3) {
             Some((_, near)) => format!("the record has no field `{name}`; did you mean `{near}`?"),
-            None => Field::new(name).require(&self.record).err().unwrap_or_default(),
+            None => Field::new(name).require(&record).err().unwrap_or_default(),
         }
         .into()
     }
@@ -113,23 +165,23 @@ pub(super) fn register(engine: &mut Engine, converter: &Converter) {
             it.write(name, for_set.import(&value)?, Position::NONE)
         })
         .register_fn("get", |it: It, name: &str| {
-            it.meter.export(it.record.get(name).unwrap_or(&Value::Null))
+            it.meter.export(it.get(name).unwrap_or(&Value::Null))
         })
         .register_fn("remove", It::remove)
-        .register_fn("contains", |it: It, name: &str| it.record.get(name).is_some())
-        .register_fn("len", |it: It| it.record.values().len() as i64)
-        .register_fn("is_empty", |it: It| it.record.values().is_empty())
+        .register_fn("contains", |it: It, name: &str| it.position(name).is_some())
+        .register_fn("len", |it: It| it.len() as i64)
+        .register_fn("is_empty", |it: It| it.len() == 0)
         .register_fn("keys", |it: It| {
-            it.record.iter().map(|(name, _)| name.into()).collect::<Array>()
+            it.record().iter().map(|(name, _)| name.into()).collect::<Array>()
         })
-        .register_fn("values", |it: It| it.meter.export(&it.record.values().to_vec().into()))
+        .register_fn("values", |it: It| it.meter.export(&it.record().values().to_vec().into()))
         .register_type_with_name::<Opaque>("opaque")
         .register_fn("to_float", |Opaque(value): Opaque| -> Outcome<f64> {
             Ok(value.as_float().ok_or_else(|| format!("{} is not a number", value.kind()))?)
         });
     register_arrays(engine);
     for name in ["to_string", "to_debug"] {
-        engine.register_fn(name, |it: It| it.record.to_string()).register_fn(name, spell);
+        engine.register_fn(name, |it: It| it.record().to_string()).register_fn(name, spell);
     }
-    engine.register_fn("to_json", |it: It| it.record.to_string());
+    engine.register_fn("to_json", |it: It| it.record().to_string());
 }

@@ -130,6 +130,7 @@ fn a_script_that_runs_away_or_reaches_out_is_stopped() {
     let doubling = format!("let a = \"x\"; {}", "a = a + a;".repeat(40));
     let cases = [
         ("loop {}", "more than 1000000 steps"),
+        ("let s = \"\"; s.pad(9, \"\")", "cannot pad with empty text"),
         ("fn f() { f() } f()", "Stack overflow"),
         (&doubling, "too large"),
         ("let a = []; loop { a = [a] }", "deep"),
@@ -143,6 +144,45 @@ fn a_script_that_runs_away_or_reaches_out_is_stopped() {
         ("sleep(1)", "cannot use `sleep`"),
         ("Fn(\"sleep\").call(1)", "cannot use `sleep`"),
         ("r.a = timestamp()", "no function"),
+    ];
+    assert_outcomes(Kind::Update, &cases);
+}
+
+#[test]
+fn a_script_whose_steps_are_dear_or_uncounted_runs_out_of_time() {
+    for source in [
+        "let a = []; a.pad(100000, 1); loop { r.count = a.contains(2) }",
+        "loop { r.count = blob(1000000).to_array().len() }",
+        "let a = []; a.pad(9999, 1); let b = a; r.count = a.map(|x| b.map(|y| y).len())",
+        "let a = []; a.pad(99, 1); a.sort(|x, y| { loop {} }); r.count = 1",
+        "loop { try { let a = []; a.pad(100000, 1); r.count = a.contains(2) } catch {} }",
+    ] {
+        let mut interpreter = super::Interpreter::compile(source, Kind::Update).unwrap();
+        interpreter.max_time = std::time::Duration::from_millis(20);
+        let mut after = record(ROUTE);
+        let error = interpreter.run(&mut after, None).unwrap_err();
+        assert_eq!(error.message, "the script took more than 20ms for one record", "{source}");
+        assert_eq!(after, record(ROUTE));
+    }
+}
+
+#[test]
+fn a_script_with_a_great_many_dear_calls_is_left_to_rhai_which_times_it() {
+    let is_lowered = |calls| {
+        let source = "r.origin = r.origin.to_upper();".repeat(calls);
+        Script::compile(&source, Kind::Update).unwrap().program().is_some()
+    };
+    assert_eq!([500, 501].map(is_lowered), [true, false]);
+}
+
+#[test]
+fn padding_and_removing_mean_what_they_do_in_rhai() {
+    let cases = [
+        ("let s = \"é\"; s.pad(4, \"ab\"); r = #{ s: s }", r#"{"s":"éaba"}"#),
+        (
+            "for k in r.keys() { r.remove(k) } r.n = r.len(); r.count = \"at\" in r",
+            r#"{"n":0,"count":false}"#,
+        ),
     ];
     assert_outcomes(Kind::Update, &cases);
 }
