@@ -3,7 +3,9 @@
 use std::fmt::Display;
 use std::process::ExitCode;
 
-use crate::terminal::say;
+use teejoin::config::printable;
+
+use crate::terminal::say_lines;
 
 #[derive(Debug)]
 pub enum Failure {
@@ -17,11 +19,11 @@ pub enum Failure {
 
 impl Failure {
     pub fn failed(why: impl Display) -> Self {
-        Self::Failed(format!("error: {why}"))
+        Self::Failed(format!("error: {}", printable(why)))
     }
 
     pub fn refused(why: impl Display) -> Self {
-        Self::Refused(format!("error: {why}"))
+        Self::Refused(format!("error: {}", printable(why)))
     }
 
     pub fn report(self) -> ExitCode {
@@ -30,7 +32,7 @@ impl Failure {
             Self::Refused(message) => (2, message),
             Self::OutputClosed => return ExitCode::SUCCESS,
         };
-        say(message);
+        say_lines(message);
         ExitCode::from(code)
     }
 }

@@ -22,7 +22,7 @@ mod warnings;
 use std::process::ExitCode;
 
 use clap::Parser;
-use teejoin::config::Registry;
+use teejoin::config::{Registry, printable};
 
 use commands::Cli;
 use failure::Failure;
@@ -37,7 +37,9 @@ pub fn main(registry: Registry) -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(help_or_error) => {
-            let _ = help_or_error.print();
+            // It may quote an argument, which a shell's glob has made of a file's name.
+            let escaped = std::env::args_os().map(|argument| printable(argument.display()));
+            let _ = Cli::try_parse_from(escaped).err().as_ref().unwrap_or(&help_or_error).print();
             return ExitCode::from(if help_or_error.use_stderr() { 2 } else { 0 });
         }
     };

@@ -1,8 +1,13 @@
 //! Standard output and standard error. Unlike `println!`, nothing here panics on a closed pipe.
+//!
+//! Messages quote data and the names of files, so all that passes here is made [`printable`]. What
+//! goes into a text of several lines must be so already, or its line breaks would pass for ours.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use teejoin::config::printable;
 
 use crate::failure::Failure;
 
@@ -11,19 +16,45 @@ const ERASE_LINE: &str = "\r\x1b[K";
 /// Whether the last line of standard error is a status. It changes only under that stream's lock.
 static HAS_STATUS: AtomicBool = AtomicBool::new(false);
 
-/// Writes data and a newline to standard output.
-pub fn print(data: impl Display) -> Result<(), Failure> {
+fn printable_lines(text: impl Display) -> String {
+    text.to_string().split('\n').map(printable).collect::<Vec<_>>().join("\n")
+}
+
+/// Writes lines and a newline to standard output.
+pub fn print(lines: impl Display) -> Result<(), Failure> {
+    write_out(&format!("{}\n", printable_lines(lines)))
+}
+
+/// Like [`print`] on a terminal. A pipe or a file gets the text as it is.
+pub fn print_document(text: &str) -> Result<(), Failure> {
+    if io::stdout().is_terminal() { print(text) } else { write_out(&format!("{text}\n")) }
+}
+
+/// Like [`print`], in place of what a terminal shows.
+#[cfg(unix)]
+pub fn print_screen(lines: impl Display) -> Result<(), Failure> {
+    const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
+    let clear = if io::stdout().is_terminal() { CLEAR_SCREEN } else { "" };
+    write_out(&format!("{clear}{}\n\n", printable_lines(lines)))
+}
+
+fn write_out(text: &str) -> Result<(), Failure> {
     let mut stdout = io::stdout().lock();
-    let written = stdout.write_all(format!("{data}\n").as_bytes()).and_then(|()| stdout.flush());
+    let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
     written.map_err(|error| match error.kind() {
         io::ErrorKind::BrokenPipe => Failure::OutputClosed,
         _ => Failure::failed(format_args!("cannot write to standard output: {error}")),
     })
 }
 
-/// Writes a message and a newline to standard error.
+/// Writes a message to standard error, as one line.
 pub fn say(message: impl Display) {
-    replace_status(&format!("{message}\n"), false);
+    say_lines(printable(message));
+}
+
+/// Writes lines and a newline to standard error.
+pub fn say_lines(lines: impl Display) {
+    replace_status(&format!("{}\n", printable_lines(lines)), false);
 }
 
 /// Shows a line on a terminal until the next status or message takes its place.
@@ -59,6 +90,7 @@ pub fn is_output_closed() -> bool {
 
 /// Lines up rows. The first `left` columns are text, and the others are numbers.
 pub fn table(rows: &[Vec<String>], left: usize) -> String {
+    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(printable).collect()).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
     let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).filter_map(width).collect();
     let line = |row: &Vec<String>| {

@@ -6,7 +6,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use crate::failure::Failure;
-use crate::terminal::print;
+use crate::terminal::print_document;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,5 +20,5 @@ pub fn execute(Arguments { shell }: Arguments) -> Result<(), Failure> {
     let name = program.file_stem().and_then(|name| name.to_str()).unwrap_or("teejoin");
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut super::Cli::command(), name, &mut script);
-    print(String::from_utf8_lossy(&script).trim_end())
+    print_document(String::from_utf8_lossy(&script).trim_end())
 }

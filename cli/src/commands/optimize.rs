@@ -7,7 +7,7 @@ use teejoin::config::Registry;
 use crate::arguments::{FileArguments, Tuning};
 use crate::failure::Failure;
 use crate::output_file::OutputFile;
-use crate::terminal::{print, say};
+use crate::terminal::{print_document, say};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,7 +35,7 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
             }
             OutputFile::check(path, plan.file(), registry).await?.write(&text)?;
         }
-        None => print(text.strip_suffix('\n').unwrap_or(&text))?,
+        None => print_document(text.strip_suffix('\n').unwrap_or(&text))?,
     }
     plan.changes().iter().for_each(say);
     if plan.changes().is_empty() {

@@ -1,16 +1,15 @@
 //! `teejoin top`.
 
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
+
+use teejoin::config::printable;
 
 use crate::arguments::duration;
 use crate::control::{Connection, Greeting, Reply, Request};
 use crate::failure::Failure;
 use crate::figures::Figures;
-use crate::terminal::{print, say};
-
-const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
+use crate::terminal::{print, print_screen, say};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,16 +26,15 @@ pub struct Arguments {
 
 pub async fn execute(Arguments { run, once, every }: Arguments) -> Result<(), Failure> {
     let mut run = Connection::ask(run.as_deref(), &Request::Figures { every }).await?;
-    let clear = if !once && io::stdout().is_terminal() { CLEAR_SCREEN } else { "" };
     let mut earlier = Figures::default();
     while let Some(Reply::Figures(figures)) = run.next().await? {
         let Greeting { pid, file, .. } = &run.greeting;
         let (seconds, table) = (figures.elapsed.as_secs(), figures.pace(&earlier));
-        print(format_args!("{clear}{file}: process {pid}, running for {seconds} s\n{table}"))?;
+        let text = format!("{}: process {pid}, running for {seconds} s\n{table}", printable(file));
         if once {
-            return Ok(());
+            return print(text);
         }
-        print("")?;
+        print_screen(text)?;
         earlier = figures;
     }
     say("the run has ended");

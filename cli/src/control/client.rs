@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures::future::join_all;
+use teejoin::config::printable;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::time::timeout;
@@ -61,17 +62,22 @@ impl Connection {
         let (mut meant, others): (Vec<_>, Vec<_>) = all.into_iter().partition(is_meant);
         let list = |runs: &[Self]| -> String {
             runs.iter()
-                .map(|run| format!("\n  {}  {}", run.greeting.pid, run.greeting.file))
+                .map(|run| format!("\n  {}  {}", run.greeting.pid, printable(&run.greeting.file)))
                 .collect()
         };
-        Err(Failure::refused(match (meant.len(), which) {
+        let why = match (meant.len(), which) {
             (1, _) => return Ok(meant.remove(0)),
             (0, Some(which)) if !others.is_empty() => {
-                format!("`{}` is not running; these are:{}", which.display(), list(&others))
+                format!(
+                    "`{}` is not running; these are:{}",
+                    printable(which.display()),
+                    list(&others)
+                )
             }
             (0, _) => "no pipeline is running".to_owned(),
             _ => format!("several pipelines are running; give a process id:{}", list(&meant)),
-        }))
+        };
+        Err(Failure::Refused(format!("error: {why}")))
     }
 
     /// `None` for a socket that a killed run has left.

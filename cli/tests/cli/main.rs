@@ -4,6 +4,7 @@
 mod building;
 mod cases;
 mod describing;
+mod escaping;
 mod examples;
 mod kit;
 mod looking;

@@ -15,7 +15,7 @@ use crate::failure::Failure;
 use crate::figures::Figures;
 use crate::output_file::OutputFile;
 use crate::signals::Signals;
-use crate::terminal::{self, say};
+use crate::terminal::{self, say_lines};
 use watch::Watch;
 
 const TOO_EARLY: &str = "interrupted before the run began";
@@ -41,7 +41,7 @@ pub struct Arguments {
 impl Arguments {
     fn note(&self, message: impl std::fmt::Display) {
         if !self.quiet {
-            say(message);
+            say_lines(message);
         }
     }
 }

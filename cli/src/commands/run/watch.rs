@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use notify::event::{AccessKind, AccessMode, ModifyKind, RenameMode};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use teejoin::EditReport;
-use teejoin::config::{Live, PipelineFile};
+use teejoin::config::{Live, PipelineFile, printable};
 use tokio::sync::watch;
 
 use super::Arguments;
 use crate::failure::Failure;
-use crate::terminal::say;
+use crate::terminal::{say, say_lines};
 
 /// How long a file must be left alone, if nothing says that its writer has finished.
 const SETTLING: Duration = Duration::from_millis(50);
@@ -115,16 +115,16 @@ impl Watch {
                 Ok(file) => live.apply(&file, arguments.grace).await.map(|report| (file, report)),
                 Err(error) => Err(error),
             };
-            let (name, ms) = (path.display(), noticed.elapsed().as_secs_f64() * 1e3);
+            let (name, ms) = (printable(path.display()), noticed.elapsed().as_secs_f64() * 1e3);
             settled = applied.as_ref().ok().map(|(file, _)| file.to_string());
             match applied {
                 Ok((_, report)) => {
                     arguments.note(format_args!("applied `{name}` in {ms:.1} ms"));
                     warn_of_stragglers(&report);
                 }
-                Err(error) => {
-                    say(format_args!("{error}\n`{name}` was not applied; the old graph stays"))
-                }
+                Err(error) => say_lines(format_args!(
+                    "{error}\n`{name}` was not applied; the old graph stays"
+                )),
             }
         }
     }

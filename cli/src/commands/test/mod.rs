@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::join_all;
 use serde::Deserialize;
-use teejoin::config::{Loaded, Outline, PipelineFile, Registry};
+use teejoin::config::{Loaded, Outline, PipelineFile, Registry, printable};
 use teejoin::record::{Record, Value};
 
 use crate::arguments::{FileArguments, duration};
@@ -83,7 +83,7 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
     for case in &cases {
         let faults = run(case, &arguments, registry).await.map_err(|failure| match failure {
             Failure::Refused(why) => {
-                Failure::Refused(format!("{why}\nin the case `{}`", case.name))
+                Failure::Refused(format!("{why}\nin the case `{}`", printable(&case.name)))
             }
             other => other,
         })?;
@@ -91,7 +91,7 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
         let verdict = if faults.is_empty() { "ok    " } else { "FAILED" };
         let lines = faults.iter().flat_map(|fault| fault.lines());
         let details: String = lines.map(|line| format!("\n    {line}")).collect();
-        match print(format_args!("{verdict} {}{details}", case.name)) {
+        match print(format_args!("{verdict} {}{details}", printable(&case.name))) {
             // Losing the reader must not turn a failure into a success.
             Ok(()) | Err(Failure::OutputClosed) => {}
             Err(failure) => return Err(failure),
@@ -126,9 +126,11 @@ async fn run(
         return Ok(vec![format!("it had not ended after {:?} (`--timeout`)", arguments.timeout)]);
     };
     let error = result.err().map(|error| rig.without_scratch(&error.to_string()));
-    let mut faults = match (&case.error, error) {
+    let is_expected =
+        error.as_ref().zip(case.error.as_ref()).is_some_and(|(all, part)| all.contains(part));
+    let mut faults = match (case.error.as_ref().map(printable), error.map(printable)) {
         (None, None) => Vec::new(),
-        (Some(part), Some(error)) if error.contains(part) => Vec::new(),
+        (Some(_), Some(_)) if is_expected => Vec::new(),
         (None, Some(error)) => return Ok(vec![format!("the run failed: {error}")]),
         (Some(part), Some(error)) => vec![format!("expected the error: {part}\nbut got: {error}")],
         (Some(part), None) => vec![format!("expected the error: {part}\nbut the run succeeded")],
