@@ -26,6 +26,10 @@ impl State {
 
     /// Why results must not appear, of which some would replace older ones or none would.
     fn doubt(&self, replaces: bool) -> Option<Error> {
+        if let Some(name) = &self.lost_by_edit {
+            let why = format!("an edit has aborted `{name}` before it had drained");
+            return Some(Error::new(ErrorKind::Incomplete, why).at(name));
+        }
         self.stopped_early().find_map(|(Node { name, extent, .. }, cell)| {
             let why = match extent {
                 Extent::Finite => format!("the run was stopped before `{name}` had ended"),

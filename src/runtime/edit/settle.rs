@@ -38,7 +38,7 @@ async fn wait_and_abort(run: &Run, aftermath: Aftermath, deadline: Duration) -> 
     while timeout(deadline, all_gone(&draining)).await.is_err() {
         draining.retain(|retiree| !retiree.control.gone.initialized());
         let culprits = culprits(&draining);
-        let holds: Vec<_> = culprits.iter().map(|retiree| abort(&retiree.control)).collect();
+        let holds: Vec<_> = culprits.iter().map(|retiree| abort(run, &retiree.control)).collect();
         let went = timeout(CLOSE_GRACE + CANCEL_GRACE, all_gone(&culprits)).await.is_ok();
         aborted.extend(culprits.iter().zip(holds).map(|(retiree, holds)| AbortedStage {
             name: retiree.node.name.clone(),
@@ -99,7 +99,10 @@ fn culprits<'a>(draining: &[&'a Retiree]) -> Vec<&'a Retiree> {
 }
 
 /// Returns how many holds the stage had.
-fn abort(control: &Control) -> u64 {
+fn abort(run: &Run, control: &Control) -> u64 {
+    if !control.cell.is_fed_endlessly.load(Ordering::Relaxed) {
+        run.state.lock().lost_by_edit = Some(control.cell.name.clone());
+    }
     let holds = control.cell.holds.load(Ordering::Acquire) as u64;
     tracing::warn!(stage = %control.cell.name, holds, "aborted, past the deadline of an edit");
     control.abort();

@@ -110,6 +110,20 @@ on_two_workers! {
         }
     }
 
+    async fn a_job_replaces_no_file_once_an_edit_has_lost_its_items() {
+        let dir = Scratch::new();
+        let (path, p) = (dir.file("out", "old"), Pipeline::new());
+        let stuck = Then::new(|_: u64| std::future::pending::<StageResult<u64>>());
+        p.iter(0..5).through("work", stuck).write_lines(&path);
+        let running = p.start().await.unwrap();
+        until(|| counts(&running.summary(), "work").0 == 1).await;
+        let edit = running.edit().await;
+        edit.replace_with("work", |numbers: Flow<u64>| numbers.map(|n| n));
+        let _ = edit.apply(Duration::ZERO).await;
+        assert_eq!(running.wait().await.unwrap_err().kind(), teejoin::ErrorKind::Incomplete);
+        assert_eq!(text_of(&path), "old");
+    }
+
     async fn a_source_that_is_no_longer_needed_is_not_cut_short() {
         let (dir, p) = (Scratch::new(), Pipeline::new());
         p.iter(0..1_u64 << 50).take(1).write_lines(dir.path("out"));
