@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::Problem;
 use super::assembly::Assembly;
 use super::spec::Spec;
+use super::unit::Unit;
 use crate::stages::files::place::identity;
 
 pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> {
@@ -42,16 +43,33 @@ pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> 
     problems.extend(ends.map(|(name, _)| {
         Problem::new("it cannot be removed while the pipeline runs").in_stage(name)
     }));
-    // Whoever explores would not expect a part of the records to take a whole file's place.
-    let added = new.units.iter().filter(|(name, _)| !is_kept(name));
-    let changed = gone().chain(added).filter(|_| spec.exploration.is_some());
-    for (name, _) in changed.filter(|(_, unit)| !unit.writes.is_empty() && !unit.appends) {
-        problems.push(
-            Problem::new("its file would get only a part of the run").in_stage(name).restart(),
-        );
+    // A job's file is all of its result. Whoever explores expects that of an endless run too.
+    for assembly in [old, new] {
+        let replaces = |(_, unit): &(_, &Unit)| !unit.writes.is_empty() && !unit.appends;
+        for (name, _) in assembly.units.iter().filter(replaces) {
+            let sources = sources_of(assembly, name);
+            let is_job = sources.iter().all(|source| assembly.units[*source].has_end);
+            let loses_source = std::ptr::eq(assembly, old) && !sources.into_iter().all(is_kept);
+            if (!is_kept(name) && (is_job || spec.exploration.is_some()))
+                || (is_job && loses_source)
+            {
+                let problem = Problem::new("its file would get only a part of the run");
+                problems.push(problem.in_stage(name).restart());
+            }
+        }
     }
     problems.extend(trading_places(spec, old, new, is_kept));
     problems
+}
+
+/// The stages with no input whose records reach `stage`.
+fn sources_of<'a>(assembly: &'a Assembly, stage: &'a str) -> Vec<&'a str> {
+    let (mut stack, mut seen) = (vec![stage], HashSet::from([stage]));
+    while let Some(below) = stack.pop() {
+        let links = assembly.outline.links.iter().filter(|link| link.to == below);
+        stack.extend(links.map(|link| &*link.from).filter(|above| seen.insert(above)));
+    }
+    seen.into_iter().filter(|name| assembly.units[*name].inputs.is_empty()).collect()
 }
 
 /// The records that wait between two stages would skip one, or pass one twice.

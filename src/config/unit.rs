@@ -14,6 +14,7 @@ use super::spec::StageSpec;
 use crate::graph::{Draft, NodeKind, PortId, StageId, StageRef, split_scope};
 use crate::prelude::*;
 use crate::record::{Record, Value};
+use crate::stage::Extent;
 use crate::stages::{Merge, Replicas};
 use crate::sync::Mutex;
 
@@ -40,6 +41,8 @@ pub(super) struct Unit {
     pub reads: Vec<PathBuf>,
     pub writes: Vec<PathBuf>,
     pub appends: bool,
+    /// It is a source that ends by itself, or when the others have.
+    pub has_end: bool,
     pub is_end: bool,
     /// See [`Chain::members`](super::gpu_chains::Chain::members).
     pub chain: Option<Vec<String>>,
@@ -162,6 +165,9 @@ pub(super) fn build(
             .map(|(name, from)| (name, output(from), topology.output(from).optional))
             .collect(),
         errors: errors.into_iter().map(output).collect(),
+        has_end: topology.nodes.range(nodes.clone()).any(|(_, node)| {
+            node.inputs.is_empty() && (node.extent == Extent::Finite || node.auxiliary)
+        }),
         nodes,
         capacity: None,
         reads,

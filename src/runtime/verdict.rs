@@ -73,6 +73,10 @@ fn decide(run: &Run, resources: &[Arc<dyn RunResource>]) {
         state.error = Some(error.with_unpublished(prepared.iter().map(|(name, _)| &**name)));
         return;
     }
+    let pipes = state.stopped_early().filter(|(node, _)| node.extent == Extent::Unknown);
+    for (node, _) in pipes.filter(|_| !prepared.is_empty()) {
+        tracing::warn!("the input of `{}` was open, so the files hold what had come", node.name);
+    }
     // From here on, an abort comes too late.
     state.is_decided = true;
     drop(state);

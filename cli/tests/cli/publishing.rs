@@ -107,6 +107,20 @@ fn a_silent_pipe_costs_an_old_file_only_if_it_is_marked_endless() {
 }
 
 #[test]
+fn a_stop_that_also_ends_the_pipes_writer_costs_no_old_file() {
+    let place =
+        Place::with(&format!("{ECHO}  save: {{ type: write_jsonl, inputs: [read], path: out }}"));
+    place.write("out", "old");
+    for _ in 0..10 {
+        let mut run = place.echoing(&["p.yaml"]);
+        run.signal(Signal::INT);
+        run.child.stdin = None;
+        run.wait().exits(1);
+        assert_eq!(read(&place, "out"), "old");
+    }
+}
+
+#[test]
 fn signals_that_come_together_are_one_stop_of_an_endless_source() {
     let place = slow_job();
     let endless = "values, records: [{ n: 1 }], cycle: true, capacity: 8";

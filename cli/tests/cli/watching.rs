@@ -82,10 +82,13 @@ fn a_stage_that_cannot_start_is_refused_and_the_old_graph_runs_on() {
         "  more: { type: read_csv, path: nowhere.csv }\n  end: { type: discard, inputs: [more] }";
     let place = Place::with(&saving("out.csv"));
     place.write("other.csv", "a,b\n");
+    let made = std::process::Command::new("mkfifo").arg(place.path("pipe")).status();
+    assert!(made.unwrap().success());
     let mut run = place.echoing(&["--watch", "p.yaml"]);
     for (broken, why) in [
         (saving("nowhere/out.csv"), "cannot write nowhere/out.csv"),
         (saving("."), "directory"),
+        (saving("pipe"), "nothing reads that pipe"),
         (saving("other.csv"), "its header is"),
         (saving("out.csv") + reading, "cannot read nowhere.csv"),
     ] {
@@ -99,5 +102,26 @@ fn a_stage_that_cannot_start_is_refused_and_the_old_graph_runs_on() {
     assert_limit(&mut run, 0);
     run.finish().exits(0);
     let written = fs::read_to_string(place.path("out.csv")).unwrap();
-    assert_eq!(written, format!("n\n1\n{}", "0\n1\n".repeat(5)));
+    assert_eq!(written, format!("n\n1\n{}", "0\n1\n".repeat(6)));
+}
+
+#[test]
+fn no_edit_leaves_a_job_with_a_part_of_its_output() {
+    let job = "version: 1
+stages:
+  read: { type: read_jsonl, path: in.jsonl }
+  slow: { type: throttle, inputs: [read], rate: 1 }
+  show: { type: write_jsonl, inputs: [slow], path: '-' }
+  save: { type: write_jsonl, inputs: [slow], path: a.jsonl }
+";
+    let place = Place::with(job);
+    for name in ["in.jsonl", "other.jsonl"] {
+        place.write(name, &"{\"n\":1}\n".repeat(1000));
+    }
+    let run = place.start(&["run", "--watch", "p.yaml"]);
+    run.out.next();
+    for (old, new) in [("a.jsonl", "b.jsonl"), ("in.jsonl", "other.jsonl")] {
+        place.write("p.yaml", &job.replace(old, new));
+        assert!(run.err.until("the old graph stays").contains("only a part"));
+    }
 }

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::outputs::RunFiles;
 use super::place::Place;
@@ -58,8 +57,14 @@ impl Destination {
         self.path.as_deref().map_or(Ok(()), not_empty)
     }
 
-    /// Takes it for this run. It blocks, but waits for no reader of a named pipe.
-    pub(super) fn open(&self, files: &Arc<RunFiles>, for_lines: bool) -> io::Result<Sink> {
+    /// Takes it for this run. It blocks, but waits for no reader of a named pipe: a run that begins
+    /// does so later, and an edit is refused.
+    pub(super) fn open(
+        &self,
+        files: &RunFiles,
+        for_lines: bool,
+        is_edit: bool,
+    ) -> io::Result<Sink> {
         let path = self.path.as_deref().unwrap_or(Path::new("/dev/stdout"));
         let place = if self.path.is_some() { Place::of(path)? } else { Place::Descriptor(1) };
         if matches!(place, Place::Descriptor(_)) {
@@ -72,6 +77,7 @@ impl Destination {
             Place::Descriptor(2) => Target::Stderr,
             Place::Descriptor(_) => Target::InPlace(File::options().append(true).open(path)?),
             Place::Device => Target::InPlace(File::options().write(true).open(path)?),
+            Place::Pipe if is_edit => Target::InPlace(open_if_read(path)?),
             Place::Pipe => Target::UnopenedPipe(path.to_owned()),
         };
         Ok(Sink::new(target, for_lines, self.is_gzipped))
@@ -101,6 +107,19 @@ impl Destination {
             None => cannot("write", "standard output", error),
         }
     }
+}
+
+fn open_if_read(pipe: &Path) -> io::Result<File> {
+    #[cfg(unix)]
+    let _probe = {
+        use rustix::fs::{Mode, OFlags, open};
+        let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        open(pipe, flags, Mode::empty()).map_err(|error| match error {
+            rustix::io::Errno::NXIO => io::Error::other("nothing reads that pipe"),
+            other => other.into(),
+        })?
+    };
+    File::options().write(true).open(pipe)
 }
 
 impl<P: AsRef<Path>> From<P> for Destination {

@@ -75,6 +75,17 @@ pub(super) fn has_moved(opened: &Metadata, path: &Path) -> bool {
     }
 }
 
+/// As far as `/proc` shows it: on Linux, of the processes that this one may look at.
+pub(super) fn is_open_for_writing(file: &Metadata) -> bool {
+    let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut descriptors = entries("/proc".into()).flat_map(|it| entries(it.path().join("fd")));
+    descriptors.any(|descriptor| {
+        // The link's own permissions are the descriptor's mode.
+        descriptor.metadata().is_ok_and(|link| !link.permissions().readonly())
+            && fs::metadata(descriptor.path()).is_ok_and(|found| inode(&found) == inode(file))
+    })
+}
+
 pub(super) fn directory_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }

@@ -5,10 +5,9 @@
 
 use std::io;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
-use tokio::sync::mpsc::error::SendError;
 use tokio::sync::{mpsc, oneshot};
 
 use super::blocks::{Blocks, Next, read_some};
@@ -50,7 +49,9 @@ impl<T: Send + 'static, F: Format<Item = T>> Stdin<T, F> {
     }
 
     async fn finish(&mut self) -> StageResult {
-        self.unread.note(&mut self.cx).await;
+        if redirected_file().is_none() {
+            self.unread.note(&mut self.cx).await;
+        }
         Ok(())
     }
 
@@ -106,19 +107,24 @@ pub(crate) fn set_extent<T>(source: Flow<T>, reads_only_files: bool) -> Flow<T> 
     source
 }
 
-/// Hears whether a detached reader has found more input after a shutdown.
+/// Hears whether a detached reader's pipe was still flowing when the reading ended.
 #[derive(Default)]
 pub(crate) struct Unread(Option<oneshot::Receiver<()>>);
 
 impl Unread {
-    /// For `on_finish`: tells the run if the shutdown came in the midst of a pipe's flow.
+    /// For `on_finish`: tells the run if a shutdown has ended the pipe, and if in the midst of its flow.
     pub async fn note(&mut self, cx: &mut StageContext) {
+        let has_files = || cx.resource::<RunFiles>().replaces_any();
+        let Some(flowing) = self.0.take().filter(|_| has_files()) else { return };
         let cell = cx.cell();
-        let found = self.0.take().filter(|_| cell.was_stopped_early.load(Ordering::Relaxed));
-        if let Some(found) = found
-            && let Ok(Ok(())) = tokio::time::timeout(SILENCE, found).await
-        {
-            cell.left_input.store(true, Ordering::Relaxed);
+        // Ctrl-C reaches the pipe's writer too, whose end may come before our own signal.
+        if !cell.is_stopping() && !cell.outputs_are_closed() {
+            tokio::time::sleep(SILENCE).await;
+        }
+        if cell.is_stopping() {
+            let is_flowing = matches!(tokio::time::timeout(SILENCE, flowing).await, Ok(Ok(())));
+            cell.was_stopped_early.store(true, Ordering::Relaxed);
+            cell.left_input.store(is_flowing, Ordering::Relaxed);
         }
     }
 }
@@ -131,32 +137,34 @@ pub(crate) fn detached<B: Blocks>(blocks: B, unread: &mut Unread) -> io::Result<
     unread.0 = Some(found);
     let runtime = Handle::current();
     std::thread::Builder::new().name("teejoin-stdin".into()).spawn(move || {
-        if runtime.block_on(pump(blocks, sender)).is_err() {
+        if runtime.block_on(pump(blocks, sender)) {
             let _ = found_more.send(());
         }
     })?;
     Ok(Feed::channel(receiver))
 }
 
-/// Fails if it has read something that the closed channel did not take.
-async fn pump<B: Blocks>(
-    mut blocks: B,
-    sender: mpsc::Sender<B::Item>,
-) -> Result<(), SendError<()>> {
+/// Returns whether the pipe was flowing: the closed channel did not take all that was read, or the
+/// end came straight after other input.
+async fn pump<B: Blocks>(mut blocks: B, sender: mpsc::Sender<B::Item>) -> bool {
+    let mut last_input = None::<Instant>;
     loop {
         // Reads only when all that it may get has room, so that a shutdown finds it in the channel.
         // A permit kept during the read would hold the shutdown up.
         drop(sender.reserve_many(MOST_RUNS).await);
         let mut items = Vec::new();
-        let next = blocks.read(&mut items);
+        let (next, has_input) = (blocks.read(&mut items), !items.is_empty());
         let mut items = items.into_iter();
         while items.len() > 0 {
-            let permits = sender.reserve_many(items.len().min(MOST_RUNS)).await?;
+            let Ok(permits) = sender.reserve_many(items.len().min(MOST_RUNS)).await else {
+                return true;
+            };
             permits.zip(&mut items).for_each(|(permit, item)| permit.send(item));
         }
         if matches!(next, Next::End) {
-            return Ok(());
+            return last_input.is_some_and(|at| at.elapsed() < SILENCE);
         }
+        last_input = has_input.then(Instant::now).or(last_input);
     }
 }
 

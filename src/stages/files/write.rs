@@ -153,8 +153,9 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
         // Only to refuse the file. A writer that this one replaces may yet add to it.
         self.prepared_encoder().await?;
         let (destination, for_lines) = (self.destination.clone(), self.for_lines);
-        let files = self.cx.resource::<RunFiles>();
-        let opened = self.cx.spawn_blocking(move || destination.open(&files, for_lines)).await;
+        let (files, is_edit) = (self.cx.resource::<RunFiles>(), self.cx.is_added_by_edit());
+        let opened =
+            self.cx.spawn_blocking(move || destination.open(&files, for_lines, is_edit)).await;
         self.sink = Some(opened.map_err(|error| self.failed(error))?);
         Ok(())
     }

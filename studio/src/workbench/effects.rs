@@ -26,6 +26,8 @@ const HARMLESS_SOURCES: &[&str] = &[
 pub(super) struct Effects {
     /// Records leave the process.
     pub writes: bool,
+    /// Some source reaches no real sink, but for its failed records.
+    has_idle_source: bool,
     /// The sinks that are muted, and would write otherwise.
     pub muted: BTreeSet<String>,
     /// The stages and sections that open, listen to or take from something, with their settings.
@@ -54,7 +56,7 @@ impl Effects {
             path.is_some_and(|path| path == "-" || is_special(path.as_ref()))
         };
 
-        let mut effects = Self::default();
+        let (mut effects, mut written) = (Self::default(), Vec::new());
         for stage in outline.stages() {
             let (name, kind) = (stage.name(), stage.type_name());
             let is_sink = stage.outputs().is_empty() && !["discard", "output"].contains(&kind);
@@ -62,6 +64,7 @@ impl Effects {
                 effects.muted.insert(name.to_owned());
             } else if is_sink || (kind == "update_variable" && stores_variables) {
                 effects.writes = true;
+                written.push(name);
             } else if is_users(stage)
                 || (stage.inputs().is_empty()
                     && (!HARMLESS_SOURCES.contains(&kind) || reads_a_pipe(name)))
@@ -69,6 +72,16 @@ impl Effects {
                 effects.contacts.push((name.to_owned(), file.get(&["stages", outermost(name)])));
             }
         }
+        let mut reach_a_sink = BTreeSet::new();
+        while let Some(below) = written.pop() {
+            let links = outline
+                .links()
+                .iter()
+                .filter(|it| it.consumer() == below && it.output() != "errors");
+            written.extend(links.map(|link| link.producer()).filter(|it| reach_a_sink.insert(*it)));
+        }
+        let mut sources = outline.stages().iter().filter(|stage| stage.inputs().is_empty());
+        effects.has_idle_source = sources.any(|source| !reach_a_sink.contains(source.name()));
         let has_contact_inside = effects.contacts.iter().any(|(name, _)| name.contains('/'));
         let sections = [
             ("stores", true),
@@ -84,7 +97,7 @@ impl Effects {
 
     /// Whether sources may acknowledge: only if the records go where the file sends them.
     pub fn commits(&self) -> bool {
-        self.writes && self.muted.is_empty()
+        self.writes && self.muted.is_empty() && !self.has_idle_source
     }
 
     pub fn has_contacts(&self) -> bool {

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use serde_json::json;
 use teejoin::RunHandle;
 use teejoin::config::{self, __Exploration as Exploration, Live, Outline, PipelineFile, Registry};
-use teejoin::record::Value;
+use teejoin::record::{Record, Value};
 use tokio::sync::watch;
 
 use crate::document::Document;
@@ -155,10 +155,12 @@ impl Workbench {
     }
 
     /// A mute follows its sink through a rename, and through the undoing of one.
-    fn follow_renames(&mut self) {
-        let (stages, muted) = (self.document.section("stages"), &mut self.exploration.muted);
+    fn follow_renames(&mut self, before: &Record) {
+        let (now, muted) = (self.document.section("stages"), &mut self.exploration.muted);
+        let has_gone = |name| before.get(name).is_some() && now.get(name).is_none();
+        let has_come = |name| before.get(name).is_none() && now.get(name).is_some();
         for (from, to) in self.renames.iter().flat_map(|(old, new)| [(old, new), (new, old)]) {
-            if stages.get(from).is_none() && stages.get(to).is_some() && muted.remove(from) {
+            if has_gone(from) && has_come(to) && muted.remove(from) {
                 muted.insert(to.clone());
             }
         }
@@ -264,6 +266,7 @@ impl Subject for Workbench {
     }
 
     async fn obey(&mut self, command: Command) -> Outcome<Option<Answer>> {
+        let stages = self.document.section("stages");
         let is_mute = matches!(command, Command::Mute { .. });
         let before = (self.meaning(), self.exploration.muted.clone());
         match command {
@@ -316,7 +319,7 @@ impl Subject for Workbench {
             }
         }
         self.note_pace();
-        self.follow_renames();
+        self.follow_renames(&stages);
         if (self.meaning(), self.exploration.muted.clone()) != before {
             self.reconcile(false).await;
         }

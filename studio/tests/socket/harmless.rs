@@ -29,7 +29,9 @@ fn written(dir: &Path) -> String {
 async fn a_queue_keeps_the_messages_that_no_real_sink_has_written() {
     let parked = QUEUED.replace("${DIR}/out", "${UNSET}/out");
     let unfed = QUEUED.replace("inputs: [m], ", "");
-    for (text, is_muted) in [(QUEUED, true), (&parked, false), (&unfed, false)] {
+    let rejects = QUEUED.replace("inputs: [m]", "inputs: [m.errors]")
+        + "  end: { type: discard, inputs: [m] }";
+    for (text, is_muted) in [(QUEUED, true), (&rejects, false), (&parked, false), (&unfed, false)] {
         let dir = tempfile::tempdir().unwrap();
         let (queue, (mut page, _)) = (filled(dir.path()).await, open(dir.path(), text).await);
         if is_muted {
@@ -163,4 +165,10 @@ async fn a_mute_follows_a_rename_and_its_undoing() {
     );
     page.order("undo").await;
     assert_eq!(page.stage("write")["muted"], true);
+
+    page.order("redo").await;
+    page.set("write", json!({ "type": "discard" })).await;
+    page.ask(json!({ "op": "edit", "changes": [{ "path": ["stages", "save"] }] })).await;
+    page.order("undo").await;
+    assert_eq!(page.stage("save")["muted"], true);
 }

@@ -252,3 +252,32 @@ on_a_paused_clock! {
         }
     }
 }
+
+/// A log whose first line has been read, and that has then been rotated to these names.
+async fn rotated_to(first: &str, second: &str) -> Logs {
+    let logs = Logs::with("a\n");
+    assert_eq!(logs.run().await, "a");
+    std::fs::rename(logs.path("log"), logs.path(first)).unwrap();
+    logs.append(second, "b\n");
+    let later = std::fs::metadata(logs.path(first)).unwrap().modified().unwrap() + SECOND;
+    std::fs::File::open(logs.path(second)).unwrap().set_modified(later).unwrap();
+    logs.append("log", "c\n");
+    logs
+}
+
+on_a_paused_clock! {
+    async fn a_middle_rotation_is_found_with_a_month_in_its_name_or_no_number() {
+        for (first, second) in [("log.2030-Jan-31", "log.2030-Feb-01"), ("log.old.1", "log.old")] {
+            assert_eq!(rotated_to(first, second).await.run().await, "b c", "{second}");
+        }
+    }
+
+    async fn a_rotation_that_cannot_be_unpacked_stops_the_run_until_it_has_been() {
+        for (first, second) in [("log.20300101", "log.20300102.bz2"), ("log.2", "log.1.xz")] {
+            let logs = rotated_to(first, second).await;
+            assert_mentions(logs.run_as(logs.follow()).await.1.unwrap_err(), &[second, "Unpack"]);
+            std::fs::rename(logs.path(second), logs.path(second).with_extension("")).unwrap();
+            assert_eq!(logs.run().await, "b c");
+        }
+    }
+}

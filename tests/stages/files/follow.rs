@@ -340,3 +340,21 @@ on_two_workers! {
         }
     }
 }
+
+#[cfg(target_os = "linux")]
+on_a_paused_clock! {
+    async fn a_rotated_line_waits_for_as_long_as_its_writer_has_the_file_open() {
+        let dir = Scratch::new();
+        let mut writer = fs::File::create(dir.path("log")).unwrap();
+        writer.write_all(b"hal").unwrap();
+        let mut log = Following::start(dir.path("log")).await;
+        fs::rename(dir.path("log"), dir.path("log.1")).unwrap();
+        dir.file("log", "new\n");
+        log.expect(&["1 new"]).await;
+        log.lines.expect_nothing(20 * SECOND).await;
+        writer.write_all(b"f\nlast").unwrap();
+        log.expect(&["1 half"]).await;
+        drop(writer);
+        log.expect(&["2 last"]).await;
+    }
+}

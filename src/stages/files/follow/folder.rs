@@ -58,6 +58,21 @@ impl Sibling {
         self.path.extension().is_some_and(|extension| extension == "gz")
     }
 
+    /// Whether it is a later rotation than `previous`, compressed in a way that is not read here.
+    pub fn is_unreadable_after(&self, previous: &Self) -> bool {
+        let is_packed = |end| ["bz2", "lz", "lz4", "lzma", "xz", "zip", "zst", "Z"].contains(&end);
+        let numbers = &self.numbers[..self.numbers.len().min(previous.numbers.len())];
+        let has_later_name = match previous.counter() {
+            Some(_) => *numbers < *previous.numbers,
+            None => *numbers > *previous.numbers,
+        };
+        self.is_related()
+            && self.path.extension().and_then(|end| end.to_str()).is_some_and(is_packed)
+            && self.stamp.modified > previous.stamp.modified
+            && has_later_name
+            && !self.path.with_extension("").exists()
+    }
+
     pub fn counter(&self) -> Option<u64> {
         self.numbers.first().copied().filter(|n| self.numbers.len() == 1 && *n < COUNTER_LIMIT)
     }
@@ -150,6 +165,7 @@ fn parse(name: &str, followed: &[impl AsRef<str>]) -> (Relation, String, Vec<u64
     let name = name.strip_suffix(".gz").unwrap_or(name);
     let related = followed.iter().find_map(|followed| relate(name, followed.as_ref()));
     let (relation, [start, added, end]) = related.unwrap_or((Relation::Unrelated, ["", name, ""]));
+    let added = with_numbers_for_months(added);
     let (mut pattern, mut numbers) = (start.as_bytes().to_vec(), Vec::new());
     for run in added.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
         if run[0].is_ascii_digit() {
@@ -162,10 +178,15 @@ fn parse(name: &str, followed: &[impl AsRef<str>]) -> (Relation, String, Vec<u64
     (relation, String::from_utf8_lossy(&pattern).into_owned() + end, numbers)
 }
 
+fn with_numbers_for_months(text: &str) -> String {
+    let months = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(' ').zip(1..);
+    months.fold(text.to_owned(), |text, (name, number)| text.replace(name, &format!("{number:02}")))
+}
+
 /// Also cuts the name in three, around what has been added to the followed one.
 fn relate<'n>(name: &'n str, followed: &str) -> Option<(Relation, [&'n str; 3])> {
     let is_numeric = |added: &str| {
-        added.strip_prefix(['.', '-', '_']).is_some_and(|rest| {
+        with_numbers_for_months(added).strip_prefix(['.', '-', '_']).is_some_and(|rest| {
             rest.starts_with(|c: char| c.is_ascii_digit())
                 && rest.chars().all(|c| c.is_ascii_digit() || ".-_:+ TZ".contains(c))
         })

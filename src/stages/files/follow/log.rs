@@ -19,10 +19,12 @@ use super::folder::{self, Sibling};
 use super::position::{Kind, KnownFile, Position};
 use super::search::{self, DISTINCTIVE, MOST_REMEMBERED};
 use crate::stages::files::outputs::RunFiles;
-use crate::stages::files::place::is_deleted;
+use crate::stages::files::place::{is_deleted, is_open_for_writing};
 
 /// How long a deleted file that has been read is kept open for late writes.
 const DELETED_PATIENCE: Duration = Duration::from_secs(60);
+/// Looking for a writer takes a walk over all processes.
+const WRITER_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct LogFile<D: Decoding> {
     pub known: KnownFile,
@@ -32,13 +34,23 @@ pub(super) struct LogFile<D: Decoding> {
     pub left: Option<u64>,
     pub cursor: Option<Cursor<D>>,
     pub is_deleted: bool,
+    /// When a process was last seen to have it open for writing.
+    writer_seen: Option<Instant>,
     /// When it last grew, or had no later file with something in it. `None` if that was long ago.
     pub active: Option<Instant>,
 }
 
 impl<D: Decoding> LogFile<D> {
     pub fn new(known: KnownFile, content: Option<Content>, active: Option<Instant>) -> Self {
-        Self { known, content, left: None, cursor: None, is_deleted: false, active }
+        Self {
+            known,
+            content,
+            left: None,
+            cursor: None,
+            is_deleted: false,
+            writer_seen: None,
+            active,
+        }
     }
 
     /// Where the next block begins.
@@ -65,6 +77,15 @@ impl<D: Decoding> LogFile<D> {
 
     pub fn is_quiet_for(&self, time: Duration, now: Instant) -> bool {
         self.active.is_none_or(|active| now.duration_since(active) >= time)
+    }
+
+    /// Whether some process may still go on with its last line, as one that buffers does.
+    pub fn has_a_writer(&mut self, now: Instant) -> bool {
+        if self.writer_seen.is_none_or(|seen| now.duration_since(seen) >= WRITER_PATIENCE) {
+            let file = self.content.as_ref().and_then(|content| content.metadata().ok());
+            self.writer_seen = file.filter(is_open_for_writing).map(|_| now);
+        }
+        self.writer_seen.is_some()
     }
 
     /// Whether the open file still holds what was seen.

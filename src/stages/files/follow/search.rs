@@ -274,6 +274,14 @@ impl<'a, 'k> Search<'a, 'k> {
         let was_truncated = newest.is_some_and(|file| {
             self.has_inode_of(file) && previous.is_none_or(|it| !it.stamp.is_same_file(&file.stamp))
         });
+        let is_unreadable =
+            |it: &&&Sibling| previous.is_some_and(|old| it.is_unreadable_after(old));
+        if let Some(packed) = self.unclaimed.iter().find(is_unreadable) {
+            let (name, size) = (packed.path.display(), packed.stamp.size);
+            let why =
+                format!("the rotation {name} ({size} bytes) is unread, and is no gzip. Unpack it");
+            return Err(io::Error::other(why));
+        }
         let mut rotations = Vec::new();
         for &sibling in &self.unclaimed {
             if self.is_new(sibling, newest, previous)?
@@ -316,6 +324,8 @@ impl<'a, 'k> Search<'a, 'k> {
         }
         let pattern = previous.filter(|it| it.has_numbers()).map(|it| &it.pattern);
         let is_rotation = pattern == Some(&sibling.pattern)
+            // The latest may lack its number, as `app.log.old` beside `app.log.old.1`.
+            || (sibling.is_related() && pattern.is_some_and(|it| it.starts_with(&sibling.pattern)))
             || sibling.relation == Relation::Suffixed
             || (sibling.relation == Relation::Dated && pattern.is_none());
         let since = match (self.since, previous) {

@@ -161,7 +161,8 @@ impl<D: Decoding> Tail<D> {
         let has_ended = file.known.kind != Kind::Growing
             || file.is_deleted
             || file.is_quiet_for(LINE_PATIENCE, now);
-        if !is_read && has_ended && later.iter().any(|file| file.known.seen.length > 0) {
+        let is_superseded = later.iter().any(|file| file.known.seen.length > 0);
+        if !is_read && has_ended && is_superseded && !file.has_a_writer(now) {
             self.end_last_line(index);
             return Ok(Step::Advanced);
         }

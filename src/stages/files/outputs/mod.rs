@@ -55,6 +55,10 @@ impl RunFiles {
         Ok(())
     }
 
+    pub fn replaces_any(&self) -> bool {
+        !self.0.lock().stagings.is_empty()
+    }
+
     /// Refuses to read a file that the run writes.
     pub fn check_input(&self, path: &Path) -> io::Result<()> {
         let is_written = path.canonicalize().is_ok_and(|path| self.0.lock().writes(&path));
