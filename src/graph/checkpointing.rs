@@ -38,6 +38,8 @@ pub(crate) struct Checkpointing {
     pub saves: bool,
     /// It has an `on_rewind`.
     pub rewinds: bool,
+    /// What it sends may come of items that were committed long ago.
+    pub sends_old_items: bool,
     /// Why checkpoints must not pass it.
     pub objection: Option<&'static str>,
     pub input_rule: Option<InputRule>,
@@ -126,7 +128,8 @@ impl Draft {
         faults.extend(states.keys().filter(|key| !keys.contains(key)).map(|key| {
             Fault::of_pipeline(format!(
                 "the store has state for `{key}`, which no stage would resume. Give the stage its \
-                 old name and count of replicas, or drop the state with `Store::forget_state`"
+                 old name and count of replicas, \
+                 or begin anew under another checkpoint name, or in Rust with `Store::forget_state`"
             ))
         }));
     }

@@ -85,8 +85,8 @@ impl Ends {
         writers
     }
 
-    /// For an end that has closed. Counts and reports the messages that go with a store in the
-    /// run's own memory, if no other end is left.
+    /// For an end that has closed. If no other is left, messages that go with a store in the run's
+    /// own memory are counted, and fail the run.
     pub async fn count_stranded(&self, channel: &dyn Channel, place: &str, cx: &StageContext) {
         let is_unused = self.readers_of(channel).is_empty() && self.writers_of(channel).is_empty();
         if channel.is_private()
@@ -95,10 +95,10 @@ impl Ends {
             && self.abandoned.lock().insert(channel.id().to_owned())
         {
             cx.count_undelivered(messages);
-            tracing::warn!(
-                messages,
-                "{place} is in memory, and what is left in it ends with the run"
-            );
+            cx.fail_at_end(format_args!(
+                "{place}, which is in memory, ends with the run, and messages are left in it: \
+                 {messages}. Keep it in a store that lasts"
+            ));
         }
     }
 }
@@ -121,15 +121,15 @@ impl ReadingEnd {
             return Supply::Nothing;
         }
         let writers = alive(&self.ends.writers);
-        let (mut below, mut due) = (HashSet::new(), Vec::from_iter(part(&self.cell)));
+        let (mut below, mut due) = (HashSet::new(), vec![self.cell.name.clone()]);
         while let Some(next) = due.pop() {
-            if below.insert(next) {
-                let its = writers.iter().filter(|writer| part(&writer.cell) == Some(next));
-                let readers = its.flat_map(|writer| self.ends.readers_of(&*writer.channel));
-                due.extend(readers.filter_map(|reader| part(&reader.cell)));
-            }
+            let its =
+                writers.iter().filter(|writer| writer.cell.senders_above.lock().contains(&next));
+            let new = its.filter(|writer| below.insert(Arc::as_ptr(writer)));
+            let readers = new.flat_map(|writer| self.ends.readers_of(&*writer.channel));
+            due.extend(readers.map(|reader| reader.cell.name.clone()));
         }
-        let is_below = |it: &Arc<WritingEnd>| part(&it.cell).is_some_and(|it| below.contains(&it));
+        let is_below = |writer: &Arc<WritingEnd>| below.contains(&Arc::as_ptr(writer));
         let lingers = |it: &WritingEnd| it.cell.may_outlast_the_sources.load(Ordering::Relaxed);
         if suppliers.iter().any(|writer| !is_below(writer) && !lingers(writer)) {
             Supply::Finite

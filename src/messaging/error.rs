@@ -53,7 +53,7 @@ impl Error {
         Self::new(ErrorKind::InUse, format_args!("{what} {why}"))
     }
 
-    #[cfg(feature = "nats")]
+    #[cfg(any(feature = "nats", feature = "sqlite"))]
     pub(crate) fn with_outage(self, is_outage: bool) -> Self {
         Self { is_outage, ..self }
     }

@@ -98,8 +98,8 @@ impl<T> Put<T> {
             let (endpoint, progress) = (&*self.endpoint, &self.sending.1);
             let put = endpoint.channel.put(std::mem::take(&mut self.unsent), true, Some(progress));
             let stored = {
-                let watching = pin!(watch(endpoint, progress, end, &self.cx, &mut self.waits));
-                match select(put, watching).await {
+                let watching = pin!(watch(endpoint, progress, end, &mut self.waits));
+                match self.cx.cell().scope.call(select(put, watching)).await {
                     // Fatal, since skipping would lose them all.
                     Either::Left((put, _)) => put.map_err(|e| StageError::fatal(endpoint.here(e))),
                     Either::Right((deadlock, _)) => Err(StageError::fatal(deadlock)),
@@ -146,13 +146,11 @@ async fn watch<T>(
     endpoint: &Endpoint<T>,
     progress: &Progress,
     end: &WritingEnd,
-    cx: &StageContext,
     reminder: &mut Reminder,
 ) -> crate::Error {
     let (began, place, mut last_look) = (Instant::now(), &endpoint.address.place, None);
     loop {
         sleep(LOOK).await;
-        cx.cell().scope.stalls.fetch_add(1, Ordering::Relaxed);
         if !progress.is_full.load(Ordering::Relaxed) {
             continue;
         }

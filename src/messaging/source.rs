@@ -286,16 +286,9 @@ impl<T> Consume<T> {
 
     async fn close(&mut self) -> StageResult {
         self.give_back().await?;
-        let Inbox { channel, reader, address, .. } = &*self.inbox;
+        let Inbox { channel, address, .. } = &*self.inbox;
         if let Some(ends) = self.end.take().map(|end| Arc::clone(&end.ends)) {
             ends.count_stranded(&**channel, &address.place, &self.cx).await;
-        }
-        if self.quota.is_some() && channel.is_private() && reader.backlog().await? > 0 {
-            self.cx.fail_at_end(format_args!(
-                "the run has added to {}, which is in memory, so no later run can read the rest. \
-                 Keep it in a store that lasts",
-                address.place
-            ));
         }
         let is_job = self.is_traced() && !self.waits;
         let is_asked = self.inbox.max_attempts.is_some() && !self.inbox.address.is_dead_letters;

@@ -74,8 +74,8 @@ pub(super) struct State {
     /// [refused](crate::channel::Credit::items_refused) by then.
     pub interrupted: Vec<(PipeRef, u64)>,
     pub deadline: Option<Instant>,
-    /// A stage that an edit has aborted, with items of a job that has an end.
-    pub lost_by_edit: Option<String>,
+    /// A stage whose items an edit has lost, and whether they were of a job that has an end.
+    pub lost_by_edit: Option<(String, bool)>,
     pub launched: bool,
     /// It has succeeded, and is publishing.
     pub is_decided: bool,

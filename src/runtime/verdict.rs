@@ -1,10 +1,11 @@
 //! Whether a run that has drained is a success, and the publishing of what its sinks have prepared.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::run::{Run, State};
 use crate::error::{Error, ErrorKind};
-use crate::graph::Node;
+use crate::graph::{Node, StageId};
 use crate::stage::{Extent, RunResource, StageCell};
 use crate::sync::Ordering;
 
@@ -24,10 +25,31 @@ impl State {
         finite.map(|(node, _)| node.name.clone()).collect()
     }
 
+    /// A stage that still had a reader when the closing of standard output ended it.
+    fn ended_by_hangup(&self) -> Option<&Node> {
+        let (nodes, cell) = (&self.topology.nodes, |id: &StageId| &self.controls[id].cell);
+        let hung_up = nodes.keys().filter(|id| cell(id).was_hung_up_on.load(Ordering::Relaxed));
+        let mut ended: BTreeSet<_> = hung_up.copied().collect();
+        while let Some((&id, _)) = nodes.iter().find(|(id, node)| {
+            cell(id).lost_its_reader.load(Ordering::Relaxed)
+                && !ended.contains(id)
+                && node.successors().any(|next| ended.contains(&next))
+        }) {
+            ended.insert(id);
+        }
+        let wanted_more =
+            |id| !ended.contains(&id) && !cell(&id).lost_its_reader.load(Ordering::Relaxed);
+        ended.iter().map(|id| &nodes[id]).find(|node| node.successors().any(wanted_more))
+    }
+
     /// Why results must not appear, of which some would replace older ones or none would.
     fn doubt(&self, replaces: bool) -> Option<Error> {
-        if let Some(name) = &self.lost_by_edit {
+        if let Some((name, true)) = &self.lost_by_edit {
             let why = format!("an edit has aborted `{name}` before it had drained");
+            return Some(Error::new(ErrorKind::Incomplete, why).at(name));
+        }
+        if let Some(Node { name, .. }) = self.ended_by_hangup() {
+            let why = format!("standard output was closed before `{name}` had ended");
             return Some(Error::new(ErrorKind::Incomplete, why).at(name));
         }
         self.stopped_early().find_map(|(Node { name, extent, .. }, cell)| {

@@ -35,12 +35,18 @@ pub struct StageCell {
     pub(crate) was_stopped_early: AtomicBool,
     /// More was indeed on its way. Only a source of [unknown](super::Extent::Unknown) extent says so.
     pub(crate) left_input: AtomicBool,
+    /// It is a sink, and has finished early because its reader went away.
+    pub(crate) was_hung_up_on: AtomicBool,
+    /// It has finished early because nothing read it any more.
+    pub(crate) lost_its_reader: AtomicBool,
     /// The error that it is about to fail with is an item's fault, and not its destination's.
     pub(crate) item_has_failed: AtomicBool,
     /// It is a source, and one of its uncommitted items may have made a stage fail in this way.
     pub(crate) blame: Mutex<Option<String>>,
     /// Names the stages that checkpoints pass together with it. It is 0 if none pass.
     pub(crate) part: AtomicUsize,
+    /// The stages that can send again, and whose items may reach it.
+    pub(crate) senders_above: Mutex<Vec<String>>,
     /// Items that it had taken in and not passed on when it ended, if it has said.
     pub(crate) undelivered: Mutex<Option<u64>>,
     pub(crate) errors: AtomicU64,

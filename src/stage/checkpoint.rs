@@ -69,7 +69,8 @@ impl SavedState {
 
     #[cfg(feature = "serde")]
     pub(crate) fn misfit(why: impl fmt::Display) -> StageError {
-        let advice = "Go back to the old stage, or drop the state with `Store::forget_state`";
+        let advice = "Go back to the old stage, or begin anew under another checkpoint name, or in \
+                      Rust with `Store::forget_state`";
         StageError::fatal(format!("its saved state no longer fits: {why}. {advice}"))
     }
 }

@@ -47,11 +47,18 @@ pub use group::Group;
 pub use input::Input;
 #[cfg(feature = "messaging")]
 pub(crate) use ledger::Ledger;
+#[cfg(any(feature = "messaging", feature = "tcp"))]
+pub(crate) use origin::Accountable;
 #[cfg(feature = "messaging")]
 pub(crate) use origin::Fate;
-#[allow(unused_imports)]
-pub(crate) use origin::{Accountable, ItemOrigin};
-#[allow(unused_imports)]
+pub(crate) use origin::ItemOrigin;
+#[cfg(any(
+    feature = "http",
+    feature = "kafka",
+    feature = "nats",
+    feature = "postgres",
+    feature = "tcp"
+))]
 pub(crate) use outage::Outage;
 pub use output::Output;
 pub(crate) use policy::Extent;

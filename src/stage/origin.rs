@@ -14,22 +14,69 @@ pub(crate) trait Accountable: Send + Sync {
     ///
     /// It is called on the failed stage's task, before any later checkpoint passes that stage.
     fn item_failed(&self, cause: &str) -> bool;
+
+    /// The same for a batch that also had items of other origins. A source that can find the one at
+    /// fault, by sending them again alone, returns false.
+    fn batch_failed(&self) -> bool {
+        false
+    }
 }
 
 /// Where an item came from, if its source can answer for it. Records carry one.
 #[derive(Clone, Default)]
-pub(crate) struct ItemOrigin(Option<Arc<Box<dyn Accountable>>>);
+pub(crate) struct ItemOrigin(Option<Source>);
+
+/// Boxed, so that a record grows by one word and not by two.
+type Source = Arc<Box<dyn Accountable>>;
 
 impl ItemOrigin {
-    #[allow(dead_code)]
     pub fn new(source: impl Accountable + 'static) -> Self {
-        // Boxed, so that a record grows by one word and not by two.
         Self(Some(Arc::new(Box::new(source))))
     }
 
     #[inline]
     pub fn is_known(&self) -> bool {
         self.0.is_some()
+    }
+
+    /// The origin of a batch, if all of its items have one.
+    pub fn of_batch<'a>(items: impl Iterator<Item = &'a Self>) -> Self {
+        let known: Option<Vec<_>> = items.map(|item| item.0.clone()).collect();
+        let mut all = known.unwrap_or_default();
+        all.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        if all.len() > 1 { Self::new(Batch(all)) } else { Self(all.pop()) }
+    }
+
+    /// Has `listener` hear of the item's failure before its source does.
+    pub fn on_failure(&mut self, listener: impl Fn() + Send + Sync + 'static) {
+        *self =
+            self.0.take().map_or_else(Self::default, |source| Self::new(Heard(source, listener)));
+    }
+}
+
+struct Batch(Vec<Source>);
+
+impl Accountable for Batch {
+    fn item_failed(&self, _: &str) -> bool {
+        self.batch_failed()
+    }
+
+    fn batch_failed(&self) -> bool {
+        self.0.iter().all(|source| source.batch_failed())
+    }
+}
+
+struct Heard<F>(Source, F);
+
+impl<F: Fn() + Send + Sync> Accountable for Heard<F> {
+    fn item_failed(&self, cause: &str) -> bool {
+        self.1();
+        self.0.item_failed(cause)
+    }
+
+    fn batch_failed(&self) -> bool {
+        self.1();
+        self.0.batch_failed()
     }
 }
 
@@ -39,11 +86,15 @@ impl ItemOrigin {
 pub(crate) struct Fate(Arc<crate::sync::Mutex<(bool, Option<String>)>>);
 
 #[cfg(feature = "messaging")]
-#[allow(dead_code)]
 impl Fate {
     /// For the items that come of it.
     pub fn origin(&self) -> ItemOrigin {
         ItemOrigin::new(self.clone())
+    }
+
+    #[cfg(feature = "http")]
+    pub fn is_settled(&self) -> bool {
+        self.0.lock().0
     }
 
     /// The first failure of those items, if any. A later one is its own stage's error.

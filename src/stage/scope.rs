@@ -1,11 +1,16 @@
 //! What the stages of one run have in common, and what outlives each of them until the run ends.
 
 use std::any::Any;
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::StageContext;
 use crate::error::{BoxError, Error, ErrorKind};
 use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering};
+
+/// A destination that takes this long keeps the run waiting.
+const STALL: Duration = Duration::from_millis(250);
 
 /// Something of which a run has one, such as its output files. All methods may block.
 pub(crate) trait RunResource: Any + Send + Sync {
@@ -51,6 +56,18 @@ impl RunScope {
         })
     }
 
+    /// Awaits a call to a destination. One that hangs counts as a stall, as one that fails does.
+    #[cfg_attr(not(any(feature = "messaging", feature = "postgres")), allow(dead_code))]
+    pub async fn call<T>(&self, call: impl Future<Output = T>) -> T {
+        let mut call = pin!(call);
+        loop {
+            match tokio::time::timeout(STALL, &mut call).await {
+                Ok(answer) => return answer,
+                Err(_) => self.stalls.fetch_add(1, Ordering::Relaxed),
+            };
+        }
+    }
+
     pub fn resources(&self) -> Vec<Arc<dyn RunResource>> {
         self.resources.lock().clone()
     }
@@ -65,7 +82,6 @@ impl RunScope {
     }
 }
 
-#[allow(dead_code)]
 impl StageContext {
     /// The run's one `R`. It is there from `on_validate` on, also for the stages of an edit.
     pub(crate) fn resource<R: RunResource + Default>(&self) -> Arc<R> {

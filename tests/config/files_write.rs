@@ -91,3 +91,37 @@ async fn a_file_that_a_glob_reads_is_not_written() {
         &["a.csv"],
     );
 }
+
+#[tokio::test]
+async fn rows_behind_a_torn_end_can_be_read() {
+    let dir = tempfile::tempdir().unwrap();
+    let append = async |path: &Path, text: &str| {
+        let records = format!("[{{ a: 1, b: '{text}' }}]");
+        run(&writing("type: write_csv, append: true", &records, path, "")).await
+    };
+    let rows = async |path: &Path| read_path("type: read_csv", path).await.unwrap().0;
+    let row = |text: &str| format!(r#"{{"a":"1","b":"{text}"}}"#);
+
+    let path = dir.path().join("out.csv");
+    for (torn, cell) in [(r#""x""y"#, r#"x\"y\n"#), (r#""x""#, "x"), (r#"5" x"#, r#"5\" x"#)] {
+        fs::write(&path, format!("a,b\n1,{torn}")).unwrap();
+        append(&path, "new").await.unwrap();
+        assert_eq!(rows(&path).await, [row(cell), row("new")]);
+    }
+
+    let path = dir.path().join("out.csv.gz");
+    append(&path, "kept").await.unwrap();
+    let whole = fs::read(&path).unwrap();
+    for cut in [1, 10, 15, whole.len() - 1] {
+        fs::write(&path, [&whole[..], &whole[..cut]].concat()).unwrap();
+        append(&path, "new").await.unwrap();
+        assert_eq!(rows(&path).await, [row("kept"), row("new")]);
+        let mut files = dir.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
+        let aside = files.find(|it| it.to_string_lossy().contains(".gz.torn-")).unwrap();
+        assert_eq!(fs::read(&aside).unwrap(), whole[..cut]);
+        fs::remove_file(aside).unwrap();
+    }
+    fs::write(&path, "a,b\n").unwrap();
+    assert_mentions(append(&path, "new").await.unwrap_err(), &["out.csv.gz", "not gzip"]);
+    assert_eq!(fs::read(&path).unwrap(), b"a,b\n");
+}

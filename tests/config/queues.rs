@@ -145,6 +145,39 @@ on_two_workers! {
         assert_mentions(error.unwrap_err(), &["the queue `q`, which is in memory"]);
     }
 
+    async fn two_steps_that_share_a_writer_are_no_circle() {
+        let disk = Disk::with(&["{}"; 100]).await;
+        let (out, _) = run(&disk.file("
+            take: { type: read_queue, store: disk, queue: q, until_empty: true }
+            put: { type: write_queue, inputs: [take], store: disk, queue: next }
+            next: { type: read_queue, store: disk, queue: next, until_empty: true }
+            out: { type: output, inputs: [next] }
+            bad: { type: output, inputs: [take.errors, next.errors] }")).await.unwrap();
+        assert_eq!(out.len(), 100);
+    }
+
+    async fn failed_runs_of_the_first_release_make_no_dead_letters() {
+        let disk = Disk::with(&[r#"{"n":1}"#; 3]).await;
+        let file = rusqlite::Connection::open(disk.folder.path().join("store")).unwrap();
+        let old = "DROP TABLE claims; INSERT INTO deliveries SELECT key, 9, NULL FROM messages";
+        file.execute_batch(old).unwrap();
+        assert_eq!(disk.read("type: read_queue, queue: q").await.len(), 3);
+    }
+
+    async fn a_failed_result_of_a_saved_window_costs_later_messages_no_attempt() {
+        let disk = Disk::with(&["{}"; 3]).await;
+        let job = disk.file("
+            take: { type: read_queue, store: disk, queue: q, until_empty: true, max_attempts: 2 }
+            pairs: { type: window, inputs: [take], count: 2, saved: true, fields: { n: count() } }
+            fail: { type: map, inputs: [pairs], script: 'r.x = r.absent;' }
+            end: { type: discard, inputs: [fail] }
+checkpoints: { name: job, store: disk }");
+        for _ in 0..4 {
+            assert_mentions(run(&job).await.unwrap_err(), &["absent"]);
+        }
+        assert_eq!(disk.queue.backlog().await.unwrap(), 3);
+    }
+
     async fn an_edit_keeps_a_subscribers_messages_and_a_refused_one_leaves_no_subscriber() {
         let disk = Disk::with(&[]).await;
         let topic = disk.store.topic_with("t", Options::with_codec(Codec::bytes())).await.unwrap();
@@ -186,5 +219,23 @@ on_runtime! { CurrentThread:
         warnings.until_one_says("the queue `small` is full at its `max_bytes` of 5").await;
         warnings.until_one_says("the topic `t` has discarded messages").await;
         assert!(!live.has_ended());
+    }
+
+    async fn a_service_waits_out_a_store_that_is_locked() {
+        let (disk, warnings) = (Disk::with(&[]).await, Warnings::capture());
+        let file = disk.file("
+            source: { type: input }
+            put: { type: write_queue, inputs: [source], store: disk, queue: done }");
+        let mut loaded = Registry::new().load(&file).await.unwrap();
+        let (sender, live) = (loaded.sender("source").unwrap(), loaded.start().await.unwrap());
+        let other = rusqlite::Connection::open(disk.folder.path().join("store")).unwrap();
+        other.execute_batch("BEGIN IMMEDIATE").unwrap();
+        sender.send(record("{}")).await.unwrap();
+        // The store gives a lock half a minute.
+        tokio::time::sleep(29 * SECOND).await;
+        warnings.until_one_says("the store is down").await;
+        drop((other, sender));
+        live.wait().await.unwrap();
+        assert_eq!(disk.read(DONE).await, ["{}"]);
     }
 }

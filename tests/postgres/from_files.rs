@@ -44,6 +44,34 @@ on_a_server! {
         assert_eq!((out, bad.len()), (vec![r#"{"n":3,"m":null}"#.to_owned()], 1));
     }
 
+    async fn a_refusal_is_the_rows_fault_only_if_another_row_could_pass(server, _) {
+        server.sql("create user guest;
+            create table lacking (n int, m int not null);
+            create table derived (n int, m int not null generated always as (nullif(n, 2)) stored);
+            create table guarded (n int); create table closed (n int);
+            alter table guarded enable row level security; alter table closed enable row level security;
+            create policy some_rows on guarded for insert with check (n <> 2);
+            grant insert on lacking, derived, guarded, closed to guest").await;
+        let url = format!("postgres://guest@127.0.0.1:{}/postgres", server.config().get_ports()[0]);
+        let insert = async |table: &str| run(&file(&format!("
+            source: {{ type: values, records: [{{ n: 1 }}, {{ n: 2 }}, {{ n: 3 }}] }}
+            put: {{ type: insert_postgres, inputs: [source], url: '{url}', table: {table}, columns: [n] }}
+            bad: {{ type: output, inputs: [put.errors] }}"))).await;
+        for table in ["derived", "guarded"] {
+            assert_eq!(insert(table).await.unwrap().1.len(), 1);
+            assert_eq!(server.value(&format!("select string_agg(n::text, ' ') from {table}")).await, "1 3");
+        }
+        assert_mentions(insert("lacking").await.unwrap_err(), &["give it a default"]);
+        assert_mentions(insert("closed").await.unwrap_err(), &["No policy"]);
+
+        let (out, bad) = run(&file(&format!("
+            take: {{ type: query_postgres, url: '{url}', sql: \"select unnest('{{infinity,epoch,-infinity}}'::timestamptz[]) t\" }}
+            out: {{ type: output, inputs: [take] }}
+            bad: {{ type: output, inputs: [take.errors] }}"))).await.unwrap();
+        assert_eq!((out.len(), bad.len()), (1, 2));
+        assert_mentions(&bad[0], &["column `t`", "infinite"]);
+    }
+
     async fn what_the_server_cannot_plan_refuses_an_edit(server, _) {
         server.sql("create table numbers (n int); create user guest").await;
         let url = |user| format!("url: 'postgres://{user}@127.0.0.1:{}/postgres'", server.config().get_ports()[0]);

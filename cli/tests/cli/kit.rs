@@ -66,6 +66,16 @@ impl Place {
     }
 
     pub fn start(&self, arguments: &[&str]) -> Process {
+        // Tests that run under `nohup` would pass that on, but a handler is not inherited.
+        #[cfg(unix)]
+        {
+            use tokio::signal::unix::{SignalKind, signal};
+            static HANDLED: std::sync::Once = std::sync::Once::new();
+            HANDLED.call_once(|| {
+                let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build();
+                runtime.unwrap().block_on(async { drop(signal(SignalKind::hangup()).unwrap()) });
+            });
+        }
         Process::of(&mut self.command(arguments))
     }
 

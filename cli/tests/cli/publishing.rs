@@ -248,3 +248,28 @@ fn a_named_pipe_is_written_in_place() {
     assert_eq!(got, "{\"n\":1}\n");
     run.wait().exits(0);
 }
+
+#[test]
+fn closing_standard_output_replaces_only_files_that_are_whole() {
+    for (from, code, lines) in [("add.errors", 1, 1), ("read", 0, ROWS)] {
+        let place = Place::with(&format!(
+            "version: 1
+stages:
+  read: {{ type: read_jsonl, path: in.jsonl }}
+  add: {{ type: map, inputs: [read], script: 'r.n += 1;' }}
+  show: {{ type: write_jsonl, inputs: [add], path: '-' }}
+  save: {{ type: write_jsonl, inputs: [{from}], path: out.jsonl }}"
+        ));
+        place.write("in.jsonl", &"{\"n\":1}\n".repeat(ROWS));
+        place.write("out.jsonl", "old");
+        let mut child = place.command(RUN).spawn().unwrap();
+        drop(child.stdout.take());
+        let ended = child.wait_with_output().unwrap();
+        let said = String::from_utf8(ended.stderr).unwrap();
+        assert_eq!(said.contains("standard output was closed before `add"), code == 1, "{said}");
+        assert_eq!(
+            (ended.status.code(), read(&place, "out.jsonl").lines().count()),
+            (Some(code), lines)
+        );
+    }
+}

@@ -125,3 +125,18 @@ stages:
         assert!(run.err.until("the old graph stays").contains("only a part"));
     }
 }
+
+#[test]
+fn a_run_fails_at_its_end_once_an_edit_has_lost_records() {
+    let waiting = |duration: &str| {
+        format!(
+            "{ECHO}  late: {{ type: delay, inputs: [read], duration: {duration} }}
+  end: {{ type: discard, inputs: [late] }}"
+        )
+    };
+    let place = Place::with(&waiting("1h"));
+    let run = place.echoing(&["--watch", "--grace", "100ms", "p.yaml"]);
+    place.write("p.yaml", &waiting("1ms"));
+    run.err.until("records lost: 1");
+    run.finish().exits(1).says("its records were lost");
+}

@@ -1,7 +1,7 @@
 //! The stage types that write files.
 
 use std::fs::File;
-use std::io::{self, IsTerminal};
+use std::io::{self, BufReader, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -19,6 +19,7 @@ use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::record::{Field, Record, Text};
 use crate::stages::Destination;
+use crate::stages::files::outputs::ends_in_a_line;
 use crate::stages::files::place::Place;
 use crate::stages::files::write::{Encoder, Preparation};
 use crate::{Output, StageContext, StageResult};
@@ -40,6 +41,8 @@ struct Records {
     stage: Text,
     layout: Layout,
     is_to_terminal: bool,
+    /// The file was cut inside a quoted cell, which would take in all that is added.
+    owes_a_quote: bool,
 }
 
 impl Encoder<Record> for Records {
@@ -50,13 +53,15 @@ impl Encoder<Record> for Records {
         let (stage, is_to_terminal) = (self.stage.clone(), self.is_to_terminal);
         Some(Box::new(move || {
             let resumed = resume(&mut encoder, &path);
-            resumed.map_err(|error| format!("cannot append to {}: {error}", path.display()))?;
-            Ok(Self { stage, layout: Layout::Csv(encoder, None), is_to_terminal })
+            let owes_a_quote =
+                resumed.map_err(|error| format!("cannot append to {}: {error}", path.display()))?;
+            Ok(Self { stage, layout: Layout::Csv(encoder, None), is_to_terminal, owes_a_quote })
         }))
     }
 
     fn begin(&mut self, bytes: &mut Vec<u8>) {
         if let Layout::Csv(encoder, _) = &mut self.layout {
+            bytes.extend(if self.owes_a_quote { "\"\n" } else { "" }.bytes());
             encoder.header(bytes);
         }
     }
@@ -88,10 +93,10 @@ impl Encoder<Record> for Records {
     }
 }
 
-/// Has the encoder keep to the file's header, if there is one.
-fn resume(encoder: &mut CsvEncoder, path: &Path) -> io::Result<()> {
+/// Has the encoder keep to the file's header, if there is one. Says whether it ends in quotes.
+fn resume(encoder: &mut CsvEncoder, path: &Path) -> io::Result<bool> {
     if !matches!(Place::of(path), Ok(Place::File(file)) if file.exists()) {
-        return Ok(());
+        return Ok(false);
     }
     let max_bytes = max_bytes();
     let options = CsvOptions { header: true, max_bytes, ..CsvOptions::default() };
@@ -104,13 +109,29 @@ fn resume(encoder: &mut CsvEncoder, path: &Path) -> io::Result<()> {
         let block = text.next_block()?;
         let runs = decoder.decode(&block);
         if let Some((delimiter, header)) = decoder.format().header() {
-            return encoder.resume(delimiter, header.clone()).map_err(io::Error::other);
+            encoder.resume(delimiter, header.clone()).map_err(io::Error::other)?;
+            return Ok(!is_gzip(path) && ends_in_a_line(path) && ends_in_quotes(path, delimiter)?);
         } else if let Some(Run::Failed(why)) = runs.into_iter().next() {
             return Err(io::Error::other(why));
         } else if block.is_empty() {
-            return Ok(());
+            return Ok(false);
         }
     }
+}
+
+fn ends_in_quotes(path: &Path, delimiter: u8) -> io::Result<bool> {
+    let (mut is_inside, mut may_open) = (false, true);
+    for byte in BufReader::new(File::open(path)?).bytes() {
+        let byte = byte?;
+        let turns = byte == b'"' && (is_inside || may_open);
+        is_inside ^= turns;
+        may_open = turns || byte == delimiter || byte == b'\n';
+    }
+    Ok(is_inside)
+}
+
+fn is_gzip(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
 }
 
 fn add(cx: &mut Build<'_>, path: &str, append: bool, layout: Layout) -> Result<(), Problem> {
@@ -124,7 +145,7 @@ fn add(cx: &mut Build<'_>, path: &str, append: bool, layout: Layout) -> Result<(
             }
             cx.parts.appends = append;
             let file = if append { Destination::append(path) } else { Destination::replace(path) };
-            if path.to_lowercase().ends_with(".gz") { file.gzip() } else { file }
+            if is_gzip(path.as_ref()) { file.gzip() } else { file }
         }
     };
     let is_to_terminal = match path {
@@ -132,7 +153,7 @@ fn add(cx: &mut Build<'_>, path: &str, append: bool, layout: Layout) -> Result<(
         "/dev/stderr" | "/dev/fd/2" => io::stderr().is_terminal(),
         other => other == "/dev/tty",
     };
-    let encoder = Records { stage: cx.name(), layout, is_to_terminal };
+    let encoder = Records { stage: cx.name(), layout, is_to_terminal, owes_a_quote: false };
     let errors = cx.input().write_encoded(destination, encoder);
     cx.errors(errors);
     Ok(())

@@ -84,3 +84,8 @@ async fn a_record_made_of_one_record_inherits_its_origin() {
 async fn the_error_of_a_users_own_stage_goes_to_the_origin() {
     assert!(failure_below("renew", r#"{"bad": 1}"#).await.unwrap().contains("it is bad"));
 }
+
+#[tokio::test]
+async fn a_batch_of_one_origin_has_that_origin() {
+    assert!(failure_below("batch, size: 5", "{}").await.is_some());
+}

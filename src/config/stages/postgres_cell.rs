@@ -29,7 +29,11 @@ impl<'a> FromSql<'a> for Cell {
             ("float4", _) => f32::from_sql(ty, raw)?.to_string().parse::<f64>()?.into(),
             ("float8", _) => f64::from_sql(ty, raw)?.into(),
             ("bytea", _) => Value::Bytes(raw.into()),
-            ("timestamp" | "timestamptz", _) => SystemTime::from_sql(ty, raw)?.into(),
+            ("timestamp" | "timestamptz", _) => {
+                let time = SystemTime::from_sql(ty, raw)?;
+                let why = "it is infinite, or past the year 9999: cast it by `::text`";
+                jiff::Timestamp::try_from(time).map(|_| time).map_err(|_| why)?.into()
+            }
             ("date", _) => {
                 let days = jiff::Span::new().try_days(i32::from_sql(ty, raw)?)?;
                 jiff::civil::date(2000, 1, 1).checked_add(days)?.to_string().into()

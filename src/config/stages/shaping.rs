@@ -198,6 +198,10 @@ impl StageType for Explode {
             let mut field = field.clone();
             items.into_iter().map(move |item| {
                 let mut copy = record.clone();
+                // Out of a batch, each record answers for itself again.
+                if let Some(own) = item.as_record().filter(|own| own.origin.is_known()) {
+                    copy.origin = own.origin.clone();
+                }
                 field.set(&mut copy, item);
                 copy
             })

@@ -1,5 +1,8 @@
 //! Stages that pass only some records, or pass them more than once.
 
+use std::sync::Arc;
+
+use hashlink::LinkedHashSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -8,7 +11,9 @@ use crate::config::build::Build;
 use crate::config::effects::Effects;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
-use crate::record::{Record, Text};
+use crate::record::{Record, Text, Value};
+use crate::stage::ItemOrigin;
+use crate::sync::Mutex;
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Thinning";
@@ -106,12 +111,7 @@ impl StageType for Dedup {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        if self.by.is_empty() {
-            return wrap(cx, |records| records.dedup());
-        }
-        let kept = keyed(cx, "in", &self.by).dedup_by_key(|(key, _)| key.clone());
-        cx.output(kept.map(|(_, record)| record));
-        Ok(())
+        drop_repeats(cx, &self.by, 1)
     }
 }
 
@@ -134,14 +134,33 @@ impl StageType for Unique {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let max_keys = self.max_keys.unwrap_or(usize::MAX);
-        if self.by.is_empty() {
-            return wrap(cx, |records| records.unique_by_key(max_keys, Record::clone));
-        }
-        let kept = keyed(cx, "in", &self.by).unique_by_key(max_keys, |(key, _)| key.clone());
-        cx.output(kept.map(|(_, record)| record));
-        Ok(())
+        drop_repeats(cx, &self.by, self.max_keys.unwrap_or(usize::MAX))
     }
+}
+
+/// A record that fails further on is forgotten, so that its client or queue can send it again.
+fn drop_repeats(cx: &mut Build<'_>, by: &[Text], max_keys: usize) -> Result<(), Problem> {
+    let failed = Arc::new(Mutex::new(Vec::new()));
+    let watched = move |key: Value, record: &mut Record, recent: &mut LinkedHashSet<Value>| {
+        if record.origin.is_known() {
+            failed.lock().drain(..).for_each(|key| _ = recent.remove(&key));
+            let (failed, key) = (Arc::clone(&failed), key.clone());
+            record.origin.on_failure(move || failed.lock().push(key.clone()));
+        }
+        key
+    };
+    if by.is_empty() {
+        let whole = |record: &Record| record.clone().with_origin(ItemOrigin::default()).into();
+        return wrap(cx, |records| {
+            records
+                .unique_with(max_keys, move |record, recent| watched(whole(record), record, recent))
+        });
+    }
+    let kept = keyed(cx, "in", by).unique_with(max_keys, move |(key, record), recent| {
+        watched(std::mem::replace(key, Value::Null), record, recent)
+    });
+    cx.output(kept.map(|(_, record)| record));
+    Ok(())
 }
 
 /// Emits each record several times in a row.

@@ -12,6 +12,7 @@ use crate::config::footprint::{Footprint, IN_A_STAGE};
 use crate::config::stage_type::StageType;
 use crate::config::{Interval, Problem, Registry};
 use crate::record::{Names, Record, Text, Value};
+use crate::stage::ItemOrigin;
 use crate::stages::{self, BatchLimits, HeldBytes};
 
 pub(super) fn register(registry: &mut Registry) {
@@ -173,8 +174,11 @@ impl StageType for Batch {
         let batches =
             keyed(cx, "in", &self.by).batch_by_key(limits, max_keys, |(key, _)| key.clone());
         let batches = batches.bounded_in_bytes().map(move |(key, batch)| {
+            let origin = ItemOrigin::of_batch(batch.iter().map(|(_, record)| &record.origin));
             let records = Value::List(batch.into_iter().map(|(_, record)| record.into()).collect());
-            names.record(keys.values(&key).iter().cloned().chain([records]).collect())
+            names
+                .record(keys.values(&key).iter().cloned().chain([records]).collect())
+                .with_origin(origin)
         });
         cx.output(batches.capacity(2));
         Ok(())

@@ -17,8 +17,8 @@ use futures::{FutureExt, StreamExt};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
-use crate::stage::Fate;
-use crate::sync::{AtomicUsize, Ordering};
+use crate::stage::{Accountable, Fate, ItemOrigin};
+use crate::sync::{AtomicBool, AtomicUsize, Ordering};
 
 /// How long a body may take when another lacks the memory that it holds.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -34,7 +34,7 @@ pub(super) struct OnAdmitted(pub Arc<dyn Fn() + Send + Sync>);
 /// Answers one request: with 200 or 422 if it is settled, and with 503 if it is dropped.
 pub(super) struct Receipt {
     place: OwnedSemaphorePermit,
-    fate: Fate,
+    origin: Origin,
     answer: oneshot::Sender<Option<String>>,
 }
 
@@ -42,8 +42,29 @@ impl Receipt {
     pub fn settle(self) {
         // First, so that a client that sends again at once finds room.
         drop(self.place);
-        // The client may have left.
-        let _ = self.answer.send(self.fate.settle());
+        let failure = self.origin.fate.settle();
+        if failure.is_some() || !self.origin.must_come_again.load(Ordering::Relaxed) {
+            // The client may have left.
+            let _ = self.answer.send(failure);
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+struct Origin {
+    fate: Fate,
+    must_come_again: Arc<AtomicBool>,
+}
+
+impl Accountable for Origin {
+    fn item_failed(&self, cause: &str) -> bool {
+        self.fate.item_failed(cause)
+    }
+
+    /// The cause may show another client's record, so it is not passed on.
+    fn batch_failed(&self) -> bool {
+        self.must_come_again.store(true, Ordering::Relaxed);
+        !self.fate.is_settled()
     }
 }
 
@@ -120,12 +141,14 @@ impl<T: Send + 'static> Door<T> {
         let (mut parts, body) = request.into_parts();
         let body = self.read_in_time(body).await?;
         let place = Arc::clone(&self.places).try_acquire_owned().map_err(|_| full())?;
-        let (fate, on_admitted) = (Fate::default(), parts.extensions.remove::<OnAdmitted>());
-        parts.extensions.insert(fate.origin());
+        let (origin, on_admitted) = (Origin::default(), parts.extensions.remove::<OnAdmitted>());
+        parts.extensions.insert(ItemOrigin::new(origin.clone()));
         let item = (self.decode)(Request::from_parts(parts, body))?;
         let (answer, answered) = oneshot::channel();
         // The channel has room for every place, so it can only be closed.
-        self.stage.try_send((item, Receipt { place, fate, answer })).map_err(|_| unavailable())?;
+        self.stage
+            .try_send((item, Receipt { place, origin, answer }))
+            .map_err(|_| unavailable())?;
         on_admitted.inspect(|on_admitted| on_admitted.0());
         Ok(answered)
     }

@@ -199,7 +199,8 @@ impl<T: Send, E: Send> Post<T, E> {
         let mut unanswered = None::<Instant>;
         let refusal = loop {
             let may_overlap = unanswered.is_some_and(|since| since.elapsed() < LONGEST_OVERLAP);
-            let (why, asked) = match attempt(client, copy(&request)?, *timeout, may_overlap).await {
+            let call = attempt(client, copy(&request)?, *timeout, may_overlap);
+            let (why, asked) = match self.cx.cell().scope.call(call).await {
                 Verdict::Accepted => break None,
                 Verdict::Refused(why) => break Some(why),
                 Verdict::Hopeless(why) => return Err(StageError::fatal(failed(&why))),

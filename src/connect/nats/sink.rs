@@ -233,7 +233,7 @@ impl<T> Publish<T> {
         let retry = self.options.link.retry;
         let mut outage = Outage::new(&self.cx, Some(retry), retry);
         loop {
-            while let Some(answer) = self.in_flight.next().await {
+            while let Some(answer) = self.cx.cell().scope.call(self.in_flight.next()).await {
                 self.note(answer);
             }
             let failed = self.set_aside_refused().await?;

@@ -4,9 +4,11 @@ use std::error::Error as _;
 use std::time::Duration;
 use std::{fmt, io};
 
-use tokio_postgres::Error;
-use tokio_postgres::error::SqlState;
+use tokio_postgres::error::{DbError, SqlState};
 use tokio_postgres::types::WrongType;
+use tokio_postgres::{Client, Error};
+
+use super::table::Insertion;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Remedy {
@@ -49,24 +51,57 @@ impl Failure {
         self.remedy
     }
 
-    /// For the error of inserting into `columns`. Unless the server or the connection caused it, it
-    /// comes from encoding a value.
-    pub fn of_values(error: Error, columns: &[String]) -> Self {
+    /// For the error of an insertion. Unless the server or the connection caused it, it comes from
+    /// encoding a value.
+    pub fn of_values(error: Error) -> Self {
         let is_value =
             error.code().is_none() && error.source().is_some_and(|cause| !cause.is::<WrongType>());
-        let needed = error.as_db_error().filter(|it| *it.code() == SqlState::NOT_NULL_VIOLATION);
-        let lacks_column = (needed.and_then(|error| error.column()))
-            .is_some_and(|needed| !columns.iter().any(|column| column == needed));
-        let mut failure = Self::from(error);
-        if is_value {
-            failure.remedy = Remedy::OtherRows;
-        } else if lacks_column {
-            // Every row would be refused.
-            failure.text += ". Add it to the columns, or give it a default";
-            failure.remedy = Remedy::None;
-        }
-        failure
+        let failure = Self::from(error);
+        if is_value { Self { remedy: Remedy::OtherRows, ..failure } } else { failure }
     }
+
+    /// Asks the catalogue about a refusal that any other row might get too.
+    pub async fn examine(&mut self, client: &Client, insertion: &Insertion) -> Result<(), Error> {
+        let Some(error) = self.error.as_ref().and_then(Error::as_db_error) else { return Ok(()) };
+        let is_sent = |needed| insertion.columns().iter().any(|column| column == needed);
+        let (target, is_null) = (insertion.target(), *error.code() == SqlState::NOT_NULL_VIOLATION);
+        let (answer, advice) = if is_null && error.column().is_some_and(|it| !is_sent(it)) {
+            let (schema, table, column) = (error.schema(), error.table(), error.column());
+            let answer =
+                client.query_one(IS_NEVER_FILLED, &[&target, &schema, &table, &column]).await?;
+            (answer, ". Add it to the columns, or give it a default")
+        } else if breaks_a_policy(error) {
+            (
+                client.query_one(HAS_NO_POLICY, &[&target]).await?,
+                ". No policy lets this role insert",
+            )
+        } else {
+            return Ok(());
+        };
+        if answer.try_get(0)? {
+            self.text += advice;
+            self.remedy = Remedy::None;
+        }
+        Ok(())
+    }
+}
+
+const IS_NEVER_FILLED: &str = "SELECT EXISTS (
+    SELECT FROM pg_attribute
+    WHERE attrelid = to_regclass(quote_ident($2) || '.' || quote_ident($3))
+      AND attname = $4::text AND NOT atthasdef AND NOT EXISTS (
+        SELECT FROM pg_trigger WHERE tgconstraint = 0 AND tgrelid IN (attrelid, to_regclass($1))))";
+
+const HAS_NO_POLICY: &str = "SELECT relrowsecurity AND NOT EXISTS (
+    SELECT FROM pg_policy, unnest(polroles) AS role
+    WHERE polrelid = pg_class.oid AND polpermissive AND polcmd IN ('a', '*')
+      AND CASE role WHEN 0 THEN true ELSE pg_has_role(role, 'usage') END)
+    FROM pg_class WHERE oid = to_regclass($1)";
+
+/// Row-level security has the code of a missing permission, and its text is translated.
+fn breaks_a_policy(error: &DbError) -> bool {
+    *error.code() == SqlState::INSUFFICIENT_PRIVILEGE
+        && error.routine() == Some("ExecWithCheckOptions")
 }
 
 impl From<Error> for Failure {
@@ -94,6 +129,7 @@ fn remedy_for(error: &Error) -> Remedy {
             (_, "2200H") => Remedy::None,
             // A bad value, a constraint, a view's check, a trigger's objection, or a value too large.
             ("22" | "23" | "44" | "P0", _) | (_, "54000" | "54001") => Remedy::OtherRows,
+            _ if error.as_db_error().is_some_and(breaks_a_policy) => Remedy::OtherRows,
             _ => Remedy::None,
         };
     }

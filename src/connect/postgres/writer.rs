@@ -45,7 +45,8 @@ impl Writer {
     ) -> StageResult<Result<u64, Failure>> {
         let (mut outage, mut most_rows) = (self.database.outage(cx), self.insertion.most_rows());
         let verdict = loop {
-            let failure = match self.attempt(values, most_rows, ending).await {
+            let failure = match cx.cell().scope.call(self.attempt(values, most_rows, ending)).await
+            {
                 Ok(written) => break Ok(written),
                 Err(failure) => failure,
             };
@@ -73,7 +74,6 @@ impl Writer {
         };
         let (Link { session: Session { client, wire }, statement }, insertion) =
             (&mut link, &self.insertion);
-        let refused = |error| Failure::of_values(error, insertion.columns());
         // Even one statement gets a transaction: without, it could commit after its timeout.
         let transaction = async {
             let transaction = client.transaction().await?;
@@ -83,7 +83,8 @@ impl Writer {
                     let sql = insertion.sql(values.len() / insertion.width());
                     *statement = transaction.prepare(&sql).await?;
                 }
-                written += transaction.execute(&*statement, values).await.map_err(refused)?;
+                written +=
+                    transaction.execute(&*statement, values).await.map_err(Failure::of_values)?;
             }
             match ending {
                 Ending::Commit => transaction.commit().await?,
@@ -94,14 +95,14 @@ impl Writer {
             }
             Ok::<_, Failure>(written)
         };
-        let result = self.database.in_time(wire.drive(transaction)).await;
-        match result.as_ref().map_err(Failure::remedy) {
-            Ok(_) => {}
-            // A dropped transaction only queues its rollback.
-            Err(Remedy::RowByRow | Remedy::OtherRows) => {
-                self.database.in_time(wire.drive(client.batch_execute(""))).await?;
+        let mut result = self.database.in_time(wire.drive(transaction)).await;
+        if let Err(failure) = &mut result {
+            if matches!(failure.remedy(), Remedy::TryAgain | Remedy::None) {
+                return result;
             }
-            Err(Remedy::TryAgain | Remedy::None) => return result,
+            // A dropped transaction only queues its rollback.
+            self.database.in_time(wire.drive(client.batch_execute(""))).await?;
+            self.database.in_time(wire.drive(failure.examine(client, insertion))).await?;
         }
         self.link = Some(link);
         result

@@ -118,7 +118,14 @@ impl Channel for LocalChannel {
                 }
                 (count, discarded)
             };
-            let (count, discarded) = self.engine.submit(GiveUp, put, announce).await?;
+            let (count, discarded) = match self.engine.submit(GiveUp, put, announce).await {
+                // It needs no pause, since the attempt has waited for the lock.
+                Err(error) if error.is_outage() && progress.is_some_and(|it| it.waits_out) => {
+                    tracing::warn!(%error, "the store is down; waiting for it");
+                    continue;
+                }
+                put => put?,
+            };
             stored += count;
             if let Some(progress) = progress {
                 progress.done.store(stored, Ordering::Relaxed);

@@ -32,6 +32,8 @@ pub(super) struct Member {
     pub outlet: Option<Arc<Socket>>,
     /// It must be told when items that it sent are lost.
     pub rewinds: bool,
+    /// What it sends may come of items that were committed long ago.
+    pub sends_old_items: bool,
     /// Names the connected part of the graph that it is in.
     pub part: StageId,
     pub handled: u64,

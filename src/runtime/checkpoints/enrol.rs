@@ -54,6 +54,7 @@ impl Checkpoints {
                     key: saves.then(|| topology.state_key(node)),
                     outlet: node.inputs.first().filter(|_| is_receiver).map(|i| i.socket.clone()),
                     rewinds: saves || node.checkpointing.acknowledges || node.checkpointing.rewinds,
+                    sends_old_items: node.checkpointing.sends_old_items,
                     sources: inherited.clone(),
                     part: id,
                     handled: book.begun,
@@ -66,10 +67,12 @@ impl Checkpoints {
             member.successors = node.successors().collect();
         }
         book.join_parts();
+        book.trace_sources(&plan.order);
         for member in book.members.values() {
             member.cell.part.store(member.part + 1, Ordering::Relaxed);
+            let sources = member.sources.iter().filter_map(|source| book.members.get(source));
+            *member.cell.senders_above.lock() = sources.map(|it| it.cell.name.clone()).collect();
         }
-        book.trace_sources(&plan.order);
         dropped_receivers.into_iter().for_each(|id| book.quit(id));
         self.announce(book);
     }

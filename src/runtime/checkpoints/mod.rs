@@ -4,6 +4,7 @@ mod book;
 mod enrol;
 mod series;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -112,13 +113,20 @@ impl Checkpoints {
         self.update(id, |book| book.rewind(id));
     }
 
-    /// Tells the sources above the stage that an item has made it fail.
+    /// Tells the sources above the stage that an item has made it fail. Those behind a saved window
+    /// hear nothing, since its results are not made of what they have under way.
     pub fn blame_sources(&self, id: StageId, error: &Error) {
         let book = self.book.lock();
-        let sources = book.members.get(&id).into_iter().flat_map(|member| &member.sources);
-        for source in sources.filter(|&&source| source != id).filter_map(|id| book.members.get(id))
-        {
-            *source.cell.blame.lock() = Some(error.to_string());
+        let (mut above, mut due) = (BTreeSet::new(), vec![id]);
+        while let Some(below) = due.pop() {
+            for (&id, member) in
+                book.members.iter().filter(|(_, it)| it.successors.contains(&below))
+            {
+                if !member.sends_old_items && above.insert(id) {
+                    *member.cell.blame.lock() = Some(error.to_string());
+                    due.push(id);
+                }
+            }
         }
     }
 

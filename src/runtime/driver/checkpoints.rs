@@ -128,9 +128,12 @@ impl Driver {
     /// Whether finishing now leaves items unprocessed that a checkpoint would cover.
     pub(super) fn is_quitting(&self) -> bool {
         let mut lanes = self.wiring.pushed.iter().filter(|lane| !lane.untimed);
+        lanes.any(|lane| lane.socket.awaits_checkpoints()) || self.has_lost_its_reader()
+    }
+
+    pub(super) fn has_lost_its_reader(&self) -> bool {
         let mut essential = self.wiring.outputs.iter().filter(|exit| exit.essential);
-        lanes.any(|lane| lane.socket.awaits_checkpoints())
-            || essential.any(|exit| exit.connected && exit.pipe.credit().is_closed())
+        essential.any(|exit| exit.connected && exit.pipe.credit().is_closed())
             || self.cell.outputs_are_closed()
     }
 

@@ -163,6 +163,7 @@ impl Driver {
             return Ok(());
         }
         self.may_restart = false;
+        self.cell.lost_its_reader.store(self.has_lost_its_reader(), Ordering::Relaxed);
         let is_quitting = self.is_quitting();
         self.close_pushed_inputs();
         if is_quitting {

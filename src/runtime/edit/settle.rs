@@ -100,9 +100,16 @@ fn culprits<'a>(draining: &[&'a Retiree]) -> Vec<&'a Retiree> {
 
 /// Returns how many holds the stage had.
 fn abort(run: &Run, control: &Control) -> u64 {
-    if !control.cell.is_fed_endlessly.load(Ordering::Relaxed) {
-        run.state.lock().lost_by_edit = Some(control.cell.name.clone());
+    let mut state = run.state.lock();
+    let mut sources =
+        state.topology.nodes.values().filter(|it| it.inputs.is_empty() && !it.auxiliary);
+    let is_repeated = control.cell.passes_checkpoints.load(Ordering::Relaxed)
+        && sources.all(|it| it.checkpointing.acknowledges || it.checkpointing.saves);
+    let is_in_a_job = !control.cell.is_fed_endlessly.load(Ordering::Relaxed);
+    if !is_repeated && (is_in_a_job || state.lost_by_edit.is_none()) {
+        state.lost_by_edit = Some((control.cell.name.clone(), is_in_a_job));
     }
+    drop(state);
     let holds = control.cell.holds.load(Ordering::Acquire) as u64;
     tracing::warn!(stage = %control.cell.name, holds, "aborted, past the deadline of an edit");
     control.abort();

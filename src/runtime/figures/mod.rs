@@ -25,6 +25,7 @@ pub struct Summary {
     stages: Vec<StageSummary>,
     pipes: Vec<PipeSummary>,
     cut_short: Vec<String>,
+    lost_by_edit: Option<String>,
 }
 
 impl Summary {
@@ -41,6 +42,7 @@ impl Summary {
             stages: stages.collect(),
             pipes: pipes.collect(),
             cut_short: state.cut_short(),
+            lost_by_edit: state.lost_by_edit.clone().map(|(stage, _)| stage),
         }
     }
 
@@ -53,6 +55,12 @@ impl Summary {
     /// stopped first. If there is one, the results cover only a part of the input.
     pub fn cut_short(&self) -> &[String] {
         &self.cut_short
+    }
+
+    /// A stage that an edit has [aborted](crate::AbortedStage), and whose items no source sends
+    /// again. If there is one, the results lack those items.
+    pub fn lost_by_edit(&self) -> Option<&str> {
+        self.lost_by_edit.as_deref()
     }
 
     /// The stage with this full name.

@@ -7,6 +7,8 @@ mod destination;
 mod directory;
 pub(crate) mod follow;
 mod format;
+#[cfg(feature = "config")]
+mod gzip;
 mod line;
 pub(crate) mod outputs;
 pub(crate) mod place;

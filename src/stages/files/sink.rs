@@ -2,10 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::outputs::{Appended, Staged};
+#[cfg(feature = "config")]
+use super::gzip;
+use super::outputs::{Appended, Mend, Staged, ends_in_a_line};
 use crate::sync::Mutex;
 
 pub(super) enum Target {
@@ -19,14 +21,14 @@ pub(super) enum Target {
 }
 
 impl Target {
-    fn write(&mut self, header: &[u8], bytes: &[u8], are_lines: bool) -> io::Result<()> {
+    pub fn write(&mut self, header: &[u8], bytes: &[u8], mend: Mend) -> io::Result<()> {
         match self {
             Self::Staged(Staged { file, .. }) | Self::InPlace(file) => file.write_all(bytes),
             Self::Appended(_) if bytes.is_empty() => Ok(()),
-            Self::Appended(file) => file.lock().write(header, bytes, are_lines),
+            Self::Appended(file) => file.lock().write(header, bytes, mend),
             Self::UnopenedPipe(path) => {
                 *self = Self::InPlace(File::options().write(true).open(path)?);
-                self.write(header, bytes, are_lines)
+                self.write(header, bytes, mend)
             }
             Self::Stdout => write_and_flush(io::stdout().lock(), bytes),
             Self::Stderr => write_and_flush(io::stderr().lock(), bytes),
@@ -39,10 +41,18 @@ impl Target {
             Self::Appended(file) => file.lock().sync(),
             Self::InPlace(file) if file.metadata()?.is_file() => file.sync_all(),
             // Its reader waits for the end, even if nothing comes.
-            Self::UnopenedPipe(_) => self.write(&[], &[], false),
+            Self::UnopenedPipe(_) => self.write(&[], &[], leave),
             Self::InPlace(_) | Self::Stdout | Self::Stderr => Ok(()),
         }
     }
+}
+
+fn leave(_: &Path, _: &File) -> io::Result<()> {
+    Ok(())
+}
+
+fn end_the_line(path: &Path, mut file: &File) -> io::Result<()> {
+    file.write_all(if ends_in_a_line(path) { b"\n" } else { b"" })
 }
 
 fn write_and_flush(mut to: impl Write, bytes: &[u8]) -> io::Result<()> {
@@ -73,7 +83,7 @@ impl Sink {
         if let Some(members) = &mut self.gzip {
             return members.write(&mut self.target, header, bytes);
         }
-        self.target.write(header, bytes, self.for_lines)
+        self.target.write(header, bytes, if self.for_lines { end_the_line } else { leave })
     }
 
     /// Writes what it has kept back.
@@ -91,57 +101,5 @@ impl Sink {
 
     pub fn into_target(self) -> Target {
         self.target
-    }
-}
-
-#[cfg(feature = "config")]
-mod gzip {
-    use std::io::{self, Write};
-
-    use flate2::Compression;
-    use flate2::write::GzEncoder;
-
-    use super::Target;
-
-    /// An appended member is ended at this many compressed bytes.
-    const LONGEST_APPENDED: usize = 1 << 20;
-
-    /// Each sync ends a member, so what has been synced can be read. An appended file gets only
-    /// whole members, so neither a rotation nor a kill between two writes leaves one open.
-    pub(super) struct Members {
-        /// There is one at first, since an empty file is not gzip.
-        open: Option<GzEncoder<Vec<u8>>>,
-        /// What a new file needs before the open member.
-        header: Option<Vec<u8>>,
-    }
-
-    fn member() -> GzEncoder<Vec<u8>> {
-        GzEncoder::new(Vec::new(), Compression::default())
-    }
-
-    impl Members {
-        pub fn new() -> Self {
-            Self { open: Some(member()), header: None }
-        }
-
-        pub fn write(&mut self, to: &mut Target, header: &[u8], bytes: &[u8]) -> io::Result<()> {
-            self.header.get_or_insert_with(|| header.to_vec());
-            let member = self.open.get_or_insert_with(member);
-            member.write_all(bytes)?;
-            match to {
-                Target::Appended(_) if member.get_ref().len() < LONGEST_APPENDED => Ok(()),
-                Target::Appended(_) => self.end(to),
-                _ => to.write(&[], &std::mem::take(member.get_mut()), false),
-            }
-        }
-
-        pub fn end(&mut self, to: &mut Target) -> io::Result<()> {
-            let Some(open) = self.open.take() else { return Ok(()) };
-            let header = self.header.take().filter(|header| !header.is_empty()).map(|header| {
-                let mut member = member();
-                member.write_all(&header).and_then(|()| member.finish())
-            });
-            to.write(&header.transpose()?.unwrap_or_default(), &open.finish()?, false)
-        }
     }
 }

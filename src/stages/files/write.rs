@@ -15,6 +15,7 @@ use super::sink::Sink;
 use super::{BLOCK, Destination};
 use crate::prelude::*;
 use crate::stages::checkpoints;
+use crate::sync::Ordering;
 use crate::{Checkpoint, Hold, Outcome};
 
 /// The input is paused while this many bytes wait.
@@ -219,6 +220,7 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
                 self.cx.count_dropped(block.items + std::mem::take(&mut self.waiting).items);
                 // No checkpoint may pass the items that were not written.
                 self.waiting.hold = block.hold;
+                self.cx.cell().was_hung_up_on.store(true, Ordering::Relaxed);
                 self.cx.finish();
             }
             Err(error) => return Err(self.failed(error)),

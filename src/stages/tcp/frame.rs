@@ -62,6 +62,10 @@ impl Accountable for Gone {
     fn item_failed(&self, _: &str) -> bool {
         true
     }
+
+    fn batch_failed(&self) -> bool {
+        true
+    }
 }
 
 /// The origin of a client's frames.
@@ -72,6 +76,10 @@ pub(super) struct Sender {
 
 impl Accountable for Sender {
     fn item_failed(&self, _: &str) -> bool {
+        self.batch_failed()
+    }
+
+    fn batch_failed(&self) -> bool {
         self.has_failed.store(true, Ordering::Release);
         self.client.waker.wake();
         true

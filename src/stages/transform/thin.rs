@@ -39,7 +39,7 @@ impl<T, F: FnMut(&T) -> bool> Thin<T, F> {
 /// Drops the items that its `memory` shows to be repeats.
 #[derive(Stage)]
 #[stage(on_rewind = forget)]
-struct Unique<T, M: Default, F: FnMut(&mut M, &T) -> bool> {
+struct Unique<T, M: Default, F: FnMut(&mut M, &mut T) -> bool> {
     #[input(on_item)]
     input: Input<T>,
     #[output]
@@ -50,15 +50,15 @@ struct Unique<T, M: Default, F: FnMut(&mut M, &T) -> bool> {
     is_new: F,
 }
 
-impl<T, M: Default, F: FnMut(&mut M, &T) -> bool> Unique<T, M, F> {
+impl<T, M: Default, F: FnMut(&mut M, &mut T) -> bool> Unique<T, M, F> {
     fn new(is_new: F) -> Self {
         let (input, out, cx, memory) = Default::default();
         Self { input, out, cx, memory, is_new }
     }
 
     #[inline(always)]
-    fn on_item(&mut self, item: T) -> StageResult {
-        if (self.is_new)(&mut self.memory, &item) {
+    fn on_item(&mut self, mut item: T) -> StageResult {
+        if (self.is_new)(&mut self.memory, &mut item) {
             self.out.emit(item);
         } else {
             self.cx.count_dropped(1);
@@ -76,7 +76,7 @@ impl<T, M: Default, F: FnMut(&mut M, &T) -> bool> Unique<T, M, F> {
 /// Accepts the first item of each run of equal keys.
 fn starts_a_run<T, K: PartialEq>(
     mut key: impl FnMut(&T) -> K,
-) -> impl FnMut(&mut Option<K>, &T) -> bool {
+) -> impl FnMut(&mut Option<K>, &mut T) -> bool {
     move |last, item| {
         let key = Some(key(item));
         let differs = key != *last;
@@ -147,9 +147,19 @@ impl<T: Send + 'static> Flow<T> {
         max_keys: usize,
         mut key: impl FnMut(&T) -> K + Send + 'static,
     ) -> Self {
-        let is_new = move |recent: &mut LinkedHashSet<K>, item: &T| {
+        self.unique_with(max_keys, move |item, _| key(item))
+    }
+
+    /// The same, with a `key` that may also take keys out of the memory.
+    pub(crate) fn unique_with<K: Hash + Eq + Send + 'static>(
+        self,
+        max_keys: usize,
+        mut key: impl FnMut(&mut T, &mut LinkedHashSet<K>) -> K + Send + 'static,
+    ) -> Self {
+        let is_new = move |recent: &mut LinkedHashSet<K>, item: &mut T| {
+            let key = key(item, recent);
             // Inserting a known key moves it to the back.
-            let is_new = recent.insert(key(item));
+            let is_new = recent.insert(key);
             if recent.len() > max_keys {
                 recent.pop_front();
             }

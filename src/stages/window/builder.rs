@@ -188,6 +188,8 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> Windows<T, K> {
         self.late.connect(ports.late);
         let why = "a crash would lose its open windows. Call `.saved()` on the windows (feature \
                    `serde`), and give the pipeline a store";
+        crate::Configure::__stage(&ports.out)
+            .change(move |node| node.checkpointing.sends_old_items = saves);
         if saves { ports.out } else { checkpoints::unsaved(ports.out, why) }
     }
 }

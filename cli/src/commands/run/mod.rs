@@ -107,7 +107,7 @@ async fn run_to_its_end(
     arguments: &Arguments,
 ) -> Result<(), Failure> {
     tokio::select! {
-        result = live.wait() => return result.map(drop).map_err(Failure::failed),
+        result = live.wait() => return judge(&result.map_err(Failure::failed)?),
         () = signals.next() => {}
     }
     let aborting = async {
@@ -121,6 +121,15 @@ async fn run_to_its_end(
         result = live.shutdown(arguments.grace) => result.map_err(Failure::failed)?,
         never = aborting => match never {},
     };
+    judge(&summary)
+}
+
+/// A run that has drained may still have lost something.
+fn judge(summary: &teejoin::Summary) -> Result<(), Failure> {
+    if let Some(stage) = summary.lost_by_edit() {
+        let why = "did not drain within `--grace`, and its records were lost";
+        return Err(Failure::failed(format_args!("in an edit, `{stage}` {why}")));
+    }
     summary.cut_short().first().map_or(Ok(()), |source| {
         let why = "so the results cover only a part of its input";
         Err(Failure::failed(format_args!("the run was stopped before `{source}` had ended, {why}")))

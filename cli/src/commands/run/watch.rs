@@ -120,7 +120,7 @@ impl Watch {
             match applied {
                 Ok((_, report)) => {
                     arguments.note(format_args!("applied `{name}` in {ms:.1} ms"));
-                    warn_of_stragglers(&report);
+                    warn_of_stragglers(&report, live.summary().lost_by_edit().is_some());
                 }
                 Err(error) => say_lines(format_args!(
                     "{error}\n`{name}` was not applied; the old graph stays"
@@ -137,10 +137,13 @@ fn link_and_target(path: &Path) -> std::io::Result<[PathBuf; 2]> {
     Ok([directory.join(link.file_name().unwrap_or_default()), target])
 }
 
-fn warn_of_stragglers(report: &EditReport) {
+fn warn_of_stragglers(report: &EditReport, are_lost: bool) {
+    let fate = if are_lost { "lost" } else { "to come again" };
     for stage in report.aborted() {
-        let (name, lost) = (stage.name(), stage.interrupted() + stage.undelivered());
-        say(format_args!("warning: `{name}` did not drain within `--grace`; records lost: {lost}"));
+        let (name, count) = (stage.name(), stage.interrupted() + stage.undelivered());
+        say(format_args!(
+            "warning: `{name}` did not drain within `--grace`; records {fate}: {count}"
+        ));
     }
     for name in report.unfinished() {
         say(format_args!("warning: `{name}` is busy, and the edit has not reached it yet"));

@@ -80,8 +80,8 @@ impl<T> Write<T> {
         let (number, names) = (self.items, &self.pipe.shape.names);
         if self.had_ended {
             return Err(StageError::fatal(format!(
-                "writer {} of {names} has ended, so nothing would read more from it. To use the \
-                 name again, call `RemotePipe::delete`",
+                "writer {} of {names} has ended, so nothing would read more from it. Choose another \
+                 name, or in Rust call `RemotePipe::delete`",
                 self.place
             )));
         }
@@ -175,11 +175,9 @@ impl<T> Write<T> {
     async fn flush(&mut self) -> StageResult {
         self.dispatch()?;
         while !self.lanes.is_flushed() {
-            let news = tokio::time::timeout(LONGEST_PAUSE, self.news.recv()).await;
-            if news.is_err() || self.lanes.is_blocked() {
-                self.cx.cell().scope.stalls.fetch_add(1, Ordering::Relaxed);
-            }
-            let Ok(news) = news else { continue };
+            let scope = &self.cx.cell().scope;
+            scope.stalls.fetch_add(self.lanes.is_blocked().into(), Ordering::Relaxed);
+            let news = scope.call(self.news.recv()).await;
             self.on_news(news.ok_or("the stage has lost track of its messages")?)?;
         }
         Ok(())

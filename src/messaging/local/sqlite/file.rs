@@ -31,7 +31,7 @@ impl<T> OrStoreError<T> for rusqlite::Result<T> {
                 | ErrorCode::NotADatabase
                 | ErrorCode::ConstraintViolation,
             ) => damaged(format!("it is damaged ({error})")),
-            Some(_) => Error::new(ErrorKind::Unavailable, error),
+            Some(_) => Error::new(ErrorKind::Unavailable, &error).with_outage(is_busy(&error)),
         })
     }
 }

@@ -14,12 +14,14 @@ use super::rows::Rows;
 use crate::messaging::error::Result;
 use crate::messaging::local::rules;
 
-/// Which owner has which checkpoint name. A row counts only while its owner's is there, so the table
-/// holds nothing that lasts, and is no part of the format.
-const CLAIMS: &str = "CREATE TABLE IF NOT EXISTS claims (
-    pipeline TEXT PRIMARY KEY,
-    owner INTEGER NOT NULL
-) WITHOUT ROWID";
+/// `claims` says which owner has which checkpoint name. A row counts only while its owner's is
+/// there, so the table holds nothing that lasts, and is no part of the format.
+///
+/// A store without it has counted every failed run as a delivery, whatever the cause. Its messages
+/// keep two of the default attempts.
+const FIRST_OPENING: &str = "
+    CREATE TABLE claims (pipeline TEXT PRIMARY KEY, owner INTEGER NOT NULL) WITHOUT ROWID;
+    UPDATE deliveries SET count = 3 WHERE count > 3";
 
 pub(super) struct Owner {
     pub id: i64,
@@ -38,7 +40,9 @@ impl Owner {
     /// The lock is held before the row can be seen.
     pub fn enrol(db: &Connection, store: PathBuf) -> Result<Self> {
         transaction(db, || {
-            db.execute(CLAIMS, []).or_store_error()?;
+            if !db.table_exists(None, "claims").or_store_error()? {
+                db.execute_batch(FIRST_OPENING).or_store_error()?;
+            }
             db.execute("INSERT INTO owners DEFAULT VALUES", []).or_store_error()?;
             let id = db.last_insert_rowid();
             let lock = Connection::open(lock_path(&store, id)).or_store_error()?;

@@ -8,6 +8,9 @@ use super::lock::Locked;
 use super::taken_by_another_run;
 use crate::stages::files::place::{directory_of, has_moved, is_deleted, sync_directory};
 
+/// Makes a file that is not empty fit to be added to, however its last writer ended.
+pub(crate) type Mend = fn(&Path, &File) -> io::Result<()>;
+
 /// The writers of a run share it, so that one which an edit adds can open it while the last drains.
 pub(crate) struct Appended {
     /// As it was given, since rotating may move a link.
@@ -29,7 +32,7 @@ impl Appended {
 
     /// If the file has been rotated away, the bytes go to a new one at its path. One that is found
     /// empty gets `header` first.
-    pub fn write(&mut self, header: &[u8], bytes: &[u8], are_lines: bool) -> io::Result<()> {
+    pub fn write(&mut self, header: &[u8], bytes: &[u8], mend: Mend) -> io::Result<()> {
         loop {
             let mut opened = self.file.metadata()?;
             if has_moved(&opened, &self.path) {
@@ -37,13 +40,19 @@ impl Appended {
                 *self = Self::open(&self.path)?;
                 opened = self.file.metadata()?;
             }
-            // A file that may only be written does not show its last byte.
-            let is_first = !std::mem::replace(&mut self.has_written, true);
-            if are_lines && is_first && last_byte(&self.path).is_ok_and(|last| last != b'\n') {
-                (&*self.file).write_all(b"\n")?;
+            if !std::mem::replace(&mut self.has_written, true) && opened.len() > 0 {
+                mend(&self.path, &self.file)?;
+                opened = self.file.metadata()?;
             }
-            (&*self.file).write_all(if opened.len() == 0 { header } else { &[] })?;
-            (&*self.file).write_all(bytes)?;
+            let parts = [if opened.len() == 0 { header } else { &[] }, bytes];
+            if let Err(error) = parts.iter().try_for_each(|part| (&*self.file).write_all(part)) {
+                // A full disk takes a piece of an item, which would spoil whatever follows it.
+                let _ = self
+                    .file
+                    .metadata()
+                    .and_then(|now| self.file.set_len(now.len().min(opened.len())));
+                return Err(error);
+            }
             // It may have been compressed and deleted since the look above.
             let written = self.file.metadata()?;
             if !(is_deleted(&written) && has_moved(&written, &self.path)) {
@@ -57,9 +66,12 @@ impl Appended {
     }
 }
 
-fn last_byte(path: &Path) -> io::Result<u8> {
-    let (mut file, mut last) = (File::open(path)?, [0]);
-    file.seek(SeekFrom::End(-1))?;
-    file.read_exact(&mut last)?;
-    Ok(last[0])
+/// Whether its last line has no ending. A file that may only be written does not show that.
+pub(crate) fn ends_in_a_line(path: &Path) -> bool {
+    let last_byte = || {
+        let (mut file, mut last) = (File::open(path)?, [0]);
+        file.seek(SeekFrom::End(-1))?;
+        file.read_exact(&mut last).map(|()| last[0])
+    };
+    last_byte().is_ok_and(|last| last != b'\n')
 }

@@ -134,7 +134,7 @@ pub(super) fn publish(files: &[(&Path, &OsStr)]) -> io::Result<()> {
     members.dedup();
     // One rename is its own decision.
     if files.len() > 1 {
-        decide(&members, files)?;
+        decide(&members, files).map_err(|error| cannot("write in", members[0].display(), error))?;
     }
     let target = |folder, name| directory_of(folder).join(name);
     for (done, &(folder, name)) in files.iter().enumerate() {
