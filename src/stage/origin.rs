@@ -29,6 +29,10 @@ pub(crate) struct ItemOrigin(Option<Source>);
 /// Boxed, so that a record grows by one word and not by two.
 type Source = Arc<Box<dyn Accountable>>;
 
+// A record shows nothing of its origin, so no half-made change can be seen through one.
+impl std::panic::UnwindSafe for ItemOrigin {}
+impl std::panic::RefUnwindSafe for ItemOrigin {}
+
 impl ItemOrigin {
     pub fn new(source: impl Accountable + 'static) -> Self {
         Self(Some(Arc::new(Box::new(source))))

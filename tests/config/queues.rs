@@ -165,11 +165,11 @@ on_two_workers! {
     }
 
     async fn a_failed_result_of_a_saved_window_costs_later_messages_no_attempt() {
-        let disk = Disk::with(&["{}"; 3]).await;
+        let disk = Disk::with(&[r#"{"t":0}"#, r#"{"t":100000}"#, r#"{"t":200000}"#]).await;
         let job = disk.file("
             take: { type: read_queue, store: disk, queue: q, until_empty: true, max_attempts: 2 }
-            pairs: { type: window, inputs: [take], count: 2, saved: true, fields: { n: count() } }
-            fail: { type: map, inputs: [pairs], script: 'r.x = r.absent;' }
+            counts: { type: window, inputs: [take], size: 1s, time: { field: t, format: epoch_seconds }, saved: true, fields: { n: count() } }
+            fail: { type: map, inputs: [counts], script: 'r.x = r.absent;' }
             end: { type: discard, inputs: [fail] }
 checkpoints: { name: job, store: disk }");
         for _ in 0..4 {

@@ -81,6 +81,8 @@ on_a_cluster! {
         let mut slow = numbers(&p, Source::new(&config, [TOPIC]).timeout(300 * MILLI)).receiver();
         let first = p.start().await.unwrap();
         take(&mut slow, 1).await;
+        // A partition that had nothing under way would be handed over cleanly.
+        until(|| counts(&first.summary(), "read_kafka#1").1 == 40).await;
 
         let later = Log::default();
         let second = member(&config, &later).await;

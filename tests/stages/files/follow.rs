@@ -356,5 +356,6 @@ on_a_paused_clock! {
         log.expect(&["1 half"]).await;
         drop(writer);
         log.expect(&["2 last"]).await;
+        assert_eq!(log.stop().await, 0);
     }
 }
