@@ -51,6 +51,7 @@ pub(crate) use ledger::Ledger;
 pub(crate) use origin::Accountable;
 #[cfg(feature = "messaging")]
 pub(crate) use origin::Fate;
+#[cfg_attr(not(feature = "config"), allow(unused_imports))]
 pub(crate) use origin::ItemOrigin;
 #[cfg(any(
     feature = "http",

@@ -82,6 +82,7 @@ impl RunScope {
     }
 }
 
+#[cfg_attr(not(feature = "config"), allow(dead_code))]
 impl StageContext {
     /// The run's one `R`. It is there from `on_validate` on, also for the stages of an edit.
     pub(crate) fn resource<R: RunResource + Default>(&self) -> Arc<R> {
