@@ -28,6 +28,7 @@ mod channel;
 #[cfg(feature = "config")]
 pub mod config;
 pub mod connect;
+mod data;
 mod error;
 mod graph;
 #[cfg(feature = "script")]
@@ -39,11 +40,7 @@ pub mod messaging;
 pub mod optimize;
 #[cfg(feature = "realtime")]
 pub mod realtime;
-#[cfg(feature = "record")]
-pub mod record;
 mod runtime;
-#[cfg(feature = "script")]
-mod script;
 #[cfg(feature = "shared")]
 pub mod shared;
 mod stage;
@@ -52,6 +49,10 @@ mod sync;
 pub mod testing;
 
 pub use channel::Overflow;
+#[cfg(feature = "record")]
+pub use data::record;
+#[cfg(feature = "script")]
+use data::script;
 pub use error::{
     Closed, Error, ErrorKind, Fault, SendError, StageError, StageResult, TryRecvError,
 };

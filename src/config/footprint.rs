@@ -80,10 +80,8 @@ impl Footprint for Value {
     fn footprint(&self) -> usize {
         match self {
             Self::Text(text) => text.footprint(),
-            Self::Bytes(_) | Self::List(_) | Self::Record(_) | Self::Array(_) | Self::Image(_) => {
-                of_compound(self)
-            }
-            _ => 0,
+            Self::Null | Self::Bool(_) | Self::Int(_) | Self::Float(_) | Self::Time(_) => 0,
+            _ => of_compound(self),
         }
     }
 }
@@ -93,6 +91,8 @@ impl Footprint for Value {
 fn of_compound(value: &Value) -> usize {
     match value {
         Value::Bytes(bytes) => bytes.len(),
+        Value::Number(number) => number.as_str().len(),
+        Value::Decimal(decimal) => decimal.heap_bytes(),
         Value::List(list) => list.footprint(),
         Value::Record(record) => size_of::<Record>() + record.footprint(),
         Value::Array(array) => array.footprint(),

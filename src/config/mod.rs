@@ -16,7 +16,6 @@ pub(crate) mod figures;
 mod file;
 mod flatten;
 mod footprint;
-mod formats;
 mod gpu_chains;
 mod guarded;
 mod hazards;
@@ -25,7 +24,6 @@ mod loaded;
 mod mentions;
 mod options;
 mod outline;
-mod printable;
 mod profile;
 mod registry;
 mod resources;
@@ -40,6 +38,7 @@ pub(crate) mod suggest;
 mod unit;
 mod yaml;
 
+pub use crate::data::text::printable::printable;
 pub use error::{Error, Problem};
 #[doc(hidden)]
 pub use exploration::Exploration as __Exploration;
@@ -47,7 +46,6 @@ pub use file::PipelineFile;
 pub use live::Live;
 pub use loaded::Loaded;
 pub use outline::{Link, Outline, StageOutline};
-pub use printable::printable;
 pub use profile::Profile;
 pub use registry::{Registry, TypeInfo};
 #[cfg(feature = "shared")]

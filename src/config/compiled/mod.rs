@@ -17,5 +17,5 @@ pub use stages::{Ports, Stages};
 pub use teejoin_macros::Fields;
 
 #[doc(hidden)]
-pub use super::formats::Cells as __Cells;
+pub use crate::data::formats::Cells as __Cells;
 pub use crate::script::{Compiled, Frame, Name, ops};

@@ -1,7 +1,7 @@
 //! Records as structs.
 
 use crate::config::footprint::Footprint;
-use crate::config::formats::{Cells, FromValues};
+use crate::data::formats::{Cells, FromValues};
 use crate::record::{Names, Record, Text, Value};
 use crate::script::ops;
 

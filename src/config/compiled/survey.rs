@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::config::formats::Kind as Column;
 use crate::config::spec::{Spec, StageSpec};
 use crate::config::stages::{ReadCsv, feature_of};
 use crate::config::yaml::{Kind as Yaml, Node};
 use crate::config::{Error, PipelineFile, Problem, Registry, Verbatim};
+use crate::data::formats::Kind as Column;
 use crate::record::Text;
 use crate::script::{Kind, Script};
 
@@ -104,13 +104,7 @@ fn survey(stage: &StageSpec) -> Result<Surveyed, Problem> {
     };
     let columns = (stock_type.as_deref() == Some("read_csv")).then(|| {
         let (fields, is_closed) = stage.scope.read::<ReadCsv>(&stage.settings())?.fields();
-        let kind = |(name, column)| match column {
-            Column::Text => (name, "text"),
-            Column::Int => (name, "int"),
-            Column::Float => (name, "float"),
-            Column::Bool => (name, "bool"),
-            Column::Time => (name, "time"),
-        };
+        let kind = |(name, column): (_, Column)| (name, column.name());
         Ok::<_, Problem>((fields.into_iter().map(kind).collect(), is_closed))
     });
     Ok(Surveyed {

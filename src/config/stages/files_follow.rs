@@ -1,9 +1,10 @@
 //! The stages behind `read_lines` with `follow`.
 
+use super::files_followed_text::{Fault, FollowedText};
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
 use crate::config::footprint::Footprint;
-use crate::config::formats::{Fault, FollowedText, Rows};
+use crate::data::formats::Rows;
 use crate::prelude::*;
 use crate::record::{Record, Text};
 use crate::stages::Follow;

@@ -7,18 +7,18 @@ use serde::Deserialize;
 
 use super::common::distinct;
 use super::files_follow;
+use super::files_followed_text::FollowedText;
 use super::files_reader::{self, Source};
-use super::files_values::{spelling, types};
+use super::spelling::with_spelling;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::footprint::Footprint;
-use crate::config::formats::{
-    Csv, CsvOptions, DateOrder, DecimalMark, FollowedText, FromValues, JsonLines, Kind, KnownNames,
-    PlainLines, expand,
-};
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
+use crate::data::formats::{
+    Csv, CsvOptions, FromValues, JsonLines, Kind, KnownNames, PlainLines, expand,
+};
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::Follow;
 use crate::{Output, StageError};
@@ -59,43 +59,37 @@ fn kept(setting: Option<&[Text]>) -> Result<Option<Names>, Problem> {
     setting.map(|names| distinct("keep", names.iter().map(Text::as_ref))).transpose()
 }
 
-/// Reads the rows of CSV files as records.
-///
-/// It finds the delimiter and the header. Columns with no declared type stay text.
-#[derive(Deserialize, JsonSchema)]
-pub(in crate::config) struct ReadCsv {
-    /// A file, a glob, or `-` for standard input. It may be gzipped.
-    path: String,
-    /// The types of columns, as in `{ count: int }`.
-    #[serde(default)]
-    types: Ordered<Kind>,
-    /// What parts the cells, such as `;` or `tab`. By default it is found.
-    delimiter: Option<String>,
-    /// How many lines come before the header. By default titles are found and skipped.
-    skip_lines: Option<u64>,
-    /// Whether the first row names the columns.
-    #[serde(default = "yes")]
-    header: bool,
-    /// Names for the columns, in place of the header's.
-    columns: Option<Vec<Text>>,
-    /// Keeps only these fields, in this order, of those that are there.
-    keep: Option<Vec<Text>>,
-    /// The decimal mark, which settles `1,234`.
-    decimal: Option<DecimalMark>,
-    /// Whether the day or the month comes first, which settles `03/04/2020`.
-    date_order: Option<DateOrder>,
-    /// How times are written, such as `%d/%m/%y %H:%M`. By default common spellings are read.
-    time_format: Option<String>,
-    /// The zone of times that have no offset, such as `Europe/Oslo`. The default is UTC.
-    time_zone: Option<String>,
-    /// The text's encoding, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252.
-    encoding: Option<String>,
-    /// The longest row, in bytes.
-    #[serde(default = "max_bytes")]
-    max_bytes: usize,
-    /// Says that a pipe has no end, so that stopping the run is a success and may replace files.
-    #[serde(default)]
-    endless: bool,
+with_spelling! {
+    /// Reads the rows of CSV files as records.
+    ///
+    /// It finds the delimiter and the header. Columns with no declared type stay text.
+    #[derive(Deserialize, JsonSchema)]
+    pub(in crate::config) struct ReadCsv {
+        /// A file, a glob, or `-` for standard input. It may be compressed by gzip or zstd.
+        path: String,
+        /// The types of columns, as in `{ count: int }`.
+        #[serde(default)]
+        types: Ordered<Kind>,
+        /// What parts the cells, such as `;` or `tab`. By default it is found.
+        delimiter: Option<String>,
+        /// How many lines come before the header. By default titles are found and skipped.
+        skip_lines: Option<u64>,
+        /// Whether the first row names the columns.
+        #[serde(default = "yes")]
+        header: bool,
+        /// Names for the columns, in place of the header's.
+        columns: Option<Vec<Text>>,
+        /// Keeps only these columns, in this order. One that the file lacks is an error.
+        keep: Option<Vec<Text>>,
+        /// The text's encoding, such as `windows-1252`. The default is UTF-8, or what a BOM says.
+        encoding: Option<String>,
+        /// The longest row, in bytes.
+        #[serde(default = "max_bytes")]
+        max_bytes: usize,
+        /// Says that a pipe has no end, so that stopping the run is a success and may replace files.
+        #[serde(default)]
+        endless: bool,
+    }
 }
 
 impl StageType for ReadCsv {
@@ -119,14 +113,13 @@ impl ReadCsv {
     }
 
     pub fn build_as<T: FromValues>(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let (format, zone) = (self.time_format.as_deref(), self.time_zone.as_deref());
         let options = CsvOptions {
             delimiter: delimiter(self.delimiter.as_deref())?,
             skip_lines: self.skip_lines,
             header: self.header,
             columns: columns(self.columns.as_deref())?,
-            types: types(&self.types),
-            spelling: spelling(self.decimal, self.date_order, format, zone)?,
+            types: self.types.0.clone(),
+            spelling: self.spelling()?,
             known: KnownNames::new(self.types.0.iter().map(|it| &*it.0), cx.mentioned_names()),
             keep: kept(self.keep.as_deref())?,
             max_bytes: self.max_bytes,
@@ -140,11 +133,14 @@ impl ReadCsv {
 /// Reads files that have one JSON object on each line.
 #[derive(Deserialize, JsonSchema)]
 struct ReadJsonl {
-    /// A file, a glob, or `-` for standard input. It may be gzipped.
+    /// A file, a glob, or `-` for standard input. It may be compressed by gzip or zstd.
     path: String,
     /// Keeps only these fields, in this order, of those that are there.
     keep: Option<Vec<Text>>,
-    /// The text's encoding, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252.
+    /// What stands for no value, such as `[NaN, n/a]`.
+    #[serde(default)]
+    nulls: Vec<Text>,
+    /// The text's encoding, such as `windows-1252`. The default is UTF-8, or what a BOM says.
     encoding: Option<String>,
     /// The longest line, in bytes.
     #[serde(default = "max_bytes")]
@@ -162,7 +158,7 @@ impl StageType for ReadJsonl {
         files_reader::add(
             cx,
             source.endless(self.endless),
-            JsonLines::new(kept(self.keep.as_deref())?),
+            JsonLines::new(kept(self.keep.as_deref())?, &self.nulls),
         );
         Ok(())
     }
@@ -171,9 +167,9 @@ impl StageType for ReadJsonl {
 /// Reads the lines of files as records `{line, file, number}`.
 #[derive(Deserialize, JsonSchema)]
 struct ReadLines {
-    /// A file, a glob, or `-` for standard input. It may be gzipped.
+    /// A file, a glob, or `-` for standard input. It may be compressed by gzip or zstd.
     path: String,
-    /// The text's encoding, such as `shift_jis`. By default UTF-8, UTF-16 or Windows-1252.
+    /// The text's encoding, such as `windows-1252`. The default is UTF-8, or what a BOM says.
     encoding: Option<String>,
     /// The longest line, in bytes.
     #[serde(default = "max_bytes")]

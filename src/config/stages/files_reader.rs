@@ -13,7 +13,7 @@ use futures::{StreamExt, stream};
 use crate::config::Problem;
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
-use crate::config::formats::{Decoder, Format, Run, TextInput, encoding_named, expand};
+use crate::data::formats::{Decoder, Format, Run, TextInput, encoding_named, expand};
 use crate::prelude::*;
 use crate::record::{Record, Text};
 use crate::stages::files::blocks::{self, Blocks, Next};

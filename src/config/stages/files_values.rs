@@ -4,33 +4,21 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::files_write::line;
+use super::spelling::with_spelling;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::effects::Effects;
-use crate::config::formats::{Converter, DateOrder, DecimalMark, JsonParser, Kind, Spelling};
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
+use crate::data::formats::{Converter, Kind};
+use crate::record::json::JsonParser;
 use crate::record::{Field, Names, Record, Text, Value};
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Formats";
     registry.stock::<Convert>(FAMILY, "convert").stock::<ParseJson>(FAMILY, "parse_json");
     registry.stock::<FormatJson>(FAMILY, "format_json");
-}
-
-pub(super) fn types(setting: &Ordered<Kind>) -> Vec<(String, Kind)> {
-    setting.0.iter().map(|(name, kind)| (name.to_string(), *kind)).collect()
-}
-
-pub(super) fn spelling(
-    decimal: Option<DecimalMark>,
-    order: Option<DateOrder>,
-    format: Option<&str>,
-    zone: Option<&str>,
-) -> Result<Spelling, Problem> {
-    let spelling = Spelling::new(decimal, order, format.map(str::to_owned), zone);
-    spelling.map_err(|why| Problem::of_setting("time_zone", why))
 }
 
 /// Adds a stage that changes each record. If `change` fails it must have changed nothing.
@@ -48,40 +36,35 @@ fn changing(
     Ok(())
 }
 
-/// Gives fields a type, as `read_csv` does for columns.
-#[derive(Deserialize, JsonSchema)]
-struct Convert {
-    /// The types of fields, as in `{ count: int }`.
-    types: Ordered<Kind>,
-    /// The decimal mark, which settles `1,234`.
-    decimal: Option<DecimalMark>,
-    /// Whether the day or the month comes first, which settles `03/04/2020`.
-    date_order: Option<DateOrder>,
-    /// How times are written, such as `%d/%m/%y %H:%M`. By default common spellings are read.
-    time_format: Option<String>,
-    /// The zone of times that have no offset, such as `Europe/Oslo`. The default is UTC.
-    time_zone: Option<String>,
+with_spelling! {
+    /// Gives fields a type, as `read_csv` does for columns.
+    #[derive(Deserialize, JsonSchema)]
+    struct Convert {
+        /// The types of fields, as in `{ count: int }`.
+        types: Ordered<Kind>,
+    }
 }
 
 impl StageType for Convert {
     const IS_STATELESS: bool = true;
 
     fn effects(&self) -> Effects {
-        // It learns decimal marks from its records, so it is no pure map.
+        // The first value that has a decimal mark settles it, so it is no pure map.
         let fields = self.types.0.iter().map(|(name, _)| name);
         Effects::reading(fields.clone()).writing(fields)
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let (format, zone) = (self.time_format.as_deref(), self.time_zone.as_deref());
-        let spelling = spelling(self.decimal, self.date_order, format, zone)?;
+        let spelling = self.spelling()?;
         let typed = |(name, kind): &(Text, Kind)| {
-            (Field::new(name.clone()), Converter::new(*kind, &spelling, false), Value::Null)
+            (Field::new(name.clone()), Converter::new(name, *kind, &spelling, false), Value::Null)
         };
         let mut fields: Vec<_> = self.types.0.iter().map(typed).collect();
         changing(cx, move |record| {
             for (field, converter, converted) in &mut fields {
-                let value = converter.convert(field.require(record)?);
+                let value = field.require(record)?;
+                value.as_text().inspect(|text| converter.learn(text));
+                let value = converter.convert(value);
                 *converted = value.map_err(|why| format!("field `{}`: {why}", field.name()))?;
             }
             for (field, _, converted) in &mut fields {
@@ -103,6 +86,9 @@ struct ParseJson {
     /// Adds the fields of the JSON object to the record, in place of `field`.
     #[serde(default)]
     merge: bool,
+    /// What stands for no value, such as `[NaN, n/a]`.
+    #[serde(default)]
+    nulls: Vec<Text>,
 }
 
 impl StageType for ParseJson {
@@ -114,7 +100,8 @@ impl StageType for ParseJson {
         }
         let mut into = Field::new(self.into.as_ref().unwrap_or(&self.field).clone());
         let mut from = Field::new(self.field.clone());
-        let (mut parser, mut merger) = (JsonParser::default(), self.merge.then(Merger::default));
+        let (mut parser, mut merger) =
+            (JsonParser::with_nulls(&self.nulls), self.merge.then(Merger::default));
         changing(cx, move |record| {
             let value = from.require(record)?;
             let about = |why| format!("field `{}`: {why}", from.name());

@@ -12,11 +12,11 @@ use super::files_reader::STANDARD;
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
 use crate::config::effects::{Effects, Passes};
-use crate::config::formats::{
-    Csv, CsvEncoder, CsvOptions, Decoder, Run, TextInput, encode_json, encode_line, make_printable,
-};
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
+use crate::data::formats::{
+    Csv, CsvEncoder, CsvOptions, Decoder, Run, TextInput, encode_json, encode_line, make_printable,
+};
 use crate::record::{Field, Record, Text};
 use crate::stages::Destination;
 use crate::stages::files::outputs::ends_in_a_line;

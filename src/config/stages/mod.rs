@@ -4,6 +4,7 @@ mod common;
 mod ends;
 mod extract;
 mod files_follow;
+mod files_followed_text;
 mod files_read;
 mod files_reader;
 mod files_values;
@@ -23,6 +24,7 @@ mod shaping;
 #[cfg(feature = "signal")]
 mod signal;
 mod sort;
+mod spelling;
 mod summary;
 #[cfg(feature = "tcp")]
 mod tcp;

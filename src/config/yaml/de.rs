@@ -11,7 +11,7 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Visitor};
 use super::node::resolve;
 use super::{Entry, Kind, Node, Scope, Span};
 use crate::config::Problem;
-use crate::record::Value;
+use crate::record::{RAW_JSON, Value};
 
 type Result<T> = std::result::Result<T, Problem>;
 
@@ -89,6 +89,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
                 Some(Value::Int(int)) => visitor.visit_i64(int),
                 Some(Value::BigInt(int)) => visitor.visit_u64(int),
                 Some(Value::Float(float)) => visitor.visit_f64(float),
+                Some(Value::Number(number)) => visitor.visit_f64(number.to_f64()),
                 _ => visitor.visit_str(text),
             },
         })
@@ -140,6 +141,16 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         visitor: V,
     ) -> Result<V::Value> {
         match &self.node.kind {
+            _ if name == RAW_JSON => self.filled(|node| match &node.kind {
+                // As serde_json answers, so that a value keeps its digits.
+                Kind::Scalar { text, is_plain: true, .. }
+                    if matches!(resolve(text), Value::Number(_) | Value::Decimal(_)) =>
+                {
+                    visitor
+                        .visit_map(de::value::MapDeserializer::new([(name, &**text)].into_iter()))
+                }
+                _ => visitor.visit_newtype_struct(Reader { node, ..self }),
+            }),
             _ if name != VERBATIM => visitor.visit_newtype_struct(self),
             Kind::Scalar { text, .. } if !self.node.is_null() => {
                 VERBATIM_SPAN.set(Some(self.node.span.clone()));

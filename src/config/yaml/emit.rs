@@ -70,7 +70,9 @@ fn fits_a_block(text: &str) -> bool {
 /// On one line.
 pub(super) fn inline(value: &Value, old: Old<'_>, in_brackets: bool) -> String {
     let spelling = old.and_then(|old| match &old.kind {
-        Kind::Scalar { text, is_plain, .. } if old.to_value() == *value => Some((text, *is_plain)),
+        Kind::Scalar { text, is_plain, .. } if old.to_value().is_identical(value) => {
+            Some((text, *is_plain))
+        }
         _ => None,
     });
     match (value, spelling) {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::config::Problem;
+use crate::record::json::JsonParser;
 use crate::record::{Names, Value};
 
 pub(crate) struct Source {
@@ -151,15 +152,17 @@ pub(super) fn resolve(text: &str) -> Value {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let is_number =
         matches!(unsigned.as_bytes(), [b'0'] | [b'0', b'.' | b'e' | b'E', ..] | [b'1'..=b'9', ..]);
-    let number = if unsigned.contains(['.', 'e', 'E']) {
-        text.parse().ok().filter(|float: &f64| float.is_finite()).map(Value::Float)
-    } else {
-        text.parse().map(Value::Int).or_else(|_| text.parse().map(Value::BigInt)).ok()
-    };
+    // YAML also takes `1.`, which JSON does not.
+    let float = || text.parse().ok().filter(|float: &f64| float.is_finite()).map(Value::Float);
+    let number = || JsonParser::default().parse(text).ok().or_else(float);
     match text {
         _ if is_null(text) => Value::Null,
         "true" | "True" | "TRUE" => true.into(),
         "false" | "False" | "FALSE" => false.into(),
-        _ => number.filter(|_| is_number).unwrap_or_else(|| text.into()),
+        _ => is_number
+            .then(number)
+            .flatten()
+            .filter(|it| it.as_float().is_some_and(f64::is_finite))
+            .unwrap_or_else(|| text.into()),
     }
 }

@@ -22,7 +22,7 @@ pub(crate) fn patch(old: &Node, new: &Record) -> Result<Node, Problem> {
             done = done.max(range.end);
         }
         if let Ok(node) = reparse(patched + &text[done..])
-            && node.to_value().as_record() == Some(new)
+            && node.to_value().is_identical(&new.clone().into())
         {
             return Ok(node);
         }
@@ -74,7 +74,7 @@ fn end_of(entry: &Entry) -> usize {
 
 fn patch_entry(entry: &Entry, value: &Value, indent: usize, splices: &mut Vec<Splice>) {
     let mut inner = Vec::new();
-    if entry.value.to_value() == *value {
+    if entry.value.to_value().is_identical(value) {
         return;
     }
     if value.as_record().and_then(|record| patch_map(&entry.value, record, &mut inner)).is_some() {

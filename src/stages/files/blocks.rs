@@ -2,7 +2,7 @@
 //! holds no thread, and the next block is read while the last one's items are emitted.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
 use futures::{Stream, StreamExt, stream};
@@ -76,16 +76,6 @@ fn read<B: Blocks>(cx: &StageContext, mut blocks: B) -> Task<(B, Vec<B::Item>, N
         let next = blocks.read(&mut items);
         (blocks, items, next)
     })
-}
-
-/// Reads once, so that a slow pipe's bytes do not wait for more. Empty at the end.
-pub(crate) fn read_some<'a>(from: &mut impl Read, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
-    loop {
-        match from.read(buffer) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            result => return result.map(|length| &buffer[..length]),
-        }
-    }
 }
 
 /// The source of a reader's items. Each error is one of an item handler, so it can be skipped.

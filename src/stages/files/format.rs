@@ -5,10 +5,10 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::bom::{Bom, FirstBytes};
-use super::splitter::{LineSink, LoneCr, Mark, Splitter};
 use super::{Line, LineOptions};
 use crate::StageResult;
+use crate::data::text::bom::{Bom, FirstBytes};
+use crate::data::text::splitter::{LineSink, LoneCr, Mark, Splitter};
 
 /// What a reader makes of bytes.
 pub(super) trait Format: Clone + Send + 'static {

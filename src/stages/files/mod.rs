@@ -2,7 +2,6 @@
 //! tokio worker.
 
 pub(crate) mod blocks;
-pub(crate) mod bom;
 mod destination;
 mod directory;
 pub(crate) mod follow;
@@ -15,7 +14,6 @@ pub(crate) mod place;
 mod read;
 mod sink;
 mod split;
-pub(crate) mod splitter;
 pub(crate) mod stdin;
 pub(crate) mod write;
 

@@ -5,11 +5,12 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::blocks::{self, Blocks, Next, read_some};
+use super::blocks::{self, Blocks, Next};
 use super::format::{Chunks, Format};
 use super::outputs::RunFiles;
 use super::{BLOCK, BLOCKS_IN_PIPE, Line, LineOptions, cannot, not_empty};
 use crate::Hold;
+use crate::data::text::read_some;
 use crate::prelude::*;
 use crate::stages::all_of;
 

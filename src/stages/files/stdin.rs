@@ -10,10 +10,11 @@ use std::time::{Duration, Instant};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
-use super::blocks::{Blocks, Next, read_some};
+use super::blocks::{Blocks, Next};
 use super::format::{Chunks, Format};
 use super::outputs::RunFiles;
 use super::{BLOCK, BLOCKS_IN_PIPE, Line, LineOptions, cannot};
+use crate::data::text::read_some;
 use crate::prelude::*;
 use crate::stage::Extent;
 use crate::sync::Ordering;

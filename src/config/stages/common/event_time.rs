@@ -2,9 +2,6 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use jiff::Timestamp;
-use jiff::fmt::strtime;
-use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -13,63 +10,52 @@ use crate::config::Problem;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::footprint::Footprint;
+use crate::config::stages::spelling;
+use crate::data::formats::times::{DateOrder, RepeatedHour, Times, Year};
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};
-
-const RFC_3339: &str = "rfc3339";
-/// With the nanoseconds in each unit.
-const EPOCHS: [(&str, i64); 4] = [
-    ("epoch_seconds", 1_000_000_000),
-    ("epoch_millis", 1_000_000),
-    ("epoch_micros", 1_000),
-    ("epoch_nanos", 1),
-];
 
 /// Where a record's time is, and how it is written.
 #[derive(Deserialize, JsonSchema)]
 pub struct TimeField {
     /// The field that holds the time.
     pub field: Text,
-    /// How it is written, unless it is a `time` already: `rfc3339` (the default), `epoch_seconds`,
-    /// `epoch_millis`, `epoch_micros`, `epoch_nanos`, or a strptime pattern such as
-    /// `%d/%b/%Y:%H:%M:%S %z`.
+    /// How it is written, unless it is a `time` already: `epoch_seconds`, `epoch_millis`,
+    /// `epoch_micros`, `epoch_nanos`, or a strptime pattern such as `%d/%b/%Y:%H:%M:%S %z`. By
+    /// default RFC 3339 and other common spellings are read.
     format: Option<String>,
     /// The time zone of text that has no offset, such as `UTC` or `Europe/Paris`.
     zone: Option<String>,
-}
-
-enum Format {
-    Rfc3339,
-    Epoch(i64),
-    Pattern(String),
+    /// Whether the day or the month comes first, which settles `03/04/2020`.
+    date_order: Option<DateOrder>,
+    /// The year of times that have none: `2024`, the twelve months from `2023-12`, or `recent`.
+    year: Option<Year>,
+    /// The earliest year that two digits can stand for, such as `1950`.
+    century_start: Option<i16>,
+    /// Which is meant of a local time that comes twice.
+    repeated_hour: Option<RepeatedHour>,
 }
 
 struct TimeReader {
     field: Field,
-    format: Format,
-    zone: Option<TimeZone>,
+    times: Times,
 }
 
 impl TimeField {
     fn reader(&self, setting: &str) -> Result<TimeReader, Problem> {
-        let name = self.format.as_deref().unwrap_or(RFC_3339);
-        let format = match EPOCHS.iter().find(|(epoch, _)| *epoch == name) {
-            Some(&(_, unit)) => Format::Epoch(unit),
-            None if name == RFC_3339 => Format::Rfc3339,
-            None if name.contains('%') => Format::Pattern(name.to_owned()),
-            None => {
-                let epochs = EPOCHS.map(|(epoch, _)| epoch).join("`, `");
-                let why = format!("there is no time format `{name}`");
-                return Err(Problem::of_setting(&format!("{setting}.format"), why).with_help(
-                    format_args!(
-                        "use `{RFC_3339}`, `{epochs}`, or a pattern like `%Y-%m-%d %H:%M`"
-                    ),
-                ));
-            }
+        let Self { date_order: order, year, century_start, repeated_hour, .. } = *self;
+        let times = Times {
+            zone: None,
+            order,
+            year,
+            century_start,
+            repeated_hour,
+            prefix: "",
+            ..Times::default()
         };
-        let zone = self.zone.as_deref().map(TimeZone::get).transpose();
-        let zone = zone.map_err(|error| Problem::of_setting(&format!("{setting}.zone"), error))?;
-        Ok(TimeReader { field: Field::new(self.field.clone()), format, zone })
+        let (format, zone) = (self.format.as_deref(), self.zone.as_deref());
+        let times = spelling::times(times, &format!("{setting}."), format, zone)?;
+        Ok(TimeReader { field: Field::new(self.field.clone()), times })
     }
 }
 
@@ -77,56 +63,17 @@ impl TimeReader {
     fn read(&mut self, record: &Record) -> Result<SystemTime, String> {
         let value = self.field.require(record)?;
         let name = self.field.name();
-        let time = match (value, &self.format) {
-            (Value::Time(time), _) => return Ok(*time),
-            (_, Format::Epoch(unit)) => since_epoch(value, *unit),
-            (Value::Text(text), Format::Rfc3339) => text.parse().or_else(|error: jiff::Error| {
-                self.in_zone(text.parse().map_err(|_| error.to_string())?)
-            }),
-            (Value::Text(text), Format::Pattern(pattern)) => self.by_pattern(pattern, text),
-            _ if value.as_float().is_some() => {
-                Err("give its unit as the `format`, such as `epoch_seconds`".to_owned())
-            }
+        match value {
+            // Windows are aligned to UTC, so any other midnight would shift the day.
+            Value::Date(_) => Times::default().time_of(value),
+            Value::Time(_) | Value::Text(_) => self.times.time_of(value),
+            _ if value.as_float().is_some() => self.times.time_of(value),
             _ => return Err(wrong_kind(name, value, "a time")),
-        };
-        time.and_then(|time| SystemTime::try_from(time).map_err(|error| error.to_string()))
-            .map_err(|why| format!("cannot read {value} in the field `{name}` as a time: {why}"))
-    }
-
-    fn by_pattern(&self, pattern: &str, text: &str) -> Result<Timestamp, String> {
-        let parts = strtime::parse(pattern, text).map_err(|error| error.to_string())?;
-        let time = if parts.offset().is_some() || parts.timestamp().is_some() {
-            parts.to_timestamp()
-        } else if parts.iana_time_zone().is_some() {
-            parts.to_zoned_datetime().map(|zoned| zoned.timestamp())
-        } else {
-            return self.in_zone(parts.to_datetime().map_err(|error| error.to_string())?);
-        };
-        time.map_err(|error| error.to_string())
-    }
-
-    fn in_zone(&self, local: jiff::civil::DateTime) -> Result<Timestamp, String> {
-        let zone = self.zone.as_ref().ok_or("it has no offset, so set a `zone`, such as `UTC`")?;
-        zone.to_timestamp(local).map_err(|error| error.to_string())
-    }
-}
-
-fn since_epoch(value: &Value, unit: i64) -> Result<Timestamp, String> {
-    let text = value.as_text().map(str::trim);
-    let nanos = match value.as_int().or_else(|| text?.parse().ok()) {
-        Some(count) => i128::from(count) * i128::from(unit),
-        None => {
-            let count = value.as_float().or_else(|| text?.parse().ok());
-            let count = count.filter(|count| count.is_finite()).ok_or("it is not a number")?;
-            // Apart, since a float has too few digits for the nanoseconds since 1970.
-            let fraction = (count.fract() * unit as f64).round() as i128;
-            (count as i128).saturating_mul(unit.into()).saturating_add(fraction)
         }
-    };
-    let is_in_range =
-        (Timestamp::MIN.as_nanosecond()..=Timestamp::MAX.as_nanosecond()).contains(&nanos);
-    let time = is_in_range.then(|| Timestamp::from_nanosecond(nanos).ok()).flatten();
-    time.ok_or_else(|| "it is out of range; is the unit in `format` right?".to_owned())
+        .map_err(|why| {
+            format!("cannot read {} in the field `{name}` as a time: it {why}", value.abridged(100))
+        })
+    }
 }
 
 /// A record with its key and its time, which is 1970 where it has no time field.

@@ -6,7 +6,7 @@ use super::wrong_kind;
 use crate::config::Problem;
 use crate::record::{Field, Record, Text, Value};
 
-/// A total order: booleans, numbers, times, text, bytes, and then all else as equal.
+/// A total order: booleans, numbers, dates, times, text, bytes, and then all else as equal.
 #[inline]
 pub fn compare(a: &Value, b: &Value) -> Ordering {
     match (a, b) {
@@ -15,33 +15,20 @@ pub fn compare(a: &Value, b: &Value) -> Ordering {
         (Value::Time(a), Value::Time(b)) => a.cmp(b),
         (Value::Bool(a), Value::Bool(b)) => a.cmp(b),
         (Value::Bytes(a), Value::Bytes(b)) => a.cmp(b),
-        _ => match (a.as_float(), b.as_float()) {
-            // Large integers that differ can round to the same float.
-            (Some(x), Some(y)) => x
-                .partial_cmp(&y)
-                .unwrap_or_else(|| x.is_nan().cmp(&y.is_nan()))
-                .then_with(|| whole(a).cmp(&whole(b))),
-            _ => rank(a).cmp(&rank(b)),
-        },
-    }
-}
-
-fn whole(number: &Value) -> i128 {
-    match *number {
-        Value::Int(int) => int.into(),
-        Value::BigInt(int) => int.into(),
-        _ => number.as_float().unwrap_or_default() as i128,
+        (Value::Date(a), Value::Date(b)) => a.cmp(b),
+        _ => a.cmp_numbers(b).unwrap_or_else(|| rank(a).cmp(&rank(b))),
     }
 }
 
 fn rank(value: &Value) -> u8 {
     match value {
         Value::Bool(_) => 0,
-        Value::Int(_) | Value::BigInt(_) | Value::Float(_) => 1,
-        Value::Time(_) => 2,
-        Value::Text(_) => 3,
-        Value::Bytes(_) => 4,
-        _ => 5,
+        Value::Date(_) => 2,
+        Value::Time(_) => 3,
+        Value::Text(_) => 4,
+        Value::Bytes(_) => 5,
+        number if number.as_float().is_some() => 1,
+        _ => 6,
     }
 }
 

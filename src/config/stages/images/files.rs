@@ -9,10 +9,10 @@ use super::{FAMILY, derive_field, deriving, image, image_of, on_all_cores, value
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::effects::Effects;
-use crate::config::formats::expand;
 use crate::config::stage_type::StageType;
 use crate::config::stages::common::wrong_kind;
 use crate::config::{Problem, Registry};
+use crate::data::formats::expand;
 use crate::media::Image;
 use crate::prelude::*;
 use crate::record::{Names, Record, Text, Value};

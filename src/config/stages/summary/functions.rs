@@ -20,8 +20,8 @@ pub(super) struct Call {
     empty: Total,
     /// `None` in `count()`.
     field: Option<Field>,
-    /// Whether `min` or `max` has had times so far, or else numbers.
-    has_times: Option<bool>,
+    /// What `min` or `max` has had so far.
+    has_had: Option<&'static str>,
 }
 
 impl Call {
@@ -52,7 +52,7 @@ impl Call {
             written: format!("{name}({field})"),
             empty: empty.clone(),
             field: (!field.is_empty()).then(|| Field::new(field)),
-            has_times: None,
+            has_had: None,
         })
     }
 
@@ -60,12 +60,12 @@ impl Call {
     fn check(&mut self, record: &Record) -> Result<(), String> {
         let Some(field) = &mut self.field else { return Ok(()) };
         let value = field.require(record)?;
-        let is_number = || value.as_float().is_some_and(f64::is_finite);
         let fits = match (&self.empty, value) {
             (_, Value::Null) => true,
-            (Total::Sum(_) | Total::Mean(_) | Total::Stddev(_), _) => is_number(),
-            (Total::Min(_) | Total::Max(_), Value::Time(_)) => self.has_times != Some(false),
-            (Total::Min(_) | Total::Max(_), _) => is_number() && self.has_times != Some(true),
+            (Total::Sum(_) | Total::Mean(_) | Total::Stddev(_), _) => is_number(value),
+            (Total::Min(_) | Total::Max(_), _) => {
+                ordered_kind(value).is_some_and(|kind| self.has_had.is_none_or(|had| had == kind))
+            }
             _ => true,
         };
         if fits { Ok(()) } else { Err(self.misfit(value)) }
@@ -74,10 +74,10 @@ impl Call {
     #[cold]
     fn misfit(&self, value: &Value) -> String {
         let name = self.field.as_ref().map_or("", Field::name);
-        let wanted = match (&self.empty, self.has_times) {
-            (_, Some(true)) => "a time, as it was before,",
-            (Total::Min(_) | Total::Max(_), None) => "a finite number or a time",
-            _ => "a finite number",
+        let wanted = match (&self.empty, self.has_had) {
+            (_, Some(kind)) if kind != NUMBER => &format!("{kind}, as it was before,"),
+            (Total::Min(_) | Total::Max(_), None) => "a finite number, a time or a date",
+            _ => NUMBER,
         };
         let help = match value {
             Value::Text(_) => "; give its type in the reader's `types`, or use a `convert` stage",
@@ -87,11 +87,25 @@ impl Call {
     }
 
     fn note_kind(&mut self, record: &Record) {
-        if let (Total::Min(_) | Total::Max(_), None) = (&self.empty, self.has_times) {
-            let value = self.field.as_mut().and_then(|field| field.get(record));
-            let value = value.filter(|value| **value != Value::Null);
-            self.has_times = value.map(|value| matches!(value, Value::Time(_)));
+        if let (Total::Min(_) | Total::Max(_), None) = (&self.empty, self.has_had) {
+            self.has_had = self.field.as_mut().and_then(|field| ordered_kind(field.get(record)?));
         }
+    }
+}
+
+const NUMBER: &str = "a finite number";
+
+#[inline]
+fn is_number(value: &Value) -> bool {
+    matches!(value, Value::Decimal(_)) || value.as_float().is_some_and(f64::is_finite)
+}
+
+/// The values that have an order among each other.
+fn ordered_kind(value: &Value) -> Option<&'static str> {
+    match value {
+        Value::Time(_) => Some("a time"),
+        Value::Date(_) => Some("a date"),
+        _ => is_number(value).then_some(NUMBER),
     }
 }
 

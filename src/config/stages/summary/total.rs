@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::footprint::Footprint;
 use crate::config::stages::common::compare;
-use crate::record::Value;
+use crate::record::{Decimal, Value};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Total {
@@ -72,10 +72,14 @@ impl Total {
         match self {
             Self::Count(count) => Some(count.into()),
             Self::Sum(sum) if sum.has_floats => finite(sum.as_float()),
+            Self::Sum(sum) if sum.decimals.is_some() => sum.as_decimal().map(Value::Decimal),
             Self::Sum(Sum { whole, .. }) => {
                 i64::try_from(whole).map(Value::Int).or(u64::try_from(whole).map(Value::from)).ok()
             }
             Self::Mean(Sum { count: 0, .. }) => Some(Value::Null),
+            Self::Mean(sum) if sum.decimals.is_some() && !sum.has_floats => {
+                sum.as_decimal()?.checked_div(&i128::from(sum.count).into()).map(Value::Decimal)
+            }
             Self::Mean(sum) => finite(sum.as_float() / sum.count as f64),
             Self::Min(value) | Self::Max(value) | Self::First(value) | Self::Last(value) => {
                 Some(value)
@@ -97,6 +101,8 @@ pub(super) struct Sum {
     /// What rounding has taken from `floats` (Neumaier's summation).
     lost: f64,
     has_floats: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    decimals: Option<Box<Decimal>>,
 }
 
 impl Sum {
@@ -106,7 +112,17 @@ impl Sum {
         match *number {
             Value::Int(int) => self.whole += i128::from(int),
             Value::BigInt(int) => self.whole += i128::from(int),
+            Value::Decimal(ref decimal) => self.add_decimal(decimal),
             _ => self.add_float(number.as_float().unwrap_or_default()),
+        }
+    }
+
+    fn add_decimal(&mut self, more: &Decimal) {
+        let sum = self.decimals.get_or_insert_with(|| Box::new(0_i64.into()));
+        match sum.checked_add(more) {
+            Some(new) => **sum = new,
+            // The result is then reported as too large.
+            None => self.add_float(f64::INFINITY),
         }
     }
 
@@ -119,6 +135,7 @@ impl Sum {
     fn merge(&mut self, other: &Self) {
         self.count += other.count;
         self.whole += other.whole;
+        other.decimals.iter().for_each(|more| self.add_decimal(more));
         if other.has_floats {
             self.add_float(other.floats);
             self.lost += other.lost;
@@ -126,7 +143,12 @@ impl Sum {
     }
 
     fn as_float(&self) -> f64 {
-        self.whole as f64 + self.floats + self.lost
+        let exact = self.decimals.as_ref().and_then(|_| self.as_decimal());
+        exact.map_or(self.whole as f64, |exact| exact.to_f64()) + self.floats + self.lost
+    }
+
+    fn as_decimal(&self) -> Option<Decimal> {
+        self.decimals.as_ref()?.checked_add(&self.whole.into())
     }
 }
 

@@ -22,8 +22,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::format::Utf8Lines;
-use super::splitter::Mark;
 use super::{Line, LineOptions};
+use crate::data::text::splitter::Mark;
 use crate::prelude::*;
 use content::{Content, Stamp};
 pub(crate) use stage::{Loss, add};

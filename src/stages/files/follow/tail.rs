@@ -11,8 +11,8 @@ use super::cursor::Cursor;
 use super::log::Log;
 use super::position::{Kind, Position};
 use super::{Decoding, Loss};
+use crate::data::text::splitter::Mark;
 use crate::prelude::*;
-use crate::stages::files::splitter::Mark;
 use crate::stages::files::{BLOCK, cannot};
 
 /// How long a rotated file's writer has to end the last line, before that is emitted as it is.

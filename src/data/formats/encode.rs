@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{list, quote};
-use crate::config::printable;
+use crate::data::text::printable::printable;
 use crate::record::{Names, Record, Value};
 
 /// Undoes what `encode` has added if it fails.
@@ -25,7 +25,9 @@ pub(super) fn plain_text(value: &Value) -> Result<Cow<'_, str>, String> {
     Ok(match value {
         Value::Null => "".into(),
         Value::Text(text) => Cow::Borrowed(text),
-        Value::Time(_) | Value::Bytes(_) => json()?.trim_matches('"').to_owned().into(),
+        Value::Time(_) | Value::Date(_) | Value::Bytes(_) => {
+            json()?.trim_matches('"').to_owned().into()
+        }
         _ => json()?.into(),
     })
 }
@@ -157,9 +159,11 @@ impl CsvEncoder {
         for (index, &position) in order.iter().enumerate() {
             bytes.extend((index > 0).then_some(self.delimiter));
             match &values[position] {
-                number @ (Value::Int(_) | Value::BigInt(_) | Value::Float(_)) => {
-                    json(number, bytes)?
-                }
+                number @ (Value::Int(_)
+                | Value::BigInt(_)
+                | Value::Float(_)
+                | Value::Number(_)
+                | Value::Decimal(_)) => json(number, bytes)?,
                 other => self.text(&plain_text(other)?, false, bytes),
             }
         }

@@ -10,15 +10,24 @@
 //! ```
 
 mod arrays;
+mod decimal;
 mod encoding;
 mod field;
 mod fields;
+pub(crate) mod json;
 mod names;
+mod number;
 mod text;
+pub(crate) mod time;
 mod value;
 
+pub use decimal::{Decimal, ParseDecimalError};
+#[cfg(feature = "config")]
+pub(crate) use encoding::RAW_JSON;
 pub use field::Field;
 pub use fields::Record;
 pub use names::{Names, RepeatedName};
+pub use number::Number;
 pub use text::Text;
+pub use time::Date;
 pub use value::Value;

@@ -9,8 +9,8 @@ use super::direct::{Column, Direct};
 use super::header::{self, Held, KnownNames};
 use super::keep::Projection;
 use super::{Converter, Format, FromValues, Kind, Rows, Spelling, list, quote};
+use crate::data::text::splitter::LoneCr;
 use crate::record::{Names, Record, Value};
-use crate::stages::files::splitter::LoneCr;
 
 /// The most lines, and bytes, that wait for the layout to be found.
 const MOST_HELD: (usize, usize) = (64, 256 * 1024);
@@ -23,7 +23,7 @@ pub(crate) struct CsvOptions {
     pub header: bool,
     /// Names in place of the header's.
     pub columns: Option<Names>,
-    pub types: Vec<(String, Kind)>,
+    pub types: Vec<(crate::record::Text, Kind)>,
     pub spelling: Spelling,
     /// Those of `types`, and more names whose spelling a header takes.
     pub known: KnownNames,
@@ -76,7 +76,7 @@ impl Table {
             None | Some(Kind::Text) => Column::Unread,
             Some(kind) => {
                 // Semicolons are what spreadsheets write where the decimal mark is a comma.
-                let converter = Converter::new(*kind, &options.spelling, delimiter == b';');
+                let converter = Converter::new(name, *kind, &options.spelling, delimiter == b';');
                 if is_read(name) { Column::Typed(converter) } else { Column::Checked(converter) }
             }
         };

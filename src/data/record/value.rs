@@ -5,13 +5,14 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::{Record, Text};
+use super::number::{self, bits};
+use super::{Date, Decimal, Number, Record, Text};
 use crate::media::{Array, Image};
 
 /// The value of a field. It displays as JSON.
 ///
-/// Values of different kinds are never equal, so `1` is not `1.0`. All NaNs are equal, which lets
-/// any value be a key.
+/// Equal numbers are equal whatever their kinds, so `1` and `1.0` are one key, and so are all NaNs.
+/// Other kinds are never equal to each other. [`is_identical`](Self::is_identical) is stricter.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub enum Value {
@@ -28,12 +29,19 @@ pub enum Value {
     BigInt(u64),
     /// A floating-point number.
     Float(f64),
+    /// A float from JSON that keeps its own digits, such as `19.90`. Its kind is `float`, and
+    /// [`as_float`](Self::as_float) reads either.
+    Number(Number),
+    /// An exact number. A JSON integer past 64 bits is one.
+    Decimal(Decimal),
     /// Text.
     Text(Text),
     /// Bytes, which clones share. In JSON they are base64.
     Bytes(Arc<[u8]>),
     /// An instant. In JSON it is RFC 3339 text, in UTC.
     Time(SystemTime),
+    /// A day. In JSON it is text, such as `2020-04-03`.
+    Date(Date),
     /// A list.
     List(Box<[Value]>),
     /// A nested record.
@@ -45,14 +53,16 @@ pub enum Value {
 }
 
 impl Value {
-    /// The name of its kind, as files and messages give it: `null`, `bool`, `int`, `float`, `text`,
-    /// `bytes`, `time`, `list`, `record`, `array` or `image`.
+    /// The name of its kind, as files and messages give it: `null`, `bool`, `int`, `float`,
+    /// `decimal`, `text`, `bytes`, `time`, `date`, `list`, `record`, `array` or `image`.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Null => "null",
             Self::Bool(_) => "bool",
             Self::Int(_) | Self::BigInt(_) => "int",
-            Self::Float(_) => "float",
+            Self::Float(_) | Self::Number(_) => "float",
+            Self::Decimal(_) => "decimal",
+            Self::Date(_) => "date",
             Self::Text(_) => "text",
             Self::Bytes(_) => "bytes",
             Self::Time(_) => "time",
@@ -81,6 +91,8 @@ impl Value {
             Self::Int(int) => Some(int as f64),
             Self::BigInt(int) => Some(int as f64),
             Self::Float(float) => Some(float),
+            Self::Number(ref number) => Some(number.to_f64()),
+            Self::Decimal(ref decimal) => Some(decimal.to_f64()),
             _ => None,
         }
     }
@@ -120,15 +132,27 @@ impl Value {
         shown
     }
 
+    /// Whether they are equal, and their numbers also agree in kind and in digits.
+    pub fn is_identical(&self, other: &Self) -> bool {
+        let all = |a: &[Self], b: &[Self]| {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_identical(b))
+        };
+        match (self, other) {
+            (Self::List(a), Self::List(b)) => all(a, b),
+            (Self::Record(a), Self::Record(b)) => {
+                a.names() == b.names() && all(a.values(), b.values())
+            }
+            (a, b) if a.as_float().is_some() => {
+                a.kind() == b.kind() && a.to_string() == b.to_string()
+            }
+            (a, b) => a == b,
+        }
+    }
+
     /// The record, if it is one.
     pub fn as_record(&self) -> Option<&Record> {
         if let Self::Record(record) = self { Some(record) } else { None }
     }
-}
-
-/// One pattern for both zeros, and one for all NaNs.
-fn bits(float: f64) -> u64 {
-    if float.is_nan() { u64::MAX } else { (float + 0.0).to_bits() }
 }
 
 fn patterns(array: &Array) -> impl Iterator<Item = u64> {
@@ -142,18 +166,17 @@ impl PartialEq for Value {
             (Self::Null, Self::Null) => true,
             (Self::Bool(a), Self::Bool(b)) => a == b,
             (Self::Int(a), Self::Int(b)) => a == b,
-            (Self::BigInt(a), Self::BigInt(b)) => a == b,
-            (Self::Float(a), Self::Float(b)) => bits(*a) == bits(*b),
             (Self::Text(a), Self::Text(b)) => a == b,
             (Self::Bytes(a), Self::Bytes(b)) => a == b,
             (Self::Time(a), Self::Time(b)) => a == b,
+            (Self::Date(a), Self::Date(b)) => a == b,
             (Self::List(a), Self::List(b)) => a == b,
             (Self::Record(a), Self::Record(b)) => a == b,
             (Self::Array(a), Self::Array(b)) => {
                 a.shape() == b.shape() && patterns(a).eq(patterns(b))
             }
             (Self::Image(a), Self::Image(b)) => a == b,
-            _ => false,
+            _ => self.cmp_numbers(other).is_some_and(std::cmp::Ordering::is_eq),
         }
     }
 }
@@ -169,7 +192,11 @@ impl Hash for Value {
             Self::Bool(bool) => state.write_u8(1 + u8::from(*bool)),
             Self::Int(int) => state.write(&int.to_le_bytes()),
             Self::BigInt(int) => state.write(&int.to_le_bytes()),
-            Self::Float(float) => state.write(&bits(*float).to_le_bytes()),
+            Self::Float(_) | Self::Number(_) | Self::Decimal(_) => number::hash(self, state),
+            Self::Date(date) => {
+                let [low, high] = date.year().to_le_bytes();
+                state.write(&[low, high, date.month() as u8, date.day() as u8]);
+            }
             Self::Text(text) => {
                 state.write(text.as_bytes());
                 state.write_u8(0xff);
@@ -208,7 +235,7 @@ macro_rules! value_from {
 
 value_from!(bool => Bool, i32 => Int, u32 => Int, i64 => Int, f64 => Float, SystemTime => Time);
 value_from!(&str => Text, String => Text, Text => Text, Vec<Value> => List, Record => Record);
-value_from!(Array => Array, Image => Image);
+value_from!(Array => Array, Image => Image, Decimal => Decimal, Date => Date);
 
 impl From<u64> for Value {
     #[inline]

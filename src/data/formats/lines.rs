@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
+use crate::data::text::splitter::{Charset, LineSink, LoneCr, Mark, Splitter};
 use crate::record::{Names, Record, Text, Value};
-use crate::stages::files::splitter::{Charset, LineSink, LoneCr, Mark, Splitter};
 
 /// What a decoder gives, in the order of the file.
 pub(crate) enum Run<T = Record> {
@@ -56,7 +56,7 @@ impl<T> Rows<T> {
     }
 
     /// Takes the result of the one line that it has been given.
-    pub(super) fn take_one(&mut self) -> Option<Result<T, Run<T>>> {
+    pub fn take_one(&mut self) -> Option<Result<T, Run<T>>> {
         self.records.pop().map(Ok).or_else(|| self.runs.pop().map(Err))
     }
 
@@ -147,7 +147,7 @@ impl<F: Format> Decoder<F> {
 }
 
 /// Gives the lines of one file to its format, as text.
-pub(super) struct Lines<F: Format> {
+pub(crate) struct Lines<F: Format> {
     pub format: F,
     pub rows: Rows<F::Item>,
     pub charset: Charset,

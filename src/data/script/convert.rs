@@ -92,7 +92,10 @@ impl Meter {
                 Dynamic::from_array(list.iter().map(|item| self.dynamic(item)).collect())
             }
             Value::Record(record) => Dynamic::from(ScriptRecord::new((**record).clone(), self)),
+            Value::Number(number) => number.to_f64().into(),
             Value::BigInt(_)
+            | Value::Decimal(_)
+            | Value::Date(_)
             | Value::Bytes(_)
             | Value::Time(_)
             | Value::Array(_)

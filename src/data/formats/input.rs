@@ -88,7 +88,7 @@ impl TextInput {
 }
 
 /// An empty block is the end.
-pub(super) fn transcode(decoder: &mut Decoder, mut block: &[u8]) -> Vec<u8> {
+pub(crate) fn transcode(decoder: &mut Decoder, mut block: &[u8]) -> Vec<u8> {
     let (mut text, mut buffer, is_last) = (Vec::new(), [0; 4096], block.is_empty());
     loop {
         let (result, read, written) =
@@ -119,7 +119,7 @@ fn peek(mut from: Reader) -> io::Result<(Vec<u8>, Reader)> {
 
 fn read_once(from: &mut Reader) -> io::Result<Vec<u8>> {
     let mut block = vec![0; BLOCK];
-    let length = crate::stages::files::blocks::read_some(from, &mut block)?.len();
+    let length = crate::data::text::read_some(from, &mut block)?.len();
     block.truncate(length);
     Ok(block)
 }

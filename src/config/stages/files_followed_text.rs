@@ -5,13 +5,11 @@ use std::sync::Arc;
 
 use encoding_rs::{Decoder, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use super::input::transcode;
-use super::lines::Lines;
-use super::{Format, PlainLines, Rows, Run};
+use crate::data::formats::{Format, Lines, PlainLines, Rows, Run, transcode};
+use crate::data::text::bom::{Bom, FirstBytes};
+use crate::data::text::splitter::{Charset, LineSink, Mark, Splitter};
 use crate::record::Record;
-use crate::stages::files::bom::{Bom, FirstBytes};
 use crate::stages::files::follow::{Decoding, LineReader, Loss};
-use crate::stages::files::splitter::{Charset, LineSink, Mark, Splitter};
 use crate::{StageError, StageResult};
 
 /// What a follower has in place of a record.

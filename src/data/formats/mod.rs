@@ -5,33 +5,31 @@
 
 mod cells;
 mod csv;
-mod dates;
 mod direct;
 mod encode;
-mod followed;
 mod header;
 mod input;
 mod json;
 mod keep;
 mod lines;
 mod numbers;
+mod spellings;
+pub(crate) mod times;
 mod types;
 
 pub(crate) use csv::{Csv, CsvOptions};
-pub(crate) use dates::DateOrder;
 pub use direct::Cells;
 pub(crate) use encode::{CsvEncoder, encode_json, encode_line, make_printable};
-pub(crate) use followed::{Fault, FollowedText};
 pub(crate) use header::KnownNames;
-pub(crate) use input::{TextInput, encoding_named, expand};
-pub(crate) use json::{JsonLines, JsonParser};
+pub(crate) use input::{TextInput, encoding_named, expand, transcode};
+pub(crate) use json::JsonLines;
 pub(crate) use keep::FromValues;
-pub(crate) use lines::{Decoder, Format, PlainLines, Rows, Run};
+pub(crate) use lines::{Decoder, Format, Lines, PlainLines, Rows, Run};
 pub(crate) use numbers::DecimalMark;
 pub(crate) use types::{Converter, Kind, Spelling};
 
 /// A value for a message: in backticks, on one line, and cut short.
-fn quote(text: &str) -> String {
+pub(crate) fn quote(text: &str) -> String {
     const SHOWN: usize = 60;
     let end = text.char_indices().nth(SHOWN).map_or(text.len(), |(end, _)| end);
     let more = if end < text.len() { "…" } else { "" };
