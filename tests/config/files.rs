@@ -36,6 +36,10 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
+fn zstd(bytes: &[u8]) -> Vec<u8> {
+    ruzstd::encoding::compress_to_vec(bytes, ruzstd::encoding::CompressionLevel::Fastest)
+}
+
 pub fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
     text.encode_utf16().flat_map(order).collect()
 }
@@ -65,14 +69,22 @@ async fn a_csv_file_gives_the_same_records_however_it_was_saved() {
         parted("|"),
         CLEAN.replace("town,count", " town , COUNT "),
         CLEAN.replace("1200", " 1 200 "),
+        parted(", "),
+        parted(" | "),
+        format!("# saved on 3 May, 10:00\n#\n{CLEAN}# the end\n"),
+        format!("{CLEAN}Total,1207\n"),
     ];
-    let windows = CLEAN.chars().map(|c| c as u8).collect();
     let wide = [u16::to_le_bytes, u16::to_be_bytes].map(|order| utf16(&marked, order));
     let (start, end) = CLEAN.as_bytes().split_at(16);
-    let packed = [gzip(&wide[0]), [gzip(start), gzip(end)].concat()];
-    for bytes in
-        texts.map(String::into_bytes).into_iter().chain([windows]).chain(wide).chain(packed)
-    {
+    let skippable = b"\x50\x2a\x4d\x18\x01\0\0\0x".to_vec();
+    let packed = [
+        gzip(&wide[0]),
+        [gzip(start), gzip(end)].concat(),
+        [skippable, zstd(start), zstd(end)].concat(),
+        gzip(&zstd(CLEAN.as_bytes())),
+        [&[0; 200_000][..], CLEAN.as_bytes()].concat(),
+    ];
+    for bytes in texts.map(String::into_bytes).into_iter().chain(wide).chain(packed) {
         let rows = read(TYPED, &bytes).await;
         assert_eq!(rows, Ok((TOWNS.map(String::from).into(), vec![])), "{}", bytes.escape_ascii());
     }
@@ -138,7 +150,7 @@ async fn a_bad_row_goes_to_errors_with_its_place_and_reading_goes_on() {
 #[tokio::test]
 async fn a_file_that_cannot_be_read_safely_fails_the_run_and_names_the_setting() {
     let wide = utf16(CLEAN, u16::to_le_bytes);
-    let cut = gzip(CLEAN.as_bytes())[..30].to_vec();
+    let (cut, packed) = (gzip(CLEAN.as_bytes())[..30].to_vec(), zstd(CLEAN.as_bytes()));
     for (bytes, part) in [
         (&b"count,count\n1,2\n"[..], "`columns`"),
         (b"town,size\na,2\n", "`types` names `count`"),
@@ -147,6 +159,11 @@ async fn a_file_that_cannot_be_read_safely_fails_the_run_and_names_the_setting()
         (b"PK\x03\x04", "workbook"),
         (&wide, "utf-16le"),
         (&cut, "cannot read"),
+        (b"t\xf6wn,count\na,1\n", "`windows-1252`"),
+        (b"BZh91AY&SY", "bzip2"),
+        (&gzip(b"\xfd7zXZ\0"), "xz"),
+        (&packed[..packed.len() - 6], "zstd"),
+        (&[&packed[..packed.len() - 4], b"sum!"].concat(), "checksum"),
     ] {
         assert_mentions(read(TYPED, bytes).await.unwrap_err(), &["data", part]);
     }
@@ -220,35 +237,59 @@ async fn lines_and_rows_past_the_limit_are_refused() {
 }
 
 #[tokio::test]
-async fn json_lines_keep_their_order_and_their_integers() {
+async fn json_lines_keep_their_order_and_their_digits() {
     let good = [
         r#"{"z":18446744073709551615,"a":[{"b":1},{"c":1.0},{}],"n":-9223372036854775808}"#,
         r#"{"z":1,"a":null}"#,
+        r#"{"a":18446744073709551616,"b":[19.90,1e3,-0,1E-400,1e400,0.123456789012345678901]}"#,
         r#"{"a":"\"99999999999999999999","z":1e+30}"#,
         r#"{"a":1,"z":2,"y":3}"#,
     ];
     let deep = format!("{{\"a\":{}", "[".repeat(100_000));
-    let bad = [r#"{"a":18446744073709551616}"#, r#"{"a":1,"a":2}"#, "[1]", r#"{"a":1} x"#, &deep];
+    let bad = [
+        r#"{"a":NaN}"#,
+        r#"{"a":1,"a":2}"#,
+        "[1]",
+        r#"{"a":1} x"#,
+        &deep,
+        r#"{"a":"\ud83d"}"#,
+        r#"{"a":"\ude00 b"}"#,
+        r#"{"a":"\ud83d\n"}"#,
+    ];
     let text = format!("{}\r\n\r\n{}", bad.join("\n"), good.join("\r\n"));
     let (out, errors) = read("type: read_jsonl", text).await.unwrap();
     assert_eq!(out, good);
     assert_eq!(errors.len(), bad.len());
-    for (error, part) in
-        errors.iter().zip(["64 bits", "twice", "an object", "line 4, column 9", "127"])
-    {
+    for (error, part) in errors.iter().zip([
+        "`nulls`",
+        "twice",
+        "an object",
+        "line 4, column 9",
+        "127",
+        "lone surrogate",
+        "lone surrogate",
+        "lone surrogate",
+    ]) {
         assert_mentions(error, &[part]);
     }
 }
 
 #[tokio::test]
-async fn a_glob_is_read_in_order_and_must_match() {
+async fn json_nulls_are_those_that_the_setting_lists() {
+    let text = r#"{"a":NaN,"b":["n/a",-999],"c":"NA"}"#;
+    let (out, _) = read("type: read_jsonl, nulls: [NaN, n/a, -999]", text).await.unwrap();
+    assert_eq!(out, [r#"{"a":null,"b":[null,null],"c":"NA"}"#]);
+}
+
+#[tokio::test]
+async fn a_glob_is_read_in_natural_order_and_must_match() {
     let dir = tempfile::tempdir().unwrap();
-    std::fs::write(dir.path().join("b.csv"), "n;m\n2;b").unwrap();
-    std::fs::write(dir.path().join("a.csv"), "m,n\na,1").unwrap();
+    std::fs::write(dir.path().join("part10.csv"), "n;m\n2;b").unwrap();
+    std::fs::write(dir.path().join("part2.csv"), "m,n\na,1").unwrap();
     let (out, _) = read_path("type: read_csv", &dir.path().join("*.csv")).await.unwrap();
     assert_eq!(out, [r#"{"m":"a","n":"1"}"#, r#"{"n":"2","m":"b"}"#]);
     let (listed, _) = read_path("type: list_files", dir.path()).await.unwrap();
-    assert_mentions(&listed[1], &[r#"b.csv","bytes":7,"modified":"#]);
+    assert_mentions(&listed[1], &[r#"part10.csv","bytes":7,"modified":"#]);
     for kind in ["type: read_csv", "type: list_files"] {
         assert_mentions(
             read_path(kind, &dir.path().join("*.tsv")).await.unwrap_err(),

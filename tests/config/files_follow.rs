@@ -73,7 +73,7 @@ fn samples() -> Vec<(&'static str, Vec<u8>)> {
     let wide = "\u{feff}上é\r\n\r\n🦀 far too long\nĊ\u{d00}\n";
     vec![
         ("", "\u{feff}é\r\n10%\r20%\n".into()),
-        ("", b"caf\xe9\n\xc3\xa9\nna\xefve\n".into()),
+        ("encoding: windows-1252", b"caf\xe9\n\xc3\xa9\nna\xefve\n".into()),
         ("", b"\xc3\xa9\ncaf\xe9\nlast\n".into()),
         ("", b"one\rtwo\rthree\r".into()),
         ("max_bytes: 9", utf16(wide, u16::to_le_bytes)),

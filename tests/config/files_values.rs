@@ -1,6 +1,5 @@
 //! Typed values, and JSON in fields.
 
-use crate::files::read;
 use crate::kit::*;
 
 /// The value as JSON, or the error.
@@ -78,31 +77,115 @@ async fn what_is_ambiguous_or_would_lose_digits_is_an_error() {
         ("time", "date_order: day_first", "'04/13/2020'", "`date_order`"),
         ("time", "", "'13/04/20'", "`time_format`"),
         ("time", "", "'2020-02-30'", "`time_format`"),
+        ("time", "time_format: '%d/%m/%Y'", "15/02/23", "`century_start`"),
+        ("time", "century_start: 2000", "23/02/14", "`date_order`"),
+        ("time", "", "'Dec 31 23:58:01'", "`year`"),
+        ("time", "time_zone: Europe/Berlin", "'2023-10-29 02:30'", "`repeated_hour`"),
+        ("time", "time_zone: Europe/Berlin", "'2023-03-26 02:30'", "skipped"),
+        ("time", "time_zone: Europe/Berlin", "'2023-07-11 09:15 EST'", "`time_zone`"),
+        ("time", "", "1709625600", "epoch_seconds"),
+        ("date", "", "'2020-04-03 10:00'", "time of day"),
+        ("float", "", "n/a", "`nulls`"),
+        ("float", "", "'$5.00'", "`currency: { v: \\\"$\\\" }`"),
+        ("decimal", "", "'(5.00)'", "`currency"),
+        ("decimal", "currency: { v: $ }", "'€5.00'", "not a number"),
+        ("decimal", "currency: { v: $ }", "'(-5.00)'", "not a number"),
+        ("decimal", "", "'1.23457E+11'", "exponent"),
+        ("float", "", "9007199254740993", "exact"),
     ] {
         assert_mentions(converted(kind, settings, text).await, &["field `v`", part]);
     }
 }
 
 #[tokio::test]
-async fn among_semicolons_a_mark_is_decimal_only_once_its_column_has_shown_it() {
-    let text = "a;b\n1.234;x\n2,5;x\n1,234;x\n1.234;x\n";
-    let (out, bad) = read("type: read_csv, types: { a: float }", text).await.unwrap();
-    assert_eq!(out, [r#"{"a":2.5,"b":"x"}"#, r#"{"a":1.234,"b":"x"}"#]);
-    assert_mentions(bad.concat(), &["line 2", "line 5"]);
+async fn decimals_keep_their_digits_and_amounts_their_signs() {
+    let dollars = "currency: { v: $ }";
+    for (settings, text, json) in [
+        ("", "'19.90'", "19.90"),
+        ("", "19.90", "19.90"),
+        ("", "'1.234.567,80'", "1234567.80"),
+        (
+            "",
+            "'123456789012345678901234567890.123456789'",
+            "123456789012345678901234567890.123456789",
+        ),
+        ("", "'2.5E-3'", "0.0025"),
+        (dollars, "'$1,200.50'", "1200.50"),
+        (dollars, "'($1.50)'", "-1.50"),
+        (dollars, "'$ (1.50)'", "-1.50"),
+        (dollars, "'-$1.50'", "-1.50"),
+        (dollars, "' $-  '", "0"),
+        ("currency: { v: kr }", "'1 200,50- kr'", "-1200.50"),
+        ("currency: { v: '' }", "'(7)'", "-7"),
+    ] {
+        assert_eq!(converted("decimal", settings, text).await, json, "{text}");
+    }
 }
 
 #[tokio::test]
-async fn a_column_keeps_the_decimal_mark_that_a_value_was_read_by() {
-    for (cells, good) in [
-        (["1.234", "12,5", "2.345,6"], &["1.234"][..]),
-        (["7", "12,5", "1.5"], &["7.0", "12.5"]),
-        (["−1.234", "12,5", "1.5"], &["-1.234", "1.5"]),
+async fn decimals_are_summed_averaged_and_compared_exactly() {
+    let stages = "
+        source: { type: values, records: [{ p: '1.10' }, { p: '2.2' }, { p: '9007199254740993.01' }, { p: '' }] }
+        typed: { type: convert, inputs: [source], types: { p: decimal } }
+        sums: { type: aggregate, inputs: [typed], fields: { s: sum(p), m: mean(p), lo: min(p), hi: max(p) } }
+        out: { type: output, inputs: [sums] }";
+    let sums = r#"{"s":9007199254740996.31,"m":3002399751580332.103333333333,"lo":1.10,"hi":9007199254740993.01}"#;
+    assert_eq!(run(&file(stages)).await.unwrap().0, [sums]);
+}
+
+#[tokio::test]
+async fn settings_settle_years_zones_and_repeated_hours() {
+    let berlin = "time_zone: Europe/Berlin";
+    for (settings, text, time) in [
+        ("", "9999-12-31 23:59:59.999999", "9999-12-31T23:59:59.999999"),
+        (berlin, "9999-12-31 23:59:59", "9999-12-31T22:59:59"),
+        ("", "0001-01-01T00:00:00", "0001-01-01T00:00:00"),
+        ("", "2024-03-05 10:00:00+02", "2024-03-05T08:00:00"),
+        ("", "2024-03-05 10:00:00 GMT-5", "2024-03-05T15:00:00"),
+        ("time_format: '%F %T%z'", "2024-03-05 10:00:00+02", "2024-03-05T08:00:00"),
+        ("time_format: '%F %T %:z'", "2024-03-05 10:00:00 +0530", "2024-03-05T04:30:00"),
+        ("time_format: '%F %T %z %Z'", "2024-03-05 10:00:00 +0100 CET", "2024-03-05T09:00:00"),
+        (
+            "time_format: '%FT%TZ', time_zone: Asia/Tokyo",
+            "2024-03-05T10:00:00Z",
+            "2024-03-05T10:00:00",
+        ),
+        (berlin, "2023-10-29 02:30:00 CEST", "2023-10-29T00:30:00"),
+        (berlin, "Sun Oct 29 02:30:00 CET 2023", "2023-10-29T01:30:00"),
+        (
+            "time_zone: Europe/Berlin, repeated_hour: later",
+            "2023-10-29 02:30",
+            "2023-10-29T01:30:00",
+        ),
+        ("time_format: '%d/%m/%Y', century_start: 1950", "15/02/49", "2049-02-15T00:00:00"),
+        ("time_format: '%d/%m/%y', century_start: 1920", "15/02/49", "1949-02-15T00:00:00"),
+        ("century_start: 2000", "15-Feb-23", "2023-02-15T00:00:00"),
+        ("year: 2024", "Feb 29 23:58:01", "2024-02-29T23:58:01"),
+        ("year: 2023-12", "Jan  1 00:00:12", "2024-01-01T00:00:12"),
+        ("time_format: epoch_seconds", "1709625600.1", "2024-03-05T08:00:00.1"),
+        ("time_format: '%s'", "-0.000000001", "1969-12-31T23:59:59.999999999"),
     ] {
-        let text = format!("a\tb\n{}\tx\n", cells.join("\tx\n"));
-        let (out, bad) = read("type: read_csv, types: { a: float }", text).await.unwrap();
-        let values: Vec<_> = out.iter().map(|row| record(row).values()[0].to_string()).collect();
-        assert_eq!(values, good);
-        assert_mentions(&bad[0], &["earlier value", "`decimal`"]);
+        assert_eq!(
+            converted("time", settings, &format!("'{text}'")).await,
+            format!("\"{time}Z\""),
+            "{text}"
+        );
+    }
+    for number in ["1709625600.1", "1709625600.100"] {
+        let time = converted("time", "time_format: epoch_seconds", number).await;
+        assert_eq!(time, "\"2024-03-05T08:00:00.1Z\"");
+    }
+}
+
+#[tokio::test]
+async fn no_zone_shifts_a_date() {
+    for (settings, text) in [
+        ("time_zone: Pacific/Auckland", "2020-04-03"),
+        ("time_zone: America/Denver", "2020-04-03T00:00:00+09:00"),
+        ("time_format: '%d.%m.%Y %H:%M'", "3 Apr 2020"),
+        ("time_format: '%Y%m%d'", "20200403"),
+    ] {
+        assert_eq!(converted("date", settings, text).await, "\"2020-04-03\"", "{text}");
     }
 }
 

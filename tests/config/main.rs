@@ -10,6 +10,7 @@ mod connectors;
 mod documents;
 mod edits;
 mod files;
+mod files_dialects;
 mod files_follow;
 mod files_values;
 mod files_write;

@@ -114,7 +114,7 @@ on_a_paused_clock! {
             (", format: '%d/%b/%Y:%H:%M:%S %z'", "'17/May/2015:10:05:03 +0000'", hour, &[]),
             (", format: '%d.%m.%Y %H:%M', zone: UTC", "'17.05.2015 10:05'", hour, &[]),
             (", format: epoch_millis", "1431857103000", hour, &[]),
-            (", format: epoch_seconds", "1431857103000", "", &["out of range"]),
+            (", format: epoch_seconds", "1431857103000", "", &["Is the unit in `format` right?"]),
             ("", "'2015-05-17 10:05:00'", "", &["set a `zone`"]),
             ("", "1431857103", "", &["epoch_seconds"]),
             ("", "soon", "", &["cannot read"]),

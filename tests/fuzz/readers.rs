@@ -84,7 +84,7 @@ fn text_of(input: &[u8]) -> Option<&str> {
 
 /// `None` also if it has a lone CR, which may or may not end a line.
 fn lines_of(input: &[u8]) -> Option<Vec<&str>> {
-    let lines: Vec<_> = text_of(input)?.lines().collect();
+    let lines: Vec<_> = text_of(input)?.trim_start_matches('\0').lines().collect();
     lines.iter().all(|line| !line.contains('\r')).then_some(lines)
 }
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use encoding_rs::{Decoder, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use crate::data::formats::{Format, Lines, PlainLines, Rows, Run, transcode};
+use crate::data::formats::{Format, Lines, PlainLines, Run, transcode};
 use crate::data::text::bom::{Bom, FirstBytes};
-use crate::data::text::splitter::{Charset, LineSink, Mark, Splitter};
+use crate::data::text::splitter::{LineSink, Mark, Splitter};
 use crate::record::Record;
 use crate::stages::files::follow::{Decoding, LineReader, Loss};
 use crate::{StageError, StageResult};
@@ -41,15 +41,12 @@ impl Decoding for FollowedText {
     type Reader = FollowedLines;
 
     fn reader(&self, path: &Arc<Path>, from: Mark) -> FollowedLines {
-        let charset = if self.encoding.is_some() { Charset::Utf8 } else { from.charset };
-        let rows = Rows::new(&path.display().to_string());
         let mut reader = FollowedLines {
             settings: self.clone(),
             first: (from.lines == 0).then(FirstBytes::default),
-            has_text: from.lines > 0,
             transcoder: None,
             splitter: Splitter::new(self.max_bytes, PlainLines::LONE_CR, from),
-            lines: Lines { format: PlainLines, rows, charset },
+            lines: Lines::new(PlainLines, &path.display().to_string(), from.lines > 0),
             mark: from,
         };
         reader.decode_by(from.bom, from.offset);
@@ -69,7 +66,6 @@ pub(crate) struct FollowedLines {
     settings: FollowedText,
     /// Until it is known whether there is a BOM.
     first: Option<FirstBytes>,
-    has_text: bool,
     /// `None` for UTF-8.
     transcoder: Option<Transcoder>,
     splitter: Splitter,
@@ -96,10 +92,8 @@ impl FollowedLines {
         let Self { transcoder, splitter, lines, mark, .. } = self;
         let mut sink = Emitter { lines, transcoder, mark, emit };
         if !text.is_empty() {
-            if !std::mem::replace(&mut self.has_text, true) {
-                sink.lines.begin(text);
-                sink.pass_on(splitter.mark());
-            }
+            sink.lines.check_start(text);
+            sink.pass_on(splitter.mark());
             splitter.split(text, &mut sink);
         }
         if block.is_empty() {
@@ -191,12 +185,12 @@ impl<E: FnMut(StageResult<Item>, Mark)> Emitter<'_, E> {
             Some(transcoder) => transcoder.offset_in_file(after.offset),
             None => after.offset,
         };
-        *self.mark = Mark { offset, bom: self.mark.bom, charset: self.lines.charset, ..after };
+        *self.mark = Mark { offset, bom: self.mark.bom, ..after };
         let item = match self.lines.rows.take_one() {
             Some(Ok(record)) => Ok(Ok(record)),
             Some(Err(Run::Rejected(why, line))) => Ok(Err(Fault::BadLine(why, line))),
             Some(Err(Run::Failed(why))) => Err(StageError::fatal(why)),
-            Some(Err(Run::Records(_))) | None => return,
+            Some(Err(Run::Records(_) | Run::Skipped(_))) | None => return,
         };
         (self.emit)(item, *self.mark);
     }

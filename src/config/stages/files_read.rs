@@ -9,7 +9,7 @@ use super::common::distinct;
 use super::files_follow;
 use super::files_followed_text::FollowedText;
 use super::files_reader::{self, Source};
-use super::spelling::with_spelling;
+use super::spelling::{NullMarker, texts, with_spelling};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::footprint::Footprint;
@@ -17,7 +17,7 @@ use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::data::formats::{
-    Csv, CsvOptions, FromValues, JsonLines, Kind, KnownNames, PlainLines, expand,
+    Csv, CsvOptions, FromValues, JsonLines, Kind, KnownNames, NO_SIGN, PlainLines, TotalRow, expand,
 };
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::Follow;
@@ -70,8 +70,16 @@ with_spelling! {
         /// The types of columns, as in `{ count: int }`.
         #[serde(default)]
         types: Ordered<Kind>,
-        /// What parts the cells, such as `;` or `tab`. By default it is found.
+        /// What parts the cells, such as `;` or `tab`, or `none` for one column. By default it is found.
         delimiter: Option<String>,
+        /// What encloses a cell that holds a delimiter, or `none`. The default is `"`.
+        quote: Option<String>,
+        /// What a comment line begins with, such as `"#"`, or `none`.
+        comment: Option<String>,
+        /// Whether the spaces around cells are left out. By default they are if the header has them too.
+        trim: Option<bool>,
+        /// What becomes of a last row that is labelled as a total. By default it is left out if it has the sums.
+        total_row: Option<TotalRow>,
         /// How many lines come before the header. By default titles are found and skipped.
         skip_lines: Option<u64>,
         /// Whether the first row names the columns.
@@ -113,8 +121,23 @@ impl ReadCsv {
     }
 
     pub fn build_as<T: FromValues>(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let is_none = |setting: &str| ["none", "false", ""].contains(&setting);
+        let quote = |quote: &str| match quote.as_bytes() {
+            _ if is_none(quote) => Ok(NO_SIGN),
+            &[sign] if sign.is_ascii_punctuation() && self.delimiter.as_deref() != Some(quote) => {
+                Ok(sign)
+            }
+            _ => Err(Problem::of_setting("quote", "expected one sign, such as `'`, or `none`")),
+        };
         let options = CsvOptions {
-            delimiter: delimiter(self.delimiter.as_deref())?,
+            delimiter: match self.delimiter.as_deref() {
+                Some("none") => Some(NO_SIGN),
+                setting => delimiter(setting)?,
+            },
+            quote: self.quote.as_deref().map(quote).transpose()?,
+            comment: self.comment.as_deref().map(|start| (!is_none(start)).then(|| start.into())),
+            trim: self.trim,
+            total_row: self.total_row,
             skip_lines: self.skip_lines,
             header: self.header,
             columns: columns(self.columns.as_deref())?,
@@ -139,7 +162,7 @@ struct ReadJsonl {
     keep: Option<Vec<Text>>,
     /// What stands for no value, such as `[NaN, n/a]`.
     #[serde(default)]
-    nulls: Vec<Text>,
+    nulls: Vec<NullMarker>,
     /// The text's encoding, such as `windows-1252`. The default is UTF-8, or what a BOM says.
     encoding: Option<String>,
     /// The longest line, in bytes.
@@ -158,7 +181,7 @@ impl StageType for ReadJsonl {
         files_reader::add(
             cx,
             source.endless(self.endless),
-            JsonLines::new(kept(self.keep.as_deref())?, &self.nulls),
+            JsonLines::new(kept(self.keep.as_deref())?, &texts(&self.nulls)),
         );
         Ok(())
     }
@@ -204,7 +227,9 @@ impl StageType for ReadLines {
             files_reader::add(cx, source.endless(self.endless), PlainLines);
             return Ok(());
         }
-        if !source.is_one_file(&self.path) || self.path.ends_with(".gz") {
+        if !source.is_one_file(&self.path)
+            || [".gz", ".zst"].iter().any(|end| self.path.ends_with(end))
+        {
             return Err(Problem::of_setting("follow", "only one plain file can be followed"));
         }
         let follow = Follow::new(&self.path);
@@ -216,7 +241,7 @@ impl StageType for ReadLines {
     }
 }
 
-/// Lists files as records `{file, bytes, modified}`, sorted by path.
+/// Lists files as records `{file, bytes, modified}`, in the natural order of their paths.
 #[derive(Deserialize, JsonSchema)]
 struct ListFiles {
     /// A glob, such as `logs/**/*.log`, or a directory for the files in it.

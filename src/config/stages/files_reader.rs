@@ -81,6 +81,10 @@ struct Pieces {
 
 impl Pieces {
     fn text_of(&self, path: &Path) -> io::Result<TextInput> {
+        // It alone has no signature.
+        if path.extension().is_some_and(|extension| extension == "br") {
+            return Err(io::Error::other("it is compressed by brotli. Unpack it first"));
+        }
         let from: Box<dyn Read + Send> =
             if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
         TextInput::new(from, self.encoding)
@@ -125,7 +129,6 @@ impl Blocks for Pieces {
 struct Parser<F: Format> {
     format: F,
     max_bytes: usize,
-    has_encoding: bool,
     decoder: Option<Decoder<F>>,
 }
 
@@ -134,7 +137,7 @@ impl<F: Format> Parser<F> {
         match piece {
             Piece::Begin(file) => {
                 let format = self.format.clone();
-                self.decoder = Some(Decoder::new(format, &file, self.max_bytes, self.has_encoding));
+                self.decoder = Some(Decoder::new(format, &file, self.max_bytes));
                 Vec::new()
             }
             Piece::Block(block) => {
@@ -170,6 +173,7 @@ struct Reader<F: Format> {
     name: Text,
     may_be_silent: bool,
     unread: stdin::Unread,
+    format: F,
     /// Until it has started.
     pieces: Option<Result<Pieces, String>>,
     parser: Option<Parser<F>>,
@@ -183,6 +187,7 @@ impl<F: Format> Reader<F> {
     }
 
     async fn finish(&mut self) -> StageResult {
+        self.format.finish();
         self.unread.note(&mut self.cx).await;
         Ok(())
     }
@@ -200,7 +205,7 @@ impl<F: Format> Reader<F> {
         self.runs = runs.counted_by(|run| match run {
             Run::Records(records) => records.len(),
             Run::Rejected(..) => 1,
-            Run::Failed(_) => 0,
+            Run::Skipped(_) | Run::Failed(_) => 0,
         });
         Ok(())
     }
@@ -213,6 +218,7 @@ impl<F: Format> Reader<F> {
                 let row = (!self.errors.is_closed()).then_some(row);
                 reject(&mut self.errors, &self.cx, &self.name, Rejected::new(why, row))?;
             }
+            Run::Skipped(rows) => self.cx.count_dropped(rows),
             Run::Failed(why) => return Err(StageError::fatal(why)),
         }
         Ok(())
@@ -229,11 +235,20 @@ pub(super) fn add(cx: &mut Build<'_>, source: Source, format: impl Format) {
 
     let Source { paths, encoding, max_bytes, is_endless } = source;
     let pieces = Some(paths.map(|paths| Pieces { paths: paths.into_iter(), encoding, open: None }));
-    let parser =
-        Some(Parser { format, max_bytes, has_encoding: encoding.is_some(), decoder: None });
+    let parser = Some(Parser { format: format.clone(), max_bytes, decoder: None });
     let (runs, out, errors, context, unread) = Default::default();
-    let reader =
-        Reader { runs, out, errors, cx: context, name, may_be_silent, unread, pieces, parser };
+    let reader = Reader {
+        runs,
+        out,
+        errors,
+        cx: context,
+        name,
+        may_be_silent,
+        unread,
+        format,
+        pieces,
+        parser,
+    };
     let ports = cx.pipeline().add_unnamed("read", reader);
     // A file has an end, whatever is said of the pipe that a variable may put in its place.
     cx.typed_output(match may_be_silent && is_endless {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::files_write::line;
-use super::spelling::with_spelling;
+use super::spelling::{NullMarker, texts, with_spelling};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::effects::Effects;
@@ -88,7 +88,7 @@ struct ParseJson {
     merge: bool,
     /// What stands for no value, such as `[NaN, n/a]`.
     #[serde(default)]
-    nulls: Vec<Text>,
+    nulls: Vec<NullMarker>,
 }
 
 impl StageType for ParseJson {
@@ -101,7 +101,7 @@ impl StageType for ParseJson {
         let mut into = Field::new(self.into.as_ref().unwrap_or(&self.field).clone());
         let mut from = Field::new(self.field.clone());
         let (mut parser, mut merger) =
-            (JsonParser::with_nulls(&self.nulls), self.merge.then(Merger::default));
+            (JsonParser::with_nulls(&texts(&self.nulls)), self.merge.then(Merger::default));
         changing(cx, move |record| {
             let value = from.require(record)?;
             let about = |why| format!("field `{}`: {why}", from.name());

@@ -99,8 +99,8 @@ fn resume(encoder: &mut CsvEncoder, path: &Path) -> io::Result<bool> {
         return Ok(false);
     }
     let max_bytes = max_bytes();
-    let options = CsvOptions { header: true, max_bytes, ..CsvOptions::default() };
-    let mut decoder = Decoder::new(<Csv>::new(options), "its start", max_bytes, true);
+    let options = CsvOptions::for_header(max_bytes);
+    let mut decoder = Decoder::new(<Csv>::new(options), "its start", max_bytes);
     let mut text = TextInput::new(Box::new(File::open(path)?), None)?;
     if text.is_transcoded() {
         return Err(io::Error::other("it is not UTF-8"));

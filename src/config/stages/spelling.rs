@@ -2,11 +2,42 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
+use serde::de::{Deserialize, Deserializer, Visitor};
+
 use crate::config::Problem;
 use crate::config::settings::Ordered;
 use crate::data::formats::times::{TimeFormat, Times, zone_named};
 use crate::data::formats::{DecimalMark, Kind, Spelling};
 use crate::record::Text;
+
+/// What stands for no value.
+#[derive(JsonSchema)]
+#[schemars(inline, with = "String")]
+pub(super) struct NullMarker(Text);
+
+/// As a word, since YAML would make no text of `NULL`.
+impl<'de> Deserialize<'de> for NullMarker {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        struct Word;
+        impl Visitor<'_> for Word {
+            type Value = NullMarker;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("text")
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<NullMarker, E> {
+                Ok(NullMarker(text.into()))
+            }
+        }
+        from.deserialize_identifier(Word)
+    }
+}
+
+pub(super) fn texts(nulls: &[NullMarker]) -> Vec<Text> {
+    nulls.iter().map(|null| null.0.clone()).collect()
+}
 
 /// Adds them to the settings of a stage that has `types`, with the method `spelling`.
 macro_rules! with_spelling {
@@ -16,7 +47,7 @@ macro_rules! with_spelling {
             $($fields)*
             /// What stands for no value, such as `[n/a, NULL]`.
             #[serde(default)]
-            nulls: Vec<Text>,
+            nulls: Vec<super::spelling::NullMarker>,
             /// The decimal mark, which settles `1,234`.
             decimal: Option<crate::data::formats::DecimalMark>,
             /// Columns of amounts, each with its sign, as in `{ price: "€" }`. They may be negative
@@ -82,7 +113,7 @@ pub(super) fn of(
     types: &Ordered<Kind>,
     decimal: Option<DecimalMark>,
     currency: &Ordered<Text>,
-    nulls: &[Text],
+    nulls: &[NullMarker],
     times: Times,
 ) -> Result<Spelling, Problem> {
     for (name, _) in &currency.0 {
@@ -94,7 +125,7 @@ pub(super) fn of(
     Ok(Spelling {
         decimal,
         currency: currency.0.clone(),
-        nulls: nulls.into(),
+        nulls: texts(nulls).into(),
         times: Arc::new(times),
     })
 }

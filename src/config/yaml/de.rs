@@ -107,7 +107,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         deserialize_u16() => deserialize_u64, deserialize_u32() => deserialize_u64,
         deserialize_f32() => deserialize_f64, deserialize_char() => deserialize_str,
         deserialize_string() => deserialize_str, deserialize_bytes() => deserialize_str,
-        deserialize_byte_buf() => deserialize_str, deserialize_identifier() => deserialize_str,
+        deserialize_byte_buf() => deserialize_str,
         deserialize_unit_struct(&'static str) => deserialize_unit,
         deserialize_tuple(usize) => deserialize_seq,
         deserialize_tuple_struct(&'static str, usize) => deserialize_seq
@@ -120,6 +120,14 @@ impl<'de> Deserializer<'de> for Reader<'_> {
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         visitor.visit_string(self.scalar("text", |text| Some(text.to_owned()))?)
+    }
+
+    /// A word as it is written, even `null`.
+    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.filled(|node| match &node.kind {
+            Kind::Scalar { text, .. } => visitor.visit_str(text),
+            _ => Err(node.mismatch("text")),
+        })
     }
 
     fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {

@@ -7,18 +7,20 @@ use encoding_rs::{Decoder, DecoderResult, Encoding};
 use flate2::read::MultiGzDecoder;
 
 use super::quote;
+use super::zstd::Zstd;
+use crate::data::text::compression::{self, binary_format, may_become_a_signature};
 
 const BLOCK: usize = 64 * 1024;
-const GZIP: &[u8] = b"\x1f\x8b";
-const ZIP: &[u8] = b"PK\x03\x04";
-const MARKS: [&[u8]; 5] = [GZIP, ZIP, b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"];
-/// Stands for bytes that cannot be decoded. It is neither UTF-8 nor Windows-1252, so its line is
-/// reported, which it would not be with U+FFFD.
-const DAMAGE: u8 = 0x81;
+const BOMS: [&[u8]; 3] = [b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"];
+/// A file that holds itself would be unpacked for ever.
+const MOST_LAYERS: usize = 4;
+/// Stands for bytes that cannot be decoded. It is no UTF-8, so its line is reported, which it would
+/// not be with U+FFFD.
+const DAMAGE: u8 = 0xff;
 
 type Reader = Box<dyn Read + Send>;
 
-/// The files that a pattern matches, sorted. A path that exists is no pattern.
+/// The files that a pattern matches, with `part2` before `part10`. A path that exists is no pattern.
 pub(crate) fn expand(pattern: &str) -> Result<Vec<PathBuf>, String> {
     if !pattern.contains(['*', '?', '[']) || Path::new(pattern).exists() {
         return Ok(vec![pattern.into()]);
@@ -30,7 +32,7 @@ pub(crate) fn expand(pattern: &str) -> Result<Vec<PathBuf>, String> {
     let matches = matches.map_err(|error| format!("`{pattern}` is no pattern: {}", error.msg))?;
     let mut paths: Vec<_> = matches.collect::<Result<_, _>>().map_err(|error| error.to_string())?;
     paths.retain(|path| !path.is_dir());
-    paths.sort();
+    alphanumeric_sort::sort_path_slice(&mut paths);
     if paths.is_empty() { Err(format!("no file matches `{pattern}`")) } else { Ok(paths) }
 }
 
@@ -41,8 +43,7 @@ pub(crate) fn encoding_named(label: &str) -> Result<&'static Encoding, String> {
     })
 }
 
-/// The text of one file. It is UTF-8, unless the file is in another encoding that nothing names,
-/// or is damaged.
+/// The text of one file. It is UTF-8, unless it is damaged or in an encoding that nothing names.
 pub(crate) struct TextInput {
     from: Reader,
     /// `None` for UTF-8.
@@ -54,11 +55,19 @@ impl TextInput {
     /// A BOM overrules `encoding`.
     pub fn new(from: Reader, encoding: Option<&'static Encoding>) -> io::Result<Self> {
         let (mut start, mut from) = peek(from)?;
-        if start.starts_with(GZIP) {
-            (start, from) = peek(Box::new(MultiGzDecoder::new(Cursor::new(start).chain(from))))?;
-        }
-        if start.starts_with(ZIP) {
-            return Err(io::Error::other("it is a workbook or a ZIP archive. Save it as text"));
+        for layer in 0.. {
+            let Some(what) = binary_format(&start) else { break };
+            let packed = Cursor::new(start).chain(from);
+            (start, from) = match what {
+                compression::GZIP if layer < MOST_LAYERS => {
+                    peek(Box::new(MultiGzDecoder::new(packed)))?
+                }
+                compression::ZSTD if layer < MOST_LAYERS => peek(Box::new(Zstd::new(packed)))?,
+                _ => {
+                    let why = format!("it is {what}. Make it text, plain or in gzip or zstd");
+                    return Err(io::Error::other(why));
+                }
+            };
         }
         let marked = Encoding::for_bom(&start);
         start.drain(..marked.map_or(0, |(_, length)| length));
@@ -106,7 +115,9 @@ pub(crate) fn transcode(decoder: &mut Decoder, mut block: &[u8]) -> Vec<u8> {
 /// The first bytes: enough to tell whether they are a mark, and with no wait for more than that.
 fn peek(mut from: Reader) -> io::Result<(Vec<u8>, Reader)> {
     let mut start = Vec::new();
-    while MARKS.iter().any(|mark| mark.len() > start.len() && mark.starts_with(&start)) {
+    while may_become_a_signature(&start)
+        || BOMS.iter().any(|bom| bom.len() > start.len() && bom.starts_with(&start))
+    {
         let block = read_once(&mut from)?;
         if block.is_empty() {
             // A terminal would be asked again.

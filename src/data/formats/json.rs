@@ -1,7 +1,9 @@
 //! Records from JSON Lines.
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use super::keep::Projection;
-use super::{Format, Rows};
+use super::{Format, Rows, list};
 use crate::record::json::JsonParser;
 use crate::record::{Names, Record, Text};
 
@@ -12,11 +14,13 @@ pub(crate) struct JsonLines {
     keep: Option<Names>,
     /// For the names of the last object.
     last: Option<(Names, Projection)>,
+    /// The fields of `keep` that no record of any file has had. `None` before the first record.
+    unseen: Arc<Mutex<Option<Vec<Text>>>>,
 }
 
 impl JsonLines {
     pub fn new(keep: Option<Names>, nulls: &[Text]) -> Self {
-        Self { parser: JsonParser::with_nulls(nulls), keep, last: None }
+        Self { parser: JsonParser::with_nulls(nulls), keep, last: None, unseen: Arc::default() }
     }
 
     #[inline]
@@ -25,7 +29,13 @@ impl JsonLines {
         let (names, mut values) = record.into_parts();
         let (_, projection) = match &mut self.last {
             Some(last) if last.0.is_same(&names) => last,
-            stale => stale.insert((names.clone(), Projection::new(names.iter(), keep))),
+            stale => {
+                let mut unseen = self.unseen.lock().unwrap_or_else(PoisonError::into_inner);
+                unseen
+                    .get_or_insert_with(|| keep.to_vec())
+                    .retain(|name| names.position(name).is_none());
+                stale.insert((names.clone(), Projection::new(names.iter(), keep)))
+            }
         };
         projection.apply(&mut values);
         projection.kept.record(values)
@@ -34,6 +44,13 @@ impl JsonLines {
 
 impl Format for JsonLines {
     type Item = Record;
+
+    fn finish(&self) {
+        let unseen = self.unseen.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(unseen) = unseen.filter(|unseen| !unseen.is_empty()) {
+            tracing::warn!("`keep` names {}, which no record had", list(&unseen));
+        }
+    }
 
     #[inline]
     fn line(&mut self, text: &str, _: &'static str, number: u64, rows: &mut Rows) {

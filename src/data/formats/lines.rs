@@ -1,9 +1,9 @@
 //! The lines of a file as text, for a format to make records of.
 
-use std::borrow::Cow;
 use std::fmt::Display;
 
-use crate::data::text::splitter::{Charset, LineSink, LoneCr, Mark, Splitter};
+use crate::data::text::compression::binary_format;
+use crate::data::text::splitter::{LineSink, LoneCr, Mark, Splitter};
 use crate::record::{Names, Record, Text, Value};
 
 /// What a decoder gives, in the order of the file.
@@ -11,6 +11,8 @@ pub(crate) enum Run<T = Record> {
     Records(Vec<T>),
     /// A row that cannot be read, as `{line, file, number}`, and why. Reading goes on.
     Rejected(String, Record),
+    /// So many rows hold no record, as empty ones and comments do.
+    Skipped(u64),
     /// Nothing more of the file can be read.
     Failed(String),
 }
@@ -21,13 +23,21 @@ pub(crate) struct Rows<T = Record> {
     place: Names,
     records: Vec<T>,
     runs: Vec<Run<T>>,
+    skipped: u64,
     failed: bool,
 }
 
 impl<T> Rows<T> {
     pub fn new(file: &str) -> Self {
         let place = Names::new(["line", "file", "number"]).unwrap_or_default();
-        Self { file: file.into(), place, records: Vec::new(), runs: Vec::new(), failed: false }
+        Self {
+            file: file.into(),
+            place,
+            records: Vec::new(),
+            runs: Vec::new(),
+            skipped: 0,
+            failed: false,
+        }
     }
 
     pub fn file(&self) -> &str {
@@ -42,6 +52,21 @@ impl<T> Rows<T> {
     #[inline(always)]
     pub(super) fn push(&mut self, record: T) {
         self.records.push(record);
+    }
+
+    pub(super) fn push_or_reject(&mut self, record: Result<T, String>, text: &str, number: u64) {
+        match record {
+            Ok(record) => self.push(record),
+            Err(why) => self.reject(text, number, why),
+        }
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.failed
+    }
+
+    pub(super) fn skip(&mut self) {
+        self.skipped += 1;
     }
 
     #[cold]
@@ -78,6 +103,9 @@ impl<T> Rows<T> {
         if !records.is_empty() && !self.failed {
             self.runs.push(Run::Records(records));
         }
+        if self.skipped > 0 {
+            self.runs.push(Run::Skipped(std::mem::take(&mut self.skipped)));
+        }
     }
 }
 
@@ -97,6 +125,9 @@ pub(crate) trait Format: Clone + Send + 'static {
 
     /// No more lines for now, or at all.
     fn pause(&mut self, _at_end: bool, _rows: &mut Rows<Self::Item>) {}
+
+    /// Its clones have read all the files.
+    fn finish(&self) {}
 }
 
 /// Each line as `{line, file, number}`.
@@ -115,15 +146,12 @@ impl Format for PlainLines {
 pub(crate) struct Decoder<F: Format> {
     splitter: Splitter,
     lines: Lines<F>,
-    has_begun: bool,
 }
 
 impl<F: Format> Decoder<F> {
-    /// Unless the encoding `is_named`, a file that is not UTF-8 may be Windows-1252.
-    pub fn new(format: F, file: &str, max_bytes: usize, is_named: bool) -> Self {
-        let charset = if is_named { Charset::Utf8 } else { Charset::Unknown };
+    pub fn new(format: F, file: &str, max_bytes: usize) -> Self {
         let splitter = Splitter::new(max_bytes, F::LONE_CR, Mark::default());
-        Self { splitter, lines: Lines { format, rows: Rows::new(file), charset }, has_begun: false }
+        Self { splitter, lines: Lines::new(format, file, false) }
     }
 
     pub fn format(&self) -> &F {
@@ -133,9 +161,7 @@ impl<F: Format> Decoder<F> {
     /// An empty block is the end.
     pub fn decode(&mut self, block: &[u8]) -> Vec<Run<F::Item>> {
         let lines = &mut self.lines;
-        if !std::mem::replace(&mut self.has_begun, true) {
-            lines.begin(block);
-        }
+        lines.check_start(block);
         if !lines.rows.failed {
             lines.rows.records.reserve(memchr::memchr_iter(b'\n', block).count());
             self.splitter.split(block, lines);
@@ -150,34 +176,27 @@ impl<F: Format> Decoder<F> {
 pub(crate) struct Lines<F: Format> {
     pub format: F,
     pub rows: Rows<F::Item>,
-    pub charset: Charset,
+    has_begun: bool,
 }
 
 impl<F: Format> Lines<F> {
-    /// Looks at the first block of the text.
-    pub fn begin(&mut self, block: &[u8]) {
-        if looks_wide(block) {
+    pub fn new(format: F, file: &str, has_begun: bool) -> Self {
+        Self { format, rows: Rows::new(file), has_begun }
+    }
+
+    /// Refuses a file whose first bytes would pass for UTF-8, though they are none.
+    pub fn check_start(&mut self, block: &[u8]) {
+        if self.has_begun {
+            return;
+        }
+        let mut start = block.iter().skip_while(|byte| **byte == 0).peekable();
+        self.has_begun = start.peek().is_some();
+        if let Some(what) = binary_format(block) {
+            self.rows.fail(1, format_args!("it is {what}, and no text"));
+        } else if start.take(8).filter(|byte| **byte == 0).count() >= 2 {
             let why = "it has NUL bytes. If it is UTF-16 with no BOM, set `encoding: utf-16le`";
             self.rows.fail(1, why);
         }
-    }
-
-    #[inline]
-    fn text<'l>(&mut self, line: &'l [u8]) -> Option<Cow<'l, str>> {
-        if let Ok(text) = str::from_utf8(line) {
-            if self.charset == Charset::Unknown && !text.is_ascii() {
-                self.charset = Charset::Utf8;
-            }
-            return Some(text.into());
-        }
-        if self.charset == Charset::Utf8 || !looks_western(line) {
-            return None;
-        }
-        if std::mem::replace(&mut self.charset, Charset::Windows1252) == Charset::Unknown {
-            let file = self.rows.file();
-            tracing::warn!("{file} is not UTF-8, so it is read as Windows-1252. See `encoding`");
-        }
-        Some(encoding_rs::WINDOWS_1252.decode_without_bom_handling(line).0)
     }
 
     #[cold]
@@ -191,11 +210,11 @@ impl<F: Format> Lines<F> {
 impl<F: Format> LineSink for Lines<F> {
     #[inline]
     fn line(&mut self, line: &[u8], ending: &'static str, after: Mark) {
-        const DAMAGED: &str = "the text is damaged, or is not UTF-8 and not what `encoding` or a BOM \
-                               names. Set `encoding`, for example to `windows-1251` or `shift_jis`";
-        match self.text(line) {
-            Some(text) => self.format.line(&text, ending, after.lines, &mut self.rows),
-            None => self.unreadable(line, DAMAGED.into(), after.lines),
+        const DAMAGED: &str = "the text is damaged, or is not in UTF-8 or the `encoding` that is \
+            named. Set `encoding`: for a Western file from Windows, to `windows-1252`";
+        match str::from_utf8(line) {
+            Ok(text) => self.format.line(text, ending, after.lines, &mut self.rows),
+            Err(_) => self.unreadable(line, DAMAGED.into(), after.lines),
         }
     }
 
@@ -207,15 +226,4 @@ impl<F: Format> LineSink for Lines<F> {
     fn long_line(&mut self, start: &[u8], why: String, after: Mark) {
         self.unreadable(start, why, after.number());
     }
-}
-
-/// UTF-16 and UTF-32 would pass for UTF-8 with a NUL beside each letter.
-fn looks_wide(block: &[u8]) -> bool {
-    block.iter().take(8).filter(|byte| **byte == 0).count() >= 2
-}
-
-/// Western words are mostly ASCII. Those of other code pages are runs of high bytes.
-fn looks_western(line: &[u8]) -> bool {
-    let undefined = |byte: &u8| matches!(byte, 0x81 | 0x8d | 0x8f | 0x90 | 0x9d);
-    !line.iter().any(undefined) && line.split(u8::is_ascii).all(|run| run.len() < 4)
 }

@@ -3,11 +3,8 @@
 //! Reading goes: [`TextInput`] gives blocks of text, a [`Decoder`] cuts them into lines, and a
 //! [`Format`] makes records of those. Where the blocks end never changes a record.
 
-mod cells;
 mod csv;
-mod direct;
 mod encode;
-mod header;
 mod input;
 mod json;
 mod keep;
@@ -16,11 +13,11 @@ mod numbers;
 mod spellings;
 pub(crate) mod times;
 mod types;
+mod zstd;
 
-pub(crate) use csv::{Csv, CsvOptions};
-pub use direct::Cells;
+pub use csv::Cells;
+pub(crate) use csv::{Csv, CsvOptions, KnownNames, NO_SIGN, TotalRow};
 pub(crate) use encode::{CsvEncoder, encode_json, encode_line, make_printable};
-pub(crate) use header::KnownNames;
 pub(crate) use input::{TextInput, encoding_named, expand, transcode};
 pub(crate) use json::JsonLines;
 pub(crate) use keep::FromValues;

@@ -1,6 +1,7 @@
 //! What every reader and writer of text shares.
 
 pub(crate) mod bom;
+pub(crate) mod compression;
 #[cfg(feature = "config")]
 pub(crate) mod printable;
 pub(crate) mod splitter;

@@ -18,20 +18,8 @@ pub(crate) struct Mark {
     pub skipping: bool,
     /// CR alone ends a line.
     pub ends_at_cr: bool,
-    /// What the text began with. This and `charset` are for a reader that decodes to keep.
+    /// What the text began with. It is for a reader that decodes to keep.
     pub bom: Option<Bom>,
-    pub charset: Charset,
-}
-
-/// What the bytes above ASCII have been so far. The names are a file format.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(not(feature = "config"), allow(dead_code))]
-pub(crate) enum Charset {
-    #[default]
-    Unknown,
-    Utf8,
-    Windows1252,
 }
 
 impl Mark {
@@ -100,6 +88,19 @@ impl Splitter {
     pub fn split(&mut self, block: &[u8], sink: &mut impl LineSink) {
         if block.is_empty() && !self.partial.is_empty() {
             return self.end_line(&[], "", self.read, sink);
+        }
+        // A writer that goes on at its old offset after a truncation leaves NULs before its text.
+        if block.first() == Some(&0)
+            && self.done.lines == 0
+            && self.partial.is_empty()
+            && !self.done.skipping
+        {
+            let zeros = block.iter().take_while(|byte| **byte == 0).count();
+            self.pass_over(zeros);
+            if zeros < block.len() {
+                self.split(&block[zeros..], sink);
+            }
+            return;
         }
         if let Some(lone_cr) = self.lone_cr {
             // Only now can the last block's last CR be told from half of a CRLF.

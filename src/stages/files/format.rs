@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::{Line, LineOptions};
 use crate::StageResult;
 use crate::data::text::bom::{Bom, FirstBytes};
+use crate::data::text::compression::binary_format;
 use crate::data::text::splitter::{LineSink, LoneCr, Mark, Splitter};
 
 /// What a reader makes of bytes.
@@ -72,7 +73,7 @@ pub(crate) struct Utf8Lines {
 enum Progress {
     Beginning(FirstBytes),
     Reading,
-    /// The file has been reported as UTF-16 or UTF-32, whose other lines could pass for UTF-8.
+    /// The file has been reported as compressed or wide, and its other lines could pass for UTF-8.
     Refused,
 }
 
@@ -106,10 +107,11 @@ impl Utf8Lines {
             Progress::Refused => return,
         };
         let Some((bom, text)) = first.add(block) else { return };
-        if bom.is_some_and(|bom| bom != Bom::Utf8) {
+        let wide = bom.filter(|bom| *bom != Bom::Utf8).map(|_| "UTF-16 or UTF-32");
+        if let Some(what) = wide.or_else(|| binary_format(&text)) {
             self.progress = Progress::Refused;
             if !self.splitter.mark().skipping {
-                sink.fail("the text is UTF-16 or UTF-32. Convert it to UTF-8", self.mark());
+                sink.fail(format_args!("it is {what}. Convert it to UTF-8"), self.mark());
             }
             return;
         }

@@ -1,6 +1,8 @@
 //! The short way from a row with no quotes to a struct, with no values in between.
 
-use super::Converter;
+use super::cells::Syntax;
+use super::totals::Sums;
+use crate::data::formats::Converter;
 use crate::record::Value;
 
 #[derive(Clone)]
@@ -32,15 +34,16 @@ impl Direct {
     pub fn cells<'a>(
         &'a mut self,
         row: &'a str,
-        delimiter: u8,
-        columns: &'a mut [Column],
+        Syntax { delimiter, quote, .. }: Syntax,
+        columns: &'a [Column],
+        sums: &mut Sums,
     ) -> Option<Cells<'a>> {
         let (starts, mut count, mut has_quote) = (&mut self.starts[..], 1, false);
         // It does not branch on the bytes, since the lengths of cells cannot be predicted.
         for (at, &byte) in row.as_bytes().iter().enumerate() {
             *starts.get_mut(count)? = at + 1;
             count += usize::from(byte == delimiter);
-            has_quote |= byte == b'"';
+            has_quote |= byte == quote;
         }
         if has_quote || count != columns.len() {
             return None;
@@ -49,10 +52,11 @@ impl Direct {
         let cells = Cells { row, starts, sources: &self.sources, columns };
         for &column in &self.checked {
             let cell = cells.cell(column)?;
-            if let Column::Checked(converter) = &mut cells.columns[column] {
+            if let Column::Checked(converter) = &cells.columns[column] {
                 converter.parse(cell).ok()?;
             }
         }
+        sums.note_all(|column| cells.cell(column));
         Some(cells)
     }
 }
@@ -62,7 +66,7 @@ pub struct Cells<'a> {
     row: &'a str,
     starts: &'a [usize],
     sources: &'a [usize],
-    columns: &'a mut [Column],
+    columns: &'a [Column],
 }
 
 impl<'a> Cells<'a> {
@@ -85,10 +89,10 @@ impl<'a> Cells<'a> {
     }
 
     #[inline]
-    pub(crate) fn value(&mut self, field: usize) -> Option<Value> {
+    pub(crate) fn value(&self, field: usize) -> Option<Value> {
         let column = *self.sources.get(field)?;
         let cell = self.cell(column)?;
-        match &mut self.columns[column] {
+        match &self.columns[column] {
             Column::Typed(converter) => converter.parse(cell).ok(),
             _ => Some(cell.into()),
         }

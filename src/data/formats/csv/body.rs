@@ -1,0 +1,197 @@
+//! The lines below the header of a CSV file: which are rows, and which of those are records.
+
+use std::sync::Arc;
+
+use super::CsvOptions;
+use super::cells::Misquoted;
+use super::layout::{Held, Layout};
+use super::table::{Fault, Table};
+use super::totals::{TotalRow, Verdict, has_label};
+use crate::data::formats::{FromValues, Rows};
+
+const NO_QUOTES: &str = "If quotes mean nothing in this file, set `quote: none`";
+
+#[derive(Clone)]
+pub(super) struct Body<T> {
+    options: Arc<CsvOptions>,
+    pub table: Table,
+    /// The header's line, where a row like it would be no data.
+    header: Option<String>,
+    has_comments: bool,
+    /// A row whose quotes are still open, and the number of its first line.
+    pub open: Option<(String, u64)>,
+    last: Option<MaybeTotals<T>>,
+}
+
+/// A row that is one of totals, unless another follows.
+#[derive(Clone)]
+struct MaybeTotals<T> {
+    verdict: Verdict,
+    record: Result<T, String>,
+    text: String,
+    number: u64,
+}
+
+fn misquoted(how: Misquoted) -> String {
+    match how {
+        Misquoted::Open => {
+            format!("a quote is never closed, and takes in the rest of the file. {NO_QUOTES}")
+        }
+        Misquoted::Trailing(cell) => format!(
+            "cell {cell} goes on after its closing quote. Write a quote in a cell as `\"\"`. {NO_QUOTES}"
+        ),
+    }
+}
+
+impl<T: FromValues> Body<T> {
+    /// Takes the header out of `lines`.
+    pub fn new(
+        lines: &mut Vec<Held>,
+        layout: &Layout,
+        options: &Arc<CsvOptions>,
+    ) -> Result<Self, String> {
+        let (mut text, mut count) = (String::new(), 0);
+        let first = loop {
+            let line = lines.get(count).ok_or_else(|| misquoted(Misquoted::Open))?;
+            (text, count) = (text + &line.text, count + 1);
+            match layout.syntax.cells(&text) {
+                Err(Misquoted::Open) => text += line.ending,
+                cells => break cells.map_err(misquoted)?,
+            }
+        };
+        lines.drain(..if options.header { count } else { 0 });
+        let is_named = options.header && options.columns.is_none() && first.len() > 1;
+        Ok(Self {
+            options: options.clone(),
+            table: Table::new::<T>(&first, layout, options)?,
+            header: is_named.then_some(text),
+            has_comments: layout.has_comments,
+            open: None,
+            last: None,
+        })
+    }
+
+    #[inline(always)]
+    pub fn line(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows<T>) {
+        if self.open.is_some() {
+            return self.further_line(text, ending, rows);
+        }
+        let syntax = self.table.syntax;
+        if syntax.is_blank(text) || self.options.is_a_comment(text) {
+            return rows.skip();
+        }
+        let is_plain = self.last.is_none()
+            && !text.starts_with(['#', '\u{feff}'])
+            && self.header.as_deref() != Some(text)
+            && !has_label(text, syntax);
+        if is_plain
+            && let Some(item) = self.table.direct(text).or_else(|| self.table.record(text).ok())
+        {
+            self.table.sums.add();
+            rows.push(item);
+        } else if !self.odd_row(text, number, rows) {
+            self.open = Some(([text, ending].concat(), number));
+        }
+    }
+
+    fn further_line(&mut self, text: &str, ending: &'static str, rows: &mut Rows<T>) {
+        let Some((mut row, first)) = self.open.take() else { return };
+        row += text;
+        let limit = self.options.max_bytes;
+        if row.len() > limit {
+            // There is no telling where the next row begins.
+            rows.fail(
+                first,
+                format!("a quote is still open after `max_bytes`, which is {limit}. {NO_QUOTES}"),
+            );
+        } else if self.table.syntax.stays_open(text) || !self.odd_row(&row, first, rows) {
+            self.open = Some((row + ending, first));
+        }
+    }
+
+    /// Returns false if the row goes on in the next line.
+    #[inline(never)]
+    fn odd_row(&mut self, row: &str, number: u64, rows: &mut Rows<T>) -> bool {
+        let may_be_a_comment = row.starts_with('#') && self.options.comment.is_none();
+        let record = match self.table.record(row) {
+            Ok(record) => self.doubt(row).map_or(Ok(record), Err),
+            Err(Fault::Value(why)) => Err(self.doubt(row).unwrap_or(why)),
+            Err(Fault::Quoting(Misquoted::Open)) => return false,
+            Err(_) if may_be_a_comment && self.has_comments => {
+                rows.skip();
+                return true;
+            }
+            // Such as a footer. The row before it may still be the last.
+            Err(fault @ (Fault::Quoting(_) | Fault::Width(_))) => {
+                let why = match fault {
+                    _ if may_be_a_comment => {
+                        "the line is no row. If it is a comment, set `comment` to `\"#\"`".into()
+                    }
+                    Fault::Quoting(how) => misquoted(how),
+                    Fault::Width(why) | Fault::Value(why) => why,
+                };
+                rows.reject(row, number, why);
+                return true;
+            }
+        };
+        let verdict = match self.options.total_row {
+            _ if !has_label(row, self.table.syntax) => Verdict::Data,
+            None => self.table.sums.verdict(),
+            Some(TotalRow::Skip) => Verdict::Totals,
+            Some(TotalRow::Keep) => Verdict::Data,
+        };
+        self.table.sums.add();
+        if let Some(last) = self.last.take() {
+            rows.push_or_reject(last.record, &last.text, last.number);
+        }
+        match verdict {
+            Verdict::Data => rows.push_or_reject(record, row, number),
+            _ => self.last = Some(MaybeTotals { verdict, record, text: row.into(), number }),
+        }
+        true
+    }
+
+    /// Why a row that has the right cells may yet be no record.
+    fn doubt(&self, row: &str) -> Option<String> {
+        let (Self { options, table, .. }, delimiter) = (self, self.table.syntax.delimiter);
+        if let Some(rest) = row.strip_prefix('#').filter(|_| options.comment.is_none()) {
+            let first = rest.split(char::from(delimiter)).next().unwrap_or_default();
+            let is_a_number = first.parse::<f64>().is_ok() && table.begins_with_numbers;
+            if self.has_comments || first.starts_with(' ') || is_a_number {
+                return Some(
+                    "the line may be a comment or a row. Set `comment` to `\"#\"` or `none`".into(),
+                );
+            }
+        }
+        // Files that were joined have their BOMs in the middle.
+        if self.header.as_deref() == Some(row.trim_start_matches('\u{feff}')) {
+            return Some(
+                "the row repeats the header. If it is data, give the names in `columns`".into(),
+            );
+        }
+        // Between tabs, most programs write quotes as they are. Between commas, few do.
+        let may_be_stray = options.quote.is_none() && b"\t|".contains(&delimiter);
+        (may_be_stray && row.contains(['\n', '\r']) && table.may_be_rows(row)).then(|| {
+            "a quote joins lines that could each be a row. Set `quote` to `none`, or to `'\"'` if they are one".into()
+        })
+    }
+
+    pub fn end(&mut self, rows: &mut Rows<T>) {
+        if let Some((row, first)) = self.open.take() {
+            rows.reject(&row, first, misquoted(Misquoted::Open));
+        }
+        let Some(MaybeTotals { verdict, text, number, .. }) = self.last.take() else { return };
+        if verdict == Verdict::Doubtful {
+            let why = "the last row is labelled as a total, but only some of its numbers are sums. \
+                Set `total_row` to `skip` or `keep`";
+            return rows.reject(&text, number, why);
+        }
+        if self.options.total_row.is_none() {
+            let file = rows.file();
+            tracing::warn!(
+                "{file}: line {number} has the totals, and is left out. See `total_row`"
+            );
+        }
+        rows.skip();
+    }
+}
