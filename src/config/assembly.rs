@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::build::{Build, End};
+use super::known_fields::{self, KnownFields};
 use super::options::OnError;
 use super::outline::ERRORS;
 use super::registry::Recipe;
@@ -86,6 +87,13 @@ impl Prepared {
             }
         }
         Error::unless_empty(problems)?;
+        for StageSpec { name, fields, .. } in &mut spec.stages {
+            if let Some((recipe, _)) = recipes.get(name) {
+                *fields = KnownFields::new(name, recipe.output_fields());
+            } else if let Some((assembly, _)) = running {
+                *fields = assembly.units[name].fields.clone();
+            }
+        }
         Ok(Self { spec, resources, path: file.path.clone(), recipes })
     }
 
@@ -140,6 +148,8 @@ impl Prepared {
         }
         new.outline = Outline::of(&self.spec, &new.units)?;
         Error::unless_empty(self.check_files(&new.units))?;
+        // The stages that run already follow once the edit has succeeded.
+        known_fields::connect(&self.spec, &new.outline.links, |it| self.recipes.contains_key(it));
         self.route(p, old, &mut new);
         self.connect(p, old, &new);
         Ok((new, ends))

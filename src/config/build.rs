@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use super::each::{Each, Rejected};
 use super::footprint::Footprint;
 use super::gpu_chains::Chain;
+use super::known_fields::KnownFields;
 use super::resources::Resources;
+use super::stages::ReplicaKeys;
 use super::yaml::Source;
 use crate::graph::{NodeKind, PortId, StageRef};
 use crate::prelude::*;
@@ -41,6 +43,9 @@ pub(super) struct Build<'a> {
     placeholders: Vec<(String, PortId)>,
     pub parts: Parts,
     pub chain: Chain,
+    pub fields: KnownFields,
+    /// If it is one of some replicas that have a `by`.
+    pub replica_keys: Option<ReplicaKeys>,
 }
 
 impl<'a> Build<'a> {
@@ -58,6 +63,8 @@ impl<'a> Build<'a> {
             placeholders: Vec::new(),
             parts: Parts::default(),
             chain: Chain::default(),
+            fields: KnownFields::default(),
+            replica_keys: None,
         }
     }
 

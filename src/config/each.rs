@@ -42,11 +42,16 @@ impl Rejected {
     }
 
     pub(super) fn into_record(self, stage: &Text) -> Record {
-        static NAMES: LazyLock<Names> =
-            LazyLock::new(|| Names::new(["stage", "error", "record"]).unwrap_or_default());
         let Rejection { error, record, origin, .. } = *self.0;
-        NAMES.record(vec![stage.clone().into(), error.into(), record]).with_origin(origin)
+        error_fields().record(vec![stage.clone().into(), error.into(), record]).with_origin(origin)
     }
+}
+
+/// Those of every record on a port `errors`.
+pub(super) fn error_fields() -> Names {
+    static NAMES: LazyLock<Names> =
+        LazyLock::new(|| Names::new(["stage", "error", "record"]).unwrap_or_default());
+    NAMES.clone()
 }
 
 impl Footprint for Rejected {

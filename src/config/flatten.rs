@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::error::MOST_PROBLEMS;
 use super::gpu_chains::Chain;
+use super::known_fields::KnownFields;
 use super::options::OPTIONS;
 use super::resources::Resources;
 use super::spec::{Reference, Spec, StageSpec, in_setting};
@@ -171,6 +172,7 @@ impl<'a> Flattener<'a> {
             options,
             inputs,
             chain: Chain::default(),
+            fields: KnownFields::default(),
         });
         Ok(())
     }

@@ -68,6 +68,7 @@ impl Editor {
         let report = edit.apply(deadline).await;
         follow(if report.is_ok() { &assembly } else { &old.assembly }, &run.topology());
         let report = report.map_err(|error| refusal(&error, &prepared.spec))?;
+        super::known_fields::connect(&prepared.spec, &assembly.outline.links, |_| true);
         *self.state.lock() = State { file, assembly, resources: prepared.resources };
         Ok(report)
     }

@@ -19,6 +19,7 @@ mod footprint;
 mod gpu_chains;
 mod guarded;
 mod hazards;
+mod known_fields;
 mod live;
 mod loaded;
 mod mentions;

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::build::Build;
 use super::effects::Effects;
+use super::known_fields::FieldRule;
 use super::resources::Resources;
 use super::stage_type::StageType;
 use super::yaml::{Node, Scope};
@@ -31,6 +32,10 @@ pub(super) trait Recipe: Send + Sync {
         Effects::opaque()
     }
 
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::default()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem>;
 }
 
@@ -45,6 +50,10 @@ impl<T: StageType> Recipe for T {
 
     fn effects(&self) -> Effects {
         StageType::effects(self)
+    }
+
+    fn output_fields(&self) -> FieldRule {
+        StageType::output_fields(self)
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

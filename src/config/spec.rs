@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use super::gpu_chains::Chain;
+use super::known_fields::KnownFields;
 use super::options::{OPTIONS, Options, PipelineSettings};
 use super::yaml::{Entry, Kind, Node, Scope, Span};
 use super::{Problem, TypeInfo};
@@ -25,6 +26,7 @@ pub(super) struct StageSpec {
     pub scope: Scope,
     pub options: Options,
     pub chain: Chain,
+    pub fields: KnownFields,
     /// By input. That has no name if the stage has just one.
     pub inputs: Vec<(Option<Reference>, Vec<Reference>)>,
 }

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use super::Problem;
 use super::build::Build;
 use super::effects::Effects;
+use super::known_fields::FieldRule;
 use super::resources::Resources;
 
 /// The settings of a stage type, and the way from them to stages.
@@ -39,6 +40,11 @@ pub(super) trait StageType: DeserializeOwned + JsonSchema + Send + Sync + 'stati
     /// What the optimiser may rely on.
     fn effects(&self) -> Effects {
         Effects::opaque()
+    }
+
+    /// The fields that it gives for those that it gets. A type that removes any must say so here.
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::of_effects(self.effects())
     }
 
     /// Adds the stages, once for each replica. A check calls it too, so it must change nothing

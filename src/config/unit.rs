@@ -7,13 +7,15 @@ use std::sync::Arc;
 use super::Problem;
 use super::build::{Build, End, Parts};
 use super::exploration::Exploration;
+use super::known_fields::KnownFields;
 use super::options::{self, OPTIONS};
 use super::registry::Recipe;
 use super::resources::Resources;
 use super::spec::StageSpec;
+use super::stages::ReplicaKeys;
 use crate::graph::{Draft, NodeKind, PortId, StageId, StageRef, split_scope};
 use crate::prelude::*;
-use crate::record::{Record, Value};
+use crate::record::Record;
 use crate::stage::Extent;
 use crate::stages::{Merge, Replicas};
 use crate::sync::Mutex;
@@ -46,6 +48,7 @@ pub(super) struct Unit {
     pub is_end: bool,
     /// See [`Chain::members`](super::gpu_chains::Chain::members).
     pub chain: Option<Vec<String>>,
+    pub fields: KnownFields,
     pub item_types: std::collections::BTreeMap<String, String>,
 }
 
@@ -113,7 +116,7 @@ pub(super) fn build(
     let first = p.draft.lock().topology.next_id;
     let (scope, own_name) = split_scope(&stage.name);
     let mut cx = Build::new(p, &stage.name, &stage.span.source, resources);
-    cx.chain = stage.chain.clone();
+    (cx.chain, cx.fields) = (stage.chain.clone(), stage.fields.clone());
     let built = p.in_scope(scope, || {
         p.within(own_name, || match &stage.options.replicas {
             Some(replicas) => replicate(&mut cx, stage, replicas, recipe, has_errors),
@@ -175,6 +178,7 @@ pub(super) fn build(
         appends,
         is_end: end.is_some(),
         chain: stage.chain.members(),
+        fields: stage.fields.clone(),
     };
     Ok((unit, end))
 }
@@ -258,11 +262,7 @@ fn sharing(stage: &StageSpec, replicas: &options::Replicas) -> Result<Replicas<R
     let sharing = match (by.is_empty(), unordered) {
         (true, true) => Replicas::unordered(count),
         (true, false) => Replicas::ordered(count),
-        (false, _) => Replicas::by_key(count, move |record: &Record| {
-            Value::List(
-                by.iter().map(|field| record.get(field).cloned().unwrap_or_default()).collect(),
-            )
-        }),
+        (false, _) => Replicas::by_key(count, move |record| ReplicaKeys::key_of(&by, record)),
     };
     Ok(match max {
         Some(max) => sharing.elastic(count..=max),
@@ -286,6 +286,7 @@ fn replicate(
         let p = records.pipeline();
         let first = p.draft.lock().topology.next_id;
         let mut cx = Build::new(&p, &name, &source, &resources);
+        cx.replica_keys = options.replicas.as_ref().and_then(|it| ReplicaKeys::new(&p, &it.by));
         let built = recipe.build(&mut cx);
         let parts = cx.finish();
         let nodes = first..p.draft.lock().topology.next_id;

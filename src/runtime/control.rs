@@ -25,8 +25,6 @@ pub(super) struct Control {
     /// It may be part of a deadlock.
     pub watched: AtomicBool,
     pub paused: AtomicBool,
-    /// An edit has removed it, and it is draining.
-    pub retiring: AtomicBool,
     /// It did not drain in time.
     pub aborted: AtomicBool,
     /// An async handler has an item.

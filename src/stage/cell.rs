@@ -61,6 +61,8 @@ pub struct StageCell {
     pub(crate) stopping: AtomicBool,
     /// A later run, or a successor, will resume from the state that it saves.
     pub(crate) suspending: AtomicBool,
+    /// An edit has removed it, and it is draining.
+    pub(crate) retiring: AtomicBool,
     pub(crate) holds: AtomicUsize,
     pub(crate) released: Waiter,
     /// Its host is in a poll of it.

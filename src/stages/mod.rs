@@ -19,6 +19,8 @@ pub use files::{Destination, Directory, FileOrder, Follow, Line, LineOptions};
 
 mod held_bytes;
 mod join;
+#[cfg(feature = "config")]
+pub(crate) use join::LookupTable;
 pub use join::{JoinWithin, LookupJoin};
 
 #[cfg(any(feature = "tcp", all(feature = "config", feature = "http")))]
@@ -28,7 +30,7 @@ mod parallel;
 pub(crate) use held_bytes::HeldBytes;
 pub use parallel::Replicas;
 #[cfg(feature = "config")]
-pub(crate) use parallel::Turn;
+pub(crate) use parallel::{Share, Turn};
 
 mod route;
 pub use route::{Distribute, Inputs, Merge, Outputs};
@@ -39,6 +41,9 @@ pub use service::{Request, RequestError, Requester, Responder, SenderSink};
 pub(crate) mod sink;
 
 mod source;
+
+mod stable_hash;
+use stable_hash::stable_hash;
 
 #[cfg(feature = "tcp")]
 pub(crate) mod tcp;
@@ -61,13 +66,6 @@ use crate::StageResult;
 pub(crate) fn all_of(checks: impl IntoIterator<Item = StageResult>) -> StageResult {
     let faults: Vec<_> = checks.into_iter().filter_map(|c| Some(c.err()?.to_string())).collect();
     if faults.is_empty() { Ok(()) } else { Err(faults.join("; ").into()) }
-}
-
-/// Decides where a key goes. Saved state depends on that, so it must never change, as std's may.
-fn stable_hash(key: impl std::hash::Hash) -> u64 {
-    let mut hasher = siphasher::sip::SipHasher13::new();
-    key.hash(&mut hasher);
-    std::hash::Hasher::finish(&hasher)
 }
 
 /// For `on_validate`: refuses a setting of zero.

@@ -151,7 +151,29 @@ variables:
             out: { type: output, inputs: [seen] }
             bad: { type: output, inputs: [table.errors] }")).await.unwrap();
         assert_eq!(out, [r#"{"k":"z","table":0,"known":false}"#, r#"{"k":10,"table":null,"known":true}"#]);
-        assert_mentions(&bad[0], &["`k` must be text, int or bool, not list"]);
+        assert_mentions(&bad[0], &["`k` must be text, a finite number, a date or a bool, not list"]);
+    }
+
+    async fn equal_numbers_are_one_key_of_a_map_and_of_a_set_in_groups() {
+        let sections = "stores: { here: memory }
+variables:
+  table: { type: map, initial: { '1': one, '2.5': more } }
+  seen: { type: set, initial: [1.0, 2.50, 100], mutable: true, store: here, run: x, groups: 16 }";
+        let (out, _) = run(&with(sections, "
+            source: { type: values, records: [{ k: 1 }, { k: 1.00 }, { k: 2.500 }, { k: 100.0 }] }
+            table: { type: get_variable, inputs: [source], variable: table, key_from: k }
+            rest: { type: drop_fields, inputs: [table], fields: [k] }
+            out: { type: output, inputs: [rest] }")).await.unwrap();
+        assert_eq!(out, [r#""one""#, r#""one""#, r#""more""#, "null"].map(|it| format!(r#"{{"table":{it}}}"#)));
+
+        let file = with(sections, "
+            source: { type: values, records: [{ k: 1 }, { k: 2.5 }, { k: 100.00 }] }
+            seen: { type: get_variable, inputs: [source], variable: seen, key_from: k }
+            found: { type: filter, inputs: [seen], when: r.seen }
+            forget: { type: update_variable, inputs: [found], variable: seen, op: remove, value_from: k }");
+        let live = Registry::new().load(&file).await.unwrap().start().await.unwrap();
+        live.wait().await.unwrap();
+        assert_eq!(states(&live)[1], "set seen []");
     }
 
     async fn a_variable_that_is_set_from_outside_reaches_its_watchers() {

@@ -144,17 +144,6 @@ on_a_paused_clock! {
         }
     }
 
-    async fn a_record_without_a_row_is_an_error_unless_told_otherwise() {
-        for (unmatched, out, errors) in [
-            ("", "{k:1,v:one}", &["no row for 2"][..]),
-            (", unmatched: keep", "{k:1,v:one} {k:2}", &[]),
-            (", unmatched: drop", "{k:1,v:one}", &[]),
-        ] {
-            let settings = format!("type: lookup_join, inputs: {{ in: [a], table: [b] }}, by: [k], table_by: [id]{unmatched}");
-            assert_gives(through_two(&settings, "[{k: 1}, {k: 2}]", "[{id: 1, v: one}]").await, out, errors);
-        }
-    }
-
     async fn records_that_are_close_in_time_are_joined() {
         let settings = "type: join_within, inputs: { left: [a], right: [b] }, by: [k], within: 5s, prefix: b_, \
                         time: { field: t, format: epoch_seconds }";

@@ -33,7 +33,25 @@ on_a_paused_clock! {
             let table = arrivals(p, &[101, 202, 301], 500).map(|n| (n % 10, n));
             p.iter([1, 3, 2]).lookup_join(table, |n| *n).inner()
         };
-        assert_timed(build, &[(500, (1, 301)), (500, (2, 202))], 1).await;
+        assert_timed(build, &[(500, (1, 301)), (500, (2, 202))], 2).await;
+    }
+
+    async fn a_lookup_can_give_every_row_of_a_key() {
+        let build = |p: &Pipeline| {
+            let table = p.iter([(1, 'a'), (2, 'b'), (1, 'c')]);
+            p.iter([1, 3]).lookup_join(table, |n| *n).every_match().left()
+        };
+        assert_timed(build, &[(0, (1, Some('a'))), (0, (1, Some('c'))), (0, (3, None))], 0).await;
+    }
+
+    async fn an_item_with_no_partner_leaves_when_its_time_is_up() {
+        let build = |p: &Pipeline| {
+            let (left, right) = (arrivals(p, &[0, 1], 9_000), arrivals(p, &[10, 8_500], 9_000));
+            let (join, left, right) = by_parity(left, right, SECOND).with_unmatched();
+            join.inner().for_each(drop);
+            left.merge(right)
+        };
+        assert_timed(build, &[(1_002, 1), (9_000, 8_500)], 0).await;
     }
 
     async fn a_live_lookup_sees_the_rows_so_far_and_ends_with_its_items() {

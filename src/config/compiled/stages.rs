@@ -12,7 +12,7 @@ use crate::config::registry::Recipe;
 use crate::config::resources::Resources;
 use crate::config::spec::StageSpec;
 use crate::config::unit::{self, Unit};
-use crate::config::{Error, PipelineFile, Problem, Registry};
+use crate::config::{Error, PipelineFile, Problem, Registry, known_fields};
 use crate::graph::{PortId, StageRef};
 use crate::prelude::*;
 use crate::record::Record;
@@ -44,8 +44,9 @@ pub struct Stages {
 impl Stages {
     /// Checks the file and makes its connections.
     pub async fn open(registry: &Registry, file: &PipelineFile) -> Result<Self, Error> {
-        registry.check(file).await?;
+        let outline = registry.check(file).await?;
         let prepared = Prepared::new(file, registry, None, false).await?;
+        known_fields::connect(&prepared.spec, outline.links(), |_| true);
         let pipeline = prepared.spec.settings.pipeline();
         prepared.resources.install(&pipeline)?;
         let with_errors_read = prepared.spec.with_errors_read().into_iter().map(str::to_owned);

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Pipeline;
+use crate::config::stages::plain_digits;
 use crate::messaging::Error;
 use crate::record::{Names, Value};
 use crate::shared::{
@@ -46,13 +47,36 @@ impl State {
             }
             (Kind::Map, other) => refuse("a map is written as `{ key: value }`", other),
             (Kind::Set, Value::Null) => Ok(Self::Set(Set::default())),
-            (Kind::Set, Value::List(all)) => Ok(Self::Set(all.into_iter().collect())),
+            (Kind::Set, Value::List(all)) => Ok(Self::Set(all.into_iter().map(member).collect())),
             (Kind::List, Value::Null) => Ok(Self::List(List::default())),
             (Kind::List, Value::List(all)) => Ok(Self::List(all.into_iter().collect())),
             (Kind::Set | Kind::List, other) => {
                 refuse("a set or a list is written as a list", other)
             }
         }
+    }
+}
+
+/// The ways in which a set may have stored a member. Its bytes choose its group, so equal numbers
+/// could be in several.
+pub(crate) fn spellings(member: &Value) -> Vec<Value> {
+    let Some(digits) = plain_digits(member) else { return vec![member.clone()] };
+    let int = digits.parse().map(Value::Int).or_else(|_| digits.parse().map(Value::BigInt));
+    let float = digits.parse().map(Value::Float).ok().filter(|float| float == member);
+    let mut all = Vec::from_iter(int.into_iter().chain(float));
+    if all.is_empty() {
+        all.extend(digits.parse().map(Value::Decimal));
+    }
+    all
+}
+
+/// A value as a set stores it: as one of its [`spellings`].
+pub(crate) fn member(value: Value) -> Value {
+    match value {
+        Value::Number(_) | Value::Decimal(_) => {
+            spellings(&value).into_iter().next().unwrap_or(value)
+        }
+        other => other,
     }
 }
 
@@ -152,7 +176,9 @@ impl Handle {
             (Self::Counter(it), State::Counter(new)) => it.write(CounterOp::Set(new.0)).await?,
             (Self::Map(it), State::Map(new)) => {
                 let old = Map::clone(&*it.get().await?);
-                let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
+                let changed = new.iter().filter(|(key, value)| {
+                    !old.get(*key).is_some_and(|old| old.is_identical(value))
+                });
                 let changed = changed.map(|(key, value)| MapOp::Insert(key.clone(), value.clone()));
                 let gone = old.iter().filter(|(key, _)| new.get(*key).is_none());
                 let ops = changed.chain(gone.map(|(key, _)| MapOp::Remove(key.clone())));
@@ -163,7 +189,7 @@ impl Handle {
             (Self::Set(it), State::Set(new)) => {
                 let old = Set::clone(&*it.get().await?);
                 let added = new.iter().filter(|member| !old.contains(*member)).cloned();
-                let gone = old.iter().filter(|member| !new.contains(*member)).cloned();
+                let gone = old.iter().filter(|member| !new.contains(*member)).flat_map(spellings);
                 for op in Vec::from_iter(added.map(SetOp::Insert).chain(gone.map(SetOp::Remove))) {
                     it.write(op).await?;
                 }

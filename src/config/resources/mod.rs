@@ -17,7 +17,7 @@ mod stores;
 mod variables;
 
 #[cfg(feature = "shared")]
-pub(super) use handle::Handle;
+pub(super) use handle::{Handle, member, spellings};
 #[cfg(feature = "shared")]
 pub use live::VariableState;
 

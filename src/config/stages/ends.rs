@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use crate::config::build::{Build, End};
 use crate::config::effects::{Effects, Passes};
+use crate::config::known_fields::{FieldRule, agreed};
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::record::Record;
@@ -27,6 +28,11 @@ struct Values {
 
 impl StageType for Values {
     const INPUTS: &[&str] = &[];
+
+    fn output_fields(&self) -> FieldRule {
+        let names = agreed(self.records.iter().map(|record| Some(record.names().clone())));
+        FieldRule::fixed(names.unwrap_or_default().iter())
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let count = if self.cycle { usize::MAX } else { self.records.len() };

@@ -8,6 +8,7 @@ use super::common::wrong_kind;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::effects::{Effects, Passes};
+use crate::config::known_fields::FieldRule;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry, Verbatim};
 use crate::record::{Field, Names, Record, Text, Value};
@@ -59,6 +60,11 @@ impl StageType for ParseRegex {
         })
     }
 
+    fn output_fields(&self) -> FieldRule {
+        let adding = |regex: Regex| FieldRule::adding(regex.capture_names().flatten());
+        Regex::new(&self.pattern).map(adding).unwrap_or_default()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let regex = Regex::new(&self.pattern).map_err(|error| self.locate(&error))?;
         let named = regex.capture_names().enumerate();
@@ -106,6 +112,10 @@ impl StageType for Words {
 
     fn effects(&self) -> Effects {
         Effects::reading([&self.field]).passing(Passes::Nothing)
+    }
+
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::fixed(["word"])
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

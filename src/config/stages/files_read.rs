@@ -13,6 +13,7 @@ use super::spelling::{NullMarker, texts, with_spelling};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::footprint::Footprint;
+use crate::config::known_fields::FieldRule;
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
@@ -103,6 +104,10 @@ with_spelling! {
 impl StageType for ReadCsv {
     const INPUTS: &[&str] = &[];
 
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::fixed(self.keep.as_ref().or(self.columns.as_ref()).into_iter().flatten())
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         self.build_as::<Record>(cx)
     }
@@ -176,6 +181,10 @@ struct ReadJsonl {
 impl StageType for ReadJsonl {
     const INPUTS: &[&str] = &[];
 
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::fixed(self.keep.iter().flatten())
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
         files_reader::add(
@@ -214,6 +223,10 @@ struct ReadLines {
 impl StageType for ReadLines {
     const INPUTS: &[&str] = &[];
 
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::fixed(["line", "file", "number"])
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
         if !self.follow {
@@ -250,6 +263,10 @@ struct ListFiles {
 
 impl StageType for ListFiles {
     const INPUTS: &[&str] = &[];
+
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::fixed(["file", "bytes", "modified"])
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let pattern = self.path.clone();

@@ -13,6 +13,7 @@ use futures::{StreamExt, stream};
 use crate::config::Problem;
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
+use crate::config::known_fields::KnownFields;
 use crate::data::formats::{Decoder, Format, Run, TextInput, encoding_named, expand};
 use crate::prelude::*;
 use crate::record::{Record, Text};
@@ -130,6 +131,7 @@ struct Parser<F: Format> {
     format: F,
     max_bytes: usize,
     decoder: Option<Decoder<F>>,
+    fields: KnownFields,
 }
 
 impl<F: Format> Parser<F> {
@@ -141,7 +143,10 @@ impl<F: Format> Parser<F> {
                 Vec::new()
             }
             Piece::Block(block) => {
-                self.decoder.as_mut().map(|d| d.decode(&block)).unwrap_or_default()
+                let Some(decoder) = &mut self.decoder else { return Vec::new() };
+                let runs = decoder.decode(&block);
+                decoder.format().names().inspect(|names| self.fields.found(names));
+                runs
             }
             Piece::Failed(why) => vec![Run::Failed(why)],
         }
@@ -235,7 +240,12 @@ pub(super) fn add(cx: &mut Build<'_>, source: Source, format: impl Format) {
 
     let Source { paths, encoding, max_bytes, is_endless } = source;
     let pieces = Some(paths.map(|paths| Pieces { paths: paths.into_iter(), encoding, open: None }));
-    let parser = Some(Parser { format: format.clone(), max_bytes, decoder: None });
+    let parser = Some(Parser {
+        format: format.clone(),
+        max_bytes,
+        decoder: None,
+        fields: cx.fields.clone(),
+    });
     let (runs, out, errors, context, unread) = Default::default();
     let reader = Reader {
         runs,

@@ -8,6 +8,7 @@ use super::spelling::{NullMarker, texts, with_spelling};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::effects::Effects;
+use crate::config::known_fields::FieldRule;
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
@@ -93,6 +94,11 @@ struct ParseJson {
 
 impl StageType for ParseJson {
     const IS_STATELESS: bool = true;
+
+    fn output_fields(&self) -> FieldRule {
+        let into = self.into.as_ref().unwrap_or(&self.field);
+        if self.merge { FieldRule::default() } else { FieldRule::adding([into]) }
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         if self.merge && self.into.is_some() {

@@ -12,10 +12,13 @@ use super::files_reader::STANDARD;
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
 use crate::config::effects::{Effects, Passes};
+use crate::config::known_fields::KnownFields;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
+use crate::data::formats::times::zone_named;
 use crate::data::formats::{
-    Csv, CsvEncoder, CsvOptions, Decoder, Run, TextInput, encode_json, encode_line, make_printable,
+    Csv, CsvEncoder, CsvOptions, CsvStyle, DecimalMark, Decoder, Run, TextInput, TimeWriter,
+    encode_json, encode_line, make_printable,
 };
 use crate::record::{Field, Record, Text};
 use crate::stages::Destination;
@@ -40,6 +43,7 @@ enum Layout {
 struct Records {
     stage: Text,
     layout: Layout,
+    fields: KnownFields,
     is_to_terminal: bool,
     /// The file was cut inside a quoted cell, which would take in all that is added.
     owes_a_quote: bool,
@@ -50,12 +54,19 @@ impl Encoder<Record> for Records {
 
     fn preparation(&self) -> Option<Preparation<Self>> {
         let Layout::Csv(mut encoder, Some(path)) = self.layout.clone() else { return None };
-        let (stage, is_to_terminal) = (self.stage.clone(), self.is_to_terminal);
+        let (stage, fields, is_to_terminal) =
+            (self.stage.clone(), self.fields.clone(), self.is_to_terminal);
         Some(Box::new(move || {
             let resumed = resume(&mut encoder, &path);
             let owes_a_quote =
                 resumed.map_err(|error| format!("cannot append to {}: {error}", path.display()))?;
-            Ok(Self { stage, layout: Layout::Csv(encoder, None), is_to_terminal, owes_a_quote })
+            Ok(Self {
+                stage,
+                layout: Layout::Csv(encoder, None),
+                fields,
+                is_to_terminal,
+                owes_a_quote,
+            })
         }))
     }
 
@@ -63,6 +74,17 @@ impl Encoder<Record> for Records {
         if let Layout::Csv(encoder, _) = &mut self.layout {
             bytes.extend(if self.owes_a_quote { "\"\n" } else { "" }.bytes());
             encoder.header(bytes);
+        }
+    }
+
+    fn end(&mut self, bytes: &mut Vec<u8>) {
+        if let Layout::Csv(encoder, _) = &mut self.layout {
+            encoder.assume_columns(|| self.fields.of_input("in"));
+            let start = bytes.len();
+            encoder.header(bytes);
+            if self.is_to_terminal {
+                make_printable(bytes, start, true);
+            }
         }
     }
 
@@ -107,6 +129,11 @@ fn resume(encoder: &mut CsvEncoder, path: &Path) -> io::Result<bool> {
     }
     loop {
         let block = text.next_block()?;
+        // The reader passes over a BOM, which may be all that the file has.
+        let has_text = !block.is_empty() || !is_gzip(path) && path.metadata()?.len() > 0;
+        if has_text && !encoder.follow_text() {
+            return Ok(false);
+        }
         let runs = decoder.decode(&block);
         if let Some((delimiter, header)) = decoder.format().header() {
             encoder.resume(delimiter, header.clone()).map_err(io::Error::other)?;
@@ -153,7 +180,8 @@ fn add(cx: &mut Build<'_>, path: &str, append: bool, layout: Layout) -> Result<(
         "/dev/stderr" | "/dev/fd/2" => io::stderr().is_terminal(),
         other => other == "/dev/tty",
     };
-    let encoder = Records { stage: cx.name(), layout, is_to_terminal, owes_a_quote: false };
+    let (stage, fields) = (cx.name(), cx.fields.clone());
+    let encoder = Records { stage, layout, fields, is_to_terminal, owes_a_quote: false };
     let errors = cx.input().write_encoded(destination, encoder);
     cx.errors(errors);
     Ok(())
@@ -161,7 +189,8 @@ fn add(cx: &mut Build<'_>, path: &str, append: bool, layout: Layout) -> Result<(
 
 /// Writes records as the rows of a CSV file.
 ///
-/// A record whose fields are not the columns is an error.
+/// A record with a field that is no column is an error. An empty result has its header, if the
+/// stages above show what its fields would be.
 #[derive(Deserialize, JsonSchema)]
 struct WriteCsv {
     /// A file, which appears when the run has succeeded, or `-` for standard output. `.gz` compresses it.
@@ -169,9 +198,10 @@ struct WriteCsv {
     /// Adds to the file as records come, below the header that it has.
     #[serde(default)]
     append: bool,
-    /// The columns, in order. By default they are the first record's fields.
+    /// The columns, in order. A field that a record lacks is an empty cell. By default they are the
+    /// first record's fields, which every record must then have.
     columns: Option<Vec<Text>>,
-    /// What parts the cells. The default is a comma, or a tab for `.tsv`.
+    /// What parts the cells. The default is a comma, a tab for `.tsv`, or `;` with a decimal comma.
     delimiter: Option<String>,
     /// Whether the first row names the columns.
     #[serde(default = "yes")]
@@ -179,6 +209,16 @@ struct WriteCsv {
     /// Puts `'` before text that a spreadsheet would run as a formula.
     #[serde(default = "yes")]
     escape_formulas: bool,
+    /// Begins the file with a byte order mark, by which Excel knows that it is UTF-8.
+    #[serde(default)]
+    bom: bool,
+    /// The decimal mark of numbers. The default is `point`.
+    decimal: Option<DecimalMark>,
+    /// How times are written: a pattern such as `%Y-%m-%d %H:%M:%S`, or `epoch_seconds`,
+    /// `epoch_millis`, `epoch_micros` or `epoch_nanos`. The default is RFC 3339.
+    time_format: Option<String>,
+    /// The zone in which times are written, such as `Europe/Oslo`. The default is UTC.
+    time_zone: Option<String>,
 }
 
 impl StageType for WriteCsv {
@@ -186,11 +226,25 @@ impl StageType for WriteCsv {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let has_tabs = self.path.to_lowercase().trim_end_matches(".gz").ends_with(".tsv");
-        let usual = if has_tabs { b'\t' } else { b',' };
-        let delimiter = delimiter(self.delimiter.as_deref())?.unwrap_or(usual);
-        let columns = columns(self.columns.as_deref())?;
-        let encoder = CsvEncoder::new(delimiter, columns, self.header, self.escape_formulas);
-        let resumes = self.append && self.header && self.path != STANDARD;
+        let has_decimal_comma = self.decimal == Some(DecimalMark::Comma);
+        let usual = match (has_tabs, has_decimal_comma) {
+            (true, _) => b'\t',
+            (false, true) => b';',
+            (false, false) => b',',
+        };
+        let zone = self.time_zone.as_deref().map(zone_named).transpose();
+        let zone = zone.map_err(|why| Problem::of_setting("time_zone", why))?;
+        let style = CsvStyle {
+            delimiter: delimiter(self.delimiter.as_deref())?.unwrap_or(usual),
+            has_bom: self.bom,
+            has_header: self.header,
+            has_decimal_comma,
+            escapes_formulas: self.escape_formulas,
+            times: TimeWriter::new(self.time_format.as_deref(), zone)
+                .map_err(|why| Problem::of_setting("time_format", why))?,
+        };
+        let encoder = CsvEncoder::new(style, columns(self.columns.as_deref())?);
+        let resumes = self.append && (self.header || self.bom) && self.path != STANDARD;
         add(cx, &self.path, self.append, Layout::Csv(encoder, resumes.then(|| (&self.path).into())))
     }
 }

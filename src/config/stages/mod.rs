@@ -16,6 +16,8 @@ mod kernels;
 #[cfg(all(test, feature = "messaging"))]
 mod origin_tests;
 mod routing;
+#[cfg(all(test, feature = "sqlite"))]
+mod saved_key_tests;
 mod script;
 #[cfg(feature = "realtime")]
 mod script_realtime;
@@ -52,6 +54,9 @@ mod variables;
 #[cfg(feature = "messaging")]
 mod wire;
 
+pub(super) use common::ReplicaKeys;
+#[cfg(feature = "shared")]
+pub(super) use common::plain_digits;
 pub(super) use files_read::ReadCsv;
 pub(super) use script::{Filter, Located, Map};
 pub(super) use summary::Aggregate;

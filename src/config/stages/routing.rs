@@ -7,6 +7,7 @@ use super::common::{Order, keyed, listed, wrap};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::effects::Effects;
+use crate::config::known_fields::FieldRule;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::record::{Names, Record, Text, Value};
@@ -36,6 +37,10 @@ struct Distribute {
 
 impl StageType for Distribute {
     const OUTPUTS: &[&str] = PAIR;
+
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::unchanged()
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let ports = port_names(self.ports.as_deref())?;
@@ -76,6 +81,10 @@ struct Concat {
 impl StageType for Concat {
     const INPUTS: &[&str] = PAIR;
 
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::unchanged()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let ports = port_names(self.ports.as_deref())?;
         let inputs: Vec<_> = ports.iter().map(|port| cx.named_input(port)).collect();
@@ -99,6 +108,10 @@ struct MergeSorted {
 
 impl StageType for MergeSorted {
     const INPUTS: &[&str] = PAIR;
+
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::unchanged()
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (order, mut inputs) = (Order::new(&self.by)?, Vec::new());

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
 use crate::config::effects::Effects;
+use crate::config::known_fields::FieldRule;
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry, Verbatim};
@@ -105,6 +106,10 @@ impl StageType for Filter {
         }
     }
 
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::unchanged()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let mut condition = self.condition()?;
         condition.when = condition.when.compiled(cx, 0);
@@ -127,6 +132,10 @@ impl StageType for Map {
 
     fn effects(&self) -> Effects {
         Effects::of_script(&self.script, Kind::Update)
+    }
+
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::of_script(&self.script, Kind::Update)
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
@@ -181,6 +190,10 @@ impl StageType for Route {
             effects.reads.add(&Effects::of_script(when, Kind::Condition).reads);
         }
         effects
+    }
+
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::unchanged()
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

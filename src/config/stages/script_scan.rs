@@ -1,14 +1,17 @@
 //! `scan`: a script with state.
 
 use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::common::ReplicaKeys;
 use super::script::Located;
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
 use crate::config::effects::Effects;
+use crate::config::known_fields::FieldRule;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Verbatim};
 use crate::prelude::*;
@@ -53,6 +56,7 @@ impl Scan {
             by: self.by.iter().cloned().map(Field::new).collect(),
             max_keys: self.max_keys.unwrap_or(MAX_KEYS),
             is_saved: self.saved,
+            replica_keys: None,
             key: Vec::new(),
             states: HashMap::new(),
         })
@@ -68,9 +72,17 @@ impl StageType for Scan {
         effects
     }
 
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::of_script(&self.script, Kind::Stateful)
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let scanner = self.scanner(cx.name())?;
-        let scanner = Scanner { script: scanner.script.compiled(cx, 0), ..scanner };
+        let scanner = Scanner {
+            script: scanner.script.compiled(cx, 0),
+            replica_keys: cx.replica_keys.clone(),
+            ..scanner
+        };
         let ports = cx.pipeline().add_unnamed("scan", scanner);
         cx.input().to(ports.input);
         cx.output(ports.out);
@@ -96,6 +108,7 @@ struct Scanner {
     by: Vec<Field>,
     max_keys: usize,
     is_saved: bool,
+    replica_keys: Option<ReplicaKeys>,
     /// The key of the record in hand, kept for its allocation.
     key: Vec<Value>,
     states: HashMap<Vec<Value>, Record>,
@@ -148,9 +161,10 @@ impl Scanner {
         if !self.is_saved {
             return Ok(());
         }
-        let (by, states): (Vec<String>, HashMap<Vec<Value>, Record>) = saved.read()?;
-        if by != self.key_names() {
-            return Err(SavedState::misfit(format_args!("it was kept by [{}]", by.join(", "))));
+        let (by, states): (Vec<Text>, HashMap<SavedKey, Record>) = saved.read()?;
+        let names: Vec<&str> = by.iter().map(Text::as_ref).collect();
+        if names != self.key_names() {
+            return Err(SavedState::misfit(format_args!("it was kept by [{}]", names.join(", "))));
         }
         // A field that `state` has gained since starts at its first value.
         let complete = |(key, mut state): (_, Record)| {
@@ -162,8 +176,33 @@ impl Scanner {
             let is_alike = state.names() == self.initial.names();
             (key, if is_alike { self.initial.names().record(state.into_parts().1) } else { state })
         };
-        self.states = states.into_iter().map(complete).collect();
+        self.states.clear();
+        for (SavedKey(key), state) in states.into_iter().map(complete) {
+            self.replica_keys.iter().try_for_each(|own| own.check_saved(&by, &key))?;
+            if self.states.insert(key.clone(), state).is_some() {
+                let key = Value::from(key);
+                let why = format!("it has two states for {key}, as equal numbers are now one key");
+                return Err(SavedState::misfit(why));
+            }
+        }
         Ok(())
+    }
+}
+
+/// Keeps `1` and `1.0` apart, as a store may have them, so that reading it loses neither.
+#[derive(Deserialize, Eq)]
+#[serde(transparent)]
+struct SavedKey(Vec<Value>);
+
+impl PartialEq for SavedKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0 && self.0.iter().zip(&other.0).all(|(a, b)| a.is_identical(b))
+    }
+}
+
+impl Hash for SavedKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
     }
 }
 

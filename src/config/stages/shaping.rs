@@ -1,5 +1,6 @@
 //! Stages that choose, name and add fields.
 
+use std::collections::HashMap;
 use std::mem::take;
 
 use schemars::JsonSchema;
@@ -9,6 +10,7 @@ use super::common::{distinct, listed, wrap, wrong_kind};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::effects::{Effects, Passes};
+use crate::config::known_fields::FieldRule;
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
@@ -68,6 +70,10 @@ impl StageType for Select {
         Effects::reading(&self.fields).passing(Passes::Read).pure()
     }
 
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::fixed(&self.fields)
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let kept = listed("fields", &self.fields)?;
         rearrange(cx, kept.clone(), move |names| {
@@ -92,6 +98,14 @@ impl StageType for DropFields {
     fn effects(&self) -> Effects {
         let needed = self.fields.iter().filter(|_| !self.if_present);
         Effects::reading(needed).writing(&self.fields).pure()
+    }
+
+    fn output_fields(&self) -> FieldRule {
+        let dropped = self.fields.clone();
+        FieldRule::new(move |asked| {
+            Names::new(asked.input("in")?.iter().filter(|name| !dropped.contains(name)).cloned())
+                .ok()
+        })
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
@@ -125,6 +139,14 @@ impl StageType for Rename {
         Effects::reading(both.clone()).writing(both).pure()
     }
 
+    fn output_fields(&self) -> FieldRule {
+        let new: HashMap<_, _> = self.fields.0.iter().cloned().collect();
+        FieldRule::new(move |asked| {
+            Names::new(asked.input("in")?.iter().map(|old| new.get(old).unwrap_or(old).clone()))
+                .ok()
+        })
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let old = distinct("fields", self.fields.0.iter().map(|(old, _)| &**old))?;
         let new = distinct("fields", self.fields.0.iter().map(|(_, new)| &**new))?;
@@ -147,6 +169,10 @@ impl StageType for Set {
 
     fn effects(&self) -> Effects {
         Effects::blind().writing(self.fields.0.iter().map(|(name, _)| name)).pure()
+    }
+
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::adding(self.fields.0.iter().map(|(name, _)| name))
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::common::{keyed, wrap};
 use crate::config::build::Build;
 use crate::config::effects::Effects;
+use crate::config::known_fields::FieldRule;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::record::{Record, Text, Value};
@@ -110,6 +111,10 @@ impl StageType for Dedup {
         Effects::comparing(&self.by)
     }
 
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::unchanged()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         drop_repeats(cx, &self.by, 1)
     }
@@ -131,6 +136,10 @@ impl StageType for Unique {
 
     fn effects(&self) -> Effects {
         Effects::comparing(&self.by)
+    }
+
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::unchanged()
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::common::{Keys, distinct, keyed, wrap};
 use crate::config::build::Build;
 use crate::config::footprint::{Footprint, IN_A_STAGE};
+use crate::config::known_fields::FieldRule;
 use crate::config::stage_type::StageType;
 use crate::config::{Interval, Problem, Registry};
 use crate::record::{Names, Record, Text, Value};
@@ -63,6 +64,10 @@ struct Delay {
 impl StageType for Delay {
     const IS_STATELESS: bool = true;
 
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::unchanged()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let bytes = self.max_bytes.map_or(IN_A_STAGE, NonZeroUsize::get);
         let bytes = HeldBytes::at_most(bytes, Record::footprint);
@@ -86,6 +91,10 @@ struct Throttle {
 }
 
 impl StageType for Throttle {
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::unchanged()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let period = self.period.map_or(Duration::from_secs(1), |period| period.0);
         let limit = stages::Throttle::new(self.rate, period).burst(self.burst.unwrap_or(1));
@@ -101,6 +110,10 @@ struct Debounce {
 }
 
 impl StageType for Debounce {
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::unchanged()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         wrap(cx, |records| records.debounce(self.quiet.0))
     }
@@ -114,6 +127,10 @@ struct IdleTimeout {
 }
 
 impl StageType for IdleTimeout {
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::unchanged()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         wrap(cx, |records| records.idle_timeout(self.timeout.0))
     }
@@ -126,11 +143,20 @@ struct Throughput {
     period: Interval,
 }
 
+const READING: [&str; 3] = ["records", "seconds", "per_second"];
+
 impl StageType for Throughput {
     const OUTPUTS: &[&str] = &["out", "rate"];
 
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::new(|asked| match asked.output {
+            "rate" => Names::new(READING).ok(),
+            _ => asked.input("in"),
+        })
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let names = Names::new(["records", "seconds", "per_second"]).unwrap_or_default();
+        let names = Names::new(READING).unwrap_or_default();
         let (records, readings) = cx.input().throughput(self.period.0);
         cx.output(records);
         cx.named_output(
@@ -165,6 +191,10 @@ struct Batch {
 
 impl StageType for Batch {
     const KEEPS_KEYS_APART: bool = true;
+
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::fixed(self.by.iter().map(Text::as_ref).chain(["records"]))
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let names = distinct("by", self.by.iter().map(Text::as_ref).chain(["records"]))?;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::wire::key_of;
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
-use crate::config::resources::Handle;
+use crate::config::resources::{Handle, member, spellings};
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::messaging::{self, ErrorKind};
@@ -122,7 +122,13 @@ impl Get {
     async fn look_up(&mut self, record: &Record) -> Result<Value, Failure> {
         Ok(match (&self.variable, &mut self.key) {
             (Handle::Map(map), Some(key)) => map.lookup(&key_of(key, record)?).await?.into(),
-            (Handle::Set(set), Some(key)) => set.contains(key.require(record)?).await?.into(),
+            (Handle::Set(set), Some(key)) => {
+                let mut is_member = false;
+                for spelling in spellings(key.require(record)?) {
+                    is_member = is_member || set.contains(&spelling).await?;
+                }
+                is_member.into()
+            }
             (Handle::List(list), Some(key)) => {
                 let index = usize::try_from(whole_number(key, record)?).unwrap_or(usize::MAX);
                 list.get().await?.get(index).cloned().into()
@@ -240,8 +246,13 @@ impl Update {
             }
             (Handle::Map(map), Op::Remove) => map.remove(key).await,
             (Handle::Map(map), _) => map.insert(key, value).await,
-            (Handle::Set(set), Op::Remove) => set.remove(value).await,
-            (Handle::Set(set), _) => set.insert(value).await,
+            (Handle::Set(set), Op::Remove) => {
+                for spelling in spellings(&value) {
+                    set.remove(spelling).await?;
+                }
+                Ok(())
+            }
+            (Handle::Set(set), _) => set.insert(member(value)).await,
             (Handle::List(list), _) => list.push(value).await,
         }?)
     }

@@ -3,6 +3,7 @@
 //! The connectors carry bytes. A stage of its own beside each does the coding, and so can send
 //! what fails to `errors`.
 
+use super::common::plain_digits;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::footprint::Footprint;
@@ -48,7 +49,11 @@ pub(super) fn key_of(field: &mut Field, record: &Record) -> Result<String, Strin
     match field.require(record)? {
         Value::Text(text) => Ok(text.to_string()),
         plain @ (Value::Int(_) | Value::BigInt(_) | Value::Bool(_)) => Ok(plain.to_string()),
-        other => Err(format!("`{}` must be text, int or bool, not {}", field.name(), other.kind())),
+        Value::Date(date) => Ok(date.to_string()),
+        other => plain_digits(other).ok_or_else(|| {
+            let (name, kind) = (field.name(), other.kind());
+            format!("`{name}` must be text, a finite number, a date or a bool, not {kind}")
+        }),
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::{list, quote};
+use super::formulas::is_formula;
+use super::{TimeWriter, list, quote};
 use crate::data::text::printable::printable;
 use crate::record::{Names, Record, Value};
 
@@ -59,34 +60,42 @@ pub(crate) fn make_printable(bytes: &mut Vec<u8>, start: usize, is_csv: bool) {
     }
 }
 
-/// Writes rows of CSV, the first time with a header.
+/// How a CSV file is written.
+#[derive(Clone, Default)]
+pub(crate) struct CsvStyle {
+    pub delimiter: u8,
+    pub has_bom: bool,
+    pub has_header: bool,
+    pub has_decimal_comma: bool,
+    pub escapes_formulas: bool,
+    pub times: TimeWriter,
+}
+
+/// Writes rows of CSV. The BOM and the header come before the first.
 #[derive(Clone)]
 pub(crate) struct CsvEncoder {
-    delimiter: u8,
-    escapes_formulas: bool,
-    has_header: bool,
+    style: CsvStyle,
+    owes_bom: bool,
     owes_header: bool,
     /// `None` until the first record gives them.
     columns: Option<Names>,
+    /// The columns were asked for, so a record may lack some.
+    has_chosen_columns: bool,
     /// The last names that fitted, and where each column is among them.
-    order: Option<(Names, Vec<usize>)>,
+    order: Option<(Names, Vec<Option<usize>>)>,
 }
 
 impl CsvEncoder {
-    pub fn new(
-        delimiter: u8,
-        columns: Option<Names>,
-        header: bool,
-        escapes_formulas: bool,
-    ) -> Self {
-        Self {
-            delimiter,
-            escapes_formulas,
-            has_header: header,
-            owes_header: header,
-            columns,
-            order: None,
-        }
+    pub fn new(style: CsvStyle, columns: Option<Names>) -> Self {
+        let (owes_bom, owes_header) = (style.has_bom, style.has_header);
+        let has_chosen_columns = columns.is_some();
+        Self { style, owes_bom, owes_header, columns, has_chosen_columns, order: None }
+    }
+
+    /// Goes on behind some text, which is no place for a BOM. Says whether that has a header to read.
+    pub fn follow_text(&mut self) -> bool {
+        self.owes_bom = false;
+        self.style.has_header
     }
 
     /// Goes on below a header that is already written.
@@ -94,82 +103,130 @@ impl CsvEncoder {
         if self.columns.as_ref().is_some_and(|columns| *columns != header) {
             return Err(format!("its header is {}, which `columns` is not", list(&header)));
         }
-        (self.delimiter, self.columns, self.owes_header) = (delimiter, Some(header), false);
+        // One column shows no delimiter.
+        let delimiter = if header.len() > 1 { delimiter } else { self.style.delimiter };
+        if self.style.has_decimal_comma && delimiter == b',' && self.style.delimiter != b',' {
+            return Err(
+                "commas part its cells, so its numbers seem to have decimal points. If they \
+                        have commas, set `delimiter: \",\"`"
+                    .into(),
+            );
+        }
+        (self.style.delimiter, self.columns, self.owes_header) = (delimiter, Some(header), false);
         Ok(())
     }
 
-    /// Adds the header, if the columns are known and it has not been written.
-    pub fn header(&mut self, bytes: &mut Vec<u8>) {
-        let Some(columns) = self.columns.as_ref().filter(|_| self.owes_header) else { return };
-        for (index, name) in columns.iter().enumerate() {
-            bytes.extend((index > 0).then_some(self.delimiter));
-            self.text(name, true, bytes);
-        }
-        bytes.push(b'\n');
-        self.owes_header = false;
+    /// Takes these for the columns, if it has none.
+    pub fn assume_columns(&mut self, names: impl FnOnce() -> Option<Names>) {
+        self.columns = self.columns.take().or_else(|| names().filter(|names| !names.is_empty()));
     }
 
-    /// The header, once the file has it.
+    /// Adds the BOM and the header, if the columns are known and they have not been written.
+    pub fn header(&mut self, bytes: &mut Vec<u8>) {
+        let Some(columns) = &self.columns else { return };
+        if std::mem::take(&mut self.owes_bom) {
+            bytes.extend_from_slice("\u{feff}".as_bytes());
+        }
+        if std::mem::take(&mut self.owes_header) {
+            for (index, name) in columns.iter().enumerate() {
+                bytes.extend((index > 0).then_some(self.style.delimiter));
+                self.text(name, true, bytes);
+            }
+            bytes.push(b'\n');
+        }
+    }
+
+    /// What a new file needs first, once this one has it.
     pub fn written_header(&self) -> Option<Vec<u8>> {
-        let (mut again, mut bytes) =
-            (Self { owes_header: self.has_header, ..self.clone() }, Vec::new());
-        again.header(&mut bytes);
-        (!self.owes_header).then_some(bytes)
+        // Without a header, the columns make no difference.
+        let columns = Some(self.columns.clone().unwrap_or_default());
+        let mut bytes = Vec::new();
+        Self::new(self.style.clone(), columns).header(&mut bytes);
+        (!self.owes_header && !self.owes_bom).then_some(bytes)
     }
 
     pub fn encode(&mut self, record: &Record, bytes: &mut Vec<u8>) -> Result<(), String> {
         let names = record.names();
         let order = match self.order.take() {
-            Some(order) if order.0.is_same(names) || order.0 == *names => order,
+            Some(order) if order.0 == *names => order,
             _ => (names.clone(), self.arrange(names)?),
         };
-        let (before, owed) = (bytes.len(), self.owes_header);
+        let (before, owed) = (bytes.len(), (self.owes_bom, self.owes_header));
         self.header(bytes);
         let result = whole(bytes, |bytes| self.row(record.values(), &order.1, bytes));
         if result.is_err() {
             bytes.truncate(before);
-            self.owes_header = owed;
+            (self.owes_bom, self.owes_header) = owed;
         }
         self.order = Some(order);
         result
     }
 
-    fn arrange(&mut self, names: &Names) -> Result<Vec<usize>, String> {
-        if names.is_empty() {
+    fn arrange(&mut self, names: &Names) -> Result<Vec<Option<usize>>, String> {
+        if names.is_empty() && !self.has_chosen_columns {
             return Err("the record has no fields".into());
         }
         let columns = &*self.columns.get_or_insert_with(|| names.clone());
-        if columns == names {
-            return Ok((0..names.len()).collect());
-        }
-        let differs = |how, name: &str| {
-            format!("the record {how} {}, but the columns are {}", quote(name), list(columns))
+        let differs = |how, name: &str, help| {
+            let (name, columns) = (quote(name), list(columns));
+            Err(format!("the record {how} {name}, but the columns are {columns}. {help}"))
         };
         if let Some(extra) = names.iter().find(|name| columns.position(name).is_none()) {
-            return Err(differs("has the field", extra));
+            let help = "List every field in `columns`, or `select` those to write";
+            return differs("has the field", extra, help);
         }
-        columns
-            .iter()
-            .map(|name| names.position(name).ok_or_else(|| differs("lacks", name)))
-            .collect()
+        match columns.iter().find(|name| names.position(name).is_none()) {
+            Some(absent) if !self.has_chosen_columns => {
+                differs("lacks", absent, "With `columns`, an absent field is an empty cell")
+            }
+            _ => Ok(columns.iter().map(|name| names.position(name)).collect()),
+        }
     }
 
-    fn row(&self, values: &[Value], order: &[usize], bytes: &mut Vec<u8>) -> Result<(), String> {
-        let start = bytes.len();
-        for (index, &position) in order.iter().enumerate() {
-            bytes.extend((index > 0).then_some(self.delimiter));
-            match &values[position] {
-                number @ (Value::Int(_)
-                | Value::BigInt(_)
-                | Value::Float(_)
-                | Value::Number(_)
-                | Value::Decimal(_)) => json(number, bytes)?,
-                other => self.text(&plain_text(other)?, false, bytes),
+    fn row(
+        &self,
+        values: &[Value],
+        order: &[Option<usize>],
+        bytes: &mut Vec<u8>,
+    ) -> Result<(), String> {
+        let (start, is_alone) = (bytes.len(), order.len() == 1);
+        for (index, position) in order.iter().enumerate() {
+            bytes.extend((index > 0).then_some(self.style.delimiter));
+            match position.map(|position| &values[position]) {
+                None => {}
+                Some(Value::Time(time)) => {
+                    self.cell(&self.style.times.time(*time)?, is_alone, bytes)?
+                }
+                Some(Value::Date(date)) => {
+                    self.cell(&self.style.times.date(*date), is_alone, bytes)?
+                }
+                Some(value) => self.cell(value, is_alone, bytes)?,
             }
         }
         // Readers skip a row with nothing in it.
-        if bytes[start..].iter().all(|byte| *byte == self.delimiter) {
+        if bytes[start..].iter().all(|byte| *byte == self.style.delimiter) {
             bytes.splice(start..start, *b"\"\"");
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn cell(&self, value: &Value, is_alone: bool, bytes: &mut Vec<u8>) -> Result<(), String> {
+        use Value::{BigInt, Decimal, Float, Int, Number};
+        if !matches!(value, Int(_) | BigInt(_) | Float(_) | Number(_) | Decimal(_)) {
+            return plain_text(value).map(|text| self.text(&text, false, bytes));
+        }
+        let start = bytes.len();
+        json(value, bytes)?;
+        if self.style.has_decimal_comma
+            && let Some(point) = bytes[start..].iter_mut().find(|byte| **byte == b'.')
+        {
+            *point = b',';
+            // With one column, nothing shows a reader that the comma is no delimiter.
+            if self.style.delimiter == b',' || is_alone {
+                bytes.insert(start, b'"');
+                bytes.push(b'"');
+            }
         }
         Ok(())
     }
@@ -177,29 +234,18 @@ impl CsvEncoder {
     fn text(&self, text: &str, is_name: bool, bytes: &mut Vec<u8>) {
         // A spreadsheet may split at any of these, and a formula could begin behind it.
         let is_special = |byte| matches!(byte, b'"' | b'\n' | b'\r' | b',' | b';' | b'\t');
-        let is_quoted =
-            text.bytes().any(|b| is_special(b) || b == self.delimiter || is_name && b == b'|')
-                || text.starts_with(' ');
+        let is_quoted = text
+            .bytes()
+            .any(|b| is_special(b) || b == self.style.delimiter || is_name && b == b'|')
+            || text.starts_with(' ');
         bytes.extend(is_quoted.then_some(b'"'));
-        bytes.extend((self.escapes_formulas && is_formula(text)).then_some(b'\''));
+        bytes.extend((self.style.escapes_formulas && is_formula(text)).then_some(b'\''));
         for (index, part) in text.split('"').enumerate() {
             bytes.extend_from_slice(if index > 0 { b"\"\"" } else { b"" });
             bytes.extend_from_slice(part.as_bytes());
         }
         bytes.extend(is_quoted.then_some(b'"'));
     }
-}
-
-/// A signed number is none, and neither is a lone sign, so columns that were never typed pass.
-fn is_formula(text: &str) -> bool {
-    let is_number = |rest: &str| {
-        let is_digits = rest.bytes().all(|byte| byte.is_ascii_digit() || b".,".contains(&byte));
-        is_digits || rest.parse::<f64>().is_ok_and(f64::is_finite)
-    };
-    let start = text.trim_start();
-    text.starts_with(['\t', '\r'])
-        || start.starts_with(['=', '@', '＝', '＋', '－', '＠'])
-        || start.strip_prefix(['+', '-']).is_some_and(|rest| !is_number(rest))
 }
 
 #[cfg(test)]
@@ -215,7 +261,8 @@ mod tests {
             make_printable(&mut bytes, 7, is_csv);
             String::from_utf8(bytes).unwrap().replace('\n', "|")
         };
-        let mut tsv = CsvEncoder::new(b'\t', None, true, false);
+        let style = CsvStyle { delimiter: b'\t', has_header: true, ..CsvStyle::default() };
+        let mut tsv = CsvEncoder::new(style, None);
         let table = shown(true, &mut |bytes| tsv.encode(&record, bytes));
         assert_eq!(table.replace('\t', ";"), r#"before|a\u001b;b|"""x\ny\u009b";"\r"|"#);
         let line = shown(false, &mut |bytes| encode_line(&record.values()[0], bytes));

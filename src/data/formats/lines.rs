@@ -123,6 +123,11 @@ pub(crate) trait Format: Clone + Send + 'static {
         rows.reject(start, number, why);
     }
 
+    /// The fields of its records, once the file has said which they are.
+    fn names(&self) -> Option<&Names> {
+        None
+    }
+
     /// No more lines for now, or at all.
     fn pause(&mut self, _at_end: bool, _rows: &mut Rows<Self::Item>) {}
 

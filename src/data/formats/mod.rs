@@ -5,24 +5,27 @@
 
 mod csv;
 mod encode;
+mod formulas;
 mod input;
 mod json;
 mod keep;
 mod lines;
 mod numbers;
 mod spellings;
+mod time_writer;
 pub(crate) mod times;
 mod types;
 mod zstd;
 
 pub use csv::Cells;
 pub(crate) use csv::{Csv, CsvOptions, KnownNames, NO_SIGN, TotalRow};
-pub(crate) use encode::{CsvEncoder, encode_json, encode_line, make_printable};
+pub(crate) use encode::{CsvEncoder, CsvStyle, encode_json, encode_line, make_printable};
 pub(crate) use input::{TextInput, encoding_named, expand, transcode};
 pub(crate) use json::JsonLines;
 pub(crate) use keep::FromValues;
 pub(crate) use lines::{Decoder, Format, Lines, PlainLines, Rows, Run};
 pub(crate) use numbers::DecimalMark;
+pub(crate) use time_writer::TimeWriter;
 pub(crate) use types::{Converter, Kind, Spelling};
 
 /// A value for a message: in backticks, on one line, and cut short.

@@ -114,7 +114,7 @@ impl Prepared {
             prepare_pipes(&plan, &run.settings);
             tell_of_sources(&plan, &controls);
             for (id, node) in gone() {
-                controls[id].retiring.store(true, Ordering::Relaxed);
+                controls[id].cell.retiring.store(true, Ordering::Relaxed);
                 let resumes = run.checkpoints.has_store() && is_resumed(old, node, plan.topology);
                 controls[id].cell.suspending.store(resumes, Ordering::Relaxed);
             }

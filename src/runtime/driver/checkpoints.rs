@@ -139,7 +139,7 @@ impl Driver {
 
     /// Whether an edit takes it away, and no stage will resume from its state.
     fn is_removed(&self) -> bool {
-        self.control.retiring.load(Ordering::Relaxed) && !self.cell.is_suspending()
+        self.cell.retiring.load(Ordering::Relaxed) && !self.cell.is_suspending()
     }
 
     /// After `on_finish`: takes the last checkpoint, and if the stage acts on commits waits for it.

@@ -286,7 +286,7 @@ impl Driver {
                     (lane.ended, self.watermarks.stale, self.notices_due) = (true, true, true);
                     self.duties.stale = true;
                     self.watermarks.cut_off =
-                        self.control.retiring.load(Ordering::Relaxed) || self.cell.is_suspending();
+                        self.cell.retiring.load(Ordering::Relaxed) || self.cell.is_suspending();
                     return Some(Event::End(lane.slot));
                 }
             }

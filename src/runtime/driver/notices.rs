@@ -30,7 +30,7 @@ impl Driver {
         self.notices_due =
             before.is_some() || open.iter().any(|lane| self.signals.noticed(lane).any(is_untold));
         // After a removed stage's drain, signals come down its consumer's lane again.
-        let is_retiring = self.control.retiring.load(Ordering::Relaxed);
+        let is_retiring = self.cell.retiring.load(Ordering::Relaxed);
         let is_silent =
             !self.wiring.is_source && !is_retiring && open.iter().all(|lane| lane.silent);
         let changes = self.forwarded.get(&Origin::Silence).copied().unwrap_or(0);

@@ -10,6 +10,9 @@ use super::sink::{Sink, Target};
 use super::{cannot, not_empty};
 use crate::StageResult;
 
+/// The extensions of compressed files, archives, spreadsheets and binary tables.
+const BINARY_FORMATS: &str = "zst zstd bz2 xz lzma lz4 br snappy zip 7z rar tar tgz xlsx xlsm xls ods parquet avro orc arrow feather";
+
 /// Where [`Flow::write_lines`](crate::Flow::write_lines) and
 /// [`Flow::write_bytes`](crate::Flow::write_bytes) write. A path converts into
 /// [`replace`](Self::replace).
@@ -53,8 +56,20 @@ impl Destination {
         Self { is_gzipped: true, ..self }
     }
 
-    pub(super) fn validate(&self) -> StageResult {
-        self.path.as_deref().map_or(Ok(()), not_empty)
+    /// Lines of text must not pass for a format that they are not.
+    pub(super) fn validate(&self, for_lines: bool) -> StageResult {
+        let Some(path) = &self.path else { return Ok(()) };
+        let name = path.to_string_lossy().to_lowercase();
+        let extension = name.trim_end_matches(".gz").rsplit_once('.').map_or("", |(_, it)| it);
+        if for_lines && BINARY_FORMATS.split(' ').any(|format| format == extension) {
+            let path = path.display();
+            return Err(format!(
+                "cannot write {path}: teejoin does not write `.{extension}` files, and this one \
+                 would be plain text. Give it another extension"
+            )
+            .into());
+        }
+        not_empty(path)
     }
 
     /// Takes it for this run. It blocks, but waits for no reader of a named pipe: a run that begins

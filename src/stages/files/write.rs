@@ -47,6 +47,9 @@ pub(crate) trait Encoder<T>: Sized + Send + 'static {
     /// Adds what is written even if no item comes.
     fn begin(&mut self, _bytes: &mut Vec<u8>) {}
 
+    /// Adds what the file still lacks when no more items will come.
+    fn end(&mut self, _bytes: &mut Vec<u8>) {}
+
     /// The header that the file has been given, or had.
     fn header(&self) -> Option<Vec<u8>> {
         None
@@ -147,7 +150,7 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
     }
 
     fn validate(&mut self) -> StageResult {
-        self.destination.validate()
+        self.destination.validate(self.for_lines)
     }
 
     async fn open(&mut self) -> StageResult {
@@ -248,6 +251,13 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
     }
 
     async fn finish(&mut self) -> StageResult {
+        self.flush().await?;
+        // A writer that an edit puts in its place may have other columns.
+        if !self.cx.cell().retiring.load(Ordering::Relaxed) {
+            self.encoder.end(&mut self.waiting.bytes);
+        }
+        let has_more = !self.waiting.bytes.is_empty();
+        self.sink.take_if(|_| has_more).into_iter().for_each(|sink| self.write(sink));
         self.sync().await?;
         let Some(sink) = self.sink.take() else { return Ok(()) };
         let (destination, files) = (self.destination.clone(), self.cx.resource::<RunFiles>());

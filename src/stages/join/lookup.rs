@@ -7,25 +7,31 @@ use std::hash::Hash;
 use crate::prelude::*;
 use crate::stages::window::Getter;
 
+/// The rows of a lookup, and what an item makes of them.
+pub(crate) trait LookupTable<T, R>: Send + 'static {
+    type Joined: Send + 'static;
+
+    fn add(&mut self, row: R, out: &mut Output<Self::Joined>, cx: &StageContext);
+
+    fn look_up(&mut self, item: T, out: &mut Output<Self::Joined>, cx: &StageContext);
+}
+
 #[derive(Stage)]
 #[stage(on_start = start)]
-struct Lookup<T, K: Hash + Eq, V: Clone, U> {
+struct Lookup<T, R, U: Send + 'static, X: LookupTable<T, R, Joined = U>> {
     #[input(on_item, on_end = finish)]
     input: Input<T>,
     #[input(on_row, on_end = on_table_read, priority, untimed)]
-    table: Input<(K, V)>,
+    table: Input<R>,
     #[output]
-    out: Output<(T, U)>,
+    out: Output<U>,
     #[context]
     cx: StageContext,
-    key_of: Getter<T, K>,
-    /// What goes with an item, given its row. `None` drops the item.
-    partner: fn(Option<V>) -> Option<U>,
     live: bool,
-    rows: HashMap<K, V>,
+    rows: X,
 }
 
-impl<T, K: Hash + Eq, V: Clone, U> Lookup<T, K, V, U> {
+impl<T, R, U: Send + 'static, X: LookupTable<T, R, Joined = U>> Lookup<T, R, U, X> {
     fn start(&mut self) -> StageResult {
         if !self.live {
             self.input.pause();
@@ -33,8 +39,8 @@ impl<T, K: Hash + Eq, V: Clone, U> Lookup<T, K, V, U> {
         Ok(())
     }
 
-    fn on_row(&mut self, (key, value): (K, V)) -> StageResult {
-        self.rows.insert(key, value);
+    fn on_row(&mut self, row: R) -> StageResult {
+        self.rows.add(row, &mut self.out, &self.cx);
         Ok(())
     }
 
@@ -44,16 +50,66 @@ impl<T, K: Hash + Eq, V: Clone, U> Lookup<T, K, V, U> {
     }
 
     fn on_item(&mut self, item: T) -> StageResult {
-        match (self.partner)(self.rows.get(&(self.key_of)(&item)).cloned()) {
-            Some(partner) => self.out.emit((item, partner)),
-            None => self.cx.count_dropped(1),
-        }
+        self.rows.look_up(item, &mut self.out, &self.cx);
         Ok(())
     }
 
     fn finish(&mut self) -> StageResult {
         self.cx.finish();
         Ok(())
+    }
+}
+
+/// The table of a [`LookupJoin`].
+struct Pairs<T, K, V, U> {
+    key_of: Getter<T, K>,
+    /// What goes with an item, given its row. `None` drops the item.
+    partner: fn(Option<V>) -> Option<U>,
+    /// If it gives every match.
+    copy: Option<fn(&T) -> T>,
+    live: bool,
+    has_warned: bool,
+    /// The earlier rows of each key, which most lack, and the last.
+    rows: HashMap<K, (Vec<V>, V)>,
+}
+
+impl<T, K, V, U> LookupTable<T, (K, V)> for Pairs<T, K, V, U>
+where
+    T: Send + 'static,
+    K: Hash + Eq + Send + 'static,
+    V: Clone + Send + 'static,
+    U: Send + 'static,
+{
+    type Joined = (T, U);
+
+    fn add(&mut self, (key, value): (K, V), _: &mut Output<(T, U)>, cx: &StageContext) {
+        let Some((earlier, last)) = self.rows.get_mut(&key) else {
+            return drop(self.rows.insert(key, (Vec::new(), value)));
+        };
+        let replaced = std::mem::replace(last, value);
+        if self.copy.is_some() {
+            earlier.push(replaced);
+        } else if !self.live {
+            cx.count_dropped(1);
+            if !std::mem::replace(&mut self.has_warned, true) {
+                let name = cx.name();
+                tracing::warn!(
+                    "`{name}` uses only the last row of a repeated key. See `every_match`"
+                );
+            }
+        }
+    }
+
+    fn look_up(&mut self, item: T, out: &mut Output<(T, U)>, cx: &StageContext) {
+        let rows = self.rows.get(&(self.key_of)(&item));
+        let mut emit = |item, row: Option<&V>| match (self.partner)(row.cloned()) {
+            Some(partner) => out.emit((item, partner)),
+            None => cx.count_dropped(1),
+        };
+        if let Some(((earlier, _), copy)) = rows.zip(self.copy) {
+            earlier.iter().for_each(|row| emit(copy(&item), Some(row)));
+        }
+        emit(item, rows.map(|(_, last)| last));
     }
 }
 
@@ -64,12 +120,14 @@ pub struct LookupJoin<T, K, V> {
     flow: Flow<T>,
     table: Flow<(K, V)>,
     key_of: Getter<T, K>,
+    copy: Option<fn(&T) -> T>,
     live: bool,
 }
 
 impl<T: Send + 'static> Flow<T> {
-    /// Pairs each item with the value that `table` has for its key. A row replaces an earlier one
-    /// with the same key, and the whole table is kept in memory.
+    /// Pairs each item with the value that `table` has for its key. The whole table is kept in
+    /// memory. Without [`every_match`](LookupJoin::every_match), a row replaces an earlier one with
+    /// the same key, which counts as dropped unless the table is `live`.
     ///
     /// Emits in the order of the items. Backpressures them until the table has ended, unless it is
     /// [`live`](LookupJoin::live), and when its output is full. Finishes when the items end.
@@ -90,7 +148,28 @@ impl<T: Send + 'static> Flow<T> {
         table: Flow<(K, V)>,
         key: impl FnMut(&T) -> K + Send + 'static,
     ) -> LookupJoin<T, K, V> {
-        LookupJoin { flow: self, table, key_of: Box::new(key), live: false }
+        LookupJoin { flow: self, table, key_of: Box::new(key), copy: None, live: false }
+    }
+
+    /// Adds the stage of a lookup, which puts `table` into `rows`.
+    pub(crate) fn look_up<R: Send + 'static, X: LookupTable<T, R>>(
+        self,
+        table: Flow<R>,
+        rows: X,
+        live: bool,
+    ) -> Flow<X::Joined> {
+        let (input, table_input, out, cx) = Default::default();
+        let stage = Lookup { input, table: table_input, out, cx, live, rows };
+        let ports = self.pipeline().add_unnamed("lookup_join", stage);
+        ports.out.__stage().change(|node| {
+            const WHY: &str = "they come on its table, which it does not save, so a later run \
+                               would lack the rows that have been acknowledged";
+            node.checkpointing.input_rule =
+                Some(|carrying| matches!(carrying, [_, true]).then_some(WHY));
+        });
+        self.to(ports.input);
+        table.to(ports.table);
+        ports.out
     }
 }
 
@@ -101,6 +180,15 @@ impl<T: Send + 'static, K: Hash + Eq + Send + 'static, V: Clone + Send + 'static
     /// that wait go first. While the table is open, watermarks pass only as far as its own.
     pub fn live(mut self) -> Self {
         self.live = true;
+        self
+    }
+
+    /// Keeps all the rows of a key, and pairs an item with each, in their order.
+    pub fn every_match(mut self) -> Self
+    where
+        T: Clone,
+    {
+        self.copy = Some(T::clone);
         self
     }
 
@@ -115,19 +203,9 @@ impl<T: Send + 'static, K: Hash + Eq + Send + 'static, V: Clone + Send + 'static
     }
 
     fn add<U: Send + 'static>(self, partner: fn(Option<V>) -> Option<U>) -> Flow<(T, U)> {
-        let Self { key_of, live, .. } = self;
-        let (input, table, out, cx, rows) = Default::default();
-        let stage = Lookup { input, table, out, cx, key_of, partner, live, rows };
-        let ports = self.flow.pipeline().add_unnamed("lookup_join", stage);
-        ports.out.__stage().change(|node| {
-            const WHY: &str = "they come on its table, which it does not save, so a later run \
-                               would lack the rows that have been acknowledged";
-            node.checkpointing.input_rule =
-                Some(|carrying| matches!(carrying, [_, true]).then_some(WHY));
-        });
-        self.flow.to(ports.input);
-        self.table.to(ports.table);
-        ports.out
+        let Self { flow, table, key_of, copy, live } = self;
+        let pairs = Pairs { key_of, partner, copy, live, has_warned: false, rows: HashMap::new() };
+        flow.look_up(table, pairs, live)
     }
 }
 

@@ -6,4 +6,6 @@ mod within;
 mod within_stage;
 
 pub use lookup::LookupJoin;
+#[cfg(feature = "config")]
+pub(crate) use lookup::LookupTable;
 pub use within::JoinWithin;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 
+use crate::Output;
 use crate::stages::window::agenda::{Agenda, Ticket};
 use crate::stages::window::time::Time;
 
@@ -50,20 +51,20 @@ impl<K: Hash + Eq + Clone, T: Clone> Side<K, T> {
         self.by_key.entry(key).or_default().insert(ticket, Kept { item, paired });
     }
 
-    /// Lets the oldest item go, if it is from `limit` or before. Returns whether it had a partner.
-    pub fn forget_one(&mut self, limit: Time) -> Option<bool> {
+    /// Lets the oldest item go, if it is from `limit` or before. Gives it if it had no partner.
+    pub fn forget_one(&mut self, limit: Time) -> Option<Option<T>> {
         let (ticket, key) = self.by_time.take_due(limit)?;
         let items = self.by_key.get_mut(&key)?;
         let kept = items.remove(&ticket)?;
         if items.is_empty() {
             self.by_key.remove(&key);
         }
-        Some(kept.paired)
+        Some((!kept.paired).then_some(kept.item))
     }
 
-    /// Lets the items from `limit` or before go. Returns how many had no partner.
-    pub fn forget(&mut self, limit: Time) -> u64 {
-        std::iter::from_fn(|| self.forget_one(limit)).map(|paired| u64::from(!paired)).sum()
+    /// Lets the items from `limit` or before go, and sends on those that had no partner.
+    pub fn forget(&mut self, limit: Time, unmatched: &mut Output<T>) {
+        std::iter::from_fn(|| self.forget_one(limit)).flatten().for_each(|it| unmatched.emit(it));
     }
 }
 

@@ -14,6 +14,7 @@ use crate::stages::window::late::Late;
 pub struct JoinWithin<L, R, K> {
     flows: (Flow<L>, Flow<R>),
     late: (Late<L>, Late<R>),
+    unmatched: (Late<L>, Late<R>),
     settings: Settings<L, R, K>,
 }
 
@@ -53,7 +54,8 @@ impl<T: Send + 'static> Flow<T> {
             within,
             max_items: usize::MAX,
         };
-        JoinWithin { flows: (self, right), late: Default::default(), settings }
+        let (late, unmatched) = Default::default();
+        JoinWithin { flows: (self, right), late, unmatched, settings }
     }
 }
 
@@ -90,13 +92,23 @@ where
         (self, left, right)
     }
 
-    /// Adds the stage. An item that finds no partner is dropped and counted.
+    /// Also returns the flows of the left and the right items that have found no partner when their
+    /// time is up, or the inputs have ended. They are otherwise dropped and counted.
+    pub fn with_unmatched(mut self) -> (Self, Flow<L>, Flow<R>) {
+        let (p, (left, right)) = (self.flows.0.pipeline(), &mut self.unmatched);
+        let (left, right) = (left.open_as(&p, "unmatched"), right.open_as(&p, "unmatched"));
+        (self, left, right)
+    }
+
+    /// Adds the stage, and returns the flow of pairs.
     pub fn inner(self) -> Flow<(L, R)> {
         let ports = self.flows.0.pipeline().add_unnamed("join_within", Within::new(self.settings));
         self.flows.0.to(ports.left);
         self.flows.1.to(ports.right);
         self.late.0.connect(ports.late_left);
         self.late.1.connect(ports.late_right);
+        self.unmatched.0.connect(ports.unmatched_left);
+        self.unmatched.1.connect(ports.unmatched_right);
         checkpoints::refuse(ports.out, "it cannot save the items that wait for a partner")
     }
 }

@@ -57,6 +57,10 @@ pub(super) struct Within<L: Clone, R: Clone, K: Hash + Eq + Clone> {
     late_left: Output<L>,
     #[output(optional)]
     late_right: Output<R>,
+    #[output(optional)]
+    unmatched_left: Output<L>,
+    #[output(optional)]
+    unmatched_right: Output<R>,
     #[timer(on_tick)]
     timer: Timer,
     #[context]
@@ -70,8 +74,22 @@ pub(super) struct Within<L: Clone, R: Clone, K: Hash + Eq + Clone> {
 impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
     pub fn new(settings: Settings<L, R, K>) -> Self {
         let (left, right, out, late_left, late_right, timer, cx, clock) = Default::default();
+        let (unmatched_left, unmatched_right) = Default::default();
         let state = Waiting { left: Side::default(), right: Side::default(), now: EARLIEST };
-        Self { left, right, out, late_left, late_right, timer, cx, clock, settings, state }
+        Self {
+            left,
+            right,
+            out,
+            late_left,
+            late_right,
+            unmatched_left,
+            unmatched_right,
+            timer,
+            cx,
+            clock,
+            settings,
+            state,
+        }
     }
 
     fn validate(&mut self) -> StageResult {
@@ -145,7 +163,8 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
     }
 
     fn forget(&mut self, limit: Time) {
-        self.cx.count_dropped(self.state.left.forget(limit) + self.state.right.forget(limit));
+        self.state.left.forget(limit, &mut self.unmatched_left);
+        self.state.right.forget(limit, &mut self.unmatched_right);
     }
 
     /// Keeps to `max_items`, and sets the timer for the oldest item.
@@ -153,7 +172,11 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
         let (within, Waiting { left, right, .. }) = (self.within(), &mut self.state);
         if left.len() + right.len() > self.settings.max_items {
             let from_left = left.oldest().unwrap_or(NEVER) <= right.oldest().unwrap_or(NEVER);
-            let _paired = if from_left { left.forget_one(NEVER) } else { right.forget_one(NEVER) };
+            if from_left {
+                left.forget_one(NEVER);
+            } else {
+                right.forget_one(NEVER);
+            }
             // Paired or not, it may miss a partner.
             self.cx.count_dropped(1);
         }

@@ -7,3 +7,5 @@ mod spread;
 #[cfg(feature = "config")]
 pub(crate) use ordered::Turn;
 pub use replicas::Replicas;
+#[cfg(feature = "config")]
+pub(crate) use replicas::Share;

@@ -197,6 +197,30 @@ fn salted<T: 'static>(hash: &KeyHash<T>, scope: &str) -> KeyHash<T> {
     Arc::new(move |item| stable_hash((salt, hash(item))))
 }
 
+/// The keys that one copy gets under [`Replicas::by_key`].
+#[cfg(feature = "config")]
+#[derive(Clone)]
+pub(crate) struct Share {
+    salt: u64,
+    index: u64,
+    count: u64,
+}
+
+#[cfg(feature = "config")]
+impl Share {
+    /// For the `build` of [`Flow::replicate`] to call.
+    pub fn being_built(p: &Pipeline) -> Option<Self> {
+        let draft = p.draft.lock();
+        let (set, index) = draft.scope.trim_end_matches('/').rsplit_once('/')?;
+        let count = draft.topology.replicas.get(set)?.count as u64;
+        Some(Self { salt: stable_hash(format!("{set}/")), index: index.parse().ok()?, count })
+    }
+
+    pub fn has(&self, key: impl Hash) -> bool {
+        stable_hash((self.salt, stable_hash(key))) % self.count == self.index
+    }
+}
+
 /// Has a join hold its inputs back for raised signals too. That is safe here, since all its lanes
 /// get them from one stage, in one order.
 trait Aligning: Configure {

@@ -22,8 +22,13 @@ pub struct Late<T>(Option<Target<T>>);
 
 impl<T: Send + 'static> Late<T> {
     pub fn open(&mut self, p: &Pipeline) -> Flow<T> {
+        self.open_as(p, "late")
+    }
+
+    /// For items that are set aside for another reason.
+    pub fn open_as(&mut self, p: &Pipeline, kind: &str) -> Flow<T> {
         let relay = Relay { input: Input::default(), out: Output::default() };
-        let ports = p.add_unnamed("late", relay);
+        let ports = p.add_unnamed(kind, relay);
         self.0 = Some(ports.input);
         ports.out
     }

@@ -6,13 +6,13 @@ use std::hash::Hash;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::stored::Under;
+use super::stored::{KeyCheck, Under, WindowsUnder};
 use super::{KeyHandler, KeyedState, Window, Windows};
 use crate::Flow;
 
 /// [`Windows`] that are [saved](Windows::saved) at checkpoints.
 #[must_use = "call `fold` or `collect` to add the stage"]
-pub struct SavedWindows<T, K = ()>(Windows<T, K>);
+pub struct SavedWindows<T, K = ()>(Windows<T, K>, KeyCheck<K>);
 
 impl<T, K> Windows<T, K> {
     /// Saves the open windows at each checkpoint, and resumes them in a later run. It is the last
@@ -44,7 +44,7 @@ impl<T, K> Windows<T, K> {
     where
         K: Serialize + DeserializeOwned,
     {
-        SavedWindows(self)
+        SavedWindows(self, None)
     }
 }
 
@@ -83,9 +83,19 @@ where
         self.0.add_collecting(Some(keeper))
     }
 
-    fn keeper(&self) -> Box<Under> {
+    /// Refuses a saved state that has a key which `check` refuses.
+    #[cfg(feature = "config")]
+    pub(crate) fn checking_keys(
+        self,
+        check: impl Fn(&K) -> crate::StageResult + Send + Sync + 'static,
+    ) -> Self {
+        Self(self.0, Some(std::sync::Arc::new(check)))
+    }
+
+    fn keeper(&self) -> Box<WindowsUnder<K>> {
         let settings = &self.0.settings;
-        under(&settings.shape.describe(), settings.time_of.is_some())
+        let Under(settings) = *under(&settings.shape.describe(), settings.time_of.is_some());
+        Box::new(WindowsUnder(settings, self.1.clone()))
     }
 }
 

@@ -3,7 +3,9 @@
 //! Both are listed in the order of their agendas, so that a resumed stage breaks ties as the old
 //! one would have, and an unchanged state gives the same bytes.
 
+use std::collections::HashMap;
 use std::hash::Hash;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -16,6 +18,20 @@ use crate::{Checkpoint, SavedState, StageResult};
 
 /// Keeps a state that was made under these settings.
 pub(super) struct Under(pub String);
+
+pub(super) type KeyCheck<K> = Option<Arc<dyn Fn(&K) -> StageResult + Send + Sync>>;
+
+/// The same for windows, whose saved keys must pass the check.
+pub(super) struct WindowsUnder<K>(pub String, pub KeyCheck<K>);
+
+/// Whether two keys that are equal were also stored as one.
+fn are_stored_alike<K: Serialize>(keys: [&K; 2]) -> bool {
+    let [one, other] = keys.map(|key| {
+        let mut bytes = Vec::new();
+        ciborium::into_writer(key, &mut bytes).ok().map(|()| bytes)
+    });
+    one == other
+}
 
 #[derive(Serialize, Deserialize)]
 struct StoredWindows<K, A> {
@@ -34,7 +50,7 @@ struct StoredWindow<K, A> {
     due: Time,
 }
 
-impl<K, A> Keeper<OpenWindows<K, A>> for Under
+impl<K, A> Keeper<OpenWindows<K, A>> for WindowsUnder<K>
 where
     K: Hash + Eq + Clone + Serialize + DeserializeOwned,
     A: Serialize + DeserializeOwned,
@@ -58,7 +74,18 @@ where
     fn restore(&self, state: &mut OpenWindows<K, A>, saved: &SavedState) -> StageResult {
         let stored: StoredWindows<K, A> = checkpoints::read(&self.0, saved)?;
         (state.origin, state.now) = (stored.origin, stored.now);
+        // The key and the end of each key's last window.
+        let mut last = HashMap::new();
         for StoredWindow { key, value, count, start, end, due } in stored.windows {
+            self.1.iter().try_for_each(|check| check(&key))?;
+            // Windows that do not overlap simply become those of one key.
+            if let Some((its_key, its_end)) = last.insert(key.clone(), (key.clone(), end))
+                && start < its_end
+                && !are_stored_alike([&its_key, &key])
+            {
+                let why = "two keys of one window are now equal, as 1 and 1.0 are";
+                return Err(SavedState::misfit(why));
+            }
             let ticket = state.agenda.add(due, key.clone());
             let window = Open { span: start..end, value: Some(value), count, ticket };
             state.by_key.entry(key).or_default().push_back(window);

@@ -14,6 +14,7 @@ use crate::config::build::Build;
 use crate::config::compiled::Lend;
 use crate::config::each::{Rejected, reject};
 use crate::config::effects::{Effects, Passes};
+use crate::config::known_fields::FieldRule;
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::stages::common::{Keys, refuse_checkpoints};
@@ -42,6 +43,10 @@ impl StageType for Aggregate {
 
     fn effects(&self) -> Effects {
         Effects::reading(fields_read(&self.by, &self.fields)).passing(Passes::Nothing)
+    }
+
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::fixed(self.by.iter().chain(self.fields.0.iter().map(|(name, _)| name)))
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

@@ -128,7 +128,7 @@ pub(super) fn fields_read<'a>(
 pub(super) struct Functions {
     calls: Vec<Call>,
     /// Of a result.
-    names: Names,
+    pub names: Names,
 }
 
 impl Functions {

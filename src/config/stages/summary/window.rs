@@ -13,9 +13,12 @@ use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
 use crate::config::effects::{Effects, Passes};
 use crate::config::footprint::Footprint;
+use crate::config::known_fields::FieldRule;
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
-use crate::config::stages::common::{Keys, Stamped, TimeField, stamp, with_watermarks};
+use crate::config::stages::common::{
+    Keys, ReplicaKeys, Stamped, TimeField, stamp, with_watermarks,
+};
 use crate::config::{Interval, Problem};
 use crate::prelude::*;
 use crate::record::{Record, Text, Value};
@@ -141,6 +144,11 @@ impl Windowing {
         }
     }
 
+    fn functions(&self) -> Result<Functions, Problem> {
+        let is_by_time = matches!(self.extent()?, Extent::Time(_));
+        Functions::new(if is_by_time { &["start", "end"] } else { &[] }, &self.by, &self.fields)
+    }
+
     /// A length of which the end of every window is a multiple.
     fn grid(&self) -> Duration {
         match (self.size, self.step.or(self.size)) {
@@ -167,6 +175,7 @@ impl Windowing {
         windows: Windows<Stamped, Value>,
         mut functions: Functions,
         settings: Text,
+        replica_keys: Option<ReplicaKeys>,
     ) -> Flow<Window<Value, Totals>> {
         let empty = Totals { settings, totals: functions.empty() };
         let add = move |mut open: Totals, stamped: Stamped| {
@@ -174,7 +183,11 @@ impl Windowing {
             open
         };
         let closed = if self.saved {
-            windows.saved().fold_and_merge(empty, add, Totals::merge)
+            let (by, keys) = (self.by.clone(), Keys::new(&self.by));
+            let check = move |key: &Value| {
+                replica_keys.iter().try_for_each(|own| own.check_saved(&by, keys.values(key)))
+            };
+            windows.saved().checking_keys(check).fold_and_merge(empty, add, Totals::merge)
         } else {
             windows.fold_and_merge(empty, add, Totals::merge)
         };
@@ -193,16 +206,23 @@ impl StageType for Windowing {
             .passing(Passes::On("late"))
     }
 
+    fn output_fields(&self) -> FieldRule {
+        let names = self.functions().ok().map(|functions| functions.names);
+        FieldRule::new(
+            move |asked| if asked.output == "late" { asked.input("in") } else { names.clone() },
+        )
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let extent = self.extent()?;
-        let bounds: &[&str] = if let Extent::Time(_) = extent { &["start", "end"] } else { &[] };
-        let functions = Functions::new(bounds, &self.by, &self.fields)?;
+        let (extent, functions) = (self.extent()?, self.functions()?);
         let described = || format!("{} by {:?}", functions.describe(), self.by).into();
         let settings = if self.saved { described() } else { Text::default() };
 
         let (mut checks, time) = (functions.clone(), self.time.as_ref().map(|time| ("time", time)));
         let records = stamp(cx, "in", &self.by, time, move |record| checks.check(record))?;
-        let fold = |windows| self.fold(windows, functions.clone(), settings.clone()).map(Ok);
+        let fold = |windows| {
+            self.fold(windows, functions.clone(), settings.clone(), cx.replica_keys.clone()).map(Ok)
+        };
         let events = if self.time.is_some() {
             let records =
                 with_watermarks(records, self.lateness.unwrap_or_default().0, self.grid());

@@ -153,6 +153,10 @@ impl<T: FromValues> Format for Csv<T> {
         }
     }
 
+    fn names(&self) -> Option<&Names> {
+        self.body.as_ref().map(|body| &body.table.projection.kept)
+    }
+
     fn unreadable(&mut self, start: &str, number: u64, why: String, rows: &mut Rows<T>) {
         let is_open = self.body.as_ref().is_some_and(|body| body.open.is_some());
         if number <= self.options.skip_lines.unwrap_or(0)

@@ -1,0 +1,175 @@
+//! `lookup_join`.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::side::{Side, has_null};
+use super::{Joiner, joined_fields, key_fields};
+use crate::config::Problem;
+use crate::config::build::Build;
+use crate::config::each::Rejected;
+use crate::config::known_fields::FieldRule;
+use crate::config::stage_type::StageType;
+use crate::config::stages::common::Keys;
+use crate::record::{Names, Record, Text, Value};
+use crate::stages::LookupTable;
+use crate::{Output, StageContext};
+
+/// Adds to each record the other fields of the row of `table` that has its key.
+///
+/// Connect it as in `inputs: { in: [orders], table: [customers] }`. The table is kept in memory.
+/// Null matches nothing. Keys of kinds that never match, as `1` and `"1"`, are an error.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct LookupJoin {
+    /// The fields that make the key.
+    by: Vec<Text>,
+    /// Their names in the table, if those differ.
+    table_by: Option<Vec<Text>>,
+    /// Goes before the names of the fields from `table`. A name that both records have is an error.
+    #[serde(default)]
+    prefix: String,
+    /// What becomes of a record that has no row.
+    #[serde(default)]
+    unmatched: Unmatched,
+    /// Which count of the rows that have one key. The default is `all`, or `last` if it is `live`.
+    duplicates: Option<Duplicates>,
+    /// Does not wait for the table to end: a record sees the rows that have come so far.
+    #[serde(default)]
+    live: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Unmatched {
+    /// It is an error. This is the default.
+    #[default]
+    Error,
+    /// It passes, with null for the fields of the table.
+    Keep,
+    /// It is dropped and counted.
+    Drop,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Duplicates {
+    /// A record gives a result for each, in their order.
+    All,
+    /// The first. The others are dropped and counted.
+    First,
+    /// The last. The others are dropped and counted, unless it is an update to a `live` table.
+    Last,
+    /// Each but the first is an error.
+    Error,
+}
+
+impl StageType for LookupJoin {
+    const INPUTS: &[&str] = &["in", "table"];
+
+    fn output_fields(&self) -> FieldRule {
+        joined_fields(["in", "table"], self.table_by.as_ref().unwrap_or(&self.by), &self.prefix)
+    }
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let [by, table_by] = key_fields(&self.by, "table_by", self.table_by.as_deref())?;
+        let usual = if self.live { Duplicates::Last } else { Duplicates::All };
+        let table = Table {
+            keys: Keys::new(&by),
+            row_keys: Keys::new(&table_by),
+            seen: Side::new(cx, "table", &table_by, table_by.clone()),
+            by,
+            unmatched: self.unmatched,
+            duplicates: self.duplicates.unwrap_or(usual),
+            is_live: self.live,
+            joiner: Joiner::new(&self.prefix),
+            rows: HashMap::new(),
+        };
+        let results = cx.named_input("in").look_up(cx.named_input("table"), table, self.live);
+        let joined = cx.each(results, |result, out| result.map(|record| out.emit(record)));
+        cx.output(joined);
+        Ok(())
+    }
+}
+
+type Joined = Result<Record, Rejected>;
+
+struct Table {
+    by: Names,
+    keys: Keys,
+    row_keys: Keys,
+    unmatched: Unmatched,
+    duplicates: Duplicates,
+    is_live: bool,
+    joiner: Joiner,
+    seen: Side,
+    /// The earlier rows of each key, which most lack, and the last. They are without their keys.
+    rows: HashMap<Value, (Vec<Record>, Record)>,
+}
+
+impl LookupTable<Record, Record> for Table {
+    type Joined = Joined;
+
+    fn add(&mut self, mut row: Record, out: &mut Output<Joined>, cx: &StageContext) {
+        let key = match self.row_keys.of(&row) {
+            Ok(key) => key,
+            Err(why) => return out.emit(Err(Rejected::new(why, row))),
+        };
+        if self.duplicates == Duplicates::Error && self.rows.contains_key(&key) {
+            let why = format!("the table has another row for {key}; see the setting `duplicates`");
+            return out.emit(Err(Rejected::new(why, row)));
+        }
+        self.seen.note_key(self.row_keys.values(&key));
+        if self.unmatched == Unmatched::Keep {
+            self.seen.note_fields(row.names());
+        }
+        if has_null(self.row_keys.values(&key)) {
+            return;
+        }
+        self.row_keys.remove_from(&mut row);
+        let (earlier, last) = match self.rows.entry(key) {
+            Entry::Vacant(place) => {
+                place.insert((Vec::new(), row));
+                return;
+            }
+            Entry::Occupied(rows) => rows.into_mut(),
+        };
+        match self.duplicates {
+            Duplicates::All => earlier.push(std::mem::replace(last, row)),
+            Duplicates::First | Duplicates::Error => cx.count_dropped(1),
+            Duplicates::Last => {
+                *last = row;
+                cx.count_dropped((!self.is_live).into());
+            }
+        }
+    }
+
+    fn look_up(&mut self, record: Record, out: &mut Output<Joined>, cx: &StageContext) {
+        let key = match self.keys.of(&record) {
+            Ok(key) => key,
+            Err(why) => return out.emit(Err(Rejected::new(why, record))),
+        };
+        if let Some((earlier, last)) = self.rows.get(&key) {
+            let mut join = |record, row| {
+                out.emit(
+                    self.joiner.join(record, self.seen.completed(row).as_ref().unwrap_or(row)),
+                );
+            };
+            earlier.iter().for_each(|row| join(record.clone(), row));
+            return join(record, last);
+        }
+        let values = self.keys.values(&key);
+        let why = match (self.seen.check_kinds(&self.by, values, !self.is_live), self.unmatched) {
+            (Err(why), _) => why,
+            (_, Unmatched::Keep) => return out.emit(self.joiner.join(record, &self.seen.nulls())),
+            (_, Unmatched::Drop) => return cx.count_dropped(1),
+            (_, Unmatched::Error) => {
+                let since = if has_null(values) { ", since null matches nothing" } else { "" };
+                format!("the table has no row for {key}{since}; see the setting `unmatched`")
+            }
+        };
+        out.emit(Err(Rejected::new(why, record)));
+    }
+}

@@ -1,0 +1,111 @@
+//! Stages that make one record of two.
+
+mod lookup;
+mod side;
+mod within;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::common::listed;
+use crate::config::build::Build;
+use crate::config::each::Rejected;
+use crate::config::known_fields::FieldRule;
+use crate::config::stage_type::StageType;
+use crate::config::{Problem, Registry};
+use crate::record::{Names, Record, RepeatedName, Text};
+
+pub(super) fn register(registry: &mut Registry) {
+    const FAMILY: &str = "Joins";
+    registry.stock::<Zip>(FAMILY, "zip");
+    registry.stock::<lookup::LookupJoin>(FAMILY, "lookup_join");
+    registry.stock::<within::JoinWithin>(FAMILY, "join_within");
+}
+
+/// Joins the first records of `left` and `right` into one, then the second ones, and so on.
+///
+/// It ends with the shorter input.
+#[derive(Deserialize, JsonSchema)]
+struct Zip {
+    /// Goes before the names of the fields from `right`. A name that both records have is an error.
+    #[serde(default)]
+    prefix: String,
+}
+
+impl StageType for Zip {
+    const INPUTS: &[&str] = &["left", "right"];
+
+    fn output_fields(&self) -> FieldRule {
+        joined_fields(["left", "right"], &[], &self.prefix)
+    }
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let pairs = cx.named_input("left").zip(cx.named_input("right"));
+        let mut joiner = Joiner::new(&self.prefix);
+        let joined = cx.each(pairs, move |(left, right), out| {
+            joiner.join(left, &right).map(|record| out.emit(record))
+        });
+        cx.output(joined);
+        Ok(())
+    }
+}
+
+/// The key fields of both inputs. `setting` has those of the second.
+fn key_fields(by: &[Text], setting: &str, other: Option<&[Text]>) -> Result<[Names; 2], Problem> {
+    let both = [listed("by", by)?, listed(setting, other.unwrap_or(by))?];
+    if both[0].len() != both[1].len() {
+        return Err(Problem::of_setting(setting, "it must have as many fields as `by`"));
+    }
+    Ok(both)
+}
+
+/// The fields of the first input, and then those of the second but for its `keys`.
+fn joined_fields(inputs: [&'static str; 2], keys: &[Text], prefix: &str) -> FieldRule {
+    let (keys, prefix) = (keys.to_vec(), prefix.to_owned());
+    FieldRule::new(move |asked| {
+        let [left, right] = inputs.map(|input| asked.input(input));
+        match asked.output {
+            within::UNMATCHED_LEFT => left,
+            within::UNMATCHED_RIGHT => right,
+            _ => both(&left?, &prefix, right?.iter().filter(|name| !keys.contains(name))).ok(),
+        }
+    })
+}
+
+fn both<'a>(
+    left: &Names,
+    prefix: &str,
+    right: impl Iterator<Item = &'a Text>,
+) -> Result<Names, RepeatedName> {
+    Names::new(left.iter().cloned().chain(right.map(|name| format!("{prefix}{name}").into())))
+}
+
+/// Puts the fields of one record behind those of another.
+struct Joiner {
+    prefix: String,
+    /// The names of the last two records, and of their result.
+    last: [Names; 3],
+}
+
+impl Joiner {
+    fn new(prefix: &str) -> Self {
+        Self { prefix: prefix.to_owned(), last: Default::default() }
+    }
+
+    fn join(&mut self, left: Record, right: &Record) -> Result<Record, Rejected> {
+        if self.last[0] != *left.names() || self.last[1] != *right.names() {
+            match both(left.names(), &self.prefix, right.names().iter()) {
+                Ok(both) => self.last = [left.names().clone(), right.names().clone(), both],
+                Err(twice) => {
+                    let name = twice.name();
+                    let why = format!("both records have a field `{name}`; set a `prefix`");
+                    return Err(Rejected::new(why, left));
+                }
+            }
+        }
+        let origin = if left.origin.is_known() { &left.origin } else { &right.origin }.clone();
+        let (_, mut values) = left.into_parts();
+        values.extend_from_slice(right.values());
+        Ok(self.last[2].record(values).with_origin(origin))
+    }
+}

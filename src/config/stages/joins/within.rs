@@ -1,0 +1,240 @@
+//! `join_within`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::side::{Side, has_null};
+use super::{Joiner, joined_fields, key_fields};
+use crate::config::build::Build;
+use crate::config::each::{Rejected, reject};
+use crate::config::footprint::Footprint;
+use crate::config::known_fields::FieldRule;
+use crate::config::stage_type::StageType;
+use crate::config::stages::common::{Keys, Stamped, TimeField, stamp, with_watermarks};
+use crate::config::{Interval, Problem};
+use crate::prelude::*;
+use crate::record::{Names, Record, Text, Value};
+use crate::stages::Merge;
+use crate::sync::Mutex;
+
+pub(super) const UNMATCHED_LEFT: &str = "unmatched_left";
+pub(super) const UNMATCHED_RIGHT: &str = "unmatched_right";
+
+/// Joins each record of `left` with every one of `right` that has its key and is close in time.
+///
+/// Null matches nothing. Keys of kinds that never match, as `1` and `"1"`, are an error, and so is
+/// a record that comes too late.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct JoinWithin {
+    /// The fields that make the key.
+    by: Vec<Text>,
+    /// Their names in `right`, if those differ.
+    right_by: Option<Vec<Text>>,
+    /// How much earlier or later a partner may be.
+    within: Interval,
+    /// Goes by a time in the records. Without it, a record's time is when it arrives.
+    time: Option<TimeField>,
+    /// The same for `right`, if it differs.
+    right_time: Option<TimeField>,
+    /// How far a record's `time` may be behind the latest of its input. The default is `0s`.
+    lateness: Option<Interval>,
+    /// Goes before the names of the fields from `right`. A name that both records have is an error.
+    #[serde(default)]
+    prefix: String,
+    /// What becomes of a record that has found no partner when its time is up. One that is not kept
+    /// goes to the port `unmatched_left` or `unmatched_right`, if that is read.
+    #[serde(default)]
+    unmatched: Unmatched,
+    /// How many records may wait for partners. Beyond that the oldest are dropped and counted. The
+    /// default is no limit.
+    max_records: Option<usize>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Unmatched {
+    /// It is dropped and counted. This is the default.
+    #[default]
+    Drop,
+    /// It is an error.
+    Error,
+    /// It passes, with null for the fields of the other input.
+    Keep,
+    /// Only those of `left` pass.
+    KeepLeft,
+    /// Only those of `right` pass.
+    KeepRight,
+}
+
+impl StageType for JoinWithin {
+    const INPUTS: &[&str] = &["left", "right"];
+    const OUTPUTS: &[&str] = &["out", UNMATCHED_LEFT, UNMATCHED_RIGHT];
+
+    fn output_fields(&self) -> FieldRule {
+        joined_fields(["left", "right"], self.right_by.as_ref().unwrap_or(&self.by), &self.prefix)
+    }
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        if self.time.is_none() && (self.right_time.is_some() || self.lateness.is_some()) {
+            return Err(Problem::new("`right_time` and `lateness` need `time`"));
+        }
+        let by = key_fields(&self.by, "right_by", self.right_by.as_deref())?;
+        let time = self.time.as_ref().map(|time| ("time", time));
+        let right_time = self.right_time.as_ref().map(|time| ("right_time", time)).or(time);
+        let mut left = stamp(cx, "left", &by[LEFT], time, |_| Ok(()))?;
+        let mut right = stamp(cx, "right", &by[RIGHT], right_time, |_| Ok(()))?;
+        if time.is_some() {
+            let lateness = self.lateness.unwrap_or_default().0;
+            [left, right] =
+                [left, right].map(|side| with_watermarks(side, lateness, Duration::ZERO));
+        }
+        let seen = Arc::new(Mutex::new([
+            Side::new(cx, "left", &by[LEFT], Names::default()),
+            Side::new(cx, "right", &by[RIGHT], by[RIGHT].clone()),
+        ]));
+        let [left_key, right_key] = [LEFT, RIGHT].map(|side| {
+            let (seen, keys) = (Arc::clone(&seen), Keys::new(&by[side]));
+            let gives_nulls = self.unmatched.keeps(1 - side);
+            move |Stamped { key, record, .. }: &Stamped| {
+                let seen = &mut seen.lock()[side];
+                seen.note_key(keys.values(key));
+                if gives_nulls {
+                    seen.note_fields(record.names());
+                }
+                // No record of the other side has that key.
+                if has_null(keys.values(key)) { Err(side) } else { Ok(key.clone()) }
+            }
+        });
+        let join = left.join_within(right, self.within.0, left_key, right_key);
+        let (mut join, left, right) =
+            join.max_items(self.max_records.unwrap_or(usize::MAX)).with_unmatched();
+        let mut events =
+            vec![left.map(|it| Event::Alone(LEFT, it)), right.map(|it| Event::Alone(RIGHT, it))];
+        if time.is_some() {
+            let (timed, left, right) = join.event_time(|at| at.time, |at| at.time).with_late();
+            events.extend([left, right].map(|late| late.map(|it| Event::Late(it.record))));
+            join = timed;
+        }
+        let pairs = join.inner().bounded_in_bytes();
+        events.push(pairs.map(|(left, right)| Event::Pair(left.record, right.record)));
+
+        let (input, out, unmatched_left, unmatched_right, errors, context) = Default::default();
+        let results = Results {
+            input,
+            out,
+            unmatched_left,
+            unmatched_right,
+            errors,
+            context,
+            name: cx.name(),
+            unmatched: self.unmatched,
+            right_keys: Keys::new(&by[RIGHT]),
+            joiner: Joiner::new(&self.prefix),
+            by,
+            seen,
+        };
+        let ports = cx.pipeline().add("results", results);
+        cx.pipeline().merge(events, Merge::fair()).bounded_in_bytes().to(ports.input);
+        cx.output(ports.out);
+        cx.optional_output(UNMATCHED_LEFT, ports.unmatched_left);
+        cx.optional_output(UNMATCHED_RIGHT, ports.unmatched_right);
+        cx.errors(ports.errors);
+        Ok(())
+    }
+}
+
+const LEFT: usize = 0;
+const RIGHT: usize = 1;
+
+impl Unmatched {
+    fn keeps(self, side: usize) -> bool {
+        self == Self::Keep || self == [Self::KeepLeft, Self::KeepRight][side]
+    }
+}
+
+enum Event {
+    Pair(Record, Record),
+    /// With its side.
+    Alone(usize, Stamped),
+    Late(Record),
+}
+
+impl Footprint for Event {
+    fn footprint(&self) -> usize {
+        match self {
+            Self::Pair(left, right) => left.footprint() + right.footprint(),
+            Self::Alone(_, stamped) => stamped.footprint(),
+            Self::Late(record) => record.footprint(),
+        }
+    }
+}
+
+#[derive(Stage)]
+struct Results {
+    #[input(on_event)]
+    input: Input<Event>,
+    #[output(essential)]
+    out: Output<Record>,
+    #[output(optional)]
+    unmatched_left: Output<Record>,
+    #[output(optional)]
+    unmatched_right: Output<Record>,
+    #[output(optional)]
+    errors: Output<Record>,
+    #[context]
+    context: StageContext,
+    name: Text,
+    unmatched: Unmatched,
+    right_keys: Keys,
+    joiner: Joiner,
+    by: [Names; 2],
+    seen: Arc<Mutex<[Side; 2]>>,
+}
+
+impl Results {
+    fn on_event(&mut self, event: Event) -> StageResult {
+        const LATE: &str = "the record came too late to be joined; raise `lateness`";
+        let sent = match event {
+            Event::Pair(left, right) => self.join(left, right),
+            Event::Alone(side, stamped) => self.on_unmatched(side, &stamped.key, stamped.record),
+            Event::Late(record) => Err(Rejected::new(LATE, record)),
+        };
+        sent.or_else(|rejected| reject(&mut self.errors, &self.context, &self.name, rejected))
+    }
+
+    fn join(&mut self, left: Record, mut right: Record) -> Result<(), Rejected> {
+        self.right_keys.remove_from(&mut right);
+        self.joiner.join(left, &right).map(|record| self.out.emit(record))
+    }
+
+    fn on_unmatched(&mut self, side: usize, key: &Value, record: Record) -> Result<(), Rejected> {
+        let values = self.right_keys.values(key);
+        let nulls = {
+            let other = &self.seen.lock()[1 - side];
+            if let Err(why) = other.check_kinds(&self.by[side], values, false) {
+                return Err(Rejected::new(why, record));
+            }
+            self.unmatched.keeps(side).then(|| other.nulls())
+        };
+        let port = if side == LEFT { &mut self.unmatched_left } else { &mut self.unmatched_right };
+        match nulls {
+            Some(nulls) if side == LEFT => self.join(record, nulls),
+            Some(mut left) => {
+                self.by[LEFT].iter().zip(values).for_each(|(name, it)| left.set(name, it.clone()));
+                self.join(left, record)
+            }
+            None if self.unmatched == Unmatched::Error && port.is_closed() => {
+                let why = format!("it found no partner for {key}; see the setting `unmatched`");
+                Err(Rejected::new(why, record))
+            }
+            None => {
+                // Unless it is read, the port counts the record as dropped.
+                port.emit(record);
+                Ok(())
+            }
+        }
+    }
+}
