@@ -9,4 +9,5 @@ mod files;
 mod kit;
 mod loading;
 mod models;
+mod resize;
 mod running;

@@ -2,6 +2,7 @@
 
 use prost::Message;
 use teejoin::media::{Error, Model};
+use teejoin::record::Value;
 use tempfile::NamedTempFile;
 pub use tract_onnx::pb::tensor_proto::DataType;
 use tract_onnx::pb::tensor_shape_proto::{Dimension, dimension};
@@ -39,6 +40,17 @@ impl Graph {
         self
     }
 
+    pub fn integers(mut self, name: &str, values: &[i64]) -> Self {
+        self.0.initializer.push(pb::TensorProto {
+            name: name.into(),
+            dims: vec![values.len() as i64],
+            data_type: DataType::Int64 as i32,
+            int64_data: values.into(),
+            ..Default::default()
+        });
+        self
+    }
+
     pub fn node(mut self, output: &str, operator: &str, inputs: &[&str]) -> Self {
         self.0.node.push(pb::NodeProto {
             op_type: operator.into(),
@@ -50,9 +62,21 @@ impl Graph {
     }
 
     /// Gives the last node an attribute.
-    pub fn with(mut self, name: &str, i: i64) -> Self {
-        let r#type = AttributeType::Int as i32;
-        let attribute = pb::AttributeProto { name: name.into(), r#type, i, ..Default::default() };
+    pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
+        let mut attribute = pb::AttributeProto { name: name.into(), ..Default::default() };
+        let kind;
+        match value.into() {
+            Value::Int(int) => (kind, attribute.i) = (AttributeType::Int, int),
+            Value::Text(text) => {
+                (kind, attribute.s) = (AttributeType::String, text.as_bytes().into())
+            }
+            Value::List(ints) => {
+                kind = AttributeType::Ints;
+                attribute.ints = ints.iter().filter_map(Value::as_int).collect();
+            }
+            float => (kind, attribute.f) = (AttributeType::Float, float.as_float().unwrap() as f32),
+        }
+        attribute.r#type = kind as i32;
         self.0.node.last_mut().unwrap().attribute.push(attribute);
         self
     }
@@ -63,7 +87,11 @@ impl Graph {
     }
 
     pub fn bytes(self) -> Vec<u8> {
-        let opset_import = vec![pb::OperatorSetIdProto { domain: String::new(), version: 13 }];
+        self.bytes_in_set(13)
+    }
+
+    pub fn bytes_in_set(self, version: i64) -> Vec<u8> {
+        let opset_import = vec![pb::OperatorSetIdProto { domain: String::new(), version }];
         pb::ModelProto { ir_version: 8, opset_import, graph: Some(self.0), ..Default::default() }
             .encode_to_vec()
     }

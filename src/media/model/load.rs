@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tract_onnx::data_resolver::{FopenDataResolver, ModelDataResolver};
 use tract_onnx::tract_hir::internal::*;
 
-use super::{Loaded, Port};
+use super::{Loaded, Port, resize};
 
 /// The bytes of a model's file and of the weights beside it.
 const MOST_BYTES: u64 = 1 << 30;
@@ -49,6 +49,8 @@ fn parse(path: &Path) -> TractResult<InferenceModel> {
     budget.spend(bytes)?;
     let mut onnx = tract_onnx::onnx().with_ignore_output_types(true);
     onnx.provider = Arc::new(budget);
+    onnx.op_register.insert("Resize", resize::parse);
+    onnx.op_register.insert("Upsample", resize::parse);
     let proto = onnx
         .proto_model_for_read(&mut File::open(path)?.take(bytes))
         .context("it is damaged, or no ONNX file")?;

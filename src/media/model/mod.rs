@@ -4,7 +4,9 @@
 //! of one item, without that axis.
 
 mod call;
+mod interpolation;
 mod load;
+mod resize;
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
