@@ -55,6 +55,24 @@ on_two_workers! {
         assert_eq!(out, [r#"{"v":1.0}"#, r#"{"n":2,"v":2.0}"#, r#"{"v":3.0}"#, r#"{"v":null}"#]);
     }
 
+    async fn numbers_of_every_kind_are_read_and_those_that_are_there_keep_their_digits() {
+        let mut loaded = Registry::new().load(&file("
+            in: { type: input }
+            it: { type: fill_missing, inputs: [in], field: v, method: constant, value: 0.50 }
+            out: { type: output, inputs: [it] }
+            bad: { type: output, inputs: [it.errors] }")).await.unwrap();
+        let sender = loaded.sender("in").unwrap();
+        let [mut out, mut bad] = ["out", "bad"].map(|name| loaded.receiver(name).unwrap());
+        let _live = loaded.start().await.unwrap();
+        let long = "12345678901234567890123";
+        for (given, filled) in [("19.90", "19.90"), (long, long), ("null", "0.5")] {
+            sender.send(record(&format!(r#"{{"v":{given}}}"#))).await.unwrap();
+            assert_eq!(out.recv().await.unwrap().to_string(), format!(r#"{{"v":{filled}}}"#));
+        }
+        sender.send(record(r#"{"v":1e400}"#)).await.unwrap();
+        assert_mentions(bad.recv().await.unwrap(), &["`v` is too large"]);
+    }
+
     async fn a_spectrum_names_its_peak() {
         let records = "[{ v: 1 }, { v: -1 }, { v: 1 }, { v: -1 }, { v: 1 }]";
         let (out, _) = through("type: spectrum, field: v, size: 4, rate: 8", records).await.unwrap();

@@ -18,7 +18,7 @@ const MAX_GAP: usize = 100;
 
 /// Fills a numeric field where it is null, absent or not finite.
 ///
-/// Its values leave as floats. One that cannot be filled leaves as null.
+/// Its values leave as floats, but a decimal keeps its digits. One that cannot be filled leaves as null.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct FillMissing {
     /// The field of numbers.
@@ -78,19 +78,25 @@ impl StageType for FillMissing {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let fill = self.fill()?;
+        let field = Field::new(self.field.clone());
         let into = Field::new(self.into.as_ref().unwrap_or(&self.field).clone());
-        self.series().build(cx, None, Filler::new(fill), Filling { into, fill })
+        self.series().build(cx, None, Filler::new(fill), Filling { field, into, fill })
     }
 }
 
 struct Filling {
+    field: Field,
     into: Field,
     fill: Fill,
 }
 
 impl Filling {
     fn send(&mut self, mut record: Record, value: f64, out: &mut Output<Record>) {
-        self.into.set(&mut record, number(value));
+        let value = match self.field.get(&record) {
+            Some(exact @ (Value::Number(_) | Value::Decimal(_))) => exact.clone(),
+            _ => number(value),
+        };
+        self.into.set(&mut record, value);
         out.emit(record);
     }
 }

@@ -150,9 +150,15 @@ impl<S: Step> PerKey<S> {
         }
         match self.field.require(record)? {
             Value::Null => Ok(f64::NAN),
-            value => {
-                value.as_float().ok_or_else(|| wrong_kind(self.field.name(), value, "a number"))
-            }
+            &Value::Float(float) => Ok(float),
+            value => match value.as_float() {
+                Some(float) if float.is_finite() => Ok(float),
+                // As an infinity, `1e400` would pass for a missing value.
+                Some(_) => {
+                    Err(format!("the field `{}` is too large for a float", self.field.name()))
+                }
+                None => Err(wrong_kind(self.field.name(), value, "a number")),
+            },
         }
     }
 
