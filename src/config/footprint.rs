@@ -124,7 +124,9 @@ footprints! {
     Text => |text| text.heap_bytes();
     String => |text| text.len();
     Array => |array| size_of_val(array.values());
-    Image => |image| image.bytes().len();
+    Image => |image| image.bytes().len()
+        + image.samples().map_or(0, size_of_val)
+        + image.profile().map_or(0, size_of_val);
     Arc<Record> => |record| (**record).footprint();
 }
 

@@ -1,24 +1,29 @@
 //! Runs steps on the CPU. Each works on many elements at once, in a loop that vectorises.
 
-use super::payload::Size;
+use super::payload::{Depth, Size};
 use super::steps::{Input, Step, Steps};
 use crate::script::ir::{Arithmetic, Comparison, Function};
 
 const LANES: usize = 128;
-/// A channel's lowest level above zero.
-pub(super) const LEVEL: f32 = 1.0 / 255.0;
 
 type Lanes = [f32; LANES];
 
 /// `first` is the index of the first of `words` in its payload.
 pub(super) fn run(steps: &Steps, words: &mut [u32], first: usize, size: Size) {
     let mut slots = vec![[0.0; LANES]; if words.is_empty() { 0 } else { steps.all.len() }];
-    for (words, first) in words.chunks_mut(LANES).zip((first..).step_by(LANES)) {
+    let depth = size.depth;
+    let firsts = (first / depth.words()..).step_by(LANES);
+    for (words, first) in words.chunks_mut(LANES * depth.words()).zip(firsts) {
         for (slot, step) in steps.all.iter().enumerate() {
             let (earlier, rest) = slots.split_at_mut(slot);
             match *step {
-                Step::Input(Input::Channel(channel)) => unpack(steps, channel, words, &mut rest[0]),
+                Step::Input(Input::Channel(channel)) => {
+                    unpack(steps, channel, depth, words, &mut rest[0])
+                }
                 Step::Input(input) => locate(input, first, size, &mut rest[0]),
+                Step::Quantize(a) => {
+                    rest[0] = earlier[a].map(|value| level(value, depth) as f32 * depth.level());
+                }
                 step => work(step, earlier, &mut rest[0]),
             }
         }
@@ -27,29 +32,44 @@ pub(super) fn run(steps: &Steps, words: &mut [u32], first: usize, size: Size) {
             continue;
         }
         words.fill(0);
-        for (&result, shift) in steps.results.iter().zip([0, 8, 16, 24]) {
-            let levels = slots[result].iter().map(|&value| level(value));
-            words.iter_mut().zip(levels).for_each(|(word, level)| *word |= level << shift);
+        for (channel, &result) in steps.results.iter().enumerate() {
+            let (word, shift) = depth.place(channel);
+            let add = |word: &mut u32, &value: &f32| *word |= level(value, depth) << shift;
+            // Each arm has a fixed stride, so that it vectorises.
+            match depth {
+                Depth::Eight => {
+                    words.iter_mut().zip(&slots[result]).for_each(|(to, it)| add(to, it))
+                }
+                Depth::Sixteen => {
+                    let pixels = words.as_chunks_mut::<2>().0.iter_mut();
+                    pixels.zip(&slots[result]).for_each(|(to, it)| add(&mut to[word], it));
+                }
+            }
         }
     }
 }
 
 /// NaN is black.
 #[inline]
-fn level(value: f32) -> u32 {
-    (value.clamp(0.0, 1.0) * 255.0 + 0.5) as u32
+fn level(value: f32, depth: Depth) -> u32 {
+    (value.clamp(0.0, 1.0) * depth.white() as f32 + 0.5) as u32
 }
 
-fn unpack(steps: &Steps, channel: usize, words: &[u32], out: &mut Lanes) {
-    let pairs = out.iter_mut().zip(words);
-    if steps.is_of_pixels() {
-        pairs.for_each(|(out, word)| *out = f32::from((word >> (8 * channel)) as u8) * LEVEL);
-    } else {
-        pairs.for_each(|(out, word)| *out = f32::from_bits(*word));
+fn unpack(steps: &Steps, channel: usize, depth: Depth, words: &[u32], out: &mut Lanes) {
+    let ((word, shift), out) = (depth.place(channel), out.iter_mut());
+    let value = |word: u32| f32::from(((word >> shift) & depth.white()) as u16) * depth.level();
+    match depth {
+        _ if !steps.is_of_pixels() => {
+            out.zip(words).for_each(|(out, it)| *out = f32::from_bits(*it))
+        }
+        Depth::Eight => out.zip(words).for_each(|(out, it)| *out = value(*it)),
+        Depth::Sixteen => {
+            out.zip(words.as_chunks::<2>().0).for_each(|(out, it)| *out = value(it[word]))
+        }
     }
 }
 
-fn locate(input: Input, first: usize, Size { width, height }: Size, out: &mut Lanes) {
+fn locate(input: Input, first: usize, Size { width, height, .. }: Size, out: &mut Lanes) {
     let (mut x, mut y) = (first % width, first / width);
     for out in out {
         *out = match input {
@@ -73,12 +93,11 @@ fn work(step: Step, slots: &[Lanes], out: &mut Lanes) {
         };
     }
     match step {
-        Step::Input(_) => {}
+        Step::Input(_) | Step::Quantize(_) => {}
         Step::Constant(value) => out.fill(value),
         Step::Select(condition, a, b) => {
             each!(condition, a, b => if condition != 0.0 { a } else { b })
         }
-        Step::Quantize(a) => each!(a => level(a) as f32 * LEVEL),
         Step::Arithmetic(operator, a, b) => match operator {
             Arithmetic::Add => each!(a, b => a + b),
             Arithmetic::Subtract => each!(a, b => a - b),

@@ -99,11 +99,12 @@ impl Gpu {
         transfers: &Mutex<Transfers>,
     ) -> Result<usize, String> {
         let count = words.len().min(MOST_WORDS);
-        let header = [count, first, size.width, size.height].map(|number| number as u32);
+        let [elements, first] = [count, first].map(|words| words / size.depth.words());
+        let header = [elements, first, size.width, size.height].map(|number| number as u32);
         let mut bytes = Vec::with_capacity(size_of_val(&header) + 4 * count);
         bytes.extend(header.iter().chain(&words[..count]).flat_map(|word| word.to_le_bytes()));
         let result = guarded(|| {
-            let results = self.submit(shader, &bytes, count, transfers)?;
+            let results = self.submit(shader, &bytes, elements, transfers)?;
             let view = results.get_mapped_range(..).map_err(|error| error.to_string())?;
             self.fault.get().cloned().map_or(Ok(()), Err)?;
             transfers.lock().downloads += 1;

@@ -27,6 +27,7 @@ use std::sync::{Arc, OnceLock};
 pub use device::{Device, GpuCosts, Transfers};
 pub use payload::Payload;
 
+use self::payload::Depth;
 use self::steps::Steps;
 use crate::Flow;
 use crate::media::Error;
@@ -36,7 +37,8 @@ use crate::script::{Kind, Script};
 /// pixel of an [`Image`](crate::media::Image). Clones share the code.
 pub struct Kernel<T> {
     steps: Arc<Steps>,
-    source: Arc<OnceLock<String>>,
+    /// One for each depth.
+    shaders: Arc<[OnceLock<String>; 2]>,
     payload: PhantomData<fn(T) -> T>,
 }
 
@@ -57,7 +59,7 @@ impl<T: Payload> Kernel<T> {
     }
 
     fn with(steps: Steps) -> Self {
-        Self { steps: steps.into(), source: Arc::default(), payload: PhantomData }
+        Self { steps: steps.into(), shaders: Arc::default(), payload: PhantomData }
     }
 
     /// Fuses the two into one kernel, which gives what they give one after the other.
@@ -69,14 +71,18 @@ impl<T: Payload> Kernel<T> {
     /// Runs it, and blocks meanwhile. What a GPU cannot do is done on the CPU.
     pub fn run(&self, payload: &T, device: &Device) -> T {
         let (mut words, size) = payload.__words();
-        let done = device.run(|| self.wgsl(), &mut words, size);
+        let done = device.run(|| self.shader(size.depth), &mut words, size);
         cpu::run(&self.steps, &mut words[done..], done, size);
         payload.__with_words(words, self.steps.written)
     }
 
-    /// The compute shader that a GPU is given.
+    /// The compute shader that a GPU is given, for an array or an image of 8 bits.
     pub fn wgsl(&self) -> &str {
-        self.source.get_or_init(|| wgsl::shader(&self.steps))
+        self.shader(Depth::Eight)
+    }
+
+    fn shader(&self, depth: Depth) -> &str {
+        self.shaders[depth.words() - 1].get_or_init(|| wgsl::shader(&self.steps, depth))
     }
 
     /// How many it does for each element.
@@ -87,7 +93,7 @@ impl<T: Payload> Kernel<T> {
 
 impl<T> Clone for Kernel<T> {
     fn clone(&self) -> Self {
-        Self { steps: self.steps.clone(), source: self.source.clone(), payload: PhantomData }
+        Self { steps: self.steps.clone(), shaders: self.shaders.clone(), payload: PhantomData }
     }
 }
 

@@ -26,7 +26,7 @@ pub(super) enum Step {
     Call(Function, Slot, Slot),
     /// The condition, and the values if it holds and if not.
     Select(Slot, Slot, Slot),
-    /// To the nearest of the 256 levels of a channel.
+    /// To the nearest level of a channel.
     Quantize(Slot),
 }
 

@@ -1,5 +1,6 @@
 //! Kernels on a GPU. The ignored tests need an adapter, and `.ci/run` gives them Mesa's software one.
 
+mod arithmetic;
 #[path = "../config/kit.rs"]
 mod kit;
 #[path = "../support/mod.rs"]
@@ -81,6 +82,20 @@ fn fused_unfused_and_cpu_results_agree_on_images() {
             assert_eq!(other.bytes().len(), 37 * 29 * 4);
             assert!(cpu.bytes().iter().zip(other.bytes()).all(|(a, b)| a.abs_diff(*b) <= 1));
         }
+    }
+}
+
+#[test]
+#[ignore = "needs an adapter"]
+fn fused_unfused_and_cpu_results_agree_on_images_of_sixteen_bits() {
+    let mut rng = fastrand::Rng::with_seed(2);
+    let samples = (0..37 * 29 * 3).map(|_| rng.u16(..)).collect();
+    let [cpu, others @ ..] =
+        three_ways(ON_IMAGES, &Image::from_samples(37, 29, 3, samples).unwrap());
+    for other in others {
+        let (expected, found) = (cpu.samples().unwrap(), other.samples().unwrap());
+        assert_eq!(found.len(), 37 * 29 * 4);
+        assert!(expected.iter().zip(found).all(|(a, b)| a.abs_diff(*b) <= 1));
     }
 }
 

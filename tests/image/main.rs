@@ -5,6 +5,7 @@
 mod support;
 
 mod codec;
+mod color;
 mod filters;
 #[path = "../config/kit.rs"]
 mod kit;

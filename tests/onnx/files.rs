@@ -72,6 +72,7 @@ async fn an_image_takes_the_layout_that_the_model_shows() {
         ("N h w 3", colour(), &[1, 2, 3], &pixels),
         ("N 6", colour(), &[6], &pixels),
         ("N 1 2", grey(), &[1, 2], &[1.0, 0.2]),
+        ("N 1", Image::from_samples(1, 1, 1, vec![3]).unwrap().into(), &[1], &[3.0 / 65535.0]),
     ] {
         let found = predicted(identity(DataType::Float, axes), image).await;
         assert_eq!(found, Ok(Array::new(shape, values.to_vec()).unwrap()), "{axes}");
@@ -80,6 +81,17 @@ async fn an_image_takes_the_layout_that_the_model_shows() {
     assert_eq!(bytes.values(), [255.0, 51.0]);
     let error = predicted(identity(DataType::Float, "N 3 8 8"), grey()).await.unwrap_err();
     assert_mentions(error, &["[3, 8, 8], not [1, 1, 2]"]);
+}
+
+#[tokio::test]
+async fn numbers_of_every_kind_are_an_input() {
+    let list = record(r#"{"x":[1.50,1e2,100000000000000000000000]}"#).get("x").unwrap().clone();
+    let found = predicted(identity(DataType::Float, "N 3"), list).await;
+    assert_eq!(found, Ok(vec![1.5, 100.0, 1e23].into()));
+    let model = linear("N").save();
+    let (out, _) =
+        through(&stage(&model, "fields: [a, b]"), "[{ a: 1.50, b: 1e1 }]").await.unwrap();
+    assert_mentions(&out[0], &["[1.5,10.0,-8.5]"]);
 }
 
 #[tokio::test]

@@ -206,11 +206,15 @@ fn floats_of(image: &Image, model: &Model) -> Result<Array, crate::media::Error>
         _ => (planes, true),
     };
     model.items_per_call(&shape)?;
-    let full = if model.takes_integers() { 1.0 } else { 255.0 };
+    let level = |at: usize| match image.samples() {
+        _ if model.takes_integers() => f32::from(bytes[at]),
+        Some(samples) => f32::from(samples[at]) / 65535.0,
+        None => f32::from(bytes[at]) / 255.0,
+    };
     let step = if is_planar { channels } else { 1 };
     let mut values = Vec::with_capacity(bytes.len());
     for first in 0..step {
-        values.extend(bytes[first..].iter().step_by(step).map(|&byte| f32::from(byte) / full));
+        values.extend((first..bytes.len()).step_by(step).map(level));
     }
     Array::new(&shape, values)
 }

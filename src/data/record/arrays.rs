@@ -54,13 +54,39 @@ pub(super) fn write_array<S: Serializer>(array: &Array, to: S) -> Result<S::Ok, 
 }
 
 pub(super) fn write_image<S: Serializer>(image: &Image, to: S) -> Result<S::Ok, S::Error> {
-    let parts = Record::from_iter([
+    let mut parts = Record::from_iter([
         ("width", image.width().into()),
         ("height", image.height().into()),
         ("channels", u32::from(image.channels()).into()),
         ("bytes", Value::Bytes(image.bytes().into())),
     ]);
+    if let Some(samples) = image.samples() {
+        parts
+            .set("samples", Value::Bytes(samples.iter().flat_map(|it| it.to_be_bytes()).collect()));
+    }
+    if let Some(profile) = image.profile() {
+        parts.set("profile", Value::Bytes(profile.into()));
+    }
+    if image.is_grey() && image.channels() > 1 && !to.is_human_readable() {
+        parts.set("grey", true);
+    }
     if to.is_human_readable() { parts.serialize(to) } else { to.collect_map([(IMAGE, parts)]) }
+}
+
+fn read_image(parts: &Record) -> Option<Image> {
+    let number = |name| u32::try_from(parts.get(name)?.as_u64()?).ok();
+    let bytes =
+        |name| if let Value::Bytes(bytes) = parts.get(name)? { Some(&**bytes) } else { None };
+    let (width, height) = (number("width")?, number("height")?);
+    let channels = number("channels")?.try_into().ok()?;
+    let image = match bytes("samples") {
+        Some(samples) => {
+            let samples = samples.as_chunks().0.iter().copied().map(u16::from_be_bytes);
+            Image::from_samples(width, height, channels, samples.collect())
+        }
+        None => Image::new(width, height, channels, bytes("bytes")?.to_vec()),
+    };
+    Some(image.ok()?.with_color(parts.get("grey").is_some(), bytes("profile")))
 }
 
 /// What a binary format has stored under `key`, if that is an array or an image.
@@ -73,16 +99,7 @@ pub(super) fn read(key: &str, stored: &Value) -> Option<Value> {
             let values = bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes);
             Array::new(&shape?, values.collect()).ok().map(Value::from)
         }
-        (IMAGE, Value::Record(parts)) => {
-            let [width, height, channels, Value::Bytes(bytes)] = parts.values() else {
-                return None;
-            };
-            let [width, height, channels] =
-                [width, height, channels].map(|it| u32::try_from(it.as_u64()?).ok());
-            Image::new(width?, height?, channels?.try_into().ok()?, bytes.to_vec())
-                .ok()
-                .map(Value::from)
-        }
+        (IMAGE, Value::Record(parts)) => read_image(parts).map(Value::from),
         _ => None,
     }
 }

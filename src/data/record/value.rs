@@ -48,7 +48,8 @@ pub enum Value {
     Record(Box<Record>),
     /// Floats with a shape, which clones share. In JSON they are nested lists.
     Array(Array),
-    /// Pixels, which clones share. In JSON they are `{width, height, channels, bytes}`.
+    /// Pixels, which clones share. In JSON they are `{width, height, channels, bytes}`, and then
+    /// `samples` (16 bits each, the high byte first) and `profile` where the image has those.
     Image(Image),
 }
 

@@ -4,12 +4,15 @@ use std::fs::{self, File};
 use std::io::{self, Cursor, Read, Write};
 use std::path::Path;
 
-use ::image::codecs::jpeg::JpegEncoder;
+use ::image::codecs::{bmp::BmpEncoder, jpeg::JpegEncoder, png::PngEncoder, webp::WebPEncoder};
 use ::image::{
-    DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits, guess_format,
+    DynamicImage, ImageDecoder, ImageEncoder, ImageError, ImageFormat, ImageReader, Limits,
+    guess_format,
 };
 
+use super::color::ColorSpace;
 use super::{BYTES_PER_PIXEL, check_memory, jpeg};
+use crate::media::picture::color_space;
 use crate::media::{Error, Image};
 
 const JPEG_QUALITY: u8 = 90;
@@ -18,7 +21,7 @@ const DECODER_BYTES: u64 = 1 << 20;
 
 impl Image {
     /// Decodes a PNG, JPEG, GIF, WebP or BMP file, and turns it upright if its EXIF data say how.
-    /// Of an animation it gives the first frame.
+    /// Of an animation it gives the first frame. It keeps 16 bits, and a profile that suits the pixels.
     ///
     /// # Errors
     ///
@@ -51,25 +54,50 @@ impl Image {
     }
 
     /// Gives the bytes of a file with this extension: `png`, `jpg`, `jpeg`, `webp` or `bmp`. JPEG
-    /// has a quality of 90 and drops alpha; the others lose nothing.
+    /// has a quality of 90 and drops alpha. Only PNG holds 16 bits, and the others round them to 8.
+    /// Where the format cannot hold the profile, the colours are converted to sRGB.
     ///
     /// # Errors
     ///
-    /// For another extension, or if the image is too large for the format.
+    /// For another extension, if the image is too large for the format, or if its profile can be
+    /// neither held nor converted.
     pub fn encode(&self, extension: &str) -> Result<Vec<u8>, Error> {
         let format = ImageFormat::from_extension(extension)
             .filter(|&format| is_supported(format) && format != ImageFormat::Gif)
             .ok_or_else(|| {
                 Error::new(format_args!("`{extension}` is not `png`, `jpg`, `webp` or `bmp`"))
             })?;
-        let (image, mut file) = (self.to_dynamic()?, Vec::new());
-        let written = if format == ImageFormat::Jpeg {
-            let opaque = if self.channels() == 4 { image.into_rgb8().into() } else { image };
-            opaque.write_with_encoder(JpegEncoder::new_with_quality(&mut file, JPEG_QUALITY))
+        // WebP and BMP store grey as colours, which a grey profile does not describe.
+        let is_grey = self.is_grey() && matches!(format, ImageFormat::Png | ImageFormat::Jpeg);
+        let is_held =
+            |profile| format != ImageFormat::Bmp && (is_grey || color_space(profile) != b"GRAY");
+        let profile = self.profile().filter(|&profile| is_held(profile));
+        let image = if profile == self.profile() {
+            self.to_dynamic()?
         } else {
-            image.write_to(Cursor::new(&mut file), format)
+            let space = ColorSpace::of(self.profile()).ok_or_else(|| {
+                Error::new(format_args!(
+                    "this `{extension}` file cannot hold the image's colour profile, which cannot be \
+                     converted either; choose another format"
+                ))
+            })?;
+            space.convert(self, &ColorSpace::srgb()).to_dynamic()?
         };
-        written.map(|()| file).map_err(Error::new)
+        let image = match image {
+            DynamicImage::ImageRgba8(_) if is_grey => image.into_luma_alpha8().into(),
+            DynamicImage::ImageRgba16(_) if is_grey => image.into_luma_alpha16().into(),
+            other => other,
+        };
+        let mut file = Vec::new();
+        match format {
+            ImageFormat::Png => encode_with(PngEncoder::new(&mut file), &image, profile),
+            ImageFormat::WebP => encode_with(WebPEncoder::new_lossless(&mut file), &image, profile),
+            ImageFormat::Bmp => encode_with(BmpEncoder::new(&mut file), &image, profile),
+            _ => {
+                encode_with(JpegEncoder::new_with_quality(&mut file, JPEG_QUALITY), &image, profile)
+            }
+        }?;
+        Ok(file)
     }
 
     /// Writes a file in the [format](Self::encode) of its extension, whole or not at all. It takes
@@ -84,6 +112,18 @@ impl Image {
             .and_then(|file| replace(path, &file).map_err(Error::new))
             .map_err(|why| Error::new(format_args!("cannot write {}: {why}", path.display())))
     }
+}
+
+/// The encoder drops the bits and the alpha that its format lacks.
+fn encode_with(
+    mut encoder: impl ImageEncoder,
+    image: &DynamicImage,
+    profile: Option<&[u8]>,
+) -> Result<(), Error> {
+    if let Some(profile) = profile {
+        encoder.set_icc_profile(profile.to_vec()).map_err(Error::new)?;
+    }
+    image.write_with_encoder(encoder).map_err(Error::new)
 }
 
 /// Another crate may have turned more decoders on, whose use of memory is not known.
@@ -115,12 +155,37 @@ fn decode_as(format: ImageFormat, file: &[u8], max_bytes: usize) -> Result<Image
     reader.limits(limits);
     let mut decoder = reader.into_decoder().map_err(explain)?;
     let (width, height) = decoder.dimensions();
-    let per_pixel = decoder.color_type().bytes_per_pixel().max(BYTES_PER_PIXEL);
-    check_memory(width, height, per_pixel, max_bytes)?;
+    let color = decoder.color_type();
+    check_memory(width, height, color.bytes_per_pixel().max(BYTES_PER_PIXEL), max_bytes)?;
     let orientation = decoder.orientation().map_err(explain)?;
+    let profile = match format {
+        ImageFormat::Bmp => bmp_profile(file).map(<[u8]>::to_vec),
+        _ => decoder.icc_profile().map_err(explain)?,
+    };
     let mut image = DynamicImage::from_decoder(decoder).map_err(explain)?;
     image.apply_orientation(orientation);
-    Image::from_dynamic(image)
+    let channels = if color.has_alpha() { 4 } else { color.channel_count() };
+    let is_deep = color.bytes_per_pixel() > color.channel_count();
+    let image = Image::from_dynamic(image, channels, is_deep)?.with_color(!color.has_color(), None);
+    Ok(match profile.filter(|profile| !profile.is_empty()) {
+        Some(profile) if color_space(&profile) == b"CMYK" => {
+            tracing::warn!("a CMYK image is read without its profile, so its colours are rough");
+            image
+        }
+        // Viewers too ignore a profile that is for other pixels.
+        Some(profile) if image.suits(&profile) => {
+            image.with_color(!color.has_color(), Some(&profile))
+        }
+        _ => image,
+    })
+}
+
+/// The profile that a header of version 5 points to, which the decoder passes over.
+fn bmp_profile(file: &[u8]) -> Option<&[u8]> {
+    let header = file.get(14..)?;
+    let number = |at: usize| Some(u32::from_le_bytes(*header.get(at..)?.first_chunk()?) as usize);
+    let is_embedded = number(0)? >= 124 && header.get(56..60)? == b"DEBM";
+    header.get(number(112)?..)?.get(..number(116)?).filter(|_| is_embedded)
 }
 
 fn read_file(path: &Path, max_bytes: usize) -> Result<Vec<u8>, Error> {

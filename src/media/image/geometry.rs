@@ -1,5 +1,7 @@
 //! Changing the size of an image.
 
+use std::ops::Range;
+
 use ::image::imageops::FilterType;
 
 use crate::media::{Error, Image};
@@ -18,7 +20,7 @@ impl Image {
         // The height is scaled first.
         Self::check_size(self.width(), height)
             .map_err(|why| Error::new(format_args!("on the way to {width}×{height}, {why}")))?;
-        Self::from_dynamic(self.to_dynamic()?.resize_exact(width, height, FilterType::CatmullRom))
+        self.with_pixels(self.to_dynamic()?.resize_exact(width, height, FilterType::CatmullRom))
     }
 
     /// Cuts out a rectangle, whose top left pixel is `x` from the left and `y` from the top.
@@ -36,9 +38,17 @@ impl Image {
                 self.height()
             )));
         }
-        let bytes_of = |pixels: u32| pixels as usize * usize::from(self.channels());
-        let rows = self.bytes().chunks_exact(bytes_of(self.width())).skip(y as usize);
-        let parts = rows.take(height as usize).map(|row| &row[bytes_of(x)..bytes_of(x + width)]);
-        Self::new(width, height, self.channels(), parts.collect::<Vec<_>>().concat())
+        let index = |pixels: u32| pixels as usize * usize::from(self.channels());
+        let rows = (y as usize..(y + height) as usize).map(|row| row * index(self.width()));
+        let parts = rows.map(|row| row + index(x)..row + index(x + width));
+        let cut = match self.samples() {
+            Some(all) => Self::from_samples(width, height, self.channels(), gather(all, parts)),
+            None => Self::new(width, height, self.channels(), gather(self.bytes(), parts)),
+        };
+        Ok(cut?.with_color(self.is_grey(), self.profile()))
     }
+}
+
+fn gather<T: Copy>(all: &[T], parts: impl Iterator<Item = Range<usize>>) -> Vec<T> {
+    parts.map(|part| &all[part]).collect::<Vec<_>>().concat()
 }

@@ -4,11 +4,12 @@
 //! argument is checked here first.
 
 mod codec;
+mod color;
 mod filters;
 mod geometry;
 mod jpeg;
 
-use ::image::{DynamicImage, GrayImage, RgbImage, RgbaImage};
+use ::image::{DynamicImage, ImageBuffer};
 #[cfg(feature = "config")]
 pub(crate) use filters::{check_sigma, check_thresholds, check_weight};
 
@@ -28,26 +29,43 @@ impl Image {
         check_memory(width, height, BYTES_PER_PIXEL, Self::MAX_BYTES)
     }
 
+    fn is_deep(&self) -> bool {
+        self.samples().is_some()
+    }
+
     fn to_dynamic(&self) -> Result<DynamicImage, Error> {
+        use DynamicImage as D;
         let (width, height) = (self.width(), self.height());
         Self::check_size(width, height)?;
-        let bytes = self.bytes().to_vec();
-        let image = match self.channels() {
-            1 => GrayImage::from_raw(width, height, bytes).map(DynamicImage::from),
-            3 => RgbImage::from_raw(width, height, bytes).map(DynamicImage::from),
-            _ => RgbaImage::from_raw(width, height, bytes).map(DynamicImage::from),
+        let bytes = || self.bytes().to_vec();
+        let image = match (self.channels(), self.samples().map(<[u16]>::to_vec)) {
+            (1, None) => ImageBuffer::from_raw(width, height, bytes()).map(D::ImageLuma8),
+            (3, None) => ImageBuffer::from_raw(width, height, bytes()).map(D::ImageRgb8),
+            (_, None) => ImageBuffer::from_raw(width, height, bytes()).map(D::ImageRgba8),
+            (1, Some(samples)) => ImageBuffer::from_raw(width, height, samples).map(D::ImageLuma16),
+            (3, Some(samples)) => ImageBuffer::from_raw(width, height, samples).map(D::ImageRgb16),
+            (_, Some(samples)) => ImageBuffer::from_raw(width, height, samples).map(D::ImageRgba16),
         };
         image.ok_or_else(|| Error::new("the bytes do not fill the image"))
     }
 
-    fn from_dynamic(image: impl Into<DynamicImage>) -> Result<Self, Error> {
-        let image = image.into();
-        let (width, height, color) = (image.width(), image.height(), image.color());
-        match (color.has_alpha(), color.has_color()) {
-            (true, _) => Self::new(width, height, 4, image.into_rgba8().into_raw()),
-            (false, true) => Self::new(width, height, 3, image.into_rgb8().into_raw()),
-            (false, false) => Self::new(width, height, 1, image.into_luma8().into_raw()),
+    /// Its pixels in these channels, with 16 bits or 8, and with no profile.
+    fn from_dynamic(image: DynamicImage, channels: u8, is_deep: bool) -> Result<Self, Error> {
+        let (width, height) = (image.width(), image.height());
+        match (channels, is_deep) {
+            (1, false) => Self::new(width, height, 1, image.into_luma8().into_raw()),
+            (3, false) => Self::new(width, height, 3, image.into_rgb8().into_raw()),
+            (_, false) => Self::new(width, height, 4, image.into_rgba8().into_raw()),
+            (1, true) => Self::from_samples(width, height, 1, image.into_luma16().into_raw()),
+            (3, true) => Self::from_samples(width, height, 3, image.into_rgb16().into_raw()),
+            (_, true) => Self::from_samples(width, height, 4, image.into_rgba16().into_raw()),
         }
+    }
+
+    /// Other pixels, with the channels, the depth and the profile of this image.
+    fn with_pixels(&self, pixels: DynamicImage) -> Result<Self, Error> {
+        let image = Self::from_dynamic(pixels, self.channels(), self.is_deep())?;
+        Ok(image.with_color(self.is_grey(), self.profile()))
     }
 }
 

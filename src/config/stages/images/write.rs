@@ -54,6 +54,7 @@ fn stem_of(field: &Text, record: &Record) -> Result<String, String> {
     let name = match value_of(field, record)? {
         Value::Text(name) => name.as_str(),
         whole if whole.kind() == "int" => return Ok(whole.to_string()),
+        Value::Decimal(whole) if !whole.to_string().contains('.') => return Ok(whole.to_string()),
         other => return Err(wrong_kind(field, other, "text or a whole number")),
     };
     let path = Path::new(name);
