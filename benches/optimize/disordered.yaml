@@ -1,4 +1,4 @@
-# The cheap filter that drops most rows comes last, and nothing reads `label`.
+# The cheap filter that drops most rows comes last.
 version: 1
 stages:
   read: { type: read_csv, path: "${INPUT}", types: { count: int } }

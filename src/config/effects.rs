@@ -38,7 +38,7 @@ pub(crate) struct Effects {
     /// Ordered copies of it do what it does.
     pub may_replicate: bool,
     /// It passes a record on which it fails.
-    pub never_fails: bool,
+    pub keeps_on_error: bool,
     pub kernel: Option<KernelFacts>,
 }
 
@@ -68,7 +68,7 @@ impl Effects {
             passes: Passes::All,
             script: None,
             may_replicate: false,
-            never_fails: false,
+            keeps_on_error: false,
             kernel: None,
         }
     }
@@ -118,7 +118,7 @@ impl Effects {
             passes,
             script,
             may_replicate,
-            never_fails: false,
+            keeps_on_error: false,
             kernel: None,
         }
     }

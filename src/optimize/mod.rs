@@ -8,6 +8,7 @@ mod generate;
 mod graph;
 mod optimizer;
 mod plan;
+mod proof;
 mod rules;
 mod scripts;
 

@@ -3,6 +3,7 @@
 use crate::optimize_kit::*;
 
 const DEAR: (&str, &str) = ("dear", "type: map, script: 'r.y = r.x * 2'");
+const SURE: (&str, &str) = ("dear", "type: map, script: 'r.y = 2'");
 const RARE: (&str, &str) = ("rare", "type: filter, when: r.n > 1");
 const ONLY_N: (&str, &str) = ("pick", "type: select, fields: [n]");
 const FIGURES: &[(&str, u64, u64)] = &[("dear", 500, 1000), ("rare", 10, 100)];
@@ -16,7 +17,7 @@ async fn optimized(file: &PipelineFile) -> Plan {
 
 #[tokio::test]
 async fn a_filter_moves_ahead_of_a_map_that_does_not_write_what_it_reads() {
-    let plan = optimized(&line(&[DEAR, RARE])).await;
+    let plan = optimized(&line(&[SURE, RARE])).await;
     assert_eq!(order(&plan), "rare dear");
     assert_mentions(
         &plan.changes()[0],
@@ -28,6 +29,28 @@ async fn a_filter_moves_ahead_of_a_map_that_does_not_write_what_it_reads() {
 }
 
 #[tokio::test]
+async fn a_filter_takes_no_record_from_a_map_that_would_fail_on_it() {
+    let mut file = line(&[DEAR, RARE]);
+    let plan = optimized(&file).await;
+    assert_eq!(order(&plan), "rare_early dear rare");
+    assert_mentions(
+        setting(&plan, "rare_early", "when"),
+        &[r#"(r.n > 1) || !(type_of(r["x"]) == "i64""#],
+    );
+    for (bad, why) in [
+        (r#"{"n":0}"#, "no field `x`"),
+        (r#"{"n":0,"x":null}"#, "no function or operator"),
+        (r#"{"n":0,"x":9223372036854775807}"#, "overflow"),
+    ] {
+        file.set(&["stages", "source", "records"], [record(bad)]).unwrap();
+        let plan = guided(&file, FIGURES).await.optimize(&file).await.unwrap();
+        assert_mentions(run(plan.file()).await.unwrap_err(), &["dear", why]);
+    }
+    let unproven = ("dear", "type: map, script: r.y = 1 / r.x");
+    assert_eq!(order(&optimized(&line(&[unproven, RARE])).await), "dear rare");
+}
+
+#[tokio::test]
 async fn no_filter_moves_without_a_profile() {
     let file = line(&[DEAR, RARE]);
     assert_eq!(unguided(&file).await.file().to_string(), file.to_string());
@@ -36,7 +59,7 @@ async fn no_filter_moves_without_a_profile() {
 #[tokio::test]
 async fn a_filter_crosses_a_select_only_if_that_keeps_its_fields() {
     let select = ("dear", ONLY_N.1);
-    assert_eq!(order(&optimized(&line(&[select, RARE])).await), "rare dear");
+    assert_eq!(order(&optimized(&line(&[select, RARE])).await), "rare_early dear rare");
     let lacks_x = ("rare", r#"type: filter, when: '!("x" in r)'"#);
     assert_eq!(order(&optimized(&line(&[select, lacks_x])).await), "dear rare");
 }
@@ -51,13 +74,13 @@ async fn a_guard_stays_ahead_of_the_filter_that_it_guards() {
 }
 
 #[tokio::test]
-async fn across_a_filter_goes_a_copy_that_cannot_fail_unless_the_filter_skips() {
+async fn across_a_filter_goes_a_copy_that_cannot_fail_even_if_the_filter_skips() {
     let guard = ("dear", "type: filter, when: r.x == 7");
     let plan = optimized(&line(&[guard, ("rare", "type: filter, when: 10 / r.n > 1")])).await;
     assert_eq!(order(&plan), "rare_early dear");
     assert_eq!(setting(&plan, "rare_early", "keep_on_error"), "true");
     let skipping = ("rare", "type: filter, when: 10 / r.n > 1, on_error: skip");
-    assert_eq!(order(&optimized(&line(&[guard, skipping])).await), "rare dear");
+    assert_eq!(order(&optimized(&line(&[guard, skipping])).await), "rare_early dear rare");
 }
 
 #[tokio::test]
@@ -98,22 +121,19 @@ async fn nothing_crosses_a_barrier() {
 }
 
 #[tokio::test]
-async fn a_map_that_nothing_reads_is_removed_unless_it_skips_or_all_fields_are_needed() {
+async fn a_map_that_nothing_reads_is_removed_unless_it_may_fail_or_all_fields_are_needed() {
     let set = ("tag", "type: set, fields: { tag: a }");
-    assert_eq!(order(&optimized(&line(&[DEAR, set, ONLY_N])).await), "pick");
-    assert_eq!(order(&optimized(&line(&[DEAR, set])).await), "dear tag");
-    let skipping = ("dear", "type: map, script: r.y = 1 / r.n, on_error: skip");
-    assert_eq!(order(&optimized(&line(&[skipping, ONLY_N])).await), "dear pick");
-}
-
-#[tokio::test]
-async fn dead_statements_are_cut_at_their_ends_and_not_in_strings_or_comments() {
-    let mut file = line(&[DEAR, ONLY_N]);
-    let script = "let k = 2; // used; twice\nr.a = \"x;y\"; // dead; too\nif r.x > 1 { r.b = 1; r.c = k; };\nr.n *= k;\nr.d = 1";
-    file.set(&["stages", "dear", "script"], script).unwrap();
-    let plan = optimized(&file).await;
-    assert_eq!(setting(&plan, "dear", "script"), "let k = 2; // used; twice\nr.n *= k;");
-    assert_mentions(&plan.changes()[0], &["3 statements of `dear`"]);
+    assert_eq!(order(&optimized(&line(&[SURE, set, ONLY_N])).await), "pick");
+    assert_eq!(order(&optimized(&line(&[SURE, set])).await), "dear tag");
+    for check in [
+        DEAR.1,
+        "type: map, script: r.y = r.x",
+        "type: map, script: r.y = 1 / r.n, on_error: skip",
+        "type: drop_fields, fields: [x]",
+        "type: rename, fields: { x: y }",
+    ] {
+        assert_eq!(order(&optimized(&line(&[("dear", check), ONLY_N])).await), "dear pick");
+    }
 }
 
 #[tokio::test]
@@ -165,9 +185,56 @@ fn reading(reader: &str, script: &str) -> PipelineFile {
 async fn a_reader_keeps_only_the_fields_that_are_read() {
     let reader = "type: read_jsonl, path: '${UNSET_INPUT}'";
     let plan = unguided(&reading(reader, "r.twice = r.n * 2; r.loud = r.note.to_upper();")).await;
-    assert_eq!(setting(&plan, "source", "keep"), r#"["n","town"]"#);
+    assert_eq!(setting(&plan, "source", "keep"), r#"["n","note","town"]"#);
     assert_eq!(setting(&plan, "source", "path"), "${UNSET_INPUT}");
     assert_eq!(unguided(&reading(reader, "r.twice = r.len()")).await.changes(), []);
+}
+
+#[tokio::test]
+async fn a_reader_that_keeps_fewer_fields_fails_just_where_it_did() {
+    let data = tempfile::NamedTempFile::new().unwrap();
+    let reader = format!("type: read_csv, path: '{}', types: {{ n: int }}", data.path().display());
+    let file = reading(&reader, r#"r.twice = if "bonus" in r { r.bonus.len() } else { r.n };"#);
+    let plan = unguided(&file).await;
+    assert_eq!(setting(&plan, "source", "keep"), r#"["bonus","n","town"]"#);
+    let late_value = format!("town,n,\n{}Oslo,2,x\n", "Oslo,2,\n".repeat(5000));
+    for (text, succeeds) in [
+        ("town,n\nOslo,2\n", true),
+        ("n\n2\n", false),
+        ("town,n,note\nOslo, 2, cold\n", false),
+        (&late_value, false),
+    ] {
+        std::fs::write(&data, text).unwrap();
+        let plain = run(&file).await.ok();
+        assert_eq!(plain.is_some(), succeeds, "{text:.30}");
+        assert_eq!(run(plan.file()).await.ok(), plain, "{text:.30}");
+    }
+}
+
+#[tokio::test]
+async fn an_empty_result_keeps_its_header() {
+    let dir = tempfile::tempdir().unwrap();
+    let (input, output) = (dir.path().join("in.csv"), dir.path().join("out.csv"));
+    std::fs::write(&input, "n,x,unread\n1,2,3\n").unwrap();
+    let mut file = file(&format!(
+        "
+  source: {{ type: read_csv, path: '{}', types: {{ n: int, x: int }} }}
+  dead: {{ type: set, inputs: [source], fields: {{ tag: a }} }}
+  dear: {{ type: map, inputs: [dead], script: r.y = r.x * 2 }}
+  rare: {{ type: filter, inputs: [dear], when: r.n > 1 }}
+  pick: {{ type: select, inputs: [rare], fields: [y, n] }}
+  more: {{ type: map, inputs: [pick], script: r.a = 1 }}
+  most: {{ type: map, inputs: [more], script: r.b = 2 }}
+  write: {{ type: write_csv, inputs: [most], path: '{}' }}",
+        input.display(),
+        dir.path().join("profiled.csv").display()
+    ));
+    let optimizer = guided(&file, FIGURES).await;
+    file.set(&["stages", "write", "path"], &output).unwrap();
+    let plan = optimizer.optimize(&file).await.unwrap();
+    assert_eq!(plan.changes().len(), 4, "{}", plan.file());
+    run(plan.file()).await.unwrap();
+    assert_eq!(std::fs::read_to_string(&output).unwrap(), "y,n,a,b\n");
 }
 
 #[tokio::test]
@@ -175,11 +242,15 @@ async fn a_csv_header_is_spelt_as_it_was_when_the_script_that_named_it_has_gone(
     let data = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&data, "TOWN,N,NOTE\nOslo,2,cold\n").unwrap();
     let reader = format!("type: read_csv, path: '{}', types: {{ n: int }}", data.path().display());
-    let file = reading(&reader, "r.twice = r.n * 2; r.loud = r.note;");
-    let file = with(&file, "  bad: { type: output, inputs: [source] }");
-    let plan = optimized(&file).await;
-    assert_eq!(setting(&plan, "shape", "script"), "r.twice = r.n * 2;");
-    assert_mentions(plan.file(), &["x-spellings:\n  fields: [loud, note]"]);
+    let file = file(&format!(
+        "
+  source: {{ {reader} }}
+  dead: {{ type: map, inputs: [source], script: r.note = 1 }}
+  pick: {{ type: select, inputs: [dead], fields: [n] }}
+  out: {{ type: output, inputs: [pick] }}
+  bad: {{ type: output, inputs: [source] }}"
+    ));
+    assert_mentions(optimized(&file).await.file(), &["x-spellings:\n  fields: [note]"]);
 }
 
 #[tokio::test]
@@ -230,7 +301,7 @@ async fn comments_and_the_order_of_entries_survive() {
   dear:
     type: map
     inputs: [{dear}] # first
-    script: r.y = r.x * 2
+    script: r.y = 2
   rare:
     type: filter
     inputs: [{rare}]

@@ -14,7 +14,7 @@ pub async fn blank_profile(file: &PipelineFile) -> Json {
     serde_json::from_str(&live.profile().to_string()).unwrap()
 }
 
-/// Each stage takes 1,000 records. `figures` gives its nanoseconds for each, and how many it sends.
+/// Each stage takes 1,000 records of integers. `figures` gives its nanoseconds for each, and how many it sends.
 pub async fn profile_by(file: &PipelineFile, mut figures: impl FnMut(&str) -> (u64, u64)) -> Json {
     let mut profile = blank_profile(file).await;
     for stage in profile["stages"].as_array_mut().unwrap() {
@@ -22,6 +22,8 @@ pub async fn profile_by(file: &PipelineFile, mut figures: impl FnMut(&str) -> (u
         for (key, value) in [("records_in", 1000), ("records_out", sent), ("ns_per_record", cost)] {
             stage[key] = json!(value);
         }
+        let ints = ["n", "x", "a", "b", "c", "d", "e"];
+        stage["fields"] = ints.map(|name| json!({ "name": name, "kinds": ["int"] })).into();
     }
     profile
 }

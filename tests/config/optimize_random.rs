@@ -1,4 +1,4 @@
-//! Random pipelines on random records give the same results, plain and optimised.
+//! Random pipelines on random records give the same results and failures, plain and optimised.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -11,7 +11,7 @@ use crate::optimize_kit::*;
 const CASES: u64 = 100;
 const FIELDS: [&str; 5] = ["a", "b", "c", "d", "e"];
 const RULES: [&str; 7] =
-    ["moved", "a copy of", "what it writes", "whose results", "keeps", "merged", "replicas"];
+    ["moved", "a copy of", "what it writes", "type_of", "keeps", "merged", "replicas"];
 
 /// Each of `F`, `G` and `H` stands for a field, and `N` for a number.
 fn filled(random: &mut Rng, patterns: &[&str]) -> String {
@@ -40,6 +40,9 @@ fn script(random: &mut Rng) -> String {
         "r.F = r.G + N;",
         "r.F = r.G * r.H;",
         "r.F = N;",
+        "r.extra = N;",
+        "r.F = to_int(sqrt(to_float(r.G)) * 2.5);",
+        "r.F = -r.G % 3 + r.H / 2;",
         "r.F += 1;",
         "r.F = 12 / (r.G + N);",
         "r.extra = `${r.F};`;",
@@ -76,7 +79,8 @@ fn stage(random: &mut Rng) -> String {
     ];
     match random.u8(..10) {
         0..4 => format!("type: filter, when: '{}'", condition(random)),
-        4..8 => format!("type: map, script: '{}'", script(random)),
+        4..7 => format!("type: map, script: '{}'", script(random)),
+        7 => filled(random, &["type: map, script: r.extra = N", "type: set, fields: { extra: N }"]),
         _ => filled(random, &others),
     }
 }
@@ -112,22 +116,24 @@ fn pipeline(random: &mut Rng, data: &Path) -> PipelineFile {
     file(&text)
 }
 
-fn records(random: &mut Rng) -> String {
-    let oddness = [0, 1, 3][random.usize(..3)];
+fn records(random: &mut Rng, count: usize) -> String {
+    let oddness = if count < 10 { random.u8(3..10) } else { [0, 1, 3][random.usize(..3)] };
     let mut record = || {
         let mut field = |name| match (random.u8(..40) < oddness, random.u8(..4)) {
             (true, 0) => None,
-            (true, odd) => {
-                Some(format!(r#""{name}":{}"#, ["null", r#""text""#, "0"][odd as usize - 1]))
+            (true, _) => {
+                let odd = ["null", r#""text""#, "0", "-1", "2.50", "9223372036854775807"];
+                Some(format!(r#""{name}":{}"#, odd[random.usize(..odd.len())]))
             }
             (false, _) => Some(format!(r#""{name}":{}"#, random.u8(u8::from(oddness == 0)..8))),
         };
         format!("{{{}}}\n", FIELDS.iter().filter_map(&mut field).collect::<Vec<_>>().join(","))
     };
-    (0..24).map(|_| record()).collect()
+    (0..count).map(|_| record()).collect()
 }
 
-async fn results(file: &PipelineFile) -> Option<[Vec<String>; 3]> {
+/// What came to each output, and how many records failed. `None` if the run did.
+async fn results(file: &PipelineFile) -> Option<([Vec<String>; 3], u64)> {
     let mut loaded = Registry::new().load(file).await.unwrap();
     let [out, bad, side] = ["out", "bad", "side"].map(|name| {
         let records = stream::iter(loaded.receiver(name).ok()).flatten();
@@ -135,19 +141,14 @@ async fn results(file: &PipelineFile) -> Option<[Vec<String>; 3]> {
     });
     let live = loaded.start().await.unwrap();
     let (out, bad, side, result) = tokio::join!(out, bad, side, live.wait());
-    result.ok().map(|_| [out, bad, side])
-}
-
-fn with_skipping(file: &PipelineFile) -> PipelineFile {
-    let (mut file, stages) = (file.clone(), file.get(&["stages"]).unwrap());
-    for name in stages.as_record().unwrap().names().iter().filter(|name| name.starts_with('s')) {
-        file.set(&["stages", name, "on_error"], "skip").unwrap();
-    }
-    file
+    let profile: serde_json::Value = serde_json::from_str(&live.profile().to_string()).unwrap();
+    let errors =
+        profile["stages"].as_array().unwrap().iter().map(|it| it["errors"].as_u64().unwrap());
+    result.ok().map(|_| ([out, bad, side], errors.sum()))
 }
 
 #[tokio::test]
-async fn random_pipelines_give_the_same_results_plain_and_optimised() {
+async fn random_pipelines_give_the_same_results_and_failures_plain_and_optimised() {
     let (data, mut fired) = (tempfile::NamedTempFile::new().unwrap(), BTreeMap::new());
     let cases = std::env::var("TEEJOIN_CASES").map_or(CASES, |cases| cases.parse().unwrap());
     for seed in 0..cases {
@@ -163,22 +164,19 @@ async fn random_pipelines_give_the_same_results_plain_and_optimised() {
         let optimizer = Optimizer::new(&Registry::new()).profile(read_back(&profile).unwrap());
         let plan = optimizer.cores(random.usize(1..5)).optimize(&file).await;
         let plan = plan.unwrap_or_else(|error| panic!("seed {seed}: {error}\n{file}"));
-        let has = |rule: &str| plan.changes().iter().any(|it| it.explanation().contains(rule));
+        let text =
+            plan.changes().iter().fold(plan.file().to_string(), |all, it| all + it.explanation());
         let saved = PipelineFile::parse("other.yaml", &plan.file().to_string()).unwrap();
-        std::fs::write(&data, records(&mut random)).unwrap();
-        let (plain, optimised) = (results(&file).await, results(&saved).await);
-        if plain.is_some() {
-            assert_eq!(optimised, plain, "seed {seed}:\n{file}\n{saved}");
-        } else if optimised.is_some() && !has("removed") {
-            // What was removed may have failed on a record that now goes on.
-            assert_eq!(
-                optimised,
-                results(&with_skipping(&file)).await,
-                "seed {seed}:\n{file}\n{saved}"
-            );
+        let mut has_results = false;
+        // A few records, so that one failure seldom hides the loss of another.
+        for count in [24, 1, 2, 3] {
+            std::fs::write(&data, records(&mut random, count)).unwrap();
+            let plain = results(&file).await;
+            assert_eq!(results(&saved).await, plain, "seed {seed}:\n{file}\n{saved}");
+            has_results |= plain.is_some_and(|([out, ..], _)| !out.is_empty());
         }
-        if plain.is_some_and(|[out, ..]| !out.is_empty()) {
-            RULES.iter().for_each(|rule| *fired.entry(rule).or_insert(0) += u32::from(has(rule)));
+        for rule in RULES {
+            *fired.entry(rule).or_insert(0) += u32::from(has_results && text.contains(rule));
         }
     }
     assert!(RULES.iter().all(|rule| fired[rule] >= 2), "{fired:?}");

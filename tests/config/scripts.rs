@@ -66,6 +66,20 @@ async fn a_scan_keeps_a_state_for_each_key_which_a_failure_leaves_alone() {
 }
 
 #[tokio::test]
+async fn a_scan_that_starts_at_zero_sums_decimals_exactly() {
+    let (out, _) = run(&file(
+        "
+  source: { type: values, records: [{ price: '0.10' }, { price: '0.20' }] }
+  typed: { type: convert, inputs: [source], types: { price: decimal } }
+  sum: { type: scan, inputs: [typed], state: { sum: 0 }, script: state.sum += r.price; r.sum = state.sum }
+  out: { type: output, inputs: [sum] }",
+    ))
+    .await
+    .unwrap();
+    assert_eq!(column(&out, "sum"), "0.10 0.30");
+}
+
+#[tokio::test]
 async fn a_scan_rejects_a_key_beyond_its_cap_and_a_record_without_one() {
     let settings =
         "type: scan, by: [k], max_keys: 1, state: { n: 0 }, script: state.n += 1; r.n = state.n";

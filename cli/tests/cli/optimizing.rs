@@ -28,13 +28,19 @@ fn a_profiled_run_guides_a_file_that_gives_the_same_output() {
     let plain = place.call(&["run", "p.yaml", INPUT, "--profile", "p.json"]).exits(0);
     let printed =
         place.call(&["optimize", "p.yaml", "--profile", "p.json", "--cores", "1"]).exits(0);
-    let printed = printed.says("moved `rare` ahead of `shout`").says("keeps only `n`, `text`");
+    let printed = printed
+        .says("a copy of `rare` that cannot fail, ahead of `shout`")
+        .says("keeps only `n`, `text`");
     let printed = printed.says("less work").prints("# Dear.").prints("${INPUT}");
     place
         .call(&["optimize", "p.yaml", "--profile=p.json", "--cores=1", "-o", "fast.yaml"])
         .exits(0);
     assert_eq!(std::fs::read_to_string(place.path("fast.yaml")).unwrap(), printed.out);
     assert_eq!(place.call(&["run", "fast.yaml", INPUT]).exits(0).out, plain.out);
+    place.write("bad.jsonl", "{\"n\":1,\"text\":5}\n");
+    for file in ["p.yaml", "fast.yaml"] {
+        place.call(&["run", file, "--set=INPUT=bad.jsonl"]).exits(1).says("to_upper");
+    }
     place.call(&["optimize", "fast.yaml", "--profile=p.json"]).exits(2).says("another pipeline");
     place
         .call(&["optimize", "p.yaml", "--profile=p.json", "-o", "p.json"])

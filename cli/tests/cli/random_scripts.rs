@@ -18,11 +18,12 @@ impl Writer {
                 "r.i | r.f | r[\"a b\"] | r.i | x | 2 | 0.5 | (-3)",
                 "(N + N) | (N - N) | (N * N) | (N / N) | (N % N) | (N ** 2) | len(T) | abs(N) | max(N, N) \
                  | min(N, N) | (if B { N } else if B { N } else { N }) | (r.get(\"out\") ?? N) | [N, N][1] \
-                 | to_int(N) | sqrt(to_float(N)) | round(r.f) | parse_int(`${r.i}`) | (-N) | #{ k: N }.k",
+                 | to_int(N) | sqrt(to_float(N)) | round(r.f) | round(N, 1) | floor(N) | to_decimal(N) \
+                 | parse_int(`${r.i}`) | (-N) | #{ k: N }.k",
             ),
             'T' => (
                 "r.t | \"a\" | \"\\\"*/\\u202e{\"",
-                "(T + T) | `${N} ${T}` | trim(T) | to_upper(T) | r.t.replace(T, T) | to_string(N) \
+                "(T + T) | `${N} ${T}` | trim(T) | to_upper(T) | r.t.replace(T, T) | to_string(N) | type_of(N) \
                  | r.t.sub_string(1, 2) | r.t.split(\"a\")[0] | (if B { T } else { T })",
             ),
             'B' => (
@@ -76,7 +77,7 @@ impl Writer {
         for _ in 0..200 {
             let mut pick = |cells: &[&'static str]| *self.0.choice(cells).unwrap();
             let t = pick(&["a", " é1 ", "", "banana", "b"]);
-            let f = pick(&["1.5", "0.0", "-2.25", "1e300", "3.0", "7.5", "", "x"]);
+            let f = pick(&["1.5", "0.0", "-2.25", "1e300", "3.0", "7.50", "", "x"]);
             let i = pick(&[
                 "0",
                 "1",

@@ -90,6 +90,9 @@ with_spelling! {
         columns: Option<Vec<Text>>,
         /// Keeps only these columns, in this order. One that the file lacks is an error.
         keep: Option<Vec<Text>>,
+        /// Has `keep` only save work, with the errors and warnings that there would be without it.
+        #[serde(default)]
+        keep_as_hint: bool,
         /// The text's encoding, such as `windows-1252`. The default is UTF-8, or what a BOM says.
         encoding: Option<String>,
         /// The longest row, in bytes.
@@ -150,6 +153,7 @@ impl ReadCsv {
             spelling: self.spelling()?,
             known: KnownNames::new(self.types.0.iter().map(|it| &*it.0), cx.mentioned_names()),
             keep: kept(self.keep.as_deref())?,
+            keep_as_hint: self.keep_as_hint,
             max_bytes: self.max_bytes,
         };
         let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
@@ -165,6 +169,9 @@ struct ReadJsonl {
     path: String,
     /// Keeps only these fields, in this order, of those that are there.
     keep: Option<Vec<Text>>,
+    /// Has `keep` only save work, with the errors and warnings that there would be without it.
+    #[serde(default)]
+    keep_as_hint: bool,
     /// What stands for no value, such as `[NaN, n/a]`.
     #[serde(default)]
     nulls: Vec<NullMarker>,
@@ -190,7 +197,8 @@ impl StageType for ReadJsonl {
         files_reader::add(
             cx,
             source.endless(self.endless),
-            JsonLines::new(kept(self.keep.as_deref())?, &texts(&self.nulls)),
+            JsonLines::new(kept(self.keep.as_deref())?, &texts(&self.nulls))
+                .keeping_as_hint(self.keep_as_hint),
         );
         Ok(())
     }

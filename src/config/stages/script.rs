@@ -101,7 +101,7 @@ impl StageType for Filter {
 
     fn effects(&self) -> Effects {
         Effects {
-            never_fails: self.keep_on_error,
+            keeps_on_error: self.keep_on_error,
             ..Effects::of_script(&self.when, Kind::Condition)
         }
     }

@@ -23,6 +23,11 @@ impl JsonLines {
         Self { parser: JsonParser::with_nulls(nulls), keep, last: None, unseen: Arc::default() }
     }
 
+    /// With `is_hint`, it warns of no field of `keep`.
+    pub fn keeping_as_hint(self, is_hint: bool) -> Self {
+        Self { unseen: Arc::new(Mutex::new(is_hint.then(Vec::new))), ..self }
+    }
+
     #[inline]
     fn kept(&mut self, record: Record) -> Record {
         let Some(keep) = &self.keep else { return record };

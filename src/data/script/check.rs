@@ -1,10 +1,10 @@
-//! Refuses scripts that Rhai would accept, but that would silently do the wrong thing.
+//! Refuses single words and statements that Rhai would accept, but would silently get wrong.
 
 use rhai::{AST, ASTNode, Expr, Position, Stmt};
 
+use super::ScriptError;
 use super::ir::Function;
 use super::lower::{Link, chain};
-use super::{Kind, ScriptError};
 
 /// Shows `look` every node, and stops at its first complaint.
 pub(super) fn visit(
@@ -19,18 +19,11 @@ pub(super) fn visit(
     complaint.map_or(Ok(()), Err)
 }
 
-pub(super) fn check(ast: &AST, kind: Kind) -> Result<(), ScriptError> {
+pub(super) fn check(ast: &AST) -> Result<(), ScriptError> {
     if ast.statements().is_empty() {
         return Err(ScriptError::new("the script is empty", Position::START));
     }
-    visit(ast, forbidden)?;
-    let closures = ast.clone_functions_only_filtered(|_, _, _, name, _| name.starts_with("anon$"));
-    refuse_writes(&closures, "a closure has only a copy of `r` and `state`; use a `for` loop")?;
-    if !kind.may_write() {
-        let why = "this script cannot change `r`; to compare, write `==`";
-        refuse_writes(&ast.clone_statements_only(), why)?;
-    }
-    refuse_unused(ast.statements(), !kind.may_write())
+    visit(ast, |node| forbidden(node).or_else(|| misread_index(node)))
 }
 
 fn forbidden(node: ASTNode<'_>) -> Option<ScriptError> {
@@ -48,53 +41,67 @@ fn forbidden(node: ASTNode<'_>) -> Option<ScriptError> {
     is_forbidden.then(|| ScriptError::new(format!("scripts cannot use `{name}`"), node.position()))
 }
 
-fn refuse_writes(ast: &AST, why: &str) -> Result<(), ScriptError> {
-    visit(ast, |node| {
-        let ASTNode::Stmt(Stmt::Assignment(assignment)) = node else { return None };
-        let (Expr::Variable(variable, ..), _) = chain(&assignment.1.lhs) else { return None };
-        matches!(variable.1.as_str(), "r" | "state").then(|| ScriptError::new(why, node.position()))
-    })
-}
-
-/// Refuses a statement that only works out a value, such as `r.a == 1;` or `r.name.trim();`.
-fn refuse_unused(statements: &[Stmt], last_is_used: bool) -> Result<(), ScriptError> {
-    for (index, statement) in statements.iter().enumerate() {
-        let is_used = last_is_used && index + 1 == statements.len();
-        let is_idle = match statement {
-            Stmt::If(flow, _) | Stmt::TryCatch(flow, _) => {
-                refuse_unused(flow.body.statements(), is_used)?;
-                refuse_unused(flow.branch.statements(), is_used).map(|()| false)?
-            }
-            Stmt::While(flow, _) | Stmt::Do(flow, ..) => {
-                refuse_unused(flow.body.statements(), false).map(|()| false)?
-            }
-            Stmt::For(parts, _) => {
-                refuse_unused(parts.2.body.statements(), false).map(|()| false)?
-            }
-            Stmt::Block(block) => refuse_unused(block.statements(), is_used).map(|()| false)?,
-            Stmt::FnCall(call, _) => is_pure_call(call),
-            Stmt::Expr(expr) => has_no_effect(expr),
-            _ => false,
-        };
-        if is_idle && !is_used {
-            let why = "this value is not used; assign it, as in `r.name = r.name.trim()`";
-            return Err(ScriptError::new(why, statement.position()));
+/// Rhai takes a negative length for zero, and has two faults in indexing text.
+fn misread_index(node: ASTNode<'_>) -> Option<ScriptError> {
+    let is_negative = |expr: &Expr| matches!(expr, Expr::IntegerConstant(..0, _));
+    let (name, rest) = match node {
+        ASTNode::Expr(Expr::MethodCall(call, _)) => (&call.name, &call.args[..]),
+        ASTNode::Stmt(Stmt::FnCall(call, _)) | ASTNode::Expr(Expr::FnCall(call, _)) => {
+            (&call.name, call.args.get(1..)?)
         }
-    }
-    Ok(())
-}
-
-fn is_pure_call(call: &rhai::FnCallExpr) -> bool {
-    call.is_operator_call() || Function::spelt(&call.name).is_some()
-}
-
-fn has_no_effect(expr: &Expr) -> bool {
-    match (expr, chain(expr).1.last()) {
-        (_, Some(Link::Method(name, _))) => Function::spelt(name).is_some(),
-        (Expr::FnCall(call, _), _) => is_pure_call(call),
-        (Expr::Unit(_) | Expr::Stmt(_) | Expr::And(..) | Expr::Or(..) | Expr::Coalesce(..), _) => {
-            false
+        ASTNode::Stmt(Stmt::Assignment(assignment)) => {
+            let (links, value) = (chain(&assignment.1.lhs).1, &assignment.1.rhs);
+            let is_from_end = matches!(links.last(), Some(Link::Index(at)) if is_negative(at));
+            let why = "to set a character counted from the end, write `text.set(-1, 'x')`";
+            let is_wrong = is_from_end && matches!(value, Expr::CharConstant(..));
+            return is_wrong.then(|| ScriptError::new(why, node.position()));
         }
-        _ => true,
+        ASTNode::Expr(chained @ (Expr::Dot(..) | Expr::Index(..))) => {
+            return chain(chained).1.iter().find_map(|link| {
+                let Link::Index(Expr::FnCall(range, at)) = link else { return None };
+                let [Expr::IntegerConstant(a, _), Expr::IntegerConstant(b, _)] = range.args[..]
+                else {
+                    return None;
+                };
+                let why = || ScriptError::new(format!("for one character, write `[{a}]`"), *at);
+                (range.name == "..=" && a == b).then(why)
+            });
+        }
+        _ => return None,
+    };
+    let is_wrong = match (name.as_str(), rest) {
+        ("truncate" | "chop", [length]) | ("sub_string" | "crop" | "extract", [_, length]) => {
+            is_negative(length)
+        }
+        ("sub_string" | "crop" | "extract", [Expr::FnCall(range, _)]) => {
+            range.name.starts_with("..") && range.args.iter().any(is_negative)
+        }
+        _ => false,
+    };
+    let why = || format!("`{name}` takes no negative length or range; work it out from `len()`");
+    is_wrong.then(|| ScriptError::new(why(), node.position()))
+}
+
+/// Whether it only works out a value, such as `r.a == 1;` or `r.name.trim();`.
+pub(super) fn is_idle(statement: &Stmt, is_defined: impl Fn(&str) -> bool) -> bool {
+    const PURE: &str = "extract filter find index_of keys order order_by order_desc parse_json \
+        reduce reduce_rev split_rev to_chars to_json values";
+    let is_pure = |name: &str| {
+        !is_defined(name)
+            && (Function::spelt(name).is_some() || PURE.split(' ').any(|it| it == name))
+    };
+    let is_pure_call = |call: &rhai::FnCallExpr| call.is_operator_call() || is_pure(&call.name);
+    match statement {
+        Stmt::FnCall(call, _) => is_pure_call(call),
+        Stmt::Expr(expr) => match (&**expr, chain(expr).1.last()) {
+            (_, Some(Link::Method(name, ..))) => is_pure(name),
+            (Expr::FnCall(call, _), _) => is_pure_call(call),
+            (
+                Expr::Unit(_) | Expr::Stmt(_) | Expr::And(..) | Expr::Or(..) | Expr::Coalesce(..),
+                _,
+            ) => false,
+            _ => true,
+        },
+        _ => false,
     }
 }

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rhai::{Array, Blob, Dynamic, EvalAltResult, ImmutableString, Map};
 
+use super::digits;
 use super::record_type::ScriptRecord;
-use crate::record::{Names, Text, Value};
+use crate::record::{Date, Decimal, Names, Record, Text, Value};
 
 pub(super) type Outcome<T> = Result<T, Box<EvalAltResult>>;
 
@@ -73,35 +74,49 @@ impl Meter {
         Ok(MAX_VALUE - room)
     }
 
-    pub fn charge_record(&self, record: &crate::record::Record) -> Outcome<usize> {
+    pub fn charge_record(&self, record: &Record) -> Outcome<usize> {
         self.charge(record.values(), name_bytes(record.names()))
     }
 
     pub fn export(&self, value: &Value) -> Outcome<Dynamic> {
-        self.charge(std::slice::from_ref(value), 0).map(|_| self.dynamic(value))
+        self.charge(std::slice::from_ref(value), 0)?;
+        Ok(dynamic(value, &|record| Dynamic::from(ScriptRecord::new(record.clone(), self))))
     }
+}
 
-    fn dynamic(&self, value: &Value) -> Dynamic {
-        match value {
-            Value::Null => Dynamic::UNIT,
-            Value::Bool(bool) => (*bool).into(),
-            Value::Int(int) => (*int).into(),
-            Value::Float(float) => (*float).into(),
-            Value::Text(text) => (&**text).into(),
-            Value::List(list) => {
-                Dynamic::from_array(list.iter().map(|item| self.dynamic(item)).collect())
-            }
-            Value::Record(record) => Dynamic::from(ScriptRecord::new((**record).clone(), self)),
-            Value::Number(number) => number.to_f64().into(),
-            Value::BigInt(_)
-            | Value::Decimal(_)
-            | Value::Date(_)
-            | Value::Bytes(_)
-            | Value::Time(_)
-            | Value::Array(_)
-            | Value::Image(_) => Dynamic::from(Opaque(value.clone())),
+/// A function's result, with Rhai's own maps for records. Rhai checks its size.
+pub(super) fn plain(value: &Value) -> Dynamic {
+    dynamic(value, &|record| {
+        Dynamic::from_map(record.iter().map(|(name, value)| (name.into(), plain(value))).collect())
+    })
+}
+
+fn dynamic(value: &Value, of_record: &dyn Fn(&Record) -> Dynamic) -> Dynamic {
+    let opaque = || Dynamic::from(Opaque(value.clone()));
+    match value {
+        Value::Null => Dynamic::UNIT,
+        Value::Bool(bool) => (*bool).into(),
+        Value::Int(int) => (*int).into(),
+        Value::Float(float) => (*float).into(),
+        Value::Number(number) => digits::tagged(number).unwrap_or_else(opaque),
+        Value::Decimal(decimal) => Dynamic::from(decimal.clone()),
+        Value::Date(date) => Dynamic::from(*date),
+        Value::Text(text) => (&**text).into(),
+        Value::List(list) => {
+            Dynamic::from_array(list.iter().map(|item| dynamic(item, of_record)).collect())
+        }
+        Value::Record(record) => of_record(record),
+        Value::BigInt(_) | Value::Bytes(_) | Value::Time(_) | Value::Array(_) | Value::Image(_) => {
+            opaque()
         }
     }
+}
+
+/// The kind, and the start of the value.
+pub(super) fn describe(value: &Value) -> String {
+    const SHOWN: usize = 40;
+    let shown = value.abridged(SHOWN);
+    if *value == Value::Null { shown } else { format!("{} {shown}", value.kind()) }
 }
 
 /// Turns Rhai's values into ours. Rhai sorts its maps, so their order comes from the script's text.
@@ -133,6 +148,11 @@ impl Converter {
         self.value(dynamic, &mut { MAX_VALUE }, MAX_DEPTH)
     }
 
+    pub fn import_all(&self, list: &Array) -> Outcome<Vec<Value>> {
+        let mut room = MAX_VALUE;
+        list.iter().map(|item| self.value(item, &mut room, MAX_DEPTH)).collect()
+    }
+
     fn value(&self, dynamic: &Dynamic, room: &mut usize, depth: usize) -> Outcome<Value> {
         let mut inner = |item| self.value(item, room, depth.checked_sub(1).ok_or_else(too_large)?);
         let (list, map) = (dynamic.read_lock::<Array>(), dynamic.read_lock::<Map>());
@@ -157,11 +177,13 @@ impl Converter {
 fn whole(dynamic: &Dynamic) -> Option<Value> {
     (dynamic.is_unit().then_some(Value::Null))
         .or_else(|| dynamic.as_int().ok().map(Value::Int))
-        .or_else(|| dynamic.as_float().ok().map(Value::Float))
+        .or_else(|| digits::float(dynamic))
         .or_else(|| dynamic.as_bool().ok().map(Value::Bool))
         .or_else(|| dynamic.read_lock::<ImmutableString>().map(|text| text.as_str().into()))
         .or_else(|| dynamic.as_char().ok().map(|char| char.to_string().into()))
         .or_else(|| dynamic.read_lock::<ScriptRecord>().map(|it| it.record().into_owned().into()))
+        .or_else(|| dynamic.read_lock::<Decimal>().map(|it| Value::Decimal(it.clone())))
+        .or_else(|| dynamic.read_lock::<Date>().map(|it| Value::Date(*it)))
         .or_else(|| dynamic.read_lock::<Opaque>().map(|opaque| opaque.0.clone()))
         .or_else(|| dynamic.read_lock::<Blob>().map(|blob| Value::Bytes(blob[..].into())))
 }

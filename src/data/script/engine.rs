@@ -1,5 +1,6 @@
 //! Rhai itself: shut in, limited, and made strict where it would be silently wrong.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use rhai::packages::{
@@ -7,19 +8,18 @@ use rhai::packages::{
     CorePackage, LogicPackage, MoreStringPackage, Package,
 };
 use rhai::{
-    AST, ASTNode, Array, Blob, Dynamic, Engine, Expr, FnPtr, ImmutableString, Map, Position, Scope,
-    Stmt,
+    AST, ASTNode, Array, Blob, Dynamic, Engine, EvalAltResult, Expr, FnPtr, ImmutableString, Map,
+    Position, Scope, Stmt,
 };
 
-use super::convert::{self, Converter, Meter, Outcome};
-use super::ir::{Arithmetic, Comparison};
+use super::convert::{self, Converter, Meter, Outcome, describe};
 use super::record_type::{self, ScriptRecord};
-use super::{Kind, ScriptError, check, operations, time_limit};
+use super::{Kind, ScriptError, check, digits, in_place, library, lists, time_limit, usage};
 use crate::record::{Record, Value};
 
 pub(super) const MAX_STEPS: u64 = 1_000_000;
 pub(super) const MAX_VARIABLES: usize = 256;
-const MAX_TEXT: usize = 16 << 20;
+pub(super) const MAX_TEXT: usize = 16 << 20;
 /// The bytes that one variable holds.
 const MAX_HELD: usize = 64 << 20;
 /// Rhai counts lines and columns in 16 bits.
@@ -27,7 +27,10 @@ const MAX_SOURCE: usize = 65_000;
 
 pub(super) struct Interpreter {
     engine: Engine,
+    /// The script as it is written.
     pub ast: AST,
+    /// What Rhai runs.
+    runnable: AST,
     pub kind: Kind,
     pub converter: Converter,
     /// Where the last statement starts, which is the place of an error in the result.
@@ -46,13 +49,22 @@ impl Interpreter {
         if kind == Kind::Stateful {
             scope.push("state", ());
         }
-        let mut ast = engine.compile_with_scope(&scope, source).map_err(ScriptError::of_parsing)?;
-        check::check(&ast, kind)?;
-        let end = ast.statements().last().map_or(Position::START, Stmt::position);
+        let parse = |engine: &Engine, source| {
+            engine.compile_with_scope(&scope, source).map_err(ScriptError::of_parsing)
+        };
+        let ast = parse(&engine, source)?;
+        check::check(&ast)?;
+        let usage::Findings { calls, shared, slices } = usage::follow(&ast, kind)?;
+        let mut runnable = ast.clone();
+        if !calls.is_empty() {
+            in_place::register(&mut engine, calls);
+            runnable = parse(&engine, source)?;
+        }
         if kind.may_write() {
             // Only `return` gives a result: a last `r.remove("flag")` must not drop the record.
-            ast.combine(engine.compile("()").map_err(ScriptError::of_parsing)?);
+            runnable.combine(parse(&engine, "()")?);
         }
+        let end = ast.statements().last().map_or(Position::START, Stmt::position);
         let mut literals = Vec::new();
         check::visit(&ast, |node| {
             if let ASTNode::Expr(Expr::Map(map, _)) = node {
@@ -62,12 +74,11 @@ impl Interpreter {
         })?;
         let converter = Converter::new(literals);
         record_type::register(&mut engine, &converter);
-        register_comparisons(&mut engine, &converter);
-        register_divisions(&mut engine);
-        refuse_sums_of_text::<i64>(&mut engine);
-        refuse_sums_of_text::<f64>(&mut engine);
-        register_functions(&mut engine);
-        Ok(Self { engine, ast, kind, converter, end, max_time: time_limit::MAX_TIME })
+        library::register(&mut engine, &converter);
+        library::register_slices(&mut engine, slices);
+        lists::register(&mut engine, &converter);
+        watch_variables(&mut engine, shared);
+        Ok(Self { engine, ast, runnable, kind, converter, end, max_time: time_limit::MAX_TIME })
     }
 
     /// Works on copies, which take the place of the record and the state if all goes well.
@@ -77,7 +88,8 @@ impl Interpreter {
         record: &mut Record,
         state: Option<&mut Record>,
     ) -> Result<Value, ScriptError> {
-        self.try_run(record, state).map_err(|error| ScriptError::of_running(*error, self.end))
+        digits::within(|| self.try_run(record, state))
+            .map_err(|error| ScriptError::of_running(*error, self.end))
     }
 
     fn try_run(&self, record: &mut Record, state: Option<&mut Record>) -> Outcome<Value> {
@@ -86,7 +98,7 @@ impl Interpreter {
         if let Some(state) = &state {
             scope.push("state", ScriptRecord::new((**state).clone(), &meter));
         }
-        let evaluate = || self.engine.eval_ast_with_scope(&mut scope, &self.ast);
+        let evaluate = || self.engine.eval_ast_with_scope(&mut scope, &self.runnable);
         let result = time_limit::within(self.max_time, evaluate).ok_or_else(|| {
             let why = format!("the script took more than {:?} for one record", self.max_time);
             convert::past_limit(why)
@@ -110,24 +122,16 @@ impl Interpreter {
         if let Some(state) = state {
             *state = next_record()?;
         }
-        if changed != *record {
-            if !self.kind.may_write() {
-                return Err("this script cannot change `r`".into());
-            }
-            *record = changed;
-        } else if self.kind.may_write() {
-            // Equal records may still differ in the sign of a zero. The old names are shared.
-            *record = record.names().record(changed.into_parts().1);
+        if self.kind.may_write() {
+            // The old names are shared.
+            let is_alike = changed.names() == record.names();
+            *record =
+                if is_alike { record.names().record(changed.into_parts().1) } else { changed };
+        } else if changed != *record {
+            return Err("this script cannot change `r`".into());
         }
         Ok(result)
     }
-}
-
-/// The kind, and the start of the value.
-fn describe(value: &Value) -> String {
-    const SHOWN: usize = 40;
-    let shown = value.abridged(SHOWN);
-    if *value == Value::Null { shown } else { format!("{} {shown}", value.kind()) }
 }
 
 /// A raw engine has no modules to import and nowhere to print. It is given no clock either.
@@ -158,24 +162,30 @@ fn limited_engine() -> Engine {
         .on_progress(|_| time_limit::has_expired().then_some(Dynamic::UNIT))
         .on_print(|text| tracing::info!(target: "teejoin::script", "{text}"))
         .on_debug(|text, _, _| tracing::debug!(target: "teejoin::script", "{text}"));
+    engine
+}
+
+/// Closures get a copy of each variable that is not among those `shared`.
+fn watch_variables(engine: &mut Engine, shared: HashSet<String>) {
     #[allow(deprecated, reason = "it only marks the hook as unstable, and Rhai is pinned")]
-    engine.on_var(|name, _, mut cx| {
-        // A captured variable is locked during a call on it, which `r.xs.map(|x| x + r.n)` would hit.
-        if let ("r" | "state", Some(value)) = (name, cx.scope_mut().get_mut(name))
-            && value.is_shared()
-        {
-            *value = value.flatten_clone();
+    engine.on_var(move |name, _, mut cx| {
+        let Some(value) = cx.scope().get(name) else { return Ok(None) };
+        if value.is_shared() && value.is_locked() {
+            return Err(EvalAltResult::ErrorDataRace(name.into(), Position::NONE).into());
         }
         // Rhai copies and drops values by recursion, sets no limit on their depth, and does not
         // count what closures hold.
-        match cx.scope().get(name) {
-            Some(value) if is_too_large(value, convert::MAX_DEPTH, &mut { MAX_HELD }) => {
-                Err(convert::too_large())
-            }
-            _ => Ok(None),
+        if is_too_large(value, convert::MAX_DEPTH, &mut { MAX_HELD }) {
+            return Err(convert::too_large());
         }
+        // A shared variable is locked during a call on it, which `z.keys().map(|k| z[k])` would hit.
+        if value.is_shared() && !shared.contains(name) {
+            let copy = value.flatten_clone();
+            let Some(variable) = cx.scope_mut().get_mut(name) else { return Ok(Some(copy)) };
+            *variable = copy;
+        }
+        Ok(None)
     });
-    engine
 }
 
 fn is_too_large(value: &Dynamic, depth: usize, room: &mut usize) -> bool {
@@ -191,104 +201,4 @@ fn is_too_large(value: &Dynamic, depth: usize, room: &mut usize) -> bool {
     } else {
         value.read_lock::<FnPtr>().is_some_and(|closure| closure.curry().iter().any(is_over))
     }
-}
-
-/// Rhai's own give false for kinds that do not match.
-fn register_comparisons(engine: &mut Engine, converter: &Converter) {
-    for &(how, spelling) in Comparison::ALL {
-        let converter = converter.clone();
-        let compare = move |a: Dynamic, b: Dynamic| -> Outcome<bool> {
-            let (a, b) = (converter.import(&a)?, converter.import(&b)?);
-            operations::compare(how, &a, &b).ok_or_else(|| {
-                let advice = match [&a, &b].map(Value::kind) {
-                    ["text", "int" | "float"] | ["int" | "float", "text"] => {
-                        "; convert the text with parse_int or parse_float, or give its column a type"
-                    }
-                    ["null", _] | [_, "null"] => "; give null a default with `??`",
-                    _ => "",
-                };
-                format!("cannot compare {} {spelling} {}{advice}", describe(&a), describe(&b)).into()
-            })
-        };
-        // Each of Rhai's overloads would come before the general one.
-        let (lists, maps) = (compare.clone(), compare.clone());
-        engine
-            .register_fn(spelling, move |a: Array, b: Array| lists(a.into(), b.into()))
-            .register_fn(spelling, move |a: Map, b: Map| maps(a.into(), b.into()))
-            .register_fn(spelling, compare);
-    }
-}
-
-/// Rhai's own divide a float by zero without a word.
-fn register_divisions(engine: &mut Engine) {
-    for (operator, plain, assigning) in
-        [(Arithmetic::Divide, "/", "/="), (Arithmetic::Remainder, "%", "%=")]
-    {
-        let divide = move |a: f64, b: f64| -> Outcome<f64> {
-            Ok(operations::on_floats(operator, a, b)
-                .ok_or_else(|| format!("Division by zero: {a:?} {plain} {b:?}"))?)
-        };
-        engine
-            .register_fn(plain, divide)
-            .register_fn(plain, move |a: i64, b: f64| divide(a as f64, b))
-            .register_fn(plain, move |a: f64, b: i64| divide(a, b as f64))
-            .register_fn(assigning, move |a: &mut f64, b: f64| divide(*a, b).map(|c| *a = c))
-            .register_fn(assigning, move |a: &mut f64, b: i64| {
-                divide(*a, b as f64).map(|c| *a = c)
-            });
-    }
-}
-
-/// Rhai's own join the two, so a column that was never given a type would sum to its digits.
-fn refuse_sums_of_text<N: Clone + Send + Sync + 'static>(engine: &mut Engine) {
-    let refuse = || -> Outcome<()> {
-        let advice = "convert the text with parse_int or parse_float, or give its column a type";
-        Err(format!("cannot add text and a number; {advice}. To join them, write `${{a}}${{b}}`")
-            .into())
-    };
-    engine
-        .register_fn("+", move |_: ImmutableString, _: N| refuse())
-        .register_fn("+", move |_: N, _: ImmutableString| refuse())
-        .register_fn("+=", move |_: &mut ImmutableString, _: N| refuse())
-        .register_fn("+=", move |_: &mut N, _: ImmutableString| refuse());
-}
-
-fn register_functions(engine: &mut Engine) {
-    let too_long = || convert::past_limit(format!("text is longer than {} MiB", MAX_TEXT >> 20));
-    // Rhai's own work in place and give nothing, so `r.a = r.a.trim()` would lose the text.
-    let replace = move |text: &str, old: &str, new: &str| -> Outcome<String> {
-        operations::replace(text, old, new, MAX_TEXT).ok_or_else(too_long)
-    };
-    // Rhai's own never ends if the padding is empty, and takes no step meanwhile.
-    let pad = move |text: &mut ImmutableString, length: i64, padding: &str| -> Outcome<()> {
-        let lacking = usize::try_from(length).unwrap_or(0).saturating_sub(text.chars().count());
-        if lacking > MAX_TEXT {
-            return Err(too_long());
-        } else if lacking > 0 && padding.is_empty() {
-            return Err("cannot pad with empty text".into());
-        }
-        text.make_mut().extend(padding.chars().cycle().take(lacking));
-        Ok(())
-    };
-    let awake = || -> Outcome<()> { Err("scripts cannot use `sleep`".into()) };
-    engine
-        .register_fn("trim", |text: ImmutableString| text.trim().to_owned())
-        .register_fn("replace", replace)
-        .register_fn("replace", move |text: &str, old: char, new: &str| {
-            replace(text, &old.to_string(), new)
-        })
-        .register_fn("replace", move |text: &str, old: &str, new: char| {
-            replace(text, old, &new.to_string())
-        })
-        .register_fn("replace", move |text: &str, old: char, new: char| {
-            replace(text, &old.to_string(), &new.to_string())
-        })
-        .register_fn("pad", pad)
-        .register_fn("to_int", |float: f64| -> Outcome<i64> {
-            Ok(operations::truncate(float)
-                .ok_or_else(|| format!("Integer overflow: to_int({float:?})"))?)
-        })
-        // A function pointer gets past the check at compile time.
-        .register_fn("sleep", move |_: i64| awake())
-        .register_fn("sleep", move |_: f64| awake());
 }

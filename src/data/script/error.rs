@@ -51,6 +51,11 @@ impl ScriptError {
                 let call = call.replace("&str | ImmutableString | String", "string");
                 format!("there is no function or operator `{call}`")
             }
+            EvalAltResult::ErrorDataRace(..) => {
+                let why =
+                    "a closure uses a variable that changes, within a method of that variable";
+                format!("{why}; use a `for` loop")
+            }
             other => other.to_string(),
         };
         Self::new(message, at)

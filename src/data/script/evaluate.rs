@@ -4,9 +4,10 @@ use std::borrow::Cow;
 
 use compact_str::CompactString;
 
+use super::comparing::compare;
 use super::convert::is_modest;
 use super::ir::{Expr, Root};
-use super::operations::{append, arithmetic, call, compare};
+use super::operations::{append, arithmetic, call};
 use crate::record::{Field, Record, Text, Value};
 
 pub(super) struct Evaluator<'a, 'f> {

@@ -115,6 +115,7 @@ spelt!("A function of scripts.", Function {
     StartsWith = "starts_with", EndsWith = "ends_with", SubString = "sub_string",
     Abs = "abs", Min = "min", Max = "max", Floor = "floor", Ceiling = "ceiling", Round = "round",
     Sqrt = "sqrt", Exp = "exp", Ln = "ln", Log = "log", Sin = "sin", Cos = "cos", Tan = "tan",
+    ToDecimal = "to_decimal", ParseDecimal = "parse_decimal", TypeOf = "type_of",
 });
 
 /// Some of the top-level fields of `r`.

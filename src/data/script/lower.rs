@@ -1,10 +1,10 @@
 //! Turns Rhai's syntax tree into a [`Program`]. `None` is for a script outside the subset.
 
-use rhai::{ASTFlags, Expr as Syntax, OpAssignment, Stmt};
+use rhai::{ASTFlags, Expr as Syntax, OpAssignment, Position, Stmt};
 
-use super::Kind;
 use super::engine::{Interpreter, MAX_VARIABLES};
 use super::ir::{Arithmetic, Comparison, Expr, Function, Key, Place, Program, Root, Statement};
+use super::{Kind, in_place};
 use crate::record::{Names, Text, Value};
 
 /// What walks the tree recurses, so a deeper script is left to Rhai.
@@ -63,7 +63,7 @@ fn keeps_order<'p>(
 pub(super) enum Link<'a> {
     Name(&'a str),
     Index(&'a Syntax),
-    Method(&'a str, &'a [Syntax]),
+    Method(&'a str, &'a [Syntax], Position),
     /// `?.` or `?[` comes before the next link.
     Optional,
 }
@@ -86,7 +86,9 @@ pub(super) fn chain(syntax: &Syntax) -> (&Syntax, Vec<Link<'_>>) {
         links.extend(flags.contains(ASTFlags::NEGATED).then_some(Link::Optional));
         links.push(match (node, link) {
             (Syntax::Dot(..), Syntax::Property(property, _)) => Link::Name(&property.2),
-            (Syntax::Dot(..), Syntax::MethodCall(call, _)) => Link::Method(&call.name, &call.args),
+            (Syntax::Dot(..), Syntax::MethodCall(call, at)) => {
+                Link::Method(&call.name, &call.args, *at)
+            }
             (_, Syntax::StringConstant(name, _)) => Link::Name(name),
             (_, index) => Link::Index(index),
         });
@@ -143,7 +145,7 @@ impl<'a> Lowering<'a> {
                 self.scope.push((&definition.0.name, local));
                 Statement::Let(local, value)
             }
-            Stmt::Assignment(assignment) => {
+            Stmt::Assignment(assignment) if in_place::reassignment(&assignment.1).is_none() => {
                 let (operator, sides) = &**assignment;
                 let value = self.assigned(&sides.rhs, out)?;
                 self.assignment(&sides.lhs, operator, value)?
@@ -177,7 +179,7 @@ impl<'a> Lowering<'a> {
 
     fn removal(&mut self, syntax: &'a Syntax) -> Option<Place> {
         let (start, mut links) = chain(syntax);
-        let Link::Method("remove", [Syntax::StringConstant(name, _)]) = links.pop()? else {
+        let Link::Method("remove", [Syntax::StringConstant(name, _)], _) = links.pop()? else {
             return None;
         };
         links.push(Link::Name(name));
@@ -293,7 +295,7 @@ impl<'a> Lowering<'a> {
         match link {
             Link::Name(name) => Some(member(base, self.key(name))),
             Link::Index(index) => Some(Expr::Call(Function::Index, vec![base, self.expr(index)?])),
-            Link::Method(name, rest) => {
+            Link::Method(name, rest, _) => {
                 let arguments = [base].into_iter().chain(self.exprs(rest)?).collect();
                 self.call(name, arguments)
             }

@@ -7,13 +7,19 @@
 #![cfg_attr(not(feature = "config"), allow(dead_code))]
 
 mod check;
+mod comparing;
 mod convert;
+mod decimals;
+mod digits;
 mod engine;
 mod error;
 mod evaluate;
 mod execute;
 mod frame;
+mod in_place;
 pub(crate) mod ir;
+mod library;
+mod lists;
 mod lower;
 mod operations;
 #[cfg(feature = "config")]
@@ -22,6 +28,8 @@ mod record_type;
 #[cfg(test)]
 mod tests;
 mod time_limit;
+mod usage;
+mod variables;
 
 use std::sync::Arc;
 

@@ -1,72 +1,33 @@
 //! Operators and functions on values. `None` leaves the record to Rhai.
 
-use std::cmp::Ordering;
 use std::fmt::Write;
 
 use compact_str::CompactString;
 
+use super::comparing::{self, compare, is_nan};
+use super::decimals;
 use super::ir::{Arithmetic, Comparison, Function};
 use crate::record::Text;
-use crate::record::Value::{self, BigInt, Bool, Float, Int, List, Null};
+use crate::record::Value::{self, Bool, Float, Int, List, Null, Number};
 
 /// Text and lists past these sizes are left to Rhai, which holds the limits.
 pub(crate) const LONG_TEXT: usize = 1 << 20;
 const LONG_LIST: usize = 1 << 14;
-
-/// Both paths compare with this. `None` is for kinds that cannot be compared so.
-#[inline]
-pub(super) fn compare(how: Comparison, a: &Value, b: &Value) -> Option<bool> {
-    let order = match (a, b) {
-        (Int(a), Int(b)) => a.cmp(b),
-        (Value::Text(a), Value::Text(b)) => a.cmp(b),
-        _ => return compare_others(how, a, b),
-    };
-    Some(holds(how, order))
-}
-
-#[inline]
-fn holds(how: Comparison, order: Ordering) -> bool {
-    match how {
-        Comparison::Equal => order.is_eq(),
-        Comparison::Unequal => order.is_ne(),
-        Comparison::Less => order.is_lt(),
-        Comparison::AtMost => order.is_le(),
-        Comparison::Greater => order.is_gt(),
-        Comparison::AtLeast => order.is_ge(),
-    }
-}
-
-fn compare_others(how: Comparison, a: &Value, b: &Value) -> Option<bool> {
-    let whole = |value: &Value| match *value {
-        Int(int) => Some(i128::from(int)),
-        BigInt(int) => Some(i128::from(int)),
-        _ => None,
-    };
-    // Rounding the integer alone would make 2^53 + 1 equal to 2^53.
-    let mixed = |int: i128, float: f64| {
-        (int as f64).partial_cmp(&float).map(|order| order.then(int.cmp(&(float as i128))))
-    };
-    let order = match (a, b, whole(a), whole(b)) {
-        (Float(a), Float(b), ..) => a.partial_cmp(b),
-        (.., Some(a), Some(b)) => Some(a.cmp(&b)),
-        (_, Float(b), Some(a), _) => mixed(a, *b),
-        (Float(a), _, _, Some(b)) => mixed(b, *a).map(Ordering::reverse),
-        (Value::Time(a), Value::Time(b), ..) => Some(a.cmp(b)),
-        _ if !matches!(how, Comparison::Equal | Comparison::Unequal) => return None,
-        _ if a.kind() != b.kind() && *a != Null && *b != Null => return None,
-        _ => (a == b).then_some(Ordering::Equal),
-    };
-    Some(order.map_or(how == Comparison::Unequal, |order| holds(how, order)))
-}
 
 #[inline]
 pub(super) fn arithmetic(operator: Arithmetic, a: &Value, b: &Value) -> Option<Value> {
     let (a, b) = match (a, b) {
         (&Int(a), &Int(b)) => return on_ints(operator, a, b).map(Int),
         (&Float(a), &Float(b)) => (a, b),
-        (&Float(a), &Int(b)) => (a, b as f64),
-        (&Int(a), &Float(b)) => (a as f64, b),
-        (Value::Text(_), Int(_) | Float(_)) | (Int(_) | Float(_), Value::Text(_)) => return None,
+        (Int(_) | Float(_) | Number(_), Int(_) | Float(_) | Number(_)) => {
+            (a.as_float()?, b.as_float()?)
+        }
+        (Value::Decimal(_), _) | (_, Value::Decimal(_)) => {
+            return decimals::arithmetic(operator, &a.to_decimal()?, &b.to_decimal()?)
+                .map(Value::Decimal);
+        }
+        (Value::Text(_), Int(_) | Float(_) | Number(_))
+        | (Int(_) | Float(_) | Number(_), Value::Text(_)) => return None,
         (Value::Text(_), _) | (_, Value::Text(_)) if operator == Arithmetic::Add => {
             let mut text = CompactString::default();
             append(&mut text, a)?;
@@ -92,7 +53,7 @@ fn on_ints(operator: Arithmetic, a: i64, b: i64) -> Option<i64> {
 
 /// `None` is a division by zero.
 #[inline]
-pub(super) fn on_floats(operator: Arithmetic, a: f64, b: f64) -> Option<f64> {
+fn on_floats(operator: Arithmetic, a: f64, b: f64) -> Option<f64> {
     match operator {
         Arithmetic::Add => Some(a + b),
         Arithmetic::Subtract => Some(a - b),
@@ -103,7 +64,7 @@ pub(super) fn on_floats(operator: Arithmetic, a: f64, b: f64) -> Option<f64> {
     }
 }
 
-/// Spells a value as Rhai does.
+/// Spells a value as `${..}` does.
 pub(super) fn append(text: &mut CompactString, value: &Value) -> Option<()> {
     match value {
         Null => {}
@@ -111,6 +72,9 @@ pub(super) fn append(text: &mut CompactString, value: &Value) -> Option<()> {
         Bool(bool) => write!(text, "{bool}").ok()?,
         Int(int) => write!(text, "{int}").ok()?,
         Float(float) => write!(text, "{}", rhai::Dynamic::from_float(*float)).ok()?,
+        Number(number) => text.push_str(number.as_str()),
+        Value::Decimal(decimal) => write!(text, "{decimal}").ok()?,
+        Value::Date(date) => write!(text, "{date}").ok()?,
         _ => return None,
     }
     (text.len() <= LONG_TEXT).then_some(())
@@ -125,7 +89,16 @@ pub(super) fn call(function: Function, arguments: &[&Value]) -> Option<Value> {
             append(&mut text, value)?;
             Text(text).into()
         }
+        (F::TypeOf, [value]) => type_name(value)?.into(),
+        (F::Min, [Int(a), Int(b)]) => Int(*a.min(b)),
+        (F::Max, [Int(a), Int(b)]) => Int(*a.max(b)),
+        (F::Min | F::Max, [a, b]) => extreme(function, a, b)?,
+        (F::ToDecimal, [value]) => value.to_decimal()?.into(),
         (_, [Value::Text(text), rest @ ..]) => return on_text(function, text, rest),
+        (_, [Value::Date(date), rest @ ..]) => return on_text(function, &date.to_string(), rest),
+        (_, [Value::Decimal(decimal), rest @ ..]) => {
+            return decimals::call(function, decimal, rest);
+        }
         (_, [List(list), rest @ ..]) => return on_list(function, list, rest),
         (F::Len, [Value::Array(array)]) => Int(array.values().len().try_into().ok()?),
         (F::Index, [Value::Array(array), Int(index)]) => {
@@ -139,18 +112,42 @@ pub(super) fn call(function: Function, arguments: &[&Value]) -> Option<Value> {
         (F::Len, [Value::Record(record)]) => Int(record.values().len().try_into().ok()?),
         (F::Negate, [Int(int)]) => Int(int.checked_neg()?),
         (F::Abs, [Int(int)]) => Int(int.checked_abs()?),
-        (F::ToInt, [Int(int)]) => Int(*int),
+        (F::ToInt | F::Floor | F::Ceiling | F::Round, [Int(int)])
+        | (F::Round, [Int(int), Int(0..)]) => Int(*int),
         (F::ToFloat, [Int(int)]) => Float(*int as f64),
-        (F::Min, [Int(a), Int(b)]) => Int(*a.min(b)),
-        (F::Max, [Int(a), Int(b)]) => Int(*a.max(b)),
-        (F::Min | F::Max, [a @ (Int(_) | Float(_)), b @ (Int(_) | Float(_))]) => {
-            let (a, b) = (a.as_float()?, b.as_float()?);
-            let is_first = if function == F::Min { a <= b } else { a >= b };
-            Float(if is_first { a } else { b })
-        }
         (F::ToInt, [Float(float)]) => Int(truncate(*float)?),
-        (_, [Float(float)]) => Float(on_float(function, *float)?),
+        (F::ToInt, [number @ Number(_)]) => decimals::call(function, &number.to_decimal()?, &[])?,
+        // By its digits, since the float that stands for 2.675 is a little less.
+        (F::Round, [float @ (Float(_) | Number(_)), places]) => {
+            Float(decimals::call(function, &float.to_decimal()?, &[places])?.as_float()?)
+        }
+        (_, [float @ (Float(_) | Number(_))]) => Float(on_float(function, float.as_float()?)?),
         _ => return None,
+    })
+}
+
+/// As Rhai has it. For a record that depends on how it was made.
+fn type_name(value: &Value) -> Option<&'static str> {
+    Some(match value {
+        Null => "()",
+        Int(_) => "i64",
+        Float(_) | Number(_) => "f64",
+        Value::Text(_) => "string",
+        List(_) => "array",
+        Bool(_) | Value::Decimal(_) | Value::Date(_) => value.kind(),
+        _ => return None,
+    })
+}
+
+/// The least or the greatest, in the kind that arithmetic on the two would give. NaN is both.
+fn extreme(function: Function, a: &Value, b: &Value) -> Option<Value> {
+    let how = if function == Function::Min { Comparison::AtMost } else { Comparison::AtLeast };
+    let (chosen, other) = if compare(how, a, b)? || is_nan(a) { (a, b) } else { (b, a) };
+    Some(match (chosen, other) {
+        (_, Value::Decimal(_)) => chosen.to_decimal()?.into(),
+        (_, Value::Date(_)) => comparing::date(chosen)?.into(),
+        (&Int(int), Float(_) | Number(_)) if Float(int as f64) == *chosen => Float(int as f64),
+        _ => chosen.clone(),
     })
 }
 
@@ -185,7 +182,8 @@ fn on_text(function: Function, text: &str, rest: &[&Value]) -> Option<Value> {
         (F::Len, []) => Int(text.chars().count().try_into().ok()?),
         (F::IsEmpty, []) => text.is_empty().into(),
         (F::ParseInt, []) => Int(text.trim().parse().ok()?),
-        (F::ParseFloat, []) => Float(text.trim().parse().ok()?),
+        (F::ParseFloat, []) => Float(text.trim().parse().ok().filter(|it: &f64| it.is_finite())?),
+        (F::ParseDecimal, []) => Value::Decimal(text.trim().parse().ok()?),
         (F::ToUpper, []) => text.to_uppercase().into(),
         (F::ToLower, []) => text.to_lowercase().into(),
         (F::Trim, []) => text.trim().into(),
@@ -217,9 +215,13 @@ pub(super) fn replace(text: &str, old: &str, new: &str, limit: usize) -> Option<
 }
 
 /// A negative index counts from the end.
+pub(super) fn position(length: usize, index: i64) -> Option<usize> {
+    let from = if index < 0 { length.try_into().ok()? } else { 0 };
+    usize::try_from(index.checked_add(from)?).ok().filter(|at| *at < length)
+}
+
 pub(super) fn item_at<T>(items: &[T], index: i64) -> Option<&T> {
-    let from = if index < 0 { items.len().try_into().ok()? } else { 0 };
-    items.get(usize::try_from(index.checked_add(from)?).ok()?)
+    items.get(position(items.len(), index)?)
 }
 
 fn on_list(function: Function, list: &[Value], rest: &[&Value]) -> Option<Value> {

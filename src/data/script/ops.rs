@@ -20,7 +20,7 @@ impl Comparison {
     /// Compares values of any kind.
     #[inline]
     pub fn holds(self, a: &Value, b: &Value) -> Option<bool> {
-        operations::compare(self, a, b)
+        super::comparing::compare(self, a, b)
     }
 }
 
@@ -38,7 +38,7 @@ pub fn truth(value: &Value) -> Option<bool> {
     if let Value::Bool(holds) = value { Some(*holds) } else { None }
 }
 
-/// The value, if it is a float. An integer is none.
+/// The value, if it is a float. An integer is none, nor is a float whose digits would be lost.
 #[inline]
 pub fn float(value: &Value) -> Option<f64> {
     if let Value::Float(float) = value { Some(*float) } else { None }

@@ -8,7 +8,7 @@ use rhai::{Array, Dynamic, Engine, EvalAltResult, NativeCallContext, Position};
 
 use super::convert::{Converter, Meter, Opaque, Outcome};
 use super::operations::item_at;
-use crate::record::{Field, Record, Value};
+use crate::record::{Date, Decimal, Field, Record, Value};
 
 /// A record's size is checked once so many bytes have been written to it. To check after each
 /// write would make a loop over its fields quadratic.
@@ -158,6 +158,9 @@ pub(super) fn register(engine: &mut Engine, converter: &Converter) {
         .register_get("tag", |_: &mut Dynamic| -> Outcome<()> {
             Err("only a record has fields".into())
         })
+        .register_set("tag", |_: &mut Dynamic, _: i64| -> Outcome<()> {
+            Err("only a record has fields".into())
+        })
         .register_set("tag", move |it: &mut It, value: Dynamic| {
             it.write("tag", for_tag.import(&value)?, Position::NONE)
         })
@@ -175,6 +178,8 @@ pub(super) fn register(engine: &mut Engine, converter: &Converter) {
             it.record().iter().map(|(name, _)| name.into()).collect::<Array>()
         })
         .register_fn("values", |it: It| it.meter.export(&it.record().values().to_vec().into()))
+        .register_type_with_name::<Decimal>("decimal")
+        .register_type_with_name::<Date>("date")
         .register_type_with_name::<Opaque>("opaque")
         .register_fn("to_float", |Opaque(value): Opaque| -> Outcome<f64> {
             Ok(value.as_float().ok_or_else(|| format!("{} is not a number", value.kind()))?)

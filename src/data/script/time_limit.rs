@@ -35,7 +35,7 @@ thread_local! {
     static CLOCK: Cell<Clock> = const { Cell::new(Clock::Unread { limit: MAX_TIME }) };
 }
 
-/// `None` if `run` passed the limit, even if it has hidden that, as `sort` does with an error.
+/// `None` if `run` passed the limit, even if Rhai has hidden that error.
 pub(super) fn within<T>(limit: Duration, run: impl FnOnce() -> T) -> Option<T> {
     STEPS.set(0);
     CLOCK.set(Clock::Unread { limit });

@@ -12,7 +12,7 @@ pub(in crate::optimize) fn merge(plan: &mut Plan, graph: &Graph) -> Result<(), E
     let fits = |stage: &Stage| {
         stage.effects.script.is_some()
             && stage.effects.role != Role::Other
-            && !(stage.has_errors_read || stage.has_capacity || stage.effects.never_fails)
+            && !(stage.has_errors_read || stage.has_capacity || stage.effects.keeps_on_error)
     };
     for chain in graph.chains(fits) {
         let mut rest = &chain[..];

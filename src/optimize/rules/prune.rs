@@ -1,4 +1,4 @@
-//! Dropping the maps, statements and fields that nothing reads.
+//! Dropping the fields that nothing reads, and the maps that write only those and cannot fail.
 //!
 //! A set of needed fields is closed only ahead of a stage that names its fields, so their order
 //! matters only while it is open, and then nothing is dropped.
@@ -9,7 +9,7 @@ use super::spellings::adds_no_spelling;
 use crate::config::{Error, Passes, Role};
 use crate::optimize::editing::{counted, quoted};
 use crate::optimize::graph::{Graph, Stage};
-use crate::optimize::{Plan, scripts};
+use crate::optimize::{Plan, proof, scripts};
 use crate::record::Text;
 use crate::script::ir::FieldSet;
 
@@ -38,40 +38,25 @@ pub(in crate::optimize) fn prune(plan: &mut Plan, graph: &Graph) -> Result<(), E
     Ok(())
 }
 
-/// Gives the fields that what is left of it needs.
+/// Gives the fields that are needed before it.
 fn prune_stage(plan: &mut Plan, stage: &Stage, mut after: FieldSet) -> Result<FieldSet, Error> {
     let (name, effects) = (&*stage.name, &stage.effects);
-    let script = effects.script.as_ref().filter(|_| effects.role == Role::Map);
-    // One that skips its failures is a filter too.
-    let is_plain_map = effects.role == Role::Map && stage.is_free && !stage.skips;
-    let is_dead = match script {
-        Some((_, program)) => scripts::is_dead(program, &after),
-        None => !effects.writes.is_empty() && !effects.writes.meets(&after),
-    };
-    if is_plain_map && is_dead && stage.is_removable() {
+    let is_dead = !effects.writes.is_empty() && !effects.writes.meets(&after);
+    if is_dead && stage.is_removable() && proof::never_fails(effects) {
         let gain = plan.cheapen(name, 1.0).unwrap_or_else(|| "1 stage fewer".to_owned());
         plan.note(&[name], format!("removed `{name}`, since nothing reads what it writes"), gain);
         plan.remove(name)?;
         return Ok(after);
     }
-    let Some((source, program)) = script else {
-        if effects.script.is_none() {
-            after.named.retain(|field| !effects.writes.named.contains(field));
+    match &effects.script {
+        Some((_, program)) if effects.role == Role::Map => {
+            return Ok(scripts::needs_before(program, &after));
         }
-        after.add(&effects.reads);
-        return Ok(after);
-    };
-    let Some(sliced) = is_plain_map.then(|| scripts::slice(source, program, &after)).flatten()
-    else {
-        return Ok(scripts::needs_before(program, &after));
-    };
-    plan.set(name, "script", &sliced.source)?;
-    let share = 1.0 - sliced.program.body.len() as f64 / program.body.len() as f64;
-    let statements = counted(sliced.removed, "statement");
-    let gain = plan.cheapen(name, share).unwrap_or_else(|| format!("{statements} fewer"));
-    let what = format!("removed {statements} of `{name}` whose results nothing reads");
-    plan.note(&[name], what, gain);
-    Ok(scripts::needs_before(&sliced.program, &after))
+        Some(_) => {}
+        None => after.named.retain(|field| !effects.writes.named.contains(field)),
+    }
+    after.add(&effects.reads);
+    Ok(after)
 }
 
 fn narrow_reader(
@@ -91,6 +76,7 @@ fn narrow_reader(
     kept.sort_by_key(|field| place(field).unwrap_or(usize::MAX));
     let mut file = plan.file.clone();
     file.set(&["stages", name, "keep"], &kept)?;
+    file.set(&["stages", name, "keep_as_hint"], true)?;
     // A name with `${` would be taken for a variable.
     if kept.iter().any(|field| field.contains("${")) || !adds_no_spelling(plan, &file, mentioned) {
         return Ok(());

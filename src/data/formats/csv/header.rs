@@ -68,7 +68,7 @@ pub(super) fn names(
                 names.push(name.clone());
                 continue;
             }
-            _ if options.known.has(name) && options.reads(name) => {
+            _ if options.known.has(name) && (options.keep_as_hint || options.reads(name)) => {
                 return Err(format!(
                     "the header has {} twice. Rename one, or give all names in `columns`",
                     quote(name)

@@ -46,6 +46,8 @@ pub(crate) struct CsvOptions {
     pub known: KnownNames,
     /// If given, other columns are left out.
     pub keep: Option<Names>,
+    /// `keep` causes no error, and spares none.
+    pub keep_as_hint: bool,
     pub max_bytes: usize,
 }
 
@@ -54,6 +56,11 @@ impl CsvOptions {
     pub fn for_header(max_bytes: usize) -> Self {
         let (trim, total_row) = (Some(false), Some(TotalRow::Keep));
         Self { header: true, trim, total_row, max_bytes, ..Self::default() }
+    }
+
+    /// The columns that someone has said are the only ones that matter.
+    fn chosen(&self) -> Option<&Names> {
+        self.keep.as_ref().filter(|_| !self.keep_as_hint)
     }
 
     fn reads(&self, column: &str) -> bool {

@@ -30,7 +30,7 @@ pub(super) struct Table {
     /// A row may lack the unnamed columns at the end.
     widths: Widths,
     /// What the unnamed columns at the end hold would be lost.
-    minds_unnamed: bool,
+    minds_all: bool,
     /// The first cells of the first rows are mostly numbers.
     pub begins_with_numbers: bool,
     /// A name that the header has twice, if both columns are read.
@@ -55,7 +55,8 @@ impl Table {
         let sample = layout.rows.get(usize::from(options.header)..).unwrap_or_default();
         let (all, widths, repeated) = names(first, sample, options)?;
         let typed = options.types.iter().map(|(name, _)| ("types", name));
-        let kept = options.keep.iter().flat_map(|keep| keep.iter()).map(|name| ("keep", name));
+        let kept =
+            options.chosen().into_iter().flat_map(|keep| keep.iter()).map(|name| ("keep", name));
         if let Some((setting, name)) = typed.chain(kept).find(|it| all.position(it.1).is_none()) {
             return Err(format!(
                 "`{setting}` names {}, but the columns are {}. If this line is not the header, set \
@@ -86,8 +87,8 @@ impl Table {
                 .filter(|row| row.cells[0].parse::<f64>().is_ok())
                 .count()
                 >= sample.len().max(1),
-            minds_unnamed: options.keep.is_none(),
-            repeated: repeated.filter(|_| options.keep.is_none()),
+            minds_all: options.chosen().is_none(),
+            repeated: repeated.filter(|_| options.chosen().is_none()),
         };
         let spaced = sample.iter().filter(|row| table.is_spaced(&row.text)).count();
         // One space may well belong to its value, but seldom one in each of several cells.
@@ -103,6 +104,7 @@ impl Table {
     fn is_spaced(&self, row: &str) -> bool {
         let is_text = |column: &Column| match column {
             Column::Typed(converter) => converter.kind == Kind::Text,
+            Column::Unread => self.minds_all,
             other => matches!(other, Column::Text),
         };
         let parts = row.split(char::from(self.syntax.delimiter)).zip(&self.columns).skip(1);
@@ -149,7 +151,7 @@ impl Table {
         (count..self.all.len()).for_each(|index| take(index, ""));
         if let Some((index, why)) = fault {
             return Err(Fault::Value(format!("column {}: {why}", quote(&self.all[index]))));
-        } else if has_unnamed && self.minds_unnamed {
+        } else if has_unnamed && self.minds_all {
             let why = "the row has a value in a last column that has no name. Give all names in \
                 `columns`, or the wanted ones in `keep`";
             return Err(Fault::Value(why.into()));

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use fastrand::Rng;
 
 use crate::media::{Array, Image};
-use crate::record::{Record, Value};
+use crate::record::{Date, Record, Value};
 use crate::script::ir::{Arithmetic, Comparison, Function};
 use crate::script::{Kind, Script};
 
@@ -22,7 +22,8 @@ const FLOATS: [f64; 10] = [
     f64::NAN,
     f64::INFINITY,
 ];
-const TEXTS: [&str; 9] = ["", "a", "i", " 12 ", "-3", "1.5e3", "Éß Σ", "a,b,,a", ","];
+const TEXTS: [&str; 11] =
+    ["2020-04-03", "NaN", "", "a", "i", " 12 ", "-3", "1.5e3", "Éß Σ", "a,b,,a", ","];
 
 /// One or more values of each kind.
 fn samples() -> Vec<Value> {
@@ -38,7 +39,17 @@ fn samples() -> Vec<Value> {
     let array = Array::new(&[2, 2], vec![0.1, -0.0, f32::NAN, 4.0]).unwrap();
     let image = Image::new(1, 1, 1, vec![7]).unwrap();
     let others = [SystemTime::UNIX_EPOCH.into(), nested.into(), array.into(), image.into()];
-    plain.chain(odd).chain(lists).chain(others).collect()
+    let decimals = ["0.00", "19.90", "-2.675", "2"].map(|it| Value::Decimal(it.parse().unwrap()));
+    let spelt = super::record(r#"{"a":19.90,"b":-0,"c":1e400,"d":9007199254740993.0,"e":[2.50]}"#);
+    let dates = [3, 4].map(|day| Value::from(Date::new(2020, 4, day)));
+    plain
+        .chain(decimals)
+        .chain(spelt.into_parts().1)
+        .chain(dates)
+        .chain(odd)
+        .chain(lists)
+        .chain(others)
+        .collect()
 }
 
 /// Runs the tree alone, and holds it to Rhai. Tells whether it gave an answer.

@@ -1,6 +1,8 @@
 //! What scripts mean. Each case runs on both paths.
 
 mod agreement;
+mod pitfalls;
+mod values;
 
 use std::time::SystemTime;
 
@@ -23,7 +25,7 @@ fn outcome(kind: Kind, source: &str, before: &Record) -> String {
         let mut after = before.clone();
         let result = script.run(&mut after, None);
         script.machine = None;
-        assert!(result.is_ok() || after == *before, "{source} left {after}");
+        assert!(result.is_ok() || after.to_string() == before.to_string(), "{source} left {after}");
         match result {
             Ok(Value::Null) => after.to_string(),
             Ok(value) => value.to_string(),
@@ -35,8 +37,12 @@ fn outcome(kind: Kind, source: &str, before: &Record) -> String {
 }
 
 fn assert_outcomes(kind: Kind, cases: &[(&str, &str)]) {
+    assert_outcomes_on(&record(ROUTE), kind, cases);
+}
+
+fn assert_outcomes_on(before: &Record, kind: Kind, cases: &[(&str, &str)]) {
     let wrong = cases.iter().filter_map(|(source, expected)| {
-        let found = outcome(kind, source, &record(ROUTE));
+        let found = outcome(kind, source, before);
         (!found.contains(expected)).then(|| format!("{source}\n  gave {found}\n  not {expected}"))
     });
     let wrong: Vec<_> = wrong.collect();

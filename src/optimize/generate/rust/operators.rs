@@ -79,12 +79,17 @@ pub(super) fn call(function: Function, arguments: &[Operand<'_>]) -> Code {
         result.narrowed(match function {
             F::Contains | F::IsEmpty | F::StartsWith | F::EndsWith => Type::Bool,
             F::Len | F::ParseInt | F::ToInt => Type::Int,
-            F::ParseFloat | F::ToFloat | F::Floor | F::Ceiling | F::Round | F::Sqrt => Type::Float,
+            F::ParseFloat | F::ToFloat | F::Sqrt => Type::Float,
             F::Exp | F::Ln | F::Log | F::Sin | F::Cos | F::Tan => Type::Float,
-            F::ToString | F::ToUpper | F::ToLower | F::Trim | F::Replace | F::SubString => {
-                Type::Text
-            }
+            F::ToString
+            | F::ToUpper
+            | F::ToLower
+            | F::Trim
+            | F::Replace
+            | F::SubString
+            | F::TypeOf => Type::Text,
             F::Negate | F::Index | F::Get | F::Split | F::Abs | F::Min | F::Max => Type::Any,
+            F::Floor | F::Ceiling | F::Round | F::ToDecimal | F::ParseDecimal => Type::Any,
         })
     })
 }
@@ -114,7 +119,6 @@ fn plain_call(function: Function, arguments: &[Operand<'_>]) -> Option<Code> {
         (F::Len, Text, []) => (Int, format!("({x}.chars().count() as i64)")),
         (F::IsEmpty, Text, []) => (Bool, format!("{x}.is_empty()")),
         (F::ParseInt, Text, []) => (Int, format!("{x}.trim().parse::<i64>().ok()?")),
-        (F::ParseFloat, Text, []) => (Float, format!("{x}.trim().parse::<f64>().ok()?")),
         (F::ToUpper, Text, []) => (Text, format!("Text::from({x}.to_uppercase())")),
         (F::ToLower, Text, []) => (Text, format!("Text::from({x}.to_lowercase())")),
         (F::Trim, Text, []) => return Some(Code::borrowed(Text, format!("{text}.trim()"))),
