@@ -106,6 +106,12 @@ async fn a_last_row_is_one_of_totals_only_by_its_label_and_its_sums() {
         ("", "a,b\nx,1\ny,2\nz,3\n", "a:x,b:1 / a:y,b:2 / a:z,b:3", ""),
         ("", "a,b\nx,1\nTotal,1\ny,2\n", "a:x,b:1 / a:Total,b:1 / a:y,b:2", ""),
         ("", "a,b,c\nx,1,5\nTotal,1,7\n", "a:x,b:1,c:5", "`total_row`"),
+        (
+            "keep: [b]",
+            "a,b\nx,1\nx in all,1\ny,2\ny in all,2\nTotal,3\n",
+            "b:1 / b:1 / b:2 / b:2",
+            "subtotals",
+        ),
         ("total_row: skip", "a,b\nx,1\ny,2\nTotal,4\n", two, ""),
         ("total_row: keep", "a,b\nx,1\nTotal,1\n", "a:x,b:1 / a:Total,b:1", ""),
     ])

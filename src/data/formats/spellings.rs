@@ -134,7 +134,9 @@ impl Times {
     }
 
     fn unknown(&self, text: &str) -> String {
-        if text.parse::<f64>().is_ok_and(f64::is_finite) {
+        if text.parse::<f64>().is_ok_and(|days| (10_000.0..100_000.0).contains(&days)) {
+            return "may be a spreadsheet's count of days. Save the column as dates".into();
+        } else if text.parse::<f64>().is_ok_and(f64::is_finite) {
             return self.needs_unit() + ", or a pattern such as `%Y%m%d`";
         }
         format!(

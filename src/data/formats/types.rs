@@ -124,7 +124,7 @@ impl Converter {
         let is_amount = Numbers { currency: Some(sign.into()), ..self.numbers.clone() };
         if why != NO_NUMBER
             || sign.contains('%')
-            || sign.len() > 8
+            || sign.chars().count() > 3
             || is_amount.float(text) == Err(NO_NUMBER)
         {
             return format!("{shown} {why}");

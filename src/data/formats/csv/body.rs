@@ -182,8 +182,8 @@ impl<T: FromValues> Body<T> {
         }
         let Some(MaybeTotals { verdict, text, number, .. }) = self.last.take() else { return };
         if verdict == Verdict::Doubtful {
-            let why = "the last row is labelled as a total, but only some of its numbers are sums. \
-                Set `total_row` to `skip` or `keep`";
+            let why = "the last row is labelled as a total, but only some of its numbers are sums, or \
+                subtotals stand above it, which need a filter. Set `total_row` to `skip` or `keep`";
             return rows.reject(&text, number, why);
         }
         if self.options.total_row.is_none() {

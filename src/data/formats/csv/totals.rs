@@ -63,7 +63,7 @@ pub(super) fn has_label(row: &str, Syntax { delimiter, quote, .. }: Syntax) -> b
 pub(super) enum Verdict {
     Data,
     Totals,
-    /// Some of its numbers are the sums, and others are not.
+    /// Only some of its numbers are the sums, or they are half of them, as below subtotals.
     Doubtful,
 }
 
@@ -147,9 +147,11 @@ impl Sums {
             let Some(Figure { units, one }) = sum.in_hand else { continue };
             // A spreadsheet rounds what it shows of each row, but sums all the places.
             let rounding = if one > 1.0 { (self.rows as f64).sqrt() / one } else { 0.0 };
-            let is_the_sum =
-                (sum.so_far - units / one).abs() <= rounding + sum.so_far.abs() * 1e-11;
-            agrees |= is_the_sum && units != 0.0;
+            let is = |times: f64| {
+                (sum.so_far - times * units / one).abs() <= rounding + sum.so_far.abs() * 1e-11
+            };
+            let is_the_sum = is(1.0);
+            agrees |= units != 0.0 && (is_the_sum || self.rows > 3 && is(2.0));
             differs |= !is_the_sum;
         }
         match (agrees, differs) {
