@@ -2,6 +2,8 @@
 //!
 //! It reads the ICC profiles that are tone curves and a matrix, as those of cameras, displays and
 //! editors are. One that consists of lookup tables can be carried, but not converted.
+//!
+//! Not `moxcms`: version 0.8 overflows on the flat curve of a damaged profile.
 
 use std::array::from_fn;
 
