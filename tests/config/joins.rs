@@ -60,6 +60,11 @@ on_a_paused_clock! {
             let settings = format!("{join}, by: [j, k], unmatched: {unmatched}");
             assert_gives(sorted(&settings, a, b).await, "{j:1,k:2,v:y} {j:1,k:null,v:null}", &[]);
         }
+        for (join, unmatched) in [(LOOKUP, "keep"), (WITHIN, "keep_left")] {
+            let settings = format!("{join}, by: [j, k], unmatched: {unmatched}");
+            let (a, b) = ("[{j: '', k: ''}, {j: a, k: ''}]", "[{j: '', k: '', v: x}, {j: a, k: '', v: y}]");
+            assert_gives(sorted(&settings, a, b).await, "{j:,k:,v:null} {j:a,k:,v:y}", &[]);
+        }
         let strict = format!("{LOOKUP}, by: [k], prefix: b_");
         assert_gives(sorted(&strict, "[{k: null}]", b).await, "", &["null matches nothing"]);
     }

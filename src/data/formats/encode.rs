@@ -237,7 +237,9 @@ impl CsvEncoder {
         let is_quoted = text
             .bytes()
             .any(|b| is_special(b) || b == self.style.delimiter || is_name && b == b'|')
-            || text.starts_with(' ');
+            || text.starts_with(' ')
+            // It could be taken for a comment.
+            || text.starts_with(if is_name { "#" } else { "# " });
         bytes.extend(is_quoted.then_some(b'"'));
         bytes.extend((self.style.escapes_formulas && is_formula(text)).then_some(b'\''));
         for (index, part) in text.split('"').enumerate() {

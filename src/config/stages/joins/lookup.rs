@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::side::{Side, has_null};
+use super::side::{Side, is_missing};
 use super::{Joiner, joined_fields, key_fields};
 use crate::config::Problem;
 use crate::config::build::Build;
@@ -125,7 +125,7 @@ impl LookupTable<Record, Record> for Table {
         if self.unmatched == Unmatched::Keep {
             self.seen.note_fields(row.names());
         }
-        if has_null(self.row_keys.values(&key)) {
+        if is_missing(self.row_keys.values(&key)) {
             return;
         }
         self.row_keys.remove_from(&mut row);
@@ -166,7 +166,11 @@ impl LookupTable<Record, Record> for Table {
             (_, Unmatched::Keep) => return out.emit(self.joiner.join(record, &self.seen.nulls())),
             (_, Unmatched::Drop) => return cx.count_dropped(1),
             (_, Unmatched::Error) => {
-                let since = if has_null(values) { ", since null matches nothing" } else { "" };
+                let since = if is_missing(values) {
+                    ", since an empty key or null matches nothing"
+                } else {
+                    ""
+                };
                 format!("the table has no row for {key}{since}; see the setting `unmatched`")
             }
         };

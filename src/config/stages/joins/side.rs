@@ -80,7 +80,8 @@ impl Side {
     }
 }
 
-/// Null is no value, so a key with one matches nothing.
-pub(super) fn has_null(key: &[Value]) -> bool {
+/// Such a key matches nothing. Empty text is what a CSV file has for null in a column with no type.
+pub(super) fn is_missing(key: &[Value]) -> bool {
     key.iter().any(|value| matches!(value, Value::Null))
+        || key.iter().all(|value| value.as_text() == Some(""))
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::side::{Side, has_null};
+use super::side::{Side, is_missing};
 use super::{Joiner, joined_fields, key_fields};
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
@@ -105,7 +105,7 @@ impl StageType for JoinWithin {
                     seen.note_fields(record.names());
                 }
                 // No record of the other side has that key.
-                if has_null(keys.values(key)) { Err(side) } else { Ok(key.clone()) }
+                if is_missing(keys.values(key)) { Err(side) } else { Ok(key.clone()) }
             }
         });
         let join = left.join_within(right, self.within.0, left_key, right_key);
