@@ -117,10 +117,6 @@ impl<'a> Walk<'a> {
             return refuse("this value is not used; assign it, as in `r.name = r.name.trim()`", at);
         }
         match statement {
-            Stmt::If(flow, _) if usage == Use::Kept && flow.branch.is_empty() => refuse(
-                "this `if` gives a value, so it needs an `else`; for null, write `else { () }`",
-                at,
-            ),
             Stmt::If(flow, _) => {
                 self.expr(&flow.expr, Use::Read)?;
                 self.block(flow.body.statements(), usage)?;

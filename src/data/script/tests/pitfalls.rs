@@ -60,8 +60,6 @@ fn a_change_that_would_be_lost_is_refused() {
 #[test]
 fn a_value_that_may_be_missing_is_refused() {
     assert_outcomes(&[
-        ("r.name = if r.ns[0] > 5 { \"big\" };", "needs an `else`"),
-        ("r.a = r.ns.map(|n| if n > 2 { 1 } else if n > 1 { 2 })", "needs an `else`"),
         ("r.a = r.items.map(|item| { item.n = 1; })", "an assignment gives none"),
         ("r.a = [r.name].map(|s| { try { parse_int(s) } catch { 0 } })", "`catch` gives no value"),
         ("r.a = r.ns.find_map(|n| if n < 3 { n }); r.b = `${if false { 1 }}`", r#""a":1,"b":""}"#),
