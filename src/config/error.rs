@@ -3,6 +3,7 @@
 use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use serde::de::{Expected, Unexpected};
 
 use super::printable;
 use super::suggest::suggestion;
@@ -134,6 +135,19 @@ impl std::error::Error for Problem {}
 impl serde::de::Error for Problem {
     fn custom<T: fmt::Display>(message: T) -> Self {
         Self::new(message)
+    }
+
+    /// serde's own words name a type of Rust.
+    fn invalid_value(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        match found {
+            Unexpected::Unsigned(0) => {
+                Self::new("expected a whole number of at least 1, found `0`")
+            }
+            Unexpected::Unsigned(_) | Unexpected::Signed(_) => {
+                Self::new("the number is out of range for this setting")
+            }
+            _ => Self::new(format_args!("expected {expected}, found {found}")),
+        }
     }
 
     fn unknown_variant(name: &str, known: &'static [&'static str]) -> Self {

@@ -9,6 +9,7 @@ use super::known_fields::KnownFields;
 use super::options::{OPTIONS, Options, PipelineSettings};
 use super::yaml::{Entry, Kind, Node, Scope, Span};
 use super::{Problem, TypeInfo};
+use crate::record::Value;
 
 pub(super) struct Spec {
     pub settings: PipelineSettings,
@@ -66,8 +67,9 @@ impl StageSpec {
         // A connector's settings may hold a password, which could be guessed from a digest.
         let is_a_connector = super::stages::is_a_connector(self.info.name());
         let settings = settings.filter(|entry| !is_a_connector || &*entry.key == "type");
-        let mut parts: Vec<_> =
-            settings.map(|entry| format!("{}: {}\n", entry.key, entry.value.to_value())).collect();
+        let mut parts: Vec<_> = settings
+            .map(|entry| format!("{}: {}\n", entry.key, as_digested(&entry.value.to_value())))
+            .collect();
         for (port, references) in &self.inputs {
             let port = port.as_ref().map_or("in", |port| &port.path);
             let paths = references.iter().map(|from| from.path.trim_end_matches(".out"));
@@ -117,4 +119,30 @@ pub(super) fn in_setting(mut problem: Problem, stage: &Node) -> Problem {
     problem.0.setting =
         stage.entries().unwrap_or_default().iter().find(holds).map(|entry| entry.key.to_string());
     problem
+}
+
+/// Profiles store digests, in which a fraction counts as its float and a huge integer as text.
+fn as_digested(value: &Value) -> Value {
+    match value {
+        Value::Number(number) if number.as_str() == "-0" => Value::Int(0),
+        Value::Number(number) => Value::Float(number.to_f64()),
+        Value::Decimal(integer) => integer.to_string().into(),
+        Value::List(items) => Value::List(items.iter().map(as_digested).collect()),
+        Value::Record(it) => {
+            it.names().record(it.values().iter().map(as_digested).collect()).into()
+        }
+        other => other.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_digested_as_stored_profiles_have_them() {
+        let written = r#"{"a":[19.90,1e3,-0,7],"b":123456789012345678901234}"#;
+        let digested = as_digested(&serde_json::from_str(written).unwrap()).to_string();
+        assert_eq!(digested, r#"{"a":[19.9,1000.0,0,7],"b":"123456789012345678901234"}"#);
+    }
 }

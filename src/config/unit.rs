@@ -147,6 +147,7 @@ pub(super) fn build(
     }
     let mut draft = p.draft.lock();
     name_if_alone(&mut draft, nodes.clone(), &stage.name);
+    draft.topology.opaque.insert(stage.name.clone());
     let topology = &draft.topology;
     let input =
         |to: PortId| format!("{}.{}", topology.nodes[&to.stage].name, topology.input(to).name);

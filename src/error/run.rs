@@ -140,6 +140,12 @@ impl Error {
         self.with(|details| details.stage = Some(stage.to_owned()))
     }
 
+    /// Passes each name in backticks, and what is between them, through `label`.
+    pub(crate) fn relabelled(self, label: impl Fn(&str) -> String) -> Self {
+        let message = self.0.message.split('`').map(label).collect::<Vec<_>>().join("`");
+        self.with(|details| details.message = message)
+    }
+
     /// Names `stages` as stuck, after the words in `how`.
     pub(crate) fn with_stuck(self, how: &str, stages: Vec<String>) -> Self {
         if stages.is_empty() {

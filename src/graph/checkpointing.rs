@@ -112,7 +112,7 @@ impl Draft {
                 node.checkpointing.input_rule.and_then(|rule| rule(&carrying)),
                 pulls.then_some("they do not travel on its pulled input"),
                 (node.checkpointing.saves && !has_store).then_some(
-                    "it saves state, and the pipeline has no store. Call `Pipeline::checkpoints`",
+                    "it saves state, and the pipeline has no store. Set up `checkpoints`",
                 ),
             ];
             let fault =
@@ -126,10 +126,12 @@ impl Draft {
         let saving = self.topology.nodes.values().filter(|node| node.checkpointing.saves);
         let keys: Vec<_> = saving.map(|node| self.topology.state_key(node)).collect();
         faults.extend(states.keys().filter(|key| !keys.contains(key)).map(|key| {
+            // A file's stage that has gone is no longer among the opaque ones.
+            let is_inner = |inner: &str| inner.contains('#') && !self.topology.opaque.is_empty();
+            let key = key.rsplit_once('/').filter(|it| is_inner(it.1)).map_or(&**key, |it| it.0);
             Fault::of_pipeline(format!(
                 "the store has state for `{key}`, which no stage would resume. Give the stage its \
-                 old name and count of replicas, \
-                 or begin anew under another checkpoint name, or in Rust with `Store::forget_state`"
+                 old name and count of replicas, or begin anew under another checkpoint name"
             ))
         }));
     }

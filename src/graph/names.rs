@@ -1,7 +1,9 @@
 //! The names of stages and ports: making them, checking them, and looking them up.
 
+use std::collections::HashSet;
+
 use super::{Draft, Node, PortId, StageId, Topology};
-use crate::error::Fault;
+use crate::error::{Error, Fault};
 
 /// The stage of `stage` or `stage.port`, and the port.
 pub fn split_port(path: &str) -> (&str, Option<&str>) {
@@ -35,6 +37,23 @@ impl Draft {
 }
 
 impl Topology {
+    /// What messages call the stage `name`: the nearest opaque stage around it, or else itself.
+    pub fn label<'a>(&self, name: &'a str) -> &'a str {
+        let outer = name.rmatch_indices(['/', ':']).map(|(at, _)| &name[..at]);
+        [name].into_iter().chain(outer).find(|it| self.opaque.contains(*it)).unwrap_or(name)
+    }
+
+    /// Puts labels in place of the inner stages that `error` quotes.
+    pub fn with_labels(&self, error: Error) -> Error {
+        let names: HashSet<_> = self.nodes.values().map(|node| &*node.name).collect();
+        let relabel = |path: &str| {
+            let name = split_port(path).0;
+            let label = if names.contains(name) { self.label(name) } else { name };
+            [label, &path[name.len()..]].concat()
+        };
+        error.relabelled(|it| it.split(" -> ").map(relabel).collect::<Vec<_>>().join(" -> "))
+    }
+
     pub fn find(&self, name: &str) -> Result<StageId, Fault> {
         let found = self.nodes.iter().find(|(_, node)| node.name == name);
         found.map(|(&id, _)| id).ok_or_else(|| Fault::of_stage(name, "there is no such stage"))

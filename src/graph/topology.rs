@@ -24,6 +24,8 @@ pub(crate) struct Topology {
     pub nodes: BTreeMap<StageId, Node>,
     /// The full names of the composites added.
     pub composites: Vec<String>,
+    /// Names under which messages show no inner stage, since the user knows of none.
+    pub opaque: BTreeSet<String>,
     /// The composites that are sets of replicas, by name.
     pub replicas: BTreeMap<String, ReplicaSet>,
     /// How many stages have been named after each scope and kind.

@@ -99,7 +99,7 @@ impl Detector {
             Some(end(PortId { stage: id, port }, true, output.to?.stage))
         });
         let ends = reads.map(|from| end(from, false, from.stage)).chain(writes).collect();
-        let (name, bell) = (node.name.clone(), Arc::clone(bell));
+        let (name, bell) = (topology.label(&node.name).to_owned(), Arc::clone(bell));
         let (parked_at, only_pipes, waits) = Default::default();
         self.stages.lock().insert(id, Watched { name, bell, ends, parked_at, only_pipes, waits });
     }
@@ -152,7 +152,11 @@ fn knot(stages: &HashMap<StageId, Watched>, start: StageId) -> Option<HashSet<St
 fn report(stages: &HashMap<StageId, Watched>, knot: &HashSet<StageId>) -> Error {
     let members = || knot.iter().map(|id| &stages[id]);
     let names: BTreeSet<_> = members().map(|stage| stage.name.clone()).collect();
-    let ends = members().flat_map(|stage| stage.waits.iter().map(|&end| &stage.ends[end]));
+    // The user knows of no pipe inside an opaque stage.
+    let ends = members().flat_map(|stage| {
+        let ends = stage.waits.iter().map(|&end| &stage.ends[end]);
+        ends.filter(|end| names.len() == 1 || stages[&end.peer].name != stage.name)
+    });
     let pipes: BTreeSet<_> = ends.map(|end| (!end.writes, end.describe())).collect();
     let pipes: Vec<_> = pipes.into_iter().map(|(_, text)| text).collect();
     let advice = "Give a full pipe more capacity, or make the branches send in step";

@@ -70,7 +70,7 @@ impl Member {
             has_outputs,
             future: Some(future),
             waker: Waker::from(Arc::clone(&control.cell.bell)),
-            span: tracing::info_span!("stage", name = %control.cell.name),
+            span: tracing::info_span!("stage", name = %control.cell.label),
             control,
             rings: 0,
             eager: true,
@@ -108,7 +108,7 @@ impl Member {
         let spent = Duration::from_nanos(spent);
         if self.warn_at.is_some_and(|limit| spent >= limit) {
             self.warn_at = Some(spent * 2);
-            let advice = "await instead, use `map_blocking`, or place the stage on a thread";
+            let advice = "set its `placement` to a thread, or have it wait without blocking";
             tracing::warn!(parent: &self.span, ?spent, "a handler blocked a worker; {advice}");
         }
     }

@@ -109,7 +109,8 @@ impl Drop for Supervisor {
         let undelivered = in_pipes.fold(in_stages, u64::saturating_add);
         let result = state.error.clone().map_or(Ok(()), |error| {
             let blocked = std::mem::take(&mut self.blocked);
-            Err(error.with_undelivered(undelivered).with_stuck("still blocking a thread", blocked))
+            let error = error.with_undelivered(undelivered);
+            Err(state.topology.with_labels(error.with_stuck("still blocking a thread", blocked)))
         });
         let topology = state.topology.clone();
         drop(state);

@@ -97,7 +97,8 @@ fn decide(run: &Run, resources: &[Arc<dyn RunResource>]) {
     }
     let pipes = state.stopped_early().filter(|(node, _)| node.extent == Extent::Unknown);
     for (node, _) in pipes.filter(|_| !prepared.is_empty()) {
-        tracing::warn!("the input of `{}` was open, so the files hold what had come", node.name);
+        let name = state.topology.label(&node.name);
+        tracing::warn!("the input of `{name}` was open, so the files hold what had come");
     }
     // From here on, an abort comes too late.
     state.is_decided = true;

@@ -20,6 +20,8 @@ pub(crate) enum Activity {
 #[derive(Default)]
 pub struct StageCell {
     pub(crate) name: String,
+    /// What messages call it.
+    pub(crate) label: String,
     pub(crate) bell: Arc<Bell>,
     pub(crate) outputs: Mutex<Outlets>,
     /// By field.
@@ -101,11 +103,12 @@ struct Injected {
 impl StageCell {
     pub(crate) fn new(
         name: String,
+        label: String,
         on_error: OnError,
         variables: Vec<(usize, VariableRef)>,
         scope: Arc<RunScope>,
     ) -> Arc<Self> {
-        Arc::new(Self { name, on_error, variables, scope, ..Self::default() })
+        Arc::new(Self { name, label, on_error, variables, scope, ..Self::default() })
     }
 
     pub(crate) fn outputs_are_closed(&self) -> bool {
@@ -198,7 +201,7 @@ impl StageCell {
 #[cfg(feature = "realtime")]
 impl StageCell {
     pub(crate) fn fall_back(&self, why: String) {
-        tracing::warn!(stage = self.name, "runs without its schedule: {why}");
+        tracing::warn!(stage = self.label, "runs without its schedule: {why}");
         self.fallback.get_or_init(|| why);
     }
 

@@ -64,13 +64,12 @@ impl SavedState {
             },
             other => format!("its format, {}, is unknown", other.map_or(0, |(format, _)| *format)),
         };
-        Err(Self::misfit(format!("it is no `{}`: {why}", std::any::type_name::<S>())))
+        Err(Self::misfit(format!("it cannot be read: {why}")))
     }
 
     #[cfg(feature = "serde")]
     pub(crate) fn misfit(why: impl fmt::Display) -> StageError {
-        let advice = "Go back to the old stage, or begin anew under another checkpoint name, or in \
-                      Rust with `Store::forget_state`";
+        let advice = "Go back to the old stage, or begin anew under another checkpoint name";
         StageError::fatal(format!("its saved state no longer fits: {why}. {advice}"))
     }
 }

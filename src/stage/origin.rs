@@ -121,7 +121,7 @@ impl StageContext {
     /// says so, or else left to its origin. If neither takes it, this gives the error to return.
     #[cold]
     pub(crate) fn item_failed(&self, error: impl Display, origin: &ItemOrigin) -> StageResult {
-        let cause = || format!("stage `{}` failed: {error}", self.name());
+        let cause = || format!("stage `{}` failed: {error}", self.cell().label);
         if self.cell().on_error == OnError::Skip {
             tracing::warn!(%error, "item skipped");
         } else if origin.0.as_ref().is_some_and(|source| source.item_failed(&cause())) {

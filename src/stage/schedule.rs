@@ -57,7 +57,9 @@ impl Schedule {
         for refusal in [cores, priority].into_iter().filter_map(Result::err) {
             match refusal {
                 Refusal::Here(why) if self.may_fall_back => missing.push(why),
-                Refusal::Here(why) => return Err(why + ". `or_fall_back` would run without it"),
+                Refusal::Here(why) => {
+                    return Err(why + ". Let the schedule `fall_back` to run without it");
+                }
                 Refusal::Mistake(why) => return Err(why),
             }
         }

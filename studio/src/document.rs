@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use teejoin::config::{Outline, PipelineFile, Registry};
 use teejoin::record::{Record, Value};
 
+use crate::numbers::keep_numbers;
 use crate::protocol::{Change, Link, Port, Stage};
 use crate::session::Outcome;
 
@@ -156,24 +157,6 @@ impl Document {
             own.chain(inner.map(|inner| stage(inner.name(), inner.type_name(), None))).collect();
         let links = stages.iter().flat_map(|stage| links_to(stage, &stages)).collect();
         (stages, links)
-    }
-}
-
-/// The page sends a list back whole, and JavaScript has rounded its large integers and made `1` of `1.0`.
-fn keep_numbers(old: &Value, new: &mut Value) {
-    match (old, new) {
-        (Value::List(old), Value::List(new)) => {
-            old.iter().zip(new).for_each(|(old, new)| keep_numbers(old, new))
-        }
-        (Value::Record(old), Value::Record(new)) => {
-            for (name, old) in old.iter() {
-                new.get_mut(name).into_iter().for_each(|new| keep_numbers(old, new));
-            }
-        }
-        (old, new) if old.as_float().is_some() && old.as_float() == new.as_float() => {
-            *new = old.clone()
-        }
-        _ => {}
     }
 }
 

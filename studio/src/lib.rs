@@ -5,6 +5,7 @@
 mod document;
 mod guard;
 mod miniature;
+mod numbers;
 mod pace;
 mod protocol;
 mod sample;

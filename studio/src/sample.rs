@@ -1,7 +1,7 @@
 //! Turning an item into a bounded value for the page, with no secret in it.
 
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
@@ -115,12 +115,11 @@ impl Secrets {
             Value::Float(_) => value.clone(),
             Value::Int(int) if int.unsigned_abs() <= 1 << 53 => value.clone(),
             _ if value.kind() == "int" => tagged("$int", value.to_string().into()),
-            Value::Time(time) => {
-                let since = time.duration_since(UNIX_EPOCH).map_or_else(
-                    |early| -early.duration().as_secs_f64(),
-                    |late| late.as_secs_f64(),
-                );
-                tagged("$time", (since * 1000.0).round().into())
+            Value::Number(_) | Value::Decimal(_) => {
+                tagged("$float", self.text(&value.to_string()).into())
+            }
+            Value::Time(_) | Value::Date(_) => {
+                tagged("$time", value.to_string().trim_matches('"').into())
             }
             Value::Bytes(bytes) => match budget.picture(bytes) {
                 Some(url) => tagged("$image", url.into()),

@@ -40,6 +40,10 @@ async fn times_are_read_in_common_spellings() {
     for (settings, text, time) in [
         ("", "2020-04-13T14:05:00+02:00", "12:05:00"),
         ("", "2020-04-13 14:05:06.5", "14:05:06.5"),
+        ("", "20200413T140500Z", "14:05:00"),
+        ("", "Mon Apr 13 02:05:06 PM UTC 2020", "14:05:06"),
+        ("", "Mon 13 Apr 14:05:06 UTC 2020", "14:05:06"),
+        ("", "Mon 13 Apr 2020 02:05:06 PM UTC", "14:05:06"),
         ("", "2020/4/13", "00:00:00"),
         ("", "13.04.2020 14:05", "14:05:00"),
         ("date_order: month_first", "04.13.2020", "00:00:00"),
@@ -78,6 +82,7 @@ async fn what_is_ambiguous_or_would_lose_digits_is_an_error() {
         ("time", "", "'13/04/20'", "`time_format`"),
         ("time", "", "'2020-02-30'", "`time_format`"),
         ("time", "time_format: '%d/%m/%Y'", "15/02/23", "`century_start`"),
+        ("time", "time_format: '%d/%m/%Y %T%.f'", "'15/02/23 10:00:00.0023'", "`century_start`"),
         ("time", "century_start: 2000", "23/02/14", "`date_order`"),
         ("time", "", "'Dec 31 23:58:01'", "`year`"),
         ("time", "time_zone: Europe/Berlin", "'2023-10-29 02:30'", "`repeated_hour`"),
@@ -187,6 +192,17 @@ async fn no_zone_shifts_a_date() {
     ] {
         assert_eq!(converted("date", settings, text).await, "\"2020-04-03\"", "{text}");
     }
+}
+
+#[tokio::test]
+async fn a_decimal_comma_in_one_field_puts_the_points_of_the_others_in_doubt() {
+    let convert = "type: convert, types: { a: float, b: float }";
+    let (out, bad) = through(convert, "[{ a: '1.250', b: '1.050,42' }]").await.unwrap();
+    assert!(out.is_empty());
+    assert_mentions(&bad[0], &["field `a`", "`decimal`"]);
+    let (out, bad) = through(convert, "[{ a: '1.250', b: 1 }, { a: '2,5', b: 1 }]").await.unwrap();
+    assert_eq!(out, [r#"{"a":1.25,"b":1.0}"#]);
+    assert_mentions(&bad[0], &["field `a`", "`decimal`"]);
 }
 
 #[tokio::test]

@@ -87,6 +87,12 @@ on_a_paused_clock! {
         assert_mentions(run(&file).await.unwrap_err(), &["is date here", "is time in `table`"]);
     }
 
+    async fn an_empty_key_is_of_no_kind() {
+        let settings = format!("{LOOKUP}, by: [k], unmatched: keep");
+        let result = through_two(&settings, "[{k: 1}, {k: 2}]", "[{k: 1, v: x}, {k: '', v: y}]");
+        assert_gives(result.await, "{k:1,v:x} {k:2,v:null}", &[]);
+    }
+
     async fn records_with_no_partner_in_time_are_kept_with_nulls_if_that_is_asked_for() {
         let (a, b) = ("[{v: a, k: 1}, {v: b, k: 2}]", "[{id: 2, v: c}, {id: 3, v: d}]");
         for (unmatched, out, errors) in [

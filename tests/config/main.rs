@@ -8,6 +8,7 @@ mod compiled;
 #[path = "../support/connectors.rs"]
 mod connectors;
 mod documents;
+mod duckdb;
 mod edits;
 mod files;
 mod files_dialects;
@@ -20,6 +21,7 @@ mod kit;
 mod known_fields;
 mod limits;
 mod loading;
+mod messages;
 mod optimize;
 mod optimize_kit;
 mod optimize_plans;
@@ -27,7 +29,10 @@ mod optimize_random;
 mod own;
 mod queues;
 mod resources;
+mod round_trips;
 mod scripts;
 mod stock;
 mod stock_kit;
 mod stock_summaries;
+#[path = "../support/values.rs"]
+mod values;

@@ -5,6 +5,7 @@ use tokio::net::TcpListener;
 
 use crate::kit::*;
 use crate::picky_server;
+use crate::values::{Generator, assert_come_back};
 
 on_two_workers! {
     async fn one_file_posts_its_records_to_another_which_frees_its_port_at_the_end() {
@@ -31,6 +32,13 @@ on_two_workers! {
         live.shutdown(10 * SECOND).await.unwrap();
         assert_eq!(out.await.unwrap(), [1, 2, 3].map(|n| Record::from_iter([("n", n)])));
         TcpListener::bind(address).await.unwrap();
+    }
+
+    async fn every_value_survives_a_request() {
+        let (_port, address) = crate::connectors::port_for_a_stage();
+        assert_come_back(&Generator::new().records(), "", &format!("
+        put: {{ type: write_http, inputs: [source], url: 'http://{address}/' }}
+        back: {{ type: accept_http, port: {} }}", address.port())).await;
     }
 
     async fn a_failed_record_is_no_repeat_and_its_batch_ends_no_service() {

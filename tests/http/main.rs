@@ -12,6 +12,8 @@ mod kit;
 mod service;
 mod sink;
 mod source;
+#[path = "../support/values.rs"]
+mod values;
 
 use std::net::SocketAddr;
 

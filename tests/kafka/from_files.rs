@@ -4,6 +4,7 @@ use rdkafka::producer::FutureRecord;
 
 use crate::cluster::{TOPIC, take};
 use crate::kit::*;
+use crate::values::{Generator, assert_come_back};
 
 on_a_cluster! {
     async fn records_come_back_from_a_topic_and_what_is_no_record_goes_to_errors(cluster, _) {
@@ -20,6 +21,13 @@ on_a_cluster! {
         let _live = loaded.start().await.unwrap();
         assert_eq!(take(&mut out, 2).await, [r#"{"k":"a","n":1}"#, r#"{"k":"a","n":2}"#].map(record));
         assert_mentions(&take(&mut bad, 1).await[0], &["offset 0 of partition 0", r#""record":"7""#]);
+    }
+
+    async fn every_value_survives_a_topic(cluster, _) {
+        let at = cluster.mock.bootstrap_servers();
+        assert_come_back(&Generator::new().records(), "", &format!("
+        put: {{ type: write_kafka, inputs: [source], brokers: '{at}', topic: numbers, key_from: id }}
+        back: {{ type: read_kafka, brokers: '{at}', topics: numbers, group: g, properties: {{ fetch.wait.max.ms: 20 }} }}")).await;
     }
 
     async fn a_tombstone_goes_to_errors_with_its_key(cluster, _) {

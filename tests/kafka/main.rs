@@ -31,3 +31,5 @@ mod poison;
 mod rebalance;
 mod sink;
 mod source;
+#[path = "../support/values.rs"]
+mod values;

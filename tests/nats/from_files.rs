@@ -1,6 +1,7 @@
 //! The stage types and the store, from pipeline files.
 
 use crate::kit::{PipelineFile, Registry, file, record, run};
+use crate::values::{Generator, assert_come_back};
 use crate::*;
 
 #[tokio::test]
@@ -29,6 +30,27 @@ stages:
         let _live = loaded.start().await.unwrap();
         assert_eq!(next(&mut out, 2).await, [record(r#"{"id":1}"#), record(r#"{"id":2}"#)]);
         assert_mentions(&next(&mut bad, 1).await[0], &[r#""stage":"read""#, r#""record":"junk""#]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn every_value_survives_a_stream_a_remote_pipe_and_a_queue() {
+    watched(async {
+        let server = Server::start().await;
+        make_stream(&server.connect().await, Config::default()).await;
+        let url = format!("url: '{}'", server.url());
+        let stores = format!("stores: {{ far: {{ jetstream: {{ {url}, name: files }} }} }}");
+        let stages = format!(
+            "
+        publish: {{ type: write_jetstream, inputs: [source], {url}, subject: s }}
+        read: {{ type: read_jetstream, {url}, stream: S, consumer: c }}
+        send: {{ type: write_remote, inputs: [read], {url}, pipe: p }}
+        receive: {{ type: read_remote, {url}, pipe: p }}
+        put: {{ type: write_queue, inputs: [receive], store: far, queue: q }}
+        back: {{ type: read_queue, store: far, queue: q }}"
+        );
+        assert_come_back(&Generator::new().records(), &stores, &stages).await;
     })
     .await;
 }

@@ -38,6 +38,8 @@ mod source;
 mod store;
 #[path = "../messaging/suite/mod.rs"]
 mod suite;
+#[path = "../support/values.rs"]
+mod values;
 #[cfg(feature = "shared")]
 mod variables;
 

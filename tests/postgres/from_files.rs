@@ -18,7 +18,7 @@ on_a_server! {
             take: {{ type: query_postgres, url: '{url}', sql: '{sql} from things where id = $1', parameters: [1] }}
             out: {{ type: output, inputs: [take] }}"));
         assert_eq!(run(&query("select *")).await.unwrap().0, [row]);
-        assert_mentions(run(&query("select 1.5 as n")).await.unwrap_err(), &["column `n`", "cast it"]);
+        assert_mentions(run(&query("select point(1, 5) as n")).await.unwrap_err(), &["column `n`", "cast it"]);
 
         server.crash();
         let error = run(&query("select *")).await.unwrap_err();
@@ -38,7 +38,7 @@ on_a_server! {
         assert_mentions(&bad[0], &["22P02", r#""record":{"n":"oops","more":5}"#]);
 
         let (out, bad) = run(&file(&format!("
-            take: {{ type: query_postgres, url: '{url}', sql: 'select n, nullif(n, 3)::numeric as m from numbers' }}
+            take: {{ type: query_postgres, url: '{url}', sql: 'select n, nullif(n, 3)::money as m from numbers' }}
             out: {{ type: output, inputs: [take] }}
             bad: {{ type: output, inputs: [take.errors] }}"))).await.unwrap();
         assert_eq!((out, bad.len()), (vec![r#"{"n":3,"m":null}"#.to_owned()], 1));

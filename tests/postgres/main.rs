@@ -22,6 +22,7 @@ macro_rules! on_a_server {
     )*};
 }
 
+mod conversions;
 mod from_files;
 mod insert;
 #[path = "../config/kit.rs"]
@@ -29,3 +30,5 @@ mod kit;
 mod outages;
 mod query;
 mod server;
+#[path = "../support/values.rs"]
+mod values;

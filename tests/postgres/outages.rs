@@ -43,7 +43,7 @@ on_a_server! {
         running.ready().await.unwrap();
         let lock = server.sql(LOCK).await;
         sender.send(vec![1]).await.unwrap();
-        warnings.until_one_says("no answer within `timeout`").await;
+        warnings.until_one_says("no answer within").await;
         drop((lock, sender));
         running.wait().await.unwrap();
         server.sql(LOCK).await;

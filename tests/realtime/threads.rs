@@ -113,7 +113,7 @@ on_two_workers! {
         if getrlimit(Resource::Rtprio).current.is_none_or(|limit| limit >= 99) {
             return assert_eq!(run(schedule).await.unwrap(), None);
         }
-        assert_mentions(run(schedule.clone()).await.unwrap_err(), &["`rt`", "CAP_SYS_NICE", "or_fall_back"]);
+        assert_mentions(run(schedule.clone()).await.unwrap_err(), &["`rt`", "CAP_SYS_NICE", "fall_back"]);
         assert_mentions(run(schedule.or_fall_back()).await.unwrap().unwrap(), &["was refused"]);
     }
 }

@@ -18,7 +18,7 @@ fn bytes(numbers: Flow<u64>) -> Flow<Vec<u8>> {
 
 on_two_workers! {
     async fn state_that_is_not_saved() {
-        assert_refuses(&["tumbling_window", ".saved()"], |_, n| {
+        assert_refuses(&["tumbling_window", "`saved`"], |_, n| {
             n.tumbling_window(2).collect().count()
         })
         .await;

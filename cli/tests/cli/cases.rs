@@ -43,6 +43,23 @@ fn order_and_other_fields_count_unless_the_case_says_not() {
 }
 
 #[test]
+fn a_fraction_may_be_spelt_in_any_way_but_every_digit_counts() {
+    for flags in ["", "partial: true", "unordered: true"] {
+        for (given, expected, code) in [
+            ("19.90", "19.9", 0),
+            ("[1.5, {a: 1e3}]", "[1.50, {a: 1000.0}]", 0),
+            ("0.12345678901234567891", "0.12345678901234567892", 1),
+            ("12345678901234567890123", "12345678901234567890124", 1),
+            ("1.0", "1", 1),
+        ] {
+            let given = format!("given: {{ read: [{{n: 1, x: {given}}}] }}");
+            let expect = format!("expect: {{ write: [{{n: 1, x: {expected}}}] }}");
+            test(&format!("{given}\n    {expect}\n    {flags}")).exits(code);
+        }
+    }
+}
+
+#[test]
 fn an_error_is_expected_at_a_port_or_of_the_run() {
     let case = |rest: &str| test(&format!("given: {{ read: [{{m: 1}}] }}\n    {rest}"));
     case("expect: { keep.errors: [{ stage: keep, error: '`n`', record: {m: 1} }] }").exits(0);

@@ -157,3 +157,16 @@ fn repeated_warnings_are_counted_and_not_all_shown() {
     assert_eq!(row(&ended.err, "keep")[4], "100");
     assert_eq!(ended.says("95 more").err.matches("warning: stage `keep`: item skipped").count(), 6);
 }
+
+#[test]
+fn a_warning_names_the_files_stage_and_no_inner_one() {
+    let place = Place::with(
+        "version: 1
+stages:
+  a: { type: values, records: [{ n: 1 }] }
+  b: { type: values, records: [{ n: 2 }] }
+  both: { type: zip, inputs: { left: [a], right: [b] }, on_error: skip }
+  end: { type: discard, inputs: [both] }",
+    );
+    place.call(&["run", "p.yaml"]).exits(0).says("warning: stage `both`: item skipped");
+}

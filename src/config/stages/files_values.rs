@@ -62,9 +62,14 @@ impl StageType for Convert {
         };
         let mut fields: Vec<_> = self.types.0.iter().map(typed).collect();
         changing(cx, move |record| {
+            let mut has_commas = false;
+            for (field, converter, _) in &mut fields {
+                field.require(record)?.as_text().inspect(|text| converter.learn(text));
+                has_commas |= converter.has_commas();
+            }
             for (field, converter, converted) in &mut fields {
                 let value = field.require(record)?;
-                value.as_text().inspect(|text| converter.learn(text));
+                value.as_text().inspect(|text| converter.assume(text, has_commas));
                 let value = converter.convert(value);
                 *converted = value.map_err(|why| format!("field `{}`: {why}", field.name()))?;
             }

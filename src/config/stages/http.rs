@@ -17,7 +17,8 @@ use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::{Interval, Problem, Registry};
 use crate::connect::http::{Server, Sink, Source, client_with};
-use crate::record::Record;
+use crate::record::json::JsonParser;
+use crate::record::{Record, Value};
 use crate::stage::ItemOrigin;
 use crate::stages::BatchLimits;
 use crate::stages::listen::Port;
@@ -80,12 +81,15 @@ impl StageType for AcceptHttp {
 }
 
 fn records_of(request: Request<Bytes>) -> Result<Vec<Record>, (StatusCode, String)> {
-    let body = request.body();
-    let records = if body.trim_ascii_start().starts_with(b"[") {
-        serde_json::from_slice(body)
-    } else {
-        serde_json::from_slice(body).map(|record| vec![record])
+    let record = |value| match value {
+        Value::Record(record) => Ok(*record),
+        other => Err(format!("found {}", other.kind())),
     };
+    let text = str::from_utf8(request.body()).map_err(|_| "it is not UTF-8".to_owned());
+    let records = text.and_then(|text| match JsonParser::default().parse(text)? {
+        Value::List(all) => all.into_iter().map(record).collect(),
+        one => record(one).map(|record| vec![record]),
+    });
     let mut records: Vec<Record> = records.map_err(|why| {
         (StatusCode::BAD_REQUEST, format!("the body is no JSON object or array of them: {why}"))
     })?;

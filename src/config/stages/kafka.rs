@@ -13,6 +13,7 @@ use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::connect::kafka::{self, Sink, Source};
+use crate::record::json::JsonParser;
 use crate::record::{Record, Text};
 
 pub(super) fn register(registry: &mut Registry) {
@@ -75,8 +76,9 @@ impl StageType for ReadKafka {
         let source = self.dead_letter_topic.iter().fold(source, Source::dead_letter_topic);
         let (messages, refusals) =
             cx.pipeline().read_kafka_with_refusals(source, Some(|it, origin| it.origin = origin));
-        let records = cx.each(messages, |message: kafka::Message<Message>, out| {
-            out.emit(record_in(message)?);
+        let mut json = JsonParser::default();
+        let records = cx.each(messages, move |message: kafka::Message<Message>, out| {
+            out.emit(record_in(&mut json, message)?);
             Ok(())
         });
         cx.output(records);
@@ -85,11 +87,11 @@ impl StageType for ReadKafka {
     }
 }
 
-fn record_in(message: kafka::Message<Message>) -> Result<Record, Rejected> {
+fn record_in(json: &mut JsonParser, message: kafka::Message<Message>) -> Result<Record, Rejected> {
     let (offset, partition, topic) = (message.offset(), message.partition(), message.topic());
     let place = format!("offset {offset} of partition {partition} of `{topic}`");
     if !message.is_tombstone() {
-        return message.into_value().record(place);
+        return message.into_value().record(json, place);
     }
     let key = message.key().map(wire::as_it_came).unwrap_or_default();
     let why = format!("{place} is a tombstone, which deletes its key");

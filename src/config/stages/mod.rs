@@ -43,8 +43,6 @@ mod model;
 mod nats;
 #[cfg(feature = "postgres")]
 mod postgres;
-#[cfg(feature = "postgres")]
-mod postgres_cell;
 #[cfg(feature = "messaging")]
 mod queues;
 #[cfg(any(feature = "http", feature = "postgres"))]

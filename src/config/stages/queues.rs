@@ -14,6 +14,7 @@ use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::messaging::traced::Traced;
 use crate::messaging::{Consumer, DeadMessage, Error, Options, Queue, Store, Subscription, Topic};
+use crate::record::json::JsonParser;
 use crate::record::{Record, Text, Value};
 use crate::sync::Mutex;
 
@@ -163,15 +164,16 @@ impl Reading {
 
     fn add(self, cx: &mut Build<'_>, until_empty: bool) {
         let p = cx.pipeline();
-        let (messages, record_of): (_, fn(_) -> _) = match self {
+        let (messages, record_of): (_, fn(&mut JsonParser, _) -> _) = match self {
             Self::Messages(of) => (p.consume_traced(of, until_empty), message_as_record),
             Self::DeadLetters(of) => (p.consume_traced(of, until_empty), letter_as_record),
         };
+        let mut json = JsonParser::default();
         let records = cx.each(messages, move |message: Traced, out| {
             let origin = message.origin.clone();
             let record = match message.is_damaged {
                 true => Err(Rejected::new(DAMAGED, wire::as_it_came(&message.body))),
-                false => record_of(message),
+                false => record_of(&mut json, message),
             };
             let mut record = record.map_err(|rejected| rejected.from(origin.clone()))?;
             record.origin = origin;
@@ -184,13 +186,13 @@ impl Reading {
 
 const DAMAGED: &str = "the message was damaged in the store";
 
-fn message_as_record(message: Traced) -> Result<Record, Rejected> {
-    wire::record_of(&message.body, "the message")
+fn message_as_record(json: &mut JsonParser, message: Traced) -> Result<Record, Rejected> {
+    wire::record_of(json, &message.body, "the message")
 }
 
-fn letter_as_record(message: Traced) -> Result<Record, Rejected> {
+fn letter_as_record(json: &mut JsonParser, message: Traced) -> Result<Record, Rejected> {
     let (letter, mut record) = (message.dead_letter(), Record::new());
-    let original = wire::record_of(letter.bytes(), "the message");
+    let original = wire::record_of(json, letter.bytes(), "the message");
     record.set("error", letter.cause());
     record.set("record", original.map_or_else(|_| wire::as_it_came(letter.bytes()), Value::from));
     record.set("attempts", i64::from(letter.attempts()));

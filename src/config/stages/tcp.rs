@@ -11,6 +11,7 @@ use crate::config::footprint::Footprint;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
 use crate::prelude::*;
+use crate::record::json::JsonParser;
 use crate::record::{Field, Names, Record, Value};
 use crate::stages::listen::Port;
 use crate::stages::tcp::Frame;
@@ -138,10 +139,10 @@ enum Format {
 
 impl Format {
     fn decode(self, cx: &mut Build<'_>, lines: Flow<Frame>) {
-        let names = Names::new([LINE]).unwrap_or_default();
+        let (names, mut json) = (Names::new([LINE]).unwrap_or_default(), JsonParser::default());
         let records = cx.each(lines, move |Frame { bytes, fault, origin }, out| {
             let record = match fault {
-                None => self.record_of(bytes, &names),
+                None => self.record_of(bytes, &names, &mut json),
                 Some(fault) if bytes.is_empty() => Err(Rejected::new(fault.why, Value::Null)),
                 Some(fault) => Err(Rejected::new(fault.why, as_it_came(&bytes, &names))),
             };
@@ -154,16 +155,22 @@ impl Format {
         cx.output(records);
     }
 
-    fn record_of(self, bytes: Vec<u8>, names: &Names) -> Result<Option<Record>, Rejected> {
+    fn record_of(
+        self,
+        bytes: Vec<u8>,
+        names: &Names,
+        json: &mut JsonParser,
+    ) -> Result<Option<Record>, Rejected> {
         let line = String::from_utf8(bytes).map_err(|error| {
             Rejected::new("the line is not UTF-8", as_it_came(error.as_bytes(), names))
         })?;
         match self {
             Self::Lines => Ok(Some(names.record(vec![line.into()]))),
             Self::Jsonl if line.trim().is_empty() => Ok(None),
-            Self::Jsonl => serde_json::from_str::<Record>(&line).map(Some).map_err(|error| {
-                Rejected::new(format_args!("bad JSON: {error}"), as_it_came(line.as_bytes(), names))
-            }),
+            Self::Jsonl => json
+                .parse_object(&line)
+                .map(Some)
+                .map_err(|error| Rejected::new(error, as_it_came(line.as_bytes(), names))),
         }
     }
 

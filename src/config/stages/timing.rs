@@ -56,7 +56,7 @@ struct Delay {
     /// How long each record waits.
     duration: Interval,
     /// How many may wait at once. Further ones stay in the pipe. The default is 10,000.
-    max_records: Option<usize>,
+    max_records: Option<NonZeroUsize>,
     /// The same in bytes. The default is 128 MiB.
     max_bytes: Option<NonZeroUsize>,
 }
@@ -71,7 +71,7 @@ impl StageType for Delay {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let bytes = self.max_bytes.map_or(IN_A_STAGE, NonZeroUsize::get);
         let bytes = HeldBytes::at_most(bytes, Record::footprint);
-        let limit = self.max_records.unwrap_or(10_000);
+        let limit = self.max_records.map_or(10_000, NonZeroUsize::get);
         wrap(cx, |records| records.delay_within(self.duration.0, limit, bytes))
     }
 }
@@ -80,7 +80,7 @@ impl StageType for Delay {
 #[derive(Deserialize, JsonSchema)]
 struct Throttle {
     /// How many records may pass in each period.
-    rate: usize,
+    rate: NonZeroUsize,
     /// The period. The default is `1s`.
     period: Option<Interval>,
     /// How many may pass at once, at the start and after a lull. The default is 1.
@@ -97,7 +97,7 @@ impl StageType for Throttle {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let period = self.period.map_or(Duration::from_secs(1), |period| period.0);
-        let limit = stages::Throttle::new(self.rate, period).burst(self.burst.unwrap_or(1));
+        let limit = stages::Throttle::new(self.rate.get(), period).burst(self.burst.unwrap_or(1));
         wrap(cx, |records| records.throttle(if self.drop { limit.dropping() } else { limit }))
     }
 }

@@ -55,7 +55,8 @@ impl Failure {
 
 fn whole_number(field: &mut Field, record: &Record) -> Result<i64, String> {
     let value = field.require(record)?;
-    value.as_int().ok_or_else(|| format!("`{}` must be a signed 64-bit int", field.name()))
+    let whole = value.as_int().or_else(|| value.to_decimal()?.to_i128()?.try_into().ok());
+    whole.ok_or_else(|| format!("`{}` must be a signed 64-bit int", field.name()))
 }
 
 /// Puts a variable's state, or what it has for a key, into a field of each record.

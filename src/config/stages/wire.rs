@@ -3,12 +3,15 @@
 //! The connectors carry bytes. A stage of its own beside each does the coding, and so can send
 //! what fails to `errors`.
 
+use std::fmt::Display;
+
 use super::common::plain_digits;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::footprint::Footprint;
 use crate::messaging::Codec;
 use crate::prelude::*;
+use crate::record::json::JsonParser;
 use crate::record::{Field, Record, Text, Value};
 use crate::stage::ItemOrigin;
 
@@ -22,8 +25,9 @@ pub(super) struct Message {
 
 impl Message {
     /// The record that its body holds. An error calls it `what`.
-    pub fn record(self, what: impl std::fmt::Display) -> Result<Record, Rejected> {
-        let mut record = record_of(&self.body, what).map_err(|it| it.from(self.origin.clone()))?;
+    pub fn record(self, json: &mut JsonParser, what: impl Display) -> Result<Record, Rejected> {
+        let mut record =
+            record_of(json, &self.body, what).map_err(|it| it.from(self.origin.clone()))?;
         record.origin = self.origin;
         Ok(record)
     }
@@ -88,9 +92,11 @@ pub(super) fn encoded_if<'a>(
 /// Sends what a broker's sink could not store, or its source could not send, to `errors`.
 #[cfg(any(feature = "kafka", feature = "nats"))]
 pub(super) fn reject_all(cx: &mut Build<'_>, refusals: Flow<crate::connect::refusal::Refusal>) {
-    let nothing = cx.each(refusals, |refusal, _: &mut Output<Record>| {
+    let mut json = JsonParser::default();
+    let nothing = cx.each(refusals, move |refusal, _: &mut Output<Record>| {
         let body = &refusal.payload;
-        let record = record_of(body, "it").map_or_else(|_| as_it_came(body), Value::from);
+        let record =
+            record_of(&mut json, body, "it").map_or_else(|_| as_it_came(body), Value::from);
         Err(Rejected::new(refusal.why, record).from(refusal.origin))
     });
     let _ = nothing.for_each(drop);
@@ -99,15 +105,21 @@ pub(super) fn reject_all(cx: &mut Build<'_>, refusals: Flow<crate::connect::refu
 /// Makes the records in `messages` the output `out`.
 #[allow(dead_code, reason = "only some connectors use it")]
 pub(super) fn decode(cx: &mut Build<'_>, messages: Flow<Message>) {
-    let records = cx.each(messages, |message: Message, out| {
-        out.emit(message.record("the message")?);
+    let mut json = JsonParser::default();
+    let records = cx.each(messages, move |message: Message, out| {
+        out.emit(message.record(&mut json, "the message")?);
         Ok(())
     });
     cx.output(records);
 }
 
-pub(super) fn record_of(body: &[u8], what: impl std::fmt::Display) -> Result<Record, Rejected> {
-    serde_json::from_slice(body).map_err(|why| {
+pub(super) fn record_of(
+    json: &mut JsonParser,
+    body: &[u8],
+    what: impl Display,
+) -> Result<Record, Rejected> {
+    let text = str::from_utf8(body).map_err(|_| "it is not UTF-8".to_owned());
+    text.and_then(|text| json.parse_object(text)).map_err(|why| {
         Rejected::new(format_args!("{what} is no JSON object: {why}"), as_it_came(body))
     })
 }

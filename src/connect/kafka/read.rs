@@ -192,7 +192,7 @@ impl<T> ReadKafka<T> {
         }
         let why = state.refusal.as_deref().unwrap_or("the broker did not answer");
         Err(format!(
-            "the last offsets were not committed within `timeout`, {limit:?}, so their messages \
+            "the last offsets were not committed within {limit:?}, so their messages \
              will come again: {why}"
         )
         .into())

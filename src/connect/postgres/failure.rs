@@ -20,6 +20,19 @@ pub(super) enum Remedy {
     None,
 }
 
+/// Why a value is not sent, in words that name its column.
+#[derive(Debug)]
+#[cfg_attr(not(feature = "config"), allow(dead_code))]
+pub(crate) struct Misfit(pub String);
+
+impl fmt::Display for Misfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Misfit {}
+
 pub(super) struct Failure {
     text: String,
     remedy: Remedy,
@@ -29,7 +42,7 @@ pub(super) struct Failure {
 
 impl Failure {
     pub fn timed_out(limit: Duration) -> Self {
-        let text = format!("no answer within `timeout`, {limit:?}");
+        let text = format!("no answer within {limit:?}");
         Self { text, remedy: Remedy::TryAgain, error: None }
     }
 
@@ -109,6 +122,7 @@ impl From<Error> for Failure {
         // The client's own text is only the kind of error, such as "db error".
         let text = match (error.as_db_error(), error.source()) {
             (Some(cause), _) => format!("{cause} (SQLSTATE {})", cause.code().code()),
+            (None, Some(cause)) if cause.is::<Misfit>() => cause.to_string(),
             (None, Some(cause)) => format!("{error}: {cause}"),
             (None, None) => error.to_string(),
         };

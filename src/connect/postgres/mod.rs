@@ -12,6 +12,8 @@ mod table;
 mod writer;
 
 pub use database::Database;
+#[cfg(feature = "config")]
+pub(crate) use failure::Misfit;
 pub use table::Table;
 /// The client, in the version that this crate uses.
 pub use tokio_postgres;

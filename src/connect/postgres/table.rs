@@ -51,6 +51,10 @@ impl Table {
     pub fn upsert(self, key: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { conflict: Conflict::Update(key.into_iter().map(Into::into).collect()), ..self }
     }
+
+    pub(crate) fn quoted_name(&self) -> String {
+        self.schema.iter().chain([&self.name]).map(quoted).collect::<Vec<_>>().join(".")
+    }
 }
 
 impl From<&str> for Table {
@@ -111,8 +115,7 @@ impl Insertion {
     }
 
     pub fn target(&self) -> String {
-        let parts = self.table.schema.iter().chain([&self.table.name]);
-        parts.map(quoted).collect::<Vec<_>>().join(".")
+        self.table.quoted_name()
     }
 
     pub fn sql(&self, rows: usize) -> String {

@@ -239,7 +239,9 @@ impl CsvEncoder {
             .any(|b| is_special(b) || b == self.style.delimiter || is_name && b == b'|')
             || text.starts_with(' ')
             // It could be taken for a comment.
-            || text.starts_with(if is_name { "#" } else { "# " });
+            || text.strip_prefix('#').is_some_and(|rest| {
+                is_name || rest.starts_with(' ') || rest.parse::<f64>().is_ok()
+            });
         bytes.extend(is_quoted.then_some(b'"'));
         bytes.extend((self.style.escapes_formulas && is_formula(text)).then_some(b'\''));
         for (index, part) in text.split('"').enumerate() {

@@ -47,9 +47,16 @@ impl Numbers {
         self.shown = match self.readings(text) {
             Some([Some(_), None]) => Some(Point),
             Some([None, Some(_)]) => Some(Comma),
-            Some([Some(_), Some(_)]) if !self.may_have_commas && text.contains('.') => Some(Point),
             _ => None,
         };
+    }
+
+    /// Once `1.234` has been read with a decimal point, no later value may show another mark.
+    #[inline]
+    pub fn assume(&mut self, text: &str) {
+        if self.shown.is_none() && !self.may_have_commas && text.contains('.') {
+            self.shown = Some(Point);
+        }
     }
 
     #[inline]

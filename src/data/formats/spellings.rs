@@ -26,7 +26,7 @@ impl Written<'_> {
 }
 
 const YEAR_FIRST: [&str; 3] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"];
-const NAMED_MONTH: [&str; 9] = [
+const NAMED_MONTH: [&str; 10] = [
     "%d %b %Y",
     "%d %B %Y",
     "%d-%b-%Y",
@@ -36,13 +36,19 @@ const NAMED_MONTH: [&str; 9] = [
     "%b %d %Y",
     "%B %d %Y",
     "%a, %d %b %Y",
+    "%a %d %b %Y",
 ];
 const DAY_FIRST: [&str; 3] = ["%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"];
 const MONTH_FIRST: [&str; 3] = ["%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y"];
 const CLOCKS: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
 /// Those of syslog, C's `ctime` and `date`, where no year comes before the clock.
-const CLOCK_INSIDE: [&str; 3] =
-    ["%b %e %H:%M:%S%.f", "%a %b %e %H:%M:%S%.f %Y", "%a %b %e %H:%M:%S%.f %Z %Y"];
+const CLOCK_INSIDE: [&str; 5] = [
+    "%b %e %H:%M:%S%.f",
+    "%a %b %e %H:%M:%S%.f %Y",
+    "%a %b %e %H:%M:%S%.f %Z %Y",
+    "%a %b %e %I:%M:%S %p %Z %Y",
+    "%a %e %b %H:%M:%S %Z %Y",
+];
 const ZONES: [&str; 5] = ["%z", "%:z", "%::z", "%:::z", "%Z"];
 
 impl Times {
@@ -79,7 +85,7 @@ impl Times {
                 Some(self.full_year(year % 100)?)
             }
             // `%Y` also takes fewer than four digits.
-            (Some(year @ 0..1000), _) if !text.contains(&format!("{year:04}")) => {
+            (Some(year @ 0..1000), _) if !has_four_digits(year, pattern, text) => {
                 Some(if year < 100 { self.full_year(year)? } else { return Err(self.mismatch()) })
             }
             (year, _) => year,
@@ -97,7 +103,7 @@ impl Times {
     }
 
     pub(super) fn common<'t>(&self, text: &'t str) -> Result<Written<'t>, String> {
-        if text.as_bytes().get(4) == Some(&b'-')
+        if (text.as_bytes().get(4) == Some(&b'-') || text.as_bytes().get(8) == Some(&b'T'))
             && let Ok(pieces) = Pieces::parse(text)
         {
             let zone = match pieces.to_numeric_offset() {
@@ -204,6 +210,13 @@ impl Times {
             ),
         }?)
     }
+}
+
+fn has_four_digits(year: i16, pattern: &str, text: &str) -> bool {
+    let head = ["%Y", "%F"].iter().find_map(|directive| pattern.split_once(directive));
+    let start = head.and_then(|(head, _)| BrokenDownTime::parse_prefix(head, text).ok());
+    let rest = start.and_then(|(_, length)| text.get(length..));
+    rest.is_some_and(|rest| rest.trim_start().starts_with(&format!("{year:04}")))
 }
 
 /// Matches a pattern. jiff reads no abbreviation, and only one form of offset for each directive,

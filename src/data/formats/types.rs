@@ -89,6 +89,21 @@ impl Converter {
         }
     }
 
+    /// Whether its values have shown decimal commas.
+    #[inline]
+    pub fn has_commas(&self) -> bool {
+        self.numbers.shown == Some(DecimalMark::Comma)
+    }
+
+    /// For a stream, which has no first lines: settles the mark by a value that is about to be read.
+    #[inline]
+    pub fn assume(&mut self, cell: &str, others_have_commas: bool) {
+        if matches!(self.kind, Kind::Float | Kind::Decimal) && !self.is_null(cell.trim()) {
+            self.numbers.may_have_commas |= others_have_commas;
+            self.numbers.assume(cell);
+        }
+    }
+
     #[inline]
     pub fn parse(&self, cell: &str) -> Result<Value, String> {
         let text = cell.trim();
@@ -155,6 +170,8 @@ impl Converter {
                 Some(number.to_f64()).filter(|float| float.is_finite()).map(Value::Float)
             }
             (Kind::Float, _) => value.as_float().map(Value::Float).filter(|float| float == value),
+            // By its JSON, so that `7.0` keeps its place.
+            (Kind::Decimal, Value::Float(_)) => value.to_string().parse().ok().map(Value::Decimal),
             (Kind::Decimal, _) => value.to_decimal().map(Value::Decimal),
             (Kind::Bool, &Value::Int(int @ (0 | 1))) => Some((int == 1).into()),
             (Kind::Bool, _) => None,

@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 use std::fmt;
-use std::hash::Hasher;
+use std::hash::{Hash, Hasher};
 
 use bigdecimal::BigDecimal;
 
@@ -149,6 +149,10 @@ pub(super) fn hash(number: &Value, state: &mut impl Hasher) {
         size if size <= INTEGERS => {
             exact(number).and_then(|it| Decimal::from_big(it.normalized())?.to_i128())
         }
+        // Long ids share their first digits, and so their nearest float.
+        size if size.is_finite() && *number != Value::Float(float) => {
+            return exact(number).map(|it| it.normalized().into_bigint_and_scale()).hash(state);
+        }
         _ => None,
     };
     state.write(&whole.map_or_else(|| bits(float), |whole| whole as u64).to_le_bytes());
@@ -182,6 +186,7 @@ mod tests {
             vec![u64::MAX.into(), decimal("18446744073709551615.0")],
             vec![INTEGERS.into(), json("18446744073709551616")],
             vec![1e23.into(), json("1E23"), json("100000000000000000000000")],
+            vec![json("100000000000000000000001"), json("1.000000000000000000000010e23")],
             vec![f64::INFINITY.into()],
             vec![f64::NAN.into(), (-f64::NAN).into()],
         ];
@@ -192,6 +197,13 @@ mod tests {
             assert_eq!((a.cmp_numbers(b), a == b), (Some(i32::cmp(&i, &j)), i == j), "{a:?} {b:?}");
             assert!(i != j || hasher.hash_one(a) == hasher.hash_one(b), "{a:?} {b:?}");
         }
+    }
+
+    #[test]
+    fn long_ids_that_differ_in_their_last_digits_hash_apart() {
+        let hasher = RandomState::new();
+        let hash = |last| hasher.hash_one(from_token(&format!("{}{last:03}", "7".repeat(25))));
+        assert_eq!((0..1000).map(hash).collect::<std::collections::HashSet<_>>().len(), 1000);
     }
 
     #[test]

@@ -42,6 +42,15 @@ struct Function {
     body: Vec<Stmt>,
 }
 
+impl Function {
+    fn ends_by_changing_a_parameter(&self) -> bool {
+        let Some(Stmt::Expr(last)) = self.body.last() else { return false };
+        let (Expr::Variable(variable, ..), links) = chain(last) else { return false };
+        matches!(links.last(), Some(Link::Method(name, ..)) if is_only_in_place(name))
+            && self.parameters.iter().any(|name| *name == *variable.1)
+    }
+}
+
 pub(super) fn follow(ast: &AST, kind: Kind) -> Checked<Findings> {
     let functions = functions(ast);
     let result = if kind.may_write() { Use::Dropped } else { Use::Read };
@@ -263,7 +272,11 @@ impl<'a> Walk<'a> {
     }
 
     fn function_call(&mut self, call: &'a FnCallExpr, at: Position, usage: Use) -> Checked {
-        let is_stock = !self.functions.contains_key(&*call.name);
+        let own = self.functions.get(&*call.name);
+        if usage == Use::Dropped && own.is_some_and(|it| it.ends_by_changing_a_parameter()) {
+            return refuse(format!("`{}` changes only a copy; assign its result", call.name), at);
+        }
+        let is_stock = own.is_none();
         let Some((first, rest)) = call.args.split_first().filter(|_| is_stock) else {
             return self.exprs(call.args.iter(), Use::Read);
         };
@@ -288,6 +301,13 @@ impl<'a> Walk<'a> {
         match name {
             "retain" if is_used => {
                 return refuse("`retain` gives what it takes out; use `filter`, or `drain`", at);
+            }
+            _ if is_used
+                && matches!(name, "append" | "insert" | "mixin" | "push" | "set")
+                && place.is_some_and(|it| self.variables.is_captured(it)) =>
+            {
+                let why = "gives a copy here, and leaves the variable as it is; use a `for` loop";
+                return refuse(format!("this `{name}` {why}"), at);
             }
             "for_each" if is_used => return refuse("`for_each` gives no value; use `map`", at),
             _ => {}

@@ -115,6 +115,12 @@ impl<'a> Variables<'a> {
             .is_some_and(|it| it.origin != Origin::Own)
     }
 
+    /// Whether it is one of the script's own variables, from outside the closure around this place.
+    pub fn is_captured(&self, place: Mention<'_>) -> bool {
+        let variable = self.scope.iter().rfind(|it| it.name == place.variable);
+        variable.is_some_and(|it| it.origin == Origin::Own && it.level < self.closures.len())
+    }
+
     /// A mark for [`repeat_from`](Self::repeat_from).
     pub fn now(&self) -> usize {
         self.reads

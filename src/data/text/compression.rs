@@ -3,7 +3,7 @@
 pub(crate) const GZIP: &str = "compressed by gzip";
 pub(crate) const ZSTD: &str = "compressed by zstd";
 
-const SIGNATURES: [(&[u8], &str); 17] = [
+const SIGNATURES: [(&[u8], &str); 18] = [
     (b"\x1f\x8b", GZIP),
     (b"\x28\xb5\x2f\xfd", ZSTD),
     // The skippable frame with which pzstd begins.
@@ -15,6 +15,7 @@ const SIGNATURES: [(&[u8], &str); 17] = [
     (b"\xff\x06\0\0sNaPpY", "compressed by snappy"),
     (b"\x1f\x9d", "compressed by `compress`"),
     (b"\x78\x9c", "compressed by zlib"),
+    (b"\x78\xda", "compressed by zlib"),
     (b"\x78\x01", "compressed by zlib"),
     (b"PK\x03\x04", "a workbook or a ZIP archive"),
     (b"\xd0\xcf\x11\xe0", "an Excel 97 workbook"),

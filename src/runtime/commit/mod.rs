@@ -67,8 +67,8 @@ impl Prepared {
         for (&id, node) in draft.topology.nodes.iter().filter(|(_, node)| !node.live) {
             let (variables, scope) =
                 (variables.remove(&id).unwrap_or_default(), &draft.ending.scope);
-            let cell =
-                StageCell::new(node.name.clone(), node.on_error, variables, Arc::clone(scope));
+            let (name, label) = (node.name.clone(), draft.topology.label(&node.name).to_owned());
+            let cell = StageCell::new(name, label, node.on_error, variables, Arc::clone(scope));
             let pipes =
                 node.outputs.iter().map(|out| (out.pipe.clone(), out.to.is_some() && !out.aside));
             cell.outputs.lock().pipes = pipes.collect();

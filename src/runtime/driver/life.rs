@@ -121,7 +121,9 @@ impl Driver {
             let is_items_fault = cell.item_has_failed.swap(false, Ordering::Relaxed)
                 || error.kind() == ErrorKind::Panic;
             if is_items_fault && self.control.started.initialized() && !self.run.is_aborted() {
-                self.run.checkpoints.blame_sources(self.id, &error);
+                let label =
+                    |it: &str| if it == self.cell.name { &*self.cell.label } else { it }.to_owned();
+                self.run.checkpoints.blame_sources(self.id, &error.clone().relabelled(label));
             }
             let curable =
                 self.may_restart && matches!(error.kind(), ErrorKind::Stage | ErrorKind::Panic);

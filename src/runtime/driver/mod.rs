@@ -349,7 +349,7 @@ impl Driver {
         let Some(members) = &exit.closes else { return Err(Error::overflowed(stage, pipe)) };
         let message = format!(
             "`{pipe}`, which closes the loop through {members}, grew past the loop limit of {} \
-             items. Let fewer items go round again, or raise `Pipeline::loop_limit`",
+             items. Let fewer items go round again, or raise `loop_limit`",
             self.run.settings.loop_limit
         );
         Err(Error::new(ErrorKind::LoopLimit, message).at(stage))

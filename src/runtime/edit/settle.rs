@@ -111,7 +111,7 @@ fn abort(run: &Run, control: &Control) -> u64 {
     }
     drop(state);
     let holds = control.cell.holds.load(Ordering::Acquire) as u64;
-    tracing::warn!(stage = %control.cell.name, holds, "aborted, past the deadline of an edit");
+    tracing::warn!(stage = %control.cell.label, holds, "aborted, past the deadline of an edit");
     control.abort();
     holds
 }

@@ -92,6 +92,6 @@ pub(super) fn check_agreement(stored: &Description, wanted: &Description) -> Res
     if stored == wanted {
         return Ok(());
     }
-    let advice = "Open it as it is, or delete it with `Store::forget_variable`";
+    let advice = "Open it as it is, or give it another name";
     Err(Error::invalid(format!("the store has it as {stored}; not as {wanted}. {advice}")))
 }

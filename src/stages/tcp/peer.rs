@@ -74,7 +74,7 @@ impl TcpPeer {
 
     async fn attempt(&self) -> Result<TcpStream, String> {
         let limit = self.connect_timeout;
-        let late = |_| io::Error::other(format!("no answer within `connect_timeout`, {limit:?}"));
+        let late = |_| io::Error::other(format!("no answer within {limit:?}"));
         let connect = async {
             let socket =
                 timeout(limit, TcpStream::connect(&self.address)).await.map_err(late)??;

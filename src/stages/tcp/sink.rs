@@ -183,7 +183,7 @@ impl<T: AsRef<[u8]> + Send + 'static> Flow<T> {
         let outcome = Outcome::of_run(&ports);
         self.to(ports.input);
         let why = "TCP does not tell which frames the peer has read, so one could be acknowledged \
-                   and lost. If that is acceptable, `forward` to a framed socket";
+                   and lost. Send to something that confirms what it gets, such as a queue";
         checkpoints::refuse(outcome, why)
     }
 }

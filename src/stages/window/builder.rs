@@ -186,8 +186,8 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> Windows<T, K> {
         let ports = self.flow.pipeline().add_unnamed(self.kind, stage);
         self.flow.to(ports.input);
         self.late.connect(ports.late);
-        let why = "a crash would lose its open windows. Call `.saved()` on the windows (feature \
-                   `serde`), and give the pipeline a store";
+        let why = "a crash would lose its open windows. Make them `saved`, and give the pipeline \
+                   `checkpoints`";
         crate::Configure::__stage(&ports.out)
             .change(move |node| node.checkpointing.sends_old_items = saves);
         if saves { ports.out } else { checkpoints::unsaved(ports.out, why) }

@@ -76,7 +76,7 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
         let Settings { shape, ref time_of, max_open } = self.settings;
         let timing = match (time_of, shape, &self.folder.merge) {
             (Some(_), ..) if shape.is_by_count() => {
-                Err("`event_time` needs windows that are sized by a `Duration`".into())
+                Err("`event_time` needs windows that are sized by a duration".into())
             }
             (Some(_), Shape::Session { .. }, None) => Err("an item out of order can join two \
                  sessions by event time, so use `fold_and_merge` in place of `fold`"

@@ -19,6 +19,7 @@ use teejoin::record::{Record, Value};
 use tokio::sync::watch;
 
 use crate::document::Document;
+use crate::numbers::{keep_numbers, simplify};
 use crate::pace::{self, Pace};
 use crate::protocol::{Answer, Command, Failure, Link, Problem, Run, State, ToPage, Variable};
 use crate::sample::Secrets;
@@ -308,8 +309,10 @@ impl Subject for Workbench {
             Command::Optimize { cores } => return self.propose(cores).await.map(Some),
             Command::Adopt { proposal, changes } => self.adopt(proposal, changes).await?,
             Command::Export(export) => return self.export(export).await.map(Some),
-            Command::Variable { name, value } => {
+            Command::Variable { name, mut value } => {
                 let live = self.running().ok_or("variables can be set only while it runs")?;
+                let old = live.variables().into_iter().find(|variable| variable.name() == name);
+                old.iter().for_each(|old| keep_numbers(old.value(), &mut value));
                 live.set_variable(&name, value)
                     .await
                     .map_err(|error| error.problems()[0].message().to_owned())?;
@@ -343,9 +346,11 @@ impl Subject for Workbench {
 
     fn variables(&self) -> Vec<Variable> {
         let shown = self.live.iter().flat_map(Live::variables).map(|variable| {
-            let value = self.secrets.shown(variable.value());
+            let mut whole = variable.value().clone();
+            simplify(&mut whole);
+            let value = self.secrets.shown(&whole);
             // What has been cut or hidden must not be written back.
-            let mutable = variable.is_mutable() && value == *variable.value();
+            let mutable = variable.is_mutable() && value == whole;
             Variable {
                 name: variable.name().to_owned(),
                 kind: variable.kind().to_owned(),

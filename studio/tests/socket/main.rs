@@ -269,6 +269,48 @@ async fn renaming_keeps_comments_and_a_list_keeps_the_numbers_that_a_browser_rou
 }
 
 #[tokio::test]
+async fn numbers_keep_their_digits_when_items_around_them_come_go_and_change() {
+    let dir = tempfile::tempdir().unwrap();
+    let records = "{ n: 19.90 }, { k: a, n: 12345678901234567890123 }, { n: 1e3 }";
+    let (mut page, path) = open(dir.path(), &FILE.replace("{ n: 2 }, { n: 3 }", records)).await;
+    let long = 1.2345678901234568e22;
+    page.set("source.records", json!([{ "n": long, "k": "b" }, { "n": 19.9 }, { "m": 1000 }]))
+        .await;
+    page.order("save").await;
+    let saved = std::fs::read_to_string(path).unwrap();
+    assert!(
+        saved.contains("[{ k: b, n: 12345678901234567890123 }, { n: 19.90 }, { m: 1e3 }]"),
+        "{saved}"
+    );
+}
+
+#[tokio::test]
+async fn samples_have_every_digit_and_a_variable_with_a_trailing_zero_can_be_set() {
+    let text = "version: 1
+variables: { limit: { initial: 0.50, mutable: true } }
+stages:
+  source:
+    type: values
+    records: [{ n: 19.90, x: '1.10', d: 2020-04-03, t: '2020-04-03T00:00:00.000000001Z' }]
+    cycle: true
+  typed: { type: convert, inputs: [source], types: { x: decimal, d: date, t: time } }
+  end: { type: discard, inputs: [typed] }
+";
+    let dir = tempfile::tempdir().unwrap();
+    let (mut page, _) = open(dir.path(), text).await;
+    page.order("start").await;
+    let sample = json!({
+        "n": { "$float": "19.90" },
+        "x": { "$float": "1.10" },
+        "d": { "$time": "2020-04-03" },
+        "t": { "$time": "2020-04-03T00:00:00.000000001Z" },
+    });
+    page.sees("typed.out", sample).await;
+    let figures = page.until(|message| message["variables"][0]["value"] == 0.5).await;
+    assert_eq!(figures["variables"][0]["mutable"], true);
+}
+
+#[tokio::test]
 async fn a_source_stays_fused_with_the_stage_after_it() {
     let dir = tempfile::tempdir().unwrap();
     let (mut page, _) = open(dir.path(), FILE).await;

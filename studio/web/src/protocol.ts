@@ -132,8 +132,8 @@ export interface Figures {
 
 /**
  * Items of one output, oldest first, cut to a bounded size. A new connection gets the latest again.
- * What JSON lacks is an object of one key: `$time` (milliseconds), `$int` (digits, past 2^53),
- * `$float` (`NaN`, `inf`), `$bytes` (a length) or `$image` (a `data:` URL).
+ * What JSON lacks is an object of one key: `$time` (a time or a date, as text), `$int` (digits, past 2^53),
+ * `$float` (digits that a float would change, `NaN`, `inf`), `$bytes` (a length) or `$image` (a `data:` URL).
  */
 export interface Samples {
   type: "samples";

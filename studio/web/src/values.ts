@@ -47,7 +47,6 @@ export function find<T>(value: Json, read: (value: Json) => T | undefined): T | 
 
 export function asText(value: Json): string {
   const [tag, inner] = tagOf(value) ?? [];
-  if (tag === "$time") return new Date(Number(inner)).toJSON()?.replace(".000", "") ?? String(inner);
   if (tag === "$bytes") return formatBytes(Number(inner));
   if (tag) return tag === "$image" ? "(image)" : String(inner);
   if (Array.isArray(value)) return `[${value.map(asText).join(", ")}]`;

@@ -158,6 +158,6 @@ on_runtime! { CurrentThread:
         }
         let p = Pipeline::new();
         p.read_tcp(TcpPeer::from(address).connect_timeout(5 * MILLI), Framing::lines()).count();
-        assert_mentions(p.run().await.unwrap_err(), &["cannot connect", "`connect_timeout`, 5ms"]);
+        assert_mentions(p.run().await.unwrap_err(), &["cannot connect", "no answer within 5ms"]);
     }
 }

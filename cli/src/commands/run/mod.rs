@@ -124,13 +124,19 @@ async fn run_to_its_end(
     judge(&summary)
 }
 
+/// The stage of the file that an inner one, such as `put/each#1`, is a part of.
+fn in_the_file(name: &str) -> &str {
+    let inner = name.split_once('#').and_then(|(before, _)| before.rsplit_once('/'));
+    inner.map_or(name, |(outer, _)| outer)
+}
+
 /// A run that has drained may still have lost something.
 fn judge(summary: &teejoin::Summary) -> Result<(), Failure> {
-    if let Some(stage) = summary.lost_by_edit() {
+    if let Some(stage) = summary.lost_by_edit().map(in_the_file) {
         let why = "did not drain within `--grace`, and its records were lost";
         return Err(Failure::failed(format_args!("in an edit, `{stage}` {why}")));
     }
-    summary.cut_short().first().map_or(Ok(()), |source| {
+    summary.cut_short().first().map(|source| in_the_file(source)).map_or(Ok(()), |source| {
         let why = "so the results cover only a part of its input";
         Err(Failure::failed(format_args!("the run was stopped before `{source}` had ended, {why}")))
     })

@@ -140,12 +140,13 @@ fn link_and_target(path: &Path) -> std::io::Result<[PathBuf; 2]> {
 fn warn_of_stragglers(report: &EditReport, are_lost: bool) {
     let fate = if are_lost { "lost" } else { "to come again" };
     for stage in report.aborted() {
-        let (name, count) = (stage.name(), stage.interrupted() + stage.undelivered());
+        let (name, count) =
+            (super::in_the_file(stage.name()), stage.interrupted() + stage.undelivered());
         say(format_args!(
             "warning: `{name}` did not drain within `--grace`; records {fate}: {count}"
         ));
     }
-    for name in report.unfinished() {
+    for name in report.unfinished().iter().map(|name| super::in_the_file(name)) {
         say(format_args!("warning: `{name}` is busy, and the edit has not reached it yet"));
     }
 }

@@ -1,4 +1,5 @@
-//! Comparing records as the JSON that they would be written as, so a time equals its text.
+//! Comparing records as the JSON that they would be written as, so a time equals its text. Only the
+//! spelling of a fraction is free: `19.90` is `19.9`.
 
 use similar::TextDiff;
 use teejoin::record::{Record, Value};
@@ -12,15 +13,14 @@ pub fn diff(
 ) -> Option<String> {
     let mut wanted: Vec<_> = expected.iter().map(Record::to_string).collect();
     let mut got = actual.to_vec();
-    if is_partial {
-        // A record that fits is shown as the one that it fits, so only the others differ.
-        let records: Vec<_> = actual.iter().map(|json| serde_json::from_str(json).ok()).collect();
-        let fits = |index: usize, at: usize| {
-            records[at].as_ref().is_some_and(|record| has_fields(record, &expected[index]))
-        };
-        for (at, index) in pair_up(expected.len(), actual.len(), is_unordered, &fits) {
-            got[at].clone_from(&wanted[index]);
-        }
+    // A record that fits is shown as the one that it fits, so only the others differ.
+    let records: Vec<_> = actual.iter().map(|json| serde_json::from_str(json).ok()).collect();
+    let test = if is_partial { has_fields } else { records_agree };
+    let fits = |index: usize, at: usize| {
+        records[at].as_ref().is_some_and(|record| test(record, &expected[index]))
+    };
+    for (at, index) in pair_up(expected.len(), actual.len(), is_unordered, &fits) {
+        got[at].clone_from(&wanted[index]);
     }
     if is_unordered {
         wanted.sort();
@@ -70,6 +70,22 @@ fn has_fields(record: &Record, fields: &Record) -> bool {
         (Some(Value::Text(message)), Value::Text(part)) if name == "error" => {
             message.contains(&**part)
         }
-        (value, _) => value == Some(wanted),
+        (value, _) => value.is_some_and(|value| agree(value, wanted)),
     })
+}
+
+fn records_agree(a: &Record, b: &Record) -> bool {
+    a.names() == b.names() && all_agree(a.values(), b.values())
+}
+
+fn all_agree(a: &[Value], b: &[Value]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| agree(a, b))
+}
+
+fn agree(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Record(a), Value::Record(b)) => records_agree(a, b),
+        (Value::List(a), Value::List(b)) => all_agree(a, b),
+        _ => a.kind() == b.kind() && a == b,
+    }
 }

@@ -26,7 +26,7 @@ impl Side {
 
     pub fn note_key(&mut self, key: &[Value]) {
         for (kinds, value) in self.kinds.iter_mut().zip(key) {
-            if !matches!(value, Value::Null) && !kinds.contains(&value.kind()) {
+            if has_a_kind(value) && !kinds.contains(&value.kind()) {
                 kinds.push(value.kind());
             }
         }
@@ -63,7 +63,7 @@ impl Side {
     /// passes that it has had at all.
     pub fn check_kinds(&self, by: &Names, key: &[Value], is_whole: bool) -> Result<(), String> {
         let is_number = |kind| matches!(kind, "int" | "float" | "decimal");
-        for (at, value) in key.iter().enumerate().filter(|(_, it)| !matches!(it, Value::Null)) {
+        for (at, value) in key.iter().enumerate().filter(|(_, it)| has_a_kind(it)) {
             let (own, kinds) = (value.kind(), &self.kinds[at]);
             let may_match = |kind: &'static str| kind == own || is_number(kind) && is_number(own);
             if let Some(other) = kinds.iter().find(|kind| !may_match(kind))
@@ -78,6 +78,11 @@ impl Side {
         }
         Ok(())
     }
+}
+
+/// Null and an empty cell show nothing of what their field holds.
+fn has_a_kind(value: &Value) -> bool {
+    !matches!(value, Value::Null) && value.as_text() != Some("")
 }
 
 /// Such a key matches nothing. Empty text is what a CSV file has for null in a column with no type.

@@ -1,5 +1,6 @@
 //! `join_within`.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -50,7 +51,7 @@ pub(super) struct JoinWithin {
     unmatched: Unmatched,
     /// How many records may wait for partners. Beyond that the oldest are dropped and counted. The
     /// default is no limit.
-    max_records: Option<usize>,
+    max_records: Option<NonZeroUsize>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
@@ -110,7 +111,7 @@ impl StageType for JoinWithin {
         });
         let join = left.join_within(right, self.within.0, left_key, right_key);
         let (mut join, left, right) =
-            join.max_items(self.max_records.unwrap_or(usize::MAX)).with_unmatched();
+            join.max_items(self.max_records.map_or(usize::MAX, NonZeroUsize::get)).with_unmatched();
         let mut events =
             vec![left.map(|it| Event::Alone(LEFT, it)), right.map(|it| Event::Alone(RIGHT, it))];
         if time.is_some() {

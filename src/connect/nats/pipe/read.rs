@@ -148,8 +148,7 @@ impl<T> Read<T> {
         let Shape { names, signals, readers, .. } = &self.pipe.shape;
         let Some(kind) = signals.iter().find(|kind| kind.name == name) else {
             return Err(StageError::fatal(format!(
-                "{names} has brought the signal `{name}`, which this end does not know. Register \
-                 it with `RemotePipe::signal`"
+                "{names} has brought the signal `{name}`, which this end does not know. Register it at every end"
             )));
         };
         if copies > 1 {

@@ -81,7 +81,7 @@ impl<T> Write<T> {
         if self.had_ended {
             return Err(StageError::fatal(format!(
                 "writer {} of {names} has ended, so nothing would read more from it. Choose another \
-                 name, or in Rust call `RemotePipe::delete`",
+                 name, or delete the pipe",
                 self.place
             )));
         }

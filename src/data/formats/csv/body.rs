@@ -6,10 +6,12 @@ use super::CsvOptions;
 use super::cells::Misquoted;
 use super::layout::{Held, Layout};
 use super::table::{Fault, Table};
-use super::totals::{TotalRow, Verdict, has_label};
+use super::totals::{Label, TotalRow, Verdict, label};
 use crate::data::formats::{FromValues, Rows};
 
 const NO_QUOTES: &str = "If quotes mean nothing in this file, set `quote: none`";
+/// The most rows of totals, and of notes below them, that close a file.
+const MOST_CLOSING: usize = 8;
 
 #[derive(Clone)]
 pub(super) struct Body<T> {
@@ -20,12 +22,14 @@ pub(super) struct Body<T> {
     has_comments: bool,
     /// A row whose quotes are still open, and the number of its first line.
     pub open: Option<(String, u64)>,
-    last: Option<MaybeTotals<T>>,
+    /// Totals and the notes below them, unless data follows.
+    closing: Vec<ClosingRow<T>>,
+    /// Data has followed a row of totals.
+    has_subtotals: bool,
 }
 
-/// A row that is one of totals, unless another follows.
 #[derive(Clone)]
-struct MaybeTotals<T> {
+struct ClosingRow<T> {
     verdict: Verdict,
     record: Result<T, String>,
     text: String,
@@ -67,7 +71,8 @@ impl<T: FromValues> Body<T> {
             header: is_named.then_some(text),
             has_comments: layout.has_comments,
             open: None,
-            last: None,
+            closing: Vec::new(),
+            has_subtotals: false,
         })
     }
 
@@ -80,12 +85,13 @@ impl<T: FromValues> Body<T> {
         if syntax.is_blank(text) || self.options.is_a_comment(text) {
             return rows.skip();
         }
-        let is_plain = self.last.is_none()
+        let is_plain = self.closing.is_empty()
             && !text.starts_with(['#', '\u{feff}'])
             && self.header.as_deref() != Some(text)
-            && !has_label(text, syntax);
+            && !(self.minds_each_label() && label(text, syntax) != Label::None);
         if is_plain
             && let Some(item) = self.table.direct(text).or_else(|| self.table.record(text).ok())
+            && !self.table.sums.row_has_a_sum()
         {
             self.table.sums.add();
             rows.push(item);
@@ -130,25 +136,52 @@ impl<T: FromValues> Body<T> {
                     Fault::Quoting(how) => misquoted(how),
                     Fault::Width(why) | Fault::Value(why) => why,
                 };
+                if self.closing.is_empty() {
+                    self.table.sums.add();
+                }
                 rows.reject(row, number, why);
                 return true;
             }
         };
-        let verdict = match self.options.total_row {
-            _ if !has_label(row, self.table.syntax) => Verdict::Data,
-            None => self.table.sums.verdict(),
-            Some(TotalRow::Skip) => Verdict::Totals,
-            Some(TotalRow::Keep) => Verdict::Data,
-        };
-        self.table.sums.add();
-        if let Some(last) = self.last.take() {
-            rows.push_or_reject(last.record, &last.text, last.number);
+        let verdict = self.verdict(row);
+        let is_a_note = !self.closing.is_empty() && !self.table.sums.row_has_numbers();
+        let is_closing = verdict != Verdict::Data || is_a_note;
+        if !is_closing || self.closing.len() == MOST_CLOSING {
+            self.table.sums.release();
+            for ClosingRow { verdict, record, text, number } in self.closing.drain(..) {
+                self.has_subtotals |= verdict == Verdict::Totals;
+                rows.push_or_reject(record, &text, number);
+            }
         }
-        match verdict {
-            Verdict::Data => rows.push_or_reject(record, row, number),
-            _ => self.last = Some(MaybeTotals { verdict, record, text: row.into(), number }),
+        if is_closing {
+            self.table.sums.hold();
+            self.closing.push(ClosingRow { verdict, record, text: row.into(), number });
+        } else {
+            self.table.sums.add();
+            rows.push_or_reject(record, row, number);
         }
         true
+    }
+
+    /// Whether a label may count where the sums do not.
+    #[inline]
+    fn minds_each_label(&self) -> bool {
+        self.has_subtotals || self.options.total_row == Some(TotalRow::Skip)
+    }
+
+    /// What the row in hand is, if it proves to close the file.
+    fn verdict(&self, row: &str) -> Verdict {
+        let (sums, has_a_sum) = (&self.table.sums, self.table.sums.row_has_a_sum());
+        if !has_a_sum && !self.minds_each_label() {
+            return Verdict::Data;
+        }
+        match (self.options.total_row, label(row, self.table.syntax)) {
+            (Some(TotalRow::Keep), _) | (_, Label::None) => Verdict::Data,
+            (Some(TotalRow::Skip), _) => Verdict::Totals,
+            (None, Label::Strong) if has_a_sum && sums.row_has_only_sums() => Verdict::Totals,
+            (None, Label::Weak) if !has_a_sum => Verdict::Data,
+            (None, _) => Verdict::Doubtful,
+        }
     }
 
     /// Why a row that has the right cells may yet be no record.
@@ -180,18 +213,24 @@ impl<T: FromValues> Body<T> {
         if let Some((row, first)) = self.open.take() {
             rows.reject(&row, first, misquoted(Misquoted::Open));
         }
-        let Some(MaybeTotals { verdict, text, number, .. }) = self.last.take() else { return };
-        if verdict == Verdict::Doubtful {
-            let why = "the last row is labelled as a total, but only some of its numbers are sums, or \
-                subtotals stand above it, which need a filter. Set `total_row` to `skip` or `keep`";
-            return rows.reject(&text, number, why);
+        for ClosingRow { verdict, record, text, number } in self.closing.drain(..) {
+            match verdict {
+                Verdict::Data => rows.push_or_reject(record, &text, number),
+                Verdict::Doubtful => {
+                    let why = "the row may be a total, but its label or its sums leave a doubt, or \
+                        subtotals stand above it, which need a filter. Set `total_row` to `skip` or `keep`";
+                    rows.reject(&text, number, why);
+                }
+                Verdict::Totals => {
+                    if self.options.total_row.is_none() {
+                        let file = rows.file();
+                        tracing::warn!(
+                            "{file}: line {number} has the totals, and is left out. See `total_row`"
+                        );
+                    }
+                    rows.skip();
+                }
+            }
         }
-        if self.options.total_row.is_none() {
-            let file = rows.file();
-            tracing::warn!(
-                "{file}: line {number} has the totals, and is left out. See `total_row`"
-            );
-        }
-        rows.skip();
     }
 }

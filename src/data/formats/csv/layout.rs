@@ -56,15 +56,25 @@ impl Row {
         self.cells.iter().any(|cell| options.known.has(cell.trim()))
     }
 
-    /// Whether one of its cells has no digits, above cells that all have some or are empty.
-    fn heads_figures(&self, below: &[Self]) -> bool {
-        let has_digits = |cell: &String| cell.contains(|c: char| c.is_ascii_digit());
+    /// Whether it reads as a remark, more than as names.
+    fn is_prose(&self) -> bool {
+        has_digits(&self.text) || self.text.split_whitespace().count() > self.cells.len() + 1
+    }
+
+    /// Whether one of its cells has no digits, above cells that are all like numbers or are empty.
+    fn heads_numbers(&self, below: &[Self]) -> bool {
+        let is_numeric =
+            |cell: &String| has_digits(cell) && !cell.trim().starts_with(char::is_alphabetic);
         self.cells.iter().enumerate().any(|(index, name)| {
             let cells = below.iter().filter_map(|row| row.cells.get(index));
             let mut filled = cells.filter(|cell| !cell.trim().is_empty()).peekable();
-            !has_digits(name) && filled.peek().is_some() && filled.all(has_digits)
+            !has_digits(name) && filled.peek().is_some() && filled.all(is_numeric)
         })
     }
+}
+
+fn has_digits(text: &str) -> bool {
+    text.contains(|c: char| c.is_ascii_digit())
 }
 
 /// The delimiter that a line such as `sep=;` names.
@@ -123,7 +133,10 @@ fn layout_with(lines: &[Held], delimiter: u8, options: &CsvOptions) -> Layout {
     let first = if may_have_title { count_titles(&rows, options) } else { 0 };
     let width = rows.get(first).map_or(0, |row| row.cells.len());
     // A lone wide row below narrow ones may yet prove to be the header.
-    let is_open = may_have_title && width < 2 && rows.iter().skip(1).any(|row| row.filled() > 1);
+    let may_be_a_title = |row: &Row| row.filled() < 2 && !row.cells[0].is_empty();
+    let is_open = may_have_title
+        && rows.get(first).is_some_and(may_be_a_title)
+        && rows.iter().skip(1).any(|row| row.filled() > 1);
     let skipped = if first == 0 { 0 } else { rows[first].line };
     let titles: Vec<_> = rows.drain(..first).collect();
     let alike = rows.iter().filter(|row| row.cells.len() == width).count();
@@ -169,8 +182,9 @@ fn count_titles(rows: &[Row], options: &CsvOptions) -> usize {
                 _ if title.names_a_column(options) => false,
                 1 => !title.cells[0].is_empty(),
                 _ if title.may_be_a_comment() && options.comment.is_none() => {
-                    is_narrower || names_a_column || row.heads_figures(below)
+                    is_narrower || names_a_column || title.is_prose() && row.heads_numbers(below)
                 }
+                _ if title.has_a_number() && row.heads_numbers(below) => is_narrower,
                 _ => is_narrower && (row.follows_blank || names_a_column),
             }
         };
@@ -192,17 +206,31 @@ fn doubt(titles: &[Row], rows: &[Row], lines: &[Held], options: &CsvOptions) -> 
     }
     let is_above_data =
         below.first().is_some_and(|row| row.has_a_number() && !row.may_be_a_comment());
-    if options.comment.is_none() && header.may_be_a_comment() && !is_above_data {
+    // As in `#host,role`.
+    let has_plain_names = header.filled() > 1
+        && !header.text.contains(' ')
+        && !header.is_prose()
+        && below.split_first().is_some_and(|(next, rest)| {
+            next.cells.len() == header.cells.len() && !next.heads_numbers(rest)
+        });
+    if options.comment.is_none() && header.may_be_a_comment() && !is_above_data && !has_plain_names
+    {
         let number = lines[header.line].number;
         return Some(format!(
             "line {number} may be a comment or the header. Set `comment` to `\"#\"` or `none`"
         ));
     }
     let may_be_cells = |title: &Row| title.cells.len() == 1 && !title.may_be_a_comment();
-    let is_doubtful = !titles.is_empty()
+    // Values that hold a delimiter have a space behind it, or not the same number each.
+    let is_a_table = titles.iter().any(|title| title.text.trim().contains(' '))
+        && rows.iter().all(|row| {
+            row.cells.len() == header.cells.len() && !row.cells.iter().any(|it| it.starts_with(' '))
+        });
+    let is_doubtful = !is_a_table
+        && !titles.is_empty()
         && titles.iter().all(may_be_cells)
         && !header.follows_blank
-        && !header.heads_figures(below);
+        && !header.heads_numbers(below);
     is_doubtful.then(|| {
         let above = lines[header.line].number - 1;
         format!(

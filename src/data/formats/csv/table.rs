@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::cells::{Misquoted, Syntax};
 use super::direct::{Column, Direct};
 use super::layout::{Layout, Row};
-use super::totals::{Sums, TotalRow, figure};
+use super::totals::{Sums, TotalRow, amount};
 use super::{CsvOptions, header};
 use crate::data::formats::keep::Projection;
 use crate::data::formats::{Converter, DecimalMark, FromValues, Kind, list, quote};
@@ -167,6 +167,9 @@ impl Table {
             1 => {
                 "If that is the only column, set `delimiter: none`; if it is no header, `skip_lines`"
             }
+            _ if count == 1 => {
+                "If the line is a note, set `comment` to how it begins, or read the port `errors`"
+            }
             _ => "If that is not the header, set `skip_lines`, `delimiter` or `columns`",
         };
         Fault::Width(format!(
@@ -175,10 +178,10 @@ impl Table {
         ))
     }
 
-    /// Whether each line of a row of several would be a whole row by itself.
+    /// Whether the first and the last line of a row of several would each be a whole row.
     pub fn may_be_rows(&self, row: &str) -> bool {
         let mut lines = row.split(['\r', '\n']).filter(|line| !line.is_empty());
-        lines.all(|line| {
+        [lines.next(), lines.next_back()].into_iter().flatten().all(|line| {
             self.widths.contains(&line.split(char::from(self.syntax.delimiter)).count())
         })
     }
@@ -233,7 +236,7 @@ fn columns(
 
     let holds_numbers = |&index: &usize| {
         let filled = || cells(index).filter(|cell| !cell.is_empty());
-        2 * filled().filter(|cell| figure(cell, b'.').is_some()).count() > filled().count()
+        2 * filled().filter(|cell| amount(cell, b'.').is_some()).count() > filled().count()
     };
     let with_kind = |is: fn(Kind) -> bool| {
         (0..).zip(&converters).filter(move |(_, it)| is(it.kind)).map(|(index, _)| index)
@@ -241,15 +244,19 @@ fn columns(
     let untyped = with_kind(|kind| kind == Kind::Text).filter(holds_numbers).collect::<Vec<_>>();
     let mut summed: Vec<_> =
         with_kind(Kind::is_numeric).chain(untyped.into_iter().rev().take(MOST_SUMMED)).collect();
-    let mut marks = summed.iter().filter_map(|&index| converter(index, Kind::Float).numbers.shown);
+    let marks: Vec<_> =
+        summed.iter().filter_map(|&index| converter(index, Kind::Float).numbers.shown).collect();
     let usual = if has_semicolons { DecimalMark::Comma } else { DecimalMark::Point };
-    let mark = options.spelling.decimal.or(marks.next()).unwrap_or(usual);
+    let mark = options.spelling.decimal.or(marks.first().copied()).unwrap_or(usual);
     summed.sort_unstable();
     summed.retain(|_| options.total_row != Some(TotalRow::Keep));
 
+    // Typed columns that agree settle the others. Any other sign of commas only raises a doubt.
     let shown = converters.iter().find_map(|converter| converter.numbers.shown);
+    let shown = shown.filter(|shown| marks.iter().all(|mark| mark == shown));
     let columns = all.iter().zip(converters).map(|(name, mut converter)| {
         converter.numbers.shown = converter.numbers.shown.or(shown);
+        converter.numbers.may_have_commas |= marks.contains(&DecimalMark::Comma);
         match (converter.kind, options.reads(name)) {
             (Kind::Text, true) if options.spelling.nulls.is_empty() => Column::Text,
             (Kind::Text, false) => Column::Unread,

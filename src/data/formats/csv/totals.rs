@@ -17,54 +17,86 @@ pub(crate) enum TotalRow {
     Keep,
 }
 
-const LABELS: [&str; 23] = [
-    "total",
-    "totals",
-    "grand",
-    "sum",
-    "summe",
-    "gesamt",
-    "gesamtsumme",
-    "gesamtergebnis",
-    "insgesamt",
-    "totalt",
-    "totaal",
-    "totale",
-    "totaux",
-    "somme",
-    "suma",
-    "summa",
-    "razem",
-    "celkem",
-    "Итого",
-    "ИТОГО",
-    "合計",
-    "合计",
-    "总计",
-];
+const TOTALS: &str = "total totals subtotal sum summe zwischensumme gesamt gesamtsumme \
+    gesamtergebnis insgesamt totalt totaal totale totaux somme suma summa razem celkem итого всего \
+    合計 合计 总计";
+const QUALIFIERS: &str = "grand sub overall report all of the général general";
 
-/// Whether the first cell that is not empty begins with a word for a total.
-#[inline]
-pub(super) fn has_label(row: &str, Syntax { delimiter, quote, .. }: Syntax) -> bool {
-    let start = row.bytes().position(|byte| ![delimiter, quote, b' '].contains(&byte));
-    let text = &row.as_bytes()[start.unwrap_or(row.len())..];
-    matches!(
-        text.first().map(u8::to_ascii_lowercase),
-        Some(b't' | b's' | b'g' | b'i' | b'r' | b'c' | 0xd0..)
-    ) && {
-        let word = text.split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()).next();
-        LABELS
-            .iter()
-            .any(|label| word.is_some_and(|word| word.eq_ignore_ascii_case(label.as_bytes())))
-    }
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Label {
+    None,
+    /// Such as `Total sales`, or `Total Recall`.
+    Weak,
+    /// Such as `Grand total:`.
+    Strong,
+}
+
+/// The strongest label among the cells of a row.
+pub(super) fn label(row: &str, syntax: Syntax) -> Label {
+    let is_in = |all: &str, word: &str| all.split(' ').any(|known| known == word);
+    let of_cell = |cell: &String| {
+        let cell = cell.to_lowercase();
+        let words = || cell.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
+        match words().any(|word| is_in(TOTALS, word)) {
+            false => Label::None,
+            true if words().all(|it| is_in(TOTALS, it) || is_in(QUALIFIERS, it)) => Label::Strong,
+            true => Label::Weak,
+        }
+    };
+    syntax.cells(row).unwrap_or_default().iter().map(of_cell).max().unwrap_or(Label::None)
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Verdict {
     Data,
     Totals,
-    /// Only some of its numbers are the sums, or they are half of them, as below subtotals.
+    /// The label or the sums say so only in part.
     Doubtful,
+}
+
+/// A number, and one in its last place if it has a fraction.
+#[derive(Clone, Copy)]
+pub(super) struct Amount {
+    value: f64,
+    place: f64,
+}
+
+/// The number in a cell, whatever signs it is written with. It need only be close.
+#[inline]
+pub(super) fn amount(cell: &str, decimal_mark: u8) -> Option<Amount> {
+    match cell.parse::<i64>() {
+        Ok(int) => Some(Amount { value: int as f64, place: 0.0 }),
+        Err(_) => odd_amount(cell, decimal_mark),
+    }
+}
+
+fn odd_amount(cell: &str, decimal_mark: u8) -> Option<Amount> {
+    let first = cell.bytes().position(|byte| byte.is_ascii_digit())?;
+    let end = cell.bytes().rposition(|byte| byte.is_ascii_digit())? + 1;
+    let (before, digits, after) = (&cell[..first], &cell[first..end], &cell[end..]);
+    // `.5` has a fraction, and `Rs.5` has none.
+    let sign = before.strip_suffix(char::from(decimal_mark));
+    let mut is_fraction = sign.is_some_and(|sign| !sign.ends_with(char::is_alphabetic));
+    let (mut units, mut one) = (0.0, 1.0);
+    for byte in digits.bytes() {
+        match byte {
+            b'0'..=b'9' => {
+                units = units * 10.0 + f64::from(byte - b'0');
+                one *= if is_fraction { 10.0 } else { 1.0 };
+            }
+            _ if byte == decimal_mark => is_fraction = true,
+            b'.' | b',' | b' ' | b'\'' | 0x80.. => {}
+            b'e' | b'E' => {
+                (units, one) = (digits.replace(',', ".").parse().ok()?, 1.0);
+                break;
+            }
+            _ => return None,
+        }
+    }
+    let is_negative = before.contains(['-', '−', '(']) || after.contains(['-', '−']);
+    let value = if is_negative { -units } else { units } / one;
+    (!after.contains('%'))
+        .then_some(Amount { value, place: if one > 1.0 { 1.0 / one } else { 0.0 } })
 }
 
 /// The running sums of the columns that hold numbers.
@@ -72,92 +104,88 @@ pub(super) enum Verdict {
 pub(super) struct Sums {
     columns: Vec<Sum>,
     decimal_mark: u8,
-    rows: u64,
+    rows: f64,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Sum {
     column: usize,
     so_far: f64,
-    in_hand: Option<Figure>,
+    /// Of the rows that are totals unless data follows.
+    held: f64,
+    in_hand: Option<Amount>,
 }
 
-/// A number, and one in its last place.
-#[derive(Clone, Copy)]
-pub(super) struct Figure {
-    units: f64,
-    one: f64,
-}
-
-/// The number in a cell, whatever signs it is written with. It need only be close.
-#[inline]
-pub(super) fn figure(cell: &str, decimal_mark: u8) -> Option<Figure> {
-    let (mut units, mut one, mut sign) = (0.0, 1.0, 1.0);
-    let (mut has_digits, mut has_ended, mut is_fraction) = (false, false, false);
-    for byte in cell.bytes() {
-        match byte {
-            b'0'..=b'9' if !has_ended => {
-                (units, has_digits) = (units * 10.0 + f64::from(byte - b'0'), true);
-                one *= if is_fraction { 10.0 } else { 1.0 };
-            }
-            b'0'..=b'9' | b'%' => return None,
-            _ if byte == decimal_mark => is_fraction = true,
-            b'-' | b'(' => (sign, has_ended) = (-1.0, has_digits),
-            b'.' | b',' | b' ' | b'\'' | 0x80.. => {}
-            _ => has_ended = has_digits,
-        }
+impl Sum {
+    /// A spreadsheet rounds what it shows of each of the `rounded` rows, but sums all the places.
+    #[inline]
+    fn is_times(&self, times: f64, Amount { value, place }: Amount, rounded: f64) -> bool {
+        let (gap, noise) = (self.so_far - times * value, self.so_far * 1e-11);
+        gap * gap <= rounded * place * place + noise * noise
     }
-    has_digits.then_some(Figure { units: sign * units, one })
 }
 
 impl Sums {
     pub fn new(columns: impl IntoIterator<Item = usize>, decimal_mark: u8) -> Self {
-        let columns = columns.into_iter().map(|column| Sum { column, so_far: 0.0, in_hand: None });
-        Self { columns: columns.collect(), decimal_mark, rows: 0 }
+        let columns = columns.into_iter().map(|column| Sum { column, ..Sum::default() });
+        Self { columns: columns.collect(), decimal_mark, rows: 0.0 }
     }
 
     /// Notes a cell of the row in hand. `next` counts the sums that the row has passed.
     #[inline]
     pub fn note(&mut self, next: &mut usize, column: usize, cell: &str) {
         if let Some(sum) = self.columns.get_mut(*next).filter(|sum| sum.column == column) {
-            (sum.in_hand, *next) = (figure(cell, self.decimal_mark), *next + 1);
+            (sum.in_hand, *next) = (amount(cell, self.decimal_mark), *next + 1);
         }
     }
 
     #[inline]
     pub fn note_all<'c>(&mut self, cell: impl Fn(usize) -> Option<&'c str>) {
         for sum in &mut self.columns {
-            sum.in_hand = cell(sum.column).and_then(|cell| figure(cell, self.decimal_mark));
+            sum.in_hand = cell(sum.column).and_then(|cell| amount(cell, self.decimal_mark));
         }
     }
 
     /// Adds the row in hand.
     #[inline]
     pub fn add(&mut self) {
-        self.rows += 1;
+        self.rows += 1.0;
         for sum in &mut self.columns {
-            sum.so_far += sum.in_hand.take().map_or(0.0, |Figure { units, one }| units / one);
+            sum.so_far += sum.in_hand.take().map_or(0.0, |amount| amount.value);
         }
     }
 
-    /// What the numbers say of the row in hand.
-    pub fn verdict(&self) -> Verdict {
-        let (mut agrees, mut differs) = (false, false);
-        for sum in &self.columns {
-            let Some(Figure { units, one }) = sum.in_hand else { continue };
-            // A spreadsheet rounds what it shows of each row, but sums all the places.
-            let rounding = if one > 1.0 { (self.rows as f64).sqrt() / one } else { 0.0 };
-            let is = |times: f64| {
-                (sum.so_far - times * units / one).abs() <= rounding + sum.so_far.abs() * 1e-11
-            };
-            let is_the_sum = is(1.0);
-            agrees |= units != 0.0 && (is_the_sum || self.rows > 3 && is(2.0));
-            differs |= !is_the_sum;
+    /// Keeps the row in hand out of the sums, until [`release`](Self::release).
+    pub fn hold(&mut self) {
+        for sum in &mut self.columns {
+            sum.held += sum.in_hand.take().map_or(0.0, |amount| amount.value);
         }
-        match (agrees, differs) {
-            (true, false) => Verdict::Totals,
-            (true, true) => Verdict::Doubtful,
-            (false, _) => Verdict::Data,
-        }
+    }
+
+    pub fn release(&mut self) {
+        self.columns.iter_mut().for_each(|sum| sum.so_far += std::mem::take(&mut sum.held));
+    }
+
+    #[inline]
+    fn in_hand(&self) -> impl Iterator<Item = (&Sum, Amount)> {
+        self.columns.iter().filter_map(|sum| Some((sum, sum.in_hand?)))
+    }
+
+    pub fn row_has_numbers(&self) -> bool {
+        self.in_hand().next().is_some()
+    }
+
+    /// Whether a number of the row in hand is about its column's sum, or half that, as it is below
+    /// subtotals. Only then is the row's label worth a look.
+    #[inline]
+    pub fn row_has_a_sum(&self) -> bool {
+        self.in_hand().any(|(sum, amount)| {
+            let is = |times| sum.is_times(times, amount, self.rows);
+            (is(1.0) || is(2.0) && self.rows >= 3.0) && amount.value != 0.0
+        })
+    }
+
+    pub fn row_has_only_sums(&self) -> bool {
+        self.in_hand().all(|(sum, amount)| sum.is_times(1.0, amount, 0.0))
     }
 }

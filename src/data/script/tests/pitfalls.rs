@@ -41,6 +41,8 @@ fn a_change_that_would_be_lost_is_refused() {
         ("r.items.for_each(|item| item.n = 0);", "`item` is a copy"),
         ("let zones = r.zones; zones.remove(\"eu\");", "`zones` is a copy"),
         ("fn mark(it) { it.a = 1; } mark(r);", "`it` is a copy"),
+        ("fn add(to) { to.push(5); } add(r.ns);", "`add` changes only a copy"),
+        ("let all = []; r.b = r.ns.map(|n| all.push(n)); r.a = all", "use a `for` loop"),
         ("r.ns.for_each(|n| r.fs.push(n));", "a closure has only a copy"),
         ("sort(r.ns);", "`sort` changes only a copy"),
         ("r.get(\"zones\").remove(\"eu\");", "`remove` changes only a copy"),

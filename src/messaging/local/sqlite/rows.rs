@@ -268,7 +268,7 @@ impl Tables for Rows<'_> {
             if row.get(2).ok() == Some(checksum(key.as_bytes(), &state)) {
                 return Ok(Ok((key, state)));
             }
-            let advice = "Begin anew under another checkpoint name, or with `Store::forget_state`";
+            let advice = "Begin anew under another checkpoint name";
             Ok(Err(damaged(format!("the saved state of `{key}` is damaged. {advice}"))))
         })?;
         states.into_iter().collect()

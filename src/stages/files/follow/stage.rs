@@ -250,6 +250,6 @@ pub(crate) fn add<D: Decoding>(p: &Pipeline, follow: Follow, decoding: D) -> Flo
     let stage =
         Follower { events, out, cx, position, marks, committed, opened, keeper, follow, decoding };
     let lines = p.add_unnamed("follow_lines", stage).out;
-    let why = "it does not save its position. Call `.saved()` on its `Follow`";
+    let why = "it does not save its position. Make it `saved`";
     if saves { lines } else { checkpoints::unsaved(lines, why) }
 }

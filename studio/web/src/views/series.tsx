@@ -3,6 +3,11 @@ import { Chart } from "./Chart";
 import { numbersOf } from "./numbers";
 import type { View } from "./view";
 
+function headline(number: number): string {
+  const short = Number.isSafeInteger(number) ? number : Number(number.toPrecision(5));
+  return short === number ? String(short) : `≈${short}`;
+}
+
 export const series: View = {
   name: "series",
   suits: (value) => asNumber(value) !== undefined,
@@ -12,6 +17,6 @@ export const series: View = {
     if (!last) return <p className="empty">No numbers</p>;
     const field = isRecord(item) ? Object.entries(item).find(([, value]) => asNumber(value) !== undefined)?.[0] : "";
     const [xs, ys] = [points.map(({ at }) => at - last.at), points.map(({ number }) => number)];
-    return <Chart xs={xs} ys={ys} headline={String(Number.isInteger(last.number) ? last.number : Number(last.number.toPrecision(5)))} note={field ?? ""} />;
+    return <Chart xs={xs} ys={ys} headline={headline(last.number)} note={field ?? ""} />;
   },
 };

@@ -1,16 +1,21 @@
 //! PostgreSQL's queries and tables.
 
+mod decode;
+mod encode;
+mod rounding;
+
+use std::collections::HashMap;
 use std::error::Error as _;
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{Config, Error, NoTls, Row};
+use tokio_postgres::{Client, Config, Error, NoTls, Row};
 
-use super::postgres_cell::Cell;
 use super::refusals::{OfRecord, to_errors};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
@@ -20,8 +25,11 @@ use crate::config::resources::reach::in_time;
 use crate::config::stage_type::StageType;
 use crate::config::{Interval, Problem, Registry, Verbatim};
 use crate::connect::postgres::{Database, Table};
+use crate::record::json::JsonParser;
 use crate::record::{Field, Names, Record, Value};
 use crate::stages::BatchLimits;
+use decode::{Raw, decode};
+use encode::{Cell, Target};
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "PostgreSQL";
@@ -56,14 +64,34 @@ fn explain(error: Error) -> String {
     error.source().map_or_else(|| error.to_string(), ToString::to_string)
 }
 
-/// The stages themselves would try for minutes.
-async fn probe(url: &str) -> Result<(), Problem> {
+/// By column, the server's code for the numbers in `numeric(10, 2)` or `timestamp(3)`.
+type Modifiers = HashMap<String, i32>;
+
+/// A statement's parameters have types but no modifiers, so they come from the catalogue.
+async fn modifiers_of(table: &Table, client: &Client) -> Result<Modifiers, Error> {
+    const THROUGH_DOMAINS_AND_ARRAYS: &str = "WITH RECURSIVE step (name, type, modifier) AS (
+        SELECT attname::text, atttypid, atttypmod FROM pg_attribute WHERE attrelid = to_regclass($1)
+        UNION SELECT name, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END, typtypmod
+        FROM step JOIN pg_type ON pg_type.oid = type)
+        SELECT name, modifier FROM step WHERE modifier >= 0";
+    let rows = client.query(THROUGH_DOMAINS_AND_ARRAYS, &[&table.quoted_name()]).await?;
+    rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
+}
+
+/// Connects once, where the stages themselves would try for minutes.
+async fn probe(url: &str, table: Option<Table>) -> Result<Modifiers, Problem> {
     let config = client_config(url)?;
     let what = format!("connect to PostgreSQL at {}", Database::new(config.clone(), NoTls).name());
     let visit = async {
         let (client, connection) = config.connect(NoTls).await.map_err(explain)?;
-        drop(client);
-        connection.await.map_err(explain)
+        // The connection ends when the client is dropped.
+        let asking = async move {
+            let client = client;
+            let Some(table) = table else { return Ok(Modifiers::new()) };
+            modifiers_of(&table, &client).await
+        };
+        let (modifiers, closed) = futures::future::join(asking, connection).await;
+        closed.and(modifiers).map_err(explain)
     };
     in_time(&what, visit).await
 }
@@ -84,21 +112,26 @@ impl StageType for Query {
     const INPUTS: &[&str] = &[];
 
     async fn connect(&mut self, _: &Resources) -> Result<(), Problem> {
-        probe(&self.url).await
+        probe(&self.url, None).await.map(drop)
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let database = Database::new(client_config(&self.url)?, NoTls);
-        let parameters = self.parameters.iter().map(|value| Box::new(Cell(value.clone())) as _);
+        let parameters = self.parameters.iter().zip(1..).map(|(value, number)| {
+            let name = format!("the parameter `${number}`");
+            let target = Target { name, modifier: None, allow_rounding: true };
+            Box::new(Cell(value.clone(), target.into())) as _
+        });
         let rows = cx.pipeline().query_postgres(&database, &*self.sql, parameters.collect());
-        let mut names = None;
+        let (mut names, mut parsers) = (None, Vec::new());
         let records = cx.each(rows, move |row: Row, out| {
             let columns = || Names::new(row.columns().iter().map(|column| column.name()));
             let names = names.get_or_insert_with(columns).as_ref().map_err(|twice| {
                 let name = twice.name();
                 Rejected::new(format_args!("two columns are named `{name}`: use `as`"), Value::Null)
             })?;
-            out.emit(record_of(&row, names)?);
+            parsers.resize_with(row.len(), JsonParser::default);
+            out.emit(record_of(&row, names, &mut parsers)?);
             Ok(())
         });
         cx.output(records);
@@ -107,17 +140,20 @@ impl StageType for Query {
 }
 
 /// A rejected row has null for each column that cannot be read.
-fn record_of(row: &Row, names: &Names) -> Result<Record, Rejected> {
+fn record_of(row: &Row, names: &Names, parsers: &mut [JsonParser]) -> Result<Record, Rejected> {
     let mut fault = None;
-    let value = |index: usize| {
-        row.try_get(index).map(|Cell(value)| value).unwrap_or_else(|error| {
-            fault.get_or_insert_with(|| {
-                format!("the column `{}`: {}", names[index], explain(error))
-            });
+    let values = row.columns().iter().zip(parsers).enumerate().map(|(index, (column, json))| {
+        let value = match row.try_get(index) {
+            Ok(Some(Raw(raw))) => decode(column.type_(), raw, json),
+            Ok(None) => Ok(Value::Null),
+            Err(error) => Err(error.into()),
+        };
+        value.unwrap_or_else(|why| {
+            fault.get_or_insert_with(|| format!("the column `{}`: {why}", column.name()));
             Value::Null
         })
-    };
-    let record = names.record((0..row.len()).map(value).collect());
+    });
+    let record = names.record(values.collect());
     match fault {
         Some(why) => Err(Rejected::new(why, record)),
         None => Ok(record),
@@ -144,6 +180,12 @@ struct Insert {
     batch_size: Option<NonZeroUsize>,
     /// How long a row may wait for its batch to fill. The default is 100 ms.
     batch_timeout: Option<Interval>,
+    /// Lets the server round a number or a time that has more digits than its column keeps. By
+    /// default that is an error.
+    #[serde(default)]
+    allow_rounding: bool,
+    #[serde(skip)]
+    modifiers: Modifiers,
 }
 
 impl Insert {
@@ -181,16 +223,25 @@ impl StageType for Insert {
     const OUTPUTS: &[&str] = &[];
 
     async fn connect(&mut self, _: &Resources) -> Result<(), Problem> {
-        probe(&self.url).await
+        self.modifiers = probe(&self.url, Some(self.table()?)).await?;
+        Ok(())
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (database, table) = (Database::new(client_config(&self.url)?, NoTls), self.table()?);
         let columns: Vec<_> = self.columns.iter().map(String::as_str).collect();
-        let mut fields: Vec<_> = columns.iter().copied().map(Field::new).collect();
+        let target = |column: &str| Target {
+            name: format!("the column `{column}`"),
+            modifier: self.modifiers.get(column).copied(),
+            allow_rounding: self.allow_rounding,
+        };
+        let mut fields: Vec<_> =
+            columns.iter().map(|&column| (Field::new(column), Arc::new(target(column)))).collect();
         let records = cx.input();
         let rows = cx.each(records, move |record: Record, out| {
-            let cells = fields.iter_mut().map(|field| field.require(&record).cloned().map(Cell));
+            let cells = fields.iter_mut().map(|(field, target)| {
+                field.require(&record).map(|value| Cell(value.clone(), Arc::clone(target)))
+            });
             match cells.collect() {
                 Ok(cells) => out.emit(NewRow { cells, record }),
                 Err(why) => return Err(Rejected::new(why, record)),
