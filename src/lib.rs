@@ -24,13 +24,11 @@
 // The derive names this crate, and the stock stages use the derive.
 extern crate self as teejoin;
 
-mod channel;
 #[cfg(feature = "config")]
 pub mod config;
 pub mod connect;
 mod data;
-mod error;
-mod graph;
+mod engine;
 #[cfg(feature = "script")]
 pub mod kernel;
 pub mod media;
@@ -40,31 +38,31 @@ pub mod messaging;
 pub mod optimize;
 #[cfg(feature = "realtime")]
 pub mod realtime;
-mod runtime;
 #[cfg(feature = "shared")]
 pub mod shared;
-mod stage;
 pub mod stages;
-mod sync;
 pub mod testing;
 
-pub use channel::Overflow;
 #[cfg(feature = "record")]
 pub use data::record;
 #[cfg(feature = "script")]
 use data::script;
-pub use error::{
+pub use engine::channel::Overflow;
+pub use engine::error::{
     Closed, Error, ErrorKind, Fault, SendError, StageError, StageResult, TryRecvError,
 };
-pub use graph::{Composite, Configure, Ends, Flow, Fusion, Pipeline, Restart, Stage, Target};
-pub use runtime::{
+pub use engine::graph::{
+    Composite, Configure, Ends, Flow, Fusion, Pipeline, Restart, Stage, Target,
+};
+pub use engine::runtime::{
     AbortedStage, Edit, EditReport, Permit, PipeSummary, Receiver, RunHandle, Running, Sender,
     StageSummary, Summary, Tap,
 };
-pub use stage::{
+pub use engine::stage::{
     Checkpoint, Feed, Group, Hold, Input, OnError, Output, Placement, Pull, Retry, SavedState,
     Signal, StageContext, Timer, Watermark,
 };
+use engine::sync;
 pub use stages::sink::Outcome;
 pub use teejoin_macros::Stage;
 
@@ -84,8 +82,8 @@ pub mod __private {
 
     #[cfg(feature = "config")]
     pub use crate::config::{figures::StageFigures, suggest::suggestion};
-    pub use crate::graph::{PortMaker, StageRef, split_port};
-    pub use crate::stage::{
+    pub use crate::engine::graph::{PortMaker, StageRef, split_port};
+    pub use crate::engine::stage::{
         Call, Dispatch, Field, FieldInfo, Gate, Handling, Hook, Layout, NotAPort, Part, Role,
         Slice, Slot, Supplier, Unmarked, as_signal, handling, is_plain,
     };

@@ -1,4 +1,4 @@
-//! The tables and the progress line that show a run's figures.
+//! The tables and the progress line that show a run's metrics.
 
 #[cfg(unix)]
 use std::collections::HashMap;

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use loom::thread;
 
-use crate::channel::{Cargo, Intake, Letter, Mailbox, Move, Pipe, PipeRef, Socket, Splice, Writer};
+use crate::channel::{
+    InputQueue, Intake, Mailbox, Message, Move, Moved, Pipe, PipeRef, Splice, Writer,
+};
 use crate::harness::{end, erased, explore, intake, recv, recv_to_end};
 
-fn moving(what: Cargo<()>, to: &Arc<Socket>) -> Move<()> {
+fn moving(what: Moved<()>, to: &Arc<InputQueue>) -> Move<()> {
     Move { what, to: Arc::clone(to), required: Some(()) }
 }
 
 fn apply(moves: Vec<Move<()>>) -> bool {
-    Splice::<(), ()> { moves, letters: Vec::new() }.apply(|| ()).is_ok()
+    Splice::<(), ()> { moves, messages: Vec::new() }.apply(|| ()).is_ok()
 }
 
 /// A pipe that holds `items`, as one chunk, and then the end.
@@ -38,8 +40,8 @@ fn a_pipe_handed_to_a_new_consumer_gives_each_item_once_and_in_order() {
         writer.chunk(vec![1, 2]);
         let (old, old_intake) = intake(erased(&pipe));
         let first = thread::spawn(move || consume(old_intake));
-        let new = Arc::new(Socket::default());
-        assert!(apply(vec![moving(Cargo::Contents(old, ()), &new)]));
+        let new = Arc::new(InputQueue::default());
+        assert!(apply(vec![moving(Moved::Contents(old, ()), &new)]));
         writer.item(3);
         end(&pipe);
         let second = consume(Intake::new(new));
@@ -52,7 +54,7 @@ fn an_idle_consumer_learns_that_it_has_lost_its_pipe() {
     explore(3, || {
         let (old, old_intake) = intake(erased(&Pipe::<u8>::new(8)));
         let consumer = thread::spawn(move || consume(old_intake));
-        assert!(apply(vec![moving(Cargo::Contents(old, ()), &Arc::default())]));
+        assert!(apply(vec![moving(Moved::Contents(old, ()), &Arc::default())]));
         assert_eq!(consumer.join().unwrap(), []);
     });
 }
@@ -62,8 +64,8 @@ fn a_hand_over_that_races_with_the_end_happens_or_is_refused() {
     explore(3, || {
         let (old, old_intake) = intake(ended_pipe(&[1, 2]));
         let first = thread::spawn(move || consume(old_intake));
-        let new = Arc::new(Socket::default());
-        let applied = apply(vec![moving(Cargo::Contents(old, ()), &new)]);
+        let new = Arc::new(InputQueue::default());
+        let applied = apply(vec![moving(Moved::Contents(old, ()), &new)]);
         let second = if applied { consume(Intake::new(new)) } else { Vec::new() };
         assert_eq!([first.join().unwrap(), second].concat(), [1, 2]);
     });
@@ -72,9 +74,9 @@ fn a_hand_over_that_races_with_the_end_happens_or_is_refused() {
 #[test]
 fn a_new_producer_that_races_with_the_end_is_read_or_refused() {
     explore(3, || {
-        let (socket, intake) = intake(ended_pipe(&[1]));
+        let (queue, intake) = intake(ended_pipe(&[1]));
         let consumer = thread::spawn(move || consume(intake));
-        let applied = apply(vec![moving(Cargo::Pipe(ended_pipe(&[2])), &socket)]);
+        let applied = apply(vec![moving(Moved::Pipe(ended_pipe(&[2])), &queue)]);
         assert_eq!(consumer.join().unwrap(), if applied { vec![1, 2] } else { vec![1] });
     });
 }
@@ -85,8 +87,8 @@ fn a_consumer_that_finishes_early_does_not_close_the_pipe_it_has_lost() {
         let (old, mut old_intake) = intake(ended_pipe(&[1, 2]));
         assert_eq!(recv::<u8>(&mut old_intake), Some(1));
         let finishing = thread::spawn(move || old_intake.close());
-        let new = Arc::new(Socket::default());
-        if apply(vec![moving(Cargo::Contents(old, ()), &new)]) {
+        let new = Arc::new(InputQueue::default());
+        if apply(vec![moving(Moved::Contents(old, ()), &new)]) {
             assert_eq!(consume(Intake::new(new)), [2]);
         }
         finishing.join().unwrap();
@@ -100,16 +102,16 @@ fn an_edit_that_races_with_a_stage_s_finish_is_read_by_it_or_moves_nothing() {
         let mailbox = Arc::new(Mailbox::default());
         let to = Arc::clone(&mailbox);
         let stage = thread::spawn(move || {
-            let mut letters = 0;
+            let mut messages = 0;
             while !mailbox.close_if_empty() {
-                letters += mailbox.take().unwrap();
+                messages += mailbox.take().unwrap();
             }
-            letters
+            messages
         });
-        let new = Arc::new(Socket::default());
-        let moves = vec![moving(Cargo::Contents(Arc::clone(&old), ()), &new)];
-        let letters = vec![Letter { to, content: 1, required: Some(()) }];
-        let applied = usize::from(Splice { moves, letters }.apply(|| ()).is_ok());
+        let new = Arc::new(InputQueue::default());
+        let moves = vec![moving(Moved::Contents(Arc::clone(&old), ()), &new)];
+        let messages = vec![Message { to, content: 1, required: Some(()) }];
+        let applied = usize::from(Splice { moves, messages }.apply(|| ()).is_ok());
         assert_eq!(stage.join().unwrap(), applied);
         assert_eq!((new.pipes().len(), old.pipes().len()), (applied, 1 - applied));
     });

@@ -6,7 +6,7 @@ use std::task::{Poll, Wake, Waker};
 use loom::model::Builder;
 use loom::sync::Notify;
 
-use crate::channel::{Cargo, Head, Intake, Move, Pipe, PipeRef, Socket, Splice, Writer};
+use crate::channel::{Head, InputQueue, Intake, Move, Moved, Pipe, PipeRef, Splice, Writer};
 
 /// Explores `model` with at most `preemptions`, unless `LOOM_MAX_PREEMPTIONS` is set.
 pub fn explore(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
@@ -44,13 +44,13 @@ pub fn pipe<T: Send + 'static>(capacity: usize) -> (Arc<Pipe<T>>, Writer<T>, Int
 }
 
 /// An input that has `pipe` on lease.
-pub fn intake<T: Send + 'static>(pipe: PipeRef) -> (Arc<Socket>, Intake<T>) {
-    let socket = Arc::new(Socket::default());
-    let moves = vec![Move { what: Cargo::Pipe(pipe), to: Arc::clone(&socket), required: None }];
-    Splice::<(), ()> { moves, letters: Vec::new() }.apply(|| ()).unwrap();
-    let mut intake = Intake::new(Arc::clone(&socket));
+pub fn intake<T: Send + 'static>(pipe: PipeRef) -> (Arc<InputQueue>, Intake<T>) {
+    let queue = Arc::new(InputQueue::default());
+    let moves = vec![Move { what: Moved::Pipe(pipe), to: Arc::clone(&queue), required: None }];
+    Splice::<(), ()> { moves, messages: Vec::new() }.apply(|| ()).unwrap();
+    let mut intake = Intake::new(Arc::clone(&queue));
     assert!(matches!(intake.head(None), Head::Switched(_)));
-    (socket, intake)
+    (queue, intake)
 }
 
 pub fn send<T>(writer: &mut Writer<T>, item: T) -> bool {

@@ -1,4 +1,4 @@
-//! loom models of the shipped `src/channel` and `src/shared/cell.rs`, compiled
+//! loom models of the shipped `src/engine/channel` and `src/shared/cell.rs`, compiled
 //! over a loom version of `crate::sync`.
 //! `docs/model-checking.md` lists them, each with a fault that it catches.
 #![cfg(test)]
@@ -7,17 +7,17 @@
 #[path = "../../src/shared/cell.rs"]
 mod cell;
 #[allow(dead_code, unused_imports)]
-#[path = "../../src/channel/mod.rs"]
+#[path = "../../src/engine/channel/mod.rs"]
 mod channel;
 mod harness;
 mod sync;
 
-mod bell;
 mod cancelling;
 mod closing;
 mod credit;
 mod editing;
 mod inlet;
 mod loops;
+mod stage_waker;
 mod variables;
 mod waking;

@@ -16,7 +16,7 @@ use super::resources::Resources;
 use super::spec::{Spec, StageSpec};
 use super::unit::{self, PortName, Unit};
 use super::{Error, Outline, PipelineFile, Problem, Registry};
-use crate::graph::PortId;
+use crate::engine::graph::PortId;
 use crate::prelude::*;
 use crate::record::Record;
 use crate::stages::files::place::{Identity, identity};

@@ -9,10 +9,10 @@ use super::known_fields::KnownFields;
 use super::resources::Resources;
 use super::stages::ReplicaKeys;
 use super::yaml::Source;
-use crate::graph::{NodeKind, PortId, StageRef};
+use crate::engine::graph::{NodeKind, PortId, StageRef};
+use crate::engine::stage::{Role, Slot};
 use crate::prelude::*;
 use crate::record::{Record, Text};
-use crate::stage::{Role, Slot};
 use crate::{Receiver, Sender};
 
 /// An end that the program which loads the file must take.

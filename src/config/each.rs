@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use crate::config::footprint::Footprint;
+use crate::engine::stage::ItemOrigin;
 use crate::prelude::*;
 use crate::record::{Names, Record, Text, Value};
-use crate::stage::ItemOrigin;
 use crate::sync::Ordering;
 
 /// A record that a stage could not handle, as it came, and why.

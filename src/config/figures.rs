@@ -1,4 +1,4 @@
-//! From the figures of a run's nodes to those of the stages of its file.
+//! From the metrics of a run's nodes to those of the stages of its file.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Live;
 use super::assembly::Assembly;
 use crate::Summary;
-use crate::graph::split_port;
+use crate::engine::graph::split_port;
 
 /// What a stage of a file has done, over all its nodes. Not public API.
 #[doc(hidden)]

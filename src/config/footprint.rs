@@ -4,12 +4,12 @@
 use std::any::TypeId;
 use std::sync::Arc;
 
-use crate::channel::{ByteBudget, Pipe, PipeRef};
-use crate::graph::Settings;
+use crate::engine::channel::{ByteBudget, Pipe, PipeRef};
+use crate::engine::graph::Settings;
+use crate::engine::stage::ItemOrigin;
 use crate::media::{Array, Image};
 use crate::prelude::*;
 use crate::record::{Record, Text, Value};
-use crate::stage::ItemOrigin;
 use crate::stages::{DeadLetter, Turn};
 
 /// A pipe may hold this much for each item of its capacity, within `BLOCKING_PIPE`.

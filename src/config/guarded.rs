@@ -7,12 +7,12 @@ use async_trait::async_trait;
 
 use super::build::Build;
 use super::each::{Rejected, reject};
-use crate::graph::{PortId, PortMaker, StageRef};
-use crate::prelude::*;
-use crate::record::{Record, Text};
-use crate::stage::{
+use crate::engine::graph::{PortId, PortMaker, StageRef};
+use crate::engine::stage::{
     Call, Dispatch, Field, FieldInfo, Gate, ItemOrigin, Layout, Part, Role, Slice, Slot,
 };
+use crate::prelude::*;
+use crate::record::{Record, Text};
 
 const ERRORS: &str = "errors";
 

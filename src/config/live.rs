@@ -12,7 +12,7 @@ use super::profile::Probes;
 use super::resources::Resources;
 use super::spec::Spec;
 use super::{Error, Outline, PipelineFile, Problem, Profile, Registry};
-use crate::graph::Topology;
+use crate::engine::graph::Topology;
 use crate::sync::Mutex;
 use crate::{EditReport, RunHandle, Running};
 

@@ -125,7 +125,7 @@ struct Resolver<'a> {
 impl Resolver<'_> {
     /// The stages and their outputs. `reader` is left out of the errors of a composite around it.
     fn outputs(&self, from: &Reference, reader: &str) -> Result<Vec<(String, String)>, Problem> {
-        let (name, port) = crate::graph::split_port(&from.path);
+        let (name, port) = crate::engine::graph::split_port(&from.path);
         let found = match (self.units.get(name), self.spec.composites.get(name), port) {
             (Some(_), _, Some(ERRORS)) => Ok(vec![(name.to_owned(), ERRORS.to_owned())]),
             (Some(unit), _, _) => {

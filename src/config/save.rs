@@ -3,7 +3,7 @@
 use super::assembly::Assembly;
 use super::live::State;
 use super::{Error, Live, PipelineFile, Problem};
-use crate::graph::{Topology, split_port};
+use crate::engine::graph::{Topology, split_port};
 
 impl Live {
     /// A file that loads to the graph as it now runs: the last one taken, with the capacities and
@@ -53,7 +53,7 @@ impl Live {
 /// How the graph differs from what files have made it.
 fn departures(assembly: &Assembly, topology: &Topology) -> Vec<Problem> {
     let units = || assembly.units.iter().chain(&assembly.hubs);
-    let is_known = |id, node: &crate::graph::Node| {
+    let is_known = |id, node: &crate::engine::graph::Node| {
         units().any(|(name, unit)| {
             unit.nodes.contains(id)
                 || (unit.replicas.is_some() && node.is_part_of(&format!("{name}/replicas")))

@@ -13,10 +13,10 @@ use super::registry::Recipe;
 use super::resources::Resources;
 use super::spec::StageSpec;
 use super::stages::ReplicaKeys;
-use crate::graph::{Draft, NodeKind, PortId, StageId, StageRef, split_scope};
+use crate::engine::graph::{Draft, NodeKind, PortId, StageId, StageRef, split_scope};
+use crate::engine::stage::Extent;
 use crate::prelude::*;
 use crate::record::Record;
-use crate::stage::Extent;
 use crate::stages::{Merge, Replicas};
 use crate::sync::Mutex;
 

@@ -1,8 +1,8 @@
 //! What the sinks of batches share: finding the items that a destination refuses, and passing on
 //! word of each.
 
+use crate::engine::stage::ItemOrigin;
 use crate::prelude::*;
-use crate::stage::ItemOrigin;
 
 /// What is left of a batch. A part that is refused is halved, so each bad item is found in about
 /// 2 log n attempts, and the others go once and in order.

@@ -11,7 +11,7 @@ use super::error::{Error, Result};
 use super::inbox::Inbox;
 use super::subject::{check_name, check_pattern, check_subject};
 use super::{Consumer, Options, Queue};
-use crate::stage::{DEFAULT_MAX_ATTEMPTS, first_trial};
+use crate::engine::stage::{DEFAULT_MAX_ATTEMPTS, first_trial};
 
 /// Where a queue or topic is.
 #[derive(Clone)]

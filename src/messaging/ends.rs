@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use super::backend::Channel;
 use super::error::Result;
 use super::inbox::Inbox;
-use crate::stage::{RunResource, StageCell, StageContext};
+use crate::engine::stage::{RunResource, StageCell, StageContext};
 use crate::sync::{AtomicU64, Mutex, Ordering};
 
 #[derive(Default)]

@@ -13,8 +13,8 @@ use super::inbox::Inbox;
 use super::unseen::Unseen;
 use super::{Codec, Consumer};
 use crate::Checkpoint;
+use crate::engine::stage::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, Fate};
 use crate::prelude::*;
-use crate::stage::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, Fate};
 use crate::sync::Ordering;
 
 const LARGEST_TAKE: usize = 256;

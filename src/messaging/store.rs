@@ -11,8 +11,8 @@ use super::Error;
 use super::backend::{Backend, StateLease};
 use super::local::Local;
 use crate::Pipeline;
-use crate::error::BoxError;
-use crate::graph::{StateChanges, StateStore, States};
+use crate::engine::error::BoxError;
+use crate::engine::graph::{StateChanges, StateStore, States};
 
 const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 

@@ -3,8 +3,8 @@
 use super::backend::Lease;
 use super::source::Unpack;
 use super::{Consumer, DeadMessage, Error, Queue, Topic, dead};
+use crate::engine::stage::{Fate, ItemOrigin};
 use crate::prelude::*;
-use crate::stage::{Fate, ItemOrigin};
 
 pub(crate) struct Traced {
     pub body: Vec<u8>,

@@ -40,7 +40,7 @@ impl Plan {
         &self.changes
     }
 
-    /// The profile that guided it, with the figures that are expected after the changes.
+    /// The profile that guided it, with the metrics that are expected after the changes.
     pub fn profile(&self) -> Option<&Profile> {
         self.profile.as_ref()
     }

@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::pool::{Account, Crew};
-use crate::stage::{Owner, StageCell};
+use crate::engine::stage::{Owner, StageCell};
 use crate::sync::{AtomicBool, Mutex, Ordering};
 
 pub(super) enum Work<T, U> {

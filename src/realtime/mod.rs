@@ -21,4 +21,4 @@ pub use batching::{Batching, Overload, Timing};
 pub use pool::Pool;
 pub use server::Server;
 
-pub use crate::stage::{Latency, Schedule};
+pub use crate::engine::stage::{Latency, Schedule};

@@ -6,9 +6,9 @@ use futures::FutureExt;
 
 use super::handle::type_of;
 use super::{Access, Data, Scope, Shared, SharedMut, Variable};
-use crate::graph::{Declaration, Sharing, check_use};
+use crate::engine::graph::{Declaration, Sharing, check_use};
+use crate::engine::stage::{Need, VariableField, VariableRef};
 use crate::messaging::Error;
-use crate::stage::{Need, VariableField, VariableRef};
 use crate::{Fault, Pipeline, RunHandle};
 
 impl Pipeline {

@@ -11,8 +11,8 @@ use super::data::short_name;
 use super::instance::{Instance, Key};
 use super::snapshot::Version;
 use super::{Data, Snapshot, Watch};
+use crate::engine::stage::{Field, Need, Part, VariableField, VariableRef, VariableType};
 use crate::messaging::{Error, ErrorKind};
-use crate::stage::{Field, Need, Part, VariableField, VariableRef, VariableType};
 
 /// Reads a variable. Clones are the same variable.
 ///
@@ -273,7 +273,7 @@ impl_field!(SharedMut, true, 0);
 /// Has the derive refuse a handle that lacks its attribute, and so would be a variable of its own.
 mod unmarked {
     use super::{Data, Shared, SharedMut};
-    use crate::stage::Unmarked;
+    use crate::engine::stage::Unmarked;
 
     #[diagnostic::on_unimplemented(
         message = "this field has no attribute, so it would never be bound to a variable",

@@ -10,9 +10,9 @@ use super::Data;
 use super::cell::Cell;
 use super::snapshot::Version;
 use super::stored::Terms;
-use crate::error::BoxError;
+use crate::engine::error::BoxError;
+use crate::engine::stage::OpenVariable;
 use crate::messaging::Error;
-use crate::stage::OpenVariable;
 
 pub(super) type Key<'a> = &'a (dyn Any + Send + Sync);
 

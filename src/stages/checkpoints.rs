@@ -32,7 +32,7 @@ pub(super) fn on_one_input_only(stage: &impl Configure) {
 }
 
 /// Saves and restores a state `S`. As a trait object it keeps serde's bounds off the stage.
-pub(super) trait Keeper<S>: Send {
+pub(super) trait StateCodec<S>: Send {
     fn save(&self, state: &S, checkpoint: &mut Checkpoint) -> StageResult;
 
     /// `state` is as new.

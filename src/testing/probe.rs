@@ -10,8 +10,8 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::site::{Site, patience};
-use crate::channel::{Envelope, Head, Intake, Reader};
-use crate::graph::Ending;
+use crate::engine::channel::{Envelope, Head, Intake, Reader};
+use crate::engine::graph::Ending;
 use crate::sync::Mutex;
 use crate::{Flow, Signal, Watermark};
 

@@ -23,7 +23,7 @@ pub(crate) trait Subject: Send + 'static {
     fn run(&self) -> Option<(RunHandle, u64, Vec<Shown>)>;
     fn obey(&mut self, command: Command) -> impl Future<Output = Outcome<Option<Answer>>> + Send;
 
-    /// Is called when a page joins, and before each round of figures.
+    /// Is called when a page joins, and before each round of metrics.
     fn refresh(&mut self) -> impl Future<Output = ()> + Send {
         async {}
     }

@@ -72,7 +72,7 @@ async fn send(socket: &mut WebSocket, text: &str) -> Option<()> {
     tokio::time::timeout(PATIENCE, socket.send(Message::text(text))).await.ok()?.ok()
 }
 
-/// Only the latest state and figures are sent, and samples that the page is too slow for are lost.
+/// Only the latest state and metrics are sent, and samples that the page is too slow for are lost.
 async fn converse(mut socket: WebSocket, line: Line) -> Option<()> {
     let (mut page, mut pending) = (line.join().await?, FuturesOrdered::new());
     for text in std::mem::take(&mut page.welcome) {

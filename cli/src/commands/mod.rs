@@ -50,7 +50,7 @@ enum Command {
     Stages(stages::Arguments),
     /// Print the JSON Schema of pipeline files, for an editor
     Schema,
-    /// Show the figures of a running pipeline
+    /// Show the metrics of a running pipeline
     #[cfg(unix)]
     Top(top::Arguments),
     /// Print samples of what a stage of a running pipeline sends

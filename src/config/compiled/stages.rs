@@ -13,7 +13,7 @@ use crate::config::resources::Resources;
 use crate::config::spec::StageSpec;
 use crate::config::unit::{self, Unit};
 use crate::config::{Error, PipelineFile, Problem, Registry, known_fields};
-use crate::graph::{PortId, StageRef};
+use crate::engine::graph::{PortId, StageRef};
 use crate::prelude::*;
 use crate::record::Record;
 use crate::stages::Merge;

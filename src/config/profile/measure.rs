@@ -1,4 +1,4 @@
-//! From the figures of a file's stages to their profile.
+//! From the metrics of a file's stages to their profile.
 
 use super::{Probes, Profile, StageProfile, VERSION};
 use crate::Summary;

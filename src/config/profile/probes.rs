@@ -12,10 +12,10 @@ use futures::future::{Either, select};
 
 use super::FieldProfile;
 use crate::RunHandle;
-use crate::channel::{Pipe, Sampler};
 use crate::config::assembly::Assembly;
 use crate::config::footprint::Footprint;
-use crate::graph::Topology;
+use crate::engine::channel::{Pipe, Sampler};
+use crate::engine::graph::Topology;
 use crate::record::{Record, Text, Value};
 use crate::sync::Mutex;
 

@@ -11,8 +11,8 @@ use crate::config::effects::{Effects, Passes};
 use crate::config::known_fields::FieldRule;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry, Verbatim};
+use crate::engine::stage::ItemOrigin;
 use crate::record::{Field, Names, Record, Text, Value};
-use crate::stage::ItemOrigin;
 use crate::stages::words_of;
 
 pub(super) fn register(registry: &mut Registry) {

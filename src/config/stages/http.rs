@@ -17,9 +17,9 @@ use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
 use crate::config::{Interval, Problem, Registry};
 use crate::connect::http::{Server, Sink, Source, client_with};
+use crate::engine::stage::ItemOrigin;
 use crate::record::json::JsonParser;
 use crate::record::{Record, Value};
-use crate::stage::ItemOrigin;
 use crate::stages::BatchLimits;
 use crate::stages::listen::Port;
 

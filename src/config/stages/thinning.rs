@@ -12,8 +12,8 @@ use crate::config::effects::Effects;
 use crate::config::known_fields::FieldRule;
 use crate::config::stage_type::StageType;
 use crate::config::{Problem, Registry};
+use crate::engine::stage::ItemOrigin;
 use crate::record::{Record, Text, Value};
-use crate::stage::ItemOrigin;
 use crate::sync::Mutex;
 
 pub(super) fn register(registry: &mut Registry) {

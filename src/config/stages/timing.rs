@@ -12,8 +12,8 @@ use crate::config::footprint::{Footprint, IN_A_STAGE};
 use crate::config::known_fields::FieldRule;
 use crate::config::stage_type::StageType;
 use crate::config::{Interval, Problem, Registry};
+use crate::engine::stage::ItemOrigin;
 use crate::record::{Names, Record, Text, Value};
-use crate::stage::ItemOrigin;
 use crate::stages::{self, BatchLimits, HeldBytes};
 
 pub(super) fn register(registry: &mut Registry) {

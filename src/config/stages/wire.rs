@@ -9,11 +9,11 @@ use super::common::plain_digits;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::footprint::Footprint;
+use crate::engine::stage::ItemOrigin;
 use crate::messaging::Codec;
 use crate::prelude::*;
 use crate::record::json::JsonParser;
 use crate::record::{Field, Record, Text, Value};
-use crate::stage::ItemOrigin;
 
 pub(super) struct Message {
     pub body: Vec<u8>,

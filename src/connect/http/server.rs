@@ -22,8 +22,8 @@ use tracing::Instrument;
 
 use super::Endpoint;
 use super::endpoint::OnAdmitted;
+use crate::engine::stage::Task;
 use crate::prelude::*;
-use crate::stage::Task;
 use crate::stages::listen::{Activity, Admission, Client, Port, Seat, Seats};
 
 /// How long a connection may go without a whole request head.

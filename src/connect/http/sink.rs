@@ -14,9 +14,9 @@ use tokio::time::{Instant, timeout};
 
 use super::attempt::{Verdict, attempt, explain};
 use crate::connect::batches::{Parts, Refusal, Refusals};
+use crate::engine::stage::Outage;
 use crate::messaging::Codec;
 use crate::prelude::*;
-use crate::stage::Outage;
 use crate::stages::{BatchLimits, all_of, not_zero};
 use crate::{Outcome, Retry};
 

@@ -16,9 +16,9 @@ use super::Endpoint;
 use super::Server;
 use super::endpoint::{Arriving, Decode, Door, Receipt};
 use crate::Checkpoint;
+use crate::engine::stage::{AnyFeed, Ledger};
 use crate::messaging::Codec;
 use crate::prelude::*;
-use crate::stage::{AnyFeed, Ledger};
 use crate::stages::{at_least_one, not_zero};
 
 /// How [`Pipeline::accept_http`] turns requests into items, and its limits.

@@ -13,8 +13,8 @@ use super::state::{ConsumerAction, Fetched, SharedState};
 use super::{Message, Source, member};
 use crate::Checkpoint;
 use crate::connect::refusal::{GiveOrigin, MOST_HELD_BYTES, Refusal, give_fate};
+use crate::engine::stage::{AttemptLedger, Fate};
 use crate::prelude::*;
-use crate::stage::{AttemptLedger, Fate};
 use crate::stages::DeadLetter;
 
 /// How soon it notices that a message on trial waits for a destination.

@@ -12,8 +12,8 @@ use super::Message;
 use super::client::shown;
 use super::dead::DeadLetters;
 use crate::Target;
+use crate::engine::stage::DEFAULT_MAX_ATTEMPTS;
 use crate::messaging::Codec;
-use crate::stage::DEFAULT_MAX_ATTEMPTS;
 use crate::stages::DeadLetter;
 
 pub(super) const DEAD_PREFIX: &str = "teejoin.dead.";

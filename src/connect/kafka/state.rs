@@ -14,7 +14,7 @@ use rdkafka::message::BorrowedMessage;
 
 use super::Message;
 use super::lease::Lease;
-use crate::stage::Blame;
+use crate::engine::stage::Blame;
 
 pub(super) struct Fetched {
     lease: u64,

@@ -16,8 +16,8 @@ use super::client::{check_topics, shown};
 use super::producer::{Outgoing, Producer, Report, Reporter};
 use super::suspects::Suspects;
 use crate::connect::refusal::{OriginOf, Refusal};
+use crate::engine::stage::{ItemOrigin, Outage};
 use crate::prelude::*;
-use crate::stage::{ItemOrigin, Outage};
 use crate::sync::Mutex;
 use crate::{Hold, Outcome, Retry};
 

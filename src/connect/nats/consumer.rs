@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use super::link::{Link, Trouble};
+use super::link::{BrokerError, Link};
 use super::pull::{Delivery, Pull};
 use crate::Retry;
 use crate::messaging::backend::Verdict;
@@ -94,7 +94,7 @@ impl Consumer {
         consumer
     }
 
-    pub async fn info(&self) -> Result<Value, Trouble> {
+    pub async fn info(&self) -> Result<Value, BrokerError> {
         self.link.ask(&format!("CONSUMER.INFO.{}.{}", self.stream, self.name), &json!({})).await
     }
 
@@ -104,7 +104,7 @@ impl Consumer {
         self: &Arc<Self>,
         most: usize,
         wait: Duration,
-    ) -> Result<Vec<Delivery>, Trouble> {
+    ) -> Result<Vec<Delivery>, BrokerError> {
         self.chores.done().await;
         let mut fetching = Fetching { consumer: self, pull: None, arrived: Vec::new() };
         let mut pulled = fetching.pull(most, Duration::ZERO).await;
@@ -113,8 +113,8 @@ impl Consumer {
         }
         match pulled {
             // The server says nothing to a request for a consumer that is gone.
-            Err(trouble) if fetching.arrived.is_empty() => {
-                Err(self.info().await.err().unwrap_or(trouble))
+            Err(error) if fetching.arrived.is_empty() => {
+                Err(self.info().await.err().unwrap_or(error))
             }
             _ => Ok(self.lease(std::mem::take(&mut fetching.arrived))),
         }
@@ -159,18 +159,21 @@ impl Consumer {
     }
 
     /// Runs `work` to its end, whatever becomes of the caller.
-    pub fn chore(&self, work: impl Future<Output = Result<(), Trouble>> + Send + 'static) -> Chore {
+    pub fn chore(
+        &self,
+        work: impl Future<Output = Result<(), BrokerError>> + Send + 'static,
+    ) -> Chore {
         let running = self.chores.begin();
         let task = self.runtime.spawn(async move {
             let result = work.await;
             drop(running);
             result
         });
-        Box::pin(async { task.await.map_err(Trouble::lasting)? })
+        Box::pin(async { task.await.map_err(BrokerError::lasting)? })
     }
 }
 
-pub(super) type Chore = BoxFuture<'static, Result<(), Trouble>>;
+pub(super) type Chore = BoxFuture<'static, Result<(), BrokerError>>;
 
 impl Drop for Consumer {
     fn drop(&mut self) {
@@ -189,7 +192,7 @@ struct Fetching<'a> {
 }
 
 impl Fetching<'_> {
-    async fn pull(&mut self, most: usize, wait: Duration) -> Result<(), Trouble> {
+    async fn pull(&mut self, most: usize, wait: Duration) -> Result<(), BrokerError> {
         let Consumer { link, stream, name, max_bytes, .. } = &**self.consumer;
         let limits = (most, max_bytes.load(Ordering::Relaxed));
         let pull = self.pull.insert(link.pull_within((stream, name), limits, wait).await?);
@@ -222,19 +225,26 @@ impl Drop for Fetching<'_> {
 }
 
 /// Sends `verdict` to each of `replies`, until the server has confirmed them all.
-async fn answer_all(link: Link, mut replies: Vec<Subject>, verdict: Bytes) -> Result<(), Trouble> {
+async fn answer_all(
+    link: Link,
+    mut replies: Vec<Subject>,
+    verdict: Bytes,
+) -> Result<(), BrokerError> {
     let client = link.context.client();
     let mut backoff = Link { retry: Retry::attempts(SETTLE_ATTEMPTS), ..link.clone() }.backoff();
     loop {
         let answer = async |reply: Subject| {
             let answered = link.bounded(client.request(reply.clone(), verdict.clone())).await;
-            answered.and_then(|answer| answer.map_err(Trouble::passing)).err().map(|e| (reply, e))
+            answered
+                .and_then(|answer| answer.map_err(BrokerError::passing))
+                .err()
+                .map(|e| (reply, e))
         };
         let failures = join_all(replies.into_iter().map(answer)).await.into_iter().flatten();
         let mut troubles: Vec<_>;
         (replies, troubles) = failures.unzip();
-        let Some(trouble) = troubles.pop() else { return Ok(()) };
-        backoff.after(&format!("settle {} messages", replies.len()), trouble).await?;
+        let Some(error) = troubles.pop() else { return Ok(()) };
+        backoff.after(&format!("settle {} messages", replies.len()), error).await?;
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::consumer::Consumer;
-use super::link::{Trouble, unique_token};
+use super::link::{BrokerError, unique_token};
 use super::publish::Outgoing;
 use super::pull::Delivery;
 
@@ -34,7 +34,7 @@ impl DeadLetters {
         consumer: &Consumer,
         delivery: &Delivery,
         cause: &str,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), BrokerError> {
         let (link, subject) = (&consumer.link, format!("{}.{}", self.prefix, consumer.name));
         let what = format!(
             "keep message {} of the stream `{}` as a dead letter on `{subject}`",
@@ -42,20 +42,20 @@ impl DeadLetters {
         );
         let (mut letter, mut backoff) = (letter(&subject, delivery, cause), link.backoff());
         let mut up_since = Instant::now();
-        while let Err(mut trouble) = self.try_to_store(consumer, &letter).await {
-            if trouble.is_too_large() && !letter.headers.is_empty() {
+        while let Err(mut error) = self.try_to_store(consumer, &letter).await {
+            if error.is_too_large() && !letter.headers.is_empty() {
                 letter.headers = HeaderMap::new();
                 continue;
             }
             self.is_open = false;
-            if consumer.info().await.is_err_and(|trouble| trouble.is_passing()) {
+            if consumer.info().await.is_err_and(|error| error.is_passing()) {
                 up_since = Instant::now();
             } else if up_since.elapsed() > link.timeout() * TIMEOUTS {
-                trouble = Trouble::lasting(trouble);
+                error = BrokerError::lasting(error);
             }
-            backoff.after(&what, trouble).await.map_err(|trouble| {
-                Trouble::lasting(format!(
-                    "{trouble}. It is not acknowledged. Let the user publish to that subject and \
+            backoff.after(&what, error).await.map_err(|error| {
+                BrokerError::lasting(format!(
+                    "{error}. It is not acknowledged. Let the user publish to that subject and \
                      make a stream for it, or deal with what failed: {cause}"
                 ))
             })?;
@@ -68,12 +68,12 @@ impl DeadLetters {
         &mut self,
         consumer: &Consumer,
         letter: &Outgoing,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), BrokerError> {
         let link = &consumer.link;
         if !self.is_open {
             let streams = link.streams_for(&letter.subject).await?;
             if streams.contains(&consumer.stream) {
-                return Err(Trouble::lasting("the stream would take it again"));
+                return Err(BrokerError::lasting("the stream would take it again"));
             }
             if streams.is_empty() {
                 let config = json!({

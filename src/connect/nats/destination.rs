@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::link::{Link, Trouble};
+use super::link::{BrokerError, Link};
 use super::publish::Outgoing;
 
 /// What a stream stores with a message, besides its subject, its id and its payload.
@@ -10,7 +10,7 @@ const OVERHEAD: usize = 61;
 
 pub(super) enum Fault {
     Item(String),
-    Broker(Trouble),
+    Broker(BrokerError),
 }
 
 pub(super) struct Destination {
@@ -28,7 +28,7 @@ impl Destination {
     }
 
     /// Fails if the server says that no stream takes the subjects.
-    pub async fn open(&mut self) -> Result<(), Trouble> {
+    pub async fn open(&mut self) -> Result<(), BrokerError> {
         let Self { link, subjects, streams } = self;
         let why = match link.unless_down(link.streams_for(subjects)).await {
             Ok(Some(names)) if names.is_empty() => "no stream takes that subject".to_owned(),
@@ -36,24 +36,24 @@ impl Destination {
                 *streams = names.unwrap_or_default();
                 return Ok(());
             }
-            Err(trouble) => trouble.to_string(),
+            Err(error) => error.to_string(),
         };
-        Err(Trouble::lasting(format!("cannot publish to `{subjects}`: {why}")))
+        Err(BrokerError::lasting(format!("cannot publish to `{subjects}`: {why}")))
     }
 
     /// Whose fault it is that `message` has failed. Unless it `may_ask` the server, or if that does
     /// not answer, the item has the benefit of the doubt.
-    pub async fn judge(&self, message: &Outgoing, trouble: Trouble, may_ask: bool) -> Fault {
-        let found = match trouble {
-            _ if trouble.is_too_large() => return Fault::Item(trouble.to_string()),
-            _ if may_ask && trouble.is_full() => self.why_full(message).await,
-            _ if may_ask && trouble.is_unheard() => self.why_unheard(message).await,
+    pub async fn judge(&self, message: &Outgoing, error: BrokerError, may_ask: bool) -> Fault {
+        let found = match error {
+            _ if error.is_too_large() => return Fault::Item(error.to_string()),
+            _ if may_ask && error.is_full() => self.why_full(message).await,
+            _ if may_ask && error.is_unheard() => self.why_unheard(message).await,
             _ => Ok(None),
         };
-        found.ok().flatten().unwrap_or(Fault::Broker(trouble))
+        found.ok().flatten().unwrap_or(Fault::Broker(error))
     }
 
-    async fn why_full(&self, message: &Outgoing) -> Result<Option<Fault>, Trouble> {
+    async fn why_full(&self, message: &Outgoing) -> Result<Option<Fault>, BrokerError> {
         let Some(name) = self.link.streams_for(&message.subject).await?.pop() else {
             return Ok(None);
         };
@@ -66,7 +66,7 @@ impl Destination {
         }))
     }
 
-    async fn why_unheard(&self, message: &Outgoing) -> Result<Option<Fault>, Trouble> {
+    async fn why_unheard(&self, message: &Outgoing) -> Result<Option<Fault>, BrokerError> {
         if !self.link.streams_for(&message.subject).await?.is_empty() {
             return Ok(None);
         }
@@ -77,7 +77,7 @@ impl Destination {
             // The stream has been made between the two questions.
             true if self.subjects == message.subject.as_str() => None,
             true => Some(Fault::Item(why.to_owned())),
-            false => Some(Fault::Broker(Trouble::gone(why))),
+            false => Some(Fault::Broker(BrokerError::gone(why))),
         })
     }
 }

@@ -17,7 +17,7 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::link::{Link, Trouble, unique_token};
+use super::link::{BrokerError, Link, unique_token};
 use super::publish::Outgoing;
 use crate::messaging::Error;
 use crate::messaging::backend::HANDOVER;
@@ -66,26 +66,26 @@ impl LeaseSpec {
     }
 
     /// The place of the last message and the token in it, if there is one.
-    async fn look(&self) -> Result<Option<(u64, String)>, Trouble> {
+    async fn look(&self) -> Result<Option<(u64, String)>, BrokerError> {
         let api = format!("STREAM.MSG.GET.{}", self.stream.0);
         let asked = self.link.ask::<Value>(&api, &json!({ "last_by_subj": self.subject() })).await;
         let last = match asked {
-            Err(trouble) if trouble.is(ErrorCode::NO_MESSAGE_FOUND) => return Ok(None),
+            Err(error) if error.is(ErrorCode::NO_MESSAGE_FOUND) => return Ok(None),
             answer => serde_json::from_value::<RawMessage>(answer?["message"].take()),
         };
-        let last = StreamMessage::try_from(last.map_err(Trouble::lasting)?);
-        let last = last.map_err(Trouble::lasting)?;
+        let last = StreamMessage::try_from(last.map_err(BrokerError::lasting)?);
+        let last = last.map_err(BrokerError::lasting)?;
         Ok(Some((last.sequence, String::from_utf8_lossy(&last.payload).into_owned())))
     }
 
     /// Gives the new message's place, unless the last is no longer the one at `expected`.
-    async fn swap(&self, expected: u64, token: &str) -> Result<Option<u64>, Trouble> {
+    async fn swap(&self, expected: u64, token: &str) -> Result<Option<u64>, BrokerError> {
         let message = Outgoing::new(self.subject(), &unique_token(), token.to_owned().into());
         let message = message.header("Nats-Expected-Last-Subject-Sequence", expected);
         match self.link.send(&message).await.confirmed().await {
             Ok(sequence) => Ok(Some(sequence)),
-            Err(trouble) if trouble.is_lost_swap() => Ok(None),
-            Err(trouble) => Err(self.link.explain(&message, trouble).await),
+            Err(error) if error.is_lost_swap() => Ok(None),
+            Err(error) => Err(self.link.explain(&message, error).await),
         }
     }
 
@@ -106,9 +106,9 @@ impl LeaseSpec {
         loop {
             let (sequence, holder) = match self.look().await {
                 Ok(last) => last.unwrap_or_default(),
-                Err(trouble) => {
+                Err(error) => {
                     looks = 0;
-                    backoff.after(&what, trouble).await?;
+                    backoff.after(&what, error).await?;
                     continue;
                 }
             };
@@ -122,7 +122,7 @@ impl LeaseSpec {
                 match self.swap(sequence, &token).await {
                     Ok(Some(sequence)) => return Ok(Lease::new(self, token, sequence, sent)),
                     Ok(None) => {}
-                    Err(trouble) => backoff.after(&what, trouble).await?,
+                    Err(error) => backoff.after(&what, error).await?,
                 }
             } else if has_moved && began.elapsed() >= HANDOVER {
                 return Err(Error::in_use(&self.what));
@@ -176,7 +176,7 @@ impl Drop for Lease {
 
 impl Fence {
     /// One attempt to replace its own message.
-    async fn write(&self, token: &str) -> Result<(), Trouble> {
+    async fn write(&self, token: &str) -> Result<(), BrokerError> {
         let mut last = self.sequence.lock().await;
         while !self.is_lost.load(Ordering::Relaxed) {
             let sent = Instant::now();
@@ -185,9 +185,11 @@ impl Fence {
                 return Ok(());
             }
             match self.spec.look().await? {
-                None => return Err(Trouble::gone(format!("`{}` was deleted", self.spec.stream.0))),
+                None => {
+                    return Err(BrokerError::gone(format!("`{}` was deleted", self.spec.stream.0)));
+                }
                 Some((sequence, _)) if sequence == *last => {
-                    return Err(Trouble::passing("an earlier renewal is still being stored"));
+                    return Err(BrokerError::passing("an earlier renewal is still being stored"));
                 }
                 // An earlier renewal was stored, and its answer lost.
                 Some((sequence, holder)) if holder == self.token => *last = sequence,
@@ -208,8 +210,8 @@ impl Fence {
     /// Proves that the name was still its own when this was called.
     pub async fn confirm(&self) -> Result<(), Error> {
         let mut backoff = self.spec.link.backoff();
-        while let Err(trouble) = self.write(&self.token).await {
-            backoff.after(&format!("keep {}", self.spec.what), trouble).await?;
+        while let Err(error) = self.write(&self.token).await {
+            backoff.after(&format!("keep {}", self.spec.what), error).await?;
         }
         self.check()
     }

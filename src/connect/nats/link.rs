@@ -16,7 +16,7 @@ use crate::{Retry, StageError};
 
 /// Why a call to the broker did not succeed.
 #[derive(Clone, Debug)]
-pub(super) struct Trouble {
+pub(super) struct BrokerError {
     why: String,
     passing: bool,
     /// It may pass, but the attempts are used up.
@@ -24,7 +24,7 @@ pub(super) struct Trouble {
     code: Option<ErrorCode>,
 }
 
-impl Trouble {
+impl BrokerError {
     pub fn passing(why: impl fmt::Display) -> Self {
         Self { why: why.to_string(), passing: true, is_given_up: false, code: None }
     }
@@ -86,7 +86,7 @@ impl Trouble {
     }
 }
 
-impl From<&jetstream::Error> for Trouble {
+impl From<&jetstream::Error> for BrokerError {
     fn from(error: &jetstream::Error) -> Self {
         // No leader, a replica that is away, or the same message id on its way through the cluster.
         const PASSING: [u64; 4] = [10009, 10118, 10119, 10158];
@@ -98,13 +98,13 @@ impl From<&jetstream::Error> for Trouble {
     }
 }
 
-impl fmt::Display for Trouble {
+impl fmt::Display for BrokerError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.why)
     }
 }
 
-impl Error for Trouble {}
+impl Error for BrokerError {}
 
 /// The user's context, and how long to go on trying.
 #[derive(Clone)]
@@ -124,24 +124,28 @@ impl Link {
     }
 
     /// The client queues commands while it reconnects, and its own timeouts leave that wait out.
-    pub async fn bounded<T>(&self, call: impl Future<Output = T>) -> Result<T, Trouble> {
+    pub async fn bounded<T>(&self, call: impl Future<Output = T>) -> Result<T, BrokerError> {
         let limit = self.timeout();
         let answer = tokio::time::timeout(limit, call).await;
-        answer.map_err(|_| Trouble::passing(format!("no answer within {limit:?}")))
+        answer.map_err(|_| BrokerError::passing(format!("no answer within {limit:?}")))
     }
 
     /// One attempt at a call of the JetStream API.
-    pub async fn ask<T: DeserializeOwned>(&self, api: &str, body: &Value) -> Result<T, Trouble> {
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        api: &str,
+        body: &Value,
+    ) -> Result<T, BrokerError> {
         use jetstream::context::RequestErrorKind::{NoResponders, TimedOut};
         match self.bounded(self.context.request(api.to_owned(), body)).await? {
             Ok(Response::Ok(answer)) => Ok(answer),
-            Ok(Response::Err { error }) => Err(Trouble::from(&error)),
-            Err(error) if error.kind() == TimedOut => Err(Trouble::passing(error)),
-            Err(error) if error.kind() == NoResponders => Err(Trouble {
+            Ok(Response::Err { error }) => Err(BrokerError::from(&error)),
+            Err(error) if error.kind() == TimedOut => Err(BrokerError::passing(error)),
+            Err(error) if error.kind() == NoResponders => Err(BrokerError {
                 code: Some(ErrorCode::JETSTREAM_NOT_ENABLED),
-                ..Trouble::passing("JetStream does not answer; it is starting, or not enabled")
+                ..BrokerError::passing("JetStream does not answer; it is starting, or not enabled")
             }),
-            Err(error) => Err(Trouble::lasting(error)),
+            Err(error) => Err(BrokerError::lasting(error)),
         }
     }
 
@@ -149,17 +153,15 @@ impl Link {
     /// stage can wait that out.
     pub async fn unless_down<T>(
         &self,
-        attempt: impl Future<Output = Result<T, Trouble>>,
-    ) -> Result<Option<T>, Trouble> {
+        attempt: impl Future<Output = Result<T, BrokerError>>,
+    ) -> Result<Option<T>, BrokerError> {
         if self.context.client().connection_state() != State::Connected {
             return Ok(None);
         }
         let disabled =
             [ErrorCode::JETSTREAM_NOT_ENABLED, ErrorCode::JETSTREAM_NOT_ENABLED_FOR_ACCOUNT];
         match attempt.await {
-            Err(trouble) if trouble.passing && !disabled.iter().any(|&code| trouble.is(code)) => {
-                Ok(None)
-            }
+            Err(error) if error.passing && !disabled.iter().any(|&code| error.is(code)) => Ok(None),
             answer => answer.map(Some),
         }
     }
@@ -170,28 +172,28 @@ impl Link {
         what: &str,
         api: &str,
         body: &Value,
-    ) -> Result<T, Trouble> {
+    ) -> Result<T, BrokerError> {
         let mut backoff = self.backoff();
         loop {
             match self.ask(api, body).await {
                 Ok(answer) => return Ok(answer),
-                Err(trouble) => backoff.after(what, trouble).await?,
+                Err(error) => backoff.after(what, error).await?,
             }
         }
     }
 
     /// Gives the configuration of the stream, which is made from `config` if it is missing.
-    pub async fn open_stream(&self, name: &str, config: &Value) -> Result<Value, Trouble> {
+    pub async fn open_stream(&self, name: &str, config: &Value) -> Result<Value, BrokerError> {
         let what = format!("open the stream `{name}`");
         let (look_up, create) = (format!("STREAM.INFO.{name}"), format!("STREAM.CREATE.{name}"));
         loop {
             let mut info = self.insist::<Value>(&what, &look_up, &serde_json::json!({})).await;
-            if info.as_ref().is_err_and(|trouble| trouble.is(ErrorCode::STREAM_NOT_FOUND)) {
+            if info.as_ref().is_err_and(|error| error.is(ErrorCode::STREAM_NOT_FOUND)) {
                 info = self.insist(&what, &create, config).await;
             }
             match info {
                 // Another process made it first.
-                Err(trouble) if trouble.is(ErrorCode::STREAM_NAME_EXIST) => {}
+                Err(error) if error.is(ErrorCode::STREAM_NAME_EXIST) => {}
                 info => return Ok(info?["config"].take()),
             }
         }
@@ -210,20 +212,20 @@ pub(super) struct Backoff {
 
 impl Backoff {
     /// Reports the trouble and waits, or gives it back if another attempt is of no use.
-    pub async fn after(&mut self, what: &str, trouble: Trouble) -> Result<(), Trouble> {
+    pub async fn after(&mut self, what: &str, error: BrokerError) -> Result<(), BrokerError> {
         self.failures = self.failures.saturating_add(1);
         let attempts = self.failures;
-        let Some(pause) = self.retry.pause_after(attempts).filter(|_| trouble.passing) else {
+        let Some(pause) = self.retry.pause_after(attempts).filter(|_| error.passing) else {
             let tries = if attempts > 1 { format!(" in {attempts} attempts") } else { "".into() };
-            let why = format!("cannot {what}{tries}: {trouble}");
-            return Err(Trouble {
+            let why = format!("cannot {what}{tries}: {error}");
+            return Err(BrokerError {
                 why,
                 passing: false,
-                is_given_up: trouble.is_outage(),
-                ..trouble
+                is_given_up: error.is_outage(),
+                ..error
             });
         };
-        tracing::warn!(error = %trouble, attempts, ?pause, "cannot {what}; will try again");
+        tracing::warn!(error = %error, attempts, ?pause, "cannot {what}; will try again");
         tokio::time::sleep(pause).await;
         Ok(())
     }

@@ -8,7 +8,7 @@ use async_nats::jetstream::{self, ErrorCode};
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::link::{Link, Trouble};
+use super::link::{BrokerError, Link};
 
 pub(super) struct Outgoing {
     pub subject: async_nats::Subject,
@@ -31,50 +31,50 @@ impl Outgoing {
 }
 
 /// The answer to one attempt, still to come.
-pub(super) struct Sent(Result<PublishAckFuture, Trouble>);
+pub(super) struct Sent(Result<PublishAckFuture, BrokerError>);
 
 impl Sent {
     /// What kept the message from leaving the client, if anything did.
-    pub fn trouble(&self) -> Option<&Trouble> {
+    pub fn error(&self) -> Option<&BrokerError> {
         self.0.as_ref().err()
     }
 
     /// The message's place in the stream.
-    pub async fn confirmed(self) -> Result<u64, Trouble> {
+    pub async fn confirmed(self) -> Result<u64, BrokerError> {
         Ok(self.answer().await?.sequence)
     }
 
-    pub async fn answer(self) -> Result<PublishAck, Trouble> {
+    pub async fn answer(self) -> Result<PublishAck, BrokerError> {
         match self.0?.await.map_err(sort)? {
             // Some servers call a message a duplicate while its first copy is yet to be stored.
             ack if ack.sequence == 0 => {
-                Err(Trouble::passing("an earlier attempt is still being stored"))
+                Err(BrokerError::passing("an earlier attempt is still being stored"))
             }
             ack => Ok(ack),
         }
     }
 }
 
-fn sort(error: PublishError) -> Trouble {
+fn sort(error: PublishError) -> BrokerError {
     let source = std::error::Error::source(&error);
     if let Some(answer) = source.and_then(|source| source.downcast_ref::<jetstream::Error>()) {
         return match answer.error_code() {
             ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM => {
-                Trouble::too_large("it is over the stream's size limit, `max_msg_size`")
+                BrokerError::too_large("it is over the stream's size limit, `max_msg_size`")
             }
             ErrorCode::STREAM_HEADER_EXCEEDS_MAXIMUM => {
-                Trouble::too_large("its id is over the size limit for headers")
+                BrokerError::too_large("its id is over the size limit for headers")
             }
             _ => answer.into(),
         };
     }
     match error.kind() {
-        PublishErrorKind::StreamNotFound => Trouble::unheard(),
+        PublishErrorKind::StreamNotFound => BrokerError::unheard(),
         PublishErrorKind::MaxPayloadExceeded => {
-            Trouble::too_large(format!("it is over the server's size limit: {error}"))
+            BrokerError::too_large(format!("it is over the server's size limit: {error}"))
         }
-        PublishErrorKind::Other => Trouble::lasting(error),
-        _ => Trouble::passing(error),
+        PublishErrorKind::Other => BrokerError::lasting(error),
+        _ => BrokerError::passing(error),
     }
 }
 
@@ -88,30 +88,30 @@ impl Link {
     }
 
     /// Tries until the message is stored, and gives its place in the stream.
-    pub async fn publish(&self, message: &Outgoing) -> Result<u64, Trouble> {
+    pub async fn publish(&self, message: &Outgoing) -> Result<u64, BrokerError> {
         let mut backoff = self.backoff();
         loop {
-            let trouble = match self.send(message).await.confirmed().await {
+            let error = match self.send(message).await.confirmed().await {
                 Ok(sequence) => return Ok(sequence),
-                Err(trouble) => self.explain(message, trouble).await,
+                Err(error) => self.explain(message, error).await,
             };
-            backoff.after(&format!("publish to `{}`", message.subject), trouble).await?;
+            backoff.after(&format!("publish to `{}`", message.subject), error).await?;
         }
     }
 
     /// A stream without a leader is as silent as one that does not exist. This tells them apart.
-    pub async fn explain(&self, message: &Outgoing, trouble: Trouble) -> Trouble {
-        if !trouble.is_unheard() {
-            return trouble;
+    pub async fn explain(&self, message: &Outgoing, error: BrokerError) -> BrokerError {
+        if !error.is_unheard() {
+            return error;
         }
         match self.streams_for(&message.subject).await {
-            Ok(names) if names.is_empty() => Trouble::gone("no stream takes that subject"),
-            _ => trouble,
+            Ok(names) if names.is_empty() => BrokerError::gone("no stream takes that subject"),
+            _ => error,
         }
     }
 
     /// The names of the streams that take `subject`, or with a wildcard any part of it.
-    pub async fn streams_for(&self, subject: &str) -> Result<Vec<String>, Trouble> {
+    pub async fn streams_for(&self, subject: &str) -> Result<Vec<String>, BrokerError> {
         let mut names: Value = self.ask("STREAM.NAMES", &json!({ "subject": subject })).await?;
         Ok(serde_json::from_value(names["streams"].take()).unwrap_or_default())
     }

@@ -9,7 +9,7 @@ use async_nats::{Message, Request, StatusCode, Subject, Subscriber, jetstream};
 use futures::StreamExt;
 use serde_json::json;
 
-use super::link::{Link, Trouble};
+use super::link::{BrokerError, Link};
 
 /// How long a request waits at the server, and so how soon a silent server is noticed.
 pub(super) const WAIT: Duration = Duration::from_secs(1);
@@ -47,7 +47,7 @@ impl Link {
         consumer: (&str, &str),
         most: usize,
         wait: Duration,
-    ) -> Result<Pull, Trouble> {
+    ) -> Result<Pull, BrokerError> {
         self.pull_within(consumer, (most, usize::MAX), wait).await
     }
 
@@ -57,11 +57,11 @@ impl Link {
         (stream, consumer): (&str, &str),
         (most, bytes): (usize, usize),
         wait: Duration,
-    ) -> Result<Pull, Trouble> {
+    ) -> Result<Pull, BrokerError> {
         let client = self.context.client();
         let address = client.new_inbox();
         let inbox = self.bounded(client.subscribe(address.clone())).await?;
-        let inbox = inbox.map_err(Trouble::lasting)?;
+        let inbox = inbox.map_err(BrokerError::lasting)?;
         let expires = wait.as_nanos() as u64;
         let mut body = json!({ "batch": most, "expires": expires, "no_wait": wait.is_zero() });
         // One message must be able to come, whatever its size.
@@ -70,20 +70,22 @@ impl Link {
         }
         let request = Request::new().inbox(address).payload(body.to_string().into());
         let api = format!("CONSUMER.MSG.NEXT.{stream}.{consumer}");
-        self.bounded(self.context.send_request(api, request)).await?.map_err(Trouble::lasting)?;
+        self.bounded(self.context.send_request(api, request))
+            .await?
+            .map_err(BrokerError::lasting)?;
         Ok(Pull { context: self.context.clone(), inbox, left: most, wait })
     }
 }
 
 impl Pull {
     /// `None` once the request is used up or has run out. It is cancel safe.
-    pub async fn next(&mut self) -> Result<Option<Delivery>, Trouble> {
+    pub async fn next(&mut self) -> Result<Option<Delivery>, BrokerError> {
         if self.left == 0 {
             return Ok(None);
         }
         let answer = tokio::time::timeout(self.wait + GRACE, self.inbox.next()).await;
-        let answer = answer.map_err(|_| Trouble::passing("the server does not answer"))?;
-        let message = answer.ok_or_else(|| Trouble::lasting("the client has been closed"))?;
+        let answer = answer.map_err(|_| BrokerError::passing("the server does not answer"))?;
+        let message = answer.ok_or_else(|| BrokerError::lasting("the client has been closed"))?;
         let Some(status) = message.status else {
             self.left -= 1;
             return self.delivery(message).map(Some);
@@ -93,13 +95,15 @@ impl Pull {
         let why = message.description.as_deref().unwrap_or("the consumer does not answer");
         match status {
             _ if unsent.is_some_and(|unsent| unsent.as_str() != left.to_string()) => {
-                Err(Trouble::passing("messages were lost on the way"))
+                Err(BrokerError::passing("messages were lost on the way"))
             }
             StatusCode::TIMEOUT | StatusCode::NOT_FOUND => Ok(None),
             // The protocol tells its kinds of 409 apart only by their text.
             _ if why == "Message Size Exceeds MaxBytes" => Ok(None),
-            _ if status.as_u16() == 400 || why.contains("MaxRequest") => Err(Trouble::lasting(why)),
-            _ => Err(Trouble::passing(why)),
+            _ if status.as_u16() == 400 || why.contains("MaxRequest") => {
+                Err(BrokerError::lasting(why))
+            }
+            _ => Err(BrokerError::passing(why)),
         }
     }
 
@@ -118,13 +122,13 @@ impl Pull {
         arrived
     }
 
-    fn delivery(&self, message: Message) -> Result<Delivery, Trouble> {
+    fn delivery(&self, message: Message) -> Result<Delivery, BrokerError> {
         let message = jetstream::Message { message, context: self.context.clone() };
-        let info = message.info().map_err(Trouble::lasting)?;
+        let info = message.info().map_err(BrokerError::lasting)?;
         let (sequence, turn) = (info.stream_sequence, info.consumer_sequence);
         let attempt = info.delivered.unsigned_abs();
         let mut message = message.message;
-        let reply = message.reply.take().ok_or_else(|| Trouble::lasting("no reply subject"))?;
+        let reply = message.reply.take().ok_or_else(|| BrokerError::lasting("no reply subject"))?;
         Ok(Delivery { message, reply, sequence, turn, attempt, is_first: attempt == 1 })
     }
 }

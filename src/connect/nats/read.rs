@@ -11,16 +11,16 @@ use serde_json::json;
 
 use super::consumer::{Chores, Consumer};
 use super::dead::DeadLetters;
-use super::link::{Link, Trouble};
+use super::link::{BrokerError, Link};
 use super::pull::{Delivery, WAIT};
 use super::retention::Retention;
 use super::source::ALLOW_GAPS;
 use super::store::{Counts, Trial};
 use super::{Letter, Source};
 use crate::connect::refusal::{GiveOrigin, MOST_HELD_BYTES, Refusal, give_fate};
+use crate::engine::stage::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, Fate, first_trial};
 use crate::messaging::backend::Verdict;
 use crate::prelude::*;
-use crate::stage::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, Fate, first_trial};
 use crate::stages::DeadLetter;
 use crate::{Checkpoint, Retry};
 
@@ -34,7 +34,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(25);
 pub(super) struct Read<T> {
     /// Holds one fetch at a time, for as many messages as the ledger has room.
     #[feed(on_fetched, __inner)]
-    fetched: Feed<Result<Vec<Delivery>, Trouble>>,
+    fetched: Feed<Result<Vec<Delivery>, BrokerError>>,
     #[timer(look_for_excuse)]
     look: Timer,
     #[output(essential)]
@@ -94,7 +94,7 @@ impl<T> Read<T> {
     async fn open(&mut self) -> StageResult {
         let opened = self.options.link.unless_down(self.options.open()).await;
         let what = self.options.opening();
-        opened.map(drop).map_err(|trouble| StageError::fatal(format!("cannot {what}: {trouble}")))
+        opened.map(drop).map_err(|error| StageError::fatal(format!("cannot {what}: {error}")))
     }
 
     async fn start(&mut self) -> StageResult {
@@ -102,7 +102,7 @@ impl<T> Read<T> {
         let (info, replicas) = loop {
             match self.options.open().await {
                 Ok(opened) => break opened,
-                Err(trouble) => backoff.after(&what, trouble).await.map_err(Trouble::fatal)?,
+                Err(error) => backoff.after(&what, error).await.map_err(BrokerError::fatal)?,
             }
         };
         let setting = |name: &str| info["config"][name].as_u64().filter(|&value| value > 0);
@@ -137,9 +137,9 @@ impl<T> Read<T> {
         self.fetched = Feed::stream(stream::iter(fetching).then(|f| f).chain(stream::pending()));
     }
 
-    async fn on_fetched(&mut self, fetched: Result<Vec<Delivery>, Trouble>) -> StageResult {
-        for delivery in fetched.map_err(Trouble::fatal)? {
-            self.look_for_loss(&delivery).await.map_err(Trouble::fatal)?;
+    async fn on_fetched(&mut self, fetched: Result<Vec<Delivery>, BrokerError>) -> StageResult {
+        for delivery in fetched.map_err(BrokerError::fatal)? {
+            self.look_for_loss(&delivery).await.map_err(BrokerError::fatal)?;
             self.waiting.push_back(delivery);
         }
         while let Some(next) = self.waiting.front()
@@ -159,7 +159,7 @@ impl<T> Read<T> {
     }
 
     /// Finds out whether the stream has lost messages before `delivery`.
-    async fn look_for_loss(&mut self, delivery: &Delivery) -> Result<(), Trouble> {
+    async fn look_for_loss(&mut self, delivery: &Delivery) -> Result<(), BrokerError> {
         let Some(gap) = self.retention.as_mut().and_then(|it| it.note(delivery)) else {
             return Ok(());
         };
@@ -268,7 +268,7 @@ impl<T> Read<T> {
         }
         settle(&consumer, &done, Verdict::Ack).await;
         let trial = self.trial.take_if(|_| self.ledger.len() == 0);
-        result.map_err(Trouble::fatal)?;
+        result.map_err(BrokerError::fatal)?;
         if let Some(trial) = trial {
             // A count that is left behind does no harm.
             trial.forget().await.ok();
@@ -332,16 +332,16 @@ async fn settle(consumer: &Consumer, receipts: &[u64], verdict: Verdict) {
     }
 }
 
-async fn next_batch(consumer: &Arc<Consumer>, most: usize) -> Result<Vec<Delivery>, Trouble> {
+async fn next_batch(consumer: &Arc<Consumer>, most: usize) -> Result<Vec<Delivery>, BrokerError> {
     let Consumer { link, stream, name, .. } = &**consumer;
     let mut backoff = link.backoff();
     loop {
         match consumer.fetch(most, WAIT).await {
             Ok(batch) if batch.is_empty() => backoff.reset(),
             Ok(batch) => return Ok(batch),
-            Err(trouble) => {
+            Err(error) => {
                 let what = format!("read the stream `{stream}` through the consumer `{name}`");
-                backoff.after(&what, trouble).await?;
+                backoff.after(&what, error).await?;
             }
         }
     }

@@ -12,12 +12,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::destination::{Destination, Fault};
-use super::link::{Link, Trouble, unique_token};
+use super::link::{BrokerError, Link, unique_token};
 use super::publish::Outgoing;
 use crate::connect::refusal::{OriginOf, Refusal};
+use crate::engine::stage::{ItemOrigin, Outage};
 use crate::messaging::Codec;
 use crate::prelude::*;
-use crate::stage::{ItemOrigin, Outage};
 use crate::stages::at_least_one;
 use crate::{Checkpoint, Outcome, Retry};
 
@@ -114,7 +114,7 @@ struct Pending {
     is_retry: bool,
 }
 
-type Answer = (Pending, Result<PublishAck, Trouble>);
+type Answer = (Pending, Result<PublishAck, BrokerError>);
 
 #[derive(Stage)]
 #[stage(on_open = open, on_checkpoint = checkpoint, before_signal = flush)]
@@ -135,12 +135,12 @@ struct Publish<T> {
     items: u64,
     unconfirmed: u64,
     in_flight: FuturesOrdered<BoxFuture<'static, Answer>>,
-    failed: Vec<(Pending, Trouble)>,
+    failed: Vec<(Pending, BrokerError)>,
 }
 
 impl<T> Publish<T> {
     async fn open(&mut self) -> StageResult {
-        self.destination.open().await.map_err(Trouble::fatal)
+        self.destination.open().await.map_err(BrokerError::fatal)
     }
 
     async fn on_item(&mut self, item: T) -> StageResult {
@@ -192,7 +192,7 @@ impl<T> Publish<T> {
     }
 
     /// Begins an attempt. Gives what kept it from leaving the client, if anything did.
-    async fn send(&mut self, pending: Pending) -> Option<Trouble> {
+    async fn send(&mut self, pending: Pending) -> Option<BrokerError> {
         let mut answers = Vec::new();
         let sent = {
             let mut sending = pin!(self.options.link.send(&pending.message));
@@ -206,12 +206,12 @@ impl<T> Publish<T> {
             }
         };
         answers.into_iter().for_each(|answer| self.note(answer));
-        let trouble = sent.trouble().cloned();
-        match trouble.clone() {
-            Some(trouble) => self.failed.push((pending, trouble)),
+        let error = sent.error().cloned();
+        match error.clone() {
+            Some(error) => self.failed.push((pending, error)),
             None => self.in_flight.push_back(Box::pin(async { (pending, sent.answer().await) })),
         }
-        trouble
+        error
     }
 
     fn note(&mut self, (pending, answer): Answer) {
@@ -220,7 +220,7 @@ impl<T> Publish<T> {
                 self.unconfirmed -= 1;
                 self.cx.count_dropped((ack.duplicate && !pending.is_retry).into());
             }
-            Err(trouble) => self.failed.push((pending, trouble)),
+            Err(error) => self.failed.push((pending, error)),
         }
     }
 
@@ -237,19 +237,19 @@ impl<T> Publish<T> {
                 self.note(answer);
             }
             let failed = self.set_aside_refused().await?;
-            let worst = failed.iter().min_by_key(|(_, trouble)| trouble.is_passing());
-            let Some((Pending { number, message, .. }, trouble)) = worst else {
+            let worst = failed.iter().min_by_key(|(_, error)| error.is_passing());
+            let Some((Pending { number, message, .. }, error)) = worst else {
                 outage.ended();
                 self.look.cancel();
                 return Ok(());
             };
             let what = format!("cannot publish item {number} to `{}`", message.subject);
-            if !trouble.is_passing() {
-                return Err(StageError::fatal(format!("{what}: {trouble}")));
+            if !error.is_passing() {
+                return Err(StageError::fatal(format!("{what}: {error}")));
             }
-            let Some(pause) = outage.failed(format_args!("{what}: {trouble}")) else {
+            let Some(pause) = outage.failed(format_args!("{what}: {error}")) else {
                 let attempts = outage.failures();
-                return Err(StageError::fatal(format!("{what} in {attempts} attempts: {trouble}")));
+                return Err(StageError::fatal(format!("{what} in {attempts} attempts: {error}")));
             };
             tokio::time::sleep(pause).await;
             self.send_again(failed).await;
@@ -257,14 +257,14 @@ impl<T> Publish<T> {
     }
 
     /// Reports the items that failed by their own fault, and gives the others.
-    async fn set_aside_refused(&mut self) -> StageResult<Vec<(Pending, Trouble)>> {
+    async fn set_aside_refused(&mut self) -> StageResult<Vec<(Pending, BrokerError)>> {
         let (mut failed, mut others) = (std::mem::take(&mut self.failed), Vec::new());
         failed.sort_by_key(|(pending, _)| pending.number);
-        for (pending, trouble) in failed {
+        for (pending, error) in failed {
             // A broker that is in trouble is asked about one message, and not about each.
             let may_ask = others.is_empty();
-            match self.destination.judge(&pending.message, trouble, may_ask).await {
-                Fault::Broker(trouble) => others.push((pending, trouble)),
+            match self.destination.judge(&pending.message, error, may_ask).await {
+                Fault::Broker(error) => others.push((pending, error)),
                 Fault::Item(why) => {
                     let Pending { number, message, origin, .. } = pending;
                     let why =
@@ -278,18 +278,18 @@ impl<T> Publish<T> {
         Ok(others)
     }
 
-    async fn send_again(&mut self, failed: Vec<(Pending, Trouble)>) {
+    async fn send_again(&mut self, failed: Vec<(Pending, BrokerError)>) {
         let mut blocked = None;
-        for (mut pending, trouble) in failed {
+        for (mut pending, error) in failed {
             pending.is_retry = true;
             // A cluster may remember the id of a message that it has refused.
-            if trouble.is_full() && self.options.id.is_none() {
+            if error.is_full() && self.options.id.is_none() {
                 pending.message = pending.message.header("Nats-Msg-Id", unique_token());
             }
             match &blocked {
                 // Each try at a client whose queue is full would take a timeout of its own.
-                Some(trouble) => self.failed.push((pending, Trouble::clone(trouble))),
-                None => blocked = self.send(pending).await.filter(Trouble::is_passing),
+                Some(error) => self.failed.push((pending, BrokerError::clone(error))),
+                None => blocked = self.send(pending).await.filter(BrokerError::is_passing),
             }
         }
     }

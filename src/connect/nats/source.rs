@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Letter;
-use super::link::{Link, Trouble, check_name};
+use super::link::{BrokerError, Link, check_name};
 use super::read::Read;
 use super::retention::Retention;
 use crate::Retry;
@@ -98,13 +98,13 @@ impl<T> Source<T> {
 
     /// One attempt to get the server's description of the consumer, which must lose nothing. Also
     /// gives the stream's count of replicas.
-    pub(super) async fn open(&self) -> Result<(Value, usize), Trouble> {
+    pub(super) async fn open(&self) -> Result<(Value, usize), BrokerError> {
         let Self { link, stream, consumer, .. } = self;
         // Asked first, so that what other sources read meanwhile does not look lost.
         let contents = link.ask::<Value>(&format!("STREAM.INFO.{stream}"), &json!({})).await;
         let look_up = format!("CONSUMER.INFO.{stream}.{consumer}");
         let mut info = link.ask::<Value>(&look_up, &json!({})).await;
-        if info.as_ref().is_err_and(|trouble| trouble.is(ErrorCode::CONSUMER_NOT_FOUND)) {
+        if info.as_ref().is_err_and(|error| error.is(ErrorCode::CONSUMER_NOT_FOUND)) {
             let config = json!({
                 "durable_name": consumer,
                 "ack_policy": "explicit",
@@ -128,7 +128,7 @@ impl<T> Source<T> {
         } else {
             return Ok((info, replicas.unwrap_or(1) as usize));
         };
-        Err(Trouble::lasting(fault))
+        Err(BrokerError::lasting(fault))
     }
 
     /// Goes on from "cannot".

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::link::{Link, Trouble, unique_token};
+use super::link::{BrokerError, Link, unique_token};
 use super::pull::{Delivery, Pull, WAIT};
 use crate::sync::Mutex;
 
@@ -21,9 +21,9 @@ pub(super) const BIRTHMARK: &str = "teejoin_birthmark";
 
 /// Tells a stream from a later one of its name, in which its positions mean other messages.
 #[derive(Clone, Default)]
-pub(super) struct Birthmark(Arc<Mutex<Value>>);
+pub(super) struct StreamId(Arc<Mutex<Value>>);
 
-impl Birthmark {
+impl StreamId {
     fn note(&self, info: &Value) {
         *self.0.lock() = info["config"]["metadata"][BIRTHMARK].clone();
     }
@@ -33,7 +33,7 @@ impl Birthmark {
     }
 
     /// As [`check`](Self::check), but notes the stream if none has been.
-    pub fn adopt(&self, info: &Value) -> Result<(), Trouble> {
+    pub fn adopt(&self, info: &Value) -> Result<(), BrokerError> {
         if self.0.lock().is_null() {
             self.note(info);
         }
@@ -41,12 +41,12 @@ impl Birthmark {
     }
 
     /// Fails unless `info` is of the stream that was noted.
-    pub fn check(&self, info: &Value) -> Result<(), Trouble> {
+    pub fn check(&self, info: &Value) -> Result<(), BrokerError> {
         if *self.0.lock() == info["config"]["metadata"][BIRTHMARK] {
             return Ok(());
         }
         let name = info["config"]["name"].as_str().unwrap_or_default();
-        Err(Trouble::gone(format!("`{name}` was deleted and made again while it was read")))
+        Err(BrokerError::gone(format!("`{name}` was deleted and made again while it was read")))
     }
 }
 
@@ -54,7 +54,7 @@ pub(super) struct Tail {
     link: Link,
     stream: String,
     filter: String,
-    pub birthmark: Birthmark,
+    pub stream_id: StreamId,
     /// The last message given out.
     position: u64,
     /// The consumer's name, and how many messages it has delivered.
@@ -66,9 +66,9 @@ pub(super) struct Tail {
 
 impl Tail {
     pub fn new(link: Link, stream: String, filter: String) -> Self {
-        let birthmark = Birthmark::default();
+        let stream_id = StreamId::default();
         let (consumer, pull) = (None, None);
-        Self { link, stream, filter, birthmark, position: 0, consumer, pull, is_dry: false }
+        Self { link, stream, filter, stream_id, position: 0, consumer, pull, is_dry: false }
     }
 
     /// Passes over the messages up to `position`.
@@ -81,28 +81,28 @@ impl Tail {
         self.is_dry && self.pull.is_none()
     }
 
-    /// Makes the consumer now, which settles the birthmark.
-    pub async fn open(&mut self) -> Result<(), Trouble> {
+    /// Makes the consumer now, which settles the id.
+    pub async fn open(&mut self) -> Result<(), BrokerError> {
         self.consumer = Some((self.create_consumer().await?, 0));
         Ok(())
     }
 
-    pub async fn next(&mut self) -> Result<Delivery, Trouble> {
+    pub async fn next(&mut self) -> Result<Delivery, BrokerError> {
         let mut backoff = self.link.backoff();
         loop {
             match self.step().await {
                 Ok(Some(delivery)) => return Ok(delivery),
                 Ok(None) => backoff.reset(),
-                Err(trouble) => {
+                Err(error) => {
                     (self.consumer, self.pull) = (None, None);
-                    backoff.after(&format!("read the stream `{}`", self.stream), trouble).await?;
+                    backoff.after(&format!("read the stream `{}`", self.stream), error).await?;
                 }
             }
         }
     }
 
     /// One attempt, after whose failure the consumer is of no more use.
-    pub async fn step(&mut self) -> Result<Option<Delivery>, Trouble> {
+    pub async fn step(&mut self) -> Result<Option<Delivery>, BrokerError> {
         let (name, delivered) = match &mut self.consumer {
             Some(consumer) => consumer,
             None => {
@@ -124,7 +124,7 @@ impl Tail {
         self.is_dry = false;
         *delivered += 1;
         if delivery.turn != *delivered {
-            return Err(Trouble::passing("messages were lost on the way"));
+            return Err(BrokerError::passing("messages were lost on the way"));
         }
         // A replica that lags starts the consumer at its own end, which is before the position.
         if delivery.sequence <= self.position {
@@ -134,7 +134,7 @@ impl Tail {
         Ok(Some(delivery))
     }
 
-    async fn create_consumer(&self) -> Result<String, Trouble> {
+    async fn create_consumer(&self) -> Result<String, BrokerError> {
         let name = unique_token();
         let config = json!({
             "name": name,
@@ -152,8 +152,8 @@ impl Tail {
         // Only now: in a cluster, processes that make a stream at once may overwrite its mark.
         let info = self.link.ask(&format!("STREAM.INFO.{}", self.stream), &json!({})).await?;
         if self.position == 0 {
-            self.birthmark.note(&info);
+            self.stream_id.note(&info);
         }
-        self.birthmark.adopt(&info).map(|()| name)
+        self.stream_id.adopt(&info).map(|()| name)
     }
 }

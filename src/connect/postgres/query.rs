@@ -9,8 +9,8 @@ use tokio_postgres::{Row, RowStream};
 
 use super::Database;
 use super::session::Session;
+use crate::engine::stage::Outage;
 use crate::prelude::*;
-use crate::stage::Outage;
 
 const START: &str = "start a query";
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use super::{Names, Text, Value};
-use crate::stage::ItemOrigin;
+use crate::engine::stage::ItemOrigin;
 
 /// Named values, in order. It displays as JSON. Two records are equal only if their order is too.
 ///

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::{Record, Text, Value};
-use crate::stage::ItemOrigin;
+use crate::engine::stage::ItemOrigin;
 
 /// Up to so many names are searched one by one. More have an index, or whatever looks up each
 /// field of a record would be quadratic in their number.

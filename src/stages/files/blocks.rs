@@ -8,8 +8,8 @@ use std::path::Path;
 use futures::{Stream, StreamExt, stream};
 
 use super::outputs::RunFiles;
+use crate::engine::stage::Task;
 use crate::prelude::*;
-use crate::stage::Task;
 
 /// What follows a block.
 pub(crate) enum Next {

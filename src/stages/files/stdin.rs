@@ -15,8 +15,8 @@ use super::format::{Chunks, Format};
 use super::outputs::RunFiles;
 use super::{BLOCK, BLOCKS_IN_PIPE, Line, LineOptions, cannot};
 use crate::data::text::read_some;
+use crate::engine::stage::Extent;
 use crate::prelude::*;
-use crate::stage::Extent;
 use crate::sync::Ordering;
 
 /// Each byte of a block ends at most one item, and an unfinished line can add an error.

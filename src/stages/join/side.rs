@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 
 use crate::Output;
-use crate::stages::window::agenda::{Agenda, Ticket};
 use crate::stages::window::time::Time;
+use crate::stages::window::timer_queue::{Ticket, TimerQueue};
 
 pub(super) struct Side<K, T> {
     by_key: HashMap<K, BTreeMap<Ticket, Kept<T>>>,
-    by_time: Agenda<K>,
+    by_time: TimerQueue<K>,
 }
 
 struct Kept<T> {
@@ -70,6 +70,6 @@ impl<K: Hash + Eq + Clone, T: Clone> Side<K, T> {
 
 impl<K, T> Default for Side<K, T> {
     fn default() -> Self {
-        Self { by_key: HashMap::new(), by_time: Agenda::default() }
+        Self { by_key: HashMap::new(), by_time: TimerQueue::default() }
     }
 }

@@ -10,7 +10,7 @@ use crate::stages::at_least_one;
 
 const LONGEST_TURN: usize = 32;
 
-/// `Begin` and `End` are markers, which the figures leave out.
+/// `Begin` and `End` are markers, which the metrics leave out.
 pub(crate) enum Turn<T> {
     Begin(u64),
     Item(T),

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::ordered::{self, Deal, Reorder};
 use super::spread::{Balance, Gather, KeyHash, Shard};
-use crate::error::Fault;
-use crate::graph::{PortId, ReplicaSet, StageRef};
+use crate::engine::error::Fault;
+use crate::engine::graph::{PortId, ReplicaSet, StageRef};
 use crate::prelude::*;
 use crate::stages::stable_hash;
 use crate::sync::Mutex;

@@ -13,8 +13,8 @@ use futures::future::{Either, select};
 use tokio::sync::{Mutex, oneshot};
 
 use super::request::{Answer, RequestError};
-use crate::channel::{AnyInlet, Envelope, Origin};
-use crate::graph::{Ending, StageId};
+use crate::engine::channel::{AnyInlet, Envelope, Origin};
+use crate::engine::graph::{Ending, StageId};
 use crate::sync::{AtomicU64, Ordering};
 
 /// The longest that a stage which is slow, or stuck on other work, may delay the verdict.

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::error::{Error, ErrorKind};
-use crate::graph::{Configure, Ending, StageRef};
+use crate::engine::error::{Error, ErrorKind};
+use crate::engine::graph::{Configure, Ending, StageRef};
 use crate::sync::Mutex;
 
 /// The result of a sink, to be read once the run has succeeded.

@@ -2,8 +2,8 @@
 
 use futures::Stream;
 
+use crate::engine::stage::Slice;
 use crate::prelude::*;
-use crate::stage::Slice;
 
 #[derive(Stage)]
 struct Source<T> {

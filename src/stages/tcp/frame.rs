@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::engine::stage::{Accountable, ItemOrigin};
 use crate::prelude::*;
-use crate::stage::{Accountable, ItemOrigin};
 use crate::stages::listen::Client;
 use crate::sync::{AtomicBool, Ordering};
 

@@ -1,7 +1,7 @@
 //! Stages that turn each item into at most one.
 
+use crate::engine::stage::Slice;
 use crate::prelude::*;
-use crate::stage::Slice;
 
 #[derive(Stage)]
 struct Map<T, U, F: FnMut(T) -> U> {

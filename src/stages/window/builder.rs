@@ -164,12 +164,12 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> Windows<T, K> {
         self.add_collecting(None)
     }
 
-    pub(super) fn add_collecting(self, keeper: WindowKeeper<K, Vec<T>>) -> Flow<Window<K, Vec<T>>> {
+    pub(super) fn add_collecting(self, codec: WindowKeeper<K, Vec<T>>) -> Flow<Window<K, Vec<T>>> {
         fn extend<T>(mut items: Vec<T>, more: impl IntoIterator<Item = T>) -> Vec<T> {
             items.extend(more);
             items
         }
-        self.add(Vec::new, |items, item| extend(items, [item]), Some(Box::new(extend)), keeper)
+        self.add(Vec::new, |items, item| extend(items, [item]), Some(Box::new(extend)), codec)
     }
 
     pub(super) fn add<A: Send + 'static>(
@@ -177,12 +177,12 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> Windows<T, K> {
         initial: impl Fn() -> A + Send + 'static,
         mut f: impl FnMut(A, T) -> A + Send + 'static,
         merge: Option<Box<dyn FnMut(A, A) -> A + Send>>,
-        keeper: WindowKeeper<K, A>,
+        codec: WindowKeeper<K, A>,
     ) -> Flow<Window<K, A>> {
         let add = Box::new(move |value: Option<A>, item| f(value.unwrap_or_else(&initial), item));
         let folder = Folder { add, merge, copy: self.copy };
-        let saves = keeper.is_some();
-        let stage = Windower::new(self.settings, self.key_of, folder, keeper);
+        let saves = codec.is_some();
+        let stage = Windower::new(self.settings, self.key_of, folder, codec);
         let ports = self.flow.pipeline().add_unnamed(self.kind, stage);
         self.flow.to(ports.input);
         self.late.connect(ports.late);

@@ -9,12 +9,12 @@ use super::handler::{KeyHandler, Removal};
 use super::keys::Keys;
 use super::time::{self, Clock, Time};
 use crate::prelude::*;
-use crate::stages::checkpoints::{self, Keeper};
+use crate::stages::checkpoints::{self, StateCodec};
 use crate::stages::{all_of, at_least_one, not_zero};
 use crate::{Checkpoint, SavedState, Watermark};
 
 /// `None` without `saved`.
-type KeyKeeper<K, S> = Option<Box<dyn Keeper<Keys<K, S>>>>;
+type KeyKeeper<K, S> = Option<Box<dyn StateCodec<Keys<K, S>>>>;
 
 pub(super) struct Settings<T, K> {
     key_of: Getter<T, K>,
@@ -41,7 +41,7 @@ struct Keyed<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> {
     settings: Settings<T, K>,
     new: Getter<K, S>,
     state: Keys<K, S>,
-    keeper: KeyKeeper<K, S>,
+    codec: KeyKeeper<K, S>,
 }
 
 impl<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> Keyed<T, K, U, S> {
@@ -64,12 +64,12 @@ impl<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> Keyed<T, K, U,
     }
 
     fn restore(&mut self, saved: &SavedState) -> StageResult {
-        self.keeper.as_ref().map_or(Ok(()), |keeper| keeper.restore(&mut self.state, saved))
+        self.codec.as_ref().map_or(Ok(()), |codec| codec.restore(&mut self.state, saved))
     }
 
     fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
         self.state.saved_at = self.read_clock().unwrap_or_default();
-        self.keeper.as_ref().map_or(Ok(()), |keeper| keeper.save(&self.state, checkpoint))
+        self.codec.as_ref().map_or(Ok(()), |codec| codec.save(&self.state, checkpoint))
     }
 
     fn on_item(&mut self, item: T) -> StageResult {
@@ -112,7 +112,7 @@ impl<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> Keyed<T, K, U,
     }
 
     async fn remove_all(&mut self) -> StageResult {
-        let resumes = self.keeper.is_some() && self.cx.is_suspending();
+        let resumes = self.codec.is_some() && self.cx.is_suspending();
         while !resumes && self.state.len() > 0 {
             self.out.ready().await;
             self.state.remove_idlest(Removal::Finished, self.read_clock(), &mut self.out)?;
@@ -215,14 +215,14 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> KeyedState<T, K> 
         checkpoints::unsaved(self.add(Box::new(new), None), why)
     }
 
-    pub(super) fn add<S>(self, new: Getter<K, S>, keeper: KeyKeeper<K, S>) -> Flow<S::Output>
+    pub(super) fn add<S>(self, new: Getter<K, S>, codec: KeyKeeper<K, S>) -> Flow<S::Output>
     where
         S: KeyHandler<K, T, Output: Send + 'static> + Send + 'static,
     {
         let Self { flow, settings } = self;
         let (input, out, timer, cx, clock) = Default::default();
         let state = Keys::new(settings.expire_after.map(time::nanos));
-        let stage = Keyed { input, out, timer, cx, clock, settings, new, state, keeper };
+        let stage = Keyed { input, out, timer, cx, clock, settings, new, state, codec };
         flow.then("keyed_state", stage)
     }
 }

@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::agenda::{Agenda, Ticket};
 use super::handler::{KeyContext, KeyHandler, Removal};
 use super::time::{EARLIEST, Time};
+use super::timer_queue::{Ticket, TimerQueue};
 use crate::{Output, StageResult};
 
 /// All that the keyed stage remembers.
 pub(super) struct Keys<K, S> {
     pub entries: HashMap<K, Entry<S>>,
     /// Every key, the one that has gone longest without an item first.
-    pub by_use: Agenda<K>,
-    pub alarms: Agenda<K>,
+    pub by_use: TimerQueue<K>,
+    pub alarms: TimerQueue<K>,
     /// How long a key lasts without an item.
     pub lifetime: Option<Time>,
     /// The clock at the last checkpoint.
@@ -38,7 +38,12 @@ impl<S> Entry<S> {
         }
     }
 
-    pub fn set_alarm<K: Clone>(&mut self, key: &K, alarms: &mut Agenda<K>, lifetime: Option<Time>) {
+    pub fn set_alarm<K: Clone>(
+        &mut self,
+        key: &K,
+        alarms: &mut TimerQueue<K>,
+        lifetime: Option<Time>,
+    ) {
         let Some(due) = self.due(lifetime) else { return };
         if self.alarm.is_none_or(|alarm| due < alarm.due) {
             let key = self.alarm.and_then(|old| alarms.remove(old)).unwrap_or_else(|| key.clone());

@@ -1,9 +1,8 @@
 //! Stages that keep state per window or per key.
 //!
 //! Each keeps what it remembers in one struct of plain data, and takes no hold for it, so
-//! watermarks pass. Hash maps only look things up: every order comes from an `Agenda`.
+//! watermarks pass. Hash maps only look things up: every order comes from an `TimerQueue`.
 
-pub(super) mod agenda;
 mod builder;
 mod handler;
 mod keyed;
@@ -17,6 +16,7 @@ mod stage;
 #[cfg(feature = "serde")]
 mod stored;
 pub(super) mod time;
+pub(super) mod timer_queue;
 mod watermarks;
 
 pub use builder::Windows;

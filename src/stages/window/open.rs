@@ -1,14 +1,14 @@
 //! The windows that are open, and what one becomes when it closes.
 //!
-//! A key's windows are sorted by start and fall due in that order, so the agenda names only the key.
+//! A key's windows are sorted by start and fall due in that order, so the timer queue names only the key.
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
 use std::ops::Range;
 use std::time::SystemTime;
 
-use super::agenda::{Agenda, Ticket};
 use super::time::{self, EARLIEST, NEVER, Time};
+use super::timer_queue::{Ticket, TimerQueue};
 
 /// A window that has closed: its key, its times, and the value folded from its items.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,7 +82,7 @@ pub(super) struct Open<A> {
 /// All that the window stage remembers.
 pub(super) struct OpenWindows<K, A> {
     pub by_key: HashMap<K, VecDeque<Open<A>>>,
-    pub agenda: Agenda<K>,
+    pub timers: TimerQueue<K>,
     by_count: bool,
     /// A time at which a sliding window starts.
     pub origin: Time,
@@ -93,11 +93,11 @@ pub(super) struct OpenWindows<K, A> {
 impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
     pub fn new(by_count: bool) -> Self {
         let now = if by_count { 0 } else { EARLIEST };
-        Self { by_key: HashMap::new(), agenda: Agenda::default(), by_count, origin: 0, now }
+        Self { by_key: HashMap::new(), timers: TimerQueue::default(), by_count, origin: 0, now }
     }
 
     pub fn len(&self) -> usize {
-        self.agenda.len()
+        self.timers.len()
     }
 
     /// How many items are in the windows. Of windows that overlap, it counts those that do not.
@@ -115,7 +115,7 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
     }
 
     pub fn next_due(&self) -> Option<Time> {
-        self.agenda.next_due()
+        self.timers.next_due()
     }
 
     /// The start of the first sliding window that covers `time`.
@@ -137,7 +137,7 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
         let mut at = first;
         while start <= time {
             if windows.get(at).is_none_or(|open| open.span.start != start) {
-                let ticket = self.agenda.add(start + size, key.clone());
+                let ticket = self.timers.add(start + size, key.clone());
                 windows.insert(at, Open::new(start..start + size, ticket));
             }
             (at, start) = (at + 1, start + step);
@@ -154,11 +154,11 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
     ) -> Option<Window<K, A>> {
         let windows = self.by_key.entry(key.clone()).or_default();
         if windows.back().is_none_or(|newest| Time::from(newest.count) == step) {
-            windows.push_back(Open::new(0..size, self.agenda.add(NEVER, key)));
+            windows.push_back(Open::new(0..size, self.timers.add(NEVER, key)));
         }
         folder.add_to_each(windows.iter_mut(), item);
         let full = windows.front().filter(|oldest| Time::from(oldest.count) == size)?;
-        let key = self.agenda.remove(full.ticket)?;
+        let key = self.timers.remove(full.ticket)?;
         self.close(key, false)
     }
 
@@ -175,7 +175,7 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
         while sessions.get(at).is_some_and(|open| open.span.start < span.end)
             && let Some(open) = sessions.remove(at)
         {
-            self.agenda.remove(open.ticket);
+            self.timers.remove(open.ticket);
             span = span.start.min(open.span.start)..span.end.max(open.span.end);
             count += open.count;
             // Only an item out of order can join two, and validation asks for `merge` then.
@@ -184,13 +184,13 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
                 (earlier, later, _) => earlier.or(later),
             };
         }
-        let (value, ticket) = (Some((folder.add)(value, item)), self.agenda.add(span.end, key));
+        let (value, ticket) = (Some((folder.add)(value, item)), self.timers.add(span.end, key));
         sessions.insert(at, Open { span, value, count, ticket });
     }
 
     /// Closes the window that is due first, if that is at or before `limit`.
     pub fn close_due(&mut self, limit: Time) -> Option<Window<K, A>> {
-        let (ticket, key) = self.agenda.take_due(limit)?;
+        let (ticket, key) = self.timers.take_due(limit)?;
         self.close(key, ticket.due > self.now)
     }
 

@@ -59,8 +59,8 @@ where
         initial: A,
         f: impl FnMut(A, T) -> A + Send + 'static,
     ) -> Flow<Window<K, A>> {
-        let keeper = self.keeper();
-        self.0.add(move || initial.clone(), f, None, Some(keeper))
+        let codec = self.codec();
+        self.0.add(move || initial.clone(), f, None, Some(codec))
     }
 
     /// As [`Windows::fold_and_merge`].
@@ -70,8 +70,8 @@ where
         f: impl FnMut(A, T) -> A + Send + 'static,
         merge: impl FnMut(A, A) -> A + Send + 'static,
     ) -> Flow<Window<K, A>> {
-        let keeper = self.keeper();
-        self.0.add(move || initial.clone(), f, Some(Box::new(merge)), Some(keeper))
+        let codec = self.codec();
+        self.0.add(move || initial.clone(), f, Some(Box::new(merge)), Some(codec))
     }
 
     /// As [`Windows::collect`].
@@ -79,8 +79,8 @@ where
     where
         T: Serialize + DeserializeOwned,
     {
-        let keeper = self.keeper();
-        self.0.add_collecting(Some(keeper))
+        let codec = self.codec();
+        self.0.add_collecting(Some(codec))
     }
 
     /// Refuses a saved state that has a key which `check` refuses.
@@ -92,7 +92,7 @@ where
         Self(self.0, Some(std::sync::Arc::new(check)))
     }
 
-    fn keeper(&self) -> Box<WindowsUnder<K>> {
+    fn codec(&self) -> Box<WindowsUnder<K>> {
         let settings = &self.0.settings;
         let Under(settings) = *under(&settings.shape.describe(), settings.time_of.is_some());
         Box::new(WindowsUnder(settings, self.1.clone()))
@@ -128,8 +128,8 @@ where
     where
         S: KeyHandler<K, T, Output: Send + 'static> + Serialize + DeserializeOwned + Send + 'static,
     {
-        let keeper = under("keyed state", self.0.settings.time_of.is_some());
-        self.0.add(Box::new(new), Some(keeper))
+        let codec = under("keyed state", self.0.settings.time_of.is_some());
+        self.0.add(Box::new(new), Some(codec))
     }
 }
 

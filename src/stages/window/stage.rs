@@ -8,12 +8,12 @@ use super::open::{Folder, OpenWindows, Window};
 use super::shape::Shape;
 use super::time::{self, Clock, EARLIEST, NEVER, Time};
 use crate::prelude::*;
-use crate::stages::checkpoints::Keeper;
+use crate::stages::checkpoints::StateCodec;
 use crate::stages::{all_of, at_least_one};
 use crate::{Checkpoint, SavedState, Watermark};
 
 /// `None` without `saved`.
-pub(super) type WindowKeeper<K, A> = Option<Box<dyn Keeper<OpenWindows<K, A>>>>;
+pub(super) type WindowKeeper<K, A> = Option<Box<dyn StateCodec<OpenWindows<K, A>>>>;
 
 pub(super) struct Settings<T> {
     pub shape: Shape,
@@ -42,7 +42,7 @@ pub(super) struct Windower<T, K: Hash + Eq + Clone, A> {
     key_of: Getter<T, K>,
     folder: Folder<T, A>,
     state: OpenWindows<K, A>,
-    keeper: WindowKeeper<K, A>,
+    codec: WindowKeeper<K, A>,
     /// It has sent its windows, or left them to a later run.
     has_finished: bool,
 }
@@ -52,7 +52,7 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
         settings: Settings<T>,
         key_of: Getter<T, K>,
         folder: Folder<T, A>,
-        keeper: WindowKeeper<K, A>,
+        codec: WindowKeeper<K, A>,
     ) -> Self {
         let (input, out, late, timer, cx, clock, has_finished) = Default::default();
         let state = OpenWindows::new(settings.shape.is_by_count());
@@ -67,7 +67,7 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
             key_of,
             folder,
             state,
-            keeper,
+            codec,
             has_finished,
         }
     }
@@ -99,12 +99,12 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
     }
 
     fn restore(&mut self, saved: &SavedState) -> StageResult {
-        self.keeper.as_ref().map_or(Ok(()), |keeper| keeper.restore(&mut self.state, saved))
+        self.codec.as_ref().map_or(Ok(()), |codec| codec.restore(&mut self.state, saved))
     }
 
     fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
         self.state.now = self.clock.as_ref().map_or(self.state.now, Clock::now);
-        self.keeper.as_ref().map_or(Ok(()), |keeper| keeper.save(&self.state, checkpoint))
+        self.codec.as_ref().map_or(Ok(()), |codec| codec.save(&self.state, checkpoint))
     }
 
     fn on_item(&mut self, item: T) -> StageResult {
@@ -179,7 +179,7 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
 
     fn close_all(&mut self) -> StageResult {
         self.follow_clock();
-        if self.keeper.is_none() || !self.cx.is_suspending() {
+        if self.codec.is_none() || !self.cx.is_suspending() {
             self.close_until(NEVER);
         }
         self.has_finished = true;

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::keys::{Entry, Keys};
 use super::open::{Open, OpenWindows};
 use super::time::Time;
-use crate::stages::checkpoints::{self, Keeper};
+use crate::stages::checkpoints::{self, StateCodec};
 use crate::{Checkpoint, SavedState, StageResult};
 
 /// Keeps a state that was made under these settings.
@@ -50,7 +50,7 @@ struct StoredWindow<K, A> {
     due: Time,
 }
 
-impl<K, A> Keeper<OpenWindows<K, A>> for WindowsUnder<K>
+impl<K, A> StateCodec<OpenWindows<K, A>> for WindowsUnder<K>
 where
     K: Hash + Eq + Clone + Serialize + DeserializeOwned,
     A: Serialize + DeserializeOwned,
@@ -86,7 +86,7 @@ where
                 let why = "two keys of one window are now equal, as 1 and 1.0 are";
                 return Err(SavedState::misfit(why));
             }
-            let ticket = state.agenda.add(due, key.clone());
+            let ticket = state.timers.add(due, key.clone());
             let window = Open { span: start..end, value: Some(value), count, ticket };
             state.by_key.entry(key).or_default().push_back(window);
         }
@@ -111,7 +111,7 @@ struct StoredKey<K, S> {
     timer: Option<Time>,
 }
 
-impl<K, S> Keeper<Keys<K, S>> for Under
+impl<K, S> StateCodec<Keys<K, S>> for Under
 where
     K: Hash + Eq + Clone + Serialize + DeserializeOwned,
     S: Serialize + DeserializeOwned,

@@ -52,7 +52,7 @@ pub(crate) struct Workbench {
     run_meaning: Option<Value>,
     /// The old and the new name of each stage that has been renamed.
     renames: Vec<(String, String)>,
-    /// Kept after its end, for its figures.
+    /// Kept after its end, for its metrics.
     live: Option<Live>,
     run_number: u64,
     /// The user has started it and not stopped it, so a change may replay a run that has ended.

@@ -7,8 +7,8 @@ use hashlink::linked_hash_map::RawEntryMut;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::accumulator::Accumulator;
 use super::functions::{Call, Functions, fields_read};
-use super::total::Total;
 use crate::config::Problem;
 use crate::config::build::Build;
 use crate::config::compiled::Lend;
@@ -103,7 +103,7 @@ struct Grouping<T: Lend> {
 struct Groups {
     keys: Keys,
     functions: Functions,
-    totals: LinkedHashMap<Value, Box<[Total]>>,
+    totals: LinkedHashMap<Value, Box<[Accumulator]>>,
 }
 
 impl Groups {

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use serde::de::{self, Deserialize, Deserializer};
 
-use super::total::{Spread, Sum, Total};
+use super::accumulator::{Accumulator, Spread, Sum};
 use crate::config::Problem;
 use crate::config::each::Rejected;
 use crate::config::settings::Ordered;
@@ -17,7 +17,7 @@ use crate::record::{Field, Names, Record, Text, Value};
 #[derive(Clone)]
 pub(super) struct Call {
     written: String,
-    empty: Total,
+    empty: Accumulator,
     /// `None` in `count()`.
     field: Option<Field>,
     /// What `min` or `max` has had so far.
@@ -30,16 +30,16 @@ impl Call {
         let (name, field) = parts.ok_or("expected a function, such as `count()` or `sum(size)`")?;
         let (name, field) = (name.trim(), field.trim());
         let functions = [
-            ("count", Total::Count(0)),
-            ("sum", Total::Sum(Sum::default())),
-            ("min", Total::Min(Value::Null)),
-            ("max", Total::Max(Value::Null)),
-            ("mean", Total::Mean(Sum::default())),
-            ("first", Total::First(Value::Null)),
-            ("last", Total::Last(Value::Null)),
-            ("collect", Total::Collect(Vec::new())),
-            ("count_distinct", Total::CountDistinct(HashSet::new())),
-            ("stddev", Total::Stddev(Spread::default())),
+            ("count", Accumulator::Count(0)),
+            ("sum", Accumulator::Sum(Sum::default())),
+            ("min", Accumulator::Min(Value::Null)),
+            ("max", Accumulator::Max(Value::Null)),
+            ("mean", Accumulator::Mean(Sum::default())),
+            ("first", Accumulator::First(Value::Null)),
+            ("last", Accumulator::Last(Value::Null)),
+            ("collect", Accumulator::Collect(Vec::new())),
+            ("count_distinct", Accumulator::CountDistinct(HashSet::new())),
+            ("stddev", Accumulator::Stddev(Spread::default())),
         ];
         let Some((_, empty)) = functions.iter().find(|(known, _)| *known == name) else {
             let known = functions.map(|(known, _)| known).join("`, `");
@@ -62,8 +62,10 @@ impl Call {
         let value = field.require(record)?;
         let fits = match (&self.empty, value) {
             (_, Value::Null) => true,
-            (Total::Sum(_) | Total::Mean(_) | Total::Stddev(_), _) => is_number(value),
-            (Total::Min(_) | Total::Max(_), _) => {
+            (Accumulator::Sum(_) | Accumulator::Mean(_) | Accumulator::Stddev(_), _) => {
+                is_number(value)
+            }
+            (Accumulator::Min(_) | Accumulator::Max(_), _) => {
                 ordered_kind(value).is_some_and(|kind| self.has_had.is_none_or(|had| had == kind))
             }
             _ => true,
@@ -76,7 +78,9 @@ impl Call {
         let name = self.field.as_ref().map_or("", Field::name);
         let wanted = match (&self.empty, self.has_had) {
             (_, Some(kind)) if kind != NUMBER => &format!("{kind}, as it was before,"),
-            (Total::Min(_) | Total::Max(_), None) => "a finite number, a time or a date",
+            (Accumulator::Min(_) | Accumulator::Max(_), None) => {
+                "a finite number, a time or a date"
+            }
             _ => NUMBER,
         };
         let help = match value {
@@ -87,7 +91,7 @@ impl Call {
     }
 
     fn note_kind(&mut self, record: &Record) {
-        if let (Total::Min(_) | Total::Max(_), None) = (&self.empty, self.has_had) {
+        if let (Accumulator::Min(_) | Accumulator::Max(_), None) = (&self.empty, self.has_had) {
             self.has_had = self.field.as_mut().and_then(|field| ordered_kind(field.get(record)?));
         }
     }
@@ -149,7 +153,7 @@ impl Functions {
     }
 
     /// The totals of no records.
-    pub fn empty(&self) -> Box<[Total]> {
+    pub fn empty(&self) -> Box<[Accumulator]> {
         self.calls.iter().map(|call| call.empty.clone()).collect()
     }
 
@@ -162,7 +166,7 @@ impl Functions {
 
     /// Adds a record that has been checked.
     #[inline]
-    pub fn add(&mut self, totals: &mut [Total], record: &Record) {
+    pub fn add(&mut self, totals: &mut [Accumulator], record: &Record) {
         for (call, total) in self.calls.iter_mut().zip(totals) {
             match call.field.as_mut().map(|field| field.get(record)) {
                 None => total.add(&Value::Bool(true)),
@@ -173,7 +177,11 @@ impl Functions {
     }
 
     /// `values` are those of the bounds and the keys.
-    pub fn result(&self, mut values: Vec<Value>, totals: Box<[Total]>) -> Result<Record, Rejected> {
+    pub fn result(
+        &self,
+        mut values: Vec<Value>,
+        totals: Box<[Accumulator]>,
+    ) -> Result<Record, Rejected> {
         let mut overflowed = None;
         for (call, total) in self.calls.iter().zip(totals) {
             values.push(total.into_value().unwrap_or_else(|| {

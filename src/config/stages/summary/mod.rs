@@ -1,8 +1,8 @@
 //! Stages that sum up groups of records.
 
+mod accumulator;
 mod aggregate;
 mod functions;
-mod total;
 mod window;
 
 pub(in crate::config) use aggregate::Aggregate;

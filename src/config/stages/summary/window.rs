@@ -7,8 +7,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::accumulator::Accumulator;
 use super::functions::{Call, Functions, fields_read};
-use super::total::Total;
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
 use crate::config::effects::{Effects, Passes};
@@ -103,7 +103,7 @@ impl From<Extent> for WindowSize {
 struct Totals {
     /// Tells a window that was saved under other settings.
     settings: Text,
-    totals: Box<[Total]>,
+    totals: Box<[Accumulator]>,
 }
 
 impl Footprint for Window<Value, Totals> {

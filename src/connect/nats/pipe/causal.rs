@@ -3,7 +3,7 @@
 
 use async_nats::Message;
 
-use super::super::link::{Link, Trouble};
+use super::super::link::{BrokerError, Link};
 use super::super::publish::Outgoing;
 use super::RemotePipe;
 use super::wire::{self, CAUSES};
@@ -28,7 +28,7 @@ pub(super) async fn stamp(
     store: &Store,
     link: &Link,
     message: Outgoing,
-) -> Result<Outgoing, Trouble> {
+) -> Result<Outgoing, BrokerError> {
     let mut backoff = link.backoff();
     loop {
         match store.session().export().await {
@@ -38,7 +38,11 @@ pub(super) async fn stamp(
     }
 }
 
-pub(super) async fn catch_up(store: &Store, link: &Link, message: &Message) -> Result<(), Trouble> {
+pub(super) async fn catch_up(
+    store: &Store,
+    link: &Link,
+    message: &Message,
+) -> Result<(), BrokerError> {
     let Some(causes) = wire::header(message, CAUSES) else { return Ok(()) };
     let mut backoff = link.backoff();
     while let Err(error) = store.session().import(causes).await {
@@ -47,9 +51,9 @@ pub(super) async fn catch_up(store: &Store, link: &Link, message: &Message) -> R
     Ok(())
 }
 
-fn sort(error: Error) -> Trouble {
+fn sort(error: Error) -> BrokerError {
     match error.kind() {
-        ErrorKind::Unavailable => Trouble::passing(error),
-        _ => Trouble::lasting(error),
+        ErrorKind::Unavailable => BrokerError::passing(error),
+        _ => BrokerError::lasting(error),
     }
 }

@@ -22,9 +22,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::link::{Link, Trouble, check_name, unique_token};
+use super::link::{BrokerError, Link, check_name, unique_token};
 use super::tail::BIRTHMARK;
-use crate::error::BoxError;
+use crate::engine::error::BoxError;
 use crate::messaging::{self, Codec, ErrorKind};
 use crate::stages::at_least_one;
 use crate::{Retry, Signal, StageResult};
@@ -173,8 +173,8 @@ impl<T> RemotePipe<T> {
             .await
         {
             Ok(_) => Ok(true),
-            Err(trouble) if trouble.is(ErrorCode::STREAM_NOT_FOUND) => Ok(false),
-            Err(trouble) => Err(messaging::Error::new(ErrorKind::Unavailable, trouble)),
+            Err(error) if error.is(ErrorCode::STREAM_NOT_FOUND) => Ok(false),
+            Err(error) => Err(messaging::Error::new(ErrorKind::Unavailable, error)),
         };
         let was_there = delete(&names.stream).await?;
         delete(&names.places().0).await.map(|_| was_there)
@@ -238,7 +238,7 @@ impl Shape {
     }
 
     /// Makes the stream if it is missing, and checks that the other ends agree on its shape.
-    async fn open(&self) -> Result<(), Trouble> {
+    async fn open(&self) -> Result<(), BrokerError> {
         let Self { link, names, writers, readers, capacity, .. } = self;
         let ours = format!(
             "format {}, {writers} writers, {readers} readers, capacity {capacity}",
@@ -257,7 +257,7 @@ impl Shape {
         let config = link.open_stream(&names.stream, &config).await?;
         match config["metadata"]["teejoin_pipe"].as_str().unwrap_or("some other purpose") {
             theirs if theirs == ours => Ok(()),
-            theirs => Err(Trouble::lasting(format!(
+            theirs => Err(BrokerError::lasting(format!(
                 "{names} was made for {theirs}, and this end has {ours}. Describe it alike in \
                  every process, or delete it"
             ))),

@@ -7,16 +7,16 @@ use futures::stream;
 use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::super::link::Trouble;
+use super::super::link::BrokerError;
 use super::super::pull::Delivery;
-use super::super::tail::{Birthmark, Tail};
+use super::super::tail::{StreamId, Tail};
 use super::super::{Letter, bury};
 use super::signals::{Arrival, Gathering, Label};
 use super::tenure::Tenure;
 use super::wire::{self, Content, Identity, Parcel};
 use super::{RemotePipe, RemoteReader, Shape};
+use crate::engine::stage::Ledger;
 use crate::prelude::*;
-use crate::stage::Ledger;
 use crate::{Checkpoint, Watermark};
 
 struct Receipt {
@@ -31,7 +31,7 @@ struct Receipt {
 #[stage(on_open = open, on_close = close)]
 struct Read<T> {
     #[feed(on_message, __inner)]
-    messages: Feed<Result<(Delivery, OwnedSemaphorePermit), Trouble>>,
+    messages: Feed<Result<(Delivery, OwnedSemaphorePermit), BrokerError>>,
     #[output(essential)]
     out: Output<T>,
     #[output(optional)]
@@ -43,7 +43,7 @@ struct Read<T> {
     tenure: Tenure,
     /// As large as a writer's capacity, so a writer that waits has caused an urgent checkpoint.
     ledger: Ledger<Receipt>,
-    birthmark: Birthmark,
+    stream_id: StreamId,
     gathering: Gathering,
     /// For each writer.
     watermarks: Vec<Option<SystemTime>>,
@@ -72,7 +72,7 @@ impl<T> Read<T> {
         self.gathering = Gathering::default();
         (self.watermarks, self.ended) = (vec![None; *writers], vec![false; *writers]);
         let tail = Tail::new(link.clone(), names.stream.clone(), names.lane(self.place));
-        self.birthmark = tail.birthmark.clone();
+        self.stream_id = tail.stream_id.clone();
         let room = Arc::new(Semaphore::new(Semaphore::MAX_PERMITS.min(*capacity)));
         let state = (tail, room, self.pipe.shape.clone());
         self.messages = Feed::stream(stream::unfold(state, |(mut tail, room, shape)| async {
@@ -85,9 +85,9 @@ impl<T> Read<T> {
 
     fn on_message(
         &mut self,
-        read: Result<(Delivery, OwnedSemaphorePermit), Trouble>,
+        read: Result<(Delivery, OwnedSemaphorePermit), BrokerError>,
     ) -> StageResult {
-        let (Delivery { message, sequence, .. }, room) = read.map_err(Trouble::fatal)?;
+        let (Delivery { message, sequence, .. }, room) = read.map_err(BrokerError::fatal)?;
         if let Some(format) = Parcel::foreign_format(&message) {
             let (place, ours) = (self.place_of(sequence), wire::VERSION);
             let why = format!("{place} has format {format}, and this version reads {ours}");
@@ -187,11 +187,11 @@ impl<T> Read<T> {
         let (what, api) = (format!("commit to {names}"), format!("STREAM.PURGE.{}", names.stream));
         let look_up = format!("STREAM.INFO.{}", names.stream);
         let info = link.insist(&what, &look_up, &json!({})).await;
-        info.and_then(|info| self.birthmark.check(&info)).map_err(Trouble::fatal)?;
+        info.and_then(|info| self.stream_id.check(&info)).map_err(BrokerError::fatal)?;
         self.tenure.confirm().await?;
         for subject in [names.data(self.place, "*")].into_iter().chain(gathered) {
             let body = json!({ "filter": subject, "seq": last + 1 });
-            link.insist::<Value>(&what, &api, &body).await.map_err(Trouble::fatal)?;
+            link.insist::<Value>(&what, &api, &body).await.map_err(BrokerError::fatal)?;
         }
         // Only now, so that a worker that has passed the end on has nothing left to read again.
         if self.has_ended() && self.ledger.len() == 0 {
@@ -203,7 +203,7 @@ impl<T> Read<T> {
 
 impl Shape {
     /// The next message, once it may be passed on.
-    async fn receive(&self, tail: &mut Tail) -> Result<Delivery, Trouble> {
+    async fn receive(&self, tail: &mut Tail) -> Result<Delivery, BrokerError> {
         let delivery = tail.next().await?;
         #[cfg(feature = "shared")]
         if let Some(store) = &self.causal {
@@ -238,7 +238,7 @@ impl Pipeline {
             place,
             tenure: tenure(),
             ledger,
-            birthmark: Birthmark::default(),
+            stream_id: StreamId::default(),
             gathering,
             watermarks,
             ended,

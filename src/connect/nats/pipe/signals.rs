@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 
 use super::super::link::unique_token;
 use super::wire::Identity;
-use crate::channel::{Envelope, Origin};
-use crate::error::BoxError;
+use crate::engine::channel::{Envelope, Origin};
+use crate::engine::error::BoxError;
 use crate::messaging::Codec;
 use crate::{Signal, StageContext};
 

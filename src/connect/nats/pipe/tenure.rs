@@ -5,11 +5,11 @@ use std::sync::{Arc, Weak};
 use async_nats::connection::State;
 
 use super::super::lease::{Fence, Lease, LeaseSpec};
-use super::super::link::Trouble;
+use super::super::link::BrokerError;
 use super::Shape;
-use crate::graph::StageRef;
+use crate::engine::graph::StageRef;
+use crate::engine::stage::RunResource;
 use crate::prelude::*;
-use crate::stage::RunResource;
 use crate::sync::Mutex;
 
 #[derive(Default)]
@@ -53,7 +53,7 @@ impl Tenure {
         if self.lease.is_some() {
             return Ok(());
         }
-        shape.open().await.map_err(Trouble::fatal)?;
+        shape.open().await.map_err(BrokerError::fatal)?;
         let spec = LeaseSpec {
             link: shape.link.clone(),
             stream: shape.names.places(),

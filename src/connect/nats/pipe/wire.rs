@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use super::super::publish::Outgoing;
-use crate::error::BoxError;
+use crate::engine::error::BoxError;
 
 pub(super) const VERSION: &str = "1";
 /// Of the server's size limit, what is kept for headers.

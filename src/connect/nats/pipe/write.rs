@@ -6,14 +6,14 @@ use futures::stream;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::super::link::{Trouble, unique_token};
+use super::super::link::{BrokerError, unique_token};
 use super::lanes::{Departure, Lanes};
 use super::signals::Labels;
 use super::tenure::Tenure;
 use super::wire::{Content, Parcel};
 use super::{RemotePipe, RemoteWriter, Shape};
+use crate::engine::stage::Task;
 use crate::prelude::*;
-use crate::stage::Task;
 use crate::sync::Ordering;
 use crate::{Checkpoint, Outcome, Watermark};
 
@@ -39,7 +39,7 @@ struct Write<T> {
     #[feed(on_turn, __inner)]
     turn: Feed<()>,
     #[feed(on_news, __inner)]
-    news: Feed<Result<News, Trouble>>,
+    news: Feed<Result<News, BrokerError>>,
     #[context]
     cx: StageContext,
     pipe: RemotePipe<T>,
@@ -47,7 +47,7 @@ struct Write<T> {
     tenure: Tenure,
     lanes: Lanes,
     labels: Labels,
-    reporter: mpsc::UnboundedSender<Result<News, Trouble>>,
+    reporter: mpsc::UnboundedSender<Result<News, BrokerError>>,
     flights: Vec<Option<Task<()>>>,
     survey: Option<Task<()>>,
     pause: Duration,
@@ -68,9 +68,9 @@ impl<T> Write<T> {
         let shape = &self.pipe.shape;
         self.tenure.take(shape, &self.cx).await?;
         let ends = shape.count(|reader| shape.names.end(reader, self.place));
-        self.had_ended = ends.await.map_err(Trouble::fatal)?.iter().any(|&ends| ends > 0);
+        self.had_ended = ends.await.map_err(BrokerError::fatal)?.iter().any(|&ends| ends > 0);
         let depths = shape.count(|reader| shape.names.data(reader, self.place));
-        self.lanes.surveyed(&depths.await.map_err(Trouble::fatal)?);
+        self.lanes.surveyed(&depths.await.map_err(BrokerError::fatal)?);
         self.lanes.most_bytes = PACK_BYTES.min(shape.largest_item());
         Ok(())
     }
@@ -113,8 +113,8 @@ impl<T> Write<T> {
         Ok(())
     }
 
-    fn on_news(&mut self, news: Result<News, Trouble>) -> StageResult {
-        match news.map_err(Trouble::fatal)? {
+    fn on_news(&mut self, news: Result<News, BrokerError>) -> StageResult {
+        match news.map_err(BrokerError::fatal)? {
             News::Landed(reader) => self.lanes.landed(reader),
             News::Depths(depths) => {
                 self.survey = None;
@@ -143,7 +143,7 @@ impl<T> Write<T> {
                     Some(store) => super::causal::stamp(&store, &link, message).await?,
                     None => message,
                 };
-                fence.confirm_unless_recent().await.map_err(Trouble::lasting)?;
+                fence.confirm_unless_recent().await.map_err(BrokerError::lasting)?;
                 link.publish(&message).await.map(|_| News::Landed(reader))
             };
             self.flights[reader] = Some(self.report(landing));
@@ -166,7 +166,7 @@ impl<T> Write<T> {
 
     fn report(
         &self,
-        work: impl Future<Output = Result<News, Trouble>> + Send + 'static,
+        work: impl Future<Output = Result<News, BrokerError>> + Send + 'static,
     ) -> Task<()> {
         let reporter = self.reporter.clone();
         self.cx.spawn(async move { drop(reporter.send(work.await)) })
@@ -225,7 +225,7 @@ impl<T> Write<T> {
 
 impl Shape {
     /// For each reader, how many messages the stream has on its `subject`.
-    async fn count(&self, subject: impl Fn(&str) -> String) -> Result<Vec<usize>, Trouble> {
+    async fn count(&self, subject: impl Fn(&str) -> String) -> Result<Vec<usize>, BrokerError> {
         let (what, api) =
             (format!("look at {}", self.names), format!("STREAM.INFO.{}", self.names.stream));
         let body = json!({ "subjects_filter": subject("*") });

@@ -13,7 +13,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::super::consumer::Chores;
-use super::super::link::{Link, Trouble, unique_token};
+use super::super::link::{BrokerError, Link, unique_token};
 use super::super::publish::Outgoing;
 use super::latest::Latest;
 use super::reader::{StreamReader, overlap};
@@ -163,10 +163,10 @@ impl Stream {
         format!("durable_{}", escape(name))
     }
 
-    pub async fn delete_consumer(&self, name: &str) -> Result<bool, Trouble> {
+    pub async fn delete_consumer(&self, name: &str) -> Result<bool, BrokerError> {
         let api = format!("CONSUMER.DELETE.{}.{name}", self.name);
         match self.link.insist::<Value>("delete a consumer", &api, &json!({})).await {
-            Err(trouble) if trouble.is(ErrorCode::CONSUMER_NOT_FOUND) => Ok(false),
+            Err(error) if error.is(ErrorCode::CONSUMER_NOT_FOUND) => Ok(false),
             answer => answer.map(|_| true),
         }
     }
@@ -209,16 +209,14 @@ impl Stream {
     async fn put_one(&self, mut message: Outgoing, wait: bool, progress: &Progress) -> Result<()> {
         let (mut backoff, mut pause) = (self.link.backoff(), Duration::from_millis(1));
         loop {
-            let Err(trouble) = self.link.send(&message).await.confirmed().await else {
+            let Err(error) = self.link.send(&message).await.confirmed().await else {
                 progress.is_full.store(false, Ordering::Relaxed);
                 progress.done.fetch_add(1, Ordering::Relaxed);
                 return Ok(());
             };
-            progress.is_full.store(trouble.is_full(), Ordering::Relaxed);
-            if !trouble.is_full() {
-                backoff
-                    .after("store a message", self.link.explain(&message, trouble).await)
-                    .await?;
+            progress.is_full.store(error.is_full(), Ordering::Relaxed);
+            if !error.is_full() {
+                backoff.after("store a message", self.link.explain(&message, error).await).await?;
                 continue;
             }
             if !wait {
@@ -241,7 +239,7 @@ impl Stream {
         let mut answers = Vec::new();
         for message in &messages {
             let sent = self.link.send(message).await;
-            let is_stuck = sent.trouble().is_some();
+            let is_stuck = sent.error().is_some();
             answers.push(sent.confirmed());
             if is_stuck {
                 break;
@@ -251,7 +249,7 @@ impl Stream {
         for message in messages {
             match answers.next() {
                 Some(Ok(_)) => _ = progress.done.fetch_add(1, Ordering::Relaxed),
-                Some(Err(trouble)) if trouble.is_full() => {
+                Some(Err(error)) if error.is_full() => {
                     self.put_one(message.header("Nats-Msg-Id", unique_token()), wait, progress)
                         .await?;
                 }

@@ -16,9 +16,9 @@ use futures::stream::{self, BoxStream};
 use serde_json::{Value, json};
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-use super::super::link::{Link, Trouble, unique_token};
+use super::super::link::{BrokerError, Link, unique_token};
 use super::super::publish::Outgoing;
-use super::super::tail::{BIRTHMARK, Birthmark, Tail};
+use super::super::tail::{BIRTHMARK, StreamId, Tail};
 use super::snapshots::Snapshots;
 use super::states::Shelf;
 use super::{FORMAT, JetStream, Result, check_format, escape};
@@ -45,7 +45,7 @@ pub(super) struct StreamLog {
     replicas: usize,
     about: String,
     max_entry: usize,
-    birthmark: Birthmark,
+    stream_id: StreamId,
     /// The highest position known to exist.
     known: AtomicU64,
 }
@@ -62,14 +62,14 @@ fn word(text: &str) -> String {
 }
 
 /// A log that is gone will not come back.
-fn sort(trouble: Trouble) -> Error {
-    if trouble.is(ErrorCode::STREAM_NOT_FOUND) {
-        return Error::invalid(format!("its log has been deleted: {trouble}"));
+fn sort(error: BrokerError) -> Error {
+    if error.is(ErrorCode::STREAM_NOT_FOUND) {
+        return Error::invalid(format!("its log has been deleted: {error}"));
     }
-    if trouble.is(ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED) {
-        return Error::invalid(trouble);
+    if error.is(ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED) {
+        return Error::invalid(error);
     }
-    trouble.into()
+    error.into()
 }
 
 impl StreamLog {
@@ -102,7 +102,7 @@ impl StreamLog {
             snapshots: names(SNAPSHOTS),
             replicas: config["num_replicas"].as_u64().unwrap_or(1) as usize,
             about: config["metadata"][ABOUT].as_str().unwrap_or_default().to_owned(),
-            birthmark: Birthmark::default(),
+            stream_id: StreamId::default(),
             known: AtomicU64::new(0),
         })
     }
@@ -122,7 +122,7 @@ impl StreamLog {
                 for name in names.iter().filter_map(Value::as_str) {
                     let (what, api) = (format!("delete `{name}`"), format!("STREAM.DELETE.{name}"));
                     match link.insist::<Value>(&what, &api, &json!({})).await {
-                        Err(trouble) if !trouble.is(ErrorCode::STREAM_NOT_FOUND) => Err(trouble)?,
+                        Err(error) if !error.is(ErrorCode::STREAM_NOT_FOUND) => Err(error)?,
                         _ => {}
                     }
                 }
@@ -140,15 +140,15 @@ impl StreamLog {
                 self.known.fetch_max(position, Relaxed);
                 Ok(position)
             }
-            Err(trouble) => Err(sort(link.explain(&message, trouble).await)),
+            Err(error) => Err(sort(link.explain(&message, error).await)),
         }
     }
 
-    /// Their subjects bear the log's birthmark, so those of a forgotten log are never taken up.
+    /// Their subjects bear the log's id, so those of a forgotten log are never taken up.
     fn snapshots(&self) -> Snapshots<'_> {
         let (stream, prefix) = self.snapshots.clone();
         let shelf = Shelf { link: &self.link, replicas: self.replicas, stream, prefix };
-        Snapshots::on(shelf, &word(&self.birthmark.text()))
+        Snapshots::on(shelf, &word(&self.stream_id.text()))
     }
 }
 
@@ -179,7 +179,7 @@ impl Log for StreamLog {
 
     fn follow(self: Arc<Self>, after: u64) -> BoxStream<'static, Result<Step>> {
         let mut tail = Tail::new(self.hasty.clone(), self.stream.clone(), self.subject.to_string());
-        tail.birthmark = self.birthmark.clone();
+        tail.stream_id = self.stream_id.clone();
         tail.skip_to(after);
         let follower =
             Follower { log: self, tail, position: after, held: None, is_new: after == 0 };
@@ -193,7 +193,7 @@ impl Log for StreamLog {
         let (what, stream) = (format!("trim `{}`", self.stream), &self.stream);
         let look_up = format!("STREAM.INFO.{stream}");
         let info = self.link.insist(&what, &look_up, &json!({})).await;
-        info.and_then(|info| self.birthmark.adopt(&info)).map_err(sort)?;
+        info.and_then(|info| self.stream_id.adopt(&info)).map_err(sort)?;
         // To the server, a limit of 1 is no limit.
         if let Some(covered @ 1..) = self.snapshots().replace(at, &snapshot).await? {
             let (purge, body) = (format!("STREAM.PURGE.{stream}"), json!({ "seq": covered + 1 }));
@@ -250,7 +250,9 @@ impl Follower {
             }
             // A replica that is cut off from its leader goes on answering, with nothing.
             if known > self.position && self.tail.is_idle() {
-                return Err(Trouble::passing("the server that it reads from lags behind").into());
+                return Err(
+                    BrokerError::passing("the server that it reads from lags behind").into()
+                );
             }
             // A process that only reads has no other way to learn how far the log has got.
             if self.tail.is_idle() {

@@ -19,7 +19,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::consumer::Chores;
-use super::link::{Link, Trouble};
+use super::link::{BrokerError, Link};
 use crate::Retry;
 use crate::messaging::backend::{Backend, Channel, ChannelSpec, StateLease};
 use crate::messaging::log::{Log, LogSpec};
@@ -35,11 +35,10 @@ const FORMAT: &str = "1";
 /// Enough to outlast the election of a new leader.
 const ATTEMPTS: u32 = 10;
 
-impl From<Trouble> for Error {
-    fn from(trouble: Trouble) -> Self {
-        let kind =
-            if trouble.is_too_large() { ErrorKind::TooLarge } else { ErrorKind::Unavailable };
-        Self::new(kind, &trouble).with_outage(trouble.is_outage())
+impl From<BrokerError> for Error {
+    fn from(error: BrokerError) -> Self {
+        let kind = if error.is_too_large() { ErrorKind::TooLarge } else { ErrorKind::Unavailable };
+        Self::new(kind, &error).with_outage(error.is_outage())
     }
 }
 

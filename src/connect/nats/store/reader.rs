@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::super::consumer::Consumer;
-use super::super::link::{Trouble, unique_token};
+use super::super::link::{BrokerError, unique_token};
 use super::super::pull::{Delivery, WAIT};
 use super::channel::Stream;
 use super::trials::Trial;
@@ -72,10 +72,10 @@ impl StreamReader {
                     let why = "has another subject. Unsubscribe it first, or choose another name";
                     return Err(Error::invalid(format!("the subscriber `{durable}` {why}")));
                 }
-                Err(trouble) if trouble.is(ErrorCode::CONSUMER_NOT_FOUND) => {
+                Err(error) if error.is(ErrorCode::CONSUMER_NOT_FOUND) => {
                     self.is_provisional.store(self.spec.is_provisional, Ordering::Relaxed);
                 }
-                Err(trouble) => return Err(trouble.into()),
+                Err(error) => return Err(error.into()),
             }
         }
         let mut config = json!({
@@ -92,14 +92,14 @@ impl StreamReader {
         let api = format!("CONSUMER.CREATE.{stream}.{name}");
         let body = json!({ "stream_name": stream, "config": config });
         let create = || link.insist::<Value>("make a consumer", &api, &body);
-        let overlaps = |trouble: &Trouble| trouble.is(ErrorCode::CONSUMER_WQ_CONSUMER_NOT_UNIQUE);
+        let overlaps = |error: &BrokerError| error.is(ErrorCode::CONSUMER_WQ_CONSUMER_NOT_UNIQUE);
         let mut made = create().await;
         if made.as_ref().is_err_and(overlaps) {
             self.clear_the_way(&filter).await?;
             made = create().await;
         }
         match made {
-            Err(trouble) if overlaps(&trouble) => Err(Error::invalid(
+            Err(error) if overlaps(&error) => Err(Error::invalid(
                 "another consumer is at work on some of the same subjects. On JetStream, the \
                  filters in use on a queue at one time must be equal or have no subject in common",
             )),
@@ -149,13 +149,13 @@ impl StreamReader {
                 Ok(batch) => {
                     return Ok(batch.into_iter().map(|d| self.lease(d, priority)).collect());
                 }
-                Err(trouble) if !trouble.is(ErrorCode::CONSUMER_NOT_FOUND) => {
-                    backoff.after("fetch messages", trouble).await?;
+                Err(error) if !error.is(ErrorCode::CONSUMER_NOT_FOUND) => {
+                    backoff.after("fetch messages", error).await?;
                 }
                 Err(_) if self.stream.is_topic => {
                     let why = "the subscription is gone, with its messages: it was deleted, or \
                                was out of the server's reach for a minute";
-                    return Err(Trouble::lasting(why).into());
+                    return Err(BrokerError::lasting(why).into());
                 }
                 Err(_) => self.create(consumer, priority).await?,
             }

@@ -8,7 +8,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::super::link::Trouble;
+use super::super::link::BrokerError;
 use super::Result;
 use super::states::Shelf;
 use crate::messaging::{Codec, Error};
@@ -37,7 +37,7 @@ impl<'a> Snapshots<'a> {
     pub async fn load(&self) -> Result<Option<(u64, Vec<u8>)>> {
         let Some((index, _)) = self.index().await? else { return Ok(None) };
         let state = self.shelf.read_parts(&index.parts).await?;
-        let gone = || Trouble::passing(format!("a part is gone from `{}`", self.shelf.stream));
+        let gone = || BrokerError::passing(format!("a part is gone from `{}`", self.shelf.stream));
         Ok(Some((index.at, state.ok_or_else(gone)?)))
     }
 

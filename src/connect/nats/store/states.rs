@@ -21,10 +21,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::super::lease::{Fence, Lease, LeaseSpec};
-use super::super::link::{Backoff, Link, Trouble, unique_token};
+use super::super::link::{Backoff, BrokerError, Link, unique_token};
 use super::super::publish::Outgoing;
 use super::{FORMAT, JetStream, Result, check_format, escape};
-use crate::graph::{StateChanges, States};
+use crate::engine::graph::{StateChanges, States};
 use crate::messaging::backend::{StateLease, checkpoint_name};
 use crate::messaging::{Codec, Error, ErrorKind};
 
@@ -156,12 +156,12 @@ impl Shelf<'_> {
         let message = message.header("Nats-Expected-Last-Subject-Sequence", version);
         match self.link.publish(&message).await {
             Ok(version) => Ok(Some(version)),
-            Err(trouble) if trouble.is_lost_swap() => {
-                let trouble = Trouble::passing("they were changed meanwhile");
-                backoff.after(&format!("update the states in `{}`", self.stream), trouble).await?;
+            Err(error) if error.is_lost_swap() => {
+                let error = BrokerError::passing("they were changed meanwhile");
+                backoff.after(&format!("update the states in `{}`", self.stream), error).await?;
                 Ok(None)
             }
-            Err(trouble) => Err(trouble.into()),
+            Err(error) => Err(error.into()),
         }
     }
 
@@ -211,7 +211,7 @@ impl Shelf<'_> {
         Ok(self.purge(unused.cloned().collect(), version).await?)
     }
 
-    pub async fn purge(&self, subjects: Vec<String>, before: u64) -> Result<(), Trouble> {
+    pub async fn purge(&self, subjects: Vec<String>, before: u64) -> Result<(), BrokerError> {
         let (what, api) =
             (format!("trim `{}`", self.stream), format!("STREAM.PURGE.{}", self.stream));
         // To the server, a limit of 1 is no limit.
@@ -232,9 +232,9 @@ impl Shelf<'_> {
             (format!("read `{}`", self.stream), format!("STREAM.MSG.GET.{}", self.stream));
         match self.link.insist::<Answer>(&what, &api, &which).await {
             Ok(answer) => answer.message.try_into().map(Some).map_err(|why| self.damaged(why)),
-            Err(trouble) if trouble.is(ErrorCode::NO_MESSAGE_FOUND) => Ok(None),
-            Err(trouble) if trouble.is(ErrorCode::STREAM_NOT_FOUND) => Ok(None),
-            Err(trouble) => Err(trouble.into()),
+            Err(error) if error.is(ErrorCode::NO_MESSAGE_FOUND) => Ok(None),
+            Err(error) if error.is(ErrorCode::STREAM_NOT_FOUND) => Ok(None),
+            Err(error) => Err(error.into()),
         }
     }
 

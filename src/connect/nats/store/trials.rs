@@ -6,7 +6,7 @@
 
 use serde_json::json;
 
-use super::super::link::{Link, Trouble, unique_token};
+use super::super::link::{BrokerError, Link, unique_token};
 use super::super::publish::Outgoing;
 use super::Result;
 use super::channel::Stream;
@@ -61,7 +61,7 @@ impl Trial {
     }
 
     /// Stores the count with this attempt, or without it.
-    pub async fn count(&self, is_charged: bool) -> Result<(), Trouble> {
+    pub async fn count(&self, is_charged: bool) -> Result<(), BrokerError> {
         let count = (self.attempt - u32::from(!is_charged)).to_string();
         let mut message = Outgoing::new(self.subject.clone(), &unique_token(), count.into());
         if let Some(cause) = &self.cause {
@@ -72,7 +72,7 @@ impl Trial {
     }
 
     /// The message is gone.
-    pub async fn forget(&self) -> Result<(), Trouble> {
+    pub async fn forget(&self) -> Result<(), BrokerError> {
         let (Counts { link, stream, .. }, what) = (&self.counts, "forget a count");
         let (api, body) = (format!("STREAM.PURGE.{stream}"), json!({ "filter": self.subject }));
         link.insist::<serde_json::Value>(what, &api, &body).await.map(drop)

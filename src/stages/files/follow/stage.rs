@@ -14,9 +14,9 @@ use super::position::Position;
 use super::tail::{Event, Item, Progress, Tail};
 use super::{Decoding, Follow};
 use crate::data::text::splitter::Mark;
+use crate::engine::stage::ItemOrigin;
 use crate::prelude::*;
-use crate::stage::ItemOrigin;
-use crate::stages::checkpoints::{self, Keeper};
+use crate::stages::checkpoints::{self, StateCodec};
 use crate::stages::files::outputs::RunFiles;
 use crate::stages::files::{cannot, not_empty};
 use crate::stages::{all_of, not_zero};
@@ -78,13 +78,13 @@ impl fmt::Display for Loss {
 }
 
 /// `None` without `saved`. There is no position before the first start.
-type PositionKeeper = Option<Box<dyn Keeper<Option<Position>>>>;
+type PositionKeeper = Option<Box<dyn StateCodec<Option<Position>>>>;
 
 #[cfg(feature = "serde")]
 struct InFile(String);
 
 #[cfg(feature = "serde")]
-impl Keeper<Option<Position>> for InFile {
+impl StateCodec<Option<Position>> for InFile {
     fn save(&self, position: &Option<Position>, checkpoint: &mut Checkpoint) -> StageResult {
         checkpoints::save(&self.0, position, checkpoint)
     }
@@ -97,7 +97,7 @@ impl Keeper<Option<Position>> for InFile {
 }
 
 impl Follow {
-    fn keeper(&self) -> PositionKeeper {
+    fn codec(&self) -> PositionKeeper {
         #[cfg(feature = "serde")]
         if self.saved {
             return Some(Box::new(InFile(format!("the file {}", self.path.display()))));
@@ -124,7 +124,7 @@ struct Follower<T: Send + 'static, D: Decoding<Item = T>> {
     committed: Option<Position>,
     /// From `on_open` to the start, unless there is a position to resume.
     opened: Option<Log<D>>,
-    keeper: PositionKeeper,
+    codec: PositionKeeper,
     follow: Follow,
     decoding: D,
 }
@@ -140,9 +140,9 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
 
     async fn open(&mut self) -> StageResult {
         let saved = self.cx.saved_state.take();
-        if let Some((keeper, saved)) = self.keeper.as_ref().zip(saved.as_ref()) {
+        if let Some((codec, saved)) = self.codec.as_ref().zip(saved.as_ref()) {
             // The position of another path is refused while an edit still can be.
-            keeper.restore(&mut None, saved)?;
+            codec.restore(&mut None, saved)?;
         }
         let (resumes, waits) = (saved.is_some(), self.follow.wait_for_file);
         self.with_log(move |path, run| {
@@ -164,12 +164,12 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
     fn restore(&mut self, saved: &SavedState) -> StageResult {
         // What was written between the runs is new.
         (self.follow.only_new, self.opened) = (false, None);
-        self.keeper.as_ref().map_or(Ok(()), |keeper| keeper.restore(&mut self.committed, saved))
+        self.codec.as_ref().map_or(Ok(()), |codec| codec.restore(&mut self.committed, saved))
     }
 
     async fn start(&mut self) -> StageResult {
         self.read_from_committed().await?;
-        if self.keeper.is_some() {
+        if self.codec.is_some() {
             // Until its start is stored, a crash would have it take new lines or files for old ones.
             self.cx.request_checkpoint();
         }
@@ -211,7 +211,7 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
 
     fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
         self.marks.insert(checkpoint.id(), self.position.clone());
-        self.keeper.as_ref().map_or(Ok(()), |keeper| keeper.save(&self.position, checkpoint))
+        self.codec.as_ref().map_or(Ok(()), |codec| codec.save(&self.position, checkpoint))
     }
 
     fn commit(&mut self, id: u64) -> StageResult {
@@ -245,10 +245,10 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
 /// Adds a follower that reads by `decoding`, and not by the line options of `follow`.
 pub(crate) fn add<D: Decoding>(p: &Pipeline, follow: Follow, decoding: D) -> Flow<D::Item> {
     let (events, out, cx, position, marks, committed, opened) = Default::default();
-    let keeper = follow.keeper();
-    let saves = keeper.is_some();
+    let codec = follow.codec();
+    let saves = codec.is_some();
     let stage =
-        Follower { events, out, cx, position, marks, committed, opened, keeper, follow, decoding };
+        Follower { events, out, cx, position, marks, committed, opened, codec, follow, decoding };
     let lines = p.add_unnamed("follow_lines", stage).out;
     let why = "it does not save its position. Make it `saved`";
     if saves { lines } else { checkpoints::unsaved(lines, why) }

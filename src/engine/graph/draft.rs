@@ -1,0 +1,157 @@
+//! A pipeline under construction, shared by its handles.
+//!
+//! Building never fails and never panics: mistakes are noted, and validation lists them. A handle
+//! that outlives its pipeline finds its node gone and does nothing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::topology::OutPort;
+use super::{
+    Ending, Fusion, ItemType, Node, NodeKind, PortId, Restarter, StageId, StateStore, Topology,
+};
+use crate::engine::channel::{AnyInlet, Pipe};
+use crate::engine::error::Fault;
+use crate::engine::stage::{Dispatch, OnError, Placement, Role, Slot};
+
+#[derive(Default)]
+pub(crate) struct Draft {
+    pub topology: Topology,
+    pub bodies: BTreeMap<StageId, Body>,
+    pub settings: Settings,
+    pub ending: Arc<Ending>,
+    pub store: Option<Arc<dyn StateStore>>,
+    pub faults: Vec<Fault>,
+    /// Connections by name, resolved once the names are final.
+    pub named_links: Vec<(String, String)>,
+    /// The prefix of the composites being built.
+    pub scope: String,
+}
+
+/// What runs at a node.
+pub(crate) enum Body {
+    Stage(Box<dyn Dispatch>, Option<Restarter>),
+    Sender(Arc<dyn AnyInlet>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub fusion: Fusion,
+    pub capacity: usize,
+    /// In place of the size that each default byte budget would have.
+    #[cfg_attr(not(feature = "config"), allow(dead_code))]
+    pub pipe_bytes: Option<usize>,
+    pub loop_limit: usize,
+    pub checkpoint_interval: Duration,
+    /// False for a trial: no source acknowledges, and no state is stored.
+    pub commits: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            fusion: Fusion::default(),
+            capacity: 1024,
+            pipe_bytes: None,
+            loop_limit: 100_000,
+            checkpoint_interval: Duration::from_secs(1),
+            commits: true,
+        }
+    }
+}
+
+impl Draft {
+    /// Adds a node with no ports yet.
+    pub fn add_node(&mut self, name: &str, kind: NodeKind) -> StageId {
+        let id = self.topology.next_id;
+        self.topology.next_id += 1;
+        let node = Node {
+            scope: self.scope.clone(),
+            name: format!("{}{name}", self.scope),
+            kind,
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            groups: Vec::new(),
+            resized: Default::default(),
+            signals: Vec::new(),
+            outlet: None,
+            on_error: OnError::default(),
+            placement: Placement::default(),
+            #[cfg(feature = "realtime")]
+            schedule: None,
+            auxiliary: false,
+            extent: Default::default(),
+            keeps_open: false,
+            claim: None,
+            checkpointing: Default::default(),
+            live: false,
+            aligns_raised: false,
+            faults: Vec::new(),
+        };
+        self.topology.nodes.insert(id, node);
+        id
+    }
+
+    pub fn add_input(&mut self, stage: StageId, input: super::InPort) -> PortId {
+        let inputs = &mut self.node(stage).inputs;
+        inputs.push(input);
+        PortId { stage, port: inputs.len() - 1 }
+    }
+
+    pub fn add_output<T: Send + 'static>(
+        &mut self,
+        stage: StageId,
+        name: String,
+        slot: Slot,
+        role: Role,
+    ) -> (PortId, Arc<Pipe<T>>) {
+        let pipe = Pipe::<T>::new(self.settings.capacity);
+        let outputs = &mut self.node(stage).outputs;
+        outputs.push(OutPort::new(name, slot, ItemType::of::<T>(), role, pipe.clone()));
+        (PortId { stage, port: outputs.len() - 1 }, pipe)
+    }
+
+    pub fn node(&mut self, stage: StageId) -> &mut Node {
+        self.topology.nodes.get_mut(&stage).expect("ports are added with their node")
+    }
+
+    /// Connects two ports, or notes why they cannot be.
+    pub fn link(&mut self, from: PortId, to: PortId) {
+        let topology = &mut self.topology;
+        if topology.output_mut(from).is_none() || topology.input_mut(to).is_none() {
+            return;
+        }
+        let (output, input) = (topology.output(from), topology.input(to));
+        let (producer, consumer) = (&topology.nodes[&from.stage], &topology.nodes[&to.stage]);
+        let taken =
+            |from| format!("is connected twice; it already has `{}`", topology.pipe_name(from));
+        if output.to.is_some() {
+            let message = taken(from) + ". Use `broadcast` to send to several inputs";
+            self.faults.push(Fault::of_port(&producer.name, &output.name, message));
+        } else if let Some(earlier) = input.from {
+            let message = taken(earlier) + ". Use `merge` to read several outputs";
+            self.faults.push(Fault::of_port(&consumer.name, &input.name, message));
+        } else if output.item.id != input.item.id {
+            let message = format!(
+                "takes `{}`, but `{}.{}` sends `{}`",
+                input.item.name, producer.name, output.name, output.item.name
+            );
+            self.faults.push(Fault::of_port(&consumer.name, &input.name, message));
+        }
+        // Linked even so, or the ports would be reported again as loose.
+        if let Some(output) = topology.output_mut(from) {
+            output.to.get_or_insert(to);
+        }
+        if let Some(input) = topology.input_mut(to) {
+            input.from.get_or_insert(from);
+        }
+    }
+
+    /// Moves the contents out, leaving a draft whose ids can never match an old handle's.
+    pub fn take(&mut self) -> Self {
+        let topology = Topology { next_id: self.topology.next_id, ..Topology::default() };
+        let spent = Self { topology, ending: self.ending.clone(), ..Self::default() };
+        std::mem::replace(self, spent)
+    }
+}

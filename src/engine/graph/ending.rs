@@ -1,0 +1,81 @@
+//! How a run ended. It exists from the start, for the handles that outlive the run.
+
+use std::sync::{Arc, OnceLock};
+
+use tokio::sync::Notify;
+
+use super::{Node, NodeKind, Topology};
+use crate::engine::error::Error;
+use crate::engine::stage::RunScope;
+
+#[derive(Default)]
+pub(crate) struct Ending {
+    result: OnceLock<Result<(), Error>>,
+    /// Known before the result, which waits for the tasks to go.
+    cause: OnceLock<Error>,
+    known: Notify,
+    pub scope: Arc<RunScope>,
+}
+
+impl Ending {
+    pub fn get(&self) -> Option<Result<(), Error>> {
+        self.result.get().cloned()
+    }
+
+    pub async fn wait(&self) -> Result<(), Error> {
+        self.wait_for(Self::get).await
+    }
+
+    /// The root cause, as soon as the run has failed.
+    pub fn failure(&self) -> Option<Error> {
+        self.cause.get().cloned().or_else(|| self.get()?.err())
+    }
+
+    /// Never returns if the run succeeds.
+    pub async fn wait_for_failure(&self) -> Error {
+        self.wait_for(Self::failure).await
+    }
+
+    async fn wait_for<T>(&self, look: fn(&Self) -> Option<T>) -> T {
+        loop {
+            let known = self.known.notified();
+            if let Some(found) = look(self) {
+                return found;
+            }
+            known.await;
+        }
+    }
+
+    pub fn announce_failure(&self, cause: &Error) {
+        self.cause.get_or_init(|| cause.clone());
+        self.known.notify_waiters();
+    }
+
+    /// Closes the senders, ends the receivers and publishes the result. The first call wins.
+    pub fn conclude(&self, topology: &Topology, result: Result<(), Error>) {
+        topology.tear_down(|_| true);
+        self.scope.release();
+        if self.result.set(result).is_ok() {
+            self.known.notify_waiters();
+        }
+    }
+}
+
+impl Topology {
+    /// Ends the input of each `chosen` node that is a receiver, and closes their other pipes.
+    pub fn tear_down(&self, chosen: impl Fn(&Node) -> bool) {
+        let is_receiver = |node: &Node| node.kind == NodeKind::Receiver;
+        for node in self.nodes.values().filter(|node| chosen(node)) {
+            for input in &node.inputs {
+                if is_receiver(node) { input.queue.end() } else { input.queue.close() }
+            }
+            for output in &node.outputs {
+                // A receiver's items outlive the run.
+                if !(output.live && output.to.is_some_and(|to| is_receiver(&self.nodes[&to.stage])))
+                {
+                    output.pipe.close();
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! How a derived stage enters a graph.
+
+use std::any::TypeId;
+
+use super::{
+    Body, Checkpointing, Flow, GroupInfo, InPort, ItemType, NodeKind, Pipeline, Restarter,
+    StageRef, Target,
+};
+use crate::engine::stage::{Dispatch, Extent, FieldInfo, Layout, Part, Role, Slot};
+
+/// A struct with typed ports and handlers. Implement it with `#[derive(Stage)]`.
+///
+/// The framework owns the loop: it waits for the next event, calls one handler, and lets it run to
+/// its end. Only an abort cancels a handler. Each handler is a method, plain or `async`, that takes
+/// `&mut self` and returns [`StageResult`](crate::StageResult). A stage whose item handlers are all
+/// plain is *sync*, and can be [fused](crate::Fusion).
+///
+/// | declaration | handler's arguments | called |
+/// | --- | --- | --- |
+/// | `#[input(f)] x:` [`Input<T>`](crate::Input) | `T` | for each item |
+/// | `#[input] x:` [`Pull<T>`](crate::Pull) | | |
+/// | `#[output] x:` [`Output<T>`](crate::Output) | | |
+/// | `#[feed(f)] x:` [`Feed<T>`](crate::Feed) | `T` | for each item from outside |
+/// | `#[timer(f)] x:` [`Timer`](crate::Timer) | | when it fires |
+/// | `#[context] cx:` [`StageContext`](crate::StageContext) | | |
+/// | `#[shared] x: Shared<D>` or `SharedMut<D>` | | it is bound to the variable `x`, or with `#[shared(y)]` to `y` |
+/// | `#[signal(S, f)]` on the struct | `&S` | for each [`Signal`](crate::Signal) of that type |
+/// | `#[stage(on_validate = f)]` | | before any stage starts; an error is a [`Fault`](crate::Fault) |
+/// | `#[stage(on_open = f)]` | | once the graph is valid, to take a file, a port or a connection; after an error no stage starts, and an edit is refused |
+/// | `#[stage(on_start = f)]` | | before any other event |
+/// | `#[stage(before_signal = f)]` | | before each signal, known or not, is handled and passed on |
+/// | `#[stage(on_finish = f)]` | | when the stage finishes; it may still send. Never after a failure |
+/// | `#[stage(on_close = f)]` | | last, however a stage that has started ends |
+///
+/// Inputs and feeds also take `on_end = f`, and inputs `priority`. An `untimed` input, such as a
+/// trigger, has no say in the watermark. An output may be `optional`, or `essential`: then the stage
+/// finishes when that output closes, even if others are open. Ports also come in a
+/// [`Group`](crate::Group). A stage finishes when its pushed inputs have all ended (with none, when
+/// its feeds have), when its outputs are all closed, or when it says so.
+///
+/// For a struct `X` the derive also writes `XPorts`, which [`Pipeline::add`] returns: a
+/// [`Target`] for each input and a [`Flow`] for each output, under the field's name.
+///
+/// ```
+/// use teejoin::prelude::*;
+///
+/// #[derive(Stage, Default)]
+/// struct RunningTotal {
+///     #[input(on_number)]
+///     numbers: Input<u64>,
+///     #[output]
+///     totals: Output<u64>,
+///     total: u64,
+/// }
+///
+/// impl RunningTotal {
+///     fn on_number(&mut self, number: u64) -> StageResult {
+///         self.total += number;
+///         self.totals.emit(self.total);
+///         Ok(())
+///     }
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
+/// let p = Pipeline::new();
+/// let stage = p.add("total", RunningTotal::default());
+/// p.iter([1, 2, 3]).to(stage.numbers);
+/// let totals = stage.totals.collect::<Vec<_>>();
+/// p.run().await?;
+/// assert_eq!(totals.get()?, [1, 3, 6]);
+/// # Ok(()) }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a stage",
+    note = "put `#[derive(Stage)]` on it, or implement `Composite` for it"
+)]
+pub trait Stage: Dispatch + Sized {
+    /// The handles of its ports.
+    type Ports;
+
+    #[doc(hidden)]
+    fn __ports(&self, ports: &PortMaker<'_>) -> Self::Ports;
+}
+
+pub(super) fn add<S: Stage>(
+    mut stage: S,
+    restarter: Option<Restarter>,
+    p: &Pipeline,
+    name: &str,
+) -> S::Ports {
+    let layout = stage.layout();
+    let has_feed =
+        layout.fields.iter().any(|field| matches!(field.role, Role::Feed { inner: false, .. }));
+    let kind = NodeKind::Stage { sync: layout.is_sync(), has_feed, of_type: TypeId::of::<S>() };
+    let id = p.draft.lock().add_node(name, kind);
+    p.draft.lock().node(id).checkpointing = Checkpointing::of(&layout);
+    p.draft.lock().node(id).signals.clone_from(&layout.signals);
+    let has_end = |field| match stage.part(Slot { field, member: 0 }) {
+        Part::Feed(feed) => feed.has_end(),
+        _ => false,
+    };
+    if (0..layout.fields.len()).any(has_end) {
+        p.draft.lock().node(id).extent = Extent::Finite;
+    }
+    let maker = PortMaker { stage: StageRef { draft: p.draft.clone(), id }, layout: &layout };
+    let ports = stage.__ports(&maker);
+    p.draft.lock().bodies.insert(id, Body::Stage(Box::new(stage), restarter));
+    ports
+}
+
+/// Registers a stage's ports and makes their handles. Not public API.
+pub struct PortMaker<'a> {
+    stage: StageRef,
+    layout: &'a Layout,
+}
+
+#[allow(missing_docs)]
+impl PortMaker<'_> {
+    pub fn stage(&self) -> StageRef {
+        self.stage.clone()
+    }
+
+    pub fn input<T: Send + 'static>(&self, field: usize) -> Target<T> {
+        self.target(field, None)
+    }
+
+    pub fn inputs<T: Send + 'static>(&self, field: usize, size: usize) -> Vec<Target<T>> {
+        self.note_group::<T>(field);
+        (0..size).map(|member| self.target(field, Some(member))).collect()
+    }
+
+    pub fn output<T: Send + 'static>(&self, field: usize) -> Flow<T> {
+        self.flow(field, None)
+    }
+
+    pub fn outputs<T: Send + 'static>(&self, field: usize, size: usize) -> Vec<Flow<T>> {
+        self.note_group::<T>(field);
+        (0..size).map(|member| self.flow(field, Some(member))).collect()
+    }
+
+    fn note_group<T: Send + 'static>(&self, field: usize) {
+        let FieldInfo { name, role } = self.layout.fields[field];
+        let group = GroupInfo { name, field, role, item: ItemType::of::<T>() };
+        self.stage.change(|node| node.groups.push(group));
+    }
+
+    fn target<T: Send + 'static>(&self, field: usize, member: Option<usize>) -> Target<T> {
+        let (name, slot, role) = self.describe(field, member);
+        let input = InPort::new(name, slot, ItemType::of::<T>(), role);
+        Target::new(self.stage(), self.stage.draft.lock().add_input(self.stage.id, input))
+    }
+
+    fn flow<T: Send + 'static>(&self, field: usize, member: Option<usize>) -> Flow<T> {
+        let (name, slot, role) = self.describe(field, member);
+        let mut draft = self.stage.draft.lock();
+        Flow::new(self.stage(), draft.add_output::<T>(self.stage.id, name, slot, role).0)
+    }
+
+    fn describe(&self, field: usize, member: Option<usize>) -> (String, Slot, Role) {
+        let FieldInfo { name, role } = self.layout.fields[field];
+        let name = member.map_or_else(|| name.to_owned(), |member| format!("{name}[{member}]"));
+        (name, Slot { field, member: member.unwrap_or(0) }, role)
+    }
+}

@@ -1,0 +1,122 @@
+//! One pass that finds every fault of a graph.
+
+use std::collections::{HashMap, HashSet};
+use std::panic::AssertUnwindSafe;
+
+use futures::FutureExt;
+
+use super::{Body, Draft, Node, Settings};
+use crate::engine::error::{Error, Fault};
+use crate::engine::stage::{Call, Hook, SavedState};
+
+impl Draft {
+    /// The faults of the graph's shape and settings.
+    pub fn check(&mut self) -> Vec<Fault> {
+        self.resolve_named_links();
+        let mut faults = std::mem::take(&mut self.faults);
+        check_settings(&self.settings, &mut faults);
+        let mut names = HashSet::new();
+        let nodes = self.topology.nodes.values();
+        for name in self.topology.composites.iter().chain(nodes.clone().map(|node| &node.name)) {
+            if !names.insert(name) {
+                faults.push(Fault::of_stage(name, "two stages have this name"));
+            }
+        }
+        let mut claims = HashMap::new();
+        for (node, claim) in nodes.clone().filter_map(|node| Some((node, node.claim.as_ref()?))) {
+            if let Some(other) = claims.insert(claim, &node.name) {
+                faults.push(Fault::of_stage(&node.name, format!("`{other}` is {} too", claim.0)));
+            }
+        }
+        nodes.for_each(|node| check_node(node, &mut faults));
+        faults
+    }
+
+    /// The faults that the stages find in themselves, by `on_validate`.
+    pub async fn ask_stages(&mut self) -> Vec<Fault> {
+        let mut faults = Vec::new();
+        for (id, body) in &mut self.bodies {
+            let name = &self.topology.nodes[id].name;
+            if let Err(error) = call_hook(body, name, Hook::Validate).await {
+                faults.push(error.as_fault());
+            }
+        }
+        faults
+    }
+
+    /// Has each new stage take what it needs from outside, by `on_open`. No item has moved for it.
+    /// `saved` gives the committed state of a key.
+    pub async fn open_stages(
+        &mut self,
+        saved: impl Fn(&str) -> Option<Vec<u8>>,
+    ) -> Result<(), Error> {
+        // A run that is a second owner must be refused before it has touched anything.
+        let mut bodies: Vec<_> = self.bodies.iter_mut().collect();
+        bodies.sort_by_key(|(id, _)| self.topology.nodes[id].claim.is_none());
+        for (id, body) in bodies {
+            let node = &self.topology.nodes[id];
+            if let Body::Stage(stage, _) = body
+                && node.checkpointing.saves
+                && stage.layout().hooks.contains(&Hook::Open)
+                && let Some(context) = stage.context()
+            {
+                let state = saved(&self.topology.state_key(node));
+                context.saved_state = state.map(|bytes| SavedState { bytes });
+            }
+            call_hook(body, &node.name, Hook::Open).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn call_hook(body: &mut Body, name: &str, hook: Hook) -> Result<(), Error> {
+    let Body::Stage(stage, _) = body else { return Ok(()) };
+    match AssertUnwindSafe(stage.run(Call::Hook(hook))).catch_unwind().await {
+        Ok(result) => result.map_err(|error| Error::failed(name, error.into_inner())),
+        Err(panic) => Err(Error::panicked(name, &*panic)),
+    }
+}
+
+fn check_settings(settings: &Settings, faults: &mut Vec<Fault>) {
+    if settings.checkpoint_interval.is_zero() {
+        faults.push(Fault::of_pipeline("the `checkpoint_interval` must be more than zero"));
+    }
+    for (name, value) in [("capacity", settings.capacity), ("loop_limit", settings.loop_limit)] {
+        if value == 0 {
+            faults.push(Fault::of_pipeline(format!("the pipeline's `{name}` must be at least 1")));
+        }
+    }
+}
+
+fn check_node(node: &Node, faults: &mut Vec<Fault>) {
+    faults.extend(node.faults.iter().map(|message| Fault::of_stage(&node.name, message)));
+    let mut at_port = |port, message| faults.push(Fault::of_port(&node.name, port, message));
+    for input in node.inputs.iter().filter(|input| input.from.is_none() && !input.removed) {
+        at_port(&input.name, "this input is not connected");
+    }
+    for output in node.outputs.iter().filter(|output| !output.removed) {
+        if output.to.is_none() && !output.optional {
+            at_port(&output.name, "this output is not connected");
+        }
+        if output.capacity == Some(0) {
+            at_port(&output.name, "`capacity` must be at least 1");
+        }
+    }
+    #[cfg(feature = "realtime")]
+    if let Some(schedule) = node.schedule.as_ref().filter(|_| !node.live) {
+        let is_stage = matches!(node.kind, super::NodeKind::Stage { .. });
+        let refusal = if is_stage && node.placement == crate::Placement::Thread {
+            schedule.probe().err()
+        } else {
+            Some("only a stage that is placed on a `Thread` can be `scheduled`".into())
+        };
+        faults.extend(refusal.map(|why| Fault::of_stage(&node.name, why)));
+    }
+    if node.keeps_open && node.inputs.iter().all(|input| input.pulled) {
+        faults.push(Fault::of_stage(&node.name, "`keep_open` needs a stage with a pushed input"));
+    }
+    if node.auxiliary && node.inputs.iter().any(|input| !input.pulled) {
+        let message = "only a source can be `auxiliary`, and this stage has a pushed input";
+        faults.push(Fault::of_stage(&node.name, message));
+    }
+}

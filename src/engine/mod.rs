@@ -1,0 +1,11 @@
+//! The engine: pipes, stages, the graph and its run. Each module uses only those before it in
+//! `sync`, `error`, `channel`, `stage`, `graph`, `runtime`.
+//!
+//! It knows no cargo feature, stock stage, store, record or variable.
+
+pub(crate) mod channel;
+pub(crate) mod error;
+pub(crate) mod graph;
+pub(crate) mod runtime;
+pub(crate) mod stage;
+pub(crate) mod sync;

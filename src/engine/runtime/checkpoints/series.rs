@@ -1,0 +1,42 @@
+//! The checkpoints of one connected part of a graph.
+//!
+//! Parts that share no pipe commit apart. Otherwise one that waits for room in a queue would keep
+//! the part that reads this queue from acknowledging, and so from making that room.
+
+use std::collections::VecDeque;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::engine::runtime) enum Urgency {
+    Routine,
+    Urgent,
+}
+
+#[derive(Default)]
+pub(super) struct Series {
+    pub open: VecDeque<(u64, Urgency)>,
+    pub wanted: Option<Urgency>,
+}
+
+impl Series {
+    pub fn request(&mut self, urgency: Urgency) {
+        self.wanted = self.wanted.max(Some(urgency));
+    }
+
+    /// Opens the checkpoint that is wanted as `id`, unless one as urgent is open. So at most two are.
+    pub fn begin(&mut self, id: u64) -> bool {
+        let most_urgent = self.open.iter().map(|(_, urgency)| *urgency).max();
+        let wanted = self.wanted.take_if(|wanted| Some(*wanted) > most_urgent);
+        self.open.extend(wanted.map(|urgency| (id, urgency)));
+        wanted.is_some()
+    }
+
+    pub fn supersede(&mut self) {
+        self.wanted = self.open.drain(..).map(|(_, urgency)| urgency).max().max(self.wanted);
+    }
+
+    /// Takes the open ones up to `passed`, and gives the last.
+    pub fn take_up_to(&mut self, passed: u64) -> Option<u64> {
+        let complete = self.open.iter().take_while(|(open, _)| *open <= passed).count();
+        self.open.drain(..complete).next_back().map(|(id, _)| id)
+    }
+}

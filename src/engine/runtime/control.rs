@@ -1,0 +1,86 @@
+//! What edits, metrics and a stage's own task share about that stage.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use tokio::sync::{SetOnce, oneshot};
+
+use super::driver::{Handover, Wiring};
+use super::stopwatch::Stopwatch;
+use super::task::NewMembers;
+use crate::engine::channel::{InputQueue, Mailbox};
+use crate::engine::stage::StageCell;
+use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
+
+#[derive(Default)]
+pub(super) struct Control {
+    pub cell: Arc<StageCell>,
+    pub mail: Arc<Mailbox<Mail>>,
+    /// New stages that are to share its task.
+    pub new_members: Mailbox<NewMembers>,
+    /// The number of the task that polls it.
+    pub task: AtomicUsize,
+    /// When it was added, in nanoseconds since the run started.
+    pub born: AtomicU64,
+    /// It may be part of a deadlock.
+    pub watched: AtomicBool,
+    pub paused: AtomicBool,
+    /// It did not drain in time.
+    pub aborted: AtomicBool,
+    /// An async handler has an item.
+    pub item_in_hand: AtomicBool,
+    /// Items that it held or had read ahead when it was aborted.
+    pub lost_inside: AtomicU64,
+    /// Shared with each signal that it raises, so it lasts while one can still arrive anywhere.
+    pub signal_token: Arc<()>,
+    /// Where the stage goes instead of finishing.
+    pub successor: Mutex<Option<oneshot::Sender<Handover>>>,
+    pub started: SetOnce<()>,
+    /// It is gone, or only waits for its last commit.
+    pub drained: SetOnce<()>,
+    pub gone: SetOnce<()>,
+    pub stopwatch: Stopwatch,
+    pub pulled: Vec<Arc<InputQueue>>,
+    /// All those that it was added with.
+    pub inputs: Vec<Arc<InputQueue>>,
+}
+
+pub(super) struct Mail {
+    pub command: Command,
+    /// Dropped when the command has been carried out.
+    pub _receipt: Option<oneshot::Sender<()>>,
+}
+
+pub(super) enum Command {
+    Rewire(Box<Wiring>),
+    Pause(bool),
+    Message(Box<dyn Any + Send + Sync>),
+    /// The stage has a successor, and had not finished when it got it.
+    HandOver,
+}
+
+impl Control {
+    pub fn mark_gone(&self) {
+        let _ = (self.drained.set(()), self.gone.set(()));
+    }
+
+    pub fn abort(&self) {
+        self.aborted.store(true, Ordering::Release);
+        self.cell.waker.notify();
+    }
+
+    #[inline]
+    pub fn is_aborted(&self) -> bool {
+        self.aborted.load(Ordering::Acquire)
+    }
+
+    /// Whether a handler waits for a pulled item.
+    pub fn is_pulling(&self) -> bool {
+        self.pulled.iter().any(|queue| queue.is_awaited())
+    }
+
+    /// Whether it holds the others up by its own work, and not because it waits for a pipe.
+    pub fn is_stuck_in_work(&self) -> bool {
+        self.cell.has_work_in_hand() && !self.cell.is_blocked() && !self.is_pulling()
+    }
+}

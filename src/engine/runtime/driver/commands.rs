@@ -1,0 +1,93 @@
+//! Carrying out an edit's commands, between two handlers.
+
+use std::sync::Arc;
+
+use super::wiring::{Lane, OutputLink};
+use super::{Driver, Wiring};
+use crate::engine::channel::Envelope;
+use crate::engine::error::Error;
+use crate::engine::runtime::control::Command;
+use crate::engine::stage::Call;
+use crate::sync::Ordering;
+
+impl Driver {
+    pub(super) async fn read_mail(&mut self) -> Result<(), Error> {
+        let Some(mail) = self.control.mail.take() else { return Ok(()) };
+        match mail.command {
+            Command::Rewire(wiring) => self.rewire(*wiring),
+            Command::Pause(paused) => {
+                self.control.paused.store(paused, Ordering::Relaxed);
+                tracing::debug!(paused, "stage paused or resumed");
+            }
+            Command::Message(signal) => {
+                self.call(Call::Signal { signal: &*signal, periodic: true }).await?;
+            }
+            Command::HandOver => self.end_emptied_lanes(),
+        }
+        Ok(())
+    }
+
+    /// A paused input would never show its end, and what could resume it has gone to the successor.
+    fn end_emptied_lanes(&mut self) {
+        for lane in self.wiring.pushed.iter_mut().filter(|lane| lane.queue.pipes().is_empty()) {
+            (lane.ended, self.watermarks.cut_off) = (true, true);
+        }
+    }
+
+    fn rewire(&mut self, new: Wiring) {
+        let Wiring { pushed, pulled, outputs, group_sizes, .. } = new;
+        self.wiring.group_sizes = group_sizes;
+        let old_inputs: Vec<_> = self.wiring.inputs().map(|(_, s)| Arc::clone(s)).collect();
+        self.change_outputs(outputs);
+        self.wiring.pulled = pulled;
+        let mut old_lanes = std::mem::replace(&mut self.wiring.pushed, pushed).into_iter();
+        // Lanes are only ever added at the end, or renewed in their place.
+        for (lane, old) in self.wiring.pushed.iter_mut().zip(&mut old_lanes) {
+            if Arc::ptr_eq(&lane.queue, &old.queue) {
+                *lane = Lane { origins: lane.origins.take(), ..old };
+            }
+        }
+        for (slot, queue) in self.wiring.inputs() {
+            let Some(input) = self.stage.input(slot) else { continue };
+            if old_inputs.iter().any(|old| Arc::ptr_eq(old, queue)) {
+                input.follow();
+            } else {
+                input.attach(queue);
+            }
+        }
+        (self.notices_due, self.checkpoint_status.stale) = (true, true);
+        tracing::debug!("stage rewired");
+    }
+
+    fn change_outputs(&mut self, links: Vec<OutputLink>) {
+        let old_links = std::mem::replace(&mut self.wiring.outputs, links);
+        self.attach_outputs();
+        let is_among = |link: &OutputLink, links: &[OutputLink]| {
+            links.iter().any(|other| Arc::ptr_eq(&other.pipe, &link.pipe))
+        };
+        let links = &self.wiring.outputs;
+        let mut outlets = self.cell.outputs.lock();
+        outlets.pipes = links.iter().map(|link| (link.pipe.clone(), link.connected)).collect();
+        let gone: Vec<_> = old_links.iter().filter(|link| !is_among(link, links)).collect();
+        for credit in gone.iter().map(|link| link.pipe.credit()) {
+            credit.orphan();
+            outlets.offered_earlier += credit.items_offered();
+            outlets.lost_earlier += credit.items_lost();
+        }
+        drop(outlets);
+        gone.iter().for_each(|link| link.pipe.end());
+        for link in links.iter().filter(|link| !is_among(link, &old_links)) {
+            let Some(output) = self.stage.output(link.slot) else { continue };
+            let state = self.run.state.lock();
+            let passed = self.forwarded.iter().map(|(&origin, &number)| (origin, number));
+            let passed: Vec<_> = passed
+                .filter(|&(origin, number)| number > 0 && state.topology.has(origin))
+                .collect();
+            drop(state);
+            for (origin, number) in passed {
+                output.signal(&Envelope::bypassed(origin, number));
+            }
+            self.watermarks.released.inspect(|&time| output.watermark(time));
+        }
+    }
+}

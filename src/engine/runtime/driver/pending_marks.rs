@@ -1,0 +1,59 @@
+//! The watermarks and checkpoints that wait for a stage's holds.
+
+use std::collections::VecDeque;
+use std::time::SystemTime;
+
+use crate::engine::stage::Holds;
+
+#[derive(Default)]
+pub(super) struct PendingMarks {
+    /// Each with the holds taken between the one before and itself.
+    waiting: VecDeque<(Holds, Marks)>,
+    last_watermark: Option<SystemTime>,
+}
+
+/// The latest of each kind, which stands for the earlier ones.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Marks {
+    pub watermark: Option<SystemTime>,
+    pub checkpoint: Option<u64>,
+}
+
+impl Marks {
+    fn and(self, other: Self) -> Self {
+        Self {
+            watermark: self.watermark.max(other.watermark),
+            checkpoint: self.checkpoint.max(other.checkpoint),
+        }
+    }
+}
+
+impl PendingMarks {
+    pub fn push_watermark(&mut self, time: SystemTime, behind: Holds) {
+        let watermark = Some(time).filter(|_| Some(time) > self.last_watermark);
+        self.last_watermark = self.last_watermark.max(watermark);
+        self.push(Marks { watermark, checkpoint: None }, behind);
+    }
+
+    pub fn push_checkpoint(&mut self, id: u64, behind: Holds) {
+        self.push(Marks { watermark: None, checkpoint: Some(id) }, behind);
+    }
+
+    fn push(&mut self, marks: Marks, behind: Holds) {
+        match self.waiting.back_mut() {
+            Some((_, last)) if behind.are_released() => *last = last.and(marks),
+            _ => self.waiting.push_back((behind, marks)),
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    /// Those that no hold is ahead of.
+    pub fn take_released(&mut self) -> Marks {
+        let released = self.waiting.iter().take_while(|(holds, _)| holds.are_released()).count();
+        self.waiting.drain(..released).map(|(_, marks)| marks).fold(Marks::default(), Marks::and)
+    }
+}

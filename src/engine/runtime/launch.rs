@@ -1,0 +1,84 @@
+//! From a pipeline to a run. It is the first edit, of a run that has no stages.
+
+use std::sync::Arc;
+
+use super::checkpoints::CheckpointCoordinator;
+use super::commit::{Commands, Prepared};
+use super::plan::Plan;
+use super::run::Run;
+use super::supervisor::Supervisor;
+use crate::engine::error::{Error, ErrorKind, Fault};
+use crate::engine::graph::{Draft, Pipeline, States, Topology};
+use crate::sync::Ordering;
+
+/// Concludes a draft that never gets to run, also when `start` is cancelled.
+struct Unlaunched {
+    draft: Draft,
+    error: Option<Error>,
+}
+
+impl Drop for Unlaunched {
+    fn drop(&mut self) {
+        if let Some(error) = self.error.take() {
+            self.draft.ending.conclude(&self.draft.topology, Err(error));
+        }
+    }
+}
+
+/// The faults that can be found without a store.
+fn check(draft: &mut Draft) -> Vec<Fault> {
+    let mut faults = draft.check();
+    draft.plan_checkpoints(draft.store.is_some(), &mut faults);
+    faults.extend(Plan::of(&draft.topology).loops_with_checkpoints());
+    faults
+}
+
+#[cfg(feature = "config")]
+impl Pipeline {
+    /// Validates it, and starts nothing.
+    pub(crate) async fn dry_run(self) -> Vec<Fault> {
+        let error = Some(Error::new(ErrorKind::Aborted, "the pipeline was only checked"));
+        let mut guard = Unlaunched { draft: self.draft.lock().take(), error };
+        let mut faults = check(&mut guard.draft);
+        Prepared::validate(&mut guard.draft, &mut faults).await;
+        faults
+    }
+}
+
+pub(super) async fn launch(mut pipeline: Pipeline) -> Result<Arc<Run>, Error> {
+    pipeline.disown();
+    let cancelled = Error::new(ErrorKind::Aborted, "the pipeline was dropped while it started");
+    let mut guard = Unlaunched { draft: pipeline.draft.lock().take(), error: Some(cancelled) };
+    let store = guard.draft.store.clone();
+    let started = start(&mut guard.draft).await;
+    guard.error = started.as_ref().err().cloned();
+    if let Some(store) = store.filter(|_| started.is_err()) {
+        store.release().await;
+    }
+    started
+}
+
+async fn start(draft: &mut Draft) -> Result<Arc<Run>, Error> {
+    let mut faults = check(draft);
+    let runtime = tokio::runtime::Handle::try_current();
+    faults.extend(runtime.is_err().then(|| Fault::of_pipeline("it must start in a tokio runtime")));
+    let mut states = States::new();
+    if let Some(store) = draft.store.clone().filter(|_| faults.is_empty()) {
+        states = store.claim().await.map_err(|cause| Error::of_store("load the states", cause))?;
+        draft.check_states(&states, &mut faults);
+    }
+    let prepared = Prepared::validate(draft, &mut faults).await;
+    let (Ok(runtime), true) = (runtime, faults.is_empty()) else {
+        return Err(Error::invalid(faults));
+    };
+    let opened = draft.open_stages(|key| states.get(key).cloned()).await;
+    draft.ending.scope.has_begun.store(true, Ordering::Relaxed);
+    let checkpoints = CheckpointCoordinator::new(draft.store.take(), states);
+    let run = Arc::new(Run::new(draft.settings, draft.ending.clone(), checkpoints, runtime));
+    // Such a run fails like any other, but none of its stages starts.
+    run.aborted.store(opened.is_err(), Ordering::Release);
+    prepared.commit(&run, &Topology::default(), draft, Commands::default())?;
+    opened.unwrap_or_else(|error| run.fail(error));
+    tokio::spawn(Supervisor::new(Arc::clone(&run)).supervise());
+    Ok(run)
+}

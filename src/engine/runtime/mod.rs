@@ -1,0 +1,31 @@
+//! Running a graph: planning, fusion, tasks, ending, metrics and live edits.
+
+mod checkpoints;
+mod commit;
+mod control;
+mod deadlock;
+mod driver;
+mod edit;
+mod elastic;
+mod launch;
+mod plan;
+mod receiver;
+mod requeue;
+mod run;
+mod running;
+mod sender;
+mod split;
+mod stopwatch;
+mod summary;
+mod supervisor;
+mod tap;
+mod task;
+mod thread;
+mod verdict;
+
+pub use edit::{AbortedStage, Edit, EditReport};
+pub use receiver::Receiver;
+pub use running::{RunHandle, Running};
+pub use sender::{Permit, Sender};
+pub use summary::{PipeSummary, StageSummary, Summary};
+pub use tap::Tap;

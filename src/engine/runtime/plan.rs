@@ -1,0 +1,202 @@
+//! What follows from a graph's shape: order, loops, signal routes and fused runs.
+//!
+//! It is a pure function of the topology, and nothing in it recurses, so depth is no limit.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use crate::engine::graph::{Fusion, Node, NodeKind, PortId, StageId, Topology};
+use crate::engine::stage::{Extent, Placement};
+
+pub(super) struct Plan<'a> {
+    pub topology: &'a Topology,
+    /// Producers come before their consumers, the pipes that close loops aside.
+    pub order: Vec<StageId>,
+    /// The outputs whose pipes close a loop.
+    pub closing: HashSet<PortId>,
+    /// For each stage in a loop, the first stage of that loop. Loops that share a stage are one.
+    pub loop_of: HashMap<StageId, StageId>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn of(topology: &'a Topology) -> Self {
+        let (order, closing) = search_in_depth(topology);
+        let mut plan = Self { topology, order, closing, loop_of: HashMap::new() };
+        plan.find_loops();
+        plan
+    }
+
+    /// The second pass of Kosaraju's algorithm.
+    fn find_loops(&mut self) {
+        let nodes = &self.topology.nodes;
+        let mut assigned = HashSet::new();
+        for &first in &self.order {
+            let members = reach(first, &mut assigned, |id| nodes[&id].predecessors());
+            if members.len() > 1
+                || (members.len() == 1 && nodes[&first].successors().any(|id| id == first))
+            {
+                self.loop_of.extend(members.into_iter().map(|id| (id, first)));
+            }
+        }
+    }
+
+    pub fn is_within_loop(&self, a: StageId, b: StageId) -> bool {
+        self.loop_of.get(&a).is_some_and(|first| self.loop_of.get(&b) == Some(first))
+    }
+
+    pub fn carries_signals(&self, from: PortId) -> bool {
+        let pushed = |to| !self.topology.input(to).pulled;
+        self.topology.output(from).to.is_some_and(pushed) && !self.closing.contains(&from)
+    }
+
+    /// The stages that can pass signals straight to `id`.
+    pub fn signal_senders(&self, id: StageId) -> impl Iterator<Item = StageId> {
+        let pipes = self.topology.nodes[&id].inputs.iter().filter_map(|input| input.from);
+        pipes.filter(|&from| self.carries_signals(from)).map(|from| from.stage)
+    }
+
+    /// Whether injected signals enter here, and a shutdown stops its feeds.
+    pub fn is_source(&self, id: StageId) -> bool {
+        self.topology.nodes[&id].kind != NodeKind::Receiver
+            && self.signal_senders(id).next().is_none()
+    }
+
+    /// `id` and the stages whose raised signals reach it.
+    pub fn signal_origins(&self, id: StageId) -> HashSet<StageId> {
+        let mut origins = HashSet::new();
+        reach(id, &mut origins, |id| self.signal_senders(id));
+        origins
+    }
+
+    /// The sources that may run until a shutdown, and all below them.
+    pub fn fed_endlessly(&self) -> HashSet<StageId> {
+        let nodes = &self.topology.nodes;
+        let sources = nodes.iter().filter(|(id, _)| self.is_source(**id));
+        // An auxiliary source ends with the others, if there are any.
+        let has_primary = sources.clone().any(|(_, node)| !node.auxiliary);
+        let mut below = HashSet::new();
+        for (&id, node) in sources {
+            if node.extent != Extent::Finite && !(node.auxiliary && has_primary) {
+                reach(id, &mut below, |id| nodes[&id].successors());
+            }
+        }
+        below
+    }
+
+    /// The stages that wait for a shutdown or for the other sources' end, and all below them.
+    pub fn lingering(&self) -> HashSet<StageId> {
+        let (nodes, mut below) = (&self.topology.nodes, HashSet::new());
+        for (&id, node) in nodes {
+            let lingers = node.auxiliary || node.extent == Extent::Endless;
+            if node.keeps_open || (lingers && self.is_source(id)) {
+                reach(id, &mut below, |id| nodes[&id].successors());
+            }
+        }
+        below
+    }
+
+    /// The stages that can be part of a deadlock: those on or between cycles, whichever way their
+    /// pipes point. In a tree, whoever is waited for can always make progress.
+    pub fn entangled(&self) -> HashSet<StageId> {
+        let neighbours = |id: StageId| {
+            let node = &self.topology.nodes[&id];
+            node.predecessors().chain(node.successors())
+        };
+        let mut degrees: HashMap<_, _> =
+            self.order.iter().map(|&id| (id, neighbours(id).count())).collect();
+        let mut leaves = self.order.clone();
+        while let Some(id) = leaves.pop() {
+            if degrees.get(&id).is_some_and(|&degree| degree < 2) {
+                degrees.remove(&id);
+                for neighbour in neighbours(id) {
+                    degrees.entry(neighbour).and_modify(|degree| *degree -= 1);
+                    leaves.push(neighbour);
+                }
+            }
+        }
+        degrees.into_keys().collect()
+    }
+
+    /// The stages of each task, in order. A receiver needs no task.
+    pub fn fused_runs(&self, fusion: Fusion) -> Vec<Vec<StageId>> {
+        let nodes = &self.topology.nodes;
+        let can_fuse = |id: StageId| {
+            let Node { kind, placement, .. } = &nodes[&id];
+            matches!(kind, NodeKind::Stage { sync: true, .. } | NodeKind::Sender)
+                && *placement == Placement::Runtime
+        };
+        let mut partners = HashMap::<_, Vec<_>>::new();
+        for (from, to) in self.topology.links().filter(|_| fusion != Fusion::Off) {
+            if self.topology.output(from).fuses && can_fuse(from.stage) && can_fuse(to.stage) {
+                partners.entry(from.stage).or_default().push(to.stage);
+                partners.entry(to.stage).or_default().push(from.stage);
+            }
+        }
+        let mut seen = HashSet::new();
+        let mut run_of = HashMap::new();
+        let mut runs = BTreeMap::<_, Vec<_>>::new();
+        for (position, &id) in self.order.iter().enumerate() {
+            let members =
+                reach(id, &mut seen, |id| partners.get(&id).into_iter().flatten().copied());
+            run_of.extend(members.into_iter().map(|member| (member, position)));
+            if nodes[&id].kind != NodeKind::Receiver {
+                runs.entry(run_of[&id]).or_default().push(id);
+            }
+        }
+        runs.into_values().collect()
+    }
+}
+
+/// Adds to `seen` all that is reached from `start` without passing through it. Returns what it added.
+pub(super) fn reach<I: Iterator<Item = StageId>>(
+    start: StageId,
+    seen: &mut HashSet<StageId>,
+    next: impl Fn(StageId) -> I,
+) -> Vec<StageId> {
+    let mut found = Vec::new();
+    let mut stack = vec![start];
+    while let Some(id) = stack.pop() {
+        if seen.insert(id) {
+            found.push(id);
+            stack.extend(next(id));
+        }
+    }
+    found
+}
+
+/// Returns the stages in reverse postorder, and the outputs that lead back to a stage on the path.
+fn search_in_depth(topology: &Topology) -> (Vec<StageId>, HashSet<PortId>) {
+    // A loop with no entry is entered where its items come from.
+    let mut roots: Vec<_> = topology.nodes.iter().collect();
+    roots.sort_by_key(|(_, node)| {
+        (!node.inputs.is_empty(), !matches!(node.kind, NodeKind::Stage { has_feed: true, .. }))
+    });
+    let (mut order, mut closing) = (Vec::new(), HashSet::new());
+    let mut on_path = HashMap::new();
+    for (&root, _) in roots {
+        let mut path = Vec::new();
+        if let Entry::Vacant(unvisited) = on_path.entry(root) {
+            unvisited.insert(true);
+            path.push(PortId { stage: root, port: 0 });
+        }
+        while let Some(from) = path.pop() {
+            let Some(output) = topology.nodes[&from.stage].outputs.get(from.port) else {
+                on_path.insert(from.stage, false);
+                order.push(from.stage);
+                continue;
+            };
+            path.push(PortId { port: from.port + 1, ..from });
+            let Some(PortId { stage, .. }) = output.to else { continue };
+            match on_path.get(&stage) {
+                Some(true) => drop(closing.insert(from)),
+                Some(false) => {}
+                None => {
+                    on_path.insert(stage, true);
+                    path.push(PortId { stage, port: 0 });
+                }
+            }
+        }
+    }
+    order.reverse();
+    (order, closing)
+}

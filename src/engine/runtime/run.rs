@@ -1,0 +1,269 @@
+//! What the tasks and the handles of one run share.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, Weak};
+
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::checkpoints::CheckpointCoordinator;
+use super::control::Control;
+use super::deadlock::Detector;
+use super::task::StageTask;
+use crate::engine::channel::{AnyInlet, Envelope, Origin, PipeRef, SIGNAL_LIMIT, Waiter};
+use crate::engine::error::Error;
+use crate::engine::graph::{Ending, Node, NodeKind, Settings, StageId, Topology};
+use crate::engine::stage::{Placement, Signal, StageCell};
+use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
+
+pub(super) struct Run {
+    pub settings: Settings,
+    pub ending: Arc<Ending>,
+    pub detector: Detector,
+    pub checkpoints: Arc<CheckpointCoordinator>,
+    pub state: Mutex<State>,
+    pub tasks: Mutex<JoinSet<()>>,
+    /// Held from the start of an edit until it has settled.
+    pub editing: Arc<tokio::sync::Mutex<()>>,
+    /// Tells of each edit.
+    pub edited: Notify,
+    /// How many tasks have been made for stages.
+    pub tasks_made: AtomicUsize,
+    /// Items that stages held or had read ahead when the run was aborted.
+    pub lost_in_stages: AtomicU64,
+    /// The metrics as they were last exported.
+    #[cfg(feature = "metrics")]
+    pub recorded: Mutex<Option<super::Summary>>,
+    began: std::time::Instant,
+    /// Stages on threads of their own that have not gone, and edits whose tasks are yet to spawn.
+    pub threads: AtomicUsize,
+    pub thread_gone: Waiter,
+    /// Tells the supervisor of an error or a deadline.
+    pub alarm: Notify,
+    /// Tells waiters that the last stage has started.
+    pub started: Notify,
+    /// Bounds the injected signals under way.
+    pub tickets: Arc<Semaphore>,
+    pub runtime: tokio::runtime::Handle,
+    /// Set before any pipe is torn down, so no stage takes a failure for the end of its input.
+    pub aborted: AtomicBool,
+    /// Even `on_close` has had its time.
+    cancelled: AtomicBool,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub topology: Topology,
+    /// The nodes that edits have removed and that are still draining. Their links are stale.
+    pub retiring: BTreeMap<StageId, Node>,
+    /// Of the nodes in both of those.
+    pub controls: BTreeMap<StageId, Arc<Control>>,
+    /// The signal tokens of removed stages. Each edit clears out those that have died away.
+    pub removed_origins: BTreeMap<StageId, Weak<()>>,
+    /// Stages whose futures have not ended.
+    pub alive: usize,
+    /// When the last stage went.
+    pub ended_at: Option<u64>,
+    /// The sources that are still running.
+    pub sources: BTreeMap<StageId, Source>,
+    pub unstarted: HashSet<StageId>,
+    /// The root cause.
+    pub error: Option<Error>,
+    /// The pipes between stages that were still open at the error, and what each had
+    /// [refused](crate::engine::channel::Credit::items_refused) by then.
+    pub interrupted: Vec<(PipeRef, u64)>,
+    pub deadline: Option<Instant>,
+    /// A stage whose items an edit has lost, and whether they were of a job that has an end.
+    pub lost_by_edit: Option<(String, bool)>,
+    pub launched: bool,
+    /// It has succeeded, and is publishing.
+    pub is_decided: bool,
+    pub shutting_down: bool,
+    /// The sources that are not auxiliary have all ended.
+    pub primaries_ended: bool,
+    pub injected: u64,
+}
+
+impl State {
+    pub fn cells(&self) -> impl Iterator<Item = &StageCell> {
+        self.controls.values().map(|control| &*control.cell)
+    }
+
+    /// Whether a signal of `origin` may yet be raised, or is still under way.
+    pub fn may_still_signal(&self, origin: Origin) -> bool {
+        let removed_origins = |id| {
+            self.removed_origins
+                .get(&id)
+                .is_some_and(|signal_token| signal_token.strong_count() > 0)
+        };
+        self.topology.has(origin) || matches!(origin, Origin::Raised(id) if removed_origins(id))
+    }
+
+    /// Every node with its control, those that are draining included.
+    pub fn nodes(&self) -> impl Iterator<Item = (&Node, &Control)> {
+        let nodes = self.topology.nodes.iter().chain(&self.retiring);
+        nodes.map(|(id, node)| (node, &*self.controls[id]))
+    }
+}
+
+pub(super) struct Source {
+    pub cell: Arc<StageCell>,
+    pub inlet: Option<Arc<dyn AnyInlet>>,
+    pub auxiliary: bool,
+}
+
+impl Source {
+    /// Returns false if it has ended.
+    pub fn inject(&self, envelope: &Arc<Envelope>) -> bool {
+        match &self.inlet {
+            Some(inlet) => inlet.signal(envelope),
+            None => self.cell.inject(envelope),
+        }
+    }
+
+    pub fn stop(&self) {
+        self.inlet.iter().for_each(|inlet| inlet.close());
+        self.cell.stop();
+    }
+}
+
+impl Run {
+    pub fn new(
+        settings: Settings,
+        ending: Arc<Ending>,
+        checkpoints: CheckpointCoordinator,
+        runtime: tokio::runtime::Handle,
+    ) -> Self {
+        Self {
+            settings,
+            ending,
+            checkpoints: Arc::new(checkpoints),
+            detector: Detector::default(),
+            state: Mutex::default(),
+            tasks: Mutex::default(),
+            editing: Arc::default(),
+            edited: Notify::new(),
+            tasks_made: AtomicUsize::new(1),
+            lost_in_stages: AtomicU64::new(0),
+            #[cfg(feature = "metrics")]
+            recorded: Mutex::default(),
+            began: std::time::Instant::now(),
+            threads: AtomicUsize::new(0),
+            thread_gone: Waiter::default(),
+            alarm: Notify::new(),
+            started: Notify::new(),
+            tickets: Arc::new(Semaphore::new(SIGNAL_LIMIT)),
+            runtime,
+            aborted: AtomicBool::new(false),
+            cancelled: AtomicBool::new(false),
+        }
+    }
+
+    pub fn spawn(self: &Arc<Self>, task: StageTask, placement: Placement) {
+        if placement == Placement::Runtime {
+            self.tasks.lock().spawn_on(task, &self.runtime);
+        } else {
+            let name = task.name().to_owned();
+            super::thread::spawn(self, &name, task, placement == Placement::SpinningThread);
+        }
+    }
+
+    /// Drops the stages' futures wherever they wait.
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Release);
+        self.tasks.lock().abort_all();
+        self.state.lock().cells().for_each(|cell| cell.waker.notify());
+    }
+
+    /// Nanoseconds since it began, on the system's clock.
+    #[inline]
+    pub fn now(&self) -> u64 {
+        self.began.elapsed().as_nanos() as u64
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    pub fn is_aborted(&self) -> bool {
+        self.aborted.load(Ordering::Acquire)
+    }
+
+    /// Aborts the run with `error`, unless it has an earlier one.
+    pub fn fail(&self, error: Error) {
+        let mut state = self.state.lock();
+        if state.error.is_some() || state.is_decided {
+            return;
+        }
+        let interrupted = (state.nodes())
+            .filter(|(node, _)| node.kind != NodeKind::Receiver)
+            .flat_map(|(node, _)| node.inputs.iter().flat_map(|input| input.queue.pipes()))
+            .filter(|pipe| !pipe.credit().is_closed())
+            .map(|pipe| (Arc::clone(&pipe), pipe.credit().items_refused()));
+        state.interrupted = interrupted.collect();
+        self.ending.announce_failure(&error);
+        state.error = Some(error);
+        self.aborted.store(true, Ordering::Release);
+        state.sources.values().for_each(Source::stop);
+        state.cells().for_each(|cell| cell.waker.notify());
+        self.alarm.notify_one();
+    }
+
+    /// Stops the sources. Of several deadlines the earliest holds.
+    pub fn shut_down(&self, deadline: Option<Instant>) {
+        let mut state = self.state.lock();
+        state.shutting_down = true;
+        // A stage that is being removed has no later run to resume in.
+        let staying = state.topology.nodes.keys().filter(|_| self.checkpoints.has_store());
+        staying.for_each(|id| state.controls[id].cell.suspending.store(true, Ordering::Relaxed));
+        state.deadline = state.deadline.into_iter().chain(deadline).min();
+        state.sources.values().for_each(Source::stop);
+        state.cells().for_each(|cell| cell.stop());
+        self.alarm.notify_one();
+    }
+
+    /// Returns false if no source took the signal.
+    pub fn inject(&self, signal: impl Signal, ticket: OwnedSemaphorePermit) -> bool {
+        let mut state = self.state.lock();
+        state.injected += 1;
+        let envelope = Arc::new(Envelope {
+            origin: Origin::Injected,
+            number: state.injected,
+            signal: Box::new(signal),
+            _ticket: Some(Arc::new(ticket)),
+        });
+        let takers = state.sources.values().filter(|source| source.inject(&envelope));
+        let taken = takers.count() > 0 && !self.is_aborted();
+        // The signal's `Drop` is the user's code.
+        drop(state);
+        taken
+    }
+
+    pub fn stage_started(&self, id: StageId) {
+        let mut state = self.state.lock();
+        if state.unstarted.remove(&id) && state.unstarted.is_empty() {
+            self.started.notify_waiters();
+        }
+    }
+
+    pub fn stage_done(&self, id: StageId) {
+        self.checkpoints.gone(id);
+        let mut state = self.state.lock();
+        state.alive -= 1;
+        state.ended_at = (state.alive == 0).then(|| self.now());
+        if state.retiring.remove(&id).is_some() {
+            state.controls.remove(&id);
+        }
+        // An edit may remove a stage that never started.
+        if !self.is_aborted() && state.unstarted.remove(&id) && state.unstarted.is_empty() {
+            self.started.notify_waiters();
+        }
+        let was_primary = state.sources.remove(&id).is_some_and(|source| !source.auxiliary);
+        if was_primary && state.sources.values().all(|source| source.auxiliary) {
+            state.primaries_ended = true;
+            state.sources.values().for_each(Source::stop);
+        }
+    }
+}

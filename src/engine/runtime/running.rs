@@ -1,0 +1,202 @@
+//! Starting a pipeline, and the handles of a run.
+
+use std::fmt;
+use std::ops::Deref;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::{Either, select};
+use tokio::time::Instant;
+
+use super::Summary;
+use super::run::Run;
+use crate::engine::error::{Error, ErrorKind};
+use crate::engine::graph::Pipeline;
+use crate::engine::stage::Signal;
+
+impl Pipeline {
+    /// Validates the graph and runs it to its end, on the caller's tokio runtime.
+    ///
+    /// # Errors
+    ///
+    /// Every fault of an invalid graph, before any stage starts; otherwise the root cause of a
+    /// failure.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future aborts the run. [`run_until`](Self::run_until) drains it instead.
+    pub async fn run(self) -> Result<Summary, Error> {
+        self.start().await?.wait().await
+    }
+
+    /// Like [`run`](Self::run), but when `stop` completes it [shuts down](RunHandle::shutdown),
+    /// allowing `grace` for the items under way.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future aborts the run.
+    pub async fn run_until(self, stop: impl Future, grace: Duration) -> Result<Summary, Error> {
+        let running = self.start().await?;
+        if let Either::Left((result, _)) = select(pin!(running.wait()), pin!(stop)).await {
+            return result;
+        }
+        running.shutdown(grace).await
+    }
+
+    /// Validates the graph and starts it on the caller's tokio runtime, which needs its timers
+    /// enabled. It waits for `on_open` hooks, whose error is the run's failure, but not for
+    /// `on_start` hooks; [`ready`](RunHandle::ready) does.
+    ///
+    /// # Errors
+    ///
+    /// Every fault of an invalid graph. Then no stage has started.
+    ///
+    /// # Cancel safety
+    ///
+    /// If it is cancelled, no stage has started.
+    pub async fn start(self) -> Result<Running, Error> {
+        Ok(Running { handle: RunHandle { run: super::launch::launch(self).await? } })
+    }
+}
+
+/// A pipeline that has started. Dropping it aborts the run.
+///
+/// It has all the methods of a [`RunHandle`].
+#[derive(Debug)]
+#[must_use = "dropping this aborts the run"]
+pub struct Running {
+    handle: RunHandle,
+}
+
+impl Running {
+    /// A cloneable handle, which does not abort the run when it is dropped.
+    pub fn handle(&self) -> RunHandle {
+        self.handle.clone()
+    }
+}
+
+impl Deref for Running {
+    type Target = RunHandle;
+
+    fn deref(&self) -> &RunHandle {
+        &self.handle
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.abort();
+    }
+}
+
+/// Controls a run from anywhere. Get one from [`Running::handle`].
+#[derive(Clone)]
+pub struct RunHandle {
+    pub(super) run: Arc<Run>,
+}
+
+impl RunHandle {
+    /// Waits for the run to end. By then no task of the run is left, except one that blocks its
+    /// thread, which the error names.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling it does not affect the run.
+    pub async fn wait(&self) -> Result<Summary, Error> {
+        self.run.ending.wait().await.map(|()| self.summary())
+    }
+
+    /// Waits until every `on_start` hook has returned. Fails if the run fails first.
+    ///
+    /// # Cancel safety
+    ///
+    /// Cancelling it does not affect the run.
+    pub async fn ready(&self) -> Result<(), Error> {
+        let started = pin!(self.run.started.notified());
+        if self.run.state.lock().unstarted.is_empty() {
+            return Ok(());
+        }
+        match select(started, pin!(self.run.ending.wait())).await {
+            Either::Left(_) => Ok(()),
+            Either::Right((result, _)) => result,
+        }
+    }
+
+    /// Whether the run has ended, well or badly.
+    pub fn has_ended(&self) -> bool {
+        self.run.ending.get().is_some()
+    }
+
+    /// Closes the senders, stops the sources' feeds, lets the items under way drain, runs every
+    /// `on_finish`, and waits for the end.
+    ///
+    /// # Errors
+    ///
+    /// After `grace` it aborts the run. The error is then [`ErrorKind::Timeout`], names the stuck
+    /// stages and counts the items not delivered. If it [cuts a source short](Summary::cut_short)
+    /// and the run has files to replace, they stay as they were, and the error is
+    /// [`ErrorKind::Incomplete`].
+    ///
+    /// # Cancel safety
+    ///
+    /// Once it has been polled, the shutdown and its deadline go on without it.
+    pub async fn shutdown(&self, grace: Duration) -> Result<Summary, Error> {
+        self.run.shut_down(Instant::now().checked_add(grace));
+        self.wait().await
+    }
+
+    /// Cancels the handlers and drops the items under way. `on_close` hooks get half a second.
+    /// It does nothing if the run has ended.
+    pub fn abort(&self) {
+        if !self.has_ended() {
+            self.run.fail(Error::new(ErrorKind::Aborted, "the run was aborted"));
+        }
+    }
+
+    /// Puts a signal into every source, behind the sends already completed, and returns once it is
+    /// queued. All stages see injected signals in one order, and a stage with several pushed inputs
+    /// holds each back until the signal has come on all of them.
+    ///
+    /// It waits while 1,024 injected signals are under way.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Unavailable`] if every source has ended.
+    ///
+    /// # Cancel safety
+    ///
+    /// A cancelled call has injected nothing.
+    pub async fn inject(&self, signal: impl Signal) -> Result<(), Error> {
+        let ticket = Arc::clone(&self.run.tickets).acquire_owned().await;
+        if ticket.is_ok_and(|ticket| self.run.inject(signal, ticket)) {
+            Ok(())
+        } else {
+            Err(Error::new(
+                ErrorKind::Unavailable,
+                "every source has ended, so none took the signal",
+            ))
+        }
+    }
+
+    #[cfg(feature = "shared")]
+    pub(crate) fn variables(&self) -> crate::engine::graph::Variables {
+        self.run.state.lock().topology.variables.clone()
+    }
+
+    #[cfg(feature = "config")]
+    pub(crate) fn topology(&self) -> crate::engine::graph::Topology {
+        self.run.state.lock().topology.clone()
+    }
+
+    /// The graph and its metrics, as they are now.
+    pub fn summary(&self) -> Summary {
+        Summary::of(&self.run)
+    }
+}
+
+impl fmt::Debug for RunHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RunHandle").field("ended", &self.has_ended()).finish_non_exhaustive()
+    }
+}

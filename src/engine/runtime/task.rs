@@ -1,0 +1,326 @@
+//! The task that polls one stage, or a fused run of them.
+//!
+//! Each member is a future of its own with its own waker, and one poll of it is at most one slice.
+//! The task reads the clock after each, which is how stages learn their cost.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+
+use super::control::Control;
+use super::deadlock::Probe;
+use super::requeue::{Requeue, yield_quietly};
+use super::run::Run;
+use super::split::{Effort, Splitter};
+use super::stopwatch::Phase;
+use crate::engine::error::Error;
+use crate::engine::graph::{Fusion, StageId};
+use crate::engine::stage::{Activity, Placement};
+use crate::sync::Ordering;
+
+/// What a slice aims at, and how long a task runs before it lets other tasks have the worker.
+pub(super) const SLICE: Duration = Duration::from_micros(100);
+
+/// A poll that takes this long keeps other tasks from a worker, and is warned of.
+const BLOCKING: Duration = Duration::from_millis(50);
+
+/// With fewer members, arming their pipes takes less time than giving way does.
+const LEAST_MEMBERS_TO_DEFER: usize = 4;
+
+pub(super) struct Member {
+    id: StageId,
+    /// `None` once it is done.
+    future: Option<BoxFuture<'static, ()>>,
+    control: Arc<Control>,
+    waker: Waker,
+    span: tracing::Span,
+    /// The waker's count before the last poll.
+    wakeups: u64,
+    /// It wants another poll without being woken.
+    eager: bool,
+    /// As it was wired when it was added.
+    has_outputs: bool,
+    /// Its last poll ended within a handler.
+    in_handler: bool,
+    /// The shortest poll to warn of. It grows, so that a slow stage does not flood the log.
+    warn_at: Option<Duration>,
+}
+
+/// A new stage that joins the task of a neighbour.
+pub(super) struct NewMembers {
+    pub members: Vec<Member>,
+    /// They come before the neighbour, and not after it.
+    pub upstream: bool,
+}
+
+impl Member {
+    pub fn new(
+        id: StageId,
+        control: Arc<Control>,
+        placement: Placement,
+        future: BoxFuture<'static, ()>,
+    ) -> Self {
+        let has_outputs = !control.cell.outputs.lock().pipes.is_empty();
+        Self {
+            id,
+            has_outputs,
+            future: Some(future),
+            waker: Waker::from(Arc::clone(&control.cell.waker)),
+            span: tracing::info_span!("stage", name = %control.cell.label),
+            control,
+            wakeups: 0,
+            eager: true,
+            in_handler: false,
+            warn_at: (placement == Placement::Runtime).then_some(BLOCKING),
+        }
+    }
+
+    fn is_due(&self) -> bool {
+        self.future.is_some() && (self.eager || self.control.cell.waker.wakeups() != self.wakeups)
+    }
+
+    /// Polls it, and moves `clock` on to the end of that.
+    fn take_turn(&mut self, run: &Run, clock: &mut u64) {
+        self.control.stopwatch.enter(Phase::Busy, *clock);
+        if !self.in_handler {
+            self.control.stopwatch.begin_call();
+        }
+        self.poll(run);
+        let before = std::mem::replace(clock, run.now());
+        let spent = clock.saturating_sub(before);
+        let Control { cell, stopwatch, .. } = &*self.control;
+        let busy = cell.busy_nanos.load(Ordering::Relaxed) + spent;
+        cell.busy_nanos.store(busy, Ordering::Relaxed);
+        self.in_handler = cell.activity() == Activity::Handling;
+        let phase = match self.in_handler {
+            _ if self.future.is_none() => Phase::Idle,
+            false => stopwatch.foreseen(),
+            true if cell.is_blocked() => Phase::Blocked,
+            true if self.control.is_pulling() => Phase::Starved,
+            true => Phase::Busy,
+        };
+        stopwatch.enter(phase, *clock);
+        stopwatch.end_call();
+        let spent = Duration::from_nanos(spent);
+        if self.warn_at.is_some_and(|limit| spent >= limit) {
+            self.warn_at = Some(spent * 2);
+            let advice = "set its `placement` to a thread, or have it wait without blocking";
+            tracing::warn!(parent: &self.span, ?spent, "a handler blocked a worker; {advice}");
+        }
+    }
+
+    fn poll(&mut self, run: &Run) {
+        let cell = &self.control.cell;
+        let _in_span = self.span.enter();
+        self.wakeups = cell.waker.wakeups();
+        let probe = self.control.watched.load(Ordering::Relaxed).then(|| Probe::new(&cell.waker));
+        let probing = probe.clone().map(Waker::from);
+        let waker = probing.as_ref().unwrap_or(&self.waker);
+        let future = &mut self.future;
+        cell.polled.store(true, Ordering::Relaxed);
+        // A handler's panic is caught further in. This is for the stage's and its items' `Drop`.
+        let polled = catch_unwind(AssertUnwindSafe(|| {
+            let mut cx = Context::from_waker(waker);
+            future.take_if(|future| future.as_mut().poll(&mut cx).is_ready());
+        }));
+        cell.polled.store(false, Ordering::Relaxed);
+        if let Err(panic) = polled {
+            run.fail(Error::panicked(&cell.name, &*panic));
+            self.future = None;
+        }
+        self.eager = cell.yielded.load(Ordering::Relaxed);
+        cell.yielded.store(false, Ordering::Relaxed);
+        if self.future.is_none() {
+            cell.set_activity(Activity::Done);
+            run.stage_done(self.id);
+            self.control.mark_gone();
+        } else if let Some(probe) = probe.filter(|_| !self.eager)
+            && let Some(deadlock) = run.detector.park(self.id, self.wakeups, &probe, waker)
+        {
+            run.fail(deadlock);
+        }
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        self.control.new_members.close();
+        self.control.mark_gone();
+    }
+}
+
+pub(super) struct StageTask {
+    run: Arc<Run>,
+    number: usize,
+    /// Producers first.
+    members: Vec<Member>,
+    /// Where the round goes on.
+    next: usize,
+    wakers_armed: bool,
+    /// Its last poll ended with members that have yet to arm their pipes.
+    has_deferred: bool,
+    requeue: Requeue,
+    /// `None` if the run must stay whole.
+    splitter: Option<Splitter>,
+}
+
+impl StageTask {
+    pub fn new(run: Arc<Run>, members: Vec<Member>) -> Self {
+        let may_split =
+            run.settings.fusion == Fusion::Auto && run.runtime.metrics().num_workers() > 1;
+        let splitter = may_split.then(Splitter::default);
+        let number = run.tasks_made.fetch_add(1, Ordering::Relaxed);
+        members.iter().for_each(|member| member.control.task.store(number, Ordering::Relaxed));
+        Self {
+            run,
+            number,
+            members,
+            next: 0,
+            wakers_armed: false,
+            has_deferred: false,
+            requeue: Requeue::new(),
+            splitter,
+        }
+    }
+
+    /// The name of its first stage.
+    pub fn name(&self) -> &str {
+        self.members.first().map_or("", |member| &member.control.cell.name)
+    }
+
+    fn split_if_it_pays(&mut self, now: u64) {
+        let Some(splitter) = self.splitter.as_mut().filter(|_| self.members.len() > 1) else {
+            return;
+        };
+        let totals = self.members.iter().map(|member| &member.control).map(|control| Effort {
+            busy_nanos: control.cell.busy_nanos.load(Ordering::Relaxed),
+            items_in: control.inputs.iter().map(|queue| queue.taken()).sum(),
+            items_out: control.cell.items_sent(),
+        });
+        if let Some(stay) =
+            splitter.observe(Duration::from_nanos(now), totals).filter(|_| !self.run.is_aborted())
+        {
+            let rest = Self::new(Arc::clone(&self.run), self.members.split_off(stay));
+            tracing::debug!(before = rest.name(), "fused run split");
+            self.run.spawn(rest, Placement::Runtime);
+        }
+    }
+
+    /// Polls each member that is due. Returns false if the task's time ran out first.
+    fn round(&mut self, until: u64, clock: &mut u64) -> bool {
+        while self.next < self.members.len() {
+            if self.serve_next(clock) && *clock >= until {
+                return false;
+            }
+        }
+        self.next = 0;
+        self.members.retain(|member| member.future.is_some());
+        // Only between rounds, when every member has had its turn.
+        self.split_if_it_pays(*clock);
+        true
+    }
+
+    /// Returns whether the member was due.
+    #[inline]
+    fn serve_next(&mut self, clock: &mut u64) -> bool {
+        let member = &mut self.members[self.next];
+        self.next += 1;
+        if !member.is_due() {
+            return false;
+        }
+        member.take_turn(&self.run, clock);
+        if member.control.new_members.has_mail() || member.future.is_none() {
+            self.admit_new_members();
+        }
+        true
+    }
+
+    /// Seats the new members of the member just polled. One that is done takes no more.
+    #[cold]
+    fn admit_new_members(&mut self) {
+        let mut at = self.next - 1;
+        let Member { control, future, .. } = &self.members[at];
+        let new_members: Vec<_> = match future {
+            Some(_) => std::iter::from_fn(|| control.new_members.take()).collect(),
+            None => control.new_members.close().into(),
+        };
+        for NewMembers { members, upstream } in new_members {
+            members
+                .iter()
+                .for_each(|added| added.control.task.store(self.number, Ordering::Relaxed));
+            let (seat, count) = (if upstream { at } else { at + 1 }, members.len());
+            self.members.splice(seat..seat, members);
+            at += if upstream { count } else { 0 };
+        }
+        self.next = at + 1;
+    }
+
+    /// After a round that has passed on all there was, the members have only their pipes left to
+    /// arm. The task that their output has woken should not wait for that, so all but the first do
+    /// it after that task's turn. Returns whether the task is to give way.
+    fn defer_arming(&mut self, cx: &mut Context<'_>, clock: &mut u64) -> bool {
+        let is_spent = |member: &Member| {
+            member.control.stopwatch.foreseen() == Phase::Starved
+                && member.control.cell.waker.wakeups() == member.wakeups
+        };
+        if self.members.len() < LEAST_MEMBERS_TO_DEFER
+            || !self.members.last().is_some_and(|last| last.eager && last.has_outputs)
+            || !self.members.iter().all(is_spent)
+        {
+            return false;
+        }
+        self.serve_next(clock);
+        self.next = 0;
+        let first = &self.members[0];
+        self.wakers_armed = !first.is_due();
+        self.has_deferred =
+            self.wakers_armed && first.control.cell.waker.sleep(first.wakeups, cx.waker());
+        if self.has_deferred {
+            yield_quietly(cx);
+        }
+        self.has_deferred
+    }
+
+    /// Returns false if a member became due meanwhile.
+    fn sleep(&mut self, task: &Waker) -> bool {
+        self.wakers_armed = !self.members.iter().any(Member::is_due);
+        self.wakers_armed
+            && self
+                .members
+                .iter()
+                .all(|member| member.control.cell.waker.sleep(member.wakeups, task))
+    }
+}
+
+impl Future for StageTask {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let mut clock = self.run.now();
+        let until = clock + SLICE.as_nanos() as u64;
+        self.requeue.come_back(clock);
+        loop {
+            ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
+            let has_slept = std::mem::take(&mut self.wakers_armed);
+            // Never twice in a row, or a run whose feed has work would do one round a turn.
+            let may_defer = !std::mem::take(&mut self.has_deferred) && has_slept;
+            if has_slept {
+                self.members.iter().for_each(|member| member.control.cell.waker.awaken());
+            }
+            if !self.round(until, &mut clock) {
+                self.requeue.give_way(cx, clock);
+                return Poll::Pending;
+            }
+            if self.members.is_empty() {
+                return Poll::Ready(());
+            }
+            if (may_defer && self.defer_arming(cx, &mut clock)) || self.sleep(cx.waker()) {
+                return Poll::Pending;
+            }
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Running a task on a thread of its own.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Wake, Waker};
+#[cfg(not(feature = "realtime"))]
+use std::thread::park;
+use std::thread::{self, Thread};
+
+use super::run::Run;
+use super::task::StageTask;
+use crate::engine::error::Error;
+#[cfg(feature = "realtime")]
+use crate::engine::stage::alarms::{self, park};
+use crate::sync::{AtomicBool, Ordering};
+
+struct Alarm {
+    rung: AtomicBool,
+    thread: Thread,
+}
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.rung.store(true, Ordering::Release);
+        self.thread.unpark();
+    }
+}
+
+/// Counts a thread among those that the run waits for.
+struct Counted(Arc<Run>);
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.threads.fetch_sub(1, Ordering::Release);
+        self.0.thread_gone.wake();
+    }
+}
+
+/// With `spin` the thread never sleeps.
+pub(super) fn spawn(run: &Arc<Run>, stage: &str, task: StageTask, spin: bool) {
+    run.threads.fetch_add(1, Ordering::Relaxed);
+    let counted = Counted(Arc::clone(run));
+    let name = format!("teejoin {}", stage.replace('\0', ""));
+    let spawned = thread::Builder::new().name(name).spawn(move || drive(&counted.0, task, spin));
+    if let Err(error) = spawned {
+        run.fail(Error::failed(stage, format!("its thread could not start: {error}").into()));
+    }
+}
+
+fn drive(run: &Run, task: StageTask, spin: bool) {
+    // Timers, sockets and `tokio::spawn` go on working through the caller's runtime.
+    let _in_runtime = run.runtime.enter();
+    let alarm = Arc::new(Alarm { rung: AtomicBool::new(false), thread: thread::current() });
+    let waker = Waker::from(Arc::clone(&alarm));
+    let mut task = pin!(task);
+    while task.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() && !run.is_cancelled() {
+        #[cfg(feature = "realtime")]
+        alarms::between_polls(alarm.rung.load(Ordering::Relaxed));
+        while !(alarm.rung.load(Ordering::Relaxed) && alarm.rung.swap(false, Ordering::Acquire)) {
+            if spin { std::hint::spin_loop() } else { park() }
+        }
+    }
+}
+
+/// Has a stage that is on a thread of its own give that thread its schedule before it starts.
+#[cfg(feature = "realtime")]
+pub(super) fn scheduled(
+    life: futures::future::BoxFuture<'static, ()>,
+    node: &crate::engine::graph::Node,
+    control: &super::control::Control,
+    run: &Arc<Run>,
+) -> futures::future::BoxFuture<'static, ()> {
+    let Some(schedule) = node.schedule.clone() else { return life };
+    let (cell, run) = (Arc::clone(&control.cell), Arc::clone(run));
+    Box::pin(async move {
+        alarms::keep_on_this_thread();
+        match schedule.apply() {
+            Ok(missing) => missing.into_iter().for_each(|why| cell.fall_back(why)),
+            Err(why) => run.fail(Error::failed(&cell.name, why.into())),
+        }
+        life.await;
+    })
+}

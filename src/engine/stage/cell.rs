@@ -1,0 +1,211 @@
+//! What one running stage shares with its ports and with the runtime.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::{OnError, RunScope, VariableRef};
+use crate::engine::channel::{Envelope, PipeRef, StageWaker, Waiter};
+use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
+
+/// Where a stage is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Activity {
+    Unstarted,
+    Waiting,
+    Handling,
+    Done,
+}
+
+#[derive(Default)]
+pub struct StageCell {
+    pub(crate) name: String,
+    /// What messages call it.
+    pub(crate) label: String,
+    pub(crate) waker: Arc<StageWaker>,
+    pub(crate) outputs: Mutex<Outlets>,
+    /// By field.
+    pub(crate) variables: Vec<(usize, VariableRef)>,
+    pub(crate) scope: Arc<RunScope>,
+    pub(crate) on_error: OnError,
+    /// It is a source that only a shutdown may end, or one such is above it.
+    pub(crate) is_fed_endlessly: AtomicBool,
+    pub(crate) passes_checkpoints: AtomicBool,
+    /// It may not finish before the sources that would end by themselves have all ended.
+    pub(crate) may_outlast_the_sources: AtomicBool,
+    /// It is a source, and was stopped while it may have had more.
+    pub(crate) was_stopped_early: AtomicBool,
+    /// More was indeed on its way. Only a source of [unknown](super::Extent::Unknown) extent says so.
+    pub(crate) left_input: AtomicBool,
+    /// It is a sink, and has finished early because its reader went away.
+    pub(crate) was_hung_up_on: AtomicBool,
+    /// It has finished early because nothing read it any more.
+    pub(crate) lost_its_reader: AtomicBool,
+    /// The error that it is about to fail with is an item's fault, and not its destination's.
+    pub(crate) item_has_failed: AtomicBool,
+    /// It is a source, and one of its uncommitted items may have made a stage fail in this way.
+    pub(crate) blame: Mutex<Option<String>>,
+    /// Names the stages that checkpoints pass together with it. It is 0 if none pass.
+    pub(crate) part: AtomicUsize,
+    /// The stages that can send again, and whose items may reach it.
+    pub(crate) senders_above: Mutex<Vec<String>>,
+    /// Items that it had taken in and not passed on when it ended, if it has said.
+    pub(crate) undelivered: Mutex<Option<u64>>,
+    pub(crate) errors: AtomicU64,
+    /// What the stage itself let go; its pipes count the rest.
+    pub(crate) dropped: AtomicU64,
+    pub(crate) restarts: AtomicU64,
+    /// Time spent polling it. Only its task writes this.
+    pub(crate) busy_nanos: AtomicU64,
+    /// It returned `Pending` only to let its neighbours run.
+    pub(crate) yielded: AtomicBool,
+    /// It should take nothing more from outside.
+    pub(crate) stopping: AtomicBool,
+    /// A later run, or a successor, will resume from the state that it saves.
+    pub(crate) suspending: AtomicBool,
+    /// An edit has removed it, and it is draining.
+    pub(crate) retiring: AtomicBool,
+    pub(crate) holds: AtomicUsize,
+    pub(crate) released: Waiter,
+    /// Its task is in a poll of it.
+    pub(crate) polled: AtomicBool,
+    /// Its spawned tasks that have not gone.
+    pub(crate) tasks: AtomicUsize,
+    pub(crate) tasks_gone: Waiter,
+    #[cfg(feature = "realtime")]
+    pub(crate) latency: Mutex<Option<Box<super::Latency>>>,
+    /// What its threads asked for and run without.
+    #[cfg(feature = "realtime")]
+    fallback: std::sync::OnceLock<String>,
+    has_panic: AtomicBool,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+    activity: AtomicUsize,
+    injected: Mutex<Injected>,
+}
+
+/// The pipes that a stage writes to.
+#[derive(Default)]
+pub(crate) struct Outlets {
+    /// Each with whether it is connected.
+    pub pipes: Vec<(PipeRef, bool)>,
+    /// The counts of the pipes that edits have taken away.
+    pub offered_earlier: u64,
+    pub lost_earlier: u64,
+}
+
+/// Injected signals that wait to enter a source.
+#[derive(Default)]
+struct Injected {
+    queue: VecDeque<Arc<Envelope>>,
+    closed: bool,
+}
+
+impl StageCell {
+    pub(crate) fn new(
+        name: String,
+        label: String,
+        on_error: OnError,
+        variables: Vec<(usize, VariableRef)>,
+        scope: Arc<RunScope>,
+    ) -> Arc<Self> {
+        Arc::new(Self { name, label, on_error, variables, scope, ..Self::default() })
+    }
+
+    pub(crate) fn outputs_are_closed(&self) -> bool {
+        let outputs = self.outputs.lock();
+        let mut connected = outputs.pipes.iter().filter(|(_, connected)| *connected).peekable();
+        connected.peek().is_some() && connected.all(|(pipe, _)| pipe.credit().is_closed())
+    }
+
+    pub(crate) fn items_sent(&self) -> u64 {
+        self.outputs.lock().pipes.iter().map(|(pipe, _)| pipe.credit().sent()).sum()
+    }
+
+    /// Whether it waits for room in an output.
+    pub(crate) fn is_blocked(&self) -> bool {
+        let outputs = self.outputs.lock();
+        let mut credits = outputs.pipes.iter().map(|(pipe, _)| pipe.credit());
+        credits.any(|credit| credit.writer.is_armed() && credit.room() == 0)
+    }
+
+    pub(crate) fn activity(&self) -> Activity {
+        use Activity::{Done, Handling, Unstarted, Waiting};
+        [Unstarted, Waiting, Handling, Done][self.activity.load(Ordering::Acquire)]
+    }
+
+    #[inline]
+    pub(crate) fn set_activity(&self, activity: Activity) {
+        self.activity.store(activity as usize, Ordering::Release);
+    }
+
+    pub(crate) fn holds_work(&self) -> bool {
+        self.holds.load(Ordering::Acquire) > 0
+    }
+
+    #[inline]
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn is_suspending(&self) -> bool {
+        self.suspending.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn stop(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+        self.waker.notify();
+    }
+
+    /// Whether the stage, or a task of it, may be keeping a thread.
+    pub(crate) fn is_running_code(&self) -> bool {
+        self.polled.load(Ordering::Relaxed) || self.tasks.load(Ordering::Acquire) > 0
+    }
+
+    pub(crate) fn has_work_in_hand(&self) -> bool {
+        self.activity() == Activity::Handling
+            || self.holds_work()
+            || self.polled.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn task_panicked(&self, panic: Box<dyn Any + Send>) {
+        self.panic.lock().get_or_insert(panic);
+        self.has_panic.store(true, Ordering::Release);
+        self.waker.notify();
+    }
+
+    #[inline]
+    pub(crate) fn take_panic(&self) -> Option<Box<dyn Any + Send>> {
+        let has_panic =
+            self.has_panic.load(Ordering::Relaxed) && self.has_panic.swap(false, Ordering::Acquire);
+        has_panic.then(|| self.panic.lock().take()).flatten()
+    }
+
+    /// Returns false if the source has finished.
+    pub(crate) fn inject(&self, envelope: &Arc<Envelope>) -> bool {
+        let mut injected = self.injected.lock();
+        if !injected.closed {
+            injected.queue.push_back(Arc::clone(envelope));
+            self.waker.notify();
+        }
+        !injected.closed
+    }
+
+    /// With `last`, an empty queue is closed in the same step, so no accepted signal is missed.
+    pub(crate) fn next_injected(&self, last: bool) -> Option<Arc<Envelope>> {
+        let mut injected = self.injected.lock();
+        injected.closed |= last && injected.queue.is_empty();
+        injected.queue.pop_front()
+    }
+}
+
+#[cfg(feature = "realtime")]
+impl StageCell {
+    pub(crate) fn fall_back(&self, why: String) {
+        tracing::warn!(stage = self.label, "runs without its schedule: {why}");
+        self.fallback.get_or_init(|| why);
+    }
+
+    pub(crate) fn fallback(&self) -> Option<String> {
+        self.fallback.get().cloned()
+    }
+}

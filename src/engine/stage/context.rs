@@ -1,0 +1,209 @@
+//! A stage's line to the framework.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use super::{Field, Gate, Part, Signal, StageCell};
+use crate::engine::channel::Envelope;
+use crate::sync::Ordering;
+
+/// What a stage can ask of the framework. Declared as `#[context] cx: StageContext`.
+#[derive(Default)]
+pub struct StageContext {
+    cell: Arc<StageCell>,
+    /// The slice must end after this handler call.
+    interrupted: bool,
+    finished: bool,
+    raised: Vec<Box<dyn Any + Send + Sync>>,
+    holds: Holds,
+    absorbed: bool,
+    /// The signal that `before_signal` is called for, if it is a user's.
+    #[cfg_attr(not(feature = "nats"), allow(dead_code))]
+    pub(crate) signal: Option<Arc<Envelope>>,
+    /// For `on_open` to take: the committed state, which may decide whether the stage can start.
+    #[cfg_attr(not(feature = "fs"), allow(dead_code))]
+    pub(crate) saved_state: Option<super::SavedState>,
+    /// A checkpoint has been asked for, and whether an urgent one.
+    checkpoint: Option<bool>,
+}
+
+impl StageContext {
+    /// The stage's full name. Empty outside a pipeline.
+    pub fn name(&self) -> &str {
+        &self.cell.name
+    }
+
+    /// Finishes the stage when this handler returns: its inputs close and `on_finish` runs.
+    pub fn finish(&mut self) {
+        self.finished = true;
+        self.interrupted = true;
+    }
+
+    /// Sends a signal downstream when this handler returns, behind the items that it sent.
+    pub fn raise(&mut self, signal: impl Signal) {
+        self.raised.push(Box::new(signal));
+        self.interrupted = true;
+    }
+
+    /// Whether a shutdown has begun. A handler that loops for long can check this and return.
+    pub fn is_stopping(&self) -> bool {
+        self.cell.is_stopping()
+    }
+
+    /// Whether the stage is finishing only to resume from its [saved](crate::Checkpoint) state: the
+    /// run has a store and is shutting down, or an edit replaces the stage by one of its type.
+    /// `on_finish` should then keep what the stage saves, and not send it.
+    pub fn is_suspending(&self) -> bool {
+        self.cell.is_suspending()
+    }
+
+    /// Asks for a checkpoint as soon as the open one has committed, and not at the next interval.
+    pub fn request_checkpoint(&mut self) {
+        self.checkpoint.get_or_insert(false);
+    }
+
+    /// Asks for a checkpoint that makes stages send what they hold. It is for a source that cannot
+    /// read on until it has acknowledged.
+    pub fn request_urgent_checkpoint(&mut self) {
+        self.checkpoint = Some(true);
+    }
+
+    #[inline]
+    pub(crate) fn take_checkpoint_request(&mut self) -> Option<bool> {
+        self.checkpoint.take()
+    }
+
+    /// Adds items that the stage has let go on purpose to its
+    /// [`dropped`](crate::StageSummary::dropped).
+    pub fn count_dropped(&self, items: u64) {
+        self.cell.dropped.fetch_add(items, Ordering::Relaxed);
+    }
+
+    /// For `on_close`: says how many items the stage has taken in and will never pass on. They count
+    /// in its [`dropped`](crate::StageSummary::dropped), and after a failure or an abort in
+    /// [`undelivered`](crate::Error::undelivered).
+    ///
+    /// A stage that calls it must include the item whose async handler was cancelled, which is
+    /// otherwise counted for it.
+    pub fn count_undelivered(&self, items: u64) {
+        let counted = &mut *self.cell.undelivered.lock();
+        *counted = Some(counted.unwrap_or(0).saturating_add(items));
+    }
+
+    /// Says that the stage holds work that it will send later, until the [`Hold`] is dropped.
+    pub fn hold(&mut self) -> Hold {
+        self.cell.holds.fetch_add(1, Ordering::Relaxed);
+        let epoch = self.holds.0.upgrade().unwrap_or_else(|| {
+            let epoch = Arc::new(Epoch { cell: Arc::clone(&self.cell) });
+            self.holds = Holds(Arc::downgrade(&epoch));
+            epoch
+        });
+        Hold { epoch }
+    }
+
+    /// The holds taken since the last call.
+    pub(crate) fn take_holds(&mut self) -> Holds {
+        std::mem::take(&mut self.holds)
+    }
+
+    /// Keeps the signal being handled from going further. Only for signals raised in the same copy
+    /// of a set: the set's join would wait for ever for one that was raised before the set.
+    pub(crate) fn absorb_signal(&mut self) {
+        self.absorbed = true;
+    }
+
+    pub(crate) fn take_absorbed(&mut self) -> bool {
+        std::mem::take(&mut self.absorbed)
+    }
+
+    /// Whether a source above it runs until a shutdown, so that the run has no end to wait for.
+    #[cfg(feature = "config")]
+    pub(crate) fn is_fed_endlessly(&self) -> bool {
+        self.cell.is_fed_endlessly.load(Ordering::Relaxed)
+    }
+
+    /// Whether a source above it acknowledges, or saves, what has passed.
+    #[cfg(feature = "config")]
+    pub(crate) fn passes_checkpoints(&self) -> bool {
+        self.cell.passes_checkpoints.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn cell(&self) -> &Arc<StageCell> {
+        &self.cell
+    }
+
+    pub(crate) fn attach(&mut self, cell: &Arc<StageCell>) {
+        self.cell = Arc::clone(cell);
+    }
+
+    /// What the last handler asked for, if anything: whether to finish, and the signals raised.
+    #[inline]
+    pub(crate) fn take_requests(&mut self) -> Option<(bool, Vec<Box<dyn Any + Send + Sync>>)> {
+        std::mem::take(&mut self.interrupted)
+            .then(|| (self.finished, std::mem::take(&mut self.raised)))
+    }
+}
+
+impl Field for StageContext {
+    #[inline]
+    fn part(&mut self, _: usize) -> Part<'_> {
+        Part::Context(self)
+    }
+}
+
+impl Gate for StageContext {
+    #[inline(always)]
+    fn is_open(&self, _: bool) -> bool {
+        !self.interrupted
+    }
+}
+
+impl fmt::Debug for StageContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StageContext").field("name", &self.name()).finish_non_exhaustive()
+    }
+}
+
+/// Marks work that a stage has taken in and not yet sent, such as a part batch.
+///
+/// A loop does not end while one of its stages has a hold, and a [`Watermark`](crate::Watermark)
+/// does not leave a stage ahead of the holds taken before it came. Outside a loop a hold does not
+/// delay the end: send the work in `on_finish`.
+#[must_use = "a hold lasts until it is dropped"]
+pub struct Hold {
+    epoch: Arc<Epoch>,
+}
+
+/// Shared by the holds taken between two watermarks.
+struct Epoch {
+    cell: Arc<StageCell>,
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.epoch.cell.holds.fetch_sub(1, Ordering::Release);
+    }
+}
+
+impl Drop for Epoch {
+    fn drop(&mut self) {
+        self.cell.released.wake();
+    }
+}
+
+/// Watches the holds of one epoch.
+#[derive(Default)]
+pub(crate) struct Holds(Weak<Epoch>);
+
+impl Holds {
+    pub fn are_released(&self) -> bool {
+        self.0.strong_count() == 0
+    }
+}
+
+impl fmt::Debug for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hold").field("stage", &self.epoch.cell.name).finish()
+    }
+}
