@@ -13,7 +13,7 @@ mod commands;
 #[cfg(unix)]
 mod control;
 mod failure;
-mod figures;
+mod metrics;
 mod output_file;
 mod signals;
 mod terminal;

@@ -215,3 +215,8 @@ fn write(path: &Path, text: &str, expected: Option<&Vec<u8>>) -> io::Result<()> 
     };
     Ok(())
 }
+
+/// The stage of the file that `name` is, or is a part of.
+pub(crate) fn outermost(name: &str) -> &str {
+    name.split('/').next().unwrap_or(name)
+}

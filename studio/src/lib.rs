@@ -3,17 +3,17 @@
 //! A [`Studio`] edits a pipeline file, or shows a service's own run, and gives an axum router.
 
 mod document;
+mod editor;
 mod guard;
-mod miniature;
 mod numbers;
 mod pace;
+mod preview;
 mod protocol;
 mod sample;
 mod service;
 mod session;
 mod socket;
 mod telemetry;
-mod workbench;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -24,9 +24,9 @@ use serde::Serialize;
 use teejoin::RunHandle;
 use teejoin::config::{PipelineFile, Registry};
 
+use editor::Editor;
 use guard::Guard;
 use sample::Viewers;
-use workbench::Workbench;
 
 /// The settings of a studio. Whoever has its [token](Self::token) can use it.
 #[must_use]
@@ -37,7 +37,7 @@ pub struct Studio {
 }
 
 enum Subject {
-    File(Box<Workbench>),
+    File(Box<Editor>),
     Service { run: RunHandle, editable: bool },
 }
 
@@ -57,7 +57,7 @@ impl Studio {
         file: &PipelineFile,
         path: impl Into<PathBuf>,
     ) -> io::Result<Self> {
-        Self::new(Subject::File(Box::new(Workbench::new(registry, file, Some(path.into()))?)))
+        Self::new(Subject::File(Box::new(Editor::new(registry, file, Some(path.into()))?)))
     }
 
     /// Edits a small pipeline that starts when a page connects. It can be saved under a new name.
@@ -68,7 +68,7 @@ impl Studio {
     pub fn demo(registry: Registry) -> io::Result<Self> {
         let file =
             PipelineFile::parse("demo", include_str!("demo.yaml")).map_err(io::Error::other)?;
-        Self::new(Subject::File(Box::new(Workbench::new(registry, &file, None)?)))
+        Self::new(Subject::File(Box::new(Editor::new(registry, &file, None)?)))
     }
 
     /// Shows a run of your own, read-only.
@@ -115,7 +115,7 @@ impl Studio {
     /// Dropping it, and its connections, aborts the run of a file.
     pub fn into_router(self) -> Router {
         let line = match self.subject {
-            Subject::File(bench) => session::start(*bench, self.viewers),
+            Subject::File(editor) => session::start(*editor, self.viewers),
             Subject::Service { run, editable } => {
                 session::start(service::Service { run, editable }, self.viewers)
             }

@@ -64,7 +64,7 @@ pub(crate) enum ToPage<'a> {
         options: serde_json::Value,
     },
     State(&'a State),
-    Figures(&'a Figures),
+    Metrics(&'a Metrics),
     Samples {
         run_number: u64,
         output: &'a str,
@@ -161,15 +161,15 @@ pub(crate) struct Problem {
 }
 
 #[derive(Default, Serialize)]
-pub(crate) struct Figures {
-    pub stages: BTreeMap<String, StageFigures>,
-    pub pipes: BTreeMap<String, PipeFigures>,
+pub(crate) struct Metrics {
+    pub stages: BTreeMap<String, StageMetrics>,
+    pub pipes: BTreeMap<String, PipeMetrics>,
     pub bottleneck: Option<String>,
     pub variables: Vec<Variable>,
 }
 
 #[derive(Default, Serialize)]
-pub(crate) struct StageFigures {
+pub(crate) struct StageMetrics {
     pub rate: f64,
     pub items: u64,
     pub busy: f64,
@@ -181,7 +181,7 @@ pub(crate) struct StageFigures {
 }
 
 #[derive(Default, Serialize)]
-pub(crate) struct PipeFigures {
+pub(crate) struct PipeMetrics {
     pub rate: f64,
     pub depth: usize,
     pub capacity: usize,

@@ -9,7 +9,7 @@ use teejoin::media::{Array, Image};
 use teejoin::record::{Record, Value};
 use teejoin::{RunHandle, Tap};
 
-use crate::miniature::{outline, thumbnail};
+use crate::preview::{outline, thumbnail};
 
 const LONGEST_TEXT: usize = 400;
 const MOST_VALUES: usize = 600;

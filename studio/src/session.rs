@@ -11,7 +11,7 @@ use crate::protocol::{Answer, Command, State, ToPage, Variable};
 use crate::sample::{Secrets, Viewers};
 use crate::telemetry::{Shown, Telemetry};
 
-const FIGURES_EVERY: Duration = Duration::from_millis(250);
+const METRICS_EVERY: Duration = Duration::from_millis(250);
 
 pub(crate) type Outcome<T = ()> = Result<T, String>;
 
@@ -51,7 +51,7 @@ pub(crate) struct Line(mpsc::Sender<Call>);
 pub(crate) struct Page {
     pub welcome: Vec<Arc<str>>,
     pub state: watch::Receiver<Arc<str>>,
-    pub figures: watch::Receiver<Arc<str>>,
+    pub metrics: watch::Receiver<Arc<str>>,
     pub samples: broadcast::Receiver<Arc<str>>,
 }
 
@@ -73,20 +73,20 @@ struct Session<S> {
     subject: S,
     telemetry: Telemetry,
     state: watch::Sender<Arc<str>>,
-    figures: watch::Sender<Arc<str>>,
+    metrics: watch::Sender<Arc<str>>,
 }
 
 pub(crate) fn start(subject: impl Subject, viewers: Viewers) -> Line {
     let (line, calls) = mpsc::channel(16);
-    let (telemetry, (state, figures)) =
+    let (telemetry, (state, metrics)) =
         (Telemetry::new(viewers, subject.secrets()), Default::default());
-    tokio::spawn(Session { subject, telemetry, state, figures }.serve(calls));
+    tokio::spawn(Session { subject, telemetry, state, metrics }.serve(calls));
     Line(line)
 }
 
 impl<S: Subject> Session<S> {
     async fn serve(mut self, mut calls: mpsc::Receiver<Call>) {
-        let (mut ticks, mut is_watched) = (interval(FIGURES_EVERY), false);
+        let (mut ticks, mut is_watched) = (interval(METRICS_EVERY), false);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
@@ -116,7 +116,7 @@ impl<S: Subject> Session<S> {
         let (samples, latest) = self.telemetry.subscribe();
         let welcome =
             [self.subject.hello(), self.state.borrow().clone()].into_iter().chain(latest).collect();
-        Page { welcome, state: self.state.subscribe(), figures: self.figures.subscribe(), samples }
+        Page { welcome, state: self.state.subscribe(), metrics: self.metrics.subscribe(), samples }
     }
 
     fn publish(&mut self) {
@@ -129,8 +129,8 @@ impl<S: Subject> Session<S> {
     async fn measure(&mut self) {
         self.subject.refresh().await;
         self.publish();
-        let mut figures = self.telemetry.figures();
-        figures.variables = self.subject.variables();
-        self.figures.send_replace(ToPage::Figures(&figures).encode());
+        let mut metrics = self.telemetry.metrics();
+        metrics.variables = self.subject.variables();
+        self.metrics.send_replace(ToPage::Metrics(&metrics).encode());
     }
 }

@@ -95,7 +95,7 @@ async fn converse(mut socket: WebSocket, line: Line) -> Option<()> {
                 }
                 continue;
             }
-            changed = page.figures.changed() => changed.ok().map(|()| page.figures.borrow_and_update().clone())?,
+            changed = page.metrics.changed() => changed.ok().map(|()| page.metrics.borrow_and_update().clone())?,
             samples = page.samples.recv() => match samples {
                 Ok(samples) => samples,
                 Err(RecvError::Lagged(_)) => continue,

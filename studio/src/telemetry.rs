@@ -1,4 +1,4 @@
-//! Figures and samples of a run. Both are taken only while a page is open, at a bounded rate.
+//! Metrics and samples of a run. Both are taken only while a page is open, at a bounded rate.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,7 +11,7 @@ use tokio::sync::broadcast;
 use tokio::task::{AbortHandle, JoinSet};
 
 use crate::pace::is_a_gate;
-use crate::protocol::{Figures, PipeFigures, StageFigures, ToPage};
+use crate::protocol::{Metrics, PipeMetrics, StageMetrics, ToPage};
 use crate::sample::{Ask, Secrets, Viewers};
 
 /// A burst lasts this long for each four stages, so a large graph costs no more than a small one.
@@ -123,23 +123,23 @@ impl Telemetry {
     }
 
     /// Rates are since the last call, or over the whole of a run that has ended.
-    pub fn figures(&mut self) -> Figures {
-        let Some((run, _, stages)) = &self.run else { return Figures::default() };
+    pub fn metrics(&mut self) -> Metrics {
+        let Some((run, _, stages)) = &self.run else { return Metrics::default() };
         let total = run.summary();
         let before = self.before.replace(total.clone()).filter(|_| !run.has_ended());
         let period = before.map_or_else(|| total.clone(), |before| total.since(&before));
         let seconds = period.elapsed().as_secs_f64().max(1e-6);
-        let (mut figures, latest) = (Figures::default(), self.outlet.latest());
-        figures.stages = stages
+        let (mut metrics, latest) = (Metrics::default(), self.outlet.latest());
+        metrics.stages = stages
             .iter()
             .map(|stage| {
-                (stage.name.clone(), StageFigures { finished: true, ..Default::default() })
+                (stage.name.clone(), StageMetrics { finished: true, ..Default::default() })
             })
             .collect();
         for (node, all_along) in
             period.stages().iter().zip(total.stages()).filter(|(node, _)| !is_a_gate(node.name()))
         {
-            let Some(own) = owner(&figures, node).and_then(|name| figures.stages.get_mut(name))
+            let Some(own) = owner(&metrics, node).and_then(|name| metrics.stages.get_mut(name))
             else {
                 continue;
             };
@@ -159,7 +159,7 @@ impl Telemetry {
             for (port, names) in &stage.outputs {
                 let output = format!("{}.{port}", stage.name);
                 let item_bytes = latest.get(&output).map_or(0, |latest| latest.item_bytes);
-                let sum = figures.pipes.entry(output).or_insert_with(PipeFigures::default);
+                let sum = metrics.pipes.entry(output).or_insert_with(PipeMetrics::default);
                 for (pipe, all_along) in names.iter().filter_map(|name| pipes.get(name.as_str())) {
                     (sum.rate, sum.depth, sum.capacity) = (
                         sum.rate + pipe.rate(),
@@ -173,10 +173,10 @@ impl Telemetry {
                     }
                 }
             }
-            let own = figures.stages.entry(stage.name.clone()).or_default();
+            let own = metrics.stages.entry(stage.name.clone()).or_default();
             ((own.rate, own.items), own.bytes) = (sent.unwrap_or((own.rate, own.items)), bytes);
         }
-        let busiest = figures
+        let busiest = metrics
             .stages
             .iter()
             .filter(|(_, own)| own.busy >= 0.5)
@@ -184,17 +184,17 @@ impl Telemetry {
         let found = period
             .bottleneck()
             .filter(|node| !is_a_gate(node.name()))
-            .and_then(|node| owner(&figures, node));
-        figures.bottleneck = found.or(busiest.map(|(name, _)| name.as_str())).map(str::to_owned);
-        figures
+            .and_then(|node| owner(&metrics, node));
+        metrics.bottleneck = found.or(busiest.map(|(name, _)| name.as_str())).map(str::to_owned);
+        metrics
     }
 }
 
 /// The stage of the page that a node is, or is a part of.
-fn owner<'a>(figures: &Figures, node: &'a StageSummary) -> Option<&'a str> {
+fn owner<'a>(metrics: &Metrics, node: &'a StageSummary) -> Option<&'a str> {
     let name = node.name();
     let around = name.rmatch_indices('/').map(|(at, _)| &name[..at]);
-    [name].into_iter().chain(around).find(|name| figures.stages.contains_key(*name))
+    [name].into_iter().chain(around).find(|name| metrics.stages.contains_key(*name))
 }
 
 impl Outlet {

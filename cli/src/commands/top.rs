@@ -8,7 +8,7 @@ use teejoin::config::printable;
 use crate::arguments::duration;
 use crate::control::{Connection, Greeting, Reply, Request};
 use crate::failure::Failure;
-use crate::figures::Figures;
+use crate::metrics::Metrics;
 use crate::terminal::{print, print_screen, say};
 
 #[derive(clap::Args)]
@@ -25,17 +25,17 @@ pub struct Arguments {
 }
 
 pub async fn execute(Arguments { run, once, every }: Arguments) -> Result<(), Failure> {
-    let mut run = Connection::ask(run.as_deref(), &Request::Figures { every }).await?;
-    let mut earlier = Figures::default();
-    while let Some(Reply::Figures(figures)) = run.next().await? {
+    let mut run = Connection::ask(run.as_deref(), &Request::Metrics { every }).await?;
+    let mut earlier = Metrics::default();
+    while let Some(Reply::Metrics(metrics)) = run.next().await? {
         let Greeting { pid, file, .. } = &run.greeting;
-        let (seconds, table) = (figures.elapsed.as_secs(), figures.pace(&earlier));
+        let (seconds, table) = (metrics.elapsed.as_secs(), metrics.pace(&earlier));
         let text = format!("{}: process {pid}, running for {seconds} s\n{table}", printable(file));
         if once {
             return print(text);
         }
         print_screen(text)?;
-        earlier = figures;
+        earlier = metrics;
     }
     say("the run has ended");
     Ok(())

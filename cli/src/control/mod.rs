@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::figures::Figures;
+use crate::metrics::Metrics;
 pub use client::Connection;
 pub use server::Server;
 
@@ -28,14 +28,21 @@ pub struct Greeting {
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
-    Figures { every: Duration },
-    Tap { output: String, every: Duration },
+    #[serde(rename = "figures")]
+    Metrics {
+        every: Duration,
+    },
+    Tap {
+        output: String,
+        every: Duration,
+    },
 }
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
-    Figures(Figures),
+    #[serde(rename = "figures")]
+    Metrics(Metrics),
     /// As JSON.
     Record(String),
     Refused(String),

@@ -16,7 +16,7 @@ use tokio::net::{UnixListener, UnixStream};
 
 use super::{Greeting, Reply, Request, VERSION, directory, full_name};
 use crate::failure::unknown;
-use crate::figures::Figures;
+use crate::metrics::Metrics;
 use crate::terminal::say;
 
 const LONGEST_REQUEST: u64 = 1 << 16;
@@ -102,12 +102,12 @@ async fn send(writer: &mut WriteHalf<'_>, message: &impl Serialize) -> io::Resul
 
 fn replies<'a>(request: &str, live: &'a Live) -> Result<LocalBoxStream<'a, Reply>, String> {
     match serde_json::from_str(request).map_err(|error| format!("a bad request: {error}"))? {
-        Request::Figures { every } => {
-            let figures = move |pause| async move {
+        Request::Metrics { every } => {
+            let metrics = move |pause| async move {
                 tokio::time::sleep(pause).await;
-                Some((Reply::Figures(Figures::of(live)), every))
+                Some((Reply::Metrics(Metrics::of(live)), every))
             };
-            Ok(stream::unfold(Duration::ZERO, figures).boxed_local())
+            Ok(stream::unfold(Duration::ZERO, metrics).boxed_local())
         }
         Request::Tap { output, every } => {
             let pipes = pipes(live, &output)?;

@@ -40,9 +40,9 @@ async fn a_queue_keeps_the_messages_that_no_real_sink_has_written() {
         page.ask(json!({ "op": "speed", "perSecond": null })).await;
         page.order("start").await;
         page.sees("m.out", json!({ "n": 3, "x": 3 })).await;
-        // The reader has asked for a checkpoint, which would have committed by the next figures.
+        // The reader has asked for a checkpoint, which would have committed by the next metrics.
         page.until(|message| message["stages"]["m"]["items"] == 3).await;
-        page.until(|message| message["type"] == "figures").await;
+        page.until(|message| message["type"] == "metrics").await;
         assert_eq!(page.state["isTrial"], true);
         page.order("stop").await;
         assert_eq!(queue.backlog().await.unwrap(), 3);
@@ -105,7 +105,7 @@ async fn a_step_holds_a_readers_errors_too() {
         open(dir.path(), &FILE.replace(source, "read_jsonl, path: '${DIR}/in.jsonl'")).await;
     page.order("step").await;
     let shown = page.until(|message| message["output"] == "source.errors").await;
-    page.until(|message| message["type"] == "figures").await;
+    page.until(|message| message["type"] == "metrics").await;
     assert_eq!(
         (shown["items"].as_array().unwrap().len(), &page.state["run"]),
         (1, &json!("paused"))

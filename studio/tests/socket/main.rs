@@ -101,9 +101,9 @@ async fn a_step_lets_one_record_out_and_an_edit_replays_only_while_sinks_are_mut
     for n in 1..=2 {
         page.order("step").await;
         page.sees("double.out", json!({ "n": 2 * n })).await;
-        let figures = page.until(|message| message["type"] == "figures").await;
+        let metrics = page.until(|message| message["type"] == "metrics").await;
         assert_eq!(
-            (&figures["stages"]["double"]["items"], &page.state["run"]),
+            (&metrics["stages"]["double"]["items"], &page.state["run"]),
             (&json!(n), &json!("paused"))
         );
     }
@@ -306,8 +306,8 @@ stages:
         "t": { "$time": "2020-04-03T00:00:00.000000001Z" },
     });
     page.sees("typed.out", sample).await;
-    let figures = page.until(|message| message["variables"][0]["value"] == 0.5).await;
-    assert_eq!(figures["variables"][0]["mutable"], true);
+    let metrics = page.until(|message| message["variables"][0]["value"] == 0.5).await;
+    assert_eq!(metrics["variables"][0]["mutable"], true);
 }
 
 #[tokio::test]
@@ -315,8 +315,8 @@ async fn a_source_stays_fused_with_the_stage_after_it() {
     let dir = tempfile::tempdir().unwrap();
     let (mut page, _) = open(dir.path(), FILE).await;
     page.order("start").await;
-    let figures =
+    let metrics =
         page.until(|message| message["stages"]["double"]["items"].as_u64() > Some(0)).await;
-    let task = |stage: &str| figures["stages"][stage]["task"].as_u64().unwrap();
+    let task = |stage: &str| metrics["stages"][stage]["task"].as_u64().unwrap();
     assert_eq!(task("source"), task("double"));
 }

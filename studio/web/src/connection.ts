@@ -2,7 +2,7 @@
 
 import type { Command, Exported, Message, Proposal, Reply } from "./protocol";
 import { addSamples, clearSamples } from "./samples";
-import { connected, figures, hello, NO_FIGURES, notice, state } from "./store";
+import { connected, metrics, hello, NO_METRICS, notice, state } from "./store";
 
 const [FIRST_WAIT, LONGEST_WAIT] = [250, 5000];
 const OFFLINE = { error: "The studio is not connected.", answer: null };
@@ -36,10 +36,10 @@ function receive(message: Message) {
       hello.set(message);
       return connected.set(true);
     case "state":
-      if (message.runNumber !== state.get()?.runNumber) figures.set(NO_FIGURES);
+      if (message.runNumber !== state.get()?.runNumber) metrics.set(NO_METRICS);
       return state.set(message);
-    case "figures":
-      return figures.set(message);
+    case "metrics":
+      return metrics.set(message);
     case "samples":
       return addSamples(message);
     case "reply":

@@ -1,7 +1,7 @@
-// A node's figures, and the scale of the heat map.
+// A node's metrics, and the scale of the heat map.
 
 import { isWithin } from "./graph";
-import type { Figures, StageFigures, State } from "./protocol";
+import type { Metrics, StageMetrics, State } from "./protocol";
 import type { HeatKind } from "./store";
 import { formatBytes, formatRate, formatShare } from "./values";
 
@@ -12,8 +12,8 @@ export const MEASURES = {
 } as const;
 
 /** A composite adds up its stages, but for the items, which pass through several of them. */
-export function figuresOf(figures: Figures, name: string): StageFigures | undefined {
-  const parts = Object.entries(figures.stages).filter(([stage]) => isWithin(stage, name));
+export function metricsOf(metrics: Metrics, name: string): StageMetrics | undefined {
+  const parts = Object.entries(metrics.stages).filter(([stage]) => isWithin(stage, name));
   if (parts.length === 0) return undefined;
   return parts.map(([, part]) => part).reduce((a, b) => ({
     rate: Math.max(a.rate, b.rate),
@@ -27,24 +27,24 @@ export function figuresOf(figures: Figures, name: string): StageFigures | undefi
   }));
 }
 
-const peaks = new WeakMap<Figures, Map<HeatKind, number>>();
+const peaks = new WeakMap<Metrics, Map<HeatKind, number>>();
 
 /** The top of the scale: the most that any stage or composite has now. */
-export function peakOf(figures: Figures, state: State, kind: keyof typeof MEASURES): number {
-  const known = peaks.get(figures) ?? new Map<HeatKind, number>();
-  const peak = known.get(kind) ?? Math.max(0, ...state.stages.map(({ name }) => figuresOf(figures, name)?.[MEASURES[kind].key] ?? 0));
-  peaks.set(figures, known.set(kind, peak));
+export function peakOf(metrics: Metrics, state: State, kind: keyof typeof MEASURES): number {
+  const known = peaks.get(metrics) ?? new Map<HeatKind, number>();
+  const peak = known.get(kind) ?? Math.max(0, ...state.stages.map(({ name }) => metricsOf(metrics, name)?.[MEASURES[kind].key] ?? 0));
+  peaks.set(metrics, known.set(kind, peak));
   return peak;
 }
 
 /** From 0 to 1. */
-export function heatOf(figures: Figures, state: State, kind: HeatKind, own: StageFigures | undefined): number {
+export function heatOf(metrics: Metrics, state: State, kind: HeatKind, own: StageMetrics | undefined): number {
   if (kind === "off" || !own) return 0;
-  return Math.min(1, own[MEASURES[kind].key] / (peakOf(figures, state, kind) || 1));
+  return Math.min(1, own[MEASURES[kind].key] / (peakOf(metrics, state, kind) || 1));
 }
 
 /** The stages that share a task with this one, itself included, or none if it has its own. */
-export function fusedRun(figures: Figures, task: number | null | undefined): string[] {
-  const run = Object.entries(figures.stages).filter(([, other]) => other.task !== null && other.task === task);
+export function fusedRun(metrics: Metrics, task: number | null | undefined): string[] {
+  const run = Object.entries(metrics.stages).filter(([, other]) => other.task !== null && other.task === task);
   return run.length > 1 ? run.map(([name]) => name) : [];
 }

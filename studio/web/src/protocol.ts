@@ -92,7 +92,7 @@ export interface State {
   speed: number | null;
 }
 
-export interface StageFigures {
+export interface StageMetrics {
   /** Items a second, and in all. */
   rate: number;
   items: number;
@@ -107,7 +107,7 @@ export interface StageFigures {
   finished: boolean;
 }
 
-export interface PipeFigures {
+export interface PipeMetrics {
   rate: number;
   depth: number;
   capacity: number;
@@ -121,11 +121,11 @@ export interface Variable {
 }
 
 /** Four times a second. They are by the names of `flatLinks`, so a composite has none of its own. */
-export interface Figures {
-  type: "figures";
-  stages: { [stage: string]: StageFigures };
+export interface Metrics {
+  type: "metrics";
+  stages: { [stage: string]: StageMetrics };
   /** By `stage.output`. */
-  pipes: { [output: string]: PipeFigures };
+  pipes: { [output: string]: PipeMetrics };
   bottleneck: string | null;
   variables: Variable[];
 }
@@ -138,7 +138,7 @@ export interface Figures {
 export interface Samples {
   type: "samples";
   runNumber: number;
-  /** `stage.output`, as in `Figures`. */
+  /** `stage.output`, as in `Metrics`. */
   output: string;
   /** When they were taken, in milliseconds since 1970. */
   at: number;
@@ -194,7 +194,7 @@ export interface Reply {
   answer: Proposal | Exported | null;
 }
 
-export type Message = Hello | State | Figures | Samples | Reply;
+export type Message = Hello | State | Metrics | Samples | Reply;
 
 /** Sets the value under a path of keys in the file, or with no `value` removes it. */
 export interface Change {

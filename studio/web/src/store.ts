@@ -1,15 +1,15 @@
 // What the server last said, and what the user has chosen on this page alone.
 
 import { Cell } from "./cell";
-import type { Figures, Hello, State } from "./protocol";
+import type { Metrics, Hello, State } from "./protocol";
 
 export type HeatKind = "off" | "time" | "throughput" | "memory";
 
-export const NO_FIGURES: Figures = { type: "figures", stages: {}, pipes: {}, bottleneck: null, variables: [] };
+export const NO_METRICS: Metrics = { type: "metrics", stages: {}, pipes: {}, bottleneck: null, variables: [] };
 
 export const hello = new Cell<Hello | null>(null);
 export const state = new Cell<State | null>(null);
-export const figures = new Cell(NO_FIGURES);
+export const metrics = new Cell(NO_METRICS);
 export const connected = new Cell(false);
 
 /** Why the latest request was refused. */

@@ -12,7 +12,7 @@ use teejoin::config::{Live, PipelineFile, Registry};
 
 use crate::arguments::{FileArguments, duration};
 use crate::failure::Failure;
-use crate::figures::Figures;
+use crate::metrics::Metrics;
 use crate::output_file::OutputFile;
 use crate::signals::Signals;
 use crate::terminal::{self, say_lines};
@@ -90,10 +90,10 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
     terminal::clear_status();
     crate::warnings::count_the_hidden();
     if !terminal::is_output_closed() {
-        let figures = Figures::of(&live);
-        arguments.note(figures.totals());
+        let metrics = Metrics::of(&live);
+        arguments.note(metrics.totals());
         if result.is_ok() {
-            arguments.note(format_args!("finished in {:.2} s", figures.elapsed.as_secs_f64()));
+            arguments.note(format_args!("finished in {:.2} s", metrics.elapsed.as_secs_f64()));
         }
     }
     // What a failed or aborted run has measured holds too.
@@ -148,7 +148,7 @@ async fn show_progress(live: &Live, file: &PipelineFile) -> Infallible {
     }
     loop {
         tokio::time::sleep(Duration::from_millis(250)).await;
-        terminal::status(&Figures::of(live).progress());
+        terminal::status(&Metrics::of(live).progress());
     }
 }
 

@@ -5,7 +5,7 @@ import type { State } from "../protocol";
 import * as store from "../store";
 
 export function Legend({ state }: { state: State }) {
-  const [kind, figures] = [useCell(store.heatKind), useCell(store.figures)];
+  const [kind, metrics] = [useCell(store.heatKind), useCell(store.metrics)];
   if (kind === "off") return null;
   const { label, format } = MEASURES[kind];
   return (
@@ -13,7 +13,7 @@ export function Legend({ state }: { state: State }) {
       <b>{label}</b>
       {format(0)}
       <span className="ramp" />
-      <span className="peak">{format(peakOf(figures, state, kind))}</span>
+      <span className="peak">{format(peakOf(metrics, state, kind))}</span>
     </Panel>
   );
 }

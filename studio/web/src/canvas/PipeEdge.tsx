@@ -12,7 +12,7 @@ const GAUGE = { width: 26, height: 10 };
 const NEARLY_FULL = 0.8;
 
 export function PipeEdge({ data, ...ends }: EdgeProps<PipeEdgeType>) {
-  const { pipes } = useCell(store.figures);
+  const { pipes } = useCell(store.metrics);
   const pipe = pipes[data?.output ?? ""];
   const fastest = Math.max(1, ...Object.values(pipes).map(({ rate }) => rate));
   const rate = pipe && data?.isRunning ? pipe.rate : 0;

@@ -2,7 +2,7 @@ import type { NodeProps } from "@xyflow/react";
 import { type CSSProperties, memo, useMemo, useState } from "react";
 import { useCell } from "../cell";
 import { dataOutputs, isWithin, parkedReason, problemsOf, watchedOutput } from "../graph";
-import { figuresOf, fusedRun, heatOf, MEASURES } from "../heat";
+import { metricsOf, fusedRun, heatOf, MEASURES } from "../heat";
 import { IconButton } from "../Icon";
 import { Prose } from "../Prose";
 import * as store from "../store";
@@ -16,17 +16,17 @@ import { useLiveView } from "./useLiveView";
 const fusedHue = (task: number) => 150 + ((task * 59) % 155);
 
 export const StageNode = memo(function StageNode({ data: { stage, state, fold }, isConnectable, parentId }: NodeProps<StageNodeType>) {
-  const [figures, heatKind] = [useCell(store.figures), useCell(store.heatKind)];
+  const [metrics, heatKind] = [useCell(store.metrics), useCell(store.heatKind)];
   const outputs = dataOutputs(stage);
   const [chosenPort, choosePort] = useState<string>();
   const port = outputs.find(({ name }) => name === chosenPort)?.name;
   const isFrame = fold === "unfolded";
   const view = useLiveView(useMemo(() => (isFrame ? undefined : watchedOutput(state, stage, port)), [state, stage, port, isFrame]));
 
-  const own = figuresOf(figures, stage.name);
-  const heat = heatOf(figures, state, heatKind, own);
-  const fused = fusedRun(figures, own?.task);
-  const isBottleneck = !isFrame && figures.bottleneck !== null && isWithin(figures.bottleneck, stage.name);
+  const own = metricsOf(metrics, stage.name);
+  const heat = heatOf(metrics, state, heatKind, own);
+  const fused = fusedRun(metrics, own?.task);
+  const isBottleneck = !isFrame && metrics.bottleneck !== null && isWithin(metrics.bottleneck, stage.name);
   const failure = state.failure?.stage && isWithin(state.failure.stage, stage.name) ? state.failure : undefined;
   const problem = problemsOf(state, stage.name)[0] ?? failure;
   const measure = heatKind === "time" || heatKind === "memory" ? MEASURES[heatKind] : undefined;

@@ -11,7 +11,7 @@ export function useLiveView(output: string | undefined) {
   const samples = frozen ?? live;
   const shown = useMemo(() => {
     const view = samples.length > 0 ? (VIEWS.find(({ name }) => name === pinned) ?? pickView(samples)) : undefined;
-    // The same element each time lets React skip it when only the figures have changed.
+    // The same element each time lets React skip it when only the metrics have changed.
     return { name: view?.name ?? "none", element: view && createElement(view.Show, { samples }) };
   }, [samples, pinned]);
   return { ...shown, pinned, pin, isPaused: frozen !== undefined, togglePause: () => setFrozen(frozen ? undefined : live) };

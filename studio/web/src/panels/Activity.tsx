@@ -1,10 +1,10 @@
-// What a stage is doing: its figures, its pipes and its latest errors.
+// What a stage is doing: its metrics, its pipes and its latest errors.
 
 import { useCell } from "../cell";
 import { send } from "../connection";
 import { TextInput } from "../forms/TextInput";
 import { dataOutputs, ERRORS, flatOutput } from "../graph";
-import { figuresOf, fusedRun } from "../heat";
+import { metricsOf, fusedRun } from "../heat";
 import type { Stage, State } from "../protocol";
 import { useSamples } from "../samples";
 import * as store from "../store";
@@ -19,11 +19,11 @@ function setCapacity(output: string, text: string) {
 }
 
 export function Activity({ state, stage, canSteer }: { state: State; stage: Stage; canSteer: boolean }) {
-  const figures = useCell(store.figures);
+  const metrics = useCell(store.metrics);
   const errors = useSamples(flatOutput(state, stage.name, ERRORS)).slice(-ERRORS_SHOWN).reverse();
-  const own = figuresOf(figures, stage.name);
+  const own = metricsOf(metrics, stage.name);
   if (!own) return null;
-  const fused = fusedRun(figures, own.task);
+  const fused = fusedRun(metrics, own.task);
   const rows = {
     Throughput: formatRate(own.rate),
     Items: formatNumber(own.items),
@@ -34,15 +34,15 @@ export function Activity({ state, stage, canSteer }: { state: State; stage: Stag
     <section>
       <h2>Activity</h2>
       <dl>
-        {Object.entries(rows).map(([name, figure]) => (
-          <div key={name}><dt>{name}</dt><dd>{figure}</dd></div>
+        {Object.entries(rows).map(([name, value]) => (
+          <div key={name}><dt>{name}</dt><dd>{value}</dd></div>
         ))}
       </dl>
       {fused.length > 0 && <p className="hint" title={fused.join(", ")}>One of {fused.length} stages that are fused into one task.</p>}
       {canSteer && <button onClick={() => send({ op: "steer", stage: stage.name, paused: !own.paused })}>{own.paused ? "Resume stage" : "Pause stage"}</button>}
       {canSteer && dataOutputs(stage).map(({ name }) => {
         const output = `${stage.name}.${name}`;
-        const pipe = figures.pipes[output];
+        const pipe = metrics.pipes[output];
         return pipe && (
           <div key={name} className="field" data-setting="capacity">
             <span className="name">capacity of {name}</span>

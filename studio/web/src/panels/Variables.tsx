@@ -2,11 +2,11 @@ import { useCell } from "../cell";
 import { send } from "../connection";
 import { parseLoosely } from "../forms/Field";
 import { TextInput } from "../forms/TextInput";
-import { figures } from "../store";
+import { metrics } from "../store";
 import { asText } from "../values";
 
 export function Variables({ editable }: { editable: boolean }) {
-  const { variables } = useCell(figures);
+  const { variables } = useCell(metrics);
   if (variables.length === 0) return null;
   return (
     <section className="variables">

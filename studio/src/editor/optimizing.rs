@@ -7,8 +7,8 @@ use teejoin::config::{self, Outline, PipelineFile, Profile};
 use teejoin::optimize::{Generator, Optimizer, Plan, Rust};
 use teejoin::record::{Record, Value};
 
-use super::{Workbench, outermost};
-use crate::document::Document;
+use super::Editor;
+use crate::document::{Document, outermost};
 use crate::protocol::{
     Answer, Basis, Change, Diagram, Export, Mark, MarkedStage, Proposal, Rewrite,
 };
@@ -40,7 +40,7 @@ impl Optimizing {
     }
 }
 
-impl Workbench {
+impl Editor {
     pub(super) fn note_new_run(&mut self) {
         self.optimizing.profiled = self.meaning();
         self.optimizing.was_slowed = self.pace.borrow().per_second.is_some();

@@ -2,13 +2,14 @@
 
 use teejoin::config;
 
-use super::{Workbench, outermost};
+use super::Editor;
+use crate::document::outermost;
 use crate::pace::Pace;
 use crate::protocol::{Failure, Problem};
 use crate::service::EDIT_DEADLINE;
 use crate::session::Outcome;
 
-impl Workbench {
+impl Editor {
     /// Makes the run follow the file, as far as that is harmless or `is_asked` for.
     pub(super) async fn reconcile(&mut self, is_asked: bool) {
         self.check().await;

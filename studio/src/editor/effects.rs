@@ -6,8 +6,7 @@ use std::path::Path;
 use teejoin::config::{Outline, Registry, StageOutline};
 use teejoin::record::Value;
 
-use super::outermost;
-use crate::document::Document;
+use crate::document::{Document, outermost};
 
 /// Sources that change nothing by reading, as long as their `path` is no pipe.
 const HARMLESS_SOURCES: &[&str] = &[

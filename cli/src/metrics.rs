@@ -11,12 +11,12 @@ use teejoin::config::Live;
 use crate::terminal::{grouped, table};
 
 #[derive(Default, Deserialize, Serialize)]
-pub struct Figures {
+pub struct Metrics {
     pub elapsed: Duration,
     pub stages: Vec<StageFigures>,
 }
 
-impl Figures {
+impl Metrics {
     pub fn of(live: &Live) -> Self {
         let summary = live.summary();
         Self { elapsed: summary.elapsed(), stages: StageFigures::of(live, &summary) }

@@ -1,4 +1,4 @@
-//! Small likenesses of images and arrays. They are made in the producer's task, so they are cheap.
+//! Small previews of images and arrays. They are made in the producer's task, so they are cheap.
 
 use teejoin::media::Image;
 
