@@ -25,6 +25,8 @@
 extern crate self as teejoin;
 
 #[cfg(feature = "config")]
+mod catalog;
+#[cfg(feature = "config")]
 pub mod config;
 pub mod connect;
 mod data;

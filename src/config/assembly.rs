@@ -24,7 +24,7 @@ use crate::stages::{Distribute, Merge};
 
 /// What a pipeline has been given of a file.
 #[derive(Clone, Default)]
-pub(super) struct Assembly {
+pub(crate) struct Assembly {
     pub units: BTreeMap<String, Unit>,
     pub hubs: BTreeMap<String, Unit>,
     /// From each output to its input.
@@ -47,7 +47,7 @@ impl Hub {
 }
 
 /// A file whose new and changed stages are ready to be built.
-pub(super) struct Prepared {
+pub(crate) struct Prepared {
     pub spec: Spec,
     pub resources: Resources,
     path: Option<PathBuf>,

@@ -7,8 +7,8 @@ use super::footprint::Footprint;
 use super::gpu_chains::Chain;
 use super::known_fields::KnownFields;
 use super::resources::Resources;
-use super::stages::ReplicaKeys;
 use super::yaml::Source;
+use crate::catalog::ReplicaKeys;
 use crate::engine::graph::{NodeKind, PortId, StageRef};
 use crate::engine::stage::{Role, Slot};
 use crate::prelude::*;
@@ -16,14 +16,14 @@ use crate::record::{Record, Text};
 use crate::{Receiver, Sender};
 
 /// An end that the program which loads the file must take.
-pub(super) enum End {
+pub(crate) enum End {
     Sender(Sender<Record>),
     Receiver(Receiver<Record>),
 }
 
 /// What has been built for one stage of a file.
 #[derive(Default)]
-pub(super) struct Parts {
+pub(crate) struct Parts {
     pub inputs: Vec<(String, PortId)>,
     pub outputs: Vec<(String, PortId)>,
     pub errors: Vec<PortId>,
@@ -34,7 +34,7 @@ pub(super) struct Parts {
     pub end: Option<End>,
 }
 
-pub(super) struct Build<'a> {
+pub(crate) struct Build<'a> {
     pipeline: &'a Pipeline,
     name: &'a str,
     source: &'a Source,

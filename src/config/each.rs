@@ -10,7 +10,7 @@ use crate::record::{Names, Record, Text, Value};
 use crate::sync::Ordering;
 
 /// A record that a stage could not handle, as it came, and why.
-pub(super) struct Rejected(Box<Rejection>);
+pub(crate) struct Rejected(Box<Rejection>);
 
 struct Rejection {
     error: String,
@@ -41,14 +41,14 @@ impl Rejected {
         self
     }
 
-    pub(super) fn into_record(self, stage: &Text) -> Record {
+    pub(crate) fn into_record(self, stage: &Text) -> Record {
         let Rejection { error, record, origin, .. } = *self.0;
         error_fields().record(vec![stage.clone().into(), error.into(), record]).with_origin(origin)
     }
 }
 
 /// Those of every record on a port `errors`.
-pub(super) fn error_fields() -> Names {
+pub(crate) fn error_fields() -> Names {
     static NAMES: LazyLock<Names> =
         LazyLock::new(|| Names::new(["stage", "error", "record"]).unwrap_or_default());
     NAMES.clone()
@@ -63,7 +63,7 @@ impl Footprint for Rejected {
 /// Sends `{stage, error, record}` to `errors`, and counts it. If nothing reads that, it is up
 /// to the stage's policy and the record's origin.
 #[cold]
-pub(super) fn reject(
+pub(crate) fn reject(
     errors: &mut Output<Record>,
     cx: &StageContext,
     stage: &Text,
@@ -84,7 +84,7 @@ pub(super) fn reject(
 }
 
 #[derive(Stage)]
-pub(super) struct Each<T, U, F: FnMut(T, &mut Output<U>) -> Result<(), Rejected>> {
+pub(crate) struct Each<T, U, F: FnMut(T, &mut Output<U>) -> Result<(), Rejected>> {
     #[input(on_item)]
     input: Input<T>,
     #[output(essential)]

@@ -10,7 +10,7 @@ use super::suggest::suggestion;
 use super::yaml::Span;
 
 /// The search for more stops here, since each suggestion takes time.
-pub(super) const MOST_PROBLEMS: usize = 100;
+pub(crate) const MOST_PROBLEMS: usize = 100;
 
 /// Everything that was found wrong. It displays each problem with the text that it is about.
 #[derive(Clone)]
@@ -20,10 +20,10 @@ pub struct Error {
 
 /// One thing wrong with a pipeline file.
 #[derive(Clone, Debug)]
-pub struct Problem(pub(super) Box<Details>);
+pub struct Problem(pub(crate) Box<Details>);
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Details {
+pub(crate) struct Details {
     message: String,
     help: Option<String>,
     pub span: Option<Span>,
@@ -42,14 +42,14 @@ impl Problem {
     }
 
     /// Blames a stage's setting, or one within it as in `time.format`.
-    pub(super) fn of_setting(path: &str, message: impl fmt::Display) -> Self {
+    pub(crate) fn of_setting(path: &str, message: impl fmt::Display) -> Self {
         let mut problem = Self::new(message);
         problem.0.keys = path.split('.').map(str::to_owned).collect();
         problem
     }
 
     /// Says that `name` is no `what`, and suggests the nearest that is, or else lists them.
-    pub(super) fn unknown<'a>(
+    pub(crate) fn unknown<'a>(
         what: &str,
         name: &str,
         known: impl IntoIterator<Item = &'a str>,
@@ -65,7 +65,7 @@ impl Problem {
     }
 
     /// Gives it a place, unless it has a closer one.
-    pub(super) fn at(mut self, span: &Span) -> Self {
+    pub(crate) fn at(mut self, span: &Span) -> Self {
         self.0.span.get_or_insert_with(|| span.clone());
         self
     }
@@ -75,7 +75,7 @@ impl Problem {
         self
     }
 
-    pub(super) fn restart(mut self) -> Self {
+    pub(crate) fn restart(mut self) -> Self {
         self.0.needs_restart = true;
         self.0.help.get_or_insert_with(|| "to make this change, start the run again".into());
         self
@@ -170,7 +170,7 @@ impl Error {
     }
 
     /// `Ok` if there are none.
-    pub(super) fn unless_empty(problems: Vec<Problem>) -> Result<(), Self> {
+    pub(crate) fn unless_empty(problems: Vec<Problem>) -> Result<(), Self> {
         if problems.is_empty() { Ok(()) } else { Err(Self { problems }) }
     }
 

@@ -69,13 +69,13 @@ fn outermost(path: &str) -> &str {
 }
 
 impl Exploration {
-    pub(super) fn mutes(&self, stage: &super::spec::StageSpec) -> bool {
+    pub(crate) fn mutes(&self, stage: &super::spec::StageSpec) -> bool {
         stage.info.name() == "output"
             || (stage.info.outputs.is_empty() && self.muted.contains(&stage.name))
     }
 
     /// Takes out the stages that are left with no input, and the links from all that are left out.
-    pub(super) fn prune(&self, spec: &mut Spec) {
+    pub(crate) fn prune(&self, spec: &mut Spec) {
         let mut gone: HashSet<_> = self.parked.iter().cloned().collect();
         loop {
             let is_gone = |from: &Reference| gone.contains(outermost(&from.path));
@@ -104,7 +104,7 @@ struct Alarm {
     cx: StageContext,
 }
 
-pub(super) fn add_alarm(errors: Flow<Record>) {
+pub(crate) fn add_alarm(errors: Flow<Record>) {
     let ports = errors.pipeline().add_unnamed("alarm", Alarm::default());
     errors.to(ports.errors);
 }

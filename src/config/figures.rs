@@ -34,7 +34,7 @@ impl StageFigures {
         Self::measure(&live.editor.state.lock().assembly, summary)
     }
 
-    pub(super) fn measure(assembly: &Assembly, summary: &Summary) -> Vec<Self> {
+    pub(crate) fn measure(assembly: &Assembly, summary: &Summary) -> Vec<Self> {
         let outline = &assembly.outline;
         let indices: HashMap<_, _> =
             outline.stages.iter().enumerate().map(|(index, stage)| (&*stage.name, index)).collect();

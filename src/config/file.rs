@@ -29,11 +29,11 @@ const MOST_BYTES: usize = 4 << 20;
 /// ```
 #[derive(Clone)]
 pub struct PipelineFile {
-    pub(super) root: Node,
-    pub(super) scope: Scope,
-    pub(super) path: Option<PathBuf>,
-    pub(super) exploration: Option<super::exploration::Exploration>,
-    pub(super) has_crlf: bool,
+    pub(crate) root: Node,
+    pub(crate) scope: Scope,
+    pub(crate) path: Option<PathBuf>,
+    pub(crate) exploration: Option<super::exploration::Exploration>,
+    pub(crate) has_crlf: bool,
 }
 
 impl PipelineFile {

@@ -36,7 +36,7 @@ struct Flattener<'a> {
     size: usize,
 }
 
-pub(super) fn check_version(version: u64, node: &Node) -> Result<(), Problem> {
+pub(crate) fn check_version(version: u64, node: &Node) -> Result<(), Problem> {
     if version == FORMAT {
         return Ok(());
     }
@@ -146,7 +146,7 @@ impl<'a> Flattener<'a> {
                 .keys()
                 .map(String::as_str)
                 .chain(self.composites.iter().map(|c| &*c.key));
-            return Err(super::stages::unknown_type(&kind, known).at(kind_span));
+            return Err(crate::catalog::unknown_type(&kind, known).at(kind_span));
         };
         let inputs = match node.get("inputs") {
             None => Vec::new(),

@@ -18,10 +18,10 @@ const BLOCKING_PIPE: (usize, usize) = (4 << 20, 32 << 20);
 /// Being full costs such a pipe records, so it has more room.
 const OVERFLOWING_PIPE: usize = 128 << 20;
 /// What a stage keeps back, unless that is its purpose, as it is of `sort`.
-pub(super) const IN_A_STAGE: usize = 128 << 20;
+pub(crate) const IN_A_STAGE: usize = 128 << 20;
 /// A sink may have four batches at a time: one open, two in its pipe, and one under way.
 #[cfg(any(feature = "http", feature = "postgres"))]
-pub(super) const IN_A_BATCH: usize = IN_A_STAGE / 4;
+pub(crate) const IN_A_BATCH: usize = IN_A_STAGE / 4;
 
 /// An item of a pipe in a pipeline file.
 #[diagnostic::on_unimplemented(
@@ -33,12 +33,12 @@ pub(crate) trait Footprint {
 }
 
 /// Bounds every pipe of `T` that the pipeline has, or that an edit gives it.
-pub(super) fn bound_pipes_of<T: Footprint + Send + 'static>(p: &Pipeline) {
+pub(crate) fn bound_pipes_of<T: Footprint + Send + 'static>(p: &Pipeline) {
     p.draft.lock().topology.default_budgets.insert(TypeId::of::<T>(), bound::<T>);
 }
 
 /// The same for records, and for what they cross a set of replicas in.
-pub(super) fn bound_pipes_of_records(p: &Pipeline) {
+pub(crate) fn bound_pipes_of_records(p: &Pipeline) {
     bound_pipes_of::<Record>(p);
     bound_pipes_of::<Result<Record, Record>>(p);
     bound_pipes_of::<Turn<Record>>(p);
@@ -47,7 +47,7 @@ pub(super) fn bound_pipes_of_records(p: &Pipeline) {
 
 impl<T: Send + 'static> Flow<T> {
     /// [`bound_pipes_of`] its items.
-    pub(super) fn bounded_in_bytes(self) -> Self
+    pub(crate) fn bounded_in_bytes(self) -> Self
     where
         T: Footprint,
     {

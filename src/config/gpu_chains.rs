@@ -9,7 +9,7 @@ use super::spec::{Spec, StageSpec};
 use crate::kernel::Device;
 
 #[derive(Clone)]
-pub(super) enum Chain {
+pub(crate) enum Chain {
     /// With the names and scripts of those that it has absorbed, which are usually none.
     Leading(Vec<(String, Verbatim)>),
     Absorbed,
@@ -42,7 +42,7 @@ impl Chain {
 
 /// The one that all the stages of a run share.
 #[derive(Clone)]
-pub(super) struct SharedGpu(pub Device);
+pub(crate) struct SharedGpu(pub Device);
 
 impl Default for SharedGpu {
     fn default() -> Self {
@@ -58,7 +58,7 @@ fn fields_on_gpu(stage: &StageSpec) -> Option<[crate::record::Text; 2]> {
 }
 
 /// Whoever explores wants to see each stage's own results.
-pub(super) fn fuse(spec: &mut Spec) {
+pub(crate) fn fuse(spec: &mut Spec) {
     if spec.settings.fusion == Fusion::Off || spec.exploration.is_some() {
         return;
     }

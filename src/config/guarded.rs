@@ -156,7 +156,7 @@ impl<S: Stage> Stage for Guarded<S> {
 }
 
 /// Adds a derived stage, with its ports under the names of their fields.
-pub(super) fn add<S: Stage>(mut stage: S, cx: &mut Build<'_>) {
+pub(crate) fn add<S: Stage>(mut stage: S, cx: &mut Build<'_>) {
     let fields = stage.layout().fields.len();
     let outputs = (0..fields).filter_map(|field| {
         let is_group =
@@ -195,7 +195,7 @@ pub(super) fn add<S: Stage>(mut stage: S, cx: &mut Build<'_>) {
 }
 
 /// The names of its inputs and of its outputs.
-pub(super) fn ports_of<S: Stage>(stage: &S) -> [Vec<&'static str>; 2] {
+pub(crate) fn ports_of<S: Stage>(stage: &S) -> [Vec<&'static str>; 2] {
     let fields = stage.layout().fields;
     let named = |wanted: fn(Role) -> bool| {
         fields.iter().filter(move |f| wanted(f.role) && f.name != ERRORS).map(|f| f.name).collect()

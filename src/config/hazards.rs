@@ -8,7 +8,7 @@ use super::spec::Spec;
 use super::unit::Unit;
 use crate::stages::files::place::identity;
 
-pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> {
+pub(crate) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> {
     let is_kept = |name: &str| {
         old.units
             .get(name)

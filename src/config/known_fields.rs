@@ -19,7 +19,7 @@ use crate::sync::Mutex;
 const DEEPEST: usize = 256;
 
 /// What a rule is asked.
-pub(super) struct Question<'a> {
+pub(crate) struct Question<'a> {
     pub output: &'a str,
     /// For each link to the stage, its input and its fields.
     links: Vec<(&'a str, Option<Names>)>,
@@ -36,7 +36,7 @@ impl Question<'_> {
 }
 
 /// The first, if all have the same names in some order.
-pub(super) fn agreed(all: impl IntoIterator<Item = Option<Names>>) -> Option<Names> {
+pub(crate) fn agreed(all: impl IntoIterator<Item = Option<Names>>) -> Option<Names> {
     let mut all = all.into_iter();
     let first = all.next()??;
     let agrees = |other: Names| {
@@ -49,7 +49,7 @@ type Answer = dyn Fn(&Question<'_>) -> Option<Names> + Send + Sync;
 
 /// The fields of a stage's outputs. By default they are unknown.
 #[derive(Clone, Default)]
-pub(super) struct FieldRule(Option<Arc<Answer>>);
+pub(crate) struct FieldRule(Option<Arc<Answer>>);
 
 impl FieldRule {
     pub fn new(answer: impl Fn(&Question<'_>) -> Option<Names> + Send + Sync + 'static) -> Self {
@@ -188,7 +188,7 @@ impl Graph {
 
 /// One stage's part in this. It lasts through the edits that keep the stage.
 #[derive(Clone, Default)]
-pub(super) struct KnownFields {
+pub(crate) struct KnownFields {
     stage: Arc<str>,
     outputs: Outputs,
     graph: Arc<Mutex<Arc<Graph>>>,
@@ -217,7 +217,7 @@ impl KnownFields {
 }
 
 /// Has the stages that are `chosen` go by these links from now on.
-pub(super) fn connect(spec: &Spec, links: &[Link], chosen: impl Fn(&str) -> bool) {
+pub(crate) fn connect(spec: &Spec, links: &[Link], chosen: impl Fn(&str) -> bool) {
     let stages = spec.stages.iter();
     let nodes = stages.clone().map(|it| (it.name.clone(), (it.fields.outputs.clone(), Vec::new())));
     let mut graph = Graph(nodes.collect());

@@ -19,18 +19,18 @@ use crate::{EditReport, RunHandle, Running};
 /// A file's pipeline that has started. It derefs to its [`Running`], and dropping it aborts the run.
 #[must_use = "dropping this aborts the run"]
 pub struct Live {
-    pub(super) running: Running,
-    pub(super) editor: Arc<Editor>,
+    pub(crate) running: Running,
+    pub(crate) editor: Arc<Editor>,
 }
 
 #[derive(Clone)]
-pub(super) struct State {
+pub(crate) struct State {
     pub file: PipelineFile,
     pub assembly: Assembly,
     pub resources: Resources,
 }
 
-pub(super) struct Editor {
+pub(crate) struct Editor {
     pub registry: Registry,
     pub settings: super::options::PipelineSettings,
     pub state: Mutex<State>,
@@ -98,7 +98,7 @@ impl Live {
     }
 
     #[cfg(feature = "shared")]
-    pub(super) fn resources(&self) -> Resources {
+    pub(crate) fn resources(&self) -> Resources {
         self.editor.state.lock().resources.clone()
     }
 

@@ -74,7 +74,7 @@ fn locate(fault: &Fault, spec: &Spec) -> Problem {
     }
 }
 
-pub(super) fn refusal(error: &crate::Error, spec: &Spec) -> Error {
+pub(crate) fn refusal(error: &crate::Error, spec: &Spec) -> Error {
     let faults = error.faults().iter().map(|fault| locate(fault, spec)).collect();
     let (problem, has_ended) = (Problem::new(error), error.kind() == crate::ErrorKind::Unavailable);
     let other = if has_ended { problem.restart() } else { problem };

@@ -21,7 +21,7 @@ static MENTION: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(&pattern).ok()
 });
 
-pub(super) fn field_names(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn field_names(text: &str) -> impl Iterator<Item = &str> {
     let mentions = MENTION.iter().flat_map(move |pattern| pattern.captures_iter(text));
     let lists = mentions.filter_map(|groups| groups.iter().skip(1).flatten().next());
     let names = lists.flat_map(|list| list.as_str().split([',', '[', ']', '\n']));

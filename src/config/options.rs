@@ -10,7 +10,7 @@ use crate::Pipeline;
 use crate::record::Text;
 
 /// The keys of a stage that are not its type's settings.
-pub(super) const OPTIONS: &[&str] = &[
+pub(crate) const OPTIONS: &[&str] = &[
     "type",
     "inputs",
     "on_error",
@@ -24,7 +24,7 @@ pub(super) const OPTIONS: &[&str] = &[
 
 /// Settings of the whole pipeline.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-pub(super) struct PipelineSettings {
+pub(crate) struct PipelineSettings {
     /// Whether adjacent sync stages share a task.
     #[serde(default)]
     pub fusion: Fusion,
@@ -52,7 +52,7 @@ impl PipelineSettings {
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-pub(super) struct Options {
+pub(crate) struct Options {
     /// What an error does while nothing reads `errors`: `fail` the run, or `skip` the record.
     #[serde(default)]
     pub on_error: OnError,
@@ -82,7 +82,7 @@ impl Options {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[cfg_attr(not(feature = "realtime"), allow(dead_code))]
-pub(super) struct Schedule {
+pub(crate) struct Schedule {
     /// The `SCHED_FIFO` priority.
     pub priority: Option<u8>,
     /// The cores that it may use, numbered from 0.
@@ -102,7 +102,7 @@ impl From<&Schedule> for crate::realtime::Schedule {
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-pub(super) struct Replicas {
+pub(crate) struct Replicas {
     /// How many copies there are, at first.
     pub count: usize,
     /// Lets results leave in any order, which is faster.
@@ -119,7 +119,7 @@ macro_rules! mirror {
     ($($name:ident { $first:ident $(, $other:ident)+ })+) => {$(
         #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
         #[serde(rename_all = "snake_case")]
-        pub(super) enum $name {
+        pub(crate) enum $name {
             #[default]
             $first,
             $($other),+

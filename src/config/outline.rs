@@ -8,7 +8,7 @@ use super::spec::{Reference, Spec, StageSpec};
 use super::unit::Unit;
 use super::{Error, Problem};
 
-pub(super) const ERRORS: &str = "errors";
+pub(crate) const ERRORS: &str = "errors";
 
 /// The stages of a file and the links between them, with its composites written out.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -238,7 +238,7 @@ fn pick(stage: &str, side: &str, names: &[&str], wanted: Option<&str>) -> Result
 }
 
 impl Outline {
-    pub(super) fn of(spec: &Spec, units: &BTreeMap<String, Unit>) -> Result<Self, Error> {
+    pub(crate) fn of(spec: &Spec, units: &BTreeMap<String, Unit>) -> Result<Self, Error> {
         let (resolver, mut problems) = (Resolver { spec, units }, Vec::new());
         let mut links: Vec<_> =
             spec.stages.iter().flat_map(|stage| resolver.links_to(stage, &mut problems)).collect();

@@ -18,7 +18,7 @@ use super::{PipelineFile, Problem, guarded};
 use crate::Stage;
 
 /// A stage's settings, of any type.
-pub(super) trait Recipe: Send + Sync {
+pub(crate) trait Recipe: Send + Sync {
     fn check(&self, _: &Resources) -> Result<(), Problem> {
         Ok(())
     }
@@ -76,14 +76,14 @@ type Read = dyn Fn(&Node, &Scope) -> Result<Box<dyn Recipe>, Problem> + Send + S
 pub struct TypeInfo {
     name: String,
     family: &'static str,
-    pub(super) inputs: Vec<&'static str>,
-    pub(super) outputs: Vec<&'static str>,
-    pub(super) connects: bool,
+    pub(crate) inputs: Vec<&'static str>,
+    pub(crate) outputs: Vec<&'static str>,
+    pub(crate) connects: bool,
     /// `None` for a user's own.
-    pub(super) is_stateless: Option<bool>,
-    pub(super) keeps_keys_apart: bool,
-    pub(super) read: Box<Read>,
-    pub(super) make_schema: fn(&mut SchemaGenerator) -> Schema,
+    pub(crate) is_stateless: Option<bool>,
+    pub(crate) keeps_keys_apart: bool,
+    pub(crate) read: Box<Read>,
+    pub(crate) make_schema: fn(&mut SchemaGenerator) -> Schema,
     schema: OnceLock<serde_json::Value>,
 }
 
@@ -128,18 +128,18 @@ impl fmt::Debug for TypeInfo {
 /// The stage types that a file can name: the stock ones of the features that are on, and your own.
 #[derive(Clone, Debug)]
 pub struct Registry {
-    pub(super) types: BTreeMap<String, Arc<TypeInfo>>,
+    pub(crate) types: BTreeMap<String, Arc<TypeInfo>>,
 }
 
 impl Registry {
     /// The stock stage types.
     pub fn new() -> Self {
         let mut registry = Self { types: BTreeMap::new() };
-        super::stages::register(&mut registry);
+        crate::catalog::register(&mut registry);
         registry
     }
 
-    pub(super) fn stock<T: StageType>(&mut self, family: &'static str, name: &str) -> &mut Self {
+    pub(crate) fn stock<T: StageType>(&mut self, family: &'static str, name: &str) -> &mut Self {
         self.insert(TypeInfo {
             name: name.to_owned(),
             family,

@@ -8,7 +8,7 @@ use super::Registry;
 use super::options::{Options, PipelineSettings};
 use super::resources::Resources;
 
-pub(super) fn generator() -> SchemaGenerator {
+pub(crate) fn generator() -> SchemaGenerator {
     SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true).into_generator()
 }
 

@@ -11,7 +11,7 @@ const SECRET: &str = concat!(
 );
 
 /// Every byte keeps its place.
-pub(super) fn masked(text: &str) -> String {
+pub(crate) fn masked(text: &str) -> String {
     static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(SECRET).expect("it is valid"));
     let mut masked = text.to_owned();
     for found in PATTERN.captures_iter(text) {

@@ -46,13 +46,13 @@ impl Verbatim {
     }
 
     /// `file:line:column` of a line and column of the text.
-    pub(super) fn place(&self, line: usize, column: usize) -> String {
+    pub(crate) fn place(&self, line: usize, column: usize) -> String {
         self.locate(line, column)
             .map_or_else(|| format!("{line}:{column}"), |span| format!("{span:?}"))
     }
 
     /// A problem at a line and column of the text.
-    pub(super) fn problem(
+    pub(crate) fn problem(
         &self,
         line: usize,
         column: usize,
@@ -118,7 +118,7 @@ impl<'de> Deserialize<'de> for Interval {
 
 /// A map of names that keeps the order in which they are written.
 #[derive(Clone, Debug)]
-pub(super) struct Ordered<V>(pub Vec<(Text, V)>);
+pub(crate) struct Ordered<V>(pub Vec<(Text, V)>);
 
 impl<V> Default for Ordered<V> {
     fn default() -> Self {

@@ -11,7 +11,7 @@ use super::yaml::{Entry, Kind, Node, Scope, Span};
 use super::{Problem, TypeInfo};
 use crate::record::Value;
 
-pub(super) struct Spec {
+pub(crate) struct Spec {
     pub settings: PipelineSettings,
     pub stages: Vec<StageSpec>,
     pub exploration: Option<super::exploration::Exploration>,
@@ -19,7 +19,7 @@ pub(super) struct Spec {
     pub composites: BTreeMap<String, Option<Reference>>,
 }
 
-pub(super) struct StageSpec {
+pub(crate) struct StageSpec {
     pub name: String,
     pub span: Span,
     pub info: Arc<TypeInfo>,
@@ -34,7 +34,7 @@ pub(super) struct StageSpec {
 
 /// `stage` or `stage.port`, with the prefix of the composites around it.
 #[derive(Clone)]
-pub(super) struct Reference {
+pub(crate) struct Reference {
     pub path: String,
     pub span: Span,
 }
@@ -65,7 +65,7 @@ impl StageSpec {
         let settings = self.node.entries().unwrap_or_default().iter();
         let settings = settings.filter(|entry| !LEFT_OUT.contains(&&*entry.key));
         // A connector's settings may hold a password, which could be guessed from a digest.
-        let is_a_connector = super::stages::is_a_connector(self.info.name());
+        let is_a_connector = crate::catalog::is_a_connector(self.info.name());
         let settings = settings.filter(|entry| !is_a_connector || &*entry.key == "type");
         let mut parts: Vec<_> = settings
             .map(|entry| format!("{}: {}\n", entry.key, as_digested(&entry.value.to_value())))
@@ -111,7 +111,7 @@ impl StageSpec {
 }
 
 /// Notes which of the stage's settings the problem stands in.
-pub(super) fn in_setting(mut problem: Problem, stage: &Node) -> Problem {
+pub(crate) fn in_setting(mut problem: Problem, stage: &Node) -> Problem {
     let at = problem.0.span.as_ref().map(|span| span.range.start);
     let holds = |entry: &&Entry| {
         at.is_some_and(|at| (entry.key_span.range.start..=entry.value.span.range.end).contains(&at))

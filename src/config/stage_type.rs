@@ -15,7 +15,7 @@ use super::resources::Resources;
 /// stands alone. Unknown settings are refused without `deny_unknown_fields`. The keys of
 /// [`OPTIONS`](super::options::OPTIONS) are taken. Avoid `flatten` and `untagged`, under which
 /// errors lose their place and a `Verbatim` is filled in.
-pub(super) trait StageType: DeserializeOwned + JsonSchema + Send + Sync + 'static {
+pub(crate) trait StageType: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     /// The ports, but for `errors`. [`build`](Self::build) may give more, or fewer.
     const INPUTS: &[&str] = &["in"];
     const OUTPUTS: &[&str] = &["out"];

@@ -12,7 +12,7 @@ use super::options::{self, OPTIONS};
 use super::registry::Recipe;
 use super::resources::Resources;
 use super::spec::StageSpec;
-use super::stages::ReplicaKeys;
+use crate::catalog::ReplicaKeys;
 use crate::engine::graph::{Draft, NodeKind, PortId, StageId, StageRef, split_scope};
 use crate::engine::stage::Extent;
 use crate::prelude::*;
@@ -23,10 +23,10 @@ use crate::sync::Mutex;
 const MOST_REPLICAS: usize = 1024;
 
 /// A port as `node.port`. Unlike an id, that survives the rebuilding of a set of replicas.
-pub(super) type PortName = String;
+pub(crate) type PortName = String;
 
 #[derive(Clone, Default)]
-pub(super) struct Unit {
+pub(crate) struct Unit {
     pub fingerprint: String,
     /// What a profile knows it by.
     pub digest: String,
@@ -53,7 +53,7 @@ pub(super) struct Unit {
 }
 
 /// Reads a stage's settings, and unless this is a check, connects.
-pub(super) async fn prepare(
+pub(crate) async fn prepare(
     stage: &StageSpec,
     resources: &Resources,
     is_check: bool,
@@ -85,7 +85,7 @@ pub(super) async fn prepare(
 }
 
 /// Has the ports of a type, and does nothing.
-pub(super) struct StandIn(pub Arc<super::TypeInfo>);
+pub(crate) struct StandIn(pub Arc<super::TypeInfo>);
 
 impl Recipe for StandIn {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
@@ -105,7 +105,7 @@ impl Recipe for StandIn {
 }
 
 /// `has_errors` is whether anything reads its `errors`.
-pub(super) fn build(
+pub(crate) fn build(
     p: &Pipeline,
     stage: &StageSpec,
     recipe: Arc<dyn Recipe>,
@@ -185,7 +185,7 @@ pub(super) fn build(
 }
 
 /// A stage that became one node is that node, and no composite.
-pub(super) fn name_if_alone(draft: &mut Draft, nodes: Range<StageId>, name: &str) {
+pub(crate) fn name_if_alone(draft: &mut Draft, nodes: Range<StageId>, name: &str) {
     let mut nodes = draft.topology.nodes.range_mut(nodes);
     if let (Some((_, node)), None) = (nodes.next(), nodes.next()) {
         (node.name, node.scope) = (name.to_owned(), split_scope(name).0.to_owned());

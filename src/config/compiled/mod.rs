@@ -11,7 +11,7 @@ mod stages;
 pub(crate) mod survey;
 mod typed;
 
-pub(super) use row::Lend;
+pub(crate) use row::Lend;
 pub use row::{FieldType, Fields, Row};
 pub use stages::{Ports, Stages};
 pub use teejoin_macros::Fields;

@@ -149,7 +149,7 @@ impl<T: Fields> FromValues for Row<T> {
 }
 
 /// An item that a stage can look at as a record.
-pub(in crate::config) trait Lend: Send + 'static {
+pub(crate) trait Lend: Send + 'static {
     /// `spare` saves an allocation.
     fn lend<R>(self, spare: &mut Record, look: impl FnOnce(&Record) -> R) -> R;
 }

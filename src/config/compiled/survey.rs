@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use crate::catalog::{ReadCsv, feature_of};
 use crate::config::spec::{Spec, StageSpec};
-use crate::config::stages::{ReadCsv, feature_of};
 use crate::config::yaml::{Kind as Yaml, Node};
 use crate::config::{Error, PipelineFile, Problem, Registry, Verbatim};
 use crate::data::formats::Kind as Column;

@@ -6,10 +6,10 @@ use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 
 use super::{Fields, Ports, Row, Stages};
+use crate::catalog::{Aggregate, Filter, Located, Map, ReadCsv};
 use crate::config::build::Build;
 use crate::config::options::Fusion;
 use crate::config::registry::Recipe;
-use crate::config::stages::{Aggregate, Filter, Located, Map, ReadCsv};
 use crate::config::{Error, Problem};
 use crate::record::Record;
 use crate::script::Kind;

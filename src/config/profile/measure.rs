@@ -6,11 +6,7 @@ use crate::config::assembly::Assembly;
 use crate::config::figures::StageFigures;
 
 impl Profile {
-    pub(in crate::config) fn measure(
-        assembly: &Assembly,
-        summary: &Summary,
-        probes: Option<&Probes>,
-    ) -> Self {
+    pub(crate) fn measure(assembly: &Assembly, summary: &Summary, probes: Option<&Probes>) -> Self {
         let stages = StageFigures::measure(assembly, summary).into_iter().map(|stage| {
             let (handled, busy) = (stage.handled(), stage.busy);
             let cost = if handled == 0 { 0.0 } else { busy.as_nanos() as f64 / handled as f64 };

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use self::probes::Probes;
+pub(crate) use self::probes::Probes;
 use super::{Error, Problem};
 use crate::record::Text;
 

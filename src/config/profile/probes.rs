@@ -26,7 +26,7 @@ const PERIOD: Duration = Duration::from_millis(50);
 const MOST_FIELDS: usize = 1024;
 
 #[derive(Default)]
-pub(in crate::config) struct Probes(Mutex<BTreeMap<String, Probe>>);
+pub(crate) struct Probes(Mutex<BTreeMap<String, Probe>>);
 
 struct Probe {
     /// Of the stage that it has looked at.

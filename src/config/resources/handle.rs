@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Pipeline;
-use crate::config::stages::plain_digits;
+use crate::catalog::plain_digits;
 use crate::messaging::Error;
 use crate::record::{Names, Value};
 use crate::shared::{

@@ -10,14 +10,14 @@ mod handle;
 #[cfg(feature = "shared")]
 mod live;
 #[cfg(any(feature = "messaging", feature = "postgres"))]
-pub(super) mod reach;
+pub(crate) mod reach;
 #[cfg(feature = "messaging")]
 mod stores;
 #[cfg(feature = "shared")]
 mod variables;
 
 #[cfg(feature = "shared")]
-pub(super) use handle::{Handle, member, spellings};
+pub(crate) use handle::{Handle, member, spellings};
 #[cfg(feature = "shared")]
 pub use live::VariableState;
 
@@ -25,7 +25,7 @@ use super::{PipelineFile, Problem};
 use crate::Pipeline;
 
 #[derive(Clone, Default)]
-pub(super) struct Resources {
+pub(crate) struct Resources {
     pub gpu: super::gpu_chains::SharedGpu,
     /// In a generated program, the Rust for each script of the stage that is being built.
     pub compiled: Vec<Option<crate::script::Compiled>>,

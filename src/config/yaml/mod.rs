@@ -7,9 +7,9 @@ mod node;
 mod parse;
 mod patch;
 
-pub(super) use de::{VERBATIM, take_verbatim_span};
-pub(super) use emit::key;
-pub(super) use fill::Scope;
-pub(super) use node::{Entry, Kind, Node, Source, Span};
-pub(super) use parse::{MOST_BYTES, parse};
-pub(super) use patch::patch;
+pub(crate) use de::{VERBATIM, take_verbatim_span};
+pub(crate) use emit::key;
+pub(crate) use fill::Scope;
+pub(crate) use node::{Entry, Kind, Node, Source, Span};
+pub(crate) use parse::{MOST_BYTES, parse};
+pub(crate) use patch::patch;

@@ -106,11 +106,7 @@ pub fn plain_digits(number: &Value) -> Option<String> {
 }
 
 /// The records of an input with their keys. Those that have none go to `errors`.
-pub(in crate::config) fn keyed(
-    cx: &mut Build<'_>,
-    input: &str,
-    by: &[Text],
-) -> Flow<(Value, Record)> {
+pub(crate) fn keyed(cx: &mut Build<'_>, input: &str, by: &[Text]) -> Flow<(Value, Record)> {
     let (input, mut keys) = (cx.named_input(input), Keys::new(by));
     cx.each(input, move |record, out| {
         match keys.of(&record) {

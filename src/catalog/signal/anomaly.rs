@@ -4,12 +4,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::series::{Series, Step, bad_setting, number};
+use crate::catalog::common::{Stamped, distinct};
 use crate::config::Problem;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::effects::Effects;
 use crate::config::stage_type::StageType;
-use crate::config::stages::common::{Stamped, distinct};
 use crate::media::signal::AnomalyScorer;
 use crate::prelude::*;
 use crate::record::{Field, Record, Text};

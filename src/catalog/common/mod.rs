@@ -5,9 +5,9 @@ mod keys;
 mod order;
 
 pub(super) use event_time::{Stamped, TimeField, stamp, with_watermarks};
-pub(in crate::config) use keys::ReplicaKeys;
+pub(crate) use keys::ReplicaKeys;
 #[cfg(feature = "messaging")]
-pub(in crate::config) use keys::plain_digits;
+pub(crate) use keys::plain_digits;
 pub(super) use keys::{Keys, keyed};
 pub(super) use order::{Order, compare};
 

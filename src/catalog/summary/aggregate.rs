@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::accumulator::Accumulator;
 use super::functions::{Call, Functions, fields_read};
+use crate::catalog::common::{Keys, refuse_checkpoints};
 use crate::config::Problem;
 use crate::config::build::Build;
 use crate::config::compiled::Lend;
@@ -17,7 +18,6 @@ use crate::config::effects::{Effects, Passes};
 use crate::config::known_fields::FieldRule;
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
-use crate::config::stages::common::{Keys, refuse_checkpoints};
 use crate::prelude::*;
 use crate::record::{Record, Text, Value};
 
@@ -26,7 +26,7 @@ use crate::record::{Record, Text, Value};
 /// A result has the fields of `by`, then `fields`. Groups leave in the order in which they first
 /// appeared, and all are kept in memory until then.
 #[derive(Deserialize, JsonSchema)]
-pub(in crate::config) struct Aggregate {
+pub(crate) struct Aggregate {
     /// The fields in which the records of a group agree. Without them there is always one result.
     #[serde(default)]
     by: Vec<Text>,

@@ -9,12 +9,12 @@ use serde::Deserialize;
 
 use super::side::{Side, is_missing};
 use super::{Joiner, joined_fields, key_fields};
+use crate::catalog::common::{Keys, Stamped, TimeField, stamp, with_watermarks};
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
 use crate::config::footprint::Footprint;
 use crate::config::known_fields::FieldRule;
 use crate::config::stage_type::StageType;
-use crate::config::stages::common::{Keys, Stamped, TimeField, stamp, with_watermarks};
 use crate::config::{Interval, Problem};
 use crate::prelude::*;
 use crate::record::{Names, Record, Text, Value};

@@ -4,12 +4,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::series::{Series, Step, bad_setting, number};
+use crate::catalog::common::{Keys, Stamped, distinct};
 use crate::config::Problem;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::effects::{Effects, Passes};
 use crate::config::stage_type::StageType;
-use crate::config::stages::common::{Keys, Stamped, distinct};
 use crate::media::signal::SpectrumAnalyzer;
 use crate::prelude::*;
 use crate::record::{Names, Record, Text};

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::catalog::common::compare;
 use crate::config::footprint::Footprint;
-use crate::config::stages::common::compare;
 use crate::record::{Decimal, Value};
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::series::{Series, Step, bad_setting, number};
+use crate::catalog::common::{Keys, Stamped, TimeField, distinct};
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::effects::{Effects, Passes};
 use crate::config::stage_type::StageType;
-use crate::config::stages::common::{Keys, Stamped, TimeField, distinct};
 use crate::config::{Interval, Problem};
 use crate::media::signal::{Interpolation, Resampler};
 use crate::prelude::*;

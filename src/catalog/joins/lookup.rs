@@ -8,12 +8,12 @@ use serde::Deserialize;
 
 use super::side::{Side, is_missing};
 use super::{Joiner, joined_fields, key_fields};
+use crate::catalog::common::Keys;
 use crate::config::Problem;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::known_fields::FieldRule;
 use crate::config::stage_type::StageType;
-use crate::config::stages::common::Keys;
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::LookupTable;
 use crate::{Output, StageContext};

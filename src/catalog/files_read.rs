@@ -65,7 +65,7 @@ with_spelling! {
     ///
     /// It finds the delimiter and the header. Columns with no declared type stay text.
     #[derive(Deserialize, JsonSchema)]
-    pub(in crate::config) struct ReadCsv {
+    pub(crate) struct ReadCsv {
         /// A file, a glob, or `-` for standard input. It may be compressed by gzip or zstd.
         path: String,
         /// The types of columns, as in `{ count: int }`.

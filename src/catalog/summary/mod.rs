@@ -5,7 +5,7 @@ mod aggregate;
 mod functions;
 mod window;
 
-pub(in crate::config) use aggregate::Aggregate;
+pub(crate) use aggregate::Aggregate;
 
 use crate::config::Registry;
 

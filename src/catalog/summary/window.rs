@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::accumulator::Accumulator;
 use super::functions::{Call, Functions, fields_read};
+use crate::catalog::common::{Keys, ReplicaKeys, Stamped, TimeField, stamp, with_watermarks};
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
 use crate::config::effects::{Effects, Passes};
@@ -16,9 +17,6 @@ use crate::config::footprint::Footprint;
 use crate::config::known_fields::FieldRule;
 use crate::config::settings::Ordered;
 use crate::config::stage_type::StageType;
-use crate::config::stages::common::{
-    Keys, ReplicaKeys, Stamped, TimeField, stamp, with_watermarks,
-};
 use crate::config::{Interval, Problem};
 use crate::prelude::*;
 use crate::record::{Record, Text, Value};

@@ -12,12 +12,12 @@ use serde::Deserialize;
 
 use super::files::{Format, checked_path};
 use super::{image, image_of, rejected, value_of};
+use crate::catalog::common::wrong_kind;
 use crate::config::Problem;
 use crate::config::build::Build;
 use crate::config::each::{Rejected, reject};
 use crate::config::footprint::Footprint;
 use crate::config::stage_type::StageType;
-use crate::config::stages::common::wrong_kind;
 use crate::prelude::*;
 use crate::record::{Record, Text, Value};
 use crate::stages::files::cannot;

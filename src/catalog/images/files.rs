@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{FAMILY, derive_field, deriving, image, image_of, on_all_cores, value_of};
+use crate::catalog::common::wrong_kind;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::effects::Effects;
 use crate::config::stage_type::StageType;
-use crate::config::stages::common::wrong_kind;
 use crate::config::{Problem, Registry};
 use crate::data::formats::expand;
 use crate::media::Image;

@@ -52,16 +52,16 @@ mod variables;
 #[cfg(feature = "messaging")]
 mod wire;
 
-pub(super) use common::ReplicaKeys;
+pub(crate) use common::ReplicaKeys;
 #[cfg(feature = "shared")]
-pub(super) use common::plain_digits;
-pub(super) use files_read::ReadCsv;
-pub(super) use script::{Filter, Located, Map};
-pub(super) use summary::Aggregate;
+pub(crate) use common::plain_digits;
+pub(crate) use files_read::ReadCsv;
+pub(crate) use script::{Filter, Located, Map};
+pub(crate) use summary::Aggregate;
 
-use super::{Problem, Registry};
+use crate::config::{Problem, Registry};
 
-pub(super) fn register(registry: &mut Registry) {
+pub(crate) fn register(registry: &mut Registry) {
     ends::register(registry);
     extract::register(registry);
     joins::register(registry);
@@ -126,15 +126,15 @@ const BEHIND_FEATURES: &[(&str, &[&str])] = &[
     ("realtime", &["map_realtime"]),
 ];
 
-pub(super) fn is_a_connector(type_name: &str) -> bool {
+pub(crate) fn is_a_connector(type_name: &str) -> bool {
     matches!(feature_of(type_name), Some("http" | "kafka" | "nats" | "postgres"))
 }
 
-pub(super) fn feature_of(type_name: &str) -> Option<&'static str> {
+pub(crate) fn feature_of(type_name: &str) -> Option<&'static str> {
     BEHIND_FEATURES.iter().find(|(_, types)| types.contains(&type_name)).map(|(name, _)| *name)
 }
 
-pub(super) fn unknown_type<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Problem {
+pub(crate) fn unknown_type<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Problem {
     match BEHIND_FEATURES.iter().find(|(_, types)| types.contains(&name)) {
         Some((feature, _)) => Problem::new(format_args!("this teejoin was built without `{name}`"))
             .with_help(format_args!("build it with the feature `{feature}`")),

@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Keys, wrong_kind};
+use crate::catalog::spelling;
 use crate::config::Problem;
 use crate::config::build::Build;
 use crate::config::each::Rejected;
 use crate::config::footprint::Footprint;
-use crate::config::stages::spelling;
 use crate::data::formats::times::{DateOrder, RepeatedHour, Times, Year};
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};
@@ -92,7 +92,7 @@ impl Footprint for Stamped {
 
 /// The records of an input that have a key and a time and pass `check`. `time` comes with the name
 /// of its setting.
-pub(in crate::config) fn stamp(
+pub(crate) fn stamp(
     cx: &mut Build<'_>,
     input: &str,
     by: &[Text],

@@ -25,7 +25,7 @@ pub(super) fn register(registry: &mut Registry) {
 
 /// A script, and where it is in the file.
 #[derive(Clone)]
-pub(in crate::config) struct Located {
+pub(crate) struct Located {
     pub script: Script,
     source: Verbatim,
 }
@@ -64,7 +64,7 @@ impl Located {
 
 /// Keeps the records for which a condition is true.
 #[derive(Deserialize, JsonSchema)]
-pub(in crate::config) struct Filter {
+pub(crate) struct Filter {
     /// The condition, as in `r.count >= 1000`.
     when: Verbatim,
     /// Passes a record on which the condition fails, where that would be an error.
@@ -79,7 +79,7 @@ impl Filter {
     }
 }
 
-pub(in crate::config) struct Condition {
+pub(crate) struct Condition {
     when: Located,
     keep_on_error: bool,
 }
@@ -122,7 +122,7 @@ impl StageType for Filter {
 
 /// Changes each record with a script.
 #[derive(Deserialize, JsonSchema)]
-pub(in crate::config) struct Map {
+pub(crate) struct Map {
     /// The script, as in `r.total = r.price * r.count;`.
     pub script: Verbatim,
 }
