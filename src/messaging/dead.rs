@@ -4,8 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Codec;
-use super::backend::{Channel, Lease, Message};
+use super::backend::{Channel, Lease, Message, UNLIMITED};
+use super::{Codec, Options};
 
 /// So that a dead letter is not much larger than its message.
 const LONGEST_CAUSE: usize = 1000;
@@ -88,6 +88,8 @@ pub(super) fn read(stored: &[u8]) -> DeadMessage {
     DeadMessage { label, bytes: bytes.to_vec() }
 }
 
-pub(super) fn codec() -> Codec<DeadMessage> {
-    Codec::new(|dead: &DeadMessage| Ok(dead.write()?), |stored| Ok(read(stored)))
+/// A queue of dead letters has no limits, so that a bad message never stops the good ones.
+pub(super) fn options() -> Options<DeadMessage> {
+    let codec = Codec::new(|dead: &DeadMessage| Ok(dead.write()?), |stored| Ok(read(stored)));
+    Options::with_codec(codec).max_attempts(u32::MAX).max_messages(UNLIMITED).max_bytes(UNLIMITED)
 }

@@ -2,77 +2,14 @@
 
 use std::sync::Arc;
 
-use super::backend::{
-    Backend, Channel, ChannelSpec, Message, ReaderSpec, Status, TOP_PRIORITY, UNLIMITED,
-};
+use super::address::Address;
+use super::backend::{Channel, Message, ReaderSpec, Status, TOP_PRIORITY};
 use super::bodies::Bodies;
-use super::dead::{self, DeadMessage};
 use super::error::{Error, Result};
 use super::inbox::Inbox;
 use super::subject::{check_name, check_pattern, check_subject};
-use super::{Consumer, Options, Queue};
+use super::{Consumer, Options};
 use crate::engine::stage::{DEFAULT_MAX_ATTEMPTS, first_trial};
-
-/// Where a queue or topic is.
-#[derive(Clone)]
-pub(super) struct Address {
-    backend: Arc<dyn Backend>,
-    key: String,
-    pub is_topic: bool,
-    pub is_dead_letters: bool,
-    /// How errors name it.
-    pub place: String,
-}
-
-impl Address {
-    pub fn new(backend: &Arc<dyn Backend>, is_topic: bool, name: &str) -> Result<Self> {
-        let kind = if is_topic { "topic" } else { "queue" };
-        check_name(name).map_err(|error| error.at(format_args!("a {kind}")))?;
-        let (key, place) = (format!("{kind}-{name}"), format!("the {kind} `{name}`"));
-        Ok(Self { backend: Arc::clone(backend), key, is_topic, is_dead_letters: false, place })
-    }
-
-    pub async fn open<T>(self, options: Options<T>) -> Result<Arc<Endpoint<T>>> {
-        let faults = [
-            (options.max_messages == Some(0), "`max_messages` must be at least 1"),
-            (options.max_bytes == Some(0), "`max_bytes` must be at least 1"),
-            (options.max_attempts == Some(0), "`max_attempts` must be at least 1"),
-            (self.is_topic && options.priority.is_some(), "only a queue has priorities"),
-        ];
-        if let Some((_, fault)) = faults.into_iter().find(|(holds, _)| *holds) {
-            return Err(Error::invalid(fault).at(&self.place));
-        }
-        let spec = ChannelSpec {
-            key: self.key.clone(),
-            is_topic: self.is_topic,
-            max_messages: options.max_messages.map(|most| most.min(UNLIMITED)),
-            max_bytes: options.max_bytes.map(|most| most.min(UNLIMITED)),
-            by_priority: options.priority.is_some(),
-            is_for_edit: options.is_for_edit,
-        };
-        let channel = self.backend.open(&spec).await.map_err(|error| error.at(&self.place))?;
-        Ok(Arc::new(Endpoint { address: self, channel, options }))
-    }
-
-    /// It has no limits, so that a bad message never stops the good ones.
-    pub async fn dead_letters(&self) -> Result<Queue<DeadMessage>> {
-        let address = Self {
-            backend: Arc::clone(&self.backend),
-            key: format!("dead-{}", self.key),
-            is_topic: false,
-            is_dead_letters: true,
-            place: format!("the dead letters of {}", self.place),
-        };
-        let options = Options::with_codec(dead::codec()).max_attempts(u32::MAX);
-        address.open(options.max_messages(UNLIMITED).max_bytes(UNLIMITED)).await.map(Queue)
-    }
-
-    /// Where a source leaves the messages that fail.
-    pub fn place_of_dead_letters(&self) -> String {
-        let prefix = if self.is_dead_letters { "" } else { "the dead letters of " };
-        format!("{prefix}{}", self.place)
-    }
-}
 
 pub(super) struct Endpoint<T> {
     pub address: Address,
@@ -81,6 +18,11 @@ pub(super) struct Endpoint<T> {
 }
 
 impl<T> Endpoint<T> {
+    pub async fn open(address: Address, options: Options<T>) -> Result<Arc<Self>> {
+        let channel = address.open(&options).await?;
+        Ok(Arc::new(Self { address, channel, options }))
+    }
+
     pub fn here(&self, error: Error) -> Error {
         error.at(&self.address.place)
     }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use futures::future::{BoxFuture, FutureExt, ready};
 use tokio::sync::OnceCell;
 
+use super::address::Address;
 use super::backend::{Channel, Lease, Reader, ReaderSpec, Verdict};
-use super::endpoint::Address;
 use super::error::{Error, ErrorKind, Result};
 use super::unseen::Unseen;
-use super::{DeadMessage, Queue, dead};
+use super::{DeadMessage, dead};
 
 #[derive(Clone)]
 pub(super) struct Inbox {
@@ -19,7 +19,7 @@ pub(super) struct Inbox {
     pub spec: ReaderSpec,
     /// As the user has set it.
     pub max_attempts: Option<u32>,
-    pub dead_letters: OnceCell<Queue<DeadMessage>>,
+    pub dead_letters: OnceCell<Arc<dyn Channel>>,
 }
 
 impl Inbox {
@@ -77,10 +77,10 @@ impl Inbox {
         let leases = failed.into_iter().map(|(lease, _)| lease).collect();
         let (inbox, unburied) = (Arc::clone(self), Unseen::new(self.reader.clone(), leases));
         let burial = tokio::spawn(async move {
-            let open = || inbox.address.dead_letters();
+            let open = async || inbox.address.of_dead_letters().open(&dead::options()).await;
             let channel = match is_again {
                 true => &inbox.channel,
-                false => &inbox.dead_letters.get_or_try_init(open).await?.0.channel,
+                false => inbox.dead_letters.get_or_try_init(open).await?,
             };
             let messages = letters.iter().map(|letter| letter.stored_in(&**channel)).collect();
             channel.put(messages, true, None).await.map_err(|error| error.at(place))?;

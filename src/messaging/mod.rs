@@ -4,6 +4,7 @@
 //! plain task or as the [source](crate::Pipeline::consume) of a pipeline. Delivery is at least
 //! once. `docs/messaging.md` is the manual.
 
+mod address;
 mod attachment;
 pub(crate) mod backend;
 mod bodies;
@@ -35,6 +36,8 @@ pub use codec::Codec;
 pub use consumer::Consumer;
 pub use dead::DeadMessage;
 pub use delivery::Delivery;
+#[cfg(any(feature = "nats", feature = "shared"))]
+pub(crate) use error::Result;
 pub use error::{Error, ErrorKind};
 pub use options::Options;
 pub use queue::Queue;

@@ -6,9 +6,10 @@ use std::{fmt, slice};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::address::Address;
 use super::backend::ReaderSpec;
-use super::endpoint::{Address, Endpoint};
-use super::{Consumer, DeadMessage, Error, Options, Store};
+use super::endpoint::Endpoint;
+use super::{Consumer, DeadMessage, Error, Options, Store, dead};
 
 impl Store {
     /// Opens the queue of this name, or creates it, with messages in JSON. A name is 1 to 64 ASCII
@@ -22,7 +23,7 @@ impl Store {
 
     /// Like [`queue`](Store::queue), with other settings.
     pub async fn queue_with<T>(&self, name: &str, options: Options<T>) -> Result<Queue<T>, Error> {
-        Address::new(&self.backend, false, name)?.open(options).await.map(Queue)
+        Endpoint::open(Address::new(&self.backend, false, name)?, options).await.map(Queue)
     }
 }
 
@@ -94,7 +95,7 @@ impl<T> Queue<T> {
 
     /// The queue of this one's dead letters. It has no limits.
     pub async fn dead_letters(&self) -> Result<Queue<DeadMessage>, Error> {
-        self.0.address.dead_letters().await
+        Endpoint::open(self.0.address.of_dead_letters(), dead::options()).await.map(Queue)
     }
 }
 

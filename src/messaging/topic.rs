@@ -9,10 +9,11 @@ use futures::{Stream, StreamExt, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::address::Address;
 use super::backend::ReaderSpec;
-use super::endpoint::{Address, Endpoint};
+use super::endpoint::Endpoint;
 use super::subject::check_name;
-use super::{Attachment, Consumer, DeadMessage, Error, Options, Queue, Store};
+use super::{Attachment, Consumer, DeadMessage, Error, Options, Queue, Store, dead};
 
 /// How often a topic with a pull supplier looks for a first subscriber.
 const LOOKOUT: Duration = Duration::from_millis(20);
@@ -29,7 +30,7 @@ impl Store {
 
     /// Like [`topic`](Store::topic), with other settings.
     pub async fn topic_with<T>(&self, name: &str, options: Options<T>) -> Result<Topic<T>, Error> {
-        Address::new(&self.backend, true, name)?.open(options).await.map(Topic)
+        Endpoint::open(Address::new(&self.backend, true, name)?, options).await.map(Topic)
     }
 }
 
@@ -146,7 +147,7 @@ impl<T> Topic<T> {
 
     /// The queue of all its subscribers' dead letters. It has no limits.
     pub async fn dead_letters(&self) -> Result<Queue<DeadMessage>, Error> {
-        self.0.address.dead_letters().await
+        Endpoint::open(self.0.address.of_dead_letters(), dead::options()).await.map(Queue)
     }
 }
 

@@ -24,8 +24,8 @@ impl Pipeline {
             Scope::Static => Sharing::PerReplicaSet,
             Scope::Public => Sharing::Everywhere,
         };
-        let name = recipe.terms.description.name.clone();
-        let fingerprint = recipe.terms.fingerprint();
+        let name = recipe.options.description.name.clone();
+        let fingerprint = recipe.options.fingerprint();
         let open = Arc::new(move |key: &str| {
             recipe.open(key).map(|opened| Ok(opened? as VariableRef)).boxed()
         });

@@ -146,7 +146,7 @@ impl<D: Data> SharedMut<D> {
         mut decide: impl FnMut(&D) -> Option<D::Op>,
     ) -> Result<Option<D::Reply>, Error> {
         let deadline =
-            self.instance.remote.as_ref().map(|remote| (Instant::now(), remote.terms().deadline));
+            self.instance.remote.as_ref().map(|remote| (Instant::now(), remote.options().deadline));
         while deadline.is_none_or(|(began, deadline)| began.elapsed() < deadline) {
             let snapshot = self.get().await?;
             let Some(op) = decide(&snapshot) else { return Ok(None) };

@@ -8,8 +8,8 @@ use futures::future::BoxFuture;
 
 use super::Data;
 use super::cell::Cell;
+use super::options::StoreOptions;
 use super::snapshot::Version;
-use super::stored::Terms;
 use crate::engine::error::BoxError;
 use crate::engine::stage::OpenVariable;
 use crate::messaging::Error;
@@ -39,7 +39,7 @@ pub(super) trait Remote<D: Data>: Send + Sync {
     async fn flush(&self) -> Result<(), Error>;
     fn is_congested(&self) -> bool;
     fn is_broken(&self) -> bool;
-    fn terms(&self) -> &Terms;
+    fn options(&self) -> &StoreOptions;
 }
 
 impl<D: Data> Instance<D> {

@@ -21,6 +21,7 @@ mod declare;
 mod description;
 mod handle;
 mod instance;
+mod options;
 mod snapshot;
 mod stored;
 mod types;

@@ -9,7 +9,8 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
 use super::instance::Instance;
-use super::stored::{self, Terms};
+use super::options::StoreOptions;
+use super::stored;
 use super::{Data, Description, Protocol, Shared, SharedMut, Storable};
 use crate::messaging::{Error, Store};
 
@@ -90,23 +91,23 @@ type Opening<D> = BoxFuture<'static, Result<Arc<Instance<D>>, Error>>;
 
 pub(super) struct Recipe<D: Data> {
     initial: D,
-    pub terms: Terms,
+    pub options: StoreOptions,
     /// Set by the modifiers that need serde.
-    open_stored: Option<fn(Terms, D) -> Opening<D>>,
+    open_stored: Option<fn(StoreOptions, D) -> Opening<D>>,
 }
 
 impl<D: Data> Recipe<D> {
     /// Opens the copy called `key`.
     pub fn open(&self, key: &str) -> Opening<D> {
         let (initial, open_stored) = (self.initial.clone(), self.open_stored);
-        let mut terms = self.terms.clone();
-        let name = std::mem::replace(&mut terms.description.name, key.to_owned());
+        let mut options = self.options.clone();
+        let name = std::mem::replace(&mut options.description.name, key.to_owned());
         let key = key.to_owned();
         Box::pin(async move {
             let opened = async {
                 super::description::check_name(&name)?;
                 match open_stored {
-                    Some(open) => open(terms, initial).await,
+                    Some(open) => open(options, initial).await,
                     None => Ok(Instance::local(&key, initial)),
                 }
             };
@@ -119,8 +120,8 @@ impl<D: Data> Variable<D> {
     /// The name has 1 to 100 bytes, and none of `.`, `/` and `#`. In a store, `initial` counts only
     /// if the variable is new.
     pub fn new(name: impl Into<String>, initial: D) -> Self {
-        let terms = Terms::new(Description::new(name, super::data::short_name::<D>()));
-        let recipe = Recipe { initial, terms, open_stored: None };
+        let options = StoreOptions::new(Description::new(name, super::data::short_name::<D>()));
+        let recipe = Recipe { initial, options, open_stored: None };
         Self { recipe, scope: Scope::default(), access: PhantomData }
     }
 
@@ -135,8 +136,8 @@ impl<D: Storable> Variable<D> {
     /// another type than `D`.
     pub fn from_description(description: &Description, store: &Store, initial: D) -> Self {
         let mut variable = Self::new("", initial).scope(Scope::Public).store(store);
-        variable.recipe.terms.description = description.clone();
-        variable.recipe.terms.is_eternal = description.run.is_none();
+        variable.recipe.options.description = description.clone();
+        variable.recipe.options.is_eternal = description.run.is_none();
         variable
     }
 }
@@ -148,7 +149,7 @@ impl<D: Data, A: Access> Variable<D, A> {
     }
 
     fn describing(mut self, change: impl FnOnce(&mut Description)) -> Self {
-        change(&mut self.recipe.terms.description);
+        change(&mut self.recipe.options.description);
         self
     }
 
@@ -160,7 +161,7 @@ impl<D: Data, A: Access> Variable<D, A> {
     /// The name of its type in a store, where only a type of the same name may open it. The default
     /// is the Rust name without paths, such as `Map<String, u32>`. Give the old one after renaming.
     pub fn type_name(mut self, name: impl Into<String>) -> Self {
-        let Terms { type_name, description, .. } = &mut self.recipe.terms;
+        let StoreOptions { type_name, description, .. } = &mut self.recipe.options;
         let old = std::mem::replace(type_name, name.into());
         // One from a description stays, to be checked.
         if description.type_name == old {
@@ -187,13 +188,13 @@ impl<D: Data, A: Access> Variable<D, A> {
 
     /// How long a call may wait for the store. The default, 15 seconds, outlasts a failover.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.recipe.terms.deadline = timeout;
+        self.recipe.options.deadline = timeout;
         self
     }
 
     /// How long a buffered write waits for others to go with it. The default is 10 ms.
     pub fn linger(mut self, linger: Duration) -> Self {
-        self.recipe.terms.linger = linger;
+        self.recipe.options.linger = linger;
         self
     }
 
@@ -205,45 +206,45 @@ impl<D: Data, A: Access> Variable<D, A> {
     /// If its modifiers do not go together, the store has it with another type, protocol or number
     /// of groups, or the store does not answer by the deadline.
     pub async fn open(self) -> Result<A::Handle<D>, Error> {
-        let opening = self.recipe.open(&self.recipe.terms.description.name);
+        let opening = self.recipe.open(&self.recipe.options.description.name);
         Ok(A::__handle(Shared::new(opening.await?)))
     }
 }
 
 impl<D: Storable, A: Access> Variable<D, A> {
-    fn stored(mut self, change: impl FnOnce(&mut Terms)) -> Self {
-        self.recipe.open_stored = Some(|terms, initial| Box::pin(stored::open(terms, initial)));
-        change(&mut self.recipe.terms);
+    fn stored(mut self, change: impl FnOnce(&mut StoreOptions)) -> Self {
+        self.recipe.open_stored = Some(|options, initial| Box::pin(stored::open(options, initial)));
+        change(&mut self.recipe.options);
         self
     }
 
     /// Has it outlive the run. With no [`store`](Self::store) it lives in the SQLite file
     /// `teejoin.sqlite` of the working directory, which needs the feature `sqlite`.
     pub fn eternal(self) -> Self {
-        self.stored(|terms| terms.is_eternal = true)
+        self.stored(|options| options.is_eternal = true)
     }
 
     /// Keeps it in `store`, and shares it with every process that does the same. It must then be
     /// [`eternal`](Self::eternal), or say which [run](Self::run) it belongs to.
     pub fn store(self, store: &Store) -> Self {
-        self.stored(|terms| terms.store = Some(store.clone()))
+        self.stored(|options| options.store = Some(store.clone()))
     }
 
     /// Shares it, in a store, only among the processes that give this id of their run. Under a new
     /// id it begins anew.
     pub fn run(self, id: impl Into<String>) -> Self {
-        self.stored(|terms| terms.description.run = Some(id.into()))
+        self.stored(|options| options.description.run = Some(id.into()))
     }
 
     /// What a deployment needs to know of it.
     pub fn describe(&self) -> Description {
-        self.recipe.terms.description.clone()
+        self.recipe.options.description.clone()
     }
 }
 
 impl<D: Data, A: Access> fmt::Debug for Variable<D, A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let description = &self.recipe.terms.description;
+        let description = &self.recipe.options.description;
         f.debug_tuple("Variable").field(description).field(&self.scope).finish()
     }
 }

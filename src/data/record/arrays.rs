@@ -9,7 +9,18 @@ use crate::media::{Array, Image};
 const ARRAY: &str = "\0array";
 const IMAGE: &str = "\0image";
 
-pub(super) fn of_lists(lists: &Value) -> Option<Array> {
+impl Value {
+    /// The array, or one made of a list of numbers, or of such lists of one length.
+    pub fn to_array(&self) -> Option<Array> {
+        match self {
+            Self::Array(array) => Some(array.clone()),
+            Self::List(_) => of_lists(self),
+            _ => None,
+        }
+    }
+}
+
+fn of_lists(lists: &Value) -> Option<Array> {
     fn gather(value: &Value, shape: &[usize], values: &mut Vec<f32>) -> Option<()> {
         match (value, shape) {
             (Value::List(items), [length, inner @ ..]) if items.len() == *length => {

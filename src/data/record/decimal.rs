@@ -6,14 +6,11 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 use std::sync::Arc;
 
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive, Zero};
-
-use super::Value;
 
 /// On each side of the point. It is also the most that the JSON parser takes before the point.
 const MAX_DIGITS: i64 = 4300;
@@ -281,12 +278,6 @@ impl PartialEq for Decimal {
 }
 
 impl Eq for Decimal {}
-
-impl Hash for Decimal {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        Value::Decimal(self.clone()).hash(state);
-    }
-}
 
 #[cfg(test)]
 mod tests {

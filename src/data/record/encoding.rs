@@ -40,8 +40,20 @@ fn read_tagged(tag: &str, text: &str) -> Option<Value> {
     }
 }
 
-pub(super) fn display(value: &impl Serialize, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+fn display(value: &impl Serialize, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     f.write_str(&serde_json::to_string(value).unwrap_or_else(|error| format!("<{error}>")))
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        display(self, f)
+    }
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        display(self, f)
+    }
 }
 
 impl Serialize for Value {

@@ -107,6 +107,17 @@ impl Record {
     }
 }
 
+impl Names {
+    /// A record with these names. Values beyond them are left out, and missing ones are null.
+    #[inline]
+    pub fn record(&self, mut values: Vec<Value>) -> Record {
+        if values.len() != self.len() {
+            values.resize(self.len(), Value::Null);
+        }
+        Record { names: self.clone(), values, origin: ItemOrigin::default() }
+    }
+}
+
 /// Of two fields with one name, the first has the place and the last the value.
 impl<N: AsRef<str>, V: Into<Value>> FromIterator<(N, V)> for Record {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(fields: I) -> Self {
@@ -134,11 +145,5 @@ impl Hash for Record {
 impl fmt::Debug for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map().entries(self.iter()).finish()
-    }
-}
-
-impl fmt::Display for Record {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        super::encoding::display(self, f)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
-use super::{Names, Record, Text, Value, number};
+use super::{Names, Number, Record, Text, Value};
 
 const MAX_DEPTH: usize = 127;
 
@@ -143,7 +143,7 @@ impl Document<'_> {
             let help = self.nulls.map_or("", |_| ". To read it as null, list it in `nulls`");
             Err(fault(start, format_args!("JSON has no number `{token}`{help}")))
         } else {
-            number::from_token(token).ok_or_else(|| fault(start, TOO_LONG))
+            from_token(token).ok_or_else(|| fault(start, TOO_LONG))
         }
     }
 
@@ -188,5 +188,66 @@ impl Document<'_> {
             fault(self.json.current_index() - 1, format_args!("`{name}` is there twice"))
         })?;
         Ok(names.insert(fresh).record(values))
+    }
+}
+
+/// The value that is written as `token`, which JSON's grammar allows. `None` past the limits.
+#[inline]
+pub(super) fn from_token(token: &str) -> Option<Value> {
+    let exponent = token.bytes().position(|byte| byte | 0x20 == b'e');
+    if exponent.is_none() && token != "-0" && !token.as_bytes().contains(&b'.') {
+        let int = token.parse().map(Value::Int).or_else(|_| token.parse().map(Value::BigInt));
+        return int.ok().or_else(|| token.parse().ok().map(Value::Decimal));
+    }
+    let float: f64 = token.parse().ok()?;
+    let is_own = match exponent {
+        // Any 15 digits come back from a float.
+        None if token.len() <= 16 && float.abs() >= 1e-4 => {
+            !token.ends_with('0') || token.ends_with(".0")
+        }
+        Some(at) if token[at + 1..].parse::<i32>().is_err() => return None,
+        _ => is_written_as(float, token),
+    };
+    Some(match is_own {
+        true => Value::Float(float),
+        false => Value::Number(Number::new(float, token)),
+    })
+}
+
+fn is_written_as(float: f64, token: &str) -> bool {
+    let mut written = std::io::Cursor::new([0; 32]);
+    serde_json::to_writer(&mut written, &float).is_ok()
+        && written.get_ref()[..written.position() as usize] == *token.as_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_token_is_written_with_its_digits() {
+        let mut random = fastrand::Rng::with_seed(20);
+        for _ in 0..20_000 {
+            let mut digits = |most| -> String {
+                let count = random.usize(1..=most);
+                (0..count).map(|_| *random.choice(b"0000123456789").unwrap() as char).collect()
+            };
+            let (whole, fraction, exponent) = (digits(22), digits(18), digits(3));
+            let whole = match whole[random.usize(..whole.len())..].trim_start_matches('0') {
+                "" => "0".to_owned(),
+                whole => whole.to_owned(),
+            };
+            let token = match random.u8(..6) {
+                0 => whole,
+                1 => format!("-{whole}"),
+                2 => format!(
+                    "{whole}.{fraction}{}{exponent}",
+                    random.choice(["e", "E", "e-", "e+"]).unwrap()
+                ),
+                3 => format!("-0.{fraction}"),
+                _ => format!("{whole}.{fraction}"),
+            };
+            assert_eq!(from_token(&token).unwrap().to_string(), token);
+        }
     }
 }

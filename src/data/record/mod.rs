@@ -12,6 +12,7 @@
 mod arrays;
 mod decimal;
 mod encoding;
+mod equality;
 mod field;
 mod fields;
 pub(crate) mod json;

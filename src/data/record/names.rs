@@ -5,8 +5,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::{Record, Text, Value};
-use crate::engine::stage::ItemOrigin;
+use super::Text;
 
 /// Up to so many names are searched one by one. More have an index, or whatever looks up each
 /// field of a record would be quadratic in their number.
@@ -65,15 +64,6 @@ impl Names {
         }
         let long_bytes = list.iter().map(Text::heap_bytes).sum();
         Ok(Self(Arc::new(Table { list, long_bytes, index })))
-    }
-
-    /// A record with these names. Values beyond them are left out, and missing ones are null.
-    #[inline]
-    pub fn record(&self, mut values: Vec<Value>) -> Record {
-        if values.len() != self.len() {
-            values.resize(self.len(), Value::Null);
-        }
-        Record { names: self.clone(), values, origin: ItemOrigin::default() }
     }
 
     /// Where the name is.

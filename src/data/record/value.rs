@@ -1,11 +1,8 @@
 //! The value of a field.
 
-use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::number::{self, bits};
 use super::{Date, Decimal, Number, Record, Text};
 use crate::media::{Array, Image};
 
@@ -104,15 +101,6 @@ impl Value {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
 
-    /// The array, or one made of a list of numbers, or of such lists of one length.
-    pub fn to_array(&self) -> Option<Array> {
-        match self {
-            Self::Array(array) => Some(array.clone()),
-            Self::List(_) => super::arrays::of_lists(self),
-            _ => None,
-        }
-    }
-
     /// Its JSON, cut after so many characters. Spelling out a payload would take several times its size.
     #[cfg(feature = "script")]
     pub(crate) fn abridged(&self, most: usize) -> String {
@@ -133,93 +121,9 @@ impl Value {
         shown
     }
 
-    /// Whether they are equal, and their numbers also agree in kind and in digits.
-    pub fn is_identical(&self, other: &Self) -> bool {
-        let all = |a: &[Self], b: &[Self]| {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_identical(b))
-        };
-        match (self, other) {
-            (Self::List(a), Self::List(b)) => all(a, b),
-            (Self::Record(a), Self::Record(b)) => {
-                a.names() == b.names() && all(a.values(), b.values())
-            }
-            (a, b) if a.as_float().is_some() => {
-                a.kind() == b.kind() && a.to_string() == b.to_string()
-            }
-            (a, b) => a == b,
-        }
-    }
-
     /// The record, if it is one.
     pub fn as_record(&self) -> Option<&Record> {
         if let Self::Record(record) = self { Some(record) } else { None }
-    }
-}
-
-fn patterns(array: &Array) -> impl Iterator<Item = u64> {
-    array.values().iter().map(|&value| bits(value.into()))
-}
-
-impl PartialEq for Value {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Null, Self::Null) => true,
-            (Self::Bool(a), Self::Bool(b)) => a == b,
-            (Self::Int(a), Self::Int(b)) => a == b,
-            (Self::Text(a), Self::Text(b)) => a == b,
-            (Self::Bytes(a), Self::Bytes(b)) => a == b,
-            (Self::Time(a), Self::Time(b)) => a == b,
-            (Self::Date(a), Self::Date(b)) => a == b,
-            (Self::List(a), Self::List(b)) => a == b,
-            (Self::Record(a), Self::Record(b)) => a == b,
-            (Self::Array(a), Self::Array(b)) => {
-                a.shape() == b.shape() && patterns(a).eq(patterns(b))
-            }
-            (Self::Image(a), Self::Image(b)) => a == b,
-            _ => self.cmp_numbers(other).is_some_and(std::cmp::Ordering::is_eq),
-        }
-    }
-}
-
-impl Eq for Value {}
-
-/// Keys are placed on replicas by it and their state is saved, so it must never change.
-impl Hash for Value {
-    #[inline]
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        match self {
-            Self::Null => state.write_u8(0),
-            Self::Bool(bool) => state.write_u8(1 + u8::from(*bool)),
-            Self::Int(int) => state.write(&int.to_le_bytes()),
-            Self::BigInt(int) => state.write(&int.to_le_bytes()),
-            Self::Float(_) | Self::Number(_) | Self::Decimal(_) => number::hash(self, state),
-            Self::Date(date) => {
-                let [low, high] = date.year().to_le_bytes();
-                state.write(&[low, high, date.month() as u8, date.day() as u8]);
-            }
-            Self::Text(text) => {
-                state.write(text.as_bytes());
-                state.write_u8(0xff);
-            }
-            Self::Bytes(bytes) => state.write(bytes),
-            Self::Time(time) => {
-                let since = time.duration_since(SystemTime::UNIX_EPOCH);
-                state.write(
-                    &since.unwrap_or_else(|early| early.duration()).as_nanos().to_le_bytes(),
-                );
-            }
-            Self::List(list) => list.iter().for_each(|value| value.hash(state)),
-            Self::Record(record) => record.hash(state),
-            Self::Array(array) => patterns(array).for_each(|bits| state.write(&bits.to_le_bytes())),
-            Self::Image(image) => state.write(image.bytes()),
-        }
-    }
-}
-
-impl fmt::Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        super::encoding::display(self, f)
     }
 }
 

@@ -3,8 +3,8 @@
 use rhai::{AST, ASTNode, Expr, Position, Stmt};
 
 use super::ScriptError;
+use super::chain::{Link, chain};
 use super::ir::Function;
-use super::lower::{Link, chain};
 
 /// Shows `look` every node, and stops at its first complaint.
 pub(super) fn visit(

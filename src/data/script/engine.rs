@@ -13,13 +13,11 @@ use rhai::{
 };
 
 use super::convert::{self, Converter, Meter, Outcome, describe};
+use super::limits::{MAX_STEPS, MAX_TEXT, MAX_VARIABLES};
 use super::record_type::{self, ScriptRecord};
 use super::{Kind, ScriptError, check, digits, in_place, library, lists, time_limit, usage};
 use crate::record::{Record, Value};
 
-pub(super) const MAX_STEPS: u64 = 1_000_000;
-pub(super) const MAX_VARIABLES: usize = 256;
-pub(super) const MAX_TEXT: usize = 16 << 20;
 /// The bytes that one variable holds.
 const MAX_HELD: usize = 64 << 20;
 /// Rhai counts lines and columns in 16 bits.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use rhai::{EvalAltResult, ParseError, ParseErrorType, Position};
 
-use super::engine::MAX_STEPS;
+use super::limits::MAX_STEPS;
 
 /// Lines and columns count from 1, within the script. Columns count characters.
 #[derive(Clone, Debug, PartialEq, Eq)]

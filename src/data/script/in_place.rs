@@ -8,8 +8,8 @@ use std::collections::HashMap;
 
 use rhai::{Array, BinaryExpr, Dynamic, Engine, Expr, FnPtr, NativeCallContext, Position, Token};
 
+use super::chain::{Link, chain};
 use super::convert::Outcome;
-use super::lower::{Link, chain};
 
 /// Whether Rhai's method changes its receiver and gives nothing. `remove` does so only for text.
 pub(super) fn gives_nothing(name: &str) -> bool {

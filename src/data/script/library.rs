@@ -8,8 +8,8 @@ use std::collections::HashSet;
 use rhai::{Array, Dynamic, Engine, ImmutableString, Map, NativeCallContext, Position};
 
 use super::convert::{self, Converter, Opaque, Outcome, describe};
-use super::engine::MAX_TEXT;
 use super::ir::{Arithmetic, Comparison, Function};
+use super::limits::MAX_TEXT;
 use super::{comparing, operations};
 use crate::record::json::JsonParser;
 use crate::record::{Date, Decimal, Value};

@@ -7,8 +7,8 @@ use std::collections::{HashMap, HashSet};
 
 use rhai::{AST, ASTFlags, ASTNode, Expr, FnCallExpr, FnPtr, Module, Position, Stmt};
 
+use super::chain::{Link, chain};
 use super::in_place::{self, Call, Meaning};
-use super::lower::{Link, chain};
 use super::variables::{Mention, Origin, Variables};
 use super::{Kind, ScriptError, check};
 

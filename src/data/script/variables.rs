@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use rhai::{Expr, Position};
 
-use super::lower::Link;
+use super::chain::Link;
 use super::{Kind, ScriptError};
 
 /// A variable, or something within one of its fields.

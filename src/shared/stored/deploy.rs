@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Result, Terms};
 use crate::messaging::log::{Log, LogSpec};
-use crate::messaging::{Error, ErrorKind, Store};
+use crate::messaging::{Error, ErrorKind, Result, Store};
 use crate::shared::Description;
 use crate::shared::description::check_name;
+use crate::shared::options::StoreOptions;
 
 impl Store {
     /// Makes what the described variables need in the store, unless it is there. The first process
@@ -24,7 +24,8 @@ impl Store {
             checked.map_err(|error| error.at(place(description)))?;
         }
         for description in descriptions {
-            let opened = open_logs(self, description, Terms::new(description.clone()).deadline);
+            let opened =
+                open_logs(self, description, StoreOptions::new(description.clone()).deadline);
             opened.await.map_err(|error| error.at(place(description)))?;
         }
         Ok(())

@@ -8,13 +8,12 @@ use futures::StreamExt;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::Result;
 use super::group::Common;
 use super::wire::{self, Body, Entry, Image, Ledger};
 use super::writer::Confirmation;
 use crate::messaging::log::Step;
 use crate::messaging::session::Clock;
-use crate::messaging::{Error, ErrorKind};
+use crate::messaging::{Error, ErrorKind, Result};
 use crate::shared::cell::Cell;
 use crate::shared::snapshot::Version;
 use crate::shared::{Protocol, Storable};
@@ -50,7 +49,7 @@ impl<D: Storable> Follower<D> {
         cell: Arc<Cell<Version<D>>>,
         confirm: mpsc::UnboundedSender<Confirmation<D>>,
     ) -> Self {
-        let description = &common.terms.description;
+        let description = &common.options.description;
         let size = description.size_hint.unwrap_or(0) / description.groups as u64;
         Self {
             common,
@@ -108,7 +107,7 @@ impl<D: Storable> Follower<D> {
 
     /// Must come before a state is published, or a reader could act on it and leave out its causes.
     fn learn(&self, after: Clock) {
-        let is_causal = self.common.terms.description.protocol == Protocol::Causal;
+        let is_causal = self.common.options.description.protocol == Protocol::Causal;
         let own = self.ledger.identity.filter(|_| is_causal).map(|log| (log, self.position));
         self.common.store.session().learn(after.into_iter().chain(own));
     }
@@ -263,7 +262,7 @@ impl<D: Storable> Follower<D> {
                 common.log.compact(at, bytes).await
             };
             if let Err(error) = saved.await {
-                let variable = &common.terms.description.name;
+                let variable = &common.options.description.name;
                 tracing::warn!(variable, %error, "cannot take a snapshot, so the log grows");
             }
         }

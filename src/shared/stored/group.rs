@@ -13,12 +13,12 @@ use tokio::time::{sleep, timeout};
 use super::follower::Follower;
 use super::wire::{self, ENTRY_OVERHEAD, OP_OVERHEAD};
 use super::writer::{Request, Writer};
-use super::{Result, Terms};
 use crate::messaging::log::Log;
 use crate::messaging::random_id;
 use crate::messaging::session::Member;
-use crate::messaging::{Error, ErrorKind, Store};
+use crate::messaging::{Error, ErrorKind, Result, Store};
 use crate::shared::cell::Cell;
+use crate::shared::options::StoreOptions;
 use crate::shared::snapshot::Version;
 use crate::shared::{Protocol, Storable};
 use crate::sync::{AtomicUsize, Mutex, Ordering};
@@ -36,7 +36,7 @@ pub(super) struct Common {
     pub index: usize,
     pub log: Arc<dyn Log>,
     pub store: Store,
-    pub terms: Terms,
+    pub options: StoreOptions,
     /// Names this copy in its entries.
     pub client: u64,
     pub progress: watch::Sender<Progress>,
@@ -66,7 +66,7 @@ impl Common {
             return Err(error);
         }
         if self.trouble.lock().replace(error.clone()).is_none() {
-            tracing::warn!(variable = self.terms.description.name, %error, "will try again");
+            tracing::warn!(variable = self.options.description.name, %error, "will try again");
         }
         sleep(PAUSE).await;
         Ok(())
@@ -88,13 +88,13 @@ impl Common {
 
     /// The group of a key is its hash modulo the groups.
     pub fn has(&self, hash: u64) -> bool {
-        hash % self.terms.description.groups as u64 == self.index as u64
+        hash % self.options.description.groups as u64 == self.index as u64
     }
 
     /// The part of `state` that belongs to this group.
     pub fn part_of<D: Storable>(&self, state: &D) -> D {
         let mut part = state.clone();
-        if let Some(keys) = D::__keys().filter(|_| self.terms.description.groups > 1) {
+        if let Some(keys) = D::__keys().filter(|_| self.options.description.groups > 1) {
             (keys.retain)(&mut part, &|hash| self.has(hash));
         }
         part
@@ -106,7 +106,7 @@ impl Common {
         kind: ErrorKind,
         call: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        let deadline = self.terms.deadline;
+        let deadline = self.options.deadline;
         timeout(deadline, call).await.unwrap_or_else(|_| {
             let cause = self.trouble.lock().as_ref().map(|error| format!(" ({error})"));
             let cause = cause.unwrap_or_default();
@@ -172,7 +172,7 @@ impl<D: Storable> Group<D> {
         index: usize,
         log: Arc<dyn Log>,
         store: &Store,
-        terms: &Terms,
+        options: &StoreOptions,
         cell: &Arc<Cell<Version<D>>>,
         initial: &D,
     ) -> Result<(Arc<Self>, JoinHandle<()>)> {
@@ -180,7 +180,7 @@ impl<D: Storable> Group<D> {
             index,
             log,
             store: store.clone(),
-            terms: terms.clone(),
+            options: options.clone(),
             client: random_id(),
             progress: watch::Sender::default(),
             queued: AtomicUsize::new(0),
@@ -201,7 +201,7 @@ impl<D: Storable> Group<D> {
             if let Either::Left((cause, _)) | Either::Right((Err(cause), _)) =
                 select(following, writing).await
             {
-                let variable = &ending.common.terms.description.name;
+                let variable = &ending.common.options.description.name;
                 tracing::error!(variable, error = %cause, "the variable is broken");
                 ending.cause = cause;
             }
@@ -210,7 +210,7 @@ impl<D: Storable> Group<D> {
         group.common.in_time(ErrorKind::Unavailable, group.open(initial)).await?;
         let overdue = group.common.overdue.lock().take();
         if let Some(snapshot) = overdue {
-            drop(timeout(terms.deadline, snapshot).await);
+            drop(timeout(options.deadline, snapshot).await);
         }
         Ok((group, task))
     }
@@ -223,7 +223,7 @@ impl<D: Storable> Group<D> {
             common.until(|now| now.identity.is_some()).await?;
         }
         common.progress.send_modify(|now| now.is_open = true);
-        match self.identity().filter(|_| common.terms.description.protocol == Protocol::Causal) {
+        match self.identity().filter(|_| common.options.description.protocol == Protocol::Causal) {
             Some(identity) => common.store.session().join(identity, Arc::downgrade(self) as _),
             None => {
                 common.store.session().add_other(Arc::downgrade(self) as _);

@@ -6,27 +6,28 @@ use async_trait::async_trait;
 use futures::future::try_join_all;
 
 use super::group::Group;
-use super::{Result, Terms, wire};
+use super::wire;
 use crate::messaging::session::Member;
-use crate::messaging::{Error, ErrorKind, Store};
+use crate::messaging::{Error, ErrorKind, Result, Store};
 use crate::shared::instance::{Key, Remote};
+use crate::shared::options::StoreOptions;
 use crate::shared::snapshot::Version;
 use crate::shared::{Protocol, Storable};
 
 pub(super) struct Stored<D: Storable> {
     store: Store,
-    terms: Terms,
+    options: StoreOptions,
     groups: Vec<Arc<Group<D>>>,
 }
 
 impl<D: Storable> Stored<D> {
-    pub fn new(store: Store, terms: Terms, groups: Vec<Arc<Group<D>>>) -> Self {
-        Self { store, terms, groups }
+    pub fn new(store: Store, options: StoreOptions, groups: Vec<Arc<Group<D>>>) -> Self {
+        Self { store, options, groups }
     }
 
     fn named<T>(&self, result: Result<T>) -> Result<T> {
         result.map_err(|error| {
-            error.at(format_args!("the variable `{}`", self.terms.description.name))
+            error.at(format_args!("the variable `{}`", self.options.description.name))
         })
     }
 
@@ -45,7 +46,7 @@ impl<D: Storable> Stored<D> {
 
     async fn refresh_group(&self, group: &Group<D>) -> Result<()> {
         group.settle_posts().await?;
-        if self.terms.description.protocol == Protocol::Causal {
+        if self.options.description.protocol == Protocol::Causal {
             let seen = group.identity().map_or(0, |log| self.store.session().position(log));
             return group.reach(seen).await;
         }
@@ -89,7 +90,7 @@ impl<D: Storable> Remote<D> for Stored<D> {
     }
 
     async fn write(&self, op: D::Op) -> Result<()> {
-        self.named(match self.terms.description.protocol {
+        self.named(match self.options.description.protocol {
             Protocol::Buffered => self.buffer(op).await,
             Protocol::Atomic | Protocol::Causal => self.apply(op, None).await.map(drop),
         })
@@ -112,7 +113,7 @@ impl<D: Storable> Remote<D> for Stored<D> {
         self.groups.iter().any(|group| group.is_broken())
     }
 
-    fn terms(&self) -> &Terms {
-        &self.terms
+    fn options(&self) -> &StoreOptions {
+        &self.options
     }
 }

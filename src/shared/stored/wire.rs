@@ -6,9 +6,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::Result;
 use crate::messaging::session::Clock;
-use crate::messaging::{Error, ErrorKind};
+use crate::messaging::{Error, ErrorKind, Result};
 
 const FORMAT: u8 = 1;
 /// The most that an entry takes beside its operations, with the largest clock.

@@ -9,10 +9,9 @@ use futures::future::{Either, select};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::Result;
 use super::group::{Common, Reply};
 use super::wire::{self, Body, Entry, OP_OVERHEAD};
-use crate::messaging::{Error, ErrorKind};
+use crate::messaging::{Error, ErrorKind, Result};
 use crate::shared::{Data, Protocol, Storable};
 
 /// Applying an entry keeps a worker of every process busy, so it must not take long.
@@ -74,9 +73,9 @@ impl<D: Storable> Writer<D> {
     }
 
     async fn batch(&mut self, first: wire::Op, reply: Option<Reply<D>>) -> Result<()> {
-        let terms = &self.common.terms;
-        let lingers = terms.description.protocol == Protocol::Buffered && reply.is_none();
-        let mut until = lingers.then(|| Instant::now().checked_add(terms.linger));
+        let options = &self.common.options;
+        let lingers = options.description.protocol == Protocol::Buffered && reply.is_none();
+        let mut until = lingers.then(|| Instant::now().checked_add(options.linger));
         let mut room = self.common.room() - first.1.len() - OP_OVERHEAD;
         let (mut callers, mut ops) = (vec![(first.1.len(), reply)], vec![first]);
         while ops.len() < MOST_OPS && self.next.is_none() {
@@ -105,7 +104,7 @@ impl<D: Storable> Writer<D> {
             match (reply, outcomes.next()) {
                 (Some(reply), outcome) => drop(reply.send(outcome.unwrap_or_else(reply_is_gone))),
                 (None, Some(Err(error))) => {
-                    let variable = &self.common.terms.description.name;
+                    let variable = &self.common.options.description.name;
                     tracing::error!(variable, %error, "a posted operation was not applied");
                 }
                 (None, _) => {}
@@ -129,7 +128,7 @@ impl<D: Storable> Writer<D> {
         });
         let confirmed = pin!(async {
             loop {
-                match timeout(common.terms.deadline, confirmations.recv()).await {
+                match timeout(common.options.deadline, confirmations.recv()).await {
                     Ok(Some((confirmed, outcomes))) if confirmed == number => return Ok(outcomes),
                     Ok(Some(_)) => {}
                     Err(_) if !queue.is_closed() => {}

@@ -10,10 +10,9 @@ use futures::future::BoxFuture;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::Result;
 use super::reader::StreamReader;
-use crate::messaging::Error;
 use crate::messaging::backend::{Lease, Reader, Verdict};
+use crate::messaging::{Error, Result};
 
 const BATCH: usize = 256;
 /// How long a caller waits for the task to catch up with the stream.

@@ -19,11 +19,11 @@ use siphasher::sip128::{Hasher128, SipHasher13};
 use super::super::link::{BrokerError, Link, unique_token};
 use super::super::publish::Outgoing;
 use super::super::tail::{BIRTHMARK, StreamId, Tail};
+use super::namespace::{FORMAT, JetStream, check_format, escape};
+use super::parts::PartStream;
 use super::snapshots::Snapshots;
-use super::states::Shelf;
-use super::{FORMAT, JetStream, Result, check_format, escape};
 use crate::messaging::log::{Log, LogSpec, Step};
-use crate::messaging::{Error, ErrorKind};
+use crate::messaging::{Error, ErrorKind, Result};
 
 const ENTRIES: &str = "log";
 const SNAPSHOTS: &str = "snapshots";
@@ -147,8 +147,8 @@ impl StreamLog {
     /// Their subjects bear the log's id, so those of a forgotten log are never taken up.
     fn snapshots(&self) -> Snapshots<'_> {
         let (stream, prefix) = self.snapshots.clone();
-        let shelf = Shelf { link: &self.link, replicas: self.replicas, stream, prefix };
-        Snapshots::on(shelf, &word(&self.stream_id.text()))
+        let part_stream = PartStream { link: &self.link, replicas: self.replicas, stream, prefix };
+        Snapshots::on(part_stream, &word(&self.stream_id.text()))
     }
 }
 

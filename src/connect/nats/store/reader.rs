@@ -16,11 +16,11 @@ use tokio::sync::OnceCell;
 use super::super::consumer::Consumer;
 use super::super::link::{BrokerError, unique_token};
 use super::super::pull::{Delivery, WAIT};
-use super::channel::Stream;
+use super::namespace::escape;
+use super::stream::Stream;
 use super::trials::Trial;
-use super::{Result, escape};
-use crate::messaging::Error;
 use crate::messaging::backend::{Lease, Reader, ReaderSpec, TOP_PRIORITY, Verdict};
+use crate::messaging::{Error, Result};
 use crate::sync::{AtomicBool, Mutex, Ordering};
 
 /// How long the messages of a process that has died stay leased.

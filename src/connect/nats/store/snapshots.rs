@@ -9,9 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::super::link::BrokerError;
-use super::Result;
-use super::states::Shelf;
-use crate::messaging::{Codec, Error};
+use super::parts::PartStream;
+use crate::messaging::{Codec, Error, Result};
 
 #[derive(Serialize, Deserialize)]
 struct Index {
@@ -22,54 +21,57 @@ struct Index {
 }
 
 pub(super) struct Snapshots<'a> {
-    whole: Shelf<'a>,
+    whole: PartStream<'a>,
     /// The subjects of one life of the log.
-    shelf: Shelf<'a>,
+    part_stream: PartStream<'a>,
 }
 
 impl<'a> Snapshots<'a> {
-    pub fn on(whole: Shelf<'a>, life: &str) -> Self {
-        let shelf = Shelf { prefix: format!("{}.b{life}", whole.prefix), ..whole.clone() };
-        Self { whole, shelf }
+    pub fn on(whole: PartStream<'a>, life: &str) -> Self {
+        let part_stream =
+            PartStream { prefix: format!("{}.b{life}", whole.prefix), ..whole.clone() };
+        Self { whole, part_stream }
     }
 
     /// The latest snapshot that the server knows of, and its position.
     pub async fn load(&self) -> Result<Option<(u64, Vec<u8>)>> {
         let Some((index, _)) = self.index().await? else { return Ok(None) };
-        let state = self.shelf.read_parts(&index.parts).await?;
-        let gone = || BrokerError::passing(format!("a part is gone from `{}`", self.shelf.stream));
+        let state = self.part_stream.read_parts(&index.parts).await?;
+        let gone =
+            || BrokerError::passing(format!("a part is gone from `{}`", self.part_stream.stream));
         Ok(Some((index.at, state.ok_or_else(gone)?)))
     }
 
     /// Gives the position of the snapshot that it has replaced, if it has replaced one.
     pub async fn replace(&self, at: u64, state: &[u8]) -> Result<Option<u64>> {
         self.whole.open().await?;
-        let (shelf, mut backoff) = (&self.shelf, self.shelf.link.backoff());
+        let (part_stream, mut backoff) = (&self.part_stream, self.part_stream.link.backoff());
         loop {
             let old = self.index().await?;
             if old.as_ref().is_some_and(|(old, _)| old.at >= at) {
                 return Ok(None);
             }
-            let index = Index { at, parts: shelf.write_parts(state).await?.1 };
+            let index = Index { at, parts: part_stream.write_parts(state).await?.1 };
             let json = Codec::json().encode(&index).map_err(Error::invalid)?;
             let version = old.as_ref().map_or(0, |(_, version)| *version);
-            if shelf.swap_index(json, version, &mut backoff).await?.is_none() {
+            if part_stream.swap_index(json, version, &mut backoff).await?.is_none() {
                 continue;
             }
             let Some((old, _)) = old else { return Ok(None) };
             let oldest = old.parts.iter().copied().min().unwrap_or(version);
-            shelf.purge(vec![format!("{}.>", shelf.prefix)], oldest).await?;
+            part_stream.purge(vec![format!("{}.>", part_stream.prefix)], oldest).await?;
             return Ok(Some(old.at));
         }
     }
 
     /// With its place in the stream.
     async fn index(&self) -> Result<Option<(Index, u64)>> {
-        let last = self.shelf.get(json!({ "last_by_subj": self.shelf.index() })).await?;
+        let last =
+            self.part_stream.get(json!({ "last_by_subj": self.part_stream.index() })).await?;
         let Some(last) = last else { return Ok(None) };
         let index = Codec::json().decode(&last.payload);
         Ok(Some((
-            index.map_err(|why| self.shelf.damaged(format!("its index: {why}")))?,
+            index.map_err(|why| self.part_stream.damaged(format!("its index: {why}")))?,
             last.sequence,
         )))
     }

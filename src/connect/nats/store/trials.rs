@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::super::link::{BrokerError, Link, unique_token};
 use super::super::publish::Outgoing;
-use super::Result;
-use super::channel::Stream;
-use super::states::Shelf;
+use super::parts::PartStream;
+use super::stream::Stream;
+use crate::messaging::Result;
 
 const CAUSE: &str = "Teejoin-Cause";
 
@@ -46,8 +46,8 @@ impl Trial {
     pub async fn begin(counts: Counts, key: &str, first: u32, delivered: u32) -> Result<Self> {
         let subject = format!("{}.{key}", counts.prefix);
         let mut trial = Self { counts, subject, attempt: 0, cause: None };
-        trial.shelf().open().await?;
-        let last = trial.shelf().get(json!({ "last_by_subj": trial.subject })).await?;
+        trial.part_stream().open().await?;
+        let last = trial.part_stream().get(json!({ "last_by_subj": trial.subject })).await?;
         trial.cause = last.as_ref().and_then(|last| Some(last.headers.get(CAUSE)?.to_string()));
         let before = last.and_then(|last| serde_json::from_slice::<u32>(&last.payload).ok());
         trial.attempt = before.map_or(first, |before| before.saturating_add(1)).min(delivered);
@@ -55,9 +55,9 @@ impl Trial {
         Ok(trial)
     }
 
-    fn shelf(&self) -> Shelf<'_> {
+    fn part_stream(&self) -> PartStream<'_> {
         let Counts { link, replicas, stream, prefix } = &self.counts;
-        Shelf { link, replicas: *replicas, stream: stream.clone(), prefix: prefix.clone() }
+        PartStream { link, replicas: *replicas, stream: stream.clone(), prefix: prefix.clone() }
     }
 
     /// Stores the count with this attempt, or without it.
@@ -68,7 +68,7 @@ impl Trial {
             message = message.header(CAUSE, format_args!("{cause:.1000}"));
         }
         let stored = self.counts.link.publish(&message).await?;
-        self.shelf().purge(vec![self.subject.clone()], stored).await
+        self.part_stream().purge(vec![self.subject.clone()], stored).await
     }
 
     /// The message is gone.
