@@ -77,14 +77,12 @@ pub mod prelude {
     };
 }
 
-/// What the derive's output, the command and the studio refer to. Not public API.
+/// What the derive's output refers to. Not public API.
 #[doc(hidden)]
 pub mod __private {
     pub use async_trait::async_trait;
 
-    #[cfg(feature = "config")]
-    pub use crate::config::{figures::StageFigures, suggest::suggestion};
-    pub use crate::engine::graph::{PortMaker, StageRef, split_port};
+    pub use crate::engine::graph::{PortMaker, StageRef};
     pub use crate::engine::stage::{
         Call, Dispatch, Field, FieldInfo, Gate, Handling, Hook, Layout, NotAPort, Part, Role,
         Slice, Slot, Supplier, Unmarked, as_signal, handling, is_plain,

@@ -45,6 +45,7 @@ impl From<teejoin::config::Error> for Failure {
 
 /// Says that `name` is no `what`, and suggests the nearest that is, or else lists them.
 pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let help = teejoin::__private::suggestion(name, known).map(|help| format!("; {help}"));
-    format!("there is no {what} `{name}`{}", help.unwrap_or_default())
+    let problem = teejoin::config::Problem::unknown(what, name, known);
+    let help = problem.help().map(|help| format!("; {help}"));
+    format!("{}{}", problem.message(), help.unwrap_or_default())
 }

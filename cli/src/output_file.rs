@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use teejoin::config::{PipelineFile, Registry};
+use teejoin::config::Checked;
 
 use crate::failure::Failure;
 
@@ -10,12 +10,8 @@ pub struct OutputFile<'a>(&'a Path);
 
 impl<'a> OutputFile<'a> {
     /// Refuses a path that the pipeline uses, or that can be no file, before the work is done.
-    pub async fn check(
-        path: &'a Path,
-        file: &PipelineFile,
-        registry: &Registry,
-    ) -> Result<Self, Failure> {
-        registry.__check_output(file, path).await?;
+    pub fn check(path: &'a Path, pipeline: &Checked) -> Result<Self, Failure> {
+        pipeline.check_output(path)?;
         let refuse =
             |why| Failure::refused(format_args!("cannot write `{}`: {why}", path.display()));
         if path.is_dir() {

@@ -3,17 +3,13 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::build::{Build, End};
-use crate::config::effects::{Effects, Passes};
-use crate::config::known_fields::{FieldRule, agreed};
-use crate::config::stage_type::StageType;
-use crate::config::{Problem, Registry};
+use crate::config::{Build, Effects, FieldRule, Passes, Problem, Registry, StageType};
 use crate::record::Record;
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Ends";
-    registry.stock::<Values>(FAMILY, "values").stock::<Discard>(FAMILY, "discard");
-    registry.stock::<Inlet>(FAMILY, "input").stock::<Outlet>(FAMILY, "output");
+    registry.register::<Values>(FAMILY, "values").register::<Discard>(FAMILY, "discard");
+    registry.register::<Inlet>(FAMILY, "input").register::<Outlet>(FAMILY, "output");
 }
 
 /// Emits the records that are written in its settings.
@@ -30,7 +26,8 @@ impl StageType for Values {
     const INPUTS: &[&str] = &[];
 
     fn output_fields(&self) -> FieldRule {
-        let names = agreed(self.records.iter().map(|record| Some(record.names().clone())));
+        let names =
+            FieldRule::agreed(self.records.iter().map(|record| Some(record.names().clone())));
         FieldRule::fixed(names.unwrap_or_default().iter())
     }
 
@@ -67,7 +64,7 @@ impl StageType for Inlet {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (sender, records) = cx.pipeline().sender();
-        cx.parts.end = Some(End::Sender(sender));
+        cx.offer_sender(sender);
         cx.output(records);
         Ok(())
     }
@@ -81,7 +78,8 @@ impl StageType for Outlet {
     const OUTPUTS: &[&str] = &[];
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        cx.parts.end = Some(End::Receiver(cx.input().receiver()));
+        let receiver = cx.input().receiver();
+        cx.offer_receiver(receiver);
         Ok(())
     }
 }

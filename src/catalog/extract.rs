@@ -5,21 +5,18 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::common::wrong_kind;
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::effects::{Effects, Passes};
-use crate::config::known_fields::FieldRule;
-use crate::config::stage_type::StageType;
-use crate::config::{Problem, Registry, Verbatim};
+use crate::config::{
+    Build, Effects, FieldRule, Passes, Problem, Registry, Rejected, StageType, Verbatim,
+};
 use crate::engine::stage::ItemOrigin;
 use crate::record::{Field, Names, Record, Text, Value};
 use crate::stages::words_of;
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Text";
-    registry.stock::<ParseRegex>(FAMILY, "parse_regex").stock::<Words>(FAMILY, "words");
+    registry.register::<ParseRegex>(FAMILY, "parse_regex").register::<Words>(FAMILY, "words");
     #[cfg(feature = "crypto")]
-    registry.stock::<Sha256>(FAMILY, "sha256");
+    registry.register::<Sha256>(FAMILY, "sha256");
 }
 
 fn text_of<'r>(field: &mut Field, record: &'r Record) -> Result<&'r str, String> {

@@ -10,12 +10,8 @@ use serde::Deserialize;
 
 use super::refusals::to_errors;
 use crate::Retry;
-use crate::config::build::Build;
-use crate::config::footprint::{Footprint, IN_A_BATCH};
-use crate::config::resources::Resources;
-use crate::config::settings::Ordered;
-use crate::config::stage_type::StageType;
-use crate::config::{Interval, Problem, Registry};
+use crate::catalog::common::IN_A_BATCH;
+use crate::config::{Build, Footprint, Interval, Ordered, Problem, Registry, Resources, StageType};
 use crate::connect::http::{Server, Sink, Source, client_with};
 use crate::engine::stage::ItemOrigin;
 use crate::record::json::JsonParser;
@@ -25,7 +21,9 @@ use crate::stages::listen::Port;
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "HTTP";
-    registry.stock::<AcceptHttp>(FAMILY, "accept_http").stock::<WriteHttp>(FAMILY, "write_http");
+    registry
+        .register::<AcceptHttp>(FAMILY, "accept_http")
+        .register::<WriteHttp>(FAMILY, "write_http");
 }
 
 /// Emits the records that are POSTed to it, as a JSON object or an array of them.
@@ -57,6 +55,7 @@ impl AcceptHttp {
 
 impl StageType for AcceptHttp {
     const INPUTS: &[&str] = &[];
+    const HAS_SECRETS: bool = true;
 
     /// The router gives other characters a meaning, and panics at some.
     fn check(&self, _: &Resources) -> Result<(), Problem> {
@@ -120,6 +119,7 @@ struct WriteHttp {
 
 impl StageType for WriteHttp {
     const OUTPUTS: &[&str] = &[];
+    const HAS_SECRETS: bool = true;
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let is_secure = reqwest::Url::parse(&self.url).is_ok_and(|url| url.scheme() == "https");

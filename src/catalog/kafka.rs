@@ -5,20 +5,17 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::wire::{self, Message};
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::resources::Resources;
-use crate::config::resources::reach::DEADLINE;
-use crate::config::settings::Ordered;
-use crate::config::stage_type::StageType;
-use crate::config::{Problem, Registry};
+use crate::config::reach::DEADLINE;
+use crate::config::{Build, Ordered, Problem, Registry, Rejected, Resources, StageType};
 use crate::connect::kafka::{self, Sink, Source};
 use crate::record::json::JsonParser;
 use crate::record::{Record, Text};
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Kafka";
-    registry.stock::<ReadKafka>(FAMILY, "read_kafka").stock::<WriteKafka>(FAMILY, "write_kafka");
+    registry
+        .register::<ReadKafka>(FAMILY, "read_kafka")
+        .register::<WriteKafka>(FAMILY, "write_kafka");
 }
 
 fn client_config(brokers: &[String], properties: &Ordered<String>) -> ClientConfig {
@@ -62,6 +59,9 @@ struct ReadKafka {
 
 impl StageType for ReadKafka {
     const INPUTS: &[&str] = &[];
+    const CONNECTS: bool = true;
+    const BUILDS_UNCONNECTED: bool = true;
+    const HAS_SECRETS: bool = true;
 
     async fn connect(&mut self, _: &Resources) -> Result<(), Problem> {
         probe(&self.brokers, &self.properties).await
@@ -115,6 +115,9 @@ struct WriteKafka {
 
 impl StageType for WriteKafka {
     const OUTPUTS: &[&str] = &[];
+    const CONNECTS: bool = true;
+    const BUILDS_UNCONNECTED: bool = true;
+    const HAS_SECRETS: bool = true;
 
     async fn connect(&mut self, _: &Resources) -> Result<(), Problem> {
         probe(&self.brokers, &self.properties).await

@@ -1,20 +1,14 @@
 //! The stage types that run a script on each pixel, or on each element of an array.
 
 use std::borrow::Cow;
-use std::marker::PhantomData;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::common::{wrap, wrong_kind};
-use super::script::Located;
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::effects::{Effects, KernelFacts};
-use crate::config::footprint::Footprint;
-use crate::config::gpu_chains::Chain;
-use crate::config::stage_type::StageType;
-use crate::config::{Problem, Registry, Verbatim};
+use super::common::wrong_kind;
+use super::scripts::Located;
+use crate::config::registry::effects::KernelFacts;
+use crate::config::{Build, Effects, Footprint, Problem, Registry, Rejected, StageType, Verbatim};
 use crate::kernel::{Device, IN_FLIGHT, Kernel, Payload};
 use crate::media::{Array, Image};
 use crate::record::{Field, Record, Text, Value};
@@ -23,8 +17,8 @@ use crate::script::Kind;
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Kernels";
     registry
-        .stock::<MapEach<Image>>(FAMILY, "map_pixels")
-        .stock::<MapEach<Array>>(FAMILY, "map_array");
+        .register::<MapEach<Image>>(FAMILY, "map_pixels")
+        .register::<MapEach<Array>>(FAMILY, "map_array");
 }
 
 trait InRecord: Payload + Footprint + Into<Value> {
@@ -75,9 +69,10 @@ enum Place {
     Gpu,
 }
 
+/// With the kernels of the stages that it has absorbed.
 #[derive(Deserialize)]
 #[serde(transparent, bound = "")]
-struct MapEach<T>(Settings, #[serde(skip)] PhantomData<T>);
+struct MapEach<T>(Settings, #[serde(skip)] Vec<Kernel<T>>);
 
 impl<T: InRecord> JsonSchema for MapEach<T> {
     fn schema_name() -> Cow<'static, str> {
@@ -118,20 +113,17 @@ impl<T: InRecord> StageType for MapEach<T> {
         Effects { kernel, may_replicate, ..Effects::reading([field]).writing([into]).pure() }
     }
 
+    /// On the GPU, that saves the way there and back between the two.
+    fn absorb(&mut self, next: &Self) -> bool {
+        let are_on_gpu = [&*self, next].iter().all(|it| it.0.device == Some(Place::Gpu));
+        let fits = are_on_gpu && next.fields() == [self.fields()[1]; 2];
+        // A fault in its script is for its own stage to report.
+        let kernel = fits.then(|| compile(&next.0.script).ok()).flatten();
+        kernel.map(|kernel| self.1.push(kernel)).is_some()
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let mut kernel = compile::<T>(&self.0.script)?;
-        match &cx.chain {
-            Chain::Absorbed => {
-                return wrap(cx, |records| records);
-            }
-            // A fault in one of these is reported for its own stage.
-            Chain::Leading(later) => {
-                kernel = later
-                    .iter()
-                    .flat_map(|(_, script)| compile(script))
-                    .fold(kernel, |all, next| all.then(&next));
-            }
-        }
+        let kernel = self.1.iter().fold(compile::<T>(&self.0.script)?, |all, next| all.then(next));
         let [mut field, mut into] = self.fields().map(Field::new);
         let mut payload_of = move |record: &Record| {
             let value = field.require(record)?;
@@ -147,7 +139,7 @@ impl<T: InRecord> StageType for MapEach<T> {
         });
         // On the CPU one at a time, so that a profile has the cost of one. `replicas` use more cores.
         let (device, at_once) =
-            if is_on_gpu { (cx.resources().gpu.0.clone(), IN_FLIGHT) } else { (Device::cpu(), 1) };
+            if is_on_gpu { (cx.resources().gpu(), IN_FLIGHT) } else { (Device::cpu(), 1) };
         let run = move |(record, payload)| (record, kernel.run(&payload, &device));
         let results = jobs.capacity(IN_FLIGHT).map_blocking(at_once, run);
         let records = results.capacity(IN_FLIGHT).map(move |(mut record, result)| {

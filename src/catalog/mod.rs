@@ -1,14 +1,11 @@
-//! The stock stage types: a file for each family, with a `register` that lists its types.
+//! The stock stage types: a file or a folder for each family, with a `register` that lists its types.
+//!
+//! Each is a [`StageType`](crate::config::StageType), as one in a user's crate would be.
 
 mod common;
 mod ends;
 mod extract;
-mod files_follow;
-mod files_followed_text;
-mod files_read;
-mod files_reader;
-mod files_values;
-mod files_write;
+mod files;
 #[cfg(feature = "image")]
 mod images;
 mod joins;
@@ -18,20 +15,17 @@ mod origin_tests;
 mod routing;
 #[cfg(all(test, feature = "sqlite"))]
 mod saved_key_tests;
-mod script;
-#[cfg(feature = "realtime")]
-mod script_realtime;
-mod script_scan;
+mod scripts;
 mod shaping;
 #[cfg(feature = "signal")]
 mod signal;
 mod sort;
-mod spelling;
 mod summary;
 #[cfg(feature = "tcp")]
 mod tcp;
 mod thinning;
 mod timing;
+mod typed_rows;
 
 #[cfg(feature = "http")]
 mod http;
@@ -52,16 +46,25 @@ mod variables;
 #[cfg(feature = "messaging")]
 mod wire;
 
-pub(crate) use common::ReplicaKeys;
-#[cfg(feature = "shared")]
-pub(crate) use common::plain_digits;
-pub(crate) use files_read::ReadCsv;
-pub(crate) use script::{Filter, Located, Map};
-pub(crate) use summary::Aggregate;
+#[cfg(feature = "optimize")]
+pub(crate) use files::{ReadCsv, field_names};
 
-use crate::config::{Problem, Registry};
+use crate::config::Registry;
 
-pub(crate) fn register(registry: &mut Registry) {
+impl Registry {
+    /// The stock stage types.
+    pub fn new() -> Self {
+        Self::of_stock(register, feature_of)
+    }
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+fn register(registry: &mut Registry) {
     ends::register(registry);
     extract::register(registry);
     joins::register(registry);
@@ -76,10 +79,8 @@ pub(crate) fn register(registry: &mut Registry) {
     signal::register(registry);
     #[cfg(feature = "tcp")]
     tcp::register(registry);
-    script::register(registry);
-    files_read::register(registry);
-    files_write::register(registry);
-    files_values::register(registry);
+    scripts::register(registry);
+    files::register(registry);
     #[cfg(feature = "onnx")]
     model::register(registry);
     #[cfg(feature = "image")]
@@ -126,18 +127,6 @@ const BEHIND_FEATURES: &[(&str, &[&str])] = &[
     ("realtime", &["map_realtime"]),
 ];
 
-pub(crate) fn is_a_connector(type_name: &str) -> bool {
-    matches!(feature_of(type_name), Some("http" | "kafka" | "nats" | "postgres"))
-}
-
 pub(crate) fn feature_of(type_name: &str) -> Option<&'static str> {
     BEHIND_FEATURES.iter().find(|(_, types)| types.contains(&type_name)).map(|(name, _)| *name)
-}
-
-pub(crate) fn unknown_type<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Problem {
-    match BEHIND_FEATURES.iter().find(|(_, types)| types.contains(&name)) {
-        Some((feature, _)) => Problem::new(format_args!("this teejoin was built without `{name}`"))
-            .with_help(format_args!("build it with the feature `{feature}`")),
-        None => Problem::unknown("stage type", name, known),
-    }
 }

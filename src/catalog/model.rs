@@ -8,17 +8,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::common::{listed, wrong_kind};
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::effects::Effects;
-use crate::config::resources::Resources;
-use crate::config::stage_type::StageType;
-use crate::config::{Interval, Problem, Registry};
+use crate::config::{Build, Effects, Interval, Problem, Registry, Rejected, Resources, StageType};
 use crate::media::{Array, Image, Model, in_batches};
 use crate::record::{Field, Record, Text, Value};
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.stock::<RunModel>("Models", "run_model");
+    registry.register::<RunModel>("Models", "run_model");
 }
 
 /// Runs an ONNX model on batches of records, and adds its result to each.
@@ -65,6 +60,8 @@ impl RunModel {
 
 impl StageType for RunModel {
     const IS_STATELESS: bool = true;
+    const CONNECTS: bool = true;
+    const BUILDS_UNCONNECTED: bool = true;
 
     fn check(&self, _: &Resources) -> Result<(), Problem> {
         self.source().map(drop)

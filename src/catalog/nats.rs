@@ -5,11 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::wire::{self, Message};
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::resources::{Resources, reach};
-use crate::config::stage_type::StageType;
-use crate::config::{Problem, Registry};
+use crate::config::{Build, Problem, Registry, Rejected, Resources, StageType, reach};
 use crate::connect::nats::{RemotePipe, Sink, Source};
 use crate::prelude::*;
 use crate::record::{Record, Text};
@@ -17,11 +13,11 @@ use crate::stages::DeadLetter;
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "NATS";
-    registry.stock::<ReadJetStream>(FAMILY, "read_jetstream");
-    registry.stock::<WriteJetStream>(FAMILY, "write_jetstream");
+    registry.register::<ReadJetStream>(FAMILY, "read_jetstream");
+    registry.register::<WriteJetStream>(FAMILY, "write_jetstream");
     registry
-        .stock::<ReadRemote>(FAMILY, "read_remote")
-        .stock::<WriteRemote>(FAMILY, "write_remote");
+        .register::<ReadRemote>(FAMILY, "read_remote")
+        .register::<WriteRemote>(FAMILY, "write_remote");
 }
 
 /// Emits the records of a JetStream stream, and acknowledges each once it has passed every stage.
@@ -170,6 +166,7 @@ macro_rules! stage_types {
         impl StageType for $settings {
             const $ports: &[&str] = &[];
             const CONNECTS: bool = true;
+            const HAS_SECRETS: bool = true;
 
             fn check(&self, _: &Resources) -> Result<(), Problem> {
                 reach::nats_servers(&self.url).map(drop)

@@ -6,12 +6,8 @@ use serde::Deserialize;
 
 use super::wire::{self, Message};
 use crate::Flow;
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::resources::Resources;
-use crate::config::resources::reach::in_time;
-use crate::config::stage_type::StageType;
-use crate::config::{Problem, Registry};
+use crate::config::reach::in_time;
+use crate::config::{Build, Problem, Registry, Rejected, Resources, StageType};
 use crate::messaging::traced::Traced;
 use crate::messaging::{Consumer, DeadMessage, Error, Options, Queue, Store, Subscription, Topic};
 use crate::record::json::JsonParser;
@@ -20,8 +16,12 @@ use crate::sync::Mutex;
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Queues and topics";
-    registry.stock::<ReadQueue>(FAMILY, "read_queue").stock::<WriteQueue>(FAMILY, "write_queue");
-    registry.stock::<ReadTopic>(FAMILY, "read_topic").stock::<WriteTopic>(FAMILY, "write_topic");
+    registry
+        .register::<ReadQueue>(FAMILY, "read_queue")
+        .register::<WriteQueue>(FAMILY, "write_queue");
+    registry
+        .register::<ReadTopic>(FAMILY, "read_topic")
+        .register::<WriteTopic>(FAMILY, "write_topic");
 }
 
 /// Emits the records of a queue, and acknowledges each once it has passed every stage.
@@ -110,9 +110,7 @@ struct WriteTopic {
 type Opened<T> = Mutex<Option<T>>;
 
 fn options(resources: &Resources) -> Options<Message> {
-    let mut options = Options::with_codec(Message::codec());
-    options.is_for_edit = resources.stores.is_edit;
-    options
+    resources.queue_options(Options::with_codec(Message::codec()))
 }
 
 fn writing(
@@ -289,14 +287,14 @@ macro_rules! stage_types {
 
             /// A store in memory refuses the names and limits that any other would.
             fn check(&self, resources: &Resources) -> Result<(), Problem> {
-                resources.stores.get(&self.store)?;
+                resources.store(&self.store)?;
                 let trial = self.open(&Store::memory(), options(resources)).now_or_never();
                 trial.transpose().map(drop).map_err(Problem::new)
             }
 
             async fn connect(&mut self, resources: &Resources) -> Result<(), Problem> {
                 let what = format!("use the store `{}`", self.store);
-                let store = resources.stores.get(&self.store)?;
+                let store = resources.store(&self.store)?;
                 let opened = in_time(&what, self.open(store, options(resources))).await?;
                 self.opened = Some(Mutex::new(Some(opened)));
                 Ok(())

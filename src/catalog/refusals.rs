@@ -1,7 +1,6 @@
 //! The `errors` of a sink whose destination refuses a record.
 
-use crate::config::build::Build;
-use crate::config::each::{Rejected, reject};
+use crate::config::{Build, Rejected, reject};
 use crate::connect::batches::{Refusal, Refusals};
 use crate::prelude::*;
 use crate::record::Record;

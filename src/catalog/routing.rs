@@ -4,21 +4,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::common::{Order, keyed, listed, wrap};
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::effects::Effects;
-use crate::config::known_fields::FieldRule;
-use crate::config::stage_type::StageType;
-use crate::config::{Problem, Registry};
+use crate::config::{Build, Effects, FieldRule, Problem, Registry, Rejected, StageType};
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::{self, Merge};
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Routing";
-    registry.stock::<Distribute>(FAMILY, "distribute");
-    registry.stock::<Concat>(FAMILY, "concat");
-    registry.stock::<MergeSorted>(FAMILY, "merge_sorted");
-    registry.stock::<Relay>(FAMILY, "relay");
+    registry.register::<Distribute>(FAMILY, "distribute");
+    registry.register::<Concat>(FAMILY, "concat");
+    registry.register::<MergeSorted>(FAMILY, "merge_sorted");
+    registry.register::<Relay>(FAMILY, "relay");
 }
 
 /// Sends each record to one of its outputs.

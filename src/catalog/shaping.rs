@@ -7,21 +7,17 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::common::{distinct, listed, wrap, wrong_kind};
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::effects::{Effects, Passes};
-use crate::config::known_fields::FieldRule;
-use crate::config::settings::Ordered;
-use crate::config::stage_type::StageType;
-use crate::config::{Problem, Registry};
+use crate::config::{
+    Build, Effects, FieldRule, Ordered, Passes, Problem, Registry, Rejected, StageType,
+};
 use crate::record::{Field, Names, Record, Text, Value};
 
 pub(super) const FAMILY: &str = "Shaping";
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.stock::<Select>(FAMILY, "select").stock::<DropFields>(FAMILY, "drop_fields");
-    registry.stock::<Rename>(FAMILY, "rename").stock::<Set>(FAMILY, "set");
-    registry.stock::<Explode>(FAMILY, "explode").stock::<Enumerate>(FAMILY, "enumerate");
+    registry.register::<Select>(FAMILY, "select").register::<DropFields>(FAMILY, "drop_fields");
+    registry.register::<Rename>(FAMILY, "rename").register::<Set>(FAMILY, "set");
+    registry.register::<Explode>(FAMILY, "explode").register::<Enumerate>(FAMILY, "enumerate");
 }
 
 /// Adds a stage that gives each record the names which `plan` makes of its own, with the position

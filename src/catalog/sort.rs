@@ -4,19 +4,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::common::{Order, refuse_checkpoints};
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::effects::Effects;
-use crate::config::footprint::Footprint;
-use crate::config::stage_type::StageType;
-use crate::config::{Problem, Registry};
+use crate::config::{Build, Effects, Footprint, Problem, Registry, Rejected, StageType};
 use crate::prelude::*;
 use crate::record::{Record, Text, Value};
 
 type Keyed = (Box<[Value]>, Record);
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.stock::<Sort>(super::shaping::FAMILY, "sort");
+    registry.register::<Sort>(super::shaping::FAMILY, "sort");
 }
 
 /// Keeps all records in memory, and emits them in order when its input ends.

@@ -5,11 +5,7 @@ use serde::Deserialize;
 
 use super::common::wrong_kind;
 use crate::Retry;
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::footprint::Footprint;
-use crate::config::stage_type::StageType;
-use crate::config::{Problem, Registry};
+use crate::config::{Build, Footprint, Problem, Registry, Rejected, StageType};
 use crate::prelude::*;
 use crate::record::json::JsonParser;
 use crate::record::{Field, Names, Record, Value};
@@ -19,9 +15,9 @@ use crate::stages::{Framing, TcpPeer};
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "TCP";
-    registry.stock::<ReadTcp>(FAMILY, "read_tcp");
-    registry.stock::<AcceptTcp>(FAMILY, "accept_tcp");
-    registry.stock::<WriteTcp>(FAMILY, "write_tcp");
+    registry.register::<ReadTcp>(FAMILY, "read_tcp");
+    registry.register::<AcceptTcp>(FAMILY, "accept_tcp");
+    registry.register::<WriteTcp>(FAMILY, "write_tcp");
 }
 
 /// Connects to a server, and emits a record for each line that it sends.

@@ -7,24 +7,20 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::common::{keyed, wrap};
-use crate::config::build::Build;
-use crate::config::effects::Effects;
-use crate::config::known_fields::FieldRule;
-use crate::config::stage_type::StageType;
-use crate::config::{Problem, Registry};
+use crate::config::{Build, Effects, FieldRule, Problem, Registry, StageType};
 use crate::engine::stage::ItemOrigin;
 use crate::record::{Record, Text, Value};
 use crate::sync::Mutex;
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Thinning";
-    registry.stock::<Take>(FAMILY, "take");
-    registry.stock::<Skip>(FAMILY, "skip");
-    registry.stock::<StepBy>(FAMILY, "step_by");
-    registry.stock::<Sample>(FAMILY, "sample");
-    registry.stock::<Dedup>(FAMILY, "dedup");
-    registry.stock::<Unique>(FAMILY, "unique");
-    registry.stock::<Repeat>(FAMILY, "repeat");
+    registry.register::<Take>(FAMILY, "take");
+    registry.register::<Skip>(FAMILY, "skip");
+    registry.register::<StepBy>(FAMILY, "step_by");
+    registry.register::<Sample>(FAMILY, "sample");
+    registry.register::<Dedup>(FAMILY, "dedup");
+    registry.register::<Unique>(FAMILY, "unique");
+    registry.register::<Repeat>(FAMILY, "repeat");
 }
 
 /// Passes the first records, and then stops whatever feeds only this stage.
@@ -132,7 +128,9 @@ struct Unique {
 }
 
 impl StageType for Unique {
-    const KEEPS_KEYS_APART: bool = true;
+    fn keys(&self) -> Option<&[Text]> {
+        Some(&self.by)
+    }
 
     fn effects(&self) -> Effects {
         Effects::comparing(&self.by)

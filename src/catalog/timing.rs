@@ -7,24 +7,21 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::common::{Keys, distinct, keyed, wrap};
-use crate::config::build::Build;
-use crate::config::footprint::{Footprint, IN_A_STAGE};
-use crate::config::known_fields::FieldRule;
-use crate::config::stage_type::StageType;
-use crate::config::{Interval, Problem, Registry};
+use crate::catalog::common::IN_A_STAGE;
+use crate::config::{Build, FieldRule, Footprint, Interval, Problem, Registry, StageType};
 use crate::engine::stage::ItemOrigin;
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::{self, BatchLimits, HeldBytes};
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Time";
-    registry.stock::<Clock>(FAMILY, "clock");
-    registry.stock::<Delay>(FAMILY, "delay");
-    registry.stock::<Throttle>(FAMILY, "throttle");
-    registry.stock::<Debounce>(FAMILY, "debounce");
-    registry.stock::<IdleTimeout>(FAMILY, "idle_timeout");
-    registry.stock::<Throughput>(FAMILY, "throughput");
-    registry.stock::<Batch>(FAMILY, "batch");
+    registry.register::<Clock>(FAMILY, "clock");
+    registry.register::<Delay>(FAMILY, "delay");
+    registry.register::<Throttle>(FAMILY, "throttle");
+    registry.register::<Debounce>(FAMILY, "debounce");
+    registry.register::<IdleTimeout>(FAMILY, "idle_timeout");
+    registry.register::<Throughput>(FAMILY, "throughput");
+    registry.register::<Batch>(FAMILY, "batch");
 }
 
 /// Emits a record `{tick, time}` once a period, until the run is stopped.
@@ -149,7 +146,7 @@ impl StageType for Throughput {
     const OUTPUTS: &[&str] = &["out", "rate"];
 
     fn output_fields(&self) -> FieldRule {
-        FieldRule::new(|asked| match asked.output {
+        FieldRule::new(|asked| match asked.output() {
             "rate" => Names::new(READING).ok(),
             _ => asked.input("in"),
         })
@@ -190,7 +187,9 @@ struct Batch {
 }
 
 impl StageType for Batch {
-    const KEEPS_KEYS_APART: bool = true;
+    fn keys(&self) -> Option<&[Text]> {
+        Some(&self.by)
+    }
 
     fn output_fields(&self) -> FieldRule {
         FieldRule::fixed(self.by.iter().map(Text::as_ref).chain(["records"]))

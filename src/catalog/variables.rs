@@ -5,11 +5,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::wire::key_of;
-use crate::config::build::Build;
-use crate::config::each::{Rejected, reject};
-use crate::config::resources::{Handle, member, spellings};
-use crate::config::stage_type::StageType;
-use crate::config::{Problem, Registry};
+use crate::config::{
+    Build, Problem, Registry, Rejected, StageType, VariableHandle as Handle, reject,
+};
 use crate::messaging::{self, ErrorKind};
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};
@@ -17,9 +15,9 @@ use crate::shared::CounterOp;
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Variables";
-    registry.stock::<GetVariable>(FAMILY, "get_variable");
-    registry.stock::<UpdateVariable>(FAMILY, "update_variable");
-    registry.stock::<WatchVariable>(FAMILY, "watch_variable");
+    registry.register::<GetVariable>(FAMILY, "get_variable");
+    registry.register::<UpdateVariable>(FAMILY, "update_variable");
+    registry.register::<WatchVariable>(FAMILY, "watch_variable");
 }
 
 /// Why a record was not handled.
@@ -75,7 +73,7 @@ impl StageType for GetVariable {
     const IS_STATELESS: bool = true;
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let variable = cx.resources().variables.get(&self.variable)?.clone();
+        let variable = cx.resources().variable(&self.variable)?.clone();
         if self.key_from.is_some() && matches!(variable, Handle::Value(_) | Handle::Counter(_)) {
             let why = format!("`{}` is a {}, which has no keys", self.variable, variable.kind());
             return Err(Problem::of_setting("key_from", why));
@@ -125,7 +123,7 @@ impl Get {
             (Handle::Map(map), Some(key)) => map.lookup(&key_of(key, record)?).await?.into(),
             (Handle::Set(set), Some(key)) => {
                 let mut is_member = false;
-                for spelling in spellings(key.require(record)?) {
+                for spelling in Handle::spellings(key.require(record)?) {
                     is_member = is_member || set.contains(&spelling).await?;
                 }
                 is_member.into()
@@ -191,7 +189,7 @@ impl StageType for UpdateVariable {
     const IS_STATELESS: bool = true;
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let variable = cx.resources().variables.get_mutable(&self.variable)?.clone();
+        let variable = cx.resources().mutable_variable(&self.variable)?.clone();
         let (name, op) = (cx.name(), self.op(&variable)?);
         let [key, value] =
             [&self.key_from, &self.value_from].map(|field| field.clone().map(Field::new));
@@ -248,12 +246,12 @@ impl Update {
             (Handle::Map(map), Op::Remove) => map.remove(key).await,
             (Handle::Map(map), _) => map.insert(key, value).await,
             (Handle::Set(set), Op::Remove) => {
-                for spelling in spellings(&value) {
+                for spelling in Handle::spellings(&value) {
                     set.remove(spelling).await?;
                 }
                 Ok(())
             }
-            (Handle::Set(set), _) => set.insert(member(value)).await,
+            (Handle::Set(set), _) => set.insert(Handle::member(value)).await,
             (Handle::List(list), _) => list.push(value).await,
         }?)
     }
@@ -274,7 +272,7 @@ impl StageType for WatchVariable {
     const INPUTS: &[&str] = &[];
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let states = cx.resources().variables.get(&self.variable)?.watch();
+        let states = cx.resources().variable(&self.variable)?.watch();
         // A watch ends only when its variable breaks.
         let states = cx.pipeline().stream(states.map(Some).chain(stream::iter([None])));
         let broken = format!("the variable `{}` can no longer be read", self.variable);

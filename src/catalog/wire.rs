@@ -5,10 +5,7 @@
 
 use std::fmt::Display;
 
-use super::common::plain_digits;
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::footprint::Footprint;
+use crate::config::{Build, Footprint, Rejected};
 use crate::engine::stage::ItemOrigin;
 use crate::messaging::Codec;
 use crate::prelude::*;
@@ -54,7 +51,7 @@ pub(super) fn key_of(field: &mut Field, record: &Record) -> Result<String, Strin
         Value::Text(text) => Ok(text.to_string()),
         plain @ (Value::Int(_) | Value::BigInt(_) | Value::Bool(_)) => Ok(plain.to_string()),
         Value::Date(date) => Ok(date.to_string()),
-        other => plain_digits(other).ok_or_else(|| {
+        other => other.plain_digits().ok_or_else(|| {
             let (name, kind) = (field.name(), other.kind());
             format!("`{name}` must be text, a finite number, a date or a bool, not {kind}")
         }),

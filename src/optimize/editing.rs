@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{Change, Plan};
+use crate::config::assembly::spec::producer;
 use crate::config::{Error, StageProfile};
 use crate::record::Value;
 
@@ -27,7 +28,7 @@ impl Plan {
             let Some(before) = stage.as_record().and_then(|it| it.get("inputs")) else { continue };
             let mut inputs = before.clone();
             for_each_reference(&mut inputs, &mut |reference, value| {
-                if crate::config::producer(&reference) == old {
+                if producer(&reference) == old {
                     *value = new.into();
                 }
             });
@@ -49,12 +50,12 @@ impl Plan {
         self.file.remove(&["stages", stage])
     }
 
-    pub(super) fn figures(&self, stage: &str) -> Option<&StageProfile> {
+    pub(super) fn metrics(&self, stage: &str) -> Option<&StageProfile> {
         self.profile.as_ref()?.stage(stage)
     }
 
-    pub(super) fn figures_mut(&mut self, stage: &str) -> Option<&mut StageProfile> {
-        self.profile.as_mut()?.stages.iter_mut().find(|figures| figures.name == stage)
+    pub(super) fn metrics_mut(&mut self, stage: &str) -> Option<&mut StageProfile> {
+        self.profile.as_mut()?.stages.iter_mut().find(|metrics| metrics.name == stage)
     }
 
     /// The nanoseconds that all stages are expected to take.
@@ -72,8 +73,8 @@ impl Plan {
 
     /// Takes a share off a stage's cost, and words that if there is a profile.
     pub(super) fn cheapen(&mut self, stage: &str, share: f64) -> Option<String> {
-        let gain = self.saving(self.figures(stage)?.work() * share);
-        self.figures_mut(stage)?.ns_per_record *= 1.0 - share;
+        let gain = self.saving(self.metrics(stage)?.work() * share);
+        self.metrics_mut(stage)?.ns_per_record *= 1.0 - share;
         Some(gain)
     }
 

@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
 
 use super::Plan;
-use crate::config::{Error, Facts, PipelineFile};
+use super::facts::Facts;
+use crate::config::{Error, PipelineFile};
 use crate::record::Value;
 
 pub(super) struct Graph {

@@ -4,6 +4,7 @@
 //! `docs/optimizing.md` is the manual.
 
 mod editing;
+mod facts;
 mod generate;
 mod graph;
 mod optimizer;

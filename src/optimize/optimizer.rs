@@ -97,7 +97,7 @@ impl Optimizer {
         rules::choose_fusion(&mut plan, self.cores)?;
         rules::keep_spellings(&mut plan, file)?;
         for stage in &graph.stages {
-            plan.figures_mut(&stage.name)
+            plan.metrics_mut(&stage.name)
                 .into_iter()
                 .for_each(|it| it.digest.clone_from(&stage.digest));
         }

@@ -53,7 +53,7 @@ impl Plan {
 /// A small number passes for most settings, and distinct ones are distinct paths.
 fn with_stand_ins(file: &PipelineFile) -> PipelineFile {
     let text = file.to_string();
-    let unset = file.__environment().into_iter().filter(|(_, value)| value.is_none());
+    let unset = file.environment().into_iter().filter(|(_, value)| value.is_none());
     let needed = unset.filter(|(name, _)| text.contains(&format!("${{{name}}}")));
     needed
         .zip(1_usize..)

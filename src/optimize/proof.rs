@@ -6,7 +6,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::config::{Effects, Passes, Role};
+use crate::config::registry::effects::Role;
+use crate::config::{Effects, Passes};
 use crate::record::{Text, Value};
 use crate::script::ir::{Arithmetic, Comparison, Expr, Function, Program, Statement};
 

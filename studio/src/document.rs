@@ -180,7 +180,8 @@ fn links_to(stage: &Stage, all: &[Stage]) -> Vec<Link> {
         references.iter().filter_map(move |reference| {
             let reference =
                 reference.as_text().map_or_else(|| reference.to_string(), str::to_owned);
-            let (from, output) = teejoin::__private::split_port(&reference);
+            let mut parts = reference.splitn(2, '.');
+            let (from, output) = (parts.next()?, parts.next());
             let output = resolve(&all.iter().find(|stage| stage.name == from)?.outputs, output)?;
             Some(Link {
                 from: from.to_owned(),

@@ -1,6 +1,5 @@
 //! The stage after each source, by which a run is slowed, paused and stepped.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use teejoin::Hold;
@@ -93,9 +92,9 @@ impl Gate {
 
 pub(crate) fn gates(
     orders: &watch::Sender<Pace>,
-) -> Arc<dyn Fn(Flow<Record>) -> Flow<Record> + Send + Sync> {
+) -> impl Fn(Flow<Record>) -> Flow<Record> + Send + Sync + use<> {
     let (orders, count) = (orders.subscribe(), std::sync::atomic::AtomicU64::new(0));
-    Arc::new(move |source| {
+    move |source| {
         let (pace, (records, out, timer, cx, waiting)) = (*orders.borrow(), Default::default());
         let gate = Gate {
             records,
@@ -112,7 +111,7 @@ pub(crate) fn gates(
             format!("{NAME} {}", count.fetch_add(1, std::sync::atomic::Ordering::Relaxed)),
             gate,
         )
-    })
+    }
 }
 
 pub(crate) fn is_a_gate(node: &str) -> bool {

@@ -33,7 +33,7 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
                     "cannot write over the profile `{path}`"
                 )));
             }
-            OutputFile::check(path, plan.file(), registry).await?.write(&text)?;
+            OutputFile::check(path, &registry.prepare(plan.file()).await?)?.write(&text)?;
         }
         None => print_document(text.strip_suffix('\n').unwrap_or(&text))?,
     }

@@ -122,7 +122,8 @@ fn replies<'a>(request: &str, live: &'a Live) -> Result<LocalBoxStream<'a, Reply
 /// The pipes of `stage` or `stage.port`. There is at least one.
 fn pipes(live: &Live, output: &str) -> Result<Vec<String>, String> {
     let outline = live.outline();
-    let (name, port) = teejoin::__private::split_port(output);
+    let (name, port) =
+        output.split_once('.').map_or((output, None), |(name, port)| (name, Some(port)));
     let stage = outline.stages().iter().find(|stage| stage.name() == name);
     let stage = stage
         .ok_or_else(|| unknown("stage", name, outline.stages().iter().map(|stage| stage.name())))?;

@@ -5,12 +5,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::spelling;
 use super::{Keys, wrong_kind};
-use crate::catalog::spelling;
-use crate::config::Problem;
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::footprint::Footprint;
+use crate::config::{Build, Footprint, Problem, Rejected};
 use crate::data::formats::times::{DateOrder, RepeatedHour, Times, Year};
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};

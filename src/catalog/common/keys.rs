@@ -3,11 +3,9 @@
 use std::hash::{Hash, Hasher};
 
 use crate::SavedState;
-use crate::config::build::Build;
-use crate::config::each::Rejected;
+use crate::config::{Build, KeyShare, Rejected};
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};
-use crate::stages::Share;
 
 /// The key of one field is its value. That of any other number is a list, which hashes as its
 /// values do one after the other.
@@ -64,45 +62,17 @@ impl Keys {
     }
 }
 
-/// The keys that go to one replica.
-#[derive(Clone)]
-pub struct ReplicaKeys {
-    by: Vec<Text>,
-    share: Share,
-}
-
-impl ReplicaKeys {
-    /// For the replica that is being built, if they have a `by`.
-    pub fn new(p: &Pipeline, by: &[Text]) -> Option<Self> {
-        Some(Self { by: by.into(), share: Share::being_built(p).filter(|_| !by.is_empty())? })
+/// Refuses the saved state of a key, with the fields `names`, whose records go to another replica.
+pub fn check_saved(share: Option<&KeyShare>, names: &[Text], key: &[Value]) -> StageResult {
+    let Some(share) = share else { return Ok(()) };
+    let key: Record = names.iter().zip(key.iter().cloned()).collect();
+    if share.has(&key) {
+        return Ok(());
     }
-
-    /// What chooses a record's replica.
-    pub fn key_of(by: &[Text], record: &Record) -> Value {
-        Value::List(by.iter().map(|field| record.get(field).cloned().unwrap_or_default()).collect())
-    }
-
-    /// Refuses the saved state of a key, with the fields `names`, whose records go to another.
-    pub fn check_saved(&self, names: &[Text], key: &[Value]) -> StageResult {
-        let key: Record = names.iter().zip(key.iter().cloned()).collect();
-        if self.share.has(Self::key_of(&self.by, &key)) {
-            return Ok(());
-        }
-        Err(SavedState::misfit(format_args!(
-            "the records of {key} now go to another replica. Either the `by` of `replicas` has \
-             changed, or teejoin 0.1.0 saved it, which placed a whole float apart from its integer"
-        )))
-    }
-}
-
-/// The one spelling that equal numbers share: no exponent, and no zeros behind the fraction.
-#[cfg(feature = "messaging")]
-pub fn plain_digits(number: &Value) -> Option<String> {
-    let mut digits = number.to_decimal()?.to_string();
-    if digits.contains('.') {
-        digits.truncate(digits.trim_end_matches('0').trim_end_matches('.').len());
-    }
-    Some(digits)
+    Err(SavedState::misfit(format_args!(
+        "the records of {key} now go to another replica. Either the `by` of `replicas` has \
+         changed, or teejoin 0.1.0 saved it, which placed a whole float apart from its integer"
+    )))
 }
 
 /// The records of an input with their keys. Those that have none go to `errors`.

@@ -1,18 +1,19 @@
 //! What the wrappers of the library's stages share.
 
 mod event_time;
+mod footprints;
 mod keys;
 mod order;
+pub(super) mod spelling;
 
 pub(super) use event_time::{Stamped, TimeField, stamp, with_watermarks};
-pub(crate) use keys::ReplicaKeys;
-#[cfg(feature = "messaging")]
-pub(crate) use keys::plain_digits;
-pub(super) use keys::{Keys, keyed};
+#[cfg(any(feature = "http", feature = "postgres"))]
+pub(super) use footprints::IN_A_BATCH;
+pub(super) use footprints::IN_A_STAGE;
+pub(super) use keys::{Keys, check_saved, keyed};
 pub(super) use order::{Order, compare};
 
-use crate::config::Problem;
-use crate::config::build::Build;
+use crate::config::{Build, Problem};
 use crate::prelude::*;
 use crate::record::{Names, Record, Text, Value};
 

@@ -7,21 +7,17 @@ use serde::Deserialize;
 
 use super::{FAMILY, derive_field, deriving, image, image_of, on_all_cores, value_of};
 use crate::catalog::common::wrong_kind;
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::effects::Effects;
-use crate::config::stage_type::StageType;
-use crate::config::{Problem, Registry};
+use crate::config::{Build, Effects, Problem, Registry, Rejected, StageType};
 use crate::data::formats::expand;
 use crate::media::Image;
 use crate::prelude::*;
 use crate::record::{Names, Record, Text, Value};
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.stock::<ReadImages>(FAMILY, "read_images");
-    registry.stock::<super::write::WriteImages>(FAMILY, "write_images");
-    registry.stock::<DecodeImage>(FAMILY, "decode_image");
-    registry.stock::<EncodeImage>(FAMILY, "encode_image");
+    registry.register::<ReadImages>(FAMILY, "read_images");
+    registry.register::<super::write::WriteImages>(FAMILY, "write_images");
+    registry.register::<DecodeImage>(FAMILY, "decode_image");
+    registry.register::<EncodeImage>(FAMILY, "encode_image");
 }
 
 fn max_bytes() -> usize {

@@ -5,19 +5,16 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{FAMILY, derive_field, deriving, image, image_of};
-use crate::config::build::Build;
-use crate::config::effects::Effects;
-use crate::config::stage_type::StageType;
-use crate::config::{Problem, Registry};
+use crate::config::{Build, Effects, Problem, Registry, StageType};
 use crate::media::image::{check_sigma, check_thresholds, check_weight};
 use crate::media::{Error, Image};
 use crate::record::Text;
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.stock::<Grey>(FAMILY, "grey").stock::<Resize>(FAMILY, "resize");
-    registry.stock::<Crop>(FAMILY, "crop").stock::<Blur>(FAMILY, "blur");
-    registry.stock::<Threshold>(FAMILY, "threshold").stock::<Equalize>(FAMILY, "equalize");
-    registry.stock::<Edges>(FAMILY, "edges").stock::<Blend>(FAMILY, "blend");
+    registry.register::<Grey>(FAMILY, "grey").register::<Resize>(FAMILY, "resize");
+    registry.register::<Crop>(FAMILY, "crop").register::<Blur>(FAMILY, "blur");
+    registry.register::<Threshold>(FAMILY, "threshold").register::<Equalize>(FAMILY, "equalize");
+    registry.register::<Edges>(FAMILY, "edges").register::<Blend>(FAMILY, "blend");
 }
 
 /// The settings of a stage type that works on the image in one field.

@@ -11,10 +11,7 @@ use std::num::NonZero;
 
 use super::common::wrong_kind;
 use crate::Flow;
-use crate::config::Registry;
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::effects::Effects;
+use crate::config::{Build, Effects, Registry, Rejected};
 use crate::media::Image;
 use crate::record::{Field, Record, Text, Value};
 
@@ -73,7 +70,7 @@ fn derive_field(
 
 /// The effects of [`derive_field`]. Replicas would find no idle core.
 fn deriving<'a>(from: impl IntoIterator<Item = &'a Text>, into: &Text) -> Effects {
-    Effects { may_replicate: false, ..Effects::reading(from).writing([into]).pure() }
+    Effects::reading(from).writing([into]).pure().replicable(false)
 }
 
 /// The start of the record's JSON is all that a failed run shows, and pixels may fill that.

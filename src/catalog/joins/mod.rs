@@ -8,18 +8,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::common::listed;
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::known_fields::FieldRule;
-use crate::config::stage_type::StageType;
-use crate::config::{Problem, Registry};
+use crate::config::{Build, FieldRule, Problem, Registry, Rejected, StageType};
 use crate::record::{Names, Record, RepeatedName, Text};
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Joins";
-    registry.stock::<Zip>(FAMILY, "zip");
-    registry.stock::<lookup::LookupJoin>(FAMILY, "lookup_join");
-    registry.stock::<within::JoinWithin>(FAMILY, "join_within");
+    registry.register::<Zip>(FAMILY, "zip");
+    registry.register::<lookup::LookupJoin>(FAMILY, "lookup_join");
+    registry.register::<within::JoinWithin>(FAMILY, "join_within");
 }
 
 /// Joins the first records of `left` and `right` into one, then the second ones, and so on.
@@ -64,7 +60,7 @@ fn joined_fields(inputs: [&'static str; 2], keys: &[Text], prefix: &str) -> Fiel
     let (keys, prefix) = (keys.to_vec(), prefix.to_owned());
     FieldRule::new(move |asked| {
         let [left, right] = inputs.map(|input| asked.input(input));
-        match asked.output {
+        match asked.output() {
             within::UNMATCHED_LEFT => left,
             within::UNMATCHED_RIGHT => right,
             _ => both(&left?, &prefix, right?.iter().filter(|name| !keys.contains(name))).ok(),

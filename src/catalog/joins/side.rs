@@ -1,7 +1,6 @@
 //! What one input of a join has shown, for the records of the other that find no partner.
 
-use crate::config::build::Build;
-use crate::config::known_fields::KnownFields;
+use crate::config::{Build, KnownFields};
 use crate::record::{Names, Record, Value};
 
 pub(super) struct Side {
@@ -19,7 +18,7 @@ pub(super) struct Side {
 
 impl Side {
     pub fn new(cx: &Build<'_>, input: &'static str, by: &Names, left_out: Names) -> Self {
-        let (kinds, known) = (vec![Vec::new(); by.len()], cx.fields.clone());
+        let (kinds, known) = (vec![Vec::new(); by.len()], cx.known_fields());
         let (by, nulls, last_names) = (by.clone(), None, Names::default());
         Self { input, by, left_out, kinds, nulls, last_names, known }
     }

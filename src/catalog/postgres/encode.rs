@@ -11,7 +11,7 @@ use tokio_postgres::types::{Format, IsNull, Kind, ToSql, Type, to_sql_checked};
 
 use super::decode::by_digits;
 use super::rounding::{fits_float, fits_places};
-use crate::config::footprint::Footprint;
+use crate::config::Footprint;
 use crate::connect::postgres::Misfit;
 use crate::data::formats::quote;
 use crate::data::formats::times::Times;

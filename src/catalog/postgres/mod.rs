@@ -17,13 +17,11 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Config, Error, NoTls, Row};
 
 use super::refusals::{OfRecord, to_errors};
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::footprint::{Footprint, IN_A_BATCH};
-use crate::config::resources::Resources;
-use crate::config::resources::reach::in_time;
-use crate::config::stage_type::StageType;
-use crate::config::{Interval, Problem, Registry, Verbatim};
+use crate::catalog::common::IN_A_BATCH;
+use crate::config::reach::in_time;
+use crate::config::{
+    Build, Footprint, Interval, Problem, Registry, Rejected, Resources, StageType, Verbatim,
+};
 use crate::connect::postgres::{Database, Table};
 use crate::record::json::JsonParser;
 use crate::record::{Field, Names, Record, Value};
@@ -33,7 +31,9 @@ use encode::{Cell, Target};
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "PostgreSQL";
-    registry.stock::<Query>(FAMILY, "query_postgres").stock::<Insert>(FAMILY, "insert_postgres");
+    registry
+        .register::<Query>(FAMILY, "query_postgres")
+        .register::<Insert>(FAMILY, "insert_postgres");
 }
 
 fn client_config(url: &str) -> Result<Config, Problem> {
@@ -110,6 +110,9 @@ struct Query {
 
 impl StageType for Query {
     const INPUTS: &[&str] = &[];
+    const CONNECTS: bool = true;
+    const BUILDS_UNCONNECTED: bool = true;
+    const HAS_SECRETS: bool = true;
 
     async fn connect(&mut self, _: &Resources) -> Result<(), Problem> {
         probe(&self.url, None).await.map(drop)
@@ -221,6 +224,9 @@ impl OfRecord for NewRow {
 
 impl StageType for Insert {
     const OUTPUTS: &[&str] = &[];
+    const CONNECTS: bool = true;
+    const BUILDS_UNCONNECTED: bool = true;
+    const HAS_SECRETS: bool = true;
 
     async fn connect(&mut self, _: &Resources) -> Result<(), Problem> {
         self.modifiers = probe(&self.url, Some(self.table()?)).await?;

@@ -5,11 +5,7 @@ use serde::Deserialize;
 
 use super::series::{Series, Step, bad_setting, number};
 use crate::catalog::common::{Stamped, distinct};
-use crate::config::Problem;
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::effects::Effects;
-use crate::config::stage_type::StageType;
+use crate::config::{Build, Effects, Problem, Rejected, StageType};
 use crate::media::signal::AnomalyScorer;
 use crate::prelude::*;
 use crate::record::{Field, Record, Text};
@@ -51,7 +47,9 @@ impl AnomalyScore {
 }
 
 impl StageType for AnomalyScore {
-    const KEEPS_KEYS_APART: bool = true;
+    fn keys(&self) -> Option<&[Text]> {
+        Some(&self.by)
+    }
 
     fn effects(&self) -> Effects {
         self.series().effects().writing(self.targets())

@@ -5,11 +5,7 @@ use serde::Deserialize;
 
 use super::series::{Series, Step, number};
 use crate::catalog::common::Stamped;
-use crate::config::Problem;
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::effects::Effects;
-use crate::config::stage_type::StageType;
+use crate::config::{Build, Effects, Problem, Rejected, StageType};
 use crate::media::signal::{Fill, Filler};
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};
@@ -70,7 +66,9 @@ impl FillMissing {
 }
 
 impl StageType for FillMissing {
-    const KEEPS_KEYS_APART: bool = true;
+    fn keys(&self) -> Option<&[Text]> {
+        Some(&self.by)
+    }
 
     fn effects(&self) -> Effects {
         self.series().effects().writing([self.into.as_ref().unwrap_or(&self.field)])

@@ -5,11 +5,7 @@ use serde::Deserialize;
 
 use super::series::{Series, Step, bad_setting, number};
 use crate::catalog::common::Stamped;
-use crate::config::Problem;
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::effects::Effects;
-use crate::config::stage_type::StageType;
+use crate::config::{Build, Effects, Problem, Rejected, StageType};
 use crate::media::signal::Butterworth;
 use crate::prelude::*;
 use crate::record::{Field, Record, Text};
@@ -44,7 +40,9 @@ macro_rules! filter_type {
         }
 
         impl StageType for $settings {
-            const KEEPS_KEYS_APART: bool = true;
+            fn keys(&self) -> Option<&[Text]> {
+                Some(&self.by)
+            }
 
             fn effects(&self) -> Effects {
                 let series = Series { field: &self.field, by: &self.by, max_keys: self.max_keys };

@@ -12,11 +12,11 @@ use crate::config::Registry;
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Signals and cleaning";
     registry
-        .stock::<filters::LowPass>(FAMILY, "low_pass")
-        .stock::<filters::HighPass>(FAMILY, "high_pass")
-        .stock::<filters::BandPass>(FAMILY, "band_pass")
-        .stock::<resample::Resample>(FAMILY, "resample")
-        .stock::<spectrum::Spectra>(FAMILY, "spectrum")
-        .stock::<fill::FillMissing>(FAMILY, "fill_missing")
-        .stock::<anomaly::AnomalyScore>(FAMILY, "anomaly_score");
+        .register::<filters::LowPass>(FAMILY, "low_pass")
+        .register::<filters::HighPass>(FAMILY, "high_pass")
+        .register::<filters::BandPass>(FAMILY, "band_pass")
+        .register::<resample::Resample>(FAMILY, "resample")
+        .register::<spectrum::Spectra>(FAMILY, "spectrum")
+        .register::<fill::FillMissing>(FAMILY, "fill_missing")
+        .register::<anomaly::AnomalyScore>(FAMILY, "anomaly_score");
 }

@@ -7,11 +7,7 @@ use serde::Deserialize;
 
 use super::series::{Series, Step, bad_setting, number};
 use crate::catalog::common::{Keys, Stamped, TimeField, distinct};
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::effects::{Effects, Passes};
-use crate::config::stage_type::StageType;
-use crate::config::{Interval, Problem};
+use crate::config::{Build, Effects, Interval, Passes, Problem, Rejected, StageType};
 use crate::media::signal::{Interpolation, Resampler};
 use crate::prelude::*;
 use crate::record::{Names, Record, Text, Value};
@@ -59,12 +55,12 @@ impl Resample {
 }
 
 impl StageType for Resample {
-    const KEEPS_KEYS_APART: bool = true;
+    fn keys(&self) -> Option<&[Text]> {
+        Some(&self.by)
+    }
 
     fn effects(&self) -> Effects {
-        let mut effects = self.series().effects().passing(Passes::Nothing);
-        effects.reads.named.extend([self.time.field.clone()]);
-        effects
+        self.series().effects().also_reading([&self.time.field]).passing(Passes::Nothing)
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

@@ -3,10 +3,7 @@
 use hashlink::LinkedHashMap;
 
 use crate::catalog::common::{Stamped, TimeField, stamp, wrong_kind};
-use crate::config::Problem;
-use crate::config::build::Build;
-use crate::config::each::{Rejected, reject};
-use crate::config::effects::Effects;
+use crate::config::{Build, Effects, Problem, Rejected, reject};
 use crate::media::signal::holds_values;
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};

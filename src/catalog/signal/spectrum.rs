@@ -5,11 +5,7 @@ use serde::Deserialize;
 
 use super::series::{Series, Step, bad_setting, number};
 use crate::catalog::common::{Keys, Stamped, distinct};
-use crate::config::Problem;
-use crate::config::build::Build;
-use crate::config::each::Rejected;
-use crate::config::effects::{Effects, Passes};
-use crate::config::stage_type::StageType;
+use crate::config::{Build, Effects, Passes, Problem, Rejected, StageType};
 use crate::media::signal::SpectrumAnalyzer;
 use crate::prelude::*;
 use crate::record::{Names, Record, Text};
@@ -46,7 +42,9 @@ impl Spectra {
 }
 
 impl StageType for Spectra {
-    const KEEPS_KEYS_APART: bool = true;
+    fn keys(&self) -> Option<&[Text]> {
+        Some(&self.by)
+    }
 
     fn effects(&self) -> Effects {
         self.series().effects().passing(Passes::Nothing)
@@ -79,9 +77,9 @@ impl Step for Analyzing {
         out: &mut Output<Record>,
     ) -> Result<(), Rejected> {
         if let Some(spectrum) = analyzer.push(value) {
-            let figures = [spectrum.peak_frequency, spectrum.peak_amplitude, spectrum.resolution];
+            let measures = [spectrum.peak_frequency, spectrum.peak_amplitude, spectrum.resolution];
             let keys = self.keys.values(&stamped.key).iter().cloned();
-            let values = keys.chain(figures.map(number)).chain([spectrum.amplitudes.into()]);
+            let values = keys.chain(measures.map(number)).chain([spectrum.amplitudes.into()]);
             out.emit(self.names.record(values.collect()));
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::common::compare;
-use crate::config::footprint::Footprint;
+use crate::config::Footprint;
 use crate::record::{Decimal, Value};
 
 #[derive(Clone, Serialize, Deserialize)]

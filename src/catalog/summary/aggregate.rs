@@ -10,14 +10,10 @@ use serde::Deserialize;
 use super::accumulator::Accumulator;
 use super::functions::{Call, Functions, fields_read};
 use crate::catalog::common::{Keys, refuse_checkpoints};
-use crate::config::Problem;
-use crate::config::build::Build;
 use crate::config::compiled::Lend;
-use crate::config::each::{Rejected, reject};
-use crate::config::effects::{Effects, Passes};
-use crate::config::known_fields::FieldRule;
-use crate::config::settings::Ordered;
-use crate::config::stage_type::StageType;
+use crate::config::{
+    Build, Effects, FieldRule, Ordered, Passes, Problem, Rejected, StageType, reject,
+};
 use crate::prelude::*;
 use crate::record::{Record, Text, Value};
 
@@ -39,7 +35,9 @@ pub(crate) struct Aggregate {
 }
 
 impl StageType for Aggregate {
-    const KEEPS_KEYS_APART: bool = true;
+    fn keys(&self) -> Option<&[Text]> {
+        Some(&self.by)
+    }
 
     fn effects(&self) -> Effects {
         Effects::reading(fields_read(&self.by, &self.fields)).passing(Passes::Nothing)

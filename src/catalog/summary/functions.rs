@@ -8,9 +8,7 @@ use serde::de::{self, Deserialize, Deserializer};
 
 use super::accumulator::{Accumulator, Spread, Sum};
 use crate::catalog::common::{distinct, wrong_kind};
-use crate::config::Problem;
-use crate::config::each::Rejected;
-use crate::config::settings::Ordered;
+use crate::config::{Ordered, Problem, Rejected};
 use crate::record::{Field, Names, Record, Text, Value};
 
 /// A function with its field, as in `sum(size)`.

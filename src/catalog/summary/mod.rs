@@ -11,6 +11,6 @@ use crate::config::Registry;
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Summaries";
-    registry.stock::<aggregate::Aggregate>(FAMILY, "aggregate");
-    registry.stock::<window::Windowing>(FAMILY, "window");
+    registry.register::<aggregate::Aggregate>(FAMILY, "aggregate");
+    registry.register::<window::Windowing>(FAMILY, "window");
 }

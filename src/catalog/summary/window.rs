@@ -9,15 +9,11 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::accumulator::Accumulator;
 use super::functions::{Call, Functions, fields_read};
-use crate::catalog::common::{Keys, ReplicaKeys, Stamped, TimeField, stamp, with_watermarks};
-use crate::config::build::Build;
-use crate::config::each::{Rejected, reject};
-use crate::config::effects::{Effects, Passes};
-use crate::config::footprint::Footprint;
-use crate::config::known_fields::FieldRule;
-use crate::config::settings::Ordered;
-use crate::config::stage_type::StageType;
-use crate::config::{Interval, Problem};
+use crate::catalog::common::{Keys, Stamped, TimeField, check_saved, stamp, with_watermarks};
+use crate::config::{
+    Build, Effects, FieldRule, Footprint, Interval, KeyShare, Ordered, Passes, Problem, Rejected,
+    StageType, reject,
+};
 use crate::prelude::*;
 use crate::record::{Record, Text, Value};
 use crate::stages::{Window, WindowSize, Windows};
@@ -173,7 +169,7 @@ impl Windowing {
         windows: Windows<Stamped, Value>,
         mut functions: Functions,
         settings: Text,
-        replica_keys: Option<ReplicaKeys>,
+        key_share: Option<KeyShare>,
     ) -> Flow<Window<Value, Totals>> {
         let empty = Totals { settings, totals: functions.empty() };
         let add = move |mut open: Totals, stamped: Stamped| {
@@ -182,9 +178,7 @@ impl Windowing {
         };
         let closed = if self.saved {
             let (by, keys) = (self.by.clone(), Keys::new(&self.by));
-            let check = move |key: &Value| {
-                replica_keys.iter().try_for_each(|own| own.check_saved(&by, keys.values(key)))
-            };
+            let check = move |key: &Value| check_saved(key_share.as_ref(), &by, keys.values(key));
             windows.saved().checking_keys(check).fold_and_merge(empty, add, Totals::merge)
         } else {
             windows.fold_and_merge(empty, add, Totals::merge)
@@ -194,7 +188,9 @@ impl Windowing {
 }
 
 impl StageType for Windowing {
-    const KEEPS_KEYS_APART: bool = true;
+    fn keys(&self) -> Option<&[Text]> {
+        Some(&self.by)
+    }
 
     const OUTPUTS: &[&str] = &["out", "late"];
 
@@ -207,7 +203,7 @@ impl StageType for Windowing {
     fn output_fields(&self) -> FieldRule {
         let names = self.functions().ok().map(|functions| functions.names);
         FieldRule::new(
-            move |asked| if asked.output == "late" { asked.input("in") } else { names.clone() },
+            move |asked| if asked.output() == "late" { asked.input("in") } else { names.clone() },
         )
     }
 
@@ -219,7 +215,7 @@ impl StageType for Windowing {
         let (mut checks, time) = (functions.clone(), self.time.as_ref().map(|time| ("time", time)));
         let records = stamp(cx, "in", &self.by, time, move |record| checks.check(record))?;
         let fold = |windows| {
-            self.fold(windows, functions.clone(), settings.clone(), cx.replica_keys.clone()).map(Ok)
+            self.fold(windows, functions.clone(), settings.clone(), cx.key_share()).map(Ok)
         };
         let events = if self.time.is_some() {
             let records =

@@ -7,9 +7,6 @@
 
 mod row;
 mod stages;
-#[cfg(feature = "optimize")]
-pub(crate) mod survey;
-mod typed;
 
 pub(crate) use row::Lend;
 pub use row::{FieldType, Fields, Row};

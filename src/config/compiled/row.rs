@@ -1,6 +1,6 @@
 //! Records as structs.
 
-use crate::config::footprint::Footprint;
+use crate::config::registry::footprint::Footprint;
 use crate::data::formats::{Cells, FromValues};
 use crate::record::{Names, Record, Text, Value};
 use crate::script::ops;

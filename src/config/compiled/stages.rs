@@ -6,13 +6,16 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
+
 use super::Compiled;
-use crate::config::assembly::Prepared;
-use crate::config::registry::Recipe;
-use crate::config::resources::Resources;
-use crate::config::spec::StageSpec;
-use crate::config::unit::{self, Unit};
-use crate::config::{Error, PipelineFile, Problem, Registry, known_fields};
+use crate::config::assembly::prepared::Prepared;
+use crate::config::assembly::spec::StageSpec;
+use crate::config::assembly::stage;
+use crate::config::assembly::unit::Unit;
+use crate::config::registry::options::Fusion;
+use crate::config::registry::stage_type::Recipe;
+use crate::config::{Build, Error, PipelineFile, Problem, Registry};
 use crate::engine::graph::{PortId, StageRef};
 use crate::prelude::*;
 use crate::record::Record;
@@ -37,7 +40,7 @@ use crate::stages::Merge;
 /// ```
 pub struct Stages {
     pipeline: Pipeline,
-    pub(super) prepared: Prepared,
+    prepared: Prepared,
     with_errors_read: HashSet<String>,
 }
 
@@ -45,10 +48,10 @@ impl Stages {
     /// Checks the file and makes its connections.
     pub async fn open(registry: &Registry, file: &PipelineFile) -> Result<Self, Error> {
         let outline = registry.check(file).await?;
-        let prepared = Prepared::new(file, registry, None, false).await?;
-        known_fields::connect(&prepared.spec, outline.links(), |_| true);
+        let prepared = Prepared::read(file, registry, None)?.connect().await?;
+        prepared.spec.link_fields(outline.links(), |_| true);
         let pipeline = prepared.spec.settings.pipeline();
-        prepared.resources.install(&pipeline)?;
+        prepared.resources.install(&pipeline);
         let with_errors_read = prepared.spec.with_errors_read().into_iter().map(str::to_owned);
         Ok(Self { pipeline, with_errors_read: with_errors_read.collect(), prepared })
     }
@@ -76,31 +79,76 @@ impl Stages {
     ) -> Result<Ports<Record, Record>, Error> {
         let stage = self.find(name)?;
         let recipe =
-            self.prepared.recipe(name).ok_or_else(|| Problem::unknown("stage", name, []))?;
+            self.prepared.recipe(stage).ok_or_else(|| Problem::unknown("stage", name, []))?;
         self.build(stage, recipe, scripts.into())
     }
 
-    pub(super) fn find(&self, name: &str) -> Result<&StageSpec, Problem> {
+    /// Adds a stage of the type `type_name` by `build`, which is given its settings.
+    pub(crate) fn typed<S: DeserializeOwned + Send + Sync + 'static, I, O>(
+        &self,
+        name: &str,
+        type_name: &str,
+        build: impl Fn(&S, &mut Build<'_>) -> Result<(), Problem> + Send + Sync + 'static,
+    ) -> Result<Ports<I, O>, Error> {
+        let stage = self.find(name)?;
+        if stage.info.name() != type_name || !stage.options.suit_any_item() {
+            let why = format!(
+                "the program needs it to be a `{type_name}` with no `replicas` or `overflow`"
+            );
+            return Err(stage.blame(Problem::new(why)).into());
+        }
+        let settings = stage.scope.read(&stage.settings()).map_err(|it| stage.blame(it))?;
+        self.build(stage, Arc::new(Typed(settings, build)), Vec::new())
+    }
+
+    /// Gives a stage a task of its own, if there are several workers and `fusion` is `auto`.
+    pub(crate) fn set_apart<I: 'static, O: Send + 'static>(
+        &self,
+        ports: &Ports<I, O>,
+    ) -> Result<(), Error> {
+        let workers =
+            tokio::runtime::Handle::try_current().map_or(1, |it| it.metrics().num_workers());
+        if workers > 1 && self.prepared.spec.settings.fusion == Fusion::Auto {
+            let _ = ports.output()?.unfused();
+        }
+        Ok(())
+    }
+
+    fn find(&self, name: &str) -> Result<&StageSpec, Problem> {
         let stages = self.prepared.spec.stages.iter();
         let unknown = || Problem::unknown("stage", name, stages.clone().map(|it| it.name.as_str()));
         stages.clone().find(|stage| stage.name == name).ok_or_else(unknown)
     }
 
-    pub(super) fn build<I, O>(
+    fn build<I, O>(
         &self,
         stage: &StageSpec,
         recipe: Arc<dyn Recipe>,
         compiled: Vec<Option<Compiled>>,
     ) -> Result<Ports<I, O>, Error> {
-        let mut resources: Resources = self.prepared.resources.clone();
+        let mut resources = self.prepared.resources.clone();
         resources.compiled = compiled;
         let has_errors = self.with_errors_read.contains(&stage.name);
-        let (unit, _) = unit::build(&self.pipeline, stage, recipe, &resources, has_errors, None)
-            .map_err(|problem| stage.blame(problem))?;
+        let loading = &self.prepared.spec.loading;
+        let (unit, _) =
+            stage::build(&self.pipeline, stage, recipe, &resources, has_errors, loading)
+                .map_err(|problem| stage.blame(problem))?;
         let pipeline =
             StageRef { draft: self.pipeline.draft.clone(), id: unit.nodes.start }.pipeline();
         let unit = Unit { capacity: stage.options.capacity, ..unit };
         Ok(Ports { pipeline, name: stage.name.clone(), unit, items: PhantomData })
+    }
+}
+
+struct Typed<S, F>(S, F);
+
+impl<S, F> Recipe for Typed<S, F>
+where
+    S: Send + Sync + 'static,
+    F: Fn(&S, &mut Build<'_>) -> Result<(), Problem> + Send + Sync + 'static,
+{
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        (self.1)(&self.0, cx)
     }
 }
 

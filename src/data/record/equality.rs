@@ -42,6 +42,16 @@ impl Value {
         }
     }
 
+    /// The one spelling that equal numbers share: no exponent, and no zeros behind the fraction.
+    #[cfg(all(feature = "config", feature = "messaging"))]
+    pub(crate) fn plain_digits(&self) -> Option<String> {
+        let mut digits = self.to_decimal()?.to_string();
+        if digits.contains('.') {
+            digits.truncate(digits.trim_end_matches('0').trim_end_matches('.').len());
+        }
+        Some(digits)
+    }
+
     /// Whether they are equal, and their numbers also agree in kind and in digits.
     pub fn is_identical(&self, other: &Self) -> bool {
         let all = |a: &[Self], b: &[Self]| {

@@ -33,24 +33,35 @@ fn check(draft: &mut Draft) -> Vec<Fault> {
     faults
 }
 
+/// What validating a pipeline has made for its stages. The graph must not change afterwards.
+#[cfg_attr(not(feature = "config"), allow(dead_code))]
+pub(crate) struct Validated(Prepared);
+
 #[cfg(feature = "config")]
 impl Pipeline {
-    /// Validates it, and starts nothing.
-    pub(crate) async fn dry_run(self) -> Vec<Fault> {
+    /// Finds the faults that need no store, and starts nothing. If there are any, it is spent.
+    pub(crate) async fn validate(&self) -> Result<Validated, Error> {
         let error = Some(Error::new(ErrorKind::Aborted, "the pipeline was only checked"));
         let mut guard = Unlaunched { draft: self.draft.lock().take(), error };
         let mut faults = check(&mut guard.draft);
-        Prepared::validate(&mut guard.draft, &mut faults).await;
-        faults
+        let prepared = Prepared::validate(&mut guard.draft, &mut faults).await;
+        if !faults.is_empty() {
+            return Err(Error::invalid(faults));
+        }
+        (*self.draft.lock(), guard.error) = (guard.draft.take(), None);
+        Ok(Validated(prepared))
     }
 }
 
-pub(super) async fn launch(mut pipeline: Pipeline) -> Result<Arc<Run>, Error> {
+pub(super) async fn launch(
+    mut pipeline: Pipeline,
+    validated: Option<Validated>,
+) -> Result<Arc<Run>, Error> {
     pipeline.disown();
     let cancelled = Error::new(ErrorKind::Aborted, "the pipeline was dropped while it started");
     let mut guard = Unlaunched { draft: pipeline.draft.lock().take(), error: Some(cancelled) };
     let store = guard.draft.store.clone();
-    let started = start(&mut guard.draft).await;
+    let started = start(&mut guard.draft, validated).await;
     guard.error = started.as_ref().err().cloned();
     if let Some(store) = store.filter(|_| started.is_err()) {
         store.release().await;
@@ -58,7 +69,7 @@ pub(super) async fn launch(mut pipeline: Pipeline) -> Result<Arc<Run>, Error> {
     started
 }
 
-async fn start(draft: &mut Draft) -> Result<Arc<Run>, Error> {
+async fn start(draft: &mut Draft, validated: Option<Validated>) -> Result<Arc<Run>, Error> {
     let mut faults = check(draft);
     let runtime = tokio::runtime::Handle::try_current();
     faults.extend(runtime.is_err().then(|| Fault::of_pipeline("it must start in a tokio runtime")));
@@ -67,7 +78,10 @@ async fn start(draft: &mut Draft) -> Result<Arc<Run>, Error> {
         states = store.claim().await.map_err(|cause| Error::of_store("load the states", cause))?;
         draft.check_states(&states, &mut faults);
     }
-    let prepared = Prepared::validate(draft, &mut faults).await;
+    let prepared = match validated {
+        Some(Validated(prepared)) => prepared,
+        None => Prepared::validate(draft, &mut faults).await,
+    };
     let (Ok(runtime), true) = (runtime, faults.is_empty()) else {
         return Err(Error::invalid(faults));
     };

@@ -24,6 +24,7 @@ mod thread;
 mod verdict;
 
 pub use edit::{AbortedStage, Edit, EditReport};
+pub(crate) use launch::Validated;
 pub use receiver::Receiver;
 pub use running::{RunHandle, Running};
 pub use sender::{Permit, Sender};

@@ -56,7 +56,15 @@ impl Pipeline {
     ///
     /// If it is cancelled, no stage has started.
     pub async fn start(self) -> Result<Running, Error> {
-        Ok(Running { handle: RunHandle { run: super::launch::launch(self).await? } })
+        self.start_after(None).await
+    }
+
+    /// [`start`](Self::start), for one whose stages may have been validated already.
+    pub(crate) async fn start_after(
+        self,
+        validated: Option<super::Validated>,
+    ) -> Result<Running, Error> {
+        Ok(Running { handle: RunHandle { run: super::launch::launch(self, validated).await? } })
     }
 }
 

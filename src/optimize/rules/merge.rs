@@ -1,6 +1,7 @@
 //! Making one script of those that follow each other.
 
-use crate::config::{Error, Role};
+use crate::config::Error;
+use crate::config::registry::effects::Role;
 use crate::optimize::editing::{counted, quoted};
 use crate::optimize::graph::{Graph, Stage};
 use crate::optimize::{Plan, scripts};
@@ -44,18 +45,18 @@ fn joined(group: &[&Stage]) -> Option<String> {
 fn replace(plan: &mut Plan, group: &[&Stage], source: &str) -> Result<(), Error> {
     let names: Vec<_> = group.iter().map(|stage| &*stage.name).collect();
     let (first, others) = (names[0], &names[1..]);
-    let later: Vec<_> = others.iter().filter_map(|name| plan.figures(name).cloned()).collect();
-    let handed_over: f64 = later.iter().map(|figures| figures.records_in as f64).sum();
+    let later: Vec<_> = others.iter().filter_map(|name| plan.metrics(name).cloned()).collect();
+    let handed_over: f64 = later.iter().map(|metrics| metrics.records_in as f64).sum();
     let gain = match plan.profile {
         Some(_) => plan.saving(handed_over * HAND_OVER),
         None => format!("{} fewer", counted(others.len(), "stage")),
     };
-    if let Some(merged) = plan.figures_mut(first) {
-        for figures in later {
-            merged.ns_per_record += figures.work() / merged.records_in.max(1) as f64;
-            merged.errors = merged.errors.saturating_add(figures.errors);
-            merged.records_out = figures.records_out;
-            (merged.bytes_per_record, merged.fields) = (figures.bytes_per_record, figures.fields);
+    if let Some(merged) = plan.metrics_mut(first) {
+        for metrics in later {
+            merged.ns_per_record += metrics.work() / merged.records_in.max(1) as f64;
+            merged.errors = merged.errors.saturating_add(metrics.errors);
+            merged.records_out = metrics.records_out;
+            (merged.bytes_per_record, merged.fields) = (metrics.bytes_per_record, metrics.fields);
         }
     }
     plan.set(first, if group[0].effects.role == Role::Map { "script" } else { "when" }, source)?;

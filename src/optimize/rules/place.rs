@@ -26,12 +26,12 @@ impl Estimate {
     fn of(run: &[&Stage], plan: &Plan, costs: GpuCosts) -> Self {
         let (mut cpu, mut operations, mut elements) = (0.0, 0, 0);
         for stage in run {
-            if let Some((figures, kernel)) =
-                plan.figures(&stage.name).zip(stage.effects.kernel.as_ref())
+            if let Some((metrics, kernel)) =
+                plan.metrics(&stage.name).zip(stage.effects.kernel.as_ref())
             {
-                let result = figures.fields.iter().find(|field| field.name == kernel.fields[1]);
+                let result = metrics.fields.iter().find(|field| field.name == kernel.fields[1]);
                 elements = elements.max(result.map_or(0, |field| field.elements));
-                (cpu, operations) = (cpu + figures.ns_per_record, operations + kernel.operations);
+                (cpu, operations) = (cpu + metrics.ns_per_record, operations + kernel.operations);
             }
         }
         let transfer = costs.ns_per_call + elements as f64 * costs.ns_per_element;

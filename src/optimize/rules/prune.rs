@@ -6,7 +6,8 @@
 use std::collections::HashMap;
 
 use super::spellings::adds_no_spelling;
-use crate::config::{Error, Passes, Role};
+use crate::config::registry::effects::Role;
+use crate::config::{Error, Passes};
 use crate::optimize::editing::{counted, quoted};
 use crate::optimize::graph::{Graph, Stage};
 use crate::optimize::{Plan, proof, scripts};
@@ -85,9 +86,9 @@ fn narrow_reader(
     let left = kept.iter().filter(|field| place(field).is_some()).count();
     let share = if seen.is_empty() { 0.0 } else { 1.0 - left as f64 / seen.len() as f64 };
     let gain = plan.cheapen(name, share * MAKING_VALUES);
-    if let Some(figures) = plan.figures_mut(name) {
-        figures.fields.retain(|field| needed.named.contains(&field.name));
-        figures.bytes_per_record = (figures.bytes_per_record as f64 * (1.0 - share)) as u64;
+    if let Some(metrics) = plan.metrics_mut(name) {
+        metrics.fields.retain(|field| needed.named.contains(&field.name));
+        metrics.bytes_per_record = (metrics.bytes_per_record as f64 * (1.0 - share)) as u64;
     }
     let fields =
         if kept.is_empty() { "no field".into() } else { format!("only {}", quoted(&kept)) };

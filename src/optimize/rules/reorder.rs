@@ -4,7 +4,8 @@
 //! itself fail on one that it never saw. Where it might, it stays. A copy goes ahead that cannot
 //! fail, and that drops only the records on which the stages between are proven not to.
 
-use crate::config::{Effects, Error, Passes, Role, StageProfile};
+use crate::config::registry::effects::Role;
+use crate::config::{Effects, Error, Passes, StageProfile};
 use crate::optimize::editing::quoted;
 use crate::optimize::graph::{Graph, Stage};
 use crate::optimize::{Plan, proof, scripts};
@@ -31,13 +32,13 @@ struct Step<'a> {
 }
 
 impl<'a> Step<'a> {
-    fn new(stage: &'a Stage, figures: &StageProfile) -> Self {
-        let share = |count| (count as f64 / figures.records_in as f64).min(1.0);
-        let (passing, failing) = match figures.records_in {
+    fn new(stage: &'a Stage, metrics: &StageProfile) -> Self {
+        let share = |count| (count as f64 / metrics.records_in as f64).min(1.0);
+        let (passing, failing) = match metrics.records_in {
             0 => (1.0, 0.0),
-            _ => (share(figures.records_out), share(figures.errors)),
+            _ => (share(metrics.records_out), share(metrics.errors)),
         };
-        let (name, cost) = (stage.name.clone(), figures.ns_per_record);
+        let (name, cost) = (stage.name.clone(), metrics.ns_per_record);
         let may_fail = !proof::never_fails(&stage.effects);
         Self { name, stage, is_copy: false, may_fail, cost, passing, failing }
     }
@@ -131,11 +132,11 @@ fn best_move(plan: &Plan, chain: &[Step<'_>], producer: &StageProfile) -> Option
 pub(in crate::optimize) fn reorder(plan: &mut Plan, graph: &Graph) -> Result<(), Error> {
     let chains = graph.chains(|stage| stage.effects.role != Role::Other);
     for stages in chains.iter().flat_map(|chain| chain.chunks(LONGEST)) {
-        let steps = stages.iter().map(|stage| Some(Step::new(stage, plan.figures(&stage.name)?)));
+        let steps = stages.iter().map(|stage| Some(Step::new(stage, plan.metrics(&stage.name)?)));
         let Some(mut chain) = steps.collect::<Option<Vec<_>>>() else { continue };
-        let records = plan.figures(&stages[0].name).map_or(0, |first| first.records_in);
+        let records = plan.metrics(&stages[0].name).map_or(0, |first| first.records_in);
         let producer = match stages[0].producers[..] {
-            [only] => plan.figures(&graph.stages[only].name).cloned(),
+            [only] => plan.metrics(&graph.stages[only].name).cloned(),
             _ => None,
         };
         let producer = producer.unwrap_or_default();
@@ -198,9 +199,9 @@ fn add_copy(
         ("keep_on_error", true.into()),
     ]);
     plan.file.set(&["stages", &name], entry)?;
-    let figures = plan.figures(&filter.name).cloned().unwrap_or_default();
+    let metrics = plan.metrics(&filter.name).cloned().unwrap_or_default();
     if let Some(profile) = &mut plan.profile {
-        profile.stages.push(StageProfile { name: name.clone(), ..figures });
+        profile.stages.push(StageProfile { name: name.clone(), ..metrics });
     }
     Ok(name)
 }
@@ -213,14 +214,14 @@ fn expect(
     producer: StageProfile,
     moved: usize,
 ) {
-    let before = chain[..moved].last().and_then(|step| plan.figures(&step.name)).cloned();
+    let before = chain[..moved].last().and_then(|step| plan.metrics(&step.name)).cloned();
     let before = before.unwrap_or(producer);
-    if let Some(figures) = plan.figures_mut(&chain[moved].name) {
-        (figures.bytes_per_record, figures.fields) = (before.bytes_per_record, before.fields);
+    if let Some(metrics) = plan.metrics_mut(&chain[moved].name) {
+        (metrics.bytes_per_record, metrics.fields) = (before.bytes_per_record, before.fields);
     }
     for step in chain {
-        if let Some(figures) = plan.figures_mut(&step.name) {
-            [figures.records_in, figures.records_out, figures.errors] =
+        if let Some(metrics) = plan.metrics_mut(&step.name) {
+            [metrics.records_in, metrics.records_out, metrics.errors] =
                 [1.0, step.passing, step.failing].map(|share| (records * share).round() as u64);
         }
         records *= step.passing;

@@ -26,10 +26,10 @@ pub(in crate::optimize) fn replicate(
             && stage.effects.may_replicate
             && !(stage.has_other_options || stage.has_errors_read)
             && !(stage.needs_its_room || stage.is_stopped_early)
-            && plan.figures(&stage.name).is_some_and(|it| it.ns_per_record >= LEAST_TO_REPLICATE)
+            && plan.metrics(&stage.name).is_some_and(|it| it.ns_per_record >= LEAST_TO_REPLICATE)
     };
     let work = |stage: &Stage| {
-        (stage.name.clone(), plan.figures(&stage.name).map_or(0.0, StageProfile::work))
+        (stage.name.clone(), plan.metrics(&stage.name).map_or(0.0, StageProfile::work))
     };
     let stages = graph.stages.iter().filter(|it| !is_for_compiling || it.effects.script.is_none());
     let (candidates, others): (Vec<_>, Vec<_>) = stages.partition(|stage| is_candidate(stage));
@@ -76,8 +76,8 @@ pub(in crate::optimize) fn choose_capacities(plan: &mut Plan, graph: &Graph) -> 
     };
     for name in graph.stages.iter().filter(is_open).map(|stage| &*stage.name) {
         // A pipe of images or arrays is bounded in bytes already.
-        let figures = plan.figures(name).filter(|it| it.fields.iter().all(|it| it.elements == 0));
-        let bytes = figures.map_or(0, |figures| figures.bytes_per_record);
+        let metrics = plan.metrics(name).filter(|it| it.fields.iter().all(|it| it.elements == 0));
+        let bytes = metrics.map_or(0, |metrics| metrics.bytes_per_record);
         let fitting = MOST_BYTES_IN_A_PIPE / bytes.max(1);
         if fitting < USUAL_CAPACITY {
             let capacity = 1_u64 << fitting.max(LEAST_CAPACITY).ilog2();

@@ -10,7 +10,6 @@ use crate::protocol::Problem;
 impl Editor {
     pub(super) fn note(&mut self, error: &config::Error) {
         let problems = error.problems().iter().map(|problem| {
-            let (setting, within) = problem.__setting();
             let is_its_own = problem.stage().is_none_or(|stage| !stage.contains('/'));
             let inner = problem
                 .stage()
@@ -20,8 +19,8 @@ impl Editor {
                 message: self.secrets.hide(&format!("{inner}{}", problem.message())),
                 help: problem.help().map(|help| self.secrets.hide(help)),
                 stage: problem.stage().map(|stage| outermost(stage).to_owned()),
-                setting: setting.filter(|_| is_its_own).map(str::to_owned),
-                within: within.filter(|_| is_its_own),
+                setting: problem.setting().filter(|_| is_its_own).map(str::to_owned),
+                within: problem.position_in_setting().filter(|_| is_its_own),
             }
         });
         let problems: Vec<_> = problems.collect();

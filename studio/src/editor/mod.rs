@@ -6,6 +6,7 @@
 mod checking;
 mod commands;
 mod effects;
+mod exploration;
 mod optimizing;
 mod running;
 mod state;

@@ -88,7 +88,7 @@ impl Editor {
         }
         // A plan has stand-ins for these, with which the file must never run.
         let text = self.document.file.to_string();
-        let mut unset = self.document.file.__environment().into_iter().map(|(name, _)| name);
+        let mut unset = self.document.file.environment().into_iter().map(|(name, _)| name);
         if let Some(name) = unset.find(|name| text.contains(&format!("${{{name}}}"))) {
             return Err(format!("`{name}` is not set: open the studio with `--set {name}=..`"));
         }

@@ -1,17 +1,17 @@
 //! What the editor knows of its file and of the run.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 
-use teejoin::config::{__Exploration as Exploration, Live, Outline, PipelineFile, Registry};
+use teejoin::config::{Live, Outline, PipelineFile, Registry};
 use teejoin::record::Value;
 use tokio::sync::watch;
 
 use super::effects::Effects;
+use super::exploration::Exploration;
 use super::optimizing::Optimizing;
 use crate::document::Document;
-use crate::pace::{self, Pace};
+use crate::pace::Pace;
 use crate::protocol::{Failure, Problem};
 use crate::sample::Secrets;
 
@@ -55,15 +55,9 @@ impl Editor {
             registry,
             // A file's stages may write, so it waits to be started.
             is_on: path.is_none(),
-            document: Document::new(file.__sealed(), path)?,
-            secrets: Secrets::new(file.__environment()),
-            exploration: Exploration {
-                parked: BTreeSet::new(),
-                muted: BTreeSet::new(),
-                writes: false,
-                commits: false,
-                pace: pace::gates(&pace),
-            },
+            document: Document::new(file.clone().sealed(), path)?,
+            secrets: Secrets::new(file.environment()),
+            exploration: Exploration::new(&pace),
             pace,
             outline: Outline::default(),
             problems: Vec::new(),
@@ -83,7 +77,8 @@ impl Editor {
     }
 
     pub(super) fn explored(&self) -> PipelineFile {
-        self.document.file.__explored(self.exploration.clone(), self.document.path.clone())
+        let file = self.document.file.clone().with_load_options(self.exploration.options());
+        self.document.path.iter().fold(file, PipelineFile::with_path)
     }
 
     pub(super) fn running(&self) -> Option<&Live> {

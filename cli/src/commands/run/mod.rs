@@ -51,16 +51,14 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
     let watch = arguments.watch.then(|| Watch::new(&arguments.file.path)).transpose();
     let file = arguments.file.read()?;
     let watch = watch?;
-    registry.check(&file).await?;
-    let profile = match &arguments.profile {
-        Some(path) => Some(OutputFile::check(path, &file, registry).await?),
-        None => None,
-    };
+    let checked = registry.prepare(&file).await?;
+    let profile = arguments.profile.as_ref().map(|path| OutputFile::check(path, &checked));
+    let profile = profile.transpose()?;
     let mut signals = Signals::new()
         .map_err(|error| Failure::failed(format_args!("cannot handle signals: {error}")))?;
     let loaded = tokio::select! {
         // The file is valid, so it is a connection that has failed.
-        loaded = registry.load(&file) => loaded.map_err(|error| Failure::Failed(error.to_string()))?,
+        loaded = checked.load() => loaded.map_err(|error| Failure::Failed(error.to_string()))?,
         () = signals.next() => return Err(Failure::failed(TOO_EARLY)),
     };
     // Before the start, so that a run which has printed something can be found.

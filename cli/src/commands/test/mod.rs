@@ -110,8 +110,9 @@ async fn run(
     registry: &Registry,
 ) -> Result<Vec<String>, Failure> {
     let rig = Rig::new(&arguments.file, case, registry)?;
-    let outline = registry.check(&rig.file).await?;
-    let mut loaded = registry.load(&rig.file).await?;
+    let checked = registry.prepare(&rig.file).await?;
+    let outline = checked.outline().clone();
+    let mut loaded = checked.load().await?;
     let feeding = feed(&mut loaded, &outline, case)?;
     let mut collecting = Vec::new();
     for name in stages_of("output", &outline) {

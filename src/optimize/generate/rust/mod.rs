@@ -7,6 +7,7 @@ mod names;
 mod operators;
 mod print;
 mod scripts;
+mod survey;
 mod wiring;
 
 use std::path::PathBuf;
@@ -14,8 +15,8 @@ use std::path::PathBuf;
 use self::code::{joined, literal};
 use self::print::SourceFile;
 use self::scripts::Scripts;
+use self::survey::Survey;
 use super::{Generated, Generator};
-use crate::config::compiled::survey::Survey;
 use crate::config::{Error, Problem};
 use crate::optimize::Plan;
 

@@ -6,7 +6,7 @@ use super::code::{Type, joined, literal};
 use super::function::{Shape, Writer, members};
 use super::names::Namer;
 use super::print::SourceFile;
-use crate::config::compiled::survey::{Source, Surveyed};
+use super::survey::{Source, Surveyed};
 use crate::config::{Link, Problem};
 use crate::optimize::Plan;
 use crate::script::Script;

@@ -1,0 +1,21 @@
+//! The stage types that read and write files, and those that convert their values.
+
+mod follow;
+mod followed_text;
+mod mentions;
+mod read;
+mod reader;
+mod values;
+mod write;
+
+#[cfg(feature = "optimize")]
+pub(crate) use mentions::field_names;
+pub(crate) use read::ReadCsv;
+
+use crate::config::Registry;
+
+pub(super) fn register(registry: &mut Registry) {
+    read::register(registry);
+    write::register(registry);
+    values::register(registry);
+}

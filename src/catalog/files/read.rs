@@ -1,0 +1,318 @@
+//! The stage types that read files.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::follow;
+use super::followed_text::FollowedText;
+use super::mentions::field_names;
+use super::reader::{self, Source};
+use crate::catalog::common::distinct;
+use crate::catalog::common::spelling::{NullMarker, texts, with_spelling};
+use crate::config::{Build, FieldRule, Footprint, Ordered, Problem, Registry, Rejected, StageType};
+use crate::data::formats::{
+    Csv, CsvOptions, FromValues, JsonLines, Kind, KnownNames, NO_SIGN, PlainLines, TotalRow, expand,
+};
+use crate::record::{Names, Record, Text, Value};
+use crate::stages::Follow;
+use crate::{Output, StageError};
+
+pub(super) const FAMILY: &str = "Files";
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.register::<ReadCsv>(FAMILY, "read_csv").register::<ReadJsonl>(FAMILY, "read_jsonl");
+    registry
+        .register::<ReadLines>(FAMILY, "read_lines")
+        .register::<ListFiles>(FAMILY, "list_files");
+}
+
+pub(super) fn max_bytes() -> usize {
+    1 << 20
+}
+
+pub(super) fn yes() -> bool {
+    true
+}
+
+pub(super) fn delimiter(setting: Option<&str>) -> Result<Option<u8>, Problem> {
+    let byte = |text: &str| match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        &[byte] if !byte.is_ascii_alphanumeric() && !b"\"\r\n.+-".contains(&byte) => Ok(byte),
+        _ => Err(Problem::of_setting("delimiter", "expected one sign, such as `;`, or `tab`")),
+    };
+    setting.map(byte).transpose()
+}
+
+pub(super) fn columns(setting: Option<&[Text]>) -> Result<Option<Names>, Problem> {
+    let names = |names: &[Text]| match Names::new(names.iter().cloned()) {
+        Ok(names) if names.is_empty() => Err("there must be a column".to_owned()),
+        names => names.map_err(|twice| twice.to_string()),
+    };
+    setting.map(names).transpose().map_err(|why| Problem::of_setting("columns", why))
+}
+
+fn kept(setting: Option<&[Text]>) -> Result<Option<Names>, Problem> {
+    setting.map(|names| distinct("keep", names.iter().map(Text::as_ref))).transpose()
+}
+
+with_spelling! {
+    /// Reads the rows of CSV files as records.
+    ///
+    /// It finds the delimiter and the header. Columns with no declared type stay text.
+    #[derive(Deserialize, JsonSchema)]
+    pub(crate) struct ReadCsv {
+        /// A file, a glob, or `-` for standard input. It may be compressed by gzip or zstd.
+        path: String,
+        /// The types of columns, as in `{ count: int }`.
+        #[serde(default)]
+        types: Ordered<Kind>,
+        /// What parts the cells, such as `;` or `tab`, or `none` for one column. By default it is found.
+        delimiter: Option<String>,
+        /// What encloses a cell that holds a delimiter, or `none`. The default is `"`.
+        quote: Option<String>,
+        /// What a comment line begins with, such as `"#"`, or `none`.
+        comment: Option<String>,
+        /// Whether the spaces around cells are left out. By default they are if the header has them too.
+        trim: Option<bool>,
+        /// What becomes of a last row that is labelled as a total. By default it is left out if it has the sums.
+        total_row: Option<TotalRow>,
+        /// How many lines come before the header. By default titles are found and skipped.
+        skip_lines: Option<u64>,
+        /// Whether the first row names the columns.
+        #[serde(default = "yes")]
+        header: bool,
+        /// Names for the columns, in place of the header's.
+        columns: Option<Vec<Text>>,
+        /// Keeps only these columns, in this order. One that the file lacks is an error.
+        keep: Option<Vec<Text>>,
+        /// Has `keep` only save work, with the errors and warnings that there would be without it.
+        #[serde(default)]
+        keep_as_hint: bool,
+        /// The text's encoding, such as `windows-1252`. The default is UTF-8, or what a BOM says.
+        encoding: Option<String>,
+        /// The longest row, in bytes.
+        #[serde(default = "max_bytes")]
+        max_bytes: usize,
+        /// Says that a pipe has no end, so that stopping the run is a success and may replace files.
+        #[serde(default)]
+        endless: bool,
+    }
+}
+
+impl StageType for ReadCsv {
+    const INPUTS: &[&str] = &[];
+
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::fixed(self.keep.as_ref().or(self.columns.as_ref()).into_iter().flatten())
+    }
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        self.build_as::<Record>(cx)
+    }
+}
+
+impl ReadCsv {
+    /// The fields that its settings name, with their types, and whether there are no others.
+    #[cfg(feature = "optimize")]
+    pub fn fields(&self) -> (Vec<(Text, Kind)>, bool) {
+        let types: std::collections::HashMap<_, _> = self.types.0.iter().cloned().collect();
+        let typed = |name: &Text| (name.clone(), types.get(name).copied().unwrap_or(Kind::Text));
+        match self.keep.as_ref().or(self.columns.as_ref()) {
+            Some(names) => (names.iter().map(typed).collect(), true),
+            None => (self.types.0.clone(), false),
+        }
+    }
+
+    pub fn build_as<T: FromValues + Footprint>(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let is_none = |setting: &str| ["none", "false", ""].contains(&setting);
+        let quote = |quote: &str| match quote.as_bytes() {
+            _ if is_none(quote) => Ok(NO_SIGN),
+            &[sign] if sign.is_ascii_punctuation() && self.delimiter.as_deref() != Some(quote) => {
+                Ok(sign)
+            }
+            _ => Err(Problem::of_setting("quote", "expected one sign, such as `'`, or `none`")),
+        };
+        let options = CsvOptions {
+            delimiter: match self.delimiter.as_deref() {
+                Some("none") => Some(NO_SIGN),
+                setting => delimiter(setting)?,
+            },
+            quote: self.quote.as_deref().map(quote).transpose()?,
+            comment: self.comment.as_deref().map(|start| (!is_none(start)).then(|| start.into())),
+            trim: self.trim,
+            total_row: self.total_row,
+            skip_lines: self.skip_lines,
+            header: self.header,
+            columns: columns(self.columns.as_deref())?,
+            types: self.types.0.clone(),
+            spelling: self.spelling()?,
+            known: KnownNames::new(
+                self.types.0.iter().map(|it| &*it.0),
+                field_names(cx.file_text()),
+            ),
+            keep: kept(self.keep.as_deref())?,
+            keep_as_hint: self.keep_as_hint,
+            max_bytes: self.max_bytes,
+        };
+        let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
+        reader::add(cx, source.endless(self.endless), Csv::<T>::new(options));
+        Ok(())
+    }
+}
+
+/// Reads files that have one JSON object on each line.
+#[derive(Deserialize, JsonSchema)]
+struct ReadJsonl {
+    /// A file, a glob, or `-` for standard input. It may be compressed by gzip or zstd.
+    path: String,
+    /// Keeps only these fields, in this order, of those that are there.
+    keep: Option<Vec<Text>>,
+    /// Has `keep` only save work, with the errors and warnings that there would be without it.
+    #[serde(default)]
+    keep_as_hint: bool,
+    /// What stands for no value, such as `[NaN, n/a]`.
+    #[serde(default)]
+    nulls: Vec<NullMarker>,
+    /// The text's encoding, such as `windows-1252`. The default is UTF-8, or what a BOM says.
+    encoding: Option<String>,
+    /// The longest line, in bytes.
+    #[serde(default = "max_bytes")]
+    max_bytes: usize,
+    /// Says that a pipe has no end, so that stopping the run is a success and may replace files.
+    #[serde(default)]
+    endless: bool,
+}
+
+impl StageType for ReadJsonl {
+    const INPUTS: &[&str] = &[];
+
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::fixed(self.keep.iter().flatten())
+    }
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
+        reader::add(
+            cx,
+            source.endless(self.endless),
+            JsonLines::new(kept(self.keep.as_deref())?, &texts(&self.nulls))
+                .keeping_as_hint(self.keep_as_hint),
+        );
+        Ok(())
+    }
+}
+
+/// Reads the lines of files as records `{line, file, number}`.
+#[derive(Deserialize, JsonSchema)]
+struct ReadLines {
+    /// A file, a glob, or `-` for standard input. It may be compressed by gzip or zstd.
+    path: String,
+    /// The text's encoding, such as `windows-1252`. The default is UTF-8, or what a BOM says.
+    encoding: Option<String>,
+    /// The longest line, in bytes.
+    #[serde(default = "max_bytes")]
+    max_bytes: usize,
+    /// Says that a pipe has no end, so that stopping the run is a success and may replace files.
+    #[serde(default)]
+    endless: bool,
+    /// Goes on reading one file as it grows, and through its rotations.
+    #[serde(default)]
+    follow: bool,
+    /// With `follow`, leaves out the lines that are there at the start.
+    #[serde(default)]
+    only_new: bool,
+    /// With `follow`, keeps its position in the pipeline's store, for the next run.
+    #[serde(default)]
+    saved: bool,
+}
+
+impl StageType for ReadLines {
+    const INPUTS: &[&str] = &[];
+
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::fixed(["line", "file", "number"])
+    }
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
+        if !self.follow {
+            if self.only_new || self.saved {
+                let setting = if self.saved { "saved" } else { "only_new" };
+                return Err(Problem::of_setting(
+                    setting,
+                    format_args!("`{setting}` needs `follow`"),
+                ));
+            }
+            reader::add(cx, source.endless(self.endless), PlainLines);
+            return Ok(());
+        }
+        if !source.is_one_file(&self.path)
+            || [".gz", ".zst"].iter().any(|end| self.path.ends_with(end))
+        {
+            return Err(Problem::of_setting("follow", "only one plain file can be followed"));
+        }
+        let follow = Follow::new(&self.path);
+        let follow = if self.only_new { follow.only_new() } else { follow };
+        let follow = if self.saved { follow.saved() } else { follow };
+        let text = FollowedText { encoding: source.encoding, max_bytes: self.max_bytes };
+        follow::add(cx, &self.path, follow, text);
+        Ok(())
+    }
+}
+
+/// Lists files as records `{file, bytes, modified}`, in the natural order of their paths.
+#[derive(Deserialize, JsonSchema)]
+struct ListFiles {
+    /// A glob, such as `logs/**/*.log`, or a directory for the files in it.
+    path: String,
+}
+
+impl StageType for ListFiles {
+    const INPUTS: &[&str] = &[];
+
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::fixed(["file", "bytes", "modified"])
+    }
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let pattern = self.path.clone();
+        let paths = cx.pipeline().iter([pattern]).map_blocking(1, |pattern| list(&pattern));
+        let paths = paths.try_map(|paths| paths.map_err(StageError::fatal));
+        let names = Names::new(["file", "bytes", "modified"]).unwrap_or_default();
+        let describe = move |Listed(path, metadata), out: &mut Output<_>| {
+            let file = Value::from(path.display().to_string());
+            let metadata = match metadata {
+                Ok(metadata) if path.to_str().is_some() => metadata,
+                Ok(_) => return Err(Rejected::new("the file's name is not UTF-8", file)),
+                Err(error) => return Err(Rejected::new(error, file)),
+            };
+            out.emit(names.record(vec![
+                file,
+                metadata.len().into(),
+                metadata.modified().ok().into(),
+            ]));
+            Ok(())
+        };
+        let records = cx.each(paths.flatten(), describe);
+        cx.output(records);
+        Ok(())
+    }
+}
+
+struct Listed(PathBuf, std::io::Result<std::fs::Metadata>);
+
+impl Footprint for Listed {
+    fn footprint(&self) -> usize {
+        self.0.as_os_str().len()
+    }
+}
+
+fn list(pattern: &str) -> Result<Vec<Listed>, String> {
+    let paths = match std::path::Path::new(pattern).is_dir() {
+        true => expand(&format!("{}/*", glob::Pattern::escape(pattern.trim_end_matches('/'))))?,
+        false => expand(pattern)?,
+    };
+    Ok(paths.into_iter().map(|path| Listed(path.clone(), path.metadata())).collect())
+}

@@ -1,0 +1,298 @@
+//! The stage types that write files.
+
+use std::fs::File;
+use std::io::{self, BufReader, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::read::{FAMILY, columns, delimiter, max_bytes, yes};
+use super::reader::STANDARD;
+use crate::config::{
+    Build, Effects, KnownFields, Passes, Problem, Registry, Rejected, StageType, reject,
+};
+use crate::data::formats::times::zone_named;
+use crate::data::formats::{
+    Csv, CsvEncoder, CsvOptions, CsvStyle, DecimalMark, Decoder, Run, TextInput, TimeWriter,
+    encode_json, encode_line, make_printable,
+};
+use crate::record::{Field, Record, Text};
+use crate::stages::Destination;
+use crate::stages::files::outputs::ends_in_a_line;
+use crate::stages::files::place::Place;
+use crate::stages::files::write::{Encoder, Preparation};
+use crate::{Output, StageContext, StageResult};
+
+pub(super) fn register(registry: &mut Registry) {
+    registry
+        .register::<WriteCsv>(FAMILY, "write_csv")
+        .register::<WriteJsonl>(FAMILY, "write_jsonl");
+    registry.register::<WriteLines>(FAMILY, "write_lines");
+}
+
+#[derive(Clone)]
+enum Layout {
+    /// With the file whose header it must keep to.
+    Csv(CsvEncoder, Option<PathBuf>),
+    Json,
+    Lines(Field),
+}
+
+struct Records {
+    stage: Text,
+    layout: Layout,
+    fields: KnownFields,
+    is_to_terminal: bool,
+    /// The file was cut inside a quoted cell, which would take in all that is added.
+    owes_a_quote: bool,
+}
+
+impl Encoder<Record> for Records {
+    type Rejected = Record;
+
+    fn preparation(&self) -> Option<Preparation<Self>> {
+        let Layout::Csv(mut encoder, Some(path)) = self.layout.clone() else { return None };
+        let (stage, fields, is_to_terminal) =
+            (self.stage.clone(), self.fields.clone(), self.is_to_terminal);
+        Some(Box::new(move || {
+            let resumed = resume(&mut encoder, &path);
+            let owes_a_quote =
+                resumed.map_err(|error| format!("cannot append to {}: {error}", path.display()))?;
+            Ok(Self {
+                stage,
+                layout: Layout::Csv(encoder, None),
+                fields,
+                is_to_terminal,
+                owes_a_quote,
+            })
+        }))
+    }
+
+    fn begin(&mut self, bytes: &mut Vec<u8>) {
+        if let Layout::Csv(encoder, _) = &mut self.layout {
+            bytes.extend(if self.owes_a_quote { "\"\n" } else { "" }.bytes());
+            encoder.header(bytes);
+        }
+    }
+
+    fn end(&mut self, bytes: &mut Vec<u8>) {
+        if let Layout::Csv(encoder, _) = &mut self.layout {
+            encoder.assume_columns(|| self.fields.of_input("in"));
+            let start = bytes.len();
+            encoder.header(bytes);
+            if self.is_to_terminal {
+                make_printable(bytes, start, true);
+            }
+        }
+    }
+
+    fn header(&self) -> Option<Vec<u8>> {
+        if let Layout::Csv(encoder, _) = &self.layout { encoder.written_header() } else { None }
+    }
+
+    #[inline]
+    fn encode(
+        &mut self,
+        record: Record,
+        bytes: &mut Vec<u8>,
+        errors: &mut Output<Record>,
+        cx: &StageContext,
+    ) -> StageResult {
+        let start = bytes.len();
+        let encoded = match &mut self.layout {
+            Layout::Csv(encoder, _) => encoder.encode(&record, bytes),
+            Layout::Json => encode_json(&record, bytes),
+            Layout::Lines(field) => {
+                field.require(&record).and_then(|line| encode_line(line, bytes))
+            }
+        };
+        if self.is_to_terminal {
+            make_printable(bytes, start, matches!(self.layout, Layout::Csv(..)));
+        }
+        encoded.or_else(|why| reject(errors, cx, &self.stage, Rejected::new(why, record)))
+    }
+}
+
+/// Has the encoder keep to the file's header, if there is one. Says whether it ends in quotes.
+fn resume(encoder: &mut CsvEncoder, path: &Path) -> io::Result<bool> {
+    if !matches!(Place::of(path), Ok(Place::File(file)) if file.exists()) {
+        return Ok(false);
+    }
+    let max_bytes = max_bytes();
+    let options = CsvOptions::for_header(max_bytes);
+    let mut decoder = Decoder::new(<Csv>::new(options), "its start", max_bytes);
+    let mut text = TextInput::new(Box::new(File::open(path)?), None)?;
+    if text.is_transcoded() {
+        return Err(io::Error::other("it is not UTF-8"));
+    }
+    loop {
+        let block = text.next_block()?;
+        // The reader passes over a BOM, which may be all that the file has.
+        let has_text = !block.is_empty() || !is_gzip(path) && path.metadata()?.len() > 0;
+        if has_text && !encoder.follow_text() {
+            return Ok(false);
+        }
+        let runs = decoder.decode(&block);
+        if let Some((delimiter, header)) = decoder.format().header() {
+            encoder.resume(delimiter, header.clone()).map_err(io::Error::other)?;
+            return Ok(!is_gzip(path) && ends_in_a_line(path) && ends_in_quotes(path, delimiter)?);
+        } else if let Some(Run::Failed(why)) = runs.into_iter().next() {
+            return Err(io::Error::other(why));
+        } else if block.is_empty() {
+            return Ok(false);
+        }
+    }
+}
+
+fn ends_in_quotes(path: &Path, delimiter: u8) -> io::Result<bool> {
+    let (mut is_inside, mut may_open) = (false, true);
+    for byte in BufReader::new(File::open(path)?).bytes() {
+        let byte = byte?;
+        let turns = byte == b'"' && (is_inside || may_open);
+        is_inside ^= turns;
+        may_open = turns || byte == delimiter || byte == b'\n';
+    }
+    Ok(is_inside)
+}
+
+fn is_gzip(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+}
+
+fn add(cx: &mut Build<'_>, path: &str, append: bool, layout: Layout) -> Result<(), Problem> {
+    let destination = match path {
+        "" => return Err(Problem::of_setting("path", "`path` must not be empty")),
+        STANDARD => Destination::stdout(),
+        _ => {
+            // Any number of writers may share a descriptor, as they may share `-`.
+            if !matches!(Place::of(path.as_ref()), Ok(Place::Descriptor(_))) {
+                cx.writes(path);
+            }
+            if append {
+                cx.appends();
+            }
+            let file = if append { Destination::append(path) } else { Destination::replace(path) };
+            if is_gzip(path.as_ref()) { file.gzip() } else { file }
+        }
+    };
+    let is_to_terminal = match path {
+        STANDARD | "/dev/stdout" | "/dev/fd/1" => io::stdout().is_terminal(),
+        "/dev/stderr" | "/dev/fd/2" => io::stderr().is_terminal(),
+        other => other == "/dev/tty",
+    };
+    let (stage, fields) = (cx.name(), cx.known_fields());
+    let encoder = Records { stage, layout, fields, is_to_terminal, owes_a_quote: false };
+    let errors = cx.input().write_encoded(destination, encoder);
+    cx.errors(errors);
+    Ok(())
+}
+
+/// Writes records as the rows of a CSV file.
+///
+/// A record with a field that is no column is an error. An empty result has its header, if the
+/// stages above show what its fields would be.
+#[derive(Deserialize, JsonSchema)]
+struct WriteCsv {
+    /// A file, which appears when the run has succeeded, or `-` for standard output. `.gz` compresses it.
+    path: String,
+    /// Adds to the file as records come, below the header that it has.
+    #[serde(default)]
+    append: bool,
+    /// The columns, in order. A field that a record lacks is an empty cell. By default they are the
+    /// first record's fields, which every record must then have.
+    columns: Option<Vec<Text>>,
+    /// What parts the cells. The default is a comma, a tab for `.tsv`, or `;` with a decimal comma.
+    delimiter: Option<String>,
+    /// Whether the first row names the columns.
+    #[serde(default = "yes")]
+    header: bool,
+    /// Puts `'` before text that a spreadsheet would run as a formula.
+    #[serde(default = "yes")]
+    escape_formulas: bool,
+    /// Begins the file with a byte order mark, by which Excel knows that it is UTF-8.
+    #[serde(default)]
+    bom: bool,
+    /// The decimal mark of numbers. The default is `point`.
+    decimal: Option<DecimalMark>,
+    /// How times are written: a pattern such as `%Y-%m-%d %H:%M:%S`, or `epoch_seconds`,
+    /// `epoch_millis`, `epoch_micros` or `epoch_nanos`. The default is RFC 3339.
+    time_format: Option<String>,
+    /// The zone in which times are written, such as `Europe/Oslo`. The default is UTC.
+    time_zone: Option<String>,
+}
+
+impl StageType for WriteCsv {
+    const OUTPUTS: &[&str] = &[];
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let has_tabs = self.path.to_lowercase().trim_end_matches(".gz").ends_with(".tsv");
+        let has_decimal_comma = self.decimal == Some(DecimalMark::Comma);
+        let usual = match (has_tabs, has_decimal_comma) {
+            (true, _) => b'\t',
+            (false, true) => b';',
+            (false, false) => b',',
+        };
+        let zone = self.time_zone.as_deref().map(zone_named).transpose();
+        let zone = zone.map_err(|why| Problem::of_setting("time_zone", why))?;
+        let style = CsvStyle {
+            delimiter: delimiter(self.delimiter.as_deref())?.unwrap_or(usual),
+            has_bom: self.bom,
+            has_header: self.header,
+            has_decimal_comma,
+            escapes_formulas: self.escape_formulas,
+            times: TimeWriter::new(self.time_format.as_deref(), zone)
+                .map_err(|why| Problem::of_setting("time_format", why))?,
+        };
+        let encoder = CsvEncoder::new(style, columns(self.columns.as_deref())?);
+        let resumes = self.append && (self.header || self.bom) && self.path != STANDARD;
+        add(cx, &self.path, self.append, Layout::Csv(encoder, resumes.then(|| (&self.path).into())))
+    }
+}
+
+/// Writes each record as a line of JSON.
+#[derive(Deserialize, JsonSchema)]
+struct WriteJsonl {
+    /// A file, which appears when the run has succeeded, or `-` for standard output. `.gz` compresses it.
+    path: String,
+    /// Adds to the file as records come.
+    #[serde(default)]
+    append: bool,
+}
+
+impl StageType for WriteJsonl {
+    const OUTPUTS: &[&str] = &[];
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        add(cx, &self.path, self.append, Layout::Json)
+    }
+}
+
+pub(super) fn line() -> Text {
+    "line".into()
+}
+
+/// Writes one field of each record as a line of text.
+#[derive(Deserialize, JsonSchema)]
+struct WriteLines {
+    /// A file, which appears when the run has succeeded, or `-` for standard output. `.gz` compresses it.
+    path: String,
+    /// Adds to the file as records come.
+    #[serde(default)]
+    append: bool,
+    /// The field to write.
+    #[serde(default = "line")]
+    field: Text,
+}
+
+impl StageType for WriteLines {
+    const OUTPUTS: &[&str] = &[];
+
+    fn effects(&self) -> Effects {
+        Effects::reading([&self.field]).passing(Passes::Nothing)
+    }
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        add(cx, &self.path, self.append, Layout::Lines(Field::new(self.field.clone())))
+    }
+}

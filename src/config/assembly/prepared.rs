@@ -1,0 +1,159 @@
+//! Reads the settings of a file's stages, and makes their connections.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::absorb::absorb;
+use super::spec::{Spec, StageSpec};
+use super::unit::Assembly;
+use crate::config::registry::options::OPTIONS;
+use crate::config::registry::stage_type::Recipe;
+use crate::config::{
+    Build, Error, KnownFields, PipelineFile, Problem, Registry, Resources, TypeInfo,
+};
+
+/// A file whose new and changed stages are ready to be built.
+pub(crate) struct Prepared {
+    pub spec: Spec,
+    pub resources: Resources,
+    pub(super) path: Option<PathBuf>,
+    pub(super) changed: HashMap<String, Changed>,
+    is_connected: bool,
+}
+
+pub(super) struct Changed {
+    recipe: Arc<dyn Recipe>,
+    is_muted: bool,
+    pub fingerprint: String,
+    /// As in [`Unit`](super::unit::Unit).
+    pub absorbed: Option<Vec<String>>,
+}
+
+impl Prepared {
+    /// It reaches nothing outside. `running` is what the run has, if this is for an edit.
+    pub fn read(
+        file: &PipelineFile,
+        registry: &Registry,
+        running: Option<(&Assembly, &Resources)>,
+    ) -> Result<Self, Error> {
+        let mut spec = Spec::of(file, registry)?;
+        let resources = Resources::read(file, running.map(|(_, resources)| resources))?;
+        let (mut recipes, mut problems) = (Vec::new(), Vec::new());
+        for stage in &spec.stages {
+            match read_settings(stage, &resources) {
+                Ok(recipe) => recipes.push(recipe),
+                Err(problem) => problems.push(stage.blame(problem)),
+            }
+        }
+        Error::unless_empty(problems)?;
+        let absorbed = absorb(&spec, &mut recipes);
+        let (mut changed, with_errors) = (HashMap::new(), spec.with_errors_read());
+        let mut fields = Vec::new();
+        for ((stage, recipe), absorbed) in spec.stages.iter().zip(recipes).zip(absorbed) {
+            let StageSpec { name, info, options, .. } = stage;
+            let sorts_errors = options.replicas.is_some() && with_errors.contains(&**name);
+            let is_muted = info.outputs.is_empty()
+                && (spec.loading.muted.contains(name)
+                    || spec.loading.muted_types.contains(info.name()));
+            let later = absorbed.iter().flatten().map(|&at| &spec.stages[at]);
+            let prints = Vec::from_iter(later.clone().chain([stage]).map(StageSpec::fingerprint));
+            let absorbed = absorbed.is_some().then(|| later.map(|it| it.name.clone()).collect());
+            let fingerprint = format!("{prints:?} {absorbed:?} {sorts_errors} {is_muted}");
+            match running.and_then(|(assembly, _)| assembly.units.get(name)) {
+                Some(old) if old.fingerprint == fingerprint => fields.push(old.fields.clone()),
+                _ => {
+                    fields.push(KnownFields::new(name, recipe.output_fields()));
+                    let stage = Changed { recipe: recipe.into(), is_muted, fingerprint, absorbed };
+                    changed.insert(name.clone(), stage);
+                }
+            }
+        }
+        spec.stages.iter_mut().zip(fields).for_each(|(stage, fields)| stage.fields = fields);
+        Ok(Self { spec, resources, path: file.path.clone(), changed, is_connected: false })
+    }
+
+    /// Whether [`connect`](Self::connect) would reach anything, and so change what is built.
+    pub fn connects(&self) -> bool {
+        let is_new = |name| self.changed.get(name).is_some_and(|stage| !stage.is_muted);
+        self.resources.connects()
+            || self.spec.stages.iter().any(|stage| stage.info.connects && is_new(&stage.name))
+    }
+
+    /// Must come before anything is built.
+    pub async fn connect(mut self) -> Result<Self, Error> {
+        self.resources.connect().await?;
+        let mut problems = Vec::new();
+        for stage in self.spec.stages.iter().filter(|stage| stage.info.connects) {
+            let changed = self.changed.get_mut(&stage.name).filter(|it| !it.is_muted);
+            if let Some(recipe) = changed.and_then(|it| Arc::get_mut(&mut it.recipe)) {
+                let connected = recipe.connect(&self.resources).await;
+                problems.extend(connected.err().map(|problem| stage.blame(problem)));
+            }
+        }
+        Error::unless_empty(problems)?;
+        Ok(Self { is_connected: true, ..self })
+    }
+
+    /// What builds a stage, unless the run has it already.
+    pub fn recipe(&self, stage: &StageSpec) -> Option<Arc<dyn Recipe>> {
+        let changed = self.changed.get(&stage.name)?;
+        Some(if changed.is_muted || (stage.info.needs_connection && !self.is_connected) {
+            Arc::new(StandIn(Arc::clone(&stage.info)))
+        } else if changed.absorbed.is_none() {
+            Arc::new(PassOn)
+        } else {
+            Arc::clone(&changed.recipe)
+        })
+    }
+}
+
+fn read_settings(stage: &StageSpec, resources: &Resources) -> Result<Box<dyn Recipe>, Problem> {
+    let (settings, info) = (stage.settings(), &stage.info);
+    // Schemas take time to make, so the stock types are taken on trust.
+    let is_taken = |key: &&&str| !info.is_stock && info.schema()["properties"].get(**key).is_some();
+    if let Some(key) = OPTIONS.iter().find(is_taken) {
+        let why = format!("its type has a setting `{key}`, which is an option of every stage");
+        return Err(Problem::new(why).with_help("rename that setting"));
+    }
+    let recipe = (info.read)(&settings, &stage.scope).map_err(|problem| {
+        // The name that was meant may be that of an option.
+        let known = info.schema()["properties"].as_object().into_iter().flat_map(|all| all.keys());
+        let known: Vec<_> = known.map(String::as_str).chain(OPTIONS.iter().copied()).collect();
+        let is_unknown = problem.message().starts_with("there is no setting");
+        settings.check_keys("setting", &known).err().filter(|_| is_unknown).unwrap_or(problem)
+    })?;
+    recipe.check(resources)?;
+    Ok(recipe)
+}
+
+/// Has the ports of a type, and does nothing.
+struct StandIn(Arc<TypeInfo>);
+
+impl Recipe for StandIn {
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        for name in &self.0.inputs {
+            let _ = cx.named_input(name).for_each(drop);
+        }
+        for (index, name) in self.0.outputs.iter().enumerate() {
+            let nothing = cx.pipeline().iter([]);
+            if index == 0 {
+                cx.named_output(name, nothing)
+            } else {
+                cx.optional_output(name, nothing)
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What is left of a stage that another has absorbed.
+struct PassOn;
+
+impl Recipe for PassOn {
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let records = cx.input();
+        cx.output(records);
+        Ok(())
+    }
+}

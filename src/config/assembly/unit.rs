@@ -1,0 +1,102 @@
+//! What the stages of a file have become in a graph.
+
+use std::any::TypeId;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use crate::config::document::outline::ERRORS;
+use crate::config::registry::build::Parts;
+use crate::config::{KnownFields, Outline};
+use crate::engine::graph::{Draft, PortId, StageId, split_scope};
+use crate::engine::stage::Extent;
+use crate::record::Record;
+
+/// A port as `node.port`. Unlike an id, that survives the rebuilding of a set of replicas.
+pub(crate) type PortName = String;
+
+/// What a pipeline has been given of a file.
+#[derive(Clone, Default)]
+pub(crate) struct Assembly {
+    pub units: BTreeMap<String, Unit>,
+    pub hubs: BTreeMap<String, Unit>,
+    /// From each output to its input.
+    pub pipes: BTreeMap<PortName, PortName>,
+    pub outline: Outline,
+}
+
+/// The nodes of one stage or hub, and their ports.
+#[derive(Clone, Default)]
+pub(crate) struct Unit {
+    pub fingerprint: String,
+    /// What a profile knows it by.
+    pub digest: String,
+    pub inputs: Vec<(String, PortName)>,
+    /// Each with whether it may be left unread.
+    pub outputs: Vec<(String, PortName, bool)>,
+    pub errors: Vec<PortName>,
+    pub nodes: Range<StageId>,
+    /// As the file gives it.
+    pub capacity: Option<usize>,
+    pub replicas: Option<usize>,
+    /// What the stage type chose for its first output.
+    pub own_capacity: Option<usize>,
+    pub reads: Vec<PathBuf>,
+    pub writes: Vec<PathBuf>,
+    pub appends: bool,
+    /// It is a source that ends by itself, or when the others have.
+    pub has_end: bool,
+    pub is_end: bool,
+    /// The stages whose work it has taken over. `None` if it is one of those itself.
+    pub absorbed: Option<Vec<String>>,
+    pub fields: KnownFields,
+    pub item_types: BTreeMap<String, String>,
+}
+
+impl Unit {
+    /// Describes the `nodes` that have been built for `name`.
+    pub fn new(draft: &mut Draft, name: &str, nodes: Range<StageId>, parts: Parts) -> Self {
+        name_if_alone(draft, nodes.clone(), name);
+        let Parts { inputs, outputs, errors, reads, writes, appends, .. } = parts;
+        let topology = &draft.topology;
+        let path = |at: PortId, port: &str| format!("{}.{port}", topology.nodes[&at.stage].name);
+        let input = |to| path(to, &topology.input(to).name);
+        let output = |from| path(from, &topology.output(from).name);
+        let taken = inputs.iter().map(|(name, to)| (name, topology.input(*to).item));
+        let sent = outputs.iter().map(|(name, from)| (name, topology.output(*from).item));
+        let items = taken.chain(sent).filter(|(_, item)| item.id != TypeId::of::<Record>());
+        Self {
+            item_types: items.map(|(name, item)| (name.clone(), item.name.to_owned())).collect(),
+            own_capacity: outputs.first().and_then(|(_, from)| topology.output(*from).capacity),
+            inputs: inputs.into_iter().map(|(name, to)| (name, input(to))).collect(),
+            outputs: outputs
+                .into_iter()
+                .map(|(name, from)| (name, output(from), topology.output(from).optional))
+                .collect(),
+            errors: errors.into_iter().map(output).collect(),
+            has_end: topology.nodes.range(nodes.clone()).any(|(_, node)| {
+                node.inputs.is_empty() && (node.extent == Extent::Finite || node.auxiliary)
+            }),
+            nodes,
+            reads,
+            writes,
+            appends,
+            ..Self::default()
+        }
+    }
+
+    /// The ports that make up an output. Only `errors` can have several.
+    pub fn ports_of(&self, output: &str) -> impl Iterator<Item = &PortName> {
+        let named = self.outputs.iter().filter(move |(name, ..)| name == output);
+        named.map(|(_, port, _)| port).chain(self.errors.iter().filter(move |_| output == ERRORS))
+    }
+}
+
+/// A stage that became one node is that node, and no composite.
+fn name_if_alone(draft: &mut Draft, nodes: Range<StageId>, name: &str) {
+    let mut nodes = draft.topology.nodes.range_mut(nodes);
+    if let (Some((_, node)), None) = (nodes.next(), nodes.next()) {
+        (node.name, node.scope) = (name.to_owned(), split_scope(name).0.to_owned());
+        draft.topology.composites.retain(|composite| composite != name);
+    }
+}

@@ -1,0 +1,120 @@
+//! Changes to a running file that would lose, repeat or corrupt records.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::config::Problem;
+use crate::config::assembly::spec::Spec;
+use crate::config::assembly::unit::{Assembly, Unit};
+use crate::stages::files::place::identity;
+
+pub(crate) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> {
+    let is_kept = |name: &str| {
+        old.units
+            .get(name)
+            .zip(new.units.get(name))
+            .is_some_and(|(old, new)| old.nodes == new.nodes)
+    };
+    let gone = || old.units.iter().filter(|(name, _)| !is_kept(name));
+    let was_read: HashSet<_> =
+        gone().flat_map(|(_, unit)| &unit.reads).filter_map(|path| identity(path)).collect();
+    let was_written: HashSet<_> =
+        gone().flat_map(|(_, unit)| &unit.writes).filter_map(|path| identity(path)).collect();
+    let mut problems = Vec::new();
+    for stage in spec.stages.iter().filter(|stage| !is_kept(&stage.name)) {
+        let unit = &new.units[&stage.name];
+        let again = |paths: &[std::path::PathBuf], before: &HashSet<_>| {
+            paths.iter().any(|path| identity(path).is_some_and(|file| before.contains(&file)))
+        };
+        let problem = if again(&unit.reads, &was_read) {
+            Problem::new("it would read its file again, and repeat the records").restart()
+        } else if !unit.appends && again(&unit.writes, &was_written) {
+            Problem::new("it would begin its file again, and lose what has been written").restart()
+        } else if old.units.get(&stage.name).is_some_and(|old| old.absorbed != unit.absorbed) {
+            Problem::new("the stages that it is fused with would change, and records under way would pass one twice or never").restart()
+        } else if unit.is_end {
+            Problem::new("it cannot be added or changed while the pipeline runs")
+        } else {
+            continue;
+        };
+        problems.push(stage.blame(problem));
+    }
+    let ends = gone().filter(|(name, unit)| unit.is_end && !new.units.contains_key(*name));
+    problems.extend(ends.map(|(name, _)| {
+        Problem::new("it cannot be removed while the pipeline runs").in_stage(name)
+    }));
+    // A job's file is all of its result. Whoever is still writing the pipeline expects that
+    // of an endless run too.
+    for assembly in [old, new] {
+        let replaces = |(_, unit): &(_, &Unit)| !unit.writes.is_empty() && !unit.appends;
+        for (name, _) in assembly.units.iter().filter(replaces) {
+            let sources = sources_of(assembly, name);
+            let is_job = sources.iter().all(|source| assembly.units[*source].has_end);
+            let loses_source = std::ptr::eq(assembly, old) && !sources.into_iter().all(is_kept);
+            if (!is_kept(name) && (is_job || spec.loading.is_unfinished))
+                || (is_job && loses_source)
+            {
+                let problem = Problem::new("its file would get only a part of the run");
+                problems.push(problem.in_stage(name).restart());
+            }
+        }
+    }
+    problems.extend(trading_places(spec, old, new, is_kept));
+    problems
+}
+
+/// The stages with no input whose records reach `stage`.
+fn sources_of<'a>(assembly: &'a Assembly, stage: &'a str) -> Vec<&'a str> {
+    let (mut stack, mut seen) = (vec![stage], HashSet::from([stage]));
+    while let Some(below) = stack.pop() {
+        let links = assembly.outline.links.iter().filter(|link| link.to == below);
+        stack.extend(links.map(|link| &*link.from).filter(|above| seen.insert(above)));
+    }
+    seen.into_iter().filter(|name| assembly.units[*name].inputs.is_empty()).collect()
+}
+
+/// The records that wait between two stages would skip one, or pass one twice.
+fn trading_places(
+    spec: &Spec,
+    old: &Assembly,
+    new: &Assembly,
+    is_kept: impl Fn(&str) -> bool,
+) -> Option<Problem> {
+    let mut consumers = HashMap::<_, Vec<_>>::new();
+    old.outline
+        .links
+        .iter()
+        .for_each(|link| consumers.entry(&link.from).or_default().push(&link.to));
+    let was_above = |upper, lower| {
+        let (mut stack, mut seen) = (vec![upper], HashSet::new());
+        while let Some(stage) = stack.pop() {
+            stack.extend(
+                consumers
+                    .get(stage)
+                    .into_iter()
+                    .flatten()
+                    .copied()
+                    .filter(|next| seen.insert(*next)),
+            );
+        }
+        seen.contains(lower)
+    };
+    let known: HashSet<_> = old.outline.links.iter().collect();
+    let mut added = new
+        .outline
+        .links
+        .iter()
+        .filter(|link| !known.contains(link) && is_kept(&link.from) && is_kept(&link.to));
+    let link = added.find(|link| was_above(&link.to, &link.from))?;
+    let why = format!(
+        "it would go from above `{}` to below it, with records under way between them",
+        link.from
+    );
+    let stage = spec.stages.iter().find(|stage| stage.name == link.to)?;
+    Some(
+        stage.blame(
+            Problem::of_setting("inputs", why)
+                .with_help("rename both stages, or start the run again")
+                .restart(),
+        ),
+    )
+}

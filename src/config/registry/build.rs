@@ -1,0 +1,236 @@
+//! What a stage type is given to add its stages with.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use super::each::Each;
+use super::footprint::bound_pipes_of;
+use crate::config::document::span::Source;
+use crate::config::{Footprint, KeyShare, KnownFields, Rejected, Resources};
+use crate::engine::graph::{NodeKind, PortId, StageRef};
+use crate::engine::stage::{Role, Slot};
+use crate::prelude::*;
+use crate::record::{Record, Text};
+use crate::{Receiver, Sender};
+
+/// An end that the program which loads the file must take.
+pub(crate) enum End {
+    Sender(Sender<Record>),
+    Receiver(Receiver<Record>),
+}
+
+/// What has been built for one stage of a file.
+#[derive(Default)]
+pub(crate) struct Parts {
+    pub inputs: Vec<(String, PortId)>,
+    pub outputs: Vec<(String, PortId)>,
+    pub errors: Vec<PortId>,
+    pub reads: Vec<PathBuf>,
+    pub writes: Vec<PathBuf>,
+    /// It keeps what is in the files that it writes.
+    pub appends: bool,
+    pub end: Option<End>,
+}
+
+/// What a [`StageType`](crate::config::StageType) builds one stage of a file with.
+///
+/// Take its inputs as flows, add any stages, and give back its outputs. The loader connects them.
+pub struct Build<'a> {
+    pipeline: &'a Pipeline,
+    name: &'a str,
+    source: &'a Source,
+    resources: &'a Resources,
+    /// Outputs that stand for the producers, which are connected later.
+    placeholders: Vec<(String, PortId)>,
+    pub(super) parts: Parts,
+    pub(in crate::config) fields: KnownFields,
+    pub(in crate::config) key_share: Option<KeyShare>,
+}
+
+impl<'a> Build<'a> {
+    pub(in crate::config) fn new(
+        pipeline: &'a Pipeline,
+        name: &'a str,
+        source: &'a Source,
+        resources: &'a Resources,
+    ) -> Self {
+        Self {
+            pipeline,
+            name,
+            source,
+            resources,
+            placeholders: Vec::new(),
+            parts: Parts::default(),
+            fields: KnownFields::default(),
+            key_share: None,
+        }
+    }
+
+    /// Where its stages go. Their names are inside that of the stage of the file.
+    pub fn pipeline(&self) -> &'a Pipeline {
+        self.pipeline
+    }
+
+    /// The file's stores and variables.
+    pub fn resources(&self) -> &'a Resources {
+        self.resources
+    }
+
+    /// The stage's name in the file.
+    pub fn name(&self) -> Text {
+        self.name.into()
+    }
+
+    /// The whole text of the pipeline file.
+    pub fn file_text(&self) -> &'a str {
+        &self.source.text
+    }
+
+    /// By which its stages can ask, as they run, which fields its inputs have.
+    pub fn known_fields(&self) -> KnownFields {
+        self.fields.clone()
+    }
+
+    /// The keys that it gets, if it is one of some replicas that have a `by`.
+    pub fn key_share(&self) -> Option<KeyShare> {
+        self.key_share.clone()
+    }
+
+    /// The records of the input `in`.
+    pub fn input(&mut self) -> Flow<Record> {
+        self.named_input("in")
+    }
+
+    /// The records of any input. Each call adds one.
+    pub fn named_input(&mut self, name: &str) -> Flow<Record> {
+        self.typed_input(name)
+    }
+
+    /// An input of items that need not be records.
+    pub fn typed_input<T: Send + 'static>(&mut self, name: &str) -> Flow<T> {
+        let mut draft = self.pipeline.draft.lock();
+        let id = draft.add_node("", NodeKind::Sender);
+        let role = Role::Output { optional: true, any: false, essential: false };
+        let (port, _) = draft.add_output::<T>(id, String::new(), Slot::default(), role);
+        self.placeholders.push((name.to_owned(), port));
+        flow_of(self.pipeline, port)
+    }
+
+    /// Makes `flow` the output `out`.
+    pub fn output(&mut self, flow: Flow<Record>) {
+        self.named_output("out", flow);
+    }
+
+    /// Like [`output`](Self::output), for items that need not be records. It must not be an input.
+    pub fn typed_output<T: Footprint + Send + 'static>(&mut self, flow: Flow<T>) {
+        bound_pipes_of::<T>(self.pipeline);
+        self.parts.outputs.push(("out".to_owned(), flow.port));
+    }
+
+    /// Makes `flow` an output that some stage must read.
+    pub fn named_output(&mut self, name: &str, flow: Flow<Record>) {
+        let is_an_input = self.placeholders.iter().any(|(_, port)| *port == flow.port);
+        let flow = if is_an_input { flow.map(|record| record) } else { flow };
+        self.parts.outputs.push((name.to_owned(), flow.port));
+    }
+
+    /// An output that nothing need read.
+    pub fn optional_output(&mut self, name: &str, flow: Flow<Record>) {
+        self.named_output(name, flow);
+        self.parts.outputs.last().inspect(|(_, port)| self.make_optional(*port));
+    }
+
+    /// Adds `flow` to the port `errors`, whose records are `{stage, error, record}`.
+    pub fn errors(&mut self, flow: Flow<Record>) {
+        self.make_optional(flow.port);
+        self.parts.errors.push(flow.port);
+    }
+
+    fn make_optional(&self, port: PortId) {
+        self.pipeline
+            .draft
+            .lock()
+            .topology
+            .output_mut(port)
+            .into_iter()
+            .for_each(|out| out.optional = true);
+    }
+
+    /// Adds a sync stage that calls `handle` for each item, and sends what that rejects to `errors`.
+    pub fn each<T: Footprint + Send + 'static, U: Footprint + Send + 'static>(
+        &mut self,
+        flow: Flow<T>,
+        handle: impl FnMut(T, &mut Output<U>) -> Result<(), Rejected> + Send + 'static,
+    ) -> Flow<U> {
+        let ports = self.pipeline.add_unnamed("each", Each::new(self.name(), handle));
+        flow.bounded_in_bytes().to(ports.input);
+        self.errors(ports.errors);
+        ports.out.bounded_in_bytes()
+    }
+
+    /// The whole of a stage that is [`each`](Self::each) from `in` to `out`. What it emits inherits
+    /// the origin of the record in hand.
+    pub fn transform(
+        &mut self,
+        mut handle: impl FnMut(Record, &mut Output<Record>) -> Result<(), Rejected> + Send + 'static,
+    ) {
+        let input = self.input();
+        let output = self.each(input, move |record: Record, out| {
+            let (origin, before) = (record.origin.clone(), out.buffered().len());
+            let handled = handle(record, out);
+            if !origin.is_known() {
+                return handled;
+            }
+            out.buffered()[before..].iter_mut().for_each(|made| made.origin = origin.clone());
+            handled.map_err(|rejected| rejected.from(origin))
+        });
+        self.output(output);
+    }
+
+    /// Notes a file that it reads, which no stage may then write.
+    pub fn reads(&mut self, path: impl Into<PathBuf>) {
+        self.parts.reads.push(path.into());
+    }
+
+    /// Notes that it keeps what is in the files that it writes, so an edit may replace it.
+    pub fn appends(&mut self) {
+        self.parts.appends = true;
+    }
+
+    /// Offers the program that loads the file a way in, by [`Loaded::sender`](crate::config::Loaded::sender).
+    pub fn offer_sender(&mut self, sender: Sender<Record>) {
+        self.parts.end = Some(End::Sender(sender));
+    }
+
+    /// Offers it a way out, by [`Loaded::receiver`](crate::config::Loaded::receiver).
+    pub fn offer_receiver(&mut self, receiver: Receiver<Record>) {
+        self.parts.end = Some(End::Receiver(receiver));
+    }
+
+    /// Notes a file that it writes, which no other stage may use.
+    pub fn writes(&mut self, path: impl Into<PathBuf>) {
+        self.parts.writes.push(path.into());
+    }
+
+    /// Takes the placeholders away, and notes the inputs that they had been connected to.
+    pub(in crate::config) fn finish(mut self) -> Parts {
+        let mut draft = self.pipeline.draft.lock();
+        for (name, placeholder) in self.placeholders {
+            self.parts.inputs.extend(draft.topology.output(placeholder).to.map(|to| (name, to)));
+            draft.unlink_output(placeholder);
+            draft.topology.nodes.remove(&placeholder.stage);
+        }
+        self.parts
+    }
+}
+
+impl fmt::Debug for Build<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Build").field(&self.name).finish()
+    }
+}
+
+/// A handle of an output that is in `p` already.
+pub(crate) fn flow_of<T>(p: &Pipeline, port: PortId) -> Flow<T> {
+    Flow::new(StageRef { draft: p.draft.clone(), id: port.stage }, port)
+}

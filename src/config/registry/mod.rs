@@ -1,0 +1,14 @@
+//! What a stage type is, what it is given to build with, and the list of those that a file can name.
+
+pub(crate) mod build;
+pub(crate) mod each;
+pub(crate) mod effects;
+pub(crate) mod footprint;
+mod guarded;
+pub(crate) mod key_share;
+pub(crate) mod known_fields;
+pub(crate) mod options;
+pub(crate) mod resources;
+mod schema;
+pub(crate) mod stage_type;
+pub(crate) mod types;

@@ -1,0 +1,161 @@
+//! The sections `stores` and `checkpoints`.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::built_without;
+use super::declared::{self, Declared};
+use crate::Pipeline;
+use crate::config::document::yaml::Span;
+use crate::config::{PipelineFile, Problem};
+use crate::messaging::Store;
+
+/// Where queues, topics, variables and checkpoints are kept.
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Place {
+    /// In memory, for as long as the run.
+    Memory,
+    /// In this SQLite file, which the processes of one machine may share.
+    Sqlite(PathBuf),
+    /// In NATS JetStream.
+    Jetstream {
+        /// The server, or several joined by commas.
+        url: String,
+        /// Processes that give the same name share the store.
+        name: String,
+        /// How many servers keep its data. The default is 1.
+        replicas: Option<usize>,
+    },
+}
+
+impl Place {
+    /// The same file as for a variable of a Rust program that names no store.
+    fn default_file() -> Self {
+        Self::Sqlite("teejoin.sqlite".into())
+    }
+
+    fn check(&self) -> Result<(), Problem> {
+        match self {
+            Self::Sqlite(_) if !cfg!(feature = "sqlite") => Err(built_without("sqlite", "sqlite")),
+            #[cfg(feature = "nats")]
+            Self::Jetstream { url, .. } => super::reach::nats_servers(url).map(drop),
+            #[cfg(not(feature = "nats"))]
+            Self::Jetstream { .. } => Err(built_without("jetstream", "nats")),
+            _ => Ok(()),
+        }
+    }
+
+    async fn open(&self) -> Result<Store, Problem> {
+        self.check()?;
+        match self {
+            #[cfg(feature = "sqlite")]
+            Self::Sqlite(path) => {
+                super::reach::in_time("open the store", Store::sqlite(path)).await
+            }
+            #[cfg(feature = "nats")]
+            Self::Jetstream { url, name, replicas } => {
+                let context = super::reach::jetstream(url).await?;
+                let store = Store::jetstream(&context, name, replicas.unwrap_or(1));
+                super::reach::in_time("open the store", store).await
+            }
+            _ => Ok(Store::private()),
+        }
+    }
+}
+
+/// Saves the state of the stages, so that the next run goes on from there.
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+pub(super) struct Checkpoints {
+    /// What the state is kept under. One run at a time may use a name.
+    name: String,
+    /// One of `stores`. The default is the file `teejoin.sqlite` in the working directory.
+    store: Option<String>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Stores {
+    named: Vec<Declared<Place, Store>>,
+    /// Opened when it is first needed.
+    default: Option<Store>,
+    checkpoints: Option<(Checkpoints, Span)>,
+    pub is_edit: bool,
+}
+
+impl Stores {
+    pub(super) fn read(file: &PipelineFile, running: Option<&Self>) -> Result<Self, Problem> {
+        let old = running.cloned().unwrap_or_default();
+        let stand_in = |_: &str, place: &Place| place.check().map(|()| Store::memory());
+        let named = declared::read(file, "store", &old.named, stand_in)?;
+        let section = file.root.get("checkpoints");
+        let span = &section.unwrap_or(&file.root).span;
+        let settings: Option<Checkpoints> =
+            section.map(|node| file.scope.read(node)).transpose()?;
+        if running.is_some() && settings != old.checkpoints.map(|(settings, _)| settings) {
+            let why = "`checkpoints` cannot change while the pipeline runs, since a run chooses \
+                       where its state is kept as it starts";
+            return Err(Problem::new(why).at(span));
+        }
+        let checkpoints = settings.map(|settings| (settings, span.clone()));
+        let stores = Self { named, default: old.default, checkpoints, is_edit: running.is_some() };
+        if let Some((Checkpoints { store, .. }, _)) = &stores.checkpoints {
+            let setting = section.and_then(|node| node.get("store"));
+            let span = setting.map_or(span, |setting| &setting.span);
+            stores.check(store.as_deref()).map_err(|problem| problem.at(span))?;
+        }
+        Ok(stores)
+    }
+
+    pub(super) fn files(&self) -> Vec<PathBuf> {
+        let uses_default = self.checkpoints.as_ref().is_some_and(|(it, _)| it.store.is_none());
+        let places = self.named.iter().map(|store| store.settings.clone());
+        let places = places.chain(uses_default.then(Place::default_file));
+        places
+            .filter_map(|it| if let Place::Sqlite(path) = it { Some(path) } else { None })
+            .collect()
+    }
+
+    /// The store that a setting `store` names.
+    pub fn get(&self, name: &str) -> Result<&Store, Problem> {
+        declared::find(&self.named, "store", name).map(|store| &store.handle)
+    }
+
+    /// `None` is the default store.
+    pub(super) fn check(&self, name: Option<&str>) -> Result<(), Problem> {
+        name.map_or_else(|| Place::default_file().check(), |name| self.get(name).map(drop))
+    }
+
+    /// `None` is the default store.
+    pub(super) async fn open(&mut self, name: Option<&str>) -> Result<Store, Problem> {
+        match (name, self.default.clone()) {
+            (Some(name), _) => self.get(name).cloned(),
+            (None, Some(store)) => Ok(store),
+            (None, None) => Ok(self.default.insert(Place::default_file().open().await?).clone()),
+        }
+    }
+
+    pub(super) fn connects(&self) -> bool {
+        self.named.iter().any(|it| !it.is_open) || (self.checkpoints.is_some() && !self.is_edit)
+    }
+
+    pub(super) async fn connect(&mut self) -> Result<(), Problem> {
+        for store in self.named.iter_mut().filter(|store| !store.is_open) {
+            store.handle =
+                store.settings.open().await.map_err(|problem| problem.at(&store.span))?;
+            store.is_open = true;
+        }
+        if let Some((Checkpoints { store, .. }, span)) = self.checkpoints.clone() {
+            self.open(store.as_deref()).await.map_err(|problem| problem.at(&span))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn install(&self, p: &Pipeline) {
+        if let (Some((Checkpoints { name, store }, _)), false) = (&self.checkpoints, self.is_edit) {
+            let store = store.as_ref().map_or(self.default.as_ref(), |name| self.get(name).ok());
+            p.keep_states_in(&store.cloned().unwrap_or_default(), name.clone());
+        }
+    }
+}
