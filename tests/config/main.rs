@@ -31,6 +31,7 @@ mod queues;
 mod resources;
 mod round_trips;
 mod scripts;
+mod stage_types;
 mod stock;
 mod stock_kit;
 mod stock_summaries;
