@@ -94,7 +94,7 @@ pub mod __private {
 mod manual {
     #[doc = include_str!("../README.md")]
     struct Readme;
-    #[doc = include_str!("../docs/tutorial.md")]
+    #[doc = include_str!("../docs/tutorial-rust.md")]
     struct Tutorial;
     #[doc = include_str!("../docs/stages.md")]
     struct Stages;
@@ -102,8 +102,8 @@ mod manual {
     struct Running;
     #[doc = include_str!("../docs/signals.md")]
     struct Signals;
-    #[doc = include_str!("../docs/signals-and-cleaning.md")]
-    struct SignalsAndCleaning;
+    #[doc = include_str!("../docs/time-series.md")]
+    struct TimeSeries;
     #[doc = include_str!("../docs/windows.md")]
     struct Windows;
     #[doc = include_str!("../docs/parallelism.md")]
@@ -126,8 +126,6 @@ mod manual {
     struct PipelineFiles;
     #[doc = include_str!("../docs/optimizing.md")]
     struct Optimizing;
-    #[doc = include_str!("../docs/generating.md")]
-    struct Generating;
     #[cfg(feature = "nats")]
     #[doc = include_str!("../docs/nats.md")]
     struct Nats;
@@ -137,8 +135,8 @@ mod manual {
     struct Files;
     #[doc = include_str!("../docs/images.md")]
     struct Images;
-    #[doc = include_str!("../docs/bytes.md")]
-    struct Bytes;
+    #[doc = include_str!("../docs/tcp.md")]
+    struct Tcp;
     #[cfg(feature = "onnx")]
     #[doc = include_str!("../docs/models.md")]
     struct Models;

@@ -1,7 +1,9 @@
 //! Every snippet in the manual is checked: Rust as doctests, the shell in `cli/tests/cli/manual.rs`,
-//! and the rest here.
+//! and the rest here. So are its links, and the generated reference of stage types.
 
+mod links;
 mod pages;
+mod reference;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -9,7 +11,6 @@ use std::path::Path;
 use pages::{Block, Page};
 use teejoin::config::{Error, PipelineFile, Registry};
 use teejoin::optimize::Plan;
-use teejoin::record::Value;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -51,31 +52,38 @@ fn every_block_is_of_a_kind_that_is_checked() {
     }
 }
 
+/// What `inputs` names, be it one output, a list of them, or a map of such lists.
+fn outputs_in(inputs: &serde_json::Value) -> Vec<&str> {
+    match inputs {
+        serde_json::Value::Array(list) => list.iter().flat_map(outputs_in).collect(),
+        serde_json::Value::Object(ports) => ports.values().flat_map(outputs_in).collect(),
+        one => one.as_str().into_iter().collect(),
+    }
+}
+
 /// Makes a whole file of one that is whole, of some sections, or of some stages. Stages get a source
-/// for each input that is not among them, and a sink where none of them reads.
-fn completed(Block { place, text, .. }: &Block) -> Result<PipelineFile, Error> {
+/// for each input that is not among them, and a sink for each `out` that none of them reads.
+fn completed(place: &str, text: &str) -> Result<PipelineFile, Error> {
     let fragment = PipelineFile::parse(place, text)?;
     if fragment.get(&["version"]).is_some() {
         return Ok(fragment);
     }
-    let all = fragment.get(&[]).unwrap();
-    let stages: Vec<_> = all.as_record().unwrap().iter().collect();
-    let type_of = |stage: &Value| stage.as_record()?.get("type").cloned();
-    if !stages.iter().any(|(_, stage)| type_of(stage).is_some()) {
+    let all = serde_json::to_value(fragment.get(&[]).unwrap()).unwrap();
+    let stages = all.as_object().unwrap();
+    if stages.values().all(|stage| stage["type"].is_null()) {
         let stages = "stages: { from: { type: input }, to: { type: output, inputs: [from] } }";
         return PipelineFile::parse(place, &format!("{text}version: 1\n{stages}"));
     }
-    let (mut lines, mut inputs) = (text.clone(), BTreeSet::new());
-    for (name, _) in &stages {
-        let own = fragment.get_as::<Vec<String>>(&[name, "inputs"])?;
-        inputs.extend(own.into_iter().flatten());
-    }
-    for (name, _) in &stages {
-        if !inputs.remove(*name) {
+    let (registry, mut lines) = (Registry::new(), text.to_owned());
+    let inputs: BTreeSet<_> = stages.values().flat_map(|it| outputs_in(&it["inputs"])).collect();
+    for (name, stage) in stages {
+        let info = registry.types().find(|info| stage["type"] == info.name());
+        if info.is_some_and(|it| it.outputs().contains(&"out")) && !inputs.contains(&**name) {
             lines.push_str(&format!("after_{name}: {{ type: output, inputs: [{name}] }}\n"));
         }
     }
-    lines.extend(inputs.iter().map(|name| format!("{name}: {{ type: input }}\n")));
+    let missing = inputs.iter().filter(|it| !it.contains('.') && !stages.contains_key(**it));
+    lines.extend(missing.map(|name| format!("{name}: {{ type: input }}\n")));
     PipelineFile::parse(place, &format!("version: 1\nstages:\n  {}", lines.replace('\n', "\n  ")))
 }
 
@@ -84,7 +92,7 @@ async fn every_yaml_block_passes_a_check_with_its_scripts() {
     assert!(blocks("yaml").count() >= 10);
     let mut faults = Vec::new();
     for block in blocks("yaml") {
-        let checked = async { check(&completed(&block)?).await };
+        let checked = async { check(&completed(&block.place, &block.text)?).await };
         faults.extend(checked.await.err().map(|error| format!("{}: {error}", block.place)));
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
@@ -110,7 +118,7 @@ fn a_block_that_follows_a_link_to_an_example_is_a_copy_of_its_end() {
             pages_with_copies.push(page.name.clone());
         }
     }
-    assert!(pages_with_copies.contains(&"docs/tutorial.md".to_owned()));
+    assert!(pages_with_copies.contains(&"docs/tutorial-yaml.md".to_owned()));
 }
 
 /// Whether it uses the record `r`, and leaves nothing out.
@@ -122,7 +130,7 @@ fn is_script(code: &str) -> bool {
 #[tokio::test]
 async fn every_script_within_a_sentence_or_a_table_compiles() {
     /// Those that the manual gives as refused.
-    const REFUSED: [&str; 1] = ["r.a == 1;"];
+    const REFUSED: [&str; 2] = ["r.a == 1;", "for item in r.items { item.n += 1; }"];
     const FILE: &str = "
 version: 1
 stages:
@@ -131,7 +139,9 @@ stages:
   to: { type: output, inputs: [it] }
 ";
     let mut compiled = 0;
-    for Page { name, prose, .. } in manual() {
+    // The reference quotes scripts for other types than `map`, and its examples show those whole.
+    let pages = manual().into_iter().filter(|page| !page.name.starts_with("docs/reference/"));
+    for Page { name, prose, .. } in pages {
         let spans = prose.iter().flat_map(|prose| prose.split('`').skip(1).step_by(2));
         for code in spans.filter(|code| is_script(code)).map(|code| code.replace("\\|", "|")) {
             let is_statement = code.ends_with(';') || code.contains(" = ");
@@ -155,13 +165,4 @@ fn a_dependency_that_is_shown_has_the_version_that_teejoin_uses() {
             assert!(manifest.contains(&format!("\n{name_and_version}")), "{place}: {line}");
         }
     }
-}
-
-#[test]
-fn the_table_of_stage_types_has_them_all_and_no_others() {
-    let (page, registry) = (read("docs/stage-types.md"), Registry::new());
-    let rows = page.lines().take_while(|line| !line.starts_with("## "));
-    let listed = rows.filter_map(|row| row.strip_prefix("| `")?.split('`').next());
-    let known: BTreeSet<_> = registry.types().map(|info| info.name()).collect();
-    assert_eq!(listed.collect::<BTreeSet<_>>(), known);
 }

@@ -21,7 +21,7 @@ pub struct Page {
 }
 
 impl Page {
-    fn read(root: &Path, name: String) -> Self {
+    pub fn read(root: &Path, name: String) -> Self {
         let (mut blocks, mut prose, mut open) = (Vec::new(), vec![String::new()], None);
         for (line, number) in fs::read_to_string(root.join(&name)).unwrap().lines().zip(1..) {
             let fence = ["```", "~~~"].iter().find_map(|it| line.trim_start().strip_prefix(it));
@@ -43,10 +43,22 @@ impl Page {
     }
 }
 
+/// The files in `folder` and below whose names have this ending, as paths in the repository.
+pub fn files(root: &Path, folder: &str, ending: &str) -> Vec<String> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(root.join(folder)).unwrap().map(Result::unwrap) {
+        let name = format!("{folder}/{}", entry.file_name().display());
+        if entry.path().is_dir() {
+            found.extend(files(root, &name, ending));
+        } else if name.ends_with(ending) {
+            found.push(name);
+        }
+    }
+    found
+}
+
 /// The README and all of `docs`.
 pub fn read(root: &Path) -> Vec<Page> {
-    let files = fs::read_dir(root.join("docs")).unwrap().map(|file| file.unwrap().file_name());
-    let names = files.map(|name| format!("docs/{}", name.display()));
-    let names = names.filter(|name| name.ends_with(".md")).chain(["README.md".to_owned()]);
+    let names = files(root, "docs", ".md").into_iter().chain(["README.md".to_owned()]);
     names.map(|name| Page::read(root, name)).collect()
 }

@@ -132,5 +132,5 @@ fn every_command_in_the_manual_runs_and_prints_what_is_shown() {
             }
         }
     }
-    assert!(pages_with_output.contains(&"docs/tutorial.md".to_owned()));
+    assert!(pages_with_output.contains(&"docs/tutorial-yaml.md".to_owned()));
 }
