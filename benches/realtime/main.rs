@@ -1,6 +1,6 @@
 //! Real-time batches beside tokio-stream's `chunks_timeout`, under the same competing load.
 //!
-//! It needs Linux, two cores and `CAP_SYS_NICE`, and redraws the figures of `docs/real-time.md`.
+//! It needs Linux, two cores and `CAP_SYS_NICE`, and redraws the figures of `docs/performance.md`.
 
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,6 +1,6 @@
 //! loom models of the shipped `src/engine/channel` and `src/shared/cell.rs`, compiled
 //! over a loom version of `crate::sync`.
-//! `docs/model-checking.md` lists them, each with a fault that it catches.
+//! `docs/contributing/model-checking.md` lists them, each with a fault that it catches.
 #![cfg(test)]
 
 #[allow(dead_code)]

@@ -1,4 +1,5 @@
-//! Random graphs under random trouble, and a long run. docs/model-checking.md says how to run them.
+//! Random graphs under random trouble, and a long run.
+//! docs/contributing/model-checking.md says how to run them.
 
 mod case;
 mod director;

@@ -10,7 +10,7 @@ mod spectrum;
 use crate::config::Registry;
 
 pub(super) fn register(registry: &mut Registry) {
-    const FAMILY: &str = "Signals and cleaning";
+    const FAMILY: &str = "Time series";
     registry
         .register::<filters::LowPass>(FAMILY, "low_pass")
         .register::<filters::HighPass>(FAMILY, "high_pass")

@@ -3,7 +3,7 @@
 //! Such a program wires a [`Pipeline`](crate::Pipeline) in Rust. [`Stages`] gives it each stage with
 //! the settings that its file has, and takes its scripts as functions. Those only ever guess: a
 //! function that gives `None`, and a record that does not fit its struct, fall back on the file's
-//! script. `docs/generating.md` is the manual.
+//! script. `docs/optimizing.md` is the manual.
 
 mod row;
 mod stages;

@@ -1,8 +1,8 @@
 //! Authenticated encryption of a byte stream: XChaCha20-Poly1305 in the STREAM construction.
 //!
-//! The format, which `docs/bytes.md` lays out, is a header and then segments. A segment's nonce
-//! holds its number and whether it is the last, and the header is its associated data. So nothing
-//! can be changed, moved, repeated or cut off unnoticed.
+//! The format, which `docs/contributing/formats.md` lays out, is a header and then segments.
+//! A segment's nonce holds its number and whether it is the last, and the header is its associated
+//! data. So nothing can be changed, moved, repeated or cut off unnoticed.
 
 use std::mem::take;
 

@@ -1,4 +1,5 @@
-//! The subjects and messages of a remote pipe. `docs/nats.md` describes them, and they are API.
+//! The subjects and messages of a remote pipe, which are API.
+//! `docs/contributing/formats.md` describes them.
 
 use std::fmt;
 use std::str::FromStr;
