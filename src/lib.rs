@@ -31,11 +31,14 @@ pub mod config;
 pub mod connect;
 mod data;
 mod engine;
+pub mod extend;
 #[cfg(feature = "script")]
 pub mod kernel;
 pub mod media;
 #[cfg(feature = "messaging")]
 pub mod messaging;
+#[cfg(feature = "metrics")]
+mod metrics;
 #[cfg(feature = "optimize")]
 pub mod optimize;
 #[cfg(feature = "realtime")]
@@ -43,6 +46,8 @@ pub mod realtime;
 #[cfg(feature = "shared")]
 pub mod shared;
 pub mod stages;
+#[cfg(feature = "serde")]
+mod state;
 pub mod testing;
 
 #[cfg(feature = "record")]
@@ -54,7 +59,7 @@ pub use engine::error::{
     Closed, Error, ErrorKind, Fault, SendError, StageError, StageResult, TryRecvError,
 };
 pub use engine::graph::{
-    Composite, Configure, Ends, Flow, Fusion, Pipeline, Restart, Stage, Target,
+    Composite, Configure, Ends, Flow, Fusion, Outcome, Pipeline, Restart, Stage, Target,
 };
 pub use engine::runtime::{
     AbortedStage, Edit, EditReport, Permit, PipeSummary, Receiver, RunHandle, Running, Sender,
@@ -65,7 +70,6 @@ pub use engine::stage::{
     Signal, StageContext, Timer, Watermark,
 };
 use engine::sync;
-pub use stages::sink::Outcome;
 pub use teejoin_macros::Stage;
 
 /// What writing and wiring stages needs. It leaves out names that clash with std, tokio or anyhow.

@@ -76,12 +76,12 @@ fn check_handler(field: &Field<'_>, kind: Kind) -> Result<()> {
 fn check_options(field: &Field<'_>, kind: Kind) -> Result<()> {
     let (known, usage): (&[(&str, bool)], _) = match kind {
         Kind::Input => (
-            &[("on_end", true), ("priority", false), ("untimed", false), ("__whole", true)],
-            "the options are `on_end = method`, `priority` and `untimed`",
+            &[("on_end", true), ("priority", false), ("untimed", false), ("on_chunk", true)],
+            "the options are `on_end = method`, `on_chunk = method`, `priority` and `untimed`",
         ),
         Kind::Feed => (
-            &[("on_end", true), ("__inner", false), ("__whole", true)],
-            "the only option is `on_end = method`",
+            &[("on_end", true), ("inner", false), ("on_chunk", true)],
+            "the options are `on_end = method`, `on_chunk = method` and `inner`",
         ),
         Kind::Output if field.shape.is_some_and(|shape| shape.grouped) => {
             (&[("optional", false), ("any", false)], "the options are `optional` and `any`")

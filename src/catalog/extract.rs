@@ -8,7 +8,7 @@ use super::common::wrong_kind;
 use crate::config::{
     Build, Effects, FieldRule, Passes, Problem, Registry, Rejected, StageType, Verbatim,
 };
-use crate::engine::stage::ItemOrigin;
+use crate::extend::ItemOrigin;
 use crate::record::{Field, Names, Record, Text, Value};
 use crate::stages::words_of;
 

@@ -13,7 +13,7 @@ use crate::Retry;
 use crate::catalog::common::IN_A_BATCH;
 use crate::config::{Build, Footprint, Interval, Ordered, Problem, Registry, Resources, StageType};
 use crate::connect::http::{Server, Sink, Source, client_with};
-use crate::engine::stage::ItemOrigin;
+use crate::extend::ItemOrigin;
 use crate::record::json::JsonParser;
 use crate::record::{Record, Value};
 use crate::stages::BatchLimits;

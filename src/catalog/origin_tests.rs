@@ -1,9 +1,9 @@
 //! A failure below any stage type that makes records of one record finds that record's origin.
 
 use crate::config::{PipelineFile, Registry};
-use crate::engine::stage::Fate;
 use crate::prelude::*;
 use crate::record::Record;
+use crate::stages::delivery::Fate;
 
 /// Makes a new record of each, and fails on one that has `bad`.
 #[derive(Stage, Default)]

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::common::{keyed, wrap};
 use crate::config::{Build, Effects, FieldRule, Problem, Registry, StageType};
-use crate::engine::stage::ItemOrigin;
+use crate::extend::ItemOrigin;
 use crate::record::{Record, Text, Value};
 use crate::sync::Mutex;
 

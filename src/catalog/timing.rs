@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::common::{Keys, distinct, keyed, wrap};
 use crate::catalog::common::IN_A_STAGE;
 use crate::config::{Build, FieldRule, Footprint, Interval, Problem, Registry, StageType};
-use crate::engine::stage::ItemOrigin;
+use crate::extend::ItemOrigin;
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::{self, BatchLimits, HeldBytes};
 

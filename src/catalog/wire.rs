@@ -6,7 +6,7 @@
 use std::fmt::Display;
 
 use crate::config::{Build, Footprint, Rejected};
-use crate::engine::stage::ItemOrigin;
+use crate::extend::ItemOrigin;
 use crate::messaging::Codec;
 use crate::prelude::*;
 use crate::record::json::JsonParser;

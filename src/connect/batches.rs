@@ -1,7 +1,7 @@
 //! What the sinks of batches share: finding the items that a destination refuses, and passing on
 //! word of each.
 
-use crate::engine::stage::ItemOrigin;
+use crate::extend::ItemOrigin;
 use crate::prelude::*;
 
 /// What is left of a batch. A part that is refused is halved, so each bad item is found in about

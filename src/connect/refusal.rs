@@ -1,8 +1,9 @@
 //! One item that a broker's sink cannot store, or one message that its source cannot send, though
 //! the broker is in order.
 
-use crate::engine::stage::{Fate, ItemOrigin};
+use crate::extend::ItemOrigin;
 use crate::prelude::*;
+use crate::stages::delivery::Fate;
 
 /// How much a source keeps of messages that may yet become dead letters.
 pub(super) const MOST_HELD_BYTES: usize = 64 << 20;

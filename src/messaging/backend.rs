@@ -15,7 +15,7 @@ use futures::future::BoxFuture;
 use super::Codec;
 use super::error::Result;
 use super::log::{Log, LogSpec};
-use crate::engine::graph::{StateChanges, States};
+use crate::extend::{StateChanges, States};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize};
 
 pub(crate) const TOP_PRIORITY: u8 = 9;

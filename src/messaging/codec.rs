@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::engine::error::BoxError;
+use crate::extend::BoxError;
 
 type Encode<T> = dyn Fn(&T) -> Result<Vec<u8>, BoxError> + Send + Sync;
 type Decode<T> = dyn Fn(&[u8]) -> Result<T, BoxError> + Send + Sync;

@@ -12,7 +12,7 @@ use super::delivery::Claim;
 use super::error::{Error, Result};
 use super::inbox::Inbox;
 use super::{Attachment, Codec, Delivery};
-use crate::engine::error::BoxError;
+use crate::extend::BoxError;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);

@@ -9,7 +9,7 @@ use super::error::{Error, Result};
 use super::inbox::Inbox;
 use super::subject::{check_name, check_pattern, check_subject};
 use super::{Consumer, Options};
-use crate::engine::stage::{DEFAULT_MAX_ATTEMPTS, first_trial};
+use crate::stages::delivery::{DEFAULT_MAX_ATTEMPTS, first_trial};
 
 pub(super) struct Endpoint<T> {
     pub address: Address,

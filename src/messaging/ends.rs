@@ -9,7 +9,8 @@ use std::sync::{Arc, Weak};
 use super::backend::Channel;
 use super::error::Result;
 use super::inbox::Inbox;
-use crate::engine::stage::{RunResource, StageCell, StageContext};
+use crate::StageContext;
+use crate::extend::{RunResource, StageHandle};
 use crate::sync::{AtomicU64, Mutex, Ordering};
 
 #[derive(Default)]
@@ -26,7 +27,7 @@ impl RunResource for Ends {}
 /// It is one of the run's [`Ends`] until it is dropped.
 pub(super) struct ReadingEnd {
     pub ends: Arc<Ends>,
-    cell: Arc<StageCell>,
+    stage: StageHandle,
     pub inbox: Arc<Inbox>,
     /// How many messages it holds, and the first checkpoint that would acknowledge any.
     pub held: Mutex<(u64, Option<u64>)>,
@@ -35,7 +36,7 @@ pub(super) struct ReadingEnd {
 /// It is one of the run's [`Ends`] until it is dropped.
 pub(super) struct WritingEnd {
     pub ends: Arc<Ends>,
-    cell: Arc<StageCell>,
+    stage: StageHandle,
     channel: Arc<dyn Channel>,
     /// The last checkpoint that has passed it.
     pub passed: AtomicU64,
@@ -66,10 +67,6 @@ fn alive<T>(ends: &Mutex<Vec<Weak<T>>>) -> Vec<Arc<T>> {
     let mut ends = ends.lock();
     ends.retain(|end| end.strong_count() > 0);
     ends.iter().filter_map(Weak::upgrade).collect()
-}
-
-fn part(cell: &StageCell) -> Option<usize> {
-    Some(cell.part.load(Ordering::Relaxed)).filter(|&part| part > 0)
 }
 
 impl Ends {
@@ -105,14 +102,14 @@ impl Ends {
 
 impl ReadingEnd {
     pub fn join(cx: &StageContext, inbox: &Arc<Inbox>) -> Arc<Self> {
-        let (cell, inbox) = (Arc::clone(cx.cell()), Arc::clone(inbox));
-        let end = Arc::new(Self { ends: cx.resource(), cell, inbox, held: Mutex::default() });
+        let (stage, inbox) = (cx.handle(), Arc::clone(inbox));
+        let end = Arc::new(Self { ends: cx.resource(), stage, inbox, held: Mutex::default() });
         end.ends.readers.lock().push(Arc::downgrade(&end));
         end
     }
 
     pub fn name(&self) -> &str {
-        &self.cell.name
+        self.stage.name()
     }
 
     pub fn supply(&self) -> Supply {
@@ -121,16 +118,15 @@ impl ReadingEnd {
             return Supply::Nothing;
         }
         let writers = alive(&self.ends.writers);
-        let (mut below, mut due) = (HashSet::new(), vec![self.cell.name.clone()]);
+        let (mut below, mut due) = (HashSet::new(), vec![self.stage.name().to_owned()]);
         while let Some(next) = due.pop() {
-            let its =
-                writers.iter().filter(|writer| writer.cell.senders_above.lock().contains(&next));
+            let its = writers.iter().filter(|writer| writer.stage.is_below_replaying(&next));
             let new = its.filter(|writer| below.insert(Arc::as_ptr(writer)));
             let readers = new.flat_map(|writer| self.ends.readers_of(&*writer.channel));
-            due.extend(readers.map(|reader| reader.cell.name.clone()));
+            due.extend(readers.map(|reader| reader.stage.name().to_owned()));
         }
         let is_below = |writer: &Arc<WritingEnd>| below.contains(&Arc::as_ptr(writer));
-        let lingers = |it: &WritingEnd| it.cell.may_outlast_the_sources.load(Ordering::Relaxed);
+        let lingers = |it: &WritingEnd| it.stage.may_outlast_the_sources();
         if suppliers.iter().any(|writer| !is_below(writer) && !lingers(writer)) {
             Supply::Finite
         } else if suppliers.iter().any(is_below) {
@@ -142,22 +138,23 @@ impl ReadingEnd {
 
     /// How many messages it holds, and a wait that keeps it from acknowledging any of them.
     fn blocked(&self) -> Option<(u64, u64)> {
-        let (its_part, (held, first_commit)) = (part(&self.cell)?, *self.held.lock());
+        let (its_part, (held, first_commit)) = (self.stage.checkpoint_region()?, *self.held.lock());
         let mut writers = alive(&self.ends.writers).into_iter();
         writers.find_map(|writer| {
             let wait = writer.wait.lock().as_ref()?.id;
             let is_behind =
                 first_commit.is_none_or(|id| id > writer.passed.load(Ordering::Relaxed));
-            (is_behind && part(&writer.cell) == Some(its_part)).then_some((held, wait))
+            (is_behind && writer.stage.checkpoint_region() == Some(its_part))
+                .then_some((held, wait))
         })
     }
 }
 
 impl WritingEnd {
     pub fn join(cx: &StageContext, channel: &Arc<dyn Channel>) -> Arc<Self> {
-        let (cell, channel) = (Arc::clone(cx.cell()), Arc::clone(channel));
+        let (stage, channel) = (cx.handle(), Arc::clone(channel));
         let (passed, wait) = Default::default();
-        let end = Arc::new(Self { ends: cx.resource(), cell, channel, passed, wait });
+        let end = Arc::new(Self { ends: cx.resource(), stage, channel, passed, wait });
         end.ends.writers.lock().push(Arc::downgrade(&end));
         end
     }

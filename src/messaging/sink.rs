@@ -32,7 +32,7 @@ struct Put<T> {
     #[input(on_item)]
     input: Input<T>,
     /// Takes turns with the input, so each slice's messages share a commit.
-    #[feed(on_turn, __inner)]
+    #[feed(on_turn, inner)]
     turn: Feed<()>,
     #[context]
     cx: StageContext,
@@ -93,13 +93,13 @@ impl<T> Put<T> {
 
     async fn flush(&mut self) -> StageResult {
         if let Some(end) = self.end.as_ref().filter(|_| !self.unsent.is_empty()) {
-            let waits_out = self.cx.cell().is_fed_endlessly.load(Ordering::Relaxed);
+            let waits_out = self.cx.is_fed_endlessly();
             self.sending = (self.unsent.len(), Progress { waits_out, ..Progress::default() });
             let (endpoint, progress) = (&*self.endpoint, &self.sending.1);
             let put = endpoint.channel.put(std::mem::take(&mut self.unsent), true, Some(progress));
             let stored = {
                 let watching = pin!(watch(endpoint, progress, end, &mut self.waits));
-                match self.cx.cell().scope.call(select(put, watching)).await {
+                match self.cx.noting_stalls(select(put, watching)).await {
                     // Fatal, since skipping would lose them all.
                     Either::Left((put, _)) => put.map_err(|e| StageError::fatal(endpoint.here(e))),
                     Either::Right((deadlock, _)) => Err(StageError::fatal(deadlock)),

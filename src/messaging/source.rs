@@ -13,9 +13,8 @@ use super::inbox::Inbox;
 use super::unseen::Unseen;
 use super::{Codec, Consumer};
 use crate::Checkpoint;
-use crate::engine::stage::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, Fate};
 use crate::prelude::*;
-use crate::sync::Ordering;
+use crate::stages::delivery::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, Fate};
 
 const LARGEST_TAKE: usize = 256;
 /// How long it starves before it asks whether the senders are waiting for its acknowledgements.
@@ -98,7 +97,7 @@ impl<T> Consume<T> {
 
     /// An endless source outlasts an outage. What it could not settle meanwhile comes again.
     fn bear(&self, error: Error) -> StageResult {
-        if !error.is_outage() || !self.cx.cell().is_fed_endlessly.load(Ordering::Relaxed) {
+        if !error.is_outage() || !self.cx.is_fed_endlessly() {
             return Err(StageError::fatal(error));
         }
         tracing::warn!(%error, "the store is down; waiting for it");
@@ -395,8 +394,7 @@ impl Pipeline {
             buried,
         };
         let ports = self.add_unnamed(if waits { "consume" } else { "consume_until_empty" }, stage);
-        Configure::__stage(&ports)
-            .check([crate::stages::at_least_one("max_unacknowledged", limit)]);
+        ports.stage_ref().check([crate::stages::at_least_one("max_unacknowledged", limit)]);
         ports.out.endless(waits)
     }
 }

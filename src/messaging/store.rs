@@ -11,8 +11,8 @@ use super::Error;
 use super::backend::{Backend, StateLease};
 use super::local::Local;
 use crate::Pipeline;
-use crate::engine::error::BoxError;
-use crate::engine::graph::{StateChanges, StateStore, States};
+use crate::extend::BoxError;
+use crate::extend::{StateChanges, StateStore, States};
 
 const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 
@@ -110,7 +110,7 @@ impl Pipeline {
     pub(crate) fn keep_states_in(&self, store: &Store, name: String) {
         let states =
             PipelineStates { backend: Arc::clone(&store.backend), name, lease: OnceLock::new() };
-        self.draft.lock().store = Some(Arc::new(states));
+        self.keep_states_with(states);
     }
 }
 

@@ -3,8 +3,9 @@
 use super::backend::Lease;
 use super::source::Unpack;
 use super::{Consumer, DeadMessage, Error, Queue, Topic, dead};
-use crate::engine::stage::{Fate, ItemOrigin};
+use crate::extend::ItemOrigin;
 use crate::prelude::*;
+use crate::stages::delivery::Fate;
 
 pub(crate) struct Traced {
     pub body: Vec<u8>,

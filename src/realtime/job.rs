@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::pool::{Account, Crew};
-use crate::engine::stage::{Owner, StageCell};
+use crate::extend::{StageHandle, TaskGuard};
 use crate::sync::{AtomicBool, Mutex, Ordering};
 
 pub(super) enum Work<T, U> {
@@ -46,7 +46,7 @@ struct Job<T, U> {
     released: std::time::Instant,
     runtime: Handle,
     /// Last, so that the items are dropped before the run stops waiting.
-    owner: Owner,
+    owner: TaskGuard,
 }
 
 impl<T: Send + 'static, U: Send + 'static> Handler<T, U> {
@@ -54,7 +54,7 @@ impl<T: Send + 'static, U: Send + 'static> Handler<T, U> {
         self: &Arc<Self>,
         batch: Vec<Numbered<T>>,
         crew: &Arc<Crew>,
-        cell: &Arc<StageCell>,
+        stage: &StageHandle,
     ) {
         let calls = if let Work::PerItem(_) = self.work { batch.len() } else { 1 };
         let job = Arc::new(Job {
@@ -63,7 +63,7 @@ impl<T: Send + 'static, U: Send + 'static> Handler<T, U> {
             account: crew.account.clone(),
             released: std::time::Instant::now(),
             runtime: Handle::current(),
-            owner: Owner::new(cell),
+            owner: stage.track_task(),
         });
         for _ in 0..calls.min(crew.threads.current_num_threads()) {
             let job = Arc::clone(&job);

@@ -10,7 +10,9 @@ mod batching;
 mod budget;
 mod collector;
 mod job;
+mod latency;
 mod pool;
+mod schedule;
 mod server;
 #[cfg(test)]
 mod simulation;
@@ -21,4 +23,5 @@ pub use batching::{Batching, Overload, Timing};
 pub use pool::Pool;
 pub use server::Server;
 
-pub use crate::engine::stage::{Latency, Schedule};
+pub use latency::Latency;
+pub use schedule::Schedule;

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::budget::Budget;
 use super::{Schedule, Server};
+use crate::extend::ThreadSetup;
 use crate::sync::{AtomicBool, Mutex, Ordering};
 
 const MOST_THREADS: usize = 1024;

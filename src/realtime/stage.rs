@@ -33,7 +33,7 @@ struct Realtime<T: Send + 'static, U: Send + 'static> {
     input: Input<T>,
     #[timer(on_timeout)]
     timer: Timer,
-    #[feed(on_done, __inner)]
+    #[feed(on_done, inner)]
     results: Feed<Done<U>>,
     #[output]
     out: Output<U>,
@@ -64,12 +64,8 @@ impl<T: Send + 'static, U: Send + 'static> Realtime<T, U> {
 
     fn start(&mut self) -> StageResult {
         let crew = self.crew.as_ref().ok_or("its pool's schedule was refused")?;
-        let cell = self.cx.cell();
-        crew.fallback
-            .iter()
-            .filter(|_| cell.fallback().is_none())
-            .for_each(|why| cell.fall_back(why.clone()));
-        *cell.latency.lock() = Some(Box::default());
+        crew.fallback.iter().for_each(|why| self.cx.fall_back(why));
+        self.record(|_| {});
         Ok(())
     }
 
@@ -101,7 +97,7 @@ impl<T: Send + 'static, U: Send + 'static> Realtime<T, U> {
         self.timer.cancel();
         let batch = self.open.release();
         if let Some(crew) = self.crew.as_ref().filter(|_| !batch.is_empty()) {
-            self.handler.release(batch, crew, self.cx.cell());
+            self.handler.release(batch, crew, &self.cx);
         }
     }
 
@@ -128,9 +124,9 @@ impl<T: Send + 'static, U: Send + 'static> Realtime<T, U> {
         let latency = arrival.elapsed();
         let missed = !shed && self.options.deadline.is_some_and(|deadline| latency > deadline);
         self.cx.count_dropped(shed.into());
-        self.record(|figures| {
-            figures.misses += u64::from(missed);
-            if shed { figures.shed += 1 } else { figures.items.record(latency) }
+        self.record(|metrics| {
+            metrics.misses += u64::from(missed);
+            if shed { metrics.shed += 1 } else { metrics.items.record(latency) }
         });
         if let Some(observer) = &mut self.options.observer {
             observer(Timing { arrival, latency, missed, shed });
@@ -138,7 +134,7 @@ impl<T: Send + 'static, U: Send + 'static> Realtime<T, U> {
     }
 
     fn record(&self, record: impl FnOnce(&mut Latency)) {
-        self.cx.cell().latency.lock().as_deref_mut().map(record);
+        self.cx.record(record);
     }
 
     async fn drain(&mut self) -> StageResult {

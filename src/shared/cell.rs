@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use crate::sync::{ArcSwap, Guard, Mutex};
+use super::sync::{ArcSwap, Guard, Mutex};
 
 pub(super) struct Cell<T> {
     current: ArcSwap<T>,

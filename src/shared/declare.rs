@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 
+use super::binder::{Declaration, Sharing, Variables, check_use};
 use super::handle::type_of;
 use super::{Access, Data, Scope, Shared, SharedMut, Variable};
-use crate::engine::graph::{Declaration, Sharing, check_use};
-use crate::engine::stage::{Need, VariableField, VariableRef};
+use crate::engine::stage::BindingRef;
 use crate::messaging::Error;
 use crate::{Fault, Pipeline, RunHandle};
 
@@ -27,17 +27,11 @@ impl Pipeline {
         let name = recipe.options.description.name.clone();
         let fingerprint = recipe.options.fingerprint();
         let open = Arc::new(move |key: &str| {
-            recipe.open(key).map(|opened| Ok(opened? as VariableRef)).boxed()
+            recipe.open(key).map(|opened| Ok(opened? as BindingRef)).boxed()
         });
-        let mut draft = self.draft.lock();
-        let (scope, of_type) = (draft.scope.clone(), type_of::<D>(A::IS_MUTABLE));
-        draft.topology.variables.declare(Declaration {
-            name,
-            scope,
-            sharing,
-            of_type,
-            fingerprint,
-            open,
+        let of_type = type_of::<D>(A::IS_MUTABLE);
+        Variables::change(self, |all, scope| {
+            all.declare(Declaration { name, scope, sharing, of_type, fingerprint, open });
         });
     }
 
@@ -52,19 +46,20 @@ impl Pipeline {
     }
 
     fn share_as<D: Data>(&self, variable: &Shared<D>, mutable: bool) {
-        let mut draft = self.draft.lock();
-        let Need::Nothing(opened) = VariableField::need(variable) else {
-            return draft.faults.push(Fault::of_pipeline("only an open variable can be shared"));
+        let Some(opened) = variable.opened() else {
+            let fault = Fault::of_pipeline("only an open variable can be shared");
+            return self.draft.lock().faults.push(fault);
         };
-        let declaration = Declaration {
-            name: variable.name().to_owned(),
-            scope: draft.scope.clone(),
-            sharing: Sharing::Everywhere,
-            of_type: type_of::<D>(mutable),
-            fingerprint: format!("{:p}", Arc::as_ptr(&variable.instance)),
-            open: Arc::new(move |_| std::future::ready(Ok(Arc::clone(&opened))).boxed()),
-        };
-        draft.topology.variables.declare(declaration);
+        Variables::change(self, |all, scope| {
+            all.declare(Declaration {
+                name: variable.name().to_owned(),
+                scope,
+                sharing: Sharing::Everywhere,
+                of_type: type_of::<D>(mutable),
+                fingerprint: format!("{:p}", Arc::as_ptr(&variable.instance)),
+                open: Arc::new(move |_| std::future::ready(Ok(Arc::clone(&opened))).boxed()),
+            });
+        });
     }
 }
 
@@ -83,7 +78,7 @@ impl RunHandle {
     }
 
     fn find_variable<D: Data>(&self, name: &str, mutable: bool) -> Result<Shared<D>, Error> {
-        let variables = self.variables();
+        let variables = Variables::of_run(self);
         let missing = || {
             let known: Vec<_> = variables.keys().collect();
             Error::invalid(format_args!("the run has no variable `{name}`; it has {known:?}"))

@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use super::binder::{Need, VariableType, Variables};
 use super::data::short_name;
 use super::instance::{Instance, Key};
 use super::snapshot::Version;
 use super::{Data, Snapshot, Watch};
-use crate::engine::stage::{Field, Need, Part, VariableField, VariableRef, VariableType};
+use crate::engine::stage::{Binder, BindingRef, BoundField, Field, Part};
 use crate::messaging::{Error, ErrorKind};
 
 /// Reads a variable. Clones are the same variable.
@@ -37,7 +38,7 @@ impl<D: Data> Shared<D> {
     }
 
     /// The variable must be of the type `D`.
-    pub(super) fn of(variable: VariableRef) -> Option<Self> {
+    pub(super) fn of(variable: BindingRef) -> Option<Self> {
         (variable as Arc<dyn Any + Send + Sync>).downcast().ok().map(Self::new)
     }
 
@@ -85,14 +86,16 @@ impl<D: Data> Shared<D> {
         Watch { instance: Arc::clone(&self.instance), seen: Default::default() }
     }
 
-    fn need(&self, mutable: bool) -> Need<'_> {
-        if self.is_open {
-            return Need::Nothing(self.instance.clone());
-        }
-        Need::Binding(Some(self.name()).filter(|name| !name.is_empty()), type_of::<D>(mutable))
+    pub(super) fn opened(&self) -> Option<BindingRef> {
+        self.is_open.then(|| self.instance.clone() as _)
     }
 
-    fn bind(&mut self, variable: VariableRef) {
+    fn need(&self, declared_as: &str, mutable: bool) -> Need {
+        let name = if self.name().is_empty() { declared_as } else { self.name() };
+        self.opened().map_or_else(|| Need::Named(name.into(), type_of::<D>(mutable)), Need::Opened)
+    }
+
+    fn bind(&mut self, variable: BindingRef) {
         if let Some(bound) = Self::of(variable) {
             *self = bound;
         }
@@ -243,19 +246,23 @@ macro_rules! impl_field {
             }
         }
 
-        impl<D: Data> VariableField for $handle<D> {
-            fn need(&self) -> Need<'_> {
-                Shared::need(self, $mutable)
+        impl<D: Data> BoundField for $handle<D> {
+            fn need(&self, name: &str) -> Box<dyn std::any::Any + Send> {
+                Box::new(Shared::need(self, name, $mutable))
             }
 
-            fn bind(&mut self, variable: VariableRef) {
+            fn new_binder(&self) -> Box<dyn Binder> {
+                Box::<Variables>::default()
+            }
+
+            fn bind(&mut self, variable: BindingRef) {
                 Shared::bind(&mut (*self)$(.$inner)?, variable);
             }
         }
 
         impl<D: Data> Field for $handle<D> {
             fn part(&mut self, _: usize) -> Part<'_> {
-                Part::Variable(self)
+                Part::Bound(self)
             }
         }
 

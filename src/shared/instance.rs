@@ -11,7 +11,7 @@ use super::cell::Cell;
 use super::options::StoreOptions;
 use super::snapshot::Version;
 use crate::engine::error::BoxError;
-use crate::engine::stage::OpenVariable;
+use crate::engine::stage::Binding;
 use crate::messaging::Error;
 
 pub(super) type Key<'a> = &'a (dyn Any + Send + Sync);
@@ -62,7 +62,7 @@ impl<D: Data> Instance<D> {
     }
 }
 
-impl<D: Data> OpenVariable for Instance<D> {
+impl<D: Data> Binding for Instance<D> {
     fn is_congested(&self) -> bool {
         self.remote.as_ref().is_some_and(|remote| remote.is_congested())
     }

@@ -15,6 +15,7 @@
 //! # Ok(()) }
 //! ```
 
+mod binder;
 mod cell;
 mod data;
 mod declare;
@@ -24,6 +25,7 @@ mod instance;
 mod options;
 mod snapshot;
 mod stored;
+mod sync;
 mod types;
 mod variable;
 mod workload;

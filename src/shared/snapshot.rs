@@ -11,7 +11,7 @@ use futures::Stream;
 use super::Data;
 use super::cell::Seen;
 use super::instance::Instance;
-use crate::sync::Guard;
+use super::sync::Guard;
 
 #[derive(Clone)]
 pub(super) struct Version<D> {

@@ -7,15 +7,13 @@ use crate::{Checkpoint, Configure, SavedState, StageResult};
 
 /// Fails validation if checkpoints must pass the stage. `why` follows a "but".
 pub(super) fn refuse<S: Configure>(stage: S, why: &'static str) -> S {
-    stage.__stage().change(|node| node.checkpointing.objection = Some(why));
+    stage.stage_ref().refuse_checkpoints(why);
     stage
 }
 
 /// For a stage that has the hooks to save and to acknowledge, and has not been asked to.
 pub(super) fn unsaved<S: Configure>(stage: S, why: &'static str) -> S {
-    stage.__stage().change(|node| {
-        (node.checkpointing.saves, node.checkpointing.acknowledges) = (false, false);
-    });
+    stage.stage_ref().start_no_checkpoints();
     refuse(stage, why)
 }
 
@@ -24,10 +22,8 @@ pub(super) fn unsaved<S: Configure>(stage: S, why: &'static str) -> S {
 pub(super) fn on_one_input_only(stage: &impl Configure) {
     const WHY: &str = "they come on several of its inputs, and it keeps one waiting for another, \
                        so the sources could wait for ever";
-    stage.__stage().change(|node| {
-        node.checkpointing.input_rule = Some(|carrying| {
-            (carrying.iter().filter(|&&carries| carries).count() > 1).then_some(WHY)
-        });
+    stage.stage_ref().refuse_checkpoints_if(|carrying| {
+        (carrying.iter().filter(|&&carries| carries).count() > 1).then_some(WHY)
     });
 }
 

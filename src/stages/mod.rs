@@ -17,6 +17,8 @@ pub(crate) mod files;
 #[cfg(feature = "fs")]
 pub use files::{Destination, Directory, FileOrder, Follow, Line, LineOptions};
 
+pub(crate) mod delivery;
+
 mod held_bytes;
 mod join;
 #[cfg(feature = "config")]
@@ -36,7 +38,8 @@ mod route;
 pub use route::{Distribute, Inputs, Merge, Outputs};
 
 mod service;
-pub use service::{Request, RequestError, Requester, Responder, SenderSink};
+pub use crate::engine::runtime::SenderSink;
+pub use service::{Request, RequestError, Requester, Responder};
 
 pub(crate) mod sink;
 

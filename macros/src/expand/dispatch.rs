@@ -127,7 +127,7 @@ impl Pieces {
                 let adapter = self.items(index, field, shape, handler);
                 let plain = quote!(__teejoin::is_plain(#adapter));
                 let [priority, untimed, inner] =
-                    ["priority", "untimed", "__inner"].map(|key| field.option(key).is_some());
+                    ["priority", "untimed", "inner"].map(|key| field.option(key).is_some());
                 match kind {
                     Kind::Feed => quote!(Feed { plain: #plain, inner: #inner }),
                     _ => quote!(Pushed { plain: #plain, priority: #priority, untimed: #untimed }),
@@ -151,7 +151,7 @@ impl Pieces {
             }
             (Kind::Variable, other_name) => {
                 let variable = other_name.as_ref().unwrap_or(name).unraw().to_string();
-                quote!(Variable { name: #variable })
+                quote!(Bound { name: #variable })
             }
             _ => quote!(Pulled),
         };
@@ -173,8 +173,8 @@ impl Pieces {
         let member: &[&str] = if shape.grouped { &["__member"] } else { &[] };
         let args = [member, &["__item"]].concat();
         let adapter = self.adapt(handler, quote!(__member: usize, __item: #item), &args);
-        // Stock stages may take a whole chunk at once, and leave the odd items to the handler.
-        if let Some((_, Some(whole))) = field.option("__whole") {
+        // A stage may take a whole chunk at once, and leave the odd items to the handler.
+        if let Some((_, Some(whole))) = field.option("on_chunk") {
             self.plain_arms.push(quote! {
                 #index if Self::#whole(self, __slice).is_some() => ::core::result::Result::Ok(()),
             });

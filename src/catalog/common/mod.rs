@@ -52,5 +52,5 @@ pub(super) fn wrong_kind(field: &str, value: &Value, wanted: &str) -> String {
 pub(super) fn refuse_checkpoints<T>(flow: &Flow<T>) {
     const WHY: &str = "it keeps what it has read until the end, and a crash would lose that. Use \
                        a `window` with `saved: true`";
-    flow.__stage().change(|node| node.checkpointing.objection = Some(WHY));
+    flow.stage_ref().refuse_checkpoints(WHY);
 }

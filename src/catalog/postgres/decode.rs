@@ -8,7 +8,7 @@ use jiff::civil::{self, DateTime};
 use tokio_postgres::types::{FromSql, Kind, Type};
 
 use super::encode::hex;
-use crate::engine::error::BoxError;
+use crate::extend::BoxError;
 use crate::record::json::JsonParser;
 use crate::record::time::from_utc;
 use crate::record::{Date, Decimal, Value};

@@ -15,7 +15,7 @@ use crate::config::Footprint;
 use crate::connect::postgres::Misfit;
 use crate::data::formats::quote;
 use crate::data::formats::times::Times;
-use crate::engine::error::BoxError;
+use crate::extend::BoxError;
 use crate::record::time::to_utc;
 use crate::record::{Decimal, Value};
 

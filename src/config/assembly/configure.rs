@@ -30,7 +30,9 @@ pub(super) fn configure(
         }
         #[cfg(feature = "realtime")]
         if let Some(schedule) = &options.schedule {
-            (node.schedule, node.placement) = (Some(schedule.into()), crate::Placement::Thread);
+            let schedule = crate::realtime::Schedule::from(schedule);
+            node.thread_setup = Some(std::sync::Arc::new(schedule));
+            node.placement = crate::Placement::Thread;
         }
     }
     if options.schedule.is_some() && !cfg!(feature = "realtime") {

@@ -4,10 +4,9 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use super::footprint::Footprint;
-use crate::engine::stage::ItemOrigin;
+use crate::extend::ItemOrigin;
 use crate::prelude::*;
 use crate::record::{Names, Record, Text, Value};
-use crate::sync::Ordering;
 
 /// A record that a stage could not handle, as it came, and why.
 pub struct Rejected(Box<Rejection>);
@@ -79,7 +78,7 @@ pub(crate) fn reject(
         let error = if record == Value::Null { error } else { format!("{error}, in {shown}") };
         return cx.item_failed(error, &origin);
     }
-    cx.cell().errors.fetch_add(1, Ordering::Relaxed);
+    cx.count_error();
     errors.emit(rejected.into_record(stage));
     Ok(())
 }

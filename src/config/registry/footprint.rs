@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::engine::channel::{ByteBudget, Pipe, PipeRef};
 use crate::engine::graph::Settings;
-use crate::engine::stage::ItemOrigin;
+use crate::extend::ItemOrigin;
 use crate::media::{Array, Image};
 use crate::prelude::*;
 use crate::record::{Record, Text, Value};

@@ -1,10 +1,10 @@
 //! What a stage type is, what it is given to build with, and the list of those that a file can name.
 
 pub(crate) mod build;
+mod derived;
 pub(crate) mod each;
 pub(crate) mod effects;
 pub(crate) mod footprint;
-mod guarded;
 pub(crate) mod key_share;
 pub(crate) mod known_fields;
 pub(crate) mod options;

@@ -8,7 +8,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 
-use super::guarded;
+use super::derived;
 use super::resources::built_without;
 use super::stage_type::Recipe;
 use crate::Stage;
@@ -23,7 +23,7 @@ where
     F: Fn(&T) -> S + Send + Sync + 'static,
 {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        guarded::add((self.1)(&self.0), cx);
+        derived::add((self.1)(&self.0), cx);
         Ok(())
     }
 }
@@ -160,7 +160,7 @@ impl Registry {
     {
         let (make, nothing) = (Arc::new(make), PipelineFile::new().root.only(|_| false));
         let sample =
-            Scope::default().read(&nothing).map(|settings| guarded::ports_of(&make(&settings)));
+            Scope::default().read(&nothing).map(|settings| derived::ports_of(&make(&settings)));
         let [inputs, outputs] = sample.unwrap_or_else(|_| [vec!["in"], vec!["out"]]);
         self.insert(TypeInfo {
             name: name.to_owned(),

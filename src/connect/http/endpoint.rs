@@ -17,7 +17,8 @@ use futures::{FutureExt, StreamExt};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
-use crate::engine::stage::{Accountable, Fate, ItemOrigin};
+use crate::extend::{Accountable, ItemOrigin};
+use crate::stages::delivery::Fate;
 use crate::sync::{AtomicBool, AtomicUsize, Ordering};
 
 /// How long a body may take when another lacks the memory that it holds.

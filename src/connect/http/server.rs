@@ -22,7 +22,7 @@ use tracing::Instrument;
 
 use super::Endpoint;
 use super::endpoint::OnAdmitted;
-use crate::engine::stage::Task;
+use crate::extend::Task;
 use crate::prelude::*;
 use crate::stages::listen::{Activity, Admission, Client, Port, Seat, Seats};
 

@@ -14,9 +14,9 @@ use tokio::time::{Instant, timeout};
 
 use super::attempt::{Verdict, attempt, explain};
 use crate::connect::batches::{Parts, Refusal, Refusals};
-use crate::engine::stage::Outage;
 use crate::messaging::Codec;
 use crate::prelude::*;
+use crate::stages::delivery::outage::Outage;
 use crate::stages::{BatchLimits, all_of, not_zero};
 use crate::{Outcome, Retry};
 
@@ -200,7 +200,7 @@ impl<T: Send, E: Send> Post<T, E> {
         let refusal = loop {
             let may_overlap = unanswered.is_some_and(|since| since.elapsed() < LONGEST_OVERLAP);
             let call = attempt(client, copy(&request)?, *timeout, may_overlap);
-            let (why, asked) = match self.cx.cell().scope.call(call).await {
+            let (why, asked) = match self.cx.noting_stalls(call).await {
                 Verdict::Accepted => break None,
                 Verdict::Refused(why) => break Some(why),
                 Verdict::Hopeless(why) => return Err(StageError::fatal(failed(&why))),

@@ -16,9 +16,9 @@ use super::Endpoint;
 use super::Server;
 use super::endpoint::{Arriving, Decode, Door, Receipt};
 use crate::Checkpoint;
-use crate::engine::stage::{AnyFeed, Ledger};
 use crate::messaging::Codec;
 use crate::prelude::*;
+use crate::stages::delivery::Ledger;
 use crate::stages::{at_least_one, not_zero};
 
 /// How [`Pipeline::accept_http`] turns requests into items, and its limits.
@@ -147,7 +147,7 @@ impl<T: Send> Accept<T> {
     async fn close(&mut self) -> StageResult {
         self.give_back()?;
         // Its requests get their 503 while the server is still there.
-        self.cx.count_undelivered(self.requests.abandon(false));
+        self.cx.count_undelivered(self.requests.discard());
         #[cfg(feature = "config")]
         if let Some(server) = &mut self.hosted.0 {
             server.close().await;
@@ -253,7 +253,7 @@ impl Pipeline {
         let items = self.add_unnamed("accept_http", stage).out;
         let checks =
             [at_least_one("max_pending", max_pending), not_zero("body_timeout", body_timeout)];
-        items.__stage().check(checks);
+        items.stage_ref().check(checks);
         (endpoint, items)
     }
 }

@@ -24,7 +24,7 @@ use super::lease::Lease;
 use super::retention::Retention;
 use super::state::{ConsumerState, SharedState};
 use crate::connect::refusal::MOST_HELD_BYTES;
-use crate::engine::stage::first_trial;
+use crate::stages::delivery::first_trial;
 use crate::sync::Mutex;
 use crate::{Retry, StageError, StageResult};
 

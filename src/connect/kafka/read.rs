@@ -13,9 +13,9 @@ use super::state::{ConsumerAction, Fetched, SharedState};
 use super::{Message, Source, member};
 use crate::Checkpoint;
 use crate::connect::refusal::{GiveOrigin, MOST_HELD_BYTES, Refusal, give_fate};
-use crate::engine::stage::{AttemptLedger, Fate};
 use crate::prelude::*;
 use crate::stages::DeadLetter;
+use crate::stages::delivery::{AttemptLedger, Fate};
 
 /// How soon it notices that a message on trial waits for a destination.
 const LOOK_EVERY: Duration = Duration::from_millis(25);
@@ -251,7 +251,7 @@ impl Pipeline {
             source,
         };
         let ports = self.add_unnamed("read_kafka", stage);
-        faults.into_iter().for_each(|fault| Configure::__stage(&ports).fault(fault));
+        faults.into_iter().for_each(|fault| ports.stage_ref().fault(fault));
         if let Some(target) = target {
             ports.dead_letters.to(target);
         }

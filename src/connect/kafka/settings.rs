@@ -12,9 +12,9 @@ use super::Message;
 use super::client::shown;
 use super::dead::DeadLetters;
 use crate::Target;
-use crate::engine::stage::DEFAULT_MAX_ATTEMPTS;
 use crate::messaging::Codec;
 use crate::stages::DeadLetter;
+use crate::stages::delivery::DEFAULT_MAX_ATTEMPTS;
 
 pub(super) const DEAD_PREFIX: &str = "teejoin.dead.";
 const LONGEST_TOPIC: usize = 249;

@@ -14,7 +14,7 @@ use rdkafka::message::BorrowedMessage;
 
 use super::Message;
 use super::lease::Lease;
-use crate::engine::stage::Blame;
+use crate::stages::delivery::Blame;
 
 pub(super) struct Fetched {
     lease: u64,

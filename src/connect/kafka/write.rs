@@ -2,7 +2,6 @@
 //! the confirmations and the stage never has to stop for one.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -16,9 +15,10 @@ use super::client::{check_topics, shown};
 use super::producer::{Outgoing, Producer, Report, Reporter};
 use super::suspects::Suspects;
 use crate::connect::refusal::{OriginOf, Refusal};
-use crate::engine::stage::{ItemOrigin, Outage};
+use crate::extend::ItemOrigin;
+use crate::extend::ResultSlot;
 use crate::prelude::*;
-use crate::sync::Mutex;
+use crate::stages::delivery::outage::Outage;
 use crate::{Hold, Outcome, Retry};
 
 const MOST_IN_FLIGHT: usize = 10_000;
@@ -34,7 +34,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 struct WriteKafka<T> {
     #[input(on_item)]
     input: Input<T>,
-    #[feed(on_report, __inner)]
+    #[feed(on_report, inner)]
     reports: Feed<(usize, Report)>,
     #[timer(look_for_outage)]
     look: Timer,
@@ -54,7 +54,7 @@ struct WriteKafka<T> {
     outage: Option<Outage>,
     /// The oldest unconfirmed item, and when it will have waited too long.
     oldest: Option<(usize, Instant)>,
-    confirmed: Arc<Mutex<Option<u64>>>,
+    confirmed: ResultSlot<u64>,
 }
 
 impl<T> WriteKafka<T> {
@@ -124,7 +124,7 @@ impl<T> WriteKafka<T> {
         match report {
             Report::Stored(copy) => {
                 if self.unconfirmed.remove(&number).is_some() {
-                    *self.confirmed.lock().get_or_insert_default() += 1;
+                    self.confirmed.update(|total| *total += 1);
                 }
                 copy.into_iter().for_each(|copy| self.suspects.stored(number, copy));
             }
@@ -291,7 +291,7 @@ impl<T: Send + 'static> Flow<T> {
         sink: Sink<T>,
         origin_of: OriginOf<T>,
     ) -> (Outcome<u64>, Flow<Refusal>) {
-        let (faults, count) = (sink.faults(), Arc::new(Mutex::new(Some(0))));
+        let (faults, count) = (sink.faults(), ResultSlot::from(0));
         let stage = WriteKafka {
             input: Input::default(),
             reports: Feed::default(),
@@ -307,11 +307,11 @@ impl<T: Send + 'static> Flow<T> {
             suspects: Suspects::default(),
             outage: None,
             oldest: None,
-            confirmed: Arc::clone(&count),
+            confirmed: count.clone(),
         };
         let ports = self.pipeline().add_unnamed("write_kafka", stage);
-        faults.into_iter().for_each(|fault| Configure::__stage(&ports).fault(fault));
-        let outcome = Outcome::new(count, Configure::__stage(&ports));
+        faults.into_iter().for_each(|fault| ports.stage_ref().fault(fault));
+        let outcome = Outcome::new(count, ports.stage_ref());
         self.to(ports.input);
         (outcome, ports.refusals)
     }

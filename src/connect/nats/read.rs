@@ -18,10 +18,10 @@ use super::source::ALLOW_GAPS;
 use super::store::{Counts, Trial};
 use super::{Letter, Source};
 use crate::connect::refusal::{GiveOrigin, MOST_HELD_BYTES, Refusal, give_fate};
-use crate::engine::stage::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, Fate, first_trial};
 use crate::messaging::backend::Verdict;
 use crate::prelude::*;
 use crate::stages::DeadLetter;
+use crate::stages::delivery::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, Fate, first_trial};
 use crate::{Checkpoint, Retry};
 
 const BATCH: usize = 256;
@@ -33,7 +33,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(25);
 #[stage(on_rewind = rewind, on_close = close)]
 pub(super) struct Read<T> {
     /// Holds one fetch at a time, for as many messages as the ledger has room.
-    #[feed(on_fetched, __inner)]
+    #[feed(on_fetched, inner)]
     fetched: Feed<Result<Vec<Delivery>, BrokerError>>,
     #[timer(look_for_excuse)]
     look: Timer,

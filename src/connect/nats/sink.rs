@@ -15,10 +15,11 @@ use super::destination::{Destination, Fault};
 use super::link::{BrokerError, Link, unique_token};
 use super::publish::Outgoing;
 use crate::connect::refusal::{OriginOf, Refusal};
-use crate::engine::stage::{ItemOrigin, Outage};
+use crate::extend::ItemOrigin;
 use crate::messaging::Codec;
 use crate::prelude::*;
 use crate::stages::at_least_one;
+use crate::stages::delivery::outage::Outage;
 use crate::{Checkpoint, Outcome, Retry};
 
 /// How soon a message that failed is noticed when no more items come.
@@ -233,7 +234,7 @@ impl<T> Publish<T> {
         let retry = self.options.link.retry;
         let mut outage = Outage::new(&self.cx, Some(retry), retry);
         loop {
-            while let Some(answer) = self.cx.cell().scope.call(self.in_flight.next()).await {
+            while let Some(answer) = self.cx.noting_stalls(self.in_flight.next()).await {
                 self.note(answer);
             }
             let failed = self.set_aside_refused().await?;
@@ -351,7 +352,7 @@ impl<T: Send + 'static> Flow<T> {
             failed: Vec::new(),
         };
         let ports = self.pipeline().add_unnamed("write_jetstream", stage);
-        Configure::__stage(&ports).check(checks);
+        ports.stage_ref().check(checks);
         let outcome = Outcome::of_run(&ports);
         self.to(ports.input);
         (outcome, ports.refusals)

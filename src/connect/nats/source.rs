@@ -183,7 +183,7 @@ impl Pipeline {
         ];
         let target = source.dead_letters.take();
         let ports = self.add_unnamed("read_jetstream", Read::new(source, give_origin));
-        Configure::__stage(&ports).check(checks);
+        ports.stage_ref().check(checks);
         if let Some(target) = target {
             ports.dead_letters.to(target);
         }

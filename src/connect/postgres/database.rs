@@ -13,7 +13,7 @@ use tokio_postgres::{Config, Error, Socket};
 
 use super::failure::{Failure, Remedy};
 use super::session::Session;
-use crate::engine::stage::Outage;
+use crate::stages::delivery::outage::Outage;
 use crate::{Retry, StageContext, StageError, StageResult};
 
 const DEFAULT_ATTEMPTS: u32 = 20;

@@ -2,8 +2,6 @@
 //!
 //! A batch is settled before its handler returns, so a checkpoint passes only what is committed.
 
-use std::sync::Arc;
-
 use tokio_postgres::types::ToSql;
 
 use super::failure::Failure;
@@ -12,8 +10,8 @@ use super::writer::{Ending, Value, Writer};
 use super::{Database, Table};
 use crate::Outcome;
 use crate::connect::batches::{Parts, Refusal, Refusals};
+use crate::extend::ResultSlot;
 use crate::prelude::*;
-use crate::sync::Mutex;
 
 type Bind<T> = Box<dyn for<'a> FnMut(&'a T, &mut Vec<Value<'a>>) + Send>;
 
@@ -31,7 +29,7 @@ struct InsertRows<T: Send, E: Send> {
     writer: Writer,
     parts: Parts<T>,
     refusals: Refusals<T, E>,
-    written: Arc<Mutex<Option<u64>>>,
+    written: ResultSlot<u64>,
 }
 
 impl<T: Send, E: Send> InsertRows<T, E> {
@@ -56,7 +54,7 @@ impl<T: Send, E: Send> InsertRows<T, E> {
         while let Some(rows) = self.parts.next().map(Vec::len) {
             match self.write(rows, Ending::Commit).await? {
                 Ok(written) => {
-                    *self.written.lock().get_or_insert_default() += written;
+                    self.written.update(|total| *total += written);
                     self.parts.delivered();
                 }
                 Err(failure) if rows > 1 && self.refusal_ends_the_run() => {
@@ -84,7 +82,7 @@ impl<T: Send, E: Send> InsertRows<T, E> {
 
     fn refusal_ends_the_run(&self) -> bool {
         let has_origin = self.parts.next().into_iter().flatten().any(self.refusals.has_origin);
-        self.errors.is_closed() && self.cx.cell().on_error != OnError::Skip && !has_origin
+        self.errors.is_closed() && !self.cx.skips_errors() && !has_origin
     }
 
     /// Fails with the first row at fault. It commits nothing, so the batch stays whole.
@@ -182,7 +180,7 @@ impl<T: Send + 'static> Flow<Vec<T>> {
     ) -> (Outcome<u64>, Flow<E>) {
         let insertion = Insertion::new(table, columns);
         let faults = database.faults().chain(insertion.faults());
-        let written = Arc::new(Mutex::new(Some(0)));
+        let written = ResultSlot::from(0);
         let stage = InsertRows {
             input: Input::default(),
             errors: Output::default(),
@@ -191,11 +189,11 @@ impl<T: Send + 'static> Flow<Vec<T>> {
             writer: Writer::new(database.clone(), insertion),
             parts: Parts::new(),
             refusals,
-            written: Arc::clone(&written),
+            written: written.clone(),
         };
         let ports = self.pipeline().add_unnamed("insert_postgres", stage);
-        faults.for_each(|fault| Configure::__stage(&ports).fault(fault));
-        let outcome = Outcome::new(written, Configure::__stage(&ports));
+        faults.for_each(|fault| ports.stage_ref().fault(fault));
+        let outcome = Outcome::new(written, ports.stage_ref());
         self.to(ports.input);
         (outcome, ports.errors)
     }

@@ -9,8 +9,8 @@ use tokio_postgres::{Row, RowStream};
 
 use super::Database;
 use super::session::Session;
-use crate::engine::stage::Outage;
 use crate::prelude::*;
+use crate::stages::delivery::outage::Outage;
 
 const START: &str = "start a query";
 
@@ -133,7 +133,7 @@ impl Pipeline {
         let ((rows, out, cx), sql) = (Default::default(), sql.into());
         let stage = QueryRows { rows, out, cx, database: database.clone(), sql, parameters };
         let rows = self.add_unnamed("query_postgres", stage).out.endless(false);
-        database.faults().for_each(|fault| rows.__stage().fault(fault));
+        database.faults().for_each(|fault| rows.stage_ref().fault(fault));
         rows
     }
 }

@@ -45,8 +45,7 @@ impl Writer {
     ) -> StageResult<Result<u64, Failure>> {
         let (mut outage, mut most_rows) = (self.database.outage(cx), self.insertion.most_rows());
         let verdict = loop {
-            let failure = match cx.cell().scope.call(self.attempt(values, most_rows, ending)).await
-            {
+            let failure = match cx.noting_stalls(self.attempt(values, most_rows, ending)).await {
                 Ok(written) => break Ok(written),
                 Err(failure) => failure,
             };

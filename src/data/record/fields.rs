@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use super::{Names, Text, Value};
-use crate::engine::stage::ItemOrigin;
+use crate::extend::ItemOrigin;
 
 /// Named values, in order. It displays as JSON. Two records are equal only if their order is too.
 ///
@@ -16,6 +16,16 @@ pub struct Record {
     /// It takes no part in equality or encoding. A record made from one record inherits it.
     #[cfg_attr(not(feature = "config"), allow(dead_code))]
     pub(crate) origin: ItemOrigin,
+}
+
+impl crate::extend::Traced for Record {
+    fn origin(&self) -> ItemOrigin {
+        self.origin.clone()
+    }
+
+    fn set_origin(&mut self, origin: ItemOrigin) {
+        self.origin = origin;
+    }
 }
 
 impl Record {

@@ -6,10 +6,10 @@
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
+use super::Overflow;
 use super::credit::Credit;
 use super::packet::{Envelope, Packet};
 use super::pipe::Pipe;
-use super::policy::Overflow;
 use super::writer::Writer;
 use crate::sync::{Mutex, Ordering};
 

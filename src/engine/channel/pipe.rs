@@ -7,10 +7,12 @@ use std::time::SystemTime;
 
 use super::budget::{ByteBudget, Ledger};
 use super::credit::Credit;
+use super::overflow::Overflow;
 use super::packet::{Envelope, Origin, Packet};
-use super::policy::Overflow;
-use super::sampling::Sampler;
 use crate::sync::{Mutex, Ordering, Queue};
+
+/// Is shown items for a tap, and says whether it wants more.
+pub type Sampler<T> = dyn Fn(&[T]) -> bool + Send + Sync;
 
 pub struct Pipe<T> {
     pub credit: Credit,

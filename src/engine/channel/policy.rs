@@ -1,23 +1,9 @@
 //! What a full pipe may do besides making its producer wait. Others take none of these paths.
 
+use super::Overflow;
 use super::packet::Packet;
 use super::pipe::Pipe;
 use crate::sync::Ordering;
-
-/// What a pipe does with an item when it is full.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Overflow {
-    /// The producer waits.
-    #[default]
-    Block,
-    /// The new item is dropped and counted.
-    DropNewest,
-    /// The oldest item in the pipe is dropped and counted. Signals are never dropped.
-    DropOldest,
-    /// The run fails.
-    Fail,
-}
 
 impl<T> Pipe<T> {
     /// Must be set before the reader's first use.

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::SystemTime;
 
+use super::Overflow;
 use super::credit::{Credit, SIGNAL_LIMIT};
 use super::packet::{Envelope, Packet, Ready};
 use super::pipe::{Pipe, PipeRef};
-use super::policy::Overflow;
 use crate::sync::{Mutex, Ordering};
 
 /// What is next in a pipe.

@@ -2,11 +2,8 @@
 
 use std::sync::Weak;
 
-use super::Pipe;
+use super::{Pipe, Sampler};
 use crate::sync::Ordering;
-
-/// Says whether it wants more.
-pub type Sampler<T> = dyn Fn(&[T]) -> bool + Send + Sync;
 
 impl<T> Pipe<T> {
     /// The writer shows `sampler` its next items, until that has enough or has been dropped.

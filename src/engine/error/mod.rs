@@ -10,4 +10,5 @@ pub use fault::Fault;
 pub use handler::{Closed, StageError, StageResult};
 pub use run::{Error, ErrorKind};
 
-pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
+/// An error of any type.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -81,7 +81,8 @@ impl Error {
         self.0.undelivered
     }
 
-    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+    /// An error that concerns no one stage.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Arc::new(Details {
             kind,
             message: message.into(),
@@ -119,7 +120,8 @@ impl Error {
             .with(|details| details.source = Some(cause.into()))
     }
 
-    pub(crate) fn panicked(stage: &str, payload: &(dyn Any + Send)) -> Self {
+    /// The error for a panic that was caught in `stage`.
+    pub fn panicked(stage: &str, payload: &(dyn Any + Send)) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
         Self::new(ErrorKind::Panic, format!("stage `{stage}` panicked: {text}")).at(stage)

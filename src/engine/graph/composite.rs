@@ -46,8 +46,22 @@ pub trait Composite: Sized {
 }
 
 impl Pipeline {
+    /// Adds a [`Stage`](crate::Stage) or a [`Composite`], and returns the handles of its ports.
+    ///
+    /// The name must be unique, not empty, and free of `.`, `/` and `#`.
+    pub fn add<C: Composite>(&self, name: impl AsRef<str>, stage: C) -> C::Ports {
+        self.draft.lock().check_name(name.as_ref());
+        stage.__add(self, name.as_ref())
+    }
+
+    /// Adds a stage under the next free name for its `kind`.
+    pub fn add_unnamed<C: Composite>(&self, kind: &str, stage: C) -> C::Ports {
+        let name = self.draft.lock().unused_name(kind);
+        stage.__add(self, &name)
+    }
+
     /// Gives the stages that `build` adds the prefix `name/`.
-    pub(crate) fn within<R>(&self, name: &str, build: impl FnOnce() -> R) -> R {
+    pub fn within<R>(&self, name: &str, build: impl FnOnce() -> R) -> R {
         let outer = {
             let mut draft = self.draft.lock();
             let name = format!("{}{name}", draft.scope);
@@ -88,5 +102,28 @@ pub trait Ends<I, O> {
 impl<I, O> Ends<I, O> for (Target<I>, Flow<O>) {
     fn into_ends(self) -> Self {
         self
+    }
+}
+
+impl<T> Flow<T> {
+    /// Adds a stage or a composite with one input and one output, and returns that output.
+    pub fn through<C, U>(self, name: impl AsRef<str>, stage: C) -> Flow<U>
+    where
+        C: Composite<Ports: Ends<T, U>>,
+    {
+        let ports = self.pipeline().add(name, stage);
+        self.via(ports)
+    }
+
+    /// [`through`](Self::through) for a stage that is named for its `kind`, as `map#1` is.
+    pub fn then<C: Composite<Ports: Ends<T, U>>, U>(self, kind: &str, stage: C) -> Flow<U> {
+        let ports = self.pipeline().add_unnamed(kind, stage);
+        self.via(ports)
+    }
+
+    fn via<U>(self, ports: impl Ends<T, U>) -> Flow<U> {
+        let (input, output) = ports.into_ends();
+        self.to(input);
+        output
     }
 }

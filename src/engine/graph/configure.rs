@@ -2,45 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Draft, Node, Pipeline, StageId};
-use crate::engine::error::StageResult;
+use super::StageRef;
+use crate::engine::stage::ThreadSetup;
 use crate::engine::stage::{Extent, OnError, Placement};
-use crate::sync::Mutex;
-
-/// A stage of a draft. Not public API.
-#[derive(Clone)]
-pub struct StageRef {
-    pub(crate) draft: Arc<Mutex<Draft>>,
-    pub(crate) id: StageId,
-}
-
-impl StageRef {
-    pub(crate) fn pipeline(&self) -> Pipeline {
-        Pipeline::view(&self.draft)
-    }
-
-    /// Notes a fault of this stage, under the name that it has at validation.
-    pub(crate) fn fault(&self, message: impl Into<String>) {
-        if let Some(node) = self.draft.lock().topology.nodes.get_mut(&self.id) {
-            node.faults.push(message.into());
-        }
-    }
-
-    /// Notes a fault for each check that has failed.
-    pub(crate) fn check(&self, checks: impl IntoIterator<Item = StageResult>) {
-        checks.into_iter().filter_map(Result::err).for_each(|why| self.fault(why.to_string()));
-    }
-
-    pub(crate) fn change(&self, change: impl FnOnce(&mut Node)) {
-        match self.draft.lock().topology.nodes.get_mut(&self.id) {
-            Some(node) if node.live => {
-                node.faults.push("is running, so its options are fixed; replace it".into());
-            }
-            Some(node) => change(node),
-            None => {}
-        }
-    }
-}
 
 /// Sets the options of a stage through a handle to it.
 ///
@@ -50,6 +14,11 @@ impl StageRef {
 pub trait Configure: Sized {
     #[doc(hidden)]
     fn __stage(&self) -> &StageRef;
+
+    /// The stage, for what the [author of a stage](crate::extend) may say of it.
+    fn stage_ref(&self) -> &StageRef {
+        self.__stage()
+    }
 
     /// Names the stage. Otherwise it is named for the method that added it: `map#1`, `map#2` and
     /// so on, counted within each composite in the order of adding.
@@ -73,11 +42,10 @@ pub trait Configure: Sized {
     }
 
     /// Runs the stage on a thread of its own, with a real-time priority and cores. Its
-    /// [`Timer`](crate::Timer)s are then kept by that thread, and are as punctual as it is. Needs
-    /// the feature `realtime`.
-    #[cfg(feature = "realtime")]
-    fn scheduled(self, schedule: crate::engine::stage::Schedule) -> Self {
-        self.__stage().change(|node| node.schedule = Some(schedule));
+    /// [`Timer`](crate::Timer)s are then kept by that thread, and are as punctual as it is. It
+    /// takes a `realtime::Schedule`, which needs the feature `realtime`.
+    fn scheduled(self, schedule: impl ThreadSetup) -> Self {
+        self.__stage().change(|node| node.thread_setup = Some(Arc::new(schedule)));
         self.placed(Placement::Thread)
     }
 

@@ -5,14 +5,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::topology::OutPort;
-use super::{
-    Ending, Fusion, ItemType, Node, NodeKind, PortId, Restarter, StageId, StateStore, Topology,
-};
+use super::{Ending, ItemType, Node, NodeKind, PortId, Settings, StageId, StateStore, Topology};
 use crate::engine::channel::{AnyInlet, Pipe};
 use crate::engine::error::Fault;
+use crate::engine::stage::Retry;
 use crate::engine::stage::{Dispatch, OnError, Placement, Role, Slot};
 
 #[derive(Default)]
@@ -29,36 +27,15 @@ pub(crate) struct Draft {
     pub scope: String,
 }
 
+pub(crate) struct Restarter {
+    pub retry: Retry,
+    pub factory: Box<dyn FnMut() -> Box<dyn Dispatch> + Send>,
+}
+
 /// What runs at a node.
 pub(crate) enum Body {
     Stage(Box<dyn Dispatch>, Option<Restarter>),
     Sender(Arc<dyn AnyInlet>),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Settings {
-    pub fusion: Fusion,
-    pub capacity: usize,
-    /// In place of the size that each default byte budget would have.
-    #[cfg_attr(not(feature = "config"), allow(dead_code))]
-    pub pipe_bytes: Option<usize>,
-    pub loop_limit: usize,
-    pub checkpoint_interval: Duration,
-    /// False for a trial: no source acknowledges, and no state is stored.
-    pub commits: bool,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            fusion: Fusion::default(),
-            capacity: 1024,
-            pipe_bytes: None,
-            loop_limit: 100_000,
-            checkpoint_interval: Duration::from_secs(1),
-            commits: true,
-        }
-    }
 }
 
 impl Draft {
@@ -78,8 +55,7 @@ impl Draft {
             outlet: None,
             on_error: OnError::default(),
             placement: Placement::default(),
-            #[cfg(feature = "realtime")]
-            schedule: None,
+            thread_setup: None,
             auxiliary: false,
             extent: Default::default(),
             keeps_open: false,

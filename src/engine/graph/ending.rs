@@ -26,12 +26,10 @@ impl Ending {
         self.wait_for(Self::get).await
     }
 
-    /// The root cause, as soon as the run has failed.
     pub fn failure(&self) -> Option<Error> {
         self.cause.get().cloned().or_else(|| self.get()?.err())
     }
 
-    /// Never returns if the run succeeds.
     pub async fn wait_for_failure(&self) -> Error {
         self.wait_for(Self::failure).await
     }
@@ -58,6 +56,27 @@ impl Ending {
         if self.result.set(result).is_ok() {
             self.known.notify_waiters();
         }
+    }
+}
+
+/// How a run has ended, or will. See [`Pipeline::run_result`](crate::Pipeline::run_result).
+#[derive(Clone)]
+pub struct RunResult(pub(super) Arc<Ending>);
+
+impl RunResult {
+    /// Waits for the run to end.
+    pub async fn wait(&self) -> Result<(), Error> {
+        self.0.wait().await
+    }
+
+    /// The root cause, as soon as the run has failed.
+    pub fn failure(&self) -> Option<Error> {
+        self.0.failure()
+    }
+
+    /// Waits for that. It never returns if the run succeeds.
+    pub async fn wait_for_failure(&self) -> Error {
+        self.0.wait_for_failure().await
     }
 }
 

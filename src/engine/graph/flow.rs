@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{Composite, Configure, Ends, Pipeline, PortId, StageRef};
+use super::{Configure, Pipeline, PortId, StageRef};
 use crate::engine::channel::{ByteBudget, Overflow, Pipe};
 
 /// An output of `T` that is yet to be connected.
@@ -36,7 +36,8 @@ impl<T> Flow<T> {
         Self { stage, port, item: PhantomData }
     }
 
-    pub(crate) fn pipeline(&self) -> Pipeline {
+    /// The pipeline that it is in, to add stages to.
+    pub fn pipeline(&self) -> Pipeline {
         self.stage.pipeline()
     }
 
@@ -48,27 +49,6 @@ impl<T> Flow<T> {
         for stage in [&self.stage, &target.stage] {
             stage.fault("is connected to a stage of another pipeline");
         }
-    }
-
-    /// Adds a stage or a composite with one input and one output, and returns that output.
-    pub fn through<C, U>(self, name: impl AsRef<str>, stage: C) -> Flow<U>
-    where
-        C: Composite<Ports: Ends<T, U>>,
-    {
-        let ports = self.pipeline().add(name, stage);
-        self.via(ports)
-    }
-
-    /// [`through`](Self::through) for a stock stage, which is named for its `kind`.
-    pub(crate) fn then<C: Composite<Ports: Ends<T, U>>, U>(self, kind: &str, stage: C) -> Flow<U> {
-        let ports = self.pipeline().add_unnamed(kind, stage);
-        self.via(ports)
-    }
-
-    fn via<U>(self, ports: impl Ends<T, U>) -> Flow<U> {
-        let (input, output) = ports.into_ends();
-        self.to(input);
-        output
     }
 
     /// Sets how many items this output's pipe holds, in place of the pipeline's capacity.
@@ -123,15 +103,16 @@ impl<T: Send + 'static> Flow<T> {
     }
 
     /// Keeps the stages at the two ends of the pipe in different tasks.
-    pub(crate) fn unfused(self) -> Self {
+    pub fn unfused(self) -> Self {
         if let Some(output) = self.stage.draft.lock().topology.output_mut(self.port) {
             output.fuses = false;
         }
         self
     }
 
-    /// Has the metrics go by the tally that the two ends keep, which leaves their markers out.
-    pub(crate) fn with_markers(self) -> Self {
+    /// For a pipe that carries markers or batches: has the metrics count what its two ends tally, by
+    /// [`emit_tallied`](crate::Output::emit_tallied) and [`tally_item`](crate::Input::tally_item).
+    pub fn with_markers(self) -> Self {
         self.pipe().inspect(|pipe| pipe.credit.expect_markers());
         self
     }

@@ -1,38 +1,46 @@
 //! Describing a pipeline: stages, the pipes between them, and what makes a description valid.
 
+mod binding;
+mod checkpoint_plan;
 mod checkpointing;
 mod composite;
 mod configure;
 mod draft;
 mod ending;
+mod error_output;
 mod flow;
 mod names;
+mod outcome;
 mod pipeline;
 mod ports;
 mod replica_set;
 mod restart;
 mod rework;
+mod settings;
 mod stage;
+mod stage_ref;
+mod state_store;
 mod topology;
 mod validate;
-mod variables;
 
-pub(crate) use checkpointing::{Checkpointing, StateChanges, StateStore, States};
+pub(crate) use checkpointing::Checkpointing;
 pub use composite::{Composite, Ends};
-pub use configure::{Configure, StageRef};
-pub(crate) use draft::{Body, Draft, Settings};
+pub use configure::Configure;
+pub(crate) use draft::{Body, Draft, Restarter};
 pub(crate) use ending::Ending;
+pub use ending::RunResult;
+pub use error_output::{Failed, Traced};
 pub use flow::{Flow, Target};
 pub use names::split_port;
-pub use pipeline::{Fusion, Pipeline};
-pub(crate) use replica_set::ReplicaSet;
+pub use outcome::{Outcome, ResultSlot};
+pub use pipeline::Pipeline;
 pub use restart::Restart;
-pub(crate) use restart::Restarter;
 pub(crate) use rework::split_scope;
+pub use settings::Fusion;
+pub(crate) use settings::Settings;
 pub use stage::{PortMaker, Stage};
+pub use stage_ref::StageRef;
+pub use state_store::{StateChanges, StateStore, States};
 pub(crate) use topology::{
-    GroupInfo, InPort, ItemType, Node, NodeKind, OutPort, PortId, StageId, Topology,
+    GroupInfo, InPort, ItemType, Node, NodeKind, OutPort, PortId, ReplicaSet, StageId, Topology,
 };
-pub(crate) use variables::Variables;
-#[cfg(feature = "shared")]
-pub(crate) use variables::{Declaration, Sharing, check_use};

@@ -3,25 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Composite, Draft};
+use super::Draft;
+use super::Fusion;
+use super::{RunResult, StateStore};
 use crate::engine::error::{Error, ErrorKind};
 use crate::sync::Mutex;
-
-/// Whether adjacent sync stages share a task.
-///
-/// Names, metrics, error policies and each pipe's order and capacity are the same either way. How
-/// the inputs of a join interleave, and how far a stage runs ahead, may differ.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Fusion {
-    /// They share a task until their measured cost shows that another core pays.
-    #[default]
-    Auto,
-    /// Every stage is a task.
-    Off,
-    /// They always share a task.
-    Always,
-}
 
 /// A graph of stages, to be run once.
 ///
@@ -87,18 +73,24 @@ impl Pipeline {
         self
     }
 
-    /// Adds a [`Stage`](crate::Stage) or a [`Composite`], and returns the handles of its ports.
-    ///
-    /// The name must be unique, not empty, and free of `.`, `/` and `#`.
-    pub fn add<C: Composite>(&self, name: impl AsRef<str>, stage: C) -> C::Ports {
-        self.draft.lock().check_name(name.as_ref());
-        stage.__add(self, name.as_ref())
+    /// Keeps the stages' saved states in a store of your own.
+    pub fn keep_states_with(&self, store: impl StateStore + 'static) {
+        self.draft.lock().store = Some(Arc::new(store));
     }
 
-    /// Adds a stage under the next free name for its `kind`.
-    pub(crate) fn add_unnamed<C: Composite>(&self, kind: &str, stage: C) -> C::Ports {
-        let name = self.draft.lock().unused_name(kind);
-        stage.__add(self, &name)
+    /// How many items a pipe holds, unless it has a capacity of its own.
+    pub fn default_capacity(&self) -> usize {
+        self.draft.lock().settings.capacity
+    }
+
+    /// The prefix that the composites being built give to a stage's name, such as `outer/inner/`.
+    pub fn name_prefix(&self) -> String {
+        self.draft.lock().scope.clone()
+    }
+
+    /// Tells how the run ends, also once the pipeline has gone.
+    pub fn run_result(&self) -> RunResult {
+        RunResult(Arc::clone(&self.draft.lock().ending))
     }
 
     /// Connects an output to an input by name. Validation compares their item types.
@@ -108,6 +100,11 @@ impl Pipeline {
     pub fn connect(&self, output: impl Into<String>, input: impl Into<String>) {
         let link = (output.into(), input.into());
         self.draft.lock().named_links.push(link);
+    }
+
+    /// Leaves the end of the run to whoever has taken the draft.
+    pub(crate) fn disown(&mut self) {
+        self.owner = false;
     }
 }
 
@@ -125,13 +122,6 @@ impl Drop for Pipeline {
             let error = Error::new(ErrorKind::Aborted, "the pipeline was dropped before it ran");
             draft.ending.conclude(&draft.topology, Err(error));
         }
-    }
-}
-
-impl Pipeline {
-    /// Hands the duty to conclude the run to whoever has taken the draft.
-    pub(crate) fn disown(&mut self) {
-        self.owner = false;
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Restarter;
 use super::{Composite, Pipeline, Stage};
 use crate::engine::error::Fault;
 use crate::engine::stage::{Dispatch, Retry};
@@ -45,11 +46,6 @@ use crate::engine::stage::{Dispatch, Retry};
 pub struct Restart<S> {
     retry: Retry,
     factory: Box<dyn FnMut() -> S + Send>,
-}
-
-pub(crate) struct Restarter {
-    pub retry: Retry,
-    pub factory: Box<dyn FnMut() -> Box<dyn Dispatch> + Send>,
 }
 
 impl<S: Stage> Restart<S> {

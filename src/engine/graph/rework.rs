@@ -133,7 +133,8 @@ impl Pipeline {
         built
     }
 
-    pub(crate) fn replace_stage<C: Composite>(&self, name: &str, stage: C) -> C::Ports {
+    /// [`Edit::replace`](crate::Edit::replace), for a set of replicas that is built again at a new size.
+    pub fn replace_stage<C: Composite>(&self, name: &str, stage: C) -> C::Ports {
         let gap = self.draft.lock().remove(name);
         let first = self.draft.lock().topology.next_id;
         let (scope, own_name) = split_scope(name);

@@ -23,7 +23,7 @@ use crate::engine::stage::{Dispatch, Extent, FieldInfo, Layout, Part, Role, Slot
 /// | `#[feed(f)] x:` [`Feed<T>`](crate::Feed) | `T` | for each item from outside |
 /// | `#[timer(f)] x:` [`Timer`](crate::Timer) | | when it fires |
 /// | `#[context] cx:` [`StageContext`](crate::StageContext) | | |
-/// | `#[shared] x: Shared<D>` or `SharedMut<D>` | | it is bound to the variable `x`, or with `#[shared(y)]` to `y` |
+/// | `#[shared] x: Shared<D>` or `SharedMut<D>` | | it is bound to the binding `x`, or with `#[shared(y)]` to `y` |
 /// | `#[signal(S, f)]` on the struct | `&S` | for each [`Signal`](crate::Signal) of that type |
 /// | `#[stage(on_validate = f)]` | | before any stage starts; an error is a [`Fault`](crate::Fault) |
 /// | `#[stage(on_open = f)]` | | once the graph is valid, to take a file, a port or a connection; after an error no stage starts, and an edit is refused |

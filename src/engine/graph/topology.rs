@@ -2,11 +2,13 @@
 
 use std::any::TypeId;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Weak};
 
-use super::{Checkpointing, ReplicaSet, Settings};
+use super::{Checkpointing, Draft, Settings};
 use crate::engine::channel::{InputQueue, Intake, Origin, Pipe, PipeRef, ReadObserver};
 use crate::engine::error::Fault;
+use crate::engine::stage::{Binder, ThreadSetup};
 use crate::engine::stage::{Extent, OnError, Placement, Role, Slot};
 use crate::sync::Mutex;
 
@@ -30,10 +32,21 @@ pub(crate) struct Topology {
     pub replicas: BTreeMap<String, ReplicaSet>,
     /// How many stages have been named after each scope and kind.
     pub unnamed: HashMap<String, usize>,
-    pub variables: super::Variables,
+    pub binder: Option<Box<dyn Binder>>,
     /// For some item types, what gives a pipe its byte budget when a graph is committed.
     pub default_budgets: HashMap<TypeId, fn(&PipeRef, &Settings)>,
     pub next_id: StageId,
+}
+
+/// Takes an edit's draft, the set's name, and its old and new counts.
+type Resize = dyn Fn(&Arc<Mutex<Draft>>, &str, usize, usize) + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct ReplicaSet {
+    pub count: usize,
+    /// If it has bounds, its count follows its load.
+    pub bounds: Option<RangeInclusive<usize>>,
+    pub resize: Arc<Resize>,
 }
 
 #[derive(Clone)]
@@ -53,8 +66,7 @@ pub(crate) struct Node {
     pub outlet: Option<Weak<dyn Outlet>>,
     pub on_error: OnError,
     pub placement: Placement,
-    #[cfg(feature = "realtime")]
-    pub schedule: Option<crate::engine::stage::Schedule>,
+    pub thread_setup: Option<Arc<dyn ThreadSetup>>,
     pub auxiliary: bool,
     /// It matters only for a source.
     pub extent: Extent,

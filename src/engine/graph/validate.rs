@@ -102,11 +102,10 @@ fn check_node(node: &Node, faults: &mut Vec<Fault>) {
             at_port(&output.name, "`capacity` must be at least 1");
         }
     }
-    #[cfg(feature = "realtime")]
-    if let Some(schedule) = node.schedule.as_ref().filter(|_| !node.live) {
+    if let Some(setup) = node.thread_setup.as_ref().filter(|_| !node.live) {
         let is_stage = matches!(node.kind, super::NodeKind::Stage { .. });
         let refusal = if is_stage && node.placement == crate::Placement::Thread {
-            schedule.probe().err()
+            setup.check().err()
         } else {
             Some("only a stage that is placed on a `Thread` can be `scheduled`".into())
         };

@@ -1,16 +1,21 @@
 //! What edits, metrics and a stage's own task share about that stage.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::sync::{SetOnce, oneshot};
 
-use super::driver::{Handover, Wiring};
+use super::driver::Wiring;
+use super::handover::Handover;
+use super::member::NewMembers;
 use super::stopwatch::Stopwatch;
-use super::task::NewMembers;
 use crate::engine::channel::{InputQueue, Mailbox};
+use crate::engine::graph::StageId;
 use crate::engine::stage::StageCell;
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
+
+pub(super) type Controls = BTreeMap<StageId, Arc<Control>>;
 
 #[derive(Default)]
 pub(super) struct Control {

@@ -34,10 +34,9 @@ fn check(draft: &mut Draft) -> Vec<Fault> {
 }
 
 /// What validating a pipeline has made for its stages. The graph must not change afterwards.
-#[cfg_attr(not(feature = "config"), allow(dead_code))]
+#[allow(dead_code, reason = "only a loader of files validates before it starts")]
 pub(crate) struct Validated(Prepared);
 
-#[cfg(feature = "config")]
 impl Pipeline {
     /// Finds the faults that need no store, and starts nothing. If there are any, it is spent.
     pub(crate) async fn validate(&self) -> Result<Validated, Error> {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
@@ -10,12 +11,17 @@ use tokio::time::Instant;
 use super::checkpoints::CheckpointCoordinator;
 use super::control::Control;
 use super::deadlock::Detector;
-use super::task::StageTask;
 use crate::engine::channel::{AnyInlet, Envelope, Origin, PipeRef, SIGNAL_LIMIT, Waiter};
 use crate::engine::error::Error;
 use crate::engine::graph::{Ending, Node, NodeKind, Settings, StageId, Topology};
-use crate::engine::stage::{Placement, Signal, StageCell};
+use crate::engine::stage::{Signal, StageCell};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
+
+/// How long `on_close` hooks may take after an abort.
+pub(super) const CLOSE_GRACE: Duration = Duration::from_millis(500);
+
+/// How long a cancelled task may take to go before its thread counts as blocked.
+pub(super) const CANCEL_GRACE: Duration = Duration::from_millis(100);
 
 pub(super) struct Run {
     pub settings: Settings,
@@ -32,9 +38,6 @@ pub(super) struct Run {
     pub tasks_made: AtomicUsize,
     /// Items that stages held or had read ahead when the run was aborted.
     pub lost_in_stages: AtomicU64,
-    /// The metrics as they were last exported.
-    #[cfg(feature = "metrics")]
-    pub recorded: Mutex<Option<super::Summary>>,
     began: std::time::Instant,
     /// Stages on threads of their own that have not gone, and edits whose tasks are yet to spawn.
     pub threads: AtomicUsize,
@@ -146,8 +149,6 @@ impl Run {
             edited: Notify::new(),
             tasks_made: AtomicUsize::new(1),
             lost_in_stages: AtomicU64::new(0),
-            #[cfg(feature = "metrics")]
-            recorded: Mutex::default(),
             began: std::time::Instant::now(),
             threads: AtomicUsize::new(0),
             thread_gone: Waiter::default(),
@@ -157,15 +158,6 @@ impl Run {
             runtime,
             aborted: AtomicBool::new(false),
             cancelled: AtomicBool::new(false),
-        }
-    }
-
-    pub fn spawn(self: &Arc<Self>, task: StageTask, placement: Placement) {
-        if placement == Placement::Runtime {
-            self.tasks.lock().spawn_on(task, &self.runtime);
-        } else {
-            let name = task.name().to_owned();
-            super::thread::spawn(self, &name, task, placement == Placement::SpinningThread);
         }
     }
 

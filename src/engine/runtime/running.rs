@@ -9,11 +9,13 @@ use std::time::Duration;
 use futures::future::{Either, select};
 use tokio::time::Instant;
 
+use super::Edit;
 use super::Summary;
 use super::run::Run;
 use crate::engine::error::{Error, ErrorKind};
 use crate::engine::graph::Pipeline;
 use crate::engine::stage::Signal;
+use crate::sync::Mutex;
 
 impl Pipeline {
     /// Validates the graph and runs it to its end, on the caller's tokio runtime.
@@ -64,7 +66,8 @@ impl Pipeline {
         self,
         validated: Option<super::Validated>,
     ) -> Result<Running, Error> {
-        Ok(Running { handle: RunHandle { run: super::launch::launch(self, validated).await? } })
+        let run = super::launch::launch(self, validated).await?;
+        Ok(Running { handle: RunHandle { run, last_summary: Arc::default() } })
     }
 }
 
@@ -102,9 +105,16 @@ impl Drop for Running {
 #[derive(Clone)]
 pub struct RunHandle {
     pub(super) run: Arc<Run>,
+    last_summary: Arc<Mutex<Option<Summary>>>,
 }
 
 impl RunHandle {
+    /// Begins an edit. It waits while another is open or being applied; the pipeline runs on.
+    /// Cancelling the wait does nothing.
+    pub async fn edit(&self) -> Edit {
+        Edit::begin(&self.run).await
+    }
+
     /// Waits for the run to end. By then no task of the run is left, except one that blocks its
     /// thread, which the error names.
     ///
@@ -187,12 +197,6 @@ impl RunHandle {
         }
     }
 
-    #[cfg(feature = "shared")]
-    pub(crate) fn variables(&self) -> crate::engine::graph::Variables {
-        self.run.state.lock().topology.variables.clone()
-    }
-
-    #[cfg(feature = "config")]
     pub(crate) fn topology(&self) -> crate::engine::graph::Topology {
         self.run.state.lock().topology.clone()
     }
@@ -200,6 +204,14 @@ impl RunHandle {
     /// The graph and its metrics, as they are now.
     pub fn summary(&self) -> Summary {
         Summary::of(&self.run)
+    }
+
+    /// For an exporter of metrics: shows `export` the summary that the last call on any handle of
+    /// this run was shown, and a new one.
+    pub fn with_last_summary(&self, export: impl FnOnce(Option<&Summary>, &Summary)) {
+        let (mut last, now) = (self.last_summary.lock(), self.summary());
+        export(last.as_ref(), &now);
+        *last = Some(now);
     }
 }
 

@@ -6,10 +6,15 @@ use std::task::{Poll, Wake, Waker};
 
 use tokio::sync::Notify;
 
+use crate::engine::channel::AnyInlet;
+use crate::engine::channel::{Envelope, Origin};
 use crate::engine::channel::{Inlet, Refusal};
 use crate::engine::error::SendError;
+use crate::engine::graph::StageId;
 use crate::engine::graph::{Body, Flow, NodeKind, Pipeline, StageRef};
+use crate::engine::stage::Signal;
 use crate::engine::stage::{Role, Slot};
+use crate::sync::Mutex;
 
 impl Pipeline {
     /// Adds a source that other tasks send to. It ends when every clone of the [`Sender`] has been
@@ -20,8 +25,8 @@ impl Pipeline {
         self.named_sender("sender")
     }
 
-    /// Adds a sender that is named for its `kind`.
-    pub(crate) fn named_sender<T: Send + 'static>(&self, kind: &str) -> (Sender<T>, Flow<T>) {
+    /// Like [`sender`](Self::sender), with a name that is made of `kind`.
+    pub fn named_sender<T: Send + 'static>(&self, kind: &str) -> (Sender<T>, Flow<T>) {
         let mut draft = self.draft.lock();
         let name = draft.unused_name(kind);
         let id = draft.add_node(&name, NodeKind::Sender);
@@ -29,7 +34,9 @@ impl Pipeline {
         let (port, pipe) = draft.add_output::<T>(id, "out".to_owned(), Slot::default(), role);
         let inlet = Arc::new(Inlet::new(pipe));
         draft.bodies.insert(id, Body::Sender(inlet.clone()));
-        let shared = Arc::new(Shared { inlet, line: Default::default(), room: Arc::default() });
+        let (raised, line, room) = Default::default();
+        let signals = SignalSender { inlet: inlet.clone(), id, raised };
+        let shared = Arc::new(Shared { inlet, signals, line, room });
         (Sender { shared }, Flow::new(StageRef { draft: self.draft.clone(), id }, port))
     }
 }
@@ -41,6 +48,7 @@ pub struct Sender<T> {
 
 struct Shared<T> {
     inlet: Arc<Inlet<T>>,
+    signals: SignalSender,
     /// Senders wait for room one at a time, in the order they came.
     line: tokio::sync::Mutex<()>,
     room: Arc<Room>,
@@ -121,6 +129,11 @@ impl<T> Sender<T> {
         &self.shared.inlet
     }
 
+    /// Raises signals at this source, and does not keep it open.
+    pub fn signal_sender(&self) -> SignalSender {
+        self.shared.signals.clone()
+    }
+
     /// Whether the pipeline takes no more items from here.
     pub fn is_closed(&self) -> bool {
         self.shared.inlet.is_closed()
@@ -141,6 +154,25 @@ impl<T> Clone for Sender<T> {
 impl<T> fmt::Debug for Sender<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sender").field("closed", &self.is_closed()).finish_non_exhaustive()
+    }
+}
+
+/// Raises signals at the source of a [`Sender`]. See [`Sender::signal_sender`].
+#[derive(Clone)]
+pub struct SignalSender {
+    inlet: Arc<dyn AnyInlet>,
+    id: StageId,
+    raised: Arc<Mutex<u64>>,
+}
+
+impl SignalSender {
+    /// Sends a signal behind the items sent so far, as a stage [raises](crate::StageContext::raise)
+    /// one. Returns false if the source has ended.
+    pub fn raise(&self, signal: impl Signal) -> bool {
+        let mut number = self.raised.lock();
+        *number += 1;
+        let (origin, signal) = (Origin::Raised(self.id), Box::new(signal));
+        self.inlet.signal(&Arc::new(Envelope { origin, number: *number, signal, _ticket: None }))
     }
 }
 

@@ -4,22 +4,16 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Poll, ready};
-use std::time::Duration;
 
 use futures::future::{Either, select};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::control::Control;
-use super::run::{Run, State};
+use super::run::{CANCEL_GRACE, CLOSE_GRACE, Run, State};
 use crate::engine::error::{Error, ErrorKind};
 use crate::engine::graph::{Node, NodeKind};
 use crate::engine::stage::Activity;
 use crate::sync::Ordering;
-
-/// How long `on_close` hooks may take after an abort.
-pub(super) const CLOSE_GRACE: Duration = Duration::from_millis(500);
-/// How long a cancelled task may take to go before its thread counts as blocked.
-pub(super) const CANCEL_GRACE: Duration = Duration::from_millis(100);
 
 pub(super) struct Supervisor {
     run: Arc<Run>,
@@ -75,7 +69,7 @@ async fn join_and_store(run: &Run) {
     if run.is_aborted() {
         return;
     }
-    match run.checkpoints.flush_variables().await {
+    match run.checkpoints.flush_bindings().await {
         Ok(()) => run.checkpoints.conclude().await,
         Err(error) => run.fail(error),
     }

@@ -1,157 +1,21 @@
 //! The task that polls one stage, or a fused run of them.
-//!
-//! Each member is a future of its own with its own waker, and one poll of it is at most one slice.
-//! The task reads the clock after each, which is how stages learn their cost.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use futures::future::BoxFuture;
-
-use super::control::Control;
-use super::deadlock::Probe;
+use super::driver::SLICE;
+use super::member::{Member, NewMembers};
 use super::requeue::{Requeue, yield_quietly};
 use super::run::Run;
 use super::split::{Effort, Splitter};
 use super::stopwatch::Phase;
-use crate::engine::error::Error;
-use crate::engine::graph::{Fusion, StageId};
-use crate::engine::stage::{Activity, Placement};
+use crate::engine::graph::Fusion;
 use crate::sync::Ordering;
-
-/// What a slice aims at, and how long a task runs before it lets other tasks have the worker.
-pub(super) const SLICE: Duration = Duration::from_micros(100);
-
-/// A poll that takes this long keeps other tasks from a worker, and is warned of.
-const BLOCKING: Duration = Duration::from_millis(50);
 
 /// With fewer members, arming their pipes takes less time than giving way does.
 const LEAST_MEMBERS_TO_DEFER: usize = 4;
-
-pub(super) struct Member {
-    id: StageId,
-    /// `None` once it is done.
-    future: Option<BoxFuture<'static, ()>>,
-    control: Arc<Control>,
-    waker: Waker,
-    span: tracing::Span,
-    /// The waker's count before the last poll.
-    wakeups: u64,
-    /// It wants another poll without being woken.
-    eager: bool,
-    /// As it was wired when it was added.
-    has_outputs: bool,
-    /// Its last poll ended within a handler.
-    in_handler: bool,
-    /// The shortest poll to warn of. It grows, so that a slow stage does not flood the log.
-    warn_at: Option<Duration>,
-}
-
-/// A new stage that joins the task of a neighbour.
-pub(super) struct NewMembers {
-    pub members: Vec<Member>,
-    /// They come before the neighbour, and not after it.
-    pub upstream: bool,
-}
-
-impl Member {
-    pub fn new(
-        id: StageId,
-        control: Arc<Control>,
-        placement: Placement,
-        future: BoxFuture<'static, ()>,
-    ) -> Self {
-        let has_outputs = !control.cell.outputs.lock().pipes.is_empty();
-        Self {
-            id,
-            has_outputs,
-            future: Some(future),
-            waker: Waker::from(Arc::clone(&control.cell.waker)),
-            span: tracing::info_span!("stage", name = %control.cell.label),
-            control,
-            wakeups: 0,
-            eager: true,
-            in_handler: false,
-            warn_at: (placement == Placement::Runtime).then_some(BLOCKING),
-        }
-    }
-
-    fn is_due(&self) -> bool {
-        self.future.is_some() && (self.eager || self.control.cell.waker.wakeups() != self.wakeups)
-    }
-
-    /// Polls it, and moves `clock` on to the end of that.
-    fn take_turn(&mut self, run: &Run, clock: &mut u64) {
-        self.control.stopwatch.enter(Phase::Busy, *clock);
-        if !self.in_handler {
-            self.control.stopwatch.begin_call();
-        }
-        self.poll(run);
-        let before = std::mem::replace(clock, run.now());
-        let spent = clock.saturating_sub(before);
-        let Control { cell, stopwatch, .. } = &*self.control;
-        let busy = cell.busy_nanos.load(Ordering::Relaxed) + spent;
-        cell.busy_nanos.store(busy, Ordering::Relaxed);
-        self.in_handler = cell.activity() == Activity::Handling;
-        let phase = match self.in_handler {
-            _ if self.future.is_none() => Phase::Idle,
-            false => stopwatch.foreseen(),
-            true if cell.is_blocked() => Phase::Blocked,
-            true if self.control.is_pulling() => Phase::Starved,
-            true => Phase::Busy,
-        };
-        stopwatch.enter(phase, *clock);
-        stopwatch.end_call();
-        let spent = Duration::from_nanos(spent);
-        if self.warn_at.is_some_and(|limit| spent >= limit) {
-            self.warn_at = Some(spent * 2);
-            let advice = "set its `placement` to a thread, or have it wait without blocking";
-            tracing::warn!(parent: &self.span, ?spent, "a handler blocked a worker; {advice}");
-        }
-    }
-
-    fn poll(&mut self, run: &Run) {
-        let cell = &self.control.cell;
-        let _in_span = self.span.enter();
-        self.wakeups = cell.waker.wakeups();
-        let probe = self.control.watched.load(Ordering::Relaxed).then(|| Probe::new(&cell.waker));
-        let probing = probe.clone().map(Waker::from);
-        let waker = probing.as_ref().unwrap_or(&self.waker);
-        let future = &mut self.future;
-        cell.polled.store(true, Ordering::Relaxed);
-        // A handler's panic is caught further in. This is for the stage's and its items' `Drop`.
-        let polled = catch_unwind(AssertUnwindSafe(|| {
-            let mut cx = Context::from_waker(waker);
-            future.take_if(|future| future.as_mut().poll(&mut cx).is_ready());
-        }));
-        cell.polled.store(false, Ordering::Relaxed);
-        if let Err(panic) = polled {
-            run.fail(Error::panicked(&cell.name, &*panic));
-            self.future = None;
-        }
-        self.eager = cell.yielded.load(Ordering::Relaxed);
-        cell.yielded.store(false, Ordering::Relaxed);
-        if self.future.is_none() {
-            cell.set_activity(Activity::Done);
-            run.stage_done(self.id);
-            self.control.mark_gone();
-        } else if let Some(probe) = probe.filter(|_| !self.eager)
-            && let Some(deadlock) = run.detector.park(self.id, self.wakeups, &probe, waker)
-        {
-            run.fail(deadlock);
-        }
-    }
-}
-
-impl Drop for Member {
-    fn drop(&mut self) {
-        self.control.new_members.close();
-        self.control.mark_gone();
-    }
-}
 
 pub(super) struct StageTask {
     run: Arc<Run>,
@@ -187,6 +51,12 @@ impl StageTask {
         }
     }
 
+    /// Starts it on the run's tokio runtime.
+    pub fn spawn(self) {
+        let run = Arc::clone(&self.run);
+        run.tasks.lock().spawn_on(self, &run.runtime);
+    }
+
     /// The name of its first stage.
     pub fn name(&self) -> &str {
         self.members.first().map_or("", |member| &member.control.cell.name)
@@ -206,7 +76,7 @@ impl StageTask {
         {
             let rest = Self::new(Arc::clone(&self.run), self.members.split_off(stay));
             tracing::debug!(before = rest.name(), "fused run split");
-            self.run.spawn(rest, Placement::Runtime);
+            rest.spawn();
         }
     }
 
@@ -239,7 +109,7 @@ impl StageTask {
         true
     }
 
-    /// Seats the new members of the member just polled. One that is done takes no more.
+    /// Takes in the stages that were sent to the member just polled. One that is done takes no more.
     #[cold]
     fn admit_new_members(&mut self) {
         let mut at = self.next - 1;

@@ -3,16 +3,16 @@
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
-#[cfg(not(feature = "realtime"))]
-use std::thread::park;
 use std::thread::{self, Thread};
 
+use super::control::Control;
 use super::run::Run;
 use super::task::StageTask;
 use crate::engine::error::Error;
-#[cfg(feature = "realtime")]
-use crate::engine::stage::alarms::{self, park};
+use crate::engine::graph::Node;
+use crate::engine::stage::thread_timers::{self, park};
 use crate::sync::{AtomicBool, Ordering};
+use futures::future::BoxFuture;
 
 struct Alarm {
     rung: AtomicBool,
@@ -37,13 +37,14 @@ impl Drop for Counted {
 }
 
 /// With `spin` the thread never sleeps.
-pub(super) fn spawn(run: &Arc<Run>, stage: &str, task: StageTask, spin: bool) {
+pub(super) fn spawn(run: &Arc<Run>, task: StageTask, spin: bool) {
+    let stage = task.name().to_owned();
     run.threads.fetch_add(1, Ordering::Relaxed);
     let counted = Counted(Arc::clone(run));
     let name = format!("teejoin {}", stage.replace('\0', ""));
     let spawned = thread::Builder::new().name(name).spawn(move || drive(&counted.0, task, spin));
     if let Err(error) = spawned {
-        run.fail(Error::failed(stage, format!("its thread could not start: {error}").into()));
+        run.fail(Error::failed(&stage, format!("its thread could not start: {error}").into()));
     }
 }
 
@@ -54,28 +55,26 @@ fn drive(run: &Run, task: StageTask, spin: bool) {
     let waker = Waker::from(Arc::clone(&alarm));
     let mut task = pin!(task);
     while task.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() && !run.is_cancelled() {
-        #[cfg(feature = "realtime")]
-        alarms::between_polls(alarm.rung.load(Ordering::Relaxed));
+        thread_timers::between_polls(alarm.rung.load(Ordering::Relaxed));
         while !(alarm.rung.load(Ordering::Relaxed) && alarm.rung.swap(false, Ordering::Acquire)) {
             if spin { std::hint::spin_loop() } else { park() }
         }
     }
 }
 
-/// Has a stage that is on a thread of its own give that thread its schedule before it starts.
-#[cfg(feature = "realtime")]
-pub(super) fn scheduled(
-    life: futures::future::BoxFuture<'static, ()>,
-    node: &crate::engine::graph::Node,
-    control: &super::control::Control,
+/// Has a stage that is on a thread of its own set that thread up before it starts.
+pub(super) fn set_up_before(
+    life: BoxFuture<'static, ()>,
+    node: &Node,
+    control: &Control,
     run: &Arc<Run>,
-) -> futures::future::BoxFuture<'static, ()> {
-    let Some(schedule) = node.schedule.clone() else { return life };
+) -> BoxFuture<'static, ()> {
+    let Some(setup) = node.thread_setup.clone() else { return life };
     let (cell, run) = (Arc::clone(&control.cell), Arc::clone(run));
     Box::pin(async move {
-        alarms::keep_on_this_thread();
-        match schedule.apply() {
-            Ok(missing) => missing.into_iter().for_each(|why| cell.fall_back(why)),
+        thread_timers::keep_on_this_thread();
+        match setup.apply() {
+            Ok(missing) => missing.iter().for_each(|why| cell.fall_back(why)),
             Err(why) => run.fail(Error::failed(&cell.name, why.into())),
         }
         life.await;

@@ -2,9 +2,10 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::{OnError, RunScope, VariableRef};
+use super::AnyMetrics;
+use super::{BindingRef, OnError, RunScope};
 use crate::engine::channel::{Envelope, PipeRef, StageWaker, Waiter};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
 
@@ -25,7 +26,7 @@ pub struct StageCell {
     pub(crate) waker: Arc<StageWaker>,
     pub(crate) outputs: Mutex<Outlets>,
     /// By field.
-    pub(crate) variables: Vec<(usize, VariableRef)>,
+    pub(crate) bindings: Vec<(usize, BindingRef)>,
     pub(crate) scope: Arc<RunScope>,
     pub(crate) on_error: OnError,
     /// It is a source that only a shutdown may end, or one such is above it.
@@ -72,11 +73,9 @@ pub struct StageCell {
     /// Its spawned tasks that have not gone.
     pub(crate) tasks: AtomicUsize,
     pub(crate) tasks_gone: Waiter,
-    #[cfg(feature = "realtime")]
-    pub(crate) latency: Mutex<Option<Box<super::Latency>>>,
+    pub(crate) custom_metrics: Mutex<Option<Box<dyn AnyMetrics>>>,
     /// What its threads asked for and run without.
-    #[cfg(feature = "realtime")]
-    fallback: std::sync::OnceLock<String>,
+    pub(crate) fallback: OnceLock<String>,
     has_panic: AtomicBool,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
     activity: AtomicUsize,
@@ -105,10 +104,10 @@ impl StageCell {
         name: String,
         label: String,
         on_error: OnError,
-        variables: Vec<(usize, VariableRef)>,
+        bindings: Vec<(usize, BindingRef)>,
         scope: Arc<RunScope>,
     ) -> Arc<Self> {
-        Arc::new(Self { name, label, on_error, variables, scope, ..Self::default() })
+        Arc::new(Self { name, label, on_error, bindings, scope, ..Self::default() })
     }
 
     pub(crate) fn outputs_are_closed(&self) -> bool {
@@ -180,6 +179,12 @@ impl StageCell {
         has_panic.then(|| self.panic.lock().take()).flatten()
     }
 
+    pub(crate) fn fall_back(&self, why: &str) {
+        if self.fallback.set(why.to_owned()).is_ok() {
+            tracing::warn!(stage = self.label, "runs without its schedule: {why}");
+        }
+    }
+
     /// Returns false if the source has finished.
     pub(crate) fn inject(&self, envelope: &Arc<Envelope>) -> bool {
         let mut injected = self.injected.lock();
@@ -195,17 +200,5 @@ impl StageCell {
         let mut injected = self.injected.lock();
         injected.closed |= last && injected.queue.is_empty();
         injected.queue.pop_front()
-    }
-}
-
-#[cfg(feature = "realtime")]
-impl StageCell {
-    pub(crate) fn fall_back(&self, why: String) {
-        tracing::warn!(stage = self.label, "runs without its schedule: {why}");
-        self.fallback.get_or_init(|| why);
-    }
-
-    pub(crate) fn fallback(&self) -> Option<String> {
-        self.fallback.get().cloned()
     }
 }

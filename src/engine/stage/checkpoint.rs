@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-#[cfg(feature = "serde")]
-use crate::engine::error::{StageError, StageResult};
+use crate::engine::error::StageError;
 
 /// A point in the flow of items, given to `on_checkpoint` once the stage has been handed every item
 /// before it. `docs/checkpoints.md` explains the life cycle.
@@ -11,8 +10,6 @@ use crate::engine::error::{StageError, StageResult};
 pub struct Checkpoint {
     pub(crate) id: u64,
     pub(crate) urgent: bool,
-    /// The run has a store, and the stage has done something since it last saved.
-    #[cfg_attr(not(feature = "serde"), allow(dead_code))]
     pub(crate) wants_state: bool,
     pub(crate) state: Option<Vec<u8>>,
 }
@@ -28,24 +25,17 @@ impl Checkpoint {
         self.urgent
     }
 
-    /// Saves the stage's state, for its `on_restore` in a later run. It is stored together with
-    /// every other stage's, when the checkpoint commits. A stage that was idle is not encoded again.
-    #[cfg(feature = "serde")]
-    pub fn save<S: serde::Serialize + ?Sized>(&mut self, state: &S) -> StageResult {
-        if self.wants_state {
-            let mut bytes = vec![STATE_FORMAT];
-            ciborium::into_writer(state, &mut bytes)
-                .map_err(|error| StageError::fatal(format!("cannot save its state: {error}")))?;
-            self.state = Some(bytes);
-        }
-        Ok(())
+    /// Whether a state would be kept: the run has a store, and the stage has done something since
+    /// it last saved.
+    pub fn wants_state(&self) -> bool {
+        self.wants_state
+    }
+
+    /// Saves a state in an encoding of your own, if one is [wanted](Self::wants_state).
+    pub fn save_bytes(&mut self, state: Vec<u8>) {
+        self.state = self.wants_state.then_some(state);
     }
 }
-
-/// The first byte of a saved state. The rest is CBOR, which names its fields and types, so that a
-/// state of another shape is an error and not garbage.
-#[cfg(feature = "serde")]
-const STATE_FORMAT: u8 = 1;
 
 /// What a stage of this name last [saved](Checkpoint), given to `on_restore` before `on_start`.
 pub struct SavedState {
@@ -53,22 +43,13 @@ pub struct SavedState {
 }
 
 impl SavedState {
-    /// Decodes the state. If it does not fit `S` the error is fatal, and the store keeps the state.
-    #[cfg(feature = "serde")]
-    pub fn read<S: serde::de::DeserializeOwned>(&self) -> StageResult<S> {
-        let why = match self.bytes.split_first() {
-            Some((&STATE_FORMAT, state)) => match ciborium::from_reader(state) {
-                Ok(state) => return Ok(state),
-                Err(ciborium::de::Error::Semantic(_, why)) => why,
-                Err(error) => format!("it is damaged ({error})"),
-            },
-            other => format!("its format, {}, is unknown", other.map_or(0, |(format, _)| *format)),
-        };
-        Err(Self::misfit(format!("it cannot be read: {why}")))
+    /// The state as it was saved.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
     }
 
-    #[cfg(feature = "serde")]
-    pub(crate) fn misfit(why: impl fmt::Display) -> StageError {
+    /// The fatal error for a state that cannot be resumed from, with advice.
+    pub fn misfit(why: impl fmt::Display) -> StageError {
         let advice = "Go back to the old stage, or begin anew under another checkpoint name";
         StageError::fatal(format!("its saved state no longer fits: {why}. {advice}"))
     }

@@ -2,27 +2,29 @@
 
 use std::any::Any;
 use std::fmt;
+use std::ops::Deref;
 use std::sync::{Arc, Weak};
 
-use super::{Field, Gate, Part, Signal, StageCell};
+use super::{Field, Gate, Signal, StageCell};
+use super::{SignalInHand, StageHandle};
 use crate::engine::channel::Envelope;
 use crate::sync::Ordering;
 
 /// What a stage can ask of the framework. Declared as `#[context] cx: StageContext`.
+///
+/// It derefs to a [`StageHandle`], which has what few stages need.
 #[derive(Default)]
 pub struct StageContext {
-    cell: Arc<StageCell>,
+    handle: StageHandle,
     /// The slice must end after this handler call.
-    interrupted: bool,
+    pub(super) interrupted: bool,
     finished: bool,
     raised: Vec<Box<dyn Any + Send + Sync>>,
     holds: Holds,
     absorbed: bool,
     /// The signal that `before_signal` is called for, if it is a user's.
-    #[cfg_attr(not(feature = "nats"), allow(dead_code))]
     pub(crate) signal: Option<Arc<Envelope>>,
     /// For `on_open` to take: the committed state, which may decide whether the stage can start.
-    #[cfg_attr(not(feature = "fs"), allow(dead_code))]
     pub(crate) saved_state: Option<super::SavedState>,
     /// A checkpoint has been asked for, and whether an urgent one.
     checkpoint: Option<bool>,
@@ -31,7 +33,7 @@ pub struct StageContext {
 impl StageContext {
     /// The stage's full name. Empty outside a pipeline.
     pub fn name(&self) -> &str {
-        &self.cell.name
+        &self.handle.0.name
     }
 
     /// Finishes the stage when this handler returns: its inputs close and `on_finish` runs.
@@ -48,14 +50,14 @@ impl StageContext {
 
     /// Whether a shutdown has begun. A handler that loops for long can check this and return.
     pub fn is_stopping(&self) -> bool {
-        self.cell.is_stopping()
+        self.handle.0.is_stopping()
     }
 
     /// Whether the stage is finishing only to resume from its [saved](crate::Checkpoint) state: the
     /// run has a store and is shutting down, or an edit replaces the stage by one of its type.
     /// `on_finish` should then keep what the stage saves, and not send it.
     pub fn is_suspending(&self) -> bool {
-        self.cell.is_suspending()
+        self.handle.0.is_suspending()
     }
 
     /// Asks for a checkpoint as soon as the open one has committed, and not at the next interval.
@@ -77,7 +79,7 @@ impl StageContext {
     /// Adds items that the stage has let go on purpose to its
     /// [`dropped`](crate::StageSummary::dropped).
     pub fn count_dropped(&self, items: u64) {
-        self.cell.dropped.fetch_add(items, Ordering::Relaxed);
+        self.handle.0.dropped.fetch_add(items, Ordering::Relaxed);
     }
 
     /// For `on_close`: says how many items the stage has taken in and will never pass on. They count
@@ -87,15 +89,15 @@ impl StageContext {
     /// A stage that calls it must include the item whose async handler was cancelled, which is
     /// otherwise counted for it.
     pub fn count_undelivered(&self, items: u64) {
-        let counted = &mut *self.cell.undelivered.lock();
+        let counted = &mut *self.handle.0.undelivered.lock();
         *counted = Some(counted.unwrap_or(0).saturating_add(items));
     }
 
     /// Says that the stage holds work that it will send later, until the [`Hold`] is dropped.
     pub fn hold(&mut self) -> Hold {
-        self.cell.holds.fetch_add(1, Ordering::Relaxed);
+        self.handle.0.holds.fetch_add(1, Ordering::Relaxed);
         let epoch = self.holds.0.upgrade().unwrap_or_else(|| {
-            let epoch = Arc::new(Epoch { cell: Arc::clone(&self.cell) });
+            let epoch = Arc::new(Epoch { cell: Arc::clone(&self.handle.0) });
             self.holds = Holds(Arc::downgrade(&epoch));
             epoch
         });
@@ -107,34 +109,33 @@ impl StageContext {
         std::mem::take(&mut self.holds)
     }
 
-    /// Keeps the signal being handled from going further. Only for signals raised in the same copy
-    /// of a set: the set's join would wait for ever for one that was raised before the set.
-    pub(crate) fn absorb_signal(&mut self) {
+    /// Keeps the signal being handled from going further. Only for a signal that was raised after
+    /// the last fork: a join below would wait for ever for one that also goes another way.
+    pub fn absorb_signal(&mut self) {
         self.absorbed = true;
+    }
+
+    /// In `before_signal`: the signal, of whatever type. `None` before an urgent checkpoint.
+    pub fn signal(&self) -> Option<SignalInHand> {
+        self.signal.clone().map(SignalInHand)
+    }
+
+    /// In `on_open`: the committed state, which may decide whether the stage can start.
+    pub fn take_saved_state(&mut self) -> Option<super::SavedState> {
+        self.saved_state.take()
+    }
+
+    /// A handle for a task or a feed of the stage to keep.
+    pub fn handle(&self) -> StageHandle {
+        self.handle.clone()
+    }
+
+    pub(crate) fn attach(&mut self, cell: &Arc<StageCell>) {
+        self.handle = StageHandle(Arc::clone(cell));
     }
 
     pub(crate) fn take_absorbed(&mut self) -> bool {
         std::mem::take(&mut self.absorbed)
-    }
-
-    /// Whether a source above it runs until a shutdown, so that the run has no end to wait for.
-    #[cfg(feature = "config")]
-    pub(crate) fn is_fed_endlessly(&self) -> bool {
-        self.cell.is_fed_endlessly.load(Ordering::Relaxed)
-    }
-
-    /// Whether a source above it acknowledges, or saves, what has passed.
-    #[cfg(feature = "config")]
-    pub(crate) fn passes_checkpoints(&self) -> bool {
-        self.cell.passes_checkpoints.load(Ordering::Relaxed)
-    }
-
-    pub(crate) fn cell(&self) -> &Arc<StageCell> {
-        &self.cell
-    }
-
-    pub(crate) fn attach(&mut self, cell: &Arc<StageCell>) {
-        self.cell = Arc::clone(cell);
     }
 
     /// What the last handler asked for, if anything: whether to finish, and the signals raised.
@@ -145,17 +146,11 @@ impl StageContext {
     }
 }
 
-impl Field for StageContext {
-    #[inline]
-    fn part(&mut self, _: usize) -> Part<'_> {
-        Part::Context(self)
-    }
-}
+impl Deref for StageContext {
+    type Target = StageHandle;
 
-impl Gate for StageContext {
-    #[inline(always)]
-    fn is_open(&self, _: bool) -> bool {
-        !self.interrupted
+    fn deref(&self) -> &StageHandle {
+        &self.handle
     }
 }
 

@@ -1,16 +1,14 @@
 //! The object-safe face of a stage, which the derive implements. Not public API.
 #![allow(missing_docs)]
 
-use std::any::{Any, TypeId};
+use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::feed::AnyFeed;
-use super::group::AnyGroup;
-use super::input::AnyInput;
-use super::output::AnyOutput;
-use super::{Checkpoint, SavedState, Signal, Slice, StageCell, StageContext, Timer, VariableField};
+use super::erased::{AnyFeed, AnyGroup, AnyInput, AnyOutput};
+use super::{BoundField, Checkpoint, SavedState, Signal, Slice, StageCell, StageContext, Timer};
+use super::{Gate, Hook, Layout, Role, Slot};
 use crate::engine::error::StageResult;
 
 /// Called once per slice or event, never per item.
@@ -24,18 +22,6 @@ pub trait Dispatch: Any + Send {
     fn run_plain(&mut self, slice: &mut Slice) -> StageResult;
 
     async fn run(&mut self, call: Call<'_, '_>) -> StageResult;
-}
-
-/// A marked field, by its position among the marked ones, and a member if it is a group.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Slot {
-    pub field: usize,
-    pub member: usize,
-}
-
-impl Slot {
-    /// The `member` that stands for a group itself.
-    pub(crate) const WHOLE_GROUP: usize = usize::MAX;
 }
 
 pub enum Call<'a, 'b> {
@@ -53,58 +39,6 @@ pub enum Call<'a, 'b> {
     Hook(Hook),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Hook {
-    Validate,
-    Open,
-    Start,
-    Finish,
-    Close,
-    Checkpoint,
-    Commit,
-    Rewind,
-    Restore,
-    /// Not a handler: the stage says that it has a hold for whatever it keeps.
-    Holds,
-}
-
-pub struct Layout {
-    pub fields: Vec<FieldInfo>,
-    pub hooks: &'static [Hook],
-    /// The signals that have a handler of their own.
-    pub signals: Vec<TypeId>,
-}
-
-pub struct FieldInfo {
-    pub name: &'static str,
-    pub role: Role,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Role {
-    Pushed {
-        plain: bool,
-        priority: bool,
-        untimed: bool,
-    },
-    Pulled,
-    Output {
-        optional: bool,
-        any: bool,
-        essential: bool,
-    },
-    /// An `inner` feed carries a stock stage's own work, so no loop is entered by it.
-    Feed {
-        plain: bool,
-        inner: bool,
-    },
-    Timer,
-    Context,
-    Variable {
-        name: &'static str,
-    },
-}
-
 /// A marked field with its item type erased.
 pub enum Part<'a> {
     Input(&'a mut dyn AnyInput),
@@ -113,7 +47,7 @@ pub enum Part<'a> {
     Timer(&'a mut Timer),
     Context(&'a mut StageContext),
     Group(&'a mut dyn AnyGroup),
-    Variable(&'a mut dyn VariableField),
+    Bound(&'a mut dyn BoundField),
     /// The stage has replaced a group with a smaller one.
     Missing,
 }
@@ -122,21 +56,12 @@ pub trait Field {
     fn part(&mut self, member: usize) -> Part<'_>;
 }
 
-impl Layout {
-    /// Every item handler is a plain function.
-    pub(crate) fn is_sync(&self) -> bool {
-        let is_async =
-            |role| matches!(role, Role::Pushed { plain, .. } | Role::Feed { plain, .. } if !plain);
-        !self.fields.iter().any(|field| is_async(field.role))
-    }
-}
-
 impl dyn Dispatch {
-    /// Gives the stage its context and its variables.
+    /// Gives the stage its context and its bindings.
     pub(crate) fn attach_cell(&mut self, cell: &Arc<StageCell>) {
-        for (field, variable) in &cell.variables {
-            if let Part::Variable(field) = self.part(Slot { field: *field, member: 0 }) {
-                field.bind(Arc::clone(variable));
+        for (field, binding) in &cell.bindings {
+            if let Part::Bound(field) = self.part(Slot { field: *field, member: 0 }) {
+                field.bind(Arc::clone(binding));
             }
         }
         for (field, _) in
@@ -175,4 +100,25 @@ impl dyn Dispatch {
 
 pub fn as_signal<S: Signal>(signal: &(dyn Any + Send + Sync)) -> Option<&S> {
     signal.downcast_ref()
+}
+
+impl Field for Timer {
+    #[inline]
+    fn part(&mut self, _: usize) -> Part<'_> {
+        Part::Timer(self)
+    }
+}
+
+impl Field for StageContext {
+    #[inline]
+    fn part(&mut self, _: usize) -> Part<'_> {
+        Part::Context(self)
+    }
+}
+
+impl Gate for StageContext {
+    #[inline(always)]
+    fn is_open(&self, _: bool) -> bool {
+        !self.interrupted
+    }
 }

@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Waker};
 use futures::Stream;
 use tokio::sync::mpsc;
 
+use super::erased::{AnyFeed, FeedHead};
 use super::{Field, Part, Supplier};
 use crate::engine::channel::Ready;
 
@@ -17,6 +18,9 @@ use crate::engine::channel::Ready;
 /// `self.x = Feed::stream(connection)`, which drops the old one with the items it had left.
 /// `#[feed(on_x, on_end = f)]` calls `f(&mut self)` when it runs out, but not when a shutdown
 /// stops it.
+///
+/// `#[feed(on_x, inner)]` marks a feed of the stage's own work, such as the results of its calls:
+/// its elements are no new items, so they count as none and enter no loop.
 ///
 /// A stream is read at most one item ahead of its handler, an iterator up to one slice ahead.
 /// When the stage finishes, is aborted or is restarted, the items read ahead and those left in a
@@ -119,12 +123,12 @@ impl<T> Feed<T> {
 
     /// Says how many items an element stands for if it is dropped. Without this it is one, and in
     /// an inner feed none.
-    pub(crate) fn counted_by(self, items_in: fn(&T) -> usize) -> Self {
+    pub fn counted_by(self, items_in: fn(&T) -> usize) -> Self {
         Self { items_in: Some(items_in), ..self }
     }
 
     /// How many items its source has still to give, if that is known.
-    pub(crate) fn unread(&self) -> Option<usize> {
+    pub fn unread(&self) -> Option<usize> {
         let (least, most) = match &self.source {
             Source::Iter(items) => items.size(),
             Source::Stream(items) => items.size_hint(),
@@ -132,6 +136,11 @@ impl<T> Feed<T> {
             Source::Exhausted | Source::Unset => return Some(0),
         };
         most.filter(|most| *most == least)
+    }
+
+    /// Drops what it has read ahead, and what is left in its channel. Returns how many items that was.
+    pub fn discard(&mut self) -> u64 {
+        self.abandon(false)
     }
 
     /// Gives it an empty vector to read ahead into, once its last chunk has been taken whole.
@@ -180,28 +189,6 @@ impl<T> fmt::Debug for Feed<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Feed").finish_non_exhaustive()
     }
-}
-
-/// What is next in a feed.
-pub enum FeedHead {
-    Items(usize),
-    Empty,
-    /// Reported once.
-    JustEnded,
-    Unset,
-}
-
-/// A feed of any item type.
-pub trait AnyFeed {
-    fn head(&mut self, waker: &Waker, wanted: usize) -> FeedHead;
-    /// Whether it is known to run out.
-    fn has_end(&self) -> bool;
-
-    /// Drops the source, and says whether that may have had more. Items already taken from it are
-    /// still handled.
-    fn stop(&mut self) -> bool;
-    /// Drops what it has taken in and no handler has had. Returns how many items that was.
-    fn abandon(&mut self, is_inner: bool) -> u64;
 }
 
 impl<T> AnyFeed for Feed<T> {

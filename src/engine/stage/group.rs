@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
+use super::erased::AnyGroup;
 use super::{Field, Gate, Input, Output, Part, Slot, Supplier};
 use crate::engine::channel::Ready;
 
@@ -44,11 +45,6 @@ impl<P> DerefMut for Group<P> {
     fn deref_mut(&mut self) -> &mut [P] {
         &mut self.ports
     }
-}
-
-/// A group of any port type.
-pub trait AnyGroup {
-    fn resize(&mut self, size: usize);
 }
 
 impl<P: Default> AnyGroup for Group<P> {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::task::Waker;
 
+use super::erased::AnyInput;
 use super::{Field, Part, Supplier};
 use crate::engine::channel::{Head, InputQueue, Intake, Reader, Ready};
 
@@ -38,19 +39,19 @@ impl<T> Input<T> {
     }
 
     /// About how many items wait in the pipe.
-    pub(crate) fn backlog(&self) -> usize {
+    pub fn backlog(&self) -> usize {
         self.intake.as_ref().and_then(|intake| intake.reader.as_ref()).map_or(0, Reader::backlog)
     }
 
-    /// Says that the item in hand is no marker, in a pipe that carries some.
+    /// Says that the item in hand is no marker, in a pipe [that carries some](crate::Flow::with_markers).
     #[inline]
-    pub(crate) fn tally_item(&mut self) {
+    pub fn tally_item(&mut self) {
         self.tally_items(1);
     }
 
     /// The same, for an item that stands for several.
     #[inline]
-    pub(crate) fn tally_items(&mut self, items: usize) {
+    pub fn tally_items(&mut self, items: usize) {
         if let Some(tally) = self.reader().and_then(|reader| reader.credit().tally()) {
             tally.take(items as u64);
         }
@@ -72,19 +73,6 @@ impl<T> fmt::Debug for Input<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Input").field("paused", &self.paused).finish_non_exhaustive()
     }
-}
-
-/// An input of any item type.
-pub trait AnyInput: Send {
-    fn attach(&mut self, queue: &Arc<InputQueue>);
-    /// Lets go of a pipe that an edit has given to another input.
-    fn follow(&mut self);
-    fn is_paused(&self) -> bool;
-    /// A paused input looks empty, and does not wake.
-    fn head(&mut self, waker: Option<&Waker>) -> Head;
-    fn close(&mut self);
-    /// The item that its handler will get next, if that has come.
-    fn peek(&mut self) -> Option<&dyn std::any::Any>;
 }
 
 impl<T: Send + 'static> AnyInput for Input<T> {

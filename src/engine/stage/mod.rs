@@ -1,82 +1,56 @@
 //! What a stage is made of: ports, feeds, timers, signals, its context and its counters.
 
-#[cfg(feature = "realtime")]
-pub(crate) mod alarms;
-#[cfg(feature = "messaging")]
-mod attempts;
+mod binding;
 mod cell;
 mod checkpoint;
 mod context;
+mod custom_metrics;
 mod dispatch;
+mod erased;
 mod feed;
 mod group;
+mod handle;
 mod input;
-#[cfg(feature = "realtime")]
-mod latency;
-#[cfg(feature = "messaging")]
-mod ledger;
+mod layout;
 mod origin;
-mod outage;
 mod output;
 mod policy;
 mod pull;
 mod reply;
 mod retry;
-#[cfg(feature = "realtime")]
-mod schedule;
 mod scope;
 mod signal;
 mod slice;
 mod task;
+pub(crate) mod thread_timers;
 mod timer;
 mod unmarked;
-mod variable;
+mod whole_chunk;
 
-#[cfg(feature = "messaging")]
-pub(crate) use attempts::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, first_trial};
+pub(crate) use binding::{BindRequest, Binder, Binding, BindingRef, BoundField};
 pub(crate) use cell::{Activity, StageCell};
 pub use checkpoint::{Checkpoint, SavedState};
 pub(crate) use context::Holds;
 pub use context::{Hold, StageContext};
-pub use dispatch::{Call, Dispatch, Field, FieldInfo, Hook, Layout, Part, Role, Slot, as_signal};
-#[cfg(any(feature = "http", feature = "tcp"))]
-pub(crate) use feed::AnyFeed;
+pub(crate) use custom_metrics::AnyMetrics;
+pub use custom_metrics::CustomMetrics;
+pub use dispatch::{Call, Dispatch, Field, Part, as_signal};
+pub(crate) use erased::FeedHead;
 pub use feed::Feed;
-pub(crate) use feed::FeedHead;
 pub use group::Group;
+pub use handle::StageHandle;
 pub use input::Input;
-#[cfg(feature = "messaging")]
-pub(crate) use ledger::Ledger;
-#[cfg(any(feature = "messaging", feature = "tcp"))]
-pub(crate) use origin::Accountable;
-#[cfg(feature = "messaging")]
-pub(crate) use origin::Fate;
-#[cfg_attr(not(feature = "config"), allow(unused_imports))]
-pub(crate) use origin::ItemOrigin;
-#[cfg(any(
-    feature = "http",
-    feature = "kafka",
-    feature = "nats",
-    feature = "postgres",
-    feature = "tcp"
-))]
-pub(crate) use outage::Outage;
+pub use layout::{FieldInfo, Hook, Layout, Role, Slot};
+pub use origin::{Accountable, ItemOrigin};
 pub use output::Output;
-pub(crate) use policy::Extent;
-pub use policy::{OnError, Placement};
+pub use policy::{Extent, OnError, Placement, ThreadSetup};
 pub use pull::Pull;
 pub use reply::{Handling, handling, is_plain};
 pub use retry::Retry;
-pub(crate) use scope::{RunResource, RunScope};
-pub use signal::{Signal, Watermark};
+pub use scope::RunResource;
+pub(crate) use scope::RunScope;
+pub use signal::{Signal, SignalInHand, SignalOrigin, Watermark};
 pub use slice::{Gate, Slice, Supplier};
-#[cfg(feature = "realtime")]
-pub(crate) use task::Owner;
-pub(crate) use task::Task;
+pub use task::{Task, TaskGuard};
 pub use timer::Timer;
 pub use unmarked::{NotAPort, Unmarked};
-#[cfg(feature = "shared")]
-pub(crate) use variable::OpenVariable;
-pub(crate) use variable::{Need, VariableField, VariableRef, VariableType};
-#[cfg(feature = "realtime")]
-pub use {latency::Latency, schedule::Schedule};

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::SystemTime;
 
+use super::erased::AnyOutput;
 use super::{Field, Gate, Part, StageCell};
 use crate::engine::channel::{Envelope, Pipe, PipeRef, Writer};
 use crate::engine::error::Closed;
@@ -120,19 +121,20 @@ impl<T> Output<T> {
     }
 
     /// How many items wait in the pipe, or are about to.
-    pub(crate) fn backlog(&self) -> usize {
+    pub fn backlog(&self) -> usize {
         self.buffer.len() + self.link.as_ref().map_or(0, |link| link.writer.credit().depth())
     }
 
-    /// Like [`emit`](Self::emit), for what is no marker in a pipe that carries some.
+    /// Like [`emit`](Self::emit), for what is no marker in a pipe
+    /// [that carries some](crate::Flow::with_markers).
     #[inline]
-    pub(crate) fn emit_tallied(&mut self, item: T) {
+    pub fn emit_tallied(&mut self, item: T) {
         self.emit_tallied_as(1, item);
     }
 
     /// The same, for an item that stands for several.
     #[inline]
-    pub(crate) fn emit_tallied_as(&mut self, items: usize, item: T) {
+    pub fn emit_tallied_as(&mut self, items: usize, item: T) {
         if let Some(tally) = self.link.as_ref().and_then(|link| link.writer.credit().tally()) {
             tally.offer(items as u64);
         }
@@ -145,8 +147,7 @@ impl<T> Output<T> {
     }
 
     /// Like [`emit`](Self::emit) for each.
-    #[cfg(feature = "config")]
-    pub(crate) fn emit_all(&mut self, mut items: Vec<T>) {
+    pub fn emit_all(&mut self, mut items: Vec<T>) {
         if self.buffering {
             self.buffer.append(&mut items);
             return self.weigh();
@@ -155,8 +156,7 @@ impl<T> Output<T> {
     }
 
     /// What a plain handler's slice has emitted so far.
-    #[cfg(feature = "config")]
-    pub(crate) fn buffered(&mut self) -> &mut [T] {
+    pub fn buffered(&mut self) -> &mut [T] {
         &mut self.buffer
     }
 
@@ -232,20 +232,6 @@ impl<T> fmt::Debug for Output<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Output").field("closed", &self.is_closed()).finish_non_exhaustive()
     }
-}
-
-/// An output of any item type.
-pub trait AnyOutput {
-    fn attach(&mut self, pipe: &PipeRef, stage: &Arc<StageCell>);
-    /// Prepares for a slice. With `Some(items)` it buffers, and expects about that many.
-    fn open(&mut self, buffered: Option<usize>);
-    /// Sends what is buffered, and stops buffering.
-    fn flush(&mut self);
-    fn signal(&mut self, envelope: &Arc<Envelope>);
-
-    /// The `Vec` of what is buffered.
-    fn buffer(&mut self) -> &mut dyn std::any::Any;
-    fn watermark(&mut self, time: SystemTime);
 }
 
 impl<T: Send + 'static> AnyOutput for Output<T> {

@@ -32,13 +32,23 @@ pub enum Placement {
 
 /// Whether a source would end by itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Extent {
+#[non_exhaustive]
+pub enum Extent {
     /// Only a shutdown ends it, so that is its natural end.
     #[default]
     Endless,
     /// A shutdown cuts it short.
     Finite,
     /// A pipe from another program, which may be either.
-    #[cfg_attr(not(feature = "fs"), allow(dead_code))]
     Unknown,
+}
+
+/// What a stage's own thread does to itself before the stage starts, such as taking a priority.
+/// See [`Configure::scheduled`](crate::Configure::scheduled).
+pub trait ThreadSetup: Send + Sync + 'static {
+    /// For validation: says why it could not be applied.
+    fn check(&self) -> Result<(), String>;
+
+    /// Applies it to the calling thread. Gives what that has to do without, if anything.
+    fn apply(&self) -> Result<Option<String>, String>;
 }

@@ -38,7 +38,8 @@ impl Retry {
         Self { jitter: share, ..self }
     }
 
-    pub(crate) fn validate(&self) -> Result<(), &'static str> {
+    /// Says what is wrong with the settings.
+    pub fn validate(&self) -> Result<(), &'static str> {
         if self.attempts == 0 {
             Err("`attempts` must be at least 1")
         } else if self.first > self.longest {
@@ -51,12 +52,12 @@ impl Retry {
     }
 
     /// The pause after `failures` attempts have failed, or `None` if that was the last.
-    pub(crate) fn pause_after(&self, failures: u32) -> Option<Duration> {
+    pub fn pause_after(&self, failures: u32) -> Option<Duration> {
         (failures < self.attempts).then(|| self.pause(failures))
     }
 
     /// The same, whatever the limit on attempts.
-    pub(super) fn pause(&self, failures: u32) -> Duration {
+    pub fn pause(&self, failures: u32) -> Duration {
         let doubled = self.first.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1)));
         let pause = doubled.min(self.longest);
         let jitter =

@@ -1,6 +1,8 @@
 //! Messages that travel in band.
 
+use crate::engine::channel::{Envelope, Origin};
 use std::any::Any;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 /// A message that travels in band, in order with the items, to every stage downstream.
@@ -33,3 +35,28 @@ impl Watermark {
 }
 
 impl Signal for Watermark {}
+
+/// A signal of any type, with its identity. See [`StageContext::signal`](crate::StageContext::signal).
+#[derive(Clone)]
+pub struct SignalInHand(pub(super) Arc<Envelope>);
+
+/// Where signals start: at one stage, or by injection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SignalOrigin(Origin);
+
+impl SignalInHand {
+    /// The signal, to be downcast.
+    pub fn as_any(&self) -> &dyn Any {
+        &*self.0.signal
+    }
+
+    /// Where it started.
+    pub fn origin(&self) -> SignalOrigin {
+        SignalOrigin(self.0.origin)
+    }
+
+    /// Its number among the signals of its origin, from 1.
+    pub fn number(&self) -> u64 {
+        self.0.number
+    }
+}

@@ -1,7 +1,7 @@
-//! A run of handler calls on the items of one input or feed. Not public API.
+//! A run of handler calls on the items of one input or feed.
 #![allow(missing_docs)]
 
-use super::{Output, Slot};
+use super::Slot;
 use crate::engine::channel::Ready;
 use crate::engine::error::StageResult;
 use crate::sync::{AtomicBool, Ordering};
@@ -25,7 +25,13 @@ pub trait Supplier {
     fn settle(&mut self, member: usize);
 }
 
+/// The items that a stage is about to handle, given to the method that `on_chunk` names in
+/// `#[input(on_item, on_chunk = f)]` or on a feed.
+///
+/// That is `fn f(&mut self, slice: &mut Slice<'_>) -> Option<()>`. It may take a whole chunk at
+/// once, or give `None` to leave the items to the plain handler.
 pub struct Slice<'a> {
+    #[doc(hidden)]
     pub slot: Slot,
     /// How many more items it may handle.
     pub(crate) left: usize,
@@ -37,6 +43,7 @@ pub struct Slice<'a> {
 
 impl Slice<'_> {
     /// The next item for an async handler.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn next<P: Supplier>(&mut self, supplier: &mut P) -> Option<P::Item> {
         let member = self.slot.member;
@@ -50,29 +57,8 @@ impl Slice<'_> {
         item
     }
 
-    /// Maps a whole chunk onto `out`, in place if the types allow, provided that all of it fits.
-    #[inline]
-    pub(crate) fn map_whole<P: Supplier, U>(
-        &mut self,
-        supplier: &mut P,
-        out: &mut Output<U>,
-        map: impl FnMut(P::Item) -> U,
-    ) -> Option<()> {
-        let chunk = &mut supplier.ready(self.slot.member)?.chunk;
-        let most = self.left.min(out.slice_room());
-        // Small chunks go item by item, which joins them into large ones again.
-        if chunk.len() <= most / 2 || chunk.len() > most {
-            return None;
-        }
-        self.left -= chunk.len();
-        // Going through a vector shows the compiler that reads and writes line up, so it vectorises.
-        let items: Vec<_> = std::mem::take(chunk).collect();
-        out.emit_chunk(items.into_iter().map(map).collect());
-        supplier.settle(self.slot.member);
-        Some(())
-    }
-
     /// Calls a plain handler until the slice is used up, the items run out or a gate shuts.
+    #[doc(hidden)]
     #[inline]
     pub fn run_plain<S, P: Supplier>(
         &mut self,

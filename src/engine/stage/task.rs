@@ -8,31 +8,39 @@ use std::task::{Context, Poll, ready};
 use pin_project::pin_project;
 use tokio::task::JoinHandle;
 
-use super::{StageCell, StageContext};
+use super::{StageCell, StageHandle};
 use crate::sync::Ordering;
 
 /// The result of a stage's task. Dropping it cancels the task. If the task panics it stays
 /// pending, and the stage fails at once.
-pub(crate) struct Task<T>(Option<JoinHandle<Option<T>>>);
+pub struct Task<T>(Option<JoinHandle<Option<T>>>);
 
-impl StageContext {
-    pub(crate) fn spawn<F>(&self, call: F) -> Task<F::Output>
+/// Tasks that belong to the stage: the run waits for them, and their panic is the stage's.
+impl StageHandle {
+    /// Counts work on a thread or a pool of your own among the stage's tasks.
+    pub fn track_task(&self) -> TaskGuard {
+        self.0.tasks.fetch_add(1, Ordering::Relaxed);
+        TaskGuard(Arc::clone(&self.0))
+    }
+
+    /// Runs a future as a task of its own.
+    pub fn spawn<F>(&self, call: F) -> Task<F::Output>
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        Task(Some(tokio::spawn(Watched { call, owner: Owner::new(self.cell()) })))
+        Task(Some(tokio::spawn(Watched { call, owner: self.track_task() })))
     }
 
-    /// Once `call` has begun it cannot be cancelled, and the run names the stage if it lingers.
-    pub(crate) fn spawn_blocking<T: Send + 'static>(
+    /// Runs `call` on tokio's blocking pool. Once it has begun it cannot be cancelled, and the run
+    /// names the stage if it lingers.
+    pub fn spawn_blocking<T: Send + 'static>(
         &self,
         call: impl FnOnce() -> T + Send + 'static,
     ) -> Task<T> {
-        let owner = Owner::new(self.cell());
+        let owner = self.track_task();
         let spawn = || tokio::task::spawn_blocking(move || owner.catching(call));
         // A thread that tokio started from here would inherit the schedule, and serve others with it.
-        #[cfg(feature = "realtime")]
-        if super::alarms::is_scheduled() {
+        if super::thread_timers::is_scheduled() {
             return Task(Some(tokio::spawn(async { spawn().await.ok().flatten() })));
         }
         Task(Some(spawn()))
@@ -56,21 +64,17 @@ impl<T> Drop for Task<T> {
     }
 }
 
-/// Counts a task among its stage's.
-pub(crate) struct Owner(Arc<StageCell>);
+/// Counts a task among its stage's, until it is dropped.
+pub struct TaskGuard(Arc<StageCell>);
 
-impl Owner {
-    pub fn new(cell: &Arc<StageCell>) -> Self {
-        cell.tasks.fetch_add(1, Ordering::Relaxed);
-        Self(Arc::clone(cell))
-    }
-
+impl TaskGuard {
+    /// Runs `work`. If that panics it gives `None`, and the stage fails.
     pub fn catching<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
         catch_unwind(AssertUnwindSafe(work)).map_err(|panic| self.0.task_panicked(panic)).ok()
     }
 }
 
-impl Drop for Owner {
+impl Drop for TaskGuard {
     fn drop(&mut self) {
         if self.0.tasks.fetch_sub(1, Ordering::Release) == 1 {
             self.0.tasks_gone.wake();
@@ -83,7 +87,7 @@ struct Watched<F> {
     #[pin]
     call: F,
     /// Last, so that the call is dropped before the task stops counting.
-    owner: Owner,
+    owner: TaskGuard,
 }
 
 impl<F: Future> Future for Watched<F> {

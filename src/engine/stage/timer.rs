@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep};
 
-use super::{Field, Part};
+use super::Field;
 
 /// tokio's timers are no finer than this.
 const SHORTEST_PERIOD: Duration = Duration::from_millis(1);
@@ -54,7 +54,8 @@ impl Timer {
         self.due.is_some()
     }
 
-    pub(crate) fn poll_tick(&mut self, waker: &Waker) -> Poll<()> {
+    /// For a timer that is no field of a stage: ready once for each tick.
+    pub fn poll_tick(&mut self, waker: &Waker) -> Poll<()> {
         let Some(due) = self.due else {
             self.sleep = None;
             return Poll::Pending;
@@ -69,8 +70,7 @@ impl Timer {
     }
 
     fn poll_due(&mut self, due: Instant, waker: &Waker) -> Poll<()> {
-        #[cfg(feature = "realtime")]
-        if let Some(has_come) = super::alarms::poll(due, waker) {
+        if let Some(has_come) = super::thread_timers::poll(due, waker) {
             return if has_come { Poll::Ready(()) } else { Poll::Pending };
         }
         let sleep = self.sleep.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(due)));
@@ -78,12 +78,5 @@ impl Timer {
             sleep.as_mut().reset(due);
         }
         sleep.as_mut().poll(&mut Context::from_waker(waker))
-    }
-}
-
-impl Field for Timer {
-    #[inline]
-    fn part(&mut self, _: usize) -> Part<'_> {
-        Part::Timer(self)
     }
 }

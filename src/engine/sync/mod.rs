@@ -2,8 +2,6 @@
 
 mod queue;
 
-#[cfg(feature = "shared")]
-pub(crate) use arc_swap::{ArcSwap, Guard};
 pub(crate) use queue::Queue;
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering, fence};
 use std::sync::{MutexGuard, PoisonError};

@@ -17,7 +17,7 @@ use std::time::Duration;
 use tract_onnx::prelude::{DatumType, Symbol, TDim, TractResult, TypedModel, TypedSimplePlan};
 
 use super::{Array, Error};
-use crate::engine::graph::Flow;
+use crate::Flow;
 
 /// An ONNX model with one input, ready to run on the CPU. Clones share it.
 ///

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::rules::missing;
 use super::tables::{Extent, Lane, Limits, LogTables, Seat, Tables, Visitor, keys_of};
-use crate::engine::graph::States;
+use crate::extend::States;
 use crate::messaging::backend::{Lease, Message};
 use crate::messaging::error::Result;
 use crate::messaging::log::LogSpec;

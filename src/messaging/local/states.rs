@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use super::engine::Engine;
 use super::engine::OnFailure::{GiveUp, TryAgain};
 use super::tables::Tables;
-use crate::engine::graph::{StateChanges, States};
+use crate::extend::{StateChanges, States};
 use crate::messaging::backend::{HANDOVER, StateLease, checkpoint_name};
 use crate::messaging::error::{Error, Result};
 use crate::sync::{AtomicBool, Ordering};

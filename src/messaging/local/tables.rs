@@ -5,7 +5,7 @@
 
 use std::ops::{ControlFlow, Range};
 
-use crate::engine::graph::States;
+use crate::extend::States;
 use crate::messaging::backend::{Lease, Message, TOP_PRIORITY};
 use crate::messaging::error::Result;
 use crate::messaging::log::LogSpec;

@@ -107,7 +107,7 @@ impl<T: Send + 'static> Flow<T> {
             }
         });
         let results = settle(verdicts.capacity(limit.clamp(1, MOST_VERDICTS)), kind, dead_letters);
-        results.__stage().check(checks);
+        results.stage_ref().check(checks);
         results
     }
 }

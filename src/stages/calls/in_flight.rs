@@ -11,7 +11,7 @@ use futures::stream::FuturesUnordered;
 use futures::{Stream, StreamExt};
 use pin_project::pin_project;
 
-use crate::engine::stage::Task;
+use crate::extend::Task;
 use crate::sync::Mutex;
 use crate::{Hold, StageContext};
 

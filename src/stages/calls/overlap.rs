@@ -37,7 +37,7 @@ where
 {
     #[input(on_item)]
     input: Input<T>,
-    #[feed(on_result, __inner)]
+    #[feed(on_result, inner)]
     results: Feed<(U, Ticket)>,
     #[output]
     out: Output<U>,

@@ -9,7 +9,7 @@ use tower_service::Service;
 
 use super::Calls;
 use super::fallible::within;
-use crate::engine::error::BoxError;
+use crate::extend::BoxError;
 use crate::prelude::*;
 
 /// The service, or why it broke: after an error from `poll_ready` it must not be used again.

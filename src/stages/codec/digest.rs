@@ -1,13 +1,12 @@
 //! Hashing a byte stream.
 
 use std::fmt;
-use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
 use crate::Outcome;
+use crate::extend::ResultSlot;
 use crate::prelude::*;
-use crate::sync::Mutex;
 
 /// The result of [`Flow::sha256`]. It displays as 64 lower-case hex digits, as `sha256sum` does.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -43,7 +42,7 @@ struct Hashing<T: AsRef<[u8]>> {
     #[input(on_chunk)]
     input: Input<T>,
     hasher: Sha256,
-    result: Arc<Mutex<Option<Sha256Digest>>>,
+    result: ResultSlot<Sha256Digest>,
 }
 
 impl<T: AsRef<[u8]>> Hashing<T> {
@@ -53,7 +52,7 @@ impl<T: AsRef<[u8]>> Hashing<T> {
     }
 
     fn publish(&mut self) -> StageResult {
-        *self.result.lock() = Some(Sha256Digest(self.hasher.finalize_reset().into()));
+        self.result.set(Some(Sha256Digest(self.hasher.finalize_reset().into())));
         Ok(())
     }
 }
@@ -74,9 +73,9 @@ impl<T: AsRef<[u8]> + Send + 'static> Flow<T> {
     /// ```
     pub fn sha256(self) -> Outcome<Sha256Digest> {
         let (input, hasher, result) = Default::default();
-        let stage = Hashing { input, hasher, result: Arc::clone(&result) };
+        let stage = Hashing { input, hasher, result: ResultSlot::clone(&result) };
         let ports = self.pipeline().add_unnamed("sha256", stage);
-        let outcome = Outcome::new(result, Configure::__stage(&ports));
+        let outcome = Outcome::new(result, ports.stage_ref());
         self.to(ports.input);
         outcome
     }

@@ -51,7 +51,7 @@ struct Recode<C: Coder> {
     #[input(on_chunk)]
     input: Input<Vec<u8>>,
     /// Asks for the next step once there is room. The input is paused meanwhile.
-    #[feed(on_turn, __inner)]
+    #[feed(on_turn, inner)]
     turn: Feed<()>,
     #[output]
     out: Output<Vec<u8>>,

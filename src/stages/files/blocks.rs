@@ -8,7 +8,8 @@ use std::path::Path;
 use futures::{Stream, StreamExt, stream};
 
 use super::outputs::RunFiles;
-use crate::engine::stage::Task;
+use crate::extend::StageHandle;
+use crate::extend::Task;
 use crate::prelude::*;
 
 /// What follows a block.
@@ -30,7 +31,7 @@ pub(crate) trait Blocks: Send + 'static {
 }
 
 /// For a source's `on_open`.
-pub(crate) fn open<B: Blocks>(cx: &StageContext, mut blocks: B) -> Task<io::Result<B>> {
+pub(crate) fn open<B: Blocks>(cx: &StageHandle, mut blocks: B) -> Task<io::Result<B>> {
     let files = cx.resource::<RunFiles>();
     cx.spawn_blocking(move || blocks.open(&files).map(|()| blocks))
 }
@@ -59,8 +60,7 @@ pub(crate) fn items<B: Blocks>(
     blocks: B,
 ) -> impl Stream<Item = B::Item> + Send + use<B> {
     // The feed outlives the borrow, and its jobs must still count as the stage's.
-    let mut cx = StageContext::default();
-    cx.attach(stage.cell());
+    let cx = stage.handle();
     let first = read(&cx, blocks);
     let batches = stream::unfold((cx, Some(first)), |(cx, reading)| async move {
         let (blocks, items, next) = reading?.await;
@@ -70,7 +70,7 @@ pub(crate) fn items<B: Blocks>(
     batches.flatten()
 }
 
-fn read<B: Blocks>(cx: &StageContext, mut blocks: B) -> Task<(B, Vec<B::Item>, Next)> {
+fn read<B: Blocks>(cx: &StageHandle, mut blocks: B) -> Task<(B, Vec<B::Item>, Next)> {
     cx.spawn_blocking(move || {
         let mut items = Vec::new();
         let next = blocks.read(&mut items);

@@ -64,7 +64,7 @@ struct ReadEach<P: AsRef<Path>, T: Send + 'static, F: Format<Item = T>> {
     #[input(on_path)]
     paths: Input<P>,
     /// The input is paused until this has gone.
-    #[feed(on_content, on_end = on_file_read, __inner)]
+    #[feed(on_content, on_end = on_file_read, inner)]
     content: Feed<StageResult<T>>,
     #[output]
     out: Output<T>,

@@ -15,9 +15,8 @@ use super::format::{Chunks, Format};
 use super::outputs::RunFiles;
 use super::{BLOCK, BLOCKS_IN_PIPE, Line, LineOptions, cannot};
 use crate::data::text::read_some;
-use crate::engine::stage::Extent;
+use crate::extend::Extent;
 use crate::prelude::*;
-use crate::sync::Ordering;
 
 /// Each byte of a block ends at most one item, and an unfinished line can add an error.
 const MOST_RUNS: usize = BLOCK + 1;
@@ -104,7 +103,7 @@ pub(crate) fn redirected_file() -> Option<&'static Path> {
 /// Files have an end. Whether a pipe has one, only the user knows.
 pub(crate) fn set_extent<T>(source: Flow<T>, reads_only_files: bool) -> Flow<T> {
     let extent = if reads_only_files { Extent::Finite } else { Extent::Unknown };
-    source.__stage().change(|node| node.extent = extent);
+    source.stage_ref().set_extent(extent);
     source
 }
 
@@ -117,15 +116,13 @@ impl Unread {
     pub async fn note(&mut self, cx: &mut StageContext) {
         let has_files = || cx.resource::<RunFiles>().replaces_any();
         let Some(flowing) = self.0.take().filter(|_| has_files()) else { return };
-        let cell = cx.cell();
         // Ctrl-C reaches the pipe's writer too, whose end may come before our own signal.
-        if !cell.is_stopping() && !cell.outputs_are_closed() {
+        if !cx.is_stopping() && !cx.outputs_are_closed() {
             tokio::time::sleep(SILENCE).await;
         }
-        if cell.is_stopping() {
+        if cx.is_stopping() {
             let is_flowing = matches!(tokio::time::timeout(SILENCE, flowing).await, Ok(Ok(())));
-            cell.was_stopped_early.store(true, Ordering::Relaxed);
-            cell.left_input.store(is_flowing, Ordering::Relaxed);
+            cx.report_open_input(is_flowing);
         }
     }
 }

@@ -15,7 +15,6 @@ use super::sink::Sink;
 use super::{BLOCK, Destination};
 use crate::prelude::*;
 use crate::stages::checkpoints;
-use crate::sync::Ordering;
 use crate::{Checkpoint, Hold, Outcome};
 
 /// The input is paused while this many bytes wait.
@@ -112,7 +111,7 @@ struct Writer<T, R: Send + 'static, E: Encoder<T, Rejected = R>> {
     input: Input<T>,
     #[output(optional)]
     errors: Output<R>,
-    #[feed(on_written, __inner)]
+    #[feed(on_written, inner)]
     written: Feed<Written>,
     #[context]
     cx: StageContext,
@@ -223,7 +222,7 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
                 self.cx.count_dropped(block.items + std::mem::take(&mut self.waiting).items);
                 // No checkpoint may pass the items that were not written.
                 self.waiting.hold = block.hold;
-                self.cx.cell().was_hung_up_on.store(true, Ordering::Relaxed);
+                self.cx.report_hangup();
                 self.cx.finish();
             }
             Err(error) => return Err(self.failed(error)),
@@ -253,7 +252,7 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
     async fn finish(&mut self) -> StageResult {
         self.flush().await?;
         // A writer that an edit puts in its place may have other columns.
-        if !self.cx.cell().retiring.load(Ordering::Relaxed) {
+        if !self.cx.is_removed_by_edit() {
             self.encoder.end(&mut self.waiting.bytes);
         }
         let has_more = !self.waiting.bytes.is_empty();

@@ -161,12 +161,12 @@ impl<T: Send + 'static> Flow<T> {
         let (input, table_input, out, cx) = Default::default();
         let stage = Lookup { input, table: table_input, out, cx, live, rows };
         let ports = self.pipeline().add_unnamed("lookup_join", stage);
-        ports.out.__stage().change(|node| {
-            const WHY: &str = "they come on its table, which it does not save, so a later run \
+        const WHY: &str = "they come on its table, which it does not save, so a later run \
                                would lack the rows that have been acknowledged";
-            node.checkpointing.input_rule =
-                Some(|carrying| matches!(carrying, [_, true]).then_some(WHY));
-        });
+        ports
+            .out
+            .stage_ref()
+            .refuse_checkpoints_if(|carrying| matches!(carrying, [_, true]).then_some(WHY));
         self.to(ports.input);
         table.to(ports.table);
         ports.out

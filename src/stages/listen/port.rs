@@ -13,8 +13,9 @@ use std::{fmt, io};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::Retry;
-use crate::engine::stage::{Outage, RunResource};
+use crate::extend::RunResource;
 use crate::prelude::*;
+use crate::stages::delivery::outage::Outage;
 use crate::sync::Mutex;
 
 /// A listening socket. While an edit passes it on, new clients wait in its backlog.

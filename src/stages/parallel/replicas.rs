@@ -7,8 +7,6 @@ use std::sync::Arc;
 
 use super::ordered::{self, Deal, Reorder};
 use super::spread::{Balance, Gather, KeyHash, Shard};
-use crate::engine::error::Fault;
-use crate::engine::graph::{PortId, ReplicaSet, StageRef};
 use crate::prelude::*;
 use crate::stages::stable_hash;
 use crate::sync::Mutex;
@@ -89,60 +87,16 @@ impl<T: Send + 'static, U: Send + 'static> Recipe<T, U> {
 
     /// Notes the set that is being built, for edits to resize.
     fn register(self: &Arc<Self>, p: &Pipeline, count: usize) {
-        let mut draft = p.draft.lock();
-        let name = draft.scope.trim_end_matches('/').to_owned();
-        if let Some(bounds) =
-            self.bounds.as_ref().filter(|b| *b.start() == 0 || !b.contains(&count))
-        {
-            let why = format!("`elastic({bounds:?})` must start at 1 or more, and include {count}");
-            draft.faults.push(Fault::of_stage(&name, why));
-        }
         let recipe = Arc::clone(self);
-        let resize = Arc::new(move |p: &Pipeline, name: &str, from, count| match recipe.routing {
-            Routing::Unordered => drop(recipe.change_lanes(p, name, from, count)),
-            _ => drop(p.replace_stage(name, Set { recipe: Arc::clone(&recipe), count })),
+        p.declare_replicas(count, self.bounds.clone(), move |p, name, from, count| {
+            if let Routing::Unordered = recipe.routing {
+                p.resize_lanes(name, from, count, |index, items, results| {
+                    lane(p, index, (items, results), |items| recipe.copy(items));
+                });
+            } else {
+                drop(p.replace_stage(name, Set { recipe: Arc::clone(&recipe), count }));
+            }
         });
-        draft
-            .topology
-            .replicas
-            .insert(name, ReplicaSet { count, bounds: self.bounds.clone(), resize });
-    }
-
-    /// Adds or removes the last replicas of an unordered set, and leaves the others running.
-    fn change_lanes(&self, p: &Pipeline, name: &str, from: usize, to: usize) -> Option<()> {
-        let find = |part, of_outputs| {
-            let mut draft = p.draft.lock();
-            let found = draft.find_group(&format!("{name}/{part}"), of_outputs);
-            draft.note(found)
-        };
-        let ((split, shares), (join, results)) = (find("split", true)?, find("join", false)?);
-        for index in (to..from).rev() {
-            let mut draft = p.draft.lock();
-            let outputs = &draft.topology.nodes[&split].outputs;
-            let port = outputs.iter().rposition(|output| !output.removed)?;
-            let share = PortId { stage: split, port };
-            let replica = format!("{name}/{index}");
-            let ends = match draft.topology.output(share).to {
-                // A replica may have no stages at all.
-                Some(end) if end.stage == join => vec![end],
-                _ => draft.remove(&replica)?.outputs.iter().filter_map(|out| out.to).collect(),
-            };
-            draft.topology.composites.retain(|composite| *composite != replica);
-            draft.remove_output(share);
-            ends.into_iter()
-                .filter(|end| end.stage == join)
-                .for_each(|end| draft.remove_input(end));
-        }
-        for index in from..to {
-            let mut draft = p.draft.lock();
-            let share = draft.add_member(split, shares);
-            let end = draft.revive_input(join).unwrap_or_else(|| draft.add_member(join, results));
-            drop(draft);
-            let stage = |id| StageRef { draft: p.draft.clone(), id };
-            let ends = (Flow::new(stage(split), share), Target::new(stage(join), end));
-            p.in_scope(&format!("{name}/"), || lane(p, index, ends, |items| self.copy(items)));
-        }
-        Some(())
     }
 }
 
@@ -153,7 +107,7 @@ fn lane<I: Send + 'static, O: Send + 'static>(
     (items, results): (Flow<I>, Target<O>),
     build: impl FnOnce(Flow<I>) -> Flow<O>,
 ) {
-    let capacity = p.draft.lock().settings.capacity.clamp(1, ITEMS_PER_REPLICA);
+    let capacity = p.default_capacity().clamp(1, ITEMS_PER_REPLICA);
     let items = items.capacity(capacity).unfused();
     p.within(&index.to_string(), || build(items)).unfused().to(results);
 }
@@ -170,7 +124,7 @@ impl<T: Send + 'static, U: Send + 'static> Composite for Set<T, U> {
                 (balance.input, balance.out)
             }
             Routing::ByKey(hash) => {
-                let hash = salted(hash, &p.draft.lock().scope);
+                let hash = salted(hash, &p.name_prefix());
                 let shard = p.add("split", Shard::new(count, hash));
                 (shard.input, shard.out)
             }
@@ -210,9 +164,9 @@ pub(crate) struct Share {
 impl Share {
     /// For the `build` of [`Flow::replicate`] to call.
     pub fn being_built(p: &Pipeline) -> Option<Self> {
-        let draft = p.draft.lock();
-        let (set, index) = draft.scope.trim_end_matches('/').rsplit_once('/')?;
-        let count = draft.topology.replicas.get(set)?.count as u64;
+        let prefix = p.name_prefix();
+        let (set, index) = prefix.trim_end_matches('/').rsplit_once('/')?;
+        let count = p.replica_count(set)? as u64;
         Some(Self { salt: stable_hash(format!("{set}/")), index: index.parse().ok()?, count })
     }
 
@@ -225,7 +179,7 @@ impl Share {
 /// get them from one stage, in one order.
 trait Aligning: Configure {
     fn aligning(self) -> Self {
-        self.__stage().change(|node| node.aligns_raised = true);
+        self.stage_ref().align_raised_signals();
         self
     }
 }

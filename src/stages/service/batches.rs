@@ -66,7 +66,7 @@ impl<T: Send + 'static, R: Send + 'static> Flow<Vec<Request<T, R>>> {
         });
         let outcome = results.gather("reply_batches", (), |_, result| result);
         // The fault belongs to the stage that the user can name.
-        outcome.__stage().check([crate::stages::at_least_one("limit", limit)]);
+        outcome.stage_ref().check([crate::stages::at_least_one("limit", limit)]);
         outcome.on_error(OnError::Skip)
     }
 }

@@ -10,7 +10,7 @@ use crate::prelude::*;
 struct ToChannel<T: Send + 'static> {
     #[input(on_item)]
     input: Input<T>,
-    #[feed(on_hangup, __inner)]
+    #[feed(on_hangup, inner)]
     hangup: Feed<()>,
     #[context]
     cx: StageContext,

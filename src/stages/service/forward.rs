@@ -13,7 +13,7 @@ struct Forward<T> {
     #[input(on_item)]
     input: Input<T>,
     /// Takes turns with the input, so the sink is flushed once after each slice.
-    #[feed(on_turn, __inner)]
+    #[feed(on_turn, inner)]
     turn: Feed<()>,
     #[context]
     cx: StageContext,

@@ -6,15 +6,14 @@
 //! failure of theirs is known.
 
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{Either, select};
 use tokio::sync::{Mutex, oneshot};
 
 use super::request::{Answer, RequestError};
-use crate::engine::channel::{AnyInlet, Envelope, Origin};
-use crate::engine::graph::{Ending, StageId};
+use crate::Signal;
+use crate::extend::{RunResult, SignalSender};
 use crate::sync::{AtomicU64, Ordering};
 
 /// The longest that a stage which is slow, or stuck on other work, may delay the verdict.
@@ -25,10 +24,11 @@ struct Sweep {
     _passed: oneshot::Sender<()>,
 }
 
+impl Signal for Sweep {}
+
 pub(super) struct Inquiry {
-    inlet: Arc<dyn AnyInlet>,
-    source: StageId,
-    ending: Arc<Ending>,
+    signals: SignalSender,
+    ending: RunResult,
     /// How many sweeps have been sent.
     sent: AtomicU64,
     /// The last sweep known to have passed. Locked during one, so that callers share the next.
@@ -36,8 +36,8 @@ pub(super) struct Inquiry {
 }
 
 impl Inquiry {
-    pub fn new(inlet: Arc<dyn AnyInlet>, source: StageId, ending: Arc<Ending>) -> Self {
-        Self { inlet, source, ending, sent: AtomicU64::new(0), passed: Mutex::new(0) }
+    pub fn new(signals: SignalSender, ending: RunResult) -> Self {
+        Self { signals, ending, sent: AtomicU64::new(0), passed: Mutex::new(0) }
     }
 
     /// Waits for the answer to a request that the pipeline has taken.
@@ -66,8 +66,7 @@ impl Inquiry {
         }
         let number = self.sent.fetch_add(1, Ordering::SeqCst) + 1;
         let (_passed, gone) = oneshot::channel();
-        let (origin, signal) = (Origin::Raised(self.source), Box::new(Sweep { _passed }));
-        if self.inlet.signal(&Arc::new(Envelope { origin, number, signal, _ticket: None })) {
+        if self.signals.raise(Sweep { _passed }) {
             gone.await.ok();
         } else {
             // Nothing can follow the end of the source, so the run's own end must do.

@@ -6,8 +6,6 @@ mod forward;
 mod inquiry;
 mod request;
 mod requester;
-mod sender_sink;
 
 pub use request::{Request, RequestError, Responder};
 pub use requester::Requester;
-pub use sender_sink::SenderSink;

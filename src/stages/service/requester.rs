@@ -32,8 +32,7 @@ impl Pipeline {
         &self,
     ) -> (Requester<T, R>, Flow<Request<T, R>>) {
         let (sender, flow) = self.named_sender("requests");
-        let ending = self.draft.lock().ending.clone();
-        let inquiry = Arc::new(Inquiry::new(sender.inlet().clone(), flow.__stage().id, ending));
+        let inquiry = Arc::new(Inquiry::new(sender.signal_sender(), self.run_result()));
         (Requester { sender, inquiry }, flow)
     }
 }

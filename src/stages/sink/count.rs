@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::Outcome;
+use crate::Outcome;
 use crate::prelude::*;
 
 impl<T: Send + 'static> Flow<T> {

@@ -1,10 +1,8 @@
 //! Sinks that gather their items into one value.
 
-use std::sync::Arc;
-
-use super::Outcome;
+use crate::Outcome;
+use crate::extend::ResultSlot;
 use crate::prelude::*;
-use crate::sync::Mutex;
 
 #[derive(Stage)]
 #[stage(on_finish = publish)]
@@ -15,8 +13,8 @@ struct Gather<T, A, F: FnMut(&mut Option<A>, T) -> StageResult> {
     /// An `Option`, so that a step can move the value out and back.
     value: Option<A>,
     step: F,
-    result: Arc<Mutex<Option<A>>>,
-    part: Arc<Mutex<Option<A>>>,
+    result: ResultSlot<A>,
+    part: ResultSlot<A>,
 }
 
 impl<T, A, F: FnMut(&mut Option<A>, T) -> StageResult> Gather<T, A, F> {
@@ -26,7 +24,7 @@ impl<T, A, F: FnMut(&mut Option<A>, T) -> StageResult> Gather<T, A, F> {
     }
 
     fn publish(&mut self) -> StageResult {
-        *self.result.lock() = self.value.take();
+        self.result.set(self.value.take());
         Ok(())
     }
 }
@@ -34,7 +32,7 @@ impl<T, A, F: FnMut(&mut Option<A>, T) -> StageResult> Gather<T, A, F> {
 /// Not `on_close`, which a stage that never started does not get.
 impl<T, A, F: FnMut(&mut Option<A>, T) -> StageResult> Drop for Gather<T, A, F> {
     fn drop(&mut self) {
-        *self.part.lock() = self.value.take();
+        self.part.set(self.value.take());
     }
 }
 
@@ -46,11 +44,11 @@ impl<T: Send + 'static> Flow<T> {
         initial: A,
         step: impl FnMut(&mut Option<A>, T) -> StageResult + Send + 'static,
     ) -> Outcome<A> {
-        let [result, part] = [(); 2].map(|()| Arc::<Mutex<_>>::default());
+        let [result, part] = [(); 2].map(|()| ResultSlot::default());
         let (input, value) = (Input::default(), Some(initial));
         let stage = Gather { input, value, step, result: result.clone(), part: part.clone() };
         let ports = self.pipeline().add_unnamed(kind, stage);
-        let outcome = Outcome::new(result, Configure::__stage(&ports)).with_part(part);
+        let outcome = Outcome::new(result, ports.stage_ref()).with_part(part);
         self.to(ports.input);
         outcome
     }

@@ -2,6 +2,3 @@
 
 mod count;
 mod fold;
-mod outcome;
-
-pub use outcome::Outcome;

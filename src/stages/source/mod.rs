@@ -2,12 +2,12 @@
 
 use futures::Stream;
 
-use crate::engine::stage::Slice;
+use crate::extend::Slice;
 use crate::prelude::*;
 
 #[derive(Stage)]
 struct Source<T> {
-    #[feed(on_item, __whole = on_chunk)]
+    #[feed(on_item, on_chunk = on_chunk)]
     items: Feed<T>,
     #[output]
     out: Output<T>,
@@ -20,10 +20,7 @@ impl<T> Source<T> {
     }
 
     fn on_chunk(&mut self, slice: &mut Slice<'_>) -> Option<()> {
-        slice.map_whole(&mut self.items, &mut self.out, |item| item)?;
-        // glibc sorts all its small free blocks at each large allocation, which slows the items' own.
-        self.items.reuse(self.out.spare_memory());
-        Some(())
+        slice.pass_whole(&mut self.items, &mut self.out)
     }
 }
 

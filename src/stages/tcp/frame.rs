@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::engine::stage::{Accountable, ItemOrigin};
+use crate::extend::{Accountable, ItemOrigin};
 use crate::prelude::*;
 use crate::stages::listen::Client;
 use crate::sync::{AtomicBool, Ordering};

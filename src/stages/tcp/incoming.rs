@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout};
 use super::Framing;
 use super::frame::{Fault, Frame, Sender};
 use super::framing::Splitter;
-use crate::engine::stage::ItemOrigin;
+use crate::extend::ItemOrigin;
 use crate::stages::listen::{Activity, Seat, Seats};
 use crate::sync::{AtomicBool, Ordering};
 

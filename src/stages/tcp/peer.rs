@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::engine::stage::Outage;
+use crate::stages::delivery::outage::Outage;
 use crate::stages::not_zero;
 use crate::{Retry, StageContext, StageError, StageResult};
 

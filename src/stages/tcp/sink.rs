@@ -25,7 +25,7 @@ struct WriteFrames<T: AsRef<[u8]>> {
     #[input(on_frame)]
     input: Input<T>,
     /// Takes turns with the input, so frames are written once after each slice.
-    #[feed(on_turn, __inner)]
+    #[feed(on_turn, inner)]
     turn: Feed<()>,
     #[context]
     cx: StageContext,
@@ -179,7 +179,7 @@ impl<T: AsRef<[u8]> + Send + 'static> Flow<T> {
         let checks = peer.checks().into_iter().chain([framing.validate()]);
         let stage = WriteFrames { input, turn, cx, hold, framing, frames: 0, peer, opened, link };
         let ports = self.pipeline().add_unnamed("write_tcp", stage);
-        Configure::__stage(&ports).check(checks);
+        ports.stage_ref().check(checks);
         let outcome = Outcome::of_run(&ports);
         self.to(ports.input);
         let why = "TCP does not tell which frames the peer has read, so one could be acknowledged \

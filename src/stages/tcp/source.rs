@@ -18,7 +18,7 @@ use super::frame::{Frame, FromFrame};
 use super::incoming::Connection;
 use super::peer::Dialer;
 use super::{Framing, TcpPeer};
-use crate::engine::stage::{AnyFeed, RunResource};
+use crate::extend::RunResource;
 use crate::prelude::*;
 use crate::stages::at_least_one;
 use crate::stages::listen::{Admission, Listener, Port};
@@ -116,7 +116,7 @@ impl<T: FromFrame> ReadFrames<T> {
 
     /// Emits what the peers have sent, unless a successor goes on reading them.
     async fn finish(&mut self) -> StageResult {
-        self.cx.count_dropped(self.frames.abandon(false));
+        self.cx.count_dropped(self.frames.discard());
         if self.hand_over() {
             return Ok(());
         }
@@ -164,7 +164,7 @@ impl<T: FromFrame> ReadFrames<T> {
     }
 
     fn close(&mut self) -> StageResult {
-        let read_ahead = self.frames.abandon(false);
+        let read_ahead = self.frames.discard();
         self.frames = Feed::default();
         let unread = std::iter::from_fn(|| self.next_leftover()).map(Connection::abandon);
         self.cx.count_undelivered(read_ahead + unread.sum::<u64>());

@@ -14,7 +14,7 @@ struct FlatMap<T, U, F: FnMut(T, &mut Output<U>) -> Option<Feed<U>>> {
     #[input(on_item)]
     input: Input<T>,
     /// The input is paused until this has gone.
-    #[feed(on_rest, on_end = on_rest_sent, __inner)]
+    #[feed(on_rest, on_end = on_rest_sent, inner)]
     rest: Feed<U>,
     #[output]
     out: Output<U>,

@@ -1,11 +1,11 @@
 //! Stages that turn each item into at most one.
 
-use crate::engine::stage::Slice;
+use crate::extend::Slice;
 use crate::prelude::*;
 
 #[derive(Stage)]
 struct Map<T, U, F: FnMut(T) -> U> {
-    #[input(on_item, __whole = on_chunk)]
+    #[input(on_item, on_chunk = on_chunk)]
     input: Input<T>,
     #[output]
     out: Output<U>,

@@ -11,6 +11,6 @@ use crate::prelude::*;
 /// Fails validation of the stage behind `flow` unless `check` passed. It serves stages whose
 /// settings live in a closure, where `on_validate` cannot see them.
 pub(super) fn checked<T>(flow: Flow<T>, check: StageResult) -> Flow<T> {
-    flow.__stage().check([check]);
+    flow.stage_ref().check([check]);
     flow
 }

@@ -9,6 +9,7 @@ use super::late::Late;
 use super::open::{Folder, Window};
 use super::shape::{Shape, WindowSize};
 use super::stage::{Settings, WindowKeeper, Windower};
+use crate::Configure;
 use crate::Flow;
 use crate::stages::checkpoints;
 
@@ -188,9 +189,11 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> Windows<T, K> {
         self.late.connect(ports.late);
         let why = "a crash would lose its open windows. Make them `saved`, and give the pipeline \
                    `checkpoints`";
-        crate::Configure::__stage(&ports.out)
-            .change(move |node| node.checkpointing.sends_old_items = saves);
-        if saves { ports.out } else { checkpoints::unsaved(ports.out, why) }
+        if !saves {
+            return checkpoints::unsaved(ports.out, why);
+        }
+        ports.out.stage_ref().sends_old_items();
+        ports.out
     }
 }
 

@@ -56,7 +56,7 @@ where
     A: Serialize + DeserializeOwned,
 {
     fn save(&self, state: &OpenWindows<K, A>, checkpoint: &mut Checkpoint) -> StageResult {
-        if !checkpoint.wants_state {
+        if !checkpoint.wants_state() {
             return Ok(());
         }
         let by_key = state.by_key.iter();
@@ -117,7 +117,7 @@ where
     S: Serialize + DeserializeOwned,
 {
     fn save(&self, keys: &Keys<K, S>, checkpoint: &mut Checkpoint) -> StageResult {
-        if !checkpoint.wants_state {
+        if !checkpoint.wants_state() {
             return Ok(());
         }
         let mut entries: Vec<_> = keys.entries.iter().collect();

@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 
 use super::link::{BrokerError, Link, check_name, unique_token};
 use super::tail::BIRTHMARK;
-use crate::engine::error::BoxError;
+use crate::extend::BoxError;
 use crate::messaging::{self, Codec, ErrorKind};
 use crate::stages::at_least_one;
 use crate::{Retry, Signal, StageResult};

@@ -15,8 +15,8 @@ use super::signals::{Arrival, Gathering, Label};
 use super::tenure::Tenure;
 use super::wire::{self, Content, Identity, Parcel};
 use super::{RemotePipe, RemoteReader, Shape};
-use crate::engine::stage::Ledger;
 use crate::prelude::*;
+use crate::stages::delivery::Ledger;
 use crate::{Checkpoint, Watermark};
 
 struct Receipt {
@@ -30,7 +30,7 @@ struct Receipt {
 #[stage(on_start = start, on_checkpoint = note, on_commit = commit, on_rewind = read_from_start)]
 #[stage(on_open = open, on_close = close)]
 struct Read<T> {
-    #[feed(on_message, __inner)]
+    #[feed(on_message, inner)]
     messages: Feed<Result<(Delivery, OwnedSemaphorePermit), BrokerError>>,
     #[output(essential)]
     out: Output<T>,
@@ -244,8 +244,8 @@ impl Pipeline {
             ended,
         };
         let ports = self.add_unnamed("read_remote", stage);
-        Configure::__stage(&ports).check(checks);
-        tenure().declare(&shape, Configure::__stage(&ports));
+        ports.stage_ref().check(checks);
+        tenure().declare(&shape, ports.stage_ref());
         if let Some(target) = target {
             ports.dead_letters.to(target);
         }

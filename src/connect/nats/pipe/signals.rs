@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 
 use super::super::link::unique_token;
 use super::wire::Identity;
-use crate::engine::channel::{Envelope, Origin};
-use crate::engine::error::BoxError;
+use crate::extend::BoxError;
+use crate::extend::{SignalInHand, SignalOrigin};
 use crate::messaging::Codec;
 use crate::{Signal, StageContext};
 
@@ -51,18 +51,18 @@ impl Signal for Label {}
 
 /// The labels that a writer has seen, each with the number of the signal that it is for.
 #[derive(Default)]
-pub(super) struct Labels(HashMap<Origin, (u64, Identity)>);
+pub(super) struct Labels(HashMap<SignalOrigin, (u64, Identity)>);
 
 impl Labels {
-    pub fn note(&mut self, envelope: &Envelope) {
-        if let Some(Label(identity)) = envelope.signal.downcast_ref() {
-            self.0.insert(envelope.origin, (envelope.number + 1, identity.clone()));
+    pub fn note(&mut self, signal: &SignalInHand) {
+        if let Some(Label(identity)) = signal.as_any().downcast_ref() {
+            self.0.insert(signal.origin(), (signal.number() + 1, identity.clone()));
         }
     }
 
-    pub fn identify(&mut self, envelope: &Envelope, writers: usize) -> Identity {
-        match self.0.remove(&envelope.origin) {
-            Some((number, Identity { id, copies })) if number == envelope.number => {
+    pub fn identify(&mut self, signal: &SignalInHand, writers: usize) -> Identity {
+        match self.0.remove(&signal.origin()) {
+            Some((number, Identity { id, copies })) if number == signal.number() => {
                 Identity { id, copies: copies.min(writers) }
             }
             _ => Identity { id: unique_token(), copies: 1 },

@@ -7,8 +7,8 @@ use async_nats::connection::State;
 use super::super::lease::{Fence, Lease, LeaseSpec};
 use super::super::link::BrokerError;
 use super::Shape;
-use crate::engine::graph::StageRef;
-use crate::engine::stage::RunResource;
+use crate::extend::RunResource;
+use crate::extend::StageRef;
 use crate::prelude::*;
 use crate::sync::Mutex;
 
@@ -36,7 +36,7 @@ impl Tenure {
     /// Has validation refuse two stages in one place.
     pub fn declare(&self, shape: &Shape, stage: &StageRef) {
         let server = shape.link.context.client().server_info().server_id;
-        stage.change(|node| node.claim = Some((self.describe(shape), server)));
+        stage.claim(self.describe(shape), server);
     }
 
     /// For `on_open`. While the broker is down that would hold up the whole start or edit, so the

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use serde::Serialize;
 
 use super::super::publish::Outgoing;
-use crate::engine::error::BoxError;
+use crate::extend::BoxError;
 
 pub(super) const VERSION: &str = "1";
 /// Of the server's size limit, what is kept for headers.

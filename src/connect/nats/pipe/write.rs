@@ -12,9 +12,8 @@ use super::signals::Labels;
 use super::tenure::Tenure;
 use super::wire::{Content, Parcel};
 use super::{RemotePipe, RemoteWriter, Shape};
-use crate::engine::stage::Task;
+use crate::extend::Task;
 use crate::prelude::*;
-use crate::sync::Ordering;
 use crate::{Checkpoint, Outcome, Watermark};
 
 const PACK_BYTES: usize = 256 * 1024;
@@ -36,9 +35,9 @@ struct Write<T> {
     #[input(on_item)]
     input: Input<T>,
     /// Takes turns with the input, so a pack leaves after each slice if its lane is idle.
-    #[feed(on_turn, __inner)]
+    #[feed(on_turn, inner)]
     turn: Feed<()>,
-    #[feed(on_news, __inner)]
+    #[feed(on_news, inner)]
     news: Feed<Result<News, BrokerError>>,
     #[context]
     cx: StageContext,
@@ -175,9 +174,10 @@ impl<T> Write<T> {
     async fn flush(&mut self) -> StageResult {
         self.dispatch()?;
         while !self.lanes.is_flushed() {
-            let scope = &self.cx.cell().scope;
-            scope.stalls.fetch_add(self.lanes.is_blocked().into(), Ordering::Relaxed);
-            let news = scope.call(self.news.recv()).await;
+            if self.lanes.is_blocked() {
+                self.cx.note_stall();
+            }
+            let news = self.cx.noting_stalls(self.news.recv()).await;
             self.on_news(news.ok_or("the stage has lost track of its messages")?)?;
         }
         Ok(())
@@ -191,17 +191,17 @@ impl<T> Write<T> {
     }
 
     async fn signal(&mut self) -> StageResult {
-        let Some(envelope) = self.cx.signal.clone().filter(|_| !self.had_ended) else {
+        let Some(signal) = self.cx.signal().filter(|_| !self.had_ended) else {
             return Ok(());
         };
-        self.labels.note(&envelope);
+        self.labels.note(&signal);
         let Shape { signals, writers, .. } = &self.pipe.shape;
         let encoded =
-            signals.iter().find_map(|kind| Some((&kind.name, (kind.encode)(&*envelope.signal)?)));
+            signals.iter().find_map(|kind| Some((&kind.name, (kind.encode)(signal.as_any())?)));
         let Some((name, json)) = encoded else { return Ok(()) };
         let json = json.map_err(|error| format!("cannot encode the signal `{name}`: {error}"))?;
         self.pipe.shape.check_size(format_args!("the signal `{name}`"), json.len())?;
-        let (name, identity) = (name.clone(), self.labels.identify(&envelope, *writers));
+        let (name, identity) = (name.clone(), self.labels.identify(&signal, *writers));
         self.announce(Content::Signal { name, identity, json: json.into() }).await
     }
 
@@ -271,8 +271,8 @@ impl<T: Send + 'static> Flow<T> {
             had_ended: false,
         };
         let ports = self.pipeline().add_unnamed("write_remote", stage);
-        Configure::__stage(&ports).check(shape.checks("writer", place, shape.writers));
-        tenure().declare(shape, Configure::__stage(&ports));
+        ports.stage_ref().check(shape.checks("writer", place, shape.writers));
+        tenure().declare(shape, ports.stage_ref());
         let outcome = Outcome::of_run(&ports);
         self.to(ports.input);
         outcome

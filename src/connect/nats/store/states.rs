@@ -18,7 +18,7 @@ use super::super::lease::{Fence, Lease, LeaseSpec};
 use super::super::link::Link;
 use super::namespace::{JetStream, escape};
 use super::parts::PartStream;
-use crate::engine::graph::{StateChanges, States};
+use crate::extend::{StateChanges, States};
 use crate::messaging::backend::{StateLease, checkpoint_name};
 use crate::messaging::{Codec, Error, Result};
 

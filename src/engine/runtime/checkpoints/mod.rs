@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use crate::engine::channel::ReadEvent;
 use crate::engine::error::Error;
 use crate::engine::graph::{StageId, StateStore, States};
-use crate::engine::stage::VariableRef;
+use crate::engine::stage::BindingRef;
 use crate::sync::{AtomicU64, Mutex, Ordering};
 pub(super) use progress::{CheckpointAction, CheckpointProgress};
 pub(super) use series::Urgency;
@@ -32,7 +32,7 @@ pub(super) struct CheckpointCoordinator {
     at_rest: watch::Sender<bool>,
     store: Option<Arc<dyn StateStore>>,
     /// Their buffered writes are effects of items, so no checkpoint may pass them.
-    variables: Mutex<Vec<VariableRef>>,
+    bindings: Mutex<Vec<BindingRef>>,
 }
 
 impl CheckpointCoordinator {
@@ -213,17 +213,17 @@ impl CheckpointCoordinator {
         self.store.as_ref().map(|store| store.release()).into()
     }
 
-    pub fn add_variables<'a>(&self, variables: impl Iterator<Item = &'a VariableRef>) {
-        let mut all = self.variables.lock();
-        all.extend(variables.cloned());
-        all.sort_by_key(|variable| Arc::as_ptr(variable).cast::<()>());
+    pub fn add_bindings(&self, bindings: impl Iterator<Item = BindingRef>) {
+        let mut all = self.bindings.lock();
+        all.extend(bindings);
+        all.sort_by_key(|binding| Arc::as_ptr(binding).cast::<()>());
         all.dedup_by(|a, b| Arc::ptr_eq(a, b));
     }
 
-    pub async fn flush_variables(&self) -> Result<(), Error> {
-        let variables = self.variables.lock().clone();
-        for variable in variables {
-            variable.flush().await.map_err(|cause| Error::of_store("flush a variable", cause))?;
+    pub async fn flush_bindings(&self) -> Result<(), Error> {
+        let bindings = self.bindings.lock().clone();
+        for binding in bindings {
+            binding.flush().await.map_err(|cause| Error::of_store("flush a variable", cause))?;
         }
         Ok(())
     }
@@ -238,7 +238,7 @@ impl CheckpointCoordinator {
             let is_endless = cells.any(|cell| cell.is_fed_endlessly.load(Ordering::Relaxed));
             (id, changes, entitled.map(|(&id, _)| id).collect::<Vec<_>>(), is_endless)
         };
-        self.flush_variables().await?;
+        self.flush_bindings().await?;
         if let Some(store) = &self.store {
             store
                 .save(changes, is_endless)

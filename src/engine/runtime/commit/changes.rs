@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::Controls;
 use crate::engine::channel::{Message, Move, Moved, PipeRef, Splice};
 use crate::engine::graph::{Node, NodeKind, PortId, StageId, Topology};
+use crate::engine::runtime::control::Controls;
 use crate::engine::runtime::control::{Command, Mail};
-use crate::engine::runtime::driver::{Handover, StateTransfer, Succession, Wiring};
+use crate::engine::runtime::driver::{Succession, Wiring};
+use crate::engine::runtime::handover::{Handover, StateTransfer};
 use crate::engine::runtime::plan::{Plan, reach};
 
 pub(super) struct Changes<'a> {

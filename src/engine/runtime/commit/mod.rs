@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
+use super::control::Controls;
 use super::control::{Command, Control};
-use super::driver::StateTransfer;
+use super::handover::StateTransfer;
 use super::plan::Plan;
 use super::run::{Run, Source, State};
 use crate::engine::channel::{Envelope, Origin, PipeRef};
@@ -20,8 +21,6 @@ use crate::engine::stage::{Activity, StageCell};
 use crate::sync::Ordering;
 use changes::Changes;
 pub(super) use loops::check_loops;
-
-type Controls = BTreeMap<StageId, Arc<Control>>;
 
 /// What an edit asks for beyond the shape of the graph.
 #[derive(Default)]
@@ -60,15 +59,14 @@ impl Drop for Spawning<'_> {
 }
 
 impl Prepared {
-    /// Gives each new stage its context and variables, and adds what its `on_validate` finds to `faults`.
+    /// Gives each new stage its context and bindings, and adds what its `on_validate` finds to `faults`.
     pub async fn validate(draft: &mut Draft, faults: &mut Vec<Fault>) -> Self {
         let mut controls = Controls::new();
-        let mut variables = draft.bind_variables(faults).await;
+        let mut bindings = draft.bind_fields(faults).await;
         for (&id, node) in draft.topology.nodes.iter().filter(|(_, node)| !node.live) {
-            let (variables, scope) =
-                (variables.remove(&id).unwrap_or_default(), &draft.ending.scope);
+            let (bindings, scope) = (bindings.remove(&id).unwrap_or_default(), &draft.ending.scope);
             let (name, label) = (node.name.clone(), draft.topology.label(&node.name).to_owned());
-            let cell = StageCell::new(name, label, node.on_error, variables, Arc::clone(scope));
+            let cell = StageCell::new(name, label, node.on_error, bindings, Arc::clone(scope));
             let pipes =
                 node.outputs.iter().map(|out| (out.pipe.clone(), out.to.is_some() && !out.aside));
             cell.outputs.lock().pipes = pipes.collect();
@@ -130,10 +128,9 @@ impl Prepared {
         }
         run.checkpoints.enrol(&mut progress, &plan, &controls, run.settings.commits);
         drop(progress);
-        let of_stages = self.0.values().flat_map(|control| &control.cell.variables);
-        let variables =
-            plan.topology.variables.all().chain(of_stages.map(|(_, variable)| variable));
-        run.checkpoints.add_variables(variables);
+        let of_stages = self.0.values().flat_map(|control| &control.cell.bindings);
+        let opened = plan.topology.binder.iter().flat_map(|binder| binder.bindings());
+        run.checkpoints.add_bindings(opened.chain(of_stages.map(|(_, it)| Arc::clone(it))));
         let now = run.now();
         self.0.values().for_each(|control| control.born.store(now, Ordering::Relaxed));
         enrol(&mut state, &plan, &draft.bodies, &self.0);

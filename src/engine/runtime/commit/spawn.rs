@@ -7,17 +7,20 @@ use std::task::Poll;
 
 use futures::FutureExt;
 
-use super::Controls;
 use super::loops::join_loops;
 use crate::engine::channel::{AnyInlet, PipeRef};
 use crate::engine::error::Error;
 use crate::engine::graph::{Body, PortId, StageId};
 use crate::engine::runtime::control::Control;
+use crate::engine::runtime::control::Controls;
 use crate::engine::runtime::driver::{Driver, Succession, Wiring};
+use crate::engine::runtime::member::{Member, NewMembers};
 use crate::engine::runtime::plan::Plan;
 use crate::engine::runtime::run::Run;
-use crate::engine::runtime::task::{Member, NewMembers, StageTask};
+use crate::engine::runtime::task::StageTask;
+use crate::engine::runtime::thread;
 use crate::engine::stage::Activity;
+use crate::engine::stage::Placement;
 
 pub(super) fn start_stages(
     run: &Arc<Run>,
@@ -37,14 +40,7 @@ pub(super) fn start_stages(
                 let wiring = Wiring::of(plan, id, memberships.remove(&id));
                 let driver = Driver::new(id, stage, restarter, wiring, control, run);
                 let life = driver.live(successions.remove(&id).unwrap_or_default()).boxed();
-                #[cfg(feature = "realtime")]
-                let life = crate::engine::runtime::thread::scheduled(
-                    life,
-                    &topology.nodes[&id],
-                    control,
-                    run,
-                );
-                life
+                thread::set_up_before(life, &topology.nodes[&id], control, run)
             }
             Body::Sender(inlet) => {
                 let out = PortId { stage: id, port: 0 };
@@ -69,10 +65,11 @@ pub(super) fn start_stages(
                 None => Err(added),
             };
             if let Err(NewMembers { members, .. }) = left_over {
-                run.spawn(
-                    StageTask::new(Arc::clone(run), members),
-                    topology.nodes[&new[0]].placement,
-                );
+                let task = StageTask::new(Arc::clone(run), members);
+                match topology.nodes[&new[0]].placement {
+                    Placement::Runtime => task.spawn(),
+                    other => thread::spawn(run, task, other == Placement::SpinningThread),
+                }
             }
         }
     }

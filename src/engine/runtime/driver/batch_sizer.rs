@@ -1,7 +1,9 @@
 //! How many items the next slice may hold.
 
-use crate::engine::runtime::task::SLICE;
+use std::time::Duration;
 
+/// What a slice aims at, and how long a task runs before it lets other tasks have the worker.
+pub(in crate::engine::runtime) const SLICE: Duration = Duration::from_micros(100);
 /// Bounds a slice's buffers when pipes are very large.
 const MOST: usize = 1 << 14;
 /// A pipeful that takes longer than this is handled in halves, so that the producer can refill one

@@ -5,23 +5,13 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use super::Driver;
-use super::events::Event;
+use super::event::Event;
 use crate::engine::channel::{Envelope, Origin};
 use crate::engine::error::Error;
 use crate::engine::runtime::checkpoints::{CheckpointAction, Urgency};
 use crate::engine::runtime::control::Control;
 use crate::engine::stage::{Call, Checkpoint, Hook, SavedState, StageContext};
 use crate::sync::Ordering;
-
-#[derive(Default)]
-pub(super) struct CheckpointStatus {
-    /// The coordinator's version when it last had nothing for this stage.
-    version: u64,
-    /// A lane has moved on since then.
-    pub stale: bool,
-    /// A handler has run since the stage last saved.
-    pub dirty: bool,
-}
 
 /// What `before_signal` is called for before an urgent checkpoint.
 struct Flush;
@@ -65,7 +55,7 @@ impl Driver {
             CheckpointAction::Commit(_) => {}
             CheckpointAction::Rewind if self.has(Hook::Rewind) => self.hook(Hook::Rewind).await?,
             CheckpointAction::Rewind => {
-                self.may_restart = false;
+                self.lifecycle.may_restart = false;
                 let why =
                     "a stage below it lost items, and it has no `on_rewind` to send them again";
                 return Err(Error::failed(&self.cell.name, why.into()));

@@ -55,7 +55,7 @@ impl Driver {
                 input.attach(queue);
             }
         }
-        (self.notices_due, self.checkpoint_status.stale) = (true, true);
+        (self.outgoing.notices_due, self.checkpoint_status.stale) = (true, true);
         tracing::debug!("stage rewired");
     }
 
@@ -79,7 +79,7 @@ impl Driver {
         for link in links.iter().filter(|link| !is_among(link, &old_links)) {
             let Some(output) = self.stage.output(link.slot) else { continue };
             let state = self.run.state.lock();
-            let passed = self.forwarded.iter().map(|(&origin, &number)| (origin, number));
+            let passed = self.outgoing.forwarded.iter().map(|(&origin, &number)| (origin, number));
             let passed: Vec<_> = passed
                 .filter(|&(origin, number)| number > 0 && state.topology.has(origin))
                 .collect();

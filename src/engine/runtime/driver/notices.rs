@@ -21,19 +21,19 @@ impl Driver {
         // As with a signal, a paused lane is not waited for.
         notices.extend(self.signals.bypassed(&open).chain(self.signals.bypassed(&unpaused)));
         notices.retain(|origin, number| {
-            Some(*origin) != before && Some(&*number) > self.forwarded.get(origin)
+            Some(*origin) != before && Some(&*number) > self.outgoing.forwarded.get(origin)
         });
         // What one lane has yet to confirm is due as soon as that lane is paused.
         let is_untold = |(origin, number)| {
-            Some(&number) > notices.get(&origin).max(self.forwarded.get(&origin))
+            Some(&number) > notices.get(&origin).max(self.outgoing.forwarded.get(&origin))
         };
-        self.notices_due =
+        self.outgoing.notices_due =
             before.is_some() || open.iter().any(|lane| self.signals.noticed(lane).any(is_untold));
         // After a removed stage's drain, signals come down its consumer's lane again.
         let is_retiring = self.cell.retiring.load(Ordering::Relaxed);
         let is_silent =
             !self.wiring.is_source && !is_retiring && open.iter().all(|lane| lane.silent);
-        let changes = self.forwarded.get(&Origin::Silence).copied().unwrap_or(0);
+        let changes = self.outgoing.forwarded.get(&Origin::Silence).copied().unwrap_or(0);
         let was_silent = changes % 2 == 1;
         if is_silent != was_silent && (was_silent || before.is_none()) {
             notices.insert(Origin::Silence, changes + 1);
@@ -61,7 +61,7 @@ impl Driver {
                 }
             }
         }
-        self.lanes_uneven = uneven;
+        self.signals.lanes_uneven = uneven;
         waiting.into_iter().for_each(|index| self.wiring.pushed[index].has_items = false);
     }
 }

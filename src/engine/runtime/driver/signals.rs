@@ -8,7 +8,6 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Driver;
 use super::wiring::Lane;
 use crate::engine::channel::{Envelope, Origin};
 use crate::engine::stage::Slot;
@@ -26,6 +25,8 @@ pub(super) struct Signals {
     arrivals: u64,
     /// How many origins were left when the silent ones were last forgotten.
     kept: usize,
+    /// At a join that aligns all signals, a notice may have put one lane ahead of another.
+    pub lanes_uneven: bool,
 }
 
 /// The signals of one origin.
@@ -139,6 +140,18 @@ impl Signals {
         Some(envelope)
     }
 
+    /// Whether edits have left so many origins that it pays to [`forget`](Self::forget) some.
+    pub fn has_many_origins(&self) -> bool {
+        self.origins.len() > 2 * self.kept + SPARE_ORIGINS
+    }
+
+    /// Forgets the removed stages of whose signals no copy is left. Any sooner, a late copy would
+    /// pass for a new signal.
+    pub fn forget(&mut self, may_still_signal: impl Fn(Origin) -> bool) {
+        self.origins.retain(|&origin, it| !it.pending.is_empty() || may_still_signal(origin));
+        self.kept = self.origins.len();
+    }
+
     /// The origins of which `lane` has shown more by a notice than has been handled.
     pub fn noticed<'a>(&'a self, lane: &'a Lane) -> impl Iterator<Item = (Origin, u64)> + 'a {
         self.origins.iter().filter_map(|(&origin, series)| {
@@ -158,22 +171,6 @@ impl Signals {
                 series.pending.front().map_or(shown, |(_, next)| shown.min(next.number - 1));
             (passed > series.handled).then_some((origin, passed))
         })
-    }
-}
-
-impl Driver {
-    /// Forgets the removed stages of whose signals no copy is left. Any sooner, a late copy would
-    /// pass for a new signal.
-    pub(super) fn forget_silent_origins(&mut self) {
-        let Signals { origins, kept, .. } = &mut self.signals;
-        if origins.len() <= 2 * *kept + SPARE_ORIGINS {
-            return;
-        }
-        let state = self.run.state.lock();
-        origins
-            .retain(|&origin, series| !series.pending.is_empty() || state.may_still_signal(origin));
-        self.forwarded.retain(|&origin, _| state.may_still_signal(origin));
-        *kept = origins.len();
     }
 }
 

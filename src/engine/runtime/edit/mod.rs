@@ -12,9 +12,8 @@ use std::sync::Arc;
 
 use tokio::sync::OwnedMutexGuard;
 
-use super::RunHandle;
 use super::control::Command;
-use super::driver::StateTransfer;
+use super::handover::StateTransfer;
 use super::run::Run;
 use crate::engine::error::Fault;
 use crate::engine::graph::{Draft, Pipeline, StageId, Topology};
@@ -56,14 +55,6 @@ pub struct Edit {
     turn: Option<OwnedMutexGuard<()>>,
     /// For an edit of the run's own, which has no deadline and must not keep the user's waiting.
     pub(super) settles_out_of_turn: bool,
-}
-
-impl RunHandle {
-    /// Begins an edit. It waits while another is open or being applied; the pipeline runs on.
-    /// Cancelling the wait does nothing.
-    pub async fn edit(&self) -> Edit {
-        Edit::begin(&self.run).await
-    }
 }
 
 impl Edit {

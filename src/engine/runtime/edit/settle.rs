@@ -14,7 +14,7 @@ use crate::engine::runtime::StageSummary;
 use crate::engine::runtime::commit::{RemovedStage, Unsettled};
 use crate::engine::runtime::control::Control;
 use crate::engine::runtime::run::Run;
-use crate::engine::runtime::supervisor::{CANCEL_GRACE, CLOSE_GRACE};
+use crate::engine::runtime::run::{CANCEL_GRACE, CLOSE_GRACE};
 use crate::sync::Ordering;
 
 pub(super) async fn settle(

@@ -2,8 +2,6 @@
 //! nothing per item.
 
 mod diagram;
-#[cfg(feature = "metrics")]
-mod export;
 mod pipe;
 mod stage;
 mod table;

@@ -1,11 +1,13 @@
 //! The metrics of one stage.
 
+use std::any::Any;
 use std::time::Duration;
 
 use crate::engine::graph::{Node, NodeKind};
 use crate::engine::runtime::control::Control;
 use crate::engine::runtime::stopwatch::Phase;
 use crate::engine::stage::Activity;
+use crate::engine::stage::{AnyMetrics, CustomMetrics};
 use crate::sync::Ordering;
 
 /// The metrics of one stage, fused or not.
@@ -21,9 +23,7 @@ pub struct StageSummary {
     item_size: Option<u64>,
     longest_call: u64,
     totals: [u64; 9],
-    #[cfg(feature = "realtime")]
-    latency: Option<Box<crate::engine::stage::Latency>>,
-    #[cfg(feature = "realtime")]
+    custom: Option<Box<dyn AnyMetrics>>,
     fallback: Option<String>,
 }
 
@@ -74,10 +74,8 @@ impl StageSummary {
             item_size: outlets.pipes.iter().find_map(|(pipe, _)| pipe.mean_item_size()),
             longest_call: stopwatch.longest_call(cell.activity() == Activity::Handling, now),
             totals,
-            #[cfg(feature = "realtime")]
-            latency: cell.latency.lock().clone(),
-            #[cfg(feature = "realtime")]
-            fallback: cell.fallback(),
+            custom: cell.custom_metrics.lock().clone(),
+            fallback: cell.fallback.get().cloned(),
         }
     }
 
@@ -89,9 +87,8 @@ impl StageSummary {
         for (total, before) in self.totals.iter_mut().zip(earlier.totals) {
             *total = total.saturating_sub(before);
         }
-        #[cfg(feature = "realtime")]
-        if let Some((latency, before)) = self.latency.as_mut().zip(earlier.latency.as_ref()) {
-            latency.subtract(before);
+        if let Some((own, before)) = self.custom.as_mut().zip(earlier.custom.as_deref()) {
+            own.subtract_any(before);
         }
     }
 
@@ -165,15 +162,13 @@ impl StageSummary {
         self.item_size
     }
 
-    /// The latencies and deadline misses of a [real-time](crate::realtime) stage.
-    #[cfg(feature = "realtime")]
-    pub fn latency(&self) -> Option<&crate::engine::stage::Latency> {
-        self.latency.as_deref()
+    /// The metrics that the stage has [recorded](crate::extend::StageHandle::record), if they are an `M`.
+    pub fn custom_metrics<M: CustomMetrics>(&self) -> Option<&M> {
+        (self.custom.as_deref()? as &dyn Any).downcast_ref()
     }
 
     /// What its threads run without, and why, if its schedule has
-    /// [fallen back](crate::engine::stage::Schedule::or_fall_back).
-    #[cfg(feature = "realtime")]
+    /// fallen back.
     pub fn fallback(&self) -> Option<&str> {
         self.fallback.as_deref()
     }

@@ -7,7 +7,7 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, Params, Row};
 
 use super::file::{OrStoreError, damaged};
-use crate::engine::graph::States;
+use crate::extend::States;
 use crate::messaging::backend::{Lease, Message};
 use crate::messaging::error::Result;
 use crate::messaging::local::rules::missing;

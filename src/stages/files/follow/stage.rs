@@ -14,13 +14,12 @@ use super::position::Position;
 use super::tail::{Event, Item, Progress, Tail};
 use super::{Decoding, Follow};
 use crate::data::text::splitter::Mark;
-use crate::engine::stage::ItemOrigin;
+use crate::extend::ItemOrigin;
 use crate::prelude::*;
 use crate::stages::checkpoints::{self, StateCodec};
 use crate::stages::files::outputs::RunFiles;
 use crate::stages::files::{cannot, not_empty};
 use crate::stages::{all_of, not_zero};
-use crate::sync::Ordering;
 use crate::{Checkpoint, SavedState};
 
 /// Something of a log that was gone before it had been read.
@@ -58,11 +57,11 @@ impl Loss {
     /// Makes the run fail, unless errors are skipped, but only at its end. To stop now would lose
     /// the lines that are under way, and then those that come while nothing follows the log.
     pub fn report(&self, cx: &StageContext) -> StageResult {
-        if cx.cell().on_error == OnError::Skip {
+        if cx.skips_errors() {
             return cx.item_failed(self, &ItemOrigin::default());
         }
         tracing::warn!("{self}. Following goes on, but the run will end as a failure");
-        cx.cell().errors.fetch_add(1, Ordering::Relaxed);
+        cx.count_error();
         cx.fail_at_end(format_args!(
             "{self}. Following went on behind the gap, and a saved position needs no repair. Keep \
              rotations in the folder for longer, or have the stage skip its errors"
@@ -139,7 +138,7 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
     }
 
     async fn open(&mut self) -> StageResult {
-        let saved = self.cx.saved_state.take();
+        let saved = self.cx.take_saved_state();
         if let Some((codec, saved)) = self.codec.as_ref().zip(saved.as_ref()) {
             // The position of another path is refused while an edit still can be.
             codec.restore(&mut None, saved)?;

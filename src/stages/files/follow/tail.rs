@@ -12,6 +12,7 @@ use super::log::Log;
 use super::position::{Kind, Position};
 use super::{Decoding, Loss};
 use crate::data::text::splitter::Mark;
+use crate::extend::StageHandle;
 use crate::prelude::*;
 use crate::stages::files::{BLOCK, cannot};
 
@@ -61,8 +62,7 @@ impl<D: Decoding> Tail<D> {
     /// It goes on looking while the feed is not read, to open each file while that is there.
     pub fn into_feed(self, stage: &StageContext, interval: Duration) -> Feed<Event<D::Item>> {
         // The task outlives the borrow, and its jobs must still count as the stage's.
-        let mut cx = StageContext::default();
-        cx.attach(stage.cell());
+        let cx = stage.handle();
         let (sender, receiver) = mpsc::channel(1);
         let task = stage.spawn(self.pump(cx, sender, interval.min(LONGEST_REST)));
         let batches = stream::unfold((receiver, task), |(mut receiver, task)| async move {
@@ -73,7 +73,7 @@ impl<D: Decoding> Tail<D> {
 
     async fn pump(
         mut self,
-        cx: StageContext,
+        cx: StageHandle,
         sender: mpsc::Sender<Vec<Event<D::Item>>>,
         interval: Duration,
     ) {

@@ -15,8 +15,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use super::place::{Identity, directory_of, identity};
-use crate::engine::error::BoxError;
-use crate::engine::stage::RunResource;
+use crate::extend::BoxError;
+use crate::extend::RunResource;
 use crate::sync::Mutex;
 pub(crate) use appended::ends_in_a_line;
 pub(super) use appended::{Appended, Mend};

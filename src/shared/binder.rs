@@ -1,16 +1,32 @@
 //! A graph's shared variables: which names a stage sees, and which copy it gets.
 //!
 //! A variable outlives the stages that use it, so one that replaces another finds its value.
-#![cfg_attr(not(feature = "shared"), allow(dead_code))]
 
+use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-use super::{Body, Draft, ReplicaSet, StageId};
-use crate::engine::error::{BoxError, Fault};
-use crate::engine::stage::{Need, Part, Role, Slot, VariableRef, VariableType};
+use crate::engine::stage::{BindRequest, Binder, BindingRef};
+use crate::extend::BoxError;
+use crate::{Fault, Pipeline, RunHandle};
+
+/// The type of a variable or of a field, and whether it is for writing.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct VariableType {
+    pub id: TypeId,
+    pub name: String,
+    pub mutable: bool,
+}
+
+/// What a `#[shared]` field asks for.
+pub(crate) enum Need {
+    /// The variable of this name.
+    Named(String, VariableType),
+    /// It was given an open variable.
+    Opened(BindingRef),
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sharing {
@@ -21,7 +37,7 @@ pub(crate) enum Sharing {
 
 /// Opens a copy, under its key.
 pub(crate) type Open =
-    dyn Fn(&str) -> BoxFuture<'static, Result<VariableRef, BoxError>> + Send + Sync;
+    dyn Fn(&str) -> BoxFuture<'static, Result<BindingRef, BoxError>> + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Declaration {
@@ -41,24 +57,34 @@ pub(crate) struct Variables {
     /// How many of those have been checked, by the start or by an earlier edit.
     checked: usize,
     /// By key: a public variable's name, or `stage.name`.
-    open: BTreeMap<String, (VariableRef, VariableType)>,
+    open: BTreeMap<String, (BindingRef, VariableType)>,
 }
 
 impl Variables {
+    /// Changes those of a pipeline, given the prefix of the composites being built.
+    pub fn change(p: &Pipeline, change: impl FnOnce(&mut Self, String)) {
+        let draft = &mut *p.draft.lock();
+        let binder = draft.topology.binder.get_or_insert_with(|| Box::new(Self::default()));
+        if let Some(variables) = (&mut **binder as &mut dyn Any).downcast_mut() {
+            change(variables, draft.scope.clone());
+        }
+    }
+
+    pub fn of_run(run: &RunHandle) -> Self {
+        let binder = run.topology().binder.map(|binder| binder as Box<dyn Any>);
+        binder.and_then(|binder| binder.downcast().ok()).map_or_else(Self::default, |it| *it)
+    }
+
     pub fn declare(&mut self, declaration: Declaration) {
         self.declared.push(declaration);
     }
 
-    pub fn get(&self, key: &str) -> Option<&(VariableRef, VariableType)> {
+    pub fn get(&self, key: &str) -> Option<&(BindingRef, VariableType)> {
         self.open.get(key)
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.open.keys().map(String::as_str)
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = &VariableRef> {
-        self.open.values().map(|(variable, _)| variable)
     }
 
     /// Replicas and replacements declare their variables again, which is no fault if they agree.
@@ -101,7 +127,7 @@ impl Variables {
         })
     }
 
-    async fn copy(&mut self, key: String, of: &Declaration) -> Result<VariableRef, String> {
+    async fn copy(&mut self, key: String, of: &Declaration) -> Result<BindingRef, String> {
         match self.open.get(&key) {
             Some((variable, has)) if has.id == of.of_type.id => Ok(Arc::clone(variable)),
             Some((_, has)) => Err(format!("the variable `{key}` already is a `{}`", has.name)),
@@ -111,6 +137,59 @@ impl Variables {
                 Ok(variable)
             }
         }
+    }
+}
+
+impl Variables {
+    /// `None` if a public variable could not be opened, which is among the faults already.
+    async fn answer(&mut self, request: BindRequest) -> Option<Result<BindingRef, String>> {
+        let (name, wanted) = match *request.need.downcast().ok()? {
+            Need::Named(name, wanted) => (name, wanted),
+            Need::Opened(variable) => return Some(Ok(variable)),
+        };
+        let found = self.seen_by(&request.stage, &name);
+        let checked = found.and_then(|it| check_use(&name, &it.of_type, &wanted).map(|()| it));
+        let Ok(declaration) = checked else { return checked.err().map(Err) };
+        let key = match declaration.sharing {
+            Sharing::Everywhere => self.get(&name).is_some().then_some(name)?,
+            Sharing::PerStage => format!("{}.{name}", request.stage),
+            Sharing::PerReplicaSet => format!("{}.{name}", request.stage_across_replicas),
+        };
+        Some(self.copy(key, &declaration).await)
+    }
+}
+
+impl Binder for Variables {
+    fn duplicate(&self) -> Box<dyn Binder> {
+        Box::new(self.clone())
+    }
+
+    fn resolve<'a>(
+        &'a mut self,
+        requests: Vec<BindRequest>,
+        faults: &'a mut Vec<Fault>,
+    ) -> BoxFuture<'a, Vec<Option<BindingRef>>> {
+        Box::pin(async move {
+            let first_new = self.checked;
+            self.check_new(faults);
+            let mut new_public = self.declared[first_new..].to_vec();
+            new_public.retain(|declaration| declaration.sharing == Sharing::Everywhere);
+            for declaration in &new_public {
+                let opened = self.copy(declaration.name.clone(), declaration).await;
+                faults.extend(opened.err().map(Fault::of_pipeline));
+            }
+            let mut answers = Vec::new();
+            for request in requests {
+                let (stage, field) = (request.stage.clone(), request.field);
+                let note = |why| faults.push(Fault::of_port(&stage, field, why));
+                answers.push(self.answer(request).await.and_then(|it| it.map_err(note).ok()));
+            }
+            answers
+        })
+    }
+
+    fn bindings(&self) -> Vec<BindingRef> {
+        self.open.values().map(|(variable, _)| Arc::clone(variable)).collect()
     }
 }
 
@@ -126,79 +205,5 @@ pub(crate) fn check_use(
         Err(format!("the variable `{name}` is constant: declare it `mutable`, or use `Shared`"))
     } else {
         Ok(())
-    }
-}
-
-/// The name with `*` for the number of each replica that it is in.
-fn across_replicas(stage: &str, sets: &BTreeMap<String, ReplicaSet>) -> String {
-    let mut at = 0_usize;
-    let segments = stage.split('/').map(|segment| {
-        let in_set = sets.contains_key(&stage[..at.saturating_sub(1)]);
-        at += segment.len() + 1;
-        if in_set && segment.parse::<usize>().is_ok() { "*" } else { segment }
-    });
-    segments.collect::<Vec<_>>().join("/")
-}
-
-impl Draft {
-    /// Opens the public variables and those of the new stages. Gives the latter by stage and field.
-    pub async fn bind_variables(
-        &mut self,
-        faults: &mut Vec<Fault>,
-    ) -> BTreeMap<StageId, Vec<(usize, VariableRef)>> {
-        let variables = &mut self.topology.variables;
-        let first_new = variables.checked;
-        variables.check_new(faults);
-        let mut new_public = variables.declared[first_new..].to_vec();
-        new_public.retain(|declaration| declaration.sharing == Sharing::Everywhere);
-        for declaration in &new_public {
-            let opened = variables.copy(declaration.name.clone(), declaration).await;
-            faults.extend(opened.err().map(Fault::of_pipeline));
-        }
-        let mut bindings = BTreeMap::<_, Vec<_>>::new();
-        for (&id, body) in &mut self.bodies {
-            let Body::Stage(body, _) = body else { continue };
-            let stage = &self.topology.nodes[&id].name;
-            for (field, info) in body.layout().fields.iter().enumerate() {
-                let Role::Variable { name } = info.role else { continue };
-                let (name, wanted) = {
-                    let Part::Variable(part) = body.part(Slot { field, member: 0 }) else {
-                        continue;
-                    };
-                    match part.need() {
-                        Need::Binding(other, wanted) => (other.unwrap_or(name).to_owned(), wanted),
-                        Need::Nothing(variable) => {
-                            bindings.entry(id).or_default().push((field, variable));
-                            continue;
-                        }
-                    }
-                };
-                let found = variables.seen_by(stage, &name);
-                let bound =
-                    match found.and_then(|d| check_use(&name, &d.of_type, &wanted).map(|()| d)) {
-                        Ok(declaration) => {
-                            let key = match declaration.sharing {
-                                // If it could not be opened, that is among the faults.
-                                Sharing::Everywhere if variables.get(&name).is_none() => continue,
-                                Sharing::Everywhere => name,
-                                Sharing::PerStage => format!("{stage}.{name}"),
-                                Sharing::PerReplicaSet => {
-                                    format!(
-                                        "{}.{name}",
-                                        across_replicas(stage, &self.topology.replicas)
-                                    )
-                                }
-                            };
-                            variables.copy(key, &declaration).await
-                        }
-                        Err(why) => Err(why),
-                    };
-                match bound {
-                    Ok(variable) => bindings.entry(id).or_default().push((field, variable)),
-                    Err(why) => faults.push(Fault::of_port(stage, info.name, why)),
-                }
-            }
-        }
-        bindings
     }
 }

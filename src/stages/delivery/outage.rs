@@ -2,20 +2,19 @@
 #![cfg_attr(not(any(feature = "http", feature = "postgres", feature = "tcp")), allow(dead_code))]
 
 use std::fmt::Display;
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Retry, StageCell, StageContext};
-use crate::sync::Ordering;
+use crate::extend::StageHandle;
+use crate::{Retry, StageContext};
 
 /// How often an outage that lasts is reported.
 const REPORT_EVERY: Duration = Duration::from_secs(30);
 
 /// Counts the failed attempts of one call, paces the next, and reports the wait.
 pub(crate) struct Outage {
-    cell: Arc<StageCell>,
+    stage: StageHandle,
     retry: Retry,
     /// The user has set the attempts, so they hold below any source.
     is_chosen: bool,
@@ -28,19 +27,19 @@ impl Outage {
     /// Without a `chosen` limit, an outage below an endless source is waited out, at the pace of
     /// `default`. A job that has an end gives up after those attempts, since it can be run again.
     pub fn new(cx: &StageContext, chosen: Option<Retry>, default: Retry) -> Self {
-        let (cell, retry) = (Arc::clone(cx.cell()), chosen.unwrap_or(default));
-        Self { cell, retry, is_chosen: chosen.is_some(), failures: 0, times: None }
+        let (stage, retry) = (cx.handle(), chosen.unwrap_or(default));
+        Self { stage, retry, is_chosen: chosen.is_some(), failures: 0, times: None }
     }
 
     /// Whether it never gives up.
     pub fn is_waited_out(&self) -> bool {
-        !self.is_chosen && self.cell.is_fed_endlessly.load(Ordering::Relaxed)
+        !self.is_chosen && self.stage.is_fed_endlessly()
     }
 
     /// Notes a failed attempt. Gives the pause before the next, or `None` to give up.
     pub fn failed(&mut self, cause: impl Display) -> Option<Duration> {
         self.failures = self.failures.saturating_add(1);
-        self.cell.scope.stalls.fetch_add(1, Ordering::Relaxed);
+        self.stage.note_stall();
         let pause = match self.is_waited_out() {
             true => self.retry.pause(self.failures),
             false => self.retry.pause_after(self.failures)?,

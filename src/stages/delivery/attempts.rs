@@ -5,10 +5,13 @@
 //! failed *on trial*, with no other beside it, can run out of attempts. A failure that no item
 //! caused costs nothing.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{Accountable, Checkpoint, Fate, Ledger, RunScope, StageContext};
-use crate::sync::Ordering;
+use super::{Fate, Ledger};
+use crate::extend::{Accountable, RunResource, StageHandle};
+use crate::sync::Mutex;
+use crate::{Checkpoint, StageContext};
 
 pub(crate) const DEFAULT_MAX_ATTEMPTS: u32 = 5;
 /// How many messages go together on their second attempt. After a crash most are sound, and one
@@ -50,25 +53,37 @@ pub(crate) enum Blame {
 /// One message's turn alone. Sources whose items may meet take turns, or each would be blamed for
 /// the other's.
 struct Trial {
-    scope: Arc<RunScope>,
-    part: usize,
+    stage: StageHandle,
+    trials: Arc<Trials>,
+    region: Option<usize>,
     attempt: u32,
     /// The run's count when it began, until a stall has been noticed.
     stalls: Option<u64>,
 }
 
+/// The regions of the graph in which a source has sent one message alone.
+#[derive(Default)]
+struct Trials(Mutex<HashSet<Option<usize>>>);
+
+impl RunResource for Trials {}
+
 impl Trial {
     fn begin(cx: &StageContext) -> Option<Self> {
-        let (scope, part) = (Arc::clone(&cx.cell().scope), cx.cell().part.load(Ordering::Relaxed));
-        let stalls = Some(scope.stalls.load(Ordering::Relaxed));
-        let is_free = scope.parts_on_trial.lock().insert(part);
-        is_free.then(|| Self { scope, part, attempt: 0, stalls })
+        let (trials, region) = (cx.resource::<Trials>(), cx.checkpoint_region());
+        let is_free = trials.0.lock().insert(region);
+        is_free.then(|| Self {
+            stage: cx.handle(),
+            trials,
+            region,
+            attempt: 0,
+            stalls: Some(cx.stalls()),
+        })
     }
 }
 
 impl Drop for Trial {
     fn drop(&mut self) {
-        self.scope.parts_on_trial.lock().remove(&self.part);
+        self.trials.0.lock().remove(&self.region);
     }
 }
 
@@ -169,7 +184,7 @@ impl<A> AttemptLedger<A> {
     /// For `on_rewind` and `on_close`: gives all that is uncommitted, and what it has to answer for.
     pub fn give_back(&mut self, cx: &StageContext) -> (Vec<A>, Blame) {
         let (attempt, most) = (self.trial.take().map_or(0, |it| it.attempt), self.max_attempts);
-        let blame = match cx.cell().blame.lock().take() {
+        let blame = match cx.take_blame() {
             None => Blame::Innocent,
             Some(_) if attempt < most => Blame::Charged,
             Some(cause) => Blame::Exhausted(format!("it failed in {most} attempts: {cause}")),
@@ -181,8 +196,8 @@ impl<A> AttemptLedger<A> {
     /// Gives the message on trial, once, if a destination has kept the run waiting since it was
     /// sent. Whoever kills the process then is likely to blame, so a crash should not count.
     pub fn excuse(&mut self) -> Option<&A> {
-        let Trial { scope, stalls, .. } = self.trial.as_mut()?;
-        stalls.take_if(|before| *before != scope.stalls.load(Ordering::Relaxed))?;
+        let Trial { stage, stalls, .. } = self.trial.as_mut()?;
+        stalls.take_if(|before| *before != stage.stalls())?;
         self.ledger.oldest().map(|(receipt, _)| receipt)
     }
 }

@@ -3,26 +3,65 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::{Configure, Ending, StageRef};
 use crate::engine::error::{Error, ErrorKind};
-use crate::engine::graph::{Configure, Ending, StageRef};
 use crate::sync::Mutex;
+
+/// Where a sink leaves its result, for an [`Outcome`].
+pub struct ResultSlot<T>(Arc<Mutex<Option<T>>>);
+
+impl<T> ResultSlot<T> {
+    /// Replaces the result.
+    pub fn set(&self, result: Option<T>) {
+        *self.0.lock() = result;
+    }
+
+    /// Changes the result, if there is one.
+    pub fn update(&self, change: impl FnOnce(&mut T)) {
+        self.0.lock().as_mut().map(change);
+    }
+
+    fn take(&self) -> Option<T> {
+        self.0.lock().take()
+    }
+}
+
+impl<T> From<T> for ResultSlot<T> {
+    fn from(result: T) -> Self {
+        Self(Arc::new(Mutex::new(Some(result))))
+    }
+}
+
+impl<T> Default for ResultSlot<T> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<T> Clone for ResultSlot<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
 
 /// The result of a sink, to be read once the run has succeeded.
 pub struct Outcome<T> {
-    value: Arc<Mutex<Option<T>>>,
+    value: ResultSlot<T>,
     /// Where a sink that is cut short leaves what it has.
-    part: Option<Arc<Mutex<Option<T>>>>,
+    part: Option<ResultSlot<T>>,
     ending: Arc<Ending>,
     stage: StageRef,
 }
 
 impl<T> Outcome<T> {
-    pub(crate) fn new(value: Arc<Mutex<Option<T>>>, stage: &StageRef) -> Self {
+    /// For the method that adds a sink: the result that `stage` leaves in `value`.
+    pub fn new(value: ResultSlot<T>, stage: &StageRef) -> Self {
         let ending = stage.draft.lock().ending.clone();
         Self { value, part: None, ending, stage: stage.clone() }
     }
 
-    pub(crate) fn with_part(self, part: Arc<Mutex<Option<T>>>) -> Self {
+    /// Names where the sink leaves what it has if it is cut short, for [`partial`](Self::partial).
+    pub fn with_part(self, part: ResultSlot<T>) -> Self {
         Self { part: Some(part), ..self }
     }
 
@@ -35,7 +74,7 @@ impl<T> Outcome<T> {
     pub fn get(&self) -> Result<T, Error> {
         self.ending.get().ok_or_else(not_ended)??;
         let gone = "the result has already been taken, or an edit dropped or aborted its stage";
-        self.value.lock().take().ok_or_else(|| Error::new(ErrorKind::Unavailable, gone))
+        self.value.take().ok_or_else(|| Error::new(ErrorKind::Unavailable, gone))
     }
 
     /// Moves out what `collect`, `fold` or one of their kin had taken when the run ended, even if
@@ -58,7 +97,7 @@ impl<T> Outcome<T> {
     pub fn partial(&self) -> Result<T, Error> {
         let _however_it_ended = self.ending.get().ok_or_else(not_ended)?;
         let gone = "the result has already been taken, or its stage has left none";
-        let value = self.value.lock().take().or_else(|| self.part.as_ref()?.lock().take());
+        let value = self.value.take().or_else(|| self.part.as_ref()?.take());
         value.ok_or_else(|| Error::new(ErrorKind::Unavailable, gone))
     }
 }
@@ -69,8 +108,8 @@ fn not_ended() -> Error {
 
 impl Outcome<()> {
     /// For a sink that has no result but the run's.
-    pub(crate) fn of_run(sink: &impl Configure) -> Self {
-        Self::new(Arc::new(Mutex::new(Some(()))), sink.__stage())
+    pub fn of_run(sink: &impl Configure) -> Self {
+        Self::new(().into(), sink.__stage())
     }
 }
 

@@ -7,7 +7,8 @@ use std::task::{Context, Poll, ready};
 use futures::Sink;
 use futures::future::BoxFuture;
 
-use crate::{SendError, Sender};
+use super::Sender;
+use crate::engine::error::SendError;
 
 impl<T: Send + 'static> Sender<T> {
     /// Turns this sender into a futures [`Sink`].

@@ -1,5 +1,6 @@
 //! A thread's real-time priority and cores.
 
+use crate::extend::ThreadSetup;
 use std::collections::BTreeSet;
 
 /// A real-time priority and a set of cores, for a [stage](crate::Configure::scheduled) or a
@@ -43,29 +44,6 @@ impl Schedule {
         Self { may_fall_back: true, ..self }
     }
 
-    /// Applies it to the calling thread. Gives what that had to do without, if anything.
-    pub(crate) fn apply(&self) -> Result<Option<String>, String> {
-        if let Some(priority) = self.priority.filter(|priority| !(1..=99).contains(priority)) {
-            return Err(format!("the `priority` {priority} is not from 1 to 99"));
-        }
-        if self.cores.as_ref().is_some_and(BTreeSet::is_empty) {
-            return Err("`cores` must name at least one core".into());
-        }
-        let cores = self.cores.as_ref().map_or(Ok(()), system::pin);
-        let priority = self.priority.map_or(Ok(()), |priority| system::prioritise(Some(priority)));
-        let mut missing = Vec::new();
-        for refusal in [cores, priority].into_iter().filter_map(Result::err) {
-            match refusal {
-                Refusal::Here(why) if self.may_fall_back => missing.push(why),
-                Refusal::Here(why) => {
-                    return Err(why + ". Let the schedule `fall_back` to run without it");
-                }
-                Refusal::Mistake(why) => return Err(why),
-            }
-        }
-        Ok((!missing.is_empty()).then(|| missing.join("; ")))
-    }
-
     /// Tries it on a thread of its own.
     pub(crate) fn probe(&self) -> Result<Option<String>, String> {
         let schedule = self.clone();
@@ -85,6 +63,34 @@ impl Schedule {
         }
         let _restore = Restore(self.priority.filter(|_| system::prioritise(None).is_ok()));
         work()
+    }
+}
+
+impl ThreadSetup for Schedule {
+    fn check(&self) -> Result<(), String> {
+        self.probe().map(drop)
+    }
+
+    fn apply(&self) -> Result<Option<String>, String> {
+        if let Some(priority) = self.priority.filter(|priority| !(1..=99).contains(priority)) {
+            return Err(format!("the `priority` {priority} is not from 1 to 99"));
+        }
+        if self.cores.as_ref().is_some_and(BTreeSet::is_empty) {
+            return Err("`cores` must name at least one core".into());
+        }
+        let cores = self.cores.as_ref().map_or(Ok(()), system::pin);
+        let priority = self.priority.map_or(Ok(()), |priority| system::prioritise(Some(priority)));
+        let mut missing = Vec::new();
+        for refusal in [cores, priority].into_iter().filter_map(Result::err) {
+            match refusal {
+                Refusal::Here(why) if self.may_fall_back => missing.push(why),
+                Refusal::Here(why) => {
+                    return Err(why + ". Let the schedule `fall_back` to run without it");
+                }
+                Refusal::Mistake(why) => return Err(why),
+            }
+        }
+        Ok((!missing.is_empty()).then(|| missing.join("; ")))
     }
 }
 

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use metrics::{counter, gauge};
 
-use super::{PipeSummary, StageSummary, Summary};
-use crate::RunHandle;
+use crate::{PipeSummary, RunHandle, StageSummary, Summary};
 
 impl RunHandle {
     /// Gives the metrics to the installed [`metrics`] recorder, labelled with the name `pipeline`.
@@ -13,23 +12,22 @@ impl RunHandle {
     ///
     /// Counters grow by what has happened since the last call, so they go on when a stage is replaced.
     pub fn record_metrics(&self, pipeline: &str) {
-        let mut recorded = self.run.recorded.lock();
-        let now = self.summary();
-        let period = recorded.as_ref().map_or_else(|| now.clone(), |before| now.since(before));
-        if let Some(before) = &*recorded {
-            zero_what_has_gone(pipeline, before, &now);
-        }
-        let bottleneck = period.bottleneck().map(StageSummary::name);
-        for stage in period.stages() {
-            record_stage(pipeline, stage, bottleneck == Some(stage.name()));
-        }
-        for pipe in period.pipes() {
-            let labels = pipe_labels(pipeline, pipe);
-            counter!("teejoin_pipe_items_total", &labels).increment(pipe.items());
-            gauge!("teejoin_pipe_depth", &labels).set(pipe.depth() as f64);
-            gauge!("teejoin_pipe_capacity", &labels).set(pipe.capacity() as f64);
-        }
-        *recorded = Some(now);
+        self.with_last_summary(|before, now| record(pipeline, before, now));
+    }
+}
+
+fn record(pipeline: &str, before: Option<&Summary>, now: &Summary) {
+    let period = before.map_or_else(|| now.clone(), |before| now.since(before));
+    before.inspect(|before| zero_what_has_gone(pipeline, before, now));
+    let bottleneck = period.bottleneck().map(StageSummary::name);
+    for stage in period.stages() {
+        record_stage(pipeline, stage, bottleneck == Some(stage.name()));
+    }
+    for pipe in period.pipes() {
+        let labels = pipe_labels(pipeline, pipe);
+        counter!("teejoin_pipe_items_total", &labels).increment(pipe.items());
+        gauge!("teejoin_pipe_depth", &labels).set(pipe.depth() as f64);
+        gauge!("teejoin_pipe_capacity", &labels).set(pipe.capacity() as f64);
     }
 }
 
@@ -58,7 +56,6 @@ fn record_stage(pipeline: &str, stage: &StageSummary, is_bottleneck: bool) {
         gauge!("teejoin_stage_latency_p99_seconds", &labels).set(latency.quantile(0.99));
         gauge!("teejoin_stage_latency_max_seconds", &labels).set(latency.quantile(1.0));
     }
-    #[cfg(feature = "realtime")]
     if stage.fallback().is_some() {
         gauge!("teejoin_stage_fallback", &labels).set(1);
     }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Checkpoint, StageContext};
+use crate::{Checkpoint, StageContext};
 
 /// `A` is what acknowledges one item. The source reads only while the ledger is not full.
 pub(crate) struct Ledger<A> {

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::StageSummary;
+use crate::extend::CustomMetrics;
 use hdrhistogram::Histogram;
 
 /// Longer times count as this long.
@@ -64,8 +66,10 @@ impl Latency {
     pub fn timer_lateness(&self, quantile: f64) -> Duration {
         self.timer.quantile(quantile)
     }
+}
 
-    pub(crate) fn subtract(&mut self, earlier: &Self) {
+impl CustomMetrics for Latency {
+    fn subtract(&mut self, earlier: &Self) {
         for (times, earlier) in
             [(&mut self.items, &earlier.items), (&mut self.timer, &earlier.timer)]
         {
@@ -76,6 +80,13 @@ impl Latency {
         }
         self.misses = self.misses.saturating_sub(earlier.misses);
         self.shed = self.shed.saturating_sub(earlier.shed);
+    }
+}
+
+impl StageSummary {
+    /// The latencies and deadline misses of a [real-time](crate::realtime) stage.
+    pub fn latency(&self) -> Option<&Latency> {
+        self.custom_metrics()
     }
 }
 

@@ -1,0 +1,79 @@
+//! Calling one handler, and acting on what it returned and asked for.
+
+use std::sync::Arc;
+
+use super::Driver;
+use crate::engine::channel::{Envelope, Origin};
+use crate::engine::error::{Error, StageResult};
+use crate::engine::runtime::checkpoints::Urgency;
+use crate::engine::stage::{
+    Activity, Call, Dispatch, Hook, OnError, Part, StageContext, Watermark,
+};
+use crate::sync::Ordering;
+
+impl Driver {
+    #[inline]
+    pub(super) fn context(&mut self) -> Option<&mut StageContext> {
+        if let Part::Context(context) = self.stage.part(self.context?) {
+            Some(context)
+        } else {
+            None
+        }
+    }
+
+    pub(super) fn has(&self, hook: Hook) -> bool {
+        self.layout.hooks.contains(&hook)
+    }
+
+    pub(super) async fn hook(&mut self, hook: Hook) -> Result<(), Error> {
+        if self.has(hook) { self.call(Call::Hook(hook)).await } else { Ok(()) }
+    }
+
+    pub(super) async fn call(&mut self, call: Call<'_, '_>) -> Result<(), Error> {
+        self.cell.set_activity(Activity::Handling);
+        let result = self.stage.run(call).await;
+        self.conclude(result, false)
+    }
+
+    /// Acts on what a handler returned, and on what it asked of its context.
+    pub(super) fn conclude(&mut self, result: StageResult, skippable: bool) -> Result<(), Error> {
+        self.cell.set_activity(Activity::Waiting);
+        self.checkpoint_status.dirty = true;
+        self.check_overflow()?;
+        match result {
+            Ok(()) => {}
+            Err(error) if error.is_closed() && self.cell.outputs_are_closed() => {
+                self.lifecycle.finish_requested = true;
+            }
+            Err(error) => {
+                self.cell.errors.fetch_add(1, Ordering::Relaxed);
+                self.lifecycle.may_restart &= !error.is_fatal();
+                if !skippable || error.is_fatal() || self.cell.on_error != OnError::Skip {
+                    self.cell.item_has_failed.fetch_or(!error.is_fatal(), Ordering::Relaxed);
+                    return Err(Error::failed(&self.cell.name, error.into_inner()));
+                }
+                tracing::warn!(%error, "item skipped");
+            }
+        }
+        let Some(context) = self.context() else { return Ok(()) };
+        let (checkpoint, requests) = (context.take_checkpoint_request(), context.take_requests());
+        if let Some(urgent) = checkpoint {
+            self.run
+                .checkpoints
+                .request(self.id, if urgent { Urgency::Urgent } else { Urgency::Routine });
+        }
+        let Some((finish, raised)) = requests else { return Ok(()) };
+        self.lifecycle.finish_requested |= finish;
+        for signal in raised {
+            if let Some(watermark) = signal.downcast_ref::<Watermark>() {
+                self.pass_watermark(watermark.time());
+                continue;
+            }
+            self.outgoing.raised += 1;
+            let (origin, number) = (Origin::Raised(self.id), self.outgoing.raised);
+            let _ticket = Some(Arc::clone(&self.control.signal_token) as _);
+            self.forward(&Arc::new(Envelope { origin, number, signal, _ticket }));
+        }
+        Ok(())
+    }
+}

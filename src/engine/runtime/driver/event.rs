@@ -1,0 +1,26 @@
+//! What a stage can be asked to do next.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::engine::channel::Envelope;
+use crate::engine::runtime::checkpoints::CheckpointAction;
+use crate::engine::stage::Slot;
+
+pub(super) enum Event {
+    /// `lane` is `None` for a feed.
+    Items {
+        slot: Slot,
+        lane: Option<usize>,
+        available: usize,
+    },
+    End(Slot),
+    Timer(usize),
+    Signal(Arc<Envelope>),
+    Watermark(SystemTime),
+    Mail,
+    CheckpointAction(CheckpointAction),
+    /// Something changed, but no handler is due.
+    Progress,
+    Finish,
+}

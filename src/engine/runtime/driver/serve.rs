@@ -1,0 +1,177 @@
+//! The loop of one stage: wait for an event, call one handler, let the neighbours run.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::SystemTime;
+
+use futures::FutureExt;
+
+use super::Driver;
+use super::event::Event;
+use super::pending_marks::Marks;
+use crate::engine::channel::Envelope;
+use crate::engine::error::Error;
+use crate::engine::stage::{
+    Activity, Call, Dispatch, Role, Slice, Slot, StageCell, StageContext, Watermark,
+};
+use crate::sync::{AtomicBool, Ordering};
+
+impl Driver {
+    /// Handles events until the stage should finish.
+    pub(super) async fn serve(&mut self) -> Result<(), Error> {
+        loop {
+            let mut slice = None;
+            match poll_fn(|cx| self.poll_event(cx.waker())).await {
+                Event::Items { slot, lane, available } => {
+                    slice = Some(self.slice(slot, lane, available).await?);
+                    if !self.cell.bindings.is_empty() {
+                        relieve_bindings(&self.cell).await?;
+                    }
+                }
+                // To a stage that hands over its state, the end of an input means nothing.
+                Event::End(_) if self.has_successor() => {}
+                Event::End(slot) => {
+                    self.call(Call::End(slot)).await?;
+                    // Going straight on lets an end cross a fused run in one round, and not in one
+                    // for each stage. A feed may be set again without end, so it gives way.
+                    if matches!(self.layout.fields[slot.field].role, Role::Pushed { .. }) {
+                        continue;
+                    }
+                }
+                Event::Timer(field) => self.call(Call::Timer(field)).await?,
+                Event::Signal(envelope) => self.signal(envelope).await?,
+                Event::Watermark(time) => self.watermark(time).await?,
+                Event::CheckpointAction(action) => self.do_action(action).await?,
+                Event::Mail => self.read_mail().await?,
+                Event::Finish if self.control.mail.close_if_empty() => return Ok(()),
+                Event::Finish | Event::Progress => {}
+            }
+            self.foresee_turn();
+            yield_to_task(&self.cell).await;
+            if let Some((items, capacity)) = slice {
+                self.batch_sizer.learn(
+                    items,
+                    capacity,
+                    self.cell.busy_nanos.load(Ordering::Relaxed),
+                );
+            }
+        }
+    }
+
+    /// Hands items to their handler. Returns how many, and the most that a slice may ever hold.
+    async fn slice(
+        &mut self,
+        slot: Slot,
+        lane: Option<usize>,
+        available: usize,
+    ) -> Result<(usize, usize), Error> {
+        let role = self.layout.fields[slot.field].role;
+        let plain =
+            matches!(role, Role::Pushed { plain: true, .. } | Role::Feed { plain: true, .. });
+        let quota = self.batch_sizer.quota();
+        for link in &self.wiring.outputs {
+            if let Some(output) = self.stage.output(link.slot) {
+                output.open(plain.then_some(available.min(quota)));
+            }
+        }
+        self.cell.set_activity(Activity::Handling);
+        let waited = AtomicBool::new(false);
+        let mut slice = Slice { slot, left: quota, read_ahead: self.read_ahead(), waited: &waited };
+        let pipe = lane.and_then(|lane| self.wiring.pushed[lane].credit());
+        let result = if plain {
+            self.stage.run_plain(&mut slice)
+        } else {
+            let is_an_item = !matches!(role, Role::Feed { inner: true, .. });
+            self.control.item_in_hand.store(is_an_item, Ordering::Relaxed);
+            let mut handling = self.stage.run(Call::Items(&mut slice));
+            // The producer learns of the room made so far whenever a handler waits.
+            poll_fn(|cx| {
+                let polled = handling.as_mut().poll(cx);
+                if polled.is_pending() {
+                    waited.store(true, Ordering::Relaxed);
+                    pipe.inspect(|credit| credit.writer.wake());
+                }
+                polled
+            })
+            .await
+        };
+        self.control.item_in_hand.store(false, Ordering::Relaxed);
+        pipe.inspect(|credit| credit.writer.wake());
+        let first_output = || self.wiring.outputs.first().map(|link| link.pipe.credit());
+        let capacity = pipe.or_else(first_output).map_or(usize::MAX, |credit| credit.capacity());
+        self.flush();
+        self.conclude(result, true)?;
+        Ok((quota - slice.left, capacity))
+    }
+
+    async fn signal(&mut self, envelope: Arc<Envelope>) -> Result<(), Error> {
+        if envelope.is_notice() {
+            self.forward(&envelope);
+            return Ok(());
+        }
+        if self.outgoing.notices_due {
+            self.send_notices(Some(envelope.origin));
+        }
+        self.cell.set_activity(Activity::Handling);
+        self.context().into_iter().for_each(|cx| cx.signal = Some(Arc::clone(&envelope)));
+        let signal = &*self.outgoing.in_hand.insert(envelope).signal;
+        let result = self.stage.run(Call::Signal { signal, periodic: false }).await;
+        self.context().into_iter().for_each(|cx| cx.signal = None);
+        self.conclude(result, false)?;
+        self.pass_signal_in_hand();
+        Ok(())
+    }
+
+    pub(super) fn pass_signal_in_hand(&mut self) {
+        let absorbed = self.context().is_some_and(StageContext::take_absorbed);
+        if let Some(envelope) = self.outgoing.in_hand.take().filter(|_| !absorbed) {
+            self.forward(&envelope);
+        }
+    }
+
+    async fn watermark(&mut self, time: SystemTime) -> Result<(), Error> {
+        self.call(Call::Signal { signal: &Watermark::new(time), periodic: true }).await?;
+        self.pass_watermark(time);
+        Ok(())
+    }
+
+    pub(super) fn pass_watermark(&mut self, time: SystemTime) {
+        let holds = self.context().map(StageContext::take_holds).unwrap_or_default();
+        self.pending_marks.push_watermark(time, holds);
+        self.send_released();
+    }
+
+    pub(super) fn send_released(&mut self) {
+        let Marks { watermark, checkpoint } = self.pending_marks.take_released();
+        checkpoint.into_iter().for_each(|id| self.pass_checkpoint(id));
+        let Some(time) = watermark else { return };
+        self.watermarks.released = Some(time);
+        for link in &self.wiring.outputs {
+            if let Some(output) = self.stage.output(link.slot) {
+                output.watermark(time);
+            }
+        }
+    }
+}
+
+/// Ends this poll. The task polls again without a wake-up, after the stage's neighbours.
+async fn yield_to_task(cell: &StageCell) {
+    let mut yielded = false;
+    poll_fn(|_| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        cell.yielded.store(true, Ordering::Relaxed);
+        Poll::Pending
+    })
+    .await;
+}
+
+/// The backpressure for a stage that posts writes faster than the store takes them.
+async fn relieve_bindings(cell: &StageCell) -> Result<(), Error> {
+    for (_, binding) in cell.bindings.iter().filter(|(_, binding)| binding.is_congested()) {
+        binding.flush().await.map_err(|cause| Error::failed(&cell.name, cause))?;
+    }
+    Ok(())
+}

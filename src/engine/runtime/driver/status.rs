@@ -1,0 +1,52 @@
+//! What a stage's loop remembers between two events.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::engine::channel::{Envelope, Origin};
+use crate::engine::graph::Restarter;
+
+pub(super) struct Lifecycle {
+    pub restarter: Option<Restarter>,
+    pub may_restart: bool,
+    /// It has been started and not yet closed.
+    pub open: bool,
+    /// Its state came from the stage that it replaced.
+    pub inherited: bool,
+    pub finish_requested: bool,
+}
+
+impl Lifecycle {
+    pub fn new(restarter: Option<Restarter>) -> Self {
+        Self {
+            restarter,
+            may_restart: true,
+            open: false,
+            inherited: false,
+            finish_requested: false,
+        }
+    }
+}
+
+/// The signals that leave the stage.
+#[derive(Default)]
+pub(super) struct Outgoing {
+    /// The one being handled, which goes on even if the stage must be restarted.
+    pub in_hand: Option<Arc<Envelope>>,
+    /// For each origin, the number of the last one sent on, for an output added later.
+    pub forwarded: HashMap<Origin, u64>,
+    /// How many the stage has raised.
+    pub raised: u64,
+    /// A notice may be owed to the consumers.
+    pub notices_due: bool,
+}
+
+#[derive(Default)]
+pub(super) struct CheckpointStatus {
+    /// The coordinator's version when it last had nothing for this stage.
+    pub version: u64,
+    /// A lane has moved on since then.
+    pub stale: bool,
+    /// A handler has run since the stage last saved.
+    pub dirty: bool,
+}

@@ -1,0 +1,59 @@
+//! Starting after the stages that an edit has removed, and taking over their state.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::Driver;
+use crate::engine::error::Error;
+use crate::engine::runtime::control::Control;
+use crate::engine::runtime::handover::{Handover, LoanedStage, StateTransfer};
+use crate::engine::stage::{Activity, Call, Dispatch, Hook, StageCell};
+
+/// What a stage that an edit has added waits for before it starts.
+#[derive(Default)]
+pub(in crate::engine::runtime) struct Succession {
+    pub predecessors: Vec<Arc<Control>>,
+    pub handover: Option<(oneshot::Receiver<Handover>, StateTransfer)>,
+}
+
+impl Driver {
+    pub(super) fn has_successor(&self) -> bool {
+        self.control.successor.lock().is_some()
+    }
+
+    pub(super) async fn succeed(
+        &mut self,
+        Succession { predecessors, handover }: Succession,
+    ) -> Result<(), Error> {
+        if let Some((handover, transfer)) = handover
+            && let Ok(Handover { mut stage, back }) = handover.await
+        {
+            self.lifecycle.inherited = true;
+            transfer(&mut **stage, &mut *self.stage);
+            // The closure may have moved ports along with the state.
+            self.attach_ports();
+            drop(back.send(stage));
+        }
+        for predecessor in predecessors {
+            self.wait_for(&predecessor).await;
+        }
+        Ok(())
+    }
+}
+
+pub(super) async fn lend_and_close(
+    stage: LoanedStage,
+    successor: oneshot::Sender<Handover>,
+    cell: &StageCell,
+) -> Result<(), Error> {
+    let (back, returned) = oneshot::channel();
+    let stage = match successor.send(Handover { stage, back }) {
+        Ok(()) => returned.await.ok(),
+        Err(handover) => Some(handover.stage),
+    };
+    let Some(mut stage) = stage else { return Ok(()) };
+    cell.set_activity(Activity::Handling);
+    let closed = stage.run(Call::Hook(Hook::Close)).await;
+    closed.map_err(|error| Error::failed(&cell.name, error.into_inner()))
+}

@@ -1,0 +1,27 @@
+//! What the authors of sources, sinks and stores need beyond the [prelude](crate::prelude).
+//!
+//! The stock stages use nothing else, so a stage of your own can do all that they do.
+//!
+//! | to | use |
+//! | --- | --- |
+//! | offer a stage as a method that names it `kind#1` | [`Flow::then`](crate::Flow::then), [`Pipeline::add_unnamed`](crate::Pipeline::add_unnamed) |
+//! | refuse its settings, or say how it treats checkpoints | [`StageRef`] |
+//! | give a sink's result | [`ResultSlot`], [`Outcome::new`](crate::Outcome::new) |
+//! | run tasks that the run waits for | [`StageHandle::spawn`], [`Task`] |
+//! | publish only if the run succeeds, or share something within a run | [`RunResource`] |
+//! | answer for an item that fails further down | [`Accountable`], [`ItemOrigin`] |
+//! | send the items that a stage fails on to an output | [`Pipeline::add_with_errors`](crate::Pipeline::add_with_errors) |
+//! | map a whole chunk at once | [`Slice`] |
+//! | keep metrics of its own | [`CustomMetrics`] |
+//! | keep saved state elsewhere | [`StateStore`] |
+//! | prepare a stage's thread | [`ThreadSetup`] |
+
+pub use crate::engine::error::BoxError;
+pub use crate::engine::graph::{
+    Failed, ResultSlot, RunResult, StageRef, StateChanges, StateStore, States, Traced,
+};
+pub use crate::engine::runtime::SignalSender;
+pub use crate::engine::stage::{
+    Accountable, CustomMetrics, Extent, ItemOrigin, RunResource, SignalInHand, SignalOrigin, Slice,
+    StageHandle, Task, TaskGuard, ThreadSetup,
+};
