@@ -19,7 +19,7 @@ const HEADER_BYTES: u64 = 16;
 /// Edits may bring new shaders without end.
 const MOST_SHADERS: usize = 64;
 /// A GPU that takes longer counts as lost.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Gpu {
     pub name: String,
@@ -152,10 +152,10 @@ impl Gpu {
         let submission_index = self.queue.submit([commands.finish()]);
         let (done, is_done) = mpsc::channel();
         results.map_async(wgpu::MapMode::Read, .., move |result| drop(done.send(result)));
-        let wait = wgpu::PollType::Wait { submission_index, timeout: Some(PATIENCE) };
+        let wait = wgpu::PollType::Wait { submission_index, timeout: Some(TIMEOUT) };
         self.device.poll(wait).map_err(|error| error.to_string())?;
         // Another thread's poll may be the one that calls back.
-        let mapped = is_done.recv_timeout(PATIENCE).map_err(|_| "it does not answer")?;
+        let mapped = is_done.recv_timeout(TIMEOUT).map_err(|_| "it does not answer")?;
         mapped.map(|()| results).map_err(|error| error.to_string())
     }
 }

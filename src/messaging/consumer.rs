@@ -71,7 +71,7 @@ impl<T> Consumer<T> {
                 }
                 Err(cause) => cause,
             };
-            self.inbox.bury(vec![(lease, cause)], false).await?;
+            self.inbox.dead_letter(vec![(lease, cause)], false).await?;
         }
         Ok(None)
     }

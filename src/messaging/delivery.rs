@@ -51,7 +51,7 @@ impl<T> Delivery<T> {
         self,
         cause: C,
     ) -> impl Future<Output = Result<(), Error>> + Send + use<T, C> {
-        self.claim.bury(cause.to_string())
+        self.claim.dead_letter(cause.to_string())
     }
 }
 
@@ -72,7 +72,7 @@ impl<T: fmt::Debug> fmt::Debug for Delivery<T> {
     }
 }
 
-/// The duty to settle one message.
+/// The lease of one message, until that is settled.
 pub(super) struct Claim {
     inbox: Arc<Inbox>,
     /// Taken when it is settled.
@@ -95,14 +95,14 @@ impl Claim {
 
     pub async fn retry(self, cause: String) -> Result<()> {
         if self.inbox.max_attempts.is_some_and(|most| self.attempt() >= most) {
-            return self.bury(cause).await;
+            return self.dead_letter(cause).await;
         }
         self.settle(Verdict::Retry).await
     }
 
-    async fn bury(mut self, cause: String) -> Result<()> {
+    async fn dead_letter(mut self, cause: String) -> Result<()> {
         let Some(lease) = self.lease.take() else { return Ok(()) };
-        self.inbox.bury(vec![(lease, cause)], false).await
+        self.inbox.dead_letter(vec![(lease, cause)], false).await
     }
 }
 

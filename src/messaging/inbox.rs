@@ -57,7 +57,7 @@ impl Inbox {
     /// Stores the dead letters and then acknowledges, so a crash can repeat one but not lose it.
     /// That is a task, since a caller that is cancelled would repeat them too. With `is_again` they
     /// are dead letters already, and go to the back of this queue with their new causes.
-    pub fn bury(
+    pub fn dead_letter(
         self: &Arc<Self>,
         failed: Vec<(Lease, String)>,
         is_again: bool,
@@ -75,8 +75,8 @@ impl Inbox {
         };
         let letters: Vec<_> = failed.iter().map(letter).collect();
         let leases = failed.into_iter().map(|(lease, _)| lease).collect();
-        let (inbox, unburied) = (Arc::clone(self), Unseen::new(self.reader.clone(), leases));
-        let burial = tokio::spawn(async move {
+        let (inbox, unsettled) = (Arc::clone(self), Unseen::new(self.reader.clone(), leases));
+        let storing = tokio::spawn(async move {
             let open = async || inbox.address.of_dead_letters().open(&dead::options()).await;
             let channel = match is_again {
                 true => &inbox.channel,
@@ -84,10 +84,10 @@ impl Inbox {
             };
             let messages = letters.iter().map(|letter| letter.stored_in(&**channel)).collect();
             channel.put(messages, true, None).await.map_err(|error| error.at(place))?;
-            inbox.settle(unburied.map(|lease| lease.receipt).collect(), Verdict::Ack).await
+            inbox.settle(unsettled.map(|lease| lease.receipt).collect(), Verdict::Ack).await
         });
         let inbox = Arc::clone(self);
         let lost = move |error| Err(inbox.here(Error::new(ErrorKind::Unavailable, error)));
-        burial.map(|buried| buried.unwrap_or_else(lost)).boxed()
+        storing.map(|dead_lettered| dead_lettered.unwrap_or_else(lost)).boxed()
     }
 }

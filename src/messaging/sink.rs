@@ -20,7 +20,7 @@ use crate::{Checkpoint, ErrorKind, Hold, Outcome};
 /// Messages are gathered up to this many bytes.
 const COMMIT_SIZE: usize = 1 << 20;
 /// How often it looks at why a commit is taking so long.
-const LOOK: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// A shorter wait for room is plain backpressure.
 const LONG_WAIT: Duration = Duration::from_secs(1);
 const REPORT_EVERY: Duration = Duration::from_secs(30);
@@ -150,7 +150,7 @@ async fn watch<T>(
 ) -> crate::Error {
     let (began, place, mut last_look) = (Instant::now(), &endpoint.address.place, None);
     loop {
-        sleep(LOOK).await;
+        sleep(POLL_INTERVAL).await;
         if !progress.is_full.load(Ordering::Relaxed) {
             continue;
         }

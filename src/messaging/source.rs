@@ -18,7 +18,7 @@ use crate::stages::delivery::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, Fate};
 
 const LARGEST_TAKE: usize = 256;
 /// How long it starves before it asks whether the senders are waiting for its acknowledgements.
-const PATIENCE: Duration = Duration::from_millis(25);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 
 /// How messages become items.
@@ -35,8 +35,8 @@ pub(super) enum Unpack<T> {
 struct Consume<T> {
     #[feed(on_messages)]
     messages: Feed<Result<Unseen>>,
-    #[timer(on_patience)]
-    patience: Timer,
+    #[timer(on_poll)]
+    poll_timer: Timer,
     #[output]
     out: Output<T>,
     #[context]
@@ -56,7 +56,7 @@ struct Consume<T> {
     /// Taken, and not yet admitted.
     postponed: Option<Unseen>,
     /// How many dead letters it has made, and the first one's cause.
-    buried: Option<(u64, String)>,
+    dead_lettered: Option<(u64, String)>,
 }
 
 impl<T> Consume<T> {
@@ -80,7 +80,7 @@ impl<T> Consume<T> {
         let status = loop {
             match self.inbox.channel.status().await {
                 Ok(status) => break status,
-                Err(error) => self.bear(self.inbox.here(error))?,
+                Err(error) => self.wait_out(self.inbox.here(error))?,
             }
         };
         // In a circle, a message needs room for its successor before it gives up its own.
@@ -96,7 +96,7 @@ impl<T> Consume<T> {
     }
 
     /// An endless source outlasts an outage. What it could not settle meanwhile comes again.
-    fn bear(&self, error: Error) -> StageResult {
+    fn wait_out(&self, error: Error) -> StageResult {
         if !error.is_outage() || !self.cx.is_fed_endlessly() {
             return Err(StageError::fatal(error));
         }
@@ -110,7 +110,7 @@ impl<T> Consume<T> {
             self.look_at_supply().await.map_err(StageError::fatal)?;
         }
         self.show_holdings();
-        self.patience.after(PATIENCE);
+        self.poll_timer.after(POLL_INTERVAL);
         self.is_paused = self.ledger.room() == 0;
         let most = LARGEST_TAKE.min(self.ledger.room()).min(self.quota.unwrap_or(usize::MAX));
         let (inbox, waits) = (Arc::clone(&self.inbox), self.waits);
@@ -155,13 +155,13 @@ impl<T> Consume<T> {
         let mut messages = match messages {
             Ok(messages) => messages,
             Err(error) => {
-                self.bear(error)?;
+                self.wait_out(error)?;
                 return self.read_on(OUTAGE_PAUSE).await;
             }
         };
         if messages.len() == 0 && !self.waits {
             match self.ledger.len() {
-                _ if self.supply == Supply::Finite => return self.read_on(PATIENCE).await,
+                _ if self.supply == Supply::Finite => return self.read_on(POLL_INTERVAL).await,
                 0 => return Ok(()),
                 // A rewind could not reach a source that has finished.
                 _ => self.ledger.drain(&mut self.cx),
@@ -180,7 +180,7 @@ impl<T> Consume<T> {
                     messages.next().into_iter().for_each(|it| self.send(Lease { attempt, ..it }));
                 }
                 Err(error) => {
-                    self.bear(self.inbox.here(error))?;
+                    self.wait_out(self.inbox.here(error))?;
                     self.ledger.drain(&mut self.cx);
                 }
             }
@@ -217,11 +217,11 @@ impl<T> Consume<T> {
     }
 
     /// A limit on bytes, or one shared with other consumers, fills before the ledger does.
-    async fn on_patience(&mut self) -> StageResult {
+    async fn on_poll(&mut self) -> StageResult {
         if self.ledger.len() == 0 || (self.is_paused && !self.ledger.is_on_trial()) {
             return Ok(());
         }
-        self.patience.after(PATIENCE);
+        self.poll_timer.after(POLL_INTERVAL);
         let Inbox { reader, .. } = &*self.inbox;
         let is_starved = !self.is_paused && self.out.has_room();
         let done = match self.ledger.excuse() {
@@ -231,7 +231,7 @@ impl<T> Consume<T> {
             }),
             None => Ok(()),
         };
-        done.or_else(|error| self.bear(self.inbox.here(error)))
+        done.or_else(|error| self.wait_out(self.inbox.here(error)))
     }
 
     fn mark(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
@@ -248,18 +248,18 @@ impl<T> Consume<T> {
                 None => sound.push(lease.receipt),
             }
         }
-        let settled = try_join(self.inbox.settle(sound, Verdict::Ack), self.bury(failed));
-        settled.await.map(drop).or_else(|error| self.bear(error))?;
+        let settled = try_join(self.inbox.settle(sound, Verdict::Ack), self.dead_letter(failed));
+        settled.await.map(drop).or_else(|error| self.wait_out(error))?;
         self.show_holdings();
         if self.is_paused { self.read_on(Duration::ZERO).await } else { Ok(()) }
     }
 
-    fn bury(&mut self, failed: Vec<(Lease, String)>) -> BoxFuture<'static, Result<()>> {
+    fn dead_letter(&mut self, failed: Vec<(Lease, String)>) -> BoxFuture<'static, Result<()>> {
         if let Some((_, cause)) = failed.first() {
-            self.buried.get_or_insert_with(|| (0, cause.clone())).0 += failed.len() as u64;
+            self.dead_lettered.get_or_insert_with(|| (0, cause.clone())).0 += failed.len() as u64;
         }
         let is_again = self.inbox.address.is_dead_letters;
-        self.inbox.bury(failed, is_again)
+        self.inbox.dead_letter(failed, is_again)
     }
 
     /// Takes effect even if the future is dropped.
@@ -271,14 +271,15 @@ impl<T> Consume<T> {
             Blame::Innocent => Verdict::Release,
             Blame::Charged => Verdict::Retry,
             Blame::Exhausted(cause) => {
-                return self.bury(leases.into_iter().map(|it| (it, cause.clone())).collect());
+                return self
+                    .dead_letter(leases.into_iter().map(|it| (it, cause.clone())).collect());
             }
         };
         self.inbox.settle(leases.iter().map(|lease| lease.receipt).collect(), verdict).boxed()
     }
 
     async fn rewind(&mut self) -> StageResult {
-        self.give_back().await.or_else(|error| self.bear(error))?;
+        self.give_back().await.or_else(|error| self.wait_out(error))?;
         self.ledger.drain(&mut self.cx);
         self.read_on(Duration::ZERO).await
     }
@@ -291,7 +292,7 @@ impl<T> Consume<T> {
         }
         let is_job = self.is_traced() && !self.waits;
         let is_asked = self.inbox.max_attempts.is_some() && !self.inbox.address.is_dead_letters;
-        if let Some((count, cause)) = self.buried.take().filter(|_| is_job && !is_asked) {
+        if let Some((count, cause)) = self.dead_lettered.take().filter(|_| is_job && !is_asked) {
             let place = self.inbox.address.place_of_dead_letters();
             let failed = match count {
                 1 => format!("1 message failed, and is in {place}"),
@@ -373,12 +374,12 @@ impl Pipeline {
         waits: bool,
     ) -> Flow<T> {
         let Consumer { inbox, max_unacknowledged: limit, .. } = consumer;
-        let (messages, patience, out, cx, end, quota, is_paused, postponed, buried) =
+        let (messages, poll_timer, out, cx, end, quota, is_paused, postponed, dead_lettered) =
             Default::default();
         let ledger = AttemptLedger::new(limit, DEFAULT_MAX_ATTEMPTS);
         let stage = Consume {
             messages,
-            patience,
+            poll_timer,
             out,
             cx,
             inbox,
@@ -391,7 +392,7 @@ impl Pipeline {
             ledger,
             is_paused,
             postponed,
-            buried,
+            dead_lettered,
         };
         let ports = self.add_unnamed(if waits { "consume" } else { "consume_until_empty" }, stage);
         ports.stage_ref().check([crate::stages::at_least_one("max_unacknowledged", limit)]);

@@ -16,7 +16,7 @@ use super::subject::check_name;
 use super::{Attachment, Consumer, DeadMessage, Error, Options, Queue, Store, dead};
 
 /// How often a topic with a pull supplier looks for a first subscriber.
-const LOOKOUT: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 impl Store {
     /// Opens the topic of this name, or creates it, with messages in JSON. A name is 1 to 64 ASCII
@@ -93,7 +93,7 @@ impl<T> Topic<T> {
             loop {
                 let pull = async {
                     while topic.status().await?.subscribers == 0 {
-                        tokio::time::sleep(LOOKOUT).await;
+                        tokio::time::sleep(POLL_INTERVAL).await;
                     }
                     Ok::<_, Error>(supplier.next().await)
                 };

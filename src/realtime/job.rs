@@ -7,7 +7,7 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::pool::{Account, Crew};
+use super::pool::{Account, RunningPool};
 use crate::extend::{StageHandle, TaskGuard};
 use crate::sync::{AtomicBool, Mutex, Ordering};
 
@@ -53,21 +53,21 @@ impl<T: Send + 'static, U: Send + 'static> Handler<T, U> {
     pub fn release(
         self: &Arc<Self>,
         batch: Vec<Numbered<T>>,
-        crew: &Arc<Crew>,
+        workers: &Arc<RunningPool>,
         stage: &StageHandle,
     ) {
         let calls = if let Work::PerItem(_) = self.work { batch.len() } else { 1 };
         let job = Arc::new(Job {
             handler: Arc::clone(self),
             items: Mutex::new(batch.into_iter()),
-            account: crew.account.clone(),
+            account: workers.account.clone(),
             released: std::time::Instant::now(),
             runtime: Handle::current(),
             owner: stage.track_task(),
         });
-        for _ in 0..calls.min(crew.threads.current_num_threads()) {
+        for _ in 0..calls.min(workers.threads.current_num_threads()) {
             let job = Arc::clone(&job);
-            crew.threads.spawn_fifo(move || job.work());
+            workers.threads.spawn_fifo(move || job.work());
         }
     }
 }

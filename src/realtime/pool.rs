@@ -24,7 +24,7 @@ pub struct Pool {
     threads: usize,
     schedule: Option<Schedule>,
     server: Option<Server>,
-    running: Arc<Mutex<Weak<Crew>>>,
+    running: Arc<Mutex<Weak<RunningPool>>>,
 }
 
 impl Pool {
@@ -77,11 +77,11 @@ impl Pool {
     }
 
     /// `None` if the schedule is refused, which validation finds with the receiver's.
-    pub(super) fn start(&self) -> Result<Option<Arc<Crew>>, String> {
+    pub(super) fn start(&self) -> Result<Option<Arc<RunningPool>>, String> {
         self.check()?;
         let mut running = self.running.lock();
-        if let Some(crew) = running.upgrade() {
-            return Ok(Some(crew));
+        if let Some(workers) = running.upgrade() {
+            return Ok(Some(workers));
         }
         let mut schedule = self.schedule.clone().unwrap_or_default();
         let Ok(missing) = self.receivers_schedule().map_or(Ok(None), |above| above.probe()) else {
@@ -115,9 +115,9 @@ impl Pool {
             // With no priority to give up, the background would be no limit at all.
             background: (server.has_background && fallback.is_none()).then_some(schedule),
         });
-        let crew = Arc::new(Crew { threads, fallback, account: account.map(Arc::new) });
-        *running = Arc::downgrade(&crew);
-        Ok(Some(crew))
+        let workers = Arc::new(RunningPool { threads, fallback, account: account.map(Arc::new) });
+        *running = Arc::downgrade(&workers);
+        Ok(Some(workers))
     }
 }
 
@@ -136,7 +136,7 @@ impl fmt::Debug for Pool {
 }
 
 /// A pool that runs.
-pub(super) struct Crew {
+pub(super) struct RunningPool {
     pub threads: rayon::ThreadPool,
     pub fallback: Option<String>,
     pub account: Option<Arc<Account>>,
@@ -188,7 +188,7 @@ impl Account {
     }
 
     /// Has the threads that wait for a refill see that their work has been cancelled.
-    pub fn rouse(&self) {
+    pub fn wake_waiters(&self) {
         drop(self.budget.lock());
         self.cancelled.notify_all();
     }

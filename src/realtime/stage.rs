@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::collector::Collector;
 use super::job::{Done, Fate, Handler, Numbered, Work};
-use super::pool::Crew;
+use super::pool::RunningPool;
 use super::{Batching, Latency, Overload, Timing};
 use crate::Hold;
 use crate::prelude::*;
@@ -45,7 +45,7 @@ struct Realtime<T: Send + 'static, U: Send + 'static> {
     /// The number of the first that is owed.
     first: u64,
     handler: Arc<Handler<T, U>>,
-    crew: Option<Arc<Crew>>,
+    workers: Option<Arc<RunningPool>>,
 }
 
 impl<T: Send + 'static, U: Send + 'static> Realtime<T, U> {
@@ -58,13 +58,13 @@ impl<T: Send + 'static, U: Send + 'static> Realtime<T, U> {
                 "with one call for a batch, `or_in_background` needs a pool of one thread".into()
             );
         }
-        let started = self.options.pool.start().map(|crew| self.crew = crew);
+        let started = self.options.pool.start().map(|workers| self.workers = workers);
         all_of([self.options.validate(), started.map_err(StageError::from)])
     }
 
     fn start(&mut self) -> StageResult {
-        let crew = self.crew.as_ref().ok_or("its pool's schedule was refused")?;
-        crew.fallback.iter().for_each(|why| self.cx.fall_back(why));
+        let workers = self.workers.as_ref().ok_or("its pool's schedule was refused")?;
+        workers.fallback.iter().for_each(|why| self.cx.fall_back(why));
         self.record(|_| {});
         Ok(())
     }
@@ -96,8 +96,8 @@ impl<T: Send + 'static, U: Send + 'static> Realtime<T, U> {
     fn release(&mut self) {
         self.timer.cancel();
         let batch = self.open.release();
-        if let Some(crew) = self.crew.as_ref().filter(|_| !batch.is_empty()) {
-            self.handler.release(batch, crew, &self.cx);
+        if let Some(workers) = self.workers.as_ref().filter(|_| !batch.is_empty()) {
+            self.handler.release(batch, workers, &self.cx);
         }
     }
 
@@ -160,10 +160,10 @@ impl<T: Send + 'static, U: Send + 'static> Realtime<T, U> {
 impl<T: Send + 'static, U: Send + 'static> Drop for Realtime<T, U> {
     fn drop(&mut self) {
         self.handler.cancelled.store(true, Ordering::Relaxed);
-        self.crew
+        self.workers
             .iter()
-            .filter_map(|crew| crew.account.as_ref())
-            .for_each(|account| account.rouse());
+            .filter_map(|workers| workers.account.as_ref())
+            .for_each(|account| account.wake_waiters());
     }
 }
 
@@ -222,9 +222,20 @@ impl<T: Send + 'static> Flow<T> {
         let results = Feed::stream(futures::stream::poll_fn(move |cx| results.poll_recv(cx)));
         let (open, schedule) =
             (Collector::new(options.size, options.timeout), options.pool.receivers_schedule());
-        let (input, timer, out, cx, owed, first, crew) = Default::default();
-        let stage =
-            Realtime { input, timer, results, out, cx, options, open, owed, first, handler, crew };
+        let (input, timer, out, cx, owed, first, workers) = Default::default();
+        let stage = Realtime {
+            input,
+            timer,
+            results,
+            out,
+            cx,
+            options,
+            open,
+            owed,
+            first,
+            handler,
+            workers,
+        };
         let flow = self.then(kind, stage);
         match schedule {
             Some(schedule) => flow.scheduled(schedule),

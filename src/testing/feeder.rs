@@ -14,29 +14,29 @@ const QUEUE: usize = i32::MAX as usize;
 /// when this is [closed](Self::close) or dropped.
 #[must_use = "dropping a feeder ends its flow"]
 pub struct Feeder<T> {
-    cues: Sender<Cue<T>>,
+    commands: Sender<Command<T>>,
 }
 
-enum Cue<T> {
+enum Command<T> {
     Item(T),
     Raise(Box<dyn FnOnce(&mut StageContext) + Send>),
 }
 
 #[derive(Stage)]
-struct Play<T> {
-    #[input(on_cue)]
-    cues: Input<Cue<T>>,
+struct Feeding<T> {
+    #[input(on_command)]
+    commands: Input<Command<T>>,
     #[output]
     out: Output<T>,
     #[context]
     cx: StageContext,
 }
 
-impl<T> Play<T> {
-    fn on_cue(&mut self, cue: Cue<T>) -> StageResult {
-        match cue {
-            Cue::Item(item) => self.out.emit(item),
-            Cue::Raise(raise) => raise(&mut self.cx),
+impl<T> Feeding<T> {
+    fn on_command(&mut self, command: Command<T>) -> StageResult {
+        match command {
+            Command::Item(item) => self.out.emit(item),
+            Command::Raise(raise) => raise(&mut self.cx),
         }
         Ok(())
     }
@@ -46,8 +46,11 @@ impl<T: Send + 'static> Feeder<T> {
     /// Adds a source to `p`, and returns it with its flow.
     pub fn new(p: &Pipeline) -> (Self, Flow<T>) {
         let (sender, queued) = p.sender();
-        let (cues, out, cx) = Default::default();
-        (Self { cues: sender }, queued.capacity(QUEUE).then("feeder", Play { cues, out, cx }))
+        let (commands, out, cx) = Default::default();
+        (
+            Self { commands: sender },
+            queued.capacity(QUEUE).then("feeder", Feeding { commands, out, cx }),
+        )
     }
 
     /// Queues an item.
@@ -57,7 +60,7 @@ impl<T: Send + 'static> Feeder<T> {
     /// If the flow is closed. So do the other methods that queue something.
     #[track_caller]
     pub fn send(&self, item: T) {
-        self.queue(Cue::Item(item));
+        self.queue(Command::Item(item));
     }
 
     /// Queues each of `items`.
@@ -73,18 +76,18 @@ impl<T: Send + 'static> Feeder<T> {
     /// [`inject`](crate::RunHandle::inject).
     #[track_caller]
     pub fn raise(&self, signal: impl Signal) {
-        self.queue(Cue::Raise(Box::new(|cx| cx.raise(signal))));
+        self.queue(Command::Raise(Box::new(|cx| cx.raise(signal))));
     }
 
     /// Ends the flow, behind what has been queued.
     pub fn close(&self) {
-        self.cues.close();
+        self.commands.close();
     }
 
     #[track_caller]
-    fn queue(&self, cue: Cue<T>) {
+    fn queue(&self, command: Command<T>) {
         assert!(
-            self.cues.try_send(cue).is_ok(),
+            self.commands.try_send(command).is_ok(),
             "the feeder's flow takes no more: it was closed, its reader has finished, or the run \
              has failed"
         );
@@ -93,6 +96,6 @@ impl<T: Send + 'static> Feeder<T> {
 
 impl<T> fmt::Debug for Feeder<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Feeder").field("closed", &self.cues.is_closed()).finish_non_exhaustive()
+        f.debug_struct("Feeder").field("closed", &self.commands.is_closed()).finish_non_exhaustive()
     }
 }

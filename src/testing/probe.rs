@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::site::{Site, patience};
+use super::site::{Site, wait_limit};
 use crate::engine::channel::{Envelope, Head, Intake, Reader};
 use crate::engine::graph::Ending;
 use crate::sync::Mutex;
@@ -79,7 +79,7 @@ impl<T: Debug> Probe<T> {
     pub fn expect_item(&mut self) -> impl Future<Output = T> {
         let site = Site::of_caller();
         async move {
-            match self.next(patience()).await {
+            match self.next(wait_limit()).await {
                 Event::Item(item) => item,
                 other => self.fail(site, "an item", other).await,
             }
@@ -95,7 +95,7 @@ impl<T: Debug> Probe<T> {
         let site = Site::of_caller();
         async move {
             for (index, wanted) in items.into_iter().enumerate() {
-                match self.next(patience()).await {
+                match self.next(wait_limit()).await {
                     Event::Item(item) if item == wanted => {}
                     other => self.fail(site, format!("{wanted:?} at index {index}"), other).await,
                 }
@@ -108,7 +108,7 @@ impl<T: Debug> Probe<T> {
     pub fn expect_signal<S: Signal>(&mut self) -> impl Future<Output = &S> {
         let site = Site::of_caller();
         async move {
-            match self.next(patience()).await {
+            match self.next(wait_limit()).await {
                 Event::Signal(passed) if passed.downcast::<S>().is_some() => {
                     self.last_signal.insert(passed).downcast().expect("the guard checked its type")
                 }
@@ -136,7 +136,7 @@ impl<T: Debug> Probe<T> {
     pub fn expect_end(&mut self) -> impl Future<Output = ()> {
         let site = Site::of_caller();
         async move {
-            match self.next(patience()).await {
+            match self.next(wait_limit()).await {
                 Event::End => {}
                 other => self.fail(site, "the end", other).await,
             }
@@ -148,15 +148,15 @@ impl<T: Debug> Probe<T> {
     pub fn read_to_end(&mut self) -> impl Future<Output = Vec<T>> {
         let site = Site::of_caller();
         async move {
-            let (mut items, start, patience) =
-                (Vec::new(), tokio::time::Instant::now(), patience());
+            let (mut items, start, wait_limit) =
+                (Vec::new(), tokio::time::Instant::now(), wait_limit());
             loop {
-                match self.next(patience.saturating_sub(start.elapsed())).await {
+                match self.next(wait_limit.saturating_sub(start.elapsed())).await {
                     Event::Item(item) => items.push(item),
                     Event::Signal(_) => {}
                     Event::End => return items,
                     Event::Nothing(_) => {
-                        let wanted = format!("the end within {patience:?}");
+                        let wanted = format!("the end within {wait_limit:?}");
                         self.report(site, wanted, format!("only {} items came", items.len()));
                     }
                 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::time::timeout;
 
-use super::site::{Site, patience};
+use super::site::{Site, wait_limit};
 use crate::{Error, Pipeline, RunHandle, Running, Summary};
 
 /// How long a run that is overdue gets to shut down, before its stages count as stuck.
@@ -85,15 +85,15 @@ impl TestRun {
 
 /// The run's result, or why it has none in time.
 pub(super) async fn wait_for_end(run: &RunHandle) -> Result<Result<Summary, Error>, String> {
-    let patience = patience();
-    if let Ok(result) = timeout(patience, run.wait()).await {
+    let wait_limit = wait_limit();
+    if let Ok(result) = timeout(wait_limit, run.wait()).await {
         return Ok(result);
     }
     let why = match run.shutdown(GRACE).await {
         Ok(_) => "It ended when shut down, so a source was still open".to_owned(),
         Err(error) => format!("Shutting it down gave: {error}"),
     };
-    Err(format!("the run did not end within {patience:?}. {why}"))
+    Err(format!("the run did not end within {wait_limit:?}. {why}"))
 }
 
 impl Deref for TestRun {

@@ -20,7 +20,7 @@ impl Site {
 }
 
 /// How long to wait for what a test expects.
-pub(super) fn patience() -> Duration {
+pub(super) fn wait_limit() -> Duration {
     Duration::from_secs(if clock_is_paused() { 3600 } else { 30 })
 }
 

@@ -19,7 +19,7 @@ pub(crate) fn keep_numbers(old: &Value, new: &mut Value) {
             }
             keep_in_items(gone.map(|(_, value)| value), renamed.into_iter());
         }
-        (old, new) if old.as_float().is_some() && likeness(old, new) > 0 => *new = old.clone(),
+        (old, new) if old.as_float().is_some() && similarity(old, new) > 0 => *new = old.clone(),
         _ => {}
     }
 }
@@ -31,8 +31,8 @@ fn keep_in_items<'a>(
 ) {
     let (mut unpaired, mut edited): (Vec<_>, Vec<_>) = (old.collect(), Vec::new());
     for new in new {
-        let whole = likeness(new, new);
-        let is_same = |old: &&Value| likeness(old, new) == whole && likeness(old, old) == whole;
+        let whole = similarity(new, new);
+        let is_same = |old: &&Value| similarity(old, new) == whole && similarity(old, old) == whole;
         match unpaired.iter().position(is_same) {
             Some(at) => keep_numbers(unpaired.remove(at), new),
             None => edited.push(new),
@@ -40,21 +40,21 @@ fn keep_in_items<'a>(
     }
     for new in edited {
         // Of equals, this takes the first.
-        if let Some(old) = unpaired.iter().rev().max_by_key(|old| likeness(old, new)) {
+        if let Some(old) = unpaired.iter().rev().max_by_key(|old| similarity(old, new)) {
             keep_numbers(old, new);
         }
     }
 }
 
 /// How many of their scalars look the same to the page.
-fn likeness(a: &Value, b: &Value) -> usize {
+fn similarity(a: &Value, b: &Value) -> usize {
     match (a, b) {
-        (Value::List(a), Value::List(b)) => a.iter().zip(b).map(|(a, b)| likeness(a, b)).sum(),
+        (Value::List(a), Value::List(b)) => a.iter().zip(b).map(|(a, b)| similarity(a, b)).sum(),
         (Value::Record(a), Value::Record(b)) => {
             // A field that has been renamed is still in its place.
             let partner = |name, at| b.get(name).or(b.values().get(at));
             let fields = a.iter().enumerate();
-            fields.filter_map(|(at, (name, a))| Some(likeness(a, partner(name, at)?))).sum()
+            fields.filter_map(|(at, (name, a))| Some(similarity(a, partner(name, at)?))).sum()
         }
         _ => a.as_float().map_or_else(|| a == b, |float| Some(float) == b.as_float()).into(),
     }

@@ -10,8 +10,8 @@ use tokio::time::Instant;
 
 /// Begins the last part of such a stage's name. Its waiting is no work of the source.
 const NAME: &str = "studio pace";
-/// How soon one that waits sees new orders.
-const GLANCE: Duration = Duration::from_millis(5);
+/// How soon one that waits sees a new pace.
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 /// The most lost time that it makes up.
 const CATCH_UP: Duration = Duration::from_millis(20);
 
@@ -80,12 +80,12 @@ impl Gate {
             Pace { is_held: false, is_paused: false, per_second: Some(rate), .. } => {
                 let (due, now) = (self.last + Duration::from_secs_f64(1.0 / rate), Instant::now());
                 if due > now {
-                    return Some(due.min(now + GLANCE));
+                    return Some(due.min(now + POLL_INTERVAL));
                 }
                 self.last = due.max(now - CATCH_UP);
                 None
             }
-            _ => Some(Instant::now() + GLANCE),
+            _ => Some(Instant::now() + POLL_INTERVAL),
         }
     }
 }

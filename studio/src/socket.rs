@@ -26,7 +26,7 @@ pub(crate) const MISSING: &str = include_str!(concat!(env!("OUT_DIR"), "/missing
 const LARGEST_REQUEST: usize = 1 << 20;
 const MOST_PENDING: usize = 16;
 /// A page that takes nothing for this long is cut off. It reconnects when it wakes.
-const PATIENCE: Duration = Duration::from_secs(5);
+const SEND_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) fn router(guard: Arc<Guard>, line: Line) -> Router {
     Router::new().route("/", get(answer)).with_state((guard, line))
@@ -69,7 +69,7 @@ fn page() -> io::Result<Response> {
 }
 
 async fn send(socket: &mut WebSocket, text: &str) -> Option<()> {
-    tokio::time::timeout(PATIENCE, socket.send(Message::text(text))).await.ok()?.ok()
+    tokio::time::timeout(SEND_TIMEOUT, socket.send(Message::text(text))).await.ok()?.ok()
 }
 
 /// Only the latest state and metrics are sent, and samples that the page is too slow for are lost.

@@ -14,7 +14,7 @@ use super::{Greeting, Reply, Request, VERSION, directory, full_name};
 use crate::failure::Failure;
 
 /// A process that is suspended accepts a connection, and never greets it.
-const PATIENCE: Duration = Duration::from_secs(5);
+const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Connection {
     pub greeting: Greeting,
@@ -84,7 +84,7 @@ impl Connection {
     async fn greeted(socket: PathBuf) -> Option<Self> {
         let mut stream = BufReader::new(UnixStream::connect(socket).await.ok()?);
         let mut line = String::new();
-        timeout(PATIENCE, stream.read_line(&mut line)).await.ok()?.ok()?;
+        timeout(GREETING_TIMEOUT, stream.read_line(&mut line)).await.ok()?.ok()?;
         Some(Self { greeting: serde_json::from_str(&line).ok()?, stream })
     }
 }

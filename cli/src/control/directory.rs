@@ -12,7 +12,7 @@ pub fn open() -> io::Result<PathBuf> {
     let parent = runtime.filter(|path| path.is_absolute()).unwrap_or_else(std::env::temp_dir);
     let path = parent.join(format!("teejoin-{user}"));
     let made = DirBuilder::new().mode(0o700).create(&path);
-    let trouble = match made.err().filter(|error| error.kind() != io::ErrorKind::AlreadyExists) {
+    let why = match made.err().filter(|error| error.kind() != io::ErrorKind::AlreadyExists) {
         Some(error) => format!("cannot be made: {error}"),
         None => match path.symlink_metadata()? {
             found if found.is_dir() && found.uid() == user && found.mode() & 0o077 == 0 => {
@@ -21,5 +21,5 @@ pub fn open() -> io::Result<PathBuf> {
             _ => "is not a directory of yours with the mode 0700".to_owned(),
         },
     };
-    Err(io::Error::other(format!("`{}` {trouble}", path.display())))
+    Err(io::Error::other(format!("`{}` {why}", path.display())))
 }

@@ -43,7 +43,7 @@ impl Drop for Socket {
     }
 }
 
-/// No trouble here ends the run. Dropping it removes the socket.
+/// No failure here ends the run. Dropping it removes the socket.
 pub struct Server {
     socket: Option<Socket>,
     greeting: Greeting,

@@ -25,7 +25,7 @@ pub(super) enum Verdict {
     /// The server will not take these items.
     Refused(String),
     /// No batch can get through.
-    Hopeless(String),
+    Fatal(String),
 }
 
 /// `may_overlap` says that an earlier attempt at this request may still be running.
@@ -39,7 +39,7 @@ pub(super) async fn attempt(
     let response = match timeout(limit, client.execute(request)).await {
         Ok(Ok(response)) => response,
         Ok(Err(error)) if error.is_builder() || error.is_redirect() => {
-            return Verdict::Hopeless(explain(error));
+            return Verdict::Fatal(explain(error));
         }
         Ok(Err(error)) => {
             let is_unanswered = !error.is_connect();
@@ -55,7 +55,7 @@ pub(super) async fn attempt(
     let mut sent = url;
     sent.set_fragment(response.url().fragment());
     if status.is_redirection() || *response.url() != sent {
-        return Verdict::Hopeless("it redirects the request. Send to the final URL".into());
+        return Verdict::Fatal("it redirects the request. Send to the final URL".into());
     }
     let pause = retry_after(response.headers());
     // The status stands, whatever becomes of the body.
@@ -69,11 +69,11 @@ pub(super) async fn attempt(
         409 if may_overlap => Verdict::Again { why, pause, is_unanswered: false },
         // Only these can be about the body. All else is the same for every request.
         400 | 409 | 413 | 422 => Verdict::Refused(why),
-        501 | 505 => Verdict::Hopeless(why),
+        501 | 505 => Verdict::Fatal(why),
         // It is a gateway that has had no answer.
         502 | 504 => Verdict::Again { why, pause, is_unanswered: true },
         408 | 423 | 425 | 429 | 500.. => Verdict::Again { why, pause, is_unanswered: false },
-        _ => Verdict::Hopeless(why),
+        _ => Verdict::Fatal(why),
     }
 }
 

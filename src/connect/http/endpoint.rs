@@ -22,7 +22,7 @@ use crate::stages::delivery::Fate;
 use crate::sync::{AtomicBool, AtomicUsize, Ordering};
 
 /// How long a body may take when another lacks the memory that it holds.
-const PATIENCE: Duration = Duration::from_secs(2);
+const SLOW_BODY_GRACE: Duration = Duration::from_secs(2);
 
 /// The response is boxed, since it is large and the rare case.
 pub(super) type Decode<T> = Box<dyn Fn(Request<Bytes>) -> Result<T, Box<Response>> + Send + Sync>;
@@ -70,13 +70,13 @@ impl Accountable for Origin {
 }
 
 /// The memory of the bodies that wait for more bytes.
-pub(super) struct Arriving {
+pub(super) struct BodyBudget {
     bytes: AtomicUsize,
     most: usize,
     exhausted: Notify,
 }
 
-impl Arriving {
+impl BodyBudget {
     pub fn new(most: usize) -> Self {
         Self { bytes: AtomicUsize::new(0), most, exhausted: Notify::new() }
     }
@@ -99,19 +99,19 @@ impl Arriving {
     }
 }
 
-pub(super) struct Door<T> {
+pub(super) struct RequestHandler<T> {
     pub stage: mpsc::Sender<(T, Receipt)>,
     pub places: Arc<Semaphore>,
-    pub arriving: Arriving,
+    pub body_budget: BodyBudget,
     pub max_bytes: usize,
     pub body_timeout: Duration,
     pub decode: Decode<T>,
 }
 
-impl<T: Send + 'static> Door<T> {
+impl<T: Send + 'static> RequestHandler<T> {
     pub fn into_endpoint(self) -> Endpoint {
-        let door = Arc::new(self);
-        Endpoint(Arc::new(move |request| Box::pin(Arc::clone(&door).serve(request))))
+        let handler = Arc::new(self);
+        Endpoint(Arc::new(move |request| Box::pin(Arc::clone(&handler).serve(request))))
     }
 
     async fn serve(self: Arc<Self>, request: Request<Body>) -> Response {
@@ -156,8 +156,8 @@ impl<T: Send + 'static> Door<T> {
 
     async fn read_in_time(&self, body: Body) -> Result<Bytes, Box<Response>> {
         let crowded_out = pin!(async {
-            sleep(PATIENCE).await;
-            self.arriving.exhausted.notified().await;
+            sleep(SLOW_BODY_GRACE).await;
+            self.body_budget.exhausted.notified().await;
         });
         let read = pin!(self.read(body));
         let why = match timeout(self.body_timeout, select(read, crowded_out)).await {
@@ -182,7 +182,7 @@ impl<T: Send + 'static> Door<T> {
             let chunk = match chunks.next().now_or_never() {
                 Some(chunk) => chunk,
                 None if length == Some(bytes.len() as u64) => chunks.next().await,
-                None => self.arriving.keep(bytes.len(), chunks.next()).await.ok_or_else(full)?,
+                None => self.body_budget.keep(bytes.len(), chunks.next()).await.ok_or_else(full)?,
             };
             let Some(chunk) = chunk else { return Ok(bytes.into()) };
             let broken =

@@ -24,14 +24,14 @@ use super::Endpoint;
 use super::endpoint::OnAdmitted;
 use crate::extend::Task;
 use crate::prelude::*;
-use crate::stages::listen::{Activity, Admission, Client, Port, Seat, Seats};
+use crate::stages::listen::{Activity, Admission, Client, ConnectionSlot, ConnectionSlots, Port};
 
 /// How long a connection may go without a whole request head.
 const IDLE: Duration = Duration::from_secs(30);
 /// How long it may when another client waits for its place.
-const PATIENCE: Duration = Duration::from_secs(2);
+const QUIET_GRACE: Duration = Duration::from_secs(2);
 /// How long a server that has stopped waits for its last answers to leave.
-const FAREWELL: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Server {
     pub(super) port: Port,
@@ -40,7 +40,7 @@ pub(crate) struct Server {
     pub(super) endpoint: Option<Endpoint>,
     /// Dropping it stops the server.
     stop: Option<oneshot::Sender<()>>,
-    running: Option<(Task<()>, Arc<Seats>)>,
+    running: Option<(Task<()>, Arc<ConnectionSlots>)>,
 }
 
 impl Server {
@@ -54,7 +54,7 @@ impl Server {
         else {
             return Ok(());
         };
-        let serve = async move |ConnectInfo(Caller(client)), mut request: Request<Body>| {
+        let serve = async move |ConnectInfo(ClientInfo(client)), mut request: Request<Body>| {
             client.set(Activity::Sending);
             let admitted = Arc::clone(&client);
             let on_admitted = OnAdmitted(Arc::new(move || admitted.set(Activity::Waiting)));
@@ -64,14 +64,14 @@ impl Server {
             response
         };
         let site = Router::new().route(&self.path, axum::routing::post(serve));
-        let site = site.into_make_service_with_connect_info::<Caller>();
-        let admission = Admission::new(listener, self.max_connections, PATIENCE);
-        let (seats, (stop, stopped)) = (Arc::clone(&admission.seats), oneshot::channel());
+        let site = site.into_make_service_with_connect_info::<ClientInfo>();
+        let admission = Admission::new(listener, self.max_connections, QUIET_GRACE);
+        let (slots, (stop, stopped)) = (Arc::clone(&admission.slots), oneshot::channel());
         let server = axum::serve(admission, site).with_graceful_shutdown(async {
             let _ = stopped.await;
         });
         let task = cx.spawn(async { drop(server.await) }.in_current_span());
-        (self.stop, self.running) = (Some(stop), Some((task, seats)));
+        (self.stop, self.running) = (Some(stop), Some((task, slots)));
         Ok(())
     }
 
@@ -82,9 +82,9 @@ impl Server {
 
     pub(super) async fn close(&mut self) {
         self.finish();
-        let Some((task, seats)) = self.running.take() else { return };
-        let _ = timeout(FAREWELL, task).await;
-        seats.dismiss_all();
+        let Some((task, slots)) = self.running.take() else { return };
+        let _ = timeout(CLOSE_TIMEOUT, task).await;
+        slots.evict_all();
     }
 }
 
@@ -93,8 +93,8 @@ impl axum::serve::Listener for Admission {
     type Addr = SocketAddr;
 
     async fn accept(&mut self) -> (Connection, SocketAddr) {
-        let (socket, peer, seat) = self.next().await;
-        (Connection { socket, seat, idle: Box::pin(sleep(IDLE)) }, peer)
+        let (socket, peer, slot) = self.next().await;
+        (Connection { socket, slot, idle: Box::pin(sleep(IDLE)) }, peer)
     }
 
     fn local_addr(&self) -> io::Result<SocketAddr> {
@@ -103,18 +103,18 @@ impl axum::serve::Listener for Admission {
 }
 
 #[derive(Clone)]
-struct Caller(Arc<Client>);
+struct ClientInfo(Arc<Client>);
 
-impl Connected<IncomingStream<'_, Admission>> for Caller {
+impl Connected<IncomingStream<'_, Admission>> for ClientInfo {
     fn connect_info(stream: IncomingStream<'_, Admission>) -> Self {
-        Self(Arc::clone(&stream.io().seat.client))
+        Self(Arc::clone(&stream.io().slot.client))
     }
 }
 
 /// A socket that fails once its client has been silent, or has not read, for too long.
 pub(crate) struct Connection {
     socket: TcpStream,
-    seat: Seat,
+    slot: ConnectionSlot,
     idle: Pin<Box<Sleep>>,
 }
 
@@ -124,8 +124,7 @@ impl Connection {
         polled: Poll<io::Result<T>>,
         cx: &mut Context<'_>,
     ) -> Poll<io::Result<T>> {
-        if polled.is_pending()
-            && (self.seat.client.poll_dismissed(cx).is_ready() || self.is_idle(cx))
+        if polled.is_pending() && (self.slot.client.poll_evicted(cx).is_ready() || self.is_idle(cx))
         {
             return Poll::Ready(Err(ErrorKind::TimedOut.into()));
         }
@@ -134,7 +133,7 @@ impl Connection {
 
     fn is_idle(&mut self, cx: &mut Context<'_>) -> bool {
         while self.idle.as_mut().poll(cx).is_ready() {
-            let since = match self.seat.client.activity() {
+            let since = match self.slot.client.activity() {
                 (Activity::New | Activity::Quiet, since) => since,
                 // A slow body gets an answer of its own.
                 (Activity::Sending | Activity::Waiting, _) => Instant::now(),

@@ -203,7 +203,7 @@ impl<T: Send, E: Send> Post<T, E> {
             let (why, asked) = match self.cx.noting_stalls(call).await {
                 Verdict::Accepted => break None,
                 Verdict::Refused(why) => break Some(why),
-                Verdict::Hopeless(why) => return Err(StageError::fatal(failed(&why))),
+                Verdict::Fatal(why) => return Err(StageError::fatal(failed(&why))),
                 Verdict::Again { why, pause, is_unanswered } => {
                     unanswered = is_unanswered.then(Instant::now).or(unanswered);
                     (failed(&why), pause.unwrap_or_default())

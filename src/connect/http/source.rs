@@ -14,7 +14,7 @@ use tokio::sync::{Semaphore, mpsc};
 use super::Endpoint;
 #[cfg(feature = "config")]
 use super::Server;
-use super::endpoint::{Arriving, Decode, Door, Receipt};
+use super::endpoint::{BodyBudget, Decode, Receipt, RequestHandler};
 use crate::Checkpoint;
 use crate::messaging::Codec;
 use crate::prelude::*;
@@ -238,9 +238,10 @@ impl Pipeline {
         let limit = max_pending.clamp(1, Semaphore::MAX_PERMITS);
         let (stage, requests) = mpsc::channel(limit);
         let places = Arc::new(Semaphore::new(limit));
-        let arriving = Arriving::new(limit.saturating_mul(max_bytes));
+        let body_budget = BodyBudget::new(limit.saturating_mul(max_bytes));
         let endpoint =
-            Door { stage, places, arriving, max_bytes, body_timeout, decode }.into_endpoint();
+            RequestHandler { stage, places, body_budget, max_bytes, body_timeout, decode }
+                .into_endpoint();
         let hosted = host(endpoint.clone());
         let (out, cx) = Default::default();
         let stage = Accept {

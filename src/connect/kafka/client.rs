@@ -9,13 +9,13 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use crate::sync::Mutex;
 
 /// How long a start waits to hear of a topic.
-const PATIENCE: Duration = Duration::from_secs(3);
+const METADATA_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The client's last complaint about a broker, which says why a call has had no answer.
+/// The client's last error about a broker, which says why a call has had no answer.
 #[derive(Default)]
-pub(super) struct Complaint(Mutex<String>);
+pub(super) struct LastError(Mutex<String>);
 
-impl Complaint {
+impl LastError {
     /// Empty, or a clause to put behind an error.
     pub fn clause(&self) -> String {
         self.0.lock().clone()
@@ -26,7 +26,7 @@ impl Complaint {
     }
 }
 
-impl ClientContext for Complaint {
+impl ClientContext for LastError {
     fn error(&self, error: KafkaError, reason: &str) {
         // This one only counts the brokers, and follows the errors that have a cause.
         if error.rdkafka_error_code() != Some(Code::AllBrokersDown) {
@@ -35,14 +35,14 @@ impl ClientContext for Complaint {
     }
 }
 
-impl rdkafka::consumer::ConsumerContext for Complaint {}
+impl rdkafka::consumer::ConsumerContext for LastError {}
 
 /// Fails unless a broker answers within `limit`.
 #[cfg(feature = "config")]
 pub(crate) fn probe(config: &rdkafka::ClientConfig, limit: Duration) -> Result<(), String> {
     use rdkafka::consumer::{BaseConsumer, Consumer};
     let client: BaseConsumer<_> =
-        config.create_with_context(Complaint::default()).map_err(shown)?;
+        config.create_with_context(LastError::default()).map_err(shown)?;
     client.fetch_metadata(None, limit).map(drop).map_err(|error| {
         while client.poll(Duration::from_millis(10)).is_some() {}
         format!("{error}{}", client.context().clause())
@@ -67,10 +67,14 @@ pub(super) fn check_topics<'a>(
     for topic in topics {
         let began = Instant::now();
         loop {
-            let Ok(metadata) = client.fetch_metadata(Some(topic), PATIENCE) else { return Ok(()) };
+            let Ok(metadata) = client.fetch_metadata(Some(topic), METADATA_TIMEOUT) else {
+                return Ok(());
+            };
             match metadata.topics().first().and_then(|topic| topic.error()).map(Code::from) {
-                Some(Code::UnknownTopicOrPartition) if may_appear && began.elapsed() < PATIENCE => {
-                    std::thread::sleep(PATIENCE / 10);
+                Some(Code::UnknownTopicOrPartition)
+                    if may_appear && began.elapsed() < METADATA_TIMEOUT =>
+                {
+                    std::thread::sleep(METADATA_TIMEOUT / 10);
                 }
                 Some(
                     code @ (Code::UnknownTopicOrPartition

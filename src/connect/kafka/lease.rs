@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::attempts::Attempts;
 
 /// How many offsets one record of a second attempt covers.
-const REACH: i64 = 256;
+const RETRY_SPAN: i64 = 256;
 
 /// The offsets are those of the next message, as Kafka counts: `committed <= passed <= taken`.
 pub(super) struct Lease {
@@ -63,7 +63,7 @@ impl Lease {
         let at_stake = &mut self.attempts.at_stake;
         let is_at_stake = at_stake.is_some_and(|(end, count)| offset < end && count == attempt);
         if (attempt > 1 || is_alone) && !is_at_stake {
-            *at_stake = Some((offset + if is_alone { 1 } else { REACH }, attempt));
+            *at_stake = Some((offset + if is_alone { 1 } else { RETRY_SPAN }, attempt));
             self.version += 1;
         }
         self.confirmed_version == self.version

@@ -143,8 +143,8 @@ impl Member {
             state.held() < self.limit && state.held_bytes < MOST_HELD_BYTES && !state.closing
         };
         while !self.shared.lock().is_over() {
-            let patience = if paused.is_empty() { PAUSE_AFTER } else { Duration::ZERO };
-            let room = self.shared.wait(patience, |state| has_room(state) || state.is_over());
+            let wait = if paused.is_empty() { PAUSE_AFTER } else { Duration::ZERO };
+            let room = self.shared.wait(wait, |state| has_room(state) || state.is_over());
             if room {
                 paused.drain(..).try_for_each(|partitions| client.resume(&partitions))?;
             } else {
@@ -158,7 +158,7 @@ impl Member {
             match client.poll(POLL) {
                 Some(Ok(message)) if self.take(client, &message) => {}
                 Some(Ok(_)) => break,
-                Some(Err(error)) if !self.can_outlast(&error) => return Err(error),
+                Some(Err(error)) if !self.is_transient(&error) => return Err(error),
                 Some(Err(KafkaError::PartitionEOF(_))) | None => {}
                 Some(Err(error)) => {
                     let reason = self.reason.lock();
@@ -215,7 +215,7 @@ impl Member {
 
     /// Only what is known to pass is waited out: after some errors, such as a batch that it cannot
     /// decompress, the client goes on behind the messages.
-    fn can_outlast(&self, error: &KafkaError) -> bool {
+    fn is_transient(&self, error: &KafkaError) -> bool {
         let KafkaError::MessageConsumption(code) = error else {
             return matches!(error, KafkaError::PartitionEOF(_));
         };

@@ -4,6 +4,7 @@
 //! [`Flow::write_kafka`](crate::Flow::write_kafka). `docs/kafka.md` has the guarantees.
 
 mod attempts;
+mod bisection;
 mod client;
 mod dead;
 mod lease;
@@ -14,7 +15,6 @@ mod read;
 mod retention;
 mod settings;
 mod state;
-mod suspects;
 mod write;
 
 #[cfg(feature = "config")]

@@ -7,7 +7,7 @@ use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedPro
 use rdkafka::{ClientContext, Message as _};
 use tokio::sync::mpsc;
 
-use super::client::Complaint;
+use super::client::LastError;
 
 pub(super) type Producer = ThreadedProducer<Reporter>;
 
@@ -38,20 +38,20 @@ pub(super) enum Report {
 /// Runs on the client's thread.
 pub(super) struct Reporter {
     reports: mpsc::UnboundedSender<(usize, Report)>,
-    pub complaint: Complaint,
+    pub last_error: LastError,
     /// Set at a refusal, and cleared by the stage when it has dealt with that.
     pub keeps_copies: AtomicBool,
 }
 
 impl Reporter {
     pub fn new(reports: mpsc::UnboundedSender<(usize, Report)>) -> Self {
-        Self { reports, complaint: Complaint::default(), keeps_copies: false.into() }
+        Self { reports, last_error: LastError::default(), keeps_copies: false.into() }
     }
 }
 
 impl ClientContext for Reporter {
     fn error(&self, error: KafkaError, reason: &str) {
-        self.complaint.error(error, reason);
+        self.last_error.error(error, reason);
     }
 }
 

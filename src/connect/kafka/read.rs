@@ -18,7 +18,7 @@ use crate::stages::DeadLetter;
 use crate::stages::delivery::{AttemptLedger, Fate};
 
 /// How soon it notices that a message on trial waits for a destination.
-const LOOK_EVERY: Duration = Duration::from_millis(25);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 #[derive(Stage)]
 #[stage(on_open = open, on_start = start, on_close = close)]
@@ -81,7 +81,7 @@ impl<T> ReadKafka<T> {
         let action = self.shared.0.lock().take_action(admit);
         match action {
             Some(ConsumerAction::Emit(fetched, cause)) => return self.send(fetched, cause),
-            Some(ConsumerAction::Hurry) => self.cx.request_urgent_checkpoint(),
+            Some(ConsumerAction::RequestCheckpoint) => self.cx.request_urgent_checkpoint(),
             Some(ConsumerAction::Fail(why)) => return Err(StageError::fatal(why)),
             // It may have come to owe a commit.
             None => self.shared.0.announce(|_| {}),
@@ -113,7 +113,7 @@ impl<T> ReadKafka<T> {
             self.cx.request_urgent_checkpoint();
         }
         if self.ledger.is_on_trial() {
-            self.look.every(LOOK_EVERY);
+            self.look.every(POLL_INTERVAL);
         }
         Ok(())
     }

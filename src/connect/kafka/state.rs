@@ -43,10 +43,10 @@ pub(super) struct ConsumerState {
     numbers: HashMap<Arc<str>, HashMap<i32, u64>>,
     last_number: u64,
     /// A rebalance waits for a checkpoint.
-    hurry: bool,
+    wants_checkpoint: bool,
     failure: Option<String>,
     /// Why it must fail once all that it holds has passed.
-    last_word: Option<String>,
+    deferred_failure: Option<String>,
     /// Why the last commit failed, if it did.
     pub refusal: Option<String>,
     /// The stage has stopped, and waits for the last commit.
@@ -60,7 +60,7 @@ pub(super) struct ConsumerState {
 pub(super) enum ConsumerAction {
     /// With the cause of its last failure, if that was its last attempt.
     Emit(Fetched, Option<String>),
-    Hurry,
+    RequestCheckpoint,
     Fail(String),
 }
 
@@ -88,7 +88,7 @@ impl ConsumerState {
 
     /// What it holds may be all that is left of those messages, so they pass first.
     pub fn fail_when_drained(&mut self, why: String) {
-        (self.last_word, self.hurry) = (Some(why), true);
+        (self.deferred_failure, self.wants_checkpoint) = (Some(why), true);
         self.wake_stage();
     }
 
@@ -128,7 +128,7 @@ impl ConsumerState {
                 lease.ending = true;
             }
         }
-        self.hurry = true;
+        self.wants_checkpoint = true;
         self.drop_ended();
     }
 
@@ -146,9 +146,12 @@ impl ConsumerState {
 
     pub fn poll_action(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if self.held() == 0 && self.failure.is_none() {
-            self.failure = self.last_word.take();
+            self.failure = self.deferred_failure.take();
         }
-        if self.hurry || self.failure.is_some() || !(self.inbox.is_empty() || self.is_paused) {
+        if self.wants_checkpoint
+            || self.failure.is_some()
+            || !(self.inbox.is_empty() || self.is_paused)
+        {
             return Poll::Ready(());
         }
         self.stage = Some(cx.waker().clone());
@@ -163,8 +166,8 @@ impl ConsumerState {
         if let Some(why) = self.failure.take() {
             return Some(ConsumerAction::Fail(why));
         }
-        if std::mem::take(&mut self.hurry) {
-            return Some(ConsumerAction::Hurry);
+        if std::mem::take(&mut self.wants_checkpoint) {
+            return Some(ConsumerAction::RequestCheckpoint);
         }
         let next = self.inbox.front()?;
         let (offset, lease) = (next.message.offset(), self.leases.get_mut(&next.lease)?);

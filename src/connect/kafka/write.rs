@@ -11,9 +11,9 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::Sink;
+use super::bisection::Bisection;
 use super::client::{check_topics, shown};
 use super::producer::{Outgoing, Producer, Report, Reporter};
-use super::suspects::Suspects;
 use crate::connect::refusal::{OriginOf, Refusal};
 use crate::extend::ItemOrigin;
 use crate::extend::ResultSlot;
@@ -23,10 +23,10 @@ use crate::{Hold, Outcome, Retry};
 
 const MOST_IN_FLIGHT: usize = 10_000;
 /// A message that waits this long for a broker counts as a failed attempt.
-const PATIENCE: Duration = Duration::from_secs(3);
-/// With [`PATIENCE`], five minutes.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(3);
+/// With [`ATTEMPT_TIMEOUT`], five minutes.
 const ATTEMPTS: u32 = 100;
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Stage)]
 #[stage(on_open = open, on_start = start, on_finish = finish, on_close = close)]
@@ -50,7 +50,7 @@ struct WriteKafka<T> {
     unconfirmed: BTreeMap<usize, (Hold, ItemOrigin)>,
     /// How many the client has yet to report on.
     in_flight: usize,
-    suspects: Suspects,
+    bisection: Bisection,
     outage: Option<Outage>,
     /// The oldest unconfirmed item, and when it will have waited too long.
     oldest: Option<(usize, Instant)>,
@@ -109,7 +109,7 @@ impl<T> WriteKafka<T> {
         }
         self.in_flight += 1;
         if !self.look.is_set() {
-            self.look.every(LOOK_EVERY);
+            self.look.every(POLL_INTERVAL);
         }
         Ok(())
     }
@@ -126,9 +126,9 @@ impl<T> WriteKafka<T> {
                 if self.unconfirmed.remove(&number).is_some() {
                     self.confirmed.update(|total| *total += 1);
                 }
-                copy.into_iter().for_each(|copy| self.suspects.stored(number, copy));
+                copy.into_iter().for_each(|copy| self.bisection.stored(number, copy));
             }
-            Report::Refused(message, error) => self.suspects.refused(number, message, error),
+            Report::Refused(message, error) => self.bisection.refused(number, message, error),
             Report::Failed(error) if error.rdkafka_error_code() == Some(Code::MessageTimedOut) => {
                 let why = "no broker confirmed it within `message.timeout.ms`";
                 return Err(self.give_up(number, why));
@@ -140,27 +140,27 @@ impl<T> WriteKafka<T> {
 
     /// Stores the sound messages of the batches that were refused, and reports the others.
     async fn isolate(&mut self) -> StageResult {
-        if self.suspects.is_empty() {
+        if self.bisection.is_empty() {
             return Ok(());
         }
         self.await_all().await?;
-        while !self.suspects.is_empty() {
-            for (number, message) in self.suspects.next_trial() {
+        while !self.bisection.is_empty() {
+            for (number, message) in self.bisection.next_trial() {
                 self.send(number, message).await?;
             }
             self.await_all().await?;
-            if let Some((number, message, error)) = self.suspects.culprit() {
+            if let Some((number, message, error)) = self.bisection.culprit() {
                 self.blame(number, message, &error)?;
             }
         }
-        self.suspects = Suspects::default();
+        self.bisection = Bisection::default();
         self.producer()?.context().keeps_copies.store(false, Ordering::Relaxed);
         Ok(())
     }
 
     async fn await_report(&mut self) -> StageResult {
         loop {
-            match tokio::time::timeout(LOOK_EVERY, self.reports.recv()).await {
+            match tokio::time::timeout(POLL_INTERVAL, self.reports.recv()).await {
                 Ok(report) => return self.note(report.ok_or_else(stopped)?),
                 Err(_) => self.look_for_outage()?,
             }
@@ -179,7 +179,7 @@ impl<T> WriteKafka<T> {
         let (Some(outage), Some(producer)) = (&mut self.outage, &self.producer) else {
             return Ok(());
         };
-        let (complaint, now) = (&producer.context().complaint, Instant::now());
+        let (last_error, now) = (&producer.context().last_error, Instant::now());
         let oldest = self.unconfirmed.keys().next().copied();
         match &mut self.oldest {
             Some((number, due)) if Some(*number) == oldest => {
@@ -187,8 +187,8 @@ impl<T> WriteKafka<T> {
                     return Ok(());
                 }
                 let (number, topic) = (*number, &self.sink.topic);
-                *due += PATIENCE;
-                let clause = complaint.clause();
+                *due += ATTEMPT_TIMEOUT;
+                let clause = last_error.clause();
                 let cause = format_args!("cannot write to Kafka's topic {topic:?}{clause}");
                 if outage.failed(cause).is_none() {
                     return Err(self.give_up(number, "no broker confirmed it within 5 minutes"));
@@ -196,10 +196,11 @@ impl<T> WriteKafka<T> {
             }
             _ => {
                 if outage.failures() > 0 {
-                    complaint.forget();
+                    last_error.forget();
                 }
                 outage.ended();
-                self.oldest = oldest.map(|number| (number, now + PATIENCE + self.sink.linger));
+                self.oldest =
+                    oldest.map(|number| (number, now + ATTEMPT_TIMEOUT + self.sink.linger));
                 if oldest.is_none() {
                     self.look.cancel();
                 }
@@ -229,7 +230,7 @@ impl<T> WriteKafka<T> {
 
     /// Fatal, since skipping what is no fault of an item would lose them all.
     fn give_up(&self, number: usize, why: impl std::fmt::Display) -> StageError {
-        let clause = self.producer().map(|it| it.context().complaint.clause()).unwrap_or_default();
+        let clause = self.producer().map(|it| it.context().last_error.clause()).unwrap_or_default();
         let topic = &self.sink.topic;
         StageError::fatal(format!("cannot write item {number} to {topic:?}: {why}{clause}"))
     }
@@ -304,7 +305,7 @@ impl<T: Send + 'static> Flow<T> {
             received: 0,
             unconfirmed: BTreeMap::new(),
             in_flight: 0,
-            suspects: Suspects::default(),
+            bisection: Bisection::default(),
             outage: None,
             oldest: None,
             confirmed: count.clone(),

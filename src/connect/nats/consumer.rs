@@ -29,14 +29,14 @@ const MOST_RELEASES: usize = 10_000;
 
 /// What this process's consumers of one stream have in common.
 #[derive(Default)]
-pub(super) struct Chores {
+pub(super) struct Settlements {
     /// The numbers of the tasks that are settling messages, and the next number.
     running: watch::Sender<(BTreeSet<u64>, u64)>,
     /// The deliveries, by message and consumer, that nobody saw. They are no attempts.
     releases: Mutex<BTreeMap<(u64, String), u64>>,
 }
 
-impl Chores {
+impl Settlements {
     /// Waits for those that have begun, since destructors cannot. Later ones do not hold it up.
     pub async fn done(&self) {
         let next = self.running.borrow().1;
@@ -54,7 +54,7 @@ impl Chores {
     }
 }
 
-struct Running(Arc<Chores>, u64);
+struct Running(Arc<Settlements>, u64);
 
 impl Drop for Running {
     fn drop(&mut self) {
@@ -68,7 +68,7 @@ pub(super) struct Consumer {
     pub name: String,
     /// The consumer's own limit on the bytes of a request.
     pub max_bytes: AtomicUsize,
-    chores: Arc<Chores>,
+    settlements: Arc<Settlements>,
     runtime: Handle,
     /// By the message's place in the stream, which is its receipt.
     leases: Mutex<HashMap<u64, Subject>>,
@@ -79,14 +79,14 @@ impl Consumer {
         link: &Link,
         (stream, name): (&str, &str),
         ack_wait: Duration,
-        chores: &Arc<Chores>,
+        settlements: &Arc<Settlements>,
     ) -> Arc<Self> {
         let consumer = Arc::new(Self {
             link: link.clone(),
             stream: stream.to_owned(),
             name: name.to_owned(),
             max_bytes: usize::MAX.into(),
-            chores: Arc::clone(chores),
+            settlements: Arc::clone(settlements),
             runtime: Handle::current(),
             leases: Mutex::default(),
         });
@@ -105,7 +105,7 @@ impl Consumer {
         most: usize,
         wait: Duration,
     ) -> Result<Vec<Delivery>, BrokerError> {
-        self.chores.done().await;
+        self.settlements.done().await;
         let mut fetching = Fetching { consumer: self, pull: None, arrived: Vec::new() };
         let mut pulled = fetching.pull(most, Duration::ZERO).await;
         if pulled.is_ok() && fetching.arrived.is_empty() && !wait.is_zero() {
@@ -121,7 +121,7 @@ impl Consumer {
     }
 
     fn lease(&self, mut deliveries: Vec<Delivery>) -> Vec<Delivery> {
-        let (mut leases, releases) = (self.leases.lock(), self.chores.releases.lock());
+        let (mut leases, releases) = (self.leases.lock(), self.settlements.releases.lock());
         // One that is held already came again because a renewal was lost.
         deliveries.retain(|new| leases.insert(new.sequence, new.reply.clone()).is_none());
         for delivery in deliveries.iter_mut().filter(|delivery| delivery.attempt > 1) {
@@ -141,12 +141,12 @@ impl Consumer {
     }
 
     /// Takes effect even if the future is dropped.
-    pub fn settle(&self, receipts: &[u64], verdict: Verdict) -> Chore {
+    pub fn settle(&self, receipts: &[u64], verdict: Verdict) -> Settlement {
         let mut leases = self.leases.lock();
         let replies = receipts.iter().filter_map(|receipt| leases.remove(receipt)).collect();
         drop(leases);
         if verdict == Verdict::Release {
-            let mut releases = self.chores.releases.lock();
+            let mut releases = self.settlements.releases.lock();
             for &receipt in receipts {
                 *releases.entry((receipt, self.name.clone())).or_default() += 1;
             }
@@ -155,15 +155,15 @@ impl Consumer {
             }
         }
         let kind = if verdict == Verdict::Ack { AckKind::Ack } else { AckKind::Nak(None) };
-        self.chore(answer_all(self.link.clone(), replies, kind.into()))
+        self.spawn_settlement(answer_all(self.link.clone(), replies, kind.into()))
     }
 
     /// Runs `work` to its end, whatever becomes of the caller.
-    pub fn chore(
+    pub fn spawn_settlement(
         &self,
         work: impl Future<Output = Result<(), BrokerError>> + Send + 'static,
-    ) -> Chore {
-        let running = self.chores.begin();
+    ) -> Settlement {
+        let running = self.settlements.begin();
         let task = self.runtime.spawn(async move {
             let result = work.await;
             drop(running);
@@ -173,7 +173,7 @@ impl Consumer {
     }
 }
 
-pub(super) type Chore = BoxFuture<'static, Result<(), BrokerError>>;
+pub(super) type Settlement = BoxFuture<'static, Result<(), BrokerError>>;
 
 impl Drop for Consumer {
     fn drop(&mut self) {
@@ -214,7 +214,7 @@ impl Drop for Fetching<'_> {
             return;
         }
         let consumer = Arc::clone(self.consumer);
-        drop(self.consumer.chore(async move {
+        drop(self.consumer.spawn_settlement(async move {
             if let Some(pull) = pull {
                 arrived.extend(pull.withdraw(&consumer.link).await);
             }
@@ -241,9 +241,9 @@ async fn answer_all(
                 .map(|e| (reply, e))
         };
         let failures = join_all(replies.into_iter().map(answer)).await.into_iter().flatten();
-        let mut troubles: Vec<_>;
-        (replies, troubles) = failures.unzip();
-        let Some(error) = troubles.pop() else { return Ok(()) };
+        let mut errors: Vec<_>;
+        (replies, errors) = failures.unzip();
+        let Some(error) = errors.pop() else { return Ok(()) };
         backoff.after(&format!("settle {} messages", replies.len()), error).await?;
     }
 }

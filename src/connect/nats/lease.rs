@@ -24,12 +24,12 @@ use crate::messaging::backend::HANDOVER;
 use crate::sync::{AtomicBool, Mutex, Ordering};
 
 const RENEWAL: Duration = Duration::from_secs(1);
-const LOOK: Duration = Duration::from_millis(100);
-/// After so many looks without a renewal, which take 4 s, the holder is dead. They are counted and
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// After so many polls without a renewal, which take 4 s, the holder is dead. They are counted and
 /// not timed, since nobody can renew while the server is away.
-const LOOKS: u32 = 40;
+const POLLS_UNTIL_DEAD: u32 = 40;
 /// For this long after a renewal has left, no contender can have taken over.
-const CERTAIN: Duration = Duration::from_secs(2);
+const SAFE_AFTER_RENEWAL: Duration = Duration::from_secs(2);
 
 /// Where a name is kept.
 pub(super) struct LeaseSpec {
@@ -102,12 +102,12 @@ impl LeaseSpec {
         });
         self.link.open_stream(stream, &config).await?;
         let (token, began, mut backoff) = (unique_token(), Instant::now(), self.link.backoff());
-        let (what, mut seen, mut looks) = (format!("claim {}", self.what), None, 0);
+        let (what, mut seen, mut polls) = (format!("claim {}", self.what), None, 0);
         loop {
             let (sequence, holder) = match self.look().await {
                 Ok(last) => last.unwrap_or_default(),
                 Err(error) => {
-                    looks = 0;
+                    polls = 0;
                     backoff.after(&what, error).await?;
                     continue;
                 }
@@ -116,8 +116,8 @@ impl LeaseSpec {
                 return Ok(Arc::clone(lease));
             }
             let has_moved = seen.replace(sequence).is_some_and(|before| before != sequence);
-            looks = if has_moved { 0 } else { looks + 1 };
-            if holder.is_empty() || holder == token || looks > LOOKS {
+            polls = if has_moved { 0 } else { polls + 1 };
+            if holder.is_empty() || holder == token || polls > POLLS_UNTIL_DEAD {
                 let sent = Instant::now();
                 match self.swap(sequence, &token).await {
                     Ok(Some(sequence)) => return Ok(Lease::new(self, token, sequence, sent)),
@@ -126,10 +126,10 @@ impl LeaseSpec {
                 }
             } else if has_moved && began.elapsed() >= HANDOVER {
                 return Err(Error::in_use(&self.what));
-            } else if looks == LOOKS * 2 / 3 {
+            } else if polls == POLLS_UNTIL_DEAD * 2 / 3 {
                 tracing::warn!("waiting to take over {} from a run that has died", self.what);
             }
-            sleep(LOOK).await;
+            sleep(POLL_INTERVAL).await;
         }
     }
 }
@@ -156,7 +156,7 @@ impl Lease {
             let fence = Arc::clone(&self.fence);
             self.runtime.spawn(async move {
                 if fence.spec.link.context.client().connection_state() == State::Connected {
-                    timeout(CERTAIN, fence.write("")).await.ok();
+                    timeout(SAFE_AFTER_RENEWAL, fence.write("")).await.ok();
                 }
             })
         });
@@ -218,7 +218,7 @@ impl Fence {
 
     /// The same by this machine's clock, which usually spares the request.
     pub async fn confirm_unless_recent(&self) -> Result<(), Error> {
-        let is_recent = self.renewed.lock().elapsed() < CERTAIN;
+        let is_recent = self.renewed.lock().elapsed() < SAFE_AFTER_RENEWAL;
         if is_recent { self.check() } else { self.confirm().await }
     }
 }

@@ -167,7 +167,7 @@ impl Link {
     }
 
     /// Calls the API until it answers. `what` goes on from "cannot".
-    pub async fn insist<T: DeserializeOwned>(
+    pub async fn ask_with_retries<T: DeserializeOwned>(
         &self,
         what: &str,
         api: &str,
@@ -187,9 +187,10 @@ impl Link {
         let what = format!("open the stream `{name}`");
         let (look_up, create) = (format!("STREAM.INFO.{name}"), format!("STREAM.CREATE.{name}"));
         loop {
-            let mut info = self.insist::<Value>(&what, &look_up, &serde_json::json!({})).await;
+            let mut info =
+                self.ask_with_retries::<Value>(&what, &look_up, &serde_json::json!({})).await;
             if info.as_ref().is_err_and(|error| error.is(ErrorCode::STREAM_NOT_FOUND)) {
-                info = self.insist(&what, &create, config).await;
+                info = self.ask_with_retries(&what, &create, config).await;
             }
             match info {
                 // Another process made it first.
@@ -211,7 +212,7 @@ pub(super) struct Backoff {
 }
 
 impl Backoff {
-    /// Reports the trouble and waits, or gives it back if another attempt is of no use.
+    /// Reports the error and waits, or gives it back if another attempt is of no use.
     pub async fn after(&mut self, what: &str, error: BrokerError) -> Result<(), BrokerError> {
         self.failures = self.failures.saturating_add(1);
         let attempts = self.failures;

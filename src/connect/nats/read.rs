@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use serde_json::json;
 
-use super::consumer::{Chores, Consumer};
+use super::consumer::{Consumer, Settlements};
 use super::dead::DeadLetters;
 use super::link::{BrokerError, Link};
 use super::pull::{Delivery, WAIT};
@@ -26,7 +26,7 @@ use crate::{Checkpoint, Retry};
 
 const BATCH: usize = 256;
 /// How soon it notices that a message on trial waits for a destination.
-const LOOK_EVERY: Duration = Duration::from_millis(25);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 #[derive(Stage)]
 #[stage(on_open = open, on_start = start, on_checkpoint = mark, on_commit = commit)]
@@ -48,7 +48,7 @@ pub(super) struct Read<T> {
     options: Source<T>,
     give_origin: Option<GiveOrigin<T>>,
     consumer: Option<Arc<Consumer>>,
-    chores: Arc<Chores>,
+    settlements: Arc<Settlements>,
     /// A message keeps its payload here only if it may become a dead letter.
     ledger: AttemptLedger<Delivery>,
     held_bytes: usize,
@@ -78,7 +78,7 @@ impl<T> Read<T> {
             options,
             give_origin,
             consumer: None,
-            chores: Arc::default(),
+            settlements: Arc::default(),
             ledger: AttemptLedger::new(1, 1),
             held_bytes: 0,
             batch: 1,
@@ -120,7 +120,7 @@ impl<T> Read<T> {
             stream: format!("teejoin_trials_{stream}"),
             prefix: format!("teejoin.trials.{stream}"),
         });
-        let consumer = Consumer::new(link, (stream, consumer), ack_wait, &self.chores);
+        let consumer = Consumer::new(link, (stream, consumer), ack_wait, &self.settlements);
         consumer.max_bytes.store(most("max_bytes"), Ordering::Relaxed);
         self.consumer = Some(consumer);
         self.fetch();
@@ -166,7 +166,9 @@ impl<T> Read<T> {
         let Source { link, stream, consumer, allows_gaps, .. } = &self.options;
         let (what, api) =
             (format!("look at the stream `{stream}`"), format!("STREAM.INFO.{stream}"));
-        if let Some(loss) = gap.loss(&link.insist(&what, &api, &json!({})).await?, consumer) {
+        if let Some(loss) =
+            gap.loss(&link.ask_with_retries(&what, &api, &json!({})).await?, consumer)
+        {
             tracing::warn!("{loss}");
             if !allows_gaps {
                 // The consumer has moved on, so a stop must not hide it.
@@ -189,7 +191,7 @@ impl<T> Read<T> {
         let key = format!("{}.{}", consumer.name, delivery.sequence);
         match Trial::begin(counts, &key, first, delivered).await {
             Ok(trial) => {
-                self.look.every(LOOK_EVERY);
+                self.look.every(POLL_INTERVAL);
                 return self.trial.insert(trial).attempt;
             }
             Err(error) if consumer.info().await.is_ok() => {
@@ -307,7 +309,7 @@ impl<T> Read<T> {
             }
             count(&trial, is_charged).await;
         }
-        self.chores.done().await;
+        self.settlements.done().await;
         let charged: Vec<_> = sent.iter().filter(|_| is_charged).map(|it| it.sequence).collect();
         settle(&consumer, &charged, Verdict::Retry).await;
         settle(&consumer, &consumer.held(), Verdict::Release).await;

@@ -23,7 +23,7 @@ use crate::stages::delivery::outage::Outage;
 use crate::{Checkpoint, Outcome, Retry};
 
 /// How soon a message that failed is noticed when no more items come.
-const LOOK_AFTER: Duration = Duration::from_millis(100);
+const FLUSH_AFTER: Duration = Duration::from_millis(100);
 
 type Naming<T> = Box<dyn Fn(&T) -> String + Send + Sync>;
 
@@ -157,7 +157,7 @@ impl<T> Publish<T> {
         self.unconfirmed += 1;
         self.send(Pending { number, message, origin, is_retry: false }).await;
         if !self.look.is_set() {
-            self.look.after(LOOK_AFTER);
+            self.look.after(FLUSH_AFTER);
         }
         if self.in_flight.len() >= self.options.in_flight
             && let Some(answer) = self.in_flight.next().await

@@ -1,6 +1,6 @@
 //! Reading a stream in order, with no gap and no repeat.
 //!
-//! The position is kept here and not by the server. After any trouble a new consumer starts from
+//! The position is kept here and not by the server. After any error a new consumer starts from
 //! it, so nothing waits for a redelivery and nothing overtakes.
 
 use std::sync::Arc;
@@ -17,7 +17,7 @@ const BATCH: usize = 64;
 const IDLE_LIMIT: Duration = Duration::from_secs(30);
 
 /// The key in a stream's metadata of a token that was drawn when it was made.
-pub(super) const BIRTHMARK: &str = "teejoin_birthmark";
+pub(super) const STREAM_ID_KEY: &str = "teejoin_birthmark";
 
 /// Tells a stream from a later one of its name, in which its positions mean other messages.
 #[derive(Clone, Default)]
@@ -25,7 +25,7 @@ pub(super) struct StreamId(Arc<Mutex<Value>>);
 
 impl StreamId {
     fn note(&self, info: &Value) {
-        *self.0.lock() = info["config"]["metadata"][BIRTHMARK].clone();
+        *self.0.lock() = info["config"]["metadata"][STREAM_ID_KEY].clone();
     }
 
     pub fn text(&self) -> String {
@@ -42,7 +42,7 @@ impl StreamId {
 
     /// Fails unless `info` is of the stream that was noted.
     pub fn check(&self, info: &Value) -> Result<(), BrokerError> {
-        if *self.0.lock() == info["config"]["metadata"][BIRTHMARK] {
+        if *self.0.lock() == info["config"]["metadata"][STREAM_ID_KEY] {
             return Ok(());
         }
         let name = info["config"]["name"].as_str().unwrap_or_default();

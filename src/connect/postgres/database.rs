@@ -102,14 +102,14 @@ impl Database {
 
     /// For `on_open`: has the server plan `sql`, which finds a missing table, column, index or
     /// permission and runs nothing. A server that is down is left to the stage, except in an edit.
-    pub(super) async fn rehearse(
+    pub(super) async fn dry_run(
         &self,
         cx: &StageContext,
         what: &str,
         sql: &str,
         parameters: &[&(dyn ToSql + Sync)],
     ) -> StageResult {
-        let rehearsal = async {
+        let dry_run = async {
             let mut session = self.connect().await?;
             let (Session { client, wire }, explain) = (&mut session, format!("EXPLAIN {sql}"));
             wire.drive(client.prepare(sql)).await?;
@@ -122,7 +122,7 @@ impl Database {
         };
         let limit = self.timeout.min(REHEARSAL_TIMEOUT);
         let late = |_| Err(Failure::timed_out(limit));
-        match tokio::time::timeout(limit, rehearsal).await.unwrap_or_else(late) {
+        match tokio::time::timeout(limit, dry_run).await.unwrap_or_else(late) {
             Err(failure) if failure.remedy() != Remedy::TryAgain || cx.is_added_by_edit() => {
                 Err(self.explain(what, &failure).into())
             }

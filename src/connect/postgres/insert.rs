@@ -36,7 +36,7 @@ impl<T: Send, E: Send> InsertRows<T, E> {
     async fn open(&mut self) -> StageResult {
         let Writer { database, insertion, .. } = &self.writer;
         let what = format!("insert into {}", insertion.target());
-        database.rehearse(&self.cx, &what, &insertion.sample_sql(), &[]).await
+        database.dry_run(&self.cx, &what, &insertion.sample_sql(), &[]).await
     }
 
     /// Connects before any row has come, unless that wait could be endless and hold up a shutdown.

@@ -37,7 +37,7 @@ struct QueryRows {
 
 impl QueryRows {
     async fn open(&mut self) -> StageResult {
-        self.database.rehearse(&self.cx, START, &self.sql, &borrowed(&self.parameters)).await
+        self.database.dry_run(&self.cx, START, &self.sql, &borrowed(&self.parameters)).await
     }
 
     fn start(&mut self) -> StageResult {

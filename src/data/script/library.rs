@@ -140,12 +140,12 @@ fn refuse_sums_of_text<N: Clone + Send + Sync + 'static>(engine: &mut Engine) {
 
 /// Rhai's own takes the one text out of the other, so `"150" - "5"` is `"10"`.
 fn refuse_differences_of_text(engine: &mut Engine) {
-    let is_figure = |text: &str| {
+    let is_numeric = |text: &str| {
         let is_word = text.contains(|c: char| c.is_alphabetic() && !"eETZ".contains(c));
         text.is_empty() || (!is_word && text.contains(|c: char| c.is_ascii_digit()))
     };
     let subtract = move |a: &str, b: &str| -> Outcome<ImmutableString> {
-        if is_figure(a) && is_figure(b) {
+        if is_numeric(a) && is_numeric(b) {
             let why = "cannot subtract numbers or times that are text";
             return Err(format!("{why}; {CONVERT}. To take out a part, use `replace`").into());
         }

@@ -12,19 +12,19 @@ use crate::record::{Names, Text, Value};
 /// What walks the tree recurses, so a deeper script is left to Rhai.
 const MAX_DEPTH: usize = 48;
 /// Nothing times a tree, and each of these may take milliseconds. A script with more is left to Rhai.
-const MAX_DEAR_CALLS: usize = 500;
+const MAX_COSTLY_CALLS: usize = 500;
 
 pub(super) fn lower(script: &Interpreter) -> Option<Program> {
     // A script's own function may hide a stock one.
     if script.ast.has_functions() {
         return None;
     }
-    let (keys, scope, locals, depth, dear_calls) = Default::default();
-    let mut lowering = Lowering { script, keys, scope, locals, depth, dear_calls };
+    let (keys, scope, locals, depth, costly_calls) = Default::default();
+    let mut lowering = Lowering { script, keys, scope, locals, depth, costly_calls };
     let body = lowering.block(script.ast.statements(), !script.kind.may_write())?;
-    let Lowering { keys, locals, dear_calls, .. } = lowering;
+    let Lowering { keys, locals, costly_calls, .. } = lowering;
     let program = Program { body, keys, locals };
-    let is_modest = program.locals.len() + 2 < MAX_VARIABLES && dear_calls <= MAX_DEAR_CALLS;
+    let is_modest = program.locals.len() + 2 < MAX_VARIABLES && costly_calls <= MAX_COSTLY_CALLS;
     (is_modest && keeps_order(&program, &program.body, &mut Vec::new())).then_some(program)
 }
 
@@ -68,7 +68,7 @@ struct Lowering<'a> {
     scope: Vec<(&'a str, usize)>,
     locals: Vec<Text>,
     depth: usize,
-    dear_calls: usize,
+    costly_calls: usize,
 }
 
 impl<'a> Lowering<'a> {
@@ -291,7 +291,7 @@ impl<'a> Lowering<'a> {
                 let function = Function::spelt(name)?;
                 let is_dear =
                     matches!(function, Contains | Replace | SubString | ToLower | ToUpper);
-                self.dear_calls += usize::from(is_dear);
+                self.costly_calls += usize::from(is_dear);
                 Some(Expr::Call(function, arguments))
             }
         }

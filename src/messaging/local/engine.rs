@@ -12,19 +12,19 @@ use crate::sync::Mutex;
 
 /// Of one channel or variable. A waiter takes `notified()` before it looks, so it misses nothing.
 #[derive(Default)]
-pub(super) struct Bells {
+pub(super) struct Notifiers {
     pub arrival: Notify,
     pub room: Notify,
 }
 
-impl Bells {
-    pub fn ring_both(&self) {
+impl Notifiers {
+    pub fn notify_both(&self) {
         self.arrival.notify_waiters();
         self.room.notify_waiters();
     }
 }
 
-pub(super) type AllBells = Arc<Mutex<HashMap<String, Arc<Bells>>>>;
+pub(super) type AllNotifiers = Arc<Mutex<HashMap<String, Arc<Notifiers>>>>;
 
 pub(super) trait Job: Send {
     /// An error means that the transaction must not commit.

@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::Local;
 use super::engine::OnFailure::GiveUp;
-use super::engine::{Bells, Engine};
+use super::engine::{Engine, Notifiers};
 use super::rules::missing;
 use super::tables::{Extent, Tables};
 use crate::messaging::error::{Error, ErrorKind, Result};
@@ -21,30 +21,30 @@ const BATCH: (usize, usize) = (1024, 4 << 20);
 
 struct LocalLog {
     engine: Engine,
-    bells: Arc<Bells>,
+    notifiers: Arc<Notifiers>,
     id: i64,
     about: String,
 }
 
-fn bells_of(local: &Local, variable: &str) -> Arc<Bells> {
-    Arc::clone(local.bells.lock().entry(format!("logs of {variable}")).or_default())
+fn notifiers_of(local: &Local, variable: &str) -> Arc<Notifiers> {
+    Arc::clone(local.notifiers.lock().entry(format!("logs of {variable}")).or_default())
 }
 
 pub(super) async fn open(local: &Local, spec: &LogSpec) -> Result<Arc<dyn Log>> {
-    let (bells, spec) = (bells_of(local, &spec.variable), spec.clone());
+    let (notifiers, spec) = (notifiers_of(local, &spec.variable), spec.clone());
     let find_or_add = move |tables: &mut dyn Tables| match tables.find_log(&spec)? {
         Some(found) => Ok(found),
         None => Ok((tables.add_log(&spec)?, spec.about.clone())),
     };
     let (id, about) = local.engine.ask(find_or_add).await?;
-    Ok(Arc::new(LocalLog { engine: local.engine.clone(), bells, id, about }))
+    Ok(Arc::new(LocalLog { engine: local.engine.clone(), notifiers, id, about }))
 }
 
 pub(super) async fn forget(local: &Local, variable: &str) -> Result<bool> {
-    let (bells, variable) = (bells_of(local, variable), variable.to_owned());
+    let (notifiers, variable) = (notifiers_of(local, variable), variable.to_owned());
     let remove = move |tables: &mut dyn Tables| tables.remove_logs(&variable);
     let announce = move |found| {
-        bells.arrival.notify_waiters();
+        notifiers.arrival.notify_waiters();
         found
     };
     local.engine.submit(GiveUp, remove, announce).await
@@ -77,7 +77,7 @@ impl LocalLog {
     /// Waits for at least one step, and also returns the position of the last.
     async fn next_steps(&self, after: u64) -> Result<(Vec<Step>, u64)> {
         loop {
-            let (id, arrival) = (self.id, self.bells.arrival.notified());
+            let (id, arrival) = (self.id, self.notifiers.arrival.notified());
             let steps = self.engine.look(move |tables| read(tables, id, after as i64)).await?;
             if let Some(&(Step::Entry(last, _) | Step::Snapshot(last, _))) = steps.last() {
                 return Ok((steps, last));
@@ -103,13 +103,13 @@ impl Log for LocalLog {
             let text = format!("an entry of {size} bytes is over the limit of {MAX_ENTRY} bytes");
             return Err(Error::new(ErrorKind::TooLarge, text));
         }
-        let (id, entry, bells) = (self.id, entry.to_vec(), self.bells.clone());
+        let (id, entry, notifiers) = (self.id, entry.to_vec(), self.notifiers.clone());
         let append = move |tables: &mut dyn Tables| {
             let old = extent(tables, id)?;
             tables.add_entry(id, old.head + 1, &entry)?;
             tables.set_extent(id, Extent { head: old.head + 1, ..old })
         };
-        self.engine.submit(GiveUp, append, move |()| bells.arrival.notify_waiters()).await
+        self.engine.submit(GiveUp, append, move |()| notifiers.arrival.notify_waiters()).await
     }
 
     async fn head(&self) -> Result<u64> {

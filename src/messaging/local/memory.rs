@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use super::rules::missing;
-use super::tables::{Extent, Lane, Limits, LogTables, Seat, Tables, Visitor, keys_of};
+use super::tables::{Extent, Lane, Limits, LogTables, ReaderState, Tables, Visitor, keys_of};
 use crate::extend::States;
 use crate::messaging::backend::{Lease, Message};
 use crate::messaging::error::Result;
@@ -14,7 +14,7 @@ use crate::messaging::log::LogSpec;
 pub(super) struct Memory {
     limits: HashMap<String, Limits>,
     lanes: BTreeMap<i64, Lane>,
-    seats: HashMap<i64, Seat>,
+    reader_states: HashMap<i64, ReaderState>,
     readers_ever: i64,
     waiting: BTreeMap<i64, Stored>,
     /// Each with its reader.
@@ -80,33 +80,34 @@ impl Tables for Memory {
         Ok(())
     }
 
-    fn add_reader(&mut self, seat: Seat) -> Result<i64> {
+    fn add_reader(&mut self, reader_state: ReaderState) -> Result<i64> {
         self.readers_ever += 1;
-        self.seats.insert(self.readers_ever, seat);
+        self.reader_states.insert(self.readers_ever, reader_state);
         Ok(self.readers_ever)
     }
 
-    fn seat(&mut self, reader: i64) -> Result<Option<Seat>> {
-        Ok(self.seats.get(&reader).copied())
+    fn reader_state(&mut self, reader: i64) -> Result<Option<ReaderState>> {
+        Ok(self.reader_states.get(&reader).copied())
     }
 
     fn set_cursor(&mut self, reader: i64, cursor: i64) -> Result<()> {
-        self.seats.entry(reader).and_modify(|seat| seat.cursor = cursor);
+        self.reader_states.entry(reader).and_modify(|reader_state| reader_state.cursor = cursor);
         Ok(())
     }
 
     fn lower_cursors(&mut self, lane: i64, key: i64) -> Result<()> {
-        let seats = self.seats.values_mut().filter(|seat| seat.lane == lane);
-        seats.for_each(|seat| seat.cursor = seat.cursor.min(key));
+        let reader_states =
+            self.reader_states.values_mut().filter(|reader_state| reader_state.lane == lane);
+        reader_states.for_each(|reader_state| reader_state.cursor = reader_state.cursor.min(key));
         Ok(())
     }
 
     fn has_readers(&mut self, lane: i64) -> Result<bool> {
-        Ok(self.seats.values().any(|seat| seat.lane == lane))
+        Ok(self.reader_states.values().any(|reader_state| reader_state.lane == lane))
     }
 
     fn remove_reader(&mut self, reader: i64) -> Result<()> {
-        self.seats.remove(&reader);
+        self.reader_states.remove(&reader);
         Ok(())
     }
 

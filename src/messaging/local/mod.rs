@@ -21,14 +21,14 @@ use super::error::{Error, ErrorKind, Result};
 use super::log::{Log, LogSpec};
 use crate::sync::{Mutex, Ordering};
 use engine::OnFailure::GiveUp;
-use engine::{AllBells, Bells, Engine};
+use engine::{AllNotifiers, Engine, Notifiers};
 use reader::LocalReader;
 use tables::{Limits, Tables};
 
 #[derive(Clone)]
 pub(super) struct Local {
     engine: Engine,
-    bells: AllBells,
+    notifiers: AllNotifiers,
     /// The same for two handles of one file.
     id: String,
     is_private: bool,
@@ -37,29 +37,29 @@ pub(super) struct Local {
 impl Local {
     pub fn memory(is_private: bool) -> Self {
         let tables = Arc::default();
-        let (id, bells) = (format!("{:p}", Arc::as_ptr(&tables)), AllBells::default());
-        Self { engine: Engine::Memory(tables), bells, id, is_private }
+        let (id, notifiers) = (format!("{:p}", Arc::as_ptr(&tables)), AllNotifiers::default());
+        Self { engine: Engine::Memory(tables), notifiers, id, is_private }
     }
 
     #[cfg(feature = "sqlite")]
     pub async fn sqlite(path: std::path::PathBuf) -> Result<Self> {
-        let bells = AllBells::default();
-        let (engine, file) = sqlite::start(path, Arc::clone(&bells)).await?;
-        Ok(Self { engine, bells, id: format!("{file:?}"), is_private: false })
+        let notifiers = AllNotifiers::default();
+        let (engine, file) = sqlite::start(path, Arc::clone(&notifiers)).await?;
+        Ok(Self { engine, notifiers, id: format!("{file:?}"), is_private: false })
     }
 }
 
 #[async_trait]
 impl Backend for Local {
     async fn open(&self, spec: &ChannelSpec) -> Result<Arc<dyn Channel>> {
-        let bells = Arc::clone(self.bells.lock().entry(spec.key.clone()).or_default());
+        let notifiers = Arc::clone(self.notifiers.lock().entry(spec.key.clone()).or_default());
         let (engine, spec) = (self.engine.clone(), Arc::new(spec.clone()));
         let (id, is_private) = (format!("{} {}", self.id, spec.key), self.is_private);
         let opened = Arc::clone(&spec);
         let open = move |tables: &mut dyn Tables| rules::open(tables, &opened);
         let channel = self.engine.submit(GiveUp, open, move |limits| {
-            bells.room.notify_waiters();
-            LocalChannel { engine, bells, spec, limits, id, is_private }
+            notifiers.room.notify_waiters();
+            LocalChannel { engine, notifiers, spec, limits, id, is_private }
         });
         Ok(Arc::new(channel.await?))
     }
@@ -79,7 +79,7 @@ impl Backend for Local {
 
 struct LocalChannel {
     engine: Engine,
-    bells: Arc<Bells>,
+    notifiers: Arc<Notifiers>,
     spec: Arc<ChannelSpec>,
     /// As they were when it was opened.
     limits: Limits,
@@ -109,12 +109,13 @@ impl Channel for LocalChannel {
     ) -> Result<()> {
         let (messages, mut stored) = (Arc::new(messages), 0);
         while stored < messages.len() {
-            let room = self.bells.room.notified();
-            let (spec, all, bells) = (self.spec.clone(), messages.clone(), self.bells.clone());
+            let room = self.notifiers.room.notified();
+            let (spec, all, notifiers) =
+                (self.spec.clone(), messages.clone(), self.notifiers.clone());
             let put = move |tables: &mut dyn Tables| rules::put(tables, &spec.key, &all[stored..]);
             let announce = move |(count, discarded)| {
                 if count > 0 {
-                    bells.arrival.notify_waiters();
+                    notifiers.arrival.notify_waiters();
                 }
                 (count, discarded)
             };
@@ -142,23 +143,23 @@ impl Channel for LocalChannel {
     }
 
     async fn attach(&self, spec: &ReaderSpec) -> Result<Arc<dyn Reader>> {
-        let (engine, bells, spec) = (self.engine.clone(), self.bells.clone(), spec.clone());
+        let (engine, notifiers, spec) = (self.engine.clone(), self.notifiers.clone(), spec.clone());
         let (channel, asked) = (self.spec.clone(), spec.clone());
         let attach = move |tables: &mut dyn Tables| rules::attach(tables, &channel, &asked);
         let excused = Mutex::default();
         // Made on the store's side, so that it detaches itself if this call has been cancelled.
         let reader = |(id, is_new): (i64, bool)| {
             let is_provisional = (is_new && spec.is_provisional).into();
-            LocalReader { engine, bells, spec: Arc::new(spec), id, excused, is_provisional }
+            LocalReader { engine, notifiers, spec: Arc::new(spec), id, excused, is_provisional }
         };
         Ok(Arc::new(self.engine.submit(GiveUp, attach, reader).await?))
     }
 
     async fn unsubscribe(&self, name: &str) -> Result<bool> {
-        let (spec, name, bells) = (self.spec.clone(), name.to_owned(), self.bells.clone());
+        let (spec, name, notifiers) = (self.spec.clone(), name.to_owned(), self.notifiers.clone());
         let remove = move |tables: &mut dyn Tables| rules::unsubscribe(tables, &spec.key, &name);
         let announce = move |found| {
-            bells.room.notify_waiters();
+            notifiers.room.notify_waiters();
             found
         };
         self.engine.submit(GiveUp, remove, announce).await

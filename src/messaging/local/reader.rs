@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 
 use super::engine::OnFailure::{GiveUp, TryAgain};
-use super::engine::{Bells, Engine};
+use super::engine::{Engine, Notifiers};
 use super::rules;
 use super::tables::Tables;
 use crate::messaging::backend::{Lease, Reader, ReaderSpec, Verdict};
@@ -16,7 +16,7 @@ use crate::sync::{AtomicBool, Mutex, Ordering};
 
 pub(super) struct LocalReader {
     pub engine: Engine,
-    pub bells: Arc<Bells>,
+    pub notifiers: Arc<Notifiers>,
     pub spec: Arc<ReaderSpec>,
     pub id: i64,
     /// The message whose attempt has been taken off its count, while it is still leased.
@@ -28,7 +28,7 @@ pub(super) struct LocalReader {
 impl Reader for LocalReader {
     async fn take(self: Arc<Self>, most: usize, wait: bool) -> Result<Vec<Lease>> {
         loop {
-            let arrival = self.bells.arrival.notified();
+            let arrival = self.notifiers.arrival.notified();
             let (id, spec, reader) = (self.id, self.spec.clone(), self.clone());
             let take = move |tables: &mut dyn Tables| rules::take(tables, id, &spec, most);
             let taken = self.engine.submit(GiveUp, take, |leases| Unseen::new(reader, leases));
@@ -42,15 +42,15 @@ impl Reader for LocalReader {
 
     fn settle(&self, receipts: Vec<u64>, verdict: Verdict) -> BoxFuture<'static, Result<()>> {
         let keys: Vec<_> = receipts.into_iter().map(|receipt| receipt as i64).collect();
-        let (id, bells) = (self.id, self.bells.clone());
+        let (id, notifiers) = (self.id, self.notifiers.clone());
         let excused = self.excused.lock().take_if(|key| keys.contains(key));
         let settle = move |tables: &mut dyn Tables| {
             excused.map_or(Ok(()), |key| rules::recount(tables, id, key, 1))?;
             rules::settle(tables, id, &keys, verdict)
         };
         Box::pin(self.engine.submit(TryAgain, settle, move |()| match verdict {
-            Verdict::Ack => bells.room.notify_waiters(),
-            Verdict::Retry | Verdict::Release => bells.arrival.notify_waiters(),
+            Verdict::Ack => notifiers.room.notify_waiters(),
+            Verdict::Retry | Verdict::Release => notifiers.arrival.notify_waiters(),
         }))
     }
 
@@ -83,9 +83,9 @@ impl Reader for LocalReader {
 
 impl Drop for LocalReader {
     fn drop(&mut self) {
-        let (id, bells) = (self.id, self.bells.clone());
+        let (id, notifiers) = (self.id, self.notifiers.clone());
         let unsubscribes = self.is_provisional.load(Ordering::Relaxed);
         let detach = move |tables: &mut dyn Tables| rules::detach(tables, id, unsubscribes);
-        drop(self.engine.submit(TryAgain, detach, move |()| bells.ring_both()));
+        drop(self.engine.submit(TryAgain, detach, move |()| notifiers.notify_both()));
     }
 }

@@ -5,7 +5,7 @@
 
 use std::ops::ControlFlow;
 
-use super::tables::{LANES, Lane, Limits, NUMBERS, Seat, Tables, key, keys_of};
+use super::tables::{LANES, Lane, Limits, NUMBERS, ReaderState, Tables, key, keys_of};
 use crate::messaging::backend::{
     ChannelSpec, DEFAULT_MAX_BYTES, DEFAULT_MAX_MESSAGES, Lease, Message, ReaderSpec, Status,
     UNLIMITED, Verdict,
@@ -24,9 +24,12 @@ fn limits(tables: &mut dyn Tables, channel: &str) -> Result<Limits> {
     tables.limits(channel)?.ok_or_else(|| missing("its limits"))
 }
 
-fn seat_and_lane(tables: &mut dyn Tables, reader: i64) -> Result<(Seat, Lane)> {
-    let seat = tables.seat(reader)?.ok_or_else(|| missing("this consumer"))?;
-    Ok((seat, tables.lane(seat.lane)?.ok_or_else(|| missing("this consumer's messages"))?))
+fn state_and_lane(tables: &mut dyn Tables, reader: i64) -> Result<(ReaderState, Lane)> {
+    let reader_state = tables.reader_state(reader)?.ok_or_else(|| missing("this consumer"))?;
+    Ok((
+        reader_state,
+        tables.lane(reader_state.lane)?.ok_or_else(|| missing("this consumer's messages"))?,
+    ))
 }
 
 fn add_lane(tables: &mut dyn Tables, lane: Lane) -> Result<i64> {
@@ -164,18 +167,20 @@ pub(super) fn attach(
             add_lane(tables, Lane { channel, name, filter, keep_latest, ..Lane::default() })?
         }
     };
-    tables.add_reader(Seat { lane, cursor: keys_of(lane).start }).map(|reader| (reader, is_new))
+    tables
+        .add_reader(ReaderState { lane, cursor: keys_of(lane).start })
+        .map(|reader| (reader, is_new))
 }
 
 /// What the reader still holds has used up an attempt. With `unsubscribes`, a durable lane that
 /// has no other reader goes too.
 pub(super) fn detach(tables: &mut dyn Tables, reader: i64, unsubscribes: bool) -> Result<()> {
-    if tables.seat(reader)?.is_none() {
+    if tables.reader_state(reader)?.is_none() {
         return Ok(());
     }
     let held = tables.leased_by(reader)?;
     settle(tables, reader, &held, Verdict::Retry)?;
-    let (_, lane) = seat_and_lane(tables, reader)?;
+    let (_, lane) = state_and_lane(tables, reader)?;
     tables.remove_reader(reader)?;
     let goes = lane.name.is_none() || (unsubscribes && !tables.has_readers(lane.id)?);
     if goes { tables.remove_lane(lane.id) } else { Ok(()) }
@@ -198,8 +203,8 @@ pub(super) fn take(
     spec: &ReaderSpec,
     most: usize,
 ) -> Result<Vec<Lease>> {
-    let (seat, mut lane) = seat_and_lane(tables, reader)?;
-    let (mut chosen, mut cursor) = (Vec::new(), seat.cursor);
+    let (reader_state, mut lane) = state_and_lane(tables, reader)?;
+    let (mut chosen, mut cursor) = (Vec::new(), reader_state.cursor);
     tables.scan(cursor..keys_of(lane.id).end, &mut |key, subject, deliveries| {
         let attempt = deliveries.saturating_add(1);
         let is_wanted = matches(spec.filter.as_deref(), subject);
@@ -212,7 +217,7 @@ pub(super) fn take(
         let is_done = goes_alone || chosen.len() >= most;
         if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
-    if cursor != seat.cursor {
+    if cursor != reader_state.cursor {
         tables.set_cursor(reader, cursor)?;
     }
     if !chosen.is_empty() {
@@ -229,8 +234,10 @@ pub(super) fn settle(
     verdict: Verdict,
 ) -> Result<()> {
     // A job that failed at first may come after its reader has detached and given all back.
-    let (Some(&lowest), Some(_)) = (keys.iter().min(), tables.seat(reader)?) else { return Ok(()) };
-    let (_, mut lane) = seat_and_lane(tables, reader)?;
+    let (Some(&lowest), Some(_)) = (keys.iter().min(), tables.reader_state(reader)?) else {
+        return Ok(());
+    };
+    let (_, mut lane) = state_and_lane(tables, reader)?;
     lane.leased -= keys.len() as i64;
     if verdict == Verdict::Ack {
         for &key in keys {
@@ -246,16 +253,16 @@ pub(super) fn settle(
 
 /// Changes the count of a message that the reader holds.
 pub(super) fn recount(tables: &mut dyn Tables, reader: i64, key: i64, by: i32) -> Result<()> {
-    tables.seat(reader)?.map_or(Ok(()), |_| tables.add_attempts(key, by))
+    tables.reader_state(reader)?.map_or(Ok(()), |_| tables.add_attempts(key, by))
 }
 
 pub(super) fn lane_of(tables: &mut dyn Tables, reader: i64) -> Result<Lane> {
-    seat_and_lane(tables, reader).map(|(_, lane)| lane)
+    state_and_lane(tables, reader).map(|(_, lane)| lane)
 }
 
 pub(super) fn backlog(tables: &mut dyn Tables, reader: i64, spec: &ReaderSpec) -> Result<u64> {
-    let ((seat, lane), mut count) = (seat_and_lane(tables, reader)?, 0);
-    tables.scan(seat.cursor..keys_of(lane.id).end, &mut |_, subject, _| {
+    let ((reader_state, lane), mut count) = (state_and_lane(tables, reader)?, 0);
+    tables.scan(reader_state.cursor..keys_of(lane.id).end, &mut |_, subject, _| {
         count += u64::from(matches(spec.filter.as_deref(), subject));
         ControlFlow::Continue(())
     })?;

@@ -15,7 +15,7 @@ use crate::messaging::backend::{HANDOVER, StateLease, checkpoint_name};
 use crate::messaging::error::{Error, Result};
 use crate::sync::{AtomicBool, Ordering};
 
-const LOOK: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 struct LocalLease {
     engine: Engine,
@@ -38,7 +38,7 @@ pub(super) async fn claim(engine: &Engine, pipeline: &str) -> Result<Arc<dyn Sta
         };
         match engine.submit(GiveUp, move |tables| tables.claim(&asked), lease).await? {
             Some(lease) => return Ok(Arc::new(lease)),
-            None if began.elapsed() < HANDOVER => tokio::time::sleep(LOOK).await,
+            None if began.elapsed() < HANDOVER => tokio::time::sleep(POLL_INTERVAL).await,
             None => return Err(Error::in_use(&checkpoint_name(pipeline))),
         }
     }

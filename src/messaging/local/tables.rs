@@ -49,7 +49,7 @@ pub(super) struct Lane {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Seat {
+pub(super) struct ReaderState {
     pub lane: i64,
     /// Below this key, nothing waits that the reader wants.
     pub cursor: i64,
@@ -84,8 +84,8 @@ pub(super) trait Tables: LogTables {
     fn remove_lane(&mut self, id: i64) -> Result<()>;
 
     /// Returns an id that has never been used.
-    fn add_reader(&mut self, seat: Seat) -> Result<i64>;
-    fn seat(&mut self, reader: i64) -> Result<Option<Seat>>;
+    fn add_reader(&mut self, reader_state: ReaderState) -> Result<i64>;
+    fn reader_state(&mut self, reader: i64) -> Result<Option<ReaderState>>;
     fn set_cursor(&mut self, reader: i64, cursor: i64) -> Result<()>;
     /// Moves the lane's cursors that are above `key` back to it.
     fn lower_cursors(&mut self, lane: i64, key: i64) -> Result<()>;

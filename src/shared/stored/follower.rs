@@ -79,7 +79,7 @@ impl<D: Storable> Follower<D> {
                 }
             };
             drop(steps);
-            if let Err(error) = self.common.bear(error).await {
+            if let Err(error) = self.common.wait_out(error).await {
                 return error;
             }
         }

@@ -47,7 +47,7 @@ pub(super) struct Common {
     /// take it, and neither might this process if it did not wait.
     pub overdue: Mutex<Option<BoxFuture<'static, ()>>>,
     /// The last failure that may pass, for the error of a call that gives up.
-    trouble: Mutex<Option<Error>>,
+    last_error: Mutex<Option<Error>>,
 }
 
 #[derive(Default)]
@@ -61,11 +61,11 @@ pub(super) struct Progress {
 
 impl Common {
     /// Waits before another attempt, or gives the error back if none can succeed.
-    pub async fn bear(&self, error: Error) -> Result<()> {
+    pub async fn wait_out(&self, error: Error) -> Result<()> {
         if error.kind() != ErrorKind::Unavailable {
             return Err(error);
         }
-        if self.trouble.lock().replace(error.clone()).is_none() {
+        if self.last_error.lock().replace(error.clone()).is_none() {
             tracing::warn!(variable = self.options.description.name, %error, "will try again");
         }
         sleep(PAUSE).await;
@@ -73,7 +73,7 @@ impl Common {
     }
 
     pub fn recovered(&self) {
-        self.trouble.lock().take();
+        self.last_error.lock().take();
     }
 
     pub fn dequeued(&self, bytes: usize, was_posted: bool) {
@@ -108,7 +108,7 @@ impl Common {
     ) -> Result<T> {
         let deadline = self.options.deadline;
         timeout(deadline, call).await.unwrap_or_else(|_| {
-            let cause = self.trouble.lock().as_ref().map(|error| format!(" ({error})"));
+            let cause = self.last_error.lock().as_ref().map(|error| format!(" ({error})"));
             let cause = cause.unwrap_or_default();
             let outlook = match kind {
                 ErrorKind::OutcomeUnknown => ". What was written may yet be applied, at most once",
@@ -136,7 +136,7 @@ impl Common {
         let head = loop {
             match self.log.head().await {
                 Ok(head) => break head,
-                Err(error) => self.bear(error).await?,
+                Err(error) => self.wait_out(error).await?,
             }
         };
         self.until(|now| now.position >= head).await
@@ -186,7 +186,7 @@ impl<D: Storable> Group<D> {
             queued: AtomicUsize::new(0),
             posted: AtomicUsize::new(0),
             overdue: Mutex::default(),
-            trouble: Mutex::default(),
+            last_error: Mutex::default(),
         });
         let (requests, queue) = mpsc::unbounded_channel();
         let (confirm, confirmations) = mpsc::unbounded_channel();

@@ -122,7 +122,7 @@ impl<D: Storable> Writer<D> {
         let append = pin!(async {
             let id = format!("{client:x}-{number:x}");
             while let Err(error) = common.log.append(&id, &entry).await {
-                common.bear(error).await?;
+                common.wait_out(error).await?;
             }
             std::future::pending().await
         });

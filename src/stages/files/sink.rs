@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 #[cfg(feature = "config")]
 use super::gzip;
-use super::outputs::{Appended, Mend, Staged, ends_in_a_line};
+use super::outputs::{Appended, Repair, Staged, ends_in_a_line};
 use crate::sync::Mutex;
 
 pub(super) enum Target {
@@ -21,14 +21,14 @@ pub(super) enum Target {
 }
 
 impl Target {
-    pub fn write(&mut self, header: &[u8], bytes: &[u8], mend: Mend) -> io::Result<()> {
+    pub fn write(&mut self, header: &[u8], bytes: &[u8], repair: Repair) -> io::Result<()> {
         match self {
             Self::Staged(Staged { file, .. }) | Self::InPlace(file) => file.write_all(bytes),
             Self::Appended(_) if bytes.is_empty() => Ok(()),
-            Self::Appended(file) => file.lock().write(header, bytes, mend),
+            Self::Appended(file) => file.lock().write(header, bytes, repair),
             Self::UnopenedPipe(path) => {
                 *self = Self::InPlace(File::options().write(true).open(path)?);
-                self.write(header, bytes, mend)
+                self.write(header, bytes, repair)
             }
             Self::Stdout => write_and_flush(io::stdout().lock(), bytes),
             Self::Stderr => write_and_flush(io::stderr().lock(), bytes),

@@ -5,10 +5,10 @@ use std::hash::Hash;
 
 use crate::Output;
 use crate::stages::window::time::Time;
-use crate::stages::window::timer_queue::{Ticket, TimerQueue};
+use crate::stages::window::timer_queue::{TimerId, TimerQueue};
 
 pub(super) struct Side<K, T> {
-    by_key: HashMap<K, BTreeMap<Ticket, Kept<T>>>,
+    by_key: HashMap<K, BTreeMap<TimerId, Kept<T>>>,
     by_time: TimerQueue<K>,
 }
 
@@ -39,7 +39,7 @@ impl<K: Hash + Eq + Clone, T: Clone> Side<K, T> {
         within: Time,
         mut emit: impl FnMut(T, U),
     ) {
-        let near = Ticket::first_at(time - within)..Ticket::first_at(time + within + 1);
+        let near = TimerId::first_at(time - within)..TimerId::first_at(time + within + 1);
         let mut paired = false;
         if let Some(partners) = other.by_key.get_mut(&key) {
             for (_, partner) in partners.range_mut(near) {
@@ -47,15 +47,15 @@ impl<K: Hash + Eq + Clone, T: Clone> Side<K, T> {
                 emit(item.clone(), partner.item.clone());
             }
         }
-        let ticket = self.by_time.add(time, key.clone());
-        self.by_key.entry(key).or_default().insert(ticket, Kept { item, paired });
+        let timer_id = self.by_time.add(time, key.clone());
+        self.by_key.entry(key).or_default().insert(timer_id, Kept { item, paired });
     }
 
     /// Lets the oldest item go, if it is from `limit` or before. Gives it if it had no partner.
     pub fn forget_one(&mut self, limit: Time) -> Option<Option<T>> {
-        let (ticket, key) = self.by_time.take_due(limit)?;
+        let (timer_id, key) = self.by_time.take_due(limit)?;
         let items = self.by_key.get_mut(&key)?;
-        let kept = items.remove(&ticket)?;
+        let kept = items.remove(&timer_id)?;
         if items.is_empty() {
             self.by_key.remove(&key);
         }

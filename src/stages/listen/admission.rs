@@ -11,51 +11,51 @@ use futures::FutureExt;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 
-use super::seat::{Activity, Seats};
-use super::{Listener, Seat};
+use super::slot::{Activity, ConnectionSlots};
+use super::{ConnectionSlot, Listener};
 
 /// How long a client that has sent nothing whole keeps its place from one that waits.
-const FIRST_PATIENCE: Duration = Duration::from_secs(1);
+const NEW_CLIENT_GRACE: Duration = Duration::from_secs(1);
 /// The same once clients have been waiting for that long, so that a backlog of silent ones clears.
-const CROWD_PATIENCE: Duration = Duration::from_millis(100);
+const CROWDED_GRACE: Duration = Duration::from_millis(100);
 /// How often a full listener looks for a quiet client, or tries again to accept.
-const LOOK_EVERY: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const REPORT_EVERY: Duration = Duration::from_secs(30);
 /// Even when file descriptors are short, a listener takes this many.
 const LEAST_ROOM: usize = 4;
 
 pub(crate) struct Admission {
     pub listener: Arc<Listener>,
-    pub seats: Arc<Seats>,
+    pub slots: Arc<ConnectionSlots>,
     most: usize,
     /// Less than `most` while file descriptors are short.
     room: usize,
     /// How long a client that has been heard keeps its place from one that waits.
-    patience: Duration,
+    quiet_grace: Duration,
     /// Since when there has always been a client that waits.
     crowded_since: Option<Instant>,
     reported: Option<Instant>,
 }
 
 impl Admission {
-    pub fn new(listener: Arc<Listener>, most: usize, patience: Duration) -> Self {
-        let (seats, crowded_since, reported) = Default::default();
-        Self { listener, seats, most, room: most, patience, crowded_since, reported }
+    pub fn new(listener: Arc<Listener>, most: usize, quiet_grace: Duration) -> Self {
+        let (slots, crowded_since, reported) = Default::default();
+        Self { listener, slots, most, room: most, quiet_grace, crowded_since, reported }
     }
 
     /// The next client for which there is room. Cancelling it loses none.
-    pub async fn next(&mut self) -> (TcpStream, SocketAddr, Seat) {
+    pub async fn next(&mut self) -> (TcpStream, SocketAddr, ConnectionSlot) {
         loop {
             self.arrival().await;
-            while self.seats.count() >= self.room {
+            while self.slots.count() >= self.room {
                 self.make_room().await;
             }
             let Some((socket, peer)) = self.listener.waiting.lock().pop_front() else { continue };
-            let seat = self.seats.take();
-            if self.seats.count() >= self.room {
+            let slot = self.slots.take();
+            if self.slots.count() >= self.room {
                 self.report("the limit on open files is near");
             }
-            return (socket, peer, seat);
+            return (socket, peer, slot);
         }
     }
 
@@ -70,13 +70,13 @@ impl Admission {
                     accept().await
                 }
             };
-            if self.seats.count() <= self.room / 2 {
+            if self.slots.count() <= self.room / 2 {
                 self.room = self.most;
             }
             match accepted {
                 Ok((socket, peer)) => {
                     if is_among_the_last_descriptors(&socket) {
-                        self.shrink(self.seats.count());
+                        self.shrink(self.slots.count());
                     }
                     self.listener.waiting.lock().push_back((socket, peer));
                 }
@@ -87,7 +87,7 @@ impl Admission {
                         ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset
                     ) => {}
                 Err(error) => {
-                    self.shrink(self.seats.count().saturating_sub(1));
+                    self.shrink(self.slots.count().saturating_sub(1));
                     self.report(&format!("cannot accept a connection: {error}"));
                     self.make_room().await;
                 }
@@ -103,12 +103,12 @@ impl Admission {
     async fn make_room(&mut self) {
         self.report("the limit on open files is near");
         let crowded_for = self.crowded_since.get_or_insert_with(Instant::now).elapsed();
-        let first = if crowded_for < FIRST_PATIENCE { FIRST_PATIENCE } else { CROWD_PATIENCE };
-        let freed = self.seats.freed.notified();
-        self.seats.dismiss_one(|activity, since| {
-            since + if activity == Activity::New { first } else { self.patience }
+        let first = if crowded_for < NEW_CLIENT_GRACE { NEW_CLIENT_GRACE } else { CROWDED_GRACE };
+        let freed = self.slots.freed.notified();
+        self.slots.evict_one(|activity, since| {
+            since + if activity == Activity::New { first } else { self.quiet_grace }
         });
-        let _ = timeout(LOOK_EVERY, freed).await;
+        let _ = timeout(POLL_INTERVAL, freed).await;
     }
 
     /// `shortage` is the cause if that is not `max_connections`.
@@ -117,7 +117,7 @@ impl Admission {
             return;
         }
         self.reported = Some(Instant::now());
-        let (most, count) = (self.most, self.seats.count());
+        let (most, count) = (self.most, self.slots.count());
         let then = "further clients wait, and quiet ones are closed to make room";
         if count >= most {
             tracing::warn!("`max_connections`, {most}, has been reached: {then}");

@@ -2,8 +2,8 @@
 
 mod admission;
 mod port;
-mod seat;
+mod slot;
 
 pub(crate) use admission::Admission;
 pub(crate) use port::{Listener, Port};
-pub(crate) use seat::{Activity, Client, Seat, Seats};
+pub(crate) use slot::{Activity, Client, ConnectionSlot, ConnectionSlots};

@@ -2,8 +2,8 @@
 
 mod batches;
 mod channel;
+mod diagnosis;
 mod forward;
-mod inquiry;
 mod request;
 mod requester;
 

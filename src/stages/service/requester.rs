@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::inquiry::Inquiry;
+use super::diagnosis::Diagnosis;
 use super::{Request, RequestError};
 use crate::prelude::*;
 use crate::{SendError, Sender};
@@ -32,8 +32,8 @@ impl Pipeline {
         &self,
     ) -> (Requester<T, R>, Flow<Request<T, R>>) {
         let (sender, flow) = self.named_sender("requests");
-        let inquiry = Arc::new(Inquiry::new(sender.signal_sender(), self.run_result()));
-        (Requester { sender, inquiry }, flow)
+        let diagnosis = Arc::new(Diagnosis::new(sender.signal_sender(), self.run_result()));
+        (Requester { sender, diagnosis }, flow)
     }
 }
 
@@ -41,7 +41,7 @@ impl Pipeline {
 /// task that needs one.
 pub struct Requester<T, R> {
     sender: Sender<Request<T, R>>,
-    inquiry: Arc<Inquiry>,
+    diagnosis: Arc<Diagnosis>,
 }
 
 impl<T, R> Requester<T, R> {
@@ -58,9 +58,9 @@ impl<T, R> Requester<T, R> {
     pub async fn request(&self, body: T) -> Result<R, RequestError> {
         let (request, answer) = Request::new(body);
         if self.sender.send(request).await.is_err() {
-            return Err(self.inquiry.failure_or(RequestError::Closed));
+            return Err(self.diagnosis.failure_or(RequestError::Closed));
         }
-        self.inquiry.wait(answer).await
+        self.diagnosis.wait(answer).await
     }
 
     /// Sends a request if there is room now, and returns the future of its answer.
@@ -81,8 +81,8 @@ impl<T, R> Requester<T, R> {
             let full = error.is_full();
             SendError::new(error.into_inner().into_parts().0, full)
         })?;
-        let inquiry = Arc::clone(&self.inquiry);
-        Ok(async move { inquiry.wait(answer).await })
+        let diagnosis = Arc::clone(&self.diagnosis);
+        Ok(async move { diagnosis.wait(answer).await })
     }
 
     /// Whether the pipeline takes no more requests from here.
@@ -93,7 +93,7 @@ impl<T, R> Requester<T, R> {
 
 impl<T, R> Clone for Requester<T, R> {
     fn clone(&self) -> Self {
-        Self { sender: self.sender.clone(), inquiry: Arc::clone(&self.inquiry) }
+        Self { sender: self.sender.clone(), diagnosis: Arc::clone(&self.diagnosis) }
     }
 }
 

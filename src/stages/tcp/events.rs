@@ -27,13 +27,13 @@ impl Drop for Kept {
 }
 
 /// One connection after the other to the same server.
-struct Caller {
+struct ServerReader {
     dialer: Dialer,
     framing: Framing,
     kept: Kept,
 }
 
-impl Caller {
+impl ServerReader {
     async fn next(&mut self) -> StageResult<Option<Frame>> {
         loop {
             let Some(connection) = &mut self.kept.0 else {
@@ -65,9 +65,9 @@ pub(super) fn of_server(
     framing: Framing,
     leftovers: Leftovers,
 ) -> impl Stream<Item = StageResult<Frame>> {
-    let caller = Box::new(Caller { dialer, framing, kept: Kept(None, leftovers) });
-    stream::try_unfold(caller, |mut caller| async {
-        Ok(caller.next().await?.map(|frame| (frame, caller)))
+    let reader = Box::new(ServerReader { dialer, framing, kept: Kept(None, leftovers) });
+    stream::try_unfold(reader, |mut reader| async {
+        Ok(reader.next().await?.map(|frame| (frame, reader)))
     })
 }
 
@@ -94,11 +94,11 @@ pub(super) fn of_clients(
     leftovers: Leftovers,
 ) -> impl Stream<Item = StageResult<Frame>> {
     let read = move |connection| of_client(Kept(Some(connection), Arc::clone(&leftovers))).boxed();
-    let inherited = inherited.into_iter().map(|old| old.moved(&admission.seats, framing));
+    let inherited = inherited.into_iter().map(|old| old.moved(&admission.slots, framing));
     let mut clients: SelectAll<_> = inherited.map(&read).collect();
     let mut arrivals = Box::pin(stream::unfold(admission, move |mut admission| async move {
-        let (socket, peer, seat) = admission.next().await;
-        Some((Connection::new(socket, peer.to_string(), framing).seated(seat), admission))
+        let (socket, peer, slot) = admission.next().await;
+        Some((Connection::new(socket, peer.to_string(), framing).with_slot(slot), admission))
     }));
     stream::poll_fn(move |cx| {
         // In turn with the clients, so that a flood of connections starves none.

@@ -17,7 +17,7 @@ use super::Framing;
 use super::frame::{Fault, Frame, Sender};
 use super::framing::Splitter;
 use crate::extend::ItemOrigin;
-use crate::stages::listen::{Activity, Seat, Seats};
+use crate::stages::listen::{Activity, ConnectionSlot, ConnectionSlots};
 use crate::sync::{AtomicBool, Ordering};
 
 const READ_SIZE: usize = 16 * 1024;
@@ -39,7 +39,7 @@ pub(super) struct Connection {
     /// Why it is not open, unless the peer closed it.
     error: Option<io::Error>,
     /// If the peer is a listener's client.
-    guest: Option<Guest>,
+    accepted: Option<Accepted>,
 }
 
 /// The frames in the bytes that have been read.
@@ -50,9 +50,9 @@ pub(super) struct Frames {
     origin: ItemOrigin,
 }
 
-struct Guest {
-    seat: Seat,
-    /// A whole frame has come since the seat was last told.
+struct Accepted {
+    slot: ConnectionSlot,
+    /// A whole frame has come since the slot was last told.
     was_heard: bool,
     has_failed: Arc<AtomicBool>,
     /// Our side is closed, since one of its frames has failed.
@@ -63,22 +63,22 @@ impl Connection {
     pub fn new(socket: TcpStream, peer: String, framing: Framing) -> Self {
         let (splitter, origin) = (framing.splitter(), ItemOrigin::default());
         let frames = Frames { peer, splitter, count: 0, origin };
-        Self { socket, frames, open: true, was_cut: false, error: None, guest: None }
+        Self { socket, frames, open: true, was_cut: false, error: None, accepted: None }
     }
 
     /// Makes it answer for its frames: it is closed when one fails, or when its place is needed.
-    pub fn seated(mut self, seat: Seat) -> Self {
-        let (client, has_failed) = (Arc::clone(&seat.client), Arc::<AtomicBool>::default());
+    pub fn with_slot(mut self, slot: ConnectionSlot) -> Self {
+        let (client, has_failed) = (Arc::clone(&slot.client), Arc::<AtomicBool>::default());
         self.frames.origin = ItemOrigin::new(Sender { client, has_failed: has_failed.clone() });
-        self.guest = Some(Guest { seat, was_heard: false, has_failed, is_told: false });
+        self.accepted = Some(Accepted { slot, was_heard: false, has_failed, is_told: false });
         self
     }
 
     /// Takes it over from the stage that an edit has replaced.
-    pub fn moved(mut self, seats: &Arc<Seats>, framing: Framing) -> Self {
+    pub fn moved(mut self, slots: &Arc<ConnectionSlots>, framing: Framing) -> Self {
         self.frames.splitter.follow(framing);
-        if let Some(guest) = &mut self.guest {
-            guest.seat = seats.take_for(Arc::clone(&guest.seat.client));
+        if let Some(accepted) = &mut self.accepted {
+            accepted.slot = slots.take_for(Arc::clone(&accepted.slot.client));
         }
         self
     }
@@ -100,7 +100,7 @@ impl Connection {
         while self.open {
             if let Some(frame) = self.frames.next() {
                 match &frame.fault {
-                    None => self.guest.iter_mut().for_each(|guest| guest.was_heard = true),
+                    None => self.accepted.iter_mut().for_each(|accepted| accepted.was_heard = true),
                     Some(_) if self.frames.splitter.can_recover() => {}
                     Some(Fault { why, .. }) => {
                         (self.open, self.error) = (false, Some(io::Error::other(why.clone())));
@@ -110,8 +110,8 @@ impl Connection {
             }
             let bytes = &mut self.frames.splitter.bytes;
             bytes.reserve(READ_SIZE);
-            let read = match &mut self.guest {
-                Some(guest) => guest.read(&mut self.socket, bytes, &self.frames.peer).await,
+            let read = match &mut self.accepted {
+                Some(accepted) => accepted.read(&mut self.socket, bytes, &self.frames.peer).await,
                 None => self.socket.read_buf(bytes).await,
             };
             if !matches!(read, Ok(1..)) {
@@ -126,12 +126,12 @@ impl Connection {
     }
 
     /// Closes it, with what the peer has sent by now and takes for delivered. Any wait for that is
-    /// taken off `patience`.
-    pub async fn drain(self, patience: &mut Duration) -> impl Iterator<Item = Frame> + use<> {
+    /// taken off `time_left`.
+    pub async fn drain(self, time_left: &mut Duration) -> impl Iterator<Item = Frame> + use<> {
         let Self { socket, mut frames, .. } = self;
         let began = Instant::now();
-        let is_whole = timeout(*patience, read_backlog(socket, &mut frames.splitter.bytes)).await;
-        *patience = patience.saturating_sub(began.elapsed());
+        let is_whole = timeout(*time_left, read_backlog(socket, &mut frames.splitter.bytes)).await;
+        *time_left = time_left.saturating_sub(began.elapsed());
         if matches!(is_whole, Ok(Ok(false)) | Err(_)) {
             tracing::warn!(peer = frames.peer, "closed a connection whose peer was still sending");
         }
@@ -198,7 +198,7 @@ impl Frames {
     }
 }
 
-impl Guest {
+impl Accepted {
     /// Gives 0 also if the client must go, once nothing more of it is there to be read.
     async fn read(
         &mut self,
@@ -206,7 +206,7 @@ impl Guest {
         bytes: &mut BytesMut,
         peer: &str,
     ) -> io::Result<usize> {
-        let client = &self.seat.client;
+        let client = &self.slot.client;
         if std::mem::take(&mut self.was_heard) {
             client.set(Activity::Quiet);
         }
@@ -218,7 +218,7 @@ impl Guest {
                 // If that fails, so will the read.
                 let _ = socket.shutdown().await;
             }
-            let interrupted = poll_fn(|cx| match client.poll_dismissed(cx) {
+            let interrupted = poll_fn(|cx| match client.poll_evicted(cx) {
                 Poll::Ready(()) => Poll::Ready(true),
                 Poll::Pending if has_failed() && !self.is_told => Poll::Ready(false),
                 Poll::Pending => Poll::Pending,

@@ -14,7 +14,7 @@ use crate::{Retry, StageContext, StageError, StageResult};
 
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A connection that lasted this long was no failed attempt, even if it carried nothing.
-const STEADY: Duration = Duration::from_secs(10);
+const STABLE_AFTER: Duration = Duration::from_secs(10);
 
 /// A server to connect to. A `"host:port"` or a [`SocketAddr`] converts into one.
 ///
@@ -182,7 +182,7 @@ impl Dialer {
     /// Waits until it is time to connect again, or gives up.
     pub async fn lost(&mut self, cause: impl Display) -> StageResult {
         let error = format!("lost the connection to {}: {cause}", self.address());
-        let has_failed = self.unproven_since.is_some_and(|since| since.elapsed() < STEADY);
+        let has_failed = self.unproven_since.is_some_and(|since| since.elapsed() < STABLE_AFTER);
         if has_failed || !(self.reconnects() || self.waits_out_outages()) {
             return self.back_off(error).await;
         }

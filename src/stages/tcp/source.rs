@@ -26,7 +26,7 @@ use crate::stages::transform::checked;
 use crate::sync::Mutex;
 
 /// How long a client that has sent frames may be quiet while another waits for its place.
-const PATIENCE: Duration = Duration::from_secs(5);
+const QUIET_GRACE: Duration = Duration::from_secs(5);
 /// More than a listener's backlog holds.
 const MOST_WAITING: usize = 4096;
 /// How long a stage that finishes waits, in all, for bytes that its peers have sent.
@@ -101,7 +101,7 @@ impl<T: FromFrame> ReadFrames<T> {
             Peers::Clients { port, most, inbox } => {
                 self.listener = port.start(&self.cx).await?;
                 let Some(listener) = self.listener.clone() else { return Ok(()) };
-                let admission = Admission::new(listener, *most, PATIENCE);
+                let admission = Admission::new(listener, *most, QUIET_GRACE);
                 let inherited = inbox.lock().take().unwrap_or_default();
                 Feed::stream(events::of_clients(admission, inherited, framing, leftovers))
             }
@@ -120,13 +120,13 @@ impl<T: FromFrame> ReadFrames<T> {
         if self.hand_over() {
             return Ok(());
         }
-        let (mut is_read, mut patience) = (true, DRAIN_TIMEOUT);
+        let (mut is_read, mut time_left) = (true, DRAIN_TIMEOUT);
         while let Some(connection) = self.next_leftover() {
             if self.out.is_closed() {
                 self.cx.count_dropped(connection.abandon());
                 continue;
             }
-            for frame in connection.drain(&mut patience).await {
+            for frame in connection.drain(&mut time_left).await {
                 if is_read && !self.out.has_room() {
                     is_read = timeout(ROOM_TIMEOUT, self.out.ready()).await.is_ok();
                 }

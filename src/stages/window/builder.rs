@@ -8,7 +8,7 @@ use super::Getter;
 use super::late::Late;
 use super::open::{Folder, Window};
 use super::shape::{Shape, WindowSize};
-use super::stage::{Settings, WindowKeeper, Windower};
+use super::stage::{Settings, Windower, WindowsCodec};
 use crate::Configure;
 use crate::Flow;
 use crate::stages::checkpoints;
@@ -165,7 +165,7 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> Windows<T, K> {
         self.add_collecting(None)
     }
 
-    pub(super) fn add_collecting(self, codec: WindowKeeper<K, Vec<T>>) -> Flow<Window<K, Vec<T>>> {
+    pub(super) fn add_collecting(self, codec: WindowsCodec<K, Vec<T>>) -> Flow<Window<K, Vec<T>>> {
         fn extend<T>(mut items: Vec<T>, more: impl IntoIterator<Item = T>) -> Vec<T> {
             items.extend(more);
             items
@@ -178,7 +178,7 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> Windows<T, K> {
         initial: impl Fn() -> A + Send + 'static,
         mut f: impl FnMut(A, T) -> A + Send + 'static,
         merge: Option<Box<dyn FnMut(A, A) -> A + Send>>,
-        codec: WindowKeeper<K, A>,
+        codec: WindowsCodec<K, A>,
     ) -> Flow<Window<K, A>> {
         let add = Box::new(move |value: Option<A>, item| f(value.unwrap_or_else(&initial), item));
         let folder = Folder { add, merge, copy: self.copy };

@@ -14,7 +14,7 @@ use crate::stages::{all_of, at_least_one, not_zero};
 use crate::{Checkpoint, SavedState, Watermark};
 
 /// `None` without `saved`.
-type KeyKeeper<K, S> = Option<Box<dyn StateCodec<Keys<K, S>>>>;
+type KeysCodec<K, S> = Option<Box<dyn StateCodec<Keys<K, S>>>>;
 
 pub(super) struct Settings<T, K> {
     key_of: Getter<T, K>,
@@ -41,7 +41,7 @@ struct Keyed<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> {
     settings: Settings<T, K>,
     new: Getter<K, S>,
     state: Keys<K, S>,
-    codec: KeyKeeper<K, S>,
+    codec: KeysCodec<K, S>,
 }
 
 impl<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> Keyed<T, K, U, S> {
@@ -90,12 +90,12 @@ impl<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> Keyed<T, K, U,
         if self.clock.is_some() {
             return Ok(());
         }
-        self.ring_until(time::from_system(watermark.time())).await
+        self.fire_until(time::from_system(watermark.time())).await
     }
 
     async fn on_tick(&mut self) -> StageResult {
         if let Some(now) = self.read_clock() {
-            self.ring_until(now).await?;
+            self.fire_until(now).await?;
             self.input.resume();
             self.arm();
         }
@@ -103,10 +103,10 @@ impl<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> Keyed<T, K, U,
     }
 
     /// Timers can set themselves again, so each waits for room.
-    async fn ring_until(&mut self, limit: Time) -> StageResult {
+    async fn fire_until(&mut self, limit: Time) -> StageResult {
         while self.state.next_due().is_some_and(|due| due <= limit) && !self.out.is_closed() {
             self.out.ready().await;
-            self.state.ring(limit, self.read_clock(), &mut self.out)?;
+            self.state.fire(limit, self.read_clock(), &mut self.out)?;
         }
         Ok(())
     }
@@ -215,7 +215,7 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> KeyedState<T, K> 
         checkpoints::unsaved(self.add(Box::new(new), None), why)
     }
 
-    pub(super) fn add<S>(self, new: Getter<K, S>, codec: KeyKeeper<K, S>) -> Flow<S::Output>
+    pub(super) fn add<S>(self, new: Getter<K, S>, codec: KeysCodec<K, S>) -> Flow<S::Output>
     where
         S: KeyHandler<K, T, Output: Send + 'static> + Send + 'static,
     {

@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use super::handler::{KeyContext, KeyHandler, Removal};
 use super::time::{EARLIEST, Time};
-use super::timer_queue::{Ticket, TimerQueue};
+use super::timer_queue::{TimerId, TimerQueue};
 use crate::{Output, StageResult};
 
 /// All that the keyed stage remembers.
@@ -24,10 +24,10 @@ pub(super) struct Entry<S> {
     pub state: S,
     pub latest: Time,
     pub timer: Option<Time>,
-    pub used: Ticket,
+    pub used: TimerId,
     /// No later than its timer and its expiry. It is not moved when those are put off, so that a
     /// busy key does not pay for that with each item.
-    pub alarm: Option<Ticket>,
+    pub alarm: Option<TimerId>,
 }
 
 impl<S> Entry<S> {
@@ -98,7 +98,7 @@ impl<K: Hash + Eq + Clone, S> Keys<K, S> {
     }
 
     /// Handles the first alarm, if it is due by `limit`. `clock` is `None` by event time.
-    pub fn ring<T>(
+    pub fn fire<T>(
         &mut self,
         limit: Time,
         clock: Option<Time>,

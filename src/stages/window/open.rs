@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use super::time::{self, EARLIEST, NEVER, Time};
-use super::timer_queue::{Ticket, TimerQueue};
+use super::timer_queue::{TimerId, TimerQueue};
 
 /// A window that has closed: its key, its times, and the value folded from its items.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,7 +76,7 @@ pub(super) struct Open<A> {
     pub span: Range<Time>,
     pub value: Option<A>,
     pub count: u64,
-    pub ticket: Ticket,
+    pub timer_id: TimerId,
 }
 
 /// All that the window stage remembers.
@@ -137,8 +137,8 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
         let mut at = first;
         while start <= time {
             if windows.get(at).is_none_or(|open| open.span.start != start) {
-                let ticket = self.timers.add(start + size, key.clone());
-                windows.insert(at, Open::new(start..start + size, ticket));
+                let timer_id = self.timers.add(start + size, key.clone());
+                windows.insert(at, Open::new(start..start + size, timer_id));
             }
             (at, start) = (at + 1, start + step);
         }
@@ -158,7 +158,7 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
         }
         folder.add_to_each(windows.iter_mut(), item);
         let full = windows.front().filter(|oldest| Time::from(oldest.count) == size)?;
-        let key = self.timers.remove(full.ticket)?;
+        let key = self.timers.remove(full.timer_id)?;
         self.close(key, false)
     }
 
@@ -175,7 +175,7 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
         while sessions.get(at).is_some_and(|open| open.span.start < span.end)
             && let Some(open) = sessions.remove(at)
         {
-            self.timers.remove(open.ticket);
+            self.timers.remove(open.timer_id);
             span = span.start.min(open.span.start)..span.end.max(open.span.end);
             count += open.count;
             // Only an item out of order can join two, and validation asks for `merge` then.
@@ -184,14 +184,14 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
                 (earlier, later, _) => earlier.or(later),
             };
         }
-        let (value, ticket) = (Some((folder.add)(value, item)), self.timers.add(span.end, key));
-        sessions.insert(at, Open { span, value, count, ticket });
+        let (value, timer_id) = (Some((folder.add)(value, item)), self.timers.add(span.end, key));
+        sessions.insert(at, Open { span, value, count, timer_id });
     }
 
     /// Closes the window that is due first, if that is at or before `limit`.
     pub fn close_due(&mut self, limit: Time) -> Option<Window<K, A>> {
-        let (ticket, key) = self.timers.take_due(limit)?;
-        self.close(key, ticket.due > self.now)
+        let (timer_id, key) = self.timers.take_due(limit)?;
+        self.close(key, timer_id.due > self.now)
     }
 
     fn close(&mut self, key: K, early: bool) -> Option<Window<K, A>> {
@@ -207,8 +207,8 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
 }
 
 impl<A> Open<A> {
-    fn new(span: Range<Time>, ticket: Ticket) -> Self {
-        Self { span, value: None, count: 0, ticket }
+    fn new(span: Range<Time>, timer_id: TimerId) -> Self {
+        Self { span, value: None, count: 0, timer_id }
     }
 }
 

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::stored::{KeyCheck, Under, WindowsUnder};
+use super::stored::{KeyCheck, KeysFormat, WindowsFormat};
 use super::{KeyHandler, KeyedState, Window, Windows};
 use crate::Flow;
 
@@ -92,10 +92,10 @@ where
         Self(self.0, Some(std::sync::Arc::new(check)))
     }
 
-    fn codec(&self) -> Box<WindowsUnder<K>> {
+    fn codec(&self) -> Box<WindowsFormat<K>> {
         let settings = &self.0.settings;
-        let Under(settings) = *under(&settings.shape.describe(), settings.time_of.is_some());
-        Box::new(WindowsUnder(settings, self.1.clone()))
+        let KeysFormat(settings) = *under(&settings.shape.describe(), settings.time_of.is_some());
+        Box::new(WindowsFormat(settings, self.1.clone()))
     }
 }
 
@@ -133,8 +133,8 @@ where
     }
 }
 
-fn under(kind: &str, by_event_time: bool) -> Box<Under> {
-    Box::new(Under(format!("{kind}{}", if by_event_time { " by event time" } else { "" })))
+fn under(kind: &str, by_event_time: bool) -> Box<KeysFormat> {
+    Box::new(KeysFormat(format!("{kind}{}", if by_event_time { " by event time" } else { "" })))
 }
 
 impl<T, K> fmt::Debug for SavedWindows<T, K> {

@@ -13,7 +13,7 @@ use crate::stages::{all_of, at_least_one};
 use crate::{Checkpoint, SavedState, Watermark};
 
 /// `None` without `saved`.
-pub(super) type WindowKeeper<K, A> = Option<Box<dyn StateCodec<OpenWindows<K, A>>>>;
+pub(super) type WindowsCodec<K, A> = Option<Box<dyn StateCodec<OpenWindows<K, A>>>>;
 
 pub(super) struct Settings<T> {
     pub shape: Shape,
@@ -42,7 +42,7 @@ pub(super) struct Windower<T, K: Hash + Eq + Clone, A> {
     key_of: Getter<T, K>,
     folder: Folder<T, A>,
     state: OpenWindows<K, A>,
-    codec: WindowKeeper<K, A>,
+    codec: WindowsCodec<K, A>,
     /// It has sent its windows, or left them to a later run.
     has_finished: bool,
 }
@@ -52,7 +52,7 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
         settings: Settings<T>,
         key_of: Getter<T, K>,
         folder: Folder<T, A>,
-        codec: WindowKeeper<K, A>,
+        codec: WindowsCodec<K, A>,
     ) -> Self {
         let (input, out, late, timer, cx, clock, has_finished) = Default::default();
         let state = OpenWindows::new(settings.shape.is_by_count());

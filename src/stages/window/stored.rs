@@ -1,6 +1,6 @@
 //! Windows and keys as a store holds them. The field names are a file format.
 //!
-//! Both are listed in the order of their agendas, so that a resumed stage breaks ties as the old
+//! Both are listed in the order of their timer queues, so that a resumed stage breaks ties as the old
 //! one would have, and an unchanged state gives the same bytes.
 
 use std::collections::HashMap;
@@ -17,12 +17,12 @@ use crate::stages::checkpoints::{self, StateCodec};
 use crate::{Checkpoint, SavedState, StageResult};
 
 /// Keeps a state that was made under these settings.
-pub(super) struct Under(pub String);
+pub(super) struct KeysFormat(pub String);
 
 pub(super) type KeyCheck<K> = Option<Arc<dyn Fn(&K) -> StageResult + Send + Sync>>;
 
 /// The same for windows, whose saved keys must pass the check.
-pub(super) struct WindowsUnder<K>(pub String, pub KeyCheck<K>);
+pub(super) struct WindowsFormat<K>(pub String, pub KeyCheck<K>);
 
 /// Whether two keys that are equal were also stored as one.
 fn are_stored_alike<K: Serialize>(keys: [&K; 2]) -> bool {
@@ -50,7 +50,7 @@ struct StoredWindow<K, A> {
     due: Time,
 }
 
-impl<K, A> StateCodec<OpenWindows<K, A>> for WindowsUnder<K>
+impl<K, A> StateCodec<OpenWindows<K, A>> for WindowsFormat<K>
 where
     K: Hash + Eq + Clone + Serialize + DeserializeOwned,
     A: Serialize + DeserializeOwned,
@@ -62,11 +62,12 @@ where
         let by_key = state.by_key.iter();
         let mut open: Vec<_> =
             by_key.flat_map(|(k, all)| all.iter().map(move |w| (k, w))).collect();
-        open.sort_unstable_by_key(|(_, window)| window.ticket);
-        let windows = open.into_iter().filter_map(|(key, Open { span, value, count, ticket })| {
-            let (start, end, due) = (span.start, span.end, ticket.due);
-            Some(StoredWindow { key, value: value.as_ref()?, count: *count, start, end, due })
-        });
+        open.sort_unstable_by_key(|(_, window)| window.timer_id);
+        let windows =
+            open.into_iter().filter_map(|(key, Open { span, value, count, timer_id })| {
+                let (start, end, due) = (span.start, span.end, timer_id.due);
+                Some(StoredWindow { key, value: value.as_ref()?, count: *count, start, end, due })
+            });
         let (origin, now, windows) = (state.origin, state.now, windows.collect());
         checkpoints::save(&self.0, StoredWindows { origin, now, windows }, checkpoint)
     }
@@ -86,8 +87,8 @@ where
                 let why = "two keys of one window are now equal, as 1 and 1.0 are";
                 return Err(SavedState::misfit(why));
             }
-            let ticket = state.timers.add(due, key.clone());
-            let window = Open { span: start..end, value: Some(value), count, ticket };
+            let timer_id = state.timers.add(due, key.clone());
+            let window = Open { span: start..end, value: Some(value), count, timer_id };
             state.by_key.entry(key).or_default().push_back(window);
         }
         Ok(())
@@ -111,7 +112,7 @@ struct StoredKey<K, S> {
     timer: Option<Time>,
 }
 
-impl<K, S> StateCodec<Keys<K, S>> for Under
+impl<K, S> StateCodec<Keys<K, S>> for KeysFormat
 where
     K: Hash + Eq + Clone + Serialize + DeserializeOwned,
     S: Serialize + DeserializeOwned,

@@ -6,34 +6,34 @@ use super::time::{NEVER, Time};
 
 /// Entries in order of time, and at equal times in the order they were added.
 pub struct TimerQueue<E> {
-    entries: BTreeMap<Ticket, E>,
+    entries: BTreeMap<TimerId, E>,
     added: u64,
 }
 
-/// An entry's place in an [`TimerQueue`].
+/// An entry's place in a [`TimerQueue`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Ticket {
+pub struct TimerId {
     pub due: Time,
     number: u64,
 }
 
-impl Ticket {
-    /// Comes before every other ticket that is due at `due`.
+impl TimerId {
+    /// Comes before every other id that is due at `due`.
     pub fn first_at(due: Time) -> Self {
         Self { due, number: 0 }
     }
 }
 
 impl<E> TimerQueue<E> {
-    pub fn add(&mut self, due: Time, entry: E) -> Ticket {
+    pub fn add(&mut self, due: Time, entry: E) -> TimerId {
         self.added += 1;
-        let ticket = Ticket { due, number: self.added };
-        self.entries.insert(ticket, entry);
-        ticket
+        let timer_id = TimerId { due, number: self.added };
+        self.entries.insert(timer_id, entry);
+        timer_id
     }
 
-    pub fn remove(&mut self, ticket: Ticket) -> Option<E> {
-        self.entries.remove(&ticket)
+    pub fn remove(&mut self, timer_id: TimerId) -> Option<E> {
+        self.entries.remove(&timer_id)
     }
 
     pub fn len(&self) -> usize {
@@ -41,16 +41,16 @@ impl<E> TimerQueue<E> {
     }
 
     pub fn next_due(&self) -> Option<Time> {
-        self.entries.first_key_value().map(|(ticket, _)| ticket.due)
+        self.entries.first_key_value().map(|(timer_id, _)| timer_id.due)
     }
 
     /// Takes the first entry if it is due at or before `now`.
-    pub fn take_due(&mut self, now: Time) -> Option<(Ticket, E)> {
+    pub fn take_due(&mut self, now: Time) -> Option<(TimerId, E)> {
         let first = self.entries.first_entry()?;
         (first.key().due <= now).then(|| first.remove_entry())
     }
 
-    pub fn take_first(&mut self) -> Option<(Ticket, E)> {
+    pub fn take_first(&mut self) -> Option<(TimerId, E)> {
         self.take_due(NEVER)
     }
 }

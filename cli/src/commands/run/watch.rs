@@ -120,7 +120,7 @@ impl Watch {
             match applied {
                 Ok((_, report)) => {
                     arguments.note(format_args!("applied `{name}` in {ms:.1} ms"));
-                    warn_of_stragglers(&report, live.summary().lost_by_edit().is_some());
+                    warn_of_undrained(&report, live.summary().lost_by_edit().is_some());
                 }
                 Err(error) => say_lines(format_args!(
                     "{error}\n`{name}` was not applied; the old graph stays"
@@ -137,7 +137,7 @@ fn link_and_target(path: &Path) -> std::io::Result<[PathBuf; 2]> {
     Ok([directory.join(link.file_name().unwrap_or_default()), target])
 }
 
-fn warn_of_stragglers(report: &EditReport, are_lost: bool) {
+fn warn_of_undrained(report: &EditReport, are_lost: bool) {
     let fate = if are_lost { "lost" } else { "to come again" };
     for stage in report.aborted() {
         let (name, count) =

@@ -42,7 +42,7 @@ fn pair_up(expected: usize, actual: usize, is_unordered: bool, fits: &Fits) -> V
     let mut next = 0;
     for index in 0..expected {
         if is_unordered {
-            seat(index, &mut partners, &mut vec![false; actual], fits);
+            augment(index, &mut partners, &mut vec![false; actual], fits);
         } else if let Some(at) = (next..actual).find(|&at| fits(index, at)) {
             (partners[at], next) = (Some(index), at + 1);
         }
@@ -51,13 +51,13 @@ fn pair_up(expected: usize, actual: usize, is_unordered: bool, fits: &Fits) -> V
 }
 
 /// One expectation may fit several records, so it moves over if another needs the one that it took.
-fn seat(index: usize, partners: &mut [Option<usize>], tried: &mut [bool], fits: &Fits) -> bool {
+fn augment(index: usize, partners: &mut [Option<usize>], tried: &mut [bool], fits: &Fits) -> bool {
     let free = (0..partners.len()).find(|&at| partners[at].is_none() && fits(index, at));
     let place = free.or_else(|| {
         (0..partners.len()).find(|&at| {
             fits(index, at)
                 && !std::mem::replace(&mut tried[at], true)
-                && partners[at].is_some_and(|other| seat(other, partners, tried, fits))
+                && partners[at].is_some_and(|other| augment(other, partners, tried, fits))
         })
     });
     place.inspect(|&at| partners[at] = Some(index)).is_some()

@@ -15,7 +15,7 @@ use teejoin::record::{Record, Value};
 use crate::arguments::{FileArguments, duration};
 use crate::failure::{Failure, unknown};
 use crate::terminal::print;
-use stand_ins::Rig;
+use stand_ins::Fixture;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -109,15 +109,15 @@ async fn run(
     arguments: &Arguments,
     registry: &Registry,
 ) -> Result<Vec<String>, Failure> {
-    let rig = Rig::new(&arguments.file, case, registry)?;
-    let checked = registry.prepare(&rig.file).await?;
+    let fixture = Fixture::new(&arguments.file, case, registry)?;
+    let checked = registry.prepare(&fixture.file).await?;
     let outline = checked.outline().clone();
     let mut loaded = checked.load().await?;
     let feeding = feed(&mut loaded, &outline, case)?;
     let mut collecting = Vec::new();
     for name in stages_of("output", &outline) {
         let records = loaded.receiver(name)?;
-        let is_wanted = rig.outlets.values().any(|outlet| outlet == name);
+        let is_wanted = fixture.outlets.values().any(|outlet| outlet == name);
         let records = records.filter(move |_| std::future::ready(is_wanted));
         collecting.push(async move { (name, records.collect::<Vec<_>>().await) });
     }
@@ -126,7 +126,7 @@ async fn run(
     let Ok((result, collected, ())) = tokio::time::timeout(arguments.timeout, whole).await else {
         return Ok(vec![format!("it had not ended after {:?} (`--timeout`)", arguments.timeout)]);
     };
-    let error = result.err().map(|error| rig.without_scratch(&error.to_string()));
+    let error = result.err().map(|error| fixture.without_scratch(&error.to_string()));
     let is_expected =
         error.as_ref().zip(case.error.as_ref()).is_some_and(|(all, part)| all.contains(part));
     let mut faults = match (case.error.as_ref().map(printable), error.map(printable)) {
@@ -138,9 +138,9 @@ async fn run(
     };
     let collected: BTreeMap<_, _> = collected.into_iter().collect();
     for (place, expected) in &case.expect {
-        let actual = collected.get(&*rig.outlets[place]).into_iter().flatten();
+        let actual = collected.get(&*fixture.outlets[place]).into_iter().flatten();
         let actual: Vec<_> =
-            actual.map(|record| rig.without_scratch(&record.to_string())).collect();
+            actual.map(|record| fixture.without_scratch(&record.to_string())).collect();
         let is_partial = case.partial || place.ends_with(".errors");
         let diff = compare::diff(expected, &actual, is_partial, case.unordered);
         faults.extend(diff.map(|diff| format!("at `{place}` (- expected, + actual):\n{diff}")));

@@ -16,14 +16,14 @@ use crate::failure::Failure;
 /// Settings of a reader that do not suit a case's text.
 const OF_THE_REAL_FILE: [&str; 4] = ["follow", "only_new", "saved", "encoding"];
 
-pub struct Rig {
+pub struct Fixture {
     pub file: PipelineFile,
     /// For each place that the case has expectations of, the `output` that gets its records.
     pub outlets: BTreeMap<String, String>,
     scratch: TempDir,
 }
 
-impl Rig {
+impl Fixture {
     pub fn new(
         arguments: &FileArguments,
         case: &Case,
@@ -35,25 +35,27 @@ impl Rig {
         };
         let original = with_variables(arguments.read()?);
         let scratch = tempfile::tempdir().map_err(Failure::failed)?;
-        let mut rig = Self { file: original.clone(), outlets: BTreeMap::new(), scratch };
+        let mut fixture = Self { file: original.clone(), outlets: BTreeMap::new(), scratch };
         let composites = map_at(&original, &["composites"]);
         let editor = Editor { original: &original, case, registry, composites: &composites };
-        editor.replace_ends(&mut rig, &["stages"])?;
+        editor.replace_ends(&mut fixture, &["stages"])?;
         for (name, _) in composites.iter() {
-            editor.replace_ends(&mut rig, &["composites", name, "stages"])?;
+            editor.replace_ends(&mut fixture, &["composites", name, "stages"])?;
         }
         for (index, place) in case.expect.keys().enumerate() {
-            if !rig.outlets.contains_key(place) {
+            if !fixture.outlets.contains_key(place) {
                 let name = format!("expect[{index}]");
-                rig.file.set(&["stages", &name], json!({ "type": "output", "inputs": [place] }))?;
-                rig.outlets.insert(place.clone(), name);
+                fixture
+                    .file
+                    .set(&["stages", &name], json!({ "type": "output", "inputs": [place] }))?;
+                fixture.outlets.insert(place.clone(), name);
             }
         }
-        keep_stores_in_memory(&mut rig.file)?;
-        let text = on_the_same_lines(&original.to_string(), &rig.file.to_string());
-        rig.file =
+        keep_stores_in_memory(&mut fixture.file)?;
+        let text = on_the_same_lines(&original.to_string(), &fixture.file.to_string());
+        fixture.file =
             with_variables(PipelineFile::parse(arguments.path.display().to_string(), &text)?);
-        Ok(rig)
+        Ok(fixture)
     }
 
     /// Calls each scratch file by the name of its source, which a case can know.
@@ -72,7 +74,7 @@ struct Editor<'a> {
 
 impl Editor<'_> {
     /// `at` leads to the stages of the file, or to those of a composite.
-    fn replace_ends(&self, rig: &mut Rig, at: &[&str]) -> Result<(), Failure> {
+    fn replace_ends(&self, fixture: &mut Fixture, at: &[&str]) -> Result<(), Failure> {
         let (stages, is_top) = (map_at(self.original, at), at.len() == 1);
         let mut read: Vec<_> = stages.values().iter().flat_map(inputs_of).collect();
         if is_top {
@@ -100,9 +102,9 @@ impl Editor<'_> {
                 continue;
             } else if inputs.is_empty() {
                 match given {
-                    Some(Given::Text(text)) => self.read_text(rig, &path, text)?,
+                    Some(Given::Text(text)) => self.read_text(fixture, &path, text)?,
                     None if is_composite || kind == "values" => {}
-                    _ => rig.file.set(&path, json!({ "type": "input" }))?,
+                    _ => fixture.file.set(&path, json!({ "type": "input" }))?,
                 }
             } else if !is_read && (is_expected || !is_composite) {
                 // In this order the two keep their lines.
@@ -114,14 +116,14 @@ impl Editor<'_> {
                     }
                     _ => None,
                 });
-                rig.file.set(&path, sink.collect::<Record>())?;
-                rig.outlets.extend(is_expected.then(|| (name.to_owned(), name.to_owned())));
+                fixture.file.set(&path, sink.collect::<Record>())?;
+                fixture.outlets.extend(is_expected.then(|| (name.to_owned(), name.to_owned())));
             }
         }
         Ok(())
     }
 
-    fn read_text(&self, rig: &mut Rig, stage: &[&str], text: &str) -> Result<(), Failure> {
+    fn read_text(&self, fixture: &mut Fixture, stage: &[&str], text: &str) -> Result<(), Failure> {
         let (name, setting) = (stage[stage.len() - 1], |key| [stage, &[key]].concat());
         if self.original.get(&setting("path")).is_none() {
             let why =
@@ -129,12 +131,12 @@ impl Editor<'_> {
             return Err(Failure::refused(why));
         }
         let plain_name = name.replace(|c: char| !c.is_alphanumeric() && !"_- ".contains(c), "_");
-        let path = rig.scratch.path().join(plain_name);
+        let path = fixture.scratch.path().join(plain_name);
         std::fs::write(&path, text).map_err(|error| {
             Failure::failed(format_args!("cannot write `{}`: {error}", path.display()))
         })?;
-        rig.file.set(&setting("path"), path)?;
-        Ok(OF_THE_REAL_FILE.into_iter().try_for_each(|key| rig.file.remove(&setting(key)))?)
+        fixture.file.set(&setting("path"), path)?;
+        Ok(OF_THE_REAL_FILE.into_iter().try_for_each(|key| fixture.file.remove(&setting(key)))?)
     }
 }
 

@@ -48,7 +48,7 @@ pub(super) struct Lanes {
     turn: usize,
 }
 
-pub(super) struct Departure {
+pub(super) struct NextMessage {
     pub reader: usize,
     pub content: Content,
     pub watermark: Option<SystemTime>,
@@ -108,17 +108,17 @@ impl Lanes {
     }
 
     /// The next message that may go, which then counts as in flight.
-    pub fn depart(&mut self) -> Option<Departure> {
+    pub fn take_next(&mut self) -> Option<NextMessage> {
         (0..self.queues.len()).for_each(|queue| self.clear_watermark(queue));
         let count = self.lanes.len();
         // Starting past the last choice shares the packs out among lanes that are level.
         let turn = self.turn;
         let mut in_turn = (1..=count).map(|step| (turn + step) % count);
         let lightest = in_turn.clone().min_by_key(|&reader| self.lanes[reader].depth)?;
-        in_turn.find_map(|reader| self.depart_to(reader, reader == lightest))
+        in_turn.find_map(|reader| self.take_for(reader, reader == lightest))
     }
 
-    fn depart_to(&mut self, reader: usize, is_lightest: bool) -> Option<Departure> {
+    fn take_for(&mut self, reader: usize, is_lightest: bool) -> Option<NextMessage> {
         let queue = reader % self.queues.len();
         let lane = &self.lanes[reader];
         let is_end = matches!(lane.notice, Some(Content::End));
@@ -145,7 +145,7 @@ impl Lanes {
         (lane.in_flight, lane.watermark) = (Some(flight), watermark);
         lane.depth += 1;
         lane.unsurveyed += 1;
-        Some(Departure { reader, content, watermark })
+        Some(NextMessage { reader, content, watermark })
     }
 
     /// Lets a watermark through once the packs that were queued when it came have left.
@@ -162,7 +162,7 @@ impl Lanes {
         }
     }
 
-    pub fn landed(&mut self, reader: usize) {
+    pub fn note_stored(&mut self, reader: usize) {
         (self.lanes[reader].in_flight, self.lanes[reader].items_in_flight) = (None, 0);
     }
 

@@ -8,9 +8,9 @@
 mod causal;
 mod lanes;
 mod place;
+mod place_lease;
 mod read;
 mod signals;
-mod tenure;
 mod wire;
 mod write;
 
@@ -23,7 +23,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::link::{BrokerError, Link, check_name, unique_token};
-use super::tail::BIRTHMARK;
+use super::tail::STREAM_ID_KEY;
 use crate::extend::BoxError;
 use crate::messaging::{self, Codec, ErrorKind};
 use crate::stages::at_least_one;
@@ -169,7 +169,7 @@ impl<T> RemotePipe<T> {
         check_name("a remote pipe", &names.pipe).map_err(messaging::Error::invalid)?;
         let what = format!("delete {names}");
         let delete = async |stream: &str| match link
-            .insist::<Value>(&what, &format!("STREAM.DELETE.{stream}"), &json!({}))
+            .ask_with_retries::<Value>(&what, &format!("STREAM.DELETE.{stream}"), &json!({}))
             .await
         {
             Ok(_) => Ok(true),
@@ -252,7 +252,7 @@ impl Shape {
             "subjects": [names.all()],
             "storage": "file",
             "num_replicas": self.replicas,
-            "metadata": { "teejoin_pipe": ours, BIRTHMARK: unique_token() },
+            "metadata": { "teejoin_pipe": ours, STREAM_ID_KEY: unique_token() },
         });
         let config = link.open_stream(&names.stream, &config).await?;
         match config["metadata"]["teejoin_pipe"].as_str().unwrap_or("some other purpose") {

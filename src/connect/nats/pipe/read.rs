@@ -11,9 +11,9 @@ use super::super::link::BrokerError;
 use super::super::pull::Delivery;
 use super::super::tail::{StreamId, Tail};
 use super::super::{Letter, bury};
-use super::signals::{Arrival, Gathering, Label};
-use super::tenure::Tenure;
-use super::wire::{self, Content, Identity, Parcel};
+use super::place_lease::PlaceLease;
+use super::signals::{Arrival, Label, PendingSignals};
+use super::wire::{self, Content, Identity, PipeMessage};
 use super::{RemotePipe, RemoteReader, Shape};
 use crate::prelude::*;
 use crate::stages::delivery::Ledger;
@@ -40,11 +40,11 @@ struct Read<T> {
     cx: StageContext,
     pipe: RemotePipe<T>,
     place: usize,
-    tenure: Tenure,
+    place_lease: PlaceLease,
     /// As large as a writer's capacity, so a writer that waits has caused an urgent checkpoint.
     ledger: Ledger<Receipt>,
     stream_id: StreamId,
-    gathering: Gathering,
+    pending_signals: PendingSignals,
     /// For each writer.
     watermarks: Vec<Option<SystemTime>>,
     ended: Vec<bool>,
@@ -52,16 +52,16 @@ struct Read<T> {
 
 impl<T> Read<T> {
     async fn open(&mut self) -> StageResult {
-        self.tenure.open(&self.pipe.shape, &self.cx).await
+        self.place_lease.open(&self.pipe.shape, &self.cx).await
     }
 
     async fn start(&mut self) -> StageResult {
-        self.tenure.take(&self.pipe.shape, &self.cx).await?;
+        self.place_lease.take(&self.pipe.shape, &self.cx).await?;
         self.read_from_start()
     }
 
     async fn close(&mut self) -> StageResult {
-        self.tenure.leave().await;
+        self.place_lease.leave().await;
         Ok(())
     }
 
@@ -69,7 +69,7 @@ impl<T> Read<T> {
     fn read_from_start(&mut self) -> StageResult {
         let Shape { link, names, writers, capacity, .. } = &self.pipe.shape;
         self.ledger.rewind();
-        self.gathering = Gathering::default();
+        self.pending_signals = PendingSignals::default();
         (self.watermarks, self.ended) = (vec![None; *writers], vec![false; *writers]);
         let tail = Tail::new(link.clone(), names.stream.clone(), names.lane(self.place));
         self.stream_id = tail.stream_id.clone();
@@ -88,14 +88,14 @@ impl<T> Read<T> {
         read: Result<(Delivery, OwnedSemaphorePermit), BrokerError>,
     ) -> StageResult {
         let (Delivery { message, sequence, .. }, room) = read.map_err(BrokerError::fatal)?;
-        if let Some(format) = Parcel::foreign_format(&message) {
+        if let Some(format) = PipeMessage::foreign_format(&message) {
             let (place, ours) = (self.place_of(sequence), wire::VERSION);
             let why = format!("{place} has format {format}, and this version reads {ours}");
             return Err(StageError::fatal(why));
         }
         let mut receipt = Receipt { sequence, gathered: Vec::new(), _room: room };
-        let result = match Parcel::read(&message, self.ended.len()) {
-            Ok(parcel) => self.unpack(parcel, &mut receipt),
+        let result = match PipeMessage::read(&message, self.ended.len()) {
+            Ok(pipe_message) => self.unpack(pipe_message, &mut receipt),
             Err(why) => self.bury(&message.payload, sequence, &why),
         };
         self.ledger.push(receipt, &mut self.cx);
@@ -105,13 +105,13 @@ impl<T> Read<T> {
         result
     }
 
-    fn unpack(&mut self, parcel: Parcel, receipt: &mut Receipt) -> StageResult {
-        let Parcel { writer, content, watermark } = parcel;
+    fn unpack(&mut self, pipe_message: PipeMessage, receipt: &mut Receipt) -> StageResult {
+        let PipeMessage { writer, content, watermark } = pipe_message;
         let mut result = Ok(());
         match content {
             Content::Items(pack) => result = self.send_items(&pack, receipt.sequence),
             Content::Signal { name, identity, json } => {
-                self.gathering.arrive(Arrival { name, identity, json }, writer);
+                self.pending_signals.arrive(Arrival { name, identity, json }, writer);
             }
             Content::End => self.ended[writer] = true,
         }
@@ -122,7 +122,7 @@ impl<T> Read<T> {
         if let Some(time) = earliest.unwrap_or_else(latest) {
             self.cx.raise(Watermark::new(time));
         }
-        for signal in self.gathering.take_due(&self.ended) {
+        for signal in self.pending_signals.take_due(&self.ended) {
             result = self.raise(signal, receipt).and(result);
         }
         result
@@ -179,19 +179,19 @@ impl<T> Read<T> {
     }
 
     async fn commit(&mut self, id: u64) -> StageResult {
-        self.tenure.fence()?.check().map_err(StageError::fatal)?;
+        self.place_lease.fence()?.check().map_err(StageError::fatal)?;
         let receipts = self.ledger.commit(id, &mut self.cx);
         let Some(last) = receipts.last().map(|last| last.sequence) else { return Ok(()) };
         let Shape { link, names, .. } = &self.pipe.shape;
         let gathered: Vec<_> = receipts.into_iter().flat_map(|receipt| receipt.gathered).collect();
         let (what, api) = (format!("commit to {names}"), format!("STREAM.PURGE.{}", names.stream));
         let look_up = format!("STREAM.INFO.{}", names.stream);
-        let info = link.insist(&what, &look_up, &json!({})).await;
+        let info = link.ask_with_retries(&what, &look_up, &json!({})).await;
         info.and_then(|info| self.stream_id.check(&info)).map_err(BrokerError::fatal)?;
-        self.tenure.confirm().await?;
+        self.place_lease.confirm().await?;
         for subject in [names.data(self.place, "*")].into_iter().chain(gathered) {
             let body = json!({ "filter": subject, "seq": last + 1 });
-            link.insist::<Value>(&what, &api, &body).await.map_err(BrokerError::fatal)?;
+            link.ask_with_retries::<Value>(&what, &api, &body).await.map_err(BrokerError::fatal)?;
         }
         // Only now, so that a worker that has passed the end on has nothing left to read again.
         if self.has_ended() && self.ledger.len() == 0 {
@@ -225,10 +225,11 @@ impl Pipeline {
     /// example.
     pub fn read_remote<T: Send + 'static>(&self, reader: RemoteReader<T>) -> Flow<T> {
         let RemoteReader { pipe, place, dead_letters: target } = reader;
-        let (messages, out, dead_letters, cx, gathering, watermarks, ended) = Default::default();
+        let (messages, out, dead_letters, cx, pending_signals, watermarks, ended) =
+            Default::default();
         let checks = pipe.shape.checks("reader", place, pipe.shape.readers);
         let ledger = Ledger::new(pipe.shape.capacity);
-        let (shape, tenure) = (pipe.shape.clone(), || Tenure::new("reader", place));
+        let (shape, place_lease) = (pipe.shape.clone(), || PlaceLease::new("reader", place));
         let stage = Read {
             messages,
             out,
@@ -236,16 +237,16 @@ impl Pipeline {
             cx,
             pipe,
             place,
-            tenure: tenure(),
+            place_lease: place_lease(),
             ledger,
             stream_id: StreamId::default(),
-            gathering,
+            pending_signals,
             watermarks,
             ended,
         };
         let ports = self.add_unnamed("read_remote", stage);
         ports.stage_ref().check(checks);
-        tenure().declare(&shape, ports.stage_ref());
+        place_lease().declare(&shape, ports.stage_ref());
         if let Some(target) = target {
             ports.dead_letters.to(target);
         }

@@ -78,9 +78,9 @@ pub(super) struct Arrival {
 
 /// The signals of which a reader has yet to get every copy, oldest first.
 #[derive(Default)]
-pub(super) struct Gathering(Vec<(Arrival, BTreeSet<usize>)>);
+pub(super) struct PendingSignals(Vec<(Arrival, BTreeSet<usize>)>);
 
-impl Gathering {
+impl PendingSignals {
     pub fn arrive(&mut self, arrival: Arrival, writer: usize) {
         match self.0.iter_mut().find(|(first, _)| first.identity.id == arrival.identity.id) {
             Some((_, writers)) => drop(writers.insert(writer)),

@@ -88,15 +88,15 @@ pub(super) enum Content {
     End,
 }
 
-pub(super) struct Parcel {
+pub(super) struct PipeMessage {
     pub writer: usize,
     pub content: Content,
     /// The writer's, once the content has been sent on.
     pub watermark: Option<SystemTime>,
 }
 
-impl Parcel {
-    /// `id` must be new for each parcel.
+impl PipeMessage {
+    /// `id` must be new for each message.
     pub fn write(self, names: &Names, reader: usize, id: &str) -> Outgoing {
         let data = names.data(reader, self.writer);
         let message = match self.content {
@@ -119,7 +119,7 @@ impl Parcel {
         }
     }
 
-    /// The format of a message that is a parcel of another version.
+    /// The format of a message that another version has written.
     pub fn foreign_format(message: &Message) -> Option<&str> {
         header(message, FORMAT).filter(|format| *format != VERSION)
     }
@@ -233,8 +233,8 @@ mod tests {
                 description: None,
                 length: 0,
             };
-            if let Ok(parcel) = Parcel::read(&message, 2) {
-                assert!(parcel.writer < 2, "{message:?}");
+            if let Ok(pipe_message) = PipeMessage::read(&message, 2) {
+                assert!(pipe_message.writer < 2, "{message:?}");
                 read += 1;
             }
         }

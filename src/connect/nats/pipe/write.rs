@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::super::link::{BrokerError, unique_token};
-use super::lanes::{Departure, Lanes};
+use super::lanes::{Lanes, NextMessage};
+use super::place_lease::PlaceLease;
 use super::signals::Labels;
-use super::tenure::Tenure;
-use super::wire::{Content, Parcel};
+use super::wire::{Content, PipeMessage};
 use super::{RemotePipe, RemoteWriter, Shape};
 use crate::extend::Task;
 use crate::prelude::*;
@@ -21,9 +21,9 @@ const PACK_BYTES: usize = 256 * 1024;
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
-enum News {
+enum Completion {
     /// The message to this reader is stored.
-    Landed(usize),
+    Stored(usize),
     Depths(Vec<usize>),
 }
 
@@ -37,16 +37,16 @@ struct Write<T> {
     /// Takes turns with the input, so a pack leaves after each slice if its lane is idle.
     #[feed(on_turn, inner)]
     turn: Feed<()>,
-    #[feed(on_news, inner)]
-    news: Feed<Result<News, BrokerError>>,
+    #[feed(on_completion, inner)]
+    completion: Feed<Result<Completion, BrokerError>>,
     #[context]
     cx: StageContext,
     pipe: RemotePipe<T>,
     place: usize,
-    tenure: Tenure,
+    place_lease: PlaceLease,
     lanes: Lanes,
     labels: Labels,
-    reporter: mpsc::UnboundedSender<Result<News, BrokerError>>,
+    reporter: mpsc::UnboundedSender<Result<Completion, BrokerError>>,
     flights: Vec<Option<Task<()>>>,
     survey: Option<Task<()>>,
     pause: Duration,
@@ -60,12 +60,12 @@ struct Write<T> {
 
 impl<T> Write<T> {
     async fn open(&mut self) -> StageResult {
-        self.tenure.open(&self.pipe.shape, &self.cx).await
+        self.place_lease.open(&self.pipe.shape, &self.cx).await
     }
 
     async fn start(&mut self) -> StageResult {
         let shape = &self.pipe.shape;
-        self.tenure.take(shape, &self.cx).await?;
+        self.place_lease.take(shape, &self.cx).await?;
         let ends = shape.count(|reader| shape.names.end(reader, self.place));
         self.had_ended = ends.await.map_err(BrokerError::fatal)?.iter().any(|&ends| ends > 0);
         let depths = shape.count(|reader| shape.names.data(reader, self.place));
@@ -112,10 +112,10 @@ impl<T> Write<T> {
         Ok(())
     }
 
-    fn on_news(&mut self, news: Result<News, BrokerError>) -> StageResult {
-        match news.map_err(BrokerError::fatal)? {
-            News::Landed(reader) => self.lanes.landed(reader),
-            News::Depths(depths) => {
+    fn on_completion(&mut self, completion: Result<Completion, BrokerError>) -> StageResult {
+        match completion.map_err(BrokerError::fatal)? {
+            Completion::Stored(reader) => self.lanes.note_stored(reader),
+            Completion::Depths(depths) => {
                 self.survey = None;
                 self.lanes.surveyed(&depths);
                 let longer = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
@@ -128,24 +128,25 @@ impl<T> Write<T> {
     /// Sends all that may go, and asks for the readers' progress if that is needed.
     fn dispatch(&mut self) -> StageResult {
         let shape = &self.pipe.shape;
-        while let Some(Departure { reader, content, watermark }) = self.lanes.depart() {
+        while let Some(NextMessage { reader, content, watermark }) = self.lanes.take_next() {
             self.messages += 1;
             let id = format!("{}-{}", self.session, self.messages);
-            let parcel = Parcel { writer: self.place, content, watermark };
-            let (message, link) = (parcel.write(&shape.names, reader, &id), shape.link.clone());
+            let pipe_message = PipeMessage { writer: self.place, content, watermark };
+            let (message, link) =
+                (pipe_message.write(&shape.names, reader, &id), shape.link.clone());
             #[cfg(feature = "shared")]
             let causal = shape.causal.clone();
-            let fence = self.tenure.fence()?;
-            let landing = async move {
+            let fence = self.place_lease.fence()?;
+            let storing = async move {
                 #[cfg(feature = "shared")]
                 let message = match causal {
                     Some(store) => super::causal::stamp(&store, &link, message).await?,
                     None => message,
                 };
                 fence.confirm_unless_recent().await.map_err(BrokerError::lasting)?;
-                link.publish(&message).await.map(|_| News::Landed(reader))
+                link.publish(&message).await.map(|_| Completion::Stored(reader))
             };
-            self.flights[reader] = Some(self.report(landing));
+            self.flights[reader] = Some(self.report(storing));
         }
         if !self.lanes.is_full() {
             self.input.resume();
@@ -157,7 +158,7 @@ impl<T> Write<T> {
                 if !pause.is_zero() {
                     tokio::time::sleep(pause).await;
                 }
-                shape.count(|reader| shape.names.data(reader, place)).await.map(News::Depths)
+                shape.count(|reader| shape.names.data(reader, place)).await.map(Completion::Depths)
             }));
         }
         Ok(())
@@ -165,7 +166,7 @@ impl<T> Write<T> {
 
     fn report(
         &self,
-        work: impl Future<Output = Result<News, BrokerError>> + Send + 'static,
+        work: impl Future<Output = Result<Completion, BrokerError>> + Send + 'static,
     ) -> Task<()> {
         let reporter = self.reporter.clone();
         self.cx.spawn(async move { drop(reporter.send(work.await)) })
@@ -177,15 +178,15 @@ impl<T> Write<T> {
             if self.lanes.is_blocked() {
                 self.cx.note_stall();
             }
-            let news = self.cx.noting_stalls(self.news.recv()).await;
-            self.on_news(news.ok_or("the stage has lost track of its messages")?)?;
+            let completion = self.cx.noting_stalls(self.completion.recv()).await;
+            self.on_completion(completion.ok_or("the stage has lost track of its messages")?)?;
         }
         Ok(())
     }
 
     async fn announce(&mut self, notice: Content) -> StageResult {
         self.flush().await?;
-        self.tenure.confirm().await?;
+        self.place_lease.confirm().await?;
         self.lanes.post(&notice);
         self.flush().await
     }
@@ -207,7 +208,7 @@ impl<T> Write<T> {
 
     async fn checkpoint(&mut self, _: &mut Checkpoint) -> StageResult {
         self.flush().await?;
-        self.tenure.confirm().await
+        self.place_lease.confirm().await
     }
 
     /// A writer that is shut down, or removed by an edit, leaves its place to a later one.
@@ -218,7 +219,7 @@ impl<T> Write<T> {
     async fn close(&mut self) -> StageResult {
         self.cx.count_undelivered(self.lanes.unconfirmed() as u64);
         self.flights.clear();
-        self.tenure.leave().await;
+        self.place_lease.leave().await;
         Ok(())
     }
 }
@@ -229,7 +230,7 @@ impl Shape {
         let (what, api) =
             (format!("look at {}", self.names), format!("STREAM.INFO.{}", self.names.stream));
         let body = json!({ "subjects_filter": subject("*") });
-        let info: Value = self.link.insist(&what, &api, &body).await?;
+        let info: Value = self.link.ask_with_retries(&what, &api, &body).await?;
         let count =
             |reader: usize| info["state"]["subjects"][subject(&reader.to_string())].as_u64();
         Ok((0..self.readers).map(|reader| count(reader).unwrap_or(0) as usize).collect())
@@ -248,16 +249,16 @@ impl<T: Send + 'static> Flow<T> {
     /// stage's policy. [`RemotePipe`] has an example.
     pub fn write_remote(self, writer: RemoteWriter<T>) -> Outcome<()> {
         let RemoteWriter { pipe, place } = writer;
-        let (shape, tenure) = (&pipe.shape, || Tenure::new("writer", place));
+        let (shape, place_lease) = (&pipe.shape, || PlaceLease::new("writer", place));
         let (reporter, mut reports) = mpsc::unbounded_channel();
         let stage = Write {
             input: Input::default(),
             turn: Feed::default(),
-            news: Feed::stream(stream::poll_fn(move |cx| reports.poll_recv(cx))),
+            completion: Feed::stream(stream::poll_fn(move |cx| reports.poll_recv(cx))),
             cx: StageContext::default(),
             pipe: pipe.clone(),
             place,
-            tenure: tenure(),
+            place_lease: place_lease(),
             lanes: Lanes::new(shape.readers, pipe.key.is_some(), shape.capacity, shape.pack),
             labels: Labels::default(),
             reporter,
@@ -272,7 +273,7 @@ impl<T: Send + 'static> Flow<T> {
         };
         let ports = self.pipeline().add_unnamed("write_remote", stage);
         ports.stage_ref().check(shape.checks("writer", place, shape.writers));
-        tenure().declare(shape, ports.stage_ref());
+        place_lease().declare(shape, ports.stage_ref());
         let outcome = Outcome::of_run(&ports);
         self.to(ports.input);
         outcome

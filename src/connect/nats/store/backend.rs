@@ -49,7 +49,7 @@ impl Store {
         }
         crate::stages::at_least_one("replicas", replicas).map_err(Error::invalid)?;
         let link = Link { context: context.clone(), retry: Retry::attempts(ATTEMPTS) };
-        link.insist::<Value>("reach JetStream", "INFO", &json!({})).await?;
+        link.ask_with_retries::<Value>("reach JetStream", "INFO", &json!({})).await?;
         Ok(Self::new(JetStream::new(link, name, replicas)))
     }
 }

@@ -153,7 +153,7 @@ impl Channel for StreamChannel {
         wait: bool,
         progress: Option<&Progress>,
     ) -> Result<()> {
-        self.chores.done().await;
+        self.settlements.done().await;
         let Some(progress) = progress else {
             return self.put_in_order(messages, wait, &Progress::default()).await;
         };
@@ -172,7 +172,7 @@ impl Channel for StreamChannel {
     }
 
     async fn attach(&self, spec: &ReaderSpec) -> Result<Arc<dyn Reader>> {
-        self.chores.done().await;
+        self.settlements.done().await;
         let reader = Arc::new(StreamReader::attach(Arc::clone(&self.0), spec).await?);
         Ok(match spec.keep_latest {
             Some(most) => Arc::new(Latest::new(reader, most)),
@@ -185,7 +185,7 @@ impl Channel for StreamChannel {
     }
 
     async fn status(&self) -> Result<Status> {
-        self.chores.done().await;
+        self.settlements.done().await;
         let Level { messages, max_messages, max_bytes, consumers, .. } = self.level().await?;
         Ok(Status {
             messages,

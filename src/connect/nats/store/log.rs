@@ -18,7 +18,7 @@ use siphasher::sip128::{Hasher128, SipHasher13};
 
 use super::super::link::{BrokerError, Link, unique_token};
 use super::super::publish::Outgoing;
-use super::super::tail::{BIRTHMARK, StreamId, Tail};
+use super::super::tail::{STREAM_ID_KEY, StreamId, Tail};
 use super::namespace::{FORMAT, JetStream, check_format, escape};
 use super::parts::PartStream;
 use super::snapshots::Snapshots;
@@ -37,7 +37,7 @@ const LONGEST_WORD: usize = 64;
 pub(super) struct StreamLog {
     link: Link,
     /// For what is lost when a server fails: it must be tried again within the caller's deadline.
-    hasty: Link,
+    quick_link: Link,
     stream: String,
     subject: async_nats::Subject,
     /// The name of the snapshots' stream, and the start of its subjects.
@@ -86,17 +86,17 @@ impl StreamLog {
             "storage": "file",
             "num_replicas": spec.replicas.unwrap_or(store.replicas),
             "duplicate_window": DUPLICATE_WINDOW.as_nanos() as u64,
-            "metadata": { "teejoin_store": FORMAT, ABOUT: spec.about, BIRTHMARK: unique_token() },
+            "metadata": { "teejoin_store": FORMAT, ABOUT: spec.about, STREAM_ID_KEY: unique_token() },
         });
         let link = store.link.clone();
         let config = link.open_stream(&stream, &config).await.map_err(sort)?;
         check_format(&stream, &config)?;
-        let mut hasty = link.clone();
-        hasty.context.set_timeout(link.context.timeout() / 3);
+        let mut quick_link = link.clone();
+        quick_link.context.set_timeout(link.context.timeout() / 3);
         Ok(Self {
             max_entry: link.context.client().max_payload().saturating_sub(HEADER_ROOM),
             link,
-            hasty,
+            quick_link,
             stream,
             subject: subject.into(),
             snapshots: names(SNAPSHOTS),
@@ -114,14 +114,15 @@ impl StreamLog {
             let filter = json!({ "subject": format!("{prefix}.>") });
             // The names come a page at a time.
             loop {
-                let page: Value = link.insist("list the logs", "STREAM.NAMES", &filter).await?;
+                let page: Value =
+                    link.ask_with_retries("list the logs", "STREAM.NAMES", &filter).await?;
                 let Some(names) = page["streams"].as_array().filter(|all| !all.is_empty()) else {
                     break;
                 };
                 found |= kind == ENTRIES;
                 for name in names.iter().filter_map(Value::as_str) {
                     let (what, api) = (format!("delete `{name}`"), format!("STREAM.DELETE.{name}"));
-                    match link.insist::<Value>(&what, &api, &json!({})).await {
+                    match link.ask_with_retries::<Value>(&what, &api, &json!({})).await {
                         Err(error) if !error.is(ErrorCode::STREAM_NOT_FOUND) => Err(error)?,
                         _ => {}
                     }
@@ -133,7 +134,7 @@ impl StreamLog {
 
     /// One attempt. Gives the position.
     async fn store(&self, message: Outgoing) -> Result<u64> {
-        let link = &self.hasty;
+        let link = &self.quick_link;
         let stored = link.bounded(link.send(&message)).await?.confirmed().await;
         match stored {
             Ok(position) => {
@@ -178,7 +179,8 @@ impl Log for StreamLog {
     }
 
     fn follow(self: Arc<Self>, after: u64) -> BoxStream<'static, Result<Step>> {
-        let mut tail = Tail::new(self.hasty.clone(), self.stream.clone(), self.subject.to_string());
+        let mut tail =
+            Tail::new(self.quick_link.clone(), self.stream.clone(), self.subject.to_string());
         tail.stream_id = self.stream_id.clone();
         tail.skip_to(after);
         let follower =
@@ -192,12 +194,12 @@ impl Log for StreamLog {
     async fn compact(&self, at: u64, snapshot: Vec<u8>) -> Result<()> {
         let (what, stream) = (format!("trim `{}`", self.stream), &self.stream);
         let look_up = format!("STREAM.INFO.{stream}");
-        let info = self.link.insist(&what, &look_up, &json!({})).await;
+        let info = self.link.ask_with_retries(&what, &look_up, &json!({})).await;
         info.and_then(|info| self.stream_id.adopt(&info)).map_err(sort)?;
         // To the server, a limit of 1 is no limit.
         if let Some(covered @ 1..) = self.snapshots().replace(at, &snapshot).await? {
             let (purge, body) = (format!("STREAM.PURGE.{stream}"), json!({ "seq": covered + 1 }));
-            self.link.insist::<Value>(&what, &purge, &body).await.map_err(sort)?;
+            self.link.ask_with_retries::<Value>(&what, &purge, &body).await.map_err(sort)?;
         }
         Ok(())
     }
@@ -257,7 +259,7 @@ impl Follower {
             // A process that only reads has no other way to learn how far the log has got.
             if self.tail.is_idle() {
                 let look_up = format!("STREAM.INFO.{}", self.log.stream);
-                if let Ok(info) = self.log.hasty.ask::<Value>(&look_up, &json!({})).await {
+                if let Ok(info) = self.log.quick_link.ask::<Value>(&look_up, &json!({})).await {
                     self.log
                         .known
                         .fetch_max(info["state"]["last_seq"].as_u64().unwrap_or(0), Relaxed);

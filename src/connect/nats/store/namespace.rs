@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use serde_json::Value;
 
-use super::super::consumer::Chores;
+use super::super::consumer::Settlements;
 use super::super::link::Link;
 use crate::messaging::{Error, ErrorKind, Result};
 use crate::sync::Mutex;
@@ -17,12 +17,12 @@ pub(super) struct JetStream {
     name: String,
     pub replicas: usize,
     /// By stream.
-    chores: Mutex<HashMap<String, Weak<Chores>>>,
+    settlements: Mutex<HashMap<String, Weak<Settlements>>>,
 }
 
 impl JetStream {
     pub fn new(link: Link, name: &str, replicas: usize) -> Self {
-        Self { link, name: name.to_owned(), replicas, chores: Mutex::default() }
+        Self { link, name: name.to_owned(), replicas, settlements: Mutex::default() }
     }
 
     /// The name of a stream, and the start of its subjects.
@@ -31,12 +31,12 @@ impl JetStream {
         (format!("teejoin_{kind}_{store}_{key}"), format!("teejoin.{kind}.{store}.{key}"))
     }
 
-    pub fn chores_of(&self, stream: &str) -> Arc<Chores> {
-        let mut all = self.chores.lock();
-        all.retain(|_, chores| chores.strong_count() > 0);
-        let chores = all.get(stream).and_then(Weak::upgrade).unwrap_or_default();
-        all.insert(stream.to_owned(), Arc::downgrade(&chores));
-        chores
+    pub fn settlements_of(&self, stream: &str) -> Arc<Settlements> {
+        let mut all = self.settlements.lock();
+        all.retain(|_, settlements| settlements.strong_count() > 0);
+        let settlements = all.get(stream).and_then(Weak::upgrade).unwrap_or_default();
+        all.insert(stream.to_owned(), Arc::downgrade(&settlements));
+        settlements
     }
 }
 

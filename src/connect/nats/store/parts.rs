@@ -98,7 +98,11 @@ impl PartStream<'_> {
         // To the server, a limit of 1 is no limit.
         for subject in subjects.into_iter().filter(|_| before > 1) {
             self.link
-                .insist::<Value>(&what, &api, &json!({ "filter": subject, "seq": before }))
+                .ask_with_retries::<Value>(
+                    &what,
+                    &api,
+                    &json!({ "filter": subject, "seq": before }),
+                )
                 .await?;
         }
         Ok(())
@@ -111,7 +115,7 @@ impl PartStream<'_> {
         }
         let (what, api) =
             (format!("read `{}`", self.stream), format!("STREAM.MSG.GET.{}", self.stream));
-        match self.link.insist::<Answer>(&what, &api, &which).await {
+        match self.link.ask_with_retries::<Answer>(&what, &api, &which).await {
             Ok(answer) => answer.message.try_into().map(Some).map_err(|why| self.damaged(why)),
             Err(error) if error.is(ErrorCode::NO_MESSAGE_FOUND) => Ok(None),
             Err(error) if error.is(ErrorCode::STREAM_NOT_FOUND) => Ok(None),

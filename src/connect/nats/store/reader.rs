@@ -66,7 +66,10 @@ impl StreamReader {
         };
         if let Some(durable) = &self.spec.durable {
             let look_up = format!("CONSUMER.INFO.{stream}.{name}");
-            match link.insist::<Value>("look for its consumer", &look_up, &json!({})).await {
+            match link
+                .ask_with_retries::<Value>("look for its consumer", &look_up, &json!({}))
+                .await
+            {
                 Ok(info) if info["config"]["filter_subject"] == filter => return Ok(()),
                 Ok(_) => {
                     let why = "has another subject. Unsubscribe it first, or choose another name";
@@ -91,7 +94,7 @@ impl StreamReader {
         }
         let api = format!("CONSUMER.CREATE.{stream}.{name}");
         let body = json!({ "stream_name": stream, "config": config });
-        let create = || link.insist::<Value>("make a consumer", &api, &body);
+        let create = || link.ask_with_retries::<Value>("make a consumer", &api, &body);
         let overlaps = |error: &BrokerError| error.is(ErrorCode::CONSUMER_WQ_CONSUMER_NOT_UNIQUE);
         let mut made = create().await;
         if made.as_ref().is_err_and(overlaps) {
@@ -109,7 +112,8 @@ impl StreamReader {
 
     async fn clear_the_way(&self, filter: &str) -> Result<()> {
         let api = format!("CONSUMER.LIST.{}", self.stream.name);
-        let list: Value = self.stream.link.insist("list its consumers", &api, &json!({})).await?;
+        let list: Value =
+            self.stream.link.ask_with_retries("list its consumers", &api, &json!({})).await?;
         for other in list["consumers"].as_array().into_iter().flatten() {
             let is_idle = other["num_ack_pending"] == 0 && other["num_waiting"] == 0;
             let theirs = other["config"]["filter_subject"].as_str().unwrap_or(">");
@@ -181,7 +185,7 @@ fn consumer_for(stream: &Stream, spec: &ReaderSpec, priority: u8) -> Arc<Consume
             format!("queue_{priority}_{}", escape(spec.filter.as_deref().unwrap_or("")))
         }
     };
-    Consumer::new(&stream.link, (&stream.name, &name), ACK_WAIT, &stream.chores)
+    Consumer::new(&stream.link, (&stream.name, &name), ACK_WAIT, &stream.settlements)
 }
 
 /// Whether some subject matches both patterns.
@@ -207,9 +211,9 @@ impl Reader for StreamReader {
                     return Ok(leases);
                 }
             }
-            let patience = if higher.is_empty() { WAIT } else { ROUND };
-            let patience = if wait { patience } else { Duration::ZERO };
-            let leases = self.fetch(&self.lowest, 0, most, patience).await?;
+            let limit = if higher.is_empty() { WAIT } else { ROUND };
+            let limit = if wait { limit } else { Duration::ZERO };
+            let leases = self.fetch(&self.lowest, 0, most, limit).await?;
             if !leases.is_empty() || !wait {
                 return Ok(leases);
             }
@@ -218,17 +222,17 @@ impl Reader for StreamReader {
 
     fn settle(&self, receipts: Vec<u64>, verdict: Verdict) -> BoxFuture<'static, Result<()>> {
         let consumers = [&self.lowest].into_iter().chain(self.higher.get().into_iter().flatten());
-        let chores = consumers.zip(0..).filter_map(|(consumer, priority)| {
+        let settlements = consumers.zip(0..).filter_map(|(consumer, priority)| {
             let its = receipts.iter().filter(|receipt| *receipt % (1 << PRIORITY_BITS) == priority);
             let its: Vec<_> = its.map(|receipt| receipt >> PRIORITY_BITS).collect();
             (!its.is_empty()).then(|| consumer.settle(&its, verdict))
         });
-        let settled = try_join_all(chores.collect::<Vec<_>>());
+        let settled = try_join_all(settlements.collect::<Vec<_>>());
         let trial = self.trial.lock().take_if(|(receipt, _)| receipts.contains(receipt));
         let Some((_, trial)) = trial else {
             return Box::pin(async { Ok(settled.await.map(drop)?) });
         };
-        let counted = self.lowest.chore(async move {
+        let counted = self.lowest.spawn_settlement(async move {
             match verdict {
                 Verdict::Ack => trial.forget().await,
                 _ => trial.count(verdict == Verdict::Retry).await,
@@ -258,11 +262,11 @@ impl Reader for StreamReader {
     }
 
     async fn backlog(&self) -> Result<u64> {
-        let (Stream { link, name, chores, .. }, mut backlog) = (&*self.stream, 0);
-        chores.done().await;
+        let (Stream { link, name, settlements, .. }, mut backlog) = (&*self.stream, 0);
+        settlements.done().await;
         for consumer in [&self.lowest].into_iter().chain(self.higher().await?) {
             let api = format!("CONSUMER.INFO.{name}.{}", consumer.name);
-            let info: Value = link.insist("count its messages", &api, &json!({})).await?;
+            let info: Value = link.ask_with_retries("count its messages", &api, &json!({})).await?;
             // One that has been given back counts as delivered until it is acknowledged.
             let count = |name| info[name].as_u64().unwrap_or(0);
             let held = consumer.held().len() as u64;
@@ -285,7 +289,10 @@ impl Drop for StreamReader {
         if self.is_temporary() || self.is_provisional.load(Ordering::Relaxed) {
             self.lowest.forget();
             let (stream, name) = (Arc::clone(&self.stream), self.lowest.name.clone());
-            drop(self.lowest.chore(async move { stream.delete_consumer(&name).await.map(drop) }));
+            drop(
+                self.lowest
+                    .spawn_settlement(async move { stream.delete_consumer(&name).await.map(drop) }),
+            );
         }
     }
 }

@@ -120,7 +120,7 @@ impl PartStream<'_> {
         let (what, api) =
             (format!("list `{}`", self.stream), format!("STREAM.INFO.{}", self.stream));
         let body = json!({ "subjects_filter": self.parts("*") });
-        let info: Value = self.link.insist(&what, &api, &body).await?;
+        let info: Value = self.link.ask_with_retries(&what, &api, &body).await?;
         let used: BTreeSet<_> = index.values().map(|(word, _)| self.parts(word)).collect();
         let stored = info["state"]["subjects"].as_object().into_iter().flat_map(|all| all.keys());
         let unused = stored.filter(|subject| !used.contains(*subject));

@@ -75,6 +75,6 @@ impl Trial {
     pub async fn forget(&self) -> Result<(), BrokerError> {
         let (Counts { link, stream, .. }, what) = (&self.counts, "forget a count");
         let (api, body) = (format!("STREAM.PURGE.{stream}"), json!({ "filter": self.subject }));
-        link.insist::<serde_json::Value>(what, &api, &body).await.map(drop)
+        link.ask_with_retries::<serde_json::Value>(what, &api, &body).await.map(drop)
     }
 }

@@ -12,7 +12,7 @@ use crate::messaging::error::{Error, ErrorKind, Result};
 const APPLICATION_ID: i64 = 0x746a_6f69;
 const FORMAT: i64 = 1;
 /// How long another process may keep the file locked.
-const PATIENCE: Duration = Duration::from_secs(30);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 /// SQLite's own pauses grow to 100 ms, and so miss the gaps between a busy process's commits.
 const PAUSE: Duration = Duration::from_micros(200);
 
@@ -67,7 +67,7 @@ fn pause_and_try_again(pauses_so_far: i32) -> bool {
         BEGAN.set(Instant::now());
     }
     std::thread::sleep(PAUSE);
-    BEGAN.get().elapsed() < PATIENCE
+    BEGAN.get().elapsed() < BUSY_TIMEOUT
 }
 
 /// Refuses a file that is neither blank nor of this format.
@@ -89,7 +89,7 @@ fn use_wal(db: &Connection) -> Result<()> {
     let mode: String = loop {
         match db.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0)) {
             // SQLite does not wait when two connections make this change at once.
-            Err(error) if is_busy(&error) && began.elapsed() < PATIENCE => {
+            Err(error) if is_busy(&error) && began.elapsed() < BUSY_TIMEOUT => {
                 std::thread::sleep(Duration::from_millis(2));
             }
             mode => break mode.or_store_error()?,

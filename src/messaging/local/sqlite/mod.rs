@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::engine::{AllBells, Engine, Job, Manner, OnFailure, stopped};
+use super::engine::{AllNotifiers, Engine, Job, Manner, OnFailure, stopped};
 use crate::messaging::error::{Error, ErrorKind, Result};
 use file::{reading, transaction};
 use owners::Owner;
@@ -26,23 +26,23 @@ const LARGEST_GROUP: usize = 1024;
 /// costs to sleep and be woken.
 const LINGER: Duration = Duration::from_micros(150);
 /// How often it looks for other processes' commits.
-const GLANCE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How often it looks for dead processes, and retries what must not stay undone.
 const SWEEP: Duration = Duration::from_millis(250);
 
-type Order = (Box<dyn Job>, Manner);
+type Submission = (Box<dyn Job>, Manner);
 
 fn unavailable(error: std::io::Error) -> Error {
     Error::new(ErrorKind::Unavailable, error)
 }
 
 /// Also gives the file's canonical path.
-pub(super) async fn start(path: PathBuf, bells: AllBells) -> Result<(Engine, PathBuf)> {
+pub(super) async fn start(path: PathBuf, notifiers: AllNotifiers) -> Result<(Engine, PathBuf)> {
     let place = format!("the store {path:?}");
     let (jobs, inbox) = mpsc::channel();
     let (reply, opened) = oneshot::channel();
     let its_place = place.clone();
-    let work = move || match Worker::open(&path, its_place, bells) {
+    let work = move || match Worker::open(&path, its_place, notifiers) {
         Ok(worker) => {
             drop(reply.send(Ok(worker.owner.store.clone())));
             worker.serve(&inbox);
@@ -60,28 +60,28 @@ struct Worker {
     db: Connection,
     owner: Owner,
     place: String,
-    bells: AllBells,
+    notifiers: AllNotifiers,
     /// Changes when another connection commits.
     data_version: Vec<i64>,
-    undone: Vec<Order>,
+    undone: Vec<Submission>,
 }
 
 impl Worker {
-    fn open(path: &Path, place: String, bells: AllBells) -> Result<Self> {
+    fn open(path: &Path, place: String, notifiers: AllNotifiers) -> Result<Self> {
         // SQLite would take "" and ":memory:" for stores that do not last.
         let path = std::path::absolute(path).map_err(Error::invalid)?;
         let db = file::open(&path)?;
         let owner = Owner::enrol(&db, path.canonicalize().map_err(unavailable)?)?;
         owner.clear_the_dead(&db)?;
-        Ok(Self { db, owner, place, bells, data_version: Vec::new(), undone: Vec::new() })
+        Ok(Self { db, owner, place, notifiers, data_version: Vec::new(), undone: Vec::new() })
     }
 
-    fn serve(mut self, inbox: &mpsc::Receiver<Order>) {
-        let (mut glanced, mut swept) = (Instant::now(), Instant::now());
+    fn serve(mut self, inbox: &mpsc::Receiver<Submission>) {
+        let (mut polled, mut swept) = (Instant::now(), Instant::now());
         let mut is_busy = false;
         loop {
             let prompt = if is_busy { linger(inbox) } else { None };
-            match prompt.map_or_else(|| inbox.recv_timeout(GLANCE), Ok) {
+            match prompt.map_or_else(|| inbox.recv_timeout(POLL_INTERVAL), Ok) {
                 Ok(first) => {
                     let waiting = std::iter::once(first).chain(inbox.try_iter());
                     self.commit(waiting.take(LARGEST_GROUP).collect());
@@ -90,9 +90,9 @@ impl Worker {
                 Err(RecvTimeoutError::Timeout) => is_busy = false,
                 Err(RecvTimeoutError::Disconnected) => break,
             }
-            if glanced.elapsed() >= GLANCE {
-                self.glance();
-                glanced = Instant::now();
+            if polled.elapsed() >= POLL_INTERVAL {
+                self.poll_commits();
+                polled = Instant::now();
             }
             if swept.elapsed() >= SWEEP {
                 self.sweep();
@@ -109,7 +109,7 @@ impl Worker {
     }
 
     /// A job that fails does so alone: those before and after it get transactions of their own.
-    fn commit(&mut self, group: Vec<Order>) {
+    fn commit(&mut self, group: Vec<Submission>) {
         let mut last_first = vec![group];
         while let Some(mut group) = last_first.pop() {
             match self.attempt(&mut group) {
@@ -125,7 +125,7 @@ impl Worker {
     }
 
     /// Also returns the place of the job that failed, if it was a job that did.
-    fn attempt(&self, group: &mut [Order]) -> (Result<()>, Option<usize>) {
+    fn attempt(&self, group: &mut [Submission]) -> (Result<()>, Option<usize>) {
         let only_reads = group.iter().all(|(_, manner)| *manner == Manner::Reads);
         let mut culprit = None;
         let run_all = || {
@@ -138,7 +138,7 @@ impl Worker {
         (committed.map_err(|error| error.at(&self.place)), culprit)
     }
 
-    fn answer(&mut self, group: Vec<Order>, committed: &Result<()>) {
+    fn answer(&mut self, group: Vec<Submission>, committed: &Result<()>) {
         if let Err(error) = committed {
             tracing::error!(%error, "a transaction failed");
         }
@@ -150,7 +150,7 @@ impl Worker {
         }
     }
 
-    fn glance(&mut self) {
+    fn poll_commits(&mut self) {
         // After an error the waiters look for themselves, and so come to hear of it.
         let version = self.rows().column("PRAGMA data_version", []).unwrap_or_default();
         if version.is_empty() || version != self.data_version {
@@ -171,11 +171,11 @@ impl Worker {
     }
 
     fn wake_all(&self) {
-        self.bells.lock().values().for_each(|bells| bells.ring_both());
+        self.notifiers.lock().values().for_each(|notifiers| notifiers.notify_both());
     }
 }
 
-fn linger(inbox: &mpsc::Receiver<Order>) -> Option<Order> {
+fn linger(inbox: &mpsc::Receiver<Submission>) -> Option<Submission> {
     let began = Instant::now();
     while began.elapsed() < LINGER {
         match inbox.try_recv() {

@@ -11,7 +11,7 @@ use crate::extend::States;
 use crate::messaging::backend::{Lease, Message};
 use crate::messaging::error::Result;
 use crate::messaging::local::rules::missing;
-use crate::messaging::local::tables::{Lane, Limits, Seat, Tables, Visitor, keys_of};
+use crate::messaging::local::tables::{Lane, Limits, ReaderState, Tables, Visitor, keys_of};
 
 /// Rows in one statement share its cursor, and so cost less than one each.
 static INSERTS: LazyLock<[(usize, String); 3]> = LazyLock::new(|| {
@@ -178,14 +178,14 @@ impl Tables for Rows<'_> {
         self.execute("DELETE FROM lanes WHERE id = ?", [id])
     }
 
-    fn add_reader(&mut self, seat: Seat) -> Result<i64> {
+    fn add_reader(&mut self, reader_state: ReaderState) -> Result<i64> {
         let sql = "INSERT INTO readers (owner, lane, cursor) VALUES (?, ?, ?)";
-        self.execute(sql, [self.owner, seat.lane, seat.cursor])?;
+        self.execute(sql, [self.owner, reader_state.lane, reader_state.cursor])?;
         Ok(self.db.last_insert_rowid())
     }
 
-    fn seat(&mut self, reader: i64) -> Result<Option<Seat>> {
-        let read = |row: &Row<'_>| Ok(Seat { lane: row.get(0)?, cursor: row.get(1)? });
+    fn reader_state(&mut self, reader: i64) -> Result<Option<ReaderState>> {
+        let read = |row: &Row<'_>| Ok(ReaderState { lane: row.get(0)?, cursor: row.get(1)? });
         Ok(self.query("SELECT lane, cursor FROM readers WHERE id = ?", [reader], read)?.pop())
     }
 

@@ -23,7 +23,7 @@ pub(super) struct Fingerprint {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Likeness {
+pub(super) enum Match {
     /// It has those bytes, and may have more.
     Whole,
     /// It has the first of them.
@@ -48,26 +48,26 @@ impl Fingerprint {
         Ok(Self { length, samples })
     }
 
-    pub fn compare(&self, content: &mut Content) -> io::Result<Likeness> {
+    pub fn compare(&self, content: &mut Content) -> io::Result<Match> {
         self.compare_up_to(self.length, content)
     }
 
     /// Leaves out the samples that end behind `limit`.
-    pub fn compare_up_to(&self, limit: u64, content: &mut Content) -> io::Result<Likeness> {
-        let mut if_shorter = Likeness::Unlike;
+    pub fn compare_up_to(&self, limit: u64, content: &mut Content) -> io::Result<Match> {
+        let mut if_shorter = Match::Unlike;
         for &(start, end, expected) in self.samples.iter().filter(|sample| sample.1 <= limit) {
             match hash_of(content, start..end)? {
-                Some(hash) if hash == expected => if_shorter = Likeness::Part,
-                Some(_) => return Ok(Likeness::Unlike),
+                Some(hash) if hash == expected => if_shorter = Match::Part,
+                Some(_) => return Ok(Match::Unlike),
                 None => return Ok(if_shorter),
             }
         }
         let length = self.length.min(limit);
-        Ok(if content.length_up_to(length)? == length { Likeness::Whole } else { if_shorter })
+        Ok(if content.length_up_to(length)? == length { Match::Whole } else { if_shorter })
     }
 
     pub fn is_in(&self, content: &mut Content) -> io::Result<bool> {
-        Ok(self.compare(content)? == Likeness::Whole)
+        Ok(self.compare(content)? == Match::Whole)
     }
 }
 

@@ -22,9 +22,9 @@ use crate::stages::files::outputs::RunFiles;
 use crate::stages::files::place::{is_deleted, is_open_for_writing};
 
 /// How long a deleted file that has been read is kept open for late writes.
-const DELETED_PATIENCE: Duration = Duration::from_secs(60);
+const DELETED_GRACE: Duration = Duration::from_secs(60);
 /// Looking for a writer takes a walk over all processes.
-const WRITER_PATIENCE: Duration = Duration::from_secs(2);
+const WRITER_SCAN_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(super) struct LogFile<D: Decoding> {
     pub known: KnownFile,
@@ -81,7 +81,7 @@ impl<D: Decoding> LogFile<D> {
 
     /// Whether some process may still go on with its last line, as one that buffers does.
     pub fn has_a_writer(&mut self, now: Instant) -> bool {
-        if self.writer_seen.is_none_or(|seen| now.duration_since(seen) >= WRITER_PATIENCE) {
+        if self.writer_seen.is_none_or(|seen| now.duration_since(seen) >= WRITER_SCAN_INTERVAL) {
             let file = self.content.as_ref().and_then(|content| content.metadata().ok());
             self.writer_seen = file.filter(is_open_for_writing).map(|_| now);
         }
@@ -281,7 +281,7 @@ impl<D: Decoding> Log<D> {
                 continue;
             }
             let is_older = Some(index) != newest;
-            if is_older && file.is_deleted && file.is_quiet_for(DELETED_PATIENCE, now) {
+            if is_older && file.is_deleted && file.is_quiet_for(DELETED_GRACE, now) {
                 file.known.kind = Kind::Sealed;
             }
             if file.known.kind != Kind::Growing {

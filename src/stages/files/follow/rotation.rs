@@ -11,7 +11,7 @@ use super::fingerprint::Fingerprint;
 use super::folder::{self, Sibling};
 use super::log::{Log, LogFile, stamp_at};
 use super::position::{Kind, KnownFile};
-use super::search::{self, Findings, MOST_REMEMBERED, Search, Whereabouts};
+use super::search::{self, Findings, Location, MOST_REMEMBERED, Search};
 
 /// Unread rotations are kept open, up to this many files in all, so that deleting them loses nothing.
 const MOST_OPEN: usize = MOST_REMEMBERED + 64;
@@ -94,7 +94,7 @@ impl<D: Decoding> Log<D> {
     /// A running follower has seen each file come, and may see the counters in mid-shift.
     fn count_missing(&self, findings: &mut Findings<'_>, siblings: &[Sibling]) -> u64 {
         match self.newest().and_then(|newest| findings.places[newest]) {
-            Some(Whereabouts::Beside(previous)) if self.is_resuming => {
+            Some(Location::Beside(previous)) if self.is_resuming => {
                 let is_first = self.files.len() == 1 && self.since.is_some();
                 search::count_missing(previous, &mut findings.new, siblings, is_first)
             }
@@ -117,7 +117,7 @@ impl<D: Decoding> Log<D> {
         let mut update = Update { known, content: None, left: None, stays_open: has_room };
         let known = &mut update.known;
         match findings.places[index] {
-            Some(Whereabouts::AtPath) => {
+            Some(Location::AtPath) => {
                 if let Some((stamp, content)) = at_path.take() {
                     (known.stamp.inode, known.stamp.created) = (stamp.inode, stamp.created);
                     (known.kind, update.content) = (Kind::Growing, Some(content));
@@ -125,7 +125,7 @@ impl<D: Decoding> Log<D> {
                 update.stays_open = true;
             }
             _ if file.content.is_some() && !was_truncated => update.left = file.left,
-            Some(Whereabouts::Beside(sibling)) => {
+            Some(Location::Beside(sibling)) => {
                 let mut content = sibling.open()?;
                 if known.kind == Kind::Growing && !sibling.stamp.is_same_file(&known.stamp) {
                     known.kind = Kind::Sealed;

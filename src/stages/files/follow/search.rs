@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::io;
 
 use super::content::{Content, Stamp};
-use super::fingerprint::{Fingerprint, Likeness};
+use super::fingerprint::{Fingerprint, Match};
 use super::folder::{self, Relation, Sibling};
 use super::position::{Kind, KnownFile};
 use crate::stages::files::BLOCK;
@@ -16,20 +16,20 @@ use crate::stages::files::BLOCK;
 /// Two files may have fewer first bytes than this in common by chance, as a banner.
 pub(super) const DISTINCTIVE: u64 = 16 * 1024;
 /// How much is compared of a file that is not to be read.
-const GLANCE: u64 = 64 * 1024;
+const PREFIX_BYTES: u64 = 64 * 1024;
 /// How many rotations that are done with stay known. Their times rule out the older ones.
 pub(super) const MOST_REMEMBERED: usize = 32;
 
 /// Where a known file is now.
 #[derive(Clone, Copy)]
-pub(super) enum Whereabouts<'a> {
+pub(super) enum Location<'a> {
     AtPath,
     Beside(&'a Sibling),
 }
 
 pub(super) struct Findings<'a> {
     /// For each known file.
-    pub places: Vec<Option<Whereabouts<'a>>>,
+    pub places: Vec<Option<Location<'a>>>,
     /// From the oldest.
     pub new: Vec<(KnownFile, &'a Sibling)>,
     /// The file that had the path is still there or beside it, with other content.
@@ -48,7 +48,7 @@ pub(super) struct Search<'a, 'k> {
     siblings: &'a [Sibling],
     /// From the oldest.
     unclaimed: Vec<&'a Sibling>,
-    places: Vec<Option<Whereabouts<'a>>>,
+    places: Vec<Option<Location<'a>>>,
 }
 
 /// The rotations that are there at the first start.
@@ -58,7 +58,7 @@ pub(super) fn earlier(siblings: &[Sibling]) -> io::Result<Vec<KnownFile>> {
     rotations.sort_by_key(|rotation| rotation.stamp.modified);
     let mut files = Vec::new();
     for rotation in &rotations[rotations.len().saturating_sub(MOST_REMEMBERED)..] {
-        match describe(rotation, GLANCE) {
+        match describe(rotation, PREFIX_BYTES) {
             Ok(file) => files.push(KnownFile { kind: Kind::Earlier, ..file }),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
             Err(error) => return Err(error),
@@ -71,7 +71,7 @@ fn describe(sibling: &Sibling, limit: u64) -> io::Result<KnownFile> {
     let mut content = sibling.open()?;
     let (seen, is_gzip) = (Fingerprint::of(&mut content, limit)?, content.is_gzip());
     let kind = if is_gzip { Kind::Sealed } else { Kind::Growing };
-    let (stamp, has_lost_end) = (sibling.stamp, limit > GLANCE && content.is_damaged());
+    let (stamp, has_lost_end) = (sibling.stamp, limit > PREFIX_BYTES && content.is_damaged());
     Ok(KnownFile { kind, stamp, is_gzip, seen, has_lost_end, ..KnownFile::default() })
 }
 
@@ -124,7 +124,7 @@ impl<'a, 'k> Search<'a, 'k> {
                 if let Ok(plain) = self.siblings.binary_search_by(|other| other.path.cmp(&plain))
                     && let Some(mut plain) = open_if_permitted(&self.siblings[plain])?
                     && let Some(mut packed) = open_if_permitted(sibling)?
-                    && Fingerprint::of(&mut packed, GLANCE)?.is_in(&mut plain)?
+                    && Fingerprint::of(&mut packed, PREFIX_BYTES)?.is_in(&mut plain)?
                 {
                     continue;
                 }
@@ -146,7 +146,7 @@ impl<'a, 'k> Search<'a, 'k> {
                 && stamp.is_same_file(&file.stamp)
                 && file.seen.is_in(content)?
             {
-                self.places[index] = Some(Whereabouts::AtPath);
+                self.places[index] = Some(Location::AtPath);
             }
             let may_grow = file.kind == Kind::Growing;
             self.claim(index, |_, it| {
@@ -184,7 +184,7 @@ impl<'a, 'k> Search<'a, 'k> {
             }
             let sibling = self.unclaimed[at];
             if fits(self, sibling)? {
-                self.places[index] = Some(Whereabouts::Beside(self.unclaimed.remove(at)));
+                self.places[index] = Some(Location::Beside(self.unclaimed.remove(at)));
             }
         }
         Ok(())
@@ -209,16 +209,16 @@ impl<'a, 'k> Search<'a, 'k> {
             return Ok(false);
         }
         Ok(match file.seen.compare(&mut content)? {
-            Likeness::Unlike => false,
+            Match::Unlike => false,
             // It was made before the last lines were written.
-            Likeness::Part => may_differ && sibling.stamp.modified <= file.stamp.modified,
-            Likeness::Whole if length >= DISTINCTIVE => true,
-            Likeness::Whole if content.length_up_to(length + 1)? == length => {
+            Match::Part => may_differ && sibling.stamp.modified <= file.stamp.modified,
+            Match::Whole if length >= DISTINCTIVE => true,
+            Match::Whole if content.length_up_to(length + 1)? == length => {
                 !(is_empty && is_too_old)
             }
             // What came late to an empty rotation is read as a new one.
-            Likeness::Whole if is_empty && Some(index) != self.newest => false,
-            Likeness::Whole => may_differ && may_have_grown && !is_too_old,
+            Match::Whole if is_empty && Some(index) != self.newest => false,
+            Match::Whole => may_differ && may_have_grown && !is_too_old,
         })
     }
 
@@ -237,10 +237,10 @@ impl<'a, 'k> Search<'a, 'k> {
         match self.places[newest] {
             // It was restored from a backup, or written anew with more.
             None if is_distinctive && file.seen.is_in(content)? => {
-                self.places[newest] = Some(Whereabouts::AtPath);
+                self.places[newest] = Some(Location::AtPath);
             }
             // It was truncated and began alike again, if a copy of it goes on otherwise.
-            Some(Whereabouts::AtPath) if !is_distinctive => {
+            Some(Location::AtPath) if !is_distinctive => {
                 let mut copies = Vec::new();
                 for &sibling in &self.unclaimed {
                     if sibling.is_named_as_rotation()
@@ -263,8 +263,8 @@ impl<'a, 'k> Search<'a, 'k> {
 
     fn conclude(mut self) -> io::Result<Findings<'a>> {
         let previous = match self.newest.and_then(|index| self.places[index]) {
-            Some(Whereabouts::Beside(sibling)) => Some(sibling),
-            Some(Whereabouts::AtPath) => {
+            Some(Location::Beside(sibling)) => Some(sibling),
+            Some(Location::AtPath) => {
                 let (places, new) = (self.places, Vec::new());
                 return Ok(Findings { places, new, was_truncated: false, copy_under_way: None });
             }
@@ -365,7 +365,7 @@ fn is_itself(file: &KnownFile, sibling: &Sibling, may_grow: bool) -> io::Result<
     let Some(mut content) = open_if_permitted(sibling)? else { return Ok(false) };
     if file.kind != Kind::Growing && sibling.stamp == file.stamp {
         // It may be a copy that was made before the last lines were written.
-        return Ok(file.seen.compare_up_to(GLANCE, &mut content)? != Likeness::Unlike);
+        return Ok(file.seen.compare_up_to(PREFIX_BYTES, &mut content)? != Match::Unlike);
     }
     file.seen.is_in(&mut content)
 }

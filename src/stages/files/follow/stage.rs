@@ -77,7 +77,7 @@ impl fmt::Display for Loss {
 }
 
 /// `None` without `saved`. There is no position before the first start.
-type PositionKeeper = Option<Box<dyn StateCodec<Option<Position>>>>;
+type PositionCodec = Option<Box<dyn StateCodec<Option<Position>>>>;
 
 #[cfg(feature = "serde")]
 struct InFile(String);
@@ -96,7 +96,7 @@ impl StateCodec<Option<Position>> for InFile {
 }
 
 impl Follow {
-    fn codec(&self) -> PositionKeeper {
+    fn codec(&self) -> PositionCodec {
         #[cfg(feature = "serde")]
         if self.saved {
             return Some(Box::new(InFile(format!("the file {}", self.path.display()))));
@@ -123,7 +123,7 @@ struct Follower<T: Send + 'static, D: Decoding<Item = T>> {
     committed: Option<Position>,
     /// From `on_open` to the start, unless there is a position to resume.
     opened: Option<Log<D>>,
-    codec: PositionKeeper,
+    codec: PositionCodec,
     follow: Follow,
     decoding: D,
 }

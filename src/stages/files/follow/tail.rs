@@ -17,7 +17,7 @@ use crate::prelude::*;
 use crate::stages::files::{BLOCK, cannot};
 
 /// How long a rotated file's writer has to end the last line, before that is emitted as it is.
-const LINE_PATIENCE: Duration = Duration::from_secs(5);
+const LAST_LINE_GRACE: Duration = Duration::from_secs(5);
 /// As good as for ever, and short enough to add to an instant.
 const LONGEST_REST: Duration = Duration::from_secs(1 << 30);
 
@@ -160,7 +160,7 @@ impl<D: Decoding> Tail<D> {
         }
         let has_ended = file.known.kind != Kind::Growing
             || file.is_deleted
-            || file.is_quiet_for(LINE_PATIENCE, now);
+            || file.is_quiet_for(LAST_LINE_GRACE, now);
         let is_superseded = later.iter().any(|file| file.known.seen.length > 0);
         if !is_read && has_ended && is_superseded && !file.has_a_writer(now) {
             self.end_last_line(index);

@@ -9,7 +9,7 @@ use super::taken_by_another_run;
 use crate::stages::files::place::{directory_of, has_moved, is_deleted, sync_directory};
 
 /// Makes a file that is not empty fit to be added to, however its last writer ended.
-pub(crate) type Mend = fn(&Path, &File) -> io::Result<()>;
+pub(crate) type Repair = fn(&Path, &File) -> io::Result<()>;
 
 /// The writers of a run share it, so that one which an edit adds can open it while the last drains.
 pub(crate) struct Appended {
@@ -32,7 +32,7 @@ impl Appended {
 
     /// If the file has been rotated away, the bytes go to a new one at its path. One that is found
     /// empty gets `header` first.
-    pub fn write(&mut self, header: &[u8], bytes: &[u8], mend: Mend) -> io::Result<()> {
+    pub fn write(&mut self, header: &[u8], bytes: &[u8], repair: Repair) -> io::Result<()> {
         loop {
             let mut opened = self.file.metadata()?;
             if has_moved(&opened, &self.path) {
@@ -41,7 +41,7 @@ impl Appended {
                 opened = self.file.metadata()?;
             }
             if !std::mem::replace(&mut self.has_written, true) && opened.len() > 0 {
-                mend(&self.path, &self.file)?;
+                repair(&self.path, &self.file)?;
                 opened = self.file.metadata()?;
             }
             let parts = [if opened.len() == 0 { header } else { &[] }, bytes];

@@ -19,7 +19,7 @@ use crate::extend::BoxError;
 use crate::extend::RunResource;
 use crate::sync::Mutex;
 pub(crate) use appended::ends_in_a_line;
-pub(super) use appended::{Appended, Mend};
+pub(super) use appended::{Appended, Repair};
 use lock::Locked;
 pub(super) use staging::is_staging;
 use staging::{Staging, staged_path};

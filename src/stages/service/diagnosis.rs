@@ -17,7 +17,7 @@ use crate::extend::{RunResult, SignalSender};
 use crate::sync::{AtomicU64, Ordering};
 
 /// The longest that a stage which is slow, or stuck on other work, may delay the verdict.
-const PATIENCE: Duration = Duration::from_secs(1);
+const SWEEP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Its sender is dropped with the last copy of the signal.
 struct Sweep {
@@ -26,7 +26,7 @@ struct Sweep {
 
 impl Signal for Sweep {}
 
-pub(super) struct Inquiry {
+pub(super) struct Diagnosis {
     signals: SignalSender,
     ending: RunResult,
     /// How many sweeps have been sent.
@@ -35,7 +35,7 @@ pub(super) struct Inquiry {
     passed: Mutex<u64>,
 }
 
-impl Inquiry {
+impl Diagnosis {
     pub fn new(signals: SignalSender, ending: RunResult) -> Self {
         Self { signals, ending, sent: AtomicU64::new(0), passed: Mutex::new(0) }
     }
@@ -46,7 +46,7 @@ impl Inquiry {
         match select(answer, failed.as_mut()).await {
             Either::Left((Ok(answer), _)) => return answer,
             Either::Left((Err(_dropped), _)) => {
-                select(failed, pin!(tokio::time::timeout(PATIENCE, self.sweep()))).await;
+                select(failed, pin!(tokio::time::timeout(SWEEP_TIMEOUT, self.sweep()))).await;
             }
             Either::Right(_) => {}
         }

@@ -11,7 +11,7 @@ use super::producer::Outgoing;
 
 /// Messages go by their number in the input.
 #[derive(Default)]
-pub(super) struct Suspects {
+pub(super) struct Bisection {
     waiting: BTreeMap<usize, Outgoing>,
     /// Each key's newest message among those stored since the first refusal.
     newest: HashMap<Vec<u8>, (usize, Outgoing)>,
@@ -21,7 +21,7 @@ pub(super) struct Suspects {
     refusal: Option<(usize, KafkaError)>,
 }
 
-impl Suspects {
+impl Bisection {
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }

@@ -17,14 +17,14 @@ struct Leases(Mutex<Vec<Weak<Lease>>>);
 
 impl RunResource for Leases {}
 
-pub(super) struct Tenure {
+pub(super) struct PlaceLease {
     /// `reader` or `writer`.
     end: &'static str,
     place: usize,
     lease: Option<Arc<Lease>>,
 }
 
-impl Tenure {
+impl PlaceLease {
     pub fn new(end: &'static str, place: usize) -> Self {
         Self { end, place, lease: None }
     }
