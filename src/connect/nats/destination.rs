@@ -1,7 +1,5 @@
 //! The streams that a sink publishes to, and whether a failure is theirs or one item's.
 
-use serde_json::{Value, json};
-
 use super::link::{BrokerError, Link};
 use super::publish::Outgoing;
 
@@ -57,7 +55,7 @@ impl Destination {
         let Some(name) = self.link.streams_for(&message.subject).await?.pop() else {
             return Ok(None);
         };
-        let info: Value = self.link.ask(&format!("STREAM.INFO.{name}"), &json!({})).await?;
+        let info = self.link.ask_info(&name).await?;
         let id = message.headers.get("Nats-Msg-Id").map_or(0, |id| id.as_str().len());
         let size = OVERHEAD + message.subject.len() + id + message.payload.len();
         let limit = info["config"]["max_bytes"].as_u64().filter(|&limit| size as u64 >= limit);

@@ -209,10 +209,8 @@ impl Fence {
 
     /// Proves that the name was still its own when this was called.
     pub async fn confirm(&self) -> Result<(), Error> {
-        let mut backoff = self.spec.link.backoff();
-        while let Err(error) = self.write(&self.token).await {
-            backoff.after(&format!("keep {}", self.spec.what), error).await?;
-        }
+        let what = format!("keep {}", self.spec.what);
+        self.spec.link.retrying(&what, || self.write(&self.token)).await?;
         self.check()
     }
 

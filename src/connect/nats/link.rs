@@ -10,7 +10,7 @@ use async_nats::jetstream::context::traits::TimeoutProvider;
 use async_nats::jetstream::response::Response;
 use async_nats::jetstream::{self, Context, ErrorCode};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{Retry, StageError};
 
@@ -166,31 +166,57 @@ impl Link {
         }
     }
 
-    /// Calls the API until it answers. `what` goes on from "cannot".
-    pub async fn ask_with_retries<T: DeserializeOwned>(
+    /// Repeats `attempt` until it succeeds or cannot. `what` goes on from "cannot".
+    pub async fn retrying<T, F: Future<Output = Result<T, BrokerError>>>(
         &self,
         what: &str,
-        api: &str,
-        body: &Value,
+        mut attempt: impl FnMut() -> F,
     ) -> Result<T, BrokerError> {
         let mut backoff = self.backoff();
         loop {
-            match self.ask(api, body).await {
+            match attempt().await {
                 Ok(answer) => return Ok(answer),
                 Err(error) => backoff.after(what, error).await?,
             }
         }
     }
 
+    /// Calls the API until it answers.
+    pub async fn call(&self, what: &str, api: &str, body: &Value) -> Result<Value, BrokerError> {
+        self.retrying(what, || self.ask(api, body)).await
+    }
+
+    /// One attempt to get a stream's configuration and state.
+    pub async fn ask_info(&self, stream: &str) -> Result<Value, BrokerError> {
+        self.ask(&format!("STREAM.INFO.{stream}"), &json!({})).await
+    }
+
+    pub async fn info(&self, what: &str, stream: &str) -> Result<Value, BrokerError> {
+        self.retrying(what, || self.ask_info(stream)).await
+    }
+
+    /// A map from each subject that fits `filter` to the number of its messages.
+    pub async fn counts(
+        &self,
+        what: &str,
+        stream: &str,
+        filter: &str,
+    ) -> Result<Value, BrokerError> {
+        let (api, body) = (format!("STREAM.INFO.{stream}"), json!({ "subjects_filter": filter }));
+        Ok(self.call(what, &api, &body).await?["state"]["subjects"].clone())
+    }
+
+    pub async fn purge(&self, what: &str, stream: &str, which: Value) -> Result<(), BrokerError> {
+        self.call(what, &format!("STREAM.PURGE.{stream}"), &which).await.map(drop)
+    }
+
     /// Gives the configuration of the stream, which is made from `config` if it is missing.
     pub async fn open_stream(&self, name: &str, config: &Value) -> Result<Value, BrokerError> {
         let what = format!("open the stream `{name}`");
-        let (look_up, create) = (format!("STREAM.INFO.{name}"), format!("STREAM.CREATE.{name}"));
         loop {
-            let mut info =
-                self.ask_with_retries::<Value>(&what, &look_up, &serde_json::json!({})).await;
+            let mut info = self.info(&what, name).await;
             if info.as_ref().is_err_and(|error| error.is(ErrorCode::STREAM_NOT_FOUND)) {
-                info = self.ask_with_retries(&what, &create, config).await;
+                info = self.call(&what, &format!("STREAM.CREATE.{name}"), config).await;
             }
             match info {
                 // Another process made it first.

@@ -26,17 +26,7 @@ pub use pipe::{RemotePipe, RemoteReader, RemoteWriter};
 pub use sink::Sink;
 pub use source::Source;
 
-use crate::prelude::*;
 use crate::stages::DeadLetter;
 
 /// Bytes that could not become an item.
 type Letter = DeadLetter<Vec<u8>>;
-
-/// Sends `bytes` to the dead letters. If nothing reads those, it is an error of the stage.
-fn bury(letters: &mut Output<Letter>, bytes: &[u8], why: String, attempts: u64) -> StageResult {
-    if letters.is_closed() {
-        return Err(format!("{why}, and nothing takes the stage's dead letters").into());
-    }
-    letters.emit(DeadLetter::new(bytes.to_vec(), why.into(), attempts as u32));
-    Ok(())
-}

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use serde_json::json;
 
 use super::consumer::{Consumer, Settlements};
 use super::dead::DeadLetters;
@@ -15,7 +14,7 @@ use super::link::{BrokerError, Link};
 use super::pull::{Delivery, WAIT};
 use super::retention::Retention;
 use super::source::ALLOW_GAPS;
-use super::store::{Counts, Trial};
+use super::store::{PartStream, Trial};
 use super::{Letter, Source};
 use crate::connect::refusal::{GiveOrigin, MOST_HELD_BYTES, Refusal, give_fate};
 use crate::messaging::backend::Verdict;
@@ -57,7 +56,7 @@ pub(super) struct Read<T> {
     waiting: VecDeque<Delivery>,
     is_fetching: bool,
     /// Where attempts are counted, unless the server does not allow that.
-    counts: Option<Counts>,
+    counts: Option<PartStream>,
     trial: Option<Trial>,
     dead: DeadLetters,
     retention: Option<Retention>,
@@ -114,7 +113,7 @@ impl<T> Read<T> {
         self.batch = BATCH.min(most("max_batch"));
         self.retention = Retention::of(&info);
         self.dead = DeadLetters::of(stream, replicas);
-        self.counts = Some(Counts {
+        self.counts = Some(PartStream {
             link: Link { retry: Retry::attempts(3), ..link.clone() },
             replicas,
             stream: format!("teejoin_trials_{stream}"),
@@ -164,11 +163,8 @@ impl<T> Read<T> {
             return Ok(());
         };
         let Source { link, stream, consumer, allows_gaps, .. } = &self.options;
-        let (what, api) =
-            (format!("look at the stream `{stream}`"), format!("STREAM.INFO.{stream}"));
-        if let Some(loss) =
-            gap.loss(&link.ask_with_retries(&what, &api, &json!({})).await?, consumer)
-        {
+        let info = link.info(&format!("look at the stream `{stream}`"), stream).await?;
+        if let Some(loss) = gap.loss(&info, consumer) {
             tracing::warn!("{loss}");
             if !allows_gaps {
                 // The consumer has moved on, so a stop must not hide it.

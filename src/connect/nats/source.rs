@@ -101,7 +101,7 @@ impl<T> Source<T> {
     pub(super) async fn open(&self) -> Result<(Value, usize), BrokerError> {
         let Self { link, stream, consumer, .. } = self;
         // Asked first, so that what other sources read meanwhile does not look lost.
-        let contents = link.ask::<Value>(&format!("STREAM.INFO.{stream}"), &json!({})).await;
+        let contents = link.ask_info(stream).await;
         let look_up = format!("CONSUMER.INFO.{stream}.{consumer}");
         let mut info = link.ask::<Value>(&look_up, &json!({})).await;
         if info.as_ref().is_err_and(|error| error.is(ErrorCode::CONSUMER_NOT_FOUND)) {

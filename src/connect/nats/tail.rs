@@ -150,7 +150,7 @@ impl Tail {
         let body = json!({ "stream_name": self.stream, "config": config });
         self.link.ask::<Value>(&api, &body).await?;
         // Only now: in a cluster, processes that make a stream at once may overwrite its mark.
-        let info = self.link.ask(&format!("STREAM.INFO.{}", self.stream), &json!({})).await?;
+        let info = self.link.ask_info(&self.stream).await?;
         if self.position == 0 {
             self.stream_id.note(&info);
         }

@@ -18,7 +18,7 @@ use crate::{Retry, StageContext, StageError, StageResult};
 
 const DEFAULT_ATTEMPTS: u32 = 20;
 /// How long a start or an edit waits to learn whether a statement can run.
-const REHEARSAL_TIMEOUT: Duration = Duration::from_secs(10);
+const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Connect = dyn Fn() -> BoxFuture<'static, Result<Session, Error>> + Send + Sync;
 
@@ -120,7 +120,7 @@ impl Database {
             }
             Ok(())
         };
-        let limit = self.timeout.min(REHEARSAL_TIMEOUT);
+        let limit = self.timeout.min(DRY_RUN_TIMEOUT);
         let late = |_| Err(Failure::timed_out(limit));
         match tokio::time::timeout(limit, dry_run).await.unwrap_or_else(late) {
             Err(failure) if failure.remedy() != Remedy::TryAgain || cx.is_added_by_edit() => {

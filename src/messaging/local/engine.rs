@@ -33,19 +33,14 @@ pub(super) trait Job: Send {
     fn finish(&mut self, committed: Result<()>);
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum OnFailure {
-    GiveUp,
-    /// Messages stay leased until it has succeeded, and its caller may be a destructor.
-    TryAgain,
-}
-
 /// How a job is to be run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Manner {
+pub(super) enum Mode {
     /// It changes nothing, so it need not wait for other processes that write.
-    Reads,
-    Writes(OnFailure),
+    Read,
+    Write,
+    /// Messages stay leased until it has succeeded, and its caller may be a destructor.
+    WriteOrRetry,
 }
 
 /// Jobs run in the order in which they are submitted.
@@ -53,7 +48,7 @@ pub(super) enum Manner {
 pub(super) enum Engine {
     Memory(Arc<Mutex<Memory>>),
     #[cfg(feature = "sqlite")]
-    Sqlite(std::sync::mpsc::Sender<(Box<dyn Job>, Manner)>),
+    Sqlite(std::sync::mpsc::Sender<(Box<dyn Job>, Mode)>),
 }
 
 impl Engine {
@@ -61,7 +56,7 @@ impl Engine {
         &self,
         work: impl FnMut(&mut dyn Tables) -> Result<R> + Send + 'static,
     ) -> impl Future<Output = Result<R>> + Send {
-        self.submit(OnFailure::GiveUp, work, |result| result)
+        self.submit(Mode::Write, work, |result| result)
     }
 
     /// For work that only reads.
@@ -69,29 +64,14 @@ impl Engine {
         &self,
         work: impl FnMut(&mut dyn Tables) -> Result<R> + Send + 'static,
     ) -> impl Future<Output = Result<R>> + Send {
-        self.order(Manner::Reads, work, |result| result)
+        self.submit(Mode::Read, work, |result| result)
     }
 
     /// Submits `work` at once. `then` runs when that has committed, even if nobody waits any more.
+    #[cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
     pub fn submit<R, S, W, T>(
         &self,
-        on_failure: OnFailure,
-        work: W,
-        then: T,
-    ) -> impl Future<Output = Result<S>> + Send + use<R, S, W, T>
-    where
-        R: Send + 'static,
-        S: Send + 'static,
-        W: FnMut(&mut dyn Tables) -> Result<R> + Send + 'static,
-        T: FnOnce(R) -> S + Send + 'static,
-    {
-        self.order(Manner::Writes(on_failure), work, then)
-    }
-
-    #[cfg_attr(not(feature = "sqlite"), allow(unused_variables))]
-    fn order<R, S, W, T>(
-        &self,
-        manner: Manner,
+        mode: Mode,
         work: W,
         then: T,
     ) -> impl Future<Output = Result<S>> + Send + use<R, S, W, T>
@@ -109,7 +89,7 @@ impl Engine {
                 call.finish(ran);
             }
             #[cfg(feature = "sqlite")]
-            Self::Sqlite(jobs) => drop(jobs.send((Box::new(call), manner))),
+            Self::Sqlite(jobs) => drop(jobs.send((Box::new(call), mode))),
         }
         async { answer.await.unwrap_or_else(|_| Err(stopped())) }
     }

@@ -7,7 +7,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
 use super::Local;
-use super::engine::OnFailure::GiveUp;
+use super::engine::Mode::Write;
 use super::engine::{Engine, Notifiers};
 use super::rules::missing;
 use super::tables::{Extent, Tables};
@@ -47,7 +47,7 @@ pub(super) async fn forget(local: &Local, variable: &str) -> Result<bool> {
         notifiers.arrival.notify_waiters();
         found
     };
-    local.engine.submit(GiveUp, remove, announce).await
+    local.engine.submit(Write, remove, announce).await
 }
 
 fn extent(tables: &mut dyn Tables, log: i64) -> Result<Extent> {
@@ -109,7 +109,7 @@ impl Log for LocalLog {
             tables.add_entry(id, old.head + 1, &entry)?;
             tables.set_extent(id, Extent { head: old.head + 1, ..old })
         };
-        self.engine.submit(GiveUp, append, move |()| notifiers.arrival.notify_waiters()).await
+        self.engine.submit(Write, append, move |()| notifiers.arrival.notify_waiters()).await
     }
 
     async fn head(&self) -> Result<u64> {

@@ -20,7 +20,7 @@ use super::backend::{
 use super::error::{Error, ErrorKind, Result};
 use super::log::{Log, LogSpec};
 use crate::sync::{Mutex, Ordering};
-use engine::OnFailure::GiveUp;
+use engine::Mode::Write;
 use engine::{AllNotifiers, Engine, Notifiers};
 use reader::LocalReader;
 use tables::{Limits, Tables};
@@ -57,7 +57,7 @@ impl Backend for Local {
         let (id, is_private) = (format!("{} {}", self.id, spec.key), self.is_private);
         let opened = Arc::clone(&spec);
         let open = move |tables: &mut dyn Tables| rules::open(tables, &opened);
-        let channel = self.engine.submit(GiveUp, open, move |limits| {
+        let channel = self.engine.submit(Write, open, move |limits| {
             notifiers.room.notify_waiters();
             LocalChannel { engine, notifiers, spec, limits, id, is_private }
         });
@@ -119,7 +119,7 @@ impl Channel for LocalChannel {
                 }
                 (count, discarded)
             };
-            let (count, discarded) = match self.engine.submit(GiveUp, put, announce).await {
+            let (count, discarded) = match self.engine.submit(Write, put, announce).await {
                 // It needs no pause, since the attempt has waited for the lock.
                 Err(error) if error.is_outage() && progress.is_some_and(|it| it.waits_out) => {
                     tracing::warn!(%error, "the store is down; waiting for it");
@@ -152,7 +152,7 @@ impl Channel for LocalChannel {
             let is_provisional = (is_new && spec.is_provisional).into();
             LocalReader { engine, notifiers, spec: Arc::new(spec), id, excused, is_provisional }
         };
-        Ok(Arc::new(self.engine.submit(GiveUp, attach, reader).await?))
+        Ok(Arc::new(self.engine.submit(Write, attach, reader).await?))
     }
 
     async fn unsubscribe(&self, name: &str) -> Result<bool> {
@@ -162,7 +162,7 @@ impl Channel for LocalChannel {
             notifiers.room.notify_waiters();
             found
         };
-        self.engine.submit(GiveUp, remove, announce).await
+        self.engine.submit(Write, remove, announce).await
     }
 
     async fn status(&self) -> Result<Status> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 
-use super::engine::OnFailure::{GiveUp, TryAgain};
+use super::engine::Mode::{Write, WriteOrRetry};
 use super::engine::{Engine, Notifiers};
 use super::rules;
 use super::tables::Tables;
@@ -31,7 +31,7 @@ impl Reader for LocalReader {
             let arrival = self.notifiers.arrival.notified();
             let (id, spec, reader) = (self.id, self.spec.clone(), self.clone());
             let take = move |tables: &mut dyn Tables| rules::take(tables, id, &spec, most);
-            let taken = self.engine.submit(GiveUp, take, |leases| Unseen::new(reader, leases));
+            let taken = self.engine.submit(Write, take, |leases| Unseen::new(reader, leases));
             let leases: Vec<_> = taken.await?.collect();
             if !wait || !leases.is_empty() {
                 return Ok(leases);
@@ -48,7 +48,7 @@ impl Reader for LocalReader {
             excused.map_or(Ok(()), |key| rules::recount(tables, id, key, 1))?;
             rules::settle(tables, id, &keys, verdict)
         };
-        Box::pin(self.engine.submit(TryAgain, settle, move |()| match verdict {
+        Box::pin(self.engine.submit(WriteOrRetry, settle, move |()| match verdict {
             Verdict::Ack => notifiers.room.notify_waiters(),
             Verdict::Retry | Verdict::Release => notifiers.arrival.notify_waiters(),
         }))
@@ -57,7 +57,9 @@ impl Reader for LocalReader {
     async fn excuse(&self, receipt: u64) -> Result<()> {
         let (id, key) = (self.id, receipt as i64);
         *self.excused.lock() = Some(key);
-        self.engine.submit(TryAgain, move |tables| rules::recount(tables, id, key, -1), drop).await
+        self.engine
+            .submit(WriteOrRetry, move |tables| rules::recount(tables, id, key, -1), drop)
+            .await
     }
 
     async fn pressure(&self) -> Result<Option<u64>> {
@@ -86,6 +88,6 @@ impl Drop for LocalReader {
         let (id, notifiers) = (self.id, self.notifiers.clone());
         let unsubscribes = self.is_provisional.load(Ordering::Relaxed);
         let detach = move |tables: &mut dyn Tables| rules::detach(tables, id, unsubscribes);
-        drop(self.engine.submit(TryAgain, detach, move |()| notifiers.notify_both()));
+        drop(self.engine.submit(WriteOrRetry, detach, move |()| notifiers.notify_both()));
     }
 }

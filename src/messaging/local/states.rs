@@ -8,7 +8,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::engine::Engine;
-use super::engine::OnFailure::{GiveUp, TryAgain};
+use super::engine::Mode::{Write, WriteOrRetry};
 use super::tables::Tables;
 use crate::extend::{StateChanges, States};
 use crate::messaging::backend::{HANDOVER, StateLease, checkpoint_name};
@@ -36,7 +36,7 @@ pub(super) async fn claim(engine: &Engine, pipeline: &str) -> Result<Arc<dyn Sta
                 is_released: false.into(),
             })
         };
-        match engine.submit(GiveUp, move |tables| tables.claim(&asked), lease).await? {
+        match engine.submit(Write, move |tables| tables.claim(&asked), lease).await? {
             Some(lease) => return Ok(Arc::new(lease)),
             None if began.elapsed() < HANDOVER => tokio::time::sleep(POLL_INTERVAL).await,
             None => return Err(Error::in_use(&checkpoint_name(pipeline))),
@@ -74,7 +74,7 @@ impl StateLease for LocalLease {
         }
         let pipeline = Arc::clone(&self.pipeline);
         let free = move |tables: &mut dyn Tables| tables.drop_claim(&pipeline);
-        self.engine.submit(TryAgain, free, drop).map(drop).boxed()
+        self.engine.submit(WriteOrRetry, free, drop).map(drop).boxed()
     }
 }
 

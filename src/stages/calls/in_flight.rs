@@ -3,13 +3,12 @@
 //! A task per call costs more than a short call does, so calls share one task per worker thread.
 
 use std::collections::VecDeque;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
+use futures::future::{self, Join, Ready};
 use futures::stream::FuturesUnordered;
 use futures::{Stream, StreamExt};
-use pin_project::pin_project;
 
 use crate::extend::Task;
 use crate::sync::Mutex;
@@ -37,29 +36,14 @@ struct Shared<C: Future> {
     reader: Option<Waker>,
 }
 
-struct Runner<C> {
+struct Runner<C: Future> {
     new_calls: Vec<Call<C>>,
     load: usize,
     waker: Option<Waker>,
 }
 
-#[pin_project]
-struct Call<C> {
-    #[pin]
-    future: C,
-    /// Its place in input order, and its ticket.
-    label: Option<(u64, Ticket)>,
-}
-
-impl<C: Future> Future for Call<C> {
-    type Output = (C::Output, (u64, Ticket));
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
-        let result = ready!(this.future.poll(cx));
-        this.label.take().map_or(Poll::Pending, |label| Poll::Ready((result, label)))
-    }
-}
+/// A call, with its place in input order and its ticket.
+type Call<C> = Join<C, Ready<(u64, Ticket)>>;
 
 impl<C: Future<Output: Send> + Send + 'static> InFlight<C> {
     pub fn new(keeps_order: bool) -> Self {
@@ -84,7 +68,7 @@ impl<C: Future<Output: Send> + Send + 'static> InFlight<C> {
     }
 
     /// Gives a call to the task that has the fewest.
-    pub fn push(&mut self, future: C, ticket: Ticket) {
+    pub fn push(&mut self, call: C, ticket: Ticket) {
         let mut shared = self.shared.lock();
         let place = shared.results_taken + shared.results.len() as u64;
         if shared.keeps_order {
@@ -93,7 +77,7 @@ impl<C: Future<Output: Send> + Send + 'static> InFlight<C> {
         let runner = shared.runners.iter_mut().min_by_key(|runner| runner.load);
         let waker = runner.and_then(|runner| {
             runner.load += 1;
-            runner.new_calls.push(Call { future, label: Some((place, ticket)) });
+            runner.new_calls.push(future::join(call, future::ready((place, ticket))));
             runner.waker.take()
         });
         drop(shared);

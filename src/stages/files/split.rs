@@ -35,22 +35,6 @@ impl<B: AsRef<[u8]>> Cut<B> {
     }
 }
 
-/// Makes each bad line an error of its own, for the error policy to judge.
-#[derive(Stage, Default)]
-struct Check {
-    #[input(on_line)]
-    input: Input<StageResult<Line>>,
-    #[output]
-    out: Output<Line>,
-}
-
-impl Check {
-    fn on_line(&mut self, line: StageResult<Line>) -> StageResult {
-        self.out.emit(line?);
-        Ok(())
-    }
-}
-
 impl<B: AsRef<[u8]> + Send + 'static> Flow<B> {
     /// Cuts chunks of bytes into lines, by the rules of [`Pipeline::read_lines`].
     ///
@@ -76,6 +60,8 @@ impl<B: AsRef<[u8]> + Send + 'static> Flow<B> {
         let splitter = options.begin(None).reading("the bytes");
         let cut = Cut { input: Input::default(), out: Output::default(), options, splitter };
         let why = "a line can span two chunks, so a later run could begin in the middle of one";
-        checkpoints::refuse(self.then("cut_lines", cut), why).then("split_lines", Check::default())
+        let lines = checkpoints::refuse(self.then("cut_lines", cut), why);
+        // Each bad line is an error of its own, for the error policy to judge.
+        lines.step("split_lines", |line| line.map(Some))
     }
 }

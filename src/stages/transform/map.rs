@@ -73,7 +73,11 @@ impl Pipeline {
     /// # Ok(()) }
     /// ```
     pub fn relay<T: Send + 'static>(&self) -> (Target<T>, Flow<T>) {
-        let ports = self.add_unnamed("relay", Map::new(|item| item));
+        self.relay_as("relay")
+    }
+
+    pub(crate) fn relay_as<T: Send + 'static>(&self, kind: &str) -> (Target<T>, Flow<T>) {
+        let ports = self.add_unnamed(kind, Map::new(|item| item));
         (ports.input, ports.out)
     }
 }

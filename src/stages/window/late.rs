@@ -2,21 +2,6 @@
 
 use crate::prelude::*;
 
-#[derive(Stage)]
-struct Relay<T> {
-    #[input(on_item)]
-    input: Input<T>,
-    #[output]
-    out: Output<T>,
-}
-
-impl<T> Relay<T> {
-    fn on_item(&mut self, item: T) -> StageResult {
-        self.out.emit(item);
-        Ok(())
-    }
-}
-
 /// Where a stage's optional output of late items is to lead.
 pub struct Late<T>(Option<Target<T>>);
 
@@ -27,10 +12,9 @@ impl<T: Send + 'static> Late<T> {
 
     /// For items that are set aside for another reason.
     pub fn open_as(&mut self, p: &Pipeline, kind: &str) -> Flow<T> {
-        let relay = Relay { input: Input::default(), out: Output::default() };
-        let ports = p.add_unnamed(kind, relay);
-        self.0 = Some(ports.input);
-        ports.out
+        let (target, flow) = p.relay_as(kind);
+        self.0 = Some(target);
+        flow
     }
 
     /// Left unconnected, the output counts its items as dropped.

@@ -94,7 +94,7 @@ where
 
     fn codec(&self) -> Box<WindowsFormat<K>> {
         let settings = &self.0.settings;
-        let KeysFormat(settings) = *under(&settings.shape.describe(), settings.time_of.is_some());
+        let settings = describe(&settings.shape.describe(), settings.time_of.is_some());
         Box::new(WindowsFormat(settings, self.1.clone()))
     }
 }
@@ -128,13 +128,14 @@ where
     where
         S: KeyHandler<K, T, Output: Send + 'static> + Serialize + DeserializeOwned + Send + 'static,
     {
-        let codec = under("keyed state", self.0.settings.time_of.is_some());
+        let codec =
+            Box::new(KeysFormat(describe("keyed state", self.0.settings.time_of.is_some())));
         self.0.add(Box::new(new), Some(codec))
     }
 }
 
-fn under(kind: &str, by_event_time: bool) -> Box<KeysFormat> {
-    Box::new(KeysFormat(format!("{kind}{}", if by_event_time { " by event time" } else { "" })))
+fn describe(kind: &str, by_event_time: bool) -> String {
+    format!("{kind}{}", if by_event_time { " by event time" } else { "" })
 }
 
 impl<T, K> fmt::Debug for SavedWindows<T, K> {

@@ -2,6 +2,7 @@
 //! and its reader catches up with that before it passes the message on.
 
 use async_nats::Message;
+use futures::TryFutureExt;
 
 use super::super::link::{BrokerError, Link};
 use super::super::publish::Outgoing;
@@ -29,13 +30,8 @@ pub(super) async fn stamp(
     link: &Link,
     message: Outgoing,
 ) -> Result<Outgoing, BrokerError> {
-    let mut backoff = link.backoff();
-    loop {
-        match store.session().export().await {
-            Ok(causes) => return Ok(message.header(CAUSES, causes)),
-            Err(error) => backoff.after("store the writes before a message", sort(error)).await?,
-        }
-    }
+    let export = || store.session().export().map_err(sort);
+    Ok(message.header(CAUSES, link.retrying("store the writes before a message", export).await?))
 }
 
 pub(super) async fn catch_up(
@@ -44,11 +40,8 @@ pub(super) async fn catch_up(
     message: &Message,
 ) -> Result<(), BrokerError> {
     let Some(causes) = wire::header(message, CAUSES) else { return Ok(()) };
-    let mut backoff = link.backoff();
-    while let Err(error) = store.session().import(causes).await {
-        backoff.after("catch up with the writes before a message", sort(error)).await?;
-    }
-    Ok(())
+    let import = || store.session().import(causes).map_err(sort);
+    link.retrying("catch up with the writes before a message", import).await
 }
 
 fn sort(error: Error) -> BrokerError {

@@ -20,7 +20,7 @@ use std::sync::Arc;
 use async_nats::jetstream::{Context, ErrorCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::link::{BrokerError, Link, check_name, unique_token};
 use super::tail::STREAM_ID_KEY;
@@ -169,7 +169,7 @@ impl<T> RemotePipe<T> {
         check_name("a remote pipe", &names.pipe).map_err(messaging::Error::invalid)?;
         let what = format!("delete {names}");
         let delete = async |stream: &str| match link
-            .ask_with_retries::<Value>(&what, &format!("STREAM.DELETE.{stream}"), &json!({}))
+            .call(&what, &format!("STREAM.DELETE.{stream}"), &json!({}))
             .await
         {
             Ok(_) => Ok(true),

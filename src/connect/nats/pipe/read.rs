@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use futures::stream;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::super::Letter;
 use super::super::link::BrokerError;
 use super::super::pull::Delivery;
 use super::super::tail::{StreamId, Tail};
-use super::super::{Letter, bury};
 use super::place_lease::PlaceLease;
 use super::signals::{Arrival, Label, PendingSignals};
 use super::wire::{self, Content, Identity, PipeMessage};
@@ -96,7 +96,7 @@ impl<T> Read<T> {
         let mut receipt = Receipt { sequence, gathered: Vec::new(), _room: room };
         let result = match PipeMessage::read(&message, self.ended.len()) {
             Ok(pipe_message) => self.unpack(pipe_message, &mut receipt),
-            Err(why) => self.bury(&message.payload, sequence, &why),
+            Err(why) => self.dead_letter(&message.payload, sequence, &why),
         };
         self.ledger.push(receipt, &mut self.cx);
         if self.has_ended() {
@@ -133,11 +133,13 @@ impl<T> Read<T> {
         let mut result = Ok(());
         while !pack.is_empty() {
             let Some(bytes) = wire::take_item(&mut pack) else {
-                return result.and(self.bury(pack, sequence, "it is cut short"));
+                return result.and(self.dead_letter(pack, sequence, "it is cut short"));
             };
             match self.pipe.codec.decode(bytes) {
                 Ok(item) => self.out.emit(item),
-                Err(error) => result = result.and(self.bury(bytes, sequence, &error.to_string())),
+                Err(error) => {
+                    result = result.and(self.dead_letter(bytes, sequence, &error.to_string()))
+                }
             }
         }
         result
@@ -156,13 +158,17 @@ impl<T> Read<T> {
         }
         let raised = (kind.raise)(&json, Label(Identity { id, copies: *readers }), &mut self.cx);
         raised.or_else(|error| {
-            self.bury(&json, receipt.sequence, &format!("the signal `{name}`: {error}"))
+            self.dead_letter(&json, receipt.sequence, &format!("the signal `{name}`: {error}"))
         })
     }
 
-    fn bury(&mut self, bytes: &[u8], sequence: u64, why: &str) -> StageResult {
+    fn dead_letter(&mut self, bytes: &[u8], sequence: u64, why: &str) -> StageResult {
         let why = format!("{} does not decode: {why}", self.place_of(sequence));
-        bury(&mut self.dead_letters, bytes, why, 1)
+        if self.dead_letters.is_closed() {
+            return Err(format!("{why}, and nothing takes the stage's dead letters").into());
+        }
+        self.dead_letters.emit(Letter::new(bytes.to_vec(), why.into(), 1));
+        Ok(())
     }
 
     fn place_of(&self, sequence: u64) -> String {
@@ -184,14 +190,13 @@ impl<T> Read<T> {
         let Some(last) = receipts.last().map(|last| last.sequence) else { return Ok(()) };
         let Shape { link, names, .. } = &self.pipe.shape;
         let gathered: Vec<_> = receipts.into_iter().flat_map(|receipt| receipt.gathered).collect();
-        let (what, api) = (format!("commit to {names}"), format!("STREAM.PURGE.{}", names.stream));
-        let look_up = format!("STREAM.INFO.{}", names.stream);
-        let info = link.ask_with_retries(&what, &look_up, &json!({})).await;
+        let what = format!("commit to {names}");
+        let info = link.info(&what, &names.stream).await;
         info.and_then(|info| self.stream_id.check(&info)).map_err(BrokerError::fatal)?;
         self.place_lease.confirm().await?;
         for subject in [names.data(self.place, "*")].into_iter().chain(gathered) {
             let body = json!({ "filter": subject, "seq": last + 1 });
-            link.ask_with_retries::<Value>(&what, &api, &body).await.map_err(BrokerError::fatal)?;
+            link.purge(&what, &names.stream, body).await.map_err(BrokerError::fatal)?;
         }
         // Only now, so that a worker that has passed the end on has nothing left to read again.
         if self.has_ended() && self.ledger.len() == 0 {

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use futures::stream;
-use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::super::link::{BrokerError, unique_token};
@@ -227,12 +226,9 @@ impl<T> Write<T> {
 impl Shape {
     /// For each reader, how many messages the stream has on its `subject`.
     async fn count(&self, subject: impl Fn(&str) -> String) -> Result<Vec<usize>, BrokerError> {
-        let (what, api) =
-            (format!("look at {}", self.names), format!("STREAM.INFO.{}", self.names.stream));
-        let body = json!({ "subjects_filter": subject("*") });
-        let info: Value = self.link.ask_with_retries(&what, &api, &body).await?;
-        let count =
-            |reader: usize| info["state"]["subjects"][subject(&reader.to_string())].as_u64();
+        let what = format!("look at {}", self.names);
+        let counts = self.link.counts(&what, &self.names.stream, &subject("*")).await?;
+        let count = |reader: usize| counts[subject(&reader.to_string())].as_u64();
         Ok((0..self.readers).map(|reader| count(reader).unwrap_or(0) as usize).collect())
     }
 }

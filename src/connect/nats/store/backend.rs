@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_nats::jetstream::Context;
 use async_trait::async_trait;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::super::link::{BrokerError, Link};
 use super::channel::StreamChannel;
@@ -49,7 +49,7 @@ impl Store {
         }
         crate::stages::at_least_one("replicas", replicas).map_err(Error::invalid)?;
         let link = Link { context: context.clone(), retry: Retry::attempts(ATTEMPTS) };
-        link.ask_with_retries::<Value>("reach JetStream", "INFO", &json!({})).await?;
+        link.call("reach JetStream", "INFO", &json!({})).await?;
         Ok(Self::new(JetStream::new(link, name, replicas)))
     }
 }

@@ -40,9 +40,7 @@ pub(super) struct StreamLog {
     quick_link: Link,
     stream: String,
     subject: async_nats::Subject,
-    /// The name of the snapshots' stream, and the start of its subjects.
-    snapshots: (String, String),
-    replicas: usize,
+    snapshots: PartStream,
     about: String,
     max_entry: usize,
     stream_id: StreamId,
@@ -91,6 +89,8 @@ impl StreamLog {
         let link = store.link.clone();
         let config = link.open_stream(&stream, &config).await.map_err(sort)?;
         check_format(&stream, &config)?;
+        let replicas = config["num_replicas"].as_u64().unwrap_or(1) as usize;
+        let snapshots = PartStream::new(&link, replicas, names(SNAPSHOTS));
         let mut quick_link = link.clone();
         quick_link.context.set_timeout(link.context.timeout() / 3);
         Ok(Self {
@@ -99,8 +99,7 @@ impl StreamLog {
             quick_link,
             stream,
             subject: subject.into(),
-            snapshots: names(SNAPSHOTS),
-            replicas: config["num_replicas"].as_u64().unwrap_or(1) as usize,
+            snapshots,
             about: config["metadata"][ABOUT].as_str().unwrap_or_default().to_owned(),
             stream_id: StreamId::default(),
             known: AtomicU64::new(0),
@@ -114,15 +113,14 @@ impl StreamLog {
             let filter = json!({ "subject": format!("{prefix}.>") });
             // The names come a page at a time.
             loop {
-                let page: Value =
-                    link.ask_with_retries("list the logs", "STREAM.NAMES", &filter).await?;
+                let page = link.call("list the logs", "STREAM.NAMES", &filter).await?;
                 let Some(names) = page["streams"].as_array().filter(|all| !all.is_empty()) else {
                     break;
                 };
                 found |= kind == ENTRIES;
                 for name in names.iter().filter_map(Value::as_str) {
                     let (what, api) = (format!("delete `{name}`"), format!("STREAM.DELETE.{name}"));
-                    match link.ask_with_retries::<Value>(&what, &api, &json!({})).await {
+                    match link.call(&what, &api, &json!({})).await {
                         Err(error) if !error.is(ErrorCode::STREAM_NOT_FOUND) => Err(error)?,
                         _ => {}
                     }
@@ -146,10 +144,8 @@ impl StreamLog {
     }
 
     /// Their subjects bear the log's id, so those of a forgotten log are never taken up.
-    fn snapshots(&self) -> Snapshots<'_> {
-        let (stream, prefix) = self.snapshots.clone();
-        let part_stream = PartStream { link: &self.link, replicas: self.replicas, stream, prefix };
-        Snapshots::on(part_stream, &word(&self.stream_id.text()))
+    fn snapshots(&self) -> Snapshots {
+        Snapshots::on(self.snapshots.clone(), &word(&self.stream_id.text()))
     }
 }
 
@@ -193,13 +189,11 @@ impl Log for StreamLog {
 
     async fn compact(&self, at: u64, snapshot: Vec<u8>) -> Result<()> {
         let (what, stream) = (format!("trim `{}`", self.stream), &self.stream);
-        let look_up = format!("STREAM.INFO.{stream}");
-        let info = self.link.ask_with_retries(&what, &look_up, &json!({})).await;
+        let info = self.link.info(&what, stream).await;
         info.and_then(|info| self.stream_id.adopt(&info)).map_err(sort)?;
         // To the server, a limit of 1 is no limit.
         if let Some(covered @ 1..) = self.snapshots().replace(at, &snapshot).await? {
-            let (purge, body) = (format!("STREAM.PURGE.{stream}"), json!({ "seq": covered + 1 }));
-            self.link.ask_with_retries::<Value>(&what, &purge, &body).await.map_err(sort)?;
+            self.link.purge(&what, stream, json!({ "seq": covered + 1 })).await.map_err(sort)?;
         }
         Ok(())
     }
@@ -258,8 +252,7 @@ impl Follower {
             }
             // A process that only reads has no other way to learn how far the log has got.
             if self.tail.is_idle() {
-                let look_up = format!("STREAM.INFO.{}", self.log.stream);
-                if let Ok(info) = self.log.quick_link.ask::<Value>(&look_up, &json!({})).await {
+                if let Ok(info) = self.log.quick_link.ask_info(&self.log.stream).await {
                     self.log
                         .known
                         .fetch_max(info["state"]["last_seq"].as_u64().unwrap_or(0), Relaxed);

@@ -13,4 +13,5 @@ mod states;
 mod stream;
 mod trials;
 
-pub(super) use trials::{Counts, Trial};
+pub(super) use parts::PartStream;
+pub(super) use trials::Trial;

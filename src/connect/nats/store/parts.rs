@@ -17,14 +17,18 @@ const PART_BYTES: usize = 256 * 1024;
 const PARTS_IN_FLIGHT: usize = 8;
 
 #[derive(Clone)]
-pub(super) struct PartStream<'a> {
-    pub link: &'a Link,
+pub(in super::super) struct PartStream {
+    pub link: Link,
     pub replicas: usize,
     pub stream: String,
     pub prefix: String,
 }
 
-impl PartStream<'_> {
+impl PartStream {
+    pub fn new(link: &Link, replicas: usize, (stream, prefix): (String, String)) -> Self {
+        Self { link: link.clone(), replicas, stream, prefix }
+    }
+
     /// Makes the stream, unless it exists.
     pub async fn open(&self) -> Result<()> {
         let config = json!({
@@ -93,16 +97,11 @@ impl PartStream<'_> {
     }
 
     pub async fn purge(&self, subjects: Vec<String>, before: u64) -> Result<(), BrokerError> {
-        let (what, api) =
-            (format!("trim `{}`", self.stream), format!("STREAM.PURGE.{}", self.stream));
+        let what = format!("trim `{}`", self.stream);
         // To the server, a limit of 1 is no limit.
         for subject in subjects.into_iter().filter(|_| before > 1) {
             self.link
-                .ask_with_retries::<Value>(
-                    &what,
-                    &api,
-                    &json!({ "filter": subject, "seq": before }),
-                )
+                .purge(&what, &self.stream, json!({ "filter": subject, "seq": before }))
                 .await?;
         }
         Ok(())
@@ -115,7 +114,7 @@ impl PartStream<'_> {
         }
         let (what, api) =
             (format!("read `{}`", self.stream), format!("STREAM.MSG.GET.{}", self.stream));
-        match self.link.ask_with_retries::<Answer>(&what, &api, &which).await {
+        match self.link.retrying(&what, || self.link.ask::<Answer>(&api, &which)).await {
             Ok(answer) => answer.message.try_into().map(Some).map_err(|why| self.damaged(why)),
             Err(error) if error.is(ErrorCode::NO_MESSAGE_FOUND) => Ok(None),
             Err(error) if error.is(ErrorCode::STREAM_NOT_FOUND) => Ok(None),

@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_nats::jetstream::ErrorCode;
 use async_trait::async_trait;
 use futures::future::{BoxFuture, try_join, try_join_all};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::OnceCell;
 
 use super::super::consumer::Consumer;
@@ -66,10 +66,7 @@ impl StreamReader {
         };
         if let Some(durable) = &self.spec.durable {
             let look_up = format!("CONSUMER.INFO.{stream}.{name}");
-            match link
-                .ask_with_retries::<Value>("look for its consumer", &look_up, &json!({}))
-                .await
-            {
+            match link.call("look for its consumer", &look_up, &json!({})).await {
                 Ok(info) if info["config"]["filter_subject"] == filter => return Ok(()),
                 Ok(_) => {
                     let why = "has another subject. Unsubscribe it first, or choose another name";
@@ -94,7 +91,7 @@ impl StreamReader {
         }
         let api = format!("CONSUMER.CREATE.{stream}.{name}");
         let body = json!({ "stream_name": stream, "config": config });
-        let create = || link.ask_with_retries::<Value>("make a consumer", &api, &body);
+        let create = || link.call("make a consumer", &api, &body);
         let overlaps = |error: &BrokerError| error.is(ErrorCode::CONSUMER_WQ_CONSUMER_NOT_UNIQUE);
         let mut made = create().await;
         if made.as_ref().is_err_and(overlaps) {
@@ -112,8 +109,7 @@ impl StreamReader {
 
     async fn clear_the_way(&self, filter: &str) -> Result<()> {
         let api = format!("CONSUMER.LIST.{}", self.stream.name);
-        let list: Value =
-            self.stream.link.ask_with_retries("list its consumers", &api, &json!({})).await?;
+        let list = self.stream.link.call("list its consumers", &api, &json!({})).await?;
         for other in list["consumers"].as_array().into_iter().flatten() {
             let is_idle = other["num_ack_pending"] == 0 && other["num_waiting"] == 0;
             let theirs = other["config"]["filter_subject"].as_str().unwrap_or(">");
@@ -243,7 +239,7 @@ impl Reader for StreamReader {
 
     async fn begin_trial(&self, lease: &Lease, first: u32) -> Result<u32> {
         let key = format!("{}.{}", self.lowest.name, lease.receipt);
-        let trial = Trial::begin(self.stream.counts(), &key, first, lease.attempt).await?;
+        let trial = Trial::begin(self.stream.attempts.clone(), &key, first, lease.attempt).await?;
         Ok(self.trial.lock().insert((lease.receipt, trial)).1.attempt)
     }
 
@@ -266,7 +262,7 @@ impl Reader for StreamReader {
         settlements.done().await;
         for consumer in [&self.lowest].into_iter().chain(self.higher().await?) {
             let api = format!("CONSUMER.INFO.{name}.{}", consumer.name);
-            let info: Value = link.ask_with_retries("count its messages", &api, &json!({})).await?;
+            let info = link.call("count its messages", &api, &json!({})).await?;
             // One that has been given back counts as delivered until it is acknowledged.
             let count = |name| info[name].as_u64().unwrap_or(0);
             let held = consumer.held().len() as u64;

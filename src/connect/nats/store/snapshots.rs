@@ -20,58 +20,55 @@ struct Index {
     parts: Vec<u64>,
 }
 
-pub(super) struct Snapshots<'a> {
-    whole: PartStream<'a>,
+pub(super) struct Snapshots {
+    whole: PartStream,
     /// The subjects of one life of the log.
-    part_stream: PartStream<'a>,
+    own: PartStream,
 }
 
-impl<'a> Snapshots<'a> {
-    pub fn on(whole: PartStream<'a>, life: &str) -> Self {
-        let part_stream =
-            PartStream { prefix: format!("{}.b{life}", whole.prefix), ..whole.clone() };
-        Self { whole, part_stream }
+impl Snapshots {
+    pub fn on(whole: PartStream, life: &str) -> Self {
+        let own = PartStream { prefix: format!("{}.b{life}", whole.prefix), ..whole.clone() };
+        Self { whole, own }
     }
 
     /// The latest snapshot that the server knows of, and its position.
     pub async fn load(&self) -> Result<Option<(u64, Vec<u8>)>> {
         let Some((index, _)) = self.index().await? else { return Ok(None) };
-        let state = self.part_stream.read_parts(&index.parts).await?;
-        let gone =
-            || BrokerError::passing(format!("a part is gone from `{}`", self.part_stream.stream));
+        let state = self.own.read_parts(&index.parts).await?;
+        let gone = || BrokerError::passing(format!("a part is gone from `{}`", self.own.stream));
         Ok(Some((index.at, state.ok_or_else(gone)?)))
     }
 
     /// Gives the position of the snapshot that it has replaced, if it has replaced one.
     pub async fn replace(&self, at: u64, state: &[u8]) -> Result<Option<u64>> {
         self.whole.open().await?;
-        let (part_stream, mut backoff) = (&self.part_stream, self.part_stream.link.backoff());
+        let (own, mut backoff) = (&self.own, self.own.link.backoff());
         loop {
             let old = self.index().await?;
             if old.as_ref().is_some_and(|(old, _)| old.at >= at) {
                 return Ok(None);
             }
-            let index = Index { at, parts: part_stream.write_parts(state).await?.1 };
+            let index = Index { at, parts: own.write_parts(state).await?.1 };
             let json = Codec::json().encode(&index).map_err(Error::invalid)?;
             let version = old.as_ref().map_or(0, |(_, version)| *version);
-            if part_stream.swap_index(json, version, &mut backoff).await?.is_none() {
+            if own.swap_index(json, version, &mut backoff).await?.is_none() {
                 continue;
             }
             let Some((old, _)) = old else { return Ok(None) };
             let oldest = old.parts.iter().copied().min().unwrap_or(version);
-            part_stream.purge(vec![format!("{}.>", part_stream.prefix)], oldest).await?;
+            own.purge(vec![format!("{}.>", own.prefix)], oldest).await?;
             return Ok(Some(old.at));
         }
     }
 
     /// With its place in the stream.
     async fn index(&self) -> Result<Option<(Index, u64)>> {
-        let last =
-            self.part_stream.get(json!({ "last_by_subj": self.part_stream.index() })).await?;
+        let last = self.own.get(json!({ "last_by_subj": self.own.index() })).await?;
         let Some(last) = last else { return Ok(None) };
         let index = Codec::json().decode(&last.payload);
         Ok(Some((
-            index.map_err(|why| self.part_stream.damaged(format!("its index: {why}")))?,
+            index.map_err(|why| self.own.damaged(format!("its index: {why}")))?,
             last.sequence,
         )))
     }

@@ -12,10 +12,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::super::lease::{Fence, Lease, LeaseSpec};
-use super::super::link::Link;
 use super::namespace::{JetStream, escape};
 use super::parts::PartStream;
 use crate::extend::{StateChanges, States};
@@ -27,9 +26,7 @@ type Index = BTreeMap<String, (String, Vec<u64>)>;
 
 /// The stream of a pipeline's states, with the lease on its name.
 pub(super) struct StreamStates {
-    link: Link,
-    replicas: usize,
-    names: (String, String),
+    stream: PartStream,
     lease: Arc<Lease>,
 }
 
@@ -40,39 +37,33 @@ impl StreamStates {
         let what = checkpoint_name(pipeline);
         let lease =
             LeaseSpec { link: link.clone(), stream, key, replicas, what }.claim(&[]).await?;
-        Ok(Self { link: link.clone(), replicas, names, lease })
-    }
-
-    fn part_stream(&self) -> PartStream<'_> {
-        let (stream, prefix) = self.names.clone();
-        PartStream { link: &self.link, replicas: self.replicas, stream, prefix }
+        Ok(Self { stream: PartStream::new(link, replicas, names), lease })
     }
 }
 
 #[async_trait]
 impl StateLease for StreamStates {
     async fn load(&self) -> Result<States> {
-        let part_stream = self.part_stream();
-        let (index, version) = part_stream.update(&[], &self.lease.fence).await?;
-        part_stream.sweep(&index, version).await?;
+        let (index, version) = self.stream.update(&[], &self.lease.fence).await?;
+        self.stream.sweep(&index, version).await?;
         let mut states = States::new();
         for (key, (_, parts)) in index {
-            let lost = || part_stream.damaged(format!("a part of the state `{key}` is missing"));
-            let state = part_stream.read_parts(&parts).await?.ok_or_else(lost)?;
+            let lost = || self.stream.damaged(format!("a part of the state `{key}` is missing"));
+            let state = self.stream.read_parts(&parts).await?.ok_or_else(lost)?;
             states.insert(key, state);
         }
         Ok(states)
     }
 
     async fn keys(&self) -> Result<Vec<String>> {
-        Ok(self.part_stream().update(&[], &self.lease.fence).await?.0.into_keys().collect())
+        Ok(self.stream.update(&[], &self.lease.fence).await?.0.into_keys().collect())
     }
 
     async fn save(&self, changes: Arc<StateChanges>) -> Result<()> {
         if changes.is_empty() {
             return self.lease.fence.confirm().await;
         }
-        self.part_stream().update(&changes, &self.lease.fence).await.map(drop)
+        self.stream.update(&changes, &self.lease.fence).await.map(drop)
     }
 
     fn release(&self) -> BoxFuture<'static, ()> {
@@ -80,7 +71,7 @@ impl StateLease for StreamStates {
     }
 }
 
-impl PartStream<'_> {
+impl PartStream {
     /// Gives the new index and its place in the stream.
     async fn update(
         &self,
@@ -117,12 +108,10 @@ impl PartStream<'_> {
 
     /// Deletes the parts that a save left behind when it was cut short.
     async fn sweep(&self, index: &Index, version: u64) -> Result<()> {
-        let (what, api) =
-            (format!("list `{}`", self.stream), format!("STREAM.INFO.{}", self.stream));
-        let body = json!({ "subjects_filter": self.parts("*") });
-        let info: Value = self.link.ask_with_retries(&what, &api, &body).await?;
+        let what = format!("list `{}`", self.stream);
+        let counts = self.link.counts(&what, &self.stream, &self.parts("*")).await?;
         let used: BTreeSet<_> = index.values().map(|(word, _)| self.parts(word)).collect();
-        let stored = info["state"]["subjects"].as_object().into_iter().flat_map(|all| all.keys());
+        let stored = counts.as_object().into_iter().flat_map(|all| all.keys());
         let unused = stored.filter(|subject| !used.contains(*subject));
         Ok(self.purge(unused.cloned().collect(), version).await?)
     }

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::super::consumer::Settlements;
 use super::super::link::{BrokerError, Link};
 use super::namespace::{FORMAT, JetStream, check_format, escape};
+use super::parts::PartStream;
 use crate::messaging::backend::{ChannelSpec, DEFAULT_MAX_BYTES, DEFAULT_MAX_MESSAGES, UNLIMITED};
 use crate::messaging::{Error, Result};
 
@@ -21,9 +22,8 @@ pub(super) struct Stream {
     pub prefix: String,
     pub is_topic: bool,
     pub settlements: Arc<Settlements>,
-    pub replicas: usize,
-    /// The name and the prefix of the stream that counts [trials](super::trials).
-    pub attempts: (String, String),
+    /// Counts the [trials](super::trials).
+    pub attempts: PartStream,
     pub max_bytes: u64,
     /// Its name and when it was made, since two servers may have streams of one name.
     pub id: String,
@@ -66,13 +66,11 @@ impl Stream {
         let (settlements, max_bytes) =
             (store.settlements_of(&name), limit_in(&stored, "max_bytes"));
         let max_bytes = spec.max_bytes.unwrap_or(max_bytes);
-        let (is_topic, replicas) = (spec.is_topic, store.replicas);
-        let attempts = store.names("attempts", &spec.key);
-        let look_up = format!("STREAM.INFO.{name}");
-        let info: Value = link.ask_with_retries("look at its stream", &look_up, &json!({})).await?;
+        let is_topic = spec.is_topic;
+        let attempts = PartStream::new(&link, store.replicas, store.names("attempts", &spec.key));
+        let info = link.info("look at its stream", &name).await?;
         let id = format!("{name} {}", info["created"]);
-        let stream =
-            Self { link, name, prefix, is_topic, settlements, replicas, attempts, max_bytes, id };
+        let stream = Self { link, name, prefix, is_topic, settlements, attempts, max_bytes, id };
         stream.adjust(stored, spec).await?;
         Ok(stream)
     }
@@ -102,15 +100,13 @@ impl Stream {
         }
         if config != stored {
             let api = format!("STREAM.UPDATE.{}", self.name);
-            self.link.ask_with_retries::<Value>("change its settings", &api, &config).await?;
+            self.link.call("change its settings", &api, &config).await?;
         }
         Ok(())
     }
 
     pub async fn level(&self) -> Result<Level> {
-        let api = format!("STREAM.INFO.{}", self.name);
-        let info: Value =
-            self.link.ask_with_retries("look at its stream", &api, &json!({})).await?;
+        let info = self.link.info("look at its stream", &self.name).await?;
         let (config, count) = (&info["config"], |name| info["state"][name].as_u64().unwrap_or(0));
         Ok(Level {
             messages: count("messages"),
@@ -138,7 +134,7 @@ impl Stream {
 
     pub async fn delete_consumer(&self, name: &str) -> Result<bool, BrokerError> {
         let api = format!("CONSUMER.DELETE.{}.{name}", self.name);
-        match self.link.ask_with_retries::<Value>("delete a consumer", &api, &json!({})).await {
+        match self.link.call("delete a consumer", &api, &json!({})).await {
             Err(error) if error.is(ErrorCode::CONSUMER_NOT_FOUND) => Ok(false),
             answer => answer.map(|_| true),
         }
@@ -149,8 +145,7 @@ impl Stream {
         let (api, mut filters) = (format!("CONSUMER.LIST.{}", self.name), Vec::new());
         loop {
             let body = json!({ "offset": filters.len() });
-            let page: Value =
-                self.link.ask_with_retries("list its subscribers", &api, &body).await?;
+            let page = self.link.call("list its subscribers", &api, &body).await?;
             let listed = page["consumers"].as_array().map_or(&[][..], Vec::as_slice);
             let filter = |it: &Value| it["config"]["filter_subject"].as_str().unwrap_or(">").into();
             filters.extend(listed.iter().map(filter));

@@ -6,34 +6,17 @@
 
 use serde_json::json;
 
-use super::super::link::{BrokerError, Link, unique_token};
+use super::super::link::{BrokerError, unique_token};
 use super::super::publish::Outgoing;
 use super::parts::PartStream;
-use super::stream::Stream;
 use crate::messaging::Result;
 
 const CAUSE: &str = "Teejoin-Cause";
 
-/// The stream that keeps the counts.
-#[derive(Clone)]
-pub(in super::super) struct Counts {
-    pub link: Link,
-    pub replicas: usize,
-    pub stream: String,
-    pub prefix: String,
-}
-
-impl Stream {
-    pub fn counts(&self) -> Counts {
-        let (stream, prefix) = self.attempts.clone();
-        Counts { link: self.link.clone(), replicas: self.replicas, stream, prefix }
-    }
-}
-
 /// One message's attempt alone.
 #[derive(Clone)]
 pub(in super::super) struct Trial {
-    counts: Counts,
+    counts: PartStream,
     subject: String,
     pub attempt: u32,
     /// Why it has run out of attempts, if that is known. It is stored with the count.
@@ -43,21 +26,16 @@ pub(in super::super) struct Trial {
 impl Trial {
     /// Counts an attempt of the message that `key` names. One that has no count yet is on the
     /// attempt `first`, and none is past `delivered`.
-    pub async fn begin(counts: Counts, key: &str, first: u32, delivered: u32) -> Result<Self> {
+    pub async fn begin(counts: PartStream, key: &str, first: u32, delivered: u32) -> Result<Self> {
         let subject = format!("{}.{key}", counts.prefix);
         let mut trial = Self { counts, subject, attempt: 0, cause: None };
-        trial.part_stream().open().await?;
-        let last = trial.part_stream().get(json!({ "last_by_subj": trial.subject })).await?;
+        trial.counts.open().await?;
+        let last = trial.counts.get(json!({ "last_by_subj": trial.subject })).await?;
         trial.cause = last.as_ref().and_then(|last| Some(last.headers.get(CAUSE)?.to_string()));
         let before = last.and_then(|last| serde_json::from_slice::<u32>(&last.payload).ok());
         trial.attempt = before.map_or(first, |before| before.saturating_add(1)).min(delivered);
         trial.count(true).await?;
         Ok(trial)
-    }
-
-    fn part_stream(&self) -> PartStream<'_> {
-        let Counts { link, replicas, stream, prefix } = &self.counts;
-        PartStream { link, replicas: *replicas, stream: stream.clone(), prefix: prefix.clone() }
     }
 
     /// Stores the count with this attempt, or without it.
@@ -68,13 +46,12 @@ impl Trial {
             message = message.header(CAUSE, format_args!("{cause:.1000}"));
         }
         let stored = self.counts.link.publish(&message).await?;
-        self.part_stream().purge(vec![self.subject.clone()], stored).await
+        self.counts.purge(vec![self.subject.clone()], stored).await
     }
 
     /// The message is gone.
     pub async fn forget(&self) -> Result<(), BrokerError> {
-        let (Counts { link, stream, .. }, what) = (&self.counts, "forget a count");
-        let (api, body) = (format!("STREAM.PURGE.{stream}"), json!({ "filter": self.subject }));
-        link.ask_with_retries::<serde_json::Value>(what, &api, &body).await.map(drop)
+        let PartStream { link, stream, .. } = &self.counts;
+        link.purge("forget a count", stream, json!({ "filter": self.subject })).await
     }
 }

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::engine::{AllNotifiers, Engine, Job, Manner, OnFailure, stopped};
+use super::engine::{AllNotifiers, Engine, Job, Mode, stopped};
 use crate::messaging::error::{Error, ErrorKind, Result};
 use file::{reading, transaction};
 use owners::Owner;
@@ -30,7 +30,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// How often it looks for dead processes, and retries what must not stay undone.
 const SWEEP: Duration = Duration::from_millis(250);
 
-type Submission = (Box<dyn Job>, Manner);
+type Submission = (Box<dyn Job>, Mode);
 
 fn unavailable(error: std::io::Error) -> Error {
     Error::new(ErrorKind::Unavailable, error)
@@ -126,7 +126,7 @@ impl Worker {
 
     /// Also returns the place of the job that failed, if it was a job that did.
     fn attempt(&self, group: &mut [Submission]) -> (Result<()>, Option<usize>) {
-        let only_reads = group.iter().all(|(_, manner)| *manner == Manner::Reads);
+        let only_reads = group.iter().all(|(_, mode)| *mode == Mode::Read);
         let mut culprit = None;
         let run_all = || {
             group.iter_mut().enumerate().try_for_each(|(place, (job, _))| {
@@ -142,10 +142,10 @@ impl Worker {
         if let Err(error) = committed {
             tracing::error!(%error, "a transaction failed");
         }
-        for (mut job, manner) in group {
+        for (mut job, mode) in group {
             job.finish(committed.clone());
-            if committed.is_err() && manner == Manner::Writes(OnFailure::TryAgain) {
-                self.undone.push((job, manner));
+            if committed.is_err() && mode == Mode::WriteOrRetry {
+                self.undone.push((job, mode));
             }
         }
     }
