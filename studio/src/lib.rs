@@ -14,6 +14,7 @@ mod service;
 mod session;
 mod socket;
 mod telemetry;
+mod viewers;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,7 +27,7 @@ use teejoin::config::{PipelineFile, Registry};
 
 use editor::Editor;
 use guard::Guard;
-use sample::Viewers;
+use viewers::Viewers;
 
 /// The settings of a studio. Whoever has its [token](Self::token) can use it.
 #[must_use]

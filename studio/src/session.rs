@@ -8,8 +8,9 @@ use tokio::sync::{broadcast, mpsc, oneshot, watch};
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::protocol::{Answer, Command, State, ToPage, Variable};
-use crate::sample::{Secrets, Viewers};
+use crate::sample::Secrets;
 use crate::telemetry::{Shown, Telemetry};
+use crate::viewers::Viewers;
 
 const METRICS_EVERY: Duration = Duration::from_millis(250);
 

@@ -12,7 +12,8 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use crate::pace::is_a_gate;
 use crate::protocol::{Metrics, PipeMetrics, StageMetrics, ToPage};
-use crate::sample::{Ask, Secrets, Viewers};
+use crate::sample::Secrets;
+use crate::viewers::{Ask, Viewers};
 
 /// A burst lasts this long for each four stages, so a large graph costs no more than a small one.
 const BURST: Duration = Duration::from_millis(15);

@@ -19,9 +19,9 @@ use crate::data::formats::{
 };
 use crate::record::{Field, Record, Text};
 use crate::stages::Destination;
+use crate::stages::files::encoder::{Encoder, Preparation};
 use crate::stages::files::outputs::ends_in_a_line;
 use crate::stages::files::place::Place;
-use crate::stages::files::write::{Encoder, Preparation};
 use crate::{Output, StageContext, StageResult};
 
 pub(super) fn register(registry: &mut Registry) {

@@ -11,6 +11,7 @@ mod lease;
 mod member;
 mod message;
 mod producer;
+mod properties;
 mod read;
 mod retention;
 mod settings;

@@ -8,7 +8,7 @@ use futures::StreamExt;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::group::Common;
+use super::common::Common;
 use super::wire::{self, Body, Entry, Image, Ledger};
 use super::writer::Confirmation;
 use crate::messaging::log::Step;

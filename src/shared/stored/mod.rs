@@ -3,6 +3,7 @@
 //! The store orders and replicates the log, so there is no consensus here. The protocols differ
 //! only in what a call waits for.
 
+mod common;
 mod deploy;
 mod follower;
 mod group;

@@ -9,13 +9,15 @@ use futures::future::{Either, select};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::group::{Common, Reply};
+use super::common::Common;
 use super::wire::{self, Body, Entry, OP_OVERHEAD};
 use crate::messaging::{Error, ErrorKind, Result};
 use crate::shared::{Data, Protocol, Storable};
 
 /// Applying an entry keeps a worker of every process busy, so it must not take long.
 const MOST_OPS: usize = 2048;
+
+pub(super) type Reply<D> = oneshot::Sender<Result<Option<<D as Data>::Reply>>>;
 
 pub(super) enum Request<D: Data> {
     Start(Vec<u8>),

@@ -4,6 +4,7 @@
 pub(crate) mod blocks;
 mod destination;
 mod directory;
+pub(crate) mod encoder;
 pub(crate) mod follow;
 mod format;
 #[cfg(feature = "config")]
@@ -15,7 +16,7 @@ mod read;
 mod sink;
 mod split;
 pub(crate) mod stdin;
-pub(crate) mod write;
+mod write;
 
 use std::fmt::Display;
 use std::io;
