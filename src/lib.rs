@@ -49,6 +49,8 @@ pub mod stages;
 #[cfg(feature = "serde")]
 mod state;
 pub mod testing;
+#[cfg(feature = "fs")]
+mod text;
 
 #[cfg(feature = "record")]
 pub use data::record;

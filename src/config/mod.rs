@@ -17,7 +17,7 @@ mod live;
 
 pub mod compiled;
 
-pub use crate::data::text::printable::printable;
+pub use crate::text::printable::printable;
 pub use document::error::{Error, Problem};
 pub use document::file::PipelineFile;
 pub use document::load_options::LoadOptions;

@@ -8,5 +8,3 @@ pub(crate) mod formats;
 pub mod record;
 #[cfg(feature = "script")]
 pub(crate) mod script;
-#[cfg(feature = "fs")]
-pub(crate) mod text;

@@ -10,6 +10,7 @@ mod closing;
 mod contract;
 mod deadlock;
 mod edges;
+mod extending;
 mod failure;
 mod feeds;
 mod fusion;

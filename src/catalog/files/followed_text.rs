@@ -6,10 +6,10 @@ use std::sync::Arc;
 use encoding_rs::{Decoder, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use crate::data::formats::{Format, Lines, PlainLines, Run, transcode};
-use crate::data::text::bom::{Bom, FirstBytes};
-use crate::data::text::splitter::{LineSink, Mark, Splitter};
 use crate::record::Record;
 use crate::stages::files::follow::{Decoding, LineReader, Loss};
+use crate::text::bom::{Bom, FirstBytes};
+use crate::text::splitter::{LineSink, Mark, Splitter};
 use crate::{StageError, StageResult};
 
 /// What a follower has in place of a record.

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use super::formulas::is_formula;
 use super::{TimeWriter, list, quote};
-use crate::data::text::printable::printable;
 use crate::record::{Names, Record, Value};
+use crate::text::printable::printable;
 
 /// Undoes what `encode` has added if it fails.
 fn whole(

@@ -8,7 +8,7 @@ use flate2::read::MultiGzDecoder;
 
 use super::quote;
 use super::zstd::Zstd;
-use crate::data::text::compression::{self, binary_format, may_become_a_signature};
+use crate::text::compression::{self, binary_format, may_become_a_signature};
 
 const BLOCK: usize = 64 * 1024;
 const BOMS: [&[u8]; 3] = [b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"];
@@ -130,7 +130,7 @@ fn peek(mut from: Reader) -> io::Result<(Vec<u8>, Reader)> {
 
 fn read_once(from: &mut Reader) -> io::Result<Vec<u8>> {
     let mut block = vec![0; BLOCK];
-    let length = crate::data::text::read_some(from, &mut block)?.len();
+    let length = crate::text::read_some(from, &mut block)?.len();
     block.truncate(length);
     Ok(block)
 }

@@ -2,9 +2,9 @@
 
 use std::fmt::Display;
 
-use crate::data::text::compression::binary_format;
-use crate::data::text::splitter::{LineSink, LoneCr, Mark, Splitter};
 use crate::record::{Names, Record, Text, Value};
+use crate::text::compression::binary_format;
+use crate::text::splitter::{LineSink, LoneCr, Mark, Splitter};
 
 /// What a decoder gives, in the order of the file.
 pub(crate) enum Run<T = Record> {

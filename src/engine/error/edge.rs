@@ -10,7 +10,7 @@ pub struct SendError<T> {
 }
 
 impl<T> SendError<T> {
-    pub(crate) fn new(item: T, full: bool) -> Self {
+    pub(in crate::engine) fn new(item: T, full: bool) -> Self {
         Self { item, full }
     }
 

@@ -36,7 +36,7 @@ impl StageError {
     }
 
     /// Whether this is a [`Closed`], however it was wrapped.
-    pub(crate) fn is_closed(&self) -> bool {
+    pub(in crate::engine) fn is_closed(&self) -> bool {
         std::iter::successors(self.0.error.source(), |&error| error.source())
             .any(|error| error.is::<NoOpenOutput>())
     }

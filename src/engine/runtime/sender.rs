@@ -112,7 +112,7 @@ impl<T> Sender<T> {
     }
 
     /// Waits for room, out of line, and reserves it in the inlet.
-    pub(crate) async fn claim_room(&self) -> Result<(), SendError<()>> {
+    pub(in crate::engine) async fn claim_room(&self) -> Result<(), SendError<()>> {
         let Shared { inlet, room, .. } = &*self.shared;
         let mut reserved = inlet.try_reserve();
         while reserved == Err(Refusal::Full) {
@@ -125,7 +125,7 @@ impl<T> Sender<T> {
         reserved.map_err(|_closed| SendError::new((), false))
     }
 
-    pub(crate) fn inlet(&self) -> &Arc<Inlet<T>> {
+    pub(in crate::engine) fn inlet(&self) -> &Arc<Inlet<T>> {
         &self.shared.inlet
     }
 

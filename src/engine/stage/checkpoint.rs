@@ -8,10 +8,10 @@ use crate::engine::error::StageError;
 /// before it. `docs/checkpoints.md` explains the life cycle.
 #[derive(Debug)]
 pub struct Checkpoint {
-    pub(crate) id: u64,
-    pub(crate) urgent: bool,
-    pub(crate) wants_state: bool,
-    pub(crate) state: Option<Vec<u8>>,
+    pub(in crate::engine) id: u64,
+    pub(in crate::engine) urgent: bool,
+    pub(in crate::engine) wants_state: bool,
+    pub(in crate::engine) state: Option<Vec<u8>>,
 }
 
 impl Checkpoint {
@@ -39,7 +39,7 @@ impl Checkpoint {
 
 /// What a stage of this name last [saved](Checkpoint), given to `on_restore` before `on_start`.
 pub struct SavedState {
-    pub(crate) bytes: Vec<u8>,
+    pub(in crate::engine) bytes: Vec<u8>,
 }
 
 impl SavedState {

@@ -23,9 +23,9 @@ pub struct StageContext {
     holds: Holds,
     absorbed: bool,
     /// The signal that `before_signal` is called for, if it is a user's.
-    pub(crate) signal: Option<Arc<Envelope>>,
+    pub(in crate::engine) signal: Option<Arc<Envelope>>,
     /// For `on_open` to take: the committed state, which may decide whether the stage can start.
-    pub(crate) saved_state: Option<super::SavedState>,
+    pub(in crate::engine) saved_state: Option<super::SavedState>,
     /// A checkpoint has been asked for, and whether an urgent one.
     checkpoint: Option<bool>,
 }
@@ -72,7 +72,7 @@ impl StageContext {
     }
 
     #[inline]
-    pub(crate) fn take_checkpoint_request(&mut self) -> Option<bool> {
+    pub(in crate::engine) fn take_checkpoint_request(&mut self) -> Option<bool> {
         self.checkpoint.take()
     }
 
@@ -105,7 +105,7 @@ impl StageContext {
     }
 
     /// The holds taken since the last call.
-    pub(crate) fn take_holds(&mut self) -> Holds {
+    pub(in crate::engine) fn take_holds(&mut self) -> Holds {
         std::mem::take(&mut self.holds)
     }
 
@@ -130,17 +130,19 @@ impl StageContext {
         self.handle.clone()
     }
 
-    pub(crate) fn attach(&mut self, cell: &Arc<StageCell>) {
+    pub(in crate::engine) fn attach(&mut self, cell: &Arc<StageCell>) {
         self.handle = StageHandle(Arc::clone(cell));
     }
 
-    pub(crate) fn take_absorbed(&mut self) -> bool {
+    pub(in crate::engine) fn take_absorbed(&mut self) -> bool {
         std::mem::take(&mut self.absorbed)
     }
 
     /// What the last handler asked for, if anything: whether to finish, and the signals raised.
     #[inline]
-    pub(crate) fn take_requests(&mut self) -> Option<(bool, Vec<Box<dyn Any + Send + Sync>>)> {
+    pub(in crate::engine) fn take_requests(
+        &mut self,
+    ) -> Option<(bool, Vec<Box<dyn Any + Send + Sync>>)> {
         std::mem::take(&mut self.interrupted)
             .then(|| (self.finished, std::mem::take(&mut self.raised)))
     }

@@ -144,7 +144,7 @@ impl<T> Feed<T> {
     }
 
     /// Gives it an empty vector to read ahead into, once its last chunk has been taken whole.
-    pub(crate) fn reuse(&mut self, memory: Vec<T>) {
+    pub(in crate::engine) fn reuse(&mut self, memory: Vec<T>) {
         debug_assert!(self.ready.is_empty() && memory.is_empty());
         self.ready.chunk = memory.into_iter();
     }

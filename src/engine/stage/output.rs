@@ -169,7 +169,7 @@ impl<T> Output<T> {
     }
 
     /// The memory of a chunk that the consumer has used up, if there is one.
-    pub(crate) fn spare_memory(&self) -> Vec<T> {
+    pub(in crate::engine) fn spare_memory(&self) -> Vec<T> {
         self.link.as_ref().map(|link| link.writer.spare()).unwrap_or_default()
     }
 

@@ -33,7 +33,7 @@ impl<T> Pull<T> {
 }
 
 impl TryRecvError {
-    pub(crate) fn of<T>(polled: Poll<Option<T>>) -> Result<T, Self> {
+    pub(in crate::engine) fn of<T>(polled: Poll<Option<T>>) -> Result<T, Self> {
         match polled {
             Poll::Ready(item) => item.ok_or(Self::Ended),
             Poll::Pending => Err(Self::Empty),

@@ -34,11 +34,11 @@ pub struct Slice<'a> {
     #[doc(hidden)]
     pub slot: Slot,
     /// How many more items it may handle.
-    pub(crate) left: usize,
+    pub(in crate::engine) left: usize,
     /// The most items that a feed may make before a handler takes them.
-    pub(crate) read_ahead: usize,
+    pub(in crate::engine) read_ahead: usize,
     /// A handler has waited, so timers and stops must get their turn before the next item.
-    pub(crate) waited: &'a AtomicBool,
+    pub(in crate::engine) waited: &'a AtomicBool,
 }
 
 impl Slice<'_> {

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use super::{Line, LineOptions};
 use crate::StageResult;
-use crate::data::text::bom::{Bom, FirstBytes};
-use crate::data::text::compression::binary_format;
-use crate::data::text::splitter::{LineSink, LoneCr, Mark, Splitter};
+use crate::text::bom::{Bom, FirstBytes};
+use crate::text::compression::binary_format;
+use crate::text::splitter::{LineSink, LoneCr, Mark, Splitter};
 
 /// What a reader makes of bytes.
 pub(super) trait Format: Clone + Send + 'static {

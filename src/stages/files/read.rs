@@ -10,9 +10,9 @@ use super::format::{Chunks, Format};
 use super::outputs::RunFiles;
 use super::{BLOCK, BLOCKS_IN_PIPE, Line, LineOptions, cannot, not_empty};
 use crate::Hold;
-use crate::data::text::read_some;
 use crate::prelude::*;
 use crate::stages::all_of;
+use crate::text::read_some;
 
 struct FileBlocks<F: Format> {
     path: Arc<Path>,

@@ -14,9 +14,9 @@ use super::blocks::{Blocks, Next};
 use super::format::{Chunks, Format};
 use super::outputs::RunFiles;
 use super::{BLOCK, BLOCKS_IN_PIPE, Line, LineOptions, cannot};
-use crate::data::text::read_some;
 use crate::extend::Extent;
 use crate::prelude::*;
+use crate::text::read_some;
 
 /// Each byte of a block ends at most one item, and an unfinished line can add an error.
 const MOST_RUNS: usize = BLOCK + 1;

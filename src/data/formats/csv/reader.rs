@@ -6,8 +6,8 @@ use super::CsvOptions;
 use super::body::Body;
 use super::layout::{self, Held};
 use crate::data::formats::{Format, FromValues, Rows, quote};
-use crate::data::text::splitter::LoneCr;
 use crate::record::{Names, Record};
+use crate::text::splitter::LoneCr;
 
 /// The most lines, and bytes, that wait for the layout to be found.
 const MOST_HELD: (usize, usize) = (64, 256 * 1024);

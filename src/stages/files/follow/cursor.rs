@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::position::KnownFile;
 use super::{Decoding, LineReader};
 use crate::StageResult;
-use crate::data::text::splitter::Mark;
+use crate::text::splitter::Mark;
 
 /// No text begins with this many NULs.
 const HOLE: usize = 4;

@@ -23,8 +23,8 @@ use std::time::Duration;
 
 use super::format::Utf8Lines;
 use super::{Line, LineOptions};
-use crate::data::text::splitter::Mark;
 use crate::prelude::*;
+use crate::text::splitter::Mark;
 use content::{Content, Stamp};
 pub(crate) use stage::{Loss, add};
 

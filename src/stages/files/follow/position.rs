@@ -3,7 +3,7 @@
 
 use super::content::Stamp;
 use super::fingerprint::Fingerprint;
-use crate::data::text::splitter::Mark;
+use crate::text::splitter::Mark;
 
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]

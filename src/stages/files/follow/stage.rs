@@ -13,13 +13,13 @@ use super::log::{Log, first_position, stamp_at};
 use super::position::Position;
 use super::tail::{Event, Item, Progress, Tail};
 use super::{Decoding, Follow};
-use crate::data::text::splitter::Mark;
 use crate::extend::ItemOrigin;
 use crate::prelude::*;
 use crate::stages::checkpoints::{self, StateCodec};
 use crate::stages::files::outputs::RunFiles;
 use crate::stages::files::{cannot, not_empty};
 use crate::stages::{all_of, not_zero};
+use crate::text::splitter::Mark;
 use crate::{Checkpoint, SavedState};
 
 /// Something of a log that was gone before it had been read.

@@ -11,10 +11,10 @@ use super::cursor::Cursor;
 use super::log::Log;
 use super::position::{Kind, Position};
 use super::{Decoding, Loss};
-use crate::data::text::splitter::Mark;
 use crate::extend::StageHandle;
 use crate::prelude::*;
 use crate::stages::files::{BLOCK, cannot};
+use crate::text::splitter::Mark;
 
 /// How long a rotated file's writer has to end the last line, before that is emitted as it is.
 const LAST_LINE_GRACE: Duration = Duration::from_secs(5);
