@@ -10,6 +10,11 @@ pub struct SendError<T> {
 }
 
 impl<T> SendError<T> {
+    /// The same error with another item, such as a part of this one.
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> SendError<U> {
+        SendError { item: change(self.item), full: self.full }
+    }
+
     pub(in crate::engine) fn new(item: T, full: bool) -> Self {
         Self { item, full }
     }

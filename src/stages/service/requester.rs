@@ -77,10 +77,9 @@ impl<T, R> Requester<T, R> {
         body: T,
     ) -> Result<impl Future<Output = Result<R, RequestError>> + use<T, R>, SendError<T>> {
         let (request, answer) = Request::new(body);
-        self.sender.try_send(request).map_err(|error| {
-            let full = error.is_full();
-            SendError::new(error.into_inner().into_parts().0, full)
-        })?;
+        self.sender
+            .try_send(request)
+            .map_err(|error| error.map(|request| request.into_parts().0))?;
         let diagnosis = Arc::clone(&self.diagnosis);
         Ok(async move { diagnosis.wait(answer).await })
     }
