@@ -61,7 +61,7 @@ impl Script {
         Ok(list.into_iter().filter_map(unbox).collect())
     }
 
-    fn run(
+    pub(super) fn run(
         &mut self,
         r: &mut Record,
         mut state: Option<&mut Record>,

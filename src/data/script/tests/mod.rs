@@ -6,6 +6,7 @@ mod values;
 
 use std::time::SystemTime;
 
+use super::engine::Interpreter;
 use super::{Kind, Script};
 use crate::record::{Record, Value};
 
@@ -163,7 +164,7 @@ fn a_script_whose_steps_are_dear_or_uncounted_runs_out_of_time() {
         "let a = []; a.pad(99, 1); a.sort(|x, y| { loop {} }); r.count = 1",
         "loop { try { let a = []; a.pad(100000, 1); r.count = a.contains(2) } catch {} }",
     ] {
-        let mut interpreter = super::Interpreter::compile(source, Kind::Update).unwrap();
+        let mut interpreter = Interpreter::compile(source, Kind::Update).unwrap();
         interpreter.max_time = std::time::Duration::from_millis(20);
         let mut after = record(ROUTE);
         let error = interpreter.run(&mut after, None).unwrap_err();
