@@ -7,9 +7,8 @@ use serde::Deserialize;
 
 use super::Located;
 use crate::catalog::common::IN_A_STAGE;
-use crate::config::registry::options;
 use crate::config::{Build, Footprint, Interval, Problem, StageType, Verbatim};
-use crate::realtime::{self, Batching, Pool};
+use crate::realtime::{self, Batching, Pool, Schedule};
 use crate::record::Record;
 use crate::script::Kind;
 use crate::stages::HeldBytes;
@@ -87,11 +86,10 @@ impl From<&Server> for realtime::Server {
 impl MapRealtime {
     fn batching(&self, threads: usize) -> Batching<Record> {
         let mut pool = self.server.iter().map(Into::into).fold(Pool::new(threads), Pool::server);
-        let (priority, cores) = (self.priority, self.cores.clone());
-        if priority.is_some() || cores.is_some() {
-            pool = pool.schedule(
-                (&options::Schedule { priority, cores, fall_back: self.fall_back }).into(),
-            );
+        if self.priority.is_some() || self.cores.is_some() {
+            let schedule = self.priority.into_iter().fold(Schedule::new(), Schedule::priority);
+            let schedule = self.cores.iter().cloned().fold(schedule, Schedule::cores);
+            pool = pool.schedule(if self.fall_back { schedule.or_fall_back() } else { schedule });
         }
         let mut batching = Batching::new(self.batch_size.get(), self.batch_timeout.0)
             .on(&pool)
