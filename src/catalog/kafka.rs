@@ -96,7 +96,7 @@ fn record_in(json: &mut JsonParser, message: kafka::Message<Message>) -> Result<
     let key = message.key().map(wire::as_it_came).unwrap_or_default();
     let why = format!("{place} is a tombstone, which deletes its key");
     let record = Record::from_iter([("key", key)]);
-    Err(Rejected::new(why, record).from(message.into_value().origin))
+    Err(Rejected::new(why, record).with_origin(message.into_value().origin))
 }
 
 /// Writes each record to a Kafka topic.

@@ -173,7 +173,7 @@ impl Reading {
                 true => Err(Rejected::new(DAMAGED, wire::as_it_came(&message.body))),
                 false => record_of(&mut json, message),
             };
-            let mut record = record.map_err(|rejected| rejected.from(origin.clone()))?;
+            let mut record = record.map_err(|rejected| rejected.with_origin(origin.clone()))?;
             record.origin = origin;
             out.emit(record);
             Ok(())

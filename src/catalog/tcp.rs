@@ -142,7 +142,9 @@ impl Format {
                 Some(fault) if bytes.is_empty() => Err(Rejected::new(fault.why, Value::Null)),
                 Some(fault) => Err(Rejected::new(fault.why, as_it_came(&bytes, &names))),
             };
-            if let Some(mut record) = record.map_err(|rejected| rejected.from(origin.clone()))? {
+            if let Some(mut record) =
+                record.map_err(|rejected| rejected.with_origin(origin.clone()))?
+            {
                 record.origin = origin;
                 out.emit(record);
             }

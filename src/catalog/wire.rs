@@ -24,7 +24,7 @@ impl Message {
     /// The record that its body holds. An error calls it `what`.
     pub fn record(self, json: &mut JsonParser, what: impl Display) -> Result<Record, Rejected> {
         let mut record =
-            record_of(json, &self.body, what).map_err(|it| it.from(self.origin.clone()))?;
+            record_of(json, &self.body, what).map_err(|it| it.with_origin(self.origin.clone()))?;
         record.origin = self.origin;
         Ok(record)
     }
@@ -94,7 +94,7 @@ pub(super) fn reject_all(cx: &mut Build<'_>, refusals: Flow<crate::connect::refu
         let body = &refusal.payload;
         let record =
             record_of(&mut json, body, "it").map_or_else(|_| as_it_came(body), Value::from);
-        Err(Rejected::new(refusal.why, record).from(refusal.origin))
+        Err(Rejected::new(refusal.why, record).with_origin(refusal.origin))
     });
     let _ = nothing.for_each(drop);
 }

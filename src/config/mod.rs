@@ -33,8 +33,7 @@ pub use live::run::Live;
 #[cfg(feature = "shared")]
 pub use live::variables::VariableState;
 pub use registry::build::Build;
-pub use registry::each::Rejected;
-pub(crate) use registry::each::reject;
+pub use registry::each::{Rejected, reject};
 pub use registry::effects::{Effects, Passes};
 pub use registry::footprint::Footprint;
 pub use registry::key_share::KeyShare;

@@ -140,7 +140,7 @@ impl<'a> Build<'a> {
         self.parts.outputs.last().inspect(|(_, port)| self.make_optional(*port));
     }
 
-    /// Adds `flow` to the port `errors`, whose records are `{stage, error, record}`.
+    /// Adds `flow` to the port `errors`, to which its stage sends by [`reject`](crate::config::reject).
     pub fn errors(&mut self, flow: Flow<Record>) {
         self.make_optional(flow.port);
         self.parts.errors.push(flow.port);
@@ -182,7 +182,7 @@ impl<'a> Build<'a> {
                 return handled;
             }
             out.buffered()[before..].iter_mut().for_each(|made| made.origin = origin.clone());
-            handled.map_err(|rejected| rejected.from(origin))
+            handled.map_err(|rejected| rejected.with_origin(origin))
         });
         self.output(output);
     }

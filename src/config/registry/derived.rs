@@ -14,7 +14,7 @@ const ERRORS: &str = "errors";
 pub(crate) fn add<S: Stage>(stage: S, cx: &mut Build<'_>) {
     let name = cx.name();
     let describe = move |Failed { item, error, origin }: Failed<Record>| {
-        Rejected::new(error, item).from(origin).into_record(&name)
+        Rejected::new(error, item).with_origin(origin).into_record(&name)
     };
     let errors = cx.pipeline().add_with_errors("stage", stage, describe).1.port;
     let stage = errors.stage;

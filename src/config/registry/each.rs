@@ -30,7 +30,7 @@ impl Rejected {
     }
 
     /// Gives it an origin, for when what failed is no record.
-    pub(crate) fn from(mut self, origin: ItemOrigin) -> Self {
+    pub fn with_origin(mut self, origin: ItemOrigin) -> Self {
         self.0.origin = origin;
         self
     }
@@ -41,7 +41,7 @@ impl Rejected {
         self
     }
 
-    pub(crate) fn into_record(self, stage: &Text) -> Record {
+    pub(super) fn into_record(self, stage: &Text) -> Record {
         let Rejection { error, record, origin, .. } = *self.0;
         error_fields().record(vec![stage.clone().into(), error.into(), record]).with_origin(origin)
     }
@@ -61,9 +61,9 @@ impl Footprint for Rejected {
 }
 
 /// Sends `{stage, error, record}` to `errors`, and counts it. If nothing reads that, it is up
-/// to the stage's policy and the record's origin.
+/// to the stage's policy and the record's origin. `stage` is [`Build::name`](crate::config::Build::name).
 #[cold]
-pub(crate) fn reject(
+pub fn reject(
     errors: &mut Output<Record>,
     cx: &StageContext,
     stage: &Text,
