@@ -48,6 +48,7 @@ impl Ledger {
     }
 
     /// Lets go of the packets that have been taken, and of those that must be before there is room.
+    #[inline(never)]
     fn trim(&mut self, taken: u64, budget: usize) {
         while let Some(&(items, bytes)) = self.packets.front()
             && (self.start + items <= taken || self.bytes >= budget as u128)
@@ -61,6 +62,7 @@ impl Ledger {
 
 impl<T> Pipe<T> {
     /// Must come before a stage first writes to the pipe. After that only `bytes` may change.
+    #[inline(never)]
     pub fn set_byte_budget(&self, budget: ByteBudget<T>) {
         let (current, _) = &mut *self.accounts.lock();
         if !budget.is_default || current.as_ref().is_none_or(|current| current.is_default) {
@@ -69,6 +71,7 @@ impl<T> Pipe<T> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn byte_budget(&self) -> Option<ByteBudget<T>> {
         self.accounts.lock().0.clone()
     }

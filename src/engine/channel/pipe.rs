@@ -37,6 +37,7 @@ pub struct Pipe<T> {
 pub(super) struct Passed(pub BTreeMap<Origin, u64>);
 
 impl Passed {
+    #[inline(never)]
     pub fn note(&mut self, envelope: &Envelope) {
         let highest = self.0.entry(envelope.origin).or_default();
         *highest = envelope.number.max(*highest);
@@ -79,6 +80,7 @@ impl<T> Pipe<T> {
         self.shelf.lock().push_back(packet);
     }
 
+    #[inline(never)]
     pub(super) fn close(&self) {
         self.credit.closed.store(true, Ordering::Release);
         self.credit.writer.wake();
@@ -88,6 +90,7 @@ impl<T> Pipe<T> {
 
     /// Drops the items now: one may hold something that a caller waits for.
     #[cold]
+    #[inline(never)]
     fn purge(&self) {
         let mut packets = std::mem::take(&mut *self.returned.lock());
         self.queue.drain_into(&mut packets);

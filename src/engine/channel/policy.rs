@@ -7,6 +7,7 @@ use crate::sync::Ordering;
 
 impl<T> Pipe<T> {
     /// Must be set before the reader's first use.
+    #[inline(never)]
     pub fn set_overflow(&self, overflow: Overflow) {
         self.credit.set_overflow(overflow);
         let mut shelf = self.shelf.lock();
@@ -30,6 +31,7 @@ impl<T> Pipe<T> {
     }
 
     /// Sends one item under the pipe's policy. Returns false if it was discarded.
+    #[inline(never)]
     pub(super) fn write_or_overflow(&self, item: T) -> bool {
         let credit = &self.credit;
         let overflow = credit.overflow();
@@ -53,6 +55,7 @@ impl<T> Pipe<T> {
     }
 
     /// Drops the oldest item that the reader has not fetched, as if it had been refused.
+    #[inline(never)]
     fn evict(&self) -> bool {
         let mut shelf = self.shelf.lock();
         let oldest = shelf.iter().position(|packet| matches!(packet, Packet::Item(_)));

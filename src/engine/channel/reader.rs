@@ -178,6 +178,7 @@ impl<T> Reader<T> {
         item
     }
 
+    #[inline(never)]
     fn close(&mut self) {
         self.settle();
         self.readied = self.credit().taken();

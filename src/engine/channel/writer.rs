@@ -141,6 +141,7 @@ impl<T> Writer<T> {
         self.in_band(Packet::Watermark(mark));
     }
 
+    #[inline(never)]
     fn in_band(&mut self, packet: Packet<T>) {
         if !self.credit().is_closed() {
             self.credit().signals.fetch_add(1, Ordering::Relaxed);

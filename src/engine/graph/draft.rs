@@ -69,6 +69,10 @@ impl Draft {
         id
     }
 
+    pub fn set_body(&mut self, stage: StageId, body: Body) {
+        self.bodies.insert(stage, body);
+    }
+
     pub fn add_input(&mut self, stage: StageId, input: super::InPort) -> PortId {
         let inputs = &mut self.node(stage).inputs;
         inputs.push(input);

@@ -1,7 +1,8 @@
 //! How a derived stage enters a graph.
 
-use std::any::TypeId;
+use std::any::Any;
 
+use super::StageId;
 use super::{
     Body, Checkpointing, Flow, GroupInfo, InPort, ItemType, NodeKind, Pipeline, Restarter,
     StageRef, Target,
@@ -88,24 +89,26 @@ pub(super) fn add<S: Stage>(
     p: &Pipeline,
     name: &str,
 ) -> S::Ports {
-    let layout = stage.layout();
-    let has_feed =
-        layout.fields.iter().any(|field| matches!(field.role, Role::Feed { inner: false, .. }));
-    let kind = NodeKind::Stage { sync: layout.is_sync(), has_feed, of_type: TypeId::of::<S>() };
-    let id = p.draft.lock().add_node(name, kind);
-    p.draft.lock().node(id).checkpointing = Checkpointing::of(&layout);
-    p.draft.lock().node(id).signals.clone_from(&layout.signals);
-    let has_end = |field| match stage.part(Slot { field, member: 0 }) {
-        Part::Feed(feed) => feed.has_end(),
-        _ => false,
-    };
-    if (0..layout.fields.len()).any(has_end) {
-        p.draft.lock().node(id).extent = Extent::Finite;
-    }
+    let (id, layout) = add_node(&mut stage, p, name);
     let maker = PortMaker { stage: StageRef { draft: p.draft.clone(), id }, layout: &layout };
     let ports = stage.__ports(&maker);
-    p.draft.lock().bodies.insert(id, Body::Stage(Box::new(stage), restarter));
+    p.draft.lock().set_body(id, Body::Stage(Box::new(stage), restarter));
     ports
+}
+
+/// Not generic, since a program has hundreds of types of stage.
+fn add_node(stage: &mut dyn Dispatch, p: &Pipeline, name: &str) -> (StageId, Layout) {
+    let layout = stage.layout();
+    let has_feed = layout.slots(|role| matches!(role, Role::Feed { inner: false, .. })).count() > 0;
+    let of_type = (stage as &dyn Any).type_id();
+    let has_end = (layout.slots(|role| matches!(role, Role::Feed { .. })))
+        .any(|slot| matches!(stage.part(slot), Part::Feed(feed) if feed.has_end()));
+    let mut draft = p.draft.lock();
+    let id = draft.add_node(name, NodeKind::Stage { sync: layout.is_sync(), has_feed, of_type });
+    let node = draft.node(id);
+    (node.checkpointing, node.signals) = (Checkpointing::of(&layout), layout.signals.clone());
+    node.extent = if has_end { Extent::Finite } else { Extent::Endless };
+    (id, layout)
 }
 
 /// Registers a stage's ports and makes their handles. Not public API.
