@@ -100,6 +100,8 @@ pub mod __private {
 mod manual {
     #[doc = include_str!("../README.md")]
     struct Readme;
+    #[doc = include_str!("../docs/contributing/stage-types.md")]
+    struct AddingAStageType;
     #[doc = include_str!("../docs/tutorial-rust.md")]
     struct Tutorial;
     #[doc = include_str!("../docs/stages.md")]
