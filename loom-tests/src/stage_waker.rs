@@ -24,7 +24,7 @@ impl Stage {
 }
 
 /// Polls the stages that are due until they have seen `total` pieces of work between them.
-fn host(stages: &[Stage], total: usize) {
+fn task(stages: &[Stage], total: usize) {
     let mut wakeups = vec![0; stages.len()];
     let mut seen = vec![0; stages.len()];
     wait(|task| {
@@ -53,18 +53,18 @@ fn host(stages: &[Stage], total: usize) {
 /// Gives work to the stages at the indices in `order`, while another thread hosts them.
 fn ring_in_order(count: usize, order: [usize; 2]) {
     let stages: Arc<[Stage]> = (0..count).map(|_| Stage::default()).collect();
-    let hosted = Arc::clone(&stages);
-    let hosting = thread::spawn(move || host(&hosted, order.len()));
+    let members = Arc::clone(&stages);
+    let polling = thread::spawn(move || task(&members, order.len()));
     order.into_iter().for_each(|index| stages[index].give_work());
-    hosting.join().unwrap();
+    polling.join().unwrap();
 }
 
 #[test]
-fn a_host_hears_every_ring_of_its_stage() {
+fn a_task_hears_every_wakeup_of_its_stage() {
     explore(2, || ring_in_order(1, [0, 0]));
 }
 
 #[test]
-fn a_host_of_fused_stages_hears_each_of_them() {
+fn a_task_of_fused_stages_hears_each_of_them() {
     explore(2, || ring_in_order(2, [1, 0]));
 }
