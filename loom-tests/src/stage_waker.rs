@@ -34,7 +34,7 @@ fn task(stages: &[Stage], total: usize) {
                 if stage.waker.wakeups() != wakeups[index] {
                     wakeups[index] = stage.waker.wakeups();
                     seen[index] = stage.work.load(Ordering::Relaxed);
-                    assert!(seen[index] as u64 >= wakeups[index], "a ring came before its work");
+                    assert!(seen[index] as u64 >= wakeups[index], "a wake-up came before its work");
                 }
             }
             if seen.iter().sum::<usize>() == total {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{FAMILY, derive_field, deriving, image, image_of, on_all_cores, value_of};
+use super::work::{FAMILY, derive_field, deriving, image, image_of, on_all_cores, value_of};
 use crate::catalog::common::wrong_kind;
 use crate::config::{Build, Effects, Problem, Registry, Rejected, StageType};
 use crate::data::formats::expand;

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{FAMILY, derive_field, deriving, image, image_of};
+use super::work::{FAMILY, derive_field, deriving, image, image_of};
 use crate::config::{Build, Effects, Problem, Registry, StageType};
 use crate::media::image::{check_sigma, check_thresholds, check_weight};
 use crate::media::{Error, Image};

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::files::{Format, checked_path};
-use super::{image, image_of, rejected, value_of};
+use super::work::{image, image_of, rejected, value_of};
 use crate::catalog::common::wrong_kind;
 use crate::config::{Build, Footprint, Problem, Rejected, StageType, reject};
 use crate::prelude::*;

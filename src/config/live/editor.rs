@@ -33,23 +33,12 @@ impl Editor {
     pub async fn apply(
         &self,
         run: &RunHandle,
-        file: PipelineFile,
-        deadline: Duration,
-    ) -> Result<EditReport, Error> {
-        let _turn = self.turn.lock().await;
-        match self.try_edit(run, &file, deadline).await {
-            // What is wrong with the file itself comes before why this run cannot take it.
-            Err(refusal) => self.registry.check(&file).await.and(Err(refusal)),
-            applied => applied,
-        }
-    }
-
-    async fn try_edit(
-        &self,
-        run: &RunHandle,
         file: &PipelineFile,
         deadline: Duration,
     ) -> Result<EditReport, Error> {
+        let _turn = self.turn.lock().await;
+        // An edit validates only its new stages, and so would miss a clash with one that stays.
+        self.registry.check(file).await?;
         let old = self.state.lock().clone();
         let prepared = Prepared::read(file, &self.registry, Some((&old.assembly, &old.resources)))?;
         if prepared.spec.settings != self.settings {
@@ -57,10 +46,6 @@ impl Editor {
                 Problem::new("`settings` cannot change while the pipeline runs").restart();
             let section = file.root.get("settings").map(|node| &node.span);
             return Err(section.into_iter().fold(problem, Problem::at).into());
-        }
-        // The edit finds the same faults, but only once the connections have been made.
-        if prepared.connects() {
-            self.registry.check(file).await?;
         }
         let prepared = prepared.connect().await?;
         let edit = run.edit().await;

@@ -35,7 +35,7 @@ impl Live {
         deadline: Duration,
     ) -> Result<EditReport, Error> {
         let (editor, run, file) = (Arc::clone(&self.editor), self.running.handle(), file.clone());
-        let applying = tokio::spawn(async move { editor.apply(&run, file, deadline).await });
+        let applying = tokio::spawn(async move { editor.apply(&run, &file, deadline).await });
         applying.await.map_err(Problem::new)?
     }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use super::Restarter;
 use super::{Composite, Pipeline, Stage};
 use crate::engine::error::Fault;
-use crate::engine::stage::{Dispatch, Retry};
+use crate::engine::stage::Retry;
 
 /// A stage that is made anew from its factory when a handler fails or panics. It is added like the
 /// stage itself.

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::{Arc, Weak};
 
-use super::{Field, Gate, Signal, StageCell};
+use super::{Signal, StageCell};
 use super::{SignalInHand, StageHandle};
 use crate::engine::channel::Envelope;
 use crate::sync::Ordering;

@@ -6,8 +6,6 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep};
 
-use super::Field;
-
 /// tokio's timers are no finer than this.
 const SHORTEST_PERIOD: Duration = Duration::from_millis(1);
 /// Stands for any delay that an `Instant` cannot hold.

@@ -6,9 +6,7 @@ use super::Driver;
 use crate::engine::channel::{Envelope, Origin};
 use crate::engine::error::{Error, StageResult};
 use crate::engine::runtime::checkpoints::Urgency;
-use crate::engine::stage::{
-    Activity, Call, Dispatch, Hook, OnError, Part, StageContext, Watermark,
-};
+use crate::engine::stage::{Activity, Call, Hook, OnError, Part, StageContext, Watermark};
 use crate::sync::Ordering;
 
 impl Driver {

@@ -2,12 +2,9 @@
 
 use std::task::Waker;
 
-use futures::FutureExt;
-
 use super::Driver;
 use super::event::Event;
 use crate::engine::channel::{Head, Origin};
-use crate::engine::stage::Dispatch;
 use crate::sync::Ordering;
 
 impl Driver {

@@ -15,7 +15,7 @@ use super::succession::{Succession, lend_and_close};
 use crate::engine::error::Error;
 use crate::engine::runtime::control::Control;
 use crate::engine::runtime::run::CLOSE_GRACE;
-use crate::engine::stage::{Activity, Dispatch, Hook, StageCell};
+use crate::engine::stage::{Activity, Hook, StageCell};
 use crate::sync::Ordering;
 
 /// Ends a stage's outputs even if its task is cancelled.

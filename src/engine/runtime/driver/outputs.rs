@@ -3,12 +3,10 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use futures::FutureExt;
-
 use super::Driver;
 use crate::engine::channel::Envelope;
 use crate::engine::error::{Error, ErrorKind};
-use crate::engine::stage::{Dispatch, Role};
+use crate::engine::stage::Role;
 
 /// How much the outputs can take.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use futures::FutureExt;
-
 use super::Driver;
 use super::signals::Signals;
 

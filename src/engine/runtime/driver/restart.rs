@@ -12,7 +12,7 @@ use super::Driver;
 use super::Succession;
 use super::slot::StageSlot;
 use crate::engine::error::{Error, ErrorKind};
-use crate::engine::stage::{Dispatch, StageCell};
+use crate::engine::stage::StageCell;
 use crate::sync::Ordering;
 
 impl Driver {

@@ -8,7 +8,6 @@ use std::task::{Poll, Waker};
 use super::Driver;
 use super::event::Event;
 use super::outputs::Room;
-use crate::engine::stage::Dispatch;
 use crate::sync::Ordering;
 
 impl Driver {

@@ -5,16 +5,12 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::SystemTime;
 
-use futures::FutureExt;
-
 use super::Driver;
 use super::event::Event;
 use super::pending_marks::Marks;
 use crate::engine::channel::Envelope;
 use crate::engine::error::Error;
-use crate::engine::stage::{
-    Activity, Call, Dispatch, Role, Slice, Slot, StageCell, StageContext, Watermark,
-};
+use crate::engine::stage::{Activity, Call, Role, Slice, Slot, StageCell, StageContext, Watermark};
 use crate::sync::{AtomicBool, Ordering};
 
 impl Driver {

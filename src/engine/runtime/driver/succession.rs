@@ -8,7 +8,7 @@ use super::Driver;
 use crate::engine::error::Error;
 use crate::engine::runtime::control::Control;
 use crate::engine::runtime::handover::{Handover, LoanedStage, StateTransfer};
-use crate::engine::stage::{Activity, Call, Dispatch, Hook, StageCell};
+use crate::engine::stage::{Activity, Call, Hook, StageCell};
 
 /// What a stage that an edit has added waits for before it starts.
 #[derive(Default)]

@@ -5,8 +5,6 @@
 
 use std::task::Waker;
 
-use futures::FutureExt;
-
 use super::event::Event;
 use super::wiring::Wiring;
 use crate::engine::stage::{Dispatch, FeedHead, Layout, Part, Role, Slot, StageCell};

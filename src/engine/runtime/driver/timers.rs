@@ -2,8 +2,6 @@
 
 use std::task::Waker;
 
-use futures::FutureExt;
-
 use super::event::Event;
 use crate::engine::stage::{Dispatch, Layout, Part, Role, Slot};
 
