@@ -1,6 +1,6 @@
 //! What the authors of sources, sinks and stores need beyond the [prelude](crate::prelude).
 //!
-//! The stock stages use nothing else, so a stage of your own can do all that they do.
+//! The stock stages use nothing else of the engine, so a stage of your own can do all that they do.
 //!
 //! | to | use |
 //! | --- | --- |
@@ -18,7 +18,7 @@
 
 pub use crate::engine::error::BoxError;
 pub use crate::engine::graph::{
-    Failed, ResultSlot, RunResult, StageRef, StateChanges, StateStore, States, Traced,
+    Failed, InputRule, ResultSlot, RunResult, StageRef, StateChanges, StateStore, States, Traced,
 };
 pub use crate::engine::runtime::SignalSender;
 pub use crate::engine::stage::{

@@ -63,7 +63,7 @@ pub trait StageType: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     /// What it sends for a record depends on no other, so copies may share the records in any way.
     const IS_STATELESS: bool = false;
     /// Loading must call [`connect`](Self::connect). A check does not, and so puts a stand-in with
-    /// the ports above in its place. It cannot have `replicas`.
+    /// the ports above in its place. A type that needs one cannot have `replicas`.
     const CONNECTS: bool = false;
     /// It connects, but can be built without that, and more than once. So it needs no stand-in.
     const BUILDS_UNCONNECTED: bool = false;
@@ -102,6 +102,10 @@ pub trait StageType: DeserializeOwned + JsonSchema + Send + Sync + 'static {
 
     /// May take over the work of a stage that alone reads this one, and reads nothing else, and
     /// says whether it has. That one then only passes records on, and the next is offered.
+    ///
+    /// Its `build` is never called, so refuse here to absorb one whose settings are wrong. Its other
+    /// outputs are gone, and its errors become this stage's. Nothing is offered under `fusion: off`,
+    /// or between stages that have options such as `replicas`.
     fn absorb(&mut self, _next: &Self) -> bool {
         false
     }

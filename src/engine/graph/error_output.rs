@@ -36,7 +36,7 @@ pub struct Failed<T> {
 
 impl Pipeline {
     /// Adds a stage, named for its `kind`, with one more output: `errors`, or `failures` if it has
-    /// a port of that name. When a handler fails on an item, what `describe` makes of that goes
+    /// an output of that name. When a handler fails on an item, what `describe` makes of that goes
     /// there, and the stage goes on. A [fatal](StageError::fatal) error still ends the run.
     ///
     /// If nothing reads that output, the failure is [left to the item's origin or the stage's

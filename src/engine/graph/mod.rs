@@ -24,6 +24,7 @@ mod topology;
 mod validate;
 
 pub(crate) use checkpointing::Checkpointing;
+pub use checkpointing::InputRule;
 pub use composite::{Composite, Ends};
 pub use configure::Configure;
 pub(crate) use draft::{Body, Draft, Restarter};

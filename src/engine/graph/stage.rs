@@ -33,7 +33,8 @@ use crate::engine::stage::{Dispatch, Extent, FieldInfo, Layout, Part, Role, Slot
 /// | `#[stage(on_finish = f)]` | | when the stage finishes; it may still send. Never after a failure |
 /// | `#[stage(on_close = f)]` | | last, however a stage that has started ends |
 ///
-/// Inputs and feeds also take `on_end = f`, and inputs `priority`. An `untimed` input, such as a
+/// Inputs and feeds also take `on_end = f` and [`on_chunk = f`](crate::extend::Slice), inputs
+/// `priority`, and feeds [`inner`](crate::Feed). An `untimed` input, such as a
 /// trigger, has no say in the watermark. An output may be `optional`, or `essential`: then the stage
 /// finishes when that output closes, even if others are open. Ports also come in a
 /// [`Group`](crate::Group). A stage finishes when its pushed inputs have all ended (with none, when

@@ -208,7 +208,8 @@ impl RunHandle {
 
     /// For an exporter of metrics: shows `export` the summary that the last call on any handle of
     /// this run was shown, and a new one.
-    pub fn with_last_summary(&self, export: impl FnOnce(Option<&Summary>, &Summary)) {
+    #[allow(dead_code, reason = "only the exporter of metrics calls it")]
+    pub(crate) fn with_last_summary(&self, export: impl FnOnce(Option<&Summary>, &Summary)) {
         let (mut last, now) = (self.last_summary.lock(), self.summary());
         export(last.as_ref(), &now);
         *last = Some(now);

@@ -251,12 +251,10 @@ impl Follower {
                 );
             }
             // A process that only reads has no other way to learn how far the log has got.
-            if self.tail.is_idle() {
-                if let Ok(info) = self.log.quick_link.ask_info(&self.log.stream).await {
-                    self.log
-                        .known
-                        .fetch_max(info["state"]["last_seq"].as_u64().unwrap_or(0), Relaxed);
-                }
+            if self.tail.is_idle()
+                && let Ok(info) = self.log.quick_link.ask_info(&self.log.stream).await
+            {
+                self.log.known.fetch_max(info["state"]["last_seq"].as_u64().unwrap_or(0), Relaxed);
             }
             // What exists by now must come within the next request.
             known = self.log.known.load(Relaxed);
