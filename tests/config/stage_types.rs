@@ -230,7 +230,8 @@ async fn a_stage_is_built_and_validated_once_to_be_checked_and_run() {
 
     file.set(&["stages", "b"], record(r#"{"type":"counted","inputs":"source"}"#)).unwrap();
     live.apply(&file, Duration::from_secs(10)).await.unwrap();
-    assert_eq!(counts(), [2, 2]);
+    // An edit checks the whole file, since a new stage may clash with one that stays, and builds `b`.
+    assert_eq!(counts(), [4, 4]);
     drop(source);
     live.wait().await.unwrap();
 }
