@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::common::wrong_kind;
+use super::common::{read_each, wrong_kind};
 use super::scripts::Located;
 use crate::config::registry::effects::KernelFacts;
-use crate::config::{Build, Effects, Footprint, Problem, Registry, Rejected, StageType, Verbatim};
+use crate::config::{Build, Effects, Footprint, Problem, Registry, StageType, Verbatim};
 use crate::kernel::{Device, IN_FLIGHT, Kernel, Payload};
 use crate::media::{Array, Image};
 use crate::record::{Field, Record, Text, Value};
@@ -125,18 +125,12 @@ impl<T: InRecord> StageType for MapEach<T> {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let kernel = self.1.iter().fold(compile::<T>(&self.0.script)?, |all, next| all.then(next));
         let [mut field, mut into] = self.fields().map(Field::new);
-        let mut payload_of = move |record: &Record| {
+        let payload_of = move |record: &Record| {
             let value = field.require(record)?;
             T::of(value).ok_or_else(|| wrong_kind(field.name(), value, T::WANTED))
         };
-        let (input, is_on_gpu) = (cx.input(), self.0.device == Some(Place::Gpu));
-        let jobs = cx.each(input, move |record, out| {
-            match payload_of(&record) {
-                Ok(payload) => out.emit((record, payload)),
-                Err(why) => return Err(Rejected::new(why, record)),
-            }
-            Ok(())
-        });
+        let jobs = read_each(cx, "in", payload_of, |payload, record| (record, payload));
+        let is_on_gpu = self.0.device == Some(Place::Gpu);
         // On the CPU one at a time, so that a profile has the cost of one. `replicas` use more cores.
         let (device, at_once) =
             if is_on_gpu { (cx.resources().gpu(), IN_FLIGHT) } else { (Device::cpu(), 1) };

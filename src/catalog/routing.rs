@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::common::{Order, keyed, listed, wrap};
-use crate::config::{Build, Effects, FieldRule, Problem, Registry, Rejected, StageType};
+use super::common::{Order, keyed, listed, read_each, wrap};
+use crate::config::{Build, Effects, FieldRule, Problem, Registry, StageType};
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::{self, Merge};
 
@@ -111,22 +111,17 @@ impl StageType for MergeSorted {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (order, mut inputs) = (Order::new(&self.by)?, Vec::new());
         for port in port_names(self.ports.as_deref())?.iter() {
-            let (input, mut order, mut last) =
-                (cx.named_input(port), order.clone(), Box::<[Value]>::default());
+            let (mut order, mut last) = (order.clone(), Box::<[Value]>::default());
             let unsorted = format!("the input `{port}` is not sorted: this record belongs earlier");
-            inputs.push(cx.each(input, move |record, out| {
-                match order.key(&record) {
-                    Ok(key) if order.compare(&key, &last).is_lt() => {
-                        return Err(Rejected::new(&unsorted, record));
-                    }
-                    Ok(key) => {
-                        last.clone_from(&key);
-                        out.emit((key, record));
-                    }
-                    Err(error) => return Err(Rejected::new(error, record)),
+            let key_of = move |record: &Record| {
+                let key = order.key(record)?;
+                if order.compare(&key, &last).is_lt() {
+                    return Err(unsorted.clone());
                 }
-                Ok(())
-            }));
+                last.clone_from(&key);
+                Ok(key)
+            };
+            inputs.push(read_each(cx, port, key_of, |key, record| (key, record)));
         }
         let least =
             Merge::<(Box<[Value]>, Record)>::sorted_by(move |a, b| order.compare(&a.0, &b.0));

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::common::{Order, refuse_checkpoints};
-use crate::config::{Build, Effects, Footprint, Problem, Registry, Rejected, StageType};
+use super::common::{Order, read_each, refuse_checkpoints};
+use crate::config::{Build, Effects, Footprint, Problem, Registry, StageType};
 use crate::prelude::*;
 use crate::record::{Record, Text, Value};
 
@@ -32,15 +32,10 @@ impl StageType for Sort {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let (order, input) = (Order::new(&self.by)?, cx.input());
+        let order = Order::new(&self.by)?;
         let mut reader = order.clone();
-        let keyed = cx.each(input, move |record, out| {
-            match reader.key(&record) {
-                Ok(key) => out.emit((key, record)),
-                Err(error) => return Err(Rejected::new(error, record)),
-            }
-            Ok(())
-        });
+        let keyed =
+            read_each(cx, "in", move |record| reader.key(record), |key, record| (key, record));
         let (input, out, context, kept) = Default::default();
         let max_bytes = self.max_bytes.unwrap_or(1 << 30);
         let sorted = keyed

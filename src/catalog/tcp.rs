@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::common::wrong_kind;
+use super::common::{read_each, wrong_kind};
 use crate::Retry;
 use crate::config::{Build, Footprint, Problem, Registry, Rejected, StageType};
 use crate::prelude::*;
@@ -93,22 +93,14 @@ impl StageType for WriteTcp {
     const OUTPUTS: &[&str] = &[];
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let (peer, input) = (peer(&self.address, self.attempts)?, cx.input());
+        let peer = peer(&self.address, self.attempts)?;
         let (format, mut field, most) =
             (self.format, Field::new(LINE), self.max_bytes.unwrap_or(MAX_BYTES));
-        let lines = cx.each(input, move |record, out| {
-            match format.encode(&mut field, &record) {
-                Ok(line) if line.len() <= most => out.emit(line),
-                Ok(_) => {
-                    return Err(Rejected::new(
-                        format_args!("the line is longer than `max_bytes`, {most} bytes"),
-                        record,
-                    ));
-                }
-                Err(error) => return Err(Rejected::new(error, record)),
-            }
-            Ok(())
-        });
+        let line_of = move |record: &Record| match format.encode(&mut field, record)? {
+            line if line.len() <= most => Ok(line),
+            _ => Err(format!("the line is longer than `max_bytes`, {most} bytes")),
+        };
+        let lines = read_each(cx, "in", line_of, |line, _| line);
         let _ = lines.write_tcp(peer, framing(self.max_bytes));
         Ok(())
     }

@@ -5,6 +5,7 @@
 
 use std::fmt::Display;
 
+use super::common::read_each;
 use crate::config::{Build, Footprint, Rejected};
 use crate::extend::ItemOrigin;
 use crate::messaging::Codec;
@@ -74,16 +75,13 @@ pub(super) fn encoded_if<'a>(
     check: impl Fn(&Message) -> Result<(), String> + Send + 'static,
 ) -> Flow<Message> {
     let mut fields: Vec<_> = labels.into_iter().cloned().map(Field::new).collect();
-    let records = cx.input();
-    cx.each(records, move |record: Record, out| {
-        let labels: Result<_, _> = fields.iter_mut().map(|field| key_of(field, &record)).collect();
-        let body = serde_json::to_vec(&record).map_err(|why| format!("cannot encode it: {why}"));
-        let message = labels
-            .and_then(|labels| Ok(Message { body: body?, labels, origin: record.origin.clone() }));
-        let message = message.and_then(|message| check(&message).map(|()| message));
-        out.emit(message.map_err(|why| Rejected::new(why, record))?);
-        Ok(())
-    })
+    let encode = move |record: &Record| {
+        let labels = fields.iter_mut().map(|it| key_of(it, record)).collect::<Result<_, _>>()?;
+        let body = serde_json::to_vec(record).map_err(|why| format!("cannot encode it: {why}"))?;
+        let message = Message { body, labels, origin: record.origin.clone() };
+        check(&message).map(|()| message)
+    };
+    read_each(cx, "in", encode, |message, _| message)
 }
 
 /// Sends what a broker's sink could not store, or its source could not send, to `errors`.

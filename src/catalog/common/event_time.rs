@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::spelling;
-use super::{Keys, wrong_kind};
-use crate::config::{Build, Footprint, Problem, Rejected};
+use super::{Keys, read_each, wrong_kind};
+use crate::config::{Build, Footprint, Problem};
 use crate::data::formats::times::{DateOrder, RepeatedHour, Times, Year};
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};
@@ -97,19 +97,13 @@ pub(crate) fn stamp(
     mut check: impl FnMut(&Record) -> Result<(), String> + Send + 'static,
 ) -> Result<Flow<Stamped>, Problem> {
     let mut reader = time.map(|(setting, time)| time.reader(setting)).transpose()?;
-    let (input, mut keys) = (cx.named_input(input), Keys::new(by));
-    let mut read = move |record: &Record| {
+    let mut keys = Keys::new(by);
+    let read = move |record: &Record| {
         let time = reader.as_mut().map_or(Ok(UNIX_EPOCH), |reader| reader.read(record))?;
         let key = keys.of(record)?;
         check(record).map(|()| (key, time))
     };
-    Ok(cx.each(input, move |record, out| {
-        match read(&record) {
-            Ok((key, time)) => out.emit(Stamped { key, time, record }),
-            Err(error) => return Err(Rejected::new(error, record)),
-        }
-        Ok(())
-    }))
+    Ok(read_each(cx, input, read, |(key, time), record| Stamped { key, time, record }))
 }
 
 /// Raises watermarks only at multiples of `grid`, since each one ends a chunk of records.

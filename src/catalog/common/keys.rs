@@ -2,8 +2,9 @@
 
 use std::hash::{Hash, Hasher};
 
+use super::read_each;
 use crate::SavedState;
-use crate::config::{Build, KeyShare, Rejected};
+use crate::config::{Build, KeyShare};
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};
 
@@ -77,12 +78,6 @@ pub fn check_saved(share: Option<&KeyShare>, names: &[Text], key: &[Value]) -> S
 
 /// The records of an input with their keys. Those that have none go to `errors`.
 pub(crate) fn keyed(cx: &mut Build<'_>, input: &str, by: &[Text]) -> Flow<(Value, Record)> {
-    let (input, mut keys) = (cx.named_input(input), Keys::new(by));
-    cx.each(input, move |record, out| {
-        match keys.of(&record) {
-            Ok(key) => out.emit((key, record)),
-            Err(error) => return Err(Rejected::new(error, record)),
-        }
-        Ok(())
-    })
+    let mut keys = Keys::new(by);
+    read_each(cx, input, move |record| keys.of(record), |key, record| (key, record))
 }

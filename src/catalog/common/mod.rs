@@ -13,7 +13,7 @@ pub(super) use footprints::IN_A_STAGE;
 pub(super) use keys::{Keys, check_saved, keyed};
 pub(super) use order::{Order, compare};
 
-use crate::config::{Build, Problem};
+use crate::config::{Build, Footprint, Problem, Rejected};
 use crate::prelude::*;
 use crate::record::{Names, Record, Text, Value};
 
@@ -25,6 +25,24 @@ pub(super) fn wrap(
     let output = add(cx.input());
     cx.output(output);
     Ok(())
+}
+
+/// Reads something from each record of `input`, and sends what `pack` makes of the two. A record
+/// that cannot be read goes to `errors`.
+pub(super) fn read_each<T, U: Footprint + Send + 'static>(
+    cx: &mut Build<'_>,
+    input: &str,
+    mut read: impl FnMut(&Record) -> Result<T, String> + Send + 'static,
+    pack: impl Fn(T, Record) -> U + Send + 'static,
+) -> Flow<U> {
+    let records = cx.named_input(input);
+    cx.each(records, move |record, out| {
+        match read(&record) {
+            Ok(found) => out.emit(pack(found, record)),
+            Err(why) => return Err(Rejected::new(why, record)),
+        }
+        Ok(())
+    })
 }
 
 /// Blames `setting` for a name that is there twice.

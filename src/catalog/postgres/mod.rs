@@ -17,7 +17,7 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Config, Error, NoTls, Row};
 
 use super::refusals::{OfRecord, to_errors};
-use crate::catalog::common::IN_A_BATCH;
+use crate::catalog::common::{IN_A_BATCH, read_each};
 use crate::config::reach::in_time;
 use crate::config::{
     Build, Footprint, Interval, Problem, Registry, Rejected, Resources, StageType, Verbatim,
@@ -243,17 +243,13 @@ impl StageType for Insert {
         };
         let mut fields: Vec<_> =
             columns.iter().map(|&column| (Field::new(column), Arc::new(target(column)))).collect();
-        let records = cx.input();
-        let rows = cx.each(records, move |record: Record, out| {
+        let cells_of = move |record: &Record| {
             let cells = fields.iter_mut().map(|(field, target)| {
-                field.require(&record).map(|value| Cell(value.clone(), Arc::clone(target)))
+                field.require(record).map(|value| Cell(value.clone(), Arc::clone(target)))
             });
-            match cells.collect() {
-                Ok(cells) => out.emit(NewRow { cells, record }),
-                Err(why) => return Err(Rejected::new(why, record)),
-            }
-            Ok(())
-        });
+            cells.collect()
+        };
+        let rows = read_each(cx, "in", cells_of, |cells, record| NewRow { cells, record });
         let timeout = self.batch_timeout.map_or(Duration::from_millis(100), |timeout| timeout.0);
         let limits = BatchLimits::new(self.batch_size.map_or(1000, NonZeroUsize::get), timeout);
         let batches = rows.batch_with(limits.max_bytes(IN_A_BATCH, NewRow::footprint));
