@@ -4,7 +4,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::common::wrong_kind;
+use super::common::{changing, wrong_kind};
 use crate::config::{
     Build, Effects, FieldRule, Passes, Problem, Registry, Rejected, StageType, Verbatim,
 };
@@ -73,24 +73,18 @@ impl StageType for ParseRegex {
         }
         let (mut field, mut found) = (Field::new(self.field.clone()), regex.capture_locations());
         let mut values = Vec::new();
-        cx.transform(move |mut record, out| {
-            let text = match text_of(&mut field, &record) {
-                Ok(text) => text,
-                Err(error) => return Err(Rejected::new(error, record)),
-            };
+        changing(cx, move |record| {
+            let text = text_of(&mut field, record)?;
             if regex.captures_read(&mut found, text).is_none() {
-                let why = format!("the field `{}` does not match the pattern", field.name());
-                return Err(Rejected::new(why, record));
+                return Err(format!("the field `{}` does not match the pattern", field.name()));
             }
             let part = |&group: &usize| found.get(group).map(|(start, end)| &text[start..end]);
             values.extend(groups.iter().map(part).map(Value::from));
             for (target, value) in targets.iter_mut().zip(values.drain(..)) {
-                target.set(&mut record, value);
+                target.set(record, value);
             }
-            out.emit(record);
             Ok(())
-        });
-        Ok(())
+        })
     }
 }
 
@@ -158,19 +152,14 @@ impl StageType for Sha256 {
 
         let mut field = Field::new(self.field.clone());
         let mut into = Field::new(self.into.as_deref().unwrap_or("sha256"));
-        cx.transform(move |mut record, out| {
-            let digest = field.require(&record).and_then(|value| match value {
-                Value::Text(text) => Ok(Sha256Digest::of(text.as_bytes())),
-                Value::Bytes(bytes) => Ok(Sha256Digest::of(bytes)),
-                other => Err(wrong_kind(field.name(), other, "text or bytes")),
-            });
-            match digest {
-                Ok(digest) => into.set(&mut record, digest.to_string().into()),
-                Err(error) => return Err(Rejected::new(error, record)),
+        changing(cx, move |record| {
+            let digest = match field.require(record)? {
+                Value::Text(text) => Sha256Digest::of(text.as_bytes()),
+                Value::Bytes(bytes) => Sha256Digest::of(bytes),
+                other => return Err(wrong_kind(field.name(), other, "text or bytes")),
             };
-            out.emit(record);
+            into.set(record, digest.to_string().into());
             Ok(())
-        });
-        Ok(())
+        })
     }
 }

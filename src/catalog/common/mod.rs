@@ -27,6 +27,21 @@ pub(super) fn wrap(
     Ok(())
 }
 
+/// Adds a stage that changes each record. If `change` fails it must have changed nothing.
+pub(super) fn changing(
+    cx: &mut Build<'_>,
+    mut change: impl FnMut(&mut Record) -> Result<(), String> + Send + 'static,
+) -> Result<(), Problem> {
+    cx.transform(move |mut record, out| {
+        if let Err(why) = change(&mut record) {
+            return Err(Rejected::new(why, record));
+        }
+        out.emit(record);
+        Ok(())
+    });
+    Ok(())
+}
+
 /// Reads something from each record of `input`, and sends what `pack` makes of the two. A record
 /// that cannot be read goes to `errors`.
 pub(super) fn read_each<T, U: Footprint + Send + 'static>(

@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::write::line;
+use crate::catalog::common::changing;
 use crate::catalog::common::spelling::{NullMarker, texts, with_spelling};
-use crate::config::{Build, Effects, FieldRule, Ordered, Problem, Registry, Rejected, StageType};
+use crate::config::{Build, Effects, FieldRule, Ordered, Problem, Registry, StageType};
 use crate::data::formats::{Converter, Kind};
 use crate::record::json::JsonParser;
 use crate::record::{Field, Names, Record, Text, Value};
@@ -14,21 +15,6 @@ pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Formats";
     registry.register::<Convert>(FAMILY, "convert").register::<ParseJson>(FAMILY, "parse_json");
     registry.register::<FormatJson>(FAMILY, "format_json");
-}
-
-/// Adds a stage that changes each record. If `change` fails it must have changed nothing.
-fn changing(
-    cx: &mut Build<'_>,
-    mut change: impl FnMut(&mut Record) -> Result<(), String> + Send + 'static,
-) -> Result<(), Problem> {
-    cx.transform(move |mut record, out| {
-        if let Err(why) = change(&mut record) {
-            return Err(Rejected::new(why, record));
-        }
-        out.emit(record);
-        Ok(())
-    });
-    Ok(())
 }
 
 with_spelling! {
