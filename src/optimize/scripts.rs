@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use crate::record::Text;
-use crate::script::ir::{Expr, FieldSet, Program, Root, Statement};
+use crate::script::ir::{Expr, FieldSet, Program, Statement};
 use crate::script::{Kind, Script};
 
 fn lowered(source: &str, kind: Kind) -> Option<Program> {
@@ -47,17 +47,7 @@ impl Needs<'_> {
                 }
                 Statement::Return(_) => self.fields = self.at_the_end.clone(),
             }
-            statement.operand().into_iter().for_each(|operand| self.read(operand));
-        }
-    }
-
-    fn read(&mut self, expr: &Expr) {
-        match expr {
-            Expr::Whole(Root::Record) => self.fields.is_open = true,
-            Expr::Field(Root::Record, key) | Expr::Has(Root::Record, key) => {
-                self.fields.named.insert(self.program.keys[key.0].clone());
-            }
-            _ => expr.operands().iter().for_each(|operand| self.read(operand)),
+            statement.operand().inspect(|it| self.program.note_reads(it, &mut self.fields));
         }
     }
 }

@@ -173,30 +173,18 @@ impl Program {
 
     pub fn access(&self) -> Access {
         let mut access = Access::default();
-        self.note_statements(&self.body, &mut access);
-        access
-    }
-
-    fn note_statements(&self, statements: &[Statement], access: &mut Access) {
-        for statement in statements {
+        for statement in self.statements() {
             match statement {
-                Statement::Let(_, value) | Statement::Return(value) => self.note(value, access),
-                Statement::Set(place, value) => {
-                    self.note_place(place, !place.parents.is_empty(), access);
-                    self.note(value, access);
+                Statement::Set(place, _) => {
+                    self.note_place(place, !place.parents.is_empty(), &mut access);
                 }
-                Statement::Remove(place) => self.note_place(place, true, access),
-                Statement::Replace(root, value) => {
-                    access.writes.is_open |= *root == Root::Record;
-                    self.note(value, access);
-                }
-                Statement::If(condition, then, otherwise) => {
-                    self.note(condition, access);
-                    self.note_statements(then, access);
-                    self.note_statements(otherwise, access);
-                }
+                Statement::Remove(place) => self.note_place(place, true, &mut access),
+                Statement::Replace(root, _) => access.writes.is_open |= *root == Root::Record,
+                Statement::Let(..) | Statement::If(..) | Statement::Return(_) => {}
             }
+            statement.operand().inspect(|operand| self.note_reads(operand, &mut access.reads));
         }
+        access
     }
 
     fn note_place(&self, place: &Place, must_exist: bool, access: &mut Access) {
@@ -207,13 +195,14 @@ impl Program {
         }
     }
 
-    fn note(&self, expr: &Expr, access: &mut Access) {
+    /// Adds the fields of the record that `expr` reads.
+    pub fn note_reads(&self, expr: &Expr, reads: &mut FieldSet) {
         match expr {
-            Expr::Whole(Root::Record) => access.reads.is_open = true,
+            Expr::Whole(Root::Record) => reads.is_open = true,
             Expr::Field(Root::Record, key) | Expr::Has(Root::Record, key) => {
-                access.reads.named.insert(self.keys[key.0].clone());
+                reads.named.insert(self.keys[key.0].clone());
             }
-            _ => expr.operands().iter().for_each(|operand| self.note(operand, access)),
+            _ => expr.operands().iter().for_each(|operand| self.note_reads(operand, reads)),
         }
     }
 }
