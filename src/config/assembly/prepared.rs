@@ -8,7 +8,7 @@ use super::absorb::absorb;
 use super::spec::{Spec, StageSpec};
 use super::unit::Assembly;
 use crate::config::registry::options::OPTIONS;
-use crate::config::registry::stage_type::Recipe;
+use crate::config::registry::stage_type::{Recipe, recipe_of};
 use crate::config::{
     Build, Error, KnownFields, PipelineFile, Problem, Registry, Resources, TypeInfo,
 };
@@ -99,9 +99,9 @@ impl Prepared {
     pub fn recipe(&self, stage: &StageSpec) -> Option<Arc<dyn Recipe>> {
         let changed = self.changed.get(&stage.name)?;
         Some(if changed.is_muted || (stage.info.needs_connection && !self.is_connected) {
-            Arc::new(StandIn(Arc::clone(&stage.info)))
+            stand_in(Arc::clone(&stage.info)).into()
         } else if changed.absorbed.is_none() {
-            Arc::new(PassOn)
+            recipe_of(pass_on).into()
         } else {
             Arc::clone(&changed.recipe)
         })
@@ -128,14 +128,12 @@ fn read_settings(stage: &StageSpec, resources: &Resources) -> Result<Box<dyn Rec
 }
 
 /// Has the ports of a type, and does nothing.
-struct StandIn(Arc<TypeInfo>);
-
-impl Recipe for StandIn {
-    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        for name in &self.0.inputs {
+fn stand_in(info: Arc<TypeInfo>) -> Box<dyn Recipe> {
+    recipe_of(move |cx| {
+        for name in &info.inputs {
             let _ = cx.named_input(name).for_each(drop);
         }
-        for (index, name) in self.0.outputs.iter().enumerate() {
+        for (index, name) in info.outputs.iter().enumerate() {
             let nothing = cx.pipeline().iter([]);
             if index == 0 {
                 cx.named_output(name, nothing)
@@ -144,16 +142,12 @@ impl Recipe for StandIn {
             }
         }
         Ok(())
-    }
+    })
 }
 
 /// What is left of a stage that another has absorbed.
-struct PassOn;
-
-impl Recipe for PassOn {
-    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let records = cx.input();
-        cx.output(records);
-        Ok(())
-    }
+fn pass_on(cx: &mut Build<'_>) -> Result<(), Problem> {
+    let records = cx.input();
+    cx.output(records);
+    Ok(())
 }

@@ -14,7 +14,7 @@ use crate::config::assembly::spec::StageSpec;
 use crate::config::assembly::stage;
 use crate::config::assembly::unit::Unit;
 use crate::config::registry::options::Fusion;
-use crate::config::registry::stage_type::Recipe;
+use crate::config::registry::stage_type::{Recipe, recipe_of};
 use crate::config::{Build, Error, PipelineFile, Problem, Registry};
 use crate::engine::graph::{PortId, StageRef};
 use crate::prelude::*;
@@ -98,7 +98,7 @@ impl Stages {
             return Err(stage.blame(Problem::new(why)).into());
         }
         let settings = stage.scope.read(&stage.settings()).map_err(|it| stage.blame(it))?;
-        self.build(stage, Arc::new(Typed(settings, build)), Vec::new())
+        self.build(stage, recipe_of(move |cx| build(&settings, cx)).into(), Vec::new())
     }
 
     /// Gives a stage a task of its own, if there are several workers and `fusion` is `auto`.
@@ -137,18 +137,6 @@ impl Stages {
             StageRef { draft: self.pipeline.draft.clone(), id: unit.nodes.start }.pipeline();
         let unit = Unit { capacity: stage.options.capacity, ..unit };
         Ok(Ports { pipeline, name: stage.name.clone(), unit, items: PhantomData })
-    }
-}
-
-struct Typed<S, F>(S, F);
-
-impl<S, F> Recipe for Typed<S, F>
-where
-    S: Send + Sync + 'static,
-    F: Fn(&S, &mut Build<'_>) -> Result<(), Problem> + Send + Sync + 'static,
-{
-    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        (self.1)(&self.0, cx)
     }
 }
 

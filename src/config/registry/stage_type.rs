@@ -174,3 +174,17 @@ impl<T: StageType> Recipe for T {
         StageType::build(self, cx)
     }
 }
+
+/// A recipe that only builds.
+pub(crate) fn recipe_of(
+    build: impl Fn(&mut Build<'_>) -> Result<(), Problem> + Send + Sync + 'static,
+) -> Box<dyn Recipe> {
+    struct FromFn<F>(F);
+
+    impl<F: Fn(&mut Build<'_>) -> Result<(), Problem> + Send + Sync + 'static> Recipe for FromFn<F> {
+        fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+            (self.0)(cx)
+        }
+    }
+    Box::new(FromFn(build))
+}

@@ -10,23 +10,10 @@ use serde::de::DeserializeOwned;
 
 use super::derived;
 use super::resources::built_without;
-use super::stage_type::Recipe;
+use super::stage_type::{Recipe, recipe_of};
 use crate::Stage;
 use crate::config::document::yaml::{Node, Scope};
-use crate::config::{Build, PipelineFile, Problem, StageType};
-
-struct Derived<T, F>(T, Arc<F>);
-
-impl<T, S: Stage, F> Recipe for Derived<T, F>
-where
-    T: Send + Sync + 'static,
-    F: Fn(&T) -> S + Send + Sync + 'static,
-{
-    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        derived::add((self.1)(&self.0), cx);
-        Ok(())
-    }
-}
+use crate::config::{PipelineFile, Problem, StageType};
 
 type Read = dyn Fn(&Node, &Scope) -> Result<Box<dyn Recipe>, Problem> + Send + Sync;
 
@@ -174,7 +161,11 @@ impl Registry {
             has_secrets: false,
             is_stock: false,
             read: Box::new(move |node, scope| {
-                Ok(Box::new(Derived(scope.read::<T>(node)?, Arc::clone(&make))))
+                let (settings, make) = (scope.read::<T>(node)?, Arc::clone(&make));
+                Ok(recipe_of(move |cx| {
+                    derived::add(make(&settings), cx);
+                    Ok(())
+                }))
             }),
             make_schema: T::json_schema,
             schema: OnceLock::new(),
