@@ -11,6 +11,7 @@ use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 
 use super::yaml::{Span, VERBATIM, take_verbatim_span};
 use crate::config::Problem;
+use crate::data::formats::times::Year;
 use crate::record::{Record, Text, Value};
 
 /// A setting in which `${..}` is not filled in, such as a script or a pattern. It derefs to `str`.
@@ -166,5 +167,6 @@ schema! {
     Text => |_| { "type": "string" },
     Value => |_| {},
     Record => |_| { "type": "object" },
+    Year => |_| { "type": ["string", "integer"] },
     Ordered<V> => |generator| { "type": "object", "additionalProperties": generator.subschema_for::<V>() }
 }

@@ -61,20 +61,6 @@ impl TryFrom<String> for Year {
     }
 }
 
-impl JsonSchema for Year {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "Year".into()
-    }
-
-    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-        schemars::json_schema!({ "type": ["string", "integer"] })
-    }
-}
-
 /// With the nanoseconds in each unit.
 const EPOCHS: [(&str, i64); 4] = [
     ("epoch_seconds", 1_000_000_000),
