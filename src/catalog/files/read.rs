@@ -157,7 +157,7 @@ impl ReadCsv {
             max_bytes: self.max_bytes,
         };
         let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
-        reader::add(cx, source.endless(self.endless), Csv::<T>::new(options));
+        reader::add(cx, source, self.endless, Csv::<T>::new(options));
         Ok(())
     }
 }
@@ -194,12 +194,9 @@ impl StageType for ReadJsonl {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
-        reader::add(
-            cx,
-            source.endless(self.endless),
-            JsonLines::new(kept(self.keep.as_deref())?, &texts(&self.nulls))
-                .keeping_as_hint(self.keep_as_hint),
-        );
+        let format =
+            JsonLines::new(kept(self.keep.as_deref())?, self.keep_as_hint, &texts(&self.nulls));
+        reader::add(cx, source, self.endless, format);
         Ok(())
     }
 }
@@ -245,7 +242,7 @@ impl StageType for ReadLines {
                     format_args!("`{setting}` needs `follow`"),
                 ));
             }
-            reader::add(cx, source.endless(self.endless), PlainLines);
+            reader::add(cx, source, self.endless, PlainLines);
             return Ok(());
         }
         if !source.is_one_file(&self.path)

@@ -28,7 +28,6 @@ pub(super) struct Source {
     paths: Result<Vec<PathBuf>, String>,
     pub encoding: Option<&'static Encoding>,
     max_bytes: usize,
-    is_endless: bool,
 }
 
 impl Source {
@@ -41,11 +40,7 @@ impl Source {
         }
         let encoding = encoding.map(encoding_named).transpose();
         let encoding = encoding.map_err(|why| Problem::of_setting("encoding", why))?;
-        Ok(Self { paths: expand(path), encoding, max_bytes, is_endless: false })
-    }
-
-    pub fn endless(self, is_endless: bool) -> Self {
-        Self { is_endless, ..self }
+        Ok(Self { paths: expand(path), encoding, max_bytes })
     }
 
     pub fn is_one_file(&self, path: &str) -> bool {
@@ -227,7 +222,12 @@ impl<F: Format> Reader<F> {
     }
 }
 
-pub(super) fn add(cx: &mut Build<'_>, source: Source, format: impl Format<Item: Footprint>) {
+pub(super) fn add(
+    cx: &mut Build<'_>,
+    source: Source,
+    is_endless: bool,
+    format: impl Format<Item: Footprint>,
+) {
     let paths = source.paths.as_deref().unwrap_or_default();
     paths.iter().filter_map(|path| file_behind(path)).for_each(|path| cx.reads(path));
     let is_a_file = |path: &PathBuf| {
@@ -235,7 +235,7 @@ pub(super) fn add(cx: &mut Build<'_>, source: Source, format: impl Format<Item: 
     };
     let (name, may_be_silent) = (cx.name(), !paths.iter().all(is_a_file));
 
-    let Source { paths, encoding, max_bytes, is_endless } = source;
+    let Source { paths, encoding, max_bytes } = source;
     let pieces = Some(paths.map(|paths| Pieces { paths: paths.into_iter(), encoding, open: None }));
     let parser = Some(Parser {
         format: format.clone(),

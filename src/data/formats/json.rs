@@ -1,11 +1,12 @@
 //! Records from JSON Lines.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use super::keep::Projection;
 use super::{Format, Rows, list};
 use crate::record::json::JsonParser;
 use crate::record::{Names, Record, Text};
+use crate::sync::Mutex;
 
 /// One object on each line that is not blank.
 #[derive(Clone)]
@@ -19,13 +20,10 @@ pub(crate) struct JsonLines {
 }
 
 impl JsonLines {
-    pub fn new(keep: Option<Names>, nulls: &[Text]) -> Self {
-        Self { parser: JsonParser::with_nulls(nulls), keep, last: None, unseen: Arc::default() }
-    }
-
     /// With `is_hint`, it warns of no field of `keep`.
-    pub fn keeping_as_hint(self, is_hint: bool) -> Self {
-        Self { unseen: Arc::new(Mutex::new(is_hint.then(Vec::new))), ..self }
+    pub fn new(keep: Option<Names>, is_hint: bool, nulls: &[Text]) -> Self {
+        let unseen = Arc::new(Mutex::new(is_hint.then(Vec::new)));
+        Self { parser: JsonParser::with_nulls(nulls), keep, last: None, unseen }
     }
 
     #[inline]
@@ -35,7 +33,7 @@ impl JsonLines {
         let (_, projection) = match &mut self.last {
             Some(last) if last.0.is_same(&names) => last,
             stale => {
-                let mut unseen = self.unseen.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut unseen = self.unseen.lock();
                 unseen
                     .get_or_insert_with(|| keep.to_vec())
                     .retain(|name| names.position(name).is_none());
@@ -51,7 +49,7 @@ impl Format for JsonLines {
     type Item = Record;
 
     fn finish(&self) {
-        let unseen = self.unseen.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let unseen = self.unseen.lock().take();
         if let Some(unseen) = unseen.filter(|unseen| !unseen.is_empty()) {
             tracing::warn!("`keep` names {}, which no record had", list(&unseen));
         }
