@@ -51,7 +51,7 @@ impl Stage {
 
 impl Graph {
     pub fn of(plan: &Plan) -> Result<Self, Error> {
-        let (all, outline) = (plan.registry().facts(&plan.file)?, &plan.outline);
+        let (all, outline) = (plan.registry.facts(&plan.file)?, &plan.outline);
         let index: HashMap<_, _> =
             outline.stages.iter().map(|stage| &stage.name).zip(0..).collect();
         let (mut next, mut previous) = (vec![Vec::new(); all.len()], vec![Vec::new(); all.len()]);

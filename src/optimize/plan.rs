@@ -44,10 +44,6 @@ impl Plan {
     pub fn profile(&self) -> Option<&Profile> {
         self.profile.as_ref()
     }
-
-    pub(crate) fn registry(&self) -> &Registry {
-        &self.registry
-    }
 }
 
 /// A small number passes for most settings, and distinct ones are distinct paths.

@@ -49,6 +49,9 @@ pub(in crate::optimize) fn place(
     graph: &Graph,
     gpu: Option<&(String, GpuCosts)>,
 ) -> Result<(), Error> {
+    if plan.profile.is_none() {
+        return Ok(());
+    }
     let may_fuse =
         plan.file.get(&["settings", "fusion"]).is_none_or(|it| it.as_text() != Some("off"));
     let fuses = |a: &&Stage, b: &&Stage| {
@@ -58,17 +61,11 @@ pub(in crate::optimize) fn place(
             && fields.is_some_and(|(a, b)| b.fields.iter().all(|it| *it == a.fields[1]))
     };
     for stage in graph.stages.iter().filter(|it| is_unplaced(it) && !it.is_free) {
-        if plan.profile.is_some() {
-            let what = format!(
-                "left `{}` on the CPU, since it is a barrier; give it a `device`",
-                stage.name
-            );
-            plan.note(&[&stage.name], what, "no change".to_owned());
-        }
+        let what =
+            format!("left `{}` on the CPU, since it is a barrier; give it a `device`", stage.name);
+        plan.note(&[&stage.name], what, "no change".to_owned());
     }
-    for chain in
-        graph.chains(is_unplaced).into_iter().filter(|_| plan.profile.is_some()).collect::<Vec<_>>()
-    {
+    for chain in graph.chains(is_unplaced) {
         for run in chain.chunk_by(fuses) {
             let Some((name, costs)) = gpu else {
                 let what = format!("left {} on the CPU, since there is no GPU", quoted(names(run)));

@@ -86,7 +86,7 @@ impl Rust {
 
 impl Generator for Rust {
     fn generate(&self, plan: &Plan) -> Result<Generated, Error> {
-        let survey = Survey::of(plan.file(), plan.registry())?;
+        let survey = Survey::of(plan.file(), &plan.registry)?;
         let Scripts { made, file: scripts, notices, .. } = Scripts::of(plan, &survey.stages)?;
         let mut pipeline = SourceFile::default();
         pipeline.add(
