@@ -63,11 +63,9 @@ impl Prepared {
         for output in
             old.pipes.keys().filter(|output| old.pipes.get(*output) != new.pipes.get(*output))
         {
-            draft
-                .topology
-                .find_output(output)
-                .into_iter()
-                .for_each(|from| draft.unlink_output(from));
+            if let Ok(from) = draft.topology.find_output(output) {
+                draft.unlink_output(from);
+            }
         }
         for (output, input) in &new.pipes {
             let ends = draft

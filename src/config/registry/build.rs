@@ -147,13 +147,9 @@ impl<'a> Build<'a> {
     }
 
     fn make_optional(&self, port: PortId) {
-        self.pipeline
-            .draft
-            .lock()
-            .topology
-            .output_mut(port)
-            .into_iter()
-            .for_each(|out| out.optional = true);
+        if let Some(output) = self.pipeline.draft.lock().topology.output_mut(port) {
+            output.optional = true;
+        }
     }
 
     /// Adds a sync stage that calls `handle` for each item, and sends what that rejects to `errors`.

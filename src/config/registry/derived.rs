@@ -3,12 +3,11 @@
 use super::build::Build;
 use super::each::Rejected;
 use crate::Stage;
+use crate::config::document::outline::ERRORS;
 use crate::engine::graph::PortId;
 use crate::engine::stage::Role;
 use crate::extend::Failed;
 use crate::record::Record;
-
-const ERRORS: &str = "errors";
 
 /// Adds a derived stage, with its ports under the names of their fields.
 pub(crate) fn add<S: Stage>(stage: S, cx: &mut Build<'_>) {
