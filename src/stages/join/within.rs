@@ -5,16 +5,15 @@ use std::hash::Hash;
 use std::time::{Duration, SystemTime};
 
 use super::within_stage::{Reading, Settings, Within};
-use crate::Flow;
 use crate::stages::checkpoints;
-use crate::stages::window::late::Late;
+use crate::{Flow, Target};
 
 /// Two flows that are to be joined by key and time. [`inner`](Self::inner) adds the stage.
 #[must_use = "call `inner` to add the stage"]
 pub struct JoinWithin<L, R, K> {
     flows: (Flow<L>, Flow<R>),
-    late: (Late<L>, Late<R>),
-    unmatched: (Late<L>, Late<R>),
+    late: Option<(Target<L>, Target<R>)>,
+    unmatched: Option<(Target<L>, Target<R>)>,
     settings: Settings<L, R, K>,
 }
 
@@ -54,8 +53,7 @@ impl<T: Send + 'static> Flow<T> {
             within,
             max_items: usize::MAX,
         };
-        let (late, unmatched) = Default::default();
-        JoinWithin { flows: (self, right), late, unmatched, settings }
+        JoinWithin { flows: (self, right), late: None, unmatched: None, settings }
     }
 }
 
@@ -88,15 +86,18 @@ where
     /// watermark. They are never paired, and are otherwise dropped and counted.
     pub fn with_late(mut self) -> (Self, Flow<L>, Flow<R>) {
         let p = self.flows.0.pipeline();
-        let (left, right) = (self.late.0.open(&p), self.late.1.open(&p));
+        let ((to_left, left), (to_right, right)) = (p.relay_as("late"), p.relay_as("late"));
+        self.late = Some((to_left, to_right));
         (self, left, right)
     }
 
     /// Also returns the flows of the left and the right items that have found no partner when their
     /// time is up, or the inputs have ended. They are otherwise dropped and counted.
     pub fn with_unmatched(mut self) -> (Self, Flow<L>, Flow<R>) {
-        let (p, (left, right)) = (self.flows.0.pipeline(), &mut self.unmatched);
-        let (left, right) = (left.open_as(&p, "unmatched"), right.open_as(&p, "unmatched"));
+        let p = self.flows.0.pipeline();
+        let ((to_left, left), (to_right, right)) =
+            (p.relay_as("unmatched"), p.relay_as("unmatched"));
+        self.unmatched = Some((to_left, to_right));
         (self, left, right)
     }
 
@@ -105,10 +106,14 @@ where
         let ports = self.flows.0.pipeline().add_unnamed("join_within", Within::new(self.settings));
         self.flows.0.to(ports.left);
         self.flows.1.to(ports.right);
-        self.late.0.connect(ports.late_left);
-        self.late.1.connect(ports.late_right);
-        self.unmatched.0.connect(ports.unmatched_left);
-        self.unmatched.1.connect(ports.unmatched_right);
+        if let Some((left, right)) = self.late {
+            ports.late_left.to(left);
+            ports.late_right.to(right);
+        }
+        if let Some((left, right)) = self.unmatched {
+            ports.unmatched_left.to(left);
+            ports.unmatched_right.to(right);
+        }
         checkpoints::refuse(ports.out, "it cannot save the items that wait for a partner")
     }
 }

@@ -5,13 +5,12 @@ use std::hash::Hash;
 use std::time::SystemTime;
 
 use super::Getter;
-use super::late::Late;
 use super::open::{Folder, Window};
 use super::shape::{Shape, WindowSize};
 use super::stage::{Settings, Windower, WindowsCodec};
 use crate::Configure;
-use crate::Flow;
 use crate::stages::checkpoints;
+use crate::{Flow, Target};
 
 /// A flow that is to be cut into windows. [`fold`](Self::fold) or [`collect`](Self::collect) adds
 /// the stage.
@@ -30,7 +29,7 @@ pub struct Windows<T, K = ()> {
     pub(super) settings: Settings<T>,
     key_of: Getter<T, K>,
     copy: Option<fn(&T) -> T>,
-    late: Late<T>,
+    late: Option<Target<T>>,
 }
 
 impl<T: Send + 'static> Flow<T> {
@@ -101,7 +100,7 @@ impl<T: Send + 'static> Flow<T> {
 impl<T: Send + 'static> Windows<T> {
     fn new(flow: Flow<T>, kind: &'static str, shape: Shape, copy: Option<fn(&T) -> T>) -> Self {
         let settings = Settings { shape, time_of: None, max_open: usize::MAX };
-        Self { flow, kind, settings, key_of: Box::new(|_| ()), copy, late: Late::default() }
+        Self { flow, kind, settings, key_of: Box::new(|_| ()), copy, late: None }
     }
 
     /// Gives each key windows of its own. A key takes memory only while it has an open window.
@@ -133,7 +132,8 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> Windows<T, K> {
     /// An item is late once the watermark has reached the end of its first window, or, with
     /// sessions, has passed the item's time. It then goes into no window.
     pub fn with_late(mut self) -> (Self, Flow<T>) {
-        let late = self.late.open(&self.flow.pipeline());
+        let (target, late) = self.flow.pipeline().relay_as("late");
+        self.late = Some(target);
         (self, late)
     }
 
@@ -186,7 +186,10 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> Windows<T, K> {
         let stage = Windower::new(self.settings, self.key_of, folder, codec);
         let ports = self.flow.pipeline().add_unnamed(self.kind, stage);
         self.flow.to(ports.input);
-        self.late.connect(ports.late);
+        // Left unconnected, the output counts its items as dropped.
+        if let Some(target) = self.late {
+            ports.late.to(target);
+        }
         let why = "a crash would lose its open windows. Make them `saved`, and give the pipeline \
                    `checkpoints`";
         if !saves {

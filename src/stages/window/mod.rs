@@ -7,7 +7,6 @@ mod builder;
 mod handler;
 mod keyed;
 mod keys;
-pub(super) mod late;
 mod open;
 #[cfg(feature = "serde")]
 mod saved;
