@@ -1,12 +1,10 @@
 //! Tasks that push to a consumer or pull from a supplier.
 
-use std::pin::pin;
-
-use futures::future::{Either, select};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use super::error::{Error, ErrorKind, Result};
+use crate::stages::unless;
 
 /// A running [trigger](super::Consumer::trigger) or [pull supplier](super::Topic::pull_from).
 /// Dropping it stops it, once the message in hand has been dealt with.
@@ -25,10 +23,7 @@ impl Stop {
     /// Waits for `work`, unless the stop comes first.
     pub async fn or<R>(&mut self, work: impl Future<Output = R>) -> Option<R> {
         self.0.has_changed().ok()?;
-        match select(pin!(self.0.changed()), pin!(work)).await {
-            Either::Left(_) => None,
-            Either::Right((result, _)) => Some(result),
-        }
+        unless(self.0.changed(), work).await
     }
 }
 

@@ -1,10 +1,8 @@
 //! The real-time stage: the receiver, the timer, and the sending of results in order.
 
 use std::collections::VecDeque;
-use std::pin::pin;
 use std::sync::Arc;
 
-use futures::future::{Either, select};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
@@ -14,7 +12,7 @@ use super::pool::RunningPool;
 use super::{Batching, Latency, Overload, Timing};
 use crate::Hold;
 use crate::prelude::*;
-use crate::stages::all_of;
+use crate::stages::{all_of, unless};
 use crate::sync::{AtomicBool, Ordering};
 
 /// An item whose result has not been sent.
@@ -141,10 +139,8 @@ impl<T: Send + 'static, U: Send + 'static> Realtime<T, U> {
         self.release();
         while !self.owed.is_empty() {
             self.out.ready().await;
-            let done = match select(pin!(self.out.closed()), pin!(self.results.recv())).await {
-                Either::Right((Some(done), _)) => done,
-                _ => break,
-            };
+            let next = unless(self.out.closed(), self.results.recv()).await;
+            let Some(done) = next.flatten() else { break };
             self.on_done(done)?;
         }
         // Any still owed have no reader, so the stage is about to stop.

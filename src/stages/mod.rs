@@ -63,6 +63,10 @@ pub use window::{KeyContext, KeyHandler, KeyedState, Removal, Window, WindowSize
 #[cfg(feature = "serde")]
 pub use window::{SavedKeyedState, SavedWindows};
 
+use std::pin::pin;
+
+use futures::future::{Either, select};
+
 use crate::StageResult;
 
 /// For `on_validate`: names every setting that is refused, so that one run shows them all.
@@ -79,4 +83,12 @@ pub(crate) fn at_least_one(setting: &str, value: usize) -> StageResult {
 /// For `on_validate`: refuses a duration of zero.
 pub(crate) fn not_zero(setting: &str, value: std::time::Duration) -> StageResult {
     if value.is_zero() { Err(format!("`{setting}` must be more than zero").into()) } else { Ok(()) }
+}
+
+/// Awaits `work`, or gives `None` once `stop` is ready. If both are ready, `stop` wins.
+pub(crate) async fn unless<R>(stop: impl Future, work: impl Future<Output = R>) -> Option<R> {
+    match select(pin!(stop), pin!(work)).await {
+        Either::Left(_) => None,
+        Either::Right((result, _)) => Some(result),
+    }
 }

@@ -3,12 +3,10 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, Hash, RandomState};
-use std::pin::pin;
-
-use futures::future::{Either, select};
 
 use super::in_flight::{InFlight, Ticket};
 use crate::prelude::*;
+use crate::stages::unless;
 
 /// The order in which results leave.
 pub(crate) enum Order<T> {
@@ -106,10 +104,8 @@ where
     async fn drain(&mut self) -> StageResult {
         while self.owed > 0 {
             self.out.ready().await;
-            let result = match select(pin!(self.out.closed()), pin!(self.results.recv())).await {
-                Either::Right((Some(result), _)) => result,
-                _ => break,
-            };
+            let next = unless(self.out.closed(), self.results.recv()).await;
+            let Some(result) = next.flatten() else { break };
             self.on_result(result)?;
         }
         // Any still owed have no reader, so the stage is about to stop and cancel them.

@@ -1,16 +1,14 @@
 //! Shifting items later by a fixed time.
 
 use std::collections::VecDeque;
-use std::pin::pin;
 use std::time::Duration;
 
-use futures::future::{Either, select};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 use super::deadline_after;
 use crate::Hold;
 use crate::prelude::*;
-use crate::stages::{HeldBytes, all_of, at_least_one, not_zero};
+use crate::stages::{HeldBytes, all_of, at_least_one, not_zero, unless};
 
 #[derive(Stage)]
 #[stage(on_validate = validate, before_signal = drain, on_finish = drain, on_close = close)]
@@ -67,7 +65,7 @@ impl<T> Delay<T> {
 
     async fn drain(&mut self) -> StageResult {
         while let Some(&(due, ..)) = self.waiting.front() {
-            if !sleep_while_open(due, &mut self.out).await {
+            if unless(self.out.closed(), sleep_until(due)).await.is_none() {
                 break;
             }
             self.send_due()?;
@@ -79,12 +77,6 @@ impl<T> Delay<T> {
         self.cx.count_undelivered(self.waiting.len() as u64);
         Ok(())
     }
-}
-
-/// Waits for `deadline`. Returns false, without waiting it out, once nothing reads `out`.
-async fn sleep_while_open<T>(deadline: Instant, out: &mut Output<T>) -> bool {
-    let (closed, sleep) = (pin!(out.closed()), pin!(tokio::time::sleep_until(deadline)));
-    matches!(select(closed, sleep).await, Either::Right(_))
 }
 
 impl<T: Send + 'static> Flow<T> {
