@@ -118,6 +118,8 @@ impl<T: Send + 'static, U: Send + 'static> Composite for Set<T, U> {
     fn build(self, p: &Pipeline) -> Self::Ports {
         let Self { recipe, count } = self;
         recipe.register(p, count);
+        // Either join may hold its inputs back for raised signals too, since all its lanes get
+        // them from one stage, in one order.
         let (input, shares) = match &recipe.routing {
             Routing::Unordered => {
                 let balance = p.add("split", Balance::new(count));
@@ -130,14 +132,16 @@ impl<T: Send + 'static, U: Send + 'static> Composite for Set<T, U> {
             }
             Routing::Ordered => {
                 let deal = p.add("split", Deal::new(count));
-                let reorder = p.add("join", Reorder::new(count)).aligning();
+                let reorder = p.add("join", Reorder::new(count));
+                reorder.stage_ref().align_raised_signals();
                 for (index, ends) in deal.out.into_iter().zip(reorder.input).enumerate() {
                     lane(p, index, ends, |turns| ordered::around(turns, |f| recipe.copy(f)));
                 }
                 return (deal.input, reorder.out);
             }
         };
-        let gather = p.add("join", Gather::new(count)).aligning();
+        let gather = p.add("join", Gather::new(count));
+        gather.stage_ref().align_raised_signals();
         for (index, ends) in shares.into_iter().zip(gather.input).enumerate() {
             lane(p, index, ends, |items| recipe.copy(items));
         }
@@ -174,17 +178,6 @@ impl Share {
         stable_hash((self.salt, stable_hash(key))) % self.count == self.index
     }
 }
-
-/// Has a join hold its inputs back for raised signals too. That is safe here, since all its lanes
-/// get them from one stage, in one order.
-trait Aligning: Configure {
-    fn aligning(self) -> Self {
-        self.stage_ref().align_raised_signals();
-        self
-    }
-}
-
-impl<C: Configure> Aligning for C {}
 
 impl<T: Send + 'static> Flow<T> {
     /// Runs several copies of a stage, a composite or a chain side by side. `build` makes each copy

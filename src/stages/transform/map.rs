@@ -48,12 +48,6 @@ impl<T, U, F: FnMut(T) -> StageResult<Option<U>>> Step<T, U, F> {
     }
 }
 
-impl<T, U, F: FnMut(T) -> StageResult<Option<U>>> From<F> for Step<T, U, F> {
-    fn from(step: F) -> Self {
-        Self { input: Input::default(), out: Output::default(), step }
-    }
-}
-
 impl Pipeline {
     /// Adds a stage that passes items on unchanged, and returns both its ends.
     ///
@@ -89,7 +83,7 @@ impl<T: Send + 'static> Flow<T> {
         kind: &str,
         step: impl FnMut(T) -> StageResult<Option<U>> + Send + 'static,
     ) -> Flow<U> {
-        self.then(kind, Step::from(step))
+        self.then(kind, Step { input: Input::default(), out: Output::default(), step })
     }
 
     /// Turns each item into another.
