@@ -240,23 +240,21 @@ impl<T: Send + 'static> Flow<T> {
     }
 
     fn put(self, kind: &str, endpoint: Arc<Endpoint<T>>) -> Outcome<()> {
-        let (input, turn, cx, end, hold, unsent, unsent_bytes, bodies) = Default::default();
-        let (sending, discarded, reported, discards, waits) = Default::default();
         let stage = Put {
-            input,
-            turn,
-            cx,
+            input: Input::default(),
+            turn: Feed::default(),
+            cx: StageContext::default(),
             endpoint,
-            end,
-            hold,
-            unsent,
-            unsent_bytes,
-            bodies,
-            sending,
-            discarded,
-            reported,
-            discards,
-            waits,
+            end: None,
+            hold: None,
+            unsent: Vec::new(),
+            unsent_bytes: 0,
+            bodies: Bodies::default(),
+            sending: (0, Progress::default()),
+            discarded: 0,
+            reported: 0,
+            discards: Reminder::default(),
+            waits: Reminder::default(),
         };
         let ports = self.pipeline().add_unnamed(kind, stage);
         let outcome = Outcome::of_run(&ports);

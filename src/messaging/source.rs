@@ -374,25 +374,23 @@ impl Pipeline {
         waits: bool,
     ) -> Flow<T> {
         let Consumer { inbox, max_unacknowledged: limit, .. } = consumer;
-        let (messages, poll_timer, out, cx, end, quota, is_paused, postponed, dead_lettered) =
-            Default::default();
         let ledger = AttemptLedger::new(limit, DEFAULT_MAX_ATTEMPTS);
         let stage = Consume {
-            messages,
-            poll_timer,
-            out,
-            cx,
+            messages: Feed::default(),
+            poll_timer: Timer::default(),
+            out: Output::default(),
+            cx: StageContext::default(),
             inbox,
-            end,
+            end: None,
             unpack,
             limit,
             waits,
             supply: Supply::Nothing,
-            quota,
+            quota: None,
             ledger,
-            is_paused,
-            postponed,
-            dead_lettered,
+            is_paused: false,
+            postponed: None,
+            dead_lettered: None,
         };
         let ports = self.add_unnamed(if waits { "consume" } else { "consume_until_empty" }, stage);
         ports.stage_ref().check([crate::stages::at_least_one("max_unacknowledged", limit)]);

@@ -57,18 +57,16 @@ struct Writer<T, R: Send + 'static, E: Encoder<T, Rejected = R>> {
 
 impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T, R, E> {
     fn new(destination: Destination, for_lines: bool, encoder: E) -> Self {
-        let (input, errors, written, cx, sink, waiting, writing, header, unsynced) =
-            Default::default();
         Self {
-            input,
-            errors,
-            written,
-            cx,
-            sink,
-            waiting,
-            writing,
-            header,
-            unsynced,
+            input: Input::default(),
+            errors: Output::default(),
+            written: Feed::default(),
+            cx: StageContext::default(),
+            sink: None,
+            waiting: Block::default(),
+            writing: 0,
+            header: None,
+            unsynced: false,
             destination,
             for_lines,
             encoder,

@@ -73,20 +73,18 @@ pub(super) struct Within<L: Clone, R: Clone, K: Hash + Eq + Clone> {
 
 impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
     pub fn new(settings: Settings<L, R, K>) -> Self {
-        let (left, right, out, late_left, late_right, timer, cx, clock) = Default::default();
-        let (unmatched_left, unmatched_right) = Default::default();
         let state = Waiting { left: Side::default(), right: Side::default(), now: EARLIEST };
         Self {
-            left,
-            right,
-            out,
-            late_left,
-            late_right,
-            unmatched_left,
-            unmatched_right,
-            timer,
-            cx,
-            clock,
+            left: Input::default(),
+            right: Input::default(),
+            out: Output::default(),
+            late_left: Output::default(),
+            late_right: Output::default(),
+            unmatched_left: Output::default(),
+            unmatched_right: Output::default(),
+            timer: Timer::default(),
+            cx: StageContext::default(),
+            clock: None,
             settings,
             state,
         }

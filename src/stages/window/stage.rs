@@ -54,21 +54,20 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
         folder: Folder<T, A>,
         codec: WindowsCodec<K, A>,
     ) -> Self {
-        let (input, out, late, timer, cx, clock, has_finished) = Default::default();
         let state = OpenWindows::new(settings.shape.is_by_count());
         Self {
-            input,
-            out,
-            late,
-            timer,
-            cx,
-            clock,
+            input: Input::default(),
+            out: Output::default(),
+            late: Output::default(),
+            timer: Timer::default(),
+            cx: StageContext::default(),
+            clock: None,
             settings,
             key_of,
             folder,
             state,
             codec,
-            has_finished,
+            has_finished: false,
         }
     }
 

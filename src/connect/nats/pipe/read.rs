@@ -230,24 +230,22 @@ impl Pipeline {
     /// example.
     pub fn read_remote<T: Send + 'static>(&self, reader: RemoteReader<T>) -> Flow<T> {
         let RemoteReader { pipe, place, dead_letters: target } = reader;
-        let (messages, out, dead_letters, cx, pending_signals, watermarks, ended) =
-            Default::default();
         let checks = pipe.shape.checks("reader", place, pipe.shape.readers);
         let ledger = Ledger::new(pipe.shape.capacity);
         let (shape, place_lease) = (pipe.shape.clone(), || PlaceLease::new("reader", place));
         let stage = Read {
-            messages,
-            out,
-            dead_letters,
-            cx,
+            messages: Feed::default(),
+            out: Output::default(),
+            dead_letters: Output::default(),
+            cx: StageContext::default(),
             pipe,
             place,
             place_lease: place_lease(),
             ledger,
             stream_id: StreamId::default(),
-            pending_signals,
-            watermarks,
-            ended,
+            pending_signals: PendingSignals::default(),
+            watermarks: Vec::new(),
+            ended: Vec::new(),
         };
         let ports = self.add_unnamed("read_remote", stage);
         ports.stage_ref().check(checks);
