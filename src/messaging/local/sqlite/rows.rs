@@ -42,31 +42,18 @@ pub(super) fn bytes<'a>(row: &'a Row<'_>, column: usize) -> rusqlite::Result<&'a
 }
 
 fn lane(row: &Row<'_>) -> rusqlite::Result<Lane> {
-    let (
-        id,
-        channel,
-        name,
-        filter,
-        keep_latest,
-        next_number,
-        messages,
-        bytes,
-        leased,
-        lost,
-        pressed,
-    ) = row.try_into()?;
     Ok(Lane {
-        id,
-        channel,
-        name,
-        filter,
-        keep_latest,
-        next_number,
-        messages,
-        bytes,
-        leased,
-        lost,
-        pressed,
+        id: row.get(0)?,
+        channel: row.get(1)?,
+        name: row.get(2)?,
+        filter: row.get(3)?,
+        keep_latest: row.get(4)?,
+        next_number: row.get(5)?,
+        messages: row.get(6)?,
+        bytes: row.get(7)?,
+        leased: row.get(8)?,
+        lost: row.get(9)?,
+        pressed: row.get(10)?,
     })
 }
 
