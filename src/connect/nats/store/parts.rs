@@ -5,7 +5,8 @@ use async_nats::jetstream::message::StreamMessage;
 use async_nats::jetstream::stream::RawMessage;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::super::link::{Backoff, BrokerError, Link, unique_token};
@@ -41,14 +42,23 @@ impl PartStream {
         check_format(&self.stream, &self.link.open_stream(&self.stream, &config).await?)
     }
 
+    /// The latest index that the server knows of, and its place in the stream.
+    pub async fn read_index<I: DeserializeOwned>(&self) -> Result<Option<(I, u64)>> {
+        let last = self.get(json!({ "last_by_subj": self.index() })).await?;
+        let Some(last) = last else { return Ok(None) };
+        let index = serde_json::from_slice(&last.payload);
+        Ok(Some((index.map_err(|why| self.damaged(format!("its index: {why}")))?, last.sequence)))
+    }
+
     /// Replaces the index at the place `version`, and gives the new one's. If that was not the
     /// latest, it waits for the next attempt.
     pub async fn swap_index(
         &self,
-        json: Vec<u8>,
+        index: &impl Serialize,
         version: u64,
         backoff: &mut Backoff,
     ) -> Result<Option<u64>> {
+        let json = serde_json::to_vec(index).map_err(Error::invalid)?;
         let message = Outgoing::new(self.index(), &unique_token(), json.into());
         let message = message.header("Nats-Expected-Last-Subject-Sequence", version);
         match self.link.publish(&message).await {

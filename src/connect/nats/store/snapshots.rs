@@ -6,11 +6,10 @@
 //! parts read an older index, and will lose.
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::super::link::BrokerError;
 use super::parts::PartStream;
-use crate::messaging::{Codec, Error, Result};
+use crate::messaging::Result;
 
 #[derive(Serialize, Deserialize)]
 struct Index {
@@ -34,7 +33,7 @@ impl Snapshots {
 
     /// The latest snapshot that the server knows of, and its position.
     pub async fn load(&self) -> Result<Option<(u64, Vec<u8>)>> {
-        let Some((index, _)) = self.index().await? else { return Ok(None) };
+        let Some((index, _)) = self.own.read_index::<Index>().await? else { return Ok(None) };
         let state = self.own.read_parts(&index.parts).await?;
         let gone = || BrokerError::passing(format!("a part is gone from `{}`", self.own.stream));
         Ok(Some((index.at, state.ok_or_else(gone)?)))
@@ -45,14 +44,13 @@ impl Snapshots {
         self.whole.open().await?;
         let (own, mut backoff) = (&self.own, self.own.link.backoff());
         loop {
-            let old = self.index().await?;
+            let old = own.read_index::<Index>().await?;
             if old.as_ref().is_some_and(|(old, _)| old.at >= at) {
                 return Ok(None);
             }
             let index = Index { at, parts: own.write_parts(state).await?.1 };
-            let json = Codec::json().encode(&index).map_err(Error::invalid)?;
             let version = old.as_ref().map_or(0, |(_, version)| *version);
-            if own.swap_index(json, version, &mut backoff).await?.is_none() {
+            if own.swap_index(&index, version, &mut backoff).await?.is_none() {
                 continue;
             }
             let Some((old, _)) = old else { return Ok(None) };
@@ -60,16 +58,5 @@ impl Snapshots {
             own.purge(vec![format!("{}.>", own.prefix)], oldest).await?;
             return Ok(Some(old.at));
         }
-    }
-
-    /// With its place in the stream.
-    async fn index(&self) -> Result<Option<(Index, u64)>> {
-        let last = self.own.get(json!({ "last_by_subj": self.own.index() })).await?;
-        let Some(last) = last else { return Ok(None) };
-        let index = Codec::json().decode(&last.payload);
-        Ok(Some((
-            index.map_err(|why| self.own.damaged(format!("its index: {why}")))?,
-            last.sequence,
-        )))
     }
 }

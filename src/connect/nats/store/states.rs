@@ -12,14 +12,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
-use serde_json::json;
 
 use super::super::lease::{Fence, Lease, LeaseSpec};
 use super::namespace::{JetStream, escape};
 use super::parts::PartStream;
 use crate::extend::{StateChanges, States};
+use crate::messaging::Result;
 use crate::messaging::backend::{StateLease, checkpoint_name};
-use crate::messaging::{Codec, Error, Result};
 
 /// For each key, the last word of its parts' subject, and their places in the stream.
 type Index = BTreeMap<String, (String, Vec<u64>)>;
@@ -79,18 +78,11 @@ impl PartStream {
         fence: &Fence,
     ) -> Result<(Index, u64)> {
         self.open().await?;
-        let (subject, codec) = (self.index(), Codec::<Index>::json());
         let mut backoff = self.link.backoff();
         loop {
-            let (mut index, version) = match self.get(json!({ "last_by_subj": subject })).await? {
-                Some(last) => {
-                    let index = codec.decode(&last.payload);
-                    (index.map_err(|why| self.damaged(format!("its index: {why}")))?, last.sequence)
-                }
-                None => (Index::new(), 0),
-            };
+            let (mut index, version) = self.read_index::<Index>().await?.unwrap_or_default();
             fence.confirm().await?;
-            let mut outdated = vec![subject.clone()];
+            let mut outdated = vec![self.index()];
             for (key, state) in changes {
                 let old = match state {
                     Some(state) => index.insert(key.clone(), self.write_parts(state).await?),
@@ -98,8 +90,7 @@ impl PartStream {
                 };
                 outdated.extend(old.map(|(word, _)| self.parts(&word)));
             }
-            let json = codec.encode(&index).map_err(Error::invalid)?;
-            if let Some(version) = self.swap_index(json, version, &mut backoff).await? {
+            if let Some(version) = self.swap_index(&index, version, &mut backoff).await? {
                 self.purge(outdated, version).await?;
                 return Ok((index, version));
             }
