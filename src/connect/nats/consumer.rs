@@ -195,7 +195,7 @@ impl Fetching<'_> {
     async fn pull(&mut self, most: usize, wait: Duration) -> Result<(), BrokerError> {
         let Consumer { link, stream, name, max_bytes, .. } = &**self.consumer;
         let limits = (most, max_bytes.load(Ordering::Relaxed));
-        let pull = self.pull.insert(link.pull_within((stream, name), limits, wait).await?);
+        let pull = self.pull.insert(link.pull((stream, name), limits, wait).await?);
         let result = loop {
             match pull.next().await {
                 Ok(Some(delivery)) => self.arrived.push(delivery),

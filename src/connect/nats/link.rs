@@ -210,6 +210,14 @@ impl Link {
         self.call(what, &format!("STREAM.PURGE.{stream}"), &which).await.map(drop)
     }
 
+    /// Says whether it was there.
+    pub async fn delete_stream(&self, what: &str, stream: &str) -> Result<bool, BrokerError> {
+        match self.call(what, &format!("STREAM.DELETE.{stream}"), &json!({})).await {
+            Err(error) if error.is(ErrorCode::STREAM_NOT_FOUND) => Ok(false),
+            answer => answer.map(|_| true),
+        }
+    }
+
     /// Gives the configuration of the stream, which is made from `config` if it is missing.
     pub async fn open_stream(&self, name: &str, config: &Value) -> Result<Value, BrokerError> {
         let what = format!("open the stream `{name}`");

@@ -41,18 +41,9 @@ pub(super) struct Pull {
 }
 
 impl Link {
-    /// Asks for `most` messages. With a `wait` of zero, only for those that are there now.
+    /// Asks for `most` messages, of a consumer that allows a request no more than `bytes`. With a
+    /// `wait` of zero, only for those that are there now.
     pub async fn pull(
-        &self,
-        consumer: (&str, &str),
-        most: usize,
-        wait: Duration,
-    ) -> Result<Pull, BrokerError> {
-        self.pull_within(consumer, (most, usize::MAX), wait).await
-    }
-
-    /// The same, for a consumer that allows a request no more than `bytes`.
-    pub async fn pull_within(
         &self,
         (stream, consumer): (&str, &str),
         (most, bytes): (usize, usize),

@@ -97,13 +97,9 @@ impl<T> Read<T> {
     }
 
     async fn start(&mut self) -> StageResult {
-        let (what, mut backoff) = (self.options.opening(), self.options.link.backoff());
-        let (info, replicas) = loop {
-            match self.options.open().await {
-                Ok(opened) => break opened,
-                Err(error) => backoff.after(&what, error).await.map_err(BrokerError::fatal)?,
-            }
-        };
+        let what = self.options.opening();
+        let opened = self.options.link.retrying(&what, || self.options.open()).await;
+        let (info, replicas) = opened.map_err(BrokerError::fatal)?;
         let setting = |name: &str| info["config"][name].as_u64().filter(|&value| value > 0);
         let ack_wait = setting("ack_wait").map_or(Duration::from_secs(30), Duration::from_nanos);
         let most = |name| setting(name).map_or(usize::MAX, |most| most as usize);

@@ -114,7 +114,8 @@ impl Tail {
             Some(pull) => pull,
             None => {
                 self.is_dry = true;
-                self.pull.insert(self.link.pull((&self.stream, name), BATCH, WAIT).await?)
+                let pull = self.link.pull((&self.stream, name), (BATCH, usize::MAX), WAIT).await?;
+                self.pull.insert(pull)
             }
         };
         let Some(delivery) = pull.next().await? else {

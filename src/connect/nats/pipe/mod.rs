@@ -17,7 +17,7 @@ mod write;
 use std::fmt;
 use std::sync::Arc;
 
-use async_nats::jetstream::{Context, ErrorCode};
+use async_nats::jetstream::Context;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -168,16 +168,10 @@ impl<T> RemotePipe<T> {
         let Shape { link, names, .. } = &self.shape;
         check_name("a remote pipe", &names.pipe).map_err(messaging::Error::invalid)?;
         let what = format!("delete {names}");
-        let delete = async |stream: &str| match link
-            .call(&what, &format!("STREAM.DELETE.{stream}"), &json!({}))
-            .await
-        {
-            Ok(_) => Ok(true),
-            Err(error) if error.is(ErrorCode::STREAM_NOT_FOUND) => Ok(false),
-            Err(error) => Err(messaging::Error::new(ErrorKind::Unavailable, error)),
-        };
-        let was_there = delete(&names.stream).await?;
-        delete(&names.places().0).await.map(|_| was_there)
+        let failed = |error| messaging::Error::new(ErrorKind::Unavailable, error);
+        let was_there = link.delete_stream(&what, &names.stream).await.map_err(failed)?;
+        link.delete_stream(&what, &names.places().0).await.map_err(failed)?;
+        Ok(was_there)
     }
 
     /// Refuses an item of this size if no message could hold it.

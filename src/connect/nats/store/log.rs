@@ -119,11 +119,7 @@ impl StreamLog {
                 };
                 found |= kind == ENTRIES;
                 for name in names.iter().filter_map(Value::as_str) {
-                    let (what, api) = (format!("delete `{name}`"), format!("STREAM.DELETE.{name}"));
-                    match link.call(&what, &api, &json!({})).await {
-                        Err(error) if !error.is(ErrorCode::STREAM_NOT_FOUND) => Err(error)?,
-                        _ => {}
-                    }
+                    link.delete_stream(&format!("delete `{name}`"), name).await?;
                 }
             }
         }
