@@ -8,21 +8,20 @@ use futures::future::try_join_all;
 use super::group::Group;
 use super::wire;
 use crate::messaging::session::Member;
-use crate::messaging::{Error, ErrorKind, Result, Store};
+use crate::messaging::{Error, ErrorKind, Result};
 use crate::shared::instance::{Key, Remote};
 use crate::shared::options::StoreOptions;
 use crate::shared::snapshot::Version;
 use crate::shared::{Protocol, Storable};
 
 pub(super) struct Stored<D: Storable> {
-    store: Store,
     options: StoreOptions,
     groups: Vec<Arc<Group<D>>>,
 }
 
 impl<D: Storable> Stored<D> {
-    pub fn new(store: Store, options: StoreOptions, groups: Vec<Arc<Group<D>>>) -> Self {
-        Self { store, options, groups }
+    pub fn new(options: StoreOptions, groups: Vec<Arc<Group<D>>>) -> Self {
+        Self { options, groups }
     }
 
     fn named<T>(&self, result: Result<T>) -> Result<T> {
@@ -47,7 +46,7 @@ impl<D: Storable> Stored<D> {
     async fn refresh_group(&self, group: &Group<D>) -> Result<()> {
         group.settle_posts().await?;
         if self.options.description.protocol == Protocol::Causal {
-            let seen = group.identity().map_or(0, |log| self.store.session().position(log));
+            let seen = group.identity().map_or(0, |log| group.common.store.session().position(log));
             return group.reach(seen).await;
         }
         group.common.in_time(ErrorKind::Unavailable, group.common.catch_up()).await
@@ -55,7 +54,7 @@ impl<D: Storable> Stored<D> {
 
     async fn apply(&self, op: D::Op, if_at: Option<&Version<D>>) -> Result<Option<D::Reply>> {
         let (group, op) = self.prepare(op)?;
-        self.store.session().settle_posts().await?;
+        group.common.store.session().settle_posts().await?;
         group.update(op, if_at.map(|version| version.of_group(group.common.index))).await
     }
 

@@ -5,7 +5,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use futures::future::{Either, select};
+use futures::future::select;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -141,9 +141,7 @@ impl<D: Storable> Writer<D> {
                 }
             }
         });
-        let (Either::Left((result, _)) | Either::Right((result, _))) =
-            select(confirmed, append).await;
-        result
+        select(confirmed, append).await.factor_first().0
     }
 }
 
