@@ -146,6 +146,15 @@ on_runtime! { CurrentThread:
         assert_refused(Store::sqlite("").await, Kind::Invalid, &["empty"]);
     }
 
+    async fn stores_that_open_a_new_file_together_all_succeed() {
+        for _ in 0..20 {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("store");
+            let opened = futures::future::try_join_all((0..4).map(|_| Store::sqlite(&path))).await;
+            assert_eq!(opened.unwrap().len(), 4);
+        }
+    }
+
     async fn two_stores_on_one_file_wake_each_other_and_respect_deliveries() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("store");

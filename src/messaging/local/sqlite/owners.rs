@@ -40,7 +40,9 @@ impl Owner {
     /// The lock is held before the row can be seen.
     pub fn enrol(db: &Connection, store: PathBuf) -> Result<Self> {
         transaction(db, || {
-            if !db.table_exists(None, "claims").or_store_error()? {
+            // `table_exists` goes by the schema as this connection last saw it.
+            let sql = "SELECT count(*) = 0 FROM sqlite_schema WHERE name = 'claims'";
+            if db.query_row(sql, [], |row| row.get(0)).or_store_error()? {
                 db.execute_batch(FIRST_OPENING).or_store_error()?;
             }
             db.execute("INSERT INTO owners DEFAULT VALUES", []).or_store_error()?;
