@@ -143,9 +143,10 @@ async fn random_file(writer: &mut Writer) -> (PipelineFile, Vec<String>) {
     let (mut file, mut outputs) = (PipelineFile::new(), Vec::new());
     let mut write = |file: &mut PipelineFile, from: String| {
         let name = format!("write {}", outputs.len());
+        // A script may give NaN, which JSON cannot hold.
         file.set(
             &["stages", &name],
-            json!({ "type": "write_jsonl", "inputs": [from], "path": name }),
+            json!({ "type": "write_jsonl", "inputs": [from], "path": name, "on_error": "skip" }),
         )
         .unwrap();
         outputs.push(name);

@@ -4,6 +4,7 @@ use std::any::TypeId;
 use std::collections::HashSet;
 use std::fmt;
 use std::marker::PhantomData;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -135,7 +136,7 @@ impl Stages {
                 .map_err(|problem| stage.blame(problem))?;
         let pipeline =
             StageRef { draft: self.pipeline.draft.clone(), id: unit.nodes.start }.pipeline();
-        let unit = Unit { capacity: stage.options.capacity, ..unit };
+        let unit = AssertUnwindSafe(Unit { capacity: stage.options.capacity, ..unit });
         Ok(Ports { pipeline, name: stage.name.clone(), unit, items: PhantomData })
     }
 }
@@ -144,7 +145,8 @@ impl Stages {
 pub struct Ports<I, O> {
     pipeline: Pipeline,
     name: String,
-    unit: Unit,
+    /// It is only read.
+    unit: AssertUnwindSafe<Unit>,
     items: PhantomData<fn(I) -> O>,
 }
 

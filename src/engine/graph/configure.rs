@@ -9,8 +9,8 @@ use crate::engine::stage::{Extent, OnError, Placement};
 /// Sets the options of a stage through a handle to it.
 ///
 /// On a [`Flow`](crate::Flow) they apply to the stage that produces the flow; on a sink's
-/// [`Outcome`](crate::Outcome), to the sink; on the ports that [`Pipeline::add`] returns, to the
-/// added stage. This trait cannot be implemented by hand.
+/// [`Outcome`](crate::Outcome), to the sink; on the ports that [`Pipeline::add`](crate::Pipeline::add)
+/// returns, to the added stage. This trait cannot be implemented by hand.
 pub trait Configure: Sized {
     #[doc(hidden)]
     fn __stage(&self) -> &StageRef;

@@ -39,6 +39,7 @@ pub(crate) struct Validated(Prepared);
 
 impl Pipeline {
     /// Finds the faults that need no store, and starts nothing. If there are any, it is spent.
+    #[allow(dead_code, reason = "only a loader of files validates before it starts")]
     pub(crate) async fn validate(&self) -> Result<Validated, Error> {
         let error = Some(Error::new(ErrorKind::Aborted, "the pipeline was only checked"));
         let mut guard = Unlaunched { draft: self.draft.lock().take(), error };

@@ -197,6 +197,7 @@ impl RunHandle {
         }
     }
 
+    #[allow(dead_code, reason = "only a loader of files and a binder read it")]
     pub(crate) fn topology(&self) -> crate::engine::graph::Topology {
         self.run.state.lock().topology.clone()
     }

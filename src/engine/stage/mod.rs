@@ -27,6 +27,7 @@ mod timer;
 mod unmarked;
 mod whole_chunk;
 
+#[allow(unused_imports, reason = "only a feature may implement them")]
 pub(crate) use binding::{BindRequest, Binder, Binding, BindingRef, BoundField};
 pub(crate) use cell::{Activity, StageCell};
 pub use checkpoint::{Checkpoint, SavedState};
