@@ -11,6 +11,7 @@ pub(crate) struct Fate(Arc<Mutex<(bool, Option<String>)>>);
 
 impl Fate {
     /// For the items that come of it.
+    #[allow(dead_code, reason = "only sources of records give one, and they need `config`")]
     pub fn origin(&self) -> ItemOrigin {
         ItemOrigin::new(self.clone())
     }
