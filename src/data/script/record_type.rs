@@ -134,14 +134,10 @@ fn register_arrays(engine: &mut Engine) {
             let absent = || format!("an array of {} values has no index {index}", values.len());
             Ok(f64::from(*item_at(values, index).ok_or_else(absent)?))
         })
-        .register_fn("index$set$", |it: &mut Opaque, index: i64, to: Dynamic| -> Outcome<()> {
-            // Rhai writes an item back after any method that could have changed it.
-            let held = values_of(it).ok().and_then(|values| item_at(values, index));
-            let held = held.map(|held| f64::from(*held).to_bits());
-            if held.is_some() && held == to.as_float().ok().map(f64::to_bits) {
-                return Ok(());
-            }
-            Err(format!("the items of this {} cannot be changed", it.0.kind()).into())
+        .register_fn("index$set$", |it: &mut Opaque, _: i64, _: Dynamic| -> Outcome<()> {
+            // Rhai also writes an item back after a method call, and there it ignores this error.
+            let why = format!("the items of this {} cannot be changed", it.0.kind());
+            Err(EvalAltResult::ErrorIndexingType(why, Position::NONE).into())
         });
 }
 
