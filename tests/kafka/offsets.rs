@@ -68,7 +68,9 @@ on_a_cluster! {
     }
 
     async fn a_batch_larger_than_the_limit_leaves_early(cluster, _) {
-        cluster.fill(0..50, 1).await;
+        // A last batch that does not reach the limit rightly waits for its timeout, so ten spare
+        // messages follow those that are taken.
+        cluster.fill(0..60, 1).await;
         let p = Pipeline::new().checkpoint_interval(HOUR);
         let batches = numbers(&p, cluster.source().max_unacknowledged(10)).batch(100, HOUR);
         // Where a batch ends depends on how much the commit before it covered.
