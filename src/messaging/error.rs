@@ -6,7 +6,8 @@ use std::sync::Arc;
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure of a store, or of a queue, a topic or a variable. Its text names the cause and the place.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{text}")]
 pub struct Error {
     kind: ErrorKind,
     text: Arc<str>,
@@ -72,11 +73,3 @@ impl Error {
         self.kind
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
-impl std::error::Error for Error {}

@@ -4,7 +4,6 @@
 //! arriving. The bound is then the worst, over the number of bursts in a busy period, of the time to
 //! supply their work less the time that they take to arrive.
 
-use std::fmt;
 use std::time::Duration;
 
 use super::budget::nanos;
@@ -52,7 +51,8 @@ pub struct Plan {
 }
 
 /// Why no timeout and batch size can work.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
 pub struct Infeasible(String);
 
 type Nanos = u128;
@@ -287,11 +287,3 @@ impl Plan {
         Batching::new(self.size, self.timeout).deadline(self.deadline).cost(self.cost)
     }
 }
-
-impl fmt::Display for Infeasible {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Infeasible {}

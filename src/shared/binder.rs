@@ -53,11 +53,11 @@ pub(crate) struct Declaration {
 
 #[derive(Clone, Default)]
 pub(crate) struct Variables {
-    declared: Vec<Declaration>,
+    pub declared: Vec<Declaration>,
     /// How many of those have been checked, by the start or by an earlier edit.
     checked: usize,
     /// By key: a public variable's name, or `stage.name`.
-    open: BTreeMap<String, (BindingRef, VariableType)>,
+    pub open: BTreeMap<String, (BindingRef, VariableType)>,
 }
 
 impl Variables {
@@ -73,18 +73,6 @@ impl Variables {
     pub fn of_run(run: &RunHandle) -> Self {
         let binder = run.topology().binder.map(|binder| binder as Box<dyn Any>);
         binder.and_then(|binder| binder.downcast().ok()).map_or_else(Self::default, |it| *it)
-    }
-
-    pub fn declare(&mut self, declaration: Declaration) {
-        self.declared.push(declaration);
-    }
-
-    pub fn get(&self, key: &str) -> Option<&(BindingRef, VariableType)> {
-        self.open.get(key)
-    }
-
-    pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.open.keys().map(String::as_str)
     }
 
     /// Replicas and replacements declare their variables again, which is no fault if they agree.
@@ -138,9 +126,7 @@ impl Variables {
             }
         }
     }
-}
 
-impl Variables {
     /// `None` if a public variable could not be opened, which is among the faults already.
     async fn answer(&mut self, request: BindRequest) -> Option<Result<BindingRef, String>> {
         let (name, wanted) = match *request.need.downcast().ok()? {
@@ -151,7 +137,7 @@ impl Variables {
         let checked = found.and_then(|it| check_use(&name, &it.of_type, &wanted).map(|()| it));
         let Ok(declaration) = checked else { return checked.err().map(Err) };
         let key = match declaration.sharing {
-            Sharing::Everywhere => self.get(&name).is_some().then_some(name)?,
+            Sharing::Everywhere => self.open.contains_key(&name).then_some(name)?,
             Sharing::PerStage => format!("{}.{name}", request.stage),
             Sharing::PerReplicaSet => format!("{}.{name}", request.stage_across_replicas),
         };

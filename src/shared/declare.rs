@@ -31,7 +31,7 @@ impl Pipeline {
         });
         let of_type = type_of::<D>(A::IS_MUTABLE);
         Variables::change(self, |all, scope| {
-            all.declare(Declaration { name, scope, sharing, of_type, fingerprint, open });
+            all.declared.push(Declaration { name, scope, sharing, of_type, fingerprint, open });
         });
     }
 
@@ -51,7 +51,7 @@ impl Pipeline {
             return self.draft.lock().faults.push(fault);
         };
         Variables::change(self, |all, scope| {
-            all.declare(Declaration {
+            all.declared.push(Declaration {
                 name: variable.name().to_owned(),
                 scope,
                 sharing: Sharing::Everywhere,
@@ -80,10 +80,10 @@ impl RunHandle {
     fn find_variable<D: Data>(&self, name: &str, mutable: bool) -> Result<Shared<D>, Error> {
         let variables = Variables::of_run(self);
         let missing = || {
-            let known: Vec<_> = variables.keys().collect();
+            let known: Vec<_> = variables.open.keys().collect();
             Error::invalid(format_args!("the run has no variable `{name}`; it has {known:?}"))
         };
-        let (variable, has) = variables.get(name).ok_or_else(missing)?;
+        let (variable, has) = variables.open.get(name).ok_or_else(missing)?;
         check_use(name, has, &type_of::<D>(mutable)).map_err(Error::invalid)?;
         Shared::of(Arc::clone(variable)).ok_or_else(missing)
     }

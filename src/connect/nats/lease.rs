@@ -93,14 +93,8 @@ impl LeaseSpec {
     /// that.
     pub async fn claim(self, own: &[Arc<Lease>]) -> Result<Arc<Lease>, Error> {
         let (stream, prefix) = &self.stream;
-        let config = json!({
-            "name": stream,
-            "subjects": [format!("{prefix}.>")],
-            "max_msgs_per_subject": 1,
-            "storage": "file",
-            "num_replicas": self.replicas,
-        });
-        self.link.open_stream(stream, &config).await?;
+        let config = json!({ "max_msgs_per_subject": 1 });
+        self.link.open_stream(stream, &format!("{prefix}.>"), self.replicas, config).await?;
         let (token, began, mut backoff) = (unique_token(), Instant::now(), self.link.backoff());
         let (what, mut seen, mut polls) = (format!("claim {}", self.what), None, 0);
         loop {

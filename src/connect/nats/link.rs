@@ -1,7 +1,6 @@
 //! Asking the broker: every wait has an end, and every failure is sorted into those that may pass
 //! and those that will not.
 
-use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
@@ -15,7 +14,8 @@ use serde_json::{Value, json};
 use crate::{Retry, StageError};
 
 /// Why a call to the broker did not succeed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{why}")]
 pub(super) struct BrokerError {
     why: String,
     passing: bool,
@@ -97,14 +97,6 @@ impl From<&jetstream::Error> for BrokerError {
         Self { why, passing, is_given_up: false, code: Some(code) }
     }
 }
-
-impl fmt::Display for BrokerError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.why)
-    }
-}
-
-impl Error for BrokerError {}
 
 /// The user's context, and how long to go on trying.
 #[derive(Clone)]
@@ -219,12 +211,20 @@ impl Link {
     }
 
     /// Gives the configuration of the stream, which is made from `config` if it is missing.
-    pub async fn open_stream(&self, name: &str, config: &Value) -> Result<Value, BrokerError> {
+    pub async fn open_stream(
+        &self,
+        name: &str,
+        subject: &str,
+        replicas: usize,
+        mut config: Value,
+    ) -> Result<Value, BrokerError> {
+        (config["name"], config["subjects"]) = (json!(name), json!([subject]));
+        (config["storage"], config["num_replicas"]) = (json!("file"), json!(replicas));
         let what = format!("open the stream `{name}`");
         loop {
             let mut info = self.info(&what, name).await;
             if info.as_ref().is_err_and(|error| error.is(ErrorCode::STREAM_NOT_FOUND)) {
-                info = self.call(&what, &format!("STREAM.CREATE.{name}"), config).await;
+                info = self.call(&what, &format!("STREAM.CREATE.{name}"), &config).await;
             }
             match info {
                 // Another process made it first.

@@ -21,17 +21,10 @@ pub(super) enum Remedy {
 }
 
 /// Why a value is not sent, in words that name its column.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 #[cfg_attr(not(feature = "config"), allow(dead_code))]
 pub(crate) struct Misfit(pub String);
-
-impl fmt::Display for Misfit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Misfit {}
 
 pub(super) struct Failure {
     text: String,

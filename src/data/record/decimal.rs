@@ -39,17 +39,10 @@ enum Repr {
 }
 
 /// The error of parsing a [`Decimal`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("it is no number with at most {MAX_DIGITS} digits on each side of the point")]
 #[non_exhaustive]
 pub struct ParseDecimalError;
-
-impl fmt::Display for ParseDecimalError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "it is no number with at most {MAX_DIGITS} digits on each side of the point")
-    }
-}
-
-impl std::error::Error for ParseDecimalError {}
 
 impl Decimal {
     pub(super) fn from_big(big: BigDecimal) -> Option<Self> {

@@ -25,7 +25,8 @@ struct Table {
 }
 
 /// The error of [`Names::new`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{0}` is there twice")]
 pub struct RepeatedName(Text);
 
 impl RepeatedName {
@@ -34,14 +35,6 @@ impl RepeatedName {
         &self.0
     }
 }
-
-impl fmt::Display for RepeatedName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}` is there twice", self.0)
-    }
-}
-
-impl std::error::Error for RepeatedName {}
 
 fn index_of(list: &[Text]) -> Option<HashMap<Text, usize>> {
     (list.len() > FEW).then(|| list.iter().cloned().zip(0..).collect())

@@ -1,13 +1,12 @@
 //! What went wrong in a script, and where.
 
-use std::fmt;
-
 use rhai::{EvalAltResult, ParseError, ParseErrorType, Position};
 
 use super::limits::MAX_STEPS;
 
 /// Lines and columns count from 1, within the script. Columns count characters.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}, column {column}: {message}")]
 pub(crate) struct ScriptError {
     pub message: String,
     pub line: usize,
@@ -61,11 +60,3 @@ impl ScriptError {
         Self::new(message, at)
     }
 }
-
-impl fmt::Display for ScriptError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "line {}, column {}: {}", self.line, self.column, self.message)
-    }
-}
-
-impl std::error::Error for ScriptError {}

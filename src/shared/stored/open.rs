@@ -63,7 +63,7 @@ pub(in crate::shared) async fn open<D: Storable>(
     let start = |(index, log)| Group::start(index, log, &store, &options, &cell, &initial);
     let started = try_join_all(logs.into_iter().enumerate().map(start)).await?;
     let (groups, tasks) = started.into_iter().unzip();
-    let remote = Box::new(Stored::new(options.clone(), groups));
+    let remote = Box::new(Stored { options: options.clone(), groups });
     let instance =
         Arc::new(Instance { name: description.name.clone(), cell, remote: Some(remote) });
     *opened = Opened { copy: Some(Arc::downgrade(&instance) as _), tasks };

@@ -15,15 +15,11 @@ use crate::shared::snapshot::Version;
 use crate::shared::{Protocol, Storable};
 
 pub(super) struct Stored<D: Storable> {
-    options: StoreOptions,
-    groups: Vec<Arc<Group<D>>>,
+    pub options: StoreOptions,
+    pub groups: Vec<Arc<Group<D>>>,
 }
 
 impl<D: Storable> Stored<D> {
-    pub fn new(options: StoreOptions, groups: Vec<Arc<Group<D>>>) -> Self {
-        Self { options, groups }
-    }
-
     fn named<T>(&self, result: Result<T>) -> Result<T> {
         result.map_err(|error| {
             error.at(format_args!("the variable `{}`", self.options.description.name))

@@ -7,7 +7,6 @@ mod directory;
 pub(crate) mod encoder;
 pub(crate) mod follow;
 mod format;
-#[cfg(feature = "config")]
 mod gzip;
 mod line;
 pub(crate) mod outputs;

@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-#[cfg(feature = "config")]
 use super::gzip;
 use super::outputs::{Appended, Repair, Staged, ends_in_a_line};
 use crate::sync::Mutex;
@@ -62,24 +61,16 @@ fn write_and_flush(mut to: impl Write, bytes: &[u8]) -> io::Result<()> {
 pub(super) struct Sink {
     target: Target,
     for_lines: bool,
-    #[cfg(feature = "config")]
     gzip: Option<gzip::Members>,
 }
 
 impl Sink {
-    #[cfg_attr(not(feature = "config"), allow(unused_variables))]
     pub fn new(target: Target, for_lines: bool, is_gzipped: bool) -> Self {
-        Self {
-            target,
-            for_lines,
-            #[cfg(feature = "config")]
-            gzip: is_gzipped.then(gzip::Members::new),
-        }
+        Self { target, for_lines, gzip: is_gzipped.then(gzip::Members::new) }
     }
 
     /// `header` is what earlier writes have put at the file's start, and a new file needs too.
     pub fn write(&mut self, header: &[u8], bytes: &[u8]) -> io::Result<()> {
-        #[cfg(feature = "config")]
         if let Some(members) = &mut self.gzip {
             return members.write(&mut self.target, header, bytes);
         }
@@ -88,11 +79,7 @@ impl Sink {
 
     /// Writes what it has kept back.
     pub fn flush(&mut self) -> io::Result<()> {
-        #[cfg(feature = "config")]
-        if let Some(members) = &mut self.gzip {
-            members.end(&mut self.target)?;
-        }
-        Ok(())
+        self.gzip.as_mut().map_or(Ok(()), |members| members.end(&mut self.target))
     }
 
     pub fn sync(&mut self) -> io::Result<()> {

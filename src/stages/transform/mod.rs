@@ -1,5 +1,6 @@
 //! Stages with one input and one output that need no clock.
 
+mod apply;
 mod flat_map;
 mod map;
 mod scan;

@@ -2,33 +2,6 @@
 
 use crate::prelude::*;
 
-#[derive(Stage)]
-struct Scan<T, U, F: FnMut(T) -> Option<U>> {
-    #[input(on_item)]
-    input: Input<T>,
-    #[output]
-    out: Output<U>,
-    #[context]
-    cx: StageContext,
-    step: F,
-}
-
-impl<T, U, F: FnMut(T) -> Option<U>> Scan<T, U, F> {
-    fn new(step: F) -> Self {
-        let (input, out, cx) = Default::default();
-        Self { input, out, cx, step }
-    }
-
-    #[inline(always)]
-    fn on_item(&mut self, item: T) -> StageResult {
-        match (self.step)(item) {
-            Some(item) => self.out.emit(item),
-            None => self.cx.finish(),
-        }
-        Ok(())
-    }
-}
-
 impl<T: Send + 'static> Flow<T> {
     /// Turns each item into another with the help of a state, as [`Iterator::scan`] does.
     ///
@@ -53,7 +26,10 @@ impl<T: Send + 'static> Flow<T> {
         mut state: S,
         mut f: impl FnMut(&mut S, T) -> Option<U> + Send + 'static,
     ) -> Flow<U> {
-        self.then("scan", Scan::new(move |item| f(&mut state, item)))
+        self.apply("scan", move |item, out, cx| match f(&mut state, item) {
+            Some(item) => out.emit(item),
+            None => cx.finish(),
+        })
     }
 
     /// Passes items on for as long as `keep` accepts them.
@@ -71,6 +47,9 @@ impl<T: Send + 'static> Flow<T> {
     /// # Ok(()) }
     /// ```
     pub fn take_while(self, mut keep: impl FnMut(&T) -> bool + Send + 'static) -> Self {
-        self.then("take_while", Scan::new(move |item| keep(&item).then_some(item)))
+        self.apply("take_while", move |item, out, cx| match keep(&item) {
+            true => out.emit(item),
+            false => cx.finish(),
+        })
     }
 }

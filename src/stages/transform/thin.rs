@@ -8,32 +8,15 @@ use super::checked;
 use crate::prelude::*;
 use crate::stages::at_least_one;
 
-#[derive(Stage)]
-struct Thin<T, F: FnMut(&T) -> bool> {
-    #[input(on_item)]
-    input: Input<T>,
-    #[output]
-    out: Output<T>,
-    #[context]
-    cx: StageContext,
-    keep: F,
-}
-
-impl<T, F: FnMut(&T) -> bool> Thin<T, F> {
-    fn new(keep: F) -> Self {
-        let (input, out, cx) = Default::default();
-        Self { input, out, cx, keep }
-    }
-
-    #[inline(always)]
-    fn on_item(&mut self, item: T) -> StageResult {
-        if (self.keep)(&item) {
-            self.out.emit(item);
-        } else {
-            self.cx.count_dropped(1);
-        }
-        Ok(())
-    }
+fn thin<T: Send + 'static>(
+    flow: Flow<T>,
+    kind: &str,
+    mut keep: impl FnMut() -> bool + Send + 'static,
+) -> Flow<T> {
+    flow.apply(kind, move |item, out, cx| match keep() {
+        true => out.emit(item),
+        false => cx.count_dropped(1),
+    })
 }
 
 /// Drops the items that its `memory` shows to be repeats.
@@ -183,8 +166,8 @@ impl<T: Send + 'static> Flow<T> {
     /// ```
     pub fn step_by(self, step: usize) -> Self {
         let mut places = (0..step).cycle();
-        let stage = Thin::new(move |_: &T| places.next() == Some(0));
-        checked(self.then("step_by", stage), at_least_one("step", step))
+        let kept = thin(self, "step_by", move || places.next() == Some(0));
+        checked(kept, at_least_one("step", step))
     }
 
     /// Keeps each item with a `probability` above 0 and at most 1. The rest are counted as
@@ -208,6 +191,6 @@ impl<T: Send + 'static> Flow<T> {
             Err(format!("`probability` must be above 0 and at most 1, not {probability}").into())
         };
         let mut random = fastrand::Rng::with_seed(seed);
-        checked(self.then("sample", Thin::new(move |_: &T| random.f64() < probability)), check)
+        checked(thin(self, "sample", move || random.f64() < probability), check)
     }
 }

@@ -14,7 +14,7 @@ use crate::stages::{all_of, at_least_one, not_zero};
 use crate::{Checkpoint, SavedState, Watermark};
 
 /// `None` without `saved`.
-type KeysCodec<K, S> = Option<Box<dyn StateCodec<Keys<K, S>>>>;
+type KeysCodec<T, K, S> = Option<Box<dyn StateCodec<Keys<T, K, S>>>>;
 
 pub(super) struct Settings<T, K> {
     key_of: Getter<T, K>,
@@ -40,8 +40,8 @@ struct Keyed<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> {
     clock: Option<Clock>,
     settings: Settings<T, K>,
     new: Getter<K, S>,
-    state: Keys<K, S>,
-    codec: KeysCodec<K, S>,
+    state: Keys<T, K, S>,
+    codec: KeysCodec<T, K, S>,
 }
 
 impl<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> Keyed<T, K, U, S> {
@@ -215,7 +215,7 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> KeyedState<T, K> 
         checkpoints::unsaved(self.add(Box::new(new), None), why)
     }
 
-    pub(super) fn add<S>(self, new: Getter<K, S>, codec: KeysCodec<K, S>) -> Flow<S::Output>
+    pub(super) fn add<S>(self, new: Getter<K, S>, codec: KeysCodec<T, K, S>) -> Flow<S::Output>
     where
         S: KeyHandler<K, T, Output: Send + 'static> + Send + 'static,
     {

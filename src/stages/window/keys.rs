@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::marker::PhantomData;
 
 use super::handler::{KeyContext, KeyHandler, Removal};
 use super::time::{EARLIEST, Time};
@@ -9,7 +10,7 @@ use super::timer_queue::{TimerId, TimerQueue};
 use crate::{Output, StageResult};
 
 /// All that the keyed stage remembers.
-pub(super) struct Keys<K, S> {
+pub(super) struct Keys<T, K, S> {
     pub entries: HashMap<K, Entry<S>>,
     /// Every key, the one that has gone longest without an item first.
     pub by_use: TimerQueue<K>,
@@ -18,6 +19,7 @@ pub(super) struct Keys<K, S> {
     pub lifetime: Option<Time>,
     /// The clock at the last checkpoint.
     pub saved_at: Time,
+    items: PhantomData<fn(T)>,
 }
 
 pub(super) struct Entry<S> {
@@ -52,10 +54,10 @@ impl<S> Entry<S> {
     }
 }
 
-impl<K: Hash + Eq + Clone, S> Keys<K, S> {
+impl<T, K: Hash + Eq + Clone, S: KeyHandler<K, T>> Keys<T, K, S> {
     pub fn new(lifetime: Option<Time>) -> Self {
         let (entries, by_use, alarms) = Default::default();
-        Self { entries, by_use, alarms, lifetime, saved_at: EARLIEST }
+        Self { entries, by_use, alarms, lifetime, saved_at: EARLIEST, items: PhantomData }
     }
 
     pub fn len(&self) -> usize {
@@ -70,16 +72,13 @@ impl<K: Hash + Eq + Clone, S> Keys<K, S> {
         self.alarms.next_due()
     }
 
-    pub fn handle_item<T>(
+    pub fn handle_item(
         &mut self,
         (key, item): (K, T),
         now: Time,
         new: impl FnOnce(&K) -> S,
         out: &mut Output<S::Output>,
-    ) -> StageResult
-    where
-        S: KeyHandler<K, T>,
-    {
+    ) -> StageResult {
         let used = self.by_use.add(0, key.clone());
         let fresh = || Entry { state: new(&key), latest: now, timer: None, used, alarm: None };
         let entry = self.entries.entry(key.clone()).or_insert_with(fresh);
@@ -98,15 +97,12 @@ impl<K: Hash + Eq + Clone, S> Keys<K, S> {
     }
 
     /// Handles the first alarm, if it is due by `limit`. `clock` is `None` by event time.
-    pub fn fire<T>(
+    pub fn fire(
         &mut self,
         limit: Time,
         clock: Option<Time>,
         out: &mut Output<S::Output>,
-    ) -> StageResult
-    where
-        S: KeyHandler<K, T>,
-    {
+    ) -> StageResult {
         let Some((alarm, key)) = self.alarms.take_due(limit) else { return Ok(()) };
         let Some(entry) = self.entries.get_mut(&key) else { return Ok(()) };
         let now = clock.unwrap_or(alarm.due);
@@ -126,28 +122,22 @@ impl<K: Hash + Eq + Clone, S> Keys<K, S> {
     }
 
     /// Removes the key that has gone longest without an item.
-    pub fn remove_idlest<T>(
+    pub fn remove_idlest(
         &mut self,
         why: Removal,
         clock: Option<Time>,
         out: &mut Output<S::Output>,
-    ) -> StageResult
-    where
-        S: KeyHandler<K, T>,
-    {
+    ) -> StageResult {
         self.by_use.take_first().map_or(Ok(()), |(_, key)| self.remove(&key, why, clock, out))
     }
 
-    fn remove<T>(
+    fn remove(
         &mut self,
         key: &K,
         why: Removal,
         now: Option<Time>,
         out: &mut Output<S::Output>,
-    ) -> StageResult
-    where
-        S: KeyHandler<K, T>,
-    {
+    ) -> StageResult {
         let Some(entry) = self.entries.remove(key) else { return Ok(()) };
         self.by_use.remove(entry.used);
         if let Some(alarm) = entry.alarm {

@@ -112,12 +112,12 @@ struct StoredKey<K, S> {
     timer: Option<Time>,
 }
 
-impl<K, S> StateCodec<Keys<K, S>> for KeysFormat
+impl<T, K, S> StateCodec<Keys<T, K, S>> for KeysFormat
 where
     K: Hash + Eq + Clone + Serialize + DeserializeOwned,
     S: Serialize + DeserializeOwned,
 {
-    fn save(&self, keys: &Keys<K, S>, checkpoint: &mut Checkpoint) -> StageResult {
+    fn save(&self, keys: &Keys<T, K, S>, checkpoint: &mut Checkpoint) -> StageResult {
         if !checkpoint.wants_state() {
             return Ok(());
         }
@@ -134,7 +134,7 @@ where
         checkpoints::save(&self.0, stored, checkpoint)
     }
 
-    fn restore(&self, keys: &mut Keys<K, S>, saved: &SavedState) -> StageResult {
+    fn restore(&self, keys: &mut Keys<T, K, S>, saved: &SavedState) -> StageResult {
         let stored: StoredKeys<K, S> = checkpoints::read(&self.0, saved)?;
         keys.saved_at = stored.now;
         let mut alarms = vec![None; stored.keys.len()];

@@ -5,34 +5,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::time::{self, EARLIEST, Time};
+use super::time::{self, EARLIEST};
 use crate::Watermark;
 use crate::prelude::*;
-
-#[derive(Stage)]
-struct Watermarks<T, F: FnMut(&T) -> SystemTime> {
-    #[input(on_item)]
-    input: Input<T>,
-    #[output]
-    out: Output<T>,
-    #[context]
-    cx: StageContext,
-    time_of: F,
-    lateness: Time,
-    latest: Time,
-}
-
-impl<T, F: FnMut(&T) -> SystemTime> Watermarks<T, F> {
-    fn on_item(&mut self, item: T) -> StageResult {
-        let time = time::from_system((self.time_of)(&item));
-        self.out.emit(item);
-        if time > self.latest {
-            self.latest = time;
-            self.cx.raise(Watermark::new(time::to_system(time - self.lateness)));
-        }
-        Ok(())
-    }
-}
 
 impl<T: Send + 'static> Flow<T> {
     /// Raises [`Watermark`]s that trail the latest event time so far by `lateness`.
@@ -58,11 +33,17 @@ impl<T: Send + 'static> Flow<T> {
     /// ```
     pub fn watermarks(
         self,
-        time: impl FnMut(&T) -> SystemTime + Send + 'static,
+        mut time: impl FnMut(&T) -> SystemTime + Send + 'static,
         lateness: Duration,
     ) -> Self {
-        let (input, out, cx) = Default::default();
-        let (time_of, lateness) = (time, time::nanos(lateness));
-        self.then("watermarks", Watermarks { input, out, cx, time_of, lateness, latest: EARLIEST })
+        let (lateness, mut latest) = (time::nanos(lateness), EARLIEST);
+        self.apply("watermarks", move |item, out, cx| {
+            let time = time::from_system(time(&item));
+            out.emit(item);
+            if time > latest {
+                latest = time;
+                cx.raise(Watermark::new(time::to_system(time - lateness)));
+            }
+        })
     }
 }

@@ -241,14 +241,8 @@ impl Shape {
         // As a part of the shape, so that an end which would pass over the causes is refused.
         #[cfg(feature = "shared")]
         let ours = if self.causal.is_some() { ours + ", causal" } else { ours };
-        let config = json!({
-            "name": names.stream,
-            "subjects": [names.all()],
-            "storage": "file",
-            "num_replicas": self.replicas,
-            "metadata": { "teejoin_pipe": ours, STREAM_ID_KEY: unique_token() },
-        });
-        let config = link.open_stream(&names.stream, &config).await?;
+        let config = json!({ "metadata": { "teejoin_pipe": ours, STREAM_ID_KEY: unique_token() } });
+        let config = link.open_stream(&names.stream, &names.all(), self.replicas, config).await?;
         match config["metadata"]["teejoin_pipe"].as_str().unwrap_or("some other purpose") {
             theirs if theirs == ours => Ok(()),
             theirs => Err(BrokerError::lasting(format!(

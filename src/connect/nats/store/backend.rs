@@ -7,7 +7,6 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::super::link::{BrokerError, Link};
-use super::channel::StreamChannel;
 use super::log::StreamLog;
 use super::namespace::JetStream;
 use super::states::StreamStates;
@@ -57,7 +56,7 @@ impl Store {
 #[async_trait]
 impl Backend for JetStream {
     async fn open(&self, spec: &ChannelSpec) -> Result<Arc<dyn Channel>> {
-        Ok(Arc::new(StreamChannel(Arc::new(Stream::open(self, spec).await?))))
+        Ok(Arc::new(Stream::open(self, spec).await?))
     }
 
     async fn claim_states(&self, pipeline: &str) -> Result<Arc<dyn StateLease>> {

@@ -1,6 +1,5 @@
 //! A stream as a queue or a topic: storing messages in order, and attaching readers.
 
-use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,16 +20,6 @@ const IN_FLIGHT: usize = 256;
 const ID_HEADER: usize = 59;
 const RECORD: usize = 34;
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
-
-pub(super) struct StreamChannel(pub Arc<Stream>);
-
-impl Deref for StreamChannel {
-    type Target = Stream;
-
-    fn deref(&self) -> &Stream {
-        &self.0
-    }
-}
 
 impl Stream {
     /// What the message counts against the limit on bytes.
@@ -130,7 +119,7 @@ impl Stream {
 }
 
 #[async_trait]
-impl Channel for StreamChannel {
+impl Channel for Stream {
     fn id(&self) -> &str {
         &self.id
     }
@@ -160,7 +149,7 @@ impl Channel for StreamChannel {
         // The attempts go on in here, where they carry the same ids and so are stored once.
         let link =
             if progress.waits_out { Link::new(&self.link.context) } else { self.link.clone() };
-        let stream = Stream { link, ..Stream::clone(self) };
+        let stream = Stream { link, ..self.clone() };
         if self.is_topic {
             // The server confirms a message that it discards like any other.
             let filters = stream.filters().await?;
@@ -173,7 +162,7 @@ impl Channel for StreamChannel {
 
     async fn attach(&self, spec: &ReaderSpec) -> Result<Arc<dyn Reader>> {
         self.settlements.done().await;
-        let reader = Arc::new(StreamReader::attach(Arc::clone(&self.0), spec).await?);
+        let reader = Arc::new(StreamReader::attach(Arc::new(self.clone()), spec).await?);
         Ok(match spec.keep_latest {
             Some(most) => Arc::new(Latest::new(reader, most)),
             None => reader,

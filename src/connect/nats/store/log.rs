@@ -79,15 +79,11 @@ impl StreamLog {
         };
         let (stream, subject) = names(ENTRIES);
         let config = json!({
-            "name": stream,
-            "subjects": [subject],
-            "storage": "file",
-            "num_replicas": spec.replicas.unwrap_or(store.replicas),
             "duplicate_window": DUPLICATE_WINDOW.as_nanos() as u64,
             "metadata": { "teejoin_store": FORMAT, ABOUT: spec.about, STREAM_ID_KEY: unique_token() },
         });
-        let link = store.link.clone();
-        let config = link.open_stream(&stream, &config).await.map_err(sort)?;
+        let (link, replicas) = (store.link.clone(), spec.replicas.unwrap_or(store.replicas));
+        let config = link.open_stream(&stream, &subject, replicas, config).await.map_err(sort)?;
         check_format(&stream, &config)?;
         let replicas = config["num_replicas"].as_u64().unwrap_or(1) as usize;
         let snapshots = PartStream::new(&link, replicas, names(SNAPSHOTS));

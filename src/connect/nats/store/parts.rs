@@ -32,14 +32,10 @@ impl PartStream {
 
     /// Makes the stream, unless it exists.
     pub async fn open(&self) -> Result<()> {
-        let config = json!({
-            "name": self.stream,
-            "subjects": [format!("{}.>", self.prefix)],
-            "storage": "file",
-            "num_replicas": self.replicas,
-            "metadata": { "teejoin_store": FORMAT },
-        });
-        check_format(&self.stream, &self.link.open_stream(&self.stream, &config).await?)
+        let Self { link, replicas, stream, prefix } = self;
+        let (all, config) =
+            (format!("{prefix}.>"), json!({ "metadata": { "teejoin_store": FORMAT } }));
+        check_format(stream, &link.open_stream(stream, &all, *replicas, config).await?)
     }
 
     /// The latest index that the server knows of, and its place in the stream.

@@ -51,17 +51,13 @@ impl Stream {
     pub async fn open(store: &JetStream, spec: &ChannelSpec) -> Result<Self> {
         let ((name, prefix), link) = (store.names("store", &spec.key), store.link.clone());
         let fresh = json!({
-            "name": name,
-            "subjects": [format!("{prefix}.>")],
             "retention": if spec.is_topic { "interest" } else { "workqueue" },
             "discard": "new",
             "max_msgs": as_setting(spec.max_messages.unwrap_or(DEFAULT_MAX_MESSAGES)),
             "max_bytes": as_setting(spec.max_bytes.unwrap_or(DEFAULT_MAX_BYTES)),
-            "storage": "file",
-            "num_replicas": store.replicas,
             "metadata": { "teejoin_store": FORMAT },
         });
-        let stored = link.open_stream(&name, &fresh).await?;
+        let stored = link.open_stream(&name, &format!("{prefix}.>"), store.replicas, fresh).await?;
         check_format(&name, &stored)?;
         let (settlements, max_bytes) =
             (store.settlements_of(&name), limit_in(&stored, "max_bytes"));
