@@ -15,12 +15,17 @@
 //! | keep metrics of its own | [`CustomMetrics`] |
 //! | keep saved state elsewhere | [`StateStore`] |
 //! | prepare a stage's thread | [`ThreadSetup`] |
+//! | use tasks, time and chance so that a simulation can repeat them | [`spawn`], [`spawn_blocking`], [`workers`], [`system_time`], [`random`], [`HashMap`] |
 
 pub use crate::engine::error::BoxError;
 pub use crate::engine::graph::{
     Failed, InputRule, ResultSlot, RunResult, StageRef, StateChanges, StateStore, States, Traced,
 };
 pub use crate::engine::runtime::SignalSender;
+pub use crate::engine::seam::{
+    HashMap, HashSet, HashState, JoinError, JoinHandle, random, spawn, spawn_blocking, system_time,
+    workers,
+};
 pub use crate::engine::stage::{
     Accountable, CustomMetrics, Extent, ItemOrigin, RunResource, SignalInHand, SignalOrigin, Slice,
     StageHandle, Task, TaskGuard, ThreadSetup,

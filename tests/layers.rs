@@ -8,6 +8,7 @@ use regex::Regex;
 
 /// Each uses only those before it.
 const LAYERS: &[&str] = &[
+    "engine/seam",
     "engine/sync",
     "engine/error",
     "engine/channel",

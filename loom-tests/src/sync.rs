@@ -19,6 +19,9 @@ impl<T> Mutex<T> {
     }
 }
 
+/// Here loom sees the primitives themselves.
+pub(crate) fn hand_over() {}
+
 /// Stands for kanal's unbounded queue, which also takes one mutex in every operation.
 pub(crate) struct Queue<T>(Mutex<VecDeque<T>>);
 

@@ -1,5 +1,5 @@
 //! The engine: pipes, stages, the graph and its run. Each module uses only those before it in
-//! `sync`, `error`, `channel`, `stage`, `graph`, `runtime`.
+//! `seam`, `sync`, `error`, `channel`, `stage`, `graph`, `runtime`.
 //!
 //! It knows no cargo feature, stock stage, store, record or variable.
 
@@ -7,5 +7,6 @@ pub(crate) mod channel;
 pub(crate) mod error;
 pub(crate) mod graph;
 pub(crate) mod runtime;
+pub(crate) mod seam;
 pub(crate) mod stage;
 pub(crate) mod sync;

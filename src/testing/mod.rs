@@ -4,6 +4,9 @@
 //! those into a pipeline yourself and start it as a [`TestRun`]. [`same_under_all_settings`] checks
 //! that a graph's result does not depend on fusion or capacity.
 //!
+//! To find bugs that depend on the schedule, run a test under `simulate`, with the feature
+//! `simulation`, or under `model`, with the feature `loom`.
+//!
 //! Whatever is not as expected panics, with the place of the call in its message. Use tokio's
 //! paused clock, `#[tokio::test(start_paused = true)]`: waits then cost no time, and one that is
 //! not met fails after an hour of that clock. On a real clock it fails after 30 seconds.
@@ -24,14 +27,22 @@
 
 mod compare;
 mod feeder;
+#[cfg(feature = "loom")]
+mod model;
 mod probe;
 mod run;
+#[cfg(feature = "simulation")]
+pub mod simulation;
 mod site;
 
 pub use compare::same_under_all_settings;
 pub use feeder::Feeder;
+#[cfg(feature = "loom")]
+pub use model::model;
 pub use probe::Probe;
 pub use run::TestRun;
+#[cfg(feature = "simulation")]
+pub use simulation::simulate;
 
 use crate::{Composite, Ends, Flow, Pipeline};
 

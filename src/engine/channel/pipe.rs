@@ -9,7 +9,7 @@ use super::budget::{ByteBudget, Ledger};
 use super::credit::Credit;
 use super::overflow::Overflow;
 use super::packet::{Envelope, Origin, Packet};
-use crate::sync::{Mutex, Ordering, Queue};
+use crate::sync::{Mutex, Ordering, Queue, hand_over};
 
 /// Is shown items for a tap, and says whether it wants more.
 pub type Sampler<T> = dyn Fn(&[T]) -> bool + Send + Sync;
@@ -63,6 +63,7 @@ impl<T> Pipe<T> {
 
     #[inline(always)]
     pub(super) fn push(&self, packet: Packet<T>) {
+        hand_over();
         if self.credit.overflow() == Overflow::DropOldest {
             self.shelve(packet);
         } else {

@@ -11,7 +11,7 @@ use super::Overflow;
 use super::credit::{Credit, SIGNAL_LIMIT};
 use super::packet::{Envelope, Packet, Ready};
 use super::pipe::{Pipe, PipeRef};
-use crate::sync::{Mutex, Ordering};
+use crate::sync::{Mutex, Ordering, hand_over};
 
 /// What is next in a pipe.
 pub enum Head {
@@ -38,6 +38,7 @@ pub struct Reader<T> {
 
 impl<T> Reader<T> {
     pub fn new(pipe: Arc<Pipe<T>>) -> Self {
+        hand_over();
         let mut fetched = std::mem::take(&mut *pipe.returned.lock());
         // A join further on must not wait for the signals that an earlier reader took.
         for (origin, number) in std::mem::take(&mut pipe.bypassed.lock().0) {
@@ -103,6 +104,7 @@ impl<T> Reader<T> {
 
     /// Returns whether items are next.
     fn fetch(&mut self) -> bool {
+        hand_over();
         if self.credit().overflow() == Overflow::DropOldest {
             // An item stays within the writer's reach until a handler is about to take it.
             let mut shelf = self.pipe.shelf.lock();
@@ -123,6 +125,7 @@ impl<T> Reader<T> {
 
     #[inline(never)]
     fn ready_shelved(&mut self) -> bool {
+        hand_over();
         self.settle();
         let mut shelf = self.pipe.shelf.lock();
         if self.fetched.is_empty() && matches!(shelf.front(), Some(Packet::Item(_))) {

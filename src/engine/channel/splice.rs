@@ -3,7 +3,7 @@
 //! It holds all their locks at once. That is safe because a run makes one splice at a time, and
 //! nothing else holds two of them.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::{InputQueue, Mailbox, PipeRef};
@@ -51,9 +51,9 @@ impl<M, K: Clone> Splice<M, K> {
             from.into_iter().chain([to])
         }));
         let mailboxes = distinct(messages.iter().map(|message| &message.to));
-        let mut plugs: HashMap<_, _> =
+        let mut plugs: BTreeMap<_, _> =
             sockets.iter().map(|queue| (Arc::as_ptr(queue), queue.plugs.lock())).collect();
-        let mut mail: HashMap<_, _> = mailboxes
+        let mut mail: BTreeMap<_, _> = mailboxes
             .iter()
             .map(|mailbox| (Arc::as_ptr(mailbox), mailbox.messages.lock()))
             .collect();
@@ -110,6 +110,6 @@ impl<M, K: Clone> Splice<M, K> {
 }
 
 fn distinct<'a, T: 'a>(all: impl Iterator<Item = &'a Arc<T>>) -> Vec<Arc<T>> {
-    let mut seen = HashSet::new();
+    let mut seen = BTreeSet::new();
     all.filter(|one| seen.insert(Arc::as_ptr(one))).cloned().collect()
 }

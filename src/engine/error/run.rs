@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{BoxError, Fault};
+use crate::engine::seam;
 
 /// The class of an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -122,9 +123,9 @@ impl Error {
 
     /// The error for a panic that was caught in `stage`.
     pub fn panicked(stage: &str, payload: &(dyn Any + Send)) -> Self {
-        let text = payload.downcast_ref::<String>().map(String::as_str);
-        let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
-        Self::new(ErrorKind::Panic, format!("stage `{stage}` panicked: {text}")).at(stage)
+        let message = format!("stage `{stage}` panicked: {}", seam::panic_text(payload));
+        seam::reach(seam::Point::Panic(&message));
+        Self::new(ErrorKind::Panic, message).at(stage)
     }
 
     pub(crate) fn overflowed(stage: &str, pipe: &str) -> Self {

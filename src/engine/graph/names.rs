@@ -1,6 +1,6 @@
 //! The names of stages and ports: making them, checking them, and looking them up.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use super::{Draft, Node, PortId, StageId, Topology};
 use crate::engine::error::{Error, Fault};
@@ -45,7 +45,7 @@ impl Topology {
 
     /// Puts labels in place of the inner stages that `error` quotes.
     pub fn with_labels(&self, error: Error) -> Error {
-        let names: HashSet<_> = self.nodes.values().map(|node| &*node.name).collect();
+        let names: BTreeSet<_> = self.nodes.values().map(|node| &*node.name).collect();
         let relabel = |path: &str| {
             let name = split_port(path).0;
             let label = if names.contains(name) { self.label(name) } else { name };

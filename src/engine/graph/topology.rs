@@ -1,7 +1,7 @@
 //! The graph as plain data, apart from the stages themselves, so that it can be planned again.
 
 use std::any::TypeId;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Weak};
 
@@ -15,7 +15,7 @@ use crate::sync::Mutex;
 pub(crate) type StageId = usize;
 
 /// An index into a node's inputs or into its outputs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct PortId {
     pub stage: StageId,
     pub port: usize,
@@ -31,10 +31,10 @@ pub(crate) struct Topology {
     /// The composites that are sets of replicas, by name.
     pub replicas: BTreeMap<String, ReplicaSet>,
     /// How many stages have been named after each scope and kind.
-    pub unnamed: HashMap<String, usize>,
+    pub unnamed: BTreeMap<String, usize>,
     pub binder: Option<Box<dyn Binder>>,
     /// For some item types, what gives a pipe its byte budget when a graph is committed.
-    pub default_budgets: HashMap<TypeId, fn(&PipeRef, &Settings)>,
+    pub default_budgets: BTreeMap<TypeId, fn(&PipeRef, &Settings)>,
     pub next_id: StageId,
 }
 

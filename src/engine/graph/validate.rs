@@ -1,6 +1,6 @@
 //! One pass that finds every fault of a graph.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
@@ -15,14 +15,14 @@ impl Draft {
         self.resolve_named_links();
         let mut faults = std::mem::take(&mut self.faults);
         check_settings(&self.settings, &mut faults);
-        let mut names = HashSet::new();
+        let mut names = BTreeSet::new();
         let nodes = self.topology.nodes.values();
         for name in self.topology.composites.iter().chain(nodes.clone().map(|node| &node.name)) {
             if !names.insert(name) {
                 faults.push(Fault::of_stage(name, "two stages have this name"));
             }
         }
-        let mut claims = HashMap::new();
+        let mut claims = BTreeMap::new();
         for (node, claim) in nodes.clone().filter_map(|node| Some((node, node.claim.as_ref()?))) {
             if let Some(other) = claims.insert(claim, &node.name) {
                 faults.push(Fault::of_stage(&node.name, format!("`{other}` is {} too", claim.0)));

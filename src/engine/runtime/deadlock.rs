@@ -8,7 +8,7 @@
 //! A byte budget that the user did not ask for gives way instead. It does so even if a stage could
 //! be woken from elsewhere, since that may be a timer which frees no pipe.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
@@ -20,7 +20,7 @@ use crate::sync::Mutex;
 
 #[derive(Default)]
 pub(super) struct Detector {
-    stages: Mutex<HashMap<StageId, Watched>>,
+    stages: Mutex<BTreeMap<StageId, Watched>>,
 }
 
 struct Watched {
@@ -132,7 +132,7 @@ impl Detector {
 }
 
 /// All that `start` waits for, directly or not, if all of it waits for pipes.
-fn wait_set(stages: &HashMap<StageId, Watched>, start: StageId) -> Option<HashSet<StageId>> {
+fn wait_set(stages: &BTreeMap<StageId, Watched>, start: StageId) -> Option<BTreeSet<StageId>> {
     let parked =
         |id| stages.get(&id).filter(|stage| stage.parked_at == Some(stage.waker.wakeups()));
     let peers = |id| parked(id).map(|stage| stage.waits.iter().map(|&end| stage.ends[end].peer));
@@ -140,7 +140,7 @@ fn wait_set(stages: &HashMap<StageId, Watched>, start: StageId) -> Option<HashSe
     if !peers(start)?.all(|peer| parked(peer).is_some()) {
         return None;
     }
-    let mut wait_set = HashSet::new();
+    let mut wait_set = BTreeSet::new();
     let mut stack = vec![start];
     while let Some(id) = stack.pop() {
         if wait_set.insert(id) {
@@ -150,7 +150,7 @@ fn wait_set(stages: &HashMap<StageId, Watched>, start: StageId) -> Option<HashSe
     Some(wait_set)
 }
 
-fn report(stages: &HashMap<StageId, Watched>, wait_set: &HashSet<StageId>) -> Error {
+fn report(stages: &BTreeMap<StageId, Watched>, wait_set: &BTreeSet<StageId>) -> Error {
     let members = || wait_set.iter().map(|id| &stages[id]);
     let names: BTreeSet<_> = members().map(|stage| stage.name.clone()).collect();
     // The user knows of no pipe inside an opaque stage.

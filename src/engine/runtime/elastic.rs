@@ -4,7 +4,7 @@
 //! A set grows after one full window, and shrinks only after several in which fewer replicas would
 //! have stayed well below the mark for growing. So a steady load settles on one count.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
@@ -28,7 +28,7 @@ const CALM_WINDOWS: u32 = 6;
 
 /// Never returns.
 pub(super) async fn follow_load(run: Arc<Run>) {
-    let mut governors = HashMap::<String, Governor>::new();
+    let mut governors = BTreeMap::<String, Governor>::new();
     let mut random = fastrand::Rng::with_seed(0);
     loop {
         let edited = pin!(run.edited.notified());

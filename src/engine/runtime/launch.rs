@@ -9,6 +9,7 @@ use super::run::Run;
 use super::supervisor::Supervisor;
 use crate::engine::error::{Error, ErrorKind, Fault};
 use crate::engine::graph::{Draft, Pipeline, States, Topology};
+use crate::engine::seam::{self, Runtime, TaskKind};
 use crate::sync::Ordering;
 
 /// Concludes a draft that never gets to run, also when `start` is cancelled.
@@ -71,8 +72,9 @@ pub(super) async fn launch(
 
 async fn start(draft: &mut Draft, validated: Option<Validated>) -> Result<Arc<Run>, Error> {
     let mut faults = check(draft);
-    let runtime = tokio::runtime::Handle::try_current();
-    faults.extend(runtime.is_err().then(|| Fault::of_pipeline("it must start in a tokio runtime")));
+    let runtime = Runtime::current();
+    faults
+        .extend(runtime.is_none().then(|| Fault::of_pipeline("it must start in a tokio runtime")));
     let mut states = States::new();
     if let Some(store) = draft.store.clone().filter(|_| faults.is_empty()) {
         states = store.claim().await.map_err(|cause| Error::of_store("load the states", cause))?;
@@ -82,7 +84,7 @@ async fn start(draft: &mut Draft, validated: Option<Validated>) -> Result<Arc<Ru
         Some(Validated(prepared)) => prepared,
         None => Prepared::validate(draft, &mut faults).await,
     };
-    let (Ok(runtime), true) = (runtime, faults.is_empty()) else {
+    let (Some(runtime), true) = (runtime, faults.is_empty()) else {
         return Err(Error::invalid(faults));
     };
     let opened = draft.open_stages(|key| states.get(key).cloned()).await;
@@ -93,6 +95,7 @@ async fn start(draft: &mut Draft, validated: Option<Validated>) -> Result<Arc<Ru
     run.aborted.store(opened.is_err(), Ordering::Release);
     prepared.commit(&run, &Topology::default(), draft, Commands::default())?;
     opened.unwrap_or_else(|error| run.fail(error));
-    tokio::spawn(Supervisor::new(Arc::clone(&run)).supervise());
+    run.runtime.spawn(TaskKind::Housekeeping, Supervisor::new(Arc::clone(&run)).supervise());
+    seam::with_executor(|executor| executor.watch(super::supervisor::report(&run)));
     Ok(run)
 }

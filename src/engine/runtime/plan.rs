@@ -2,8 +2,8 @@
 //!
 //! It is a pure function of the topology, and nothing in it recurses, so depth is no limit.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::engine::graph::{Fusion, Node, NodeKind, PortId, StageId, Topology};
 use crate::engine::stage::{Extent, Placement};
@@ -13,15 +13,15 @@ pub(super) struct Plan<'a> {
     /// Producers come before their consumers, the pipes that close loops aside.
     pub order: Vec<StageId>,
     /// The outputs whose pipes close a loop.
-    pub closing: HashSet<PortId>,
+    pub closing: BTreeSet<PortId>,
     /// For each stage in a loop, the first stage of that loop. Loops that share a stage are one.
-    pub loop_of: HashMap<StageId, StageId>,
+    pub loop_of: BTreeMap<StageId, StageId>,
 }
 
 impl<'a> Plan<'a> {
     pub fn of(topology: &'a Topology) -> Self {
         let (order, closing) = search_in_depth(topology);
-        let mut plan = Self { topology, order, closing, loop_of: HashMap::new() };
+        let mut plan = Self { topology, order, closing, loop_of: BTreeMap::new() };
         plan.find_loops();
         plan
     }
@@ -29,7 +29,7 @@ impl<'a> Plan<'a> {
     /// The second pass of Kosaraju's algorithm.
     fn find_loops(&mut self) {
         let nodes = &self.topology.nodes;
-        let mut assigned = HashSet::new();
+        let mut assigned = BTreeSet::new();
         for &first in &self.order {
             let members = reach(first, &mut assigned, |id| nodes[&id].predecessors());
             if members.len() > 1
@@ -62,19 +62,19 @@ impl<'a> Plan<'a> {
     }
 
     /// `id` and the stages whose raised signals reach it.
-    pub fn signal_origins(&self, id: StageId) -> HashSet<StageId> {
-        let mut origins = HashSet::new();
+    pub fn signal_origins(&self, id: StageId) -> BTreeSet<StageId> {
+        let mut origins = BTreeSet::new();
         reach(id, &mut origins, |id| self.signal_senders(id));
         origins
     }
 
     /// The sources that may run until a shutdown, and all below them.
-    pub fn fed_endlessly(&self) -> HashSet<StageId> {
+    pub fn fed_endlessly(&self) -> BTreeSet<StageId> {
         let nodes = &self.topology.nodes;
         let sources = nodes.iter().filter(|(id, _)| self.is_source(**id));
         // An auxiliary source ends with the others, if there are any.
         let has_primary = sources.clone().any(|(_, node)| !node.auxiliary);
-        let mut below = HashSet::new();
+        let mut below = BTreeSet::new();
         for (&id, node) in sources {
             if node.extent != Extent::Finite && !(node.auxiliary && has_primary) {
                 reach(id, &mut below, |id| nodes[&id].successors());
@@ -84,8 +84,8 @@ impl<'a> Plan<'a> {
     }
 
     /// The stages that wait for a shutdown or for the other sources' end, and all below them.
-    pub fn lingering(&self) -> HashSet<StageId> {
-        let (nodes, mut below) = (&self.topology.nodes, HashSet::new());
+    pub fn lingering(&self) -> BTreeSet<StageId> {
+        let (nodes, mut below) = (&self.topology.nodes, BTreeSet::new());
         for (&id, node) in nodes {
             let lingers = node.auxiliary || node.extent == Extent::Endless;
             if node.keeps_open || (lingers && self.is_source(id)) {
@@ -97,12 +97,12 @@ impl<'a> Plan<'a> {
 
     /// The stages that can be part of a deadlock: those on or between cycles, whichever way their
     /// pipes point. In a tree, whoever is waited for can always make progress.
-    pub fn entangled(&self) -> HashSet<StageId> {
+    pub fn entangled(&self) -> BTreeSet<StageId> {
         let neighbours = |id: StageId| {
             let node = &self.topology.nodes[&id];
             node.predecessors().chain(node.successors())
         };
-        let mut degrees: HashMap<_, _> =
+        let mut degrees: BTreeMap<_, _> =
             self.order.iter().map(|&id| (id, neighbours(id).count())).collect();
         let mut leaves = self.order.clone();
         while let Some(id) = leaves.pop() {
@@ -125,15 +125,15 @@ impl<'a> Plan<'a> {
             matches!(kind, NodeKind::Stage { sync: true, .. } | NodeKind::Sender)
                 && *placement == Placement::Runtime
         };
-        let mut partners = HashMap::<_, Vec<_>>::new();
+        let mut partners = BTreeMap::<_, Vec<_>>::new();
         for (from, to) in self.topology.links().filter(|_| fusion != Fusion::Off) {
             if self.topology.output(from).fuses && can_fuse(from.stage) && can_fuse(to.stage) {
                 partners.entry(from.stage).or_default().push(to.stage);
                 partners.entry(to.stage).or_default().push(from.stage);
             }
         }
-        let mut seen = HashSet::new();
-        let mut run_of = HashMap::new();
+        let mut seen = BTreeSet::new();
+        let mut run_of = BTreeMap::new();
         let mut runs = BTreeMap::<_, Vec<_>>::new();
         for (position, &id) in self.order.iter().enumerate() {
             let members =
@@ -150,7 +150,7 @@ impl<'a> Plan<'a> {
 /// Adds to `seen` all that is reached from `start` without passing through it. Returns what it added.
 pub(super) fn reach<I: Iterator<Item = StageId>>(
     start: StageId,
-    seen: &mut HashSet<StageId>,
+    seen: &mut BTreeSet<StageId>,
     next: impl Fn(StageId) -> I,
 ) -> Vec<StageId> {
     let mut found = Vec::new();
@@ -165,14 +165,14 @@ pub(super) fn reach<I: Iterator<Item = StageId>>(
 }
 
 /// Returns the stages in reverse postorder, and the outputs that lead back to a stage on the path.
-fn search_in_depth(topology: &Topology) -> (Vec<StageId>, HashSet<PortId>) {
+fn search_in_depth(topology: &Topology) -> (Vec<StageId>, BTreeSet<PortId>) {
     // A loop with no entry is entered where its items come from.
     let mut roots: Vec<_> = topology.nodes.iter().collect();
     roots.sort_by_key(|(_, node)| {
         (!node.inputs.is_empty(), !matches!(node.kind, NodeKind::Stage { has_feed: true, .. }))
     });
-    let (mut order, mut closing) = (Vec::new(), HashSet::new());
-    let mut on_path = HashMap::new();
+    let (mut order, mut closing) = (Vec::new(), BTreeSet::new());
+    let mut on_path = BTreeMap::new();
     for (&root, _) in roots {
         let mut path = Vec::new();
         if let Entry::Vacant(unvisited) = on_path.entry(root) {

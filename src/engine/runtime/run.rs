@@ -1,21 +1,23 @@
 //! What the tasks and the handles of one run share.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::checkpoints::CheckpointCoordinator;
 use super::control::Control;
 use super::deadlock::Detector;
 use crate::engine::channel::{AnyInlet, Envelope, Origin, PipeRef, SIGNAL_LIMIT, Waiter};
-use crate::engine::error::Error;
+use crate::engine::error::{Error, ErrorKind};
 use crate::engine::graph::{Ending, Node, NodeKind, Settings, StageId, Topology};
+use crate::engine::seam::{Epoch, Runtime};
 use crate::engine::stage::{Signal, StageCell};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
+use std::future::poll_fn;
+use std::task::Poll;
 
 /// How long `on_close` hooks may take after an abort.
 pub(super) const CLOSE_GRACE: Duration = Duration::from_millis(500);
@@ -29,7 +31,6 @@ pub(super) struct Run {
     pub detector: Detector,
     pub checkpoints: Arc<CheckpointCoordinator>,
     pub state: Mutex<State>,
-    pub tasks: Mutex<JoinSet<()>>,
     /// Held from the start of an edit until it has settled.
     pub editing: Arc<tokio::sync::Mutex<()>>,
     /// Tells of each edit.
@@ -38,17 +39,17 @@ pub(super) struct Run {
     pub tasks_made: AtomicUsize,
     /// Items that stages held or had read ahead when the run was aborted.
     pub lost_in_stages: AtomicU64,
-    began: std::time::Instant,
-    /// Stages on threads of their own that have not gone, and edits whose tasks are yet to spawn.
-    pub threads: AtomicUsize,
-    pub thread_gone: Waiter,
+    began: Epoch,
+    /// How many [`Counted`] there are.
+    counted: AtomicUsize,
+    all_gone: Waiter,
     /// Tells the supervisor of an error or a deadline.
     pub alarm: Notify,
     /// Tells waiters that the last stage has started.
     pub started: Notify,
     /// Bounds the injected signals under way.
     pub tickets: Arc<Semaphore>,
-    pub runtime: tokio::runtime::Handle,
+    pub runtime: Runtime,
     /// Set before any pipe is torn down, so no stage takes a failure for the end of its input.
     pub aborted: AtomicBool,
     /// Even `on_close` has had its time.
@@ -70,7 +71,7 @@ pub(super) struct State {
     pub ended_at: Option<u64>,
     /// The sources that are still running.
     pub sources: BTreeMap<StageId, Source>,
-    pub unstarted: HashSet<StageId>,
+    pub unstarted: BTreeSet<StageId>,
     /// The root cause.
     pub error: Option<Error>,
     /// The pipes between stages that were still open at the error, and what each had
@@ -131,12 +132,23 @@ impl Source {
     }
 }
 
+/// Keeps the run from ending. Each task has one, and so has an edit until it has spawned its own.
+pub(super) struct Counted(Arc<Run>);
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        if self.0.counted.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.0.all_gone.wake();
+        }
+    }
+}
+
 impl Run {
     pub fn new(
         settings: Settings,
         ending: Arc<Ending>,
         checkpoints: CheckpointCoordinator,
-        runtime: tokio::runtime::Handle,
+        runtime: Runtime,
     ) -> Self {
         Self {
             settings,
@@ -144,14 +156,13 @@ impl Run {
             checkpoints: Arc::new(checkpoints),
             detector: Detector::default(),
             state: Mutex::default(),
-            tasks: Mutex::default(),
             editing: Arc::default(),
             edited: Notify::new(),
             tasks_made: AtomicUsize::new(1),
             lost_in_stages: AtomicU64::new(0),
-            began: std::time::Instant::now(),
-            threads: AtomicUsize::new(0),
-            thread_gone: Waiter::default(),
+            began: Epoch::now(),
+            counted: AtomicUsize::new(0),
+            all_gone: Waiter::default(),
             alarm: Notify::new(),
             started: Notify::new(),
             tickets: Arc::new(Semaphore::new(SIGNAL_LIMIT)),
@@ -161,14 +172,27 @@ impl Run {
         }
     }
 
+    pub fn count(self: &Arc<Self>) -> Counted {
+        self.counted.fetch_add(1, Ordering::Relaxed);
+        Counted(Arc::clone(self))
+    }
+
+    /// Waits until nothing is counted. Only the supervisor may.
+    pub async fn join(&self) {
+        poll_fn(|cx| {
+            self.all_gone.arm(cx.waker());
+            if self.counted.load(Ordering::Acquire) == 0 { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+    }
+
     /// Drops the stages' futures wherever they wait.
     pub fn cancel(&self) {
         self.cancelled.store(true, Ordering::Release);
-        self.tasks.lock().abort_all();
         self.state.lock().cells().for_each(|cell| cell.waker.notify());
     }
 
-    /// Nanoseconds since it began, on the system's clock.
+    /// Nanoseconds since it began.
     #[inline]
     pub fn now(&self) -> u64 {
         self.began.elapsed().as_nanos() as u64
@@ -201,6 +225,12 @@ impl Run {
         state.sources.values().for_each(Source::stop);
         state.cells().for_each(|cell| cell.waker.notify());
         self.alarm.notify_one();
+    }
+
+    pub fn abort(&self) {
+        if self.ending.get().is_none() {
+            self.fail(Error::new(ErrorKind::Aborted, "the run was aborted"));
+        }
     }
 
     /// Stops the sources. Of several deadlines the earliest holds.

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{Either, select};
-use tokio::time::Instant;
 
 use super::Edit;
 use super::Summary;
 use super::run::Run;
 use crate::engine::error::{Error, ErrorKind};
 use crate::engine::graph::Pipeline;
+use crate::engine::seam;
 use crate::engine::stage::Signal;
 use crate::sync::Mutex;
 
@@ -97,7 +97,7 @@ impl Deref for Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.abort();
+        self.run.abort();
     }
 }
 
@@ -132,13 +132,13 @@ impl RunHandle {
     /// Cancelling it does not affect the run.
     pub async fn ready(&self) -> Result<(), Error> {
         let started = pin!(self.run.started.notified());
-        if self.run.state.lock().unstarted.is_empty() {
-            return Ok(());
+        if !self.run.state.lock().unstarted.is_empty()
+            && let Either::Right((result, _)) = select(started, pin!(self.run.ending.wait())).await
+        {
+            return result;
         }
-        match select(started, pin!(self.run.ending.wait())).await {
-            Either::Left(_) => Ok(()),
-            Either::Right((result, _)) => result,
-        }
+        seam::hand_over();
+        Ok(())
     }
 
     /// Whether the run has ended, well or badly.
@@ -160,7 +160,8 @@ impl RunHandle {
     ///
     /// Once it has been polled, the shutdown and its deadline go on without it.
     pub async fn shutdown(&self, grace: Duration) -> Result<Summary, Error> {
-        self.run.shut_down(Instant::now().checked_add(grace));
+        seam::interleave("a shutdown");
+        self.run.shut_down(seam::now().checked_add(grace));
         self.wait().await
     }
 
@@ -168,7 +169,8 @@ impl RunHandle {
     /// It does nothing if the run has ended.
     pub fn abort(&self) {
         if !self.has_ended() {
-            self.run.fail(Error::new(ErrorKind::Aborted, "the run was aborted"));
+            seam::interleave("an abort");
+            self.run.abort();
         }
     }
 
@@ -187,6 +189,7 @@ impl RunHandle {
     /// A cancelled call has injected nothing.
     pub async fn inject(&self, signal: impl Signal) -> Result<(), Error> {
         let ticket = Arc::clone(&self.run.tickets).acquire_owned().await;
+        seam::interleave("a signal");
         if ticket.is_ok_and(|ticket| self.run.inject(signal, ticket)) {
             Ok(())
         } else {

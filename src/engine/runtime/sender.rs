@@ -12,6 +12,7 @@ use crate::engine::channel::{Inlet, Refusal};
 use crate::engine::error::SendError;
 use crate::engine::graph::StageId;
 use crate::engine::graph::{Body, Flow, NodeKind, Pipeline, StageRef};
+use crate::engine::seam;
 use crate::engine::stage::Signal;
 use crate::engine::stage::{Role, Slot};
 use crate::sync::Mutex;
@@ -93,6 +94,7 @@ impl<T> Sender<T> {
     ///
     /// Gives the item back if the pipe is full or the pipeline takes no more, and says which.
     pub fn try_send(&self, item: T) -> Result<(), SendError<T>> {
+        seam::interleave("a send");
         let refused = |(item, refusal)| SendError::new(item, refusal == Refusal::Full);
         self.shared.inlet.try_send(item).map_err(refused)
     }
@@ -189,6 +191,7 @@ impl<T> Permit<'_, T> {
     ///
     /// Gives the item back if nothing reads the pipe any more.
     pub fn send(self, item: T) -> Result<(), SendError<T>> {
+        seam::interleave("a send");
         let permit = std::mem::ManuallyDrop::new(self);
         permit.inlet.send_reserved(item).map_err(|item| SendError::new(item, false))
     }

@@ -1,17 +1,15 @@
 //! The task that outlives the stages: it keeps the deadline, joins them, and publishes the result.
 
-use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Poll, ready};
 
 use futures::future::{Either, select};
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::control::Control;
 use super::run::{CANCEL_GRACE, CLOSE_GRACE, Run, State};
 use crate::engine::error::{Error, ErrorKind};
 use crate::engine::graph::{Node, NodeKind};
+use crate::engine::seam::{Report, now, pause, timeout, timeout_at};
 use crate::engine::stage::Activity;
 use crate::sync::Ordering;
 
@@ -48,12 +46,12 @@ impl Supervisor {
             joined = matches!(select(pin!(join_and_store(run)), others).await, Either::Left(_));
         }
         drop((scaling, checkpointing));
-        if !joined && timeout(CLOSE_GRACE, join(run)).await.is_err() {
+        if !joined && timeout(CLOSE_GRACE, run.join()).await.is_err() {
             run.cancel();
             let running = || run.state.lock().names(|_, stage| stage.cell.is_running_code());
-            let deadline = Instant::now() + CANCEL_GRACE;
-            if timeout_at(deadline, join(run)).await.is_ok() && !running().is_empty() {
-                sleep_until(deadline).await;
+            let deadline = now() + CANCEL_GRACE;
+            if timeout_at(deadline, run.join()).await.is_ok() && !running().is_empty() {
+                pause(deadline.saturating_duration_since(now())).await;
             }
             self.blocked = running();
         }
@@ -65,7 +63,7 @@ impl Supervisor {
 
 /// Waits for the stages, and then until their last writes and states are stored.
 async fn join_and_store(run: &Run) {
-    join(run).await;
+    run.join().await;
     if run.is_aborted() {
         return;
     }
@@ -73,16 +71,6 @@ async fn join_and_store(run: &Run) {
         Ok(()) => run.checkpoints.conclude().await,
         Err(error) => run.fail(error),
     }
-}
-
-async fn join(run: &Run) {
-    poll_fn(|cx| {
-        let mut tasks = run.tasks.lock();
-        while ready!(tasks.poll_join_next(cx)).is_some() {}
-        run.thread_gone.arm(cx.waker());
-        if run.threads.load(Ordering::Acquire) == 0 { Poll::Ready(()) } else { Poll::Pending }
-    })
-    .await;
 }
 
 /// In `Drop`, so that waiters get a result even if the runtime shuts down under the run.
@@ -139,4 +127,39 @@ impl State {
             culprits
         }
     }
+}
+
+/// For a test that hangs.
+pub(super) fn report(run: &Arc<Run>) -> Report {
+    let run = Arc::downgrade(run);
+    Box::new(move || {
+        let Some(run) = run.upgrade() else { return Vec::new() };
+        let state = run.state.lock();
+        let waiting = state.nodes().filter(|_| run.ending.get().is_none());
+        let line = |(node, control): (&Node, &Control)| {
+            Some(format!("`{}` {}", node.name, what_it_waits_for(node, control)?))
+        };
+        waiting.filter_map(line).collect()
+    })
+}
+
+fn what_it_waits_for(node: &Node, control: &Control) -> Option<String> {
+    let cell = &control.cell;
+    let pipes = node.inputs.iter().flat_map(|input| input.queue.pipes());
+    let queued: usize = pipes.map(|pipe| pipe.credit().depth()).sum();
+    let why = match (node.kind, cell.activity()) {
+        (NodeKind::Receiver, _) if queued > 0 => "is not being read",
+        (NodeKind::Receiver, _) | (_, Activity::Done) => return None,
+        (NodeKind::Sender, _) => "is a sender that has not been dropped or closed",
+        (_, Activity::Unstarted) => "has not started",
+        _ if control.paused.load(Ordering::Relaxed) => "has been paused by an edit",
+        _ if cell.is_blocked() => "waits for room in an output",
+        _ if control.is_pulling() => "waits for a pulled input",
+        (_, Activity::Handling) => "is stuck in a handler",
+        _ if cell.holds_work() => "holds work that it has not sent",
+        _ if node.inputs.is_empty() => "is a source that has not ended",
+        _ if queued > 0 => "takes no input",
+        _ => "waits for input",
+    };
+    Some(if queued > 0 { format!("{why} (items queued for it: {queued})") } else { why.into() })
 }

@@ -8,10 +8,11 @@ use std::time::Duration;
 use super::driver::SLICE;
 use super::member::{Member, NewMembers};
 use super::requeue::{Requeue, yield_quietly};
-use super::run::Run;
+use super::run::{Counted, Run};
 use super::split::{Effort, Splitter};
 use super::stopwatch::Phase;
 use crate::engine::graph::Fusion;
+use crate::engine::seam::{self, Choice, Point, TaskKind};
 use crate::sync::Ordering;
 
 /// With fewer members, arming their pipes takes less time than giving way does.
@@ -30,16 +31,19 @@ pub(super) struct StageTask {
     requeue: Requeue,
     /// `None` if the run must stay whole.
     splitter: Option<Splitter>,
+    /// Last, so that the stages have been dropped when the run ends.
+    _counted: Counted,
 }
 
 impl StageTask {
     pub fn new(run: Arc<Run>, members: Vec<Member>) -> Self {
-        let may_split =
-            run.settings.fusion == Fusion::Auto && run.runtime.metrics().num_workers() > 1;
+        let may_split = run.settings.fusion == Fusion::Auto
+            && (run.runtime.has_many_workers() || seam::is_substituted());
         let splitter = may_split.then(Splitter::default);
         let number = run.tasks_made.fetch_add(1, Ordering::Relaxed);
         members.iter().for_each(|member| member.control.task.store(number, Ordering::Relaxed));
         Self {
+            _counted: run.count(),
             run,
             number,
             members,
@@ -51,10 +55,11 @@ impl StageTask {
         }
     }
 
-    /// Starts it on the run's tokio runtime.
-    pub fn spawn(self) {
-        let run = Arc::clone(&self.run);
-        run.tasks.lock().spawn_on(self, &run.runtime);
+    pub fn spawn(mut self) {
+        if seam::is_substituted() {
+            self.split_if_chosen(false);
+        }
+        Arc::clone(&self.run).runtime.spawn(TaskKind::Work, self);
     }
 
     /// The name of its first stage.
@@ -62,7 +67,21 @@ impl StageTask {
         self.members.first().map_or("", |member| &member.control.cell.name)
     }
 
+    #[cold]
+    fn split_if_chosen(&mut self, has_begun: bool) {
+        let stages = self.members.len();
+        if self.splitter.is_some()
+            && stages > 1
+            && let Some(stay) = seam::choose(Choice::Split { stages, has_begun })
+        {
+            self.split(stay);
+        }
+    }
+
     fn split_if_it_pays(&mut self, now: u64) {
+        if seam::is_substituted() {
+            return self.split_if_chosen(true);
+        }
         let Some(splitter) = self.splitter.as_mut().filter(|_| self.members.len() > 1) else {
             return;
         };
@@ -71,11 +90,16 @@ impl StageTask {
             items_in: control.inputs.iter().map(|queue| queue.taken()).sum(),
             items_out: control.cell.items_sent(),
         });
-        if let Some(stay) =
-            splitter.observe(Duration::from_nanos(now), totals).filter(|_| !self.run.is_aborted())
-        {
+        if let Some(stay) = splitter.observe(Duration::from_nanos(now), totals) {
+            self.split(stay);
+        }
+    }
+
+    fn split(&mut self, stay: usize) {
+        if !self.run.is_aborted() {
             let rest = Self::new(Arc::clone(&self.run), self.members.split_off(stay));
             tracing::debug!(before = rest.name(), "fused run split");
+            seam::reach(Point::Event(format_args!("a fused run splits before {}", rest.name())));
             rest.spawn();
         }
     }
@@ -83,7 +107,9 @@ impl StageTask {
     /// Polls each member that is due. Returns false if the task's time ran out first.
     fn round(&mut self, until: u64, clock: &mut u64) -> bool {
         while self.next < self.members.len() {
-            if self.serve_next(clock) && *clock >= until {
+            if self.serve_next(clock)
+                && (*clock >= until || seam::choose(Choice::GiveWay).is_some())
+            {
                 return false;
             }
         }
@@ -99,7 +125,7 @@ impl StageTask {
     fn serve_next(&mut self, clock: &mut u64) -> bool {
         let member = &mut self.members[self.next];
         self.next += 1;
-        if !member.is_due() {
+        if !member.is_due() || seam::choose(Choice::Skip).is_some() {
             return false;
         }
         member.take_turn(&self.run, clock);
@@ -173,7 +199,7 @@ impl Future for StageTask {
         let mut clock = self.run.now();
         let until = clock + SLICE.as_nanos() as u64;
         self.requeue.come_back(clock);
-        loop {
+        while !self.run.is_cancelled() {
             ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
             let has_slept = std::mem::take(&mut self.wakers_armed);
             // Never twice in a row, or a run whose feed has work would do one round a turn.
@@ -186,11 +212,12 @@ impl Future for StageTask {
                 return Poll::Pending;
             }
             if self.members.is_empty() {
-                return Poll::Ready(());
+                break;
             }
             if (may_defer && self.defer_arming(cx, &mut clock)) || self.sleep(cx.waker()) {
                 return Poll::Pending;
             }
         }
+        Poll::Ready(())
     }
 }

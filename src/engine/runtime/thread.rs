@@ -10,6 +10,7 @@ use super::run::Run;
 use super::task::StageTask;
 use crate::engine::error::Error;
 use crate::engine::graph::Node;
+use crate::engine::seam;
 use crate::engine::stage::thread_timers::{self, park};
 use crate::sync::{AtomicBool, Ordering};
 use futures::future::BoxFuture;
@@ -26,35 +27,25 @@ impl Wake for Alarm {
     }
 }
 
-/// Counts a thread among those that the run waits for.
-struct Counted(Arc<Run>);
-
-impl Drop for Counted {
-    fn drop(&mut self) {
-        self.0.threads.fetch_sub(1, Ordering::Release);
-        self.0.thread_gone.wake();
-    }
-}
-
 /// With `spin` the thread never sleeps.
 pub(super) fn spawn(run: &Arc<Run>, task: StageTask, spin: bool) {
+    if seam::is_substituted() {
+        return task.spawn();
+    }
     let stage = task.name().to_owned();
-    run.threads.fetch_add(1, Ordering::Relaxed);
-    let counted = Counted(Arc::clone(run));
+    // The run must not end before it has the error.
+    let _spawning = run.count();
     let name = format!("teejoin {}", stage.replace('\0', ""));
-    let spawned = thread::Builder::new().name(name).spawn(move || drive(&counted.0, task, spin));
-    if let Err(error) = spawned {
+    if let Err(error) = run.runtime.spawn_thread(name, move || drive(task, spin)) {
         run.fail(Error::failed(&stage, format!("its thread could not start: {error}").into()));
     }
 }
 
-fn drive(run: &Run, task: StageTask, spin: bool) {
-    // Timers, sockets and `tokio::spawn` go on working through the caller's runtime.
-    let _in_runtime = run.runtime.enter();
+fn drive(task: StageTask, spin: bool) {
     let alarm = Arc::new(Alarm { rung: AtomicBool::new(false), thread: thread::current() });
     let waker = Waker::from(Arc::clone(&alarm));
     let mut task = pin!(task);
-    while task.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() && !run.is_cancelled() {
+    while task.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() {
         thread_timers::between_polls(alarm.rung.load(Ordering::Relaxed));
         while !(alarm.rung.load(Ordering::Relaxed) && alarm.rung.swap(false, Ordering::Acquire)) {
             if spin { std::hint::spin_loop() } else { park() }
@@ -69,7 +60,9 @@ pub(super) fn set_up_before(
     control: &Control,
     run: &Arc<Run>,
 ) -> BoxFuture<'static, ()> {
-    let Some(setup) = node.thread_setup.clone() else { return life };
+    let Some(setup) = node.thread_setup.clone().filter(|_| !seam::is_substituted()) else {
+        return life;
+    };
     let (cell, run) = (Arc::clone(&control.cell), Arc::clone(run));
     Box::pin(async move {
         thread_timers::keep_on_this_thread();

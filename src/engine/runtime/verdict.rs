@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::run::{Run, State};
 use crate::engine::error::{Error, ErrorKind};
 use crate::engine::graph::{Node, StageId};
+use crate::engine::seam;
 use crate::engine::stage::{Extent, RunResource, StageCell};
 use crate::sync::Ordering;
 
@@ -74,7 +75,7 @@ pub(super) async fn conclude(run: &Arc<Run>) {
         return decide(run, &resources);
     }
     let concluded = Arc::clone(run);
-    let deciding = tokio::task::spawn_blocking(move || {
+    let deciding = seam::spawn_blocking(move || {
         decide(&concluded, &resources);
         concluded.ending.scope.release();
     });

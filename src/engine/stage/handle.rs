@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::{CustomMetrics, ItemOrigin, OnError, RunResource, StageCell};
 use crate::engine::error::{Error, ErrorKind, StageResult};
+use crate::engine::seam;
 use crate::sync::Ordering::Relaxed;
 
 /// A destination that takes this long keeps the run waiting.
@@ -150,7 +151,7 @@ impl StageHandle {
     pub async fn noting_stalls<T>(&self, call: impl Future<Output = T>) -> T {
         let mut call = pin!(call);
         loop {
-            match tokio::time::timeout(STALL, &mut call).await {
+            match seam::timeout(STALL, &mut call).await {
                 Ok(answer) => return answer,
                 Err(_) => self.note_stall(),
             }

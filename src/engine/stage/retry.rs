@@ -1,5 +1,6 @@
 //! How often, and how soon, to try again.
 
+use crate::engine::seam;
 use std::time::Duration;
 
 /// A limit on attempts and a backoff between them: for calls, restarts and reconnection.
@@ -60,8 +61,9 @@ impl Retry {
     pub fn pause(&self, failures: u32) -> Duration {
         let doubled = self.first.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1)));
         let pause = doubled.min(self.longest);
-        let jitter =
-            Duration::try_from_secs_f64(pause.as_secs_f64() * self.jitter * fastrand::f64());
+        let jitter = Duration::try_from_secs_f64(
+            pause.as_secs_f64() * self.jitter * (seam::random() as f64 / u64::MAX as f64),
+        );
         pause.saturating_sub(jitter.unwrap_or_default())
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use pin_project::pin_project;
-use tokio::task::JoinHandle;
 
 use super::{StageCell, StageHandle};
+use crate::engine::seam::{self, JoinHandle, TaskKind};
 use crate::sync::Ordering;
 
 /// The result of a stage's task. Dropping it cancels the task. If the task panics it stays
@@ -28,7 +28,7 @@ impl StageHandle {
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        Task(Some(tokio::spawn(Watched { call, owner: self.track_task() })))
+        Task(Some(seam::spawn_as(TaskKind::Work, Watched { call, owner: self.track_task() })))
     }
 
     /// Runs `call` on tokio's blocking pool. Once it has begun it cannot be cancelled, and the run
@@ -38,10 +38,10 @@ impl StageHandle {
         call: impl FnOnce() -> T + Send + 'static,
     ) -> Task<T> {
         let owner = self.track_task();
-        let spawn = || tokio::task::spawn_blocking(move || owner.catching(call));
+        let spawn = || seam::spawn_blocking(move || owner.catching(call));
         // A thread that tokio started from here would inherit the schedule, and serve others with it.
         if super::thread_timers::is_scheduled() {
-            return Task(Some(tokio::spawn(async { spawn().await.ok().flatten() })));
+            return Task(Some(seam::spawn(async { spawn().await.ok().flatten() })));
         }
         Task(Some(spawn()))
     }

@@ -2,6 +2,7 @@
 //!
 //! tokio's timers are a millisecond late at best, and are served by workers that anything may
 //! delay. So a scheduled thread keeps its stage's timers itself, and sleeps until the first.
+#![allow(clippy::disallowed_methods, reason = "a simulation has no scheduled threads")]
 
 use std::cell::{Cell, RefCell};
 use std::task::Waker;

@@ -2,6 +2,7 @@
 
 mod queue;
 
+pub(crate) use super::seam::hand_over;
 pub(crate) use queue::Queue;
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering, fence};
 use std::sync::{MutexGuard, PoisonError};

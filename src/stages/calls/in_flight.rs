@@ -10,7 +10,7 @@ use futures::future::{self, Join, Ready};
 use futures::stream::FuturesUnordered;
 use futures::{Stream, StreamExt};
 
-use crate::extend::Task;
+use crate::extend::{Task, workers};
 use crate::sync::Mutex;
 use crate::{Hold, StageContext};
 
@@ -58,7 +58,7 @@ impl<C: Future<Output: Send> + Send + 'static> InFlight<C> {
         cx: &StageContext,
         limit: usize,
     ) -> impl Stream<Item = (C::Output, Ticket)> + use<C> {
-        let workers = tokio::runtime::Handle::current().metrics().num_workers();
+        let workers = workers();
         for index in 0..workers.min(limit) {
             self.shared.lock().runners.push(Runner { new_calls: Vec::new(), load: 0, waker: None });
             self.tasks.push(cx.spawn(run_calls(Arc::clone(&self.shared), index)));

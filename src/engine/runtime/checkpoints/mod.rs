@@ -10,11 +10,11 @@ use std::time::Duration;
 
 use futures::future::{BoxFuture, OptionFuture};
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::engine::channel::ReadEvent;
 use crate::engine::error::Error;
 use crate::engine::graph::{StageId, StateStore, States};
+use crate::engine::seam::{now, pause, timeout_at};
 use crate::engine::stage::BindingRef;
 use crate::sync::{AtomicU64, Mutex, Ordering};
 pub(super) use progress::{CheckpointAction, CheckpointProgress};
@@ -160,7 +160,7 @@ impl CheckpointCoordinator {
 
     /// Runs beside the stages, and returns only if the store fails.
     pub async fn coordinate(&self, interval: Duration) -> Error {
-        let mut next_routine = Instant::now().checked_add(interval);
+        let mut next_routine = now().checked_add(interval);
         loop {
             match self.commit_what_is_complete().await {
                 // Another part may have one too.
@@ -181,8 +181,8 @@ impl CheckpointCoordinator {
                 self.changed.notified().await;
                 continue;
             };
-            if timeout_at(due, self.changed.notified()).await.is_err() || Instant::now() >= due {
-                next_routine = Instant::now().checked_add(interval);
+            if timeout_at(due, self.changed.notified()).await.is_err() || now() >= due {
+                next_routine = now().checked_add(interval);
                 self.progress.lock().request_everywhere();
             }
         }
@@ -195,7 +195,7 @@ impl CheckpointCoordinator {
         }
         // A receiver tells of marks and ends, but not that it has taken its last item.
         while self.progress.lock().has_states_behind_a_receiver() {
-            sleep(RECEIVER_POLL).await;
+            pause(RECEIVER_POLL).await;
         }
         {
             let mut progress = self.progress.lock();
@@ -215,9 +215,9 @@ impl CheckpointCoordinator {
 
     pub fn add_bindings(&self, bindings: impl Iterator<Item = BindingRef>) {
         let mut all = self.bindings.lock();
-        all.extend(bindings);
-        all.sort_by_key(|binding| Arc::as_ptr(binding).cast::<()>());
-        all.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        let address = |binding: &BindingRef| Arc::as_ptr(binding).addr();
+        let mut known: BTreeSet<_> = all.iter().map(address).collect();
+        all.extend(bindings.filter(|binding| known.insert(address(binding))));
     }
 
     pub async fn flush_bindings(&self) -> Result<(), Error> {

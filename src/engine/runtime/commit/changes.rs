@@ -1,6 +1,6 @@
 //! The difference between two topologies, as pipes to move and messages to send.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
@@ -21,7 +21,7 @@ pub(super) struct Changes<'a> {
     pub splice: Splice<Mail, String>,
     pub receipts: Vec<(String, oneshot::Receiver<()>)>,
     pub addressees: BTreeSet<StageId>,
-    pub successions: HashMap<StageId, Succession>,
+    pub successions: BTreeMap<StageId, Succession>,
 }
 
 pub(super) fn address(pipe: &PipeRef) -> usize {
@@ -42,7 +42,7 @@ impl<'a> Changes<'a> {
     fn move_pipes(&mut self) -> Vec<(StageId, StageId)> {
         let (old, new) = (self.old, self.plan.topology);
         let links = old.links().map(|(from, to)| (address(&old.output(from).pipe), to));
-        let old_readers: HashMap<_, PortId> = links.collect();
+        let old_readers: BTreeMap<_, PortId> = links.collect();
         let mut handed_over = Vec::new();
         for (from, to) in new.links() {
             let (pipe, queue) = (&new.output(from).pipe, &new.input(to).queue);
@@ -98,10 +98,10 @@ impl<'a> Changes<'a> {
         let (old, new) = (self.old, self.plan.topology);
         let is_retired = |id: &StageId| !new.nodes.contains_key(id);
         let retired = old.nodes.iter().filter(|(id, _)| is_retired(id));
-        let retired: HashMap<_, _> = retired.map(|(&id, node)| (&node.name, id)).collect();
+        let retired: BTreeMap<_, _> = retired.map(|(&id, node)| (&node.name, id)).collect();
         for (&id, node) in new.nodes.iter().filter(|(_, node)| !node.live) {
             let givers = handed_over.iter().filter(|(_, to)| *to == id).map(|&(from, _)| from);
-            let mut followed = HashSet::new();
+            let mut followed = BTreeSet::new();
             for start in givers.filter(is_retired).chain(retired.get(&node.name).copied()) {
                 reach(start, &mut followed, |id| {
                     let node = &old.nodes[&id];

@@ -1,6 +1,6 @@
 //! Loops are started and removed whole, because their stages agree among themselves when they end.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use super::changes::has_same_ports;
 use crate::engine::channel::{Cycle, Membership, PipeRef};
@@ -42,8 +42,8 @@ fn inner_links(plan: &Plan<'_>, stage: StageId) -> Vec<(Option<PortId>, bool)> {
 }
 
 /// The memberships of the stages of the new loops.
-pub(super) fn join_loops(plan: &Plan<'_>) -> HashMap<StageId, Membership> {
-    let mut pipes = HashMap::<StageId, [Vec<PipeRef>; 3]>::new();
+pub(super) fn join_loops(plan: &Plan<'_>) -> BTreeMap<StageId, Membership> {
+    let mut pipes = BTreeMap::<StageId, [Vec<PipeRef>; 3]>::new();
     for (from, to) in plan.topology.links() {
         let Some(&first) = plan.loop_of.get(&from.stage) else { continue };
         let [inner, closing, links] = pipes.entry(first).or_default();
@@ -59,7 +59,7 @@ pub(super) fn join_loops(plan: &Plan<'_>) -> HashMap<StageId, Membership> {
     }
     let cycle =
         |(first, [inner, closing, links]): (_, [_; 3])| (first, Cycle::new(inner, closing, links));
-    let cycles: HashMap<_, _> = pipes.into_iter().map(cycle).collect();
+    let cycles: BTreeMap<_, _> = pipes.into_iter().map(cycle).collect();
     let new_members = plan.loop_of.iter().filter(|(id, _)| !plan.topology.nodes[id].live);
     new_members.map(|(&id, first)| (id, cycles[first].join())).collect()
 }

@@ -48,16 +48,6 @@ pub(super) struct RemovedStage {
 /// The controls of a draft's new nodes.
 pub(super) struct Prepared(Controls);
 
-/// Keeps the run from ending between the commit and the spawning of its tasks.
-struct Spawning<'a>(&'a Run);
-
-impl Drop for Spawning<'_> {
-    fn drop(&mut self) {
-        self.0.threads.fetch_sub(1, Ordering::Release);
-        self.0.thread_gone.wake();
-    }
-}
-
 impl Prepared {
     /// Gives each new stage its context and bindings, and adds what its `on_validate` finds to `faults`.
     pub async fn validate(draft: &mut Draft, faults: &mut Vec<Fault>) -> Self {
@@ -139,8 +129,7 @@ impl Prepared {
         let removed: Vec<_> = gone().map(retire).collect();
         watch_for_deadlocks(run, &plan, &controls);
         let replaced = std::mem::replace(&mut state.topology, draft.topology.as_started());
-        run.threads.fetch_add(1, Ordering::Relaxed);
-        let _spawning = Spawning(run);
+        let _spawning = run.count();
         drop(state);
 
         addressees.iter().for_each(|id| controls[id].cell.waker.notify());

@@ -1,6 +1,6 @@
 //! Giving new stages a task: their own, or that of a neighbour they are fused with.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
@@ -27,7 +27,7 @@ pub(super) fn start_stages(
     plan: &Plan<'_>,
     bodies: &mut BTreeMap<StageId, Body>,
     controls: &Controls,
-    successions: &mut HashMap<StageId, Succession>,
+    successions: &mut BTreeMap<StageId, Succession>,
 ) {
     let topology = plan.topology;
     let loose = topology.outputs().filter(|(_, output)| output.to.is_none() && !output.live);

@@ -1,5 +1,6 @@
 //! How many items the next slice may hold.
 
+use crate::engine::seam::{self, Choice};
 use std::time::Duration;
 
 /// What a slice aims at, and how long a task runs before it lets other tasks have the worker.
@@ -28,6 +29,10 @@ impl BatchSizer {
 
     /// Learns from a slice of `items`, at most `capacity`, after which the busy time is `busy_nanos`.
     pub fn learn(&mut self, items: usize, capacity: usize, busy_nanos: u64) {
+        if let Some(quota) = seam::choose(Choice::Slice) {
+            self.quota = quota.min(capacity).max(1);
+            return;
+        }
         let spent = (busy_nanos - std::mem::replace(&mut self.busy_nanos, busy_nanos)).max(1);
         if items == 0 {
             return;

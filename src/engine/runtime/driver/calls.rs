@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use super::Driver;
+use super::trace::Reason;
 use crate::engine::channel::{Envelope, Origin};
 use crate::engine::error::{Error, StageResult};
 use crate::engine::runtime::checkpoints::Urgency;
+use crate::engine::seam;
 use crate::engine::stage::{Activity, Call, Hook, OnError, Part, StageContext, Watermark};
 use crate::sync::Ordering;
 
@@ -28,13 +30,14 @@ impl Driver {
     }
 
     pub(super) async fn call(&mut self, call: Call<'_, '_>) -> Result<(), Error> {
-        self.cell.set_activity(Activity::Handling);
+        self.begin_handler(Reason::Call(&call));
         let result = self.stage.run(call).await;
         self.conclude(result, false)
     }
 
     /// Acts on what a handler returned, and on what it asked of its context.
     pub(super) fn conclude(&mut self, result: StageResult, skippable: bool) -> Result<(), Error> {
+        seam::hand_over();
         self.cell.set_activity(Activity::Waiting);
         self.checkpoint_status.dirty = true;
         self.check_overflow()?;

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use futures::future::{Either, select};
-use tokio::time::timeout;
 
 use super::Driver;
 use super::restart::caught;
@@ -15,6 +14,7 @@ use super::succession::{Succession, lend_and_close};
 use crate::engine::error::Error;
 use crate::engine::runtime::control::Control;
 use crate::engine::runtime::run::CLOSE_GRACE;
+use crate::engine::seam::timeout;
 use crate::engine::stage::{Activity, Hook, StageCell};
 use crate::sync::Ordering;
 

@@ -24,6 +24,7 @@ mod status;
 mod succession;
 mod suppliers;
 mod timers;
+mod trace;
 mod waiting;
 mod watermarks;
 mod wiring;

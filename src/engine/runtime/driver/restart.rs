@@ -12,6 +12,7 @@ use super::Driver;
 use super::Succession;
 use super::slot::StageSlot;
 use crate::engine::error::{Error, ErrorKind};
+use crate::engine::seam;
 use crate::engine::stage::StageCell;
 use crate::sync::Ordering;
 
@@ -42,7 +43,7 @@ impl Driver {
             if let Err(error) = caught(&cell, self.close()).await {
                 tracing::warn!(%error, "the failed stage did not close cleanly");
             }
-            tokio::time::sleep(pause).await;
+            seam::pause(pause).await;
             caught(&cell, async { self.renew() }).await?;
             cell.restarts.fetch_add(1, Ordering::Relaxed);
         }

@@ -8,9 +8,10 @@ use std::time::SystemTime;
 use super::Driver;
 use super::event::Event;
 use super::pending_marks::Marks;
+use super::trace::Reason;
 use crate::engine::channel::Envelope;
 use crate::engine::error::Error;
-use crate::engine::stage::{Activity, Call, Role, Slice, Slot, StageCell, StageContext, Watermark};
+use crate::engine::stage::{Call, Role, Slice, Slot, StageCell, StageContext, Watermark};
 use crate::sync::{AtomicBool, Ordering};
 
 impl Driver {
@@ -71,7 +72,7 @@ impl Driver {
                 output.open(plain.then_some(available.min(quota)));
             }
         }
-        self.cell.set_activity(Activity::Handling);
+        self.begin_handler(Reason::Items(slot, available.min(quota)));
         let waited = AtomicBool::new(false);
         let mut slice = Slice { slot, left: quota, read_ahead: self.read_ahead(), waited: &waited };
         let pipe = lane.and_then(|lane| self.wiring.pushed[lane].credit());
@@ -109,7 +110,7 @@ impl Driver {
         if self.outgoing.notices_due {
             self.send_notices(Some(envelope.origin));
         }
-        self.cell.set_activity(Activity::Handling);
+        self.begin_handler(Reason::Signal(&envelope));
         self.context().into_iter().for_each(|cx| cx.signal = Some(Arc::clone(&envelope)));
         let signal = &*self.outgoing.in_hand.insert(envelope).signal;
         let result = self.stage.run(Call::Signal { signal, periodic: false }).await;

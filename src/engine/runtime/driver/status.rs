@@ -1,6 +1,6 @@
 //! What a stage's loop remembers between two events.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::engine::channel::{Envelope, Origin};
@@ -34,7 +34,7 @@ pub(super) struct Outgoing {
     /// The one being handled, which goes on even if the stage must be restarted.
     pub in_hand: Option<Arc<Envelope>>,
     /// For each origin, the number of the last one sent on, for an output added later.
-    pub forwarded: HashMap<Origin, u64>,
+    pub forwarded: BTreeMap<Origin, u64>,
     /// How many the stage has raised.
     pub raised: u64,
     /// A notice may be owed to the consumers.

@@ -8,6 +8,7 @@ use super::Driver;
 use crate::engine::error::Error;
 use crate::engine::runtime::control::Control;
 use crate::engine::runtime::handover::{Handover, LoanedStage, StateTransfer};
+use crate::engine::seam;
 use crate::engine::stage::{Activity, Call, Hook, StageCell};
 
 /// What a stage that an edit has added waits for before it starts.
@@ -29,6 +30,7 @@ impl Driver {
         if let Some((handover, transfer)) = handover
             && let Ok(Handover { mut stage, back }) = handover.await
         {
+            seam::hand_over();
             self.lifecycle.inherited = true;
             transfer(&mut **stage, &mut *self.stage);
             // The closure may have moved ports along with the state.
@@ -38,6 +40,7 @@ impl Driver {
         for predecessor in predecessors {
             self.wait_for(&predecessor).await;
         }
+        seam::hand_over();
         Ok(())
     }
 }
@@ -53,6 +56,7 @@ pub(super) async fn lend_and_close(
         Err(handover) => Some(handover.stage),
     };
     let Some(mut stage) = stage else { return Ok(()) };
+    seam::hand_over();
     cell.set_activity(Activity::Handling);
     let closed = stage.run(Call::Hook(Hook::Close)).await;
     closed.map_err(|error| Error::failed(&cell.name, error.into_inner()))

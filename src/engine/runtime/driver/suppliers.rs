@@ -7,6 +7,7 @@ use std::task::Waker;
 
 use super::event::Event;
 use super::wiring::Wiring;
+use crate::engine::seam::{self, Choice};
 use crate::engine::stage::{Dispatch, FeedHead, Layout, Part, Role, Slot, StageCell};
 use crate::sync::Ordering;
 
@@ -69,6 +70,9 @@ impl Suppliers {
     pub fn next(&mut self, wiring: &Wiring, layout: &Layout) -> Option<Event> {
         let lanes = &wiring.pushed;
         let count = lanes.len() + self.feeds.len();
+        if count > 1 {
+            self.turn = seam::choose(Choice::Supplier(count)).unwrap_or(self.turn);
+        }
         let has_items = |index: &usize| match lanes.get(*index) {
             Some(lane) => lane.has_items,
             None => self.feeds[index - lanes.len()].available > 0,

@@ -1,6 +1,6 @@
 //! One stage's share of the plan.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -31,7 +31,7 @@ pub(super) struct Lane {
     /// Its producer is not in this stage's loop.
     pub is_entry: bool,
     /// At a join, the stages whose raised signals come this way.
-    pub origins: Option<HashSet<StageId>>,
+    pub origins: Option<BTreeSet<StageId>>,
     /// It has no say in the watermark.
     pub untimed: bool,
     pub watermark: Option<SystemTime>,

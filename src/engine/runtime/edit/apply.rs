@@ -13,6 +13,7 @@ use crate::engine::graph::{Draft, NodeKind};
 use crate::engine::runtime::commit::{Commands, Prepared, check_loops};
 use crate::engine::runtime::plan::Plan;
 use crate::engine::runtime::run::Run;
+use crate::engine::seam::{self, TaskKind};
 
 impl Edit {
     /// Validates the edit, applies it, and waits until the removed stages have drained, the new
@@ -57,6 +58,7 @@ impl Edit {
         if !faults.is_empty() {
             return Err(Error::invalid_for("edit", faults));
         }
+        seam::interleave("an edit");
         let unsettled =
             prepared.commit(&self.run, &self.old, draft, Commands { messages, transfers })?;
         let (added, removed) = (unsettled.added.len(), unsettled.removed.len());
@@ -70,6 +72,7 @@ impl Edit {
         let mut guard = Settling { run: &self.run, future: None };
         let result = guard.future.insert(settling.boxed()).await;
         guard.future = None;
+        seam::hand_over();
         result
     }
 }
@@ -85,14 +88,15 @@ impl Drop for Unapplied {
 
 /// Keeps the deadline even if the caller stops waiting.
 struct Settling<'a> {
-    run: &'a Run,
+    run: &'a Arc<Run>,
     future: Option<BoxFuture<'static, Result<EditReport, Error>>>,
 }
 
 impl Drop for Settling<'_> {
     fn drop(&mut self) {
         if let Some(future) = self.future.take() {
-            self.run.tasks.lock().spawn_on(future.map(drop), &self.run.runtime);
+            let counted = self.run.count();
+            self.run.runtime.spawn(TaskKind::Housekeeping, future.map(|_| drop(counted)));
         }
     }
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use futures::future::{Either, select};
 use tokio::sync::oneshot::error::TryRecvError;
-use tokio::time::{Instant, timeout};
 
 use super::{AbortedStage, EditReport};
 use crate::engine::error::Error;
@@ -15,6 +14,7 @@ use crate::engine::runtime::commit::{RemovedStage, Unsettled};
 use crate::engine::runtime::control::Control;
 use crate::engine::runtime::run::Run;
 use crate::engine::runtime::run::{CANCEL_GRACE, CLOSE_GRACE};
+use crate::engine::seam::{self, timeout};
 use crate::sync::Ordering;
 
 pub(super) async fn settle(
@@ -31,7 +31,7 @@ pub(super) async fn settle(
 
 async fn wait_and_abort(run: &Run, unsettled: Unsettled, deadline: Duration) -> EditReport {
     let Unsettled { removed, added, mut receipts } = unsettled;
-    let began = Instant::now();
+    let began = seam::now();
     let mut draining: Vec<_> = removed.iter().collect();
     draining.retain(|stage| stage.node.kind != NodeKind::Receiver);
     let mut aborted = Vec::new();
@@ -60,7 +60,7 @@ async fn wait_and_abort(run: &Run, unsettled: Unsettled, deadline: Duration) -> 
             receipt.await.ok();
         }
     };
-    let left = deadline.saturating_sub(began.elapsed());
+    let left = deadline.saturating_sub(seam::now() - began);
     let left = if aborted.is_empty() { left } else { left.max(CANCEL_GRACE) };
     timeout(left, in_effect).await.ok();
 

@@ -2,7 +2,7 @@
 //!
 //! Composites are boxes. A fused run may cross a box's edge, so its pipes are drawn thick instead.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use super::{PipeSummary, StageSummary, Summary};
 
@@ -74,7 +74,7 @@ impl Summary {
             open = scopes;
         }
         lines.extend(open.iter().map(|_| Line::Close));
-        let stages: HashMap<_, _> =
+        let stages: BTreeMap<_, _> =
             self.stages.iter().enumerate().map(|(id, stage)| (stage.name(), (id, stage))).collect();
         lines.extend(self.pipes.iter().filter_map(|pipe| pipe_line(pipe, &stages)));
         lines
@@ -83,7 +83,7 @@ impl Summary {
 
 fn pipe_line<'a>(
     pipe: &PipeSummary,
-    stages: &HashMap<&str, (usize, &StageSummary)>,
+    stages: &BTreeMap<&str, (usize, &StageSummary)>,
 ) -> Option<Line<'a>> {
     let (&(from, producer), &(to, consumer)) =
         (stages.get(pipe.producer())?, stages.get(pipe.consumer())?);

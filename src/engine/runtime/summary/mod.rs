@@ -6,7 +6,7 @@ mod pipe;
 mod stage;
 mod table;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::run::Run;
@@ -87,11 +87,11 @@ impl Summary {
     pub fn since(&self, earlier: &Self) -> Self {
         let mut period = self.clone();
         period.elapsed = self.elapsed.saturating_sub(earlier.elapsed);
-        let stages: HashMap<_, _> = earlier.stages.iter().map(|s| (s.identity(), s)).collect();
+        let stages: BTreeMap<_, _> = earlier.stages.iter().map(|s| (s.identity(), s)).collect();
         for stage in &mut period.stages {
             stages.get(&stage.identity()).inspect(|before| stage.subtract(before));
         }
-        let pipes: HashMap<_, _> = earlier.pipes.iter().map(|pipe| (pipe.input, pipe)).collect();
+        let pipes: BTreeMap<_, _> = earlier.pipes.iter().map(|pipe| (pipe.input, pipe)).collect();
         for pipe in &mut period.pipes {
             pipe.subtract(pipes.get(&pipe.input).copied(), period.elapsed);
         }
@@ -104,7 +104,7 @@ impl Summary {
     /// time, or they wait for their pipes for less than half. If there is none, it is a receiver
     /// or a paused stage whose input is full.
     pub fn bottleneck(&self) -> Option<&StageSummary> {
-        let mut task_load = HashMap::<_, f64>::new();
+        let mut task_load = BTreeMap::<_, f64>::new();
         for stage in &self.stages {
             *task_load.entry(stage.task()).or_default() += stage.share(stage.busy());
         }

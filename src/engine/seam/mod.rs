@@ -1,0 +1,22 @@
+//! The one way by which tasks, time and chance reach the engine and the stock stages.
+//!
+//! It leads to tokio and the system, unless an [`Executor`] has been installed on the thread. The
+//! simulator and the loom model are such executors, and each runs all of its tasks on one thread.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "this is the seam")]
+
+mod chance;
+mod executor;
+mod tasks;
+mod time;
+
+pub use chance::{HashMap, HashSet, HashState, random};
+pub(crate) use executor::{
+    Choice, Executor, Point, TaskKind, choose, hand_over, interleave, is_substituted, reach,
+    with_executor,
+};
+#[allow(unused_imports, reason = "only the test kit installs an executor")]
+pub(crate) use executor::{Report, install};
+pub use tasks::{JoinError, JoinHandle, spawn, spawn_blocking, workers};
+pub(crate) use tasks::{Runtime, panic_text, spawn_as};
+pub use time::system_time;
+pub(crate) use time::{Epoch, now, pause, timeout, timeout_at};

@@ -1,0 +1,4 @@
+//! The loom model and the simulator, through the public API.
+
+mod model_contract;
+mod simulation_contract;
