@@ -195,6 +195,20 @@ fn stock_stages_use_only_what_a_user_can() {
     assert_eq!(mentions(&MODULES, &stock, hidden), [reexport]);
 }
 
+/// Only `Registry::new` has a way of its own into the loader, by which it marks types as stock.
+#[test]
+fn stock_types_use_only_the_public_face_of_the_loader() {
+    let insides = r"\b(document|registry|assembly|live)::|\.\.(Effects|Problem)::|of_stock";
+    let marking = "catalog: Self::of_stock(register, feature_of)";
+    assert_eq!(mentions(&MODULES, &["catalog"], insides), [marking]);
+}
+
+#[test]
+fn the_loaders_messages_name_no_stage_type() {
+    let names = r"`discard`|`input`|type `output`";
+    assert_eq!(mentions(&MODULES, &["config"], names), [""; 0]);
+}
+
 #[test]
 fn the_command_and_the_studio_use_no_hidden_name() {
     for folder in ["cli/src", "studio/src"] {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::{Build, Effects, FieldRule, Passes, Problem, Registry, StageType};
+use crate::config::{Build, Effects, FieldRule, Passes, Problem, Purpose, Registry, StageType};
 use crate::record::Record;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -44,6 +44,7 @@ struct Discard {}
 
 impl StageType for Discard {
     const OUTPUTS: &[&str] = &[];
+    const PURPOSE: Option<Purpose> = Some(Purpose::Dropping);
 
     fn effects(&self) -> Effects {
         Effects::blind().passing(Passes::Nothing)
@@ -61,6 +62,7 @@ struct Inlet {}
 
 impl StageType for Inlet {
     const INPUTS: &[&str] = &[];
+    const PURPOSE: Option<Purpose> = Some(Purpose::Sender);
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (sender, records) = cx.pipeline().sender();
@@ -76,6 +78,7 @@ struct Outlet {}
 
 impl StageType for Outlet {
     const OUTPUTS: &[&str] = &[];
+    const PURPOSE: Option<Purpose> = Some(Purpose::Receiver);
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let receiver = cx.input().receiver();

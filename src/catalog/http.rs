@@ -72,6 +72,7 @@ impl StageType for AcceptHttp {
             self.max_bytes.into_iter().fold(Source::from_fn(records_of), Source::max_bytes);
         let source = self.max_pending.into_iter().fold(source, Source::max_pending);
         let most = self.max_pending.unwrap_or_default().saturating_mul(2).max(1024);
+        cx.contends_for(format_args!("port {}", self.port));
         let port = Port::at(self.host.as_deref(), self.port);
         let server = Server::new(port, self.path(), self.max_connections.unwrap_or(most));
         cx.output(cx.pipeline().serve_http(source, server).bounded_in_bytes().flatten());

@@ -7,7 +7,6 @@ use serde::Deserialize;
 
 use super::common::{read_each, wrong_kind};
 use super::scripts::Located;
-use crate::config::registry::effects::KernelFacts;
 use crate::config::{Build, Effects, Footprint, Problem, Registry, StageType, Verbatim};
 use crate::kernel::{Device, IN_FLIGHT, Kernel, Payload};
 use crate::media::{Array, Image};
@@ -104,13 +103,11 @@ impl<T: InRecord> StageType for MapEach<T> {
 
     fn effects(&self) -> Effects {
         let [field, into] = self.fields();
-        let kernel = compile::<T>(&self.0.script).ok().map(|kernel| KernelFacts {
-            operations: kernel.operations(),
-            fields: [field, into].map(Text::from),
-            is_on_gpu: self.0.device.map(|place| place == Place::Gpu),
-        });
-        let may_replicate = self.0.device != Some(Place::Gpu);
-        Effects { kernel, may_replicate, ..Effects::reading([field]).writing([into]).pure() }
+        let is_on_gpu = self.0.device.map(|place| place == Place::Gpu);
+        let effects = Effects::reading([field]).writing([into]).pure();
+        let effects = effects.replicable(is_on_gpu != Some(true));
+        let Ok(kernel) = compile::<T>(&self.0.script) else { return effects };
+        effects.kernel(kernel.operations(), [field, into], is_on_gpu)
     }
 
     /// On the GPU, that saves the way there and back between the two.

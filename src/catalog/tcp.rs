@@ -66,6 +66,7 @@ impl StageType for AcceptTcp {
     const INPUTS: &[&str] = &[];
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        cx.contends_for(format_args!("port {}", self.port));
         let port = Port::at(self.host.as_deref(), self.port);
         let most = self.max_connections.unwrap_or(256);
         let lines = cx.pipeline().accept_frames(port, most, framing(self.max_bytes));

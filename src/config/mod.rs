@@ -34,12 +34,12 @@ pub use live::run::Live;
 pub use live::variables::VariableState;
 pub use registry::build::Build;
 pub use registry::each::{Rejected, reject};
-pub use registry::effects::{Effects, Passes};
+pub use registry::effects::{Effects, Passes, ScriptKind};
 pub use registry::footprint::Footprint;
 pub use registry::key_share::KeyShare;
 pub use registry::known_fields::{FieldQuery, FieldRule, KnownFields};
 #[cfg(feature = "shared")]
 pub use registry::resources::VariableHandle;
 pub use registry::resources::{Resources, reach};
-pub use registry::stage_type::StageType;
+pub use registry::stage_type::{Purpose, StageType};
 pub use registry::types::{Registry, TypeInfo};

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use teejoin::config::compiled::Stages;
 use teejoin::config::{
     Build, Effects, FieldRule, LoadOptions, Problem, Rejected, Resources, StageType,
 };
@@ -139,10 +140,59 @@ impl StageType for Counted {
     }
 }
 
+/// Emits an empty record, once it has connected.
+#[derive(Deserialize, JsonSchema)]
+struct Dialling {
+    /// It must not get as far as connecting.
+    #[serde(default)]
+    is_barred: bool,
+}
+
+impl StageType for Dialling {
+    const INPUTS: &[&str] = &[];
+    const CONNECTS: bool = true;
+
+    async fn connect(&mut self, _: &Resources) -> Result<(), Problem> {
+        assert!(!self.is_barred, "it has connected");
+        Ok(())
+    }
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        cx.output(cx.pipeline().iter([Record::new()]));
+        Ok(())
+    }
+}
+
+/// Notes in each record whether it had connected when it was built.
+#[derive(Deserialize, JsonSchema)]
+struct Stamping {
+    #[serde(skip)]
+    is_connected: bool,
+}
+
+impl StageType for Stamping {
+    const IS_STATELESS: bool = true;
+    const CONNECTS: bool = true;
+    const BUILDS_UNCONNECTED: bool = true;
+
+    async fn connect(&mut self, _: &Resources) -> Result<(), Problem> {
+        self.is_connected = true;
+        Ok(())
+    }
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let stamp = Record::from_iter([("connected", self.is_connected)]);
+        let stamped = cx.input().map(move |_| stamp.clone());
+        cx.output(stamped);
+        Ok(())
+    }
+}
+
 fn registry() -> Registry {
     let mut registry = Registry::new();
     registry.register::<Tally>("Mine", "tally").register::<Plus>("Mine", "plus");
     registry.register::<Greeting>("Mine", "greeting").register::<Counted>("Mine", "counted");
+    registry.register::<Dialling>("Mine", "dialling").register::<Stamping>("Mine", "stamping");
     registry
 }
 
@@ -230,10 +280,44 @@ async fn a_stage_is_built_and_validated_once_to_be_checked_and_run() {
 
     file.set(&["stages", "b"], record(r#"{"type":"counted","inputs":"source"}"#)).unwrap();
     live.apply(&file, Duration::from_secs(10)).await.unwrap();
-    // An edit checks the whole file, since a new stage may clash with one that stays, and builds `b`.
-    assert_eq!(counts(), [4, 4]);
+    assert_eq!(counts(), [2, 2], "an edit builds only `b`");
+
+    file.set(&["stages", "late"], record(r#"{"type":"dialling"}"#)).unwrap();
+    file.set(&["stages", "c"], record(r#"{"type":"counted","inputs":"late"}"#)).unwrap();
+    live.apply(&file, Duration::from_secs(10)).await.unwrap();
+    assert_eq!(counts(), [3, 3], "`c` stays when its source connects");
     drop(source);
     live.wait().await.unwrap();
+
+    let file = self::file(
+        "
+        source: { type: dialling }
+        copies: { type: stamping, replicas: { count: 2, max: 4 }, inputs: source }
+        a: { type: counted, inputs: copies }
+        out: { type: output, inputs: copies }",
+    );
+    assert_eq!(run_with(&registry(), &file).await.unwrap().0, [r#"{"connected":true}"#]);
+    assert_eq!(counts(), [4, 4], "nor is a stage built again for the connection of another");
+
+    let stages = Stages::open(&registry(), &file).await.unwrap();
+    let input = stages.stock("a").unwrap().input().unwrap();
+    stages.stock("source").unwrap().output().unwrap().to(input);
+    stages.into_pipeline().run().await.unwrap();
+    assert_eq!(BUILDS.load(Relaxed), 5, "a program gets the stage that was checked");
+}
+
+#[tokio::test]
+async fn an_edit_with_a_fault_connects_to_nothing() {
+    let mut file = file("\n  source: { type: input }\n  end: { type: discard, inputs: source }");
+    let mut loaded = registry().load(&file).await.unwrap();
+    let _source = loaded.sender("source").unwrap();
+    let live = loaded.start().await.unwrap();
+    file.set(&["stages", "late"], record(r#"{"type":"dialling","is_barred":true}"#)).unwrap();
+    let never = record(r#"{"type":"step_by","step":0,"inputs":"late"}"#);
+    file.set(&["stages", "never"], never).unwrap();
+    file.set(&["stages", "end", "inputs"], ["source", "never"]).unwrap();
+    let error = live.apply(&file, Duration::from_secs(10)).await.unwrap_err();
+    assert_eq!(error.problems()[0].stage(), Some("never"), "{error}");
 }
 
 #[tokio::test]

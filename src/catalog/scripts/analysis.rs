@@ -1,37 +1,18 @@
-//! What a script does to the fields of its records.
+//! Which fields a script leaves in its records.
 
 use std::sync::LazyLock;
 
-use crate::config::registry::effects::Role;
-use crate::config::{Effects, FieldRule, Passes};
+use crate::config::FieldRule;
 use crate::record::{Names, Record, Value};
-use crate::script::ir::{Expr, FieldSet, Program, Root, Statement};
+use crate::script::ir::{Expr, Program, Root, Statement};
 use crate::script::{Kind, Script};
-
-pub(super) fn effects_of(source: &str, kind: Kind) -> Effects {
-    let may_replicate = kind != Kind::Stateful;
-    let script = Script::compile(source, kind).ok();
-    let Some(program) = script.as_ref().and_then(Script::program) else {
-        let may_print = ["print", "debug"].iter().any(|word| source.contains(word));
-        return Effects { may_replicate: may_replicate && !may_print, ..Effects::opaque() };
-    };
-    let access = program.access();
-    let (role, writes, passes) = match kind {
-        Kind::Condition => (Role::Filter, FieldSet::default(), Passes::All),
-        Kind::Update => (Role::Map, access.writes, Passes::All),
-        Kind::Stateful => (Role::Other, access.writes, Passes::All),
-        Kind::Expansion => (Role::Other, FieldSet::default(), Passes::Nothing),
-    };
-    let (reads, script) = (access.reads, Some((source.to_owned(), program.clone())));
-    Effects { role, reads, writes, passes, script, may_replicate, ..Effects::blind() }
-}
 
 /// For a script that changes `r`. It is compiled only if someone asks.
 pub(super) fn fields_of(source: &str, kind: Kind) -> FieldRule {
     let source = source.to_owned();
-    let script = LazyLock::new(move || effects_of(&source, kind).script);
+    let program = LazyLock::new(move || Script::compile(&source, kind).ok()?.program().cloned());
     FieldRule::new(move |asked| {
-        let ((_, program), mut endings) = (script.as_ref()?, Vec::new());
+        let (program, mut endings) = (program.as_ref()?, Vec::new());
         let last = follow(program, &program.body, asked.every_input(), &mut endings);
         FieldRule::agreed(endings.into_iter().chain(last))
     })

@@ -8,7 +8,7 @@ mod scan;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::analysis::{effects_of, fields_of};
+use self::analysis::fields_of;
 use crate::config::{
     Build, Effects, FieldRule, Ordered, Problem, Registry, Rejected, StageType, Verbatim, reject,
 };
@@ -42,7 +42,7 @@ impl Located {
 
     /// Gives it the Rust that a generated program has for the stage's script of this `index`.
     pub fn compiled(mut self, cx: &Build<'_>, index: usize) -> Self {
-        self.script.prefer(cx.resources().compiled.get(index).copied().flatten());
+        self.script.prefer(cx.compiled_script(index));
         self
     }
 
@@ -102,7 +102,7 @@ impl StageType for Filter {
     const IS_STATELESS: bool = true;
 
     fn effects(&self) -> Effects {
-        Effects { keeps_on_error: self.keep_on_error, ..effects_of(&self.when, Kind::Condition) }
+        Effects::of_script(&self.when, Kind::Condition).keeping_on_error(self.keep_on_error)
     }
 
     fn output_fields(&self) -> FieldRule {
@@ -130,7 +130,7 @@ impl StageType for Map {
     const IS_STATELESS: bool = true;
 
     fn effects(&self) -> Effects {
-        effects_of(&self.script, Kind::Update)
+        Effects::of_script(&self.script, Kind::Update)
     }
 
     fn output_fields(&self) -> FieldRule {
@@ -155,7 +155,7 @@ impl StageType for FlatMap {
     const IS_STATELESS: bool = true;
 
     fn effects(&self) -> Effects {
-        effects_of(&self.script, Kind::Expansion)
+        Effects::of_script(&self.script, Kind::Expansion)
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
@@ -184,11 +184,9 @@ impl StageType for Route {
     const IS_STATELESS: bool = true;
 
     fn effects(&self) -> Effects {
-        let mut effects = Effects::blind();
-        for (_, when) in &self.branches.0 {
-            effects.reads.add(&effects_of(when, Kind::Condition).reads);
-        }
-        effects
+        let each =
+            self.branches.0.iter().map(|(_, when)| Effects::of_script(when, Kind::Condition));
+        each.fold(Effects::blind(), Effects::also_reading_as)
     }
 
     fn output_fields(&self) -> FieldRule {

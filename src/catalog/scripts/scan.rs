@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Located;
-use super::analysis::{effects_of, fields_of};
+use super::analysis::fields_of;
 use crate::catalog::common::check_saved;
 use crate::config::{
     Build, Effects, FieldRule, KeyShare, Problem, Rejected, StageType, Verbatim, reject,
@@ -67,7 +67,7 @@ impl StageType for Scan {
     }
 
     fn effects(&self) -> Effects {
-        effects_of(&self.script, Kind::Stateful).also_reading(&self.by)
+        Effects::of_script(&self.script, Kind::Stateful).also_reading(&self.by)
     }
 
     fn output_fields(&self) -> FieldRule {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::accumulator::Accumulator;
 use super::functions::{Call, Functions, fields_read};
 use crate::catalog::common::{Keys, refuse_checkpoints};
-use crate::config::compiled::Lend;
+use crate::config::compiled::{Fields, Row};
 use crate::config::{
     Build, Effects, FieldRule, Ordered, Passes, Problem, Rejected, StageType, reject,
 };
@@ -77,6 +77,27 @@ impl Aggregate {
         cx.output(ports.out);
         cx.errors(ports.errors);
         Ok(())
+    }
+}
+
+/// An item that a stage can look at as a record.
+pub(crate) trait Lend: Send + 'static {
+    /// `spare` saves an allocation.
+    fn lend<R>(self, spare: &mut Record, look: impl FnOnce(&Record) -> R) -> R;
+}
+
+impl Lend for Record {
+    #[inline]
+    fn lend<R>(self, _: &mut Record, look: impl FnOnce(&Record) -> R) -> R {
+        look(&self)
+    }
+}
+
+impl<T: Fields> Lend for Row<T> {
+    #[inline]
+    fn lend<R>(self, spare: &mut Record, look: impl FnOnce(&Record) -> R) -> R {
+        self.write_into(spare);
+        look(spare)
     }
 }
 

@@ -1,35 +1,32 @@
 //! Keeps a file that a pipeline uses from being written over.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::prepared::Prepared;
 use super::spec::StageSpec;
 use super::unit::Unit;
-use crate::config::{Problem, Resources};
+use crate::config::Problem;
 use crate::stages::files::place::{Identity, identity};
 
-/// The files that the run needs as they are, each with the words to follow a "which".
-pub(crate) fn files_read(
-    pipeline_file: Option<&Path>,
-    resources: &Resources,
-    units: &BTreeMap<String, Unit>,
-) -> HashMap<Identity, String> {
-    let read = units.iter().flat_map(|(name, unit)| {
-        unit.reads.iter().map(move |path| (path.clone(), format!("`{name}` reads")))
-    });
-    let own = pipeline_file.map(|path| (path.to_owned(), "is the pipeline file".to_owned()));
-    let stores = resources.files().into_iter().map(|path| (path, "is a store".to_owned()));
-    read.chain(own).chain(stores).filter_map(|(path, by)| Some((identity(&path)?, by))).collect()
-}
-
 impl Prepared {
+    /// The files that the run needs as they are, each with the words to follow a "which".
+    pub fn files_read(&self, units: &BTreeMap<String, Unit>) -> HashMap<Identity, String> {
+        let read = units.iter().flat_map(|(name, unit)| {
+            unit.reads.iter().map(move |path| (path.clone(), format!("`{name}` reads")))
+        });
+        let own = self.path.clone().map(|path| (path, "is the pipeline file".to_owned()));
+        let stores = self.resources.files().into_iter().map(|path| (path, "is a store".to_owned()));
+        let all = read.chain(own).chain(stores);
+        all.filter_map(|(path, by)| Some((identity(&path)?, by))).collect()
+    }
+
     /// No file may be written that is also read, or written by another stage.
     pub(super) fn check_files(&self, units: &BTreeMap<String, Unit>) -> Vec<Problem> {
         if units.values().all(|unit| unit.writes.is_empty()) {
             return Vec::new();
         }
-        let mut taken = files_read(self.path.as_deref(), &self.resources, units);
+        let mut taken = self.files_read(units);
         let stages = self.spec.stages.iter();
         let written = stages
             .flat_map(|stage| units[&stage.name].writes.iter().map(move |path| (stage, path)));

@@ -8,7 +8,7 @@ use crate::config::document::error::MOST_PROBLEMS;
 use crate::config::document::file::check_version;
 use crate::config::document::yaml::{Entry, Kind, MOST_BYTES, Node, Scope};
 use crate::config::registry::options::OPTIONS;
-use crate::config::{Error, KnownFields, PipelineFile, Problem, Registry, Resources};
+use crate::config::{Error, KnownFields, PipelineFile, Problem, Purpose, Registry, Resources};
 
 const SECTIONS: &[&str] = &["version", "settings", "stages", "composites", "tests", "layout"];
 const MOST_STAGES: usize = 20_000;
@@ -58,6 +58,7 @@ impl Spec {
             settings,
             stages: Vec::new(),
             loading: file.load_options.clone(),
+            dropping_type: registry.type_for(Purpose::Dropping).map(str::to_owned),
             composites: BTreeMap::new(),
         };
         let mut flattener =

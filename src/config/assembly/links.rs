@@ -135,23 +135,17 @@ impl Outline {
         let read: HashSet<_> = links.iter().map(|link| (&link.from, &link.output)).collect();
         for stage in spec.stages.iter().filter(|_| !spec.loading.is_unfinished) {
             let outputs = &units[&stage.name].outputs;
-            for (port, ..) in outputs
-                .iter()
-                .filter(|(port, _, optional)| !optional && !read.contains(&(&stage.name, port)))
-            {
-                let path = if outputs.len() == 1 || port == "out" {
-                    stage.name.clone()
-                } else {
-                    format!("{}.{port}", stage.name)
-                };
-                let help = format!(
-                    "give another stage `inputs: [{path}]`. The type `discard` drops records"
+            let unread = outputs.iter().filter(|it| !it.2 && !read.contains(&(&stage.name, &it.0)));
+            for (port, ..) in unread {
+                let is_main = outputs.len() == 1 || port == "out";
+                let path =
+                    if is_main { stage.name.clone() } else { format!("{}.{port}", stage.name) };
+                let mut help = format!("give another stage `inputs: [{path}]`");
+                help.extend(
+                    spec.dropping_type.iter().map(|it| format!(". The type `{it}` drops records")),
                 );
-                problems.push(
-                    stage.blame(
-                        Problem::new(format_args!("nothing reads `{path}`")).with_help(help),
-                    ),
-                );
+                let problem = Problem::new(format_args!("nothing reads `{path}`"));
+                problems.push(stage.blame(problem.with_help(help)));
             }
         }
         Error::unless_empty(problems)?;

@@ -1,13 +1,14 @@
 //! From a file to a graph. Loading is the same as an edit of an empty pipeline.
 //!
-//! The file is flattened to a `Spec`. `Prepared` reads each stage's settings, and connects. Then
-//! `assemble` builds each stage as a `Unit` of nodes, resolves the links, and wires the ports.
+//! The file is flattened to a `Spec`. `Prepared` reads each stage's settings. Then `assemble` builds
+//! each stage as a `Unit` of nodes, resolves the links, and wires the ports. Only once that has
+//! been validated does `connect_in` reach outside, and put the real things in place of stand-ins.
 
 mod absorb;
 mod alarm;
-mod assemble;
+pub(crate) mod assemble;
 mod configure;
-pub(crate) mod files;
+mod files;
 mod flatten;
 mod hubs;
 mod links;

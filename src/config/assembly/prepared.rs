@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::absorb::absorb;
 use super::spec::{Spec, StageSpec};
-use super::unit::Assembly;
+use super::unit::{Assembly, Unit};
 use crate::config::registry::options::OPTIONS;
 use crate::config::registry::stage_type::{Recipe, recipe_of};
 use crate::config::{
@@ -26,7 +26,7 @@ pub(super) struct Changed {
     recipe: Arc<dyn Recipe>,
     is_muted: bool,
     pub fingerprint: String,
-    /// As in [`Unit`](super::unit::Unit).
+    /// As in [`Unit`].
     pub absorbed: Option<Vec<String>>,
 }
 
@@ -80,19 +80,28 @@ impl Prepared {
             || self.spec.stages.iter().any(|stage| stage.info.connects && is_new(&stage.name))
     }
 
-    /// Must come before anything is built.
-    pub async fn connect(mut self) -> Result<Self, Error> {
+    /// Whether what has been built for a stage must make way for what is connected.
+    pub(super) fn is_provisional(&self, stage: &StageSpec, unit: &Unit) -> bool {
+        let Some(changed) = self.changed.get(&stage.name) else { return false };
+        (stage.info.connects && !changed.is_muted)
+            || (unit.uses_resources && self.resources.connects())
+            // Validation may have bound a stand-in to a field of any stage.
+            || self.resources.connects_variables()
+    }
+
+    /// Nothing may be left of what the stages that connect have built.
+    pub(super) async fn connect(&mut self) -> Result<(), Error> {
         self.resources.connect().await?;
         let mut problems = Vec::new();
         for stage in self.spec.stages.iter().filter(|stage| stage.info.connects) {
-            let changed = self.changed.get_mut(&stage.name).filter(|it| !it.is_muted);
-            if let Some(recipe) = changed.and_then(|it| Arc::get_mut(&mut it.recipe)) {
+            if let Some(changed) = self.changed.get_mut(&stage.name).filter(|it| !it.is_muted) {
+                let recipe = Arc::get_mut(&mut changed.recipe).expect("its replicas are gone");
                 let connected = recipe.connect(&self.resources).await;
                 problems.extend(connected.err().map(|problem| stage.blame(problem)));
             }
         }
-        Error::unless_empty(problems)?;
-        Ok(Self { is_connected: true, ..self })
+        self.is_connected = true;
+        Error::unless_empty(problems)
     }
 
     /// What builds a stage, unless the run has it already.

@@ -14,6 +14,8 @@ pub(crate) struct Spec {
     pub settings: PipelineSettings,
     pub stages: Vec<StageSpec>,
     pub loading: LoadOptions,
+    /// The type to recommend for an output that nothing reads.
+    pub dropping_type: Option<String>,
     /// For each use of a composite, the port that is its output.
     pub composites: BTreeMap<String, Option<Reference>>,
 }

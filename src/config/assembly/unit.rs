@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use crate::Pipeline;
 use crate::config::document::outline::ERRORS;
 use crate::config::registry::build::Parts;
 use crate::config::{KnownFields, Outline};
@@ -23,6 +24,14 @@ pub(crate) struct Assembly {
     /// From each output to its input.
     pub pipes: BTreeMap<PortName, PortName>,
     pub outline: Outline,
+}
+
+impl Assembly {
+    /// Takes the `chosen` stages out of it, and out of `p`.
+    pub fn remove_units(&mut self, p: &Pipeline, chosen: impl Fn(&String) -> bool) {
+        self.units.keys().filter(|name| chosen(name)).for_each(|it| _ = p.draft.lock().remove(it));
+        self.units.retain(|name, _| !chosen(name));
+    }
 }
 
 /// The nodes of one stage or hub, and their ports.
@@ -47,6 +56,8 @@ pub(crate) struct Unit {
     /// It is a source that ends by itself, or when the others have.
     pub has_end: bool,
     pub is_end: bool,
+    pub contends_for: Vec<String>,
+    pub uses_resources: bool,
     /// The stages whose work it has taken over. `None` if it is one of those itself.
     pub absorbed: Option<Vec<String>>,
     pub fields: KnownFields,
@@ -57,7 +68,7 @@ impl Unit {
     /// Describes the `nodes` that have been built for `name`.
     pub fn new(draft: &mut Draft, name: &str, nodes: Range<StageId>, parts: Parts) -> Self {
         name_if_alone(draft, nodes.clone(), name);
-        let Parts { inputs, outputs, errors, reads, writes, appends, .. } = parts;
+        let Parts { inputs, outputs, errors, reads, writes, appends, contends_for, .. } = parts;
         let topology = &draft.topology;
         let path = |at: PortId, port: &str| format!("{}.{port}", topology.nodes[&at.stage].name);
         let input = |to| path(to, &topology.input(to).name);
@@ -81,6 +92,8 @@ impl Unit {
             reads,
             writes,
             appends,
+            contends_for,
+            uses_resources: parts.uses_resources.into_inner(),
             ..Self::default()
         }
     }

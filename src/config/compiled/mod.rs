@@ -8,7 +8,6 @@
 mod row;
 mod stages;
 
-pub(crate) use row::Lend;
 pub use row::{FieldType, Fields, Row};
 pub use stages::{Ports, Stages};
 pub use teejoin_macros::Fields;

@@ -115,6 +115,15 @@ impl<T: Fields> Row<T> {
             Self::Other(record) => record,
         }
     }
+
+    /// Makes `record` the one that it stands for, which saves an allocation.
+    #[inline]
+    pub fn write_into(self, record: &mut Record) {
+        match self {
+            Self::Typed(fields) => record.refill(T::__names(), |values| fields.__push(values)),
+            Self::Other(other) => *record = other,
+        }
+    }
 }
 
 impl<T: Fields> Footprint for Row<T> {
@@ -145,29 +154,5 @@ impl<T: Fields> FromValues for Row<T> {
             }
             None => Self::Other(Record::from_values(names, false, values)),
         }
-    }
-}
-
-/// An item that a stage can look at as a record.
-pub(crate) trait Lend: Send + 'static {
-    /// `spare` saves an allocation.
-    fn lend<R>(self, spare: &mut Record, look: impl FnOnce(&Record) -> R) -> R;
-}
-
-impl Lend for Record {
-    #[inline]
-    fn lend<R>(self, _: &mut Record, look: impl FnOnce(&Record) -> R) -> R {
-        look(&self)
-    }
-}
-
-impl<T: Fields> Lend for Row<T> {
-    #[inline]
-    fn lend<R>(self, spare: &mut Record, look: impl FnOnce(&Record) -> R) -> R {
-        match self {
-            Self::Typed(fields) => spare.refill(T::__names(), |values| fields.__push(values)),
-            Self::Other(record) => *spare = record,
-        }
-        look(spare)
     }
 }

@@ -13,16 +13,20 @@ use super::Compiled;
 use crate::config::assembly::prepared::Prepared;
 use crate::config::assembly::spec::StageSpec;
 use crate::config::assembly::stage;
-use crate::config::assembly::unit::Unit;
+use crate::config::assembly::unit::{Assembly, Unit};
 use crate::config::registry::options::Fusion;
 use crate::config::registry::stage_type::{Recipe, recipe_of};
-use crate::config::{Build, Error, PipelineFile, Problem, Registry};
+use crate::config::{Build, Error, Loaded, PipelineFile, Problem, Registry};
 use crate::engine::graph::{PortId, StageRef};
 use crate::prelude::*;
 use crate::record::Record;
 use crate::stages::Merge;
+use crate::sync::Mutex;
 
 /// Adds the stages of a file, with their settings and options, to a pipeline that you wire.
+///
+/// A [`stock`](Self::stock) stage is the one that checking the file has built. Only one that is given
+/// Rust of its own is built again.
 ///
 /// ```
 /// use teejoin::config::compiled::Stages;
@@ -43,18 +47,24 @@ pub struct Stages {
     pipeline: Pipeline,
     prepared: Prepared,
     with_errors_read: HashSet<String>,
+    /// The stages that checking has built, and that have not been asked for yet.
+    unclaimed: Mutex<Assembly>,
 }
 
 impl Stages {
     /// Checks the file and makes its connections.
     pub async fn open(registry: &Registry, file: &PipelineFile) -> Result<Self, Error> {
-        let outline = registry.check(file).await?;
-        let prepared = Prepared::read(file, registry, None)?.connect().await?;
-        prepared.spec.link_fields(outline.links(), |_| true);
-        let pipeline = prepared.spec.settings.pipeline();
-        prepared.resources.install(&pipeline);
+        let Loaded { pipeline, prepared, assembly, .. } = registry.load(file).await?;
+        let mut draft = pipeline.draft.lock();
+        for output in assembly.pipes.keys() {
+            let from = draft.topology.find_output(output).map_err(Problem::new)?;
+            draft.unlink_output(from);
+        }
+        assembly.hubs.keys().for_each(|hub| _ = draft.remove(hub));
+        drop(draft);
         let with_errors_read = prepared.spec.with_errors_read().into_iter().map(str::to_owned);
-        Ok(Self { pipeline, with_errors_read: with_errors_read.collect(), prepared })
+        let (with_errors_read, unclaimed) = (with_errors_read.collect(), Mutex::new(assembly));
+        Ok(Self { pipeline, prepared, with_errors_read, unclaimed })
     }
 
     /// The pipeline, which has the file's `settings`, stores and variables.
@@ -64,6 +74,7 @@ impl Stages {
 
     /// The same, to be run.
     pub fn into_pipeline(self) -> Pipeline {
+        self.unclaimed.lock().remove_units(&self.pipeline, |_| true);
         self.pipeline
     }
 
@@ -79,13 +90,20 @@ impl Stages {
         scripts: [Option<Compiled>; N],
     ) -> Result<Ports<Record, Record>, Error> {
         let stage = self.find(name)?;
+        if scripts.iter().all(Option::is_none)
+            && let Some(unit) = self.unclaimed.lock().units.remove(name)
+        {
+            return Ok(self.ports(stage, unit));
+        }
         let recipe =
             self.prepared.recipe(stage).ok_or_else(|| Problem::unknown("stage", name, []))?;
         self.build(stage, recipe, scripts.into())
     }
 
-    /// Adds a stage of the type `type_name` by `build`, which is given its settings.
-    pub(crate) fn typed<S: DeserializeOwned + Send + Sync + 'static, I, O>(
+    /// Adds a stage of the type `type_name` by `build`, which is given its settings in place of
+    /// [`StageType::build`](crate::config::StageType::build). Its ports may carry any items, so a
+    /// stage with `replicas` or an `overflow` is refused.
+    pub fn typed<S: DeserializeOwned + Send + Sync + 'static, I, O>(
         &self,
         name: &str,
         type_name: &str,
@@ -103,7 +121,7 @@ impl Stages {
     }
 
     /// Gives a stage a task of its own, if there are several workers and `fusion` is `auto`.
-    pub(crate) fn set_apart<I: 'static, O: Send + 'static>(
+    pub fn set_apart<I: 'static, O: Send + 'static>(
         &self,
         ports: &Ports<I, O>,
     ) -> Result<(), Error> {
@@ -127,6 +145,7 @@ impl Stages {
         recipe: Arc<dyn Recipe>,
         compiled: Vec<Option<Compiled>>,
     ) -> Result<Ports<I, O>, Error> {
+        self.unclaimed.lock().remove_units(&self.pipeline, |name| *name == stage.name);
         let mut resources = self.prepared.resources.clone();
         resources.compiled = compiled;
         let has_errors = self.with_errors_read.contains(&stage.name);
@@ -134,10 +153,14 @@ impl Stages {
         let (unit, _) =
             stage::build(&self.pipeline, stage, recipe, &resources, has_errors, loading)
                 .map_err(|problem| stage.blame(problem))?;
+        Ok(self.ports(stage, unit))
+    }
+
+    fn ports<I, O>(&self, stage: &StageSpec, unit: Unit) -> Ports<I, O> {
         let pipeline =
             StageRef { draft: self.pipeline.draft.clone(), id: unit.nodes.start }.pipeline();
         let unit = AssertUnwindSafe(Unit { capacity: stage.options.capacity, ..unit });
-        Ok(Ports { pipeline, name: stage.name.clone(), unit, items: PhantomData })
+        Ports { pipeline, name: stage.name.clone(), unit, items: PhantomData }
     }
 }
 

@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use crate::config::assembly::files::files_read;
-use crate::config::assembly::prepared::Prepared;
 use crate::config::{Error, Loaded, Outline, PipelineFile, Registry};
 use crate::stages::files::place::identity;
 
@@ -11,15 +9,12 @@ impl Registry {
     /// Finds all that is wrong with a file, short of running it. It opens no input, output or
     /// connection.
     pub async fn check(&self, file: &PipelineFile) -> Result<Outline, Error> {
-        Ok(self.prepare(file).await?.built.state.assembly.outline)
+        Ok(self.prepare(file).await?.0.assembly.outline)
     }
 
     /// Like [`check`](Self::check), but keeps what it has built, to be loaded.
     pub async fn prepare(&self, file: &PipelineFile) -> Result<Checked, Error> {
-        let prepared = Prepared::read(file, self, None)?;
-        let connects = prepared.connects();
-        let built = Loaded::build(self.clone(), file.clone(), prepared)?;
-        Ok(Checked { built: built.validate().await?, connects })
+        Loaded::check(self, file).await.map(Checked)
     }
 
     /// Checks a file, makes its connections, and builds its pipeline.
@@ -31,24 +26,19 @@ impl Registry {
 /// A file in which [`Registry::prepare`] has found nothing wrong. Nothing outside has been reached.
 #[derive(Debug)]
 #[must_use = "a pipeline does nothing until it is loaded and started"]
-pub struct Checked {
-    built: Loaded,
-    /// What has been built has stand-ins, and cannot be run.
-    connects: bool,
-}
+pub struct Checked(Loaded);
 
 impl Checked {
     /// Its stages and links.
     pub fn outline(&self) -> &Outline {
-        &self.built.state.assembly.outline
+        &self.0.assembly.outline
     }
 
     /// Refuses a `path` for some other output, such as a profile, if that is the pipeline file, a
     /// store, or a file that a stage reads or writes.
     pub fn check_output(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let (path, state) = (path.as_ref(), &self.built.state);
-        let units = &state.assembly.units;
-        let mut used = files_read(state.file.path.as_deref(), &state.resources, units);
+        let (path, units) = (path.as_ref(), &self.0.assembly.units);
+        let mut used = self.0.prepared.files_read(units);
         for (name, unit) in units {
             let written = unit.writes.iter().filter_map(|path| identity(path));
             used.extend(written.map(|file| (file, format!("`{name}` writes"))));
@@ -58,14 +48,8 @@ impl Checked {
         })
     }
 
-    /// Makes its connections. Only if it has any is it built again, with those for the stand-ins.
+    /// Makes its connections. Only the stages that depend on them are built again.
     pub async fn load(self) -> Result<Loaded, Error> {
-        if !self.connects {
-            return Ok(self.built);
-        }
-        let (registry, file) = (self.built.registry.clone(), self.built.state.file.clone());
-        drop(self);
-        let prepared = Prepared::read(&file, &registry, None)?.connect().await?;
-        Loaded::build(registry, file, prepared)
+        self.0.connect().await
     }
 }

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use super::hazards;
 use super::profile::Probes;
+use crate::config::assembly::assemble::Ends;
 use crate::config::assembly::prepared::Prepared;
 use crate::config::assembly::unit::Assembly;
 use crate::config::registry::options::PipelineSettings;
 use crate::config::{Error, PipelineFile, Problem, Registry, Resources};
 use crate::engine::graph::Topology;
 use crate::sync::Mutex;
-use crate::{EditReport, RunHandle};
+use crate::{Edit, EditReport, RunHandle};
 
 /// The file that a run last took, and what that has become.
 #[derive(Clone)]
@@ -37,21 +38,15 @@ impl Editor {
         deadline: Duration,
     ) -> Result<EditReport, Error> {
         let _turn = self.turn.lock().await;
-        // An edit validates only its new stages, and so would miss a clash with one that stays.
-        self.registry.check(file).await?;
         let old = self.state.lock().clone();
-        let prepared = Prepared::read(file, &self.registry, Some((&old.assembly, &old.resources)))?;
-        if prepared.spec.settings != self.settings {
-            let problem =
-                Problem::new("`settings` cannot change while the pipeline runs").restart();
-            let section = file.root.get("settings").map(|node| &node.span);
-            return Err(section.into_iter().fold(problem, Problem::at).into());
-        }
-        let prepared = prepared.connect().await?;
-        let edit = run.edit().await;
-        let (assembly, _) = prepared.assemble(&edit, &old.assembly)?;
-        let Prepared { spec, resources, .. } = prepared;
-        Error::unless_empty(hazards::find(&spec, &old.assembly, &assembly))?;
+        let (edit, Prepared { spec, resources, .. }, assembly) = match self
+            .describe(run, file, &old)
+            .await
+        {
+            Ok(described) => described,
+            // A file that is wrong in itself must not pass for one that only needs a restart.
+            Err(refusal) => return Err(self.registry.check(file).await.err().unwrap_or(refusal)),
+        };
         // Before the new stages start, so that their first records are seen.
         let follow = |assembly, topology: &Topology| {
             self.probes.iter().for_each(|probes| probes.attach(assembly, topology));
@@ -63,5 +58,35 @@ impl Editor {
         spec.link_fields(&assembly.outline.links, |_| true);
         *self.state.lock() = State { file: file.clone(), assembly, resources };
         Ok(report)
+    }
+
+    /// Builds the new stages in an edit. It reaches outside only for a file that is sound.
+    async fn describe(
+        &self,
+        run: &RunHandle,
+        file: &PipelineFile,
+        old: &State,
+    ) -> Result<(Edit, Prepared, Assembly), Error> {
+        let running = Some((&old.assembly, &old.resources));
+        let mut prepared = Prepared::read(file, &self.registry, running)?;
+        if prepared.spec.settings != self.settings {
+            let problem =
+                Problem::new("`settings` cannot change while the pipeline runs").restart();
+            let section = file.root.get("settings").map(|node| &node.span);
+            return Err(section.into_iter().fold(problem, Problem::at).into());
+        }
+        let (edit, mut ends) = (run.edit().await, Ends::new());
+        let mut assembly = prepared.assemble(&edit, &old.assembly, &mut ends)?;
+        if hazards::may_clash(&old.assembly, &assembly) {
+            // An edit validates only its new stages.
+            self.registry.check(file).await?;
+        }
+        if prepared.connects() {
+            edit.validate().await.map_err(|error| prepared.spec.refusal(&error))?;
+            assembly =
+                prepared.connect_in(&edit, run.topology().binder, assembly, &mut ends).await?;
+        }
+        Error::unless_empty(hazards::find(&prepared.spec, &old.assembly, &assembly))?;
+        Ok((edit, prepared, assembly))
     }
 }

@@ -2,18 +2,26 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::config::Problem;
 use crate::config::assembly::spec::Spec;
 use crate::config::assembly::unit::{Assembly, Unit};
+use crate::config::{Link, Problem};
 use crate::stages::files::place::identity;
 
-pub(crate) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> {
-    let is_kept = |name: &str| {
-        old.units
-            .get(name)
-            .zip(new.units.get(name))
-            .is_some_and(|(old, new)| old.nodes == new.nodes)
-    };
+fn is_kept(name: &str, old: &Assembly, new: &Assembly) -> bool {
+    old.units.get(name).zip(new.units.get(name)).is_some_and(|(old, new)| old.nodes == new.nodes)
+}
+
+/// Whether a new stage contends for the same thing as one that stays.
+pub(super) fn may_clash(old: &Assembly, new: &Assembly) -> bool {
+    let [kept, added] = [true, false].map(|stays| {
+        let units = new.units.iter().filter(|(name, _)| is_kept(name, old, new) == stays);
+        units.flat_map(|(_, unit)| &unit.contends_for).collect::<HashSet<_>>()
+    });
+    !kept.is_disjoint(&added)
+}
+
+pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> {
+    let is_kept = |name: &str| is_kept(name, old, new);
     let gone = || old.units.iter().filter(|(name, _)| !is_kept(name));
     let was_read: HashSet<_> =
         gone().flat_map(|(_, unit)| &unit.reads).filter_map(|path| identity(path)).collect();
@@ -47,7 +55,9 @@ pub(crate) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> 
     for assembly in [old, new] {
         let replaces = |(_, unit): &(_, &Unit)| !unit.writes.is_empty() && !unit.appends;
         for (name, _) in assembly.units.iter().filter(replaces) {
-            let sources = sources_of(assembly, name);
+            let mut sources = upstream(assembly, name);
+            sources.insert(name);
+            sources.retain(|name| assembly.units[*name].inputs.is_empty());
             let is_job = sources.iter().all(|source| assembly.units[*source].has_end);
             let loses_source = std::ptr::eq(assembly, old) && !sources.into_iter().all(is_kept);
             if (!is_kept(name) && (is_job || spec.loading.is_unfinished))
@@ -58,63 +68,33 @@ pub(crate) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> 
             }
         }
     }
-    problems.extend(trading_places(spec, old, new, is_kept));
+    problems.extend(trading_places(spec, old, new));
     problems
 }
 
-/// The stages with no input whose records reach `stage`.
-fn sources_of<'a>(assembly: &'a Assembly, stage: &'a str) -> Vec<&'a str> {
-    let (mut stack, mut seen) = (vec![stage], HashSet::from([stage]));
-    while let Some(below) = stack.pop() {
-        let links = assembly.outline.links.iter().filter(|link| link.to == below);
-        stack.extend(links.map(|link| &*link.from).filter(|above| seen.insert(above)));
+/// The stages whose records reach `stage`.
+fn upstream<'a>(assembly: &'a Assembly, stage: &'a str) -> HashSet<&'a str> {
+    let mut producers = HashMap::<_, Vec<_>>::new();
+    for link in &assembly.outline.links {
+        producers.entry(&*link.to).or_default().push(&*link.from);
     }
-    seen.into_iter().filter(|name| assembly.units[*name].inputs.is_empty()).collect()
+    let (mut stack, mut seen) = (vec![stage], HashSet::new());
+    while let Some(below) = stack.pop() {
+        stack.extend(producers.get(below).into_iter().flatten().filter(|it| seen.insert(**it)));
+    }
+    seen
 }
 
 /// The records that wait between two stages would skip one, or pass one twice.
-fn trading_places(
-    spec: &Spec,
-    old: &Assembly,
-    new: &Assembly,
-    is_kept: impl Fn(&str) -> bool,
-) -> Option<Problem> {
-    let mut consumers = HashMap::<_, Vec<_>>::new();
-    old.outline
-        .links
-        .iter()
-        .for_each(|link| consumers.entry(&link.from).or_default().push(&link.to));
-    let was_above = |upper, lower| {
-        let (mut stack, mut seen) = (vec![upper], HashSet::new());
-        while let Some(stage) = stack.pop() {
-            stack.extend(
-                consumers
-                    .get(stage)
-                    .into_iter()
-                    .flatten()
-                    .copied()
-                    .filter(|next| seen.insert(*next)),
-            );
-        }
-        seen.contains(lower)
-    };
+fn trading_places(spec: &Spec, old: &Assembly, new: &Assembly) -> Option<Problem> {
     let known: HashSet<_> = old.outline.links.iter().collect();
-    let mut added = new
-        .outline
-        .links
-        .iter()
-        .filter(|link| !known.contains(link) && is_kept(&link.from) && is_kept(&link.to));
-    let link = added.find(|link| was_above(&link.to, &link.from))?;
-    let why = format!(
-        "it would go from above `{}` to below it, with records under way between them",
-        link.from
-    );
-    let stage = spec.stages.iter().find(|stage| stage.name == link.to)?;
-    Some(
-        stage.blame(
-            Problem::of_setting("inputs", why)
-                .with_help("rename both stages, or start the run again")
-                .restart(),
-        ),
-    )
+    let mut added = new.outline.links.iter().filter(|link| {
+        !known.contains(link) && is_kept(&link.from, old, new) && is_kept(&link.to, old, new)
+    });
+    let Link { from, to, .. } = added.find(|link| upstream(old, &link.from).contains(&*link.to))?;
+    let why =
+        format!("it would go from above `{from}` to below it, with records under way between them");
+    let problem =
+        Problem::of_setting("inputs", why).with_help("rename both stages, or start the run again");
+    Some(spec.stages.iter().find(|stage| stage.name == *to)?.blame(problem.restart()))
 }

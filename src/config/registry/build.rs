@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::each::Each;
 use super::footprint::bound_pipes_of;
@@ -11,6 +12,7 @@ use crate::engine::graph::{NodeKind, PortId, StageRef};
 use crate::engine::stage::{Role, Slot};
 use crate::prelude::*;
 use crate::record::{Record, Text};
+use crate::script::Compiled;
 use crate::{Receiver, Sender};
 
 /// An end that the program which loads the file must take.
@@ -30,6 +32,8 @@ pub(crate) struct Parts {
     /// It keeps what is in the files that it writes.
     pub appends: bool,
     pub end: Option<End>,
+    pub contends_for: Vec<String>,
+    pub uses_resources: AtomicBool,
 }
 
 /// What a [`StageType`](crate::config::StageType) builds one stage of a file with.
@@ -73,7 +77,14 @@ impl<'a> Build<'a> {
 
     /// The file's stores and variables.
     pub fn resources(&self) -> &'a Resources {
+        self.parts.uses_resources.store(true, Ordering::Relaxed);
         self.resources
+    }
+
+    /// The Rust that [`Stages::scripted`](crate::config::compiled::Stages::scripted) was given for
+    /// the stage's script of this `index`.
+    pub fn compiled_script(&self, index: usize) -> Option<Compiled> {
+        *self.resources.compiled.get(index)?
     }
 
     /// The stage's name in the file.
@@ -206,6 +217,13 @@ impl<'a> Build<'a> {
     /// Notes a file that it writes, which no other stage may use.
     pub fn writes(&mut self, path: impl Into<PathBuf>) {
         self.parts.writes.push(path.into());
+    }
+
+    /// Names something, such as `port 8080`, over which its `on_validate` may find a clash with
+    /// another stage. An edit validates only its new stages, unless one of them names the same as
+    /// a stage that stays.
+    pub fn contends_for(&mut self, what: impl fmt::Display) {
+        self.parts.contends_for.push(what.to_string());
     }
 
     /// Takes the placeholders away, and notes the inputs that they had been connected to.

@@ -2,7 +2,10 @@
 #![cfg_attr(not(feature = "optimize"), allow(dead_code))]
 
 use crate::record::Text;
+use crate::script::Script;
 use crate::script::ir::{FieldSet, Program};
+
+pub use crate::script::Kind as ScriptKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -86,6 +89,43 @@ impl Effects {
     /// It compares records by these fields, or by all if there are none.
     pub fn comparing(by: &[Text]) -> Self {
         if by.is_empty() { Self::opaque() } else { Self::reading(by) }
+    }
+
+    /// It does what this script does to each record, and no more.
+    pub fn of_script(source: &str, kind: ScriptKind) -> Self {
+        let may_replicate = kind != ScriptKind::Stateful;
+        let script = Script::compile(source, kind).ok();
+        let Some(program) = script.as_ref().and_then(Script::program) else {
+            let may_print = ["print", "debug"].iter().any(|word| source.contains(word));
+            return Self::opaque().replicable(may_replicate && !may_print);
+        };
+        let access = program.access();
+        let (role, writes, passes) = match kind {
+            ScriptKind::Condition => (Role::Filter, FieldSet::default(), Passes::All),
+            ScriptKind::Update => (Role::Map, access.writes, Passes::All),
+            ScriptKind::Stateful => (Role::Other, access.writes, Passes::All),
+            ScriptKind::Expansion => (Role::Other, FieldSet::default(), Passes::Nothing),
+        };
+        let (reads, script) = (access.reads, Some((source.to_owned(), program.clone())));
+        Self { role, reads, writes, passes, script, may_replicate, ..Self::blind() }
+    }
+
+    /// Whether it passes on a record on which its script fails.
+    pub fn keeping_on_error(self, keeps_on_error: bool) -> Self {
+        Self { keeps_on_error, ..self }
+    }
+
+    /// It does so many `operations` on each element of the first field to make the second, which a
+    /// GPU could. `is_on_gpu` is `None` if its settings leave that open.
+    pub fn kernel(self, operations: usize, fields: [&str; 2], is_on_gpu: Option<bool>) -> Self {
+        let fields = fields.map(Text::from);
+        Self { kernel: Some(KernelFacts { operations, fields, is_on_gpu }), ..self }
+    }
+
+    /// It also looks at the fields that `other` does.
+    pub fn also_reading_as(mut self, other: Self) -> Self {
+        self.reads.add(&other.reads);
+        self
     }
 
     /// It looks at these fields as well.

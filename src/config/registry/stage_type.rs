@@ -69,6 +69,8 @@ pub trait StageType: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const BUILDS_UNCONNECTED: bool = false;
     /// Its settings may hold a password, so a profile keeps no digest of them.
     const HAS_SECRETS: bool = false;
+    /// Has the loader's messages recommend it for that.
+    const PURPOSE: Option<Purpose> = None;
 
     /// Finds what is wrong with the settings of a type that connects, without connecting.
     fn check(&self, _resources: &Resources) -> Result<(), Problem> {
@@ -112,7 +114,22 @@ pub trait StageType: DeserializeOwned + JsonSchema + Send + Sync + 'static {
 
     /// Adds the stages, once for each replica. A mere check calls it too, so it must change nothing
     /// outside, and need no input to exist: that is for `on_start`.
+    ///
+    /// What the check has built is what runs, unless it has connected since, or asked for
+    /// [`Build::resources`] while those had stand-ins. Then it is built again.
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem>;
+}
+
+/// A need for which the loader's messages name a [`StageType`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Purpose {
+    /// It drops the records of an output that nothing else reads.
+    Dropping,
+    /// It calls [`Build::offer_sender`].
+    Sender,
+    /// It calls [`Build::offer_receiver`].
+    Receiver,
 }
 
 /// A stage's settings, of any type.

@@ -13,7 +13,7 @@ use super::resources::built_without;
 use super::stage_type::{Recipe, recipe_of};
 use crate::Stage;
 use crate::config::document::yaml::{Node, Scope};
-use crate::config::{PipelineFile, Problem, StageType};
+use crate::config::{PipelineFile, Problem, Purpose, StageType};
 
 type Read = dyn Fn(&Node, &Scope) -> Result<Box<dyn Recipe>, Problem> + Send + Sync;
 
@@ -28,6 +28,7 @@ pub struct TypeInfo {
     pub(crate) needs_connection: bool,
     pub(crate) is_stateless: bool,
     pub(crate) has_secrets: bool,
+    purpose: Option<Purpose>,
     /// It is what `Registry::new` has under this name, so the optimiser may rewrite its settings.
     pub(crate) is_stock: bool,
     pub(crate) read: Box<Read>,
@@ -97,7 +98,7 @@ impl Registry {
     }
 
     /// `others` are the names beside its own that a misspelt one may be meant for.
-    pub(crate) fn find<'a>(
+    pub(in crate::config) fn find<'a>(
         &'a self,
         name: &str,
         others: impl Iterator<Item = &'a str>,
@@ -108,6 +109,11 @@ impl Registry {
                 Problem::unknown("stage type", name, self.types().map(TypeInfo::name).chain(others))
             }
         })
+    }
+
+    /// The name of a type that has this purpose.
+    pub(in crate::config) fn type_for(&self, purpose: Purpose) -> Option<&str> {
+        self.types().find(|it| it.purpose == Some(purpose)).map(TypeInfo::name)
     }
 
     /// Adds a type under the heading `family`, in place of any with that name.
@@ -121,6 +127,7 @@ impl Registry {
             needs_connection: T::CONNECTS && !T::BUILDS_UNCONNECTED,
             is_stateless: T::IS_STATELESS,
             has_secrets: T::HAS_SECRETS,
+            purpose: T::PURPOSE,
             is_stock: false,
             read: Box::new(|node, scope| Ok(Box::new(scope.read::<T>(node)?))),
             make_schema: T::json_schema,
@@ -159,6 +166,7 @@ impl Registry {
             // Whether copies of it are sound is for its author to know.
             is_stateless: true,
             has_secrets: false,
+            purpose: None,
             is_stock: false,
             read: Box::new(move |node, scope| {
                 let (settings, make) = (scope.read::<T>(node)?, Arc::clone(&make));

@@ -4,7 +4,8 @@ use crate::record::Value;
 
 /// What a script is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+#[non_exhaustive]
+pub enum Kind {
     /// Gives true or false, and changes nothing.
     Condition,
     /// Changes `r`.

@@ -38,6 +38,6 @@ mod variables;
 pub(crate) use self::error::ScriptError;
 #[cfg_attr(not(feature = "config"), allow(unused_imports))]
 pub use self::frame::{Compiled, Frame, Name};
-pub(crate) use self::kind::Kind;
+pub use self::kind::Kind;
 #[cfg_attr(not(feature = "config"), allow(unused_imports))]
 pub(crate) use self::runner::Script;

@@ -34,7 +34,8 @@ fn check(draft: &mut Draft) -> Vec<Fault> {
     faults
 }
 
-/// What validating a pipeline has made for its stages. The graph must not change afterwards.
+/// What validating a pipeline has made for its stages. Stages may be replaced afterwards, but
+/// those that stay must keep their links.
 #[allow(dead_code, reason = "only a loader of files validates before it starts")]
 pub(crate) struct Validated(Prepared);
 
@@ -45,7 +46,7 @@ impl Pipeline {
         let error = Some(Error::new(ErrorKind::Aborted, "the pipeline was only checked"));
         let mut guard = Unlaunched { draft: self.draft.lock().take(), error };
         let mut faults = check(&mut guard.draft);
-        let prepared = Prepared::validate(&mut guard.draft, &mut faults).await;
+        let prepared = Prepared::validate_after(None, &mut guard.draft, &mut faults).await;
         if !faults.is_empty() {
             return Err(Error::invalid(faults));
         }
@@ -80,10 +81,7 @@ async fn start(draft: &mut Draft, validated: Option<Validated>) -> Result<Arc<Ru
         states = store.claim().await.map_err(|cause| Error::of_store("load the states", cause))?;
         draft.check_states(&states, &mut faults);
     }
-    let prepared = match validated {
-        Some(Validated(prepared)) => prepared,
-        None => Prepared::validate(draft, &mut faults).await,
-    };
+    let prepared = Prepared::validate_after(validated.map(|it| it.0), draft, &mut faults).await;
     let (Some(runtime), true) = (runtime, faults.is_empty()) else {
         return Err(Error::invalid(faults));
     };

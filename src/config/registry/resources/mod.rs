@@ -27,7 +27,7 @@ use crate::kernel::Device;
 pub struct Resources {
     gpu: Device,
     /// In a generated program, the Rust for each script of the stage that is being built.
-    pub(crate) compiled: Vec<Option<crate::script::Compiled>>,
+    pub(in crate::config) compiled: Vec<Option<crate::script::Compiled>>,
     #[cfg(feature = "messaging")]
     stores: stores::Stores,
     #[cfg(feature = "shared")]
@@ -79,10 +79,13 @@ impl std::fmt::Debug for Resources {
 #[cfg_attr(not(feature = "messaging"), allow(unused_variables))]
 impl Resources {
     /// The keys of the file that it reads.
-    pub(crate) const SECTIONS: &[&str] = &["stores", "checkpoints", "variables"];
+    pub(in crate::config) const SECTIONS: &[&str] = &["stores", "checkpoints", "variables"];
 
     /// `running` is what the run has, if this is for an edit.
-    pub(crate) fn read(file: &PipelineFile, running: Option<&Self>) -> Result<Self, Problem> {
+    pub(in crate::config) fn read(
+        file: &PipelineFile,
+        running: Option<&Self>,
+    ) -> Result<Self, Problem> {
         for entry in file.root.entries()? {
             let feature = match &*entry.key {
                 "stores" | "checkpoints" if !cfg!(feature = "messaging") => "messaging",
@@ -104,7 +107,7 @@ impl Resources {
     }
 
     /// The files of its stores.
-    pub(crate) fn files(&self) -> Vec<std::path::PathBuf> {
+    pub(in crate::config) fn files(&self) -> Vec<std::path::PathBuf> {
         #[cfg(feature = "messaging")]
         return self.stores.files();
         #[cfg(not(feature = "messaging"))]
@@ -112,18 +115,23 @@ impl Resources {
     }
 
     /// Whether any of them is a stand-in.
-    pub(crate) fn connects(&self) -> bool {
-        let each: &[bool] = &[
-            #[cfg(feature = "messaging")]
-            self.stores.connects(),
-            #[cfg(feature = "shared")]
-            self.variables.connects(),
-        ];
-        each.contains(&true)
+    pub(in crate::config) fn connects(&self) -> bool {
+        #[cfg(feature = "messaging")]
+        return self.stores.connects() || self.connects_variables();
+        #[cfg(not(feature = "messaging"))]
+        false
+    }
+
+    /// Whether a variable is.
+    pub(in crate::config) fn connects_variables(&self) -> bool {
+        #[cfg(feature = "shared")]
+        return self.variables.connects();
+        #[cfg(not(feature = "shared"))]
+        false
     }
 
     /// Is not called for a check.
-    pub(crate) async fn connect(&mut self) -> Result<(), Problem> {
+    pub(in crate::config) async fn connect(&mut self) -> Result<(), Problem> {
         #[cfg(feature = "messaging")]
         self.stores.connect().await?;
         #[cfg(feature = "shared")]
@@ -132,7 +140,7 @@ impl Resources {
     }
 
     /// Gives a pipeline or an edit what it needs, before its stages are built.
-    pub(crate) fn install(&self, p: &Pipeline) {
+    pub(in crate::config) fn install(&self, p: &Pipeline) {
         #[cfg(feature = "messaging")]
         self.stores.install(p);
         #[cfg(feature = "shared")]
@@ -140,25 +148,16 @@ impl Resources {
     }
 
     /// The schema of each section.
-    pub(crate) fn schemas(
+    pub(in crate::config) fn schemas(
         generator: &mut schemars::SchemaGenerator,
     ) -> Vec<(&'static str, schemars::Schema)> {
         vec![
             #[cfg(feature = "messaging")]
-            (
-                "stores",
-                generator
-                    .subschema_for::<crate::config::document::settings::Ordered<stores::Place>>(),
-            ),
+            ("stores", generator.subschema_for::<crate::config::Ordered<stores::Place>>()),
             #[cfg(feature = "messaging")]
             ("checkpoints", generator.subschema_for::<stores::Checkpoints>()),
             #[cfg(feature = "shared")]
-            (
-                "variables",
-                generator
-                    .subschema_for::<crate::config::document::settings::Ordered<variables::Terms>>(
-                    ),
-            ),
+            ("variables", generator.subschema_for::<crate::config::Ordered<variables::Terms>>()),
         ]
     }
 }

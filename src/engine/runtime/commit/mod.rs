@@ -50,7 +50,7 @@ pub(super) struct Prepared(Controls);
 
 impl Prepared {
     /// Gives each new stage its context and bindings, and adds what its `on_validate` finds to `faults`.
-    pub async fn validate(draft: &mut Draft, faults: &mut Vec<Fault>) -> Self {
+    async fn validate(draft: &mut Draft, faults: &mut Vec<Fault>) -> Self {
         let mut controls = Controls::new();
         let mut bindings = draft.bind_fields(faults).await;
         for (&id, node) in draft.topology.nodes.iter().filter(|(_, node)| !node.live) {
@@ -70,6 +70,23 @@ impl Prepared {
         }
         faults.extend(draft.ask_stages().await);
         Self(controls)
+    }
+
+    /// The same after any `earlier` validation of the draft, whose stages are not asked again.
+    pub async fn validate_after(
+        earlier: Option<Self>,
+        draft: &mut Draft,
+        faults: &mut Vec<Fault>,
+    ) -> Self {
+        let mut known = earlier.map(|it| it.0).unwrap_or_default();
+        known.retain(|id, _| draft.topology.nodes.contains_key(id));
+        let bodies = std::mem::take(&mut draft.bodies).into_iter();
+        let (asked, new) = bodies.partition(|(id, _)| known.contains_key(id));
+        draft.bodies = new;
+        let mut all = Self::validate(draft, faults).await;
+        draft.bodies.extend::<BTreeMap<_, _>>(asked);
+        all.0.extend(known);
+        all
     }
 
     /// `old` is the run's topology. On success the draft is left empty.

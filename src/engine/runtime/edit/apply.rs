@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 use super::settle::settle;
 use super::{Edit, EditReport};
 use crate::engine::error::{Error, Fault};
-use crate::engine::graph::{Draft, NodeKind};
+use crate::engine::graph::{Draft, NodeKind, StageId};
 use crate::engine::runtime::commit::{Commands, Prepared, check_loops};
 use crate::engine::runtime::plan::Plan;
 use crate::engine::runtime::run::Run;
@@ -29,28 +29,10 @@ impl Edit {
     pub async fn apply(mut self, deadline: Duration) -> Result<EditReport, Error> {
         let mut unapplied = Unapplied(self.draft.lock().take());
         let draft = &mut unapplied.0;
-        // After a step that found no port, loose ports are only its echo.
-        let mut faults = std::mem::take(&mut draft.faults);
-        if faults.is_empty() {
-            faults = draft.check();
-        }
+        let mut faults = Vec::new();
+        let prepared = self.find_faults(draft, &mut faults).await;
         let messages = std::mem::take(&mut *self.messages.lock());
         let transfers = std::mem::take(&mut *self.transfers.lock());
-        let is_gone = |id| !draft.topology.nodes.contains_key(id);
-        if messages.iter().any(|(id, _)| is_gone(id))
-            || transfers.iter().any(|(_, id, _)| is_gone(id))
-        {
-            faults.push(Fault::of_pipeline("the edit removes a stage that it also gives an order"));
-        }
-        if faults.is_empty() {
-            draft.close_gaps();
-            renew_pipes(&self.run, draft);
-            draft.plan_checkpoints(self.run.checkpoints.has_store(), &mut faults);
-            let plan = Plan::of(&draft.topology);
-            faults.extend(plan.loops_with_checkpoints());
-            faults.extend(check_loops(&self.old, &plan));
-        }
-        let prepared = Prepared::validate(draft, &mut faults).await;
         if faults.is_empty() {
             let saved = |key: &str| self.run.checkpoints.committed_state(key);
             faults.extend(draft.open_stages(saved).await.err().map(|error| error.as_fault()));
@@ -74,6 +56,43 @@ impl Edit {
         guard.future = None;
         seam::hand_over();
         result
+    }
+
+    /// Finds the faults that need nothing opened. If there are any, the edit is spent.
+    #[allow(dead_code, reason = "only a loader of files validates before it applies")]
+    pub(crate) async fn validate(&self) -> Result<(), Error> {
+        let (mut unapplied, mut faults) = (Unapplied(self.draft.lock().take()), Vec::new());
+        let prepared = self.find_faults(&mut unapplied.0, &mut faults).await;
+        if !faults.is_empty() {
+            return Err(Error::invalid_for("edit", faults));
+        }
+        *self.draft.lock() = unapplied.0.take();
+        *self.validated.lock() = Some(prepared);
+        Ok(())
+    }
+
+    async fn find_faults(&self, draft: &mut Draft, faults: &mut Vec<Fault>) -> Prepared {
+        // After a step that found no port, loose ports are only its echo.
+        *faults = std::mem::take(&mut draft.faults);
+        if faults.is_empty() {
+            *faults = draft.check();
+        }
+        let is_gone = |id: &StageId| !draft.topology.nodes.contains_key(id);
+        if self.messages.lock().iter().any(|(id, _)| is_gone(id))
+            || self.transfers.lock().iter().any(|(_, id, _)| is_gone(id))
+        {
+            faults.push(Fault::of_pipeline("the edit removes a stage that it also gives an order"));
+        }
+        if faults.is_empty() {
+            draft.close_gaps();
+            renew_pipes(&self.run, draft);
+            draft.plan_checkpoints(self.run.checkpoints.has_store(), faults);
+            let plan = Plan::of(&draft.topology);
+            faults.extend(plan.loops_with_checkpoints());
+            faults.extend(check_loops(&self.old, &plan));
+        }
+        let earlier = self.validated.lock().take();
+        Prepared::validate_after(earlier, draft, faults).await
     }
 }
 

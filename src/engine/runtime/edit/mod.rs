@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use tokio::sync::OwnedMutexGuard;
 
+use super::commit::Prepared;
 use super::control::Command;
 use super::handover::StateTransfer;
 use super::run::Run;
@@ -51,6 +52,8 @@ pub struct Edit {
     old: Topology,
     messages: Mutex<Vec<(StageId, Command)>>,
     transfers: Mutex<Vec<(StageId, StageId, StateTransfer)>>,
+    /// For the stages that have been validated ahead of `apply`.
+    validated: Mutex<Option<Prepared>>,
     /// Edits take turns. It goes on to the applied edit's settling.
     turn: Option<OwnedMutexGuard<()>>,
     /// For an edit of the run's own, which has no deadline and must not keep the user's waiting.
@@ -64,13 +67,14 @@ impl Edit {
         let (topology, settings, ending) = (old.clone(), run.settings, run.ending.clone());
         let draft = Draft { topology, settings, ending, ..Draft::default() };
         let pipeline = Pipeline::view(&Arc::new(Mutex::new(draft)));
-        let (messages, transfers) = Default::default();
+        let (messages, transfers, validated) = Default::default();
         Self {
             pipeline,
             run: Arc::clone(run),
             old,
             messages,
             transfers,
+            validated,
             turn,
             settles_out_of_turn: false,
         }
