@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::wire::{self, Message};
+use crate::catalog::common::emit_each;
 use crate::config::reach::DEADLINE;
 use crate::config::{Build, Ordered, Problem, Registry, Rejected, Resources, StageType};
 use crate::connect::kafka::{self, Sink, Source};
@@ -77,13 +78,8 @@ impl StageType for ReadKafka {
         let (messages, refusals) =
             cx.pipeline().read_kafka_with_refusals(source, Some(|it, origin| it.origin = origin));
         let mut json = JsonParser::default();
-        let records = cx.each(messages, move |message: kafka::Message<Message>, out| {
-            out.emit(record_in(&mut json, message)?);
-            Ok(())
-        });
-        cx.output(records);
-        wire::reject_all(cx, refusals);
-        Ok(())
+        emit_each(cx, messages, move |message| record_in(&mut json, message))?;
+        wire::reject_all(cx, refusals)
     }
 }
 
@@ -134,7 +130,6 @@ impl StageType for WriteKafka {
         }
         let messages = wire::encoded(cx, &self.key_from);
         let (_, refusals) = messages.write_kafka_with_refusals(sink, |it| it.origin.clone());
-        wire::reject_all(cx, refusals);
-        Ok(())
+        wire::reject_all(cx, refusals)
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::common::{listed, wrong_kind};
+use super::common::{emit_each, listed, wrong_kind};
 use crate::config::{Build, Effects, Interval, Problem, Registry, Rejected, Resources, StageType};
 use crate::media::{Array, Image, Model, in_batches};
 use crate::record::{Field, Record, Text, Value};
@@ -99,16 +99,13 @@ impl StageType for RunModel {
             records.into_iter().zip(results).collect::<Vec<_>>()
         });
         let mut into = Field::new(self.target());
-        let records = cx.each(results, move |(mut record, result), out| {
-            match result {
-                Ok(value) => into.set(&mut record, value),
-                Err(why) => return Err(Rejected::new(why, record)),
-            };
-            out.emit(record);
-            Ok(())
-        });
-        cx.output(records);
-        Ok(())
+        emit_each(cx, results, move |(mut record, result)| match result {
+            Ok(value) => {
+                into.set(&mut record, value);
+                Ok(record)
+            }
+            Err(why) => Err(Rejected::new(why, record)),
+        })
     }
 }
 

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::wire::{self, Message};
-use crate::Flow;
+use crate::catalog::common::emit_each;
 use crate::config::reach::in_time;
 use crate::config::{Build, Problem, Registry, Rejected, Resources, StageType};
 use crate::messaging::traced::Traced;
@@ -113,31 +113,6 @@ fn options(resources: &Resources) -> Options<Message> {
     resources.queue_options(Options::with_codec(Message::codec()))
 }
 
-fn writing(
-    options: Options<Message>,
-    subject_from: &Option<Text>,
-    [max_messages, max_bytes]: [Option<u64>; 2],
-) -> Options<Message> {
-    let options = max_messages.into_iter().fold(options, Options::max_messages);
-    let options = max_bytes.into_iter().fold(options, Options::max_bytes);
-    if subject_from.is_some() {
-        options.subject_by(|message| message.labels.concat())
-    } else {
-        options
-    }
-}
-
-/// The input's records as messages, but for those whose subject or size `check` refuses.
-fn fitting(
-    cx: &mut Build<'_>,
-    subject_from: &Option<Text>,
-    check: impl Fn(&str, usize) -> Result<(), Error> + Send + 'static,
-) -> Flow<Message> {
-    wire::encoded_if(cx, subject_from, move |Message { labels, body, .. }| {
-        check(labels.first().map_or("", String::as_str), body.len()).map_err(|why| why.to_string())
-    })
-}
-
 /// A message's first attempt is in company, so 1 would send every message through alone.
 fn reading(options: Options<Message>, max_attempts: Option<u32>) -> Options<Message> {
     let most = max_attempts.map(|most| if most == 1 { 2 } else { most });
@@ -160,25 +135,21 @@ impl Reading {
         of.consumer().await.map(Self::DeadLetters)
     }
 
-    fn add(self, cx: &mut Build<'_>, until_empty: bool) {
+    fn add(self, cx: &mut Build<'_>, until_empty: bool) -> Result<(), Problem> {
         let p = cx.pipeline();
         let (messages, record_of): (_, fn(&mut JsonParser, _) -> _) = match self {
             Self::Messages(of) => (p.consume_traced(of, until_empty), message_as_record),
             Self::DeadLetters(of) => (p.consume_traced(of, until_empty), letter_as_record),
         };
         let mut json = JsonParser::default();
-        let records = cx.each(messages, move |message: Traced, out| {
+        emit_each(cx, messages, move |message: Traced| {
             let origin = message.origin.clone();
             let record = match message.is_damaged {
                 true => Err(Rejected::new(DAMAGED, wire::as_it_came(&message.body))),
                 false => record_of(&mut json, message),
             };
-            let mut record = record.map_err(|rejected| rejected.with_origin(origin.clone()))?;
-            record.origin = origin;
-            out.emit(record);
-            Ok(())
-        });
-        cx.output(records);
+            wire::of_origin(record, origin)
+        })
     }
 }
 
@@ -213,29 +184,8 @@ impl ReadQueue {
         consumer.map(Reading::Messages)
     }
 
-    fn add(&self, cx: &mut Build<'_>, reading: Reading) {
-        reading.add(cx, self.until_empty);
-    }
-}
-
-impl WriteQueue {
-    async fn open(
-        &self,
-        store: &Store,
-        options: Options<Message>,
-    ) -> Result<Queue<Message>, Error> {
-        store
-            .queue_with(
-                &self.queue,
-                writing(options, &self.subject_from, [self.max_messages, self.max_bytes]),
-            )
-            .await
-    }
-
-    fn add(&self, cx: &mut Build<'_>, queue: Queue<Message>) {
-        let judge = queue.clone();
-        let _ = fitting(cx, &self.subject_from, move |subject, size| judge.check(subject, size))
-            .send_to(&queue);
+    fn add(&self, cx: &mut Build<'_>, reading: Reading) -> Result<(), Problem> {
+        reading.add(cx, self.until_empty)
     }
 }
 
@@ -253,30 +203,40 @@ impl ReadTopic {
         topic.subscribe_with(wanted).await.map(Reading::Messages)
     }
 
-    fn add(&self, cx: &mut Build<'_>, reading: Reading) {
-        reading.add(cx, self.until_empty);
+    fn add(&self, cx: &mut Build<'_>, reading: Reading) -> Result<(), Problem> {
+        reading.add(cx, self.until_empty)
     }
 }
 
-impl WriteTopic {
-    async fn open(
-        &self,
-        store: &Store,
-        options: Options<Message>,
-    ) -> Result<Topic<Message>, Error> {
-        store
-            .topic_with(
-                &self.topic,
-                writing(options, &self.subject_from, [self.max_messages, self.max_bytes]),
-            )
-            .await
-    }
+/// A queue and a topic are written alike, but have no trait in common.
+macro_rules! writers {
+    ($($settings:ident.$name:ident: $channel:ident by $open:ident, $write:ident;)+) => {$(
+        impl $settings {
+            async fn open(&self, store: &Store, options: Options<Message>) -> Result<$channel<Message>, Error> {
+                let options = self.max_messages.into_iter().fold(options, Options::max_messages);
+                let mut options = self.max_bytes.into_iter().fold(options, Options::max_bytes);
+                if self.subject_from.is_some() {
+                    options = options.subject_by(|message| message.labels.concat());
+                }
+                store.$open(&self.$name, options).await
+            }
 
-    fn add(&self, cx: &mut Build<'_>, topic: Topic<Message>) {
-        let judge = topic.clone();
-        let _ = fitting(cx, &self.subject_from, move |subject, size| judge.check(subject, size))
-            .publish_to(&topic);
-    }
+            fn add(&self, cx: &mut Build<'_>, channel: $channel<Message>) -> Result<(), Problem> {
+                let judge = channel.clone();
+                let fits = move |Message { labels, body, .. }: &Message| {
+                    let subject = labels.first().map_or("", String::as_str);
+                    judge.check(subject, body.len()).map_err(|why| why.to_string())
+                };
+                let _ = wire::encoded_if(cx, &self.subject_from, fits).$write(&channel);
+                Ok(())
+            }
+        }
+    )+};
+}
+
+writers! {
+    WriteQueue.queue: Queue by queue_with, send_to;
+    WriteTopic.topic: Topic by topic_with, publish_to;
 }
 
 macro_rules! stage_types {
@@ -302,8 +262,7 @@ macro_rules! stage_types {
 
             fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
                 let opened = self.opened.as_ref().and_then(|opened| opened.lock().take());
-                self.add(cx, opened.ok_or_else(|| Problem::new("it is not connected"))?);
-                Ok(())
+                self.add(cx, opened.ok_or_else(|| Problem::new("it is not connected"))?)
             }
         }
     )+};

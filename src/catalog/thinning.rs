@@ -6,7 +6,7 @@ use hashlink::LinkedHashSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::common::{keyed, wrap};
+use super::common::{keyed, passing_on, wrap};
 use crate::config::{Build, Effects, FieldRule, Problem, Registry, StageType};
 use crate::extend::ItemOrigin;
 use crate::record::{Record, Text, Value};
@@ -30,15 +30,7 @@ struct Take {
     count: usize,
 }
 
-impl StageType for Take {
-    fn effects(&self) -> Effects {
-        Effects::blind()
-    }
-
-    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        wrap(cx, |records| records.take(self.count))
-    }
-}
+passing_on!(Take, blind, |it, records| records.take(it.count));
 
 /// Leaves out the first records.
 #[derive(Deserialize, JsonSchema)]
@@ -47,15 +39,7 @@ struct Skip {
     count: usize,
 }
 
-impl StageType for Skip {
-    fn effects(&self) -> Effects {
-        Effects::blind()
-    }
-
-    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        wrap(cx, |records| records.skip(self.count))
-    }
-}
+passing_on!(Skip, blind, |it, records| records.skip(it.count));
 
 /// Passes the first record and every nth after it.
 #[derive(Deserialize, JsonSchema)]
@@ -64,15 +48,7 @@ struct StepBy {
     step: usize,
 }
 
-impl StageType for StepBy {
-    fn effects(&self) -> Effects {
-        Effects::blind()
-    }
-
-    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        wrap(cx, |records| records.step_by(self.step))
-    }
-}
+passing_on!(StepBy, blind, |it, records| records.step_by(it.step));
 
 /// Passes a random share of the records.
 #[derive(Deserialize, JsonSchema)]
@@ -84,15 +60,7 @@ struct Sample {
     seed: u64,
 }
 
-impl StageType for Sample {
-    fn effects(&self) -> Effects {
-        Effects::blind()
-    }
-
-    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        wrap(cx, |records| records.sample(self.probability, self.seed))
-    }
-}
+passing_on!(Sample, blind, |it, records| records.sample(it.probability, it.seed));
 
 /// Drops each record that repeats the one just before it.
 #[derive(Deserialize, JsonSchema)]

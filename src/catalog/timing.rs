@@ -6,8 +6,7 @@ use std::time::{Duration, SystemTime};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::common::{Keys, distinct, keyed, wrap};
-use crate::catalog::common::IN_A_STAGE;
+use super::common::{IN_A_STAGE, Keys, distinct, keyed, passing_on, wrap};
 use crate::config::{Build, FieldRule, Footprint, Interval, Problem, Registry, StageType};
 use crate::extend::ItemOrigin;
 use crate::record::{Names, Record, Text, Value};
@@ -87,17 +86,11 @@ struct Throttle {
     drop: bool,
 }
 
-impl StageType for Throttle {
-    fn output_fields(&self) -> FieldRule {
-        FieldRule::unchanged()
-    }
-
-    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let period = self.period.map_or(Duration::from_secs(1), |period| period.0);
-        let limit = stages::Throttle::new(self.rate.get(), period).burst(self.burst.unwrap_or(1));
-        wrap(cx, |records| records.throttle(if self.drop { limit.dropping() } else { limit }))
-    }
-}
+passing_on!(Throttle, opaque, |it, records| {
+    let period = it.period.map_or(Duration::from_secs(1), |period| period.0);
+    let limit = stages::Throttle::new(it.rate.get(), period).burst(it.burst.unwrap_or(1));
+    records.throttle(if it.drop { limit.dropping() } else { limit })
+});
 
 /// Passes only the last record of each flurry.
 #[derive(Deserialize, JsonSchema)]
@@ -106,15 +99,7 @@ struct Debounce {
     quiet: Interval,
 }
 
-impl StageType for Debounce {
-    fn output_fields(&self) -> FieldRule {
-        FieldRule::unchanged()
-    }
-
-    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        wrap(cx, |records| records.debounce(self.quiet.0))
-    }
-}
+passing_on!(Debounce, opaque, |it, records| records.debounce(it.quiet.0));
 
 /// Passes records on, and fails the run when none comes for too long.
 #[derive(Deserialize, JsonSchema)]
@@ -123,15 +108,7 @@ struct IdleTimeout {
     timeout: Interval,
 }
 
-impl StageType for IdleTimeout {
-    fn output_fields(&self) -> FieldRule {
-        FieldRule::unchanged()
-    }
-
-    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        wrap(cx, |records| records.idle_timeout(self.timeout.0))
-    }
-}
+passing_on!(IdleTimeout, opaque, |it, records| records.idle_timeout(it.timeout.0));
 
 /// Passes records on, and emits `{records, seconds, per_second}` to the port `rate` each period.
 #[derive(Deserialize, JsonSchema)]

@@ -5,12 +5,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::wire::key_of;
+use crate::catalog::common::emit_each;
 use crate::config::{
     Build, Problem, Registry, Rejected, StageType, VariableHandle as Handle, reject,
 };
 use crate::messaging::{self, ErrorKind};
 use crate::prelude::*;
-use crate::record::{Field, Record, Text, Value};
+use crate::record::{Field, Names, Record, Text, Value};
 use crate::shared::CounterOp;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -276,14 +277,11 @@ impl StageType for WatchVariable {
         // A watch ends only when its variable breaks.
         let states = cx.pipeline().stream(states.map(Some).chain(stream::iter([None])));
         let broken = format!("the variable `{}` can no longer be read", self.variable);
-        let mut into = Field::new(self.into.as_deref().unwrap_or(&self.variable));
-        let records = cx.each(states, move |state: Option<Value>, out| {
-            let mut record = Record::new();
-            into.set(&mut record, state.ok_or_else(|| Rejected::new(&broken, Value::Null))?);
-            out.emit(record);
-            Ok(())
-        });
-        cx.output(records);
-        Ok(())
+        let names =
+            Names::new([self.into.as_deref().unwrap_or(&self.variable)]).unwrap_or_default();
+        emit_each(cx, states, move |state: Option<Value>| {
+            let state = state.ok_or_else(|| Rejected::new(&broken, Value::Null))?;
+            Ok(names.record(vec![state]))
+        })
     }
 }

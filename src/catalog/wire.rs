@@ -5,8 +5,8 @@
 
 use std::fmt::Display;
 
-use super::common::read_each;
-use crate::config::{Build, Footprint, Rejected};
+use super::common::{emit_each, read_each};
+use crate::config::{Build, Footprint, Problem, Rejected};
 use crate::extend::ItemOrigin;
 use crate::messaging::Codec;
 use crate::prelude::*;
@@ -24,10 +24,7 @@ pub(super) struct Message {
 impl Message {
     /// The record that its body holds. An error calls it `what`.
     pub fn record(self, json: &mut JsonParser, what: impl Display) -> Result<Record, Rejected> {
-        let mut record =
-            record_of(json, &self.body, what).map_err(|it| it.with_origin(self.origin.clone()))?;
-        record.origin = self.origin;
-        Ok(record)
+        of_origin(record_of(json, &self.body, what), self.origin)
     }
 
     pub fn codec() -> Codec<Self> {
@@ -86,7 +83,10 @@ pub(super) fn encoded_if<'a>(
 
 /// Sends what a broker's sink could not store, or its source could not send, to `errors`.
 #[cfg(any(feature = "kafka", feature = "nats"))]
-pub(super) fn reject_all(cx: &mut Build<'_>, refusals: Flow<crate::connect::refusal::Refusal>) {
+pub(super) fn reject_all(
+    cx: &mut Build<'_>,
+    refusals: Flow<crate::connect::refusal::Refusal>,
+) -> Result<(), Problem> {
     let mut json = JsonParser::default();
     let nothing = cx.each(refusals, move |refusal, _: &mut Output<Record>| {
         let body = &refusal.payload;
@@ -95,17 +95,25 @@ pub(super) fn reject_all(cx: &mut Build<'_>, refusals: Flow<crate::connect::refu
         Err(Rejected::new(refusal.why, record).with_origin(refusal.origin))
     });
     let _ = nothing.for_each(drop);
+    Ok(())
 }
 
 /// Makes the records in `messages` the output `out`.
 #[allow(dead_code, reason = "only some connectors use it")]
-pub(super) fn decode(cx: &mut Build<'_>, messages: Flow<Message>) {
+pub(super) fn decode(cx: &mut Build<'_>, messages: Flow<Message>) -> Result<(), Problem> {
     let mut json = JsonParser::default();
-    let records = cx.each(messages, move |message: Message, out| {
-        out.emit(message.record(&mut json, "the message")?);
-        Ok(())
-    });
-    cx.output(records);
+    emit_each(cx, messages, move |message| message.record(&mut json, "the message"))
+}
+
+/// Gives the record, or its rejection, the origin of its message.
+pub(super) fn of_origin(
+    made: Result<Record, Rejected>,
+    origin: ItemOrigin,
+) -> Result<Record, Rejected> {
+    match made {
+        Ok(record) => Ok(record.with_origin(origin)),
+        Err(rejected) => Err(rejected.with_origin(origin)),
+    }
 }
 
 pub(super) fn record_of(

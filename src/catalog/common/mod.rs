@@ -27,6 +27,27 @@ pub(super) fn wrap(
     Ok(())
 }
 
+/// Makes settings a stage type that is a method of `Flow`, and passes records on unchanged.
+macro_rules! passing_on {
+    ($settings:ident, $effects:ident, |$it:ident, $records:ident| $method:expr) => {
+        impl crate::config::StageType for $settings {
+            fn effects(&self) -> crate::config::Effects {
+                crate::config::Effects::$effects()
+            }
+
+            fn output_fields(&self) -> crate::config::FieldRule {
+                crate::config::FieldRule::unchanged()
+            }
+
+            fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+                let $it = self;
+                wrap(cx, |$records| $method)
+            }
+        }
+    };
+}
+pub(super) use passing_on;
+
 /// Adds a stage that changes each record. If `change` fails it must have changed nothing.
 pub(super) fn changing(
     cx: &mut Build<'_>,
@@ -58,6 +79,22 @@ pub(super) fn read_each<T, U: Footprint + Send + 'static>(
         }
         Ok(())
     })
+}
+
+/// Makes the output `out` of a record for each item. What `make` rejects goes to `errors`.
+pub(super) fn emit_each<T: Footprint + Send + 'static>(
+    cx: &mut Build<'_>,
+    items: Flow<T>,
+    mut make: impl FnMut(T) -> Result<Record, Rejected> + Send + 'static,
+) -> Result<(), Problem> {
+    let records = cx.each(items, move |item, out| make(item).map(|record| out.emit(record)));
+    cx.output(records);
+    Ok(())
+}
+
+#[cfg(any(feature = "image", feature = "realtime"))]
+pub(super) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, std::num::NonZero::get)
 }
 
 /// Blames `setting` for a name that is there twice.

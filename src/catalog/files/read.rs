@@ -9,15 +9,15 @@ use super::follow;
 use super::followed_text::FollowedText;
 use super::mentions::field_names;
 use super::reader::{self, Source};
-use crate::catalog::common::distinct;
+use crate::StageError;
 use crate::catalog::common::spelling::{NullMarker, texts, with_spelling};
+use crate::catalog::common::{distinct, emit_each};
 use crate::config::{Build, FieldRule, Footprint, Ordered, Problem, Registry, Rejected, StageType};
 use crate::data::formats::{
     Csv, CsvOptions, FromValues, JsonLines, Kind, KnownNames, NO_SIGN, PlainLines, TotalRow, expand,
 };
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::Follow;
-use crate::{Output, StageError};
 
 pub(super) const FAMILY: &str = "Files";
 
@@ -278,23 +278,16 @@ impl StageType for ListFiles {
         let paths = cx.pipeline().iter([pattern]).map_blocking(1, |pattern| list(&pattern));
         let paths = paths.try_map(|paths| paths.map_err(StageError::fatal));
         let names = Names::new(["file", "bytes", "modified"]).unwrap_or_default();
-        let describe = move |Listed(path, metadata), out: &mut Output<_>| {
+        emit_each(cx, paths.flatten(), move |Listed(path, metadata)| {
             let file = Value::from(path.display().to_string());
-            let metadata = match metadata {
-                Ok(metadata) if path.to_str().is_some() => metadata,
-                Ok(_) => return Err(Rejected::new("the file's name is not UTF-8", file)),
-                Err(error) => return Err(Rejected::new(error, file)),
-            };
-            out.emit(names.record(vec![
-                file,
-                metadata.len().into(),
-                metadata.modified().ok().into(),
-            ]));
-            Ok(())
-        };
-        let records = cx.each(paths.flatten(), describe);
-        cx.output(records);
-        Ok(())
+            match metadata {
+                Ok(_) if path.to_str().is_none() => {
+                    Err(Rejected::new("the file's name is not UTF-8", file))
+                }
+                Ok(it) => Ok(names.record(vec![file, it.len().into(), it.modified().ok().into()])),
+                Err(error) => Err(Rejected::new(error, file)),
+            }
+        })
     }
 }
 

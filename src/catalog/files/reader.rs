@@ -172,14 +172,13 @@ struct Reader<F: Format> {
     unread: stdin::Unread,
     format: F,
     /// Until it has started.
-    pieces: Option<Result<Pieces, String>>,
-    parser: Option<Parser<F>>,
+    work: Option<(Result<Pieces, String>, Parser<F>)>,
 }
 
 impl<F: Format> Reader<F> {
     async fn open(&mut self) -> StageResult {
-        let Some(pieces) = self.pieces.take().transpose()? else { return Ok(()) };
-        self.pieces = Some(Ok(blocks::open(&self.cx, pieces).await?));
+        let Some((pieces, parser)) = self.work.take() else { return Ok(()) };
+        self.work = Some((Ok(blocks::open(&self.cx, pieces?).await?), parser));
         Ok(())
     }
 
@@ -190,7 +189,7 @@ impl<F: Format> Reader<F> {
     }
 
     fn start(&mut self) -> StageResult {
-        let (Some(Ok(pieces)), Some(mut parser)) = (self.pieces.take(), self.parser.take()) else {
+        let Some((Ok(pieces), mut parser)) = self.work.take() else {
             return Ok(());
         };
         let runs = if self.may_be_silent {
@@ -236,26 +235,12 @@ pub(super) fn add(
     let (name, may_be_silent) = (cx.name(), !paths.iter().all(is_a_file));
 
     let Source { paths, encoding, max_bytes } = source;
-    let pieces = Some(paths.map(|paths| Pieces { paths: paths.into_iter(), encoding, open: None }));
-    let parser = Some(Parser {
-        format: format.clone(),
-        max_bytes,
-        decoder: None,
-        fields: cx.known_fields(),
-    });
-    let (runs, out, errors, context, unread) = Default::default();
-    let reader = Reader {
-        runs,
-        out,
-        errors,
-        cx: context,
-        name,
-        may_be_silent,
-        unread,
-        format,
-        pieces,
-        parser,
-    };
+    let pieces = paths.map(|paths| Pieces { paths: paths.into_iter(), encoding, open: None });
+    let parser =
+        Parser { format: format.clone(), max_bytes, decoder: None, fields: cx.known_fields() };
+    let (work, (runs, out, errors, context, unread)) = (Some((pieces, parser)), Default::default());
+    let reader =
+        Reader { runs, out, errors, cx: context, name, may_be_silent, unread, format, work };
     let ports = cx.pipeline().add_unnamed("read", reader);
     // A file has an end, whatever is said of the pipe that a variable may put in its place.
     cx.typed_output(match may_be_silent && is_endless {

@@ -39,6 +39,7 @@ enum Layout {
     Lines(Field),
 }
 
+#[derive(Clone)]
 struct Records {
     stage: Text,
     layout: Layout,
@@ -53,19 +54,12 @@ impl Encoder<Record> for Records {
 
     fn preparation(&self) -> Option<Preparation<Self>> {
         let Layout::Csv(mut encoder, Some(path)) = self.layout.clone() else { return None };
-        let (stage, fields, is_to_terminal) =
-            (self.stage.clone(), self.fields.clone(), self.is_to_terminal);
+        let this = self.clone();
         Some(Box::new(move || {
             let resumed = resume(&mut encoder, &path);
             let owes_a_quote =
                 resumed.map_err(|error| format!("cannot append to {}: {error}", path.display()))?;
-            Ok(Self {
-                stage,
-                layout: Layout::Csv(encoder, None),
-                fields,
-                is_to_terminal,
-                owes_a_quote,
-            })
+            Ok(Self { layout: Layout::Csv(encoder, None), owes_a_quote, ..this })
         }))
     }
 

@@ -90,9 +90,7 @@ impl StageType for ReadImages {
                 Err(why) => Err(Rejected::new(why, Record::from_iter([("file", file)]))),
             }
         };
-        let records = on_all_cores(cx, paths, Box::new(read));
-        cx.output(records);
-        Ok(())
+        on_all_cores(cx, paths, Box::new(read))
     }
 }
 
@@ -140,15 +138,12 @@ impl StageType for DecodeImage {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (field, max_bytes) = (self.field.clone(), checked_limit(self.max_bytes)?);
-        derive_field(cx, self.into.as_ref().unwrap_or(&self.field), move |record| match value_of(
-            &field, record,
-        )? {
-            Value::Bytes(file) => Image::decode(file, max_bytes)
-                .map(Value::from)
-                .map_err(|why| format!("cannot decode the field `{field}`: {why}")),
-            other => Err(wrong_kind(&field, other, "bytes")),
-        });
-        Ok(())
+        derive_field(cx, self.into.as_ref().unwrap_or(&self.field), move |record| {
+            let value = value_of(&field, record)?;
+            let Value::Bytes(file) = value else { return Err(wrong_kind(&field, value, "bytes")) };
+            let image = Image::decode(file, max_bytes).map(Value::from);
+            image.map_err(|why| format!("cannot decode the field `{field}`: {why}"))
+        })
     }
 }
 
@@ -177,7 +172,6 @@ impl StageType for EncodeImage {
         derive_field(cx, self.into.as_ref().unwrap_or(&self.field), move |record| {
             let file = image_of(&field, record)?.encode(extension);
             file.map(|file| Value::Bytes(file.into())).map_err(|why| why.to_string())
-        });
-        Ok(())
+        })
     }
 }

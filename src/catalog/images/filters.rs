@@ -2,7 +2,6 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
 use super::work::{FAMILY, derive_field, deriving, image, image_of};
 use crate::config::{Build, Effects, Problem, Registry, StageType};
@@ -17,11 +16,8 @@ pub(super) fn register(registry: &mut Registry) {
     registry.register::<Edges>(FAMILY, "edges").register::<Blend>(FAMILY, "blend");
 }
 
-/// The settings of a stage type that works on the image in one field.
-trait Filter: Clone + DeserializeOwned + JsonSchema + Send + Sync + 'static {
-    /// `field` and `into`.
-    fn fields(&self) -> (&Text, Option<&Text>);
-
+/// What a stage type does to the image in one field.
+trait Filter {
     fn validate(&self) -> Result<(), Problem> {
         Ok(())
     }
@@ -29,23 +25,37 @@ trait Filter: Clone + DeserializeOwned + JsonSchema + Send + Sync + 'static {
     fn apply(&self, image: &Image) -> Result<Image, Error>;
 }
 
-impl<F: Filter> StageType for F {
-    const IS_STATELESS: bool = true;
+/// Adds `field` and `into` to the settings of a [`Filter`], and makes it a stage type.
+macro_rules! filter {
+    ($(#[$about:meta])* struct $name:ident { $($settings:tt)* }) => {
+        $(#[$about])*
+        #[derive(Clone, Deserialize, JsonSchema)]
+        struct $name {
+            $($settings)*
+            /// The field that holds the image.
+            #[serde(default = "image")]
+            field: Text,
+            /// The field that gets the result. By default it takes the image's place.
+            into: Option<Text>,
+        }
 
-    fn effects(&self) -> Effects {
-        let (field, into) = self.fields();
-        deriving([field], into.unwrap_or(field))
-    }
+        impl StageType for $name {
+            const IS_STATELESS: bool = true;
 
-    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        self.validate()?;
-        let ((field, into), filter) = (self.fields(), self.clone());
-        derive_field(cx, into.unwrap_or(field), move |record| {
-            let made = filter.apply(image_of(filter.fields().0, record)?);
-            made.map(Into::into).map_err(|why| why.to_string())
-        });
-        Ok(())
-    }
+            fn effects(&self) -> Effects {
+                deriving([&self.field], self.into.as_ref().unwrap_or(&self.field))
+            }
+
+            fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+                self.validate()?;
+                let filter = self.clone();
+                derive_field(cx, self.into.as_ref().unwrap_or(&self.field), move |record| {
+                    let made = filter.apply(image_of(&filter.field, record)?);
+                    made.map(Into::into).map_err(|why| why.to_string())
+                })
+            }
+        }
+    };
 }
 
 fn check_size(width: u32, height: u32) -> Result<(), Problem> {
@@ -53,47 +63,30 @@ fn check_size(width: u32, height: u32) -> Result<(), Problem> {
     Image::check_size(width, height).map_err(|why| Problem::of_setting(setting, why))
 }
 
-/// Turns an image grey, and drops its alpha.
-#[derive(Clone, Deserialize, JsonSchema)]
-struct Grey {
-    /// The field that holds the image.
-    #[serde(default = "image")]
-    field: Text,
-    /// The field that gets the result. By default it takes the image's place.
-    into: Option<Text>,
+filter! {
+    /// Turns an image grey, and drops its alpha.
+    struct Grey {}
 }
 
 impl Filter for Grey {
-    fn fields(&self) -> (&Text, Option<&Text>) {
-        (&self.field, self.into.as_ref())
-    }
-
     fn apply(&self, image: &Image) -> Result<Image, Error> {
         image.grey()
     }
 }
 
-/// Scales an image.
-///
-/// With only `width` or only `height`, it keeps its proportions.
-#[derive(Clone, Deserialize, JsonSchema)]
-struct Resize {
-    /// The new width, in pixels.
-    width: Option<u32>,
-    /// The new height, in pixels.
-    height: Option<u32>,
-    /// The field that holds the image.
-    #[serde(default = "image")]
-    field: Text,
-    /// The field that gets the result. By default it takes the image's place.
-    into: Option<Text>,
+filter! {
+    /// Scales an image.
+    ///
+    /// With only `width` or only `height`, it keeps its proportions.
+    struct Resize {
+        /// The new width, in pixels.
+        width: Option<u32>,
+        /// The new height, in pixels.
+        height: Option<u32>,
+    }
 }
 
 impl Filter for Resize {
-    fn fields(&self) -> (&Text, Option<&Text>) {
-        (&self.field, self.into.as_ref())
-    }
-
     fn validate(&self) -> Result<(), Problem> {
         match (self.width, self.height) {
             (None, None) => Err(Problem::new("`resize` needs `width`, `height` or both")),
@@ -113,33 +106,25 @@ impl Filter for Resize {
     }
 }
 
-/// Cuts a rectangle out of an image.
-///
-/// An image that does not hold all of it is an error.
-#[derive(Clone, Deserialize, JsonSchema)]
-struct Crop {
-    /// How many pixels are left of the rectangle.
-    #[serde(default)]
-    x: u32,
-    /// How many pixels are above it.
-    #[serde(default)]
-    y: u32,
-    /// Its width, in pixels.
-    width: u32,
-    /// Its height, in pixels.
-    height: u32,
-    /// The field that holds the image.
-    #[serde(default = "image")]
-    field: Text,
-    /// The field that gets the result. By default it takes the image's place.
-    into: Option<Text>,
+filter! {
+    /// Cuts a rectangle out of an image.
+    ///
+    /// An image that does not hold all of it is an error.
+    struct Crop {
+        /// How many pixels are left of the rectangle.
+        #[serde(default)]
+        x: u32,
+        /// How many pixels are above it.
+        #[serde(default)]
+        y: u32,
+        /// Its width, in pixels.
+        width: u32,
+        /// Its height, in pixels.
+        height: u32,
+    }
 }
 
 impl Filter for Crop {
-    fn fields(&self) -> (&Text, Option<&Text>) {
-        (&self.field, self.into.as_ref())
-    }
-
     fn validate(&self) -> Result<(), Problem> {
         check_size(self.width, self.height)
     }
@@ -149,23 +134,15 @@ impl Filter for Crop {
     }
 }
 
-/// Blurs an image with a Gaussian.
-#[derive(Clone, Deserialize, JsonSchema)]
-struct Blur {
-    /// The standard deviation, from 0.1 to 100 pixels.
-    sigma: f32,
-    /// The field that holds the image.
-    #[serde(default = "image")]
-    field: Text,
-    /// The field that gets the result. By default it takes the image's place.
-    into: Option<Text>,
+filter! {
+    /// Blurs an image with a Gaussian.
+    struct Blur {
+        /// The standard deviation, from 0.1 to 100 pixels.
+        sigma: f32,
+    }
 }
 
 impl Filter for Blur {
-    fn fields(&self) -> (&Text, Option<&Text>) {
-        (&self.field, self.into.as_ref())
-    }
-
     fn validate(&self) -> Result<(), Problem> {
         check_sigma(self.sigma).map_err(|why| Problem::of_setting("sigma", why))
     }
@@ -179,44 +156,27 @@ fn middle() -> u8 {
     127
 }
 
-/// Turns an image black and white.
-#[derive(Clone, Deserialize, JsonSchema)]
-struct Threshold {
-    /// What is brighter than this, from 0 to 255, becomes white.
-    #[serde(default = "middle")]
-    level: u8,
-    /// The field that holds the image.
-    #[serde(default = "image")]
-    field: Text,
-    /// The field that gets the result. By default it takes the image's place.
-    into: Option<Text>,
+filter! {
+    /// Turns an image black and white.
+    struct Threshold {
+        /// What is brighter than this, from 0 to 255, becomes white.
+        #[serde(default = "middle")]
+        level: u8,
+    }
 }
 
 impl Filter for Threshold {
-    fn fields(&self) -> (&Text, Option<&Text>) {
-        (&self.field, self.into.as_ref())
-    }
-
     fn apply(&self, image: &Image) -> Result<Image, Error> {
         image.threshold(self.level)
     }
 }
 
-/// Turns an image grey, and spreads its levels evenly from black to white.
-#[derive(Clone, Deserialize, JsonSchema)]
-struct Equalize {
-    /// The field that holds the image.
-    #[serde(default = "image")]
-    field: Text,
-    /// The field that gets the result. By default it takes the image's place.
-    into: Option<Text>,
+filter! {
+    /// Turns an image grey, and spreads its levels evenly from black to white.
+    struct Equalize {}
 }
 
 impl Filter for Equalize {
-    fn fields(&self) -> (&Text, Option<&Text>) {
-        (&self.field, self.into.as_ref())
-    }
-
     fn apply(&self, image: &Image) -> Result<Image, Error> {
         image.equalize()
     }
@@ -230,27 +190,19 @@ fn high() -> f32 {
     100.0
 }
 
-/// Draws the edges of an image, white on black, by Canny's method.
-#[derive(Clone, Deserialize, JsonSchema)]
-struct Edges {
-    /// An edge goes on while the gradient reaches this.
-    #[serde(default = "low")]
-    low: f32,
-    /// An edge begins where the gradient reaches this. No gradient is above 1,141.
-    #[serde(default = "high")]
-    high: f32,
-    /// The field that holds the image.
-    #[serde(default = "image")]
-    field: Text,
-    /// The field that gets the result. By default it takes the image's place.
-    into: Option<Text>,
+filter! {
+    /// Draws the edges of an image, white on black, by Canny's method.
+    struct Edges {
+        /// An edge goes on while the gradient reaches this.
+        #[serde(default = "low")]
+        low: f32,
+        /// An edge begins where the gradient reaches this. No gradient is above 1,141.
+        #[serde(default = "high")]
+        high: f32,
+    }
 }
 
 impl Filter for Edges {
-    fn fields(&self) -> (&Text, Option<&Text>) {
-        (&self.field, self.into.as_ref())
-    }
-
     fn validate(&self) -> Result<(), Problem> {
         check_thresholds(self.low, self.high).map_err(|why| Problem::of_setting("low", why))
     }
@@ -292,7 +244,6 @@ impl StageType for Blend {
         derive_field(cx, self.into.as_ref().unwrap_or(&self.field), move |record| {
             let mixed = image_of(&field, record)?.blend(image_of(&with, record)?, weight);
             mixed.map(Into::into).map_err(|why| why.to_string())
-        });
-        Ok(())
+        })
     }
 }

@@ -4,11 +4,10 @@
 //! core. So each stage works on the blocking pool, on as many images as there are cores, in order.
 
 use crate::Flow;
-use crate::catalog::common::wrong_kind;
-use crate::config::{Build, Effects, Rejected};
+use crate::catalog::common::{cores, emit_each, wrong_kind};
+use crate::config::{Build, Effects, Problem, Rejected};
 use crate::media::Image;
 use crate::record::{Field, Record, Text, Value};
-use std::num::NonZero;
 
 pub(super) const FAMILY: &str = "Images";
 
@@ -27,17 +26,13 @@ pub(super) fn image_of<'r>(field: &Text, record: &'r Record) -> Result<&'r Image
     }
 }
 
-/// Adds the stages that call `work` for each item, and send what it rejects to `errors`.
+/// Makes what `work` gives for each item the output, and sends what it rejects to `errors`.
 pub(super) fn on_all_cores<T: Send + 'static>(
     cx: &mut Build<'_>,
     items: Flow<T>,
     work: Box<dyn Fn(T) -> Result<Record, Rejected> + Send + Sync>,
-) -> Flow<Record> {
-    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-    cx.each(items.map_blocking(cores, work).capacity(1), |result, out| {
-        out.emit(result?);
-        Ok(())
-    })
+) -> Result<(), Problem> {
+    emit_each(cx, items.map_blocking(cores(), work).capacity(1), |result| result)
 }
 
 /// The whole of a stage that puts what it makes of a record into one field.
@@ -45,7 +40,7 @@ pub(super) fn derive_field(
     cx: &mut Build<'_>,
     into: &Text,
     make: impl Fn(&Record) -> Result<Value, String> + Send + Sync + 'static,
-) {
+) -> Result<(), Problem> {
     let (input, into) = (cx.input(), into.clone());
     let work = move |mut record: Record| match make(&record) {
         Ok(value) => {
@@ -54,8 +49,7 @@ pub(super) fn derive_field(
         }
         Err(why) => Err(rejected(why, record)),
     };
-    let output = on_all_cores(cx, input, Box::new(work));
-    cx.output(output);
+    on_all_cores(cx, input, Box::new(work))
 }
 
 /// The effects of [`derive_field`]. Replicas would find no idle core.

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::fs;
 use std::io::{self, Write};
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,7 +11,7 @@ use serde::Deserialize;
 
 use super::files::{Format, checked_path};
 use super::work::{image, image_of, rejected, value_of};
-use crate::catalog::common::wrong_kind;
+use crate::catalog::common::{cores, wrong_kind};
 use crate::config::{Build, Footprint, Problem, Rejected, StageType, reject};
 use crate::prelude::*;
 use crate::record::{Record, Text, Value};
@@ -29,7 +28,7 @@ fn file() -> Text {
 ///
 /// The files appear together when the run has succeeded. Below an endless source, or one that
 /// acknowledges, each appears as it is done. A second image for one name is an error.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 pub(super) struct WriteImages {
     /// The directory, which is made if need be. No input of the same format may be in it.
     path: String,
@@ -77,25 +76,13 @@ impl StageType for WriteImages {
         present.chain([directory.join(format!("*.{extension}"))]).for_each(|path| cx.writes(path));
 
         let (input, out, errors, context, taken, folder) = Default::default();
-        let (name, name_from, field) = (cx.name(), self.name_from.clone(), self.field.clone());
-        let namer = Namer {
-            input,
-            out,
-            errors,
-            context,
-            name,
-            name_from,
-            field,
-            directory,
-            extension,
-            taken,
-            folder,
-        };
+        let (name, settings) = (cx.name(), self.clone());
+        let namer = Namer { input, out, errors, context, name, settings, taken, folder };
         let ports = cx.pipeline().add_unnamed("name", namer);
         cx.input().to(ports.input);
         cx.errors(ports.errors);
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let written = ports.out.bounded_in_bytes().map_blocking(cores, Job::run).bounded_in_bytes();
+        let written =
+            ports.out.bounded_in_bytes().map_blocking(cores(), Job::run).bounded_in_bytes();
         // A full disk is no record's fault.
         let written = written.try_map(|written| written.map_err(StageError::fatal));
         let nothing = cx.each(written, |written, _: &mut Output<()>| written);
@@ -117,10 +104,7 @@ struct Namer {
     #[context]
     context: StageContext,
     name: Text,
-    name_from: Text,
-    field: Text,
-    directory: PathBuf,
-    extension: &'static str,
+    settings: WriteImages,
     taken: HashSet<String>,
     /// The directory's canonical path.
     folder: PathBuf,
@@ -128,7 +112,8 @@ struct Namer {
 
 impl Namer {
     async fn open(&mut self) -> StageResult {
-        let (files, directory) = (self.context.resource::<RunFiles>(), self.directory.clone());
+        let (files, directory) =
+            (self.context.resource::<RunFiles>(), PathBuf::from(&self.settings.path));
         let opened = self.context.spawn_blocking(move || {
             let folder = fs::create_dir_all(&directory).and_then(|()| directory.canonicalize());
             let entered = folder.and_then(|folder| files.enter(&folder).map(|()| folder));
@@ -139,15 +124,16 @@ impl Namer {
     }
 
     fn on_record(&mut self, record: Record) -> StageResult {
-        let stem = image_of(&self.field, &record).and_then(|_| stem_of(&self.name_from, &record));
-        let why = match stem.map(|stem| format!("{stem}.{}", self.extension)) {
+        let WriteImages { path, name_from, format, field } = &self.settings;
+        let stem = image_of(field, &record).and_then(|_| stem_of(name_from, &record));
+        let why = match stem.map(|stem| format!("{stem}.{}", format.extension())) {
             Ok(name) if self.taken.insert(name.clone()) => {
                 self.out.emit(Job {
                     record,
-                    field: self.field.clone(),
-                    extension: self.extension,
+                    field: field.clone(),
+                    extension: format.extension(),
                     target: self.folder.join(&name),
-                    shown: self.directory.join(name),
+                    shown: Path::new(path).join(name),
                     files: self.context.resource(),
                     appears_at_once: self.context.is_fed_endlessly()
                         || self.context.passes_checkpoints(),

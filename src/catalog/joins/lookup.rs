@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::side::{Side, is_missing};
 use super::{Joiner, joined_fields, key_fields};
-use crate::catalog::common::Keys;
+use crate::catalog::common::{Keys, emit_each};
 use crate::config::{Build, FieldRule, Problem, Rejected, StageType};
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::LookupTable;
@@ -84,9 +84,7 @@ impl StageType for LookupJoin {
             rows: HashMap::new(),
         };
         let results = cx.named_input("in").look_up(cx.named_input("table"), table, self.live);
-        let joined = cx.each(results, |result, out| result.map(|record| out.emit(record)));
-        cx.output(joined);
-        Ok(())
+        emit_each(cx, results, |result| result)
     }
 }
 

@@ -7,7 +7,7 @@ mod within;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::common::listed;
+use super::common::{emit_each, listed};
 use crate::config::{Build, FieldRule, Problem, Registry, Rejected, StageType};
 use crate::record::{Names, Record, RepeatedName, Text};
 
@@ -38,11 +38,7 @@ impl StageType for Zip {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let pairs = cx.named_input("left").zip(cx.named_input("right"));
         let mut joiner = Joiner::new(&self.prefix);
-        let joined = cx.each(pairs, move |(left, right), out| {
-            joiner.join(left, &right).map(|record| out.emit(record))
-        });
-        cx.output(joined);
-        Ok(())
+        emit_each(cx, pairs, move |(left, right)| joiner.join(left, &right))
     }
 }
 

@@ -17,7 +17,7 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Config, Error, NoTls, Row};
 
 use super::refusals::{OfRecord, to_errors};
-use crate::catalog::common::{IN_A_BATCH, read_each};
+use crate::catalog::common::{IN_A_BATCH, emit_each, read_each};
 use crate::config::reach::in_time;
 use crate::config::{
     Build, Footprint, Interval, Problem, Registry, Rejected, Resources, StageType, Verbatim,
@@ -127,18 +127,15 @@ impl StageType for Query {
         });
         let rows = cx.pipeline().query_postgres(&database, &*self.sql, parameters.collect());
         let (mut names, mut parsers) = (None, Vec::new());
-        let records = cx.each(rows, move |row: Row, out| {
+        emit_each(cx, rows, move |row: Row| {
             let columns = || Names::new(row.columns().iter().map(|column| column.name()));
             let names = names.get_or_insert_with(columns).as_ref().map_err(|twice| {
                 let name = twice.name();
                 Rejected::new(format_args!("two columns are named `{name}`: use `as`"), Value::Null)
             })?;
             parsers.resize_with(row.len(), JsonParser::default);
-            out.emit(record_of(&row, names, &mut parsers)?);
-            Ok(())
-        });
-        cx.output(records);
-        Ok(())
+            record_of(&row, names, &mut parsers)
+        })
     }
 }
 

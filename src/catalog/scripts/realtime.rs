@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Located;
-use crate::catalog::common::IN_A_STAGE;
+use crate::catalog::common::{IN_A_STAGE, cores, emit_each};
 use crate::config::{Build, Footprint, Interval, Problem, StageType, Verbatim};
 use crate::realtime::{self, Batching, Pool, Schedule};
 use crate::record::Record;
@@ -113,7 +113,6 @@ impl StageType for MapRealtime {
                 "it must be shorter than the `deadline`",
             ));
         }
-        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
         let threads = self.threads.or(self.cores.as_ref().map(Vec::len)).unwrap_or_else(cores);
         if !(1..=MOST_THREADS).contains(&threads) {
             return Err(Problem::of_setting("threads", "there must be from 1 to 1,024 threads"));
@@ -128,8 +127,6 @@ impl StageType for MapRealtime {
             copies[rayon::current_thread_index().unwrap_or(0) % threads].lock().update(record)
         };
         let results = cx.input().map_realtime(self.batching(threads), update);
-        let records = cx.each(results, |result, out| result.map(|record| out.emit(record)));
-        cx.output(records);
-        Ok(())
+        emit_each(cx, results, |result| result)
     }
 }

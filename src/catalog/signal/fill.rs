@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::series::{Series, Step, number};
+use super::series::{Step, number, with_series};
 use crate::catalog::common::Stamped;
 use crate::config::{Build, Effects, Problem, Rejected, StageType};
 use crate::media::signal::{Fill, Filler};
@@ -12,28 +12,22 @@ use crate::record::{Field, Record, Text, Value};
 
 const MAX_GAP: usize = 100;
 
-/// Fills a numeric field where it is null, absent or not finite.
-///
-/// Its values leave as floats, but a decimal keeps its digits. One that cannot be filled leaves as null.
-#[derive(Deserialize, JsonSchema)]
-pub(super) struct FillMissing {
-    /// The field of numbers.
-    field: Text,
-    /// With the `previous` value, a `constant`, or a `linear` run to the next value, for which the
-    /// records wait.
-    method: Method,
-    /// For `constant`: the value.
-    value: Option<f64>,
-    /// For `linear`: the most records in a row that wait. A longer gap stays null. The default is
-    /// 100.
-    max_gap: Option<usize>,
-    /// The field that gets the result. The default is `field`.
-    into: Option<Text>,
-    /// Treats the records that agree in these fields as a series of their own.
-    #[serde(default)]
-    by: Vec<Text>,
-    /// How many series there may be. A record that needs another is an error. The default is 10,000.
-    max_keys: Option<usize>,
+with_series! {
+    /// Fills a numeric field where it is null, absent or not finite.
+    ///
+    /// Its values leave as floats, but a decimal keeps its digits. One that cannot be filled leaves as null.
+    struct FillMissing {
+        /// With the `previous` value, a `constant`, or a `linear` run to the next value, for which the
+        /// records wait.
+        method: Method,
+        /// For `constant`: the value.
+        value: Option<f64>,
+        /// For `linear`: the most records in a row that wait. A longer gap stays null. The default is
+        /// 100.
+        max_gap: Option<usize>,
+        /// The field that gets the result. The default is `field`.
+        into: Option<Text>,
+    }
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -45,10 +39,6 @@ enum Method {
 }
 
 impl FillMissing {
-    fn series(&self) -> Series<'_> {
-        Series { field: &self.field, by: &self.by, max_keys: self.max_keys }
-    }
-
     fn fill(&self) -> Result<Fill, Problem> {
         let refuse = |setting, why| Err(Problem::of_setting(setting, why));
         match (self.method, self.value, self.max_gap) {

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::series::{Series, Step, bad_setting, number};
+use super::series::{Step, bad_setting, number, with_series};
 use crate::catalog::common::{Keys, Stamped, TimeField, distinct};
 use crate::config::{Build, Effects, Interval, Passes, Problem, Rejected, StageType};
 use crate::media::signal::{Interpolation, Resampler};
@@ -14,31 +14,25 @@ use crate::record::{Names, Record, Text, Value};
 
 const MAX_GAP: usize = 1000;
 
-/// Turns readings at any times into one record for each period.
-///
-/// A result has the period's start, the fields of `by`, and the mean of its readings. Nulls are
-/// skipped. A reading for a period that has been sent is an error.
-#[derive(Deserialize, JsonSchema)]
-pub(super) struct Resample {
-    /// The field of numbers.
-    field: Text,
-    /// The time of a reading. Results have theirs under the same name.
-    time: TimeField,
-    /// The time from one result to the next. Periods are aligned to midnight UTC of 1970-01-01.
-    period: Interval,
-    /// For a period with no reading: `linear` (the default) between the readings on both sides, or
-    /// the `previous` one.
-    method: Option<Method>,
-    /// The most periods in a row that are made up, from 1 to 100,000. Where time jumps further,
-    /// either way, one null marks the break. The default is 1,000.
-    max_gap: Option<usize>,
-    /// The field that gets the result. The default is `field`.
-    into: Option<Text>,
-    /// Treats the records that agree in these fields as a series of their own.
-    #[serde(default)]
-    by: Vec<Text>,
-    /// How many series there may be. A record that needs another is an error. The default is 10,000.
-    max_keys: Option<usize>,
+with_series! {
+    /// Turns readings at any times into one record for each period.
+    ///
+    /// A result has the period's start, the fields of `by`, and the mean of its readings. Nulls are
+    /// skipped. A reading for a period that has been sent is an error.
+    struct Resample {
+        /// The time of a reading. Results have theirs under the same name.
+        time: TimeField,
+        /// The time from one result to the next. Periods are aligned to midnight UTC of 1970-01-01.
+        period: Interval,
+        /// For a period with no reading: `linear` (the default) between the readings on both sides, or
+        /// the `previous` one.
+        method: Option<Method>,
+        /// The most periods in a row that are made up, from 1 to 100,000. Where time jumps further,
+        /// either way, one null marks the break. The default is 1,000.
+        max_gap: Option<usize>,
+        /// The field that gets the result. The default is `field`.
+        into: Option<Text>,
+    }
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -46,12 +40,6 @@ pub(super) struct Resample {
 enum Method {
     Linear,
     Previous,
-}
-
-impl Resample {
-    fn series(&self) -> Series<'_> {
-        Series { field: &self.field, by: &self.by, max_keys: self.max_keys }
-    }
 }
 
 impl StageType for Resample {

@@ -1,5 +1,7 @@
 //! The stage behind this family: it reads a number from each record, and keeps a state for each key.
 
+use std::marker::PhantomData;
+
 use hashlink::LinkedHashMap;
 
 use crate::catalog::common::{Stamped, TimeField, stamp, wrong_kind};
@@ -38,6 +40,67 @@ pub(super) trait Step: Send + 'static {
 
     fn finish(&mut self, _key: &Value, _: &mut Self::State, _: &mut Output<Record>) {}
 }
+
+/// A [`Step`] that cannot fail, and keeps back no record.
+pub(super) struct Plain<S, F> {
+    holds_values: bool,
+    step: F,
+    state: PhantomData<S>,
+}
+
+impl<S, F: FnMut(&mut S, f64, Stamped) -> Option<Record>> Plain<S, F> {
+    pub fn new(holds_values: bool, step: F) -> Self {
+        Self { holds_values, step, state: PhantomData }
+    }
+}
+
+impl<S, F> Step for Plain<S, F>
+where
+    S: Clone + Send + 'static,
+    F: FnMut(&mut S, f64, Stamped) -> Option<Record> + Send + 'static,
+{
+    type State = S;
+
+    fn step(
+        &mut self,
+        state: &mut S,
+        value: f64,
+        stamped: Stamped,
+        out: &mut Output<Record>,
+    ) -> Result<(), Rejected> {
+        (self.step)(state, value, stamped).into_iter().for_each(|record| out.emit(record));
+        Ok(())
+    }
+
+    fn holds_values(&self) -> bool {
+        self.holds_values
+    }
+}
+
+/// Adds `field`, `by` and `max_keys` to the settings of a type, with the method `series`.
+macro_rules! with_series {
+    ($(#[$about:meta])* struct $name:ident { $($settings:tt)* }) => {
+        $(#[$about])*
+        #[derive(serde::Deserialize, schemars::JsonSchema)]
+        pub(super) struct $name {
+            /// The field of numbers.
+            field: Text,
+            $($settings)*
+            /// Treats the records that agree in these fields as a series of their own.
+            #[serde(default)]
+            by: Vec<Text>,
+            /// How many series there may be. A record that needs another is an error. The default is 10,000.
+            max_keys: Option<usize>,
+        }
+
+        impl $name {
+            fn series(&self) -> super::series::Series<'_> {
+                super::series::Series { field: &self.field, by: &self.by, max_keys: self.max_keys }
+            }
+        }
+    };
+}
+pub(super) use with_series;
 
 /// The settings that the family shares.
 pub(super) struct Series<'a> {

@@ -1,9 +1,8 @@
 //! Summaries of windows.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -51,7 +50,8 @@ pub(super) struct Windowing {
     saved: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, JsonSchema)]
+#[schemars(inline, with = "Value", extend("type" = ["string", "integer"]))]
 enum Extent {
     Records(usize),
     Time(Duration),
@@ -66,20 +66,6 @@ impl<'de> Deserialize<'de> for Extent {
                 Interval::deserialize(text.into_deserializer()).map(|time| Self::Time(time.0))
             }
         }
-    }
-}
-
-impl JsonSchema for Extent {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> Cow<'static, str> {
-        "Extent".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "type": ["string", "integer"] })
     }
 }
 

@@ -15,6 +15,7 @@ const MOST_STAGES: usize = 20_000;
 const MOST_NESTING: usize = 16;
 
 /// Where a list of stages stands: in the file itself, or in a use of a composite.
+#[derive(Default)]
 struct Level<'a> {
     prefix: String,
     scope: Scope,
@@ -63,15 +64,7 @@ impl Spec {
         };
         let mut flattener =
             Flattener { registry, composites, spec, problems: Vec::new(), visited: 0, size: 0 };
-        flattener.stages(
-            stages,
-            &Level {
-                prefix: String::new(),
-                scope: scope.clone(),
-                inputs: None,
-                within: Vec::new(),
-            },
-        )?;
+        flattener.stages(stages, &Level { scope: scope.clone(), ..Level::default() })?;
         Error::unless_empty(flattener.problems)?;
         super::prune::prune(&mut flattener.spec);
         Ok(flattener.spec)

@@ -157,8 +157,7 @@ impl Stages {
     }
 
     fn ports<I, O>(&self, stage: &StageSpec, unit: Unit) -> Ports<I, O> {
-        let pipeline =
-            StageRef { draft: self.pipeline.draft.clone(), id: unit.nodes.start }.pipeline();
+        let pipeline = Pipeline::view(&self.pipeline.draft);
         let unit = AssertUnwindSafe(Unit { capacity: stage.options.capacity, ..unit });
         Ports { pipeline, name: stage.name.clone(), unit, items: PhantomData }
     }

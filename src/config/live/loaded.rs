@@ -43,8 +43,8 @@ impl Loaded {
     /// Puts the real things in place of the stand-ins.
     pub(super) async fn connect(mut self) -> Result<Self, Error> {
         if self.prepared.connects() {
-            let Self { pipeline, prepared, ends, .. } = &mut self;
-            self.assembly = prepared.connect_in(pipeline, None, self.assembly, ends).await?;
+            let (p, ends) = (&self.pipeline, &mut self.ends);
+            self.assembly = self.prepared.connect_in(p, None, self.assembly, ends).await?;
         }
         Ok(self)
     }
