@@ -15,7 +15,8 @@
 //! | keep metrics of its own | [`CustomMetrics`] |
 //! | keep saved state elsewhere | [`StateStore`] |
 //! | prepare a stage's thread | [`ThreadSetup`] |
-//! | use tasks, time and chance so that a simulation can repeat them | [`spawn`], [`spawn_blocking`], [`workers`], [`system_time`], [`random`], [`HashMap`] |
+//! | use tasks, time and chance so that a simulation can repeat them | [`spawn`], [`spawn_blocking`], [`workers`], [`cores`], [`system_time`], [`random`], [`HashMap`] |
+//! | refuse a simulation what needs a real network or device | [`is_simulated`] |
 
 pub use crate::engine::error::BoxError;
 pub use crate::engine::graph::{
@@ -23,8 +24,8 @@ pub use crate::engine::graph::{
 };
 pub use crate::engine::runtime::SignalSender;
 pub use crate::engine::seam::{
-    HashMap, HashSet, HashState, JoinError, JoinHandle, random, spawn, spawn_blocking, system_time,
-    workers,
+    HashMap, HashSet, HashState, JoinError, JoinHandle, cores, is_simulated, random, spawn,
+    spawn_blocking, system_time, workers,
 };
 pub use crate::engine::stage::{
     Accountable, CustomMetrics, Extent, ItemOrigin, RunResource, SignalInHand, SignalOrigin, Slice,

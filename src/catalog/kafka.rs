@@ -9,8 +9,10 @@ use crate::catalog::common::emit_each;
 use crate::config::reach::DEADLINE;
 use crate::config::{Build, Ordered, Problem, Registry, Rejected, Resources, StageType};
 use crate::connect::kafka::{self, Sink, Source};
+use crate::extend::spawn_blocking;
 use crate::record::json::JsonParser;
 use crate::record::{Record, Text};
+use crate::stages::needs_network;
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Kafka";
@@ -28,9 +30,10 @@ fn client_config(brokers: &[String], properties: &Ordered<String>) -> ClientConf
 
 /// The stages themselves would wait for the brokers without end.
 async fn probe(brokers: &[String], properties: &Ordered<String>) -> Result<(), Problem> {
+    needs_network().map_err(Problem::new)?;
     let mut config = client_config(brokers, properties);
     config.remove("group.id");
-    let probing = tokio::task::spawn_blocking(move || kafka::probe(&config, DEADLINE));
+    let probing = spawn_blocking(move || kafka::probe(&config, DEADLINE));
     let Err(why) = probing.await.map_err(Problem::new)? else { return Ok(()) };
     let why = format!("cannot connect to Kafka at {}: {why}", brokers.join(", "));
     Err(Problem::of_setting("brokers", why))

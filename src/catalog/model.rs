@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::common::{emit_each, listed, wrong_kind};
 use crate::config::{Build, Effects, Interval, Problem, Registry, Rejected, Resources, StageType};
+use crate::extend::spawn_blocking;
 use crate::media::{Array, Image, Model, in_batches};
 use crate::record::{Field, Record, Text, Value};
 
@@ -69,7 +70,7 @@ impl StageType for RunModel {
 
     async fn connect(&mut self, _: &Resources) -> Result<(), Problem> {
         let path = self.path.clone();
-        let opened = tokio::task::spawn_blocking(|| Model::open(path)).await;
+        let opened = spawn_blocking(|| Model::open(path)).await;
         let model =
             opened.map_err(Problem::new)?.map_err(|why| Problem::of_setting("path", why))?;
         if let Some(fields) = &self.fields {

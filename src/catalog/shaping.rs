@@ -1,6 +1,5 @@
 //! Stages that choose, name and add fields.
 
-use std::collections::HashMap;
 use std::mem::take;
 
 use schemars::JsonSchema;
@@ -10,6 +9,7 @@ use super::common::{distinct, listed, wrap, wrong_kind};
 use crate::config::{
     Build, Effects, FieldRule, Ordered, Passes, Problem, Registry, Rejected, StageType,
 };
+use crate::extend::HashMap;
 use crate::record::{Field, Names, Record, Text, Value};
 
 pub(super) const FAMILY: &str = "Shaping";

@@ -1,14 +1,14 @@
 //! Stages that go by the clock.
 
 use std::num::NonZeroUsize;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::common::{IN_A_STAGE, Keys, distinct, keyed, passing_on, wrap};
 use crate::config::{Build, FieldRule, Footprint, Interval, Problem, Registry, StageType};
-use crate::extend::ItemOrigin;
+use crate::extend::{ItemOrigin, system_time};
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::{self, BatchLimits, HeldBytes};
 
@@ -39,9 +39,11 @@ impl StageType for Clock {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let names = Names::new(["tick", "time"]).unwrap_or_default();
         let ticks = cx.pipeline().clock(self.period.0).enumerate();
-        cx.output(ticks.map(move |(tick, _)| {
-            names.record(vec![(tick as u64).into(), SystemTime::now().into()])
-        }));
+        cx.output(
+            ticks.map(move |(tick, _)| {
+                names.record(vec![(tick as u64).into(), system_time().into()])
+            }),
+        );
         Ok(())
     }
 }

@@ -102,6 +102,10 @@ impl Device {
             Kernel::new(&"r.value = sqrt(abs(r.value * 0.9 + sin(r.value)));".repeat(16)).ok()?;
         let time = |kernel: &Kernel<Array>, count: usize| {
             let array = vec![0.5; count].into();
+            #[allow(
+                clippy::disallowed_methods,
+                reason = "it compares with a GPU, which no simulation has"
+            )]
             let once = |_| {
                 let began = Instant::now();
                 kernel.run(&array, self);

@@ -1,6 +1,5 @@
 //! Runs shaders through wgpu.
 
-use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
@@ -11,6 +10,7 @@ use wgpu::BufferUsages as Usage;
 use super::Transfers;
 use super::payload::Size;
 use super::wgsl::WORKGROUP;
+use crate::extend::{HashMap, is_simulated};
 use crate::sync::Mutex;
 
 /// What one dispatch can take on every device: 64 MiB of words.
@@ -32,6 +32,9 @@ pub(super) struct Gpu {
 
 impl Gpu {
     pub fn open() -> Result<Self, String> {
+        if is_simulated() {
+            return Err("a simulation has no GPU".into());
+        }
         guarded(|| {
             let instance = wgpu::Instance::new(
                 wgpu::InstanceDescriptor::new_without_display_handle_from_env(),

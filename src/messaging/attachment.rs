@@ -1,9 +1,9 @@
 //! Tasks that push to a consumer or pull from a supplier.
 
 use tokio::sync::watch;
-use tokio::task::JoinHandle;
 
 use super::error::{Error, ErrorKind, Result};
+use crate::extend::{JoinHandle, spawn};
 use crate::stages::unless;
 
 /// A running [trigger](super::Consumer::trigger) or [pull supplier](super::Topic::pull_from).
@@ -35,7 +35,7 @@ impl Attachment {
         let (keep_going, stop) = watch::channel(());
         let work = work(Stop(stop));
         let report = |error: &Error| tracing::error!(%error, "a trigger or supplier has stopped");
-        let task = tokio::spawn(async move { work.await.inspect_err(report) });
+        let task = spawn(async move { work.await.inspect_err(report) });
         Self { keep_going, task, place }
     }
 

@@ -3,14 +3,13 @@
 //! A queue between two of them is a pipe that the engine cannot see. From these ends a source learns
 //! whether the run feeds it, and a sink whether it waits on the run itself.
 
-use std::collections::HashSet;
 use std::sync::{Arc, Weak};
 
 use super::backend::Channel;
 use super::error::Result;
 use super::inbox::Inbox;
 use crate::StageContext;
-use crate::extend::{RunResource, StageHandle};
+use crate::extend::{HashSet, RunResource, StageHandle};
 use crate::sync::{AtomicU64, Mutex, Ordering};
 
 #[derive(Default)]
@@ -118,7 +117,7 @@ impl ReadingEnd {
             return Supply::Nothing;
         }
         let writers = alive(&self.ends.writers);
-        let (mut below, mut due) = (HashSet::new(), vec![self.stage.name().to_owned()]);
+        let (mut below, mut due) = (HashSet::default(), vec![self.stage.name().to_owned()]);
         while let Some(next) = due.pop() {
             let its = writers.iter().filter(|writer| writer.stage.is_below_replaying(&next));
             let new = its.filter(|writer| below.insert(Arc::as_ptr(writer)));
@@ -189,7 +188,7 @@ impl WritingEnd {
         let waits: Vec<_> =
             writers.iter().filter_map(|writer| writer.wait.lock().clone()).collect();
         let (mut seen, mut due) =
-            (HashSet::new(), Vec::from_iter(self.wait.lock().as_ref().map(|wait| wait.id)));
+            (HashSet::default(), Vec::from_iter(self.wait.lock().as_ref().map(|wait| wait.id)));
         while let Some(id) = due.pop() {
             match waits.iter().find(|wait| wait.id == id).and_then(|wait| wait.needs.as_ref()) {
                 Some(needs) if seen.insert(id) => due.extend(needs),

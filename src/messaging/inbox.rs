@@ -10,6 +10,7 @@ use super::backend::{Channel, Lease, Reader, ReaderSpec, Verdict};
 use super::error::{Error, ErrorKind, Result};
 use super::unseen::Unseen;
 use super::{DeadMessage, dead};
+use crate::extend::spawn;
 
 #[derive(Clone)]
 pub(super) struct Inbox {
@@ -76,7 +77,7 @@ impl Inbox {
         let letters: Vec<_> = failed.iter().map(letter).collect();
         let leases = failed.into_iter().map(|(lease, _)| lease).collect();
         let (inbox, unsettled) = (Arc::clone(self), Unseen::new(self.reader.clone(), leases));
-        let storing = tokio::spawn(async move {
+        let storing = spawn(async move {
             let open = async || inbox.address.of_dead_letters().open(&dead::options()).await;
             let channel = match is_again {
                 true => &inbox.channel,

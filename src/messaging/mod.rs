@@ -46,7 +46,15 @@ pub use topic::{Subscription, Topic};
 
 /// From the system's randomness, which seeds std's hasher. A user can seed `fastrand`.
 #[cfg(any(feature = "nats", feature = "shared"))]
+#[allow(
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    reason = "a simulation does not get that far"
+)]
 pub(crate) fn random_id() -> u64 {
     use std::hash::{BuildHasher, RandomState};
+    if crate::extend::is_simulated() {
+        return crate::extend::random();
+    }
     RandomState::new().hash_one((std::time::SystemTime::now(), std::process::id()))
 }

@@ -5,14 +5,13 @@
 //! waits, so logs cannot wait for each other.
 
 use std::any::Any;
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use hashlink::LinkedHashMap;
-use tokio::task::JoinHandle;
 
 use super::error::{Error, Result};
+use crate::extend::{HashMap, JoinHandle};
 use crate::sync::Mutex;
 
 /// How many logs one process may have open as causal.

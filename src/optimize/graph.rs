@@ -1,11 +1,11 @@
 //! A plan's stages, with what their place in the graph allows.
 
-use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
 
 use super::Plan;
 use super::facts::Facts;
 use crate::config::{Error, PipelineFile};
+use crate::extend::{HashMap, HashSet};
 use crate::record::Value;
 
 pub(super) struct Graph {

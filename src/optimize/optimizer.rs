@@ -1,10 +1,9 @@
 //! The order of the rewrites.
 
-use std::num::NonZero;
-
 use super::graph::Graph;
 use super::{Plan, rules};
 use crate::config::{Error, PipelineFile, Problem, Profile, Registry};
+use crate::extend::spawn_blocking;
 use crate::kernel::{Device, GpuCosts};
 
 /// Rewrites a pipeline file so that it gives the same output sooner.
@@ -21,7 +20,7 @@ pub struct Optimizer {
 impl Optimizer {
     /// One for this machine's cores, with no profile.
     pub fn new(registry: &Registry) -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let cores = crate::extend::cores();
         Self {
             registry: registry.clone(),
             profile: None,
@@ -59,7 +58,7 @@ impl Optimizer {
         }
         graph.stages.iter().find(|stage| self.profile.is_some() && rules::is_unplaced(stage))?;
         let device = Device::gpu();
-        tokio::task::spawn_blocking(move || device.gpu_name().zip(device.measure())).await.ok()?
+        spawn_blocking(move || device.gpu_name().zip(device.measure())).await.ok()?
     }
 
     /// Makes the plan. It opens no input, output or connection, and variables need not be set.

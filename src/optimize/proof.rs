@@ -4,10 +4,11 @@
 //! assumes becomes a condition, which is tested on each record. `None` is for "it may fail". The
 //! limits on the size of a script's values are left out of account.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use crate::config::registry::effects::Role;
 use crate::config::{Effects, Passes};
+use crate::extend::HashMap;
 use crate::record::{Text, Value};
 use crate::script::ir::{Arithmetic, Comparison, Expr, Function, Program, Statement};
 

@@ -1,7 +1,8 @@
 //! What scripts need, and joining their text. The compiler checks each result.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
+use crate::extend::HashSet;
 use crate::record::Text;
 use crate::script::ir::{Expr, FieldSet, Program, Statement};
 use crate::script::{Kind, Script};
@@ -58,7 +59,8 @@ fn has_like_literals(programs: &[&Program]) -> bool {
         matches!(expr, Expr::Record(names, _) if !seen.insert(names.iter().collect()))
             || expr.operands().iter().any(|inner| is_repeated(inner, seen))
     }
-    let (statements, mut seen) = (programs.iter().flat_map(|it| it.statements()), HashSet::new());
+    let (statements, mut seen) =
+        (programs.iter().flat_map(|it| it.statements()), HashSet::default());
     statements.filter_map(Statement::operand).any(|expr| is_repeated(expr, &mut seen))
 }
 

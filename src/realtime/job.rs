@@ -7,7 +7,7 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::pool::{Account, RunningPool};
+use super::pool::{Account, RunningPool, real_time};
 use crate::extend::{StageHandle, TaskGuard};
 use crate::sync::{AtomicBool, Mutex, Ordering};
 
@@ -44,7 +44,7 @@ struct Job<T, U> {
     items: Mutex<std::vec::IntoIter<Numbered<T>>>,
     account: Option<Arc<Account>>,
     released: std::time::Instant,
-    runtime: Handle,
+    runtime: Option<Handle>,
     /// Last, so that the items are dropped before the run stops waiting.
     owner: TaskGuard,
 }
@@ -61,13 +61,13 @@ impl<T: Send + 'static, U: Send + 'static> Handler<T, U> {
             handler: Arc::clone(self),
             items: Mutex::new(batch.into_iter()),
             account: workers.account.clone(),
-            released: std::time::Instant::now(),
-            runtime: Handle::current(),
+            released: real_time(),
+            runtime: Handle::try_current().ok(),
             owner: stage.track_task(),
         });
-        for _ in 0..calls.min(workers.threads.current_num_threads()) {
+        for _ in 0..calls.min(workers.size) {
             let job = Arc::clone(&job);
-            workers.threads.spawn_fifo(move || job.work());
+            workers.spawn(move || job.work());
         }
     }
 }
@@ -75,7 +75,7 @@ impl<T: Send + 'static, U: Send + 'static> Handler<T, U> {
 impl<T, U> Job<T, U> {
     fn work(&self) {
         // For the stage's clock, which a test may have paused.
-        let _in_runtime = self.runtime.enter();
+        let _in_runtime = self.runtime.as_ref().map(Handle::enter);
         if self.owner.catching(|| while self.next_call().is_some() {}).is_none() {
             self.handler.cancelled.store(true, Ordering::Relaxed);
         }
@@ -87,9 +87,8 @@ impl<T, U> Job<T, U> {
             return None;
         }
         let Some(account) = &self.account else { return self.call() };
-        let begun = account.spend(self.released, cancelled, || {
-            self.call().map(|()| std::time::Instant::now())
-        })??;
+        let begun =
+            account.spend(self.released, cancelled, || self.call().map(|()| real_time()))??;
         if let Work::PerBatch(_) = self.handler.work {
             // The call may have handed work to the other threads.
             let (account, released) = (Arc::clone(account), self.released);

@@ -2,13 +2,12 @@
 
 use std::cell::Cell;
 use std::fmt;
-use std::num::NonZero;
 use std::sync::{Arc, Condvar, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use super::budget::Budget;
 use super::{Schedule, Server};
-use crate::extend::ThreadSetup;
+use crate::extend::{ThreadSetup, cores, is_simulated, spawn_blocking};
 use crate::sync::{AtomicBool, Mutex, Ordering};
 
 const MOST_THREADS: usize = 1024;
@@ -18,6 +17,8 @@ const MOST_THREADS: usize = 1024;
 /// Clones are the same pool: stages that are given one share its threads and its budget, and their
 /// batches are served in the order of release. A method that changes it makes a new pool. The
 /// threads start when the first such stage is validated, and end with the last.
+///
+/// In a simulation it has no threads, schedule or budget, and its calls are blocking work.
 #[derive(Clone)]
 #[must_use]
 pub struct Pool {
@@ -79,6 +80,15 @@ impl Pool {
     /// `None` if the schedule is refused, which validation finds with the receiver's.
     pub(super) fn start(&self) -> Result<Option<Arc<RunningPool>>, String> {
         self.check()?;
+        if is_simulated() {
+            let (threads, size) = (None, self.threads);
+            return Ok(Some(Arc::new(RunningPool {
+                threads,
+                size,
+                fallback: None,
+                account: None,
+            })));
+        }
         let mut running = self.running.lock();
         if let Some(workers) = running.upgrade() {
             return Ok(Some(workers));
@@ -89,6 +99,7 @@ impl Pool {
         };
         // Workers that kept their priority would starve a receiver that has none.
         schedule.priority = schedule.priority.filter(|_| missing.is_none());
+        #[allow(clippy::disallowed_methods, reason = "a simulation does not get this far")]
         let builder = rayon::ThreadPoolBuilder::new().num_threads(self.threads);
         let threads = builder.thread_name(|index| format!("teejoin pool {index}")).build();
         let threads = threads.map_err(|error| format!("its threads could not start: {error}"))?;
@@ -109,13 +120,14 @@ impl Pool {
             .chain(missing)
             .next();
         let account = self.server.map(|server| Account {
-            origin: Instant::now(),
+            origin: real_time(),
             budget: Mutex::new(Budget::new(server)),
             cancelled: Condvar::new(),
             // With no priority to give up, the background would be no limit at all.
             background: (server.has_background && fallback.is_none()).then_some(schedule),
         });
-        let workers = Arc::new(RunningPool { threads, fallback, account: account.map(Arc::new) });
+        let (threads, size, account) = (Some(threads), self.threads, account.map(Arc::new));
+        let workers = Arc::new(RunningPool { threads, size, fallback, account });
         *running = Arc::downgrade(&workers);
         Ok(Some(workers))
     }
@@ -124,7 +136,7 @@ impl Pool {
 /// One ordinary thread for each core.
 impl Default for Pool {
     fn default() -> Self {
-        Self::new(std::thread::available_parallelism().map_or(1, NonZero::get))
+        Self::new(cores())
     }
 }
 
@@ -137,9 +149,20 @@ impl fmt::Debug for Pool {
 
 /// A pool that runs.
 pub(super) struct RunningPool {
-    pub threads: rayon::ThreadPool,
+    /// A simulation has none.
+    threads: Option<rayon::ThreadPool>,
+    pub size: usize,
     pub fallback: Option<String>,
     pub account: Option<Arc<Account>>,
+}
+
+impl RunningPool {
+    pub fn spawn(&self, work: impl FnOnce() + Send + 'static) {
+        match &self.threads {
+            Some(threads) => threads.spawn_fifo(work),
+            None => drop(spawn_blocking(work)),
+        }
+    }
 }
 
 pub(super) struct Account {
@@ -159,7 +182,7 @@ impl Account {
         call: impl FnOnce() -> R,
     ) -> Option<R> {
         let mut budget = self.budget.lock();
-        while let Some(refill) = budget.refill_after(self.origin.elapsed()) {
+        while let Some(refill) = budget.refill_after(real_time() - self.origin) {
             if cancelled.load(Ordering::Relaxed) {
                 return None;
             }
@@ -169,12 +192,12 @@ impl Account {
                 uncharged_cpu_time();
                 return Some(result);
             }
-            let wait = refill.saturating_sub(self.origin.elapsed());
+            let wait = refill.saturating_sub(real_time() - self.origin);
             budget =
                 self.cancelled.wait_timeout(budget, wait).unwrap_or_else(PoisonError::into_inner).0;
         }
         drop(budget);
-        let begun = Instant::now();
+        let begun = real_time();
         let result = call();
         self.charge(ready, begun);
         Some(result)
@@ -192,6 +215,11 @@ impl Account {
         drop(self.budget.lock());
         self.cancelled.notify_all();
     }
+}
+
+#[allow(clippy::disallowed_methods, reason = "only a budget reads it, and a simulation has none")]
+pub(super) fn real_time() -> Instant {
+    Instant::now()
 }
 
 /// This thread's, since the last call.

@@ -1,7 +1,8 @@
 //! A thread's real-time priority and cores.
 
-use crate::extend::ThreadSetup;
 use std::collections::BTreeSet;
+
+use crate::extend::{ThreadSetup, is_simulated};
 
 /// A real-time priority and a set of cores, for a [stage](crate::Configure::scheduled) or a
 /// [`Pool`](crate::realtime::Pool). Both need Linux, and a priority needs `CAP_SYS_NICE` or a high
@@ -44,9 +45,23 @@ impl Schedule {
         Self { may_fall_back: true, ..self }
     }
 
+    fn check_settings(&self) -> Result<(), String> {
+        if let Some(priority) = self.priority.filter(|priority| !(1..=99).contains(priority)) {
+            return Err(format!("the `priority` {priority} is not from 1 to 99"));
+        }
+        if self.cores.as_ref().is_some_and(BTreeSet::is_empty) {
+            return Err("`cores` must name at least one core".into());
+        }
+        Ok(())
+    }
+
     /// Tries it on a thread of its own.
     pub(crate) fn probe(&self) -> Result<Option<String>, String> {
+        if is_simulated() {
+            return self.check_settings().map(|()| None);
+        }
         let schedule = self.clone();
+        #[allow(clippy::disallowed_methods, reason = "a simulation does not get this far")]
         let thread = std::thread::Builder::new().spawn(move || schedule.apply());
         let thread = thread.map_err(|error| format!("a thread could not start: {error}"))?;
         thread.join().unwrap_or_else(|_| Err("its schedule could not be tried".into()))
@@ -72,12 +87,7 @@ impl ThreadSetup for Schedule {
     }
 
     fn apply(&self) -> Result<Option<String>, String> {
-        if let Some(priority) = self.priority.filter(|priority| !(1..=99).contains(priority)) {
-            return Err(format!("the `priority` {priority} is not from 1 to 99"));
-        }
-        if self.cores.as_ref().is_some_and(BTreeSet::is_empty) {
-            return Err("`cores` must name at least one core".into());
-        }
+        self.check_settings()?;
         let cores = self.cores.as_ref().map_or(Ok(()), system::pin);
         let priority = self.priority.map_or(Ok(()), |priority| system::prioritise(Some(priority)));
         let mut missing = Vec::new();
@@ -142,7 +152,7 @@ mod system {
     use super::Refusal;
 
     pub(super) fn pin(cores: &BTreeSet<usize>) -> Result<(), Refusal> {
-        let count = std::thread::available_parallelism().map_or(usize::MAX, usize::from);
+        let count = crate::extend::cores();
         Err(match cores.range(count..).next() {
             Some(core) => Refusal::Mistake(format!("core {core} does not exist")),
             None => Refusal::Here("a choice of cores needs Linux".into()),

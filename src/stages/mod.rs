@@ -85,6 +85,14 @@ pub(crate) fn not_zero(setting: &str, value: std::time::Duration) -> StageResult
     if value.is_zero() { Err(format!("`{setting}` must be more than zero").into()) } else { Ok(()) }
 }
 
+/// For `on_validate`: refuses to run where there is no network.
+#[allow(dead_code, reason = "only some features have stages that need one")]
+pub(crate) fn needs_network() -> Result<(), &'static str> {
+    let why =
+        "it needs a real network, which a simulation does not have. Put a stand-in in its place";
+    if crate::extend::is_simulated() { Err(why) } else { Ok(()) }
+}
+
 /// Awaits `work`, or gives `None` once `stop` is ready. If both are ready, `stop` wins.
 pub(crate) async fn unless<R>(stop: impl Future, work: impl Future<Output = R>) -> Option<R> {
     match select(pin!(stop), pin!(work)).await {

@@ -92,11 +92,6 @@ pub(super) fn emit_each<T: Footprint + Send + 'static>(
     Ok(())
 }
 
-#[cfg(any(feature = "image", feature = "realtime"))]
-pub(super) fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, std::num::NonZero::get)
-}
-
 /// Blames `setting` for a name that is there twice.
 pub(super) fn distinct<'a>(
     setting: &str,

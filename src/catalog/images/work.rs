@@ -4,8 +4,9 @@
 //! core. So each stage works on the blocking pool, on as many images as there are cores, in order.
 
 use crate::Flow;
-use crate::catalog::common::{cores, emit_each, wrong_kind};
+use crate::catalog::common::{emit_each, wrong_kind};
 use crate::config::{Build, Effects, Problem, Rejected};
+use crate::extend::cores;
 use crate::media::Image;
 use crate::record::{Field, Record, Text, Value};
 

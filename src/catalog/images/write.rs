@@ -11,8 +11,9 @@ use serde::Deserialize;
 
 use super::files::{Format, checked_path};
 use super::work::{image, image_of, rejected, value_of};
-use crate::catalog::common::{cores, wrong_kind};
+use crate::catalog::common::wrong_kind;
 use crate::config::{Build, Footprint, Problem, Rejected, StageType, reject};
+use crate::extend::cores;
 use crate::prelude::*;
 use crate::record::{Record, Text, Value};
 use crate::stages::files::cannot;

@@ -1,6 +1,5 @@
 //! `lookup_join`.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use schemars::JsonSchema;
@@ -10,6 +9,7 @@ use super::side::{Side, is_missing};
 use super::{Joiner, joined_fields, key_fields};
 use crate::catalog::common::{Keys, emit_each};
 use crate::config::{Build, FieldRule, Problem, Rejected, StageType};
+use crate::extend::HashMap;
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::LookupTable;
 use crate::{Output, StageContext};
@@ -81,7 +81,7 @@ impl StageType for LookupJoin {
             duplicates: self.duplicates.unwrap_or(usual),
             is_live: self.live,
             joiner: Joiner::new(&self.prefix),
-            rows: HashMap::new(),
+            rows: HashMap::default(),
         };
         let results = cx.named_input("in").look_up(cx.named_input("table"), table, self.live);
         emit_each(cx, results, |result| result)

@@ -4,7 +4,6 @@ mod decode;
 mod encode;
 mod rounding;
 
-use std::collections::HashMap;
 use std::error::Error as _;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -23,9 +22,10 @@ use crate::config::{
     Build, Footprint, Interval, Problem, Registry, Rejected, Resources, StageType, Verbatim,
 };
 use crate::connect::postgres::{Database, Table};
+use crate::extend::HashMap;
 use crate::record::json::JsonParser;
 use crate::record::{Field, Names, Record, Value};
-use crate::stages::BatchLimits;
+use crate::stages::{BatchLimits, needs_network};
 use decode::{Raw, decode};
 use encode::{Cell, Target};
 
@@ -82,12 +82,13 @@ async fn modifiers_of(table: &Table, client: &Client) -> Result<Modifiers, Error
 async fn probe(url: &str, table: Option<Table>) -> Result<Modifiers, Problem> {
     let config = client_config(url)?;
     let what = format!("connect to PostgreSQL at {}", Database::new(config.clone(), NoTls).name());
+    needs_network().map_err(|why| Problem::new(format_args!("cannot {what}: {why}")))?;
     let visit = async {
         let (client, connection) = config.connect(NoTls).await.map_err(explain)?;
         // The connection ends when the client is dropped.
         let asking = async move {
             let client = client;
-            let Some(table) = table else { return Ok(Modifiers::new()) };
+            let Some(table) = table else { return Ok(Modifiers::default()) };
             modifiers_of(&table, &client).await
         };
         let (modifiers, closed) = futures::future::join(asking, connection).await;

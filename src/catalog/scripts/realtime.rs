@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Located;
-use crate::catalog::common::{IN_A_STAGE, cores, emit_each};
+use crate::catalog::common::{IN_A_STAGE, emit_each};
 use crate::config::{Build, Footprint, Interval, Problem, StageType, Verbatim};
+use crate::extend::cores;
 use crate::realtime::{self, Batching, Pool, Schedule};
 use crate::record::Record;
 use crate::script::Kind;

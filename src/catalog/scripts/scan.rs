@@ -1,6 +1,5 @@
 //! `scan`: a script with state.
 
-use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 
 use schemars::JsonSchema;
@@ -12,6 +11,7 @@ use crate::catalog::common::check_saved;
 use crate::config::{
     Build, Effects, FieldRule, KeyShare, Problem, Rejected, StageType, Verbatim, reject,
 };
+use crate::extend::HashMap;
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};
 use crate::script::Kind;
@@ -56,7 +56,7 @@ impl Scan {
             is_saved: self.saved,
             key_share: None,
             key: Vec::new(),
-            states: HashMap::new(),
+            states: HashMap::default(),
         })
     }
 }

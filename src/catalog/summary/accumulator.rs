@@ -1,11 +1,10 @@
 //! What one aggregate function remembers of one group. Checkpoints store it.
 
-use std::collections::HashSet;
-
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::common::compare;
 use crate::config::Footprint;
+use crate::extend::HashSet;
 use crate::record::{Decimal, Value};
 
 #[derive(Clone, Serialize, Deserialize)]

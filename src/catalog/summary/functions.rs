@@ -2,13 +2,12 @@
 //!
 //! A record is checked for all functions before it is added to any, so a bad one changes no total.
 
-use std::collections::HashSet;
-
 use serde::de::{self, Deserialize, Deserializer};
 
 use super::accumulator::{Accumulator, Spread, Sum};
 use crate::catalog::common::{distinct, wrong_kind};
 use crate::config::{Ordered, Problem, Rejected};
+use crate::extend::HashSet;
 use crate::record::{Field, Names, Record, Text, Value};
 
 /// A function with its field, as in `sum(size)`.
@@ -36,7 +35,7 @@ impl Call {
             ("first", Accumulator::First(Value::Null)),
             ("last", Accumulator::Last(Value::Null)),
             ("collect", Accumulator::Collect(Vec::new())),
-            ("count_distinct", Accumulator::CountDistinct(HashSet::new())),
+            ("count_distinct", Accumulator::CountDistinct(HashSet::default())),
             ("stddev", Accumulator::Stddev(Spread::default())),
         ];
         let Some((_, empty)) = functions.iter().find(|(known, _)| *known == name) else {

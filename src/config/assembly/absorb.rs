@@ -1,10 +1,9 @@
 //! Offers each stage the work of the next, if that has its type and is its only reader.
 
-use std::collections::{HashMap, HashSet};
-
 use super::spec::{Spec, StageSpec, producer};
 use crate::config::registry::options::Fusion;
 use crate::config::registry::stage_type::Recipe;
+use crate::extend::{HashMap, HashSet};
 
 /// For each stage, the indices of those that it has absorbed. `None` if it is absorbed itself.
 pub(super) fn absorb(spec: &Spec, recipes: &mut [Box<dyn Recipe>]) -> Vec<Option<Vec<usize>>> {
@@ -32,7 +31,7 @@ pub(super) fn absorb(spec: &Spec, recipes: &mut [Box<dyn Recipe>]) -> Vec<Option
 fn sole_readers(spec: &Spec) -> HashMap<usize, usize> {
     let plain = || spec.stages.iter().enumerate().filter(|(_, it)| it.options.suit_any_item());
     let by_name: HashMap<_, _> = plain().map(|(at, stage)| (&*stage.name, at)).collect();
-    let mut readers = HashMap::<_, usize>::new();
+    let mut readers = HashMap::<_, usize>::default();
     spec.references().for_each(|from| *readers.entry(producer(&from.path)).or_default() += 1);
     let link = |(at, stage): (usize, &StageSpec)| {
         let [(_, from)] = &stage.inputs[..] else { return None };

@@ -1,6 +1,6 @@
 //! Makes a draft follow a file.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use super::prepared::Prepared;
 use super::stage;
@@ -9,6 +9,7 @@ use crate::Pipeline;
 use crate::config::registry::build::End;
 use crate::config::{Error, Outline};
 use crate::engine::stage::Binder;
+use crate::extend::HashSet;
 
 /// The ends that stages offer to the program, by stage.
 pub(crate) type Ends = BTreeMap<String, End>;

@@ -1,12 +1,13 @@
 //! Keeps a file that a pipeline uses from being written over.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::prepared::Prepared;
 use super::spec::StageSpec;
 use super::unit::Unit;
 use crate::config::Problem;
+use crate::extend::HashMap;
 use crate::stages::files::place::{Identity, identity};
 
 impl Prepared {

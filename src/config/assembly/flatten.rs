@@ -9,6 +9,7 @@ use crate::config::document::file::check_version;
 use crate::config::document::yaml::{Entry, Kind, MOST_BYTES, Node, Scope};
 use crate::config::registry::options::OPTIONS;
 use crate::config::{Error, KnownFields, PipelineFile, Problem, Purpose, Registry, Resources};
+use crate::extend::HashSet;
 
 const SECTIONS: &[&str] = &["version", "settings", "stages", "composites", "tests", "layout"];
 const MOST_STAGES: usize = 20_000;
@@ -210,7 +211,7 @@ impl Level<'_> {
 
     fn references(&self, list: &Node) -> Result<Vec<Reference>, Problem> {
         let mut all = Vec::<Reference>::new();
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::default();
         for node in list.items() {
             let reference = self.reference(node)?;
             if !seen.insert(reference.path.clone()) {

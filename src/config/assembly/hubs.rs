@@ -3,12 +3,13 @@
 //! A port that several links share gets a *hub*: a broadcast after an output, a merge before an
 //! input. Hubs keep no state, so one whose links change is simply replaced.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use super::prepared::Prepared;
 use super::unit::{Assembly, PortName, Unit};
 use crate::config::Build;
 use crate::config::registry::options::OnError;
+use crate::extend::HashSet;
 use crate::prelude::*;
 use crate::record::Record;
 use crate::stages::{Distribute, Merge};

@@ -1,12 +1,13 @@
 //! Resolves the references of a file to the ports that its stages turn out to have.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use super::spec::{Reference, Spec, StageSpec};
 use super::unit::Unit;
 use crate::config::document::error::MOST_PROBLEMS;
 use crate::config::document::outline::ERRORS;
 use crate::config::{Error, Link, Outline, Problem, StageOutline};
+use crate::extend::HashSet;
 
 struct Resolver<'a> {
     spec: &'a Spec,
@@ -128,7 +129,7 @@ impl Outline {
         let (resolver, mut problems) = (Resolver { spec, units }, Vec::new());
         let mut links: Vec<_> =
             spec.stages.iter().flat_map(|stage| resolver.links_to(stage, &mut problems)).collect();
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         links.retain(|link| seen.insert(link.clone()));
         // After a misspelt name, an unread output is only its echo.
         Error::unless_empty(std::mem::take(&mut problems))?;

@@ -1,6 +1,5 @@
 //! Reads the settings of a file's stages, and makes their connections.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,6 +11,7 @@ use crate::config::registry::stage_type::{Recipe, recipe_of};
 use crate::config::{
     Build, Error, KnownFields, PipelineFile, Problem, Registry, Resources, TypeInfo,
 };
+use crate::extend::HashMap;
 
 /// A file whose new and changed stages are ready to be built.
 pub(crate) struct Prepared {
@@ -48,7 +48,7 @@ impl Prepared {
         }
         Error::unless_empty(problems)?;
         let absorbed = absorb(&spec, &mut recipes);
-        let (mut changed, with_errors) = (HashMap::new(), spec.with_errors_read());
+        let (mut changed, with_errors) = (HashMap::default(), spec.with_errors_read());
         let mut fields = Vec::new();
         for ((stage, recipe), absorbed) in spec.stages.iter().zip(recipes).zip(absorbed) {
             let StageSpec { name, info, options, .. } = stage;

@@ -1,8 +1,7 @@
 //! Takes out the stages that the options of loading leave out.
 
-use std::collections::HashSet;
-
 use super::spec::{Reference, Spec};
+use crate::extend::HashSet;
 
 fn outermost(path: &str) -> &str {
     path.split(['/', '.']).next().unwrap_or(path)

@@ -1,6 +1,6 @@
 //! A file as a flat list of stages, with its composites written out.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use crate::Fault;
 use crate::config::document::yaml::{Entry, Kind, Node, Scope, Span};
 use crate::config::registry::options::{OPTIONS, Options, PipelineSettings};
 use crate::config::{Error, KnownFields, Link, LoadOptions, Problem, TypeInfo};
+use crate::extend::HashSet;
 use crate::record::Value;
 
 pub(crate) struct Spec {

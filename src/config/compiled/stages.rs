@@ -1,7 +1,6 @@
 //! The stages of a file, one at a time, for a program to wire.
 
 use std::any::TypeId;
-use std::collections::HashSet;
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::AssertUnwindSafe;
@@ -18,6 +17,7 @@ use crate::config::registry::options::Fusion;
 use crate::config::registry::stage_type::{Recipe, recipe_of};
 use crate::config::{Build, Error, Loaded, PipelineFile, Problem, Registry};
 use crate::engine::graph::{PortId, StageRef};
+use crate::extend::{HashSet, workers};
 use crate::prelude::*;
 use crate::record::Record;
 use crate::stages::Merge;
@@ -125,9 +125,7 @@ impl Stages {
         &self,
         ports: &Ports<I, O>,
     ) -> Result<(), Error> {
-        let workers =
-            tokio::runtime::Handle::try_current().map_or(1, |it| it.metrics().num_workers());
-        if workers > 1 && self.prepared.spec.settings.fusion == Fusion::Auto {
+        if workers() > 1 && self.prepared.spec.settings.fusion == Fusion::Auto {
             let _ = ports.output()?.unfused();
         }
         Ok(())

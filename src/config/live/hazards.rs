@@ -1,10 +1,9 @@
 //! Changes to a running file that would lose, repeat or corrupt records.
 
-use std::collections::{HashMap, HashSet};
-
 use crate::config::assembly::spec::Spec;
 use crate::config::assembly::unit::{Assembly, Unit};
 use crate::config::{Link, Problem};
+use crate::extend::{HashMap, HashSet};
 use crate::stages::files::place::identity;
 
 fn is_kept(name: &str, old: &Assembly, new: &Assembly) -> bool {
@@ -74,11 +73,11 @@ pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> 
 
 /// The stages whose records reach `stage`.
 fn upstream<'a>(assembly: &'a Assembly, stage: &'a str) -> HashSet<&'a str> {
-    let mut producers = HashMap::<_, Vec<_>>::new();
+    let mut producers = HashMap::<_, Vec<_>>::default();
     for link in &assembly.outline.links {
         producers.entry(&*link.to).or_default().push(&*link.from);
     }
-    let (mut stack, mut seen) = (vec![stage], HashSet::new());
+    let (mut stack, mut seen) = (vec![stage], HashSet::default());
     while let Some(below) = stack.pop() {
         stack.extend(producers.get(below).into_iter().flatten().filter(|it| seen.insert(**it)));
     }

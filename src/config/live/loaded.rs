@@ -11,6 +11,7 @@ use crate::config::assembly::unit::Assembly;
 use crate::config::registry::build::End;
 use crate::config::{Error, Live, PipelineFile, Problem, Purpose, Registry};
 use crate::engine::runtime::Validated;
+use crate::extend::spawn;
 use crate::record::Record;
 use crate::sync::Mutex;
 use crate::{Pipeline, Receiver, Sender};
@@ -92,7 +93,7 @@ impl Loaded {
         let running =
             pipeline.start_after(Some(validated)).await.map_err(|it| spec.refusal(&it))?;
         if let Some(probes) = &probes {
-            tokio::spawn(Arc::clone(probes).renew(running.handle()));
+            spawn(Arc::clone(probes).renew(running.handle()));
         }
         let state = Mutex::new(State { file, assembly, resources });
         let (settings, turn) = (spec.settings, Default::default());

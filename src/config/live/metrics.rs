@@ -1,6 +1,5 @@
 //! From the metrics of a run's nodes to those of the stages of its file.
 
-use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -8,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Summary;
 use crate::config::assembly::unit::Assembly;
 use crate::engine::graph::split_port;
+use crate::extend::{HashMap, HashSet};
 
 /// What a stage of a file has done, over all the stages that it has become.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -97,7 +97,7 @@ impl StageMetrics {
             assembly.units.values().flat_map(|unit| &unit.errors).map(String::as_str).collect();
         // A pipe's count is its consumer's, and begins again when an edit replaces that. So what a
         // stage has sent is asked of the nodes that its pipes leave.
-        let (mut senders, mut rejected) = (HashSet::new(), HashMap::new());
+        let (mut senders, mut rejected) = (HashSet::default(), HashMap::default());
         for pipe in summary.pipes() {
             let (from, to) = (owner(pipe.output()), owner(pipe.input()));
             if from == to {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::editor::Editor;
 use crate::config::{Error, Outline, PipelineFile, Problem, Profile, StageMetrics};
+use crate::extend::spawn;
 use crate::{EditReport, Running, Summary};
 
 /// A file's pipeline that has started. It derefs to its [`Running`], and dropping it aborts the run.
@@ -35,7 +36,7 @@ impl Live {
         deadline: Duration,
     ) -> Result<EditReport, Error> {
         let (editor, run, file) = (Arc::clone(&self.editor), self.running.handle(), file.clone());
-        let applying = tokio::spawn(async move { editor.apply(&run, &file, deadline).await });
+        let applying = spawn(async move { editor.apply(&run, &file, deadline).await });
         applying.await.map_err(Problem::new)?
     }
 

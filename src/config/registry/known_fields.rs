@@ -4,12 +4,12 @@
 //! asks when it needs the answer, since a reader learns its header only as it runs. What is not
 //! certain is `None`.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
 use crate::config::document::outline::ERRORS;
 use crate::config::{Effects, Link, Passes};
+use crate::extend::HashMap;
 use crate::record::{Names, Value};
 use crate::sync::Mutex;
 
@@ -166,7 +166,7 @@ impl KnownFields {
     /// The fields of the records that come to one of its inputs.
     pub fn of_input(&self, name: &str) -> Option<Names> {
         let graph = Arc::clone(&self.graph.lock());
-        graph.question((&self.stage, ""), 0, &mut Answers::new()).input(name)
+        graph.question((&self.stage, ""), 0, &mut Answers::default()).input(name)
     }
 
     /// For a reader: the records of one of its files have these fields.

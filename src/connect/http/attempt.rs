@@ -1,11 +1,13 @@
 //! One attempt at a request, and whether another may follow.
 
 use std::error::Error;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use reqwest::header::{DATE, HeaderMap, RETRY_AFTER};
 use reqwest::{Client, Request, Response};
 use tokio::time::{Instant, timeout};
+
+use crate::extend::system_time;
 
 /// How much of a refusal's body an error quotes.
 const QUOTED: usize = 200;
@@ -87,7 +89,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     // By the server's own clock, which may differ from ours.
     let now = text(DATE).and_then(|date| httpdate::parse_http_date(date).ok());
     let until = httpdate::parse_http_date(value).ok()?;
-    until.duration_since(now.unwrap_or_else(SystemTime::now)).ok()
+    until.duration_since(now.unwrap_or_else(system_time)).ok()
 }
 
 async fn quote(mut response: Response) -> String {

@@ -14,10 +14,11 @@ use tokio::time::{Instant, timeout};
 
 use super::attempt::{Verdict, attempt, explain};
 use crate::connect::batches::{Parts, Refusal, Refusals};
+use crate::extend::random;
 use crate::messaging::Codec;
 use crate::prelude::*;
 use crate::stages::delivery::outage::Outage;
-use crate::stages::{BatchLimits, all_of, not_zero};
+use crate::stages::{BatchLimits, all_of, needs_network, not_zero};
 use crate::{Outcome, Retry};
 
 const IDEMPOTENCY_KEY: &str = "idempotency-key";
@@ -131,6 +132,7 @@ impl<T: Send, E: Send> Post<T, E> {
             request.map_err(Into::into),
             self.delivery.retry.iter().try_for_each(Retry::validate).map_err(Into::into),
             not_zero("timeout", self.delivery.timeout),
+            needs_network().map_err(Into::into),
         ])
     }
 
@@ -190,7 +192,7 @@ impl<T: Send, E: Send> Post<T, E> {
     async fn deliver(&mut self, body: Vec<u8>, items: usize) -> StageResult<Option<String>> {
         let mut request = copy(self.delivery.template()?)?;
         *request.body_mut() = Some(body.into());
-        let key = HeaderValue::try_from(format!("\"{:032x}\"", fastrand::u128(..)))?;
+        let key = HeaderValue::try_from(format!("\"{:016x}{:016x}\"", random(), random()))?;
         request.headers_mut().insert(IDEMPOTENCY_KEY, key);
         let server = self.delivery.server();
         let Delivery { client, retry, timeout, .. } = &self.delivery;

@@ -2,6 +2,11 @@
 //!
 //! Give a [`Source`] to [`Pipeline::read_kafka`](crate::Pipeline::read_kafka), or a [`Sink`] to
 //! [`Flow::write_kafka`](crate::Flow::write_kafka). `docs/kafka.md` has the guarantees.
+#![allow(
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    reason = "it is refused in a simulation"
+)]
 
 mod attempts;
 mod bisection;

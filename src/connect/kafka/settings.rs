@@ -13,8 +13,8 @@ use super::dead::DeadLetters;
 use super::properties::{TIMEOUT, config_fault, given, is_on, producer_config, set_unless_given};
 use crate::Target;
 use crate::messaging::Codec;
-use crate::stages::DeadLetter;
 use crate::stages::delivery::DEFAULT_MAX_ATTEMPTS;
+use crate::stages::{DeadLetter, needs_network};
 
 pub(super) const DEAD_PREFIX: &str = "teejoin.dead.";
 const LONGEST_TOPIC: usize = 249;
@@ -144,6 +144,7 @@ impl<T> Source<T> {
             ),
             (self.timeout.is_zero(), "`timeout` must be more than zero"),
         ]);
+        faults.extend(needs_network().err().map(String::from));
         let names = self.topics.iter().filter(|name| !name.starts_with('^') || name.contains('\0'));
         faults.extend(names.chain([&self.dead_letter_topic]).filter_map(|name| topic_fault(name)));
         faults.extend(config_fault(&self.config));
@@ -218,6 +219,7 @@ impl<T> Sink<T> {
                 "`transactional.id` must not be set: the sink uses no transactions",
             ),
         ]);
+        faults.extend(needs_network().err().map(String::from));
         faults.extend(topic_fault(&self.topic).into_iter().chain(config_fault(&self.config)));
         faults
     }

@@ -4,6 +4,11 @@
 //! 2.10 or later.
 //!
 //! Each takes a JetStream context of your own, so TLS, credentials and timeouts are the client's.
+#![allow(
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    reason = "it is refused in a simulation"
+)]
 
 mod consumer;
 mod dead;

@@ -18,8 +18,8 @@ use crate::connect::refusal::{OriginOf, Refusal};
 use crate::extend::ItemOrigin;
 use crate::messaging::Codec;
 use crate::prelude::*;
-use crate::stages::at_least_one;
 use crate::stages::delivery::outage::Outage;
+use crate::stages::{at_least_one, needs_network};
 use crate::{Checkpoint, Outcome, Retry};
 
 /// How soon a message that failed is noticed when no more items come.
@@ -336,6 +336,7 @@ impl<T: Send + 'static> Flow<T> {
             check_subject(&sink.subject),
             at_least_one("max_in_flight", sink.in_flight),
             sink.link.retry.validate().map_err(Into::into),
+            needs_network().map_err(Into::into),
         ];
         let stage = Publish {
             input: Input::default(),

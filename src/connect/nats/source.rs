@@ -15,7 +15,7 @@ use crate::Retry;
 use crate::connect::refusal::{GiveOrigin, Refusal};
 use crate::messaging::Codec;
 use crate::prelude::*;
-use crate::stages::{DeadLetter, at_least_one};
+use crate::stages::{DeadLetter, at_least_one, needs_network};
 
 pub(super) const ALLOW_GAPS: &str = "To go on without them, set `allow_gaps`";
 
@@ -180,6 +180,7 @@ impl Pipeline {
             at_least_one("max_unacknowledged", source.max_unacknowledged),
             at_least_one("max_attempts", source.attempts.unwrap_or(1) as usize),
             source.link.retry.validate().map_err(Into::into),
+            needs_network().map_err(Into::into),
         ];
         let target = source.dead_letters.take();
         let ports = self.add_unnamed("read_jetstream", Read::new(source, give_origin));

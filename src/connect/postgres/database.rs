@@ -14,6 +14,7 @@ use tokio_postgres::{Config, Error, Socket};
 use super::failure::{Failure, Remedy};
 use super::session::Session;
 use crate::stages::delivery::outage::Outage;
+use crate::stages::needs_network;
 use crate::{Retry, StageContext, StageError, StageResult};
 
 const DEFAULT_ATTEMPTS: u32 = 20;
@@ -81,6 +82,7 @@ impl Database {
             .and_then(|retry| retry.validate().err())
             .into_iter()
             .chain(timeout)
+            .chain(needs_network().err())
             .map(String::from)
     }
 

@@ -1,6 +1,6 @@
 //! Where rows go, and the statement that puts them there. Names are quoted, and values are bound.
 
-use std::collections::HashSet;
+use crate::extend::HashSet;
 
 /// The server takes 65,535, but some poolers and older clients count in a signed 16-bit number.
 const MOST_PARAMETERS: usize = i16::MAX as usize;
@@ -91,7 +91,7 @@ impl Insertion {
         if !(1..=MOST_COLUMNS).contains(&self.columns.len()) {
             faults.push(format!("there must be 1 to {MOST_COLUMNS} columns"));
         }
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         let repeated = self.columns.iter().filter(|&column| !seen.insert(column));
         faults.extend(repeated.map(|column| format!("the column {column:?} is named twice")));
         if let Conflict::Update(key) = &self.table.conflict {

@@ -13,6 +13,7 @@ use serde::Deserialize;
 
 use super::quote;
 use super::spellings::{Written, Zone};
+use crate::extend::system_time;
 use crate::record::time::{from_utc, to_utc};
 use crate::record::{Date, Decimal, Value};
 
@@ -242,7 +243,7 @@ impl Times {
         match self.year {
             Some(Year::From(year, first)) => Ok(year + i16::from(month < first)),
             Some(Year::Recent) => {
-                let tomorrow = to_utc(SystemTime::now() + Duration::from_secs(86_400));
+                let tomorrow = to_utc(system_time() + Duration::from_secs(86_400));
                 let last = tomorrow.ok_or(OUT_OF_RANGE)?.date();
                 Ok(last.year() - i16::from((month, day) > (last.month(), last.day())))
             }

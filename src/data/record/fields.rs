@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use super::{Names, Text, Value};
-use crate::extend::ItemOrigin;
+use crate::extend::{HashSet, ItemOrigin};
 
 /// Named values, in order. It displays as JSON. Two records are equal only if their order is too.
 ///
@@ -109,7 +109,7 @@ impl Record {
 
     /// Takes out the fields at many positions in one pass.
     #[cfg(feature = "script")]
-    pub(crate) fn remove_at(&mut self, positions: &std::collections::HashSet<usize>) {
+    pub(crate) fn remove_at(&mut self, positions: &HashSet<usize>) {
         let fields = self.names.iter().cloned().zip(std::mem::take(&mut self.values)).enumerate();
         let kept = fields.filter(|(at, _)| !positions.contains(at)).map(|(_, field)| field);
         let (names, values): (Vec<_>, _) = kept.unzip();

@@ -1,11 +1,11 @@
 //! The names that records of one shape share.
 
-use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use super::Text;
+use crate::extend::{HashMap, HashSet};
 
 /// Up to so many names are searched one by one. More have an index, or whatever looks up each
 /// field of a record would be quadratic in their number.
@@ -50,7 +50,7 @@ impl Names {
         let list: Vec<Text> = names.into_iter().map(Into::into).collect();
         let index = index_of(&list);
         if index.as_ref().is_none_or(|index| index.len() < list.len()) {
-            let mut seen = HashSet::with_capacity(list.len());
+            let mut seen = HashSet::with_capacity_and_hasher(list.len(), Default::default());
             if let Some(repeated) = list.iter().find(|name| !seen.insert(*name)) {
                 return Err(RepeatedName(repeated.clone()));
             }

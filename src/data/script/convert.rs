@@ -1,6 +1,5 @@
 //! Values to Rhai and back, losing nothing, within limits on size and depth.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -8,6 +7,7 @@ use rhai::{Array, Blob, Dynamic, EvalAltResult, ImmutableString, Map};
 
 use super::digits;
 use super::record_type::ScriptRecord;
+use crate::extend::HashSet;
 use crate::record::{Date, Decimal, Names, Record, Text, Value};
 
 pub(super) type Outcome<T> = Result<T, Box<EvalAltResult>>;

@@ -4,10 +4,10 @@
 //! table. Rhai's functions are given nothing of the run, so the run leaves that with its thread.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 
 use rhai::Dynamic;
 
+use crate::extend::HashMap;
 use crate::record::{Number, Text, Value};
 
 #[derive(Default)]

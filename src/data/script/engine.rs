@@ -1,6 +1,5 @@
 //! Rhai itself: shut in, limited, and made strict where it would be silently wrong.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use rhai::packages::{
@@ -16,6 +15,7 @@ use super::convert::{self, Converter, Meter, Outcome, describe};
 use super::limits::{MAX_STEPS, MAX_TEXT, MAX_VARIABLES};
 use super::record_type::{self, ScriptRecord};
 use super::{Kind, ScriptError, check, digits, in_place, library, lists, time_limit, usage};
+use crate::extend::HashSet;
 use crate::record::{Record, Value};
 
 /// The bytes that one variable holds.

@@ -4,12 +4,12 @@
 //! in the script stays what it was. The function of that name calls Rhai's own.
 
 use std::any::TypeId;
-use std::collections::HashMap;
 
 use rhai::{Array, BinaryExpr, Dynamic, Engine, Expr, FnPtr, NativeCallContext, Position, Token};
 
 use super::chain::{Link, chain};
 use super::convert::Outcome;
+use crate::extend::HashMap;
 
 /// Whether Rhai's method changes its receiver and gives nothing. `remove` does so only for text.
 pub(super) fn gives_nothing(name: &str) -> bool {
@@ -60,7 +60,7 @@ pub(super) struct Call {
 
 /// Has the engine give these calls their meaning, in what it parses from now on.
 pub(super) fn register(engine: &mut Engine, calls: HashMap<Position, Call>) {
-    let mut names = HashMap::new();
+    let mut names = HashMap::default();
     for (at, Call { name, arguments, meaning }) in calls {
         let renamed = format!("{name}${meaning:?}");
         let types = vec![TypeId::of::<Dynamic>(); arguments];

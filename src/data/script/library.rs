@@ -3,7 +3,6 @@
 //! Where the fast path has one too, both use `operations`, and this adds the words of the errors.
 
 use std::any::TypeId;
-use std::collections::HashSet;
 
 use rhai::{Array, Dynamic, Engine, ImmutableString, Map, NativeCallContext, Position};
 
@@ -11,6 +10,7 @@ use super::convert::{self, Converter, Opaque, Outcome, describe};
 use super::ir::{Arithmetic, Comparison, Function};
 use super::limits::MAX_TEXT;
 use super::{comparing, operations};
+use crate::extend::HashSet;
 use crate::record::json::JsonParser;
 use crate::record::{Date, Decimal, Value};
 

@@ -1,13 +1,13 @@
 //! Records as Rhai sees them: like its maps, but in order, and strict about absent fields.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use rhai::{Array, Dynamic, Engine, EvalAltResult, NativeCallContext, Position};
 
 use super::convert::{Converter, Meter, Opaque, Outcome};
 use super::operations::item_at;
+use crate::extend::HashSet;
 use crate::record::{Date, Decimal, Field, Record, Value};
 
 /// A record's size is checked once so many bytes have been written to it. To check after each
@@ -32,7 +32,7 @@ struct Draft {
 
 impl ScriptRecord {
     pub fn new(record: Record, meter: &Meter) -> Self {
-        let draft = Arc::new(Draft { record, gaps: HashSet::new(), unchecked_bytes: 0 });
+        let draft = Arc::new(Draft { record, gaps: HashSet::default(), unchecked_bytes: 0 });
         Self { draft, meter: meter.clone(), missed: None }
     }
 

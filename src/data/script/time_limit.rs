@@ -3,6 +3,7 @@
 //!
 //! It is time on a core, so a busy machine or a suspended process uses none of it. Rhai's hook for
 //! progress is given nothing of the run that calls it, so the run leaves its clock with its thread.
+#![allow(clippy::disallowed_methods, reason = "virtual time stands still while a script runs")]
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};

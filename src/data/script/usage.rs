@@ -3,14 +3,13 @@
 //! It refuses those that would be lost without a word, and finds the calls and the variables that
 //! need something other than what Rhai would do.
 
-use std::collections::{HashMap, HashSet};
-
 use rhai::{AST, ASTFlags, ASTNode, Expr, FnCallExpr, FnPtr, Module, Position, Stmt};
 
 use super::chain::{Link, chain};
 use super::in_place::{self, Call, Meaning};
 use super::variables::{Mention, Origin, Variables};
 use super::{Kind, ScriptError, check};
+use crate::extend::{HashMap, HashSet};
 
 type Checked<T = ()> = Result<T, ScriptError>;
 
@@ -61,7 +60,7 @@ pub(super) fn follow(ast: &AST, kind: Kind) -> Checked<Findings> {
         returned: result,
         is_in_try: false,
         indexed: Vec::new(),
-        reassigned: HashSet::new(),
+        reassigned: HashSet::default(),
     };
     walk.block(ast.statements(), result)?;
     walk.variables.leave(0)?;

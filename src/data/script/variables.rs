@@ -1,11 +1,10 @@
 //! The variables in scope while `usage` goes through a script, and what is done to each.
 
-use std::collections::HashSet;
-
 use rhai::{Expr, Position};
 
 use super::chain::Link;
 use super::{Kind, ScriptError};
+use crate::extend::HashSet;
 
 /// A variable, or something within one of its fields.
 #[derive(Clone, Copy, PartialEq)]

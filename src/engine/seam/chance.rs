@@ -1,8 +1,6 @@
 //! Random numbers, and the order of hash tables.
 
-use std::hash::{BuildHasher, RandomState};
-
-use siphasher::sip::SipHasher13;
+use std::hash::{BuildHasher, DefaultHasher, Hasher, RandomState};
 
 use super::executor::with_executor;
 
@@ -18,24 +16,36 @@ pub type HashMap<K, V> = std::collections::HashMap<K, V, HashState>;
 pub type HashSet<T> = std::collections::HashSet<T, HashState>;
 
 /// Hashes as std does, with secret random keys. In a simulation the seed gives them.
-#[derive(Clone, Copy)]
-pub struct HashState(u64, u64);
+#[derive(Clone)]
+pub struct HashState(Keys);
+
+#[derive(Clone)]
+enum Keys {
+    Secret(RandomState),
+    Seeded(u64),
+}
 
 impl Default for HashState {
+    #[inline]
     fn default() -> Self {
-        with_executor(|executor| Self(executor.random(), 0)).unwrap_or_else(|| {
-            let secret = RandomState::new();
-            Self(secret.hash_one(0), secret.hash_one(1))
-        })
+        let seeded = with_executor(|executor| Keys::Seeded(executor.hash_key()));
+        Self(seeded.unwrap_or_else(|| Keys::Secret(RandomState::new())))
     }
 }
 
 impl BuildHasher for HashState {
-    type Hasher = SipHasher13;
+    type Hasher = DefaultHasher;
 
     #[inline]
-    fn build_hasher(&self) -> SipHasher13 {
-        SipHasher13::new_with_keys(self.0, self.1)
+    fn build_hasher(&self) -> DefaultHasher {
+        match &self.0 {
+            Keys::Secret(keys) => keys.build_hasher(),
+            Keys::Seeded(key) => {
+                let mut hasher = DefaultHasher::new();
+                hasher.write_u64(*key);
+                hasher
+            }
+        }
     }
 }
 

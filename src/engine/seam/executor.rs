@@ -71,6 +71,11 @@ pub(crate) trait Executor {
 
     fn random(&self) -> u64;
 
+    /// It draws no number, since a table in a static is made in only the first of a process's runs.
+    fn hash_key(&self) -> u64 {
+        0
+    }
+
     /// Whether tokio's timers work. If not, no deadline ever passes.
     fn has_timers(&self) -> bool;
 
@@ -99,6 +104,13 @@ impl Drop for Installed {
 #[inline(always)]
 pub(crate) fn is_substituted() -> bool {
     IS_SUBSTITUTED.get()
+}
+
+/// Whether this thread runs a simulation or a loom model. Neither has a network, a device or other
+/// threads, so a stage that needs one should refuse to start.
+#[inline]
+pub fn is_simulated() -> bool {
+    is_substituted()
 }
 
 #[cold]

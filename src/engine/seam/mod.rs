@@ -10,13 +10,14 @@ mod tasks;
 mod time;
 
 pub use chance::{HashMap, HashSet, HashState, random};
+pub use executor::is_simulated;
 pub(crate) use executor::{
     Choice, Executor, Point, TaskKind, choose, hand_over, interleave, is_substituted, reach,
     with_executor,
 };
 #[allow(unused_imports, reason = "only the test kit installs an executor")]
 pub(crate) use executor::{Report, install};
-pub use tasks::{JoinError, JoinHandle, spawn, spawn_blocking, workers};
+pub use tasks::{JoinError, JoinHandle, cores, spawn, spawn_blocking, workers};
 pub(crate) use tasks::{Runtime, panic_text, spawn_as};
 pub use time::system_time;
 pub(crate) use time::{Epoch, now, pause, timeout, timeout_at};

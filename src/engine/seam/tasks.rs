@@ -92,12 +92,26 @@ pub fn workers() -> usize {
         .unwrap_or_else(|| Handle::try_current().map_or(1, |it| it.metrics().num_workers()))
 }
 
+/// How many cores the process may use. In a simulation the seed gives it.
+pub fn cores() -> usize {
+    choose(Choice::Workers)
+        .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+}
+
 pub(crate) fn panic_text(payload: &(dyn Any + Send)) -> &str {
     let text = payload.downcast_ref::<String>().map(String::as_str);
     text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message")
 }
 
 impl<T> JoinHandle<T> {
+    /// Whether the task has ended.
+    pub fn is_finished(&self) -> bool {
+        match &self.0 {
+            Joining::Tokio(task) => task.is_finished(),
+            Joining::Substitute(result, _) => !result.is_empty() || result.is_terminated(),
+        }
+    }
+
     /// Drops the task where it waits. Blocking work that has begun goes on.
     pub fn abort(&self) {
         match &self.0 {

@@ -1,12 +1,12 @@
 //! Running jobs on a store's tables, and waking those who wait for their effects.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio::sync::{Notify, oneshot};
 
 use super::memory::Memory;
 use super::tables::Tables;
+use crate::extend::HashMap;
 use crate::messaging::error::{Error, ErrorKind, Result};
 use crate::sync::Mutex;
 

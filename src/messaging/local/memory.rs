@@ -1,11 +1,11 @@
 //! The tables, in memory.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::rules::missing;
 use super::tables::{Extent, Lane, Limits, LogTables, ReaderState, Tables, Visitor, keys_of};
-use crate::extend::States;
+use crate::extend::{HashMap, HashSet, States};
 use crate::messaging::backend::{Lease, Message};
 use crate::messaging::error::Result;
 use crate::messaging::log::LogSpec;

@@ -1,9 +1,8 @@
 //! The generators that show a plan's graph.
 
-use std::collections::HashMap;
-
 use super::{Generated, Generator};
 use crate::config::{Error, Link, Outline};
+use crate::extend::HashMap;
 use crate::optimize::Plan;
 
 /// Generates `pipeline.mmd`, which has a Mermaid flowchart.

@@ -3,11 +3,10 @@
 //! A set of needed fields is closed only ahead of a stage that names its fields, so their order
 //! matters only while it is open, and then nothing is dropped.
 
-use std::collections::HashMap;
-
 use super::spellings::adds_no_spelling;
 use crate::config::registry::effects::Role;
 use crate::config::{Error, Passes};
+use crate::extend::HashMap;
 use crate::optimize::editing::{counted, quoted};
 use crate::optimize::graph::{Graph, Stage};
 use crate::optimize::{Plan, proof, scripts};

@@ -1,8 +1,7 @@
 //! A CSV header takes the spelling of the fields that the file names, so those must stay the same.
 
-use std::collections::{HashMap, HashSet};
-
 use crate::config::{Error, PipelineFile};
+use crate::extend::{HashMap, HashSet};
 use crate::optimize::Plan;
 use crate::record::Value;
 
@@ -35,13 +34,13 @@ pub(in crate::optimize) fn keep_spellings(
     }
     let before = original.mentioned_names();
     let now: HashSet<_> = plan.file.mentioned_names().into_iter().collect();
-    let mut alike = HashMap::<_, HashSet<_>>::new();
+    let mut alike = HashMap::<_, HashSet<_>>::default();
     for name in &before {
         alike.entry(name.to_lowercase()).or_default().insert(name);
     }
     // Of those that differ only in case the last counts, so their order is kept too.
     let is_due = |name: &&String| !now.contains(*name) || alike[&name.to_lowercase()].len() > 1;
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     let last_uses = before.iter().filter(is_due).rev().filter(|name| seen.insert(name.as_str()));
     let mut due: Vec<_> = last_uses.map(|name| Value::from(name.as_str())).collect();
     due.reverse();

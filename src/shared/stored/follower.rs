@@ -1,16 +1,15 @@
 //! Applying a log to this process's copy, and taking the snapshots that keep the log short.
 
-use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use futures::StreamExt;
 use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
 
 use super::common::Common;
 use super::wire::{self, Body, Entry, Image, Ledger};
 use super::writer::Confirmation;
+use crate::extend::{HashMap, JoinHandle, spawn, spawn_blocking};
 use crate::messaging::log::Step;
 use crate::messaging::session::Clock;
 use crate::messaging::{Error, ErrorKind, Result};
@@ -57,7 +56,7 @@ impl<D: Storable> Follower<D> {
             confirm,
             position: 0,
             ledger: Ledger::default(),
-            pieces: HashMap::new(),
+            pieces: HashMap::default(),
             unsaved: 0,
             state_size: Arc::new(AtomicU64::new(size)),
             saving: None,
@@ -166,7 +165,7 @@ impl<D: Storable> Follower<D> {
                 state.extend_from_slice(&piece);
                 if is_last {
                     let state = wire::decode(state)?;
-                    (self.ledger.identity, self.pieces) = (Some(client), HashMap::new());
+                    (self.ledger.identity, self.pieces) = (Some(client), HashMap::default());
                     self.learn(after);
                     self.install(state, 0);
                 }
@@ -231,7 +230,7 @@ impl<D: Storable> Follower<D> {
             *self.common.overdue.lock() = Some(Box::pin(self.snapshot()));
         } else if is_ours && self.saving.as_ref().is_none_or(JoinHandle::is_finished) {
             self.unsaved = 0;
-            self.saving = Some(tokio::spawn(self.snapshot()));
+            self.saving = Some(spawn(self.snapshot()));
         }
     }
 
@@ -255,8 +254,7 @@ impl<D: Storable> Follower<D> {
         };
         async move {
             let saved = async {
-                let bytes: Result<_> =
-                    tokio::task::spawn_blocking(encode).await.map_err(Error::invalid)?;
+                let bytes: Result<_> = spawn_blocking(encode).await.map_err(Error::invalid)?;
                 let bytes = bytes?;
                 size.store(bytes.len() as u64, Ordering::Relaxed);
                 common.log.compact(at, bytes).await

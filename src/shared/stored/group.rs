@@ -6,13 +6,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::{Either, select};
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::common::{Common, QUEUED_OVERHEAD};
 use super::follower::Follower;
 use super::wire::{self, OP_OVERHEAD};
 use super::writer::{Reply, Request, Writer};
+use crate::extend::{JoinHandle, spawn};
 use crate::messaging::log::Log;
 use crate::messaging::session::Member;
 use crate::messaging::{Error, ErrorKind, Result, Store};
@@ -66,7 +66,7 @@ impl<D: Storable> Group<D> {
         let writer = Writer::new(Arc::clone(&common), queue, confirmations);
         let cause = Error::new(ErrorKind::Unavailable, "the runtime that opened it has shut down");
         let mut ending = Ending { common: Arc::clone(&common), cell: Arc::clone(cell), cause };
-        let task = tokio::spawn(async move {
+        let task = spawn(async move {
             let (following, writing) = (pin!(follower.follow()), pin!(writer.write()));
             // Moves the whole guard into the task.
             let ending = &mut ending;

@@ -8,6 +8,7 @@ use rpds::HashTrieMapSync;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::extend::HashState;
 use crate::messaging::Error;
 use crate::shared::data::{Keys, hash};
 use crate::shared::{Data, Shared, SharedMut, Storable};
@@ -16,7 +17,7 @@ use crate::shared::{Data, Shared, SharedMut, Storable};
 /// reply to an operation is the key's old value.
 #[derive(PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Map<K: Eq + Hash, V>(HashTrieMapSync<K, V>);
+pub struct Map<K: Eq + Hash, V>(HashTrieMapSync<K, V, HashState>);
 
 /// A change to a [`Map`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -158,7 +159,7 @@ impl<K: Eq + Hash, V> Clone for Map<K, V> {
 
 impl<K: Eq + Hash, V> Default for Map<K, V> {
     fn default() -> Self {
-        Self(HashTrieMapSync::new_sync())
+        Self(HashTrieMapSync::new_with_hasher_and_ptr_kind(HashState::default()))
     }
 }
 

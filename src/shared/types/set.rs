@@ -8,6 +8,7 @@ use rpds::HashTrieSetSync;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::extend::HashState;
 use crate::messaging::Error;
 use crate::shared::data::{Keys, hash};
 use crate::shared::{Data, Shared, SharedMut, Storable};
@@ -16,7 +17,7 @@ use crate::shared::{Data, Shared, SharedMut, Storable};
 /// reply to an operation is whether it changed the set.
 #[derive(PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Set<T: Eq + Hash>(HashTrieSetSync<T>);
+pub struct Set<T: Eq + Hash>(HashTrieSetSync<T, HashState>);
 
 /// A change to a [`Set`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,7 +118,7 @@ impl<T: Eq + Hash> Clone for Set<T> {
 
 impl<T: Eq + Hash> Default for Set<T> {
     fn default() -> Self {
-        Self(HashTrieSetSync::new_sync())
+        Self(HashTrieSetSync::new_with_hasher_with_ptr_kind(HashState::default()))
     }
 }
 

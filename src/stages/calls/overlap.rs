@@ -1,10 +1,11 @@
 //! The stage that starts a call for each item, up to a limit, and sends the results.
 
+use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
-use std::hash::{BuildHasher, Hash, RandomState};
+use std::hash::{BuildHasher, Hash};
 
 use super::in_flight::{InFlight, Ticket};
+use crate::extend::{HashMap, HashState};
 use crate::prelude::*;
 use crate::stages::unless;
 
@@ -18,7 +19,7 @@ pub(crate) enum Order<T> {
 
 impl<T> Order<T> {
     pub(super) fn per_key<K: Hash>(mut key: impl FnMut(&T) -> K + Send + 'static) -> Self {
-        let hasher = RandomState::new();
+        let hasher = HashState::default();
         Self::PerKey(Box::new(move |item| hasher.hash_one(key(item))))
     }
 }

@@ -5,11 +5,10 @@
 //! failed *on trial*, with no other beside it, can run out of attempts. A failure that no item
 //! caused costs nothing.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Fate, Ledger};
-use crate::extend::{Accountable, RunResource, StageHandle};
+use crate::extend::{Accountable, HashSet, RunResource, StageHandle};
 use crate::sync::Mutex;
 use crate::{Checkpoint, StageContext};
 

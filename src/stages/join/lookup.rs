@@ -1,9 +1,9 @@
 //! Looking items up in a table that another flow fills.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::hash::Hash;
 
+use crate::extend::HashMap;
 use crate::prelude::*;
 use crate::stages::window::Getter;
 
@@ -204,7 +204,8 @@ impl<T: Send + 'static, K: Hash + Eq + Send + 'static, V: Clone + Send + 'static
 
     fn add<U: Send + 'static>(self, partner: fn(Option<V>) -> Option<U>) -> Flow<(T, U)> {
         let Self { flow, table, key_of, copy, live } = self;
-        let pairs = Pairs { key_of, partner, copy, live, has_warned: false, rows: HashMap::new() };
+        let pairs =
+            Pairs { key_of, partner, copy, live, has_warned: false, rows: HashMap::default() };
         flow.look_up(table, pairs, live)
     }
 }

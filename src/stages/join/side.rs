@@ -1,9 +1,10 @@
 //! The items that one side of a join keeps for partners still to come.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::hash::Hash;
 
 use crate::Output;
+use crate::extend::HashMap;
 use crate::stages::window::time::Time;
 use crate::stages::window::timer_queue::{TimerId, TimerQueue};
 
@@ -70,6 +71,6 @@ impl<K: Hash + Eq + Clone, T: Clone> Side<K, T> {
 
 impl<K, T> Default for Side<K, T> {
     fn default() -> Self {
-        Self { by_key: HashMap::new(), by_time: TimerQueue::default() }
+        Self { by_key: HashMap::default(), by_time: TimerQueue::default() }
     }
 }

@@ -16,6 +16,7 @@ use crate::Retry;
 use crate::extend::RunResource;
 use crate::prelude::*;
 use crate::stages::delivery::outage::Outage;
+use crate::stages::needs_network;
 use crate::sync::Mutex;
 
 /// A listening socket. While an edit passes it on, new clients wait in its backlog.
@@ -100,6 +101,7 @@ impl Port {
     }
 
     pub fn validate(&mut self, cx: &StageContext) -> StageResult {
+        needs_network()?;
         let Some(address) = &self.address else { return Ok(()) };
         let ports = cx.resource::<Ports>();
         let mut wanted = ports.wanted.lock();

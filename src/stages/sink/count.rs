@@ -1,4 +1,5 @@
 //! Sinks that count their items.
+#![allow(clippy::disallowed_types, reason = "the public result is std's map")]
 
 use std::collections::HashMap;
 use std::hash::Hash;

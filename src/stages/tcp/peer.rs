@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::stages::delivery::outage::Outage;
-use crate::stages::not_zero;
+use crate::stages::{needs_network, not_zero};
 use crate::{Retry, StageContext, StageError, StageResult};
 
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -55,9 +55,14 @@ impl TcpPeer {
     }
 
     /// One result for each setting, so that validation lists every fault.
-    pub(super) fn checks(&self) -> [StageResult; 3] {
+    pub(super) fn checks(&self) -> [StageResult; 4] {
         let retry = self.reconnect.iter().try_for_each(Retry::validate).map_err(Into::into);
-        [self.check_address(), retry, not_zero("connect_timeout", self.connect_timeout)]
+        [
+            self.check_address(),
+            retry,
+            not_zero("connect_timeout", self.connect_timeout),
+            needs_network().map_err(Into::into),
+        ]
     }
 
     pub(super) fn address(&self) -> &str {

@@ -3,7 +3,6 @@
 //! All waiting happens inside the feed, never in a handler, so signals and a shutdown are served
 //! at once, also halfway through a frame or a backoff.
 
-use std::collections::HashMap;
 use std::mem::take;
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
@@ -18,7 +17,7 @@ use super::frame::{Frame, FromFrame};
 use super::incoming::Connection;
 use super::peer::Dialer;
 use super::{Framing, TcpPeer};
-use crate::extend::RunResource;
+use crate::extend::{HashMap, RunResource};
 use crate::prelude::*;
 use crate::stages::at_least_one;
 use crate::stages::listen::{Admission, Listener, Port};

@@ -1,12 +1,12 @@
 //! The table of keyed state, and the calls of its handlers.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::marker::PhantomData;
 
 use super::handler::{KeyContext, KeyHandler, Removal};
 use super::time::{EARLIEST, Time};
 use super::timer_queue::{TimerId, TimerQueue};
+use crate::extend::HashMap;
 use crate::{Output, StageResult};
 
 /// All that the keyed stage remembers.

@@ -2,13 +2,14 @@
 //!
 //! A key's windows are sorted by start and fall due in that order, so the timer queue names only the key.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::hash::Hash;
 use std::ops::Range;
 use std::time::SystemTime;
 
 use super::time::{self, EARLIEST, NEVER, Time};
 use super::timer_queue::{TimerId, TimerQueue};
+use crate::extend::HashMap;
 
 /// A window that has closed: its key, its times, and the value folded from its items.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,7 +94,7 @@ pub(super) struct OpenWindows<K, A> {
 impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
     pub fn new(by_count: bool) -> Self {
         let now = if by_count { 0 } else { EARLIEST };
-        Self { by_key: HashMap::new(), timers: TimerQueue::default(), by_count, origin: 0, now }
+        Self { by_key: HashMap::default(), timers: TimerQueue::default(), by_count, origin: 0, now }
     }
 
     pub fn len(&self) -> usize {

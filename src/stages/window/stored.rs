@@ -3,7 +3,6 @@
 //! Both are listed in the order of their timer queues, so that a resumed stage breaks ties as the old
 //! one would have, and an unchanged state gives the same bytes.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -13,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::keys::{Entry, Keys};
 use super::open::{Open, OpenWindows};
 use super::time::Time;
+use crate::extend::HashMap;
 use crate::stages::checkpoints::{self, StateCodec};
 use crate::{Checkpoint, SavedState, StageResult};
 
@@ -76,7 +76,7 @@ where
         let stored: StoredWindows<K, A> = checkpoints::read(&self.0, saved)?;
         (state.origin, state.now) = (stored.origin, stored.now);
         // The key and the end of each key's last window.
-        let mut last = HashMap::new();
+        let mut last = HashMap::default();
         for StoredWindow { key, value, count, start, end, due } in stored.windows {
             self.1.iter().try_for_each(|check| check(&key))?;
             // Windows that do not overlap simply become those of one key.

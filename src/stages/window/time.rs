@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use tokio::time::Instant;
 
 use crate::Timer;
+use crate::extend::system_time;
 
 /// Nanoseconds since 1970. Any `SystemTime` plus a few `Duration`s fits, so sums need no checks.
 pub type Time = i128;
@@ -58,7 +59,7 @@ impl Clock {
 
     /// Carries on from an earlier run's reading, even if the system's time has been set back.
     pub fn not_before(reading: Time) -> Self {
-        let origin = from_system(SystemTime::now()).max(reading);
+        let origin = from_system(system_time()).max(reading);
         Self { started: Instant::now(), origin, armed_for: None }
     }
 

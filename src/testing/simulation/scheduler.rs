@@ -62,6 +62,7 @@ pub(super) fn number_in(variable: &str) -> Option<u64> {
 pub(super) struct Scheduler {
     rng: RefCell<Rng>,
     temperament: Temperament,
+    hash_key: u64,
     tasks: RefCell<Tasks>,
     signals: Arc<Signals>,
     /// A task other than the test is being polled.
@@ -165,6 +166,7 @@ impl Scheduler {
         let today = SystemTime::UNIX_EPOCH + Duration::from_millis(rng.u64(FIRST_DAY));
         Self {
             temperament: Temperament::draw(&mut rng),
+            hash_key: seed,
             rng: RefCell::new(rng),
             tasks: RefCell::default(),
             signals,
@@ -338,6 +340,10 @@ impl Executor for Scheduler {
 
     fn random(&self) -> u64 {
         self.rng().u64(..)
+    }
+
+    fn hash_key(&self) -> u64 {
+        self.hash_key
     }
 
     fn has_timers(&self) -> bool {

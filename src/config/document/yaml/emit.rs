@@ -1,9 +1,8 @@
 //! From a value to text that reads back as that value.
 
-use std::collections::HashMap;
-
 use super::node::resolve;
 use super::{Entry, Kind, Node};
+use crate::extend::HashMap;
 use crate::record::{Record, Value};
 
 /// YAML looks no further than 1,024 characters for the colon, unless a `?` announces the key.

@@ -1,12 +1,12 @@
 //! From text to the tree, within limits.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
 
 use super::{Entry, Kind, Node, Source, Span};
 use crate::config::Problem;
+use crate::extend::{HashMap, HashSet};
 
 const MOST_DEPTH: usize = 64;
 /// With aliases written out, counting a node as 32 bytes beside its text.
@@ -30,7 +30,7 @@ pub(crate) fn parse(source: &Arc<Source>) -> Result<Node, Problem> {
         (!text.is_ascii()).then(|| text.char_indices().map(|(at, _)| at as u32).collect());
     let events = Parser::new_from_str(text);
     let mut builder =
-        Builder { events, source, offsets, anchors: HashMap::new(), size: 0, deepest: 0 };
+        Builder { events, source, offsets, anchors: HashMap::default(), size: 0, deepest: 0 };
     let mut root = None;
     loop {
         match builder.next()? {
@@ -159,7 +159,7 @@ impl<'a> Builder<'a> {
 
 /// Pairs keys with values. The maps after `<<` give the keys that are not there yet.
 fn entries(children: Vec<Node>) -> Result<Arc<[Entry]>, Problem> {
-    let (mut entries, mut merged, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
+    let (mut entries, mut merged, mut keys) = (Vec::new(), Vec::new(), HashSet::default());
     let mut children = children.into_iter();
     while let (Some(key), Some(value)) = (children.next(), children.next()) {
         match &key.kind {

@@ -51,5 +51,7 @@ pub async fn jetstream(urls: &str) -> Result<async_nats::jetstream::Context, Pro
     let places: Vec<_> =
         servers.iter().map(|url| format!("{}:{}", url.host(), url.port())).collect();
     let what = format!("connect to NATS at {}", places.join(", "));
+    crate::stages::needs_network()
+        .map_err(|why| Problem::new(format_args!("cannot {what}: {why}")))?;
     in_time(&what, options.connect(servers.clone())).await.map(async_nats::jetstream::new)
 }

@@ -26,7 +26,7 @@ use super::link::{BrokerError, Link, check_name, unique_token};
 use super::tail::STREAM_ID_KEY;
 use crate::extend::BoxError;
 use crate::messaging::{self, Codec, ErrorKind};
-use crate::stages::at_least_one;
+use crate::stages::{at_least_one, needs_network};
 use crate::{Retry, Signal, StageResult};
 pub use place::{RemoteReader, RemoteWriter};
 use signals::Kind;
@@ -192,6 +192,7 @@ impl Shape {
             at_least_one("pack", self.pack),
             at_least_one("replicas", self.replicas),
             self.link.retry.validate().map_err(Into::into),
+            needs_network().map_err(Into::into),
         ];
         if place >= count && count > 0 {
             let names = &self.names;

@@ -47,6 +47,8 @@ impl Store {
             return Err(Error::invalid(format!("{name:?} cannot name a store: {rule}")));
         }
         crate::stages::at_least_one("replicas", replicas).map_err(Error::invalid)?;
+        crate::stages::needs_network()
+            .map_err(|why| Error::invalid(why).at("a store in JetStream"))?;
         let link = Link { context: context.clone(), retry: Retry::attempts(ATTEMPTS) };
         link.call("reach JetStream", "INFO", &json!({})).await?;
         Ok(Self::new(JetStream::new(link, name, replicas)))

@@ -1,9 +1,8 @@
 //! Naming the columns of a CSV file.
 
-use std::collections::{HashMap, HashSet};
-
 use super::CsvOptions;
 use crate::data::formats::quote;
+use crate::extend::{HashMap, HashSet};
 use crate::record::{Names, Text};
 
 /// The names that the pipeline has for columns: those with a type, and then the others.
@@ -56,7 +55,7 @@ pub(super) fn names(
     };
     let written: Vec<_> = cells.iter().map(spelled).collect();
     // How often each is there, and the last number that it was given.
-    let mut uses = HashMap::<&str, (usize, usize)>::new();
+    let mut uses = HashMap::<&str, (usize, usize)>::default();
     written.iter().for_each(|name| uses.entry(name).or_default().0 += 1);
     let (mut names, mut repeated) = (Vec::new(), None);
     for (index, name) in written.iter().enumerate() {

@@ -1,7 +1,5 @@
 //! What the beginning of a CSV file has settled, and a record from each row by that.
 
-use std::collections::HashMap;
-
 use super::cells::{Misquoted, Syntax};
 use super::direct::{Column, Direct};
 use super::layout::{Layout, Row};
@@ -9,6 +7,7 @@ use super::totals::{Sums, TotalRow, amount};
 use super::{CsvOptions, header};
 use crate::data::formats::keep::Projection;
 use crate::data::formats::{Converter, DecimalMark, FromValues, Kind, list, quote};
+use crate::extend::HashMap;
 use crate::record::{Names, Text, Value};
 
 /// Of the columns that have no type, so many are summed to tell a row of totals.

@@ -2,6 +2,7 @@
 //!
 //! The jobs that are waiting run as one transaction, so they share one sync of the disk, and none
 //! is answered before that. Between transactions it looks for what other processes have done.
+#![allow(clippy::disallowed_methods, reason = "a simulation opens another store")]
 
 mod file;
 mod logs;

@@ -3,10 +3,9 @@
 //! Each assignment binds its variable anew, since its type may change, and an `if` gives the new
 //! values of all that its branches assign. A struct is left as it is until nothing can fail.
 
-use std::collections::HashMap;
-
 use super::code::{Code, Type, joined, literal, some};
 use super::names::Namer;
+use crate::extend::HashMap;
 use crate::record::Text;
 use crate::script::ir::{Expr, Key, Place, Program, Root, Statement};
 
@@ -158,7 +157,7 @@ impl<'a> Writer<'a> {
                 Binding { path: format!("r.{member}"), ty: *ty, version: 0 },
             )
         });
-        let (mut scope, variables) = (Scope(fields.collect()), HashMap::new());
+        let (mut scope, variables) = (Scope(fields.collect()), HashMap::default());
         let namer = Namer::avoiding(&["r", "take", "ops", "scripts", "given", "value"]);
         let mut writer =
             Self { program, is_on_struct, is_condition, namer, variables, versions: 0, names: 0 };

@@ -1,6 +1,6 @@
 //! Identifiers for the names in a file, which can be any text.
 
-use std::collections::HashSet;
+use crate::extend::HashSet;
 
 /// Gives no identifier twice.
 #[derive(Clone)]

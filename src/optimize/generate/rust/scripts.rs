@@ -1,13 +1,12 @@
 //! Choosing how each stage is made: on structs, with compiled scripts, or as it is in the file.
 
-use std::collections::HashMap;
-
 use super::code::{Type, joined, literal};
 use super::function::{Shape, Writer, members};
 use super::names::Namer;
 use super::print::SourceFile;
 use super::survey::{Source, Surveyed};
 use crate::config::{Link, Problem};
+use crate::extend::HashMap;
 use crate::optimize::Plan;
 use crate::script::Script;
 
@@ -37,8 +36,8 @@ impl<'a> Scripts<'a> {
             plan,
             stages: stages.iter().map(|stage| (&*stage.name, stage)).collect(),
             namer: Namer::avoiding(&["take", "ops", "scripts"]),
-            structs: HashMap::new(),
-            made: HashMap::new(),
+            structs: HashMap::default(),
+            made: HashMap::default(),
             file: SourceFile::default(),
             notices: Vec::new(),
         };

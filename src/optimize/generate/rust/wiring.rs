@@ -1,11 +1,10 @@
 //! The function that adds the stages and connects them.
 
-use std::collections::HashMap;
-
 use super::code::{joined, literal};
 use super::names::Namer;
 use super::scripts::Made;
 use crate::config::{Link, Outline, Problem};
+use crate::extend::HashMap;
 
 pub(super) fn wire(outline: &Outline, made: &HashMap<&str, Made>) -> Result<String, Problem> {
     if let Some(stage) = outline.stages.iter().find(|stage| !stage.item_types.is_empty()) {
@@ -14,13 +13,13 @@ pub(super) fn wire(outline: &Outline, made: &HashMap<&str, Made>) -> Result<Stri
     }
     let (mut namer, mut lines) =
         (Namer::avoiding(&["stages", "scripts", "take", "ops"]), Vec::new());
-    let mut variables = HashMap::new();
+    let mut variables = HashMap::default();
     for stage in &outline.stages {
         let variable = namer.variable(&stage.name);
         lines.push(format!("let {variable} = stages.{}?;", made[&*stage.name].call));
         variables.insert(&stage.name, variable);
     }
-    let mut flows = HashMap::new();
+    let mut flows = HashMap::default();
     for links in groups(&outline.links, |link| (&link.from, &link.output)) {
         let Link { from, output, to, .. } = links[0];
         let mut flow = match &**output {
