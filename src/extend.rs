@@ -23,6 +23,8 @@ pub use crate::engine::graph::{
     Failed, InputRule, ResultSlot, RunResult, StageRef, StateChanges, StateStore, States, Traced,
 };
 pub use crate::engine::runtime::SignalSender;
+#[cfg(all(feature = "simulation", feature = "sqlite"))]
+pub(crate) use crate::engine::seam::stand_in;
 pub use crate::engine::seam::{
     HashMap, HashSet, HashState, JoinError, JoinHandle, cores, is_simulated, random, spawn,
     spawn_blocking, system_time, workers,

@@ -39,6 +39,8 @@ pub use delivery::Delivery;
 #[cfg(any(feature = "nats", feature = "shared"))]
 pub(crate) use error::Result;
 pub use error::{Error, ErrorKind};
+#[cfg(all(feature = "simulation", feature = "sqlite"))]
+pub(crate) use local::simulated;
 pub use options::Options;
 pub use queue::Queue;
 pub use store::Store;

@@ -54,6 +54,7 @@ impl Store {
     /// Opens the SQLite file at `path`, or creates it. Needs the feature `sqlite`.
     ///
     /// What it has confirmed is on disk. Other processes on this machine may open the same file.
+    /// In a simulation the store is simulated too, and no file is touched.
     ///
     /// # Errors
     ///

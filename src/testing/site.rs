@@ -25,6 +25,7 @@ pub(super) fn wait_limit() -> Duration {
 }
 
 /// Tokio does not tell, but its clock stands still while the real one moves.
+#[allow(clippy::disallowed_methods, reason = "the answer is the same in every simulation")]
 fn clock_is_paused() -> bool {
     let before = tokio::time::Instant::now();
     let real = std::time::Instant::now();

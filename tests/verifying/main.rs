@@ -2,3 +2,4 @@
 
 mod model_contract;
 mod simulation_contract;
+mod stores;

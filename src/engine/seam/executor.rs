@@ -1,6 +1,7 @@
 //! What stands in for tokio in a test, and the places where the engine turns to it.
 #![allow(dead_code, reason = "only the test kit has executors")]
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::rc::Rc;
@@ -76,6 +77,9 @@ pub(crate) trait Executor {
         0
     }
 
+    /// Fills an `Option<T>`, if it has a stand-in of that type.
+    fn provide(&self, _slot: &mut dyn Any) {}
+
     /// Whether tokio's timers work. If not, no deadline ever passes.
     fn has_timers(&self) -> bool;
 
@@ -127,6 +131,13 @@ pub(crate) fn with_executor<R>(call: impl FnOnce(&dyn Executor) -> R) -> Option<
 #[inline(always)]
 pub(crate) fn choose(choice: Choice) -> Option<usize> {
     with_executor(|executor| executor.choose(choice)).flatten()
+}
+
+/// What the executor offers in place of something that the engine knows nothing of, such as a store.
+pub(crate) fn stand_in<T: 'static>() -> Option<T> {
+    let mut slot = None::<T>;
+    with_executor(|executor| executor.provide(&mut slot));
+    slot
 }
 
 #[inline(always)]

@@ -16,7 +16,7 @@ pub(crate) use executor::{
     with_executor,
 };
 #[allow(unused_imports, reason = "only the test kit installs an executor")]
-pub(crate) use executor::{Report, install};
+pub(crate) use executor::{Report, install, stand_in};
 pub use tasks::{JoinError, JoinHandle, cores, spawn, spawn_blocking, workers};
 pub(crate) use tasks::{Runtime, panic_text, spawn_as};
 pub use time::system_time;

@@ -1,5 +1,6 @@
 //! ONNX's `Resize` and `Upsample` as an operator of tract, whose own is wrong at the edges and
 //! ignores attributes. What this one does not compute, it refuses when the model is loaded.
+#![allow(clippy::disallowed_types, reason = "tract's `to_typed!` names std's map")]
 
 use tract_onnx::model::{ParsingContext, optional_inputs};
 use tract_onnx::pb::NodeProto;

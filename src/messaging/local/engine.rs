@@ -29,7 +29,7 @@ pub(super) type AllNotifiers = Arc<Mutex<HashMap<String, Arc<Notifiers>>>>;
 pub(super) trait Job: Send {
     /// An error means that the transaction must not commit.
     fn run(&mut self, tables: &mut dyn Tables) -> Result<()>;
-    /// Answers the caller.
+    /// Answers the caller, the first time. A job that has failed may be run and finished again.
     fn finish(&mut self, committed: Result<()>);
 }
 
@@ -49,6 +49,8 @@ pub(super) enum Engine {
     Memory(Arc<Mutex<Memory>>),
     #[cfg(feature = "sqlite")]
     Sqlite(std::sync::mpsc::Sender<(Box<dyn Job>, Mode)>),
+    #[cfg(all(feature = "simulation", feature = "sqlite"))]
+    Simulated(Arc<dyn Fn(Box<dyn Job>, Mode) + Send + Sync>),
 }
 
 impl Engine {
@@ -90,6 +92,8 @@ impl Engine {
             }
             #[cfg(feature = "sqlite")]
             Self::Sqlite(jobs) => drop(jobs.send((Box::new(call), mode))),
+            #[cfg(all(feature = "simulation", feature = "sqlite"))]
+            Self::Simulated(submit) => submit(Box::new(call), mode),
         }
         async { answer.await.unwrap_or_else(|_| Err(stopped())) }
     }

@@ -5,21 +5,23 @@ use std::ops::Range;
 
 use super::rules::missing;
 use super::tables::{Extent, Lane, Limits, LogTables, ReaderState, Tables, Visitor, keys_of};
-use crate::extend::{HashMap, HashSet, States};
+use crate::extend::{HashMap, States};
 use crate::messaging::backend::{Lease, Message};
 use crate::messaging::error::Result;
 use crate::messaging::log::LogSpec;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Memory {
+    /// Whose job is running. Only a simulation has more than one process.
+    pub process: usize,
     limits: HashMap<String, Limits>,
     lanes: BTreeMap<i64, Lane>,
-    reader_states: HashMap<i64, ReaderState>,
+    /// Each with its process, as are the claims.
+    reader_states: BTreeMap<i64, (usize, ReaderState)>,
     readers_ever: i64,
     waiting: BTreeMap<i64, Stored>,
-    /// Each with its reader.
-    leased: HashMap<i64, (i64, Stored)>,
-    claims: HashSet<String>,
+    leased: HashMap<i64, (Holder, Stored)>,
+    claims: HashMap<String, usize>,
     states: HashMap<String, States>,
     logs: HashMap<i64, StoredLog>,
     /// By variable and part.
@@ -27,7 +29,7 @@ pub(super) struct Memory {
     logs_ever: i64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct StoredLog {
     about: String,
     extent: Extent,
@@ -35,6 +37,14 @@ struct StoredLog {
     snapshot: Option<Vec<u8>>,
 }
 
+#[derive(Clone, Copy)]
+struct Holder {
+    reader: i64,
+    #[allow(dead_code, reason = "only a simulation has crashes")]
+    process: usize,
+}
+
+#[derive(Clone)]
 struct Stored {
     subject: String,
     body: Vec<u8>,
@@ -82,28 +92,27 @@ impl Tables for Memory {
 
     fn add_reader(&mut self, reader_state: ReaderState) -> Result<i64> {
         self.readers_ever += 1;
-        self.reader_states.insert(self.readers_ever, reader_state);
+        self.reader_states.insert(self.readers_ever, (self.process, reader_state));
         Ok(self.readers_ever)
     }
 
     fn reader_state(&mut self, reader: i64) -> Result<Option<ReaderState>> {
-        Ok(self.reader_states.get(&reader).copied())
+        Ok(self.reader_states.get(&reader).map(|(_, state)| *state))
     }
 
     fn set_cursor(&mut self, reader: i64, cursor: i64) -> Result<()> {
-        self.reader_states.entry(reader).and_modify(|reader_state| reader_state.cursor = cursor);
+        self.reader_states.entry(reader).and_modify(|(_, state)| state.cursor = cursor);
         Ok(())
     }
 
     fn lower_cursors(&mut self, lane: i64, key: i64) -> Result<()> {
-        let reader_states =
-            self.reader_states.values_mut().filter(|reader_state| reader_state.lane == lane);
-        reader_states.for_each(|reader_state| reader_state.cursor = reader_state.cursor.min(key));
+        let states = self.reader_states.values_mut().filter(|(_, state)| state.lane == lane);
+        states.for_each(|(_, state)| state.cursor = state.cursor.min(key));
         Ok(())
     }
 
     fn has_readers(&mut self, lane: i64) -> Result<bool> {
-        Ok(self.reader_states.values().any(|reader_state| reader_state.lane == lane))
+        Ok(self.reader_states.values().any(|(_, state)| state.lane == lane))
     }
 
     fn remove_reader(&mut self, reader: i64) -> Result<()> {
@@ -127,12 +136,18 @@ impl Tables for Memory {
     fn lease(&mut self, key: i64, reader: i64, attempt: u32) -> Result<Lease> {
         let stored = self.waiting.remove(&key).ok_or_else(|| missing("a message"))?;
         let (subject, body) = (stored.subject.clone(), stored.body.clone());
-        self.leased.insert(key, (reader, Stored { deliveries: attempt, ..stored }));
+        let holder = Holder { reader, process: self.process };
+        self.leased.insert(key, (holder, Stored { deliveries: attempt, ..stored }));
         Ok(Lease { receipt: key as u64, subject, body, attempt, damaged: false })
     }
 
     fn leased_by(&mut self, reader: i64) -> Result<Vec<i64>> {
-        Ok(self.leased.iter().filter(|(_, (by, _))| *by == reader).map(|(&key, _)| key).collect())
+        Ok(self
+            .leased
+            .iter()
+            .filter(|(_, (by, _))| by.reader == reader)
+            .map(|(&key, _)| key)
+            .collect())
     }
 
     fn add_attempts(&mut self, leased: i64, count: i32) -> Result<()> {
@@ -155,11 +170,13 @@ impl Tables for Memory {
     }
 
     fn claim(&mut self, pipeline: &str) -> Result<bool> {
-        Ok(self.claims.insert(pipeline.to_owned()))
+        let is_free = !self.claims.contains_key(pipeline);
+        self.claims.entry(pipeline.to_owned()).or_insert(self.process);
+        Ok(is_free)
     }
 
     fn has_claim(&mut self, pipeline: &str) -> Result<bool> {
-        Ok(self.claims.contains(pipeline))
+        Ok(self.claims.contains_key(pipeline))
     }
 
     fn drop_claim(&mut self, pipeline: &str) -> Result<()> {
@@ -188,6 +205,32 @@ impl Tables for Memory {
 impl Memory {
     fn log(&mut self, id: i64) -> Result<&mut StoredLog> {
         self.logs.get_mut(&id).ok_or_else(|| missing("its log"))
+    }
+}
+
+#[cfg(all(feature = "simulation", feature = "sqlite"))]
+impl Memory {
+    /// Of the messages, saved states and logs.
+    pub fn bytes(&self) -> u64 {
+        let states = self.states.values().flat_map(States::values);
+        let logs = self.logs.values().flat_map(|log| log.entries.values().chain(&log.snapshot));
+        let messages = self.lanes.values().map(|lane| lane.bytes as u64);
+        messages.chain(states.chain(logs).map(|bytes| bytes.len() as u64)).sum()
+    }
+
+    /// Frees what a dead process held, even through a reader that another has attached.
+    pub fn dismiss(&mut self, dead: usize) -> Result<()> {
+        use super::rules::{detach, settle};
+        use crate::messaging::backend::Verdict;
+
+        self.claims.retain(|_, process| *process != dead);
+        let held = self.leased.iter().filter(|(_, (by, _))| by.process == dead);
+        for (key, reader) in Vec::from_iter(held.map(|(&key, (by, _))| (key, by.reader))) {
+            settle(self, reader, &[key], Verdict::Retry)?;
+        }
+        let readers = self.reader_states.iter().filter(|(_, (process, _))| *process == dead);
+        let readers = Vec::from_iter(readers.map(|(&reader, _)| reader));
+        readers.into_iter().try_for_each(|reader| detach(self, reader, false))
     }
 }
 

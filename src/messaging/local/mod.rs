@@ -5,6 +5,8 @@ mod log;
 mod memory;
 mod reader;
 mod rules;
+#[cfg(all(feature = "simulation", feature = "sqlite"))]
+pub(crate) mod simulated;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod states;
@@ -43,6 +45,13 @@ impl Local {
 
     #[cfg(feature = "sqlite")]
     pub async fn sqlite(path: std::path::PathBuf) -> Result<Self> {
+        #[cfg(feature = "simulation")]
+        if let Some(opener) = crate::extend::stand_in() {
+            return simulated::open(opener, &path).await;
+        }
+        if crate::extend::is_simulated() {
+            return Err(Error::invalid("a loom model has no SQLite. Use `Store::memory`"));
+        }
         let notifiers = AllNotifiers::default();
         let (engine, file) = sqlite::start(path, Arc::clone(&notifiers)).await?;
         Ok(Self { engine, notifiers, id: format!("{file:?}"), is_private: false })

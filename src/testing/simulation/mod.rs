@@ -4,6 +4,7 @@
 
 mod process;
 mod scheduler;
+mod stores;
 mod temperament;
 
 use std::ops::Range;
@@ -13,6 +14,7 @@ use crate::engine::seam::panic_text;
 pub use process::crash_during;
 pub use scheduler::Hang;
 use scheduler::{Scheduler, number_in};
+pub use stores::{fail_stores, limit_stores};
 
 const SEED_VARIABLE: &str = "TEEJOIN_SEED";
 

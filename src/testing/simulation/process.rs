@@ -62,6 +62,8 @@ pub async fn crash_during<T>(work: impl Future<Output = T>) -> Option<T> {
         scheduler.end_tasks(|it| it == process);
         work.set(None);
         scheduler.end_tasks(|it| it == process);
+        #[cfg(feature = "sqlite")]
+        scheduler.stores.dismiss(process);
         Poll::Ready(None)
     })
     .await

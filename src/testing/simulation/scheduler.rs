@@ -22,6 +22,7 @@ use futures::task::AtomicWaker;
 use tokio::task::coop::has_budget_remaining;
 use tokio::time::Instant;
 
+use super::stores::Stores;
 use super::temperament::{Temperament, any_scale};
 use crate::engine::seam::{self, Choice, Executor, Point, Report, TaskKind};
 use crate::sync::{AtomicU64, Mutex, Ordering};
@@ -71,6 +72,7 @@ pub(super) struct Scheduler {
     pub process: Cell<ProcessId>,
     /// For each process, how much more it may do. At 0 it has crashed.
     pub lives: RefCell<Vec<u64>>,
+    pub stores: Stores,
     runs: RefCell<Vec<Report>>,
     began: (Instant, SystemTime),
     is_traced: bool,
@@ -173,6 +175,7 @@ impl Scheduler {
             is_in_a_task: Cell::new(false),
             process: Cell::new(0),
             lives: RefCell::new(vec![u64::MAX]),
+            stores: Stores::default(),
             runs: RefCell::default(),
             began: (Instant::now(), today),
             is_traced,
@@ -344,6 +347,11 @@ impl Executor for Scheduler {
 
     fn hash_key(&self) -> u64 {
         self.hash_key
+    }
+
+    #[cfg(feature = "sqlite")]
+    fn provide(&self, slot: &mut dyn std::any::Any) {
+        Stores::provide(slot);
     }
 
     fn has_timers(&self) -> bool {
