@@ -336,14 +336,8 @@ on_a_paused_clock! {
                 edit(&running, |e| e.resume(&format!("set/{copy}/work"))).await;
                 settle().await;
             }
-            let mut seen = seen.entries();
-            let mut expected = ["0", "mark", "mark", "2", "mark", "mark", "4", "mark", "mark"];
-            // The merge inside a copy lets one lane's items pass what the other has yet to bring.
-            if has_merge {
-                seen.sort();
-                expected.sort();
-            }
-            assert_eq!(seen, expected, "round {round}");
+            let expected = ["0", "mark", "mark", "2", "mark", "mark", "4", "mark", "mark"];
+            assert_eq!(seen.entries(), expected, "round {round}");
         }
     }
 

@@ -1,6 +1,7 @@
 //! What travels in a pipe.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -27,9 +28,7 @@ pub enum Origin {
     Raised(usize),
     /// Its number is the id of a checkpoint, which is all that one needs.
     Checkpoint,
-    /// Its number counts the times that a stage has fallen silent, or ceased to be. While it is odd,
-    /// no injected signal will come this way, though the pipe stays open. A loop outlives its
-    /// entries, and a join further on must not wait for their copies.
+    /// Its signal is a [`Silence`], and it has no number.
     Silence,
 }
 
@@ -40,13 +39,30 @@ pub struct Envelope {
     pub number: u64,
     pub signal: Box<dyn Any + Send + Sync>,
     /// Dropped with the last copy.
-    pub _ticket: Option<Arc<dyn Any + Send + Sync>>,
+    pub _ticket: Option<Box<dyn Any + Send + Sync>>,
 }
 
 /// Stands in an envelope for signals that went another way because of an edit.
 struct Bypassed;
 
+/// The origins whose signals no longer come this way, so that a join further on does not wait for
+/// them. A loop outlives its entries, and a merge outlives a stage above it that has finished early.
+pub struct Silence {
+    pub origins: BTreeSet<Origin>,
+    /// The end of the pipe follows.
+    pub is_last: bool,
+}
+
 impl Envelope {
+    pub fn of_silence(silence: Silence) -> Arc<Self> {
+        Arc::new(Self {
+            origin: Origin::Silence,
+            number: 0,
+            signal: Box::new(silence),
+            _ticket: None,
+        })
+    }
+
     /// Says that no signal of `origin` up to `number` is still to come this way.
     pub fn bypassed(origin: Origin, number: u64) -> Arc<Self> {
         Arc::new(Self { origin, number, signal: Box::new(Bypassed), _ticket: None })
@@ -54,7 +70,7 @@ impl Envelope {
 
     /// It is for the runtime, and no handler sees it.
     pub fn is_notice(&self) -> bool {
-        self.signal.is::<Bypassed>()
+        self.signal.is::<Bypassed>() || self.origin == Origin::Silence
     }
 }
 

@@ -32,15 +32,31 @@ pub struct Pipe<T> {
     pub(super) samplers: Mutex<Vec<Weak<Sampler<T>>>>,
 }
 
-/// For each origin, the highest number of the signals that a later reader will not see.
+/// What a later reader will not see, and must be told of.
 #[derive(Default)]
-pub(super) struct Passed(pub BTreeMap<Origin, u64>);
+pub(super) struct Passed {
+    /// For each origin, the highest number.
+    numbers: BTreeMap<Origin, u64>,
+    silence: Option<Arc<Envelope>>,
+}
 
 impl Passed {
     #[inline(never)]
-    pub fn note(&mut self, envelope: &Envelope) {
-        let highest = self.0.entry(envelope.origin).or_default();
-        *highest = envelope.number.max(*highest);
+    pub fn note(&mut self, envelope: &Arc<Envelope>) {
+        if envelope.origin == Origin::Silence {
+            self.silence = Some(Arc::clone(envelope));
+        } else {
+            let highest = self.numbers.entry(envelope.origin).or_default();
+            *highest = envelope.number.max(*highest);
+        }
+    }
+
+    #[inline(never)]
+    pub fn take_notices(&mut self) -> Vec<Arc<Envelope>> {
+        let Self { numbers, silence } = std::mem::take(self);
+        let bypassed =
+            numbers.into_iter().map(|(origin, number)| Envelope::bypassed(origin, number));
+        silence.into_iter().chain(bypassed).collect()
     }
 }
 
@@ -147,7 +163,7 @@ impl<T: Send + 'static> AnyPipe for Pipe<T> {
     }
 
     fn keep_origins(&self, wanted: &dyn Fn(Origin) -> bool) {
-        self.bypassed.lock().0.retain(|&origin, _| wanted(origin));
+        self.bypassed.lock().numbers.retain(|&origin, _| wanted(origin));
     }
 }
 

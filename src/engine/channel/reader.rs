@@ -41,9 +41,9 @@ impl<T> Reader<T> {
         hand_over();
         let mut fetched = std::mem::take(&mut *pipe.returned.lock());
         // A join further on must not wait for the signals that an earlier reader took.
-        for (origin, number) in std::mem::take(&mut pipe.bypassed.lock().0) {
+        for notice in pipe.bypassed.lock().take_notices() {
             pipe.credit.signals.fetch_add(1, Ordering::Relaxed);
-            fetched.push(Packet::Signal(Envelope::bypassed(origin, number)));
+            fetched.push(Packet::Signal(notice));
         }
         // Without it, a new stage would take late items for timely ones.
         let watermark = pipe.watermark.lock().take();

@@ -63,6 +63,7 @@ impl Draft {
             checkpointing: Default::default(),
             live: false,
             aligns_raised: false,
+            raised: Arc::default(),
             faults: Vec::new(),
         };
         self.topology.nodes.insert(id, node);

@@ -43,5 +43,6 @@ pub use stage::{PortMaker, Stage};
 pub use stage_ref::StageRef;
 pub use state_store::{StateChanges, StateStore, States};
 pub(crate) use topology::{
-    GroupInfo, InPort, ItemType, Node, NodeKind, OutPort, PortId, ReplicaSet, StageId, Topology,
+    GroupInfo, InPort, ItemType, Node, NodeKind, OutPort, PortId, RemovedOrigin, ReplicaSet,
+    StageId, Topology,
 };

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, Weak};
 
 use super::{Checkpointing, Draft, Settings};
-use crate::engine::channel::{InputQueue, Intake, Origin, Pipe, PipeRef, ReadObserver};
+use crate::engine::channel::{InputQueue, Intake, Origin, Pipe, PipeRef, ReadObserver, SignalLog};
 use crate::engine::error::Fault;
 use crate::engine::stage::{Binder, ThreadSetup};
 use crate::engine::stage::{Extent, OnError, Placement, Role, Slot};
@@ -24,6 +24,8 @@ pub(crate) struct PortId {
 #[derive(Clone, Default)]
 pub(crate) struct Topology {
     pub nodes: BTreeMap<StageId, Node>,
+    /// The removed stages whose signals may still be under way.
+    pub removed: BTreeMap<StageId, RemovedOrigin>,
     /// The full names of the composites added.
     pub composites: Vec<String>,
     /// Names under which messages show no inner stage, since the user knows of none.
@@ -36,6 +38,13 @@ pub(crate) struct Topology {
     /// For some item types, what gives a pipe its byte budget when a graph is committed.
     pub default_budgets: BTreeMap<TypeId, fn(&PipeRef, &Settings)>,
     pub next_id: StageId,
+}
+
+#[derive(Clone)]
+pub(crate) struct RemovedOrigin {
+    pub raised: Arc<SignalLog>,
+    /// The inputs that are sure to get all of its signals, as long as they keep these queues.
+    pub drains_into: Vec<(PortId, Arc<InputQueue>)>,
 }
 
 /// Takes an edit's draft, the set's name, and its old and new counts.
@@ -62,6 +71,7 @@ pub(crate) struct Node {
     pub resized: BTreeSet<usize>,
     /// The signals that it has a handler for.
     pub signals: Vec<TypeId>,
+    pub raised: Arc<SignalLog>,
     /// For a receiver, the way to its reader.
     pub outlet: Option<Weak<dyn Outlet>>,
     pub on_error: OnError,
@@ -246,12 +256,14 @@ impl Topology {
         started
     }
 
-    /// No join waits for the signals of a stage that has been removed, so they need no notices.
+    /// Whether a signal of `origin` may yet be raised, or may be under way.
     pub fn has(&self, origin: Origin) -> bool {
-        match origin {
-            Origin::Injected | Origin::Checkpoint | Origin::Silence => true,
-            Origin::Raised(stage) => self.nodes.contains_key(&stage),
-        }
+        !matches!(origin, Origin::Raised(stage) if self.raised_by(stage).is_none())
+    }
+
+    pub fn raised_by(&self, stage: StageId) -> Option<&Arc<SignalLog>> {
+        let removed = || self.removed.get(&stage).map(|origin| &origin.raised);
+        self.nodes.get(&stage).map(|node| &node.raised).or_else(removed)
     }
 
     pub fn input(&self, id: PortId) -> &InPort {

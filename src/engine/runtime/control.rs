@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use tokio::sync::{SetOnce, oneshot};
 
+use super::alignment::Alignment;
 use super::driver::Wiring;
 use super::handover::Handover;
 use super::member::NewMembers;
 use super::stopwatch::Stopwatch;
-use crate::engine::channel::{InputQueue, Mailbox};
+use crate::engine::channel::{Envelope, InputQueue, Mailbox};
 use crate::engine::graph::StageId;
 use crate::engine::stage::StageCell;
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
@@ -36,8 +37,8 @@ pub(super) struct Control {
     pub item_in_hand: AtomicBool,
     /// Items that it held or had read ahead when it was aborted.
     pub lost_inside: AtomicU64,
-    /// Shared with each signal that it raises, so it lasts while one can still arrive anywhere.
-    pub signal_token: Arc<()>,
+    /// How far its signals had come when it was removed.
+    pub alignment: Mutex<Option<Alignment<Arc<Envelope>>>>,
     /// Where the stage goes instead of finishing.
     pub successor: Mutex<Option<oneshot::Sender<Handover>>>,
     pub started: SetOnce<()>,
@@ -62,6 +63,8 @@ pub(super) enum Command {
     Message(Box<dyn Any + Send + Sync>),
     /// The stage has a successor, and had not finished when it got it.
     HandOver,
+    /// The stage is removed, and new ones will read on in these lanes.
+    PassOn(Vec<usize>),
 }
 
 impl Control {

@@ -1,5 +1,6 @@
 //! Running a graph: planning, fusion, tasks, ending, metrics and live edits.
 
+mod alignment;
 mod checkpoints;
 mod commit;
 mod control;

@@ -55,17 +55,51 @@ impl<'a> Plan<'a> {
         pipes.filter(|&from| self.carries_signals(from)).map(|from| from.stage)
     }
 
+    /// Whether signals reach it on several lanes. One that an edit has removed may still be draining.
+    pub fn is_join(&self, id: StageId) -> bool {
+        let inputs = self.topology.nodes[&id].inputs.iter().filter(|input| !input.pulled);
+        inputs.filter(|input| input.from.is_none_or(|from| self.carries_signals(from))).count() > 1
+    }
+
     /// Whether injected signals enter here, and a shutdown stops its feeds.
     pub fn is_source(&self, id: StageId) -> bool {
         self.topology.nodes[&id].kind != NodeKind::Receiver
             && self.signal_senders(id).next().is_none()
     }
 
-    /// `id` and the stages whose raised signals reach it.
-    pub fn signal_origins(&self, id: StageId) -> BTreeSet<StageId> {
+    /// The stages, present or removed, whose raised signals all reach an input.
+    pub fn signal_origins(&self, input: PortId) -> BTreeSet<StageId> {
         let mut origins = BTreeSet::new();
-        reach(id, &mut origins, |id| self.signal_senders(id));
+        if let Some(from) = self.topology.input(input).from {
+            reach(from.stage, &mut origins, |id| self.signal_senders(id));
+        }
+        let is_on_the_way = |(to, _): &(PortId, _)| *to == input || origins.contains(&to.stage);
+        let removed = self.topology.removed.iter();
+        let removed = removed.filter(|(_, origin)| origin.drains_into.iter().any(is_on_the_way));
+        let removed: Vec<_> = removed.map(|(&id, _)| id).collect();
+        origins.extend(removed);
         origins
+    }
+
+    /// Of the `origins` of a join, those whose signals keep their place among its items. Within a
+    /// replica they are the ones that come through its first stage, and so in one order on all lanes.
+    pub fn aligned_origins(&self, join: StageId, origins: BTreeSet<StageId>) -> BTreeSet<StageId> {
+        let (nodes, mut aligned) = (&self.topology.nodes, BTreeSet::new());
+        if nodes[&join].aligns_raised {
+            return origins;
+        }
+        for node in origins.iter().filter_map(|id| nodes.get(id)) {
+            let set = node.name.strip_suffix("/split");
+            if set.is_some_and(|set| {
+                self.topology.replicas.contains_key(set) && nodes[&join].is_part_of(set)
+            }) {
+                let firsts = node.outputs.iter().filter_map(|output| output.to);
+                for first in firsts.filter(|to| origins.contains(&to.stage) || to.stage == join) {
+                    aligned.extend(self.signal_origins(first).into_iter().chain([first.stage]));
+                }
+            }
+        }
+        aligned
     }
 
     /// The sources that may run until a shutdown, and all below them.

@@ -1,7 +1,7 @@
 //! What the tasks and the handles of one run share.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
@@ -10,13 +10,16 @@ use tokio::time::Instant;
 use super::checkpoints::CheckpointCoordinator;
 use super::control::Control;
 use super::deadlock::Detector;
-use crate::engine::channel::{AnyInlet, Envelope, Origin, PipeRef, SIGNAL_LIMIT, Waiter};
+use crate::engine::channel::{
+    AnyInlet, Envelope, Origin, PipeRef, SIGNAL_LIMIT, SignalLog, Waiter,
+};
 use crate::engine::error::{Error, ErrorKind};
 use crate::engine::graph::{Ending, Node, NodeKind, Settings, StageId, Topology};
 use crate::engine::seam::{Epoch, Runtime};
 use crate::engine::stage::{Signal, StageCell};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
 use std::future::poll_fn;
+use std::ops::Range;
 use std::task::Poll;
 
 /// How long `on_close` hooks may take after an abort.
@@ -63,8 +66,6 @@ pub(super) struct State {
     pub retiring: BTreeMap<StageId, Node>,
     /// Of the nodes in both of those.
     pub controls: BTreeMap<StageId, Arc<Control>>,
-    /// The signal tokens of removed stages. Each edit clears out those that have died away.
-    pub removed_origins: BTreeMap<StageId, Weak<()>>,
     /// Stages whose futures have not ended.
     pub alive: usize,
     /// When the last stage went.
@@ -86,7 +87,7 @@ pub(super) struct State {
     pub shutting_down: bool,
     /// The sources that are not auxiliary have all ended.
     pub primaries_ended: bool,
-    pub injected: u64,
+    pub injected: SignalLog,
 }
 
 impl State {
@@ -94,14 +95,12 @@ impl State {
         self.controls.values().map(|control| &*control.cell)
     }
 
-    /// Whether a signal of `origin` may yet be raised, or is still under way.
-    pub fn may_still_signal(&self, origin: Origin) -> bool {
-        let removed_origins = |id| {
-            self.removed_origins
-                .get(&id)
-                .is_some_and(|signal_token| signal_token.strong_count() > 0)
-        };
-        self.topology.has(origin) || matches!(origin, Origin::Raised(id) if removed_origins(id))
+    /// The first of these signals that is still under way.
+    pub fn find_signal(&self, origin: Origin, numbers: Range<u64>) -> Option<Arc<Envelope>> {
+        match origin {
+            Origin::Raised(stage) => self.topology.raised_by(stage)?.find(numbers),
+            _ => self.injected.find(numbers),
+        }
     }
 
     /// Every node with its control, those that are draining included.
@@ -248,14 +247,9 @@ impl Run {
 
     /// Returns false if no source took the signal.
     pub fn inject(&self, signal: impl Signal, ticket: OwnedSemaphorePermit) -> bool {
-        let mut state = self.state.lock();
-        state.injected += 1;
-        let envelope = Arc::new(Envelope {
-            origin: Origin::Injected,
-            number: state.injected,
-            signal: Box::new(signal),
-            _ticket: Some(Arc::new(ticket)),
-        });
+        let state = self.state.lock();
+        let envelope =
+            state.injected.add(Origin::Injected, Box::new(signal), Some(Box::new(ticket)));
         let takers = state.sources.values().filter(|source| source.inject(&envelope));
         let taken = takers.count() > 0 && !self.is_aborted();
         // The signal's `Drop` is the user's code.

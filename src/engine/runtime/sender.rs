@@ -7,8 +7,7 @@ use std::task::{Poll, Wake, Waker};
 use tokio::sync::Notify;
 
 use crate::engine::channel::AnyInlet;
-use crate::engine::channel::{Envelope, Origin};
-use crate::engine::channel::{Inlet, Refusal};
+use crate::engine::channel::{Inlet, Origin, Refusal, SignalLog};
 use crate::engine::error::SendError;
 use crate::engine::graph::StageId;
 use crate::engine::graph::{Body, Flow, NodeKind, Pipeline, StageRef};
@@ -35,7 +34,8 @@ impl Pipeline {
         let (port, pipe) = draft.add_output::<T>(id, "out".to_owned(), Slot::default(), role);
         let inlet = Arc::new(Inlet::new(pipe));
         draft.bodies.insert(id, Body::Sender(inlet.clone()));
-        let (raised, line, room) = Default::default();
+        let (line, room) = Default::default();
+        let raised = Arc::new(Mutex::new(Arc::clone(&draft.node(id).raised)));
         let signals = SignalSender { inlet: inlet.clone(), id, raised };
         let shared = Arc::new(Shared { inlet, signals, line, room });
         (Sender { shared }, Flow::new(StageRef { draft: self.draft.clone(), id }, port))
@@ -164,17 +164,16 @@ impl<T> fmt::Debug for Sender<T> {
 pub struct SignalSender {
     inlet: Arc<dyn AnyInlet>,
     id: StageId,
-    raised: Arc<Mutex<u64>>,
+    /// Locked until a signal is in the pipe, so that the numbers are in order there.
+    raised: Arc<Mutex<Arc<SignalLog>>>,
 }
 
 impl SignalSender {
     /// Sends a signal behind the items sent so far, as a stage [raises](crate::StageContext::raise)
     /// one. Returns false if the source has ended.
     pub fn raise(&self, signal: impl Signal) -> bool {
-        let mut number = self.raised.lock();
-        *number += 1;
-        let (origin, signal) = (Origin::Raised(self.id), Box::new(signal));
-        self.inlet.signal(&Arc::new(Envelope { origin, number: *number, signal, _ticket: None }))
+        let raised = self.raised.lock();
+        self.inlet.signal(&raised.add(Origin::Raised(self.id), Box::new(signal), None))
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::AnyMetrics;
 use super::{BindingRef, OnError, RunScope};
-use crate::engine::channel::{Envelope, PipeRef, StageWaker, Waiter};
+use crate::engine::channel::{Envelope, PipeRef, SignalLog, StageWaker, Waiter};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
 
 /// Where a stage is in its life.
@@ -28,6 +28,7 @@ pub struct StageCell {
     /// By field.
     pub(crate) bindings: Vec<(usize, BindingRef)>,
     pub(crate) scope: Arc<RunScope>,
+    pub(crate) raised: Arc<SignalLog>,
     pub(crate) on_error: OnError,
     /// It is a source that only a shutdown may end, or one such is above it.
     pub(crate) is_fed_endlessly: AtomicBool,
@@ -106,8 +107,9 @@ impl StageCell {
         on_error: OnError,
         bindings: Vec<(usize, BindingRef)>,
         scope: Arc<RunScope>,
+        raised: Arc<SignalLog>,
     ) -> Arc<Self> {
-        Arc::new(Self { name, label, on_error, bindings, scope, ..Self::default() })
+        Arc::new(Self { name, label, on_error, bindings, scope, raised, ..Self::default() })
     }
 
     pub(crate) fn outputs_are_closed(&self) -> bool {

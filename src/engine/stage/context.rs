@@ -48,6 +48,13 @@ impl StageContext {
         self.interrupted = true;
     }
 
+    /// Gives a signal for the stages that outlive their way from this one: a stage between has
+    /// finished early, and they go on with other input. It comes behind all that did get through.
+    /// Only the first call counts.
+    pub fn set_farewell(&self, signal: impl Signal) {
+        let _ = self.handle.0.raised.farewell.set(Box::new(signal));
+    }
+
     /// Whether a shutdown has begun. A handler that loops for long can check this and return.
     pub fn is_stopping(&self) -> bool {
         self.handle.0.is_stopping()

@@ -83,6 +83,7 @@ struct Bound {
 impl Signal for Bound {}
 
 #[derive(Stage)]
+#[stage(on_start = start)]
 struct Enter<T> {
     #[input(on_turn)]
     input: Input<Turn<T>>,
@@ -94,6 +95,13 @@ struct Enter<T> {
 }
 
 impl<T> Enter<T> {
+    /// A replica that a `take` has cut in two has no more turns, though a source in it may go on.
+    fn start(&mut self) -> StageResult {
+        let replica = Arc::clone(&self.replica);
+        self.cx.set_farewell(Bound { replica, turn: u64::MAX, begins: false });
+        Ok(())
+    }
+
     fn on_turn(&mut self, turn: Turn<T>) -> StageResult {
         let bound = |turn, begins| Bound { replica: Arc::clone(&self.replica), turn, begins };
         match turn {
@@ -159,8 +167,8 @@ pub(super) struct Reorder<T> {
     input: Group<Input<Turn<T>>>,
     #[output]
     out: Output<T>,
-    /// The first turn that each lane has not finished. An edit within a replica may delay or repeat
-    /// a bound, so any later one counts for it.
+    /// The first turn that each lane has not finished. A bound can be lost with a stage that an edit
+    /// aborts, so any later one counts for it.
     unfinished: Vec<u64>,
 }
 
@@ -181,7 +189,9 @@ impl<T> Reorder<T> {
                 self.input[lane].tally_item();
                 self.out.emit(item);
             }
-            Turn::End(turn) => _ = self.skip_to(lane, turn + self.unfinished.len() as u64),
+            Turn::End(turn) => {
+                _ = self.skip_to(lane, turn.saturating_add(self.unfinished.len() as u64))
+            }
         }
         Ok(())
     }

@@ -35,11 +35,12 @@ impl<'a> Changes<'a> {
         let handed_over = changes.move_pipes();
         changes.rewire_stages(&handed_over);
         changes.line_up_successors(&handed_over);
+        changes.pass_lanes_on(&handed_over);
         changes
     }
 
     /// Returns the old and the new consumer of each pipe that changes hands.
-    fn move_pipes(&mut self) -> Vec<(StageId, StageId)> {
+    fn move_pipes(&mut self) -> Vec<(PortId, PortId)> {
         let (old, new) = (self.old, self.plan.topology);
         let links = old.links().map(|(from, to)| (address(&old.output(from).pipe), to));
         let old_readers: BTreeMap<_, PortId> = links.collect();
@@ -50,7 +51,7 @@ impl<'a> Changes<'a> {
             if reader.is_some_and(|reader| Arc::ptr_eq(&old.input(reader).queue, queue)) {
                 continue;
             }
-            handed_over.extend(reader.map(|reader| (reader.stage, to.stage)));
+            handed_over.extend(reader.map(|reader| (reader, to)));
             let what = match reader.filter(|_| !pipe.credit().is_closed()) {
                 Some(reader) => Moved::Contents(
                     Arc::clone(&old.input(reader).queue),
@@ -71,7 +72,7 @@ impl<'a> Changes<'a> {
         handed_over
     }
 
-    fn rewire_stages(&mut self, handed_over: &[(StageId, StageId)]) {
+    fn rewire_stages(&mut self, handed_over: &[(PortId, PortId)]) {
         let new = self.plan.topology;
         for (&id, node) in new.nodes.iter().filter(|(_, node)| node.live) {
             if !matches!(node.kind, NodeKind::Stage { .. }) {
@@ -79,9 +80,9 @@ impl<'a> Changes<'a> {
             }
             let before = &self.old.nodes[&id];
             let ports_changed = !has_same_ports(before, node);
-            let must_let_go = handed_over.iter().any(|&(from, _)| from == id);
+            let must_let_go = handed_over.iter().any(|(from, _)| from.stage == id);
             // A join's signal routes and the names of pipes may have changed too.
-            let is_join = self.plan.signal_senders(id).count() > 1;
+            let is_join = self.plan.is_join(id);
             if ports_changed || must_let_go || is_join || !before.successors().eq(node.successors())
             {
                 let wiring = Box::new(Wiring::of(self.plan, id, None));
@@ -94,13 +95,14 @@ impl<'a> Changes<'a> {
 
     /// A new stage starts when the removed ones that it follows are gone: the one of its name,
     /// those whose pipes it takes, and the removed stages connected to them.
-    fn line_up_successors(&mut self, handed_over: &[(StageId, StageId)]) {
+    fn line_up_successors(&mut self, handed_over: &[(PortId, PortId)]) {
         let (old, new) = (self.old, self.plan.topology);
         let is_retired = |id: &StageId| !new.nodes.contains_key(id);
         let retired = old.nodes.iter().filter(|(id, _)| is_retired(id));
         let retired: BTreeMap<_, _> = retired.map(|(&id, node)| (&node.name, id)).collect();
         for (&id, node) in new.nodes.iter().filter(|(_, node)| !node.live) {
-            let givers = handed_over.iter().filter(|(_, to)| *to == id).map(|&(from, _)| from);
+            let givers =
+                handed_over.iter().filter(|(_, to)| to.stage == id).map(|(from, _)| from.stage);
             let mut followed = BTreeSet::new();
             for start in givers.filter(is_retired).chain(retired.get(&node.name).copied()) {
                 reach(start, &mut followed, |id| {
@@ -110,7 +112,29 @@ impl<'a> Changes<'a> {
             }
             followed.retain(|id| old.nodes[id].kind != NodeKind::Receiver);
             let predecessors = followed.iter().map(|id| Arc::clone(&self.controls[id])).collect();
-            self.successions.insert(id, Succession { predecessors, handover: None });
+            self.successions.insert(id, Succession { predecessors, ..Succession::default() });
+        }
+    }
+
+    /// Has the new stages go on with the signals that the removed ones were aligning.
+    fn pass_lanes_on(&mut self, handed_over: &[(PortId, PortId)]) {
+        let (old, new) = (self.old, self.plan.topology);
+        let lane = |topology: &Topology, PortId { stage, port }| {
+            let Node { kind, inputs, .. } = &topology.nodes[&stage];
+            let is_a_lane = matches!(kind, NodeKind::Stage { .. }) && !inputs[port].pulled;
+            is_a_lane.then(|| inputs[..port].iter().filter(|input| !input.pulled).count())
+        };
+        let mut passed_on = BTreeMap::<_, Vec<_>>::new();
+        for &(from, to) in handed_over.iter().filter(|(it, _)| !new.nodes.contains_key(&it.stage)) {
+            if let Some(succession) = self.successions.get_mut(&to.stage)
+                && let (Some(theirs), Some(ours)) = (lane(old, from), lane(new, to))
+            {
+                succession.lanes.push((ours, Arc::clone(&self.controls[&from.stage]), theirs));
+                passed_on.entry(from.stage).or_default().push(theirs);
+            }
+        }
+        for (id, lanes) in passed_on {
+            self.post(id, Command::PassOn(lanes), false, false);
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod changes;
 mod loops;
+mod origins;
 mod spawn;
 
 use std::collections::BTreeMap;
@@ -21,6 +22,7 @@ use crate::engine::stage::{Activity, StageCell};
 use crate::sync::Ordering;
 use changes::Changes;
 pub(super) use loops::check_loops;
+pub(super) use origins::{check_order, follow_removed};
 
 /// What an edit asks for beyond the shape of the graph.
 #[derive(Default)]
@@ -56,7 +58,8 @@ impl Prepared {
         for (&id, node) in draft.topology.nodes.iter().filter(|(_, node)| !node.live) {
             let (bindings, scope) = (bindings.remove(&id).unwrap_or_default(), &draft.ending.scope);
             let (name, label) = (node.name.clone(), draft.topology.label(&node.name).to_owned());
-            let cell = StageCell::new(name, label, node.on_error, bindings, Arc::clone(scope));
+            let (scope, raised) = (Arc::clone(scope), Arc::clone(&node.raised));
+            let cell = StageCell::new(name, label, node.on_error, bindings, scope, raised);
             let pipes =
                 node.outputs.iter().map(|out| (out.pipe.clone(), out.to.is_some() && !out.aside));
             cell.outputs.lock().pipes = pipes.collect();
@@ -141,7 +144,6 @@ impl Prepared {
         let now = run.now();
         self.0.values().for_each(|control| control.born.store(now, Ordering::Relaxed));
         enrol(&mut state, &plan, &draft.bodies, &self.0);
-        state.removed_origins.retain(|_, signal_token| signal_token.strong_count() > 0);
         let retire = |(&id, node)| retire(run, &mut state, &plan, id, node, &controls[&id]);
         let removed: Vec<_> = gone().map(retire).collect();
         watch_for_deadlocks(run, &plan, &controls);
@@ -226,8 +228,8 @@ fn enrol(state: &mut State, plan: &Plan<'_>, bodies: &BTreeMap<StageId, Body>, n
         }
         let auxiliary = plan.topology.nodes[&id].auxiliary;
         let source = Source { cell: Arc::clone(&new[&id].cell), inlet, auxiliary };
-        if state.injected > 0 {
-            source.inject(&Envelope::bypassed(Origin::Injected, state.injected));
+        if let injected @ 1.. = state.injected.count() {
+            source.inject(&Envelope::bypassed(Origin::Injected, injected));
         }
         state.primaries_ended &= auxiliary;
         state.sources.insert(id, source);
@@ -248,7 +250,6 @@ fn retire(
 ) -> RemovedStage {
     state.sources.get(&id).inspect(|source| source.stop());
     control.cell.stop();
-    state.removed_origins.insert(id, Arc::downgrade(&control.signal_token));
     // What it still holds must not wait for a slow consumer that stays.
     let stays = |id| plan.topology.nodes.contains_key(&id);
     for output in node.outputs.iter().filter(|out| out.to.is_some_and(|to| stays(to.stage))) {

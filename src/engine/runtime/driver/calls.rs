@@ -1,10 +1,8 @@
 //! Calling one handler, and acting on what it returned and asked for.
 
-use std::sync::Arc;
-
 use super::Driver;
 use super::trace::Reason;
-use crate::engine::channel::{Envelope, Origin};
+use crate::engine::channel::Origin;
 use crate::engine::error::{Error, StageResult};
 use crate::engine::runtime::checkpoints::Urgency;
 use crate::engine::seam;
@@ -70,10 +68,7 @@ impl Driver {
                 self.pass_watermark(watermark.time());
                 continue;
             }
-            self.outgoing.raised += 1;
-            let (origin, number) = (Origin::Raised(self.id), self.outgoing.raised);
-            let _ticket = Some(Arc::clone(&self.control.signal_token) as _);
-            self.forward(&Arc::new(Envelope { origin, number, signal, _ticket }));
+            self.forward(&self.cell.raised.add(Origin::Raised(self.id), signal, None));
         }
         Ok(())
     }

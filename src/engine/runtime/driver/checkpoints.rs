@@ -34,8 +34,8 @@ impl Driver {
     }
 
     fn next_action(&mut self, version: u64) -> Option<CheckpointAction> {
-        let awaited = self.wiring.pushed.iter().filter(|lane| lane.queue.awaits_checkpoints());
-        let reached = awaited.map(|lane| lane.checkpoint).min().unwrap_or(u64::MAX);
+        let reached =
+            self.alignment.checkpoint(|lane| self.wiring.pushed[lane].queue.awaits_checkpoints());
         let action = self.run.checkpoints.action(self.id, version, reached);
         if action.is_none() {
             (self.checkpoint_status.version, self.checkpoint_status.stale) = (version, false);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::wiring::{Lane, OutputLink};
+use super::wiring::OutputLink;
 use super::{Driver, Wiring};
 use crate::engine::channel::Envelope;
 use crate::engine::error::Error;
@@ -22,6 +22,7 @@ impl Driver {
             Command::Message(signal) => {
                 self.call(Call::Signal { signal: &*signal, periodic: true }).await?;
             }
+            Command::PassOn(lanes) => self.alignment.pass_on(&lanes),
             Command::HandOver => self.end_emptied_lanes(),
         }
         Ok(())
@@ -29,24 +30,25 @@ impl Driver {
 
     /// A paused input would never show its end, and what could resume it has gone to the successor.
     fn end_emptied_lanes(&mut self) {
-        for lane in self.wiring.pushed.iter_mut().filter(|lane| lane.queue.pipes().is_empty()) {
-            (lane.ended, self.watermarks.cut_off) = (true, true);
+        for index in 0..self.wiring.pushed.len() {
+            if self.wiring.pushed[index].queue.pipes().is_empty() {
+                self.end_lane(index);
+            }
         }
     }
 
     fn rewire(&mut self, new: Wiring) {
-        let Wiring { pushed, pulled, outputs, group_sizes, .. } = new;
+        let Wiring { pushed, pulled, outputs, group_sizes, routes, aligned, .. } = new;
         self.wiring.group_sizes = group_sizes;
         let old_inputs: Vec<_> = self.wiring.inputs().map(|(_, s)| Arc::clone(s)).collect();
         self.change_outputs(outputs);
         self.wiring.pulled = pulled;
-        let mut old_lanes = std::mem::replace(&mut self.wiring.pushed, pushed).into_iter();
-        // Lanes are only ever added at the end, or renewed in their place.
-        for (lane, old) in self.wiring.pushed.iter_mut().zip(&mut old_lanes) {
-            if Arc::ptr_eq(&lane.queue, &old.queue) {
-                *lane = Lane { origins: lane.origins.take(), ..old };
-            }
+        let (old_lanes, mut renewed) =
+            (std::mem::replace(&mut self.wiring.pushed, pushed), Vec::new());
+        for (index, (lane, old)) in self.wiring.pushed.iter_mut().zip(old_lanes).enumerate() {
+            if Arc::ptr_eq(&lane.queue, &old.queue) { *lane = old } else { renewed.push(index) }
         }
+        self.alignment.rewire(aligned, routes, &renewed);
         for (slot, queue) in self.wiring.inputs() {
             let Some(input) = self.stage.input(slot) else { continue };
             if old_inputs.iter().any(|old| Arc::ptr_eq(old, queue)) {
@@ -55,7 +57,7 @@ impl Driver {
                 input.attach(queue);
             }
         }
-        (self.outgoing.notices_due, self.checkpoint_status.stale) = (true, true);
+        self.checkpoint_status.stale = true;
         tracing::debug!("stage rewired");
     }
 
@@ -87,7 +89,8 @@ impl Driver {
             for (origin, number) in passed {
                 output.signal(&Envelope::bypassed(origin, number));
             }
-            self.watermarks.released.inspect(|&time| output.watermark(time));
+            self.outgoing.silence.iter().for_each(|silence| output.signal(silence));
+            self.outgoing.watermark.inspect(|&time| output.watermark(time));
         }
     }
 }

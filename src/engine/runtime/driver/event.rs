@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::engine::channel::Envelope;
+use crate::engine::channel::{Envelope, Origin};
+use crate::engine::runtime::alignment::Origins;
 use crate::engine::runtime::checkpoints::CheckpointAction;
 use crate::engine::stage::Slot;
 
@@ -17,6 +18,11 @@ pub(super) enum Event {
     End(Slot),
     Timer(usize),
     Signal(Arc<Envelope>),
+    /// As in [`Release`](crate::engine::runtime::alignment::Release).
+    Silence {
+        all: Origins,
+        new: Vec<Origin>,
+    },
     Watermark(SystemTime),
     Mail,
     CheckpointAction(CheckpointAction),

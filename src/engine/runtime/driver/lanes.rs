@@ -1,94 +1,77 @@
 //! Reading the heads of a stage's pushed inputs.
 
+use std::sync::Arc;
 use std::task::Waker;
 
 use super::Driver;
 use super::event::Event;
-use crate::engine::channel::{Head, Origin};
+use crate::engine::channel::{Envelope, Head, Origin, Silence};
+use crate::engine::runtime::alignment::{Access, Mark};
 use crate::sync::Ordering;
 
 impl Driver {
-    pub(super) fn due_signal(&mut self) -> Option<Event> {
-        if self.wiring.is_source {
-            return self.cell.next_injected(false).map(Event::Signal);
-        }
-        if self.signals.is_empty() {
-            return None;
-        }
-        // The mail may add a lane that the signal must wait for.
-        if self.control.mail.has_mail() {
-            return Some(Event::Mail);
-        }
-        let stage = &mut *self.stage;
-        let is_paused = |slot| stage.input(slot).is_some_and(|input| input.is_paused());
-        let due = self.signals.take_due(&self.wiring.pushed, is_paused);
-        for lane in &mut self.wiring.pushed {
-            let held = self.signals.holds(lane.slot, self.wiring.aligns_raised);
-            if std::mem::replace(&mut lane.held, held) != held {
-                lane.queue.stretch_to(if held { self.run.settings.loop_limit } else { 0 });
-            }
-        }
-        due.map(Event::Signal)
-    }
-
-    fn forget_silent_origins(&mut self) {
-        if self.signals.has_many_origins() {
-            let state = self.run.state.lock();
-            self.signals.forget(|origin| state.may_still_signal(origin));
-            self.outgoing.forwarded.retain(|&origin, _| state.may_still_signal(origin));
-        }
-    }
-
-    /// Notes which lanes have items, and stops at the first signal or end.
+    /// Notes which lanes have items, and stops at the first mark.
     pub(super) fn read_lanes(&mut self, waker: Option<&Waker>) -> Option<Event> {
-        for lane in &mut self.wiring.pushed {
+        for (index, lane) in self.wiring.pushed.iter_mut().enumerate() {
             lane.has_items = false;
-            if lane.ended || lane.held {
+            if lane.ended || lane.access == Access::Nothing {
                 continue;
             }
             match self.stage.input(lane.slot).map_or(Head::End, |input| input.head(waker)) {
-                Head::Items => lane.has_items = true,
-                Head::Empty => {}
-                Head::Switched(pipe) => {
-                    (lane.pipe, lane.silent, self.checkpoint_status.stale) =
-                        (Some(pipe), false, true);
-                    self.outgoing.notices_due = true;
-                    return Some(Event::Progress);
-                }
-                Head::Signal(mark) if mark.origin == Origin::Checkpoint => {
-                    (lane.checkpoint, self.checkpoint_status.stale) =
-                        (lane.checkpoint.max(mark.number), true);
-                    return Some(Event::Progress);
-                }
-                Head::Signal(notice) if notice.origin == Origin::Silence => {
-                    (lane.silent, self.outgoing.notices_due) = (notice.number % 2 == 1, true);
-                    return Some(Event::Progress);
-                }
-                Head::Signal(envelope) => {
-                    self.outgoing.notices_due |= envelope.is_notice();
-                    self.signals.lanes_uneven |= envelope.is_notice() && self.wiring.aligns_raised;
-                    self.signals.arrive(lane.slot, envelope);
-                    self.forget_silent_origins();
-                    return self.due_signal().or(Some(Event::Progress));
-                }
-                Head::Watermark(time) => {
-                    (lane.watermark, self.watermarks.stale) = (Some(time), true);
-                    let due = self.watermarks.take_due(&self.wiring.pushed);
-                    return Some(due.map_or(Event::Progress, Event::Watermark));
-                }
-                Head::End => {
-                    (lane.ended, self.watermarks.stale, self.outgoing.notices_due) =
-                        (true, true, true);
-                    self.checkpoint_status.stale = true;
-                    self.watermarks.cut_off =
-                        self.cell.retiring.load(Ordering::Relaxed) || self.cell.is_suspending();
-                    return Some(Event::End(lane.slot));
-                }
+                Head::Items if lane.access == Access::All => lane.has_items = true,
+                Head::Items if self.alignment.reach_items(index) => return Some(Event::Progress),
+                Head::Items | Head::Empty => {}
+                mark => return Some(self.take_mark(index, mark)),
             }
         }
-        if self.signals.lanes_uneven {
-            self.hold_items_of_leading_lanes();
-        }
         None
+    }
+
+    #[inline(never)]
+    fn take_mark(&mut self, index: usize, head: Head) -> Event {
+        if self.cell.retiring.load(Ordering::Relaxed) {
+            self.alignment.retire();
+        }
+        let mark = match head {
+            Head::Signal(envelope) => mark_of(envelope),
+            Head::Watermark(time) => Mark::Watermark(time),
+            Head::Switched(pipe) => {
+                self.wiring.pushed[index].pipe = Some(pipe);
+                Mark::Switch
+            }
+            Head::End | Head::Items | Head::Empty => {
+                self.end_lane(index);
+                return Event::End(self.wiring.pushed[index].slot);
+            }
+        };
+        self.checkpoint_status.stale |= matches!(mark, Mark::Checkpoint(_) | Mark::Switch);
+        self.alignment.arrive(index, mark);
+        if self.alignment.has_many_origins() {
+            self.forget_removed_origins();
+        }
+        self.due_mark().unwrap_or(Event::Progress)
+    }
+
+    pub(super) fn end_lane(&mut self, index: usize) {
+        let resumes = self.cell.retiring.load(Ordering::Relaxed) || self.cell.is_suspending();
+        (self.wiring.pushed[index].ended, self.checkpoint_status.stale) = (true, true);
+        self.alignment.arrive(index, Mark::End { resumes });
+    }
+
+    pub(super) fn forget_removed_origins(&mut self) {
+        let topology = &self.run.state.lock().topology;
+        self.alignment.forget(|origin| topology.has(origin));
+        self.outgoing.forwarded.retain(|&origin, _| topology.has(origin));
+    }
+}
+
+fn mark_of(envelope: Arc<Envelope>) -> Mark<Arc<Envelope>> {
+    let Envelope { origin, number, .. } = *envelope;
+    match envelope.signal.downcast_ref::<Silence>() {
+        Some(Silence { origins, is_last: true }) => Mark::Parting(origins.clone()),
+        Some(Silence { origins, is_last: false }) => Mark::Silence(origins.clone()),
+        None if origin == Origin::Checkpoint => Mark::Checkpoint(number),
+        None if envelope.is_notice() => Mark::Notice(origin, number),
+        None => Mark::Signal(origin, number, envelope),
     }
 }

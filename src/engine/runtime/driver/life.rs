@@ -110,6 +110,7 @@ impl Driver {
         if !self.has_successor() {
             self.hook(Hook::Finish).await?;
         }
+        self.send_parting();
         // What `on_finish` sent may have found no reader.
         if self.cell.outputs_are_closed() && !is_quitting {
             self.run.checkpoints.quit(self.id);

@@ -1,7 +1,7 @@
 //! The loop of one stage, as a future. One poll of it handles at most one slice or event.
 //!
-//! [`Driver`] is made of parts that know nothing of it: `timers`, `suppliers`, `signals`,
-//! `watermarks`, `pending_marks`, `batch_sizer` and `status`. The other files are the steps of its
+//! [`Driver`] is made of parts that know nothing of it: `timers`, `suppliers`, `pending_marks`,
+//! `batch_sizer`, `status` and the [`Alignment`]. The other files are the steps of its
 //! loop. Begin with `life`, then `serve` and `select`.
 
 mod batch_sizer;
@@ -11,14 +11,13 @@ mod commands;
 mod event;
 mod lanes;
 mod life;
-mod notices;
+mod marks;
 mod outputs;
 mod pending_marks;
 mod ports;
 mod restart;
 mod select;
 mod serve;
-mod signals;
 mod slot;
 mod status;
 mod succession;
@@ -26,25 +25,25 @@ mod suppliers;
 mod timers;
 mod trace;
 mod waiting;
-mod watermarks;
 mod wiring;
 
+use std::mem::take;
 use std::sync::Arc;
 
 use batch_sizer::BatchSizer;
 pub(super) use batch_sizer::SLICE;
 use pending_marks::PendingMarks;
-use signals::Signals;
 use slot::StageSlot;
 use status::{CheckpointStatus, Lifecycle, Outgoing};
 pub(super) use succession::Succession;
 use suppliers::Suppliers;
 use timers::Timers;
-use watermarks::Watermarks;
 pub(super) use wiring::Wiring;
 
+use super::alignment::{Alignment, Rules};
 use super::control::Control;
 use super::run::Run;
+use crate::engine::channel::Envelope;
 use crate::engine::graph::{Restarter, StageId};
 use crate::engine::stage::{Dispatch, Layout, Role, Slot, StageCell};
 
@@ -63,9 +62,8 @@ pub(super) struct Driver {
     timers: Timers,
     suppliers: Suppliers,
     batch_sizer: BatchSizer,
-    signals: Signals,
+    alignment: Alignment<Arc<Envelope>>,
     outgoing: Outgoing,
-    watermarks: Watermarks,
     pending_marks: PendingMarks,
     checkpoint_status: CheckpointStatus,
 }
@@ -75,12 +73,15 @@ impl Driver {
         id: StageId,
         stage: Box<dyn Dispatch>,
         restarter: Option<Restarter>,
-        wiring: Wiring,
+        mut wiring: Wiring,
         control: &Arc<Control>,
         run: &Arc<Run>,
     ) -> Self {
         let layout = stage.layout();
         let context = layout.slots(|role| role == Role::Context).next();
+        let (aligned, routes) = (take(&mut wiring.aligned), take(&mut wiring.routes));
+        let rules = Rules { aligned, is_source: wiring.is_source, keeps_open: wiring.keeps_open };
+        let alignment = Alignment::new(rules, routes);
         let mut driver = Self {
             id,
             cell: Arc::clone(&control.cell),
@@ -93,9 +94,8 @@ impl Driver {
             timers: Timers::of(&layout),
             suppliers: Suppliers::of(&layout),
             batch_sizer: BatchSizer::new(),
-            signals: Signals::default(),
+            alignment,
             outgoing: Outgoing::default(),
-            watermarks: Watermarks::default(),
             pending_marks: PendingMarks::default(),
             checkpoint_status: CheckpointStatus::default(),
             layout,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::Driver;
-use super::signals::Signals;
+use crate::engine::runtime::alignment::{Alignment, Rules};
 
 impl Driver {
     /// Returns false if a port is missing.
@@ -48,7 +48,8 @@ impl Driver {
             queue.close();
         }
         self.wiring.membership = None;
-        self.signals = Signals::default();
+        self.leave_alignment();
+        self.alignment = Alignment::new(Rules::default(), Vec::new());
         while self.cell.next_injected(true).is_some() {}
     }
 }

@@ -79,19 +79,13 @@ impl Driver {
     }
 
     fn in_band(&mut self, waker: &Waker, arm: bool, room: Room) -> Option<Event> {
-        if let Some(time) = self.watermarks.take_due(&self.wiring.pushed) {
-            return Some(Event::Watermark(time));
-        }
-        if let Some(event) = self.due_signal().or_else(|| self.read_lanes(arm.then_some(waker))) {
+        if let Some(event) = self.due_mark().or_else(|| self.read_lanes(arm.then_some(waker))) {
             return Some(event);
         }
         let lanes = &self.wiring.pushed;
         let stays_open = self.wiring.keeps_open && !self.cell.is_stopping();
         if !lanes.is_empty() && lanes.iter().all(|lane| lane.ended) && !stays_open {
             return Some(self.finish_after_injected());
-        }
-        if self.outgoing.notices_due && self.signals.is_empty() {
-            self.send_notices(None);
         }
         // With no room a feed still reads one item ahead, so that its end is noticed.
         let wanted =

@@ -38,6 +38,7 @@ impl Driver {
                 }
                 Event::Timer(field) => self.call(Call::Timer(field)).await?,
                 Event::Signal(envelope) => self.signal(envelope).await?,
+                Event::Silence { all, new } => self.fall_silent(all, new).await?,
                 Event::Watermark(time) => self.watermark(time).await?,
                 Event::CheckpointAction(action) => self.do_action(action).await?,
                 Event::Mail => self.read_mail().await?,
@@ -107,9 +108,6 @@ impl Driver {
             self.forward(&envelope);
             return Ok(());
         }
-        if self.outgoing.notices_due {
-            self.send_notices(Some(envelope.origin));
-        }
         self.begin_handler(Reason::Signal(&envelope));
         self.context().into_iter().for_each(|cx| cx.signal = Some(Arc::clone(&envelope)));
         let signal = &*self.outgoing.in_hand.insert(envelope).signal;
@@ -143,7 +141,7 @@ impl Driver {
         let Marks { watermark, checkpoint } = self.pending_marks.take_released();
         checkpoint.into_iter().for_each(|id| self.pass_checkpoint(id));
         let Some(time) = watermark else { return };
-        self.watermarks.released = Some(time);
+        self.outgoing.watermark = Some(time);
         for link in &self.wiring.outputs {
             if let Some(output) = self.stage.output(link.slot) {
                 output.watermark(time);

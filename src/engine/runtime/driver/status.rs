@@ -1,7 +1,8 @@
 //! What a stage's loop remembers between two events.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use crate::engine::channel::{Envelope, Origin};
 use crate::engine::graph::Restarter;
@@ -35,10 +36,11 @@ pub(super) struct Outgoing {
     pub in_hand: Option<Arc<Envelope>>,
     /// For each origin, the number of the last one sent on, for an output added later.
     pub forwarded: BTreeMap<Origin, u64>,
-    /// How many the stage has raised.
-    pub raised: u64,
-    /// A notice may be owed to the consumers.
-    pub notices_due: bool,
+    /// The last of each that went out, likewise.
+    pub silence: Option<Arc<Envelope>>,
+    pub watermark: Option<SystemTime>,
+    /// The origins whose farewell it has absorbed.
+    pub absorbed: BTreeSet<Origin>,
 }
 
 #[derive(Default)]

@@ -15,6 +15,8 @@ use crate::engine::stage::{Activity, Call, Hook, StageCell};
 #[derive(Default)]
 pub(in crate::engine::runtime) struct Succession {
     pub predecessors: Vec<Arc<Control>>,
+    /// Each lane that it takes over, with the stage that had it and its number there.
+    pub lanes: Vec<(usize, Arc<Control>, usize)>,
     pub handover: Option<(oneshot::Receiver<Handover>, StateTransfer)>,
 }
 
@@ -25,7 +27,7 @@ impl Driver {
 
     pub(super) async fn succeed(
         &mut self,
-        Succession { predecessors, handover }: Succession,
+        Succession { predecessors, lanes, handover }: Succession,
     ) -> Result<(), Error> {
         if let Some((handover, transfer)) = handover
             && let Ok(Handover { mut stage, back }) = handover.await
@@ -41,6 +43,14 @@ impl Driver {
             self.wait_for(&predecessor).await;
         }
         seam::hand_over();
+        for (lane, predecessor, its_lane) in &lanes {
+            if let Some(theirs) = &*predecessor.alignment.lock() {
+                self.alignment.inherit(*lane, theirs, *its_lane);
+            }
+        }
+        if !self.alignment.is_settled() {
+            self.forget_removed_origins();
+        }
         Ok(())
     }
 }

@@ -48,7 +48,7 @@ impl Driver {
         let Some(membership) = &mut self.wiring.membership else { return };
         let entries_open = self.wiring.pushed.iter().any(|lane| lane.is_entry && !lane.ended)
             || (self.wiring.is_source && !self.suppliers.feeds_have_ended());
-        if entries_open || !self.signals.is_empty() {
+        if entries_open || self.alignment.has_pending_signals() {
             return;
         }
         if self.cell.holds_work() {

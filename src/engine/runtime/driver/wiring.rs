@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use crate::engine::channel::{Credit, InputQueue, Membership, PipeRef};
 use crate::engine::graph::{PortId, StageId};
+use crate::engine::runtime::alignment::{Access, Route};
 use crate::engine::runtime::plan::Plan;
 use crate::engine::stage::Slot;
 
@@ -18,7 +18,9 @@ pub(in crate::engine::runtime) struct Wiring {
     pub(super) group_sizes: Vec<(usize, usize)>,
     pub(super) is_source: bool,
     pub(super) keeps_open: bool,
-    pub(super) aligns_raised: bool,
+    /// These two are for the alignment to take.
+    pub(super) routes: Vec<Route>,
+    pub(super) aligned: BTreeSet<StageId>,
 }
 
 /// A pushed input.
@@ -30,28 +32,15 @@ pub(super) struct Lane {
     pub closes_loop: bool,
     /// Its producer is not in this stage's loop.
     pub is_entry: bool,
-    /// At a join, the stages whose raised signals come this way.
-    pub origins: Option<BTreeSet<StageId>>,
     /// It has no say in the watermark.
     pub untimed: bool,
-    pub watermark: Option<SystemTime>,
-    /// The last checkpoint that it has brought.
-    pub checkpoint: u64,
     pub ended: bool,
-    /// It has brought an injected signal that the other lanes have not.
-    pub held: bool,
-    /// No source is left upstream to put an injected signal on it.
-    pub silent: bool,
+    pub access: Access,
     /// Whether it had items at the last look.
     pub has_items: bool,
 }
 
 impl Lane {
-    /// Whether anything can still come on it that has not been through this stage.
-    pub fn is_open(&self) -> bool {
-        !self.ended && !self.closes_loop
-    }
-
     #[inline]
     pub fn credit(&self) -> Option<&Credit> {
         self.pipe.as_ref().map(|pipe| pipe.credit())
@@ -79,30 +68,32 @@ impl Wiring {
     pub fn of(plan: &Plan<'_>, id: StageId, membership: Option<Membership>) -> Self {
         let topology = plan.topology;
         let node = &topology.nodes[&id];
-        let is_join = plan.signal_senders(id).count() > 1;
-        let (mut pushed, mut pulled) = (Vec::new(), Vec::new());
-        for input in &node.inputs {
+        let is_join = plan.is_join(id);
+        let (mut pushed, mut pulled, mut routes) = (Vec::new(), Vec::new(), Vec::new());
+        for (port, input) in node.inputs.iter().enumerate() {
             let (slot, queue, from) = (input.slot, Arc::clone(&input.queue), input.from);
             if input.pulled {
                 pulled.push((slot, queue));
                 continue;
             }
+            let closes_loop = from.is_some_and(|from| plan.closing.contains(&from));
+            let origins =
+                from.filter(|_| is_join).map(|_| plan.signal_origins(PortId { stage: id, port }));
+            routes.push(Route { origins, closes_loop, untimed: input.untimed });
             pushed.push(Lane {
                 slot,
                 queue,
                 pipe: None,
-                closes_loop: from.is_some_and(|from| plan.closing.contains(&from)),
+                closes_loop,
                 is_entry: !from.is_some_and(|from| plan.is_within_loop(from.stage, id)),
-                origins: from.filter(|_| is_join).map(|from| plan.signal_origins(from.stage)),
                 untimed: input.untimed,
-                watermark: None,
-                checkpoint: 0,
                 ended: false,
-                held: false,
-                silent: false,
+                access: Access::All,
                 has_items: false,
             });
         }
+        let origins =
+            routes.iter().flat_map(|route| route.origins.iter().flatten()).copied().collect();
         let outputs = node.outputs.iter().enumerate().map(|(port, output)| {
             let from = PortId { stage: id, port };
             OutputLink {
@@ -124,7 +115,8 @@ impl Wiring {
             group_sizes: node.resized.iter().copied().map(size).collect(),
             keeps_open: node.keeps_open,
             is_source: plan.is_source(id),
-            aligns_raised: node.aligns_raised,
+            routes,
+            aligned: plan.aligned_origins(id, origins),
         }
     }
 }

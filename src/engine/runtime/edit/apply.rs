@@ -10,7 +10,9 @@ use super::settle::settle;
 use super::{Edit, EditReport};
 use crate::engine::error::{Error, Fault};
 use crate::engine::graph::{Draft, NodeKind, StageId};
-use crate::engine::runtime::commit::{Commands, Prepared, check_loops};
+use crate::engine::runtime::commit::{
+    Commands, Prepared, check_loops, check_order, follow_removed,
+};
 use crate::engine::runtime::plan::Plan;
 use crate::engine::runtime::run::Run;
 use crate::engine::seam::{self, TaskKind};
@@ -86,10 +88,14 @@ impl Edit {
         if faults.is_empty() {
             draft.close_gaps();
             renew_pipes(&self.run, draft);
+            let is_draining = |id| self.run.state.lock().retiring.contains_key(&id);
+            follow_removed(&self.old, &mut draft.topology, is_draining);
             draft.plan_checkpoints(self.run.checkpoints.has_store(), faults);
             let plan = Plan::of(&draft.topology);
             faults.extend(plan.loops_with_checkpoints());
-            faults.extend(check_loops(&self.old, &plan));
+            faults.extend(
+                check_loops(&self.old, &plan).or_else(|| check_order(&self.old, plan.topology)),
+            );
         }
         let earlier = self.validated.lock().take();
         Prepared::validate_after(earlier, draft, faults).await
