@@ -1,5 +1,6 @@
-//! loom models of the shipped `src/engine/channel` and `src/shared/cell.rs`, compiled
-//! over a loom version of `crate::sync`.
+//! loom models of the shipped code. `runs` races whole pipelines under `teejoin::testing::model`. The
+//! others compile `src/engine/channel` and `src/shared/cell.rs` over a loom version of `crate::sync`,
+//! so that loom sees their atomics too.
 //! `docs/contributing/model-checking.md` lists them, each with a fault that it catches.
 #![cfg(test)]
 
@@ -17,7 +18,6 @@ mod closing;
 mod credit;
 mod editing;
 mod inlet;
-mod loops;
-mod stage_waker;
+mod runs;
 mod variables;
 mod waking;

@@ -1,11 +1,13 @@
 //! Neither end of a pipe sleeps through the change that it waits for.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use loom::thread;
 
-use crate::channel::{Envelope, Head, Origin, SIGNAL_LIMIT};
+use crate::channel::{Envelope, Head, Origin, SIGNAL_LIMIT, StageWaker};
 use crate::harness::{explore, pipe, recv, send, wait};
+use crate::sync::{AtomicUsize, Ordering};
 
 #[test]
 fn an_item_wakes_the_reader_of_an_empty_pipe() {
@@ -44,5 +46,20 @@ fn taking_a_signal_wakes_the_writer_of_a_pipe_full_of_signals() {
         });
         assert_eq!(wait(|waker| writer.poll_room(waker)), 1);
         reading.join().unwrap();
+    });
+}
+
+#[test]
+fn a_task_that_goes_to_sleep_hears_a_wakeup_of_its_stage() {
+    explore(3, || {
+        let (stage, work) = (Arc::new(StageWaker::default()), Arc::new(AtomicUsize::new(0)));
+        let (waker, given) = (Arc::clone(&stage), Arc::clone(&work));
+        let waking = thread::spawn(move || {
+            given.store(1, Ordering::Relaxed);
+            waker.notify();
+        });
+        wait(|task| if stage.sleep(0, task) { Poll::Pending } else { Poll::Ready(()) });
+        assert_eq!(work.load(Ordering::Relaxed), 1, "a wake-up came before its work");
+        waking.join().unwrap();
     });
 }

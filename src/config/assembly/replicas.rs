@@ -100,10 +100,7 @@ pub(super) fn replicate(
             return results;
         }
         let errors = parts.errors.iter().map(|&port| flow(port).map(Err));
-        let both = p.merge(errors.chain([results]), Merge::fair());
-        // So that the signal which ends a turn stays behind the turn's records on both ways.
-        both.__stage().change(|node| node.aligns_raised = true);
-        both
+        p.merge(errors.chain([results]), Merge::fair())
     };
     let results = cx.input().replicate("replicas", sharing, copy);
     let ports = cx.pipeline().add("sort", Sort::default());

@@ -122,7 +122,8 @@ impl StageContext {
         self.absorbed = true;
     }
 
-    /// In `before_signal`: the signal, of whatever type. `None` before an urgent checkpoint.
+    /// In `before_signal`: the signal, of whatever type. `None` if it is called for another
+    /// reason, such as an urgent checkpoint.
     pub fn signal(&self) -> Option<SignalInHand> {
         self.signal.clone().map(SignalInHand)
     }

@@ -31,6 +31,11 @@ const STACK: usize = 1 << 20;
 /// A task that is polled so often without waiting may be spinning, which loom must be told.
 const POLLS_BEFORE_YIELDING: u32 = 4;
 
+thread_local! {
+    /// The first panic, with the stages that were unfinished then. It ends the model and this thread.
+    static PANIC: RefCell<Option<(String, Vec<String>)>> = const { RefCell::new(None) };
+}
+
 type Task = BoxFuture<'static, ()>;
 
 /// One search of loom's.
@@ -52,8 +57,6 @@ struct Execution {
     housekeeping: RefCell<Vec<Task>>,
     workers: RefCell<Vec<Rc<Worker>>>,
     is_over: Cell<bool>,
-    /// The first that the engine has caught.
-    panic: RefCell<Option<String>>,
     runs: RefCell<Vec<Report>>,
     trace: RefCell<String>,
     random: RefCell<fastrand::Rng>,
@@ -78,7 +81,7 @@ struct Parker {
 impl Wake for Parker {
     fn wake(self: Arc<Self>) {
         self.is_woken.store(true, Ordering::Relaxed);
-        if !std::thread::panicking() {
+        if is_sound() {
             fence();
             self.parked.lock().take().inspect(|thread| thread.unpark());
         }
@@ -97,9 +100,13 @@ impl Parker {
     }
 }
 
-/// After a panic of its own, loom may have no thread to note it for.
+/// After a panic of its own, loom may have no thread left to run an operation on.
+fn is_sound() -> bool {
+    !std::thread::panicking() && PANIC.with_borrow(Option::is_none)
+}
+
 fn fence() {
-    if !std::thread::panicking() {
+    if is_sound() {
         loom::sync::atomic::fence(Ordering::SeqCst);
     }
 }
@@ -115,7 +122,6 @@ pub(super) fn execute(pass: Pass, test: &impl AsyncFn()) {
         housekeeping: RefCell::default(),
         workers: RefCell::default(),
         is_over: Cell::new(false),
-        panic: RefCell::default(),
         runs: RefCell::default(),
         trace: RefCell::default(),
         random: RefCell::new(fastrand::Rng::with_seed(0)),
@@ -129,10 +135,9 @@ impl Execution {
     /// A panic of `work` ends the model. Nothing is dropped then, since loom may be in no state for it.
     fn on_a_large_stack(&self, work: impl FnOnce()) {
         let ended = stacker::grow(STACK, || catch_unwind(AssertUnwindSafe(work)));
-        let own = ended.err().map(|panic| panic_text(&*panic).to_owned());
-        if let Some(panic) = self.panic.take().or(own) {
+        ended.unwrap_or_else(|panic| self.reach(Point::Panic(panic_text(&*panic))));
+        if let Some((panic, stages)) = PANIC.with_borrow(Clone::clone) {
             std::mem::forget(self.this.upgrade());
-            let stages = self.runs.borrow().iter().flat_map(|report| report()).collect::<Vec<_>>();
             resume_unwind(Box::new(Failure::new(&panic, &stages, &self.trace.borrow())));
         }
     }
@@ -178,7 +183,7 @@ impl Execution {
             parker.is_woken.store(false, Ordering::Relaxed);
             let polled = poll(&mut Context::from_waker(&waker));
             fence();
-            if self.panic.borrow().is_some() {
+            if PANIC.with_borrow(Option::is_some) {
                 resume_unwind(Box::new(()));
             } else if polled.is_ready() || self.is_over.get() {
                 return;
@@ -191,7 +196,7 @@ impl Execution {
     }
 
     fn offer_preemption(&self) {
-        if !std::thread::panicking() {
+        if is_sound() {
             fence();
             self.turn.store(0, Ordering::Relaxed);
         }
@@ -250,7 +255,10 @@ impl Executor for Execution {
             Point::HandOver => fence(),
             Point::Event(event) => self.note(event),
             Point::Panic(message) => {
-                self.panic.borrow_mut().get_or_insert_with(|| message.to_owned());
+                let stages = || self.runs.borrow().iter().flat_map(|report| report()).collect();
+                PANIC.with_borrow_mut(|first| {
+                    _ = first.get_or_insert_with(|| (message.into(), stages()))
+                });
             }
         }
     }

@@ -27,6 +27,12 @@ impl Driver {
         if self.has(hook) { self.call(Call::Hook(hook)).await } else { Ok(()) }
     }
 
+    /// Calls `before_signal`, though there is no signal.
+    pub(super) async fn send_what_it_holds(&mut self) -> Result<(), Error> {
+        struct Flush;
+        self.call(Call::Signal { signal: &Flush, periodic: false }).await
+    }
+
     pub(super) async fn call(&mut self, call: Call<'_, '_>) -> Result<(), Error> {
         self.begin_handler(Reason::Call(&call));
         let result = self.stage.run(call).await;

@@ -13,9 +13,6 @@ use crate::engine::runtime::control::Control;
 use crate::engine::stage::{Call, Checkpoint, Hook, SavedState, StageContext};
 use crate::sync::Ordering;
 
-/// What `before_signal` is called for before an urgent checkpoint.
-struct Flush;
-
 impl Driver {
     #[inline]
     pub(super) fn due_action(&mut self) -> Option<Event> {
@@ -62,7 +59,7 @@ impl Driver {
             }
             CheckpointAction::Checkpoint(id, urgency) => {
                 if urgency == Urgency::Urgent {
-                    self.call(Call::Signal { signal: &Flush, periodic: false }).await?;
+                    self.send_what_it_holds().await?;
                 }
                 self.show_checkpoint(id, urgency).await?;
                 let holds = self.context().map(StageContext::take_holds).unwrap_or_default();

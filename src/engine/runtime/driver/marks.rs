@@ -59,7 +59,8 @@ impl Driver {
         all: Origins,
         new: Vec<Origin>,
     ) -> Result<(), Error> {
-        let mut handled = Ok(());
+        // What it holds came before the signals that are no longer waited for.
+        let mut handled = if new.is_empty() { Ok(()) } else { self.send_what_it_holds().await };
         for origin in new {
             let Origin::Raised(stage) = origin else { continue };
             let log = self.run.state.lock().topology.raised_by(stage).cloned();

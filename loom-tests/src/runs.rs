@@ -1,0 +1,201 @@
+//! Whole runs of the real stage loop: items race with a loop's end, a signal, a shutdown, an edit and
+//! a checkpoint.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use loom::cell::UnsafeCell;
+use teejoin::prelude::*;
+use teejoin::testing::model;
+use teejoin::{Checkpoint, ErrorKind};
+
+/// No deadline passes in a model.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// Entries that loom reports unless the engine orders every access. It does not see std's lock.
+#[derive(Clone, Default)]
+struct Log(Arc<Mutex<(UnsafeCell<()>, Vec<u8>)>>);
+
+impl Log {
+    fn note(&self, entry: u8) {
+        let (cell, entries) = &mut *self.0.lock().unwrap();
+        cell.with_mut(|_| entries.push(entry));
+    }
+
+    fn entries(&self) -> Vec<u8> {
+        let (cell, entries) = &*self.0.lock().unwrap();
+        cell.with(|_| entries.clone())
+    }
+}
+
+/// Stages share a task unless a flow says otherwise.
+fn pipeline() -> Pipeline {
+    Pipeline::new().fusion(Fusion::Always).capacity(1)
+}
+
+const SIGNAL: u8 = 100;
+const FINISH: u8 = 200;
+
+struct Mark;
+impl Signal for Mark {}
+
+#[derive(Stage, Default)]
+#[signal(Mark, on_mark)]
+#[stage(on_finish = finish)]
+struct Sink {
+    #[input(on_item)]
+    input: Input<u8>,
+    log: Log,
+}
+
+impl Sink {
+    fn of(log: &Log) -> Self {
+        Self { log: log.clone(), ..Self::default() }
+    }
+
+    fn on_item(&mut self, n: u8) -> StageResult {
+        self.log.note(n);
+        Ok(())
+    }
+
+    fn on_mark(&mut self, _: &Mark) -> StageResult {
+        self.on_item(SIGNAL)
+    }
+
+    fn finish(&mut self) -> StageResult {
+        self.on_item(FINISH)
+    }
+}
+
+#[test]
+fn items_cross_a_full_pipe_in_order_and_no_wakeup_is_lost() {
+    model(async || {
+        let (p, log) = (pipeline(), Log::default());
+        p.iter(1..=3).map(|n| n).unfused().to(p.add("sink", Sink::of(&log)).input);
+        p.run().await.unwrap();
+        assert_eq!(log.entries(), [1, 2, 3, FINISH]);
+    });
+}
+
+#[test]
+fn a_loop_ends_only_after_its_last_lap() {
+    model(async || {
+        let (p, log) = (pipeline(), Log::default());
+        let (back, again) = p.relay();
+        let (done, round) = p.iter([1]).merge(again).unfused().partition(|laps: &u8| *laps == 0);
+        round.map(|laps| laps - 1).unfused().to(back);
+        done.to(p.add("sink", Sink::of(&log)).input);
+        p.run().await.unwrap();
+        assert_eq!(log.entries(), [0, FINISH]);
+    });
+}
+
+#[test]
+fn a_signal_passes_a_join_once_and_in_its_place() {
+    model(async || {
+        let (p, log) = (pipeline().capacity(2), Log::default());
+        let [(first, a), (second, b)] = [(); 2].map(|()| p.sender());
+        a.merge(b.map(|n| n).unfused()).to(p.add("sink", Sink::of(&log)).input);
+        second.try_send(1).unwrap();
+        let running = p.start().await.unwrap();
+        running.inject(Mark).await.unwrap();
+        first.try_send(2).unwrap();
+        drop((first, second));
+        running.wait().await.unwrap();
+        assert_eq!(log.entries(), [1, SIGNAL, 2, FINISH]);
+    });
+}
+
+#[test]
+fn a_shutdown_delivers_every_item_that_a_sender_accepted() {
+    model(async || {
+        let (p, log) = (pipeline().capacity(2), Log::default());
+        let (sender, numbers) = p.sender();
+        numbers.to(p.add("sink", Sink::of(&log)).input);
+        let running = p.start().await.unwrap();
+        let sending =
+            loom::thread::spawn(move || (1..=2).filter(|&n| sender.try_send(n).is_ok()).collect());
+        running.shutdown(GRACE).await.unwrap();
+        let accepted: Vec<u8> = sending.join().unwrap();
+        assert_eq!(log.entries(), [&accepted[..], &[FINISH]].concat());
+    });
+}
+
+#[test]
+fn a_replacement_starts_after_the_old_stage_and_gets_the_items_that_it_left() {
+    model(async || {
+        let (p, log) = (pipeline(), Log::default());
+        p.iter(1..=2).unfused().to(p.add("sink", Sink::of(&log)).input);
+        let running = p.start().await.unwrap();
+        let edit = running.edit().await;
+        edit.replace("sink", Sink::of(&log));
+        let applied = edit.apply(GRACE).await.map(drop).map_err(|error| error.kind());
+        running.wait().await.unwrap();
+        let (finishes, items): (Vec<_>, Vec<_>) =
+            log.entries().into_iter().partition(|&it| it == FINISH);
+        assert_eq!(items, [1, 2]);
+        assert!(matches!(
+            (applied, finishes.len()),
+            (Ok(()), 2) | (Err(ErrorKind::Unavailable), 1)
+        ));
+    });
+}
+
+/// Asks for a checkpoint after its first item, and checks at each commit what the sink has.
+#[derive(Stage, Default)]
+#[stage(on_start = start, on_checkpoint = mark, on_commit = commit)]
+struct Acknowledging {
+    #[feed(on_item)]
+    items: Feed<u8>,
+    #[output]
+    out: Output<u8>,
+    #[context]
+    cx: StageContext,
+    sent: u8,
+    /// For each checkpoint, how many items came before it.
+    marks: Vec<(u64, u8)>,
+    /// One for each item, which the sink writes.
+    stored: [Log; 2],
+    acknowledged: Log,
+}
+
+impl Acknowledging {
+    fn start(&mut self) -> StageResult {
+        self.items = Feed::iter(0..2);
+        Ok(())
+    }
+
+    fn on_item(&mut self, n: u8) -> StageResult {
+        self.out.emit(n);
+        self.sent += 1;
+        if n == 0 {
+            self.cx.request_checkpoint();
+        }
+        Ok(())
+    }
+
+    fn mark(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        self.marks.push((checkpoint.id(), self.sent));
+        Ok(())
+    }
+
+    fn commit(&mut self, id: u64) -> StageResult {
+        let covered = self.marks.iter().rfind(|(mark, _)| *mark <= id).map_or(0, |(_, sent)| *sent);
+        for n in self.acknowledged.entries().len() as u8..covered {
+            assert_eq!(self.stored[usize::from(n)].entries(), [n], "it is acknowledged too early");
+            self.acknowledged.note(n);
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn a_commit_comes_after_all_that_was_done_with_its_items() {
+    model(async || {
+        let (p, source) = (pipeline(), Acknowledging::default());
+        let (stored, acknowledged) = (source.stored.clone(), source.acknowledged.clone());
+        p.add("source", source).out.unfused().for_each(move |n| stored[usize::from(n)].note(n));
+        p.run().await.unwrap();
+        assert_eq!(acknowledged.entries(), [0, 1]);
+    });
+}
