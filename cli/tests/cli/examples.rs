@@ -27,6 +27,7 @@ fn every_example_is_valid_and_passes_its_cases() {
         let (Ok(text), Some(name)) = (fs::read_to_string(&path), path.to_str()) else { continue };
         if text.contains("\ntests:") {
             call(&["test", name]);
+            call(&["test", name, "--seeds", "10"]);
             tested += 1;
         }
         call(&["check", name, "--set", "INPUT=in", "--set", "REJECTS=rejects"]);

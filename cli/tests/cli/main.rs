@@ -15,6 +15,7 @@ mod publishing;
 mod random_scripts;
 mod released;
 mod running;
+mod seeds;
 #[cfg(feature = "http")]
 mod serving;
 mod watching;

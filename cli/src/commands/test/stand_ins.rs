@@ -1,5 +1,5 @@
 //! A copy of a file that touches nothing outside: its sources become `input`s, or read a scratch
-//! file, its sinks become `output`s, and its stores are kept in memory.
+//! file, its sinks become `output`s, and its stores are kept in memory, or simulated.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use teejoin::config::{PipelineFile, Registry};
 use teejoin::record::{Record, Value};
 use tempfile::TempDir;
 
-use super::{Case, Given};
+use super::case::{Case, Given};
 use crate::arguments::FileArguments;
 use crate::failure::Failure;
 
@@ -20,6 +20,8 @@ pub struct Fixture {
     pub file: PipelineFile,
     /// For each place that the case has expectations of, the `output` that gets its records.
     pub outlets: BTreeMap<String, String>,
+    /// Whether anything of one run may be left for the next.
+    pub has_stores: bool,
     scratch: TempDir,
 }
 
@@ -28,6 +30,7 @@ impl Fixture {
         arguments: &FileArguments,
         case: &Case,
         registry: &Registry,
+        is_simulated: bool,
     ) -> Result<Self, Failure> {
         let with_variables = |file| {
             let file = arguments.with_variables(file);
@@ -35,7 +38,8 @@ impl Fixture {
         };
         let original = with_variables(arguments.read()?);
         let scratch = tempfile::tempdir().map_err(Failure::failed)?;
-        let mut fixture = Self { file: original.clone(), outlets: BTreeMap::new(), scratch };
+        let mut fixture =
+            Self { file: original.clone(), outlets: BTreeMap::new(), has_stores: false, scratch };
         let composites = map_at(&original, &["composites"]);
         let editor = Editor { original: &original, case, registry, composites: &composites };
         editor.replace_ends(&mut fixture, &["stages"])?;
@@ -51,7 +55,7 @@ impl Fixture {
                 fixture.outlets.insert(place.clone(), name);
             }
         }
-        keep_stores_in_memory(&mut fixture.file)?;
+        fixture.has_stores = replace_stores(&mut fixture.file, is_simulated)?;
         let text = on_the_same_lines(&original.to_string(), &fixture.file.to_string());
         fixture.file =
             with_variables(PipelineFile::parse(arguments.path.display().to_string(), &text)?);
@@ -140,10 +144,23 @@ impl Editor<'_> {
     }
 }
 
-fn keep_stores_in_memory(file: &mut PipelineFile) -> Result<(), teejoin::config::Error> {
+/// Says whether any store now outlives a run. Only in a simulation is a SQLite store no real file.
+fn replace_stores(
+    file: &mut PipelineFile,
+    is_simulated: bool,
+) -> Result<bool, teejoin::config::Error> {
     const SPARE: &str = "in place of the default";
-    for (name, _) in map_at(file, &["stores"]).iter() {
-        file.set(&["stores", name], "memory")?;
+    let mut lasting = 0;
+    let mut stand_in = |is_durable: bool| {
+        if !(is_durable && is_simulated) {
+            return json!("memory");
+        }
+        lasting += 1;
+        json!({ "sqlite": format!("simulated-{lasting}.sqlite") })
+    };
+    for (name, place) in map_at(file, &["stores"]).iter() {
+        let suits = |it: &Record| it.get("sqlite").is_some() || cfg!(feature = "sqlite");
+        file.set(&["stores", name], stand_in(place.as_record().is_some_and(suits)))?;
     }
     // What is kept in a store and names none would open the default one, which is a file.
     let variables = map_at(file, &["variables"]);
@@ -153,10 +170,10 @@ fn keep_stores_in_memory(file: &mut PipelineFile) -> Result<(), teejoin::config:
         let has = |key| !matches!(terms.get(key), None | Some(Value::Null | Value::Bool(false)));
         if (has("name") || has("eternal") || has("run")) && !has("store") {
             file.set(&[&path[..], &["store"]].concat(), SPARE)?;
-            file.set(&["stores", SPARE], "memory")?;
+            file.set(&["stores", SPARE], stand_in(true))?;
         }
     }
-    Ok(())
+    Ok(lasting > 0)
 }
 
 fn map_at(file: &PipelineFile, path: &[&str]) -> Record {
