@@ -5,17 +5,18 @@ use std::time::Duration;
 use fastrand::Rng;
 use futures::{StreamExt, stream};
 use teejoin::prelude::*;
+use teejoin::testing::simulation::{live_tasks, random, run_seed};
 use teejoin::{Error, ErrorKind, Sender, StageSummary, Summary};
 use tokio::runtime::{Builder, Handle};
 use tokio::time::timeout;
 
 use crate::director::Director;
-use crate::ledger::{Counts, Fate, Item, Ledger};
-use crate::shapes::{Mix, capacity, is_worker, one_of};
+use crate::ledger::{Counts, Fate, Item, Ledger, Record};
+use crate::model::{Model, Order, Value};
+use crate::shapes::{Kind, Mix, Routing, capacity, is_worker, one_of};
+use crate::signals::{INJECTED, Place, Sightings};
 use crate::stages::{Fault, MILLI, dawdle};
 
-/// One seed in this many runs on worker threads and the system's clock.
-const THREADED_SHARE: u64 = 8;
 const GUARD: Duration = Duration::from_secs(40);
 /// On a paused clock, where calls are slow.
 const LONG_GUARD: Duration = Duration::from_secs(1000);
@@ -35,6 +36,8 @@ struct Plan {
     mix: Mix,
     fusion: Fusion,
     capacity: usize,
+    /// Whether the sender's items come so slowly that they last through the acts.
+    trickles: bool,
     /// From a sender, which stays open until the last act; from an iterator; from a stream.
     items: [Option<u64>; 3],
     acts: u8,
@@ -44,7 +47,10 @@ struct Plan {
 
 impl Plan {
     fn random(rng: &mut Rng, threads: bool) -> Self {
-        let fault = [Fault::Fail, Fault::Panic, Fault::Stall].get(rng.usize(..10)).copied();
+        let (joins, holds_open) = (rng.u8(..3) == 0, rng.u8(..16) == 0);
+        let faults = [Fault::Fail, Fault::Panic, Fault::Stall];
+        let fault = faults.get(rng.usize(..if joins { 30 } else { 10 })).copied();
+        let fault = fault.filter(|_| !holds_open);
         let hasty = one_of(rng, &[Duration::ZERO, MILLI, MILLI * 5]);
         let (gentle, abrupt) = (
             [Ending::Natural, Ending::Natural, Ending::Shutdown(PATIENT)],
@@ -53,19 +59,27 @@ impl Plan {
         let stalls = fault == Some(Fault::Stall);
         let endings = if stalls || rng.u8(..5) == 0 { abrupt } else { gentle };
         let sources = one_of(rng, &[1, 1, 1, 2, 3, 4, 5, 6, 7]);
+        let sources = sources | i32::from(joins);
+        let most_items = one_of(rng, &[8, 16, 16, 60]);
         Self {
             mix: Mix {
                 fault,
                 overflows: rng.u8(..3) == 0,
-                ends_early: rng.u8(..5) == 0,
+                ends_early: holds_open || rng.u8(..if joins { 12 } else { 5 }) == 0,
+                raises: rng.bool(),
+                orderly: rng.u8(..3) == 0,
+                joins,
+                breaks_zips: joins && !holds_open && rng.u8(..3) == 0,
+                holds_open,
                 threads,
                 takes_time: !threads,
-                depth: one_of(rng, &[0, 1, 1, 2]),
+                depth: one_of(rng, if joins || holds_open { &[1, 2] } else { &[0, 1, 1, 2] }),
                 ..Mix::default()
             },
             fusion: one_of(rng, &[Fusion::Auto, Fusion::Off, Fusion::Always]),
             capacity: capacity(rng),
-            items: [1, 2, 4].map(|source| (sources & source != 0).then(|| rng.u64(..60))),
+            items: [1, 2, 4].map(|source| (sources & source != 0).then(|| rng.u64(..most_items))),
+            trickles: !threads && rng.bool(),
             acts: rng.u8(..10),
             edit_deadline: if stalls || rng.u8(..10) == 0 { hasty } else { PATIENT },
             ending: one_of(rng, &endings),
@@ -75,13 +89,14 @@ impl Plan {
     fn sources(&self, p: &Pipeline, ledger: &Ledger) -> (Option<Sender<Item>>, Flow<Item>) {
         let items = |count| {
             let ledger = ledger.clone();
-            (0..count).map(move |_| ledger.item())
+            (0..count).map(move |number| ledger.item(1, number))
         };
         let (sender, sent) = self.items[0].map(|_| p.sender()).unzip();
         let iterated = self.items[1].map(|count| p.iter(items(count)));
         let streamed = self.items[2].map(|count| {
             let ledger = ledger.clone();
-            p.stream(stream::iter(0..count).then(dawdle).map(move |()| ledger.item()))
+            let numbers = stream::iter(0..count).then(dawdle).enumerate();
+            p.stream(numbers.map(move |(number, ())| ledger.item(2, number as u64)))
         });
         let flows = [sent, iterated, streamed].into_iter().flatten().enumerate();
         let flows: Vec<_> = flows.map(|(at, flow)| flow.named(format!("source{at}"))).collect();
@@ -89,68 +104,92 @@ impl Plan {
     }
 }
 
-/// Tells the story of a case that fails.
+/// All that a case did and got, and how closely that could be judged.
+#[derive(Debug, PartialEq)]
+pub struct Outcome {
+    story: Vec<String>,
+    delivered: Vec<Value>,
+    counts: String,
+    pub ending: String,
+    /// Whether the sink had to get all of the model's items, and not just no others.
+    pub is_exact: bool,
+    pub order: Order,
+}
+
+/// Tells its story if it fails.
 struct Case {
     plan: Plan,
     ledger: Ledger,
     director: Director,
+    has_passed: bool,
 }
 
 impl Drop for Case {
     fn drop(&mut self) {
-        if std::thread::panicking() {
+        if !self.has_passed {
             eprintln!("{:?}\n  {}", self.plan, self.director.story.join("\n  "));
         }
     }
 }
 
-/// Returns how the run ended.
-pub fn run(seed: u64) -> String {
-    let (mut rng, threads) = (Rng::with_seed(seed), seed % THREADED_SHARE == THREADED_SHARE - 1);
-    let runtime = if threads {
-        Builder::new_multi_thread().worker_threads(3).enable_time().build()
-    } else {
-        Builder::new_current_thread().enable_time().start_paused(true).build()
-    };
-    let (plan, ledger) = (Plan::random(&mut rng, threads), Ledger::default());
+pub fn simulated(seed: u64) -> Outcome {
+    let case = async { run(Rng::with_seed(random(0..u64::MAX)), false).await };
+    run_seed(seed, case).unwrap_or_else(|hang| panic!("{hang}"))
+}
+
+/// Here the seed fixes the graph and the acts, but not the schedule.
+pub fn on_threads(seed: u64) -> Outcome {
+    let runtime = Builder::new_multi_thread().worker_threads(3).enable_time().build();
+    runtime.unwrap().block_on(run(Rng::with_seed(seed), true))
+}
+
+async fn run(mut rng: Rng, threads: bool) -> Outcome {
+    let (plan, ledger) = (Plan::random(&mut rng, threads), Ledger::with_record());
     let director = Director::new(rng, plan.mix, &ledger);
-    let mut case = Case { plan, ledger, director };
-    runtime.unwrap().block_on(async {
-        let result = case.play().await;
-        eventually("a task is left", || Handle::current().metrics().num_alive_tasks() == 0).await;
-        eventually("an item is never dropped", || case.ledger.counts().alive.is_empty()).await;
-        let counts = case.ledger.counts().clone();
-        assert_eq!(counts.dropped_twice, 0);
-        assert!(counts.signals.is_sorted_by(|a, b| a < b), "signals: {:?}", counts.signals);
-        match &result {
-            Ok(summary) => case.check_success(summary, &counts),
-            Err(error) => case.check_failure(error, &counts),
-        }
-        result.map_or_else(
-            |error| format!("{:?}", error.kind()),
-            |_| {
-                let resized =
-                    if counts.later_copies > 0 { ", with an elastic set resized" } else { "" };
-                format!("Success{resized}")
-            },
-        )
+    let mut case = Case { plan, ledger, director, has_passed: false };
+    let result = case.play().await;
+    eventually("a task is left", GUARD, || {
+        Handle::current().metrics().num_alive_tasks() == 0 && (threads || live_tasks() == 0)
     })
+    .await;
+    eventually("an item is never dropped", GUARD, || case.ledger.counts().alive.is_empty()).await;
+    let (counts, record) = (case.ledger.counts().clone(), case.ledger.take_record());
+    assert_eq!(counts.dropped_twice, 0);
+    case.check_signals(&record.sightings, result.is_ok());
+    assert!(counts.signals.is_sorted_by(|a, b| a < b), "signals: {:?}", counts.signals);
+    match &result {
+        Ok(summary) => case.check_success(summary, &counts),
+        Err(error) => case.check_failure(error, &counts),
+    }
+    // The counts have shown that whatever was lost had a cause.
+    let is_exact = result.is_ok() && counts.discarded + counts.crashed == 0;
+    let order = case.check_results(&record, is_exact);
+    let ending = match result {
+        Ok(_) if counts.later_copies > 0 => "Success, with an elastic set resized".into(),
+        Ok(_) => "Success".into(),
+        Err(error) => format!("{:?}", error.kind()),
+    };
+    case.has_passed = true;
+    let (story, counts) = (std::mem::take(&mut case.director.story), format!("{counts:?}"));
+    Outcome { story, delivered: record.delivered, counts, ending, is_exact, order }
 }
 
 /// A task or thread that has reported its end takes a moment more to go.
-async fn eventually(complaint: &str, holds: impl Fn() -> bool) {
+async fn eventually(complaint: &str, guard: Duration, holds: impl Fn() -> bool) {
     let waiting = async {
         tokio::task::yield_now().await;
+        let mut pause = MILLI;
         while !holds() {
-            tokio::time::sleep(MILLI).await;
+            tokio::time::sleep(pause).await;
+            pause += MILLI;
         }
     };
-    timeout(GUARD, waiting).await.expect(complaint);
+    timeout(guard, waiting).await.expect(complaint);
 }
 
 impl Case {
     async fn play(&mut self) -> Result<Summary, Error> {
-        let Self { plan, ledger, director } = self;
+        let Self { plan, ledger, director, .. } = self;
         let p = Pipeline::new().fusion(plan.fusion).capacity(plan.capacity);
         let (sender, head) = plan.sources(&p, ledger);
         director.build(&p, head);
@@ -160,11 +199,19 @@ impl Case {
             let Some(sender) = sender else { return };
             for n in 0..plan.items[0].unwrap_or(0) {
                 dawdle(n + 1).await;
-                if let Err(refused) = sender.send(ledger.item()).await {
+                if plan.trickles && n % 2 == 1 {
+                    tokio::time::sleep(MILLI).await;
+                }
+                let mut item = ledger.item(0, n);
+                item.places.push(Place::new(INJECTED, n));
+                ledger.counts().sends_begun += 1;
+                if let Err(refused) = sender.send(item).await {
                     return refused.into_inner().end(Fate::Refused);
                 }
+                ledger.counts().sends_done += 1;
             }
         };
+        let guard = if plan.mix.takes_time { LONG_GUARD } else { GUARD };
         let direct = async {
             for _ in 0..plan.acts {
                 director.wait().await;
@@ -175,6 +222,15 @@ impl Case {
                 }
             }
             director.wait().await;
+            if plan.mix.holds_open && !director.broke_a_zip {
+                let is_through = || {
+                    let counts = ledger.counts();
+                    let sends = plan.items[0].unwrap_or(0);
+                    counts.alive.is_empty() && (counts.sends_done == sends || counts.refused > 0)
+                };
+                eventually("items wait for a copy that has ended", guard / 2, is_through).await;
+            }
+            ledger.release();
             drop(kept_open);
             match plan.ending {
                 Ending::Natural => {}
@@ -185,9 +241,49 @@ impl Case {
             run.wait().await
         };
         let mut both = Box::pin(futures::future::join(feed, direct));
-        match timeout(if plan.mix.takes_time { LONG_GUARD } else { GUARD }, &mut both).await {
+        match timeout(guard, &mut both).await {
             Ok(((), result)) => result,
             Err(_) => panic!("the run does not end:\n{}", run.summary()),
+        }
+    }
+
+    fn check_results(&self, record: &Record, is_exact: bool) -> Order {
+        let model = Model { record, is_exact, knows_turns: is_exact && !self.plan.mix.ends_early };
+        // In an ordered replica, an item that is out of step waits for a partner from the next turn.
+        let is_out_of_step = self.director.broke_a_zip
+            || self.has(|kind| matches!(kind, Kind::Zip { even: false, .. }));
+        let in_turns = self.has(|kind| match kind {
+            Kind::Replicated { routing: Routing::Ordered, copy, .. } => {
+                copy.has(|kind| matches!(kind, Kind::Zip { .. }))
+            }
+            _ => false,
+        });
+        model.check(&self.director.trunk, !(is_out_of_step && in_turns))
+    }
+
+    /// Whether the graph has ever had a part of a `chosen` kind.
+    fn has(&self, chosen: fn(&Kind) -> bool) -> bool {
+        self.director.trunk.iter().flat_map(|slot| &slot.shapes).any(|shape| shape.has(chosen))
+    }
+
+    fn check_signals(&self, sightings: &Sightings, has_succeeded: bool) {
+        let Self { plan, director, .. } = self;
+        assert!(sightings.faults.is_empty(), "{}", sightings.faults.join("\n"));
+        // A signal passes the paused side of a `zip`, and a source in a copy gives it a short cut.
+        if !director.broke_a_zip && !plan.mix.holds_open {
+            assert!(sightings.overtaken.is_empty(), "{}", sightings.overtaken.join("\n"));
+        }
+        if !has_succeeded || director.missed_a_deadline || plan.mix.ends_early {
+            return;
+        }
+        let stayed = director.trunk.iter().filter(|slot| slot.stays).map(|slot| &*slot.name);
+        for stage in stayed.chain(["sink"]) {
+            assert_eq!(sightings.count(stage).0, director.injected, "signals are lost: {stage}");
+        }
+        // A `zip` finishes with one side, whatever the other has yet to bring.
+        if !self.has(|kind| matches!(kind, Kind::Zip { .. })) {
+            let raised: u64 = sightings.raised.iter().sum();
+            assert_eq!(sightings.count("sink").1, raised, "raised signals are lost");
         }
     }
 
@@ -237,7 +333,7 @@ impl Case {
         add_up("handled", sum(is_worker, StageSummary::items_in), counts.handled);
         add_up("errors", sum(|_| true, StageSummary::errors), counts.skipped + counts.cured_errors);
         add_up("restarts", sum(|_| true, StageSummary::restarts), counts.crashes);
-        if self.plan.mix.ends_early {
+        if self.plan.mix.ends_early || self.director.broke_a_zip {
             // Stages drop what they have not sent, and signals find no way through.
             return;
         }

@@ -7,17 +7,38 @@ use teejoin::prelude::*;
 use teejoin::{Edit, Error, RunHandle, StageSummary};
 
 use crate::ledger::{Item, Ledger};
-use crate::shapes::{Mix, Shape, capacity};
-use crate::stages::{MILLI, Numbered, Sink};
+use crate::shapes::{Kind, Mix, Shape, capacity};
+use crate::signals::{INJECTED, Numbered};
+use crate::stages::{MILLI, Sink};
+
+mod at_joins;
 
 const LONGEST_TRUNK: usize = 5;
+/// Broadcasts multiply the items, and so the cost of a case.
+const MOST_FAN: u64 = 12;
+
+/// A place in the trunk, with every shape that has been there.
+#[derive(Debug)]
+pub struct Slot {
+    pub name: String,
+    pub shapes: Vec<Shape>,
+    /// It was there from the start, and has not been removed.
+    pub stays: bool,
+    is_removed: bool,
+}
+
+impl Slot {
+    fn shape(&self) -> &Shape {
+        self.shapes.last().unwrap()
+    }
+}
 
 /// Knows the graph: a stage `head`, a trunk of parts, and a stage `sink`.
 pub struct Director {
     rng: Rng,
     mix: Mix,
     ledger: Ledger,
-    trunk: Vec<(String, Shape)>,
+    pub trunk: Vec<Slot>,
     names: u64,
     /// Everything that was built and done, for the report of a failure.
     pub story: Vec<String>,
@@ -25,48 +46,85 @@ pub struct Director {
     /// The last figures of the stages that edits have removed.
     pub removed: Vec<StageSummary>,
     pub missed_a_deadline: bool,
+    /// A `zip` that was replaced has dropped an item, so its sides are out of step.
+    pub broke_a_zip: bool,
 }
 
 impl Director {
     pub fn new(rng: Rng, mix: Mix, ledger: &Ledger) -> Self {
-        let (trunk, names, story, injected, removed, missed_a_deadline) = Default::default();
-        let ledger = ledger.clone();
-        Self { rng, mix, ledger, trunk, names, story, injected, removed, missed_a_deadline }
+        let (trunk, names, story, injected, removed) = Default::default();
+        let (ledger, missed_a_deadline, broke_a_zip) = (ledger.clone(), false, false);
+        Self {
+            rng,
+            mix,
+            ledger,
+            trunk,
+            names,
+            story,
+            injected,
+            removed,
+            missed_a_deadline,
+            broke_a_zip,
+        }
     }
 
     pub fn build(&mut self, p: &Pipeline, head: Flow<Item>) {
         let mut flow = head.named("head");
         for _ in 0..self.rng.usize(1..4) {
-            let (name, shape) = self.new_part();
-            self.story.push(format!("{name} is {shape:?}"));
-            flow = shape.add(flow, &name, &self.ledger);
-            self.trunk.push((name, shape));
+            let slot = self.new_slot(true);
+            self.story.push(format!("{} is {:?}", slot.name, slot.shape()));
+            flow = slot.shape().add(flow, &slot.name, &self.ledger);
+            self.trunk.push(slot);
         }
         Sink::attach(p, flow, &self.ledger);
     }
 
-    fn new_part(&mut self) -> (String, Shape) {
+    fn new_slot(&mut self, stays: bool) -> Slot {
         self.names += 1;
-        (format!("part{}", self.names), Shape::random(&mut self.rng, self.mix, self.mix.depth))
+        let (name, shapes) = (format!("part{}", self.names), vec![self.new_shape(self.mix.depth)]);
+        Slot { name, shapes, stays, is_removed: false }
+    }
+
+    fn new_shape(&mut self, depth: u8) -> Shape {
+        let fan: u64 = self.live().map(|(_, slot)| slot.shape().fan()).product();
+        let mut shapes = std::iter::repeat_with(|| Shape::random(&mut self.rng, self.mix, depth));
+        shapes.find(|shape| shape.fan() <= (MOST_FAN / fan).max(1)).unwrap()
+    }
+
+    /// The slots that have not been removed, with their indices.
+    fn live(&self) -> impl Iterator<Item = (usize, &Slot)> {
+        self.trunk.iter().enumerate().filter(|(_, slot)| !slot.is_removed)
     }
 
     fn output_before(&self, at: usize) -> String {
-        self.trunk[..at].last().map_or("head".into(), |(name, shape)| shape.ends(name).1)
+        let before = self.live().take_while(|(index, _)| *index < at).last();
+        before.map_or("head".into(), |(_, slot)| slot.shape().ends(&slot.name).1)
     }
 
     fn input_at(&self, at: usize) -> String {
-        self.trunk.get(at).map_or("sink".into(), |(name, shape)| shape.ends(name).0)
+        let next = self.live().find(|(index, _)| *index >= at);
+        next.map_or("sink".into(), |(_, slot)| slot.shape().ends(&slot.name).0)
+    }
+
+    /// For a run that nothing may grow in.
+    pub fn forget_the_past(&mut self) {
+        self.story.clear();
+        self.removed.clear();
+        self.trunk.retain(|slot| !slot.is_removed);
+        for slot in &mut self.trunk {
+            slot.shapes.drain(..slot.shapes.len() - 1);
+        }
     }
 
     /// Does one thing. After an error it no longer knows the graph.
     pub async fn act(&mut self, run: &RunHandle, deadline: Duration) -> Result<(), Error> {
-        let at = self.rng.usize(..=self.trunk.len());
+        if self.mix.joins && self.rng.bool() {
+            return self.act_at_a_join(run, deadline).await;
+        }
+        let nth = self.rng.usize(..=self.live().count());
+        let at = self.live().nth(nth).map_or(self.trunk.len(), |(index, _)| index);
         match self.rng.u8(..10) {
-            0..3 => {
-                self.story.push("signal".into());
-                run.inject(Numbered(self.injected)).await?;
-                self.injected += 1;
-            }
+            0..3 => self.inject(run).await?,
             3 => {
                 let output = self.output_before(at);
                 self.story.push(format!("tap {output}"));
@@ -82,6 +140,17 @@ impl Director {
             }
             _ => self.edit(run, deadline, |this, edit| this.change(edit, at)).await?,
         }
+        Ok(())
+    }
+
+    async fn inject(&mut self, run: &RunHandle) -> Result<(), Error> {
+        let ahead = self.ledger.counts().sends_done;
+        let behind = self.ledger.counts().sends_begun;
+        let signal = Numbered { origin: INJECTED, number: self.injected, ahead, behind };
+        self.story.push(format!("inject {signal:?}"));
+        // The sends are in this task, and must not go on meanwhile.
+        tokio::task::unconstrained(run.inject(signal)).await?;
+        self.injected += 1;
         Ok(())
     }
 
@@ -117,34 +186,34 @@ impl Director {
 
     fn change(&mut self, edit: &Edit, at: usize) {
         let (before, ledger) = (self.output_before(at), self.ledger.clone());
-        let told = match (self.rng.u8(..8), self.trunk.get(at).cloned()) {
-            (0..4, Some((name, Shape::Replicated { .. }))) if self.rng.bool() => {
+        let slot = self.trunk.get(at).map(|slot| (slot.name.clone(), slot.shape().kind.clone()));
+        let told = match (self.rng.u8(..8), slot) {
+            (0..4, Some((name, Kind::Replicated { .. }))) if self.rng.bool() => {
                 let count = self.rng.usize(1..5);
-                edit.set_replicas(&format!("{name}/set"), count);
-                format!("give {name} {count} replicas")
+                at_joins::resize(edit, &name, self.trunk[at].shapes.last_mut().unwrap(), count)
             }
             (0 | 1, Some((name, _))) => {
                 edit.remove(&name);
-                self.trunk.remove(at);
+                (self.trunk[at].is_removed, self.trunk[at].stays) = (true, false);
                 edit.connect(before, self.input_at(at));
                 format!("remove {name}")
             }
             (2 | 3, Some((name, _))) => {
-                let (_, shape) = self.new_part();
+                let shape = self.new_shape(self.mix.depth);
                 edit.replace_with(&name, |flow| shape.add(flow, &name, &ledger));
-                self.trunk[at].1 = shape;
-                format!("replace {name} with {:?}", self.trunk[at].1)
+                self.trunk[at].shapes.push(shape);
+                format!("replace {name} with {:?}", self.trunk[at].shape())
             }
             (0, None) => {
                 edit.remove("sink");
                 Sink::attach(edit, edit.output(&before), &ledger);
                 "replace the sink".into()
             }
-            (..7, _) if self.trunk.len() < LONGEST_TRUNK => {
-                let (name, shape) = self.new_part();
-                edit.insert(&before, |flow| shape.add(flow, &name, &ledger));
-                let told = format!("after {before} insert {name}, {shape:?}");
-                self.trunk.insert(at, (name, shape));
+            (..7, _) if self.live().count() < LONGEST_TRUNK => {
+                let slot = self.new_slot(false);
+                edit.insert(&before, |flow| slot.shape().add(flow, &slot.name, &ledger));
+                let told = format!("after {before} insert {}, {:?}", slot.name, slot.shape());
+                self.trunk.insert(at, slot);
                 told
             }
             _ => {

@@ -1,10 +1,36 @@
 //! Items that report their end, and the counts that the stages keep apart from the library's.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use tokio::sync::watch;
+
+use crate::model::{Value, stamp};
+use crate::signals::{Place, Sightings};
+
 #[derive(Clone, Default)]
-pub struct Ledger(Arc<Mutex<Counts>>);
+pub struct Ledger(Arc<Books>);
+
+#[derive(Default)]
+struct Books {
+    counts: Mutex<Counts>,
+    /// `None` in the soak, where nothing may grow.
+    record: Mutex<Option<Record>>,
+    /// Whether the sources that keep copies open may end.
+    released: watch::Sender<bool>,
+}
+
+/// What happened to each item and signal.
+#[derive(Default)]
+pub struct Record {
+    /// What the sources made, but for what a sender gave back.
+    pub sent: Vec<Value>,
+    /// The tag of a part, with the hash of an item as it came in.
+    pub entered: HashSet<(u64, u64)>,
+    pub entered_twice: Vec<Value>,
+    pub delivered: Vec<Value>,
+    pub sightings: Sightings,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Counts {
@@ -34,21 +60,51 @@ pub struct Counts {
     pub elastic_sets: u64,
     /// Made for an elastic set after its first.
     pub later_copies: u64,
-    /// As the sink saw them.
+    /// The sends of the sender that have begun, and those that are complete.
+    pub sends_begun: u64,
+    pub sends_done: u64,
+    /// The injected ones, as the sink saw them.
     pub signals: Vec<u64>,
 }
 
 impl Ledger {
-    pub fn counts(&self) -> MutexGuard<'_, Counts> {
-        self.0.lock().unwrap()
+    pub fn with_record() -> Self {
+        Self(Arc::new(Books { record: Mutex::new(Some(Record::default())), ..Books::default() }))
     }
 
-    pub fn item(&self) -> Item {
+    pub fn counts(&self) -> MutexGuard<'_, Counts> {
+        self.0.counts.lock().unwrap()
+    }
+
+    pub fn note(&self, write: impl FnOnce(&mut Record)) {
+        self.0.record.lock().unwrap().as_mut().map(write);
+    }
+
+    pub fn take_record(&self) -> Record {
+        self.0.record.lock().unwrap().take().unwrap()
+    }
+
+    pub fn release(&self) {
+        self.0.released.send_replace(true);
+    }
+
+    pub async fn released(self) {
+        self.0.released.subscribe().wait_for(|released| *released).await.unwrap();
+    }
+
+    pub fn item(&self, source: u64, number: u64) -> Item {
+        let value = Value { source, number, hash: stamp(stamp(0, source), number) };
+        self.note(|record| record.sent.push(value));
+        self.make(value)
+    }
+
+    fn make(&self, value: Value) -> Item {
         let mut counts = self.counts();
         let id = counts.made;
         counts.made += 1;
         counts.alive.insert(id);
-        Item { id, laps: Vec::new(), fate: Fate::Discarded, ledger: self.clone() }
+        let (laps, places) = Default::default();
+        Item { id, value, laps, places, fate: Fate::Discarded, ledger: self.clone() }
     }
 }
 
@@ -63,6 +119,8 @@ pub enum Fate {
 
 pub struct Item {
     pub id: u64,
+    pub value: Value,
+    pub places: Vec<Place>,
     /// The laps left in each loop that it is in, innermost last.
     pub laps: Vec<u8>,
     fate: Fate,
@@ -70,14 +128,30 @@ pub struct Item {
 }
 
 impl Item {
+    /// Passes into the part with this tag.
+    pub fn enter(&mut self, tag: u64) {
+        self.ledger.note(|record| {
+            if !record.entered.insert((tag, self.value.hash)) {
+                record.entered_twice.push(self.value);
+            }
+        });
+        self.value = self.value.stamped(tag);
+    }
+
     pub fn end(mut self, fate: Fate) {
+        match fate {
+            Fate::Refused => self.ledger.note(|it| it.sent.retain(|sent| *sent != self.value)),
+            Fate::Delivered => self.ledger.note(|it| it.delivered.push(self.value)),
+            _ => {}
+        }
         self.fate = fate;
     }
 }
 
 impl Clone for Item {
     fn clone(&self) -> Self {
-        let mut copy = self.ledger.item();
+        let mut copy = self.ledger.make(self.value);
+        copy.places.clone_from(&self.places);
         copy.laps.clone_from(&self.laps);
         self.ledger.counts().copied += 1;
         copy

@@ -10,7 +10,7 @@ use crate::case::PATIENT;
 use crate::director::Director;
 use crate::ledger::Ledger;
 use crate::shapes::Mix;
-use crate::stages::Numbered;
+use crate::signals::Numbered;
 
 /// What the changing size of the graph may add to the least heap in use.
 const SLACK_KIB: usize = 512;
@@ -34,7 +34,7 @@ async fn memory_stays_flat_under_load_edits_signals_and_taps() {
     let rng = Rng::with_seed(crate::setting("TEEJOIN_SEED").unwrap_or(0));
     let mut director = Director::new(rng, Mix { depth: 1, ..Mix::default() }, &ledger);
     let maker = ledger.clone();
-    director.build(&p, p.iter(std::iter::repeat_with(move || maker.item())));
+    director.build(&p, p.iter((0..).map(move |number| maker.item(0, number))));
     // The random parts sleep now and then, so this lane brings the volume.
     let volume = p.iter(0_u64..).capacity(1024).map(Box::new).capacity(1024);
     volume.batch(64, PATIENT).map_async(4, std::future::ready).count().named("volume");
@@ -49,8 +49,7 @@ async fn memory_stays_flat_under_load_edits_signals_and_taps() {
             act.unwrap_or_else(|_| panic!("{:?} hangs:\n{}", director.story, running.summary()))
                 .unwrap();
             // The test's own records must not grow.
-            director.story.clear();
-            director.removed.clear();
+            director.forget_the_past();
             signals += ledger.counts().signals.drain(..).count();
             acts += 1;
             *floor = (HEAP.current_usage() / 1024).min(*floor);
@@ -72,13 +71,9 @@ async fn memory_stays_flat_under_load_edits_signals_and_taps() {
 /// Runs in a process of its own, where no other test moves the figure.
 #[tokio::test]
 async fn replaced_stages_that_raised_signals_leave_no_memory_behind() {
-    const IS_ALONE: &str = "TEEJOIN_ALONE";
-    if std::env::var_os(IS_ALONE).is_none() {
-        let name = "soak::replaced_stages_that_raised_signals_leave_no_memory_behind";
-        let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
-        let output = alone.args(["--exact", name]).env(IS_ALONE, "1").output().unwrap();
-        let report = String::from_utf8_lossy(&output.stdout);
-        return assert!(report.contains("ok. 1 passed"), "{report}");
+    let name = "soak::replaced_stages_that_raised_signals_leave_no_memory_behind";
+    if crate::in_another_process(name).is_some() {
+        return;
     }
     let p = Pipeline::new();
     let (sender, numbers) = p.sender::<u64>();
@@ -113,7 +108,7 @@ struct Herald {
 impl Herald {
     fn on_item(&mut self, n: u64) -> StageResult {
         self.out.emit(n);
-        self.cx.raise(Numbered(n));
+        self.cx.raise(Numbered { origin: 1, number: n, ahead: n + 1, behind: n + 1 });
         Ok(())
     }
 }

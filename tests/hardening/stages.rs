@@ -6,11 +6,9 @@ use fastrand::Rng;
 use teejoin::prelude::*;
 
 use crate::ledger::{Fate, Item, Ledger};
+use crate::signals::{INJECTED, Leeway, Numbered, Raiser, Watch};
 
 pub const MILLI: Duration = Duration::from_millis(1);
-
-pub struct Numbered(pub u64);
-impl Signal for Numbered {}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -30,7 +28,7 @@ pub enum Moment {
 /// What a worker does with its items.
 #[derive(Clone, Debug)]
 pub struct Conduct {
-    pub seed: u64,
+    pub raises: bool,
     pub filters: bool,
     pub skips: bool,
     pub fault: Option<(Fault, Moment)>,
@@ -39,23 +37,26 @@ pub struct Conduct {
 }
 
 pub struct Work {
+    tag: u64,
     conduct: Conduct,
     crash: Option<(Fault, Moment)>,
     rng: Rng,
     seen: u64,
+    watch: Watch,
+    raiser: Option<Raiser>,
     ledger: Ledger,
 }
 
 impl Work {
     /// Makes the work of one life after another.
-    pub fn lives(conduct: &Conduct, ledger: &Ledger) -> impl FnMut() -> Self + use<> {
-        let (mut crashes, conduct, ledger) =
-            (conduct.crashes.clone(), conduct.clone(), ledger.clone());
+    pub fn lives(tag: u64, conduct: &Conduct, watch: Watch) -> impl FnMut() -> Self + use<> {
+        let (mut crashes, conduct) = (conduct.crashes.clone(), conduct.clone());
         move || {
-            let (crash, rng) = (crashes.pop(), Rng::with_seed(conduct.seed));
+            let (crash, rng, ledger) = (crashes.pop(), Rng::with_seed(tag), watch.ledger.clone());
             let fault = conduct.fault.filter(|_| crash.is_none());
             let conduct = Conduct { fault, ..conduct.clone() };
-            Self { conduct, crash, rng, seen: 0, ledger: ledger.clone() }
+            let raiser = conduct.raises.then(|| Raiser::new(&ledger));
+            Self { tag, conduct, crash, rng, seen: 0, watch: watch.clone(), raiser, ledger }
         }
     }
 
@@ -87,7 +88,10 @@ impl Work {
         }
     }
 
-    fn handle(&mut self, item: Item) -> StageResult<Option<Item>> {
+    /// Returns the item to send, and whether a signal is to follow it.
+    fn handle(&mut self, mut item: Item) -> StageResult<Option<(Item, bool)>> {
+        self.watch.item(&item);
+        item.enter(self.tag);
         self.ledger.counts().handled += 1;
         self.seen += 1;
         if let Some((fault, _)) = self.crash.filter(|(_, at)| *at == Moment::Item(self.seen)) {
@@ -95,15 +99,16 @@ impl Work {
             return Err(self.crash(fault));
         }
         self.reach(Moment::Item(self.seen))?;
-        match self.rng.u8(..12) {
-            0 if self.conduct.filters => item.end(Fate::Filtered),
-            1 if self.conduct.skips => {
-                item.end(Fate::Skipped);
-                return Err("skipped".into());
-            }
-            _ => return Ok(Some(item)),
+        if self.conduct.filters && item.value.is_filtered() {
+            item.end(Fate::Filtered);
+            return Ok(None);
         }
-        Ok(None)
+        if self.conduct.skips && item.value.is_skipped() {
+            item.end(Fate::Skipped);
+            return Err("skipped".into());
+        }
+        let raises = self.raiser.as_mut().is_some_and(|raiser| raiser.place(&mut item));
+        Ok(Some((item, raises)))
     }
 }
 
@@ -126,19 +131,29 @@ macro_rules! worker {
             input: Input<Item>,
             #[output]
             out: Output<Item>,
+            #[context]
+            cx: StageContext,
             work: Work,
         }
 
         impl $name {
             pub fn new(work: Work) -> Self {
-                Self { input: Input::default(), out: Output::default(), work }
+                let (input, out, cx) = Default::default();
+                Self { input, out, cx, work }
+            }
+
+            fn raise_if(&mut self, is_due: bool) {
+                if let Some(raiser) = self.work.raiser.as_mut().filter(|_| is_due) {
+                    raiser.raise(&mut self.cx, &self.work.ledger);
+                }
             }
 
             fn start(&mut self) -> StageResult {
                 self.work.reach(Moment::Start)
             }
 
-            fn on_numbered(&mut self, _: &Numbered) -> StageResult {
+            fn on_numbered(&mut self, signal: &Numbered) -> StageResult {
+                self.work.watch.signal(signal);
                 self.work.reach(Moment::Signal)
             }
 
@@ -154,8 +169,9 @@ worker!(AsyncWorker);
 
 impl SyncWorker {
     fn on_item(&mut self, item: Item) -> StageResult {
-        if let Some(item) = self.work.handle(item)? {
+        if let Some((item, raises)) = self.work.handle(item)? {
             self.out.emit(item);
+            self.raise_if(raises);
         }
         Ok(())
     }
@@ -163,13 +179,46 @@ impl SyncWorker {
 
 impl AsyncWorker {
     async fn on_item(&mut self, item: Item) -> StageResult {
-        let Some(item) = self.work.handle(item)? else { return Ok(()) };
+        let Some((item, raises)) = self.work.handle(item)? else { return Ok(()) };
         if self.work.conduct.fault == Some((Fault::Stall, Moment::Item(self.work.seen))) {
             self.work.ledger.counts().stalls += 1;
             std::future::pending::<()>().await;
         }
         dawdle(self.work.rng.u64(..)).await;
-        Ok(self.out.send(item).await?)
+        self.out.send(item).await?;
+        self.raise_if(raises);
+        Ok(())
+    }
+}
+
+/// The first stage of each part that is not a worker.
+#[derive(Stage)]
+#[signal(Numbered, on_numbered)]
+pub struct Entry {
+    #[input(on_item)]
+    input: Input<Item>,
+    #[output]
+    out: Output<Item>,
+    tag: u64,
+    leeway: Leeway,
+    watch: Watch,
+}
+
+impl Entry {
+    pub fn new(tag: u64, leeway: Leeway, watch: Watch) -> Self {
+        Self { input: Input::default(), out: Output::default(), tag, leeway, watch }
+    }
+
+    fn on_item(&mut self, mut item: Item) -> StageResult {
+        self.watch.item(&item);
+        item.enter(self.tag);
+        self.out.emit(self.leeway.grant(item));
+        Ok(())
+    }
+
+    fn on_numbered(&mut self, signal: &Numbered) -> StageResult {
+        self.watch.signal(signal);
+        Ok(())
     }
 }
 
@@ -178,21 +227,28 @@ impl AsyncWorker {
 pub struct Sink {
     #[input(on_item)]
     input: Input<Item>,
-    ledger: Ledger,
+    watch: Watch,
 }
 
 impl Sink {
     pub fn attach(p: &Pipeline, flow: Flow<Item>, ledger: &Ledger) {
-        flow.to(p.add("sink", Self { input: Input::default(), ledger: ledger.clone() }).input);
+        let watch = Watch::new("sink", ledger);
+        flow.to(p.add("sink", Self { input: Input::default(), watch }).input);
     }
 
     fn on_item(&mut self, item: Item) -> StageResult {
+        self.watch.item(&item);
         item.end(Fate::Delivered);
         Ok(())
     }
 
     fn on_numbered(&mut self, signal: &Numbered) -> StageResult {
-        self.ledger.counts().signals.push(signal.0);
+        self.watch.signal(signal);
+        self.watch
+            .ledger
+            .counts()
+            .signals
+            .extend((signal.origin == INJECTED).then_some(signal.number));
         Ok(())
     }
 }
