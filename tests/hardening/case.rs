@@ -60,7 +60,9 @@ impl Plan {
         let endings = if stalls || rng.u8(..5) == 0 { abrupt } else { gentle };
         let sources = one_of(rng, &[1, 1, 1, 2, 3, 4, 5, 6, 7]);
         let sources = sources | i32::from(joins);
-        let most_items = one_of(rng, &[8, 16, 16, 60]);
+        // Small cases are cheap, and easy to read when they fail.
+        let is_large = threads || rng.u8(..32) == 0;
+        let (most_items, most_acts) = if is_large { (60, 10) } else { (one_of(rng, &[6, 12]), 4) };
         Self {
             mix: Mix {
                 fault,
@@ -71,6 +73,7 @@ impl Plan {
                 joins,
                 breaks_zips: joins && !holds_open && rng.u8(..3) == 0,
                 holds_open,
+                most_parts: (!is_large).then(|| one_of(rng, &[3, 4, 5, 8])),
                 threads,
                 takes_time: !threads,
                 depth: one_of(rng, if joins || holds_open { &[1, 2] } else { &[0, 1, 1, 2] }),
@@ -80,7 +83,7 @@ impl Plan {
             capacity: capacity(rng),
             items: [1, 2, 4].map(|source| (sources & source != 0).then(|| rng.u64(..most_items))),
             trickles: !threads && rng.bool(),
-            acts: rng.u8(..10),
+            acts: rng.u8(..most_acts),
             edit_deadline: if stalls || rng.u8(..10) == 0 { hasty } else { PATIENT },
             ending: one_of(rng, &endings),
         }

@@ -75,6 +75,9 @@ impl Director {
             self.story.push(format!("{} is {:?}", slot.name, slot.shape()));
             flow = slot.shape().add(flow, &slot.name, &self.ledger);
             self.trunk.push(slot);
+            if self.room() == 0 {
+                break;
+            }
         }
         Sink::attach(p, flow, &self.ledger);
     }
@@ -87,8 +90,14 @@ impl Director {
 
     fn new_shape(&mut self, depth: u8) -> Shape {
         let fan: u64 = self.live().map(|(_, slot)| slot.shape().fan()).product();
+        let room = self.room().max(1);
         let mut shapes = std::iter::repeat_with(|| Shape::random(&mut self.rng, self.mix, depth));
-        shapes.find(|shape| shape.fan() <= (MOST_FAN / fan).max(1)).unwrap()
+        shapes.find(|shape| shape.size() <= room && shape.fan() <= (MOST_FAN / fan).max(1)).unwrap()
+    }
+
+    fn room(&self) -> usize {
+        let size = self.live().map(|(_, slot)| slot.shape().size()).sum();
+        self.mix.most_parts.unwrap_or(usize::MAX).saturating_sub(size)
     }
 
     /// The slots that have not been removed, with their indices.

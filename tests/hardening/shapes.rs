@@ -42,6 +42,8 @@ pub struct Mix {
     pub in_loop: bool,
     /// How deeply parts may nest.
     pub depth: u8,
+    /// How many parts the graph may have, before further ones are single.
+    pub most_parts: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -119,6 +121,12 @@ pub fn one_of<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
+/// From 1 to below `limit`, and mostly so low that a short run gets there.
+fn early(rng: &mut Rng, limit: u64) -> u64 {
+    let limit = one_of(rng, &[5, 5, limit]);
+    rng.u64(1..limit)
+}
+
 pub fn capacity(rng: &mut Rng) -> usize {
     one_of(rng, &[1, 1, 2, 3, 8, 64, 1024])
 }
@@ -143,7 +151,7 @@ impl Kind {
             4 => Self::Calls { limit: rng.usize(1..6), ordered: rng.bool() || mix.orderly },
             // Never where items are dropped, since a batch then counts as one item.
             5 if !mix.ends_early && !mix.breaks_zips => Self::Batch(rng.usize(1..9)),
-            5 if mix.ends_early && !mix.one_for_one => Self::Take(rng.usize(..40)),
+            5 if mix.ends_early && !mix.one_for_one => Self::Take(early(rng, 41) as usize - 1),
             6 if mix.overflows && !mix.one_for_one => Self::Pipe(
                 capacity(rng),
                 one_of(rng, &[Overflow::DropNewest, Overflow::DropOldest]),
@@ -175,7 +183,7 @@ impl Kind {
                 let is_elastic = rng.u8(..if mix.joins { 12 } else { 3 }) == 0;
                 let (count, elastic) = (rng.usize(1..4), is_elastic.then_some(call));
                 let may_take = mix.holds_open && !mix.one_for_one && !mix.in_loop;
-                let take = may_take.then(|| rng.usize(..6));
+                let take = may_take.then(|| rng.usize(..4));
                 Self::Replicated { routing, count, elastic, take, copy: Box::new(inner(rng)) }
             }
         }
@@ -186,13 +194,13 @@ impl Kind {
             0 => Moment::Start,
             1 => Moment::Signal,
             2 => Moment::Finish,
-            _ => Moment::Item(rng.u64(1..30)),
+            _ => Moment::Item(early(rng, 30)),
         };
         let fault = mix.fault.filter(|_| rng.bool()).map(|fault| (fault, moment));
         let [filters, skips] = [(); 2].map(|()| rng.bool() && !mix.one_for_one);
         let restarts = one_of(rng, &[0, 0, 0, 0, 1, 3]);
         let crash = |_| {
-            let item = Moment::Item(rng.u64(1..10));
+            let item = Moment::Item(early(rng, 10));
             let moments = [Moment::Start, Moment::Signal, item, item];
             let moment = one_of(rng, &moments[..if mix.one_for_one { 2 } else { 4 }]);
             // An error for an item would only be skipped.
@@ -223,6 +231,12 @@ impl Shape {
     /// Whether it or any part within it is of a `chosen` kind.
     pub fn has(&self, chosen: fn(&Kind) -> bool) -> bool {
         chosen(&self.kind) || self.parts().iter().any(|part| part.has(chosen))
+    }
+
+    /// How many parts it makes, with those within it and all their copies.
+    pub fn size(&self) -> usize {
+        let copies = if let Kind::Replicated { count, .. } = self.kind { count } else { 1 };
+        1 + copies * self.parts().into_iter().map(Self::size).sum::<usize>()
     }
 
     /// The most results that it gives for one item.
