@@ -73,7 +73,7 @@ impl Plan {
                 joins,
                 breaks_zips: joins && !holds_open && rng.u8(..3) == 0,
                 holds_open,
-                most_parts: (!is_large).then(|| one_of(rng, &[3, 4, 5, 8])),
+                most_parts: (!is_large).then(|| one_of(rng, &[3, 4, 5, 8][usize::from(joins)..])),
                 threads,
                 takes_time: !threads,
                 depth: one_of(rng, if joins || holds_open { &[1, 2] } else { &[0, 1, 1, 2] }),
@@ -83,7 +83,7 @@ impl Plan {
             capacity: capacity(rng),
             items: [1, 2, 4].map(|source| (sources & source != 0).then(|| rng.u64(..most_items))),
             trickles: !threads && rng.bool(),
-            acts: rng.u8(..most_acts),
+            acts: rng.u8(..most_acts) + u8::from(joins),
             edit_deadline: if stalls || rng.u8(..10) == 0 { hasty } else { PATIENT },
             ending: one_of(rng, &endings),
         }

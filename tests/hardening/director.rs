@@ -127,7 +127,7 @@ impl Director {
 
     /// Does one thing. After an error it no longer knows the graph.
     pub async fn act(&mut self, run: &RunHandle, deadline: Duration) -> Result<(), Error> {
-        if self.mix.joins && self.rng.bool() {
+        if self.mix.joins && self.rng.u8(..3) > 0 {
             return self.act_at_a_join(run, deadline).await;
         }
         let nth = self.rng.usize(..=self.live().count());

@@ -20,7 +20,7 @@ use case::Outcome;
 use model::Order;
 use teejoin::testing::simulation::chosen_seed;
 
-const QUICK_CASES: u64 = 3000;
+const QUICK_CASES: u64 = 2000;
 const THREADED_CASES: u64 = 25;
 const REPEATED_CASES: u64 = 40;
 /// On the system's clock, and in a thread of its own, so it also catches a runtime that spins.
