@@ -118,6 +118,8 @@ mod manual {
     struct Parallelism;
     #[doc = include_str!("../docs/testing.md")]
     struct Testing;
+    #[doc = include_str!("../docs/verifying.md")]
+    struct Verifying;
     #[doc = include_str!("../docs/watching.md")]
     struct Watching;
     #[doc = include_str!("../docs/editing.md")]

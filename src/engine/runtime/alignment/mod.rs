@@ -236,21 +236,23 @@ impl<S: Clone> Alignment<S> {
             return Some(Release::Watermark(time));
         }
         // A join below may hold its lane at a signal. So whatever it must know comes first.
-        let silence = self.is_silence_stale.then(|| self.silence_now());
-        if let Some(now) = silence.as_ref().filter(|now| !now.is_superset(&self.silence)) {
-            self.silence.retain(|origin| now.contains(origin));
-            return Some(Release::Silence { all: self.silence.clone(), new: Vec::new() });
+        self.release_silence().or_else(|| self.release_signal(find))
+    }
+
+    fn release_silence(&mut self) -> Option<Release<S>> {
+        if !self.is_silence_stale {
+            return None;
         }
-        if let Some(release) = self.release_signal(find) {
-            return Some(release);
-        }
-        self.is_silence_stale = false;
-        // A stage that is about to finish may yet send items, so it says this when it parts.
+        // A stage that is about to finish may yet send items, so it names more only when it parts.
         let goes_on = self.rules.keeps_open || self.lanes.iter().any(|lane| !lane.ended);
-        let all = silence.filter(|now| *now != self.silence && goes_on)?;
+        let has_more =
+            |origin: &Origin| self.origins.get(origin).is_some_and(|it| !it.pending.is_empty());
+        let mut all = self.silence_now();
+        self.is_silence_stale = all.iter().any(has_more);
+        all.retain(|origin| self.silence.contains(origin) || (goes_on && !has_more(origin)));
         let new = all.difference(&self.silence).copied().collect();
-        self.silence.clone_from(&all);
-        Some(Release::Silence { all, new })
+        (std::mem::replace(&mut self.silence, all.clone()) != all)
+            .then_some(Release::Silence { all, new })
     }
 
     fn advance_watermark(&mut self) -> Option<SystemTime> {
