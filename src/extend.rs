@@ -16,6 +16,7 @@
 //! | keep saved state elsewhere | [`StateStore`] |
 //! | prepare a stage's thread | [`ThreadSetup`] |
 //! | use tasks, time and chance so that a simulation can repeat them | [`spawn`], [`spawn_blocking`], [`workers`], [`cores`], [`system_time`], [`random`], [`HashMap`] |
+//! | read and write files so that a simulation can fail them | [`fs`] |
 //! | refuse a simulation what needs a real network or device | [`is_simulated`] |
 
 pub use crate::engine::error::BoxError;
@@ -23,6 +24,8 @@ pub use crate::engine::graph::{
     Failed, InputRule, ResultSlot, RunResult, StageRef, StateChanges, StateStore, States, Traced,
 };
 pub use crate::engine::runtime::SignalSender;
+#[doc(inline)]
+pub use crate::engine::seam::fs;
 #[cfg(all(feature = "simulation", feature = "sqlite"))]
 pub(crate) use crate::engine::seam::stand_in;
 pub use crate::engine::seam::{

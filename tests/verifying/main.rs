@@ -4,6 +4,7 @@
 mod support;
 
 mod alignment;
+mod disk;
 mod model;
 mod model_contract;
 mod simulation;

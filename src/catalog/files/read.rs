@@ -16,6 +16,7 @@ use crate::config::{Build, FieldRule, Footprint, Ordered, Problem, Registry, Rej
 use crate::data::formats::{
     Csv, CsvOptions, FromValues, JsonLines, Kind, KnownNames, NO_SIGN, PlainLines, TotalRow, expand,
 };
+use crate::extend::fs;
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::Follow;
 
@@ -117,7 +118,7 @@ impl ReadCsv {
     /// The fields that its settings name, with their types, and whether there are no others.
     #[cfg(feature = "optimize")]
     pub fn fields(&self) -> (Vec<(Text, Kind)>, bool) {
-        let types: std::collections::HashMap<_, _> = self.types.0.iter().cloned().collect();
+        let types: crate::extend::HashMap<_, _> = self.types.0.iter().cloned().collect();
         let typed = |name: &Text| (name.clone(), types.get(name).copied().unwrap_or(Kind::Text));
         match self.keep.as_ref().or(self.columns.as_ref()) {
             Some(names) => (names.iter().map(typed).collect(), true),
@@ -291,7 +292,7 @@ impl StageType for ListFiles {
     }
 }
 
-struct Listed(PathBuf, std::io::Result<std::fs::Metadata>);
+struct Listed(PathBuf, std::io::Result<fs::Metadata>);
 
 impl Footprint for Listed {
     fn footprint(&self) -> usize {
@@ -304,5 +305,5 @@ fn list(pattern: &str) -> Result<Vec<Listed>, String> {
         true => expand(&format!("{}/*", glob::Pattern::escape(pattern.trim_end_matches('/'))))?,
         false => expand(pattern)?,
     };
-    Ok(paths.into_iter().map(|path| Listed(path.clone(), path.metadata())).collect())
+    Ok(paths.into_iter().map(|path| Listed(path.clone(), fs::metadata(path))).collect())
 }

@@ -3,7 +3,6 @@
 //! Regular files are read on the blocking pool and parsed on the stage's task, so that a fused run
 //! makes and drops its records on one core. What may stay silent has a thread of its own.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -12,6 +11,7 @@ use futures::{StreamExt, stream};
 
 use crate::config::{Build, Footprint, KnownFields, Problem, Rejected, reject};
 use crate::data::formats::{Decoder, Format, Run, TextInput, encoding_named, expand};
+use crate::extend::fs::File;
 use crate::prelude::*;
 use crate::record::{Record, Text};
 use crate::stages::files::blocks::{self, Blocks, Next};
@@ -78,8 +78,12 @@ impl Pieces {
         if path.extension().is_some_and(|extension| extension == "br") {
             return Err(io::Error::other("it is compressed by brotli. Unpack it first"));
         }
-        let from: Box<dyn Read + Send> =
-            if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        let from: Box<dyn Read + Send> = if is_stdin(path) {
+            stdin::refuse_a_simulation()?;
+            Box::new(io::stdin())
+        } else {
+            Box::new(File::open(path)?)
+        };
         TextInput::new(from, self.encoding)
     }
 

@@ -1,6 +1,5 @@
 //! The stage types that write files.
 
-use std::fs::File;
 use std::io::{self, BufReader, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
@@ -17,10 +16,12 @@ use crate::data::formats::{
     Csv, CsvEncoder, CsvOptions, CsvStyle, DecimalMark, Decoder, Run, TextInput, TimeWriter,
     encode_json, encode_line, make_printable,
 };
+use crate::extend::fs::File;
 use crate::record::{Field, Record, Text};
 use crate::stages::Destination;
 use crate::stages::files::encoder::{Encoder, Preparation};
-use crate::stages::files::outputs::ends_in_a_line;
+use crate::stages::files::gzip;
+use crate::stages::files::outputs::TextEnd;
 use crate::stages::files::place::Place;
 use crate::{Output, StageContext, StageResult};
 
@@ -116,21 +117,26 @@ fn resume(encoder: &mut CsvEncoder, path: &Path) -> io::Result<bool> {
     let max_bytes = max_bytes();
     let options = CsvOptions::for_header(max_bytes);
     let mut decoder = Decoder::new(<Csv>::new(options), "its start", max_bytes);
-    let mut text = TextInput::new(Box::new(File::open(path)?), None)?;
+    // What a crash has left behind this is removed, with any header in it.
+    let TextEnd { length, is_in_a_line } = match is_gzip(path) {
+        true => TextEnd { length: gzip::whole_length(path)?, is_in_a_line: false },
+        false => TextEnd::of(path)?.unwrap_or(TextEnd { length: u64::MAX, is_in_a_line: false }),
+    };
+    let mut text = TextInput::new(Box::new(File::open(path)?.take(length)), None)?;
     if text.is_transcoded() {
         return Err(io::Error::other("it is not UTF-8"));
     }
     loop {
         let block = text.next_block()?;
         // The reader passes over a BOM, which may be all that the file has.
-        let has_text = !block.is_empty() || !is_gzip(path) && path.metadata()?.len() > 0;
+        let has_text = !block.is_empty() || !is_gzip(path) && length > 0;
         if has_text && !encoder.follow_text() {
             return Ok(false);
         }
         let runs = decoder.decode(&block);
         if let Some((delimiter, header)) = decoder.format().header() {
             encoder.resume(delimiter, header.clone()).map_err(io::Error::other)?;
-            return Ok(!is_gzip(path) && ends_in_a_line(path) && ends_in_quotes(path, delimiter)?);
+            return Ok(is_in_a_line && ends_in_quotes(path, delimiter)?);
         } else if let Some(Run::Failed(why)) = runs.into_iter().next() {
             return Err(io::Error::other(why));
         } else if block.is_empty() {

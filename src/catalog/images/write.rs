@@ -1,7 +1,5 @@
 //! `write_images`: a file for each record.
 
-use std::collections::HashSet;
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,11 +11,12 @@ use super::files::{Format, checked_path};
 use super::work::{image, image_of, rejected, value_of};
 use crate::catalog::common::wrong_kind;
 use crate::config::{Build, Footprint, Problem, Rejected, StageType, reject};
-use crate::extend::cores;
+use crate::extend::{HashSet, cores, fs};
 use crate::prelude::*;
 use crate::record::{Record, Text, Value};
 use crate::stages::files::cannot;
 use crate::stages::files::outputs::RunFiles;
+use crate::stages::files::place::sync_directory;
 
 const EXTENSIONS: [&str; 6] = ["png", "jpg", "jpeg", "gif", "webp", "bmp"];
 
@@ -62,6 +61,12 @@ fn stem_of(field: &Text, record: &Record) -> Result<String, String> {
 
 fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|its| its.eq_ignore_ascii_case(extension))
+}
+
+/// Gives its canonical path. All above it are synced, since a killed run may have made any of them.
+fn create_durably(directory: &Path) -> io::Result<PathBuf> {
+    let folder = fs::create_dir_all(directory).and_then(|()| directory.canonicalize())?;
+    folder.ancestors().skip(1).try_for_each(sync_directory).map(|()| folder)
 }
 
 impl StageType for WriteImages {
@@ -116,7 +121,7 @@ impl Namer {
         let (files, directory) =
             (self.context.resource::<RunFiles>(), PathBuf::from(&self.settings.path));
         let opened = self.context.spawn_blocking(move || {
-            let folder = fs::create_dir_all(&directory).and_then(|()| directory.canonicalize());
+            let folder = create_durably(&directory);
             let entered = folder.and_then(|folder| files.enter(&folder).map(|()| folder));
             entered.map_err(|error| cannot("write in", directory.display(), error))
         });

@@ -86,6 +86,10 @@ pub(crate) trait Executor {
     fn now(&self) -> Instant;
 
     fn system_time(&self) -> SystemTime;
+
+    fn disk(&self) -> Option<&dyn super::disk::Disk> {
+        None
+    }
 }
 
 /// Takes the executor away again.

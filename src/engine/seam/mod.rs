@@ -1,11 +1,13 @@
-//! The one way by which tasks, time and chance reach the engine and the stock stages.
+//! The one way by which tasks, time, chance and files reach the engine and the stock stages.
 //!
 //! It leads to tokio and the system, unless an [`Executor`] has been installed on the thread. The
 //! simulator and the loom model are such executors, and each runs all of its tasks on one thread.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "this is the seam")]
 
 mod chance;
+pub(crate) mod disk;
 mod executor;
+pub mod fs;
 mod tasks;
 mod time;
 

@@ -1,7 +1,6 @@
 //! A blocking reader as a feed. Each block is one job on tokio's blocking pool, so a full pipe
 //! holds no thread, and the next block is read while the last one's items are emitted.
 
-use std::fs::File;
 use std::io;
 use std::path::Path;
 
@@ -10,6 +9,7 @@ use futures::{Stream, StreamExt, stream};
 use super::outputs::RunFiles;
 use crate::extend::StageHandle;
 use crate::extend::Task;
+use crate::extend::fs::File;
 use crate::prelude::*;
 
 /// What follows a block.

@@ -1,6 +1,5 @@
 //! Where a writer's bytes go.
 
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +8,7 @@ use super::place::Place;
 use super::sink::{Sink, Target};
 use super::{cannot, not_empty};
 use crate::StageResult;
+use crate::extend::fs::File;
 
 /// The extensions of compressed files, archives, spreadsheets and binary tables.
 const BINARY_FORMATS: &str = "zst zstd bz2 xz lzma lz4 br snappy zip 7z rar tar tgz xlsx xlsm xls ods parquet avro orc arrow feather";

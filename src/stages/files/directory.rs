@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-use std::{fmt, fs, io};
+use std::{fmt, io};
 
 use walkdir::WalkDir;
 
 use super::blocks::{self, Blocks, Next};
 use super::outputs::{RunFiles, is_staging};
 use super::{cannot, not_empty};
+use crate::extend::{fs, is_simulated};
 use crate::prelude::*;
 use crate::stages::{all_of, at_least_one};
 
@@ -71,7 +72,7 @@ impl Directory {
 
     fn walk(&self) -> walkdir::IntoIter {
         let walk = WalkDir::new(&self.path).min_depth(1).max_depth(self.max_depth);
-        let sorted = self.order != FileOrder::Unsorted;
+        let sorted = self.order != FileOrder::Unsorted || is_simulated();
         if sorted { walk.sort_by_file_name() } else { walk }.into_iter()
     }
 

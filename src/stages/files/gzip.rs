@@ -1,6 +1,5 @@
 //! Writing gzip so that a file stays readable, however its writers end.
 
-use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
@@ -8,11 +7,16 @@ use flate2::Compression;
 use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 
+use super::place::{directory_of, sync_directory};
 use super::sink::Target;
+use crate::extend::fs::File;
+use crate::extend::random;
 
 /// An appended member is ended at this many compressed bytes.
 const LONGEST_APPENDED: usize = 1 << 20;
 const MAGIC: &[u8] = b"\x1f\x8b\x08";
+/// How our members begin. Other programs give a time, a name or their system.
+const OWN_HEADER: &[u8] = b"\x1f\x8b\x08\0\0\0\0\0\0\xff";
 
 /// Each sync ends a member, so what has been synced can be read. An appended file gets only
 /// whole members, so neither a rotation nor a kill between two writes leaves one open.
@@ -55,29 +59,41 @@ impl Members {
 
 /// No reader gets past a member that a crash has cut, so that goes to a file of its own.
 fn move_torn_end(path: &Path, appended: &File) -> io::Result<()> {
-    let (mut file, size) = (BufReader::new(File::open(path)?), appended.metadata()?.len());
+    let (whole, size) = (whole_length(path)?, appended.metadata()?.len());
+    if whole == size {
+        return Ok(());
+    }
+    let mut name = path.as_os_str().to_owned();
+    name.push(format!(".torn-{:08x}", random() as u32));
+    let (mut file, mut aside) = (File::open(path)?, File::create_new(&name)?);
+    aside.set_permissions(appended.metadata()?.permissions())?;
+    file.seek(SeekFrom::Start(whole))?;
+    io::copy(&mut file, &mut aside).and_then(|_| aside.sync_all())?;
+    sync_directory(directory_of(path))?;
+    tracing::warn!(bytes = size - whole, "the end of {path:?} was torn, and is now in {name:?}");
+    appended.set_len(whole)
+}
+
+/// How much of a file stays when it is appended to.
+pub(crate) fn whole_length(path: &Path) -> io::Result<u64> {
+    let file = File::open(path)?;
+    let (size, mut file) = (file.metadata()?.len(), BufReader::new(file));
     // An end of our own making is recognised without unpacking the whole file.
     let (from, mut tail) = (size.saturating_sub(2 * LONGEST_APPENDED as u64), Vec::new());
     file.seek(SeekFrom::Start(from))?;
     file.read_to_end(&mut tail)?;
     let last = tail.windows(MAGIC.len()).rposition(|bytes| bytes == MAGIC);
     if last.is_some_and(|at| end_of_members(&mut file, from + at as u64).ok() == Some(size)) {
-        return Ok(());
+        return Ok(size);
     }
     let whole = end_of_members(&mut file, 0)?;
-    if whole == size {
-        return Ok(());
-    } else if whole == 0 {
+    // A power cut may leave zeros in place of the bytes.
+    let written = &tail[..tail.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
+    let is_own = from == 0 && written.iter().zip(OWN_HEADER).all(|(a, b)| a == b);
+    if whole == 0 && !is_own {
         return Err(io::Error::other("it is not gzip, or is cut short. Move it away"));
     }
-    let mut name = path.as_os_str().to_owned();
-    name.push(format!(".torn-{:08x}", fastrand::u32(..)));
-    let mut aside = File::create_new(&name)?;
-    aside.set_permissions(appended.metadata()?.permissions())?;
-    file.seek(SeekFrom::Start(whole))?;
-    io::copy(&mut file, &mut aside).and_then(|_| aside.sync_all())?;
-    tracing::warn!(bytes = size - whole, "the end of {path:?} was torn, and is now in {name:?}");
-    appended.set_len(whole)
+    Ok(whole)
 }
 
 /// Where the whole members end that begin at `from`.

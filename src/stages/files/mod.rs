@@ -7,7 +7,7 @@ mod directory;
 pub(crate) mod encoder;
 pub(crate) mod follow;
 mod format;
-mod gzip;
+pub(crate) mod gzip;
 mod line;
 pub(crate) mod outputs;
 pub(crate) mod place;

@@ -1,8 +1,10 @@
 //! What a path leads to, and whether two lead to the same. All of it blocks.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, Metadata};
 use std::io;
 use std::path::{Path, PathBuf};
+
+use crate::extend::fs::File;
 
 /// More than any system follows in a row.
 const MOST_LINKS: usize = 64;
@@ -90,9 +92,22 @@ pub(super) fn directory_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-/// Makes the names in it durable. Not every system can, and the files are in place either way.
-pub(super) fn sync_directory(directory: &Path) {
-    let _ = File::open(directory).and_then(|directory| directory.sync_all());
+/// For what one can do without: `None` if it is missing, forbidden or not supported. It is an error
+/// only if the disk or the process is in trouble, since that says nothing about the file.
+pub(crate) fn unless_faulty<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    use io::ErrorKind::{OutOfMemory, QuotaExceeded, StorageFull};
+    match result {
+        Err(error) if matches!(error.kind(), OutOfMemory | QuotaExceeded | StorageFull) => {
+            Err(error)
+        }
+        Err(error) if system::is_fault(&error) => Err(error),
+        other => Ok(other.ok()),
+    }
+}
+
+/// Makes the names in it durable, on a system that can.
+pub(crate) fn sync_directory(directory: &Path) -> io::Result<()> {
+    unless_faulty(File::open(directory).and_then(|directory| directory.sync_all())).map(drop)
 }
 
 #[cfg(unix)]
@@ -108,7 +123,12 @@ mod system {
         file.file_type().is_fifo()
     }
 
-    pub fn is_deleted(file: &Metadata) -> bool {
+    pub fn is_fault(error: &std::io::Error) -> bool {
+        use rustix::io::Errno;
+        matches!(Errno::from_io_error(error), Some(Errno::IO | Errno::MFILE | Errno::NFILE))
+    }
+
+    pub fn is_deleted(file: &crate::extend::fs::Metadata) -> bool {
         file.nlink() == 0
     }
 
@@ -126,6 +146,10 @@ mod system {
     }
 
     pub fn is_pipe(_: &Metadata) -> bool {
+        false
+    }
+
+    pub fn is_fault(_: &std::io::Error) -> bool {
         false
     }
 

@@ -1,6 +1,5 @@
 //! Reading whole files, as lines or as bytes.
 
-use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -10,6 +9,7 @@ use super::format::{Chunks, Format};
 use super::outputs::RunFiles;
 use super::{BLOCK, BLOCKS_IN_PIPE, Line, LineOptions, cannot, not_empty};
 use crate::Hold;
+use crate::extend::fs::File;
 use crate::prelude::*;
 use crate::stages::all_of;
 use crate::text::read_some;

@@ -1,12 +1,12 @@
 //! An open destination. Writing and syncing block.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::gzip;
-use super::outputs::{Appended, Repair, Staged, ends_in_a_line};
+use super::outputs::{Appended, Repair, Staged, TextEnd};
+use crate::extend::fs::File;
 use crate::sync::Mutex;
 
 pub(super) enum Target {
@@ -51,7 +51,12 @@ fn leave(_: &Path, _: &File) -> io::Result<()> {
 }
 
 fn end_the_line(path: &Path, mut file: &File) -> io::Result<()> {
-    file.write_all(if ends_in_a_line(path) { b"\n" } else { b"" })
+    let Some(end) = TextEnd::of(path)? else { return Ok(()) };
+    if end.length < file.metadata()?.len() {
+        tracing::warn!("{path:?} ended in zeros, as after a power cut, which are now removed");
+        file.set_len(end.length)?;
+    }
+    file.write_all(if end.is_in_a_line { b"\n" } else { b"" })
 }
 
 fn write_and_flush(mut to: impl Write, bytes: &[u8]) -> io::Result<()> {

@@ -2,6 +2,7 @@
 //!
 //! A read of it cannot be cancelled, so it has a detached thread: on the blocking pool a silent
 //! input would hold up the end of the run, and of the runtime.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types, reason = "a simulation is refused")]
 
 use std::io;
 use std::path::Path;
@@ -14,7 +15,7 @@ use super::blocks::{Blocks, Next};
 use super::format::{Chunks, Format};
 use super::outputs::RunFiles;
 use super::{BLOCK, BLOCKS_IN_PIPE, Line, LineOptions, cannot};
-use crate::extend::Extent;
+use crate::extend::{Extent, is_simulated};
 use crate::prelude::*;
 use crate::text::read_some;
 
@@ -127,9 +128,15 @@ impl Unread {
     }
 }
 
+pub(crate) fn refuse_a_simulation() -> io::Result<()> {
+    let why = "a simulation or a model cannot read standard input or a pipe. Read a file instead";
+    if is_simulated() { Err(io::Error::new(io::ErrorKind::Unsupported, why)) } else { Ok(()) }
+}
+
 /// A feed of a reader that may be silent for ever. It is a channel, because a shutdown drains
 /// that, and what has been read cannot be read again.
 pub(crate) fn detached<B: Blocks>(blocks: B, unread: &mut Unread) -> io::Result<Feed<B::Item>> {
+    refuse_a_simulation()?;
     let (sender, receiver) = mpsc::channel(MOST_RUNS + 1);
     let (found_more, found) = oneshot::channel();
     unread.0 = Some(found);

@@ -2,6 +2,8 @@
 //!
 //! `docs/verifying.md` says what a simulation varies, and what it cannot find.
 
+#[cfg(unix)]
+mod disk;
 mod process;
 mod scheduler;
 mod stores;
@@ -11,6 +13,8 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::engine::seam::panic_text;
+#[cfg(unix)]
+pub use disk::{cut_power, disk_path, fail_disk, limit_disk};
 pub use process::crash_during;
 pub use scheduler::Hang;
 use scheduler::{Scheduler, number_in};

@@ -64,6 +64,8 @@ pub async fn crash_during<T>(work: impl Future<Output = T>) -> Option<T> {
         scheduler.end_tasks(|it| it == process);
         #[cfg(feature = "sqlite")]
         scheduler.stores.dismiss(process);
+        #[cfg(unix)]
+        scheduler.disk.get().inspect(|disk| disk.crash());
         Poll::Ready(None)
     })
     .await

@@ -73,6 +73,8 @@ pub(super) struct Scheduler {
     /// For each process, how much more it may do. At 0 it has crashed.
     pub lives: RefCell<Vec<u64>>,
     pub stores: Stores,
+    #[cfg(unix)]
+    pub disk: std::cell::OnceCell<super::disk::Device>,
     runs: RefCell<Vec<Report>>,
     began: (Instant, SystemTime),
     is_traced: bool,
@@ -176,6 +178,8 @@ impl Scheduler {
             process: Cell::new(0),
             lives: RefCell::new(vec![u64::MAX]),
             stores: Stores::default(),
+            #[cfg(unix)]
+            disk: Default::default(),
             runs: RefCell::default(),
             began: (Instant::now(), today),
             is_traced,
@@ -364,5 +368,10 @@ impl Executor for Scheduler {
 
     fn system_time(&self) -> SystemTime {
         self.began.1 + self.began.0.elapsed()
+    }
+
+    #[cfg(unix)]
+    fn disk(&self) -> Option<&dyn seam::disk::Disk> {
+        self.disk.get().map(|device| device as _)
     }
 }

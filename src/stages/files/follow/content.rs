@@ -1,6 +1,5 @@
 //! An open file of a log, plain or gzipped, and what the file system says of it.
 
-use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
@@ -8,6 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use flate2::read::MultiGzDecoder;
 
+use crate::extend::fs::{File, Metadata};
 use crate::stages::files::BLOCK;
 
 const SECOND: u64 = 1_000_000_000;
@@ -32,7 +32,7 @@ impl Stamp {
         };
         let (created, modified) = (nanos(file.created()), nanos(file.modified()).unwrap_or(0));
         #[cfg(unix)]
-        let inode = std::os::unix::fs::MetadataExt::ino(file);
+        let inode = file.ino();
         #[cfg(not(unix))]
         let inode = created.map_or(0, |created| created % SECOND);
         Self { inode, created, modified, size: file.len() }

@@ -1,10 +1,10 @@
 //! The files beside a followed one, and what their names say of them.
 
-use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::content::{Content, Stamp};
+use crate::extend::fs;
 use crate::stages::files::outputs::RunFiles;
 use crate::stages::files::place::{Place, directory_of};
 
@@ -132,7 +132,7 @@ pub(super) fn list(path: &Path, run: &RunFiles, all: bool) -> io::Result<Vec<Sib
         matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied)
     };
     let listed = Place::of(path).and_then(|place| match place {
-        Place::File(real) => Ok((fs::read_dir(directory_of(&real))?, real)),
+        Place::File(real) => Ok((fs::read_dir(directory_of(&real).to_owned())?, real)),
         _ => Err(ErrorKind::NotFound.into()),
     });
     let (entries, real) = match listed {
@@ -149,8 +149,11 @@ pub(super) fn list(path: &Path, run: &RunFiles, all: bool) -> io::Result<Vec<Sib
         if !all && relation == Relation::Unrelated {
             continue;
         }
-        let Some(found) = entry.metadata().ok().filter(fs::Metadata::is_file) else { continue };
-        let (path, stamp) = (entry.path(), Stamp::of(&found));
+        let path = entry.path();
+        let Some(found) = fs::symlink_metadata(&path).ok().filter(|it| it.is_file()) else {
+            continue;
+        };
+        let stamp = Stamp::of(&found);
         let is_stream = streams.iter().any(|stream| stream.is_same_file(&stamp));
         if path != real && !is_stream && !run.is_own(&path) {
             siblings.push(Sibling { path, stamp, relation, pattern, numbers });

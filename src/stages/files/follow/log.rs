@@ -3,7 +3,6 @@
 //! Bytes are read only once a look has put them in a file's fingerprint, and count only if that
 //! still holds afterwards. So nothing from behind a truncation is taken for what came before it.
 
-use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
@@ -18,6 +17,7 @@ use super::fingerprint::Fingerprint;
 use super::folder::{self, Sibling};
 use super::position::{Kind, KnownFile, Position};
 use super::search::{self, DISTINCTIVE, MOST_REMEMBERED};
+use crate::extend::fs;
 use crate::stages::files::outputs::RunFiles;
 use crate::stages::files::place::{is_deleted, is_open_for_writing};
 
@@ -83,7 +83,7 @@ impl<D: Decoding> LogFile<D> {
     pub fn has_a_writer(&mut self, now: Instant) -> bool {
         if self.writer_seen.is_none_or(|seen| now.duration_since(seen) >= WRITER_SCAN_INTERVAL) {
             let file = self.content.as_ref().and_then(|content| content.metadata().ok());
-            self.writer_seen = file.filter(is_open_for_writing).map(|_| now);
+            self.writer_seen = file.filter(|file| is_open_for_writing(file)).map(|_| now);
         }
         self.writer_seen.is_some()
     }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -14,6 +13,7 @@ use super::position::Position;
 use super::tail::{Event, Item, Progress, Tail};
 use super::{Decoding, Follow};
 use crate::extend::ItemOrigin;
+use crate::extend::fs::File;
 use crate::prelude::*;
 use crate::stages::checkpoints::{self, StateCodec};
 use crate::stages::files::outputs::RunFiles;

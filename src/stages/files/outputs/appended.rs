@@ -1,12 +1,14 @@
 //! A file that is appended to, and that may be rotated meanwhile.
 
-use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use super::lock::Locked;
 use super::taken_by_another_run;
-use crate::stages::files::place::{directory_of, has_moved, is_deleted, sync_directory};
+use crate::extend::fs::File;
+use crate::stages::files::place::{
+    directory_of, has_moved, is_deleted, sync_directory, unless_faulty,
+};
 
 /// Makes a file that is not empty fit to be added to, however its last writer ended.
 pub(crate) type Repair = fn(&Path, &File) -> io::Result<()>;
@@ -24,7 +26,7 @@ impl Appended {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
         let file = File::options().append(true).create(true).open(path)?;
         if file.metadata()?.len() == 0 {
-            sync_directory(directory_of(&path.canonicalize()?));
+            sync_directory(directory_of(&path.canonicalize()?))?;
         }
         let file = Locked::for_writing(file).ok_or_else(taken_by_another_run)?;
         Ok(Self { path: std::path::absolute(path)?, file, has_written: false })
@@ -66,12 +68,34 @@ impl Appended {
     }
 }
 
-/// Whether its last line has no ending. A file that may only be written does not show that.
-pub(crate) fn ends_in_a_line(path: &Path) -> bool {
-    let last_byte = || {
-        let (mut file, mut last) = (File::open(path)?, [0]);
-        file.seek(SeekFrom::End(-1))?;
-        file.read_exact(&mut last).map(|()| last[0])
-    };
-    last_byte().is_ok_and(|last| last != b'\n')
+/// How a file of text ends.
+pub(crate) struct TextEnd {
+    /// Without the zeros that a power cut may leave in place of the last bytes.
+    pub length: u64,
+    /// Its last line has no ending.
+    pub is_in_a_line: bool,
+}
+
+impl TextEnd {
+    /// `None` for a file that may only be written.
+    pub fn of(path: &Path) -> io::Result<Option<Self>> {
+        unless_faulty(File::open(path).and_then(Self::find))
+    }
+
+    fn find(mut file: File) -> io::Result<Self> {
+        let (mut end, mut buffer) = (file.metadata()?.len(), [0; 4096]);
+        while end > 0 {
+            let start = end.saturating_sub(buffer.len() as u64);
+            let block = &mut buffer[..(end - start) as usize];
+            file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(block))?;
+            if let Some(last) = block.iter().rposition(|&byte| byte != 0) {
+                return Ok(Self {
+                    length: start + last as u64 + 1,
+                    is_in_a_line: block[last] != b'\n',
+                });
+            }
+            end = start;
+        }
+        Ok(Self { length: 0, is_in_a_line: false })
+    }
 }

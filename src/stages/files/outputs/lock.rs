@@ -1,9 +1,12 @@
 //! The system's advisory locks, which it releases however a process ends.
 
-use std::fs::{File, TryLockError};
+use std::fs::TryLockError;
 use std::ops::Deref;
 use std::path::Path;
 use std::time::Duration;
+
+use crate::extend::fs::File;
+use crate::extend::is_simulated;
 
 /// An open file that no other holder has, as far as its file system can tell.
 pub(super) struct Locked {
@@ -33,6 +36,11 @@ impl Locked {
             if let Some(locked) = Self::new(File::open(path).ok()?) {
                 return Some(locked);
             }
+            // Its holder could not go on meanwhile.
+            if is_simulated() {
+                break;
+            }
+            #[allow(clippy::disallowed_methods, reason = "no simulation comes here")]
             std::thread::sleep(Duration::from_millis(2));
         }
         None

@@ -7,18 +7,17 @@ mod appended;
 mod lock;
 mod staging;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
-use super::place::{Identity, directory_of, identity};
-use crate::extend::BoxError;
-use crate::extend::RunResource;
+use super::place::{Identity, directory_of, identity, unless_faulty};
+use crate::extend::fs::{self, File};
+use crate::extend::{BoxError, HashMap, RunResource};
 use crate::sync::Mutex;
-pub(crate) use appended::ends_in_a_line;
+pub(crate) use appended::TextEnd;
 pub(super) use appended::{Appended, Repair};
 use lock::Locked;
 pub(super) use staging::is_staging;
@@ -97,11 +96,10 @@ impl RunFiles {
         if files.writes(target) {
             return Err(refusal("another stage of this run writes it"));
         }
-        let old = fs::symlink_metadata(target).ok().filter(fs::Metadata::is_file);
-        let is_appended_to = |file| Locked::for_writing(file).is_none();
-        if files.is_staged(target)
-            || (old.is_some() && File::open(target).is_ok_and(is_appended_to))
-        {
+        let old = fs::symlink_metadata(target).ok().filter(|old| old.is_file());
+        let opened = old.as_ref().map_or(Ok(None), |_| unless_faulty(File::open(target)))?;
+        let is_appended_to = opened.is_some_and(|file| Locked::for_writing(file).is_none());
+        if files.is_staged(target) || is_appended_to {
             return Err(taken_by_another_run());
         }
         let staging = files.staging(directory_of(target))?;
@@ -194,7 +192,7 @@ impl RunResource for RunFiles {
 
     fn publish(&self) -> Result<(), BoxError> {
         let files = self.0.lock();
-        let prepared = files.prepared.iter().map(|(_, it)| (&*it.staging.folder, &*it.name));
+        let prepared = files.prepared.iter().map(|(_, it)| (&*it.staging, &*it.name));
         Ok(staging::publish(&prepared.collect::<Vec<_>>())?)
     }
 
@@ -217,7 +215,7 @@ impl Staged {
     #[cfg(all(feature = "config", feature = "image"))]
     pub fn publish(self) -> io::Result<()> {
         drop(self.file);
-        staging::publish(&[(&self.name.staging.folder, &self.name.name)])
+        staging::publish(&[(&self.name.staging, &self.name.name)])
     }
 }
 
@@ -234,6 +232,8 @@ impl StagedName {
 
 impl Drop for StagedName {
     fn drop(&mut self) {
-        let _ = fs::remove_file(staged_path(&self.staging.folder, &self.name));
+        if !self.staging.is_left() {
+            let _ = fs::remove_file(staged_path(&self.staging.folder, &self.name));
+        }
     }
 }

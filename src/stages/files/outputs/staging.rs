@@ -8,16 +8,20 @@
 //! | `members` | the paths of all the run's staging folders, each ending in a NUL |
 //! | `decided` | nothing; once the first member has it, all the files must appear |
 //!
-//! Whoever finds the folder of a dead run completes its decision, or else discards it.
+//! Whoever finds the folder of a dead run completes its decision, or else discards it. So while
+//! a decision may be on the disk, each new file is either in its place or in `new`.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::DirEntry;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::lock::Locked;
+use crate::extend::fs::{self, File};
+use crate::extend::random;
 use crate::stages::files::cannot;
-use crate::stages::files::place::{directory_of, is_own, sync_directory};
+use crate::stages::files::place::{directory_of, is_own, sync_directory, unless_faulty};
+use crate::sync::{AtomicBool, Ordering};
 
 const PREFIX: &str = ".teejoin-partial-";
 const LOCK: &str = "lock";
@@ -39,41 +43,54 @@ pub(super) fn staged_path(folder: &Path, name: &OsStr) -> PathBuf {
 pub(super) struct Staging {
     pub folder: PathBuf,
     _lock: Option<Locked>,
+    /// It holds a decision that could be neither completed nor taken back.
+    is_left: AtomicBool,
 }
 
 impl Staging {
     pub fn create(directory: &Path) -> io::Result<Self> {
-        let mut builder = fs::DirBuilder::new();
+        let folder = directory.join(format!("{PREFIX}{:016x}", random()));
         // Nobody who may not read an old file gets a moment in which to open the new one.
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        let folder = directory.join(format!("{PREFIX}{:016x}", fastrand::u64(..)));
-        builder.create(&folder)?;
-        let mut staging = Self { folder, _lock: None };
+        fs::create_private_dir(&folder)?;
+        let mut staging = Self { folder, _lock: None, is_left: AtomicBool::new(false) };
         staging._lock = Locked::new(File::create_new(staging.folder.join(LOCK))?);
         fs::create_dir(staging.folder.join(NEW))?;
         Ok(staging)
+    }
+
+    /// Whether it stays as it is, for the next run to find.
+    pub fn is_left(&self) -> bool {
+        self.is_left.load(Ordering::Relaxed)
     }
 }
 
 impl Drop for Staging {
     fn drop(&mut self) {
         self._lock = None;
-        let _ = fs::remove_dir_all(&self.folder);
+        if !self.is_left() {
+            let _ = fs::remove_dir_all(&self.folder);
+        }
     }
+}
+
+/// None if it is missing. One may also write in a directory without the right to list it.
+fn entries_of(directory: &Path) -> io::Result<impl Iterator<Item = io::Result<DirEntry>>> {
+    let entries = unless_faulty(fs::read_dir(directory))?.into_iter().flatten();
+    Ok(entries.filter_map(|entry| unless_faulty(entry).transpose()))
 }
 
 /// Clears up after the dead runs that wrote in `directory`, and gives the folders of the live ones.
 pub(super) fn sweep(directory: &Path) -> io::Result<Vec<PathBuf>> {
     let mut live = Vec::new();
-    // One may write in a directory without the right to list it.
-    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    for entry in entries.filter(|entry| is_staging(&entry.file_name())) {
-        let (folder, Ok(found)) = (entry.path(), entry.metadata()) else { continue };
-        let lock = File::options().write(true).open(folder.join(LOCK)).map(Locked::new);
-        match lock {
-            Ok(None) => live.push(folder),
-            Ok(Some(lock)) if !lock.is_sure => {}
+    for entry in entries_of(directory)? {
+        let Some(entry) = Some(entry?).filter(|it| is_staging(&it.file_name())) else { continue };
+        let (folder, Some(found)) = (entry.path(), unless_faulty(entry.metadata())?) else {
+            continue;
+        };
+        let lock = unless_faulty(File::options().write(true).open(folder.join(LOCK)))?;
+        match lock.map(Locked::new) {
+            Some(None) => live.push(folder),
+            Some(Some(lock)) if !lock.is_sure => {}
             // In a shared directory, another user's folder could say anything.
             _ if !is_own(&found) => {}
             _ if found.is_dir() => recover(&folder)?,
@@ -84,34 +101,41 @@ pub(super) fn sweep(directory: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 fn recover(folder: &Path) -> io::Result<()> {
-    let list = fs::read(folder.join(MEMBERS)).unwrap_or_default();
+    let list = unless_faulty(fs::read(folder.join(MEMBERS)))?.unwrap_or_default();
     let members =
         list.split_inclusive(|&byte| byte == 0).filter_map(|path| path.strip_suffix(&[0]));
     let members: Vec<_> = members.map(path_from).collect();
-    let is_decided = |first: &Path| first.join(DECIDED).exists();
-    if is_decided(folder) || members.first().is_some_and(|first| is_decided(first)) {
+    // The run may have been killed before it synced its decision, or the taking back of that.
+    members.first().map_or(Ok(()), |first| sync_directory(first))?;
+    let is_decided =
+        |first: &Path| unless_faulty(fs::metadata(first.join(DECIDED))).map(|it| it.is_some());
+    if is_decided(folder)? || members.first().map_or(Ok(false), |first| is_decided(first))? {
         // It is not among them if its directory has been moved.
-        for member in members.iter().map(PathBuf::as_path).chain([folder]) {
-            for (staged, target) in waiting_in(member) {
-                match fs::rename(staged, &target) {
-                    // Another run is doing the same.
-                    Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                    Err(error) => {
-                        let what = format!("{}, which a killed run had finished", target.display());
-                        return Err(cannot("replace", what, error));
-                    }
-                    Ok(()) => {
-                        tracing::warn!(file = %target.display(), "published for a killed run")
-                    }
-                }
-            }
-            sync_directory(directory_of(member));
-        }
+        members.iter().map(PathBuf::as_path).chain([folder]).try_for_each(complete)?;
         let is_ours = |member: &&PathBuf| member.file_name().is_some_and(is_staging);
         members.iter().rev().filter(is_ours).for_each(|member| drop(fs::remove_dir_all(member)));
     }
     let _ = fs::remove_dir_all(folder);
     Ok(())
+}
+
+/// Puts the files of a dead run's folder in place.
+fn complete(folder: &Path) -> io::Result<()> {
+    let waiting = folder.join(NEW);
+    for entry in entries_of(&waiting)?.collect::<io::Result<Vec<_>>>()? {
+        let (staged, target) = (entry.path(), directory_of(folder).join(entry.file_name()));
+        // If both names lead to one file, the rename leaves both, and it would be published again.
+        match fs::rename(&staged, &target).and_then(|()| unless_faulty(fs::remove_file(&staged))) {
+            // Another run is doing the same.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => {
+                let what = format!("{}, which a killed run had finished", target.display());
+                return Err(cannot("replace", what, error));
+            }
+            Ok(_) => tracing::warn!(file = %target.display(), "published for a killed run"),
+        }
+    }
+    [directory_of(folder), &waiting].into_iter().try_for_each(sync_directory)
 }
 
 fn path_from(bytes: &[u8]) -> PathBuf {
@@ -121,47 +145,60 @@ fn path_from(bytes: &[u8]) -> PathBuf {
     return String::from_utf8_lossy(bytes).into_owned().into();
 }
 
-/// Each file in a staging folder, with the path that it is to have.
-fn waiting_in(folder: &Path) -> Vec<(PathBuf, PathBuf)> {
-    let entries = fs::read_dir(folder.join(NEW)).into_iter().flatten().flatten();
-    entries.map(|entry| (entry.path(), directory_of(folder).join(entry.file_name()))).collect()
-}
-
 /// Puts `files` in place, each given by its staging folder and its name: all of them, or none.
-pub(super) fn publish(files: &[(&Path, &OsStr)]) -> io::Result<()> {
+pub(super) fn publish(staged: &[(&Staging, &OsStr)]) -> io::Result<()> {
+    let files: Vec<_> = staged.iter().map(|&(staging, name)| (&*staging.folder, name)).collect();
     let mut members: Vec<_> = files.iter().map(|(folder, _)| *folder).collect();
     members.sort();
     members.dedup();
-    // One rename is its own decision.
-    if files.len() > 1 {
-        decide(&members, files).map_err(|error| cannot("write in", members[0].display(), error))?;
-    }
     let target = |folder, name| directory_of(folder).join(name);
-    for (done, &(folder, name)) in files.iter().enumerate() {
-        let Err(error) = fs::rename(staged_path(folder, name), target(folder, name)) else {
-            continue;
-        };
-        let _ = fs::remove_file(members[0].join(DECIDED));
-        let stuck = files[..done].iter().filter(|&&(folder, name)| restore(folder, name).is_err());
-        let stuck: Vec<_> = stuck.map(|&(folder, name)| target(folder, name)).collect();
-        let error = cannot("replace", target(folder, name).display(), error);
-        return Err(match stuck.is_empty() {
-            true => error,
-            false => io::Error::other(format!("{error}; already replaced: {stuck:?}")),
-        });
+    let put_in_place = |&(folder, name): &(_, _)| {
+        let renamed = fs::rename(staged_path(folder, name), target(folder, name));
+        renamed.map_err(|error| cannot("replace", target(folder, name).display(), error))
+    };
+    let sync = |member: &&Path| {
+        let directory = directory_of(member);
+        sync_directory(directory).map_err(|error| cannot("sync", directory.display(), error))
+    };
+    let with = |error: io::Error, what| io::Error::new(error.kind(), format!("{error}; {what}"));
+    // One rename is its own decision.
+    if files.len() <= 1 {
+        files.iter().try_for_each(put_in_place)?;
+        let synced = members.iter().try_for_each(sync);
+        return synced
+            .map_err(|it| with(it, "the file is replaced, but a crash may undo that".into()));
     }
-    members.iter().for_each(|member| sync_directory(directory_of(member)));
-    Ok(())
+    let in_first = |error| cannot("write in", members[0].display(), error);
+    prepare(&members, &files).map_err(in_first)?;
+    let mut done = 0;
+    let published = decide(members[0]).map_err(in_first).and_then(|()| {
+        files.iter().try_for_each(|file| put_in_place(file).map(|()| done += 1))?;
+        members.iter().try_for_each(sync)
+    });
+    let Err(error) = published else { return Ok(()) };
+    let stuck = files[..done].iter().filter(|&&(folder, name)| restore(folder, name).is_err());
+    let stuck: Vec<_> = stuck.map(|&(folder, name)| target(folder, name)).collect();
+    if stuck.is_empty() && revoke(&members).is_ok() {
+        return Err(error);
+    }
+    staged.iter().for_each(|(staging, _)| staging.is_left.store(true, Ordering::Relaxed));
+    Err(with(
+        error,
+        format!("the next run there may yet publish all the files. Already replaced: {stuck:?}"),
+    ))
 }
 
-fn decide(members: &[&Path], files: &[(&Path, &OsStr)]) -> io::Result<()> {
+/// Makes durable all that a decision needs to be completed.
+fn prepare(members: &[&Path], files: &[(&Path, &OsStr)]) -> io::Result<()> {
     let paths = members.iter().map(|member| member.as_os_str().as_encoded_bytes());
     let list: Vec<u8> = paths.flat_map(|path| path.iter().copied().chain([0])).collect();
     for member in members {
         fs::create_dir(member.join(OLD))?;
         let mut file = File::create(member.join(MEMBERS))?;
         file.write_all(&list).and_then(|()| file.sync_all())?;
-        [&member.join(NEW), *member, directory_of(member)].into_iter().for_each(sync_directory);
+        [&member.join(NEW), *member, directory_of(member)]
+            .into_iter()
+            .try_for_each(sync_directory)?;
     }
     for &(folder, name) in files {
         let kept = folder.join(OLD).join(name);
@@ -171,17 +208,34 @@ fn decide(members: &[&Path], files: &[(&Path, &OsStr)]) -> io::Result<()> {
             _ => {}
         }
     }
-    File::create(members[0].join(DECIDED))?;
-    sync_directory(members[0]);
     Ok(())
 }
 
-/// Takes back a file that has been put in place.
+fn decide(first: &Path) -> io::Result<()> {
+    File::create(first.join(DECIDED))?;
+    sync_directory(first)
+}
+
+/// Takes a file that has been put in place back to its staging folder.
 fn restore(folder: &Path, name: &OsStr) -> io::Result<()> {
     let (kept, target) = (folder.join(OLD).join(name), directory_of(folder).join(name));
-    match fs::symlink_metadata(&kept) {
-        Ok(_) => fs::rename(kept, target),
-        Err(_) => fs::remove_file(target),
+    match unless_faulty(fs::symlink_metadata(&kept))? {
+        None => fs::rename(target, staged_path(folder, name)),
+        Some(found) if found.is_dir() => Err(io::ErrorKind::Unsupported.into()),
+        Some(_) => {
+            fs::hard_link(&target, staged_path(folder, name))?;
+            sync_directory(&folder.join(NEW))?;
+            fs::rename(kept, target)
+        }
+    }
+}
+
+/// Takes back a decision, once none of its files is in place.
+fn revoke(members: &[&Path]) -> io::Result<()> {
+    members.iter().try_for_each(|member| sync_directory(directory_of(member)))?;
+    match fs::remove_file(members[0].join(DECIDED)) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => sync_directory(members[0]),
     }
 }
 
@@ -203,9 +257,9 @@ mod tests {
             folders.push(staging.folder.clone());
         }
         let members: Vec<_> = folders.iter().map(PathBuf::as_path).collect();
-        decide(&members, &[(members[0], name), (members[1], name)]).unwrap();
-        if !is_decided {
-            fs::remove_file(members[0].join(DECIDED)).unwrap();
+        prepare(&members, &[(members[0], name), (members[1], name)]).unwrap();
+        if is_decided {
+            decide(members[0]).unwrap();
         }
         for folder in &members[..renamed] {
             fs::rename(staged_path(folder, name), directory_of(folder).join(name)).unwrap();
@@ -215,7 +269,7 @@ mod tests {
 
     fn contents(directory: &tempfile::TempDir) -> Vec<String> {
         let entries = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
-        entries.map(|path| fs::read_to_string(path).unwrap_or("a folder".into())).collect()
+        entries.map(|path| std::fs::read_to_string(path).unwrap_or("a folder".into())).collect()
     }
 
     #[test]
