@@ -151,8 +151,11 @@ impl Tables for Memory {
     }
 
     fn add_attempts(&mut self, leased: i64, count: i32) -> Result<()> {
-        let (_, stored) = self.leased.get_mut(&leased).ok_or_else(|| missing("a delivery"))?;
-        stored.deliveries = stored.deliveries.saturating_add_signed(count);
+        // A job that failed at first may come after the lease has ended.
+        let held = self.leased.get_mut(&leased).map(|(_, stored)| stored);
+        if let Some(stored) = held.or_else(|| self.waiting.get_mut(&leased)) {
+            stored.deliveries = stored.deliveries.saturating_add_signed(count);
+        }
         Ok(())
     }
 
