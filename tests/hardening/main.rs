@@ -52,7 +52,9 @@ type Strengths = BTreeMap<(bool, Order), u64>;
 fn run_all(seeds: Range<u64>, case: fn(u64) -> Outcome) -> Strengths {
     let seeds = chosen_seed().map_or(seeds.start..=seeds.end - 1, |seed| seed..=seed);
     let ((report, outcomes), mut to_run) = (sync_channel(64), seeds.clone());
-    let run = move |seed| std::panic::catch_unwind(|| case(seed));
+    let run = move |seed| {
+        std::panic::catch_unwind(|| case(seed)).inspect_err(|_| eprintln!("that was seed {seed}"))
+    };
     std::thread::spawn(move || to_run.try_for_each(|seed| report.send(run(seed)).ok()));
     let (mut endings, mut strengths) = (BTreeMap::<_, u64>::new(), Strengths::new());
     let mut failed = Vec::new();

@@ -244,6 +244,23 @@ fn a_take_in_one_replica_does_not_stall_the_others() {
 }
 
 #[test]
+fn a_replica_that_is_cut_in_two_before_it_starts_does_not_stall_the_others() {
+    simulate(0..3000, async || {
+        let (p, is_first) = (Pipeline::new().fusion(Fusion::Off), AtomicBool::new(true));
+        let copy = move |flow: Flow<u64>| match is_first.swap(false, Ordering::Relaxed) {
+            true => flow.pipeline().stream(stream::pending()).merge(flow.take(0)),
+            false => flow.map(|n| n),
+        };
+        let (sender, numbers) = p.sender::<u64>();
+        let mut results = numbers.replicate("set", Replicas::ordered(2), copy).receiver();
+        let _running = p.start().await.unwrap();
+        settle().await;
+        sender.send(1).await.unwrap();
+        assert_eq!(results.recv().await, Some(1));
+    });
+}
+
+#[test]
 fn running_stages_may_not_trade_places() {
     simulate(0..5, async || {
         let p = Pipeline::new();

@@ -50,7 +50,7 @@ impl StageContext {
 
     /// Gives a signal for the stages that outlive their way from this one: a stage between has
     /// finished early, and they go on with other input. It comes behind all that did get through.
-    /// Only the first call counts.
+    /// Only the first call counts. Make it in `on_open`: the other stage may finish before this starts.
     pub fn set_farewell(&self, signal: impl Signal) {
         let _ = self.handle.0.raised.farewell.set(Box::new(signal));
     }

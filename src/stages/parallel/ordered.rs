@@ -83,7 +83,7 @@ struct Bound {
 impl Signal for Bound {}
 
 #[derive(Stage)]
-#[stage(on_start = start)]
+#[stage(on_open = open)]
 struct Enter<T> {
     #[input(on_turn)]
     input: Input<Turn<T>>,
@@ -96,7 +96,7 @@ struct Enter<T> {
 
 impl<T> Enter<T> {
     /// A replica that a `take` has cut in two has no more turns, though a source in it may go on.
-    fn start(&mut self) -> StageResult {
+    fn open(&mut self) -> StageResult {
         let replica = Arc::clone(&self.replica);
         self.cx.set_farewell(Bound { replica, turn: u64::MAX, begins: false });
         Ok(())

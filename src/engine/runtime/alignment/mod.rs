@@ -130,13 +130,26 @@ impl<S: Clone> Alignment<S> {
         self.is_silence_stale |= !std::mem::replace(&mut self.is_retiring, true);
     }
 
-    /// Successors will read on in `lanes`. If no others are open, the signals that those still owe
-    /// are left for the successors to [`inherit`](Self::inherit).
+    /// Successors will read on in `lanes`. The signals that those still owe are left for the
+    /// successors to [`inherit`](Self::inherit), unless another lane cannot drain without them.
     pub fn pass_on(&mut self, lanes: &[usize]) {
         self.retire();
-        if self.indexed().all(|(index, lane)| lane.ended || lanes.contains(&index)) {
-            self.lanes.iter_mut().for_each(|lane| lane.passed_on = !lane.ended);
+        for (index, lane) in self.lanes.iter_mut().enumerate() {
+            lane.passed_on = !lane.ended && lanes.contains(&index);
         }
+    }
+
+    /// Leaves no signal to the successors if `lane` is not theirs. Returns whether that is news.
+    fn stop_passing_on(&mut self, lane: usize) -> bool {
+        let is_news = !self.lanes[lane].passed_on && self.is_passing_on();
+        if is_news {
+            self.lanes.iter_mut().for_each(|lane| lane.passed_on = false);
+        }
+        is_news
+    }
+
+    fn is_passing_on(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.passed_on)
     }
 
     /// Has `lane` go on from where `its_lane` of a removed stage stopped.
@@ -158,11 +171,15 @@ impl<S: Clone> Alignment<S> {
 
     pub fn set_paused(&mut self, lane: usize, paused: bool) {
         self.lanes[lane].paused = paused;
+        // It may take a signal to resume it.
+        if paused && !self.lanes[lane].ended {
+            self.stop_passing_on(lane);
+        }
     }
 
     /// An item is next on a lane that allows [`Access::MarksOnly`]. Returns whether that is news.
     pub fn reach_items(&mut self, lane: usize) -> bool {
-        !std::mem::replace(&mut self.lanes[lane].is_at_items, true)
+        self.stop_passing_on(lane) | !std::mem::replace(&mut self.lanes[lane].is_at_items, true)
     }
 
     pub fn arrive(&mut self, index: usize, mark: Mark<S>) {
@@ -369,7 +386,8 @@ impl<S: Clone> Alignment<S> {
         if self.lanes[lane].passed_on || !is_ahead {
             Access::All
         } else if has_brought_the_next(lane) {
-            Access::Nothing
+            // That signal may be a successor's, so this lane must find its end without it.
+            if self.is_passing_on() { Access::MarksOnly } else { Access::Nothing }
         } else if (0..self.lanes.len()).any(|other| leads(lane, other) && !is_stuck_on_it(other)) {
             Access::MarksOnly
         } else {

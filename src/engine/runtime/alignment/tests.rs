@@ -361,6 +361,30 @@ fn a_signal_on_a_former_route_is_not_overtaken() {
 }
 
 #[test]
+fn a_removed_join_leaves_a_signal_to_its_successor_unless_its_own_items_wait_behind_it() {
+    for has_items in [false, true] {
+        let mut join = Alignment::new(Rules::default(), routes(2));
+        join.arrive(1, Mark::Signal(ORIGINS[0], 1, ()));
+        join.pass_on(&[0]);
+        join.arrive(0, Mark::End { resumes: true });
+        assert_eq!((releases(&mut join, |_| None), join.access(1)), (vec![], Access::MarksOnly));
+        if has_items {
+            assert!(join.reach_items(1));
+            assert_eq!(releases(&mut join, |_| None), [Release::Signal(())]);
+            assert_eq!(join.access(1), Access::All);
+            continue;
+        }
+        join.arrive(1, Mark::End { resumes: true });
+        let mut successor = Alignment::new(Rules::default(), routes(1));
+        assert_eq!(releases(&mut join, |_| None), []);
+        successor.inherit(0, &join, 0);
+        assert_eq!(releases(&mut successor, |_| None), []);
+        successor.arrive(0, Mark::Notice(ORIGINS[0], 1));
+        assert_eq!(releases(&mut successor, |_| None), [Release::Signal(())]);
+    }
+}
+
+#[test]
 fn a_merge_tells_of_the_origins_that_a_stage_above_it_has_cut_off() {
     let only = |stage| Route { origins: Some([stage].into()), ..Route::default() };
     let mut merge = Alignment::<()>::new(Rules::default(), vec![only(1), only(2)]);

@@ -205,6 +205,7 @@ impl CheckpointCoordinator {
         let mut at_rest = self.at_rest.subscribe();
         self.at_rest.send_replace(false);
         self.changed.notify_one();
+        #[allow(clippy::disallowed_methods, reason = "nothing else waits for it")]
         at_rest.wait_for(|at_rest| *at_rest).await.ok();
     }
 
