@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use teejoin::stages::Replicas;
 use teejoin::testing::simulate;
-use teejoin::testing::simulation::{crash_during, live_tasks, random};
+use teejoin::testing::simulation::{crash_during, crash_within, live_tasks, random, steps_taken};
 use teejoin::{Restart, Retry};
 use tokio::time::{Instant, sleep};
 
@@ -177,6 +177,24 @@ fn a_crash_lands_anywhere_and_runs_no_hook() {
         entries.len()
     });
     assert_eq!(counts, (0..=5).collect());
+}
+
+#[test]
+fn a_crash_can_land_in_any_part_of_a_long_run() {
+    const ITEMS: usize = 1200;
+    let job = async |log: Log| {
+        let p = Pipeline::new().capacity(1).fusion(Fusion::Off);
+        p.iter(0..ITEMS).for_each(move |n| log.note(n).unwrap());
+        p.run().await.unwrap();
+    };
+    let thirds = results(20, async || {
+        job(Log::default()).await;
+        assert!(steps_taken() > 2048);
+        let log = Log::default();
+        crash_within(steps_taken(), job(log.clone())).await;
+        log.entries().len() * 3 / ITEMS
+    });
+    assert!(thirds.is_superset(&[0, 1, 2].into()), "{thirds:?}");
 }
 
 #[tokio::test]

@@ -65,6 +65,15 @@ fn saved_state_survives_a_crash_in_no_real_file_and_fails_no_case() {
 }
 
 #[test]
+fn a_run_that_fails_on_the_state_which_a_crash_has_left_fails_its_case() {
+    let script = "if state.sum >= 3 { throw \"counted twice\" } state.sum +=";
+    let place = Place::with(&SAVED.replace("state.sum +=", script));
+    place.call(&["test", "p.yaml"]).exits(0);
+    let ended = place.call(&CALL).exits(1).prints("after a crash, the run failed");
+    ended.prints("counted twice").prints("TEEJOIN_SEED=");
+}
+
+#[test]
 fn a_bad_call_or_case_exits_with_2() {
     let place = Place::with(RACE);
     place.call(&["test", "p.yaml", "--seeds", "0"]).exits(2);

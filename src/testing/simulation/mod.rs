@@ -15,7 +15,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use crate::engine::seam::panic_text;
 #[cfg(unix)]
 pub use disk::{cut_power, disk_path, fail_disk, limit_disk};
-pub use process::crash_during;
+pub use process::{crash_during, crash_within, steps_taken};
 pub use scheduler::Hang;
 use scheduler::{Scheduler, number_in};
 pub use stores::{fail_stores, limit_stores};

@@ -12,7 +12,8 @@ use super::temperament::any_scale;
 /// A crash stops `work` and the tasks of its runs between two steps, or within a write. No handler or
 /// hook runs afterwards, and no destructor reaches the disk or a store. Tasks from `tokio::spawn` go on.
 ///
-/// Each call allows a longer life than the last, so a loop that tries again comes to an end.
+/// The first call crashes within 1,024 steps, if the work takes that long. Each later one allows twice
+/// as many, so a loop that tries again comes to an end. [`crash_within`] reaches the end of a long run.
 ///
 /// ```
 /// use teejoin::prelude::*;
@@ -40,12 +41,38 @@ use super::temperament::any_scale;
 /// Outside a simulation.
 pub async fn crash_during<T>(work: impl Future<Output = T>) -> Option<T> {
     let scheduler = Scheduler::current();
-    let process = {
-        let mut lives = scheduler.lives.borrow_mut();
-        let power = (9 + lives.len() as u32).min(48);
-        lives.push(1 + any_scale(&mut scheduler.rng(), power));
-        lives.len() - 1
-    };
+    let power = (9 + scheduler.lives.borrow().len() as u32).min(48);
+    let life = 1 + any_scale(&mut scheduler.rng(), power);
+    live(life, work).await
+}
+
+/// As [`crash_during`], but the crash is as likely at any of the first so many `steps`. To learn how
+/// long the work is, run it once and ask [`steps_taken`].
+///
+/// # Panics
+///
+/// If `steps` is 0, or outside a simulation.
+pub async fn crash_within<T>(steps: u64, work: impl Future<Output = T>) -> Option<T> {
+    let life = Scheduler::current().rng().u64(1..=steps);
+    live(life, work).await
+}
+
+/// How many steps the test's runs have taken so far, without those that were allowed to crash. A step is
+/// a turn of a task, or a write to the disk or a store.
+///
+/// # Panics
+///
+/// Outside a simulation.
+#[track_caller]
+pub fn steps_taken() -> u64 {
+    u64::MAX - Scheduler::current().lives.borrow()[0]
+}
+
+/// Runs `work` as a new process, which crashes at step number `life`.
+async fn live<T>(life: u64, work: impl Future<Output = T>) -> Option<T> {
+    let scheduler = Scheduler::current();
+    let process = scheduler.lives.borrow().len();
+    scheduler.lives.borrow_mut().push(life);
     let mut work = pin!(Some(work));
     poll_fn(|cx| {
         let _within = Within::enter(&scheduler, process);

@@ -2,9 +2,10 @@
 //!
 //! Each seed has two simulations: a plain run, and a run that crashes and is started again.
 
-use futures::FutureExt;
 use teejoin::config::printable;
-use teejoin::testing::simulation::{chosen_seed, crash_during, fail_stores, random, run_seed};
+use teejoin::testing::simulation::{
+    chosen_seed, crash_within, fail_stores, random, run_seed, steps_taken,
+};
 use tracing::subscriber::NoSubscriber;
 
 use super::trial::Trial;
@@ -15,6 +16,8 @@ type Faults = Result<Vec<String>, Failure>;
 
 /// That of a main thread on Linux, where files are loaded otherwise.
 const STACK: usize = 8 << 20;
+/// So many steps see a run through its start.
+const EARLY: u64 = 64;
 
 /// Gives the ways in which the case has failed, under the first seed that shows any.
 pub fn run(trial: &Trial<'_>, count: u64) -> Faults {
@@ -24,9 +27,13 @@ pub fn run(trial: &Trial<'_>, count: u64) -> Faults {
         }
     }
     for seed in chosen_seed().map_or(0..=count - 1, |seed| seed..=seed) {
-        let mut faults = simulate(seed, "a plain run", || plainly(trial))?;
+        let mut steps = 0;
+        let measured = &mut steps;
+        let mut faults = simulate(seed, "a plain run", || async move {
+            plainly(trial).await.inspect(|_| *measured = steps_taken())
+        })?;
         if faults.is_empty() {
-            faults = simulate(seed, "a crash and a second run", || after_a_crash(trial))?;
+            faults = simulate(seed, "a crash and a second run", || after_a_crash(trial, steps))?;
             faults.iter_mut().for_each(|fault| fault.insert_str(0, "after a crash, "));
         }
         if !faults.is_empty() {
@@ -43,7 +50,8 @@ async fn plainly(trial: &Trial<'_>) -> Faults {
     Ok(trial.judge(trial.start().await?.await))
 }
 
-async fn after_a_crash(trial: &Trial<'_>) -> Faults {
+/// `steps` is the length of the plain run.
+async fn after_a_crash(trial: &Trial<'_>, steps: u64) -> Faults {
     // What is done to the first run would be warned of.
     let quiet = tracing::subscriber::set_default(NoSubscriber::new());
     fail_stores(if random(0..2) == 0 { 0.0 } else { 0.05 });
@@ -54,12 +62,13 @@ async fn after_a_crash(trial: &Trial<'_>) -> Faults {
             tokio::task::yield_now().await;
         }
     };
-    crash_during::<()>(first).await;
+    let beyond_the_end = steps + steps / 4 + EARLY;
+    crash_within::<()>(if random(0..4) == 0 { EARLY } else { beyond_the_end }, first).await;
     fail_stores(0.0);
     drop(quiet);
     match trial.start().await {
-        // The records come again, on top of any state that they have left. No case says what follows.
-        Ok(ending) if trial.fixture.has_stores => Ok(ending.map(|_| Vec::new()).await),
+        // The records come again, on top of any state that they have left. No case says what results.
+        Ok(ending) if trial.fixture.has_stores => Ok(trial.judge_error(ending.await)),
         Ok(ending) => Ok(trial.judge(ending.await)),
         Err(Failure::Refused(why) | Failure::Failed(why)) => {
             Ok(vec![format!("it could not start again: {}", trial.fixture.without_scratch(&why))])

@@ -58,11 +58,20 @@ impl Trial<'_> {
         })
     }
 
+    /// Gives the run's error, unless the case expects it.
+    pub fn judge_error(&self, Ending { error, .. }: Ending) -> Vec<String> {
+        let error = error.filter(|error| !self.expects(error));
+        Vec::from_iter(error.map(|error| format!("the run failed: {}", printable(error))))
+    }
+
+    fn expects(&self, error: &str) -> bool {
+        self.case.error.as_ref().is_some_and(|part| error.contains(part))
+    }
+
     /// Gives the ways in which the run differs from what the case expects.
     pub fn judge(&self, Ending { error, collected }: Ending) -> Vec<String> {
         let Self { case, fixture, .. } = self;
-        let is_expected =
-            error.as_ref().zip(case.error.as_ref()).is_some_and(|(all, part)| all.contains(part));
+        let is_expected = error.as_ref().is_some_and(|error| self.expects(error));
         let mut faults = match (case.error.as_ref().map(printable), error.map(printable)) {
             (None, None) => Vec::new(),
             (Some(_), Some(_)) if is_expected => Vec::new(),
