@@ -55,7 +55,7 @@ fn an_idle_consumer_learns_that_it_has_lost_its_pipe() {
         let (old, old_intake) = intake(erased(&Pipe::<u8>::new(8)));
         let consumer = thread::spawn(move || consume(old_intake));
         assert!(apply(vec![moving(Moved::Contents(old, ()), &Arc::default())]));
-        assert_eq!(consumer.join().unwrap(), []);
+        assert_eq!(consumer.join().unwrap(), [0_u8; 0]);
     });
 }
 

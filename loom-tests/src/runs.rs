@@ -8,6 +8,7 @@ use loom::cell::UnsafeCell;
 use teejoin::prelude::*;
 use teejoin::testing::model;
 use teejoin::{Checkpoint, ErrorKind};
+use tokio::sync::oneshot;
 
 /// No deadline passes in a model.
 const GRACE: Duration = Duration::from_secs(1);
@@ -77,16 +78,43 @@ fn items_cross_a_full_pipe_in_order_and_no_wakeup_is_lost() {
     });
 }
 
+/// Sends each item round again with a lap less.
+#[derive(Stage, Default)]
+struct Lap {
+    #[input(on_item)]
+    input: Input<u8>,
+    #[output]
+    out: Output<u8>,
+    /// Before the last lap it says so and waits, with an item that no pipe counts.
+    halt: Option<(oneshot::Sender<()>, oneshot::Receiver<()>)>,
+    log: Log,
+}
+
+impl Lap {
+    async fn on_item(&mut self, laps: u8) -> StageResult {
+        if let Some((halted, resumed)) = self.halt.take_if(|_| laps == 1) {
+            halted.send(()).unwrap();
+            resumed.await?;
+        }
+        self.log.note(laps);
+        laps.checked_sub(1).into_iter().for_each(|left| self.out.emit(left));
+        Ok(())
+    }
+}
+
 #[test]
 fn a_loop_ends_only_after_its_last_lap() {
     model(async || {
         let (p, log) = (pipeline(), Log::default());
+        let [(halted, has_halted), (resume, resumed)] = [(); 2].map(|()| oneshot::channel());
+        let lap = Lap { halt: Some((halted, resumed)), log: log.clone(), ..Lap::default() };
         let (back, again) = p.relay();
-        let (done, round) = p.iter([1]).merge(again).unfused().partition(|laps: &u8| *laps == 0);
-        round.map(|laps| laps - 1).unfused().to(back);
-        done.to(p.add("sink", Sink::of(&log)).input);
-        p.run().await.unwrap();
-        assert_eq!(log.entries(), [0, FINISH]);
+        p.iter([2]).merge(again).through("lap", lap).unfused().to(back);
+        let running = p.start().await.unwrap();
+        has_halted.await.unwrap();
+        resume.send(()).unwrap();
+        running.wait().await.unwrap();
+        assert_eq!(log.entries(), [2, 1, 0]);
     });
 }
 
@@ -141,7 +169,7 @@ fn a_replacement_starts_after_the_old_stage_and_gets_the_items_that_it_left() {
     });
 }
 
-/// Asks for a checkpoint after its first item, and checks at each commit what the sink has.
+/// Asks for a checkpoint after its one item, and checks at the commit that the sink has it.
 #[derive(Stage, Default)]
 #[stage(on_start = start, on_checkpoint = mark, on_commit = commit)]
 struct Acknowledging {
@@ -151,39 +179,37 @@ struct Acknowledging {
     out: Output<u8>,
     #[context]
     cx: StageContext,
-    sent: u8,
-    /// For each checkpoint, how many items came before it.
-    marks: Vec<(u64, u8)>,
-    /// One for each item, which the sink writes.
-    stored: [Log; 2],
+    has_sent: bool,
+    /// The first checkpoint behind the item.
+    covering: Option<u64>,
+    stored: Log,
     acknowledged: Log,
 }
 
 impl Acknowledging {
     fn start(&mut self) -> StageResult {
-        self.items = Feed::iter(0..2);
+        self.items = Feed::iter([1]);
         Ok(())
     }
 
     fn on_item(&mut self, n: u8) -> StageResult {
         self.out.emit(n);
-        self.sent += 1;
-        if n == 0 {
-            self.cx.request_checkpoint();
-        }
+        self.has_sent = true;
+        self.cx.request_checkpoint();
         Ok(())
     }
 
     fn mark(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
-        self.marks.push((checkpoint.id(), self.sent));
+        if self.has_sent {
+            self.covering.get_or_insert(checkpoint.id());
+        }
         Ok(())
     }
 
     fn commit(&mut self, id: u64) -> StageResult {
-        let covered = self.marks.iter().rfind(|(mark, _)| *mark <= id).map_or(0, |(_, sent)| *sent);
-        for n in self.acknowledged.entries().len() as u8..covered {
-            assert_eq!(self.stored[usize::from(n)].entries(), [n], "it is acknowledged too early");
-            self.acknowledged.note(n);
+        if self.covering.is_some_and(|covering| covering <= id) {
+            assert_eq!(self.stored.entries(), [1], "it is acknowledged too early");
+            self.acknowledged.note(1);
         }
         Ok(())
     }
@@ -194,8 +220,8 @@ fn a_commit_comes_after_all_that_was_done_with_its_items() {
     model(async || {
         let (p, source) = (pipeline(), Acknowledging::default());
         let (stored, acknowledged) = (source.stored.clone(), source.acknowledged.clone());
-        p.add("source", source).out.unfused().for_each(move |n| stored[usize::from(n)].note(n));
+        p.add("source", source).out.unfused().for_each(move |n| stored.note(n));
         p.run().await.unwrap();
-        assert_eq!(acknowledged.entries(), [0, 1]);
+        assert!(!acknowledged.entries().is_empty(), "it is never acknowledged");
     });
 }

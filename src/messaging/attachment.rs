@@ -21,6 +21,7 @@ pub(super) struct Stop(watch::Receiver<()>);
 
 impl Stop {
     /// Waits for `work`, unless the stop comes first.
+    #[allow(clippy::disallowed_methods, reason = "nothing else waits for it")]
     pub async fn or<R>(&mut self, work: impl Future<Output = R>) -> Option<R> {
         self.0.has_changed().ok()?;
         unless(self.0.changed(), work).await

@@ -416,6 +416,24 @@ fn one_seed_gives_the_same_variables_after_the_same_crashes() {
 }
 
 #[test]
+fn one_seed_wakes_the_readers_of_a_variable_in_the_same_order() {
+    check_repeats(async || {
+        let open = async || {
+            let variable = Variable::new("count", Counter(0)).mutable().eternal();
+            variable.store(&Store::sqlite(FILE).await.unwrap()).open().await.unwrap()
+        };
+        let (written, read, mut order) = (open().await, open().await, Vec::new());
+        for _ in 0..5 {
+            written.add(1).await.unwrap();
+            let read = &read;
+            let reading = (0..8).map(|reader| read.get().map(move |it| (reader, it.unwrap().0)));
+            order.extend(stream::FuturesUnordered::from_iter(reading).collect::<Vec<_>>().await);
+        }
+        (order, teejoin::extend::system_time())
+    });
+}
+
+#[test]
 fn a_pool_works_on_the_simulations_thread_and_needs_no_privilege() {
     simulate(0..50, async || {
         let (p, thread) = (Pipeline::new(), std::thread::current().id());

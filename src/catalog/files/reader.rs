@@ -233,9 +233,7 @@ pub(super) fn add(
 ) {
     let paths = source.paths.as_deref().unwrap_or_default();
     paths.iter().filter_map(|path| file_behind(path)).for_each(|path| cx.reads(path));
-    let is_a_file = |path: &PathBuf| {
-        file_behind(path).is_some_and(|path| path.metadata().is_ok_and(|found| found.is_file()))
-    };
+    let is_a_file = |path: &PathBuf| file_behind(path).is_some_and(|path| path.is_file());
     let (name, may_be_silent) = (cx.name(), !paths.iter().all(is_a_file));
 
     let Source { paths, encoding, max_bytes } = source;

@@ -16,12 +16,12 @@ use crate::data::formats::{
     Csv, CsvEncoder, CsvOptions, CsvStyle, DecimalMark, Decoder, Run, TextInput, TimeWriter,
     encode_json, encode_line, make_printable,
 };
-use crate::extend::fs::File;
+use crate::extend::fs::{self, File};
 use crate::record::{Field, Record, Text};
 use crate::stages::Destination;
 use crate::stages::files::encoder::{Encoder, Preparation};
 use crate::stages::files::gzip;
-use crate::stages::files::outputs::TextEnd;
+use crate::stages::files::outputs::ends_in_a_line;
 use crate::stages::files::place::Place;
 use crate::{Output, StageContext, StageResult};
 
@@ -117,10 +117,10 @@ fn resume(encoder: &mut CsvEncoder, path: &Path) -> io::Result<bool> {
     let max_bytes = max_bytes();
     let options = CsvOptions::for_header(max_bytes);
     let mut decoder = Decoder::new(<Csv>::new(options), "its start", max_bytes);
-    // What a crash has left behind this is removed, with any header in it.
-    let TextEnd { length, is_in_a_line } = match is_gzip(path) {
-        true => TextEnd { length: gzip::whole_length(path)?, is_in_a_line: false },
-        false => TextEnd::of(path)?.unwrap_or(TextEnd { length: u64::MAX, is_in_a_line: false }),
+    let (length, is_in_a_line) = match is_gzip(path) {
+        // What a crash has left behind this is moved away, with any header in it.
+        true => (gzip::whole_length(path)?, false),
+        false => (fs::metadata(path)?.len(), ends_in_a_line(path)?),
     };
     let mut text = TextInput::new(Box::new(File::open(path)?.take(length)), None)?;
     if text.is_transcoded() {

@@ -190,7 +190,7 @@ impl Job {
     }
 
     fn write(&self, bytes: &[u8]) -> io::Result<()> {
-        if self.target.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        if fs::symlink_metadata(&self.target).is_ok_and(|found| found.is_dir()) {
             return Err(io::ErrorKind::IsADirectory.into());
         }
         let mut staged = self.files.replace_next(&self.target)?;

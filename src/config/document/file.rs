@@ -49,7 +49,7 @@ impl PipelineFile {
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
         let (path, mut bytes) = (path.as_ref(), Vec::new());
         let name = path.display().to_string();
-        let read = std::fs::File::open(path)
+        let read = crate::extend::fs::File::open(path)
             .and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes));
         read.map_err(|error| Problem::new(format_args!("cannot read `{name}`: {error}")))?;
         check_size(&name, bytes.len())?;

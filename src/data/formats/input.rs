@@ -28,6 +28,7 @@ pub(crate) fn expand(pattern: &str) -> Result<Vec<PathBuf>, String> {
     // As in a shell. It also leaves out the temporary files of writers.
     let options =
         glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    #[allow(clippy::disallowed_methods, reason = "it only lists names, which are then sorted")]
     let matches = glob::glob_with(pattern, options);
     let matches = matches.map_err(|error| format!("`{pattern}` is no pattern: {}", error.msg))?;
     let mut paths: Vec<_> = matches.collect::<Result<_, _>>().map_err(|error| error.to_string())?;

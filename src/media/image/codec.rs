@@ -1,6 +1,5 @@
 //! Between images and the bytes of their files.
 
-use std::fs::{self, File};
 use std::io::{self, Cursor, Read, Write};
 use std::path::Path;
 
@@ -12,8 +11,11 @@ use ::image::{
 
 use super::color::ColorSpace;
 use super::{BYTES_PER_PIXEL, check_memory, jpeg};
+use crate::extend::fs::{self, File};
+use crate::extend::random;
 use crate::media::picture::color_space;
 use crate::media::{Error, Image};
+use crate::stages::files::place::sync_directory;
 
 const JPEG_QUALITY: u8 = 90;
 /// What a decoder may use beside the pixels, so that a low limit leaves room for its tables.
@@ -204,13 +206,17 @@ fn read_file(path: &Path, max_bytes: usize) -> Result<Vec<u8>, Error> {
 
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let directory = path.parent().filter(|parent| *parent != Path::new(""));
-    let mut file = tempfile::Builder::new()
-        .make_in(directory.unwrap_or(Path::new(".")), |path| File::create_new(path))?;
-    if let Some(old) = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file) {
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    file.write_all(bytes)?;
-    file.as_file().sync_data()?;
-    file.persist(path)?;
-    Ok(())
+    let directory = directory.unwrap_or(Path::new("."));
+    let new = directory.join(format!(".tmp{:016x}", random()));
+    let mut file = File::create_new(&new)?;
+    let put_in_place = || {
+        if let Some(old) = fs::symlink_metadata(path).ok().filter(|old| old.is_file()) {
+            file.set_permissions(old.permissions())?;
+        }
+        file.write_all(bytes).and_then(|()| file.sync_data())?;
+        drop(file);
+        fs::rename(&new, path)
+    };
+    put_in_place().inspect_err(|_| drop(fs::remove_file(&new)))?;
+    sync_directory(directory)
 }

@@ -1,6 +1,5 @@
 //! From a file to a plan, refusing what cannot be run item by item.
 
-use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,6 +8,7 @@ use tract_onnx::data_resolver::{FopenDataResolver, ModelDataResolver};
 use tract_onnx::tract_hir::internal::*;
 
 use super::{Loaded, Port, resize};
+use crate::extend::fs::{self, File};
 
 /// The bytes of a model's file and of the weights beside it.
 const MOST_BYTES: u64 = 1 << 30;

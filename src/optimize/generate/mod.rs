@@ -3,7 +3,6 @@
 mod diagrams;
 mod rust;
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
@@ -12,6 +11,7 @@ pub use rust::Rust;
 
 use super::Plan;
 use crate::config::{Error, Problem};
+use crate::extend::fs;
 
 /// Makes files of a [`Plan`]: a program, a diagram, a deployment.
 pub trait Generator {

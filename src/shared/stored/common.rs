@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use tokio::sync::watch;
+use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::wire::{ENTRY_OVERHEAD, OP_OVERHEAD};
@@ -26,7 +26,8 @@ pub(super) struct Common {
     pub options: StoreOptions,
     /// Names this copy in its entries.
     pub client: u64,
-    pub progress: watch::Sender<Progress>,
+    pub progress: Mutex<Progress>,
+    progressed: Notify,
     /// Of the operations that are not yet applied: their bytes, and how many nobody waits for.
     pub queued: AtomicUsize,
     pub posted: AtomicUsize,
@@ -54,7 +55,8 @@ impl Common {
             store: store.clone(),
             options: options.clone(),
             client: random_id(),
-            progress: watch::Sender::default(),
+            progress: Mutex::default(),
+            progressed: Notify::new(),
             queued: AtomicUsize::new(0),
             posted: AtomicUsize::new(0),
             overdue: Mutex::default(),
@@ -122,14 +124,26 @@ impl Common {
         })
     }
 
+    /// Wakes those who wait [`until`](Self::until) it has come far enough.
+    pub fn advance(&self, change: impl FnOnce(&mut Progress)) {
+        change(&mut self.progress.lock());
+        self.progressed.notify_waiters();
+    }
+
     pub async fn until(&self, reached: impl Fn(&Progress) -> bool) -> Result<()> {
-        let mut progress = self.progress.subscribe();
-        drop(progress.wait_for(|now| now.broken.is_some() || reached(now)).await);
-        self.check()
+        loop {
+            let progressed = self.progressed.notified();
+            let is_reached = reached(&self.progress.lock());
+            self.check()?;
+            if is_reached {
+                return Ok(());
+            }
+            progressed.await;
+        }
     }
 
     pub fn check(&self) -> Result<()> {
-        self.progress.borrow().broken.clone().map_or(Ok(()), Err)
+        self.progress.lock().broken.clone().map_or(Ok(()), Err)
     }
 
     /// Waits until the copy has every write that any process had finished.

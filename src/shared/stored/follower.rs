@@ -97,7 +97,7 @@ impl<D: Storable> Follower<D> {
             confirmation
         };
         self.common.recovered();
-        self.common.progress.send_modify(|now| {
+        self.common.advance(|now| {
             (now.position, now.identity) = (self.position, self.ledger.identity);
         });
         confirmation.into_iter().for_each(|confirmation| drop(self.confirm.send(confirmation)));
@@ -226,7 +226,7 @@ impl<D: Storable> Follower<D> {
         if self.unsaved < self.state_size.load(Ordering::Relaxed) {
             return;
         }
-        if !self.common.progress.borrow().is_open {
+        if !self.common.progress.lock().is_open {
             *self.common.overdue.lock() = Some(Box::pin(self.snapshot()));
         } else if is_ours && self.saving.as_ref().is_none_or(JoinHandle::is_finished) {
             self.unsaved = 0;

@@ -41,7 +41,7 @@ struct Ending<D: Storable> {
 
 impl<D: Storable> Drop for Ending<D> {
     fn drop(&mut self) {
-        self.common.progress.send_modify(|now| now.broken = Some(self.cause.clone()));
+        self.common.advance(|now| now.broken = Some(self.cause.clone()));
         // It refers to `common`.
         self.common.overdue.lock().take();
         // For the watchers.
@@ -90,11 +90,11 @@ impl<D: Storable> Group<D> {
     async fn open(self: &Arc<Self>, initial: &D) -> Result<()> {
         let common = &self.common;
         common.catch_up().await?;
-        if common.progress.borrow().identity.is_none() {
+        if common.progress.lock().identity.is_none() {
             self.send(Request::Start(wire::encode(&common.part_of(initial))?))?;
             common.until(|now| now.identity.is_some()).await?;
         }
-        common.progress.send_modify(|now| now.is_open = true);
+        common.advance(|now| now.is_open = true);
         match self.identity().filter(|_| common.options.description.protocol == Protocol::Causal) {
             Some(identity) => common.store.session().join(identity, Arc::downgrade(self) as _),
             None => {
@@ -105,7 +105,7 @@ impl<D: Storable> Group<D> {
     }
 
     pub fn identity(&self) -> Option<u64> {
-        self.common.progress.borrow().identity
+        self.common.progress.lock().identity
     }
 
     fn send(&self, request: Request<D>) -> Result<()> {
@@ -181,7 +181,7 @@ impl<D: Storable> Member for Group<D> {
 
     async fn reach(&self, position: u64) -> Result<()> {
         let common = &self.common;
-        if common.progress.borrow().position >= position {
+        if common.progress.lock().position >= position {
             return common.check();
         }
         common.in_time(ErrorKind::Unavailable, common.until(|now| now.position >= position)).await

@@ -66,7 +66,7 @@ impl<D: Storable> Writer<D> {
     async fn start(&mut self, state: &[u8]) -> Result<()> {
         let mut pieces = state.chunks(self.common.room()).peekable();
         while let Some(piece) = pieces.next()
-            && self.common.progress.borrow().identity.is_none()
+            && self.common.progress.lock().identity.is_none()
         {
             let is_last = pieces.peek().is_none();
             self.commit(Body::Start { piece: piece.to_vec().into(), is_last }).await?;
@@ -119,7 +119,7 @@ impl<D: Storable> Writer<D> {
         self.number += 1;
         let Self { common, number, confirmations, queue, .. } = self;
         let (client, number, after) = (common.client, *number, common.store.session().clock());
-        let log = common.progress.borrow().identity;
+        let log = common.progress.lock().identity;
         let entry = wire::seal(&Entry { client, number, log, after, body })?;
         let append = pin!(async {
             let id = format!("{client:x}-{number:x}");

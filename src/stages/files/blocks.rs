@@ -9,7 +9,7 @@ use futures::{Stream, StreamExt, stream};
 use super::outputs::RunFiles;
 use crate::extend::StageHandle;
 use crate::extend::Task;
-use crate::extend::fs::File;
+use crate::extend::fs::{self, File};
 use crate::prelude::*;
 
 /// What follows a block.
@@ -39,7 +39,7 @@ pub(crate) fn open<B: Blocks>(cx: &StageHandle, mut blocks: B) -> Task<io::Resul
 /// For [`Blocks::open`]: refuses a file that cannot be read, or that the run writes.
 pub(crate) fn check_input(files: &RunFiles, path: &Path) -> io::Result<()> {
     let check = || {
-        let found = path.metadata()?;
+        let found = fs::metadata(path)?;
         // Opening a named pipe would wait for its writer.
         if found.is_dir() {
             return Err(io::ErrorKind::IsADirectory.into());

@@ -126,6 +126,7 @@ impl Destination {
 
 fn open_if_read(pipe: &Path) -> io::Result<File> {
     #[cfg(unix)]
+    #[allow(clippy::disallowed_methods, reason = "a pipe is on no disk")]
     let _probe = {
         use rustix::fs::{Mode, OFlags, open};
         let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;

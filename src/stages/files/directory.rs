@@ -1,15 +1,15 @@
 //! Listing the files of a directory.
 
+use std::fs::FileType;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{fmt, io};
 
-use walkdir::WalkDir;
-
 use super::blocks::{self, Blocks, Next};
-use super::outputs::{RunFiles, is_staging};
+use super::outputs::RunFiles;
+use super::walk::Walk;
 use super::{cannot, not_empty};
-use crate::extend::{fs, is_simulated};
+use crate::extend::fs;
 use crate::prelude::*;
 use crate::stages::{all_of, at_least_one};
 
@@ -70,15 +70,12 @@ impl Directory {
         self
     }
 
-    fn walk(&self) -> walkdir::IntoIter {
-        let walk = WalkDir::new(&self.path).min_depth(1).max_depth(self.max_depth);
-        let sorted = self.order != FileOrder::Unsorted || is_simulated();
-        if sorted { walk.sort_by_file_name() } else { walk }.into_iter()
+    fn walk(&self) -> io::Result<Walk> {
+        Walk::new(&self.path, self.max_depth, self.order != FileOrder::Unsorted)
     }
 
     /// The entry's path and rank, if it is a file to emit.
-    fn select(&self, entry: walkdir::DirEntry) -> io::Result<Option<(Rank, PathBuf)>> {
-        let (kind, path) = (entry.file_type(), entry.into_path());
+    fn select(&self, (path, kind): (PathBuf, FileType)) -> io::Result<Option<(Rank, PathBuf)>> {
         if kind.is_dir() || !self.filters.iter().all(|keep| keep(&path)) {
             return Ok(None);
         }
@@ -121,7 +118,7 @@ enum Rank {
 
 struct Listing {
     directory: Directory,
-    walk: Option<walkdir::IntoIter>,
+    walk: Option<Walk>,
     /// The files that wait for the walk to end.
     ranked: Vec<(Rank, PathBuf)>,
 }
@@ -131,32 +128,23 @@ impl Blocks for Listing {
 
     fn open(&mut self, _: &RunFiles) -> io::Result<()> {
         let root = &self.directory.path;
-        // A walk takes a file for an empty directory, and a bad root for an entry to skip.
         fs::read_dir(root).map(drop).map_err(|error| cannot("list", root.display(), error))
     }
 
     fn read(&mut self, items: &mut Vec<Self::Item>) -> Next {
-        let root = &self.directory.path;
-        let mut walk = self.walk.take().unwrap_or_else(|| self.directory.walk());
+        let mut walk = match self.walk.take().map_or_else(|| self.directory.walk(), Ok) {
+            Ok(walk) => walk,
+            Err(error) => {
+                items.push(Err(StageError::fatal(error)));
+                return Next::End;
+            }
+        };
         for _ in 0..ENTRIES_PER_BLOCK {
             let Some(entry) = walk.next() else {
                 self.ranked.sort_unstable();
                 items.extend(self.ranked.drain(..).map(|(_, path)| Ok(path)));
                 return Next::End;
             };
-            if let Ok(entry) = &entry
-                && is_staging(entry.file_name())
-            {
-                if entry.file_type().is_dir() {
-                    walk.skip_current_dir();
-                }
-                continue;
-            }
-            let entry = entry.map_err(|error| {
-                let path = error.path().unwrap_or(root).to_owned();
-                let cause = error.into_io_error().unwrap_or(io::ErrorKind::Other.into());
-                cannot("list", path.display(), cause)
-            });
             match entry.and_then(|entry| self.directory.select(entry)) {
                 Ok(None) => {}
                 Ok(Some((Rank::None, path))) => items.push(Ok(path)),

@@ -15,6 +15,7 @@ mod read;
 mod sink;
 mod split;
 pub(crate) mod stdin;
+mod walk;
 mod write;
 
 use std::fmt::Display;

@@ -1,10 +1,10 @@
 //! What a path leads to, and whether two lead to the same. All of it blocks.
 
-use std::fs::{self, Metadata};
+use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::extend::fs::File;
+use crate::extend::fs::{self, File};
 
 /// More than any system follows in a row.
 const MOST_LINKS: usize = 64;
@@ -29,6 +29,7 @@ impl Place {
             let name = target.file_name().filter(|_| !has_slash);
             let name = name.ok_or(io::ErrorKind::IsADirectory)?;
             let directory = directory_of(&target).canonicalize()?;
+            #[allow(clippy::disallowed_methods, reason = "the number is only compared")]
             let own = PathBuf::from(format!("/proc/{}/fd", std::process::id()));
             if (directory == own || directory == Path::new("/dev/fd"))
                 && let Some(number) = name.to_str().and_then(|name| name.parse().ok())
@@ -36,7 +37,7 @@ impl Place {
                 return Ok(Self::Descriptor(number));
             }
             target = directory.join(name);
-            let Ok(next) = fs::read_link(&target) else { break };
+            let Ok(next) = target.read_link() else { break };
             target = directory.join(next);
         }
         match fs::metadata(&target) {
@@ -78,13 +79,14 @@ pub(super) fn has_moved(opened: &Metadata, path: &Path) -> bool {
 }
 
 /// As far as `/proc` shows it: on Linux, of the processes that this one may look at.
+#[allow(clippy::disallowed_methods, reason = "`/proc` is on no disk")]
 pub(super) fn is_open_for_writing(file: &Metadata) -> bool {
-    let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+    let entries = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten();
     let mut descriptors = entries("/proc".into()).flat_map(|it| entries(it.path().join("fd")));
     descriptors.any(|descriptor| {
         // The link's own permissions are the descriptor's mode.
         descriptor.metadata().is_ok_and(|link| !link.permissions().readonly())
-            && fs::metadata(descriptor.path()).is_ok_and(|found| inode(&found) == inode(file))
+            && descriptor.path().metadata().is_ok_and(|found| inode(&found) == inode(file))
     })
 }
 
@@ -92,15 +94,16 @@ pub(super) fn directory_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-/// For what one can do without: `None` if it is missing, forbidden or not supported. It is an error
-/// only if the disk or the process is in trouble, since that says nothing about the file.
-pub(crate) fn unless_faulty<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+/// Whether the disk or the process is in trouble, which says nothing about the file, and may pass.
+pub(super) fn is_fault(error: &io::Error) -> bool {
     use io::ErrorKind::{OutOfMemory, QuotaExceeded, StorageFull};
+    matches!(error.kind(), OutOfMemory | QuotaExceeded | StorageFull) || system::is_fault(error)
+}
+
+/// For what one can do without: `None` if it is missing, forbidden or not supported.
+pub(crate) fn unless_faulty<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.kind(), OutOfMemory | QuotaExceeded | StorageFull) => {
-            Err(error)
-        }
-        Err(error) if system::is_fault(&error) => Err(error),
+        Err(error) if is_fault(&error) => Err(error),
         other => Ok(other.ok()),
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::gzip;
-use super::outputs::{Appended, Repair, Staged, TextEnd};
+use super::outputs::{Appended, Repair, Staged, ends_in_a_line};
 use crate::extend::fs::File;
 use crate::sync::Mutex;
 
@@ -51,12 +51,7 @@ fn leave(_: &Path, _: &File) -> io::Result<()> {
 }
 
 fn end_the_line(path: &Path, mut file: &File) -> io::Result<()> {
-    let Some(end) = TextEnd::of(path)? else { return Ok(()) };
-    if end.length < file.metadata()?.len() {
-        tracing::warn!("{path:?} ended in zeros, as after a power cut, which are now removed");
-        file.set_len(end.length)?;
-    }
-    file.write_all(if end.is_in_a_line { b"\n" } else { b"" })
+    file.write_all(if ends_in_a_line(path)? { b"\n" } else { b"" })
 }
 
 fn write_and_flush(mut to: impl Write, bytes: &[u8]) -> io::Result<()> {

@@ -221,6 +221,15 @@ on_two_workers! {
         }
     }
 
+    async fn appending_keeps_the_zeros_that_a_file_ends_in() {
+        let dir = Scratch::new();
+        for old in ["a\0b\0", "a\0\n\0", "\0\0"] {
+            let path = dir.file("out", old);
+            write_lines(Destination::append(&path), &[1]).await.unwrap();
+            assert_eq!(text_of(&path), format!("{old}\n1\n"));
+        }
+    }
+
     async fn an_appended_line_waits_for_no_other() {
         let dir = Scratch::new();
         let (sender, _running) = start(Destination::append(dir.path("out"))).await;

@@ -65,7 +65,6 @@ async fn append_in_trouble(registry: &Registry, format: &str, name: &str) -> boo
         "{lines:?}"
     );
     assert!(cut.iter().all(|line| line.matches('<').count() <= 1), "lines are joined: {cut:?}");
-    assert!(cut.iter().all(|line| !line.contains('\0')), "zeros are left: {cut:?}");
     assert!(cut.is_empty() || !name.ends_with(".gz"), "{cut:?}");
     !cut.is_empty() || disk_path().read_dir().unwrap().count() > 1
 }

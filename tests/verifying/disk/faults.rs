@@ -72,6 +72,34 @@ fn a_name_is_durable_only_once_its_directory_is_synced() {
 }
 
 #[test]
+fn a_rename_is_made_durable_by_the_directory_that_it_leads_to() {
+    let moved = |synced| {
+        std::fs::create_dir(at("d"))?;
+        fs::rename(at("a"), at("d/a")).and_then(|()| sync(synced))
+    };
+    assert_eq!(after_a_crash(200, || moved(".")), ["- -", "old -"]);
+    assert_eq!(after_a_crash(200, || moved("d")), ["- -"]);
+}
+
+#[test]
+fn the_path_of_the_disk_has_one_length_wherever_it_is() {
+    simulate([0], async || assert_eq!(disk_path().as_os_str().len(), 200));
+}
+
+#[test]
+fn listing_a_directory_below_the_first_can_fail() {
+    let counts = outcomes(0..50, async || {
+        std::fs::create_dir(at("d")).and_then(|()| std::fs::write(at("d/f"), "")).unwrap();
+        fail_disk(0.2);
+        let p = Pipeline::new();
+        let paths = p.read_dir(Directory::new(disk_path()).recursive());
+        let count = paths.on_error(OnError::Skip).count();
+        p.run().await.ok().map(|_| count.get().unwrap())
+    });
+    assert_eq!(counts, BTreeSet::from([None, Some(0), Some(1)]));
+}
+
+#[test]
 fn a_rename_can_outlive_the_bytes_that_were_not_synced() {
     let careless = || fs::write(at("b"), "new").and_then(|()| fs::rename(at("b"), at("a")));
     assert!(after_a_crash(200, careless).contains(&" -".into()));

@@ -47,7 +47,9 @@ async fn replace_in_trouble(names: &[&str]) -> BTreeSet<&'static str> {
                 durable = version;
                 "success"
             }
-            Some(Err(error)) if error.contains("is replaced") || error.contains("may yet") => {
+            Some(Err(error)) if error.contains("is replaced") => "doubt",
+            Some(Err(error)) if error.contains("may yet") => {
+                assert!(error.contains("x/.teejoin-partial-"), "no folder is named: {error}");
                 "doubt"
             }
             Some(Err(error)) => {
@@ -113,4 +115,23 @@ fn images_are_durable_in_a_directory_that_the_run_has_made() {
         cut_power();
         teejoin::media::Image::read(at("new/folder/cat.png"), 1 << 20).unwrap();
     });
+}
+
+#[test]
+fn an_image_is_read_from_the_disk_and_written_whole_and_durably() {
+    use teejoin::media::Image;
+    use teejoin::testing::simulation::fail_disk;
+
+    let [old, new] = [0, 255].map(|grey| Image::new(1, 1, 1, vec![grey]).unwrap());
+    let endings = outcomes(seeds(60), async || {
+        old.write(at("a.png")).unwrap();
+        fail_disk(0.1);
+        let ending = (new.write(at("a.png")).is_ok(), Image::read(at("a.png"), 1 << 20).is_ok());
+        no_trouble();
+        cut_power();
+        let found = Image::read(at("a.png"), 1 << 20).unwrap();
+        assert!(found == new || (found == old && !ending.0));
+        ending
+    });
+    assert_eq!(endings.len(), 4, "{endings:?}");
 }

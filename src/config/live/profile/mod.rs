@@ -59,7 +59,7 @@ impl Profile {
     /// Reads what one has displayed. It blocks meanwhile.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
         let (name, mut bytes) = (path.as_ref().display(), Vec::new());
-        std::fs::File::open(&path)
+        crate::extend::fs::File::open(&path)
             .and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes))
             .map_err(|error| Problem::new(format_args!("cannot read `{name}`: {error}")))?;
         Self::parse(&bytes).map_err(|why| {

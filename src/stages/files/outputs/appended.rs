@@ -68,34 +68,12 @@ impl Appended {
     }
 }
 
-/// How a file of text ends.
-pub(crate) struct TextEnd {
-    /// Without the zeros that a power cut may leave in place of the last bytes.
-    pub length: u64,
-    /// Its last line has no ending.
-    pub is_in_a_line: bool,
-}
-
-impl TextEnd {
-    /// `None` for a file that may only be written.
-    pub fn of(path: &Path) -> io::Result<Option<Self>> {
-        unless_faulty(File::open(path).and_then(Self::find))
-    }
-
-    fn find(mut file: File) -> io::Result<Self> {
-        let (mut end, mut buffer) = (file.metadata()?.len(), [0; 4096]);
-        while end > 0 {
-            let start = end.saturating_sub(buffer.len() as u64);
-            let block = &mut buffer[..(end - start) as usize];
-            file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(block))?;
-            if let Some(last) = block.iter().rposition(|&byte| byte != 0) {
-                return Ok(Self {
-                    length: start + last as u64 + 1,
-                    is_in_a_line: block[last] != b'\n',
-                });
-            }
-            end = start;
-        }
-        Ok(Self { length: 0, is_in_a_line: false })
-    }
+/// Whether its last line has no ending. A file that may only be written does not show that.
+pub(crate) fn ends_in_a_line(path: &Path) -> io::Result<bool> {
+    let last_byte = || {
+        let (mut file, mut last) = (File::open(path)?, [0]);
+        file.seek(SeekFrom::End(-1))?;
+        file.read_exact(&mut last).map(|()| last[0])
+    };
+    Ok(unless_faulty(last_byte())?.is_some_and(|last| last != b'\n'))
 }

@@ -17,7 +17,7 @@ use super::place::{Identity, directory_of, identity, unless_faulty};
 use crate::extend::fs::{self, File};
 use crate::extend::{BoxError, HashMap, RunResource};
 use crate::sync::Mutex;
-pub(crate) use appended::TextEnd;
+pub(crate) use appended::ends_in_a_line;
 pub(super) use appended::{Appended, Repair};
 use lock::Locked;
 pub(super) use staging::is_staging;

@@ -7,9 +7,10 @@
 //! | `old/NAME` | a link to the file that it replaces, in case another cannot be put in place |
 //! | `members` | the paths of all the run's staging folders, each ending in a NUL |
 //! | `decided` | nothing; once the first member has it, all the files must appear |
+//! | `refused/NAME` | a decided file that could not take its place. The folder stays, for the user |
 //!
 //! Whoever finds the folder of a dead run completes its decision, or else discards it. So while
-//! a decision may be on the disk, each new file is either in its place or in `new`.
+//! a decision may be on the disk, each new file is in its place, in `new` or in `refused`.
 
 use std::ffi::OsStr;
 use std::fs::DirEntry;
@@ -20,7 +21,7 @@ use super::lock::Locked;
 use crate::extend::fs::{self, File};
 use crate::extend::random;
 use crate::stages::files::cannot;
-use crate::stages::files::place::{directory_of, is_own, sync_directory, unless_faulty};
+use crate::stages::files::place::{directory_of, is_fault, is_own, sync_directory, unless_faulty};
 use crate::sync::{AtomicBool, Ordering};
 
 const PREFIX: &str = ".teejoin-partial-";
@@ -29,6 +30,7 @@ const NEW: &str = "new";
 const OLD: &str = "old";
 const MEMBERS: &str = "members";
 const DECIDED: &str = "decided";
+const REFUSED: &str = "refused";
 
 pub(crate) fn is_staging(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(PREFIX.as_bytes())
@@ -93,7 +95,9 @@ pub(super) fn sweep(directory: &Path) -> io::Result<Vec<PathBuf>> {
             Some(Some(lock)) if !lock.is_sure => {}
             // In a shared directory, another user's folder could say anything.
             _ if !is_own(&found) => {}
-            _ if found.is_dir() => recover(&folder)?,
+            _ if found.is_dir() => recover(&folder).map_err(|error| {
+                cannot("clear up", format!("{}, which a run has left", folder.display()), error)
+            })?,
             _ => drop(fs::remove_file(&folder)),
         }
     }
@@ -113,10 +117,16 @@ fn recover(folder: &Path) -> io::Result<()> {
         // It is not among them if its directory has been moved.
         members.iter().map(PathBuf::as_path).chain([folder]).try_for_each(complete)?;
         let is_ours = |member: &&PathBuf| member.file_name().is_some_and(is_staging);
-        members.iter().rev().filter(is_ours).for_each(|member| drop(fs::remove_dir_all(member)));
+        members.iter().rev().filter(is_ours).for_each(|member| discard(member));
     }
-    let _ = fs::remove_dir_all(folder);
+    discard(folder);
     Ok(())
+}
+
+fn discard(folder: &Path) {
+    if !folder.join(REFUSED).exists() {
+        let _ = fs::remove_dir_all(folder);
+    }
 }
 
 /// Puts the files of a dead run's folder in place.
@@ -128,14 +138,28 @@ fn complete(folder: &Path) -> io::Result<()> {
         match fs::rename(&staged, &target).and_then(|()| unless_faulty(fs::remove_file(&staged))) {
             // Another run is doing the same.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) if is_fault(&error) => {
+                return Err(cannot("replace", target.display(), error));
+            }
+            // Trying again would hold up every later run, or one day replace a newer file.
             Err(error) => {
-                let what = format!("{}, which a killed run had finished", target.display());
-                return Err(cannot("replace", what, error));
+                let kept = unless_faulty(set_aside(folder, &entry.file_name()))?.unwrap_or(staged);
+                tracing::warn!(
+                    "cannot replace {target:?} for an earlier run: {error}. See {kept:?}"
+                );
             }
             Ok(_) => tracing::warn!(file = %target.display(), "published for a killed run"),
         }
     }
-    [directory_of(folder), &waiting].into_iter().try_for_each(sync_directory)
+    [directory_of(folder), &waiting, &folder.join(REFUSED)].into_iter().try_for_each(sync_directory)
+}
+
+/// Gives the file's new path.
+fn set_aside(folder: &Path, name: &OsStr) -> io::Result<PathBuf> {
+    fs::create_dir_all(folder.join(REFUSED))?;
+    sync_directory(folder)?;
+    let kept = folder.join(REFUSED).join(name);
+    fs::rename(staged_path(folder, name), &kept).map(|()| kept)
 }
 
 fn path_from(bytes: &[u8]) -> PathBuf {
@@ -182,10 +206,8 @@ pub(super) fn publish(staged: &[(&Staging, &OsStr)]) -> io::Result<()> {
         return Err(error);
     }
     staged.iter().for_each(|(staging, _)| staging.is_left.store(true, Ordering::Relaxed));
-    Err(with(
-        error,
-        format!("the next run there may yet publish all the files. Already replaced: {stuck:?}"),
-    ))
+    let outlook = format!("the next run there may yet publish the files that wait in {members:?}");
+    Err(with(error, format!("{outlook}. Already replaced: {stuck:?}")))
 }
 
 /// Makes durable all that a decision needs to be completed.
@@ -232,7 +254,9 @@ fn restore(folder: &Path, name: &OsStr) -> io::Result<()> {
 
 /// Takes back a decision, once none of its files is in place.
 fn revoke(members: &[&Path]) -> io::Result<()> {
-    members.iter().try_for_each(|member| sync_directory(directory_of(member)))?;
+    for member in members {
+        [directory_of(member), &member.join(NEW)].into_iter().try_for_each(sync_directory)?;
+    }
     match fs::remove_file(members[0].join(DECIDED)) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
         _ => sync_directory(members[0]),
@@ -278,6 +302,25 @@ mod tests {
             let directories = crashed(true, renamed);
             assert!(sweep(directories[found_in].path()).unwrap().is_empty());
             assert_eq!(directories.each_ref().map(contents), [["new"], ["new"]]);
+        }
+    }
+
+    #[test]
+    fn a_decided_file_that_cannot_take_its_place_is_set_aside_and_holds_up_no_run() {
+        for (blocked, found_in) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+            let directories = crashed(true, 0);
+            let (directory, target) =
+                (&directories[blocked], directories[blocked].path().join("f"));
+            fs::remove_file(&target).and_then(|()| fs::create_dir(&target)).unwrap();
+            assert!(sweep(directories[found_in].path()).unwrap().is_empty());
+            assert_eq!(contents(&directories[1 - blocked]), ["new"]);
+
+            fs::remove_dir(&target).and_then(|()| fs::write(&target, "newer")).unwrap();
+            assert!(sweep(directory.path()).unwrap().is_empty());
+            assert_eq!(fs::read(&target).unwrap(), b"newer");
+            let mut entries = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
+            let folder = entries.find(|path| path.is_dir()).unwrap();
+            assert_eq!(fs::read(folder.join(REFUSED).join("f")).unwrap(), b"new");
         }
     }
 

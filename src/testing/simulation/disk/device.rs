@@ -19,6 +19,9 @@ const EIO: i32 = 5;
 const EXDEV: i32 = 18;
 const ENOSPC: i32 = 28;
 
+/// In bytes. Files may hold paths, and their sizes must not depend on the machine.
+const ROOT_LENGTH: usize = 200;
+
 pub(in super::super) struct Device {
     /// Canonical. Nothing outside it is changed or made to fail.
     pub root: PathBuf,
@@ -62,7 +65,8 @@ impl Device {
         let memory = std::env::var_os("TMPDIR").is_none().then(|| within("/dev/shm".into()).ok());
         let folder = memory.flatten().map_or_else(|| within(std::env::temp_dir()), Ok)?;
         let base = folder.path().canonicalize()?;
-        let (root, kept) = (base.join("disk"), base.join("kept"));
+        let width = ROOT_LENGTH.saturating_sub(base.as_os_str().len() + 1);
+        let (root, kept) = (base.join(format!("{:_<width$}", "disk")), base.join("kept"));
         fs::create_dir(&root).and_then(|()| fs::create_dir(&kept))?;
         Ok(Self {
             journal: RefCell::new(Journal::new(root.clone(), kept)),

@@ -154,7 +154,8 @@ impl Journal {
             return self.files[index].edits.clear();
         }
         for it in &mut self.names {
-            let is_in_it = it.paths().any(|path| path.parent() == Some(&handle.path));
+            // Of a rename, only the directory of the new name counts.
+            let is_in_it = it.paths().last().and_then(|it| it.parent()) == Some(&handle.path);
             it.is_synced |= is_in_it;
         }
     }

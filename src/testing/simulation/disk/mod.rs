@@ -21,7 +21,8 @@ fn with_device<R>(call: impl FnOnce(&Device) -> R) -> R {
 /// The folder of the simulation's disk: empty at first, and removed afterwards. Only on Unix.
 ///
 /// Faults reach only what the stock stages, or others that use [`extend::fs`](crate::extend::fs), do
-/// within it. What is written there by other means is durable at once. The path differs between runs.
+/// within it. What is written there by other means is durable at once. The path differs between runs,
+/// but is padded to 200 bytes, so that a file which holds it has one size on every machine.
 ///
 /// Until a test asks for more, only a [crash](super::crash_during) loses data. The seed then decides
 /// how much is lost of what crashed processes had not synced: of each file, the writes from some byte
