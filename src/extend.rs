@@ -11,6 +11,8 @@
 //! | publish only if the run succeeds, or share something within a run | [`RunResource`] |
 //! | answer for an item that fails further down | [`Accountable`], [`ItemOrigin`] |
 //! | send the items that a stage fails on to an output | [`Pipeline::add_with_errors`](crate::Pipeline::add_with_errors) |
+//! | say why a call has panicked | [`panic_text`] |
+//! | have a request's caller hear of an error that arose in a task | [`DropNotices`] |
 //! | map a whole chunk at once | [`Slice`] |
 //! | keep metrics of its own | [`CustomMetrics`] |
 //! | keep saved state elsewhere | [`StateStore`] |
@@ -29,10 +31,10 @@ pub use crate::engine::seam::fs;
 #[cfg(all(feature = "simulation", feature = "sqlite"))]
 pub(crate) use crate::engine::seam::stand_in;
 pub use crate::engine::seam::{
-    HashMap, HashSet, HashState, JoinError, JoinHandle, cores, is_simulated, random, spawn,
-    spawn_blocking, system_time, workers,
+    HashMap, HashSet, HashState, JoinError, JoinHandle, cores, is_simulated, panic_text, random,
+    spawn, spawn_blocking, system_time, workers,
 };
 pub use crate::engine::stage::{
-    Accountable, CustomMetrics, Extent, ItemOrigin, RunResource, SignalInHand, SignalOrigin, Slice,
-    StageHandle, Task, TaskGuard, ThreadSetup,
+    Accountable, CustomMetrics, DropNotices, Extent, ItemOrigin, RunResource, SignalInHand,
+    SignalOrigin, Slice, StageHandle, Task, TaskGuard, ThreadSetup,
 };

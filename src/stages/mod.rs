@@ -54,7 +54,7 @@ pub(crate) mod tcp;
 pub use tcp::{Framing, TcpPeer};
 
 mod time;
-pub use time::{BatchLimits, Throttle, Throughput};
+pub use time::{BatchLimits, InvalidThrottle, RateLimit, Throttle, Throughput};
 
 mod transform;
 

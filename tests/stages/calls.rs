@@ -1,5 +1,6 @@
 //! Overlapping calls: order, timeouts, retries, dead letters and tower services.
 
+mod keys;
 mod models;
 mod services;
 
@@ -26,6 +27,11 @@ fn with_letters(
 ) -> (Calls<u64>, teejoin::Outcome<Vec<DeadLetter<u64>>>) {
     let (target, letters) = p.relay();
     (calls.dead_letters(target), letters.collect())
+}
+
+fn panics_on_1_and_2(n: u64) -> impl Future<Output = Result<u64, String>> {
+    assert!(n != 1, "made");
+    sleep(SECOND).map(move |()| if n == 2 { panic!("polled") } else { Ok(n) })
 }
 
 /// When each of the attempts on one item that always fails is made, in milliseconds.
@@ -141,6 +147,36 @@ on_a_paused_clock!(
         p.iter(0..3).try_map_async(calls, fatal).on_error(OnError::Skip).for_each(drop);
         assert_mentions(p.run().await.unwrap_err(), &["`try_map_async#1`", "no cure"]);
         assert_eq!(started.elapsed(), Duration::ZERO);
+    }
+
+    async fn a_call_that_panics_as_it_is_made_or_polled_is_a_dead_letter_and_is_not_retried() {
+        for calls in [Calls::new(2), Calls::new(2).unordered(), Calls::new(2).by_key(|n| n % 2)] {
+            let p = Pipeline::new();
+            let (calls, letters) = with_letters(&p, calls.retry(steady(3)));
+            let all = p.iter(0..6).try_map_async(calls, panics_on_1_and_2).count();
+            p.run().await.unwrap();
+            let mut letters = letters.get().unwrap();
+            letters.sort_by_key(|letter| *letter.input());
+            let facts =
+                letters.iter().map(|it| (*it.input(), it.attempts(), it.cause().to_string()));
+            let cause = |text| format!("the call panicked: {text}");
+            assert_eq!(Vec::from_iter(facts), [(1, 1, cause("made")), (2, 1, cause("polled"))]);
+            assert_eq!(all.get().unwrap(), 4);
+        }
+    }
+
+    async fn without_dead_letters_a_panic_of_a_call_fails_the_run() {
+        for (item, text) in [(1, "made"), (2, "polled")] {
+            for calls in [Calls::new(2), Calls::new(2).by_key(|n| n % 2)] {
+                let p = Pipeline::new();
+                let results =
+                    p.iter([item]).try_map_async(calls.retry(steady(3)), panics_on_1_and_2);
+                results.on_error(OnError::Skip).for_each(drop);
+                let error = p.run().await.unwrap_err();
+                assert_eq!((error.kind(), error.stage()), (ErrorKind::Panic, Some("calls#1")));
+                assert_mentions(error, &[text]);
+            }
+        }
     }
 
     async fn items_need_not_be_clone_without_retries_or_dead_letters() {

@@ -3,6 +3,8 @@
 #[macro_use]
 #[path = "../support/mod.rs"]
 mod support;
+#[path = "../support/connectors.rs"]
+mod connectors;
 
 mod calls;
 mod codec;

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use teejoin::Retry;
 use teejoin::realtime::Batching;
-use teejoin::stages::{BatchLimits, Calls, Merge, Replicas, Throttle};
+use teejoin::stages::{BatchLimits, Calls, Merge, RateLimit, Replicas, Throttle};
 use tokio::time::sleep;
 
 use crate::support::*;
@@ -44,6 +44,10 @@ fn retrying() -> Calls<u64> {
 const ONE_FOR_ONE: &[Case] = &[
     ("delay", |items, _| items.delay(9 * MILLI, 5).map(|_| 1)),
     ("throttle", |items, _| items.throttle(Throttle::new(1, 3 * MILLI)).map(|_| 1)),
+    ("throttle_by_key", |items, _| {
+        let limit = RateLimit::new(Throttle::new(1, 7 * MILLI)).unwrap();
+        items.throttle_by_key(limit, |n| n % 2).map(|_| 1)
+    }),
     ("delay_until_end", |items, _| items.delay_until_end().map(|_| 1)),
     ("map_async", |items, _| items.map_async(5, after_a_while)),
     ("map_async_unordered", |items, _| items.map_async_unordered(5, after_a_while)),

@@ -3,7 +3,8 @@
 
 use std::io;
 
-use tracing::subscriber::DefaultGuard;
+use tracing::Dispatch;
+use tracing::subscriber::{DefaultGuard, NoSubscriber};
 
 use crate::support::{Log, until};
 
@@ -11,6 +12,8 @@ use crate::support::{Log, until};
 pub struct Warnings {
     log: Log,
     _guard: DefaultGuard,
+    /// With only one subscriber, tracing lets a thread that has none turn a warning off for all.
+    _second: Dispatch,
 }
 
 struct Lines(Log);
@@ -35,7 +38,12 @@ impl Warnings {
         let builder = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN);
         let subscriber =
             builder.with_ansi(false).with_writer(move || Lines(lines.clone())).finish();
-        Self { log, _guard: tracing::subscriber::set_default(subscriber) }
+        let _second = Dispatch::new(NoSubscriber::new());
+        Self { log, _guard: tracing::subscriber::set_default(subscriber), _second }
+    }
+
+    pub fn that_say(&self, text: &str) -> Vec<String> {
+        self.log.entries().into_iter().filter(|line| line.contains(text)).collect()
     }
 
     pub async fn until_one_says(&self, text: &str) {

@@ -51,6 +51,10 @@ impl Ending {
 
     /// Closes the senders, ends the receivers and publishes the result. The first call wins.
     pub fn conclude(&self, topology: &Topology, result: Result<(), Error>) {
+        // First, for the callers of the requests that are dropped with the pipes.
+        if let (None, Err(cause)) = (self.result.get(), &result) {
+            self.announce_failure(cause);
+        }
         topology.tear_down(|_| true);
         self.scope.release();
         if self.result.set(result).is_ok() {

@@ -9,7 +9,7 @@ use super::run::Run;
 use super::stopwatch::Phase;
 use crate::engine::error::Error;
 use crate::engine::graph::StageId;
-use crate::engine::stage::{Activity, Placement};
+use crate::engine::stage::{Activity, DropNotices, Placement};
 use crate::sync::Ordering;
 use futures::future::BoxFuture;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -78,7 +78,7 @@ impl Member {
         if !self.in_handler {
             self.control.stopwatch.begin_call();
         }
-        self.poll(run);
+        DropNotices::default().gather(|| self.poll(run));
         let before = std::mem::replace(clock, run.now());
         let spent = clock.saturating_sub(before);
         let Control { cell, stopwatch, .. } = &*self.control;

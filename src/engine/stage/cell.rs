@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
 use super::AnyMetrics;
-use super::{BindingRef, OnError, RunScope};
+use super::{BindingRef, DropNotices, OnError, RunScope};
 use crate::engine::channel::{Envelope, PipeRef, SignalLog, StageWaker, Waiter};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
 
@@ -79,6 +79,8 @@ pub struct StageCell {
     pub(crate) fallback: OnceLock<String>,
     has_panic: AtomicBool,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
+    /// Of the requests that its tasks dropped as they panicked.
+    panic_notices: Mutex<Vec<DropNotices>>,
     activity: AtomicUsize,
     injected: Mutex<Injected>,
 }
@@ -168,7 +170,8 @@ impl StageCell {
             || self.polled.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn task_panicked(&self, panic: Box<dyn Any + Send>) {
+    pub(crate) fn task_panicked(&self, panic: Box<dyn Any + Send>, notices: DropNotices) {
+        self.panic_notices.lock().push(notices);
         self.panic.lock().get_or_insert(panic);
         self.has_panic.store(true, Ordering::Release);
         self.waker.notify();
@@ -178,7 +181,11 @@ impl StageCell {
     pub(crate) fn take_panic(&self) -> Option<Box<dyn Any + Send>> {
         let has_panic =
             self.has_panic.load(Ordering::Relaxed) && self.has_panic.swap(false, Ordering::Acquire);
-        has_panic.then(|| self.panic.lock().take()).flatten()
+        if !has_panic {
+            return None;
+        }
+        self.panic_notices.lock().clear();
+        self.panic.lock().take()
     }
 
     pub(crate) fn fall_back(&self, why: &str) {

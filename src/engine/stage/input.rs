@@ -43,6 +43,12 @@ impl<T> Input<T> {
         self.intake.as_ref().and_then(|intake| intake.reader.as_ref()).map_or(0, Reader::backlog)
     }
 
+    /// How many items the pipe holds when it is full. It is 0 if there is no pipe.
+    pub fn capacity(&self) -> usize {
+        let reader = self.intake.as_ref().and_then(|intake| intake.reader.as_ref());
+        reader.map_or(0, |reader| reader.credit().capacity())
+    }
+
     /// Says that the item in hand is no marker, in a pipe [that carries some](crate::Flow::with_markers).
     #[inline]
     pub fn tally_item(&mut self) {

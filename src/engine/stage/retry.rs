@@ -53,6 +53,12 @@ impl Retry {
     }
 
     /// The pause after `failures` attempts have failed, or `None` if that was the last.
+    ///
+    /// ```
+    /// let retry = teejoin::Retry::attempts(3).jitter(0.0);
+    /// let millis = [1, 2, 3].map(|failures| Some(retry.pause_after(failures)?.as_millis()));
+    /// assert_eq!(millis, [Some(100), Some(200), None]);
+    /// ```
     pub fn pause_after(&self, failures: u32) -> Option<Duration> {
         (failures < self.attempts).then(|| self.pause(failures))
     }

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 
 use pin_project::pin_project;
 
-use super::{StageCell, StageHandle};
+use super::{DropNotices, StageCell, StageHandle};
 use crate::engine::seam::{self, JoinHandle, TaskKind};
 use crate::sync::Ordering;
 
@@ -70,7 +70,9 @@ pub struct TaskGuard(Arc<StageCell>);
 impl TaskGuard {
     /// Runs `work`. If that panics it gives `None`, and the stage fails.
     pub fn catching<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
-        catch_unwind(AssertUnwindSafe(work)).map_err(|panic| self.0.task_panicked(panic)).ok()
+        let mut notices = DropNotices::default();
+        let worked = notices.gather(|| catch_unwind(AssertUnwindSafe(work)));
+        worked.map_err(|panic| self.0.task_panicked(panic, notices)).ok()
     }
 }
 

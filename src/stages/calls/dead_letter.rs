@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::sync::Arc;
 
+use crate::extend::DropNotices;
 use crate::prelude::*;
 
 /// An input whose call failed for good, and why. See
@@ -24,7 +25,7 @@ impl<T> DeadLetter<T> {
         &self.input
     }
 
-    /// The error of the last attempt.
+    /// The error of the last attempt, or the text of its panic.
     pub fn cause(&self) -> &(dyn Error + Send + Sync + 'static) {
         &*self.cause
     }
@@ -44,17 +45,7 @@ impl<T> DeadLetter<T> {
 pub(super) enum Verdict<T, U> {
     Done(U),
     Dead(DeadLetter<T>),
-    Failed(StageError),
-}
-
-impl<T, U> Verdict<T, U> {
-    /// A dead letter if the input is wanted for one and the error allows it.
-    pub fn of_failure(input: Option<T>, error: StageError, attempts: u32) -> Self {
-        match input.filter(|_| !error.is_fatal()) {
-            Some(input) => Self::Dead(DeadLetter::new(input, error.into_inner(), attempts)),
-            None => Self::Failed(error),
-        }
-    }
+    Failed(StageError, DropNotices),
 }
 
 /// A stage of its own because an error policy covers only item handlers, and the stage that makes
@@ -74,7 +65,7 @@ impl<T, U> Settle<T, U> {
         match verdict {
             Verdict::Done(result) => self.out.emit(result),
             Verdict::Dead(letter) => self.dead_letters.emit(letter),
-            Verdict::Failed(error) => return Err(error),
+            Verdict::Failed(error, _notices) => return Err(error),
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Calls that can fail: timeouts and retries, which run inside each call's task.
+//! Calls that can fail.
 
 use std::io;
 use std::sync::Arc;
@@ -7,7 +7,8 @@ use std::time::Duration;
 use futures::TryFutureExt;
 
 use super::Calls;
-use super::dead_letter::{Verdict, settle};
+use super::attempts::Attempts;
+use super::dead_letter::settle;
 use crate::prelude::*;
 use crate::sync::Mutex;
 
@@ -31,12 +32,12 @@ impl<T: Send + 'static> Flow<T> {
     /// dead letters that [`Calls`] sets. The stage's [`OnError`] policy takes the errors that remain.
     ///
     /// Emits each success in the order chosen, and a signal waits for the calls before it.
-    /// Backpressures while `limit` results are owed. Finishes when its input has ended and the last
-    /// result is sent.
+    /// Backpressures while `limit` results are owed, or later if they are ordered
+    /// [by key](Calls::by_key). Finishes when its input has ended and the last result is sent.
     ///
-    /// It adds two stages. `calls#N` makes the calls, and is the one named after a panic or a missed
-    /// deadline. The second, whose flow is returned, has the errors and the dead letters. Up to
-    /// `limit` results, and at most 64, wait between them.
+    /// It adds two stages. `calls#N` makes the calls, and is the one named after a missed
+    /// deadline, or a panic that is no dead letter. The second, whose flow is returned, has the
+    /// errors and the dead letters. Up to `limit` results, and at most 64, wait between them.
     ///
     /// ```
     /// use teejoin::{Retry, prelude::*, stages::Calls};
@@ -77,35 +78,11 @@ impl<T: Send + 'static> Flow<T> {
     {
         let checks = calls.checks();
         let Calls { limit, order, retry, dead_letters, copy, .. } = calls;
-        let wants_letters = dead_letters.is_some();
-        let attempt = Arc::new(Mutex::new(attempt));
-        let verdicts = self.overlap("calls", limit.max(1), order, move |_, item| {
-            let kept = copy.map(|copy| copy(&item));
-            let mut call = attempt.lock()(item);
-            let attempt = Arc::clone(&attempt);
-            async move {
-                let mut attempts = 1;
-                loop {
-                    let error = match call.await {
-                        Ok(result) => return Verdict::Done(result),
-                        Err(error) => error,
-                    };
-                    let pause = retry.pause_after(attempts).filter(|_| !error.is_fatal());
-                    let again = pause.and_then(|pause| Some((pause, copy?(kept.as_ref()?))));
-                    let Some((pause, item)) = again else {
-                        return Verdict::of_failure(
-                            kept.filter(|_| wants_letters),
-                            error,
-                            attempts,
-                        );
-                    };
-                    tracing::debug!(%error, attempts, ?pause, "call will be retried");
-                    tokio::time::sleep(pause).await;
-                    call = attempt.lock()(item);
-                    attempts += 1;
-                }
-            }
-        });
+        let (wants_letters, slots) = (dead_letters.is_some(), order.slots());
+        let attempts =
+            Arc::new(Attempts { begin: Mutex::new(attempt), retry, copy, wants_letters, slots });
+        let verdicts = self
+            .overlap("calls", limit.max(1), order, move |_, item| Arc::clone(&attempts).on(item));
         let results = settle(verdicts.capacity(limit.clamp(1, MOST_VERDICTS)), kind, dead_letters);
         results.stage_ref().check(checks);
         results

@@ -3,8 +3,9 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::Order;
+use super::{Order, Slots};
 use crate::prelude::*;
+use crate::sync::Mutex;
 
 impl<T: Send + 'static> Flow<T> {
     /// Makes an async call for each item, up to `limit` at a time. The results keep the items' order.
@@ -64,9 +65,13 @@ impl<T: Send + 'static> Flow<T> {
     /// Like [`map_async`](Self::map_async), but only items with the same key keep their order.
     /// Their calls run one after another, so their effects are in order too.
     ///
+    /// Keys take turns at the `limit` calls, and items that wait for their key use none. Beyond
+    /// `limit` items, the stage takes in as many as the [`capacity`](Flow::capacity) of its input, or
+    /// `limit` again if that is more. So a slow key holds up no other until that many wait.
+    ///
     /// Emits when any call has returned, and a signal waits for the calls before it. Backpressures
-    /// while `limit` results are owed, counting the items that wait for their key. Finishes when
-    /// its input has ended and the last result is sent.
+    /// while it holds all the items that it may, and warns once a minute if that leaves calls
+    /// unused. Finishes when its input has ended and the last result is sent.
     ///
     /// ```
     /// # use teejoin::prelude::*;
@@ -83,13 +88,17 @@ impl<T: Send + 'static> Flow<T> {
         self,
         limit: usize,
         key: impl FnMut(&T) -> K + Send + 'static,
-        mut call: impl FnMut(T) -> C + Send + 'static,
+        call: impl FnMut(T) -> C + Send + 'static,
     ) -> Flow<C::Output>
     where
         C: Future<Output: Send + 'static> + Send + 'static,
     {
-        let order = Order::per_key(key);
-        self.overlap("map_async_by_key", limit, order, move |_, item| call(item))
+        let (slots, call) = (Slots::new(limit), Arc::new(Mutex::new(call)));
+        let order = Order::per_key(Arc::clone(&slots), key);
+        self.overlap("map_async_by_key", limit, order, move |_, item| {
+            let (slots, call) = (Arc::clone(&slots), Arc::clone(&call));
+            async move { slots.call(|| call.lock()(item)).await }
+        })
     }
 
     /// Calls a function that blocks for each item, up to `limit` at a time, on tokio's blocking

@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::Hash;
 use std::time::Duration;
 
-use super::{DeadLetter, Order};
+use super::{DeadLetter, Order, Slots};
 use crate::{Retry, Target};
 
 /// How [`Flow::try_map_async`](crate::Flow::try_map_async) makes its calls on items of type `T`.
@@ -41,9 +41,10 @@ impl<T> Calls<T> {
     }
 
     /// Keeps the order only within each key, as [`map_async_by_key`](crate::Flow::map_async_by_key)
-    /// does. An item's retries come before the next item of its key.
+    /// does. An item's retries come before the next item of its key. It gives up its place in the
+    /// limit for each pause, so keys that fail hold up no others.
     pub fn by_key<K: Hash + Eq>(self, key: impl FnMut(&T) -> K + Send + 'static) -> Self {
-        Self { order: Order::per_key(key), ..self }
+        Self { order: Order::per_key(Slots::new(self.limit), key), ..self }
     }
 
     /// Cancels an attempt that takes longer. It fails with a [`std::io::Error`] of the kind
@@ -53,7 +54,8 @@ impl<T> Calls<T> {
     }
 
     /// Tries a failed call again on a copy of its input, unless the error is
-    /// [fatal](crate::StageError::fatal). It counts against the limit during the pauses too.
+    /// [fatal](crate::StageError::fatal). It counts against the limit during the pauses too,
+    /// unless calls are ordered [by key](Self::by_key).
     pub fn retry(self, retry: Retry) -> Self
     where
         T: Clone,
@@ -64,6 +66,9 @@ impl<T> Calls<T> {
     /// Sends each input whose last attempt failed to `target`, in place of the stage's
     /// [`OnError`](crate::OnError) policy. A [fatal](crate::StageError::fatal) error still ends the
     /// run. [`Pipeline::relay`](crate::Pipeline::relay) gives a target with a flow to build on.
+    ///
+    /// A call that panics is a dead letter too, with the panic's text as its cause, and is not
+    /// tried again. Without dead letters a panic ends the run.
     ///
     /// This is a second output: it backpressures when it is full, and the stage stops early only
     /// when both are closed.

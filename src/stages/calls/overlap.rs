@@ -3,24 +3,39 @@
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
+use std::time::Duration;
 
+use tokio::time::Instant;
+
+use super::Slots;
 use super::in_flight::{InFlight, Ticket};
 use crate::extend::{HashMap, HashState};
 use crate::prelude::*;
 use crate::stages::unless;
 
+const WARN_EVERY: Duration = Duration::from_secs(60);
+
 /// The order in which results leave.
 pub(crate) enum Order<T> {
     Input,
     Completion,
-    /// Two keys with one hash would only take turns, so the keys themselves are not kept.
-    PerKey(Box<dyn FnMut(&T) -> u64 + Send>),
+    /// The calls keep the limit themselves, by taking a slot. Two keys with one hash would only
+    /// take turns, so the keys themselves are not kept.
+    PerKey(Arc<Slots>, Box<dyn FnMut(&T) -> u64 + Send>),
 }
 
 impl<T> Order<T> {
-    pub(super) fn per_key<K: Hash>(mut key: impl FnMut(&T) -> K + Send + 'static) -> Self {
+    pub(crate) fn per_key<K: Hash>(
+        slots: Arc<Slots>,
+        mut key: impl FnMut(&T) -> K + Send + 'static,
+    ) -> Self {
         let hasher = HashState::default();
-        Self::PerKey(Box::new(move |item| hasher.hash_one(key(item))))
+        Self::PerKey(slots, Box::new(move |item| hasher.hash_one(key(item))))
+    }
+
+    pub(super) fn slots(&self) -> Option<Arc<Slots>> {
+        if let Self::PerKey(slots, _) = self { Some(Arc::clone(slots)) } else { None }
     }
 }
 
@@ -47,6 +62,7 @@ where
     waiting: HashMap<u64, VecDeque<(T, Ticket)>>,
     /// Items taken whose results have not been sent.
     owed: usize,
+    warned: Option<Instant>,
     limit: usize,
     order: Order<T>,
     begin: F,
@@ -69,10 +85,7 @@ where
 
     fn on_item(&mut self, item: T) -> StageResult {
         self.owed += 1;
-        if self.owed == self.limit {
-            self.input.pause();
-        }
-        let key = if let Order::PerKey(key) = &mut self.order { Some(key(&item)) } else { None };
+        let key = if let Order::PerKey(_, key) = &mut self.order { Some(key(&item)) } else { None };
         let ticket = Ticket { _hold: self.cx.hold(), key };
         match key.map(|key| self.waiting.entry(key)) {
             Some(Entry::Occupied(busy)) => busy.into_mut().push_back((item, ticket)),
@@ -82,7 +95,30 @@ where
             }
             None => self.call(item, ticket),
         }
+        let backlog = if key.is_some() { self.input.capacity().max(self.limit) } else { 0 };
+        if self.owed >= self.limit.saturating_add(backlog) {
+            self.input.pause();
+            self.warn_if_keys_hold_up_others();
+        }
         Ok(())
+    }
+
+    fn warn_if_keys_hold_up_others(&mut self) {
+        let Order::PerKey(slots, _) = &self.order else { return };
+        let keys = self.waiting.len();
+        let has_free_slots = keys.saturating_sub(slots.resting()) < self.limit;
+        if has_free_slots && self.warned.is_none_or(|warned| warned.elapsed() >= WARN_EVERY) {
+            self.warned = Some(Instant::now());
+            let most_of_one_key = self.waiting.values().map(|behind| behind.len() + 1).max();
+            tracing::warn!(
+                stage = %self.cx.name(),
+                items = self.owed,
+                keys,
+                most_of_one_key,
+                "too many items wait for their keys, so all keys wait; \
+                 raise the `capacity` of its input to let more wait"
+            );
+        }
     }
 
     fn call(&mut self, item: T, ticket: Ticket) {
@@ -129,8 +165,9 @@ impl<T: Send + 'static> Flow<T> {
         begin: impl FnMut(&StageContext, T) -> C + Send + 'static,
     ) -> Flow<U> {
         let calls = InFlight::new(matches!(order, Order::Input));
-        let (input, results, out, cx, waiting, owed) = Default::default();
-        let stage = Overlap { input, results, out, cx, calls, waiting, owed, limit, order, begin };
+        let (input, results, out, cx, waiting, owed, warned) = Default::default();
+        let stage =
+            Overlap { input, results, out, cx, calls, waiting, owed, warned, limit, order, begin };
         self.then(kind, stage)
     }
 }

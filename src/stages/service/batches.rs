@@ -9,11 +9,12 @@ use crate::Outcome;
 use crate::prelude::*;
 use crate::stages::calls::Order;
 
-/// Gives each caller its answer, or all of them the cause, which it also returns.
-fn hand_out<R>(callers: Vec<Responder<R>>, answers: StageResult<Vec<R>>) -> StageResult {
+/// Gives each caller its answer, or all of them the cause, which it also returns. A fatal error
+/// leaves them waiting.
+fn hand_out<R>(callers: &mut Vec<Responder<R>>, answers: StageResult<Vec<R>>) -> StageResult {
     let error = match answers {
         Ok(answers) if answers.len() == callers.len() => {
-            callers.into_iter().zip(answers).for_each(|(caller, answer)| caller.reply(answer));
+            callers.drain(..).zip(answers).for_each(|(caller, answer)| caller.reply(answer));
             return Ok(());
         }
         Ok(answers) => {
@@ -23,7 +24,7 @@ fn hand_out<R>(callers: Vec<Responder<R>>, answers: StageResult<Vec<R>>) -> Stag
         Err(error) => error,
     };
     let rejection = RequestError::Rejected(Arc::from(error.into_inner()));
-    callers.into_iter().for_each(|caller| caller.send(Err(rejection.clone())));
+    callers.drain(..).for_each(|caller| caller.send(Err(rejection.clone())));
     Err(rejection.into())
 }
 
@@ -61,10 +62,12 @@ impl<T: Send + 'static, R: Send + 'static> Flow<Vec<Request<T, R>>> {
         C: Future<Output = Result<Vec<R>, E>> + Send + 'static,
     {
         let results = self.overlap("calls", limit.max(1), Order::Completion, move |_, batch| {
-            let (bodies, callers) = batch.into_iter().map(Request::into_parts).unzip();
-            call(bodies).map(|answers| hand_out(callers, answers.map_err(Into::into)))
+            let (bodies, mut callers) = batch.into_iter().map(Request::into_parts).unzip();
+            call(bodies)
+                .map(|answers| (hand_out(&mut callers, answers.map_err(Into::into)), callers))
         });
-        let outcome = results.gather("reply_batches", (), |_, result| result);
+        // Callers that still wait are dropped by the handler that fails the run, so they learn why.
+        let outcome = results.gather("reply_batches", (), |_, (result, _callers)| result);
         // The fault belongs to the stage that the user can name.
         outcome.stage_ref().check([crate::stages::at_least_one("limit", limit)]);
         outcome.on_error(OnError::Skip)

@@ -2,7 +2,6 @@
 
 mod batches;
 mod channel;
-mod diagnosis;
 mod forward;
 mod request;
 mod requester;

@@ -6,24 +6,31 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
+use crate::extend::DropNotices;
+
 /// A body of type `T` whose caller waits for an answer of type `R`. See
 /// [`Pipeline::requests`](crate::Pipeline::requests).
 ///
-/// If it is dropped, the caller gets the run's error or else [`RequestError::Dropped`]. To learn
-/// which, it sends a signal down the pipeline and waits up to a second for it to pass. Like any
-/// signal, that cuts batches short, so [`reject`](Self::reject) the requests that you refuse often.
+/// If it is dropped, the caller gets [`RequestError::Dropped`], or the run's error if the handler
+/// or the call that dropped it fails the run. No other request is affected.
 #[derive(Debug)]
 pub struct Request<T, R> {
     body: T,
     responder: Responder<R>,
 }
 
-pub(super) type Answer<R> = oneshot::Receiver<Result<R, RequestError>>;
+pub(super) type Answer<R> = oneshot::Receiver<Reply<R>>;
+
+pub(super) enum Reply<R> {
+    Given(Result<R, RequestError>),
+    /// The notice comes once it is known whether the code that dropped the request fails the run.
+    Dropped(oneshot::Receiver<()>),
+}
 
 impl<T, R> Request<T, R> {
     pub(super) fn new(body: T) -> (Self, Answer<R>) {
         let (caller, answer) = oneshot::channel();
-        (Self { body, responder: Responder { caller } }, answer)
+        (Self { body, responder: Responder { caller: Some(caller) } }, answer)
     }
 
     /// What the caller sent.
@@ -54,7 +61,7 @@ impl<T, R> Request<T, R> {
 
 /// The means to answer one [`Request`]. An answer to a caller that has given up is discarded.
 pub struct Responder<R> {
-    caller: oneshot::Sender<Result<R, RequestError>>,
+    caller: Option<oneshot::Sender<Reply<R>>>,
 }
 
 impl<R> Responder<R> {
@@ -68,8 +75,14 @@ impl<R> Responder<R> {
         self.send(Err(RequestError::Rejected(cause.into().into())));
     }
 
-    pub(super) fn send(self, result: Result<R, RequestError>) {
-        drop(self.caller.send(result));
+    pub(super) fn send(mut self, result: Result<R, RequestError>) {
+        drop(self.caller.take().map(|caller| caller.send(Reply::Given(result))));
+    }
+}
+
+impl<R> Drop for Responder<R> {
+    fn drop(&mut self) {
+        drop(self.caller.take().map(|caller| caller.send(Reply::Dropped(DropNotices::add()))));
     }
 }
 

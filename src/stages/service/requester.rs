@@ -1,12 +1,21 @@
 //! The caller's side of request and reply.
 
 use std::fmt;
-use std::sync::Arc;
+use std::pin::pin;
+use std::time::Duration;
 
-use super::diagnosis::Diagnosis;
+use futures::future::{Either, select};
+
+use super::request::{Answer, Reply};
 use super::{Request, RequestError};
+use crate::extend::RunResult;
 use crate::prelude::*;
+use crate::stages::unless;
 use crate::{SendError, Sender};
+
+/// The longest wait for the notice of a dropped request. It may be behind a slow call, or in work
+/// that blocks.
+const LONGEST_NOTICE: Duration = Duration::from_secs(1);
 
 impl Pipeline {
     /// Adds a source of requests, whose callers each wait for their own answer.
@@ -32,8 +41,7 @@ impl Pipeline {
         &self,
     ) -> (Requester<T, R>, Flow<Request<T, R>>) {
         let (sender, flow) = self.named_sender("requests");
-        let diagnosis = Arc::new(Diagnosis::new(sender.signal_sender(), self.run_result()));
-        (Requester { sender, diagnosis }, flow)
+        (Requester { sender, run: self.run_result() }, flow)
     }
 }
 
@@ -41,7 +49,7 @@ impl Pipeline {
 /// task that needs one.
 pub struct Requester<T, R> {
     sender: Sender<Request<T, R>>,
-    diagnosis: Arc<Diagnosis>,
+    run: RunResult,
 }
 
 impl<T, R> Requester<T, R> {
@@ -58,9 +66,9 @@ impl<T, R> Requester<T, R> {
     pub async fn request(&self, body: T) -> Result<R, RequestError> {
         let (request, answer) = Request::new(body);
         if self.sender.send(request).await.is_err() {
-            return Err(self.diagnosis.failure_or(RequestError::Closed));
+            return Err(self.run.failure().map_or(RequestError::Closed, RequestError::Failed));
         }
-        self.diagnosis.wait(answer).await
+        wait_for(answer, &self.run).await
     }
 
     /// Sends a request if there is room now, and returns the future of its answer.
@@ -80,8 +88,8 @@ impl<T, R> Requester<T, R> {
         self.sender
             .try_send(request)
             .map_err(|error| error.map(|request| request.into_parts().0))?;
-        let diagnosis = Arc::clone(&self.diagnosis);
-        Ok(async move { diagnosis.wait(answer).await })
+        let run = self.run.clone();
+        Ok(async move { wait_for(answer, &run).await })
     }
 
     /// Whether the pipeline takes no more requests from here.
@@ -90,9 +98,22 @@ impl<T, R> Requester<T, R> {
     }
 }
 
+/// Waits for the answer to a request that the pipeline has taken.
+async fn wait_for<R>(answer: Answer<R>, run: &RunResult) -> Result<R, RequestError> {
+    let mut failure = pin!(run.wait_for_failure());
+    match select(answer, failure.as_mut()).await {
+        Either::Left((Ok(Reply::Given(answer)), _)) => return answer,
+        Either::Left((Ok(Reply::Dropped(notice)), _)) => {
+            unless(failure, tokio::time::timeout(LONGEST_NOTICE, notice)).await;
+        }
+        Either::Left((Err(_), _)) | Either::Right(_) => {}
+    }
+    Err(run.failure().map_or(RequestError::Dropped, RequestError::Failed))
+}
+
 impl<T, R> Clone for Requester<T, R> {
     fn clone(&self) -> Self {
-        Self { sender: self.sender.clone(), diagnosis: Arc::clone(&self.diagnosis) }
+        Self { sender: self.sender.clone(), run: self.run.clone() }
     }
 }
 

@@ -8,13 +8,16 @@ mod delay;
 mod gate;
 mod idle;
 mod meter;
+mod rate_limit;
 mod throttle;
+mod token_bucket;
 
 use std::time::Duration;
 
 pub use batch_limits::BatchLimits;
 pub use meter::Throughput;
-pub use throttle::Throttle;
+pub use rate_limit::{InvalidThrottle, RateLimit};
+pub use token_bucket::Throttle;
 use tokio::time::Instant;
 
 /// Stands for any wait that an `Instant` cannot hold.

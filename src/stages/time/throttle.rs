@@ -1,57 +1,21 @@
-//! Limiting the rate of items with a token bucket.
+//! Limiting the rate of items, as a whole or for each key.
 
+use std::hash::Hash;
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use futures::future::OptionFuture;
 
+use super::RateLimit;
+use super::token_bucket::{TIMER_SLACK, Throttle, TokenBucket};
 use crate::Hold;
 use crate::prelude::*;
-use crate::stages::{all_of, at_least_one, not_zero};
-
-/// How late tokio's timers fire on an idle runtime. A wait earns this much past a full bucket, or
-/// no rate above one item per tick of the timer could be reached.
-const TIMER_SLACK: Duration = Duration::from_millis(2);
-
-/// A rate limit, for [`Flow::throttle`].
-#[derive(Clone, Copy, Debug)]
-#[must_use]
-pub struct Throttle {
-    items: usize,
-    period: Duration,
-    burst: usize,
-    dropping: bool,
-}
-
-impl Throttle {
-    /// At most `items` per `period`, evenly spaced. An item that comes too soon waits.
-    pub fn new(items: usize, period: Duration) -> Self {
-        Self { items, period, burst: 1, dropping: false }
-    }
-
-    /// Lets up to `items` pass at once, at the start and after a lull. The default is 1.
-    pub fn burst(self, items: usize) -> Self {
-        Self { burst: items, ..self }
-    }
-
-    /// Drops, and counts, an item that comes too soon.
-    pub fn dropping(self) -> Self {
-        Self { dropping: true, ..self }
-    }
-
-    /// Credit is counted in items times nanoseconds, so that nothing is rounded.
-    fn earned_in(&self, time: Duration) -> u128 {
-        time.as_nanos().saturating_mul(self.items as u128)
-    }
-
-    fn cost_of(&self, items: usize) -> u128 {
-        self.period.as_nanos().saturating_mul(items as u128)
-    }
-}
+use crate::stages::calls::{Order, Slots};
 
 #[derive(Stage)]
 #[stage(on_validate = validate, on_close = close)]
 #[stage(checkpoints = holds)]
-struct Bucket<T> {
+struct Throttled<T> {
     #[input(on_item)]
     input: Input<T>,
     #[output]
@@ -62,18 +26,12 @@ struct Bucket<T> {
     cx: StageContext,
     /// The input is paused meanwhile, which also keeps signals and the end behind it.
     waiting: Option<(T, Hold)>,
-    credit: u128,
-    refilled: Option<Instant>,
-    limit: Throttle,
+    bucket: TokenBucket,
 }
 
-impl<T> Bucket<T> {
+impl<T> Throttled<T> {
     fn validate(&mut self) -> StageResult {
-        all_of([
-            at_least_one("items", self.limit.items),
-            not_zero("period", self.limit.period),
-            at_least_one("burst", self.limit.burst),
-        ])
+        self.bucket.limit().validate()
     }
 
     fn on_item(&mut self, item: T) -> StageResult {
@@ -95,26 +53,15 @@ impl<T> Bucket<T> {
     }
 
     fn offer(&mut self, item: T, slack: Duration) {
-        self.refill(slack);
-        let cost = self.limit.cost_of(1);
-        if self.credit >= cost {
-            self.credit -= cost;
-            self.out.emit(item);
-        } else if self.limit.dropping {
-            self.cx.count_dropped(1);
-        } else {
-            let nanos = (cost - self.credit).div_ceil(self.limit.items as u128);
-            self.timer.after(Duration::from_nanos(nanos.try_into().unwrap_or(u64::MAX)));
-            self.waiting = Some((item, self.cx.hold()));
-            self.input.pause();
+        match self.bucket.take(slack) {
+            Ok(()) => self.out.emit(item),
+            Err(_) if self.bucket.limit().dropping => self.cx.count_dropped(1),
+            Err(wait) => {
+                self.timer.after(wait);
+                self.waiting = Some((item, self.cx.hold()));
+                self.input.pause();
+            }
         }
-    }
-
-    fn refill(&mut self, slack: Duration) {
-        let now = Instant::now();
-        let elapsed = now - self.refilled.replace(now).unwrap_or(now);
-        let full = self.limit.cost_of(self.limit.burst).saturating_add(self.limit.earned_in(slack));
-        self.credit += self.limit.earned_in(elapsed).min(full.saturating_sub(self.credit));
     }
 }
 
@@ -140,8 +87,53 @@ impl<T: Send + 'static> Flow<T> {
     /// # Ok(()) }
     /// ```
     pub fn throttle(self, limit: Throttle) -> Self {
-        let (input, out, timer, cx, waiting, refilled) = Default::default();
-        let credit = limit.cost_of(limit.burst);
-        self.then("throttle", Bucket { input, out, timer, cx, waiting, credit, refilled, limit })
+        let (input, out, timer, cx, waiting) = Default::default();
+        let bucket = TokenBucket::new(limit);
+        self.then("throttle", Throttled { input, out, timer, cx, waiting, bucket })
+    }
+
+    /// Limits the rate of each key's items, and keeps their order. A key that waits holds up no
+    /// other. Keep a clone of `limit` to change the rates while it runs.
+    ///
+    /// Emits each item as soon as its key's rate allows, and a signal waits for the items before
+    /// it. Backpressures when its output is full, and while more items wait than the
+    /// [`capacity`](Flow::capacity) of its input, of which it warns once a minute. Finishes when
+    /// its input has ended and the last item is sent.
+    ///
+    /// ```
+    /// # use teejoin::prelude::*;
+    /// # use std::time::Duration;
+    /// use teejoin::stages::{RateLimit, Throttle};
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let p = Pipeline::new();
+    /// let limit = RateLimit::new(Throttle::new(1, Duration::from_secs(1)))?;
+    /// let steps = p.iter([("ann", 1), ("ann", 2), ("bo", 1)]);
+    /// let paced = steps.throttle_by_key(limit, |step| step.0).collect::<Vec<_>>();
+    /// p.run().await?;
+    /// assert_eq!(paced.get()?[2], ("ann", 2));
+    /// # Ok(()) }
+    /// ```
+    pub fn throttle_by_key<K: Hash + Eq + Clone + Send + Sync + 'static>(
+        self,
+        limit: RateLimit<K>,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Self {
+        // Each item is a call that at most rests, so it needs no slot.
+        let (slots, key) = (Slots::new(1), Arc::new(key));
+        let for_order = Arc::clone(&key);
+        let order = Order::per_key(Arc::clone(&slots), move |item| for_order(item));
+        self.overlap("throttle_by_key", 1, order, move |_, item| {
+            let key = key(&item);
+            let wait = (!limit.try_acquire(&key)).then(|| {
+                let limit = limit.clone();
+                slots.rest(async move { limit.acquire(&key).await })
+            });
+            async move {
+                OptionFuture::from(wait).await;
+                item
+            }
+        })
     }
 }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use tower::limit::{ConcurrencyLimit, RateLimit, rate::Rate};
 use tower::{Service, service_fn};
 
-use super::{steady, with_letters};
+use super::{panics_on_1_and_2, steady, with_letters};
 use crate::support::*;
 
 /// Breaks after some calls, and checks that tower's calling order is kept.
@@ -64,6 +64,17 @@ on_a_paused_clock!(
                 (Vec::from_iter(0..20), 10 * SECOND)
             );
         }
+    }
+
+    async fn a_service_that_panics_on_a_call_gives_a_dead_letter_and_serves_on() {
+        let p = Pipeline::new();
+        let (calls, letters) = with_letters(&p, Calls::new(2));
+        let all = p.iter(0..4).call_service(calls, service_fn(panics_on_1_and_2));
+        let all = all.collect::<Vec<_>>();
+        p.run().await.unwrap();
+        assert_eq!(all.get().unwrap(), [0, 3]);
+        let causes = letters.get().unwrap().into_iter().map(|letter| letter.cause().to_string());
+        assert!(causes.eq(["the call panicked: made", "the call panicked: polled"]));
     }
 
     async fn a_retry_waits_for_the_rate_limit_of_the_service() {

@@ -2,12 +2,14 @@
 
 use futures::FutureExt;
 use futures::future::join_all;
-use teejoin::stages::{RequestError, Requester};
+use teejoin::stages::{Calls, Request, RequestError, Requester};
+use teejoin::testing::simulate;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::support::*;
 
 type Answer = Result<u64, RequestError>;
+type Requests = Flow<Request<u64, u64>>;
 
 /// Each request comes from a task of its own.
 async fn ask_all(requester: &Requester<u64, u64>, bodies: std::ops::Range<u64>) -> Vec<Answer> {
@@ -24,7 +26,55 @@ fn assert_failed(answer: &Answer, cause: &str) {
     assert_mentions(error, &[cause]);
 }
 
+fn fails(request: Request<u64, u64>) -> StageResult {
+    drop(request);
+    // Lets a caller on another thread see the drop first.
+    std::thread::sleep(MILLI);
+    Err(StageError::fatal("the cause"))
+}
+
+fn panics(request: Request<u64, u64>) -> StageResult {
+    std::panic::resume_unwind(Box::new(fails(request).unwrap_err().to_string()))
+}
+
+/// The ways in which a request can make the run fail.
+const FAILURES: [fn(Requests); 8] = [
+    |all| _ = all.try_for_each(fails),
+    |all| _ = all.try_for_each(panics),
+    |all| _ = all.map_async(2, async |it| panics(it)).count(),
+    |all| _ = all.map_blocking(2, panics).count(),
+    |all| _ = all.try_map_async(Calls::new(2), async |it| fails(it)).count(),
+    |all| _ = all.try_map_async(Calls::new(2), |it| std::future::ready(fails(it))).count(),
+    |all| _ = all.try_map_async(Calls::new(2).by_key(|_| 0), async |it| fails(it)).count(),
+    |all| {
+        let fatal = async |_| Err(StageError::fatal("the cause"));
+        all.batch(1, SECOND).reply_batches(1, fatal);
+    },
+];
+
+async fn assert_the_caller_learns_of_each_failure(fusion: Fusion) {
+    for failure in FAILURES {
+        let p = Pipeline::new().fusion(fusion);
+        let (requester, requests) = p.requests();
+        failure(requests);
+        let running = p.start().await.unwrap();
+        assert_failed(&requester.request(0).await, "the cause");
+        running.wait().await.unwrap_err();
+    }
+}
+
+#[test]
+fn under_any_schedule_a_request_that_fails_the_run_gets_the_root_cause() {
+    simulate(0..30, async || assert_the_caller_learns_of_each_failure(Fusion::Auto).await);
+}
+
 on_both_runtimes!(
+    async fn a_request_that_fails_the_run_gets_the_root_cause() {
+        for fusion in FUSIONS {
+            assert_the_caller_learns_of_each_failure(fusion).await;
+        }
+    }
+
     async fn many_callers_each_get_their_own_answer() {
         for p in pipelines() {
             let (requester, requests) = p.requests::<u64, u64>();
@@ -135,13 +185,44 @@ on_a_paused_clock!(
         assert_eq!(started.elapsed(), Duration::ZERO);
     }
 
-    async fn a_stuck_stage_delays_the_report_of_a_dropped_request_by_a_second() {
+    async fn a_stuck_stage_further_down_does_not_delay_the_report_of_a_dropped_request() {
         let (p, started) = (Pipeline::new(), Instant::now());
         let (requester, requests) = p.requests::<u64, u64>();
         requests.map(|request| *request.body()).through("stuck", Then::stuck()).for_each(drop);
         let _running = p.start().await.unwrap();
         assert!(matches!(requester.request(0).await, Err(RequestError::Dropped)));
-        assert_eq!(started.elapsed(), SECOND);
+        assert_eq!(started.elapsed(), Duration::ZERO);
+    }
+
+    async fn a_dropped_request_cuts_no_batch_short_and_is_no_barrier_among_calls() {
+        let (p, started) = (Pipeline::new(), Instant::now());
+        let (requester, requests) = p.requests::<u64, u64>();
+        let kept = requests.filter(|request| *request.body() != 0);
+        let slowed =
+            kept.map_async_unordered(4, |it| sleep(*it.body() as u32 * SECOND).map(|()| it));
+        let sizes = async |batch: Vec<u64>| StageResult::Ok(vec![batch.len() as u64; batch.len()]);
+        slowed.batch(2, HOUR).reply_batches(1, sizes);
+        let _running = p.start().await.unwrap();
+        let (_slow, first) = (requester.try_request(100), requester.try_request(1).unwrap());
+        assert!(matches!(requester.request(0).await, Err(RequestError::Dropped)));
+        assert!(matches!(tokio::join!(first, requester.request(2)), (Ok(2), Ok(2))));
+        assert_eq!(started.elapsed(), 2 * SECOND);
+    }
+
+    async fn a_skipped_call_is_reported_at_once_or_behind_a_slow_one_within_a_second() {
+        for (calls, wait) in [(Calls::new(2).unordered(), Duration::ZERO), (Calls::new(2), SECOND)]
+        {
+            let (p, started) = (Pipeline::new(), Instant::now());
+            let (requester, requests) = p.requests::<u64, u64>();
+            let results = requests.try_map_async(calls, async |request| {
+                if *request.body() == 0 { Err("skipped") } else { sleep(HOUR).map(Ok).await }
+            });
+            results.on_error(OnError::Skip).for_each(drop);
+            let _running = p.start().await.unwrap();
+            let _slow = requester.try_request(1);
+            assert!(matches!(requester.request(0).await, Err(RequestError::Dropped)));
+            assert_eq!(started.elapsed(), wait);
+        }
     }
 
     async fn requests_left_in_a_pipe_by_a_clean_end_do_not_hang() {

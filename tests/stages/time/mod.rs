@@ -3,10 +3,11 @@
 mod batch;
 mod models;
 mod pacing;
+mod rate_limit;
 mod watching;
 
 use teejoin::Outcome;
-use teejoin::stages::{BatchLimits, Throttle};
+use teejoin::stages::{BatchLimits, RateLimit, Throttle};
 use tokio::time::{Instant, sleep_until};
 
 use crate::support::*;
@@ -63,10 +64,11 @@ fn never_triggered(items: Flow<u64>) -> Flow<u64> {
 }
 
 /// Stages that keep items for a while and lose none.
-const KEEPERS: [Body; 5] = [
+const KEEPERS: [Body; 6] = [
     |f| f.delay(SECOND, 1),
     |f| f.delay(SECOND, 100),
     |f| f.throttle(Throttle::new(1, SECOND)),
+    |f| f.throttle_by_key(RateLimit::new(Throttle::new(1, SECOND)).unwrap(), |_| ()),
     |f| f.batch(100, SECOND).flatten(),
     |f| by_parity(f, 2),
 ];
