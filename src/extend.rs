@@ -25,7 +25,6 @@ pub use crate::engine::error::BoxError;
 pub use crate::engine::graph::{
     Failed, InputRule, ResultSlot, RunResult, StageRef, StateChanges, StateStore, States, Traced,
 };
-pub use crate::engine::runtime::SignalSender;
 #[doc(inline)]
 pub use crate::engine::seam::fs;
 #[cfg(all(feature = "simulation", feature = "sqlite"))]

@@ -31,7 +31,7 @@ pub use edit::{AbortedStage, Edit, EditReport};
 pub(crate) use launch::Validated;
 pub use receiver::Receiver;
 pub use running::{RunHandle, Running};
-pub use sender::{Permit, Sender, SignalSender};
+pub use sender::{Permit, Sender};
 pub use sender_sink::SenderSink;
 pub use summary::{PipeSummary, StageSummary, Summary};
 pub use tap::Tap;

@@ -6,15 +6,11 @@ use std::task::{Poll, Wake, Waker};
 
 use tokio::sync::Notify;
 
-use crate::engine::channel::AnyInlet;
-use crate::engine::channel::{Inlet, Origin, Refusal, SignalLog};
+use crate::engine::channel::{Inlet, Refusal};
 use crate::engine::error::SendError;
-use crate::engine::graph::StageId;
 use crate::engine::graph::{Body, Flow, NodeKind, Pipeline, StageRef};
 use crate::engine::seam;
-use crate::engine::stage::Signal;
 use crate::engine::stage::{Role, Slot};
-use crate::sync::Mutex;
 
 impl Pipeline {
     /// Adds a source that other tasks send to. It ends when every clone of the [`Sender`] has been
@@ -35,9 +31,7 @@ impl Pipeline {
         let inlet = Arc::new(Inlet::new(pipe));
         draft.bodies.insert(id, Body::Sender(inlet.clone()));
         let (line, room) = Default::default();
-        let raised = Arc::new(Mutex::new(Arc::clone(&draft.node(id).raised)));
-        let signals = SignalSender { inlet: inlet.clone(), id, raised };
-        let shared = Arc::new(Shared { inlet, signals, line, room });
+        let shared = Arc::new(Shared { inlet, line, room });
         (Sender { shared }, Flow::new(StageRef { draft: self.draft.clone(), id }, port))
     }
 }
@@ -49,7 +43,6 @@ pub struct Sender<T> {
 
 struct Shared<T> {
     inlet: Arc<Inlet<T>>,
-    signals: SignalSender,
     /// Senders wait for room one at a time, in the order they came.
     line: tokio::sync::Mutex<()>,
     room: Arc<Room>,
@@ -131,11 +124,6 @@ impl<T> Sender<T> {
         &self.shared.inlet
     }
 
-    /// Raises signals at this source, and does not keep it open.
-    pub fn signal_sender(&self) -> SignalSender {
-        self.shared.signals.clone()
-    }
-
     /// Whether the pipeline takes no more items from here.
     pub fn is_closed(&self) -> bool {
         self.shared.inlet.is_closed()
@@ -156,24 +144,6 @@ impl<T> Clone for Sender<T> {
 impl<T> fmt::Debug for Sender<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sender").field("closed", &self.is_closed()).finish_non_exhaustive()
-    }
-}
-
-/// Raises signals at the source of a [`Sender`]. See [`Sender::signal_sender`].
-#[derive(Clone)]
-pub struct SignalSender {
-    inlet: Arc<dyn AnyInlet>,
-    id: StageId,
-    /// Locked until a signal is in the pipe, so that the numbers are in order there.
-    raised: Arc<Mutex<Arc<SignalLog>>>,
-}
-
-impl SignalSender {
-    /// Sends a signal behind the items sent so far, as a stage [raises](crate::StageContext::raise)
-    /// one. Returns false if the source has ended.
-    pub fn raise(&self, signal: impl Signal) -> bool {
-        let raised = self.raised.lock();
-        self.inlet.signal(&raised.add(Origin::Raised(self.id), Box::new(signal), None))
     }
 }
 
