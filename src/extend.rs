@@ -34,6 +34,6 @@ pub use crate::engine::seam::{
     spawn, spawn_blocking, system_time, workers,
 };
 pub use crate::engine::stage::{
-    Accountable, CustomMetrics, DropNotices, Extent, ItemOrigin, RunResource, SignalInHand,
+    Accountable, Answer, CustomMetrics, DropNotices, Extent, ItemOrigin, RunResource, SignalInHand,
     SignalOrigin, Slice, StageHandle, Task, TaskGuard, ThreadSetup,
 };

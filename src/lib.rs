@@ -59,18 +59,20 @@ pub use data::record;
 use data::script;
 pub use engine::channel::Overflow;
 pub use engine::error::{
-    Closed, Error, ErrorKind, Fault, SendError, StageError, StageResult, TryRecvError,
+    AskError, Closed, DeadLetter, Error, ErrorKind, Fault, RequestError, SendError, StageError,
+    StageResult, TryRecvError, Undelivered,
 };
 pub use engine::graph::{
     Composite, Configure, Ends, Flow, Fusion, Outcome, Pipeline, Restart, Stage, Target,
 };
+pub use engine::keyed::{Keyable, Keys, PerKey};
 pub use engine::runtime::{
     AbortedStage, Edit, EditReport, Permit, PipeSummary, Receiver, RunHandle, Running, Sender,
-    StageSummary, Summary, Tap,
+    StageSummary, Summary, Tap, spawn,
 };
 pub use engine::stage::{
-    Checkpoint, Feed, Group, Hold, Input, OnError, Output, Placement, Pull, Retry, SavedState,
-    Signal, StageContext, Timer, Watermark,
+    Address, Checkpoint, Feed, Group, Handles, Hold, Input, OnError, Output, Placement, Pull,
+    Responder, Retry, SavedState, Signal, StageContext, Tasks, Timer, Watermark, WeakAddress,
 };
 use engine::sync;
 pub use teejoin_macros::Stage;
@@ -78,9 +80,9 @@ pub use teejoin_macros::Stage;
 /// What writing and wiring stages needs. It leaves out names that clash with std, tokio or anyhow.
 pub mod prelude {
     pub use crate::{
-        Composite, Configure, Feed, Flow, Fusion, Group, Input, OnError, Output, Overflow,
+        Address, Composite, Configure, Feed, Flow, Fusion, Group, Input, OnError, Output, Overflow,
         Pipeline, Placement, Pull, Signal, Stage, StageContext, StageError, StageResult, Target,
-        Timer,
+        Tasks, Timer,
     };
 }
 
@@ -89,11 +91,12 @@ pub mod prelude {
 pub mod __private {
     pub use async_trait::async_trait;
 
-    pub use crate::engine::graph::{PortMaker, StageRef};
+    pub use crate::engine::graph::{Addressed, PortMaker, StageRef};
     pub use crate::engine::stage::{
-        Call, Dispatch, Field, FieldInfo, Gate, Handling, Hook, Layout, NotAPort, Part, Role,
-        Slice, Slot, Supplier, Unmarked, as_signal, handling, is_plain,
+        Answered, Call, Dispatch, Field, FieldInfo, Gate, Handling, Hook, Layout, Letter, NotAPort,
+        Part, Role, SignalArgument, Slice, Slot, Supplier, Unmarked, as_signal, handling, is_plain,
     };
+    pub use futures::future::BoxFuture;
 }
 
 /// Runs the manual's examples as tests.

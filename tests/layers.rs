@@ -15,6 +15,7 @@ const LAYERS: &[&str] = &[
     "engine/stage",
     "engine/graph",
     "engine/runtime",
+    "engine/keyed",
     "extend",
     "state",
     "metrics",

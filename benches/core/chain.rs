@@ -88,7 +88,7 @@ pub fn bench(runtime: &Runtime) {
     row("8 maps, fused / timely", "ns", maps, timely, Target::TimesAsFast(3.0));
     row("8 derived sync, fused / timely", "ns", derived, timely, Target::TimesAsFast(2.0));
     row("8 derived sync, Fusion::Off / mpsc tasks", "ns", unfused, mpsc, Target::TimesAsFast(25.0));
-    row("8 async / mpsc tasks", "ns", asynchronous, mpsc, Target::TimesAsFast(3.0));
+    row("8 async / mpsc tasks", "ns", asynchronous, mpsc, Target::TimesAsFast(10.0));
     row("8 maps, fused / static Stream", "ns", maps, fixed, Target::None);
     row("8 maps, fused / boxed Stream", "ns", maps, boxed, Target::None);
     row("8 async / pumps", "ns", asynchronous, pumps, Target::None);

@@ -54,7 +54,7 @@ pub fn bench(runtime: &Runtime) {
     for (kind, add, warm, targets) in [
         ("sync", SYNC, false, [Target::AtMost(1.0), Target::AtMost(1.5)]),
         ("sync, warm", SYNC, true, [Target::None; 2]),
-        ("async", ASYNC, false, [Target::None; 2]),
+        ("async", ASYNC, false, [Target::AtMost(1.0), Target::None]),
     ] {
         let [mut ours, mut mpsc] = runtime.block_on(runtime.spawn(compare(add, warm))).unwrap();
         for (percent, target) in [50, 99].into_iter().zip(targets) {

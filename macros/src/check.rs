@@ -33,6 +33,18 @@ pub fn stage(stage: &Stage<'_>, errors: &mut Vec<Error>) {
             errors.push(Error::new_spanned(signal, "this signal has two handlers: remove one"));
         }
     }
+    for (index, message) in stage.messages.iter().enumerate() {
+        if stage.messages[..index].iter().any(|earlier| text(&earlier.ty) == text(&message.ty)) {
+            errors
+                .push(Error::new_spanned(&message.ty, "this message has two handlers: remove one"));
+        }
+    }
+    let is_port = |field: &&Field<'_>| field.shape.is_some_and(|shape| shape.kind.is_port());
+    let clash = stage.fields.iter().filter(is_port).find(|field| field.name == "address");
+    if let Some(field) = clash.filter(|_| !stage.messages.is_empty()) {
+        let message = "`address` is where the stage's messages go: give this port another name";
+        errors.push(Error::new_spanned(field.name, message));
+    }
 }
 
 fn check_field(field: &Field<'_>) -> Result<()> {
@@ -43,6 +55,7 @@ fn check_field(field: &Field<'_>) -> Result<()> {
             "input" => "`Input<T>`, `Pull<T>` or a `Group` of either",
             "output" => "`Output<T>` or `Group<Output<T>>`",
             "feed" => "`Feed<T>`",
+            "tasks" => "`Tasks<T>`",
             "timer" => "`Timer`",
             "shared" => "`Shared<D>` or `SharedMut<D>`",
             _ => "`StageContext`",
@@ -61,7 +74,7 @@ fn check_handler(field: &Field<'_>, kind: Kind) -> Result<()> {
             *attribute,
             format!("name the handler, as in `#[input(on_{name})]`, or make the field a `Pull`"),
         ),
-        (Kind::Feed | Kind::Timer, None) => {
+        (Kind::Feed | Kind::Tasks | Kind::Timer, None) => {
             (*attribute, format!("name the handler, as in `#[{attribute}(on_{name})]`"))
         }
         (Kind::Pull, Some(handler)) => {

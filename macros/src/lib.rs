@@ -10,7 +10,10 @@ use proc_macro::TokenStream;
 use syn::{DeriveInput, parse_macro_input};
 
 /// Makes a struct a stage. The `Stage` trait's page lists the attributes.
-#[proc_macro_derive(Stage, attributes(stage, signal, input, output, feed, timer, context, shared))]
+#[proc_macro_derive(
+    Stage,
+    attributes(stage, signal, message, input, output, feed, tasks, timer, context, shared)
+)]
 pub fn derive_stage(input: TokenStream) -> TokenStream {
     let input = parse_macro_input!(input as DeriveInput);
     let mut errors = Vec::new();

@@ -8,8 +8,21 @@ pub struct Stage<'a> {
     /// Types of fields that have no attribute but are named like a port.
     pub unmarked: Vec<&'a Type>,
     pub signals: Vec<(Type, Ident)>,
+    pub messages: Vec<Message>,
+    /// The word `new` of `#[stage(new)]`, or the name in `#[stage(new = name)]`.
+    pub constructor: Option<Ident>,
+    /// The unmarked fields, each with whether it has `#[stage(default)]`.
+    pub state: Vec<(&'a syn::Field, bool)>,
     /// Each `key = handler` of `#[stage(..)]`.
     pub hooks: Vec<(Ident, Ident)>,
+}
+
+/// `#[message(Type -> Reply, handler, later)]`.
+pub struct Message {
+    pub ty: Type,
+    pub reply: Type,
+    pub handler: Ident,
+    pub replies_later: bool,
 }
 
 /// A field with one of the derive's attributes.
@@ -39,6 +52,7 @@ pub enum Kind {
     Pull,
     Output,
     Feed,
+    Tasks,
     Timer,
     Context,
     Variable,
@@ -50,6 +64,7 @@ impl Kind {
             Self::Input | Self::Pull => "input",
             Self::Output => "output",
             Self::Feed => "feed",
+            Self::Tasks => "tasks",
             Self::Timer => "timer",
             Self::Context => "context",
             Self::Variable => "shared",
@@ -65,7 +80,8 @@ impl Kind {
     }
 }
 
-pub const FIELD_ATTRIBUTES: [&str; 6] = ["input", "output", "feed", "timer", "context", "shared"];
+pub const FIELD_ATTRIBUTES: [&str; 7] =
+    ["input", "output", "feed", "tasks", "timer", "context", "shared"];
 pub const HOOKS: [&str; 11] = [
     "on_validate",
     "on_open",

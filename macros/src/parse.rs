@@ -6,13 +6,13 @@ use syn::{
     Result, Token, Type,
 };
 
-use crate::model::{FIELD_ATTRIBUTES, Field, Kind, Shape, Stage};
+use crate::model::{FIELD_ATTRIBUTES, Field, Kind, Message, Shape, Stage};
 
 type Argument = (Ident, Option<Ident>);
 
 pub fn stage<'a>(input: &'a DeriveInput, errors: &mut Vec<Error>) -> Stage<'a> {
-    let mut stage =
-        Stage { input, fields: vec![], unmarked: vec![], signals: vec![], hooks: vec![] };
+    let (fields, unmarked, signals, messages, constructor, state, hooks) = Default::default();
+    let mut stage = Stage { input, fields, unmarked, signals, messages, constructor, state, hooks };
     for attribute in &input.attrs {
         errors.extend(struct_attribute(attribute, &mut stage).err());
     }
@@ -21,9 +21,10 @@ pub fn stage<'a>(input: &'a DeriveInput, errors: &mut Vec<Error>) -> Stage<'a> {
             for declared in &data.fields {
                 match field(declared, errors) {
                     Some(field) => stage.fields.push(field),
-                    None if shape(&declared.ty).is_some() => stage.unmarked.push(&declared.ty),
-                    None => {}
-                }
+                    None => {
+stage.unmarked.extend(shape(&declared.ty).map(|_| &declared.ty));
+stage.state.push((declared, declared.attrs.iter().any(is_default)));
+} }
             }
         }
         _ => errors.push(Error::new_spanned(
@@ -46,8 +47,17 @@ fn struct_attribute(attribute: &Attribute, stage: &mut Stage<'_>) -> Result<()> 
         });
         let usage = "name the signal's type and its handler: `#[signal(Flush, on_flush)]`";
         stage.signals.push(signal.map_err(|_| Error::new_spanned(attribute, usage))?);
+    } else if name == "message" {
+        let usage = "name the message's type, any reply's, and its handler: \
+                     `#[message(Get -> u64, on_get)]`. Add `, later` if that takes a `Responder`";
+        let message = attribute.parse_args_with(message);
+        stage.messages.push(message.map_err(|_| Error::new_spanned(attribute, usage))?);
     } else if name == "stage" {
         for (key, handler) in arguments(attribute)? {
+            if key == "new" {
+                stage.constructor = Some(handler.unwrap_or(key));
+                continue;
+            }
             let usage = format!("name the hook and its method: `#[stage({key} = method)]`");
             let handler = handler.ok_or_else(|| Error::new_spanned(&key, usage))?;
             stage.hooks.push((key, handler));
@@ -58,11 +68,36 @@ fn struct_attribute(attribute: &Attribute, stage: &mut Stage<'_>) -> Result<()> 
     Ok(())
 }
 
+fn message(input: ParseStream<'_>) -> Result<Message> {
+    let ty = input.parse()?;
+    let reply = if input.parse::<Option<Token![->]>>()?.is_some() {
+        input.parse()?
+    } else {
+        syn::parse_quote!(())
+    };
+    input.parse::<Token![,]>()?;
+    let mut words = input.parse_terminated(bare_name, Token![,])?.into_iter();
+    match (words.next(), words.next(), words.next()) {
+        (Some(handler), later, None) if later.as_ref().is_none_or(|word| word == "later") => {
+            Ok(Message { ty, reply, handler, replies_later: later.is_some() })
+        }
+        _ => Err(input.error("expected a handler")),
+    }
+}
+
+/// `#[stage(default)]`.
+fn is_default(attribute: &Attribute) -> bool {
+    attribute.path().is_ident("stage")
+        && attribute.parse_args::<Ident>().is_ok_and(|word| word == "default")
+}
+
 fn field<'a>(declared: &'a syn::Field, errors: &mut Vec<Error>) -> Option<Field<'a>> {
     let mut found: Option<Field<'a>> = None;
     for attribute in &declared.attrs {
         let Some(name) = attribute.path().get_ident() else { continue };
-        if name == "stage" || name == "signal" {
+        if is_default(attribute) {
+            continue;
+        } else if name == "stage" || name == "signal" || name == "message" {
             errors.push(Error::new_spanned(name, format!("move `#[{name}]` above the struct")));
         } else if !FIELD_ATTRIBUTES.iter().any(|known| name == known) {
             continue;
@@ -132,6 +167,7 @@ fn shape(ty: &Type) -> Option<Shape<'_>> {
         ("Pull", Some(_)) => Kind::Pull,
         ("Output", Some(_)) => Kind::Output,
         ("Feed", Some(_)) => Kind::Feed,
+        ("Tasks", Some(_)) => Kind::Tasks,
         ("Timer", None) => Kind::Timer,
         ("StageContext", None) => Kind::Context,
         ("Shared" | "SharedMut", Some(_)) => Kind::Variable,

@@ -9,7 +9,7 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Generics, Ident};
 
-use crate::model::{Field, Kind, Shape, Stage};
+use crate::model::{Field, Kind, Message, Shape, Stage};
 
 /// The pieces of the impl, gathered field by field.
 #[derive(Default)]
@@ -24,6 +24,11 @@ struct Pieces {
     on_any_signal: Option<TokenStream>,
     signal_checks: Vec<TokenStream>,
     signal_types: Vec<TokenStream>,
+    /// The adapter of the last input's items.
+    on_item: Option<TokenStream>,
+    message_kinds: Vec<TokenStream>,
+    plain_answers: Vec<TokenStream>,
+    async_answers: Vec<TokenStream>,
 }
 
 pub fn dispatch(stage: &Stage<'_>, generics: &Generics, sound: bool) -> TokenStream {
@@ -34,18 +39,45 @@ pub fn dispatch(stage: &Stage<'_>, generics: &Generics, sound: bool) -> TokenStr
         }
         stage.hooks.iter().for_each(|(key, handler)| pieces.hook(key, handler));
         stage.signals.iter().for_each(|(signal, handler)| pieces.signal(signal, handler));
+        stage.messages.iter().for_each(|message| pieces.message(message));
     }
     let Pieces { adapters, fields, hooks, parts, gates, plain_arms, call_arms, .. } = &pieces;
-    let Pieces { on_any_signal, signal_checks, signal_types, .. } = &pieces;
+    let Pieces { on_any_signal, signal_checks, signal_types, message_kinds, .. } = &pieces;
+    let (answers, keyable) = (pieces.answers(), pieces.keyable(stage, generics));
     let ident = &stage.input.ident;
     let (impl_generics, type_generics, bounds) = generics.split_for_impl();
+    // A message that is named twice has been reported.
+    let mut named = std::collections::BTreeSet::new();
+    let messages =
+        stage.messages.iter().filter(|Message { ty, .. }| named.insert(quote!(#ty).to_string()));
+    let handles = messages.map(|Message { ty: message, reply, .. }| {
+        quote! {
+            #[automatically_derived]
+            impl #impl_generics ::teejoin::Handles<#message> for #ident #type_generics #bounds {
+                type Reply = #reply;
+            }
+        }
+    });
     quote! {
         use ::teejoin::__private as __teejoin;
+
+        #(#handles)*
+        #keyable
 
         #[doc(hidden)]
         #[allow(dead_code, clippy::all, clippy::pedantic)]
         impl #impl_generics #ident #type_generics #bounds {
             #(#adapters)*
+
+            #[inline]
+            fn __teejoin_layout() -> __teejoin::Layout {
+                __teejoin::Layout {
+                    fields: ::std::vec![#(#fields),*],
+                    hooks: &[#(#hooks),*],
+                    signals: ::std::vec![#(#signal_types),*],
+                    messages: ::std::vec![#(#message_kinds),*],
+                }
+            }
 
             #[inline(always)]
             fn __teejoin_is_open(&self, __plain: bool) -> bool {
@@ -57,12 +89,10 @@ pub fn dispatch(stage: &Stage<'_>, generics: &Generics, sound: bool) -> TokenStr
         #[__teejoin::async_trait]
         impl #impl_generics __teejoin::Dispatch for #ident #type_generics #bounds {
             fn layout(&self) -> __teejoin::Layout {
-                __teejoin::Layout {
-                    fields: ::std::vec![#(#fields),*],
-                    hooks: &[#(#hooks),*],
-                    signals: ::std::vec![#(#signal_types),*],
-                }
+                Self::__teejoin_layout()
             }
+
+            #answers
 
             fn part(&mut self, __slot: __teejoin::Slot) -> __teejoin::Part<'_> {
                 match __slot.field {
@@ -97,9 +127,20 @@ pub fn dispatch(stage: &Stage<'_>, generics: &Generics, sound: bool) -> TokenStr
 impl Pieces {
     /// Writes an adapter that takes `params` and passes `args` to `handler`. Returns its path.
     fn adapt(&mut self, handler: &Ident, params: TokenStream, args: &[&str]) -> TokenStream {
+        let args = args.iter().map(|arg| Ident::new(arg, handler.span()));
+        self.adapt_with(handler, params, quote!(#(#args),*), quote!(()))
+    }
+
+    fn adapt_with(
+        &mut self,
+        handler: &Ident,
+        params: TokenStream,
+        args: TokenStream,
+        reply: TokenStream,
+    ) -> TokenStream {
         let name = format_ident!("__teejoin_handler_{}", self.adapters.len());
         let span = handler.span();
-        let args = args.iter().map(|arg| Ident::new(arg, span));
+
         // Hygiene ties a name to its span, so the parameters take the handler's too.
         let params = params.into_iter().map(|mut token| {
             if matches!(&token, proc_macro2::TokenTree::Ident(name) if name.to_string().starts_with("__")) {
@@ -112,8 +153,8 @@ impl Pieces {
             fn #name<'teejoin>(
                 __stage: &'teejoin mut Self,
                 #(#params)*
-            ) -> impl ::teejoin::__private::Handling + 'teejoin {
-                ::teejoin::__private::handling(Self::#handler(__stage, #(#args),*))
+            ) -> impl ::teejoin::__private::Handling<#reply> + 'teejoin {
+                ::teejoin::__private::handling(Self::#handler(__stage, #args))
             }
         });
         quote!(Self::#name)
@@ -128,10 +169,26 @@ impl Pieces {
                 let plain = quote!(__teejoin::is_plain(#adapter));
                 let [priority, untimed, inner] =
                     ["priority", "untimed", "inner"].map(|key| field.option(key).is_some());
-                match kind {
-                    Kind::Feed => quote!(Feed { plain: #plain, inner: #inner }),
-                    _ => quote!(Pushed { plain: #plain, priority: #priority, untimed: #untimed }),
+                if kind == Kind::Feed {
+                    self.gates.push(gate);
+                    quote!(Feed { plain: #plain, inner: #inner })
+                } else {
+                    self.on_item = Some(adapter);
+                    quote!(Pushed { plain: #plain, priority: #priority, untimed: #untimed })
                 }
+            }
+            (Kind::Tasks, Some(handler)) => {
+                let item = shape.item;
+                let adapter = self.adapt(handler, quote!(__item: #item), &["__item"]);
+                self.call_arms.push(quote! {
+                    __teejoin::Call::Task(#index) => {
+                        if let ::core::option::Option::Some(__item) = self.#name.__take() {
+                            #adapter(self, __item).await?;
+                        }
+                    }
+                });
+                self.gates.push(gate);
+                quote!(Tasks)
             }
             (Kind::Timer, Some(handler)) => {
                 let adapter = self.adapt(handler, quote!(), &[]);
@@ -210,6 +267,89 @@ impl Pieces {
         adapter
     }
 
+    fn message(&mut self, Message { ty, reply, handler, replies_later }: &Message) {
+        let (kind, span) = (quote!(::<#ty, #reply>), handler.span());
+        let params = quote!(__responder: ::teejoin::Responder<#reply>, __message: #ty);
+        let (adapter, first, answer) = if *replies_later {
+            let args = quote_spanned!(span=> __message, __responder);
+            let adapter = self.adapt_with(handler, params, args, quote!(()));
+            (adapter, quote!(__letter.responder #kind()), quote!(__teejoin::Answered::With))
+        } else {
+            let (params, args) = (quote!(_: (), __message: #ty), quote_spanned!(span=> __message));
+            let adapter = self.adapt_with(handler, params, args, quote!(#reply));
+            (adapter, quote!(()), quote!(__letter.answer #kind))
+        };
+        self.message_kinds.push(quote!(__teejoin::Letter::kind #kind()));
+        self.plain_answers.push(quote! {
+            if __teejoin::is_plain(#adapter) {
+                if let ::core::option::Option::Some(__message) = __letter.open #kind() {
+                    let __result = __teejoin::Handling::now(#adapter(self, #first, __message));
+                    return ::core::option::Option::Some(#answer(__result));
+                }
+            }
+        });
+        self.async_answers.push(quote! {
+            if !__teejoin::is_plain(#adapter) {
+                if let ::core::option::Option::Some(__message) = __letter.open #kind() {
+                    return ::std::boxed::Box::pin(async move {
+                        let __result = #adapter(self, #first, __message).await;
+                        #answer(__result)
+                    });
+                }
+            }
+        });
+    }
+
+    fn answers(&self) -> Option<TokenStream> {
+        let Self { plain_answers, async_answers, .. } = self;
+        (!plain_answers.is_empty()).then(|| quote! {
+            fn answer_plain(&mut self, __letter: &mut __teejoin::Letter) -> ::core::option::Option<__teejoin::Answered> {
+                #(#plain_answers)*
+                ::core::option::Option::None
+            }
+
+            fn answer<'teejoin>(
+                &'teejoin mut self,
+                __letter: &'teejoin mut __teejoin::Letter,
+            ) -> __teejoin::BoxFuture<'teejoin, __teejoin::Answered> {
+                #(#async_answers)*
+                ::core::unreachable!("an address takes only the messages that its stage has a handler for")
+            }
+        })
+    }
+
+    fn keyable(&self, stage: &Stage<'_>, generics: &Generics) -> Option<TokenStream> {
+        let ((input, output), adapter) = (super::ports::keyable(stage)?, self.on_item.as_ref()?);
+        let taken = input.shape?.item?;
+        let (port, sent) =
+            match output.map(|field| (field.name, field.shape.and_then(|it| it.item))) {
+                Some((name, sent)) => (quote!(Some(&mut self.#name)), quote!(#sent)),
+                None => (quote!(None), quote!(::core::convert::Infallible)),
+            };
+        let ident = &stage.input.ident;
+        let (impl_generics, type_generics, bounds) = generics.split_for_impl();
+
+        Some(quote! {
+            #[automatically_derived]
+            impl #impl_generics ::teejoin::Keyable<#taken, #sent> for #ident #type_generics #bounds {
+                #[inline]
+                fn __layout() -> __teejoin::Layout {
+                    Self::__teejoin_layout()
+                }
+
+                #[inline]
+                fn __output(&mut self) -> ::core::option::Option<&mut ::teejoin::Output<#sent>> {
+                    ::core::option::Option::#port
+                }
+
+                #[inline]
+                fn __handle(&mut self, __item: #taken) -> impl __teejoin::Handling {
+                    #adapter(self, 0, __item)
+                }
+            }
+        })
+    }
+
     fn hook(&mut self, key: &Ident, handler: &Ident) {
         let with_argument = match key.to_string().as_str() {
             "checkpoints" => return self.hooks.push(quote!(__teejoin::Hook::Holds)),
@@ -245,7 +385,10 @@ impl Pieces {
     }
 
     fn signal(&mut self, signal: &syn::Type, handler: &Ident) {
-        let adapter = self.adapt(handler, quote!(__signal: &'teejoin #signal), &["__signal"]);
+        let argument =
+            quote_spanned!(handler.span()=> ::teejoin::__private::SignalArgument::of(__signal));
+        let adapter =
+            self.adapt_with(handler, quote!(__signal: &'teejoin #signal), argument, quote!(()));
         let downcast = quote_spanned!(signal.span()=> ::teejoin::__private::as_signal::<#signal>);
         self.signal_types.push(quote!(::core::any::TypeId::of::<#signal>()));
         self.signal_checks.push(quote! {

@@ -1,5 +1,6 @@
 //! Writes the code for a stage.
 
+mod constructor;
 mod dispatch;
 mod ports;
 
@@ -16,9 +17,8 @@ pub fn stage(stage: &Stage<'_>, sound: bool) -> TokenStream {
     let handles = ports::handles(stage);
     let stage_impl = ports::stage_impl(stage, &generics);
     let dispatch = dispatch::dispatch(stage, &generics, sound);
-    quote! {
-        #handles
-        const _: () = {
+    let constructor = constructor::constructor(stage);
+    quote! { #handles #constructor const _: () = {
             #stage_impl
             #dispatch
         };
@@ -31,7 +31,8 @@ fn bounded_generics(stage: &Stage<'_>) -> Generics {
     let bounds = &mut generics.make_where_clause().predicates;
     // `for<..>` defers a bound that is false, so it gives one error, where the stage is added.
     bounds.push(parse_quote!(for<'deferred> Self: ::core::marker::Send + 'static));
-    for item in stage.fields.iter().filter_map(|field| field.shape?.item) {
+    let messages = stage.messages.iter().flat_map(|message| [&message.ty, &message.reply]);
+    for item in stage.fields.iter().filter_map(|field| field.shape?.item).chain(messages) {
         bounds.push(parse_quote!(for<'deferred> #item: ::core::marker::Send + 'static));
     }
     generics

@@ -27,6 +27,21 @@ fn ends<'a>(stage: &'a Stage<'_>) -> Option<[(&'a Ident, &'a Type); 2]> {
     Some([only(&inputs)?, only(&outputs)?])
 }
 
+/// A port of that name has been reported.
+fn has_address(stage: &Stage<'_>) -> bool {
+    !stage.messages.is_empty() && ports(stage).all(|(_, field, _)| field.name != "address")
+}
+
+/// The input and any output of a stage that has no other ports.
+pub fn keyable<'a>(stage: &'a Stage<'_>) -> Option<(&'a Field<'a>, Option<&'a Field<'a>>)> {
+    let is_single = |kind| {
+        let mut found = ports(stage).filter(move |port| port.2.kind == kind && !port.2.grouped);
+        found.next().map(|port| port.1)
+    };
+    let (input, output) = (is_single(Kind::Input)?, is_single(Kind::Output));
+    (ports(stage).count() == 1 + output.iter().len()).then_some((input, output))
+}
+
 pub fn handles(stage: &Stage<'_>) -> TokenStream {
     let syn::DeriveInput { vis, ident, generics, .. } = stage.input;
     let (impl_generics, type_generics, bounds) = generics.split_for_impl();
@@ -51,13 +66,29 @@ pub fn handles(stage: &Stage<'_>) -> TokenStream {
             }
         }
     });
+    let address = has_address(stage).then(|| {
+        quote! {
+            /// Where to send its messages.
+            pub address: ::teejoin::Address<#ident #type_generics>,
+        }
+    });
+    let addressed = has_address(stage).then(|| quote! {
+        #[automatically_derived]
+        impl #impl_generics ::teejoin::__private::Addressed<#ident #type_generics> for #ports_name #type_generics #bounds {
+            fn into_address(self) -> ::teejoin::Address<#ident #type_generics> {
+                self.address
+            }
+        }
+    });
     quote! {
+        #addressed
         #ends
 
         #[doc = #summary]
         #[allow(dead_code)]
         #vis struct #ports_name #generics #bounds {
             #(#fields,)*
+            #address
             __stage: ::teejoin::__private::StageRef,
             __types: ::core::marker::PhantomData<fn() -> #ident #type_generics>,
         }
@@ -76,6 +107,7 @@ pub fn stage_impl(stage: &Stage<'_>, generics: &Generics) -> TokenStream {
     let (impl_generics, type_generics, bounds) = generics.split_for_impl();
     let ports_name = ports_name(stage);
     let unmarked_checks = super::unmarked_checks(stage);
+    let address = has_address(stage).then(|| quote!(address: __ports.address(),));
     let fields = ports(stage).map(|(index, field, shape)| {
         let name = field.name;
         match (shape.kind, shape.grouped) {
@@ -94,6 +126,7 @@ pub fn stage_impl(stage: &Stage<'_>, generics: &Generics) -> TokenStream {
                 #unmarked_checks
                 #ports_name {
                     #(#fields,)*
+                    #address
                     __stage: __ports.stage(),
                     __types: ::core::marker::PhantomData,
                 }

@@ -29,6 +29,8 @@ pub struct Credit {
     pub(super) orphaned: AtomicBool,
     pub(super) signals: AtomicUsize,
     pub(super) closed: AtomicBool,
+    /// Once it is closed, its items stay for someone to take.
+    pub keeps_items: AtomicBool,
     pub(super) overflowed: AtomicBool,
     capacity: AtomicUsize,
     /// A wider bound while the reader holds the pipe back for a signal; otherwise 0.

@@ -31,7 +31,9 @@ struct State<T> {
 }
 
 impl<T> State<T> {
-    fn admit(&self) -> Result<(), Refusal> {
+    /// `spared` is the room that must be left for others.
+    #[inline]
+    fn admit(&self, spared: usize) -> Result<(), Refusal> {
         let credit = self.writer.credit();
         if self.closed || credit.is_closed() || credit.has_overflowed() {
             Err(Refusal::Closed)
@@ -39,7 +41,7 @@ impl<T> State<T> {
             credit.overflowed.store(true, Ordering::Relaxed);
             credit.hangup.wake();
             Err(Refusal::Closed)
-        } else if credit.room() <= self.reserved {
+        } else if credit.room() <= self.reserved + spared {
             Err(Refusal::Full)
         } else {
             Ok(())
@@ -66,8 +68,14 @@ impl<T> Inlet<T> {
     }
 
     pub fn try_send(&self, item: T) -> Result<(), (T, Refusal)> {
+        self.try_send_sparing(item, 0)
+    }
+
+    /// Leaves room for `spared` items.
+    #[inline]
+    pub fn try_send_sparing(&self, item: T, spared: usize) -> Result<(), (T, Refusal)> {
         let mut state = self.state.lock();
-        if let Err(refusal) = state.admit() {
+        if let Err(refusal) = state.admit(spared) {
             return Err((item, refusal));
         }
         state.writer.item(item);
@@ -77,7 +85,7 @@ impl<T> Inlet<T> {
     /// Sets room aside for one item. `send_reserved` or `release` must follow.
     pub fn try_reserve(&self) -> Result<(), Refusal> {
         let mut state = self.state.lock();
-        state.admit()?;
+        state.admit(0)?;
         state.reserved += 1;
         Ok(())
     }

@@ -26,6 +26,9 @@ pub struct Pipe<T> {
     /// The memory of a used chunk, on its way back to the writer. With glibc, each large
     /// allocation also slows down the small ones that items make.
     pub(super) spare: Mutex<Vec<T>>,
+    /// What an async handler has sent since it last waited. It is here, and not in the output, because
+    /// a handler that waits keeps its stage to itself.
+    pub(super) staged: Mutex<Vec<T>>,
     pub(super) bypassed: Mutex<Passed>,
     /// The last watermark that an earlier reader took.
     pub(super) watermark: Mutex<Option<SystemTime>>,
@@ -71,6 +74,7 @@ impl<T> Pipe<T> {
             shelf: Mutex::default(),
             accounts: Mutex::default(),
             spare: Mutex::default(),
+            staged: Mutex::default(),
             bypassed: Mutex::default(),
             watermark: Mutex::default(),
             samplers: Mutex::default(),
@@ -93,6 +97,26 @@ impl<T> Pipe<T> {
     }
 
     #[inline(never)]
+    pub(super) fn send_staged(&self) {
+        let mut staged = self.staged.lock();
+        self.show(&staged);
+        let (count, capacity) = (staged.len(), staged.capacity());
+        let packet = match count {
+            0 => return,
+            1 => Packet::Item(staged.remove(0)),
+            // A few items do not take a large allocation with them.
+            _ if count < capacity / 4 => Packet::Chunk(Box::new(staged.drain(..).collect())),
+            _ => {
+                let mut next = std::mem::take(&mut *self.spare.lock());
+                next.reserve(count);
+                Packet::Chunk(Box::new(std::mem::replace(&mut *staged, next)))
+            }
+        };
+        drop(staged);
+        if self.credit.admit(count) { self.push(packet) } else { self.refuse(packet) }
+    }
+
+    #[inline(never)]
     fn shelve(&self, packet: Packet<T>) {
         self.shelf.lock().push_back(packet);
     }
@@ -109,21 +133,42 @@ impl<T> Pipe<T> {
     #[cold]
     #[inline(never)]
     fn purge(&self) {
+        if !self.credit.keeps_items.load(Ordering::Acquire) {
+            self.take_packets();
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(super) fn refuse(&self, packet: Packet<T>) {
+        if self.credit.is_closed() && self.credit.keeps_items.load(Ordering::Acquire) {
+            self.push(packet);
+        }
+    }
+
+    #[inline(never)]
+    fn take_packets(&self) -> Vec<Packet<T>> {
         let mut packets = std::mem::take(&mut *self.returned.lock());
+        packets.reverse();
         self.queue.drain_into(&mut packets);
         if self.credit.overflow() == Overflow::DropOldest {
             packets.extend(self.shelf.lock().drain(..));
         }
+        packets
     }
 }
 
 /// A pipe of any item type.
 pub trait AnyPipe: Any + Send + Sync {
     fn credit(&self) -> &Credit;
+    /// Sends the staged items as one packet. For the writer's task alone.
+    fn send_staged(&self);
     /// Queues the end. What is sent after it is never read.
     fn end(&self);
     /// Discards what is queued and all that is sent later, and wakes the writer.
     fn close(&self);
+    /// The `Vec` of the items that it has [kept](Credit::keeps_items), and its length. It keeps no more.
+    fn take_items(&self) -> (Box<dyn Any + Send>, u64);
     /// The mean size of the items sent, if it has a byte budget.
     fn mean_item_size(&self) -> Option<u64>;
     /// If it is full only by a budget that the user did not ask for, it stops counting what it
@@ -142,12 +187,30 @@ impl<T: Send + 'static> AnyPipe for Pipe<T> {
         &self.credit
     }
 
+    fn send_staged(&self) {
+        Pipe::send_staged(self);
+    }
+
     fn end(&self) {
         self.push(Packet::End);
     }
 
     fn close(&self) {
         Pipe::close(self);
+    }
+
+    fn take_items(&self) -> (Box<dyn Any + Send>, u64) {
+        let mut items = Vec::new();
+        for packet in self.take_packets() {
+            match packet {
+                Packet::Item(item) => items.push(item),
+                Packet::Chunk(mut chunk) => items.append(&mut chunk),
+                Packet::Signal(_) | Packet::Watermark(_) | Packet::End => {}
+            }
+        }
+        self.credit.keeps_items.store(false, Ordering::Release);
+        let count = items.len() as u64;
+        (Box::new(items), count)
     }
 
     fn mean_item_size(&self) -> Option<u64> {

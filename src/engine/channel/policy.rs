@@ -45,6 +45,7 @@ impl<T> Pipe<T> {
             return false;
         }
         if !credit.admit(1) {
+            self.refuse(Packet::Item(item));
             return false;
         }
         if credit.byte_budget() != 0 {

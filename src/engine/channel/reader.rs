@@ -196,7 +196,7 @@ impl<T> Reader<T> {
 impl<T> Drop for Reader<T> {
     fn drop(&mut self) {
         self.settle();
-        if self.credit().is_closed() {
+        if self.credit().is_closed() && !self.credit().keeps_items.load(Ordering::Acquire) {
             return;
         }
         let Ready { one, chunk } = std::mem::take(&mut self.ready);

@@ -72,8 +72,24 @@ impl<T> Writer<T> {
         let admitted = self.admit(std::slice::from_ref(&item));
         if admitted {
             self.pipe.push(Packet::Item(item));
+        } else {
+            self.pipe.refuse(Packet::Item(item));
         }
         admitted
+    }
+
+    /// Whether items can be staged: the pipe has no need to see each as it is sent.
+    pub fn can_stage(&self) -> bool {
+        !self.credit().may_overflow() && self.credit().byte_budget() == 0
+    }
+
+    #[inline]
+    pub fn stage(&mut self, item: T) {
+        self.pipe.staged.lock().push(item);
+    }
+
+    pub fn send_staged(&self) {
+        self.pipe.send_staged();
     }
 
     pub fn chunk(&mut self, items: Vec<T>) {
@@ -83,8 +99,9 @@ impl<T> Writer<T> {
             for item in items {
                 self.pipe.write_or_overflow(item);
             }
-        } else if !items.is_empty() && self.admit(&items) {
-            self.pipe.push(Packet::Chunk(Box::new(items)));
+        } else if !items.is_empty() {
+            let (admitted, chunk) = (self.admit(&items), Packet::Chunk(Box::new(items)));
+            if admitted { self.pipe.push(chunk) } else { self.pipe.refuse(chunk) }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// A [`Sender`](crate::Sender) refused an item. The error gives it back.
+/// A [`Sender`](crate::Sender) or an [`Address`](crate::Address) refused an item. The error gives it back.
 #[derive(Clone, PartialEq, Eq)]
 pub struct SendError<T> {
     item: T,
@@ -19,7 +19,7 @@ impl<T> SendError<T> {
         Self { item, full }
     }
 
-    /// The pipe had no room. A later attempt may succeed.
+    /// The pipe or the mailbox had no room. A later attempt may succeed.
     pub fn is_full(&self) -> bool {
         self.full
     }

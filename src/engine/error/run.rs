@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{BoxError, Fault};
+use super::{BoxError, Fault, Undelivered};
 use crate::engine::seam;
 
 /// The class of an [`Error`].
@@ -17,7 +17,7 @@ pub enum ErrorKind {
     Stage,
     /// A stage panicked.
     Panic,
-    /// Some stages wait only on each other's pipes, or for room that only they could make.
+    /// Some stages wait only on each other's pipes or replies, or for room that only they could make.
     Deadlock,
     /// The pipe that closes a loop grew past the [loop limit](crate::Pipeline::loop_limit).
     LoopLimit,
@@ -51,6 +51,9 @@ struct Details {
     faults: Vec<Fault>,
     stuck: Vec<String>,
     undelivered: u64,
+    items: Option<Undelivered>,
+    /// It is its stage's error as it stands, and needs no wrapping.
+    is_final: bool,
 }
 
 impl Error {
@@ -82,6 +85,19 @@ impl Error {
         self.0.undelivered
     }
 
+    /// Takes out the undelivered items and messages of type `T`, as [`Undelivered::take`] does. They
+    /// come with the error of a [shutdown](crate::RunHandle::shutdown), and of a stage that has
+    /// [stopped alone](crate::Restart::or_stop).
+    pub fn take_undelivered<T: 'static>(&self) -> Vec<T> {
+        self.0.items.as_ref().map(Undelivered::take).unwrap_or_default()
+    }
+
+    /// How many of the [undelivered](Self::undelivered) items have not been
+    /// [taken](Self::take_undelivered). One that a handler or a future had cannot be.
+    pub fn unrecovered(&self) -> u64 {
+        self.0.undelivered.saturating_sub(self.0.items.as_ref().map_or(0, Undelivered::taken))
+    }
+
     /// An error that concerns no one stage.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Arc::new(Details {
@@ -92,6 +108,8 @@ impl Error {
             faults: Vec::new(),
             stuck: Vec::new(),
             undelivered: 0,
+            items: None,
+            is_final: false,
         }))
     }
 
@@ -106,6 +124,11 @@ impl Error {
     }
 
     pub(crate) fn failed(stage: &str, cause: BoxError) -> Self {
+        if let Some(own) =
+            cause.downcast_ref::<Self>().filter(|it| it.0.is_final && it.stage() == Some(stage))
+        {
+            return own.clone();
+        }
         // A stage has found it itself. Another run's deadlock would name a stage already.
         let is_own_deadlock = |it: &&Self| it.kind() == ErrorKind::Deadlock && it.stage().is_none();
         if let Some(deadlock) = cause.downcast_ref().filter(is_own_deadlock) {
@@ -137,6 +160,14 @@ impl Error {
     pub(crate) fn as_fault(&self) -> Fault {
         let why = self.0.source.as_ref().map_or_else(|| self.to_string(), ToString::to_string);
         Fault::of_stage(self.stage().unwrap_or_default(), why)
+    }
+
+    /// For the failure of the stage of one key.
+    pub(crate) fn of_key(self, key: &impl fmt::Debug) -> Self {
+        self.with(|details| {
+            details.message = format!("for the key {key:?}, {}", details.message);
+            details.is_final = true;
+        })
     }
 
     pub(crate) fn at(self, stage: &str) -> Self {
@@ -187,6 +218,10 @@ impl Error {
                 details.message += &format!("; items not delivered: {items}");
             }
         })
+    }
+
+    pub(crate) fn with_items(self, items: Undelivered) -> Self {
+        self.with(|details| details.items = Some(items))
     }
 
     fn with(mut self, change: impl FnOnce(&mut Details)) -> Self {

@@ -6,12 +6,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::topology::OutPort;
+use super::topology::{Mailing, OutPort};
 use super::{Ending, ItemType, Node, NodeKind, PortId, Settings, StageId, StateStore, Topology};
 use crate::engine::channel::{AnyInlet, Pipe};
-use crate::engine::error::Fault;
-use crate::engine::stage::Retry;
+use crate::engine::error::{Error, Fault};
 use crate::engine::stage::{Dispatch, OnError, Placement, Role, Slot};
+use crate::engine::stage::{InboxReader, RestartBudget};
 
 #[derive(Default)]
 pub(crate) struct Draft {
@@ -25,16 +25,27 @@ pub(crate) struct Draft {
     pub named_links: Vec<(String, String)>,
     /// The prefix of the composites being built.
     pub scope: String,
+    /// Those of the stages that have been removed, by name, for their replacements.
+    pub vacated: BTreeMap<String, Mailing>,
 }
 
 pub(crate) struct Restarter {
-    pub retry: Retry,
+    pub budget: RestartBudget,
     pub factory: Box<dyn FnMut() -> Box<dyn Dispatch> + Send>,
+    /// With one, the last failure is the stage's alone.
+    pub notice: Option<Box<dyn FnOnce(Error) + Send>>,
+}
+
+/// What a stage keeps through restarts.
+#[derive(Default)]
+pub(crate) struct Lasting {
+    pub restarter: Option<Restarter>,
+    pub inbox: Option<InboxReader>,
 }
 
 /// What runs at a node.
 pub(crate) enum Body {
-    Stage(Box<dyn Dispatch>, Option<Restarter>),
+    Stage(Box<dyn Dispatch>, Box<Lasting>),
     Sender(Arc<dyn AnyInlet>),
 }
 
@@ -52,6 +63,7 @@ impl Draft {
             groups: Vec::new(),
             resized: Default::default(),
             signals: Vec::new(),
+            inbox: None,
             outlet: None,
             on_error: OnError::default(),
             placement: Placement::default(),

@@ -11,8 +11,7 @@ use crate::engine::stage::RunScope;
 #[derive(Default)]
 pub(crate) struct Ending {
     result: OnceLock<Result<(), Error>>,
-    /// Known before the result, which waits for the tasks to go.
-    cause: OnceLock<Error>,
+
     known: Notify,
     pub scope: Arc<RunScope>,
 }
@@ -27,7 +26,7 @@ impl Ending {
     }
 
     pub fn failure(&self) -> Option<Error> {
-        self.cause.get().cloned().or_else(|| self.get()?.err())
+        self.scope.failure.get().cloned().or_else(|| self.get()?.err())
     }
 
     pub async fn wait_for_failure(&self) -> Error {
@@ -45,7 +44,7 @@ impl Ending {
     }
 
     pub fn announce_failure(&self, cause: &Error) {
-        self.cause.get_or_init(|| cause.clone());
+        self.scope.failure.get_or_init(|| cause.clone());
         self.known.notify_waiters();
     }
 

@@ -4,12 +4,13 @@
 //! items, each is handled in a slice of its own, and what its failure needs is kept first.
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use super::{Flow, Pipeline, PortMaker, Stage};
 use crate::engine::error::{StageError, StageResult};
 use crate::engine::stage::{
-    Call, Dispatch, Field, FieldInfo, Gate, ItemOrigin, Layout, Output, Part, Role, Slice, Slot,
-    StageContext,
+    Answered, Call, Dispatch, Field, FieldInfo, Gate, ItemOrigin, Layout, Letter, Output, Part,
+    Role, Slice, Slot, StageContext,
 };
 
 /// An item that can be set aside when a stage fails on it. It may know where it came from.
@@ -178,6 +179,14 @@ impl<S: Stage, T: Traced, E: Send + 'static> Dispatch for WithErrors<S, T, E> {
                 return Ok(());
             }
         }
+    }
+
+    fn answer_plain(&mut self, letter: &mut Letter) -> Option<Answered> {
+        self.stage.answer_plain(letter)
+    }
+
+    fn answer<'a>(&'a mut self, letter: &'a mut Letter) -> BoxFuture<'a, Answered> {
+        self.stage.answer(letter)
     }
 
     async fn run(&mut self, call: Call<'_, '_>) -> StageResult {

@@ -27,7 +27,7 @@ pub(crate) use checkpointing::Checkpointing;
 pub use checkpointing::InputRule;
 pub use composite::{Composite, Ends};
 pub use configure::Configure;
-pub(crate) use draft::{Body, Draft, Restarter};
+pub(crate) use draft::{Body, Draft, Lasting, Restarter};
 pub(crate) use ending::Ending;
 pub use ending::RunResult;
 pub use error_output::{Failed, Traced};
@@ -39,7 +39,7 @@ pub use restart::Restart;
 pub(crate) use rework::split_scope;
 pub use settings::Fusion;
 pub(crate) use settings::Settings;
-pub use stage::{PortMaker, Stage};
+pub use stage::{Addressed, PortMaker, Stage};
 pub use stage_ref::StageRef;
 pub use state_store::{StateChanges, StateStore, States};
 pub(crate) use topology::{

@@ -1,19 +1,21 @@
 //! A stage that is made anew when it fails.
 
 use std::fmt;
+use std::time::Duration;
 
 use super::Restarter;
 use super::{Composite, Pipeline, Stage};
-use crate::engine::error::Fault;
-use crate::engine::stage::Retry;
+use crate::engine::error::{Error, Fault};
+use crate::engine::stage::{RestartBudget, Retry};
 
 /// A stage that is made anew from its factory when a handler fails or panics. It is added like the
 /// stage itself.
 ///
 /// The failed stage gets its `on_close`, and its state and the item in hand are lost. After the
-/// backoff a new one starts on the same pipes, with the items still queued. The run fails once the
-/// attempts are used up, counted over the whole run; on a [fatal](crate::StageError::fatal) error;
-/// and on an error in `on_finish`. Every stage that the factory makes must have the same ports.
+/// backoff a new one starts on the same pipes and address, with the items and messages still queued.
+/// The run fails once the attempts are used up, counted over the whole run unless it says
+/// [`within`](Self::within); on a [fatal](crate::StageError::fatal) error; and on an error in
+/// `on_finish`. Every stage that the factory makes must have the same ports.
 ///
 /// ```
 /// use teejoin::prelude::*;
@@ -44,14 +46,32 @@ use crate::engine::stage::Retry;
 /// # Ok(()) }
 /// ```
 pub struct Restart<S> {
-    retry: Retry,
+    budget: RestartBudget,
+    notice: Option<Box<dyn FnOnce(Error) + Send>>,
     factory: Box<dyn FnMut() -> S + Send>,
 }
 
 impl<S: Stage> Restart<S> {
     /// `factory` makes the first stage, and each later one.
     pub fn new(retry: Retry, factory: impl FnMut() -> S + Send + 'static) -> Self {
-        Self { retry, factory: Box::new(factory) }
+        Self { budget: RestartBudget::new(retry), notice: None, factory: Box::new(factory) }
+    }
+
+    /// Counts only the failures of the last `span` against the attempts.
+    #[must_use]
+    pub fn within(mut self, span: Duration) -> Self {
+        self.budget.span = Some(span);
+        self
+    }
+
+    /// When the attempts are used up, stops only this stage, and gives `notice` the cause. The items
+    /// and messages that were queued for it [come with that](Error::take_undelivered).
+    ///
+    /// To its neighbours it has finished early. A job with an end then replaces no file.
+    /// `Retry::attempts(1)` stops it at the first failure.
+    #[must_use]
+    pub fn or_stop(self, notice: impl FnOnce(Error) + Send + 'static) -> Self {
+        Self { notice: Some(Box::new(notice)), ..self }
     }
 }
 
@@ -63,20 +83,21 @@ impl<S: Stage> Composite for Restart<S> {
     }
 
     fn __add(self, p: &Pipeline, name: &str) -> Self::Ports {
-        let Self { retry, mut factory } = self;
-        if let Err(message) = retry.validate() {
+        let Self { budget, notice, mut factory } = self;
+        if let Err(message) = budget.validate() {
             let mut draft = p.draft.lock();
             let fault = Fault::of_stage(&format!("{}{name}", draft.scope), message);
             draft.faults.push(fault);
         }
         let first = factory();
-        let restarter = Restarter { retry, factory: Box::new(move || Box::new(factory())) };
+        let restarter =
+            Restarter { budget, notice, factory: Box::new(move || Box::new(factory())) };
         super::stage::add(first, Some(restarter), p, name)
     }
 }
 
 impl<S> fmt::Debug for Restart<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Restart").field("retry", &self.retry).finish_non_exhaustive()
+        f.debug_struct("Restart").field("retry", &self.budget.retry).finish_non_exhaustive()
     }
 }

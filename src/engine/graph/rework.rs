@@ -42,6 +42,7 @@ impl Draft {
         let inside = |port: Option<PortId>| port.is_some_and(|port| ids.contains(&port.stage));
         let mut gap = Gap::default();
         for node in ids.iter().filter_map(|id| self.topology.nodes.remove(id)) {
+            self.vacated.extend(node.inbox.clone().map(|inbox| (node.name.clone(), inbox)));
             // One that never ran would leave its senders and receivers waiting.
             if !node.live {
                 node.inputs.iter().for_each(|input| input.queue.end());

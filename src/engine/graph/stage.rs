@@ -1,12 +1,14 @@
 //! How a derived stage enters a graph.
 
 use std::any::Any;
+use std::sync::Arc;
 
-use super::StageId;
 use super::{
     Body, Checkpointing, Flow, GroupInfo, InPort, ItemType, NodeKind, Pipeline, Restarter,
     StageRef, Target,
 };
+use super::{Draft, Lasting, StageId};
+use crate::engine::stage::{Address, Inbox, InboxReader};
 use crate::engine::stage::{Dispatch, Extent, FieldInfo, Layout, Part, Role, Slot};
 
 /// A struct with typed ports and handlers. Implement it with `#[derive(Stage)]`.
@@ -22,10 +24,14 @@ use crate::engine::stage::{Dispatch, Extent, FieldInfo, Layout, Part, Role, Slot
 /// | `#[input] x:` [`Pull<T>`](crate::Pull) | | |
 /// | `#[output] x:` [`Output<T>`](crate::Output) | | |
 /// | `#[feed(f)] x:` [`Feed<T>`](crate::Feed) | `T` | for each item from outside |
+/// | `#[tasks(f)] x:` [`Tasks<T>`](crate::Tasks) | `T` | for the result of each future |
 /// | `#[timer(f)] x:` [`Timer`](crate::Timer) | | when it fires |
 /// | `#[context] cx:` [`StageContext`](crate::StageContext) | | |
 /// | `#[shared] x: Shared<D>` or `SharedMut<D>` | | it is bound to the binding `x`, or with `#[shared(y)]` to `y` |
 /// | `#[signal(S, f)]` on the struct | `&S` | for each [`Signal`](crate::Signal) of that type |
+/// | `#[message(M, f)]` on the struct | `M` | for each such message to its [`Address`] |
+/// | `#[message(M -> R, f)]` | `M` | the same, and it returns `StageResult<R>`, the reply |
+/// | `#[message(M -> R, f, later)]` | `M`, [`Responder<R>`](crate::Responder) | the same, and whoever has the responder replies |
 /// | `#[stage(on_validate = f)]` | | before any stage starts; an error is a [`Fault`](crate::Fault) |
 /// | `#[stage(on_open = f)]` | | once the graph is valid, to take a file, a port or a connection; after an error no stage starts, and an edit is refused |
 /// | `#[stage(on_start = f)]` | | before any other event |
@@ -41,7 +47,9 @@ use crate::engine::stage::{Dispatch, Extent, FieldInfo, Layout, Part, Role, Slot
 /// its feeds have), when its outputs are all closed, or when it says so.
 ///
 /// For a struct `X` the derive also writes `XPorts`, which [`Pipeline::add`] returns: a
-/// [`Target`] for each input and a [`Flow`] for each output, under the field's name.
+/// [`Target`] for each input and a [`Flow`] for each output, under the field's name, and an
+/// `address` if it takes messages. With `#[stage(new)]` it writes `X::new`, which takes the size of
+/// each group and the unmarked fields, except those with `#[stage(default)]`.
 ///
 /// ```
 /// use teejoin::prelude::*;
@@ -90,15 +98,21 @@ pub(super) fn add<S: Stage>(
     p: &Pipeline,
     name: &str,
 ) -> S::Ports {
-    let (id, layout) = add_node(&mut stage, p, name);
-    let maker = PortMaker { stage: StageRef { draft: p.draft.clone(), id }, layout: &layout };
+    let (id, layout, inbox) = add_node(&mut stage, p, name);
+    let maker =
+        PortMaker { stage: StageRef { draft: p.draft.clone(), id }, layout: &layout, inbox };
     let ports = stage.__ports(&maker);
-    p.draft.lock().set_body(id, Body::Stage(Box::new(stage), restarter));
+    let lasting = Lasting { restarter, inbox: maker.inbox.as_ref().map(InboxReader::new) };
+    p.draft.lock().set_body(id, Body::Stage(Box::new(stage), Box::new(lasting)));
     ports
 }
 
 /// Not generic, since a program has hundreds of types of stage.
-fn add_node(stage: &mut dyn Dispatch, p: &Pipeline, name: &str) -> (StageId, Layout) {
+fn add_node(
+    stage: &mut dyn Dispatch,
+    p: &Pipeline,
+    name: &str,
+) -> (StageId, Layout, Option<Arc<Inbox>>) {
     let layout = stage.layout();
     let has_feed = layout.slots(|role| matches!(role, Role::Feed { inner: false, .. })).count() > 0;
     let of_type = (stage as &dyn Any).type_id();
@@ -106,22 +120,48 @@ fn add_node(stage: &mut dyn Dispatch, p: &Pipeline, name: &str) -> (StageId, Lay
         .any(|slot| matches!(stage.part(slot), Part::Feed(feed) if feed.has_end()));
     let mut draft = p.draft.lock();
     let id = draft.add_node(name, NodeKind::Stage { sync: layout.is_sync(), has_feed, of_type });
+    let inbox = (!layout.messages.is_empty()).then(|| inbox_of(&mut draft, id, &layout));
     let node = draft.node(id);
+    node.inbox = inbox.clone().map(|inbox| (inbox, layout.messages.as_slice().into()));
     (node.checkpointing, node.signals) = (Checkpointing::of(&layout), layout.signals.clone());
     node.extent = if has_end { Extent::Finite } else { Extent::Endless };
-    (id, layout)
+    (id, layout, inbox)
+}
+
+/// That of the stage which it replaces, if it takes all of that one's messages.
+fn inbox_of(draft: &mut Draft, id: StageId, layout: &Layout) -> Arc<Inbox> {
+    let name = draft.topology.nodes[&id].name.as_str();
+    match draft.vacated.remove(name) {
+        Some((inbox, kinds)) if kinds.iter().all(|kind| layout.messages.contains(kind)) => inbox,
+        _ => Inbox::new(name.into(), draft.settings.capacity.max(1)),
+    }
+}
+
+/// The ports of a stage of type `S` that takes messages. Not public API.
+#[diagnostic::on_unimplemented(
+    message = "this stage takes no messages, so it has no address",
+    note = "put a `#[message(Type, handler)]` on it, or add it to a `Pipeline`"
+)]
+pub trait Addressed<S> {
+    #[allow(missing_docs)]
+    fn into_address(self) -> Address<S>;
 }
 
 /// Registers a stage's ports and makes their handles. Not public API.
 pub struct PortMaker<'a> {
     stage: StageRef,
     layout: &'a Layout,
+    inbox: Option<Arc<Inbox>>,
 }
 
 #[allow(missing_docs)]
 impl PortMaker<'_> {
     pub fn stage(&self) -> StageRef {
         self.stage.clone()
+    }
+
+    pub fn address<S>(&self) -> Address<S> {
+        Address::new(self.inbox.as_ref().expect("a stage that takes messages has an inbox"))
     }
 
     pub fn input<T: Send + 'static>(&self, field: usize) -> Target<T> {

@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use super::{Checkpointing, Draft, Settings};
 use crate::engine::channel::{InputQueue, Intake, Origin, Pipe, PipeRef, ReadObserver, SignalLog};
 use crate::engine::error::Fault;
-use crate::engine::stage::{Binder, ThreadSetup};
+use crate::engine::stage::{Binder, Inbox, ThreadSetup};
 use crate::engine::stage::{Extent, OnError, Placement, Role, Slot};
 use crate::sync::Mutex;
 
@@ -71,6 +71,7 @@ pub(crate) struct Node {
     pub resized: BTreeSet<usize>,
     /// The signals that it has a handler for.
     pub signals: Vec<TypeId>,
+    pub inbox: Option<Mailing>,
     pub raised: Arc<SignalLog>,
     /// For a receiver, the way to its reader.
     pub outlet: Option<Weak<dyn Outlet>>,
@@ -128,6 +129,9 @@ impl InPort {
         }
     }
 }
+
+/// A stage's inbox, and the kinds of message that it takes.
+pub(crate) type Mailing = (Arc<Inbox>, Arc<[TypeId]>);
 
 /// A field that holds any number of ports.
 #[derive(Clone, Copy)]

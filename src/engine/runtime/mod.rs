@@ -30,7 +30,7 @@ mod verdict;
 pub use edit::{AbortedStage, Edit, EditReport};
 pub(crate) use launch::Validated;
 pub use receiver::Receiver;
-pub use running::{RunHandle, Running};
+pub use running::{RunHandle, Running, spawn};
 pub use sender::{Permit, Sender};
 pub use sender_sink::SenderSink;
 pub use summary::{PipeSummary, StageSummary, Summary};

@@ -55,6 +55,8 @@ pub(super) struct Run {
     pub runtime: Runtime,
     /// Set before any pipe is torn down, so no stage takes a failure for the end of its input.
     pub aborted: AtomicBool,
+    /// Nobody may be waiting for its result.
+    pub is_detached: AtomicBool,
     /// Even `on_close` has had its time.
     cancelled: AtomicBool,
 }
@@ -75,12 +77,16 @@ pub(super) struct State {
     pub unstarted: BTreeSet<StageId>,
     /// The root cause.
     pub error: Option<Error>,
-    /// The pipes between stages that were still open at the error, and what each had
-    /// [refused](crate::engine::channel::Credit::items_refused) by then.
-    pub interrupted: Vec<(PipeRef, u64)>,
+    /// The pipes between stages that were still open at the error, each with its reader and what it
+    /// had [refused](crate::engine::channel::Credit::items_refused) by then.
+    pub interrupted: Vec<(StageId, PipeRef, u64)>,
     pub deadline: Option<Instant>,
     /// A stage whose items an edit has lost, and whether they were of a job that has an end.
     pub lost_by_edit: Option<(String, bool)>,
+    /// A stage of a job with an end that has failed, and has stopped alone.
+    pub stopped_in_a_job: Option<String>,
+    /// How many of the living stages have no ports, and only serve the others.
+    servants: usize,
     pub launched: bool,
     /// It has succeeded, and is publishing.
     pub is_decided: bool,
@@ -91,6 +97,12 @@ pub(super) struct State {
 }
 
 impl State {
+    fn wake_servants_if_alone(&self) {
+        if self.servants > 0 && self.alive == self.servants {
+            self.cells().for_each(|cell| cell.waker.notify());
+        }
+    }
+
     pub fn cells(&self) -> impl Iterator<Item = &StageCell> {
         self.controls.values().map(|control| &*control.cell)
     }
@@ -142,6 +154,15 @@ impl Drop for Counted {
     }
 }
 
+/// Counts a stage among those that only serve the others.
+pub(super) struct Servant(Arc<Run>);
+
+impl Drop for Servant {
+    fn drop(&mut self) {
+        self.0.state.lock().servants -= 1;
+    }
+}
+
 impl Run {
     pub fn new(
         settings: Settings,
@@ -167,8 +188,21 @@ impl Run {
             tickets: Arc::new(Semaphore::new(SIGNAL_LIMIT)),
             runtime,
             aborted: AtomicBool::new(false),
+            is_detached: AtomicBool::new(false),
             cancelled: AtomicBool::new(false),
         }
+    }
+
+    pub fn count_servant(self: &Arc<Self>) -> Servant {
+        let mut state = self.state.lock();
+        state.servants += 1;
+        state.wake_servants_if_alone();
+        Servant(Arc::clone(self))
+    }
+
+    pub fn has_only_servants(&self) -> bool {
+        let state = self.state.lock();
+        state.alive <= state.servants
     }
 
     pub fn count(self: &Arc<Self>) -> Counted {
@@ -212,11 +246,17 @@ impl Run {
         if state.error.is_some() || state.is_decided {
             return;
         }
-        let interrupted = (state.nodes())
-            .filter(|(node, _)| node.kind != NodeKind::Receiver)
-            .flat_map(|(node, _)| node.inputs.iter().flat_map(|input| input.queue.pipes()))
-            .filter(|pipe| !pipe.credit().is_closed())
-            .map(|pipe| (Arc::clone(&pipe), pipe.credit().items_refused()));
+        let stages = state.topology.nodes.iter().chain(&state.retiring);
+        let pipes =
+            stages.filter(|(_, node)| node.kind != NodeKind::Receiver).flat_map(|(&id, node)| {
+                node.inputs.iter().flat_map(|input| input.queue.pipes()).map(move |pipe| (id, pipe))
+            });
+        let is_wanted = self.ending.scope.undelivered.get().is_some();
+        let interrupted = pipes.filter(|(_, pipe)| !pipe.credit().is_closed()).map(|(id, pipe)| {
+            pipe.credit().keeps_items.fetch_or(is_wanted, Ordering::Release);
+            let refused = pipe.credit().items_refused();
+            (id, pipe, refused)
+        });
         state.interrupted = interrupted.collect();
         self.ending.announce_failure(&error);
         state.error = Some(error);
@@ -268,6 +308,7 @@ impl Run {
         self.checkpoints.gone(id);
         let mut state = self.state.lock();
         state.alive -= 1;
+        state.wake_servants_if_alone();
         state.ended_at = (state.alive == 0).then(|| self.now());
         if state.retiring.remove(&id).is_some() {
             state.controls.remove(&id);

@@ -11,11 +11,28 @@ use futures::future::{Either, select};
 use super::Edit;
 use super::Summary;
 use super::run::Run;
-use crate::engine::error::{Error, ErrorKind};
-use crate::engine::graph::Pipeline;
+use crate::engine::error::{Error, ErrorKind, Undelivered};
+use crate::engine::graph::{Addressed, Composite, Pipeline};
 use crate::engine::seam;
-use crate::engine::stage::Signal;
-use crate::sync::Mutex;
+use crate::engine::stage::{Address, Signal};
+use crate::sync::{Mutex, Ordering};
+
+/// Runs one stage that takes [messages](Address) and has no ports, in a pipeline of its own.
+///
+/// It ends when its last address is dropped and its messages are handled, or at a shutdown. Dropping
+/// the handle does not stop it. For a stage that survives failures, pass a [`Restart`](crate::Restart).
+///
+/// # Errors
+///
+/// As [`Pipeline::start`].
+pub async fn spawn<S>(
+    name: impl AsRef<str>,
+    stage: impl Composite<Ports: Addressed<S>>,
+) -> Result<(Address<S>, RunHandle), Error> {
+    let p = Pipeline::new();
+    let address = p.add(name, stage).into_address();
+    Ok((address, p.start().await?.detach()))
+}
 
 impl Pipeline {
     /// Validates the graph and runs it to its end, on the caller's tokio runtime.
@@ -85,6 +102,12 @@ impl Running {
     pub fn handle(&self) -> RunHandle {
         self.handle.clone()
     }
+
+    /// Lets the run go on by itself, as a spawned task does. Its failure is then logged too.
+    pub fn detach(self) -> RunHandle {
+        self.run.is_detached.store(true, Ordering::Relaxed);
+        self.handle()
+    }
 }
 
 impl Deref for Running {
@@ -97,7 +120,9 @@ impl Deref for Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.run.abort();
+        if !self.run.is_detached.load(Ordering::Relaxed) {
+            self.run.abort();
+        }
     }
 }
 
@@ -152,7 +177,8 @@ impl RunHandle {
     /// # Errors
     ///
     /// After `grace` it aborts the run. The error is then [`ErrorKind::Timeout`], names the stuck
-    /// stages and counts the items not delivered. If it [cuts a source short](Summary::cut_short)
+    /// stages, counts the items not delivered, and [has](Error::take_undelivered) those that it can
+    /// give back. They live as long as the error does. If it [cuts a source short](Summary::cut_short)
     /// and the run has files to replace, they stay as they were, and the error is
     /// [`ErrorKind::Incomplete`].
     ///
@@ -161,8 +187,17 @@ impl RunHandle {
     /// Once it has been polled, the shutdown and its deadline go on without it.
     pub async fn shutdown(&self, grace: Duration) -> Result<Summary, Error> {
         seam::interleave("a shutdown");
+        let items = self.keep_undelivered();
         self.run.shut_down(seam::now().checked_add(grace));
-        self.wait().await
+        self.wait().await.map_err(|error| error.with_items(items))
+    }
+
+    /// From now on, and while the result is kept, undelivered items go there and are not dropped. A
+    /// [`shutdown`](Self::shutdown) does this by itself; call it early to have those of a failure or
+    /// an abort too. They are all there once the run has ended.
+    #[must_use = "items are kept only while this is"]
+    pub fn keep_undelivered(&self) -> Undelivered {
+        self.run.ending.scope.undelivered.get_or_begin()
     }
 
     /// Cancels the handlers and drops the items under way. `on_close` hooks get half a second.

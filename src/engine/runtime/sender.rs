@@ -11,6 +11,7 @@ use crate::engine::error::SendError;
 use crate::engine::graph::{Body, Flow, NodeKind, Pipeline, StageRef};
 use crate::engine::seam;
 use crate::engine::stage::{Role, Slot};
+use crate::sync::{AtomicUsize, Ordering};
 
 impl Pipeline {
     /// Adds a source that other tasks send to. It ends when every clone of the [`Sender`] has been
@@ -30,8 +31,8 @@ impl Pipeline {
         let (port, pipe) = draft.add_output::<T>(id, "out".to_owned(), Slot::default(), role);
         let inlet = Arc::new(Inlet::new(pipe));
         draft.bodies.insert(id, Body::Sender(inlet.clone()));
-        let (line, room) = Default::default();
-        let shared = Arc::new(Shared { inlet, line, room });
+        let (line, in_line, room) = Default::default();
+        let shared = Arc::new(Shared { inlet, line, in_line, room });
         (Sender { shared }, Flow::new(StageRef { draft: self.draft.clone(), id }, port))
     }
 }
@@ -45,6 +46,8 @@ struct Shared<T> {
     inlet: Arc<Inlet<T>>,
     /// Senders wait for room one at a time, in the order they came.
     line: tokio::sync::Mutex<()>,
+    /// How many those are. Others may pass them, but only into room that they do not need.
+    in_line: AtomicUsize,
     room: Arc<Room>,
 }
 
@@ -75,6 +78,12 @@ impl<T> Sender<T> {
     ///
     /// A cancelled call drops the item unsent. To keep it, use [`reserve`](Self::reserve).
     pub async fn send(&self, item: T) -> Result<(), SendError<T>> {
+        tokio::task::coop::consume_budget().await;
+        seam::interleave("a send");
+        let in_line = self.shared.in_line.load(Ordering::Relaxed);
+        let Err((item, _)) = self.shared.inlet.try_send_sparing(item, in_line) else {
+            return Ok(());
+        };
         match self.reserve().await {
             Ok(permit) => permit.send(item),
             Err(_closed) => Err(SendError::new(item, false)),
@@ -102,6 +111,14 @@ impl<T> Sender<T> {
     ///
     /// A cancelled call has reserved nothing, and loses its place in the line.
     pub async fn reserve(&self) -> Result<Permit<'_, T>, SendError<()>> {
+        struct InLine<'a>(&'a AtomicUsize);
+        impl Drop for InLine<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, Ordering::Relaxed);
+            }
+        }
+        self.shared.in_line.fetch_add(1, Ordering::Relaxed);
+        let _in_line = InLine(&self.shared.in_line);
         let _first = self.shared.line.lock().await;
         self.claim_room().await.map(|()| Permit { inlet: self.inlet() })
     }

@@ -84,7 +84,7 @@ impl Drop for Supervisor {
         }
         let state = self.run.state.lock();
         // A slice that was under way may have sent to a pipe that the abort had closed.
-        let in_pipes = state.interrupted.iter().map(|(pipe, refused_before)| {
+        let in_pipes = state.interrupted.iter().map(|(_, pipe, refused_before)| {
             pipe.credit().items_left() + pipe.credit().items_refused() - refused_before
         });
         let in_stages = self.run.lost_in_stages.load(Ordering::Relaxed);
@@ -95,7 +95,20 @@ impl Drop for Supervisor {
             Err(state.topology.with_labels(error.with_stuck("still blocking a thread", blocked)))
         });
         let topology = state.topology.clone();
+        let interrupted = state.interrupted.clone();
         drop(state);
+        let taker = self.run.ending.scope.undelivered.get();
+        for (reader, pipe, _) in interrupted {
+            pipe.close();
+            let (items, _) = pipe.take_items();
+            taker.as_ref().map(|taker| taker.add(reader, true, items));
+        }
+        if let Err(error) = &result
+            && self.run.is_detached.load(Ordering::Relaxed)
+            && error.kind() != ErrorKind::Aborted
+        {
+            tracing::error!(%error, "a detached run has failed");
+        }
         self.run.tickets.close();
         self.run.ending.conclude(&topology, result);
     }

@@ -49,6 +49,10 @@ impl State {
             let why = format!("an edit has aborted `{name}` before it had drained");
             return Some(Error::new(ErrorKind::Incomplete, why).at(name));
         }
+        if let Some(name) = &self.stopped_in_a_job {
+            let why = format!("`{name}` has failed, and stopped before its input had ended");
+            return Some(Error::new(ErrorKind::Incomplete, why).at(name));
+        }
         if let Some(Node { name, .. }) = self.ended_by_hangup() {
             let why = format!("standard output was closed before `{name}` had ended");
             return Some(Error::new(ErrorKind::Incomplete, why).at(name));

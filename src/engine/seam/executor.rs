@@ -77,6 +77,10 @@ pub(crate) trait Executor {
         0
     }
 
+    /// Tells apart the threads that it runs on this one, if it can leave one in the middle of a poll.
+    fn thread(&self) -> u64 {
+        0
+    }
     /// Fills an `Option<T>`, if it has a stand-in of that type.
     fn provide(&self, _slot: &mut dyn Any) {}
 

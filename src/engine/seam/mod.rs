@@ -20,6 +20,6 @@ pub(crate) use executor::{
 #[allow(unused_imports, reason = "only the test kit installs an executor")]
 pub(crate) use executor::{Report, install, stand_in};
 pub use tasks::{JoinError, JoinHandle, cores, panic_text, spawn, spawn_blocking, workers};
-pub(crate) use tasks::{Runtime, spawn_as};
+pub(crate) use tasks::{Runtime, give_way, spawn_as};
 pub use time::system_time;
 pub(crate) use time::{Epoch, now, pause, timeout, timeout_at};

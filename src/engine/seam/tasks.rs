@@ -86,6 +86,19 @@ fn substitute<T: Send + 'static>(
     JoinHandle(Joining::Substitute(result, abort))
 }
 
+/// Ends this poll of a task, which is woken at once.
+pub(crate) async fn give_way() {
+    let mut has_yielded = false;
+    std::future::poll_fn(|cx| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
 /// How many threads run tasks. It is 1 outside a tokio runtime.
 pub fn workers() -> usize {
     choose(Choice::Workers)

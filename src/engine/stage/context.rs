@@ -8,7 +8,8 @@ use std::sync::{Arc, Weak};
 use super::{Signal, StageCell};
 use super::{SignalInHand, StageHandle};
 use crate::engine::channel::Envelope;
-use crate::sync::Ordering;
+use crate::engine::error::Items;
+use crate::sync::{Mutex, Ordering};
 
 /// What a stage can ask of the framework. Declared as `#[context] cx: StageContext`.
 ///
@@ -28,6 +29,28 @@ pub struct StageContext {
     pub(in crate::engine) saved_state: Option<super::SavedState>,
     /// A checkpoint has been asked for, and whether an urgent one.
     checkpoint: Option<bool>,
+    pub(in crate::engine) leftovers: Mutex<Leftovers>,
+}
+
+/// What a stage will never pass on.
+#[derive(Default)]
+pub(crate) struct Leftovers {
+    pub items: Vec<Items>,
+    /// These and others.
+    pub count: u64,
+}
+
+impl Leftovers {
+    pub fn append(&mut self, mut other: Self) {
+        self.items.append(&mut other.items);
+        self.count += other.count;
+    }
+
+    /// Adds messages, one in each.
+    pub fn add_told(&mut self, told: Option<Vec<Items>>) {
+        let items = told.unwrap_or_default();
+        self.append(Self { count: items.len() as u64, items });
+    }
 }
 
 impl StageContext {
@@ -44,7 +67,11 @@ impl StageContext {
 
     /// Sends a signal downstream when this handler returns, behind the items that it sent.
     pub fn raise(&mut self, signal: impl Signal) {
-        self.raised.push(Box::new(signal));
+        self.raise_boxed(Box::new(signal));
+    }
+
+    pub(in crate::engine) fn raise_boxed(&mut self, signal: Box<dyn Any + Send + Sync>) {
+        self.raised.push(signal);
         self.interrupted = true;
     }
 
@@ -89,7 +116,19 @@ impl StageContext {
         self.handle.0.dropped.fetch_add(items, Ordering::Relaxed);
     }
 
-    /// For `on_close`: says how many items the stage has taken in and will never pass on. They count
+    /// For `on_close`: hands back items that the stage has taken in and will never pass on. They count
+    /// as for [`count_undelivered`](Self::count_undelivered), and come with the
+    /// [error of a shutdown](crate::Error::take_undelivered).
+    pub fn give_back<T: Send + 'static>(&self, items: impl IntoIterator<Item = T>) {
+        let items: Vec<_> = items.into_iter().collect();
+        if !items.is_empty() {
+            let mut leftovers = self.leftovers.lock();
+            leftovers.count += items.len() as u64;
+            leftovers.items.push(Box::new(items));
+        }
+    }
+
+    /// For `on_close`: says how many more items the stage has taken in and will never pass on. They count
     /// in its [`dropped`](crate::StageSummary::dropped), and after a failure or an abort in
     /// [`undelivered`](crate::Error::undelivered).
     ///
@@ -102,13 +141,7 @@ impl StageContext {
 
     /// Says that the stage holds work that it will send later, until the [`Hold`] is dropped.
     pub fn hold(&mut self) -> Hold {
-        self.handle.0.holds.fetch_add(1, Ordering::Relaxed);
-        let epoch = self.holds.0.upgrade().unwrap_or_else(|| {
-            let epoch = Arc::new(Epoch { cell: Arc::clone(&self.handle.0) });
-            self.holds = Holds(Arc::downgrade(&epoch));
-            epoch
-        });
-        Hold { epoch }
+        self.holds.add(&self.handle.0)
     }
 
     /// The holds taken since the last call.
@@ -202,6 +235,16 @@ impl Drop for Epoch {
 pub(crate) struct Holds(Weak<Epoch>);
 
 impl Holds {
+    pub(super) fn add(&mut self, cell: &Arc<StageCell>) -> Hold {
+        cell.holds.fetch_add(1, Ordering::Relaxed);
+        let epoch = self.0.upgrade().unwrap_or_else(|| {
+            let epoch = Arc::new(Epoch { cell: Arc::clone(cell) });
+            self.0 = Arc::downgrade(&epoch);
+            epoch
+        });
+        Hold { epoch }
+    }
+
     pub fn are_released(&self) -> bool {
         self.0.strong_count() == 0
     }

@@ -5,8 +5,10 @@ use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 
-use super::erased::{AnyFeed, AnyGroup, AnyInput, AnyOutput};
+use super::erased::{AnyFeed, AnyGroup, AnyInput, AnyOutput, AnyTasks};
+use super::letter::{Answered, Letter};
 use super::{BoundField, Checkpoint, SavedState, Signal, Slice, StageCell, StageContext, Timer};
 use super::{Gate, Hook, Layout, Role, Slot};
 use crate::engine::error::StageResult;
@@ -21,6 +23,16 @@ pub trait Dispatch: Any + Send {
     /// Runs a slice through a plain item handler.
     fn run_plain(&mut self, slice: &mut Slice) -> StageResult;
 
+    /// Runs a message through its handler, if that is plain.
+    fn answer_plain(&mut self, _letter: &mut Letter) -> Option<Answered> {
+        None
+    }
+
+    /// The same for an async one.
+    fn answer<'a>(&'a mut self, _letter: &'a mut Letter) -> BoxFuture<'a, Answered> {
+        unreachable!("an address takes only the messages that its stage has a handler for")
+    }
+
     async fn run(&mut self, call: Call<'_, '_>) -> StageResult;
 }
 
@@ -28,6 +40,7 @@ pub enum Call<'a, 'b> {
     Items(&'a mut Slice<'b>),
     End(Slot),
     Timer(usize),
+    Task(usize),
     /// A `periodic` signal does not call `before_signal`.
     Signal {
         signal: &'a (dyn Any + Send + Sync),
@@ -44,6 +57,7 @@ pub enum Part<'a> {
     Input(&'a mut dyn AnyInput),
     Output(&'a mut dyn AnyOutput),
     Feed(&'a mut dyn AnyFeed),
+    Tasks(&'a mut dyn AnyTasks),
     Timer(&'a mut Timer),
     Context(&'a mut StageContext),
     Group(&'a mut dyn AnyGroup),
@@ -64,10 +78,13 @@ impl dyn Dispatch {
                 field.bind(Arc::clone(binding));
             }
         }
-        for (field, _) in
-            self.layout().fields.iter().enumerate().filter(|(_, f)| f.role == Role::Context)
-        {
-            if let Part::Context(context) = self.part(Slot { field, member: 0 }) {
+        let layout = self.layout();
+        self.attach_context(&layout, cell);
+    }
+
+    pub(crate) fn attach_context(&mut self, layout: &Layout, cell: &Arc<StageCell>) {
+        for slot in layout.slots(|role| role == Role::Context) {
+            if let Part::Context(context) = self.part(slot) {
                 context.attach(cell);
             }
         }

@@ -5,7 +5,9 @@ use std::task::Waker;
 use std::time::SystemTime;
 
 use super::StageCell;
+use super::owner::Owner;
 use crate::engine::channel::{Envelope, Head, InputQueue, PipeRef};
+use crate::engine::error::Items;
 
 /// An input of any item type.
 pub trait AnyInput: Send {
@@ -23,8 +25,8 @@ pub trait AnyInput: Send {
 /// An output of any item type.
 pub trait AnyOutput {
     fn attach(&mut self, pipe: &PipeRef, stage: &Arc<StageCell>);
-    /// Prepares for a slice. With `Some(items)` it buffers, and expects about that many.
-    fn open(&mut self, buffered: Option<usize>);
+    /// Prepares for a slice of about `expected` items.
+    fn open(&mut self, is_plain: bool, expected: usize);
     /// Sends what is buffered, and stops buffering.
     fn flush(&mut self);
     fn signal(&mut self, envelope: &Arc<Envelope>);
@@ -52,8 +54,20 @@ pub trait AnyFeed {
     /// Drops the source, and says whether that may have had more. Items already taken from it are
     /// still handled.
     fn stop(&mut self) -> bool;
-    /// Drops what it has taken in and no handler has had. Returns how many items that was.
-    fn abandon(&mut self, is_inner: bool) -> u64;
+    /// Gives up what it has taken in and no handler has had. Returns how many items that was.
+    fn abandon(&mut self, is_inner: bool, keep: &mut dyn FnMut(Items)) -> u64;
+    fn adopt(&mut self, owner: &Arc<Owner>, field: usize);
+}
+
+/// Tasks with results of any type.
+#[allow(clippy::len_without_is_empty)]
+pub trait AnyTasks {
+    /// Also starts those that have waited for room.
+    fn adopt(&mut self, owner: &Arc<Owner>, field: usize);
+    /// Whether a result is there for the handler.
+    fn poll(&mut self, waker: &Waker) -> bool;
+    fn len(&self) -> usize;
+    fn is_full(&self) -> bool;
 }
 
 /// A group of any port type.

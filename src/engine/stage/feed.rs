@@ -3,19 +3,25 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use futures::Stream;
 use tokio::sync::mpsc;
 
 use super::erased::{AnyFeed, FeedHead};
-use super::{Field, Part, Supplier};
+use super::owner::{Adoption, Owner};
+use super::{Field, Gate, Part, Supplier};
 use crate::engine::channel::Ready;
+use crate::engine::error::Items;
 
 /// An iterator or a stream whose items go to a handler. Declared as `#[feed(on_x)] x: Feed<T>`.
 ///
-/// The default feed is unset and counts as ended. Any handler may assign a new one, as in
-/// `self.x = Feed::stream(connection)`, which drops the old one with the items it had left.
+/// The default feed is unset and counts as ended. A handler may assign a new one, as in
+/// `self.x = Feed::stream(connection)`. That fails the stage if the old one is known to have items
+/// left, or if the handler of an input or a message does it to one that has not ended. To drop such
+/// a feed on purpose, use [`replace`](Self::replace).
+///
 /// `#[feed(on_x, on_end = f)]` calls `f(&mut self)` when it runs out, but not when a shutdown
 /// stops it.
 ///
@@ -30,6 +36,7 @@ pub struct Feed<T> {
     source: Source<T>,
     /// How many of the user's items an element stands for, if not the usual number.
     items_in: Option<fn(&T) -> usize>,
+    adoption: Option<Adoption>,
 }
 
 enum Source<T> {
@@ -88,7 +95,7 @@ impl<T: Send> Channel<T> for mpsc::Receiver<T> {
 
 impl<T> Feed<T> {
     fn of(source: Source<T>) -> Self {
-        Self { ready: Ready::default(), source, items_in: None }
+        Self { ready: Ready::default(), source, items_in: None, adoption: None }
     }
 
     /// A feed of an iterator's items. It runs on the stage's task, a slice at a time, so it may
@@ -123,8 +130,9 @@ impl<T> Feed<T> {
 
     /// Says how many items an element stands for if it is dropped. Without this it is one, and in
     /// an inner feed none.
-    pub fn counted_by(self, items_in: fn(&T) -> usize) -> Self {
-        Self { items_in: Some(items_in), ..self }
+    pub fn counted_by(mut self, items_in: fn(&T) -> usize) -> Self {
+        self.items_in = Some(items_in);
+        self
     }
 
     /// How many items its source has still to give, if that is known.
@@ -140,7 +148,31 @@ impl<T> Feed<T> {
 
     /// Drops what it has read ahead, and what is left in its channel. Returns how many items that was.
     pub fn discard(&mut self) -> u64 {
-        self.abandon(false)
+        self.take_in_hand(false).1
+    }
+
+    /// Puts `new` in its place, and returns the old feed, which may then be dropped unfinished.
+    pub fn replace(&mut self, mut new: Self) -> Self {
+        new.adoption = self.adoption.take();
+        std::mem::replace(self, new)
+    }
+
+    /// What it has read ahead and what is left in its channel, and how many items that stands for.
+    fn take_in_hand(&mut self, is_inner: bool) -> (Vec<T>, u64) {
+        let Self { ready, source, items_in, .. } = self;
+        let mut channel = if let Source::Channel(channel) = source { Some(channel) } else { None };
+        channel.iter_mut().for_each(|channel| _ = channel.close());
+        let left = std::iter::from_fn(|| ready.take().or_else(|| channel.as_mut()?.try_recv()));
+        let left: Vec<_> = left.collect();
+        let count = |one| items_in.map_or(usize::from(!is_inner), |count| count(one)) as u64;
+        let count = left.iter().map(count).sum();
+        (left, count)
+    }
+
+    /// An iterator of nothing but turns, as in `Feed::iter([()])`, has no items to lose.
+    #[inline(always)]
+    fn carries_nothing(&self) -> bool {
+        size_of::<T>() == 0 && !matches!(self.source, Source::Stream(_) | Source::Channel(_))
     }
 
     /// Gives it an empty vector to read ahead into, once its last chunk has been taken whole.
@@ -179,6 +211,35 @@ impl<T> Feed<T> {
     }
 }
 
+impl<T> Drop for Feed<T> {
+    fn drop(&mut self) {
+        let Some(adoption) = self.adoption.take().filter(|_| !self.carries_nothing()) else {
+            return;
+        };
+        let (least, most) = match &mut self.source {
+            _ if !self.ready.is_empty() => (1, None),
+            Source::Iter(items) => items.size(),
+            Source::Stream(items) => items.size_hint(),
+            Source::Channel(items) => {
+                let was_open = items.close();
+                (items.try_recv().iter().len(), (!was_open).then_some(0))
+            }
+            Source::Exhausted | Source::Unset => return,
+        };
+        if least > 0 || most != Some(0) {
+            adoption.report_overwritten(least > 0);
+        }
+    }
+}
+
+/// A slice ends when a feed is assigned, so that the stage has seen it before the next could be.
+impl<T> Gate for Feed<T> {
+    #[inline(always)]
+    fn is_open(&self, _: bool) -> bool {
+        self.adoption.is_some() || self.carries_nothing()
+    }
+}
+
 impl<T> Default for Feed<T> {
     fn default() -> Self {
         Self::of(Source::Unset)
@@ -191,7 +252,7 @@ impl<T> fmt::Debug for Feed<T> {
     }
 }
 
-impl<T> AnyFeed for Feed<T> {
+impl<T: Send + 'static> AnyFeed for Feed<T> {
     fn head(&mut self, waker: &Waker, wanted: usize) -> FeedHead {
         if self.poll_fill(waker, wanted).is_pending() {
             FeedHead::Empty
@@ -224,16 +285,20 @@ impl<T> AnyFeed for Feed<T> {
         had_more
     }
 
-    fn abandon(&mut self, is_inner: bool) -> u64 {
-        let Self { ready, source, items_in } = self;
-        let mut channel = if let Source::Channel(channel) = source { Some(channel) } else { None };
-        channel.iter_mut().for_each(|channel| _ = channel.close());
-        let left = std::iter::from_fn(|| ready.take().or_else(|| channel.as_mut()?.try_recv()));
-        left.map(|one| items_in.map_or(usize::from(!is_inner), |count| count(&one)) as u64).sum()
+    fn abandon(&mut self, is_inner: bool, keep: &mut dyn FnMut(Items)) -> u64 {
+        let (items, count) = self.take_in_hand(is_inner);
+        if count > 0 {
+            keep(Box::new(items));
+        }
+        count
+    }
+
+    fn adopt(&mut self, owner: &Arc<Owner>, field: usize) {
+        Adoption::renew(&mut self.adoption, owner, field);
     }
 }
 
-impl<T> Field for Feed<T> {
+impl<T: Send + 'static> Field for Feed<T> {
     #[inline]
     fn part(&mut self, _: usize) -> Part<'_> {
         Part::Feed(self)

@@ -26,6 +26,15 @@ impl StageHandle {
         &self.0.name
     }
 
+    pub(in crate::engine) fn cell(&self) -> &Arc<StageCell> {
+        &self.0
+    }
+
+    /// The root cause, once the run has failed.
+    pub(in crate::engine) fn failure(&self) -> Option<Error> {
+        self.0.scope.failure.get().cloned()
+    }
+
     /// Whether a source above it runs until a shutdown, so that the run has no end to wait for.
     pub fn is_fed_endlessly(&self) -> bool {
         self.0.is_fed_endlessly.load(Relaxed)

@@ -35,6 +35,8 @@ pub struct Layout {
     pub hooks: &'static [Hook],
     /// The signals that have a handler of their own.
     pub signals: Vec<TypeId>,
+    /// The [kinds](super::Letter::kind) of message that it takes.
+    pub messages: Vec<TypeId>,
 }
 
 pub struct FieldInfo {
@@ -60,6 +62,7 @@ pub enum Role {
         plain: bool,
         inner: bool,
     },
+    Tasks,
     Timer,
     Context,
     Bound {

@@ -2,13 +2,15 @@
 //!
 //! During a slice of a plain handler it *buffers*, and the runtime sends the buffer as one chunk.
 //! At all other times `buffer` has no capacity, so `emit` needs one comparison to tell the two.
+//! During a slice of several items for an async handler it *stages* them in the pipe, and the runtime
+//! sends them when the handler waits.
 //! Under a byte budget it weighs each item as it is buffered, and ends the slice when no more fit.
 
 use std::fmt;
 use std::future::poll_fn;
 use std::mem::needs_drop;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, Waker};
 use std::time::SystemTime;
 
 use super::erased::AnyOutput;
@@ -28,6 +30,7 @@ pub struct Output<T> {
     /// Room in the pipe when last asked, less what has been written since.
     room: usize,
     buffering: bool,
+    staging: bool,
     /// It is buffering for a pipe that has a byte budget.
     weighing: bool,
     /// The buffer between slices.
@@ -36,6 +39,15 @@ pub struct Output<T> {
     /// Wraps to 0 when `send` should spend tokio's budget.
     sends: u8,
     link: Option<Link<T>>,
+    /// In place of a pipe, for the stage of a key.
+    pub(in crate::engine) merge: Option<Arc<dyn Merge<T>>>,
+}
+
+/// Where the outputs of many keys' stages meet.
+pub(crate) trait Merge<T>: Send + Sync {
+    fn write(&self, item: T);
+    /// If there is none, `waker` is woken when there is.
+    fn room(self: Arc<Self>, waker: Option<&Waker>) -> usize;
 }
 
 struct Link<T> {
@@ -46,8 +58,8 @@ struct Link<T> {
 impl<T> Output<T> {
     /// Sends an item without waiting, even past the pipe's capacity.
     ///
-    /// From a plain item handler the items leave as a chunk when the slice ends; from any other
-    /// handler, at once. The next item handler waits for room, so the pipe overshoots by no more
+    /// From an item handler the items may leave as a chunk when the slice ends, or when the handler
+    /// waits; from any other handler, at once. The next item handler waits for room, so the pipe overshoots by no more
     /// than one call emits.
     #[inline(always)]
     pub fn emit(&mut self, item: T) {
@@ -79,6 +91,13 @@ impl<T> Output<T> {
         if self.room == 0 || self.sends == 0 {
             self.ready().await;
         }
+        if let Some(link) =
+            self.link.as_mut().filter(|link| self.staging && !link.writer.credit().is_closed())
+        {
+            link.writer.stage(item);
+            self.room -= 1;
+            return Ok(());
+        }
         if self.write(item) || !self.must_stop() { Ok(()) } else { Err(Closed) }
     }
 
@@ -88,9 +107,15 @@ impl<T> Output<T> {
     ///
     /// It changes nothing, so it can be cancelled freely.
     pub async fn ready(&mut self) {
-        let room = poll_fn(|cx| match &self.link {
+        self.send_staged();
+        let Self { link, merge, .. } = self;
+        let (link, merge) = (&mut *link, &*merge);
+        let room = poll_fn(move |cx| match link {
             Some(link) => link.writer.poll_room(cx.waker()),
-            None => Poll::Ready(LONGEST_CHUNK),
+            None => match room_without_pipe(merge, Some(cx.waker())) {
+                0 => Poll::Pending,
+                room => Poll::Ready(room),
+            },
         });
         self.room = tokio::task::coop::cooperative(room).await;
     }
@@ -101,6 +126,9 @@ impl<T> Output<T> {
     ///
     /// It changes nothing, so it can be cancelled freely.
     pub async fn closed(&mut self) {
+        if self.merge.is_some() {
+            return std::future::pending().await;
+        }
         let Some(link) = &mut self.link else { return };
         poll_fn(move |cx| {
             link.writer.credit().writer.arm(cx.waker());
@@ -117,11 +145,12 @@ impl<T> Output<T> {
 
     /// Whether nothing reads this output any more.
     pub fn is_closed(&self) -> bool {
-        self.link.as_ref().is_none_or(|link| link.writer.credit().is_closed())
+        self.link.as_ref().map_or(self.merge.is_none(), |link| link.writer.credit().is_closed())
     }
 
     /// How many items wait in the pipe, or are about to.
     pub fn backlog(&self) -> usize {
+        self.send_staged();
         self.buffer.len() + self.link.as_ref().map_or(0, |link| link.writer.credit().depth())
     }
 
@@ -165,6 +194,8 @@ impl<T> Output<T> {
         self.room = self.room.saturating_sub(items.len());
         if let Some(link) = &mut self.link {
             link.writer.chunk(items);
+        } else if let Some(merge) = &self.merge {
+            items.into_iter().for_each(|item| merge.write(item));
         }
     }
 
@@ -173,8 +204,17 @@ impl<T> Output<T> {
         self.link.as_ref().map(|link| link.writer.spare()).unwrap_or_default()
     }
 
+    #[inline]
+    fn send_staged(&self) {
+        self.link.iter().filter(|_| self.staging).for_each(|link| link.writer.send_staged());
+    }
+
     fn pipe_room(&self) -> usize {
-        self.link.as_ref().map_or(LONGEST_CHUNK, |link| link.writer.credit().room())
+        self.send_staged();
+        match &self.link {
+            Some(link) => link.writer.credit().room(),
+            None => room_without_pipe(&self.merge, None),
+        }
     }
 
     /// Returns false if the item was discarded.
@@ -184,7 +224,14 @@ impl<T> Output<T> {
             self.buffer.push(item);
             return true;
         }
-        let is_sent = self.link.as_mut().is_some_and(|link| link.writer.item(item));
+        let is_sent = match &mut self.link {
+            Some(link) if self.staging => {
+                link.writer.stage(item);
+                !link.writer.credit().is_closed()
+            }
+            Some(link) => link.writer.item(item),
+            None => self.merge.as_ref().map(|merge| merge.write(item)).is_some(),
+        };
         self.spend_room(1);
         is_sent
     }
@@ -213,17 +260,24 @@ impl<T> Output<T> {
     }
 }
 
+#[cold]
+fn room_without_pipe<T>(merge: &Option<Arc<dyn Merge<T>>>, waker: Option<&Waker>) -> usize {
+    merge.clone().map_or(LONGEST_CHUNK, |merge| merge.room(waker))
+}
+
 impl<T> Default for Output<T> {
     fn default() -> Self {
         Self {
             buffer: Vec::new(),
             room: 0,
             buffering: false,
+            staging: false,
             weighing: false,
             spare: Vec::new(),
             last_chunk: 0,
             sends: 0,
             link: None,
+            merge: None,
         }
     }
 }
@@ -240,9 +294,12 @@ impl<T: Send + 'static> AnyOutput for Output<T> {
         (self.link, self.room) = (Pipe::downcast(pipe).map(link), 0);
     }
 
-    fn open(&mut self, buffered: Option<usize>) {
+    fn open(&mut self, is_plain: bool, expected: usize) {
         self.room = self.pipe_room().min(LONGEST_CHUNK);
-        if let Some(expected) = buffered {
+        if !is_plain {
+            self.staging =
+                expected > 1 && self.link.as_ref().is_some_and(|link| link.writer.can_stage());
+        } else {
             self.buffering = true;
             self.weighing = self.link.as_ref().is_some_and(|link| link.writer.weighs());
             if self.weighing && !needs_drop::<T>() {
@@ -254,12 +311,14 @@ impl<T: Send + 'static> AnyOutput for Output<T> {
     }
 
     fn flush(&mut self) {
+        self.send_staged();
+        self.staging = false;
         if !std::mem::take(&mut self.buffering) {
             return;
         }
         let mut buffer = std::mem::take(&mut self.buffer);
         (self.last_chunk, self.weighing) = (buffer.len(), false);
-        let Some(Link { writer, .. }) = &mut self.link else { return };
+        let Some(Link { writer, .. }) = &mut self.link else { return self.emit_chunk(buffer) };
         if buffer.len() > 1 && buffer.len() >= buffer.capacity() / 4 {
             self.spare = writer.spare();
             writer.chunk(buffer);

@@ -9,11 +9,11 @@ use pin_project::pin_project;
 use crate::engine::error::StageResult;
 
 /// A handler call of either kind.
-pub trait Handling: Future<Output = StageResult> + Send {
+pub trait Handling<T = ()>: Future<Output = StageResult<T>> + Send {
     const PLAIN: bool;
 
     /// The result of a plain handler.
-    fn now(self) -> StageResult;
+    fn now(self) -> StageResult<T>;
 }
 
 /// What a handler may return. `Kind` keeps the two impls apart, and is inferred.
@@ -32,12 +32,16 @@ pub trait Reply<Kind> {
     label = "declare this handler with `-> StageResult` and end it with `Ok(())`"
 )]
 pub trait IsStageResult {
-    fn into_result(self) -> StageResult;
+    type Value;
+
+    fn into_result(self) -> StageResult<Self::Value>;
 }
 
-impl IsStageResult for StageResult {
+impl<T> IsStageResult for StageResult<T> {
+    type Value = T;
+
     #[inline(always)]
-    fn into_result(self) -> StageResult {
+    fn into_result(self) -> Self {
         self
     }
 }
@@ -45,12 +49,12 @@ impl IsStageResult for StageResult {
 pub enum PlainKind {}
 pub enum AsyncKind {}
 
-impl Reply<PlainKind> for StageResult {
-    type Handling = Returned;
+impl<T> Reply<PlainKind> for StageResult<T> {
+    type Handling = Returned<T>;
 
     #[inline(always)]
-    fn into_handling(self) -> Returned {
-        Returned(self)
+    fn into_handling(self) -> Returned<T> {
+        Returned(Some(self))
     }
 }
 
@@ -64,22 +68,24 @@ impl<F: Future> Reply<AsyncKind> for F {
     }
 }
 
-pub struct Returned(StageResult);
+pub struct Returned<T>(Option<StageResult<T>>);
 
-impl Future for Returned {
-    type Output = StageResult;
+impl<T> Unpin for Returned<T> {}
 
-    fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<StageResult> {
-        Poll::Ready(std::mem::replace(&mut self.0, Ok(())))
+impl<T> Future for Returned<T> {
+    type Output = StageResult<T>;
+
+    fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<StageResult<T>> {
+        self.0.take().map_or(Poll::Pending, Poll::Ready)
     }
 }
 
-impl Handling for Returned {
+impl<T: Send> Handling<T> for Returned<T> {
     const PLAIN: bool = true;
 
     #[inline(always)]
-    fn now(self) -> StageResult {
-        self.0
+    fn now(self) -> StageResult<T> {
+        self.0.expect("a plain handler's result is taken once")
     }
 }
 
@@ -87,18 +93,18 @@ impl Handling for Returned {
 pub struct Started<F>(#[pin] F);
 
 impl<F: Future<Output: IsStageResult>> Future for Started<F> {
-    type Output = StageResult;
+    type Output = StageResult<<F::Output as IsStageResult>::Value>;
 
     #[inline(always)]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<StageResult> {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         self.project().0.poll(cx).map(IsStageResult::into_result)
     }
 }
 
-impl<F: Future<Output: IsStageResult> + Send> Handling for Started<F> {
+impl<T, F: Future<Output: IsStageResult<Value = T>> + Send> Handling<T> for Started<F> {
     const PLAIN: bool = false;
 
-    fn now(self) -> StageResult {
+    fn now(self) -> StageResult<T> {
         unreachable!("the runtime awaits a handler that is not plain")
     }
 }
@@ -109,6 +115,23 @@ pub fn handling<Kind, R: Reply<Kind>>(reply: R) -> R::Handling {
 }
 
 #[inline(always)]
-pub fn is_plain<'a, S: 'a, T, H: Handling>(_: impl FnOnce(&'a mut S, usize, T) -> H) -> bool {
+pub fn is_plain<'a, S: 'a, A, T, R, H: Handling<R>>(_: impl FnOnce(&'a mut S, A, T) -> H) -> bool {
     H::PLAIN
+}
+
+/// How a signal's handler takes it.
+#[diagnostic::on_unimplemented(
+    message = "the handler of this signal must take `&{S}`, not `{Self}`",
+    label = "every stage sees the same signal, so declare this handler with `&{S}`"
+)]
+pub trait SignalArgument<'a, S> {
+    fn of(signal: &'a S) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<'a, S> SignalArgument<'a, S> for &'a S {
+    #[inline(always)]
+    fn of(signal: &'a S) -> Self {
+        signal
+    }
 }

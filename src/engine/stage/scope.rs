@@ -1,9 +1,9 @@
 //! What the stages of one run have in common, and what outlives each of them until the run ends.
 
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use crate::engine::error::{BoxError, Error};
+use crate::engine::error::{BoxError, Error, Taker};
 use crate::sync::{AtomicBool, AtomicU64, Mutex};
 
 /// Something of which a run has one, such as its output files. A stage gets it by
@@ -33,6 +33,9 @@ pub(crate) struct RunScope {
     pub stalls: AtomicU64,
     /// The stages that it began with have been opened.
     pub has_begun: AtomicBool,
+    pub undelivered: Taker,
+    /// Known before the result, which waits for the tasks to go.
+    pub failure: OnceLock<Error>,
 }
 
 impl RunScope {

@@ -52,6 +52,11 @@ impl Timer {
         self.due.is_some()
     }
 
+    /// Whether it will fire once, and no more.
+    pub(in crate::engine) fn is_set_once(&self) -> bool {
+        self.is_set() && self.period.is_none()
+    }
+
     /// For a timer that is no field of a stage: ready once for each tick.
     pub fn poll_tick(&mut self, waker: &Waker) -> Poll<()> {
         let Some(due) = self.due else {

@@ -7,7 +7,7 @@
 
 use std::marker::PhantomData;
 
-use super::{Feed, Group, Input, Output, Pull, StageContext, Timer};
+use super::{Feed, Group, Input, Output, Pull, StageContext, Tasks, Timer};
 
 pub struct Unmarked<T>(PhantomData<T>);
 
@@ -35,5 +35,6 @@ needs_attribute!(InputAttribute, "add `#[input(handler)]`", <T> Input<T>, <T> Gr
 needs_attribute!(PullAttribute, "add `#[input]`", <T> Pull<T>, <T> Group<Pull<T>>);
 needs_attribute!(OutputAttribute, "add `#[output]`", <T> Output<T>, <T> Group<Output<T>>);
 needs_attribute!(FeedAttribute, "add `#[feed(handler)]`", <T> Feed<T>);
+needs_attribute!(TasksAttribute, "add `#[tasks(handler)]`", <T> Tasks<T>);
 needs_attribute!(TimerAttribute, "add `#[timer(handler)]`", <> Timer);
 needs_attribute!(ContextAttribute, "add `#[context]`", <> StageContext);

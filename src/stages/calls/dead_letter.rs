@@ -1,45 +1,8 @@
 //! What becomes of a call that has failed for good.
 
-use std::error::Error;
-use std::sync::Arc;
-
+use crate::DeadLetter;
 use crate::extend::DropNotices;
 use crate::prelude::*;
-
-/// An input whose call failed for good, and why. See
-/// [`Calls::dead_letters`](super::Calls::dead_letters).
-#[derive(Clone, Debug)]
-pub struct DeadLetter<T> {
-    input: T,
-    cause: Arc<dyn Error + Send + Sync>,
-    attempts: u32,
-}
-
-impl<T> DeadLetter<T> {
-    pub(crate) fn new(input: T, cause: Box<dyn Error + Send + Sync>, attempts: u32) -> Self {
-        Self { input, cause: cause.into(), attempts }
-    }
-
-    /// The item as it was before the first attempt.
-    pub fn input(&self) -> &T {
-        &self.input
-    }
-
-    /// The error of the last attempt, or the text of its panic.
-    pub fn cause(&self) -> &(dyn Error + Send + Sync + 'static) {
-        &*self.cause
-    }
-
-    /// How many attempts were made.
-    pub fn attempts(&self) -> u32 {
-        self.attempts
-    }
-
-    /// Takes the item out, to store it or to try it elsewhere.
-    pub fn into_input(self) -> T {
-        self.input
-    }
-}
 
 /// How the attempts on one item ended.
 pub(super) enum Verdict<T, U> {

@@ -11,7 +11,7 @@ mod slots;
 #[cfg(feature = "tower")]
 mod tower;
 
-pub use dead_letter::DeadLetter;
+pub use crate::DeadLetter;
 pub use options::Calls;
 pub(super) use overlap::Order;
 pub(super) use slots::Slots;

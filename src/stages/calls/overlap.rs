@@ -70,6 +70,7 @@ where
 
 impl<T, U, C, F> Overlap<T, U, C, F>
 where
+    T: Send + 'static,
     U: Send + 'static,
     C: Future<Output = U> + Send + 'static,
     F: FnMut(&StageContext, T) -> C,
@@ -150,7 +151,10 @@ where
     }
 
     fn close(&mut self) -> StageResult {
-        self.cx.count_undelivered(self.owed as u64);
+        let waiting = self.waiting.values_mut().flat_map(std::mem::take);
+        let waiting: Vec<_> = waiting.map(|(item, _)| item).collect();
+        self.cx.count_undelivered((self.owed - waiting.len()) as u64);
+        self.cx.give_back(waiting);
         Ok(())
     }
 }

@@ -76,7 +76,7 @@ struct Choosing<T> {
     choose: Choose<T>,
 }
 
-impl<T> Choosing<T> {
+impl<T: Send + 'static> Choosing<T> {
     fn validate(&mut self) -> StageResult {
         at_least_one("inputs", self.input.len())
     }
@@ -128,7 +128,7 @@ impl<T> Choosing<T> {
     }
 
     fn close(&mut self) -> StageResult {
-        self.cx.count_undelivered(self.waiting.items().count() as u64);
+        self.cx.give_back((0..self.waiting.count()).filter_map(|index| self.waiting.take(index)));
         Ok(())
     }
 }

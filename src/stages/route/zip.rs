@@ -20,7 +20,7 @@ struct Zip<L, R> {
     hold: Option<Hold>,
 }
 
-impl<L, R> Zip<L, R> {
+impl<L: Send + 'static, R: Send + 'static> Zip<L, R> {
     fn on_left(&mut self, left: L) -> StageResult {
         match self.waiting.1.take() {
             Some(right) => self.pair(left, right),
@@ -64,7 +64,8 @@ impl<L, R> Zip<L, R> {
     }
 
     fn close(&mut self) -> StageResult {
-        self.cx.count_undelivered((!matches!(self.waiting, (None, None))).into());
+        self.cx.give_back(self.waiting.0.take());
+        self.cx.give_back(self.waiting.1.take());
         Ok(())
     }
 

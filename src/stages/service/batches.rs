@@ -24,7 +24,7 @@ fn hand_out<R>(callers: &mut Vec<Responder<R>>, answers: StageResult<Vec<R>>) ->
         Err(error) => error,
     };
     let rejection = RequestError::Rejected(Arc::from(error.into_inner()));
-    callers.drain(..).for_each(|caller| caller.send(Err(rejection.clone())));
+    callers.drain(..).for_each(|caller| caller.fail(rejection.clone()));
     Err(rejection.into())
 }
 

@@ -6,5 +6,6 @@ mod forward;
 mod request;
 mod requester;
 
-pub use request::{Request, RequestError, Responder};
+pub use crate::{RequestError, Responder};
+pub use request::Request;
 pub use requester::Requester;

@@ -2,20 +2,14 @@
 
 use std::fmt;
 use std::pin::pin;
-use std::time::Duration;
 
 use futures::future::{Either, select};
 
-use super::request::{Answer, Reply};
 use super::{Request, RequestError};
-use crate::extend::RunResult;
+use crate::extend::{Answer, RunResult};
 use crate::prelude::*;
-use crate::stages::unless;
-use crate::{SendError, Sender};
 
-/// The longest wait for the notice of a dropped request. It may be behind a slow call, or in work
-/// that blocks.
-const LONGEST_NOTICE: Duration = Duration::from_secs(1);
+use crate::{SendError, Sender};
 
 impl Pipeline {
     /// Adds a source of requests, whose callers each wait for their own answer.
@@ -100,13 +94,10 @@ impl<T, R> Requester<T, R> {
 
 /// Waits for the answer to a request that the pipeline has taken.
 async fn wait_for<R>(answer: Answer<R>, run: &RunResult) -> Result<R, RequestError> {
-    let mut failure = pin!(run.wait_for_failure());
-    match select(answer, failure.as_mut()).await {
-        Either::Left((Ok(Reply::Given(answer)), _)) => return answer,
-        Either::Left((Ok(Reply::Dropped(notice)), _)) => {
-            unless(failure, tokio::time::timeout(LONGEST_NOTICE, notice)).await;
-        }
-        Either::Left((Err(_), _)) | Either::Right(_) => {}
+    if let Either::Left((Some(answer), _)) =
+        select(pin!(answer.get()), pin!(run.wait_for_failure())).await
+    {
+        return answer;
     }
     Err(run.failure().map_or(RequestError::Dropped, RequestError::Failed))
 }

@@ -44,7 +44,7 @@ struct Batch<T, K: Hash + Eq + Clone, U, F: FnMut(&T) -> K> {
     wrap: fn(K, Vec<T>) -> U,
 }
 
-impl<T, K: Hash + Eq + Clone, U, F: FnMut(&T) -> K> Batch<T, K, U, F> {
+impl<T: Send + 'static, K: Hash + Eq + Clone, U, F: FnMut(&T) -> K> Batch<T, K, U, F> {
     fn new(limits: BatchLimits<T>, max_keys: usize, key: F, wrap: fn(K, Vec<T>) -> U) -> Self {
         let (input, out, timer, cx, open, deadlines) = Default::default();
         Self { input, out, timer, cx, open, deadlines, limits, max_keys, key, wrap }
@@ -125,7 +125,7 @@ impl<T, K: Hash + Eq + Clone, U, F: FnMut(&T) -> K> Batch<T, K, U, F> {
     }
 
     fn close(&mut self) -> StageResult {
-        self.cx.count_undelivered(self.open.values().map(|batch| batch.items.len() as u64).sum());
+        self.cx.give_back(self.open.drain().flat_map(|(_, batch)| batch.items));
         Ok(())
     }
 

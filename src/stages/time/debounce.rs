@@ -22,7 +22,7 @@ struct Debounce<T> {
     quiet: Duration,
 }
 
-impl<T> Debounce<T> {
+impl<T: Send + 'static> Debounce<T> {
     fn validate(&mut self) -> StageResult {
         not_zero("quiet", self.quiet)
     }
@@ -36,7 +36,7 @@ impl<T> Debounce<T> {
     }
 
     fn close(&mut self) -> StageResult {
-        self.cx.count_undelivered(self.latest.is_some().into());
+        self.cx.give_back(self.latest.take().map(|(item, _)| item));
         Ok(())
     }
 

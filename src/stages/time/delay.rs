@@ -28,7 +28,7 @@ struct Delay<T> {
     bytes: HeldBytes<T>,
 }
 
-impl<T> Delay<T> {
+impl<T: Send + 'static> Delay<T> {
     fn validate(&mut self) -> StageResult {
         all_of([not_zero("duration", self.duration), at_least_one("limit", self.limit)])
     }
@@ -74,7 +74,7 @@ impl<T> Delay<T> {
     }
 
     fn close(&mut self) -> StageResult {
-        self.cx.count_undelivered(self.waiting.len() as u64);
+        self.cx.give_back(self.waiting.drain(..).map(|(_, item, _)| item));
         Ok(())
     }
 }

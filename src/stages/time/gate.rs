@@ -25,7 +25,7 @@ struct Gate<T, R> {
     limit: usize,
 }
 
-impl<T, R> Gate<T, R> {
+impl<T: Send + 'static, R> Gate<T, R> {
     fn new(trigger: Group<Input<R>>, limit: usize) -> Self {
         let (input, out, cx, waiting, hold, input_ended, trigger_ended) = Default::default();
         Self { input, trigger, out, cx, waiting, hold, input_ended, trigger_ended, limit }
@@ -88,7 +88,7 @@ impl<T, R> Gate<T, R> {
     }
 
     fn close(&mut self) -> StageResult {
-        self.cx.count_undelivered(self.waiting.len() as u64);
+        self.cx.give_back(self.waiting.drain(..));
         Ok(())
     }
 }

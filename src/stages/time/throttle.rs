@@ -29,7 +29,7 @@ struct Throttled<T> {
     bucket: TokenBucket,
 }
 
-impl<T> Throttled<T> {
+impl<T: Send + 'static> Throttled<T> {
     fn validate(&mut self) -> StageResult {
         self.bucket.limit().validate()
     }
@@ -48,7 +48,7 @@ impl<T> Throttled<T> {
     }
 
     fn close(&mut self) -> StageResult {
-        self.cx.count_undelivered(self.waiting.is_some().into());
+        self.cx.give_back(self.waiting.take().map(|(item, _)| item));
         Ok(())
     }
 

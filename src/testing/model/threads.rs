@@ -271,6 +271,11 @@ impl Executor for Execution {
         self.random.borrow_mut().u64(..)
     }
 
+    fn thread(&self) -> u64 {
+        let hasher = std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default();
+        std::hash::BuildHasher::hash_one(&hasher, loom::thread::current().id())
+    }
+
     fn has_timers(&self) -> bool {
         false
     }

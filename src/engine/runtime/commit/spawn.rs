@@ -36,9 +36,9 @@ pub(super) fn start_stages(
     let mut member = |&id: &StageId| {
         let control = &controls[&id];
         let future = match bodies.remove(&id)? {
-            Body::Stage(stage, restarter) => {
+            Body::Stage(stage, lasting) => {
                 let wiring = Wiring::of(plan, id, memberships.remove(&id));
-                let driver = Driver::new(id, stage, restarter, wiring, control, run);
+                let driver = Driver::new(id, stage, lasting, wiring, control, run);
                 let life = driver.live(successions.remove(&id).unwrap_or_default()).boxed();
                 thread::set_up_before(life, &topology.nodes[&id], control, run)
             }

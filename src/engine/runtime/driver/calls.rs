@@ -6,7 +6,9 @@ use crate::engine::channel::Origin;
 use crate::engine::error::{Error, StageResult};
 use crate::engine::runtime::checkpoints::Urgency;
 use crate::engine::seam;
-use crate::engine::stage::{Activity, Call, Hook, OnError, Part, StageContext, Watermark};
+use crate::engine::stage::{
+    Activity, Call, Hook, Occasion, OnError, Part, StageContext, Waits, Watermark,
+};
 use crate::sync::Ordering;
 
 impl Driver {
@@ -30,22 +32,28 @@ impl Driver {
     /// Calls `before_signal`, though there is no signal.
     pub(super) async fn send_what_it_holds(&mut self) -> Result<(), Error> {
         struct Flush;
+        self.await_tasks(false).await?;
         self.call(Call::Signal { signal: &Flush, periodic: false }).await
     }
 
     pub(super) async fn call(&mut self, call: Call<'_, '_>) -> Result<(), Error> {
         self.begin_handler(Reason::Call(&call));
-        let result = self.stage.run(call).await;
-        self.conclude(result, false)
+        let occasion = Occasion::of(&call);
+        let result = Waits::during(self.messages.waits.as_ref(), self.stage.run(call)).await;
+        self.conclude(result, occasion)
     }
 
     /// Acts on what a handler returned, and on what it asked of its context.
-    pub(super) fn conclude(&mut self, result: StageResult, skippable: bool) -> Result<(), Error> {
+    pub(super) fn conclude(
+        &mut self,
+        result: StageResult,
+        occasion: Occasion,
+    ) -> Result<(), Error> {
         seam::hand_over();
         self.cell.set_activity(Activity::Waiting);
         self.checkpoint_status.dirty = true;
         self.check_overflow()?;
-        match result {
+        match self.background.adopt(&mut *self.stage, &self.layout, occasion).and(result) {
             Ok(()) => {}
             Err(error) if error.is_closed() && self.cell.outputs_are_closed() => {
                 self.lifecycle.finish_requested = true;
@@ -53,7 +61,8 @@ impl Driver {
             Err(error) => {
                 self.cell.errors.fetch_add(1, Ordering::Relaxed);
                 self.lifecycle.may_restart &= !error.is_fatal();
-                if !skippable || error.is_fatal() || self.cell.on_error != OnError::Skip {
+                if !occasion.is_an_item() || error.is_fatal() || self.cell.on_error != OnError::Skip
+                {
                     self.cell.item_has_failed.fetch_or(!error.is_fatal(), Ordering::Relaxed);
                     return Err(Error::failed(&self.cell.name, error.into_inner()));
                 }

@@ -10,7 +10,7 @@ use crate::engine::channel::{Envelope, Origin};
 use crate::engine::error::Error;
 use crate::engine::runtime::checkpoints::{CheckpointAction, Urgency};
 use crate::engine::runtime::control::Control;
-use crate::engine::stage::{Call, Checkpoint, Hook, SavedState, StageContext};
+use crate::engine::stage::{Call, Checkpoint, Hook, SavedState};
 use crate::sync::Ordering;
 
 impl Driver {
@@ -62,7 +62,7 @@ impl Driver {
                     self.send_what_it_holds().await?;
                 }
                 self.show_checkpoint(id, urgency).await?;
-                let holds = self.context().map(StageContext::take_holds).unwrap_or_default();
+                let holds = self.background.take_holds(&mut *self.stage, self.context);
                 self.pending_marks.push_checkpoint(id, holds);
                 self.send_released();
             }

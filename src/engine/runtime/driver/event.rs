@@ -17,6 +17,8 @@ pub(super) enum Event {
     },
     End(Slot),
     Timer(usize),
+    Task(usize),
+    Messages,
     Signal(Arc<Envelope>),
     /// As in [`Release`](crate::engine::runtime::alignment::Release).
     Silence {

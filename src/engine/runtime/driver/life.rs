@@ -8,14 +8,14 @@ use std::task::Poll;
 use futures::future::{Either, select};
 
 use super::Driver;
-use super::restart::caught;
+use super::restart::{Stop, caught};
 use super::slot::StageSlot;
 use super::succession::{Succession, lend_and_close};
 use crate::engine::error::Error;
 use crate::engine::runtime::control::Control;
 use crate::engine::runtime::run::CLOSE_GRACE;
 use crate::engine::seam::timeout;
-use crate::engine::stage::{Activity, Hook, StageCell};
+use crate::engine::stage::{Activity, Hook, InboxReader, Occasion, StageCell};
 use crate::sync::Ordering;
 
 /// Ends a stage's outputs even if its task is cancelled.
@@ -40,7 +40,8 @@ impl Driver {
             poll_fn(|cx| if is_aborted() { Poll::Ready(Ok(())) } else { work.as_mut().poll(cx) })
                 .await
         };
-        worked.unwrap_or_else(|error| run.fail(error));
+        let mut stop = worked.err().and_then(|error| self.stop_or_fail(error));
+        self.refuse_messages(stop.as_ref().map(Stop::cause).or_else(|| run.ending.failure()));
         if control.is_aborted() && !control.drained.initialized() {
             run.checkpoints.rewind(self.id);
         }
@@ -60,11 +61,16 @@ impl Driver {
             .await;
             closed.unwrap_or_else(|error| run.fail(error));
         } else {
-            let closed = within_grace(&control, self.close()).await;
-            closed.unwrap_or_else(|error| run.fail(error));
+            match within_grace(&control, self.close()).await {
+                Err(error) if stop.is_some() => {
+                    tracing::warn!(%error, "the failed stage did not close cleanly")
+                }
+                closed => closed.unwrap_or_else(|error| run.fail(error)),
+            }
             // Dropping the stage cancels its tasks.
             drop(self);
         }
+        stop.take().into_iter().for_each(|stop| stop.give_notice(&control));
         let gone = || cell.tasks.load(Ordering::Acquire) == 0;
         poll_fn(|cx| {
             cell.tasks_gone.arm(cx.waker());
@@ -87,6 +93,8 @@ impl Driver {
             self.restore().await?;
         }
         (self.lifecycle.open, self.checkpoint_status.dirty) = (true, true);
+        self.messages.inbox.iter().for_each(InboxReader::open);
+        self.conclude(Ok(()), Occasion::Reset)?;
         self.hook(Hook::Start).await?;
         self.run.stage_started(self.id);
         let _ = self.control.started.set(());
@@ -96,6 +104,9 @@ impl Driver {
         if self.run.is_aborted() {
             return Ok(());
         }
+        self.await_tasks(false).await?;
+        self.answer_last_messages().await?;
+        self.await_tasks(true).await?;
         self.lifecycle.may_restart = false;
         self.cell.lost_its_reader.store(self.has_lost_its_reader(), Ordering::Relaxed);
         let is_quitting = self.is_quitting();
@@ -109,6 +120,7 @@ impl Driver {
         }
         if !self.has_successor() {
             self.hook(Hook::Finish).await?;
+            self.await_tasks(true).await?;
         }
         self.send_parting();
         // What `on_finish` sent may have found no reader.

@@ -12,6 +12,7 @@ mod event;
 mod lanes;
 mod life;
 mod marks;
+mod messages;
 mod outputs;
 mod pending_marks;
 mod ports;
@@ -22,6 +23,7 @@ mod slot;
 mod status;
 mod succession;
 mod suppliers;
+mod tasks;
 mod timers;
 mod trace;
 mod waiting;
@@ -32,6 +34,7 @@ use std::sync::Arc;
 
 use batch_sizer::BatchSizer;
 pub(super) use batch_sizer::SLICE;
+use messages::Messages;
 use pending_marks::PendingMarks;
 use slot::StageSlot;
 use status::{CheckpointStatus, Lifecycle, Outgoing};
@@ -44,8 +47,8 @@ use super::alignment::{Alignment, Rules};
 use super::control::Control;
 use super::run::Run;
 use crate::engine::channel::Envelope;
-use crate::engine::graph::{Restarter, StageId};
-use crate::engine::stage::{Dispatch, Layout, Role, Slot, StageCell};
+use crate::engine::graph::{Lasting, StageId};
+use crate::engine::stage::{Background, Dispatch, Layout, Role, Slot, StageCell};
 
 pub(super) struct Driver {
     id: StageId,
@@ -60,6 +63,8 @@ pub(super) struct Driver {
 
     lifecycle: Lifecycle,
     timers: Timers,
+    messages: Messages,
+    background: Background,
     suppliers: Suppliers,
     batch_sizer: BatchSizer,
     alignment: Alignment<Arc<Envelope>>,
@@ -72,26 +77,29 @@ impl Driver {
     pub fn new(
         id: StageId,
         stage: Box<dyn Dispatch>,
-        restarter: Option<Restarter>,
+        lasting: Box<Lasting>,
         mut wiring: Wiring,
         control: &Arc<Control>,
         run: &Arc<Run>,
     ) -> Self {
-        let layout = stage.layout();
+        let (layout, Lasting { restarter, inbox }) = (stage.layout(), *lasting);
         let context = layout.slots(|role| role == Role::Context).next();
         let (aligned, routes) = (take(&mut wiring.aligned), take(&mut wiring.routes));
         let rules = Rules { aligned, is_source: wiring.is_source, keeps_open: wiring.keeps_open };
         let alignment = Alignment::new(rules, routes);
+        let messages = Messages::new(inbox, &layout, run);
         let mut driver = Self {
             id,
             cell: Arc::clone(&control.cell),
             control: Arc::clone(control),
             run: Arc::clone(run),
-            stage: StageSlot::new(stage, control, run),
+            stage: StageSlot::new(id, stage, control, run),
             context,
             wiring,
             lifecycle: Lifecycle::new(restarter),
             timers: Timers::of(&layout),
+            messages,
+            background: Background::new(&layout, &control.cell),
             suppliers: Suppliers::of(&layout),
             batch_sizer: BatchSizer::new(),
             alignment,

@@ -8,7 +8,7 @@ use crate::engine::stage::Holds;
 #[derive(Default)]
 pub(super) struct PendingMarks {
     /// Each with the holds taken between the one before and itself.
-    waiting: VecDeque<(Holds, Marks)>,
+    waiting: VecDeque<([Holds; 2], Marks)>,
     last_watermark: Option<SystemTime>,
 }
 
@@ -29,19 +29,19 @@ impl Marks {
 }
 
 impl PendingMarks {
-    pub fn push_watermark(&mut self, time: SystemTime, behind: Holds) {
+    pub fn push_watermark(&mut self, time: SystemTime, behind: [Holds; 2]) {
         let watermark = Some(time).filter(|_| Some(time) > self.last_watermark);
         self.last_watermark = self.last_watermark.max(watermark);
         self.push(Marks { watermark, checkpoint: None }, behind);
     }
 
-    pub fn push_checkpoint(&mut self, id: u64, behind: Holds) {
+    pub fn push_checkpoint(&mut self, id: u64, behind: [Holds; 2]) {
         self.push(Marks { watermark: None, checkpoint: Some(id) }, behind);
     }
 
-    fn push(&mut self, marks: Marks, behind: Holds) {
+    fn push(&mut self, marks: Marks, behind: [Holds; 2]) {
         match self.waiting.back_mut() {
-            Some((_, last)) if behind.are_released() => *last = last.and(marks),
+            Some((_, last)) if behind.iter().all(Holds::are_released) => *last = last.and(marks),
             _ => self.waiting.push_back((behind, marks)),
         }
     }
@@ -53,7 +53,11 @@ impl PendingMarks {
 
     /// Those that no hold is ahead of.
     pub fn take_released(&mut self) -> Marks {
-        let released = self.waiting.iter().take_while(|(holds, _)| holds.are_released()).count();
+        let released = self
+            .waiting
+            .iter()
+            .take_while(|(holds, _)| holds.iter().all(Holds::are_released))
+            .count();
         self.waiting.drain(..released).map(|(_, marks)| marks).fold(Marks::default(), Marks::and)
     }
 }

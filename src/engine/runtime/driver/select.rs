@@ -1,7 +1,8 @@
 //! Choosing a stage's next event.
 //!
-//! In order: edits, stopping, checkpoints, timers, signals and ends, then items. Nothing is lost by
-//! asking again, because an event is only taken out of its source when it is returned.
+//! In order: edits, stopping, checkpoints, timers, messages, signals and ends, tasks' results, then
+//! items. Nothing is lost by asking again, because an event is only taken out of its source when it
+//! is returned.
 
 use std::task::{Poll, Waker};
 
@@ -21,7 +22,10 @@ impl Driver {
         let event = if arms_at_once { None } else { self.look(waker, false) };
         let event = event.or_else(|| self.look(waker, true));
         if let Some(event) = event {
-            self.timers.went_last = matches!(event, Event::Timer(_));
+            let is_tick = matches!(event, Event::Timer(_));
+            self.messages.went_last =
+                matches!(event, Event::Messages) || (is_tick && self.messages.went_last);
+            self.timers.went_last = is_tick;
             return Poll::Ready(event);
         }
         self.rest_in_loop(waker);
@@ -57,9 +61,14 @@ impl Driver {
         {
             return Some(event);
         }
+        // So do messages.
+        let messages = self.messages.poll(arm.then_some(waker)).then_some(Event::Messages);
+        if messages.is_some() && !self.messages.went_last {
+            return messages;
+        }
         let room = self.room(arm.then_some(waker));
         let event = if room == Room::Nothing { None } else { self.in_band(waker, arm, room) };
-        event.or_else(|| {
+        event.or(messages).or_else(|| {
             if self.timers.went_last { self.timers.poll(&mut *self.stage, waker) } else { None }
         })
     }
@@ -95,14 +104,20 @@ impl Driver {
         if let Some(event) = self.suppliers.read_feeds(&mut *self.stage, stopped, waker, wanted) {
             return Some(event);
         }
-        if self.wiring.pushed.is_empty() && self.suppliers.feeds_have_ended() {
+        if self.wiring.pushed.is_empty()
+            && self.suppliers.feeds_have_ended()
+            && !self.awaits_messages()
+        {
             return Some(self.finish_after_injected());
         }
         if room == Room::SignalsOnly {
-            None
-        } else {
-            self.suppliers.next(&self.wiring, &self.layout)
+            return None;
         }
+        if let Some(field) = self.background.poll(&mut *self.stage, &self.layout, waker) {
+            return Some(Event::Task(field));
+        }
+        let is_full = self.background.is_full(&mut *self.stage, &self.layout);
+        if is_full { None } else { self.suppliers.next(&self.wiring, &self.layout) }
     }
 
     fn finish_after_injected(&self) -> Event {

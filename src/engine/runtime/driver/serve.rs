@@ -1,6 +1,7 @@
 //! The loop of one stage: wait for an event, call one handler, let the neighbours run.
 
 use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::SystemTime;
@@ -11,7 +12,9 @@ use super::pending_marks::Marks;
 use super::trace::Reason;
 use crate::engine::channel::Envelope;
 use crate::engine::error::Error;
-use crate::engine::stage::{Call, Role, Slice, Slot, StageCell, StageContext, Watermark};
+use crate::engine::stage::{
+    Call, Occasion, Role, Slice, Slot, StageCell, StageContext, Waits, Watermark,
+};
 use crate::sync::{AtomicBool, Ordering};
 
 impl Driver {
@@ -22,10 +25,9 @@ impl Driver {
             match poll_fn(|cx| self.poll_event(cx.waker())).await {
                 Event::Items { slot, lane, available } => {
                     slice = Some(self.slice(slot, lane, available).await?);
-                    if !self.cell.bindings.is_empty() {
-                        relieve_bindings(&self.cell).await?;
-                    }
                 }
+                Event::Messages => slice = Some((self.answer_messages().await?, usize::MAX)),
+                Event::Task(field) => self.call(Call::Task(field)).await?,
                 // To a stage that hands over its state, the end of an input means nothing.
                 Event::End(_) if self.has_successor() => {}
                 Event::End(slot) => {
@@ -45,16 +47,29 @@ impl Driver {
                 Event::Finish if self.control.mail.close_if_empty() => return Ok(()),
                 Event::Finish | Event::Progress => {}
             }
-            self.foresee_turn();
-            yield_to_task(&self.cell).await;
+            if slice.is_some() && !self.cell.bindings.is_empty() {
+                relieve_bindings(&self.cell).await?;
+            }
+            self.give_way().await;
             if let Some((items, capacity)) = slice {
-                self.batch_sizer.learn(
-                    items,
-                    capacity,
-                    self.cell.busy_nanos.load(Ordering::Relaxed),
-                );
+                let sizer = if self.messages.went_last {
+                    &mut self.messages.sizer
+                } else {
+                    &mut self.batch_sizer
+                };
+                sizer.learn(items, capacity, self.cell.busy_nanos.load(Ordering::Relaxed));
             }
         }
+    }
+
+    /// Ends this poll. The task polls again without a wake-up, after the stage's neighbours.
+    pub(super) fn give_way(&self) -> impl Future<Output = ()> + use<> {
+        self.foresee_turn();
+        self.cell.yielded.store(true, Ordering::Relaxed);
+        let mut has_yielded = false;
+        poll_fn(move |_| {
+            if std::mem::replace(&mut has_yielded, true) { Poll::Ready(()) } else { Poll::Pending }
+        })
     }
 
     /// Hands items to their handler. Returns how many, and the most that a slice may ever hold.
@@ -70,7 +85,7 @@ impl Driver {
         let quota = self.batch_sizer.quota();
         for link in &self.wiring.outputs {
             if let Some(output) = self.stage.output(link.slot) {
-                output.open(plain.then_some(available.min(quota)));
+                output.open(plain, available.min(quota));
             }
         }
         self.begin_handler(Reason::Items(slot, available.min(quota)));
@@ -82,12 +97,14 @@ impl Driver {
         } else {
             let is_an_item = !matches!(role, Role::Feed { inner: true, .. });
             self.control.item_in_hand.store(is_an_item, Ordering::Relaxed);
-            let mut handling = self.stage.run(Call::Items(&mut slice));
-            // The producer learns of the room made so far whenever a handler waits.
+            let handling = self.stage.run(Call::Items(&mut slice));
+            let mut handling = pin!(Waits::during(self.messages.waits.as_ref(), handling));
+            // Whenever a handler waits, its neighbours get the items and the room that it has made.
             poll_fn(|cx| {
                 let polled = handling.as_mut().poll(cx);
                 if polled.is_pending() {
                     waited.store(true, Ordering::Relaxed);
+                    self.wiring.outputs.iter().for_each(|link| link.pipe.send_staged());
                     pipe.inspect(|credit| credit.writer.wake());
                 }
                 polled
@@ -99,7 +116,7 @@ impl Driver {
         let first_output = || self.wiring.outputs.first().map(|link| link.pipe.credit());
         let capacity = pipe.or_else(first_output).map_or(usize::MAX, |credit| credit.capacity());
         self.flush();
-        self.conclude(result, true)?;
+        self.conclude(result, if lane.is_some() { Occasion::Arrival } else { Occasion::OwnItem })?;
         Ok((quota - slice.left, capacity))
     }
 
@@ -108,12 +125,15 @@ impl Driver {
             self.forward(&envelope);
             return Ok(());
         }
+        self.outgoing.in_hand = Some(Arc::clone(&envelope));
+        self.await_tasks(false).await?;
         self.begin_handler(Reason::Signal(&envelope));
         self.context().into_iter().for_each(|cx| cx.signal = Some(Arc::clone(&envelope)));
-        let signal = &*self.outgoing.in_hand.insert(envelope).signal;
-        let result = self.stage.run(Call::Signal { signal, periodic: false }).await;
+        let call = Call::Signal { signal: &*envelope.signal, periodic: false };
+        let result = Waits::during(self.messages.waits.as_ref(), self.stage.run(call)).await;
+        drop(envelope);
         self.context().into_iter().for_each(|cx| cx.signal = None);
-        self.conclude(result, false)?;
+        self.conclude(result, Occasion::Other)?;
         self.pass_signal_in_hand();
         Ok(())
     }
@@ -132,7 +152,7 @@ impl Driver {
     }
 
     pub(super) fn pass_watermark(&mut self, time: SystemTime) {
-        let holds = self.context().map(StageContext::take_holds).unwrap_or_default();
+        let holds = self.background.take_holds(&mut *self.stage, self.context);
         self.pending_marks.push_watermark(time, holds);
         self.send_released();
     }
@@ -148,19 +168,6 @@ impl Driver {
             }
         }
     }
-}
-
-/// Ends this poll. The task polls again without a wake-up, after the stage's neighbours.
-async fn yield_to_task(cell: &StageCell) {
-    let mut yielded = false;
-    poll_fn(|_| {
-        if std::mem::replace(&mut yielded, true) {
-            return Poll::Ready(());
-        }
-        cell.yielded.store(true, Ordering::Relaxed);
-        Poll::Pending
-    })
-    .await;
 }
 
 /// The backpressure for a stage that posts writes faster than the store takes them.

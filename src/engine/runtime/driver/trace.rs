@@ -10,6 +10,8 @@ pub(super) enum Reason<'a, 'b, 'c> {
     /// With about how many.
     Items(Slot, usize),
     Signal(&'a Envelope),
+    /// With its type.
+    Message(&'static str),
     Call(&'a Call<'b, 'c>),
 }
 
@@ -40,6 +42,10 @@ impl Driver {
             Reason::Signal(Envelope { origin, number, .. }) => {
                 let how = if *origin == Origin::Injected { "injected" } else { "raised" };
                 tell(format_args!("handles the {how} signal number {number}"));
+            }
+            Reason::Message(of_type) => tell(format_args!("handles a message, `{of_type}`")),
+            Reason::Call(Call::Task(field)) => {
+                tell(format_args!("takes a result from `{}`", name(*field)))
             }
             Reason::Call(Call::End(slot)) => tell(format_args!("sees `{}` end", port(*slot))),
             Reason::Call(Call::Timer(field)) => {

@@ -15,6 +15,7 @@ impl Driver {
         // A stage that refuses all input, like a throttle, is what the pipeline waits for.
         let refuses_input = open.peek().is_some()
             && open.all(|lane| stage.input(lane.slot).is_some_and(|input| input.is_paused()));
+        let refuses_input = refuses_input || self.background.is_full(stage, &self.layout);
         self.control.stopwatch.foresee(match self.room(None) {
             _ if self.is_paused() => Phase::Idle,
             Room::Nothing | Room::SignalsOnly => Phase::Blocked,
