@@ -110,6 +110,8 @@ mod manual {
     struct Tutorial;
     #[doc = include_str!("../docs/stages.md")]
     struct Stages;
+    #[doc = include_str!("../docs/actors.md")]
+    struct Actors;
     #[doc = include_str!("../docs/running.md")]
     struct Running;
     #[doc = include_str!("../docs/signals.md")]

@@ -237,7 +237,8 @@ impl Case {
             drop(kept_open);
             match plan.ending {
                 Ending::Natural => {}
-                Ending::Shutdown(grace) => return run.shutdown(grace).await,
+                // Its error has the undelivered items, and they must go with it.
+                Ending::Shutdown(grace) => drop(run.shutdown(grace).await),
                 Ending::Abort => run.abort(),
                 Ending::Drop => drop(running),
             }

@@ -3,7 +3,7 @@
 //! Each handler is named exactly once, in a small *adapter* method that carries the span of the
 //! user's token. So a wrong name or signature gives one error, in the right place.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
@@ -15,6 +15,8 @@ use crate::model::{Field, Kind, Message, Shape, Stage};
 #[derive(Default)]
 struct Pieces {
     adapters: Vec<TokenStream>,
+    /// The call that each makes, so that a handler which serves twice is still named once.
+    adapted: Vec<String>,
     fields: Vec<TokenStream>,
     hooks: Vec<TokenStream>,
     parts: Vec<TokenStream>,
@@ -138,7 +140,13 @@ impl Pieces {
         args: TokenStream,
         reply: TokenStream,
     ) -> TokenStream {
-        let name = format_ident!("__teejoin_handler_{}", self.adapters.len());
+        let call = quote!(#handler(#params) #args #reply).to_string();
+        let known = self.adapted.iter().position(|known| *known == call);
+        let name = format_ident!("__teejoin_handler_{}", known.unwrap_or(self.adapters.len()));
+        if known.is_some() {
+            return quote!(Self::#name);
+        }
+        self.adapted.push(call);
         let span = handler.span();
 
         // Hygiene ties a name to its span, so the parameters take the handler's too.
@@ -385,8 +393,12 @@ impl Pieces {
     }
 
     fn signal(&mut self, signal: &syn::Type, handler: &Ident) {
-        let argument =
-            quote_spanned!(handler.span()=> ::teejoin::__private::SignalArgument::of(__signal));
+        // As the macro's own code, it gets no advice to put a `&` into the attribute.
+        let (name, span) = (
+            Ident::new("__signal", handler.span()),
+            handler.span().resolved_at(Span::mixed_site()),
+        );
+        let argument = quote_spanned!(span=> ::teejoin::__private::SignalArgument::of(#name));
         let adapter =
             self.adapt_with(handler, quote!(__signal: &'teejoin #signal), argument, quote!(()));
         let downcast = quote_spanned!(signal.span()=> ::teejoin::__private::as_signal::<#signal>);

@@ -91,8 +91,9 @@ impl<S: Stage> Composite for S {
 ///
 /// The derive implements it for a stage with just those two ports, optional outputs aside.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not one input of `{I}` and one output",
-    note = "add the stage with `Pipeline::add` and connect each of its ports"
+    message = "this flow of `{I}` cannot go through that stage",
+    label = "it must take `{I}`, and have one input and one output",
+    note = "if it takes another type, `map` the flow first. If it has other ports, use `Pipeline::add`"
 )]
 pub trait Ends<I, O> {
     /// The input and the output.

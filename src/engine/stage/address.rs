@@ -14,8 +14,8 @@ use crate::sync::Ordering;
 
 /// A stage that takes messages of type `M`. The derive implements it for each `#[message]`.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` has no handler for the message `{M}`",
-    note = "put `#[message({M}, handler)]` or `#[message({M} -> Reply, handler)]` on it"
+    message = "`{Self}` has no handler for this message",
+    note = "put `#[message(Type, handler)]` or `#[message(Type -> Reply, handler)]` on it"
 )]
 pub trait Handles<M> {
     /// What [`Address::ask`] returns.

@@ -9,6 +9,10 @@ use pin_project::pin_project;
 use crate::engine::error::StageResult;
 
 /// A handler call of either kind.
+#[diagnostic::on_unimplemented(
+    message = "this handler must return `StageResult<{T}>`",
+    label = "its attribute calls for that type"
+)]
 pub trait Handling<T = ()>: Future<Output = StageResult<T>> + Send {
     const PLAIN: bool;
 
@@ -37,6 +41,7 @@ pub trait IsStageResult {
     fn into_result(self) -> StageResult<Self::Value>;
 }
 
+#[diagnostic::do_not_recommend]
 impl<T> IsStageResult for StageResult<T> {
     type Value = T;
 
@@ -49,6 +54,7 @@ impl<T> IsStageResult for StageResult<T> {
 pub enum PlainKind {}
 pub enum AsyncKind {}
 
+#[diagnostic::do_not_recommend]
 impl<T> Reply<PlainKind> for StageResult<T> {
     type Handling = Returned<T>;
 
@@ -80,6 +86,7 @@ impl<T> Future for Returned<T> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Send> Handling<T> for Returned<T> {
     const PLAIN: bool = true;
 
