@@ -314,3 +314,58 @@ fn a_model_finds_no_race_between_two_askers() {
         running.wait().await.unwrap();
     });
 }
+
+#[derive(Stage, Default)]
+#[message(Hang, on_hang)]
+#[message(Relay -> Option<String>, on_relay)]
+#[message(Flood -> usize, on_flood)]
+#[message(Get -> u32, on_get)]
+struct NewPeer {}
+
+impl NewPeer {
+    fn on_hang(&mut self, _: Hang) -> StageResult {
+        Ok(())
+    }
+
+    fn on_relay(&mut self, _: Relay) -> StageResult<Option<String>> {
+        Ok(Some("new".to_owned()))
+    }
+
+    fn on_flood(&mut self, _: Flood) -> StageResult<usize> {
+        Ok(0)
+    }
+
+    fn on_get(&mut self, _: Get) -> StageResult<u32> {
+        Ok(7)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_only_the_replacement_takes_waits_for_it_or_comes_back() {
+    let (old, running) = teejoin::spawn("peer", Peer::default()).await.unwrap();
+    for is_applied in [false, true] {
+        let edit = running.edit().await;
+        let new = edit.replace("peer", NewPeer::default()).address;
+        let (got, relayed, ()) = tokio::join!(new.ask(Get), old.ask(Relay(Vec::new())), async {
+            settle().await;
+            match is_applied {
+                true => drop(edit.apply(SECOND).await.unwrap()),
+                false => drop(edit),
+            }
+        });
+        assert_eq!(
+            got.map_err(|error| error.is_unhandled()),
+            if is_applied { Ok(7) } else { Err(true) }
+        );
+        assert_eq!(relayed.unwrap().is_some(), is_applied);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stage_with_no_ports_keeps_no_job_from_ending() {
+    let p = Pipeline::new();
+    let list = p.add("list", List::default()).address;
+    let ticks = p.stream(futures::stream::pending()).auxiliary();
+    p.iter([1]).merge(ticks).for_each(move |number| list.try_tell(Add(number)).unwrap());
+    p.run().await.unwrap();
+}

@@ -300,3 +300,60 @@ async fn bad_options_are_faults() {
     let faults: Vec<_> = error.faults().iter().map(|fault| fault.message()).collect();
     assert_eq!(faults, ["`capacity` must be at least 1", "`shed_overflow` needs `dead_letters`"]);
 }
+
+/// Fails as it finishes. Its `on_close` gives back its item, or hangs for the key 0.
+#[derive(Stage, Default)]
+#[stage(on_finish = finish, on_close = close)]
+struct Awkward {
+    #[input(on_item)]
+    input: Input<u32>,
+    #[context]
+    cx: StageContext,
+    item: u32,
+}
+
+impl Awkward {
+    fn on_item(&mut self, item: u32) -> StageResult {
+        self.item = item;
+        Ok(())
+    }
+
+    fn finish(&mut self) -> StageResult {
+        Err("no result".into())
+    }
+
+    async fn close(&mut self) -> StageResult {
+        if self.item == 0 {
+            pending::<()>().await;
+        }
+        self.cx.give_back([self.item]);
+        Ok(())
+    }
+}
+
+fn awkward() -> PerKey<u32, Awkward, u32, std::convert::Infallible> {
+    PerKey::new(|item: &u32| *item, Duration::MAX, |_| Awkward::default())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_fails_as_it_finishes_is_not_restarted() {
+    let p = Pipeline::new();
+    p.iter([1]).per_key("keys", awkward().restart(Retry::attempts(5))).for_each(drop);
+    let running = p.start().await.unwrap();
+    assert!(running.wait().await.unwrap_err().to_string().ends_with("no result"));
+    assert_eq!(running.summary().stage("keys").unwrap().restarts(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_never_closes_costs_no_other_its_items() {
+    let p = Pipeline::new();
+    let (sender, items) = p.sender();
+    items.per_key("keys", awkward()).for_each(drop);
+    let running = p.start().await.unwrap();
+    (0..3).for_each(|item| sender.try_send(item).unwrap());
+    settle().await;
+    let kept = running.keep_undelivered();
+    running.abort();
+    assert_eq!(running.wait().await.unwrap_err().undelivered(), 2);
+    assert_eq!(kept.take::<u32>().iter().sum::<u32>(), 3);
+}

@@ -1,6 +1,7 @@
 //! Addresses, tasks, supervision, a stage for each key, and what a shutdown gives back.
 
 mod addresses;
+mod checkpoints;
 mod contract;
 mod keys;
 mod supervision;

@@ -172,6 +172,38 @@ async fn assigning_over_unfinished_work_fails_the_run() {
     }
 }
 
+/// Sends each item, has another thread emit some again, and hangs at 1000.
+#[derive(Stage, Default)]
+struct Lending {
+    #[input(on_item)]
+    input: Input<u32>,
+    #[output]
+    out: Output<u32>,
+}
+
+impl Lending {
+    async fn on_item(&mut self, item: u32) -> StageResult {
+        self.out.send(item).await?;
+        if item % 7 == 0 {
+            std::thread::scope(|scope| _ = scope.spawn(|| self.out.emit(item)));
+        }
+        if item == 1000 {
+            std::future::pending::<()>().await;
+        }
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_an_async_handler_sent_leaves_in_order_before_it_waits() {
+    let (input, mut output, run) = drive(Lending::default()).await;
+    let items = || (1..300).chain((300..=1000).filter(|item| item % 7 != 0));
+    input.send_all(items());
+    output.expect(items().flat_map(|item| vec![item; 1 + usize::from(item % 7 == 0)])).await;
+    run.abort();
+    run.expect_failure().await;
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_feed_can_be_replaced_on_purpose() {
     let latest = |it: &mut Careless, item| {
@@ -182,4 +214,40 @@ async fn a_feed_can_be_replaced_on_purpose() {
     output.expect([3]).await;
     input.close();
     run.expect_success().await;
+}
+
+#[derive(Stage, Default)]
+#[stage(on_start = connect)]
+struct Rows {
+    #[tasks(on_connected)]
+    connecting: Tasks<u32>,
+    #[feed(on_row)]
+    rows: Feed<u32>,
+    #[output]
+    out: Output<u32>,
+}
+
+impl Rows {
+    fn connect(&mut self) -> StageResult {
+        self.connecting.spawn(slowly(3));
+        Ok(())
+    }
+
+    fn on_connected(&mut self, count: u32) -> StageResult {
+        self.rows = Feed::iter(0..count);
+        Ok(())
+    }
+
+    fn on_row(&mut self, row: u32) -> StageResult {
+        self.out.emit(row);
+        Ok(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_source_reads_the_feed_that_a_tasks_result_sets() {
+    let p = Pipeline::new();
+    let rows = p.add("rows", Rows::default()).out.collect::<Vec<_>>();
+    p.run().await.unwrap();
+    assert_eq!(rows.get().unwrap(), [0, 1, 2]);
 }

@@ -92,7 +92,7 @@ impl Source {
         let upto = self.end.min(self.world.committed().saturating_add(self.limit));
         let rest = stream::pending().take(usize::from(upto < self.end || !self.finite));
         if !self.cx.is_stopping() {
-            self.offsets = Feed::stream(stream::iter(self.position..upto).chain(rest));
+            self.offsets.replace(Feed::stream(stream::iter(self.position..upto).chain(rest)));
         }
     }
 

@@ -321,7 +321,7 @@ impl Pieces {
                 __letter: &'teejoin mut __teejoin::Letter,
             ) -> __teejoin::BoxFuture<'teejoin, __teejoin::Answered> {
                 #(#async_answers)*
-                ::core::unreachable!("an address takes only the messages that its stage has a handler for")
+                ::std::boxed::Box::pin(::core::future::ready(__teejoin::Answered::Unknown))
             }
         })
     }

@@ -46,6 +46,8 @@ pub struct Credit {
     byte_budget: AtomicUsize,
     /// It is over that budget until this many items have been taken.
     full_until: AtomicU64,
+    /// Its writer is [staging](super::staging) items.
+    pub(super) is_staging: AtomicBool,
     /// A tap wants the next item.
     pub(super) sampled: AtomicBool,
     /// An input has it on lease.
@@ -172,6 +174,11 @@ impl Credit {
     pub fn set_loop_limit(&self, limit: usize) {
         self.loop_limit.store(limit, Ordering::Relaxed);
         self.writer.wake();
+    }
+
+    #[inline]
+    pub fn is_staging(&self) -> bool {
+        self.is_staging.load(Ordering::Relaxed)
     }
 
     pub fn carries_signals(&self) -> bool {

@@ -17,6 +17,7 @@ mod reader;
 mod sampling;
 mod signal_log;
 mod splice;
+mod staging;
 mod tally;
 mod waiter;
 mod waker;

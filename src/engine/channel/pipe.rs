@@ -26,9 +26,6 @@ pub struct Pipe<T> {
     /// The memory of a used chunk, on its way back to the writer. With glibc, each large
     /// allocation also slows down the small ones that items make.
     pub(super) spare: Mutex<Vec<T>>,
-    /// What an async handler has sent since it last waited. It is here, and not in the output, because
-    /// a handler that waits keeps its stage to itself.
-    pub(super) staged: Mutex<Vec<T>>,
     pub(super) bypassed: Mutex<Passed>,
     /// The last watermark that an earlier reader took.
     pub(super) watermark: Mutex<Option<SystemTime>>,
@@ -74,7 +71,7 @@ impl<T> Pipe<T> {
             shelf: Mutex::default(),
             accounts: Mutex::default(),
             spare: Mutex::default(),
-            staged: Mutex::default(),
+
             bypassed: Mutex::default(),
             watermark: Mutex::default(),
             samplers: Mutex::default(),
@@ -94,26 +91,6 @@ impl<T> Pipe<T> {
         if self.credit.is_closed() {
             self.purge();
         }
-    }
-
-    #[inline(never)]
-    pub(super) fn send_staged(&self) {
-        let mut staged = self.staged.lock();
-        self.show(&staged);
-        let (count, capacity) = (staged.len(), staged.capacity());
-        let packet = match count {
-            0 => return,
-            1 => Packet::Item(staged.remove(0)),
-            // A few items do not take a large allocation with them.
-            _ if count < capacity / 4 => Packet::Chunk(Box::new(staged.drain(..).collect())),
-            _ => {
-                let mut next = std::mem::take(&mut *self.spare.lock());
-                next.reserve(count);
-                Packet::Chunk(Box::new(std::mem::replace(&mut *staged, next)))
-            }
-        };
-        drop(staged);
-        if self.credit.admit(count) { self.push(packet) } else { self.refuse(packet) }
     }
 
     #[inline(never)]
@@ -161,8 +138,8 @@ impl<T> Pipe<T> {
 /// A pipe of any item type.
 pub trait AnyPipe: Any + Send + Sync {
     fn credit(&self) -> &Credit;
-    /// Sends the staged items as one packet. For the writer's task alone.
-    fn send_staged(&self);
+    /// Sends what is [staged](super::staging). For the writer's task alone.
+    fn end_staging(&self);
     /// Queues the end. What is sent after it is never read.
     fn end(&self);
     /// Discards what is queued and all that is sent later, and wakes the writer.
@@ -187,8 +164,8 @@ impl<T: Send + 'static> AnyPipe for Pipe<T> {
         &self.credit
     }
 
-    fn send_staged(&self) {
-        Pipe::send_staged(self);
+    fn end_staging(&self) {
+        self.send_staged(false);
     }
 
     fn end(&self) {

@@ -22,13 +22,20 @@ pub struct Writer<T> {
     weighed: (usize, usize),
     /// The bytes at which the next packet should end.
     allowance: usize,
+    staging: Option<Staging<T>>,
+}
+
+/// Kept as pointers, so that sending needs no bounds on `T`.
+struct Staging<T> {
+    stage: fn(&Pipe<T>, T) -> Result<(), T>,
+    send: fn(&Pipe<T>, bool),
 }
 
 impl<T> Writer<T> {
     pub fn new(pipe: Arc<Pipe<T>>) -> Self {
         let budget = (pipe.credit.byte_budget() != 0).then(|| pipe.byte_budget()).flatten();
         let size_of = budget.map(|budget| budget.size_of);
-        Self { pipe, last_mark: None, size_of, weighed: (0, 0), allowance: 0 }
+        Self { pipe, last_mark: None, size_of, weighed: (0, 0), allowance: 0, staging: None }
     }
 
     #[inline]
@@ -78,18 +85,28 @@ impl<T> Writer<T> {
         admitted
     }
 
-    /// Whether items can be staged: the pipe has no need to see each as it is sent.
-    pub fn can_stage(&self) -> bool {
-        !self.credit().may_overflow() && self.credit().byte_budget() == 0
+    /// Has the next items [staged](super::staging), if the pipe allows it.
+    pub fn begin_staging(&mut self, expected: usize)
+    where
+        T: 'static,
+    {
+        let staging = Staging { stage: Pipe::stage, send: Pipe::send_staged };
+        self.staging = self.pipe.begin_staging(expected).then_some(staging);
     }
 
+    /// Gives the item back if it was not staged.
     #[inline]
-    pub fn stage(&mut self, item: T) {
-        self.pipe.staged.lock().push(item);
+    pub fn stage(&mut self, item: T) -> Result<(), T> {
+        match &self.staging {
+            Some(staging) if self.credit().is_staging() => (staging.stage)(&self.pipe, item),
+            _ => Err(item),
+        }
     }
 
+    /// Sends what is staged so far, and goes on staging.
+    #[inline]
     pub fn send_staged(&self) {
-        self.pipe.send_staged();
+        self.staging.iter().for_each(|staging| (staging.send)(&self.pipe, true));
     }
 
     pub fn chunk(&mut self, items: Vec<T>) {

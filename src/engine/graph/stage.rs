@@ -124,6 +124,10 @@ fn add_node(
     let node = draft.node(id);
     node.inbox = inbox.clone().map(|inbox| (inbox, layout.messages.as_slice().into()));
     (node.checkpointing, node.signals) = (Checkpointing::of(&layout), layout.signals.clone());
+    // One that only takes messages serves the other stages, and ends after them.
+    let is_port_or_feed =
+        |role| !matches!(role, Role::Tasks | Role::Timer | Role::Context | Role::Bound { .. });
+    node.auxiliary = inbox.is_some() && layout.slots(is_port_or_feed).next().is_none();
     node.extent = if has_end { Extent::Finite } else { Extent::Endless };
     (id, layout, inbox)
 }

@@ -23,7 +23,7 @@ use crate::engine::seam::{self, Choice, Point};
 use crate::engine::stage::{
     AnyOutput, Background, Call, Dispatch, FeedHead, Handling, Hold, Holds, Hook, InboxReader,
     Layout, Leftovers, Merge, Occasion, Part, RestartBudget, Role, Slice, Slot, StageContext,
-    StageHandle, Timer, Waits,
+    StageHandle, Timer, Waits, Wave,
 };
 use crate::sync::{AtomicBool, Mutex, Ordering};
 
@@ -53,6 +53,10 @@ pub(super) struct Instance<K, S, T, U> {
     /// The field to be asked first, or past them the inbox.
     turn: usize,
     phase: Phase,
+    /// The tasks that a signal, or the end, waits for.
+    wave: Option<Wave>,
+    /// `on_finish` has begun, so a new stage could not make up for a failure.
+    has_finished: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,6 +78,12 @@ enum Event<T> {
 enum Failure {
     Handler(StageError),
     Panic(Box<dyn std::any::Any + Send>),
+}
+
+/// Whether the tasks that were under way at the first call have all been handled.
+fn has_passed(wave: &mut Option<Wave>, background: &Background) -> bool {
+    wave.get_or_insert_with(|| background.take_wave());
+    wave.take_if(|wave| wave.has_passed()).is_some()
 }
 
 /// Boxes only a handler that may wait.
@@ -101,6 +111,8 @@ where
             idle: Timer::default(),
             turn: 0,
             phase: Phase::Serving,
+            wave: None,
+            has_finished: false,
         })
     }
 
@@ -143,7 +155,7 @@ where
     }
 
     async fn start(&mut self) -> StageResult {
-        self.phase = Phase::Serving;
+        (self.phase, self.wave, self.has_finished) = (Phase::Serving, None, false);
         self.inbox.iter().for_each(InboxReader::open);
         let (mut stage, cell) =
             (Box::new((self.shared.recipe.factory)(&self.queue.key)), self.shared.router.cell());
@@ -163,6 +175,7 @@ where
         self.inbox.iter().for_each(InboxReader::close);
         self.phase = Phase::Closing;
         self.serve().await?;
+        self.has_finished = true;
         self.hook(Hook::Finish).await?;
         self.serve().await
     }
@@ -192,7 +205,6 @@ where
                 }
                 other => Box::pin(self.handle(other)).await?,
             }
-            self.release_holds();
             if seam::choose(Choice::GiveWay).is_some() {
                 seam::give_way().await;
             }
@@ -224,8 +236,12 @@ where
         }
     }
 
-    fn release_holds(&mut self) {
-        while self.trailing.front().is_some_and(|(holds, _)| holds.iter().all(Holds::are_released))
+    fn release_holds(&mut self, waker: &Waker) {
+        let are_released = |holds: &Holds| {
+            holds.wake_when_released(waker);
+            holds.are_released()
+        };
+        while self.trailing.front().is_some_and(|(holds, _)| holds.iter().all(are_released))
             && let Some((_, hold)) = self.trailing.pop_front()
         {
             self.report(Report::Release(hold));
@@ -304,7 +320,7 @@ where
             false => Waits::during(waits.as_ref(), stage.run(Call::Items(&mut slice))).await,
         };
         stage.__output().into_iter().for_each(AnyOutput::flush);
-        self.conclude(result, Occasion::OwnItem)
+        self.conclude(result, Occasion::OwnItem(slot.field))
     }
 
     fn announce(&self, what: &str) {
@@ -348,7 +364,9 @@ where
 
     /// Its fields and its inbox take turns. `None` ends the phase.
     fn poll_event(&mut self, waker: &Waker) -> Poll<Option<Event<T>>> {
-        let Self { shared, queue, inbox, stage: Some(stage), background, phase, .. } = self else {
+        self.release_holds(waker);
+        let Self { shared, queue, inbox, stage: Some(stage), background, phase, wave, .. } = self
+        else {
             return Poll::Ready(None);
         };
         let (layout, is_serving) = (&shared.layout, *phase == Phase::Serving);
@@ -385,8 +403,7 @@ where
                     let is_paused = port.is_paused();
                     let popped = queue.pop_if(|job| match job {
                         Job::Item(_) => takes_items && !is_paused,
-                        Job::Watermark(_) => !is_paused,
-                        Job::Flush | Job::Signal(_) => !has_tasks && !is_paused,
+                        _ => !is_paused && has_passed(wave, background),
                     });
                     (input, has_jobs) = (slot, is_paused || popped.as_ref().is_err_and(|it| *it));
                     popped.ok().map(|(job, hold)| Event::Job(job, hold))
@@ -399,7 +416,9 @@ where
             }
         }
         if !is_serving {
-            return if has_tasks { Poll::Pending } else { Poll::Ready(None) };
+            let is_over =
+                if *phase == Phase::Closing { !has_tasks } else { has_passed(wave, background) };
+            return if is_over { Poll::Ready(None) } else { Poll::Pending };
         }
         let is_quiet = !(has_jobs || has_tasks || is_expecting) && self.trailing.is_empty();
         if has_jobs || !(has_ended || (is_quiet && self.has_been_idle(waker))) {
@@ -443,7 +462,7 @@ where
             return is_aborted;
         };
         let budget = budget.get_or_insert_with(|| Box::new(shared.recipe.budget.clone()));
-        let pause = budget.spend().filter(|_| !is_fatal);
+        let pause = budget.spend().filter(|_| !is_fatal && !self.has_finished);
         let notice = shared.recipe.notice.as_ref().filter(|_| !is_fatal);
         if pause.is_none() && notice.is_none() {
             left.add_told(self.inbox.as_mut().map(|it| it.refuse_all(Some(cause.clone()))));
@@ -463,6 +482,9 @@ where
                 left.count -= 1;
                 self.set_aside(item, cause.clone().into());
             }
+            if left.count > 0 || !self.trailing.is_empty() && shared.recipe.copy.is_none() {
+                self.report(Report::Lost(cause));
+            }
             shared.router.cell().dropped.fetch_add(left.count, Ordering::Relaxed);
             self.trailing
                 .drain(..)
@@ -472,10 +494,11 @@ where
             return false;
         }
         tracing::warn!(error = %cause, "a key's stage stopped");
+        shared.router.cell().note_stop();
         let _own_task = shared.live.lock().remove(&queue.key);
         let (queued, holds) = queue.take_all();
         left.count += queued.len() as u64;
-        left.items.push(Box::new(queued));
+        left.items.push_back(Box::new(queued));
         left.add_told(self.inbox.as_mut().map(|it| it.refuse_all(Some(cause.clone()))));
         shared.router.cell().dropped.fetch_add(left.count, Ordering::Relaxed);
         let items = Undelivered::default();

@@ -95,7 +95,7 @@ where
 
     /// When a key's attempts are used up, stops only its stage, and gives `notice` the key and the
     /// cause. Its queued items and messages [come with that](Error::take_undelivered). A later item
-    /// of the key begins afresh. Without this, the run fails.
+    /// of the key begins afresh. A job with an end then replaces no file. Without this, the run fails.
     pub fn or_stop(mut self, notice: impl Fn(K, Error) + Send + Sync + 'static) -> Self {
         self.recipe.notice = Some(Box::new(notice));
         self

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::task::{Poll, Waker};
 
-use crate::engine::error::{DeadLetter, StageError};
+use crate::engine::error::{DeadLetter, Error, StageError};
 use crate::engine::seam;
 use crate::engine::stage::Hold;
 use crate::sync::{AtomicUsize, Mutex, Ordering};
@@ -20,6 +20,8 @@ pub(super) enum Report<T, U> {
     /// A queue has become shorter.
     Room,
     Gone,
+    /// A restart has lost items, which a source that can should send again.
+    Lost(Error),
     Failed(StageError),
 }
 

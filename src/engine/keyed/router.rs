@@ -204,6 +204,7 @@ where
             Report::Passed => self.receipts_due -= 1,
             Report::Room => self.place(self.budget.items),
             Report::Gone => self.instances -= 1,
+            Report::Lost(cause) => self.cx.report_loss(cause),
             Report::Failed(error) => return Err(error),
         }
         Ok(())
@@ -270,7 +271,7 @@ where
         queued.extend(self.blocked.take().map(|(_, item, _)| item));
         // First, in case an instance never closes.
         self.cx.give_back(queued);
-        while self.instances > 0 {
+        while self.take_leftovers() > 0 {
             match self.reports.recv().await {
                 Some(Report::Item(item)) => self.cx.give_back([item]),
                 Some(Report::Dead(letter)) => self.cx.give_back([*letter]),
@@ -278,12 +279,16 @@ where
                 Some(_) => {}
             }
         }
-        if let Some(shared) = &self.shared {
-            let (mut all, own) =
-                (std::mem::take(&mut *shared.leftovers.lock()), &self.cx.leftovers);
-            all.append(std::mem::take(&mut *own.lock()));
-            *own.lock() = all;
-        }
         Ok(())
+    }
+
+    /// Moves what the instances have left to the context, ahead of the queued items. It is done as they go,
+    /// since `close` may be cut short. Returns how many instances remain.
+    fn take_leftovers(&mut self) -> usize {
+        if let Some(shared) = &self.shared {
+            let (all, own) = (std::mem::take(&mut *shared.leftovers.lock()), &self.cx.leftovers);
+            own.lock().put_ahead(all);
+        }
+        self.instances
     }
 }

@@ -83,8 +83,7 @@ pub(super) struct State {
     pub deadline: Option<Instant>,
     /// A stage whose items an edit has lost, and whether they were of a job that has an end.
     pub lost_by_edit: Option<(String, bool)>,
-    /// A stage of a job with an end that has failed, and has stopped alone.
-    pub stopped_in_a_job: Option<String>,
+
     /// How many of the living stages have no ports, and only serve the others.
     servants: usize,
     pub launched: bool,

@@ -123,11 +123,13 @@ impl StageTask {
     /// Returns whether the member was due.
     #[inline]
     fn serve_next(&mut self, clock: &mut u64) -> bool {
+        let defers_arming = self.members.len() >= LEAST_MEMBERS_TO_DEFER;
         let member = &mut self.members[self.next];
         self.next += 1;
         if !member.is_due() || seam::choose(Choice::Skip).is_some() {
             return false;
         }
+        member.control.defers_arming.store(defers_arming, Ordering::Relaxed);
         member.take_turn(&self.run, clock);
         if member.control.new_members.has_mail() || member.future.is_none() {
             self.admit_new_members();

@@ -49,10 +49,6 @@ impl State {
             let why = format!("an edit has aborted `{name}` before it had drained");
             return Some(Error::new(ErrorKind::Incomplete, why).at(name));
         }
-        if let Some(name) = &self.stopped_in_a_job {
-            let why = format!("`{name}` has failed, and stopped before its input had ended");
-            return Some(Error::new(ErrorKind::Incomplete, why).at(name));
-        }
         if let Some(Node { name, .. }) = self.ended_by_hangup() {
             let why = format!("standard output was closed before `{name}` had ended");
             return Some(Error::new(ErrorKind::Incomplete, why).at(name));
@@ -95,7 +91,11 @@ fn decide(run: &Run, resources: &[Arc<dyn RunResource>]) {
         return;
     }
     let replaces = prepared.iter().any(|(_, replaces)| *replaces);
-    let doubt = || state.doubt(replaces).filter(|_| !prepared.is_empty());
+    let stopped = run.ending.scope.stopped_in_a_job.get().map(|name| {
+        let why = format!("`{name}` has failed, and stopped before its input had ended");
+        Error::new(ErrorKind::Incomplete, why).at(name)
+    });
+    let doubt = || stopped.or_else(|| state.doubt(replaces)).filter(|_| !prepared.is_empty());
     if let Some(error) = run.ending.scope.objection().or_else(doubt) {
         state.error = Some(error.with_unpublished(prepared.iter().map(|(name, _)| &**name)));
         return;

@@ -14,11 +14,10 @@ mod time;
 pub use chance::{HashMap, HashSet, HashState, random};
 pub use executor::is_simulated;
 pub(crate) use executor::{
-    Choice, Executor, Point, TaskKind, choose, hand_over, interleave, is_substituted, reach,
-    with_executor,
+    Choice, Point, TaskKind, choose, hand_over, interleave, is_substituted, reach, with_executor,
 };
 #[allow(unused_imports, reason = "only the test kit installs an executor")]
-pub(crate) use executor::{Report, install, stand_in};
+pub(crate) use executor::{Executor, Report, install, stand_in};
 pub use tasks::{JoinError, JoinHandle, cores, panic_text, spawn, spawn_blocking, workers};
 pub(crate) use tasks::{Runtime, give_way, spawn_as};
 pub use time::system_time;

@@ -26,7 +26,7 @@ pub trait Handles<M> {
 ///
 /// A stage with a `#[message]` has one among its ports, as `address`. [`spawn`](crate::spawn) gives
 /// that of a lone stage. It outlives a [restart](crate::Restart), and a
-/// [replacement](crate::Edit::replace) by a stage that takes the same messages.
+/// [replacement](crate::Edit::replace) by a stage that takes all of its messages.
 ///
 /// One sender's messages are handled in their order, between two other handlers, even while the
 /// stage's outputs are full. They have no order with items and signals. A stage with no inputs and

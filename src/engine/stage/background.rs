@@ -16,8 +16,8 @@ use crate::sync::Ordering;
 pub(crate) enum Occasion {
     /// An input's item, or a message.
     Arrival,
-    /// A feed's item, or a task's result.
-    OwnItem,
+    /// An item of the feed, or a result of the tasks, in this field.
+    OwnItem(usize),
     /// A hook in which the stage ends or starts over, and so drops what it has under way.
     Reset,
     Other,
@@ -26,7 +26,7 @@ pub(crate) enum Occasion {
 impl Occasion {
     pub fn of(call: &Call<'_, '_>) -> Self {
         match call {
-            Call::Task(_) => Self::OwnItem,
+            Call::Task(field) => Self::OwnItem(*field),
             Call::Hook(Hook::Rewind | Hook::Finish | Hook::Close) => Self::Reset,
             _ => Self::Other,
         }
@@ -34,7 +34,7 @@ impl Occasion {
 
     /// Whether the stage's error policy applies.
     pub fn is_an_item(self) -> bool {
-        matches!(self, Self::Arrival | Self::OwnItem)
+        matches!(self, Self::Arrival | Self::OwnItem(_))
     }
 }
 
@@ -80,8 +80,9 @@ impl Background {
         let [maybe, surely] = owner.overwritten.each_ref().map(|it| it.swap(0, Ordering::Relaxed));
         // A timer, or the feed's own handler, that drops a connection does so on purpose.
         let field = match occasion {
-            Occasion::Arrival => maybe.max(surely),
-            Occasion::OwnItem | Occasion::Other => surely,
+            Occasion::OwnItem(own) if maybe == own + 1 => surely,
+            Occasion::Arrival | Occasion::OwnItem(_) => maybe.max(surely),
+            Occasion::Other => surely,
             Occasion::Reset => 0,
         };
         let Some(field) = field.checked_sub(1).map(|field| &layout.fields[field]) else {
@@ -148,13 +149,12 @@ impl Background {
         for (field, info) in layout.fields.iter().enumerate() {
             let count = match (info.role, stage.part(Slot { field, member: 0 })) {
                 (Role::Feed { inner, .. }, Part::Feed(feed)) => {
-                    feed.abandon(inner, &mut |items| left.items.push(items))
+                    feed.abandon(inner, &mut |items| left.items.push_back(items))
                 }
                 (_, Part::Tasks(tasks)) => tasks.len() as u64,
                 (_, Part::Context(context)) => {
-                    let Leftovers { items, count } = std::mem::take(&mut *context.leftovers.lock());
-                    left.items.splice(..0, items);
-                    count
+                    left.put_ahead(std::mem::take(&mut *context.leftovers.lock()));
+                    0
                 }
                 _ => 0,
             };

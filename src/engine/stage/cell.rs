@@ -83,6 +83,7 @@ pub struct StageCell {
     panic_notices: Mutex<Vec<DropNotices>>,
     activity: AtomicUsize,
     injected: Mutex<Injected>,
+    has_injected: AtomicBool,
 }
 
 /// The pipes that a stage writes to.
@@ -188,6 +189,13 @@ impl StageCell {
         self.panic.lock().take()
     }
 
+    /// It, or the stage of one of its keys, has stopped alone.
+    pub(crate) fn note_stop(&self) {
+        if !self.is_fed_endlessly.load(Ordering::Relaxed) {
+            self.scope.stopped_in_a_job.get_or_init(|| self.name.clone());
+        }
+    }
+
     pub(crate) fn fall_back(&self, why: &str) {
         if self.fallback.set(why.to_owned()).is_ok() {
             tracing::warn!(stage = self.label, "runs without its schedule: {why}");
@@ -199,14 +207,20 @@ impl StageCell {
         let mut injected = self.injected.lock();
         if !injected.closed {
             injected.queue.push_back(Arc::clone(envelope));
+            self.has_injected.store(true, Ordering::Relaxed);
             self.waker.notify();
         }
         !injected.closed
     }
 
     /// With `last`, an empty queue is closed in the same step, so no accepted signal is missed.
+    #[inline]
     pub(crate) fn next_injected(&self, last: bool) -> Option<Arc<Envelope>> {
+        if !last && !self.has_injected.load(Ordering::Relaxed) {
+            return None;
+        }
         let mut injected = self.injected.lock();
+        self.has_injected.store(injected.queue.len() > 1, Ordering::Relaxed);
         injected.closed |= last && injected.queue.is_empty();
         injected.queue.pop_front()
     }

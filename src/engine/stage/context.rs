@@ -1,14 +1,16 @@
 //! A stage's line to the framework.
 
 use std::any::Any;
+use std::collections::VecDeque;
 use std::fmt;
 use std::ops::Deref;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
+use std::task::Waker;
 
 use super::{Signal, StageCell};
 use super::{SignalInHand, StageHandle};
 use crate::engine::channel::Envelope;
-use crate::engine::error::Items;
+use crate::engine::error::{Error, Items};
 use crate::sync::{Mutex, Ordering};
 
 /// What a stage can ask of the framework. Declared as `#[context] cx: StageContext`.
@@ -29,13 +31,14 @@ pub struct StageContext {
     pub(in crate::engine) saved_state: Option<super::SavedState>,
     /// A checkpoint has been asked for, and whether an urgent one.
     checkpoint: Option<bool>,
+    pub(in crate::engine) loss: Option<Error>,
     pub(in crate::engine) leftovers: Mutex<Leftovers>,
 }
 
 /// What a stage will never pass on.
 #[derive(Default)]
 pub(crate) struct Leftovers {
-    pub items: Vec<Items>,
+    pub items: VecDeque<Items>,
     /// These and others.
     pub count: u64,
 }
@@ -46,10 +49,15 @@ impl Leftovers {
         self.count += other.count;
     }
 
+    pub fn put_ahead(&mut self, other: Self) {
+        other.items.into_iter().rev().for_each(|items| self.items.push_front(items));
+        self.count += other.count;
+    }
+
     /// Adds messages, one in each.
     pub fn add_told(&mut self, told: Option<Vec<Items>>) {
         let items = told.unwrap_or_default();
-        self.append(Self { count: items.len() as u64, items });
+        self.append(Self { count: items.len() as u64, items: items.into() });
     }
 }
 
@@ -68,6 +76,11 @@ impl StageContext {
     /// Sends a signal downstream when this handler returns, behind the items that it sent.
     pub fn raise(&mut self, signal: impl Signal) {
         self.raise_boxed(Box::new(signal));
+    }
+
+    /// Has the sources send again what is not committed, before any mark goes on.
+    pub(in crate::engine) fn report_loss(&mut self, cause: Error) {
+        (self.loss, self.interrupted) = (Some(cause), true);
     }
 
     pub(in crate::engine) fn raise_boxed(&mut self, signal: Box<dyn Any + Send + Sync>) {
@@ -124,7 +137,7 @@ impl StageContext {
         if !items.is_empty() {
             let mut leftovers = self.leftovers.lock();
             leftovers.count += items.len() as u64;
-            leftovers.items.push(Box::new(items));
+            leftovers.items.push_back(Box::new(items));
         }
     }
 
@@ -216,6 +229,8 @@ pub struct Hold {
 /// Shared by the holds taken between two watermarks.
 struct Epoch {
     cell: Arc<StageCell>,
+    /// The task of a key's stage, which shares its cell.
+    key: OnceLock<Waker>,
 }
 
 impl Drop for Hold {
@@ -227,6 +242,7 @@ impl Drop for Hold {
 impl Drop for Epoch {
     fn drop(&mut self) {
         self.cell.released.wake();
+        self.key.take().into_iter().for_each(Waker::wake);
     }
 }
 
@@ -238,11 +254,15 @@ impl Holds {
     pub(super) fn add(&mut self, cell: &Arc<StageCell>) -> Hold {
         cell.holds.fetch_add(1, Ordering::Relaxed);
         let epoch = self.0.upgrade().unwrap_or_else(|| {
-            let epoch = Arc::new(Epoch { cell: Arc::clone(cell) });
+            let epoch = Arc::new(Epoch { cell: Arc::clone(cell), key: OnceLock::new() });
             self.0 = Arc::downgrade(&epoch);
             epoch
         });
         Hold { epoch }
+    }
+
+    pub fn wake_when_released(&self, waker: &Waker) {
+        self.0.upgrade().inspect(|epoch| _ = epoch.key.get_or_init(|| waker.clone()));
     }
 
     pub fn are_released(&self) -> bool {

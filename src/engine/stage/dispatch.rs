@@ -30,7 +30,7 @@ pub trait Dispatch: Any + Send {
 
     /// The same for an async one.
     fn answer<'a>(&'a mut self, _letter: &'a mut Letter) -> BoxFuture<'a, Answered> {
-        unreachable!("an address takes only the messages that its stage has a handler for")
+        Box::pin(std::future::ready(Answered::Unknown))
     }
 
     async fn run(&mut self, call: Call<'_, '_>) -> StageResult;

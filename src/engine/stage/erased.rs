@@ -27,7 +27,7 @@ pub trait AnyOutput {
     fn attach(&mut self, pipe: &PipeRef, stage: &Arc<StageCell>);
     /// Prepares for a slice of about `expected` items.
     fn open(&mut self, is_plain: bool, expected: usize);
-    /// Sends what is buffered, and stops buffering.
+    /// Sends what is buffered, and stops buffering. What is staged must have been sent.
     fn flush(&mut self);
     fn signal(&mut self, envelope: &Arc<Envelope>);
 

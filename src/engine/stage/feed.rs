@@ -19,7 +19,7 @@ use crate::engine::error::Items;
 ///
 /// The default feed is unset and counts as ended. A handler may assign a new one, as in
 /// `self.x = Feed::stream(connection)`. That fails the stage if the old one is known to have items
-/// left, or if the handler of an input or a message does it to one that has not ended. To drop such
+/// left, or if it has not ended and the handler is for a message or another field's items. To drop such
 /// a feed on purpose, use [`replace`](Self::replace).
 ///
 /// `#[feed(on_x, on_end = f)]` calls `f(&mut self)` when it runs out, but not when a shutdown

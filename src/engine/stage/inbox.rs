@@ -153,18 +153,52 @@ pub(crate) struct InboxReader {
     fetched: VecDeque<Letter>,
     /// Kept here, so that its asker can be told why its handler never returned.
     pub in_hand: Option<Letter>,
+    /// The next letter is for a replacement, and so must all behind it be.
+    is_parked: bool,
 }
 
 impl InboxReader {
     pub fn new(inbox: &Arc<Inbox>) -> Self {
         inbox.state.lock().readers += 1;
-        Self { inbox: Arc::clone(inbox), fetched: VecDeque::new(), in_hand: None }
+        Self { inbox: Arc::clone(inbox), fetched: VecDeque::new(), in_hand: None, is_parked: false }
     }
 
     /// Whether a letter is next. If not, `waker` hears of one, and of the last address going.
     #[inline]
     pub fn poll(&mut self, waker: Option<&Waker>) -> bool {
+        if self.is_parked && self.stays_parked(waker) {
+            return false;
+        }
         !self.fetched.is_empty() || self.fetch(waker)
+    }
+
+    #[cold]
+    fn stays_parked(&mut self, waker: Option<&Waker>) -> bool {
+        let mut state = self.inbox.state.lock();
+        state.reader = waker.cloned().or(state.reader.take());
+        self.is_parked = state.readers > 1;
+        self.is_parked
+    }
+
+    /// For a letter in hand that the stage has no handler for. If the edit that would have brought one
+    /// was dropped, it is refused. Returns how many told messages that has lost.
+    pub fn leave_to_successor(&mut self) -> u64 {
+        self.is_parked = self.has_successor();
+        let Some(letter) = self.in_hand.take() else { return 0 };
+        if self.is_parked {
+            self.fetched.push_front(letter);
+            return 0;
+        }
+        tracing::warn!(
+            of_type = letter.name(),
+            "a message was meant for a replacement that never came"
+        );
+        letter.refuse(RequestError::Closed).is_some().into()
+    }
+
+    #[inline]
+    pub fn has_fetched(&self) -> bool {
+        !self.fetched.is_empty()
     }
 
     fn fetch(&mut self, waker: Option<&Waker>) -> bool {

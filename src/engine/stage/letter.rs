@@ -48,16 +48,19 @@ pub enum Answered {
     Rejected,
     /// The result is the stage's to act on.
     With(StageResult),
+    /// It has no handler for it. The message is meant for a replacement.
+    Unknown,
 }
 
 impl Answered {
     #[inline]
     pub(in crate::engine) fn into_result(self, stage: &StageCell) -> StageResult {
-        let Self::With(result) = self else {
-            stage.errors.fetch_add(1, Ordering::Relaxed);
-            return Ok(());
-        };
-        result
+        match self {
+            Self::With(result) => return result,
+            Self::Rejected => drop(stage.errors.fetch_add(1, Ordering::Relaxed)),
+            Self::Unknown => {}
+        }
+        Ok(())
     }
 }
 

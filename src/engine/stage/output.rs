@@ -2,7 +2,7 @@
 //!
 //! During a slice of a plain handler it *buffers*, and the runtime sends the buffer as one chunk.
 //! At all other times `buffer` has no capacity, so `emit` needs one comparison to tell the two.
-//! During a slice of several items for an async handler it *stages* them in the pipe, and the runtime
+//! During a slice of several items for an async handler it *stages* them on the thread, and the runtime
 //! sends them when the handler waits.
 //! Under a byte budget it weighs each item as it is buffered, and ends the slice when no more fit.
 
@@ -30,7 +30,7 @@ pub struct Output<T> {
     /// Room in the pipe when last asked, less what has been written since.
     room: usize,
     buffering: bool,
-    staging: bool,
+
     /// It is buffering for a pipe that has a byte budget.
     weighing: bool,
     /// The buffer between slices.
@@ -91,13 +91,16 @@ impl<T> Output<T> {
         if self.room == 0 || self.sends == 0 {
             self.ready().await;
         }
-        if let Some(link) =
-            self.link.as_mut().filter(|link| self.staging && !link.writer.credit().is_closed())
-        {
-            link.writer.stage(item);
-            self.room -= 1;
-            return Ok(());
-        }
+        let item = match &mut self.link {
+            Some(Link { writer, .. }) if !self.buffering && !writer.credit().is_closed() => {
+                let Err(item) = writer.stage(item) else {
+                    self.room -= 1;
+                    return Ok(());
+                };
+                item
+            }
+            _ => item,
+        };
         if self.write(item) || !self.must_stop() { Ok(()) } else { Err(Closed) }
     }
 
@@ -206,7 +209,7 @@ impl<T> Output<T> {
 
     #[inline]
     fn send_staged(&self) {
-        self.link.iter().filter(|_| self.staging).for_each(|link| link.writer.send_staged());
+        self.link.iter().for_each(|link| link.writer.send_staged());
     }
 
     fn pipe_room(&self) -> usize {
@@ -225,11 +228,16 @@ impl<T> Output<T> {
             return true;
         }
         let is_sent = match &mut self.link {
-            Some(link) if self.staging => {
-                link.writer.stage(item);
-                !link.writer.credit().is_closed()
-            }
-            Some(link) => link.writer.item(item),
+            Some(Link { writer, .. }) => match writer.stage(item) {
+                Ok(()) => !writer.credit().is_closed(),
+                // A handler has lent its output to another thread, whose items must not overtake.
+                Err(item) if writer.credit().is_staging() => {
+                    self.buffering = true;
+                    self.buffer.push(item);
+                    return true;
+                }
+                Err(item) => writer.item(item),
+            },
             None => self.merge.as_ref().map(|merge| merge.write(item)).is_some(),
         };
         self.spend_room(1);
@@ -271,7 +279,7 @@ impl<T> Default for Output<T> {
             buffer: Vec::new(),
             room: 0,
             buffering: false,
-            staging: false,
+
             weighing: false,
             spare: Vec::new(),
             last_chunk: 0,
@@ -297,8 +305,8 @@ impl<T: Send + 'static> AnyOutput for Output<T> {
     fn open(&mut self, is_plain: bool, expected: usize) {
         self.room = self.pipe_room().min(LONGEST_CHUNK);
         if !is_plain {
-            self.staging =
-                expected > 1 && self.link.as_ref().is_some_and(|link| link.writer.can_stage());
+            let link = self.link.iter_mut().filter(|_| expected > 1);
+            link.for_each(|link| link.writer.begin_staging(expected.min(self.room)));
         } else {
             self.buffering = true;
             self.weighing = self.link.as_ref().is_some_and(|link| link.writer.weighs());
@@ -311,8 +319,6 @@ impl<T: Send + 'static> AnyOutput for Output<T> {
     }
 
     fn flush(&mut self) {
-        self.send_staged();
-        self.staging = false;
         if !std::mem::take(&mut self.buffering) {
             return;
         }

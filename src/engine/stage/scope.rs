@@ -34,6 +34,8 @@ pub(crate) struct RunScope {
     /// The stages that it began with have been opened.
     pub has_begun: AtomicBool,
     pub undelivered: Taker,
+    /// A stage of a job with an end that has failed, and has stopped alone.
+    pub stopped_in_a_job: OnceLock<String>,
     /// Known before the result, which waits for the tasks to go.
     pub failure: OnceLock<Error>,
 }

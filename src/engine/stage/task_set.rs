@@ -22,8 +22,8 @@ const DEFAULT_LIMIT: usize = 64;
 /// task of its own, and the handler gets the results as they come.
 ///
 /// - While the set [is full](Self::is_full), the stage takes no items. The default limit is 64.
-/// - The stage finishes only when all have been handled. Signals, watermarks and checkpoints wait
-///   for the tasks spawned before them, and for those that their handler spawns in turn.
+/// - The stage finishes only when all have been handled. Signals, watermarks and checkpoints stay
+///   behind the tasks spawned before them, and for those that their handler spawns in turn.
 /// - A panic in a task is the stage's. A failure or an abort cancels the tasks, and counts each as
 ///   one [undelivered](crate::Error::undelivered) item.
 pub struct Tasks<T> {

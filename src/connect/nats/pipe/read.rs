@@ -200,7 +200,7 @@ impl<T> Read<T> {
         }
         // Only now, so that a worker that has passed the end on has nothing left to read again.
         if self.has_ended() && self.ledger.len() == 0 {
-            self.messages = Feed::default();
+            self.messages.replace(Feed::default());
         }
         Ok(())
     }

@@ -71,6 +71,10 @@ impl Driver {
         }
         let Some(context) = self.context() else { return Ok(()) };
         let (checkpoint, requests) = (context.take_checkpoint_request(), context.take_requests());
+        if let Some(cause) = context.loss.take() {
+            self.run.checkpoints.blame_sources(self.id, &cause);
+            self.run.checkpoints.rewind(self.id);
+        }
         if let Some(urgent) = checkpoint {
             self.run
                 .checkpoints

@@ -74,6 +74,8 @@ impl Driver {
         if !self.has(Hook::Checkpoint) {
             return Ok(());
         }
+        // Its state must have the results of all that came before.
+        self.await_tasks(false).await?;
         let wants_state = self.checkpoint_status.dirty && self.run.checkpoints.has_store();
         let urgent = urgency == Urgency::Urgent;
         let mut checkpoint = Checkpoint { id, urgent, wants_state, state: None };

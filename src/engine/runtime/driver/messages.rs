@@ -9,7 +9,7 @@ use super::batch_sizer::BatchSizer;
 use super::trace::Reason;
 use crate::engine::error::Error;
 use crate::engine::runtime::run::{Run, Servant};
-use crate::engine::stage::{InboxReader, Layout, Occasion, Role, Waits};
+use crate::engine::stage::{Answered, InboxReader, Layout, Occasion, Role, Waits};
 use crate::sync::Ordering;
 
 pub(super) struct Messages {
@@ -84,6 +84,10 @@ impl Driver {
                     answered
                 }
             };
+            if let (Answered::Unknown, Some(inbox)) = (&answered, &mut self.messages.inbox) {
+                self.cell.dropped.fetch_add(inbox.leave_to_successor(), Ordering::Relaxed);
+                has_waited = true;
+            }
             self.conclude(answered.into_result(&self.cell), Occasion::Arrival)?;
             self.messages.inbox.iter_mut().for_each(|inbox| inbox.in_hand = None);
             handled += 1;

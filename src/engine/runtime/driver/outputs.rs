@@ -90,6 +90,10 @@ impl Driver {
 
     pub(super) fn flush(&mut self) {
         for link in &self.wiring.outputs {
+            // Even if the handler has put another output in its place.
+            if link.pipe.credit().is_staging() {
+                link.pipe.end_staging();
+            }
             if let Some(output) = self.stage.output(link.slot) {
                 output.flush();
             }

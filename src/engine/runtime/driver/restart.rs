@@ -65,9 +65,7 @@ impl Driver {
         tracing::warn!(error = %cause, "stage stopped");
         self.run.checkpoints.quit(self.id);
         self.cell.lost_its_reader.store(true, Ordering::Relaxed);
-        if !self.cell.is_fed_endlessly.load(Ordering::Relaxed) {
-            self.run.state.lock().stopped_in_a_job = Some(self.cell.name.clone());
-        }
+        self.cell.note_stop();
         let pipes: Vec<_> = self.wiring.inputs().flat_map(|(_, queue)| queue.pipes()).collect();
         pipes.iter().for_each(|pipe| pipe.credit().keeps_items.store(true, Ordering::Release));
         let items = Undelivered::default();

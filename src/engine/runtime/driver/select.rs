@@ -18,7 +18,7 @@ impl Driver {
         }
         // A busy stage finds its event without paying to arm its pipes. A starved one would not.
         // But the deadlock probe must not be left in an input while a handler waits elsewhere.
-        let arms_at_once = self.is_starved() && !self.control.watched.load(Ordering::Relaxed);
+        let arms_at_once = self.has_run_dry() && !self.control.watched.load(Ordering::Relaxed);
         let event = if arms_at_once { None } else { self.look(waker, false) };
         let event = event.or_else(|| self.look(waker, true));
         if let Some(event) = event {
@@ -107,6 +107,7 @@ impl Driver {
         if self.wiring.pushed.is_empty()
             && self.suppliers.feeds_have_ended()
             && !self.awaits_messages()
+            && !self.may_set_a_feed()
         {
             return Some(self.finish_after_injected());
         }

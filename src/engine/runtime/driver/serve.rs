@@ -16,13 +16,20 @@ use crate::engine::stage::{
     Call, Occasion, Role, Slice, Slot, StageCell, StageContext, Waits, Watermark,
 };
 use crate::sync::{AtomicBool, Ordering};
+use std::any::TypeId;
 
 impl Driver {
     /// Handles events until the stage should finish.
     pub(super) async fn serve(&mut self) -> Result<(), Error> {
+        let mut went_straight_on = false;
         loop {
             let mut slice = None;
-            match poll_fn(|cx| self.poll_event(cx.waker())).await {
+            let event = poll_fn(|cx| {
+                let polled = self.poll_event(cx.waker());
+                went_straight_on &= polled.is_ready();
+                polled
+            });
+            match event.await {
                 Event::Items { slot, lane, available } => {
                     slice = Some(self.slice(slot, lane, available).await?);
                 }
@@ -49,6 +56,15 @@ impl Driver {
             }
             if slice.is_some() && !self.cell.bindings.is_empty() {
                 relieve_bindings(&self.cell).await?;
+            }
+            // After a lone item there is most likely only the wait to prepare, which needs no poll of its
+            // own. Never twice running, or the neighbours would have no turn.
+            went_straight_on = !went_straight_on
+                && matches!(slice, Some((1, _)))
+                && self.has_run_dry()
+                && !self.control.defers_arming.load(Ordering::Relaxed);
+            if went_straight_on {
+                continue;
             }
             self.give_way().await;
             if let Some((items, capacity)) = slice {
@@ -104,7 +120,7 @@ impl Driver {
                 let polled = handling.as_mut().poll(cx);
                 if polled.is_pending() {
                     waited.store(true, Ordering::Relaxed);
-                    self.wiring.outputs.iter().for_each(|link| link.pipe.send_staged());
+                    self.wiring.outputs.iter().for_each(|link| link.pipe.end_staging());
                     pipe.inspect(|credit| credit.writer.wake());
                 }
                 polled
@@ -116,7 +132,10 @@ impl Driver {
         let first_output = || self.wiring.outputs.first().map(|link| link.pipe.credit());
         let capacity = pipe.or_else(first_output).map_or(usize::MAX, |credit| credit.capacity());
         self.flush();
-        self.conclude(result, if lane.is_some() { Occasion::Arrival } else { Occasion::OwnItem })?;
+        self.conclude(
+            result,
+            if lane.is_some() { Occasion::Arrival } else { Occasion::OwnItem(slot.field) },
+        )?;
         Ok((quota - slice.left, capacity))
     }
 
@@ -146,6 +165,9 @@ impl Driver {
     }
 
     async fn watermark(&mut self, time: SystemTime) -> Result<(), Error> {
+        if self.layout.signals.contains(&TypeId::of::<Watermark>()) {
+            self.await_tasks(false).await?;
+        }
         self.call(Call::Signal { signal: &Watermark::new(time), periodic: true }).await?;
         self.pass_watermark(time);
         Ok(())

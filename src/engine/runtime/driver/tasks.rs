@@ -11,6 +11,13 @@ use crate::engine::error::Error;
 use crate::engine::stage::{Call, Wave};
 
 impl Driver {
+    /// Whether it is a source that waits for a task, such as one that connects.
+    pub(super) fn may_set_a_feed(&mut self) -> bool {
+        self.suppliers.has_feeds()
+            && !self.cell.is_stopping()
+            && self.background.is_busy(&mut *self.stage, &self.layout)
+    }
+
     /// Waits for the tasks under way, and takes no item meanwhile. With `is_last` it serves no timer,
     /// which could spawn more for ever, and waits until there are none.
     pub(super) async fn await_tasks(&mut self, is_last: bool) -> Result<(), Error> {

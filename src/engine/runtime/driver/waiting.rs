@@ -44,6 +44,17 @@ impl Driver {
         !self.wiring.pushed.is_empty() && self.wiring.pushed.iter().all(is_empty)
     }
 
+    /// Whether its next event is likely to be a while in coming.
+    #[inline]
+    pub(super) fn has_run_dry(&self) -> bool {
+        match &self.messages.inbox {
+            Some(inbox) if self.wiring.pushed.is_empty() => {
+                !inbox.has_fetched() && !self.suppliers.has_feeds()
+            }
+            _ => self.is_starved(),
+        }
+    }
+
     /// Called when there is no event: tells the loop, if nothing new can come from this stage.
     pub(super) fn rest_in_loop(&mut self, waker: &Waker) {
         let Some(membership) = &mut self.wiring.membership else { return };
