@@ -94,7 +94,7 @@ pub mod __private {
     pub use crate::engine::graph::{Addressed, PortMaker, StageRef};
     pub use crate::engine::stage::{
         Answered, Call, Dispatch, Field, FieldInfo, Gate, Handling, Hook, Layout, Letter, NotAPort,
-        Part, Role, SignalArgument, Slice, Slot, Supplier, Unmarked, as_signal, handling, is_plain,
+        Part, Role, Slice, Slot, Supplier, Unmarked, as_signal, handling, is_plain, lend_signal,
     };
     pub use futures::future::BoxFuture;
 }

@@ -3,7 +3,7 @@
 //! Each handler is named exactly once, in a small *adapter* method that carries the span of the
 //! user's token. So a wrong name or signature gives one error, in the right place.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
@@ -393,12 +393,7 @@ impl Pieces {
     }
 
     fn signal(&mut self, signal: &syn::Type, handler: &Ident) {
-        // As the macro's own code, it gets no advice to put a `&` into the attribute.
-        let (name, span) = (
-            Ident::new("__signal", handler.span()),
-            handler.span().resolved_at(Span::mixed_site()),
-        );
-        let argument = quote_spanned!(span=> ::teejoin::__private::SignalArgument::of(#name));
+        let argument = quote_spanned!(handler.span()=> ::teejoin::__private::lend_signal(__signal));
         let adapter =
             self.adapt_with(handler, quote!(__signal: &'teejoin #signal), argument, quote!(()));
         let downcast = quote_spanned!(signal.span()=> ::teejoin::__private::as_signal::<#signal>);

@@ -1,7 +1,5 @@
 //! The stage that gives each item to its key's queue, and sends on what the keys' stages report.
 
-use std::fmt::Debug;
-use std::hash::Hash;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +11,7 @@ use tokio::time::Instant;
 use super::instance::{Instance, Shared};
 use super::outbox::Report;
 use super::queue::{Common, Job, KeyQueue};
-use super::set::{Keyable, Live, Recipe};
+use super::set::{Key, Keyable, Live, Recipe};
 use crate::engine::error::{DeadLetter, StageResult};
 use crate::engine::seam;
 use crate::engine::stage::{Feed, Hold, Inbox, Input, Output, StageContext, Watermark};
@@ -32,13 +30,7 @@ pub(super) struct Budget {
 #[stage(new, on_start = start, before_signal = pass_signal, on_finish = finish, on_close = close)]
 #[stage(checkpoints = holds)]
 #[signal(Watermark, on_watermark)]
-pub(super) struct Router<K, S, T, U>
-where
-    K: Hash + Eq + Clone + Debug + Send + Sync + 'static,
-    S: Keyable<T, U>,
-    T: Send + 'static,
-    U: Send + 'static,
-{
+pub(super) struct Router<K: Key, S: Keyable<T, U>, T: Send + 'static, U: Send + 'static> {
     #[input(on_item)]
     input: Input<T>,
     #[feed(on_report, inner)]
@@ -98,13 +90,7 @@ impl<T, U> Drop for Receipt<T, U> {
     }
 }
 
-impl<K, S, T, U> Router<K, S, T, U>
-where
-    K: Hash + Eq + Clone + Debug + Send + Sync + 'static,
-    S: Keyable<T, U>,
-    T: Send + 'static,
-    U: Send + 'static,
-{
+impl<K: Key, S: Keyable<T, U>, T: Send + 'static, U: Send + 'static> Router<K, S, T, U> {
     fn start(&mut self) -> StageResult {
         let (live, router, common) =
             (Arc::clone(&self.keys.live), self.cx.handle(), Arc::clone(&self.keys.common));

@@ -1,5 +1,7 @@
 //! The keys that have a stage, and how one is made and supervised.
 
+use std::fmt::Debug;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +25,10 @@ pub trait Keyable<T, U>: Dispatch {
     #[doc(hidden)]
     fn __handle(&mut self, item: T) -> impl Handling;
 }
+
+pub(super) trait Key: Hash + Eq + Clone + Debug + Send + Sync + 'static {}
+
+impl<K: Hash + Eq + Clone + Debug + Send + Sync + 'static> Key for K {}
 
 /// The router pushes items, and an instance removes its key, only under this lock.
 pub(super) type Live<K, T, U> = Mutex<HashMap<K, (Arc<KeyQueue<K, T, U>>, Task<()>)>>;

@@ -63,7 +63,7 @@ pub use output::Output;
 pub(crate) use owner::Wave;
 pub use policy::{Extent, OnError, Placement, ThreadSetup};
 pub use pull::Pull;
-pub use reply::{Handling, SignalArgument, handling, is_plain};
+pub use reply::{Handling, handling, is_plain, lend_signal};
 pub use responder::{Answer, Responder};
 pub use retry::Retry;
 pub use scope::RunResource;

@@ -126,19 +126,36 @@ pub fn is_plain<'a, S: 'a, A, T, R, H: Handling<R>>(_: impl FnOnce(&'a mut S, A,
     H::PLAIN
 }
 
-/// How a signal's handler takes it.
+/// Hands a signal to a handler that takes it as `A`. Were this a trait of `A`, the compiler would advise
+/// a `&` in the attribute.
 #[diagnostic::on_unimplemented(
-    message = "the handler of this signal must take `&{S}`, not `{Self}`",
+    message = "the handler of this signal must take `&{S}`, not `{A}`",
     label = "every stage sees the same signal, so declare this handler with `&{S}`"
 )]
-pub trait SignalArgument<'a, S> {
-    fn of(signal: &'a S) -> Self;
+pub trait SignalArgument<'a, S, A> {
+    fn of(signal: &'a S) -> A;
 }
 
 #[diagnostic::do_not_recommend]
-impl<'a, S> SignalArgument<'a, S> for &'a S {
+impl<'a, S> SignalArgument<'a, S, &'a S> for PlainKind {
     #[inline(always)]
-    fn of(signal: &'a S) -> Self {
+    fn of(signal: &'a S) -> &'a S {
         signal
     }
+}
+
+/// A second impl keeps `A` from being inferred before the handler has been looked at.
+#[diagnostic::do_not_recommend]
+impl<'a, S> SignalArgument<'a, S, (PlainKind,)> for PlainKind {
+    fn of(_: &'a S) -> (PlainKind,) {
+        unreachable!("no handler takes this")
+    }
+}
+
+#[inline(always)]
+pub fn lend_signal<'a, S, A>(signal: &'a S) -> A
+where
+    PlainKind: SignalArgument<'a, S, A>,
+{
+    PlainKind::of(signal)
 }
