@@ -369,3 +369,27 @@ async fn a_stage_with_no_ports_keeps_no_job_from_ending() {
     p.iter([1]).merge(ticks).for_each(move |number| list.try_tell(Add(number)).unwrap());
     p.run().await.unwrap();
 }
+
+#[derive(Stage)]
+#[stage(new)]
+#[message(Add, on_add)]
+struct Front {
+    back: Address<List>,
+}
+
+impl Front {
+    async fn on_add(&mut self, add: Add) -> StageResult {
+        settle().await;
+        Ok(self.back.ask(add).await?)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stage_with_no_ports_serves_those_added_after_it_to_the_end() {
+    let p = Pipeline::new();
+    let back = p.add("back", List::default()).address;
+    let front = p.add("front", Front::new(back.clone())).address;
+    (0..3).for_each(|number| front.try_tell(Add(number)).unwrap());
+    p.start().await.unwrap().shutdown(10 * SECOND).await.unwrap();
+    assert!(back.is_closed());
+}

@@ -354,6 +354,30 @@ async fn a_key_that_never_closes_costs_no_other_its_items() {
     settle().await;
     let kept = running.keep_undelivered();
     running.abort();
-    assert_eq!(running.wait().await.unwrap_err().undelivered(), 2);
+    let error = running.wait().await.unwrap_err();
     assert_eq!(kept.take::<u32>().iter().sum::<u32>(), 3);
+    assert_eq!((error.undelivered(), error.unrecovered()), (2, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_reaches_the_keys() {
+    let (p, options) = (Pipeline::new(), sums(Duration::MAX));
+    let (keys, (sender, flow)) = (options.keys(), p.sender());
+    let out = flow.per_key("sums", options).count();
+    let running = p.start().await.unwrap();
+    (0..200).for_each(|_| sender.try_send(('a', Later(5000))).unwrap());
+    settle().await;
+    for (is_paused, left) in [(true, 136), (false, 0)] {
+        let edit = running.edit().await;
+        if is_paused {
+            edit.pause("sums")
+        } else {
+            edit.resume("sums")
+        }
+        edit.apply(SECOND).await.unwrap();
+        sleep(60 * SECOND).await;
+        assert_eq!(keys.backlogs(), [('a', left)]);
+    }
+    running.shutdown(SECOND).await.unwrap();
+    assert_eq!(out.get().unwrap(), 201);
 }

@@ -97,6 +97,7 @@ async fn a_panic_in_a_task_is_the_stages() {
     p.iter([13]).through("wait", Wait::new()).for_each(drop);
     let error = p.run().await.unwrap_err();
     assert_eq!((error.kind(), error.stage()), (ErrorKind::Panic, Some("wait")));
+    assert_eq!(error.undelivered(), 1);
 }
 
 #[tokio::test(start_paused = true)]

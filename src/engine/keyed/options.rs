@@ -68,7 +68,7 @@ where
         Self { budget: Budget { sheds: true, ..self.budget }, ..self }
     }
 
-    /// Sends `target` each item whose handler fails or panics. After an error that is not
+    /// Sends `target` each item for which the input's handler fails or panics. After an error that is not
     /// [fatal](crate::StageError::fatal), its stage goes on. The items that a failed stage
     /// [gives back](crate::StageContext::give_back) before a restart go there too.
     pub fn dead_letters(mut self, target: Target<DeadLetter<T>>) -> Self

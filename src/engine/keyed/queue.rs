@@ -140,6 +140,15 @@ impl<K, T, U> KeyQueue<K, T, U> {
     }
 }
 
+impl<K: Send + Sync + 'static, T: Send + 'static, U: Send + 'static> KeyQueue<K, T, U> {
+    /// Has its instance woken when the router reads on.
+    pub fn wait_for_router(self: Arc<Self>) {
+        if !self.is_blocked.swap(true, Ordering::SeqCst) {
+            self.common.outbox.wait_for_room(Waker::from(Arc::clone(&self)));
+        }
+    }
+}
+
 impl<K, T, U> Wake for KeyQueue<K, T, U> {
     fn wake(self: Arc<Self>) {
         self.is_blocked.store(false, Ordering::SeqCst);
@@ -158,9 +167,7 @@ impl<K: Send + Sync + 'static, T: Send + 'static, U: Send + 'static> Merge<U>
         let room = self.common.outbox.room();
         if let (0, Some(waker)) = (room, waker) {
             self.listen(waker);
-            if !self.is_blocked.swap(true, Ordering::SeqCst) {
-                self.common.outbox.wait_for_room(Waker::from(Arc::clone(&self)));
-            }
+            self.wait_for_router();
         }
         room
     }

@@ -17,6 +17,7 @@ use crate::engine::seam;
 use crate::engine::stage::{Feed, Hold, Inbox, Input, Output, StageContext, Watermark};
 use crate::sync::Ordering;
 
+const KEYS_NAMED: usize = 10;
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
 
 /// How many items may wait beyond the keys' own capacity, and what happens then.
@@ -249,6 +250,10 @@ impl<K: Key, S: Keyable<T, U>, T: Send + 'static, U: Send + 'static> Router<K, S
     async fn close(&mut self) -> StageResult {
         let (common, queues) = (Arc::clone(&self.keys.common), self.keys.queues());
         common.is_aborted.store(true, Ordering::Release);
+        let keys: Vec<_> = queues.iter().map(|queue| &queue.key).take(KEYS_NAMED).collect();
+        if self.keys.common.has_ended.load(Ordering::Relaxed) && !keys.is_empty() {
+            tracing::warn!(count = queues.len(), ?keys, "some keys had not drained");
+        }
         let mut queued = Vec::new();
         for queue in &queues {
             queued.append(&mut queue.take_all().0);

@@ -30,7 +30,7 @@ pub(super) struct Control {
     pub born: AtomicU64,
     /// It may be part of a deadlock.
     pub watched: AtomicBool,
-    pub paused: AtomicBool,
+
     /// Its task has so many stages that they arm their pipes only after all have had their turn.
     pub defers_arming: AtomicBool,
     /// It did not drain in time.

@@ -79,7 +79,7 @@ async fn resize(run: &Arc<Run>, name: &str, count: usize) {
     let mut edit = Edit::begin(run).await;
     // A set that is built again would no longer be paused.
     let is_paused = |(node, control): (&Node, &Control)| {
-        node.is_part_of(name) && control.paused.load(Ordering::Relaxed)
+        node.is_part_of(name) && control.cell.paused.load(Ordering::Relaxed)
     };
     if run.state.lock().nodes().any(is_paused) {
         return;

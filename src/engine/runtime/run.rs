@@ -84,8 +84,8 @@ pub(super) struct State {
     /// A stage whose items an edit has lost, and whether they were of a job that has an end.
     pub lost_by_edit: Option<(String, bool)>,
 
-    /// How many of the living stages have no ports, and only serve the others.
-    servants: usize,
+    /// The living stages that have no ports, and only serve the others.
+    servants: BTreeSet<StageId>,
     pub launched: bool,
     /// It has succeeded, and is publishing.
     pub is_decided: bool,
@@ -96,10 +96,15 @@ pub(super) struct State {
 }
 
 impl State {
-    fn wake_servants_if_alone(&self) {
-        if self.servants > 0 && self.alive == self.servants {
-            self.cells().for_each(|cell| cell.waker.notify());
-        }
+    /// They end one by one, the newest first, since that is likely to have the others' addresses.
+    fn servant_to_end(&self) -> Option<StageId> {
+        self.servants.last().copied().filter(|_| self.alive <= self.servants.len())
+    }
+
+    fn wake_servant_to_end(&self) {
+        self.servant_to_end()
+            .and_then(|id| self.controls.get(&id))
+            .inspect(|it| it.cell.waker.notify());
     }
 
     pub fn cells(&self) -> impl Iterator<Item = &StageCell> {
@@ -154,11 +159,18 @@ impl Drop for Counted {
 }
 
 /// Counts a stage among those that only serve the others.
-pub(super) struct Servant(Arc<Run>);
+pub(super) struct Servant(Arc<Run>, StageId);
+
+impl Servant {
+    /// Whether no stage is left that may need it.
+    pub fn is_next_to_end(&self) -> bool {
+        self.0.state.lock().servant_to_end() == Some(self.1)
+    }
+}
 
 impl Drop for Servant {
     fn drop(&mut self) {
-        self.0.state.lock().servants -= 1;
+        self.0.state.lock().servants.remove(&self.1);
     }
 }
 
@@ -192,16 +204,11 @@ impl Run {
         }
     }
 
-    pub fn count_servant(self: &Arc<Self>) -> Servant {
+    pub fn count_servant(self: &Arc<Self>, id: StageId) -> Servant {
         let mut state = self.state.lock();
-        state.servants += 1;
-        state.wake_servants_if_alone();
-        Servant(Arc::clone(self))
-    }
-
-    pub fn has_only_servants(&self) -> bool {
-        let state = self.state.lock();
-        state.alive <= state.servants
+        state.servants.insert(id);
+        state.wake_servant_to_end();
+        Servant(Arc::clone(self), id)
     }
 
     pub fn count(self: &Arc<Self>) -> Counted {
@@ -307,7 +314,7 @@ impl Run {
         self.checkpoints.gone(id);
         let mut state = self.state.lock();
         state.alive -= 1;
-        state.wake_servants_if_alone();
+        state.wake_servant_to_end();
         state.ended_at = (state.alive == 0).then(|| self.now());
         if state.retiring.remove(&id).is_some() {
             state.controls.remove(&id);

@@ -147,7 +147,10 @@ impl RunHandle {
     ///
     /// Cancelling it does not affect the run.
     pub async fn wait(&self) -> Result<Summary, Error> {
-        self.run.ending.wait().await.map(|()| self.summary())
+        let ended = self.run.ending.wait().await.map(|()| self.summary());
+        ended.map_err(|error| {
+            error.with_items(self.run.ending.scope.undelivered.get().unwrap_or_default())
+        })
     }
 
     /// Waits until every `on_start` hook has returned. Fails if the run fails first.
@@ -187,14 +190,14 @@ impl RunHandle {
     /// Once it has been polled, the shutdown and its deadline go on without it.
     pub async fn shutdown(&self, grace: Duration) -> Result<Summary, Error> {
         seam::interleave("a shutdown");
-        let items = self.keep_undelivered();
+        let _until_the_error_has_them = self.keep_undelivered();
         self.run.shut_down(seam::now().checked_add(grace));
-        self.wait().await.map_err(|error| error.with_items(items))
+        self.wait().await
     }
 
     /// From now on, and while the result is kept, undelivered items go there and are not dropped. A
     /// [`shutdown`](Self::shutdown) does this by itself; call it early to have those of a failure or
-    /// an abort too. They are all there once the run has ended.
+    /// an abort too. They are all there once the run has ended, and its error shares them.
     #[must_use = "items are kept only while this is"]
     pub fn keep_undelivered(&self) -> Undelivered {
         self.run.ending.scope.undelivered.get_or_begin()

@@ -165,7 +165,7 @@ fn what_it_waits_for(node: &Node, control: &Control) -> Option<String> {
         (NodeKind::Receiver, _) | (_, Activity::Done) => return None,
         (NodeKind::Sender, _) => "is a sender that has not been dropped or closed",
         (_, Activity::Unstarted) => "has not started",
-        _ if control.paused.load(Ordering::Relaxed) => "has been paused by an edit",
+        _ if cell.paused.load(Ordering::Relaxed) => "has been paused by an edit",
         _ if cell.is_blocked() => "waits for room in an output",
         _ if control.is_pulling() => "waits for a pulled input",
         (_, Activity::Handling) => "is stuck in a handler",

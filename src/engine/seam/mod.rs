@@ -21,4 +21,4 @@ pub(crate) use executor::{Executor, Report, install, stand_in};
 pub use tasks::{JoinError, JoinHandle, cores, panic_text, spawn, spawn_blocking, workers};
 pub(crate) use tasks::{Runtime, give_way, spawn_as};
 pub use time::system_time;
-pub(crate) use time::{Epoch, now, pause, timeout, timeout_at};
+pub(crate) use time::{Epoch, has_timers, now, pause, timeout, timeout_at};

@@ -17,7 +17,7 @@ pub(crate) fn now() -> Instant {
     with_executor(|executor| executor.now()).unwrap_or_else(Instant::now)
 }
 
-fn has_timers() -> bool {
+pub(crate) fn has_timers() -> bool {
     with_executor(|executor| executor.has_timers()).unwrap_or(true)
 }
 

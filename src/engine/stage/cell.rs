@@ -61,6 +61,8 @@ pub struct StageCell {
     pub(crate) busy_nanos: AtomicU64,
     /// It returned `Pending` only to let its neighbours run.
     pub(crate) yielded: AtomicBool,
+    /// By an edit.
+    pub(crate) paused: AtomicBool,
     /// It should take nothing more from outside.
     pub(crate) stopping: AtomicBool,
     /// A later run, or a successor, will resume from the state that it saves.
@@ -149,6 +151,12 @@ impl StageCell {
     #[inline]
     pub(crate) fn is_stopping(&self) -> bool {
         self.stopping.load(Ordering::Relaxed)
+    }
+
+    /// A shutdown resumes it, and so does its removal.
+    #[inline]
+    pub(crate) fn is_paused(&self) -> bool {
+        self.paused.load(Ordering::Relaxed) && !self.is_stopping()
     }
 
     pub(crate) fn is_suspending(&self) -> bool {

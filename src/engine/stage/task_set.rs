@@ -32,6 +32,8 @@ pub struct Tasks<T> {
     unstarted: VecDeque<(BoxFuture<'static, T>, Option<Ticket>)>,
     running: Option<FuturesUnordered<Running<T>>>,
     finished: Option<(T, Ticket)>,
+    /// One has panicked, and still counts.
+    has_panicked: bool,
     adoption: Option<Adoption>,
 }
 
@@ -41,7 +43,7 @@ impl<T> Tasks<T> {
     /// A set that runs up to `limit` futures at a time, and at least 1.
     pub fn new(limit: usize) -> Self {
         let (unstarted, running, finished, adoption) = Default::default();
-        Self { limit: limit.max(1), unstarted, running, finished, adoption }
+        Self { limit: limit.max(1), unstarted, running, finished, has_panicked: false, adoption }
     }
 
     /// How many futures have been spawned whose results have not been handled.
@@ -60,17 +62,18 @@ impl<T> Tasks<T> {
         self.len() >= self.limit
     }
 
-    /// Cancels all the futures, and says how many there were.
+    /// Cancels all the futures, and says how many there were. They count as no loss, so call it
+    /// before you [give back](crate::StageContext::give_back) their items.
     pub fn cancel(&mut self) -> usize {
         let count = self.len();
         self.unstarted.clear();
-        (self.running, self.finished) = (None, None);
+        (self.running, self.finished, self.has_panicked) = (None, None, false);
         count
     }
 
     fn started(&self) -> usize {
         self.running.as_ref().map_or(0, FuturesUnordered::len)
-            + usize::from(self.finished.is_some())
+            + usize::from(self.finished.is_some() || self.has_panicked)
     }
 
     /// The result for the handler. Not public API.
@@ -113,6 +116,7 @@ impl<T: Send + 'static> AnyTasks for Tasks<T> {
             && let Poll::Ready(Some((result, ticket))) =
                 running.poll_next_unpin(&mut Context::from_waker(waker))
         {
+            self.has_panicked = result.is_err();
             self.finished = Some((result.unwrap_or_else(|panic| resume_unwind(panic)), ticket));
         }
         self.finished.is_some()

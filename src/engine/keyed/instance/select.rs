@@ -8,6 +8,7 @@ use super::{Instance, Phase};
 use crate::engine::keyed::outbox::Report;
 use crate::engine::keyed::queue::Job;
 use crate::engine::keyed::set::{Key, Keyable};
+use crate::engine::seam;
 use crate::engine::stage::{
     Background, Call, FeedHead, Hold, Holds, Merge, Part, Role, Slot, Wave,
 };
@@ -36,6 +37,11 @@ impl<K: Key, S: Keyable<T, U>, T: Send + 'static, U: Send + 'static> Instance<K,
         };
         let (layout, is_serving) = (&shared.layout, *phase == Phase::Serving);
         queue.listen(waker);
+        // The router does not read the outbox while it is paused, and wakes those who wait when it does.
+        if shared.router.cell().is_paused() {
+            Arc::clone(queue).wait_for_router();
+            return Poll::Pending;
+        }
         let has_ended = queue.common.has_ended.load(Ordering::Acquire);
         let has_room = Arc::clone(queue).room(Some(waker)) > 0;
         let has_tasks = background.is_busy(&mut **stage, layout);
@@ -95,7 +101,7 @@ impl<K: Key, S: Keyable<T, U>, T: Send + 'static, U: Send + 'static> Instance<K,
 
     fn has_been_idle(&mut self, waker: &Waker) -> bool {
         let idle = self.shared.recipe.idle;
-        if !self.idle.is_set() && idle != Duration::MAX {
+        if !self.idle.is_set() && idle != Duration::MAX && seam::has_timers() {
             self.idle.after(idle);
         }
         self.idle.poll_tick(waker).is_ready()

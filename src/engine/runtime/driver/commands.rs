@@ -16,7 +16,7 @@ impl Driver {
         match mail.command {
             Command::Rewire(wiring) => self.rewire(*wiring),
             Command::Pause(paused) => {
-                self.control.paused.store(paused, Ordering::Relaxed);
+                self.cell.paused.store(paused, Ordering::Relaxed);
                 tracing::debug!(paused, "stage paused or resumed");
             }
             Command::Message(signal) => {

@@ -8,6 +8,7 @@ use super::Driver;
 use super::batch_sizer::BatchSizer;
 use super::trace::Reason;
 use crate::engine::error::Error;
+use crate::engine::graph::StageId;
 use crate::engine::runtime::run::{Run, Servant};
 use crate::engine::stage::{Answered, InboxReader, Layout, Occasion, Role, Waits};
 use crate::sync::Ordering;
@@ -23,7 +24,7 @@ pub(super) struct Messages {
 }
 
 impl Messages {
-    pub fn new(inbox: Option<InboxReader>, layout: &Layout, run: &Arc<Run>) -> Self {
+    pub fn new(id: StageId, inbox: Option<InboxReader>, layout: &Layout, run: &Arc<Run>) -> Self {
         let is_port =
             |role| matches!(role, Role::Pushed { .. } | Role::Pulled | Role::Output { .. });
         let is_servant = inbox.is_some() && layout.slots(is_port).next().is_none();
@@ -32,7 +33,7 @@ impl Messages {
             inbox,
             went_last: false,
             sizer: BatchSizer::new(),
-            servant: is_servant.then(|| run.count_servant()),
+            servant: is_servant.then(|| run.count_servant(id)),
         }
     }
 
@@ -48,8 +49,8 @@ impl Driver {
         let Messages { inbox: Some(inbox), servant, .. } = &self.messages else { return false };
         let is_wanted = match servant {
             // The stages that are draining may still need it.
-            Some(_) if self.cell.is_stopping() => {
-                !self.cell.retiring.load(Ordering::Relaxed) && !self.run.has_only_servants()
+            Some(servant) if self.cell.is_stopping() => {
+                !self.cell.retiring.load(Ordering::Relaxed) && !servant.is_next_to_end()
             }
             Some(_) => true,
             None => !self.cell.is_stopping() && !self.suppliers.has_feeds(),

@@ -87,7 +87,7 @@ impl Driver {
         let (aligned, routes) = (take(&mut wiring.aligned), take(&mut wiring.routes));
         let rules = Rules { aligned, is_source: wiring.is_source, keeps_open: wiring.keeps_open };
         let alignment = Alignment::new(rules, routes);
-        let messages = Messages::new(inbox, &layout, run);
+        let messages = Messages::new(id, inbox, &layout, run);
         let mut driver = Self {
             id,
             cell: Arc::clone(&control.cell),

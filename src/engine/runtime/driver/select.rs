@@ -33,11 +33,6 @@ impl Driver {
         Poll::Pending
     }
 
-    #[inline]
-    pub(super) fn is_paused(&self) -> bool {
-        self.control.paused.load(Ordering::Relaxed) && !self.cell.is_stopping()
-    }
-
     fn look(&mut self, waker: &Waker, arm: bool) -> Option<Event> {
         if self.control.mail.has_mail() {
             return Some(Event::Mail);
@@ -52,7 +47,7 @@ impl Driver {
             self.cell.released.arm(waker);
             self.send_released();
         }
-        if self.is_paused() {
+        if self.cell.is_paused() {
             return None;
         }
         // Timers go first, but not twice running: one that is always due must not starve the rest.

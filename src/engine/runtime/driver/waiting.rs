@@ -17,7 +17,7 @@ impl Driver {
             && open.all(|lane| stage.input(lane.slot).is_some_and(|input| input.is_paused()));
         let refuses_input = refuses_input || self.background.is_full(stage, &self.layout);
         self.control.stopwatch.foresee(match self.room(None) {
-            _ if self.is_paused() => Phase::Idle,
+            _ if self.cell.is_paused() => Phase::Idle,
             Room::Nothing | Room::SignalsOnly => Phase::Blocked,
             Room::Items(_) if refuses_input => Phase::Busy,
             Room::Items(_) => Phase::Starved,

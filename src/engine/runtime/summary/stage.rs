@@ -69,7 +69,7 @@ impl StageSummary {
             kind: node.kind,
             born,
             task: Some(control.task.load(Ordering::Relaxed)).filter(|&task| task != 0),
-            paused: control.paused.load(Ordering::Relaxed) && !cell.is_stopping(),
+            paused: cell.is_paused(),
             finished: cell.activity() == Activity::Done,
             item_size: outlets.pipes.iter().find_map(|(pipe, _)| pipe.mean_item_size()),
             longest_call: stopwatch.longest_call(cell.activity() == Activity::Handling, now),
