@@ -73,6 +73,7 @@ impl Plan {
                 joins,
                 breaks_zips: joins && !holds_open && rng.u8(..3) == 0,
                 holds_open,
+                overlaps: rng.u8(..3) == 0,
                 most_parts: (!is_large).then(|| one_of(rng, &[3, 4, 5, 8][usize::from(joins)..])),
                 threads,
                 takes_time: !threads,
@@ -223,6 +224,9 @@ impl Case {
                     director.story.push(format!("refused: {error}"));
                     break;
                 }
+            }
+            if let Err(error) = director.settle().await {
+                director.story.push(format!("failed meanwhile: {error}"));
             }
             director.wait().await;
             if plan.mix.holds_open && !director.broke_a_zip {

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use fastrand::Rng;
+use futures::future::{Either, select};
+use teejoin::extend::{JoinHandle, spawn};
 use teejoin::prelude::*;
-use teejoin::{Edit, Error, RunHandle, StageSummary};
+use teejoin::{Edit, EditReport, Error, RunHandle, StageSummary};
 
 use crate::ledger::{Item, Ledger};
 use crate::shapes::{Kind, Mix, Shape, capacity};
@@ -45,6 +47,8 @@ pub struct Director {
     pub injected: u64,
     /// The last figures of the stages that edits have removed.
     pub removed: Vec<StageSummary>,
+    /// The edits that have been committed, and not waited for.
+    unsettled: Vec<JoinHandle<Result<EditReport, Error>>>,
     pub missed_a_deadline: bool,
     /// A `zip` that was replaced has dropped an item, so its sides are out of step.
     pub broke_a_zip: bool,
@@ -52,7 +56,7 @@ pub struct Director {
 
 impl Director {
     pub fn new(rng: Rng, mix: Mix, ledger: &Ledger) -> Self {
-        let (trunk, names, story, injected, removed) = Default::default();
+        let (trunk, names, story, injected, removed, unsettled) = Default::default();
         let (ledger, missed_a_deadline, broke_a_zip) = (ledger.clone(), false, false);
         Self {
             rng,
@@ -63,6 +67,7 @@ impl Director {
             story,
             injected,
             removed,
+            unsettled,
             missed_a_deadline,
             broke_a_zip,
         }
@@ -127,6 +132,9 @@ impl Director {
 
     /// Does one thing. After an error it no longer knows the graph.
     pub async fn act(&mut self, run: &RunHandle, deadline: Duration) -> Result<(), Error> {
+        if self.mix.overlaps && self.rng.u8(..4) == 0 {
+            self.settle().await?;
+        }
         if self.mix.joins && self.rng.u8(..3) > 0 {
             return self.act_at_a_join(run, deadline).await;
         }
@@ -187,10 +195,32 @@ impl Director {
     ) -> Result<(), Error> {
         let edit = run.edit().await;
         describe(self, &edit);
-        let report = edit.apply(deadline).await?;
-        self.missed_a_deadline |= !report.is_clean();
-        self.removed.extend_from_slice(report.removed());
+        let applying = Box::pin(edit.apply(deadline));
+        if !self.mix.overlaps {
+            return applying.await.map(|report| self.note(&report));
+        }
+        // The next edit can begin once this one is committed.
+        match select(applying, Box::pin(run.edit())).await {
+            Either::Left((report, _)) => self.note(&report?),
+            Either::Right((_, applying)) => self.unsettled.push(spawn(applying)),
+        }
         Ok(())
+    }
+
+    /// Waits for the edits that are still under way.
+    pub async fn settle(&mut self) -> Result<(), Error> {
+        while let Some(applying) = self.unsettled.pop() {
+            let report = applying.await.unwrap()?;
+            self.note(&report);
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, report: &EditReport) {
+        self.missed_a_deadline |= !report.is_clean();
+        let mut zips = report.removed().iter().filter(|stage| stage.name().ends_with("/zip"));
+        self.broke_a_zip |= zips.any(|zip| zip.dropped() > 0);
+        self.removed.extend_from_slice(report.removed());
     }
 
     fn change(&mut self, edit: &Edit, at: usize) {

@@ -35,6 +35,8 @@ pub struct Mix {
     pub breaks_zips: bool,
     /// A `take` ends one copy of a set, and a source in that copy keeps it open.
     pub holds_open: bool,
+    /// An edit may be made while earlier ones wait for stages to drain.
+    pub overlaps: bool,
     /// The clock is paused, so seconds cost nothing.
     pub takes_time: bool,
     /// Each item gives one result, as a side of an even `zip` must.
@@ -73,8 +75,6 @@ pub enum Kind {
         by_priority: bool,
         /// All that it has ever had.
         branches: Vec<Branch>,
-        /// How many ports its merge has, removed ones included.
-        inputs: usize,
     },
     Loop(Box<Shape>),
     /// If `even`, both sides get every item and lose none.
@@ -96,8 +96,7 @@ pub enum Kind {
 #[derive(Clone, Debug)]
 pub struct Branch {
     pub shape: Shape,
-    /// Its port on the merge, until it is removed.
-    pub input: Option<usize>,
+    pub is_present: bool,
     /// No edit has added or removed it.
     pub stays: bool,
 }
@@ -161,9 +160,9 @@ impl Kind {
             9 | 10 => {
                 let forks = [Fork::Broadcast, Fork::RoundRobin, Fork::FirstFree, Fork::ByKey];
                 let fork = one_of(rng, &forks[usize::from(mix.one_for_one)..]);
-                let branch = |(at, shape)| Branch { shape, input: Some(at), stays: true };
-                let branches: Vec<_> = several(rng).into_iter().enumerate().map(branch).collect();
-                Self::Diamond { fork, by_priority: rng.bool(), inputs: branches.len(), branches }
+                let branch = |shape| Branch { shape, is_present: true, stays: true };
+                let branches = several(rng).into_iter().map(branch).collect();
+                Self::Diamond { fork, by_priority: rng.bool(), branches }
             }
             11 | 12 => {
                 Self::Loop(Box::new(Shape::random(rng, Mix { in_loop: true, ..mix }, depth - 1)))

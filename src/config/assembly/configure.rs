@@ -13,9 +13,9 @@ pub(super) fn configure(
     options: &Options,
 ) -> Result<(), Problem> {
     let mut draft = p.draft.lock();
-    let nodes = draft.topology.nodes.range_mut(nodes).map(|(_, node)| node);
     let mut has_a_source = false;
-    for node in nodes {
+    for id in nodes {
+        let Some(node) = draft.topology.nodes.get_mut(&id) else { continue };
         let is_source = node.inputs.is_empty();
         has_a_source |= is_source;
         node.auxiliary |= options.auxiliary && is_source;

@@ -70,9 +70,9 @@ impl Unit {
         name_if_alone(draft, nodes.clone(), name);
         let Parts { inputs, outputs, errors, reads, writes, appends, contends_for, .. } = parts;
         let topology = &draft.topology;
-        let path = |at: PortId, port: &str| format!("{}.{port}", topology.nodes[&at.stage].name);
-        let input = |to| path(to, &topology.input(to).name);
-        let output = |from| path(from, &topology.output(from).name);
+        let path = |at: PortId, port| format!("{}.{port}", topology.nodes[&at.stage].name);
+        let input = |to| path(to, topology.input(to).name);
+        let output = |from| path(from, topology.output(from).name);
         let taken = inputs.iter().map(|(name, to)| (name, topology.input(*to).item));
         let sent = outputs.iter().map(|(name, from)| (name, topology.output(*from).item));
         let items = taken.chain(sent).filter(|(_, item)| item.id != TypeId::of::<Record>());
@@ -107,9 +107,10 @@ impl Unit {
 
 /// A stage that became one node is that node, and no composite.
 fn name_if_alone(draft: &mut Draft, nodes: Range<StageId>, name: &str) {
-    let mut nodes = draft.topology.nodes.range_mut(nodes);
-    if let (Some((_, node)), None) = (nodes.next(), nodes.next()) {
+    let ids: Vec<_> = draft.topology.nodes.range(nodes).map(|(&id, _)| id).take(2).collect();
+    if let [id] = ids[..] {
+        let node = draft.node(id);
         (node.name, node.scope) = (name.to_owned(), split_scope(name).0.to_owned());
-        draft.topology.composites.retain(|composite| composite != name);
+        draft.topology.composites.remove(&name.to_owned());
     }
 }

@@ -122,7 +122,7 @@ impl<'a> Build<'a> {
         let mut draft = self.pipeline.draft.lock();
         let id = draft.add_node("", NodeKind::Sender);
         let role = Role::Output { optional: true, any: false, essential: false };
-        let (port, _) = draft.add_output::<T>(id, String::new(), Slot::default(), role);
+        let (port, _) = draft.add_output::<T>(id, "".into(), Slot::default(), role);
         self.placeholders.push((name.to_owned(), port));
         flow_of(self.pipeline, port)
     }

@@ -20,12 +20,12 @@ pub(crate) fn add<S: Stage>(stage: S, cx: &mut Build<'_>) {
     let mut draft = cx.pipeline().draft.lock();
     let node = draft.node(stage);
     let at = |port| PortId { stage, port };
-    cx.parts
-        .inputs
-        .extend(node.inputs.iter().enumerate().map(|(port, input)| (input.name.clone(), at(port))));
+    cx.parts.inputs.extend(
+        node.inputs.iter().enumerate().map(|(port, input)| (input.name.to_string(), at(port))),
+    );
     for (port, output) in node.outputs.iter_mut().enumerate() {
-        if output.name != ERRORS && at(port) != errors {
-            cx.parts.outputs.push((output.name.clone(), at(port)));
+        if output.name != ERRORS.into() && at(port) != errors {
+            cx.parts.outputs.push((output.name.to_string(), at(port)));
             continue;
         }
         output.optional = true;

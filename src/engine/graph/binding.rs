@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::overlay::Overlay;
 use super::{Body, Draft, ReplicaSet, StageId};
 use crate::engine::error::Fault;
 use crate::engine::stage::{BindRequest, BindingRef, Part, Role, Slot};
@@ -42,7 +43,7 @@ impl Draft {
 }
 
 /// The name with `*` for the number of each replica that it is in.
-fn across_replicas(stage: &str, sets: &BTreeMap<String, ReplicaSet>) -> String {
+fn across_replicas(stage: &str, sets: &Overlay<String, ReplicaSet>) -> String {
     let mut at = 0_usize;
     let segments = stage.split('/').map(|segment| {
         let in_set = sets.contains_key(&stage[..at.saturating_sub(1)]);

@@ -1,46 +1,34 @@
-//! Which stages checkpoints pass through, and what makes that valid.
+//! What makes it valid for checkpoints to pass through a stage.
 
-use super::{Checkpointing, States};
-use super::{Draft, Node, NodeKind, Topology};
+use super::{Draft, InPort, Node, NodeKind, States, Topology};
 use crate::engine::error::Fault;
 
 impl Topology {
     /// A stage's name, and the count of each set of replicas around it, on which its keys depend.
     pub fn state_key(&self, node: &Node) -> String {
-        let sets = self.replicas.iter().filter(|(name, _)| node.is_part_of(name));
+        let sets = self.sets_around(node);
         sets.fold(node.name.clone(), |key, (_, set)| format!("{key}.of{}", set.count))
     }
 }
 
 impl Draft {
-    /// Marks the stages at and below those that acknowledge or save, and finds their faults.
-    pub fn plan_checkpoints(&mut self, has_store: bool, faults: &mut Vec<Fault>) {
-        let nodes = &mut self.topology.nodes;
-        let is_root = |Checkpointing { acknowledges, saves, takes_part, .. }| {
-            acknowledges || takes_part || (saves && has_store)
-        };
-        let roots = nodes.iter().filter(|(_, node)| is_root(node.checkpointing));
-        let mut stack: Vec<_> = roots.map(|(&id, _)| (id, true)).collect();
-        while let Some((id, is_root)) = stack.pop() {
-            let Some(node) = nodes.get_mut(&id) else { continue };
-            if !std::mem::replace(&mut node.checkpointing.takes_part, true) || is_root {
-                stack.extend(node.successors().map(|id| (id, false)));
-            }
-        }
-        for node in nodes.values().filter(|node| node.checkpointing.takes_part) {
-            let mut pulled = node.inputs.iter().filter(|input| input.pulled);
+    /// Finds the faults of the new and changed stages that checkpoints must pass.
+    pub fn check_checkpoints(&self, has_store: bool, faults: &mut Vec<Fault>) {
+        let changed = self.topology.nodes.changed();
+        for (id, node) in changed.filter(|(_, node)| node.checkpointing.takes_part) {
+            let carries = |input: &InPort| input.from.is_some() && input.upstream.has_checkpoints;
             let pulls = node.kind != NodeKind::Receiver
-                && pulled.any(|i| i.from.is_some_and(|o| nodes[&o.stage].checkpointing.takes_part));
-            let sources = node.inputs.iter().map(|input| input.from.map(|o| &nodes[&o.stage]));
-            let carrying: Vec<_> =
-                sources.map(|from| from.is_some_and(|n| n.checkpointing.takes_part)).collect();
+                && node.inputs.iter().any(|input| input.pulled && carries(input));
+            let carrying = || node.inputs.iter().map(carries).collect::<Vec<_>>();
             let objections = [
                 node.checkpointing.objection,
-                node.checkpointing.input_rule.and_then(|rule| rule(&carrying)),
+                node.checkpointing.input_rule.and_then(|rule| rule(&carrying())),
                 pulls.then_some("they do not travel on its pulled input"),
                 (node.checkpointing.saves && !has_store).then_some(
                     "it saves state, and the pipeline has no store. Set up `checkpoints`",
                 ),
+                // It would hold items that no checkpoint can follow.
+                node.cycle.as_ref().filter(|it| it[0] == *id).map(|_| "it is part of a loop"),
             ];
             let fault =
                 |why| Fault::of_stage(&node.name, format!("checkpoints must pass it, but {why}"));

@@ -66,7 +66,8 @@ impl Pipeline {
             let mut draft = self.draft.lock();
             let name = format!("{}{name}", draft.scope);
             let outer = std::mem::replace(&mut draft.scope, format!("{name}/"));
-            draft.topology.composites.push(name);
+            let count = draft.topology.composites.get(&name).unwrap_or(&0) + 1;
+            draft.topology.composites.insert(name, count);
             outer
         };
         let built = build();

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::topology::OutPort;
+use super::topology::PortName;
 use super::{Ending, ItemType, Node, NodeKind, PortId, Settings, StageId, StateStore, Topology};
 use crate::engine::channel::{AnyInlet, Pipe};
 use crate::engine::error::Fault;
@@ -45,7 +45,7 @@ impl Draft {
         self.topology.next_id += 1;
         let node = Node {
             scope: self.scope.clone(),
-            name: format!("{}{name}", self.scope),
+            name: [&self.scope, name].concat(),
             kind,
             inputs: Vec::new(),
             outputs: Vec::new(),
@@ -63,8 +63,13 @@ impl Draft {
             checkpointing: Default::default(),
             live: false,
             aligns_raised: false,
+            reuses_inputs: false,
             raised: Arc::default(),
             faults: Vec::new(),
+            rank: 0,
+            cycle: None,
+            upstream: Default::default(),
+            leads_to_join: false,
         };
         self.topology.nodes.insert(id, node);
         id
@@ -83,18 +88,17 @@ impl Draft {
     pub fn add_output<T: Send + 'static>(
         &mut self,
         stage: StageId,
-        name: String,
+        name: PortName,
         slot: Slot,
         role: Role,
     ) -> (PortId, Arc<Pipe<T>>) {
         let pipe = Pipe::<T>::new(self.settings.capacity);
-        let outputs = &mut self.node(stage).outputs;
-        outputs.push(OutPort::new(name, slot, ItemType::of::<T>(), role, pipe.clone()));
-        (PortId { stage, port: outputs.len() - 1 }, pipe)
+        let port = self.node(stage).add_output(name, slot, ItemType::of::<T>(), role, pipe.clone());
+        (PortId { stage, port }, pipe)
     }
 
     pub fn node(&mut self, stage: StageId) -> &mut Node {
-        self.topology.nodes.get_mut(&stage).expect("ports are added with their node")
+        self.topology.node_mut(stage)
     }
 
     /// Connects two ports, or notes why they cannot be.
@@ -109,23 +113,25 @@ impl Draft {
             |from| format!("is connected twice; it already has `{}`", topology.pipe_name(from));
         if output.to.is_some() {
             let message = taken(from) + ". Use `broadcast` to send to several inputs";
-            self.faults.push(Fault::of_port(&producer.name, &output.name, message));
+            self.faults.push(Fault::of_port(&producer.name, &output.name.to_string(), message));
         } else if let Some(earlier) = input.from {
             let message = taken(earlier) + ". Use `merge` to read several outputs";
-            self.faults.push(Fault::of_port(&consumer.name, &input.name, message));
+            self.faults.push(Fault::of_port(&consumer.name, &input.name.to_string(), message));
         } else if output.item.id != input.item.id {
             let message = format!(
                 "takes `{}`, but `{}.{}` sends `{}`",
                 input.item.name, producer.name, output.name, output.item.name
             );
-            self.faults.push(Fault::of_port(&consumer.name, &input.name, message));
+            self.faults.push(Fault::of_port(&consumer.name, &input.name.to_string(), message));
         }
+        let upstream = producer.upstream;
         // Linked even so, or the ports would be reported again as loose.
         if let Some(output) = topology.output_mut(from) {
             output.to.get_or_insert(to);
         }
         if let Some(input) = topology.input_mut(to) {
             input.from.get_or_insert(from);
+            input.upstream = upstream;
         }
     }
 

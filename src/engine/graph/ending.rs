@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use tokio::sync::Notify;
 
-use super::{Node, NodeKind, Topology};
+use super::{Node, NodeKind, StageId, Topology};
 use crate::engine::error::Error;
 use crate::engine::stage::RunScope;
 
@@ -51,7 +51,7 @@ impl Ending {
 
     /// Closes the senders, ends the receivers and publishes the result. The first call wins.
     pub fn conclude(&self, topology: &Topology, result: Result<(), Error>) {
-        topology.tear_down(|_| true);
+        topology.tear_down(0);
         self.scope.release();
         if self.result.set(result).is_ok() {
             self.known.notify_waiters();
@@ -81,10 +81,10 @@ impl RunResult {
 }
 
 impl Topology {
-    /// Ends the input of each `chosen` node that is a receiver, and closes their other pipes.
-    pub fn tear_down(&self, chosen: impl Fn(&Node) -> bool) {
+    /// From the node `first` on, ends the input of each receiver, and closes all other pipes.
+    pub fn tear_down(&self, first: StageId) {
         let is_receiver = |node: &Node| node.kind == NodeKind::Receiver;
-        for node in self.nodes.values().filter(|node| chosen(node)) {
+        for (_, node) in self.nodes.range(first..) {
             for input in &node.inputs {
                 if is_receiver(node) { input.queue.end() } else { input.queue.close() }
             }

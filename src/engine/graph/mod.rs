@@ -5,12 +5,14 @@ mod checkpoint_plan;
 mod checkpointing;
 mod composite;
 mod configure;
+mod diff;
 mod draft;
 mod ending;
 mod error_output;
 mod flow;
 mod names;
 mod outcome;
+mod overlay;
 mod pipeline;
 mod ports;
 mod replica_set;
@@ -27,6 +29,7 @@ pub(crate) use checkpointing::Checkpointing;
 pub use checkpointing::InputRule;
 pub use composite::{Composite, Ends};
 pub use configure::Configure;
+pub(crate) use diff::{Diff, Link, has_new_ports, has_same_ports, pair_outputs};
 pub(crate) use draft::{Body, Draft, Restarter};
 pub(crate) use ending::Ending;
 pub use ending::RunResult;
@@ -44,5 +47,5 @@ pub use stage_ref::StageRef;
 pub use state_store::{StateChanges, StateStore, States};
 pub(crate) use topology::{
     GroupInfo, InPort, ItemType, Node, NodeKind, OutPort, PortId, RemovedOrigin, ReplicaSet,
-    StageId, Topology,
+    StageId, Topology, Upstream,
 };

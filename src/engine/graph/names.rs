@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use super::overlay::within;
+use super::topology::PortName;
 use super::{Draft, Node, PortId, StageId, Topology};
 use crate::engine::error::{Error, Fault};
 
@@ -13,8 +15,9 @@ pub fn split_port(path: &str) -> (&str, Option<&str>) {
 impl Draft {
     /// `map#1`, `map#2` and so on, counted per kind within each composite.
     pub fn unused_name(&mut self, kind: &str) -> String {
-        let count = self.topology.unnamed.entry(format!("{}{kind}", self.scope)).or_default();
-        *count += 1;
+        let key = [&self.scope, kind].concat();
+        let count = self.topology.unnamed.get(&key).unwrap_or(&0) + 1;
+        self.topology.unnamed.insert(key, count);
         format!("{kind}#{count}")
     }
 
@@ -55,44 +58,78 @@ impl Topology {
     }
 
     pub fn find(&self, name: &str) -> Result<StageId, Fault> {
-        let found = self.nodes.iter().find(|(_, node)| node.name == name);
-        found.map(|(&id, _)| id).ok_or_else(|| Fault::of_stage(name, "there is no such stage"))
+        let added = || self.added().find(|(_, node)| node.name == name).map(|(&id, _)| id);
+        let found = self.find_running(name).or_else(added);
+        found.ok_or_else(|| Fault::of_stage(name, "there is no such stage"))
+    }
+
+    pub fn find_running(&self, name: &str) -> Option<StageId> {
+        self.names.get(name).copied().filter(|id| self.nodes.contains_key(id))
+    }
+
+    /// The stage `name`, or those within the composite of that name, in the order they were added.
+    pub fn parts_of(&self, name: &str) -> Vec<StageId> {
+        let inner = self.names.range(within(name)).map(|(_, id)| id);
+        let running = inner.chain(self.names.get(name)).filter(|id| self.nodes.contains_key(id));
+        let added = self.added().filter(|(_, node)| node.is_part_of(name)).map(|(id, _)| id);
+        let mut parts: Vec<_> = running.chain(added).copied().collect();
+        parts.sort_unstable();
+        parts
+    }
+
+    /// The sets of replicas that a node is in, from the outside in.
+    pub fn sets_around<'a>(
+        &'a self,
+        node: &'a Node,
+    ) -> impl Iterator<Item = (&'a str, &'a super::ReplicaSet)> {
+        let outer = node.name.match_indices('/').map(|(at, _)| &node.name[..at]);
+        outer.chain([&*node.name]).filter_map(|name| Some((name, self.replicas.get(name)?)))
     }
 
     pub fn find_output(&self, path: &str) -> Result<PortId, Fault> {
-        self.find_port(path, "output", |node| {
-            node.outputs.iter().map(|o| (!o.removed).then_some(&*o.name)).collect()
-        })
+        let stage = self.find(split_port(path).0)?;
+        let outputs = self.nodes[&stage].outputs.iter().filter(|output| !output.removed);
+        let port = find_port(path, "output", outputs.map(|it| (it.number, it.name)))?;
+        Ok(PortId { stage, port })
     }
 
     pub fn find_input(&self, path: &str) -> Result<PortId, Fault> {
-        self.find_port(path, "input", |node| {
-            node.inputs.iter().map(|i| (!i.removed).then_some(&*i.name)).collect()
-        })
+        let stage = self.find(split_port(path).0)?;
+        let inputs = self.nodes[&stage].inputs.iter().enumerate().filter(|(_, it)| !it.removed);
+        let port = find_port(path, "input", inputs.map(|(port, it)| (port, it.name)))?;
+        Ok(PortId { stage, port })
     }
+}
 
-    /// `path` is `stage.port`, or `stage` if it has just one port on that side.
-    fn find_port(
-        &self,
-        path: &str,
-        side: &str,
-        names: impl Fn(&Node) -> Vec<Option<&str>>,
-    ) -> Result<PortId, Fault> {
-        let (name, wanted) = split_port(path);
-        let stage = self.find(name)?;
-        let ports = names(&self.nodes[&stage]);
-        let names: Vec<_> = ports.iter().flatten().copied().collect();
-        let name_to_find = wanted.or_else(|| names.first().copied().filter(|_| names.len() == 1));
-        let port = ports.iter().position(|name| name.is_some() && *name == name_to_find);
-        port.map(|port| PortId { stage, port }).ok_or_else(|| {
-            let choice = match names.as_slice() {
-                [] => format!("the stage has no {side}s"),
-                _ => format!("its {side}s are `{}`", names.join("`, `")),
-            };
-            match wanted {
-                Some(port) => Fault::of_port(name, port, format!("no such {side}; {choice}")),
-                None => Fault::of_stage(name, format!("name the {side}; {choice}")),
-            }
-        })
-    }
+/// `path` is `stage.port`, or `stage` if it has just one port on that side.
+fn find_port(
+    path: &str,
+    side: &str,
+    ports: impl Iterator<Item = (usize, PortName)> + Clone,
+) -> Result<usize, Fault> {
+    let (stage, wanted) = split_port(path);
+    let found = match wanted.map(split_member) {
+        Some((field, member)) => {
+            ports.clone().find(|(_, name)| name.member == member && name.field == field)
+        }
+        None => ports.clone().next().filter(|_| ports.clone().nth(1).is_none()),
+    };
+    found.map(|(port, _)| port).ok_or_else(|| {
+        let names: Vec<_> = ports.map(|(_, name)| name.to_string()).collect();
+        let choice = match names.as_slice() {
+            [] => format!("the stage has no {side}s"),
+            _ => format!("its {side}s are `{}`", names.join("`, `")),
+        };
+        match wanted {
+            Some(port) => Fault::of_port(stage, port, format!("no such {side}; {choice}")),
+            None => Fault::of_stage(stage, format!("name the {side}; {choice}")),
+        }
+    })
+}
+
+/// The field of `field` or `field[member]`, and the member.
+fn split_member(port: &str) -> (&str, Option<usize>) {
+    let parts = port.strip_suffix(']').and_then(|rest| rest.split_once('['));
+    let parts = parts.and_then(|(field, member)| Some((field, Some(member.parse().ok()?))));
+    parts.unwrap_or((port, None))
 }

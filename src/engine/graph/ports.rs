@@ -1,6 +1,7 @@
 //! Adding ports to the groups of a draft's stages, and removing them.
 
-use super::{Draft, GroupInfo, InPort, OutPort, PortId, StageId, split_port};
+use super::topology::PortName;
+use super::{Draft, GroupInfo, InPort, PortId, StageId, split_port};
 use crate::engine::error::Fault;
 use crate::engine::stage::{Role, Slot};
 
@@ -30,19 +31,21 @@ impl Draft {
         node.resized.insert(field);
         let slots = node.inputs.iter().map(|i| i.slot).chain(node.outputs.iter().map(|o| o.slot));
         let slot = Slot { field, member: slots.filter(|slot| slot.field == field).count() };
-        let name = format!("{name}[{}]", slot.member);
+        let name = PortName { field: name, member: Some(slot.member) };
         if let Role::Output { .. } = role {
-            node.outputs.push(OutPort::new(name, slot, item, role, (item.new_pipe)(capacity)));
-            return PortId { stage, port: node.outputs.len() - 1 };
+            let port = node.add_output(name, slot, item, role, (item.new_pipe)(capacity));
+            return PortId { stage, port };
         }
         self.add_input(stage, InPort::new(name, slot, item, role))
     }
 
     /// Puts a removed input that has been read to its end to use again. Only for a stage that
     /// keeps nothing about its inputs.
-    pub fn revive_input(&mut self, stage: StageId) -> Option<PortId> {
+    pub fn revive_input(&mut self, stage: StageId, field: usize) -> Option<PortId> {
         let inputs = &mut self.node(stage).inputs;
-        let is_spent = |input: &InPort| input.removed && input.queue.pipes().is_empty();
+        let is_spent = |input: &InPort| {
+            input.removed && input.slot.field == field && input.queue.pipes().is_empty()
+        };
         let port = inputs.iter().position(is_spent)?;
         let input = &mut inputs[port];
         (input.queue, input.removed) = (input.queue.successor().into(), false);
@@ -51,9 +54,10 @@ impl Draft {
 
     pub fn remove_output(&mut self, from: PortId) {
         self.unlink_output(from);
-        let node = self.node(from.stage);
-        node.outputs[from.port].removed = true;
-        node.resized.insert(node.outputs[from.port].slot.field);
+        let Some(output) = self.topology.output_mut(from) else { return };
+        output.removed = true;
+        let field = output.slot.field;
+        self.node(from.stage).resized.insert(field);
     }
 
     pub fn remove_input(&mut self, to: PortId) {
@@ -66,30 +70,20 @@ impl Draft {
         }
     }
 
-    /// Takes out the removed outputs, and numbers the rest of their groups without gaps. It comes
-    /// last, because it makes the handles of the ports stale.
+    /// Takes out the removed outputs, and names the rest of their groups without gaps.
     pub fn close_gaps(&mut self) {
-        let mut moved = Vec::new();
-        for (&stage, node) in &mut self.topology.nodes {
+        for (_, node) in self.topology.nodes.changed_mut() {
             let before = node.outputs.len();
             node.outputs.retain(|output| !output.removed);
-            let in_order = node.outputs.is_sorted_by_key(|output| output.slot.field);
-            if node.outputs.len() == before && in_order {
+            if node.outputs.len() == before {
                 continue;
             }
-            node.outputs.sort_by_key(|output| output.slot.field);
             for group in &node.groups {
                 let members = node.outputs.iter_mut().filter(|o| o.slot.field == group.field);
                 for (member, output) in members.enumerate() {
-                    output.slot.member = member;
-                    output.name = format!("{}[{member}]", group.name);
+                    (output.slot.member, output.name.member) = (member, Some(member));
                 }
             }
-            let links = node.outputs.iter().enumerate();
-            moved.extend(links.filter_map(|(port, o)| Some((PortId { stage, port }, o.to?))));
-        }
-        for (from, to) in moved {
-            self.node(to.stage).inputs[to.port].from = Some(from);
         }
     }
 }

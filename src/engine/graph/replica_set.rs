@@ -61,7 +61,9 @@ impl Pipeline {
         for index in from..to {
             let mut draft = self.draft.lock();
             let share = draft.add_member(split, shares);
-            let end = draft.revive_input(join).unwrap_or_else(|| draft.add_member(join, results));
+            let end = draft
+                .revive_input(join, results.field)
+                .unwrap_or_else(|| draft.add_member(join, results));
             drop(draft);
             let stage = |id| StageRef { draft: self.draft.clone(), id };
             let (items, results) = (Flow::new(stage(split), share), Target::new(stage(join), end));
@@ -91,15 +93,14 @@ impl Pipeline {
 impl Draft {
     /// Removes the last replica of a set, with its ports on the stages `split` and `join`.
     fn remove_lane(&mut self, replica: &str, split: StageId, join: StageId) -> Option<()> {
-        let port =
-            self.topology.nodes[&split].outputs.iter().rposition(|output| !output.removed)?;
-        let share = PortId { stage: split, port };
+        let last = self.topology.nodes[&split].outputs.iter().rfind(|output| !output.removed)?;
+        let share = PortId { stage: split, port: last.number };
         let ends = match self.topology.output(share).to {
             // A replica may have no stages at all.
             Some(end) if end.stage == join => vec![end],
             _ => self.remove(replica)?.outputs.iter().filter_map(|out| out.to).collect(),
         };
-        self.topology.composites.retain(|composite| composite != replica);
+        self.topology.composites.remove(&replica.to_owned());
         self.remove_output(share);
         ends.into_iter().filter(|end| end.stage == join).for_each(|end| self.remove_input(end));
         Some(())

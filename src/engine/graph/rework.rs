@@ -1,7 +1,7 @@
 //! Taking stages out of a draft, and putting others in their place.
 
-use super::topology::is_part_of;
-use super::{Composite, Draft, InPort, OutPort, Pipeline, PortId, StageId};
+use super::topology::PortName;
+use super::{Composite, Draft, InPort, OutPort, Pipeline, PortId, StageId, Topology};
 use crate::engine::error::Fault;
 
 /// What a removed stage or composite leaves loose.
@@ -33,15 +33,16 @@ impl Draft {
 
     /// Removes a stage, or a composite with all that is in it.
     pub fn remove(&mut self, name: &str) -> Option<Gap> {
-        let nodes = self.topology.nodes.iter();
-        let ids: Vec<_> = nodes.filter(|(_, n)| n.is_part_of(name)).map(|(&id, _)| id).collect();
+        let ids = self.topology.parts_of(name);
         if ids.is_empty() {
             self.faults.push(Fault::of_stage(name, "there is no such stage"));
             return None;
         }
-        let inside = |port: Option<PortId>| port.is_some_and(|port| ids.contains(&port.stage));
+        let inside =
+            |port: Option<PortId>| port.is_some_and(|it| ids.binary_search(&it.stage).is_ok());
         let mut gap = Gap::default();
-        for node in ids.iter().filter_map(|id| self.topology.nodes.remove(id)) {
+        for mut node in ids.iter().filter_map(|id| self.topology.nodes.remove(id)) {
+            node.outputs.sort_by_key(|output| output.slot.field);
             // One that never ran would leave its senders and receivers waiting.
             if !node.live {
                 node.inputs.iter().for_each(|input| input.queue.end());
@@ -52,12 +53,14 @@ impl Draft {
         }
         gap.inputs.iter().filter_map(|input| input.from).for_each(|from| self.unlink_output(from));
         gap.outputs.iter().filter_map(|output| output.to).for_each(|to| self.unlink_input(to));
-        self.bodies.retain(|id, _| !ids.contains(id));
-        let topology = &mut self.topology;
-        topology.composites.retain(|composite| !is_part_of(composite, name));
-        topology.replicas.retain(|set, _| !is_part_of(set, name));
+        ids.iter().for_each(|id| drop(self.bodies.remove(id)));
+        let Topology { composites, replicas, unnamed, .. } = &mut self.topology;
+        composites.remove(&name.to_owned());
+        composites.remove_within(name);
+        replicas.remove(&name.to_owned());
+        replicas.remove_within(name);
         // So that what takes its place names its own stages in the same way.
-        topology.unnamed.retain(|kind, _| !kind.starts_with(&format!("{name}/")));
+        unnamed.remove_within(name);
         Some(gap)
     }
 
@@ -68,12 +71,12 @@ impl Draft {
         for (&stage, node) in self.topology.nodes.range(first..) {
             let at = |port| PortId { stage, port };
             let loose = node.inputs.iter().enumerate().filter(|(_, i)| i.from.is_none());
-            inputs.extend(loose.map(|(port, input)| (input.name.clone(), at(port))));
-            let loose = node.outputs.iter().enumerate().filter(|(_, o)| o.to.is_none());
-            outputs.extend(loose.map(|(port, output)| (output.name.clone(), at(port))));
+            inputs.extend(loose.map(|(port, input)| (input.name, at(port))));
+            let loose = node.outputs.iter().filter(|o| o.to.is_none());
+            outputs.extend(loose.map(|output| (output.name, at(output.number))));
         }
-        let old_inputs: Vec<_> = gap.inputs.iter().map(|i| (&*i.name, i.from.is_some())).collect();
-        let old_outputs: Vec<_> = gap.outputs.iter().map(|o| (&*o.name, o.to.is_some())).collect();
+        let old_inputs: Vec<_> = gap.inputs.iter().map(|i| (i.name, i.from.is_some())).collect();
+        let old_outputs: Vec<_> = gap.outputs.iter().map(|o| (o.name, o.to.is_some())).collect();
         let inputs = self.note(pair_up(name, "inputs", &old_inputs, &inputs));
         let outputs = self.note(pair_up(name, "outputs", &old_outputs, &outputs));
         for (old, to) in gap.inputs.iter().zip(inputs.unwrap_or_default()) {
@@ -99,17 +102,17 @@ impl Draft {
 fn pair_up(
     stage: &str,
     side: &str,
-    old: &[(&str, bool)],
-    new: &[(String, PortId)],
+    old: &[(PortName, bool)],
+    new: &[(PortName, PortId)],
 ) -> Result<Vec<Option<PortId>>, Fault> {
-    let namesake = |wanted: &str| {
-        let mut found = new.iter().filter(|(name, _)| name == wanted);
+    let namesake = |wanted: PortName| {
+        let mut found = new.iter().filter(|(name, _)| *name == wanted);
         found.next().filter(|_| found.next().is_none()).map(|(_, port)| *port)
     };
     let is_unique = |wanted| old.iter().filter(|(name, _)| *name == wanted).count() == 1;
     let connected = || old.iter().filter(|(_, connected)| *connected);
     if connected().all(|&(name, _)| is_unique(name) && namesake(name).is_some()) {
-        return Ok(old.iter().map(|(name, _)| namesake(name)).collect());
+        return Ok(old.iter().map(|&(name, _)| namesake(name)).collect());
     }
     let mut in_order = new.iter().map(|(_, port)| *port);
     if old.len() == new.len() || connected().count() == new.len() {

@@ -9,7 +9,8 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Fusion {
-    /// They share a task until their measured cost shows that another core pays.
+    /// They share a task until their measured cost shows that another core pays, or until
+    /// they are more than 128.
     #[default]
     Auto,
     /// Every stage is a task.

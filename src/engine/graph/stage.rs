@@ -3,6 +3,7 @@
 use std::any::Any;
 
 use super::StageId;
+use super::topology::PortName;
 use super::{
     Body, Checkpointing, Flow, GroupInfo, InPort, ItemType, NodeKind, Pipeline, Restarter,
     StageRef, Target,
@@ -160,9 +161,9 @@ impl PortMaker<'_> {
         Flow::new(self.stage(), draft.add_output::<T>(self.stage.id, name, slot, role).0)
     }
 
-    fn describe(&self, field: usize, member: Option<usize>) -> (String, Slot, Role) {
+    fn describe(&self, field: usize, member: Option<usize>) -> (PortName, Slot, Role) {
         let FieldInfo { name, role } = self.layout.fields[field];
-        let name = member.map_or_else(|| name.to_owned(), |member| format!("{name}[{member}]"));
+        let name = PortName { field: name, member };
         (name, Slot { field, member: member.unwrap_or(0) }, role)
     }
 }

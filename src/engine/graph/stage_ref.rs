@@ -50,6 +50,12 @@ impl StageRef {
         self.change(|node| node.aligns_raised = true);
     }
 
+    /// Lets an edit give a new input the number of a removed one that has been read to its end, so
+    /// that the group does not grow as inputs come and go. The stage must keep nothing by number.
+    pub fn reuse_inputs(&self) {
+        self.change(|node| node.reuses_inputs = true);
+    }
+
     /// Fails validation if checkpoints must pass the stage. `why` follows a "but".
     pub fn refuse_checkpoints(&self, why: &'static str) {
         self.change(|node| node.checkpointing.objection = Some(why));

@@ -1,10 +1,14 @@
-//! The graph as plain data, apart from the stages themselves, so that it can be planned again.
+//! The graph as plain data, apart from the stages themselves.
+//!
+//! A copy shares all that it has not changed, so an edit pays only for the nodes that it touches.
 
 use std::any::TypeId;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
+use std::fmt;
+use std::ops::{BitOr, RangeInclusive};
 use std::sync::{Arc, Weak};
 
+use super::overlay::Overlay;
 use super::{Checkpointing, Draft, Settings};
 use crate::engine::channel::{InputQueue, Intake, Origin, Pipe, PipeRef, ReadObserver, SignalLog};
 use crate::engine::error::Fault;
@@ -14,7 +18,7 @@ use crate::sync::Mutex;
 
 pub(crate) type StageId = usize;
 
-/// An index into a node's inputs or into its outputs.
+/// An index into a node's inputs, or the [number](OutPort::number) of one of its outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct PortId {
     pub stage: StageId,
@@ -23,21 +27,28 @@ pub(crate) struct PortId {
 
 #[derive(Clone, Default)]
 pub(crate) struct Topology {
-    pub nodes: BTreeMap<StageId, Node>,
+    pub nodes: Overlay<StageId, Node>,
+    /// The running stages by name, and by what they claim. One that the draft has removed is still here.
+    pub(super) names: Overlay<String, StageId>,
+    pub(super) claims: Overlay<(String, String), StageId>,
     /// The removed stages whose signals may still be under way.
     pub removed: BTreeMap<StageId, RemovedOrigin>,
-    /// The full names of the composites added.
-    pub composites: Vec<String>,
+    /// The full names of the composites added, and how many have each.
+    pub composites: Overlay<String, usize>,
     /// Names under which messages show no inner stage, since the user knows of none.
-    pub opaque: BTreeSet<String>,
+    pub opaque: Arc<BTreeSet<String>>,
     /// The composites that are sets of replicas, by name.
-    pub replicas: BTreeMap<String, ReplicaSet>,
+    pub replicas: Overlay<String, ReplicaSet>,
     /// How many stages have been named after each scope and kind.
-    pub unnamed: BTreeMap<String, usize>,
+    pub unnamed: Overlay<String, usize>,
     pub binder: Option<Box<dyn Binder>>,
     /// For some item types, what gives a pipe its byte budget when a graph is committed.
     pub default_budgets: BTreeMap<TypeId, fn(&PipeRef, &Settings)>,
     pub next_id: StageId,
+    /// The nodes from this one on have not been started.
+    pub first_new: StageId,
+    /// How many sources are not auxiliary.
+    pub primaries: usize,
 }
 
 #[derive(Clone)]
@@ -88,8 +99,59 @@ pub(crate) struct Node {
     pub live: bool,
     /// As a join, it holds lanes back for raised signals as it does for injected ones.
     pub aligns_raised: bool,
+    /// A new input may take the place of a removed one.
+    pub reuses_inputs: bool,
     /// Mistakes in the calls that added or configured it.
     pub faults: Vec<String>,
+    /// It is greater than the ranks of its producers. The stages of a loop share one.
+    pub rank: u128,
+    /// The stages of the loop that it is in, in order. Loops that share a stage are one.
+    pub cycle: Option<Arc<[StageId]>>,
+    pub upstream: Upstream,
+    /// It is a join, or has at some time been above one.
+    pub leads_to_join: bool,
+}
+
+/// What holds of a stage, or of any above it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Upstream {
+    /// It is a source that may run until a shutdown.
+    pub is_endless: bool,
+    /// It waits for a shutdown, or for the other sources' end.
+    pub lingers: bool,
+    pub has_checkpoints: bool,
+}
+
+impl BitOr for Upstream {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self {
+            is_endless: self.is_endless | other.is_endless,
+            lingers: self.lingers | other.lingers,
+            has_checkpoints: self.has_checkpoints | other.has_checkpoints,
+        }
+    }
+}
+
+/// `field`, or `field[member]` in a group.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct PortName {
+    pub field: &'static str,
+    pub member: Option<usize>,
+}
+
+impl From<&'static str> for PortName {
+    fn from(field: &'static str) -> Self {
+        Self { field, member: None }
+    }
+}
+
+impl fmt::Display for PortName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.field)?;
+        self.member.map_or(Ok(()), |member| write!(f, "[{member}]"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,7 +163,7 @@ pub(crate) enum NodeKind {
 
 #[derive(Clone)]
 pub(crate) struct InPort {
-    pub name: String,
+    pub name: PortName,
     pub slot: Slot,
     pub item: ItemType,
     pub pulled: bool,
@@ -110,10 +172,15 @@ pub(crate) struct InPort {
     pub queue: Arc<InputQueue>,
     /// A removed input ends, and keeps its number.
     pub removed: bool,
+    /// Its producer's. With a copy here, a wide join need not look at its producers.
+    pub upstream: Upstream,
+    /// These two are as in its producer's output.
+    pub closes_loop: bool,
+    pub is_entangled: bool,
 }
 
 impl InPort {
-    pub fn new(name: String, slot: Slot, item: ItemType, role: Role) -> Self {
+    pub fn new(name: PortName, slot: Slot, item: ItemType, role: Role) -> Self {
         let (pulled, untimed) =
             (role == Role::Pulled, matches!(role, Role::Pushed { untimed: true, .. }));
         Self {
@@ -125,7 +192,14 @@ impl InPort {
             from: None,
             queue: Arc::default(),
             removed: false,
+            upstream: Upstream::default(),
+            closes_loop: false,
+            is_entangled: false,
         }
+    }
+
+    pub fn carries_signals(&self) -> bool {
+        self.from.is_some() && !self.pulled && !self.closes_loop
     }
 }
 
@@ -158,7 +232,9 @@ impl<T: Send> Outlet for Mutex<Intake<T>> {
 /// An output owns its pipe, whoever reads it.
 #[derive(Clone)]
 pub(crate) struct OutPort {
-    pub name: String,
+    /// It rises through a node's outputs, and stays as it is when others are removed.
+    pub number: usize,
+    pub name: PortName,
     pub slot: Slot,
     pub item: ItemType,
     pub optional: bool,
@@ -175,6 +251,9 @@ pub(crate) struct OutPort {
     pub live: bool,
     /// It leaves when the edit is applied.
     pub removed: bool,
+    pub closes_loop: bool,
+    /// Its pipe is on or between cycles, whichever way their pipes point.
+    pub is_entangled: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -202,32 +281,70 @@ impl ItemType {
     }
 }
 
-impl OutPort {
-    pub fn new(name: String, slot: Slot, item: ItemType, role: Role, pipe: PipeRef) -> Self {
-        let optional = matches!(role, Role::Output { optional: true, .. });
-        let essential = matches!(role, Role::Output { essential: true, .. });
-        let (capacity, to, fuses, live, removed) = (None, None, true, false, false);
-        Self {
-            aside: false,
+impl Node {
+    /// Returns the output's number.
+    pub fn add_output(
+        &mut self,
+        name: PortName,
+        slot: Slot,
+        item: ItemType,
+        role: Role,
+        pipe: PipeRef,
+    ) -> usize {
+        let number = self.outputs.last().map_or(0, |last| last.number + 1);
+        self.outputs.push(OutPort {
+            number,
             name,
             slot,
             item,
-            optional,
-            essential,
-            capacity,
+            optional: matches!(role, Role::Output { optional: true, .. }),
+            essential: matches!(role, Role::Output { essential: true, .. }),
+            aside: false,
+            capacity: None,
             pipe,
-            to,
-            fuses,
-            live,
-            removed,
-        }
+            to: None,
+            fuses: true,
+            live: false,
+            removed: false,
+            closes_loop: false,
+            is_entangled: false,
+        });
+        number
     }
-}
 
-impl Node {
+    pub fn output(&self, number: usize) -> Option<&OutPort> {
+        Some(&self.outputs[self.place_of(number)?])
+    }
+
+    fn place_of(&self, number: usize) -> Option<usize> {
+        let is_in_place = self.outputs.get(number).is_some_and(|it| it.number == number);
+        let search = || self.outputs.binary_search_by_key(&number, |it| it.number).ok();
+        if is_in_place { Some(number) } else { search() }
+    }
+
+    /// Whether signals reach it on several lanes. One that an edit has removed may still be draining.
+    pub fn is_join(&self) -> bool {
+        self.inputs.iter().filter(|input| !input.pulled && !input.closes_loop).nth(1).is_some()
+    }
+
+    /// Whether injected signals enter here, and a shutdown stops its feeds.
+    pub fn is_source(&self) -> bool {
+        self.kind != NodeKind::Receiver && !self.inputs.iter().any(InPort::carries_signals)
+    }
+
+    /// Whether it can be part of a deadlock.
+    pub fn is_entangled(&self) -> bool {
+        self.inputs.iter().any(|it| it.is_entangled)
+            || self.outputs.iter().any(|it| it.is_entangled)
+    }
+
+    pub fn shares_a_loop_with(&self, other: &Self) -> bool {
+        self.cycle.as_ref().zip(other.cycle.as_ref()).is_some_and(|(a, b)| a[0] == b[0])
+    }
+
     /// Whether it is the stage `name`, or within the composite of that name.
     pub fn is_part_of(&self, name: &str) -> bool {
-        is_part_of(&self.name, name)
+        self.name.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
     /// The ids of the stages it sends to.
@@ -241,19 +358,34 @@ impl Node {
     }
 }
 
-pub(crate) fn is_part_of(inner: &str, outer: &str) -> bool {
-    inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
 impl Topology {
-    /// A copy in which all nodes and pipes count as in use.
-    pub fn as_started(&self) -> Self {
-        let mut started = self.clone();
-        for node in started.nodes.values_mut() {
-            node.live = true;
+    /// The nodes that have not been started.
+    pub fn added(&self) -> impl Iterator<Item = (&StageId, &Node)> {
+        self.nodes.range(self.first_new..)
+    }
+
+    /// Makes the changes part of the running graph, whose `copies` are emptied so that it can be
+    /// changed in place. What it returns may run a user's `Drop`.
+    pub fn settle(&mut self, copies: [&mut Self; 2]) -> impl Sized + use<> {
+        let leftovers = copies.map(|copy| {
+            let Self { removed, binder, .. } = std::mem::take(copy);
+            (removed, binder)
+        });
+        for (_, node) in self.nodes.removed() {
+            self.names.remove(&node.name);
+            node.claim.iter().for_each(|claim| _ = self.claims.remove(claim));
+        }
+        for (&id, node) in self.nodes.changed_mut() {
+            if !std::mem::replace(&mut node.live, true) {
+                self.names.insert(node.name.clone(), id);
+                node.claim.iter().for_each(|claim| self.claims.insert(claim.clone(), id));
+            }
             node.outputs.iter_mut().for_each(|output| output.live = true);
         }
-        started
+        self.first_new = self.next_id;
+        drop((self.names.settle(), self.claims.settle()));
+        drop((self.composites.settle(), self.unnamed.settle()));
+        (leftovers, self.nodes.settle(), self.replicas.settle())
     }
 
     /// Whether a signal of `origin` may yet be raised, or may be under way.
@@ -266,12 +398,16 @@ impl Topology {
         self.nodes.get(&stage).map(|node| &node.raised).or_else(removed)
     }
 
+    pub fn node_mut(&mut self, id: StageId) -> &mut Node {
+        self.nodes.get_mut(&id).expect("links and ports go with their node")
+    }
+
     pub fn input(&self, id: PortId) -> &InPort {
         &self.nodes[&id.stage].inputs[id.port]
     }
 
     pub fn output(&self, id: PortId) -> &OutPort {
-        &self.nodes[&id.stage].outputs[id.port]
+        self.nodes[&id.stage].output(id.port).expect("the node has the output")
     }
 
     pub fn input_mut(&mut self, id: PortId) -> Option<&mut InPort> {
@@ -279,13 +415,14 @@ impl Topology {
     }
 
     pub fn output_mut(&mut self, id: PortId) -> Option<&mut OutPort> {
-        self.nodes.get_mut(&id.stage)?.outputs.get_mut(id.port)
+        let node = self.nodes.get_mut(&id.stage)?;
+        node.place_of(id.port).map(|place| &mut node.outputs[place])
     }
 
     /// Every output, connected or not.
     pub fn outputs(&self) -> impl Iterator<Item = (PortId, &OutPort)> {
         self.nodes.iter().flat_map(|(&stage, node)| {
-            node.outputs.iter().enumerate().map(move |(port, out)| (PortId { stage, port }, out))
+            node.outputs.iter().map(move |out| (PortId { stage, port: out.number }, out))
         })
     }
 
@@ -296,11 +433,15 @@ impl Topology {
 
     /// The pipe of an output, as `stage.port -> stage.port`.
     pub fn pipe_name(&self, from: PortId) -> String {
-        let output = self.output(from);
-        let start = format!("{}.{}", self.nodes[&from.stage].name, output.name);
-        match output.to {
-            Some(to) => {
-                format!("{start} -> {}.{}", self.nodes[&to.stage].name, self.input(to).name)
+        self.name_pipe(&self.nodes[&from.stage], self.output(from))
+    }
+
+    /// The same, also for a `producer` that has been removed.
+    pub fn name_pipe(&self, producer: &Node, output: &OutPort) -> String {
+        let start = format!("{}.{}", producer.name, output.name);
+        match output.to.and_then(|to| Some((self.nodes.get(&to.stage)?, to.port))) {
+            Some((consumer, port)) => {
+                format!("{start} -> {}.{}", consumer.name, consumer.inputs[port].name)
             }
             None => start,
         }

@@ -1,11 +1,12 @@
-//! One pass that finds every fault of a graph.
+//! One pass that finds every fault in what a draft has added or changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
 
-use super::{Body, Draft, Node, Settings};
+use super::topology::PortName;
+use super::{Body, Draft, Node, Settings, Topology};
 use crate::engine::error::{Error, Fault};
 use crate::engine::stage::{Call, Hook, SavedState};
 
@@ -15,20 +16,9 @@ impl Draft {
         self.resolve_named_links();
         let mut faults = std::mem::take(&mut self.faults);
         check_settings(&self.settings, &mut faults);
-        let mut names = BTreeSet::new();
-        let nodes = self.topology.nodes.values();
-        for name in self.topology.composites.iter().chain(nodes.clone().map(|node| &node.name)) {
-            if !names.insert(name) {
-                faults.push(Fault::of_stage(name, "two stages have this name"));
-            }
-        }
-        let mut claims = BTreeMap::new();
-        for (node, claim) in nodes.clone().filter_map(|node| Some((node, node.claim.as_ref()?))) {
-            if let Some(other) = claims.insert(claim, &node.name) {
-                faults.push(Fault::of_stage(&node.name, format!("`{other}` is {} too", claim.0)));
-            }
-        }
-        nodes.for_each(|node| check_node(node, &mut faults));
+        self.topology.check_names(&mut faults);
+        self.topology.check_claims(&mut faults);
+        self.topology.nodes.changed().for_each(|(_, node)| check_node(node, &mut faults));
         faults
     }
 
@@ -69,6 +59,35 @@ impl Draft {
     }
 }
 
+impl Topology {
+    fn check_names(&self, faults: &mut Vec<Fault>) {
+        let mut refuse = |name| faults.push(Fault::of_stage(name, "two stages have this name"));
+        for (name, &count) in self.composites.changed() {
+            if count > 1 || self.find_running(name).is_some() {
+                refuse(name);
+            }
+        }
+        let mut names = BTreeSet::new();
+        for (_, Node { name, .. }) in self.added() {
+            let is_taken = self.composites.contains_key(name) || self.find_running(name).is_some();
+            if !names.insert(name) || is_taken {
+                refuse(name);
+            }
+        }
+    }
+
+    fn check_claims(&self, faults: &mut Vec<Fault>) {
+        let mut claims = BTreeMap::new();
+        for (_, node) in self.added() {
+            let Some(claim) = &node.claim else { continue };
+            let running = || self.nodes.get(self.claims.get(claim)?);
+            if let Some(Node { name, .. }) = claims.insert(claim, node).or_else(running) {
+                faults.push(Fault::of_stage(&node.name, format!("`{name}` is {} too", claim.0)));
+            }
+        }
+    }
+}
+
 async fn call_hook(body: &mut Body, name: &str, hook: Hook) -> Result<(), Error> {
     let Body::Stage(stage, _) = body else { return Ok(()) };
     match AssertUnwindSafe(stage.run(Call::Hook(hook))).catch_unwind().await {
@@ -90,16 +109,18 @@ fn check_settings(settings: &Settings, faults: &mut Vec<Fault>) {
 
 fn check_node(node: &Node, faults: &mut Vec<Fault>) {
     faults.extend(node.faults.iter().map(|message| Fault::of_stage(&node.name, message)));
-    let mut at_port = |port, message| faults.push(Fault::of_port(&node.name, port, message));
+    let mut at_port = |port: PortName, message| {
+        faults.push(Fault::of_port(&node.name, &port.to_string(), message))
+    };
     for input in node.inputs.iter().filter(|input| input.from.is_none() && !input.removed) {
-        at_port(&input.name, "this input is not connected");
+        at_port(input.name, "this input is not connected");
     }
     for output in node.outputs.iter().filter(|output| !output.removed) {
         if output.to.is_none() && !output.optional {
-            at_port(&output.name, "this output is not connected");
+            at_port(output.name, "this output is not connected");
         }
         if output.capacity == Some(0) {
-            at_port(&output.name, "`capacity` must be at least 1");
+            at_port(output.name, "`capacity` must be at least 1");
         }
     }
     if let Some(setup) = node.thread_setup.as_ref().filter(|_| !node.live) {

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use tokio::sync::{SetOnce, oneshot};
 
@@ -45,6 +45,10 @@ pub(super) struct Control {
     /// It is gone, or only waits for its last commit.
     pub drained: SetOnce<()>,
     pub gone: SetOnce<()>,
+    /// The edit that removed it waits for it no longer, so later ones do not either.
+    pub given_up: SetOnce<()>,
+    /// The removed stages that it starts after.
+    pub predecessors: OnceLock<Vec<Weak<Control>>>,
     pub stopwatch: Stopwatch,
     pub pulled: Vec<Arc<InputQueue>>,
     /// All those that it was added with.
@@ -70,6 +74,11 @@ pub(super) enum Command {
 impl Control {
     pub fn mark_gone(&self) {
         let _ = (self.drained.set(()), self.gone.set(()));
+    }
+
+    /// For a removed stage: whether its edit still waits for it.
+    pub fn is_awaited(&self) -> bool {
+        !self.gone.initialized() && !self.given_up.initialized()
     }
 
     pub fn abort(&self) {

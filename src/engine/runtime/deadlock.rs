@@ -12,11 +12,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
-use super::plan::Plan;
+use super::control::Controls;
+use super::run::State;
 use crate::engine::channel::{PipeRef, StageWaker, Waiter};
 use crate::engine::error::{Error, ErrorKind};
-use crate::engine::graph::{PortId, StageId};
-use crate::sync::Mutex;
+use crate::engine::graph::{Node, PortId, StageId, Topology};
+use crate::sync::{Mutex, Ordering};
 
 #[derive(Default)]
 pub(super) struct Detector {
@@ -24,7 +25,6 @@ pub(super) struct Detector {
 }
 
 struct Watched {
-    name: String,
     waker: Arc<StageWaker>,
     ends: Vec<PipeEnd>,
     /// The waker's count when the stage began to wait for a pipe. Any wake-up since has made `waits` void.
@@ -35,12 +35,16 @@ struct Watched {
     waits: Vec<usize>,
 }
 
+#[derive(Clone)]
 struct PipeEnd {
     pipe: PipeRef,
-    name: String,
+    stage: StageId,
     writes: bool,
     peer: StageId,
 }
+
+/// The ends of pipes at which stages wait for each other.
+pub(super) struct Deadlock(Vec<PipeEnd>);
 
 impl PipeEnd {
     fn waiter(&self) -> &Waiter {
@@ -48,14 +52,15 @@ impl PipeEnd {
         if self.writes { &credit.writer } else { &credit.reader }
     }
 
-    fn describe(&self) -> String {
+    fn describe(&self, state: &State) -> String {
+        let name = state.pipe_name(if self.writes { self.stage } else { self.peer }, &self.pipe);
         let credit = self.pipe.credit();
         if self.writes && credit.is_full_of_bytes_alone() {
-            format!("`{}` is full (byte budget {})", self.name, credit.byte_budget())
+            format!("`{name}` is full (byte budget {})", credit.byte_budget())
         } else if self.writes {
-            format!("`{}` is full (capacity {})", self.name, credit.capacity())
+            format!("`{name}` is full (capacity {})", credit.capacity())
         } else {
-            format!("`{}` is starved", self.name)
+            format!("`{name}` is starved")
         }
     }
 }
@@ -80,28 +85,25 @@ impl Wake for Probe {
 }
 
 impl Detector {
-    /// Forgets the graph, before it is given the one that an edit has made.
-    pub fn clear(&self) {
-        self.stages.lock().clear();
-    }
-
-    pub fn watch(&self, plan: &Plan<'_>, id: StageId, waker: &Arc<StageWaker>) {
-        let topology = plan.topology;
-        let node = &topology.nodes[&id];
-        let end = |from: PortId, writes, peer| PipeEnd {
-            pipe: topology.output(from).pipe.clone(),
-            name: topology.pipe_name(from),
-            writes,
-            peer,
-        };
-        let reads = node.inputs.iter().filter_map(|input| input.from);
-        let writes = node.outputs.iter().enumerate().filter_map(|(port, output)| {
-            Some(end(PortId { stage: id, port }, true, output.to?.stage))
-        });
-        let ends = reads.map(|from| end(from, false, from.stage)).chain(writes).collect();
-        let (name, waker) = (topology.label(&node.name).to_owned(), Arc::clone(waker));
-        let (parked_at, only_pipes, waits) = Default::default();
-        self.stages.lock().insert(id, Watched { name, waker, ends, parked_at, only_pipes, waits });
+    /// Follows an edit, whose stages have these `controls`.
+    pub fn follow(&self, new: &Topology, controls: &Controls) {
+        let mut stages = self.stages.lock();
+        for (id, _) in new.nodes.removed() {
+            controls[id].watched.store(false, Ordering::Relaxed);
+            stages.remove(id);
+        }
+        for (&id, node) in new.nodes.changed() {
+            let (control, is_entangled) = (&controls[&id], node.is_entangled());
+            control.watched.store(is_entangled, Ordering::Relaxed);
+            stages.remove(&id);
+            if is_entangled {
+                let (waker, ends) = (Arc::clone(&control.cell.waker), ends_of(new, id, node));
+                let (parked_at, only_pipes, waits) = Default::default();
+                stages.insert(id, Watched { waker, ends, parked_at, only_pipes, waits });
+                // It may be waiting already, and must say so again.
+                control.cell.waker.notify();
+            }
+        }
     }
 
     /// Called after a poll with `waker`, made from `probe`, returned `Pending`. `rings` is the
@@ -112,7 +114,7 @@ impl Detector {
         wakeups: u64,
         probe: &Arc<Probe>,
         waker: &Waker,
-    ) -> Option<Error> {
+    ) -> Option<Deadlock> {
         // Held throughout, so all stages found parked were parked together when it was taken.
         let mut stages = self.stages.lock();
         let stage = stages.get_mut(&id)?;
@@ -126,9 +128,23 @@ impl Detector {
         let wait_set = wait_set(&stages, id)?;
         let members = || wait_set.iter().map(|id| &stages[id]);
         let ends = members().flat_map(|stage| stage.waits.iter().map(|&end| &stage.ends[end]));
-        let waived = ends.filter(|end| end.writes && end.pipe.waive_default_budget()).count();
-        (waived == 0 && members().all(|stage| stage.only_pipes)).then(|| report(&stages, &wait_set))
+        let waived =
+            ends.clone().filter(|end| end.writes && end.pipe.waive_default_budget()).count();
+        let is_stuck = waived == 0 && members().all(|stage| stage.only_pipes);
+        is_stuck.then(|| Deadlock(ends.cloned().collect()))
     }
+}
+
+fn ends_of(topology: &Topology, stage: StageId, node: &Node) -> Vec<PipeEnd> {
+    let end = |pipe: &PipeRef, writes, peer: PortId| PipeEnd {
+        pipe: pipe.clone(),
+        stage,
+        writes,
+        peer: peer.stage,
+    };
+    let producers = node.inputs.iter().filter_map(|input| input.from);
+    let reads = producers.map(|from| end(&topology.output(from).pipe, false, from));
+    reads.chain(node.outputs.iter().filter_map(|it| Some(end(&it.pipe, true, it.to?)))).collect()
 }
 
 /// All that `start` waits for, directly or not, if all of it waits for pipes.
@@ -150,17 +166,17 @@ fn wait_set(stages: &BTreeMap<StageId, Watched>, start: StageId) -> Option<BTree
     Some(wait_set)
 }
 
-fn report(stages: &BTreeMap<StageId, Watched>, wait_set: &BTreeSet<StageId>) -> Error {
-    let members = || wait_set.iter().map(|id| &stages[id]);
-    let names: BTreeSet<_> = members().map(|stage| stage.name.clone()).collect();
-    // The user knows of no pipe inside an opaque stage.
-    let ends = members().flat_map(|stage| {
-        let ends = stage.waits.iter().map(|&end| &stage.ends[end]);
-        ends.filter(|end| names.len() == 1 || stages[&end.peer].name != stage.name)
-    });
-    let pipes: BTreeSet<_> = ends.map(|end| (!end.writes, end.describe())).collect();
-    let pipes: Vec<_> = pipes.into_iter().map(|(_, text)| text).collect();
-    let advice = "Give a full pipe more capacity, or make the branches send in step";
-    Error::new(ErrorKind::Deadlock, format!("deadlock: {}. {advice}", pipes.join(", ")))
-        .with_stuck("waiting on each other", names.into_iter().collect())
+impl Deadlock {
+    pub fn report(&self, state: &State) -> Error {
+        let label = |id| state.node(id).map(|node| state.topology.label(&node.name));
+        let names: BTreeSet<_> = self.0.iter().filter_map(|end| label(end.stage)).collect();
+        // The user knows of no pipe inside an opaque stage.
+        let ends =
+            self.0.iter().filter(|end| names.len() == 1 || label(end.peer) != label(end.stage));
+        let pipes: BTreeSet<_> = ends.map(|end| (!end.writes, end.describe(state))).collect();
+        let pipes: Vec<_> = pipes.into_iter().map(|(_, text)| text).collect();
+        let advice = "Give a full pipe more capacity, or make the branches send in step";
+        Error::new(ErrorKind::Deadlock, format!("deadlock: {}. {advice}", pipes.join(", ")))
+            .with_stuck("waiting on each other", names.into_iter().map(str::to_owned).collect())
+    }
 }

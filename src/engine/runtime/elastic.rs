@@ -37,7 +37,7 @@ pub(super) async fn follow_load(run: Arc<Run>) {
             let state = run.state.lock();
             let sets = &state.topology.replicas;
             governors.retain(|name, _| sets.contains_key(name));
-            for (name, set) in sets {
+            for (name, set) in sets.iter() {
                 let Some(bounds) = &set.bounds else { continue };
                 let governor = governors.entry(name.clone()).or_default();
                 let wish = governor.observe(set.count, working(&state, name, set.count), bounds);
@@ -59,8 +59,8 @@ pub(super) async fn follow_load(run: Arc<Run>) {
 /// How many of a set's replicas have work and room for its results.
 fn working(state: &State, set: &str, count: usize) -> usize {
     let part = |name: String| {
-        let nodes = state.topology.nodes.iter().filter(move |(_, node)| node.is_part_of(&name));
-        nodes.map(|(id, node)| (node, &state.controls[id]))
+        let ids = state.topology.parts_of(&name).into_iter();
+        ids.map(|id| (&state.topology.nodes[&id], &state.controls[&id]))
     };
     let mut links = part(format!("{set}/join")).flat_map(|(node, _)| &node.outputs);
     if links.any(|link| link.pipe.credit().room() == 0) {
@@ -84,7 +84,7 @@ async fn resize(run: &Arc<Run>, name: &str, count: usize) {
     if run.state.lock().nodes().any(is_paused) {
         return;
     }
-    edit.settles_out_of_turn = true;
+    edit.is_automatic = true;
     if let Err(panic) = catch_unwind(AssertUnwindSafe(|| edit.set_replicas(name, count))) {
         return run.fail(Error::panicked(name, &*panic));
     }

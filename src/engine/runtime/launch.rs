@@ -27,11 +27,9 @@ impl Drop for Unlaunched {
 }
 
 /// The faults that can be found without a store.
-fn check(draft: &mut Draft) -> Vec<Fault> {
+fn check(draft: &mut Draft) -> (Plan, Vec<Fault>) {
     let mut faults = draft.check();
-    draft.plan_checkpoints(draft.store.is_some(), &mut faults);
-    faults.extend(Plan::of(&draft.topology).loops_with_checkpoints());
-    faults
+    (Plan::of(&Topology::default(), draft, draft.store.is_some(), &mut faults), faults)
 }
 
 /// What validating a pipeline has made for its stages. Stages may be replaced afterwards, but
@@ -45,7 +43,7 @@ impl Pipeline {
     pub(crate) async fn validate(&self) -> Result<Validated, Error> {
         let error = Some(Error::new(ErrorKind::Aborted, "the pipeline was only checked"));
         let mut guard = Unlaunched { draft: self.draft.lock().take(), error };
-        let mut faults = check(&mut guard.draft);
+        let (_, mut faults) = check(&mut guard.draft);
         let prepared = Prepared::validate_after(None, &mut guard.draft, &mut faults).await;
         if !faults.is_empty() {
             return Err(Error::invalid(faults));
@@ -72,7 +70,7 @@ pub(super) async fn launch(
 }
 
 async fn start(draft: &mut Draft, validated: Option<Validated>) -> Result<Arc<Run>, Error> {
-    let mut faults = check(draft);
+    let (plan, mut faults) = check(draft);
     let runtime = Runtime::current();
     faults
         .extend(runtime.is_none().then(|| Fault::of_pipeline("it must start in a tokio runtime")));
@@ -91,7 +89,7 @@ async fn start(draft: &mut Draft, validated: Option<Validated>) -> Result<Arc<Ru
     let run = Arc::new(Run::new(draft.settings, draft.ending.clone(), checkpoints, runtime));
     // Such a run fails like any other, but none of its stages starts.
     run.aborted.store(opened.is_err(), Ordering::Release);
-    prepared.commit(&run, &Topology::default(), draft, Commands::default())?;
+    prepared.commit(&run, Topology::default(), draft, plan, Commands::default())?;
     opened.unwrap_or_else(|error| run.fail(error));
     run.runtime.spawn(TaskKind::Housekeeping, Supervisor::new(Arc::clone(&run)).supervise());
     seam::with_executor(|executor| executor.watch(super::supervisor::report(&run)));

@@ -130,7 +130,8 @@ impl Member {
         } else if let Some(probe) = probe.filter(|_| !self.eager)
             && let Some(deadlock) = run.detector.park(self.id, self.wakeups, &probe, waker)
         {
-            run.fail(deadlock);
+            let error = deadlock.report(&run.state.lock());
+            run.fail(error);
         }
     }
 }

@@ -29,7 +29,7 @@ impl<T: Send + 'static> Flow<T> {
         let id = draft.add_node(&name, NodeKind::Receiver);
         let pushed = Role::Pushed { plain: true, priority: false, untimed: false };
         let role = if pulled { Role::Pulled } else { pushed };
-        let input = InPort::new("input".to_owned(), Slot::default(), ItemType::of::<T>(), role);
+        let input = InPort::new("input".into(), Slot::default(), ItemType::of::<T>(), role);
         let intake = Arc::new(Mutex::new(Intake::new(Arc::clone(&input.queue))));
         draft.node(id).outlet = Some(Arc::downgrade(&intake) as _);
         // The flow may have outlived its pipeline.

@@ -34,7 +34,7 @@ pub(super) struct Run {
     pub detector: Detector,
     pub checkpoints: Arc<CheckpointCoordinator>,
     pub state: Mutex<State>,
-    /// Held from the start of an edit until it has settled.
+    /// Held from the start of an edit until it is committed.
     pub editing: Arc<tokio::sync::Mutex<()>>,
     /// Tells of each edit.
     pub edited: Notify,
@@ -101,6 +101,18 @@ impl State {
             Origin::Raised(stage) => self.topology.raised_by(stage)?.find(numbers),
             _ => self.injected.find(numbers),
         }
+    }
+
+    /// It may be draining.
+    pub fn node(&self, id: StageId) -> Option<&Node> {
+        self.topology.nodes.get(&id).or_else(|| self.retiring.get(&id))
+    }
+
+    /// For a message: the pipe that a stage writes to, as `stage.port -> stage.port`.
+    pub fn pipe_name(&self, stage: StageId, pipe: &PipeRef) -> String {
+        let Some(node) = self.node(stage) else { return String::new() };
+        let output = node.outputs.iter().find(|output| Arc::ptr_eq(&output.pipe, pipe));
+        output.map_or_else(|| node.name.clone(), |output| self.topology.name_pipe(node, output))
     }
 
     /// Every node with its control, those that are draining included.

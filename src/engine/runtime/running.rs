@@ -109,8 +109,8 @@ pub struct RunHandle {
 }
 
 impl RunHandle {
-    /// Begins an edit. It waits while another is open or being applied; the pipeline runs on.
-    /// Cancelling the wait does nothing.
+    /// Begins an edit. It waits while another is open or being validated, but not for one that waits
+    /// for stages to drain. The pipeline runs on. Cancelling the wait does nothing.
     pub async fn edit(&self) -> Edit {
         Edit::begin(&self.run).await
     }

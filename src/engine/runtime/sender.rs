@@ -31,7 +31,7 @@ impl Pipeline {
         let name = draft.unused_name(kind);
         let id = draft.add_node(&name, NodeKind::Sender);
         let role = Role::Output { optional: false, any: false, essential: false };
-        let (port, pipe) = draft.add_output::<T>(id, "out".to_owned(), Slot::default(), role);
+        let (port, pipe) = draft.add_output::<T>(id, "out".into(), Slot::default(), role);
         let inlet = Arc::new(Inlet::new(pipe));
         draft.bodies.insert(id, Body::Sender(inlet.clone()));
         let (line, room) = Default::default();

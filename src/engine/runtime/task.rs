@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::driver::SLICE;
 use super::member::{Member, NewMembers};
+use super::plan::LONGEST_RUN;
 use super::requeue::{Requeue, yield_quietly};
 use super::run::{Counted, Run};
 use super::split::{Effort, Splitter};
@@ -56,6 +57,7 @@ impl StageTask {
     }
 
     pub fn spawn(mut self) {
+        self.shorten();
         if seam::is_substituted() {
             self.split_if_chosen(false);
         }
@@ -65,6 +67,16 @@ impl StageTask {
     /// The name of its first stage.
     pub fn name(&self) -> &str {
         self.members.first().map_or("", |member| &member.control.cell.name)
+    }
+
+    #[inline]
+    fn shorten(&mut self) {
+        while self.members.len() > LONGEST_RUN
+            && self.run.settings.fusion == Fusion::Auto
+            && !self.run.is_aborted()
+        {
+            self.split(self.members.len() - LONGEST_RUN / 2);
+        }
     }
 
     #[cold]
@@ -116,6 +128,7 @@ impl StageTask {
         self.next = 0;
         self.members.retain(|member| member.future.is_some());
         // Only between rounds, when every member has had its turn.
+        self.shorten();
         self.split_if_it_pays(*clock);
         true
     }

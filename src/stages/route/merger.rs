@@ -149,7 +149,7 @@ pub(super) fn choosing<T: Send + 'static>(
 /// Declares a stage that leaves the choice to the runtime, and the function that adds it. It keeps
 /// no item and takes whole chunks. The attribute of its inputs says who goes first.
 macro_rules! passing {
-    ($add:ident, $stage:ident, $($option:ident)?) => {
+    ($add:ident, $stage:ident, $reuses:literal, $($option:ident)?) => {
         #[derive(Stage)]
         #[stage(on_validate = validate)]
         struct $stage<T> {
@@ -177,10 +177,13 @@ macro_rules! passing {
         ) -> (Vec<Target<T>>, Flow<T>) {
             let stage = $stage { input: Group::new(inputs), out: Output::default() };
             let ports = p.add_unnamed(kind, stage);
+            if $reuses {
+                ports.stage_ref().reuse_inputs();
+            }
             (ports.input, ports.out)
         }
     };
 }
 
-passing!(fair, Fair,);
-passing!(by_priority, ByPriority, priority);
+passing!(fair, Fair, true,);
+passing!(by_priority, ByPriority, false, priority);

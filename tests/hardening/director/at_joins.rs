@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use teejoin::{Edit, Error, RunHandle};
+use teejoin::{Edit, Error, RunHandle, Summary};
 
 use super::Director;
 use crate::joins::{Funnel, Pair};
@@ -79,7 +79,7 @@ impl Site<'_> {
 
 /// The indices of the branches that have not been removed.
 fn present(branches: &[Branch]) -> Vec<usize> {
-    (0..branches.len()).filter(|&at| branches[at].input.is_some()).collect()
+    (0..branches.len()).filter(|&at| branches[at].is_present).collect()
 }
 
 pub fn resize(edit: &Edit, name: &str, shape: &mut Shape, to: usize) -> String {
@@ -118,7 +118,7 @@ impl Director {
         let edited = async {
             self.inject_some(run).await?;
             let edited = self.edit(run, deadline, |this, edit| {
-                let (told, drains) = this.change_a_join(edit, seed, &mut rng);
+                let (told, drains) = this.change_a_join(edit, &run.summary(), seed, &mut rng);
                 this.story.push(told);
                 // A stage that drains could wait for the paused one.
                 resumes = drains || rng.bool();
@@ -129,8 +129,6 @@ impl Director {
             self.inject_some(run).await
         };
         let edited = edited.await;
-        let mut zips = self.removed.iter().filter(|stage| stage.name().ends_with("/zip"));
-        self.broke_a_zip |= zips.any(|zip| zip.dropped() > 0);
         if let Some(stage) = paused {
             self.story.push(format!("resume {stage}"));
             self.edit(run, deadline, |_, edit| edit.resume(&stage)).await?;
@@ -148,24 +146,37 @@ impl Director {
     }
 
     /// Returns what it did, and whether the edit waits for a stage to drain.
-    fn change_a_join(&mut self, edit: &Edit, seed: u64, rng: &mut Rng) -> (String, bool) {
+    fn change_a_join(
+        &mut self,
+        edit: &Edit,
+        graph: &Summary,
+        seed: u64,
+        rng: &mut Rng,
+    ) -> (String, bool) {
         let (ledger, mix, added) = (self.ledger.clone(), self.mix, self.new_shape(0));
         let Site { name, shape, is_in_a_copy } = self.site(seed).unwrap();
         match &mut shape.kind {
-            Kind::Diamond { branches, inputs, .. } => {
+            Kind::Diamond { branches, .. } => {
                 let (merge, present) = (format!("{name}/merge"), present(branches));
-                let ports_match = (0..).zip(&present).all(|(n, &at)| branches[at].input == Some(n));
-                if is_in_a_copy || (ports_match && rng.bool()) {
-                    *inputs = present.len();
-                    edit.replace(&merge, Funnel::new(*inputs, Watch::new(&merge, &ledger)));
+                let input_of = |at: usize| {
+                    let end = branches[at].shape.ends(&format!("{name}/part{at}")).1;
+                    graph.pipe(&end).unwrap().input()
+                };
+                let is_in_place = |(n, &at)| input_of(at) == format!("{merge}.input[{n}]");
+                if is_in_a_copy || (present.iter().enumerate().all(is_in_place) && rng.bool()) {
+                    edit.replace(&merge, Funnel::new(present.len(), Watch::new(&merge, &ledger)));
                     (format!("replace {merge}"), true)
                 } else if present.len() > 1 && rng.bool() {
                     let output = rng.usize(1..present.len());
-                    let (at, branch) = (present[output], &mut branches[present[output]]);
-                    edit.remove(&format!("{name}/part{at}"));
-                    edit.remove_output(&format!("{name}/fork.out[{output}]"));
-                    edit.remove_input(&format!("{merge}.input[{}]", branch.input.take().unwrap()));
-                    branch.stays = false;
+                    let at = present[output];
+                    if rng.bool() {
+                        edit.remove_branch(&format!("{name}/part{at}"));
+                    } else {
+                        edit.remove(&format!("{name}/part{at}"));
+                        edit.remove_output(&format!("{name}/fork.out[{output}]"));
+                        edit.remove_input(input_of(at));
+                    }
+                    (branches[at].is_present, branches[at].stays) = (false, false);
                     (format!("remove the branch {name}/part{at}"), true)
                 } else {
                     let part = format!("part{}", branches.len());
@@ -173,8 +184,7 @@ impl Director {
                     let output = format!("{name}/fork.out[{}]", present.len());
                     edit.insert(&output, |flow| added.add(flow, &part, &ledger));
                     let told = format!("add the branch {name}/{part}, {added:?}");
-                    branches.push(Branch { shape: added, input: Some(*inputs), stays: false });
-                    *inputs += 1;
+                    branches.push(Branch { shape: added, is_present: true, stays: false });
                     (told, false)
                 }
             }

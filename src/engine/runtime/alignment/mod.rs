@@ -118,7 +118,10 @@ impl<S: Clone> Alignment<S> {
     pub fn rewire(&mut self, aligned: BTreeSet<usize>, routes: Vec<Route>, renewed: &[usize]) {
         for (index, route) in routes.into_iter().enumerate() {
             match self.lanes.get_mut(index) {
-                Some(lane) if renewed.contains(&index) => *lane = Lane::new(route),
+                Some(lane) if renewed.binary_search(&index).is_ok() => {
+                    *lane = Lane::new(route);
+                    self.origins.values_mut().for_each(|series| series.reset(index));
+                }
                 Some(lane) => lane.reroute(route),
                 None => self.lanes.push(Lane::new(route)),
             }
@@ -386,10 +389,21 @@ impl<S: Clone> Alignment<S> {
     /// Forgets the removed stages of whose signals no copy is left. Any sooner, a late copy would
     /// pass for a new signal.
     pub fn forget(&mut self, may_still_signal: impl Fn(Origin) -> bool) {
-        self.origins.retain(|&origin, it| !it.pending.is_empty() || may_still_signal(origin));
+        let mut forgotten = Vec::new();
+        self.origins.retain(|&origin, series| {
+            let stays = !series.pending.is_empty() || may_still_signal(origin);
+            if let (Origin::Raised(stage), false) = (origin, stays) {
+                forgotten.push(stage);
+            }
+            stays
+        });
         self.unsettled.retain(|origin| self.origins.contains_key(origin));
         self.kept = self.origins.len();
         for lane in &mut self.lanes {
+            // Or a late notice on another lane would wait for what this one has shown already.
+            if let Some(route) = &mut lane.route.origins {
+                forgotten.iter().for_each(|stage| _ = route.remove(stage));
+            }
             lane.former.retain(|&stage| may_still_signal(Origin::Raised(stage)));
             self.kept = self.kept.max(lane.former.len());
         }

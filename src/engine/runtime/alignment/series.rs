@@ -46,6 +46,11 @@ impl<S> Series<S> {
         (*shown, *brought) = (to.shown.max(*shown), to.brought.max(*brought));
     }
 
+    /// For a lane that is put to a new use.
+    pub fn reset(&mut self, lane: usize) {
+        self.by_lane.get_mut(lane).into_iter().for_each(|it| *it = Progress::default());
+    }
+
     /// Passes over a copy.
     pub fn add(&mut self, signal: Pending<S>) {
         if signal.number > self.passed

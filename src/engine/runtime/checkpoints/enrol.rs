@@ -6,10 +6,8 @@ use std::sync::Arc;
 use super::progress::Member;
 use super::series::Series;
 use super::{CheckpointCoordinator, CheckpointProgress};
-use crate::engine::error::Fault;
-use crate::engine::graph::{NodeKind, StageId};
+use crate::engine::graph::{NodeKind, StageId, Topology};
 use crate::engine::runtime::control::Control;
-use crate::engine::runtime::plan::Plan;
 use crate::sync::Ordering;
 
 impl CheckpointCoordinator {
@@ -17,11 +15,14 @@ impl CheckpointCoordinator {
     pub fn enrol(
         &self,
         progress: &mut CheckpointProgress,
-        plan: &Plan<'_>,
+        topology: &Topology,
         controls: &BTreeMap<StageId, Arc<Control>>,
         commits: bool,
     ) {
-        let topology = plan.topology;
+        let mut touched = topology.nodes.changed().chain(topology.nodes.removed());
+        if !touched.any(|(_, node)| node.checkpointing.takes_part) {
+            return;
+        }
         progress.series.values_mut().for_each(Series::supersede);
         // A stage that has finished cannot delete its own state.
         let is_removed = |id: &StageId| {
@@ -43,7 +44,9 @@ impl CheckpointCoordinator {
         let leaving = progress.members.values().filter(|member| member.retiring);
         let inherited: BTreeSet<_> = leaving.flat_map(|m| m.sources.iter().copied()).collect();
         let mut dropped_receivers = Vec::new();
-        for (&id, node) in topology.nodes.iter().filter(|(_, node)| node.checkpointing.takes_part) {
+        for (&id, node) in
+            topology.nodes.changed().filter(|(_, node)| node.checkpointing.takes_part)
+        {
             let control = &controls[&id];
             let has_ended = control.mail.is_closed();
             let member = progress.members.entry(id).or_insert_with(|| {
@@ -69,7 +72,10 @@ impl CheckpointCoordinator {
             member.successors = node.successors().collect();
         }
         progress.join_parts();
-        progress.trace_sources(&plan.order);
+        let mut order: Vec<_> =
+            progress.members.keys().copied().filter(|id| topology.nodes.contains_key(id)).collect();
+        order.sort_by_cached_key(|id| topology.nodes[id].rank);
+        progress.trace_sources(&order);
         for member in progress.members.values() {
             member.cell.part.store(member.part + 1, Ordering::Relaxed);
             let sources = member.sources.iter().filter_map(|source| progress.members.get(source));
@@ -93,16 +99,5 @@ impl CheckpointProgress {
                 self.members.entry(successor).and_modify(|member| member.sources.extend(&sources));
             }
         }
-    }
-}
-
-impl Plan<'_> {
-    /// A loop would hold items that no checkpoint can follow.
-    pub fn loops_with_checkpoints(&self) -> impl Iterator<Item = Fault> {
-        let firsts = self.topology.nodes.iter().filter(|(id, _)| self.loop_of.get(id) == Some(id));
-        let why = "checkpoints must pass it, but it is part of a loop";
-        firsts
-            .filter(|(_, node)| node.checkpointing.takes_part)
-            .map(move |(_, node)| Fault::of_stage(&node.name, why))
     }
 }

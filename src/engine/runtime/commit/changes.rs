@@ -6,51 +6,58 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use crate::engine::channel::{Message, Move, Moved, PipeRef, Splice};
-use crate::engine::graph::{Node, NodeKind, PortId, StageId, Topology};
-use crate::engine::runtime::control::Controls;
-use crate::engine::runtime::control::{Command, Mail};
+use crate::engine::graph::{
+    Diff, Link, Node, NodeKind, PortId, StageId, Topology, has_new_ports, has_same_ports,
+};
+use crate::engine::runtime::control::{Command, Control, Controls, Mail};
 use crate::engine::runtime::driver::{Succession, Wiring};
 use crate::engine::runtime::handover::{Handover, StateTransfer};
-use crate::engine::runtime::plan::{Plan, reach};
+use crate::engine::runtime::plan::reach;
+use crate::engine::runtime::run::State;
+
+/// It is dropped when the stage has carried out a command.
+pub(in crate::engine::runtime) type Receipt = (Arc<Control>, oneshot::Receiver<()>);
 
 pub(super) struct Changes<'a> {
     old: &'a Topology,
-    plan: &'a Plan<'a>,
+    new: &'a Topology,
     controls: &'a Controls,
     /// A part that cannot be carried out names its stage, or its input as `stage.port`.
     pub splice: Splice<Mail, String>,
-    pub receipts: Vec<(String, oneshot::Receiver<()>)>,
+    pub receipts: Vec<Receipt>,
     pub addressees: BTreeSet<StageId>,
     pub successions: BTreeMap<StageId, Succession>,
 }
 
-pub(super) fn address(pipe: &PipeRef) -> usize {
+pub(in crate::engine::runtime) fn address(pipe: &PipeRef) -> usize {
     Arc::as_ptr(pipe).addr()
 }
 
 impl<'a> Changes<'a> {
-    pub fn between(old: &'a Topology, plan: &'a Plan<'a>, controls: &'a Controls) -> Self {
+    /// `stale_routes` are the inputs of joins that other signals reach than before.
+    pub fn between(
+        [old, new]: [&'a Topology; 2],
+        diff: &Diff,
+        stale_routes: &BTreeSet<PortId>,
+        controls: &'a Controls,
+    ) -> Self {
         let (splice, receipts, addressees, successions) = Default::default();
-        let mut changes = Self { old, plan, controls, splice, receipts, addressees, successions };
-        let handed_over = changes.move_pipes();
-        changes.rewire_stages(&handed_over);
+        let mut changes = Self { old, new, controls, splice, receipts, addressees, successions };
+        let handed_over = changes.move_pipes(&diff.made);
+        changes.rewire_stages(&handed_over, stale_routes);
         changes.line_up_successors(&handed_over);
         changes.pass_lanes_on(&handed_over);
         changes
     }
 
     /// Returns the old and the new consumer of each pipe that changes hands.
-    fn move_pipes(&mut self) -> Vec<(PortId, PortId)> {
-        let (old, new) = (self.old, self.plan.topology);
-        let links = old.links().map(|(from, to)| (address(&old.output(from).pipe), to));
-        let old_readers: BTreeMap<_, PortId> = links.collect();
+    fn move_pipes(&mut self, made: &[Link]) -> Vec<(PortId, PortId)> {
+        let (old, new) = (self.old, self.new);
         let mut handed_over = Vec::new();
-        for (from, to) in new.links() {
+        for &(from, to) in made {
             let (pipe, queue) = (&new.output(from).pipe, &new.input(to).queue);
-            let reader = old_readers.get(&address(pipe)).copied();
-            if reader.is_some_and(|reader| Arc::ptr_eq(&old.input(reader).queue, queue)) {
-                continue;
-            }
+            let before = old.nodes.get(&from.stage).and_then(|node| node.output(from.port));
+            let reader = before.filter(|it| Arc::ptr_eq(&it.pipe, pipe)).and_then(|it| it.to);
             handed_over.extend(reader.map(|reader| (reader, to)));
             let what = match reader.filter(|_| !pipe.credit().is_closed()) {
                 Some(reader) => Moved::Contents(
@@ -72,23 +79,21 @@ impl<'a> Changes<'a> {
         handed_over
     }
 
-    fn rewire_stages(&mut self, handed_over: &[(PortId, PortId)]) {
-        let new = self.plan.topology;
-        for (&id, node) in new.nodes.iter().filter(|(_, node)| node.live) {
-            if !matches!(node.kind, NodeKind::Stage { .. }) {
-                continue;
-            }
-            let before = &self.old.nodes[&id];
-            let ports_changed = !has_same_ports(before, node);
-            let must_let_go = handed_over.iter().any(|(from, _)| from.stage == id);
-            // A join's signal routes and the names of pipes may have changed too.
-            let is_join = self.plan.is_join(id);
-            if ports_changed || must_let_go || is_join || !before.successors().eq(node.successors())
-            {
-                let wiring = Box::new(Wiring::of(self.plan, id, None));
+    fn rewire_stages(&mut self, handed_over: &[(PortId, PortId)], stale: &BTreeSet<PortId>) {
+        let givers: BTreeSet<_> = handed_over.iter().map(|(from, _)| from.stage).collect();
+        let joins: BTreeSet<_> = stale.iter().map(|input| input.stage).collect();
+        let changed = self.new.nodes.changed().filter(|(_, node)| node.live).map(|(&id, _)| id);
+        for id in changed.chain(joins.iter().copied()).collect::<BTreeSet<_>>() {
+            let (before, node) = (&self.old.nodes[&id], &self.new.nodes[&id]);
+            let is_awaited = givers.contains(&id) || !has_same_ports(before, node);
+            if matches!(node.kind, NodeKind::Stage { .. }) && (is_awaited || joins.contains(&id)) {
+                let stale =
+                    stale.range(PortId { stage: id, port: 0 }..PortId { stage: id + 1, port: 0 });
+                let stale: Vec<_> = stale.map(|input| input.port).collect();
+                let routes = before.is_join().then_some(&stale[..]);
+                let wiring = Box::new(Wiring::of(self.new, id, routes));
                 // A port that is only taken away is no loss to a stage that has ended.
-                let required = has_new_ports(before, node);
-                self.post(id, Command::Rewire(wiring), required, ports_changed || must_let_go);
+                self.post(id, Command::Rewire(wiring), has_new_ports(before, node), is_awaited);
             }
         }
     }
@@ -96,29 +101,46 @@ impl<'a> Changes<'a> {
     /// A new stage starts when the removed ones that it follows are gone: the one of its name,
     /// those whose pipes it takes, and the removed stages connected to them.
     fn line_up_successors(&mut self, handed_over: &[(PortId, PortId)]) {
-        let (old, new) = (self.old, self.plan.topology);
+        let (old, new) = (self.old, self.new);
         let is_retired = |id: &StageId| !new.nodes.contains_key(id);
-        let retired = old.nodes.iter().filter(|(id, _)| is_retired(id));
-        let retired: BTreeMap<_, _> = retired.map(|(&id, node)| (&node.name, id)).collect();
-        for (&id, node) in new.nodes.iter().filter(|(_, node)| !node.live) {
-            let givers =
-                handed_over.iter().filter(|(_, to)| to.stage == id).map(|(from, _)| from.stage);
-            let mut followed = BTreeSet::new();
-            for start in givers.filter(is_retired).chain(retired.get(&node.name).copied()) {
-                reach(start, &mut followed, |id| {
+        let namesakes = new.added().filter_map(|(&id, it)| Some((id, old.find_running(&it.name)?)));
+        let givers = handed_over.iter().map(|(from, to)| (to.stage, from.stage));
+        let mut followed = BTreeMap::<_, BTreeSet<_>>::new();
+        for (id, start) in givers.chain(namesakes) {
+            if id >= new.first_new && is_retired(&start) {
+                reach(start, followed.entry(id).or_default(), |id| {
                     let node = &old.nodes[&id];
                     node.predecessors().chain(node.successors()).filter(is_retired)
                 });
             }
-            followed.retain(|id| old.nodes[id].kind != NodeKind::Receiver);
-            let predecessors = followed.iter().map(|id| Arc::clone(&self.controls[id])).collect();
+        }
+        for (id, followed) in followed {
+            let stages = followed.iter().filter(|id| old.nodes[id].kind != NodeKind::Receiver);
+            let predecessors = stages.map(|id| Arc::clone(&self.controls[id])).collect();
             self.successions.insert(id, Succession { predecessors, ..Succession::default() });
+        }
+    }
+
+    /// The same for a namesake that an earlier edit is still draining.
+    pub fn line_up_after_drains(&mut self, State { retiring, controls, .. }: &State) {
+        let is_awaited = |id: &StageId| retiring.contains_key(id) && controls[id].is_awaited();
+        let added = self.new.added().filter(|_| !retiring.is_empty());
+        let names: BTreeMap<_, _> = added.map(|(&id, node)| (&node.name, id)).collect();
+        for (&start, namesake) in retiring {
+            let Some(&id) = names.get(&namesake.name).filter(|_| is_awaited(&start)) else {
+                continue;
+            };
+            let followed = reach(start, &mut BTreeSet::new(), |id| {
+                retiring[&id].predecessors().chain(retiring[&id].successors()).filter(is_awaited)
+            });
+            let predecessors = followed.iter().map(|id| Arc::clone(&controls[id]));
+            self.successions.entry(id).or_default().predecessors.extend(predecessors);
         }
     }
 
     /// Has the new stages go on with the signals that the removed ones were aligning.
     fn pass_lanes_on(&mut self, handed_over: &[(PortId, PortId)]) {
-        let (old, new) = (self.old, self.plan.topology);
+        let (old, new) = (self.old, self.new);
         let lane = |topology: &Topology, PortId { stage, port }| {
             let Node { kind, inputs, .. } = &topology.nodes[&stage];
             let is_a_lane = matches!(kind, NodeKind::Stage { .. }) && !inputs[port].pulled;
@@ -161,23 +183,10 @@ impl<'a> Changes<'a> {
         let control = &self.controls[&id];
         let name = || control.cell.name.clone();
         let (sender, receipt) = awaited.then(oneshot::channel).unzip();
-        self.receipts.extend(receipt.map(|receipt| (name(), receipt)));
+        self.receipts.extend(receipt.map(|receipt| (Arc::clone(control), receipt)));
         self.addressees.insert(id);
         let content = Mail { command, _receipt: sender };
         let to = Arc::clone(&control.mail);
         self.splice.messages.push(Message { to, content, required: required.then(name) });
     }
-}
-
-fn has_new_ports(before: &Node, after: &Node) -> bool {
-    let is_new = |(port, input): (usize, &crate::engine::graph::InPort)| {
-        before.inputs.get(port).is_none_or(|old| !Arc::ptr_eq(&old.queue, &input.queue))
-    };
-    after.inputs.iter().enumerate().any(is_new)
-        || after.outputs.iter().any(|output| !output.live && output.to.is_some())
-}
-
-pub(super) fn has_same_ports(before: &Node, after: &Node) -> bool {
-    let pipes = |node: &Node| node.outputs.iter().map(|out| address(&out.pipe)).collect::<Vec<_>>();
-    pipes(before) == pipes(after) && !has_new_ports(before, after)
 }

@@ -5,24 +5,25 @@ mod loops;
 mod origins;
 mod spawn;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use tokio::sync::oneshot;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Weak};
 
 use super::control::Controls;
 use super::control::{Command, Control};
+use super::driver::Succession;
 use super::handover::StateTransfer;
-use super::plan::Plan;
+use super::plan::{Plan, mark_entangled, stale_routes};
 use super::run::{Run, Source, State};
 use crate::engine::channel::{Envelope, Origin, PipeRef};
 use crate::engine::error::{Error, ErrorKind, Fault};
-use crate::engine::graph::{Body, Draft, Node, NodeKind, Settings, StageId, Topology};
+use crate::engine::graph::{
+    Body, Draft, Node, NodeKind, PortId, Settings, StageId, Topology, pair_outputs,
+};
 use crate::engine::stage::{Activity, StageCell};
 use crate::sync::Ordering;
 use changes::Changes;
-pub(super) use loops::check_loops;
-pub(super) use origins::{check_order, follow_removed};
+pub(super) use changes::{Receipt, address};
+pub(super) use origins::follow_removed;
 
 /// What an edit asks for beyond the shape of the graph.
 #[derive(Default)]
@@ -36,8 +37,7 @@ pub(super) struct Commands {
 pub(super) struct Unsettled {
     pub removed: Vec<RemovedStage>,
     pub added: Vec<Arc<Control>>,
-    /// Each is dropped when the stage of that name has carried out a command.
-    pub receipts: Vec<(String, oneshot::Receiver<()>)>,
+    pub receipts: Vec<Receipt>,
 }
 
 pub(super) struct RemovedStage {
@@ -45,6 +45,19 @@ pub(super) struct RemovedStage {
     pub control: Arc<Control>,
     /// The pipes that it has yet to drain.
     pub backlog: Vec<PipeRef>,
+}
+
+impl RemovedStage {
+    pub fn release_later_edits(&self) {
+        let _ = self.control.given_up.set(());
+    }
+}
+
+/// Its edit has settled.
+impl Drop for RemovedStage {
+    fn drop(&mut self) {
+        self.release_later_edits();
+    }
 }
 
 /// The controls of a draft's new nodes.
@@ -55,7 +68,7 @@ impl Prepared {
     async fn validate(draft: &mut Draft, faults: &mut Vec<Fault>) -> Self {
         let mut controls = Controls::new();
         let mut bindings = draft.bind_fields(faults).await;
-        for (&id, node) in draft.topology.nodes.iter().filter(|(_, node)| !node.live) {
+        for (&id, node) in draft.topology.added() {
             let (bindings, scope) = (bindings.remove(&id).unwrap_or_default(), &draft.ending.scope);
             let (name, label) = (node.name.clone(), draft.topology.label(&node.name).to_owned());
             let (scope, raised) = (Arc::clone(scope), Arc::clone(&node.raised));
@@ -96,34 +109,39 @@ impl Prepared {
     pub fn commit(
         self,
         run: &Arc<Run>,
-        old: &Topology,
+        mut old: Topology,
         draft: &mut Draft,
+        plan: Plan,
         Commands { messages, transfers }: Commands,
     ) -> Result<Unsettled, Error> {
-        let mut controls = run.state.lock().controls.clone();
-        controls.extend(self.0.iter().map(|(&id, control)| (id, Arc::clone(control))));
-        let plan = Plan::of(&draft.topology);
-        let mut changes = Changes::between(old, &plan, &controls);
+        mark_entangled(&old, &mut draft.topology, &plan.diff);
+        let stale_routes = stale_routes(&mut draft.topology, &plan.diff);
+        let new = &draft.topology;
+        let controls = self.with_those_touched(run, new, &stale_routes, &messages);
+        let mut changes = Changes::between([&old, new], &plan.diff, &stale_routes, &controls);
         messages.into_iter().for_each(|(id, command)| changes.command(id, command));
         let successors = changes.hand_over(transfers);
-        let Changes { splice, receipts, addressees, mut successions, .. } = changes;
+        let runs = plan.fused_runs(new, run.settings.fusion);
+        watch_outlets(run, new);
 
-        watch_outlets(run, plan.topology);
         let mut state = run.state.lock();
+        changes.line_up_after_drains(&state);
+        let Changes { splice, receipts, addressees, mut successions, .. } = changes;
         let is_launch = !std::mem::replace(&mut state.launched, true);
         let unavailable = |why| Error::new(ErrorKind::Unavailable, why);
         if state.shutting_down || state.error.is_some() || (state.alive == 0 && !is_launch) {
             drop(state);
             return Err(unavailable("the run has ended, or is about to".to_owned()));
         }
-        let gone = || old.nodes.iter().filter(|(id, _)| !plan.topology.nodes.contains_key(id));
         let mut progress = run.checkpoints.progress.lock();
         let spliced = splice.apply(|| {
-            prepare_pipes(&plan, &run.settings);
-            tell_of_sources(&plan, &controls);
-            for (id, node) in gone() {
+            for (id, node) in new.nodes.changed() {
+                prepare_pipes(new, old.nodes.get(id), node, &run.settings);
+                tell_of_sources(node, &controls[id].cell);
+            }
+            for (id, node) in new.nodes.removed() {
                 controls[id].cell.retiring.store(true, Ordering::Relaxed);
-                let resumes = run.checkpoints.has_store() && is_resumed(old, node, plan.topology);
+                let resumes = run.checkpoints.has_store() && is_resumed(&old, node, new);
                 controls[id].cell.suspending.store(resumes, Ordering::Relaxed);
             }
             successors
@@ -136,36 +154,65 @@ impl Prepared {
             let stage = ended.split_once('.').map_or(&*ended, |(stage, _)| stage);
             return Err(unavailable(why).at(stage));
         }
-        run.checkpoints.enrol(&mut progress, &plan, &controls, run.settings.commits);
+        run.checkpoints.enrol(&mut progress, new, &controls, run.settings.commits);
         drop(progress);
-        let of_stages = self.0.values().flat_map(|control| &control.cell.bindings);
-        let opened = plan.topology.binder.iter().flat_map(|binder| binder.bindings());
+        let fresh = || controls.range(new.first_new..).map(|(_, control)| control);
+        let of_stages = fresh().flat_map(|control| &control.cell.bindings);
+        let opened = new.binder.iter().flat_map(|binder| binder.bindings());
         run.checkpoints.add_bindings(opened.chain(of_stages.map(|(_, it)| Arc::clone(it))));
         let now = run.now();
-        self.0.values().for_each(|control| control.born.store(now, Ordering::Relaxed));
-        enrol(&mut state, &plan, &draft.bodies, &self.0);
-        let retire = |(&id, node)| retire(run, &mut state, &plan, id, node, &controls[&id]);
-        let removed: Vec<_> = gone().map(retire).collect();
-        watch_for_deadlocks(run, &plan, &controls);
-        let replaced = std::mem::replace(&mut state.topology, draft.topology.as_started());
+        fresh().for_each(|control| control.born.store(now, Ordering::Relaxed));
+        enrol(&mut state, new, &draft.bodies, &controls);
+        let retire = |(&id, node)| retire(run, &mut state, new, id, node, &controls[&id]);
+        let removed: Vec<_> = new.nodes.removed().map(retire).collect();
+        run.detector.follow(new, &controls);
+        let touched = || new.nodes.changed().chain(new.nodes.removed()).map(|(_, node)| node);
+        let outlets: Vec<_> =
+            touched().filter(|it| it.live).flat_map(|it| it.outlet.clone()).collect();
+        let outputs = new.nodes.changed().flat_map(|(_, node)| &node.outputs);
+        let loose = outputs.filter(|output| output.to.is_none() && !output.live);
+        let loose: Vec<_> = loose.map(|output| output.pipe.clone()).collect();
+        let replaced = draft.topology.settle([&mut old, &mut state.topology]);
+        state.topology = draft.topology.clone();
         let _spawning = run.count();
         drop(state);
 
         addressees.iter().for_each(|id| controls[id].cell.waker.notify());
-        let outlets = old.nodes.values().filter_map(|node| node.outlet.as_ref()?.upgrade());
-        outlets.for_each(|outlet| outlet.follow());
-        spawn::start_stages(run, &plan, &mut draft.bodies, &controls, &mut successions);
+        outlets.iter().filter_map(Weak::upgrade).for_each(|outlet| outlet.follow());
+        loose.iter().for_each(|pipe| pipe.close());
+        for (id, Succession { predecessors, .. }) in &successions {
+            controls[id]
+                .predecessors
+                .get_or_init(|| predecessors.iter().map(Arc::downgrade).collect());
+        }
+        let added = draft.bodies.keys().map(|id| Arc::clone(&controls[id])).collect();
+        spawn::start_stages(run, draft, runs, &controls, &mut successions);
         run.edited.notify_waiters();
-        let has_task = |(id, _): &(StageId, _)| plan.topology.nodes[id].kind != NodeKind::Receiver;
-        let added = self.0.into_iter().filter(has_task).map(|(_, control)| control).collect();
         drop((replaced, draft.take()));
         Ok(Unsettled { removed, added, receipts })
+    }
+
+    /// Adds the controls of the running stages that an edit has to do with.
+    fn with_those_touched(
+        self,
+        run: &Run,
+        new: &Topology,
+        stale_routes: &BTreeSet<PortId>,
+        messages: &[(StageId, Command)],
+    ) -> Controls {
+        let (mut controls, state) = (self.0, run.state.lock());
+        let touched = new.nodes.changed().chain(new.nodes.removed()).map(|(&id, _)| id);
+        let joins = stale_routes.iter().map(|input| input.stage);
+        let all = touched.chain(joins).chain(messages.iter().map(|(id, _)| *id));
+        let running = all.filter(|&id| id < new.first_new);
+        controls.extend(running.map(|id| (id, Arc::clone(&state.controls[&id]))));
+        controls
     }
 }
 
 /// Has the new receivers say how far they have been read.
 fn watch_outlets(run: &Run, topology: &Topology) {
-    for (&id, node) in topology.nodes.iter().filter(|(_, node)| !node.live) {
+    for (&id, node) in topology.added() {
         let Some(outlet) = node.outlet.as_ref().and_then(|outlet| outlet.upgrade()) else {
             continue;
         };
@@ -176,58 +223,67 @@ fn watch_outlets(run: &Run, topology: &Topology) {
 
 /// Whether a new stage will resume from the state of the `removed` one.
 fn is_resumed(old: &Topology, removed: &Node, new: &Topology) -> bool {
-    let mut successors = new.nodes.values().filter(|node| node.checkpointing.saves);
-    successors
-        .any(|node| node.kind == removed.kind && new.state_key(node) == old.state_key(removed))
+    let successor = new.find(&removed.name).ok().map(|id| &new.nodes[&id]);
+    successor.is_some_and(|node| {
+        node.checkpointing.saves
+            && node.kind == removed.kind
+            && new.state_key(node) == old.state_key(removed)
+    })
 }
 
-fn prepare_pipes(plan: &Plan<'_>, settings: &Settings) {
-    for (from, output) in plan.topology.outputs() {
+/// Sets up those of a node's pipes that are new, or that the edit has changed.
+fn prepare_pipes(new: &Topology, before: Option<&Node>, node: &Node, settings: &Settings) {
+    let takes_part = node.checkpointing.takes_part;
+    let took_part = before.is_some_and(|it| it.checkpointing.takes_part);
+    for (before, output) in pair_outputs(before, Some(node)) {
+        let Some(output) = output else { continue };
+        let is_kept = before.is_some_and(|it| (it.to, it.capacity) == (output.to, output.capacity));
+        if is_kept && output.live && took_part == takes_part {
+            continue;
+        }
         let credit = output.pipe.credit();
-        credit.set_carries_signals(plan.carries_signals(from));
-        let takes_part = plan.topology.nodes[&from.stage].checkpointing.takes_part;
+        credit.set_carries_signals(output.to.is_some_and(|to| new.input(to).carries_signals()));
         credit.carries_checkpoints.store(takes_part, Ordering::Relaxed);
-        output.pipe.keep_origins(&|origin| plan.topology.has(origin));
+        if output.live {
+            output.pipe.keep_origins(&|origin| new.has(origin));
+        }
         let capacity = output.capacity.unwrap_or(settings.capacity);
         if credit.capacity() != capacity {
             credit.set_capacity(capacity);
         }
-        if let Some(bound) = plan.topology.default_budgets.get(&output.item.id)
+        if let Some(bound) = new.default_budgets.get(&output.item.id)
             && (!output.live || credit.byte_budget() != 0)
         {
             bound(&output.pipe, settings);
         }
-        if plan.closing.contains(&from) && !output.live {
+        if output.closes_loop && !output.live {
             credit.set_loop_limit(settings.loop_limit);
         }
     }
 }
 
-/// Tells each stage what sort of sources are above it.
-fn tell_of_sources(plan: &Plan<'_>, controls: &Controls) {
-    let (endless, lingering) = (plan.fed_endlessly(), plan.lingering());
-    for (id, node) in &plan.topology.nodes {
-        let cell = &controls[id].cell;
-        cell.is_fed_endlessly.store(endless.contains(id), Ordering::Relaxed);
-        cell.may_outlast_the_sources.store(lingering.contains(id), Ordering::Relaxed);
-        cell.passes_checkpoints.store(node.checkpointing.takes_part, Ordering::Relaxed);
-    }
+/// Tells a stage what sort of sources are above it.
+fn tell_of_sources(node: &Node, cell: &StageCell) {
+    cell.is_fed_endlessly.store(node.upstream.is_endless, Ordering::Relaxed);
+    cell.may_outlast_the_sources.store(node.upstream.lingers, Ordering::Relaxed);
+    cell.passes_checkpoints.store(node.checkpointing.takes_part, Ordering::Relaxed);
 }
 
 /// Makes the new nodes known to the run.
-fn enrol(state: &mut State, plan: &Plan<'_>, bodies: &BTreeMap<StageId, Body>, new: &Controls) {
-    state.controls.extend(new.iter().map(|(&id, control)| (id, Arc::clone(control))));
+fn enrol(state: &mut State, new: &Topology, bodies: &BTreeMap<StageId, Body>, controls: &Controls) {
+    let added = controls.range(new.first_new..);
+    state.controls.extend(added.map(|(&id, control)| (id, Arc::clone(control))));
     state.alive += bodies.len();
     for (&id, body) in bodies {
         let inlet = if let Body::Sender(inlet) = body { Some(Arc::clone(inlet)) } else { None };
         if inlet.is_none() {
             state.unstarted.insert(id);
         }
-        if !plan.is_source(id) {
+        let node @ &Node { auxiliary, .. } = &new.nodes[&id];
+        if !node.is_source() {
             continue;
         }
-        let auxiliary = plan.topology.nodes[&id].auxiliary;
-        let source = Source { cell: Arc::clone(&new[&id].cell), inlet, auxiliary };
+        let source = Source { cell: Arc::clone(&controls[&id].cell), inlet, auxiliary };
         if let injected @ 1.. = state.injected.count() {
             source.inject(&Envelope::bypassed(Origin::Injected, injected));
         }
@@ -243,7 +299,7 @@ fn enrol(state: &mut State, plan: &Plan<'_>, bodies: &BTreeMap<StageId, Body>, n
 fn retire(
     run: &Run,
     state: &mut State,
-    plan: &Plan<'_>,
+    new: &Topology,
     id: StageId,
     node: &Node,
     control: &Arc<Control>,
@@ -251,7 +307,7 @@ fn retire(
     state.sources.get(&id).inspect(|source| source.stop());
     control.cell.stop();
     // What it still holds must not wait for a slow consumer that stays.
-    let stays = |id| plan.topology.nodes.contains_key(&id);
+    let stays = |id| new.nodes.contains_key(&id);
     for output in node.outputs.iter().filter(|out| out.to.is_some_and(|to| stays(to.stage))) {
         let credit = output.pipe.credit();
         credit.set_capacity(credit.capacity().max(run.settings.loop_limit));
@@ -264,17 +320,4 @@ fn retire(
     }
     let backlog = node.inputs.iter().flat_map(|input| input.queue.pipes()).collect();
     RemovedStage { node: node.clone(), control: Arc::clone(control), backlog }
-}
-
-fn watch_for_deadlocks(run: &Run, plan: &Plan<'_>, controls: &Controls) {
-    run.detector.clear();
-    let entangled = plan.entangled();
-    for (id, control) in controls {
-        control.watched.store(entangled.contains(id), Ordering::Relaxed);
-        if entangled.contains(id) {
-            run.detector.watch(plan, *id, &control.cell.waker);
-            // It may be waiting already, and must say so again.
-            control.cell.waker.notify();
-        }
-    }
 }

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::engine::channel::InputQueue;
-use crate::engine::error::Fault;
 use crate::engine::graph::{PortId, RemovedOrigin, StageId, Topology};
 use crate::engine::runtime::plan::reach;
 
@@ -19,8 +18,10 @@ pub(in crate::engine::runtime) fn follow_removed(
     let is_gone = |id: &StageId| !nodes.contains_key(id);
     let carries_signals = |from: &PortId| old.output(*from).pipe.credit().carries_signals();
     let mut drains = BTreeMap::<StageId, Vec<_>>::new();
-    for (from, to) in old.links().filter(|(from, _)| is_gone(&from.stage) && carries_signals(from))
-    {
+    let outputs = nodes.removed().flat_map(|(&stage, node)| {
+        node.outputs.iter().filter_map(move |it| Some((PortId { stage, port: it.number }, it.to?)))
+    });
+    for (from, to) in outputs.filter(|(from, _)| carries_signals(from)) {
         let senders = |id| old.nodes[&id].inputs.iter().filter_map(|input| input.from);
         let removed_senders =
             |id| senders(id).filter(carries_signals).map(|it| it.stage).filter(is_gone);
@@ -30,7 +31,7 @@ pub(in crate::engine::runtime) fn follow_removed(
             drains.entry(id).or_default().push((to, Arc::clone(&old.input(to).queue)));
         }
     }
-    for (&id, node) in old.nodes.iter().filter(|(id, _)| is_gone(id)) {
+    for (&id, node) in nodes.removed() {
         let drains_into = drains.remove(&id).unwrap_or_default();
         removed.insert(id, RemovedOrigin { raised: Arc::clone(&node.raised), drains_into });
     }
@@ -38,27 +39,4 @@ pub(in crate::engine::runtime) fn follow_removed(
         nodes.get(&to.stage).is_some_and(|node| Arc::ptr_eq(&node.inputs[to.port].queue, queue))
     };
     removed.values_mut().for_each(|origin| origin.drains_into.retain(keeps));
-}
-
-/// Refuses to put a running stage below one that it has been sending to.
-pub(in crate::engine::runtime) fn check_order(old: &Topology, new: &Topology) -> Option<Fault> {
-    let above = |topology: &Topology, id| {
-        let mut seen = BTreeSet::new();
-        reach(id, &mut seen, |id| topology.nodes[&id].predecessors());
-        seen
-    };
-    let is_rewired = |id: &&StageId| {
-        old.nodes.get(id).is_some_and(|it| !it.predecessors().eq(new.nodes[id].predecessors()))
-    };
-    new.nodes.keys().filter(is_rewired).find_map(|&id| {
-        let (is_above, was_above) = (above(new, id), above(old, id));
-        let was_below = reach(id, &mut BTreeSet::new(), |id| old.nodes[&id].successors());
-        let other = was_below.iter().find(|it| is_above.contains(it) && !was_above.contains(it))?;
-        let why = format!(
-            "it would trade places with `{}`, and the items between them would skip one or pass one \
-             twice. Replace both",
-            new.nodes[other].name
-        );
-        Some(Fault::of_stage(&new.nodes[&id].name, why))
-    })
 }

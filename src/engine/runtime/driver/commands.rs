@@ -1,13 +1,15 @@
 //! Carrying out an edit's commands, between two handlers.
 
+use std::mem::replace;
 use std::sync::Arc;
 
+use super::slot::StageSlot;
 use super::wiring::OutputLink;
 use super::{Driver, Wiring};
-use crate::engine::channel::Envelope;
+use crate::engine::channel::{Envelope, InputQueue};
 use crate::engine::error::Error;
 use crate::engine::runtime::control::Command;
-use crate::engine::stage::Call;
+use crate::engine::stage::{Call, Slot};
 use crate::sync::Ordering;
 
 impl Driver {
@@ -40,37 +42,34 @@ impl Driver {
     fn rewire(&mut self, new: Wiring) {
         let Wiring { pushed, pulled, outputs, group_sizes, routes, aligned, .. } = new;
         self.wiring.group_sizes = group_sizes;
-        let old_inputs: Vec<_> = self.wiring.inputs().map(|(_, s)| Arc::clone(s)).collect();
         self.change_outputs(outputs);
-        self.wiring.pulled = pulled;
-        let (old_lanes, mut renewed) =
-            (std::mem::replace(&mut self.wiring.pushed, pushed), Vec::new());
-        for (index, (lane, old)) in self.wiring.pushed.iter_mut().zip(old_lanes).enumerate() {
-            if Arc::ptr_eq(&lane.queue, &old.queue) { *lane = old } else { renewed.push(index) }
+        let (old_lanes, mut renewed) = (replace(&mut self.wiring.pushed, pushed), Vec::new());
+        let mut old_lanes = old_lanes.into_iter();
+        for (index, lane) in self.wiring.pushed.iter_mut().enumerate() {
+            let kept = old_lanes.next().filter(|old| Arc::ptr_eq(&lane.queue, &old.queue));
+            follow(&mut self.stage, lane.slot, &lane.queue, kept.is_some());
+            match kept {
+                Some(old) => *lane = old,
+                None => renewed.push(index),
+            }
         }
         self.alignment.rewire(aligned, routes, &renewed);
-        for (slot, queue) in self.wiring.inputs() {
-            let Some(input) = self.stage.input(slot) else { continue };
-            if old_inputs.iter().any(|old| Arc::ptr_eq(old, queue)) {
-                input.follow();
-            } else {
-                input.attach(queue);
-            }
+        let mut old_queues = replace(&mut self.wiring.pulled, pulled).into_iter();
+        for (slot, queue) in &self.wiring.pulled {
+            let is_kept = old_queues.next().is_some_and(|(_, old)| Arc::ptr_eq(queue, &old));
+            follow(&mut self.stage, *slot, queue, is_kept);
         }
         self.checkpoint_status.stale = true;
         tracing::debug!("stage rewired");
     }
 
     fn change_outputs(&mut self, links: Vec<OutputLink>) {
-        let old_links = std::mem::replace(&mut self.wiring.outputs, links);
+        let old_links = replace(&mut self.wiring.outputs, links);
         self.attach_outputs();
-        let is_among = |link: &OutputLink, links: &[OutputLink]| {
-            links.iter().any(|other| Arc::ptr_eq(&other.pipe, &link.pipe))
-        };
         let links = &self.wiring.outputs;
+        let (gone, added) = difference(&old_links, links);
         let mut outlets = self.cell.outputs.lock();
         outlets.pipes = links.iter().map(|link| (link.pipe.clone(), link.connected)).collect();
-        let gone: Vec<_> = old_links.iter().filter(|link| !is_among(link, links)).collect();
         for credit in gone.iter().map(|link| link.pipe.credit()) {
             credit.orphan();
             outlets.offered_earlier += credit.items_offered();
@@ -78,7 +77,7 @@ impl Driver {
         }
         drop(outlets);
         gone.iter().for_each(|link| link.pipe.end());
-        for link in links.iter().filter(|link| !is_among(link, &old_links)) {
+        for link in added {
             let Some(output) = self.stage.output(link.slot) else { continue };
             let state = self.run.state.lock();
             let passed = self.outgoing.forwarded.iter().map(|(&origin, &number)| (origin, number));
@@ -93,4 +92,29 @@ impl Driver {
             self.outgoing.watermark.inspect(|&time| output.watermark(time));
         }
     }
+}
+
+/// Has an input let go of a pipe that it has lost, or read a new queue.
+fn follow(stage: &mut StageSlot, slot: Slot, queue: &Arc<InputQueue>, is_kept: bool) {
+    match stage.input(slot) {
+        Some(input) if is_kept => input.follow(),
+        Some(input) => input.attach(queue),
+        None => {}
+    }
+}
+
+/// The links that only `old` has, and those that only `new` has.
+fn difference<'a>(
+    old: &'a [OutputLink],
+    new: &'a [OutputLink],
+) -> (Vec<&'a OutputLink>, Vec<&'a OutputLink>) {
+    let (mut old, mut gone, mut added) = (old.iter().peekable(), Vec::new(), Vec::new());
+    for link in new {
+        gone.extend(std::iter::from_fn(|| old.next_if(|it| it.place() < link.place())));
+        if old.next_if(|it| Arc::ptr_eq(&it.pipe, &link.pipe)).is_none() {
+            added.push(link);
+        }
+    }
+    gone.extend(old);
+    (gone, added)
 }

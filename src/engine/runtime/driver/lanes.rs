@@ -54,7 +54,8 @@ impl Driver {
 
     pub(super) fn end_lane(&mut self, index: usize) {
         let resumes = self.cell.retiring.load(Ordering::Relaxed) || self.cell.is_suspending();
-        (self.wiring.pushed[index].ended, self.checkpoint_status.stale) = (true, true);
+        let lane = &mut self.wiring.pushed[index];
+        (lane.ended, lane.pipe, self.checkpoint_status.stale) = (true, None, true);
         self.alignment.arrive(index, Mark::End { resumes });
     }
 
@@ -62,6 +63,9 @@ impl Driver {
         let topology = &self.run.state.lock().topology;
         self.alignment.forget(|origin| topology.has(origin));
         self.outgoing.forwarded.retain(|&origin, _| topology.has(origin));
+        for link in &self.wiring.outputs {
+            link.pipe.keep_origins(&|origin| topology.has(origin));
+        }
     }
 }
 

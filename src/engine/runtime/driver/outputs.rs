@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::Driver;
+use super::wiring::OutputLink;
 use crate::engine::channel::Envelope;
 use crate::engine::error::{Error, ErrorKind};
 use crate::engine::stage::Role;
@@ -67,15 +68,25 @@ impl Driver {
     #[inline]
     pub(super) fn check_overflow(&self) -> Result<(), Error> {
         let overflowed = self.wiring.outputs.iter().find(|e| e.pipe.credit().has_overflowed());
-        let Some(link) = overflowed else { return Ok(()) };
-        let (stage, pipe) = (&self.cell.name, &link.pipe_name);
-        let Some(members) = &link.closes else { return Err(Error::overflowed(stage, pipe)) };
+        overflowed.map_or(Ok(()), |link| Err(self.describe_overflow(link)))
+    }
+
+    #[cold]
+    fn describe_overflow(&self, link: &OutputLink) -> Error {
+        let state = self.run.state.lock();
+        let (stage, pipe) = (&self.cell.name, state.pipe_name(self.id, &link.pipe));
+        if !link.closes_loop {
+            return Error::overflowed(stage, &pipe);
+        }
+        let cycle = state.node(self.id).and_then(|node| node.cycle.as_deref()).unwrap_or_default();
+        let names: Vec<_> = cycle.iter().filter_map(|&id| Some(&*state.node(id)?.name)).collect();
+        let members = format!("`{}`", names.join("`, `"));
         let message = format!(
             "`{pipe}`, which closes the loop through {members}, grew past the loop limit of {} \
              items. Let fewer items go round again, or raise `loop_limit`",
             self.run.settings.loop_limit
         );
-        Err(Error::new(ErrorKind::LoopLimit, message).at(stage))
+        Error::new(ErrorKind::LoopLimit, message).at(stage)
     }
 
     pub(super) fn forward(&mut self, envelope: &Arc<Envelope>) {

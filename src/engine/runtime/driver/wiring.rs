@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::engine::channel::{Credit, InputQueue, Membership, PipeRef};
-use crate::engine::graph::{PortId, StageId};
+use crate::engine::graph::{InPort, OutPort, PortId, StageId, Topology};
 use crate::engine::runtime::alignment::{Access, Route};
-use crate::engine::runtime::plan::Plan;
 use crate::engine::stage::Slot;
 
 pub(in crate::engine::runtime) struct Wiring {
@@ -49,14 +48,20 @@ impl Lane {
 
 /// An output.
 pub(super) struct OutputLink {
+    number: usize,
     pub slot: Slot,
     pub pipe: PipeRef,
     pub connected: bool,
     /// The stage finishes when it closes.
     pub essential: bool,
-    pub pipe_name: String,
-    /// If its pipe closes a loop, the names of that loop's stages.
-    pub closes: Option<String>,
+    pub closes_loop: bool,
+}
+
+impl OutputLink {
+    /// The outputs are in this order, which no edit changes.
+    pub fn place(&self) -> (usize, usize) {
+        (self.slot.field, self.number)
+    }
 }
 
 impl Wiring {
@@ -65,64 +70,66 @@ impl Wiring {
         pushed.chain(self.pulled.iter().map(|(slot, queue)| (*slot, queue)))
     }
 
-    pub fn of(plan: &Plan<'_>, id: StageId, membership: Option<Membership>) -> Self {
-        let topology = plan.topology;
+    /// A running join keeps the routes of its inputs, but for those that are `stale`, in order.
+    pub fn of(topology: &Topology, id: StageId, stale: Option<&[usize]>) -> Self {
         let node = &topology.nodes[&id];
-        let is_join = plan.is_join(id);
-        let (mut pushed, mut pulled, mut routes) = (Vec::new(), Vec::new(), Vec::new());
+        let is_join = node.is_join();
+        let aligns = is_join && topology.may_align(id);
+        let is_stale = |port| aligns || stale.is_none_or(|it| it.binary_search(&port).is_ok());
+        let lanes = node.inputs.len();
+        let (mut pushed, mut routes) = (Vec::with_capacity(lanes), Vec::with_capacity(lanes));
+        let mut pulled = Vec::new();
         for (port, input) in node.inputs.iter().enumerate() {
-            let (slot, queue, from) = (input.slot, Arc::clone(&input.queue), input.from);
+            let InPort { slot, from, closes_loop, untimed, .. } = *input;
+            let queue = Arc::clone(&input.queue);
             if input.pulled {
                 pulled.push((slot, queue));
                 continue;
             }
-            let closes_loop = from.is_some_and(|from| plan.closing.contains(&from));
-            let origins =
-                from.filter(|_| is_join).map(|_| plan.signal_origins(PortId { stage: id, port }));
-            routes.push(Route { origins, closes_loop, untimed: input.untimed });
+            let origins = (is_join && from.is_some() && is_stale(port))
+                .then(|| topology.signal_origins(PortId { stage: id, port }));
+            routes.push(Route { origins, closes_loop, untimed });
+            let is_inner = |from: PortId| topology.nodes[&from.stage].shares_a_loop_with(node);
             pushed.push(Lane {
                 slot,
                 queue,
                 pipe: None,
                 closes_loop,
-                is_entry: !from.is_some_and(|from| plan.is_within_loop(from.stage, id)),
-                untimed: input.untimed,
+                is_entry: node.cycle.is_none() || !from.is_some_and(is_inner),
+                untimed,
                 ended: false,
                 access: Access::All,
                 has_items: false,
             });
         }
-        let origins =
-            routes.iter().flat_map(|route| route.origins.iter().flatten()).copied().collect();
-        let outputs = node.outputs.iter().enumerate().map(|(port, output)| {
-            let from = PortId { stage: id, port };
-            OutputLink {
-                slot: output.slot,
-                pipe: output.pipe.clone(),
-                connected: output.to.is_some() && !output.aside,
-                essential: output.essential,
-                pipe_name: topology.pipe_name(from),
-                closes: plan.closing.contains(&from).then(|| describe_loop(plan, from)),
-            }
-        });
+        let link = |output: &OutPort| OutputLink {
+            number: output.number,
+            slot: output.slot,
+            pipe: output.pipe.clone(),
+            connected: output.to.is_some() && !output.aside,
+            essential: output.essential,
+            closes_loop: output.closes_loop,
+        };
+        let mut outputs: Vec<_> = node.outputs.iter().map(link).collect();
+        outputs.sort_unstable_by_key(OutputLink::place);
+        let origins = routes.iter().flat_map(|route| route.origins.iter().flatten()).copied();
+        let aligned = aligns.then(|| topology.aligned_origins(id, origins.collect()));
         let slots = node.inputs.iter().map(|i| i.slot).chain(node.outputs.iter().map(|o| o.slot));
         let size = |field| (field, slots.clone().filter(|slot| slot.field == field).count());
         Self {
             pushed,
             pulled,
-            outputs: outputs.collect(),
-            membership,
+            outputs,
+            membership: None,
             group_sizes: node.resized.iter().copied().map(size).collect(),
             keeps_open: node.keeps_open,
-            is_source: plan.is_source(id),
+            is_source: node.is_source(),
             routes,
-            aligned: plan.aligned_origins(id, origins),
+            aligned: aligned.unwrap_or_default(),
         }
     }
-}
 
-fn describe_loop(plan: &Plan<'_>, from: PortId) -> String {
-    let members = plan.order.iter().filter(|&&id| plan.is_within_loop(from.stage, id));
-    let names: Vec<_> = members.map(|id| plan.topology.nodes[id].name.as_str()).collect();
-    format!("`{}`", names.join("`, `"))
+    pub fn in_loop(self, membership: Option<Membership>) -> Self {
+        Self { membership, ..self }
+    }
 }

@@ -9,10 +9,8 @@ use futures::future::BoxFuture;
 use super::settle::settle;
 use super::{Edit, EditReport};
 use crate::engine::error::{Error, Fault};
-use crate::engine::graph::{Draft, NodeKind, StageId};
-use crate::engine::runtime::commit::{
-    Commands, Prepared, check_loops, check_order, follow_removed,
-};
+use crate::engine::graph::{Draft, NodeKind, PortId, StageId, Topology, pair_outputs};
+use crate::engine::runtime::commit::{Commands, Prepared, follow_removed};
 use crate::engine::runtime::plan::Plan;
 use crate::engine::runtime::run::Run;
 use crate::engine::seam::{self, TaskKind};
@@ -24,6 +22,9 @@ impl Edit {
     /// Past `deadline`, a removed stage that is stuck is aborted, and those behind it get the same
     /// time again. The report says what was lost. A stage that stays is never aborted.
     ///
+    /// Other edits can be made meanwhile. If one has to wait for a stage that an earlier one drains,
+    /// its own deadline begins again when that has drained.
+    ///
     /// Nothing has changed if the error is [`Invalid`](crate::ErrorKind::Invalid), as when a new
     /// stage's `on_open` fails, or [`Unavailable`](crate::ErrorKind::Unavailable) because a stage
     /// that the edit needs has ended. Any other error is the failure of the run. Cancelling it
@@ -32,7 +33,7 @@ impl Edit {
         let mut unapplied = Unapplied(self.draft.lock().take());
         let draft = &mut unapplied.0;
         let mut faults = Vec::new();
-        let prepared = self.find_faults(draft, &mut faults).await;
+        let (prepared, plan) = self.find_faults(draft, &mut faults).await;
         let messages = std::mem::take(&mut *self.messages.lock());
         let transfers = std::mem::take(&mut *self.transfers.lock());
         if faults.is_empty() {
@@ -43,16 +44,16 @@ impl Edit {
             return Err(Error::invalid_for("edit", faults));
         }
         seam::interleave("an edit");
-        let unsettled =
-            prepared.commit(&self.run, &self.old, draft, Commands { messages, transfers })?;
+        let (old, commands) = (std::mem::take(&mut self.old), Commands { messages, transfers });
+        let unsettled = prepared.commit(&self.run, old, draft, plan, commands)?;
+        if self.is_automatic {
+            unsettled.removed.iter().for_each(|stage| stage.release_later_edits());
+        }
+        self.turn = None;
         let (added, removed) = (unsettled.added.len(), unsettled.removed.len());
         tracing::info!(added, removed, "pipeline edited");
         let run = Arc::clone(&self.run);
-        let turn = self.turn.take().filter(|_| !self.settles_out_of_turn);
-        let settling = async move {
-            let _turn = turn;
-            settle(&run, unsettled, deadline).await
-        };
+        let settling = async move { settle(&run, unsettled, deadline).await };
         let mut guard = Settling { run: &self.run, future: None };
         let result = guard.future.insert(settling.boxed()).await;
         guard.future = None;
@@ -64,7 +65,7 @@ impl Edit {
     #[allow(dead_code, reason = "only a loader of files validates before it applies")]
     pub(crate) async fn validate(&self) -> Result<(), Error> {
         let (mut unapplied, mut faults) = (Unapplied(self.draft.lock().take()), Vec::new());
-        let prepared = self.find_faults(&mut unapplied.0, &mut faults).await;
+        let (prepared, _) = self.find_faults(&mut unapplied.0, &mut faults).await;
         if !faults.is_empty() {
             return Err(Error::invalid_for("edit", faults));
         }
@@ -73,7 +74,7 @@ impl Edit {
         Ok(())
     }
 
-    async fn find_faults(&self, draft: &mut Draft, faults: &mut Vec<Fault>) -> Prepared {
+    async fn find_faults(&self, draft: &mut Draft, faults: &mut Vec<Fault>) -> (Prepared, Plan) {
         // After a step that found no port, loose ports are only its echo.
         *faults = std::mem::take(&mut draft.faults);
         if faults.is_empty() {
@@ -85,20 +86,16 @@ impl Edit {
         {
             faults.push(Fault::of_pipeline("the edit removes a stage that it also gives an order"));
         }
+        let mut plan = Plan::default();
         if faults.is_empty() {
             draft.close_gaps();
-            renew_pipes(&self.run, draft);
+            renew_pipes(&self.run, &self.old, &mut draft.topology);
             let is_draining = |id| self.run.state.lock().retiring.contains_key(&id);
             follow_removed(&self.old, &mut draft.topology, is_draining);
-            draft.plan_checkpoints(self.run.checkpoints.has_store(), faults);
-            let plan = Plan::of(&draft.topology);
-            faults.extend(plan.loops_with_checkpoints());
-            faults.extend(
-                check_loops(&self.old, &plan).or_else(|| check_order(&self.old, plan.topology)),
-            );
+            plan = Plan::of(&self.old, draft, self.run.checkpoints.has_store(), faults);
         }
         let earlier = self.validated.lock().take();
-        Prepared::validate_after(earlier, draft, faults).await
+        (Prepared::validate_after(earlier, draft, faults).await, plan)
     }
 }
 
@@ -107,7 +104,7 @@ struct Unapplied(Draft);
 
 impl Drop for Unapplied {
     fn drop(&mut self) {
-        self.0.topology.tear_down(|node| !node.live);
+        self.0.topology.tear_down(self.0.topology.first_new);
     }
 }
 
@@ -128,25 +125,24 @@ impl Drop for Settling<'_> {
 
 /// Gives a running stage a new pipe for each output that has lost its consumer, since the old pipe
 /// must end, and for each that gets a consumer after its pipe was closed.
-fn renew_pipes(run: &Run, draft: &mut Draft) {
-    let state = run.state.lock();
-    let (old, new) = (&state.topology, &draft.topology);
-    let stale = new.outputs().filter(|(from, output)| {
-        let Some(producer) = old.nodes.get(&from.stage) else { return false };
-        let before = producer.outputs.iter().find(|old| Arc::ptr_eq(&old.pipe, &output.pipe));
-        let was = before.and_then(|before| Some(&old.input(before.to?).queue));
-        let is_running = matches!(producer.kind, NodeKind::Stage { .. })
-            && !state.controls[&from.stage].mail.is_closed();
-        match output.to.map(|to| &new.input(to).queue) {
-            None => was.is_some(),
-            Some(now) if was.is_some_and(|was| Arc::ptr_eq(was, now)) => false,
-            Some(_) => output.pipe.credit().is_closed() && is_running,
+fn renew_pipes(run: &Run, old: &Topology, new: &mut Topology) {
+    let mut stale = Vec::new();
+    for (&stage, node) in new.nodes.changed().filter(|(_, node)| node.live) {
+        let is_running = || {
+            matches!(node.kind, NodeKind::Stage { .. })
+                && !run.state.lock().controls[&stage].mail.is_closed()
+        };
+        for (before, output) in pair_outputs(old.nodes.get(&stage), Some(node)) {
+            let Some(output) = output else { continue };
+            let was = before.filter(|it| Arc::ptr_eq(&it.pipe, &output.pipe)).and_then(|it| it.to);
+            let is_closed = || output.pipe.credit().is_closed() && is_running();
+            if was != output.to && (output.to.is_none() || is_closed()) {
+                stale.push(PortId { stage, port: output.number });
+            }
         }
-    });
-    let stale: Vec<_> = stale.map(|(from, _)| from).collect();
-    drop(state);
+    }
     for from in stale {
-        let output = &mut draft.node(from.stage).outputs[from.port];
+        let Some(output) = new.output_mut(from) else { continue };
         let fresh = (output.item.new_pipe)(output.pipe.credit().capacity());
         output.pipe.pass_options_to(&fresh);
         (output.pipe, output.live) = (fresh, false);

@@ -54,10 +54,10 @@ pub struct Edit {
     transfers: Mutex<Vec<(StageId, StageId, StateTransfer)>>,
     /// For the stages that have been validated ahead of `apply`.
     validated: Mutex<Option<Prepared>>,
-    /// Edits take turns. It goes on to the applied edit's settling.
+    /// Edits take turns until they are committed.
     turn: Option<OwnedMutexGuard<()>>,
     /// For an edit of the run's own, which has no deadline and must not keep the user's waiting.
-    pub(super) settles_out_of_turn: bool,
+    pub(super) is_automatic: bool,
 }
 
 impl Edit {
@@ -76,7 +76,7 @@ impl Edit {
             transfers,
             validated,
             turn,
-            settles_out_of_turn: false,
+            is_automatic: false,
         }
     }
 
@@ -100,7 +100,7 @@ impl Deref for Edit {
 impl Drop for Edit {
     fn drop(&mut self) {
         let draft = self.draft.lock().take();
-        draft.topology.tear_down(|node| !node.live);
+        draft.topology.tear_down(draft.topology.first_new);
     }
 }
 

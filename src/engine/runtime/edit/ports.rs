@@ -73,6 +73,9 @@ impl Edit {
     }
 
     /// Adds a port to a merger, or to another stage's [group](crate::Group) of inputs.
+    ///
+    /// It comes last, except in a [fair](crate::stages::Merge::fair) merger or another stage that
+    /// [reuses its inputs](crate::extend::StageRef::reuse_inputs).
     pub fn add_input<T: Send + 'static>(&self, stage: &str) -> Target<T> {
         self.target(self.step(|draft| add_port::<T>(draft, stage, false)))
     }
@@ -95,6 +98,25 @@ impl Edit {
             let to = draft.topology.find_input(input)?;
             check_member(draft, to.stage, draft.topology.input(to).slot.field, input)?;
             draft.remove_input(to);
+            Ok(())
+        });
+    }
+
+    /// [Removes](Self::remove) a stage or composite, and with it the ports of distributors and
+    /// mergers that it is connected to. Other ports are left loose.
+    pub fn remove_branch(&self, name: &str) {
+        self.step(|draft| {
+            let Some(gap) = draft.remove(name) else { return Ok(()) };
+            for from in gap.inputs.iter().filter_map(|input| input.from) {
+                if is_member(draft, from.stage, draft.topology.output(from).slot.field)? {
+                    draft.remove_output(from);
+                }
+            }
+            for to in gap.outputs.iter().filter_map(|output| output.to) {
+                if is_member(draft, to.stage, draft.topology.input(to).slot.field)? {
+                    draft.remove_input(to);
+                }
+            }
             Ok(())
         });
     }
@@ -126,17 +148,23 @@ fn add_port<T: Send + 'static>(draft: &mut Draft, path: &str, out: bool) -> Resu
     if !out && node.live && node.inputs.iter().all(|input| input.pulled) {
         return Err(Fault::of_stage(&node.name, "was started with no pushed input; replace it"));
     }
-    Ok(draft.add_member(stage, group))
+    let revived = (!out && node.reuses_inputs).then(|| draft.revive_input(stage, group.field));
+    Ok(revived.flatten().unwrap_or_else(|| draft.add_member(stage, group)))
 }
 
-/// Refuses a port that is no member of a group, or whose group belongs to a set of replicas.
+/// Refuses a port that is no member of a group.
 fn check_member(draft: &Draft, stage: StageId, field: usize, path: &str) -> Result<(), Fault> {
+    let (name, why) = (&draft.topology.nodes[&stage].name, "is not in a group, so it must stay");
+    let refusal = || Fault::of_stage(name, format!("`{path}` {why}"));
+    is_member(draft, stage, field)?.then_some(()).ok_or_else(refusal)
+}
+
+/// Whether a field is a group. Refuses one that belongs to a set of replicas.
+fn is_member(draft: &Draft, stage: StageId, field: usize) -> Result<bool, Fault> {
     let node = &draft.topology.nodes[&stage];
-    if draft.topology.replicas.contains_key(node.scope.trim_end_matches('/')) {
-        Err(Fault::of_stage(&node.name, "has one port per replica; use `set_replicas`"))
-    } else if node.groups.iter().any(|group| group.field == field) {
-        Ok(())
-    } else {
-        Err(Fault::of_stage(&node.name, format!("`{path}` is not in a group, so it must stay")))
+    let is_group = node.groups.iter().any(|group| group.field == field);
+    if is_group && draft.topology.replicas.contains_key(node.scope.trim_end_matches('/')) {
+        return Err(Fault::of_stage(&node.name, "has one port per replica; use `set_replicas`"));
     }
+    Ok(is_group)
 }

@@ -52,7 +52,7 @@ impl Edit {
         }
         let mut draft = self.draft.lock();
         draft.succeed(old_output, end.port);
-        let is_free = !draft.topology.nodes.values().any(|node| node.is_part_of(name));
+        let is_free = draft.topology.parts_of(name).is_empty();
         let is_unnamed = |node: &&mut Node| {
             !node.live && node.scope == scope && split_scope(&node.name).1.contains('#')
         };
@@ -129,8 +129,8 @@ impl Edit {
     /// Sends a command to the stage `name`, or to each stage of that composite.
     fn post(&self, name: &str, mut command: impl FnMut(&Node) -> Result<Command, String>) {
         self.step(|draft| {
-            let mut nodes: Vec<_> = draft.topology.nodes.iter().collect();
-            nodes.retain(|(_, node)| node.is_part_of(name));
+            let ids = draft.topology.parts_of(name).into_iter();
+            let mut nodes: Vec<_> = ids.map(|id| (id, &draft.topology.nodes[&id])).collect();
             let exists = !nodes.is_empty();
             nodes.retain(|(_, node)| matches!(node.kind, NodeKind::Stage { .. }));
             if nodes.is_empty() {
@@ -140,7 +140,7 @@ impl Edit {
                     if exists { why } else { "there is no such stage" },
                 ));
             }
-            for (&id, node) in nodes {
+            for (id, node) in nodes {
                 let command = command(node).map_err(|why| Fault::of_stage(name, why))?;
                 self.messages.lock().push((id, command));
             }
