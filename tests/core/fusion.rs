@@ -131,6 +131,14 @@ on_both_runtimes!(
         }
     }
 
+    async fn auto_leaves_no_more_than_128_stages_in_a_task() {
+        let p = Pipeline::new();
+        (0..300).fold(p.iter([0]), |flow, _| flow.map(|n| n + 1)).count();
+        let summary = p.run().await.unwrap();
+        let mut tasks = summary.stages().chunk_by(|a, b| a.task() == b.task());
+        assert!(tasks.all(|stages| stages.len() <= 128));
+    }
+
     async fn a_chain_of_10_000_tasks_runs() {
         long_chain_runs(Fusion::Off).await;
     }

@@ -83,6 +83,21 @@ on_a_paused_clock! {
         }
     }
 
+    async fn only_a_fair_merge_gives_a_new_input_the_place_of_a_spent_one() {
+        for (strategy, input) in [(Merge::fair(), "merge.input[0]"), (Merge::priority(), "merge.input[2]")] {
+            let p = Pipeline::new();
+            let (_stays, numbers) = p.sender::<u64>();
+            let mut out = p.merge([p.iter([1]).named("old"), numbers], strategy).named("merge").receiver();
+            let running = p.start().await.unwrap();
+            assert_eq!(out.recv().await, Some(1));
+            edit(&running, |e| e.remove_branch("old")).await;
+            edit(&running, |e| e.iter([2_u64]).named("new").to(e.add_input("merge"))).await;
+            assert_eq!(out.recv().await, Some(2));
+            let summary = running.summary();
+            assert_eq!((summary.pipe("new").unwrap().input(), counts(&summary, "merge")), (input, (2, 2)));
+        }
+    }
+
     async fn a_capacity_changes_only_when_the_edit_is_applied() {
         let p = Pipeline::new().capacity(2);
         let _out = p.iter(0_u64..).named("in").receiver();

@@ -26,6 +26,8 @@ const MISTAKES: &[(Mistake, &[&str])] = &[
     (|e| drop(e.add_output::<u64>("map")), &["map", "no group of outputs"]),
     (|e| e.remove_input("map"), &["map", "not in a group"]),
     (|e| e.remove_output("set/split.out[0]"), &["set/split", "set_replicas"]),
+    (|e| e.remove_branch("set/0"), &["set/split", "set_replicas"]),
+    (|e| e.remove_branch("map"), &["in", "this output is not connected"]),
     (|e| e.set_replicas("map", 2), &["map", "no such set of replicas"]),
     (|e| e.set_replicas("set", 0), &["set", "at least 1"]),
     (|e| e.set_replicas("set", 9), &["set", "bounds, 1..=4"]),

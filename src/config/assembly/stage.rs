@@ -55,7 +55,7 @@ pub(crate) fn build(
     }
     let (end, nodes) = (parts.end.take(), first..next_id());
     let mut draft = p.draft.lock();
-    std::sync::Arc::make_mut(&mut draft.topology.opaque).insert(name.clone());
+    draft.topology.opaque.insert(name.clone(), ());
     let unit = Unit {
         replicas: options.replicas.as_ref().map(|replicas| replicas.count),
         is_end: end.is_some(),

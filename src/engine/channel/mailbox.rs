@@ -38,6 +38,15 @@ impl<M> Mailbox<M> {
         messages.pop_front()
     }
 
+    /// Takes the first message that is `wanted`, ahead of the others.
+    pub fn take_first(&self, wanted: impl Fn(&M) -> bool) -> Option<M> {
+        let mut messages = self.messages.lock();
+        let messages = messages.as_mut()?;
+        let message = messages.remove(messages.iter().position(wanted)?);
+        self.has_mail.store(!messages.is_empty(), Ordering::Relaxed);
+        message
+    }
+
     /// Returns whether it is now closed.
     pub fn close_if_empty(&self) -> bool {
         let mut messages = self.messages.lock();

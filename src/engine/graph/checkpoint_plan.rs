@@ -42,7 +42,8 @@ impl Draft {
         let keys: Vec<_> = saving.map(|node| self.topology.state_key(node)).collect();
         faults.extend(states.keys().filter(|key| !keys.contains(key)).map(|key| {
             // A file's stage that has gone is no longer among the opaque ones.
-            let is_inner = |inner: &str| inner.contains('#') && !self.topology.opaque.is_empty();
+            let is_inner =
+                |inner: &str| inner.contains('#') && self.topology.opaque.keys().next().is_some();
             let key = key.rsplit_once('/').filter(|it| is_inner(it.1)).map_or(&**key, |it| it.0);
             Fault::of_pipeline(format!(
                 "the store has state for `{key}`, which no stage would resume. Give the stage its \

@@ -4,6 +4,7 @@
 //! that outlives its pipeline finds its node gone and does nothing.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 use std::sync::Arc;
 
 use super::topology::PortName;
@@ -137,8 +138,18 @@ impl Draft {
 
     /// Moves the contents out, leaving a draft whose ids can never match an old handle's.
     pub fn take(&mut self) -> Self {
-        let topology = Topology { next_id: self.topology.next_id, ..Topology::default() };
-        let spent = Self { topology, ending: self.ending.clone(), ..Self::default() };
-        std::mem::replace(self, spent)
+        let next_id = self.topology.next_id;
+        let taken = Self {
+            topology: take(&mut self.topology),
+            bodies: take(&mut self.bodies),
+            settings: take(&mut self.settings),
+            ending: Arc::clone(&self.ending),
+            store: self.store.take(),
+            faults: take(&mut self.faults),
+            named_links: take(&mut self.named_links),
+            scope: take(&mut self.scope),
+        };
+        self.topology.next_id = next_id;
+        taken
     }
 }

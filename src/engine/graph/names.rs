@@ -43,7 +43,7 @@ impl Topology {
     /// What messages call the stage `name`: the nearest opaque stage around it, or else itself.
     pub fn label<'a>(&self, name: &'a str) -> &'a str {
         let outer = name.rmatch_indices(['/', ':']).map(|(at, _)| &name[..at]);
-        [name].into_iter().chain(outer).find(|it| self.opaque.contains(*it)).unwrap_or(name)
+        [name].into_iter().chain(outer).find(|it| self.opaque.contains_key(*it)).unwrap_or(name)
     }
 
     /// Puts labels in place of the inner stages that `error` quotes.

@@ -36,7 +36,7 @@ pub(crate) struct Topology {
     /// The full names of the composites added, and how many have each.
     pub composites: Overlay<String, usize>,
     /// Names under which messages show no inner stage, since the user knows of none.
-    pub opaque: Arc<BTreeSet<String>>,
+    pub opaque: Overlay<String, ()>,
     /// The composites that are sets of replicas, by name.
     pub replicas: Overlay<String, ReplicaSet>,
     /// How many stages have been named after each scope and kind.
@@ -384,7 +384,7 @@ impl Topology {
         }
         self.first_new = self.next_id;
         drop((self.names.settle(), self.claims.settle()));
-        drop((self.composites.settle(), self.unnamed.settle()));
+        drop((self.composites.settle(), self.unnamed.settle(), self.opaque.settle()));
         (leftovers, self.nodes.settle(), self.replicas.settle())
     }
 

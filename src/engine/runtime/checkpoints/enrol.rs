@@ -1,13 +1,12 @@
-//! Bringing the coordinator in line with a graph that has been started or edited.
+//! Bringing the coordinator in line with what a start or an edit has changed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::progress::Member;
-use super::series::Series;
 use super::{CheckpointCoordinator, CheckpointProgress};
-use crate::engine::graph::{NodeKind, StageId, Topology};
-use crate::engine::runtime::control::Control;
+use crate::engine::graph::{Link, Node, NodeKind, StageId, Topology};
+use crate::engine::runtime::control::{Control, Controls};
 use crate::sync::Ordering;
 
 impl CheckpointCoordinator {
@@ -15,89 +14,156 @@ impl CheckpointCoordinator {
     pub fn enrol(
         &self,
         progress: &mut CheckpointProgress,
-        topology: &Topology,
-        controls: &BTreeMap<StageId, Arc<Control>>,
+        new: &Topology,
+        made: &[Link],
+        controls: &Controls,
         commits: bool,
     ) {
-        let mut touched = topology.nodes.changed().chain(topology.nodes.removed());
-        if !touched.any(|(_, node)| node.checkpointing.takes_part) {
+        let takes_part = |(_, node): &(&StageId, &Node)| node.checkpointing.takes_part;
+        let (changed, removed) =
+            (new.nodes.changed().filter(takes_part), new.nodes.removed().filter(takes_part));
+        let touched: Vec<_> = changed.clone().chain(removed.clone()).map(|(&id, _)| id).collect();
+        if touched.is_empty() {
             return;
         }
-        progress.series.values_mut().for_each(Series::supersede);
-        // A stage that has finished cannot delete its own state.
-        let is_removed = |id: &StageId| {
-            !topology.nodes.contains_key(id)
-                && controls.get(id).is_some_and(|control| !control.cell.is_suspending())
-        };
-        let ended =
-            progress.members.iter().filter(|(_, member)| member.finished && !member.retiring);
-        for id in ended.map(|(&id, _)| id).filter(is_removed).collect::<Vec<_>>() {
-            progress.snapshot(id, progress.begun + 1, None);
-        }
-        progress.members.retain(|id, member| {
-            member.retiring = !topology.nodes.contains_key(id);
-            let is_read =
-                |queue: &Arc<crate::engine::channel::InputQueue>| !queue.awaits_checkpoints();
-            !(member.retiring && (member.gone || member.outlet.as_ref().is_some_and(is_read)))
-        });
+        touched.iter().for_each(|&id| progress.supersede(id));
+        removed.for_each(|(&id, _)| progress.retire(id));
+        progress.forget_those_gone();
         // A new stage may take over the items of any that is leaving.
-        let leaving = progress.members.values().filter(|member| member.retiring);
-        let inherited: BTreeSet<_> = leaving.flat_map(|m| m.sources.iter().copied()).collect();
-        let mut dropped_receivers = Vec::new();
-        for (&id, node) in
-            topology.nodes.changed().filter(|(_, node)| node.checkpointing.takes_part)
-        {
-            let control = &controls[&id];
-            let has_ended = control.mail.is_closed();
-            let member = progress.members.entry(id).or_insert_with(|| {
-                let saves = node.checkpointing.saves;
-                let is_receiver = node.kind == NodeKind::Receiver;
-                let is_dropped = node.outlet.as_ref().is_some_and(|o| o.strong_count() == 0);
-                dropped_receivers.extend(is_dropped.then_some(id));
-                Member {
-                    cell: Arc::clone(&control.cell),
-                    key: saves.then(|| topology.state_key(node)),
-                    outlet: node.inputs.first().filter(|_| is_receiver).map(|i| i.queue.clone()),
-                    rewinds: saves || node.checkpointing.acknowledges || node.checkpointing.rewinds,
-                    sends_old_items: node.checkpointing.sends_old_items,
-                    sources: inherited.clone(),
-                    part: id,
-                    handled: progress.begun,
-                    passed: progress.begun,
-                    finished: has_ended,
-                    cut_off: !commits,
-                    ..Member::default()
-                }
-            });
-            member.successors = node.successors().collect();
+        let leaving = progress.leaving.iter().flat_map(|id| &progress.members[id].sources);
+        let inherited: BTreeSet<_> = leaving.copied().collect();
+        let mut links: Vec<_> = made.iter().map(|(from, to)| (from.stage, to.stage)).collect();
+        let mut admitted = Vec::new();
+        for (&id, node) in changed {
+            if !progress.members.contains_key(&id) {
+                progress.admit(id, new, &controls[&id], commits);
+                links.extend(node.successors().map(|next| (id, next)));
+                admitted.push(id);
+            }
+            progress.members.entry(id).and_modify(|it| it.successors = node.successors().collect());
         }
-        progress.join_parts();
-        let mut order: Vec<_> =
-            progress.members.keys().copied().filter(|id| topology.nodes.contains_key(id)).collect();
-        order.sort_by_cached_key(|id| topology.nodes[id].rank);
-        progress.trace_sources(&order);
-        for member in progress.members.values() {
-            member.cell.part.store(member.part + 1, Ordering::Relaxed);
-            let sources = member.sources.iter().filter_map(|source| progress.members.get(source));
-            *member.cell.senders_above.lock() = sources.map(|it| it.cell.name.clone()).collect();
+        links.into_iter().for_each(|(from, to)| progress.link(from, to));
+        for &id in &admitted {
+            let own = progress.members[&id].rewinds.then_some(id);
+            inherited.iter().chain(&own).for_each(|&source| progress.trace(source, id));
         }
-        dropped_receivers.into_iter().for_each(|id| progress.quit(id));
-        self.announce(progress);
+        let is_dropped =
+            |id: &StageId| new.nodes[id].outlet.as_ref().is_some_and(|it| it.strong_count() == 0);
+        for id in admitted.into_iter().filter(is_dropped) {
+            progress.quit(id);
+            self.announce(progress);
+        }
+        self.announce_to(touched.iter().filter_map(|id| progress.members.get(id)));
     }
 }
 
 impl CheckpointProgress {
-    /// `order` has producers before their consumers.
-    fn trace_sources(&mut self, order: &[StageId]) {
-        let known: BTreeSet<_> = self.members.keys().copied().collect();
-        for id in order {
-            let Some(member) = self.members.get_mut(id) else { continue };
-            member.sources.retain(|source| known.contains(source));
-            member.sources.extend(member.rewinds.then_some(*id));
-            let (sources, successors) = (member.sources.clone(), member.successors.clone());
-            for successor in successors {
-                self.members.entry(successor).and_modify(|member| member.sources.extend(&sources));
+    /// It begins as a part of its own.
+    fn admit(&mut self, id: StageId, topology: &Topology, control: &Control, commits: bool) {
+        let node @ Node { checkpointing, .. } = &topology.nodes[&id];
+        let is_receiver = node.kind == NodeKind::Receiver;
+        let member = Member {
+            cell: Arc::clone(&control.cell),
+            key: checkpointing.saves.then(|| topology.state_key(node)),
+            outlet: node.inputs.first().filter(|_| is_receiver).map(|it| it.queue.clone()),
+            rewinds: checkpointing.saves || checkpointing.acknowledges || checkpointing.rewinds,
+            sends_old_items: checkpointing.sends_old_items,
+            handled: self.begun,
+            passed: self.begun,
+            finished: control.mail.is_closed(),
+            cut_off: !commits,
+            ..Member::default()
+        };
+        self.members.insert(id, member);
+        self.assign(id, id);
+    }
+
+    fn assign(&mut self, id: StageId, part: StageId) {
+        let Some(member) = self.members.get_mut(&id) else { return };
+        member.part = part;
+        member.cell.part.store(part + 1, Ordering::Relaxed);
+        self.series.entry(part).or_default().members.insert(id);
+    }
+
+    /// Takes note of a new pipe. It joins two parts, which never split, since a removed pipe drains.
+    fn link(&mut self, from: StageId, to: StageId) {
+        let (Some(producer), Some(consumer)) = (self.members.get(&from), self.members.get(&to))
+        else {
+            return;
+        };
+        let sources: Vec<_> = producer.sources.difference(&consumer.sources).copied().collect();
+        let mut parts = [consumer.part, producer.part];
+        parts.sort_by_key(|part| self.series[part].members.len());
+        sources.into_iter().for_each(|source| self.trace(source, to));
+        let [lost, kept] = parts;
+        let Some(series) = (lost != kept).then(|| self.series.remove(&lost)).flatten() else {
+            return;
+        };
+        series.members.into_iter().for_each(|id| self.assign(id, kept));
+        series.wanted.inspect(|&urgency| self.series.entry(kept).or_default().request(urgency));
+        let snapshots = self.snapshots.values_mut().filter(|(part, _)| *part == lost);
+        snapshots.for_each(|(part, _)| *part = kept);
+    }
+
+    /// Notes that the items of `source` may reach `first`, and so all that is below it.
+    fn trace(&mut self, source: StageId, first: StageId) {
+        let cell = Arc::clone(&self.members[&source].cell);
+        let (mut due, mut reached) = (vec![first], Vec::new());
+        while let Some(id) = due.pop() {
+            if let Some(member) = self.members.get_mut(&id)
+                && member.sources.insert(source)
+            {
+                member.cell.senders_above.lock().push(cell.name.clone());
+                due.extend(&member.successors);
+                reached.push(id);
             }
+        }
+        self.members.entry(source).and_modify(|source| source.reached.extend(reached));
+    }
+
+    fn retire(&mut self, id: StageId) {
+        let Some(member) = self.members.get_mut(&id) else { return };
+        member.retiring = true;
+        self.leaving.push(id);
+        // A stage that has finished cannot delete its own state.
+        if member.finished && !member.cell.is_suspending() {
+            self.snapshot(id, self.begun + 1, None);
+        }
+    }
+
+    fn forget_those_gone(&mut self) {
+        for id in std::mem::take(&mut self.leaving) {
+            let Member { gone, outlet, part, .. } = &self.members[&id];
+            let is_read = outlet.as_ref().is_some_and(|queue| !queue.awaits_checkpoints());
+            // The last of a part keeps its series going until its states are stored.
+            let is_needed = || {
+                self.series[part].members.len() == 1
+                    && self.snapshots.values().any(|(its_part, _)| its_part == part)
+            };
+            if (*gone || is_read) && !is_needed() { self.forget(id) } else { self.leaving.push(id) }
+        }
+    }
+
+    fn forget(&mut self, id: StageId) {
+        let Some(Member { cell, sources, reached, part, .. }) = self.members.remove(&id) else {
+            return;
+        };
+        for source in sources {
+            self.members.entry(source).and_modify(|source| _ = source.reached.remove(&id));
+        }
+        for below in reached {
+            let Some(below) = self.members.get_mut(&below) else { continue };
+            below.sources.remove(&id);
+            let mut names = below.cell.senders_above.lock();
+            names
+                .iter()
+                .rposition(|name| *name == cell.name)
+                .inspect(|&at| drop(names.swap_remove(at)));
+        }
+        let members = &mut self.series.entry(part).or_default().members;
+        members.remove(&id);
+        if members.is_empty() {
+            self.series.remove(&part);
         }
     }
 }

@@ -17,6 +17,7 @@ use crate::engine::graph::{StageId, StateStore, States};
 use crate::engine::seam::{now, pause, timeout_at};
 use crate::engine::stage::BindingRef;
 use crate::sync::{AtomicU64, Mutex, Ordering};
+use progress::Member;
 pub(super) use progress::{CheckpointAction, CheckpointProgress};
 pub(super) use series::Urgency;
 
@@ -53,8 +54,12 @@ impl CheckpointCoordinator {
 
     /// Has every member look at its actions.
     fn announce(&self, progress: &CheckpointProgress) {
+        self.announce_to(progress.members.values());
+    }
+
+    fn announce_to<'a>(&self, members: impl Iterator<Item = &'a Member>) {
         self.version.fetch_add(1, Ordering::Release);
-        progress.members.values().for_each(|member| member.cell.waker.notify());
+        members.for_each(|member| member.cell.waker.notify());
         self.changed.notify_one();
     }
 
@@ -100,9 +105,10 @@ impl CheckpointCoordinator {
 
     /// Nothing that the stage was handed is left in it.
     pub fn finished(&self, id: StageId) {
-        self.update(id, |progress| {
-            progress.members.entry(id).and_modify(|member| member.finished = true);
-        });
+        let mut progress = self.progress.lock();
+        let Some(member) = progress.members.get_mut(&id) else { return };
+        member.finished = true;
+        self.changed.notify_one();
     }
 
     pub fn quit(&self, id: StageId) {

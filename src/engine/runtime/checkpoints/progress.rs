@@ -26,6 +26,8 @@ pub(super) struct Member {
     pub successors: Vec<StageId>,
     /// The members that can send again, and whose items may ever have reached it.
     pub sources: BTreeSet<StageId>,
+    /// The members that have it among their `sources`.
+    pub reached: BTreeSet<StageId>,
     /// The key of its saved state.
     pub key: Option<String>,
     /// For a receiver, its input.
@@ -52,6 +54,8 @@ pub(super) struct Member {
 #[derive(Default)]
 pub(in crate::engine::runtime) struct CheckpointProgress {
     pub(super) members: BTreeMap<StageId, Member>,
+    /// The members that are retiring.
+    pub(super) leaving: Vec<StageId>,
     pub(super) begun: u64,
     /// By part.
     pub(super) series: BTreeMap<StageId, Series>,
@@ -85,32 +89,6 @@ impl CheckpointProgress {
         self.series_of(id).into_iter().for_each(Series::supersede);
     }
 
-    /// Joins the parts that a pipe now connects. Parts never split, since a removed pipe drains.
-    pub(super) fn join_parts(&mut self) {
-        let links =
-            self.members.iter().flat_map(|(&id, m)| m.successors.iter().map(move |&to| (id, to)));
-        for (from, to) in links.collect::<Vec<_>>() {
-            let part = |id| self.members.get(&id).map(|member: &Member| member.part);
-            let Some((kept, lost)) = part(from).zip(part(to)).filter(|(a, b)| a != b) else {
-                continue;
-            };
-            let wanted = self.series.remove(&lost).and_then(|series| series.wanted);
-            wanted
-                .into_iter()
-                .for_each(|urgency| self.series.entry(kept).or_default().request(urgency));
-            let parts = self.members.values_mut().map(|member| &mut member.part);
-            let parts = parts.chain(self.snapshots.values_mut().map(|(part, _)| part));
-            parts.filter(|part| **part == lost).for_each(|part| *part = kept);
-        }
-        let parts = self.members.values().map(|member| member.part);
-        let parts: BTreeSet<_> =
-            parts.chain(self.snapshots.values().map(|(part, _)| *part)).collect();
-        self.series = parts
-            .into_iter()
-            .map(|part| (part, self.series.remove(&part).unwrap_or_default()))
-            .collect();
-    }
-
     /// The member has been handed every item before the checkpoint `reached`.
     pub(super) fn action(&mut self, id: StageId, reached: u64) -> Option<CheckpointAction> {
         let member = self.members.get_mut(&id)?;
@@ -137,7 +115,7 @@ impl CheckpointProgress {
         let is_fed = |queue: &Arc<InputQueue>| queue.awaits_checkpoints();
         let (part, id) = self.series.iter_mut().find_map(|(&part, series)| {
             series.open.front()?;
-            let members = self.members.values().filter(|member| member.part == part);
+            let members = series.members.iter().map(|id| &self.members[id]);
             let owing = members.filter(|m| !m.finished && m.outlet.iter().all(is_fed));
             let passed = owing.map(|member| member.passed).min().unwrap_or(u64::MAX);
             Some((part, series.take_up_to(passed)?))

@@ -3,7 +3,9 @@
 //! Parts that share no pipe commit apart. Otherwise one that waits for room in a queue would keep
 //! the part that reads this queue from acknowledging, and so from making that room.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
+
+use crate::engine::graph::StageId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::engine::runtime) enum Urgency {
@@ -13,6 +15,7 @@ pub(in crate::engine::runtime) enum Urgency {
 
 #[derive(Default)]
 pub(super) struct Series {
+    pub members: BTreeSet<StageId>,
     pub open: VecDeque<(u64, Urgency)>,
     pub wanted: Option<Urgency>,
 }

@@ -94,7 +94,7 @@ impl Prepared {
         draft: &mut Draft,
         faults: &mut Vec<Fault>,
     ) -> Self {
-        let mut known = earlier.map(|it| it.0).unwrap_or_default();
+        let Some(Self(mut known)) = earlier else { return Self::validate(draft, faults).await };
         known.retain(|id, _| draft.topology.nodes.contains_key(id));
         let bodies = std::mem::take(&mut draft.bodies).into_iter();
         let (asked, new) = bodies.partition(|(id, _)| known.contains_key(id));
@@ -154,7 +154,7 @@ impl Prepared {
             let stage = ended.split_once('.').map_or(&*ended, |(stage, _)| stage);
             return Err(unavailable(why).at(stage));
         }
-        run.checkpoints.enrol(&mut progress, new, &controls, run.settings.commits);
+        run.checkpoints.enrol(&mut progress, new, &plan.diff.made, &controls, run.settings.commits);
         drop(progress);
         let fresh = || controls.range(new.first_new..).map(|(_, control)| control);
         let of_stages = fresh().flat_map(|control| &control.cell.bindings);

@@ -31,8 +31,9 @@ impl Driver {
     }
 
     fn next_action(&mut self, version: u64) -> Option<CheckpointAction> {
-        let reached =
-            self.alignment.checkpoint(|lane| self.wiring.pushed[lane].queue.awaits_checkpoints());
+        let takes_part = self.cell.passes_checkpoints.load(Ordering::Relaxed);
+        let is_awaited = |lane: usize| self.wiring.pushed[lane].queue.awaits_checkpoints();
+        let reached = if takes_part { self.alignment.checkpoint(is_awaited) } else { 0 };
         let action = self.run.checkpoints.action(self.id, version, reached);
         if action.is_none() {
             (self.checkpoint_status.version, self.checkpoint_status.stale) = (version, false);
@@ -103,14 +104,39 @@ impl Driver {
         let mut awaited =
             std::pin::pin!(if is_source { gone } else { &predecessor.drained }.wait());
         poll_fn(|cx| {
-            while is_source && let Some(action) = self.next_action(self.run.checkpoints.version()) {
-                if let CheckpointAction::Checkpoint(id, _) = action {
-                    self.pass_checkpoint(id);
-                }
+            if is_source && !self.lifecycle.has_stood_down {
+                self.make_way_for_checkpoints();
             }
             awaited.as_mut().poll(cx).map(drop)
         })
         .await;
+        if self.lifecycle.has_stood_down && self.is_removed() {
+            let checkpoints = &self.run.checkpoints;
+            checkpoints.last_id(self.id).inspect(|&last| checkpoints.snapshot(self.id, last, None));
+        }
+    }
+
+    /// For a source that has not started.
+    fn make_way_for_checkpoints(&mut self) {
+        // Read first, so that no wiring or successor is missed.
+        let is_retiring = self.cell.retiring.load(Ordering::Relaxed);
+        self.read_wirings();
+        while let Some(action) = self.next_action(self.run.checkpoints.version()) {
+            if let CheckpointAction::Checkpoint(id, _) = action {
+                self.pass_checkpoint(id);
+            }
+        }
+        // No checkpoint passes a removed stage, so this one must end before its predecessor can.
+        let takes_part = self.cell.passes_checkpoints.load(Ordering::Relaxed);
+        if is_retiring && takes_part && !self.lifecycle.inherited {
+            self.lifecycle.has_stood_down = true;
+            self.control.successor.lock().take();
+            while let Some(envelope) = self.cell.next_injected(true) {
+                self.forward(&envelope);
+            }
+            self.wiring.outputs.iter().for_each(|link| link.pipe.end());
+            self.run.checkpoints.finished(self.id);
+        }
     }
 
     /// Whether finishing now leaves items unprocessed that a checkpoint would cover.

@@ -8,7 +8,7 @@ use super::wiring::OutputLink;
 use super::{Driver, Wiring};
 use crate::engine::channel::{Envelope, InputQueue};
 use crate::engine::error::Error;
-use crate::engine::runtime::control::Command;
+use crate::engine::runtime::control::{Command, Mail};
 use crate::engine::stage::{Call, Slot};
 use crate::sync::Ordering;
 
@@ -28,6 +28,16 @@ impl Driver {
             Command::HandOver => self.end_emptied_lanes(),
         }
         Ok(())
+    }
+
+    /// For a stage that has not started, and so must leave its other mail for later.
+    pub(super) fn read_wirings(&mut self) {
+        let is_wiring = |mail: &Mail| matches!(mail.command, Command::Rewire(_));
+        while let Some(mail) = self.control.mail.take_first(is_wiring) {
+            if let Command::Rewire(wiring) = mail.command {
+                self.rewire(*wiring);
+            }
+        }
     }
 
     /// A paused input would never show its end, and what could resume it has gone to the successor.

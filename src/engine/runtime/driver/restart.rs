@@ -20,6 +20,9 @@ impl Driver {
     pub(super) async fn work_and_restart(&mut self, succession: Succession) -> Result<(), Error> {
         let cell = Arc::clone(&self.cell);
         caught(&cell, self.succeed(succession)).await?;
+        if self.lifecycle.has_stood_down {
+            return Ok(());
+        }
         let mut failures = 0_u32;
         while let Err(error) = caught(&cell, self.work()).await {
             failures = failures.saturating_add(1);

@@ -14,6 +14,8 @@ pub(super) struct Lifecycle {
     pub open: bool,
     /// Its state came from the stage that it replaced.
     pub inherited: bool,
+    /// It is a source that was removed while it waited to start, and never will.
+    pub has_stood_down: bool,
     pub finish_requested: bool,
 }
 
@@ -24,6 +26,7 @@ impl Lifecycle {
             may_restart: true,
             open: false,
             inherited: false,
+            has_stood_down: false,
             finish_requested: false,
         }
     }
