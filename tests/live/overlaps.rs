@@ -129,6 +129,21 @@ on_a_paused_clock! {
         assert_eq!(out.collect::<Vec<_>>().await, [1, 2, 3]);
     }
 
+    async fn a_removed_stage_that_holds_items_is_not_aborted_while_it_waits_for_an_earlier_drain() {
+        let p = Pipeline::new();
+        let (sender, numbers) = p.sender::<u64>();
+        let slow = Then::new(|n| async move { (sleep(MINUTE * n as u32).await, Ok(n)).1 });
+        let batches = numbers.named("in").through("slow", slow).batch(9, HOUR).named("batch");
+        let out = batches.receiver().named("out");
+        let running = p.start().await.unwrap();
+        (0..2).for_each(|n| sender.try_send(n).unwrap());
+        settle().await;
+        let first = begin(&running, HOUR, |e| (e.remove("slow"), e.connect("in", "batch")).1).await;
+        let second = begin(&running, SECOND, |e| ["in", "batch", "out"].into_iter().for_each(|name| e.remove(name))).await;
+        assert!(is_clean(second).await && is_clean(first).await);
+        assert_eq!(out.collect::<Vec<_>>().await, [[0, 1]]);
+    }
+
     async fn a_later_edit_goes_on_when_the_stage_that_it_waits_for_is_aborted() {
         let (running, sender, out) = busy_for_a_minute().await;
         let first = begin(&running, MINUTE / 2, times(10)).await;

@@ -12,12 +12,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
-use super::control::Controls;
-use super::run::State;
 use crate::engine::channel::{PipeRef, StageWaker, Waiter};
 use crate::engine::error::{Error, ErrorKind};
-use crate::engine::graph::{Node, PortId, StageId, Topology};
-use crate::sync::{Mutex, Ordering};
+use crate::engine::graph::{PortId, StageId, Topology};
+use crate::sync::Mutex;
 
 #[derive(Default)]
 pub(super) struct Detector {
@@ -52,8 +50,8 @@ impl PipeEnd {
         if self.writes { &credit.writer } else { &credit.reader }
     }
 
-    fn describe(&self, state: &State) -> String {
-        let name = state.pipe_name(if self.writes { self.stage } else { self.peer }, &self.pipe);
+    fn describe(&self, name_pipe: impl Fn(StageId, &PipeRef) -> String) -> String {
+        let name = name_pipe(if self.writes { self.stage } else { self.peer }, &self.pipe);
         let credit = self.pipe.credit();
         if self.writes && credit.is_full_of_bytes_alone() {
             format!("`{name}` is full (byte budget {})", credit.byte_budget())
@@ -85,25 +83,14 @@ impl Wake for Probe {
 }
 
 impl Detector {
-    /// Follows an edit, whose stages have these `controls`.
-    pub fn follow(&self, new: &Topology, controls: &Controls) {
-        let mut stages = self.stages.lock();
-        for (id, _) in new.nodes.removed() {
-            controls[id].watched.store(false, Ordering::Relaxed);
-            stages.remove(id);
-        }
-        for (&id, node) in new.nodes.changed() {
-            let (control, is_entangled) = (&controls[&id], node.is_entangled());
-            control.watched.store(is_entangled, Ordering::Relaxed);
-            stages.remove(&id);
-            if is_entangled {
-                let (waker, ends) = (Arc::clone(&control.cell.waker), ends_of(new, id, node));
-                let (parked_at, only_pipes, waits) = Default::default();
-                stages.insert(id, Watched { waker, ends, parked_at, only_pipes, waits });
-                // It may be waiting already, and must say so again.
-                control.cell.waker.notify();
-            }
-        }
+    pub fn watch(&self, topology: &Topology, id: StageId, waker: &Arc<StageWaker>) {
+        let (waker, ends) = (Arc::clone(waker), ends_of(topology, id));
+        let (parked_at, only_pipes, waits) = Default::default();
+        self.stages.lock().insert(id, Watched { waker, ends, parked_at, only_pipes, waits });
+    }
+
+    pub fn forget(&self, id: StageId) {
+        self.stages.lock().remove(&id);
     }
 
     /// Called after a poll with `waker`, made from `probe`, returned `Pending`. `rings` is the
@@ -135,7 +122,8 @@ impl Detector {
     }
 }
 
-fn ends_of(topology: &Topology, stage: StageId, node: &Node) -> Vec<PipeEnd> {
+fn ends_of(topology: &Topology, stage: StageId) -> Vec<PipeEnd> {
+    let node = &topology.nodes[&stage];
     let end = |pipe: &PipeRef, writes, peer: PortId| PipeEnd {
         pipe: pipe.clone(),
         stage,
@@ -167,13 +155,17 @@ fn wait_set(stages: &BTreeMap<StageId, Watched>, start: StageId) -> Option<BTree
 }
 
 impl Deadlock {
-    pub fn report(&self, state: &State) -> Error {
-        let label = |id| state.node(id).map(|node| state.topology.label(&node.name));
+    /// `name_pipe` is given a pipe and its writer.
+    pub fn report<'a>(
+        &self,
+        label: impl Fn(StageId) -> Option<&'a str>,
+        name_pipe: impl Fn(StageId, &PipeRef) -> String,
+    ) -> Error {
         let names: BTreeSet<_> = self.0.iter().filter_map(|end| label(end.stage)).collect();
         // The user knows of no pipe inside an opaque stage.
         let ends =
             self.0.iter().filter(|end| names.len() == 1 || label(end.peer) != label(end.stage));
-        let pipes: BTreeSet<_> = ends.map(|end| (!end.writes, end.describe(state))).collect();
+        let pipes: BTreeSet<_> = ends.map(|end| (!end.writes, end.describe(&name_pipe))).collect();
         let pipes: Vec<_> = pipes.into_iter().map(|(_, text)| text).collect();
         let advice = "Give a full pipe more capacity, or make the branches send in step";
         Error::new(ErrorKind::Deadlock, format!("deadlock: {}. {advice}", pipes.join(", ")))

@@ -130,7 +130,10 @@ impl Member {
         } else if let Some(probe) = probe.filter(|_| !self.eager)
             && let Some(deadlock) = run.detector.park(self.id, self.wakeups, &probe, waker)
         {
-            let error = deadlock.report(&run.state.lock());
+            let state = run.state.lock();
+            let label = |id| state.node(id).map(|node| state.topology.label(&node.name));
+            let error = deadlock.report(label, |id, pipe| state.pipe_name(id, pipe));
+            drop(state);
             run.fail(error);
         }
     }

@@ -165,7 +165,7 @@ impl Prepared {
         enrol(&mut state, new, &draft.bodies, &controls);
         let retire = |(&id, node)| retire(run, &mut state, new, id, node, &controls[&id]);
         let removed: Vec<_> = new.nodes.removed().map(retire).collect();
-        run.detector.follow(new, &controls);
+        watch_for_deadlocks(run, new, &controls);
         let touched = || new.nodes.changed().chain(new.nodes.removed()).map(|(_, node)| node);
         let outlets: Vec<_> =
             touched().filter(|it| it.live).flat_map(|it| it.outlet.clone()).collect();
@@ -320,4 +320,20 @@ fn retire(
     }
     let backlog = node.inputs.iter().flat_map(|input| input.queue.pipes()).collect();
     RemovedStage { node: node.clone(), control: Arc::clone(control), backlog }
+}
+
+fn watch_for_deadlocks(run: &Run, new: &Topology, controls: &Controls) {
+    // All at first, so that no stage is judged by pipes that it no longer has.
+    for (&id, _) in new.nodes.changed().chain(new.nodes.removed()) {
+        if controls[&id].watched.swap(false, Ordering::Relaxed) {
+            run.detector.forget(id);
+        }
+    }
+    for (&id, _) in new.nodes.changed().filter(|(_, node)| node.is_entangled()) {
+        let Control { watched, cell, .. } = &*controls[&id];
+        watched.store(true, Ordering::Relaxed);
+        run.detector.watch(new, id, &cell.waker);
+        // It may be waiting already, and must say so again.
+        cell.waker.notify();
+    }
 }

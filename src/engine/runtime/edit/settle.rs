@@ -43,9 +43,7 @@ async fn wait_and_abort(run: &Run, unsettled: Unsettled, deadline: Duration) -> 
     };
     while timeout(deadline, all_gone(&draining)).await.is_err() {
         draining.retain(|stage| !stage.control.gone.initialized());
-        if !draining.iter().any(|stage| stage.control.is_stuck_in_work())
-            && wait_for(hold_ups(&receipts)).await
-        {
+        if wait_for(hold_ups(&receipts)).await {
             began = seam::now();
             continue;
         }
