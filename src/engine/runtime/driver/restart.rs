@@ -23,7 +23,9 @@ impl Driver {
     pub(super) async fn work_and_restart(&mut self, succession: Succession) -> Result<(), Error> {
         let cell = Arc::clone(&self.cell);
         caught(&cell, self.succeed(succession)).await?;
-
+        if self.lifecycle.has_stood_down {
+            return Ok(());
+        }
         while let Err(error) = caught(&cell, self.work()).await {
             self.messages.inbox.iter_mut().for_each(|inbox| inbox.fail_in_hand(&error));
             let is_items_fault = cell.item_has_failed.swap(false, Ordering::Relaxed)
