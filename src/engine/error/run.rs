@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{BoxError, Fault, Undelivered};
+use super::{BoxError, Fault, Taker, Undelivered};
 use crate::engine::seam;
 
 /// The class of an [`Error`].
@@ -51,6 +51,8 @@ struct Details {
     faults: Vec<Fault>,
     stuck: Vec<String>,
     undelivered: u64,
+    /// The items that someone keeps, and those that the error itself does.
+    taker: Option<Arc<Taker>>,
     items: Option<Undelivered>,
     /// It is its stage's error as it stands, and needs no wrapping.
     is_final: bool,
@@ -89,13 +91,13 @@ impl Error {
     /// come with the error of a [shutdown](crate::RunHandle::shutdown), and of a stage that has
     /// [stopped alone](crate::Restart::or_stop).
     pub fn take_undelivered<T: 'static>(&self) -> Vec<T> {
-        self.0.items.as_ref().map(Undelivered::take).unwrap_or_default()
+        self.items().as_ref().map(Undelivered::take).unwrap_or_default()
     }
 
     /// How many of the [undelivered](Self::undelivered) items have not been
     /// [taken](Self::take_undelivered). One that a handler or a future had cannot be.
     pub fn unrecovered(&self) -> u64 {
-        self.0.undelivered.saturating_sub(self.0.items.as_ref().map_or(0, Undelivered::taken))
+        self.0.undelivered.saturating_sub(self.items().as_ref().map_or(0, Undelivered::taken))
     }
 
     /// An error that concerns no one stage.
@@ -108,6 +110,7 @@ impl Error {
             faults: Vec::new(),
             stuck: Vec::new(),
             undelivered: 0,
+            taker: None,
             items: None,
             is_final: false,
         }))
@@ -218,6 +221,14 @@ impl Error {
                 details.message += &format!("; items not delivered: {items}");
             }
         })
+    }
+
+    fn items(&self) -> Option<Undelivered> {
+        self.0.items.clone().or_else(|| self.0.taker.as_ref()?.get())
+    }
+
+    pub(crate) fn with_taker(self, taker: &Arc<Taker>) -> Self {
+        self.with(|details| details.taker = Some(Arc::clone(taker)))
     }
 
     pub(crate) fn with_items(self, items: Undelivered) -> Self {

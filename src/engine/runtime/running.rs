@@ -147,10 +147,7 @@ impl RunHandle {
     ///
     /// Cancelling it does not affect the run.
     pub async fn wait(&self) -> Result<Summary, Error> {
-        let ended = self.run.ending.wait().await.map(|()| self.summary());
-        ended.map_err(|error| {
-            error.with_items(self.run.ending.scope.undelivered.get().unwrap_or_default())
-        })
+        self.run.ending.wait().await.map(|()| self.summary())
     }
 
     /// Waits until every `on_start` hook has returned. Fails if the run fails first.
@@ -190,9 +187,9 @@ impl RunHandle {
     /// Once it has been polled, the shutdown and its deadline go on without it.
     pub async fn shutdown(&self, grace: Duration) -> Result<Summary, Error> {
         seam::interleave("a shutdown");
-        let _until_the_error_has_them = self.keep_undelivered();
+        let items = self.keep_undelivered();
         self.run.shut_down(seam::now().checked_add(grace));
-        self.wait().await
+        self.wait().await.map_err(|error| error.with_items(items))
     }
 
     /// From now on, and while the result is kept, undelivered items go there and are not dropped. A

@@ -91,7 +91,8 @@ impl Drop for Supervisor {
         let undelivered = in_pipes.fold(in_stages, u64::saturating_add);
         let result = state.error.clone().map_or(Ok(()), |error| {
             let blocked = std::mem::take(&mut self.blocked);
-            let error = error.with_undelivered(undelivered);
+            let error =
+                error.with_undelivered(undelivered).with_taker(&self.run.ending.scope.undelivered);
             Err(state.topology.with_labels(error.with_stuck("still blocking a thread", blocked)))
         });
         let topology = state.topology.clone();

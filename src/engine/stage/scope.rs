@@ -33,7 +33,7 @@ pub(crate) struct RunScope {
     pub stalls: AtomicU64,
     /// The stages that it began with have been opened.
     pub has_begun: AtomicBool,
-    pub undelivered: Taker,
+    pub undelivered: Arc<Taker>,
     /// A stage of a job with an end that has failed, and has stopped alone.
     pub stopped_in_a_job: OnceLock<String>,
     /// Known before the result, which waits for the tasks to go.
