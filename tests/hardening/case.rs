@@ -73,6 +73,7 @@ impl Plan {
                 joins,
                 breaks_zips: joins && !holds_open && rng.u8(..3) == 0,
                 holds_open,
+                overlaps: rng.u8(..3) == 0,
                 most_parts: (!is_large).then(|| one_of(rng, &[3, 4, 5, 8][usize::from(joins)..])),
                 threads,
                 takes_time: !threads,
@@ -224,6 +225,9 @@ impl Case {
                     break;
                 }
             }
+            if let Err(error) = director.settle().await {
+                director.story.push(format!("failed meanwhile: {error}"));
+            }
             director.wait().await;
             if plan.mix.holds_open && !director.broke_a_zip {
                 let is_through = || {
@@ -237,7 +241,8 @@ impl Case {
             drop(kept_open);
             match plan.ending {
                 Ending::Natural => {}
-                Ending::Shutdown(grace) => return run.shutdown(grace).await,
+                // Its error has the undelivered items, and they must go with it.
+                Ending::Shutdown(grace) => drop(run.shutdown(grace).await),
                 Ending::Abort => run.abort(),
                 Ending::Drop => drop(running),
             }

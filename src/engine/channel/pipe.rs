@@ -71,6 +71,7 @@ impl<T> Pipe<T> {
             shelf: Mutex::default(),
             accounts: Mutex::default(),
             spare: Mutex::default(),
+
             bypassed: Mutex::default(),
             watermark: Mutex::default(),
             samplers: Mutex::default(),
@@ -109,21 +110,42 @@ impl<T> Pipe<T> {
     #[cold]
     #[inline(never)]
     fn purge(&self) {
+        if !self.credit.keeps_items.load(Ordering::Acquire) {
+            self.take_packets();
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(super) fn refuse(&self, packet: Packet<T>) {
+        if self.credit.is_closed() && self.credit.keeps_items.load(Ordering::Acquire) {
+            self.push(packet);
+        }
+    }
+
+    #[inline(never)]
+    fn take_packets(&self) -> Vec<Packet<T>> {
         let mut packets = std::mem::take(&mut *self.returned.lock());
+        packets.reverse();
         self.queue.drain_into(&mut packets);
         if self.credit.overflow() == Overflow::DropOldest {
             packets.extend(self.shelf.lock().drain(..));
         }
+        packets
     }
 }
 
 /// A pipe of any item type.
 pub trait AnyPipe: Any + Send + Sync {
     fn credit(&self) -> &Credit;
+    /// Sends what is [staged](super::staging). For the writer's task alone.
+    fn end_staging(&self);
     /// Queues the end. What is sent after it is never read.
     fn end(&self);
     /// Discards what is queued and all that is sent later, and wakes the writer.
     fn close(&self);
+    /// The `Vec` of the items that it has [kept](Credit::keeps_items), and its length. It keeps no more.
+    fn take_items(&self) -> (Box<dyn Any + Send>, u64);
     /// The mean size of the items sent, if it has a byte budget.
     fn mean_item_size(&self) -> Option<u64>;
     /// If it is full only by a budget that the user did not ask for, it stops counting what it
@@ -142,12 +164,30 @@ impl<T: Send + 'static> AnyPipe for Pipe<T> {
         &self.credit
     }
 
+    fn end_staging(&self) {
+        self.send_staged(false);
+    }
+
     fn end(&self) {
         self.push(Packet::End);
     }
 
     fn close(&self) {
         Pipe::close(self);
+    }
+
+    fn take_items(&self) -> (Box<dyn Any + Send>, u64) {
+        let mut items = Vec::new();
+        for packet in self.take_packets() {
+            match packet {
+                Packet::Item(item) => items.push(item),
+                Packet::Chunk(mut chunk) => items.append(&mut chunk),
+                Packet::Signal(_) | Packet::Watermark(_) | Packet::End => {}
+            }
+        }
+        self.credit.keeps_items.store(false, Ordering::Release);
+        let count = items.len() as u64;
+        (Box::new(items), count)
     }
 
     fn mean_item_size(&self) -> Option<u64> {

@@ -22,13 +22,20 @@ pub struct Writer<T> {
     weighed: (usize, usize),
     /// The bytes at which the next packet should end.
     allowance: usize,
+    staging: Option<Staging<T>>,
+}
+
+/// Kept as pointers, so that sending needs no bounds on `T`.
+struct Staging<T> {
+    stage: fn(&Pipe<T>, T) -> Result<(), T>,
+    send: fn(&Pipe<T>, bool),
 }
 
 impl<T> Writer<T> {
     pub fn new(pipe: Arc<Pipe<T>>) -> Self {
         let budget = (pipe.credit.byte_budget() != 0).then(|| pipe.byte_budget()).flatten();
         let size_of = budget.map(|budget| budget.size_of);
-        Self { pipe, last_mark: None, size_of, weighed: (0, 0), allowance: 0 }
+        Self { pipe, last_mark: None, size_of, weighed: (0, 0), allowance: 0, staging: None }
     }
 
     #[inline]
@@ -72,8 +79,34 @@ impl<T> Writer<T> {
         let admitted = self.admit(std::slice::from_ref(&item));
         if admitted {
             self.pipe.push(Packet::Item(item));
+        } else {
+            self.pipe.refuse(Packet::Item(item));
         }
         admitted
+    }
+
+    /// Has the next items [staged](super::staging), if the pipe allows it.
+    pub fn begin_staging(&mut self, expected: usize)
+    where
+        T: 'static,
+    {
+        let staging = Staging { stage: Pipe::stage, send: Pipe::send_staged };
+        self.staging = self.pipe.begin_staging(expected).then_some(staging);
+    }
+
+    /// Gives the item back if it was not staged.
+    #[inline]
+    pub fn stage(&mut self, item: T) -> Result<(), T> {
+        match &self.staging {
+            Some(staging) if self.credit().is_staging() => (staging.stage)(&self.pipe, item),
+            _ => Err(item),
+        }
+    }
+
+    /// Sends what is staged so far, and goes on staging.
+    #[inline]
+    pub fn send_staged(&self) {
+        self.staging.iter().for_each(|staging| (staging.send)(&self.pipe, true));
     }
 
     pub fn chunk(&mut self, items: Vec<T>) {
@@ -83,8 +116,9 @@ impl<T> Writer<T> {
             for item in items {
                 self.pipe.write_or_overflow(item);
             }
-        } else if !items.is_empty() && self.admit(&items) {
-            self.pipe.push(Packet::Chunk(Box::new(items)));
+        } else if !items.is_empty() {
+            let (admitted, chunk) = (self.admit(&items), Packet::Chunk(Box::new(items)));
+            if admitted { self.pipe.push(chunk) } else { self.pipe.refuse(chunk) }
         }
     }
 

@@ -66,7 +66,8 @@ impl Pipeline {
             let mut draft = self.draft.lock();
             let name = format!("{}{name}", draft.scope);
             let outer = std::mem::replace(&mut draft.scope, format!("{name}/"));
-            draft.topology.composites.push(name);
+            let count = draft.topology.composites.get(&name).unwrap_or(&0) + 1;
+            draft.topology.composites.insert(name, count);
             outer
         };
         let built = build();
@@ -91,8 +92,9 @@ impl<S: Stage> Composite for S {
 ///
 /// The derive implements it for a stage with just those two ports, optional outputs aside.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not one input of `{I}` and one output",
-    note = "add the stage with `Pipeline::add` and connect each of its ports"
+    message = "this flow of `{I}` cannot go through that stage",
+    label = "it must take `{I}`, and have one input and one output",
+    note = "if it takes another type, `map` the flow first. If it has other ports, use `Pipeline::add`"
 )]
 pub trait Ends<I, O> {
     /// The input and the output.

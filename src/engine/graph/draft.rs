@@ -4,14 +4,15 @@
 //! that outlives its pipeline finds its node gone and does nothing.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 use std::sync::Arc;
 
-use super::topology::OutPort;
+use super::topology::{Mailing, PortName};
 use super::{Ending, ItemType, Node, NodeKind, PortId, Settings, StageId, StateStore, Topology};
 use crate::engine::channel::{AnyInlet, Pipe};
-use crate::engine::error::Fault;
-use crate::engine::stage::Retry;
+use crate::engine::error::{Error, Fault};
 use crate::engine::stage::{Dispatch, OnError, Placement, Role, Slot};
+use crate::engine::stage::{InboxReader, RestartBudget};
 
 #[derive(Default)]
 pub(crate) struct Draft {
@@ -25,16 +26,27 @@ pub(crate) struct Draft {
     pub named_links: Vec<(String, String)>,
     /// The prefix of the composites being built.
     pub scope: String,
+    /// Those of the stages that have been removed, by name, for their replacements.
+    pub vacated: BTreeMap<String, Mailing>,
 }
 
 pub(crate) struct Restarter {
-    pub retry: Retry,
+    pub budget: RestartBudget,
     pub factory: Box<dyn FnMut() -> Box<dyn Dispatch> + Send>,
+    /// With one, the last failure is the stage's alone.
+    pub notice: Option<Box<dyn FnOnce(Error) + Send>>,
+}
+
+/// What a stage keeps through restarts.
+#[derive(Default)]
+pub(crate) struct Lasting {
+    pub restarter: Option<Restarter>,
+    pub inbox: Option<InboxReader>,
 }
 
 /// What runs at a node.
 pub(crate) enum Body {
-    Stage(Box<dyn Dispatch>, Option<Restarter>),
+    Stage(Box<dyn Dispatch>, Box<Lasting>),
     Sender(Arc<dyn AnyInlet>),
 }
 
@@ -45,13 +57,14 @@ impl Draft {
         self.topology.next_id += 1;
         let node = Node {
             scope: self.scope.clone(),
-            name: format!("{}{name}", self.scope),
+            name: [&self.scope, name].concat(),
             kind,
             inputs: Vec::new(),
             outputs: Vec::new(),
             groups: Vec::new(),
             resized: Default::default(),
             signals: Vec::new(),
+            inbox: None,
             outlet: None,
             on_error: OnError::default(),
             placement: Placement::default(),
@@ -63,8 +76,13 @@ impl Draft {
             checkpointing: Default::default(),
             live: false,
             aligns_raised: false,
+            reuses_inputs: false,
             raised: Arc::default(),
             faults: Vec::new(),
+            rank: 0,
+            cycle: None,
+            upstream: Default::default(),
+            leads_to_join: false,
         };
         self.topology.nodes.insert(id, node);
         id
@@ -83,18 +101,17 @@ impl Draft {
     pub fn add_output<T: Send + 'static>(
         &mut self,
         stage: StageId,
-        name: String,
+        name: PortName,
         slot: Slot,
         role: Role,
     ) -> (PortId, Arc<Pipe<T>>) {
         let pipe = Pipe::<T>::new(self.settings.capacity);
-        let outputs = &mut self.node(stage).outputs;
-        outputs.push(OutPort::new(name, slot, ItemType::of::<T>(), role, pipe.clone()));
-        (PortId { stage, port: outputs.len() - 1 }, pipe)
+        let port = self.node(stage).add_output(name, slot, ItemType::of::<T>(), role, pipe.clone());
+        (PortId { stage, port }, pipe)
     }
 
     pub fn node(&mut self, stage: StageId) -> &mut Node {
-        self.topology.nodes.get_mut(&stage).expect("ports are added with their node")
+        self.topology.node_mut(stage)
     }
 
     /// Connects two ports, or notes why they cannot be.
@@ -109,30 +126,43 @@ impl Draft {
             |from| format!("is connected twice; it already has `{}`", topology.pipe_name(from));
         if output.to.is_some() {
             let message = taken(from) + ". Use `broadcast` to send to several inputs";
-            self.faults.push(Fault::of_port(&producer.name, &output.name, message));
+            self.faults.push(Fault::of_port(&producer.name, &output.name.to_string(), message));
         } else if let Some(earlier) = input.from {
             let message = taken(earlier) + ". Use `merge` to read several outputs";
-            self.faults.push(Fault::of_port(&consumer.name, &input.name, message));
+            self.faults.push(Fault::of_port(&consumer.name, &input.name.to_string(), message));
         } else if output.item.id != input.item.id {
             let message = format!(
                 "takes `{}`, but `{}.{}` sends `{}`",
                 input.item.name, producer.name, output.name, output.item.name
             );
-            self.faults.push(Fault::of_port(&consumer.name, &input.name, message));
+            self.faults.push(Fault::of_port(&consumer.name, &input.name.to_string(), message));
         }
+        let upstream = producer.upstream;
         // Linked even so, or the ports would be reported again as loose.
         if let Some(output) = topology.output_mut(from) {
             output.to.get_or_insert(to);
         }
         if let Some(input) = topology.input_mut(to) {
             input.from.get_or_insert(from);
+            input.upstream = upstream;
         }
     }
 
     /// Moves the contents out, leaving a draft whose ids can never match an old handle's.
     pub fn take(&mut self) -> Self {
-        let topology = Topology { next_id: self.topology.next_id, ..Topology::default() };
-        let spent = Self { topology, ending: self.ending.clone(), ..Self::default() };
-        std::mem::replace(self, spent)
+        let next_id = self.topology.next_id;
+        let taken = Self {
+            topology: take(&mut self.topology),
+            bodies: take(&mut self.bodies),
+            settings: take(&mut self.settings),
+            ending: Arc::clone(&self.ending),
+            store: self.store.take(),
+            faults: take(&mut self.faults),
+            named_links: take(&mut self.named_links),
+            scope: take(&mut self.scope),
+            vacated: BTreeMap::new(),
+        };
+        self.topology.next_id = next_id;
+        taken
     }
 }

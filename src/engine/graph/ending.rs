@@ -4,15 +4,14 @@ use std::sync::{Arc, OnceLock};
 
 use tokio::sync::Notify;
 
-use super::{Node, NodeKind, Topology};
+use super::{Node, NodeKind, StageId, Topology};
 use crate::engine::error::Error;
 use crate::engine::stage::RunScope;
 
 #[derive(Default)]
 pub(crate) struct Ending {
     result: OnceLock<Result<(), Error>>,
-    /// Known before the result, which waits for the tasks to go.
-    cause: OnceLock<Error>,
+
     known: Notify,
     pub scope: Arc<RunScope>,
 }
@@ -27,7 +26,7 @@ impl Ending {
     }
 
     pub fn failure(&self) -> Option<Error> {
-        self.cause.get().cloned().or_else(|| self.get()?.err())
+        self.scope.failure.get().cloned().or_else(|| self.get()?.err())
     }
 
     pub async fn wait_for_failure(&self) -> Error {
@@ -45,13 +44,17 @@ impl Ending {
     }
 
     pub fn announce_failure(&self, cause: &Error) {
-        self.cause.get_or_init(|| cause.clone());
+        self.scope.failure.get_or_init(|| cause.clone());
         self.known.notify_waiters();
     }
 
     /// Closes the senders, ends the receivers and publishes the result. The first call wins.
     pub fn conclude(&self, topology: &Topology, result: Result<(), Error>) {
-        topology.tear_down(|_| true);
+        // First, for the callers of the requests that are dropped with the pipes.
+        if let (None, Err(cause)) = (self.result.get(), &result) {
+            self.announce_failure(cause);
+        }
+        topology.tear_down(0);
         self.scope.release();
         if self.result.set(result).is_ok() {
             self.known.notify_waiters();
@@ -81,10 +84,10 @@ impl RunResult {
 }
 
 impl Topology {
-    /// Ends the input of each `chosen` node that is a receiver, and closes their other pipes.
-    pub fn tear_down(&self, chosen: impl Fn(&Node) -> bool) {
+    /// From the node `first` on, ends the input of each receiver, and closes all other pipes.
+    pub fn tear_down(&self, first: StageId) {
         let is_receiver = |node: &Node| node.kind == NodeKind::Receiver;
-        for node in self.nodes.values().filter(|node| chosen(node)) {
+        for (_, node) in self.nodes.range(first..) {
             for input in &node.inputs {
                 if is_receiver(node) { input.queue.end() } else { input.queue.close() }
             }

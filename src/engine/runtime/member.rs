@@ -9,7 +9,7 @@ use super::run::Run;
 use super::stopwatch::Phase;
 use crate::engine::error::Error;
 use crate::engine::graph::StageId;
-use crate::engine::stage::{Activity, Placement};
+use crate::engine::stage::{Activity, DropNotices, Placement};
 use crate::sync::Ordering;
 use futures::future::BoxFuture;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -78,7 +78,7 @@ impl Member {
         if !self.in_handler {
             self.control.stopwatch.begin_call();
         }
-        self.poll(run);
+        DropNotices::default().gather(|| self.poll(run));
         let before = std::mem::replace(clock, run.now());
         let spent = clock.saturating_sub(before);
         let Control { cell, stopwatch, .. } = &*self.control;
@@ -130,7 +130,11 @@ impl Member {
         } else if let Some(probe) = probe.filter(|_| !self.eager)
             && let Some(deadlock) = run.detector.park(self.id, self.wakeups, &probe, waker)
         {
-            run.fail(deadlock);
+            let state = run.state.lock();
+            let label = |id| state.node(id).map(|node| state.topology.label(&node.name));
+            let error = deadlock.report(label, |id, pipe| state.pipe_name(id, pipe));
+            drop(state);
+            run.fail(error);
         }
     }
 }

@@ -34,7 +34,7 @@ pub(super) struct Run {
     pub detector: Detector,
     pub checkpoints: Arc<CheckpointCoordinator>,
     pub state: Mutex<State>,
-    /// Held from the start of an edit until it has settled.
+    /// Held from the start of an edit until it is committed.
     pub editing: Arc<tokio::sync::Mutex<()>>,
     /// Tells of each edit.
     pub edited: Notify,
@@ -55,6 +55,8 @@ pub(super) struct Run {
     pub runtime: Runtime,
     /// Set before any pipe is torn down, so no stage takes a failure for the end of its input.
     pub aborted: AtomicBool,
+    /// Nobody may be waiting for its result.
+    pub is_detached: AtomicBool,
     /// Even `on_close` has had its time.
     cancelled: AtomicBool,
 }
@@ -75,12 +77,15 @@ pub(super) struct State {
     pub unstarted: BTreeSet<StageId>,
     /// The root cause.
     pub error: Option<Error>,
-    /// The pipes between stages that were still open at the error, and what each had
-    /// [refused](crate::engine::channel::Credit::items_refused) by then.
-    pub interrupted: Vec<(PipeRef, u64)>,
+    /// The pipes between stages that were still open at the error, each with its reader and what it
+    /// had [refused](crate::engine::channel::Credit::items_refused) by then.
+    pub interrupted: Vec<(StageId, PipeRef, u64)>,
     pub deadline: Option<Instant>,
     /// A stage whose items an edit has lost, and whether they were of a job that has an end.
     pub lost_by_edit: Option<(String, bool)>,
+
+    /// The living stages that have no ports, and only serve the others.
+    servants: BTreeSet<StageId>,
     pub launched: bool,
     /// It has succeeded, and is publishing.
     pub is_decided: bool,
@@ -91,6 +96,17 @@ pub(super) struct State {
 }
 
 impl State {
+    /// They end one by one, the newest first, since that is likely to have the others' addresses.
+    fn servant_to_end(&self) -> Option<StageId> {
+        self.servants.last().copied().filter(|_| self.alive <= self.servants.len())
+    }
+
+    fn wake_servant_to_end(&self) {
+        self.servant_to_end()
+            .and_then(|id| self.controls.get(&id))
+            .inspect(|it| it.cell.waker.notify());
+    }
+
     pub fn cells(&self) -> impl Iterator<Item = &StageCell> {
         self.controls.values().map(|control| &*control.cell)
     }
@@ -101,6 +117,18 @@ impl State {
             Origin::Raised(stage) => self.topology.raised_by(stage)?.find(numbers),
             _ => self.injected.find(numbers),
         }
+    }
+
+    /// It may be draining.
+    pub fn node(&self, id: StageId) -> Option<&Node> {
+        self.topology.nodes.get(&id).or_else(|| self.retiring.get(&id))
+    }
+
+    /// For a message: the pipe that a stage writes to, as `stage.port -> stage.port`.
+    pub fn pipe_name(&self, stage: StageId, pipe: &PipeRef) -> String {
+        let Some(node) = self.node(stage) else { return String::new() };
+        let output = node.outputs.iter().find(|output| Arc::ptr_eq(&output.pipe, pipe));
+        output.map_or_else(|| node.name.clone(), |output| self.topology.name_pipe(node, output))
     }
 
     /// Every node with its control, those that are draining included.
@@ -142,6 +170,22 @@ impl Drop for Counted {
     }
 }
 
+/// Counts a stage among those that only serve the others.
+pub(super) struct Servant(Arc<Run>, StageId);
+
+impl Servant {
+    /// Whether no stage is left that may need it.
+    pub fn is_next_to_end(&self) -> bool {
+        self.0.state.lock().servant_to_end() == Some(self.1)
+    }
+}
+
+impl Drop for Servant {
+    fn drop(&mut self) {
+        self.0.state.lock().servants.remove(&self.1);
+    }
+}
+
 impl Run {
     pub fn new(
         settings: Settings,
@@ -167,8 +211,16 @@ impl Run {
             tickets: Arc::new(Semaphore::new(SIGNAL_LIMIT)),
             runtime,
             aborted: AtomicBool::new(false),
+            is_detached: AtomicBool::new(false),
             cancelled: AtomicBool::new(false),
         }
+    }
+
+    pub fn count_servant(self: &Arc<Self>, id: StageId) -> Servant {
+        let mut state = self.state.lock();
+        state.servants.insert(id);
+        state.wake_servant_to_end();
+        Servant(Arc::clone(self), id)
     }
 
     pub fn count(self: &Arc<Self>) -> Counted {
@@ -212,11 +264,17 @@ impl Run {
         if state.error.is_some() || state.is_decided {
             return;
         }
-        let interrupted = (state.nodes())
-            .filter(|(node, _)| node.kind != NodeKind::Receiver)
-            .flat_map(|(node, _)| node.inputs.iter().flat_map(|input| input.queue.pipes()))
-            .filter(|pipe| !pipe.credit().is_closed())
-            .map(|pipe| (Arc::clone(&pipe), pipe.credit().items_refused()));
+        let stages = state.topology.nodes.iter().chain(&state.retiring);
+        let pipes =
+            stages.filter(|(_, node)| node.kind != NodeKind::Receiver).flat_map(|(&id, node)| {
+                node.inputs.iter().flat_map(|input| input.queue.pipes()).map(move |pipe| (id, pipe))
+            });
+        let is_wanted = self.ending.scope.undelivered.get().is_some();
+        let interrupted = pipes.filter(|(_, pipe)| !pipe.credit().is_closed()).map(|(id, pipe)| {
+            pipe.credit().keeps_items.fetch_or(is_wanted, Ordering::Release);
+            let refused = pipe.credit().items_refused();
+            (id, pipe, refused)
+        });
         state.interrupted = interrupted.collect();
         self.ending.announce_failure(&error);
         state.error = Some(error);
@@ -268,6 +326,7 @@ impl Run {
         self.checkpoints.gone(id);
         let mut state = self.state.lock();
         state.alive -= 1;
+        state.wake_servant_to_end();
         state.ended_at = (state.alive == 0).then(|| self.now());
         if state.retiring.remove(&id).is_some() {
             state.controls.remove(&id);

@@ -6,15 +6,12 @@ use std::task::{Poll, Wake, Waker};
 
 use tokio::sync::Notify;
 
-use crate::engine::channel::AnyInlet;
-use crate::engine::channel::{Inlet, Origin, Refusal, SignalLog};
+use crate::engine::channel::{Inlet, Refusal};
 use crate::engine::error::SendError;
-use crate::engine::graph::StageId;
 use crate::engine::graph::{Body, Flow, NodeKind, Pipeline, StageRef};
 use crate::engine::seam;
-use crate::engine::stage::Signal;
 use crate::engine::stage::{Role, Slot};
-use crate::sync::Mutex;
+use crate::sync::{AtomicUsize, Ordering};
 
 impl Pipeline {
     /// Adds a source that other tasks send to. It ends when every clone of the [`Sender`] has been
@@ -31,13 +28,11 @@ impl Pipeline {
         let name = draft.unused_name(kind);
         let id = draft.add_node(&name, NodeKind::Sender);
         let role = Role::Output { optional: false, any: false, essential: false };
-        let (port, pipe) = draft.add_output::<T>(id, "out".to_owned(), Slot::default(), role);
+        let (port, pipe) = draft.add_output::<T>(id, "out".into(), Slot::default(), role);
         let inlet = Arc::new(Inlet::new(pipe));
         draft.bodies.insert(id, Body::Sender(inlet.clone()));
-        let (line, room) = Default::default();
-        let raised = Arc::new(Mutex::new(Arc::clone(&draft.node(id).raised)));
-        let signals = SignalSender { inlet: inlet.clone(), id, raised };
-        let shared = Arc::new(Shared { inlet, signals, line, room });
+        let (line, in_line, room) = Default::default();
+        let shared = Arc::new(Shared { inlet, line, in_line, room });
         (Sender { shared }, Flow::new(StageRef { draft: self.draft.clone(), id }, port))
     }
 }
@@ -49,9 +44,10 @@ pub struct Sender<T> {
 
 struct Shared<T> {
     inlet: Arc<Inlet<T>>,
-    signals: SignalSender,
     /// Senders wait for room one at a time, in the order they came.
     line: tokio::sync::Mutex<()>,
+    /// How many those are. Others may pass them, but only into room that they do not need.
+    in_line: AtomicUsize,
     room: Arc<Room>,
 }
 
@@ -82,6 +78,12 @@ impl<T> Sender<T> {
     ///
     /// A cancelled call drops the item unsent. To keep it, use [`reserve`](Self::reserve).
     pub async fn send(&self, item: T) -> Result<(), SendError<T>> {
+        tokio::task::coop::consume_budget().await;
+        seam::interleave("a send");
+        let in_line = self.shared.in_line.load(Ordering::Relaxed);
+        let Err((item, _)) = self.shared.inlet.try_send_sparing(item, in_line) else {
+            return Ok(());
+        };
         match self.reserve().await {
             Ok(permit) => permit.send(item),
             Err(_closed) => Err(SendError::new(item, false)),
@@ -109,6 +111,14 @@ impl<T> Sender<T> {
     ///
     /// A cancelled call has reserved nothing, and loses its place in the line.
     pub async fn reserve(&self) -> Result<Permit<'_, T>, SendError<()>> {
+        struct InLine<'a>(&'a AtomicUsize);
+        impl Drop for InLine<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, Ordering::Relaxed);
+            }
+        }
+        self.shared.in_line.fetch_add(1, Ordering::Relaxed);
+        let _in_line = InLine(&self.shared.in_line);
         let _first = self.shared.line.lock().await;
         self.claim_room().await.map(|()| Permit { inlet: self.inlet() })
     }
@@ -131,11 +141,6 @@ impl<T> Sender<T> {
         &self.shared.inlet
     }
 
-    /// Raises signals at this source, and does not keep it open.
-    pub fn signal_sender(&self) -> SignalSender {
-        self.shared.signals.clone()
-    }
-
     /// Whether the pipeline takes no more items from here.
     pub fn is_closed(&self) -> bool {
         self.shared.inlet.is_closed()
@@ -156,24 +161,6 @@ impl<T> Clone for Sender<T> {
 impl<T> fmt::Debug for Sender<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sender").field("closed", &self.is_closed()).finish_non_exhaustive()
-    }
-}
-
-/// Raises signals at the source of a [`Sender`]. See [`Sender::signal_sender`].
-#[derive(Clone)]
-pub struct SignalSender {
-    inlet: Arc<dyn AnyInlet>,
-    id: StageId,
-    /// Locked until a signal is in the pipe, so that the numbers are in order there.
-    raised: Arc<Mutex<Arc<SignalLog>>>,
-}
-
-impl SignalSender {
-    /// Sends a signal behind the items sent so far, as a stage [raises](crate::StageContext::raise)
-    /// one. Returns false if the source has ended.
-    pub fn raise(&self, signal: impl Signal) -> bool {
-        let raised = self.raised.lock();
-        self.inlet.signal(&raised.add(Origin::Raised(self.id), Box::new(signal), None))
     }
 }
 

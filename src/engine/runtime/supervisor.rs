@@ -84,18 +84,32 @@ impl Drop for Supervisor {
         }
         let state = self.run.state.lock();
         // A slice that was under way may have sent to a pipe that the abort had closed.
-        let in_pipes = state.interrupted.iter().map(|(pipe, refused_before)| {
+        let in_pipes = state.interrupted.iter().map(|(_, pipe, refused_before)| {
             pipe.credit().items_left() + pipe.credit().items_refused() - refused_before
         });
         let in_stages = self.run.lost_in_stages.load(Ordering::Relaxed);
         let undelivered = in_pipes.fold(in_stages, u64::saturating_add);
         let result = state.error.clone().map_or(Ok(()), |error| {
             let blocked = std::mem::take(&mut self.blocked);
-            let error = error.with_undelivered(undelivered);
+            let error =
+                error.with_undelivered(undelivered).with_taker(&self.run.ending.scope.undelivered);
             Err(state.topology.with_labels(error.with_stuck("still blocking a thread", blocked)))
         });
         let topology = state.topology.clone();
+        let interrupted = state.interrupted.clone();
         drop(state);
+        let taker = self.run.ending.scope.undelivered.get();
+        for (reader, pipe, _) in interrupted {
+            pipe.close();
+            let (items, _) = pipe.take_items();
+            taker.as_ref().map(|taker| taker.add(reader, true, items));
+        }
+        if let Err(error) = &result
+            && self.run.is_detached.load(Ordering::Relaxed)
+            && error.kind() != ErrorKind::Aborted
+        {
+            tracing::error!(%error, "a detached run has failed");
+        }
         self.run.tickets.close();
         self.run.ending.conclude(&topology, result);
     }
@@ -152,7 +166,7 @@ fn what_it_waits_for(node: &Node, control: &Control) -> Option<String> {
         (NodeKind::Receiver, _) | (_, Activity::Done) => return None,
         (NodeKind::Sender, _) => "is a sender that has not been dropped or closed",
         (_, Activity::Unstarted) => "has not started",
-        _ if control.paused.load(Ordering::Relaxed) => "has been paused by an edit",
+        _ if cell.paused.load(Ordering::Relaxed) => "has been paused by an edit",
         _ if cell.is_blocked() => "waits for room in an output",
         _ if control.is_pulling() => "waits for a pulled input",
         (_, Activity::Handling) => "is stuck in a handler",

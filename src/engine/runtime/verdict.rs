@@ -91,7 +91,11 @@ fn decide(run: &Run, resources: &[Arc<dyn RunResource>]) {
         return;
     }
     let replaces = prepared.iter().any(|(_, replaces)| *replaces);
-    let doubt = || state.doubt(replaces).filter(|_| !prepared.is_empty());
+    let stopped = run.ending.scope.stopped_in_a_job.get().map(|name| {
+        let why = format!("`{name}` has failed, and stopped before its input had ended");
+        Error::new(ErrorKind::Incomplete, why).at(name)
+    });
+    let doubt = || stopped.or_else(|| state.doubt(replaces)).filter(|_| !prepared.is_empty());
     if let Some(error) = run.ending.scope.objection().or_else(doubt) {
         state.error = Some(error.with_unpublished(prepared.iter().map(|(name, _)| &**name)));
         return;

@@ -14,12 +14,11 @@ mod time;
 pub use chance::{HashMap, HashSet, HashState, random};
 pub use executor::is_simulated;
 pub(crate) use executor::{
-    Choice, Executor, Point, TaskKind, choose, hand_over, interleave, is_substituted, reach,
-    with_executor,
+    Choice, Point, TaskKind, choose, hand_over, interleave, is_substituted, reach, with_executor,
 };
 #[allow(unused_imports, reason = "only the test kit installs an executor")]
-pub(crate) use executor::{Report, install, stand_in};
-pub use tasks::{JoinError, JoinHandle, cores, spawn, spawn_blocking, workers};
-pub(crate) use tasks::{Runtime, panic_text, spawn_as};
+pub(crate) use executor::{Executor, Report, install, stand_in};
+pub use tasks::{JoinError, JoinHandle, cores, panic_text, spawn, spawn_blocking, workers};
+pub(crate) use tasks::{Runtime, give_way, spawn_as};
 pub use time::system_time;
-pub(crate) use time::{Epoch, now, pause, timeout, timeout_at};
+pub(crate) use time::{Epoch, has_timers, now, pause, timeout, timeout_at};

@@ -86,6 +86,19 @@ fn substitute<T: Send + 'static>(
     JoinHandle(Joining::Substitute(result, abort))
 }
 
+/// Ends this poll of a task, which is woken at once.
+pub(crate) async fn give_way() {
+    let mut has_yielded = false;
+    std::future::poll_fn(|cx| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
 /// How many threads run tasks. It is 1 outside a tokio runtime.
 pub fn workers() -> usize {
     choose(Choice::Workers)
@@ -98,7 +111,8 @@ pub fn cores() -> usize {
         .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
 }
 
-pub(crate) fn panic_text(payload: &(dyn Any + Send)) -> &str {
+/// The message of a panic that has been caught.
+pub fn panic_text(payload: &(dyn Any + Send)) -> &str {
     let text = payload.downcast_ref::<String>().map(String::as_str);
     text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message")
 }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
 use super::AnyMetrics;
-use super::{BindingRef, OnError, RunScope};
+use super::{BindingRef, DropNotices, OnError, RunScope};
 use crate::engine::channel::{Envelope, PipeRef, SignalLog, StageWaker, Waiter};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
 
@@ -61,6 +61,8 @@ pub struct StageCell {
     pub(crate) busy_nanos: AtomicU64,
     /// It returned `Pending` only to let its neighbours run.
     pub(crate) yielded: AtomicBool,
+    /// By an edit.
+    pub(crate) paused: AtomicBool,
     /// It should take nothing more from outside.
     pub(crate) stopping: AtomicBool,
     /// A later run, or a successor, will resume from the state that it saves.
@@ -79,8 +81,11 @@ pub struct StageCell {
     pub(crate) fallback: OnceLock<String>,
     has_panic: AtomicBool,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
+    /// Of the requests that its tasks dropped as they panicked.
+    panic_notices: Mutex<Vec<DropNotices>>,
     activity: AtomicUsize,
     injected: Mutex<Injected>,
+    has_injected: AtomicBool,
 }
 
 /// The pipes that a stage writes to.
@@ -148,6 +153,12 @@ impl StageCell {
         self.stopping.load(Ordering::Relaxed)
     }
 
+    /// A shutdown resumes it, and so does its removal.
+    #[inline]
+    pub(crate) fn is_paused(&self) -> bool {
+        self.paused.load(Ordering::Relaxed) && !self.is_stopping()
+    }
+
     pub(crate) fn is_suspending(&self) -> bool {
         self.suspending.load(Ordering::Relaxed)
     }
@@ -168,7 +179,8 @@ impl StageCell {
             || self.polled.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn task_panicked(&self, panic: Box<dyn Any + Send>) {
+    pub(crate) fn task_panicked(&self, panic: Box<dyn Any + Send>, notices: DropNotices) {
+        self.panic_notices.lock().push(notices);
         self.panic.lock().get_or_insert(panic);
         self.has_panic.store(true, Ordering::Release);
         self.waker.notify();
@@ -178,7 +190,18 @@ impl StageCell {
     pub(crate) fn take_panic(&self) -> Option<Box<dyn Any + Send>> {
         let has_panic =
             self.has_panic.load(Ordering::Relaxed) && self.has_panic.swap(false, Ordering::Acquire);
-        has_panic.then(|| self.panic.lock().take()).flatten()
+        if !has_panic {
+            return None;
+        }
+        self.panic_notices.lock().clear();
+        self.panic.lock().take()
+    }
+
+    /// It, or the stage of one of its keys, has stopped alone.
+    pub(crate) fn note_stop(&self) {
+        if !self.is_fed_endlessly.load(Ordering::Relaxed) {
+            self.scope.stopped_in_a_job.get_or_init(|| self.name.clone());
+        }
     }
 
     pub(crate) fn fall_back(&self, why: &str) {
@@ -192,14 +215,20 @@ impl StageCell {
         let mut injected = self.injected.lock();
         if !injected.closed {
             injected.queue.push_back(Arc::clone(envelope));
+            self.has_injected.store(true, Ordering::Relaxed);
             self.waker.notify();
         }
         !injected.closed
     }
 
     /// With `last`, an empty queue is closed in the same step, so no accepted signal is missed.
+    #[inline]
     pub(crate) fn next_injected(&self, last: bool) -> Option<Arc<Envelope>> {
+        if !last && !self.has_injected.load(Ordering::Relaxed) {
+            return None;
+        }
         let mut injected = self.injected.lock();
+        self.has_injected.store(injected.queue.len() > 1, Ordering::Relaxed);
         injected.closed |= last && injected.queue.is_empty();
         injected.queue.pop_front()
     }

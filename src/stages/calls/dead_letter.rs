@@ -1,60 +1,14 @@
 //! What becomes of a call that has failed for good.
 
-use std::error::Error;
-use std::sync::Arc;
-
+use crate::DeadLetter;
+use crate::extend::DropNotices;
 use crate::prelude::*;
-
-/// An input whose call failed for good, and why. See
-/// [`Calls::dead_letters`](super::Calls::dead_letters).
-#[derive(Clone, Debug)]
-pub struct DeadLetter<T> {
-    input: T,
-    cause: Arc<dyn Error + Send + Sync>,
-    attempts: u32,
-}
-
-impl<T> DeadLetter<T> {
-    pub(crate) fn new(input: T, cause: Box<dyn Error + Send + Sync>, attempts: u32) -> Self {
-        Self { input, cause: cause.into(), attempts }
-    }
-
-    /// The item as it was before the first attempt.
-    pub fn input(&self) -> &T {
-        &self.input
-    }
-
-    /// The error of the last attempt.
-    pub fn cause(&self) -> &(dyn Error + Send + Sync + 'static) {
-        &*self.cause
-    }
-
-    /// How many attempts were made.
-    pub fn attempts(&self) -> u32 {
-        self.attempts
-    }
-
-    /// Takes the item out, to store it or to try it elsewhere.
-    pub fn into_input(self) -> T {
-        self.input
-    }
-}
 
 /// How the attempts on one item ended.
 pub(super) enum Verdict<T, U> {
     Done(U),
     Dead(DeadLetter<T>),
-    Failed(StageError),
-}
-
-impl<T, U> Verdict<T, U> {
-    /// A dead letter if the input is wanted for one and the error allows it.
-    pub fn of_failure(input: Option<T>, error: StageError, attempts: u32) -> Self {
-        match input.filter(|_| !error.is_fatal()) {
-            Some(input) => Self::Dead(DeadLetter::new(input, error.into_inner(), attempts)),
-            None => Self::Failed(error),
-        }
-    }
+    Failed(StageError, DropNotices),
 }
 
 /// A stage of its own because an error policy covers only item handlers, and the stage that makes
@@ -74,7 +28,7 @@ impl<T, U> Settle<T, U> {
         match verdict {
             Verdict::Done(result) => self.out.emit(result),
             Verdict::Dead(letter) => self.dead_letters.emit(letter),
-            Verdict::Failed(error) => return Err(error),
+            Verdict::Failed(error, _notices) => return Err(error),
         }
         Ok(())
     }

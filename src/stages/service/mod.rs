@@ -2,10 +2,10 @@
 
 mod batches;
 mod channel;
-mod diagnosis;
 mod forward;
 mod request;
 mod requester;
 
-pub use request::{Request, RequestError, Responder};
+pub use crate::{RequestError, Responder};
+pub use request::Request;
 pub use requester::Requester;

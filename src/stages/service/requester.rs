@@ -1,11 +1,14 @@
 //! The caller's side of request and reply.
 
 use std::fmt;
-use std::sync::Arc;
+use std::pin::pin;
 
-use super::diagnosis::Diagnosis;
+use futures::future::{Either, select};
+
 use super::{Request, RequestError};
+use crate::extend::{Answer, RunResult};
 use crate::prelude::*;
+
 use crate::{SendError, Sender};
 
 impl Pipeline {
@@ -32,8 +35,7 @@ impl Pipeline {
         &self,
     ) -> (Requester<T, R>, Flow<Request<T, R>>) {
         let (sender, flow) = self.named_sender("requests");
-        let diagnosis = Arc::new(Diagnosis::new(sender.signal_sender(), self.run_result()));
-        (Requester { sender, diagnosis }, flow)
+        (Requester { sender, run: self.run_result() }, flow)
     }
 }
 
@@ -41,7 +43,7 @@ impl Pipeline {
 /// task that needs one.
 pub struct Requester<T, R> {
     sender: Sender<Request<T, R>>,
-    diagnosis: Arc<Diagnosis>,
+    run: RunResult,
 }
 
 impl<T, R> Requester<T, R> {
@@ -58,9 +60,9 @@ impl<T, R> Requester<T, R> {
     pub async fn request(&self, body: T) -> Result<R, RequestError> {
         let (request, answer) = Request::new(body);
         if self.sender.send(request).await.is_err() {
-            return Err(self.diagnosis.failure_or(RequestError::Closed));
+            return Err(self.run.failure().map_or(RequestError::Closed, RequestError::Failed));
         }
-        self.diagnosis.wait(answer).await
+        wait_for(answer, &self.run).await
     }
 
     /// Sends a request if there is room now, and returns the future of its answer.
@@ -80,8 +82,8 @@ impl<T, R> Requester<T, R> {
         self.sender
             .try_send(request)
             .map_err(|error| error.map(|request| request.into_parts().0))?;
-        let diagnosis = Arc::clone(&self.diagnosis);
-        Ok(async move { diagnosis.wait(answer).await })
+        let run = self.run.clone();
+        Ok(async move { wait_for(answer, &run).await })
     }
 
     /// Whether the pipeline takes no more requests from here.
@@ -90,9 +92,19 @@ impl<T, R> Requester<T, R> {
     }
 }
 
+/// Waits for the answer to a request that the pipeline has taken.
+async fn wait_for<R>(answer: Answer<R>, run: &RunResult) -> Result<R, RequestError> {
+    if let Either::Left((Some(answer), _)) =
+        select(pin!(answer.get()), pin!(run.wait_for_failure())).await
+    {
+        return answer;
+    }
+    Err(run.failure().map_or(RequestError::Dropped, RequestError::Failed))
+}
+
 impl<T, R> Clone for Requester<T, R> {
     fn clone(&self) -> Self {
-        Self { sender: self.sender.clone(), diagnosis: Arc::clone(&self.diagnosis) }
+        Self { sender: self.sender.clone(), run: self.run.clone() }
     }
 }
 

@@ -1,7 +1,8 @@
 //! Choosing a stage's next event.
 //!
-//! In order: edits, stopping, checkpoints, timers, signals and ends, then items. Nothing is lost by
-//! asking again, because an event is only taken out of its source when it is returned.
+//! In order: edits, stopping, checkpoints, timers, messages, signals and ends, tasks' results, then
+//! items. Nothing is lost by asking again, because an event is only taken out of its source when it
+//! is returned.
 
 use std::task::{Poll, Waker};
 
@@ -17,21 +18,19 @@ impl Driver {
         }
         // A busy stage finds its event without paying to arm its pipes. A starved one would not.
         // But the deadlock probe must not be left in an input while a handler waits elsewhere.
-        let arms_at_once = self.is_starved() && !self.control.watched.load(Ordering::Relaxed);
+        let arms_at_once = self.has_run_dry() && !self.control.watched.load(Ordering::Relaxed);
         let event = if arms_at_once { None } else { self.look(waker, false) };
         let event = event.or_else(|| self.look(waker, true));
         if let Some(event) = event {
-            self.timers.went_last = matches!(event, Event::Timer(_));
+            let is_tick = matches!(event, Event::Timer(_));
+            self.messages.went_last =
+                matches!(event, Event::Messages) || (is_tick && self.messages.went_last);
+            self.timers.went_last = is_tick;
             return Poll::Ready(event);
         }
         self.rest_in_loop(waker);
         self.foresee_wait();
         Poll::Pending
-    }
-
-    #[inline]
-    pub(super) fn is_paused(&self) -> bool {
-        self.control.paused.load(Ordering::Relaxed) && !self.cell.is_stopping()
     }
 
     fn look(&mut self, waker: &Waker, arm: bool) -> Option<Event> {
@@ -48,7 +47,7 @@ impl Driver {
             self.cell.released.arm(waker);
             self.send_released();
         }
-        if self.is_paused() {
+        if self.cell.is_paused() {
             return None;
         }
         // Timers go first, but not twice running: one that is always due must not starve the rest.
@@ -57,9 +56,14 @@ impl Driver {
         {
             return Some(event);
         }
+        // So do messages.
+        let messages = self.messages.poll(arm.then_some(waker)).then_some(Event::Messages);
+        if messages.is_some() && !self.messages.went_last {
+            return messages;
+        }
         let room = self.room(arm.then_some(waker));
         let event = if room == Room::Nothing { None } else { self.in_band(waker, arm, room) };
-        event.or_else(|| {
+        event.or(messages).or_else(|| {
             if self.timers.went_last { self.timers.poll(&mut *self.stage, waker) } else { None }
         })
     }
@@ -95,14 +99,21 @@ impl Driver {
         if let Some(event) = self.suppliers.read_feeds(&mut *self.stage, stopped, waker, wanted) {
             return Some(event);
         }
-        if self.wiring.pushed.is_empty() && self.suppliers.feeds_have_ended() {
+        if self.wiring.pushed.is_empty()
+            && self.suppliers.feeds_have_ended()
+            && !self.awaits_messages()
+            && !self.may_set_a_feed()
+        {
             return Some(self.finish_after_injected());
         }
         if room == Room::SignalsOnly {
-            None
-        } else {
-            self.suppliers.next(&self.wiring, &self.layout)
+            return None;
         }
+        if let Some(field) = self.background.poll(&mut *self.stage, &self.layout, waker) {
+            return Some(Event::Task(field));
+        }
+        let is_full = self.background.is_full(&mut *self.stage, &self.layout);
+        if is_full { None } else { self.suppliers.next(&self.wiring, &self.layout) }
     }
 
     fn finish_after_injected(&self) -> Event {

@@ -15,8 +15,9 @@ impl Driver {
         // A stage that refuses all input, like a throttle, is what the pipeline waits for.
         let refuses_input = open.peek().is_some()
             && open.all(|lane| stage.input(lane.slot).is_some_and(|input| input.is_paused()));
+        let refuses_input = refuses_input || self.background.is_full(stage, &self.layout);
         self.control.stopwatch.foresee(match self.room(None) {
-            _ if self.is_paused() => Phase::Idle,
+            _ if self.cell.is_paused() => Phase::Idle,
             Room::Nothing | Room::SignalsOnly => Phase::Blocked,
             Room::Items(_) if refuses_input => Phase::Busy,
             Room::Items(_) => Phase::Starved,
@@ -41,6 +42,17 @@ impl Driver {
     pub(super) fn is_starved(&self) -> bool {
         let is_empty = |lane: &Lane| lane.credit().is_none_or(|credit| credit.depth() == 0);
         !self.wiring.pushed.is_empty() && self.wiring.pushed.iter().all(is_empty)
+    }
+
+    /// Whether its next event is likely to be a while in coming.
+    #[inline]
+    pub(super) fn has_run_dry(&self) -> bool {
+        match &self.messages.inbox {
+            Some(inbox) if self.wiring.pushed.is_empty() => {
+                !inbox.has_fetched() && !self.suppliers.has_feeds()
+            }
+            _ => self.is_starved(),
+        }
     }
 
     /// Called when there is no event: tells the loop, if nothing new can come from this stage.
