@@ -22,7 +22,7 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post, put};
 use futures::FutureExt;
-use service::{Event, Service, Status};
+use service::{Event, Report, Service, Status};
 use teejoin::stages::Throttle;
 
 async fn accept(it: State<Service>, Path(tenant): Path<String>, body: String) -> StatusCode {
@@ -66,6 +66,7 @@ async fn main() -> anyhow::Result<()> {
     eprintln!("listening on {}", listener.local_addr()?);
     tokio::spawn(axum::serve(listener, routes.with_state(service.clone())).into_future());
     tokio::signal::ctrl_c().await?;
-    eprintln!("{:#?}", service.shut_down(Duration::from_secs(10)).await);
+    let Report { delivered, dead, undelivered } = service.shut_down(Duration::from_secs(10)).await;
+    eprintln!("delivered: {delivered}\ndead: {dead:#?}\nundelivered: {undelivered:#?}");
     Ok(())
 }

@@ -146,7 +146,8 @@ async fn slowly(item: u32) -> u32 {
 
 #[tokio::test(start_paused = true)]
 async fn assigning_over_unfinished_work_fails_the_run() {
-    let ways: [(fn(&mut Careless, u32), _); 4] = [
+    type Way = fn(&mut Careless, u32);
+    let ways: [(Way, _); 4] = [
         (|it, item| it.results = Feed::stream(stream::once(slowly(item))), "`results` was"),
         (|it, item| it.results = Feed::iter([item; 9000]), "`results` was"),
         (
@@ -185,7 +186,7 @@ struct Lending {
 impl Lending {
     async fn on_item(&mut self, item: u32) -> StageResult {
         self.out.send(item).await?;
-        if item % 7 == 0 {
+        if item.is_multiple_of(7) {
             std::thread::scope(|scope| _ = scope.spawn(|| self.out.emit(item)));
         }
         if item == 1000 {
@@ -200,7 +201,7 @@ async fn what_an_async_handler_sent_leaves_in_order_before_it_waits() {
     let (input, mut output, run) = drive(Lending::default()).await;
     let items = || (1..300).chain((300..=1000).filter(|item| item % 7 != 0));
     input.send_all(items());
-    output.expect(items().flat_map(|item| vec![item; 1 + usize::from(item % 7 == 0)])).await;
+    output.expect(items().flat_map(|item| vec![item; 1 + usize::from(item.is_multiple_of(7))])).await;
     run.abort();
     run.expect_failure().await;
 }

@@ -1,7 +1,5 @@
 //! Frames over loopback sockets, each of which the test itself opens.
 
-#[path = "../support/connectors.rs"]
-mod connectors;
 mod from_files;
 #[path = "../config/kit.rs"]
 mod kit;

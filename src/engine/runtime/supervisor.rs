@@ -102,7 +102,9 @@ impl Drop for Supervisor {
         for (reader, pipe, _) in interrupted {
             pipe.close();
             let (items, _) = pipe.take_items();
-            taker.as_ref().map(|taker| taker.add(reader, true, items));
+            if let Some(taker) = &taker {
+                taker.add(reader, true, items);
+            }
         }
         if let Err(error) = &result
             && self.run.is_detached.load(Ordering::Relaxed)

@@ -22,7 +22,8 @@ use futures::task::AtomicWaker;
 use tokio::task::coop::has_budget_remaining;
 use tokio::time::Instant;
 
-use super::stores::Stores;
+#[cfg(feature = "sqlite")]
+use super::stores::transactions::Stores;
 use super::temperament::{Temperament, any_scale};
 use crate::engine::seam::{self, Choice, Executor, Point, Report, TaskKind};
 use crate::sync::{AtomicU64, Mutex, Ordering};
@@ -72,6 +73,9 @@ pub(super) struct Scheduler {
     pub process: Cell<ProcessId>,
     /// For each process, how much more it may do. At 0 it has crashed.
     pub lives: RefCell<Vec<u64>>,
+    pub store_failure_rate: Cell<f64>,
+    pub store_capacity: Cell<Option<u64>>,
+    #[cfg(feature = "sqlite")]
     pub stores: Stores,
     #[cfg(unix)]
     pub disk: std::cell::OnceCell<super::disk::Device>,
@@ -177,6 +181,9 @@ impl Scheduler {
             is_in_a_task: Cell::new(false),
             process: Cell::new(0),
             lives: RefCell::new(vec![u64::MAX]),
+            store_failure_rate: Cell::default(),
+            store_capacity: Cell::default(),
+            #[cfg(feature = "sqlite")]
             stores: Stores::default(),
             #[cfg(unix)]
             disk: Default::default(),

@@ -1,6 +1,6 @@
 //! The stage types of pipeline files, among peers that misbehave and under edits.
 
-use super::connectors::{Warnings, port_for_a_stage};
+use crate::connectors::{Warnings, port_for_a_stage};
 use super::kit::{Live, PipelineFile, Record, Registry, file, run};
 use super::*;
 

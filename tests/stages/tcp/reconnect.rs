@@ -123,7 +123,7 @@ on_runtime! { CurrentThread:
     }
 
     async fn a_sink_below_an_endless_source_waits_for_its_peer_without_being_told_to() {
-        let (warnings, (port, address)) = (connectors::Warnings::capture(), reserve_port());
+        let (warnings, (port, address)) = (crate::connectors::Warnings::capture(), reserve_port());
         let p = Pipeline::new();
         let (sender, flow) = p.sender();
         flow.write_tcp(address, Framing::lines());
@@ -140,7 +140,7 @@ on_runtime! { CurrentThread:
     }
 
     async fn the_frames_that_wait_for_a_peer_count_as_undelivered() {
-        let (warnings, (_port, address)) = (connectors::Warnings::capture(), reserve_port());
+        let (warnings, (_port, address)) = (crate::connectors::Warnings::capture(), reserve_port());
         let p = Pipeline::new();
         p.iter(["a", "b", "c"]).endless(true).write_tcp(address, Framing::lines());
         let running = p.start().await.unwrap();

@@ -237,7 +237,7 @@ on_both_runtimes! {
 
 on_runtime! { CurrentThread:
     async fn a_quiet_client_stays_while_there_is_room_and_gives_way_when_there_is_none() {
-        let (warnings, (listener, address)) = (connectors::Warnings::capture(), listen());
+        let (warnings, (listener, address)) = (crate::connectors::Warnings::capture(), listen());
         let p = Pipeline::new();
         let mut frames = p.accept_tcp(listener, 2, Framing::lines()).receiver();
         let _running = p.start().await.unwrap();

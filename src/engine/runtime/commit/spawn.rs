@@ -35,7 +35,7 @@ pub(super) fn start_stages(
         let future = match bodies.remove(&id)? {
             Body::Stage(stage, lasting) => {
                 let wiring = Wiring::of(topology, id, None).in_loop(memberships.remove(&id));
-                let driver = Driver::new(id, stage, lasting, wiring, control, run);
+                let driver = Driver::new(id, stage, *lasting, wiring, control, run);
                 let life = driver.live(successions.remove(&id).unwrap_or_default()).boxed();
                 thread::set_up_before(life, node, control, run)
             }

@@ -77,12 +77,12 @@ impl Driver {
     pub fn new(
         id: StageId,
         stage: Box<dyn Dispatch>,
-        lasting: Box<Lasting>,
+        Lasting { restarter, inbox }: Lasting,
         mut wiring: Wiring,
         control: &Arc<Control>,
         run: &Arc<Run>,
     ) -> Self {
-        let (layout, Lasting { restarter, inbox }) = (stage.layout(), *lasting);
+        let layout = stage.layout();
         let context = layout.slots(|role| role == Role::Context).next();
         let (aligned, routes) = (take(&mut wiring.aligned), take(&mut wiring.routes));
         let rules = Rules { aligned, is_source: wiring.is_source, keeps_open: wiring.keeps_open };

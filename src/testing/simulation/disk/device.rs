@@ -69,7 +69,7 @@ impl Device {
         let (root, kept) = (base.join(format!("{:_<width$}", "disk")), base.join("kept"));
         fs::create_dir(&root).and_then(|()| fs::create_dir(&kept))?;
         Ok(Self {
-            journal: RefCell::new(Journal::new(root.clone(), kept)),
+            journal: RefCell::new(Journal::new(kept)),
             root,
             failure_rate: Cell::new(0.0),
             capacity: Cell::new(u64::MAX),
@@ -90,7 +90,7 @@ impl Device {
         let scheduler = Scheduler::current();
         scheduler.trace(format_args!("the disk loses power"));
         let mut rng = scheduler.rng().fork();
-        self.journal.borrow_mut().lose(of, &mut rng);
+        self.journal.borrow_mut().lose(of, &mut rng, |what, path| self.trace(what, path));
     }
 
     fn inside(&self, path: Option<PathBuf>) -> Option<PathBuf> {
@@ -162,11 +162,11 @@ impl Device {
         let file = match old {
             Some(old) if truncates && old.is_file() => {
                 journal.adopt(&path, &old)?;
-                journal.edit(old.ino(), 0..old.len(), real)?
+                journal.edit(running(), old.ino(), 0..old.len(), real)?
             }
             Some(_) => real()?,
             None => {
-                let file = journal.change(Change::Create(path.clone()), real)?;
+                let file = journal.change(running(), Change::Create(path.clone()), real)?;
                 self.trace("creates", &path);
                 file
             }
@@ -227,7 +227,8 @@ impl Disk for Device {
             self.may_crash_at_a_rename();
         }
         let changed = self.attempt_change(verb, &path);
-        let changed = changed.and_then(|()| self.journal.borrow_mut().change(change, real));
+        let changed =
+            changed.and_then(|()| self.journal.borrow_mut().change(running(), change, real));
         Some(changed.inspect(|()| self.trace(&format!("{verb}s"), &path)))
     }
 
@@ -248,7 +249,7 @@ impl Disk for Device {
         let is_short = !lives_on || (rate > 0.0 && scheduler.rng().f64() < rate);
         let length = if is_short { scheduler.rng().u64(1..=fits) } else { fits };
         let write = || real.write_all(&bytes[..length as usize]);
-        self.journal.borrow_mut().edit(handle.inode, offset..offset + length, write)?;
+        self.journal.borrow_mut().edit(running(), handle.inode, offset..offset + length, write)?;
         self.trace(&format!("writes {length} of {} bytes to", bytes.len()), &handle.path);
         if lives_on { Ok(length as usize) } else { fails(EIO) }
     }
@@ -266,7 +267,9 @@ impl Disk for Device {
                     return fails(ENOSPC);
                 }
                 let cut = size.min(old)..old;
-                self.journal.borrow_mut().edit(handle.inode, cut, || real.set_len(size))?;
+                self.journal
+                    .borrow_mut()
+                    .edit(running(), handle.inode, cut, || real.set_len(size))?;
                 self.trace("resizes", path);
             }
             Access::Sync => {

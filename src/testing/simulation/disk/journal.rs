@@ -14,13 +14,11 @@ use fastrand::Rng;
 
 use crate::engine::seam::disk::{Change, Handle, Stamps};
 use crate::engine::seam::system_time;
-use crate::testing::simulation::scheduler::{ProcessId, Scheduler};
 
 /// Far from those of real files.
 const FIRST_INODE: u64 = 1 << 62;
 
 pub(super) struct Journal {
-    root: PathBuf,
     kept: PathBuf,
     /// In the order in which they were first seen.
     files: Vec<KnownFile>,
@@ -42,7 +40,7 @@ struct KnownFile {
 
 /// A write, or a change of size.
 struct Edit {
-    process: ProcessId,
+    process: usize,
     range: Range<u64>,
     /// What the file had of `range`.
     old_bytes: Vec<u8>,
@@ -50,7 +48,7 @@ struct Edit {
 }
 
 struct NameChange {
-    process: ProcessId,
+    process: usize,
     change: Change<PathBuf>,
     /// What it took a name from.
     displaced: Option<Displaced>,
@@ -70,8 +68,8 @@ pub(super) fn place_of(path: &Path) -> Option<PathBuf> {
 }
 
 impl Journal {
-    pub fn new(root: PathBuf, kept: PathBuf) -> Self {
-        Self { root, kept, files: Vec::new(), by_inode: BTreeMap::new(), names: Vec::new() }
+    pub fn new(kept: PathBuf) -> Self {
+        Self { kept, files: Vec::new(), by_inode: BTreeMap::new(), names: Vec::new() }
     }
 
     /// Takes note of the file at `path`, which may have been made or written by other means.
@@ -97,6 +95,7 @@ impl Journal {
     /// Records that `real` writes or cuts off `range` of a file.
     pub fn edit<T>(
         &mut self,
+        process: usize,
         inode: u64,
         range: Range<u64>,
         real: impl FnOnce() -> io::Result<T>,
@@ -112,18 +111,14 @@ impl Journal {
         (file.size, file.stamps.modified) = (fs::metadata(&file.kept)?.len(), system_time());
         // Cutting happens in one step, so there is nothing to tear.
         let range = if file.size < old_size { range.start..range.start } else { range };
-        file.edits.push(Edit {
-            process: Scheduler::current().process.get(),
-            range,
-            old_bytes,
-            old_size,
-        });
+        file.edits.push(Edit { process, range, old_bytes, old_size });
         Ok(done)
     }
 
     /// Records that `real` makes this change.
     pub fn change<T>(
         &mut self,
+        process: usize,
         change: Change<PathBuf>,
         real: impl FnOnce() -> io::Result<T>,
     ) -> io::Result<T> {
@@ -144,7 +139,7 @@ impl Journal {
                 Displaced::File(self.files[self.by_inode[&found.ino()]].kept.clone())
             });
         }
-        let (done, process) = (real()?, Scheduler::current().process.get());
+        let done = real()?;
         self.names.push(NameChange { process, change, displaced, is_synced: false });
         Ok(done)
     }
@@ -161,12 +156,13 @@ impl Journal {
     }
 
     /// Undoes some or all of what the `chosen` processes have not synced. The rest becomes durable.
-    pub fn lose(&mut self, chosen: &dyn Fn(ProcessId) -> bool, rng: &mut Rng) {
+    pub fn lose(
+        &mut self,
+        chosen: &dyn Fn(usize) -> bool,
+        rng: &mut Rng,
+        trace: impl Fn(&str, &Path),
+    ) {
         let survival = [0.0, 0.0, 0.5, 0.8][rng.usize(..4)];
-        let trace = |what: &str, path: &Path| {
-            let name = path.strip_prefix(&self.root).unwrap_or(path).display();
-            Scheduler::current().trace(format_args!("the disk loses {what} /{name}"));
-        };
         // Undoing can fail where the test has been at work by other means. The change then survives.
         for file in &mut self.files {
             let first =
@@ -176,7 +172,7 @@ impl Journal {
             if survivors < edits.len()
                 && file.undo(&edits[survivors..], survival > 0.0, rng).is_ok()
             {
-                trace("writes to the file that began as", &file.path);
+                trace("loses writes to the file that began as", &file.path);
             }
         }
         // A change that survives needs the earlier ones of the same name, and of the names within.
@@ -193,7 +189,7 @@ impl Journal {
                 return true;
             }
             if it.undo().is_ok() {
-                it.paths().for_each(|path| trace("a change of the name", path));
+                it.paths().for_each(|path| trace("loses a change of the name", path));
             }
             false
         });

@@ -1,9 +1,7 @@
 //! The SQLite stores of a simulation, and the faults that a test asks of them.
 
 #[cfg(feature = "sqlite")]
-mod transactions;
-
-use std::cell::Cell;
+pub(super) mod transactions;
 
 use super::scheduler::Scheduler;
 
@@ -35,7 +33,7 @@ use super::scheduler::Scheduler;
 #[track_caller]
 pub fn fail_stores(chance: f64) {
     assert!((0.0..=1.0).contains(&chance), "a chance is from 0 to 1, not {chance}");
-    Scheduler::current().stores.chance_of_failure.set(chance);
+    Scheduler::current().store_failure_rate.set(chance);
 }
 
 /// From now on each SQLite store is full at so many bytes of messages, saved states and variables. A
@@ -46,13 +44,5 @@ pub fn fail_stores(chance: f64) {
 /// Outside a simulation.
 #[track_caller]
 pub fn limit_stores(bytes: impl Into<Option<u64>>) {
-    Scheduler::current().stores.capacity.set(bytes.into());
-}
-
-#[derive(Default)]
-pub(super) struct Stores {
-    #[cfg(feature = "sqlite")]
-    files: transactions::Files,
-    chance_of_failure: Cell<f64>,
-    capacity: Cell<Option<u64>>,
+    Scheduler::current().store_capacity.set(bytes.into());
 }

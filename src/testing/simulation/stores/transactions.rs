@@ -11,7 +11,6 @@ use std::time::Duration;
 
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender, error::SendError};
 
-use super::Stores;
 use crate::engine::seam::spawn;
 use crate::messaging::simulated::{File, Opener, Submit, Transaction};
 use crate::messaging::{Error, ErrorKind};
@@ -23,7 +22,8 @@ use crate::testing::simulation::temperament::any_scale;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
-pub(super) type Files = RefCell<BTreeMap<PathBuf, File>>;
+#[derive(Default)]
+pub(in super::super) struct Stores(RefCell<BTreeMap<PathBuf, File>>);
 
 impl Stores {
     pub fn provide(slot: &mut dyn Any) {
@@ -34,13 +34,13 @@ impl Stores {
 
     /// Frees what a process held when it crashed.
     pub fn dismiss(&self, process: ProcessId) {
-        self.files.borrow().values().for_each(|file| file.dismiss(process));
+        self.0.borrow().values().for_each(|file| file.dismiss(process));
     }
 }
 
 fn open(path: &Path) -> (File, Submit) {
     let scheduler = Scheduler::current();
-    let file = scheduler.stores.files.borrow_mut().entry(path.to_owned()).or_default().clone();
+    let file = scheduler.stores.0.borrow_mut().entry(path.to_owned()).or_default().clone();
     let handle = Handle { opener: scheduler.process.get(), queues: Mutex::default() };
     (file, Box::new(move |transaction| handle.submit(transaction)))
 }
@@ -124,12 +124,12 @@ async fn attempt(transaction: &mut Transaction) -> bool {
 
 fn write(transaction: &mut Transaction) -> Fate {
     let scheduler = Scheduler::current();
-    let (stores, writes) = (&scheduler.stores, transaction.writes());
+    let writes = transaction.writes();
     let (fails, how) = {
         let mut rng = scheduler.rng();
-        (rng.f64() < stores.chance_of_failure.get(), rng.u8(..8))
+        (rng.f64() < scheduler.store_failure_rate.get(), rng.u8(..8))
     };
-    let mut commit = || transaction.commit(scheduler.process.get(), stores.capacity.get());
+    let mut commit = || transaction.commit(scheduler.process.get(), scheduler.store_capacity.get());
     let error = |text| Error::new(ErrorKind::Unavailable, text);
     let (fate, event) = if !scheduler.spend_life() {
         let event = match writes && how < 4 && commit().is_ok() {
