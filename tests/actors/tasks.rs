@@ -201,7 +201,9 @@ async fn what_an_async_handler_sent_leaves_in_order_before_it_waits() {
     let (input, mut output, run) = drive(Lending::default()).await;
     let items = || (1..300).chain((300..=1000).filter(|item| item % 7 != 0));
     input.send_all(items());
-    output.expect(items().flat_map(|item| vec![item; 1 + usize::from(item.is_multiple_of(7))])).await;
+    output
+        .expect(items().flat_map(|item| vec![item; 1 + usize::from(item.is_multiple_of(7))]))
+        .await;
     run.abort();
     run.expect_failure().await;
 }

@@ -1,8 +1,8 @@
 //! The stage types of pipeline files, among peers that misbehave and under edits.
 
-use crate::connectors::{Warnings, port_for_a_stage};
 use super::kit::{Live, PipelineFile, Record, Registry, file, run};
 use super::*;
+use crate::connectors::{Warnings, port_for_a_stage};
 
 /// A listener, and a script that needs the field `n`.
 fn service(port: u16, settings: &str, more: &str) -> PipelineFile {

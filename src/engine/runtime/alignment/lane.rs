@@ -22,6 +22,8 @@ pub(super) struct Lane {
     pub route: Route,
     /// The stages that an edit has taken off its route. Their earlier signals may still come.
     pub former: BTreeSet<usize>,
+    /// Those that an edit has put on it.
+    pub added: BTreeSet<usize>,
     /// The origins that its producer says can no longer reach it.
     pub silent: Origins,
     /// Those that will be silent once it has ended.
@@ -45,7 +47,16 @@ impl Lane {
     pub fn reroute(&mut self, Route { origins, .. }: Route) {
         let Some(new) = origins else { return };
         self.former.extend(self.route.origins.iter().flat_map(|old| old.difference(&new)));
+        self.added.extend(self.route.origins.iter().flat_map(|old| new.difference(old)));
+        self.added.retain(|stage| new.contains(stage));
         self.route.origins = Some(new);
+    }
+
+    /// The origins that cannot reach it. A producer that has finished early could not name those that
+    /// came later.
+    pub fn cut_off(&self) -> impl Iterator<Item = Origin> {
+        let unnamed = self.added.iter().filter(|_| self.ended && !self.silent.is_empty());
+        self.silent.iter().copied().chain(unnamed.map(|&stage| Origin::Raised(stage)))
     }
 
     /// Whether every signal of `origin` comes this way, or a notice in its place, until it ends.

@@ -287,7 +287,7 @@ impl<S: Clone> Alignment<S> {
 
     /// The origins that no open lane leads from, of those that a join below might wait for.
     pub fn silence_now(&self) -> Origins {
-        let named = self.lanes.iter().flat_map(|lane| lane.silent.iter().copied());
+        let named = self.lanes.iter().flat_map(Lane::cut_off);
         let mut origins: Origins = named.chain([Origin::Injected]).collect();
         origins.retain(|&origin| {
             let has_a_way = (origin == Origin::Injected && self.rules.is_source)
@@ -389,8 +389,17 @@ impl<S: Clone> Alignment<S> {
         if self.lanes[lane].passed_on || !is_ahead {
             Access::All
         } else if has_brought_the_next(lane) {
-            // That signal may be a successor's, so this lane must find its end without it.
-            if self.is_passing_on() { Access::MarksOnly } else { Access::Nothing }
+            let mut rivals =
+                (0..self.lanes.len()).filter(|&it| leads(lane, it) && is_stuck_on_it(it));
+            let is_at_items = |lane: usize| self.lanes[lane].is_at_items;
+            if is_at_items(lane) && rivals.clone().any(is_at_items) {
+                Access::All
+            } else if rivals.next().is_some() || self.is_passing_on() {
+                // That signal waits for what lies behind it, or may be a successor's.
+                Access::MarksOnly
+            } else {
+                Access::Nothing
+            }
         } else if (0..self.lanes.len()).any(|other| leads(lane, other) && !is_stuck_on_it(other)) {
             Access::MarksOnly
         } else {

@@ -413,3 +413,32 @@ fn two_lanes_that_each_lead_the_other_do_not_wait_for_ever() {
     assert!((0..2).all(|lane| join.reach_items(lane)));
     assert_eq!([0, 1].map(|lane| join.access(lane)), [Access::All; 2]);
 }
+
+#[test]
+fn a_merge_tells_of_an_origin_that_an_edit_puts_above_a_finished_stage() {
+    let only = |stages: &[usize]| Route {
+        origins: Some(stages.iter().copied().collect()),
+        ..Route::default()
+    };
+    let mut merge = Alignment::<()>::new(Rules::default(), vec![only(&[1]), only(&[2])]);
+    merge.arrive(0, Mark::Parting([Origin::Raised(1)].into()));
+    merge.arrive(0, Mark::End { resumes: false });
+    releases(&mut merge, |_| None);
+    merge.rewire([].into(), vec![only(&[1, 3]), only(&[2])], &[]);
+    let (all, new) = ([1, 3].map(Origin::Raised).into(), vec![Origin::Raised(3)]);
+    assert_eq!(releases(&mut merge, |_| None), [Release::Silence { all, new }]);
+}
+
+#[test]
+fn two_lanes_that_each_wait_for_the_signal_of_the_other_read_on() {
+    let rules = Rules { aligned: [1].into(), ..Rules::default() };
+    let mut join = Alignment::new(rules, vec![Route::default(); 2]);
+    join.arrive(0, Mark::Signal(Origin::Injected, 1, ()));
+    assert_eq!(join.access(0), Access::Nothing);
+    join.arrive(1, Mark::Signal(Origin::Raised(1), 1, ()));
+    assert_eq!([0, 1].map(|lane| join.access(lane)), [Access::MarksOnly; 2]);
+    join.reach_items(0);
+    assert_eq!(join.access(0), Access::MarksOnly);
+    join.reach_items(1);
+    assert_eq!([0, 1].map(|lane| join.access(lane)), [Access::All; 2]);
+}
