@@ -15,6 +15,7 @@
 //! | have a request's caller hear of an error that arose in a task | [`DropNotices`] |
 //! | map a whole chunk at once | [`Slice`] |
 //! | keep metrics of its own | [`CustomMetrics`] |
+//! | commit with the checkpoint, in a sink whose stage is its own | [`Saving`], [`StageHandle::set_note`] |
 //! | keep saved state elsewhere | [`StateStore`] |
 //! | prepare a stage's thread | [`ThreadSetup`] |
 //! | use tasks, time and chance so that a simulation can repeat them | [`spawn`], [`spawn_blocking`], [`workers`], [`cores`], [`system_time`], [`random`], [`HashMap`] |
@@ -23,7 +24,7 @@
 
 pub use crate::engine::error::BoxError;
 pub use crate::engine::graph::{
-    Failed, InputRule, ResultSlot, RunResult, StageRef, StateChanges, StateStore, States, Traced,
+    Failed, InputRule, ResultSlot, RunResult, Saving, StageRef, Traced,
 };
 #[doc(inline)]
 pub use crate::engine::seam::fs;
@@ -37,3 +38,4 @@ pub use crate::engine::stage::{
     Accountable, Answer, CustomMetrics, DropNotices, Extent, ItemOrigin, RunResource, SignalInHand,
     SignalOrigin, Slice, StageHandle, Task, TaskGuard, ThreadSetup,
 };
+pub use crate::engine::state::{StateChanges, StateStore, States};

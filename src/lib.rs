@@ -47,7 +47,6 @@ pub mod realtime;
 #[cfg(feature = "shared")]
 pub mod shared;
 pub mod stages;
-#[cfg(feature = "serde")]
 mod state;
 pub mod testing;
 #[cfg(feature = "fs")]
@@ -72,9 +71,11 @@ pub use engine::runtime::{
 };
 pub use engine::stage::{
     Address, Checkpoint, Feed, Group, Handles, Hold, Input, OnError, Output, Placement, Pull,
-    Responder, Retry, SavedState, Signal, StageContext, Tasks, Timer, Watermark, WeakAddress,
+    Responder, Retry, Signal, StageContext, Tasks, Timer, Watermark, WeakAddress,
 };
+pub use engine::state::SavedState;
 use engine::sync;
+pub use state::StateMap;
 pub use teejoin_macros::Stage;
 
 /// What writing and wiring stages needs. It leaves out names that clash with std, tokio or anyhow.
@@ -96,6 +97,8 @@ pub mod __private {
         Answered, Call, Dispatch, Field, FieldInfo, Gate, Handling, Hook, Layout, Letter, NotAPort,
         Part, Role, Slice, Slot, Supplier, Unmarked, as_signal, handling, is_plain, lend_signal,
     };
+    #[cfg(feature = "serde")]
+    pub use crate::state::{FieldReader, FieldWriter, StateField};
     pub use futures::future::BoxFuture;
 }
 

@@ -12,6 +12,7 @@ const LAYERS: &[&str] = &[
     "engine/sync",
     "engine/error",
     "engine/channel",
+    "engine/state",
     "engine/stage",
     "engine/graph",
     "engine/runtime",

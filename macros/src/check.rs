@@ -23,6 +23,9 @@ pub fn stage(stage: &Stage<'_>, errors: &mut Vec<Error>) {
         } else if key == "checkpoints" && value != "holds" {
             let message = "write `checkpoints = holds`, or `on_checkpoint = method`";
             errors.push(Error::new_spanned(value, message));
+        } else if key == "on_restore" && !stage.saved.is_empty() {
+            let message = "`#[state]` restores its fields itself: use `on_start`, or save by hand";
+            errors.push(Error::new_spanned(key, message));
         } else if stage.hooks[..index].iter().any(|(earlier, _)| earlier == key) {
             errors.push(Error::new_spanned(key, format!("`{key}` is given twice: remove one")));
         }

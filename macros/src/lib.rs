@@ -12,7 +12,7 @@ use syn::{DeriveInput, parse_macro_input};
 /// Makes a struct a stage. The `Stage` trait's page lists the attributes.
 #[proc_macro_derive(
     Stage,
-    attributes(stage, signal, message, input, output, feed, tasks, timer, context, shared)
+    attributes(stage, state, signal, message, input, output, feed, tasks, timer, context, shared)
 )]
 pub fn derive_stage(input: TokenStream) -> TokenStream {
     let input = parse_macro_input!(input as DeriveInput);

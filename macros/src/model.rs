@@ -13,8 +13,17 @@ pub struct Stage<'a> {
     pub constructor: Option<Ident>,
     /// The unmarked fields, each with whether it has `#[stage(default)]`.
     pub state: Vec<(&'a syn::Field, bool)>,
+    /// Those among them that have `#[state]`.
+    pub saved: Vec<Saved<'a>>,
     /// Each `key = handler` of `#[stage(..)]`.
     pub hooks: Vec<(Ident, Ident)>,
+}
+
+/// `#[state(version = 2, migrate = function)]`.
+pub struct Saved<'a> {
+    pub field: &'a syn::Field,
+    pub version: u32,
+    pub migrate: Option<Ident>,
 }
 
 /// `#[message(Type -> Reply, handler, later)]`.
@@ -82,7 +91,7 @@ impl Kind {
 
 pub const FIELD_ATTRIBUTES: [&str; 7] =
     ["input", "output", "feed", "tasks", "timer", "context", "shared"];
-pub const HOOKS: [&str; 11] = [
+pub const HOOKS: [&str; 12] = [
     "on_validate",
     "on_open",
     "on_start",
@@ -93,6 +102,7 @@ pub const HOOKS: [&str; 11] = [
     "on_commit",
     "on_rewind",
     "on_restore",
+    "on_reset",
     "checkpoints",
 ];
 

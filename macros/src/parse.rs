@@ -6,25 +6,32 @@ use syn::{
     Result, Token, Type,
 };
 
-use crate::model::{FIELD_ATTRIBUTES, Field, Kind, Message, Shape, Stage};
+use crate::model::{FIELD_ATTRIBUTES, Field, Kind, Message, Saved, Shape, Stage};
 
 type Argument = (Ident, Option<Ident>);
 
 pub fn stage<'a>(input: &'a DeriveInput, errors: &mut Vec<Error>) -> Stage<'a> {
-    let (fields, unmarked, signals, messages, constructor, state, hooks) = Default::default();
-    let mut stage = Stage { input, fields, unmarked, signals, messages, constructor, state, hooks };
+    let (fields, unmarked, signals, messages, constructor, state, saved, hooks) =
+        Default::default();
+    let mut stage =
+        Stage { input, fields, unmarked, signals, messages, constructor, state, saved, hooks };
     for attribute in &input.attrs {
         errors.extend(struct_attribute(attribute, &mut stage).err());
     }
     match &input.data {
         Data::Struct(data) if !matches!(data.fields, Fields::Unnamed(_)) => {
             for declared in &data.fields {
-                match field(declared, errors) {
-                    Some(field) => stage.fields.push(field),
-                    None => {
-stage.unmarked.extend(shape(&declared.ty).map(|_| &declared.ty));
-stage.state.push((declared, declared.attrs.iter().any(is_default)));
-} }
+                let marks = declared.attrs.iter().filter(|it| it.path().is_ident("state"));
+                if let Some(field) = field(declared, errors) {
+                    let message = format!("a `#[{}]` is not saved: remove this", field.attribute);
+                    errors.extend(marks.map(|mark| Error::new_spanned(mark, &message)));
+                    stage.fields.push(field);
+                    continue;
+                }
+                stage.unmarked.extend(shape(&declared.ty).map(|_| &declared.ty));
+                stage.state.push((declared, declared.attrs.iter().any(is_default)));
+                let parsed = marks.take(1).map(|mark| saved_field(declared, mark));
+                stage.saved.extend(parsed.filter_map(|it| it.map_err(|it| errors.push(it)).ok()));
             }
         }
         _ => errors.push(Error::new_spanned(
@@ -83,6 +90,23 @@ fn message(input: ParseStream<'_>) -> Result<Message> {
         }
         _ => Err(input.error("expected a handler")),
     }
+}
+
+fn saved_field<'a>(field: &'a syn::Field, attribute: &Attribute) -> Result<Saved<'a>> {
+    let mut saved = Saved { field, version: 1, migrate: None };
+    if let Meta::List(_) = attribute.meta {
+        attribute.parse_nested_meta(|option| {
+            if option.path.is_ident("version") {
+                saved.version = option.value()?.parse::<syn::LitInt>()?.base10_parse()?;
+            } else if option.path.is_ident("migrate") {
+                saved.migrate = Some(bare_name(option.value()?)?);
+            } else {
+                return Err(option.error("the options are `version = 2` and `migrate = function`"));
+            }
+            Ok(())
+        })?;
+    }
+    Ok(saved)
 }
 
 /// `#[stage(default)]`.

@@ -3,7 +3,12 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::{Build, Effects, FieldRule, Passes, Problem, Purpose, Registry, StageType};
+use super::common::remembers;
+use crate::config::{
+    Build, Effects, FieldRule, Passes, Problem, Purpose, Recovery, Registry, StageType,
+};
+use crate::extend::Saving;
+use crate::prelude::*;
 use crate::record::Record;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -32,8 +37,43 @@ impl StageType for Values {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let count = if self.cycle { usize::MAX } else { self.records.len() };
-        cx.output(cx.pipeline().iter(self.records.clone().into_iter().cycle().take(count)));
+        let ports =
+            cx.pipeline().add_unnamed("values", Listed::new(self.records.clone(), self.cycle));
+        remembers(&ports.out, String::new());
+        let ends = !self.cycle || self.records.is_empty();
+        if !ends {
+            ports.out.stage_ref().set_saving(Saving::Nothing);
+        }
+        cx.output(ports.out.endless(!ends));
+        Ok(())
+    }
+}
+
+#[derive(Stage)]
+#[stage(new, on_start = start)]
+struct Listed {
+    #[feed(on_record)]
+    feed: Feed<Record>,
+    #[output]
+    out: Output<Record>,
+    records: Vec<Record>,
+    cycles: bool,
+    #[state]
+    #[stage(default)]
+    sent: usize,
+}
+
+impl Listed {
+    fn start(&mut self) -> StageResult {
+        let count = if self.cycles { usize::MAX } else { self.records.len() };
+        self.feed =
+            Feed::iter(self.records.clone().into_iter().cycle().take(count).skip(self.sent));
+        Ok(())
+    }
+
+    fn on_record(&mut self, record: Record) -> StageResult {
+        self.sent += 1;
+        self.out.emit(record);
         Ok(())
     }
 }
@@ -48,6 +88,10 @@ impl StageType for Discard {
 
     fn effects(&self) -> Effects {
         Effects::blind().passing(Passes::Nothing)
+    }
+
+    fn recovery(&self) -> Recovery {
+        Recovery::Unaffected
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

@@ -11,7 +11,9 @@ use serde::Deserialize;
 use super::refusals::to_errors;
 use crate::Retry;
 use crate::catalog::common::IN_A_BATCH;
-use crate::config::{Build, Footprint, Interval, Ordered, Problem, Registry, Resources, StageType};
+use crate::config::{
+    Build, Footprint, Interval, Ordered, Problem, Recovery, Registry, Resources, StageType,
+};
 use crate::connect::http::{Server, Sink, Source, client_with};
 use crate::extend::ItemOrigin;
 use crate::record::json::JsonParser;
@@ -65,6 +67,10 @@ impl StageType for AcceptHttp {
         }
         let rule = "a path begins with `/`, and has only ASCII letters, digits and `/-_.~`";
         Err(Problem::of_setting("path", rule))
+    }
+
+    fn recovery(&self) -> Recovery {
+        Recovery::Redelivers
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
@@ -121,6 +127,10 @@ struct WriteHttp {
 impl StageType for WriteHttp {
     const OUTPUTS: &[&str] = &[];
     const HAS_SECRETS: bool = true;
+
+    fn recovery(&self) -> Recovery {
+        Recovery::Unaffected
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let is_secure = reqwest::Url::parse(&self.url).is_ok_and(|url| url.scheme() == "https");

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::wire::{self, Message};
 use crate::catalog::common::emit_each;
 use crate::config::reach::DEADLINE;
-use crate::config::{Build, Ordered, Problem, Registry, Rejected, Resources, StageType};
+use crate::config::{Build, Ordered, Problem, Recovery, Registry, Rejected, Resources, StageType};
 use crate::connect::kafka::{self, Sink, Source};
 use crate::extend::spawn_blocking;
 use crate::record::json::JsonParser;
@@ -71,6 +71,10 @@ impl StageType for ReadKafka {
         probe(&self.brokers, &self.properties).await
     }
 
+    fn recovery(&self) -> Recovery {
+        Recovery::Redelivers
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let mut config = client_config(&self.brokers, &self.properties);
         let source =
@@ -120,6 +124,10 @@ impl StageType for WriteKafka {
 
     async fn connect(&mut self, _: &Resources) -> Result<(), Problem> {
         probe(&self.brokers, &self.properties).await
+    }
+
+    fn recovery(&self) -> Recovery {
+        Recovery::Unaffected
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::wire::{self, Message};
-use crate::config::{Build, Problem, Registry, Rejected, Resources, StageType, reach};
+use crate::config::{Build, Problem, Recovery, Registry, Rejected, Resources, StageType, reach};
 use crate::connect::nats::{RemotePipe, Sink, Source};
 use crate::prelude::*;
 use crate::record::{Record, Text};
@@ -37,6 +37,10 @@ macro_rules! stage_type {
             const $ports: &[&str] = &[];
             const CONNECTS: bool = true;
             const HAS_SECRETS: bool = true;
+
+            fn recovery(&self) -> Recovery {
+                if Self::INPUTS.is_empty() { Recovery::Redelivers } else { Recovery::Unaffected }
+            }
 
             fn check(&self, _: &Resources) -> Result<(), Problem> {
                 reach::nats_servers(&self.url).map(drop)

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::wire::{self, Message};
 use crate::catalog::common::emit_each;
 use crate::config::reach::in_time;
-use crate::config::{Build, Problem, Registry, Rejected, Resources, StageType};
+use crate::config::{Build, Problem, Recovery, Registry, Rejected, Resources, StageType};
 use crate::messaging::traced::Traced;
 use crate::messaging::{Consumer, DeadMessage, Error, Options, Queue, Store, Subscription, Topic};
 use crate::record::json::JsonParser;
@@ -246,6 +246,10 @@ macro_rules! stage_types {
             const CONNECTS: bool = true;
 
             /// A store in memory refuses the names and limits that any other would.
+            fn recovery(&self) -> Recovery {
+                if Self::INPUTS.is_empty() { Recovery::Redelivers } else { Recovery::Unaffected }
+            }
+
             fn check(&self, resources: &Resources) -> Result<(), Problem> {
                 resources.store(&self.store)?;
                 let trial = self.open(&Store::memory(), options(resources)).now_or_never();

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::common::{Order, keyed, listed, read_each, wrap};
-use crate::config::{Build, Effects, FieldRule, Problem, Registry, StageType};
+use crate::config::{Build, Effects, FieldRule, Problem, Recovery, Registry, StageType};
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::{self, Merge};
 
@@ -35,6 +35,11 @@ impl StageType for Distribute {
 
     fn output_fields(&self) -> FieldRule {
         FieldRule::unchanged()
+    }
+
+    fn recovery(&self) -> Recovery {
+        let takes_turns = self.by.is_empty() && !matches!(self.strategy, Some(Strategy::FirstFree));
+        if takes_turns { Recovery::Unknown } else { Recovery::Unaffected }
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

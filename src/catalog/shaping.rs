@@ -5,7 +5,7 @@ use std::mem::take;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::common::{distinct, listed, wrap, wrong_kind};
+use super::common::{counting, distinct, listed, wrap, wrong_kind};
 use crate::config::{
     Build, Effects, FieldRule, Ordered, Passes, Problem, Registry, Rejected, StageType,
 };
@@ -249,11 +249,10 @@ impl StageType for Enumerate {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (mut into, start) = (Field::new(self.into.as_deref().unwrap_or("index")), self.start);
-        wrap(cx, |records| {
-            records.enumerate().map(move |(index, mut record)| {
-                into.set(&mut record, (index as u64 + u64::from(start)).into());
-                record
-            })
+        counting(cx, "`enumerate`".into(), (0, None), move |index, mut record, out, _| {
+            into.set(&mut record, (*index + u64::from(start)).into());
+            *index += 1;
+            out.emit(record);
         })
     }
 }

@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::common::{IN_A_STAGE, Keys, distinct, keyed, passing_on, wrap};
-use crate::config::{Build, FieldRule, Footprint, Interval, Problem, Registry, StageType};
+use crate::config::{
+    Build, FieldRule, Footprint, Interval, Problem, Recovery, Registry, StageType,
+};
 use crate::extend::{ItemOrigin, system_time};
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::{self, BatchLimits, HeldBytes};
@@ -129,6 +131,10 @@ impl StageType for Throughput {
             "rate" => Names::new(READING).ok(),
             _ => asked.input("in"),
         })
+    }
+
+    fn recovery(&self) -> Recovery {
+        Recovery::Unaffected
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

@@ -21,7 +21,7 @@ pub use crate::text::printable::printable;
 pub use document::error::{Error, Problem};
 pub use document::file::PipelineFile;
 pub use document::load_options::LoadOptions;
-pub use document::outline::{Link, Outline, StageOutline};
+pub use document::outline::{Guarantee, Link, Outline, StageOutline};
 pub use document::settings::{Interval, Ordered, Verbatim};
 pub use live::checked::Checked;
 pub use live::loaded::Loaded;
@@ -41,5 +41,5 @@ pub use registry::known_fields::{FieldQuery, FieldRule, KnownFields};
 #[cfg(feature = "shared")]
 pub use registry::resources::VariableHandle;
 pub use registry::resources::{Resources, reach};
-pub use registry::stage_type::{Purpose, StageType};
+pub use registry::stage_type::{Purpose, Recovery, StageType};
 pub use registry::types::{Registry, TypeInfo};

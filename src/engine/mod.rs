@@ -1,5 +1,5 @@
 //! The engine: pipes, stages, the graph and its run. Each module uses only those before it in
-//! `seam`, `sync`, `error`, `channel`, `stage`, `graph`, `runtime`, `keyed`.
+//! `seam`, `sync`, `error`, `channel`, `state`, `stage`, `graph`, `runtime`, `keyed`.
 //!
 //! It knows no cargo feature, stock stage, store, record or variable.
 
@@ -10,4 +10,5 @@ pub(crate) mod keyed;
 pub(crate) mod runtime;
 pub(crate) mod seam;
 pub(crate) mod stage;
+pub(crate) mod state;
 pub(crate) mod sync;

@@ -3,6 +3,7 @@
 #[cfg(feature = "serde")]
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use crate::extend::Saving;
 use crate::{Checkpoint, Configure, SavedState, StageResult};
 
 /// Fails validation if checkpoints must pass the stage. `why` follows a "but".
@@ -13,7 +14,7 @@ pub(super) fn refuse<S: Configure>(stage: S, why: &'static str) -> S {
 
 /// For a stage that has the hooks to save and to acknowledge, and has not been asked to.
 pub(super) fn unsaved<S: Configure>(stage: S, why: &'static str) -> S {
-    stage.stage_ref().start_no_checkpoints();
+    stage.stage_ref().set_saving(Saving::Nothing);
     refuse(stage, why)
 }
 
@@ -29,9 +30,9 @@ pub(super) fn on_one_input_only(stage: &impl Configure) {
 
 /// Saves and restores a state `S`. As a trait object it keeps serde's bounds off the stage.
 pub(super) trait StateCodec<S>: Send {
-    fn save(&self, state: &S, checkpoint: &mut Checkpoint) -> StageResult;
+    fn save(&self, state: &mut S, checkpoint: &mut Checkpoint) -> StageResult;
 
-    /// `state` is as new.
+    /// `state` is as new, but for what other replicas have given it.
     fn restore(&self, state: &mut S, saved: &SavedState) -> StageResult;
 }
 
@@ -51,8 +52,17 @@ pub(super) fn save(settings: &str, state: impl Serialize, to: &mut Checkpoint) -
 
 #[cfg(feature = "serde")]
 pub(super) fn read<S: DeserializeOwned>(settings: &str, saved: &SavedState) -> StageResult<S> {
+    read_if(settings, saved, |old| old == settings)
+}
+
+#[cfg(feature = "serde")]
+pub(super) fn read_if<S: DeserializeOwned>(
+    settings: &str,
+    saved: &SavedState,
+    fits: impl FnOnce(&str) -> bool,
+) -> StageResult<S> {
     let Stored { settings: old, state } = saved.read()?;
-    if old == settings {
+    if fits(&old) {
         return Ok(state);
     }
     Err(SavedState::misfit(format!("it was saved for {old}, and the stage is now for {settings}")))

@@ -40,6 +40,8 @@ pub fn dispatch(stage: &Stage<'_>, generics: &Generics, sound: bool) -> TokenStr
             field.shape.inspect(|shape| pieces.field(index, field, *shape));
         }
         stage.hooks.iter().for_each(|(key, handler)| pieces.hook(key, handler));
+        pieces.hooks.extend((!stage.saved.is_empty()).then(|| quote!(__teejoin::Hook::Fields)));
+        pieces.call_arms.extend(super::state::arms(stage));
         stage.signals.iter().for_each(|(signal, handler)| pieces.signal(signal, handler));
         stage.messages.iter().for_each(|message| pieces.message(message));
     }
@@ -378,6 +380,7 @@ impl Pieces {
         let adapter = self.adapt(handler, quote!(), &[]);
         let hook = match key.to_string().as_str() {
             "on_rewind" => quote!(__teejoin::Hook::Rewind),
+            "on_reset" => quote!(__teejoin::Hook::Reset),
             "on_validate" => quote!(__teejoin::Hook::Validate),
             "on_open" => quote!(__teejoin::Hook::Open),
             "on_start" => quote!(__teejoin::Hook::Start),

@@ -3,6 +3,7 @@
 mod constructor;
 mod dispatch;
 mod ports;
+mod state;
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};

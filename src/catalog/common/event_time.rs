@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::spelling;
 use super::{Keys, read_each, wrong_kind};
@@ -74,11 +74,30 @@ impl TimeReader {
 }
 
 /// A record with its key and its time, which is 1970 where it has no time field.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Stamped {
     pub key: Value,
+    #[serde(with = "as_value")]
     pub time: SystemTime,
     pub record: Record,
+}
+
+/// serde's own form has no times before 1970.
+mod as_value {
+    use serde::{Deserializer, Serializer, de};
+
+    use super::*;
+
+    pub fn serialize<S: Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
+        Value::Time(*time).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<SystemTime, D::Error> {
+        match Value::deserialize(from)? {
+            Value::Time(time) => Ok(time),
+            _ => Err(de::Error::custom("expected a time")),
+        }
+    }
 }
 
 impl Footprint for Stamped {

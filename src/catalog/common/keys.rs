@@ -3,8 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use super::read_each;
-use crate::SavedState;
-use crate::config::{Build, KeyShare};
+use crate::config::Build;
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};
 
@@ -44,6 +43,10 @@ impl Keys {
         self.0.iter_mut().zip(values).all(|(field, value)| field.get(record) == Some(value))
     }
 
+    pub fn names(&self) -> Vec<Text> {
+        self.0.iter().map(|field| field.name().into()).collect()
+    }
+
     /// The value of each field.
     #[inline]
     pub fn values<'k>(&self, key: &'k Value) -> &'k [Value] {
@@ -61,19 +64,6 @@ impl Keys {
         }
         record.remove_at(&self.0.iter_mut().filter_map(|field| field.position(record)).collect());
     }
-}
-
-/// Refuses the saved state of a key, with the fields `names`, whose records go to another replica.
-pub fn check_saved(share: Option<&KeyShare>, names: &[Text], key: &[Value]) -> StageResult {
-    let Some(share) = share else { return Ok(()) };
-    let key: Record = names.iter().zip(key.iter().cloned()).collect();
-    if share.has(&key) {
-        return Ok(());
-    }
-    Err(SavedState::misfit(format_args!(
-        "the records of {key} now go to another replica. Either the `by` of `replicas` has \
-         changed, or teejoin 0.1.0 saved it, which placed a whole float apart from its integer"
-    )))
 }
 
 /// The records of an input with their keys. Those that have none go to `errors`.

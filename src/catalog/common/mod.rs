@@ -5,13 +5,15 @@ mod footprints;
 mod keys;
 mod order;
 pub(super) mod spelling;
+mod state;
 
 pub(super) use event_time::{Stamped, TimeField, stamp, with_watermarks};
 #[cfg(any(feature = "http", feature = "postgres"))]
 pub(super) use footprints::IN_A_BATCH;
 pub(super) use footprints::IN_A_STAGE;
-pub(super) use keys::{Keys, check_saved, keyed};
+pub(super) use keys::{Keys, keyed};
 pub(super) use order::{Order, compare};
+pub(super) use state::{counting, holds_records, keeps_its_records, remembers};
 
 use crate::config::{Build, Footprint, Problem, Rejected};
 use crate::prelude::*;
@@ -33,6 +35,10 @@ macro_rules! passing_on {
         impl crate::config::StageType for $settings {
             fn effects(&self) -> crate::config::Effects {
                 crate::config::Effects::$effects()
+            }
+
+            fn recovery(&self) -> crate::config::Recovery {
+                crate::config::Recovery::Unaffected
             }
 
             fn output_fields(&self) -> crate::config::FieldRule {
@@ -111,11 +117,4 @@ pub(super) fn listed(setting: &str, names: &[Text]) -> Result<Names, Problem> {
 #[cold]
 pub(super) fn wrong_kind(field: &str, value: &Value, wanted: &str) -> String {
     format!("the field `{field}` is {}, and must be {wanted}", value.kind())
-}
-
-/// For a stage that emits only when its input ends.
-pub(super) fn refuse_checkpoints<T>(flow: &Flow<T>) {
-    const WHY: &str = "it keeps what it has read until the end, and a crash would lose that. Use \
-                       a `window` with `saved: true`";
-    flow.stage_ref().refuse_checkpoints(WHY);
 }

@@ -3,6 +3,7 @@
 use super::followed_text::{Fault, FollowedText};
 use crate::config::{Build, Footprint, Rejected, reject};
 use crate::data::formats::Rows;
+use crate::extend::Saving;
 use crate::prelude::*;
 use crate::record::{Record, Text};
 use crate::stages::Follow;
@@ -51,6 +52,7 @@ impl Sorter {
 /// Stores know the position by the name `stage/follow_lines#1`, which a lone stage would not get.
 pub(super) fn add(cx: &mut Build<'_>, path: &str, follow: Follow, text: FollowedText) {
     let lines = follow::add(cx.pipeline(), follow, text).bounded_in_bytes();
+    lines.stage_ref().set_saving(Saving::ByDefault);
     let (input, out, errors, context) = Default::default();
     let sorter = Sorter { input, out, errors, cx: context, name: cx.name(), rows: Rows::new(path) };
     let ports = cx.pipeline().add_unnamed("follow", sorter);

@@ -12,7 +12,9 @@ use super::reader::{self, Source};
 use crate::StageError;
 use crate::catalog::common::spelling::{NullMarker, texts, with_spelling};
 use crate::catalog::common::{distinct, emit_each};
-use crate::config::{Build, FieldRule, Footprint, Ordered, Problem, Registry, Rejected, StageType};
+use crate::config::{
+    Build, FieldRule, Footprint, Ordered, Problem, Recovery, Registry, Rejected, StageType,
+};
 use crate::data::formats::{
     Csv, CsvOptions, FromValues, JsonLines, Kind, KnownNames, NO_SIGN, PlainLines, TotalRow, expand,
 };
@@ -221,9 +223,6 @@ struct ReadLines {
     /// With `follow`, leaves out the lines that are there at the start.
     #[serde(default)]
     only_new: bool,
-    /// With `follow`, keeps its position in the pipeline's store, for the next run.
-    #[serde(default)]
-    saved: bool,
 }
 
 impl StageType for ReadLines {
@@ -233,15 +232,15 @@ impl StageType for ReadLines {
         FieldRule::fixed(["line", "file", "number"])
     }
 
+    fn recovery(&self) -> Recovery {
+        if self.follow && !self.only_new { Recovery::Rereads } else { Recovery::Unknown }
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
         if !self.follow {
-            if self.only_new || self.saved {
-                let setting = if self.saved { "saved" } else { "only_new" };
-                return Err(Problem::of_setting(
-                    setting,
-                    format_args!("`{setting}` needs `follow`"),
-                ));
+            if self.only_new {
+                return Err(Problem::of_setting("only_new", "`only_new` needs `follow`"));
             }
             reader::add(cx, source, self.endless, PlainLines);
             return Ok(());
@@ -251,9 +250,8 @@ impl StageType for ReadLines {
         {
             return Err(Problem::of_setting("follow", "only one plain file can be followed"));
         }
-        let follow = Follow::new(&self.path);
+        let follow = Follow::new(&self.path).saved();
         let follow = if self.only_new { follow.only_new() } else { follow };
-        let follow = if self.saved { follow.saved() } else { follow };
         let text = FollowedText { encoding: source.encoding, max_bytes: self.max_bytes };
         follow::add(cx, &self.path, follow, text);
         Ok(())

@@ -8,9 +8,12 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs::Encoding;
 use futures::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
 
+use crate::catalog::common::remembers;
 use crate::config::{Build, Footprint, KnownFields, Problem, Rejected, reject};
 use crate::data::formats::{Decoder, Format, Run, TextInput, encoding_named, expand};
+use crate::extend::Saving;
 use crate::extend::fs::File;
 use crate::prelude::*;
 use crate::record::{Record, Text};
@@ -131,26 +134,27 @@ struct Parser<F: Format> {
 }
 
 impl<F: Format> Parser<F> {
-    fn parse(&mut self, piece: Piece) -> Vec<Run<F::Item>> {
+    /// `None` begins a file.
+    fn parse(&mut self, piece: Piece) -> Vec<Option<Run<F::Item>>> {
         match piece {
             Piece::Begin(file) => {
                 let format = self.format.clone();
                 self.decoder = Some(Decoder::new(format, &file, self.max_bytes));
-                Vec::new()
+                vec![None]
             }
             Piece::Block(block) => {
                 let Some(decoder) = &mut self.decoder else { return Vec::new() };
                 let runs = decoder.decode(&block);
                 decoder.format().names().inspect(|names| self.fields.found(names));
-                runs
+                runs.into_iter().map(Some).collect()
             }
-            Piece::Failed(why) => vec![Run::Failed(why)],
+            Piece::Failed(why) => vec![Some(Run::Failed(why))],
         }
     }
 }
 
 impl<F: Format> Blocks for (Pieces, Parser<F>) {
-    type Item = Run<F::Item>;
+    type Item = Option<Run<F::Item>>;
 
     fn read(&mut self, runs: &mut Vec<Self::Item>) -> Next {
         let mut pieces = Vec::new();
@@ -160,11 +164,21 @@ impl<F: Format> Blocks for (Pieces, Parser<F>) {
     }
 }
 
+/// A resumed reader parses its last file again as far as this, so it needs nothing of the format,
+/// the encoding or the compression.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Position {
+    /// How many files have been begun.
+    files: usize,
+    /// The records and the bad rows of the last.
+    rows: usize,
+}
+
 #[derive(Stage)]
-#[stage(on_open = open, on_start = start, on_finish = finish)]
+#[stage(new, on_open = open, on_start = start, on_finish = finish)]
 struct Reader<F: Format> {
     #[feed(on_run)]
-    runs: Feed<Run<F::Item>>,
+    runs: Feed<Option<Run<F::Item>>>,
     #[output(essential)]
     out: Output<F::Item>,
     #[output(optional)]
@@ -173,8 +187,18 @@ struct Reader<F: Format> {
     cx: StageContext,
     name: Text,
     may_be_silent: bool,
+    #[stage(default)]
     unread: stdin::Unread,
     format: F,
+    #[state]
+    #[stage(default)]
+    position: Position,
+    /// The rows that an earlier run has sent, of the file that it was reading.
+    #[stage(default)]
+    to_skip: usize,
+    /// The file that begins next is that one.
+    #[stage(default)]
+    resumes: bool,
     /// Until it has started.
     work: Option<(Result<Pieces, String>, Parser<F>)>,
 }
@@ -193,9 +217,11 @@ impl<F: Format> Reader<F> {
     }
 
     fn start(&mut self) -> StageResult {
-        let Some((Ok(pieces), mut parser)) = self.work.take() else {
+        let Some((Ok(mut pieces), mut parser)) = self.work.take() else {
             return Ok(());
         };
+        pieces.paths.by_ref().take(self.position.files.saturating_sub(1)).for_each(drop);
+        (self.to_skip, self.resumes) = (self.position.rows, self.position.files > 0);
         let runs = if self.may_be_silent {
             stdin::detached((pieces, parser), &mut self.unread)?
         } else {
@@ -203,17 +229,32 @@ impl<F: Format> Reader<F> {
             Feed::stream(pieces.flat_map(move |piece| stream::iter(parser.parse(piece))))
         };
         self.runs = runs.counted_by(|run| match run {
-            Run::Records(records) => records.len(),
-            Run::Rejected(..) => 1,
-            Run::Skipped(_) | Run::Failed(_) => 0,
+            Some(Run::Records(records)) => records.len(),
+            Some(Run::Rejected(..)) => 1,
+            _ => 0,
         });
         Ok(())
     }
 
-    fn on_run(&mut self, run: Run<F::Item>) -> StageResult {
+    fn on_run(&mut self, run: Option<Run<F::Item>>) -> StageResult {
+        let Some(run) = run else {
+            if !std::mem::take(&mut self.resumes) {
+                self.position = Position { files: self.position.files + 1, rows: 0 };
+            }
+            return Ok(());
+        };
         match run {
-            Run::Records(records) => self.out.emit_all(records),
+            Run::Records(mut records) => {
+                let skipped = self.to_skip.min(records.len());
+                records.drain(..skipped);
+                self.to_skip -= skipped;
+                self.position.rows += records.len();
+                self.out.emit_all(records);
+            }
+            Run::Rejected(..) if self.to_skip > 0 => self.to_skip -= 1,
+            Run::Skipped(_) if self.to_skip > 0 => {}
             Run::Rejected(why, row) => {
+                self.position.rows += 1;
                 // The message has the place already.
                 let row = (!self.errors.is_closed()).then_some(row);
                 reject(&mut self.errors, &self.cx, &self.name, Rejected::new(why, row))?;
@@ -240,10 +281,13 @@ pub(super) fn add(
     let pieces = paths.map(|paths| Pieces { paths: paths.into_iter(), encoding, open: None });
     let parser =
         Parser { format: format.clone(), max_bytes, decoder: None, fields: cx.known_fields() };
-    let (work, (runs, out, errors, context, unread)) = (Some((pieces, parser)), Default::default());
-    let reader =
-        Reader { runs, out, errors, cx: context, name, may_be_silent, unread, format, work };
-    let ports = cx.pipeline().add_unnamed("read", reader);
+    let ports = cx
+        .pipeline()
+        .add_unnamed("read", Reader::new(name, may_be_silent, format, Some((pieces, parser))));
+    remembers(&ports.out, String::new());
+    if may_be_silent {
+        ports.out.stage_ref().set_saving(Saving::Nothing);
+    }
     // A file has an end, whatever is said of the pipe that a variable may put in its place.
     cx.typed_output(match may_be_silent && is_endless {
         true => ports.out.endless(true),

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::write::line;
 use crate::catalog::common::changing;
 use crate::catalog::common::spelling::{NullMarker, texts, with_spelling};
-use crate::config::{Build, Effects, FieldRule, Ordered, Problem, Registry, StageType};
+use crate::config::{Build, Effects, FieldRule, Ordered, Problem, Recovery, Registry, StageType};
 use crate::data::formats::{Converter, Kind};
 use crate::record::json::JsonParser;
 use crate::record::{Field, Names, Record, Text, Value};
@@ -33,6 +33,12 @@ impl StageType for Convert {
         // The first value that has a decimal mark settles it, so it is no pure map.
         let fields = self.types.0.iter().map(|(name, _)| name);
         Effects::reading(fields.clone()).writing(fields)
+    }
+
+    fn recovery(&self) -> Recovery {
+        let learns = |(_, kind): &(Text, Kind)| matches!(kind, Kind::Float | Kind::Decimal);
+        let learns = self.decimal.is_none() && self.types.0.iter().any(learns);
+        if learns { Recovery::Unknown } else { Recovery::Unaffected }
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

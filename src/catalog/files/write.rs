@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::read::{FAMILY, columns, delimiter, max_bytes, yes};
 use super::reader::STANDARD;
 use crate::config::{
-    Build, Effects, KnownFields, Passes, Problem, Registry, Rejected, StageType, reject,
+    Build, Effects, KnownFields, Passes, Problem, Recovery, Registry, Rejected, StageType, reject,
 };
 use crate::data::formats::times::zone_named;
 use crate::data::formats::{
@@ -34,8 +34,8 @@ pub(super) fn register(registry: &mut Registry) {
 
 #[derive(Clone)]
 enum Layout {
-    /// With the file whose header it must keep to.
-    Csv(CsvEncoder, Option<PathBuf>),
+    /// With whether it must keep to what a file has already.
+    Csv(CsvEncoder, bool),
     Json,
     Lines(Field),
 }
@@ -53,14 +53,14 @@ struct Records {
 impl Encoder<Record> for Records {
     type Rejected = Record;
 
-    fn preparation(&self) -> Option<Preparation<Self>> {
-        let Layout::Csv(mut encoder, Some(path)) = self.layout.clone() else { return None };
+    fn preparation(&self, path: PathBuf) -> Option<Preparation<Self>> {
+        let Layout::Csv(mut encoder, true) = self.layout.clone() else { return None };
         let this = self.clone();
         Some(Box::new(move || {
             let resumed = resume(&mut encoder, &path);
             let owes_a_quote =
                 resumed.map_err(|error| format!("cannot append to {}: {error}", path.display()))?;
-            Ok(Self { layout: Layout::Csv(encoder, None), owes_a_quote, ..this })
+            Ok(Self { layout: Layout::Csv(encoder, false), owes_a_quote, ..this })
         }))
     }
 
@@ -160,6 +160,13 @@ fn is_gzip(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
 }
 
+/// Whatever reads a stream may keep nothing of the run before, so a job that writes one starts over.
+fn recovery(path: &str) -> Recovery {
+    let is_a_file =
+        path != STANDARD && matches!(Place::of(path.as_ref()), Ok(Place::File(_)) | Err(_));
+    if is_a_file { Recovery::Exact } else { Recovery::Unknown }
+}
+
 fn add(cx: &mut Build<'_>, path: &str, append: bool, layout: Layout) -> Result<(), Problem> {
     let destination = match path {
         "" => return Err(Problem::of_setting("path", "`path` must not be empty")),
@@ -225,6 +232,11 @@ struct WriteCsv {
 impl StageType for WriteCsv {
     const OUTPUTS: &[&str] = &[];
 
+    fn recovery(&self) -> Recovery {
+        // Otherwise only the first record would show the order of the columns.
+        if self.header || self.columns.is_some() { recovery(&self.path) } else { Recovery::Unknown }
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let has_tabs = self.path.to_lowercase().trim_end_matches(".gz").ends_with(".tsv");
         let has_decimal_comma = self.decimal == Some(DecimalMark::Comma);
@@ -245,8 +257,7 @@ impl StageType for WriteCsv {
                 .map_err(|why| Problem::of_setting("time_format", why))?,
         };
         let encoder = CsvEncoder::new(style, columns(self.columns.as_deref())?);
-        let resumes = self.append && (self.header || self.bom) && self.path != STANDARD;
-        add(cx, &self.path, self.append, Layout::Csv(encoder, resumes.then(|| (&self.path).into())))
+        add(cx, &self.path, self.append, Layout::Csv(encoder, self.header || self.bom))
     }
 }
 
@@ -262,6 +273,10 @@ struct WriteJsonl {
 
 impl StageType for WriteJsonl {
     const OUTPUTS: &[&str] = &[];
+
+    fn recovery(&self) -> Recovery {
+        recovery(&self.path)
+    }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         add(cx, &self.path, self.append, Layout::Json)
@@ -290,6 +305,10 @@ impl StageType for WriteLines {
 
     fn effects(&self) -> Effects {
         Effects::reading([&self.field]).passing(Passes::Nothing)
+    }
+
+    fn recovery(&self) -> Recovery {
+        recovery(&self.path)
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

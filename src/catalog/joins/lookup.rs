@@ -1,18 +1,16 @@
 //! `lookup_join`.
 
-use std::collections::hash_map::Entry;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::side::{Side, is_missing};
 use super::{Joiner, joined_fields, key_fields};
 use crate::catalog::common::{Keys, emit_each};
-use crate::config::{Build, FieldRule, Problem, Rejected, StageType};
-use crate::extend::HashMap;
+use crate::config::{Build, FieldRule, Problem, Recovery, Rejected, StageType};
+use crate::extend::Saving;
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::LookupTable;
-use crate::{Output, StageContext};
+use crate::{Checkpoint, Configure, Output, SavedState, StageContext, StageResult, StateMap};
 
 /// Adds to each record the other fields of the row of `table` that has its key.
 ///
@@ -49,7 +47,7 @@ enum Unmatched {
     Drop,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Duplicates {
     /// A record gives a result for each, in their order.
@@ -69,21 +67,34 @@ impl StageType for LookupJoin {
         joined_fields(["in", "table"], self.table_by.as_ref().unwrap_or(&self.by), &self.prefix)
     }
 
+    fn recovery(&self) -> Recovery {
+        Recovery::Unaffected
+    }
+
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let [by, table_by] = key_fields(&self.by, "table_by", self.table_by.as_deref())?;
         let usual = if self.live { Duplicates::Last } else { Duplicates::All };
+        let duplicates = self.duplicates.unwrap_or(usual);
+        let shape = format!(
+            "a table by {:?} with `duplicates: {duplicates:?}`",
+            self.table_by.as_ref().unwrap_or(&self.by)
+        );
         let table = Table {
             keys: Keys::new(&by),
             row_keys: Keys::new(&table_by),
             seen: Side::new(cx, "table", &table_by, table_by.clone()),
             by,
             unmatched: self.unmatched,
-            duplicates: self.duplicates.unwrap_or(usual),
+            duplicates,
             is_live: self.live,
             joiner: Joiner::new(&self.prefix),
-            rows: HashMap::default(),
+            rows: StateMap::new(),
         };
         let results = cx.named_input("in").look_up(cx.named_input("table"), table, self.live);
+        let stage = results.stage_ref();
+        // Any other waits for its table's end, which a source may put off until a commit.
+        stage.set_saving(if self.live { Saving::ByDefault } else { Saving::Never });
+        stage.set_state_shape(shape);
         emit_each(cx, results, |result| result)
     }
 }
@@ -100,7 +111,7 @@ struct Table {
     joiner: Joiner,
     seen: Side,
     /// The earlier rows of each key, which most lack, and the last. They are without their keys.
-    rows: HashMap<Value, (Vec<Record>, Record)>,
+    rows: StateMap<Value, (Vec<Record>, Record)>,
 }
 
 impl LookupTable<Record, Record> for Table {
@@ -111,7 +122,7 @@ impl LookupTable<Record, Record> for Table {
             Ok(key) => key,
             Err(why) => return out.emit(Err(Rejected::new(why, row))),
         };
-        if self.duplicates == Duplicates::Error && self.rows.contains_key(&key) {
+        if self.duplicates == Duplicates::Error && self.rows.get(&key).is_some() {
             let why = format!("the table has another row for {key}; see the setting `duplicates`");
             return out.emit(Err(Rejected::new(why, row)));
         }
@@ -123,12 +134,8 @@ impl LookupTable<Record, Record> for Table {
             return;
         }
         self.row_keys.remove_from(&mut row);
-        let (earlier, last) = match self.rows.entry(key) {
-            Entry::Vacant(place) => {
-                place.insert((Vec::new(), row));
-                return;
-            }
-            Entry::Occupied(rows) => rows.into_mut(),
+        let Some((earlier, last)) = self.rows.get_mut(&key) else {
+            return drop(self.rows.insert(key, (Vec::new(), row)));
         };
         match self.duplicates {
             Duplicates::All => earlier.push(std::mem::replace(last, row)),
@@ -138,6 +145,24 @@ impl LookupTable<Record, Record> for Table {
                 cx.count_dropped((!self.is_live).into());
             }
         }
+    }
+
+    fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        self.rows.save(checkpoint)
+    }
+
+    fn restore(&mut self, saved: &SavedState) -> StageResult {
+        self.rows.restore(saved)?;
+        for (key, (earlier, last)) in self.rows.iter() {
+            self.seen.note_key(self.row_keys.values(key));
+            let rows = earlier.iter().chain([last]).filter(|_| self.unmatched == Unmatched::Keep);
+            rows.for_each(|row| self.seen.note_fields(row.names()));
+        }
+        Ok(())
+    }
+
+    fn reset(&mut self) {
+        self.rows.clear();
     }
 
     fn look_up(&mut self, record: Record, out: &mut Output<Joined>, cx: &StageContext) {

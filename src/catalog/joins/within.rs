@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::side::{Side, is_missing};
 use super::{Joiner, joined_fields, key_fields};
-use crate::catalog::common::{Keys, Stamped, TimeField, stamp, with_watermarks};
+use crate::catalog::common::{Keys, Stamped, TimeField, holds_records, stamp, with_watermarks};
 use crate::config::{Build, FieldRule, Footprint, Interval, Problem, Rejected, StageType, reject};
 use crate::prelude::*;
 use crate::record::{Names, Record, Text, Value};
@@ -114,7 +114,13 @@ impl StageType for JoinWithin {
             events.extend([left, right].map(|late| late.map(|it| Event::Late(it.record))));
             join = timed;
         }
-        let pairs = join.inner().bounded_in_bytes();
+        let pairs = join.saved().inner().bounded_in_bytes();
+        holds_records(&pairs);
+        let how = if time.is_some() { "event time" } else { "the clock" };
+        pairs.stage_ref().set_state_shape(format!(
+            "a join by {:?} and {how}",
+            by.each_ref().map(|it| Vec::from_iter(it.iter()))
+        ));
         events.push(pairs.map(|(left, right)| Event::Pair(left.record, right.record)));
 
         let (input, out, unmatched_left, unmatched_right, errors, context) = Default::default();

@@ -19,7 +19,8 @@ use super::refusals::{OfRecord, to_errors};
 use crate::catalog::common::{IN_A_BATCH, emit_each, read_each};
 use crate::config::reach::in_time;
 use crate::config::{
-    Build, Footprint, Interval, Problem, Registry, Rejected, Resources, StageType, Verbatim,
+    Build, Footprint, Interval, Problem, Recovery, Registry, Rejected, Resources, StageType,
+    Verbatim,
 };
 use crate::connect::postgres::{Database, Table};
 use crate::extend::HashMap;
@@ -229,6 +230,10 @@ impl StageType for Insert {
     async fn connect(&mut self, _: &Resources) -> Result<(), Problem> {
         self.modifiers = probe(&self.url, Some(self.table()?)).await?;
         Ok(())
+    }
+
+    fn recovery(&self) -> Recovery {
+        Recovery::Unaffected
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

@@ -7,15 +7,14 @@ use serde::Deserialize;
 
 use super::Located;
 use super::analysis::fields_of;
-use crate::catalog::common::check_saved;
 use crate::config::{
     Build, Effects, FieldRule, KeyShare, Problem, Rejected, StageType, Verbatim, reject,
 };
-use crate::extend::HashMap;
+use crate::extend::{HashMap, Saving};
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};
 use crate::script::Kind;
-use crate::{Checkpoint, SavedState};
+use crate::{Checkpoint, SavedState, StateMap};
 
 const MAX_KEYS: usize = 1_000_000;
 
@@ -32,9 +31,6 @@ pub(super) struct Scan {
     by: Vec<Text>,
     /// How many states there may be. A record that needs another is an error. The default is 1,000,000.
     max_keys: Option<usize>,
-    /// Keeps the states in checkpoints, for the next run.
-    #[serde(default)]
-    saved: bool,
 }
 
 impl Scan {
@@ -53,10 +49,9 @@ impl Scan {
             initial: self.state.clone(),
             by: self.by.iter().cloned().map(Field::new).collect(),
             max_keys: self.max_keys.unwrap_or(MAX_KEYS),
-            is_saved: self.saved,
-            key_share: None,
+            key_share: KeyShare::default(),
             key: Vec::new(),
-            states: HashMap::default(),
+            states: StateMap::new(),
         })
     }
 }
@@ -83,6 +78,14 @@ impl StageType for Scan {
         };
         let ports = cx.pipeline().add_unnamed("scan", scanner);
         cx.input().to(ports.input);
+        let stage = ports.out.stage_ref();
+        stage.set_saving(Saving::ByDefault);
+        stage.set_state_shape(format!("a scan by {:?}", self.by));
+        stage.refuse_checkpoints_unless_saved(Some(
+            "each run would begin its `state` again, and forget the records that have been \
+             acknowledged. Give the file `checkpoints`, or the stage `saved: false`",
+        ));
+        cx.key_share().is_kept_by(&stage);
         cx.output(ports.out);
         cx.errors(ports.errors);
         Ok(())
@@ -90,7 +93,7 @@ impl StageType for Scan {
 }
 
 #[derive(Stage)]
-#[stage(on_checkpoint = save, on_restore = restore)]
+#[stage(on_checkpoint = save, on_restore = restore, on_reset = reset)]
 struct Scanner {
     #[input(on_record)]
     input: Input<Record>,
@@ -105,11 +108,10 @@ struct Scanner {
     initial: Record,
     by: Vec<Field>,
     max_keys: usize,
-    is_saved: bool,
-    key_share: Option<KeyShare>,
+    key_share: KeyShare,
     /// The key of the record in hand, kept for its allocation.
     key: Vec<Value>,
-    states: HashMap<Vec<Value>, Record>,
+    states: StateMap<Vec<Value>, Record>,
 }
 
 impl Scanner {
@@ -151,38 +153,43 @@ impl Scanner {
         self.by.iter().map(Field::name).collect()
     }
 
+    /// Release 0.1.0 had the keys in the map that is now empty.
     fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
-        if self.is_saved { checkpoint.save(&(self.key_names(), &self.states)) } else { Ok(()) }
+        checkpoint.save(&(self.key_names(), HashMap::<(), ()>::default()))?;
+        self.states.save(checkpoint)
     }
 
     fn restore(&mut self, saved: &SavedState) -> StageResult {
-        if !self.is_saved {
-            return Ok(());
-        }
-        let (by, states): (Vec<Text>, HashMap<SavedKey, Record>) = saved.read()?;
+        let (by, listed): (Vec<Text>, HashMap<SavedKey, Record>) = saved.read()?;
         let names: Vec<&str> = by.iter().map(Text::as_ref).collect();
         if names != self.key_names() {
             return Err(SavedState::misfit(format_args!("it was kept by [{}]", names.join(", "))));
         }
+        let Self { initial, key_share, states, .. } = self;
         // A field that `state` has gained since starts at its first value.
-        let complete = |(key, mut state): (_, Record)| {
-            for (name, first) in self.initial.iter() {
+        let complete = |key: &Vec<Value>, mut state: Record| {
+            for (name, first) in initial.iter() {
                 if state.get(name).is_none() {
                     state.set(name, first.clone());
                 }
             }
-            let is_alike = state.names() == self.initial.names();
-            (key, if is_alike { self.initial.names().record(state.into_parts().1) } else { state })
+            let is_alike = state.names() == initial.names();
+            let state = if is_alike { initial.names().record(state.into_parts().1) } else { state };
+            key_share.has(&by, key).then_some(state)
         };
-        self.states.clear();
-        for (SavedKey(key), state) in states.into_iter().map(complete) {
-            check_saved(self.key_share.as_ref(), &by, &key)?;
-            if self.states.insert(key.clone(), state).is_some() {
+        states.restore_as(saved, |key, state| Ok(complete(key, state)))?;
+        for (SavedKey(key), state) in listed {
+            if complete(&key, state).and_then(|it| states.insert(key.clone(), it)).is_some() {
                 let key = Value::from(key);
                 let why = format!("it has two states for {key}, as equal numbers are now one key");
                 return Err(SavedState::misfit(why));
             }
         }
+        Ok(())
+    }
+
+    fn reset(&mut self) -> StageResult {
+        self.states.clear();
         Ok(())
     }
 }
@@ -212,7 +219,7 @@ mod tests {
     /// Runs one record through a saved scan with these further settings.
     async fn count(store: &Store, settings: &str) -> Result<String, crate::Error> {
         let script = "state.n += 1; r.state = state";
-        let json = format!(r#"{{ "script": "{script}", "saved": true, {settings} }}"#);
+        let json = format!(r#"{{ "script": "{script}", {settings} }}"#);
         let scanner = serde_json::from_str::<Scan>(&json).unwrap().scanner("count".into()).unwrap();
         let p = Pipeline::new().checkpoints(store, "counting");
         let ports = p.add("count", scanner);

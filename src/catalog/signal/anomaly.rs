@@ -55,6 +55,6 @@ impl StageType for AnomalyScore {
             flag.set(&mut record, (score > threshold).into());
             Some(record)
         });
-        self.series().build(cx, None, scorer, step)
+        self.series().build(cx, "the recent values", None, scorer, step)
     }
 }

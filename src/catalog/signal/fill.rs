@@ -68,7 +68,16 @@ impl StageType for FillMissing {
         let fill = self.fill()?;
         let field = Field::new(self.field.clone());
         let into = Field::new(self.into.as_ref().unwrap_or(&self.field).clone());
-        self.series().build(cx, None, Filler::new(fill), Filling { field, into, fill })
+        self.series().build(
+            cx,
+            format_args!(
+                "a fill, {}",
+                if matches!(fill, Fill::Linear { .. }) { "linear" } else { "at once" }
+            ),
+            None,
+            Filler::new(fill),
+            Filling { field, into, fill },
+        )
     }
 }
 

@@ -44,7 +44,7 @@ macro_rules! filter_type {
                     into.set(&mut stamped.record, number(filter.filter(value)));
                     Some(stamped.record)
                 });
-                self.series().build(cx, None, filter, step)
+                self.series().build(cx, format_args!("`{}` of order {order}", stringify!($make)), None, filter, step)
             }
         }
     };

@@ -3,6 +3,7 @@
 mod anomaly;
 mod fill;
 mod filters;
+mod memory;
 mod resample;
 mod series;
 mod spectrum;

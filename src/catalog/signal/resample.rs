@@ -62,7 +62,13 @@ impl StageType for Resample {
         let names = [&self.time.field].into_iter().chain(&self.by).chain([into]);
         let names = distinct("by", names.map(Text::as_ref))?;
         let step = Resampling { names, keys: Keys::new(&self.by) };
-        self.series().build(cx, Some(&self.time), resampler.map_err(bad_setting)?, step)
+        self.series().build(
+            cx,
+            format_args!("periods of {:?}", self.period.0),
+            Some(&self.time),
+            resampler.map_err(bad_setting)?,
+            step,
+        )
     }
 }
 

@@ -2,19 +2,20 @@
 
 use std::marker::PhantomData;
 
-use hashlink::LinkedHashMap;
-
-use crate::catalog::common::{Stamped, TimeField, stamp, wrong_kind};
-use crate::config::{Build, Effects, Problem, Rejected, reject};
-use crate::media::signal::holds_values;
+use super::memory::Memory;
+use crate::catalog::common::{
+    Keys, Stamped, TimeField, holds_records, remembers, stamp, wrong_kind,
+};
+use crate::config::{Build, Effects, KeyShare, Problem, Rejected, reject};
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};
+use crate::{Checkpoint, SavedState, StateMap};
 
 const MAX_KEYS: usize = 10_000;
 
 /// What a stage type does with each value.
 pub(super) trait Step: Send + 'static {
-    type State: Clone + Send + 'static;
+    type State: Memory;
 
     /// Whether a record may lack the field.
     const FIELD_IS_OPTIONAL: bool = false;
@@ -28,7 +29,7 @@ pub(super) trait Step: Send + 'static {
         out: &mut Output<Record>,
     ) -> Result<(), Rejected>;
 
-    /// Whether it owes results for records that it has taken, which bars checkpoints.
+    /// Whether it owes results for records that it has taken, which a crash must not lose.
     fn holds_values(&self) -> bool {
         false
     }
@@ -56,7 +57,7 @@ impl<S, F: FnMut(&mut S, f64, Stamped) -> Option<Record>> Plain<S, F> {
 
 impl<S, F> Step for Plain<S, F>
 where
-    S: Clone + Send + 'static,
+    S: Memory,
     F: FnMut(&mut S, f64, Stamped) -> Option<Record> + Send + 'static,
 {
     type State = S;
@@ -114,9 +115,11 @@ impl Series<'_> {
         Effects::reading(self.by.iter().chain([self.field]))
     }
 
+    /// `shape` has the type's name, and the settings that give a state its meaning.
     pub fn build<S: Step>(
         &self,
         cx: &mut Build<'_>,
+        shape: impl std::fmt::Display,
         time: Option<&TimeField>,
         initial: S::State,
         step: S,
@@ -134,14 +137,18 @@ impl Series<'_> {
             name: cx.name(),
             field: Field::new(self.field.clone()),
             max_keys: self.max_keys.unwrap_or(MAX_KEYS),
-            states: LinkedHashMap::new(),
+            states: StateMap::new(),
+            share: (cx.key_share(), self.by.into()),
+            has_kept: false,
             initial,
             step,
         };
         let ports = cx.pipeline().add("series", stage);
         records.to(ports.input);
+        remembers(&ports.out, format!("{shape} of `{}` by {:?}", self.field, self.by));
+        cx.key_share().is_kept_by(&ports.out.stage_ref());
         if holds {
-            holds_values(&ports.out);
+            holds_records(&ports.out);
         }
         cx.output(ports.out);
         cx.errors(ports.errors);
@@ -161,7 +168,8 @@ pub(super) fn bad_setting(error: crate::media::Error) -> Problem {
 }
 
 #[derive(Stage)]
-#[stage(on_finish = finish, on_close = close, checkpoints = holds)]
+#[stage(on_finish = finish, on_close = close)]
+#[stage(on_checkpoint = save, on_restore = restore, on_reset = reset)]
 struct PerKey<S: Step> {
     #[input(on_record)]
     input: Input<Stamped>,
@@ -175,7 +183,11 @@ struct PerKey<S: Step> {
     field: Field,
     max_keys: usize,
     /// In order of appearance, so that what leaves at the end has the same order in every run.
-    states: LinkedHashMap<Value, S::State>,
+    states: StateMap<Value, S::State>,
+    /// With the fields of `by`.
+    share: (KeyShare, Vec<Text>),
+    /// It has finished, and its state has what it holds.
+    has_kept: bool,
     initial: S::State,
     step: S,
 }
@@ -222,14 +234,36 @@ impl<S: Step> PerKey<S> {
         }
     }
 
+    fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        self.states.save_as(checkpoint, Memory::save)
+    }
+
+    fn restore(&mut self, saved: &SavedState) -> StageResult {
+        let ((share, by), keys) = (&self.share, Keys::new(&self.share.1));
+        self.states.restore_as(saved, |key, saved| {
+            let mut state = self.initial.clone();
+            state.restore(saved);
+            Ok(share.has(by, keys.values(key)).then_some(state))
+        })
+    }
+
+    fn reset(&mut self) -> StageResult {
+        self.states.clear();
+        Ok(())
+    }
+
     fn close(&mut self) -> StageResult {
-        self.context.count_undelivered(self.states.values().map(S::held).sum());
+        let held = self.states.values().filter(|_| !self.has_kept).map(S::held);
+        self.context.count_undelivered(held.sum());
         Ok(())
     }
 
     fn finish(&mut self) -> StageResult {
-        for (key, state) in &mut self.states {
-            self.step.finish(key, state, &mut self.out);
+        self.has_kept = self.context.is_suspending();
+        let holding = self.states.iter().filter(|(_, state)| !self.has_kept && S::held(state) > 0);
+        for key in holding.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            let state = self.states.get_mut(&key).expect("it has been looked at");
+            self.step.finish(&key, state, &mut self.out);
         }
         Ok(())
     }

@@ -48,6 +48,6 @@ impl StageType for Spectra {
             let values = keys.values(&stamped.key).iter().cloned().chain(measures.map(number));
             Some(names.record(values.chain([spectrum.amplitudes.into()]).collect()))
         });
-        self.series().build(cx, None, analyzer, step)
+        self.series().build(cx, format_args!("runs of {}", self.size), None, analyzer, step)
     }
 }

@@ -2,20 +2,19 @@
 
 use std::hash::BuildHasher;
 
-use hashlink::LinkedHashMap;
-use hashlink::linked_hash_map::RawEntryMut;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::accumulator::Accumulator;
 use super::functions::{Call, Functions, fields_read};
-use crate::catalog::common::{Keys, refuse_checkpoints};
+use crate::catalog::common::{Keys, holds_records, keeps_its_records};
 use crate::config::compiled::{Fields, Row};
 use crate::config::{
-    Build, Effects, FieldRule, Ordered, Passes, Problem, Rejected, StageType, reject,
+    Build, Effects, FieldRule, KeyShare, Ordered, Passes, Problem, Rejected, StageType, reject,
 };
 use crate::prelude::*;
 use crate::record::{Record, Text, Value};
+use crate::{Checkpoint, SavedState, StateMap};
 
 /// Sums up each group of records, and emits the results when its input ends.
 ///
@@ -55,25 +54,14 @@ impl StageType for Aggregate {
 impl Aggregate {
     pub fn build_on<T: Lend>(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let functions = Functions::new(&[], &self.by, &self.fields)?;
-        let mut groups = LinkedHashMap::new();
-        if self.by.is_empty() {
-            groups.insert(Value::List(Box::default()), functions.empty());
-        }
-        let (input, out, errors, context, spare) = Default::default();
-        let (name, keys) = (cx.name(), Keys::new(&self.by));
-        let stage = Grouping::<T> {
-            input,
-            out,
-            errors,
-            context,
-            name,
-            spare,
-            summed: 0,
-            groups: Groups { keys, functions, totals: groups },
-        };
+        let shape = format!("the totals {} by {:?}", functions.describe(), self.by);
+        let groups = Groups { keys: Keys::new(&self.by), functions, totals: StateMap::new() };
+        let stage = Grouping::<T>::new(cx.name(), cx.key_share(), groups);
         let ports = cx.pipeline().add_unnamed("aggregate", stage);
         cx.typed_input("in").to(ports.input);
-        refuse_checkpoints(&ports.out);
+        holds_records(&ports.out);
+        ports.out.stage_ref().set_state_shape(shape);
+        cx.key_share().is_kept_by(&ports.out.stage_ref());
         cx.output(ports.out);
         cx.errors(ports.errors);
         Ok(())
@@ -102,7 +90,8 @@ impl<T: Fields> Lend for Row<T> {
 }
 
 #[derive(Stage)]
-#[stage(on_finish = emit_results, on_close = close)]
+#[stage(new, on_finish = emit_results, on_close = close)]
+#[stage(on_checkpoint = save, on_restore = restore, on_reset = reset)]
 struct Grouping<T: Lend> {
     #[input(on_record)]
     input: Input<T>,
@@ -113,16 +102,22 @@ struct Grouping<T: Lend> {
     #[context]
     context: StageContext,
     name: Text,
+    share: KeyShare,
+    #[stage(default)]
     spare: Record,
-    /// How many records are in the groups.
+    /// How many of this run's records are in the groups.
+    #[stage(default)]
     summed: u64,
+    /// Its job has had the results.
+    #[stage(default)]
+    has_ended: bool,
     groups: Groups,
 }
 
 struct Groups {
     keys: Keys,
     functions: Functions,
-    totals: LinkedHashMap<Value, Box<[Accumulator]>>,
+    totals: StateMap<Value, Box<[Accumulator]>>,
 }
 
 impl Groups {
@@ -131,12 +126,10 @@ impl Groups {
     fn add(&mut self, record: &Record) -> Result<(), String> {
         let hash = self.keys.hash(record, self.totals.hasher().build_hasher())?;
         self.functions.check(record)?;
-        let entry =
-            self.totals.raw_entry_mut().from_hash(hash, |key| self.keys.matches(record, key));
-        let totals = match entry {
-            RawEntryMut::Occupied(group) => group.into_mut(),
-            RawEntryMut::Vacant(place) => {
-                place.insert(self.keys.of(record)?, self.functions.empty()).1
+        let totals = match self.totals.find_mut(hash, |key| self.keys.matches(record, key)) {
+            Some(totals) => totals,
+            None => {
+                self.totals.get_or_insert_with(self.keys.of(record)?, || self.functions.empty())
             }
         };
         self.functions.add(totals, record);
@@ -154,9 +147,34 @@ impl<T: Lend> Grouping<T> {
         added.or_else(|rejected| self.reject(rejected))
     }
 
+    fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        checkpoint.save(&self.has_ended)?;
+        self.groups.totals.save(checkpoint)
+    }
+
+    fn restore(&mut self, saved: &SavedState) -> StageResult {
+        let (Groups { keys, totals, .. }, share) = (&mut self.groups, &self.share);
+        let names = keys.names();
+        self.has_ended = saved.read()?;
+        totals.restore_as(saved, |key, it| Ok(share.has(&names, keys.values(key)).then_some(it)))
+    }
+
+    fn reset(&mut self) -> StageResult {
+        self.groups.totals.clear();
+        Ok(())
+    }
+
     fn emit_results(&mut self) -> StageResult {
         let mut outcome = Ok(());
         self.summed = 0;
+        if keeps_its_records(&self.context) {
+            return outcome;
+        }
+        let Groups { keys, functions, totals } = &mut self.groups;
+        if keys.names().is_empty() && !self.has_ended {
+            totals.get_or_insert_with(Value::List(Box::default()), || functions.empty());
+        }
+        self.has_ended = self.context.is_saved_for_a_job();
         while let Some((key, totals)) = self.groups.totals.pop_front() {
             match self.groups.functions.result(self.groups.keys.values(&key).to_vec(), totals) {
                 Ok(result) => self.out.emit(result),

@@ -8,7 +8,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::accumulator::Accumulator;
 use super::functions::{Call, Functions, fields_read};
-use crate::catalog::common::{Keys, Stamped, TimeField, check_saved, stamp, with_watermarks};
+use crate::SavedState;
+use crate::catalog::common::{Keys, Stamped, TimeField, holds_records, stamp, with_watermarks};
 use crate::config::{
     Build, Effects, FieldRule, Footprint, Interval, KeyShare, Ordered, Passes, Problem, Rejected,
     StageType, reject,
@@ -45,9 +46,6 @@ pub(super) struct Windowing {
     #[serde(default)]
     #[schemars(with = "Ordered<String>", !default)]
     fields: Ordered<Call>,
-    /// Saves the open windows at each checkpoint, and resumes them in the next run.
-    #[serde(default)]
-    saved: bool,
 }
 
 #[derive(Clone, Copy, JsonSchema)]
@@ -81,8 +79,9 @@ impl From<Extent> for WindowSize {
 /// The value of an open window.
 #[derive(Clone, Serialize, Deserialize)]
 struct Totals {
-    /// Tells a window that was saved under other settings.
-    settings: Text,
+    /// Only release 0.1.0 saved them with each window.
+    #[serde(default, skip_serializing)]
+    settings: Option<Box<str>>,
     totals: Box<[Accumulator]>,
 }
 
@@ -94,9 +93,6 @@ impl Footprint for Window<Value, Totals> {
 
 impl Totals {
     fn merge(mut self, later: Self) -> Self {
-        if self.settings != later.settings {
-            self.settings = Text::default();
-        }
         self.totals.iter_mut().zip(later.totals).for_each(|(total, more)| total.merge(more));
         self
     }
@@ -154,21 +150,27 @@ impl Windowing {
         &self,
         windows: Windows<Stamped, Value>,
         mut functions: Functions,
-        settings: Text,
-        key_share: Option<KeyShare>,
+        share: KeyShare,
     ) -> Flow<Window<Value, Totals>> {
-        let empty = Totals { settings, totals: functions.empty() };
+        let (by, keys) = (self.by.clone(), Keys::new(&self.by));
+        let settings = format!("{} by {by:?}", functions.describe());
+        let (empty, shape) =
+            (Totals { settings: None, totals: functions.empty() }, format!("{settings} in "));
         let add = move |mut open: Totals, stamped: Stamped| {
             functions.add(&mut open.totals, &stamped.record);
             open
         };
-        let closed = if self.saved {
-            let (by, keys) = (self.by.clone(), Keys::new(&self.by));
-            let check = move |key: &Value| check_saved(key_share.as_ref(), &by, keys.values(key));
-            windows.saved().checking_keys(check).fold_and_merge(empty, add, Totals::merge)
-        } else {
-            windows.fold_and_merge(empty, add, Totals::merge)
+        let its_share = share.clone();
+        let keep = move |key: &Value, open: &Totals| match open.settings.as_deref() {
+            Some(old) if old != settings => {
+                Err(SavedState::misfit(format_args!("it was saved for {old}")))
+            }
+            _ => Ok(its_share.has(&by, keys.values(key))),
         };
+        let closed =
+            windows.saved().fold_keeping(empty, add, Totals::merge, Box::new(keep), &shape);
+        holds_records(&closed);
+        share.is_kept_by(&closed.stage_ref());
         closed.named("windows").bounded_in_bytes()
     }
 }
@@ -195,14 +197,10 @@ impl StageType for Windowing {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (extent, functions) = (self.extent()?, self.functions()?);
-        let described = || format!("{} by {:?}", functions.describe(), self.by).into();
-        let settings = if self.saved { described() } else { Text::default() };
 
         let (mut checks, time) = (functions.clone(), self.time.as_ref().map(|time| ("time", time)));
         let records = stamp(cx, "in", &self.by, time, move |record| checks.check(record))?;
-        let fold = |windows| {
-            self.fold(windows, functions.clone(), settings.clone(), cx.key_share()).map(Ok)
-        };
+        let fold = |windows| self.fold(windows, functions.clone(), cx.key_share()).map(Ok);
         let events = if self.time.is_some() {
             let records =
                 with_watermarks(records, self.lateness.unwrap_or_default().0, self.grid());
@@ -214,7 +212,7 @@ impl StageType for Windowing {
 
         let (input, out, late, errors, context) = Default::default();
         let (name, keys) = (cx.name(), Keys::new(&self.by));
-        let stage = Results { input, out, late, errors, context, name, keys, functions, settings };
+        let stage = Results { input, out, late, errors, context, name, keys, functions };
         let ports = cx.pipeline().add("results", stage);
         events.bounded_in_bytes().to(ports.input);
         cx.output(ports.out);
@@ -242,7 +240,6 @@ struct Results {
     name: Text,
     keys: Keys,
     functions: Functions,
-    settings: Text,
 }
 
 impl Results {
@@ -263,11 +260,6 @@ impl Results {
     fn result(&self, window: Window<Value, Totals>) -> Result<Record, Rejected> {
         let bounds = window.start().into_iter().chain(window.end()).map(Value::from);
         let values: Vec<_> = bounds.chain(self.keys.values(window.key()).iter().cloned()).collect();
-        let Totals { settings, totals } = window.into_value();
-        if settings != self.settings {
-            let why = "the window was saved with other `by` or `fields`, and cannot be completed";
-            return Err(Rejected::new(why, values));
-        }
-        self.functions.result(values, totals)
+        self.functions.result(values, window.into_value().totals)
     }
 }

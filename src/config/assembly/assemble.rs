@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::prepared::Prepared;
-use super::stage;
 use super::unit::Assembly;
+use super::{saving, stage};
 use crate::Pipeline;
 use crate::config::registry::build::End;
 use crate::config::{Error, Outline};
@@ -68,6 +68,8 @@ impl Prepared {
                 Ok((mut unit, end)) => {
                     unit.fingerprint = changed[name].fingerprint.clone();
                     unit.absorbed = changed[name].absorbed.clone();
+                    unit.type_name = stage.info.name().to_owned();
+                    unit.recovery = changed[name].recovery();
                     new.units.insert(name.clone(), unit);
                     ends.extend(end.map(|end| (name.clone(), end)));
                 }
@@ -86,6 +88,8 @@ impl Prepared {
         spec.link_fields(&new.outline.links, |name| changed.contains_key(name));
         self.route(p, old, &mut new);
         self.wire(p, old, &new);
+        let has_store = resources.has_checkpoints();
+        saving::decide(&mut p.draft.lock().topology, spec, has_store, old, &mut new)?;
         Ok(new)
     }
 

@@ -135,7 +135,8 @@ impl<'a> Flattener<'a> {
             }
             Some(list) => vec![(None, level.references(list)?)],
         };
-        let options = scope.read(&node.only(|key| OPTIONS[2..].contains(&key)))?;
+        let options =
+            scope.read(&node.only(|key| OPTIONS[2..].contains(&key) && !info.has_its_own(key)))?;
         let (name, span, node, scope) =
             (name.to_owned(), entry.key_span.clone(), node.clone(), scope.clone());
         self.spec.stages.push(StageSpec {

@@ -153,6 +153,7 @@ impl Outline {
         let stage = |stage: &StageSpec| StageOutline {
             name: stage.name.clone(),
             item_types: units[&stage.name].item_types.clone(),
+            guarantee: None,
             type_name: stage.info.name().to_owned(),
             inputs: units[&stage.name].inputs.iter().map(|(name, _)| name.clone()).collect(),
             outputs: units[&stage.name].outputs.iter().map(|(name, ..)| name.clone()).collect(),

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use super::absorb::absorb;
 use super::spec::{Spec, StageSpec};
 use super::unit::{Assembly, Unit};
+use crate::Configure;
 use crate::config::registry::options::OPTIONS;
 use crate::config::registry::stage_type::{Recipe, recipe_of};
 use crate::config::{
-    Build, Error, KnownFields, PipelineFile, Problem, Registry, Resources, TypeInfo,
+    Build, Error, KnownFields, PipelineFile, Problem, Recovery, Registry, Resources, TypeInfo,
 };
+use crate::engine::graph::Node;
 use crate::extend::HashMap;
 
 /// A file whose new and changed stages are ready to be built.
@@ -28,6 +30,12 @@ pub(super) struct Changed {
     pub fingerprint: String,
     /// As in [`Unit`].
     pub absorbed: Option<Vec<String>>,
+}
+
+impl Changed {
+    pub fn recovery(&self) -> Recovery {
+        if self.is_muted { Recovery::Unknown } else { self.recipe.recovery() }
+    }
 }
 
 impl Prepared {
@@ -108,7 +116,7 @@ impl Prepared {
     pub fn recipe(&self, stage: &StageSpec) -> Option<Arc<dyn Recipe>> {
         let changed = self.changed.get(&stage.name)?;
         Some(if changed.is_muted || (stage.info.needs_connection && !self.is_connected) {
-            stand_in(Arc::clone(&stage.info)).into()
+            stand_in(Arc::clone(&stage.info), changed.recovery()).into()
         } else if changed.absorbed.is_none() {
             recipe_of(pass_on).into()
         } else {
@@ -120,7 +128,9 @@ impl Prepared {
 fn read_settings(stage: &StageSpec, resources: &Resources) -> Result<Box<dyn Recipe>, Problem> {
     let (settings, info) = (stage.settings(), &stage.info);
     // Schemas take time to make, so the stock types are taken on trust.
-    let is_taken = |key: &&&str| !info.is_stock && info.schema()["properties"].get(**key).is_some();
+    let is_taken = |key: &&&str| {
+        !info.is_stock && info.schema()["properties"].get(**key).is_some() && !info.has_its_own(key)
+    };
     if let Some(key) = OPTIONS.iter().find(is_taken) {
         let why = format!("its type has a setting `{key}`, which is an option of every stage");
         return Err(Problem::new(why).with_help("rename that setting"));
@@ -137,13 +147,18 @@ fn read_settings(stage: &StageSpec, resources: &Resources) -> Result<Box<dyn Rec
 }
 
 /// Has the ports of a type, and does nothing.
-fn stand_in(info: Arc<TypeInfo>) -> Box<dyn Recipe> {
+fn stand_in(info: Arc<TypeInfo>, recovery: Recovery) -> Box<dyn Recipe> {
     recipe_of(move |cx| {
         for name in &info.inputs {
             let _ = cx.named_input(name).for_each(drop);
         }
         for (index, name) in info.outputs.iter().enumerate() {
             let nothing = cx.pipeline().iter([]);
+            if matches!(recovery, Recovery::Redelivers | Recovery::Exact) {
+                nothing.stage_ref().change(|Node { checkpointing: it, .. }| {
+                    (it.acknowledges, it.objection) = (true, None);
+                });
+            }
             if index == 0 {
                 cx.named_output(name, nothing)
             } else {

@@ -72,7 +72,7 @@ pub(super) fn replicate(
         let p = records.pipeline();
         let first = p.draft.lock().topology.next_id;
         let mut cx = Build::new(&p, &name, &source, &resources);
-        cx.key_share = options.replicas.as_ref().and_then(|it| KeyShare::new(&p, &it.by));
+        cx.key_share = KeyShare::new(&p, options.replicas.as_ref().map_or(&[], |it| &it.by));
         let built = recipe.build(&mut cx);
         let parts = cx.finish();
         let nodes = first..p.draft.lock().topology.next_id;

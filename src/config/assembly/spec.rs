@@ -76,6 +76,11 @@ impl Spec {
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
         match self.stages.iter().find(|stage| is_its(&stage.name)) {
+            Some(stage) if fault.message().ends_with("or reset its state") => {
+                let help =
+                    "to reset it, give the stage a `reset` with a new label, such as `reset: 2`";
+                stage.blame(Problem::new(fault.message()).with_help(help).restart())
+            }
             Some(stage) => stage.blame(Problem::new(fault.message())),
             None => Problem::new(fault),
         }
@@ -92,7 +97,10 @@ impl Spec {
 
 impl StageSpec {
     pub fn settings(&self) -> Node {
-        Node { span: self.span.clone(), ..self.node.only(|key| !OPTIONS.contains(&key)) }
+        Node {
+            span: self.span.clone(),
+            ..self.node.only(|key| !OPTIONS.contains(&key) || self.info.has_its_own(key))
+        }
     }
 
     /// Differs if the stage must be built anew.
@@ -106,6 +114,16 @@ impl StageSpec {
             self.digest(&entry.value, &mut hasher);
         }
         format!("{:x}", hasher.finish())
+    }
+
+    /// Differs if it may give other records. It is the same in every run of one release.
+    pub fn meaning(&self) -> u64 {
+        const TUNING: &[&str] = &["capacity", "placement", "replicas", "schedule", "path", "saved"];
+        let (mut hasher, node) =
+            (DefaultHasher::new(), self.node.only(|key| !TUNING.contains(&key)));
+        self.name.hash(&mut hasher);
+        self.digest(&node, &mut hasher);
+        hasher.finish()
     }
 
     /// The same on every machine, for any values of the variables, any `path` and any tuning.

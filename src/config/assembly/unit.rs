@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use crate::Pipeline;
 use crate::config::document::outline::ERRORS;
 use crate::config::registry::build::Parts;
-use crate::config::{KnownFields, Outline};
-use crate::engine::graph::{Draft, PortId, StageId, split_scope};
+use crate::config::{KnownFields, Outline, Recovery};
+use crate::engine::graph::{Draft, PortId, Saving, StageId, split_scope};
 use crate::engine::stage::Extent;
 use crate::record::Record;
 
@@ -56,6 +56,9 @@ pub(crate) struct Unit {
     /// It is a source that ends by itself, or when the others have.
     pub has_end: bool,
     pub is_end: bool,
+    pub is_stateful: bool,
+    pub type_name: String,
+    pub recovery: Recovery,
     pub contends_for: Vec<String>,
     pub uses_resources: bool,
     /// The stages whose work it has taken over. `None` if it is one of those itself.
@@ -88,6 +91,10 @@ impl Unit {
             has_end: topology.nodes.range(nodes.clone()).any(|(_, node)| {
                 node.inputs.is_empty() && (node.extent == Extent::Finite || node.auxiliary)
             }),
+            is_stateful: topology
+                .nodes
+                .range(nodes.clone())
+                .any(|(_, it)| it.checkpointing.saving != Saving::Nothing),
             nodes,
             reads,
             writes,

@@ -16,8 +16,9 @@ use crate::config::assembly::unit::{Assembly, Unit};
 use crate::config::registry::options::Fusion;
 use crate::config::registry::stage_type::{Recipe, recipe_of};
 use crate::config::{Build, Error, Loaded, PipelineFile, Problem, Registry};
+use crate::engine::graph::Topology;
 use crate::engine::graph::{PortId, StageRef};
-use crate::extend::{HashSet, workers};
+use crate::extend::{HashSet, Saving, workers};
 use crate::prelude::*;
 use crate::record::Record;
 use crate::stages::Merge;
@@ -143,6 +144,17 @@ impl Stages {
         recipe: Arc<dyn Recipe>,
         compiled: Vec<Option<Compiled>>,
     ) -> Result<Ports<I, O>, Error> {
+        // What the loader has decided about its state holds for the stage that takes its place.
+        let with_state = |topology: &Topology| {
+            let parts = topology.parts_of(&stage.name).into_iter();
+            parts
+                .filter(|id| topology.nodes[id].checkpointing.saving != Saving::Nothing)
+                .collect::<Vec<_>>()
+        };
+        let decided: Vec<_> = {
+            let topology = &self.pipeline.draft.lock().topology;
+            with_state(topology).iter().map(|id| topology.nodes[id].checkpointing.clone()).collect()
+        };
         self.unclaimed.lock().remove_units(&self.pipeline, |name| *name == stage.name);
         let mut resources = self.prepared.resources.clone();
         resources.compiled = compiled;
@@ -151,6 +163,11 @@ impl Stages {
         let (unit, _) =
             stage::build(&self.pipeline, stage, recipe, &resources, has_errors, loading)
                 .map_err(|problem| stage.blame(problem))?;
+        let mut draft = self.pipeline.draft.lock();
+        for (id, decided) in with_state(&draft.topology).into_iter().zip(decided) {
+            draft.node(id).checkpointing = decided;
+        }
+        drop(draft);
         Ok(self.ports(stage, unit))
     }
 

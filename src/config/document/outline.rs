@@ -1,6 +1,7 @@
 //! A file's graph, with its references resolved.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::Serialize;
 
@@ -35,6 +36,8 @@ pub struct StageOutline {
     pub(crate) outputs: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) item_types: BTreeMap<String, String>,
+    #[serde(skip)]
+    pub(crate) guarantee: Option<Guarantee>,
 }
 
 impl StageOutline {
@@ -62,6 +65,33 @@ impl StageOutline {
     /// The Rust type of each port whose items are not records.
     pub fn item_types(&self) -> &BTreeMap<String, String> {
         &self.item_types
+    }
+
+    /// For a sink: what it can count on.
+    pub fn guarantee(&self) -> Option<&Guarantee> {
+        self.guarantee.as_ref()
+    }
+}
+
+/// How often each record takes effect in a sink, if the process is killed and run again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Guarantee {
+    /// The result is that of an undisturbed run.
+    ExactlyOnce,
+    /// Some may be repeated, for this reason.
+    AtLeastOnce(String),
+    /// Those under way are lost, for this reason.
+    AtMostOnce(String),
+}
+
+impl fmt::Display for Guarantee {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ExactlyOnce => f.write_str("exactly once"),
+            Self::AtLeastOnce(why) => write!(f, "at least once: {why}"),
+            Self::AtMostOnce(why) => write!(f, "a crash loses the records under way: {why}"),
+        }
     }
 }
 

@@ -32,7 +32,11 @@ pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> 
         let again = |paths: &[std::path::PathBuf], before: &HashSet<_>| {
             paths.iter().any(|path| identity(path).is_some_and(|file| before.contains(&file)))
         };
-        let problem = if again(&unit.reads, &was_read) {
+        // A follower goes on from its position.
+        let goes_on = !unit.has_end
+            && old.units.get(&stage.name).is_some_and(|old| !old.has_end && old.is_stateful)
+            && unit.is_stateful;
+        let problem = if again(&unit.reads, &was_read) && !goes_on {
             Problem::new("it would read its file again, and repeat the records").restart()
         } else if !unit.appends && again(&unit.writes, &was_written) {
             Problem::new("it would begin its file again, and lose what has been written").restart()

@@ -48,7 +48,7 @@ pub struct Build<'a> {
     placeholders: Vec<(String, PortId)>,
     pub(super) parts: Parts,
     pub(in crate::config) fields: KnownFields,
-    pub(in crate::config) key_share: Option<KeyShare>,
+    pub(in crate::config) key_share: KeyShare,
 }
 
 impl<'a> Build<'a> {
@@ -66,7 +66,7 @@ impl<'a> Build<'a> {
             placeholders: Vec::new(),
             parts: Parts::default(),
             fields: KnownFields::default(),
-            key_share: None,
+            key_share: KeyShare::default(),
         }
     }
 
@@ -102,8 +102,8 @@ impl<'a> Build<'a> {
         self.fields.clone()
     }
 
-    /// The keys that it gets, if it is one of some replicas that have a `by`.
-    pub fn key_share(&self) -> Option<KeyShare> {
+    /// The keys that it gets: all, unless it is one of some replicas that have a `by`.
+    pub fn key_share(&self) -> KeyShare {
         self.key_share.clone()
     }
 

@@ -20,6 +20,8 @@ pub(crate) const OPTIONS: &[&str] = &[
     "capacity",
     "overflow",
     "auxiliary",
+    "saved",
+    "reset",
 ];
 
 /// Settings of the whole pipeline.
@@ -71,6 +73,11 @@ pub(crate) struct Options {
     /// Marks a source to be stopped when the others have ended.
     #[serde(default)]
     pub auxiliary: bool,
+    /// Whether its state goes into the store of `checkpoints`, as it does by default. `true` also
+    /// keeps it from one finished job to the next.
+    pub saved: Option<bool>,
+    /// Any label. When it changes, the stage starts with no state.
+    pub reset: Option<String>,
 }
 
 impl Options {

@@ -92,6 +92,11 @@ pub trait StageType: DeserializeOwned + JsonSchema + Send + Sync + 'static {
         None
     }
 
+    /// What a crash does to its work.
+    fn recovery(&self) -> Recovery {
+        if Self::IS_STATELESS { Recovery::Unaffected } else { Recovery::Unknown }
+    }
+
     /// What the optimiser may rely on.
     fn effects(&self) -> Effects {
         Effects::opaque()
@@ -118,6 +123,25 @@ pub trait StageType: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     /// What the check has built is what runs, unless it has connected since, or asked for
     /// [`Build::resources`] while those had stand-ins. Then it is built again.
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem>;
+}
+
+/// What a crash does to the work of a [`StageType`]. The loader goes by it to decide what is saved,
+/// and what each sink can count on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Recovery {
+    /// Unless it saves state, a job that has it starts over. Such a source loses what is under way,
+    /// or if it has an end sends all again.
+    #[default]
+    Unknown,
+    /// It keeps nothing that a resumed job would miss. A sink gets each record at least once.
+    Unaffected,
+    /// A source without an end that sends all again in each run, unless it saves its position.
+    Rereads,
+    /// A source that sends again what it has not acknowledged.
+    Redelivers,
+    /// With `checkpoints`, a source goes on from the last commit, and a sink commits with it.
+    Exact,
 }
 
 /// A need for which the loader's messages name a [`StageType`].
@@ -155,6 +179,10 @@ pub(crate) trait Recipe: Any + Send + Sync {
         None
     }
 
+    fn recovery(&self) -> Recovery {
+        Recovery::Unknown
+    }
+
     fn absorb(&mut self, _: &dyn Recipe) -> bool {
         false
     }
@@ -181,6 +209,10 @@ impl<T: StageType> Recipe for T {
 
     fn keys(&self) -> Option<&[Text]> {
         StageType::keys(self)
+    }
+
+    fn recovery(&self) -> Recovery {
+        StageType::recovery(self)
     }
 
     fn absorb(&mut self, next: &dyn Recipe) -> bool {

@@ -62,6 +62,13 @@ impl TypeInfo {
         &self.outputs
     }
 
+    /// Whether it has a setting in place of an option about state, which are the ones it may have.
+    pub(crate) fn has_its_own(&self, option: &str) -> bool {
+        ["saved", "reset"].contains(&option)
+            && !self.is_stock
+            && self.schema()["properties"].get(option).is_some()
+    }
+
     /// The JSON Schema of its own settings.
     pub fn schema(&self) -> &serde_json::Value {
         self.schema.get_or_init(|| (self.make_schema)(&mut generator()).to_value())

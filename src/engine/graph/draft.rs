@@ -8,11 +8,12 @@ use std::mem::take;
 use std::sync::Arc;
 
 use super::topology::{Mailing, PortName};
-use super::{Ending, ItemType, Node, NodeKind, PortId, Settings, StageId, StateStore, Topology};
+use super::{Ending, ItemType, Node, NodeKind, PortId, Settings, StageId, Topology};
 use crate::engine::channel::{AnyInlet, Pipe};
 use crate::engine::error::{Error, Fault};
 use crate::engine::stage::{Dispatch, OnError, Placement, Role, Slot};
 use crate::engine::stage::{InboxReader, RestartBudget};
+use crate::engine::state::StateStore;
 
 #[derive(Default)]
 pub(crate) struct Draft {

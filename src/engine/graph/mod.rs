@@ -10,6 +10,7 @@ mod draft;
 mod ending;
 mod error_output;
 mod flow;
+mod inheritance;
 mod names;
 mod outcome;
 mod overlay;
@@ -21,12 +22,11 @@ mod rework;
 mod settings;
 mod stage;
 mod stage_ref;
-mod state_store;
 mod topology;
 mod validate;
 
 pub(crate) use checkpointing::Checkpointing;
-pub use checkpointing::InputRule;
+pub use checkpointing::{InputRule, Saving};
 pub use composite::{Composite, Ends};
 pub use configure::Configure;
 pub(crate) use diff::{Diff, Link, has_new_ports, has_same_ports, pair_outputs};
@@ -44,7 +44,6 @@ pub use settings::Fusion;
 pub(crate) use settings::Settings;
 pub use stage::{Addressed, PortMaker, Stage};
 pub use stage_ref::StageRef;
-pub use state_store::{StateChanges, StateStore, States};
 pub(crate) use topology::{
     GroupInfo, InPort, ItemType, Node, NodeKind, OutPort, PortId, RemovedOrigin, ReplicaSet,
     StageId, Topology, Upstream,

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::Draft;
 use super::Fusion;
-use super::{RunResult, StateStore};
+use super::RunResult;
 use crate::engine::error::{Error, ErrorKind};
+use crate::engine::state::StateStore;
 use crate::sync::Mutex;
 
 /// A graph of stages, to be run once.

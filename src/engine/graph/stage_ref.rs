@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::checkpointing::InputRule;
+use super::checkpointing::{InputRule, Saving};
 use super::{Draft, Node, Pipeline, StageId};
 use crate::engine::error::StageResult;
 use crate::engine::stage::Extent;
@@ -66,11 +66,37 @@ impl StageRef {
         self.change(|node| node.checkpointing.input_rule = Some(rule));
     }
 
-    /// For a stage that has the hooks to save or to acknowledge, and has not been asked to.
-    pub fn start_no_checkpoints(&self) {
-        self.change(|node| {
-            (node.checkpointing.saves, node.checkpointing.acknowledges) = (false, false)
+    /// The same, unless its state is saved.
+    pub fn refuse_checkpoints_unless_saved(&self, why: Option<&'static str>) {
+        self.change(|node| node.checkpointing.objection_if_unsaved = why);
+    }
+
+    /// Says when its state goes into a store.
+    pub fn set_saving(&self, saving: Saving) {
+        self.change(|Node { checkpointing, .. }| {
+            checkpointing.saving = saving;
+            checkpointing.has_on_commit &= saving != Saving::Nothing;
+            checkpointing.acknowledges &= matches!(saving, Saving::Always | Saving::UntilCommitted);
         });
+    }
+
+    /// Describes the settings that give its state a meaning, as in `sums of price by [shop]`. A
+    /// start or an edit that would hand it a state of another shape is refused. Stores hold the text.
+    pub fn set_state_shape(&self, shape: impl Into<String>) {
+        self.change(|node| node.checkpointing.about.shape = shape.into());
+    }
+
+    /// For a stage among replicas by key. When their count changes, or the text `sharing` does, its
+    /// `on_restore` is called with the state of each old replica, and must keep only its own keys.
+    pub fn share_state_by_key(&self, sharing: impl Into<String>) {
+        self.change(|node| node.checkpointing.about.sharing = Some(sharing.into()));
+    }
+
+    /// Says that its timers let go of its [holds](crate::Hold) in order, and that one call lets go
+    /// only of those that are [beside](crate::Hold::is_beside) each other. It can then take items
+    /// while a checkpoint waits in it.
+    pub fn releases_holds_in_order(&self) {
+        self.change(|node| node.checkpointing.releases_in_order = true);
     }
 
     /// Says that what it sends may come of items that were committed long ago, as a saved window's

@@ -121,6 +121,8 @@ pub(crate) struct Upstream {
     /// It waits for a shutdown, or for the other sources' end.
     pub lingers: bool,
     pub has_checkpoints: bool,
+    /// It is a source that does not go on from the last commit. A lookup's table does not count.
+    pub is_not_replayed: bool,
 }
 
 impl BitOr for Upstream {
@@ -131,6 +133,7 @@ impl BitOr for Upstream {
             is_endless: self.is_endless | other.is_endless,
             lingers: self.lingers | other.lingers,
             has_checkpoints: self.has_checkpoints | other.has_checkpoints,
+            is_not_replayed: self.is_not_replayed | other.is_not_replayed,
         }
     }
 }

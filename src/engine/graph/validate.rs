@@ -8,7 +8,8 @@ use futures::FutureExt;
 use super::topology::PortName;
 use super::{Body, Draft, Node, Settings, Topology};
 use crate::engine::error::{Error, Fault};
-use crate::engine::stage::{Call, Hook, SavedState};
+use crate::engine::stage::{Call, Hook};
+use crate::engine::state::{Lifetime, Storage};
 
 impl Draft {
     /// The faults of the graph's shape and settings.
@@ -35,23 +36,20 @@ impl Draft {
     }
 
     /// Has each new stage take what it needs from outside, by `on_open`. No item has moved for it.
-    /// `saved` gives the committed state of a key.
-    pub async fn open_stages(
-        &mut self,
-        saved: impl Fn(&str) -> Option<Vec<u8>>,
-    ) -> Result<(), Error> {
+    pub async fn open_stages(&mut self, storage: &Storage) -> Result<(), Error> {
         // A run that is a second owner must be refused before it has touched anything.
         let mut bodies: Vec<_> = self.bodies.iter_mut().collect();
         bodies.sort_by_key(|(id, _)| self.topology.nodes[id].claim.is_none());
         for (id, body) in bodies {
             let node = &self.topology.nodes[id];
             if let Body::Stage(stage, _) = body
-                && node.checkpointing.saves
+                && node.checkpointing.lifetime > Lifetime::Run
+                && !node.checkpointing.starts_afresh
                 && stage.layout().hooks.contains(&Hook::Open)
                 && let Some(context) = stage.context()
             {
-                let state = saved(&self.topology.state_key(node));
-                context.saved_state = state.map(|bytes| SavedState { bytes });
+                let state = storage.get(&self.topology.state_key(node));
+                context.saved_state = state.filter(|it| it.is_for(&node.checkpointing.about));
             }
             call_hook(body, &node.name, Hook::Open).await?;
         }

@@ -143,7 +143,7 @@ impl<T: Send + 'static> Flow<T> {
             p.add(name, Router::new(key_of, budget, Instances { live, common }, Some(recipe)));
         faults.for_each(|fault| ports.stage_ref().fault(fault));
         let layout = S::__layout();
-        let saves = layout.hooks.contains(&Hook::Checkpoint);
+        let saves = [Hook::Checkpoint, Hook::Fields].iter().any(|it| layout.hooks.contains(it));
         let objection = saves.then_some("the stage of a key gets no `on_checkpoint`");
         objection
             .or(Checkpointing::of(&layout).objection)

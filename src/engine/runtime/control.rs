@@ -14,6 +14,7 @@ use super::stopwatch::Stopwatch;
 use crate::engine::channel::{Envelope, InputQueue, Mailbox};
 use crate::engine::graph::StageId;
 use crate::engine::stage::StageCell;
+use crate::engine::state::SavedState;
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
 
 pub(super) type Controls = BTreeMap<StageId, Arc<Control>>;
@@ -41,6 +42,8 @@ pub(super) struct Control {
     pub lost_inside: AtomicU64,
     /// How far its signals had come when it was removed.
     pub alignment: Mutex<Option<Alignment<Arc<Envelope>>>>,
+    /// The state that it has left for the stages that replace it.
+    pub left: Mutex<Option<SavedState>>,
     /// Where the stage goes instead of finishing.
     pub successor: Mutex<Option<oneshot::Sender<Handover>>>,
     pub started: SetOnce<()>,

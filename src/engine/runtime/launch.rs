@@ -1,5 +1,6 @@
 //! From a pipeline to a run. It is the first edit, of a run that has no stages.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::checkpoints::CheckpointCoordinator;
@@ -8,8 +9,9 @@ use super::plan::Plan;
 use super::run::Run;
 use super::supervisor::Supervisor;
 use crate::engine::error::{Error, ErrorKind, Fault};
-use crate::engine::graph::{Draft, Pipeline, States, Topology};
+use crate::engine::graph::{Draft, Pipeline, Topology};
 use crate::engine::seam::{self, Runtime, TaskKind};
+use crate::engine::state::{Change, SavedState, States, Storage};
 use crate::sync::Ordering;
 
 /// Concludes a draft that never gets to run, also when `start` is cancelled.
@@ -53,6 +55,17 @@ impl Pipeline {
     }
 }
 
+impl Pipeline {
+    /// Finds what a start would refuse in the `states` of its store. It has been validated.
+    #[allow(dead_code, reason = "only a loader of files validates before it starts")]
+    pub(crate) fn check_states(&self, states: &BTreeMap<String, SavedState>) -> Result<(), Error> {
+        let (mut states, mut faults) = (states.clone(), Vec::new());
+        states.retain(|_, state| state.exists());
+        self.draft.lock().topology.resume(&states, &mut faults);
+        if faults.is_empty() { Ok(()) } else { Err(Error::invalid(faults)) }
+    }
+}
+
 pub(super) async fn launch(
     mut pipeline: Pipeline,
     validated: Option<Validated>,
@@ -74,18 +87,22 @@ async fn start(draft: &mut Draft, validated: Option<Validated>) -> Result<Arc<Ru
     let runtime = Runtime::current();
     faults
         .extend(runtime.is_none().then(|| Fault::of_pipeline("it must start in a tokio runtime")));
-    let mut states = States::new();
+    let mut rows = States::new();
     if let Some(store) = draft.store.clone().filter(|_| faults.is_empty()) {
-        states = store.claim().await.map_err(|cause| Error::of_store("load the states", cause))?;
-        draft.check_states(&states, &mut faults);
+        rows = store.claim().await.map_err(|cause| Error::of_store("load the states", cause))?;
     }
+    let storage = resume(draft, rows, &mut faults);
     let prepared = Prepared::validate_after(validated.map(|it| it.0), draft, &mut faults).await;
     let (Some(runtime), true) = (runtime, faults.is_empty()) else {
         return Err(Error::invalid(faults));
     };
-    let opened = draft.open_stages(|key| states.get(key).cloned()).await;
+    let mut opened = prepared.open(draft, &storage).await;
+    // Before any stage undoes the work that these states stand for.
+    if opened.is_ok() && storage.is_behind() {
+        opened = storage.flush(false).await.map_err(|it| Error::of_store("reset a state", it));
+    }
     draft.ending.scope.has_begun.store(true, Ordering::Relaxed);
-    let checkpoints = CheckpointCoordinator::new(draft.store.take(), states);
+    let checkpoints = CheckpointCoordinator::new(storage);
     let run = Arc::new(Run::new(draft.settings, draft.ending.clone(), checkpoints, runtime));
     // Such a run fails like any other, but none of its stages starts.
     run.aborted.store(opened.is_err(), Ordering::Release);
@@ -94,4 +111,35 @@ async fn start(draft: &mut Draft, validated: Option<Validated>) -> Result<Arc<Ru
     run.runtime.spawn(TaskKind::Housekeeping, Supervisor::new(Arc::clone(&run)).supervise());
     seam::with_executor(|executor| executor.watch(super::supervisor::report(&run)));
     Ok(run)
+}
+
+/// Takes the store from the draft, with the states that its stages are to go on from.
+fn resume(draft: &mut Draft, rows: States, faults: &mut Vec<Fault>) -> Arc<Storage> {
+    let is_trial = !draft.settings.commits;
+    let storage = Arc::new(Storage::new(draft.store.take(), SavedState::from_rows(rows), is_trial));
+    let _ = draft.ending.scope.storage.set(Arc::downgrade(&storage));
+    let states = storage.all();
+    if states.is_empty() {
+        return storage;
+    }
+    let resumption = draft.topology.resume(&states, faults);
+    let is_told = |_: &_| faults.is_empty() && !is_trial;
+    if resumption.abandoned.iter().filter(is_told).any(|key| states[key].is_of_a_job()) {
+        tracing::warn!(
+            "the job or its input has changed since it was cut short, so it starts afresh"
+        );
+    }
+    for key in &resumption.abandoned {
+        // By its note, a sink takes back what it did for the job.
+        if states[key].is_of_a_job() {
+            storage.abandon(key)
+        } else {
+            storage.apply(key, &Change::Delete)
+        }
+    }
+    resumption
+        .obsolete
+        .into_iter()
+        .for_each(|(family, keys)| storage.set_obsolete(&family, keys, &[]));
+    storage
 }

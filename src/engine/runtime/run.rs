@@ -296,7 +296,10 @@ impl Run {
         state.shutting_down = true;
         // A stage that is being removed has no later run to resume in.
         let staying = state.topology.nodes.keys().filter(|_| self.checkpoints.has_store());
-        staying.for_each(|id| state.controls[id].cell.suspending.store(true, Ordering::Relaxed));
+        for cell in staying.map(|id| &state.controls[id].cell) {
+            let resumes = cell.keeping.get().is_none_or(|keeping| keeping.is_stored());
+            cell.suspending.store(resumes, Ordering::Relaxed);
+        }
         state.deadline = state.deadline.into_iter().chain(deadline).min();
         state.sources.values().for_each(Source::stop);
         state.cells().for_each(|cell| cell.stop());

@@ -56,7 +56,8 @@ impl Supervisor {
             self.blocked = running();
         }
         super::verdict::conclude(&self.run).await;
-        self.run.checkpoints.release().await;
+        super::verdict::end_job(&self.run).await;
+        self.run.checkpoints.storage.release().await;
         self.is_done = true;
     }
 }
@@ -80,7 +81,7 @@ impl Drop for Supervisor {
             let message = "the tokio runtime shut down, or was built without `enable_time`";
             self.run.fail(Error::new(ErrorKind::Aborted, message));
             self.run.cancel();
-            drop(self.run.checkpoints.release());
+            drop(self.run.checkpoints.storage.release());
         }
         let state = self.run.state.lock();
         // A slice that was under way may have sent to a pipe that the abort had closed.

@@ -84,6 +84,17 @@ pub(super) async fn conclude(run: &Arc<Run>) {
     }
 }
 
+/// Comes after the publishing, which a job that is resumed can do again.
+pub(super) async fn end_job(run: &Run) {
+    let has_succeeded = run.checkpoints.has_store() && {
+        let state = run.state.lock();
+        state.error.is_none() && state.cut_short().is_empty()
+    };
+    if has_succeeded && let Err(error) = run.checkpoints.end_job().await {
+        run.state.lock().error = Some(error);
+    }
+}
+
 fn decide(run: &Run, resources: &[Arc<dyn RunResource>]) {
     let prepared: Vec<_> = resources.iter().flat_map(|resource| resource.prepared()).collect();
     let mut state = run.state.lock();

@@ -27,7 +27,7 @@ impl Occasion {
     pub fn of(call: &Call<'_, '_>) -> Self {
         match call {
             Call::Task(field) => Self::OwnItem(*field),
-            Call::Hook(Hook::Rewind | Hook::Finish | Hook::Close) => Self::Reset,
+            Call::Hook(Hook::Rewind | Hook::Reset | Hook::Finish | Hook::Close) => Self::Reset,
             _ => Self::Other,
         }
     }

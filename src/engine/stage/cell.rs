@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use super::AnyMetrics;
 use super::{BindingRef, DropNotices, OnError, RunScope};
 use crate::engine::channel::{Envelope, PipeRef, SignalLog, StageWaker, Waiter};
+use crate::engine::state::Keeping;
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
 
 /// Where a stage is in its life.
@@ -33,6 +34,10 @@ pub struct StageCell {
     /// It is a source that only a shutdown may end, or one such is above it.
     pub(crate) is_fed_endlessly: AtomicBool,
     pub(crate) passes_checkpoints: AtomicBool,
+    /// No item may pass a checkpoint in it.
+    pub(crate) is_exact: AtomicBool,
+    /// It is set, before `on_open`, if the stage has a state to keep.
+    pub(crate) keeping: OnceLock<Keeping>,
     /// It may not finish before the sources that would end by themselves have all ended.
     pub(crate) may_outlast_the_sources: AtomicBool,
     /// It is a source, and was stopped while it may have had more.
@@ -157,6 +162,11 @@ impl StageCell {
     #[inline]
     pub(crate) fn is_paused(&self) -> bool {
         self.paused.load(Ordering::Relaxed) && !self.is_stopping()
+    }
+
+    /// What is done with its state, if that goes into a store.
+    pub(crate) fn stored(&self) -> Option<&Keeping> {
+        self.keeping.get().filter(|keeping| keeping.is_stored())
     }
 
     pub(crate) fn is_suspending(&self) -> bool {

@@ -1,20 +1,28 @@
-//! What a stage is shown of a checkpoint, and of the state that it saved at one.
+//! What a stage is shown of a checkpoint.
 
 use std::fmt;
+use std::sync::Arc;
 
-use crate::engine::error::StageError;
+use crate::engine::error::{StageError, StageResult};
+use crate::engine::state::{About, Head, Snapshot, push_entry};
 
 /// A point in the flow of items, given to `on_checkpoint` once the stage has been handed every item
 /// before it. `docs/checkpoints.md` explains the life cycle.
-#[derive(Debug)]
+#[derive(Default)]
 pub struct Checkpoint {
-    pub(in crate::engine) id: u64,
-    pub(in crate::engine) urgent: bool,
-    pub(in crate::engine) wants_state: bool,
-    pub(in crate::engine) state: Option<Vec<u8>>,
+    id: u64,
+    urgent: bool,
+    wants_state: bool,
+    head: Option<Head>,
+    clears: bool,
+    entries: Vec<u8>,
 }
 
 impl Checkpoint {
+    pub(in crate::engine) fn new(id: u64, urgent: bool, wants_state: bool) -> Self {
+        Self { id, urgent, wants_state, ..Self::default() }
+    }
+
     /// Ids grow within a run, with gaps. A commit covers its own id and all lower ones.
     pub fn id(&self) -> u64 {
         self.id
@@ -25,38 +33,55 @@ impl Checkpoint {
         self.urgent
     }
 
-    /// Whether a state would be kept: the run has a store, and the stage has done something since
-    /// it last saved.
+    /// Whether a state would be kept: it has a store or a replacement to go to, and the stage has
+    /// done something since it last saved.
     pub fn wants_state(&self) -> bool {
         self.wants_state
     }
 
     /// Saves a state in an encoding of your own, if one is [wanted](Self::wants_state).
     pub fn save_bytes(&mut self, state: Vec<u8>) {
-        self.state = self.wants_state.then_some(state);
+        self.head = Some(Head::Now(state.into()));
+    }
+
+    /// The same for a state that depends on what the stages below make of the items. `encode` is
+    /// called when the checkpoint has passed them all, and must not block.
+    pub fn save_bytes_at_commit(&mut self, encode: impl Fn() -> Vec<u8> + Send + Sync + 'static) {
+        self.head = Some(Head::AtCommit(Box::new(encode)));
+    }
+
+    /// Saves what `write` appends as one entry of a large state. The other entries stay as they
+    /// are, so a checkpoint costs only what has changed. [`StateMap`](crate::StateMap) uses it.
+    pub fn put_entry(&mut self, number: u64, write: impl FnOnce(&mut Vec<u8>)) -> StageResult {
+        let fits = push_entry(&mut self.entries, number, Some(write));
+        fits.then_some(()).ok_or_else(|| StageError::fatal("an entry of its state is over 4 GiB"))
+    }
+
+    /// Removes an entry that an earlier checkpoint has put.
+    pub fn remove_entry(&mut self, number: u64) {
+        push_entry(&mut self.entries, number, None::<fn(&mut Vec<u8>)>);
+    }
+
+    /// Removes all the entries so far.
+    pub fn clear_entries(&mut self) {
+        (self.clears, self.entries) = (true, Vec::new());
+    }
+
+    /// `None` if the stage has saved nothing.
+    pub(in crate::engine) fn into_snapshot(self, about: &Arc<About>) -> Option<Snapshot> {
+        let Self { wants_state, head, clears, entries, .. } = self;
+        (wants_state && (head.is_some() || clears || !entries.is_empty())).then(|| Snapshot {
+            head,
+            clears,
+            entries: entries.into(),
+            about: Arc::clone(about),
+        })
     }
 }
 
-/// What a stage of this name last [saved](Checkpoint), given to `on_restore` before `on_start`.
-pub struct SavedState {
-    pub(in crate::engine) bytes: Vec<u8>,
-}
-
-impl SavedState {
-    /// The state as it was saved.
-    pub fn as_bytes(&self) -> &[u8] {
-        &self.bytes
-    }
-
-    /// The fatal error for a state that cannot be resumed from, with advice.
-    pub fn misfit(why: impl fmt::Display) -> StageError {
-        let advice = "Go back to the old stage, or begin anew under another checkpoint name";
-        StageError::fatal(format!("its saved state no longer fits: {why}. {advice}"))
-    }
-}
-
-impl fmt::Debug for SavedState {
+impl fmt::Debug for Checkpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SavedState").field("bytes", &self.bytes.len()).finish()
+        let Self { id, urgent, .. } = self;
+        f.debug_struct("Checkpoint").field("id", id).field("urgent", urgent).finish_non_exhaustive()
     }
 }

@@ -11,6 +11,7 @@ use super::{Signal, StageCell};
 use super::{SignalInHand, StageHandle};
 use crate::engine::channel::Envelope;
 use crate::engine::error::{Error, Items};
+use crate::engine::state::SavedState;
 use crate::sync::{Mutex, Ordering};
 
 /// What a stage can ask of the framework. Declared as `#[context] cx: StageContext`.
@@ -28,7 +29,7 @@ pub struct StageContext {
     /// The signal that `before_signal` is called for, if it is a user's.
     pub(in crate::engine) signal: Option<Arc<Envelope>>,
     /// For `on_open` to take: the committed state, which may decide whether the stage can start.
-    pub(in crate::engine) saved_state: Option<super::SavedState>,
+    pub(in crate::engine) saved_state: Option<SavedState>,
     /// A checkpoint has been asked for, and whether an urgent one.
     checkpoint: Option<bool>,
     pub(in crate::engine) loss: Option<Error>,
@@ -100,8 +101,8 @@ impl StageContext {
         self.handle.0.is_stopping()
     }
 
-    /// Whether the stage is finishing only to resume from its [saved](crate::Checkpoint) state: the
-    /// run has a store and is shutting down, or an edit replaces the stage by one of its type.
+    /// Whether the stage is finishing only to resume from its [saved](crate::Checkpoint) state: a
+    /// store keeps that and the run is shutting down, or an edit replaces the stage by one of its type.
     /// `on_finish` should then keep what the stage saves, and not send it.
     pub fn is_suspending(&self) -> bool {
         self.handle.0.is_suspending()
@@ -175,7 +176,7 @@ impl StageContext {
     }
 
     /// In `on_open`: the committed state, which may decide whether the stage can start.
-    pub fn take_saved_state(&mut self) -> Option<super::SavedState> {
+    pub fn take_saved_state(&mut self) -> Option<SavedState> {
         self.saved_state.take()
     }
 
@@ -231,6 +232,13 @@ struct Epoch {
     cell: Arc<StageCell>,
     /// The task of a key's stage, which shares its cell.
     key: OnceLock<Waker>,
+}
+
+impl Hold {
+    /// Whether no checkpoint or watermark came between the taking of the two.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.epoch, &other.epoch)
+    }
 }
 
 impl Drop for Hold {

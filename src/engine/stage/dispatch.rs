@@ -9,9 +9,10 @@ use futures::future::BoxFuture;
 
 use super::erased::{AnyFeed, AnyGroup, AnyInput, AnyOutput, AnyTasks};
 use super::letter::{Answered, Letter};
-use super::{BoundField, Checkpoint, SavedState, Signal, Slice, StageCell, StageContext, Timer};
+use super::{BoundField, Checkpoint, Signal, Slice, StageCell, StageContext, Timer};
 use super::{Gate, Hook, Layout, Role, Slot};
 use crate::engine::error::StageResult;
+use crate::engine::state::SavedState;
 
 /// Called once per slice or event, never per item.
 #[async_trait]
@@ -49,6 +50,9 @@ pub enum Call<'a, 'b> {
     Checkpoint(&'a mut Checkpoint),
     Commit(u64),
     Restore(&'a SavedState),
+    /// These two are for the fields that are marked `#[state]`.
+    SaveFields(&'a mut Checkpoint),
+    LoadFields(&'a SavedState),
     Hook(Hook),
 }
 

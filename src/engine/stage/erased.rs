@@ -18,6 +18,8 @@ pub trait AnyInput: Send {
     /// A paused input looks empty, and does not wake.
     fn head(&mut self, waker: Option<&Waker>) -> Head;
     fn close(&mut self);
+    /// Drops the items that are next.
+    fn discard(&mut self);
     /// The item that its handler will get next, if that has come.
     fn peek(&mut self) -> Option<&dyn std::any::Any>;
 }

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{CustomMetrics, ItemOrigin, OnError, RunResource, StageCell};
-use crate::engine::error::{Error, ErrorKind, StageResult};
+use crate::engine::error::{Error, ErrorKind, StageError, StageResult};
 use crate::engine::seam;
+use crate::engine::state::{Lifetime, Storage};
 use crate::sync::Ordering::Relaxed;
 
 /// A destination that takes this long keeps the run waiting.
@@ -79,6 +80,37 @@ impl StageHandle {
     /// The run's one `R`, which the first call makes. It is there from `on_validate` on.
     pub fn resource<R: RunResource + Default>(&self) -> Arc<R> {
         self.0.scope.resource()
+    }
+}
+
+/// Its saved state. The answers hold from `on_open` on.
+impl StageHandle {
+    /// Whether its state goes into a store, by what [`Saving`](crate::extend::Saving) it asked for.
+    pub fn is_saved(&self) -> bool {
+        self.0.stored().is_some()
+    }
+
+    /// Whether that state is the progress of a job, and is deleted when the job has succeeded.
+    pub fn is_saved_for_a_job(&self) -> bool {
+        self.0.stored().is_some_and(|keeping| keeping.lifetime == Lifetime::Job)
+    }
+
+    /// Stores `note` at once, in place of the stage's last, whatever becomes of the checkpoints
+    /// that are open. A sink notes what it is about to do, for the next run to undo. The note is
+    /// deleted with the state. Unless the stage [is saved](Self::is_saved), this does nothing.
+    pub async fn set_note(&self, note: Vec<u8>) -> StageResult {
+        let Some((storage, key)) = self.storage() else { return Ok(()) };
+        let noted = storage.note(key, note, self.is_fed_endlessly()).await;
+        noted.map_err(|cause| StageError::fatal(format!("cannot use the store: {cause}")))
+    }
+
+    /// The last [note](Self::set_note) of a stage of its name, in this run or an earlier one.
+    pub fn note(&self) -> Option<Vec<u8>> {
+        self.storage().and_then(|(storage, key)| storage.note_of(key))
+    }
+
+    fn storage(&self) -> Option<(Arc<Storage>, &str)> {
+        Some((self.0.scope.storage.get()?.upgrade()?, &self.0.stored()?.key))
     }
 }
 

@@ -106,6 +106,11 @@ impl<T: Send + 'static> AnyInput for Input<T> {
         self.intake.iter_mut().for_each(Intake::close);
     }
 
+    fn discard(&mut self) {
+        let Some(reader) = self.reader() else { return };
+        while reader.take_one().is_some() {}
+    }
+
     fn peek(&mut self) -> Option<&dyn std::any::Any> {
         self.refill(0, 1);
         let ready = self.ready(0)?;

@@ -26,6 +26,9 @@ pub enum Hook {
     Commit,
     Rewind,
     Restore,
+    Reset,
+    /// Not a handler: the stage has fields that are marked `#[state]`.
+    Fields,
     /// Not a handler: the stage says that it has a hold for whatever it keeps.
     Holds,
 }

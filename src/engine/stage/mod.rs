@@ -42,7 +42,7 @@ pub(crate) use background::{Background, Occasion};
 #[allow(unused_imports, reason = "only a feature may implement them")]
 pub(crate) use binding::{BindRequest, Binder, Binding, BindingRef, BoundField};
 pub(crate) use cell::{Activity, StageCell};
-pub use checkpoint::{Checkpoint, SavedState};
+pub use checkpoint::Checkpoint;
 pub use context::{Hold, StageContext};
 pub(crate) use context::{Holds, Leftovers};
 pub(crate) use custom_metrics::AnyMetrics;

@@ -1,9 +1,10 @@
 //! What the stages of one run have in common, and what outlives each of them until the run ends.
 
 use std::any::Any;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use crate::engine::error::{BoxError, Error, Taker};
+use crate::engine::state::Storage;
 use crate::sync::{AtomicBool, AtomicU64, Mutex};
 
 /// Something of which a run has one, such as its output files. A stage gets it by
@@ -34,6 +35,7 @@ pub(crate) struct RunScope {
     /// The stages that it began with have been opened.
     pub has_begun: AtomicBool,
     pub undelivered: Arc<Taker>,
+    pub storage: OnceLock<Weak<Storage>>,
     /// A stage of a job with an end that has failed, and has stopped alone.
     pub stopped_in_a_job: OnceLock<String>,
     /// Known before the result, which waits for the tasks to go.

@@ -53,6 +53,12 @@ impl AnomalyScorer {
         score
     }
 
+    /// The values that it goes by, oldest first. Scoring them makes another like it.
+    #[cfg(feature = "config")]
+    pub(crate) fn recent(&self) -> Vec<f64> {
+        self.recent.iter().copied().collect()
+    }
+
     fn rank(&self, value: f64) -> usize {
         self.sorted.partition_point(|&other| other < value)
     }

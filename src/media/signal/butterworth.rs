@@ -91,6 +91,20 @@ impl Butterworth {
         self.first = None;
         f64::NAN
     }
+
+    /// All that it has kept of the values so far, for [`recall`](Self::recall).
+    #[cfg(feature = "config")]
+    pub(crate) fn memory(&self) -> Vec<f64> {
+        let sections = self.sections.iter().flat_map(|section| [section.s1, section.s2]);
+        sections.chain(self.first).collect()
+    }
+
+    #[cfg(feature = "config")]
+    pub(crate) fn recall(&mut self, memory: &[f64]) {
+        let (sections, first) = memory.as_chunks();
+        self.sections.iter_mut().zip(sections).for_each(|(it, pair)| [it.s1, it.s2] = *pair);
+        self.first = first.first().copied();
+    }
 }
 
 /// The analogue frequency that the bilinear transform takes to `frequency`.

@@ -31,8 +31,8 @@ impl Fill {
 pub(crate) struct Filler<T> {
     fill: Fill,
     /// NaN while there is nothing to fill from.
-    previous: f64,
-    waiting: Vec<T>,
+    pub previous: f64,
+    pub waiting: Vec<T>,
 }
 
 impl<T> Filler<T> {

@@ -44,7 +44,7 @@ fn between(from: f64, to: f64, share: f64) -> f64 {
 }
 
 /// Fails validation if checkpoints must pass the flow's stage.
-pub(crate) fn holds_values<T>(flow: &Flow<T>) {
+fn holds_values<T>(flow: &Flow<T>) {
     const WHY: &str = "it holds values until later ones come, and a crash would lose them";
     flow.stage_ref().refuse_checkpoints(WHY);
 }

@@ -112,6 +112,17 @@ impl Resampler {
         self.open.take().map(|open| (open.start, open.mean))
     }
 
+    /// The open cell: its latest reading, its mean and its count.
+    #[cfg(feature = "config")]
+    pub(crate) fn memory(&self) -> Option<(Reading, f64, f64)> {
+        self.open.map(|Cell { latest, mean, count, .. }| (latest, mean, count))
+    }
+
+    #[cfg(feature = "config")]
+    pub(crate) fn recall(&mut self, (latest, mean, count): (Reading, f64, f64)) {
+        self.open = self.start_of(latest.0).map(|start| Cell { start, mean, count, latest });
+    }
+
     fn start_of(&self, time: SystemTime) -> Option<SystemTime> {
         let period = self.period.as_nanos();
         let past = match time.duration_since(UNIX_EPOCH) {

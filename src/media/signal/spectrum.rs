@@ -96,6 +96,17 @@ impl SpectrumAnalyzer {
         })
     }
 
+    /// All that it has kept of the values so far, for [`recall`](Self::recall).
+    #[cfg(feature = "config")]
+    pub(crate) fn memory(&self) -> (Vec<f64>, usize) {
+        (self.recent.iter().copied().collect(), self.due_in)
+    }
+
+    #[cfg(feature = "config")]
+    pub(crate) fn recall(&mut self, (recent, due_in): (Vec<f64>, usize)) {
+        (self.recent, self.due_in) = (recent.into(), due_in);
+    }
+
     fn spectrum(&self) -> Spectrum {
         let (size, first) = (self.hann.len(), self.recent[0]);
         // From the first value, so that a constant leaves exactly nothing.

@@ -8,6 +8,7 @@ use super::place::Place;
 use super::sink::{Sink, Target};
 use super::{cannot, not_empty};
 use crate::StageResult;
+use crate::extend::Saving;
 use crate::extend::fs::File;
 
 /// The extensions of compressed files, archives, spreadsheets and binary tables.
@@ -41,6 +42,9 @@ impl Destination {
     /// The end of the file at `path`, which is created if need be, and synced before a
     /// checkpoint passes and when the writer finishes. Lines begin on a new line, even if the
     /// file's last one has no ending. If the file is rotated away, a new one is begun at `path`.
+    ///
+    /// If the pipeline has a store, and its sources go on from the last commit, each item is written
+    /// exactly once: a run first cuts off what an earlier one wrote and did not commit.
     pub fn append(path: impl AsRef<Path>) -> Self {
         Self { appends: true, ..Self::replace(path) }
     }
@@ -100,15 +104,26 @@ impl Destination {
 
     /// Leaves a synced file to the run's end.
     pub(super) fn close(&self, sink: Sink, files: &RunFiles) {
-        if let (Target::Staged(staged), Some(path)) = (sink.into_target(), &self.path) {
-            files.prepare(staged, path);
+        match (sink.target, &self.path) {
+            (Target::Staged(staged), Some(path)) => files.prepare(staged, path),
+            (Target::Resumable(file), Some(path)) => files.prepare_resumable(file, path),
+            _ => {}
         }
     }
 
-    /// Whether nothing of what is written appears before the run's end.
-    pub(super) fn replaces(&self) -> bool {
+    /// The file whose content the writer goes on behind.
+    pub(super) fn appended_path(&self) -> Option<PathBuf> {
+        self.path.clone().filter(|_| self.appends)
+    }
+
+    /// When its writer saves where it stands. Only in a file can that be gone back to.
+    pub(super) fn saving(&self) -> Saving {
         let is_file = |path| matches!(Place::of(path), Ok(Place::File(_)) | Err(_));
-        !self.appends && self.path.as_deref().is_some_and(is_file)
+        match (self.path.as_deref().is_some_and(is_file), self.appends) {
+            (true, true) => Saving::UntilCommitted,
+            (true, false) => Saving::InJobs,
+            (false, _) => Saving::Nothing,
+        }
     }
 
     pub(super) fn is_hangup(&self, error: &io::Error) -> bool {

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::fmt::{self, Display, Write};
+use std::path::PathBuf;
 
 use crate::prelude::*;
 
@@ -9,12 +10,12 @@ use crate::prelude::*;
 pub(crate) type Preparation<E> = Box<dyn FnOnce() -> StageResult<E> + Send>;
 
 /// Makes a writer's bytes.
-pub(crate) trait Encoder<T>: Sized + Send + 'static {
+pub(crate) trait Encoder<T>: Clone + Send + 'static {
     /// What the port `errors` carries.
     type Rejected: Send + 'static;
 
-    /// Gives the encoder to use in its place, from what the destination holds already.
-    fn preparation(&self) -> Option<Preparation<Self>> {
+    /// Gives the encoder to use in its place, from what the file holds already.
+    fn preparation(&self, _file: PathBuf) -> Option<Preparation<Self>> {
         None
     }
 

@@ -7,10 +7,9 @@ use flate2::Compression;
 use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 
-use super::place::{directory_of, sync_directory};
+use super::place::set_aside;
 use super::sink::Target;
 use crate::extend::fs::File;
-use crate::extend::random;
 
 /// An appended member is ended at this many compressed bytes.
 const LONGEST_APPENDED: usize = 1 << 20;
@@ -40,10 +39,10 @@ impl Members {
         self.header.get_or_insert_with(|| header.to_vec());
         let member = self.open.get_or_insert_with(member);
         member.write_all(bytes)?;
-        match to {
-            Target::Appended(_) if member.get_ref().len() < LONGEST_APPENDED => Ok(()),
-            Target::Appended(_) => self.end(to),
-            _ => to.write(&[], &std::mem::take(member.get_mut()), move_torn_end),
+        match to.is_appended() {
+            true if member.get_ref().len() < LONGEST_APPENDED => Ok(()),
+            true => self.end(to),
+            false => to.write(&[], &std::mem::take(member.get_mut()), move_torn_end),
         }
     }
 
@@ -63,14 +62,7 @@ fn move_torn_end(path: &Path, appended: &File) -> io::Result<()> {
     if whole == size {
         return Ok(());
     }
-    let mut name = path.as_os_str().to_owned();
-    name.push(format!(".torn-{:08x}", random() as u32));
-    let (mut file, mut aside) = (File::open(path)?, File::create_new(&name)?);
-    aside.set_permissions(appended.metadata()?.permissions())?;
-    file.seek(SeekFrom::Start(whole))?;
-    io::copy(&mut file, &mut aside).and_then(|_| aside.sync_all())?;
-    sync_directory(directory_of(path))?;
-    tracing::warn!(bytes = size - whole, "the end of {path:?} was torn, and is now in {name:?}");
+    set_aside(path, whole)?;
     appended.set_len(whole)
 }
 

@@ -94,6 +94,19 @@ pub(super) fn directory_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
+/// Copies the end of a file, from that offset on, to a new file beside it.
+pub(super) fn set_aside(path: &Path, from: u64) -> io::Result<()> {
+    let mut name = path.as_os_str().to_owned();
+    name.push(format!(".torn-{:08x}", crate::extend::random() as u32));
+    let (mut file, mut aside) = (File::open(path)?, File::create_new(&name)?);
+    aside.set_permissions(file.metadata()?.permissions())?;
+    io::Seek::seek(&mut file, io::SeekFrom::Start(from))?;
+    let bytes = io::copy(&mut file, &mut aside)?;
+    aside.sync_all()?;
+    tracing::warn!(bytes, "the end of {path:?} was torn, and is now in {name:?}");
+    sync_directory(directory_of(path))
+}
+
 /// Whether the disk or the process is in trouble, which says nothing about the file, and may pass.
 pub(super) fn is_fault(error: &io::Error) -> bool {
     use io::ErrorKind::{OutOfMemory, QuotaExceeded, StorageFull};
@@ -135,6 +148,10 @@ mod system {
         file.nlink() == 0
     }
 
+    pub fn inode_number(file: &crate::extend::fs::Metadata) -> u64 {
+        file.ino()
+    }
+
     pub fn is_own(file: &Metadata) -> bool {
         file.uid() == rustix::process::geteuid().as_raw()
     }
@@ -160,10 +177,14 @@ mod system {
         false
     }
 
+    pub fn inode_number(_: &Metadata) -> u64 {
+        0
+    }
+
     pub fn is_own(_: &Metadata) -> bool {
         true
     }
 }
 
 use system::{inode, is_pipe};
-pub(super) use system::{is_deleted, is_own};
+pub(super) use system::{inode_number, is_deleted, is_own};

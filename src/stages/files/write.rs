@@ -3,22 +3,26 @@
 //! One write at a time runs on the blocking pool, and the items that come meanwhile make up the
 //! next. So nothing waits for more input, and a busy writer writes large blocks.
 
+use std::collections::VecDeque;
 use std::fmt::Display;
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::stream;
 
 use super::encoder::{Encode, Encoder, encode_bytes, encode_line};
 use super::outputs::RunFiles;
-use super::sink::Sink;
+use super::sink::{Sink, Target};
 use super::{BLOCK, Destination};
+use crate::extend::{Saving, StageHandle, StageRef};
 use crate::prelude::*;
-use crate::stages::checkpoints;
-use crate::{Checkpoint, Hold, Outcome};
+use crate::{Checkpoint, Hold, Outcome, SavedState};
 
 /// The input is paused while this many bytes wait.
 const MOST_WAITING: usize = 4 * BLOCK;
+/// The same, if each write must first be noted in the store.
+const MOST_WAITING_IF_SAVED: usize = 16 * MOST_WAITING;
 
 /// The items of one write.
 #[derive(Default)]
@@ -33,6 +37,7 @@ type Written = (Block, io::Result<Sink>);
 #[derive(Stage)]
 #[stage(on_validate = validate, on_open = open, on_start = start)]
 #[stage(before_signal = flush, on_checkpoint = checkpoint, on_finish = finish, on_close = close)]
+#[stage(on_restore = restore, on_reset = reset, on_commit = commit)]
 struct Writer<T, R: Send + 'static, E: Encoder<T, Rejected = R>> {
     #[input(on_item)]
     input: Input<T>,
@@ -50,9 +55,19 @@ struct Writer<T, R: Send + 'static, E: Encoder<T, Rejected = R>> {
     /// As it was before the waiting block.
     header: Option<Arc<[u8]>>,
     unsynced: bool,
+    most_waiting: usize,
+    /// Where its file stood at the last sync.
+    state: Vec<u64>,
+    /// What its file is to go on from, and whether it must first be cut back to that.
+    resumption: Option<(Option<SavedState>, bool)>,
+    /// For each checkpoint that has not been heard of again, where the file stood.
+    marks: VecDeque<(u64, u64)>,
+    committed: Option<u64>,
     destination: Destination,
     for_lines: bool,
     encoder: E,
+    /// As it was before it had seen the file.
+    new_encoder: E,
 }
 
 impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T, R, E> {
@@ -67,8 +82,14 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
             writing: 0,
             header: None,
             unsynced: false,
+            most_waiting: MOST_WAITING,
+            state: Vec::new(),
+            resumption: None,
+            marks: VecDeque::new(),
+            committed: None,
             destination,
             for_lines,
+            new_encoder: encoder.clone(),
             encoder,
         }
     }
@@ -79,7 +100,14 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
 
     async fn open(&mut self) -> StageResult {
         // Only to refuse the file. A writer that this one replaces may yet add to it.
-        self.prepared_encoder().await?;
+        // So may a crashed run's, with bytes that are to be cut off.
+        if self.cx.note().is_none() || self.cx.is_added_by_edit() {
+            self.prepared_encoder(self.destination.appended_path()).await?;
+        }
+        if self.cx.is_saved() {
+            self.resumption = Some((None, !self.cx.is_added_by_edit()));
+            self.most_waiting = MOST_WAITING_IF_SAVED;
+        }
         let (destination, for_lines) = (self.destination.clone(), self.for_lines);
         let (files, is_edit) = (self.cx.resource::<RunFiles>(), self.cx.is_added_by_edit());
         let opened =
@@ -88,15 +116,37 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
         Ok(())
     }
 
-    async fn prepared_encoder(&mut self) -> StageResult<Option<E>> {
-        let Some(job) = self.encoder.preparation() else { return Ok(None) };
-        self.cx.spawn_blocking(job).await.map(Some)
+    async fn prepared_encoder(&mut self, file: Option<PathBuf>) -> StageResult<E> {
+        match file.and_then(|file| self.new_encoder.preparation(file)) {
+            Some(job) => self.cx.spawn_blocking(job).await,
+            None => Ok(self.new_encoder.clone()),
+        }
+    }
+
+    fn restore(&mut self, saved: &SavedState) -> StageResult {
+        self.resumption.iter_mut().for_each(|(state, _)| *state = Some(saved.clone()));
+        Ok(())
+    }
+
+    async fn reset(&mut self) -> StageResult {
+        if self.cx.is_saved() {
+            self.sync().await?;
+            (self.resumption, self.marks, self.committed) =
+                (Some((None, true)), VecDeque::new(), None);
+        }
+        Ok(())
     }
 
     async fn start(&mut self) -> StageResult {
-        if let Some(encoder) = self.prepared_encoder().await? {
-            self.encoder = encoder;
+        if let Some(((state, cuts), sink)) =
+            self.resumption.take().and_then(|it| Some((it, self.sink.take()?)))
+        {
+            let note = self.cx.note().unwrap_or_default();
+            let resume = move || sink.resume(state.as_ref().map(SavedState::as_bytes), &note, cuts);
+            self.sink = Some(self.cx.spawn_blocking(resume).await.map_err(|it| self.failed(it))?);
         }
+        let staged = self.sink.as_ref().and_then(Sink::staged_path);
+        self.encoder = self.prepared_encoder(staged.or(self.destination.appended_path())).await?;
         self.header = self.encoder.header().map(Arc::from);
         self.encoder.begin(&mut self.waiting.bytes);
         // Even with no bytes, since this is what opens a named pipe.
@@ -110,28 +160,43 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
         self.waiting.hold.get_or_insert_with(|| self.cx.hold());
         if let Some(sink) = self.sink.take() {
             self.write(sink);
-        } else if self.waiting.bytes.len() >= MOST_WAITING {
+        } else if self.waiting.bytes.len() >= self.most_waiting {
             self.input.pause();
         }
         Ok(())
     }
 
     fn write(&mut self, mut sink: Sink) {
-        let block = std::mem::take(&mut self.waiting);
+        let mut block = std::mem::take(&mut self.waiting);
         (self.unsynced, self.writing) = (true, block.items);
-        let header = self.header.clone();
+        let (header, bytes) = (self.header.clone(), std::mem::take(&mut block.bytes));
         self.header = header.clone().or_else(|| self.encoder.header().map(Arc::from));
-        self.begin(move || {
-            let result =
-                sink.write(header.as_deref().unwrap_or_default(), &block.bytes).map(|()| sink);
-            (block, result)
+        if let (Target::Journaled(file), Some(passed)) = (&mut sink.target, self.committed.take()) {
+            file.journal.commit(passed, self.cx.is_saved_for_a_job());
+        }
+        self.begin(block, sink, move |sink| {
+            sink.write(header.as_deref().unwrap_or_default(), &bytes)
         });
         self.input.resume();
     }
 
     /// The job is kept in the stage, so that `close` finds the sink even after an abort.
-    fn begin(&mut self, job: impl FnOnce() -> Written + Send + 'static) {
-        self.written = Feed::stream(stream::once(self.cx.spawn_blocking(job)));
+    fn begin(
+        &mut self,
+        block: Block,
+        sink: Sink,
+        job: impl FnOnce(&mut Sink) -> io::Result<()> + Send + 'static,
+    ) {
+        let (cx, first) = (self.cx.handle(), step(&self.cx, sink, job));
+        let written = async move {
+            let (mut sink, mut note) = first.await?;
+            while let Some(next) = note {
+                cx.set_note(next).await.map_err(|error| io::Error::other(error.to_string()))?;
+                (sink, note) = step(&cx, sink, |_| Ok(())).await?;
+            }
+            Ok(sink)
+        };
+        self.written = Feed::stream(stream::once(async { (block, written.await) }));
     }
 
     fn on_written(&mut self, (block, result): Written) -> StageResult {
@@ -165,19 +230,40 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
     async fn sync(&mut self) -> StageResult {
         self.flush().await?;
         self.unsynced = false;
-        let Some(mut sink) = self.sink.take() else { return Ok(()) };
-        self.begin(|| (Block::default(), sink.sync().map(|()| sink)));
-        self.flush().await
+        for job in [Sink::flush, |sink: &mut Sink| sink.target.sync()] {
+            self.sink.take().into_iter().for_each(|sink| self.begin(Block::default(), sink, job));
+            self.flush().await?;
+        }
+        self.state = self.sink.as_mut().map(Sink::state).unwrap_or_default();
+        Ok(())
     }
 
-    async fn checkpoint(&mut self, _: &mut Checkpoint) -> StageResult {
-        if self.unsynced { self.sync().await } else { Ok(()) }
+    async fn checkpoint(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        // It has been taken back to the last commit.
+        if self.resumption.is_some() {
+            self.start().await?;
+        }
+        if self.unsynced {
+            self.sync().await?;
+        }
+        if let Some(&passed) = self.state.first() {
+            self.marks.push_back((checkpoint.id(), passed));
+            checkpoint.save_bytes(self.state.iter().flat_map(|it| it.to_le_bytes()).collect());
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, id: u64) -> StageResult {
+        let covered = self.marks.partition_point(|(mark, _)| *mark <= id);
+        self.committed = self.marks.drain(..covered).next_back().map(|it| it.1).or(self.committed);
+        Ok(())
     }
 
     async fn finish(&mut self) -> StageResult {
         self.flush().await?;
-        // A writer that an edit puts in its place may have other columns.
-        if !self.cx.is_removed_by_edit() {
+        // A writer that an edit puts in its place may have other columns, and so may a resumed job's.
+        let is_resumed = self.cx.is_saved_for_a_job() && self.cx.is_suspending();
+        if !self.cx.is_removed_by_edit() && !is_resumed {
             self.encoder.end(&mut self.waiting.bytes);
         }
         let has_more = !self.waiting.bytes.is_empty();
@@ -204,6 +290,24 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
     fn failed(&self, error: io::Error) -> StageError {
         StageError::fatal(self.destination.explain(error))
     }
+}
+
+/// Does a job on the blocking pool, and gives any note that must be stored before the sink can go on.
+fn step(
+    cx: &StageHandle,
+    mut sink: Sink,
+    job: impl FnOnce(&mut Sink) -> io::Result<()> + Send + 'static,
+) -> crate::extend::Task<io::Result<(Sink, Option<Vec<u8>>)>> {
+    cx.spawn_blocking(move || {
+        job(&mut sink).and_then(|()| sink.target.advance()).map(|note| (sink, note))
+    })
+}
+
+/// `why` is for a file that is replaced.
+fn describe(stage: &StageRef, destination: &Destination, why: &'static str) {
+    let saving = destination.saving();
+    stage.set_saving(saving);
+    stage.refuse_checkpoints_unless_saved((saving == Saving::InJobs).then_some(why));
 }
 
 impl<T: Send + 'static> Flow<T> {
@@ -267,7 +371,8 @@ impl<T: Send + 'static> Flow<T> {
         self.to(ports.input);
         let why = "it replaces its file only at the end, so a crash would lose what has been \
                    acknowledged. Set `append`";
-        if to.replaces() { checkpoints::refuse(ports.errors, why) } else { ports.errors }
+        describe(&ports.errors.stage_ref(), &to, why);
+        ports.errors
     }
 
     fn write_to(self, destination: Destination, for_lines: bool, encode: Encode<T>) -> Outcome<()> {
@@ -278,6 +383,7 @@ impl<T: Send + 'static> Flow<T> {
         self.to(ports.input);
         let why = "it replaces its file only at the end, so a crash would lose what has been \
                    acknowledged. Use `Destination::append`";
-        if destination.replaces() { checkpoints::refuse(outcome, why) } else { outcome }
+        describe(&outcome.stage_ref(), &destination, why);
+        outcome
     }
 }

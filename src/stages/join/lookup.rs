@@ -3,9 +3,10 @@
 use std::fmt;
 use std::hash::Hash;
 
-use crate::extend::HashMap;
+use crate::extend::{HashMap, Saving};
 use crate::prelude::*;
 use crate::stages::window::Getter;
+use crate::{Checkpoint, SavedState};
 
 /// The rows of a lookup, and what an item makes of them.
 pub(crate) trait LookupTable<T, R>: Send + 'static {
@@ -14,10 +15,21 @@ pub(crate) trait LookupTable<T, R>: Send + 'static {
     fn add(&mut self, row: R, out: &mut Output<Self::Joined>, cx: &StageContext);
 
     fn look_up(&mut self, item: T, out: &mut Output<Self::Joined>, cx: &StageContext);
+
+    /// These three serve the stage's hooks, if it is given a [`Saving`].
+    fn save(&mut self, _: &mut Checkpoint) -> StageResult {
+        Ok(())
+    }
+
+    fn restore(&mut self, _: &SavedState) -> StageResult {
+        Ok(())
+    }
+
+    fn reset(&mut self) {}
 }
 
 #[derive(Stage)]
-#[stage(on_start = start)]
+#[stage(on_start = start, on_checkpoint = save, on_restore = restore, on_reset = reset)]
 struct Lookup<T, R, U: Send + 'static, X: LookupTable<T, R, Joined = U>> {
     #[input(on_item, on_end = finish)]
     input: Input<T>,
@@ -35,6 +47,22 @@ impl<T, R, U: Send + 'static, X: LookupTable<T, R, Joined = U>> Lookup<T, R, U, 
     fn start(&mut self) -> StageResult {
         if !self.live {
             self.input.pause();
+        }
+        Ok(())
+    }
+
+    fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        self.rows.save(checkpoint)
+    }
+
+    fn restore(&mut self, saved: &SavedState) -> StageResult {
+        self.rows.restore(saved)
+    }
+
+    /// A table that is not saved does not come again.
+    fn reset(&mut self) -> StageResult {
+        if self.cx.is_saved() {
+            self.rows.reset();
         }
         Ok(())
     }
@@ -167,6 +195,7 @@ impl<T: Send + 'static> Flow<T> {
             .out
             .stage_ref()
             .refuse_checkpoints_if(|carrying| matches!(carrying, [_, true]).then_some(WHY));
+        ports.out.stage_ref().set_saving(Saving::Nothing);
         self.to(ports.input);
         table.to(ports.table);
         ports.out

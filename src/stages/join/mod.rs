@@ -1,7 +1,7 @@
 //! Stages that pair the items of two flows by key. They take no hold for what they keep.
 
 mod lookup;
-mod side;
+mod waiting;
 mod within;
 mod within_stage;
 

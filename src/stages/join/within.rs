@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use super::within_stage::{Reading, Settings, Within};
 use crate::stages::checkpoints;
-use crate::{Flow, Target};
+use crate::{Configure, Flow, Target};
 
 /// Two flows that are to be joined by key and time. [`inner`](Self::inner) adds the stage.
 #[must_use = "call `inner` to add the stage"]
@@ -52,6 +52,7 @@ impl<T: Send + 'static> Flow<T> {
             right: Reading { key_of: Box::new(right_key), time_of: None },
             within,
             max_items: usize::MAX,
+            codec: None,
         };
         JoinWithin { flows: (self, right), late: None, unmatched: None, settings }
     }
@@ -101,8 +102,23 @@ where
         (self, left, right)
     }
 
+    /// Saves the waiting items at each checkpoint, and goes on with them in a later run or after an
+    /// edit. Name the stage, since its state is stored under its name. Needs the feature `serde`.
+    #[cfg(feature = "serde")]
+    pub fn saved(mut self) -> Self
+    where
+        L: serde::Serialize + serde::de::DeserializeOwned,
+        R: serde::Serialize + serde::de::DeserializeOwned,
+        K: serde::Serialize + serde::de::DeserializeOwned,
+    {
+        self.settings.codec = Some(Box::new(super::waiting::WaitingFormat));
+        self
+    }
+
     /// Adds the stage, and returns the flow of pairs.
     pub fn inner(self) -> Flow<(L, R)> {
+        let (saves, is_timed) =
+            (self.settings.codec.is_some(), self.settings.left.time_of.is_some());
         let ports = self.flows.0.pipeline().add_unnamed("join_within", Within::new(self.settings));
         self.flows.0.to(ports.left);
         self.flows.1.to(ports.right);
@@ -114,7 +130,18 @@ where
             ports.unmatched_left.to(left);
             ports.unmatched_right.to(right);
         }
-        checkpoints::refuse(ports.out, "it cannot save the items that wait for a partner")
+        if !saves {
+            let why = "a crash would lose the items that wait for a partner. Make it `saved`";
+            return checkpoints::unsaved(ports.out, why);
+        }
+        let stage = ports.out.stage_ref();
+        stage.sends_old_items();
+        stage.set_state_shape(if is_timed {
+            "a join by event time"
+        } else {
+            "a join by the clock"
+        });
+        ports.out
     }
 }
 

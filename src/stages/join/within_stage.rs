@@ -3,18 +3,21 @@
 use std::hash::Hash;
 use std::time::{Duration, SystemTime};
 
-use super::side::Side;
-use crate::Watermark;
+use super::waiting::Waiting;
 use crate::prelude::*;
+use crate::stages::checkpoints::StateCodec;
 use crate::stages::window::Getter;
-use crate::stages::window::time::{self, Clock, EARLIEST, NEVER, Time};
+use crate::stages::window::time::{self, Clock, NEVER, Time};
 use crate::stages::{all_of, at_least_one, not_zero};
+use crate::{Checkpoint, SavedState, Watermark};
 
 pub(super) struct Settings<L, R, K> {
     pub left: Reading<L, K>,
     pub right: Reading<R, K>,
     pub within: Duration,
     pub max_items: usize,
+    /// `None` without `saved`.
+    pub codec: Option<Box<dyn StateCodec<Waiting<L, R, K>>>>,
 }
 
 /// How the items of one side are read.
@@ -35,17 +38,10 @@ impl<T, K> Reading<T, K> {
     }
 }
 
-/// All that the stage remembers.
-struct Waiting<L, R, K> {
-    left: Side<K, L>,
-    right: Side<K, R>,
-    /// The watermark or the clock.
-    now: Time,
-}
-
 #[derive(Stage)]
 #[signal(Watermark, on_watermark)]
 #[stage(on_validate = validate, on_start = start, on_finish = forget_all, on_close = close)]
+#[stage(on_checkpoint = save, on_restore = restore, on_reset = reset)]
 pub(super) struct Within<L: Clone, R: Clone, K: Hash + Eq + Clone> {
     #[input(on_left)]
     left: Input<L>,
@@ -69,11 +65,11 @@ pub(super) struct Within<L: Clone, R: Clone, K: Hash + Eq + Clone> {
     clock: Option<Clock>,
     settings: Settings<L, R, K>,
     state: Waiting<L, R, K>,
+    has_finished: bool,
 }
 
 impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
     pub fn new(settings: Settings<L, R, K>) -> Self {
-        let state = Waiting { left: Side::default(), right: Side::default(), now: EARLIEST };
         Self {
             left: Input::default(),
             right: Input::default(),
@@ -86,7 +82,8 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
             cx: StageContext::default(),
             clock: None,
             settings,
-            state,
+            state: Waiting::new(),
+            has_finished: false,
         }
     }
 
@@ -98,7 +95,30 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
     }
 
     fn start(&mut self) -> StageResult {
-        self.clock = self.settings.left.time_of.is_none().then(Clock::start);
+        self.clock =
+            self.settings.left.time_of.is_none().then(|| Clock::not_before(self.state.now));
+        self.arm();
+        Ok(())
+    }
+
+    fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        self.settings.codec.as_ref().map_or(Ok(()), |codec| codec.save(&mut self.state, checkpoint))
+    }
+
+    fn restore(&mut self, saved: &SavedState) -> StageResult {
+        let Settings { left, right, codec, .. } = &mut self.settings;
+        codec.as_ref().map_or(Ok(()), |codec| codec.restore(&mut self.state, saved))?;
+        // What reads the keys may keep notes on the items.
+        for (lefts, rights) in self.state.by_key.values() {
+            lefts.values().for_each(|kept| drop((left.key_of)(&kept.item)));
+            rights.values().for_each(|kept| drop((right.key_of)(&kept.item)));
+        }
+        self.arm();
+        Ok(())
+    }
+
+    fn reset(&mut self) -> StageResult {
+        self.state = Waiting::new();
         Ok(())
     }
 
@@ -106,7 +126,7 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
         self.follow_clock();
         if let Some(item) = self.settings.left.admit(item, self.state.now, &mut self.late_left) {
             let within = self.within();
-            self.state.left.meet(item, &mut self.state.right, within, |l, r| self.out.emit((l, r)));
+            self.state.meet(Waiting::<L, R, K>::LEFT, item, within, |l, r| self.out.emit((l, r)));
         }
         self.tidy();
         Ok(())
@@ -116,7 +136,7 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
         self.follow_clock();
         if let Some(item) = self.settings.right.admit(item, self.state.now, &mut self.late_right) {
             let within = self.within();
-            self.state.right.meet(item, &mut self.state.left, within, |r, l| self.out.emit((l, r)));
+            self.state.meet(Waiting::<L, R, K>::RIGHT, item, within, |r, l| self.out.emit((l, r)));
         }
         self.tidy();
         Ok(())
@@ -136,12 +156,15 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
     }
 
     fn forget_all(&mut self) -> StageResult {
-        self.forget(NEVER);
+        if self.settings.codec.is_none() || !self.cx.is_suspending() {
+            self.forget(NEVER);
+        }
+        self.has_finished = true;
         Ok(())
     }
 
     fn close(&mut self) -> StageResult {
-        self.cx.count_undelivered(self.state.left.unpaired() + self.state.right.unpaired());
+        self.cx.count_undelivered(if self.has_finished { 0 } else { self.state.unpaired() });
         Ok(())
     }
 
@@ -156,30 +179,34 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
     }
 
     fn advance(&mut self, now: Time) {
-        self.state.now = now;
-        self.forget(now - self.within() - 1);
+        // After a restart the watermarks can begin behind the saved one.
+        self.state.now = self.state.now.max(now);
+        self.forget(self.state.now - self.within() - 1);
     }
 
     fn forget(&mut self, limit: Time) {
-        self.state.left.forget(limit, &mut self.unmatched_left);
-        self.state.right.forget(limit, &mut self.unmatched_right);
+        self.state.forget(Waiting::<L, R, K>::LEFT, limit, &mut self.unmatched_left);
+        self.state.forget(Waiting::<L, R, K>::RIGHT, limit, &mut self.unmatched_right);
     }
 
     /// Keeps to `max_items`, and sets the timer for the oldest item.
     fn tidy(&mut self) {
-        let (within, Waiting { left, right, .. }) = (self.within(), &mut self.state);
-        if left.len() + right.len() > self.settings.max_items {
-            let from_left = left.oldest().unwrap_or(NEVER) <= right.oldest().unwrap_or(NEVER);
-            if from_left {
-                left.forget_one(NEVER);
+        if self.state.len() > self.settings.max_items {
+            let [left, right] = self.state.oldest().map(|time| time.unwrap_or(NEVER));
+            if left <= right {
+                self.state.forget_one(Waiting::<L, R, K>::LEFT, NEVER);
             } else {
-                right.forget_one(NEVER);
+                self.state.forget_one(Waiting::<L, R, K>::RIGHT, NEVER);
             }
             // Paired or not, it may miss a partner.
             self.cx.count_dropped(1);
         }
+        self.arm();
+    }
+
+    fn arm(&mut self) {
+        let (within, oldest) = (self.within(), self.state.oldest().into_iter().flatten().min());
         if let Some(clock) = &mut self.clock {
-            let oldest = left.oldest().into_iter().chain(right.oldest()).min();
             clock.wake_by(&mut self.timer, oldest.map(|time| time + within + 1));
         }
     }

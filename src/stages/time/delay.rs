@@ -48,7 +48,11 @@ impl<T: Send + 'static> Delay<T> {
 
     fn send_due(&mut self) -> StageResult {
         let now = Instant::now();
-        let count = self.waiting.partition_point(|(due, ..)| *due <= now);
+        let first = self.waiting.front().map(|(.., hold)| hold);
+        // A checkpoint may have to leave between two.
+        let count = self.waiting.partition_point(|(due, _, hold)| {
+            *due <= now && first.is_some_and(|first| first.is_beside(hold))
+        });
         for (_, item, _hold) in self.waiting.drain(..count) {
             self.bytes.release(self.bytes.of(&item));
             self.out.emit(item);
@@ -111,6 +115,9 @@ impl<T: Send + 'static> Flow<T> {
         bytes: HeldBytes<T>,
     ) -> Self {
         let (input, out, timer, cx, waiting) = Default::default();
-        self.then("delay", Delay { input, out, timer, cx, waiting, duration, limit, bytes })
+        let delayed =
+            self.then("delay", Delay { input, out, timer, cx, waiting, duration, limit, bytes });
+        delayed.stage_ref().releases_holds_in_order();
+        delayed
     }
 }

@@ -130,19 +130,9 @@ impl<T: Send + 'static> Flow<T> {
         max_keys: usize,
         mut key: impl FnMut(&T) -> K + Send + 'static,
     ) -> Self {
-        self.unique_with(max_keys, move |item, _| key(item))
-    }
-
-    /// The same, with a `key` that may also take keys out of the memory.
-    pub(crate) fn unique_with<K: Hash + Eq + Send + 'static>(
-        self,
-        max_keys: usize,
-        mut key: impl FnMut(&mut T, &mut LinkedHashSet<K>) -> K + Send + 'static,
-    ) -> Self {
         let is_new = move |recent: &mut LinkedHashSet<K>, item: &mut T| {
-            let key = key(item, recent);
             // Inserting a known key moves it to the back.
-            let is_new = recent.insert(key);
+            let is_new = recent.insert(key(item));
             if recent.len() > max_keys {
                 recent.pop_front();
             }

@@ -26,7 +26,7 @@ pub(super) struct Settings<T, K> {
 #[derive(Stage)]
 #[signal(Watermark, on_watermark)]
 #[stage(on_validate = validate, on_start = start, on_finish = remove_all)]
-#[stage(on_checkpoint = save, on_restore = restore)]
+#[stage(on_checkpoint = save, on_restore = restore, on_reset = reset)]
 struct Keyed<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> {
     #[input(on_item)]
     input: Input<T>,
@@ -64,12 +64,19 @@ impl<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> Keyed<T, K, U,
     }
 
     fn restore(&mut self, saved: &SavedState) -> StageResult {
-        self.codec.as_ref().map_or(Ok(()), |codec| codec.restore(&mut self.state, saved))
+        let restored = self.codec.as_ref().map_or(Ok(()), |it| it.restore(&mut self.state, saved));
+        self.arm();
+        restored
+    }
+
+    fn reset(&mut self) -> StageResult {
+        self.state = Keys::new(self.state.lifetime);
+        Ok(())
     }
 
     fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
         self.state.saved_at = self.read_clock().unwrap_or_default();
-        self.codec.as_ref().map_or(Ok(()), |codec| codec.save(&self.state, checkpoint))
+        self.codec.as_ref().map_or(Ok(()), |codec| codec.save(&mut self.state, checkpoint))
     }
 
     fn on_item(&mut self, item: T) -> StageResult {

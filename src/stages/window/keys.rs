@@ -6,14 +6,12 @@ use std::marker::PhantomData;
 use super::handler::{KeyContext, KeyHandler, Removal};
 use super::time::{EARLIEST, Time};
 use super::timer_queue::{TimerId, TimerQueue};
-use crate::extend::HashMap;
-use crate::{Output, StageResult};
+use crate::{Output, StageResult, StateMap};
 
 /// All that the keyed stage remembers.
 pub(super) struct Keys<T, K, S> {
-    pub entries: HashMap<K, Entry<S>>,
-    /// Every key, the one that has gone longest without an item first.
-    pub by_use: TimerQueue<K>,
+    /// The one that has gone longest without an item is first.
+    pub entries: StateMap<K, Entry<S>>,
     pub alarms: TimerQueue<K>,
     /// How long a key lasts without an item.
     pub lifetime: Option<Time>,
@@ -22,11 +20,11 @@ pub(super) struct Keys<T, K, S> {
     items: PhantomData<fn(T)>,
 }
 
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Entry<S> {
     pub state: S,
     pub latest: Time,
     pub timer: Option<Time>,
-    pub used: TimerId,
     /// No later than its timer and its expiry. It is not moved when those are put off, so that a
     /// busy key does not pay for that with each item.
     pub alarm: Option<TimerId>,
@@ -56,8 +54,8 @@ impl<S> Entry<S> {
 
 impl<T, K: Hash + Eq + Clone, S: KeyHandler<K, T>> Keys<T, K, S> {
     pub fn new(lifetime: Option<Time>) -> Self {
-        let (entries, by_use, alarms) = Default::default();
-        Self { entries, by_use, alarms, lifetime, saved_at: EARLIEST, items: PhantomData }
+        let (entries, alarms) = Default::default();
+        Self { entries, alarms, lifetime, saved_at: EARLIEST, items: PhantomData }
     }
 
     pub fn len(&self) -> usize {
@@ -65,7 +63,7 @@ impl<T, K: Hash + Eq + Clone, S: KeyHandler<K, T>> Keys<T, K, S> {
     }
 
     pub fn contains(&self, key: &K) -> bool {
-        self.entries.contains_key(key)
+        self.entries.get(key).is_some()
     }
 
     pub fn next_due(&self) -> Option<Time> {
@@ -79,12 +77,11 @@ impl<T, K: Hash + Eq + Clone, S: KeyHandler<K, T>> Keys<T, K, S> {
         new: impl FnOnce(&K) -> S,
         out: &mut Output<S::Output>,
     ) -> StageResult {
-        let used = self.by_use.add(0, key.clone());
-        let fresh = || Entry { state: new(&key), latest: now, timer: None, used, alarm: None };
-        let entry = self.entries.entry(key.clone()).or_insert_with(fresh);
-        if entry.used != used {
-            self.by_use.remove(std::mem::replace(&mut entry.used, used));
-        }
+        let fresh = || Entry { state: new(&key), latest: now, timer: None, alarm: None };
+        let entry = match self.entries.move_to_back(&key) {
+            Some(entry) => entry,
+            None => self.entries.get_or_insert_with(key.clone(), fresh),
+        };
         entry.latest = entry.latest.max(now);
         let mut cx = KeyContext::new(&key, out, now, entry.timer);
         let handled = entry.state.on_item(item, &mut cx);
@@ -128,7 +125,8 @@ impl<T, K: Hash + Eq + Clone, S: KeyHandler<K, T>> Keys<T, K, S> {
         clock: Option<Time>,
         out: &mut Output<S::Output>,
     ) -> StageResult {
-        self.by_use.take_first().map_or(Ok(()), |(_, key)| self.remove(&key, why, clock, out))
+        let idlest = self.entries.iter().next().map(|(key, _)| key.clone());
+        idlest.map_or(Ok(()), |key| self.remove(&key, why, clock, out))
     }
 
     fn remove(
@@ -139,7 +137,6 @@ impl<T, K: Hash + Eq + Clone, S: KeyHandler<K, T>> Keys<T, K, S> {
         out: &mut Output<S::Output>,
     ) -> StageResult {
         let Some(entry) = self.entries.remove(key) else { return Ok(()) };
-        self.by_use.remove(entry.used);
         if let Some(alarm) = entry.alarm {
             self.alarms.remove(alarm);
         }

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use super::time::{self, EARLIEST, NEVER, Time};
 use super::timer_queue::{TimerId, TimerQueue};
-use crate::extend::HashMap;
+use crate::StateMap;
 
 /// A window that has closed: its key, its times, and the value folded from its items.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,6 +73,7 @@ pub(super) struct Folder<T, A> {
     pub copy: Option<fn(&T) -> T>,
 }
 
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Open<A> {
     pub span: Range<Time>,
     pub value: Option<A>,
@@ -82,7 +83,7 @@ pub(super) struct Open<A> {
 
 /// All that the window stage remembers.
 pub(super) struct OpenWindows<K, A> {
-    pub by_key: HashMap<K, VecDeque<Open<A>>>,
+    pub by_key: StateMap<K, VecDeque<Open<A>>>,
     pub timers: TimerQueue<K>,
     by_count: bool,
     /// A time at which a sliding window starts.
@@ -94,7 +95,7 @@ pub(super) struct OpenWindows<K, A> {
 impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
     pub fn new(by_count: bool) -> Self {
         let now = if by_count { 0 } else { EARLIEST };
-        Self { by_key: HashMap::default(), timers: TimerQueue::default(), by_count, origin: 0, now }
+        Self { by_key: StateMap::new(), timers: TimerQueue::default(), by_count, origin: 0, now }
     }
 
     pub fn len(&self) -> usize {
@@ -133,7 +134,7 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
         folder: &mut Folder<T, A>,
     ) {
         let mut start = self.first_start(time, size, step);
-        let windows = self.by_key.entry(key.clone()).or_default();
+        let windows = self.by_key.get_or_insert_with(key.clone(), VecDeque::new);
         let first = windows.partition_point(|open| open.span.start < start);
         let mut at = first;
         while start <= time {
@@ -153,7 +154,7 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
         (size, step): (Time, Time),
         folder: &mut Folder<T, A>,
     ) -> Option<Window<K, A>> {
-        let windows = self.by_key.entry(key.clone()).or_default();
+        let windows = self.by_key.get_or_insert_with(key.clone(), VecDeque::new);
         if windows.back().is_none_or(|newest| Time::from(newest.count) == step) {
             windows.push_back(Open::new(0..size, self.timers.add(NEVER, key)));
         }
@@ -170,7 +171,7 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
         mut span: Range<Time>,
         folder: &mut Folder<T, A>,
     ) {
-        let sessions = self.by_key.entry(key.clone()).or_default();
+        let sessions = self.by_key.get_or_insert_with(key.clone(), VecDeque::new);
         let at = sessions.partition_point(|open| open.span.end <= span.start);
         let (mut value, mut count) = (None, 1);
         while sessions.get(at).is_some_and(|open| open.span.start < span.end)

@@ -6,13 +6,14 @@ use std::hash::Hash;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::stored::{KeyCheck, KeysFormat, WindowsFormat};
+use super::stage::WindowsCodec;
+use super::stored::{Keep, KeysFormat, WindowsFormat};
 use super::{KeyHandler, KeyedState, Window, Windows};
-use crate::Flow;
+use crate::{Configure, Flow};
 
 /// [`Windows`] that are [saved](Windows::saved) at checkpoints.
 #[must_use = "call `fold` or `collect` to add the stage"]
-pub struct SavedWindows<T, K = ()>(Windows<T, K>, KeyCheck<K>);
+pub struct SavedWindows<T, K = ()>(Windows<T, K>);
 
 impl<T, K> Windows<T, K> {
     /// Saves the open windows at each checkpoint, and resumes them in a later run. It is the last
@@ -20,7 +21,7 @@ impl<T, K> Windows<T, K> {
     ///
     /// A shutdown then keeps the open windows and does not emit them; the end of the input still
     /// does. Windows by the clock keep their bounds, and those that ended between the runs are
-    /// emitted at the start. A change of shape, size or `event_time` fails the later run.
+    /// emitted at the start. A change of shape, size or `event_time` is refused.
     ///
     /// ```
     /// # use teejoin::prelude::*;
@@ -44,7 +45,7 @@ impl<T, K> Windows<T, K> {
     where
         K: Serialize + DeserializeOwned,
     {
-        SavedWindows(self, None)
+        SavedWindows(self)
     }
 }
 
@@ -59,8 +60,9 @@ where
         initial: A,
         f: impl FnMut(A, T) -> A + Send + 'static,
     ) -> Flow<Window<K, A>> {
-        let codec = self.codec();
-        self.0.add(move || initial.clone(), f, None, Some(codec))
+        self.add(Box::new(|_, _| Ok(true)), "", |it, codec| {
+            it.add(move || initial.clone(), f, None, codec)
+        })
     }
 
     /// As [`Windows::fold_and_merge`].
@@ -70,8 +72,21 @@ where
         f: impl FnMut(A, T) -> A + Send + 'static,
         merge: impl FnMut(A, A) -> A + Send + 'static,
     ) -> Flow<Window<K, A>> {
-        let codec = self.codec();
-        self.0.add(move || initial.clone(), f, Some(Box::new(merge)), Some(codec))
+        self.fold_keeping(initial, f, merge, Box::new(|_, _| Ok(true)), "")
+    }
+
+    /// The same, restoring only the windows that `keep` wants. `of` says what is folded.
+    pub(crate) fn fold_keeping<A: Clone + Serialize + DeserializeOwned + Send + 'static>(
+        self,
+        initial: A,
+        f: impl FnMut(A, T) -> A + Send + 'static,
+        merge: impl FnMut(A, A) -> A + Send + 'static,
+        keep: Keep<K, A>,
+        of: &str,
+    ) -> Flow<Window<K, A>> {
+        self.add(keep, of, |it, codec| {
+            it.add(move || initial.clone(), f, Some(Box::new(merge)), codec)
+        })
     }
 
     /// As [`Windows::collect`].
@@ -79,23 +94,21 @@ where
     where
         T: Serialize + DeserializeOwned,
     {
-        let codec = self.codec();
-        self.0.add_collecting(Some(codec))
+        self.add(Box::new(|_, _| Ok(true)), "", Windows::add_collecting)
     }
 
-    /// Refuses a saved state that has a key which `check` refuses.
-    #[cfg(feature = "config")]
-    pub(crate) fn checking_keys(
+    fn add<A: Serialize + DeserializeOwned + 'static>(
         self,
-        check: impl Fn(&K) -> crate::StageResult + Send + Sync + 'static,
-    ) -> Self {
-        Self(self.0, Some(std::sync::Arc::new(check)))
-    }
-
-    fn codec(&self) -> Box<WindowsFormat<K>> {
+        keep: Keep<K, A>,
+        of: &str,
+        add: impl FnOnce(Windows<T, K>, WindowsCodec<K, A>) -> Flow<Window<K, A>>,
+    ) -> Flow<Window<K, A>> {
         let settings = &self.0.settings;
         let settings = describe(&settings.shape.describe(), settings.time_of.is_some());
-        Box::new(WindowsFormat(settings, self.1.clone()))
+        let shape = [of, &settings].concat();
+        let windows = add(self.0, Some(Box::new(WindowsFormat(settings, keep))));
+        windows.stage_ref().set_state_shape(shape);
+        windows
     }
 }
 
@@ -109,7 +122,7 @@ impl<T, K> KeyedState<T, K> {
     ///
     /// A shutdown then removes no key; the end of the input still does. By the clock, the timers
     /// and expiries that fell due between the runs fire before the first item. `max_keys` and
-    /// `expire_after` may change between runs. A change of `event_time` fails the later one.
+    /// `expire_after` may change between runs. A change of `event_time` is refused.
     pub fn saved(self) -> SavedKeyedState<T, K>
     where
         K: Serialize + DeserializeOwned,
@@ -128,9 +141,10 @@ where
     where
         S: KeyHandler<K, T, Output: Send + 'static> + Serialize + DeserializeOwned + Send + 'static,
     {
-        let codec =
-            Box::new(KeysFormat(describe("keyed state", self.0.settings.time_of.is_some())));
-        self.0.add(Box::new(new), Some(codec))
+        let shape = describe("keyed state", self.0.settings.time_of.is_some());
+        let results = self.0.add(Box::new(new), Some(Box::new(KeysFormat(shape.clone()))));
+        results.stage_ref().set_state_shape(shape);
+        results
     }
 }
 

@@ -24,7 +24,7 @@ pub(super) struct Settings<T> {
 #[derive(Stage)]
 #[signal(Watermark, on_watermark)]
 #[stage(on_validate = validate, on_start = start, on_finish = close_all)]
-#[stage(on_checkpoint = save, on_restore = restore, on_close = close)]
+#[stage(on_checkpoint = save, on_restore = restore, on_reset = reset, on_close = close)]
 pub(super) struct Windower<T, K: Hash + Eq + Clone, A> {
     #[input(on_item)]
     input: Input<T>,
@@ -98,12 +98,22 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
     }
 
     fn restore(&mut self, saved: &SavedState) -> StageResult {
-        self.codec.as_ref().map_or(Ok(()), |codec| codec.restore(&mut self.state, saved))
+        let restored = self.codec.as_ref().map_or(Ok(()), |it| it.restore(&mut self.state, saved));
+        self.arm();
+        restored
+    }
+
+    fn reset(&mut self) -> StageResult {
+        if self.codec.is_some() {
+            let new = OpenWindows::new(self.settings.shape.is_by_count());
+            self.state.origin = std::mem::replace(&mut self.state, new).origin;
+        }
+        Ok(())
     }
 
     fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
         self.state.now = self.clock.as_ref().map_or(self.state.now, Clock::now);
-        self.codec.as_ref().map_or(Ok(()), |codec| codec.save(&self.state, checkpoint))
+        self.codec.as_ref().map_or(Ok(()), |codec| codec.save(&mut self.state, checkpoint))
     }
 
     fn on_item(&mut self, item: T) -> StageResult {

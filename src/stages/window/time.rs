@@ -53,10 +53,6 @@ pub struct Clock {
 }
 
 impl Clock {
-    pub fn start() -> Self {
-        Self::not_before(EARLIEST)
-    }
-
     /// Carries on from an earlier run's reading, even if the system's time has been set back.
     pub fn not_before(reading: Time) -> Self {
         let origin = from_system(system_time()).max(reading);

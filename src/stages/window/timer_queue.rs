@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::time::{NEVER, Time};
+use super::time::Time;
 
 /// Entries in order of time, and at equal times in the order they were added.
 pub struct TimerQueue<E> {
@@ -12,6 +12,7 @@ pub struct TimerQueue<E> {
 
 /// An entry's place in a [`TimerQueue`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct TimerId {
     pub due: Time,
     number: u64,
@@ -32,6 +33,17 @@ impl<E> TimerQueue<E> {
         timer_id
     }
 
+    /// Adds an entry that was saved. It keeps its id, unless another replica's has that.
+    #[cfg(feature = "serde")]
+    pub fn restore(&mut self, timer_id: TimerId, entry: E) -> TimerId {
+        if self.entries.contains_key(&timer_id) {
+            return self.add(timer_id.due, entry);
+        }
+        self.added = self.added.max(timer_id.number);
+        self.entries.insert(timer_id, entry);
+        timer_id
+    }
+
     pub fn remove(&mut self, timer_id: TimerId) -> Option<E> {
         self.entries.remove(&timer_id)
     }
@@ -48,10 +60,6 @@ impl<E> TimerQueue<E> {
     pub fn take_due(&mut self, now: Time) -> Option<(TimerId, E)> {
         let first = self.entries.first_entry()?;
         (first.key().due <= now).then(|| first.remove_entry())
-    }
-
-    pub fn take_first(&mut self) -> Option<(TimerId, E)> {
-        self.take_due(NEVER)
     }
 }
 

@@ -5,9 +5,41 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::time::{self, EARLIEST};
+use super::time::{self, EARLIEST, Time};
 use crate::Watermark;
 use crate::prelude::*;
+
+#[derive(Stage)]
+#[stage(on_reset = reset)]
+struct Watermarks<T, F: FnMut(&T) -> SystemTime> {
+    #[input(on_item)]
+    input: Input<T>,
+    #[output]
+    out: Output<T>,
+    #[context]
+    cx: StageContext,
+    time: F,
+    lateness: Time,
+    latest: Time,
+}
+
+impl<T, F: FnMut(&T) -> SystemTime> Watermarks<T, F> {
+    #[inline]
+    fn on_item(&mut self, item: T) -> StageResult {
+        let time = time::from_system((self.time)(&item));
+        self.out.emit(item);
+        if time > self.latest {
+            self.latest = time;
+            self.cx.raise(Watermark::new(time::to_system(time - self.lateness)));
+        }
+        Ok(())
+    }
+
+    fn reset(&mut self) -> StageResult {
+        self.latest = EARLIEST;
+        Ok(())
+    }
+}
 
 impl<T: Send + 'static> Flow<T> {
     /// Raises [`Watermark`]s that trail the latest event time so far by `lateness`.
@@ -33,17 +65,11 @@ impl<T: Send + 'static> Flow<T> {
     /// ```
     pub fn watermarks(
         self,
-        mut time: impl FnMut(&T) -> SystemTime + Send + 'static,
+        time: impl FnMut(&T) -> SystemTime + Send + 'static,
         lateness: Duration,
     ) -> Self {
-        let (lateness, mut latest) = (time::nanos(lateness), EARLIEST);
-        self.apply("watermarks", move |item, out, cx| {
-            let time = time::from_system(time(&item));
-            out.emit(item);
-            if time > latest {
-                latest = time;
-                cx.raise(Watermark::new(time::to_system(time - lateness)));
-            }
-        })
+        let (input, out, cx) = Default::default();
+        let lateness = time::nanos(lateness);
+        self.then("watermarks", Watermarks { input, out, cx, time, lateness, latest: EARLIEST })
     }
 }

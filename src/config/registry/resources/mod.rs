@@ -114,6 +114,13 @@ impl Resources {
         Vec::new()
     }
 
+    pub(in crate::config) fn has_checkpoints(&self) -> bool {
+        #[cfg(feature = "messaging")]
+        return self.stores.has_checkpoints();
+        #[cfg(not(feature = "messaging"))]
+        false
+    }
+
     /// Whether any of them is a stand-in.
     pub(in crate::config) fn connects(&self) -> bool {
         #[cfg(feature = "messaging")]

@@ -117,6 +117,10 @@ impl Stores {
             .collect()
     }
 
+    pub fn has_checkpoints(&self) -> bool {
+        self.checkpoints.is_some()
+    }
+
     /// The store that a setting `store` names.
     pub fn get(&self, name: &str) -> Result<&Store, Problem> {
         declared::find(&self.named, "store", name).map(|store| &store.handle)

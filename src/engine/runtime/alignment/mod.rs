@@ -240,6 +240,12 @@ impl<S: Clone> Alignment<S> {
         self.unsettled.iter().any(|origin| !self.origins[origin].pending.is_empty())
     }
 
+    /// Lets time begin again, when the items since a commit are to come a second time.
+    pub fn forget_watermarks(&mut self) {
+        self.lanes.iter_mut().for_each(|lane| lane.watermark = None);
+        self.watermark = None;
+    }
+
     /// The last checkpoint that all of the `awaited` lanes have shown.
     pub fn checkpoint(&self, awaited: impl Fn(usize) -> bool) -> u64 {
         let lanes = self.indexed().filter(|(index, _)| awaited(*index));

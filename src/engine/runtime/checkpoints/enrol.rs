@@ -1,12 +1,13 @@
 //! Bringing the coordinator in line with what a start or an edit has changed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::progress::Member;
 use super::{CheckpointCoordinator, CheckpointProgress};
-use crate::engine::graph::{Link, Node, NodeKind, StageId, Topology};
+use crate::engine::graph::{Link, Node, NodeKind, Saving, StageId, Topology};
 use crate::engine::runtime::control::{Control, Controls};
+use crate::engine::state::Change;
 use crate::sync::Ordering;
 
 impl CheckpointCoordinator {
@@ -17,7 +18,6 @@ impl CheckpointCoordinator {
         new: &Topology,
         made: &[Link],
         controls: &Controls,
-        commits: bool,
     ) {
         let takes_part = |(_, node): &(&StageId, &Node)| node.checkpointing.takes_part;
         let (changed, removed) =
@@ -27,8 +27,8 @@ impl CheckpointCoordinator {
             return;
         }
         touched.iter().for_each(|&id| progress.supersede(id));
-        removed.for_each(|(&id, _)| progress.retire(id));
         progress.forget_those_gone();
+        removed.for_each(|(&id, _)| progress.retire(id));
         // A new stage may take over the items of any that is leaving.
         let leaving = progress.leaving.iter().flat_map(|id| &progress.members[id].sources);
         let inherited: BTreeSet<_> = leaving.copied().collect();
@@ -36,17 +36,22 @@ impl CheckpointCoordinator {
         let mut admitted = Vec::new();
         for (&id, node) in changed {
             if !progress.members.contains_key(&id) {
-                progress.admit(id, new, &controls[&id], commits);
+                progress.admit(id, new, &controls[&id]);
                 links.extend(node.successors().map(|next| (id, next)));
                 admitted.push(id);
             }
-            progress.members.entry(id).and_modify(|it| it.successors = node.successors().collect());
+            progress.members.entry(id).and_modify(|it| {
+                it.successors = node.successors().collect();
+                it.is_not_replayed = node.upstream.is_not_replayed;
+            });
         }
         links.into_iter().for_each(|(from, to)| progress.link(from, to));
         for &id in &admitted {
             let own = progress.members[&id].rewinds.then_some(id);
             inherited.iter().chain(&own).for_each(|&source| progress.trace(source, id));
         }
+        // The new members join a rollback that is under way.
+        admitted.iter().for_each(|&id| progress.supersede(id));
         let is_dropped =
             |id: &StageId| new.nodes[id].outlet.as_ref().is_some_and(|it| it.strong_count() == 0);
         for id in admitted.into_iter().filter(is_dropped) {
@@ -55,23 +60,52 @@ impl CheckpointCoordinator {
         }
         self.announce_to(touched.iter().filter_map(|id| progress.members.get(id)));
     }
+
+    /// Sees to the stored states of the removed stages. One that no new stage stores is deleted.
+    pub fn pass_keys_on(
+        &self,
+        progress: &mut CheckpointProgress,
+        inheritances: &BTreeMap<StageId, Vec<StageId>>,
+        controls: &Controls,
+    ) {
+        let stored = |id: &StageId| controls[id].cell.stored();
+        let live: Vec<_> =
+            inheritances.keys().filter_map(stored).map(|it| it.key.clone()).collect();
+        for (heir, givers) in inheritances {
+            let Some(keeping) = stored(heir) else { continue };
+            let keys = givers.iter().filter_map(stored).map(|it| it.key.clone());
+            self.storage.set_obsolete(&keeping.family, keys.collect(), &live);
+            givers
+                .iter()
+                .for_each(|&id| _ = progress.members.entry(id).and_modify(|it| it.has_heir = true));
+        }
+        // A stage that has finished cannot delete its own state.
+        for id in progress.leaving.clone().into_iter().filter(|id| controls.contains_key(id)) {
+            if progress.members[&id].finished && !progress.members[&id].has_heir {
+                progress.snapshot(id, progress.begun + 1, Change::Delete);
+            }
+        }
+    }
 }
 
 impl CheckpointProgress {
     /// It begins as a part of its own.
-    fn admit(&mut self, id: StageId, topology: &Topology, control: &Control, commits: bool) {
+    fn admit(&mut self, id: StageId, topology: &Topology, control: &Control) {
         let node @ Node { checkpointing, .. } = &topology.nodes[&id];
         let is_receiver = node.kind == NodeKind::Receiver;
         let member = Member {
             cell: Arc::clone(&control.cell),
-            key: checkpointing.saves.then(|| topology.state_key(node)),
+            is_not_replayed: node.upstream.is_not_replayed,
+            is_source: node.is_source(),
             outlet: node.inputs.first().filter(|_| is_receiver).map(|it| it.queue.clone()),
-            rewinds: checkpointing.saves || checkpointing.acknowledges || checkpointing.rewinds,
+            rewinds: checkpointing.acknowledges
+                || checkpointing.rewinds
+                || (checkpointing.saves
+                    && (node.is_source() || checkpointing.saving == Saving::Always)),
             sends_old_items: checkpointing.sends_old_items,
             handled: self.begun,
             passed: self.begun,
             finished: control.mail.is_closed(),
-            cut_off: !commits,
             ..Member::default()
         };
         self.members.insert(id, member);
@@ -100,9 +134,10 @@ impl CheckpointProgress {
             return;
         };
         series.members.into_iter().for_each(|id| self.assign(id, kept));
-        series.wanted.inspect(|&urgency| self.series.entry(kept).or_default().request(urgency));
-        let snapshots = self.snapshots.values_mut().filter(|(part, _)| *part == lost);
-        snapshots.for_each(|(part, _)| *part = kept);
+        let joined = self.series.entry(kept).or_default();
+        series.wanted.max(series.put_off).inspect(|&urgency| joined.request(urgency));
+        joined.is_rolling_back |= series.is_rolling_back;
+        self.uncommitted.values_mut().filter(|it| it.part == lost).for_each(|it| it.part = kept);
     }
 
     /// Notes that the items of `source` may reach `first`, and so all that is below it.
@@ -125,10 +160,6 @@ impl CheckpointProgress {
         let Some(member) = self.members.get_mut(&id) else { return };
         member.retiring = true;
         self.leaving.push(id);
-        // A stage that has finished cannot delete its own state.
-        if member.finished && !member.cell.is_suspending() {
-            self.snapshot(id, self.begun + 1, None);
-        }
     }
 
     fn forget_those_gone(&mut self) {
@@ -138,7 +169,7 @@ impl CheckpointProgress {
             // The last of a part keeps its series going until its states are stored.
             let is_needed = || {
                 self.series[part].members.len() == 1
-                    && self.snapshots.values().any(|(its_part, _)| its_part == part)
+                    && self.uncommitted.values().any(|it| it.part == *part)
             };
             if (*gone || is_read) && !is_needed() { self.forget(id) } else { self.leaving.push(id) }
         }

@@ -8,20 +8,22 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{BoxFuture, OptionFuture};
 use tokio::sync::{Notify, watch};
 
 use crate::engine::channel::ReadEvent;
 use crate::engine::error::Error;
-use crate::engine::graph::{StageId, StateStore, States};
+use crate::engine::graph::StageId;
 use crate::engine::seam::{now, pause, timeout_at};
 use crate::engine::stage::BindingRef;
+use crate::engine::state::{Change, Keeping, SavedState, Storage};
 use crate::sync::{AtomicU64, Mutex, Ordering};
 use progress::Member;
-pub(super) use progress::{CheckpointAction, CheckpointProgress};
+pub(super) use progress::{Barrier, CheckpointAction, CheckpointProgress, Outlook};
 pub(super) use series::Urgency;
 
 const RECEIVER_POLL: Duration = Duration::from_millis(10);
+/// A warning is given each time that so many checkpoints in a row could not pass.
+const FAILURES_TO_WARN: u32 = 30;
 
 #[derive(Default)]
 pub(super) struct CheckpointCoordinator {
@@ -31,20 +33,20 @@ pub(super) struct CheckpointCoordinator {
     changed: Notify,
     /// No checkpoint is open, wanted or being stored.
     at_rest: watch::Sender<bool>,
-    store: Option<Arc<dyn StateStore>>,
+    pub storage: Arc<Storage>,
+    /// What is stored if the run reaches its end and succeeds.
+    at_end: Mutex<Vec<(Keeping, Change)>>,
     /// Their buffered writes are effects of items, so no checkpoint may pass them.
     bindings: Mutex<Vec<BindingRef>>,
 }
 
 impl CheckpointCoordinator {
-    pub fn new(store: Option<Arc<dyn StateStore>>, states: States) -> Self {
-        let checkpoints = Self { store, ..Self::default() };
-        checkpoints.progress.lock().committed_states = states;
-        checkpoints
+    pub fn new(storage: Arc<Storage>) -> Self {
+        Self { storage, ..Self::default() }
     }
 
     pub fn has_store(&self) -> bool {
-        self.store.is_some()
+        self.storage.has_store()
     }
 
     #[inline]
@@ -68,14 +70,56 @@ impl CheckpointCoordinator {
         self.changed.notify_one();
     }
 
-    /// `None` also if the coordinator has changed since `version`, for which `reached` was worked out.
-    pub fn action(&self, id: StageId, version: u64, reached: u64) -> Option<CheckpointAction> {
+    /// No action also if the coordinator has changed since `version`, for which `reached` was
+    /// worked out.
+    pub fn action(
+        &self,
+        id: StageId,
+        version: u64,
+        reached: u64,
+    ) -> (Option<CheckpointAction>, Outlook) {
         let mut progress = self.progress.lock();
-        if self.version() == version { progress.action(id, reached) } else { None }
+        let action = if self.version() == version { progress.action(id, reached) } else { None };
+        (action, progress.outlook(id))
     }
 
-    pub fn snapshot(&self, id: StageId, checkpoint: u64, state: Option<Vec<u8>>) {
-        self.progress.lock().snapshot(id, checkpoint, state);
+    pub fn snapshot(&self, id: StageId, checkpoint: u64, change: Change) {
+        self.progress.lock().snapshot(id, checkpoint, change);
+    }
+
+    /// Deletes a member's state, unless another goes on with it.
+    pub fn delete_state(&self, id: StageId, checkpoint: u64) {
+        let mut progress = self.progress.lock();
+        if progress.members.get(&id).is_some_and(|member| !member.has_heir) {
+            progress.snapshot(id, checkpoint, Change::Delete);
+        }
+    }
+
+    /// The same for one that has acted on its last commit, by when a namesake may have begun.
+    pub fn delete_spent_state(&self, id: StageId, checkpoint: u64) {
+        let mut progress = self.progress.lock();
+        let key = |member: &Member| member.keeping().map(|keeping| keeping.key.clone());
+        let own = progress.members.get(&id).and_then(key);
+        if !progress.members.range(id + 1..).any(|(_, later)| key(later) == own) {
+            progress.snapshot(id, checkpoint, Change::Delete);
+        }
+    }
+
+    /// Gives up the open checkpoints, which cannot pass the stage. Unless `at_once`, the next is
+    /// not begun before it is asked for.
+    pub fn decline(&self, id: StageId, at_once: bool) {
+        self.update(id, |progress| {
+            progress.supersede(id);
+            let stage = progress.members[&id].cell.label.clone();
+            let Some(series) = progress.series_of(id).filter(|_| !at_once) else { return };
+            (series.put_off, series.failures) = (series.wanted.take(), series.failures + 1);
+            if series.failures % FAILURES_TO_WARN == 0 {
+                tracing::warn!(
+                    stage,
+                    "nothing is committed, since checkpoints cannot pass while it waits for more items"
+                );
+            }
+        });
     }
 
     pub fn passed(&self, id: StageId, checkpoint: u64) {
@@ -85,17 +129,9 @@ impl CheckpointCoordinator {
         self.changed.notify_one();
     }
 
-    pub fn committed_state(&self, key: &str) -> Option<Vec<u8>> {
-        self.progress.lock().committed_states.get(key).cloned()
-    }
-
-    /// The state to resume from: a predecessor's last, or else the one committed.
-    pub fn state_of(&self, id: StageId) -> Option<Vec<u8>> {
-        let progress = self.progress.lock();
-        let key = progress.members.get(&id)?.key.as_ref()?;
-        let uncommitted = progress.snapshots.get(key).and_then(|(_, snapshots)| snapshots.last());
-        uncommitted
-            .map_or_else(|| progress.committed_states.get(key).cloned(), |(_, last)| last.clone())
+    /// The latest state under a key, committed or not.
+    pub fn state_of(&self, key: &str) -> Option<SavedState> {
+        self.progress.lock().state_of(key, &self.storage)
     }
 
     /// The id of a member's last checkpoint, which any later one stands for.
@@ -103,20 +139,35 @@ impl CheckpointCoordinator {
         self.progress.lock().members.get(&id).map(|member| member.handled + 1)
     }
 
-    /// Nothing that the stage was handed is left in it.
-    pub fn finished(&self, id: StageId) {
+    /// Nothing that the stage was handed is left in it. Returns false if it was to go back first.
+    pub fn finished(&self, id: StageId) -> bool {
         let mut progress = self.progress.lock();
-        let Some(member) = progress.members.get_mut(&id) else { return };
+        let Some(member) = progress.members.get_mut(&id) else { return true };
+        if member.must_go_back() {
+            return false;
+        }
         member.finished = true;
+        let series = progress.series_of(id).filter(|series| series.put_off.is_some());
+        series.into_iter().for_each(|series| series.request(Urgency::Routine));
         self.changed.notify_one();
+        true
+    }
+
+    pub fn must_go_back(&self, id: StageId) -> bool {
+        self.progress.lock().members.get(&id).is_some_and(Member::must_go_back)
     }
 
     pub fn quit(&self, id: StageId) {
         self.update(id, |progress| progress.quit(id));
     }
 
-    pub fn rewind(&self, id: StageId) {
-        self.update(id, |progress| progress.rewind(id));
+    /// Has the items that were lost with the stage come again. If they cannot, the run must fail.
+    pub fn go_back(&self, id: StageId) -> Result<(), Error> {
+        let mut failure = None;
+        self.update(id, |progress| {
+            failure = (!progress.go_back(id)).then(|| too_late(&progress.members[&id].cell.name));
+        });
+        failure.map_or(Ok(()), Err)
     }
 
     /// Tells the sources above the stage that an item has made it fail. Those behind a saved window
@@ -137,7 +188,7 @@ impl CheckpointCoordinator {
     }
 
     pub fn is_cut_off(&self, id: StageId) -> bool {
-        self.progress.lock().members.get(&id).is_none_or(|member| member.cut_off)
+        self.storage.is_trial() || self.progress.lock().members.get(&id).is_none_or(|it| it.cut_off)
     }
 
     pub fn gone(&self, id: StageId) {
@@ -196,7 +247,7 @@ impl CheckpointCoordinator {
 
     /// Has the coordinator store the last states, once every stage has finished.
     pub async fn conclude(&self) {
-        if self.store.is_none() {
+        if !self.has_store() {
             return;
         }
         // A receiver tells of marks and ends, but not that it has taken its last item.
@@ -215,9 +266,20 @@ impl CheckpointCoordinator {
         at_rest.wait_for(|at_rest| *at_rest).await.ok();
     }
 
-    /// Lets the next run have the states, even if the future is dropped.
-    pub fn release(&self) -> OptionFuture<BoxFuture<'static, ()>> {
-        self.store.as_ref().map(|store| store.release()).into()
+    /// Keeps a change for the end of a job that succeeds.
+    pub fn at_end(&self, keeping: &Keeping, change: Change) {
+        self.at_end.lock().push((keeping.clone(), change));
+    }
+
+    /// Deletes a job's progress, and stores what outlasts the job, in one step.
+    pub async fn end_job(&self) -> Result<(), Error> {
+        let changes = std::mem::take(&mut *self.at_end.lock());
+        changes.iter().for_each(|(keeping, change)| self.storage.apply(&keeping.key, change));
+        changes.iter().for_each(|(keeping, _)| self.storage.drop_obsolete(&keeping.family));
+        if !self.storage.is_behind() {
+            return Ok(());
+        }
+        self.storage.flush(false).await.map_err(|cause| Error::of_store("end the job", cause))
     }
 
     pub fn add_bindings(&self, bindings: impl Iterator<Item = BindingRef>) {
@@ -237,21 +299,18 @@ impl CheckpointCoordinator {
 
     /// Returns whether there was a checkpoint to commit.
     async fn commit_what_is_complete(&self) -> Result<bool, Error> {
-        let (id, changes, entitled, is_endless) = {
+        let (id, entitled, is_endless) = {
             let mut progress = self.progress.lock();
-            let Some((part, id, changes)) = progress.take_complete() else { return Ok(false) };
+            let Some((part, id)) = progress.take_complete(&self.storage) else { return Ok(false) };
             let entitled = progress.members.iter().filter(|(_, m)| m.part == part && !m.cut_off);
+            let entitled = entitled.filter(|_| !self.storage.is_trial());
             let mut cells = progress.members.values().map(|member| &member.cell);
             let is_endless = cells.any(|cell| cell.is_fed_endlessly.load(Ordering::Relaxed));
-            (id, changes, entitled.map(|(&id, _)| id).collect::<Vec<_>>(), is_endless)
+            (id, entitled.map(|(&id, _)| id).collect::<Vec<_>>(), is_endless)
         };
         self.flush_bindings().await?;
-        if let Some(store) = &self.store {
-            store
-                .save(changes, is_endless)
-                .await
-                .map_err(|cause| Error::of_store("save a checkpoint", cause))?;
-        }
+        let saved = self.storage.flush(is_endless).await;
+        saved.map_err(|cause| Error::of_store("save a checkpoint", cause))?;
         tracing::debug!(id, "checkpoint committed");
         let mut progress = self.progress.lock();
         for member in entitled {
@@ -260,4 +319,11 @@ impl CheckpointCoordinator {
         self.announce(&progress);
         Ok(true)
     }
+}
+
+/// The error of a stage that is to go back to the last commit, or needs another to, after its end.
+pub(super) fn too_late(stage: &str) -> Error {
+    let why = "items were lost, and it is too late to go back to the last commit, since stages \
+               have finished. The next run goes on from that commit";
+    Error::failed(stage, why.into())
 }

@@ -9,15 +9,33 @@ use std::sync::Arc;
 
 use super::series::{Series, Urgency};
 use crate::engine::channel::InputQueue;
-use crate::engine::graph::{StageId, StateChanges, States};
+use crate::engine::graph::StageId;
 use crate::engine::stage::StageCell;
+use crate::engine::state::{Change, Keeping, SavedState, Storage};
 
 /// What a member must do next.
 #[derive(Clone, Copy)]
 pub(in crate::engine::runtime) enum CheckpointAction {
     Commit(u64),
     Rewind,
-    Checkpoint(u64, Urgency),
+    Checkpoint(Barrier),
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::engine::runtime) struct Barrier {
+    pub id: u64,
+    pub urgency: Urgency,
+    /// The member must first go back to the last commit.
+    pub rolls_back: bool,
+}
+
+/// What a member must know until the coordinator next changes.
+#[derive(Clone, Copy, Default)]
+pub(in crate::engine::runtime) struct Outlook {
+    /// The checkpoints that are open, and that it has not passed.
+    pub open: [Option<u64>; 2],
+    /// What it does now will be undone.
+    pub is_undone: bool,
 }
 
 #[derive(Default)]
@@ -28,8 +46,9 @@ pub(super) struct Member {
     pub sources: BTreeSet<StageId>,
     /// The members that have it among their `sources`.
     pub reached: BTreeSet<StageId>,
-    /// The key of its saved state.
-    pub key: Option<String>,
+    /// It is a source that does not go on from the last commit, or is below one.
+    pub is_not_replayed: bool,
+    pub is_source: bool,
     /// For a receiver, its input.
     pub outlet: Option<Arc<InputQueue>>,
     /// It must be told when items that it sent are lost.
@@ -42,6 +61,11 @@ pub(super) struct Member {
     pub passed: u64,
     pub commit_due: Option<u64>,
     pub rewind_due: bool,
+    pub rolls_back: bool,
+    /// A new stage saves under its key, or has taken over its share.
+    pub has_heir: bool,
+    /// It has finished, and that has been committed.
+    pub is_settled: bool,
     pub retiring: bool,
     /// It holds no checkpoint up any more.
     pub finished: bool,
@@ -59,13 +83,28 @@ pub(in crate::engine::runtime) struct CheckpointProgress {
     pub(super) begun: u64,
     /// By part.
     pub(super) series: BTreeMap<StageId, Series>,
-    pub(super) committed_states: States,
-    /// For each key, its stage's part and the states saved since.
-    pub(super) snapshots: BTreeMap<String, (StageId, Vec<Snapshot>)>,
+    /// By key.
+    pub(super) uncommitted: BTreeMap<String, Uncommitted>,
 }
 
-/// The first checkpoint that a state belongs to, and the state, or `None` to delete it.
-type Snapshot = (u64, Option<Vec<u8>>);
+/// What has been saved under one key since the last commit.
+#[derive(Default)]
+pub(super) struct Uncommitted {
+    pub part: StageId,
+    family: String,
+    /// Each with the first checkpoint that it belongs to.
+    changes: Vec<(u64, Change)>,
+}
+
+impl Member {
+    pub fn keeping(&self) -> Option<&Keeping> {
+        self.cell.keeping.get().filter(|keeping| keeping.is_checkpointed)
+    }
+
+    pub fn must_go_back(&self) -> bool {
+        self.rolls_back && !self.retiring && (self.is_source || self.keeping().is_some())
+    }
+}
 
 impl CheckpointProgress {
     /// The series of a member's part.
@@ -86,7 +125,20 @@ impl CheckpointProgress {
     }
 
     pub(super) fn supersede(&mut self, id: StageId) {
-        self.series_of(id).into_iter().for_each(Series::supersede);
+        let Some(series) = self.series_of(id) else { return };
+        series.supersede();
+        // Some may have gone back already, and sent items that the others would discard.
+        if series.is_rolling_back {
+            self.roll_back(id);
+        }
+    }
+
+    pub(super) fn outlook(&self, id: StageId) -> Outlook {
+        let Some(member) = self.members.get(&id) else { return Outlook::default() };
+        let open = self.series.get(&member.part).into_iter().flat_map(|series| &series.open);
+        let mut open = open.map(|(id, _)| *id).filter(|&id| id > member.passed && !member.retiring);
+        let is_undone = member.rolls_back && member.keeping().is_some();
+        Outlook { open: [open.next(), open.next()], is_undone }
     }
 
     /// The member has been handed every item before the checkpoint `reached`.
@@ -106,12 +158,13 @@ impl CheckpointProgress {
             self.series.get(&member.part)?.open.iter().find(|(open, _)| *open > member.handled)?;
         (next <= reached).then(|| {
             member.handled = next;
-            CheckpointAction::Checkpoint(next, urgency)
+            let rolls_back = std::mem::take(&mut member.rolls_back);
+            CheckpointAction::Checkpoint(Barrier { id: next, urgency, rolls_back })
         })
     }
 
-    /// Takes a part's latest complete checkpoint. Gives the part, the id and the states that change.
-    pub(super) fn take_complete(&mut self) -> Option<(StageId, u64, StateChanges)> {
+    /// Takes a part's latest complete checkpoint. Gives the part and the id.
+    pub(super) fn take_complete(&mut self, storage: &Storage) -> Option<(StageId, u64)> {
         let is_fed = |queue: &Arc<InputQueue>| queue.awaits_checkpoints();
         let (part, id) = self.series.iter_mut().find_map(|(&part, series)| {
             series.open.front()?;
@@ -120,45 +173,49 @@ impl CheckpointProgress {
             let passed = owing.map(|member| member.passed).min().unwrap_or(u64::MAX);
             Some((part, series.take_up_to(passed)?))
         })?;
-        let mut changes = Vec::new();
-        self.snapshots.retain(|key, (its_part, snapshots)| {
-            if *its_part != part {
-                return true;
-            }
-            let covered = snapshots.iter().take_while(|(first, _)| *first <= id).count();
-            let state = snapshots.drain(..covered).next_back().map(|(_, state)| state);
-            let is_new = |state: &Option<_>| state.as_ref() != self.committed_states.get(key);
-            changes.extend(state.filter(is_new).map(|state| (key.clone(), state)));
-            !snapshots.is_empty()
+        let mut families = Vec::new();
+        self.uncommitted.retain(|key, Uncommitted { part: its_part, family, changes }| {
+            let covered = changes.iter().take_while(|it| *its_part == part && it.0 <= id).count();
+            changes.drain(..covered).for_each(|(_, change)| storage.apply(key, &change));
+            families.extend((covered > 0).then(|| family.clone()));
+            !changes.is_empty()
         });
-        for (key, state) in &changes {
-            match state {
-                Some(state) => self.committed_states.insert(key.clone(), state.clone()),
-                None => self.committed_states.remove(key),
-            };
+        families.iter().for_each(|family| storage.drop_obsolete(family));
+        for member in self.members.values_mut().filter(|member| member.part == part) {
+            member.is_settled = member.finished && member.handled < id;
         }
-        Some((part, id, changes))
+        Some((part, id))
+    }
+
+    /// The latest state under a key, committed or not.
+    pub(super) fn state_of(&self, key: &str, storage: &Storage) -> Option<SavedState> {
+        let mut state = storage.get(key).unwrap_or_default();
+        let changes = self.uncommitted.get(key).into_iter().flat_map(|it| &it.changes);
+        changes.for_each(|(_, change)| state.apply(change));
+        Some(state).filter(SavedState::exists)
     }
 
     /// Whether states wait to be stored that may cover items which a receiver has not read.
     pub(super) fn has_states_behind_a_receiver(&self) -> bool {
         let outlets = self.members.values().filter(|m| !m.cut_off).flat_map(|m| &m.outlet);
         let mut pipes = outlets.flat_map(|queue| queue.pipes());
-        !self.snapshots.is_empty() && pipes.any(|pipe| pipe.credit().depth() > 0)
+        !self.uncommitted.is_empty() && pipes.any(|pipe| pipe.credit().depth() > 0)
     }
 
-    pub(super) fn snapshot(&mut self, id: StageId, first: u64, state: Option<Vec<u8>>) {
-        let member = self.members.get(&id).filter(|member| !member.cut_off);
-        let Some((key, part)) = member.and_then(|m| Some((m.key.clone()?, m.part))) else { return };
-        let (its_part, snapshots) = self.snapshots.entry(key).or_default();
-        *its_part = part;
-        // Of those for checkpoints that will never commit, the last stands for all.
+    pub(super) fn snapshot(&mut self, id: StageId, first: u64, change: Change) {
+        let member = self.members.get(&id).filter(|it| !it.cut_off && !it.rolls_back);
+        let Some((keeping, part)) = member.and_then(|it| Some((it.keeping()?, it.part))) else {
+            return;
+        };
+        let uncommitted = self.uncommitted.entry(keeping.key.clone()).or_default();
+        (uncommitted.part, uncommitted.family) = (part, keeping.family.clone());
+        // Of the whole states for checkpoints that will never commit, the last stands for all.
         let oldest_open = self.series.get(&part).and_then(|series| series.open.front());
         let oldest_open = oldest_open.map_or(self.begun + 1, |(open, _)| *open);
         if first <= oldest_open {
-            snapshots.clear();
+            uncommitted.changes.retain(|(_, earlier)| !change.overrules(earlier));
         }
-        snapshots.push((first, state));
+        uncommitted.changes.push((first, change));
     }
 
     /// The stage has stopped with items unread. Nothing commits for it, or for the stages that
@@ -176,9 +233,45 @@ impl CheckpointProgress {
         }
     }
 
-    /// Items have been lost with a stage, so its sources must deliver again all that is uncommitted.
-    /// So must the saving stages above it, which may have sent items that had already committed.
-    pub(super) fn rewind(&mut self, lost_by: StageId) {
+    /// Items have been lost with a stage. If its part saves state, and all the sources can go on
+    /// from the last commit, then the whole part goes back to that. Returns false if it should, and
+    /// a member has finished since.
+    pub(super) fn go_back(&mut self, lost_by: StageId) -> bool {
+        let Some(part) = self.members.get(&lost_by).map(|member| member.part) else { return true };
+        let members = || self.series[&part].members.iter().map(|id| &self.members[id]);
+        let mut savers = members().filter(|it| it.keeping().is_some() && !it.is_source).peekable();
+        if savers.peek().is_none() || savers.any(|it| it.is_not_replayed) {
+            self.rewind(lost_by);
+            return true;
+        }
+        let cannot_follow = members().any(|it| {
+            let has_a_past = it.is_source || it.keeping().is_some();
+            has_a_past && it.finished && !it.is_settled && !it.retiring
+        });
+        self.roll_back(lost_by);
+        !cannot_follow
+    }
+
+    fn roll_back(&mut self, member: StageId) {
+        let Some(series) = self.series_of(member) else { return };
+        series.supersede();
+        series.request(Urgency::Urgent);
+        series.is_rolling_back = true;
+        for id in series.members.clone() {
+            let Some(member) = self.members.get_mut(&id).filter(|it| !it.is_settled) else {
+                continue;
+            };
+            match member.retiring || member.finished {
+                true => member.cut_off = true,
+                false => member.rolls_back = true,
+            }
+            self.forget_snapshots(id);
+        }
+    }
+
+    /// The sources of the stage must deliver again all that is uncommitted. So must the saving
+    /// stages above it, which may have sent items that had already committed.
+    fn rewind(&mut self, lost_by: StageId) {
         self.supersede(lost_by);
         self.forget_snapshots(lost_by);
         let sources = self.members.get(&lost_by).map(|member| member.sources.clone());
@@ -197,8 +290,8 @@ impl CheckpointProgress {
     }
 
     fn forget_snapshots(&mut self, id: StageId) {
-        if let Some(key) = self.members.get(&id).and_then(|member| member.key.as_ref()) {
-            self.snapshots.remove(key);
+        if let Some(keeping) = self.members.get(&id).and_then(Member::keeping) {
+            self.uncommitted.remove(&keeping.key);
         }
     }
 }

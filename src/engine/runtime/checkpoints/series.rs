@@ -18,11 +18,17 @@ pub(super) struct Series {
     pub members: BTreeSet<StageId>,
     pub open: VecDeque<(u64, Urgency)>,
     pub wanted: Option<Urgency>,
+    /// That of a checkpoint that could not pass. It is tried again with the next request.
+    pub put_off: Option<Urgency>,
+    /// How many in a row have been put off.
+    pub failures: u32,
+    /// Its members go back to the last commit, at the next checkpoint.
+    pub is_rolling_back: bool,
 }
 
 impl Series {
     pub fn request(&mut self, urgency: Urgency) {
-        self.wanted = self.wanted.max(Some(urgency));
+        self.wanted = self.wanted.max(Some(urgency)).max(self.put_off.take());
     }
 
     /// Opens the checkpoint that is wanted as `id`, unless one as urgent is open. So at most two are.
@@ -40,6 +46,8 @@ impl Series {
     /// Takes the open ones up to `passed`, and gives the last.
     pub fn take_up_to(&mut self, passed: u64) -> Option<u64> {
         let complete = self.open.iter().take_while(|(open, _)| *open <= passed).count();
-        self.open.drain(..complete).next_back().map(|(id, _)| id)
+        let (id, _) = self.open.drain(..complete).next_back()?;
+        (self.failures, self.is_rolling_back) = (0, false);
+        Some(id)
     }
 }

@@ -160,6 +160,15 @@ impl<'a> Changes<'a> {
         }
     }
 
+    /// Has new stages wait for the removed ones whose state they take over.
+    pub fn inherit(&mut self, inheritances: &BTreeMap<StageId, Vec<StageId>>) {
+        for (&heir, givers) in inheritances {
+            let succession = self.successions.entry(heir).or_default();
+            succession.givers = givers.iter().map(|id| Arc::clone(&self.controls[id])).collect();
+            succession.predecessors.extend(succession.givers.iter().cloned());
+        }
+    }
+
     pub fn command(&mut self, id: StageId, command: Command) {
         self.post(id, command, true, true);
     }

@@ -20,6 +20,7 @@ use crate::engine::graph::{
     Body, Draft, Node, NodeKind, PortId, Settings, StageId, Topology, pair_outputs,
 };
 use crate::engine::stage::{Activity, StageCell};
+use crate::engine::state::{Lifetime, Storage};
 use crate::sync::Ordering;
 use changes::Changes;
 pub(super) use changes::{Receipt, address};
@@ -105,6 +106,17 @@ impl Prepared {
         all
     }
 
+    /// Tells the new stages what is done with their state, and calls their `on_open`.
+    pub async fn open(&self, draft: &mut Draft, storage: &Storage) -> Result<(), Error> {
+        let topology = &draft.topology;
+        for (id, node) in
+            topology.added().filter(|it| it.1.checkpointing.lifetime > Lifetime::Stage)
+        {
+            let _ = self.0[id].cell.keeping.set(topology.keeping(node));
+        }
+        draft.open_stages(storage).await
+    }
+
     /// `old` is the run's topology. On success the draft is left empty.
     pub fn commit(
         self,
@@ -121,6 +133,9 @@ impl Prepared {
         let mut changes = Changes::between([&old, new], &plan.diff, &stale_routes, &controls);
         messages.into_iter().for_each(|(id, command)| changes.command(id, command));
         let successors = changes.hand_over(transfers);
+        let inheritances = new.inheritances(&old);
+        changes.inherit(&inheritances);
+        let givers: BTreeSet<_> = inheritances.values().flatten().collect();
         let runs = plan.fused_runs(new, run.settings.fusion);
         watch_outlets(run, new);
 
@@ -139,10 +154,9 @@ impl Prepared {
                 prepare_pipes(new, old.nodes.get(id), node, &run.settings);
                 tell_of_sources(node, &controls[id].cell);
             }
-            for (id, node) in new.nodes.removed() {
+            for (id, _) in new.nodes.removed() {
                 controls[id].cell.retiring.store(true, Ordering::Relaxed);
-                let resumes = run.checkpoints.has_store() && is_resumed(&old, node, new);
-                controls[id].cell.suspending.store(resumes, Ordering::Relaxed);
+                controls[id].cell.suspending.store(givers.contains(id), Ordering::Relaxed);
             }
             successors
                 .into_iter()
@@ -154,7 +168,8 @@ impl Prepared {
             let stage = ended.split_once('.').map_or(&*ended, |(stage, _)| stage);
             return Err(unavailable(why).at(stage));
         }
-        run.checkpoints.enrol(&mut progress, new, &plan.diff.made, &controls, run.settings.commits);
+        run.checkpoints.enrol(&mut progress, new, &plan.diff.made, &controls);
+        run.checkpoints.pass_keys_on(&mut progress, &inheritances, &controls);
         drop(progress);
         let fresh = || controls.range(new.first_new..).map(|(_, control)| control);
         let of_stages = fresh().flat_map(|control| &control.cell.bindings);
@@ -221,16 +236,6 @@ fn watch_outlets(run: &Run, topology: &Topology) {
     }
 }
 
-/// Whether a new stage will resume from the state of the `removed` one.
-fn is_resumed(old: &Topology, removed: &Node, new: &Topology) -> bool {
-    let successor = new.find(&removed.name).ok().map(|id| &new.nodes[&id]);
-    successor.is_some_and(|node| {
-        node.checkpointing.saves
-            && node.kind == removed.kind
-            && new.state_key(node) == old.state_key(removed)
-    })
-}
-
 /// Sets up those of a node's pipes that are new, or that the edit has changed.
 fn prepare_pipes(new: &Topology, before: Option<&Node>, node: &Node, settings: &Settings) {
     let takes_part = node.checkpointing.takes_part;
@@ -267,6 +272,7 @@ fn tell_of_sources(node: &Node, cell: &StageCell) {
     cell.is_fed_endlessly.store(node.upstream.is_endless, Ordering::Relaxed);
     cell.may_outlast_the_sources.store(node.upstream.lingers, Ordering::Relaxed);
     cell.passes_checkpoints.store(node.checkpointing.takes_part, Ordering::Relaxed);
+    cell.is_exact.store(node.checkpointing.is_exact, Ordering::Relaxed);
 }
 
 /// Makes the new nodes known to the run.

@@ -32,6 +32,7 @@ impl Driver {
     /// Calls `before_signal`, though there is no signal.
     pub(super) async fn send_what_it_holds(&mut self) -> Result<(), Error> {
         struct Flush;
+        self.let_checkpoints_leave().await?;
         self.await_tasks(false).await?;
         self.call(Call::Signal { signal: &Flush, periodic: false }).await
     }
@@ -73,7 +74,7 @@ impl Driver {
         let (checkpoint, requests) = (context.take_checkpoint_request(), context.take_requests());
         if let Some(cause) = context.loss.take() {
             self.run.checkpoints.blame_sources(self.id, &cause);
-            self.run.checkpoints.rewind(self.id);
+            self.run.checkpoints.go_back(self.id)?;
         }
         if let Some(urgent) = checkpoint {
             self.run

@@ -8,9 +8,10 @@ use super::Driver;
 use super::event::Event;
 use crate::engine::channel::{Envelope, Origin};
 use crate::engine::error::Error;
-use crate::engine::runtime::checkpoints::{CheckpointAction, Urgency};
+use crate::engine::runtime::checkpoints::{Barrier, CheckpointAction, Urgency, too_late};
 use crate::engine::runtime::control::Control;
-use crate::engine::stage::{Call, Checkpoint, Hook, SavedState};
+use crate::engine::stage::{Call, Hook};
+use crate::engine::state::Lifetime;
 use crate::sync::Ordering;
 
 impl Driver {
@@ -33,10 +34,12 @@ impl Driver {
     fn next_action(&mut self, version: u64) -> Option<CheckpointAction> {
         let takes_part = self.cell.passes_checkpoints.load(Ordering::Relaxed);
         let is_awaited = |lane: usize| self.wiring.pushed[lane].queue.awaits_checkpoints();
-        let reached = if takes_part { self.alignment.checkpoint(is_awaited) } else { 0 };
-        let action = self.run.checkpoints.action(self.id, version, reached);
+        let is_free = takes_part && self.checkpoint_status.waiting.is_none();
+        let reached = if is_free { self.alignment.checkpoint(is_awaited) } else { 0 };
+        let (action, outlook) = self.run.checkpoints.action(self.id, version, reached);
+        let was_waiting = self.follow(outlook);
         if action.is_none() {
-            (self.checkpoint_status.version, self.checkpoint_status.stale) = (version, false);
+            (self.checkpoint_status.version, self.checkpoint_status.stale) = (version, was_waiting);
         } else {
             self.checkpoint_status.stale = true;
         }
@@ -51,39 +54,55 @@ impl Driver {
                 self.checkpoint_status.dirty = dirty;
             }
             CheckpointAction::Commit(_) => {}
-            CheckpointAction::Rewind if self.has(Hook::Rewind) => self.hook(Hook::Rewind).await?,
-            CheckpointAction::Rewind => {
-                self.lifecycle.may_restart = false;
-                let why =
-                    "a stage below it lost items, and it has no `on_rewind` to send them again";
-                return Err(Error::failed(&self.cell.name, why.into()));
-            }
-            CheckpointAction::Checkpoint(id, urgency) => {
-                if urgency == Urgency::Urgent {
-                    self.send_what_it_holds().await?;
-                }
-                self.show_checkpoint(id, urgency).await?;
-                let holds = self.background.take_holds(&mut *self.stage, self.context);
-                self.pending_marks.push_checkpoint(id, holds);
-                self.send_released();
-            }
+            CheckpointAction::Rewind => self.rewind().await?,
+            CheckpointAction::Checkpoint(barrier) => self.take_checkpoint(barrier).await?,
         }
         Ok(())
     }
 
-    async fn show_checkpoint(&mut self, id: u64, urgency: Urgency) -> Result<(), Error> {
-        if !self.has(Hook::Checkpoint) {
-            return Ok(());
+    async fn take_checkpoint(&mut self, barrier: Barrier) -> Result<(), Error> {
+        let holds_input = self.cell.is_exact.load(Ordering::Relaxed)
+            && !(self.wiring.is_source || self.wiring.releases_in_order);
+        if barrier.urgency == Urgency::Urgent || (holds_input && self.cell.holds_work()) {
+            self.send_what_it_holds().await?;
         }
-        // Its state must have the results of all that came before.
-        self.await_tasks(false).await?;
-        let wants_state = self.checkpoint_status.dirty && self.run.checkpoints.has_store();
-        let urgent = urgency == Urgency::Urgent;
-        let mut checkpoint = Checkpoint { id, urgent, wants_state, state: None };
-        self.call(Call::Checkpoint(&mut checkpoint)).await?;
-        self.checkpoint_status.dirty = wants_state && checkpoint.state.is_none();
-        if checkpoint.state.is_some() {
-            self.run.checkpoints.snapshot(self.id, id, checkpoint.state);
+        if holds_input {
+            self.await_tasks(false).await?;
+        }
+        self.show_checkpoint(barrier).await?;
+        if holds_input && self.cell.holds_work() {
+            self.checkpoint_status.waiting = Some(barrier);
+        } else {
+            self.queue_checkpoint(barrier.id);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn pass_waiting(&mut self) -> Result<(), Error> {
+        let Some(barrier) = self.checkpoint_status.waiting.take() else { return Ok(()) };
+        // Its state may have changed with the work that it held.
+        if self.cell.stored().is_some() {
+            self.show_checkpoint(barrier).await?;
+        }
+        self.queue_checkpoint(barrier.id);
+        Ok(())
+    }
+
+    fn queue_checkpoint(&mut self, id: u64) {
+        let holds = self.background.take_holds(&mut *self.stage, self.context);
+        self.pending_marks.push_checkpoint(id, holds);
+        self.send_released();
+        self.wiring.pushed.iter_mut().for_each(|lane| _ = lane.barrier.take_if(|it| *it <= id));
+        self.checkpoint_status.stale = true;
+    }
+
+    async fn show_checkpoint(&mut self, barrier: Barrier) -> Result<(), Error> {
+        if barrier.rolls_back {
+            self.roll_back().await?;
+        }
+        let is_saved = self.cell.stored().is_some_and(|keeping| keeping.is_checkpointed);
+        if let Some(change) = self.snapshot(barrier.id, barrier.urgency, is_saved).await? {
+            self.run.checkpoints.snapshot(self.id, barrier.id, change);
         }
         Ok(())
     }
@@ -91,12 +110,6 @@ impl Driver {
     pub(super) fn pass_checkpoint(&mut self, id: u64) {
         self.forward(&Envelope::bypassed(Origin::Checkpoint, id));
         self.run.checkpoints.passed(self.id, id);
-    }
-
-    pub(super) async fn restore(&mut self) -> Result<(), Error> {
-        let state = self.has(Hook::Restore).then(|| self.run.checkpoints.state_of(self.id));
-        let Some(bytes) = state.flatten() else { return Ok(()) };
-        self.call(Call::Restore(&SavedState { bytes })).await
     }
 
     /// Waits for a removed stage. If that is a source it waits for its last commit, so the
@@ -112,9 +125,9 @@ impl Driver {
             awaited.as_mut().poll(cx).map(drop)
         })
         .await;
-        if self.lifecycle.has_stood_down && self.is_removed() {
+        if self.lifecycle.has_stood_down {
             let checkpoints = &self.run.checkpoints;
-            checkpoints.last_id(self.id).inspect(|&last| checkpoints.snapshot(self.id, last, None));
+            checkpoints.last_id(self.id).inspect(|&last| checkpoints.delete_state(self.id, last));
         }
     }
 
@@ -124,8 +137,8 @@ impl Driver {
         let is_retiring = self.cell.retiring.load(Ordering::Relaxed);
         self.read_wirings();
         while let Some(action) = self.next_action(self.run.checkpoints.version()) {
-            if let CheckpointAction::Checkpoint(id, _) = action {
-                self.pass_checkpoint(id);
+            if let CheckpointAction::Checkpoint(barrier) = action {
+                self.pass_checkpoint(barrier.id);
             }
         }
         // No checkpoint passes a removed stage, so this one must end before its predecessor can.
@@ -137,7 +150,7 @@ impl Driver {
                 self.forward(&envelope);
             }
             self.wiring.outputs.iter().for_each(|link| link.pipe.end());
-            self.run.checkpoints.finished(self.id);
+            let _ = self.run.checkpoints.finished(self.id);
         }
     }
 
@@ -153,31 +166,33 @@ impl Driver {
             || self.cell.outputs_are_closed()
     }
 
-    /// Whether an edit takes it away, and no stage will resume from its state.
-    fn is_removed(&self) -> bool {
-        self.cell.retiring.load(Ordering::Relaxed) && !self.cell.is_suspending()
-    }
-
     /// After `on_finish`: takes the last checkpoint, and if the stage acts on commits waits for it.
     pub(super) async fn last_checkpoint(&mut self) -> Result<(), Error> {
-        let run = Arc::clone(&self.run);
-        let Some(last) = run.checkpoints.last_id(self.id) else { return Ok(()) };
+        let (run, cell) = (Arc::clone(&self.run), Arc::clone(&self.cell));
+        let (last, is_retiring) =
+            (run.checkpoints.last_id(self.id), cell.retiring.load(Ordering::Relaxed));
+        let lifetime = cell.keeping.get().map(|keeping| keeping.lifetime);
         if self.has_successor() {
             // No checkpoint trails behind the holds that go with the state.
-            if self.cell.holds_work() {
-                run.checkpoints.rewind(self.id);
+            if cell.holds_work() {
+                run.checkpoints.go_back(self.id)?;
             }
-            if self.is_removed() {
-                run.checkpoints.snapshot(self.id, last, None);
-            }
+            last.inspect(|&last| run.checkpoints.delete_state(self.id, last));
             return Ok(());
         }
-        self.show_checkpoint(last, Urgency::Urgent).await?;
-        if self.is_removed() {
-            run.checkpoints.snapshot(self.id, last, None);
+        self.leave_state(last).await?;
+        let Some(last) = last else { return Ok(()) };
+        // What it must still do after a commit, its replacement does.
+        let is_relieved = is_retiring && cell.is_suspending() && !self.wiring.is_source;
+        let awaits_commit =
+            self.awaits_commits() && !(is_relieved && lifetime != Some(Lifetime::Forever));
+        if is_retiring && (lifetime != Some(Lifetime::Commit) || !awaits_commit) {
+            run.checkpoints.delete_state(self.id, last);
         }
-        run.checkpoints.finished(self.id);
-        if !self.has(Hook::Commit) {
+        if !run.checkpoints.finished(self.id) {
+            return Err(too_late(&cell.name));
+        }
+        if !awaits_commit {
             return Ok(());
         }
         self.wiring.outputs.iter().for_each(|link| link.pipe.end());
@@ -193,6 +208,9 @@ impl Driver {
             let CheckpointAction::Commit(id) = action else { break };
             self.do_action(action).await?;
             if id >= last {
+                if lifetime == Some(Lifetime::Commit) {
+                    run.checkpoints.delete_spent_state(self.id, id + 1);
+                }
                 break;
             }
         }

@@ -28,6 +28,8 @@ pub(super) enum Event {
     Watermark(SystemTime),
     Mail,
     CheckpointAction(CheckpointAction),
+    /// The checkpoint that has waited for them can pass.
+    HoldsReleased,
     /// Something changed, but no handler is due.
     Progress,
     Finish,

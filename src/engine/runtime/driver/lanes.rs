@@ -12,12 +12,19 @@ use crate::sync::Ordering;
 impl Driver {
     /// Notes which lanes have items, and stops at the first mark.
     pub(super) fn read_lanes(&mut self, waker: Option<&Waker>) -> Option<Event> {
+        let status = &self.checkpoint_status;
+        let (is_waiting, is_undone) = (status.waiting.is_some(), status.outlook.is_undone);
         for (index, lane) in self.wiring.pushed.iter_mut().enumerate() {
             lane.has_items = false;
-            if lane.ended || lane.access == Access::Nothing {
+            if lane.ended || lane.access == Access::Nothing || lane.barrier.is_some() || is_waiting
+            {
                 continue;
             }
             match self.stage.input(lane.slot).map_or(Head::End, |input| input.head(waker)) {
+                Head::Items if is_undone => {
+                    self.stage.input(lane.slot).into_iter().for_each(|input| input.discard());
+                    return Some(Event::Progress);
+                }
                 Head::Items if lane.access == Access::All => lane.has_items = true,
                 Head::Items if self.alignment.reach_items(index) => return Some(Event::Progress),
                 Head::Items | Head::Empty => {}
@@ -45,6 +52,10 @@ impl Driver {
             }
         };
         self.checkpoint_status.stale |= matches!(mark, Mark::Checkpoint(_) | Mark::Switch);
+        if let Mark::Checkpoint(id) = mark {
+            let is_exact = self.cell.is_exact.load(Ordering::Relaxed);
+            self.wiring.pushed[index].barrier = is_exact.then_some(id);
+        }
         self.alignment.arrive(index, mark);
         if self.alignment.has_many_origins() {
             self.forget_removed_origins();

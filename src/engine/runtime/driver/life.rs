@@ -12,6 +12,7 @@ use super::restart::{Stop, caught};
 use super::slot::StageSlot;
 use super::succession::{Succession, lend_and_close};
 use crate::engine::error::Error;
+use crate::engine::runtime::checkpoints::too_late;
 use crate::engine::runtime::control::Control;
 use crate::engine::runtime::run::CLOSE_GRACE;
 use crate::engine::seam::timeout;
@@ -43,10 +44,10 @@ impl Driver {
         let mut stop = worked.err().and_then(|error| self.stop_or_fail(error));
         self.refuse_messages(stop.as_ref().map(Stop::cause).or_else(|| run.ending.failure()));
         if control.is_aborted() && !control.drained.initialized() {
-            run.checkpoints.rewind(self.id);
+            run.checkpoints.go_back(self.id).unwrap_or_else(|error| run.fail(error));
         }
-        if !run.is_aborted() {
-            run.checkpoints.finished(self.id);
+        if !run.is_aborted() && !run.checkpoints.finished(self.id) {
+            run.fail(too_late(&cell.name));
         }
         self.flush();
         drop(outputs);
@@ -89,9 +90,10 @@ impl Driver {
         if self.cell.restarts.load(Ordering::Relaxed) > 0 {
             self.hook(Hook::Open).await?;
         }
-        if !std::mem::take(&mut self.lifecycle.inherited) {
-            self.restore().await?;
+        if self.cell.keeping.get().is_some() {
+            Box::pin(self.begin_with_state()).await?;
         }
+        self.lifecycle.inherited = false;
         (self.lifecycle.open, self.checkpoint_status.dirty) = (true, true);
         self.messages.inbox.iter().for_each(InboxReader::open);
         self.conclude(Ok(()), Occasion::Reset)?;
@@ -104,10 +106,16 @@ impl Driver {
         if self.run.is_aborted() {
             return Ok(());
         }
+        self.let_checkpoints_leave().await?;
         self.await_tasks(false).await?;
         self.answer_last_messages().await?;
         self.await_tasks(true).await?;
         self.lifecycle.may_restart = false;
+        if self.cell.passes_checkpoints.load(Ordering::Relaxed)
+            && self.run.checkpoints.must_go_back(self.id)
+        {
+            return Err(too_late(&self.cell.name));
+        }
         self.cell.lost_its_reader.store(self.has_lost_its_reader(), Ordering::Relaxed);
         let is_quitting = self.is_quitting();
         self.close_pushed_inputs();
@@ -117,6 +125,7 @@ impl Driver {
         // A shutdown stops the sources first, so their end can come before this stage is told.
         if self.run.state.lock().shutting_down {
             self.cell.stop();
+            self.finish_a_whole_job();
         }
         if !self.has_successor() {
             self.hook(Hook::Finish).await?;
@@ -127,7 +136,10 @@ impl Driver {
         if self.cell.outputs_are_closed() && !is_quitting {
             self.run.checkpoints.quit(self.id);
         }
-        self.last_checkpoint().await?;
+        if self.cell.keeping.get().is_some() || self.cell.passes_checkpoints.load(Ordering::Relaxed)
+        {
+            Box::pin(self.last_checkpoint()).await?;
+        }
         tracing::debug!("stage finished");
         Ok(())
     }

@@ -4,6 +4,7 @@
 //! `batch_sizer`, `status` and the [`Alignment`]. The other files are the steps of its
 //! loop. Begin with `life`, then `serve` and `select`.
 
+mod barriers;
 mod batch_sizer;
 mod calls;
 mod checkpoints;
@@ -20,6 +21,7 @@ mod restart;
 mod select;
 mod serve;
 mod slot;
+mod state;
 mod status;
 mod succession;
 mod suppliers;

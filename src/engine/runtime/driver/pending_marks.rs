@@ -46,6 +46,16 @@ impl PendingMarks {
         }
     }
 
+    pub fn has_checkpoint(&self) -> bool {
+        self.waiting.iter().any(|(_, marks)| marks.checkpoint.is_some())
+    }
+
+    /// Lets time begin again.
+    pub fn forget_watermarks(&mut self) {
+        self.last_watermark = None;
+        self.waiting.iter_mut().for_each(|(_, marks)| marks.watermark = None);
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()

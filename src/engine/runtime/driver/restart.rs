@@ -38,8 +38,11 @@ impl Driver {
             let Some(pause) = self.restarter_for(&error).and_then(|it| it.budget.spend()) else {
                 return Err(error);
             };
+            if self.run.checkpoints.go_back(self.id).is_err() {
+                self.lifecycle.may_restart = false;
+                return Err(error);
+            }
             tracing::warn!(%error, ?pause, "stage will restart");
-            self.run.checkpoints.rewind(self.id);
             self.flush();
             self.pass_signal_in_hand();
             if let Err(error) = caught(&cell, self.close()).await {

@@ -28,6 +28,9 @@ impl Driver {
             self.timers.went_last = is_tick;
             return Poll::Ready(event);
         }
+        if self.declines_checkpoint() {
+            return Poll::Ready(Event::Progress);
+        }
         self.rest_in_loop(waker);
         self.foresee_wait();
         Poll::Pending
@@ -42,6 +45,12 @@ impl Driver {
         }
         if let Some(event) = self.due_action() {
             return Some(event);
+        }
+        if self.checkpoint_status.waiting.is_some() {
+            self.cell.released.arm(waker);
+            if !self.cell.holds_work() {
+                return Some(Event::HoldsReleased);
+            }
         }
         if !self.pending_marks.is_empty() {
             self.cell.released.arm(waker);
@@ -90,6 +99,9 @@ impl Driver {
         let stays_open = self.wiring.keeps_open && !self.cell.is_stopping();
         if !lanes.is_empty() && lanes.iter().all(|lane| lane.ended) && !stays_open {
             return Some(self.finish_after_injected());
+        }
+        if self.checkpoint_status.outlook.is_undone && self.wiring.is_source {
+            return None;
         }
         // With no room a feed still reads one item ahead, so that its end is noticed.
         let wanted =

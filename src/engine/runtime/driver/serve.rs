@@ -31,6 +31,7 @@ impl Driver {
             });
             match event.await {
                 Event::Items { slot, lane, available } => {
+                    self.checkpoint_status.is_fresh = false;
                     slice = Some(self.slice(slot, lane, available).await?);
                 }
                 Event::Messages => slice = Some((self.answer_messages().await?, usize::MAX)),
@@ -49,7 +50,8 @@ impl Driver {
                 Event::Signal(envelope) => self.signal(envelope).await?,
                 Event::Silence { all, new } => self.fall_silent(all, new).await?,
                 Event::Watermark(time) => self.watermark(time).await?,
-                Event::CheckpointAction(action) => self.do_action(action).await?,
+                Event::CheckpointAction(action) => Box::pin(self.do_action(action)).await?,
+                Event::HoldsReleased => Box::pin(self.pass_waiting()).await?,
                 Event::Mail => self.read_mail().await?,
                 Event::Finish if self.control.mail.close_if_empty() => return Ok(()),
                 Event::Finish | Event::Progress => {}
@@ -145,6 +147,7 @@ impl Driver {
             return Ok(());
         }
         self.outgoing.in_hand = Some(Arc::clone(&envelope));
+        self.let_checkpoints_leave().await?;
         self.await_tasks(false).await?;
         self.begin_handler(Reason::Signal(&envelope));
         self.context().into_iter().for_each(|cx| cx.signal = Some(Arc::clone(&envelope)));
@@ -165,6 +168,9 @@ impl Driver {
     }
 
     async fn watermark(&mut self, time: SystemTime) -> Result<(), Error> {
+        if self.checkpoint_status.outlook.is_undone {
+            return Ok(());
+        }
         if self.layout.signals.contains(&TypeId::of::<Watermark>()) {
             self.await_tasks(false).await?;
         }

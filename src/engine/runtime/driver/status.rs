@@ -6,6 +6,8 @@ use std::time::SystemTime;
 
 use crate::engine::channel::{Envelope, Origin};
 use crate::engine::graph::Restarter;
+use crate::engine::runtime::checkpoints::{Barrier, Outlook};
+use crate::engine::state::SavedState;
 
 pub(super) struct Lifecycle {
     pub restarter: Option<Restarter>,
@@ -54,4 +56,13 @@ pub(super) struct CheckpointStatus {
     pub stale: bool,
     /// A handler has run since the stage last saved.
     pub dirty: bool,
+    pub outlook: Outlook,
+    /// The checkpoint that waits for the stage's holds. It takes no input meanwhile.
+    pub waiting: Option<Barrier>,
+    /// The stage has taken no item since it was restored.
+    pub is_fresh: bool,
+    /// What it is to start from, if it replaces other stages.
+    pub handed: Vec<SavedState>,
+    /// Its `#[state]` fields as they were made.
+    pub initial: Option<SavedState>,
 }

@@ -17,6 +17,8 @@ pub(in crate::engine::runtime) struct Succession {
     pub predecessors: Vec<Arc<Control>>,
     /// Each lane that it takes over, with the stage that had it and its number there.
     pub lanes: Vec<(usize, Arc<Control>, usize)>,
+    /// Those among them whose state it takes over.
+    pub givers: Vec<Arc<Control>>,
     pub handover: Option<(oneshot::Receiver<Handover>, StateTransfer)>,
 }
 
@@ -27,7 +29,7 @@ impl Driver {
 
     pub(super) async fn succeed(
         &mut self,
-        Succession { predecessors, lanes, handover }: Succession,
+        Succession { predecessors, givers, lanes, handover }: Succession,
     ) -> Result<(), Error> {
         if let Some((handover, transfer)) = handover
             && let Ok(Handover { mut stage, back }) = handover.await
@@ -43,6 +45,7 @@ impl Driver {
             self.wait_for(&predecessor).await;
         }
         seam::hand_over();
+        self.take_over_from(&givers);
         for (lane, predecessor, its_lane) in &lanes {
             if let Some(theirs) = &*predecessor.alignment.lock() {
                 self.alignment.inherit(*lane, theirs, *its_lane);

@@ -59,7 +59,10 @@ impl Driver {
                 tell(format_args!("takes checkpoint {}", it.id()))
             }
             Reason::Call(Call::Commit(id)) => tell(format_args!("commits checkpoint {id}")),
-            Reason::Call(Call::Restore(_)) => tell(format_args!("restores its state")),
+            Reason::Call(Call::SaveFields(_)) => tell(format_args!("saves its state")),
+            Reason::Call(Call::Restore(_) | Call::LoadFields(_)) => {
+                tell(format_args!("restores its state"))
+            }
             Reason::Call(Call::Hook(hook)) => {
                 tell(format_args!("runs `on_{}`", format!("{hook:?}").to_lowercase()));
             }

@@ -17,6 +17,7 @@ pub(in crate::engine::runtime) struct Wiring {
     pub(super) group_sizes: Vec<(usize, usize)>,
     pub(super) is_source: bool,
     pub(super) keeps_open: bool,
+    pub(super) releases_in_order: bool,
     /// These two are for the alignment to take.
     pub(super) routes: Vec<Route>,
     pub(super) aligned: BTreeSet<StageId>,
@@ -35,6 +36,8 @@ pub(super) struct Lane {
     pub untimed: bool,
     pub ended: bool,
     pub access: Access,
+    /// The checkpoint that it has shown, while it must wait for the other lanes.
+    pub barrier: Option<u64>,
     /// Whether it had items at the last look.
     pub has_items: bool,
 }
@@ -99,6 +102,7 @@ impl Wiring {
                 untimed,
                 ended: false,
                 access: Access::All,
+                barrier: None,
                 has_items: false,
             });
         }
@@ -123,6 +127,7 @@ impl Wiring {
             membership: None,
             group_sizes: node.resized.iter().copied().map(size).collect(),
             keeps_open: node.keeps_open,
+            releases_in_order: node.checkpointing.releases_in_order,
             is_source: node.is_source(),
             routes,
             aligned: aligned.unwrap_or_default(),

@@ -37,8 +37,8 @@ impl Edit {
         let messages = std::mem::take(&mut *self.messages.lock());
         let transfers = std::mem::take(&mut *self.transfers.lock());
         if faults.is_empty() {
-            let saved = |key: &str| self.run.checkpoints.committed_state(key);
-            faults.extend(draft.open_stages(saved).await.err().map(|error| error.as_fault()));
+            let opened = prepared.open(draft, &self.run.checkpoints.storage).await;
+            faults.extend(opened.err().map(|error| error.as_fault()));
         }
         if !faults.is_empty() {
             return Err(Error::invalid_for("edit", faults));
@@ -93,6 +93,12 @@ impl Edit {
             let is_draining = |id| self.run.state.lock().retiring.contains_key(&id);
             follow_removed(&self.old, &mut draft.topology, is_draining);
             plan = Plan::of(&self.old, draft, self.run.checkpoints.has_store(), faults);
+            let transfers = self.transfers.lock();
+            for (heir, givers) in draft.topology.inheritances(&self.old) {
+                let fault = draft.topology.check_inheritance(&self.old, heir, givers[0]);
+                let is_handed_over = transfers.iter().any(|(_, new, _)| *new == heir);
+                faults.extend(fault.filter(|it| !is_handed_over && !faults.contains(it)));
+            }
         }
         let earlier = self.validated.lock().take();
         (Prepared::validate_after(earlier, draft, faults).await, plan)

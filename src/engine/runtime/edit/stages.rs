@@ -93,6 +93,18 @@ impl Edit {
         self.transfers.lock().extend(pair.map(|(old, new)| (old, new, Box::new(transfer) as _)));
     }
 
+    /// Has a stage or composite that this edit has [replaced](Self::replace) start with no state. The
+    /// old one drains, as if it were removed.
+    pub fn reset_state(&self, name: &str) {
+        self.step(|draft| {
+            let mut parts = draft.topology.parts_of(name);
+            parts.retain(|id| !draft.topology.nodes[id].live);
+            parts.iter().for_each(|&id| draft.node(id).checkpointing.starts_afresh = true);
+            let why = "`reset_state` must follow its `replace`";
+            if parts.is_empty() { Err(Fault::of_stage(name, why)) } else { Ok(()) }
+        });
+    }
+
     /// Sets how many copies a set of [replicas](crate::Flow::replicate) has.
     ///
     /// Unordered copies are added or drained, and the others run on. An ordered or keyed set

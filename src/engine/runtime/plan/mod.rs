@@ -33,7 +33,7 @@ impl Plan {
         let diff = Diff::between(old, &draft.topology);
         match order::arrange(old, &mut draft.topology, &diff) {
             Ok(order) => {
-                upstream::spread(old, &mut draft.topology, has_store);
+                upstream::spread(old, &mut draft.topology, has_store, draft.settings.commits);
                 draft.check_checkpoints(has_store, faults);
                 Self { diff, order }
             }

@@ -80,17 +80,31 @@ impl fmt::Display for Loss {
 type PositionCodec = Option<Box<dyn StateCodec<Option<Position>>>>;
 
 #[cfg(feature = "serde")]
-struct InFile(String);
+struct InFile(Arc<Path>);
+
+#[cfg(feature = "serde")]
+const FILE: &str = "the file ";
 
 #[cfg(feature = "serde")]
 impl StateCodec<Option<Position>> for InFile {
-    fn save(&self, position: &Option<Position>, checkpoint: &mut Checkpoint) -> StageResult {
-        checkpoints::save(&self.0, position, checkpoint)
+    fn save(&self, position: &mut Option<Position>, checkpoint: &mut Checkpoint) -> StageResult {
+        checkpoints::save(&format!("{FILE}{}", self.0.display()), position, checkpoint)
     }
 
     fn restore(&self, position: &mut Option<Position>, saved: &SavedState) -> StageResult {
         use super::position::stored::Stored;
-        *position = checkpoints::read::<Option<_>>(&self.0, saved)?.map(Stored::into_position);
+        // The file itself may be missing, between two rotations.
+        let resolved = |path: &Path| {
+            let directory = std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?;
+            Some(path.canonicalize().unwrap_or(directory.join(path.file_name()?)))
+        };
+        let own = format!("{FILE}{}", self.0.display());
+        let is_same = |old: &str| {
+            let path = old.strip_prefix(FILE).and_then(|old| resolved(old.as_ref()));
+            old == own || path.is_some_and(|path| Some(path) == resolved(&self.0))
+        };
+        *position =
+            checkpoints::read_if::<Option<_>>(&own, saved, is_same)?.map(Stored::into_position);
         Ok(())
     }
 }
@@ -99,7 +113,7 @@ impl Follow {
     fn codec(&self) -> PositionCodec {
         #[cfg(feature = "serde")]
         if self.saved {
-            return Some(Box::new(InFile(format!("the file {}", self.path.display()))));
+            return Some(Box::new(InFile(Arc::clone(&self.path))));
         }
         None
     }
@@ -168,7 +182,7 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
 
     async fn start(&mut self) -> StageResult {
         self.read_from_committed().await?;
-        if self.codec.is_some() {
+        if self.cx.is_saved() {
             // Until its start is stored, a crash would have it take new lines or files for old ones.
             self.cx.request_checkpoint();
         }
@@ -210,7 +224,7 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
 
     fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
         self.marks.insert(checkpoint.id(), self.position.clone());
-        self.codec.as_ref().map_or(Ok(()), |codec| codec.save(&self.position, checkpoint))
+        self.codec.as_ref().map_or(Ok(()), |codec| codec.save(&mut self.position, checkpoint))
     }
 
     fn commit(&mut self, id: u64) -> StageResult {

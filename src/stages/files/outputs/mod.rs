@@ -4,7 +4,9 @@
 //! folder, and one that appends by a lock on the file itself. All of it blocks.
 
 mod appended;
+mod journal;
 mod lock;
+mod resumable;
 mod staging;
 
 use std::collections::BTreeMap;
@@ -19,7 +21,9 @@ use crate::extend::{BoxError, HashMap, RunResource};
 use crate::sync::Mutex;
 pub(crate) use appended::ends_in_a_line;
 pub(super) use appended::{Appended, Repair};
+pub(super) use journal::Journal;
 use lock::Locked;
+pub(super) use resumable::Resumable;
 pub(super) use staging::is_staging;
 use staging::{Staging, staged_path};
 
@@ -37,6 +41,8 @@ struct Files {
     live: HashMap<PathBuf, Vec<PathBuf>>,
     /// Each with the name that the user knows it by.
     prepared: Vec<(String, StagedName)>,
+    /// The second names of those that a later run could go on with.
+    resumable: Vec<PathBuf>,
 }
 
 fn refusal(why: &str) -> io::Error {
@@ -133,6 +139,11 @@ impl RunFiles {
     pub fn prepare(&self, staged: Staged, shown: &Path) {
         self.0.lock().prepared.push((shown.display().to_string(), staged.name));
     }
+
+    pub(super) fn prepare_resumable(&self, file: Resumable, shown: &Path) {
+        self.0.lock().resumable.push(resumable::kept_path(&file.staged.name.target()));
+        self.prepare(file.staged, shown);
+    }
 }
 
 impl Files {
@@ -193,7 +204,9 @@ impl RunResource for RunFiles {
     fn publish(&self) -> Result<(), BoxError> {
         let files = self.0.lock();
         let prepared = files.prepared.iter().map(|(_, it)| (&*it.staging, &*it.name));
-        Ok(staging::publish(&prepared.collect::<Vec<_>>())?)
+        staging::publish(&prepared.collect::<Vec<_>>())?;
+        files.resumable.iter().for_each(|kept| _ = fs::remove_file(kept));
+        Ok(())
     }
 
     fn release(&self) {
@@ -211,6 +224,10 @@ pub(crate) struct Staged {
 }
 
 impl Staged {
+    pub(super) fn path(&self) -> PathBuf {
+        staged_path(&self.name.staging.folder, &self.name.name)
+    }
+
     /// Puts a synced file in place now, whatever becomes of the run.
     #[cfg(all(feature = "config", feature = "image"))]
     pub fn publish(self) -> io::Result<()> {

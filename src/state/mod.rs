@@ -1,0 +1,11 @@
+//! What stages keep their state in, and its encoding with serde.
+
+#[cfg(feature = "serde")]
+mod encoding;
+#[cfg(feature = "serde")]
+mod fields;
+mod map;
+
+#[cfg(feature = "serde")]
+pub use fields::{FieldReader, FieldWriter, StateField};
+pub use map::StateMap;
