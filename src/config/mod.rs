@@ -30,6 +30,8 @@ pub use live::profile::Profile;
 #[cfg(feature = "optimize")]
 pub(crate) use live::profile::StageProfile;
 pub use live::run::Live;
+#[cfg(feature = "messaging")]
+pub use live::state::{StageState, StoredState};
 #[cfg(feature = "shared")]
 pub use live::variables::VariableState;
 pub use registry::build::Build;

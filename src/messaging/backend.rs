@@ -34,6 +34,14 @@ pub(crate) trait Backend: Send + Sync {
     /// Fails as `InUse` if a live run has the name, and keeps it for [`HANDOVER`].
     async fn claim_states(&self, pipeline: &str) -> Result<Arc<dyn StateLease>>;
 
+    /// Where it can, also while a live run has the name.
+    async fn read_states(&self, pipeline: &str) -> Result<States> {
+        let lease = self.claim_states(pipeline).await?;
+        let states = lease.load().await;
+        lease.release().await;
+        states
+    }
+
     /// Creates the log, unless it exists.
     #[cfg_attr(not(feature = "shared"), allow(dead_code))]
     async fn open_log(&self, spec: &LogSpec) -> Result<Arc<dyn Log>>;

@@ -1,5 +1,6 @@
 //! The handle of a store, and its use for checkpoints.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -10,7 +11,7 @@ use futures::future::{BoxFuture, OptionFuture};
 use super::Error;
 use super::backend::{Backend, StateLease};
 use super::local::Local;
-use crate::Pipeline;
+use crate::{Pipeline, SavedState};
 use crate::extend::BoxError;
 use crate::extend::{StateChanges, StateStore, States};
 
@@ -65,6 +66,15 @@ impl Store {
         Ok(Self::new(Local::sqlite(path.as_ref().to_owned()).await?))
     }
 
+    /// The committed states of the pipeline named `pipeline`, by the keys of their stages.
+    ///
+    /// # Errors
+    ///
+    /// In JetStream, [`InUse`](super::ErrorKind::InUse) while that pipeline runs.
+    pub async fn states(&self, pipeline: &str) -> Result<BTreeMap<String, SavedState>, Error> {
+        self.backend.read_states(pipeline).await.map(SavedState::from_rows)
+    }
+
     /// Deletes the state that `stage` has saved in the pipeline named `pipeline`. For a composite
     /// or replicas, that is the state of every stage inside. Returns whether there was any.
     ///
@@ -75,9 +85,18 @@ impl Store {
         let is_its = |key: &String| {
             key.strip_prefix(stage).is_some_and(|s| s.is_empty() || s.starts_with(['/', '.']))
         };
+        self.forget_states(pipeline, is_its).await
+    }
+
+    /// Deletes the rows whose keys are `chosen`, all or none.
+    pub(crate) async fn forget_states(
+        &self,
+        pipeline: &str,
+        chosen: impl Fn(&String) -> bool,
+    ) -> Result<bool, Error> {
         let lease = self.backend.claim_states(pipeline).await?;
         let forget = async {
-            let keys = lease.keys().await?.into_iter().filter(is_its);
+            let keys = lease.keys().await?.into_iter().filter(chosen);
             let changes = Arc::new(Vec::from_iter(keys.map(|key| (key, None))));
             lease.save(Arc::clone(&changes)).await.map(|()| !changes.is_empty())
         };

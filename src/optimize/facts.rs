@@ -29,7 +29,7 @@ impl Registry {
 
 impl StageSpec {
     fn facts(&self) -> Result<Facts, Error> {
-        let Options { on_error, placement, schedule, replicas, capacity, overflow, auxiliary } =
+        let Options { on_error, placement, schedule, replicas, capacity, overflow, auxiliary, .. } =
             &self.options;
         let entries = self.node.entries()?.iter().filter(|entry| !HARMLESS.contains(&&*entry.key));
         let variable: Vec<_> =

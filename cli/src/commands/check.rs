@@ -14,8 +14,13 @@ pub struct Arguments {
 
 pub async fn execute(Arguments { file }: Arguments, registry: &Registry) -> Result<(), Failure> {
     let document = file.read()?;
-    let outline = registry.check(&document).await?;
+    let checked = registry.prepare(&document).await?;
+    checked.check_state().await?;
     super::test::read_cases(&document)?;
-    say(format_args!("`{}` is valid; stages: {}", file.path.display(), outline.stages().len()));
+    let stages = checked.outline().stages();
+    say(format_args!("`{}` is valid; stages: {}", file.path.display(), stages.len()));
+    for stage in stages {
+        stage.guarantee().inspect(|it| say(format_args!("  `{}`: {it}", stage.name())));
+    }
     Ok(())
 }

@@ -48,6 +48,17 @@ impl Checked {
         })
     }
 
+    /// Refuses what a start would refuse in the state that it has saved in SQLite. It changes none.
+    pub async fn check_state(&self) -> Result<(), Error> {
+        #[cfg(feature = "messaging")]
+        if let Some((store, name)) = self.0.prepared.resources.open_checkpoints(false).await? {
+            let states = store.states(&name).await.map_err(Error::new)?;
+            let checked = self.0.pipeline.check_states(&states);
+            return checked.map_err(|error| self.0.prepared.spec.refusal(&error));
+        }
+        Ok(())
+    }
+
     /// Makes its connections. Only the stages that depend on them are built again.
     pub async fn load(self) -> Result<Loaded, Error> {
         self.0.connect().await

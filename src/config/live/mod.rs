@@ -7,6 +7,8 @@ pub(super) mod loaded;
 pub(super) mod metrics;
 pub(super) mod profile;
 pub(super) mod run;
+#[cfg(feature = "messaging")]
+pub(super) mod state;
 mod save;
 #[cfg(feature = "shared")]
 pub(super) mod variables;

@@ -77,6 +77,11 @@ impl Backend for Local {
         states::claim(&self.engine, pipeline).await
     }
 
+    async fn read_states(&self, pipeline: &str) -> Result<crate::extend::States> {
+        let pipeline = pipeline.to_owned();
+        self.engine.look(move |tables| tables.states(&pipeline)).await
+    }
+
     async fn open_log(&self, spec: &LogSpec) -> Result<Arc<dyn Log>> {
         log::open(self, spec).await
     }

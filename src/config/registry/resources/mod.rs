@@ -114,6 +114,14 @@ impl Resources {
         Vec::new()
     }
 
+    #[cfg(feature = "messaging")]
+    pub(in crate::config) async fn open_checkpoints(
+        &self,
+        may_connect: bool,
+    ) -> Result<Option<(crate::messaging::Store, String)>, Problem> {
+        self.stores.open_checkpoints(may_connect).await
+    }
+
     pub(in crate::config) fn has_checkpoints(&self) -> bool {
         #[cfg(feature = "messaging")]
         return self.stores.has_checkpoints();

@@ -117,6 +117,25 @@ impl Stores {
             .collect()
     }
 
+    /// Opens the store of `checkpoints` alone, and gives it with their name. A file is not created,
+    /// and a server is reached only if it `may_connect`.
+    pub async fn open_checkpoints(&self, may_connect: bool) -> Result<Option<(Store, String)>, Problem> {
+        let Some((Checkpoints { name, store }, span)) = &self.checkpoints else { return Ok(None) };
+        let place = match store {
+            Some(store) => declared::find(&self.named, "store", store)?.settings.clone(),
+            None => Place::default_file(),
+        };
+        let may_have_any = match &place {
+            Place::Memory => false,
+            Place::Sqlite(path) => path.exists(),
+            Place::Jetstream { .. } => may_connect,
+        };
+        if !may_have_any {
+            return Ok(None);
+        }
+        Ok(Some((place.open().await.map_err(|problem| problem.at(span))?, name.clone())))
+    }
+
     pub fn has_checkpoints(&self) -> bool {
         self.checkpoints.is_some()
     }
