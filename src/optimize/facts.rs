@@ -29,8 +29,9 @@ impl Registry {
 
 impl StageSpec {
     fn facts(&self) -> Result<Facts, Error> {
-        let Options { on_error, placement, schedule, replicas, capacity, overflow, auxiliary, .. } =
-            &self.options;
+        let Options {
+            on_error, placement, schedule, replicas, capacity, overflow, auxiliary, ..
+        } = &self.options;
         let entries = self.node.entries()?.iter().filter(|entry| !HARMLESS.contains(&&*entry.key));
         let variable: Vec<_> =
             entries.filter(|entry| entry.value.to_value().to_string().contains("${")).collect();

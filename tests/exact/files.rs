@@ -16,7 +16,8 @@ const JOB: &str = "  file: { type: read_jsonl, path: \"@/in\" }
   read: { type: throttle, inputs: [file], rate: 1000 }\n";
 
 fn with(source: &str, stage: &str) -> PipelineFile {
-    let sink = "  out: { type: write_lines, inputs: [it], field: n, path: \"@/out\", append: true }";
+    let sink =
+        "  out: { type: write_lines, inputs: [it], field: n, path: \"@/out\", append: true }";
     file("p", &format!("{source}  it: {{ inputs: [read], {stage} }}\n{sink}"))
 }
 
@@ -58,7 +59,10 @@ fn state_is_saved_unless_that_is_declined_or_reset() {
             log([n]);
             run_for(900, &with(FOLLOW, &format!("{SUM}, saved: false"))).await.unwrap();
         }
-        assert_eq!((lines("out"), saved().await), (vec!["1".into(), "2".into()], vec!["log/follow_lines#1".into()]));
+        assert_eq!(
+            (lines("out"), saved().await),
+            (vec!["1".into(), "2".into()], vec!["log/follow_lines#1".into()])
+        );
     });
 }
 
@@ -70,7 +74,10 @@ fn a_change_that_the_state_cannot_follow_is_refused_live_and_between_runs() {
         let live = start(&window("sum(n) }")).await.unwrap();
         sleep(Duration::from_secs(1)).await;
         let error = live.apply(&window("max(n) }"), GRACE).await.unwrap_err().to_string();
-        assert!(error.contains("cannot follow: it was saved for sum(n)") && error.contains("`reset`"), "{error}");
+        assert!(
+            error.contains("cannot follow: it was saved for sum(n)") && error.contains("`reset`"),
+            "{error}"
+        );
         live.apply(&window("sum(n) }, on_error: skip"), GRACE).await.unwrap();
         log([3, 4]);
         sleep(Duration::from_secs(1)).await;
@@ -93,11 +100,16 @@ fn a_job_is_resumed_unless_its_input_has_changed_and_starts_afresh_once_it_has_f
         let job = with(JOB, "type: enumerate, into: n");
         let numbers = |count| Vec::from_iter((0..count).map(|n: u32| n.to_string()));
         // Short rows come in one block, so its pipe would hold them all.
-        let padded = |count| (0..count).for_each(|_| append("in", &format!("{{\"pad\":\"{}\"}}\n", "x".repeat(30_000))));
+        let padded = |count| {
+            (0..count)
+                .for_each(|_| append("in", &format!("{{\"pad\":\"{}\"}}\n", "x".repeat(30_000))))
+        };
         padded(100);
         run_for(20, &job).await.unwrap();
         let part = lines("out");
-        assert!(part.len() < 100 && part == numbers(part.len() as u32) && !saved().await.is_empty());
+        assert!(
+            part.len() < 100 && part == numbers(part.len() as u32) && !saved().await.is_empty()
+        );
         let live = start(&job).await.unwrap();
         live.wait().await.unwrap();
         assert_eq!(live.stage_metrics(&live.summary())[0].sent() as usize, 100 - part.len());
@@ -153,7 +165,10 @@ fn only_bytes_that_a_run_has_noted_are_cut_off() {
         append("out", "theirs\n");
         log([2]);
         run_for(900, &copy).await.unwrap();
-        assert_eq!((lines("out.1"), lines("out").join(" ")), (vec!["theirs".into()], "1 theirs 3".into()));
+        assert_eq!(
+            (lines("out.1"), lines("out").join(" ")),
+            (vec!["theirs".into()], "1 theirs 3".into())
+        );
     });
 }
 
@@ -171,7 +186,11 @@ fn a_respelled_path_keeps_its_position() {
 #[test]
 fn a_check_gives_each_sink_its_guarantee_and_refuses_what_a_run_would() {
     const QUEUE: &str = "  read: { type: read_queue, store: disk, queue: q }\n";
-    let unsaved = FOLLOW.replace("true", "true, saved: false").replacen("merge: true, saved: false", "merge: true", 1);
+    let unsaved = FOLLOW.replace("true", "true, saved: false").replacen(
+        "merge: true, saved: false",
+        "merge: true",
+        1,
+    );
     let cases = [
         (FOLLOW, SUM, true, "exactly once"),
         (JOB, "type: batch, size: 2", true, "exactly once"),
@@ -188,7 +207,8 @@ fn a_check_gives_each_sink_its_guarantee_and_refuses_what_a_run_would() {
         log([]);
         for (source, stage, has_checkpoints, expected) in cases {
             let text = with(source, stage).to_string();
-            let text = text.replace("\ncheckpoints:", if has_checkpoints { "\ncheckpoints:" } else { "\n#" });
+            let text = text
+                .replace("\ncheckpoints:", if has_checkpoints { "\ncheckpoints:" } else { "\n#" });
             let file = PipelineFile::parse("p.yaml", &text).unwrap();
             let said = match registry().check(&file).await {
                 Ok(outline) => outline.stages().last().unwrap().guarantee().unwrap().to_string(),

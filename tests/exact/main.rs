@@ -44,9 +44,15 @@ async fn start(file: &PipelineFile) -> Result<Live, String> {
 
 /// The lines of a file on the simulated disk.
 fn lines(name: &str) -> Vec<String> {
-    let (bytes, mut text) = (std::fs::read(disk_path().join(name)).unwrap_or_default(), String::new());
+    let (bytes, mut text) =
+        (std::fs::read(disk_path().join(name)).unwrap_or_default(), String::new());
     match name.ends_with(".gz") && !bytes.is_empty() {
-        true => _ = std::io::Read::read_to_string(&mut flate2::read::MultiGzDecoder::new(&bytes[..]), &mut text),
+        true => {
+            _ = std::io::Read::read_to_string(
+                &mut flate2::read::MultiGzDecoder::new(&bytes[..]),
+                &mut text,
+            )
+        }
         false => text = String::from_utf8_lossy(&bytes).into_owned(),
     }
     text.lines().map(str::to_owned).collect()

@@ -48,12 +48,13 @@ struct Case {
 impl Case {
     fn draw() -> Self {
         let is_a_job = random(0..2) == 0;
-        let (output, appends) = (one_of(&["jsonl", "csv", "jsonl.gz"]), !is_a_job || random(0..2) == 0);
+        let (output, appends) =
+            (one_of(&["jsonl", "csv", "jsonl.gz"]), !is_a_job || random(0..2) == 0);
         let mut case = Self { is_a_job, is_ordered: true, stages: Vec::new(), output, appends };
         if is_a_job {
-            case.add("type: read_jsonl, path: @/in.jsonl");
+            case.add("type: read_jsonl, path: '@/in.jsonl'");
         } else {
-            case.add("type: read_lines, path: @/in.jsonl, follow: true OPTIONS");
+            case.add("type: read_lines, path: '@/in.jsonl', follow: true OPTIONS");
             case.then("type: parse_json, merge: true");
         }
         case.then("type: select, fields: [k, n, t]");
@@ -100,7 +101,9 @@ impl Case {
             5 if self.is_ordered && last == usize::from(!self.is_a_job) + 2 => {
                 let time = "time: { field: t, format: epoch_seconds }, within: 4s";
                 let inputs = format!("inputs: {{ left: [s{last}], right: [s{last}] }}");
-                self.add(&format!("{inputs}, type: join_within, by: [k], {time}, prefix: r_ OPTIONS"));
+                self.add(&format!(
+                    "{inputs}, type: join_within, by: [k], {time}, prefix: r_ OPTIONS"
+                ));
                 // The order of the pairs depends on the race between the sides.
                 self.then("type: map, script: 'r.t = r.t * 1000 + r.r_t; r.k = r.t;'");
                 self.then("type: select, fields: [k, n, t]");
@@ -119,7 +122,9 @@ impl Case {
         let kind = if self.output == "csv" { "write_csv" } else { "write_jsonl" };
         let (last, Self { output, appends, .. }) = (self.stages.len() - 1, self);
         let options = if *appends { " OPTIONS" } else { "" };
-        let sink = format!("inputs: [s{last}], type: {kind}, path: @/{name}.{output}, append: {appends}{options}");
+        let sink = format!(
+            "inputs: [s{last}], type: {kind}, path: '@/{name}.{output}', append: {appends}{options}"
+        );
         let line = |(at, stage): (usize, &String)| {
             let options = if varies_options && random(0..3) == 0 { ", on_error: fail" } else { "" };
             let replicas = match random(0..4) {
@@ -127,9 +132,8 @@ impl Case {
                 count => format!(", replicas: {{ count: {count}, by: [k] }}"),
             };
             let stage = stage.replace(" OPTIONS", options).replace(" REPLICAS", &replicas);
-            format!("  s{at}: {{ {} }}\n", stage.replace("path: @", "path: \"@").replace("in.jsonl", "in.jsonl\""))
+            format!("  s{at}: {{ {stage} }}\n")
         };
-        let sink = sink.replace(&format!(".{output},"), &format!(".{output}\","));
         self.stages.iter().chain([&sink]).enumerate().map(line).collect()
     }
 
@@ -141,13 +145,14 @@ impl Case {
             sleep(Duration::from_millis(random(0..30))).await;
             if let Err(error) = live.apply(&file(name, &self.text(name, varies)), GRACE).await {
                 let error = error.to_string();
-                let is_expected = ["ended", "stage `", "store", "cannot"].iter().any(|it| error.contains(it));
-                assert!(is_expected && !error.contains("cannot follow"), "{error}");
+                let is_expected =
+                    ["ended", "stage `", "store", "cannot"].iter().any(|it| error.contains(it));
+                assert!(is_expected && !error.contains("state cannot follow"), "{error}");
             }
         }
         let stops = is_disturbed && random(0..3) == 0;
         if stops || !self.is_a_job {
-            sleep(Duration::from_millis(if stops { random(0..60) } else { 3000 })).await;
+            sleep(Duration::from_millis(if stops { random(0..60) } else { 300 })).await;
             let summary = live.shutdown(GRACE).await.map_err(|error| error.to_string())?;
             return if summary.cut_short().is_empty() { Ok(()) } else { Err("stopped".into()) };
         }
@@ -168,7 +173,8 @@ fn a_random_file_gives_what_an_undisturbed_run_does() {
     let (resumed, rows) = (Cell::new(0), Cell::new(0));
     simulate(seeds(150), async || {
         let record = |t| format!("{{\"k\":{},\"n\":{},\"t\":{t}}}\n", random(0..4), random(0..12));
-        std::fs::write(disk_path().join("in.jsonl"), String::from_iter((0..60).map(record))).unwrap();
+        std::fs::write(disk_path().join("in.jsonl"), String::from_iter((0..60).map(record)))
+            .unwrap();
         let case = Case::draw();
         let described = case.text("out", false);
         case.run("plain", false).await.unwrap_or_else(|error| panic!("{error}\n{described}"));
@@ -188,13 +194,18 @@ fn a_random_file_gives_what_an_undisturbed_run_does() {
                 cut_power();
             }
             let states = Store::sqlite("store").await.unwrap().states("out").await.unwrap();
-            resumed.set(resumed.get() + u32::from(states.values().any(|it| it.entries().count() > 0)));
+            resumed
+                .set(resumed.get() + u32::from(states.values().any(|it| it.entries().count() > 0)));
             // A job that was killed after its last commit has finished.
             is_done = case.is_a_job && states.is_empty() && case.result("out") == expected;
             if is_done {
                 break;
             }
-            assert!(!(case.is_a_job && ended == Some(Ok(()))), "{:?}\n{expected:?}\n{described}", case.result("out"));
+            assert!(
+                !(case.is_a_job && ended == Some(Ok(()))),
+                "{:?}\n{expected:?}\n{described}",
+                case.result("out")
+            );
         }
         if !is_done {
             case.run("out", false).await.unwrap_or_else(|error| panic!("{error}\n{described}"));

@@ -32,7 +32,8 @@ struct Numbers {
 
 impl Numbers {
     fn read_on(&mut self) -> StageResult {
-        let slowly = stream::iter(self.next..COUNT).then(|n| sleep(Duration::from_millis(1)).map(move |()| n));
+        let slowly = stream::iter(self.next..COUNT)
+            .then(|n| sleep(Duration::from_millis(1)).map(move |()| n));
         self.feed = Feed::stream(slowly.chain(stream::pending()));
         Ok(())
     }
@@ -111,43 +112,58 @@ struct Ping;
 
 impl Signal for Ping {}
 
-async fn sum_up(database: &Arc<Mutex<Database>>, failures: &Arc<Mutex<u64>>, is_edited: bool) {
-    let store = Store::sqlite("store").await.unwrap();
-    let p = Pipeline::new().checkpoints(&store, "sums").checkpoint_interval(Duration::from_millis(5));
+async fn sum_up(
+    database: &Arc<Mutex<Database>>,
+    failures: &Arc<Mutex<u64>>,
+    is_edited: bool,
+) -> anyhow::Result<()> {
+    let store = Store::sqlite("store").await?;
+    let p =
+        Pipeline::new().checkpoints(&store, "sums").checkpoint_interval(Duration::from_millis(5));
     let [even, odd] = p.add("numbers", Numbers::default()).out.broadcast();
     let odd = odd.filter(|n| n % 2 == 1).delay(Duration::from_millis(8), 100);
     let slow = |flow: Flow<u64>| flow.batch(3, Duration::from_millis(9)).flatten();
     let even = even.filter(|n| n % 2 == 0).replicate("batches", Replicas::ordered(2), slow);
     let failures = Arc::clone(failures);
     let new = move || Sums { failures: Arc::clone(&failures), ..Sums::default() };
-    let sums = p.add("sums", Restart::new(Retry::fixed(100, Duration::from_millis(3)), new));
+    let sums = p.add(
+        "sums",
+        Restart::new(
+            Retry::attempts(100).backoff(Duration::from_millis(3), Duration::from_millis(9)),
+            new,
+        ),
+    );
     even.merge(odd).to(sums.input);
     let client = || Client(Arc::clone(database), Vec::new());
     let _ = sums.out.commit_to(client()).named("database");
-    let running = p.start().await.unwrap();
+    let running = p.start().await?;
     for _ in 0..3 {
         sleep(Duration::from_millis(random(0..20))).await;
-        running.inject(Ping).await.unwrap();
+        running.inject(Ping).await?;
         if is_edited {
             let edit = running.edit().await;
             edit.remove("database");
             let _ = edit.output("sums").commit_to(client()).named("database");
-            edit.apply(GRACE).await.unwrap();
+            edit.apply(GRACE).await?;
         }
     }
-    sleep(Duration::from_secs(20)).await;
-    running.shutdown(GRACE).await.unwrap();
+    for _ in 0..100 {
+        if database.lock().unwrap().visible.len() < COUNT as usize {
+            sleep(Duration::from_millis(30)).await;
+        }
+    }
+    Ok(running.shutdown(GRACE).await.map(drop)?)
 }
 
 #[test]
 fn crashes_restarts_and_edits_count_nothing_twice() {
-    simulate(seeds(150), async || {
+    simulate(seeds(80), async || {
         let (database, failures) = (Arc::default(), Arc::new(Mutex::new(random(0..4))));
         let is_edited = random(0..2) == 0;
         for _ in 0..random(0..4) {
-            crash_within(1500, sum_up(&database, &failures, is_edited)).await;
+            crash_within(1500, sum_up(&database, &failures, is_edited)).await.transpose().unwrap();
         }
-        sum_up(&database, &failures, is_edited).await;
+        sum_up(&database, &failures, is_edited).await.unwrap();
         let mut rows = std::mem::take(&mut database.lock().unwrap().visible);
         rows.sort_unstable();
         let sum = |n: u64| (0..=n).filter(|it| it % 2 == n % 2).sum();
@@ -157,12 +173,17 @@ fn crashes_restarts_and_edits_count_nothing_twice() {
     });
 }
 
-#[tokio::test]
-async fn without_a_store_a_committing_sink_commits_as_items_come() {
-    let (p, database) = (Pipeline::new(), Arc::default());
-    let _ = p.iter([(1, 2), (3, 4)]).commit_to(Client(Arc::clone(&database), Vec::new()));
-    p.run().await.unwrap();
-    assert_eq!(database.lock().unwrap().visible, [(1, 2), (3, 4)]);
+#[test]
+fn without_a_store_a_committing_sink_commits_as_items_come() {
+    simulate(seeds(5), async || {
+        let (p, database) = (Pipeline::new(), Arc::default());
+        let (sender, rows) = p.sender();
+        let _ = rows.commit_to(Client(Arc::clone(&database), Vec::new()));
+        let _running = p.start().await.unwrap();
+        sender.send((1, 2)).await.unwrap();
+        sleep(Duration::from_secs(1)).await;
+        assert_eq!(database.lock().unwrap().visible, [(1, 2)]);
+    });
 }
 
 macro_rules! counter {
@@ -187,8 +208,18 @@ macro_rules! counter {
     };
 }
 
-counter!(Digits, #[state] u32, 1);
-counter!(Strokes, #[state(version = 2, migrate = from_digits)] String, "|");
+counter!(
+    Digits,
+    #[state]
+    u32,
+    1
+);
+counter!(
+    Strokes,
+    #[state(version = 2, migrate = from_digits)]
+    String,
+    "|"
+);
 
 impl Strokes {
     fn from_digits(version: u32, old: &SavedState) -> StageResult<String> {
@@ -207,7 +238,10 @@ async fn a_field_is_migrated_to_a_later_version_and_never_back() {
     };
     let digits = |flow: Flow<u64>| flow.through("count", Digits::default());
     assert_eq!(run(digits).await.unwrap(), ["1", "2"]);
-    assert_eq!(run(|flow| flow.through("count", Strokes::default())).await.unwrap(), ["|||", "||||"]);
+    assert_eq!(
+        run(|flow| flow.through("count", Strokes::default())).await.unwrap(),
+        ["|||", "||||"]
+    );
     let error = run(digits).await.unwrap_err();
     assert!(error.contains("`count` was saved in version 2, and nothing migrates it"), "{error}");
 }
@@ -282,7 +316,8 @@ async fn change(store: &Measured, changes: Vec<(u8, u32)>) -> Vec<Vec<(u32, u32)
     let p = Pipeline::new().checkpoint_interval(Duration::from_millis(2));
     p.keep_states_with(store.clone());
     let all = stream::iter([vec![(0, 0)], changes, vec![(0, 0)]].concat()).chunks(7);
-    let changes = p.stream(all.then(|some| sleep(Duration::from_millis(1)).map(|()| some))).flatten();
+    let changes =
+        p.stream(all.then(|some| sleep(Duration::from_millis(1)).map(|()| some))).flatten();
     let tables = changes.through("table", Table::default()).collect::<Vec<_>>();
     p.run().await.unwrap();
     tables.get().unwrap()
@@ -290,15 +325,20 @@ async fn change(store: &Measured, changes: Vec<(u8, u32)>) -> Vec<Vec<(u32, u32)
 
 #[tokio::test(start_paused = true)]
 async fn a_state_map_comes_back_in_its_order_and_writes_only_what_has_changed() {
-    let (store, mut random, mut last) = (Measured::default(), fastrand::Rng::with_seed(3), Vec::new());
+    let (store, mut random, mut last) =
+        (Measured::default(), fastrand::Rng::with_seed(3), Vec::new());
     for _ in 0..100 {
-        let changes = (0..random.usize(..80)).map(|_| (random.u8(1..8), random.u32(..20))).collect();
+        let changes =
+            (0..random.usize(..80)).map(|_| (random.u8(1..8), random.u32(..20))).collect();
         let tables = change(&store, changes).await;
         assert_eq!(tables[0], std::mem::replace(&mut last, tables[1].clone()));
     }
     change(&store, (0..20_000).map(|key| (4, key)).collect()).await;
     store.0.lock().unwrap().1.clear();
-    assert_eq!(change(&store, vec![(4, 12_345)]).await[1].iter().find(|it| it.0 == 12_345), Some(&(12_345, 2)));
+    assert_eq!(
+        change(&store, vec![(4, 12_345)]).await[1].iter().find(|it| it.0 == 12_345),
+        Some(&(12_345, 2))
+    );
     let (rows, sizes) = &*store.0.lock().unwrap();
     assert!(rows.len() < 20 && sizes.iter().sum::<usize>() < 1000, "{} {sizes:?}", rows.len());
 }

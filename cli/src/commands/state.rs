@@ -34,11 +34,14 @@ pub enum Arguments {
 }
 
 pub async fn execute(arguments: Arguments) -> Result<(), Failure> {
-    let (Arguments::List { file } | Arguments::Show { file, .. } | Arguments::Reset { file, .. }) = &arguments;
+    let (Arguments::List { file } | Arguments::Show { file, .. } | Arguments::Reset { file, .. }) =
+        &arguments;
     let state = StoredState::open(&file.read()?).await?;
     match arguments {
         Arguments::Show { stage, .. } => state.stage(&stage)?.to_json().try_for_each(print),
-        _ if state.stages().is_empty() && !matches!(arguments, Arguments::Reset { all: false, .. }) => {
+        _ if state.stages().is_empty()
+            && !matches!(arguments, Arguments::Reset { all: false, .. }) =>
+        {
             say("no state is saved");
             Ok(())
         }

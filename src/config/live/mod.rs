@@ -7,8 +7,8 @@ pub(super) mod loaded;
 pub(super) mod metrics;
 pub(super) mod profile;
 pub(super) mod run;
+mod save;
 #[cfg(feature = "messaging")]
 pub(super) mod state;
-mod save;
 #[cfg(feature = "shared")]
 pub(super) mod variables;

@@ -66,7 +66,10 @@ impl StoredState {
         if stages.iter().any(|stage| stage.is_of_a_job())
             && let Some(other) = self.stages.iter().find(|it| it.is_of_a_job() && !is_chosen(it))
         {
-            let why = format!("`{}` has progress of the same job. Reset all of that, or none", other.name);
+            let why = format!(
+                "`{}` has progress of the same job. Reset all of that, or none",
+                other.name
+            );
             return Err(Error::new(why));
         }
         let is_theirs = |row: &String| {
@@ -120,7 +123,8 @@ impl StageState {
     pub fn to_json(&self) -> impl Iterator<Item = Json> {
         self.parts.values().flat_map(|part| {
             let whole = Some(part.as_bytes()).filter(|bytes| !bytes.is_empty()).map(bytes_as_json);
-            let entries = part.entries().map(|(_, bytes)| decode(bytes).unwrap_or_else(|| bytes.into()));
+            let entries =
+                part.entries().map(|(_, bytes)| decode(bytes).unwrap_or_else(|| bytes.into()));
             whole.into_iter().chain(entries)
         })
     }
@@ -144,7 +148,9 @@ fn as_json(value: Cbor) -> Json {
         Cbor::Tag(_, inner) => as_json(*inner),
         Cbor::Bytes(bytes) => bytes_as_json(&bytes),
         Cbor::Array(items) => items.into_iter().map(as_json).collect(),
-        Cbor::Map(entries) => entries.into_iter().map(|(key, it)| (name(key), as_json(it))).collect(),
+        Cbor::Map(entries) => {
+            entries.into_iter().map(|(key, it)| (name(key), as_json(it))).collect()
+        }
         other => serde_json::to_value(&other).unwrap_or_else(|_| format!("{other:?}").into()),
     }
 }
