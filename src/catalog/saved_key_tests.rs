@@ -116,21 +116,15 @@ stages:
 }
 
 #[tokio::test]
-async fn keys_that_stay_in_their_replica_go_on_from_their_state() {
-    for (replicas, keys) in [(4, r#""a" "b" 0.5 1 1.5 2 3 null true"#), (1, "1.0 2.0")] {
+async fn keys_go_on_from_their_state_in_whichever_replica_now_has_them() {
+    for (replicas, keys) in
+        [(4, r#""a" "b" 0.5 1 1.5 2 3 null true"#), (1, "1.0 2.0"), (4, "1.0 2.0 3.0 4.0")]
+    {
         for (stage, rest) in [(SCAN, r#","n":2"#), (WINDOW, "")] {
             let mut each = Vec::from_iter(keys.split(' ').map(|k| format!(r#"{{"k":{k}{rest}}}"#)));
             each.sort();
             assert_eq!(resume(stage, replicas, keys).await.unwrap(), each);
         }
-    }
-}
-
-#[tokio::test]
-async fn a_key_whose_records_now_go_to_another_replica_is_refused() {
-    for stage in [SCAN, WINDOW] {
-        let error = resume(stage, 4, "1.0 2.0 3.0 4.0").await.unwrap_err();
-        assert!(error.contains("now go to another replica"), "{error}");
     }
 }
 

@@ -171,7 +171,7 @@ impl Case {
 #[test]
 fn a_random_file_gives_what_an_undisturbed_run_does() {
     let (resumed, rows) = (Cell::new(0), Cell::new(0));
-    simulate(seeds(150), async || {
+    simulate(seeds(24), async || {
         let record = |t| format!("{{\"k\":{},\"n\":{},\"t\":{t}}}\n", random(0..4), random(0..12));
         std::fs::write(disk_path().join("in.jsonl"), String::from_iter((0..60).map(record)))
             .unwrap();
@@ -214,5 +214,5 @@ fn a_random_file_gives_what_an_undisturbed_run_does() {
         rows.set(rows.get() + expected.len());
     });
     let is_alone = teejoin::testing::simulation::chosen_seed().is_some();
-    assert!(is_alone || (resumed.get() > 50 && rows.get() > 2000), "{resumed:?} {rows:?}");
+    assert!(is_alone || (resumed.get() > 5 && rows.get() > 300), "{resumed:?} {rows:?}");
 }

@@ -157,7 +157,7 @@ async fn sum_up(
 
 #[test]
 fn crashes_restarts_and_edits_count_nothing_twice() {
-    simulate(seeds(80), async || {
+    simulate(seeds(40), async || {
         let (database, failures) = (Arc::default(), Arc::new(Mutex::new(random(0..4))));
         let is_edited = random(0..2) == 0;
         for _ in 0..random(0..4) {

@@ -8,7 +8,6 @@ mod optimize;
 mod run;
 mod schema;
 mod stages;
-#[cfg(any(feature = "sqlite", feature = "nats"))]
 mod state;
 #[cfg(feature = "studio")]
 mod studio;
@@ -41,7 +40,6 @@ enum Command {
     /// Find what is wrong with a file, without running it
     Check(check::Arguments),
     /// List, show or reset the state that a file's runs have saved
-    #[cfg(any(feature = "sqlite", feature = "nats"))]
     #[command(subcommand)]
     State(state::Arguments),
     /// Run the cases under a file's `tests`
@@ -73,7 +71,6 @@ impl Cli {
             #[cfg(feature = "studio")]
             Command::Studio(arguments) => studio::execute(arguments, registry).await,
             Command::Check(arguments) => check::execute(arguments, registry).await,
-            #[cfg(any(feature = "sqlite", feature = "nats"))]
             Command::State(arguments) => state::execute(arguments).await,
             Command::Test(arguments) => test::execute(arguments, registry).await,
             Command::Graph(arguments) => graph::execute(arguments, registry).await,

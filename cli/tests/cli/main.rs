@@ -18,4 +18,5 @@ mod running;
 mod seeds;
 #[cfg(feature = "http")]
 mod serving;
+mod state;
 mod watching;
