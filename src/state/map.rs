@@ -24,6 +24,7 @@ pub struct StateMap<K, V> {
     changed: Vec<K>,
     removed: Vec<u64>,
     /// The last number given. It is `None` until the stage's saved entries are those of this map.
+    #[cfg_attr(not(feature = "serde"), allow(dead_code))]
     last: Option<u64>,
 }
 

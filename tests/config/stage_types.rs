@@ -41,8 +41,8 @@ impl StageType for Tally {
         let (field, share) = (field.clone(), cx.key_share());
         let mut counts = std::collections::HashMap::<String, i64>::new();
         cx.transform(move |mut record, out| {
-            assert!(share.as_ref().is_none_or(|share| share.has(&record)));
             let Some(key) = record.get(&field) else { return Err(Rejected::new("no key", record)) };
+            assert!(share.has(&[field.as_str().into()], std::slice::from_ref(key)));
             let count = counts.entry(key.to_string()).or_default();
             *count += 1;
             record.set("seen", *count);

@@ -29,6 +29,7 @@ use crate::engine::stage::{Dispatch, Extent, FieldInfo, Layout, Part, Role, Slot
 /// | `#[timer(f)] x:` [`Timer`](crate::Timer) | | when it fires |
 /// | `#[context] cx:` [`StageContext`](crate::StageContext) | | |
 /// | `#[shared] x: Shared<D>` or `SharedMut<D>` | | it is bound to the binding `x`, or with `#[shared(y)]` to `y` |
+/// | `#[state] x: T`, with any `version = N, migrate = f` | | it is saved and restored, as `docs/checkpoints.md` describes |
 /// | `#[signal(S, f)]` on the struct | `&S` | for each [`Signal`](crate::Signal) of that type |
 /// | `#[message(M, f)]` on the struct | `M` | for each such message to its [`Address`] |
 /// | `#[message(M -> R, f)]` | `M` | the same, and it returns `StageResult<R>`, the reply |

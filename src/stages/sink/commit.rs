@@ -75,7 +75,7 @@ impl<X> fmt::Debug for Transactions<X> {
 }
 
 #[derive(Stage)]
-#[stage(new, on_start = start, on_finish = commit_unless_saved)]
+#[stage(new, on_open = open, on_start = start, on_finish = commit_unless_saved)]
 #[stage(on_checkpoint = prepare, on_commit = commit, on_restore = restore, on_reset = reset)]
 struct Committer<T, S: CommittingSink<T>> {
     #[input(on_item)]
@@ -95,9 +95,17 @@ struct Committer<T, S: CommittingSink<T>> {
 }
 
 impl<T: Send + 'static, S: CommittingSink<T>> Committer<T, S> {
+    async fn open(&mut self) -> StageResult {
+        // After an edit, what the stage before it has prepared is still to be committed.
+        self.must_recover = !self.cx.is_added_by_edit();
+        Ok(())
+    }
+
     async fn start(&mut self) -> StageResult {
-        // What the stage before it has prepared is still to be committed.
-        if self.cx.is_added_by_edit() { self.commit_due(None).await } else { self.recover().await }
+        if std::mem::take(&mut self.must_recover) {
+            return self.recover().await;
+        }
+        self.commit_due(None).await
     }
 
     async fn recover(&mut self) -> StageResult {
