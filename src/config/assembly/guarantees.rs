@@ -45,8 +45,10 @@ pub(super) fn of_sinks(
         let is_taken_back =
             choices.get(&id).is_some_and(|(lifetime, _)| *lifetime == Lifetime::Job);
         let is_whole = node.checkpointing.saving == Saving::InJobs || is_taken_back;
-        let commits =
-            unit.recovery == Recovery::Exact || node.checkpointing.saving == Saving::UntilCommitted;
+        let commits = match unit.recovery {
+            Recovery::Unknown => node.checkpointing.saving == Saving::UntilCommitted,
+            said => said == Recovery::Exact,
+        };
         let repeats = (!commits || stage.options.saved == Some(false))
             .then(|| "it cannot take back what it has done".to_owned())
             .or_else(|| (!has_store).then(|| "the file has no `checkpoints`".to_owned()))
