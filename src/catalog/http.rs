@@ -128,6 +128,7 @@ impl StageType for WriteHttp {
     const OUTPUTS: &[&str] = &[];
     const HAS_SECRETS: bool = true;
 
+    /// Only the server can drop a request that is repeated.
     fn recovery(&self) -> Recovery {
         Recovery::Unaffected
     }

@@ -27,6 +27,11 @@ impl<T> Parts<T> {
         self.stack.last()
     }
 
+    #[cfg(feature = "http")]
+    pub fn next_mut(&mut self) -> Option<&mut Vec<T>> {
+        self.stack.last_mut()
+    }
+
     /// The number of that part's first item, counted from 1 over all batches.
     pub fn position(&self) -> u64 {
         self.settled + 1

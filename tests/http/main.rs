@@ -5,7 +5,10 @@
 mod support;
 #[path = "../support/connectors.rs"]
 mod connectors;
+#[path = "../support/crashes.rs"]
+mod crashes;
 
+mod crashes_of_the_sink;
 mod from_files;
 #[path = "../config/kit.rs"]
 mod kit;

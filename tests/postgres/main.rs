@@ -5,6 +5,8 @@
 mod support;
 #[path = "../support/connectors.rs"]
 mod connectors;
+#[path = "../support/crashes.rs"]
+mod crashes;
 
 /// Makes a test of each function, with a server of its own.
 macro_rules! on_a_server {
@@ -23,12 +25,14 @@ macro_rules! on_a_server {
 }
 
 mod conversions;
+mod exact;
 mod from_files;
 mod insert;
 #[path = "../config/kit.rs"]
 mod kit;
 mod outages;
 mod query;
+mod replace;
 mod server;
 #[path = "../support/values.rs"]
 mod values;

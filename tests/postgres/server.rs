@@ -93,6 +93,10 @@ impl Server {
         text.parse().unwrap()
     }
 
+    pub fn url(&self) -> String {
+        format!("postgres://tester@127.0.0.1:{}/postgres", self.port)
+    }
+
     pub fn database(&self) -> Database {
         let retry = Retry::attempts(u32::MAX).backoff(MILLI, 50 * MILLI);
         Database::new(self.config(), NoTls).retry(retry)

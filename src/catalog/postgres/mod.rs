@@ -162,7 +162,7 @@ fn record_of(row: &Row, names: &Names, parsers: &mut [JsonParser]) -> Result<Rec
     }
 }
 
-/// Inserts records into a PostgreSQL table, with one transaction for each batch.
+/// Inserts records into a PostgreSQL table.
 #[derive(Deserialize, JsonSchema)]
 struct Insert {
     /// The database, as `postgres://user:password@host/name` or `host=.. user=..`.
@@ -178,6 +178,10 @@ struct Insert {
     /// Leaves out a row that repeats a unique key.
     #[serde(default)]
     ignore_conflicts: bool,
+    /// Has the new rows take the place of all the old ones, in one commit when the run has
+    /// succeeded.
+    #[serde(default)]
+    replace: bool,
     /// The most rows in a batch. The default is 1,000.
     batch_size: Option<NonZeroUsize>,
     /// How long a row may wait for its batch to fill. The default is 100 ms.
@@ -193,6 +197,7 @@ struct Insert {
 impl Insert {
     fn table(&self) -> Result<Table, Problem> {
         let table = self.schema.iter().fold(Table::new(&self.table), Table::schema);
+        let table = if self.replace { table.replace() } else { table };
         match (&self.upsert, self.ignore_conflicts) {
             (None, false) => Ok(table),
             (None, true) => Ok(table.ignore_conflicts()),
@@ -233,7 +238,8 @@ impl StageType for Insert {
     }
 
     fn recovery(&self) -> Recovery {
-        Recovery::Unaffected
+        // A replacement is one transaction, which ends with the process, so its job starts over.
+        if self.replace { Recovery::Unknown } else { Recovery::Exact }
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

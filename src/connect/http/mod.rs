@@ -6,6 +6,7 @@
 mod attempt;
 mod client;
 mod endpoint;
+mod journal;
 #[cfg(feature = "config")]
 mod server;
 mod sink;

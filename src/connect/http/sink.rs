@@ -13,13 +13,14 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 
 use super::attempt::{Verdict, attempt, explain};
+use super::journal::{Digest, Journal, Posting, digest};
 use crate::connect::batches::{Parts, Refusal, Refusals};
-use crate::extend::random;
+use crate::extend::{Saving, random};
 use crate::messaging::Codec;
 use crate::prelude::*;
 use crate::stages::delivery::outage::Outage;
 use crate::stages::{BatchLimits, all_of, needs_network, not_zero};
-use crate::{Outcome, Retry};
+use crate::{Checkpoint, Outcome, Retry, SavedState};
 
 const IDEMPOTENCY_KEY: &str = "idempotency-key";
 /// A longer `Retry-After` would look like a hang.
@@ -29,6 +30,8 @@ const DEFAULT_ATTEMPTS: u32 = 10;
 const LONGEST_OVERLAP: Duration = Duration::from_secs(300);
 /// How long an edit waits to learn whether the server is there.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+/// It asks for a checkpoint at so many items, since each note names all since the last commit.
+const MOST_NOTED: usize = 8192;
 
 /// Where [`Flow::write_http`] sends its batches, and how.
 ///
@@ -102,7 +105,8 @@ impl<T> fmt::Debug for Sink<T> {
 }
 
 #[derive(Stage)]
-#[stage(on_validate = validate, on_open = open, on_close = close)]
+#[stage(on_validate = validate, on_open = open, on_start = start, on_finish = finish, on_close = close)]
+#[stage(on_checkpoint = save, on_commit = commit, on_restore = restore, on_reset = reset)]
 struct Post<T: Send, E: Send> {
     #[input(on_batch)]
     input: Input<Vec<T>>,
@@ -113,6 +117,7 @@ struct Post<T: Send, E: Send> {
     delivery: Delivery<T>,
     parts: Parts<T>,
     refusals: Refusals<T, E>,
+    journal: Journal,
 }
 
 impl<T: Send, E: Send> Post<T, E> {
@@ -158,12 +163,24 @@ impl<T: Send, E: Send> Post<T, E> {
         Err(format!("cannot reach {}: {why}", self.delivery.server()).into())
     }
 
-    async fn on_batch(&mut self, batch: Vec<T>) -> StageResult {
+    fn start(&mut self) -> StageResult {
+        if self.cx.is_added_by_edit() {
+            self.journal.ignore_the_note_unless_restored();
+        }
+        Ok(())
+    }
+
+    async fn on_batch(&mut self, mut batch: Vec<T>) -> StageResult {
         self.input.tally_items(batch.len());
+        self.recover().await?;
+        if self.journal.expects_items() {
+            let mut digests = self.delivery.digests(&mut batch).into_iter();
+            batch.retain(|_| !digests.next().flatten().is_some_and(|it| self.journal.tick_off(it)));
+        }
         self.parts.begin(batch);
         while let Some((items, body)) = self.encode_next() {
             let refusal = match body {
-                Ok(body) => self.deliver(body, items).await?,
+                Ok(body) => self.post(body, items).await?,
                 Err(why) => Some(why),
             };
             let Some(why) = refusal else {
@@ -178,6 +195,20 @@ impl<T: Send, E: Send> Post<T, E> {
                 (self.refusals.report)(refusal, &mut self.errors, &self.cx)?;
             }
         }
+        if self.journal.items_since_checkpoint() >= MOST_NOTED {
+            self.cx.request_checkpoint();
+        }
+        Ok(())
+    }
+
+    /// Repeats the request that a crash may have cut short.
+    async fn recover(&mut self) -> StageResult {
+        if !self.journal.has_read_the_note()
+            && let Some(posting) = self.journal.read(self.cx.note())?
+        {
+            let refusal = self.deliver(posting, Some(Instant::now())).await?;
+            self.journal.settle_repeat(refusal.is_none());
+        }
         Ok(())
     }
 
@@ -187,18 +218,34 @@ impl<T: Send, E: Send> Post<T, E> {
         Some((part.len(), body.map_err(|error| format!("it does not encode: {error}"))))
     }
 
+    /// Sends the next part under a new key.
+    async fn post(&mut self, body: Vec<u8>, items: usize) -> StageResult<Option<String>> {
+        let key = format!("\"{:016x}{:016x}\"", random(), random());
+        let posting = Posting { key, body: body.into(), items };
+        if let Some(part) = self.parts.next_mut().filter(|_| self.cx.is_saved()) {
+            let digests = Vec::from_iter(self.delivery.digests(part).into_iter().flatten());
+            self.journal.begin(posting.clone(), &digests);
+            self.cx.set_note(self.journal.note()?).await?;
+        }
+        let refusal = self.deliver(posting, None).await?;
+        self.journal.settle(refusal.is_none());
+        Ok(refusal)
+    }
+
     /// Gives the reason if the items are refused. Errors are fatal, since skipping would
     /// acknowledge every batch while the server takes none.
-    async fn deliver(&mut self, body: Vec<u8>, items: usize) -> StageResult<Option<String>> {
+    async fn deliver(
+        &mut self,
+        Posting { key, body, items }: Posting,
+        mut unanswered: Option<Instant>,
+    ) -> StageResult<Option<String>> {
         let mut request = copy(self.delivery.template()?)?;
-        *request.body_mut() = Some(body.into());
-        let key = HeaderValue::try_from(format!("\"{:016x}{:016x}\"", random(), random()))?;
-        request.headers_mut().insert(IDEMPOTENCY_KEY, key);
+        *request.body_mut() = Some(body.into_vec().into());
+        request.headers_mut().insert(IDEMPOTENCY_KEY, HeaderValue::try_from(key)?);
         let server = self.delivery.server();
         let Delivery { client, retry, timeout, .. } = &self.delivery;
         let failed = |why: &str| format!("cannot send a batch of {items} to {server}: {why}");
         let mut outage = Outage::new(&self.cx, *retry, Retry::attempts(DEFAULT_ATTEMPTS));
-        let mut unanswered = None::<Instant>;
         let refusal = loop {
             let may_overlap = unanswered.is_some_and(|since| since.elapsed() < LONGEST_OVERLAP);
             let call = attempt(client, copy(&request)?, *timeout, may_overlap);
@@ -223,6 +270,37 @@ impl<T: Send, E: Send> Post<T, E> {
         Ok(refusal)
     }
 
+    async fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        if !self.cx.is_saved() {
+            return Ok(());
+        }
+        self.recover().await?;
+        self.journal.save(checkpoint)
+    }
+
+    fn commit(&mut self, id: u64) -> StageResult {
+        self.journal.commit(id);
+        Ok(())
+    }
+
+    fn restore(&mut self, saved: &SavedState) -> StageResult {
+        self.journal.restore(saved)
+    }
+
+    fn reset(&mut self) -> StageResult {
+        self.journal = Journal::default();
+        Ok(())
+    }
+
+    /// A stage that takes its place must learn the last answer.
+    async fn finish(&mut self) -> StageResult {
+        if self.cx.is_saved() && self.cx.is_removed_by_edit() {
+            self.recover().await?;
+            self.cx.set_note(self.journal.note()?).await?;
+        }
+        Ok(())
+    }
+
     fn close(&mut self) -> StageResult {
         self.cx.count_undelivered(self.parts.items_left());
         Ok(())
@@ -232,6 +310,18 @@ impl<T: Send, E: Send> Post<T, E> {
 impl<T> Delivery<T> {
     fn template(&self) -> StageResult<&Request> {
         self.request.as_ref().map_err(|why| StageError::fatal(why.clone()))
+    }
+
+    /// Of each item as a batch of its own, if it encodes.
+    fn digests(&self, items: &mut Vec<T>) -> Vec<Option<Digest>> {
+        let (all, mut alone) = (std::mem::take(items), Vec::new());
+        let of_item = |item| {
+            alone.push(item);
+            let body = self.codec.encode(&alone);
+            items.append(&mut alone);
+            body.ok().map(|body| digest(&body))
+        };
+        all.into_iter().map(of_item).collect()
     }
 
     /// For messages. The path and the query may hold a secret.
@@ -250,6 +340,10 @@ impl<T: Send + 'static> Flow<T> {
     /// A checkpoint passes a batch once it has had a 2xx. A failed connection, a timeout, 408, 423,
     /// 425, 429, and any 5xx but 501 and 505 are [retried](Sink::retry), with the same
     /// `Idempotency-Key` and no sooner than `Retry-After` says.
+    ///
+    /// If the pipeline has a store, and its sources go on from the last commit, a request that a
+    /// crash cuts short is repeated under its key, and the items that the server has taken are not
+    /// sent again. Name the stage, since that is stored under its name.
     ///
     /// A batch that gets a 400, 409, 413 or 422 is sent again in halves, until the items at fault
     /// are found. Each is one error under the stage's policy. Any other status, or the last
@@ -285,9 +379,10 @@ impl<T: Send + 'static> Flow<T> {
         refusals: Refusals<T, E>,
     ) -> (Outcome<()>, Flow<E>) {
         let batches = self.batch_with(limits).with_markers();
-        let (input, errors, cx) = Default::default();
-        let stage = Post { input, errors, cx, delivery, parts: Parts::new(), refusals };
+        let (input, errors, cx, journal) = Default::default();
+        let stage = Post { input, errors, cx, delivery, parts: Parts::new(), refusals, journal };
         let ports = batches.pipeline().add_unnamed("write_http", stage);
+        ports.stage_ref().set_saving(Saving::UntilCommitted);
         let outcome = Outcome::of_run(&ports);
         batches.to(ports.input);
         (outcome, ports.errors)

@@ -23,7 +23,7 @@ const DRY_RUN_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Connect = dyn Fn() -> BoxFuture<'static, Result<Session, Error>> + Send + Sync;
 
-/// A database to connect to. Each stage that is given one opens a connection of its own.
+/// A database to connect to. Each stage that is given one opens connections of its own.
 ///
 /// ```
 /// use teejoin::connect::postgres::{Database, tokio_postgres::NoTls};
@@ -88,6 +88,11 @@ impl Database {
 
     pub(crate) fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Its name on the server, which stays when it moves to another.
+    pub(super) fn name_on_server(&self) -> &str {
+        self.name.rsplit('/').next().unwrap_or_default()
     }
 
     pub(super) async fn connect(&self) -> Result<Session, Failure> {

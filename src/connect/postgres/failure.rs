@@ -29,14 +29,34 @@ pub(crate) struct Misfit(pub String);
 pub(super) struct Failure {
     text: String,
     remedy: Remedy,
-    /// The client's own error, unless the attempt timed out.
+    /// The client's own error, if it gave one.
     error: Option<Error>,
 }
 
 impl Failure {
     pub fn timed_out(limit: Duration) -> Self {
-        let text = format!("no answer within {limit:?}");
+        Self::passing(format!("no answer within {limit:?}"))
+    }
+
+    pub fn passing(text: String) -> Self {
         Self { text, remedy: Remedy::TryAgain, error: None }
+    }
+
+    pub fn fatal(why: impl fmt::Display) -> Self {
+        Self { text: why.to_string(), remedy: Remedy::None, error: None }
+    }
+
+    /// Makes it fatal, and says what it means, unless it may pass.
+    pub fn explained(self, meaning: &str) -> Self {
+        match self.remedy {
+            Remedy::TryAgain => self,
+            _ => Self::fatal(format_args!("{meaning}: {self}")),
+        }
+    }
+
+    /// For rows that are inserted again. Their items are gone, so they cannot be set aside.
+    pub fn of_accepted_rows(self) -> Self {
+        self.explained("it now refuses rows that it had taken. Remove the cause and run again")
     }
 
     /// Whatever broke a connection, a new one may work.

@@ -1,28 +1,41 @@
 //! The sink that inserts batches.
 //!
-//! A batch is settled before its handler returns, so a checkpoint passes only what is committed.
+//! The server has taken or refused each row of a batch before its handler returns, so refusals
+//! come before the checkpoint that covers them.
+
+use std::time::Duration;
 
 use tokio_postgres::types::ToSql;
 
 use super::failure::Failure;
+use super::replacements::Replacements;
+use super::rows::Value;
 use super::table::Insertion;
-use super::writer::{Ending, Value, Writer};
+use super::writer::{Commits, Ending, Writer};
 use super::{Database, Table};
-use crate::Outcome;
 use crate::connect::batches::{Parts, Refusal, Refusals};
-use crate::extend::ResultSlot;
+use crate::extend::{ResultSlot, Saving};
 use crate::prelude::*;
+use crate::{Checkpoint, Outcome, SavedState};
+
+/// It asks for a checkpoint when it keeps so many bytes of rows.
+const MOST_OPEN_BYTES: usize = 4 << 20;
+/// Rows that come between a checkpoint and its commit must be inserted twice, so they wait. Not for
+/// ever: if that checkpoint is given up, the next is behind them.
+const WAIT_FOR_COMMIT: Duration = Duration::from_secs(1);
 
 type Bind<T> = Box<dyn for<'a> FnMut(&'a T, &mut Vec<Value<'a>>) + Send>;
 
 #[derive(Stage)]
 #[stage(on_open = open, on_start = start, on_finish = finish, on_close = close)]
-#[stage(checkpoints = holds)]
+#[stage(on_checkpoint = prepare, on_commit = commit, on_restore = restore, on_reset = reset)]
 struct InsertRows<T: Send, E: Send> {
     #[input(on_batch)]
     input: Input<Vec<T>>,
     #[output(optional)]
     errors: Output<E>,
+    #[timer(read_on)]
+    patience: Timer,
     #[context]
     cx: StageContext,
     bind: Bind<T>,
@@ -30,31 +43,55 @@ struct InsertRows<T: Send, E: Send> {
     parts: Parts<T>,
     refusals: Refusals<T, E>,
     written: ResultSlot<u64>,
+    /// The rows that only an open transaction has.
+    unsaved: u64,
 }
 
 impl<T: Send, E: Send> InsertRows<T, E> {
     async fn open(&mut self) -> StageResult {
+        if self.cx.is_saved() {
+            self.writer.commits = Commits::WithCheckpoints;
+        }
         let Writer { database, insertion, .. } = &self.writer;
-        let what = format!("insert into {}", insertion.target());
-        database.dry_run(&self.cx, &what, &insertion.sample_sql(), &[]).await
+        let table = insertion.target();
+        if insertion.replaces() {
+            let what = format!("replace the rows of {table}");
+            if self.cx.is_fed_endlessly() {
+                return Err(format!("cannot {what}, since its input has no end").into());
+            }
+            if self.cx.is_added_by_edit() {
+                return Err(format!("an edit cannot {what}, since some may have passed").into());
+            }
+            database.dry_run(&self.cx, &what, &format!("DELETE FROM {table}"), &[]).await?;
+        }
+        let sample = insertion.template().sample_sql();
+        database.dry_run(&self.cx, &format!("insert into {table}"), &sample, &[]).await
     }
 
     /// Connects before any row has come, unless that wait could be endless and hold up a shutdown.
     async fn start(&mut self) -> StageResult {
+        if !self.writer.ledger.is_empty() {
+            self.cx.request_checkpoint();
+        }
         if self.writer.database.outage(&self.cx).is_waited_out() {
             return Ok(());
         }
         let what = format!("insert into {}", self.writer.insertion.target());
-        self.writer.write(&self.cx, &what, &[], Ending::Commit).await.map(drop)
+        self.writer.write(&self.cx, &what, &[], Ending::Keep).await.map(drop)
     }
 
     async fn on_batch(&mut self, batch: Vec<T>) -> StageResult {
         self.input.tally_items(batch.len());
         self.parts.begin(batch);
         while let Some(rows) = self.parts.next().map(Vec::len) {
-            match self.write(rows, Ending::Commit).await? {
+            match self.write(rows, Ending::Keep).await? {
                 Ok(written) => {
-                    self.written.update(|total| *total += written);
+                    if self.writer.commits != Commits::WithCheckpoints {
+                        self.written.update(|total| *total += written);
+                    }
+                    if self.writer.commits != Commits::EachBatch {
+                        self.unsaved += rows as u64;
+                    }
                     self.parts.delivered();
                 }
                 Err(failure) if rows > 1 && self.refusal_ends_the_run() => {
@@ -67,6 +104,9 @@ impl<T: Send, E: Send> InsertRows<T, E> {
                     }
                 }
             }
+        }
+        if self.writer.ledger.open_bytes() >= MOST_OPEN_BYTES {
+            self.cx.request_checkpoint();
         }
         Ok(())
     }
@@ -117,30 +157,78 @@ impl<T: Send, E: Send> InsertRows<T, E> {
         (self.refusals.report)(Refusal { item, why, in_full }, &mut self.errors, &self.cx)
     }
 
-    async fn finish(&mut self) -> StageResult {
-        self.writer.close().await;
+    async fn prepare(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        if !self.cx.is_saved() {
+            return Ok(());
+        }
+        let ledger = &mut self.writer.ledger;
+        if ledger.is_empty() && ledger.has_news() {
+            // The server forgets old transactions, and no other note may come for long.
+            self.cx.set_note(ledger.note()).await?;
+        }
+        if !ledger.is_empty() && !ledger.awaits_a_commit() {
+            self.input.pause();
+            self.patience.after(WAIT_FOR_COMMIT);
+        }
+        self.unsaved = 0;
+        ledger.prepare(checkpoint)
+    }
+
+    async fn commit(&mut self, id: u64) -> StageResult {
+        let written = self.writer.commit(&self.cx, id).await?;
+        self.written.update(|total| *total += written);
+        if self.writer.ledger.awaits_a_commit() { Ok(()) } else { self.read_on() }
+    }
+
+    fn read_on(&mut self) -> StageResult {
+        self.patience.cancel();
+        self.input.resume();
         Ok(())
     }
 
-    fn close(&mut self) -> StageResult {
-        self.cx.count_undelivered(self.parts.items_left());
+    fn restore(&mut self, saved: &SavedState) -> StageResult {
+        self.writer.ledger.restore(saved, self.cx.note())
+    }
+
+    async fn reset(&mut self) -> StageResult {
+        if self.cx.is_saved() {
+            self.writer.close().await;
+            self.unsaved = 0;
+        }
+        self.read_on()
+    }
+
+    async fn finish(&mut self) -> StageResult {
+        if self.writer.commits == Commits::Once && !self.cx.is_removed_by_edit() {
+            let link = self.writer.take_replacement(&self.cx).await?;
+            self.cx.resource::<Replacements>().add(self.writer.insertion.target(), link);
+            self.unsaved = 0;
+        }
+        Ok(())
+    }
+
+    async fn close(&mut self) -> StageResult {
+        self.cx.count_undelivered(self.parts.items_left() + self.unsaved);
+        self.writer.close().await;
         Ok(())
     }
 }
 
 impl<T: Send + 'static> Flow<Vec<T>> {
-    /// Inserts each [batch](Flow::batch) in one transaction, and counts the rows inserted or
-    /// updated. `values` gives an item's value for each of `columns`. Needs the feature `postgres`.
+    /// Inserts each [batch](Flow::batch), and counts the rows inserted or updated. `values` gives
+    /// an item's value for each of `columns`. Needs the feature `postgres`.
     ///
-    /// Backpressures until the batch is committed, and no checkpoint passes before. Finishes with
-    /// its input.
+    /// If the pipeline has a store, and its sources go on from the last commit, the rows commit with
+    /// each checkpoint, exactly once. Name the stage, since its state is stored under its name.
+    /// Otherwise each batch is one transaction, which a crash or a lost answer can repeat, unless
+    /// the [`Table`] handles conflicts or is [replaced](Table::replace).
     ///
-    /// A lost connection, a deadlock and the like are [retried](Database::retry). If the answer to
-    /// a commit is lost the batch is written twice, unless the [`Table`] handles conflicts.
+    /// Backpressures until the server has taken the batch. Finishes with its input. A lost
+    /// connection, a deadlock and the like are [retried](Database::retry).
     ///
     /// A row with a bad value, or one that a constraint or a trigger refuses, is one error under
-    /// the stage's policy. If that is to skip, the other rows are written, in several transactions.
-    /// Otherwise none of its batch is. Any other error fails the run under any policy.
+    /// the stage's policy. If that is to skip, the other rows are written. Otherwise none of its
+    /// batch is. Any other error fails the run under any policy.
     ///
     /// ```no_run
     /// # use teejoin::prelude::*;
@@ -180,20 +268,31 @@ impl<T: Send + 'static> Flow<Vec<T>> {
     ) -> (Outcome<u64>, Flow<E>) {
         let insertion = Insertion::new(table, columns);
         let faults = database.faults().chain(insertion.faults());
-        let written = ResultSlot::from(0);
+        let (written, replaced) = (ResultSlot::from(0), insertion.replaces().then(|| insertion.target()));
         let stage = InsertRows {
             input: Input::default(),
             errors: Output::default(),
+            patience: Timer::default(),
             cx: StageContext::default(),
             bind,
             writer: Writer::new(database.clone(), insertion),
             parts: Parts::new(),
             refusals,
             written: written.clone(),
+            unsaved: 0,
         };
         let ports = self.pipeline().add_unnamed("insert_postgres", stage);
-        faults.for_each(|fault| ports.stage_ref().fault(fault));
-        let outcome = Outcome::new(written, ports.stage_ref());
+        let stage = ports.stage_ref();
+        faults.for_each(|fault| stage.fault(fault));
+        if let Some(table) = replaced {
+            stage.set_saving(Saving::InJobs);
+            stage.refuse_checkpoints("it replaces a table's rows only when the run has ended");
+            stage.claim(format!("replacing the rows of {table}"), database.name().to_owned());
+        } else {
+            stage.set_saving(Saving::UntilCommitted);
+            stage.set_state_shape(format!("the database `{}`", database.name_on_server()));
+        }
+        let outcome = Outcome::new(written, stage);
         self.to(ports.input);
         (outcome, ports.errors)
     }

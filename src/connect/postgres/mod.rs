@@ -6,7 +6,11 @@
 mod database;
 mod failure;
 mod insert;
+mod ledger;
+mod link;
 mod query;
+mod replacements;
+mod rows;
 mod session;
 mod table;
 mod writer;

@@ -1,5 +1,7 @@
 //! Where rows go, and the statement that puts them there. Names are quoted, and values are bound.
 
+use serde::{Deserialize, Serialize};
+
 use crate::extend::HashSet;
 
 /// The server takes 65,535, but some poolers and older clients count in a signed 16-bit number.
@@ -21,6 +23,7 @@ pub struct Table {
     schema: Option<String>,
     name: String,
     conflict: Conflict,
+    replaces: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -33,7 +36,7 @@ enum Conflict {
 impl Table {
     /// The table of this name on the search path. A row that repeats a unique key is an error.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { schema: None, name: name.into(), conflict: Conflict::Fail }
+        Self { schema: None, name: name.into(), conflict: Conflict::Fail, replaces: false }
     }
 
     /// Sets the table's schema.
@@ -50,6 +53,15 @@ impl Table {
     /// index. The last row wins, within a batch too.
     pub fn upsert(self, key: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { conflict: Conflict::Update(key.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Has the new rows take the place of all the old ones, in one commit when the run has
+    /// succeeded. Until then readers see the old rows, and other writers wait.
+    ///
+    /// It is for a job with an end, so checkpoints cannot pass the stage. A lost connection fails
+    /// the run.
+    pub fn replace(self) -> Self {
+        Self { replaces: true, ..self }
     }
 
     pub(crate) fn quoted_name(&self) -> String {
@@ -70,6 +82,37 @@ impl From<String> for Table {
 }
 
 /// An `INSERT` for any number of rows.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Template {
+    before: String,
+    width: usize,
+    after: String,
+}
+
+impl Template {
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    pub fn size(&self) -> usize {
+        self.before.len() + self.after.len()
+    }
+
+    pub fn sql(&self, rows: usize) -> String {
+        let row = |row| {
+            let numbers = (1..=self.width).map(|column| row * self.width + column);
+            format!("({})", list(numbers.map(|number| format!("${number}"))))
+        };
+        [&*self.before, &list((0..rows).map(row)), &self.after].concat()
+    }
+
+    /// A statement to plan and not to run, which needs no parameters.
+    pub fn sample_sql(&self) -> String {
+        format!("{}({}){}", self.before, vec!["NULL"; self.width].join(","), self.after)
+    }
+}
+
+/// A table, and the columns that are filled.
 pub(super) struct Insertion {
     table: Table,
     columns: Vec<String>,
@@ -118,22 +161,14 @@ impl Insertion {
         self.table.quoted_name()
     }
 
-    pub fn sql(&self, rows: usize) -> String {
-        let row = |row| {
-            let numbers = (1..=self.width()).map(|column| row * self.width() + column);
-            format!("({})", list(numbers.map(|number| format!("${number}"))))
-        };
-        self.sql_with(&list((0..rows).map(row)))
+    pub fn replaces(&self) -> bool {
+        self.table.replaces
     }
 
-    /// A statement to plan and not to run, which needs no parameters.
-    pub fn sample_sql(&self) -> String {
-        self.sql_with(&format!("({})", vec!["NULL"; self.width()].join(",")))
-    }
-
-    fn sql_with(&self, values: &str) -> String {
+    pub fn template(&self) -> Template {
         let columns = list(self.columns.iter().map(quoted));
-        format!("INSERT INTO {} ({columns}) VALUES {values}{}", self.target(), self.on_conflict())
+        let before = format!("INSERT INTO {} ({columns}) VALUES ", self.target());
+        Template { before, width: self.width(), after: self.on_conflict() }
     }
 
     fn on_conflict(&self) -> String {
