@@ -125,6 +125,42 @@ on_a_server! {
         assert_eq!(server.value(whole).await, "true");
     }
 
+    async fn two_sinks_that_update_one_row_do_not_wait_for_each_other_for_ever(server, _) {
+        server.sql("create table latest (k int primary key, n bigint)").await;
+        let folder = tempdir().unwrap();
+        let p = saved_in(folder.path(), HOUR).await;
+        let written = count_on(&p, 20).0.broadcast::<2>().map(|rows| {
+            let table = Table::new("latest").upsert(["k"]);
+            rows.batch(10, HOUR).insert_postgres(&server.database(), table, ["k", "n"], |n| [&1_i32, n])
+        });
+        p.run().await.unwrap();
+        assert_eq!(written.map(|it| it.get().unwrap()), [20, 20]);
+        assert_eq!(server.value("select n from latest").await, "19");
+    }
+
+    async fn rows_that_a_checkpoint_has_stored_are_committed_once_by_a_later_run(server, warnings) {
+        server.sql(&format!("{NUMBERS}; create user guest; grant insert on numbers to guest")).await;
+        let (folder, mut config) = (tempdir().unwrap(), server.config());
+        let guest = Database::new(config.user("guest").clone(), NoTls);
+        // A commit needs a second connection.
+        server.sql("alter user guest connection limit 1").await;
+        let p = saved_in(folder.path(), HOUR).await;
+        insert(count_on(&p, 100).0, &guest);
+        let running = p.start().await.unwrap();
+        warnings.until_one_says("cannot commit the rows").await;
+        running.abort();
+        running.wait().await.unwrap_err();
+        assert_eq!(server.value(COUNT).await, "0");
+
+        server.sql("alter table numbers add constraint new_rule check (n <> 3)").await;
+        let p = saved_in(folder.path(), HOUR).await;
+        insert(count_on(&p, 0).0, &server.database());
+        assert_mentions(p.run().await.unwrap_err(), &["rows that it had taken", "new_rule"]);
+        server.sql("alter table numbers drop constraint new_rule").await;
+        finish(&server, folder.path()).await;
+        assert_eq!(server.value("select max(n) from numbers").await, "199");
+    }
+
     async fn a_file_is_exact_over_aborts_and_edits_and_so_are_its_errors(server, _) {
         server.sql(&format!("{NUMBERS}; create table more (like numbers including all)")).await;
         let folder = tempdir().unwrap();

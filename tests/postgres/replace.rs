@@ -1,5 +1,6 @@
 //! A load that replaces a table's rows.
 
+use futures::channel::mpsc::{UnboundedSender, unbounded};
 use teejoin::config::Guarantee;
 use teejoin::connect::postgres::Table;
 
@@ -7,7 +8,8 @@ use crate::crashes::saved_file;
 use crate::kit::*;
 use crate::server::Server;
 
-const OLD: &str = "create table numbers (n int primary key check (n < 99)); insert into numbers values (1), (9)";
+const OLD: &str =
+    "create table numbers (n int primary key check (n < 99)); insert into numbers values (1), (9)";
 const CONTENT: &str = "select string_agg(n::text, ' ' order by n) from numbers";
 const HAS_WRITTEN: &str = "exists (select from pg_stat_activity where query like '%RELEASE part')";
 
@@ -16,13 +18,13 @@ fn replace(batches: Flow<Vec<i32>>, server: &Server) -> teejoin::Outcome<u64> {
 }
 
 /// Has written a batch, and its input goes on.
-async fn half_done(server: &Server) -> (teejoin::Running, teejoin::Sender<Vec<i32>>) {
+async fn half_done(server: &Server) -> (teejoin::Running, UnboundedSender<Vec<i32>>) {
     server.until(&format!("not {HAS_WRITTEN}")).await;
     let p = Pipeline::new();
-    let (sender, batches) = p.sender();
-    replace(batches.endless(false), server);
+    let (sender, batches) = unbounded();
+    replace(p.stream(batches).endless(false), server);
     let running = p.start().await.unwrap();
-    sender.send(vec![1, 2]).await.unwrap();
+    sender.unbounded_send(vec![1, 2]).unwrap();
     server.until(HAS_WRITTEN).await;
     assert_eq!(server.value(CONTENT).await, "1 9");
     (running, sender)
@@ -39,12 +41,12 @@ on_a_server! {
         assert_mentions(running.shutdown(HOUR).await.unwrap_err(), &["stopped", "numbers"]);
 
         let (running, sender) = half_done(&server).await;
-        sender.send(vec![3, 100]).await.unwrap();
+        sender.unbounded_send(vec![3, 100]).unwrap();
         assert_mentions(running.wait().await.unwrap_err(), &["row 4 into"]);
 
         let (running, sender) = half_done(&server).await;
         server.sql("select pg_terminate_backend(pid, 9000) from pg_stat_activity where query like '%RELEASE part'").await;
-        sender.send(vec![3]).await.unwrap();
+        sender.unbounded_send(vec![3]).unwrap();
         assert_mentions(running.wait().await.unwrap_err(), &["keeps its old rows"]);
 
         // Another part of the run fails after the sink has finished.
@@ -57,7 +59,7 @@ on_a_server! {
         assert_mentions(p.run().await.unwrap_err(), &["too bad"]);
 
         let (running, sender) = half_done(&server).await;
-        sender.send(vec![3]).await.unwrap();
+        sender.unbounded_send(vec![3]).unwrap();
         drop(sender);
         running.wait().await.unwrap();
         assert_eq!(server.value(CONTENT).await, "1 2 3");

@@ -59,21 +59,20 @@ pub(super) struct Journal {
     expected: BTreeMap<Digest, usize>,
     /// For each checkpoint that is not committed, the first request that it does not cover.
     marks: VecDeque<(u64, u64)>,
-    is_restored: bool,
     has_read_the_note: bool,
 }
 
 impl Journal {
     pub fn restore(&mut self, saved: &SavedState) -> StageResult {
         let State { next, expected } = saved.read()?;
-        (self.next, self.is_restored) = (self.next.max(next), true);
+        (self.next, self.has_read_the_note) = (self.next.max(next), false);
         self.expect(&expected);
         Ok(())
     }
 
     /// For an edit, after which no item comes again. The note would be that of a namesake.
     pub fn ignore_the_note_unless_restored(&mut self) {
-        self.has_read_the_note = !self.is_restored;
+        self.has_read_the_note = true;
     }
 
     pub fn has_read_the_note(&self) -> bool {

@@ -105,7 +105,7 @@ impl<T> fmt::Debug for Sink<T> {
 }
 
 #[derive(Stage)]
-#[stage(on_validate = validate, on_open = open, on_start = start, on_finish = finish, on_close = close)]
+#[stage(on_validate = validate, on_open = open, on_finish = finish, on_close = close)]
 #[stage(on_checkpoint = save, on_commit = commit, on_restore = restore, on_reset = reset)]
 struct Post<T: Send, E: Send> {
     #[input(on_batch)]
@@ -146,6 +146,7 @@ impl<T: Send, E: Send> Post<T, E> {
         if !self.cx.is_added_by_edit() {
             return Ok(());
         }
+        self.journal.ignore_the_note_unless_restored();
         let mut request = copy(self.delivery.template()?)?;
         let url = request.url();
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
@@ -161,13 +162,6 @@ impl<T: Send, E: Send> Post<T, E> {
             Err(_) => format!("no answer within {PROBE_TIMEOUT:?}"),
         };
         Err(format!("cannot reach {}: {why}", self.delivery.server()).into())
-    }
-
-    fn start(&mut self) -> StageResult {
-        if self.cx.is_added_by_edit() {
-            self.journal.ignore_the_note_unless_restored();
-        }
-        Ok(())
     }
 
     async fn on_batch(&mut self, mut batch: Vec<T>) -> StageResult {

@@ -3,6 +3,7 @@
 //! The server has taken or refused each row of a batch before its handler returns, so refusals
 //! come before the checkpoint that covers them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_postgres::types::ToSql;
@@ -14,7 +15,7 @@ use super::table::Insertion;
 use super::writer::{Commits, Ending, Writer};
 use super::{Database, Table};
 use crate::connect::batches::{Parts, Refusal, Refusals};
-use crate::extend::{ResultSlot, Saving};
+use crate::extend::{ResultSlot, RunResource, Saving};
 use crate::prelude::*;
 use crate::{Checkpoint, Outcome, SavedState};
 
@@ -23,6 +24,14 @@ const MOST_OPEN_BYTES: usize = 4 << 20;
 /// Rows that come between a checkpoint and its commit must be inserted twice, so they wait. Not for
 /// ever: if that checkpoint is given up, the next is behind them.
 const WAIT_FOR_COMMIT: Duration = Duration::from_secs(1);
+/// How often it asks whether its locks hold up another sink.
+const LOOK_BACK: Duration = Duration::from_millis(250);
+
+/// Each of the run's sinks that commit with checkpoints has a clone, so that they can be counted.
+#[derive(Default)]
+struct Sinks(Arc<()>);
+
+impl RunResource for Sinks {}
 
 type Bind<T> = Box<dyn for<'a> FnMut(&'a T, &mut Vec<Value<'a>>) + Send>;
 
@@ -36,6 +45,8 @@ struct InsertRows<T: Send, E: Send> {
     errors: Output<E>,
     #[timer(read_on)]
     patience: Timer,
+    #[timer(make_way)]
+    courtesy: Timer,
     #[context]
     cx: StageContext,
     bind: Bind<T>,
@@ -45,20 +56,19 @@ struct InsertRows<T: Send, E: Send> {
     written: ResultSlot<u64>,
     /// The rows that only an open transaction has.
     unsaved: u64,
+    sinks: Arc<()>,
 }
 
 impl<T: Send, E: Send> InsertRows<T, E> {
     async fn open(&mut self) -> StageResult {
         if self.cx.is_saved() {
             self.writer.commits = Commits::WithCheckpoints;
+            self.sinks = Arc::clone(&self.cx.resource::<Sinks>().0);
         }
         let Writer { database, insertion, .. } = &self.writer;
         let table = insertion.target();
         if insertion.replaces() {
             let what = format!("replace the rows of {table}");
-            if self.cx.is_fed_endlessly() {
-                return Err(format!("cannot {what}, since its input has no end").into());
-            }
             if self.cx.is_added_by_edit() {
                 return Err(format!("an edit cannot {what}, since some may have passed").into());
             }
@@ -70,6 +80,9 @@ impl<T: Send, E: Send> InsertRows<T, E> {
 
     /// Connects before any row has come, unless that wait could be endless and hold up a shutdown.
     async fn start(&mut self) -> StageResult {
+        if self.writer.commits == Commits::Once && self.cx.is_fed_endlessly() {
+            return Err(StageError::fatal("cannot replace a table's rows: its input has no end"));
+        }
         if !self.writer.ledger.is_empty() {
             self.cx.request_checkpoint();
         }
@@ -108,7 +121,30 @@ impl<T: Send, E: Send> InsertRows<T, E> {
         if self.writer.ledger.open_bytes() >= MOST_OPEN_BYTES {
             self.cx.request_checkpoint();
         }
+        if !self.courtesy.is_set() {
+            self.look_back_later();
+        }
         Ok(())
+    }
+
+    fn look_back_later(&mut self) {
+        if self.writer.can_make_way() {
+            self.courtesy.after(LOOK_BACK);
+        }
+    }
+
+    /// A sink that waits for this one's locks would hold up the checkpoint that frees them.
+    async fn make_way(&mut self) -> StageResult {
+        if self.may_be_in_the_way() && self.writer.is_in_the_way().await {
+            self.writer.disconnect().await;
+        }
+        self.look_back_later();
+        Ok(())
+    }
+
+    fn may_be_in_the_way(&self) -> bool {
+        // The run has one clone.
+        Arc::strong_count(&self.sinks) > 2 && self.writer.can_make_way()
     }
 
     /// Writes the first rows of the next part.
@@ -199,6 +235,10 @@ impl<T: Send, E: Send> InsertRows<T, E> {
     }
 
     async fn finish(&mut self) -> StageResult {
+        // No timer fires while it waits for its last commit.
+        if self.may_be_in_the_way() {
+            self.writer.disconnect().await;
+        }
         if self.writer.commits == Commits::Once && !self.cx.is_removed_by_edit() {
             let link = self.writer.take_replacement(&self.cx).await?;
             self.cx.resource::<Replacements>().add(self.writer.insertion.target(), link);
@@ -268,11 +308,13 @@ impl<T: Send + 'static> Flow<Vec<T>> {
     ) -> (Outcome<u64>, Flow<E>) {
         let insertion = Insertion::new(table, columns);
         let faults = database.faults().chain(insertion.faults());
-        let (written, replaced) = (ResultSlot::from(0), insertion.replaces().then(|| insertion.target()));
+        let (written, replaced) =
+            (ResultSlot::from(0), insertion.replaces().then(|| insertion.target()));
         let stage = InsertRows {
             input: Input::default(),
             errors: Output::default(),
             patience: Timer::default(),
+            courtesy: Timer::default(),
             cx: StageContext::default(),
             bind,
             writer: Writer::new(database.clone(), insertion),
@@ -280,6 +322,7 @@ impl<T: Send + 'static> Flow<Vec<T>> {
             refusals,
             written: written.clone(),
             unsaved: 0,
+            sinks: Arc::default(),
         };
         let ports = self.pipeline().add_unnamed("insert_postgres", stage);
         let stage = ports.stage_ref();

@@ -97,9 +97,19 @@ impl Link {
         match status.try_get(0)? {
             Some("committed") => Ok(true),
             Some("aborted") => Ok(false),
-            Some(_) => Err(Failure::passing(format!("its transaction {transaction} is still open"))),
+            Some(_) => {
+                Err(Failure::passing(format!("its transaction {transaction} is still open")))
+            }
             None => Err(Failure::fatal(unknown)),
         }
+    }
+
+    pub async fn is_in_the_way(&mut self) -> Result<bool, Failure> {
+        const HAS_WAITERS: &str = "SELECT EXISTS (SELECT FROM pg_locks
+            WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid)))";
+        let Session { client, wire } = &mut self.session;
+        let asked = wire.drive(client.query_one(HAS_WAITERS, &[]));
+        Ok(self.database.in_time(asked).await?.try_get(0)?)
     }
 
     pub async fn close(self) {

@@ -161,6 +161,10 @@ impl Insertion {
         self.table.quoted_name()
     }
 
+    pub fn handles_conflicts(&self) -> bool {
+        !matches!(self.table.conflict, Conflict::Fail)
+    }
+
     pub fn replaces(&self) -> bool {
         self.table.replaces
     }

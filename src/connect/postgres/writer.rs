@@ -212,6 +212,25 @@ impl Writer {
         Ok(Some((link, transaction)))
     }
 
+    /// Whether it has locks, and its rows would still be taken after another's with the same keys.
+    pub fn can_make_way(&self) -> bool {
+        let has_locks = self.link.as_ref().is_some_and(|link| link.is_open);
+        has_locks && self.commits == Commits::WithCheckpoints && self.insertion.handles_conflicts()
+    }
+
+    /// Whether anyone waits for its locks, or the connection has failed.
+    pub async fn is_in_the_way(&mut self) -> bool {
+        let Some(link) = &mut self.link else { return false };
+        link.is_in_the_way().await.unwrap_or(true)
+    }
+
+    /// Rolls back. The ledger's rows are inserted again when they are needed.
+    pub async fn disconnect(&mut self) {
+        if let Some(link) = self.link.take() {
+            link.close().await;
+        }
+    }
+
     /// Gives the transaction that replaces the table's rows, even if by none.
     pub async fn take_replacement(&mut self, cx: &StageContext) -> StageResult<Link> {
         let what = format!("replace the rows of {}", self.insertion.target());
@@ -234,9 +253,7 @@ impl Writer {
     /// Lets go of all that is not committed.
     pub async fn close(&mut self) {
         self.ledger = Ledger::default();
-        if let Some(link) = self.link.take() {
-            link.close().await;
-        }
+        self.disconnect().await;
         if let Some(witness) = self.witness.take() {
             let _ = self.database.in_time(witness.close()).await;
         }
