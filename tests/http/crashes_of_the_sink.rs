@@ -13,6 +13,9 @@ use tempfile::tempdir;
 use super::*;
 use crate::crashes::*;
 
+/// A key, and the items.
+type Request = (String, Vec<i64>);
+
 /// Each number comes three times, so that equal items must be counted.
 fn item(n: i64) -> i64 {
     n / 3
@@ -27,7 +30,7 @@ fn is_bad(item: &i64) -> bool {
 struct Server {
     url: String,
     /// All requests that it has taken, even repeats.
-    taken: Arc<Mutex<Vec<(String, Vec<i64>)>>>,
+    taken: Arc<Mutex<Vec<Request>>>,
 }
 
 impl Server {
@@ -49,7 +52,7 @@ impl Server {
         Self { url: format!("http://{}/", serve(app).await), ..server }
     }
 
-    fn requests(&self) -> Vec<(String, Vec<i64>)> {
+    fn requests(&self) -> Vec<Request> {
         self.taken.lock().unwrap().clone()
     }
 
