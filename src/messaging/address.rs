@@ -10,7 +10,7 @@ use super::subject::check_name;
 #[derive(Clone)]
 pub(super) struct Address {
     backend: Arc<dyn Backend>,
-    key: String,
+    pub key: String,
     pub is_topic: bool,
     pub is_dead_letters: bool,
     /// How errors name it.

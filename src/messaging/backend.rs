@@ -14,6 +14,7 @@ use futures::future::BoxFuture;
 
 use super::Codec;
 use super::error::Result;
+use super::exact::{ExactChannel, ExactReader};
 use super::log::{Log, LogSpec};
 use crate::extend::{StateChanges, States};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize};
@@ -122,6 +123,11 @@ pub(crate) trait Channel: Send + Sync {
         false
     }
 
+    /// Itself, if a sink can store each message exactly once.
+    fn exact(self: Arc<Self>) -> Option<Arc<dyn ExactChannel>> {
+        None
+    }
+
     /// Refuses, as `TooLarge`, a message of this size that could never fit.
     fn check(&self, subject: &str, size: usize) -> Result<()>;
 
@@ -196,6 +202,11 @@ pub(crate) trait Reader: Send + Sync {
 
     /// How many messages are waiting for it. Those that others hold may be counted too.
     async fn backlog(&self) -> Result<u64>;
+
+    /// Itself, if a source can settle what an earlier run has committed.
+    fn exact(self: Arc<Self>) -> Option<Arc<dyn ExactReader>> {
+        None
+    }
 
     /// Ends its being [provisional](ReaderSpec::is_provisional).
     fn keep(&self) {}

@@ -37,7 +37,7 @@ pub(super) struct WritingEnd {
     pub ends: Arc<Ends>,
     stage: StageHandle,
     channel: Arc<dyn Channel>,
-    /// The last checkpoint that has passed it.
+    /// The last checkpoint that has passed it. Once it holds none up any more, the highest number.
     pub passed: AtomicU64,
     pub wait: Mutex<Option<Wait>>,
 }
@@ -142,7 +142,7 @@ impl ReadingEnd {
         writers.find_map(|writer| {
             let wait = writer.wait.lock().as_ref()?.id;
             let is_behind =
-                first_commit.is_none_or(|id| id > writer.passed.load(Ordering::Relaxed));
+                first_commit.unwrap_or(u64::MAX) > writer.passed.load(Ordering::Relaxed);
             (is_behind && writer.stage.checkpoint_region() == Some(its_part))
                 .then_some((held, wait))
         })

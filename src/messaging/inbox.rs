@@ -8,6 +8,7 @@ use tokio::sync::OnceCell;
 use super::address::Address;
 use super::backend::{Channel, Lease, Reader, ReaderSpec, Verdict};
 use super::error::{Error, ErrorKind, Result};
+use super::exact::ExactReader;
 use super::unseen::Unseen;
 use super::{DeadMessage, dead};
 use crate::extend::spawn;
@@ -36,6 +37,13 @@ impl Inbox {
             .then(|| Arc::new(Self { reader: Arc::clone(&old.reader), ..self.clone() }))
     }
 
+    /// The reader, if its messages can take effect exactly once. They must outlast the run for that.
+    pub fn exact(&self) -> Option<Arc<dyn ExactReader>> {
+        let lasts =
+            !self.channel.is_private() && (!self.address.is_topic || self.spec.durable.is_some());
+        Arc::clone(&self.reader).exact().filter(|_| lasts)
+    }
+
     pub async fn take(self: Arc<Self>, most: usize, wait: bool) -> Result<Unseen> {
         let leases = Arc::clone(&self.reader).take(most, wait).await.map_err(|e| self.here(e))?;
         Ok(Unseen::new(Arc::clone(&self.reader), leases))
@@ -55,9 +63,9 @@ impl Inbox {
         }
     }
 
-    /// Stores the dead letters and then acknowledges, so a crash can repeat one but not lose it.
-    /// That is a task, since a caller that is cancelled would repeat them too. With `is_again` they
-    /// are dead letters already, and go to the back of this queue with their new causes.
+    /// Stores the dead letters and acknowledges. Where that takes two steps, a crash can repeat one
+    /// but not lose it. It is a task, since a caller that is cancelled would repeat them too. With
+    /// `is_again` they are dead letters already, and go to the back of this queue with new causes.
     pub fn dead_letter(
         self: &Arc<Self>,
         failed: Vec<(Lease, String)>,
@@ -78,12 +86,17 @@ impl Inbox {
         let leases = failed.into_iter().map(|(lease, _)| lease).collect();
         let (inbox, unsettled) = (Arc::clone(self), Unseen::new(self.reader.clone(), leases));
         let storing = spawn(async move {
-            let open = async || inbox.address.of_dead_letters().open(&dead::options()).await;
-            let channel = match is_again {
-                true => &inbox.channel,
-                false => inbox.dead_letters.get_or_try_init(open).await?,
+            let apart = inbox.address.of_dead_letters();
+            let open = async || apart.open(&dead::options()).await;
+            let (channel, key) = match is_again {
+                true => (&inbox.channel, &inbox.address.key),
+                false => (inbox.dead_letters.get_or_try_init(open).await?, &apart.key),
             };
             let messages = letters.iter().map(|letter| letter.stored_in(&**channel)).collect();
+            if let Some(reader) = Arc::clone(&inbox.reader).exact() {
+                let receipts = unsettled.map(|lease| lease.receipt).collect();
+                return reader.exchange(receipts, key, messages).await.map_err(|e| e.at(place));
+            }
             channel.put(messages, true, None).await.map_err(|error| error.at(place))?;
             inbox.settle(unsettled.map(|lease| lease.receipt).collect(), Verdict::Ack).await
         });

@@ -2,7 +2,8 @@
 //!
 //! Open a [`Queue`] or a [`Topic`] in a [`Store`]. Either is read through a [`Consumer`], from a
 //! plain task or as the [source](crate::Pipeline::consume) of a pipeline. Delivery is at least
-//! once. `docs/messaging.md` is the manual.
+//! once, or with [checkpoints](crate::Pipeline::checkpoints) exactly once. `docs/messaging.md` is the
+//! manual.
 
 mod address;
 mod attachment;
@@ -10,15 +11,18 @@ pub(crate) mod backend;
 mod bodies;
 mod codec;
 mod consumer;
+mod covered;
 mod dead;
 mod delivery;
 mod endpoint;
 mod ends;
 mod error;
+mod exact;
 mod inbox;
 mod local;
 pub(crate) mod log;
 mod options;
+mod outbox;
 mod queue;
 #[cfg(feature = "shared")]
 pub(crate) mod session;
@@ -47,7 +51,6 @@ pub use store::Store;
 pub use topic::{Subscription, Topic};
 
 /// From the system's randomness, which seeds std's hasher. A user can seed `fastrand`.
-#[cfg(any(feature = "nats", feature = "shared"))]
 #[allow(
     clippy::disallowed_methods,
     clippy::disallowed_types,

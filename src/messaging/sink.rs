@@ -12,13 +12,21 @@ use super::bodies::Bodies;
 use super::endpoint::Endpoint;
 use super::ends::WritingEnd;
 use super::error::Result;
+use super::exact::Position;
+use super::outbox::Outbox;
 use super::{Queue, Topic};
+use crate::extend::Saving;
 use crate::prelude::*;
 use crate::sync::Ordering;
-use crate::{Checkpoint, ErrorKind, Hold, Outcome};
+use crate::{Checkpoint, ErrorKind, Hold, Outcome, SavedState};
 
 /// Messages are gathered up to this many bytes.
 const COMMIT_SIZE: usize = 1 << 20;
+/// With this many waiting for a checkpoint, it asks for an urgent one.
+const URGENT_SIZE: usize = 16 * COMMIT_SIZE;
+/// How long a message waits before it asks for a checkpoint. To ask at once would make the run do
+/// little else.
+const LINGER: Duration = Duration::from_millis(50);
 /// How often it looks at why a commit is taking so long.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// A shorter wait for room is plain backpressure.
@@ -26,18 +34,23 @@ const LONG_WAIT: Duration = Duration::from_secs(1);
 const REPORT_EVERY: Duration = Duration::from_secs(30);
 
 #[derive(Stage)]
-#[stage(on_open = open, before_signal = flush, on_checkpoint = pass, on_finish = flush)]
-#[stage(on_close = close)]
+#[stage(on_open = open, before_signal = flush, on_checkpoint = pass, on_finish = finish)]
+#[stage(on_restore = restore, on_commit = commit, on_reset = reset, on_close = close)]
 struct Put<T> {
     #[input(on_item)]
     input: Input<T>,
     /// Takes turns with the input, so each slice's messages share a commit.
     #[feed(on_turn, inner)]
     turn: Feed<()>,
+    #[timer(on_linger)]
+    linger: Timer,
     #[context]
     cx: StageContext,
     endpoint: Arc<Endpoint<T>>,
     end: Option<Arc<WritingEnd>>,
+    /// If it is saved, and so stores messages only when their checkpoint has been committed.
+    outbox: Option<Outbox>,
+    has_finished: bool,
     hold: Option<Hold>,
     unsent: Vec<Message>,
     unsent_bytes: usize,
@@ -67,6 +80,22 @@ impl Reminder {
 impl<T> Put<T> {
     fn open(&mut self) -> StageResult {
         self.end = Some(WritingEnd::join(&self.cx, &self.endpoint.channel));
+        let channel = Arc::clone(&self.endpoint.channel).exact();
+        self.outbox = channel.filter(|_| self.cx.is_saved()).map(Outbox::new);
+        Ok(())
+    }
+
+    fn restore(&mut self, saved: &SavedState) -> StageResult {
+        // Not in `on_start`, since the start of the run must not wait for room.
+        self.turn = Feed::iter([()]);
+        self.outbox.as_mut().map_or(Ok(()), |outbox| outbox.restore(saved, &self.cx))
+    }
+
+    fn reset(&mut self) -> StageResult {
+        if let Some(outbox) = &mut self.outbox {
+            outbox.reset();
+            (self.unsent, self.unsent_bytes) = (Vec::new(), 0);
+        }
         Ok(())
     }
 
@@ -74,6 +103,15 @@ impl<T> Put<T> {
         let message = self.endpoint.encode(&item, &mut self.bodies)?;
         self.unsent_bytes += message.body.len();
         self.unsent.push(message);
+        if self.outbox.is_some() {
+            match self.unsent_bytes + self.unsent.len() * size_of::<Message>() {
+                URGENT_SIZE.. => self.cx.request_urgent_checkpoint(),
+                COMMIT_SIZE.. => self.cx.request_checkpoint(),
+                _ if self.unsent.len() == 1 => self.linger.after(LINGER),
+                _ => {}
+            }
+            return Ok(());
+        }
         if self.hold.is_none() {
             self.hold = Some(self.cx.hold());
             self.turn = Feed::iter([()]);
@@ -82,39 +120,83 @@ impl<T> Put<T> {
     }
 
     async fn on_turn(&mut self, (): ()) -> StageResult {
+        self.put_due(None).await?;
         self.flush().await
+    }
+
+    fn on_linger(&mut self) -> StageResult {
+        self.cx.request_checkpoint();
+        Ok(())
     }
 
     async fn pass(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
         self.flush().await?;
-        self.end.iter().for_each(|end| end.passed.store(checkpoint.id(), Ordering::Relaxed));
+        if let Some(outbox) = &mut self.outbox {
+            self.linger.cancel();
+            self.unsent_bytes = 0;
+            outbox.prepare(checkpoint, std::mem::take(&mut self.unsent))?;
+        }
+        let passed = if self.has_finished { u64::MAX } else { checkpoint.id() };
+        self.end.iter().for_each(|end| end.passed.store(passed, Ordering::Relaxed));
+        Ok(())
+    }
+
+    async fn finish(&mut self) -> StageResult {
+        self.has_finished = true;
+        self.flush().await
+    }
+
+    async fn commit(&mut self, id: u64) -> StageResult {
+        self.put_due(Some(id)).await?;
+        match &mut self.outbox {
+            Some(outbox) if self.has_finished => outbox.conclude(id, &self.cx).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn put_due(&mut self, committed: Option<u64>) -> StageResult {
+        while let Some((messages, first)) =
+            self.outbox.as_mut().and_then(|it| it.next_due(committed))
+        {
+            self.put(messages, Some(first)).await?;
+        }
         Ok(())
     }
 
     async fn flush(&mut self) -> StageResult {
-        if let Some(end) = self.end.as_ref().filter(|_| !self.unsent.is_empty()) {
-            let waits_out = self.cx.is_fed_endlessly();
-            self.sending = (self.unsent.len(), Progress { waits_out, ..Progress::default() });
-            let (endpoint, progress) = (&*self.endpoint, &self.sending.1);
-            let put = endpoint.channel.put(std::mem::take(&mut self.unsent), true, Some(progress));
-            let stored = {
-                let watching = pin!(watch(endpoint, progress, end, &mut self.waits));
-                match self.cx.noting_stalls(select(put, watching)).await {
-                    // Fatal, since skipping would lose them all.
-                    Either::Left((put, _)) => put.map_err(|e| StageError::fatal(endpoint.here(e))),
-                    Either::Right((deadlock, _)) => Err(StageError::fatal(deadlock)),
-                }
-            };
-            *end.wait.lock() = None;
-            stored?;
-            let discarded = progress.discarded.load(Ordering::Relaxed);
-            self.cx.count_dropped(discarded);
-            self.discarded += discarded;
-            if discarded > 0 && self.discards.is_due() {
-                self.report_discards();
-            }
+        if self.outbox.is_none() && !self.unsent.is_empty() {
+            let messages = std::mem::take(&mut self.unsent);
+            self.put(messages, None).await?;
+            (self.hold, self.unsent_bytes) = (None, 0);
         }
-        (self.hold, self.unsent_bytes) = (None, 0);
+        Ok(())
+    }
+
+    async fn put(&mut self, messages: Vec<Message>, first: Option<Position>) -> StageResult {
+        let Some(end) = &self.end else { return Ok(()) };
+        let waits_out = self.cx.is_fed_endlessly();
+        self.sending = (messages.len(), Progress { waits_out, ..Progress::default() });
+        let (endpoint, progress) = (&*self.endpoint, &self.sending.1);
+        let put = match self.outbox.as_ref().zip(first) {
+            Some((outbox, first)) => outbox.channel.put_once(messages, first, progress),
+            None => endpoint.channel.put(messages, true, Some(progress)),
+        };
+        let stored = {
+            let watching = pin!(watch(endpoint, progress, end, &mut self.waits));
+            match self.cx.noting_stalls(select(put, watching)).await {
+                // Fatal, since skipping would lose them all.
+                Either::Left((put, _)) => put.map_err(|e| StageError::fatal(endpoint.here(e))),
+                Either::Right((deadlock, _)) => Err(StageError::fatal(deadlock)),
+            }
+        };
+        *end.wait.lock() = None;
+        stored?;
+        let discarded = progress.discarded.load(Ordering::Relaxed);
+        self.cx.count_dropped(discarded);
+        self.discarded += discarded;
+        if discarded > 0 && self.discards.is_due() {
+            self.report_discards();
+        }
         Ok(())
     }
 
@@ -131,7 +213,10 @@ impl<T> Put<T> {
 
     async fn close(&mut self) -> StageResult {
         let unconfirmed = self.sending.0 - self.sending.1.done.load(Ordering::Relaxed);
-        self.cx.count_undelivered((self.unsent.len() + unconfirmed) as u64);
+        let is_relieved =
+            self.has_finished && self.cx.is_removed_by_edit() && self.cx.is_suspending();
+        let prepared = self.outbox.take().filter(|_| !is_relieved).map_or(0, Outbox::discard);
+        self.cx.count_undelivered((self.unsent.len() + prepared + unconfirmed) as u64);
         self.report_discards();
         if let Some(ends) = self.end.take().map(|end| Arc::clone(&end.ends)) {
             let Endpoint { channel, address, .. } = &*self.endpoint;
@@ -204,6 +289,10 @@ impl<T: Send + 'static> Flow<T> {
     /// If only this run could make room, that is a [`Deadlock`](ErrorKind::Deadlock). Finishes with
     /// its input.
     ///
+    /// If the pipeline has [checkpoints](Pipeline::checkpoints), and its sources go on from the last
+    /// commit, a memory or SQLite store gets each item exactly once, when its checkpoint has been
+    /// committed. Name the stage then, since what waits is stored under its name.
+    ///
     /// An item that cannot be encoded, or is too large, is an error under the stage's policy.
     ///
     /// ```
@@ -240,12 +329,16 @@ impl<T: Send + 'static> Flow<T> {
     }
 
     fn put(self, kind: &str, endpoint: Arc<Endpoint<T>>) -> Outcome<()> {
+        let is_exact = Arc::clone(&endpoint.channel).exact().is_some();
         let stage = Put {
             input: Input::default(),
             turn: Feed::default(),
+            linger: Timer::default(),
             cx: StageContext::default(),
             endpoint,
             end: None,
+            outbox: None,
+            has_finished: false,
             hold: None,
             unsent: Vec::new(),
             unsent_bytes: 0,
@@ -257,6 +350,11 @@ impl<T: Send + 'static> Flow<T> {
             waits: Reminder::default(),
         };
         let ports = self.pipeline().add_unnamed(kind, stage);
+        ports.stage_ref().set_saving(if is_exact {
+            Saving::UntilCommitted
+        } else {
+            Saving::Nothing
+        });
         let outcome = Outcome::of_run(&ports);
         self.to(ports.input);
         outcome

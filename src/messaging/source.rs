@@ -7,12 +7,14 @@ use futures::future::{BoxFuture, try_join};
 use futures::{FutureExt, stream};
 
 use super::backend::{Lease, Verdict};
+use super::covered::Covered;
 use super::ends::{ReadingEnd, Supply};
 use super::error::{Error, Result};
 use super::inbox::Inbox;
 use super::unseen::Unseen;
 use super::{Codec, Consumer};
 use crate::Checkpoint;
+use crate::extend::Saving;
 use crate::prelude::*;
 use crate::stages::delivery::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, Fate};
 
@@ -51,6 +53,8 @@ struct Consume<T> {
     /// How many more messages it will send, once it is known that the queue would never be empty.
     quota: Option<usize>,
     ledger: AttemptLedger<Lease>,
+    /// Empty unless it is saved.
+    covered: Covered,
     /// It reads on at a commit.
     is_paused: bool,
     /// Taken, and not yet admitted.
@@ -61,7 +65,7 @@ struct Consume<T> {
 
 impl<T> Consume<T> {
     /// A subscriber that an edit of a file replaces leaves its messages to this one.
-    fn open(&mut self) -> StageResult {
+    async fn open(&mut self) -> StageResult {
         let mut end = ReadingEnd::join(&self.cx, &self.inbox);
         let others = end.ends.readers_of(&*self.inbox.channel);
         let old = others.iter().find(|it| it.name() == end.name() && !Arc::ptr_eq(it, &end));
@@ -72,15 +76,42 @@ impl<T> Consume<T> {
             end = ReadingEnd::join(&self.cx, &self.inbox);
         }
         self.end = Some(end);
+        // In an edit, the old stage settles its own.
+        if let Some(saved) = self.cx.take_saved_state().filter(|_| !self.cx.is_added_by_edit()) {
+            self.covered.restore(&saved)?;
+            // Before another source of the run can take them. If it fails, `start` tries again.
+            self.settle_owed().await.ok();
+        }
+        Ok(())
+    }
+
+    /// Settles the messages that have been committed. Those that a reader holds stay owed.
+    async fn settle_owed(&mut self) -> Result<()> {
+        let Some(reader) = self.inbox.exact().filter(|_| self.covered.owes_any()) else {
+            return Ok(());
+        };
+        let (leases, held) =
+            reader.recall(self.covered.owed()).await.map_err(|e| self.inbox.here(e))?;
+        let judge = |lease: Lease| {
+            let cause = self.covered.outcome(&lease).flatten();
+            // This delivery reaches nobody.
+            (Lease { attempt: (lease.attempt - 1).max(1), ..lease }, cause)
+        };
+        self.settle(leases.map(judge).collect()).await?;
+        self.covered.owe_only(&held);
         Ok(())
     }
 
     async fn start(&mut self) -> StageResult {
         self.inbox.reader.keep();
         let status = loop {
-            match self.inbox.channel.status().await {
+            let status = match self.settle_owed().await {
+                Ok(()) => self.inbox.channel.status().await.map_err(|e| self.inbox.here(e)),
+                Err(error) => Err(error),
+            };
+            match status {
                 Ok(status) => break status,
-                Err(error) => self.wait_out(self.inbox.here(error))?,
+                Err(error) => self.wait_out(error)?,
             }
         };
         // In a circle, a message needs room for its successor before it gives up its own.
@@ -162,6 +193,11 @@ impl<T> Consume<T> {
         if messages.len() == 0 && !self.waits {
             match self.ledger.len() {
                 _ if self.supply == Supply::Finite => return self.read_on(POLL_INTERVAL).await,
+                // Its state goes at its end, and the next run would send them again.
+                0 if self.covered.owes_any() => {
+                    tokio::time::sleep(POLL_INTERVAL).await;
+                    self.settle_owed().await.or_else(|error| self.wait_out(error))?;
+                }
                 0 => return Ok(()),
                 // A rewind could not reach a source that has finished.
                 _ => self.ledger.drain(&mut self.cx),
@@ -192,15 +228,16 @@ impl<T> Consume<T> {
 
     fn send(&mut self, mut lease: Lease) {
         self.quota = self.quota.map(|quota| quota.saturating_sub(1));
-        if let Some(cause) = self.ledger.exhaustion(lease.attempt) {
+        let exhausted = || self.ledger.exhaustion(lease.attempt).map(Some);
+        if let Some(cause) = self.covered.outcome(&lease).or_else(exhausted) {
             // This delivery reaches nobody.
-            lease.attempt -= 1;
-            return self.ledger.push_failed(lease, &cause, &mut self.cx);
+            lease.attempt = (lease.attempt - 1).max(1);
+            return self.hold_back(lease, cause);
         }
         let (item, fate) = match &self.unpack {
             Unpack::Decode(codec) => match lease.decode(codec) {
                 Ok(item) => (item, None),
-                Err(cause) => return self.ledger.push_failed(lease, &cause, &mut self.cx),
+                Err(cause) => return self.hold_back(lease, Some(cause)),
             },
             Unpack::Trace(trace) => {
                 // A dead letter that fails goes back, where an endless source would meet it again.
@@ -209,11 +246,25 @@ impl<T> Consume<T> {
             }
         };
         self.out.emit(item);
+        if self.cx.is_saved() {
+            self.covered.push(&lease, fate.clone());
+        }
         if fate.is_none() && !self.ledger.is_on_trial() {
             lease.body = Vec::new();
         }
         let attempt = lease.attempt;
         self.ledger.push(lease, attempt, fate, &mut self.cx);
+    }
+
+    /// Notes a message that is not sent. With a cause it is a dead letter.
+    fn hold_back(&mut self, lease: Lease, cause: Option<String>) {
+        if self.cx.is_saved() {
+            self.covered.push(&lease, cause.as_deref().map(Fate::failed));
+        }
+        match cause {
+            Some(cause) => self.ledger.push_failed(lease, &cause, &mut self.cx),
+            None => self.ledger.push(lease, 0, None, &mut self.cx),
+        }
     }
 
     /// A limit on bytes, or one shared with other consumers, fills before the ledger does.
@@ -236,22 +287,39 @@ impl<T> Consume<T> {
 
     fn mark(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
         self.ledger.mark(checkpoint);
+        if checkpoint.wants_state() {
+            self.covered.save(checkpoint);
+        }
         self.show_holdings();
         Ok(())
     }
 
     async fn acknowledge(&mut self, id: u64) -> StageResult {
+        let committed = self.ledger.commit(id, &mut self.cx);
+        let count = committed.len();
+        let settled = self.settle(committed).await;
+        self.covered.commit(count, settled.is_ok());
+        match if settled.is_ok() { self.settle_owed().await } else { settled } {
+            // Only a failure keeps its state for the next run.
+            Err(error) if self.cx.is_saved() && self.cx.is_stopping() => {
+                return Err(StageError::fatal(error));
+            }
+            settled => settled.or_else(|error| self.wait_out(error))?,
+        }
+        self.show_holdings();
+        if self.is_paused { self.read_on(Duration::ZERO).await } else { Ok(()) }
+    }
+
+    /// Acknowledges the messages. Those with a cause go to the dead letters.
+    async fn settle(&mut self, messages: Vec<(Lease, Option<String>)>) -> Result<()> {
         let (mut sound, mut failed) = (Vec::new(), Vec::new());
-        for (lease, cause) in self.ledger.commit(id, &mut self.cx) {
+        for (lease, cause) in messages {
             match cause {
                 Some(cause) => failed.push((lease, cause)),
                 None => sound.push(lease.receipt),
             }
         }
-        let settled = try_join(self.inbox.settle(sound, Verdict::Ack), self.dead_letter(failed));
-        settled.await.map(drop).or_else(|error| self.wait_out(error))?;
-        self.show_holdings();
-        if self.is_paused { self.read_on(Duration::ZERO).await } else { Ok(()) }
+        try_join(self.inbox.settle(sound, Verdict::Ack), self.dead_letter(failed)).await.map(drop)
     }
 
     fn dead_letter(&mut self, failed: Vec<(Lease, String)>) -> BoxFuture<'static, Result<()>> {
@@ -266,6 +334,7 @@ impl<T> Consume<T> {
     fn give_back(&mut self) -> BoxFuture<'static, Result<()>> {
         (self.messages, self.postponed) = (Feed::default(), None);
         let (leases, blame) = self.ledger.give_back(&self.cx);
+        self.covered.rewind();
         self.quota = self.quota.map(|quota| quota + leases.len());
         let verdict = match blame {
             Blame::Innocent => Verdict::Release,
@@ -322,7 +391,9 @@ impl Pipeline {
     ///
     /// It acknowledges a message once a checkpoint behind it has passed every stage. After a
     /// failure the rest are delivered again, in ever smaller company, and one that keeps failing
-    /// goes to the dead letters: see [`max_attempts`](super::Options::max_attempts).
+    /// goes to the dead letters: see [`max_attempts`](super::Options::max_attempts). If the pipeline
+    /// has [checkpoints](Pipeline::checkpoints), a memory or SQLite store never delivers again what
+    /// has been committed. Name the stage then, since that is stored under its name.
     ///
     /// Emits up to 256 messages at a time while there is room, and while it is under its
     /// [limit](Consumer::max_unacknowledged). Finishes only at shutdown.
@@ -375,6 +446,7 @@ impl Pipeline {
     ) -> Flow<T> {
         let Consumer { inbox, max_unacknowledged: limit, .. } = consumer;
         let ledger = AttemptLedger::new(limit, DEFAULT_MAX_ATTEMPTS);
+        let is_exact = inbox.exact().is_some();
         let stage = Consume {
             messages: Feed::default(),
             poll_timer: Timer::default(),
@@ -388,12 +460,16 @@ impl Pipeline {
             supply: Supply::Nothing,
             quota: None,
             ledger,
+            covered: Covered::default(),
             is_paused: false,
             postponed: None,
             dead_lettered: None,
         };
         let ports = self.add_unnamed(if waits { "consume" } else { "consume_until_empty" }, stage);
         ports.stage_ref().check([crate::stages::at_least_one("max_unacknowledged", limit)]);
+        if is_exact {
+            ports.stage_ref().set_saving(Saving::UntilCommitted);
+        }
         ports.out.endless(waits)
     }
 }

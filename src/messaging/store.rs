@@ -11,9 +11,9 @@ use futures::future::{BoxFuture, OptionFuture};
 use super::Error;
 use super::backend::{Backend, StateLease};
 use super::local::Local;
-use crate::{Pipeline, SavedState};
 use crate::extend::BoxError;
 use crate::extend::{StateChanges, StateStore, States};
+use crate::{Pipeline, SavedState};
 
 const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 

@@ -7,6 +7,7 @@ use std::process::{Child, Command, Stdio};
 
 use teejoin::messaging::{Consumer, Queue};
 
+use crate::exact::{Sum, Sums, sums};
 use crate::suite::*;
 
 const STORE: &str = "TEEJOIN_TEST_STORE";
@@ -49,7 +50,7 @@ fn victim() {
 
 /// Relays numbers under a checkpoint name, and dies at 7.
 #[test]
-#[ignore = "a process that other tests start"]
+#[ignore = "a process that another test starts"]
 fn crasher() {
     run_on(Runtime::TwoWorkers, async || {
         let store = Store::sqlite(std::env::var_os(STORE).unwrap()).await.unwrap();
@@ -62,9 +63,39 @@ fn crasher() {
     });
 }
 
-fn start_crasher(path: &Path) -> Child {
+/// Relays numbers with no checkpoint name, so that it holds them until they are stored.
+#[test]
+#[ignore = "a process that another test kills"]
+fn holder() {
+    run_on(Runtime::TwoWorkers, async || {
+        let [input, output] = queues(Path::new(&std::env::var_os(STORE).unwrap())).await;
+        let p = Pipeline::new();
+        p.consume_until_empty(input.consumer().await.unwrap()).send_to(&output);
+        p.run().await.unwrap();
+    });
+}
+
+/// Sends on the running sums of all the numbers that wait.
+async fn add_up(path: &Path) {
+    let store = Store::sqlite(path).await.unwrap();
+    let input = store.queue_with("in", Options::<u64>::new().max_attempts(u32::MAX)).await.unwrap();
+    let p = Pipeline::new().checkpoints(&store, "sums").checkpoint_interval(MILLI);
+    let numbers = p.consume_until_empty(input.consumer().await.unwrap().max_unacknowledged(6));
+    numbers.through("sums", Sums::default()).send_to(&store.queue("out").await.unwrap());
+    p.run().await.unwrap();
+}
+
+#[test]
+#[ignore = "a process that another test kills"]
+fn adder() {
+    run_on(Runtime::TwoWorkers, async || {
+        add_up(Path::new(&std::env::var_os(STORE).unwrap())).await
+    });
+}
+
+fn start(test: &str, path: &Path) -> Child {
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args(["--exact", "kill::crasher", "--ignored"]).env(STORE, path);
+    command.args(["--exact", test, "--ignored"]).env(STORE, path);
     command.stdout(Stdio::null()).spawn().unwrap()
 }
 
@@ -132,6 +163,33 @@ on_two_workers! {
         assert_all_arrive(&queues(&path).await, &confirmed).await;
     }
 
+    async fn fifty_kills_change_no_result_and_leave_no_marker() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, mut random) = (folder.path().join("store"), fastrand::Rng::with_seed(9));
+        let store = Store::sqlite(&path).await.unwrap();
+        let input = store.queue::<u64>("in").await.unwrap();
+        let output = store.queue::<Sum>("out").await.unwrap();
+        for round in 0..50 {
+            input.send_all(&numbers(round * 30..(round + 1) * 30)).await.unwrap();
+            let before = output.backlog().await.unwrap();
+            let mut adder = start("kill::adder", &path);
+            while output.backlog().await.unwrap() == before {
+                tokio::time::sleep(MILLI).await;
+            }
+            std::thread::sleep(Duration::from_micros(random.u64(..10_000)));
+            adder.kill().unwrap();
+            adder.wait().unwrap();
+        }
+        add_up(&path).await;
+        let p = Pipeline::new();
+        let all = p.consume_until_empty(output.consumer().await.unwrap()).collect::<Vec<_>>();
+        p.run().await.unwrap();
+        assert_eq!(all.get().unwrap(), sums(0..1500));
+        let sql = "SELECT count(*) FROM states WHERE key NOT LIKE 'sums%'";
+        let file = rusqlite::Connection::open(&path).unwrap();
+        assert_eq!(file.query_row(sql, [], |row| row.get(0)), Ok(0));
+    }
+
     async fn a_live_process_takes_over_what_a_killed_one_held() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("store");
@@ -155,7 +213,7 @@ on_two_workers! {
         let path = folder.path().join("store");
         let [input, output] = queues(&path).await;
         input.send_all(&numbers(0..20)).await.unwrap();
-        let codes = [(); 6].map(|()| start_crasher(&path).wait().unwrap().code().unwrap());
+        let codes = [(); 6].map(|()| start("kill::crasher", &path).wait().unwrap().code().unwrap());
         assert_eq!(codes, [7, 7, 7, 7, 7, 0]);
         let arrived = drain(output.consumer().await.unwrap()).await;
         assert_eq!(arrived, (0..20).filter(|&n| n != 7).collect());
@@ -174,7 +232,8 @@ on_two_workers! {
             drop(consumer.recv().await.unwrap());
         }
         assert_eq!(input.backlog().await.unwrap(), 1);
-        let (mut waiting, file) = (start_crasher(&path), rusqlite::Connection::open(&path).unwrap());
+        let mut waiting = start("kill::holder", &path);
+        let file = rusqlite::Connection::open(&path).unwrap();
         let excused = "SELECT count(*) FROM deliveries WHERE count = 2 AND reader IS NOT NULL";
         until(|| file.query_row(excused, [], |row| row.get(0)) == Ok(1)).await;
         waiting.kill().unwrap();

@@ -28,6 +28,7 @@ macro_rules! on_each_store {
     )*};
 }
 
+mod exact;
 mod file;
 mod kill;
 mod local;

@@ -150,6 +150,10 @@ impl Tables for Memory {
             .collect())
     }
 
+    fn is_leased(&mut self, key: i64) -> Result<bool> {
+        Ok(self.leased.contains_key(&key))
+    }
+
     fn add_attempts(&mut self, leased: i64, count: i32) -> Result<()> {
         // A job that failed at first may come after the lease has ended.
         let held = self.leased.get_mut(&leased).map(|(_, stored)| stored);
@@ -189,6 +193,10 @@ impl Tables for Memory {
 
     fn states(&mut self, pipeline: &str) -> Result<States> {
         Ok(self.states.get(pipeline).cloned().unwrap_or_default())
+    }
+
+    fn state(&mut self, pipeline: &str, key: &str) -> Result<Option<Vec<u8>>> {
+        Ok(self.states.get(pipeline).and_then(|states| states.get(key)).cloned())
     }
 
     fn state_keys(&mut self, pipeline: &str) -> Result<Vec<String>> {

@@ -2,6 +2,7 @@
 
 mod engine;
 mod log;
+mod markers;
 mod memory;
 mod reader;
 mod rules;
@@ -15,14 +16,16 @@ mod tables;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 
 use super::backend::{
     Backend, Channel, ChannelSpec, Message, Progress, Reader, ReaderSpec, StateLease, Status,
 };
 use super::error::{Error, ErrorKind, Result};
+use super::exact::{ExactChannel, Position};
 use super::log::{Log, LogSpec};
 use crate::sync::{Mutex, Ordering};
-use engine::Mode::Write;
+use engine::Mode::{Write, WriteOrRetry};
 use engine::{AllNotifiers, Engine, Notifiers};
 use reader::LocalReader;
 use tables::{Limits, Tables};
@@ -64,11 +67,11 @@ impl Backend for Local {
         let notifiers = Arc::clone(self.notifiers.lock().entry(spec.key.clone()).or_default());
         let (engine, spec) = (self.engine.clone(), Arc::new(spec.clone()));
         let (id, is_private) = (format!("{} {}", self.id, spec.key), self.is_private);
-        let opened = Arc::clone(&spec);
+        let (opened, all_notifiers) = (Arc::clone(&spec), Arc::clone(&self.notifiers));
         let open = move |tables: &mut dyn Tables| rules::open(tables, &opened);
         let channel = self.engine.submit(Write, open, move |limits| {
             notifiers.room.notify_waiters();
-            LocalChannel { engine, notifiers, spec, limits, id, is_private }
+            LocalChannel { engine, notifiers, all_notifiers, spec, limits, id, is_private }
         });
         Ok(Arc::new(channel.await?))
     }
@@ -94,6 +97,7 @@ impl Backend for Local {
 struct LocalChannel {
     engine: Engine,
     notifiers: Arc<Notifiers>,
+    all_notifiers: AllNotifiers,
     spec: Arc<ChannelSpec>,
     /// As they were when it was opened.
     limits: Limits,
@@ -101,32 +105,26 @@ struct LocalChannel {
     is_private: bool,
 }
 
-#[async_trait]
-impl Channel for LocalChannel {
-    fn id(&self) -> &str {
-        &self.id
-    }
-
-    fn is_private(&self) -> bool {
-        self.is_private
-    }
-
-    fn check(&self, _: &str, size: usize) -> Result<()> {
-        rules::check_size(size, self.limits)
-    }
-
-    async fn put(
+impl LocalChannel {
+    async fn store(
         &self,
         messages: Vec<Message>,
         wait: bool,
         progress: Option<&Progress>,
+        first: Option<Position>,
     ) -> Result<()> {
         let (messages, mut stored) = (Arc::new(messages), 0);
         while stored < messages.len() {
             let room = self.notifiers.room.notified();
             let (spec, all, notifiers) =
                 (self.spec.clone(), messages.clone(), self.notifiers.clone());
-            let put = move |tables: &mut dyn Tables| rules::put(tables, &spec.key, &all[stored..]);
+            let put = move |tables: &mut dyn Tables| match first {
+                Some(Position { sender, count }) => {
+                    let first = Position { sender, count: count + stored as u64 };
+                    markers::put_once(tables, &spec.key, &all[stored..], first)
+                }
+                None => rules::put(tables, &spec.key, &all[stored..]),
+            };
             let announce = move |(count, discarded)| {
                 if count > 0 {
                     notifiers.arrival.notify_waiters();
@@ -155,16 +153,69 @@ impl Channel for LocalChannel {
         }
         Ok(())
     }
+}
+
+#[async_trait]
+impl ExactChannel for LocalChannel {
+    async fn put_once(
+        &self,
+        messages: Vec<Message>,
+        first: Position,
+        progress: &Progress,
+    ) -> Result<()> {
+        self.store(messages, true, Some(progress), Some(first)).await
+    }
+
+    fn forget(&self, senders: Vec<u64>) -> BoxFuture<'static, Result<()>> {
+        let forget = move |tables: &mut dyn Tables| markers::forget(tables, &senders);
+        Box::pin(self.engine.submit(WriteOrRetry, forget, drop))
+    }
+}
+
+#[async_trait]
+impl Channel for LocalChannel {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn is_private(&self) -> bool {
+        self.is_private
+    }
+
+    fn exact(self: Arc<Self>) -> Option<Arc<dyn ExactChannel>> {
+        (!self.is_private).then_some(self as _)
+    }
+
+    fn check(&self, _: &str, size: usize) -> Result<()> {
+        rules::check_size(size, self.limits)
+    }
+
+    async fn put(
+        &self,
+        messages: Vec<Message>,
+        wait: bool,
+        progress: Option<&Progress>,
+    ) -> Result<()> {
+        self.store(messages, wait, progress, None).await
+    }
 
     async fn attach(&self, spec: &ReaderSpec) -> Result<Arc<dyn Reader>> {
         let (engine, notifiers, spec) = (self.engine.clone(), self.notifiers.clone(), spec.clone());
         let (channel, asked) = (self.spec.clone(), spec.clone());
         let attach = move |tables: &mut dyn Tables| rules::attach(tables, &channel, &asked);
-        let excused = Mutex::default();
+        let (excused, all_notifiers) = (Mutex::default(), Arc::clone(&self.all_notifiers));
         // Made on the store's side, so that it detaches itself if this call has been cancelled.
         let reader = |(id, is_new): (i64, bool)| {
             let is_provisional = (is_new && spec.is_provisional).into();
-            LocalReader { engine, notifiers, spec: Arc::new(spec), id, excused, is_provisional }
+            LocalReader {
+                engine,
+                notifiers,
+                all_notifiers,
+                spec: Arc::new(spec),
+                id,
+                excused,
+                is_provisional,
+            }
         };
         Ok(Arc::new(self.engine.submit(Write, attach, reader).await?))
     }

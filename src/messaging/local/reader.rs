@@ -6,17 +6,19 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 
 use super::engine::Mode::{Write, WriteOrRetry};
-use super::engine::{Engine, Notifiers};
+use super::engine::{AllNotifiers, Engine, Notifiers};
 use super::rules;
 use super::tables::Tables;
-use crate::messaging::backend::{Lease, Reader, ReaderSpec, Verdict};
+use crate::messaging::backend::{Lease, Message, Reader, ReaderSpec, Verdict};
 use crate::messaging::error::Result;
+use crate::messaging::exact::ExactReader;
 use crate::messaging::unseen::Unseen;
 use crate::sync::{AtomicBool, Mutex, Ordering};
 
 pub(super) struct LocalReader {
     pub engine: Engine,
     pub notifiers: Arc<Notifiers>,
+    pub all_notifiers: AllNotifiers,
     pub spec: Arc<ReaderSpec>,
     pub id: i64,
     /// The message whose attempt has been taken off its count, while it is still leased.
@@ -73,6 +75,10 @@ impl Reader for LocalReader {
         self.engine.look(move |tables| rules::backlog(tables, id, &spec)).await
     }
 
+    fn exact(self: Arc<Self>) -> Option<Arc<dyn ExactReader>> {
+        Some(self)
+    }
+
     fn keep(&self) {
         self.is_provisional.store(false, Ordering::Relaxed);
     }
@@ -80,6 +86,35 @@ impl Reader for LocalReader {
     async fn lost(&self) -> Result<u64> {
         let id = self.id;
         self.engine.look(move |tables| Ok(rules::lane_of(tables, id)?.lost as u64)).await
+    }
+}
+
+#[async_trait]
+impl ExactReader for LocalReader {
+    async fn recall(self: Arc<Self>, messages: Vec<(u64, u32)>) -> Result<(Unseen, Vec<u64>)> {
+        let (id, reader) = (self.id, self.clone());
+        let recall = move |tables: &mut dyn Tables| rules::recall(tables, id, &messages);
+        self.engine
+            .submit(Write, recall, |(leases, held)| (Unseen::new(reader, leases), held))
+            .await
+    }
+
+    fn exchange(
+        &self,
+        receipts: Vec<u64>,
+        key: &str,
+        letters: Vec<Message>,
+    ) -> BoxFuture<'static, Result<()>> {
+        let keys: Vec<_> = receipts.into_iter().map(|receipt| receipt as i64).collect();
+        self.excused.lock().take_if(|key| keys.contains(key));
+        let (id, channel, own) = (self.id, key.to_owned(), self.notifiers.clone());
+        let theirs = Arc::clone(self.all_notifiers.lock().entry(channel.clone()).or_default());
+        let exchange =
+            move |tables: &mut dyn Tables| rules::exchange(tables, id, &keys, &channel, &letters);
+        Box::pin(self.engine.submit(WriteOrRetry, exchange, move |()| {
+            own.room.notify_waiters();
+            theirs.arrival.notify_waiters();
+        }))
     }
 }
 

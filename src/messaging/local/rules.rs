@@ -11,6 +11,8 @@ use crate::messaging::backend::{
     UNLIMITED, Verdict,
 };
 use crate::messaging::error::{Error, ErrorKind, Result};
+use crate::messaging::exact::checksum;
+use crate::messaging::random_id;
 use crate::messaging::subject::matches;
 
 /// Well within what SQLite takes in one row.
@@ -104,15 +106,17 @@ fn first_misfit(lane: &Lane, limits: Limits, messages: &[Message]) -> Option<usi
 }
 
 fn append(tables: &mut dyn Tables, lane: &mut Lane, limits: Limits, all: &[Message]) -> Result<()> {
-    let starts_over = lane.messages == 0;
-    let first = if starts_over { 0 } else { lane.next_number };
+    // Saved states list keys, so no later message may get the same, even in a store made anew.
+    let starts_over = lane.messages == 0 && !(1..NUMBERS / 2).contains(&lane.next_number);
+    let first =
+        if starts_over { (random_id() % (NUMBERS / 4) as u64) as i64 } else { lane.next_number };
     let wanted = all.iter().filter(|message| matches(lane.filter.as_deref(), &message.subject));
     let mut rows = Vec::with_capacity(all.len());
     rows.extend(wanted.zip(first..).map(|(m, number)| (key(lane.id, m.priority, number), m)));
     let Some(lowest) = rows.iter().map(|(key, _)| *key).min() else { return Ok(()) };
     lane.next_number = first + rows.len() as i64;
     if lane.next_number > NUMBERS {
-        let text = format!("it has had {NUMBERS} messages since it was last empty. Empty it once");
+        let text = "it has had too many messages since it was last empty. Empty it once";
         return Err(Error::new(ErrorKind::Unavailable, text));
     }
     tables.insert(&rows)?;
@@ -225,6 +229,49 @@ pub(super) fn take(
         tables.update_lane(&lane)?;
     }
     chosen.into_iter().map(|(key, attempt)| tables.lease(key, reader, attempt)).collect()
+}
+
+/// Leases those messages that wait, given by key and checksum. Also gives the keys of those that
+/// are leased already.
+pub(super) fn recall(
+    tables: &mut dyn Tables,
+    reader: i64,
+    messages: &[(u64, u32)],
+) -> Result<(Vec<Lease>, Vec<u64>)> {
+    let (mut lane, mut leases, mut held) = (lane_of(tables, reader)?, Vec::new(), Vec::new());
+    let keys = keys_of(lane.id);
+    for &(receipt, sum) in messages.iter().filter(|it| keys.contains(&(it.0 as i64))) {
+        let (key, mut waiting) = (receipt as i64, None);
+        tables.scan(key..key + 1, &mut |_, _, deliveries| {
+            waiting = Some(deliveries.saturating_add(1));
+            ControlFlow::Break(())
+        })?;
+        match waiting.map(|attempt| tables.lease(key, reader, attempt)).transpose()? {
+            Some(lease) if checksum(&lease.body) == sum => leases.push(lease),
+            Some(_) => tables.end_lease(key, false)?,
+            None => held.extend(tables.is_leased(key)?.then_some(receipt)),
+        }
+    }
+    lane.leased += leases.len() as i64;
+    tables.update_lane(&lane).map(|()| (leases, held))
+}
+
+/// Acknowledges messages, and puts their letters into a channel that has no limits.
+pub(super) fn exchange(
+    tables: &mut dyn Tables,
+    reader: i64,
+    keys: &[i64],
+    channel: &str,
+    letters: &[Message],
+) -> Result<()> {
+    // As in `settle`, the reader may have given all back.
+    if tables.reader_state(reader)?.is_none() {
+        return Ok(());
+    }
+    if put(tables, channel, letters)?.0 < letters.len() {
+        return Err(Error::new(ErrorKind::Unavailable, "it is full"));
+    }
+    settle(tables, reader, keys, Verdict::Ack)
 }
 
 pub(super) fn settle(

@@ -97,6 +97,7 @@ pub(super) trait Tables: LogTables {
     fn scan(&mut self, keys: Range<i64>, visit: &mut Visitor<'_>) -> Result<()>;
     fn lease(&mut self, key: i64, reader: i64, attempt: u32) -> Result<Lease>;
     fn leased_by(&mut self, reader: i64) -> Result<Vec<i64>>;
+    fn is_leased(&mut self, key: i64) -> Result<bool>;
     fn add_attempts(&mut self, leased: i64, count: i32) -> Result<()>;
     fn end_lease(&mut self, key: i64, counts: bool) -> Result<()>;
     /// Returns the size of its body.
@@ -108,6 +109,7 @@ pub(super) trait Tables: LogTables {
     fn drop_claim(&mut self, pipeline: &str) -> Result<()>;
 
     fn states(&mut self, pipeline: &str) -> Result<States>;
+    fn state(&mut self, pipeline: &str, key: &str) -> Result<Option<Vec<u8>>>;
     fn state_keys(&mut self, pipeline: &str) -> Result<Vec<String>>;
     fn set_state(&mut self, pipeline: &str, key: &str, state: Option<&[u8]>) -> Result<()>;
 }

@@ -8,7 +8,7 @@
 use std::sync::Arc;
 
 use super::{Fate, Ledger};
-use crate::extend::{Accountable, HashSet, RunResource, StageHandle};
+use crate::extend::{HashSet, RunResource, StageHandle};
 use crate::sync::Mutex;
 use crate::{Checkpoint, StageContext};
 
@@ -149,9 +149,7 @@ impl<A> AttemptLedger<A> {
 
     /// Notes a message that cannot be sent. [`commit`](Self::commit) gives it with `cause`.
     pub fn push_failed(&mut self, receipt: A, cause: &str, cx: &mut StageContext) {
-        let fate = Fate::default();
-        fate.item_failed(cause);
-        self.push(receipt, 0, Some(fate), cx);
+        self.push(receipt, 0, Some(Fate::failed(cause)), cx);
         cx.request_checkpoint();
     }
 

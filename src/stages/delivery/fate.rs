@@ -10,6 +10,11 @@ use crate::sync::Mutex;
 pub(crate) struct Fate(Arc<Mutex<(bool, Option<String>)>>);
 
 impl Fate {
+    /// That of a message which cannot be sent.
+    pub fn failed(cause: &str) -> Self {
+        Self(Arc::new(Mutex::new((false, Some(cause.to_owned())))))
+    }
+
     /// For the items that come of it.
     #[allow(dead_code, reason = "only sources of records give one, and they need `config`")]
     pub fn origin(&self) -> ItemOrigin {
@@ -21,16 +26,25 @@ impl Fate {
         self.0.lock().0
     }
 
-    /// The first failure of those items, if any. A later one is its own stage's error.
+    /// The first failure of those items so far.
+    pub fn cause(&self) -> Option<String> {
+        self.0.lock().1.clone()
+    }
+
+    /// Gives the [cause](Self::cause). A later failure is its own stage's error.
     pub fn settle(&self) -> Option<String> {
-        std::mem::replace(&mut *self.0.lock(), (true, None)).1
+        let (is_settled, first_cause) = &mut *self.0.lock();
+        *is_settled = true;
+        first_cause.clone()
     }
 }
 
 impl Accountable for Fate {
     fn item_failed(&self, cause: &str) -> bool {
         let (is_settled, first_cause) = &mut *self.0.lock();
-        first_cause.get_or_insert_with(|| cause.to_owned());
+        if !*is_settled {
+            first_cause.get_or_insert_with(|| cause.to_owned());
+        }
         !*is_settled
     }
 }

@@ -57,6 +57,15 @@ fn lane(row: &Row<'_>) -> rusqlite::Result<Lane> {
     })
 }
 
+fn state(row: &Row<'_>) -> rusqlite::Result<Result<(String, Vec<u8>)>> {
+    let (key, state): (String, _) = (row.get(0)?, bytes(row, 1)?.to_vec());
+    if row.get(2).ok() == Some(checksum(key.as_bytes(), &state)) {
+        return Ok(Ok((key, state)));
+    }
+    let advice = "Begin anew under another checkpoint name";
+    Ok(Err(damaged(format!("the saved state of `{key}` is damaged. {advice}"))))
+}
+
 impl Rows<'_> {
     pub fn execute(&self, sql: &str, params: impl Params) -> Result<()> {
         self.db
@@ -216,6 +225,11 @@ impl Tables for Rows<'_> {
         self.column("SELECT key FROM deliveries WHERE reader = ?", [reader])
     }
 
+    fn is_leased(&mut self, key: i64) -> Result<bool> {
+        let sql = "SELECT reader FROM deliveries WHERE key = ? AND reader IS NOT NULL";
+        Ok(!self.column::<i64>(sql, [key])?.is_empty())
+    }
+
     fn add_attempts(&mut self, leased: i64, count: i32) -> Result<()> {
         self.execute("UPDATE deliveries SET count = count + ? WHERE key = ?", (count, leased))
     }
@@ -250,15 +264,12 @@ impl Tables for Rows<'_> {
 
     fn states(&mut self, pipeline: &str) -> Result<States> {
         let sql = "SELECT key, state, checksum FROM states WHERE pipeline = ?";
-        let states = self.query(sql, [pipeline], |row| {
-            let (key, state): (String, _) = (row.get(0)?, bytes(row, 1)?.to_vec());
-            if row.get(2).ok() == Some(checksum(key.as_bytes(), &state)) {
-                return Ok(Ok((key, state)));
-            }
-            let advice = "Begin anew under another checkpoint name";
-            Ok(Err(damaged(format!("the saved state of `{key}` is damaged. {advice}"))))
-        })?;
-        states.into_iter().collect()
+        self.query(sql, [pipeline], state)?.into_iter().collect()
+    }
+
+    fn state(&mut self, pipeline: &str, key: &str) -> Result<Option<Vec<u8>>> {
+        let sql = "SELECT key, state, checksum FROM states WHERE pipeline = ? AND key = ?";
+        Ok(self.query(sql, [pipeline, key], state)?.pop().transpose()?.map(|(_, state)| state))
     }
 
     fn state_keys(&mut self, pipeline: &str) -> Result<Vec<String>> {
