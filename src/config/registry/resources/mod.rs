@@ -46,6 +46,12 @@ impl Resources {
         self.stores.get(name)
     }
 
+    /// Whether that store is a SQLite file. Needs the feature `messaging`.
+    #[cfg(feature = "messaging")]
+    pub fn store_is_a_file(&self, name: &str) -> bool {
+        self.stores.is_a_file(name)
+    }
+
     /// `options`, as a stage must open a queue or a topic with them. During an edit, which may yet
     /// be refused, that leaves what the run has open undisturbed. Needs the feature `messaging`.
     #[cfg(feature = "messaging")]

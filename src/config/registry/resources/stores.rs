@@ -119,7 +119,10 @@ impl Stores {
 
     /// Opens the store of `checkpoints` alone, and gives it with their name. A file is not created,
     /// and a server is reached only if it `may_connect`.
-    pub async fn open_checkpoints(&self, may_connect: bool) -> Result<Option<(Store, String)>, Problem> {
+    pub async fn open_checkpoints(
+        &self,
+        may_connect: bool,
+    ) -> Result<Option<(Store, String)>, Problem> {
         let Some((Checkpoints { name, store }, span)) = &self.checkpoints else { return Ok(None) };
         let place = match store {
             Some(store) => declared::find(&self.named, "store", store)?.settings.clone(),
@@ -143,6 +146,11 @@ impl Stores {
     /// The store that a setting `store` names.
     pub fn get(&self, name: &str) -> Result<&Store, Problem> {
         declared::find(&self.named, "store", name).map(|store| &store.handle)
+    }
+
+    pub fn is_a_file(&self, name: &str) -> bool {
+        let store = declared::find(&self.named, "store", name);
+        store.is_ok_and(|store| matches!(store.settings, Place::Sqlite(_)))
     }
 
     /// `None` is the default store.
