@@ -1,5 +1,7 @@
 //! The queues and topics of a file's `stores`.
 
+use std::sync::OnceLock;
+
 use futures::FutureExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -43,6 +45,8 @@ struct ReadQueue {
     #[serde(default)]
     dead_letters: bool,
     #[serde(skip)]
+    is_in_a_file: OnceLock<bool>,
+    #[serde(skip)]
     opened: Option<Opened<Reading>>,
 }
 
@@ -59,6 +63,8 @@ struct WriteQueue {
     max_messages: Option<u64>,
     /// How many bytes those messages may add up to. The default is 67,108,864.
     max_bytes: Option<u64>,
+    #[serde(skip)]
+    is_in_a_file: OnceLock<bool>,
     #[serde(skip)]
     opened: Option<Opened<Queue<Message>>>,
 }
@@ -86,6 +92,8 @@ struct ReadTopic {
     #[serde(default)]
     dead_letters: bool,
     #[serde(skip)]
+    is_in_a_file: OnceLock<bool>,
+    #[serde(skip)]
     opened: Option<Opened<Reading>>,
 }
 
@@ -102,6 +110,8 @@ struct WriteTopic {
     max_messages: Option<u64>,
     /// How many bytes those messages may add up to. The default is 67,108,864.
     max_bytes: Option<u64>,
+    #[serde(skip)]
+    is_in_a_file: OnceLock<bool>,
     #[serde(skip)]
     opened: Option<Opened<Topic<Message>>>,
 }
@@ -240,18 +250,26 @@ writers! {
 }
 
 macro_rules! stage_types {
-    ($($settings:ident has no $ports:ident),+) => {$(
+    ($($settings:ident has no $ports:ident and lasts if $lasts:expr),+) => {$(
         impl StageType for $settings {
             const $ports: &[&str] = &[];
             const CONNECTS: bool = true;
 
-            /// A store in memory refuses the names and limits that any other would.
             fn recovery(&self) -> Recovery {
-                if Self::INPUTS.is_empty() { Recovery::Redelivers } else { Recovery::Unaffected }
+                let outlasts_a_run: fn(&Self) -> bool = $lasts;
+                if self.is_in_a_file.get() == Some(&true) && outlasts_a_run(self) {
+                    Recovery::Exact
+                } else if Self::INPUTS.is_empty() {
+                    Recovery::Redelivers
+                } else {
+                    Recovery::Unaffected
+                }
             }
 
+            /// A store in memory refuses the names and limits that any other would.
             fn check(&self, resources: &Resources) -> Result<(), Problem> {
                 resources.store(&self.store)?;
+                self.is_in_a_file.get_or_init(|| resources.store_is_a_file(&self.store));
                 let trial = self.open(&Store::memory(), options(resources)).now_or_never();
                 trial.transpose().map(drop).map_err(Problem::new)
             }
@@ -273,8 +291,8 @@ macro_rules! stage_types {
 }
 
 stage_types! {
-    ReadQueue has no INPUTS,
-    WriteQueue has no OUTPUTS,
-    ReadTopic has no INPUTS,
-    WriteTopic has no OUTPUTS
+    ReadQueue has no INPUTS and lasts if |_| true,
+    WriteQueue has no OUTPUTS and lasts if |_| true,
+    ReadTopic has no INPUTS and lasts if |it| it.durable.is_some() || it.dead_letters,
+    WriteTopic has no OUTPUTS and lasts if |_| true
 }

@@ -97,7 +97,7 @@ impl World {
     }
 }
 
-async fn drain<T>(consumer: &Consumer<T>) -> Vec<T> {
+pub async fn drain<T>(consumer: &Consumer<T>) -> Vec<T> {
     let mut all = Vec::new();
     while let Some(delivery) = consumer.try_recv().await.unwrap() {
         all.push(delivery.ack().await.unwrap());
@@ -105,7 +105,7 @@ async fn drain<T>(consumer: &Consumer<T>) -> Vec<T> {
     all
 }
 
-async fn until_done(job: impl AsyncFn() -> anyhow::Result<()>) {
+pub async fn until_done(job: impl AsyncFn() -> anyhow::Result<()>) {
     loop {
         if let Some(result) = crash_during(job()).await {
             return result.unwrap();
@@ -216,7 +216,7 @@ fn a_restart_counts_nothing_twice() {
 }
 
 #[test]
-fn a_replaced_sink_hands_its_messages_over() {
+fn a_replaced_source_or_sink_repeats_and_loses_nothing() {
     simulate(SEEDS, async || {
         let (world, edits) = (World::filled().await, Cell::new(0));
         until_done(async || {
@@ -224,14 +224,20 @@ fn a_replaced_sink_hands_its_messages_over() {
             let p = world.pipeline();
             let slowly = |n| sleep(MILLI).map(move |()| n);
             let consumer = world.input.consumer().await?.max_unacknowledged(5);
-            let results = p.consume(consumer).map_async(1, slowly).through("sums", Sums::default());
-            results.send_to(&world.output).named("out");
+            let numbers = p.consume(consumer).named("in").map_async(1, slowly).named("slowly");
+            numbers.through("sums", Sums::default()).send_to(&world.output).named("out");
             let running = p.start().await?;
             while world.input.backlog().await? > 0 {
                 sleep(MILLI * random(0..20) as u32).await;
                 let edit = running.edit().await;
-                edit.remove("out");
-                edit.output::<Sum>("sums").send_to(&world.output).named("out");
+                if random(0..3) == 0 {
+                    edit.remove("in");
+                    let consumer = world.input.consumer().await?.max_unacknowledged(5);
+                    edit.consume(consumer).named("in").to(edit.input("slowly"));
+                } else {
+                    edit.remove("out");
+                    edit.output::<Sum>("sums").send_to(&world.output).named("out");
+                }
                 assert_eq!(edit.apply(HOUR).await?.removed()[0].dropped(), 0);
                 edits.set(edits.get() + 1);
             }
@@ -240,6 +246,20 @@ fn a_replaced_sink_hands_its_messages_over() {
         .await;
         assert_eq!(world.results().await, sums(0..COUNT));
         assert!(edits.get() > 0);
+    });
+}
+
+#[test]
+fn what_was_committed_is_not_sent_even_if_another_reader_held_it_at_the_start() {
+    simulate(SEEDS, async || {
+        let world = World::filled().await;
+        crash_during(World::add_up()).await.transpose().unwrap();
+        let other = world.input.consumer().await.unwrap();
+        let held = other.try_recv().await.unwrap();
+        let giving_back = sleep(MILLI * random(0..300) as u32).map(|()| drop(held));
+        tokio::join!(biased; World::add_up(), giving_back).0.unwrap();
+        World::add_up().await.unwrap();
+        assert_eq!(sorted(world.results().await.iter().map(|it| it.0)), numbers(0..COUNT));
     });
 }
 

@@ -30,6 +30,7 @@ macro_rules! on_each_store {
 
 mod exact;
 mod file;
+mod from_files;
 mod kill;
 mod local;
 mod suite;

@@ -56,7 +56,7 @@ on_each_store! {
         add(&store, "one", "total", 1).await.unwrap();
         assert_mentions(
             add(&store, "one", "sum", 2).await.unwrap_err(),
-            &["`total`", "another checkpoint name"],
+            &["`total`", "reset that state"],
         );
         assert!(!store.forget_state("one", "tot").await.unwrap());
         assert!(store.forget_state("one", "total").await.unwrap());
