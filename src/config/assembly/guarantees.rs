@@ -23,7 +23,8 @@ pub(super) fn of_sinks(
     let reread = sources(&|id, node| !is_replayed(id, node) && flows.rereads(id));
     let unsaved = sources(&|id, node| !is_replayed(id, node));
     let repeated = sources(&|id, node| {
-        node.checkpointing.acknowledges && flows.recovery(id) != Recovery::Exact
+        let opts_out = flows.stage(id).is_some_and(|(it, _)| it.options.saved == Some(false));
+        node.checkpointing.acknowledges && (flows.recovery(id) != Recovery::Exact || opts_out)
     });
     let replayed = sources(&is_replayed);
     let forgetful = flows.below(flows.all(|id, node| {
