@@ -22,7 +22,7 @@ pub(super) fn register(registry: &mut Registry) {
 
 /// Adds `url` to the settings, and makes them a stage type that connects and then calls `add`.
 macro_rules! stage_type {
-    ($(#[$about:meta])* struct $name:ident has no $ports:ident { $($settings:tt)* }) => {
+    ($(#[$about:meta])* struct $name:ident has no $ports:ident $(, repeats if $shared:ident)? { $($settings:tt)* }) => {
         $(#[$about])*
         #[derive(Deserialize, JsonSchema)]
         struct $name {
@@ -39,7 +39,8 @@ macro_rules! stage_type {
             const HAS_SECRETS: bool = true;
 
             fn recovery(&self) -> Recovery {
-                if Self::INPUTS.is_empty() { Recovery::Redelivers } else { Recovery::Unaffected }
+                let is_shared = false $(|| self.$shared)?;
+                if is_shared { Recovery::Redelivers } else { Recovery::Exact }
             }
 
             fn check(&self, _: &Resources) -> Result<(), Problem> {
@@ -60,11 +61,15 @@ macro_rules! stage_type {
 
 stage_type! {
     /// Emits the records of a JetStream stream, and acknowledges each once it has passed every stage.
-    struct ReadJetStream has no INPUTS {
+    struct ReadJetStream has no INPUTS, repeats if shared {
         /// The stream, which must exist.
         stream: String,
-        /// The durable consumer, which is made if it is missing. Stages that name one share it.
+        /// The durable consumer, which is made if it is missing.
         consumer: String,
+        /// Says that other stages read the same consumer. Each then gets a share of its messages, at
+        /// least once.
+        #[serde(default)]
+        shared: bool,
         /// How often a message may make the run fail or crash. The default is 5. It then goes to `errors`,
         /// or else to the stream `teejoin_dead_<stream>`, as does at once one whose record fails.
         max_attempts: Option<u32>,
@@ -79,6 +84,7 @@ impl ReadJetStream {
         let source = Source::with_codec(context, &self.stream, &self.consumer, Message::codec());
         let source = self.max_attempts.into_iter().fold(source, Source::max_attempts);
         let source = if self.allow_gaps { source.allow_gaps() } else { source };
+        let source = if self.shared { source.shared() } else { source };
         let (messages, refusals) = (cx.pipeline())
             .read_jetstream_with_refusals(source, Some(|it, origin| it.origin = origin));
         wire::decode(cx, messages)?;

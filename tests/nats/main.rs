@@ -25,7 +25,9 @@ macro_rules! on_each_store {
 }
 
 mod crashes;
+mod exact;
 mod from_files;
+mod kills;
 #[path = "../config/kit.rs"]
 mod kit;
 mod owners;

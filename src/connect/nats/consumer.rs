@@ -17,6 +17,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use super::link::{BrokerError, Link};
+use super::order::Turns;
 use super::pull::{Delivery, Pull};
 use crate::Retry;
 use crate::messaging::backend::Verdict;
@@ -68,7 +69,9 @@ pub(super) struct Consumer {
     pub name: String,
     /// The consumer's own limit on the bytes of a request.
     pub max_bytes: AtomicUsize,
-    settlements: Arc<Settlements>,
+    pub ack_wait: Duration,
+    pub turns: Mutex<Turns>,
+    pub settlements: Arc<Settlements>,
     runtime: Handle,
     /// By the message's place in the stream, which is its receipt.
     leases: Mutex<HashMap<u64, Subject>>,
@@ -86,6 +89,8 @@ impl Consumer {
             stream: stream.to_owned(),
             name: name.to_owned(),
             max_bytes: usize::MAX.into(),
+            ack_wait,
+            turns: Mutex::default(),
             settlements: Arc::clone(settlements),
             runtime: Handle::current(),
             leases: Mutex::default(),
@@ -110,6 +115,13 @@ impl Consumer {
         let mut pulled = fetching.pull(most, Duration::ZERO).await;
         if pulled.is_ok() && fetching.arrived.is_empty() && !wait.is_zero() {
             pulled = fetching.pull(1, wait).await;
+        }
+        {
+            let mut turns = self.turns.lock();
+            if pulled.is_err() {
+                turns.note_failure();
+            }
+            fetching.arrived.iter().for_each(|delivery| turns.note(delivery));
         }
         match pulled {
             // The server says nothing to a request for a consumer that is gone.
@@ -136,15 +148,17 @@ impl Consumer {
         self.leases.lock().clear();
     }
 
+    pub fn holds(&self, receipt: u64) -> bool {
+        self.leases.lock().contains_key(&receipt)
+    }
+
     pub fn held(&self) -> Vec<u64> {
         self.leases.lock().keys().copied().collect()
     }
 
     /// Takes effect even if the future is dropped.
     pub fn settle(&self, receipts: &[u64], verdict: Verdict) -> Settlement {
-        let mut leases = self.leases.lock();
-        let replies = receipts.iter().filter_map(|receipt| leases.remove(receipt)).collect();
-        drop(leases);
+        let replies = self.let_go(receipts);
         if verdict == Verdict::Release {
             let mut releases = self.settlements.releases.lock();
             for &receipt in receipts {
@@ -155,7 +169,28 @@ impl Consumer {
             }
         }
         let kind = if verdict == Verdict::Ack { AckKind::Ack } else { AckKind::Nak(None) };
-        self.spawn_settlement(answer_all(self.link.clone(), replies, kind.into()))
+        let link = Link { retry: Retry::attempts(SETTLE_ATTEMPTS), ..self.link.clone() };
+        self.spawn_settlement(answer_all(link, replies, kind.into()))
+    }
+
+    /// Acknowledges, and waits out an outage for as long as the link does.
+    pub async fn acknowledge(&self, receipts: &[u64]) -> Result<(), BrokerError> {
+        let (replies, once) =
+            (self.let_go(receipts), Link { retry: Retry::attempts(1), ..self.link.clone() });
+        let attempt = || async {
+            let Err(error) = answer_all(once.clone(), replies.clone(), AckKind::Ack.into()).await
+            else {
+                return Ok(());
+            };
+            // A consumer that is gone is as silent as a server that is away.
+            Err(self.info().await.err().unwrap_or(BrokerError::passing(error)))
+        };
+        self.link.retrying(&format!("acknowledge to the consumer `{}`", self.name), attempt).await
+    }
+
+    fn let_go(&self, receipts: &[u64]) -> Vec<Subject> {
+        let mut leases = self.leases.lock();
+        receipts.iter().filter_map(|receipt| leases.remove(receipt)).collect()
     }
 
     /// Runs `work` to its end, whatever becomes of the caller.
@@ -231,7 +266,7 @@ async fn answer_all(
     verdict: Bytes,
 ) -> Result<(), BrokerError> {
     let client = link.context.client();
-    let mut backoff = Link { retry: Retry::attempts(SETTLE_ATTEMPTS), ..link.clone() }.backoff();
+    let mut backoff = link.backoff();
     loop {
         let answer = async |reply: Subject| {
             let answered = link.bounded(client.request(reply.clone(), verdict.clone())).await;

@@ -5,7 +5,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::consumer::Consumer;
-use super::link::{BrokerError, unique_token};
+use super::link::BrokerError;
 use super::publish::Outgoing;
 use super::pull::Delivery;
 
@@ -92,8 +92,10 @@ impl DeadLetters {
 }
 
 fn letter(subject: &str, delivery: &Delivery, cause: &str) -> Outgoing {
-    let Delivery { message, sequence, attempt, .. } = delivery;
-    let mut letter = Outgoing::new(subject.to_owned(), &unique_token(), message.payload.clone());
+    let Delivery { message, sequence, time, attempt, .. } = delivery;
+    // A run that follows a crash gives it the same id.
+    let id = format!("{subject} {sequence} {time}");
+    let mut letter = Outgoing::new(subject.to_owned(), &id, message.payload.clone());
     // The server's own would be orders to the other stream.
     let own = message.headers.iter().flat_map(HeaderMap::iter);
     for (name, values) in own.filter(|(name, _)| !name.to_string().starts_with("Nats-")) {

@@ -9,10 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::connection::State;
-use async_nats::jetstream::ErrorCode;
-use async_nats::jetstream::message::StreamMessage;
-use async_nats::jetstream::stream::RawMessage;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
@@ -67,15 +64,9 @@ impl LeaseSpec {
 
     /// The place of the last message and the token in it, if there is one.
     async fn look(&self) -> Result<Option<(u64, String)>, BrokerError> {
-        let api = format!("STREAM.MSG.GET.{}", self.stream.0);
-        let asked = self.link.ask::<Value>(&api, &json!({ "last_by_subj": self.subject() })).await;
-        let last = match asked {
-            Err(error) if error.is(ErrorCode::NO_MESSAGE_FOUND) => return Ok(None),
-            answer => serde_json::from_value::<RawMessage>(answer?["message"].take()),
-        };
-        let last = StreamMessage::try_from(last.map_err(BrokerError::lasting)?);
-        let last = last.map_err(BrokerError::lasting)?;
-        Ok(Some((last.sequence, String::from_utf8_lossy(&last.payload).into_owned())))
+        let last =
+            self.link.get(&self.stream.0, &json!({ "last_by_subj": self.subject() })).await?;
+        Ok(last.map(|last| (last.sequence, String::from_utf8_lossy(&last.payload).into_owned())))
     }
 
     /// Gives the new message's place, unless the last is no longer the one at `expected`.

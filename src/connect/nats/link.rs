@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use async_nats::connection::State;
 use async_nats::jetstream::context::traits::TimeoutProvider;
+use async_nats::jetstream::message::StreamMessage;
 use async_nats::jetstream::response::Response;
+use async_nats::jetstream::stream::RawMessage;
 use async_nats::jetstream::{self, Context, ErrorCode};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -185,6 +187,19 @@ impl Link {
 
     pub async fn info(&self, what: &str, stream: &str) -> Result<Value, BrokerError> {
         self.retrying(what, || self.ask_info(stream)).await
+    }
+
+    /// One attempt to get the message of a stream that `which` describes, if there is one.
+    pub async fn get(
+        &self,
+        stream: &str,
+        which: &Value,
+    ) -> Result<Option<StreamMessage>, BrokerError> {
+        let raw = match self.ask::<Value>(&format!("STREAM.MSG.GET.{stream}"), which).await {
+            Err(error) if error.is(ErrorCode::NO_MESSAGE_FOUND) => return Ok(None),
+            answer => serde_json::from_value::<RawMessage>(answer?["message"].take()),
+        };
+        raw.map_err(BrokerError::lasting)?.try_into().map(Some).map_err(BrokerError::lasting)
     }
 
     /// A map from each subject that fits `filter` to the number of its messages.

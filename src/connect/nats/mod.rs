@@ -15,7 +15,9 @@ mod dead;
 mod destination;
 mod lease;
 mod link;
+mod order;
 mod pipe;
+mod position;
 mod publish;
 mod pull;
 mod read;
@@ -24,6 +26,8 @@ mod sink;
 mod source;
 mod store;
 mod tail;
+mod transaction;
+mod write;
 
 /// The client, in the version that these types take.
 pub use async_nats;

@@ -10,6 +10,9 @@ use serde_json::{Value, json};
 
 use super::link::{BrokerError, Link};
 
+pub(super) const OVER_STREAMS_LIMIT: &str = "it is over the stream's size limit, `max_msg_size`";
+pub(super) const ID_TOO_LONG: &str = "its id is over the size limit for headers";
+
 pub(super) struct Outgoing {
     pub subject: async_nats::Subject,
     pub headers: HeaderMap,
@@ -23,11 +26,20 @@ impl Outgoing {
         Self { subject: subject.into(), headers, payload }
     }
 
+    pub fn id(&self) -> &str {
+        id_in(&self.headers)
+    }
+
     /// Line breaks in the value become spaces.
     pub fn header(mut self, name: &'static str, value: impl ToString) -> Self {
         self.headers.insert(name, HeaderValue::from_lossy(&value.to_string()));
         self
     }
+}
+
+/// Empty if the message has none.
+pub(super) fn id_in(headers: &HeaderMap) -> &str {
+    headers.get(NATS_MESSAGE_ID).map_or("", HeaderValue::as_str)
 }
 
 /// The answer to one attempt, still to come.
@@ -59,12 +71,8 @@ fn sort(error: PublishError) -> BrokerError {
     let source = std::error::Error::source(&error);
     if let Some(answer) = source.and_then(|source| source.downcast_ref::<jetstream::Error>()) {
         return match answer.error_code() {
-            ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM => {
-                BrokerError::too_large("it is over the stream's size limit, `max_msg_size`")
-            }
-            ErrorCode::STREAM_HEADER_EXCEEDS_MAXIMUM => {
-                BrokerError::too_large("its id is over the size limit for headers")
-            }
+            ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM => BrokerError::too_large(OVER_STREAMS_LIMIT),
+            ErrorCode::STREAM_HEADER_EXCEEDS_MAXIMUM => BrokerError::too_large(ID_TOO_LONG),
             _ => answer.into(),
         };
     }

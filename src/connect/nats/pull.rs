@@ -25,6 +25,8 @@ pub(super) struct Delivery {
     pub reply: Subject,
     /// Its place in the stream.
     pub sequence: u64,
+    /// When the stream stored it, in nanoseconds from the Unix epoch.
+    pub time: u64,
     /// Its place among the consumer's deliveries.
     pub turn: u64,
     /// Counts from 1.
@@ -120,6 +122,10 @@ impl Pull {
         let attempt = info.delivered.unsigned_abs();
         let mut message = message.message;
         let reply = message.reply.take().ok_or_else(|| BrokerError::lasting("no reply subject"))?;
-        Ok(Delivery { message, reply, sequence, turn, attempt, is_first: attempt == 1 })
+        // The client's type for it depends on which of its features are on.
+        let words: Vec<_> = reply.split('.').collect();
+        let time = words.get(if words.len() == 9 { 7 } else { 9 }).and_then(|it| it.parse().ok());
+        let time = time.ok_or_else(|| BrokerError::lasting("no time in the reply subject"))?;
+        Ok(Delivery { message, reply, sequence, time, turn, attempt, is_first: attempt == 1 })
     }
 }

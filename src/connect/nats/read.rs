@@ -11,6 +11,8 @@ use futures::{StreamExt, stream};
 use super::consumer::{Consumer, Settlements};
 use super::dead::DeadLetters;
 use super::link::{BrokerError, Link};
+use super::order::{self, Order};
+use super::position::Position;
 use super::pull::{Delivery, WAIT};
 use super::retention::Retention;
 use super::source::ALLOW_GAPS;
@@ -21,19 +23,21 @@ use crate::messaging::backend::Verdict;
 use crate::prelude::*;
 use crate::stages::DeadLetter;
 use crate::stages::delivery::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, Fate, first_trial};
-use crate::{Checkpoint, Retry};
+use crate::{Checkpoint, Retry, SavedState};
 
 const BATCH: usize = 256;
 /// How soon it notices that a message on trial waits for a destination.
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
+type Fetched = Result<(Vec<Delivery>, Order), BrokerError>;
+
 #[derive(Stage)]
 #[stage(on_open = open, on_start = start, on_checkpoint = mark, on_commit = commit)]
-#[stage(on_rewind = rewind, on_close = close)]
+#[stage(on_restore = restore, on_reset = reset, on_rewind = rewind, on_close = close)]
 pub(super) struct Read<T> {
     /// Holds one fetch at a time, for as many messages as the ledger has room.
     #[feed(on_fetched, inner)]
-    fetched: Feed<Result<Vec<Delivery>, BrokerError>>,
+    fetched: Feed<Fetched>,
     #[timer(look_for_excuse)]
     look: Timer,
     #[output(essential)]
@@ -55,6 +59,9 @@ pub(super) struct Read<T> {
     /// Leased, and not yet admitted.
     waiting: VecDeque<Delivery>,
     is_fetching: bool,
+    /// Only while it is kept does the position advance.
+    order: Order,
+    position: Position,
     /// Where attempts are counted, unless the server does not allow that.
     counts: Option<PartStream>,
     trial: Option<Trial>,
@@ -74,6 +81,8 @@ impl<T> Read<T> {
             refusals: Output::default(),
             cx: StageContext::default(),
             dead: DeadLetters::of(&options.stream, 1),
+            order: Order::Unknown,
+            position: Position::new(&options.stream, &options.consumer),
             options,
             give_origin,
             consumer: None,
@@ -118,6 +127,9 @@ impl<T> Read<T> {
         let consumer = Consumer::new(link, (stream, consumer), ack_wait, &self.settlements);
         consumer.max_bytes.store(most("max_bytes"), Ordering::Relaxed);
         self.consumer = Some(consumer);
+        if self.cx.is_saved() && !self.options.is_shared {
+            self.order = Order::Kept;
+        }
         self.fetch();
         Ok(())
     }
@@ -126,17 +138,27 @@ impl<T> Read<T> {
         let Some(consumer) = self.consumer.clone() else { return };
         let (room, has_waiting) = (self.ledger.room().min(self.batch), !self.waiting.is_empty());
         self.is_fetching = room > 0 && self.loss.is_none();
+        let (order, batch) = (self.order, self.batch);
         let fetching = self.is_fetching.then_some(async move {
-            if has_waiting { Ok(Vec::new()) } else { next_batch(&consumer, room).await }
+            if has_waiting {
+                Ok((Vec::new(), order))
+            } else {
+                next_batch(&consumer, (room, batch), order).await
+            }
         });
         self.fetched = Feed::stream(stream::iter(fetching).then(|f| f).chain(stream::pending()));
     }
 
-    async fn on_fetched(&mut self, fetched: Result<Vec<Delivery>, BrokerError>) -> StageResult {
-        for delivery in fetched.map_err(BrokerError::fatal)? {
-            self.look_for_loss(&delivery).await.map_err(BrokerError::fatal)?;
-            self.waiting.push_back(delivery);
+    async fn on_fetched(&mut self, fetched: Fetched) -> StageResult {
+        let (batch, order) = fetched.map_err(BrokerError::fatal)?;
+        if std::mem::replace(&mut self.order, order) != order {
+            tracing::warn!(
+                "other sources seem to read the consumer `{}`, so a crash may repeat messages or \
+                 change their order. If they should, set `shared`",
+                self.options.consumer
+            );
         }
+        self.queue(batch).await.map_err(BrokerError::fatal)?;
         while let Some(next) = self.waiting.front()
             && self.ledger.admit(attempt_of(next), &mut self.cx)
             && let Some(mut delivery) = self.waiting.pop_front()
@@ -151,6 +173,33 @@ impl<T> Read<T> {
         }
         self.fetch();
         Ok(())
+    }
+
+    /// Acknowledges the messages that have been committed before, and has the others wait.
+    async fn queue(&mut self, batch: Vec<Delivery>) -> Result<(), BrokerError> {
+        let Some(consumer) = self.consumer.clone() else { return Ok(()) };
+        let mut done = Vec::new();
+        for mut delivery in batch {
+            self.look_for_loss(&delivery).await?;
+            if self.position.covers(&delivery) {
+                if let Some(cause) = self.position.owed.remove(&delivery.sequence) {
+                    // This delivery reaches nobody.
+                    delivery.attempt = delivery.attempt.max(2) - 1;
+                    self.dead.store(&consumer, &delivery, &cause).await?;
+                }
+                done.push(delivery.sequence);
+                continue;
+            }
+            // After a failure only the first group is sent, though all have been taken back.
+            if self.order == Order::Kept && self.waiting.len() >= BATCH {
+                delivery.attempt = delivery.attempt.min(2);
+            }
+            self.waiting.push_back(delivery);
+        }
+        if self.order == Order::Kept {
+            self.position.owed.clear();
+        }
+        consumer.acknowledge(&done).await
     }
 
     /// Finds out whether the stream has lost messages before `delivery`.
@@ -226,6 +275,9 @@ impl<T> Read<T> {
         if fate.is_none() {
             delivery.message.payload = Bytes::new();
         }
+        if self.order == Order::Kept {
+            self.position.note_sent(&delivery, fate.as_ref());
+        }
         self.held_bytes += delivery.message.payload.len();
         self.ledger.push(delivery, attempt, fate, &mut self.cx);
         Ok(())
@@ -245,6 +297,16 @@ impl<T> Read<T> {
 
     fn mark(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
         self.ledger.mark(checkpoint);
+        self.position.save(checkpoint);
+        Ok(())
+    }
+
+    fn restore(&mut self, saved: &SavedState) -> StageResult {
+        self.position.restore(saved)
+    }
+
+    fn reset(&mut self) -> StageResult {
+        self.position.reset();
         Ok(())
     }
 
@@ -253,6 +315,7 @@ impl<T> Read<T> {
         let (mut done, mut result) = (Vec::new(), Ok(()));
         for (delivery, cause) in self.ledger.commit(id, &mut self.cx) {
             self.held_bytes -= delivery.message.payload.len();
+            self.position.note_committed(&delivery);
             if let Some(cause) = &cause
                 && result.is_ok()
             {
@@ -260,7 +323,12 @@ impl<T> Read<T> {
             }
             done.extend((cause.is_none() || result.is_ok()).then_some(delivery.sequence));
         }
-        settle(&consumer, &done, Verdict::Ack).await;
+        if self.order == Order::Kept {
+            // The position is deleted at the run's end, so no acknowledgement may be given up.
+            result = result.and(consumer.acknowledge(&done).await);
+        } else {
+            settle(&consumer, &done, Verdict::Ack).await;
+        }
         let trial = self.trial.take_if(|_| self.ledger.len() == 0);
         result.map_err(BrokerError::fatal)?;
         if let Some(trial) = trial {
@@ -278,6 +346,7 @@ impl<T> Read<T> {
 
     async fn rewind(&mut self) -> StageResult {
         self.give_back().await;
+        self.position.rewind();
         self.ledger.drain(&mut self.cx);
         self.fetch();
         Ok(())
@@ -305,6 +374,7 @@ impl<T> Read<T> {
         let charged: Vec<_> = sent.iter().filter(|_| is_charged).map(|it| it.sequence).collect();
         settle(&consumer, &charged, Verdict::Retry).await;
         settle(&consumer, &consumer.held(), Verdict::Release).await;
+        consumer.turns.lock().lose_track();
     }
 }
 
@@ -326,13 +396,28 @@ async fn settle(consumer: &Consumer, receipts: &[u64], verdict: Verdict) {
     }
 }
 
-async fn next_batch(consumer: &Arc<Consumer>, most: usize) -> Result<Vec<Delivery>, BrokerError> {
+/// Fetches up to `room` messages. To keep the order it may take back more, `most` at a time.
+async fn next_batch(
+    consumer: &Arc<Consumer>,
+    (room, most): (usize, usize),
+    order: Order,
+) -> Fetched {
     let Consumer { link, stream, name, .. } = &**consumer;
-    let mut backoff = link.backoff();
+    let (mut backoff, mut batch, mut must_take_back) = (link.backoff(), Vec::new(), false);
     loop {
-        match consumer.fetch(most, WAIT).await {
-            Ok(batch) if batch.is_empty() => backoff.reset(),
-            Ok(batch) => return Ok(batch),
+        must_take_back |= order == Order::Kept && order::is_disturbed(consumer);
+        let fetched = if must_take_back {
+            match order::take_back(consumer, most, &mut batch).await {
+                Ok(order) => return Ok((batch, order)),
+                Err(error) => Err(error),
+            }
+        } else if batch.is_empty() {
+            consumer.fetch(room, WAIT).await.map(|fetched| batch = fetched)
+        } else {
+            return Ok((batch, order));
+        };
+        match fetched {
+            Ok(()) => backoff.reset(),
             Err(error) => {
                 let what = format!("read the stream `{stream}` through the consumer `{name}`");
                 backoff.after(&what, error).await?;

@@ -1,41 +1,33 @@
-//! Publishing items to a stream, many at a time.
+//! Where a sink publishes, and how it makes a message of an item.
 
 use std::fmt;
-use std::pin::pin;
-use std::time::Duration;
 
 use async_nats::jetstream::Context;
-use async_nats::jetstream::publish::PublishAck;
-use futures::future::{BoxFuture, Either, select};
-use futures::stream::{FuturesOrdered, StreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::destination::{Destination, Fault};
-use super::link::{BrokerError, Link, unique_token};
+use super::destination::Destination;
+use super::link::Link;
 use super::publish::Outgoing;
+use super::write::Publish;
 use crate::connect::refusal::{OriginOf, Refusal};
-use crate::extend::ItemOrigin;
+use crate::extend::{ItemOrigin, Saving};
 use crate::messaging::Codec;
 use crate::prelude::*;
-use crate::stages::delivery::outage::Outage;
 use crate::stages::{at_least_one, needs_network};
-use crate::{Checkpoint, Outcome, Retry};
-
-/// How soon a message that failed is noticed when no more items come.
-const FLUSH_AFTER: Duration = Duration::from_millis(100);
+use crate::{Outcome, Retry};
 
 type Naming<T> = Box<dyn Fn(&T) -> String + Send + Sync>;
 
 /// Where [`Flow::write_jetstream`] publishes, and how.
 #[must_use]
 pub struct Sink<T> {
-    link: Link,
+    pub(super) link: Link,
     subject: String,
     codec: Codec<T>,
     suffix: Option<Naming<T>>,
-    id: Option<Naming<T>>,
-    in_flight: usize,
+    pub(super) id: Option<Naming<T>>,
+    pub(super) in_flight: usize,
 }
 
 impl<T> Sink<T> {
@@ -59,9 +51,8 @@ impl<T> Sink<T> {
     }
 
     /// Gives each message the id `id(item)`, behind its subject. A stream keeps one message of an
-    /// id on each subject within its `duplicate_window`, so what is sent again after a crash is
-    /// stored once, and counts as dropped. The default id is new for each item, and covers only the
-    /// sink's own retries. An empty id is an error.
+    /// id on each subject within its `duplicate_window`, so an item that comes again is stored
+    /// once, and counts as dropped. The default id is new for each item. An empty id is an error.
     pub fn id_by(self, id: impl Fn(&T) -> String + Send + Sync + 'static) -> Self {
         Self { id: Some(Box::new(id)), ..self }
     }
@@ -77,6 +68,39 @@ impl<T> Sink<T> {
     pub fn retry(mut self, retry: Retry) -> Self {
         self.link.retry = retry;
         self
+    }
+
+    /// `own_id` is for an item that the user gives none. An error comes with the payload.
+    pub(super) fn message(
+        &self,
+        item: T,
+        own_id: impl FnOnce() -> String,
+    ) -> Result<Outgoing, (String, Vec<u8>)> {
+        let encoded = self.codec.encode(&item);
+        let payload = encoded.map_err(|error| (format!("cannot encode it: {error}"), vec![]))?;
+        match self.address(&item, own_id) {
+            Ok((subject, id)) => Ok(Outgoing::new(subject, &id, payload.into())),
+            Err(why) => Err((why, payload)),
+        }
+    }
+
+    /// The item's subject and id.
+    fn address(
+        &self,
+        item: &T,
+        own_id: impl FnOnce() -> String,
+    ) -> Result<(String, String), String> {
+        let mut subject = self.subject.clone();
+        if let Some(suffix) = &self.suffix {
+            subject = format!("{subject}.{}", suffix(item));
+            check_subject(&subject).map_err(|why| why.to_string())?;
+        }
+        let id = match &self.id {
+            // A stream has one set of ids for all its subjects.
+            Some(id) => format!("{subject} {}", escape_id(&id(item))?),
+            None => own_id(),
+        };
+        Ok((subject, id))
     }
 }
 
@@ -106,205 +130,12 @@ fn escape_id(id: &str) -> Result<String, String> {
     Ok(id.escape_debug().to_string().replace(' ', "\\u{20}"))
 }
 
-/// An item that the stream has yet to confirm.
-struct Pending {
-    /// Its number in the input.
-    number: u64,
-    message: Outgoing,
-    origin: ItemOrigin,
-    is_retry: bool,
-}
-
-type Answer = (Pending, Result<PublishAck, BrokerError>);
-
-#[derive(Stage)]
-#[stage(on_open = open, on_checkpoint = checkpoint, before_signal = flush)]
-#[stage(on_finish = flush, on_close = close)]
-struct Publish<T> {
-    #[input(on_item)]
-    input: Input<T>,
-    #[timer(flush)]
-    look: Timer,
-    #[output(optional)]
-    refusals: Output<Refusal>,
-    #[context]
-    cx: StageContext,
-    options: Sink<T>,
-    origin_of: OriginOf<T>,
-    destination: Destination,
-    session: String,
-    items: u64,
-    unconfirmed: u64,
-    in_flight: FuturesOrdered<BoxFuture<'static, Answer>>,
-    failed: Vec<(Pending, BrokerError)>,
-}
-
-impl<T> Publish<T> {
-    async fn open(&mut self) -> StageResult {
-        self.destination.open().await.map_err(BrokerError::fatal)
-    }
-
-    async fn on_item(&mut self, item: T) -> StageResult {
-        self.items += 1;
-        let (number, origin) = (self.items, (self.origin_of)(&item));
-        let message = match self.message(item) {
-            Ok(message) => message,
-            Err((why, payload)) => {
-                let why = format!("item {number}: {why}");
-                return Refusal { why, payload, origin }.report(&mut self.refusals, &self.cx);
-            }
-        };
-        self.unconfirmed += 1;
-        self.send(Pending { number, message, origin, is_retry: false }).await;
-        if !self.look.is_set() {
-            self.look.after(FLUSH_AFTER);
-        }
-        if self.in_flight.len() >= self.options.in_flight
-            && let Some(answer) = self.in_flight.next().await
-        {
-            self.note(answer);
-        }
-        if self.failed.is_empty() { Ok(()) } else { self.flush().await }
-    }
-
-    /// An error comes with the payload.
-    fn message(&self, item: T) -> Result<Outgoing, (String, Vec<u8>)> {
-        let encoded = self.options.codec.encode(&item);
-        let payload = encoded.map_err(|error| (format!("cannot encode it: {error}"), vec![]))?;
-        match self.address(&item) {
-            Ok((subject, id)) => Ok(Outgoing::new(subject, &id, payload.into())),
-            Err(why) => Err((why, payload)),
-        }
-    }
-
-    /// The item's subject and id.
-    fn address(&self, item: &T) -> Result<(String, String), String> {
-        let mut subject = self.options.subject.clone();
-        if let Some(suffix) = &self.options.suffix {
-            subject = format!("{subject}.{}", suffix(item));
-            check_subject(&subject).map_err(|why| why.to_string())?;
-        }
-        let id = match &self.options.id {
-            // A stream has one set of ids for all its subjects.
-            Some(id) => format!("{subject} {}", escape_id(&id(item))?),
-            None => format!("{}-{}", self.session, self.items),
-        };
-        Ok((subject, id))
-    }
-
-    /// Begins an attempt. Gives what kept it from leaving the client, if anything did.
-    async fn send(&mut self, pending: Pending) -> Option<BrokerError> {
-        let mut answers = Vec::new();
-        let sent = {
-            let mut sending = pin!(self.options.link.send(&pending.message));
-            // The client has a limit of its own on unread answers, at which a send waits.
-            loop {
-                match select(sending.as_mut(), self.in_flight.next()).await {
-                    Either::Left((sent, _)) => break sent,
-                    Either::Right((Some(answer), _)) => answers.push(answer),
-                    Either::Right((None, sending)) => break sending.await,
-                }
-            }
-        };
-        answers.into_iter().for_each(|answer| self.note(answer));
-        let error = sent.error().cloned();
-        match error.clone() {
-            Some(error) => self.failed.push((pending, error)),
-            None => self.in_flight.push_back(Box::pin(async { (pending, sent.answer().await) })),
-        }
-        error
-    }
-
-    fn note(&mut self, (pending, answer): Answer) {
-        match answer {
-            Ok(ack) => {
-                self.unconfirmed -= 1;
-                self.cx.count_dropped((ack.duplicate && !pending.is_retry).into());
-            }
-            Err(error) => self.failed.push((pending, error)),
-        }
-    }
-
-    async fn checkpoint(&mut self, _: &mut Checkpoint) -> StageResult {
-        self.flush().await
-    }
-
-    /// Waits until all is confirmed or refused. Those that failed go again in their order.
-    async fn flush(&mut self) -> StageResult {
-        let retry = self.options.link.retry;
-        let mut outage = Outage::new(&self.cx, Some(retry), retry);
-        loop {
-            while let Some(answer) = self.cx.noting_stalls(self.in_flight.next()).await {
-                self.note(answer);
-            }
-            let failed = self.set_aside_refused().await?;
-            let worst = failed.iter().min_by_key(|(_, error)| error.is_passing());
-            let Some((Pending { number, message, .. }, error)) = worst else {
-                outage.ended();
-                self.look.cancel();
-                return Ok(());
-            };
-            let what = format!("cannot publish item {number} to `{}`", message.subject);
-            if !error.is_passing() {
-                return Err(StageError::fatal(format!("{what}: {error}")));
-            }
-            let Some(pause) = outage.failed(format_args!("{what}: {error}")) else {
-                let attempts = outage.failures();
-                return Err(StageError::fatal(format!("{what} in {attempts} attempts: {error}")));
-            };
-            tokio::time::sleep(pause).await;
-            self.send_again(failed).await;
-        }
-    }
-
-    /// Reports the items that failed by their own fault, and gives the others.
-    async fn set_aside_refused(&mut self) -> StageResult<Vec<(Pending, BrokerError)>> {
-        let (mut failed, mut others) = (std::mem::take(&mut self.failed), Vec::new());
-        failed.sort_by_key(|(pending, _)| pending.number);
-        for (pending, error) in failed {
-            // A broker that is in trouble is asked about one message, and not about each.
-            let may_ask = others.is_empty();
-            match self.destination.judge(&pending.message, error, may_ask).await {
-                Fault::Broker(error) => others.push((pending, error)),
-                Fault::Item(why) => {
-                    let Pending { number, message, origin, .. } = pending;
-                    let why =
-                        format!("cannot publish item {number} to `{}`: {why}", message.subject);
-                    self.unconfirmed -= 1;
-                    let refusal = Refusal { why, payload: message.payload.into(), origin };
-                    refusal.report(&mut self.refusals, &self.cx)?;
-                }
-            }
-        }
-        Ok(others)
-    }
-
-    async fn send_again(&mut self, failed: Vec<(Pending, BrokerError)>) {
-        let mut blocked = None;
-        for (mut pending, error) in failed {
-            pending.is_retry = true;
-            // A cluster may remember the id of a message that it has refused.
-            if error.is_full() && self.options.id.is_none() {
-                pending.message = pending.message.header("Nats-Msg-Id", unique_token());
-            }
-            match &blocked {
-                // Each try at a client whose queue is full would take a timeout of its own.
-                Some(error) => self.failed.push((pending, BrokerError::clone(error))),
-                None => blocked = self.send(pending).await.filter(BrokerError::is_passing),
-            }
-        }
-    }
-
-    fn close(&mut self) -> StageResult {
-        self.cx.count_undelivered(self.unconfirmed);
-        Ok(())
-    }
-}
-
 impl<T: Send + 'static> Flow<T> {
     /// Publishes each item to a JetStream stream. Needs the feature `nats`.
     ///
-    /// It publishes at once, and a checkpoint or a signal passes when all before it is confirmed.
+    /// If the pipeline has a store, and its sources go on from the last commit, it publishes the
+    /// items before a checkpoint when that has committed, exactly once. Otherwise it publishes at
+    /// once, and a checkpoint or a signal passes when all before it is confirmed.
     /// Backpressures while [256](Sink::max_in_flight) are unconfirmed, and while the broker is
     /// down or the stream is full. Finishes when its input has ended and all is confirmed.
     ///
@@ -338,22 +169,11 @@ impl<T: Send + 'static> Flow<T> {
             sink.link.retry.validate().map_err(Into::into),
             needs_network().map_err(Into::into),
         ];
-        let stage = Publish {
-            input: Input::default(),
-            look: Timer::default(),
-            refusals: Output::default(),
-            cx: StageContext::default(),
-            destination: Destination::new(&sink.link, &sink.subject, sink.suffix.is_some()),
-            options: sink,
-            origin_of,
-            session: unique_token(),
-            items: 0,
-            unconfirmed: 0,
-            in_flight: FuturesOrdered::new(),
-            failed: Vec::new(),
-        };
+        let destination = Destination::new(&sink.link, &sink.subject, sink.suffix.is_some());
+        let stage = Publish::new(sink, origin_of, destination);
         let ports = self.pipeline().add_unnamed("write_jetstream", stage);
         ports.stage_ref().check(checks);
+        ports.stage_ref().set_saving(Saving::UntilCommitted);
         let outcome = Outcome::of_run(&ports);
         self.to(ports.input);
         (outcome, ports.refusals)

@@ -13,6 +13,7 @@ use super::read::Read;
 use super::retention::Retention;
 use crate::Retry;
 use crate::connect::refusal::{GiveOrigin, Refusal};
+use crate::extend::Saving;
 use crate::messaging::Codec;
 use crate::prelude::*;
 use crate::stages::{DeadLetter, at_least_one, needs_network};
@@ -29,6 +30,7 @@ pub struct Source<T> {
     pub(super) max_unacknowledged: usize,
     pub(super) attempts: Option<u32>,
     pub(super) allows_gaps: bool,
+    pub(super) is_shared: bool,
     dead_letters: Option<Target<Letter>>,
 }
 
@@ -37,7 +39,7 @@ impl<T> Source<T> {
     ///
     /// A missing consumer is made, to read all of the stream. For a filter, a starting point or an
     /// `ack_wait` of your own, make it beforehand, with explicit acknowledgement and no
-    /// `max_deliver`. Sources that name the same consumer share its messages.
+    /// `max_deliver`. Sources that name the same consumer [share](Self::shared) its messages.
     pub fn new(context: &Context, stream: impl Into<String>, consumer: impl Into<String>) -> Self
     where
         T: Serialize + DeserializeOwned,
@@ -60,6 +62,7 @@ impl<T> Source<T> {
             max_unacknowledged: 4096,
             attempts: None,
             allows_gaps: false,
+            is_shared: false,
             dead_letters: None,
         }
     }
@@ -68,6 +71,12 @@ impl<T> Source<T> {
     /// had not read. By default that fails the run, with their number.
     pub fn allow_gaps(self) -> Self {
         Self { allows_gaps: true, ..self }
+    }
+
+    /// Says that other sources read the same consumer. It then leaves their messages alone, and
+    /// delivers at least once even if the pipeline has a store.
+    pub fn shared(self) -> Self {
+        Self { is_shared: true, ..self }
     }
 
     /// Sets how many messages may wait for a checkpoint. The default is 4,096, or the consumer's
@@ -151,8 +160,11 @@ impl Pipeline {
     ///
     /// Emits as messages come, up to 256 at a time. Backpressures by fetching no more, also while
     /// [too many](Source::max_unacknowledged) wait for a checkpoint. Finishes only at a
-    /// shutdown or when its output closes, and then gives back what is uncommitted. After a crash
-    /// that comes again once the consumer's `ack_wait` has run out, behind newer messages.
+    /// shutdown or when its output closes, and then gives back what is uncommitted.
+    ///
+    /// If the pipeline has a store, the run after a crash goes on from the last commit, in order.
+    /// Otherwise what was uncommitted comes again after the consumer's `ack_wait`, behind newer
+    /// messages.
     ///
     /// ```no_run
     /// # use teejoin::prelude::*;
@@ -185,6 +197,7 @@ impl Pipeline {
         let target = source.dead_letters.take();
         let ports = self.add_unnamed("read_jetstream", Read::new(source, give_origin));
         ports.stage_ref().check(checks);
+        ports.stage_ref().set_saving(Saving::UntilCommitted);
         if let Some(target) = target {
             ports.dead_letters.to(target);
         }

@@ -21,6 +21,12 @@ impl Fate {
         self.0.lock().0
     }
 
+    /// The first failure of those items so far.
+    #[allow(dead_code, reason = "only sources that save their position ask")]
+    pub fn cause(&self) -> Option<String> {
+        self.0.lock().1.clone()
+    }
+
     /// The first failure of those items, if any. A later one is its own stage's error.
     pub fn settle(&self) -> Option<String> {
         std::mem::replace(&mut *self.0.lock(), (true, None)).1

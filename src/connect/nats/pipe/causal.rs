@@ -5,7 +5,6 @@ use async_nats::Message;
 use futures::TryFutureExt;
 
 use super::super::link::{BrokerError, Link};
-use super::super::publish::Outgoing;
 use super::RemotePipe;
 use super::wire::{self, CAUSES};
 use crate::messaging::{Error, ErrorKind, Store};
@@ -25,13 +24,10 @@ impl<T> RemotePipe<T> {
     }
 }
 
-pub(super) async fn stamp(
-    store: &Store,
-    link: &Link,
-    message: Outgoing,
-) -> Result<Outgoing, BrokerError> {
+/// What a reader must have seen before it passes on the items so far.
+pub(super) async fn causes(store: &Store, link: &Link) -> Result<String, BrokerError> {
     let export = || store.session().export().map_err(sort);
-    Ok(message.header(CAUSES, link.retrying("store the writes before a message", export).await?))
+    link.retrying("store the writes before a message", export).await
 }
 
 pub(super) async fn catch_up(

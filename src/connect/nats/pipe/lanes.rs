@@ -1,15 +1,30 @@
 //! What one writer has waiting for each reader, and which message may go next.
 
 use std::collections::VecDeque;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::wire::{self, Content};
 
+/// The pauses between two looks at lanes that are full.
+pub(super) const FIRST_PAUSE: Duration = Duration::from_millis(1);
+pub(super) const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+
 /// Items that will share a message.
 #[derive(Default)]
-struct Pack {
-    bytes: Vec<u8>,
-    items: usize,
+pub(super) struct Pack {
+    pub bytes: Vec<u8>,
+    pub items: usize,
+}
+
+impl Pack {
+    pub fn has_room(&self, item: &[u8], (most_items, most_bytes): (usize, usize)) -> bool {
+        self.items < most_items && self.bytes.len() + wire::FRAME + item.len() <= most_bytes
+    }
+
+    pub fn push(&mut self, item: &[u8]) {
+        wire::put_item(&mut self.bytes, item);
+        self.items += 1;
+    }
 }
 
 #[derive(Default)]
@@ -74,16 +89,12 @@ impl Lanes {
     pub fn push(&mut self, hash: u64, item: &[u8]) -> bool {
         let count = self.queues.len() as u64;
         let queue = &mut self.queues[(hash % count) as usize];
-        let fits = |pack: &&mut Pack| {
-            pack.items < self.most_items
-                && pack.bytes.len() + wire::FRAME + item.len() <= self.most_bytes
-        };
-        if queue.back_mut().filter(fits).is_none() {
+        if !queue.back().is_some_and(|pack| pack.has_room(item, (self.most_items, self.most_bytes)))
+        {
             queue.push_back(Pack::default());
         }
         if let Some(pack) = queue.back_mut() {
-            wire::put_item(&mut pack.bytes, item);
-            pack.items += 1;
+            pack.push(item);
         }
         queue.len() > 2
     }

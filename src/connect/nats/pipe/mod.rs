@@ -7,10 +7,13 @@
 #[cfg(feature = "shared")]
 mod causal;
 mod lanes;
+mod outbox;
 mod place;
 mod place_lease;
+mod progress;
 mod read;
 mod signals;
+mod transaction;
 mod wire;
 mod write;
 
@@ -40,7 +43,7 @@ type KeyHash<T> = Arc<dyn Fn(&T) -> Result<u64, BoxError> + Send + Sync>;
 ///
 /// Backpressure, watermarks, [registered signals](Self::signal) and the end cross it. A process
 /// that dies loses nothing, and rejoins by taking its place again. A place belongs to one live run.
-/// Delivery is at least once.
+/// Each end delivers exactly once if its pipeline has a store, and otherwise at least once.
 ///
 /// ```no_run
 /// # use teejoin::prelude::*;
@@ -252,6 +255,18 @@ impl Shape {
             ))),
         }
     }
+}
+
+/// For each of a pipe's `readers`, how many messages the stream has on its `subject`.
+async fn count(
+    link: &Link,
+    names: &Names,
+    readers: usize,
+    subject: impl Fn(&str) -> String,
+) -> Result<Vec<usize>, BrokerError> {
+    let counts = link.counts(&format!("look at {names}"), &names.stream, &subject("*")).await?;
+    let count = |reader: usize| counts[subject(&reader.to_string())].as_u64();
+    Ok((0..readers).map(|reader| count(reader).unwrap_or(0) as usize).collect())
 }
 
 impl<T> Clone for RemotePipe<T> {

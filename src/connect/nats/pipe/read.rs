@@ -1,34 +1,30 @@
 //! The reading end of a remote pipe.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use futures::stream;
-use serde_json::json;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::super::Letter;
 use super::super::link::BrokerError;
+use super::super::publish::id_in;
 use super::super::pull::Delivery;
 use super::super::tail::{StreamId, Tail};
 use super::place_lease::PlaceLease;
+use super::progress::{Progress, Stored};
 use super::signals::{Arrival, Label, PendingSignals};
 use super::wire::{self, Content, Identity, PipeMessage};
 use super::{RemotePipe, RemoteReader, Shape};
+use crate::extend::Saving;
 use crate::prelude::*;
 use crate::stages::delivery::Ledger;
-use crate::{Checkpoint, Watermark};
-
-struct Receipt {
-    sequence: u64,
-    /// The subjects of the signals whose last copy this message was.
-    gathered: Vec<String>,
-    _room: OwnedSemaphorePermit,
-}
+use crate::{Checkpoint, SavedState, Watermark};
 
 #[derive(Stage)]
 #[stage(on_start = start, on_checkpoint = note, on_commit = commit, on_rewind = read_from_start)]
-#[stage(on_open = open, on_close = close)]
+#[stage(on_open = open, on_restore = restore, on_reset = reset, on_close = close)]
 struct Read<T> {
     #[feed(on_message, inner)]
     messages: Feed<Result<(Delivery, OwnedSemaphorePermit), BrokerError>>,
@@ -42,7 +38,11 @@ struct Read<T> {
     place: usize,
     place_lease: PlaceLease,
     /// As large as a writer's capacity, so a writer that waits has caused an urgent checkpoint.
-    ledger: Ledger<Receipt>,
+    ledger: Ledger<OwnedSemaphorePermit>,
+    /// One for each message in the ledger.
+    uncommitted: VecDeque<Progress>,
+    /// The last commit, until it reads on from there.
+    resumed: Option<Stored>,
     stream_id: StreamId,
     pending_signals: PendingSignals,
     /// For each writer.
@@ -57,7 +57,7 @@ impl<T> Read<T> {
 
     async fn start(&mut self) -> StageResult {
         self.place_lease.take(&self.pipe.shape, &self.cx).await?;
-        self.read_from_start()
+        self.read_from_start().await
     }
 
     async fn close(&mut self) -> StageResult {
@@ -66,9 +66,10 @@ impl<T> Read<T> {
     }
 
     /// The lane holds just what is uncommitted, and the ends.
-    fn read_from_start(&mut self) -> StageResult {
+    async fn read_from_start(&mut self) -> StageResult {
         let Shape { link, names, writers, capacity, .. } = &self.pipe.shape;
         self.ledger.rewind();
+        self.uncommitted.clear();
         self.pending_signals = PendingSignals::default();
         (self.watermarks, self.ended) = (vec![None; *writers], vec![false; *writers]);
         let tail = Tail::new(link.clone(), names.stream.clone(), names.lane(self.place));
@@ -80,7 +81,24 @@ impl<T> Read<T> {
             let read = shape.receive(&mut tail).await;
             Some((read.map(|delivery| (delivery, permit)), (tail, room, shape)))
         }));
-        Ok(())
+        self.resume().await.map_err(BrokerError::fatal)
+    }
+
+    /// Finishes the last commit, unless that was of another lane or an earlier pipe of this name.
+    async fn resume(&mut self) -> Result<(), BrokerError> {
+        let Some(Stored { stream_id, reader, progress, watermarks }) = self.resumed.take() else {
+            return Ok(());
+        };
+        let shape @ Shape { link, names, .. } = &self.pipe.shape;
+        let info = link.info(&format!("look at {names}"), &names.stream).await?;
+        self.stream_id.adopt(&info)?;
+        if reader != self.place || stream_id != self.stream_id.text() {
+            return Ok(());
+        }
+        for (own, saved) in self.watermarks.iter_mut().zip(watermarks) {
+            *own = saved.and_then(wire::from_nanos);
+        }
+        progress.purge(shape, reader).await
     }
 
     fn on_message(
@@ -93,23 +111,32 @@ impl<T> Read<T> {
             let why = format!("{place} has format {format}, and this version reads {ours}");
             return Err(StageError::fatal(why));
         }
-        let mut receipt = Receipt { sequence, gathered: Vec::new(), _room: room };
+        let mut progress = Progress { sequence, ..Progress::default() };
         let result = match PipeMessage::read(&message, self.ended.len()) {
-            Ok(pipe_message) => self.unpack(pipe_message, &mut receipt),
+            Ok(pipe_message) => {
+                let writer = pipe_message.writer;
+                if message.subject.as_str() == self.pipe.shape.names.data(self.place, writer) {
+                    progress
+                        .ids
+                        .extend(message.headers.iter().map(|it| (writer, id_in(it).to_owned())));
+                }
+                self.unpack(pipe_message, &mut progress)
+            }
             Err(why) => self.dead_letter(&message.payload, sequence, &why),
         };
-        self.ledger.push(receipt, &mut self.cx);
+        self.ledger.push(room, &mut self.cx);
+        self.uncommitted.push_back(progress);
         if self.has_ended() {
             self.cx.request_urgent_checkpoint();
         }
         result
     }
 
-    fn unpack(&mut self, pipe_message: PipeMessage, receipt: &mut Receipt) -> StageResult {
+    fn unpack(&mut self, pipe_message: PipeMessage, progress: &mut Progress) -> StageResult {
         let PipeMessage { writer, content, watermark } = pipe_message;
         let mut result = Ok(());
         match content {
-            Content::Items(pack) => result = self.send_items(&pack, receipt.sequence),
+            Content::Items(pack) => result = self.send_items(&pack, progress.sequence),
             Content::Signal { name, identity, json } => {
                 self.pending_signals.arrive(Arrival { name, identity, json }, writer);
             }
@@ -123,7 +150,7 @@ impl<T> Read<T> {
             self.cx.raise(Watermark::new(time));
         }
         for signal in self.pending_signals.take_due(&self.ended) {
-            result = self.raise(signal, receipt).and(result);
+            result = self.raise(signal, progress).and(result);
         }
         result
     }
@@ -145,7 +172,7 @@ impl<T> Read<T> {
         result
     }
 
-    fn raise(&mut self, signal: Arrival, receipt: &mut Receipt) -> StageResult {
+    fn raise(&mut self, signal: Arrival, progress: &mut Progress) -> StageResult {
         let Arrival { name, identity: Identity { id, copies }, json } = signal;
         let Shape { names, signals, readers, .. } = &self.pipe.shape;
         let Some(kind) = signals.iter().find(|kind| kind.name == name) else {
@@ -154,11 +181,11 @@ impl<T> Read<T> {
             )));
         };
         if copies > 1 {
-            receipt.gathered.push(names.copies(self.place, &id));
+            progress.gathered.push(names.copies(self.place, &id));
         }
         let raised = (kind.raise)(&json, Label(Identity { id, copies: *readers }), &mut self.cx);
         raised.or_else(|error| {
-            self.dead_letter(&json, receipt.sequence, &format!("the signal `{name}`: {error}"))
+            self.dead_letter(&json, progress.sequence, &format!("the signal `{name}`: {error}"))
         })
     }
 
@@ -181,23 +208,42 @@ impl<T> Read<T> {
 
     fn note(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
         self.ledger.mark(checkpoint);
+        if !checkpoint.wants_state() {
+            return Ok(());
+        }
+        checkpoint.save(&Stored {
+            stream_id: self.stream_id.text(),
+            reader: self.place,
+            progress: Progress::of(&self.uncommitted),
+            watermarks: self.watermarks.iter().map(|time| time.map(wire::to_nanos)).collect(),
+        })
+    }
+
+    fn restore(&mut self, saved: &SavedState) -> StageResult {
+        // A reader that an edit has replaced has purged all that it could commit.
+        self.resumed = Some(saved.read()?).filter(|_| !saved.is_handed_over());
+        Ok(())
+    }
+
+    /// The rewind that follows does the rest.
+    fn reset(&mut self) -> StageResult {
+        self.resumed = None;
         Ok(())
     }
 
     async fn commit(&mut self, id: u64) -> StageResult {
         self.place_lease.fence()?.check().map_err(StageError::fatal)?;
-        let receipts = self.ledger.commit(id, &mut self.cx);
-        let Some(last) = receipts.last().map(|last| last.sequence) else { return Ok(()) };
-        let Shape { link, names, .. } = &self.pipe.shape;
-        let gathered: Vec<_> = receipts.into_iter().flat_map(|receipt| receipt.gathered).collect();
-        let what = format!("commit to {names}");
-        let info = link.info(&what, &names.stream).await;
+        let count = self.ledger.commit(id, &mut self.cx).len();
+        if count == 0 {
+            return Ok(());
+        }
+        let progress = Progress::of(self.uncommitted.range(..count));
+        self.uncommitted.drain(..count);
+        let shape @ Shape { link, names, .. } = &self.pipe.shape;
+        let info = link.info(&format!("commit to {names}"), &names.stream).await;
         info.and_then(|info| self.stream_id.check(&info)).map_err(BrokerError::fatal)?;
         self.place_lease.confirm().await?;
-        for subject in [names.data(self.place, "*")].into_iter().chain(gathered) {
-            let body = json!({ "filter": subject, "seq": last + 1 });
-            link.purge(&what, &names.stream, body).await.map_err(BrokerError::fatal)?;
-        }
+        progress.purge(shape, self.place).await.map_err(BrokerError::fatal)?;
         // Only now, so that a worker that has passed the end on has nothing left to read again.
         if self.has_ended() && self.ledger.len() == 0 {
             self.messages.replace(Feed::default());
@@ -224,7 +270,8 @@ impl Pipeline {
     /// Emits a message's items as it comes, and raises the writers' signals and their earliest
     /// watermark. Backpressures by reading no more; the writers get room as checkpoints commit.
     /// Finishes when every writer has ended and all is committed. After a crash or a shutdown, the
-    /// next reader in this place goes on from the last commit, in order.
+    /// next reader in this place goes on from the last commit, in order. Unless the pipeline has a
+    /// store, a crash during a commit repeats that commit's items.
     ///
     /// An item that does not decode is an error under the stage's policy. [`RemotePipe`] has an
     /// example.
@@ -242,6 +289,8 @@ impl Pipeline {
             place,
             place_lease: place_lease(),
             ledger,
+            uncommitted: VecDeque::new(),
+            resumed: None,
             stream_id: StreamId::default(),
             pending_signals: PendingSignals::default(),
             watermarks: Vec::new(),
@@ -249,6 +298,7 @@ impl Pipeline {
         };
         let ports = self.add_unnamed("read_remote", stage);
         ports.stage_ref().check(checks);
+        ports.stage_ref().set_saving(Saving::UntilCommitted);
         place_lease().declare(&shape, ports.stage_ref());
         if let Some(target) = target {
             ports.dead_letters.to(target);

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_nats::Message;
 use bytes::Bytes;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::super::publish::Outgoing;
 use crate::extend::BoxError;
@@ -25,7 +25,6 @@ const WATERMARK: &str = "Teejoin-Watermark";
 const SIGNAL: &str = "Teejoin-Signal";
 const SIGNAL_ID: &str = "Teejoin-Signal-Id";
 const COPIES: &str = "Teejoin-Copies";
-#[cfg(feature = "shared")]
 pub(super) const CAUSES: &str = "Teejoin-Causes";
 
 #[derive(Clone)]
@@ -57,6 +56,11 @@ impl Names {
         format!("teejoin.pipe.{}.{reader}.data.{writer}", self.pipe)
     }
 
+    /// In the stream of the places: the id of the last such message that the reader has purged.
+    pub fn receipt(&self, reader: usize, writer: usize) -> String {
+        format!("{}.receipt.{reader}.{writer}", self.places().1)
+    }
+
     /// The copies of one signal, which stay until the reader has raised it and committed.
     pub fn copies(&self, reader: usize, id: &str) -> String {
         format!("teejoin.pipe.{}.{reader}.copies.{id}", self.pipe)
@@ -75,13 +79,13 @@ impl fmt::Display for Names {
 }
 
 /// Which signal a message is a copy of, and how many writers bring one.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Identity {
     pub id: String,
     pub copies: usize,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Content {
     Items(Bytes),
     Signal { name: String, identity: Identity, json: Bytes },
@@ -160,14 +164,14 @@ fn parsed<V: FromStr>(message: &Message, name: &'static str) -> Result<V, String
     value.ok_or_else(|| format!("its header `{name}` is missing or malformed"))
 }
 
-fn to_nanos(time: SystemTime) -> i128 {
+pub(super) fn to_nanos(time: SystemTime) -> i128 {
     match time.duration_since(UNIX_EPOCH) {
         Ok(after) => after.as_nanos() as i128,
         Err(before) => -(before.duration().as_nanos() as i128),
     }
 }
 
-fn from_nanos(nanos: i128) -> Option<SystemTime> {
+pub(super) fn from_nanos(nanos: i128) -> Option<SystemTime> {
     let (seconds, rest) =
         (nanos.unsigned_abs() / 1_000_000_000, nanos.unsigned_abs() % 1_000_000_000);
     let span = Duration::new(seconds.try_into().ok()?, rest as u32);

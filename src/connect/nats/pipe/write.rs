@@ -6,19 +6,19 @@ use futures::stream;
 use tokio::sync::mpsc;
 
 use super::super::link::{BrokerError, unique_token};
-use super::lanes::{Lanes, NextMessage};
+use super::lanes::{FIRST_PAUSE, LONGEST_PAUSE, Lanes, NextMessage};
+use super::outbox::Outbox;
 use super::place_lease::PlaceLease;
 use super::signals::Labels;
+use super::transaction::{self, Route, Transaction};
 use super::wire::{Content, PipeMessage};
 use super::{RemotePipe, RemoteWriter, Shape};
-use crate::extend::Task;
+use crate::extend::{Saving, Task};
 use crate::prelude::*;
-use crate::{Checkpoint, Outcome, Watermark};
+use crate::stages::Transactions;
+use crate::{Checkpoint, Outcome, SavedState, Watermark};
 
 const PACK_BYTES: usize = 256 * 1024;
-/// The pauses between two looks at lanes that are full.
-const FIRST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 enum Completion {
     /// The message to this reader is stored.
@@ -28,7 +28,7 @@ enum Completion {
 
 #[derive(Stage)]
 #[stage(on_start = start, before_signal = signal, on_checkpoint = checkpoint, on_finish = finish)]
-#[stage(on_open = open, on_close = close)]
+#[stage(on_open = open, on_commit = commit, on_restore = restore, on_reset = reset, on_close = close)]
 #[signal(Watermark, on_watermark)]
 struct Write<T> {
     #[input(on_item)]
@@ -43,7 +43,11 @@ struct Write<T> {
     pipe: RemotePipe<T>,
     place: usize,
     place_lease: PlaceLease,
+    /// For a writer that is not saved, and sends as items come.
     lanes: Lanes,
+    /// For one that is, and sends after their checkpoint.
+    outbox: Outbox,
+    prepared: Transactions<Transaction>,
     labels: Labels,
     reporter: mpsc::UnboundedSender<Result<Completion, BrokerError>>,
     flights: Vec<Option<Task<()>>>,
@@ -63,8 +67,9 @@ impl<T> Write<T> {
     }
 
     async fn start(&mut self) -> StageResult {
+        self.place_lease.take(&self.pipe.shape, &self.cx).await?;
+        self.send_due(None).await?;
         let shape = &self.pipe.shape;
-        self.place_lease.take(shape, &self.cx).await?;
         let ends = shape.count(|reader| shape.names.end(reader, self.place));
         self.had_ended = ends.await.map_err(BrokerError::fatal)?.iter().any(|&ends| ends > 0);
         let depths = shape.count(|reader| shape.names.data(reader, self.place));
@@ -89,6 +94,13 @@ impl<T> Write<T> {
         if bytes.len() > self.lanes.most_bytes {
             self.pipe.shape.check_size(format_args!("item {number}"), bytes.len())?;
         }
+        if self.cx.is_saved() {
+            self.outbox.push(hash, &bytes, (self.pipe.shape.pack, self.lanes.most_bytes));
+            if self.outbox.is_large(self.pipe.shape.capacity) {
+                self.cx.request_checkpoint();
+            }
+            return Ok(());
+        }
         if self.lanes.push(hash, &bytes) {
             self.input.pause();
         }
@@ -104,11 +116,15 @@ impl<T> Write<T> {
     }
 
     fn on_watermark(&mut self, watermark: &Watermark) -> StageResult {
-        if !self.had_ended {
-            self.lanes.advance(watermark.time());
-            self.dispatch()?;
+        if self.had_ended {
+            return Ok(());
         }
-        Ok(())
+        if self.cx.is_saved() {
+            self.outbox.advance(watermark.time());
+            return Ok(());
+        }
+        self.lanes.advance(watermark.time());
+        self.dispatch()
     }
 
     fn on_completion(&mut self, completion: Result<Completion, BrokerError>) -> StageResult {
@@ -139,7 +155,8 @@ impl<T> Write<T> {
             let storing = async move {
                 #[cfg(feature = "shared")]
                 let message = match causal {
-                    Some(store) => super::causal::stamp(&store, &link, message).await?,
+                    Some(store) => message
+                        .header(super::wire::CAUSES, super::causal::causes(&store, &link).await?),
                     None => message,
                 };
                 fence.confirm_unless_recent().await.map_err(BrokerError::lasting)?;
@@ -184,6 +201,11 @@ impl<T> Write<T> {
     }
 
     async fn announce(&mut self, notice: Content) -> StageResult {
+        if self.cx.is_saved() {
+            self.outbox.post(&notice);
+            self.cx.request_checkpoint();
+            return Ok(());
+        }
         self.flush().await?;
         self.place_lease.confirm().await?;
         self.lanes.post(&notice);
@@ -205,9 +227,60 @@ impl<T> Write<T> {
         self.announce(Content::Signal { name, identity, json: json.into() }).await
     }
 
-    async fn checkpoint(&mut self, _: &mut Checkpoint) -> StageResult {
+    async fn checkpoint(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
         self.flush().await?;
-        self.place_lease.confirm().await
+        self.place_lease.confirm().await?;
+        let new = self.take_transaction().await.map_err(BrokerError::fatal)?;
+        self.prepared.prepare(checkpoint, new)
+    }
+
+    async fn take_transaction(&mut self) -> Result<Option<Transaction>, BrokerError> {
+        let (entries, shape) = (self.outbox.take(), &self.pipe.shape);
+        if entries.is_empty() {
+            return Ok(None);
+        }
+        let route = Route {
+            pipe: shape.names.pipe.clone(),
+            stream_id: transaction::stream_id(&shape.link, &shape.names).await?,
+            writer: self.place,
+            readers: shape.readers,
+            capacity: shape.capacity,
+        };
+        let causes = None;
+        #[cfg(feature = "shared")]
+        let causes = match &shape.causal {
+            Some(store) => Some(super::causal::causes(store, &shape.link).await?),
+            None => causes,
+        };
+        Ok(Some(Transaction { route, id: unique_token(), entries, causes, is_new: true }))
+    }
+
+    fn restore(&mut self, saved: &SavedState) -> StageResult {
+        self.prepared.restore(saved)
+    }
+
+    fn reset(&mut self) -> StageResult {
+        self.outbox = Outbox::new(self.pipe.shape.readers, self.pipe.key.is_some());
+        self.prepared = Transactions::default();
+        Ok(())
+    }
+
+    async fn commit(&mut self, id: u64) -> StageResult {
+        self.send_due(Some(id)).await
+    }
+
+    async fn send_due(&mut self, committed: Option<u64>) -> StageResult {
+        let due: Vec<_> = std::iter::from_fn(|| self.prepared.next_due(committed)).collect();
+        if due.is_empty() {
+            return Ok(());
+        }
+        let (link, fence) = (&self.pipe.shape.link, self.place_lease.fence()?);
+        transaction::send_all(&due, link, &fence, &self.cx.handle())
+            .await
+            .map_err(BrokerError::fatal)?;
+        // Only a stage that has been busy saves anew, and the store should forget these messages.
+        self.turn = Feed::iter([()]);
+        Ok(())
     }
 
     /// A writer that is shut down, or removed by an edit, leaves its place to a later one.
@@ -226,18 +299,17 @@ impl<T> Write<T> {
 impl Shape {
     /// For each reader, how many messages the stream has on its `subject`.
     async fn count(&self, subject: impl Fn(&str) -> String) -> Result<Vec<usize>, BrokerError> {
-        let what = format!("look at {}", self.names);
-        let counts = self.link.counts(&what, &self.names.stream, &subject("*")).await?;
-        let count = |reader: usize| counts[subject(&reader.to_string())].as_u64();
-        Ok((0..self.readers).map(|reader| count(reader).unwrap_or(0) as usize).collect())
+        super::count(&self.link, &self.names, self.readers, subject).await
     }
 }
 
 impl<T: Send + 'static> Flow<T> {
     /// Writes to a [`RemotePipe`], as [one of its writers](RemotePipe::writer). Needs the feature `nats`.
     ///
-    /// Items leave at once, packed with those that have gathered meanwhile. A checkpoint passes
-    /// when all before it is stored. Backpressures while the reader that an item needs has
+    /// If the pipeline has a store, and its sources go on from the last commit, the items before a
+    /// checkpoint leave when that has committed, exactly once. Otherwise they leave at once, packed
+    /// with those that have gathered meanwhile, and a checkpoint passes when they are stored.
+    /// Backpressures while the reader that an item needs has
     /// [no room](RemotePipe::capacity), and while the broker is down. Finishes with its input, and
     /// then writes the end, unless the run is shutting down.
     ///
@@ -256,6 +328,8 @@ impl<T: Send + 'static> Flow<T> {
             place,
             place_lease: place_lease(),
             lanes: Lanes::new(shape.readers, pipe.key.is_some(), shape.capacity, shape.pack),
+            outbox: Outbox::new(shape.readers, pipe.key.is_some()),
+            prepared: Transactions::default(),
             labels: Labels::default(),
             reporter,
             flights: (0..shape.readers).map(|_| None).collect(),
@@ -269,6 +343,7 @@ impl<T: Send + 'static> Flow<T> {
         };
         let ports = self.pipeline().add_unnamed("write_remote", stage);
         ports.stage_ref().check(shape.checks("writer", place, shape.writers));
+        ports.stage_ref().set_saving(Saving::UntilCommitted);
         place_lease().declare(shape, ports.stage_ref());
         let outcome = Outcome::of_run(&ports);
         self.to(ports.input);
