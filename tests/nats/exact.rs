@@ -29,7 +29,7 @@ async fn server_that_holds_up(subject: &str) -> (Server, Context, Context) {
     (server, free, held)
 }
 
-fn saved(store: &Store) -> Pipeline {
+pub fn saved(store: &Store) -> Pipeline {
     Pipeline::new().checkpoints(store, "one").checkpoint_interval(10 * MILLI)
 }
 
@@ -383,6 +383,96 @@ async fn a_reader_that_died_before_it_purged_goes_on_from_its_commit() {
         let (running, items) = start(&context).await;
         assert_eq!(items.collect::<Vec<_>>().await, [2]);
         running.wait().await.unwrap();
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_message_that_keeps_failing_is_a_dead_letter_and_the_others_stay_in_order() {
+    watched(async {
+        let (_server, context) = filled(0..300).await;
+        make_target(&context, Config::default()).await;
+        let stage =
+            || Then::new(|n| std::future::ready(if n == 280 { Err("no".into()) } else { Ok(n) }));
+        let p = saved(&Store::memory()).checkpoint_interval(100 * MILLI);
+        p.read_jetstream(source(&context))
+            .through("picky", Restart::new(Retry::attempts(10).backoff(MILLI, MILLI), stage))
+            .write_jetstream(Sink::new(&context, "t.a"));
+        let running = p.start().await.unwrap();
+        eventually(async || stored(&context, "T").await >= 299 || running.has_ended()).await;
+        running.shutdown(MINUTE).await.unwrap();
+        let others = (0..300).filter(|&n| n != 280).map(|n| n.to_string());
+        assert_eq!(bodies(&context, "T").await, Vec::from_iter(others));
+        assert_eq!(bodies(&context, "teejoin_dead_S").await, ["280"]);
+    })
+    .await;
+}
+
+/// From a stream, through a remote pipe, to a stream. Each `version` replaces all four stages.
+fn chain(folder: &TempDir, server: &Server, version: usize) -> PipelineFile {
+    let all = format!("url: '${{URL}}', on_error: {}", ["fail", "skip"][version % 2]);
+    let stages = format!(
+        "
+      read: {{ type: read_jetstream, {all}, stream: S, consumer: c }}
+      send: {{ type: write_remote, inputs: [read], {all}, pipe: p }}
+      receive: {{ type: read_remote, {all}, pipe: p }}
+      write: {{ type: write_jetstream, inputs: [receive], {all}, subject: t.a }}"
+    );
+    with_checkpoints(folder.path(), &server.url(), &stages)
+}
+
+#[tokio::test]
+async fn edits_and_a_server_that_is_killed_change_nothing() {
+    watched(async {
+        let ((mut server, context), folder) = (filled([0; 0]).await, TempDir::new().unwrap());
+        make_target(&context, Config::default()).await;
+        let live = Registry::new().load(&chain(&folder, &server, 0)).await.unwrap();
+        let live = live.start().await.unwrap();
+        shorten_memory(&context, "p").await;
+        let records = Vec::from_iter((0..1000).map(|n| format!(r#"{{"n":{n}}}"#)));
+        for (round, records) in (1..).zip(records.chunks(200)) {
+            for record in records {
+                publish(&context, "s", record).await;
+            }
+            if round == 4 {
+                server.restart().await;
+                eventually(async || stored(&context, "S").await > 0).await;
+            } else {
+                live.apply(&chain(&folder, &server, round.min(4)), MINUTE).await.unwrap();
+            }
+        }
+        eventually(async || stored(&context, "T").await >= 1000).await;
+        live.shutdown(MINUTE).await.unwrap();
+        assert_eq!(bodies(&context, "T").await, records);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_job_that_is_resumed_sends_each_record_once_and_then_the_end() {
+    watched(async {
+        let ((server, context), folder) = (filled([0; 0]).await, TempDir::new().unwrap());
+        let (input, lines) = (folder.path().join("in.jsonl"), 1000);
+        let text = String::from_iter((0..lines).map(|n| format!("{{\"n\":{n}}}\n")));
+        std::fs::write(&input, text).unwrap();
+        let stages = format!(
+            "
+          read: {{ type: read_jsonl, path: {input:?}, capacity: 10 }}
+          slow: {{ type: throttle, inputs: [read], rate: 1000, capacity: 10 }}
+          send: {{ type: write_remote, inputs: [slow], url: '${{URL}}', pipe: p }}"
+        );
+        let file = with_checkpoints(folder.path(), &server.url(), &stages);
+        let start = async || Registry::new().load(&file).await.unwrap().start().await.unwrap();
+        let live = start().await;
+        eventually(async || stored(&context, "teejoin_pipe_p").await > 0).await;
+        live.shutdown(Duration::ZERO).await.ok();
+        start().await.wait().await.unwrap();
+        let pipe = RemotePipe::<serde_json::Value>::new(&context, "p");
+        let records = crate::pipe::read(&pipe, 0).await.unwrap();
+        assert_eq!(
+            Vec::from_iter(records.iter().map(|it| it["n"].as_u64().unwrap())),
+            Vec::from_iter(0..lines)
+        );
     })
     .await;
 }

@@ -11,7 +11,7 @@ use super::*;
 struct Page(u64);
 impl Signal for Page {}
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 enum Event {
     Item(u64),
     Page(u64),
@@ -208,6 +208,29 @@ async fn a_signal_that_the_reader_does_not_know_is_an_error() {
         send(&sender, [Event::Page(1)]).await;
         let (reading, _events) = seeing(&RemotePipe::new(&context, "p").capacity(4)).await;
         assert_mentions(reading.wait().await.unwrap_err(), &["signal `page`", "Register"]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_writer_that_commits_with_checkpoints_keeps_signals_and_watermarks_in_their_places() {
+    watched(async {
+        let events =
+            [Event::Item(1), Event::Page(1), Event::Item(2), Event::Item(3), Event::Time(5)];
+        let bodies = events.map(|event| serde_json::to_string(&event).unwrap());
+        let (_server, context) = source::filled(bodies).await;
+        let pipe = pipe(&context, "p").readers(2).by_key(|_| 0);
+        let p = exact::saved(&teejoin::messaging::Store::memory());
+        let items =
+            p.read_jetstream(Source::new(&context, "S", "c")).through("act", Act::default());
+        items.write_remote(pipe.writer(0));
+        let see = |place| {
+            p.read_remote(pipe.reader(place)).through(format!("see{place}"), See::default())
+        };
+        let (mut keyed, mut other) = (see(1).receiver(), see(0).receiver());
+        let _running = p.start().await.unwrap();
+        assert_eq!(next(&mut keyed, 5).await, events);
+        assert_eq!(next(&mut other, 2).await, [Event::Page(1), Event::Time(5)]);
     })
     .await;
 }

@@ -53,7 +53,11 @@ async fn the_servers_size_limit_refuses_a_message_but_not_a_state() {
             p.run().await.unwrap();
             assert_eq!(lengths.get().unwrap(), [run * 10_000]);
         }
-        assert_eq!(stored(&context, "teejoin_states_s_pbig").await, 15 + 1, "parts and index");
+        assert_eq!(
+            stored(&context, "teejoin_states_s_pbig").await,
+            15 + 1 + 1,
+            "parts, description and index"
+        );
     })
     .await;
 }

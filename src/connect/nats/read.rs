@@ -22,7 +22,9 @@ use crate::connect::refusal::{GiveOrigin, MOST_HELD_BYTES, Refusal, give_fate};
 use crate::messaging::backend::Verdict;
 use crate::prelude::*;
 use crate::stages::DeadLetter;
-use crate::stages::delivery::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, Fate, first_trial};
+use crate::stages::delivery::{
+    AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, Fate, GROUP, first_trial,
+};
 use crate::{Checkpoint, Retry, SavedState};
 
 const BATCH: usize = 256;
@@ -191,7 +193,7 @@ impl<T> Read<T> {
                 continue;
             }
             // After a failure only the first group is sent, though all have been taken back.
-            if self.order == Order::Kept && self.waiting.len() >= BATCH {
+            if self.order == Order::Kept && self.waiting.len() >= GROUP {
                 delivery.attempt = delivery.attempt.min(2);
             }
             self.waiting.push_back(delivery);

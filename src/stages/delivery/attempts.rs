@@ -15,7 +15,7 @@ use crate::{Checkpoint, StageContext};
 pub(crate) const DEFAULT_MAX_ATTEMPTS: u32 = 5;
 /// How many messages go together on their second attempt. After a crash most are sound, and one
 /// checkpoint for each of thousands would take long.
-const GROUP: usize = 256;
+pub(crate) const GROUP: usize = 256;
 
 /// The first attempt on which a message goes alone. It has two such, if the limit allows.
 pub(crate) fn first_trial(max_attempts: u32) -> u32 {

@@ -15,6 +15,8 @@ mod ledger;
 ))]
 pub(crate) mod outage;
 
+#[cfg(feature = "nats")]
+pub(crate) use attempts::GROUP;
 #[cfg(feature = "messaging")]
 pub(crate) use {
     attempts::{AttemptLedger, Blame, DEFAULT_MAX_ATTEMPTS, first_trial},
