@@ -23,7 +23,7 @@ pub(super) fn of_sinks(
     let reread = sources(&|id, node| !is_replayed(id, node) && flows.rereads(id));
     let unsaved = sources(&|id, node| !is_replayed(id, node));
     let repeated = sources(&|id, node| {
-        let opts_out = flows.stage(id).is_some_and(|(stage, _)| stage.options.saved == Some(false));
+        let opts_out = flows.stage(id).is_some_and(|(it, _)| it.options.saved == Some(false));
         node.checkpointing.acknowledges && (flows.recovery(id) != Recovery::Exact || opts_out)
     });
     let replayed = sources(&is_replayed);
