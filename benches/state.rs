@@ -70,7 +70,9 @@ async fn throughput(folder: &std::path::Path, active: u64, saves: bool) -> f64 {
 /// The most kilobytes that a change of one key writes, and milliseconds that it holds the stage.
 async fn one_key(folder: &std::path::Path) -> [f64; 2] {
     let store = Store::sqlite(folder.join("one")).await.unwrap();
-    let pipeline = || Pipeline::new().checkpoints(&store, "bench").checkpoint_interval(Duration::from_millis(20));
+    let pipeline = || {
+        Pipeline::new().checkpoints(&store, "bench").checkpoint_interval(Duration::from_millis(20))
+    };
     let p = pipeline();
     let _ = p.iter(0..KEYS).through("count", Counter::default()).count();
     p.run().await.unwrap();
@@ -107,7 +109,8 @@ stages:
     for (run, keys) in [(1, KEYS), (2, 1)] {
         let began = Instant::now();
         let mut loaded = Registry::new().load(&file).await.unwrap();
-        let (sender, mut counts) = (loaded.sender("keys").unwrap(), loaded.receiver("counts").unwrap());
+        let (sender, mut counts) =
+            (loaded.sender("keys").unwrap(), loaded.receiver("counts").unwrap());
         let live = loaded.start().await.unwrap();
         sender.send(Record::from_iter([("k", 0)])).await.unwrap();
         assert_eq!(counts.recv().await.unwrap().to_string(), format!(r#"{{"k":0,"n":{run}}}"#));
@@ -131,7 +134,9 @@ fn main() {
     row("1 of a million keys, stage held / limit", "ms", milliseconds, 5.0, Target::AtMost(1.0));
     let seconds = runtime.block_on(restoring(folder.path()));
     row("a million keys of `scan` restored / limit", "s", seconds, 2.0, Target::AtMost(1.0));
-    for (case, active) in [("10,000 busy keys / no checkpoints", 10_000), ("all keys busy / no checkpoints", KEYS)] {
+    for (case, active) in
+        [("10,000 busy keys / no checkpoints", 10_000), ("all keys busy / no checkpoints", KEYS)]
+    {
         let mut best = [f64::MAX; 2];
         for (at, saves) in [(0, true), (1, false)].repeat(2) {
             best[at] = best[at].min(runtime.block_on(throughput(folder.path(), active, saves)));
