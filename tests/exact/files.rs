@@ -221,3 +221,59 @@ fn a_check_gives_each_sink_its_guarantee_and_refuses_what_a_run_would() {
         }
     });
 }
+
+#[test]
+fn a_finished_take_passes_nothing_more_in_a_later_run() {
+    for branch in ["", "  rest: { type: discard, inputs: [read] }\n"] {
+        simulate(seeds(10), async || {
+            let text = with(&format!("{FOLLOW}{branch}"), "type: take, count: 3");
+            for numbers in [1..3, 3..6, 6..9] {
+                log(numbers);
+                run_for(900, &text).await.unwrap();
+            }
+            assert_eq!(lines("out"), ["1", "2", "3"]);
+        });
+    }
+}
+
+fn with_output(stages: &PipelineFile, path_and_more: &str) -> PipelineFile {
+    PipelineFile::parse("p.yaml", &stages.to_string().replace("/out\"", path_and_more)).unwrap()
+}
+
+#[test]
+fn an_edit_of_an_appending_writer_loses_no_committed_row() {
+    simulate(seeds(10), async || {
+        let (first, second) = (with(FOLLOW, SUM), with_output(&with(FOLLOW, SUM), "/other\""));
+        log([1]);
+        let live = start(&first).await.unwrap();
+        sleep(Duration::from_secs(1)).await;
+        let reset = with_output(&first, "/out\", reset: 2");
+        let error = live.apply(&reset, GRACE).await.unwrap_err().to_string();
+        assert!(error.contains("give it another name"), "{error}");
+        live.apply(&second, GRACE).await.unwrap();
+        sleep(Duration::from_secs(1)).await;
+        live.abort();
+        live.wait().await.unwrap_err();
+        log([2]);
+        let live = start(&second).await.unwrap();
+        sleep(Duration::from_secs(1)).await;
+        live.abort();
+        live.wait().await.unwrap_err();
+        log([3]);
+        run_for(900, &with_output(&first, "/other\", reset: 2")).await.unwrap();
+        assert_eq!([lines("out").join(" "), lines("other").join(" ")], ["1", "3 6"]);
+    });
+}
+
+#[test]
+fn a_job_whose_output_is_in_another_folder_starts_over() {
+    simulate(seeds(3), async || {
+        let job = with(JOB, "type: enumerate, into: n");
+        (0..100).for_each(|_| append("in", &format!("{{\"pad\":\"{}\"}}\n", "x".repeat(30_000))));
+        run_for(20, &job).await.unwrap();
+        assert!((1..100).contains(&lines("out").len()));
+        std::fs::create_dir(disk_path().join("new")).unwrap();
+        start(&with_output(&job, "/new/out\"")).await.unwrap().wait().await.unwrap();
+        assert_eq!(lines("new/out"), Vec::from_iter((0..100).map(|n: u32| n.to_string())));
+    });
+}

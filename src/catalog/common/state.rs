@@ -53,7 +53,7 @@ impl<F: FnMut(&mut u64, Record, &mut Output<Record>, &StageContext)> Counter<F> 
     #[inline]
     fn finish_if_done(&mut self) -> StageResult {
         if self.last.is_some_and(|last| self.count >= last) {
-            self.cx.finish();
+            self.cx.finish_for_good();
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use crate::engine::graph::{Checkpointing, Node, Saving, StageId, Topology};
 use crate::engine::stage::Extent;
 use crate::engine::state::Lifetime;
 use crate::extend::fs;
-use crate::stages::files::place::identity;
+use crate::stages::files::place::{directory_of, identity};
 
 /// How long each state is kept, and whether at every checkpoint.
 pub(super) type Choices = BTreeMap<StageId, (Lifetime, bool)>;
@@ -83,8 +83,11 @@ fn describe(flows: &Flows<'_>, old: &Assembly) -> Result<Vec<(StageId, Checkpoin
         let refuses = unit.inputs.is_empty() && stage.options.saved == Some(true);
         let node = &flows.topology.nodes[&id];
         let has_an_end = flows.rereads(id) && node.extent == Extent::Finite;
+        // A sink must know what the one before it has not committed, wherever that went.
+        let commits = node.checkpointing.saving == Saving::UntilCommitted && !node.is_source();
         let is_new_to = |old: &Unit| {
-            old.type_name != unit.type_name || (files(old) != files(unit) && !refuses) || has_an_end
+            let has_moved = files(old) != files(unit) && !refuses && !commits;
+            old.type_name != unit.type_name || has_moved || has_an_end
         };
         !node.live
             && old
@@ -277,7 +280,8 @@ fn identify(spec: &Spec, assembly: &Assembly) -> String {
     let mut hasher = DefaultHasher::new();
     for stage in &spec.stages {
         let unit = &assembly.units[&stage.name];
-        let names: Vec<_> = unit.writes.iter().map(|path| path.file_name()).collect();
+        let folder = |path| directory_of(path).canonicalize().ok();
+        let names: Vec<_> = unit.writes.iter().map(|it| (folder(it), it.file_name())).collect();
         (input_of(stage.meaning(), unit), names).hash(&mut hasher);
     }
     format!("{:016x}", hasher.finish())

@@ -6,6 +6,8 @@ use super::{Node, StageId, Topology};
 use crate::engine::error::Fault;
 use crate::engine::state::{About, Keeping, Lifetime, SavedState};
 
+const ANOTHER_NAME: &str = "give it another name";
+
 /// What is to become of the states in a store.
 #[derive(Default)]
 pub(crate) struct Resumption {
@@ -136,12 +138,29 @@ impl Topology {
     pub fn check_inheritance(&self, old: &Self, heir: StageId, giver: StageId) -> Option<Fault> {
         let (node, old) = (&self.nodes[&heir], &old.nodes[&giver].checkpointing);
         let why = misfit(&old.about, &node.checkpointing.about)?;
-        let advice = "Keep those settings, or reset its state";
-        Some(Fault::of_stage(&node.name, format!("its state cannot follow: {why}. {advice}")))
+        let way = if old.lifetime == Lifetime::Commit { ANOTHER_NAME } else { "reset its state" };
+        let why = format!("its state cannot follow: {why}. Keep those settings, or {way}");
+        Some(Fault::of_stage(&node.name, why))
+    }
+
+    /// The new stages that would save over what a removed sink has prepared and must yet commit.
+    pub fn overwriters(&self, old: &Self) -> impl Iterator<Item = (StageId, Fault)> {
+        let commits = |it: &&Node| it.checkpointing.lifetime == Lifetime::Commit && !it.is_source();
+        let sinks = self.nodes.removed().map(|(_, node)| node).filter(commits);
+        let keys: Vec<_> = sinks.map(|node| old.state_key(node)).collect();
+        let saving = self.added().filter(|it| it.1.checkpointing.lifetime > Lifetime::Run);
+        saving.filter(move |it| keys.contains(&self.state_key(it.1))).map(|(&id, node)| {
+            let why = format!(
+                "the stage that it replaces has results that wait for a commit, so it cannot start \
+                 afresh. Keep its type and its state, or {ANOTHER_NAME}"
+            );
+            (id, Fault::of_stage(&node.name, why))
+        })
     }
 }
 
 fn misfit(old: &About, new: &About) -> Option<String> {
-    (old.shape != new.shape)
+    // A stage that names no shape leaves the judgement to the one that restores its state.
+    (old.shape != new.shape && !old.shape.is_empty())
         .then(|| format!("it was saved for {}, and the stage is now for {}", old.shape, new.shape))
 }

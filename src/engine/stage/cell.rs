@@ -46,6 +46,8 @@ pub struct StageCell {
     pub(crate) left_input: AtomicBool,
     /// It is a sink, and has finished early because its reader went away.
     pub(crate) was_hung_up_on: AtomicBool,
+    /// It would finish again at once, if it were restored.
+    pub(crate) is_done_for_good: AtomicBool,
     /// It has finished early because nothing read it any more.
     pub(crate) lost_its_reader: AtomicBool,
     /// The error that it is about to fail with is an item's fault, and not its destination's.

@@ -74,6 +74,13 @@ impl StageContext {
         self.interrupted = true;
     }
 
+    /// The same, for a saved stage whose state tells it in `on_start` to finish again. That state is
+    /// then committed, even if its sources commit nothing more, so no later run repeats its items.
+    pub fn finish_for_good(&mut self) {
+        self.handle.0.is_done_for_good.store(true, crate::sync::Ordering::Relaxed);
+        self.finish();
+    }
+
     /// Sends a signal downstream when this handler returns, behind the items that it sent.
     pub fn raise(&mut self, signal: impl Signal) {
         self.raise_boxed(Box::new(signal));

@@ -81,9 +81,9 @@ impl SavedState {
         self.about.as_ref().map_or("", |its| &its.label) == about.label
     }
 
-    /// Leaves only the note.
+    /// Leaves only a job's note, by which what it wrote is taken back.
     pub(in crate::engine) fn abandon(&mut self) {
-        *self = Self { note: self.note.take(), ..Self::default() };
+        *self = Self { note: self.note.take().filter(|_| self.is_of_a_job()), ..Self::default() };
     }
 
     pub(in crate::engine) fn apply(&mut self, change: &Change) {

@@ -90,7 +90,7 @@ pub(super) fn is_open_for_writing(file: &Metadata) -> bool {
     })
 }
 
-pub(super) fn directory_of(path: &Path) -> &Path {
+pub(crate) fn directory_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 

@@ -12,6 +12,7 @@ use crate::engine::channel::InputQueue;
 use crate::engine::graph::StageId;
 use crate::engine::stage::StageCell;
 use crate::engine::state::{Change, Keeping, SavedState, Storage};
+use crate::sync::Ordering::Relaxed;
 
 /// What a member must do next.
 #[derive(Clone, Copy)]
@@ -69,6 +70,8 @@ pub(super) struct Member {
     pub retiring: bool,
     /// It holds no checkpoint up any more.
     pub finished: bool,
+    /// It has stopped with items unread.
+    pub has_quit: bool,
     /// What it sent has not all been processed and never will be, so nothing of it commits.
     pub cut_off: bool,
     /// Its stage's future has ended.
@@ -218,18 +221,30 @@ impl CheckpointProgress {
         uncommitted.changes.push((first, change));
     }
 
-    /// The stage has stopped with items unread. Nothing commits for it, or for the stages that
-    /// send nowhere else.
+    /// The stage has stopped with items unread. Nothing commits for the stages that send nowhere
+    /// else, nor for it if a later run would give it the same items again.
     pub(super) fn quit(&mut self, id: StageId) {
         self.supersede(id);
+        self.members.entry(id).and_modify(|member| member.has_quit = true);
         let mut stack = vec![id];
-        while let Some(id) = stack.pop() {
-            self.cut_off(id);
-            let is_cut_off = |id| self.members.get(id).is_some_and(|member| member.cut_off);
-            let producers = self.members.iter().filter(|(_, m)| m.successors.contains(&id));
+        while let Some(below) = stack.pop() {
+            let is_shut = |id| self.members.get(id).is_some_and(|it| it.cut_off || it.has_quit);
+            let producers = self.members.iter().filter(|(_, m)| m.successors.contains(&below));
             let stranded =
-                producers.filter(|(_, m)| !m.cut_off && m.successors.iter().all(is_cut_off));
-            stack.extend(stranded.map(|(&id, _)| id));
+                producers.filter(|(_, m)| !m.cut_off && m.successors.iter().all(is_shut));
+            let stranded: Vec<_> = stranded.map(|(&id, _)| id).collect();
+            stranded.iter().for_each(|&id| self.cut_off(id));
+            stack.extend(stranded);
+        }
+        let goes_on = |it: &StageId| *it != id && self.members.get(it).is_some_and(|m| !m.cut_off);
+        let state_stands = self.members.get(&id).is_some_and(|member| {
+            let Member { cell, sources, .. } = member;
+            let is_read = !cell.lost_its_reader.load(Relaxed) && !cell.outputs_are_closed();
+            let is_past_them = cell.is_done_for_good.load(Relaxed) || sources.iter().any(goes_on);
+            member.keeping().is_some() && is_read && is_past_them
+        });
+        if !state_stands {
+            self.cut_off(id);
         }
     }
 

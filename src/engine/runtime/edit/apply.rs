@@ -94,8 +94,12 @@ impl Edit {
             follow_removed(&self.old, &mut draft.topology, is_draining);
             plan = Plan::of(&self.old, draft, self.run.checkpoints.has_store(), faults);
             let transfers = self.transfers.lock();
-            for (heir, givers) in draft.topology.inheritances(&self.old) {
-                let fault = draft.topology.check_inheritance(&self.old, heir, givers[0]);
+            let (new, heirs) = (&draft.topology, draft.topology.inheritances(&self.old));
+            let misfits = heirs
+                .iter()
+                .map(|(&id, givers)| (id, new.check_inheritance(&self.old, id, givers[0])));
+            let overwriters = new.overwriters(&self.old).filter(|(id, _)| !heirs.contains_key(id));
+            for (heir, fault) in misfits.chain(overwriters.map(|(id, fault)| (id, Some(fault)))) {
                 let is_handed_over = transfers.iter().any(|(_, new, _)| *new == heir);
                 faults.extend(fault.filter(|it| !is_handed_over && !faults.contains(it)));
             }
