@@ -15,6 +15,7 @@ mod dead;
 mod destination;
 mod lease;
 mod link;
+mod mark;
 mod order;
 mod pipe;
 mod position;

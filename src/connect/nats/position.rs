@@ -7,29 +7,18 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
+use super::mark::{Commits, Mark};
 use super::pull::Delivery;
 use crate::stages::delivery::Fate;
-use crate::{Checkpoint, SavedState, StageResult};
-
-/// The consumer has no message up to this one that has yet to be sent.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct Mark {
-    sequence: u64,
-    /// When the latest of them was stored. A stream that was made again has only later ones.
-    time: u64,
-}
-
-impl Mark {
-    fn advance(&mut self, delivery: &Delivery) {
-        self.sequence = self.sequence.max(delivery.sequence);
-        self.time = self.time.max(delivery.time);
-    }
-}
+use crate::{Checkpoint, SavedState, StageContext, StageResult};
 
 /// Stores hold these field names.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Stored {
+    /// The stream's name and the consumer's.
     consumer: String,
+    /// When the stream was made, if the server has told.
+    created: Option<String>,
     mark: Mark,
     /// Why these messages are to become dead letters.
     failed: BTreeMap<u64, String>,
@@ -37,8 +26,10 @@ struct Stored {
 
 #[derive(Default)]
 pub(super) struct Position {
-    /// The stream's name and the consumer's.
     consumer: String,
+    pub created: Option<String>,
+    /// The last commit, until it reads on from there.
+    restored: Option<Stored>,
     sent: Mark,
     committed: Mark,
     /// Of the messages between those two.
@@ -53,45 +44,58 @@ impl Position {
     }
 
     pub fn reset(&mut self) {
-        *self = Self { consumer: std::mem::take(&mut self.consumer), ..Self::default() };
+        (self.restored, self.committed, self.owed) = Default::default();
     }
 
-    pub fn restore(&mut self, saved: &SavedState) -> StageResult {
-        let Stored { consumer, mark, failed } = serde_json::from_slice(saved.as_bytes())
-            .map_err(|why| SavedState::misfit(format_args!("it cannot be read: {why}")))?;
-        // A source that an edit has replaced has acknowledged all that it could commit.
-        if consumer == self.consumer && !saved.is_handed_over() {
-            (self.sent, self.committed, self.owed) = (mark, mark, failed);
-        }
+    pub fn restore(&mut self, saved: &SavedState, cx: &StageContext) -> StageResult {
+        let misfit = |why| SavedState::misfit(format_args!("it cannot be read: {why}"));
+        self.restored = match saved.is_handed_over() {
+            true => Commits::last(cx),
+            false => Some(serde_json::from_slice(saved.as_bytes()).map_err(misfit)?),
+        };
         Ok(())
     }
 
-    /// Whether a message that the source does not hold has been committed before.
-    pub fn covers(&mut self, delivery: &Delivery) -> bool {
-        if delivery.sequence <= self.sent.sequence && delivery.time > self.sent.time {
-            self.reset();
+    /// Goes back to the last commit, unless that was of another consumer or stream.
+    pub fn resume(&mut self, cx: &StageContext) {
+        let is_ours = |it: &Stored| {
+            let mut times = it.created.iter().zip(&self.created);
+            it.consumer == self.consumer && times.all(|(then, now)| then == now)
+        };
+        if let Some(Stored { mark, failed, .. }) = self.restored.take().filter(is_ours) {
+            (self.committed, self.owed) = (mark, failed);
         }
-        delivery.sequence <= self.sent.sequence
+        (self.sent, self.fates) = (self.committed, VecDeque::new());
+        self.leave_for_heir(cx);
+    }
+
+    pub fn leave_for_heir(&self, cx: &StageContext) {
+        Commits::note(cx, self.at(self.committed));
+    }
+
+    fn at(&self, mark: Mark) -> Stored {
+        let (consumer, created) = (self.consumer.clone(), self.created.clone());
+        Stored { consumer, created, mark, failed: self.owed.clone() }
+    }
+
+    /// Whether a message that the source does not hold has been committed before.
+    pub fn covers(&self, delivery: &Delivery) -> bool {
+        self.sent.covers(Mark::of(delivery))
     }
 
     /// Only for a message before which all have been sent.
     pub fn note_sent(&mut self, delivery: &Delivery, fate: Option<&Fate>) {
-        self.sent.advance(delivery);
+        self.sent.advance(Mark::of(delivery));
         self.fates.extend(fate.map(|fate| (delivery.sequence, fate.clone())));
     }
 
     pub fn note_committed(&mut self, delivery: &Delivery) {
-        if delivery.sequence <= self.sent.sequence {
-            self.committed.advance(delivery);
+        if self.covers(delivery) {
+            self.committed.advance(Mark::of(delivery));
             if self.fates.front().is_some_and(|(sequence, _)| *sequence == delivery.sequence) {
                 self.fates.pop_front();
             }
         }
-    }
-
-    pub fn rewind(&mut self) {
-        self.sent = self.committed;
-        self.fates.clear();
     }
 
     /// The fates are known only once the checkpoint has passed the stages below.
@@ -99,12 +103,10 @@ impl Position {
         if !checkpoint.wants_state() {
             return;
         }
-        let (consumer, mark) = (self.consumer.clone(), self.sent);
-        let (owed, fates) = (self.owed.clone(), self.fates.clone());
+        let (stored, fates) = (self.at(self.sent), self.fates.clone());
         checkpoint.save_bytes_at_commit(move || {
-            let mut failed = owed.clone();
-            failed.extend(fates.iter().filter_map(|(at, fate)| Some((*at, fate.cause()?))));
-            let stored = Stored { consumer: consumer.clone(), mark, failed };
+            let mut stored = stored.clone();
+            stored.failed.extend(fates.iter().filter_map(|(at, fate)| Some((*at, fate.cause()?))));
             serde_json::to_vec(&stored).unwrap_or_default()
         });
     }

@@ -110,7 +110,10 @@ impl<T> Read<T> {
     async fn start(&mut self) -> StageResult {
         let what = self.options.opening();
         let opened = self.options.link.retrying(&what, || self.options.open()).await;
-        let (info, replicas) = opened.map_err(BrokerError::fatal)?;
+        let (info, contents) = opened.map_err(BrokerError::fatal)?;
+        let replicas = contents["config"]["num_replicas"].as_u64().unwrap_or(1) as usize;
+        self.position.created = contents["created"].as_str().map(str::to_owned);
+        self.position.resume(&self.cx);
         let setting = |name: &str| info["config"][name].as_u64().filter(|&value| value > 0);
         let ack_wait = setting("ack_wait").map_or(Duration::from_secs(30), Duration::from_nanos);
         let most = |name| setting(name).map_or(usize::MAX, |most| most as usize);
@@ -304,7 +307,7 @@ impl<T> Read<T> {
     }
 
     fn restore(&mut self, saved: &SavedState) -> StageResult {
-        self.position.restore(saved)
+        self.position.restore(saved, &self.cx)
     }
 
     fn reset(&mut self) -> StageResult {
@@ -325,6 +328,7 @@ impl<T> Read<T> {
             }
             done.extend((cause.is_none() || result.is_ok()).then_some(delivery.sequence));
         }
+        self.position.leave_for_heir(&self.cx);
         if self.order == Order::Kept {
             // The position is deleted at the run's end, so no acknowledgement may be given up.
             result = result.and(consumer.acknowledge(&done).await);
@@ -348,7 +352,7 @@ impl<T> Read<T> {
 
     async fn rewind(&mut self) -> StageResult {
         self.give_back().await;
-        self.position.rewind();
+        self.position.resume(&self.cx);
         self.ledger.drain(&mut self.cx);
         self.fetch();
         Ok(())

@@ -106,8 +106,8 @@ impl<T> Source<T> {
     }
 
     /// One attempt to get the server's description of the consumer, which must lose nothing. Also
-    /// gives the stream's count of replicas.
-    pub(super) async fn open(&self) -> Result<(Value, usize), BrokerError> {
+    /// gives that of the stream, or null.
+    pub(super) async fn open(&self) -> Result<(Value, Value), BrokerError> {
         let Self { link, stream, consumer, .. } = self;
         // Asked first, so that what other sources read meanwhile does not look lost.
         let contents = link.ask_info(stream).await;
@@ -123,9 +123,9 @@ impl<T> Source<T> {
             info = link.ask(&format!("CONSUMER.CREATE.{stream}.{consumer}"), &body).await;
         }
         let info = info?;
-        let replicas = contents.as_ref().ok().and_then(|it| it["config"]["num_replicas"].as_u64());
+        let contents = contents.unwrap_or_default();
         let (config, ahead) = (&info["config"], Retention::of(&info).map(|it| it.ahead()));
-        let loss = ahead.zip(contents.ok()).and_then(|(gap, stream)| gap.loss(&stream, consumer));
+        let loss = ahead.and_then(|gap| gap.loss(&contents, consumer));
         let fault = if config["deliver_subject"].is_string() {
             "it is a push consumer".to_owned()
         } else if config["ack_policy"] != "explicit" {
@@ -135,7 +135,7 @@ impl<T> Source<T> {
         } else if let Some(loss) = loss.filter(|_| !self.allows_gaps) {
             format!("{loss}. {ALLOW_GAPS}")
         } else {
-            return Ok((info, replicas.unwrap_or(1) as usize));
+            return Ok((info, contents));
         };
         Err(BrokerError::lasting(fault))
     }

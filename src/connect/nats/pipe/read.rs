@@ -9,6 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::super::Letter;
 use super::super::link::BrokerError;
+use super::super::mark::{Commits, Mark};
 use super::super::publish::id_in;
 use super::super::pull::Delivery;
 use super::super::tail::{StreamId, Tail};
@@ -41,6 +42,8 @@ struct Read<T> {
     ledger: Ledger<OwnedSemaphorePermit>,
     /// One for each message in the ledger.
     uncommitted: VecDeque<Progress>,
+    sent: Mark,
+    committed: Mark,
     /// The last commit, until it reads on from there.
     resumed: Option<Stored>,
     stream_id: StreamId,
@@ -84,48 +87,57 @@ impl<T> Read<T> {
         self.resume().await.map_err(BrokerError::fatal)
     }
 
-    /// Finishes the last commit, unless that was of another lane or an earlier pipe of this name.
+    /// Goes back to the last commit, unless that was of another lane or an earlier pipe of this name.
     async fn resume(&mut self) -> Result<(), BrokerError> {
-        let Some(Stored { stream_id, reader, progress, watermarks }) = self.resumed.take() else {
-            return Ok(());
-        };
-        let shape @ Shape { link, names, .. } = &self.pipe.shape;
-        let info = link.info(&format!("look at {names}"), &names.stream).await?;
-        self.stream_id.adopt(&info)?;
-        if reader != self.place || stream_id != self.stream_id.text() {
-            return Ok(());
+        if let Some(Stored { stream_id, reader, sent, progress, watermarks }) = self.resumed.take()
+        {
+            let shape @ Shape { link, names, .. } = &self.pipe.shape;
+            self.stream_id.adopt(&link.info(&format!("look at {names}"), &names.stream).await?)?;
+            if reader == self.place && stream_id == self.stream_id.text() {
+                for (own, saved) in self.watermarks.iter_mut().zip(watermarks) {
+                    *own = saved.and_then(wire::from_nanos);
+                }
+                progress.settle(shape, reader).await?;
+                self.committed = sent;
+                self.leave_for_heir();
+            }
         }
-        for (own, saved) in self.watermarks.iter_mut().zip(watermarks) {
-            *own = saved.and_then(wire::from_nanos);
-        }
-        progress.purge(shape, reader).await
+        self.sent = self.committed;
+        Ok(())
+    }
+
+    fn leave_for_heir(&self) {
+        let (stream_id, progress) = (self.stream_id.text(), Progress::default());
+        let (reader, sent, watermarks) = (self.place, self.committed, Vec::new());
+        Commits::note(&self.cx, Stored { stream_id, reader, sent, progress, watermarks });
     }
 
     fn on_message(
         &mut self,
         read: Result<(Delivery, OwnedSemaphorePermit), BrokerError>,
     ) -> StageResult {
-        let (Delivery { message, sequence, .. }, room) = read.map_err(BrokerError::fatal)?;
+        let (delivery, room) = read.map_err(BrokerError::fatal)?;
+        let (mark, Delivery { message, sequence, .. }) = (Mark::of(&delivery), delivery);
         if let Some(format) = PipeMessage::foreign_format(&message) {
             let (place, ours) = (self.place_of(sequence), wire::VERSION);
             let why = format!("{place} has format {format}, and this version reads {ours}");
             return Err(StageError::fatal(why));
         }
-        let mut progress = Progress { sequence, ..Progress::default() };
+        let mut progress = Progress { mark, ..Progress::default() };
+        let is_data = message.subject.starts_with(&self.pipe.shape.names.data(self.place, ""));
         let result = match PipeMessage::read(&message, self.ended.len()) {
+            // It has been committed, and goes with the next purge.
+            _ if is_data && self.committed.covers(mark) => Ok(()),
             Ok(pipe_message) => {
-                let writer = pipe_message.writer;
-                if message.subject.as_str() == self.pipe.shape.names.data(self.place, writer) {
-                    progress
-                        .ids
-                        .extend(message.headers.iter().map(|it| (writer, id_in(it).to_owned())));
-                }
+                let id = message.headers.as_ref().map(id_in).filter(|_| is_data);
+                progress.ids.extend(id.map(|id| (pipe_message.writer, id.to_owned())));
                 self.unpack(pipe_message, &mut progress)
             }
             Err(why) => self.dead_letter(&message.payload, sequence, &why),
         };
         self.ledger.push(room, &mut self.cx);
         self.uncommitted.push_back(progress);
+        self.sent.advance(mark);
         if self.has_ended() {
             self.cx.request_urgent_checkpoint();
         }
@@ -136,7 +148,7 @@ impl<T> Read<T> {
         let PipeMessage { writer, content, watermark } = pipe_message;
         let mut result = Ok(());
         match content {
-            Content::Items(pack) => result = self.send_items(&pack, progress.sequence),
+            Content::Items(pack) => result = self.send_items(&pack, progress.mark.sequence),
             Content::Signal { name, identity, json } => {
                 self.pending_signals.arrive(Arrival { name, identity, json }, writer);
             }
@@ -185,7 +197,11 @@ impl<T> Read<T> {
         }
         let raised = (kind.raise)(&json, Label(Identity { id, copies: *readers }), &mut self.cx);
         raised.or_else(|error| {
-            self.dead_letter(&json, progress.sequence, &format!("the signal `{name}`: {error}"))
+            self.dead_letter(
+                &json,
+                progress.mark.sequence,
+                &format!("the signal `{name}`: {error}"),
+            )
         })
     }
 
@@ -214,20 +230,21 @@ impl<T> Read<T> {
         checkpoint.save(&Stored {
             stream_id: self.stream_id.text(),
             reader: self.place,
+            sent: self.sent,
             progress: Progress::of(&self.uncommitted),
             watermarks: self.watermarks.iter().map(|time| time.map(wire::to_nanos)).collect(),
         })
     }
 
     fn restore(&mut self, saved: &SavedState) -> StageResult {
-        // A reader that an edit has replaced has purged all that it could commit.
-        self.resumed = Some(saved.read()?).filter(|_| !saved.is_handed_over());
+        self.resumed =
+            if saved.is_handed_over() { Commits::last(&self.cx) } else { Some(saved.read()?) };
         Ok(())
     }
 
     /// The rewind that follows does the rest.
     fn reset(&mut self) -> StageResult {
-        self.resumed = None;
+        (self.resumed, self.committed) = Default::default();
         Ok(())
     }
 
@@ -238,7 +255,8 @@ impl<T> Read<T> {
             return Ok(());
         }
         let progress = Progress::of(self.uncommitted.range(..count));
-        self.uncommitted.drain(..count);
+        self.uncommitted.drain(..count).for_each(|it| self.committed.advance(it.mark));
+        self.leave_for_heir();
         let shape @ Shape { link, names, .. } = &self.pipe.shape;
         let info = link.info(&format!("commit to {names}"), &names.stream).await;
         info.and_then(|info| self.stream_id.check(&info)).map_err(BrokerError::fatal)?;
@@ -290,6 +308,8 @@ impl Pipeline {
             place_lease: place_lease(),
             ledger,
             uncommitted: VecDeque::new(),
+            sent: Mark::default(),
+            committed: Mark::default(),
             resumed: None,
             stream_id: StreamId::default(),
             pending_signals: PendingSignals::default(),
