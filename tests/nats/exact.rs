@@ -438,7 +438,8 @@ async fn edits_and_a_server_that_is_killed_change_nothing() {
                 server.restart().await;
                 eventually(async || stored(&context, "S").await > 0).await;
             } else {
-                live.apply(&chain(&folder, &server, round.min(4)), MINUTE).await.unwrap();
+                // With no deadline to abort it, a stage that hangs fails the test.
+                live.apply(&chain(&folder, &server, round.min(4)), HOUR).await.unwrap();
             }
         }
         eventually(async || stored(&context, "T").await >= 1000).await;

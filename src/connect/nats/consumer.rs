@@ -158,7 +158,7 @@ impl Consumer {
 
     /// Takes effect even if the future is dropped.
     pub fn settle(&self, receipts: &[u64], verdict: Verdict) -> Settlement {
-        let replies = self.let_go(receipts);
+        let replies = self.let_go(receipts).into_values().collect();
         if verdict == Verdict::Release {
             let mut releases = self.settlements.releases.lock();
             for &receipt in receipts {
@@ -175,22 +175,30 @@ impl Consumer {
 
     /// Acknowledges, and waits out an outage for as long as the link does.
     pub async fn acknowledge(&self, receipts: &[u64]) -> Result<(), BrokerError> {
-        let (replies, once) =
-            (self.let_go(receipts), Link { retry: Retry::attempts(1), ..self.link.clone() });
-        let attempt = || async {
-            let Err(error) = answer_all(once.clone(), replies.clone(), AckKind::Ack.into()).await
-            else {
+        let (mut left, mut backoff) = (self.let_go(receipts), self.link.backoff());
+        let once = Link { retry: Retry::attempts(1), ..self.link.clone() };
+        loop {
+            let replies = left.values().cloned().collect();
+            let Err(error) = answer_all(once.clone(), replies, AckKind::Ack.into()).await else {
                 return Ok(());
             };
-            // A consumer that is gone is as silent as a server that is away.
-            Err(self.info().await.err().unwrap_or(BrokerError::passing(error)))
-        };
-        self.link.retrying(&format!("acknowledge to the consumer `{}`", self.name), attempt).await
+            // A consumer that is gone is as silent as a server that is away. So is one that has
+            // forgotten a delivery, and will make it again.
+            let error = match self.info().await {
+                Ok(info) => {
+                    let last = info["delivered"]["stream_seq"].as_u64().unwrap_or(u64::MAX);
+                    left.retain(|&receipt, _| receipt <= last);
+                    BrokerError::passing(error)
+                }
+                Err(error) => error,
+            };
+            backoff.after(&format!("acknowledge to the consumer `{}`", self.name), error).await?;
+        }
     }
 
-    fn let_go(&self, receipts: &[u64]) -> Vec<Subject> {
+    fn let_go(&self, receipts: &[u64]) -> HashMap<u64, Subject> {
         let mut leases = self.leases.lock();
-        receipts.iter().filter_map(|receipt| leases.remove(receipt)).collect()
+        receipts.iter().filter_map(|receipt| leases.remove_entry(receipt)).collect()
     }
 
     /// Runs `work` to its end, whatever becomes of the caller.
