@@ -148,6 +148,11 @@ impl Stores {
         declared::find(&self.named, "store", name).map(|store| &store.handle)
     }
 
+    pub fn is_a_file(&self, name: &str) -> bool {
+        let store = declared::find(&self.named, "store", name);
+        store.is_ok_and(|store| matches!(store.settings, Place::Sqlite(_)))
+    }
+
     /// `None` is the default store.
     pub(super) fn check(&self, name: Option<&str>) -> Result<(), Problem> {
         name.map_or_else(|| Place::default_file().check(), |name| self.get(name).map(drop))
