@@ -92,7 +92,7 @@ on_a_paused_clock! {
         while sent < 99 && tokio::time::timeout(SECOND, sender.send(long(sent))).await.is_ok() {
             sent += 1;
         }
-        assert_eq!(sent, 4 * 4);
+        assert_eq!(sent, 2 * 4);
     }
 
     async fn the_bound_gives_way_where_it_would_deadlock_even_beside_a_timer() {

@@ -36,7 +36,7 @@ stages:
     }
 
     async fn a_stage_that_cannot_pass_checkpoints_names_settings_and_no_call() {
-        for (settings, advice) in [("", "`saved`"), (", saved: true", "`checkpoints`")] {
+        for (settings, advice) in [("", "no `saved: false`"), (", saved: true", "`checkpoints`")] {
             let text = format!("version: 1
 stores: {{ it: memory }}
 stages:

@@ -127,7 +127,11 @@ on_a_paused_clock! {
 }
 
 /// Sends one record to a saved window of two, and shuts the run down.
-async fn resume(store: &std::path::Path, function: &str, x: &str) -> (Vec<String>, Vec<String>) {
+async fn resume(
+    store: &std::path::Path,
+    function: &str,
+    x: &str,
+) -> Result<(Vec<String>, Vec<String>), String> {
     let text = format!(
         "version: 1
 stores: {{ disk: {{ sqlite: {store:?} }} }}
@@ -144,35 +148,36 @@ stages:
     let [out, bad] = ["out", "bad"].map(|name| {
         loaded.receiver(name).unwrap().map(|record| record.to_string()).collect::<Vec<_>>()
     });
-    let live = loaded.start().await.unwrap();
+    let live = loaded.start().await.map_err(|error| error.to_string())?;
     source.send(record(&format!(r#"{{"x":{x}}}"#))).await.unwrap();
     let (out, bad, ended) =
         tokio::join!(out, bad, live.shutdown(std::time::Duration::from_secs(30)));
     ended.unwrap();
-    (out, bad)
+    Ok((out, bad))
 }
 
 on_two_workers! {
     async fn a_saved_window_resumes_only_under_the_same_functions() {
         let folder = tempfile::tempdir().unwrap();
         let store = folder.path().join("store");
-        assert_gives(Ok(resume(&store, "sum", "18446744073709551615").await), "", &[]);
-        assert_gives(Ok(resume(&store, "sum", "-5").await), "{s:18446744073709551610,d:2}", &[]);
-        assert_gives(Ok(resume(&store, "sum", "1").await), "", &[]);
-        assert_gives(Ok(resume(&store, "mean", "1").await), "", &["saved with other"]);
+        assert_gives(resume(&store, "sum", "18446744073709551615").await, "", &[]);
+        assert_gives(resume(&store, "sum", "-5").await, "{s:18446744073709551610,d:2}", &[]);
+        assert_gives(resume(&store, "sum", "1").await, "", &[]);
+        assert_mentions(resume(&store, "mean", "1").await.unwrap_err(), &["saved for sum(x)"]);
+        assert_gives(resume(&store, "sum", "2").await, "{s:3,d:2}", &[]);
     }
 
-    async fn checkpoints_cannot_pass_a_stage_that_waits_for_the_end() {
+    async fn checkpoints_cannot_pass_an_unsaved_stage_that_waits_for_the_end() {
         for settings in ["type: aggregate, by: [n]", "type: sort, by: [n]"] {
             let text = format!("version: 1
 stores: {{ ram: memory }}
 checkpoints: {{ store: ram, name: sums }}
 stages:
   read: {{ type: read_queue, store: ram, queue: numbers }}
-  it: {{ inputs: [read], {settings} }}
+  it: {{ inputs: [read], saved: false, {settings} }}
   end: {{ type: discard, inputs: [it] }}");
             let file = PipelineFile::parse("test.yaml", &text).unwrap();
-            assert_mentions(run(&file).await.unwrap_err(), &["`saved: true`"]);
+            assert_mentions(run(&file).await.unwrap_err(), &["no `saved: false`"]);
         }
     }
 }

@@ -388,7 +388,8 @@ fn one_seed_gives_the_same_saved_bytes() {
         sums.keyed_state(|n| n % 11).saved().process(|_| Gather(vec![])).named("keys").count();
         p.run().await.unwrap();
         let saves = saves.lock().unwrap().clone();
-        let keys = BTreeSet::from_iter(saves.iter().flatten().map(|(key, _)| &**key));
+        let keys =
+            BTreeSet::from_iter(saves.iter().flatten().flat_map(|it| it.0.split('.').next()));
         assert_eq!(keys, ["keys", "numbers", "windows"].into());
         saves
     });

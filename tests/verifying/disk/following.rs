@@ -1,6 +1,5 @@
 //! A follower with checkpoints loses no line of a rotating log, whatever becomes of its runs.
 
-use std::collections::BTreeSet;
 use std::io::Write;
 use std::time::Duration;
 
@@ -51,8 +50,8 @@ impl Logger {
 }
 
 #[test]
-fn a_follower_with_checkpoints_loses_no_line() {
-    let repeats = outcomes(seeds(60), async || {
+fn a_follower_with_checkpoints_copies_each_line_once() {
+    let counts = outcomes(seeds(60), async || {
         let (store, mut logger) = (Store::memory(), Logger::default());
         logger.log();
         // Rotations from before the first start are not read.
@@ -75,10 +74,8 @@ fn a_follower_with_checkpoints_loses_no_line() {
         copy_for(Duration::from_secs(1), &store).await.unwrap();
         cut_power();
         let copy = text(at("copy")).unwrap();
-        let copied = BTreeSet::from_iter(copy.lines());
-        let lost = (1..=logger.lines).find(|number| !copied.contains(&*format!("<{number}>")));
-        assert_eq!(lost, None, "{copy:?}");
-        copied.len() < copy.lines().count()
+        assert_eq!(copy, String::from_iter((1..=logger.lines).map(|it| format!("<{it}>\n"))));
+        logger.rotations
     });
-    assert!(repeats.contains(&true), "no crash came between a write and its checkpoint");
+    assert!(counts.iter().any(|&rotations| rotations > 1), "no log was rotated twice");
 }
