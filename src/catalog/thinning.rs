@@ -187,7 +187,7 @@ fn drop_repeats(cx: &mut Build<'_>, by: &[Text], max_keys: usize) -> Result<(), 
         .add_unnamed("unique", Repeats::new(cx.name(), keys, max_keys, cx.key_share()));
     cx.input().to(ports.input);
     remembers(&ports.out, format!("the records seen, by {by:?}"));
-    cx.key_share().is_kept_by(&ports.out.stage_ref());
+    cx.key_share().is_kept_by(ports.out.stage_ref());
     cx.output(ports.out);
     cx.errors(ports.errors);
     Ok(())

@@ -85,7 +85,7 @@ impl StageType for Scan {
             "each run would begin its `state` again, and forget the records that have been \
              acknowledged. Give the file `checkpoints`, or the stage `saved: false`",
         ));
-        cx.key_share().is_kept_by(&stage);
+        cx.key_share().is_kept_by(stage);
         cx.output(ports.out);
         cx.errors(ports.errors);
         Ok(())

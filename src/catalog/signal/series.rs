@@ -146,7 +146,7 @@ impl Series<'_> {
         let ports = cx.pipeline().add("series", stage);
         records.to(ports.input);
         remembers(&ports.out, format!("{shape} of `{}` by {:?}", self.field, self.by));
-        cx.key_share().is_kept_by(&ports.out.stage_ref());
+        cx.key_share().is_kept_by(ports.out.stage_ref());
         if holds {
             holds_records(&ports.out);
         }

@@ -61,7 +61,7 @@ impl Aggregate {
         cx.typed_input("in").to(ports.input);
         holds_records(&ports.out);
         ports.out.stage_ref().set_state_shape(shape);
-        cx.key_share().is_kept_by(&ports.out.stage_ref());
+        cx.key_share().is_kept_by(ports.out.stage_ref());
         cx.output(ports.out);
         cx.errors(ports.errors);
         Ok(())

@@ -170,7 +170,7 @@ impl Windowing {
         let closed =
             windows.saved().fold_keeping(empty, add, Totals::merge, Box::new(keep), &shape);
         holds_records(&closed);
-        share.is_kept_by(&closed.stage_ref());
+        share.is_kept_by(closed.stage_ref());
         closed.named("windows").bounded_in_bytes()
     }
 }

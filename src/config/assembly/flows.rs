@@ -1,6 +1,7 @@
 //! The questions about a file's graph on which the saving of its state depends.
 
 use std::cell::OnceCell;
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::spec::{Spec, StageSpec};
@@ -129,8 +130,8 @@ fn spread(
     let mut due: Vec<_> = starts.into_iter().map(|id| (id, id)).collect();
     let mut reached = BTreeMap::new();
     while let Some((id, start)) = due.pop() {
-        if !reached.contains_key(&id) {
-            reached.insert(id, start);
+        if let Entry::Vacant(place) = reached.entry(id) {
+            place.insert(start);
             due.extend(next(id).into_iter().map(|id| (id, start)));
         }
     }

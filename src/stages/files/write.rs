@@ -371,7 +371,7 @@ impl<T: Send + 'static> Flow<T> {
         self.to(ports.input);
         let why = "it replaces its file only at the end, so a crash would lose what has been \
                    acknowledged. Set `append`";
-        describe(&ports.errors.stage_ref(), &to, why);
+        describe(ports.errors.stage_ref(), &to, why);
         ports.errors
     }
 
@@ -383,7 +383,7 @@ impl<T: Send + 'static> Flow<T> {
         self.to(ports.input);
         let why = "it replaces its file only at the end, so a crash would lose what has been \
                    acknowledged. Use `Destination::append`";
-        describe(&outcome.stage_ref(), &destination, why);
+        describe(outcome.stage_ref(), &destination, why);
         outcome
     }
 }
