@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
-use teejoin::config::PipelineFile;
+use teejoin::config::{PipelineFile, StoredState};
 use teejoin::messaging::Store;
 use teejoin::testing::simulation::{disk_path, simulate};
 use tokio::time::sleep;
@@ -99,12 +99,7 @@ fn a_job_is_resumed_unless_its_input_has_changed_and_starts_afresh_once_it_has_f
     simulate(seeds(10), async || {
         let job = with(JOB, "type: enumerate, into: n");
         let numbers = |count| Vec::from_iter((0..count).map(|n: u32| n.to_string()));
-        // Short rows come in one block, so its pipe would hold them all.
-        let padded = |count| {
-            (0..count)
-                .for_each(|_| append("in", &format!("{{\"pad\":\"{}\"}}\n", "x".repeat(30_000))))
-        };
-        padded(100);
+        long_rows(100);
         run_for(20, &job).await.unwrap();
         let part = lines("out");
         assert!(
@@ -116,7 +111,7 @@ fn a_job_is_resumed_unless_its_input_has_changed_and_starts_afresh_once_it_has_f
         assert_eq!((lines("out"), saved().await), (numbers(100), vec![]));
 
         run_for(20, &job).await.unwrap();
-        padded(1);
+        long_rows(1);
         start(&job).await.unwrap().wait().await.unwrap();
         assert_eq!(lines("out"), [numbers(100), numbers(101)].concat());
     });
@@ -269,11 +264,50 @@ fn an_edit_of_an_appending_writer_loses_no_committed_row() {
 fn a_job_whose_output_is_in_another_folder_starts_over() {
     simulate(seeds(3), async || {
         let job = with(JOB, "type: enumerate, into: n");
-        (0..100).for_each(|_| append("in", &format!("{{\"pad\":\"{}\"}}\n", "x".repeat(30_000))));
+        long_rows(100);
         run_for(20, &job).await.unwrap();
         assert!((1..100).contains(&lines("out").len()));
         std::fs::create_dir(disk_path().join("new")).unwrap();
         start(&with_output(&job, "/new/out\"")).await.unwrap().wait().await.unwrap();
         assert_eq!(lines("new/out"), Vec::from_iter((0..100).map(|n: u32| n.to_string())));
+    });
+}
+
+/// Short rows come in one block, so its pipe would hold them all.
+fn long_rows(count: usize) {
+    append("in", &format!("{{\"pad\":\"{}\"}}\n", "x".repeat(30_000)).repeat(count));
+}
+
+#[test]
+fn a_job_whose_appended_file_is_gone_is_refused_and_a_reset_takes_its_rows_back() {
+    simulate(seeds(3), async || {
+        let job = with(JOB, "type: enumerate, into: n");
+        let reset = async || {
+            let state = StoredState::open(&job).await.unwrap();
+            state.reset(&Vec::from_iter(state.stages())).await.unwrap();
+        };
+        long_rows(100);
+        run_for(20, &job).await.unwrap();
+        std::fs::remove_file(disk_path().join("out")).unwrap();
+        let error = run_for(900, &job).await.unwrap_err();
+        assert!(error.contains("is gone"), "{error}");
+        reset().await;
+        run_for(20, &job).await.unwrap();
+        assert!(!lines("out").is_empty());
+        reset().await;
+        start(&job).await.unwrap().wait().await.unwrap();
+        assert_eq!(lines("out"), Vec::from_iter((0..100).map(|n: u32| n.to_string())));
+    });
+}
+
+#[test]
+fn the_replaced_files_of_one_folder_are_resumed_side_by_side() {
+    simulate(seeds(30), async || {
+        let sink =
+            |it| format!("  {it}: {{ type: write_jsonl, inputs: [read], path: \"@/{it}\" }}\n");
+        log([1]);
+        let job = file("p", &format!("{JOB}{}", ["a", "b", "c"].map(sink).concat()));
+        start(&job).await.unwrap().wait().await.unwrap();
+        assert_eq!(["a", "b", "c"].map(lines).concat(), [r#"{"n":1}"#; 3]);
     });
 }

@@ -14,7 +14,7 @@ use super::unit::{Assembly, Unit};
 use crate::config::{Error, Problem, Recovery};
 use crate::engine::graph::{Checkpointing, Node, Saving, StageId, Topology};
 use crate::engine::stage::Extent;
-use crate::engine::state::Lifetime;
+use crate::engine::state::{About, Lifetime};
 use crate::extend::fs;
 use crate::stages::files::place::{directory_of, identity};
 
@@ -46,7 +46,10 @@ pub(super) fn decide(
     }
     let guarantees = guarantees::of_sinks(&flows, has_store, &choices, &jobs);
     let is_a_job = choices.values().any(|(lifetime, _)| *lifetime == Lifetime::Job);
-    let job = is_a_job.then(|| identify(spec, new));
+    let resumes = choices.values().any(|choice| *choice == (Lifetime::Job, true));
+    let is_final = resumes && jobs.iter().any(|&id| commits_for_good(&flows, id));
+    let job =
+        is_a_job.then(|| identify(spec, new) + if is_final { About::CANNOT_BE_UNDONE } else { "" });
     for (id, choice) in choices {
         if !topology.nodes[&id].live {
             let it = &mut topology.node_mut(id).checkpointing;
@@ -205,6 +208,17 @@ fn choose_for_job(
         };
         choices.insert(id, choice);
     }
+}
+
+/// Whether it is a sink that gets each record once, and cannot take back what it has committed.
+fn commits_for_good(flows: &Flows<'_>, id: StageId) -> bool {
+    let saving = flows.topology.nodes[&id].checkpointing.saving;
+    flows.stage(id).is_some_and(|(stage, unit)| {
+        let commits = unit.recovery == Recovery::Exact
+            || (saving == Saving::UntilCommitted && !stage.info.connects);
+        let is_a_sink = stage.info.outputs.is_empty() && unit.writes.is_empty();
+        commits && is_a_sink && stage.options.saved != Some(false)
+    })
 }
 
 /// Such a one says itself whether it can be resumed.

@@ -52,7 +52,12 @@ impl Checked {
     pub async fn check_state(&self) -> Result<(), Error> {
         #[cfg(feature = "messaging")]
         if let Some((store, name)) = self.0.prepared.resources.open_checkpoints(false).await? {
-            let states = store.states(&name).await.map_err(Error::new)?;
+            let mut states = store.states(&name).await.map_err(Error::new)?;
+            // Until it has connected, a stand-in takes the place of such a stage.
+            for stage in self.0.prepared.spec.stages.iter().filter(|it| it.info.connects) {
+                let is_its = |rest: &str| rest.is_empty() || rest.starts_with('/');
+                states.retain(|key, _| !key.strip_prefix(stage.name.as_str()).is_some_and(is_its));
+            }
             let checked = self.0.pipeline.check_states(&states);
             return checked.map_err(|error| self.0.prepared.spec.refusal(&error));
         }

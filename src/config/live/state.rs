@@ -55,7 +55,8 @@ impl StoredState {
         Ok(found.ok_or_else(|| Problem::unknown("state of a stage called", name, known))?)
     }
 
-    /// Deletes the state of these stages, all or none. No run may be going on.
+    /// Deletes the state of these stages, all or none. No run may be going on. What a job has
+    /// appended to files is cut off by its next run.
     ///
     /// # Errors
     ///
@@ -67,14 +68,16 @@ impl StoredState {
             && let Some(other) = self.stages.iter().find(|it| it.is_of_a_job() && !is_chosen(it))
         {
             let why = format!(
-                "`{}` has progress of the same job. Reset all of that, or none",
+                "`{}` has progress of the same job. Reset all of that, as `--all` does, or none",
                 other.name
             );
             return Err(Error::new(why));
         }
         let is_theirs = |row: &String| {
-            let keys = || stages.iter().flat_map(|stage| stage.parts.keys());
-            keys().any(|key| row == key || row.rsplit_once('.').is_some_and(|(it, _)| it == key))
+            let (of, part) = row.rsplit_once('.').unwrap_or_default();
+            let mut states = stages.iter().flat_map(|stage| &stage.parts);
+            states
+                .any(|(key, it)| row == key || (of == key && !(part == "note" && it.is_of_a_job())))
         };
         store.forget_states(name, is_theirs).await.map(drop).map_err(Error::new)
     }

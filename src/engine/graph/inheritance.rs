@@ -91,6 +91,13 @@ impl Topology {
                 resumption.obsolete.entry(family).or_default().push(key.clone());
             }
         }
+        let mut jobs = states.values().filter_map(|state| state.about.as_ref()?.job.as_ref());
+        if is_another_job && jobs.any(|job| job.ends_with(About::CANNOT_BE_UNDONE)) {
+            faults.push(Fault::of_pipeline(
+                "the job or its input is not as when it began, and its sinks have committed a part. \
+                 Go back to the old ones, or reset all of its state, which sends that part again",
+            ));
+        }
         let of_jobs = states.iter().filter(|(_, state)| is_another_job && state.is_of_a_job());
         resumption.abandoned.extend(of_jobs.map(|(key, _)| key.clone()));
         resumption

@@ -16,6 +16,9 @@ pub(crate) struct About {
 }
 
 impl About {
+    /// Ends the digest of a job whose sinks cannot take back what they have committed.
+    pub const CANNOT_BE_UNDONE: &str = "!";
+
     pub fn encode(&self) -> Vec<u8> {
         let Self { shape, label, sharing, job } = self;
         let fields = [Some(shape), Some(label), sharing.as_ref(), job.as_ref()];

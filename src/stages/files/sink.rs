@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::gzip;
-use super::outputs::{Appended, Journal, Repair, Resumable, Staged, ends_in_a_line};
+use super::outputs::{Appended, Journal, Repair, Resumable, Staged, ends_in_a_line, work_is_gone};
 use crate::extend::fs::File;
 use crate::sync::Mutex;
 
@@ -48,8 +48,11 @@ impl Journaled {
         Ok(Some(self.journal.note()))
     }
 
-    pub fn cut(&mut self) -> io::Result<()> {
-        self.journal.cut(self.file.lock().path())
+    /// A job's file must then have all that the job has committed.
+    pub fn cut(&mut self, is_a_job: bool) -> io::Result<()> {
+        let path = self.file.lock().path().to_owned();
+        self.journal.cut(&path)?;
+        if is_a_job && !self.journal.is_intact(&path)? { Err(work_is_gone()) } else { Ok(()) }
     }
 }
 
@@ -137,7 +140,13 @@ impl Sink {
 
     /// Has its file go on from the last commit, and be fit to be taken back to a later one.
     /// `state` is what [`state`](Self::state) gave for that commit, and `note` is the last one stored.
-    pub fn resume(mut self, state: Option<&[u8]>, note: &[u8], cuts: bool) -> io::Result<Self> {
+    pub fn resume(
+        mut self,
+        state: Option<&[u8]>,
+        note: &[u8],
+        cuts: bool,
+        is_a_job: bool,
+    ) -> io::Result<Self> {
         let numbers =
             state.map(|state| state.as_chunks().0.iter().map(|it| u64::from_le_bytes(*it)));
         let numbers: Vec<_> = numbers.into_iter().flatten().collect();
@@ -146,7 +155,7 @@ impl Sink {
                 let note = if cuts || state.is_some() { note } else { &[] };
                 let mut file = Journaled::new(file, Journal::new(note, numbers.first().copied()));
                 if cuts {
-                    file.cut()?;
+                    file.cut(is_a_job)?;
                 }
                 Target::Journaled(file)
             }

@@ -141,8 +141,11 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
         if let Some(((state, cuts), sink)) =
             self.resumption.take().and_then(|it| Some((it, self.sink.take()?)))
         {
-            let note = self.cx.note().unwrap_or_default();
-            let resume = move || sink.resume(state.as_ref().map(SavedState::as_bytes), &note, cuts);
+            let (note, is_a_job) =
+                (self.cx.note().unwrap_or_default(), self.cx.is_saved_for_a_job());
+            let resume = move || {
+                sink.resume(state.as_ref().map(SavedState::as_bytes), &note, cuts, is_a_job)
+            };
             self.sink = Some(self.cx.spawn_blocking(resume).await.map_err(|it| self.failed(it))?);
         }
         let staged = self.sink.as_ref().and_then(Sink::staged_path);

@@ -144,6 +144,13 @@ impl Journal {
         }
         Ok(())
     }
+
+    /// Whether the last write that it knows of is still in the file, or in a rotation of it.
+    pub fn is_intact(&self, path: &Path) -> io::Result<bool> {
+        let Some(last) = self.spans.last() else { return Ok(true) };
+        let found = unless_faulty(fs::metadata(find_file(path, last.inode)?))?;
+        Ok(found.is_some_and(|found| found.len() >= last.end()))
+    }
 }
 
 /// The file at `path`, unless another in its folder has that inode.

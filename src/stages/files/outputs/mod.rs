@@ -23,7 +23,7 @@ pub(crate) use appended::ends_in_a_line;
 pub(super) use appended::{Appended, Repair};
 pub(super) use journal::Journal;
 use lock::Locked;
-pub(super) use resumable::Resumable;
+pub(super) use resumable::{Resumable, work_is_gone};
 pub(super) use staging::is_staging;
 use staging::{Staging, staged_path};
 

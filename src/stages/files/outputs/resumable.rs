@@ -29,6 +29,13 @@ pub(super) fn kept_path(target: &Path) -> PathBuf {
     target.with_file_name(format!(".teejoin-resume-{hash:016x}"))
 }
 
+pub(in crate::stages::files) fn work_is_gone() -> io::Error {
+    io::Error::other(
+        "what the job had written before it was cut short is gone. Reset all of its state, so that \
+         it starts afresh",
+    )
+}
+
 impl Resumable {
     /// Fills an empty file with what an earlier run has committed, if any has.
     pub fn new(mut staged: Staged, committed: Option<Progress>) -> io::Result<Self> {
@@ -41,13 +48,11 @@ impl Resumable {
         };
         // A run may have been killed after it had published the file.
         if progress.0 > 0 && !copy_from(&kept)? && !copy_from(&target)? {
-            return Err(io::Error::other(
-                "what the job had written before it was cut short is gone. Reset its state, so \
-                 that it starts afresh",
-            ));
+            return Err(work_is_gone());
         }
         staged.file.sync_all()?;
-        let link = directory_of(directory_of(&path)).join("resume");
+        // The files of one directory share that folder.
+        let link = directory_of(directory_of(&path)).join(kept.file_name().unwrap_or_default());
         fs::hard_link(&path, &link).and_then(|()| fs::rename(&link, &kept))?;
         sync_directory(directory_of(&kept))?;
         let (length, checksum) = progress;
