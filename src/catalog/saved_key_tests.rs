@@ -90,6 +90,10 @@ async fn resume(stage: &'static str, replicas: usize, keys: &str) -> Result<Vec<
     }
     running.shutdown(Duration::from_secs(3600)).await.unwrap();
     drop((running, sender));
+    // That release wrote no such rows.
+    let store = Store::sqlite(&path).await.unwrap();
+    store.forget_states("keys", |row| row.ends_with(".about")).await.unwrap();
+    drop(store);
 
     let text = format!(
         "

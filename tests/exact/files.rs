@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
-use teejoin::config::{PipelineFile, StoredState};
+use teejoin::config::PipelineFile;
 use teejoin::messaging::Store;
 use teejoin::testing::simulation::{disk_path, simulate};
 use tokio::time::sleep;
@@ -276,28 +276,6 @@ fn a_job_whose_output_is_in_another_folder_starts_over() {
 /// Short rows come in one block, so its pipe would hold them all.
 fn long_rows(count: usize) {
     append("in", &format!("{{\"pad\":\"{}\"}}\n", "x".repeat(30_000)).repeat(count));
-}
-
-#[test]
-fn a_job_whose_appended_file_is_gone_is_refused_and_a_reset_takes_its_rows_back() {
-    simulate(seeds(3), async || {
-        let job = with(JOB, "type: enumerate, into: n");
-        let reset = async || {
-            let state = StoredState::open(&job).await.unwrap();
-            state.reset(&Vec::from_iter(state.stages())).await.unwrap();
-        };
-        long_rows(100);
-        run_for(20, &job).await.unwrap();
-        std::fs::remove_file(disk_path().join("out")).unwrap();
-        let error = run_for(900, &job).await.unwrap_err();
-        assert!(error.contains("is gone"), "{error}");
-        reset().await;
-        run_for(20, &job).await.unwrap();
-        assert!(!lines("out").is_empty());
-        reset().await;
-        start(&job).await.unwrap().wait().await.unwrap();
-        assert_eq!(lines("out"), Vec::from_iter((0..100).map(|n: u32| n.to_string())));
-    });
 }
 
 #[test]

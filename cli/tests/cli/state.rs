@@ -89,31 +89,54 @@ stages:
     place.call(&["run", "p.yaml"]).exits(0).prints(r#"{"k":"a","n":1}"#);
 }
 
-#[test]
-fn a_changed_job_that_has_filled_a_queue_is_refused_until_it_is_reset() {
-    let file = "version: 1
+const SLOW_COPY: &str = "version: 1
 settings: { checkpoint_interval: 10ms, capacity: 8 }
 stores: { disk: { sqlite: store.sqlite } }
 checkpoints: { name: load, store: disk }
 stages:
   read: { type: read_csv, path: in.csv }
   slow: { type: throttle, inputs: [read], rate: 1000 }
-  queue: { type: write_queue, inputs: [slow], store: disk, queue: rows }
-  copy: { type: write_csv, inputs: [slow], path: copy.csv, append: true }";
+  copy: { type: write_csv, inputs: [slow], path: copy.csv, append: true }
+";
+
+/// Stops the job long before its end, once it has written something.
+fn cut_short(file: &str) -> Place {
     let place = Place::with(file);
     place.write("in.csv", &format!("pad\n{}", format!("{}\n", "x".repeat(1000)).repeat(9000)));
     let process = place.start(&["run", "p.yaml"]);
+    let began = std::time::Instant::now();
     while place.path("copy.csv").metadata().map_or(0, |found| found.len()) == 0 {
+        assert!(began.elapsed().as_secs() < 60, "nothing is written");
         std::thread::sleep(Duration::from_millis(1));
     }
     process.signal(Signal::TERM);
     process.wait();
+    place
+}
+
+fn assert_starts_over_after_a_reset(place: &Place) {
+    place.write("in.csv", "pad\nx\n");
+    place.call(&["state", "reset", "p.yaml", "--all"]).exits(0);
+    place.call(&["run", "p.yaml"]).exits(0);
+    assert_eq!(std::fs::read_to_string(place.path("copy.csv")).unwrap(), "pad\nx\n");
+}
+
+#[test]
+fn a_changed_job_that_has_filled_a_queue_is_refused_until_it_is_reset() {
+    let queue = "  queue: { type: write_queue, inputs: [slow], store: disk, queue: rows }";
+    let place = cut_short(&format!("{SLOW_COPY}{queue}"));
     place.call(&["check", "p.yaml"]).exits(0);
     place.write("in.csv", "pad\nx\n");
     for command in ["check", "run"] {
         place.call(&[command, "p.yaml"]).exits(2).says("have committed a part");
     }
-    place.call(&["state", "reset", "p.yaml", "--all"]).exits(0);
-    place.call(&["run", "p.yaml"]).exits(0);
-    assert_eq!(std::fs::read_to_string(place.path("copy.csv")).unwrap(), "pad\nx\n");
+    assert_starts_over_after_a_reset(&place);
+}
+
+#[test]
+fn a_job_whose_appended_file_is_gone_is_not_resumed() {
+    let place = cut_short(SLOW_COPY);
+    std::fs::remove_file(place.path("copy.csv")).unwrap();
+    place.call(&["run", "p.yaml"]).exits(1).says("is gone");
+    assert_starts_over_after_a_reset(&place);
 }
