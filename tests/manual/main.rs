@@ -42,7 +42,7 @@ fn every_block_is_of_a_kind_that_is_checked() {
     for Page { name, blocks, .. } in manual() {
         for Block { place, kind, .. } in blocks {
             match &*kind {
-                "rust" | "rust,no_run" => {
+                "rust" | "rust,no_run" | "rust,should_panic" => {
                     assert!(doctested.contains(&format!("../{name}\")]")), "{place} is no doctest");
                 }
                 "yaml" | "toml" | "sh" | "console" | "text" => {}
@@ -160,9 +160,14 @@ stages:
 fn a_dependency_that_is_shown_has_the_version_that_teejoin_uses() {
     let manifest = read("Cargo.toml");
     for Block { place, text, .. } in blocks("toml") {
-        for line in text.lines() {
-            let (name_and_version, _) = line.split_once("\",").expect(&place);
-            assert!(manifest.contains(&format!("\n{name_and_version}")), "{place}: {line}");
+        for line in text.lines().filter(|line| !line.starts_with('[')) {
+            let (name, version) =
+                (line.split(' ').next().unwrap(), line.split('"').nth(1).expect(&place));
+            let used = match name {
+                "teejoin" => Some(env!("CARGO_PKG_VERSION")),
+                _ => manifest.split(&format!("\n{name} = {{ version = \"")).nth(1),
+            };
+            assert!(used.is_some_and(|used| used.starts_with(version)), "{place}: {line}");
         }
     }
 }
