@@ -101,7 +101,7 @@ stores: {{ disk: {{ sqlite: {:?} }} }}
 checkpoints: {{ name: bench, store: disk }}
 stages:
   keys: {{ type: input }}
-  count: {{ type: scan, inputs: [keys], by: [k], state: {{ n: 0 }}, script: 'state.n += 1; r.n = state.n; return r.k == 0;' }}
+  count: {{ type: scan, inputs: [keys], saved: true, by: [k], state: {{ n: 0 }}, script: 'state.n += 1; r.n = state.n; return r.k == 0;' }}
   counts: {{ type: output, inputs: [count] }}",
         folder.join("scan")
     );
