@@ -18,6 +18,10 @@ pub struct Checkpoint {
     entries: Vec<u8>,
 }
 
+// The closure that it may hold is not called until the commit.
+impl std::panic::UnwindSafe for Checkpoint {}
+impl std::panic::RefUnwindSafe for Checkpoint {}
+
 impl Checkpoint {
     pub(in crate::engine) fn new(id: u64, urgent: bool, wants_state: bool) -> Self {
         Self { id, urgent, wants_state, ..Self::default() }
