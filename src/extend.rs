@@ -16,6 +16,7 @@
 //! | map a whole chunk at once | [`Slice`] |
 //! | keep metrics of its own | [`CustomMetrics`] |
 //! | commit with the checkpoint, in a sink whose stage is its own | [`Saving`], [`StageHandle::set_note`] |
+//! | share saved state out by key | [`stable_hash`], [`Pipeline::keeping_keys`](crate::Pipeline::keeping_keys) |
 //! | keep saved state elsewhere | [`StateStore`] |
 //! | prepare a stage's thread | [`ThreadSetup`] |
 //! | use tasks, time and chance so that a simulation can repeat them | [`spawn`], [`spawn_blocking`], [`workers`], [`cores`], [`system_time`], [`random`], [`HashMap`] |
@@ -39,3 +40,4 @@ pub use crate::engine::stage::{
     SignalOrigin, Slice, StageHandle, Task, TaskGuard, ThreadSetup,
 };
 pub use crate::engine::state::{StateChanges, StateStore, States};
+pub use crate::state::stable_hash;

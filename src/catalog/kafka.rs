@@ -72,7 +72,7 @@ impl StageType for ReadKafka {
     }
 
     fn recovery(&self) -> Recovery {
-        Recovery::Redelivers
+        Recovery::Exact
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
@@ -127,7 +127,7 @@ impl StageType for WriteKafka {
     }
 
     fn recovery(&self) -> Recovery {
-        Recovery::Unaffected
+        Recovery::Exact
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

@@ -45,10 +45,8 @@ pub(crate) mod sink;
 
 mod source;
 
-mod stable_hash;
 #[cfg(feature = "serde")]
 pub use sink::{CommittingSink, Transactions};
-use stable_hash::stable_hash;
 
 #[cfg(feature = "tcp")]
 pub(crate) mod tcp;

@@ -44,7 +44,9 @@ where
     }
 
     fn load_field(&mut self, saved: &SavedState) -> StageResult {
-        self.clear();
+        if !saved.is_additional() {
+            self.clear();
+        }
         self.restore(saved)
     }
 }
@@ -60,6 +62,11 @@ impl<'a> FieldWriter<'a> {
         let bytes = field.save_field(self.0)?;
         if bytes.is_empty() && self.1.values().any(|(_, other)| other.is_empty()) {
             return Err(StageError::fatal("only one `#[state]` field can be a `StateMap`"));
+        }
+        if !bytes.is_empty() && self.0.is_shared_by_key() {
+            let why =
+                format!("its replicas share their state by key, but `{name}` is no `StateMap`");
+            return Err(StageError::fatal(why));
         }
         self.1.insert(name.to_owned(), (version, bytes.into()));
         Ok(())
@@ -89,6 +96,9 @@ impl<'a> FieldReader<'a> {
         let own = (!bytes.is_empty()).then(|| SavedState::from_bytes(bytes.into_vec()));
         let saved = own.as_ref().unwrap_or(self.0);
         match migrate.filter(|_| old < version) {
+            Some(_) if self.0.is_additional() => Err(SavedState::misfit(format_args!(
+                "`{name}` cannot be migrated while the count of replicas changes"
+            ))),
             Some(migrate) => migrate(old, saved).map(|new| *field = new),
             None if old == version => field.load_field(saved),
             None => Err(SavedState::misfit(format_args!(

@@ -10,6 +10,8 @@ use hashlink::linked_hash_map::RawEntryMut;
 use serde::{Serialize, de::DeserializeOwned};
 
 #[cfg(feature = "serde")]
+use super::stable_hash;
+#[cfg(feature = "serde")]
 use crate::{Checkpoint, SavedState, StageResult};
 
 /// A hash map for a stage's state. A checkpoint saves only the entries that have changed, so its
@@ -196,9 +198,19 @@ impl<K: Hash + Eq + Clone + Serialize + DeserializeOwned, V> StateMap<K, V> {
             return Ok(());
         }
         let new = self.slots.values().rev().take_while(|slot| slot.number == 0).count();
-        if new == self.len() && (self.last.is_none() || !self.removed.is_empty()) {
+        checkpoint.check_keys(self.slots.keys().rev().take(new).map(stable_hash))?;
+        // One pass in order is then quicker than a search for each, and leaves nothing to merge.
+        let is_mostly_changed = self.changed.len() * 2 > self.len();
+        let is_all_new = new == self.len() && (self.last.is_none() || !self.removed.is_empty());
+        if is_mostly_changed || is_all_new {
             checkpoint.clear_entries();
-            self.removed.clear();
+            (self.changed, self.removed, self.last) =
+                (Vec::new(), Vec::new(), Some(self.len() as u64));
+            for ((key, slot), number) in self.slots.iter_mut().zip(1..) {
+                save(checkpoint, number, key, &slot.value)?;
+                (slot.number, slot.is_clean) = (number, true);
+            }
+            return Ok(());
         }
         std::mem::take(&mut self.removed).into_iter().for_each(|it| checkpoint.remove_entry(it));
         for key in std::mem::take(&mut self.changed) {
@@ -233,9 +245,10 @@ impl<K: Hash + Eq + Clone + Serialize + DeserializeOwned, V> StateMap<K, V> {
         let is_continued = saved.is_continued() && self.is_empty();
         let mut last = 0;
         for entry in saved.read_entries() {
-            let (number, (key, value)) = entry?;
+            let (number, (key, value)): (_, (K, _)) = entry?;
             last = number;
-            let Some(value) = make(&key, value)? else {
+            let is_own = saved.is_own_key(|| stable_hash(&key));
+            let Some(value) = (if is_own { make(&key, value)? } else { None }) else {
                 self.removed.extend(is_continued.then_some(number));
                 continue;
             };

@@ -5,7 +5,9 @@ mod encoding;
 #[cfg(feature = "serde")]
 mod fields;
 mod map;
+mod stable_hash;
 
 #[cfg(feature = "serde")]
 pub use fields::{FieldReader, FieldWriter, StateField};
 pub use map::StateMap;
+pub use stable_hash::stable_hash;

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use teejoin::config::PipelineFile;
 use teejoin::messaging::Store;
-use teejoin::testing::simulation::{disk_path, simulate};
+use teejoin::record::Record;
+use teejoin::testing::simulation::{disk_path, random, simulate};
 use tokio::time::sleep;
 
 use super::{GRACE, file, lines, registry, seeds, start};
@@ -287,5 +288,117 @@ fn the_replaced_files_of_one_folder_are_resumed_side_by_side() {
         let job = file("p", &format!("{JOB}{}", ["a", "b", "c"].map(sink).concat()));
         start(&job).await.unwrap().wait().await.unwrap();
         assert_eq!(["a", "b", "c"].map(lines).concat(), [r#"{"n":1}"#; 3]);
+    });
+}
+
+#[test]
+fn a_reader_whose_options_change_goes_on_from_its_position() {
+    for has_checkpoints in [true, false] {
+        simulate(seeds(10), async || {
+            let job = |options: &str| {
+                let text = with(
+                    &JOB.replace("in\" }", &format!("in\"{options} }}")),
+                    "type: enumerate, into: n",
+                );
+                let key = if has_checkpoints { "\ncheckpoints:" } else { "\n#" };
+                PipelineFile::parse("p.yaml", &text.to_string().replace("\ncheckpoints:", key))
+                    .unwrap()
+            };
+            long_rows(100);
+            let live = start(&job("")).await.unwrap();
+            sleep(Duration::from_millis(20)).await;
+            let error = live.apply(&job(", keep: [n]"), GRACE).await.unwrap_err().to_string();
+            assert!(error.contains("would read its file again"), "{error}");
+            live.apply(&job(", on_error: skip"), GRACE).await.unwrap();
+            live.wait().await.unwrap();
+            assert_eq!(lines("out"), Vec::from_iter((0..100).map(|n: u32| n.to_string())));
+        });
+    }
+}
+
+#[test]
+fn a_source_that_has_ended_is_not_sent_again_by_an_edit() {
+    simulate(seeds(10), async || {
+        let both = |options: &str| {
+            let stages = format!(
+                "  few: {{ type: values, records: [{{ n: 1 }}, {{ n: 2 }}]{options} }}
+  slow: {{ type: throttle, inputs: [few], rate: 1 }}
+  out: {{ type: write_lines, inputs: [slow], field: n, path: \"@/out\", append: true }}"
+            );
+            let text = file("p", &stages).to_string().replace("\ncheckpoints:", "\n#");
+            PipelineFile::parse("p.yaml", &text).unwrap()
+        };
+        let live = start(&both("")).await.unwrap();
+        sleep(Duration::from_millis(random(0..3))).await;
+        if let Err(error) = live.apply(&both(", on_error: skip"), GRACE).await {
+            assert!(error.to_string().contains("has ended"), "{error}");
+        }
+        live.wait().await.unwrap();
+        assert_eq!(lines("out"), ["1", "2"]);
+    });
+}
+
+#[test]
+fn a_job_that_was_edited_is_resumed_by_the_edited_file() {
+    simulate(seeds(10), async || {
+        let job = |n| with(JOB, &format!("type: map, script: 'r.n = {n};'"));
+        long_rows(200);
+        let live = start(&job(1)).await.unwrap();
+        sleep(Duration::from_millis(30)).await;
+        live.apply(&job(2), GRACE).await.unwrap();
+        sleep(Duration::from_millis(60)).await;
+        live.abort();
+        live.wait().await.unwrap_err();
+        start(&job(2)).await.unwrap().wait().await.unwrap();
+        let rows = lines("out");
+        assert!(rows.len() == 200 && rows.is_sorted() && rows[0] == "1", "{rows:?}");
+    });
+}
+
+#[test]
+fn a_check_refuses_a_follower_of_another_file() {
+    simulate(seeds(1), async || {
+        log([1]);
+        // A check looks for the store's file, which a simulation does not make.
+        append("store", "");
+        let following = |name: &str| {
+            let text = with(&FOLLOW.replace("@/in", name), SUM).to_string();
+            let store = format!("sqlite: {:?}", disk_path().join("store"));
+            PipelineFile::parse("p.yaml", &text.replace("sqlite: store", &store)).unwrap()
+        };
+        run_for(900, &following("@/in")).await.unwrap();
+        let moved = following("@/other");
+        let checked = registry().prepare(&moved).await.unwrap();
+        let error = checked.check_state().await.unwrap_err().to_string();
+        assert!(error.contains("no longer fits") && error.contains("/other"), "{error}");
+    });
+}
+
+#[test]
+fn a_saved_unique_keeps_its_committed_keys_when_an_edit_aborts_a_stage_below() {
+    simulate(seeds(10), async || {
+        let stages = |rate| {
+            let stages = format!(
+                "  in: {{ type: input }}
+  it: {{ type: unique, inputs: [in], saved: true }}
+  slow: {{ type: delay, inputs: [it], duration: {rate} }}
+  out: {{ type: write_lines, inputs: [slow], field: n, path: \"@/out\", append: true }}"
+            );
+            file("p", &stages)
+        };
+        let mut loaded = registry().load(&stages("10s")).await.unwrap();
+        let sender = loaded.sender("in").unwrap();
+        let live = loaded.start().await.unwrap();
+        let send = async |n: u32| sender.send(Record::from_iter([("n", n)])).await.unwrap();
+        send(1).await;
+        sleep(Duration::from_secs(11)).await;
+        send(2).await;
+        sleep(Duration::from_secs(1)).await;
+        assert!(!live.apply(&stages("1ms"), Duration::ZERO).await.unwrap().is_clean());
+        sleep(Duration::from_secs(1)).await;
+        send(1).await;
+        send(2).await;
+        sleep(Duration::from_secs(1)).await;
+        assert_eq!(lines("out"), ["1", "2"]);
     });
 }

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use teejoin::messaging::Store;
+use teejoin::record::Value;
 use teejoin::testing::simulation::{
     crash_within, cut_power, disk_path, fail_disk, fail_stores, random, simulate, steps_taken,
 };
@@ -36,6 +37,13 @@ fn one_of<T: Copy>(all: &[T]) -> T {
     all[random(0..all.len() as u64) as usize]
 }
 
+/// Whether the follower's committed position is behind the last line.
+async fn has_read_all(name: &str) -> bool {
+    let states = async { Store::sqlite("store").await?.states(name).await }.await;
+    let position = states.unwrap_or_default().remove("s0/follow_lines#1").unwrap_or_default();
+    position.read::<Value>().is_ok_and(|it| it.to_string().contains(r#""lines":60"#))
+}
+
 struct Case {
     is_a_job: bool,
     is_ordered: bool,
@@ -52,7 +60,7 @@ impl Case {
             (one_of(&["jsonl", "csv", "jsonl.gz"]), !is_a_job || random(0..2) == 0);
         let mut case = Self { is_a_job, is_ordered: true, stages: Vec::new(), output, appends };
         if is_a_job {
-            case.add("type: read_jsonl, path: '@/in.jsonl'");
+            case.add("type: read_jsonl, path: '@/in.jsonl' OPTIONS");
         } else {
             case.add("type: read_lines, path: '@/in.jsonl', follow: true OPTIONS");
             case.then("type: parse_json, merge: true");
@@ -138,12 +146,11 @@ impl Case {
     }
 
     async fn run(&self, name: &str, is_disturbed: bool) -> Result<(), String> {
-        // A job whose settings have changed starts afresh, which would prove little.
-        let varies = is_disturbed && (!self.is_a_job || random(0..8) == 0);
-        let live = start(&file(name, &self.text(name, varies))).await?;
+        let live = start(&file(name, &self.text(name, is_disturbed))).await?;
         for _ in 0..if is_disturbed { random(0..3) } else { 0 } {
             sleep(Duration::from_millis(random(0..30))).await;
-            if let Err(error) = live.apply(&file(name, &self.text(name, varies)), GRACE).await {
+            if let Err(error) = live.apply(&file(name, &self.text(name, is_disturbed)), GRACE).await
+            {
                 let error = error.to_string();
                 let is_expected =
                     ["ended", "stage `", "store", "cannot"].iter().any(|it| error.contains(it));
@@ -152,8 +159,14 @@ impl Case {
         }
         let stops = is_disturbed && random(0..3) == 0;
         if stops || !self.is_a_job {
-            sleep(Duration::from_millis(if stops { random(0..60) } else { 300 })).await;
-            let summary = live.shutdown(GRACE).await.map_err(|error| error.to_string())?;
+            sleep(Duration::from_millis(if stops { random(0..60) } else { 100 })).await;
+            while !(stops || live.has_ended() || has_read_all(name).await) {
+                sleep(Duration::from_millis(50)).await;
+            }
+            let is_abrupt = stops && random(0..3) == 0;
+            let grace = if is_abrupt { Duration::from_millis(random(0..4)) } else { GRACE };
+            let stopped = |error| format!("{}{error}", if is_abrupt { "stopped: " } else { "" });
+            let summary = live.shutdown(grace).await.map_err(stopped)?;
             return if summary.cut_short().is_empty() { Ok(()) } else { Err("stopped".into()) };
         }
         live.wait().await.map(drop).map_err(|error| error.to_string())

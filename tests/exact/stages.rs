@@ -11,7 +11,7 @@ use teejoin::messaging::Store;
 use teejoin::prelude::*;
 use teejoin::stages::{CommittingSink, Replicas};
 use teejoin::testing::simulation::{crash_within, random, simulate};
-use teejoin::{Restart, Retry, SavedState, StateMap};
+use teejoin::{Receiver, Restart, Retry, SavedState, Sender, StateMap};
 use tokio::time::sleep;
 
 use super::{GRACE, seeds};
@@ -341,4 +341,74 @@ async fn a_state_map_comes_back_in_its_order_and_writes_only_what_has_changed() 
     );
     let (rows, sizes) = &*store.0.lock().unwrap();
     assert!(rows.len() < 20 && sizes.iter().sum::<usize>() < 1000, "{} {sizes:?}", rows.len());
+}
+
+/// Sends each number with the sum of its parity so far, among replicas.
+fn sums_among(p: &Pipeline, replicas: Replicas<u64>) -> (Sender<u64>, Receiver<(u64, u64)>) {
+    let (sender, numbers) = p.sender();
+    (
+        sender,
+        numbers.replicate("sums", replicas, |it| it.through("sum", Sums::default())).receiver(),
+    )
+}
+
+#[test]
+fn replicas_that_share_their_state_are_resized_with_it_live_and_between_runs() {
+    simulate(seeds(20), async || {
+        let (store, mut numbers) = (Store::memory(), 0..);
+        for _ in 0..3 {
+            let p = Pipeline::new().checkpoints(&store, "sums");
+            let replicas = Replicas::by_key(random(1..5) as usize, |n: &u64| n % 2);
+            let (sender, mut sums) = sums_among(&p, replicas.sharing_state());
+            let running = p.start().await.unwrap();
+            for n in numbers.by_ref().take(6) {
+                sender.send(n).await.unwrap();
+                assert_eq!(sums.recv().await, Some((n, (0..=n).rev().step_by(2).sum())));
+                if random(0..2) == 0 {
+                    let edit = running.edit().await;
+                    edit.set_replicas("sums", random(1..5) as usize);
+                    edit.apply(GRACE).await.unwrap();
+                }
+            }
+            let (stopped, more) = tokio::join!(running.shutdown(GRACE), sums.recv());
+            assert_eq!((stopped.err().map(|it| it.to_string()), more), (None, None));
+        }
+    });
+}
+
+#[tokio::test]
+async fn other_replicas_with_state_are_resized_only_with_a_reset() {
+    for replicas in [Replicas::by_key(2, |n: &u64| n % 2), Replicas::ordered(2)] {
+        let p = Pipeline::new();
+        let (sender, mut sums) = sums_among(&p, replicas);
+        let running = p.start().await.unwrap();
+        sender.send(2).await.unwrap();
+        assert_eq!(sums.recv().await, Some((2, 2)));
+        for resets in [false, true] {
+            let edit = running.edit().await;
+            edit.set_replicas("sums", 3);
+            if resets {
+                edit.reset_state("sums");
+            }
+            let error = edit.apply(GRACE).await.err().map(|it| it.to_string());
+            assert_eq!(error.is_some_and(|it| it.contains("`sharing_state`")), !resets);
+        }
+        sender.send(4).await.unwrap();
+        assert_eq!(sums.recv().await, Some((4, 4)));
+    }
+}
+
+#[tokio::test]
+async fn state_that_is_not_by_the_key_of_its_replicas_is_never_stored_as_shared() {
+    let run = async |build: fn(Flow<u64>) -> Flow<()>| {
+        let p = Pipeline::new().checkpoints(&Store::memory(), "sums");
+        p.iter(0..50)
+            .replicate("set", Replicas::by_key(3, |n: &u64| *n).sharing_state(), build)
+            .count();
+        p.run().await.unwrap_err().to_string()
+    };
+    let error = run(|it| it.through("sum", Sums::default()).map(drop)).await;
+    assert!(error.contains("its keys are not those of the replicas"), "{error}");
+    let error = run(|it| it.through("count", Digits::default()).map(drop)).await;
+    assert!(error.contains("`count` is no `StateMap`"), "{error}");
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
 use rdkafka::message::{Message as _, OwnedMessage};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{DefaultProducerContext, FutureProducer, FutureRecord};
@@ -79,14 +80,15 @@ impl Cluster {
     pub async fn messages(&self, topic: &str) -> Vec<OwnedMessage> {
         let (mut config, topic) = (self.group(), topic.to_owned());
         let read = move || {
-            let client: BaseConsumer = config.set("enable.auto.commit", "false").create().unwrap();
+            config.set("enable.auto.commit", "false").set("enable.partition.eof", "true");
+            let client: BaseConsumer = config.create().unwrap();
             let mut messages = Vec::new();
             for partition in 0..PARTITIONS {
-                let (low, high) = client.fetch_watermarks(&topic, partition, 30 * SECOND).unwrap();
                 let mut list = TopicPartitionList::new();
-                list.add_partition_offset(&topic, partition, Offset::Offset(low)).unwrap();
+                list.add_partition_offset(&topic, partition, Offset::Beginning).unwrap();
                 client.assign(&list).unwrap();
-                let all = client.iter().take((high - low) as usize);
+                let all =
+                    client.iter().take_while(|it| !matches!(it, Err(KafkaError::PartitionEOF(_))));
                 messages.extend(all.map(|message| message.unwrap().detach()));
             }
             messages

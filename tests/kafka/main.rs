@@ -21,6 +21,7 @@ macro_rules! on_a_cluster {
 }
 
 mod cluster;
+mod exact;
 mod from_files;
 #[cfg(feature = "kafka-full")]
 mod full;

@@ -109,7 +109,7 @@ on_a_paused_clock! {
         let source = Source::new(&config("enable.auto.commit", "1"), ["a b"]).max_unacknowledged(0);
         numbers(&p, source)
             .write_kafka(Sink::new(&config("sasl.pasword", "hush"), ""));
-        p.iter([1]).write_kafka(Sink::new(&config("transactional.id", "t"), "t"));
+        p.iter([1]).write_kafka(Sink::new(&config("delivery.report.only.error", "true"), "t"));
         let error = p.run().await.unwrap_err().to_string();
         assert_mentions(
             &error,
@@ -117,7 +117,7 @@ on_a_paused_clock! {
         );
         assert_mentions(
             &error,
-            &["`bootstrap.servers`", "sasl.pasword", "\"\"", "`transactional.id`"],
+            &["`bootstrap.servers`", "sasl.pasword", "\"\"", "`delivery.report.only.error`"],
         );
         assert!(!error.contains("hush"), "{error}");
     }

@@ -450,32 +450,39 @@ async fn edits_and_a_server_that_is_killed_change_nothing() {
 }
 
 #[tokio::test]
-async fn a_job_that_is_resumed_sends_each_record_once_and_then_the_end() {
-    watched(async {
-        let ((server, context), folder) = (filled([0; 0]).await, TempDir::new().unwrap());
-        let (input, lines) = (folder.path().join("in.jsonl"), 1000);
-        let text = String::from_iter((0..lines).map(|n| format!("{{\"n\":{n}}}\n")));
-        std::fs::write(&input, text).unwrap();
+async fn a_job_that_is_stopped_at_any_moment_sends_each_record_once_and_then_the_end() {
+    let (server, context) = filled([0; 0]).await;
+    let rounds = std::env::var("TEEJOIN_CASES").map_or(12, |it| it.parse().unwrap());
+    for round in 0..rounds {
+        let (folder, lines) = (TempDir::new().unwrap(), 30);
+        let input = folder.path().join("in.jsonl");
+        // Short rows would all be read at once.
+        let pad = "x".repeat(if round % 2 == 0 { 0 } else { 30_000 });
+        let row = |n| format!("{{\"n\":{n},\"pad\":\"{pad}\"}}\n");
+        std::fs::write(&input, String::from_iter((0..lines).map(row))).unwrap();
         let stages = format!(
             "
-          read: {{ type: read_jsonl, path: {input:?}, capacity: 10 }}
-          slow: {{ type: throttle, inputs: [read], rate: 1000, capacity: 10 }}
-          send: {{ type: write_remote, inputs: [slow], url: '${{URL}}', pipe: p }}"
+          read: {{ type: read_jsonl, path: {input:?}, keep: [n], capacity: 2 }}
+          slow: {{ type: throttle, inputs: [read], rate: 1000, capacity: 2 }}
+          send: {{ type: write_remote, inputs: [slow], url: '${{URL}}', pipe: p{round} }}"
         );
         let file = with_checkpoints(folder.path(), &server.url(), &stages);
         let start = async || Registry::new().load(&file).await.unwrap().start().await.unwrap();
-        let live = start().await;
-        eventually(async || stored(&context, "teejoin_pipe_p").await > 0).await;
-        live.shutdown(Duration::ZERO).await.ok();
-        start().await.wait().await.unwrap();
-        let pipe = RemotePipe::<serde_json::Value>::new(&context, "p");
-        let records = crate::pipe::read(&pipe, 0).await.unwrap();
-        assert_eq!(
-            Vec::from_iter(records.iter().map(|it| it["n"].as_u64().unwrap())),
-            Vec::from_iter(0..lines)
-        );
-    })
-    .await;
+        let (pause, grace) = (fastrand::u32(..100) * MILLI, [Duration::ZERO, HOUR][round / 2 % 2]);
+        println!("round {round}: stopped after {pause:?}, with {grace:?} to drain");
+        watched(async {
+            let live = start().await;
+            tokio::time::sleep(pause).await;
+            if !live.shutdown(grace).await.is_ok_and(|summary| summary.cut_short().is_empty()) {
+                start().await.wait().await.unwrap();
+            }
+            let pipe = RemotePipe::<serde_json::Value>::new(&context, format!("p{round}"));
+            let records = crate::pipe::read(&pipe, 0).await.unwrap();
+            let numbers = Vec::from_iter(records.iter().map(|it| it["n"].as_u64().unwrap()));
+            assert_eq!(numbers, Vec::from_iter(0..lines));
+        })
+        .await;
+    }
 }
 
 #[tokio::test]

@@ -1,5 +1,8 @@
 //! The query source.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use futures::FutureExt;
 use teejoin::connect::postgres::Database;
 use teejoin::connect::postgres::tokio_postgres::NoTls;
 use teejoin::connect::postgres::tokio_postgres::config::SslMode;
@@ -36,6 +39,33 @@ on_a_server! {
         server
             .until("not exists (select from pg_stat_activity where query like 'select next%')")
             .await;
+    }
+
+    async fn a_query_in_a_file_goes_on_when_its_options_change(server, _) {
+        let file = |last: u32, options: &str| {
+            let text = format!("version: 1\nsettings: {{ capacity: 4 }}\nstages:
+              rows: {{ type: query_postgres, url: '{}', sql: 'select generate_series(1, {last}) n'{options} }}
+              out: {{ type: output, inputs: [rows] }}", server.url());
+            teejoin::config::PipelineFile::parse("p.yaml", &text).unwrap()
+        };
+        let mut loaded = teejoin::config::Registry::new().load(&file(5000, "")).await.unwrap();
+        let mut rows = loaded.receiver("out").unwrap().map(|row| row.get("n").unwrap().to_string());
+        let live = loaded.start().await.unwrap();
+        assert_eq!(rows.next().await.unwrap(), "1");
+        let refused = live.apply(&file(6000, ""), HOUR).await.unwrap_err();
+        assert_mentions(refused, &["`reset`"]);
+        let (changed, is_applied) = (file(5000, ", on_error: skip"), AtomicBool::new(false));
+        // The edit begins long before the query has ended.
+        let slowly = rows.then(async |n| {
+            if !is_applied.load(Relaxed) {
+                tokio::time::sleep(5 * MILLI).await;
+            }
+            n
+        });
+        let applying = live.apply(&changed, HOUR).inspect(|_| is_applied.store(true, Relaxed));
+        let (applied, rows) = tokio::join!(applying, slowly.collect::<Vec<_>>());
+        applied.unwrap();
+        assert_eq!(rows, Vec::from_iter((2..=5000).map(|n| n.to_string())));
     }
 
     async fn a_shutdown_cuts_a_query_short(server, _) {

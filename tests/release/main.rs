@@ -6,7 +6,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[cfg(feature = "nats")]
+mod jetstream;
 mod program;
+#[cfg(feature = "nats")]
+#[path = "../support/nats.rs"]
+mod servers;
 #[cfg(all(
     feature = "http",
     feature = "kafka",
@@ -44,39 +49,40 @@ fn copy_of_store(release: &Path) -> (TempDir, PathBuf) {
     (folder, path)
 }
 
+async fn assert_has_the_queue(store: &Store) {
+    let queue = store.queue::<u32>("jobs").await.unwrap();
+    let (consumer, mut found) = (queue.consumer().await.unwrap(), Vec::new());
+    while let Some(job) = consumer.try_recv().await.unwrap() {
+        found.push((job.attempt(), job.subject().to_owned(), job.ack().await.unwrap()));
+    }
+    let expected = [(2, 3), (1, 2), (1, 1)].map(|(attempt, n)| (attempt, format!("job.{n}"), n));
+    assert_eq!(found, expected);
+    let letters = queue.dead_letters().await.unwrap().consumer().await.unwrap();
+    let letter = letters.recv().await.unwrap();
+    assert_eq!((letter.bytes(), letter.cause()), (&b"4"[..], "unlucky"));
+}
+
+async fn assert_resumes(store: &Store) {
+    let p = Pipeline::new().checkpoints(store, "typed");
+    let [windows, keys] = saving_stages(p.iter([('a', 100)]));
+    p.run().await.unwrap();
+    assert_eq!(Vec::from_iter(windows.get().unwrap()), [('a', 104), ('b', 2)]);
+    assert_eq!(Vec::from_iter(keys.get().unwrap()), [('a', 104), ('b', 2)]);
+}
+
+async fn assert_has_the_variable(store: &Store) {
+    let stock = stock(store).await.get().await.unwrap();
+    assert_eq!((stock.len(), stock.get("tees")), (1, Some(&7)));
+}
+
 on_two_workers! {
-    async fn a_released_queue_has_its_messages_and_their_attempts() {
+    async fn a_released_store_has_its_queue_its_states_and_its_variable() {
         for release in releases() {
             let (_folder, path) = copy_of_store(&release);
-            let queue = Store::sqlite(path).await.unwrap().queue::<u32>("jobs").await.unwrap();
-            let (consumer, mut found) = (queue.consumer().await.unwrap(), Vec::new());
-            while let Some(job) = consumer.try_recv().await.unwrap() {
-                found.push((job.attempt(), job.subject().to_owned(), job.ack().await.unwrap()));
-            }
-            let expected = [(2, 3), (1, 2), (1, 1)].map(|(attempt, n)| (attempt, format!("job.{n}"), n));
-            assert_eq!(found, expected);
-            let letters = queue.dead_letters().await.unwrap().consumer().await.unwrap();
-            let letter = letters.recv().await.unwrap();
-            assert_eq!((letter.bytes(), letter.cause()), (&b"4"[..], "unlucky"));
-        }
-    }
-
-    async fn a_released_checkpoint_resumes_windows_and_keyed_state() {
-        for release in releases() {
-            let (_folder, path) = copy_of_store(&release);
-            let p = Pipeline::new().checkpoints(&Store::sqlite(path).await.unwrap(), "typed");
-            let [windows, keys] = saving_stages(p.iter([('a', 100)]));
-            p.run().await.unwrap();
-            assert_eq!(Vec::from_iter(windows.get().unwrap()), [('a', 104), ('b', 2)]);
-            assert_eq!(Vec::from_iter(keys.get().unwrap()), [('a', 104), ('b', 2)]);
-        }
-    }
-
-    async fn a_released_eternal_variable_has_its_state() {
-        for release in releases() {
-            let (_folder, path) = copy_of_store(&release);
-            let stock = stock(&Store::sqlite(path).await.unwrap()).await.get().await.unwrap();
-            assert_eq!((stock.len(), stock.get("tees")), (1, Some(&7)));
+            let store = Store::sqlite(path).await.unwrap();
+            assert_has_the_queue(&store).await;
+            assert_resumes(&store).await;
+            assert_has_the_variable(&store).await;
         }
     }
 

@@ -97,7 +97,7 @@ fn record(json: &str) -> Record {
     serde_json::from_str(json).unwrap()
 }
 
-async fn write_from_rust(store: &Store, folder: &Path) {
+pub async fn write_from_rust(store: &Store) {
     let options = Options::new().subject_by(|n| format!("job.{n}")).priority_by(|n| *n as u8);
     let jobs = store.queue_with::<u32>("jobs", options).await.unwrap();
     jobs.send_all(&[1, 2, 3, 4]).await.unwrap();
@@ -118,10 +118,6 @@ async fn write_from_rust(store: &Store, folder: &Path) {
         sender.send(event).await.unwrap();
     }
     running.shutdown(HOUR).await.unwrap();
-
-    let p = Pipeline::new();
-    p.iter([SECRET.to_vec()]).encrypt(&KEY).write_bytes(folder.join("secret.bin"));
-    p.run().await.unwrap();
 }
 
 async fn write_from_a_file(store: &Store, path: &Path, folder: &Path) {
@@ -152,7 +148,12 @@ async fn new_release() {
     let scratch = tempfile::tempdir().unwrap();
     let path = scratch.path().join("store.sqlite");
     let store = Store::sqlite(&path).await.unwrap();
-    write_from_rust(&store, &folder).await;
+    let p = Pipeline::new();
+    p.iter([SECRET.to_vec()]).encrypt(&KEY).write_bytes(folder.join("secret.bin"));
+    p.run().await.unwrap();
+    #[cfg(feature = "nats")]
+    crate::jetstream::write_sample(&folder).await;
+    write_from_rust(&store).await;
     write_from_a_file(&store, &path, &folder).await;
     let copy = folder.join("store.sqlite");
     let db = rusqlite::Connection::open(path).unwrap();

@@ -81,6 +81,17 @@ impl Server {
         self.process = None;
     }
 
+    /// Has it write all its files first.
+    pub fn stop(&mut self) {
+        self.signal("-INT");
+        self.process.take().unwrap().0.wait().unwrap();
+    }
+
+    /// The folder of its files.
+    pub fn store(&self) -> std::path::PathBuf {
+        self.folder.path().join("store")
+    }
+
     /// Stops the process where it is, with its connections open.
     pub fn pause(&self) {
         self.signal("-STOP");

@@ -16,6 +16,7 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Config, Error, NoTls, Row};
 
 use super::refusals::{OfRecord, to_errors};
+use crate::Configure;
 use crate::catalog::common::{IN_A_BATCH, emit_each, read_each};
 use crate::config::reach::in_time;
 use crate::config::{
@@ -23,7 +24,7 @@ use crate::config::{
     Verbatim,
 };
 use crate::connect::postgres::{Database, Table};
-use crate::extend::HashMap;
+use crate::extend::{HashMap, Saving};
 use crate::record::json::JsonParser;
 use crate::record::{Field, Names, Record, Value};
 use crate::stages::{BatchLimits, needs_network};
@@ -128,6 +129,7 @@ impl StageType for Query {
             Box::new(Cell(value.clone(), target.into())) as _
         });
         let rows = cx.pipeline().query_postgres(&database, &*self.sql, parameters.collect());
+        rows.stage_ref().set_saving(Saving::Never);
         let (mut names, mut parsers) = (None, Vec::new());
         emit_each(cx, rows, move |row: Row| {
             let columns = || Names::new(row.columns().iter().map(|column| column.name()));

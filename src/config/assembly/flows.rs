@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::spec::{Spec, StageSpec};
 use super::unit::{Assembly, Unit};
 use crate::config::Recovery;
-use crate::engine::graph::{Node, StageId, Topology};
+use crate::engine::graph::{Node, Saving, StageId, Topology};
 use crate::engine::stage::Extent;
 
 pub(super) type Ids = BTreeSet<StageId>;
@@ -43,6 +43,17 @@ impl<'a> Flows<'a> {
 
     pub fn recovery(&self, id: StageId) -> Recovery {
         self.stage(id).map_or(Recovery::Unaffected, |(_, unit)| unit.recovery)
+    }
+
+    /// Whether it is part of a sink that commits with the checkpoint.
+    pub fn commits(&self, id: StageId) -> bool {
+        let Some((stage, unit)) = self.stage(id) else { return false };
+        // Until it has connected, such a stage may be a stand-in.
+        let by_its_node = self.topology.nodes[&id].checkpointing.saving == Saving::UntilCommitted
+            && !stage.info.connects;
+        stage.options.saved != Some(false)
+            && (unit.recovery == Recovery::Exact
+                || (unit.recovery == Recovery::Unknown && by_its_node))
     }
 
     pub fn all(&self, is_wanted: impl Fn(StageId, &Node) -> bool) -> Ids {

@@ -36,8 +36,7 @@ pub(super) fn of_sinks(
     }));
     let mut all = BTreeMap::new();
     for (&id, node) in flows.topology.nodes.iter() {
-        let Some((stage, unit)) = flows.stage(id).filter(|(it, _)| it.info.outputs.is_empty())
-        else {
+        let Some((stage, _)) = flows.stage(id).filter(|(it, _)| it.info.outputs.is_empty()) else {
             continue;
         };
         let blame = |set: &BTreeMap<StageId, StageId>, why| {
@@ -46,11 +45,7 @@ pub(super) fn of_sinks(
         let is_taken_back =
             choices.get(&id).is_some_and(|(lifetime, _)| *lifetime == Lifetime::Job);
         let is_whole = node.checkpointing.saving == Saving::InJobs || is_taken_back;
-        let commits = match unit.recovery {
-            Recovery::Unknown => node.checkpointing.saving == Saving::UntilCommitted,
-            said => said == Recovery::Exact,
-        };
-        let repeats = (!commits || stage.options.saved == Some(false))
+        let repeats = (!flows.commits(id))
             .then(|| "it cannot take back what it has done".to_owned())
             .or_else(|| (!has_store).then(|| "the file has no `checkpoints`".to_owned()))
             .or_else(|| {

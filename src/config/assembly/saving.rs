@@ -5,18 +5,17 @@
 //! starts over. In any other region a stage saves, unless nothing below it would let it.
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::flows::{Flows, Ids};
 use super::guarantees;
-use super::spec::Spec;
+use super::spec::{Spec, StageSpec};
 use super::unit::{Assembly, Unit};
 use crate::config::{Error, Problem, Recovery};
 use crate::engine::graph::{Checkpointing, Node, Saving, StageId, Topology};
 use crate::engine::stage::Extent;
-use crate::engine::state::{About, Lifetime};
-use crate::extend::fs;
-use crate::stages::files::place::{directory_of, identity};
+use crate::engine::state::{Job, Lifetime};
+use crate::extend::{fs, stable_hash};
+use crate::stages::files::place::directory_of;
 
 /// How long each state is kept, and whether at every checkpoint.
 pub(super) type Choices = BTreeMap<StageId, (Lifetime, bool)>;
@@ -47,14 +46,11 @@ pub(super) fn decide(
     let guarantees = guarantees::of_sinks(&flows, has_store, &choices, &jobs);
     let is_a_job = choices.values().any(|(lifetime, _)| *lifetime == Lifetime::Job);
     let resumes = choices.values().any(|choice| *choice == (Lifetime::Job, true));
-    let is_final = resumes && jobs.iter().any(|&id| commits_for_good(&flows, id));
-    let job =
-        is_a_job.then(|| identify(spec, new) + if is_final { About::CANNOT_BE_UNDONE } else { "" });
+    let is_irreversible = resumes && jobs.iter().any(|&id| cannot_take_back(&flows, id));
+    topology.job = is_a_job.then(|| Job { digest: identify(spec, new), is_irreversible });
     for (id, choice) in choices {
         if !topology.nodes[&id].live {
-            let it = &mut topology.node_mut(id).checkpointing;
-            (it.chosen, it.about.job) =
-                (Some(choice), job.clone().filter(|_| choice.0 == Lifetime::Job));
+            topology.node_mut(id).checkpointing.chosen = Some(choice);
         }
     }
     new.outline.stages.iter_mut().for_each(|it| it.guarantee = guarantees.get(&it.name).cloned());
@@ -79,9 +75,6 @@ fn describe(flows: &Flows<'_>, old: &Assembly) -> Result<Vec<(StageId, Checkpoin
     }
     let is_another = |id: StageId| {
         let Some((stage, unit)) = flows.stage(id) else { return false };
-        let files = |it: &Unit| {
-            it.reads.iter().chain(&it.writes).map(|it| identity(it)).collect::<Vec<_>>()
-        };
         // A follower that saves refuses another file's position itself.
         let refuses = unit.inputs.is_empty() && stage.options.saved == Some(true);
         let node = &flows.topology.nodes[&id];
@@ -89,8 +82,8 @@ fn describe(flows: &Flows<'_>, old: &Assembly) -> Result<Vec<(StageId, Checkpoin
         // A sink must know what the one before it has not committed, wherever that went.
         let commits = node.checkpointing.saving == Saving::UntilCommitted && !node.is_source();
         let is_new_to = |old: &Unit| {
-            let has_moved = files(old) != files(unit) && !refuses && !commits;
-            old.type_name != unit.type_name || has_moved || has_an_end
+            let has_moved = !unit.has_the_files_of(old) && !refuses && !commits;
+            old.type_name != unit.type_name || has_moved || (has_an_end && !unit.goes_on_from(old))
         };
         !node.live
             && old
@@ -211,14 +204,11 @@ fn choose_for_job(
 }
 
 /// Whether it is a sink that gets each record once, and cannot take back what it has committed.
-fn commits_for_good(flows: &Flows<'_>, id: StageId) -> bool {
-    let saving = flows.topology.nodes[&id].checkpointing.saving;
-    flows.stage(id).is_some_and(|(stage, unit)| {
-        let commits = unit.recovery == Recovery::Exact
-            || (saving == Saving::UntilCommitted && !stage.info.connects);
-        let is_a_sink = stage.info.outputs.is_empty() && unit.writes.is_empty();
-        commits && is_a_sink && stage.options.saved != Some(false)
-    })
+fn cannot_take_back(flows: &Flows<'_>, id: StageId) -> bool {
+    let writes_no_file = |(stage, unit): (&StageSpec, &Unit)| {
+        stage.info.outputs.is_empty() && unit.writes.is_empty()
+    };
+    flows.commits(id) && flows.stage(id).is_some_and(writes_no_file)
 }
 
 /// Such a one says itself whether it can be resumed.
@@ -283,20 +273,17 @@ fn choose_for_streams(
 
 /// Adds the size and the age of each file that a stage reads to a digest.
 fn input_of(digest: u64, unit: &Unit) -> u64 {
-    let mut hasher = DefaultHasher::new();
     let stamp = |path| fs::metadata(path).ok().map(|found| (found.len(), found.modified().ok()));
-    (digest, unit.reads.iter().map(stamp).collect::<Vec<_>>()).hash(&mut hasher);
-    hasher.finish()
+    stable_hash((digest, unit.reads.iter().map(stamp).collect::<Vec<_>>()))
 }
 
 /// Differs if a job, or what it reads or writes, does.
 fn identify(spec: &Spec, assembly: &Assembly) -> String {
-    let mut hasher = DefaultHasher::new();
-    for stage in &spec.stages {
+    let of_stage = |stage: &StageSpec| {
         let unit = &assembly.units[&stage.name];
         let folder = |path| directory_of(path).canonicalize().ok();
         let names: Vec<_> = unit.writes.iter().map(|it| (folder(it), it.file_name())).collect();
-        (input_of(stage.meaning(), unit), names).hash(&mut hasher);
-    }
-    format!("{:016x}", hasher.finish())
+        (input_of(stage.meaning(), unit), names)
+    };
+    format!("{:016x}", stable_hash(Vec::from_iter(spec.stages.iter().map(of_stage))))
 }

@@ -118,7 +118,16 @@ impl StageSpec {
 
     /// Differs if it may give other records. It is the same in every run of one release.
     pub fn meaning(&self) -> u64 {
-        const TUNING: &[&str] = &["capacity", "placement", "replicas", "schedule", "path", "saved"];
+        const TUNING: &[&str] = &[
+            "capacity",
+            "placement",
+            "replicas",
+            "schedule",
+            "path",
+            "saved",
+            "on_error",
+            "overflow",
+        ];
         let (mut hasher, node) =
             (DefaultHasher::new(), self.node.only(|key| !TUNING.contains(&key)));
         self.name.hash(&mut hasher);

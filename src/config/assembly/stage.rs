@@ -58,6 +58,8 @@ pub(crate) fn build(
     draft.topology.opaque.insert(name.clone(), ());
     let unit = Unit {
         replicas: options.replicas.as_ref().map(|replicas| replicas.count),
+        meaning: stage.meaning(),
+        reset: options.reset.clone(),
         is_end: end.is_some(),
         fields: fields.clone(),
         ..Unit::new(&mut draft, name, nodes, parts)

@@ -12,6 +12,7 @@ use crate::config::{KnownFields, Outline, Recovery};
 use crate::engine::graph::{Draft, PortId, Saving, StageId, split_scope};
 use crate::engine::stage::Extent;
 use crate::record::Record;
+use crate::stages::files::place::identity;
 
 /// A port as `node.port`. Unlike an id, that survives the rebuilding of a set of replicas.
 pub(crate) type PortName = String;
@@ -40,6 +41,9 @@ pub(crate) struct Unit {
     pub fingerprint: String,
     /// What a profile knows it by.
     pub digest: String,
+    /// Differs if it may give other records.
+    pub meaning: u64,
+    pub reset: Option<String>,
     pub inputs: Vec<(String, PortName)>,
     /// Each with whether it may be left unread.
     pub outputs: Vec<(String, PortName, bool)>,
@@ -103,6 +107,20 @@ impl Unit {
             uses_resources: parts.uses_resources.into_inner(),
             ..Self::default()
         }
+    }
+
+    pub fn has_the_files_of(&self, other: &Self) -> bool {
+        let files =
+            |it: &Self| Vec::from_iter(it.reads.iter().chain(&it.writes).map(|it| identity(it)));
+        files(self) == files(other)
+    }
+
+    /// Whether it is a source that takes over the position of the one that it replaces.
+    pub fn goes_on_from(&self, old: &Self) -> bool {
+        let is_alike = self.meaning == old.meaning && self.has_the_files_of(old);
+        (self.inputs.is_empty() && self.is_stateful && old.is_stateful)
+            && self.has_end == old.has_end
+            && (is_alike || !self.has_end)
     }
 
     /// The ports that make up an output. Only `errors` can have several.

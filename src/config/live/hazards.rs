@@ -1,6 +1,6 @@
 //! Changes to a running file that would lose, repeat or corrupt records.
 
-use crate::config::assembly::spec::Spec;
+use crate::config::assembly::spec::{Spec, StageSpec};
 use crate::config::assembly::unit::{Assembly, Unit};
 use crate::config::{Link, Problem};
 use crate::extend::{HashMap, HashSet};
@@ -19,6 +19,11 @@ pub(super) fn may_clash(old: &Assembly, new: &Assembly) -> bool {
     !kept.is_disjoint(&added)
 }
 
+/// One that is auxiliary ends only because the others do.
+fn has_an_end(stage: &StageSpec, unit: &Unit) -> bool {
+    unit.has_end && !stage.options.auxiliary
+}
+
 pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> {
     let is_kept = |name: &str| is_kept(name, old, new);
     let gone = || old.units.iter().filter(|(name, _)| !is_kept(name));
@@ -32,12 +37,20 @@ pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> 
         let again = |paths: &[std::path::PathBuf], before: &HashSet<_>| {
             paths.iter().any(|path| identity(path).is_some_and(|file| before.contains(&file)))
         };
-        // A follower goes on from its position.
-        let goes_on = !unit.has_end
-            && old.units.get(&stage.name).is_some_and(|old| !old.has_end && old.is_stateful)
-            && unit.is_stateful;
-        let problem = if again(&unit.reads, &was_read) && !goes_on {
+        let namesake = old.units.get(&stage.name).filter(|old| old.type_name == unit.type_name);
+        let is_meant =
+            namesake.is_some_and(|old| unit.goes_on_from(old) || old.reset != unit.reset);
+        // Another list of `values` is other records, but another query may well give the same rows.
+        let repeats = |old: &Unit| old.meaning == unit.meaning || stage.info.connects;
+        let problem = if again(&unit.reads, &was_read) && !is_meant {
             Problem::new("it would read its file again, and repeat the records").restart()
+        } else if unit.reads.is_empty()
+            && has_an_end(stage, unit)
+            && namesake.is_some_and(repeats)
+            && !is_meant
+        {
+            let problem = Problem::new("it would begin again, and may repeat records");
+            problem.with_help("give it a new `reset` if that is meant").restart()
         } else if !unit.appends && again(&unit.writes, &was_written) {
             Problem::new("it would begin its file again, and lose what has been written").restart()
         } else if old.units.get(&stage.name).is_some_and(|old| old.absorbed != unit.absorbed) {
@@ -62,7 +75,11 @@ pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> 
             sources.insert(name);
             sources.retain(|name| assembly.units[*name].inputs.is_empty());
             let is_job = sources.iter().all(|source| assembly.units[*source].has_end);
-            let loses_source = std::ptr::eq(assembly, old) && !sources.into_iter().all(is_kept);
+            let goes_on = |name: &str| {
+                let units = old.units.get(name).zip(new.units.get(name));
+                is_kept(name) || units.is_some_and(|(old, new)| new.goes_on_from(old))
+            };
+            let loses_source = std::ptr::eq(assembly, old) && !sources.into_iter().all(goes_on);
             if (!is_kept(name) && (is_job || spec.loading.is_unfinished))
                 || (is_job && loses_source)
             {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::Pipeline;
-use crate::extend::StageRef;
+use crate::extend::{StageRef, stable_hash};
 use crate::record::{Record, Text, Value};
 use crate::stages::Share;
 
@@ -31,7 +31,7 @@ impl KeyShare {
         let value = |field| names.iter().position(|it| it == field).and_then(|at| values.get(at));
         let key =
             || self.by.iter().map(|field| value(field).cloned().unwrap_or_default()).collect();
-        self.share.as_ref().is_none_or(|share| share.has(Value::List(key())))
+        self.share.as_ref().is_none_or(|share| share.has(stable_hash(Value::List(key()))))
     }
 
     /// Says that `stage` keeps only the keys that it [has](Self::has) when it is restored, so its

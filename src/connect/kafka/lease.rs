@@ -19,7 +19,7 @@ pub(super) struct Lease {
     /// How far checkpoints have committed.
     pub passed: i64,
     /// How far the broker has confirmed.
-    committed: i64,
+    pub committed: i64,
     /// It is being handed over, so nothing more is emitted.
     pub ending: bool,
     pub attempts: Attempts,

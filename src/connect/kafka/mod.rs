@@ -15,12 +15,15 @@ mod dead;
 mod lease;
 mod member;
 mod message;
+mod outbox;
+mod position;
 mod producer;
 mod properties;
 mod read;
 mod retention;
 mod settings;
 mod state;
+mod transaction;
 mod write;
 
 #[cfg(feature = "config")]

@@ -5,19 +5,27 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientContext, Message as _};
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use super::client::LastError;
 
 pub(super) type Producer = ThreadedProducer<Reporter>;
 
-#[derive(Clone)]
+/// Stores hold these field names.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Outgoing {
+    #[serde(with = "serde_bytes")]
     pub key: Option<Vec<u8>>,
+    #[serde(with = "serde_bytes")]
     pub payload: Vec<u8>,
 }
 
 impl Outgoing {
+    pub fn size(&self) -> usize {
+        self.payload.len() + self.key.as_ref().map_or(0, Vec::len)
+    }
+
     /// Hands it to the client, which reports on it under `number`.
     pub fn enqueue(&self, to: &Producer, topic: &str, number: usize) -> Result<(), KafkaError> {
         let mut record = BaseRecord::with_opaque_to(topic, number).payload(&self.payload[..]);

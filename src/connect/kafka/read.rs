@@ -5,24 +5,27 @@ use std::time::Duration;
 
 use futures::stream;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use super::dead::DeadLetters;
 use super::lease::Lease;
+use super::position::Position;
 use super::settings::Undecodable;
 use super::state::{ConsumerAction, Fetched, SharedState};
 use super::{Message, Source, member};
-use crate::Checkpoint;
 use crate::connect::refusal::{GiveOrigin, MOST_HELD_BYTES, Refusal, give_fate};
+use crate::extend::Saving;
 use crate::prelude::*;
 use crate::stages::DeadLetter;
 use crate::stages::delivery::{AttemptLedger, Fate};
+use crate::{Checkpoint, SavedState};
 
 /// How soon it notices that a message on trial waits for a destination.
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 #[derive(Stage)]
 #[stage(on_open = open, on_start = start, on_close = close)]
-#[stage(on_checkpoint = mark, on_commit = commit, on_rewind = rewind)]
+#[stage(on_checkpoint = mark, on_commit = commit, on_restore = restore, on_rewind = rewind)]
 struct ReadKafka<T> {
     /// Says only that there is work. A message read ahead would be out of a rewind's reach.
     #[feed(on_action)]
@@ -42,6 +45,7 @@ struct ReadKafka<T> {
     ledger: AttemptLedger<Fetched>,
     /// Of the messages in the ledger.
     bytes: usize,
+    position: Position,
     kept: DeadLetters,
     shared: StopsThreads,
     client: Option<member::Client>,
@@ -91,21 +95,9 @@ impl<T> ReadKafka<T> {
 
     fn send(&mut self, mut fetched: Fetched, cause: Option<String>) -> StageResult {
         let attempt = fetched.attempt;
-        let value = match self.ledger.exhaustion(attempt) {
-            Some(why) => {
-                // This delivery reaches nobody.
-                fetched.attempt -= 1;
-                Err(cause.unwrap_or(why).into())
-            }
-            None => self.source.codec.decode(fetched.message.value()),
-        };
-        let fate = match value {
-            Ok(mut value) => {
-                let fate = self.give_origin.map(|give| give_fate(&mut value, give));
-                self.out.emit(fetched.message.with_value(value));
-                fate
-            }
-            Err(why) => self.give_up_on(&fetched, why, fetched.attempt == attempt)?,
+        let fate = match self.position.look_up(&fetched.message) {
+            Some(failure) => failure.map(Fate::failed),
+            None => self.emit(&mut fetched, cause)?,
         };
         self.bytes += fetched.bytes();
         self.ledger.push(fetched, attempt, fate, &mut self.cx);
@@ -116,6 +108,26 @@ impl<T> ReadKafka<T> {
             self.look.every(POLL_INTERVAL);
         }
         Ok(())
+    }
+
+    fn emit(&mut self, fetched: &mut Fetched, cause: Option<String>) -> StageResult<Option<Fate>> {
+        let attempt = fetched.attempt;
+        let value = match self.ledger.exhaustion(attempt) {
+            Some(why) => {
+                // This delivery reaches nobody.
+                fetched.attempt -= 1;
+                Err(cause.unwrap_or(why).into())
+            }
+            None => self.source.codec.decode(fetched.message.value()),
+        };
+        match value {
+            Ok(mut value) => {
+                let fate = self.give_origin.map(|give| give_fate(&mut value, give));
+                self.out.emit(fetched.message.with_value(value));
+                Ok(fate)
+            }
+            Err(why) => self.give_up_on(fetched, why, fetched.attempt == attempt),
+        }
     }
 
     fn give_up_on(
@@ -148,7 +160,15 @@ impl<T> ReadKafka<T> {
 
     fn mark(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
         self.ledger.mark(checkpoint);
+        if checkpoint.wants_state() {
+            self.position.trim(&self.shared.0.lock());
+            self.position.save(checkpoint, self.ledger.iter());
+        }
         Ok(())
+    }
+
+    fn restore(&mut self, saved: &SavedState) -> StageResult {
+        self.position.restore(saved)
     }
 
     async fn commit(&mut self, id: u64) -> StageResult {
@@ -161,6 +181,19 @@ impl<T> ReadKafka<T> {
         let letters = failed.collect();
         self.kept.store(letters).await.map_err(StageError::fatal)?;
         self.shared.0.announce(|state| state.pass(rest.iter().map(|(fetched, _)| fetched)));
+        if self.cx.is_saved() {
+            passed.iter().for_each(|(fetched, _)| self.position.note_committed(&fetched.message));
+            if self.cx.is_stopping() {
+                // Its position is deleted after its last commit.
+                let shared = Arc::clone(&self.shared.0);
+                let owes = || shared.lock().leases.values().any(Lease::owes_offset);
+                let deadline = Instant::now() + self.source.timeout;
+                while owes() && Instant::now() < deadline {
+                    tokio::time::sleep(POLL_INTERVAL).await;
+                }
+                return self.check_offsets();
+            }
+        }
         Ok(())
     }
 
@@ -186,7 +219,11 @@ impl<T> ReadKafka<T> {
         if tokio::time::timeout(limit, left).await.is_err() {
             tracing::warn!(?limit, "could not leave the Kafka group in time");
         }
-        let state = self.shared.0.lock();
+        self.check_offsets()
+    }
+
+    fn check_offsets(&self) -> StageResult {
+        let (state, limit) = (self.shared.0.lock(), self.source.timeout);
         if !state.leases.values().any(Lease::owes_offset) {
             return Ok(());
         }
@@ -207,6 +244,9 @@ impl Pipeline {
     /// checkpoint. Backpressures when an output is full, or [too many](Source::max_unacknowledged)
     /// have yet to pass; it stays in its group meanwhile. Finishes only at shutdown, or when its
     /// flow is closed.
+    ///
+    /// If the pipeline has a store, nothing that a checkpoint has committed comes again after a
+    /// crash, unless another member of the group takes its partition.
     ///
     /// While the brokers are down it waits, and logs warnings. A message that [keeps
     /// failing](Source::max_attempts) becomes a dead letter.
@@ -244,6 +284,7 @@ impl Pipeline {
             give_origin,
             ledger: AttemptLedger::new(source.max_unacknowledged, source.max_attempts),
             bytes: 0,
+            position: Position::new(source.config.get("group.id").unwrap_or_default()),
             kept: source.kept_letters(),
             shared: StopsThreads::default(),
             client: None,
@@ -252,6 +293,7 @@ impl Pipeline {
         };
         let ports = self.add_unnamed("read_kafka", stage);
         faults.into_iter().for_each(|fault| ports.stage_ref().fault(fault));
+        ports.stage_ref().set_saving(Saving::UntilCommitted);
         if let Some(target) = target {
             ports.dead_letters.to(target);
         }

@@ -12,6 +12,7 @@ use super::Message;
 use super::dead::DeadLetters;
 use super::properties::{TIMEOUT, config_fault, given, is_on, producer_config, set_unless_given};
 use crate::Target;
+use crate::extend::Saving;
 use crate::messaging::Codec;
 use crate::stages::delivery::DEFAULT_MAX_ATTEMPTS;
 use crate::stages::{DeadLetter, needs_network};
@@ -175,6 +176,7 @@ pub struct Sink<T> {
     pub(super) has_timeout: bool,
     /// How long the client may keep a message back to fill a batch.
     pub(super) linger: Duration,
+    pub(super) saving: Saving,
 }
 
 impl<T> Sink<T> {
@@ -197,7 +199,15 @@ impl<T> Sink<T> {
         let millis = given(&config, &["linger.ms", "queue.buffering.max.ms"]);
         let linger = millis.and_then(|millis| millis.parse::<f64>().ok()).unwrap_or_default();
         let linger = Duration::try_from_secs_f64(linger / 1000.0).unwrap_or_default();
-        let mut sink = Self { codec, config, topic: topic.into(), key: None, has_timeout, linger };
+        let mut sink = Self {
+            codec,
+            config,
+            topic: topic.into(),
+            key: None,
+            has_timeout,
+            linger,
+            saving: Saving::UntilCommitted,
+        };
         // The stage decides how long an outage may last.
         set_unless_given(&mut sink.config, TIMEOUT, "0");
         sink
@@ -208,17 +218,16 @@ impl<T> Sink<T> {
         Self { key: Some(Box::new(move |item| key(item).into())), ..self }
     }
 
+    /// Writes each item at once and without transactions, also in a pipeline that has a store.
+    pub fn at_least_once(self) -> Self {
+        Self { saving: Saving::Nothing, ..self }
+    }
+
     pub(super) fn faults(&self) -> Vec<String> {
-        let mut faults = refusals([
-            (
-                is_on(&self.config, "delivery.report.only.error"),
-                "`delivery.report.only.error` must be off: checkpoints wait for the reports",
-            ),
-            (
-                self.config.get("transactional.id").is_some(),
-                "`transactional.id` must not be set: the sink uses no transactions",
-            ),
-        ]);
+        let mut faults = refusals([(
+            is_on(&self.config, "delivery.report.only.error"),
+            "`delivery.report.only.error` must be off: checkpoints wait for the reports",
+        )]);
         faults.extend(needs_network().err().map(String::from));
         faults.extend(topic_fault(&self.topic).into_iter().chain(config_fault(&self.config)));
         faults

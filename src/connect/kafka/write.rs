@@ -1,5 +1,6 @@
-//! The sink. Each message has a hold until the broker has confirmed it, so checkpoints trail behind
-//! the confirmations and the stage never has to stop for one.
+//! The sink. One that is saved keeps its messages in an [`Outbox`] until their checkpoint commits.
+//! In any other, each has a hold until the broker has confirmed it, so checkpoints trail behind the
+//! confirmations and the stage never has to stop for one.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
@@ -13,13 +14,14 @@ use tokio::time::Instant;
 use super::Sink;
 use super::bisection::Bisection;
 use super::client::{check_topics, shown};
+use super::outbox::Outbox;
 use super::producer::{Outgoing, Producer, Report, Reporter};
 use crate::connect::refusal::{OriginOf, Refusal};
 use crate::extend::ItemOrigin;
 use crate::extend::ResultSlot;
 use crate::prelude::*;
 use crate::stages::delivery::outage::Outage;
-use crate::{Hold, Outcome, Retry};
+use crate::{Checkpoint, Hold, Outcome, Retry, SavedState};
 
 const MOST_IN_FLIGHT: usize = 10_000;
 /// A message that waits this long for a broker counts as a failed attempt.
@@ -30,7 +32,7 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Stage)]
 #[stage(on_open = open, on_start = start, on_finish = finish, on_close = close)]
-#[stage(checkpoints = holds)]
+#[stage(on_checkpoint = checkpoint, on_commit = commit, on_restore = restore, on_reset = reset)]
 struct WriteKafka<T> {
     #[input(on_item)]
     input: Input<T>,
@@ -45,6 +47,9 @@ struct WriteKafka<T> {
     sink: Sink<T>,
     origin_of: OriginOf<T>,
     producer: Option<Producer>,
+    outbox: Option<Outbox>,
+    /// Its outputs have ended.
+    has_finished: bool,
     received: usize,
     /// By their number in the input.
     unconfirmed: BTreeMap<usize, (Hold, ItemOrigin)>,
@@ -61,20 +66,70 @@ impl<T> WriteKafka<T> {
     async fn open(&mut self) -> StageResult {
         let (reports, mut received) = mpsc::unbounded_channel();
         let (config, topic) = (self.sink.config.clone(), self.sink.topic.clone());
+        let is_saved = self.cx.is_saved();
         let opening = tokio::task::spawn_blocking(move || {
+            let mut plain = config.clone();
+            plain.remove("transactional.id");
             let producer: Producer =
-                config.create_with_context(Reporter::new(reports)).map_err(shown)?;
-            check_topics(producer.client(), [&topic], true).map(|()| producer)
+                plain.create_with_context(Reporter::new(reports)).map_err(shown)?;
+            check_topics(producer.client(), [&topic], true)?;
+            match is_saved {
+                true => Outbox::open(&config, topic).map(|outbox| (None, Some(outbox))),
+                false => Ok((Some(producer), None)),
+            }
         });
-        self.producer = Some(opening.await?.map_err(StageError::fatal)?);
+        (self.producer, self.outbox) = opening.await?.map_err(StageError::fatal)?;
         self.reports = Feed::stream(futures::stream::poll_fn(move |cx| received.poll_recv(cx)));
         Ok(())
     }
 
-    fn start(&mut self) -> StageResult {
+    async fn start(&mut self) -> StageResult {
         // The client keeps a limit of the user's own.
         let chosen = self.sink.has_timeout.then(|| Retry::attempts(u32::MAX));
         self.outage = Some(Outage::new(&self.cx, chosen, Retry::attempts(ATTEMPTS)));
+        self.write_due(None).await
+    }
+
+    fn checkpoint(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        self.outbox.as_mut().map_or(Ok(()), |outbox| outbox.prepare(checkpoint))
+    }
+
+    fn restore(&mut self, saved: &SavedState) -> StageResult {
+        self.outbox.as_mut().map_or(Ok(()), |outbox| outbox.prepared.restore(saved))
+    }
+
+    fn reset(&mut self) -> StageResult {
+        self.outbox.iter_mut().for_each(Outbox::reset);
+        Ok(())
+    }
+
+    async fn commit(&mut self, id: u64) -> StageResult {
+        self.write_due(Some(id)).await
+    }
+
+    async fn write_due(&mut self, committed: Option<u64>) -> StageResult {
+        let Some(outbox) = &mut self.outbox else { return Ok(()) };
+        while let Some(transaction) = outbox.prepared.next_due(committed) {
+            let mut outage = Outage::new(&self.cx, None, Retry::attempts(ATTEMPTS / 4));
+            let writing = outbox.write(transaction, &mut outage);
+            let (written, refused) = self.cx.noting_stalls(writing).await?;
+            self.confirmed.update(|total| *total += written);
+            for (message, error) in refused {
+                let why =
+                    format!("cannot write to {:?}: {}", self.sink.topic, explain(&message, &error));
+                if !self.cx.skips_errors() && (self.refusals.is_closed() || self.has_finished) {
+                    return Err(StageError::fatal(format!(
+                        "{why}. It has been committed, so the next run tries again. Let the topic \
+                         take it, or skip errors"
+                    )));
+                }
+                let refusal =
+                    Refusal { why, payload: message.payload, origin: ItemOrigin::default() };
+                refusal.report(&mut self.refusals, &self.cx)?;
+            }
+            // Only a stage that has been busy saves anew, and the store should forget these messages.
+            self.look.after(Duration::ZERO);
+        }
         Ok(())
     }
 
@@ -89,6 +144,18 @@ impl<T> WriteKafka<T> {
                 return self.refuse(number, format!("cannot encode item {number}: {why}"), vec![]);
             }
         };
+        if let Some(outbox) = &mut self.outbox {
+            match outbox.push(Outgoing { key, payload }) {
+                Ok(true) => self.cx.request_checkpoint(),
+                Ok(false) => {}
+                Err(message) => {
+                    let error = KafkaError::MessageProduction(Code::MessageSizeTooLarge);
+                    return self.blame(number, message, &error);
+                }
+            }
+            self.unconfirmed.remove(&number);
+            return Ok(());
+        }
         if self.in_flight >= MOST_IN_FLIGHT {
             self.await_report().await?;
         }
@@ -210,16 +277,8 @@ impl<T> WriteKafka<T> {
     }
 
     fn blame(&mut self, number: usize, message: Outgoing, error: &KafkaError) -> StageResult {
-        let bytes = message.payload.len() + message.key.map_or(0, |key| key.len());
-        let over = |limit| format!("its {bytes} bytes are over the size limit, {limit}");
-        let why = match error.rdkafka_error_code() {
-            Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge) => {
-                over("the client's `message.max.bytes` or the topic's")
-            }
-            Some(Code::QueueFull) => over("`queue.buffering.max.kbytes`"),
-            _ => error.to_string(),
-        };
-        let why = format!("cannot write item {number} to {:?}: {why}", self.sink.topic);
+        let (topic, why) = (&self.sink.topic, explain(&message, error));
+        let why = format!("cannot write item {number} to {topic:?}: {why}");
         self.refuse(number, why, message.payload)
     }
 
@@ -240,6 +299,7 @@ impl<T> WriteKafka<T> {
     }
 
     async fn finish(&mut self) -> StageResult {
+        self.has_finished = true;
         self.await_all().await?;
         self.isolate().await?;
         self.look_for_outage()
@@ -248,8 +308,19 @@ impl<T> WriteKafka<T> {
     /// Dropping the client blocks until its threads have ended.
     async fn close(&mut self) -> StageResult {
         self.cx.count_undelivered(self.unconfirmed.len() as u64);
-        let producer = self.producer.take();
-        Ok(tokio::task::spawn_blocking(move || drop(producer)).await?)
+        let clients = (self.producer.take(), self.outbox.take());
+        Ok(tokio::task::spawn_blocking(move || drop(clients)).await?)
+    }
+}
+
+fn explain(message: &Outgoing, error: &KafkaError) -> String {
+    let over = |limit| format!("its {} bytes are over the size limit, {limit}", message.size());
+    match error.rdkafka_error_code() {
+        Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge) => {
+            over("the client's `message.max.bytes` or the topic's")
+        }
+        Some(Code::QueueFull) => over("`queue.buffering.max.kbytes`"),
+        _ => error.to_string(),
     }
 }
 
@@ -261,7 +332,9 @@ impl<T: Send + 'static> Flow<T> {
     /// Writes each item to Kafka, and counts those that the broker has confirmed. Needs the feature
     /// `kafka`.
     ///
-    /// No checkpoint passes an unconfirmed item. Backpressures while 10,000 are unconfirmed, or the
+    /// If the pipeline has a store, and its sources go on from the last commit, the items before a
+    /// checkpoint are written when that has committed, in one transaction, exactly once. Otherwise
+    /// they leave at once, and no checkpoint passes an unconfirmed item. Backpressures while 10,000 are unconfirmed, or the
     /// client's queue is full. Finishes when its input has ended and all are confirmed.
     ///
     /// An item that cannot be encoded, is too large or is refused for its content is an error
@@ -292,7 +365,7 @@ impl<T: Send + 'static> Flow<T> {
         sink: Sink<T>,
         origin_of: OriginOf<T>,
     ) -> (Outcome<u64>, Flow<Refusal>) {
-        let (faults, count) = (sink.faults(), ResultSlot::from(0));
+        let (faults, count, saving) = (sink.faults(), ResultSlot::from(0), sink.saving);
         let stage = WriteKafka {
             input: Input::default(),
             reports: Feed::default(),
@@ -302,6 +375,8 @@ impl<T: Send + 'static> Flow<T> {
             sink,
             origin_of,
             producer: None,
+            outbox: None,
+            has_finished: false,
             received: 0,
             unconfirmed: BTreeMap::new(),
             in_flight: 0,
@@ -312,6 +387,7 @@ impl<T: Send + 'static> Flow<T> {
         };
         let ports = self.pipeline().add_unnamed("write_kafka", stage);
         faults.into_iter().for_each(|fault| ports.stage_ref().fault(fault));
+        ports.stage_ref().set_saving(saving);
         let outcome = Outcome::new(count, ports.stage_ref());
         self.to(ports.input);
         (outcome, ports.refusals)

@@ -2,15 +2,20 @@
 
 use std::mem::take;
 use std::pin::Pin;
+use std::sync::Arc;
 
-use futures::{TryStreamExt, stream};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Row, RowStream};
 
 use super::Database;
 use super::session::Session;
+use crate::extend::{HashMap, RunResource, Saving};
 use crate::prelude::*;
 use crate::stages::delivery::outage::Outage;
+use crate::sync::Mutex;
+use crate::{Checkpoint, SavedState};
 
 const START: &str = "start a query";
 
@@ -22,7 +27,8 @@ fn borrowed(parameters: &[Parameter]) -> Vec<&(dyn ToSql + Sync)> {
 
 /// All waiting is in the feed, so a shutdown ends it at once.
 #[derive(Stage)]
-#[stage(on_open = open, on_start = start, checkpoints = holds)]
+#[stage(on_open = open, on_start = start, on_close = close)]
+#[stage(on_checkpoint = save, on_restore = restore)]
 struct QueryRows {
     #[feed(on_row)]
     rows: Feed<StageResult<Row>>,
@@ -33,7 +39,17 @@ struct QueryRows {
     database: Database,
     sql: String,
     parameters: Vec<Parameter>,
+    /// It replaces a stage that has begun the same query.
+    goes_on: bool,
 }
+
+type Rows = Arc<Mutex<BoxStream<'static, StageResult<Row>>>>;
+
+/// The queries under way, by stage. Rows have no position, so a replacement takes the query itself.
+#[derive(Default)]
+struct Queries(Mutex<HashMap<String, Rows>>);
+
+impl RunResource for Queries {}
 
 impl QueryRows {
     async fn open(&mut self) -> StageResult {
@@ -44,7 +60,31 @@ impl QueryRows {
         let (database, outage) = (self.database.clone(), self.database.outage(&self.cx));
         let (sql, parameters) = (take(&mut self.sql), take(&mut self.parameters));
         let query = Query { database, outage, sql, parameters, running: None, rows: 0 };
-        self.rows = Feed::stream(stream::try_unfold(query, Query::next));
+        let queries = self.cx.resource::<Queries>();
+        let mut queries = queries.0.lock();
+        if !self.goes_on {
+            let rows = stream::try_unfold(query, Query::next).fuse().boxed();
+            queries.insert(self.cx.name().into(), Arc::new(Mutex::new(rows)));
+        }
+        if let Some(rows) = queries.get(self.cx.name()).cloned() {
+            self.rows = Feed::stream(stream::poll_fn(move |cx| rows.lock().poll_next_unpin(cx)));
+        }
+        Ok(())
+    }
+
+    fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
+        checkpoint.save(&())
+    }
+
+    fn restore(&mut self, _: &SavedState) -> StageResult {
+        self.goes_on = true;
+        Ok(())
+    }
+
+    fn close(&mut self) -> StageResult {
+        if !(self.cx.is_removed_by_edit() && self.cx.is_suspending()) {
+            self.cx.resource::<Queries>().0.lock().remove(self.cx.name());
+        }
         Ok(())
     }
 
@@ -131,8 +171,18 @@ impl Pipeline {
         parameters: Vec<Box<dyn ToSql + Send + Sync>>,
     ) -> Flow<Row> {
         let ((rows, out, cx), sql) = (Default::default(), sql.into());
-        let stage = QueryRows { rows, out, cx, database: database.clone(), sql, parameters };
+        let stage = QueryRows {
+            rows,
+            out,
+            cx,
+            database: database.clone(),
+            sql,
+            parameters,
+            goes_on: false,
+        };
         let rows = self.add_unnamed("query_postgres", stage).out.endless(false);
+        // In Rust, a replacement is a new query.
+        rows.stage_ref().set_saving(Saving::Nothing);
         database.faults().for_each(|fault| rows.stage_ref().fault(fault));
         rows
     }

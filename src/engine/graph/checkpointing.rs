@@ -1,10 +1,15 @@
 //! How one stage treats checkpoints.
 
+use std::sync::Arc;
+
+use crate::engine::error::StageResult;
 use crate::engine::stage::{Hook, Layout, Role};
-use crate::engine::state::{About, Lifetime};
+use crate::engine::state::{About, Lifetime, OwnKeys, SavedState};
 
 /// Given which of a node's inputs carry checkpoints, says why they must not.
 pub type InputRule = fn(&[bool]) -> Option<&'static str>;
+
+pub(crate) type StateCheck = Arc<dyn Fn(&SavedState) -> StageResult + Send + Sync>;
 
 /// When the state of a stage that has `on_restore` goes into a store. See
 /// [`set_saving`](super::StageRef::set_saving).
@@ -45,6 +50,8 @@ pub(crate) struct Checkpointing {
     pub saves: bool,
     pub about: About,
     pub starts_afresh: bool,
+    pub own_keys: Option<OwnKeys>,
+    pub state_check: Option<StateCheck>,
     /// What it sends may come of items that were committed long ago.
     pub sends_old_items: bool,
     /// Why checkpoints must not pass it.

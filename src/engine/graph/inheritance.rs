@@ -41,13 +41,15 @@ impl Topology {
 
     pub fn keeping(&self, node: &Node) -> Keeping {
         let (key, it) = (self.state_key(node), &node.checkpointing);
+        let job = self.job.clone().filter(|_| it.lifetime == Lifetime::Job);
         Keeping {
             family: self.family_of(&key),
             key,
-            about: it.about.clone().into(),
+            about: About { job, ..it.about.clone() }.into(),
             lifetime: it.lifetime,
             is_checkpointed: it.saves && it.lifetime > Lifetime::Run,
             starts_afresh: it.starts_afresh,
+            own_keys: it.own_keys.clone(),
         }
     }
 
@@ -70,8 +72,9 @@ impl Topology {
             let new = node.map(|node| &node.checkpointing);
             if state.is_of_a_job() {
                 is_another_job |= old.zip(new).is_none_or(|(old, new)| {
-                    let About { shape, label, job, .. } = &new.about;
-                    !new.saves || (&old.shape, &old.label, &old.job) != (shape, label, job)
+                    let (About { shape, label, .. }, job) = (&new.about, &self.job);
+                    (new.lifetime, new.saves) != (Lifetime::Job, true)
+                        || (&old.shape, &old.label, &old.job) != (shape, label, job)
                 });
             } else if let Some((node, new)) = node.zip(new) {
                 if !state.is_for(&new.about) {
@@ -83,7 +86,9 @@ impl Topology {
                     (new.lifetime == Lifetime::Job).then(|| why.into())
                 });
                 let fault = |why| Fault::of_stage(&node.name, SavedState::describe_misfit(why));
-                faults.extend(misfit.map(fault).filter(|fault| !faults.contains(fault)));
+                let checked = new.state_check.as_ref().and_then(|check| check(state).err());
+                let checked = checked.map(|why| Fault::of_stage(&node.name, why.to_string()));
+                faults.extend(misfit.map(fault).or(checked).filter(|it| !faults.contains(it)));
             } else {
                 faults.extend(Some(self.unclaimed(key)).filter(|fault| !faults.contains(fault)));
             }
@@ -92,7 +97,7 @@ impl Topology {
             }
         }
         let mut jobs = states.values().filter_map(|state| state.about.as_ref()?.job.as_ref());
-        if is_another_job && jobs.any(|job| job.ends_with(About::CANNOT_BE_UNDONE)) {
+        if is_another_job && jobs.any(|job| job.is_irreversible) {
             faults.push(Fault::of_pipeline(
                 "the job or its input is not as when it began, and its sinks have committed a part. \
                  Go back to the old ones, or reset all of its state, which sends that part again",
@@ -129,8 +134,11 @@ impl Topology {
             family.retain(|(_, it, its_key)| {
                 let old = &it.checkpointing.about;
                 let is_shared_out = old.sharing.is_some() && new.about.sharing.is_some();
+                // `check_inheritance` refuses it.
+                let is_resized = !self.opaque.contains_key(self.label(&node.name))
+                    && it.checkpointing.lifetime != Lifetime::Commit;
                 (it.kind == node.kind && old.label == new.about.label && !new.starts_afresh)
-                    && (is_shared_out || *its_key == key)
+                    && (is_shared_out || is_resized || *its_key == key)
             });
             let own = family.iter().find(|(_, it, its_key)| {
                 *its_key == key && it.checkpointing.about.sharing == new.about.sharing
@@ -143,8 +151,13 @@ impl Topology {
 
     /// Refuses a change that the state of a replaced stage cannot follow.
     pub fn check_inheritance(&self, old: &Self, heir: StageId, giver: StageId) -> Option<Fault> {
-        let (node, old) = (&self.nodes[&heir], &old.nodes[&giver].checkpointing);
-        let why = misfit(&old.about, &node.checkpointing.about)?;
+        let (node, giver) = (&self.nodes[&heir], &old.nodes[&giver]);
+        let is_resized = old.state_key(giver) != self.state_key(node);
+        let (old, new) = (&giver.checkpointing, &node.checkpointing.about);
+        let is_stuck = is_resized && (old.about.sharing.is_none() || new.sharing.is_none());
+        let why = misfit(&old.about, new).or_else(|| {
+            is_stuck.then(|| "its replicas are not by key with `sharing_state`".into())
+        })?;
         let way = if old.lifetime == Lifetime::Commit { ANOTHER_NAME } else { "reset its state" };
         let why = format!("its state cannot follow: {why}. Keep those settings, or {way}");
         Some(Fault::of_stage(&node.name, why))

@@ -1,11 +1,13 @@
 //! What an edit needs to know about a set of replicas.
 
 use std::ops::RangeInclusive;
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
-use super::{Draft, StageId};
+use super::{Draft, Saving, StageId};
 use super::{Flow, Pipeline, PortId, ReplicaSet, StageRef, Target};
 use crate::engine::error::Fault;
+use crate::engine::state::OwnKeys;
 
 /// For the author of a composite whose size edits can change, as [`Flow::replicate`] is.
 impl Pipeline {
@@ -30,6 +32,28 @@ impl Pipeline {
             resize(&Self::view(draft), name, from, to)
         });
         draft.topology.replicas.insert(name, ReplicaSet { count, bounds, resize });
+    }
+
+    /// Has the stages that `build` adds keep only the keys that `is_own`, given their
+    /// [hash](crate::extend::stable_hash). Their state then follows a change of the count.
+    pub fn keeping_keys<R>(
+        &self,
+        is_own: impl Fn(u64) -> bool + Clone + Send + Sync + RefUnwindSafe + 'static,
+        build: impl FnOnce() -> R,
+    ) -> R {
+        let first = self.draft.lock().topology.next_id;
+        let (built, mut draft) = (build(), self.draft.lock());
+        let added: Vec<_> = draft.topology.nodes.range(first..).map(|(&id, _)| id).collect();
+        for id in added {
+            let it = &mut draft.node(id).checkpointing;
+            if matches!(it.saving, Saving::Always | Saving::ByDefault | Saving::Never) {
+                let (inner, is_own) = (it.own_keys.take(), is_own.clone());
+                let both = move |hash| is_own(hash) && inner.iter().all(|inner| inner.0(hash));
+                it.own_keys = Some(OwnKeys(Arc::new(both)));
+                it.about.sharing = Some("key".into());
+            }
+        }
+        built
     }
 
     /// How many replicas the set `name` has.

@@ -6,6 +6,7 @@ use super::checkpointing::{InputRule, Saving};
 use super::{Draft, Node, Pipeline, StageId};
 use crate::engine::error::StageResult;
 use crate::engine::stage::Extent;
+use crate::engine::state::SavedState;
 use crate::sync::Mutex;
 
 /// A stage that has been added and not yet started, for the method that added it to describe.
@@ -84,6 +85,11 @@ impl StageRef {
     /// start or an edit that would hand it a state of another shape is refused. Stores hold the text.
     pub fn set_state_shape(&self, shape: impl Into<String>) {
         self.change(|node| node.checkpointing.about.shape = shape.into());
+    }
+
+    /// Has validation refuse a stored state for which `check` fails, where a shape is too simple.
+    pub fn check_state(&self, check: impl Fn(&SavedState) -> StageResult + Send + Sync + 'static) {
+        self.change(|node| node.checkpointing.state_check = Some(Arc::new(check)));
     }
 
     /// For a stage among replicas by key. When their count changes, or the text `sharing` does, its

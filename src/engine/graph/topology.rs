@@ -42,6 +42,8 @@ pub(crate) struct Topology {
     /// How many stages have been named after each scope and kind.
     pub unnamed: Overlay<String, usize>,
     pub binder: Option<Box<dyn Binder>>,
+    /// What the states that are a job's progress are stored with.
+    pub job: Option<crate::engine::state::Job>,
     /// For some item types, what gives a pipe its byte budget when a graph is committed.
     pub default_budgets: BTreeMap<TypeId, fn(&PipeRef, &Settings)>,
     pub next_id: StageId,

@@ -26,6 +26,21 @@ impl State {
         finite.map(|(node, _)| node.name.clone()).collect()
     }
 
+    /// Whether all the sources above a stage that is finishing have an end, and have reached it.
+    pub(super) fn has_had_all_its_input(&self, id: StageId) -> bool {
+        let (mut above, mut due) = (BTreeSet::from([id]), vec![id]);
+        while let Some(id) = due.pop() {
+            let Some(node) = self.topology.nodes.get(&id) else { return false };
+            let has_ended = node.extent == Extent::Finite
+                && !self.controls[&id].cell.was_stopped_early.load(Ordering::Relaxed);
+            if node.is_source() && !has_ended && !(node.auxiliary && self.primaries_ended) {
+                return false;
+            }
+            due.extend(node.predecessors().filter(|&it| above.insert(it)));
+        }
+        true
+    }
+
     /// A stage that still had a reader when the closing of standard output ended it.
     fn ended_by_hangup(&self) -> Option<&Node> {
         let (nodes, cell) = (&self.topology.nodes, |id: &StageId| &self.controls[id].cell);

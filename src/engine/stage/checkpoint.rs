@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::engine::error::{StageError, StageResult};
-use crate::engine::state::{About, Head, Snapshot, push_entry};
+use crate::engine::state::{About, Head, OwnKeys, Snapshot, push_entry};
 
 /// A point in the flow of items, given to `on_checkpoint` once the stage has been handed every item
 /// before it. `docs/checkpoints.md` explains the life cycle.
@@ -16,6 +16,8 @@ pub struct Checkpoint {
     head: Option<Head>,
     clears: bool,
     entries: Vec<u8>,
+    own_keys: Option<OwnKeys>,
+    has_checked_keys: bool,
 }
 
 // The closure that it may hold is not called until the commit.
@@ -23,8 +25,13 @@ impl std::panic::UnwindSafe for Checkpoint {}
 impl std::panic::RefUnwindSafe for Checkpoint {}
 
 impl Checkpoint {
-    pub(in crate::engine) fn new(id: u64, urgent: bool, wants_state: bool) -> Self {
-        Self { id, urgent, wants_state, ..Self::default() }
+    pub(in crate::engine) fn new(
+        id: u64,
+        urgent: bool,
+        wants_state: bool,
+        own_keys: Option<OwnKeys>,
+    ) -> Self {
+        Self { id, urgent, wants_state, own_keys, ..Self::default() }
     }
 
     /// Ids grow within a run, with gaps. A commit covers its own id and all lower ones.
@@ -69,6 +76,27 @@ impl Checkpoint {
     /// Removes all the entries so far.
     pub fn clear_entries(&mut self) {
         (self.clears, self.entries) = (true, Vec::new());
+    }
+
+    /// Whether the stage's replicas [share their state](crate::stages::Replicas::sharing_state).
+    pub fn is_shared_by_key(&self) -> bool {
+        self.own_keys.is_some()
+    }
+
+    /// Where they do, a stage must show the [hashes](crate::extend::stable_hash) of the keys that it
+    /// saves for the first time. [`StateMap`](crate::StateMap) does. It fails if one is another's.
+    pub fn check_keys(&mut self, mut hashes: impl Iterator<Item = u64>) -> StageResult {
+        self.has_checked_keys = true;
+        match &self.own_keys {
+            Some(own) if !hashes.all(&*own.0) => Err(StageError::fatal(
+                "its replicas share their state by key, but its keys are not those of the replicas",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    pub(in crate::engine) fn ignores_keys(&self) -> bool {
+        self.wants_state && self.head.is_some() && self.is_shared_by_key() && !self.has_checked_keys
     }
 
     /// `None` if the stage has saved nothing.

@@ -104,6 +104,9 @@ impl StageContext {
     }
 
     /// Whether a shutdown has begun. A handler that loops for long can check this and return.
+    ///
+    /// In the `on_finish` of a stage that saves or commits, it is false if all the sources above
+    /// had reached their end before that.
     pub fn is_stopping(&self) -> bool {
         self.handle.0.is_stopping()
     }

@@ -97,10 +97,6 @@ fn run_chunk<S, P: Supplier>(
     is_open: impl Fn(&S) -> bool,
     handle: impl Fn(&mut S, P::Item) -> StageResult,
 ) -> (usize, StageResult) {
-    // Known beforehand, this drops out of the loop unless the handler can change it.
-    if supplier(stage).ready(member).is_none() {
-        return (0, Ok(()));
-    }
     let mut handled = 0;
     while handled < most && is_open(stage) {
         let Some(item) = supplier(stage).ready(member).and_then(|ready| ready.chunk.next()) else {

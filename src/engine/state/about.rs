@@ -1,5 +1,6 @@
 //! What a state means, and how long it is kept.
 
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 /// Stored beside a state, to tell whether a stage can go on from it.
@@ -11,28 +12,41 @@ pub(crate) struct About {
     pub label: String,
     /// What chooses a key's replica, if the state can be shared out anew.
     pub sharing: Option<String>,
-    /// Tells one job and its input from another, if the state is only that job's progress.
-    pub job: Option<String>,
+    /// The job whose progress it is, if it is only that.
+    pub job: Option<Job>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Job {
+    /// Tells one job and its input from another.
+    pub digest: String,
+    /// Its sinks cannot take back what they have committed.
+    pub is_irreversible: bool,
 }
 
 impl About {
-    /// Ends the digest of a job whose sinks cannot take back what they have committed.
-    pub const CANNOT_BE_UNDONE: &str = "!";
-
     pub fn encode(&self) -> Vec<u8> {
         let Self { shape, label, sharing, job } = self;
-        let fields = [Some(shape), Some(label), sharing.as_ref(), job.as_ref()];
-        let field = |it: Option<&String>| it.map_or("-".into(), |it| ["+", it].concat());
+        let digest = job.as_ref().map(|job| &*job.digest);
+        let irreversible = job.as_ref().is_some_and(|job| job.is_irreversible).then_some("");
+        let fields = [Some(&**shape), Some(label), sharing.as_deref(), digest, irreversible];
+        let field = |it: Option<&str>| it.map_or("-".into(), |it| ["+", it].concat());
         fields.map(|it| field(it).replace('\0', " ")).join("\0").into_bytes()
     }
 
     pub fn decode(bytes: &[u8]) -> Self {
         let text = String::from_utf8_lossy(bytes);
         let mut fields = text.split('\0').map(|it| it.strip_prefix('+').map(str::to_owned));
-        let [shape, label, sharing, job] = [(); 4].map(|()| fields.next().flatten());
+        let [shape, label, sharing, digest, irreversible] =
+            [(); 5].map(|()| fields.next().flatten());
+        let job = digest.map(|digest| Job { digest, is_irreversible: irreversible.is_some() });
         Self { shape: shape.unwrap_or_default(), label: label.unwrap_or_default(), sharing, job }
     }
 }
+
+/// Whether a key, given by its hash, is this replica's.
+#[derive(Clone)]
+pub(crate) struct OwnKeys(pub Arc<dyn Fn(u64) -> bool + Send + Sync + RefUnwindSafe>);
 
 /// How long a stage's state is kept. Each is longer than the one before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +64,7 @@ pub(crate) enum Lifetime {
 }
 
 /// What the run does with one stage's state.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Keeping {
     pub key: String,
     /// The same for all its replicas, however many there are.
@@ -61,6 +75,7 @@ pub(crate) struct Keeping {
     pub is_checkpointed: bool,
     /// It is to take no state that it finds.
     pub starts_afresh: bool,
+    pub own_keys: Option<OwnKeys>,
 }
 
 impl Keeping {

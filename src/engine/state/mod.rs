@@ -7,7 +7,7 @@ mod saved;
 mod storage;
 mod store;
 
-pub(crate) use about::{About, Keeping, Lifetime};
+pub(crate) use about::{About, Job, Keeping, Lifetime, OwnKeys};
 pub(crate) use entries::push_entry;
 pub use saved::SavedState;
 pub(crate) use saved::{Change, Head, Snapshot};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::about::About;
+use super::about::{About, OwnKeys};
 use super::entries::{self, Segment};
 use crate::engine::error::StageError;
 
@@ -18,6 +18,8 @@ pub struct SavedState {
     pub(super) note: Option<Arc<Vec<u8>>>,
     pub(in crate::engine) is_continued: bool,
     pub(in crate::engine) is_handed_over: bool,
+    pub(in crate::engine) is_additional: bool,
+    pub(in crate::engine) own_keys: Option<OwnKeys>,
 }
 
 impl SavedState {
@@ -44,6 +46,17 @@ impl SavedState {
     /// Whether it comes from the stage that an edit has replaced, and so may not be committed yet.
     pub fn is_handed_over(&self) -> bool {
         self.is_handed_over
+    }
+
+    /// Whether it is to be added to the state before it, which was another replica's.
+    pub fn is_additional(&self) -> bool {
+        self.is_additional
+    }
+
+    /// Whether the stage is to keep the key whose [hash](crate::extend::stable_hash) that gives. It
+    /// is, unless its replicas [share their state](crate::stages::Replicas::sharing_state).
+    pub fn is_own_key(&self, hash: impl FnOnce() -> u64) -> bool {
+        self.own_keys.as_ref().is_none_or(|own| own.0(hash()))
     }
 
     /// The [shape](crate::extend::StageRef::set_state_shape) that it was saved with, if any.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::future::{BoxFuture, OptionFuture};
 
+use super::about::{About, Job};
 use super::entries;
 use super::saved::{Change, SavedState};
 use super::store::{StateChanges, StateStore};
@@ -32,6 +33,8 @@ struct Committed {
     changed: BTreeSet<String>,
     /// By family, the keys whose replicas are gone. They go when their successors are first stored.
     obsolete: BTreeMap<String, Vec<String>>,
+    /// What an edit has made of the job.
+    job: Option<Job>,
 }
 
 impl Storage {
@@ -80,6 +83,12 @@ impl Storage {
         keys.into_iter().flatten().for_each(|key| self.apply(&key, &Change::Delete));
     }
 
+    /// Has a job's progress be that of the job that an edit has made of it, also in stages that stay.
+    pub fn set_job(&self, job: &Job) {
+        self.states.lock().job = Some(job.clone());
+        self.all().iter().filter(|it| it.1.is_of_a_job()).for_each(|it| self.change(it.0, |_| {}));
+    }
+
     pub fn apply(&self, key: &str, change: &Change) {
         self.change(key, |state| state.apply(change));
     }
@@ -90,9 +99,13 @@ impl Storage {
     }
 
     fn change(&self, key: &str, change: impl FnOnce(&mut SavedState)) {
-        let mut states = self.states.lock();
-        change(states.by_key.entry(key.to_owned()).or_default());
-        states.changed.insert(key.to_owned());
+        let Committed { by_key, changed, job, .. } = &mut *self.states.lock();
+        let state = by_key.entry(key.to_owned()).or_default();
+        change(state);
+        if let Some(about) = state.about.as_mut().filter(|it| it.job.is_some() && job.is_some()) {
+            *about = About { job: job.clone(), ..About::clone(about) }.into();
+        }
+        changed.insert(key.to_owned());
     }
 
     pub fn is_behind(&self) -> bool {

@@ -96,6 +96,12 @@ impl<A> AttemptLedger<A> {
         self.ledger.len()
     }
 
+    /// What is under way, oldest first.
+    #[cfg(feature = "kafka")]
+    pub fn iter(&self) -> impl Iterator<Item = &(A, Option<Fate>)> {
+        self.ledger.iter()
+    }
+
     pub fn first_commit(&self) -> Option<u64> {
         self.ledger.first_commit()
     }

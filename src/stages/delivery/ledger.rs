@@ -26,6 +26,11 @@ impl<A> Ledger<A> {
         self.len() >= self.limit
     }
 
+    #[cfg(feature = "kafka")]
+    pub fn iter(&self) -> impl Iterator<Item = &A> {
+        self.receipts.iter()
+    }
+
     pub fn oldest(&self) -> Option<&A> {
         self.receipts.front()
     }

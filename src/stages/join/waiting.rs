@@ -113,12 +113,12 @@ where
     }
 
     fn restore(&self, state: &mut Waiting<L, R, K>, saved: &SavedState) -> StageResult {
-        state.now = saved.read()?;
-        state.by_key.restore(saved)?;
-        for (key, (left, right)) in state.by_key.iter() {
-            left.keys().for_each(|&id| _ = state.by_time[0].restore(id, key.clone()));
-            right.keys().for_each(|&id| _ = state.by_time[1].restore(id, key.clone()));
-        }
-        Ok(())
+        let Waiting { by_key, by_time: [lefts, rights], now } = state;
+        *now = saved.read::<Time>()?.max(*now);
+        by_key.restore_as(saved, |key, (left, right): (Items<L>, Items<R>)| {
+            let left = left.into_iter().map(|(id, it)| (lefts.restore(id, key.clone()), it));
+            let right = right.into_iter().map(|(id, it)| (rights.restore(id, key.clone()), it));
+            Ok(Some((left.collect(), right.collect())))
+        })
     }
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::ordered::{self, Deal, Reorder};
 use super::spread::{Balance, Gather, KeyHash, Shard};
+use crate::extend::stable_hash;
 use crate::prelude::*;
-use crate::stages::stable_hash;
 use crate::sync::Mutex;
 
 /// Short pipes leave few items waiting behind a replica that turns out to be slow.
@@ -20,6 +20,7 @@ pub struct Replicas<T> {
     count: usize,
     bounds: Option<RangeInclusive<usize>>,
     routing: Routing<T>,
+    shares_state: bool,
 }
 
 enum Routing<T> {
@@ -30,7 +31,7 @@ enum Routing<T> {
 
 impl<T> Replicas<T> {
     fn new(count: usize, routing: Routing<T>) -> Self {
-        Self { count, bounds: None, routing }
+        Self { count, bounds: None, routing, shares_state: false }
     }
 
     /// Each item goes to the copy with the fewest waiting, and results leave as they come.
@@ -49,6 +50,15 @@ impl<T> Replicas<T> {
     /// Items with equal keys go to the same copy, and keep their order.
     pub fn by_key<K: Hash>(count: usize, key: impl Fn(&T) -> K + Send + Sync + 'static) -> Self {
         Self::new(count, Routing::ByKey(Arc::new(move |item| stable_hash(key(item)))))
+    }
+
+    /// Says that the saved stages in the copies keep their state by the key of [`by_key`](Self::by_key),
+    /// as a window with that key does, or a [`StateMap`](crate::StateMap) with such keys. It then
+    /// follows a change of the count, live or between runs. Any other state fails the run.
+    ///
+    /// Without this, a change of the count is refused if the copies have state to save.
+    pub fn sharing_state(self) -> Self {
+        Self { shares_state: true, ..self }
     }
 
     /// Lets the count follow the load, within `bounds`, by [`set_replicas`](crate::Edit::set_replicas).
@@ -72,6 +82,7 @@ type Factory<T, U> = Box<dyn FnMut(Flow<T>) -> Flow<U> + Send>;
 struct Recipe<T, U> {
     bounds: Option<RangeInclusive<usize>>,
     routing: Routing<T>,
+    shares_state: bool,
     factory: Mutex<Factory<T, U>>,
 }
 
@@ -143,7 +154,14 @@ impl<T: Send + 'static, U: Send + 'static> Composite for Set<T, U> {
         let gather = p.add("join", Gather::new(count));
         gather.stage_ref().align_raised_signals();
         for (index, ends) in shares.into_iter().zip(gather.input).enumerate() {
-            lane(p, index, ends, |items| recipe.copy(items));
+            lane(p, index, ends, |items| {
+                match Share::being_built(p).filter(|_| recipe.shares_state) {
+                    Some(share) => {
+                        p.keeping_keys(move |hash| share.has(hash), || recipe.copy(items))
+                    }
+                    None => recipe.copy(items),
+                }
+            });
         }
         (input, gather.out)
     }
@@ -156,15 +174,13 @@ fn salted<T: 'static>(hash: &KeyHash<T>, scope: &str) -> KeyHash<T> {
 }
 
 /// The keys that one copy gets under [`Replicas::by_key`].
-#[cfg(feature = "config")]
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) struct Share {
     salt: u64,
     index: u64,
     count: u64,
 }
 
-#[cfg(feature = "config")]
 impl Share {
     /// For the `build` of [`Flow::replicate`] to call.
     pub fn being_built(p: &Pipeline) -> Option<Self> {
@@ -174,8 +190,8 @@ impl Share {
         Some(Self { salt: stable_hash(format!("{set}/")), index: index.parse().ok()?, count })
     }
 
-    pub fn has(&self, key: impl Hash) -> bool {
-        stable_hash((self.salt, stable_hash(key))) % self.count == self.index
+    pub fn has(&self, hash: u64) -> bool {
+        stable_hash((self.salt, hash)) % self.count == self.index
     }
 }
 
@@ -205,8 +221,14 @@ impl<T: Send + 'static> Flow<T> {
         replicas: Replicas<T>,
         build: impl FnMut(Flow<T>) -> Flow<U> + Send + 'static,
     ) -> Flow<U> {
-        let Replicas { count, bounds, routing } = replicas;
-        let recipe = Arc::new(Recipe { bounds, routing, factory: Mutex::new(Box::new(build)) });
-        self.through(name, Set { recipe, count })
+        let Replicas { count, bounds, routing, shares_state } = replicas;
+        if shares_state && !matches!(routing, Routing::ByKey(_)) {
+            self.stage_ref().fault("`sharing_state` needs `Replicas::by_key`");
+        }
+        let factory: Mutex<Factory<T, U>> = Mutex::new(Box::new(build));
+        self.through(
+            name,
+            Set { recipe: Arc::new(Recipe { bounds, routing, shares_state, factory }), count },
+        )
     }
 }

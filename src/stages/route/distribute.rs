@@ -5,8 +5,8 @@ use std::hash::Hash;
 
 use super::distributor::{Strategy, while_all_have_room, while_any_has_room};
 use super::{Outputs, Turn};
+use crate::extend::stable_hash;
 use crate::prelude::*;
-use crate::stages::stable_hash;
 
 /// How [`Flow::distribute`] chooses the outputs for an item.
 pub struct Distribute<T> {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::keys::{Entry, Keys};
 use super::open::{Open, OpenWindows};
 use super::time::Time;
-use crate::extend::HashMap;
+use crate::extend::{HashMap, stable_hash};
 use crate::stages::checkpoints::{self, StateCodec};
 use crate::{Checkpoint, SavedState, StageResult};
 
@@ -80,7 +80,7 @@ where
         // The key and the end of each key's last window.
         let mut last = HashMap::default();
         for StoredWindow { key, value, count, start, end, due } in stored.windows {
-            if !self.1(&key, &value)? {
+            if !saved.is_own_key(|| stable_hash(&key)) || !self.1(&key, &value)? {
                 continue;
             }
             let is_first = !last.contains_key(&key);
@@ -133,20 +133,22 @@ where
 
     fn restore(&self, keys: &mut Keys<T, K, S>, saved: &SavedState) -> StageResult {
         let stored: StoredKeys<K, S> = checkpoints::read(&self.0, saved)?;
-        keys.saved_at = stored.now;
+        keys.saved_at =
+            if saved.is_additional() { keys.saved_at.max(stored.now) } else { stored.now };
         keys.entries.restore_as(saved, |key, mut entry: Entry<S>| {
             entry.alarm = entry.alarm.map(|alarm| keys.alarms.restore(alarm, key.clone()));
             // `expire_after` may be shorter than it was.
             entry.set_alarm(key, &mut keys.alarms, keys.lifetime);
             Ok(Some(entry))
         })?;
+        let is_own = |key: &K| saved.is_own_key(|| stable_hash(key));
         let mut alarms = vec![None; stored.keys.len()];
         for (due, at) in stored.alarms {
             let owner = stored.keys.get(at).ok_or_else(|| SavedState::misfit("it is damaged"))?;
-            alarms[at] = Some(keys.alarms.add(due, owner.key.clone()));
+            alarms[at] = is_own(&owner.key).then(|| keys.alarms.add(due, owner.key.clone()));
         }
-        for (StoredKey { key, state, latest, timer }, alarm) in stored.keys.into_iter().zip(alarms)
-        {
+        let listed = stored.keys.into_iter().zip(alarms).filter(|(it, _)| is_own(&it.key));
+        for (StoredKey { key, state, latest, timer }, alarm) in listed {
             let mut entry = Entry { state, latest, timer, alarm };
             entry.set_alarm(&key, &mut keys.alarms, keys.lifetime);
             // Two keys read back as equal if serde skips what tells them apart.

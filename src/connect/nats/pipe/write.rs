@@ -285,7 +285,10 @@ impl<T> Write<T> {
 
     /// A writer that is shut down, or removed by an edit, leaves its place to a later one.
     async fn finish(&mut self) -> StageResult {
-        if self.cx.is_stopping() { self.flush().await } else { self.announce(Content::End).await }
+        if self.cx.is_stopping() || self.had_ended {
+            return self.flush().await;
+        }
+        self.announce(Content::End).await
     }
 
     async fn close(&mut self) -> StageResult {
@@ -311,7 +314,7 @@ impl<T: Send + 'static> Flow<T> {
     /// with those that have gathered meanwhile, and a checkpoint passes when they are stored.
     /// Backpressures while the reader that an item needs has
     /// [no room](RemotePipe::capacity), and while the broker is down. Finishes with its input, and
-    /// then writes the end, unless the run is shutting down.
+    /// then writes the end, unless a shutdown has stopped a source above it.
     ///
     /// An item that does not encode, or is over the server's size limit, is an error under the
     /// stage's policy. [`RemotePipe`] has an example.

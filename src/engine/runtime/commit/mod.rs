@@ -169,6 +169,7 @@ impl Prepared {
             return Err(unavailable(why).at(stage));
         }
         run.checkpoints.enrol(&mut progress, new, &plan.diff.made, &controls);
+        new.job.iter().filter(|_| !is_launch).for_each(|job| run.checkpoints.storage.set_job(job));
         run.checkpoints.pass_keys_on(&mut progress, &inheritances, &controls);
         drop(progress);
         let fresh = || controls.range(new.first_new..).map(|(_, control)| control);

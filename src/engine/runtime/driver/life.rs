@@ -125,7 +125,7 @@ impl Driver {
         // A shutdown stops the sources first, so their end can come before this stage is told.
         if self.run.state.lock().shutting_down {
             self.cell.stop();
-            self.finish_a_whole_job();
+            self.finish_as_if_undisturbed();
         }
         if !self.has_successor() {
             self.hook(Hook::Finish).await?;

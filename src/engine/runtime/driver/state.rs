@@ -24,12 +24,18 @@ impl Driver {
         // Its state must have the results of all that came before.
         self.await_tasks(false).await?;
         let wants_state = self.checkpoint_status.dirty && is_kept;
-        let mut checkpoint = Checkpoint::new(id, urgency == Urgency::Urgent, wants_state);
+        let own_keys = self.cell.keeping.get().and_then(|keeping| keeping.own_keys.clone());
+        let mut checkpoint = Checkpoint::new(id, urgency == Urgency::Urgent, wants_state, own_keys);
         if self.has(Hook::Checkpoint) {
             self.call(Call::Checkpoint(&mut checkpoint)).await?;
         }
         if self.has(Hook::Fields) && wants_state {
             self.call(Call::SaveFields(&mut checkpoint)).await?;
+        }
+        if checkpoint.ignores_keys() {
+            return Err(self.fail_for_good(
+                "its replicas share their state by key, so it must keep that in a `StateMap`",
+            ));
         }
         let snapshot = self.cell.keeping.get().and_then(|it| checkpoint.into_snapshot(&it.about));
         self.checkpoint_status.dirty = (wants_state && snapshot.is_none()) || !is_kept;
@@ -59,7 +65,7 @@ impl Driver {
         let Some(keeping) = cell.keeping.get() else { return Ok(()) };
         if self.has(Hook::Fields) && keeping.is_checkpointed && !self.lifecycle.inherited {
             let (mut checkpoint, mut initial) =
-                (Checkpoint::new(0, false, true), SavedState::default());
+                (Checkpoint::new(0, false, true, keeping.own_keys.clone()), SavedState::default());
             self.call(Call::SaveFields(&mut checkpoint)).await?;
             checkpoint
                 .into_snapshot(&keeping.about)
@@ -100,8 +106,10 @@ impl Driver {
     }
 
     async fn restore(&mut self, states: Vec<SavedState>) -> Result<(), Error> {
-        for state in &states {
-            let has_fields = self.has(Hook::Fields);
+        let own_keys = self.cell.keeping.get().and_then(|keeping| keeping.own_keys.clone());
+        for (at, mut state) in states.into_iter().enumerate() {
+            (state.own_keys, state.is_additional) = (own_keys.clone(), at > 0);
+            let (state, has_fields) = (&state, self.has(Hook::Fields));
             self.call(if has_fields { Call::LoadFields(state) } else { Call::Restore(state) })
                 .await?;
         }
@@ -110,15 +118,22 @@ impl Driver {
 
     /// Has the stage send again all that is uncommitted.
     pub(super) async fn rewind(&mut self) -> Result<(), Error> {
+        if !self.wiring.is_source && self.has(Hook::Reset) && self.has(Hook::Rewind) {
+            let cell = Arc::clone(&self.cell);
+            if let Some(keeping) = cell.stored().filter(|keeping| keeping.is_checkpointed) {
+                self.hook(Hook::Reset).await?;
+                return self.restore(self.stored_states(keeping)).await;
+            }
+        }
         if self.has(Hook::Rewind) {
             return self.hook(Hook::Rewind).await;
         }
-        Err(self.cannot_go_back(
+        Err(self.fail_for_good(
             "a stage below it lost items, and it has no `on_rewind` to send them again",
         ))
     }
 
-    fn cannot_go_back(&mut self, why: &str) -> Error {
+    fn fail_for_good(&mut self, why: &str) -> Error {
         self.lifecycle.may_restart = false;
         Error::failed(&self.cell.name, why.into())
     }
@@ -137,12 +152,13 @@ impl Driver {
         }
         self.hook(Hook::Reset).await?;
         if let Some(keeping) = keeping.filter(|_| can_reset) {
-            self.restore(initial.into_iter().chain(self.stored_states(keeping)).collect()).await?;
+            self.restore(initial.into_iter().collect()).await?;
+            self.restore(self.stored_states(keeping)).await?;
         }
         if self.wiring.is_source {
             self.rewind().await
         } else if keeping.is_some() && !can_reset && !self.has(Hook::Rewind) {
-            Err(self.cannot_go_back(
+            Err(self.fail_for_good(
                 "items were lost, and it has no `on_reset` to go back to the last commit",
             ))
         } else if can_reset {
@@ -152,14 +168,18 @@ impl Driver {
         }
     }
 
-    /// In a shutdown, a stage of a job keeps its state only if that has cut a source short.
-    pub(super) fn finish_a_whole_job(&self) {
-        let is_of_a_job = |it: &Keeping| it.lifetime == Lifetime::Job || !it.is_checkpointed;
-        if self.cell.stored().is_some_and(is_of_a_job)
-            && !self.cell.retiring.load(Ordering::Relaxed)
+    /// A shutdown that came when all the sources above had reached their end changes no result.
+    pub(super) fn finish_as_if_undisturbed(&self) {
+        let cell = &self.cell;
+        if (cell.stored().is_none() && !self.has(Hook::Commit))
+            || cell.retiring.load(Ordering::Relaxed)
         {
-            let is_cut_short = !self.run.state.lock().cut_short().is_empty();
-            self.cell.suspending.store(is_cut_short, Ordering::Relaxed);
+            return;
+        }
+        let is_whole = self.run.state.lock().has_had_all_its_input(self.id);
+        if is_whole {
+            cell.suspending.store(false, Ordering::Relaxed);
+            cell.stopping.store(false, Ordering::Relaxed);
         }
     }
 
@@ -173,7 +193,9 @@ impl Driver {
     pub(super) async fn leave_state(&mut self, last: Option<u64>) -> Result<(), Error> {
         let (cell, run) = (Arc::clone(&self.cell), Arc::clone(&self.run));
         let (keeping, is_retiring) = (cell.keeping.get(), cell.retiring.load(Ordering::Relaxed));
-        let has_heir = is_retiring && cell.is_suspending();
+        // A source that has ended may yet be replaced, by one that must not begin again.
+        let is_a_position = self.wiring.is_source && keeping.is_some_and(|it| !it.is_stored());
+        let has_heir = (is_retiring && cell.is_suspending()) || is_a_position;
         let is_checkpointed = keeping.is_some_and(|it| it.is_checkpointed);
         let lasts = keeping.is_some_and(|it| it.lifetime == Lifetime::Forever) && !is_retiring;
         let is_kept = is_checkpointed || has_heir || lasts;

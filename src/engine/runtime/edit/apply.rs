@@ -32,6 +32,13 @@ impl Edit {
     pub async fn apply(mut self, deadline: Duration) -> Result<EditReport, Error> {
         let mut unapplied = Unapplied(self.draft.lock().take());
         let draft = &mut unapplied.0;
+        if self.run.is_aborted() {
+            // It may have failed within the edit before, of which this one then knows nothing.
+            return Err(Error::new(
+                crate::ErrorKind::Unavailable,
+                "the run has ended, or is about to",
+            ));
+        }
         let mut faults = Vec::new();
         let (prepared, plan) = self.find_faults(draft, &mut faults).await;
         let messages = std::mem::take(&mut *self.messages.lock());

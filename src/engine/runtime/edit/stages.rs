@@ -108,7 +108,9 @@ impl Edit {
     /// Sets how many copies a set of [replicas](crate::Flow::replicate) has.
     ///
     /// Unordered copies are added or drained, and the others run on. An ordered or keyed set
-    /// drains whole and is built again, because its items would go to other copies.
+    /// drains whole and is built again, because its items would go to other copies. State that can
+    /// be saved [follows by key](crate::stages::Replicas::sharing_state), or must be
+    /// [reset](Self::reset_state).
     pub fn set_replicas(&self, name: &str, count: usize) {
         self.resize_replicas(name, count);
     }

@@ -19,6 +19,7 @@ use crate::stages::checkpoints::{self, StateCodec};
 use crate::stages::files::outputs::RunFiles;
 use crate::stages::files::{cannot, not_empty};
 use crate::stages::{all_of, not_zero};
+use crate::sync::Mutex;
 use crate::text::splitter::Mark;
 use crate::{Checkpoint, SavedState};
 
@@ -259,10 +260,12 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
 pub(crate) fn add<D: Decoding>(p: &Pipeline, follow: Follow, decoding: D) -> Flow<D::Item> {
     let (events, out, cx, position, marks, committed, opened) = Default::default();
     let codec = follow.codec();
-    let saves = codec.is_some();
+    let checker = follow.codec();
     let stage =
         Follower { events, out, cx, position, marks, committed, opened, codec, follow, decoding };
     let lines = p.add_unnamed("follow_lines", stage).out;
     let why = "it does not save its position. Make it `saved`";
-    if saves { lines } else { checkpoints::unsaved(lines, why) }
+    let Some(checker) = checker.map(Mutex::new) else { return checkpoints::unsaved(lines, why) };
+    lines.stage_ref().check_state(move |saved| checker.lock().restore(&mut None, saved));
+    lines
 }

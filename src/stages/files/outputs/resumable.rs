@@ -11,8 +11,8 @@ use crc32fast::Hasher;
 use super::Staged;
 use super::journal::copy_checked;
 use crate::extend::fs::{self, File};
+use crate::extend::stable_hash;
 use crate::stages::files::place::{directory_of, sync_directory, unless_faulty};
-use crate::stages::stable_hash;
 
 /// The length and the checksum of what has been written.
 pub(in crate::stages::files) type Progress = (u64, u32);

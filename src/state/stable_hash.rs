@@ -4,7 +4,8 @@ use std::hash::{Hash, Hasher};
 
 use siphasher::sip::SipHasher13;
 
-pub(super) fn stable_hash(key: impl Hash) -> u64 {
+/// The same on every machine and in every release.
+pub fn stable_hash(key: impl Hash) -> u64 {
     let mut hasher = Portable(SipHasher13::new());
     key.hash(&mut hasher);
     hasher.finish()
