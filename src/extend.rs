@@ -17,6 +17,7 @@
 //! | keep metrics of its own | [`CustomMetrics`] |
 //! | commit with the checkpoint, in a sink whose stage is its own | [`Saving`], [`StageHandle::set_note`] |
 //! | share saved state out by key | [`stable_hash`], [`Pipeline::keeping_keys`](crate::Pipeline::keeping_keys) |
+//! | hold a source back from further down | [`Valve`] |
 //! | keep saved state elsewhere | [`StateStore`] |
 //! | prepare a stage's thread | [`ThreadSetup`] |
 //! | use tasks, time and chance so that a simulation can repeat them | [`spawn`], [`spawn_blocking`], [`workers`], [`cores`], [`system_time`], [`random`], [`HashMap`] |
@@ -36,8 +37,8 @@ pub use crate::engine::seam::{
     spawn, spawn_blocking, system_time, workers,
 };
 pub use crate::engine::stage::{
-    Accountable, Answer, CustomMetrics, DropNotices, Extent, ItemOrigin, RunResource, SignalInHand,
-    SignalOrigin, Slice, StageHandle, Task, TaskGuard, ThreadSetup,
+    Accountable, Answer, ClosedValve, CustomMetrics, DropNotices, Extent, ItemOrigin, RunResource,
+    SignalInHand, SignalOrigin, Slice, StageHandle, Task, TaskGuard, ThreadSetup, Valve,
 };
 pub use crate::engine::state::{StateChanges, StateStore, States};
 pub use crate::state::stable_hash;

@@ -82,6 +82,7 @@ impl StageType for ReadKafka {
         let source = if self.allow_gaps { source.allow_gaps() } else { source };
         let source = self.max_attempts.into_iter().fold(source, Source::max_attempts);
         let source = self.dead_letter_topic.iter().fold(source, Source::dead_letter_topic);
+        cx.has_parts(source.parts.clone());
         let (messages, refusals) =
             cx.pipeline().read_kafka_with_refusals(source, Some(|it, origin| it.origin = origin));
         let mut json = JsonParser::default();
@@ -94,7 +95,9 @@ fn record_in(json: &mut JsonParser, message: kafka::Message<Message>) -> Result<
     let (offset, partition, topic) = (message.offset(), message.partition(), message.topic());
     let place = format!("offset {offset} of partition {partition} of `{topic}`");
     if !message.is_tombstone() {
-        return message.into_value().record(json, place);
+        let (mark, mut message) = (message.mark, message.into_value());
+        message.origin.set_mark(mark);
+        return message.record(json, place);
     }
     let key = message.key().map(wire::as_it_came).unwrap_or_default();
     let why = format!("{place} is a tombstone, which deletes its key");

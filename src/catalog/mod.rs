@@ -25,7 +25,9 @@ mod summary;
 mod tcp;
 mod thinning;
 mod timing;
+mod top;
 mod typed_rows;
+mod unique;
 
 #[cfg(feature = "http")]
 mod http;

@@ -151,7 +151,12 @@ stage_type! {
 impl ReadRemote {
     fn add(&self, cx: &mut Build<'_>, context: &Context) -> Result<(), Problem> {
         let pipe = pipe(context, &self.pipe, [self.writers, self.readers, self.servers]);
-        let reader = pipe.reader(self.place).dead_letters(dead_letters(cx));
+        let mut reader = pipe.reader(self.place).dead_letters(dead_letters(cx));
+        if self.writers > Some(1) {
+            let writers = crate::stages::event_time::Parts::default();
+            cx.has_parts(writers.clone());
+            reader.marking = Some((writers, |message, mark| message.origin.set_mark(mark)));
+        }
         let messages = cx.pipeline().read_remote(reader);
         wire::decode(cx, messages)
     }

@@ -221,7 +221,7 @@ impl StageType for Explode {
             items.into_iter().map(move |item| {
                 let mut copy = record.clone();
                 // Out of a batch, each record answers for itself again.
-                if let Some(own) = item.as_record().filter(|own| own.origin.is_known()) {
+                if let Some(own) = item.as_record().filter(|own| own.origin.is_traced()) {
                     copy.origin = own.origin.clone();
                 }
                 field.set(&mut copy, item);

@@ -12,6 +12,9 @@ pub use codec::Sha256Digest;
 #[cfg(feature = "config")]
 pub(crate) use codec::words::words_of;
 
+pub(crate) mod event_time;
+pub use event_time::Watermarks;
+
 #[cfg(feature = "fs")]
 pub(crate) mod files;
 #[cfg(feature = "fs")]
@@ -58,7 +61,7 @@ pub use time::{BatchLimits, InvalidThrottle, RateLimit, Throttle, Throughput};
 
 mod transform;
 
-mod window;
+pub(crate) mod window;
 pub use window::{KeyContext, KeyHandler, KeyedState, Removal, Window, WindowSize, Windows};
 #[cfg(feature = "serde")]
 pub use window::{SavedKeyedState, SavedWindows};
@@ -78,6 +81,16 @@ pub(crate) fn all_of(checks: impl IntoIterator<Item = StageResult>) -> StageResu
 /// For `on_validate`: refuses a setting of zero.
 pub(crate) fn at_least_one(setting: &str, value: usize) -> StageResult {
     if value == 0 { Err(format!("`{setting}` must be at least 1").into()) } else { Ok(()) }
+}
+
+/// How many keys or items a stage keeps unless its `limit` is set.
+pub(crate) const DEFAULT_LIMIT: usize = 10_000_000;
+
+/// Fails once a stage keeps more of `what` than its `limit`. To skip an item would change a result.
+#[inline]
+pub(crate) fn keep_to_limit(kept: usize, limit: usize, what: &str) -> StageResult {
+    let why = || format!("it would keep more than {limit} {what}; raise its `limit`");
+    if kept > limit { Err(crate::StageError::fatal(why())) } else { Ok(()) }
 }
 
 /// For `on_validate`: refuses a duration of zero.

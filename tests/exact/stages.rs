@@ -411,4 +411,11 @@ async fn state_that_is_not_by_the_key_of_its_replicas_is_never_stored_as_shared(
     assert!(error.contains("its keys are not those of the replicas"), "{error}");
     let error = run(|it| it.through("count", Digits::default()).map(drop)).await;
     assert!(error.contains("`count` is no `StateMap`"), "{error}");
+    let p = Pipeline::new();
+    let shared = || Replicas::by_key(2, |n: &u64| n % 2).sharing_state();
+    let inner = move |it: Flow<u64>| {
+        it.replicate("inner", shared(), |it| it.through("sum", Sums::default()))
+    };
+    p.iter(0..1).replicate("outer", Replicas::ordered(2), inner).count();
+    assert!(p.run().await.unwrap_err().to_string().contains("all the sets of replicas around it"));
 }

@@ -27,7 +27,8 @@ stages:
 }
 
 async fn run_job(file: &PipelineFile) -> Result<(), String> {
-    let live = Registry::new().load(file).await.unwrap().start().await.unwrap();
+    let started = Registry::new().load(file).await.unwrap().start().await;
+    let live = started.map_err(|error| error.to_string())?;
     live.wait().await.map(drop).map_err(|error| error.to_string())
 }
 
@@ -48,6 +49,11 @@ on_a_cluster! {
         assert_mentions(running.wait().await.unwrap_err(), &["cannot commit offsets"]);
         assert_eq!((sorted(&log), cluster.committed().await), (range(0..11), 10));
 
+        // This run is stopped before it has joined the group.
+        let p = saved(&store);
+        note(numbers(&p, cluster.source()), &log);
+        p.start().await.unwrap().shutdown(HOUR).await.unwrap();
+
         cluster.fill(11..15, 1).await;
         let p = saved(&store);
         note(numbers(&p, cluster.source()), &log);
@@ -60,12 +66,11 @@ on_a_cluster! {
 
     async fn the_next_run_writes_what_was_committed_and_has_not_arrived(cluster, _) {
         let forbidden = [Answer::RD_KAFKA_RESP_ERR_TRANSACTIONAL_ID_AUTHORIZATION_FAILED];
-        for (round, request) in (1..).zip([Request::InitProducerId, Request::AddPartitionsToTxn, Request::EndTxn]) {
+        for (round, request) in (1..).zip([Request::AddPartitionsToTxn, Request::EndTxn]) {
             let folder = tempfile::tempdir().unwrap();
             let file = job(cluster, folder.path(), 20, "");
-            // The stage's plain client asks for an id too.
             cluster.mock.request_errors(request, &[forbidden[0]; 50]);
-            assert_mentions(run_job(&file).await.unwrap_err(), &["`saved: false`"]);
+            assert_mentions(run_job(&file).await.unwrap_err(), &["the next run tries again"]);
             cluster.mock.clear_request_errors(request);
             run_job(&file).await.unwrap();
             assert_eq!(cluster.contents(TOPIC).await, rows((0..20).cycle().take(20 * round)));
@@ -84,6 +89,16 @@ on_a_cluster! {
         let error = run_job(&job(cluster, folder.path(), 4, slow)).await.unwrap_err();
         assert_mentions(error, &["the next run tries again"]);
         assert_eq!(cluster.contents(TOPIC).await, rows(1..4));
+        run_job(&job(cluster, folder.path(), 4, slow)).await.unwrap();
+        assert_eq!(cluster.contents(TOPIC).await, rows([1, 2, 3, 0]));
+    }
+
+    async fn properties_that_rule_transactions_out_refuse_the_start(cluster, _) {
+        let folder = tempfile::tempdir().unwrap();
+        let error = run_job(&job(cluster, folder.path(), 1, ", properties: { acks: 1 }")).await;
+        assert_mentions(error.unwrap_err(), &["needs transactions", "`saved: false`"]);
+        run_job(&job(cluster, folder.path(), 1, ", properties: { acks: 1 }, saved: false")).await.unwrap();
+        assert_eq!(cluster.contents(TOPIC).await, rows(0..1));
     }
 
     async fn a_sink_that_opts_out_needs_no_transactions(cluster, _) {

@@ -30,6 +30,27 @@ on_a_cluster! {
         back: {{ type: read_kafka, brokers: '{at}', topics: numbers, group: g, properties: {{ fetch.wait.max.ms: 20 }} }}")).await;
     }
 
+    async fn a_window_goes_by_the_slowest_partition_and_idle_leaves_the_silent_ones_out(cluster, _) {
+        let send = async |partition, times: std::ops::Range<u64>| {
+            let texts = Vec::from_iter(times.map(|t| format!(r#"{{"t":{t}}}"#)));
+            cluster.send(texts.iter().map(|it| FutureRecord::to(TOPIC).partition(partition).payload(&**it))).await;
+        };
+        for partition in 0..3 {
+            send(partition, 0..300).await;
+        }
+        let file = file("
+            take: { type: read_kafka, brokers: '${AT}', topics: numbers, group: g, properties: { fetch.wait.max.ms: 20 } }
+            w: { type: window, inputs: [take], time: { field: t, format: epoch_seconds }, size: 100s, idle: 3s, fields: { n: count() } }
+            out: { type: output, inputs: [w] }");
+        let file = PipelineFile::parse("p.yaml", &format!("{file}stores: {{ m: memory }}\ncheckpoints: {{ name: p, store: m }}")).unwrap().with_var("AT", cluster.mock.bootstrap_servers());
+        let mut loaded = Registry::new().load(&file).await.unwrap();
+        let mut out = loaded.receiver("out").unwrap();
+        let _live = loaded.start().await.unwrap();
+        for window in take(&mut out, 3).await {
+            assert_eq!(window.get("n"), Some(&300.into()));
+        }
+    }
+
     async fn a_tombstone_goes_to_errors_with_its_key(cluster, _) {
         cluster.send([FutureRecord::to(TOPIC).key("gone")]).await;
         let file = file("

@@ -16,6 +16,19 @@ async fn send_a_bad_one(cluster: &Cluster) {
 }
 
 on_a_cluster! {
+    async fn watermarks_go_by_the_slowest_partition(cluster, _) {
+        use std::time::UNIX_EPOCH;
+        cluster.fill(0..400, 4).await;
+        let (p, time) = (pipeline(), |it: &teejoin::connect::kafka::Message<u64>| UNIX_EPOCH + SECOND * *it.value() as u32);
+        let p = p.checkpoints(&teejoin::messaging::Store::memory(), "p");
+        let options = teejoin::stages::Watermarks::new(Duration::ZERO);
+        let windows = p.read_kafka_with_watermarks(cluster.source(), time, options).tumbling_window(100 * SECOND);
+        let windows = windows.event_time(time).saved().fold(0, |count, _| count + 1).named("counts");
+        let mut counts = windows.map(|window| window.into_value()).receiver();
+        let _running = p.start().await.unwrap();
+        assert_eq!(take(&mut counts, 3).await, [100; 3]);
+    }
+
     async fn a_record_has_its_key_headers_and_place(cluster, _) {
         let headers = OwnedHeaders::new().insert(Header { key: "trace", value: Some("t1") });
         let record = || FutureRecord::to(TOPIC).partition(1).key("k").timestamp(7_000);

@@ -384,6 +384,9 @@ types:
     example: |
       meter: { type: throughput, inputs: [events], period: 10s }
       log: { type: write_jsonl, inputs: [meter.rate], path: "-" }
+  top:
+    example: |
+      dearest: { type: top, inputs: [orders], by: [shop], order: [-price], count: 3 }
   unique:
     example: |
       new_users: { type: unique, inputs: [visits], by: [user], max_keys: 100000 }

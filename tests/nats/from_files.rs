@@ -156,3 +156,29 @@ async fn a_record_that_is_too_large_for_a_remote_pipe_goes_to_errors() {
     assert_eq!(out, [r#"{"text":"short"}"#]);
     assert_mentions(&bad[0], &["size limit", &long]);
 }
+
+#[tokio::test]
+async fn a_window_goes_by_the_slowest_writer_of_a_remote_pipe() {
+    watched(async {
+        let server = Server::start().await;
+        let pipe = format!("url: '{}', pipe: p, writers: 2", server.url());
+        let records = Vec::from_iter((0..30).map(|t| format!("{{ t: {t} }}"))).join(", ");
+        for place in 0..2 {
+            let writing = format!(
+                "\n  given: {{ type: values, records: [{records}] }}
+  send: {{ type: write_remote, inputs: [given], {pipe}, place: {place} }}"
+            );
+            run(&file(&writing)).await.unwrap();
+        }
+        let reading = file(&format!(
+            "\n  receive: {{ type: read_remote, {pipe} }}
+  w: {{ type: window, inputs: [receive], time: {{ field: t, format: epoch_seconds }}, size: 10s, fields: {{ n: count() }} }}
+  bare: {{ type: select, inputs: [w], fields: [n] }}
+  out: {{ type: output, inputs: [bare] }}"
+        ));
+        let text = format!("{reading}stores: {{ m: memory }}\ncheckpoints: {{ name: p, store: m }}");
+        let (out, _) = run(&PipelineFile::parse("p.yaml", &text).unwrap()).await.unwrap();
+        assert_eq!(out, [r#"{"n":20}"#; 3]);
+    })
+    .await;
+}

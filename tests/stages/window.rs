@@ -1,5 +1,6 @@
 //! Windows and watermarks. An item is its own time, in milliseconds.
 
+mod event_time;
 mod keyed;
 mod models;
 

@@ -7,10 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::spelling;
 use super::{Keys, read_each, wrong_kind};
-use crate::config::{Build, Footprint, Problem};
+use crate::config::{Build, Footprint, Interval, Problem};
+use crate::data::formats::PARTIAL;
 use crate::data::formats::times::{DateOrder, RepeatedHour, Times, Year};
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};
+use crate::stages::Watermarks;
+use crate::stages::event_time::{Mark, assign};
 
 /// Where a record's time is, and how it is written.
 #[derive(Deserialize, JsonSchema)]
@@ -21,8 +24,9 @@ pub struct TimeField {
     /// `epoch_micros`, `epoch_nanos`, or a strptime pattern such as `%d/%b/%Y:%H:%M:%S %z`. By
     /// default RFC 3339 and other common spellings are read.
     format: Option<String>,
-    /// The time zone of text that has no offset, such as `UTC` or `Europe/Paris`.
-    zone: Option<String>,
+    /// The time zone of text that has no offset, such as `UTC` or `Europe/Paris`. Windows of
+    /// days, weeks and months follow its calendar.
+    pub zone: Option<String>,
     /// Whether the day or the month comes first, which settles `03/04/2020`.
     date_order: Option<DateOrder>,
     /// The year of times that have none: `2024`, the twelve months from `2023-12`, or `recent`.
@@ -36,10 +40,12 @@ pub struct TimeField {
 struct TimeReader {
     field: Field,
     times: Times,
+    /// In the zone that windows are aligned to, since any other midnight would shift the day.
+    dates: Times,
 }
 
 impl TimeField {
-    fn reader(&self, setting: &str) -> Result<TimeReader, Problem> {
+    fn reader(&self, setting: &str, is_by_calendar: bool) -> Result<TimeReader, Problem> {
         let Self { date_order: order, year, century_start, repeated_hour, .. } = *self;
         let times = Times {
             zone: None,
@@ -52,7 +58,9 @@ impl TimeField {
         };
         let (format, zone) = (self.format.as_deref(), self.zone.as_deref());
         let times = spelling::times(times, &format!("{setting}."), format, zone)?;
-        Ok(TimeReader { field: Field::new(self.field.clone()), times })
+        let mut dates = Times::default();
+        dates.zone = times.zone.clone().filter(|_| is_by_calendar).or(dates.zone);
+        Ok(TimeReader { field: Field::new(self.field.clone()), times, dates })
     }
 }
 
@@ -61,8 +69,7 @@ impl TimeReader {
         let value = self.field.require(record)?;
         let name = self.field.name();
         match value {
-            // Windows are aligned to UTC, so any other midnight would shift the day.
-            Value::Date(_) => Times::default().time_of(value),
+            Value::Date(_) => self.dates.time_of(value),
             Value::Time(_) | Value::Text(_) => self.times.time_of(value),
             _ if value.as_float().is_some() => self.times.time_of(value),
             _ => return Err(wrong_kind(name, value, "a time")),
@@ -80,6 +87,9 @@ pub struct Stamped {
     #[serde(with = "as_value")]
     pub time: SystemTime,
     pub record: Record,
+    /// The watermark when it passed, for a stage that gets none.
+    #[serde(skip)]
+    pub reached: Option<SystemTime>,
 }
 
 /// serde's own form has no times before 1970.
@@ -106,33 +116,77 @@ impl Footprint for Stamped {
     }
 }
 
-/// The records of an input that have a key and a time and pass `check`. `time` comes with the name
-/// of its setting.
+/// How a stage goes by event time.
+#[derive(Clone, Copy)]
+pub struct EventTime<'a> {
+    /// The name of the setting that `field` is.
+    pub setting: &'a str,
+    pub field: &'a TimeField,
+    /// `None` for a stage that needs none.
+    pub watermarks: Option<Watermarks>,
+    pub is_by_calendar: bool,
+    /// Its records pass in their order, so it finds the watermark in each, and leaves those from above.
+    pub passes_records: bool,
+}
+
+impl<'a> EventTime<'a> {
+    pub fn new(field: &'a TimeField, watermarks: Option<Watermarks>) -> Self {
+        Self { setting: "time", field, watermarks, is_by_calendar: false, passes_records: false }
+    }
+}
+
+/// The settings that go with `time`. An idle input closes what is within `reach` of its latest record.
+pub fn watermarks(
+    time: Option<&TimeField>,
+    [lateness, idle, max_ahead]: [Option<Interval>; 3],
+    reach: Duration,
+) -> Result<Watermarks, Problem> {
+    let given = [("lateness", lateness), ("idle", idle), ("max_ahead", max_ahead)];
+    if let Some((name, _)) = given.iter().find(|(_, it)| it.is_some() && time.is_none()) {
+        return Err(Problem::of_setting(name, format_args!("`{name}` needs `time`")));
+    }
+    let options = Watermarks::new(lateness.unwrap_or_default().0);
+    let options = idle.iter().map(|it| it.0).fold(options, Watermarks::idle);
+    let mut options = max_ahead.iter().map(|it| it.0).fold(options, Watermarks::max_ahead);
+    options.reach = reach;
+    Ok(options)
+}
+
+/// The records of an input that have a key and a time and pass `check`.
 pub(crate) fn stamp(
     cx: &mut Build<'_>,
     input: &str,
     by: &[Text],
-    time: Option<(&str, &TimeField)>,
+    time: Option<EventTime<'_>>,
     mut check: impl FnMut(&Record) -> Result<(), String> + Send + 'static,
 ) -> Result<Flow<Stamped>, Problem> {
-    let mut reader = time.map(|(setting, time)| time.reader(setting)).transpose()?;
-    let mut keys = Keys::new(by);
+    let mut reader = time.map(|it| it.field.reader(it.setting, it.is_by_calendar)).transpose()?;
+    let (mut keys, options) = (Keys::new(by), time.and_then(|time| time.watermarks));
+    let mut horizon = options.map(|options| options.horizon());
     let read = move |record: &Record| {
         let time = reader.as_mut().map_or(Ok(UNIX_EPOCH), |reader| reader.read(record))?;
+        horizon.as_mut().map_or(Ok(()), |horizon| horizon.check(time))?;
         let key = keys.of(record)?;
         check(record).map(|()| (key, time))
     };
-    Ok(read_each(cx, input, read, |(key, time), record| Stamped { key, time, record }))
-}
-
-/// Raises watermarks only at multiples of `grid`, since each one ends a chunk of records.
-pub fn with_watermarks(flow: Flow<Stamped>, lateness: Duration, grid: Duration) -> Flow<Stamped> {
-    let grid = grid.as_nanos().max(1);
-    let mark = move |stamped: &Stamped| {
-        let behind = stamped.time.checked_sub(lateness).unwrap_or(UNIX_EPOCH);
-        let past_grid =
-            behind.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() % grid);
-        behind - Duration::from_nanos(u64::try_from(past_grid).unwrap_or_default())
+    let pack = |(key, time), record| Stamped { key, time, record, reached: None };
+    let records = read_each(cx, input, read, pack);
+    let Some((options, EventTime { passes_records, .. })) = options.zip(time) else {
+        return Ok(records);
     };
-    flow.watermarks(mark, Duration::ZERO)
+    let read = |Stamped { time, record, .. }: &Stamped| {
+        // A window that was cut short is no sign that those before it are whole.
+        let is_partial = matches!(record.values().last(), Some(Value::Bool(true)))
+            && record.get(PARTIAL).is_some();
+        (if is_partial { UNIX_EPOCH.min(*time) } else { *time }, Mark(record.origin.mark()))
+    };
+    let note: fn(&mut Stamped, _) = |it, time| it.reached = Some(time);
+    // They have been checked, where one can go to `errors`.
+    let options = options.max_ahead(Duration::MAX);
+    Ok(assign(
+        records,
+        read,
+        (options, cx.tracker(input, passes_records)),
+        passes_records.then_some(note),
+    ))
 }

@@ -7,13 +7,13 @@ mod order;
 pub(super) mod spelling;
 mod state;
 
-pub(super) use event_time::{Stamped, TimeField, stamp, with_watermarks};
+pub(super) use event_time::{EventTime, Stamped, TimeField, stamp, watermarks};
 #[cfg(any(feature = "http", feature = "postgres"))]
 pub(super) use footprints::IN_A_BATCH;
 pub(super) use footprints::IN_A_STAGE;
 pub(super) use keys::{Keys, keyed};
 pub(super) use order::{Order, compare};
-pub(super) use state::{counting, holds_records, keeps_its_records, remembers};
+pub(super) use state::{Failures, Limit, counting, holds_records, keeps_its_records, remembers};
 
 use crate::config::{Build, Footprint, Problem, Rejected};
 use crate::prelude::*;

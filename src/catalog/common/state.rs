@@ -1,9 +1,46 @@
 //! What the types that have state share.
 
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
 use crate::config::{Build, Problem};
 use crate::extend::Saving;
 use crate::prelude::*;
-use crate::record::Record;
+use crate::record::{Record, Value};
+use crate::stages::DEFAULT_LIMIT;
+use crate::sync::Mutex;
+
+/// How much a stage may keep.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[schemars(inline)]
+pub struct Limit(NonZeroUsize);
+
+impl Limit {
+    pub fn or_default(limit: Option<Self>) -> usize {
+        limit.map_or(DEFAULT_LIMIT, |limit| limit.0.get())
+    }
+}
+
+/// The keys of records that have failed further on. A stage that drops repeats forgets them, so
+/// that a client or a queue can send them again.
+#[derive(Default)]
+pub struct Failures(Arc<Mutex<Vec<Value>>>);
+
+impl Failures {
+    pub fn watch(&self, record: &mut Record, key: &Value) {
+        if record.origin.is_known() {
+            let (failed, key) = (Arc::clone(&self.0), key.clone());
+            record.origin.on_failure(move || failed.lock().push(key.clone()));
+        }
+    }
+
+    pub fn take(&self) -> Vec<Value> {
+        std::mem::take(&mut self.0.lock())
+    }
+}
 
 /// For a stage that may be left to start afresh in each run.
 pub fn remembers(stage: &impl Configure, shape: String) {

@@ -3,6 +3,7 @@
 mod follow;
 mod followed_text;
 mod mentions;
+mod pieces;
 mod read;
 mod reader;
 mod values;

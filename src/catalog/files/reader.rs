@@ -3,26 +3,24 @@
 //! Regular files are read on the blocking pool and parsed on the stage's task, so that a fused run
 //! makes and drops its records on one core. What may stay silent has a thread of its own.
 
-use std::io::{self, Read};
+use std::any::Any;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use encoding_rs::Encoding;
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
+use super::pieces::{Piece, Pieces, STANDARD, file_behind};
 use crate::catalog::common::remembers;
 use crate::config::{Build, Footprint, KnownFields, Problem, Rejected, reject};
-use crate::data::formats::{Decoder, Format, Run, TextInput, encoding_named, expand};
+use crate::data::formats::{Decoder, Format, Run, encoding_named, expand};
 use crate::extend::Saving;
-use crate::extend::fs::File;
 use crate::prelude::*;
 use crate::record::{Record, Text};
+use crate::stages::event_time::Parts;
 use crate::stages::files::blocks::{self, Blocks, Next};
-use crate::stages::files::outputs::RunFiles;
-use crate::stages::files::{cannot, stdin};
-
-/// The path that stands for a standard stream.
-pub(super) const STANDARD: &str = "-";
+use crate::stages::files::stdin;
 
 /// The settings that all readers have.
 pub(super) struct Source {
@@ -51,134 +49,89 @@ impl Source {
     }
 }
 
-fn is_stdin(path: &Path) -> bool {
-    path.as_os_str() == STANDARD
-}
-
-/// Standard input has one if a shell has redirected it from a file.
-fn file_behind(path: &Path) -> Option<&Path> {
-    if is_stdin(path) { stdin::redirected_file() } else { Some(path) }
-}
-
-enum Piece {
-    /// A file of this name begins.
-    Begin(String),
-    /// An empty block ends the file.
-    Block(Vec<u8>),
-    Failed(String),
-}
-
-/// The blocks of one file after another.
-struct Pieces {
-    paths: std::vec::IntoIter<PathBuf>,
-    encoding: Option<&'static Encoding>,
-    open: Option<(String, TextInput)>,
-}
-
-impl Pieces {
-    fn text_of(&self, path: &Path) -> io::Result<TextInput> {
-        // It alone has no signature.
-        if path.extension().is_some_and(|extension| extension == "br") {
-            return Err(io::Error::other("it is compressed by brotli. Unpack it first"));
-        }
-        let from: Box<dyn Read + Send> = if is_stdin(path) {
-            stdin::refuse_a_simulation()?;
-            Box::new(io::stdin())
-        } else {
-            Box::new(File::open(path)?)
-        };
-        TextInput::new(from, self.encoding)
-    }
-
-    fn try_read(&mut self, pieces: &mut Vec<Piece>) -> io::Result<Next> {
-        let (name, mut text) = match self.open.take() {
-            Some(open) => open,
-            None => {
-                let Some(path) = self.paths.next() else { return Ok(Next::End) };
-                let name = if is_stdin(&path) { Path::new("standard input") } else { &path };
-                let name = name.display().to_string();
-                let text = self.text_of(&path).map_err(|error| cannot("read", &name, error))?;
-                pieces.push(Piece::Begin(name.clone()));
-                (name, text)
-            }
-        };
-        let block = text.next_block().map_err(|error| cannot("read", &name, error))?;
-        self.open = (!block.is_empty()).then_some((name, text));
-        pieces.push(Piece::Block(block));
-        Ok(Next::Now)
-    }
-}
-
-impl Blocks for Pieces {
-    type Item = Piece;
-
-    fn open(&mut self, files: &RunFiles) -> io::Result<()> {
-        let mut paths = self.paths.as_slice().iter().filter_map(|path| file_behind(path));
-        paths.try_for_each(|path| blocks::check_input(files, path))
-    }
-
-    fn read(&mut self, pieces: &mut Vec<Piece>) -> Next {
-        self.try_read(pieces).unwrap_or_else(|error| {
-            pieces.push(Piece::Failed(error.to_string()));
-            Next::End
-        })
-    }
-}
-
 /// Gives each file a decoder.
 struct Parser<F: Format> {
     format: F,
     max_bytes: usize,
-    decoder: Option<Decoder<F>>,
+    decoders: BTreeMap<usize, Decoder<F>>,
     fields: KnownFields,
+    /// The most records in a run. A checkpoint waits behind all that has been sent.
+    longest: usize,
+}
+
+/// Each has the index of its file.
+enum Event<T> {
+    Begin(usize),
+    Run(usize, Run<T>),
+    End(usize),
 }
 
 impl<F: Format> Parser<F> {
-    /// `None` begins a file.
-    fn parse(&mut self, piece: Piece) -> Vec<Option<Run<F::Item>>> {
-        match piece {
-            Piece::Begin(file) => {
-                let format = self.format.clone();
-                self.decoder = Some(Decoder::new(format, &file, self.max_bytes));
-                vec![None]
+    fn parse(&mut self, piece: Piece) -> Vec<Event<F::Item>> {
+        let (at, block) = match piece {
+            Piece::Begin(at, file) => {
+                self.decoders.insert(at, Decoder::new(self.format.clone(), &file, self.max_bytes));
+                return vec![Event::Begin(at)];
             }
-            Piece::Block(block) => {
-                let Some(decoder) = &mut self.decoder else { return Vec::new() };
-                let runs = decoder.decode(&block);
-                decoder.format().names().inspect(|names| self.fields.found(names));
-                runs.into_iter().map(Some).collect()
+            Piece::Pause(at) => {
+                self.decoders.remove(&at);
+                return Vec::new();
             }
-            Piece::Failed(why) => vec![Some(Run::Failed(why))],
+            Piece::Failed(why) => return vec![Event::Run(0, Run::Failed(why))],
+            Piece::Block(at, block) => (at, block),
+        };
+        let (Some(decoder), mut events) = (self.decoders.get_mut(&at), Vec::new()) else {
+            return Vec::new();
+        };
+        for run in decoder.decode(&block) {
+            match run {
+                Run::Records(records) if records.len() > self.longest => {
+                    let mut records = records.into_iter();
+                    while records.len() > 0 {
+                        events.push(Event::Run(
+                            at,
+                            Run::Records(records.by_ref().take(self.longest).collect()),
+                        ));
+                    }
+                }
+                run => events.push(Event::Run(at, run)),
+            }
         }
+        decoder.format().names().inspect(|names| self.fields.found(names));
+        if block.is_empty() {
+            self.decoders.remove(&at);
+            events.push(Event::End(at));
+        }
+        events
     }
 }
 
 impl<F: Format> Blocks for (Pieces, Parser<F>) {
-    type Item = Option<Run<F::Item>>;
+    type Item = Event<F::Item>;
 
-    fn read(&mut self, runs: &mut Vec<Self::Item>) -> Next {
+    fn read(&mut self, events: &mut Vec<Self::Item>) -> Next {
         let mut pieces = Vec::new();
         let next = self.0.read(&mut pieces);
-        runs.extend(pieces.into_iter().flat_map(|piece| self.1.parse(piece)));
+        events.extend(pieces.into_iter().flat_map(|piece| self.1.parse(piece)));
         next
     }
 }
 
-/// A resumed reader parses its last file again as far as this, so it needs nothing of the format,
-/// the encoding or the compression.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+/// A resumed reader parses a file again as far as this, so it needs nothing of the format, the
+/// encoding or the compression. Stores hold these field names.
+#[derive(Default, Serialize, Deserialize)]
 struct Position {
     /// How many files have been begun.
-    files: usize,
-    /// The records and the bad rows of the last.
-    rows: usize,
+    begun: usize,
+    /// Of each that has not ended, the records and the bad rows so far.
+    rows: BTreeMap<usize, usize>,
 }
 
 #[derive(Stage)]
 #[stage(new, on_open = open, on_start = start, on_finish = finish)]
 struct Reader<F: Format> {
-    #[feed(on_run)]
-    runs: Feed<Option<Run<F::Item>>>,
+    #[feed(on_event)]
+    events: Feed<Event<F::Item>>,
     #[output(essential)]
     out: Output<F::Item>,
     #[output(optional)]
@@ -193,12 +146,10 @@ struct Reader<F: Format> {
     #[state]
     #[stage(default)]
     position: Position,
-    /// The rows that an earlier run has sent, of the file that it was reading.
+    /// By file, the rows that are parsed again and have been sent.
     #[stage(default)]
-    to_skip: usize,
-    /// The file that begins next is that one.
-    #[stage(default)]
-    resumes: bool,
+    to_skip: BTreeMap<usize, usize>,
+    parts: Parts,
     /// Until it has started.
     work: Option<(Result<Pieces, String>, Parser<F>)>,
 }
@@ -220,41 +171,61 @@ impl<F: Format> Reader<F> {
         let Some((Ok(mut pieces), mut parser)) = self.work.take() else {
             return Ok(());
         };
-        pieces.paths.by_ref().take(self.position.files.saturating_sub(1)).for_each(drop);
-        (self.to_skip, self.resumes) = (self.position.rows, self.position.files > 0);
+        let Position { begun, rows } = &self.position;
+        pieces.resume(*begun, rows.keys().copied());
+        (0..*begun).filter(|at| !rows.contains_key(at)).for_each(|at| self.parts.close(at));
+        parser.longest = self.out.capacity().unwrap_or(usize::MAX).max(1);
         let runs = if self.may_be_silent {
             stdin::detached((pieces, parser), &mut self.unread)?
         } else {
             let pieces = blocks::items(&self.cx, pieces);
             Feed::stream(pieces.flat_map(move |piece| stream::iter(parser.parse(piece))))
         };
-        self.runs = runs.counted_by(|run| match run {
-            Some(Run::Records(records)) => records.len(),
-            Some(Run::Rejected(..)) => 1,
+        self.events = runs.counted_by(|event| match event {
+            Event::Run(_, Run::Records(records)) => records.len(),
+            Event::Run(_, Run::Rejected(..)) => 1,
             _ => 0,
         });
         Ok(())
     }
 
-    fn on_run(&mut self, run: Option<Run<F::Item>>) -> StageResult {
-        let Some(run) = run else {
-            if !std::mem::take(&mut self.resumes) {
-                self.position = Position { files: self.position.files + 1, rows: 0 };
+    fn on_event(&mut self, event: Event<F::Item>) -> StageResult {
+        let Position { begun, rows } = &mut self.position;
+        match event {
+            Event::Begin(at) => {
+                *begun = (at + 1).max(*begun);
+                self.to_skip.insert(at, *rows.entry(at).or_default());
             }
-            return Ok(());
-        };
+            Event::End(at) => {
+                rows.remove(&at);
+                self.to_skip.remove(&at);
+                self.parts.close(at);
+            }
+            Event::Run(at, run) => return self.send(at, run),
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, at: usize, run: Run<F::Item>) -> StageResult {
+        let (to_skip, rows) =
+            (self.to_skip.entry(at).or_default(), self.position.rows.entry(at).or_default());
         match run {
             Run::Records(mut records) => {
-                let skipped = self.to_skip.min(records.len());
+                let skipped = records.len().min(*to_skip);
                 records.drain(..skipped);
-                self.to_skip -= skipped;
-                self.position.rows += records.len();
+                (*to_skip, *rows) = (*to_skip - skipped, *rows + records.len());
+                let all: &mut dyn Any = &mut records;
+                if let Some((mark, all)) =
+                    self.parts.mark(at).zip(all.downcast_mut::<Vec<Record>>())
+                {
+                    all.iter_mut().for_each(|record| record.origin.set_mark(mark.0));
+                }
                 self.out.emit_all(records);
             }
-            Run::Rejected(..) if self.to_skip > 0 => self.to_skip -= 1,
-            Run::Skipped(_) if self.to_skip > 0 => {}
+            Run::Rejected(..) if *to_skip > 0 => *to_skip -= 1,
+            Run::Skipped(_) if *to_skip > 0 => {}
             Run::Rejected(why, row) => {
-                self.position.rows += 1;
+                *rows += 1;
                 // The message has the place already.
                 let row = (!self.errors.is_closed()).then_some(row);
                 reject(&mut self.errors, &self.cx, &self.name, Rejected::new(why, row))?;
@@ -277,13 +248,20 @@ pub(super) fn add(
     let is_a_file = |path: &PathBuf| file_behind(path).is_some_and(|path| path.is_file());
     let (name, may_be_silent) = (cx.name(), !paths.iter().all(is_a_file));
 
+    let parts = Parts::default();
+    if paths.len() > 1 {
+        paths.iter().for_each(|path| _ = parts.open(&path.display().to_string()));
+        cx.has_parts(parts.clone());
+    }
+
     let Source { paths, encoding, max_bytes } = source;
-    let pieces = paths.map(|paths| Pieces { paths: paths.into_iter(), encoding, open: None });
-    let parser =
-        Parser { format: format.clone(), max_bytes, decoder: None, fields: cx.known_fields() };
-    let ports = cx
-        .pipeline()
-        .add_unnamed("read", Reader::new(name, may_be_silent, format, Some((pieces, parser))));
+    let pieces = paths.map(|paths| Pieces::new(paths, encoding, parts.clone()));
+    let (decoders, fields, longest) = (BTreeMap::new(), cx.known_fields(), usize::MAX);
+    let parser = Parser { format: format.clone(), max_bytes, decoders, fields, longest };
+    let ports = cx.pipeline().add_unnamed(
+        "read",
+        Reader::new(name, may_be_silent, format, parts, Some((pieces, parser))),
+    );
     remembers(&ports.out, String::new());
     if may_be_silent {
         ports.out.stage_ref().set_saving(Saving::Nothing);

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::pieces::STANDARD;
 use super::read::{FAMILY, columns, delimiter, max_bytes, yes};
-use super::reader::STANDARD;
 use crate::config::{
     Build, Effects, KnownFields, Passes, Problem, Recovery, Registry, Rejected, StageType, reject,
 };

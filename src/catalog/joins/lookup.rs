@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::side::{Side, is_missing};
 use super::{Joiner, joined_fields, key_fields};
-use crate::catalog::common::{Keys, emit_each};
+use crate::catalog::common::{Keys, Limit, emit_each};
 use crate::config::{Build, FieldRule, Problem, Recovery, Rejected, StageType};
 use crate::extend::Saving;
 use crate::record::{Names, Record, Text, Value};
@@ -33,6 +33,8 @@ pub(super) struct LookupJoin {
     /// Does not wait for the table to end: a record sees the rows that have come so far.
     #[serde(default)]
     live: bool,
+    /// Fails the run if the table has more rows. The default is 10,000,000.
+    limit: Option<Limit>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
@@ -89,6 +91,8 @@ impl StageType for LookupJoin {
             is_live: self.live,
             joiner: Joiner::new(&self.prefix),
             rows: StateMap::new(),
+            repeats: 0,
+            limit: Limit::or_default(self.limit),
         };
         let results = cx.named_input("in").look_up(cx.named_input("table"), table, self.live);
         let stage = results.stage_ref();
@@ -112,6 +116,9 @@ struct Table {
     seen: Side,
     /// The earlier rows of each key, which most lack, and the last. They are without their keys.
     rows: StateMap<Value, (Vec<Record>, Record)>,
+    /// How many are earlier rows.
+    repeats: usize,
+    limit: usize,
 }
 
 impl LookupTable<Record, Record> for Table {
@@ -138,7 +145,10 @@ impl LookupTable<Record, Record> for Table {
             return drop(self.rows.insert(key, (Vec::new(), row)));
         };
         match self.duplicates {
-            Duplicates::All => earlier.push(std::mem::replace(last, row)),
+            Duplicates::All => {
+                earlier.push(std::mem::replace(last, row));
+                self.repeats += 1;
+            }
             Duplicates::First | Duplicates::Error => cx.count_dropped(1),
             Duplicates::Last => {
                 *last = row;
@@ -155,6 +165,7 @@ impl LookupTable<Record, Record> for Table {
         self.rows.restore(saved)?;
         for (key, (earlier, last)) in self.rows.iter() {
             self.seen.note_key(self.row_keys.values(key));
+            self.repeats += earlier.len();
             let rows = earlier.iter().chain([last]).filter(|_| self.unmatched == Unmatched::Keep);
             rows.for_each(|row| self.seen.note_fields(row.names()));
         }
@@ -162,7 +173,11 @@ impl LookupTable<Record, Record> for Table {
     }
 
     fn reset(&mut self) {
-        self.rows.clear();
+        (self.rows, self.repeats) = Default::default();
+    }
+
+    fn size(&self) -> (usize, usize) {
+        (self.rows.len() + self.repeats, self.limit)
     }
 
     fn look_up(&mut self, record: Record, out: &mut Output<Joined>, cx: &StageContext) {

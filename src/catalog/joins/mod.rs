@@ -38,6 +38,7 @@ impl StageType for Zip {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let pairs = cx.named_input("left").zip(cx.named_input("right"));
         let mut joiner = Joiner::new(&self.prefix);
+        cx.starts_an_order(std::time::Duration::ZERO);
         emit_each(cx, pairs, move |(left, right)| joiner.join(left, &right))
     }
 }
@@ -95,7 +96,8 @@ impl Joiner {
                 }
             }
         }
-        let origin = if left.origin.is_known() { &left.origin } else { &right.origin }.clone();
+        let mut origin = if left.origin.is_known() { &left.origin } else { &right.origin }.clone();
+        origin.set_mark(left.origin.mark());
         let (_, mut values) = left.into_parts();
         values.extend_from_slice(right.values());
         Ok(self.last[2].record(values).with_origin(origin))

@@ -9,7 +9,9 @@ use serde::Deserialize;
 
 use super::side::{Side, is_missing};
 use super::{Joiner, joined_fields, key_fields};
-use crate::catalog::common::{Keys, Stamped, TimeField, holds_records, stamp, with_watermarks};
+use crate::catalog::common::{
+    EventTime, Keys, Limit, Stamped, TimeField, holds_records, stamp, watermarks,
+};
 use crate::config::{Build, FieldRule, Footprint, Interval, Problem, Rejected, StageType, reject};
 use crate::prelude::*;
 use crate::record::{Names, Record, Text, Value};
@@ -35,8 +37,14 @@ pub(super) struct JoinWithin {
     time: Option<TimeField>,
     /// The same for `right`, if it differs.
     right_time: Option<TimeField>,
-    /// How far a record's `time` may be behind the latest of its input. The default is `0s`.
+    /// How far a record's `time` may be behind the latest of its source. The default is `0s`.
     lateness: Option<Interval>,
+    /// Goes on without a live source that has been silent this long. If all of an input's are, it
+    /// goes by the clock.
+    idle: Option<Interval>,
+    /// How far a record's `time` may be ahead of the clock. Beyond that it is an error. The default
+    /// is `1h`.
+    max_ahead: Option<Interval>,
     /// Goes before the names of the fields from `right`. A name that both records have is an error.
     #[serde(default)]
     prefix: String,
@@ -44,9 +52,10 @@ pub(super) struct JoinWithin {
     /// goes to the port `unmatched_left` or `unmatched_right`, if that is read.
     #[serde(default)]
     unmatched: Unmatched,
-    /// How many records may wait for partners. Beyond that the oldest are dropped and counted. The
-    /// default is no limit.
+    /// How many records may wait for partners. Beyond that the oldest are dropped and counted.
     max_records: Option<NonZeroUsize>,
+    /// Fails the run if more records wait. The default is 10,000,000.
+    limit: Option<Limit>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
@@ -74,19 +83,21 @@ impl StageType for JoinWithin {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        if self.time.is_none() && (self.right_time.is_some() || self.lateness.is_some()) {
-            return Err(Problem::new("`right_time` and `lateness` need `time`"));
+        if self.time.is_none() && self.right_time.is_some() {
+            return Err(Problem::of_setting("right_time", "`right_time` needs `time`"));
         }
         let by = key_fields(&self.by, "right_by", self.right_by.as_deref())?;
-        let time = self.time.as_ref().map(|time| ("time", time));
-        let right_time = self.right_time.as_ref().map(|time| ("right_time", time)).or(time);
-        let mut left = stamp(cx, "left", &by[LEFT], time, |_| Ok(()))?;
-        let mut right = stamp(cx, "right", &by[RIGHT], right_time, |_| Ok(()))?;
-        if time.is_some() {
-            let lateness = self.lateness.unwrap_or_default().0;
-            [left, right] =
-                [left, right].map(|side| with_watermarks(side, lateness, Duration::ZERO));
-        }
+        // A silent side must keep up with the other, however far that goes.
+        let settings = [self.lateness, self.idle, self.max_ahead];
+        let options = Some(watermarks(self.time.as_ref(), settings, Duration::MAX)?);
+        let time = self.time.as_ref().map(|time| EventTime::new(time, options));
+        let right_time = self.right_time.as_ref();
+        let right_time =
+            right_time.map(|it| EventTime { setting: "right_time", ..EventTime::new(it, options) });
+        let left = stamp(cx, "left", &by[LEFT], time, |_| Ok(()))?;
+        let right = stamp(cx, "right", &by[RIGHT], right_time.or(time), |_| Ok(()))?;
+        // A pair leaves when its second record comes, which may be either.
+        cx.starts_an_order((self.within.0 + self.lateness.unwrap_or_default().0) * 2);
         let seen = Arc::new(Mutex::new([
             Side::new(cx, "left", &by[LEFT], Names::default()),
             Side::new(cx, "right", &by[RIGHT], by[RIGHT].clone()),
@@ -104,7 +115,9 @@ impl StageType for JoinWithin {
                 if is_missing(keys.values(key)) { Err(side) } else { Ok(key.clone()) }
             }
         });
-        let join = left.join_within(right, self.within.0, left_key, right_key);
+        let join = left
+            .join_within(right, self.within.0, left_key, right_key)
+            .limit(Limit::or_default(self.limit));
         let (mut join, left, right) =
             join.max_items(self.max_records.map_or(usize::MAX, NonZeroUsize::get)).with_unmatched();
         let mut events =

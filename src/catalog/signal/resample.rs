@@ -92,7 +92,7 @@ impl Step for Resampling {
         &mut self,
         resampler: &mut Resampler,
         value: f64,
-        Stamped { key, time, record }: Stamped,
+        Stamped { key, time, record, .. }: Stamped,
         out: &mut Output<Record>,
     ) -> Result<(), Rejected> {
         let pushed = resampler.push((time, value), |point| out.emit(self.result(&key, point)));

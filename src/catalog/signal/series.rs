@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::memory::Memory;
 use crate::catalog::common::{
-    Keys, Stamped, TimeField, holds_records, remembers, stamp, wrong_kind,
+    EventTime, Keys, Stamped, TimeField, holds_records, remembers, stamp, wrong_kind,
 };
 use crate::config::{Build, Effects, KeyShare, Problem, Rejected, reject};
 use crate::prelude::*;
@@ -127,7 +127,8 @@ impl Series<'_> {
         if self.max_keys == Some(0) {
             return Err(Problem::of_setting("max_keys", "`max_keys` must be at least 1"));
         }
-        let records = stamp(cx, "in", self.by, time.map(|time| ("time", time)), |_| Ok(()))?;
+        let records =
+            stamp(cx, "in", self.by, time.map(|time| EventTime::new(time, None)), |_| Ok(()))?;
         let (holds, (input, out, errors, context)) = (step.holds_values(), Default::default());
         let stage = PerKey {
             input,

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::quantile::Quantile;
 use crate::catalog::common::compare;
 use crate::config::Footprint;
 use crate::extend::HashSet;
@@ -19,7 +20,19 @@ pub(super) enum Accumulator {
     Collect(Vec<Value>),
     CountDistinct(HashSet<Value>),
     Stddev(Spread),
+    Quantile(Box<Quantile>),
+    /// By event time, these take the places of `First`, `Last` and `Collect`.
+    Earliest(Box<(Rank, Value)>),
+    Latest(Box<(Rank, Value)>),
+    Ranked(Vec<(Rank, Value)>),
+    /// It has no result, for this reason.
+    Spoiled(String),
 }
+
+/// A record's time, and for equal times its stream. So no race between sources changes a result.
+pub(super) type Rank = (i128, u64);
+
+const BEFORE_ALL: Rank = (i128::MIN, 0);
 
 impl Accumulator {
     /// `value` is not null, and is of a kind that the function takes.
@@ -38,6 +51,8 @@ impl Accumulator {
             Self::Collect(values) => values.push(value.clone()),
             Self::CountDistinct(seen) if seen.contains(value) => {}
             Self::CountDistinct(seen) => drop(seen.insert(value.clone())),
+            Self::Quantile(quantile) => quantile.add(value.as_float().unwrap_or_default()),
+            Self::Earliest(_) | Self::Latest(_) | Self::Ranked(_) | Self::Spoiled(_) => {}
             Self::Stddev(spread) => {
                 let mean = value.as_float().unwrap_or_default();
                 spread.merge(Spread { count: 1.0, mean, squares: 0.0 });
@@ -45,9 +60,59 @@ impl Accumulator {
         }
     }
 
+    /// The same for a record that has a rank.
+    #[inline]
+    pub fn add_ranked(&mut self, value: &Value, rank: Rank) {
+        self.rank();
+        match self {
+            Self::First(_) => *self = Self::Earliest(Box::new((rank, value.clone()))),
+            Self::Last(_) => *self = Self::Latest(Box::new((rank, value.clone()))),
+            Self::Earliest(kept) if rank < kept.0 => **kept = (rank, value.clone()),
+            Self::Latest(kept) if rank >= kept.0 => **kept = (rank, value.clone()),
+            Self::Ranked(values) => values.push((rank, value.clone())),
+            _ => self.add(value),
+        }
+    }
+
+    /// What it has had without a rank goes first.
+    #[inline]
+    fn rank(&mut self) {
+        *self = match self {
+            Self::First(Value::Null) | Self::Last(Value::Null) => return,
+            Self::First(value) => Self::Earliest(Box::new((BEFORE_ALL, std::mem::take(value)))),
+            Self::Last(value) => Self::Latest(Box::new((BEFORE_ALL, std::mem::take(value)))),
+            Self::Collect(values) => {
+                Self::Ranked(values.drain(..).map(|it| (BEFORE_ALL, it)).collect())
+            }
+            _ => return,
+        };
+    }
+
+    /// How many values it keeps, if that has no bound.
+    #[inline]
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Collect(values) => values.len(),
+            Self::Ranked(values) => values.len(),
+            Self::CountDistinct(values) => values.len(),
+            _ => 0,
+        }
+    }
+
     /// Takes in the same function's total of later records.
-    pub fn merge(&mut self, later: Self) {
+    pub fn merge(&mut self, mut later: Self) {
+        if matches!(self, Self::Latest(_) | Self::Ranked(_))
+            && matches!(later, Self::Last(_) | Self::Collect(_))
+        {
+            later.rank();
+        }
         match (self, later) {
+            (total, spoiled @ Self::Spoiled(_)) => *total = spoiled,
+            (total, Self::Earliest(kept) | Self::Latest(kept)) => total.add_ranked(&kept.1, kept.0),
+            (total, Self::Ranked(more)) => {
+                more.iter().for_each(|(rank, it)| total.add_ranked(it, *rank))
+            }
+            (Self::Quantile(quantile), Self::Quantile(more)) => quantile.merge(*more),
             (Self::Count(count), Self::Count(more)) => *count += more,
             (Self::Sum(sum), Self::Sum(more)) | (Self::Mean(sum), Self::Mean(more)) => {
                 sum.merge(&more)
@@ -65,10 +130,17 @@ impl Accumulator {
         }
     }
 
-    /// `None` if it overflows.
-    pub fn into_value(self) -> Option<Value> {
+    /// The error follows the function's name.
+    pub fn into_value(self) -> Result<Value, String> {
         let finite = |float: f64| float.is_finite().then_some(Value::Float(float));
-        match self {
+        let value = match self {
+            Self::Spoiled(why) => return Err(why),
+            Self::Quantile(quantile) => quantile.into_value().map_or(Some(Value::Null), finite),
+            Self::Earliest(kept) | Self::Latest(kept) => Some(kept.1),
+            Self::Ranked(mut values) => {
+                values.sort_by_key(|(rank, _)| *rank);
+                Some(Value::List(values.into_iter().map(|(_, value)| value).collect()))
+            }
             Self::Count(count) => Some(count.into()),
             Self::Sum(sum) if sum.has_floats => finite(sum.as_float()),
             Self::Sum(sum) if sum.decimals.is_some() => sum.as_decimal().map(Value::Decimal),
@@ -77,7 +149,8 @@ impl Accumulator {
             }
             Self::Mean(Sum { count: 0, .. }) => Some(Value::Null),
             Self::Mean(sum) if sum.decimals.is_some() && !sum.has_floats => {
-                sum.as_decimal()?.checked_div(&i128::from(sum.count).into()).map(Value::Decimal)
+                let mean = |all: Decimal| all.checked_div(&i128::from(sum.count).into());
+                sum.as_decimal().and_then(mean).map(Value::Decimal)
             }
             Self::Mean(sum) => finite(sum.as_float() / sum.count as f64),
             Self::Min(value) | Self::Max(value) | Self::First(value) | Self::Last(value) => {
@@ -87,7 +160,8 @@ impl Accumulator {
             Self::CountDistinct(seen) => Some((seen.len() as u64).into()),
             Self::Stddev(spread) if spread.count < 2.0 => Some(Value::Null),
             Self::Stddev(spread) => finite((spread.squares / (spread.count - 1.0)).sqrt()),
-        }
+        };
+        value.ok_or_else(|| "overflows 64 bits".into())
     }
 }
 
@@ -175,6 +249,11 @@ impl Footprint for Accumulator {
                 value.footprint()
             }
             Self::Collect(values) => values.footprint(),
+            Self::Earliest(kept) | Self::Latest(kept) => kept.1.footprint(),
+            Self::Ranked(values) => {
+                values.iter().map(|it| size_of_val(it) + it.1.footprint()).sum()
+            }
+            Self::Quantile(quantile) => quantile.footprint(),
             Self::CountDistinct(values) => {
                 values.iter().map(|it| size_of_val(it) + it.footprint()).sum()
             }

@@ -7,13 +7,14 @@ use serde::Deserialize;
 
 use super::accumulator::Accumulator;
 use super::functions::{Call, Functions, fields_read};
-use crate::catalog::common::{Keys, holds_records, keeps_its_records};
+use crate::catalog::common::{Keys, Limit, holds_records, keeps_its_records};
 use crate::config::compiled::{Fields, Row};
 use crate::config::{
     Build, Effects, FieldRule, KeyShare, Ordered, Passes, Problem, Rejected, StageType, reject,
 };
 use crate::prelude::*;
 use crate::record::{Record, Text, Value};
+use crate::stages::keep_to_limit;
 use crate::{Checkpoint, SavedState, StateMap};
 
 /// Sums up each group of records, and emits the results when its input ends.
@@ -26,11 +27,14 @@ pub(crate) struct Aggregate {
     #[serde(default)]
     by: Vec<Text>,
     /// What to compute, as in `{ requests: count(), bytes: sum(size) }`. The functions are `count`,
-    /// `sum`, `min`, `max`, `mean`, `stddev`, `first`, `last`, `collect` and `count_distinct`. They
-    /// skip nulls.
+    /// `sum`, `min`, `max`, `mean`, `stddev`, `first`, `last`, `collect`, `count_distinct`,
+    /// `count_if`, `median` and `quantile`. They skip nulls.
     #[serde(default)]
     #[schemars(with = "Ordered<String>", !default)]
     fields: Ordered<Call>,
+    /// Fails the run if there are more groups, or one function would keep more values. The default is
+    /// 10,000,000.
+    limit: Option<Limit>,
 }
 
 impl StageType for Aggregate {
@@ -53,7 +57,7 @@ impl StageType for Aggregate {
 
 impl Aggregate {
     pub fn build_on<T: Lend>(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let functions = Functions::new(&[], &self.by, &self.fields)?;
+        let functions = Functions::new(&[], &self.by, &self.fields, Limit::or_default(self.limit))?;
         let shape = format!("the totals {} by {:?}", functions.describe(), self.by);
         let groups = Groups { keys: Keys::new(&self.by), functions, totals: StateMap::new() };
         let stage = Grouping::<T>::new(cx.name(), cx.key_share(), groups);
@@ -132,7 +136,7 @@ impl Groups {
                 self.totals.get_or_insert_with(self.keys.of(record)?, || self.functions.empty())
             }
         };
-        self.functions.add(totals, record);
+        self.functions.add(totals, record, None);
         Ok(())
     }
 }
@@ -144,6 +148,7 @@ impl<T: Lend> Grouping<T> {
             self.groups.add(record).map_err(|error| Rejected::new(error, record.clone()))
         });
         self.summed += u64::from(added.is_ok());
+        keep_to_limit(self.groups.totals.len(), self.groups.functions.limit, "groups")?;
         added.or_else(|rejected| self.reject(rejected))
     }
 

@@ -4,7 +4,9 @@
 
 use serde::de::{self, Deserialize, Deserializer};
 
-use super::accumulator::{Accumulator, Spread, Sum};
+use super::accumulator::{Accumulator, Rank, Spread, Sum};
+use super::condition::Condition;
+use super::quantile::Quantile;
 use crate::catalog::common::{distinct, wrong_kind};
 use crate::config::{Ordered, Problem, Rejected};
 use crate::extend::HashSet;
@@ -17,6 +19,10 @@ pub(super) struct Call {
     empty: Accumulator,
     /// `None` in `count()`.
     field: Option<Field>,
+    /// For `count_if`.
+    condition: Option<Condition>,
+    /// It has been told that digits are text too.
+    is_of_text: bool,
     /// What `min` or `max` has had so far.
     has_had: Option<&'static str>,
 }
@@ -25,7 +31,23 @@ impl Call {
     fn parse(text: &str) -> Result<Self, String> {
         let parts = text.trim().strip_suffix(')').and_then(|call| call.split_once('('));
         let (name, field) = parts.ok_or("expected a function, such as `count()` or `sum(size)`")?;
-        let (name, field) = (name.trim(), field.trim());
+        let (name, arguments) = (name.trim(), field.trim());
+        let (mut field, mut condition, mut rank, mut is_of_text) = (arguments, None, 0.5, false);
+        let last = arguments.rsplit_once(',').map(|(field, last)| (field.trim(), last.trim()));
+        match (name, last) {
+            ("count_if", _) if !field.is_empty() => {
+                (field, condition) =
+                    Condition::parse(arguments).map(|(field, it)| (field, Some(it)))?;
+            }
+            ("min" | "max", Some((first, "text"))) => (field, is_of_text) = (first, true),
+            ("quantile", _) => {
+                let parsed = last.and_then(|(field, rank)| Some((field, rank.parse().ok()?)));
+                let help = "`quantile` needs a field and a number from 0 to 1, as in `quantile(size, 0.95)`";
+                (field, rank) =
+                    parsed.filter(|(_, rank)| (0.0..=1.0).contains(rank)).ok_or(help)?;
+            }
+            _ => {}
+        }
         let functions = [
             ("count", Accumulator::Count(0)),
             ("sum", Accumulator::Sum(Sum::default())),
@@ -37,6 +59,9 @@ impl Call {
             ("collect", Accumulator::Collect(Vec::new())),
             ("count_distinct", Accumulator::CountDistinct(HashSet::default())),
             ("stddev", Accumulator::Stddev(Spread::default())),
+            ("count_if", Accumulator::Count(0)),
+            ("median", Accumulator::Quantile(Quantile::new(0.5).into())),
+            ("quantile", Accumulator::Quantile(Quantile::new(rank).into())),
         ];
         let Some((_, empty)) = functions.iter().find(|(known, _)| *known == name) else {
             let known = functions.map(|(known, _)| known).join("`, `");
@@ -46,10 +71,12 @@ impl Call {
             return Err(format!("`{name}` needs a field, as in `{name}(size)`"));
         }
         Ok(Self {
-            written: format!("{name}({field})"),
+            written: format!("{name}({arguments})"),
             empty: empty.clone(),
             field: (!field.is_empty()).then(|| Field::new(field)),
-            has_had: None,
+            condition,
+            is_of_text,
+            has_had: is_of_text.then_some(TEXT),
         })
     }
 
@@ -59,13 +86,17 @@ impl Call {
         let value = field.require(record)?;
         let fits = match (&self.empty, value) {
             (_, Value::Null) => true,
-            (Accumulator::Sum(_) | Accumulator::Mean(_) | Accumulator::Stddev(_), _) => {
-                is_number(value)
-            }
+            (
+                Accumulator::Sum(_)
+                | Accumulator::Mean(_)
+                | Accumulator::Stddev(_)
+                | Accumulator::Quantile(_),
+                _,
+            ) => is_number(value),
             (Accumulator::Min(_) | Accumulator::Max(_), _) => {
                 ordered_kind(value).is_some_and(|kind| self.has_had.is_none_or(|had| had == kind))
             }
-            _ => true,
+            _ => self.condition.as_ref().is_none_or(|condition| condition.takes(value)),
         };
         if fits { Ok(()) } else { Err(self.misfit(value)) }
     }
@@ -73,10 +104,13 @@ impl Call {
     #[cold]
     fn misfit(&self, value: &Value) -> String {
         let name = self.field.as_ref().map_or("", Field::name);
+        let other = self.condition.as_ref().map(|it| &it.other).filter(|it| !is_number(it));
         let wanted = match (&self.empty, self.has_had) {
+            _ if self.is_of_text => TEXT,
+            _ if other.is_some() => other.map_or("", Value::kind),
             (_, Some(kind)) if kind != NUMBER => &format!("{kind}, as it was before,"),
             (Accumulator::Min(_) | Accumulator::Max(_), None) => {
-                "a finite number, a time or a date"
+                "a finite number, a time, a date or text"
             }
             _ => NUMBER,
         };
@@ -87,6 +121,23 @@ impl Call {
         format!("{} for `{}`{help}", wrong_kind(name, value, wanted), self.written)
     }
 
+    /// Whether numbers that have been left as text have another order than that text.
+    #[inline]
+    fn is_ambiguous(&self, total: &Accumulator, value: &Value) -> bool {
+        let (
+            Accumulator::Min(Value::Text(kept)) | Accumulator::Max(Value::Text(kept)),
+            Value::Text(new),
+        ) = (total, value)
+        else {
+            return false;
+        };
+        let number = |text: &str| {
+            text.trim().replacen(',', ".", 1).parse::<f64>().ok().filter(|it| it.is_finite())
+        };
+        let order = || number(kept)?.partial_cmp(&number(new)?).filter(|order| order.is_ne());
+        !self.is_of_text && order().is_some_and(|order| order != kept.cmp(new))
+    }
+
     fn note_kind(&mut self, record: &Record) {
         if let (Accumulator::Min(_) | Accumulator::Max(_), None) = (&self.empty, self.has_had) {
             self.has_had = self.field.as_mut().and_then(|field| ordered_kind(field.get(record)?));
@@ -95,6 +146,7 @@ impl Call {
 }
 
 const NUMBER: &str = "a finite number";
+const TEXT: &str = "text";
 
 #[inline]
 fn is_number(value: &Value) -> bool {
@@ -106,6 +158,7 @@ fn ordered_kind(value: &Value) -> Option<&'static str> {
     match value {
         Value::Time(_) => Some("a time"),
         Value::Date(_) => Some("a date"),
+        Value::Text(_) => Some(TEXT),
         _ => is_number(value).then_some(NUMBER),
     }
 }
@@ -130,18 +183,25 @@ pub(super) struct Functions {
     calls: Vec<Call>,
     /// Of a result.
     pub names: Names,
+    /// How many values one function may keep.
+    pub limit: usize,
 }
 
 impl Functions {
     /// A result has the fields `bounds`, `by` and `fields`, in that order.
-    pub fn new(bounds: &[&str], by: &[Text], fields: &Ordered<Call>) -> Result<Self, Problem> {
+    pub fn new(
+        bounds: &[&str],
+        by: &[Text],
+        fields: &Ordered<Call>,
+        limit: usize,
+    ) -> Result<Self, Problem> {
         let leading = bounds.iter().copied().chain(by.iter().map(Text::as_ref));
         distinct("by", leading.clone())?;
         let names = distinct("fields", leading.chain(fields.0.iter().map(|(name, _)| &**name)))?;
         if names.is_empty() {
             return Err(Problem::new("give it `fields`, such as `{ records: count() }`, or `by`"));
         }
-        Ok(Self { calls: fields.0.iter().map(|(_, call)| call.clone()).collect(), names })
+        Ok(Self { calls: fields.0.iter().map(|(_, call)| call.clone()).collect(), names, limit })
     }
 
     /// As they are written, without the names of their results.
@@ -163,12 +223,26 @@ impl Functions {
 
     /// Adds a record that has been checked.
     #[inline]
-    pub fn add(&mut self, totals: &mut [Accumulator], record: &Record) {
+    pub fn add(&mut self, totals: &mut [Accumulator], record: &Record, rank: Option<Rank>) {
         for (call, total) in self.calls.iter_mut().zip(totals) {
-            match call.field.as_mut().map(|field| field.get(record)) {
-                None => total.add(&Value::Bool(true)),
-                Some(None | Some(Value::Null)) => {}
-                Some(Some(value)) => total.add(value),
+            let value = match call.field.as_mut().map(|field| field.get(record)) {
+                None => &Value::Bool(true),
+                Some(None | Some(Value::Null)) => continue,
+                Some(Some(value)) => value,
+            };
+            if call.is_ambiguous(total, value) {
+                let help = "has numbers as text, which has another order. Give the field its type in the \
+                            reader's `types`, or a `convert` stage; or add `, text` behind it";
+                *total = Accumulator::Spoiled(help.into());
+            } else if call.condition.as_ref().is_none_or(|condition| condition.holds(value)) {
+                match rank {
+                    Some(rank) => total.add_ranked(value, rank),
+                    None => total.add(value),
+                }
+            }
+            if total.len() > self.limit {
+                let why = format!("would keep more than {} values; raise `limit`", self.limit);
+                *total = Accumulator::Spoiled(why);
             }
         }
     }
@@ -179,16 +253,16 @@ impl Functions {
         mut values: Vec<Value>,
         totals: Box<[Accumulator]>,
     ) -> Result<Record, Rejected> {
-        let mut overflowed = None;
+        let mut fault = None;
         for (call, total) in self.calls.iter().zip(totals) {
-            values.push(total.into_value().unwrap_or_else(|| {
-                overflowed = Some(&call.written);
+            values.push(total.into_value().unwrap_or_else(|why| {
+                fault = Some((&call.written, why));
                 Value::Null
             }));
         }
         let record = self.names.record(values);
-        match overflowed {
-            Some(call) => Err(Rejected::new(format_args!("`{call}` overflows 64 bits"), record)),
+        match fault {
+            Some((call, why)) => Err(Rejected::new(format_args!("`{call}` {why}"), record)),
             None => Ok(record),
         }
     }

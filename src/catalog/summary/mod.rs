@@ -2,7 +2,9 @@
 
 mod accumulator;
 mod aggregate;
+mod condition;
 mod functions;
+mod quantile;
 mod window;
 
 pub(crate) use aggregate::Aggregate;

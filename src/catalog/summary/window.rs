@@ -9,13 +9,18 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::accumulator::Accumulator;
 use super::functions::{Call, Functions, fields_read};
 use crate::SavedState;
-use crate::catalog::common::{Keys, Stamped, TimeField, holds_records, stamp, with_watermarks};
+use crate::catalog::common::{
+    EventTime, Keys, Limit, Stamped, TimeField, holds_records, stamp, watermarks,
+};
 use crate::config::{
     Build, Effects, FieldRule, Footprint, Interval, KeyShare, Ordered, Passes, Problem, Rejected,
     StageType, reject,
 };
+use crate::data::formats::PARTIAL;
 use crate::prelude::*;
 use crate::record::{Record, Text, Value};
+use crate::stages::event_time::Mark;
+use crate::stages::window::time::from_system;
 use crate::stages::{Window, WindowSize, Windows};
 
 /// Sums up the records of each window of time, or of each so many records.
@@ -23,21 +28,31 @@ use crate::stages::{Window, WindowSize, Windows};
 /// A result has `start` and `end` (unless it goes by count), the fields of `by`, then `fields`. It
 /// leaves when its window closes or the input ends; an empty window gives none. With `time`, a
 /// record that comes after its window has closed goes to `late`, or is an error if nothing reads
-/// that.
+/// that. One that a stop or an edit has cut short also has `partial: true`.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Windowing {
-    /// The length of a window: a time such as `1h`, or a number of records.
+    /// The length of a window: a time such as `1h`, or a number of records. With `time`, days (`1d`),
+    /// weeks (`1w`) and months (`1mo`) follow the calendar.
     size: Option<Extent>,
     /// Starts a window this often, so that they overlap. The default is `size`.
     step: Option<Extent>,
     /// In place of `size`: makes sessions, each of which ends this long after its last record.
     gap: Option<Extent>,
-    /// Goes by a time in the records, with windows aligned to midnight UTC of 1970-01-01. Without
+    /// Goes by a time in the records, with windows aligned to midnight of 1970-01-01. Without
     /// it, a record's time is when it arrives.
     time: Option<TimeField>,
-    /// How far a record's `time` may be behind the latest so far. Windows stay open that much
+    /// How far a record's `time` may be behind the latest of its source. Windows stay open that much
     /// longer. The default is `0s`.
     lateness: Option<Interval>,
+    /// Goes on without a live source that has been silent this long. If all are, windows close by
+    /// the clock.
+    idle: Option<Interval>,
+    /// How far a record's `time` may be ahead of the clock. Beyond that it is an error. The default
+    /// is `1h`.
+    max_ahead: Option<Interval>,
+    /// Fails the run if more windows are open, or one function would keep more values. The default is
+    /// 10,000,000.
+    limit: Option<Limit>,
     /// Gives the records that agree in these fields windows of their own.
     #[serde(default)]
     by: Vec<Text>,
@@ -53,25 +68,53 @@ pub(super) struct Windowing {
 enum Extent {
     Records(usize),
     Time(Duration),
+    /// With its usual length.
+    Calendar(WindowSize, Duration),
+    Months(u32),
 }
 
 impl<'de> Deserialize<'de> for Extent {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let text = String::deserialize(from)?;
-        match text.replace('_', "").parse() {
-            Ok(count) => Ok(Self::Records(count)),
-            Err(_) => {
-                Interval::deserialize(text.into_deserializer()).map(|time| Self::Time(time.0))
-            }
+        if let Ok(count) = text.replace('_', "").parse() {
+            return Ok(Self::Records(count));
         }
+        let span =
+            text.parse::<jiff::Span>().ok().filter(jiff::Span::is_positive).unwrap_or_default();
+        let is_all = |part: jiff::Span| span.fieldwise() == part && !part.is_zero();
+        let (days, weeks) = (span.get_days(), span.get_weeks());
+        if is_all(jiff::Span::new().years(span.get_years()).months(span.get_months())) {
+            return Ok(Self::Months(
+                (i32::from(span.get_years()) * 12 + span.get_months()).unsigned_abs(),
+            ));
+        }
+        let Interval(length) = Interval::deserialize(text.into_deserializer())?;
+        Ok(if is_all(jiff::Span::new().weeks(weeks)) {
+            Self::Calendar(WindowSize::weeks(weeks.unsigned_abs()), length)
+        } else if is_all(jiff::Span::new().weeks(weeks).days(days)) {
+            Self::Calendar(WindowSize::days((weeks * 7 + days).unsigned_abs()), length)
+        } else {
+            Self::Time(length)
+        })
     }
 }
 
-impl From<Extent> for WindowSize {
-    fn from(extent: Extent) -> Self {
-        match extent {
-            Extent::Records(count) => count.into(),
-            Extent::Time(time) => time.into(),
+impl Extent {
+    /// At most.
+    fn length(self) -> Duration {
+        match self {
+            Self::Records(_) => Duration::ZERO,
+            Self::Time(length) | Self::Calendar(_, length) => length,
+            Self::Months(count) => Duration::from_secs(31 * 86_400) * count,
+        }
+    }
+
+    fn size(self, is_by_calendar: bool) -> WindowSize {
+        match self {
+            Self::Records(count) => count.into(),
+            Self::Calendar(size, _) if is_by_calendar => size,
+            Self::Time(length) | Self::Calendar(_, length) => length.into(),
+            Self::Months(count) => WindowSize::months(count),
         }
     }
 }
@@ -110,40 +153,48 @@ impl Windowing {
             }
             _ => return refuse("gap", "sessions have no `size` or `step`"),
         };
-        match (extent, &self.time, self.lateness) {
-            (Extent::Records(_), Some(_), _) => refuse(
+        match (extent, &self.time) {
+            (Extent::Records(_), Some(_)) => refuse(
                 setting,
                 "with `time` it needs a unit, as in `60s`; a bare number counts records",
             ),
-            (_, None, Some(_)) => refuse("lateness", "`lateness` needs `time`"),
+            (Extent::Months(_), None) => refuse(setting, "months need `time`"),
             _ => Ok(extent),
         }
     }
 
+    fn is_by_calendar(&self) -> bool {
+        let is_one = |it| matches!(it, Some(Extent::Calendar(..) | Extent::Months(_)));
+        self.time.is_some() && is_one(self.size) && is_one(self.step.or(self.size))
+    }
+
     fn functions(&self) -> Result<Functions, Problem> {
-        let is_by_time = matches!(self.extent()?, Extent::Time(_));
-        Functions::new(if is_by_time { &["start", "end"] } else { &[] }, &self.by, &self.fields)
+        let is_by_time = !matches!(self.extent()?, Extent::Records(_));
+        let bounds: &[_] = if is_by_time { &["start", "end"] } else { &[] };
+        Functions::new(bounds, &self.by, &self.fields, Limit::or_default(self.limit))
     }
 
     /// A length of which the end of every window is a multiple.
     fn grid(&self) -> Duration {
-        match (self.size, self.step.or(self.size)) {
-            (Some(Extent::Time(size)), Some(Extent::Time(step)))
-                if size.as_nanos().checked_rem(step.as_nanos()) == Some(0) =>
-            {
-                step
-            }
+        let lengths = self.size.zip(self.step.or(self.size)).map(|(a, b)| (a.length(), b.length()));
+        match lengths {
+            // Today's zones are all so far apart. In an older one, a window only closes later.
+            _ if self.is_by_calendar() => Duration::from_secs(15 * 60),
+            Some((size, step)) if size.as_nanos().checked_rem(step.as_nanos()) == Some(0) => step,
             _ => Duration::ZERO,
         }
     }
 
     fn cut(&self, records: Flow<Stamped>, extent: Extent) -> Windows<Stamped, Value> {
+        let size = |extent: Extent| extent.size(self.is_by_calendar());
         let windows = match (self.gap, self.step) {
-            (Some(gap), _) => records.session_window(gap),
-            (None, Some(step)) => records.sliding_window(extent, step),
-            (None, None) => records.tumbling_window(extent),
+            (Some(gap), _) => records.session_window(size(gap)),
+            (None, Some(step)) => records.sliding_window(size(extent), size(step)),
+            (None, None) => records.tumbling_window(size(extent)),
         };
-        windows.by_key(|stamped| stamped.key.clone())
+        let zone = self.time.as_ref().and_then(|time| time.zone.as_deref());
+        let windows = zone.into_iter().fold(windows, Windows::in_zone);
+        windows.limit(Limit::or_default(self.limit)).by_key(|stamped| stamped.key.clone())
     }
 
     fn fold(
@@ -156,8 +207,10 @@ impl Windowing {
         let settings = format!("{} by {by:?}", functions.describe());
         let (empty, shape) =
             (Totals { settings: None, totals: functions.empty() }, format!("{settings} in "));
-        let add = move |mut open: Totals, stamped: Stamped| {
-            functions.add(&mut open.totals, &stamped.record);
+        let is_timed = self.time.is_some();
+        let add = move |mut open: Totals, Stamped { time, record, .. }: Stamped| {
+            let stream = Mark(record.origin.mark()).stream();
+            functions.add(&mut open.totals, &record, is_timed.then(|| (from_system(time), stream)));
             open
         };
         let its_share = share.clone();
@@ -198,12 +251,19 @@ impl StageType for Windowing {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (extent, functions) = (self.extent()?, self.functions()?);
 
-        let (mut checks, time) = (functions.clone(), self.time.as_ref().map(|time| ("time", time)));
+        let settings = [self.lateness, self.idle, self.max_ahead];
+        // A day on which the clocks go back is longer.
+        let reach = extent.length() + Duration::from_secs(7200 * u64::from(self.is_by_calendar()));
+        let mut options = watermarks(self.time.as_ref(), settings, reach)?;
+        options.grid = self.grid();
+        let (mut checks, is_by_calendar) = (functions.clone(), self.is_by_calendar());
+        let time = self
+            .time
+            .as_ref()
+            .map(|it| EventTime { is_by_calendar, ..EventTime::new(it, Some(options)) });
         let records = stamp(cx, "in", &self.by, time, move |record| checks.check(record))?;
         let fold = |windows| self.fold(windows, functions.clone(), cx.key_share()).map(Ok);
         let events = if self.time.is_some() {
-            let records =
-                with_watermarks(records, self.lateness.unwrap_or_default().0, self.grid());
             let (windows, late) = self.cut(records, extent).event_time(|at| at.time).with_late();
             fold(windows).merge(late.map(|late| Err(late.record)))
         } else {
@@ -212,7 +272,8 @@ impl StageType for Windowing {
 
         let (input, out, late, errors, context) = Default::default();
         let (name, keys) = (cx.name(), Keys::new(&self.by));
-        let stage = Results { input, out, late, errors, context, name, keys, functions };
+        let stage =
+            Results { input, out, late, errors, context, name, keys, functions, has_warned: false };
         let ports = cx.pipeline().add("results", stage);
         events.bounded_in_bytes().to(ports.input);
         cx.output(ports.out);
@@ -240,6 +301,7 @@ struct Results {
     name: Text,
     keys: Keys,
     functions: Functions,
+    has_warned: bool,
 }
 
 impl Results {
@@ -257,9 +319,21 @@ impl Results {
         sent.or_else(|rejected| reject(&mut self.errors, &self.context, &self.name, rejected))
     }
 
-    fn result(&self, window: Window<Value, Totals>) -> Result<Record, Rejected> {
+    fn result(&mut self, window: Window<Value, Totals>) -> Result<Record, Rejected> {
+        let is_partial = window.is_partial();
+        if is_partial && !std::mem::replace(&mut self.has_warned, true) {
+            tracing::warn!(
+                "`{}` was cut short, so its open windows leave marked `partial`. With `checkpoints` \
+                 the next run would complete them",
+                self.name
+            );
+        }
         let bounds = window.start().into_iter().chain(window.end()).map(Value::from);
         let values: Vec<_> = bounds.chain(self.keys.values(window.key()).iter().cloned()).collect();
-        self.functions.result(values, window.into_value().totals)
+        let mut result = self.functions.result(values, window.into_value().totals)?;
+        if is_partial {
+            result.set(PARTIAL, true);
+        }
+        Ok(result)
     }
 }

@@ -58,7 +58,8 @@ impl Prepared {
         ends: &mut Ends,
     ) -> Result<Assembly, Error> {
         let Self { spec, resources, changed, .. } = self;
-        let mut new = Assembly { units: kept.units.clone(), ..Assembly::default() };
+        let mut new =
+            Assembly { units: kept.units.clone(), ticks: old.ticks.clone(), ..Assembly::default() };
         resources.install(p);
         let (with_errors, mut problems) = (spec.with_errors_read(), Vec::new());
         for stage in spec.stages.iter().filter(|stage| !kept.units.contains_key(&stage.name)) {
@@ -87,6 +88,7 @@ impl Prepared {
         // The stages that run already follow once the edit has succeeded.
         spec.link_fields(&new.outline.links, |name| changed.contains_key(name));
         self.route(p, old, &mut new);
+        new.follow_plans(|name| changed.contains_key(name));
         self.wire(p, old, &new);
         let has_store = resources.has_checkpoints();
         saving::decide(&mut p.draft.lock().topology, spec, has_store, old, &mut new)?;

@@ -1,10 +1,11 @@
 //! Works out the pipes that a file's links need.
 //!
 //! A port that several links share gets a *hub*: a broadcast after an output, a merge before an
-//! input. Hubs keep no state, so one whose links change is simply replaced.
+//! input. One whose records a window must tell from others gets a tagger first. Hubs keep no state, so one whose links change is simply replaced.
 
 use std::collections::BTreeMap;
 
+use super::origins::{self, TimedInput, tag_name};
 use super::prepared::Prepared;
 use super::unit::{Assembly, PortName, Unit};
 use crate::config::Build;
@@ -12,6 +13,7 @@ use crate::config::registry::options::OnError;
 use crate::extend::HashSet;
 use crate::prelude::*;
 use crate::record::Record;
+use crate::stages::event_time::Tagger;
 use crate::stages::{Distribute, Merge};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,11 +63,16 @@ impl Prepared {
         .map(|(port, peers, kind)| (hub_name(port, kind != Hub::Merge), (peers, kind)))
         .collect();
 
+        let timed = origins::find(&self.spec, new);
+        // A stage that is built anew has other parts.
+        let tagged = timed.iter().flat_map(TimedInput::tagged).map(|(port, origin)| {
+            (tag_name(port), (format!("{:?}", new.units[&origin.name].nodes), origin.parts.clone()))
+        });
+        let tagged: BTreeMap<_, _> = tagged.collect();
+
         for (name, hub) in &old.hubs {
-            if wanted
-                .get(name)
-                .is_some_and(|(peers, kind)| kind.fingerprint(peers) == hub.fingerprint)
-            {
+            let wanted = wanted.get(name).map(|(peers, kind)| kind.fingerprint(peers));
+            if wanted.as_ref().or(tagged.get(name).map(|it| &it.0)) == Some(&hub.fingerprint) {
                 new.hubs.insert(name.clone(), hub.clone());
             } else {
                 p.draft.lock().remove(name);
@@ -74,13 +81,26 @@ impl Prepared {
         for (name, (peers, kind)) in wanted {
             new.hubs.entry(name).or_insert_with_key(|name| self.hub(p, name, peers, kind));
         }
+        for (name, (fingerprint, parts)) in tagged {
+            new.hubs.entry(name).or_insert_with_key(|name| {
+                let (ticks, tag) = (new.ticks.clone(), new.ticks.new_tag());
+                let mut hub = self.hub_of(p, name, fingerprint, |cx| {
+                    vec![Tagger::add(cx.input(), |it| &mut it.origin, (ticks, tag.clone()), parts)]
+                });
+                hub.timing.tag = Some(tag);
+                hub
+            });
+        }
+        origins::plan(timed, new);
 
         let hub = |port, is_tee| new.hubs.get(&hub_name(port, is_tee));
         for (output, inputs) in &consumers {
-            new.pipes
-                .extend(hub(output, true).map(|tee| (output.clone(), tee.inputs[0].1.clone())));
+            let tagger = new.hubs.get(&tag_name(output));
+            new.pipes.extend(tagger.map(|it| (output.clone(), it.inputs[0].1.clone())));
+            let start = tagger.map_or(output, |it| &it.outputs[0].1);
+            new.pipes.extend(hub(output, true).map(|tee| (start.clone(), tee.inputs[0].1.clone())));
             for (index, input) in inputs.iter().enumerate() {
-                let from = hub(output, true).map_or(output, |tee| &tee.outputs[index].1);
+                let from = hub(output, true).map_or(start, |tee| &tee.outputs[index].1);
                 let place = producers[input]
                     .iter()
                     .position(|producer| producer == output)
@@ -103,9 +123,7 @@ impl Prepared {
     }
 
     fn hub(&self, p: &Pipeline, name: &str, peers: &[PortName], kind: Hub) -> Unit {
-        let first = p.draft.lock().topology.next_id;
-        let mut cx = Build::new(p, name, &self.spec.stages[0].span.source, &self.resources);
-        let outputs = match (kind, peers.len()) {
+        self.hub_of(p, name, kind.fingerprint(peers), |cx| match (kind, peers.len()) {
             (Hub::Alarm, _) => {
                 super::alarm::add(cx.input());
                 Vec::new()
@@ -120,12 +138,23 @@ impl Prepared {
             (Hub::Merge, count) => {
                 vec![p.merge((0..count).map(|_| cx.input()).collect::<Vec<_>>(), Merge::fair())]
             }
-        };
-        outputs.into_iter().for_each(|flow| cx.output(flow));
+        })
+    }
+
+    fn hub_of(
+        &self,
+        p: &Pipeline,
+        name: &str,
+        fingerprint: String,
+        build: impl FnOnce(&mut Build<'_>) -> Vec<Flow<Record>>,
+    ) -> Unit {
+        let first = p.draft.lock().topology.next_id;
+        let mut cx = Build::new(p, name, &self.spec.stages[0].span.source, &self.resources);
+        build(&mut cx).into_iter().for_each(|flow| cx.output(flow));
         let parts = cx.finish();
         let mut draft = p.draft.lock();
         let nodes = first..draft.topology.next_id;
-        Unit { fingerprint: kind.fingerprint(peers), ..Unit::new(&mut draft, name, nodes, parts) }
+        Unit { fingerprint, ..Unit::new(&mut draft, name, nodes, parts) }
     }
 }
 

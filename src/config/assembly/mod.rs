@@ -14,6 +14,7 @@ mod flows;
 mod guarantees;
 mod hubs;
 mod links;
+mod origins;
 pub(crate) mod prepared;
 mod prune;
 mod replicas;

@@ -8,8 +8,10 @@ use crate::config::registry::build::flow_of;
 use crate::config::registry::options;
 use crate::config::registry::stage_type::Recipe;
 use crate::config::{Build, KeyShare, Problem};
+use crate::engine::graph::Node;
 use crate::prelude::*;
 use crate::record::Record;
+use crate::stages::event_time::Parts;
 use crate::stages::{Merge, Replicas};
 use crate::sync::Mutex;
 
@@ -68,14 +70,20 @@ pub(super) fn replicate(
     let (name, source, options) =
         (stage.name.clone(), Arc::clone(&stage.span.source), stage.options.clone());
     let (resources, noted) = (cx.resources().clone(), Arc::clone(&problem));
+    // Where each copy's results have an order of their own, each copy is a stream.
+    let (timeline, streams) = (cx.parts.timeline.clone(), Parts::default());
+    let its_streams = streams.clone();
     let copy = move |records: Flow<Record>| {
         let p = records.pipeline();
         let first = p.draft.lock().topology.next_id;
         let mut cx = Build::new(&p, &name, &source, &resources);
         cx.key_share = KeyShare::new(&p, options.replicas.as_ref().map_or(&[], |it| &it.by));
+        cx.parts.timeline = timeline.clone();
         let built = recipe.build(&mut cx);
         let parts = cx.finish();
         let nodes = first..p.draft.lock().topology.next_id;
+        let holds = |node: &Node| node.checkpointing.sends_old_items;
+        let has_an_order = p.draft.lock().topology.nodes.range(nodes.clone()).any(|it| holds(it.1));
         let ends = built.and_then(|()| configure(&p, nodes, &options)).and_then(|()| {
             match (&parts.inputs[..], &parts.outputs[..]) {
                 ([(_, input)], [(_, output)]) => Ok((*input, *output)),
@@ -89,7 +97,13 @@ pub(super) fn replicate(
         let results = match ends {
             Ok((input, output)) => {
                 p.draft.lock().link(records.port, input);
-                flow(output).map(Ok)
+                let streams = its_streams.clone();
+                let part =
+                    has_an_order.then(|| streams.open(p.name_prefix().trim_end_matches('/')));
+                flow(output).map(move |mut record| {
+                    part.and_then(|it| streams.mark(it)).inspect(|it| record.origin.set_mark(it.0));
+                    Ok(record)
+                })
             }
             Err(problem) => {
                 *noted.lock() = Some(problem);
@@ -107,6 +121,9 @@ pub(super) fn replicate(
     results.to(ports.input);
     cx.output(ports.out);
     cx.errors(ports.errors);
+    if streams.len() > 1 {
+        cx.has_parts(streams);
+    }
     problem.lock().take().map_or(Ok(()), Err)
 }
 

@@ -82,6 +82,9 @@ impl Spec {
                 stage.blame(Problem::new(fault.message()).with_help(help).restart())
             }
             Some(stage) => stage.blame(Problem::new(fault.message())),
+            None if fault.message().contains("reset all of its state") => {
+                Problem::new(fault).with_help("`teejoin state reset FILE --all` does that")
+            }
             None => Problem::new(fault),
         }
     }

@@ -12,7 +12,8 @@ use crate::config::registry::build::{End, flow_of};
 use crate::config::registry::options::Overflow;
 use crate::config::registry::stage_type::Recipe;
 use crate::config::{Build, LoadOptions, Problem, Resources};
-use crate::engine::graph::split_scope;
+use crate::engine::graph::{Node, split_scope};
+use crate::extend::Valve;
 use crate::record::Record;
 
 /// `has_errors` is whether anything reads its `errors`.
@@ -56,7 +57,13 @@ pub(crate) fn build(
     let (end, nodes) = (parts.end.take(), first..next_id());
     let mut draft = p.draft.lock();
     draft.topology.opaque.insert(name.clone(), ());
-    let unit = Unit {
+    let valve = parts.inputs.is_empty().then(Valve::default);
+    for id in nodes.clone() {
+        if draft.topology.nodes.get(&id).is_some_and(Node::is_source) {
+            draft.node(id).valve = valve.clone();
+        }
+    }
+    let mut unit = Unit {
         replicas: options.replicas.as_ref().map(|replicas| replicas.count),
         meaning: stage.meaning(),
         reset: options.reset.clone(),
@@ -64,5 +71,8 @@ pub(crate) fn build(
         fields: fields.clone(),
         ..Unit::new(&mut draft, name, nodes, parts)
     };
+    unit.timing.valve = valve;
+    unit.timing.reorders =
+        options.replicas.as_ref().is_some_and(|it| it.unordered || !it.by.is_empty());
     Ok((unit, end))
 }

@@ -4,14 +4,18 @@ use std::any::TypeId;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
 use crate::Pipeline;
 use crate::config::document::outline::ERRORS;
 use crate::config::registry::build::Parts;
 use crate::config::{KnownFields, Outline, Recovery};
-use crate::engine::graph::{Draft, PortId, Saving, StageId, split_scope};
+use crate::engine::graph::{Draft, Node, PortId, Saving, StageId, split_scope};
 use crate::engine::stage::Extent;
+use crate::extend::Valve;
 use crate::record::Record;
+use crate::stages::event_time::{self, Plan, Tag, Ticks, Timeline};
 use crate::stages::files::place::identity;
 
 /// A port as `node.port`. Unlike an id, that survives the rebuilding of a set of replicas.
@@ -25,6 +29,11 @@ pub(crate) struct Assembly {
     /// From each output to its input.
     pub pipes: BTreeMap<PortName, PortName>,
     pub outline: Outline,
+    pub ticks: Ticks,
+    /// By stage and input.
+    pub plans: Vec<(String, String, Plan)>,
+    /// The sources with parts that a stage follows, each with whether it may merge them.
+    pub followed: BTreeMap<String, bool>,
 }
 
 impl Assembly {
@@ -69,6 +78,26 @@ pub(crate) struct Unit {
     pub absorbed: Option<Vec<String>>,
     pub fields: KnownFields,
     pub item_types: BTreeMap<String, String>,
+    pub timing: Timing,
+}
+
+/// What a stage means to event time.
+#[derive(Clone, Default)]
+pub(crate) struct Timing {
+    pub timeline: Timeline,
+    pub streams: Option<event_time::Parts>,
+    /// `Some` if its results have an order of their own.
+    pub disorder: Option<Duration>,
+    /// Records may overtake each other in it.
+    pub reorders: bool,
+    /// It may wait for one input while another is full.
+    pub waits: bool,
+    /// The inputs whose records do not pass.
+    pub tables: Vec<String>,
+    /// For a source.
+    pub valve: Option<Valve>,
+    /// For the hub that tags a port's records.
+    pub tag: Option<Arc<Tag>>,
 }
 
 impl Unit {
@@ -83,7 +112,19 @@ impl Unit {
         let taken = inputs.iter().map(|(name, to)| (name, topology.input(*to).item));
         let sent = outputs.iter().map(|(name, from)| (name, topology.output(*from).item));
         let items = taken.chain(sent).filter(|(_, item)| item.id != TypeId::of::<Record>());
+        let any =
+            |has: fn(&Node) -> bool| topology.nodes.range(nodes.clone()).any(|(_, it)| has(it));
+        let tables = inputs.iter().filter(|(_, to)| topology.input(*to).untimed);
+        let holds = any(|node| node.checkpointing.sends_old_items);
         Self {
+            timing: Timing {
+                timeline: parts.timeline,
+                streams: parts.streams,
+                disorder: parts.disorder.or(holds.then_some(Duration::ZERO)),
+                waits: any(|node| node.checkpointing.input_rule.is_some()),
+                tables: tables.map(|(name, _)| name.clone()).collect(),
+                ..Timing::default()
+            },
             item_types: items.map(|(name, item)| (name.clone(), item.name.to_owned())).collect(),
             own_capacity: outputs.first().and_then(|(_, from)| topology.output(*from).capacity),
             inputs: inputs.into_iter().map(|(name, to)| (name, input(to))).collect(),

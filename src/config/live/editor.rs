@@ -56,6 +56,7 @@ impl Editor {
         follow(if report.is_ok() { &assembly } else { &old.assembly }, &run.topology());
         let report = report.map_err(|error| spec.refusal(&error))?;
         spec.link_fields(&assembly.outline.links, |_| true);
+        assembly.follow_plans(|_| true);
         *self.state.lock() = State { file: file.clone(), assembly, resources };
         Ok(report)
     }

@@ -137,9 +137,10 @@ fn decode(mut bytes: &[u8]) -> Option<Json> {
     ciborium::from_reader(&mut bytes).ok().filter(|_| bytes.is_empty()).map(as_json)
 }
 
-/// They may be a state of their own, behind the byte of its format.
+/// They may be a state of their own, behind the byte of its format, or as JSON.
 fn bytes_as_json(bytes: &[u8]) -> Json {
-    bytes.strip_prefix(&[1]).and_then(decode).unwrap_or_else(|| bytes.into())
+    let json = || serde_json::from_slice(bytes).ok().filter(Json::is_object);
+    bytes.strip_prefix(&[1]).and_then(decode).or_else(json).unwrap_or_else(|| bytes.into())
 }
 
 fn as_json(value: Cbor) -> Json {

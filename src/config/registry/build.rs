@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use super::each::Each;
 use super::footprint::bound_pipes_of;
@@ -13,6 +14,7 @@ use crate::engine::stage::{Role, Slot};
 use crate::prelude::*;
 use crate::record::{Record, Text};
 use crate::script::Compiled;
+use crate::stages::event_time::{self, Timeline, Tracker};
 use crate::{Receiver, Sender};
 
 /// An end that the program which loads the file must take.
@@ -34,6 +36,10 @@ pub(crate) struct Parts {
     pub end: Option<End>,
     pub contends_for: Vec<String>,
     pub uses_resources: AtomicBool,
+    pub timeline: Timeline,
+    pub streams: Option<event_time::Parts>,
+    /// Its results have an order of their own, and may be this far from that of their times.
+    pub disorder: Option<Duration>,
 }
 
 /// What a [`StageType`](crate::config::StageType) builds one stage of a file with.
@@ -46,7 +52,7 @@ pub struct Build<'a> {
     resources: &'a Resources,
     /// Outputs that stand for the producers, which are connected later.
     placeholders: Vec<(String, PortId)>,
-    pub(super) parts: Parts,
+    pub(in crate::config) parts: Parts,
     pub(in crate::config) fields: KnownFields,
     pub(in crate::config) key_share: KeyShare,
 }
@@ -185,13 +191,31 @@ impl<'a> Build<'a> {
         let output = self.each(input, move |record: Record, out| {
             let (origin, before) = (record.origin.clone(), out.buffered().len());
             let handled = handle(record, out);
-            if !origin.is_known() {
+            if !origin.is_traced() {
                 return handled;
             }
             out.buffered()[before..].iter_mut().for_each(|made| made.origin = origin.clone());
             handled.map_err(|rejected| rejected.with_origin(origin))
         });
         self.output(output);
+    }
+
+    /// Says that its results are not in the order of the records that they are made of, or are made
+    /// of several. A window below then takes it for a source, which may be up to `disorder` out of
+    /// order. That is assumed, with no disorder, of a stage that holds records.
+    pub fn starts_an_order(&mut self, disorder: Duration) {
+        self.parts.disorder = Some(disorder);
+    }
+
+    /// For a source whose records are of several streams, each in order.
+    pub(crate) fn has_parts(&mut self, parts: event_time::Parts) {
+        self.parts.streams = Some(parts);
+    }
+
+    /// For an input that goes by event time. The loader tells it which origins it has.
+    pub(crate) fn tracker(&self, input: &str, minds_order: bool) -> Tracker {
+        self.parts.timeline.add_input(input, minds_order);
+        Tracker::new(self.parts.timeline.clone(), input)
     }
 
     /// Notes a file that it reads, which no stage may then write.

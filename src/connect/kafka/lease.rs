@@ -11,6 +11,8 @@ const RETRY_SPAN: i64 = 256;
 pub(super) struct Lease {
     pub topic: Arc<str>,
     pub partition: i32,
+    /// Its index among the source's parts.
+    pub part: usize,
     first: i64,
     /// How far the client has fetched.
     pub fetched: i64,
@@ -44,6 +46,7 @@ impl Lease {
         Self {
             topic: topic.into(),
             partition,
+            part: 0,
             first: offset,
             fetched: offset,
             taken: offset,

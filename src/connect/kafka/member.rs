@@ -13,6 +13,7 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
+use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{ClientContext, Message as _, Offset, TopicPartitionList};
 use tokio::sync::oneshot;
 use tracing::Span;
@@ -159,13 +160,28 @@ impl Member {
                 Some(Ok(message)) if self.take(client, &message) => {}
                 Some(Ok(_)) => break,
                 Some(Err(error)) if !self.is_transient(&error) => return Err(error),
-                Some(Err(KafkaError::PartitionEOF(_))) | None => {}
+                Some(Err(KafkaError::PartitionEOF(_))) | None => self.pass_markers(client)?,
                 Some(Err(error)) => {
                     let reason = self.reason.lock();
                     tracing::warn!(%error, %reason, "cannot read from Kafka; will try again");
                 }
             }
         }
+        Ok(())
+    }
+
+    /// A transaction ends in a marker. An offset left before that would later look like a gap.
+    fn pass_markers(&self, client: &Client) -> KafkaResult<()> {
+        let positions = client.position()?;
+        self.shared.announce(|state| {
+            for lease in state.leases.values_mut().filter(|it| it.passed == it.fetched) {
+                let (found, next) =
+                    (positions.find_partition(&lease.topic, lease.partition), lease.fetched + 1);
+                if found.is_some_and(|it| it.offset() == Offset::Offset(next)) {
+                    (lease.fetched, lease.taken, lease.passed) = (next, next, next);
+                }
+            }
+        });
         Ok(())
     }
 
@@ -311,8 +327,15 @@ impl ClientContext for Member {
 impl ConsumerContext for Member {
     /// Lets the messages under way pass and commits them, so that the next owner repeats none.
     fn pre_rebalance(&self, client: &Client, rebalance: &Rebalance<'_>) {
-        let Rebalance::Revoke(partitions) = rebalance else { return };
-        let partitions = partitions.elements();
+        let (Rebalance::Assign(all) | Rebalance::Revoke(all)) = rebalance else { return };
+        let partitions = all.elements();
+        let open = |it: &TopicPartitionListElem<'_>| {
+            self.shared.lock().open_part(it.topic(), it.partition())
+        };
+        let parts: Vec<_> = partitions.iter().map(open).collect();
+        if matches!(rebalance, Rebalance::Assign(_)) {
+            return;
+        }
         self.shared.lock().begin_handover(partitions.iter().map(|p| (p.topic(), p.partition())));
         // Partitions that were lost may have another owner already.
         let mut error = None;
@@ -323,6 +346,7 @@ impl ConsumerContext for Member {
         }
         let _alone = self.committing.lock();
         self.shared.announce(|state| {
+            parts.iter().for_each(|&part| state.parts.close(part));
             let partitions = state.end_handover();
             if !partitions.is_empty() {
                 tracing::warn!(

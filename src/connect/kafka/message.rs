@@ -12,6 +12,8 @@ use rdkafka::message::{BorrowedHeaders, BorrowedMessage, OwnedHeaders};
 pub struct Message<T> {
     value: T,
     label: Arc<Label>,
+    /// Names its partition to a stage that goes by event time.
+    pub(crate) mark: u64,
 }
 
 #[derive(Debug)]
@@ -36,7 +38,11 @@ impl Message<Vec<u8>> {
             headers: message.headers().map(BorrowedHeaders::detach),
             is_tombstone: message.payload().is_none(),
         };
-        Self { value: message.payload().unwrap_or_default().to_vec(), label: Arc::new(label) }
+        Self {
+            value: message.payload().unwrap_or_default().to_vec(),
+            label: Arc::new(label),
+            mark: 0,
+        }
     }
 }
 
@@ -89,7 +95,7 @@ impl<T> Message<T> {
     }
 
     pub(super) fn with_value<U>(&self, value: U) -> Message<U> {
-        Message { value, label: Arc::clone(&self.label) }
+        Message { value, label: Arc::clone(&self.label), mark: self.mark }
     }
 
     pub(super) fn place(&self) -> impl fmt::Display {

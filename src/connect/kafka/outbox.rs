@@ -1,12 +1,14 @@
 //! The part of a saved sink that gathers messages, and has them written after their checkpoint.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 
 use super::client::shown;
 use super::producer::Outgoing;
+use super::properties::{TIMEOUT, given};
 use super::transaction::{Progress, Transaction, Writer, is_lasting};
 use crate::extend::{random, spawn_blocking};
 use crate::stages::Transactions;
@@ -19,14 +21,15 @@ const MOST_MESSAGES: usize = 50_000;
 const MOST_BYTES: usize = 4 << 20;
 /// What the client adds to a message's key and payload, with its id, at most.
 const OVERHEAD: usize = 128;
-const ADVICE: &str = "With checkpoints it needs transactions, and to read the topic. To write at \
-                      least once, set `saved: false`, or in Rust `Sink::at_least_once`";
+const NEEDS: &str = "With checkpoints it needs transactions, and to read the topic";
 
 pub(super) struct Outbox {
     topic: String,
     transactional_id: String,
     /// The client's `message.max.bytes`.
     largest: usize,
+    /// Its `message.timeout.ms`.
+    timeout: Duration,
     open: Vec<Outgoing>,
     bytes: usize,
     pub prepared: Transactions<Transaction>,
@@ -45,14 +48,22 @@ impl Outbox {
     /// It blocks, as does dropping it.
     pub fn open(config: &ClientConfig, topic: String) -> Result<Self, String> {
         let prefix = config.get("transactional.id").unwrap_or("teejoin");
+        let transactional_id = format!("{prefix}-{}", token());
+        let writer = Writer::new(config, &topic, &transactional_id).map_err(|error| {
+            let advice =
+                "To write at least once, set `saved: false`, or in Rust `Sink::at_least_once`";
+            format!("cannot write to Kafka's topic {topic:?}: {}. {NEEDS}. {advice}", shown(error))
+        })?;
         let largest = config.create_native_config().and_then(|it| it.get("message.max.bytes"));
+        let millis = given(config, TIMEOUT).and_then(|it| it.parse().ok()).filter(|&it| it > 0);
         Ok(Self {
-            transactional_id: format!("{prefix}-{}", token()),
+            transactional_id,
             largest: largest.map_err(shown)?.parse().unwrap_or(usize::MAX),
+            timeout: millis.map_or(Duration::MAX, Duration::from_millis),
             open: Vec::new(),
             bytes: 0,
             prepared: Transactions::default(),
-            writer: Arc::new(Mutex::new(Writer::new(config, &topic).map_err(shown)?)),
+            writer: Arc::new(Mutex::new(writer)),
             topic,
         })
     }
@@ -90,7 +101,7 @@ impl Outbox {
         mut transaction: Transaction,
         outage: &mut Outage,
     ) -> StageResult<(u64, Vec<Refused>)> {
-        let mut progress = Progress::new(&transaction);
+        let (mut progress, began) = (Progress::new(&transaction), Instant::now());
         loop {
             let writer = Arc::clone(&self.writer);
             let attempt = spawn_blocking(move || {
@@ -103,7 +114,12 @@ impl Outbox {
             let why =
                 format!("cannot write to Kafka's topic {:?}: {}", transaction.topic, shown(error));
             if is_lasting {
-                return Err(StageError::fatal(format!("{why}. {ADVICE}")));
+                let advice = "Its messages have been committed, so the next run tries again";
+                return Err(StageError::fatal(format!("{why}. {NEEDS}. {advice}")));
+            } else if began.elapsed() > self.timeout {
+                return Err(StageError::fatal(format!(
+                    "{why}, for longer than `message.timeout.ms`"
+                )));
             }
             tokio::time::sleep(outage.failed(&why).ok_or_else(|| StageError::fatal(why))?).await;
         }

@@ -88,6 +88,10 @@ impl Position {
         include(&mut self.committed, message).failed.remove(&message.offset());
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.committed.values().all(BTreeMap::is_empty)
+    }
+
     /// Forgets the messages that the group's offsets have passed.
     pub fn trim(&mut self, state: &ConsumerState) {
         for lease in state.leases.values() {

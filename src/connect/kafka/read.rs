@@ -1,7 +1,7 @@
 //! The source's stage: it decodes and emits, and tells the client's threads what has passed.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures::stream;
 use tokio::sync::oneshot;
@@ -16,8 +16,9 @@ use super::{Message, Source, member};
 use crate::connect::refusal::{GiveOrigin, MOST_HELD_BYTES, Refusal, give_fate};
 use crate::extend::Saving;
 use crate::prelude::*;
-use crate::stages::DeadLetter;
 use crate::stages::delivery::{AttemptLedger, Fate};
+use crate::stages::event_time::{Mark, Origin, Timeline, Tracker, assign};
+use crate::stages::{DeadLetter, Watermarks};
 use crate::{Checkpoint, SavedState};
 
 /// How soon it notices that a message on trial waits for a destination.
@@ -191,6 +192,10 @@ impl<T> ReadKafka<T> {
                 while owes() && Instant::now() < deadline {
                     tokio::time::sleep(POLL_INTERVAL).await;
                 }
+                self.position.trim(&shared.lock());
+                if !self.position.is_empty() {
+                    self.cx.keep_state();
+                }
                 return self.check_offsets();
             }
         }
@@ -268,6 +273,24 @@ impl Pipeline {
         self.read_kafka_with_refusals(source, None).0
     }
 
+    /// Like [`read_kafka`](Self::read_kafka), with [watermarks](Flow::watermarks_with) that go by the
+    /// slowest of its partitions. With [`idle`](Watermarks::idle), a silent one has no say.
+    pub fn read_kafka_with_watermarks<T: Send + 'static>(
+        &self,
+        source: Source<T>,
+        mut time: impl FnMut(&Message<T>) -> SystemTime + Send + 'static,
+        options: Watermarks,
+    ) -> Flow<Message<T>> {
+        let (timeline, parts) = (Timeline::default(), Some(source.parts.clone()));
+        source.parts.follow(true, false);
+        timeline.set_plan(
+            "",
+            [Origin { parts, is_live: true, disorder: Some(0), ..Origin::default() }].into(),
+        );
+        let read = move |message: &Message<T>| (time(message), Mark(message.mark));
+        assign(self.read_kafka(source), read, (options, Tracker::new(timeline, "")), None)
+    }
+
     pub(crate) fn read_kafka_with_refusals<T: Send + 'static>(
         &self,
         mut source: Source<T>,
@@ -291,6 +314,7 @@ impl Pipeline {
             left: None,
             source,
         };
+        stage.shared.0.lock().parts = stage.source.parts.clone();
         let ports = self.add_unnamed("read_kafka", stage);
         faults.into_iter().for_each(|fault| ports.stage_ref().fault(fault));
         ports.stage_ref().set_saving(Saving::UntilCommitted);

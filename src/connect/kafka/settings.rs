@@ -15,6 +15,7 @@ use crate::Target;
 use crate::extend::Saving;
 use crate::messaging::Codec;
 use crate::stages::delivery::DEFAULT_MAX_ATTEMPTS;
+use crate::stages::event_time::Parts;
 use crate::stages::{DeadLetter, needs_network};
 
 pub(super) const DEAD_PREFIX: &str = "teejoin.dead.";
@@ -34,6 +35,7 @@ pub struct Source<T> {
     pub(super) allows_gaps: bool,
     pub(super) max_attempts: u32,
     dead_letter_topic: String,
+    pub(crate) parts: Parts,
     pub(super) dead_letters: Option<Target<Undecodable>>,
 }
 
@@ -72,6 +74,7 @@ impl<T> Source<T> {
             allows_gaps: false,
             max_attempts: DEFAULT_MAX_ATTEMPTS,
             dead_letter_topic,
+            parts: Parts::default(),
             dead_letters: None,
         }
     }

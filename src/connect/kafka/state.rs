@@ -15,6 +15,7 @@ use rdkafka::message::BorrowedMessage;
 use super::Message;
 use super::lease::Lease;
 use crate::stages::delivery::Blame;
+use crate::stages::event_time::Parts;
 
 pub(super) struct Fetched {
     lease: u64,
@@ -42,6 +43,8 @@ pub(super) struct ConsumerState {
     /// The number of each partition's lease, which begins with its first message.
     numbers: HashMap<Arc<str>, HashMap<i32, u64>>,
     last_number: u64,
+    /// The partitions that it has been assigned.
+    pub parts: Parts,
     /// A rebalance waits for a checkpoint.
     wants_checkpoint: bool,
     failure: Option<String>,
@@ -86,6 +89,10 @@ impl ConsumerState {
         Some(self.leases.get(&self.number_of(message)?)?.fetched)
     }
 
+    pub fn open_part(&self, topic: &str, partition: i32) -> usize {
+        self.parts.open(&format!("partition {partition} of {topic:?}"))
+    }
+
     /// What it holds may be all that is left of those messages, so they pass first.
     pub fn fail_when_drained(&mut self, why: String) {
         (self.deferred_failure, self.wants_checkpoint) = (Some(why), true);
@@ -97,7 +104,8 @@ impl ConsumerState {
         if self.closing {
             return;
         }
-        if let Some(lease) = lease {
+        if let Some(mut lease) = lease {
+            lease.part = self.open_part(&lease.topic, lease.partition);
             self.last_number += 1;
             let numbers = self.numbers.entry(Arc::clone(&lease.topic)).or_default();
             numbers.insert(lease.partition, self.last_number);
@@ -178,7 +186,8 @@ impl ConsumerState {
         }
         lease.taken = offset + 1;
         self.under_way += 1;
-        let fetched = Fetched { attempt, ..self.inbox.pop_front()? };
+        let mut fetched = Fetched { attempt, ..self.inbox.pop_front()? };
+        fetched.message.mark = self.parts.mark(lease.part).unwrap_or_default().0;
         Some(ConsumerAction::Emit(fetched, lease.attempts.cause.clone()))
     }
 

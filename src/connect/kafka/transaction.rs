@@ -5,7 +5,7 @@
 //! first takes its transactional id, which ends it and fences its writer, and then looks in the
 //! topic for its messages. The calls here block.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -22,6 +22,8 @@ use super::properties::TIMEOUT;
 const ID_HEADER: &str = "teejoin.id";
 /// For one call, and for a search that makes no progress.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// The most messages in one transaction of Kafka's, which has a time limit.
+const WIDEST: usize = 50_000;
 const POLL: Duration = Duration::from_millis(20);
 
 /// By partition, an offset.
@@ -47,15 +49,16 @@ pub(super) struct Progress {
     /// The messages that are still to be written, by index.
     due: BTreeSet<usize>,
     is_in_doubt: bool,
-    /// How many go together. It is halved until a message that the broker refuses is alone.
+    /// How many go together. It is halved until they are in time, or a message that the broker
+    /// refuses is alone.
     width: usize,
     pub refused: Vec<(usize, KafkaError)>,
 }
 
 impl Progress {
     pub fn new(transaction: &Transaction) -> Self {
-        let (width, is_in_doubt) = (transaction.messages.len(), !transaction.is_new);
-        Self { due: (0..width).collect(), is_in_doubt, width, refused: Vec::new() }
+        let (count, is_in_doubt) = (transaction.messages.len(), !transaction.is_new);
+        Self { due: (0..count).collect(), is_in_doubt, width: WIDEST, refused: Vec::new() }
     }
 }
 
@@ -75,13 +78,17 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    /// Fails if the properties rule transactions out.
-    pub fn new(config: &ClientConfig, topic: &str) -> KafkaResult<Self> {
+    /// Fails if the properties or the broker rule transactions out.
+    pub fn new(config: &ClientConfig, topic: &str, transactional_id: &str) -> KafkaResult<Self> {
         let mut config = config.clone();
         // A transaction's own limit holds instead.
         TIMEOUT.iter().for_each(|name| _ = config.remove(name));
         let surveyor = reader(&config, "read_uncommitted")?;
         let mut writer = Self { config, session: None, surveyor, ends: Default::default() };
+        match writer.begin_session(transactional_id) {
+            Err(error) if is_lasting(&error) => return Err(error),
+            session => writer.session = session.ok(),
+        }
         writer.survey(topic);
         Ok(writer)
     }
@@ -110,18 +117,18 @@ impl Writer {
                 self.search(transaction, &mut progress.due)?;
             }
             let some: Vec<_> = progress.due.iter().copied().take(progress.width).collect();
-            progress.is_in_doubt = true;
+            (progress.is_in_doubt, progress.width) = (true, (some.len() / 2).max(1));
             match (session.commit(transaction, &some)?, &some[..]) {
                 (None, _) => {
                     some.iter().for_each(|at| _ = progress.due.remove(at));
                     (self.session, progress.is_in_doubt) = (Some(session), false);
-                    progress.width = progress.width.saturating_mul(2);
+                    progress.width = (some.len() * 2).clamp(1, WIDEST);
                 }
                 (Some(error), &[alone]) => {
                     progress.due.remove(&alone);
                     progress.refused.push((alone, error));
                 }
-                (Some(_), _) => progress.width = some.len() / 2,
+                (Some(_), _) => {}
             }
         }
         self.survey(&transaction.topic);
@@ -158,7 +165,7 @@ impl Writer {
             partitions.add_partition_offset(topic, partition, first)?;
         }
         client.assign(&partitions)?;
-        let (mut found, mut heard) = (HashSet::new(), Instant::now());
+        let (mut found, mut heard) = (HashMap::new(), Instant::now());
         while !ends.is_empty() {
             match client.poll(POLL) {
                 Some(Ok(message)) => {
@@ -167,16 +174,18 @@ impl Writer {
                     heard = Instant::now();
                 }
                 Some(Err(KafkaError::PartitionEOF(partition))) => _ = ends.remove(&partition),
-                Some(Err(error)) => return Err(error),
-                None if heard.elapsed() < PATIENCE => {}
-                None => return Err(KafkaError::MessageConsumption(Code::OperationTimedOut)),
+                Some(Err(error)) if is_lasting(&error) => return Err(error),
+                // Such as that it may not use its group, which it does not need.
+                _ if heard.elapsed() < PATIENCE => {}
+                _ => return Err(KafkaError::MessageConsumption(Code::OperationTimedOut)),
             }
         }
-        // Compaction may have removed those before a key's last.
-        let mut keys = HashSet::new();
+        // Compaction may have removed those before a key's last in the same transaction.
+        let mut firsts = HashMap::new();
         for (at, Outgoing { key, .. }) in messages.iter().enumerate().rev() {
-            if found.contains(&at) || key.as_ref().is_some_and(|key| keys.contains(key)) {
-                keys.extend(key);
+            firsts.extend(key.as_ref().zip(found.get(&at).copied()));
+            let first = key.as_ref().and_then(|key| firsts.get(key));
+            if found.contains_key(&at) || first.is_some_and(|&first| first <= at) {
                 due.remove(&at);
             }
         }
@@ -193,7 +202,8 @@ impl Session {
         let Self { producer, reports, .. } = self;
         producer.begin_transaction()?;
         let sent = some.iter().try_for_each(|&at| {
-            let (Outgoing { key, payload }, id) = (&all.messages[at], format!("{}-{at}", all.id));
+            let (Outgoing { key, payload }, id) =
+                (&all.messages[at], format!("{}-{at}-{}", all.id, some[0]));
             let id = OwnedHeaders::new().insert(Header { key: ID_HEADER, value: Some(&id) });
             let mut record = BaseRecord::with_opaque_to(&all.topic, at).payload(&payload[..]);
             (record.key, record.headers) = (key.as_deref(), Some(id));
@@ -259,9 +269,12 @@ fn ends_of(client: &BaseConsumer, topic: &str, limit: Duration) -> KafkaResult<O
     ends.collect()
 }
 
-fn index_of(message: &BorrowedMessage<'_>, transaction: &str) -> Option<usize> {
+/// Its index, and that of the first that was written together with it.
+fn index_of(message: &BorrowedMessage<'_>, transaction: &str) -> Option<(usize, usize)> {
     let id = message.headers()?.iter().find(|header| header.key == ID_HEADER)?.value?;
-    str::from_utf8(id).ok()?.strip_prefix(transaction)?.strip_prefix('-')?.parse().ok()
+    let indexes = str::from_utf8(id).ok()?.strip_prefix(transaction)?.strip_prefix('-')?;
+    let (own, first) = indexes.split_once('-')?;
+    own.parse().ok().zip(first.parse().ok())
 }
 
 /// Whether another attempt would fail too.

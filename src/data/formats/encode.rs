@@ -4,8 +4,11 @@ use std::borrow::Cow;
 
 use super::formulas::is_formula;
 use super::{TimeWriter, list, quote};
-use crate::record::{Names, Record, Value};
+use crate::record::{Names, Record, Text, Value};
 use crate::text::printable::printable;
+
+/// The last field of a window that has been cut short.
+pub(crate) const PARTIAL: &str = "partial";
 
 /// Undoes what `encode` has added if it fails.
 fn whole(
@@ -171,7 +174,13 @@ impl CsvEncoder {
             let (name, columns) = (quote(name), list(columns));
             Err(format!("the record {how} {name}, but the columns are {columns}. {help}"))
         };
-        if let Some(extra) = names.iter().find(|name| columns.position(name).is_none()) {
+        let is_extra = |name: &str| columns.position(name).is_none();
+        // The header is written before a stop cuts a window short, so an empty end marks that.
+        let is_partial =
+            names.iter().last().is_some_and(|last| &**last == PARTIAL && is_extra(last))
+                && ["start", "end"].iter().all(|it| names.position(it).is_some() && !is_extra(it));
+        let mut own = names.iter().take(names.len() - usize::from(is_partial));
+        if let Some(extra) = own.find(|name| is_extra(name)) {
             let help = "List every field in `columns`, or `select` those to write";
             return differs("has the field", extra, help);
         }
@@ -179,7 +188,11 @@ impl CsvEncoder {
             Some(absent) if !self.has_chosen_columns => {
                 differs("lacks", absent, "With `columns`, an absent field is an empty cell")
             }
-            _ => Ok(columns.iter().map(|name| names.position(name)).collect()),
+            _ => {
+                let position =
+                    |name: &Text| names.position(name).filter(|_| !is_partial || &**name != "end");
+                Ok(columns.iter().map(position).collect())
+            }
         }
     }
 

@@ -42,3 +42,4 @@ fn list(names: &[impl AsRef<str>]) -> String {
     let shown: Vec<_> = names.iter().take(SHOWN).map(|name| quote(name.as_ref())).collect();
     shown.join(", ") + if names.len() > SHOWN { " and more" } else { "" }
 }
+pub(crate) use encode::PARTIAL;

@@ -51,6 +51,8 @@ pub(crate) struct Checkpointing {
     pub about: About,
     pub starts_afresh: bool,
     pub own_keys: Option<OwnKeys>,
+    /// How many sets of replicas have a say in those.
+    pub shared_by: usize,
     pub state_check: Option<StateCheck>,
     /// What it sends may come of items that were committed long ago.
     pub sends_old_items: bool,

@@ -87,7 +87,7 @@ impl<S: Stage, T: Traced, E> WithErrors<S, T, E> {
         let origin = item.map(|item| item.origin()).unwrap_or_default();
         let copy = item.filter(|_| !self.errors.is_closed()).cloned();
         let mut emitted = Vec::new();
-        if origin.is_known() {
+        if origin.is_traced() {
             self.for_each_buffer(|buffer| emitted.push(buffer.len()));
         }
         InHand { copy, origin, emitted, left: std::mem::replace(&mut slice.left, 1) }
@@ -103,11 +103,11 @@ impl<S: Stage, T: Traced, E> WithErrors<S, T, E> {
         let InHand { copy, origin, emitted, left } = had;
         let handled = 1 - slice.left;
         slice.left = left - handled;
-        if origin.is_known() {
+        if origin.is_traced() {
             let mut emitted = emitted.into_iter();
             self.for_each_buffer(|buffer| {
                 let made = buffer.iter_mut().skip(emitted.next().unwrap_or(0));
-                made.filter(|it| !it.origin().is_known())
+                made.filter(|it| !it.origin().is_traced())
                     .for_each(|it| it.set_origin(origin.clone()));
             });
         }

@@ -50,7 +50,7 @@ impl Pipeline {
                 let (inner, is_own) = (it.own_keys.take(), is_own.clone());
                 let both = move |hash| is_own(hash) && inner.iter().all(|inner| inner.0(hash));
                 it.own_keys = Some(OwnKeys(Arc::new(both)));
-                it.about.sharing = Some("key".into());
+                (it.about.sharing, it.shared_by) = (Some("key".into()), it.shared_by + 1);
             }
         }
         built

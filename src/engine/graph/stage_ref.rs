@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::checkpointing::{InputRule, Saving};
 use super::{Draft, Node, Pipeline, StageId};
 use crate::engine::error::StageResult;
-use crate::engine::stage::Extent;
+use crate::engine::stage::{Extent, Valve};
 use crate::engine::state::SavedState;
 use crate::sync::Mutex;
 
@@ -55,6 +55,21 @@ impl StageRef {
     /// that the group does not grow as inputs come and go. The stage must keep nothing by number.
     pub fn reuse_inputs(&self) {
         self.change(|node| node.reuses_inputs = true);
+    }
+
+    /// Gives a source a valve.
+    pub fn set_valve(&self, valve: Valve) {
+        self.change(|node| node.valve = Some(valve));
+    }
+
+    /// Says that the [watermarks](crate::Watermark) that it raises replace those that it gets.
+    pub fn assigns_watermarks(&self) {
+        self.change(|node| node.assigns_watermarks = true);
+    }
+
+    /// Fails validation if the stage is in a loop. `why` follows a "but".
+    pub fn refuse_loops(&self, why: &'static str) {
+        self.change(|node| node.loop_objection = Some(why));
     }
 
     /// Fails validation if checkpoints must pass the stage. `why` follows a "but".

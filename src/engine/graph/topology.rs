@@ -95,6 +95,10 @@ pub(crate) struct Node {
     /// It matters only for a source.
     pub extent: Extent,
     pub keeps_open: bool,
+    pub valve: Option<crate::engine::stage::Valve>,
+    pub assigns_watermarks: bool,
+    /// Why it must not be in a loop.
+    pub loop_objection: Option<&'static str>,
     /// What no other stage may have, in this run or another, and on which server that is.
     pub claim: Option<(String, String)>,
     pub checkpointing: Checkpointing,

@@ -25,6 +25,7 @@ mod supervisor;
 mod tap;
 mod task;
 mod thread;
+mod unmarked;
 mod verdict;
 
 pub use edit::{AbortedStage, Edit, EditReport};

@@ -33,6 +33,10 @@ pub struct StageCell {
     pub(crate) on_error: OnError,
     /// It is a source that only a shutdown may end, or one such is above it.
     pub(crate) is_fed_endlessly: AtomicBool,
+    pub(crate) valve: OnceLock<super::Valve>,
+    /// It passes on none of those that it gets.
+    pub(crate) assigns_watermarks: AtomicBool,
+    pub(crate) has_sent_a_watermark: AtomicBool,
     pub(crate) passes_checkpoints: AtomicBool,
     /// No item may pass a checkpoint in it.
     pub(crate) is_exact: AtomicBool,
@@ -48,6 +52,8 @@ pub struct StageCell {
     pub(crate) was_hung_up_on: AtomicBool,
     /// It would finish again at once, if it were restored.
     pub(crate) is_done_for_good: AtomicBool,
+    /// Its last commit leaves something for a later run to do.
+    pub(crate) keeps_state: AtomicBool,
     /// It has finished early because nothing read it any more.
     pub(crate) lost_its_reader: AtomicBool,
     /// The error that it is about to fail with is an item's fault, and not its destination's.

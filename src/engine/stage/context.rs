@@ -105,7 +105,7 @@ impl StageContext {
 
     /// Whether a shutdown has begun. A handler that loops for long can check this and return.
     ///
-    /// In the `on_finish` of a stage that saves or commits, it is false if all the sources above
+    /// In the `on_finish` of a stage that saves or has `on_checkpoint`, it is false if all the sources above
     /// had reached their end before that.
     pub fn is_stopping(&self) -> bool {
         self.handle.0.is_stopping()

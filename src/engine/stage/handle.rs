@@ -61,6 +61,12 @@ impl StageHandle {
         self.0.senders_above.lock().iter().any(|above| above == name)
     }
 
+    /// The open sources whose items have come to it without any [watermark](crate::Watermark), so
+    /// that it gets none.
+    pub fn sources_without_watermarks(&self) -> Vec<String> {
+        self.0.scope.unmarked_sources.get().map_or(Vec::new(), |search| search(self.name()))
+    }
+
     /// For `on_open`: whether an edit adds the stage. A peer that is down then refuses the edit,
     /// where at the start of a run it may be waited for.
     pub fn is_added_by_edit(&self) -> bool {
@@ -93,6 +99,12 @@ impl StageHandle {
     /// Whether that state is the progress of a job, and is deleted when the job has succeeded.
     pub fn is_saved_for_a_job(&self) -> bool {
         self.0.stored().is_some_and(|keeping| keeping.lifetime == Lifetime::Job)
+    }
+
+    /// For the last `on_commit` of a stage that saves [until then](crate::extend::Saving::UntilCommitted):
+    /// has its state stay, since a later run must still act on it.
+    pub fn keep_state(&self) {
+        self.0.keeps_state.store(true, Relaxed);
     }
 
     /// Stores `note` at once, in place of the stage's last, whatever becomes of the checkpoints

@@ -34,6 +34,7 @@ mod task_set;
 pub(crate) mod thread_timers;
 mod timer;
 mod unmarked;
+mod valve;
 mod wait;
 mod whole_chunk;
 
@@ -75,4 +76,5 @@ pub use task::{Task, TaskGuard};
 pub use task_set::Tasks;
 pub use timer::Timer;
 pub use unmarked::{NotAPort, Unmarked};
+pub use valve::{ClosedValve, Valve};
 pub(crate) use wait::Waits;

@@ -18,7 +18,7 @@ pub trait Accountable: Send + Sync {
 
 /// Where an item came from, if its source can answer for it. Records carry one.
 #[derive(Clone, Default)]
-pub struct ItemOrigin(Option<Source>);
+pub struct ItemOrigin(Option<Source>, u64);
 
 /// Boxed, so that a record grows by one word and not by two.
 type Source = Arc<Box<dyn Accountable>>;
@@ -30,13 +30,32 @@ impl std::panic::RefUnwindSafe for ItemOrigin {}
 impl ItemOrigin {
     /// The origin of the items that `source` answers for.
     pub fn new(source: impl Accountable + 'static) -> Self {
-        Self(Some(Arc::new(Box::new(source))))
+        Self(Some(Arc::new(Box::new(source))), 0)
     }
 
     /// False for the default, for which no source answers.
     #[inline]
     pub fn is_known(&self) -> bool {
         self.0.is_some()
+    }
+
+    /// Whether it says anything, so that what is made of the item must inherit it.
+    #[inline]
+    pub(crate) fn is_traced(&self) -> bool {
+        self.0.is_some() || self.1 != 0
+    }
+
+    /// Tells a stage that goes by event time which stream the item is of, or is 0.
+    #[inline]
+    #[cfg_attr(not(feature = "config"), allow(dead_code))]
+    pub(crate) fn mark(&self) -> u64 {
+        self.1
+    }
+
+    #[inline]
+    #[cfg_attr(not(feature = "config"), allow(dead_code))]
+    pub(crate) fn set_mark(&mut self, mark: u64) {
+        self.1 = mark;
     }
 
     /// Returns whether its source has taken the failure upon itself.
@@ -49,13 +68,12 @@ impl ItemOrigin {
         let known: Option<Vec<_>> = items.map(|item| item.0.clone()).collect();
         let mut all = known.unwrap_or_default();
         all.dedup_by(|a, b| Arc::ptr_eq(a, b));
-        if all.len() > 1 { Self::new(Batch(all)) } else { Self(all.pop()) }
+        if all.len() > 1 { Self::new(Batch(all)) } else { Self(all.pop(), 0) }
     }
 
     /// Has `listener` hear of the item's failure before its source does.
     pub fn on_failure(&mut self, listener: impl Fn() + Send + Sync + 'static) {
-        *self =
-            self.0.take().map_or_else(Self::default, |source| Self::new(Heard(source, listener)));
+        self.0 = self.0.take().and_then(|source| Self::new(Heard(source, listener)).0);
     }
 }
 

@@ -151,6 +151,11 @@ impl<T> Output<T> {
         self.link.as_ref().map_or(self.merge.is_none(), |link| link.writer.credit().is_closed())
     }
 
+    /// How many items its pipe holds, if it has one.
+    pub fn capacity(&self) -> Option<usize> {
+        self.link.as_ref().map(|link| link.writer.credit().capacity())
+    }
+
     /// How many items wait in the pipe, or are about to.
     pub fn backlog(&self) -> usize {
         self.send_staged();

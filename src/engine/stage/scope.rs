@@ -25,6 +25,8 @@ pub trait RunResource: Any + Send + Sync {
     fn release(&self) {}
 }
 
+type Search = Box<dyn Fn(&str) -> Vec<String> + Send + Sync>;
+
 #[derive(Default)]
 pub(crate) struct RunScope {
     resources: Mutex<Vec<Arc<dyn RunResource>>>,
@@ -38,6 +40,8 @@ pub(crate) struct RunScope {
     pub storage: OnceLock<Weak<Storage>>,
     /// A stage of a job with an end that has failed, and has stopped alone.
     pub stopped_in_a_job: OnceLock<String>,
+    /// For a stage's name, the sources whose items have come to it without a watermark.
+    pub unmarked_sources: OnceLock<Search>,
     /// Known before the result, which waits for the tasks to go.
     pub failure: OnceLock<Error>,
 }

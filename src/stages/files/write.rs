@@ -143,10 +143,17 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
         {
             let (note, is_a_job) =
                 (self.cx.note().unwrap_or_default(), self.cx.is_saved_for_a_job());
+            let noted = note.len();
             let resume = move || {
                 sink.resume(state.as_ref().map(SavedState::as_bytes), &note, cuts, is_a_job)
             };
-            self.sink = Some(self.cx.spawn_blocking(resume).await.map_err(|it| self.failed(it))?);
+            let sink = self.cx.spawn_blocking(resume).await.map_err(|it| self.failed(it))?;
+            // A successor would take what has been cut off for written.
+            if let Target::Journaled(file) = &self.sink.insert(sink).target
+                && let Some(note) = Some(file.journal.note()).filter(|it| it.len() < noted)
+            {
+                self.cx.set_note(note).await?;
+            }
         }
         let staged = self.sink.as_ref().and_then(Sink::staged_path);
         self.encoder = self.prepared_encoder(staged.or(self.destination.appended_path())).await?;

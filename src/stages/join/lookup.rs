@@ -6,6 +6,7 @@ use std::hash::Hash;
 use crate::extend::{HashMap, Saving};
 use crate::prelude::*;
 use crate::stages::window::Getter;
+use crate::stages::{DEFAULT_LIMIT, keep_to_limit};
 use crate::{Checkpoint, SavedState};
 
 /// The rows of a lookup, and what an item makes of them.
@@ -15,6 +16,9 @@ pub(crate) trait LookupTable<T, R>: Send + 'static {
     fn add(&mut self, row: R, out: &mut Output<Self::Joined>, cx: &StageContext);
 
     fn look_up(&mut self, item: T, out: &mut Output<Self::Joined>, cx: &StageContext);
+
+    /// How many rows it has, and may have.
+    fn size(&self) -> (usize, usize);
 
     /// These three serve the stage's hooks, if it is given a [`Saving`].
     fn save(&mut self, _: &mut Checkpoint) -> StageResult {
@@ -69,7 +73,8 @@ impl<T, R, U: Send + 'static, X: LookupTable<T, R, Joined = U>> Lookup<T, R, U, 
 
     fn on_row(&mut self, row: R) -> StageResult {
         self.rows.add(row, &mut self.out, &self.cx);
-        Ok(())
+        let (rows, limit) = self.rows.size();
+        keep_to_limit(rows, limit, "rows")
     }
 
     fn on_table_read(&mut self) -> StageResult {
@@ -97,6 +102,9 @@ struct Pairs<T, K, V, U> {
     copy: Option<fn(&T) -> T>,
     live: bool,
     has_warned: bool,
+    limit: usize,
+    /// How many rows are not the last of their key.
+    repeats: usize,
     /// The earlier rows of each key, which most lack, and the last.
     rows: HashMap<K, (Vec<V>, V)>,
 }
@@ -117,6 +125,7 @@ where
         let replaced = std::mem::replace(last, value);
         if self.copy.is_some() {
             earlier.push(replaced);
+            self.repeats += 1;
         } else if !self.live {
             cx.count_dropped(1);
             if !std::mem::replace(&mut self.has_warned, true) {
@@ -126,6 +135,10 @@ where
                 );
             }
         }
+    }
+
+    fn size(&self) -> (usize, usize) {
+        (self.rows.len() + self.repeats, self.limit)
     }
 
     fn look_up(&mut self, item: T, out: &mut Output<(T, U)>, cx: &StageContext) {
@@ -150,6 +163,7 @@ pub struct LookupJoin<T, K, V> {
     key_of: Getter<T, K>,
     copy: Option<fn(&T) -> T>,
     live: bool,
+    limit: usize,
 }
 
 impl<T: Send + 'static> Flow<T> {
@@ -176,7 +190,14 @@ impl<T: Send + 'static> Flow<T> {
         table: Flow<(K, V)>,
         key: impl FnMut(&T) -> K + Send + 'static,
     ) -> LookupJoin<T, K, V> {
-        LookupJoin { flow: self, table, key_of: Box::new(key), copy: None, live: false }
+        LookupJoin {
+            flow: self,
+            table,
+            key_of: Box::new(key),
+            copy: None,
+            live: false,
+            limit: DEFAULT_LIMIT,
+        }
     }
 
     /// Adds the stage of a lookup, which puts `table` into `rows`.
@@ -212,6 +233,12 @@ impl<T: Send + 'static, K: Hash + Eq + Send + 'static, V: Clone + Send + 'static
         self
     }
 
+    /// Fails the run if the table has more rows than this. The default is 10,000,000.
+    pub fn limit(mut self, rows: usize) -> Self {
+        self.limit = rows;
+        self
+    }
+
     /// Keeps all the rows of a key, and pairs an item with each, in their order.
     pub fn every_match(mut self) -> Self
     where
@@ -232,9 +259,17 @@ impl<T: Send + 'static, K: Hash + Eq + Send + 'static, V: Clone + Send + 'static
     }
 
     fn add<U: Send + 'static>(self, partner: fn(Option<V>) -> Option<U>) -> Flow<(T, U)> {
-        let Self { flow, table, key_of, copy, live } = self;
-        let pairs =
-            Pairs { key_of, partner, copy, live, has_warned: false, rows: HashMap::default() };
+        let Self { flow, table, key_of, copy, live, limit } = self;
+        let pairs = Pairs {
+            key_of,
+            partner,
+            copy,
+            live,
+            has_warned: false,
+            limit,
+            repeats: 0,
+            rows: HashMap::default(),
+        };
         flow.look_up(table, pairs, live)
     }
 }

@@ -5,7 +5,8 @@ use std::hash::Hash;
 use std::time::{Duration, SystemTime};
 
 use super::within_stage::{Reading, Settings, Within};
-use crate::stages::checkpoints;
+use crate::stages::window::IN_A_LOOP;
+use crate::stages::{DEFAULT_LIMIT, checkpoints};
 use crate::{Configure, Flow, Target};
 
 /// Two flows that are to be joined by key and time. [`inner`](Self::inner) adds the stage.
@@ -52,6 +53,7 @@ impl<T: Send + 'static> Flow<T> {
             right: Reading { key_of: Box::new(right_key), time_of: None },
             within,
             max_items: usize::MAX,
+            limit: DEFAULT_LIMIT,
             codec: None,
         };
         JoinWithin { flows: (self, right), late: None, unmatched: None, settings }
@@ -77,14 +79,19 @@ where
     }
 
     /// Keeps at most this many items, of both sides together, by dropping and counting the oldest.
-    /// There is no limit by default.
     pub fn max_items(mut self, items: usize) -> Self {
         self.settings.max_items = items;
         self
     }
 
+    /// Fails the run if it would keep more items than this. The default is 10,000,000.
+    pub fn limit(mut self, items: usize) -> Self {
+        self.settings.limit = items;
+        self
+    }
+
     /// Also returns the flows of the left and the right items that are older than the stage's
-    /// watermark. They are never paired, and are otherwise dropped and counted.
+    /// watermark. They are never paired. Without this, each is an error under the stage's policy.
     pub fn with_late(mut self) -> (Self, Flow<L>, Flow<R>) {
         let p = self.flows.0.pipeline();
         let ((to_left, left), (to_right, right)) = (p.relay_as("late"), p.relay_as("late"));
@@ -120,6 +127,7 @@ where
         let (saves, is_timed) =
             (self.settings.codec.is_some(), self.settings.left.time_of.is_some());
         let ports = self.flows.0.pipeline().add_unnamed("join_within", Within::new(self.settings));
+        ports.out.stage_ref().refuse_loops(IN_A_LOOP);
         self.flows.0.to(ports.left);
         self.flows.1.to(ports.right);
         if let Some((left, right)) = self.late {

@@ -6,9 +6,10 @@ use std::time::{Duration, SystemTime};
 use super::waiting::Waiting;
 use crate::prelude::*;
 use crate::stages::checkpoints::StateCodec;
+use crate::stages::event_time::{Vigil, pass_late};
 use crate::stages::window::Getter;
 use crate::stages::window::time::{self, Clock, NEVER, Time};
-use crate::stages::{all_of, at_least_one, not_zero};
+use crate::stages::{all_of, at_least_one, keep_to_limit, not_zero};
 use crate::{Checkpoint, SavedState, Watermark};
 
 pub(super) struct Settings<L, R, K> {
@@ -16,6 +17,7 @@ pub(super) struct Settings<L, R, K> {
     pub right: Reading<R, K>,
     pub within: Duration,
     pub max_items: usize,
+    pub limit: usize,
     /// `None` without `saved`.
     pub codec: Option<Box<dyn StateCodec<Waiting<L, R, K>>>>,
 }
@@ -27,14 +29,10 @@ pub(super) struct Reading<T, K> {
 }
 
 impl<T, K> Reading<T, K> {
-    /// Gives the item its key and time, or sends it to `late`.
-    fn admit(&mut self, item: T, now: Time, late: &mut Output<T>) -> Option<(K, Time, T)> {
+    /// Gives the item its key and time, or gives back one that is late.
+    fn admit(&mut self, item: T, now: Time) -> Result<(K, Time, T), T> {
         let time = self.time_of.as_mut().map_or(now, |of| time::from_system(of(&item)));
-        if time < now {
-            late.emit(item);
-            return None;
-        }
-        Some(((self.key_of)(&item), time, item))
+        if time < now { Err(item) } else { Ok(((self.key_of)(&item), time, item)) }
     }
 }
 
@@ -65,6 +63,7 @@ pub(super) struct Within<L: Clone, R: Clone, K: Hash + Eq + Clone> {
     clock: Option<Clock>,
     settings: Settings<L, R, K>,
     state: Waiting<L, R, K>,
+    vigil: Vigil,
     has_finished: bool,
 }
 
@@ -83,6 +82,7 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
             clock: None,
             settings,
             state: Waiting::new(),
+            vigil: Vigil::default(),
             has_finished: false,
         }
     }
@@ -124,25 +124,36 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
 
     fn on_left(&mut self, item: L) -> StageResult {
         self.follow_clock();
-        if let Some(item) = self.settings.left.admit(item, self.state.now, &mut self.late_left) {
-            let within = self.within();
-            self.state.meet(Waiting::<L, R, K>::LEFT, item, within, |l, r| self.out.emit((l, r)));
-        }
-        self.tidy();
-        Ok(())
+        let item = match self.settings.left.admit(item, self.state.now) {
+            Ok(item) => item,
+            Err(late) => return pass_late(late, &mut self.late_left),
+        };
+        let within = self.within();
+        self.state.meet(Waiting::<L, R, K>::LEFT, item, within, |l, r| self.out.emit((l, r)));
+        self.after_item()
     }
 
     fn on_right(&mut self, item: R) -> StageResult {
         self.follow_clock();
-        if let Some(item) = self.settings.right.admit(item, self.state.now, &mut self.late_right) {
-            let within = self.within();
-            self.state.meet(Waiting::<L, R, K>::RIGHT, item, within, |r, l| self.out.emit((l, r)));
+        let item = match self.settings.right.admit(item, self.state.now) {
+            Ok(item) => item,
+            Err(late) => return pass_late(late, &mut self.late_right),
+        };
+        let within = self.within();
+        self.state.meet(Waiting::<L, R, K>::RIGHT, item, within, |r, l| self.out.emit((l, r)));
+        self.after_item()
+    }
+
+    fn after_item(&mut self) -> StageResult {
+        if self.clock.is_none() {
+            self.vigil.note_item(&mut self.timer, &self.cx);
         }
         self.tidy();
-        Ok(())
+        keep_to_limit(self.state.len(), self.settings.limit, "items that wait for partners")
     }
 
     fn on_watermark(&mut self, watermark: &Watermark) -> StageResult {
+        self.vigil.note_watermark();
         if self.clock.is_none() {
             self.advance(time::from_system(watermark.time()));
         }
@@ -150,6 +161,7 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
     }
 
     fn on_tick(&mut self) -> StageResult {
+        self.vigil.look(&mut self.timer, &self.cx);
         self.follow_clock();
         self.tidy();
         Ok(())

@@ -9,8 +9,11 @@ use super::open::{Folder, Window};
 use super::shape::{Shape, WindowSize};
 use super::stage::{Settings, Windower, WindowsCodec};
 use crate::Configure;
-use crate::stages::checkpoints;
+use crate::stages::{DEFAULT_LIMIT, checkpoints};
 use crate::{Flow, Target};
+
+pub(crate) const IN_A_LOOP: &str =
+    "the loop would not wait for what it keeps, nor a watermark for the loop";
 
 /// A flow that is to be cut into windows. [`fold`](Self::fold) or [`collect`](Self::collect) adds
 /// the stage.
@@ -99,7 +102,14 @@ impl<T: Send + 'static> Flow<T> {
 
 impl<T: Send + 'static> Windows<T> {
     fn new(flow: Flow<T>, kind: &'static str, shape: Shape, copy: Option<fn(&T) -> T>) -> Self {
-        let settings = Settings { shape, time_of: None, max_open: usize::MAX };
+        let settings = Settings {
+            shape,
+            time_of: None,
+            max_open: usize::MAX,
+            limit: DEFAULT_LIMIT,
+            #[cfg(feature = "record")]
+            zone: jiff::tz::TimeZone::UTC,
+        };
         Self { flow, kind, settings, key_of: Box::new(|_| ()), copy, late: None }
     }
 
@@ -121,13 +131,32 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> Windows<T, K> {
     }
 
     /// Keeps at most this many windows open, over all keys, by emitting the one that is due first
-    /// [early](Window::is_early). Later items open it anew. There is no limit by default.
+    /// [early](Window::is_early). Later items open it anew.
     pub fn max_open(mut self, windows: usize) -> Self {
         self.settings.max_open = windows;
         self
     }
 
-    /// Also returns the flow of late items, which are otherwise dropped and counted.
+    /// Fails the run if more windows than this are open. The default is 10,000,000.
+    pub fn limit(mut self, windows: usize) -> Self {
+        self.settings.limit = windows;
+        self
+    }
+
+    /// Has [days, weeks and months](WindowSize::days) be those of a zone such as `Europe/Oslo`, and
+    /// not of UTC. Needs the feature `record`.
+    #[cfg(feature = "record")]
+    pub fn in_zone(mut self, name: &str) -> Self {
+        match jiff::tz::TimeZone::get(name) {
+            Ok(zone) => self.settings.zone = zone,
+            Err(_) => {
+                self.flow.stage_ref().fault(format!("its windows' zone, {name:?}, is unknown"))
+            }
+        }
+        self
+    }
+
+    /// Also returns the flow of late items. Without it, each is an error under the stage's policy.
     ///
     /// An item is late once the watermark has reached the end of its first window, or, with
     /// sessions, has passed the item's time. It then goes into no window.
@@ -186,7 +215,7 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> Windows<T, K> {
         let stage = Windower::new(self.settings, self.key_of, folder, codec);
         let ports = self.flow.pipeline().add_unnamed(self.kind, stage);
         self.flow.to(ports.input);
-        // Left unconnected, the output counts its items as dropped.
+        ports.out.stage_ref().refuse_loops(IN_A_LOOP);
         if let Some(target) = self.late {
             ports.late.to(target);
         }

@@ -10,7 +10,7 @@ use super::keys::Keys;
 use super::time::{self, Clock, Time};
 use crate::prelude::*;
 use crate::stages::checkpoints::{self, StateCodec};
-use crate::stages::{all_of, at_least_one, not_zero};
+use crate::stages::{DEFAULT_LIMIT, all_of, at_least_one, keep_to_limit, not_zero};
 use crate::{Checkpoint, SavedState, Watermark};
 
 /// `None` without `saved`.
@@ -20,6 +20,7 @@ pub(super) struct Settings<T, K> {
     key_of: Getter<T, K>,
     pub time_of: Option<Getter<T, SystemTime>>,
     max_keys: usize,
+    limit: usize,
     expire_after: Option<Duration>,
 }
 
@@ -90,6 +91,7 @@ impl<T, K: Hash + Eq + Clone, U, S: KeyHandler<K, T, Output = U>> Keyed<T, K, U,
         }
         let handled = self.state.handle_item((key, item), now, &mut self.new, &mut self.out);
         self.arm();
+        keep_to_limit(self.state.len(), self.settings.limit, "keys")?;
         evicted.and(handled)
     }
 
@@ -184,7 +186,8 @@ impl<T: Send + 'static> Flow<T> {
     /// ```
     pub fn keyed_state<K>(self, key: impl FnMut(&T) -> K + Send + 'static) -> KeyedState<T, K> {
         let (key_of, max_keys) = (Box::new(key), usize::MAX);
-        let settings = Settings { key_of, time_of: None, max_keys, expire_after: None };
+        let settings =
+            Settings { key_of, time_of: None, max_keys, limit: DEFAULT_LIMIT, expire_after: None };
         KeyedState { flow: self, settings }
     }
 }
@@ -194,6 +197,12 @@ impl<T: Send + 'static, K: Hash + Eq + Clone + Send + 'static> KeyedState<T, K> 
     /// without an item.
     pub fn max_keys(mut self, keys: usize) -> Self {
         self.settings.max_keys = keys;
+        self
+    }
+
+    /// Fails the run if there are more keys than this. The default is 10,000,000.
+    pub fn limit(mut self, keys: usize) -> Self {
+        self.settings.limit = keys;
         self
     }
 

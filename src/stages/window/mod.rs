@@ -4,6 +4,8 @@
 //! watermarks pass. Hash maps only look things up: every order comes from an `TimerQueue`.
 
 mod builder;
+#[cfg(feature = "record")]
+mod calendar;
 mod handler;
 mod keyed;
 mod keys;
@@ -14,10 +16,10 @@ mod shape;
 mod stage;
 #[cfg(feature = "serde")]
 mod stored;
-pub(super) mod time;
+pub(crate) mod time;
 pub(super) mod timer_queue;
-mod watermarks;
 
+pub(super) use builder::IN_A_LOOP;
 pub use builder::Windows;
 pub use handler::{KeyContext, KeyHandler, Removal};
 pub use keyed::KeyedState;

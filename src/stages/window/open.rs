@@ -16,9 +16,10 @@ use crate::StateMap;
 pub struct Window<K, A> {
     key: K,
     value: A,
-    times: Option<Range<SystemTime>>,
+    pub(super) times: Option<Range<SystemTime>>,
     count: u64,
     early: bool,
+    pub(super) partial: bool,
 }
 
 impl<K, A> Window<K, A> {
@@ -61,6 +62,11 @@ impl<K, A> Window<K, A> {
     /// [`max_open`](super::Windows::max_open).
     pub fn is_early(&self) -> bool {
         self.early
+    }
+
+    /// Whether a shutdown or an edit has cut it short, so that it lacks items which were to come.
+    pub fn is_partial(&self) -> bool {
+        self.partial
     }
 }
 
@@ -204,7 +210,7 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
         }
         let times =
             (!self.by_count).then(|| time::to_system(span.start)..time::to_system(span.end));
-        Some(Window { key, value: value?, times, count, early })
+        Some(Window { key, value: value?, times, count, early, partial: false })
     }
 }
 

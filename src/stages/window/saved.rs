@@ -104,8 +104,14 @@ where
         add: impl FnOnce(Windows<T, K>, WindowsCodec<K, A>) -> Flow<Window<K, A>>,
     ) -> Flow<Window<K, A>> {
         let settings = &self.0.settings;
+        #[cfg_attr(not(feature = "record"), allow(unused_mut))]
+        let mut zone = String::new();
+        #[cfg(feature = "record")]
+        if settings.shape.period().is_some() {
+            zone = format!(" in {}", settings.zone.iana_name().unwrap_or_default());
+        }
         let settings = describe(&settings.shape.describe(), settings.time_of.is_some());
-        let shape = [of, &settings].concat();
+        let shape = [of, &settings, &zone].concat();
         let windows = add(self.0, Some(Box::new(WindowsFormat(settings, keep))));
         windows.stage_ref().set_state_shape(shape);
         windows

@@ -9,8 +9,12 @@ use crate::stages::{at_least_one, not_zero};
 /// The most sliding windows that one item may belong to.
 const MOST_OVERLAP: Time = 100_000;
 
-/// The size, step or gap of a window. It is made from a `usize`, for a number of items, or from a
-/// [`Duration`].
+pub(super) const DAY: Time = 86_400_000_000_000;
+/// The mean of the Gregorian calendar.
+pub(super) const MONTH: Time = 2_629_746_000_000_000;
+
+/// The size, step or gap of a window. It is made from a `usize`, for a number of items, from a
+/// [`Duration`], or with the feature `record` from a number of days, weeks or months.
 #[derive(Clone, Copy, Debug)]
 pub struct WindowSize(Measure);
 
@@ -18,6 +22,36 @@ pub struct WindowSize(Measure);
 enum Measure {
     Items(usize),
     Time(Duration),
+    #[cfg_attr(not(feature = "record"), allow(dead_code))]
+    Calendar(Period, u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "record"), allow(dead_code))]
+pub(super) enum Period {
+    Day,
+    Week,
+    Month,
+}
+
+/// These follow the calendar of the windows' [zone](super::Windows::in_zone), clock changes
+/// included. They need `event_time`.
+#[cfg(feature = "record")]
+impl WindowSize {
+    /// From midnight to midnight.
+    pub fn days(count: u32) -> Self {
+        Self(Measure::Calendar(Period::Day, count))
+    }
+
+    /// From Monday.
+    pub fn weeks(count: u32) -> Self {
+        Self(Measure::Calendar(Period::Week, count))
+    }
+
+    /// From the first of a month. Three are a quarter, and twelve a year.
+    pub fn months(count: u32) -> Self {
+        Self(Measure::Calendar(Period::Month, count))
+    }
 }
 
 impl From<usize> for WindowSize {
@@ -38,7 +72,14 @@ impl WindowSize {
         match self.0 {
             Measure::Items(items) => items as Time,
             Measure::Time(time) => time::nanos(time),
+            Measure::Calendar(Period::Day, count) => Time::from(count) * DAY,
+            Measure::Calendar(Period::Week, count) => Time::from(count) * 7 * DAY,
+            Measure::Calendar(Period::Month, count) => Time::from(count) * MONTH,
         }
+    }
+
+    fn period(self) -> Option<Period> {
+        if let Measure::Calendar(period, _) = self.0 { Some(period) } else { None }
     }
 
     fn is_count(self) -> bool {
@@ -49,6 +90,7 @@ impl WindowSize {
         match self.0 {
             Measure::Items(items) => at_least_one(setting, items),
             Measure::Time(time) => not_zero(setting, time),
+            Measure::Calendar(_, count) => at_least_one(setting, count as usize),
         }
     }
 }
@@ -71,6 +113,12 @@ impl Shape {
         size.is_count()
     }
 
+    /// That of its step, if it follows the calendar.
+    pub fn period(self) -> Option<Period> {
+        let Self::Sliding { step, .. } = self else { return None };
+        step.period()
+    }
+
     /// As a saved state records it.
     #[cfg(feature = "serde")]
     pub fn describe(self) -> String {
@@ -85,6 +133,9 @@ impl Shape {
 
     pub fn validate(self) -> StageResult {
         let (size, step) = match self {
+            Self::Session { gap } if gap.period().is_some() => {
+                return Err("`gap` must be a count or a duration".into());
+            }
             Self::Session { gap } => return gap.validate("gap"),
             Self::Sliding { size, step } => (size, step),
         };
@@ -92,6 +143,10 @@ impl Shape {
         step.validate("step")?;
         if size.is_count() != step.is_count() {
             Err("`size` and `step` must both be counts or both be durations".into())
+        } else if size.period().map(|it| it == Period::Month)
+            != step.period().map(|it| it == Period::Month)
+        {
+            Err("`size` and `step` must both be months, both be days or weeks, or both be durations".into())
         } else if step.length() > size.length() {
             Err("`step` must be at most `size`, or some items would be in no window".into())
         } else if size.length() > step.length() * MOST_OVERLAP {

@@ -5,11 +5,12 @@ use std::time::SystemTime;
 
 use super::Getter;
 use super::open::{Folder, OpenWindows, Window};
-use super::shape::Shape;
+use super::shape::{DAY, Period, Shape};
 use super::time::{self, Clock, EARLIEST, NEVER, Time};
 use crate::prelude::*;
 use crate::stages::checkpoints::StateCodec;
-use crate::stages::{all_of, at_least_one};
+use crate::stages::event_time::{Vigil, pass_late};
+use crate::stages::{all_of, at_least_one, keep_to_limit};
 use crate::{Checkpoint, SavedState, Watermark};
 
 /// `None` without `saved`.
@@ -19,6 +20,9 @@ pub(super) struct Settings<T> {
     pub shape: Shape,
     pub time_of: Option<Getter<T, SystemTime>>,
     pub max_open: usize,
+    pub limit: usize,
+    #[cfg(feature = "record")]
+    pub zone: jiff::tz::TimeZone,
 }
 
 #[derive(Stage)]
@@ -38,6 +42,9 @@ pub(super) struct Windower<T, K: Hash + Eq + Clone, A> {
     cx: StageContext,
     /// Only windows by the clock have one.
     clock: Option<Clock>,
+    #[cfg(feature = "record")]
+    calendar: Option<super::calendar::Calendar>,
+    vigil: Vigil,
     settings: Settings<T>,
     key_of: Getter<T, K>,
     folder: Folder<T, A>,
@@ -54,8 +61,16 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
         folder: Folder<T, A>,
         codec: WindowsCodec<K, A>,
     ) -> Self {
-        let state = OpenWindows::new(settings.shape.is_by_count());
+        let (mut state, period) =
+            (OpenWindows::new(settings.shape.is_by_count()), settings.shape.period());
+        // 1970 began on a Thursday.
+        state.origin = if period == Some(Period::Week) { -3 * DAY } else { 0 };
         Self {
+            #[cfg(feature = "record")]
+            calendar: period.map(|it| {
+                super::calendar::Calendar::new(settings.zone.clone(), it == Period::Month)
+            }),
+            vigil: Vigil::default(),
             input: Input::default(),
             out: Output::default(),
             late: Output::default(),
@@ -72,17 +87,25 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
     }
 
     fn validate(&mut self) -> StageResult {
-        let Settings { shape, ref time_of, max_open } = self.settings;
+        let Settings { shape, ref time_of, max_open, limit, .. } = self.settings;
         let timing = match (time_of, shape, &self.folder.merge) {
             (Some(_), ..) if shape.is_by_count() => {
                 Err("`event_time` needs windows that are sized by a duration".into())
+            }
+            (None, ..) if shape.period().is_some() => {
+                Err("windows that follow the calendar need `event_time`".into())
             }
             (Some(_), Shape::Session { .. }, None) => Err("an item out of order can join two \
                  sessions by event time, so use `fold_and_merge` in place of `fold`"
                 .into()),
             _ => Ok(()),
         };
-        all_of([shape.validate(), at_least_one("max_open", max_open), timing])
+        all_of([
+            shape.validate(),
+            at_least_one("max_open", max_open),
+            at_least_one("limit", limit),
+            timing,
+        ])
     }
 
     fn start(&mut self) -> StageResult {
@@ -119,7 +142,12 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
     fn on_item(&mut self, item: T) -> StageResult {
         if let Some(time_of) = &mut self.settings.time_of {
             let time = time::from_system(time_of(&item));
-            if self.is_late(time) { self.late.emit(item) } else { self.add_at(time, item) }
+            let time = self.to_plain(time);
+            self.vigil.note_item(&mut self.timer, &self.cx);
+            if self.is_late(time) {
+                return pass_late(item, &mut self.late);
+            }
+            self.add_at(time, item);
         } else if let Some(now) = self.clock.as_ref().map(Clock::now) {
             self.advance(now);
             self.add_at(now, item);
@@ -130,9 +158,29 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
         while self.state.len() > self.settings.max_open
             && let Some(window) = self.state.close_due(NEVER)
         {
-            self.out.emit(window);
+            self.emit(window);
         }
-        Ok(())
+        keep_to_limit(self.state.len(), self.settings.limit, "open windows")
+    }
+
+    /// On the scale that the windows are kept on.
+    #[inline]
+    fn to_plain(&mut self, time: Time) -> Time {
+        #[cfg(feature = "record")]
+        if let Some(calendar) = &mut self.calendar {
+            return calendar.to_plain(time);
+        }
+        time
+    }
+
+    #[cfg_attr(not(feature = "record"), allow(unused_mut))]
+    fn emit(&mut self, mut window: Window<K, A>) {
+        #[cfg(feature = "record")]
+        if let Some((calendar, times)) = self.calendar.as_ref().zip(window.times.as_mut()) {
+            let real = |plain| time::to_system(calendar.to_real(time::from_system(plain)));
+            *times = real(times.start)..real(times.end);
+        }
+        self.out.emit(window);
     }
 
     /// Whether a window that it belongs to may have closed.
@@ -175,12 +223,15 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
 
     fn on_watermark(&mut self, watermark: &Watermark) -> StageResult {
         if self.settings.time_of.is_some() {
-            self.advance(time::from_system(watermark.time()));
+            self.vigil.note_watermark();
+            let now = self.to_plain(time::from_system(watermark.time()));
+            self.advance(now);
         }
         Ok(())
     }
 
     fn on_tick(&mut self) -> StageResult {
+        self.vigil.look(&mut self.timer, &self.cx);
         self.follow_clock();
         self.arm();
         Ok(())
@@ -189,7 +240,10 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
     fn close_all(&mut self) -> StageResult {
         self.follow_clock();
         if self.codec.is_none() || !self.cx.is_suspending() {
-            self.close_until(NEVER);
+            while let Some(mut window) = self.state.close_due(NEVER) {
+                window.partial = window.is_early() && self.cx.is_stopping();
+                self.emit(window);
+            }
         }
         self.has_finished = true;
         Ok(())
@@ -216,7 +270,7 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
     /// window opened, while that is full.
     fn close_until(&mut self, limit: Time) {
         while let Some(window) = self.state.close_due(limit) {
-            self.out.emit(window);
+            self.emit(window);
         }
     }
 

@@ -19,7 +19,11 @@ pub struct RemoteReader<T> {
     pub(super) pipe: RemotePipe<T>,
     pub(super) place: usize,
     pub(super) dead_letters: Option<Target<DeadLetter<Vec<u8>>>>,
+    pub(crate) marking: Option<Marking<T>>,
 }
+
+/// The writers, and what notes in an item which of them it is from.
+pub(crate) type Marking<T> = (crate::stages::event_time::Parts, fn(&mut T, u64));
 
 impl<T> RemotePipe<T> {
     /// Its writer number `place`, from 0.
@@ -29,7 +33,7 @@ impl<T> RemotePipe<T> {
 
     /// Its reader number `place`, from 0.
     pub fn reader(&self, place: usize) -> RemoteReader<T> {
-        RemoteReader { pipe: self.clone(), place, dead_letters: None }
+        RemoteReader { pipe: self.clone(), place, dead_letters: None, marking: None }
     }
 }
 

@@ -51,6 +51,7 @@ struct Read<T> {
     /// For each writer.
     watermarks: Vec<Option<SystemTime>>,
     ended: Vec<bool>,
+    marking: Option<super::place::Marking<T>>,
 }
 
 impl<T> Read<T> {
@@ -75,6 +76,9 @@ impl<T> Read<T> {
         self.uncommitted.clear();
         self.pending_signals = PendingSignals::default();
         (self.watermarks, self.ended) = (vec![None; *writers], vec![false; *writers]);
+        if let Some((parts, _)) = &self.marking {
+            (0..*writers).for_each(|writer| _ = parts.open(&format!("writer {writer}")));
+        }
         let tail = Tail::new(link.clone(), names.stream.clone(), names.lane(self.place));
         self.stream_id = tail.stream_id.clone();
         let room = Arc::new(Semaphore::new(Semaphore::MAX_PERMITS.min(*capacity)));
@@ -148,11 +152,14 @@ impl<T> Read<T> {
         let PipeMessage { writer, content, watermark } = pipe_message;
         let mut result = Ok(());
         match content {
-            Content::Items(pack) => result = self.send_items(&pack, progress.mark.sequence),
+            Content::Items(pack) => result = self.send_items(&pack, writer, progress.mark.sequence),
             Content::Signal { name, identity, json } => {
                 self.pending_signals.arrive(Arrival { name, identity, json }, writer);
             }
-            Content::End => self.ended[writer] = true,
+            Content::End => {
+                self.ended[writer] = true;
+                self.marking.iter().for_each(|(parts, _)| parts.close(writer));
+            }
         }
         self.watermarks[writer] = self.watermarks[writer].max(watermark);
         let open = self.watermarks.iter().zip(&self.ended).filter(|(_, ended)| !**ended);
@@ -168,14 +175,19 @@ impl<T> Read<T> {
     }
 
     /// An item that does not decode keeps none of the others back.
-    fn send_items(&mut self, mut pack: &[u8], sequence: u64) -> StageResult {
+    fn send_items(&mut self, mut pack: &[u8], writer: usize, sequence: u64) -> StageResult {
+        let marking =
+            self.marking.as_ref().and_then(|(parts, set)| Some((parts.mark(writer)?.0, *set)));
         let mut result = Ok(());
         while !pack.is_empty() {
             let Some(bytes) = wire::take_item(&mut pack) else {
                 return result.and(self.dead_letter(pack, sequence, "it is cut short"));
             };
             match self.pipe.codec.decode(bytes) {
-                Ok(item) => self.out.emit(item),
+                Ok(mut item) => {
+                    marking.inspect(|(mark, set)| set(&mut item, *mark));
+                    self.out.emit(item);
+                }
                 Err(error) => {
                     result = result.and(self.dead_letter(bytes, sequence, &error.to_string()))
                 }
@@ -294,7 +306,7 @@ impl Pipeline {
     /// An item that does not decode is an error under the stage's policy. [`RemotePipe`] has an
     /// example.
     pub fn read_remote<T: Send + 'static>(&self, reader: RemoteReader<T>) -> Flow<T> {
-        let RemoteReader { pipe, place, dead_letters: target } = reader;
+        let RemoteReader { pipe, place, dead_letters: target, marking } = reader;
         let checks = pipe.shape.checks("reader", place, pipe.shape.readers);
         let ledger = Ledger::new(pipe.shape.capacity);
         let (shape, place_lease) = (pipe.shape.clone(), || PlaceLease::new("reader", place));
@@ -315,6 +327,7 @@ impl Pipeline {
             pending_signals: PendingSignals::default(),
             watermarks: Vec::new(),
             ended: Vec::new(),
+            marking,
         };
         let ports = self.add_unnamed("read_remote", stage);
         ports.stage_ref().check(checks);

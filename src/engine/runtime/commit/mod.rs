@@ -74,6 +74,8 @@ impl Prepared {
             let (name, label) = (node.name.clone(), draft.topology.label(&node.name).to_owned());
             let (scope, raised) = (Arc::clone(scope), Arc::clone(&node.raised));
             let cell = StageCell::new(name, label, node.on_error, bindings, scope, raised);
+            node.valve.iter().for_each(|valve| _ = cell.valve.set(valve.clone()));
+            cell.assigns_watermarks.store(node.assigns_watermarks, Ordering::Relaxed);
             let pipes =
                 node.outputs.iter().map(|out| (out.pipe.clone(), out.to.is_some() && !out.aside));
             cell.outputs.lock().pipes = pipes.collect();

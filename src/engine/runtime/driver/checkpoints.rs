@@ -208,7 +208,8 @@ impl Driver {
             let CheckpointAction::Commit(id) = action else { break };
             self.do_action(action).await?;
             if id >= last {
-                if lifetime == Some(Lifetime::Commit) {
+                let stays = cell.keeps_state.load(Ordering::Relaxed) && !is_retiring;
+                if lifetime == Some(Lifetime::Commit) && !stays {
                     run.checkpoints.delete_spent_state(self.id, id + 1);
                 }
                 break;

@@ -103,6 +103,10 @@ impl Driver {
         if self.checkpoint_status.outlook.is_undone && self.wiring.is_source {
             return None;
         }
+        if self.cell.valve.get().is_some_and(|it| !self.cell.is_stopping() && it.holds_back(waker))
+        {
+            return None;
+        }
         // With no room a feed still reads one item ahead, so that its end is noticed.
         let wanted =
             if let Room::Items(room) = room { room.min(self.batch_sizer.quota()) } else { 1 };

@@ -175,7 +175,9 @@ impl Driver {
             self.await_tasks(false).await?;
         }
         self.call(Call::Signal { signal: &Watermark::new(time), periodic: true }).await?;
-        self.pass_watermark(time);
+        if !self.cell.assigns_watermarks.load(Ordering::Relaxed) {
+            self.pass_watermark(time);
+        }
         Ok(())
     }
 
@@ -189,7 +191,9 @@ impl Driver {
         let Marks { watermark, checkpoint } = self.pending_marks.take_released();
         checkpoint.into_iter().for_each(|id| self.pass_checkpoint(id));
         let Some(time) = watermark else { return };
-        self.outgoing.watermark = Some(time);
+        if self.outgoing.watermark.replace(time).is_none() {
+            self.cell.has_sent_a_watermark.store(true, Ordering::Relaxed);
+        }
         for link in &self.wiring.outputs {
             if let Some(output) = self.stage.output(link.slot) {
                 output.watermark(time);

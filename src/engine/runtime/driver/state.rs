@@ -171,7 +171,7 @@ impl Driver {
     /// A shutdown that came when all the sources above had reached their end changes no result.
     pub(super) fn finish_as_if_undisturbed(&self) {
         let cell = &self.cell;
-        if (cell.stored().is_none() && !self.has(Hook::Commit))
+        if (cell.stored().is_none() && !self.has(Hook::Checkpoint))
             || cell.retiring.load(Ordering::Relaxed)
         {
             return;

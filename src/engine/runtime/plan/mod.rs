@@ -35,6 +35,7 @@ impl Plan {
             Ok(order) => {
                 upstream::spread(old, &mut draft.topology, has_store, draft.settings.commits);
                 draft.check_checkpoints(has_store, faults);
+                refusals::check_places(&draft.topology, faults);
                 Self { diff, order }
             }
             Err(fault) => {

@@ -1,4 +1,4 @@
-//! The changes of shape that running stages cannot follow.
+//! The shapes that stages cannot work in, and the changes that running ones cannot follow.
 //!
 //! Loops are started and removed whole, because their stages agree among themselves when they end.
 
@@ -63,4 +63,19 @@ pub(super) fn check_order(old: &Topology, new: &Topology) -> Result<(), Fault> {
         }
     }
     Ok(())
+}
+
+/// Refuses the new stages that cannot work where they are.
+pub(super) fn check_places(new: &Topology, faults: &mut Vec<Fault>) {
+    for (_, node) in new.added() {
+        if let Some(why) = node.loop_objection.filter(|_| node.cycle.is_some()) {
+            faults.push(Fault::of_stage(&node.name, format!("it is in a loop, but {why}")));
+        }
+        let shared_by = node.checkpointing.shared_by;
+        if shared_by > 0 && shared_by < new.sets_around(node).count() {
+            let why =
+                "its state is shared by key, so all the sets of replicas around it must share";
+            faults.push(Fault::of_stage(&node.name, why));
+        }
+    }
 }
