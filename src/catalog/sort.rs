@@ -39,6 +39,7 @@ impl StageType for Sort {
             read_each(cx, "in", move |record| reader.key(record), |key, record| (key, record));
         let sorted = keyed.then("sort", Sorting::new(order, self.max_bytes.unwrap_or(1 << 30)));
         holds_records(&sorted);
+        cx.starts_an_order(std::time::Duration::ZERO);
         sorted.stage_ref().set_state_shape(format!("a sort by {:?}", self.by));
         cx.output(sorted.flat_map(|all: Vec<Keyed>| all.into_iter().map(|(_, record)| record)));
         Ok(())

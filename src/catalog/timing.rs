@@ -194,6 +194,7 @@ impl StageType for Batch {
                 .record(keys.values(&key).iter().cloned().chain([records]).collect())
                 .with_origin(origin)
         });
+        cx.starts_an_order(Duration::MAX);
         cx.output(batches.capacity(2));
         Ok(())
     }

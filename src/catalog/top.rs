@@ -1,5 +1,6 @@
 //! Keeping the best records of each key: `top`, and the stage that `unique` shares with it.
 
+use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use crate::prelude::*;
 use crate::record::{Record, Text, Value};
 use crate::stages::keep_to_limit;
 use crate::stages::window::time::{EARLIEST, Time, from_system, nanos};
+use crate::stages::window::timer_queue::TimerQueue;
 use crate::{Checkpoint, SavedState, StateMap, Watermark};
 
 /// Keeps the first few records in an order, and emits them when its input ends.
@@ -108,6 +110,13 @@ pub(super) fn rank(
     let check = move |record: &Record| order.as_mut().map_or(Ok(()), |it| it.key(record).map(drop));
     let records = stamp(cx, "in", by, time, check)?;
     let holds = !matches!(choice, Choice::First);
+    // Otherwise they leave at the end, in no order of time.
+    match (&choice, lifetime) {
+        (Choice::First, _) => {}
+        (Choice::Best { sorted: true, .. }, _) => cx.starts_an_order(Duration::ZERO),
+        (_, Some(lifetime)) if time.is_some() => cx.starts_an_order(lifetime.saturating_mul(2)),
+        _ => {}
+    }
     let settings =
         Settings { choice, is_timed: time.is_some(), lifetime: lifetime.map(nanos), limit };
     let chosen = records.then("rank", Ranking::new(settings, (cx.key_share(), Keys::new(by))));
@@ -151,8 +160,12 @@ struct Ranking {
     cx: StageContext,
     settings: Settings,
     share: (KeyShare, Keys),
+    /// By time. A key has several where one source is more than a lifetime ahead of another.
     #[stage(default)]
-    groups: StateMap<Value, Group>,
+    groups: StateMap<Value, VecDeque<Group>>,
+    /// When each group's lifetime is over.
+    #[stage(default)]
+    ends: TimerQueue<Value>,
     /// How many records they have.
     #[stage(default)]
     records: usize,
@@ -171,34 +184,36 @@ impl Ranking {
         if record.origin.is_known() {
             self.forget_failed();
         }
-        let is_over = |group: &Group| lifetime.is_some_and(|it| time >= group.times.0 + it);
-        if let Some(group) =
-            self.groups.get(&key).is_some_and(is_over).then(|| self.groups.remove(&key))
-        {
-            group.into_iter().for_each(|group| self.emit(group));
-        }
-        let is_new = self.groups.get(&key).is_none();
-        if is_new && matches!(self.settings.choice, Choice::Best { sorted: true, .. }) {
-            self.end_group_before(&key)?;
-        }
-        if let Choice::First = self.settings.choice {
-            if is_new {
-                self.failures.watch(&mut record, &key);
-                self.groups.insert(key, Group { times: (time, time), kept: Vec::new() });
-                self.out.emit(record);
-            } else {
-                self.cx.count_dropped(1);
+        let place = self.groups.get(&key).map_or(Err(0), |groups| self.place_in(groups, time));
+        if let Err(at) = place {
+            if matches!(self.settings.choice, Choice::Best { sorted: true, .. }) {
+                self.end_group_before(&key)?;
             }
-        } else {
-            self.keep(key, time, record)?;
+            lifetime.inspect(|lifetime| _ = self.ends.add(time + lifetime, key.clone()));
+            let groups = self.groups.get_or_insert_with(key.clone(), || VecDeque::with_capacity(1));
+            groups.insert(at, Group { times: (time, time), kept: Vec::new() });
+        }
+        match (&self.settings.choice, place) {
+            (Choice::First, Ok(_)) => self.cx.count_dropped(1),
+            (Choice::First, Err(_)) => {
+                self.failures.watch(&mut record, &key);
+                self.out.emit(record);
+            }
+            (_, Ok(at) | Err(at)) => self.keep((&key, at), time, record)?,
         }
         self.arm();
-        keep_to_limit(self.records.max(self.groups.len()), limit, "records")
+        keep_to_limit(self.records.max(self.groups.len()).max(self.ends.len()), limit, "records")
     }
 
-    fn keep(&mut self, key: Value, time: Time, record: Record) -> StageResult {
-        let group =
-            self.groups.get_or_insert_with(key, || Group { times: (time, time), kept: Vec::new() });
+    /// The group that began less than a lifetime from `time`, or else where a new one belongs.
+    fn place_in(&self, groups: &VecDeque<Group>, time: Time) -> Result<usize, usize> {
+        let Some(lifetime) = self.settings.lifetime else { return Ok(0) };
+        let at = groups.partition_point(|group| group.times.0 + lifetime <= time);
+        if groups.get(at).is_some_and(|it| it.times.0 < time + lifetime) { Ok(at) } else { Err(at) }
+    }
+
+    fn keep(&mut self, (key, at): (&Value, usize), time: Time, record: Record) -> StageResult {
+        let group = &mut self.groups.get_mut(key).expect("it has been looked at")[at];
         let before = group.kept.len();
         match &mut self.settings.choice {
             Choice::Best { order, count, .. } => {
@@ -219,14 +234,14 @@ impl Ranking {
     }
 
     fn end_group_before(&mut self, key: &Value) -> StageResult {
-        let Some((last, group)) = self.groups.pop_front() else { return Ok(()) };
+        let Some((last, groups)) = self.groups.pop_front() else { return Ok(()) };
         let pairs = self.share.1.values(&last).iter().zip(self.share.1.values(key));
         if pairs.map(|(a, b)| compare(a, b)).find(|it| it.is_ne()).is_some_and(|it| it.is_gt()) {
             let why =
                 format!("the group {key} has come after {last}, so the records are not `sorted`");
             return Err(StageError::fatal(why));
         }
-        self.emit(group);
+        groups.into_iter().for_each(|group| self.emit(group));
         Ok(())
     }
 
@@ -238,16 +253,16 @@ impl Ranking {
         kept.into_iter().for_each(|(_, record)| self.out.emit(record));
     }
 
-    /// When the oldest key is to be forgotten.
-    fn next_due(&self) -> Option<Time> {
-        Some(self.groups.values().next()?.times.0 + self.settings.lifetime?)
-    }
-
     fn forget_until(&mut self, now: Time) {
-        while self.next_due().is_some_and(|due| due <= now)
-            && let Some((_, group)) = self.groups.pop_front()
-        {
-            self.emit(group);
+        let Some(lifetime) = self.settings.lifetime else { return };
+        while let Some((_, key)) = self.ends.take_due(now) {
+            // A failure may have had the key forgotten.
+            let Some(groups) = self.groups.get_mut(&key) else { continue };
+            let group = groups.pop_front_if(|group| group.times.0 + lifetime <= now);
+            if groups.is_empty() {
+                self.groups.remove(&key);
+            }
+            group.into_iter().for_each(|group| self.emit(group));
         }
     }
 
@@ -272,7 +287,7 @@ impl Ranking {
 
     fn arm(&mut self) {
         if let Some(due) =
-            self.next_due().filter(|_| !self.settings.is_timed && !self.timer.is_set())
+            self.ends.next_due().filter(|_| !self.settings.is_timed && !self.timer.is_set())
         {
             let left = u64::try_from((due - from_system(system_time())).max(0));
             self.timer.after(Duration::from_nanos(left.unwrap_or(u64::MAX)));
@@ -287,9 +302,13 @@ impl Ranking {
     fn restore(&mut self, saved: &SavedState) -> StageResult {
         let ((share, keys), records) = (&self.share, &mut self.records);
         let names = keys.names();
-        self.groups.restore_as(saved, |key, group: Group| {
-            let own = Some(group).filter(|_| share.has(&names, keys.values(key)));
-            *records += own.as_ref().map_or(0, |group| group.kept.len());
+        let (ends, lifetime) = (&mut self.ends, self.settings.lifetime);
+        self.groups.restore_as(saved, |key, groups: VecDeque<Group>| {
+            let own = Some(groups).filter(|_| share.has(&names, keys.values(key)));
+            for group in own.iter().flatten() {
+                *records += group.kept.len();
+                lifetime.inspect(|lifetime| _ = ends.add(group.times.0 + lifetime, key.clone()));
+            }
             Ok(own)
         })?;
         self.arm();
@@ -297,7 +316,7 @@ impl Ranking {
     }
 
     fn reset(&mut self) -> StageResult {
-        (self.groups, self.records) = Default::default();
+        (self.groups, self.ends, self.records) = Default::default();
         Ok(())
     }
 
@@ -316,8 +335,9 @@ impl Ranking {
             && !keeps_its_records(&self.cx)
             && !(leaves_by_itself && self.cx.is_suspending())
         {
-            while let Some((_, group)) = self.groups.pop_front() {
-                self.emit(group);
+            self.forget_until(Time::MAX);
+            while let Some((_, groups)) = self.groups.pop_front() {
+                groups.into_iter().for_each(|group| self.emit(group));
             }
         }
         Ok(())

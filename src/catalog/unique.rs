@@ -127,7 +127,10 @@ impl StageType for Unique {
             }
             None if self.is_plain() => return drop_repeats(cx, &self.by, usize::MAX, limit),
             Some(_) => {
-                return refuse("max_keys", "`max_keys` is for `keep: first` without `forget_after`");
+                return refuse(
+                    "max_keys",
+                    "`max_keys` is for `keep: first` without `forget_after`",
+                );
             }
             None if self.by.is_empty() => return refuse("by", "with these settings it needs `by`"),
             None if lifetime == Some(Duration::ZERO) => {

@@ -57,7 +57,22 @@ fn sorted_sources_give_whole_windows_through_any_stages() {
   twice: { type: repeat, inputs: [p], times: 2 }
   in: { type: unique, inputs: [twice], by: [t], TIME, forget_after: 5s }",
         "p: { type: parse_json, inputs: [a, b], merge: true }
-  in: { type: window, inputs: [p], TIME, size: 1s, by: [k], fields: { t: max(t) }, replicas: { count: 2, by: [k] } }",
+  in: { type: window, inputs: [p], TIME, size: 1s, by: [k], fields: { t: max(t) } }",
+        "p: { type: parse_json, inputs: [a, b], merge: true }
+  in: { type: unique, inputs: [p], by: [t], TIME, forget_after: 5s, keep: latest, replicas: { count: 2, by: [t] } }",
+        "p: { type: parse_json, inputs: [a, b], merge: true }
+  in: { type: aggregate, inputs: [p], by: [t] }",
+        "p: { type: parse_json, inputs: [a, b], merge: true }
+  many: { type: batch, inputs: [p], by: [k], size: 70 }
+  one: { type: explode, inputs: [many], field: records }
+  in: { type: map, inputs: [one], script: 'r.t = r.records.t;' }",
+        "p: { type: parse_json, inputs: [a, b], merge: true }
+  c: { type: read_lines, path: '@/p[012]', capacity: 16 }
+  q: { type: parse_json, inputs: [c], merge: true }
+  in: { type: join_within, inputs: { left: [p], right: [q] }, by: [t], prefix: r, within: 1s, TIME }",
+        "p: { type: parse_json, inputs: [a, b], merge: true }
+  some: { type: filter, inputs: [p], when: r.k == 0 }
+  in: { type: join_within, inputs: { left: [p], right: [some] }, by: [t], prefix: r, within: 1s, TIME, unmatched: keep }",
     ];
     for way in ways {
         simulate(0..4, async || {
@@ -207,6 +222,114 @@ fn a_window_that_a_stop_cuts_short_is_marked() {
                     && !lines[lines.len() - 2].contains("partial")
             );
             assert_eq!(lines.last(), Some(&expected));
+        });
+    }
+}
+
+#[test]
+fn the_mark_of_a_partial_window_outlives_reshaping_and_no_other_field_passes_for_it() {
+    let cases = [
+        ("select, fields: [n]", "jsonl", r#"{"n":1,"partial":true}"#),
+        ("flat_map, script: '[#{ m: r.n }]'", "jsonl", r#"{"m":1,"partial":true}"#),
+        ("select, fields: [n, start]", "csv", "1,"),
+        ("map, script: 'r.m = 2;'", "csv", "1970-01-01T00:03:20Z,,1,2"),
+    ];
+    for (stage, format, expected) in cases {
+        simulate(0..1, async || {
+            append("a", [150, 201]);
+            let live = start(&on_disk(&format!(
+                "
+  a: {{ type: read_lines, path: '@/a', follow: true }}
+  in: {{ type: parse_json, inputs: [a], merge: true }}
+  w: {{ type: window, inputs: [in], TIME, size: 100s, fields: {{ n: count() }} }}
+  it: {{ inputs: [w], type: {stage} }}
+  out: {{ type: write_{format}, inputs: [it], path: '@/out', append: true }}"
+            )))
+            .await;
+            sleep(SECOND).await;
+            live.shutdown(HOUR).await.unwrap();
+            assert_eq!(written("out").last().unwrap(), expected);
+        });
+    }
+    simulate(0..1, async || {
+        let stages = "
+  in: { type: values, records: [{ start: 1, end: 2 }, { start: 1, end: 2, partial: true }] }
+  out: { type: write_csv, inputs: [in], path: '@/out' }";
+        assert_mentions(run(&on_disk(stages)).await.unwrap_err(), &["has the field", "partial"]);
+    });
+}
+
+#[test]
+fn a_source_that_an_edit_adds_makes_no_record_of_the_others_late() {
+    simulate(0..8, async || {
+        append("a", 0..50);
+        append("b", 1000..1300);
+        let with = |inputs: &str| {
+            on_disk(&format!(
+                "
+  a: {{ type: read_lines, path: '@/a', follow: true }}{}
+  in: {{ type: parse_json, inputs: [{inputs}], merge: true }}
+  w: {{ type: window, inputs: [in], TIME, size: 100s, fields: {{ n: count() }} }}
+  out: {{ type: write_lines, inputs: [w], field: n, path: '@/out', append: true }}",
+                if inputs == "a" {
+                    ""
+                } else {
+                    "\n  b: { type: read_lines, path: '@/b', follow: true }"
+                }
+            ))
+        };
+        let live = start(&with("a")).await;
+        sleep(SECOND).await;
+        live.apply(&with("a, b"), HOUR).await.unwrap();
+        sleep(SECOND).await;
+        append("a", 50..101);
+        sleep(5 * SECOND).await;
+        assert_eq!(written("out"), ["100"]);
+        live.shutdown(HOUR).await.unwrap();
+    });
+}
+
+#[test]
+fn a_join_that_is_idle_from_its_start_takes_a_backlog() {
+    simulate(0..2, async || {
+        append("a", []);
+        let live = start(&on_disk(
+            "
+  a: { type: read_lines, path: '@/a', follow: true }
+  in: { type: parse_json, inputs: [a], merge: true }
+  j: { type: join_within, inputs: { left: [in], right: [in] }, by: [t], prefix: r, within: 1s, TIME, idle: 10s }
+  out: { type: write_lines, inputs: [j], field: t, path: '@/out', append: true }",
+        ))
+        .await;
+        sleep(60 * SECOND).await;
+        append("a", 0..3);
+        sleep(2 * SECOND).await;
+        live.shutdown(HOUR).await.unwrap();
+        assert_eq!(written("out"), ["0", "1", "2"]);
+    });
+}
+
+#[test]
+fn unique_keeps_apart_the_periods_of_a_key_whichever_source_is_ahead() {
+    for keep in ["first", "latest"] {
+        simulate(0..6, async || {
+            append("a", [99, 102]);
+            append("b", [0, 3, 51]);
+            let (mut out, _) = run(&on_disk(&format!(
+                "
+  a: {{ type: read_lines, path: '@/a' }}
+  b: {{ type: read_lines, path: '@/b' }}
+  slow: {{ type: delay, inputs: [b], duration: 1s }}
+  in: {{ type: parse_json, inputs: [a, slow], merge: true }}
+  it: {{ type: unique, inputs: [in], by: [k], TIME, forget_after: 10s, keep: {keep} }}
+  t: {{ type: select, inputs: [it], fields: [t] }}
+  out: {{ type: output, inputs: [t] }}"
+            )))
+            .await
+            .unwrap();
+            out.sort_by_key(|it| (it.len(), it.clone()));
+            let times = if keep == "first" { [0, 51, 99] } else { [3, 51, 102] };
+            assert_eq!(out, times.map(|t| format!(r#"{{"t":{t}}}"#)));
         });
     }
 }

@@ -40,13 +40,13 @@ on_a_paused_clock! {
         settle().await;
         edit(&running, |e| {
             e.replace_with("windows", |seconds: Flow<u64>| {
-                seconds.tumbling_window(10 * SECOND).event_time(time).fold(0_u64, |count, _| count + 1)
+                seconds.tumbling_window(10 * SECOND).event_time(time).fold(0_u64, |count, _| count + 1).on_error(OnError::Skip)
             });
         })
         .await;
         sender.send(3).await.unwrap();
         let summary = running.shutdown(SECOND).await.unwrap();
         assert_eq!(sizes.get().unwrap(), [2, 1]);
-        assert_eq!(summary.stage("windows").unwrap().dropped(), 1);
+        assert_eq!(summary.stage("windows").unwrap().errors(), 1);
     }
 }

@@ -24,8 +24,9 @@ on_a_paused_clock! {
             |events| events.session_window(3 * SECOND).event_time(time),
         ];
         for shape in shapes {
-            assert_resumes(|events| shape(events).by_key(|e| e.0).saved().collect().named("w"))
-                .await;
+            // Some events are late.
+            let windows = |events| shape(events).by_key(|e| e.0).saved().collect();
+            assert_resumes(|events| windows(events).named("w").on_error(OnError::Skip)).await;
         }
     }
 

@@ -94,7 +94,10 @@ on_a_paused_clock! {
     }
 
     async fn only_a_watermark_closes_an_event_time_window_and_it_follows_the_window() {
-        let build = |f: Flow<u64>| sums(f.tumbling_window(SECOND).event_time(at));
+        let build = |f: Flow<u64>| {
+            let windows = f.tumbling_window(SECOND).event_time(at).fold(0, |sum, n| sum + n);
+            windows.on_error(OnError::Skip).map(|window| window.into_value())
+        };
         let (input, mut output, run) = drive_flow(build).await;
         input.send_all([1, 1_500, 2]);
         input.raise(Mark);
@@ -108,7 +111,7 @@ on_a_paused_clock! {
         input.send(3);
         input.close();
         assert_eq!(output.read_to_end().await, [1_500]);
-        assert_eq!(run.expect_success().await.stage("tumbling_window#1").unwrap().dropped(), 1);
+        assert_eq!(run.expect_success().await.stage("tumbling_window#1").unwrap().errors(), 1);
     }
 
     async fn an_item_out_of_order_merges_two_sessions() {
@@ -147,7 +150,8 @@ on_a_paused_clock! {
         const MAX: Duration = Duration::MAX;
         let p = Pipeline::new();
         let items = sums(p.iter([1, u64::MAX - 1]).tumbling_window(usize::MAX));
-        let items = sums(sums(items.session_window(MAX)).tumbling_window(MAX)).watermarks(at, MAX);
+        let items = sums(sums(items.session_window(MAX)).tumbling_window(MAX));
+        let items = items.watermarks_with(at, teejoin::stages::Watermarks::new(MAX).max_ahead(MAX));
         let items = sums(items.tumbling_window(MAX).event_time(at)).collect::<Vec<_>>();
         p.run().await.unwrap();
         assert_eq!(items.get().unwrap(), [u64::MAX]);

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::spelling;
 use super::{Keys, read_each, wrong_kind};
 use crate::config::{Build, Footprint, Interval, Problem};
-use crate::data::formats::PARTIAL;
 use crate::data::formats::times::{DateOrder, RepeatedHour, Times, Year};
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};
@@ -176,8 +175,7 @@ pub(crate) fn stamp(
     };
     let read = |Stamped { time, record, .. }: &Stamped| {
         // A window that was cut short is no sign that those before it are whole.
-        let is_partial = matches!(record.values().last(), Some(Value::Bool(true)))
-            && record.get(PARTIAL).is_some();
+        let is_partial = record.origin.is_partial();
         (if is_partial { UNIX_EPOCH.min(*time) } else { *time }, Mark(record.origin.mark()))
     };
     let note: fn(&mut Stamped, _) = |it, time| it.reached = Some(time);

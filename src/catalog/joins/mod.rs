@@ -97,7 +97,7 @@ impl Joiner {
             }
         }
         let mut origin = if left.origin.is_known() { &left.origin } else { &right.origin }.clone();
-        origin.set_mark(left.origin.mark());
+        origin.mark_like(&left.origin);
         let (_, mut values) = left.into_parts();
         values.extend_from_slice(right.values());
         Ok(self.last[2].record(values).with_origin(origin))

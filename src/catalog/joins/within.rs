@@ -98,6 +98,9 @@ impl StageType for JoinWithin {
         let right = stamp(cx, "right", &by[RIGHT], right_time.or(time), |_| Ok(()))?;
         // A pair leaves when its second record comes, which may be either.
         cx.starts_an_order((self.within.0 + self.lateness.unwrap_or_default().0) * 2);
+        if time.is_some() {
+            cx.sends_watermarks();
+        }
         let seen = Arc::new(Mutex::new([
             Side::new(cx, "left", &by[LEFT], Names::default()),
             Side::new(cx, "right", &by[RIGHT], by[RIGHT].clone()),

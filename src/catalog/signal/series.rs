@@ -3,6 +3,8 @@
 use std::marker::PhantomData;
 
 use super::memory::Memory;
+use std::time::Duration;
+
 use crate::catalog::common::{
     EventTime, Keys, Stamped, TimeField, holds_records, remembers, stamp, wrong_kind,
 };
@@ -150,6 +152,8 @@ impl Series<'_> {
         cx.key_share().is_kept_by(ports.out.stage_ref());
         if holds {
             holds_records(&ports.out);
+            // One key's points can overtake another's.
+            cx.starts_an_order(if self.by.is_empty() { Duration::ZERO } else { Duration::MAX });
         }
         cx.output(ports.out);
         cx.errors(ports.errors);

@@ -250,7 +250,12 @@ impl StageType for Windowing {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let (extent, functions) = (self.extent()?, self.functions()?);
-
+        if functions.names.position(PARTIAL).is_some() {
+            return Err(Problem::new(
+                "`partial` marks a window that is cut short. Name yours otherwise",
+            ));
+        }
+        cx.starts_an_order(Duration::ZERO);
         let settings = [self.lateness, self.idle, self.max_ahead];
         // A day on which the clocks go back is longer.
         let reach = extent.length() + Duration::from_secs(7200 * u64::from(self.is_by_calendar()));
@@ -333,6 +338,7 @@ impl Results {
         let mut result = self.functions.result(values, window.into_value().totals)?;
         if is_partial {
             result.set(PARTIAL, true);
+            result.origin.set_partial();
         }
         Ok(result)
     }

@@ -1,6 +1,7 @@
 //! Finds the origins of each input that goes by event time, and which of them need a tagger.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::spec::Spec;
 use super::unit::{Assembly, PortName, Unit};
@@ -74,6 +75,13 @@ pub(super) fn plan(inputs: Vec<TimedInput>, new: &mut Assembly) {
 }
 
 impl Assembly {
+    /// Has the stages whose origins it changes close nothing until they follow a plan again.
+    pub fn announce_plans(&self) {
+        for (stage, input, plan) in &self.plans {
+            self.units[stage].timing.timeline.announce(input, plan);
+        }
+    }
+
     /// Has the stages that are `chosen` go by its plans from now on.
     pub fn follow_plans(&self, chosen: impl Fn(&str) -> bool) {
         for (stage, input, plan) in self.plans.iter().filter(|(stage, ..)| chosen(stage)) {
@@ -107,10 +115,15 @@ impl<'a> Links<'a> {
             let (name, unit) = (&link.from, &self.units[&link.from]);
             // Only records have an origin.
             let takes_others = unit.inputs.iter().any(|(it, _)| unit.item_types.contains_key(it));
-            if unit.inputs.is_empty() || unit.timing.disorder.is_some() || takes_others {
+            let has_no_order = unit.timing.disorder == Some(Duration::MAX);
+            let is_origin =
+                unit.inputs.is_empty() || unit.timing.disorder.is_some() || takes_others;
+            // There is no end to wait for, so the marks that it passes on are the best guide.
+            let origin = is_origin.then(|| self.origin(link, takes_others));
+            if let Some(origin) = origin.filter(|it| !(has_no_order && it.is_live && !takes_others))
+            {
                 for port in unit.ports_of(&link.output) {
-                    is_reordered |=
-                        origins.insert(port.clone(), self.origin(link, takes_others)).is_some();
+                    is_reordered |= origins.insert(port.clone(), origin.clone()).is_some();
                 }
             } else if passed.insert(name) {
                 is_reordered |= unit.timing.reorders;
@@ -119,29 +132,33 @@ impl<'a> Links<'a> {
                 is_reordered = true;
             }
         }
-        let is_plain = |origin: &Origin| origin.parts.is_none() && origin.disorder.is_some();
+        let is_plain = |origin: &Origin| {
+            origin.parts.is_none() && origin.disorder.is_some() && !origin.sends_watermarks
+        };
         let is_tagged = is_reordered || origins.len() > 1 || !origins.values().all(is_plain);
         TimedInput { stage: stage.to_owned(), input: input.to_owned(), origins, is_tagged }
     }
 
     fn origin(&self, link: &'a Link, takes_others: bool) -> Origin {
         let timing = &self.units[&link.from].timing;
-        let (mut is_live, mut valves, mut has_lost_parts) = (false, Vec::new(), false);
+        let (mut is_live, mut valves, mut streams) = (false, Vec::new(), 0);
         for (name, is_a_table) in self.sources_above(&link.from) {
             let unit = &self.units[name];
             let is_auxiliary =
                 || self.spec.stages.iter().any(|it| it.name == name && it.options.auxiliary);
             is_live |= !is_a_table && (!unit.has_end || is_auxiliary());
-            has_lost_parts |= takes_others && unit.timing.streams.is_some();
+            streams += usize::from(!is_a_table) * if unit.timing.streams.is_some() { 2 } else { 1 };
             valves.extend(unit.timing.valve.clone().map(|valve| (valve, !self.is_awaited(name))));
         }
-        let disorder = time::nanos(timing.disorder.unwrap_or_default());
+        let disorder = timing.disorder.unwrap_or_default();
+        let has_no_order = disorder == Duration::MAX || (takes_others && streams > 1);
         Origin {
             name: link.from.clone(),
             tag: None,
             parts: timing.streams.clone().filter(|_| link.output != ERRORS),
             is_live,
-            disorder: Some(disorder).filter(|_| !has_lost_parts),
+            disorder: if has_no_order { is_live.then_some(0) } else { Some(time::nanos(disorder)) },
+            sends_watermarks: timing.sends_watermarks,
             valves,
         }
     }

@@ -72,7 +72,8 @@ pub(super) fn replicate(
     let (resources, noted) = (cx.resources().clone(), Arc::clone(&problem));
     // Where each copy's results have an order of their own, each copy is a stream.
     let (timeline, streams) = (cx.parts.timeline.clone(), Parts::default());
-    let its_streams = streams.clone();
+    let (its_streams, disorder) = (streams.clone(), Arc::new(Mutex::new(None)));
+    let its_disorder = Arc::clone(&disorder);
     let copy = move |records: Flow<Record>| {
         let p = records.pipeline();
         let first = p.draft.lock().topology.next_id;
@@ -81,6 +82,7 @@ pub(super) fn replicate(
         cx.parts.timeline = timeline.clone();
         let built = recipe.build(&mut cx);
         let parts = cx.finish();
+        *its_disorder.lock() = parts.disorder;
         let nodes = first..p.draft.lock().topology.next_id;
         let holds = |node: &Node| node.checkpointing.sends_old_items;
         let has_an_order = p.draft.lock().topology.nodes.range(nodes.clone()).any(|it| holds(it.1));
@@ -121,6 +123,7 @@ pub(super) fn replicate(
     results.to(ports.input);
     cx.output(ports.out);
     cx.errors(ports.errors);
+    cx.parts.disorder = *disorder.lock();
     if streams.len() > 1 {
         cx.has_parts(streams);
     }

@@ -86,8 +86,9 @@ pub(crate) struct Unit {
 pub(crate) struct Timing {
     pub timeline: Timeline,
     pub streams: Option<event_time::Parts>,
-    /// `Some` if its results have an order of their own.
+    /// `Some` if its results have an order of their own, and the greatest if that is none.
     pub disorder: Option<Duration>,
+    pub sends_watermarks: bool,
     /// Records may overtake each other in it.
     pub reorders: bool,
     /// It may wait for one input while another is full.
@@ -120,7 +121,8 @@ impl Unit {
             timing: Timing {
                 timeline: parts.timeline,
                 streams: parts.streams,
-                disorder: parts.disorder.or(holds.then_some(Duration::ZERO)),
+                disorder: parts.disorder.or(holds.then_some(Duration::MAX)),
+                sends_watermarks: parts.sends_watermarks,
                 waits: any(|node| node.checkpointing.input_rule.is_some()),
                 tables: tables.map(|(name, _)| name.clone()).collect(),
                 ..Timing::default()

@@ -52,11 +52,13 @@ impl Editor {
             self.probes.iter().for_each(|probes| probes.attach(assembly, topology));
         };
         follow(&assembly, &edit.draft.lock().topology);
+        assembly.announce_plans();
         let report = edit.apply(deadline).await;
-        follow(if report.is_ok() { &assembly } else { &old.assembly }, &run.topology());
+        let current = if report.is_ok() { &assembly } else { &old.assembly };
+        follow(current, &run.topology());
+        current.follow_plans(|_| true);
         let report = report.map_err(|error| spec.refusal(&error))?;
         spec.link_fields(&assembly.outline.links, |_| true);
-        assembly.follow_plans(|_| true);
         *self.state.lock() = State { file: file.clone(), assembly, resources };
         Ok(report)
     }

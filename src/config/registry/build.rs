@@ -40,6 +40,7 @@ pub(crate) struct Parts {
     pub streams: Option<event_time::Parts>,
     /// Its results have an order of their own, and may be this far from that of their times.
     pub disorder: Option<Duration>,
+    pub sends_watermarks: bool,
 }
 
 /// What a [`StageType`](crate::config::StageType) builds one stage of a file with.
@@ -194,7 +195,12 @@ impl<'a> Build<'a> {
             if !origin.is_traced() {
                 return handled;
             }
-            out.buffered()[before..].iter_mut().for_each(|made| made.origin = origin.clone());
+            for made in &mut out.buffered()[before..] {
+                made.origin = origin.clone();
+                if origin.is_partial() {
+                    made.set(crate::data::formats::PARTIAL, true);
+                }
+            }
             handled.map_err(|rejected| rejected.with_origin(origin))
         });
         self.output(output);
@@ -202,9 +208,15 @@ impl<'a> Build<'a> {
 
     /// Says that its results are not in the order of the records that they are made of, or are made
     /// of several. A window below then takes it for a source, which may be up to `disorder` out of
-    /// order. That is assumed, with no disorder, of a stage that holds records.
+    /// order. With `Duration::MAX`, which is assumed of a stage that holds records, no window closes
+    /// before its input has ended, unless that is endless.
     pub fn starts_an_order(&mut self, disorder: Duration) {
         self.parts.disorder = Some(disorder);
+    }
+
+    /// Says that no later result is further behind its last watermark than its disorder.
+    pub(crate) fn sends_watermarks(&mut self) {
+        self.parts.sends_watermarks = true;
     }
 
     /// For a source whose records are of several streams, each in order.

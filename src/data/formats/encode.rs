@@ -7,7 +7,7 @@ use super::{TimeWriter, list, quote};
 use crate::record::{Names, Record, Text, Value};
 use crate::text::printable::printable;
 
-/// The last field of a window that has been cut short.
+/// The field of a window that has been cut short.
 pub(crate) const PARTIAL: &str = "partial";
 
 /// Undoes what `encode` has added if it fails.
@@ -149,10 +149,10 @@ impl CsvEncoder {
     }
 
     pub fn encode(&mut self, record: &Record, bytes: &mut Vec<u8>) -> Result<(), String> {
-        let names = record.names();
+        let (names, is_partial) = (record.names(), record.origin.is_partial());
         let order = match self.order.take() {
-            Some(order) if order.0 == *names => order,
-            _ => (names.clone(), self.arrange(names)?),
+            Some(order) if order.0 == *names && !is_partial => order,
+            _ => (names.clone(), self.arrange(names, is_partial)?),
         };
         let (before, owed) = (bytes.len(), (self.owes_bom, self.owes_header));
         self.header(bytes);
@@ -161,11 +161,11 @@ impl CsvEncoder {
             bytes.truncate(before);
             (self.owes_bom, self.owes_header) = owed;
         }
-        self.order = Some(order);
+        self.order = Some(order).filter(|_| !is_partial);
         result
     }
 
-    fn arrange(&mut self, names: &Names) -> Result<Vec<Option<usize>>, String> {
+    fn arrange(&mut self, names: &Names, is_partial: bool) -> Result<Vec<Option<usize>>, String> {
         if names.is_empty() && !self.has_chosen_columns {
             return Err("the record has no fields".into());
         }
@@ -175,11 +175,10 @@ impl CsvEncoder {
             Err(format!("the record {how} {name}, but the columns are {columns}. {help}"))
         };
         let is_extra = |name: &str| columns.position(name).is_none();
-        // The header is written before a stop cuts a window short, so an empty end marks that.
-        let is_partial =
-            names.iter().last().is_some_and(|last| &**last == PARTIAL && is_extra(last))
-                && ["start", "end"].iter().all(|it| names.position(it).is_some() && !is_extra(it));
-        let mut own = names.iter().take(names.len() - usize::from(is_partial));
+        // The header is written before a stop cuts a window short, so an empty bound marks that.
+        let bound = ["end", "start"].into_iter().find(|it| !is_extra(it));
+        let empty = bound.filter(|_| is_partial && is_extra(PARTIAL));
+        let mut own = names.iter().filter(|name| empty.is_none() || &***name != PARTIAL);
         if let Some(extra) = own.find(|name| is_extra(name)) {
             let help = "List every field in `columns`, or `select` those to write";
             return differs("has the field", extra, help);
@@ -189,8 +188,7 @@ impl CsvEncoder {
                 differs("lacks", absent, "With `columns`, an absent field is an empty cell")
             }
             _ => {
-                let position =
-                    |name: &Text| names.position(name).filter(|_| !is_partial || &**name != "end");
+                let position = |name: &Text| names.position(name).filter(|_| empty != Some(name));
                 Ok(columns.iter().map(position).collect())
             }
         }

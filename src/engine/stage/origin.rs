@@ -45,19 +45,6 @@ impl ItemOrigin {
         self.0.is_some() || self.1 != 0
     }
 
-    /// Tells a stage that goes by event time which stream the item is of, or is 0.
-    #[inline]
-    #[cfg_attr(not(feature = "config"), allow(dead_code))]
-    pub(crate) fn mark(&self) -> u64 {
-        self.1
-    }
-
-    #[inline]
-    #[cfg_attr(not(feature = "config"), allow(dead_code))]
-    pub(crate) fn set_mark(&mut self, mark: u64) {
-        self.1 = mark;
-    }
-
     /// Returns whether its source has taken the failure upon itself.
     pub(super) fn report(&self, cause: impl FnOnce() -> String) -> bool {
         self.0.as_ref().is_some_and(|source| source.item_failed(&cause()))
@@ -74,6 +61,37 @@ impl ItemOrigin {
     /// Has `listener` hear of the item's failure before its source does.
     pub fn on_failure(&mut self, listener: impl Fn() + Send + Sync + 'static) {
         self.0 = self.0.take().and_then(|source| Self::new(Heard(source, listener)).0);
+    }
+}
+
+#[allow(dead_code, reason = "only records are marked")]
+impl ItemOrigin {
+    const PARTIAL: u64 = 1 << 63;
+
+    /// Tells a stage that goes by event time which stream the item is of, or is 0. It has 63 bits.
+    #[inline]
+    pub(crate) fn mark(&self) -> u64 {
+        self.1 & !Self::PARTIAL
+    }
+
+    #[inline]
+    pub(crate) fn set_mark(&mut self, mark: u64) {
+        self.1 = mark | (self.1 & Self::PARTIAL);
+    }
+
+    /// Whether the item comes of a result that was cut short.
+    #[inline]
+    pub(crate) fn is_partial(&self) -> bool {
+        self.1 & Self::PARTIAL != 0
+    }
+
+    pub(crate) fn set_partial(&mut self) {
+        self.1 |= Self::PARTIAL;
+    }
+
+    /// Takes on the mark of `other`, and whether it is partial.
+    pub(crate) fn mark_like(&mut self, other: &Self) {
+        self.1 = other.1;
     }
 }
 

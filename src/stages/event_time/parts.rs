@@ -9,7 +9,7 @@ use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering::Relaxed};
 const COUNT_BITS: u32 = 28;
 const PART_BITS: u32 = 20;
 
-/// An origin's tag in 16 bits, a part, and the low bits of a count. Until it is tagged, the count is
+/// An origin's tag in 15 bits, a part, and the low bits of a count. Until it is tagged, the count is
 /// how many parts had been closed when the item was sent. Then it is a tick.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Mark(pub u64);

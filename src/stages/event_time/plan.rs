@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Parts, Tag};
 use crate::extend::Valve;
 use crate::stages::window::time::Time;
-use crate::sync::{AtomicU64, Mutex, Ordering::Relaxed};
+use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering::Relaxed};
 
 /// A source, or a stage whose results have an order of their own.
 #[derive(Clone, Default)]
@@ -19,8 +19,16 @@ pub(crate) struct Origin {
     pub is_live: bool,
     /// How far it may put items out of order that were in order. `None` is without limit.
     pub disorder: Option<Time>,
+    /// Its items may run ahead of what is still to come, which only its watermarks tell.
+    pub sends_watermarks: bool,
     /// Those of the sources that it is, or is below, each with whether it may be closed.
     pub valves: Vec<(Valve, bool)>,
+}
+
+impl Origin {
+    pub(super) fn id(&self) -> Option<u16> {
+        self.tag.as_ref().map(|tag| tag.id)
+    }
 }
 
 pub(crate) type Plan = Arc<[Origin]>;
@@ -32,12 +40,15 @@ pub(crate) struct Timeline(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     version: AtomicU64,
+    has_begun: AtomicBool,
     inputs: Mutex<BTreeMap<String, TimedInput>>,
 }
 
 #[derive(Default)]
 struct TimedInput {
     plan: Option<Plan>,
+    /// An edit is under way that gives it other origins.
+    is_changing: bool,
     /// Its stage depends on the order in which items come.
     minds_order: bool,
     laggard: Option<(Time, Origin)>,
@@ -54,8 +65,23 @@ impl Timeline {
     }
 
     pub fn set_plan(&self, input: &str, plan: Plan) {
-        self.0.inputs.lock().entry(input.to_owned()).or_default().plan = Some(plan);
+        self.change(input, |it| (it.plan, it.is_changing) = (Some(plan), false));
+    }
+
+    /// Says that `plan` may be set soon.
+    pub fn announce(&self, input: &str, plan: &Plan) {
+        let differs = |old: &Plan| !old.iter().map(Origin::id).eq(plan.iter().map(Origin::id));
+        self.change(input, |it| it.is_changing = it.plan.as_ref().is_some_and(differs));
+    }
+
+    fn change(&self, input: &str, change: impl FnOnce(&mut TimedInput)) {
+        change(self.0.inputs.lock().entry(input.to_owned()).or_default());
         self.0.version.fetch_add(1, Relaxed);
+    }
+
+    /// Whether this input, or another that has asked, has had an item.
+    pub(super) fn has_begun(&self, has_had_one: bool) -> bool {
+        self.0.has_begun.fetch_or(has_had_one, Relaxed) || has_had_one
     }
 
     #[inline]
@@ -63,8 +89,9 @@ impl Timeline {
         self.0.version.load(Relaxed)
     }
 
-    pub(super) fn plan(&self, input: &str) -> Option<Plan> {
-        self.0.inputs.lock().get(input)?.plan.clone()
+    /// With whether it is about to change.
+    pub(super) fn plan(&self, input: &str) -> Option<(Plan, bool)> {
+        self.0.inputs.lock().get(input).and_then(|it| Some((it.plan.clone()?, it.is_changing)))
     }
 
     /// Notes the origin that holds this input up, and gives that of the whole stage.

@@ -10,7 +10,7 @@ use super::{Mark, Parts};
 use crate::Watermark;
 use crate::prelude::*;
 use crate::stages::window::time::{self, Time};
-use crate::sync::{AtomicU64, Ordering::Relaxed};
+use crate::sync::{AtomicU64, Mutex, Ordering::Relaxed};
 
 /// The most items with one tick.
 const LONGEST_RUN: usize = 1024;
@@ -47,8 +47,8 @@ impl Ticks {
     }
 
     pub fn new_tag(&self) -> Arc<Tag> {
-        let id = (self.1.fetch_add(1, Relaxed) % u64::from(u16::MAX)) as u16 + 1;
-        Arc::new(Tag { id, ended: AtomicU64::new(u64::MAX) })
+        let id = (self.1.fetch_add(1, Relaxed) % u64::from(u16::MAX / 2)) as u16 + 1;
+        Arc::new(Tag { id, ended: AtomicU64::new(u64::MAX), watermark: Mutex::default() })
     }
 }
 
@@ -57,10 +57,13 @@ pub(crate) struct Tag {
     pub(super) id: u16,
     /// The tick behind its last item.
     pub(super) ended: AtomicU64,
+    /// The last that its origin has sent, with the tick of the items before it.
+    pub(super) watermark: Mutex<Option<(u64, Time)>>,
 }
 
 #[derive(Stage)]
-#[stage(on_start = start, on_finish = finish, checkpoints = holds)]
+#[signal(Watermark, on_watermark)]
+#[stage(on_start = start, on_finish = finish, on_reset = reset, checkpoints = holds)]
 pub(crate) struct Tagger<T> {
     #[input(on_item)]
     input: Input<T>,
@@ -137,6 +140,17 @@ impl<T: Send + 'static> Tagger<T> {
     fn on_turn(&mut self, (): ()) -> StageResult {
         self.run = None;
         self.cx.raise(Ticks::as_watermark(*self.ticks.0.borrow()));
+        Ok(())
+    }
+
+    fn on_watermark(&mut self, watermark: &Watermark) -> StageResult {
+        let tick = *self.ticks.0.borrow();
+        *self.tag.watermark.lock() = Some((tick, time::from_system(watermark.time())));
+        Ok(())
+    }
+
+    fn reset(&mut self) -> StageResult {
+        *self.tag.watermark.lock() = None;
         Ok(())
     }
 

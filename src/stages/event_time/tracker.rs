@@ -27,9 +27,24 @@ struct Followed {
     ahead: VecDeque<(Time, usize)>,
     items_ahead: usize,
     closed: Vec<ClosedValve>,
+    /// The origin's last watermark before which all has arrived, and a later one with its tick.
+    watermarks: (Option<Time>, Option<(u64, Time)>),
 }
 
 impl Followed {
+    /// How far the origin has come at the most, once the items up to `tick` have arrived.
+    fn ceiling(&mut self, origin: &Origin, tick: u64) -> Time {
+        let Some(tag) = origin.tag.as_ref().filter(|_| origin.sends_watermarks) else {
+            return Time::MAX;
+        };
+        let (arrived, awaited) = &mut self.watermarks;
+        for latest in [*tag.watermark.lock(), None] {
+            *arrived = awaited.take_if(|it| it.0 <= tick).map(|it| it.1).or(*arrived);
+            *awaited = awaited.or(latest);
+        }
+        arrived.unwrap_or(EARLIEST)
+    }
+
     fn stream(&mut self, part: usize) -> &mut Stream {
         if part >= self.streams.len() {
             self.streams.resize(part + 1, Stream { time: EARLIEST, rests: 0 });
@@ -60,6 +75,8 @@ pub(crate) struct Tracker {
     input: String,
     version: u64,
     plan: Plan,
+    /// Items may come of origins that the plan does not have.
+    pub(super) is_changing: bool,
     origins: Vec<Followed>,
     run: Option<Run>,
     /// The runs whose tick has not arrived.
@@ -83,6 +100,7 @@ impl Tracker {
             input: input.to_owned(),
             version: 0,
             plan: [Origin { is_live: true, disorder: Some(0), ..Origin::default() }].into(),
+            is_changing: false,
             origins: vec![Followed::default()],
             run: None,
             unconfirmed: Vec::new(),
@@ -101,12 +119,13 @@ impl Tracker {
     #[cold]
     fn take_plan(&mut self) {
         self.version = self.timeline.version();
-        let Some(plan) = self.timeline.plan(&self.input) else { return };
+        let Some((plan, is_changing)) = self.timeline.plan(&self.input) else { return };
         let mut old: Vec<_> = self.plan.iter().zip(std::mem::take(&mut self.origins)).collect();
-        let id = |origin: &Origin| origin.tag.as_ref().map(|tag| tag.id);
-        let kept = |new| Some(old.swap_remove(old.iter().position(|it| id(it.0) == id(new))?).1);
+        let kept = |new: &Origin| {
+            Some(old.swap_remove(old.iter().position(|it| it.0.id() == new.id())?).1)
+        };
         self.origins = plan.iter().map(kept).map(Option::unwrap_or_default).collect();
-        self.plan = plan;
+        (self.plan, self.is_changing) = (plan, is_changing);
     }
 
     /// Whether it goes by ticks, and not by each item.
@@ -216,8 +235,10 @@ impl Tracker {
             if origin.tag.as_ref().is_some_and(|tag| tag.ended.load(Relaxed) <= self.tick) {
                 continue;
             }
+            let ceiling = followed.ceiling(origin, self.tick);
             let mut weigh = |stream: Stream, part: &str| {
-                let time = origin.disorder.map_or(EARLIEST, |it| stream.time.saturating_sub(it));
+                let time = Some(stream.time.min(ceiling)).filter(|&it| it > EARLIEST);
+                let time = time.zip(origin.disorder).map_or(EARLIEST, |(time, it)| time - it);
                 if stream.rests > RESTS_TO_IDLE {
                     any_is_idle = true;
                 } else if slowest.as_ref().is_none_or(|(least, ..)| time < *least) {
@@ -252,6 +273,12 @@ impl Tracker {
             None if any_is_idle => Standing::Idle,
             None => Standing::Ended,
         }
+    }
+
+    /// Whether any input of its stage has had an item. Until then a source may still be connecting.
+    /// Outside a file the other inputs are unknown.
+    pub(super) fn has_begun(&self) -> bool {
+        self.input.is_empty() || self.timeline.has_begun(self.latest > EARLIEST)
     }
 
     /// Whether the stream that holds the input up may stay silent.

@@ -187,7 +187,7 @@ impl<T, F: FnMut(&T) -> (SystemTime, Mark)> Assigner<T, F> {
 
     /// Gives the name of the slowest stream.
     fn advance(&mut self) -> Option<String> {
-        let latest = self.tracker.latest;
+        let (latest, has_begun) = (self.tracker.latest, self.tracker.has_begun());
         match self.tracker.standing() {
             Standing::At(time, name) => {
                 if time != self.stuck.0 {
@@ -201,7 +201,7 @@ impl<T, F: FnMut(&T) -> (SystemTime, Mark)> Assigner<T, F> {
                 let now = time::from_system(system_time()) - time::nanos(idle.unwrap_or_default());
                 let closes_all = latest.saturating_add(time::nanos(reach) + time::nanos(lateness));
                 // With no item yet there is nothing to close.
-                if latest > EARLIEST || reach == Duration::MAX {
+                if latest > EARLIEST || (reach == Duration::MAX && has_begun) {
                     self.raise(
                         if reach == Duration::MAX { now } else { now.min(closes_all) }.max(latest),
                     );
@@ -215,7 +215,7 @@ impl<T, F: FnMut(&T) -> (SystemTime, Mark)> Assigner<T, F> {
 
     #[inline]
     fn raise(&mut self, time: Time) {
-        if time == EARLIEST {
+        if time == EARLIEST || self.tracker.is_changing {
             return;
         }
         let (behind, grid) =

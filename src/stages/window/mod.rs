@@ -17,7 +17,7 @@ mod stage;
 #[cfg(feature = "serde")]
 mod stored;
 pub(crate) mod time;
-pub(super) mod timer_queue;
+pub(crate) mod timer_queue;
 
 pub(super) use builder::IN_A_LOOP;
 pub use builder::Windows;

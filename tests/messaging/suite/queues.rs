@@ -36,6 +36,8 @@ on_each_store! {
         let consumer = queue.consumer().await.unwrap();
         assert_eq!(receive(&consumer, 4).await, [9, 5, 15, 10]);
         queue.send(&19).await.unwrap();
+        // JetStream confirms a message before its consumers know of it.
+        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
         assert_eq!(receive(&consumer, 3).await, [19, 20, 30]);
     }
 

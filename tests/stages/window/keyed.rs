@@ -173,7 +173,8 @@ on_a_paused_clock! {
 
     async fn a_timer_that_sets_itself_waits_for_room_and_stops_when_nothing_reads() {
         for p in pipelines() {
-            let items = p.iter([0, u64::MAX]).watermarks(at, ZERO).filter(|n| *n == 0);
+            let any_time = teejoin::stages::Watermarks::new(ZERO).max_ahead(Duration::MAX);
+            let items = p.iter([0, u64::MAX]).watermarks_with(at, any_time).filter(|n| *n == 0);
             let ticks = by_last_digit(items).event_time(at).process(|_| Metronome);
             let ticks = ticks.named("keyed").take(3).collect::<Vec<_>>();
             let summary = p.run().await.unwrap();
