@@ -142,7 +142,10 @@ async fn kill_at_random(test: &str, feeder: &str, source: &str) {
     let logs = BROKERS.map(|(name, ..)| {
         let (log, records) = (Log::default(), loaded.receiver(&format!("from_{name}")).unwrap());
         let noted = log.clone();
-        tokio::spawn(records.for_each(move |it| std::future::ready(noted.note(it).unwrap())));
+        tokio::spawn(records.for_each(move |it| {
+            noted.note(it).unwrap();
+            std::future::ready(())
+        }));
         (name, log)
     });
     let _audit = loaded.start().await.unwrap();

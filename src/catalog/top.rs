@@ -258,7 +258,8 @@ impl Ranking {
         while let Some((_, key)) = self.ends.take_due(now) {
             // A failure may have had the key forgotten.
             let Some(groups) = self.groups.get_mut(&key) else { continue };
-            let group = groups.pop_front_if(|group| group.times.0 + lifetime <= now);
+            let is_over = groups.front().is_some_and(|group| group.times.0 + lifetime <= now);
+            let group = if is_over { groups.pop_front() } else { None };
             if groups.is_empty() {
                 self.groups.remove(&key);
             }
@@ -331,10 +332,8 @@ impl Ranking {
         let leaves_by_itself = self.settings.lifetime.is_some()
             || matches!(self.settings.choice, Choice::Best { sorted: true, .. });
         let is_first = matches!(self.settings.choice, Choice::First);
-        if !is_first
-            && !keeps_its_records(&self.cx)
-            && !(leaves_by_itself && self.cx.is_suspending())
-        {
+        let keeps = keeps_its_records(&self.cx) || (leaves_by_itself && self.cx.is_suspending());
+        if !is_first && !keeps {
             self.forget_until(Time::MAX);
             while let Some((_, groups)) = self.groups.pop_front() {
                 groups.into_iter().for_each(|group| self.emit(group));

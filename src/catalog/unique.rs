@@ -52,7 +52,8 @@ pub(super) struct Unique {
     field: Option<Text>,
     /// Forgets a key this long after its first record, so that it can pass again.
     forget_after: Option<Interval>,
-    /// Has `latest` and `forget_after` go by a time in the records, and not by when they arrive.
+    /// Has `latest` and `forget_after` go by a time in the records. `forget_after` still counts from
+    /// the first record to arrive, so sort several sources first if that matters.
     time: Option<TimeField>,
     /// How far a record's `time` may be behind the latest of its source. The default is `0s`.
     lateness: Option<Interval>,

@@ -290,6 +290,53 @@ fn a_source_that_an_edit_adds_makes_no_record_of_the_others_late() {
 }
 
 #[test]
+fn a_stage_that_holds_records_is_not_idle_to_the_window_below() {
+    let stages = [
+        "window, inputs: [in], size: 1s, fields: { t: max(t) }",
+        "join_within, inputs: { left: [in], right: [some] }, by: [t], prefix: r, within: 5s, unmatched: keep",
+    ];
+    for stage in stages {
+        simulate(0..4, async || {
+            append("a", 0..4);
+            let live = start(&on_disk(&format!(
+                "
+  a: {{ type: read_lines, path: '@/a', follow: true }}
+  in: {{ type: parse_json, inputs: [a], merge: true }}
+  some: {{ type: filter, inputs: [in], when: r.t < 3 }}
+  all: {{ type: discard, inputs: [some] }}
+  up: {{ type: {stage}, TIME, idle: 10s }}
+  w: {{ type: window, inputs: [up], TIME, size: 100s, idle: 2s, fields: {{ n: count() }} }}
+  out: {{ type: write_lines, inputs: [w], field: n, path: '@/out', append: true }}"
+            )))
+            .await;
+            sleep(30 * SECOND).await;
+            assert_eq!(written("out"), ["4"]);
+            live.shutdown(HOUR).await.unwrap();
+        });
+    }
+}
+
+#[test]
+fn a_record_that_a_stop_leaves_without_a_partner_is_marked() {
+    simulate(0..2, async || {
+        append("a", [0, 100]);
+        let live = start(&on_disk(
+            "
+  a: { type: read_lines, path: '@/a', follow: true }
+  in: { type: parse_json, inputs: [a], merge: true }
+  other: { type: map, inputs: [in], script: 'r.k += 5;' }
+  j: { type: join_within, inputs: { left: [other], right: [in] }, by: [k], prefix: r, within: 5s, TIME, unmatched: keep_right }
+  t: { type: select, inputs: [j], fields: [rt] }
+  out: { type: write_jsonl, inputs: [t], path: '@/out', append: true }",
+        ))
+        .await;
+        sleep(2 * SECOND).await;
+        live.shutdown(HOUR).await.unwrap();
+        assert_eq!(written("out"), [r#"{"rt":0}"#, r#"{"rt":100,"partial":true}"#]);
+    });
+}
+
+#[test]
 fn a_join_that_is_idle_from_its_start_takes_a_backlog() {
     simulate(0..2, async || {
         append("a", []);

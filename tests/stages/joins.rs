@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use teejoin::Watermark;
-use teejoin::stages::JoinWithin;
+use teejoin::stages::{JoinWithin, Throttle};
 use teejoin::testing::{Feeder, Probe, TestRun};
 
 use crate::support::*;
@@ -34,6 +34,19 @@ on_a_paused_clock! {
             p.iter([1, 3, 2]).lookup_join(table, |n| *n).inner()
         };
         assert_timed(build, &[(500, (1, 301)), (500, (2, 202))], 2).await;
+    }
+
+    async fn a_table_that_a_shutdown_cuts_short_is_not_used() {
+        for p in pipelines() {
+            let table = p.iter(0..20_000_u64).named("rows").throttle(Throttle::new(1, SECOND));
+            let (sender, items) = p.sender::<u64>();
+            let mut pairs = items.lookup_join(table.map(|n| (n, n)), |n| *n).left().receiver();
+            let running = p.start().await.unwrap();
+            sender.send(19_999).await.unwrap();
+            let error = running.shutdown(10 * HOUR).await.unwrap_err();
+            assert_mentions(error, &["`rows` was stopped before the whole table"]);
+            assert_eq!(pairs.recv().await, None);
+        }
     }
 
     async fn a_lookup_can_give_every_row_of_a_key() {

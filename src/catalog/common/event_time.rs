@@ -147,7 +147,7 @@ pub fn watermarks(
     let options = Watermarks::new(lateness.unwrap_or_default().0);
     let options = idle.iter().map(|it| it.0).fold(options, Watermarks::idle);
     let mut options = max_ahead.iter().map(|it| it.0).fold(options, Watermarks::max_ahead);
-    options.reach = reach;
+    (options.reach, options.keeps_up) = (reach, false);
     Ok(options)
 }
 

@@ -2,7 +2,6 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -13,6 +12,7 @@ use crate::catalog::common::{
     EventTime, Keys, Limit, Stamped, TimeField, holds_records, stamp, watermarks,
 };
 use crate::config::{Build, FieldRule, Footprint, Interval, Problem, Rejected, StageType, reject};
+use crate::data::formats::PARTIAL;
 use crate::prelude::*;
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::Merge;
@@ -87,9 +87,10 @@ impl StageType for JoinWithin {
             return Err(Problem::of_setting("right_time", "`right_time` needs `time`"));
         }
         let by = key_fields(&self.by, "right_by", self.right_by.as_deref())?;
-        // A silent side must keep up with the other, however far that goes.
         let settings = [self.lateness, self.idle, self.max_ahead];
-        let options = Some(watermarks(self.time.as_ref(), settings, Duration::MAX)?);
+        let mut options = watermarks(self.time.as_ref(), settings, self.within.0)?;
+        options.keeps_up = true;
+        let options = Some(options);
         let time = self.time.as_ref().map(|time| EventTime::new(time, options));
         let right_time = self.right_time.as_ref();
         let right_time =
@@ -118,9 +119,11 @@ impl StageType for JoinWithin {
                 if is_missing(keys.values(key)) { Err(side) } else { Ok(key.clone()) }
             }
         });
+        let mark = |it: &mut Stamped| it.record.origin.set_partial();
         let join = left
             .join_within(right, self.within.0, left_key, right_key)
-            .limit(Limit::or_default(self.limit));
+            .limit(Limit::or_default(self.limit))
+            .when_cut_short((mark, mark));
         let (mut join, left, right) =
             join.max_items(self.max_records.map_or(usize::MAX, NonZeroUsize::get)).with_unmatched();
         let mut events =
@@ -217,10 +220,25 @@ impl Results {
         const LATE: &str = "the record came too late to be joined; raise `lateness`";
         let sent = match event {
             Event::Pair(left, right) => self.join(left, right),
-            Event::Alone(side, stamped) => self.on_unmatched(side, &stamped.key, stamped.record),
+            Event::Alone(side, Stamped { key, record, .. }) => {
+                let (is_partial, before) =
+                    (record.origin.is_partial(), self.ports().map(|it| it.len()));
+                let sent = self.on_unmatched(side, &key, record);
+                let made =
+                    self.ports().into_iter().zip(before).flat_map(|(all, at)| &mut all[at..]);
+                for record in made.filter(|_| is_partial) {
+                    record.set(PARTIAL, true);
+                    record.origin.set_partial();
+                }
+                sent
+            }
             Event::Late(record) => Err(Rejected::new(LATE, record)),
         };
         sent.or_else(|rejected| reject(&mut self.errors, &self.context, &self.name, rejected))
+    }
+
+    fn ports(&mut self) -> [&mut [Record]; 3] {
+        [&mut self.out, &mut self.unmatched_left, &mut self.unmatched_right].map(Output::buffered)
     }
 
     fn join(&mut self, left: Record, mut right: Record) -> Result<(), Rejected> {

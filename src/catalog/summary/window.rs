@@ -328,9 +328,8 @@ impl Results {
         let is_partial = window.is_partial();
         if is_partial && !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!(
-                "`{}` was cut short, so its open windows leave marked `partial`. With `checkpoints` \
-                 the next run would complete them",
-                self.name
+                "it was cut short, so its open windows leave marked `partial`. With `checkpoints` \
+                 the next run would complete them"
             );
         }
         let bounds = window.start().into_iter().chain(window.end()).map(Value::from);

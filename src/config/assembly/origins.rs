@@ -142,8 +142,16 @@ impl<'a> Links<'a> {
     fn origin(&self, link: &'a Link, takes_others: bool) -> Origin {
         let timing = &self.units[&link.from].timing;
         let (mut is_live, mut valves, mut streams) = (false, Vec::new(), 0);
-        for (name, is_a_table) in self.sources_above(&link.from) {
+        let mut holders = Vec::new();
+        for (name, is_a_table) in self.above(&link.from) {
             let unit = &self.units[name];
+            if !unit.inputs.is_empty() {
+                let timeline = &unit.timing.timeline;
+                holders.extend(
+                    (!is_a_table && !timeline.inputs().is_empty()).then(|| timeline.holder()),
+                );
+                continue;
+            }
             let is_auxiliary =
                 || self.spec.stages.iter().any(|it| it.name == name && it.options.auxiliary);
             is_live |= !is_a_table && (!unit.has_end || is_auxiliary());
@@ -159,19 +167,19 @@ impl<'a> Links<'a> {
             is_live,
             disorder: if has_no_order { is_live.then_some(0) } else { Some(time::nanos(disorder)) },
             sends_watermarks: timing.sends_watermarks,
+            holders,
             valves,
         }
     }
 
-    /// Each with whether it is only above by way of a table.
-    fn sources_above(&self, stage: &'a str) -> BTreeSet<(&'a str, bool)> {
+    /// A stage and those above it, each with whether it is so by way of a table.
+    fn above(&self, stage: &'a str) -> BTreeSet<(&'a str, bool)> {
         let (mut due, mut seen) = (vec![(stage, false)], BTreeSet::from([(stage, false)]));
         while let Some((stage, is_a_table)) = due.pop() {
             let above =
                 self.all_into(stage).map(|it| (&*it.from, is_a_table || self.is_to_a_table(it)));
             due.extend(above.filter(|it| seen.insert(*it)));
         }
-        seen.retain(|(name, _)| self.units[*name].inputs.is_empty());
         seen
     }
 

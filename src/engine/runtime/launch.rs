@@ -104,7 +104,8 @@ async fn start(draft: &mut Draft, validated: Option<Validated>) -> Result<Arc<Ru
     draft.ending.scope.has_begun.store(true, Ordering::Relaxed);
     let checkpoints = CheckpointCoordinator::new(storage);
     let run = Arc::new(Run::new(draft.settings, draft.ending.clone(), checkpoints, runtime));
-    let _ = run.ending.scope.unmarked_sources.set(Box::new(super::unmarked::search(&run)));
+    let _ = run.ending.scope.unmarked_sources.set(Box::new(super::above::unmarked(&run)));
+    let _ = run.ending.scope.cut_tables.set(Box::new(super::above::cut_tables(&run)));
     // Such a run fails like any other, but none of its stages starts.
     run.aborted.store(opened.is_err(), Ordering::Release);
     prepared.commit(&run, Topology::default(), draft, plan, Commands::default())?;

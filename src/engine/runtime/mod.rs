@@ -1,5 +1,6 @@
 //! Running a graph: planning, fusion, tasks, ending, metrics and live edits.
 
+mod above;
 mod alignment;
 mod checkpoints;
 mod commit;
@@ -25,7 +26,6 @@ mod supervisor;
 mod tap;
 mod task;
 mod thread;
-mod unmarked;
 mod verdict;
 
 pub use edit::{AbortedStage, Edit, EditReport};

@@ -67,6 +67,11 @@ impl StageHandle {
         self.0.scope.unmarked_sources.get().map_or(Vec::new(), |search| search(self.name()))
     }
 
+    /// The sources above its `untimed` inputs that were stopped while they had more.
+    pub fn tables_cut_short(&self) -> Vec<String> {
+        self.0.scope.cut_tables.get().map_or(Vec::new(), |search| search(self.name()))
+    }
+
     /// For `on_open`: whether an edit adds the stage. A peer that is down then refuses the edit,
     /// where at the start of a run it may be waited for.
     pub fn is_added_by_edit(&self) -> bool {

@@ -42,6 +42,8 @@ pub(crate) struct RunScope {
     pub stopped_in_a_job: OnceLock<String>,
     /// For a stage's name, the sources whose items have come to it without a watermark.
     pub unmarked_sources: OnceLock<Search>,
+    /// The same for the sources of its tables that a stop has cut short.
+    pub cut_tables: OnceLock<Search>,
     /// Known before the result, which waits for the tasks to go.
     pub failure: OnceLock<Error>,
 }

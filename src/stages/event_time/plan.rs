@@ -1,7 +1,7 @@
 //! Which origins the inputs of a stage have. Whoever knows the graph says so, again after an edit.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::{Parts, Tag};
 use crate::extend::Valve;
@@ -21,6 +21,8 @@ pub(crate) struct Origin {
     pub disorder: Option<Time>,
     /// Its items may run ahead of what is still to come, which only its watermarks tell.
     pub sends_watermarks: bool,
+    /// The stages that go by event time which it is, or is below.
+    pub holders: Vec<Holder>,
     /// Those of the sources that it is, or is below, each with whether it may be closed.
     pub valves: Vec<(Valve, bool)>,
 }
@@ -28,6 +30,16 @@ pub(crate) struct Origin {
 impl Origin {
     pub(super) fn id(&self) -> Option<u16> {
         self.tag.as_ref().map(|tag| tag.id)
+    }
+}
+
+/// Tells whether a stage has records for which it will send results.
+#[derive(Clone)]
+pub(crate) struct Holder(Weak<()>);
+
+impl Holder {
+    pub(super) fn holds_any(&self) -> bool {
+        self.0.strong_count() > 1
     }
 }
 
@@ -41,6 +53,8 @@ pub(crate) struct Timeline(Arc<Shared>);
 struct Shared {
     version: AtomicU64,
     has_begun: AtomicBool,
+    /// An input has a copy while the stage holds records of it.
+    holding: Arc<()>,
     inputs: Mutex<BTreeMap<String, TimedInput>>,
 }
 
@@ -66,6 +80,14 @@ impl Timeline {
 
     pub fn set_plan(&self, input: &str, plan: Plan) {
         self.change(input, |it| (it.plan, it.is_changing) = (Some(plan), false));
+    }
+
+    pub fn holder(&self) -> Holder {
+        Holder(Arc::downgrade(&self.0.holding))
+    }
+
+    pub(super) fn hold(&self) -> Arc<()> {
+        Arc::clone(&self.0.holding)
     }
 
     /// Says that `plan` may be set soon.

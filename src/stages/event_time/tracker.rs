@@ -71,7 +71,7 @@ pub(super) enum Standing {
 }
 
 pub(crate) struct Tracker {
-    timeline: Timeline,
+    pub(super) timeline: Timeline,
     input: String,
     version: u64,
     plan: Plan,
@@ -126,18 +126,19 @@ impl Tracker {
         };
         self.origins = plan.iter().map(kept).map(Option::unwrap_or_default).collect();
         (self.plan, self.is_changing) = (plan, is_changing);
+        self.confirm(self.tick);
     }
 
     /// Whether it goes by ticks, and not by each item.
     #[inline]
     pub(super) fn is_tagged(&self) -> bool {
-        self.plan.first().is_some_and(|origin| origin.tag.is_some())
+        self.is_changing || self.plan.first().is_some_and(|origin| origin.tag.is_some())
     }
 
     /// Whether it is one stream, whose latest item says where it stands.
     #[inline]
     pub(super) fn is_simple(&self) -> bool {
-        matches!(&*self.plan, [Origin { tag: None, parts: None, .. }])
+        !self.is_changing && matches!(&*self.plan, [Origin { tag: None, parts: None, .. }])
     }
 
     /// How far its one origin may put items out of order.
@@ -199,6 +200,9 @@ impl Tracker {
     pub(super) fn confirm(&mut self, tick: u64) {
         self.end_run();
         self.tick = tick;
+        if self.is_changing {
+            return;
+        }
         let is_due = |run: &mut Run| run.mark.tag() == 0 || run.mark.count_near(tick) <= tick;
         for Run { mark, latest, .. } in self.unconfirmed.extract_if(.., is_due) {
             for at in Self::origins_of(&self.plan, mark) {
@@ -219,7 +223,8 @@ impl Tracker {
     pub(super) fn rest(&mut self) {
         self.end_run();
         for (origin, followed) in self.plan.iter().zip(&mut self.origins) {
-            let is_held = origin.valves.iter().any(|(valve, _)| valve.is_closed());
+            let is_held = origin.valves.iter().any(|(valve, _)| valve.is_closed())
+                || origin.holders.iter().any(|it| it.holds_any());
             followed.stream(0);
             for stream in followed.streams.iter_mut().filter(|_| origin.is_live) {
                 stream.rests = if is_held { 0 } else { stream.rests.saturating_add(1) };

@@ -3,6 +3,7 @@
 //! For one stream, every advance is raised at once. Putting it off while input waits would be faster,
 //! but timers, expiry and limits downstream would then give results that depend on scheduling.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::tracker::{RESTS_TO_IDLE, Standing};
@@ -26,15 +27,18 @@ pub struct Watermarks {
     max_ahead: Duration,
     /// They are raised only at multiples of this, since each one ends a chunk of items.
     pub(crate) grid: Duration,
-    /// How far past the latest item an idle input closes windows.
+    /// How far past the latest item they must be for its stage to hold nothing.
     pub(crate) reach: Duration,
+    /// An idle input goes on past that, since another may depend on it.
+    pub(crate) keeps_up: bool,
 }
 
 impl Watermarks {
     /// They trail the latest event time so far by `lateness`.
     pub fn new(lateness: Duration) -> Self {
         let max_ahead = Duration::from_secs(3600);
-        Self { lateness, idle: None, max_ahead, grid: Duration::ZERO, reach: Duration::MAX }
+        let (grid, reach) = Default::default();
+        Self { lateness, idle: None, max_ahead, grid, reach, keeps_up: true }
     }
 
     /// When no item has come for this long, they follow the system's clock, `idle` and `lateness`
@@ -75,9 +79,12 @@ impl Horizon {
         if time <= self.known {
             return Ok(());
         }
-        let minutes = (time - now) / 60_000_000_000;
+        let lead = match (time - now) / 60_000_000_000 {
+            minutes @ ..2880 => format!("{minutes} minutes"),
+            minutes => format!("{} days", minutes / 1440),
+        };
         Err(format!(
-            "its time is {minutes} minutes ahead of the clock, which would make the others late. \
+            "its time is {lead} ahead of the clock, which would make the others late. \
              If that is right, raise `max_ahead`"
         ))
     }
@@ -111,6 +118,8 @@ struct Assigner<T, F: FnMut(&T) -> (SystemTime, Mark)> {
     tracker: Tracker,
     outlet: Outlet<T>,
     reached: Time,
+    /// Keeps the stages below from taking its own for idle.
+    hold: Option<Arc<()>>,
     /// The slowest stream's time, and for how many looks it has been behind the others there.
     stuck: (Time, u32),
 }
@@ -135,6 +144,9 @@ impl<T, F: FnMut(&T) -> (SystemTime, Mark)> Assigner<T, F> {
             note(&mut item, time::to_system(self.reached));
         }
         self.out.emit(item);
+        if self.hold.is_none() && matches!(self.outlet, Outlet::Raised) {
+            self.hold = Some(self.tracker.timeline.hold());
+        }
         self.tracker.follow_plan();
         let time = time::from_system(time);
         let before = self.tracker.note(mark, time);
@@ -197,15 +209,14 @@ impl<T, F: FnMut(&T) -> (SystemTime, Mark)> Assigner<T, F> {
                 return Some(name);
             }
             Standing::Idle => {
-                let Watermarks { idle, lateness, reach, .. } = self.options;
+                let Watermarks { idle, lateness, reach, keeps_up, .. } = self.options;
                 let now = time::from_system(system_time()) - time::nanos(idle.unwrap_or_default());
                 let closes_all = latest.saturating_add(time::nanos(reach) + time::nanos(lateness));
                 // With no item yet there is nothing to close.
-                if latest > EARLIEST || (reach == Duration::MAX && has_begun) {
-                    self.raise(
-                        if reach == Duration::MAX { now } else { now.min(closes_all) }.max(latest),
-                    );
+                if latest > EARLIEST || (keeps_up && has_begun) {
+                    self.raise(if keeps_up { now } else { now.min(closes_all) }.max(latest));
                 }
+                self.hold.take_if(|_| now >= closes_all);
                 self.stuck = (Time::MAX, 0);
             }
             Standing::Ended => self.stuck = (Time::MAX, 0),
@@ -235,7 +246,7 @@ impl<T, F: FnMut(&T) -> (SystemTime, Mark)> Assigner<T, F> {
 
     fn reset(&mut self) -> StageResult {
         self.tracker.forget();
-        (self.reached, self.stuck) = (EARLIEST, (EARLIEST, 0));
+        (self.reached, self.hold, self.stuck) = (EARLIEST, None, (EARLIEST, 0));
         Ok(())
     }
 }
@@ -262,6 +273,7 @@ pub(crate) fn assign<T: Send + 'static>(
         tracker,
         outlet,
         reached,
+        hold: None,
         stuck,
     };
     let items = items.then("watermarks", stage);

@@ -44,6 +44,8 @@ struct Lookup<T, R, U: Send + 'static, X: LookupTable<T, R, Joined = U>> {
     #[context]
     cx: StageContext,
     live: bool,
+    /// The source that a stop has kept from completing the table.
+    cut_short: Option<String>,
     rows: X,
 }
 
@@ -78,11 +80,16 @@ impl<T, R, U: Send + 'static, X: LookupTable<T, R, Joined = U>> Lookup<T, R, U, 
     }
 
     fn on_table_read(&mut self) -> StageResult {
+        self.cut_short = self.cx.tables_cut_short().pop().filter(|_| !self.live);
         self.input.resume();
         Ok(())
     }
 
     fn on_item(&mut self, item: T) -> StageResult {
+        if let Some(source) = &self.cut_short {
+            let why = format!("`{source}` was stopped before the whole table had been read");
+            return Err(StageError::fatal(why));
+        }
         self.rows.look_up(item, &mut self.out, &self.cx);
         Ok(())
     }
@@ -172,7 +179,8 @@ impl<T: Send + 'static> Flow<T> {
     /// the same key, which counts as dropped unless the table is `live`.
     ///
     /// Emits in the order of the items. Backpressures them until the table has ended, unless it is
-    /// [`live`](LookupJoin::live), and when its output is full. Finishes when the items end.
+    /// [`live`](LookupJoin::live), and when its output is full. Finishes when the items end. Fails
+    /// if items wait for a table that a shutdown cuts short.
     ///
     /// ```
     /// # use teejoin::prelude::*;
@@ -208,7 +216,7 @@ impl<T: Send + 'static> Flow<T> {
         live: bool,
     ) -> Flow<X::Joined> {
         let (input, table_input, out, cx) = Default::default();
-        let stage = Lookup { input, table: table_input, out, cx, live, rows };
+        let stage = Lookup { input, table: table_input, out, cx, live, cut_short: None, rows };
         let ports = self.pipeline().add_unnamed("lookup_join", stage);
         const WHY: &str = "they come on its table, which it does not save, so a later run \
                                would lack the rows that have been acknowledged";

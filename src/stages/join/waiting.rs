@@ -91,9 +91,18 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Waiting<L, R, K> {
         Some((!kept.paired).then_some(kept.item))
     }
 
-    pub fn forget<T, U>(&mut self, side: Side<L, R, T, U>, limit: Time, unmatched: &mut Output<T>) {
+    pub fn forget<T, U>(
+        &mut self,
+        side: Side<L, R, T, U>,
+        limit: Time,
+        mark: Option<fn(&mut T)>,
+        unmatched: &mut Output<T>,
+    ) {
         let forgotten = std::iter::from_fn(|| self.forget_one(side, limit));
-        forgotten.flatten().for_each(|item| unmatched.emit(item));
+        for mut item in forgotten.flatten() {
+            mark.inspect(|mark| mark(&mut item));
+            unmatched.emit(item);
+        }
     }
 }
 

@@ -55,6 +55,7 @@ impl<T: Send + 'static> Flow<T> {
             max_items: usize::MAX,
             limit: DEFAULT_LIMIT,
             codec: None,
+            when_cut_short: None,
         };
         JoinWithin { flows: (self, right), late: None, unmatched: None, settings }
     }
@@ -87,6 +88,13 @@ where
     /// Fails the run if it would keep more items than this. The default is 10,000,000.
     pub fn limit(mut self, items: usize) -> Self {
         self.settings.limit = items;
+        self
+    }
+
+    /// Marks the items that a stop leaves unmatched before their time is up.
+    #[cfg(feature = "config")]
+    pub(crate) fn when_cut_short(mut self, marks: super::within_stage::Marks<L, R>) -> Self {
+        self.settings.when_cut_short = Some(marks);
         self
     }
 

@@ -12,12 +12,15 @@ use crate::stages::window::time::{self, Clock, NEVER, Time};
 use crate::stages::{all_of, at_least_one, keep_to_limit, not_zero};
 use crate::{Checkpoint, SavedState, Watermark};
 
+pub(crate) type Marks<L, R> = (fn(&mut L), fn(&mut R));
+
 pub(super) struct Settings<L, R, K> {
     pub left: Reading<L, K>,
     pub right: Reading<R, K>,
     pub within: Duration,
     pub max_items: usize,
     pub limit: usize,
+    pub when_cut_short: Option<Marks<L, R>>,
     /// `None` without `saved`.
     pub codec: Option<Box<dyn StateCodec<Waiting<L, R, K>>>>,
 }
@@ -169,7 +172,8 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
 
     fn forget_all(&mut self) -> StageResult {
         if self.settings.codec.is_none() || !self.cx.is_suspending() {
-            self.forget(NEVER);
+            let cut_short = self.cx.is_stopping().then_some(self.settings.when_cut_short);
+            self.forget(NEVER, cut_short.flatten());
         }
         self.has_finished = true;
         Ok(())
@@ -193,12 +197,13 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
     fn advance(&mut self, now: Time) {
         // After a restart the watermarks can begin behind the saved one.
         self.state.now = self.state.now.max(now);
-        self.forget(self.state.now - self.within() - 1);
+        self.forget(self.state.now - self.within() - 1, None);
     }
 
-    fn forget(&mut self, limit: Time) {
-        self.state.forget(Waiting::<L, R, K>::LEFT, limit, &mut self.unmatched_left);
-        self.state.forget(Waiting::<L, R, K>::RIGHT, limit, &mut self.unmatched_right);
+    fn forget(&mut self, limit: Time, marks: Option<Marks<L, R>>) {
+        let (left, right) = marks.unzip();
+        self.state.forget(Waiting::<L, R, K>::LEFT, limit, left, &mut self.unmatched_left);
+        self.state.forget(Waiting::<L, R, K>::RIGHT, limit, right, &mut self.unmatched_right);
     }
 
     /// Keeps to `max_items`, and sets the timer for the oldest item.

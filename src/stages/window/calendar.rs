@@ -30,7 +30,7 @@ impl Calendar {
     }
 
     /// The start of the day or month that has `time`. What no calendar covers stays as it is.
-    pub fn to_plain(&mut self, time: Time) -> Time {
+    pub fn plain_time(&mut self, time: Time) -> Time {
         if !self.known.0.contains(&time) {
             let Ok(instant) = Timestamp::from_nanosecond(time) else { return time };
             let date = self.zone.to_datetime(instant).date();
@@ -39,12 +39,12 @@ impl Calendar {
                 false => Time::from((date - EPOCH).get_days()),
             };
             let start = count * self.unit();
-            self.known = (self.to_real(start)..self.to_real(start + self.unit()), start);
+            self.known = (self.real_time(start)..self.real_time(start + self.unit()), start);
         }
         self.known.1
     }
 
-    pub fn to_real(&self, plain: Time) -> Time {
+    pub fn real_time(&self, plain: Time) -> Time {
         let start = || {
             let (count, span) = (i64::try_from(plain.div_euclid(self.unit())).ok()?, Span::new());
             let span = if self.by_months { span.try_months(count) } else { span.try_days(count) };

@@ -142,7 +142,7 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
     fn on_item(&mut self, item: T) -> StageResult {
         if let Some(time_of) = &mut self.settings.time_of {
             let time = time::from_system(time_of(&item));
-            let time = self.to_plain(time);
+            let time = self.plain_time(time);
             self.vigil.note_item(&mut self.timer, &self.cx);
             if self.is_late(time) {
                 return pass_late(item, &mut self.late);
@@ -165,10 +165,10 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
 
     /// On the scale that the windows are kept on.
     #[inline]
-    fn to_plain(&mut self, time: Time) -> Time {
+    fn plain_time(&mut self, time: Time) -> Time {
         #[cfg(feature = "record")]
         if let Some(calendar) = &mut self.calendar {
-            return calendar.to_plain(time);
+            return calendar.plain_time(time);
         }
         time
     }
@@ -177,7 +177,7 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
     fn emit(&mut self, mut window: Window<K, A>) {
         #[cfg(feature = "record")]
         if let Some((calendar, times)) = self.calendar.as_ref().zip(window.times.as_mut()) {
-            let real = |plain| time::to_system(calendar.to_real(time::from_system(plain)));
+            let real = |plain| time::to_system(calendar.real_time(time::from_system(plain)));
             *times = real(times.start)..real(times.end);
         }
         self.out.emit(window);
@@ -224,7 +224,7 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
     fn on_watermark(&mut self, watermark: &Watermark) -> StageResult {
         if self.settings.time_of.is_some() {
             self.vigil.note_watermark();
-            let now = self.to_plain(time::from_system(watermark.time()));
+            let now = self.plain_time(time::from_system(watermark.time()));
             self.advance(now);
         }
         Ok(())

@@ -7,9 +7,6 @@ use teejoin::stages::{Watermarks, WindowSize};
 use super::{ZERO, at, ms};
 use crate::support::*;
 
-#[path = "../../support/connectors.rs"]
-mod connectors;
-
 fn counts(times: Flow<u64>, size: impl Into<WindowSize>) -> Flow<u64> {
     times
         .tumbling_window(size)
@@ -62,7 +59,7 @@ on_a_paused_clock! {
     }
 
     async fn an_endless_input_without_watermarks_is_reported_by_name() {
-        let (p, warnings) = (Pipeline::new(), connectors::Warnings::capture());
+        let (p, warnings) = (Pipeline::new(), crate::connectors::Warnings::capture());
         let endless = |name| p.stream(stream::iter([0, 20]).chain(stream::pending())).endless(true).named(name);
         counts(endless("marked").watermarks(at, ZERO).merge(endless("bare").map(|time| time)), ms(10)).count();
         let _running = p.start().await.unwrap();
