@@ -300,7 +300,7 @@ impl<T: Send + 'static> Flow<T> {
     /// # #[tokio::main] async fn main() -> Result<(), teejoin::Error> {
     /// let time = |second: &u64| UNIX_EPOCH + Duration::from_secs(*second);
     /// let p = Pipeline::new();
-    /// let seconds = p.iter([1, 62, 58, 70, 59]).watermarks(time, Duration::from_secs(5));
+    /// let seconds = p.iter([1, 62, 58, 70]).watermarks(time, Duration::from_secs(5));
     /// let minutes = seconds.tumbling_window(Duration::from_secs(60)).event_time(time).collect();
     /// let minutes = minutes.map(|minute| minute.into_value()).collect::<Vec<_>>();
     /// p.run().await?;
