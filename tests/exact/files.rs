@@ -402,3 +402,29 @@ fn a_saved_unique_keeps_its_committed_keys_when_an_edit_aborts_a_stage_below() {
         assert_eq!(lines("out"), ["1", "2"]);
     });
 }
+
+#[test]
+fn a_lookup_that_is_replaced_while_its_table_comes_looks_nothing_up_in_a_part() {
+    simulate(0..4, async || {
+        let job = |options: &str| {
+            let stages = format!(
+                "
+  in: {{ type: values, records: [{{ k: 1 }}, {{ k: 2 }}] }}
+  before: {{ type: select, inputs: [in], fields: [k]{options} }}
+  rows: {{ type: values, records: [{{ k: 1, n: 10 }}, {{ k: 2, n: 20 }}] }}
+  slow: {{ type: delay, inputs: [rows], duration: 5s }}
+  it: {{ type: lookup_join, inputs: {{ in: [before], table: [slow] }}, by: [k], unmatched: keep{options} }}
+  out: {{ type: write_jsonl, inputs: [it], path: '@/out', append: true }}"
+            );
+            file("job", &stages)
+        };
+        let live = start(&job("")).await.unwrap();
+        sleep(Duration::from_secs(1)).await;
+        let edited = live.apply(&job(", on_error: fail"), GRACE).await;
+        if let Err(error) = live.wait().await {
+            assert!(error.to_string().contains("before the whole table"), "{error} {edited:?}");
+            start(&job("")).await.unwrap().wait().await.unwrap();
+        }
+        assert_eq!(lines("out"), [r#"{"k":1,"n":10}"#, r#"{"k":2,"n":20}"#]);
+    });
+}

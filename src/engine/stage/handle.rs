@@ -67,8 +67,12 @@ impl StageHandle {
         self.0.scope.unmarked_sources.get().map_or(Vec::new(), |search| search(self.name()))
     }
 
-    /// The sources above its `untimed` inputs that were stopped while they had more.
+    /// The sources above its `untimed` inputs that were stopped while they had more. If an edit is
+    /// removing the stage, it is the stage itself, since the rest of those inputs goes elsewhere.
     pub fn tables_cut_short(&self) -> Vec<String> {
+        if self.0.retiring.load(Relaxed) {
+            return vec![self.0.label.clone()];
+        }
         self.0.scope.cut_tables.get().map_or(Vec::new(), |search| search(self.name()))
     }
 
