@@ -180,7 +180,8 @@ fn cut(path: &Path, spans: &[Span]) -> io::Result<()> {
         end = span.end().min(size);
     }
     if end == start {
-        return Ok(());
+        // An earlier run may have cut them off and failed to sync, so that they could come back.
+        return file.sync_all();
     } else if end < size {
         return Err(io::Error::other(format!(
             "its bytes from {start} to {end} were never committed and must be cut off, but another \
