@@ -1,43 +1,29 @@
 #!/usr/bin/env bash
-# The teejoin command beside Miller and jq, as whole processes. Needs mlr, jq and GNU time.
+# The teejoin command beside DuckDB, Miller and jaq, as whole processes, on the jobs of benches/jobs.
+# Needs GNU time, and on the PATH mlr 6.21 and jaq, which conda-forge has.
 #
-#   benches/cli.sh            builds the release binary and measures it
-#   ROWS, RECORDS, ROUNDS     the size of the CSV input and of the JSON input; runs of each
-#   TEEJOIN                   a binary to measure instead
-#   TEEJOIN_DATA              repeats the real routes instead of making some up
+#   benches/cli.sh [CASE...]   builds the release binary and measures it
+#   SCALE, ROUNDS              multiplies the sizes of the inputs; runs of each job
+#   PEERS                      of "duckdb mlr jaq", those to run
+#   TEEJOIN                    a binary to measure instead
+#   WORK                       a folder that keeps the inputs for the next time
 set -euo pipefail
 export LC_ALL=C
 cd "$(dirname "$0")/.."
-rows=${ROWS:-5000000} records=${RECORDS:-1000000} rounds=${ROUNDS:-5}
-pipelines=examples/pipelines
+jobs=$PWD/benches/jobs duckdb=$PWD/target/servers/duckdb
+rounds=${ROUNDS:-5} peers=${PEERS:-duckdb mlr jaq}
 
 gnu_time=$(type -P time) || { echo "GNU time is not installed" >&2; exit 2; }
+.ci/duckdb
 if [ -z "${TEEJOIN:-}" ]; then
-    cargo build --release -p teejoin-cli
-    TEEJOIN=${CARGO_TARGET_DIR:-target}/release/teejoin
+    cargo build --release -p teejoin-cli --features sqlite
+    TEEJOIN=$(realpath "${CARGO_TARGET_DIR:-target}/release/teejoin")
 fi
-work=$(mktemp -d)
+work=${WORK:-$(mktemp -d)}
 watched=
-trap '[ -z "$watched" ] || kill "$watched"; rm -rf "$work"' EXIT
-
-if [ -n "${TEEJOIN_DATA:-}" ]; then
-    tail -n +2 "$TEEJOIN_DATA/airports/flights-airport.csv"
-else
-    # A generator of its own, since each awk's rand() differs.
-    awk 'function draw(n) { seed = seed * 16807 % 2147483647; return seed % n }
-        function code(n) { return sprintf("%c%c%c", 65 + n % 26, 65 + int(n / 26), 65 + n % 7) }
-        BEGIN { seed = 1; for (i = 0; i < 5000; i++)
-            print code(draw(300)) "," code(draw(300)) "," 1 + draw(1 + draw(5000)) }'
-fi > "$work/routes"
-
-routes_csv() {
-    awk -v rows="$1" '{ route[n++] = $0 }
-        END { print "origin,destination,count"; for (i = 0; i < rows; i++) print route[i % n] }' "$work/routes"
-}
-
-routes_jsonl() {
-    routes_csv "$1" | awk -F, 'NR > 1 { printf "{\"origin\":\"%s\",\"destination\":\"%s\",\"count\":%d}\n", $1, $2, $3 }'
-}
+trap '[ -z "$watched" ] || kill "$watched"; [ -n "${WORK:-}" ] || rm -rf "$work"' EXIT
+mkdir -p "$work" && cd "$work"
+[ -e access.log ] || "$duckdb" -cmd "SET VARIABLE scale = ${SCALE:-1}" < "$jobs/inputs.sql"
 
 median() { sort -g | awk '{ all[NR] = $1 } END { print all[int((NR + 1) / 2)] }'; }
 
@@ -49,79 +35,139 @@ row() {
             peer == "-" ? peer : sprintf("%.2fx", peer / ours), target, ('"$6"') ? "ok" : "MISS" }'
 }
 
-# Adds the seconds that a command takes to NAME.times, and leaves its output in NAME.out.
+# Each of these runs a job, and leaves its result in ours.* or peer.*.
+input_of() { if [ "$1" = stdin ]; then cat routes.csv; fi; }
+run_ours() { input_of "$1" | "$gnu_time" -f %M -o kb "$TEEJOIN" run --quiet "$jobs/$1.yaml"; }
+run_duckdb() { input_of "$1" | "$duckdb" -f "$jobs/$1.sql"; }
+
+# These two have only the jobs that they are meant for. Miller has no exact decimals.
+run_mlr() {
+    local routes=(filter '$count >= 1000' then stats1 -a sum,count -f count -g origin)
+    local paid=(filter '$status == "paid"' then stats1 -a sum,count -f quantity -g customer)
+    case $1 in
+        narrow) mlr --c2l "${routes[@]}" routes.csv ;;
+        stdin) input_of stdin | mlr --c2l "${routes[@]}" ;;
+        small-files) mlr --c2l "${routes[@]}" parts/*/*.csv ;;
+        ten-rows) mlr --c2l "${routes[@]}" ten.csv ;;
+        wide) mlr --c2l "${paid[@]}" orders.csv ;;
+        gzip) mlr --c2l "${paid[@]}" orders.csv.gz ;;
+        nested) mlr --jsonl filter '$kind == "buy" || $user.age < 25' events.jsonl ;;
+        csv-to-jsonl) mlr --c2l cat orders.csv ;;
+        jsonl-to-csv) mlr --l2c cat orders.jsonl ;;
+        sort) mlr --csv sort -f customer -nr id orders.csv ;;
+        lookup) mlr --c2l join -j customer -f customers.csv \
+            then stats1 -a sum -f quantity -g country,segment orders.csv ;;
+        *) return 3 ;;
+    esac > "peer.$format"
+}
+
+run_jaq() {
+    [ "$1" = nested ] || return 3
+    jaq -c 'select(.kind == "buy" or .user.age < 25)' events.jsonl > peer.jsonl
+}
+
+# Adds the seconds that TOOL takes for JOB to TOOL.times.
 timed() {
-    local name=$1 start=$EPOCHREALTIME
-    "${@:2}" > "$work/$name.out"
-    awk -v start="$start" -v end="$EPOCHREALTIME" 'BEGIN { print end - start }' >> "$work/$name.times"
+    if [ "$1" = ours ]; then rm -f ours.*sv ours.jsonl; else rm -f peer.*; fi
+    local start=$EPOCHREALTIME
+    "run_$1" "$2" || return
+    awk -v start="$start" -v end="$EPOCHREALTIME" 'BEGIN { print end - start }' >> "$1.times"
 }
 
-# race CASE PIPELINE INPUT FACTOR NORMALISE PEER...: the two run in turns, and must agree.
+# Of JOB's result in FILE. It is the same for any spelling of a number or a time, and any order of groups.
+digest() {
+    local place=0
+    case $1 in sort | nested | *-to-*) place="row_number() OVER ()" ;; esac
+    "$duckdb" -csv -noheader -c "SELECT count(*), sum(digest) FROM (SELECT hash(t, $place) AS digest FROM '$2' t)"
+}
+
+# The tools run in turns, and must agree. A peer that takes twice DuckDB's time runs only once.
 race() {
-    rm -f "$work"/*.times
-    for _ in $(seq "$rounds"); do
-        timed ours "$TEEJOIN" run --quiet "$pipelines/$2" --set "INPUT=$3"
-        timed peer "${@:6}" "$3"
+    local job=$1 format=jsonl due=$peers round peer status expected
+    ! grep -q write_csv "$jobs/$job.yaml" || format=csv
+    rm -f ./*.times
+    for round in $(seq "$rounds"); do
+        timed ours "$job"
+        [ "$round" != 1 ] || expected=$(digest "$job" "ours.$format")
+        for peer in $due; do
+            status=0
+            timed "$peer" "$job" || status=$?
+            [ $status = 0 ] || [ $status = 3 ] || exit $status
+            if [ $status = 0 ] && [ "$round" = 1 ] && [ "$(digest "$job" "peer.$format")" != "$expected" ]; then
+                echo "$job: the result differs from that of $peer" >&2
+                exit 1
+            fi
+            if [ $status = 3 ] || awk 'NR == 1 { first = $1 } END { exit !($1 > 2 * first) }' duckdb.times "$peer.times"; then
+                due=${due/$peer/}
+            fi
+        done
     done
-    "$5" < "$work/ours.out" > "$work/ours.result"
-    "$5" < "$work/peer.out" > "$work/peer.result"
-    if [ ! -s "$work/ours.result" ] || ! cmp "$work/ours.result" "$work/peer.result" >&2; then
-        echo "$1: the results differ" >&2
-        exit 1
-    fi
-    row "$1" "$(median < "$work/ours.times")" "$(median < "$work/peer.times")" s ">=$4x" "peer >= $4 * ours"
+    local ours best megabytes
+    ours=$(median < ours.times) megabytes=$(awk '{ print $1 * 1024 / 1e6 }' kb)
+    read -r best peer < <(for peer in $peers; do
+        [ ! -e "$peer.times" ] || echo "$(median < "$peer.times") $peer"
+    done | sort -g)
+    row "$job-vs-$peer" "$ours" "$best" s ">=1x" "peer >= ours"
+    echo "$ours $best" >> results
+    case $job in
+        ten-rows) row "$job" "$ours" - s "<0.01s" "ours < 0.01" ;;
+        # Their memory is mostly state.
+        sort | lookup) ;;
+        *) row "$job-resident" "$megabytes" - MB "<64MB" "ours < 64" ;;
+    esac
 }
 
-sums() { jq -c '[.origin, .flights // .count_sum, .routes // .count_count]' | sort; }
-
-# Peak resident megabytes of: PIPELINE INPUT.
-resident() {
-    "$gnu_time" -f %M -o "$work/kb" "$TEEJOIN" run --quiet "$pipelines/$1" --set "INPUT=$2" > /dev/null
-    awk '{ print $1 * 1024 / 1e6 }' "$work/kb"
+# The routes, so many times over.
+endless_routes() {
+    head -n 1 routes.csv
+    for _ in $(seq "${1:-100000}"); do tail -n +2 routes.csv || break; done
 }
 
-# memory CASE PIPELINE INPUT GENERATOR SIZE. In the second row the peer is our own first size.
-memory() {
-    local file once tenfold
-    file=$(resident "$2" "$3")
-    once=$("$4" "$5" | resident "$2" -)
-    tenfold=$("$4" $(($5 * 10)) | resident "$2" -)
-    row "$1-resident" "$file" - MB "<50MB" "ours < 50"
-    row "$1-resident-10x" "$tenfold" "$once" MB "<=+25%" "ours < 50 && ours <= 1.25 * peer"
+# Here the peer is our own run on a tenth of the input.
+tenfold() {
+    local times
+    for times in 1 10; do
+        endless_routes $times | "$gnu_time" -f "%e %M" -o "used.$times" "$TEEJOIN" run --quiet "$jobs/stdin.yaml"
+    done
+    read -r seconds kb < used.1
+    read -r more_seconds more_kb < used.10
+    row tenfold-time "$more_seconds" "$seconds" s "<=12x" "ours <= 12 * peer"
+    row tenfold-resident $((more_kb / 1000)) $((kb / 1000)) MB "<=+25%" "ours <= 1.25 * peer"
 }
 
 # Edits the script of a run that is reading as fast as it can. The run itself reports the time.
 edits() {
-    cp "$pipelines/routes.yaml" "$work/live.yaml"
-    mkfifo "$work/log"
+    cp "$jobs/stdin.yaml" live.yaml
+    rm -f log edits
+    mkfifo log
     # The generator ends when its pipe does.
-    "$TEEJOIN" run --watch "$work/live.yaml" --set INPUT=- < <(routes_csv 1e15) > /dev/null 2> "$work/log" &
+    "$TEEJOIN" run --watch live.yaml < <(endless_routes) > /dev/null 2> log &
     watched=$!
-    exec 3< "$work/log"
+    exec 3< log
     sleep 1
     for limit in $(seq 1001 1021); do
-        sed "s/>= 1000/>= $limit/" "$pipelines/routes.yaml" > "$work/live.yaml"
+        sed "s/>= 1000/>= $limit/" "$jobs/stdin.yaml" > live.yaml
         line=
         until [[ $line == applied* ]]; do
             read -r -t 30 line <&3 || { echo "an edit was not applied: $line" >&2; exit 1; }
         done
         line=${line% ms}
-        echo "${line##* }" >> "$work/edits"
+        echo "${line##* }" >> edits
         sleep 0.05
     done
     kill "$watched"
-    wait "$watched"
+    wait "$watched" || true
     watched=
-    row watch-edit-median "$(median < "$work/edits")" - ms "<10ms" "ours < 10"
-    row watch-edit-slowest "$(sort -g "$work/edits" | tail -n 1)" - ms "<10ms" "ours < 10"
+    row watch-edit-median "$(median < edits)" - ms "<10ms" "ours < 10"
+    row watch-edit-slowest "$(sort -g edits | tail -n 1)" - ms "<10ms" "ours < 10"
 }
 
-routes_csv "$rows" > "$work/routes.csv"
-routes_jsonl "$records" > "$work/routes.jsonl"
+cases=("$@")
+[ $# != 0 ] || cases=($(basename -s .yaml "$jobs"/*.yaml) tenfold edits)
+rm -f results
 printf '%-28s %12s %12s %8s %10s\n' case ours peer ratio target
-race routes-vs-mlr routes.yaml "$work/routes.csv" 3 sums \
-    mlr --icsv --ojsonl filter '$count >= 1000' then stats1 -a sum,count -f count -g origin
-race filter-jsonl-vs-jq filter-jsonl.yaml "$work/routes.jsonl" 5 cat jq -c 'select(.count >= 1000)'
-memory routes routes.yaml "$work/routes.csv" routes_csv "$rows"
-memory filter-jsonl filter-jsonl.yaml "$work/routes.jsonl" routes_jsonl "$records"
-edits
+for case in "${cases[@]}"; do
+    if [ -e "$jobs/$case.yaml" ]; then race "$case"; else "$case"; fi
+done
+[ ! -e results ] || row geometric-mean $(awk '{ ours += log($1); peer += log($2) }
+    END { print exp(ours / NR), exp(peer / NR) }' results) s ">=2x" "peer >= 2 * ours"

@@ -1,0 +1,3 @@
+COPY (
+    FROM 'orders.jsonl'
+) TO 'peer.csv';
