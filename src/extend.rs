@@ -13,7 +13,7 @@
 //! | send the items that a stage fails on to an output | [`Pipeline::add_with_errors`](crate::Pipeline::add_with_errors) |
 //! | say why a call has panicked | [`panic_text`] |
 //! | have a request's caller hear of an error that arose in a task | [`DropNotices`] |
-//! | map a whole chunk at once | [`Slice`] |
+//! | map a whole chunk at once, or send items that are made only on demand | [`Slice`], [`Packed`] |
 //! | keep metrics of its own | [`CustomMetrics`] |
 //! | commit with the checkpoint, in a sink whose stage is its own | [`Saving`], [`StageHandle::set_note`] |
 //! | share saved state out by key | [`stable_hash`], [`Pipeline::keeping_keys`](crate::Pipeline::keeping_keys) |
@@ -24,6 +24,7 @@
 //! | read and write files so that a simulation can fail them | [`fs`] |
 //! | refuse a simulation what needs a real network or device | [`is_simulated`] |
 
+pub use crate::engine::channel::Packed;
 pub use crate::engine::error::BoxError;
 pub use crate::engine::graph::{
     Failed, InputRule, ResultSlot, RunResult, Saving, StageRef, Traced,

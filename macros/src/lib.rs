@@ -1,8 +1,7 @@
-//! The derives of teejoin. Use them through the `teejoin` crate.
+//! The derive of teejoin. Use it through the `teejoin` crate.
 
 mod check;
 mod expand;
-mod fields;
 mod model;
 mod parse;
 
@@ -23,11 +22,4 @@ pub fn derive_stage(input: TokenStream) -> TokenStream {
     let mut tokens = expand::stage(&stage, errors.is_empty());
     tokens.extend(errors.iter().map(syn::Error::to_compile_error));
     tokens.into()
-}
-
-/// Lets a struct stand for records. `#[field = "name"]` gives a field another name there.
-#[proc_macro_derive(Fields, attributes(field))]
-pub fn derive_fields(input: TokenStream) -> TokenStream {
-    let input = parse_macro_input!(input as DeriveInput);
-    fields::expand(&input).unwrap_or_else(syn::Error::into_compile_error).into()
 }

@@ -73,7 +73,7 @@ impl StageType for ParseRegex {
         }
         let (mut field, mut found) = (Field::new(self.field.clone()), regex.capture_locations());
         let mut values = Vec::new();
-        changing(cx, move |record| {
+        changing(cx, self.effects(), move |record| {
             let text = text_of(&mut field, record)?;
             if regex.captures_read(&mut found, text).is_none() {
                 return Err(format!("the field `{}` does not match the pattern", field.name()));
@@ -81,7 +81,7 @@ impl StageType for ParseRegex {
             let part = |&group: &usize| found.get(group).map(|(start, end)| &text[start..end]);
             values.extend(groups.iter().map(part).map(Value::from));
             for (target, value) in targets.iter_mut().zip(values.drain(..)) {
-                target.set(record, value);
+                target.put(record, value);
             }
             Ok(())
         })
@@ -152,7 +152,7 @@ impl StageType for Sha256 {
 
         let mut field = Field::new(self.field.clone());
         let mut into = Field::new(self.into.as_deref().unwrap_or("sha256"));
-        changing(cx, move |record| {
+        changing(cx, self.effects(), move |record| {
             let digest = match field.require(record)? {
                 Value::Text(text) => Sha256Digest::of(text.as_bytes()),
                 Value::Bytes(bytes) => Sha256Digest::of(bytes),

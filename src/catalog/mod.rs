@@ -26,7 +26,6 @@ mod tcp;
 mod thinning;
 mod timing;
 mod top;
-mod typed_rows;
 mod unique;
 
 #[cfg(feature = "http")]

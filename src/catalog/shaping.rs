@@ -5,7 +5,7 @@ use std::mem::take;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::common::{counting, distinct, listed, wrap, wrong_kind};
+use super::common::{changing, counting, distinct, listed, wrong_kind};
 use crate::config::{
     Build, Effects, FieldRule, Ordered, Passes, Problem, Registry, Rejected, StageType,
 };
@@ -24,8 +24,9 @@ pub(super) fn register(registry: &mut Registry) {
 /// that each value comes from. Records that share their names share a plan. All must have `needed`.
 fn rearrange(
     cx: &mut Build<'_>,
+    effects: Effects,
     needed: Names,
-    plan: impl Fn(&Names) -> Vec<(Text, usize)> + Send + 'static,
+    plan: impl Fn(&Names) -> Vec<(Text, usize)> + Clone + Send + 'static,
 ) -> Result<(), Problem> {
     let make = move |record: &Record| {
         for name in needed.iter() {
@@ -37,17 +38,19 @@ fn rearrange(
         Ok::<_, String>((record.names().clone(), names, positions))
     };
     let mut last: Option<(Names, Names, Vec<usize>)> = None;
-    cx.transform(move |mut record, out| {
+    let mut moved = Vec::new();
+    cx.step(effects, move |record: &mut Record| {
         let (_, names, positions) = match &mut last {
             Some(plan) if plan.0.is_same(record.names()) || plan.0 == *record.names() => plan,
-            stale => match make(&record) {
+            stale => match make(record) {
                 Ok(plan) => stale.insert(plan),
-                Err(error) => return Err(Rejected::new(error, record)),
+                Err(error) => return Err(Rejected::taking(error, record)),
             },
         };
         let values = record.values_mut();
-        out.emit(names.record(positions.iter().map(|&from| take(&mut values[from])).collect()));
-        Ok(())
+        moved.extend(positions.iter().map(|&from| take(&mut values[from])));
+        record.refill(names).append(&mut moved);
+        Ok(true)
     });
     Ok(())
 }
@@ -72,7 +75,7 @@ impl StageType for Select {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let kept = listed("fields", &self.fields)?;
-        rearrange(cx, kept.clone(), move |names| {
+        rearrange(cx, self.effects(), kept.clone(), move |names| {
             kept.iter().filter_map(|name| Some((name.clone(), names.position(name)?))).collect()
         })
     }
@@ -107,7 +110,7 @@ impl StageType for DropFields {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let dropped = listed("fields", &self.fields)?;
         let needed = if self.if_present { Names::default() } else { dropped.clone() };
-        rearrange(cx, needed, move |names| {
+        rearrange(cx, self.effects(), needed, move |names| {
             names
                 .iter()
                 .cloned()
@@ -146,7 +149,7 @@ impl StageType for Rename {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let old = distinct("fields", self.fields.0.iter().map(|(old, _)| &**old))?;
         let new = distinct("fields", self.fields.0.iter().map(|(_, new)| &**new))?;
-        rearrange(cx, old.clone(), move |names| {
+        rearrange(cx, self.effects(), old.clone(), move |names| {
             let rename = |name: &Text| old.position(name).map_or(name, |at| &new[at]).clone();
             names.iter().map(rename).zip(0..).collect()
         })
@@ -174,13 +177,9 @@ impl StageType for Set {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let fields = self.fields.0.iter().cloned();
         let mut fields: Vec<_> = fields.map(|(name, value)| (Field::new(name), value)).collect();
-        wrap(cx, |records| {
-            records.map(move |mut record| {
-                for (field, value) in &mut fields {
-                    field.set(&mut record, value.clone());
-                }
-                record
-            })
+        changing(cx, self.effects(), move |record| {
+            fields.iter_mut().for_each(|(field, value)| drop(field.set(record, value.clone())));
+            Ok(())
         })
     }
 }

@@ -176,7 +176,10 @@ struct Ranking {
 }
 
 impl Ranking {
-    fn on_record(&mut self, Stamped { key, time, mut record, reached }: Stamped) -> StageResult {
+    fn on_record(
+        &mut self,
+        Stamped { key, time, mut record, reached, .. }: Stamped,
+    ) -> StageResult {
         let Settings { is_timed, lifetime, limit, .. } = self.settings;
         let by_clock = lifetime.filter(|_| !is_timed).map(|_| system_time());
         let time = from_system(by_clock.unwrap_or(time));

@@ -34,6 +34,8 @@ pub use live::run::Live;
 pub use live::state::{StageState, StoredState};
 #[cfg(feature = "shared")]
 pub use live::variables::VariableState;
+pub(crate) use registry::blocks;
+pub use registry::blocks::Step;
 pub use registry::build::Build;
 pub use registry::each::{Rejected, reject};
 pub use registry::effects::{Effects, Passes, ScriptKind};

@@ -47,6 +47,9 @@ impl Needs<'_> {
                     self.fields.add(&other.fields);
                 }
                 Statement::Return(_) => self.fields = self.at_the_end.clone(),
+                Statement::Loop(..) | Statement::Break | Statement::Continue => {
+                    self.fields = FieldSet::all()
+                }
             }
             statement.operand().inspect(|it| self.program.note_reads(it, &mut self.fields));
         }

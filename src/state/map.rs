@@ -4,11 +4,10 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::hash::{BuildHasher, Hash};
 
-use hashlink::LinkedHashMap;
-use hashlink::linked_hash_map::RawEntryMut;
 #[cfg(feature = "serde")]
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::linked::{Linked, Place};
 #[cfg(feature = "serde")]
 use super::stable_hash;
 #[cfg(feature = "serde")]
@@ -21,9 +20,9 @@ use crate::{Checkpoint, SavedState, StageResult};
 /// Mark the field `#[state]`, or call `save` and `restore` from the stage's hooks. A stage can save
 /// one such map.
 pub struct StateMap<K, V> {
-    slots: LinkedHashMap<K, Slot<V>>,
-    /// The saved keys whose values may have changed since.
-    changed: Vec<K>,
+    slots: Linked<K, Slot<V>>,
+    /// The saved entries that may have changed since. Another may have taken the place of one.
+    changed: Vec<Place>,
     removed: Vec<u64>,
     /// The last number given. It is `None` until the stage's saved entries are those of this map.
     #[cfg_attr(not(feature = "serde"), allow(dead_code))]
@@ -32,36 +31,35 @@ pub struct StateMap<K, V> {
 
 struct Slot<V> {
     value: V,
-    /// That of its saved entry, or 0. Those that have none are behind all the others.
-    number: u64,
-    /// It is saved as it is.
-    is_clean: bool,
+    /// Twice the number of its saved entry, plus one if it is saved as it is. Those that have no entry
+    /// have 0, and are behind all the others.
+    saved: u64,
 }
 
 impl<V> Slot<V> {
-    fn new(value: V) -> Self {
-        Self { value, number: 0, is_clean: false }
+    fn number(&self) -> u64 {
+        self.saved / 2
     }
 
-    #[inline]
-    fn touch<K: Clone>(&mut self, key: &K, changed: &mut Vec<K>) -> &mut V {
-        if self.is_clean {
-            self.is_clean = false;
-            changed.push(key.clone());
-        }
-        &mut self.value
+    fn is_clean(&self) -> bool {
+        self.saved % 2 == 1
+    }
+
+    #[cfg(feature = "serde")]
+    fn set_saved(&mut self, number: u64) {
+        self.saved = 2 * number + 1;
     }
 
     fn unsave(&mut self, removed: &mut Vec<u64>) {
-        removed.extend(Some(std::mem::take(&mut self.number)).filter(|&number| number > 0));
-        self.is_clean = false;
+        removed.extend(Some(self.number()).filter(|&number| number > 0));
+        self.saved = 0;
     }
 }
 
 impl<K, V> StateMap<K, V> {
     /// An empty map.
     pub fn new() -> Self {
-        Self { slots: LinkedHashMap::new(), changed: Vec::new(), removed: Vec::new(), last: None }
+        Self { slots: Linked::new(), changed: Vec::new(), removed: Vec::new(), last: None }
     }
 
     /// How many entries it has.
@@ -71,17 +69,17 @@ impl<K, V> StateMap<K, V> {
 
     /// Whether it has none.
     pub fn is_empty(&self) -> bool {
-        self.slots.is_empty()
+        self.len() == 0
     }
 
     /// The entries, oldest first.
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
-        self.slots.iter().map(|(key, slot)| (key, &slot.value))
+        self.slots.oldest_first().map(|(key, slot)| (key, &slot.value))
     }
 
     /// Their values.
     pub fn values(&self) -> impl Iterator<Item = &V> {
-        self.slots.values().map(|slot| &slot.value)
+        self.iter().map(|(_, value)| value)
     }
 
     /// Removes all entries.
@@ -89,9 +87,17 @@ impl<K, V> StateMap<K, V> {
         *self = Self::new();
     }
 
+    /// Has the processor fetch the entries of keys that are about to be looked up, which is several times
+    /// as fast for many at once. `touch` may read what a value points to. It does nothing in a small map.
+    pub fn prefetch(&self, hashes: impl Iterator<Item = u64>, mut touch: impl FnMut(&V)) {
+        if self.len() >= 4096 {
+            self.slots.warm(&Vec::from_iter(hashes), |slot| touch(&slot.value));
+        }
+    }
+
     /// What hashes its keys, for [`find_mut`](Self::find_mut).
     pub fn hasher(&self) -> &impl BuildHasher {
-        self.slots.hasher()
+        &self.slots.hasher
     }
 }
 
@@ -101,7 +107,25 @@ impl<K: Hash + Eq + Clone, V> StateMap<K, V> {
     where
         K: Borrow<Q>,
     {
-        self.slots.get(key).map(|slot| &slot.value)
+        self.slots.at(self.place_of(key)?).map(|(_, slot)| &slot.value)
+    }
+
+    #[inline]
+    fn place_of<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<Place>
+    where
+        K: Borrow<Q>,
+    {
+        self.slots.find(self.slots.hasher.hash_one(key), |other| other.borrow() == key)
+    }
+
+    #[inline]
+    fn touch(&mut self, place: Place) -> Option<&mut V> {
+        let (_, slot) = self.slots.at_mut(place)?;
+        if slot.is_clean() {
+            slot.saved -= 1;
+            self.changed.push(place);
+        }
+        Some(&mut slot.value)
     }
 
     /// The same, to be changed. The next checkpoint saves it.
@@ -110,28 +134,24 @@ impl<K: Hash + Eq + Clone, V> StateMap<K, V> {
     where
         K: Borrow<Q>,
     {
-        self.find_mut(self.slots.hasher().hash_one(key), |other| other.borrow() == key)
+        self.touch(self.place_of(key)?)
     }
 
     /// The same for a key that is costly to make, given its hash and a test for it.
     #[inline]
     pub fn find_mut(&mut self, hash: u64, is_key: impl FnMut(&K) -> bool) -> Option<&mut V> {
-        let RawEntryMut::Occupied(entry) = self.slots.raw_entry_mut().from_hash(hash, is_key)
-        else {
-            return None;
-        };
-        let (key, slot) = entry.into_key_value();
-        Some(slot.touch(key, &mut self.changed))
+        self.touch(self.slots.find(hash, is_key)?)
     }
 
     /// The value of a key, which `new` makes if there is none.
     #[inline]
     pub fn get_or_insert_with(&mut self, key: K, new: impl FnOnce() -> V) -> &mut V {
-        let (key, slot) = match self.slots.raw_entry_mut().from_key(&key) {
-            RawEntryMut::Occupied(entry) => entry.into_key_value(),
-            RawEntryMut::Vacant(place) => place.insert(key, Slot::new(new())),
+        let hash = self.slots.hasher.hash_one(&key);
+        let place = match self.slots.find(hash, |other| *other == key) {
+            Some(place) => place,
+            None => self.slots.push(hash, key, Slot { value: new(), saved: 0 }),
         };
-        slot.touch(key, &mut self.changed)
+        self.touch(place).expect("it has just been found or added")
     }
 
     /// Sets a key's value, and gives the old one. A key that was there keeps its place.
@@ -146,7 +166,9 @@ impl<K: Hash + Eq + Clone, V> StateMap<K, V> {
     where
         K: Borrow<Q>,
     {
-        let slot = self.slots.to_back(key)?;
+        let place = self.place_of(key)?;
+        self.slots.move_to_back(place);
+        let (_, slot) = self.slots.at_mut(place)?;
         slot.unsave(&mut self.removed);
         Some(&mut slot.value)
     }
@@ -156,14 +178,14 @@ impl<K: Hash + Eq + Clone, V> StateMap<K, V> {
     where
         K: Borrow<Q>,
     {
-        let mut slot = self.slots.remove(key)?;
+        let (_, mut slot) = self.slots.remove(self.place_of(key)?)?;
         slot.unsave(&mut self.removed);
         Some(slot.value)
     }
 
     /// Takes the oldest entry out.
     pub fn pop_front(&mut self) -> Option<(K, V)> {
-        let (key, mut slot) = self.slots.pop_front()?;
+        let (key, mut slot) = self.slots.remove(self.slots.oldest()?)?;
         slot.unsave(&mut self.removed);
         Some((key, slot.value))
     }
@@ -197,34 +219,31 @@ impl<K: Hash + Eq + Clone + Serialize + DeserializeOwned, V> StateMap<K, V> {
         if !checkpoint.wants_state() {
             return Ok(());
         }
-        let new = self.slots.values().rev().take_while(|slot| slot.number == 0).count();
-        checkpoint.check_keys(self.slots.keys().rev().take(new).map(stable_hash))?;
+        let unsaved = || self.slots.newest_first().take_while(|(.., slot)| slot.saved == 0);
+        let (new, mut first_new) =
+            unsaved().fold((0, None), |(count, _), it| (count + 1, Some(it.0)));
+        checkpoint.check_keys(unsaved().map(|(_, key, _)| stable_hash(key)))?;
         // One pass in order is then quicker than a search for each, and leaves nothing to merge.
         let is_mostly_changed = self.changed.len() * 2 > self.len();
         let is_all_new = new == self.len() && (self.last.is_none() || !self.removed.is_empty());
         if is_mostly_changed || is_all_new {
             checkpoint.clear_entries();
-            (self.changed, self.removed, self.last) =
-                (Vec::new(), Vec::new(), Some(self.len() as u64));
-            for ((key, slot), number) in self.slots.iter_mut().zip(1..) {
-                save(checkpoint, number, key, &slot.value)?;
-                (slot.number, slot.is_clean) = (number, true);
-            }
-            return Ok(());
+            (self.changed, self.removed, self.last) = (Vec::new(), Vec::new(), None);
+            first_new = self.slots.oldest();
         }
         std::mem::take(&mut self.removed).into_iter().for_each(|it| checkpoint.remove_entry(it));
-        for key in std::mem::take(&mut self.changed) {
-            if let Some(slot) = self.slots.get_mut(&key).filter(|slot| slot.number > 0) {
-                save(checkpoint, slot.number, &key, &slot.value)?;
-                slot.is_clean = true;
+        for place in std::mem::take(&mut self.changed) {
+            let is_stale = |(_, slot): &(_, &mut Slot<V>)| slot.saved > 0 && !slot.is_clean();
+            if let Some((key, slot)) = self.slots.at_mut(place).filter(is_stale) {
+                save(checkpoint, slot.number(), key, &slot.value)?;
+                slot.set_saved(slot.number());
             }
         }
-        let last = self.last.insert(self.last.unwrap_or(0) + new as u64);
-        for ((key, slot), number) in self.slots.iter_mut().rev().zip((0..=*last).rev()).take(new) {
-            save(checkpoint, number, key, &slot.value)?;
-            (slot.number, slot.is_clean) = (number, true);
-        }
-        Ok(())
+        let last = self.last.get_or_insert(0);
+        self.slots.try_for_each_from(first_new, |key, slot| {
+            *last += 1;
+            save(checkpoint, *last, key, &slot.value).map(|()| slot.set_saved(*last))
+        })
     }
 
     /// For `on_restore`: adds the saved entries.
@@ -252,11 +271,15 @@ impl<K: Hash + Eq + Clone + Serialize + DeserializeOwned, V> StateMap<K, V> {
                 self.removed.extend(is_continued.then_some(number));
                 continue;
             };
-            let number = if is_continued { number } else { 0 };
-            if self.slots.insert(key, Slot { value, number, is_clean: is_continued }).is_some() {
+            let mut slot = Slot { value, saved: 0 };
+            if is_continued {
+                slot.set_saved(number);
+            }
+            if self.place_of(&key).is_some() {
                 // Two keys read back as equal if serde skips what tells them apart.
                 return Err(SavedState::misfit("two of its keys are now equal"));
             }
+            self.slots.push(self.slots.hasher.hash_one(&key), key, slot);
         }
         self.last = is_continued.then_some(last);
         Ok(())

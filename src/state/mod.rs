@@ -4,6 +4,7 @@
 mod encoding;
 #[cfg(feature = "serde")]
 mod fields;
+mod linked;
 mod map;
 mod stable_hash;
 

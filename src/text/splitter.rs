@@ -84,6 +84,23 @@ impl Splitter {
         self.read += bytes as u64;
     }
 
+    /// The same for whole lines that someone else has read.
+    #[cfg(feature = "config")]
+    pub fn pass_over_lines(&mut self, bytes: usize, lines: usize) {
+        self.pass_over(bytes);
+        (self.done.offset, self.done.lines) = (self.read, self.done.lines + lines as u64);
+    }
+
+    /// Whether CR alone is sure to end no line, if `block` comes next, whole or in parts.
+    #[cfg(feature = "config")]
+    pub fn ends_at_line_feeds(&mut self, block: &[u8]) -> bool {
+        let lone_cr = self.lone_cr.filter(|_| !self.partial.ends_with(b"\r"));
+        if lone_cr.is_some_and(|lone_cr| ends_at_cr(block, lone_cr) == Some(false)) {
+            self.lone_cr = None;
+        }
+        self.lone_cr.is_none() && !self.done.ends_at_cr
+    }
+
     /// An empty block is the end, and so ends a last line that has no ending.
     pub fn split(&mut self, block: &[u8], sink: &mut impl LineSink) {
         if block.is_empty() && !self.partial.is_empty() {
@@ -184,7 +201,8 @@ impl Splitter {
 
 /// `None` if the block does not show it. A last CR may be half of a CRLF.
 fn ends_at_cr(block: &[u8], lone_cr: LoneCr) -> Option<bool> {
-    let lone = block.windows(2).filter(|pair| pair[0] == b'\r' && pair[1] != b'\n').count();
+    let lone = memchr::memchr_iter(b'\r', block);
+    let lone = lone.filter(|at| block.get(at + 1).is_some_and(|next| *next != b'\n')).count();
     let feeds = memchr::memchr_iter(b'\n', block).count();
     if lone_cr == LoneCr::Ending && lone > 0 {
         return Some(true);

@@ -1,14 +1,17 @@
 //! Reading the time at which a record happened.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::spelling;
-use super::{Keys, read_each, wrong_kind};
-use crate::config::{Build, Footprint, Interval, Problem};
+use super::{Keys, wrong_kind};
+use crate::config::blocks::{Made, Offer, Segment, Wholes, Work};
+use crate::config::{Build, Effects, Footprint, Interval, Problem, Rejected, reject};
 use crate::data::formats::times::{DateOrder, RepeatedHour, Times, Year};
+use crate::extend::{Packed, Slice};
 use crate::prelude::*;
 use crate::record::{Field, Record, Text, Value};
 use crate::stages::Watermarks;
@@ -41,6 +44,8 @@ struct TimeReader {
     times: Times,
     /// In the zone that windows are aligned to, since any other midnight would shift the day.
     dates: Times,
+    /// The last text that it has read. Records that follow each other often have the same.
+    last: Option<(Text, SystemTime)>,
 }
 
 impl TimeField {
@@ -59,7 +64,7 @@ impl TimeField {
         let times = spelling::times(times, &format!("{setting}."), format, zone)?;
         let mut dates = Times::default();
         dates.zone = times.zone.clone().filter(|_| is_by_calendar).or(dates.zone);
-        Ok(TimeReader { field: Field::new(self.field.clone()), times, dates })
+        Ok(TimeReader { field: Field::new(self.field.clone()), times, dates, last: None })
     }
 }
 
@@ -69,7 +74,11 @@ impl TimeReader {
         let name = self.field.name();
         match value {
             Value::Date(_) => self.dates.time_of(value),
-            Value::Time(_) | Value::Text(_) => self.times.time_of(value),
+            Value::Time(time) => Ok(*time),
+            Value::Text(text) => match &self.last {
+                Some((last, time)) if last == text => Ok(*time),
+                _ => self.times.time_of(value).inspect(|it| self.last = Some((text.clone(), *it))),
+            },
             _ if value.as_float().is_some() => self.times.time_of(value),
             _ => return Err(wrong_kind(name, value, "a time")),
         }
@@ -89,6 +98,17 @@ pub struct Stamped {
     /// The watermark when it passed, for a stage that gets none.
     #[serde(skip)]
     pub reached: Option<SystemTime>,
+    /// Where to find the whole record, if `record` has only the fields that its stage looks at.
+    #[serde(skip)]
+    whole: Option<(Arc<Wholes>, usize)>,
+}
+
+impl Stamped {
+    /// The record with all its fields.
+    pub fn into_record(self) -> Record {
+        let Self { record, whole, .. } = self;
+        whole.map(|(all, at)| all.get(at).with_origin(record.origin.clone())).unwrap_or(record)
+    }
 }
 
 /// serde's own form has no times before 1970.
@@ -111,7 +131,57 @@ mod as_value {
 
 impl Footprint for Stamped {
     fn footprint(&self) -> usize {
-        self.key.footprint() + self.record.footprint()
+        self.key.footprint()
+            + self.record.footprint()
+            + self.whole.as_ref().map_or(0, |it| it.0.share())
+    }
+}
+
+#[derive(Stage)]
+#[stage(new)]
+struct Stamper<F: FnMut(&Record) -> Result<(Value, SystemTime), String>> {
+    #[input(on_record, on_chunk = on_chunk)]
+    input: Input<Record>,
+    #[output(essential)]
+    out: Output<Stamped>,
+    #[output(optional)]
+    errors: Output<Record>,
+    #[context]
+    cx: StageContext,
+    name: Text,
+    offer: Offer,
+    read: F,
+}
+
+impl<F: FnMut(&Record) -> Result<(Value, SystemTime), String>> Stamper<F> {
+    #[inline]
+    fn on_record(&mut self, record: Record) -> StageResult {
+        match (self.read)(&record) {
+            Ok((key, time)) => {
+                self.out.emit(Stamped { key, time, record, reached: None, whole: None })
+            }
+            Err(why) => reject(&mut self.errors, &self.cx, &self.name, Rejected::new(why, record))?,
+        }
+        Ok(())
+    }
+
+    fn on_chunk(&mut self, slice: &mut Slice<'_>) -> Option<()> {
+        let Self { input, out, cx, offer, read, .. } = self;
+        let stamp_all = |made, segment: &Segment| {
+            let Made::Values(names, values) = made else { return 0 };
+            let (mut values, wholes) = (values.into_iter(), segment.wholes());
+            let mut all = Vec::with_capacity(segment.count());
+            all.extend((0..segment.count()).map_while(|at| {
+                let mut record = names.record(values.by_ref().take(names.len()).collect());
+                record.origin.set_mark(segment.mark);
+                let ((key, time), whole) = (read(&record).ok()?, Some((Arc::clone(&wholes), at)));
+                Some(Stamped { key, time, record, reached: None, whole })
+            }));
+            let count = all.len();
+            out.emit_all(all);
+            count
+        };
+        slice.take_packed(input, |packed| Segment::end(packed, offer, cx, stamp_all))
     }
 }
 
@@ -157,6 +227,19 @@ pub(crate) fn stamp(
     input: &str,
     by: &[Text],
     time: Option<EventTime<'_>>,
+    check: impl FnMut(&Record) -> Result<(), String> + Send + 'static,
+) -> Result<Flow<Stamped>, Problem> {
+    stamp_part(cx, input, by, time, None, check)
+}
+
+/// The same for a stage that may only `look` at some fields. It must take a record that it passes on by
+/// [`Stamped::into_record`].
+pub(crate) fn stamp_part(
+    cx: &mut Build<'_>,
+    input: &str,
+    by: &[Text],
+    time: Option<EventTime<'_>>,
+    look: Option<Effects>,
     mut check: impl FnMut(&Record) -> Result<(), String> + Send + 'static,
 ) -> Result<Flow<Stamped>, Problem> {
     let mut reader = time.map(|it| it.field.reader(it.setting, it.is_by_calendar)).transpose()?;
@@ -168,8 +251,13 @@ pub(crate) fn stamp(
         let key = keys.of(record)?;
         check(record).map(|()| (key, time))
     };
-    let pack = |(key, time), record| Stamped { key, time, record, reached: None };
-    let records = read_each(cx, input, read, pack);
+    let offer = Offer::default();
+    look.inspect(|effects| offer.make(effects, Work::Look));
+    let ports = cx.pipeline().add_unnamed("each", Stamper::new(cx.name(), offer.clone(), read));
+    offer.post_at(&ports.out);
+    cx.named_input(input).to(ports.input);
+    cx.errors(ports.errors);
+    let records = ports.out.bounded_in_bytes();
     let Some((options, EventTime { passes_records, .. })) = options.zip(time) else {
         return Ok(records);
     };

@@ -27,20 +27,27 @@ impl Keys {
         }
     }
 
-    /// Hashes the record's key without making it.
-    #[inline]
-    pub fn hash(&mut self, record: &Record, mut state: impl Hasher) -> Result<u64, String> {
-        for field in &mut self.0 {
-            field.require(record)?.hash(&mut state);
+    /// The key that has these values.
+    pub fn join(mut values: impl ExactSizeIterator<Item = Value>) -> Value {
+        if values.len() == 1 {
+            values.next().unwrap_or_default()
+        } else {
+            Value::List(values.collect())
         }
-        Ok(state.finish())
     }
 
-    /// Whether `key` is the record's.
+    /// Where its fields are in the record.
+    pub fn positions(&mut self, record: &Record) -> impl Iterator<Item = Result<usize, String>> {
+        self.0
+            .iter_mut()
+            .map(move |field| field.require(record).map(|_| field.position(record).unwrap_or(0)))
+    }
+
+    /// Hashes the record's key without making it.
     #[inline]
-    pub fn matches(&mut self, record: &Record, key: &Value) -> bool {
-        let values = self.values(key);
-        self.0.iter_mut().zip(values).all(|(field, value)| field.get(record) == Some(value))
+    pub fn hash(&mut self, record: &Record, mut state: impl Hasher) -> u64 {
+        self.0.iter_mut().filter_map(|field| field.get(record)).for_each(|it| it.hash(&mut state));
+        state.finish()
     }
 
     pub fn names(&self) -> Vec<Text> {

@@ -7,15 +7,15 @@ mod order;
 pub(super) mod spelling;
 mod state;
 
-pub(super) use event_time::{EventTime, Stamped, TimeField, stamp, watermarks};
+pub(super) use event_time::{EventTime, Stamped, TimeField, stamp, stamp_part, watermarks};
 #[cfg(any(feature = "http", feature = "postgres"))]
 pub(super) use footprints::IN_A_BATCH;
 pub(super) use footprints::IN_A_STAGE;
 pub(super) use keys::{Keys, keyed};
-pub(super) use order::{Order, compare};
+pub(super) use order::{Order, compare, rank};
 pub(super) use state::{Failures, Limit, counting, holds_records, keeps_its_records, remembers};
 
-use crate::config::{Build, Footprint, Problem, Rejected};
+use crate::config::{Build, Effects, Footprint, Problem, Rejected};
 use crate::prelude::*;
 use crate::record::{Names, Record, Text, Value};
 
@@ -57,14 +57,11 @@ pub(super) use passing_on;
 /// Adds a stage that changes each record. If `change` fails it must have changed nothing.
 pub(super) fn changing(
     cx: &mut Build<'_>,
-    mut change: impl FnMut(&mut Record) -> Result<(), String> + Send + 'static,
+    effects: Effects,
+    mut change: impl FnMut(&mut Record) -> Result<(), String> + Clone + Send + 'static,
 ) -> Result<(), Problem> {
-    cx.transform(move |mut record, out| {
-        if let Err(why) = change(&mut record) {
-            return Err(Rejected::new(why, record));
-        }
-        out.emit(record);
-        Ok(())
+    cx.step(effects.replicable(true), move |record: &mut Record| {
+        change(record).map(|()| true).map_err(|why| Rejected::taking(why, record))
     });
     Ok(())
 }

@@ -20,7 +20,7 @@ pub fn compare(a: &Value, b: &Value) -> Ordering {
     }
 }
 
-fn rank(value: &Value) -> u8 {
+pub fn rank(value: &Value) -> u8 {
     match value {
         Value::Bool(_) => 0,
         Value::Date(_) => 2,
@@ -46,21 +46,46 @@ impl Order {
     }
 
     pub fn key(&mut self, record: &Record) -> Result<Box<[Value]>, String> {
-        let value = |(field, _): &mut (Field, bool)| match field.require(record)? {
+        self.values(record).map(|value| value.cloned()).collect()
+    }
+
+    /// Those of its key.
+    pub fn values<'r>(
+        &mut self,
+        record: &'r Record,
+    ) -> impl Iterator<Item = Result<&'r Value, String>> {
+        let value = move |(field, _): &mut (Field, bool)| match field.require(record)? {
             nested @ (Value::List(_) | Value::Record(_) | Value::Array(_) | Value::Image(_)) => {
                 Err(wrong_kind(field.name(), nested, "a single value to be sorted by"))
             }
-            value => Ok(value.clone()),
+            value => Ok(value),
         };
-        self.0.iter_mut().map(value).collect()
+        self.0.iter_mut().map(value)
     }
 
-    /// Nulls go last in either direction.
     pub fn compare(&self, a: &[Value], b: &[Value]) -> Ordering {
-        let mut orders = self.0.iter().zip(a.iter().zip(b)).map(|((_, descends), (a, b))| {
-            let has_null = matches!((a, b), (Value::Null, _) | (_, Value::Null));
-            if *descends && !has_null { compare(b, a) } else { compare(a, b) }
-        });
+        let mut orders = self.0.iter().zip(a.iter().zip(b)).map(|(it, (a, b))| in_turn(a, b, it.1));
         orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
     }
+
+    /// The same for two records that have keys.
+    pub fn compare_records(&mut self, a: &Record, b: &Record) -> Ordering {
+        let mut orders = self
+            .0
+            .iter_mut()
+            .filter_map(|(field, descends)| Some(in_turn(field.get(a)?, field.get(b)?, *descends)));
+        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    }
+
+    /// Each value of a record's key, with whether it descends.
+    pub fn directed<'r>(&mut self, record: &'r Record) -> impl Iterator<Item = (&'r Value, bool)> {
+        self.0.iter_mut().filter_map(move |(field, descends)| Some((field.get(record)?, *descends)))
+    }
+}
+
+/// Nulls go last in either direction.
+#[inline]
+fn in_turn(a: &Value, b: &Value, descends: bool) -> Ordering {
+    let has_null = matches!((a, b), (Value::Null, _) | (_, Value::Null));
+    if descends && !has_null { compare(b, a) } else { compare(a, b) }
 }

@@ -3,7 +3,9 @@
 mod follow;
 mod followed_text;
 mod mentions;
+mod parser;
 mod pieces;
+mod pool;
 mod read;
 mod reader;
 mod values;

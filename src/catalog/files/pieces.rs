@@ -20,6 +20,8 @@ use crate::stages::files::{cannot, stdin};
 pub(super) const STANDARD: &str = "-";
 /// Beyond these a file is closed, and later read again from its start.
 const MOST_OPEN: usize = 128;
+/// What one read takes of a file that has proved to be large.
+const WIDE_BLOCK: usize = 256 << 10;
 
 fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == STANDARD
@@ -52,6 +54,7 @@ pub(super) struct Pieces {
     paths: Vec<PathBuf>,
     encoding: Option<&'static Encoding>,
     parts: Parts,
+    may_be_silent: bool,
     begun: usize,
     unfinished: BTreeMap<usize, Unfinished>,
     /// The file that goes on, and for how many more blocks.
@@ -59,8 +62,21 @@ pub(super) struct Pieces {
 }
 
 impl Pieces {
-    pub fn new(paths: Vec<PathBuf>, encoding: Option<&'static Encoding>, parts: Parts) -> Self {
-        Self { paths, encoding, parts, begun: 0, unfinished: BTreeMap::new(), turn: (0, 0) }
+    pub fn new(
+        paths: Vec<PathBuf>,
+        encoding: Option<&'static Encoding>,
+        parts: Parts,
+        may_be_silent: bool,
+    ) -> Self {
+        Self {
+            paths,
+            encoding,
+            parts,
+            may_be_silent,
+            begun: 0,
+            unfinished: BTreeMap::new(),
+            turn: (0, 0),
+        }
     }
 
     /// Goes on where an earlier run had begun so many files, and not finished these.
@@ -119,6 +135,9 @@ impl Pieces {
                 self.text_of(path).map_err(|error| cannot("read", &name, error))?
             }
         };
+        if blocks == 4 && !self.parts.may_merge() && !self.may_be_silent {
+            text.widen(WIDE_BLOCK);
+        }
         let block = text.next_block().map_err(|error| cannot("read", &name, error))?;
         self.turn.1 = self.turn.1.saturating_sub(1);
         if !block.is_empty() {
@@ -138,9 +157,22 @@ impl Blocks for Pieces {
     }
 
     fn read(&mut self, pieces: &mut Vec<Piece>) -> Next {
-        self.try_read(pieces).unwrap_or_else(|error| {
-            pieces.push(Piece::Failed(error.to_string()));
-            Next::End
-        })
+        let mut bytes = 0;
+        // Small files share a job, where the next cannot be silent, and does not depend on their times.
+        for _ in 0..if self.may_be_silent || self.parts.may_merge() { 1 } else { 32 } {
+            match self.try_read(pieces) {
+                Ok(Next::Now) => {}
+                Ok(Next::End) => return Next::End,
+                Err(error) => {
+                    pieces.push(Piece::Failed(error.to_string()));
+                    return Next::End;
+                }
+            }
+            bytes += if let Some(Piece::Block(_, block)) = pieces.last() { block.len() } else { 0 };
+            if bytes >= WIDE_BLOCK / 4 {
+                break;
+            }
+        }
+        Next::Now
     }
 }

@@ -16,10 +16,10 @@ use crate::config::{
     Build, FieldRule, Footprint, Ordered, Problem, Recovery, Registry, Rejected, StageType,
 };
 use crate::data::formats::{
-    Csv, CsvOptions, FromValues, JsonLines, Kind, KnownNames, NO_SIGN, PlainLines, TotalRow, expand,
+    Csv, CsvOptions, JsonLines, Kind, KnownNames, NO_SIGN, PlainLines, TotalRow, expand,
 };
 use crate::extend::fs;
-use crate::record::{Names, Record, Text, Value};
+use crate::record::{Names, Text, Value};
 use crate::stages::Follow;
 
 pub(super) const FAMILY: &str = "Files";
@@ -112,23 +112,6 @@ impl StageType for ReadCsv {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        self.build_as::<Record>(cx)
-    }
-}
-
-impl ReadCsv {
-    /// The fields that its settings name, with their types, and whether there are no others.
-    #[cfg(feature = "optimize")]
-    pub fn fields(&self) -> (Vec<(Text, Kind)>, bool) {
-        let types: crate::extend::HashMap<_, _> = self.types.0.iter().cloned().collect();
-        let typed = |name: &Text| (name.clone(), types.get(name).copied().unwrap_or(Kind::Text));
-        match self.keep.as_ref().or(self.columns.as_ref()) {
-            Some(names) => (names.iter().map(typed).collect(), true),
-            None => (self.types.0.clone(), false),
-        }
-    }
-
-    pub fn build_as<T: FromValues + Footprint>(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let is_none = |setting: &str| ["none", "false", ""].contains(&setting);
         let quote = |quote: &str| match quote.as_bytes() {
             _ if is_none(quote) => Ok(NO_SIGN),
@@ -160,8 +143,21 @@ impl ReadCsv {
             max_bytes: self.max_bytes,
         };
         let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
-        reader::add(cx, source, self.endless, Csv::<T>::new(options));
+        reader::add(cx, source, self.endless, Csv::new(options));
         Ok(())
+    }
+}
+
+impl ReadCsv {
+    /// The fields that its settings name, with their types.
+    #[cfg(feature = "optimize")]
+    pub fn fields(&self) -> Vec<(Text, Kind)> {
+        let types: crate::extend::HashMap<_, _> = self.types.0.iter().cloned().collect();
+        let typed = |name: &Text| (name.clone(), types.get(name).copied().unwrap_or(Kind::Text));
+        match self.keep.as_ref().or(self.columns.as_ref()) {
+            Some(names) => names.iter().map(typed).collect(),
+            None => self.types.0.clone(),
+        }
     }
 }
 

@@ -1,25 +1,24 @@
 //! The stage behind the types that read files.
 //!
-//! Regular files are read on the blocking pool and parsed on the stage's task, so that a fused run
-//! makes and drops its records on one core. What may stay silent has a thread of its own.
+//! Regular files are read on the blocking pool. What may stay silent has a thread of its own.
 
-use std::any::Any;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use encoding_rs::Encoding;
-use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::pieces::{Piece, Pieces, STANDARD, file_behind};
+use super::parser::{Event, Parser};
+use super::pieces::{Pieces, STANDARD, file_behind};
 use crate::catalog::common::remembers;
-use crate::config::{Build, Footprint, KnownFields, Problem, Rejected, reject};
-use crate::data::formats::{Decoder, Format, Run, encoding_named, expand};
-use crate::extend::Saving;
+use crate::config::blocks::{Offer, Segment};
+use crate::config::{Build, Problem, Rejected, reject};
+use crate::data::formats::{Format, Run, encoding_named, expand};
+use crate::extend::{Packed, Saving};
 use crate::prelude::*;
 use crate::record::{Record, Text};
 use crate::stages::event_time::Parts;
-use crate::stages::files::blocks::{self, Blocks, Next};
+use crate::stages::files::blocks;
 use crate::stages::files::stdin;
 
 /// The settings that all readers have.
@@ -49,74 +48,6 @@ impl Source {
     }
 }
 
-/// Gives each file a decoder.
-struct Parser<F: Format> {
-    format: F,
-    max_bytes: usize,
-    decoders: BTreeMap<usize, Decoder<F>>,
-    fields: KnownFields,
-    /// The most records in a run. A checkpoint waits behind all that has been sent.
-    longest: usize,
-}
-
-/// Each has the index of its file.
-enum Event<T> {
-    Begin(usize),
-    Run(usize, Run<T>),
-    End(usize),
-}
-
-impl<F: Format> Parser<F> {
-    fn parse(&mut self, piece: Piece) -> Vec<Event<F::Item>> {
-        let (at, block) = match piece {
-            Piece::Begin(at, file) => {
-                self.decoders.insert(at, Decoder::new(self.format.clone(), &file, self.max_bytes));
-                return vec![Event::Begin(at)];
-            }
-            Piece::Pause(at) => {
-                self.decoders.remove(&at);
-                return Vec::new();
-            }
-            Piece::Failed(why) => return vec![Event::Run(0, Run::Failed(why))],
-            Piece::Block(at, block) => (at, block),
-        };
-        let (Some(decoder), mut events) = (self.decoders.get_mut(&at), Vec::new()) else {
-            return Vec::new();
-        };
-        for run in decoder.decode(&block) {
-            match run {
-                Run::Records(records) if records.len() > self.longest => {
-                    let mut records = records.into_iter();
-                    while records.len() > 0 {
-                        events.push(Event::Run(
-                            at,
-                            Run::Records(records.by_ref().take(self.longest).collect()),
-                        ));
-                    }
-                }
-                run => events.push(Event::Run(at, run)),
-            }
-        }
-        decoder.format().names().inspect(|names| self.fields.found(names));
-        if block.is_empty() {
-            self.decoders.remove(&at);
-            events.push(Event::End(at));
-        }
-        events
-    }
-}
-
-impl<F: Format> Blocks for (Pieces, Parser<F>) {
-    type Item = Event<F::Item>;
-
-    fn read(&mut self, events: &mut Vec<Self::Item>) -> Next {
-        let mut pieces = Vec::new();
-        let next = self.0.read(&mut pieces);
-        events.extend(pieces.into_iter().flat_map(|piece| self.1.parse(piece)));
-        next
-    }
-}
-
 /// A resumed reader parses a file again as far as this, so it needs nothing of the format, the
 /// encoding or the compression. Stores hold these field names.
 #[derive(Default, Serialize, Deserialize)]
@@ -131,9 +62,9 @@ struct Position {
 #[stage(new, on_open = open, on_start = start, on_finish = finish)]
 struct Reader<F: Format> {
     #[feed(on_event)]
-    events: Feed<Event<F::Item>>,
+    events: Feed<Event>,
     #[output(essential)]
-    out: Output<F::Item>,
+    out: Output<Record>,
     #[output(optional)]
     errors: Output<Record>,
     #[context]
@@ -150,6 +81,7 @@ struct Reader<F: Format> {
     #[stage(default)]
     to_skip: BTreeMap<usize, usize>,
     parts: Parts,
+    offer: Offer,
     /// Until it has started.
     work: Option<(Result<Pieces, String>, Parser<F>)>,
 }
@@ -178,18 +110,18 @@ impl<F: Format> Reader<F> {
         let runs = if self.may_be_silent {
             stdin::detached((pieces, parser), &mut self.unread)?
         } else {
-            let pieces = blocks::items(&self.cx, pieces);
-            Feed::stream(pieces.flat_map(move |piece| stream::iter(parser.parse(piece))))
+            Feed::stream(parser.stream(&self.cx, pieces))
         };
         self.events = runs.counted_by(|event| match event {
             Event::Run(_, Run::Records(records)) => records.len(),
             Event::Run(_, Run::Rejected(..)) => 1,
+            Event::Segment(_, segment) => segment.count(),
             _ => 0,
         });
         Ok(())
     }
 
-    fn on_event(&mut self, event: Event<F::Item>) -> StageResult {
+    fn on_event(&mut self, event: Event) -> StageResult {
         let Position { begun, rows } = &mut self.position;
         match event {
             Event::Begin(at) => {
@@ -202,11 +134,27 @@ impl<F: Format> Reader<F> {
                 self.parts.close(at);
             }
             Event::Run(at, run) => return self.send(at, run),
+            Event::Segment(at, segment) => return self.send_packed(at, segment),
         }
         Ok(())
     }
 
-    fn send(&mut self, at: usize, run: Run<F::Item>) -> StageResult {
+    fn send_packed(&mut self, at: usize, mut segment: Box<Segment>) -> StageResult {
+        self.offer.account(&self.cx);
+        let to_skip = self.to_skip.entry(at).or_default();
+        if *to_skip >= segment.count() {
+            *to_skip -= segment.count();
+        } else if *to_skip > 0 {
+            return self.send(at, Run::Records(segment.unpack()));
+        } else {
+            *self.position.rows.entry(at).or_default() += segment.count();
+            segment.mark = self.parts.mark(at).map_or(0, |mark| mark.0);
+            self.out.emit_packed(segment);
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, at: usize, run: Run) -> StageResult {
         let (to_skip, rows) =
             (self.to_skip.entry(at).or_default(), self.position.rows.entry(at).or_default());
         match run {
@@ -214,11 +162,8 @@ impl<F: Format> Reader<F> {
                 let skipped = records.len().min(*to_skip);
                 records.drain(..skipped);
                 (*to_skip, *rows) = (*to_skip - skipped, *rows + records.len());
-                let all: &mut dyn Any = &mut records;
-                if let Some((mark, all)) =
-                    self.parts.mark(at).zip(all.downcast_mut::<Vec<Record>>())
-                {
-                    all.iter_mut().for_each(|record| record.origin.set_mark(mark.0));
+                if let Some(mark) = self.parts.mark(at) {
+                    records.iter_mut().for_each(|record| record.origin.set_mark(mark.0));
                 }
                 self.out.emit_all(records);
             }
@@ -237,12 +182,7 @@ impl<F: Format> Reader<F> {
     }
 }
 
-pub(super) fn add(
-    cx: &mut Build<'_>,
-    source: Source,
-    is_endless: bool,
-    format: impl Format<Item: Footprint>,
-) {
+pub(super) fn add(cx: &mut Build<'_>, source: Source, is_endless: bool, format: impl Format) {
     let paths = source.paths.as_deref().unwrap_or_default();
     paths.iter().filter_map(|path| file_behind(path)).for_each(|path| cx.reads(path));
     let is_a_file = |path: &PathBuf| file_behind(path).is_some_and(|path| path.is_file());
@@ -255,19 +195,19 @@ pub(super) fn add(
     }
 
     let Source { paths, encoding, max_bytes } = source;
-    let pieces = paths.map(|paths| Pieces::new(paths, encoding, parts.clone()));
-    let (decoders, fields, longest) = (BTreeMap::new(), cx.known_fields(), usize::MAX);
-    let parser = Parser { format: format.clone(), max_bytes, decoders, fields, longest };
-    let ports = cx.pipeline().add_unnamed(
-        "read",
-        Reader::new(name, may_be_silent, format, parts, Some((pieces, parser))),
-    );
+    let pieces = paths.map(|paths| Pieces::new(paths, encoding, parts.clone(), may_be_silent));
+    let parser = Parser::new(format.clone(), max_bytes, cx.known_fields());
+    let chain = parser.chain.clone();
+    let (offer, work) = (chain.reader.clone(), Some((pieces, parser)));
+    let reader = Reader::new(name, may_be_silent, format, parts, offer, work);
+    let ports = cx.pipeline().add_unnamed("read", reader);
+    chain.post_at(&ports.out);
     remembers(&ports.out, String::new());
     if may_be_silent {
         ports.out.stage_ref().set_saving(Saving::Nothing);
     }
     // A file has an end, whatever is said of the pipe that a variable may put in its place.
-    cx.typed_output(match may_be_silent && is_endless {
+    cx.output(match may_be_silent && is_endless {
         true => ports.out.endless(true),
         false => stdin::set_extent(ports.out, !may_be_silent),
     });

@@ -6,7 +6,9 @@ use serde::Deserialize;
 use super::write::line;
 use crate::catalog::common::changing;
 use crate::catalog::common::spelling::{NullMarker, texts, with_spelling};
-use crate::config::{Build, Effects, FieldRule, Ordered, Problem, Recovery, Registry, StageType};
+use crate::config::{
+    Build, Effects, FieldRule, Ordered, Problem, Recovery, Registry, Rejected, StageType, Step,
+};
 use crate::data::formats::{Converter, Kind};
 use crate::record::json::JsonParser;
 use crate::record::{Field, Names, Record, Text, Value};
@@ -46,24 +48,46 @@ impl StageType for Convert {
         let typed = |(name, kind): &(Text, Kind)| {
             (Field::new(name.clone()), Converter::new(name, *kind, &spelling, false), Value::Null)
         };
-        let mut fields: Vec<_> = self.types.0.iter().map(typed).collect();
-        changing(cx, move |record| {
-            let mut has_commas = false;
-            for (field, converter, _) in &mut fields {
-                field.require(record)?.as_text().inspect(|text| converter.learn(text));
-                has_commas |= converter.has_commas();
-            }
-            for (field, converter, converted) in &mut fields {
-                let value = field.require(record)?;
-                value.as_text().inspect(|text| converter.assume(text, has_commas));
-                let value = converter.convert(value);
-                *converted = value.map_err(|why| format!("field `{}`: {why}", field.name()))?;
-            }
-            for (field, _, converted) in &mut fields {
-                field.set(record, std::mem::take(converted));
-            }
-            Ok(())
-        })
+        cx.step(
+            self.effects().replicable(true),
+            Converting(self.types.0.iter().map(typed).collect()),
+        );
+        Ok(())
+    }
+}
+
+/// Each field with its converter, and its new value until all have one.
+#[derive(Clone)]
+struct Converting(Vec<(Field, Converter, Value)>);
+
+impl Converting {
+    #[inline]
+    fn convert(&mut self, record: &mut Record) -> Result<(), String> {
+        let mut has_commas = false;
+        for (field, converter, _) in &mut self.0 {
+            field.require(record)?.as_text().inspect(|text| converter.learn(text));
+            has_commas |= converter.has_commas();
+        }
+        for (field, converter, converted) in &mut self.0 {
+            let value = field.require(record)?;
+            value.as_text().inspect(|text| converter.assume(text, has_commas));
+            let value = converter.convert(value);
+            *converted = value.map_err(|why| format!("field `{}`: {why}", field.name()))?;
+        }
+        for (field, _, converted) in &mut self.0 {
+            field.put(record, std::mem::take(converted));
+        }
+        Ok(())
+    }
+}
+
+impl Step for Converting {
+    fn run(&mut self, record: &mut Record) -> Result<bool, Rejected> {
+        self.convert(record).map(|()| true).map_err(|why| Rejected::taking(why, record))
+    }
+
+    fn is_settled(&self) -> bool {
+        self.0.iter().all(|(_, converter, _)| converter.is_settled())
     }
 }
 
@@ -99,7 +123,7 @@ impl StageType for ParseJson {
         let mut from = Field::new(self.field.clone());
         let (mut parser, mut merger) =
             (JsonParser::with_nulls(&texts(&self.nulls)), self.merge.then(Merger::default));
-        changing(cx, move |record| {
+        changing(cx, self.effects(), move |record| {
             let value = from.require(record)?;
             let about = |why| format!("field `{}`: {why}", from.name());
             let text = value
@@ -118,7 +142,7 @@ impl StageType for ParseJson {
 }
 
 /// Remembers the last record's names, the last object's, and theirs together.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Merger(Option<[Names; 3]>);
 
 impl Merger {
@@ -165,7 +189,7 @@ impl StageType for FormatJson {
         let name = self.into.clone().or(self.field.clone()).unwrap_or_else(line);
         let alone = Names::new([name.clone()]).unwrap_or_default();
         let (mut from, mut into) = (self.field.clone().map(Field::new), Field::new(name));
-        changing(cx, move |record| {
+        changing(cx, self.effects(), move |record| {
             let explain = |error: serde_json::Error| error.to_string();
             if let Some(from) = &mut from {
                 let json = serde_json::to_string(from.require(record)?).map_err(explain)?;

@@ -1,5 +1,6 @@
 //! The stage types that write files.
 
+use std::any::Any;
 use std::io::{self, BufReader, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
@@ -8,14 +9,16 @@ use serde::Deserialize;
 
 use super::pieces::STANDARD;
 use super::read::{FAMILY, columns, delimiter, max_bytes, yes};
+use crate::config::blocks::{Encode, Made, Offer, Segment, Work};
 use crate::config::{
     Build, Effects, KnownFields, Passes, Problem, Recovery, Registry, Rejected, StageType, reject,
 };
 use crate::data::formats::times::zone_named;
 use crate::data::formats::{
-    Csv, CsvEncoder, CsvOptions, CsvStyle, DecimalMark, Decoder, Run, TextInput, TimeWriter,
-    encode_json, encode_line, make_printable,
+    Csv, CsvEncoder, CsvOptions, CsvStyle, DecimalMark, Decoder, JsonEncoder, Run, TextInput,
+    TimeWriter, encode_line, make_printable,
 };
+use crate::extend::Packed;
 use crate::extend::fs::{self, File};
 use crate::record::{Field, Record, Text};
 use crate::stages::Destination;
@@ -36,18 +39,63 @@ pub(super) fn register(registry: &mut Registry) {
 enum Layout {
     /// With whether it must keep to what a file has already.
     Csv(CsvEncoder, bool),
-    Json,
+    Json(JsonEncoder),
     Lines(Field),
+}
+
+impl Layout {
+    #[inline]
+    fn add(&mut self, record: &Record, bytes: &mut Vec<u8>) -> Result<(), String> {
+        match self {
+            Self::Csv(encoder, _) => encoder.encode(record, bytes),
+            Self::Json(encoder) => encoder.encode(record, bytes),
+            Self::Lines(field) => field.require(record).and_then(|line| encode_line(line, bytes)),
+        }
+    }
+}
+
+impl Encode for Layout {
+    fn encode(&mut self, record: &Record, bytes: &mut Vec<u8>) -> bool {
+        self.add(record, bytes).is_ok()
+    }
+
+    fn writes_json(&self) -> bool {
+        matches!(self, Self::Json(_))
+    }
+
+    fn copy(&self) -> Box<dyn Encode> {
+        Box::new(match self {
+            Self::Csv(encoder, _) => Self::Csv(encoder.for_rows(), false),
+            other => other.clone(),
+        })
+    }
 }
 
 #[derive(Clone)]
 struct Records {
+    offer: Offer,
     stage: Text,
     layout: Layout,
     fields: KnownFields,
     is_to_terminal: bool,
     /// The file was cut inside a quoted cell, which would take in all that is added.
     owes_a_quote: bool,
+}
+
+impl Records {
+    /// The columns of a CSV file may be those of its first record, or of its old header.
+    #[inline]
+    fn offer_if_settled(&self) {
+        if self.offer.is_made() || self.is_to_terminal {
+            return;
+        }
+        let effects = match &self.layout {
+            Layout::Csv(encoder, _) if encoder.written_header().is_none() => return,
+            Layout::Lines(field) => Effects::reading([field.name()]),
+            Layout::Csv(..) | Layout::Json(_) => Effects::opaque(),
+        };
+        self.offer.make(&effects, Work::Encode(self.layout.copy()));
+    }
 }
 
 impl Encoder<Record> for Records {
@@ -68,6 +116,8 @@ impl Encoder<Record> for Records {
         if let Layout::Csv(encoder, _) = &mut self.layout {
             bytes.extend(if self.owes_a_quote { "\"\n" } else { "" }.bytes());
             encoder.header(bytes);
+        } else {
+            self.offer_if_settled();
         }
     }
 
@@ -86,6 +136,24 @@ impl Encoder<Record> for Records {
         if let Layout::Csv(encoder, _) = &self.layout { encoder.written_header() } else { None }
     }
 
+    fn encode_packed(
+        &mut self,
+        packed: Box<dyn Packed<Record>>,
+        bytes: &mut Vec<u8>,
+        cx: &StageContext,
+    ) -> Vec<Record> {
+        Segment::end(packed, &self.offer, cx, |made, segment| {
+            let Made::Bytes(more, encoder) = made else { return 0 };
+            match (&self.layout, (&*encoder as &dyn Any).downcast_ref()) {
+                (Layout::Csv(own, _), Some(Layout::Csv(other, _))) if !own.writes_as(other) => 0,
+                _ => {
+                    bytes.extend_from_slice(&more);
+                    segment.count()
+                }
+            }
+        })
+    }
+
     #[inline]
     fn encode(
         &mut self,
@@ -95,13 +163,8 @@ impl Encoder<Record> for Records {
         cx: &StageContext,
     ) -> StageResult {
         let start = bytes.len();
-        let encoded = match &mut self.layout {
-            Layout::Csv(encoder, _) => encoder.encode(&record, bytes),
-            Layout::Json => encode_json(&record, bytes),
-            Layout::Lines(field) => {
-                field.require(&record).and_then(|line| encode_line(line, bytes))
-            }
-        };
+        let encoded = self.layout.add(&record, bytes);
+        self.offer_if_settled();
         if self.is_to_terminal {
             make_printable(bytes, start, matches!(self.layout, Layout::Csv(..)));
         }
@@ -116,7 +179,7 @@ fn resume(encoder: &mut CsvEncoder, path: &Path) -> io::Result<bool> {
     }
     let max_bytes = max_bytes();
     let options = CsvOptions::for_header(max_bytes);
-    let mut decoder = Decoder::new(<Csv>::new(options), "its start", max_bytes);
+    let mut decoder = Decoder::new(Csv::new(options), "its start", max_bytes);
     let (length, is_in_a_line) = match is_gzip(path) {
         // What a crash has left behind this is moved away, with any header in it.
         true => (gzip::whole_length(path)?, false),
@@ -189,8 +252,17 @@ fn add(cx: &mut Build<'_>, path: &str, append: bool, layout: Layout) -> Result<(
         other => other == "/dev/tty",
     };
     let (stage, fields) = (cx.name(), cx.known_fields());
-    let encoder = Records { stage, layout, fields, is_to_terminal, owes_a_quote: false };
+    let offer = Offer::default();
+    let encoder = Records {
+        offer: offer.clone(),
+        stage,
+        layout,
+        fields,
+        is_to_terminal,
+        owes_a_quote: false,
+    };
     let errors = cx.input().write_encoded(destination, encoder);
+    offer.post_at(&errors);
     cx.errors(errors);
     Ok(())
 }
@@ -279,7 +351,7 @@ impl StageType for WriteJsonl {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        add(cx, &self.path, self.append, Layout::Json)
+        add(cx, &self.path, self.append, Layout::Json(JsonEncoder::default()))
     }
 }
 

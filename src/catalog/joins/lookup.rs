@@ -1,13 +1,20 @@
 //! `lookup_join`.
 
+use std::hash::BuildHasher;
+use std::hint::black_box;
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::side::{Side, is_missing};
 use super::{Joiner, joined_fields, key_fields};
-use crate::catalog::common::{Keys, Limit, emit_each};
-use crate::config::{Build, FieldRule, Problem, Recovery, Rejected, StageType};
-use crate::extend::Saving;
+use crate::catalog::common::{Keys, Limit};
+use crate::config::blocks::{Offer, Segment, Work};
+use crate::config::{
+    Build, Effects, FieldRule, Problem, Recovery, Rejected, StageType, Step, reject,
+};
+use crate::extend::{HashSet, Packed, Saving};
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::LookupTable;
 use crate::{Checkpoint, Configure, Output, SavedState, StageContext, StageResult, StateMap};
@@ -81,68 +88,139 @@ impl StageType for LookupJoin {
             "a table by {:?} with `duplicates: {duplicates:?}`",
             self.table_by.as_ref().unwrap_or(&self.by)
         );
-        let table = Table {
+        let matcher = Matcher {
             keys: Keys::new(&by),
-            row_keys: Keys::new(&table_by),
             seen: Side::new(cx, "table", &table_by, table_by.clone()),
             by,
             unmatched: self.unmatched,
-            duplicates,
             is_live: self.live,
             joiner: Joiner::new(&self.prefix),
-            rows: StateMap::new(),
+            rows: Arc::default(),
+        };
+        let offer = Offer::default();
+        let table = Table {
+            name: cx.name(),
+            matcher,
+            row_keys: Keys::new(&table_by),
+            duplicates,
             repeats: 0,
             limit: Limit::or_default(self.limit),
+            offer: offer.clone(),
         };
-        let results = cx.named_input("in").look_up(cx.named_input("table"), table, self.live);
+        let (results, errors) =
+            cx.named_input("in").look_up(cx.named_input("table"), table, self.live);
+        offer.post_at(&results);
         let stage = results.stage_ref();
         // Any other waits for its table's end, which a source may put off until a commit.
         stage.set_saving(if self.live { Saving::ByDefault } else { Saving::Never });
         stage.set_state_shape(shape);
-        emit_each(cx, results, |result| result)
+        cx.output(results);
+        cx.errors(errors);
+        Ok(())
     }
 }
 
-type Joined = Result<Record, Rejected>;
+/// The earlier rows of each key, which most lack, and the last. They are without their keys.
+type Rows = StateMap<Value, (Vec<Record>, Record)>;
 
 struct Table {
-    by: Names,
-    keys: Keys,
+    name: Text,
+    matcher: Matcher,
     row_keys: Keys,
-    unmatched: Unmatched,
     duplicates: Duplicates,
-    is_live: bool,
-    joiner: Joiner,
-    seen: Side,
-    /// The earlier rows of each key, which most lack, and the last. They are without their keys.
-    rows: StateMap<Value, (Vec<Record>, Record)>,
     /// How many are earlier rows.
     repeats: usize,
     limit: usize,
+    offer: Offer,
 }
 
-impl LookupTable<Record, Record> for Table {
-    type Joined = Joined;
+/// Joins records to the rows. Once those are complete, a reader's threads have copies of it.
+#[derive(Clone)]
+struct Matcher {
+    by: Names,
+    keys: Keys,
+    unmatched: Unmatched,
+    is_live: bool,
+    joiner: Joiner,
+    seen: Side,
+    rows: Arc<Rows>,
+}
 
-    fn add(&mut self, mut row: Record, out: &mut Output<Joined>, cx: &StageContext) {
-        let key = match self.row_keys.of(&row) {
-            Ok(key) => key,
-            Err(why) => return out.emit(Err(Rejected::new(why, row))),
-        };
-        if self.duplicates == Duplicates::Error && self.rows.get(&key).is_some() {
+impl Matcher {
+    fn rows_mut(&mut self) -> &mut Rows {
+        Arc::get_mut(&mut self.rows).expect("the rows are shared only once they are complete")
+    }
+
+    /// Joins the record to its last row, and says whether it goes on. `also` gets the results of the
+    /// earlier rows.
+    #[inline]
+    fn join(
+        &mut self,
+        record: &mut Record,
+        mut also: impl FnMut(Result<Record, Rejected>),
+    ) -> Result<bool, String> {
+        let key = self.keys.of(record)?;
+        if let Some((earlier, last)) = self.rows.get(&key) {
+            let mut join = |record: &mut Record, row| {
+                self.joiner.extend(record, self.seen.completed(row).as_ref().unwrap_or(row))
+            };
+            for row in earlier {
+                let mut copy = record.clone();
+                let joined = join(&mut copy, row).map_err(|why| Rejected::taking(why, &mut copy));
+                also(joined.map(|()| copy));
+            }
+            return join(record, last).map(|()| true);
+        }
+        let values = self.keys.values(&key);
+        self.seen.check_kinds(&self.by, values, !self.is_live)?;
+        match self.unmatched {
+            Unmatched::Keep => self.joiner.extend(record, &self.seen.nulls()).map(|()| true),
+            Unmatched::Drop => Ok(false),
+            Unmatched::Error => {
+                let since = if is_missing(values) {
+                    ", since an empty key or null matches nothing"
+                } else {
+                    ""
+                };
+                Err(format!("the table has no row for {key}{since}; see the setting `unmatched`"))
+            }
+        }
+    }
+}
+
+impl Step for Matcher {
+    #[inline]
+    fn run(&mut self, record: &mut Record) -> Result<bool, Rejected> {
+        self.join(record, drop).map_err(|why| Rejected::taking(why, record))
+    }
+
+    fn foresee<'r>(&mut self, records: impl Iterator<Item = &'r Record>) {
+        let hashes = records.map(|it| self.keys.hash(it, self.rows.hasher().build_hasher()));
+        self.rows
+            .prefetch(hashes, |(_, row)| _ = black_box(row.values().last().map(Value::as_int)));
+    }
+}
+
+impl Table {
+    fn try_add(&mut self, mut row: Record, cx: &StageContext) -> Result<(), Rejected> {
+        let Self { matcher, row_keys, .. } = self;
+        let key = row_keys.of(&row).map_err(|why| Rejected::taking(why, &mut row))?;
+        if self.duplicates == Duplicates::Error && matcher.rows.get(&key).is_some() {
             let why = format!("the table has another row for {key}; see the setting `duplicates`");
-            return out.emit(Err(Rejected::new(why, row)));
+            return Err(Rejected::new(why, row));
         }
-        self.seen.note_key(self.row_keys.values(&key));
-        if self.unmatched == Unmatched::Keep {
-            self.seen.note_fields(row.names());
+        matcher.seen.note_key(row_keys.values(&key));
+        if matcher.unmatched == Unmatched::Keep {
+            matcher.seen.note_fields(row.names());
         }
-        if is_missing(self.row_keys.values(&key)) {
-            return;
+        if is_missing(row_keys.values(&key)) {
+            return Ok(());
         }
-        self.row_keys.remove_from(&mut row);
-        let Some((earlier, last)) = self.rows.get_mut(&key) else {
-            return drop(self.rows.insert(key, (Vec::new(), row)));
+        row_keys.remove_from(&mut row);
+        let is_live = matcher.is_live;
+        let Some((earlier, last)) = matcher.rows_mut().get_mut(&key) else {
+            matcher.rows_mut().insert(key, (Vec::new(), row));
+            return Ok(());
         };
         match self.duplicates {
             Duplicates::All => {
@@ -152,62 +230,89 @@ impl LookupTable<Record, Record> for Table {
             Duplicates::First | Duplicates::Error => cx.count_dropped(1),
             Duplicates::Last => {
                 *last = row;
-                cx.count_dropped((!self.is_live).into());
+                cx.count_dropped((!is_live).into());
             }
         }
+        Ok(())
+    }
+}
+
+impl LookupTable<Record, Record> for Table {
+    type Joined = Record;
+    type Rejected = Record;
+
+    fn add(&mut self, row: Record, errors: &mut Output<Record>, cx: &StageContext) -> StageResult {
+        self.try_add(row, cx).or_else(|rejected| reject(errors, cx, &self.name, rejected))
+    }
+
+    /// A step gives one record at most, so it cannot serve a key that has several rows.
+    fn complete(&mut self) {
+        if self.repeats > 0 {
+            return;
+        }
+        let (matcher, mut added, mut last) = (self.matcher.clone(), HashSet::default(), None);
+        let nulls = matcher.seen.nulls();
+        for names in matcher.rows.values().map(|(_, row)| row.names()).chain([nulls.names()]) {
+            if last.replace(names) != Some(names) {
+                added.extend(names.iter().map(|name| matcher.joiner.name_of(name)));
+            }
+        }
+        // It is an error if the record has one of those already.
+        let effects = Effects::reading(matcher.by.iter().chain(&added)).writing(&added);
+        self.offer.make(&effects, Work::step(matcher));
     }
 
     fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
-        self.rows.save(checkpoint)
+        if self.matcher.is_live { self.matcher.rows_mut().save(checkpoint) } else { Ok(()) }
     }
 
     fn restore(&mut self, saved: &SavedState) -> StageResult {
-        self.rows.restore(saved)?;
-        for (key, (earlier, last)) in self.rows.iter() {
-            self.seen.note_key(self.row_keys.values(key));
+        self.matcher.rows_mut().restore(saved)?;
+        let Matcher { rows, seen, unmatched, .. } = &mut self.matcher;
+        for (key, (earlier, last)) in rows.iter() {
+            seen.note_key(self.row_keys.values(key));
             self.repeats += earlier.len();
-            let rows = earlier.iter().chain([last]).filter(|_| self.unmatched == Unmatched::Keep);
-            rows.for_each(|row| self.seen.note_fields(row.names()));
+            let rows = earlier.iter().chain([last]).filter(|_| *unmatched == Unmatched::Keep);
+            rows.for_each(|row| seen.note_fields(row.names()));
         }
         Ok(())
     }
 
     fn reset(&mut self) {
-        (self.rows, self.repeats) = Default::default();
+        (self.matcher.rows, self.repeats) = Default::default();
     }
 
     fn size(&self) -> (usize, usize) {
-        (self.rows.len() + self.repeats, self.limit)
+        (self.matcher.rows.len() + self.repeats, self.limit)
     }
 
-    fn look_up(&mut self, record: Record, out: &mut Output<Joined>, cx: &StageContext) {
-        let key = match self.keys.of(&record) {
-            Ok(key) => key,
-            Err(why) => return out.emit(Err(Rejected::new(why, record))),
+    fn look_up(
+        &mut self,
+        mut record: Record,
+        (out, errors): (&mut Output<Record>, &mut Output<Record>),
+        cx: &StageContext,
+    ) -> StageResult {
+        let mut outcome = Ok(());
+        let mut send = |result: Result<Record, Rejected>| match result {
+            Ok(record) => out.emit(record),
+            Err(_) if outcome.is_err() => {}
+            Err(rejected) => outcome = reject(errors, cx, &self.name, rejected),
         };
-        if let Some((earlier, last)) = self.rows.get(&key) {
-            let mut join = |record, row| {
-                out.emit(
-                    self.joiner.join(record, self.seen.completed(row).as_ref().unwrap_or(row)),
-                );
-            };
-            earlier.iter().for_each(|row| join(record.clone(), row));
-            return join(record, last);
+        match self.matcher.join(&mut record, &mut send) {
+            Ok(true) => send(Ok(record)),
+            Ok(false) => cx.count_dropped(1),
+            Err(why) => send(Err(Rejected::new(why, record))),
         }
-        let values = self.keys.values(&key);
-        let why = match (self.seen.check_kinds(&self.by, values, !self.is_live), self.unmatched) {
-            (Err(why), _) => why,
-            (_, Unmatched::Keep) => return out.emit(self.joiner.join(record, &self.seen.nulls())),
-            (_, Unmatched::Drop) => return cx.count_dropped(1),
-            (_, Unmatched::Error) => {
-                let since = if is_missing(values) {
-                    ", since an empty key or null matches nothing"
-                } else {
-                    ""
-                };
-                format!("the table has no row for {key}{since}; see the setting `unmatched`")
-            }
-        };
-        out.emit(Err(Rejected::new(why, record)));
+        outcome
+    }
+
+    fn look_up_packed(
+        &mut self,
+        packed: Box<dyn Packed<Record>>,
+        out: &mut Output<Record>,
+        cx: &StageContext,
+    ) -> Vec<Record> {
+        let passed = Segment::pass(packed, &self.offer, cx, out);
+        passed.map(|dropped| cx.count_dropped(dropped as u64)).err().unwrap_or_default()
     }
 }

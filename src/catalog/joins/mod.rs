@@ -74,6 +74,7 @@ fn both<'a>(
 }
 
 /// Puts the fields of one record behind those of another.
+#[derive(Clone)]
 struct Joiner {
     prefix: String,
     /// The names of the last two records, and of their result.
@@ -85,21 +86,32 @@ impl Joiner {
         Self { prefix: prefix.to_owned(), last: Default::default() }
     }
 
-    fn join(&mut self, left: Record, right: &Record) -> Result<Record, Rejected> {
-        if self.last[0] != *left.names() || self.last[1] != *right.names() {
-            match both(left.names(), &self.prefix, right.names().iter()) {
-                Ok(both) => self.last = [left.names().clone(), right.names().clone(), both],
-                Err(twice) => {
-                    let name = twice.name();
-                    let why = format!("both records have a field `{name}`; set a `prefix`");
-                    return Err(Rejected::new(why, left));
-                }
+    /// In a result, for a field of the second record.
+    fn name_of(&self, field: &str) -> Text {
+        format!("{}{field}", self.prefix).into()
+    }
+
+    fn join(&mut self, mut left: Record, right: &Record) -> Result<Record, Rejected> {
+        self.extend(&mut left, right).map_err(|why| Rejected::taking(why, &mut left))?;
+        Ok(left)
+    }
+
+    #[inline]
+    fn extend(&mut self, left: &mut Record, right: &Record) -> Result<(), String> {
+        if !self.last[0].is_same(left.names()) || !self.last[1].is_same(right.names()) {
+            if self.last[0] != *left.names() || self.last[1] != *right.names() {
+                self.last[2] =
+                    both(left.names(), &self.prefix, right.names().iter()).map_err(|it| {
+                        format!("both records have a field `{}`; set a `prefix`", it.name())
+                    })?;
             }
+            (self.last[0], self.last[1]) = (left.names().clone(), right.names().clone());
         }
-        let mut origin = if left.origin.is_known() { &left.origin } else { &right.origin }.clone();
-        origin.mark_like(&left.origin);
-        let (_, mut values) = left.into_parts();
-        values.extend_from_slice(right.values());
-        Ok(self.last[2].record(values).with_origin(origin))
+        if !left.origin.is_known() && right.origin.is_known() {
+            let own = std::mem::replace(&mut left.origin, right.origin.clone());
+            left.origin.mark_like(&own);
+        }
+        left.extend(&self.last[2], right.values());
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use crate::config::{Build, KnownFields};
 use crate::record::{Names, Record, Value};
 
+#[derive(Clone)]
 pub(super) struct Side {
     input: &'static str,
     by: Names,

@@ -40,6 +40,7 @@ fn follow(
             }
             Statement::Replace(Root::Record, Expr::Record(new, _)) => Some(new.clone()),
             Statement::Replace(Root::Record, _) => None,
+            Statement::Loop(..) | Statement::Break | Statement::Continue => None,
             Statement::If(_, then, otherwise) => {
                 let ends = [then, otherwise].map(|it| follow(program, it, names.clone(), endings));
                 ends.iter().flatten().next()?;

@@ -5,6 +5,8 @@ mod analysis;
 mod realtime;
 mod scan;
 
+use std::mem::take;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -56,46 +58,19 @@ impl Located {
     }
 
     #[inline]
-    pub fn update(&mut self, mut record: Record) -> Result<Record, Rejected> {
-        match self.script.update(&mut record) {
-            Ok(()) => Ok(record),
-            Err(error) => Err(self.reject(error, record)),
-        }
+    pub fn update(&mut self, record: &mut Record) -> Result<(), Rejected> {
+        self.script.update(record).map_err(|error| self.reject(error, take(record)))
     }
 }
 
 /// Keeps the records for which a condition is true.
 #[derive(Deserialize, JsonSchema)]
-pub(crate) struct Filter {
+struct Filter {
     /// The condition, as in `r.count >= 1000`.
     when: Verbatim,
     /// Passes a record on which the condition fails, where that would be an error.
     #[serde(default)]
     keep_on_error: bool,
-}
-
-impl Filter {
-    pub fn condition(&self) -> Result<Condition, Problem> {
-        let when = Located::compile(&self.when, Kind::Condition)?;
-        Ok(Condition { when, keep_on_error: self.keep_on_error })
-    }
-}
-
-pub(crate) struct Condition {
-    when: Located,
-    keep_on_error: bool,
-}
-
-impl Condition {
-    /// Gives the record back if it passes.
-    #[inline]
-    pub fn keep(&mut self, mut record: Record) -> Result<Option<Record>, Rejected> {
-        match self.when.script.test(&mut record) {
-            Ok(holds) => Ok(holds.then_some(record)),
-            Err(_) if self.keep_on_error => Ok(Some(record)),
-            Err(error) => Err(self.when.reject(error, record)),
-        }
-    }
 }
 
 impl StageType for Filter {
@@ -110,10 +85,11 @@ impl StageType for Filter {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let mut condition = self.condition()?;
-        condition.when = condition.when.compiled(cx, 0);
-        cx.transform(move |record, out| {
-            condition.keep(record).map(|kept| kept.into_iter().for_each(|kept| out.emit(kept)))
+        let mut when = Located::compile(&self.when, Kind::Condition)?.compiled(cx, 0);
+        let keep_on_error = self.keep_on_error;
+        cx.step(self.effects(), move |record: &mut Record| match when.script.test(record) {
+            Err(_) if keep_on_error => Ok(true),
+            tested => tested.map_err(|error| when.reject(error, take(record))),
         });
         Ok(())
     }
@@ -121,9 +97,9 @@ impl StageType for Filter {
 
 /// Changes each record with a script.
 #[derive(Deserialize, JsonSchema)]
-pub(crate) struct Map {
+struct Map {
     /// The script, as in `r.total = r.price * r.count;`.
-    pub script: Verbatim,
+    script: Verbatim,
 }
 
 impl StageType for Map {
@@ -139,7 +115,7 @@ impl StageType for Map {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let mut script = Located::compile(&self.script, Kind::Update)?.compiled(cx, 0);
-        cx.transform(move |record, out| script.update(record).map(|record| out.emit(record)));
+        cx.step(self.effects(), move |record: &mut Record| script.update(record).map(|()| true));
         Ok(())
     }
 }

@@ -124,8 +124,9 @@ impl StageType for MapRealtime {
         let script = Located::compile(&self.script, Kind::Update)?.compiled(cx, 0);
         // A copy for each thread, so that none waits for another.
         let copies: Vec<_> = (0..threads).map(|_| Mutex::new(script.clone())).collect();
-        let update = move |record| {
-            copies[rayon::current_thread_index().unwrap_or(0) % threads].lock().update(record)
+        let update = move |mut record| {
+            let copy = &copies[rayon::current_thread_index().unwrap_or(0) % threads];
+            copy.lock().update(&mut record).map(|()| record)
         };
         let results = cx.input().map_realtime(self.batching(threads), update);
         emit_each(cx, results, |result| result)

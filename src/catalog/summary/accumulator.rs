@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::quantile::Quantile;
+use super::sum::{Sum, finite};
 use crate::catalog::common::compare;
 use crate::config::Footprint;
 use crate::extend::HashSet;
-use crate::record::{Decimal, Value};
+use crate::record::Value;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Accumulator {
@@ -18,7 +19,8 @@ pub(super) enum Accumulator {
     First(Value),
     Last(Value),
     Collect(Vec<Value>),
-    CountDistinct(HashSet<Value>),
+    #[allow(clippy::box_collection, reason = "it would make every accumulator larger")]
+    CountDistinct(Box<HashSet<Value>>),
     Stddev(Spread),
     Quantile(Box<Quantile>),
     /// By event time, these take the places of `First`, `Last` and `Collect`.
@@ -31,6 +33,9 @@ pub(super) enum Accumulator {
 
 /// A record's time, and for equal times its stream. So no race between sources changes a result.
 pub(super) type Rank = (i128, u64);
+
+// There is one for each function of each group.
+const _: () = assert!(size_of::<Accumulator>() <= 32);
 
 const BEFORE_ALL: Rank = (i128::MIN, 0);
 
@@ -115,10 +120,10 @@ impl Accumulator {
             (Self::Quantile(quantile), Self::Quantile(more)) => quantile.merge(*more),
             (Self::Count(count), Self::Count(more)) => *count += more,
             (Self::Sum(sum), Self::Sum(more)) | (Self::Mean(sum), Self::Mean(more)) => {
-                sum.merge(&more)
+                sum.merge(more)
             }
             (Self::Collect(values), Self::Collect(more)) => values.extend(more),
-            (Self::CountDistinct(seen), Self::CountDistinct(more)) => seen.extend(more),
+            (Self::CountDistinct(seen), Self::CountDistinct(more)) => seen.extend(*more),
             (Self::Stddev(spread), Self::Stddev(more)) => spread.merge(more),
             (
                 total,
@@ -132,7 +137,6 @@ impl Accumulator {
 
     /// The error follows the function's name.
     pub fn into_value(self) -> Result<Value, String> {
-        let finite = |float: f64| float.is_finite().then_some(Value::Float(float));
         let value = match self {
             Self::Spoiled(why) => return Err(why),
             Self::Quantile(quantile) => quantile.into_value().map_or(Some(Value::Null), finite),
@@ -142,17 +146,8 @@ impl Accumulator {
                 Some(Value::List(values.into_iter().map(|(_, value)| value).collect()))
             }
             Self::Count(count) => Some(count.into()),
-            Self::Sum(sum) if sum.has_floats => finite(sum.as_float()),
-            Self::Sum(sum) if sum.decimals.is_some() => sum.as_decimal().map(Value::Decimal),
-            Self::Sum(Sum { whole, .. }) => {
-                i64::try_from(whole).map(Value::Int).or(u64::try_from(whole).map(Value::from)).ok()
-            }
-            Self::Mean(Sum { count: 0, .. }) => Some(Value::Null),
-            Self::Mean(sum) if sum.decimals.is_some() && !sum.has_floats => {
-                let mean = |all: Decimal| all.checked_div(&i128::from(sum.count).into());
-                sum.as_decimal().and_then(mean).map(Value::Decimal)
-            }
-            Self::Mean(sum) => finite(sum.as_float() / sum.count as f64),
+            Self::Sum(sum) => sum.total(),
+            Self::Mean(sum) => sum.mean(),
             Self::Min(value) | Self::Max(value) | Self::First(value) | Self::Last(value) => {
                 Some(value)
             }
@@ -162,66 +157,6 @@ impl Accumulator {
             Self::Stddev(spread) => finite((spread.squares / (spread.count - 1.0)).sqrt()),
         };
         value.ok_or_else(|| "overflows 64 bits".into())
-    }
-}
-
-/// Integers are summed in 128 bits, so only the result can overflow, whatever their order.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Sum {
-    count: u64,
-    whole: i128,
-    floats: f64,
-    /// What rounding has taken from `floats` (Neumaier's summation).
-    lost: f64,
-    has_floats: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    decimals: Option<Box<Decimal>>,
-}
-
-impl Sum {
-    #[inline]
-    fn add(&mut self, number: &Value) {
-        self.count += 1;
-        match *number {
-            Value::Int(int) => self.whole += i128::from(int),
-            Value::BigInt(int) => self.whole += i128::from(int),
-            Value::Decimal(ref decimal) => self.add_decimal(decimal),
-            _ => self.add_float(number.as_float().unwrap_or_default()),
-        }
-    }
-
-    fn add_decimal(&mut self, more: &Decimal) {
-        let sum = self.decimals.get_or_insert_with(|| Box::new(0_i64.into()));
-        match sum.checked_add(more) {
-            Some(new) => **sum = new,
-            // The result is then reported as too large.
-            None => self.add_float(f64::INFINITY),
-        }
-    }
-
-    fn add_float(&mut self, float: f64) {
-        let (old, new) = (self.floats, self.floats + float);
-        self.lost += if old.abs() >= float.abs() { old - new + float } else { float - new + old };
-        (self.floats, self.has_floats) = (new, true);
-    }
-
-    fn merge(&mut self, other: &Self) {
-        self.count += other.count;
-        self.whole += other.whole;
-        other.decimals.iter().for_each(|more| self.add_decimal(more));
-        if other.has_floats {
-            self.add_float(other.floats);
-            self.lost += other.lost;
-        }
-    }
-
-    fn as_float(&self) -> f64 {
-        let exact = self.decimals.as_ref().and_then(|_| self.as_decimal());
-        exact.map_or(self.whole as f64, |exact| exact.to_f64()) + self.floats + self.lost
-    }
-
-    fn as_decimal(&self) -> Option<Decimal> {
-        self.decimals.as_ref()?.checked_add(&self.whole.into())
     }
 }
 

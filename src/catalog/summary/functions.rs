@@ -4,12 +4,12 @@
 
 use serde::de::{self, Deserialize, Deserializer};
 
-use super::accumulator::{Accumulator, Rank, Spread, Sum};
+use super::accumulator::{Accumulator, Rank, Spread};
 use super::condition::Condition;
 use super::quantile::Quantile;
+use super::sum::Sum;
 use crate::catalog::common::{distinct, wrong_kind};
 use crate::config::{Ordered, Problem, Rejected};
-use crate::extend::HashSet;
 use crate::record::{Field, Names, Record, Text, Value};
 
 /// A function with its field, as in `sum(size)`.
@@ -19,6 +19,8 @@ pub(super) struct Call {
     empty: Accumulator,
     /// `None` in `count()`.
     field: Option<Field>,
+    /// Where that is in the records at hand.
+    position: Option<usize>,
     /// For `count_if`.
     condition: Option<Condition>,
     /// It has been told that digits are text too.
@@ -57,7 +59,7 @@ impl Call {
             ("first", Accumulator::First(Value::Null)),
             ("last", Accumulator::Last(Value::Null)),
             ("collect", Accumulator::Collect(Vec::new())),
-            ("count_distinct", Accumulator::CountDistinct(HashSet::default())),
+            ("count_distinct", Accumulator::CountDistinct(Box::default())),
             ("stddev", Accumulator::Stddev(Spread::default())),
             ("count_if", Accumulator::Count(0)),
             ("median", Accumulator::Quantile(Quantile::new(0.5).into())),
@@ -74,6 +76,7 @@ impl Call {
             written: format!("{name}({arguments})"),
             empty: empty.clone(),
             field: (!field.is_empty()).then(|| Field::new(field)),
+            position: None,
             condition,
             is_of_text,
             has_had: is_of_text.then_some(TEXT),
@@ -81,10 +84,8 @@ impl Call {
     }
 
     #[inline]
-    fn check(&mut self, record: &Record) -> Result<(), String> {
-        let Some(field) = &mut self.field else { return Ok(()) };
-        let value = field.require(record)?;
-        let fits = match (&self.empty, value) {
+    fn takes(&self, value: &Value) -> bool {
+        match (&self.empty, value) {
             (_, Value::Null) => true,
             (
                 Accumulator::Sum(_)
@@ -97,8 +98,7 @@ impl Call {
                 ordered_kind(value).is_some_and(|kind| self.has_had.is_none_or(|had| had == kind))
             }
             _ => self.condition.as_ref().is_none_or(|condition| condition.takes(value)),
-        };
-        if fits { Ok(()) } else { Err(self.misfit(value)) }
+        }
     }
 
     #[cold]
@@ -138,9 +138,10 @@ impl Call {
         !self.is_of_text && order().is_some_and(|order| order != kept.cmp(new))
     }
 
-    fn note_kind(&mut self, record: &Record) {
+    #[inline]
+    fn note_kind(&mut self, values: &[Value]) {
         if let (Accumulator::Min(_) | Accumulator::Max(_), None) = (&self.empty, self.has_had) {
-            self.has_had = self.field.as_mut().and_then(|field| ordered_kind(field.get(record)?));
+            self.has_had = self.position.and_then(|at| ordered_kind(&values[at]));
         }
     }
 }
@@ -150,7 +151,8 @@ const TEXT: &str = "text";
 
 #[inline]
 fn is_number(value: &Value) -> bool {
-    matches!(value, Value::Decimal(_)) || value.as_float().is_some_and(f64::is_finite)
+    matches!(value, Value::Int(_) | Value::Decimal(_))
+        || value.as_float().is_some_and(f64::is_finite)
 }
 
 /// The values that have an order among each other.
@@ -209,41 +211,68 @@ impl Functions {
         self.calls.iter().map(|call| &*call.written).collect::<Vec<_>>().join(", ")
     }
 
+    /// Whether a result depends on the order of the records, in more than its rounding.
+    pub fn minds_order(&self) -> bool {
+        use Accumulator::{Collect, First, Last};
+        self.calls.iter().any(|call| matches!(call.empty, First(_) | Last(_) | Collect(_)))
+    }
+
     /// The totals of no records.
     pub fn empty(&self) -> Box<[Accumulator]> {
         self.calls.iter().map(|call| call.empty.clone()).collect()
     }
 
+    /// Takes the values of records that have this one's names from now on. It fails if that lacks a field.
     #[inline]
-    pub fn check(&mut self, record: &Record) -> Result<(), String> {
-        self.calls.iter_mut().try_for_each(|call| call.check(record))?;
-        self.calls.iter_mut().for_each(|call| call.note_kind(record));
+    pub fn expect(&mut self, record: &Record) -> Result<(), String> {
+        for Call { field, position, .. } in &mut self.calls {
+            if let Some(field) = field {
+                *position = field.position(record);
+                position.map_or_else(|| field.require(record).map(drop), |_| Ok(()))?;
+            }
+        }
         Ok(())
     }
 
-    /// Adds a record that has been checked.
     #[inline]
-    pub fn add(&mut self, totals: &mut [Accumulator], record: &Record, rank: Option<Rank>) {
-        for (call, total) in self.calls.iter_mut().zip(totals) {
-            let value = match call.field.as_mut().map(|field| field.get(record)) {
-                None => &Value::Bool(true),
-                Some(None | Some(Value::Null)) => continue,
-                Some(Some(value)) => value,
-            };
-            if call.is_ambiguous(total, value) {
-                let help = "has numbers as text, which has another order. Give the field its type in the \
+    pub fn check(&mut self, values: &[Value]) -> Result<(), String> {
+        for call in &self.calls {
+            if let Some(value) = call.position.map(|at| &values[at]).filter(|it| !call.takes(it)) {
+                return Err(call.misfit(value));
+            }
+        }
+        self.calls.iter_mut().for_each(|call| call.note_kind(values));
+        Ok(())
+    }
+
+    /// Adds the values of a record that have been checked.
+    #[inline]
+    pub fn add(&self, totals: &mut [Accumulator], values: &[Value], rank: Option<Rank>) {
+        for (call, total) in self.calls.iter().zip(totals) {
+            let value = call.position.map_or(&Value::Bool(true), |at| &values[at]);
+            match (&mut *total, value) {
+                (_, Value::Null) => continue,
+                (Accumulator::Count(count), _) if call.condition.is_none() => *count += 1,
+                (Accumulator::Sum(sum) | Accumulator::Mean(sum), _) => sum.add(value),
+                _ => self.add_other(call, total, value, rank),
+            }
+        }
+    }
+
+    fn add_other(&self, call: &Call, total: &mut Accumulator, value: &Value, rank: Option<Rank>) {
+        if call.is_ambiguous(total, value) {
+            let help = "has numbers as text, which has another order. Give the field its type in the \
                             reader's `types`, or a `convert` stage; or add `, text` behind it";
-                *total = Accumulator::Spoiled(help.into());
-            } else if call.condition.as_ref().is_none_or(|condition| condition.holds(value)) {
-                match rank {
-                    Some(rank) => total.add_ranked(value, rank),
-                    None => total.add(value),
-                }
+            *total = Accumulator::Spoiled(help.into());
+        } else if call.condition.as_ref().is_none_or(|condition| condition.holds(value)) {
+            match rank {
+                Some(rank) => total.add_ranked(value, rank),
+                None => total.add(value),
             }
-            if total.len() > self.limit {
-                let why = format!("would keep more than {} values; raise `limit`", self.limit);
-                *total = Accumulator::Spoiled(why);
-            }
+        }
+        if total.len() > self.limit {
+            let why = format!("would keep more than {} values; raise `limit`", self.limit);
+            *total = Accumulator::Spoiled(why);
         }
     }
 

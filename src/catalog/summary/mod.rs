@@ -5,9 +5,8 @@ mod aggregate;
 mod condition;
 mod functions;
 mod quantile;
+mod sum;
 mod window;
-
-pub(crate) use aggregate::Aggregate;
 
 use crate::config::Registry;
 

@@ -10,7 +10,7 @@ use super::accumulator::Accumulator;
 use super::functions::{Call, Functions, fields_read};
 use crate::SavedState;
 use crate::catalog::common::{
-    EventTime, Keys, Limit, Stamped, TimeField, holds_records, stamp, watermarks,
+    EventTime, Keys, Limit, Stamped, TimeField, holds_records, stamp_part, watermarks,
 };
 use crate::config::{
     Build, Effects, FieldRule, Footprint, Interval, KeyShare, Ordered, Passes, Problem, Rejected,
@@ -124,7 +124,7 @@ impl Extent {
 struct Totals {
     /// Only release 0.1.0 saved them with each window.
     #[serde(default, skip_serializing)]
-    settings: Option<Box<str>>,
+    settings: Option<Box<Text>>,
     totals: Box<[Accumulator]>,
 }
 
@@ -207,15 +207,18 @@ impl Windowing {
         let settings = format!("{} by {by:?}", functions.describe());
         let (empty, shape) =
             (Totals { settings: None, totals: functions.empty() }, format!("{settings} in "));
-        let is_timed = self.time.is_some();
+        let is_ranked = self.time.is_some() && functions.minds_order();
         let add = move |mut open: Totals, Stamped { time, record, .. }: Stamped| {
             let stream = Mark(record.origin.mark()).stream();
-            functions.add(&mut open.totals, &record, is_timed.then(|| (from_system(time), stream)));
+            let rank = is_ranked.then(|| (from_system(time), stream));
+            if functions.expect(&record).is_ok() {
+                functions.add(&mut open.totals, record.values(), rank);
+            }
             open
         };
         let its_share = share.clone();
         let keep = move |key: &Value, open: &Totals| match open.settings.as_deref() {
-            Some(old) if old != settings => {
+            Some(old) if **old != settings => {
                 Err(SavedState::misfit(format_args!("it was saved for {old}")))
             }
             _ => Ok(its_share.has(&by, keys.values(key))),
@@ -266,11 +269,12 @@ impl StageType for Windowing {
             .time
             .as_ref()
             .map(|it| EventTime { is_by_calendar, ..EventTime::new(it, Some(options)) });
-        let records = stamp(cx, "in", &self.by, time, move |record| checks.check(record))?;
+        let check = move |it: &Record| checks.expect(it).and_then(|()| checks.check(it.values()));
+        let records = stamp_part(cx, "in", &self.by, time, Some(self.effects()), check)?;
         let fold = |windows| self.fold(windows, functions.clone(), cx.key_share()).map(Ok);
         let events = if self.time.is_some() {
             let (windows, late) = self.cut(records, extent).event_time(|at| at.time).with_late();
-            fold(windows).merge(late.map(|late| Err(late.record)))
+            fold(windows).merge(late.map(|late| Err(late.into_record())))
         } else {
             fold(self.cut(records, extent))
         };

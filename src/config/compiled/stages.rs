@@ -2,23 +2,20 @@
 
 use std::any::TypeId;
 use std::fmt;
-use std::marker::PhantomData;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-
-use serde::de::DeserializeOwned;
 
 use super::Compiled;
 use crate::config::assembly::prepared::Prepared;
 use crate::config::assembly::spec::StageSpec;
 use crate::config::assembly::stage;
 use crate::config::assembly::unit::{Assembly, Unit};
-use crate::config::registry::options::Fusion;
-use crate::config::registry::stage_type::{Recipe, recipe_of};
-use crate::config::{Build, Error, Loaded, PipelineFile, Problem, Registry};
+use crate::config::registry::blocks;
+use crate::config::registry::stage_type::Recipe;
+use crate::config::{Error, Loaded, PipelineFile, Problem, Registry};
 use crate::engine::graph::Topology;
 use crate::engine::graph::{PortId, StageRef};
-use crate::extend::{HashSet, Saving, workers};
+use crate::extend::{HashSet, Saving};
 use crate::prelude::*;
 use crate::record::Record;
 use crate::stages::Merge;
@@ -76,11 +73,12 @@ impl Stages {
     /// The same, to be run.
     pub fn into_pipeline(self) -> Pipeline {
         self.unclaimed.lock().remove_units(&self.pipeline, |_| true);
+        blocks::plan(&self.pipeline.draft.lock().topology, &self.prepared.spec.settings);
         self.pipeline
     }
 
     /// Adds a stage as it is in the file.
-    pub fn stock(&self, name: &str) -> Result<Ports<Record, Record>, Error> {
+    pub fn stock(&self, name: &str) -> Result<Ports, Error> {
         self.scripted(name, [])
     }
 
@@ -89,7 +87,7 @@ impl Stages {
         &self,
         name: &str,
         scripts: [Option<Compiled>; N],
-    ) -> Result<Ports<Record, Record>, Error> {
+    ) -> Result<Ports, Error> {
         let stage = self.find(name)?;
         if scripts.iter().all(Option::is_none)
             && let Some(unit) = self.unclaimed.lock().units.remove(name)
@@ -101,49 +99,18 @@ impl Stages {
         self.build(stage, recipe, scripts.into())
     }
 
-    /// Adds a stage of the type `type_name` by `build`, which is given its settings in place of
-    /// [`StageType::build`](crate::config::StageType::build). Its ports may carry any items, so a
-    /// stage with `replicas` or an `overflow` is refused.
-    pub fn typed<S: DeserializeOwned + Send + Sync + 'static, I, O>(
-        &self,
-        name: &str,
-        type_name: &str,
-        build: impl Fn(&S, &mut Build<'_>) -> Result<(), Problem> + Send + Sync + 'static,
-    ) -> Result<Ports<I, O>, Error> {
-        let stage = self.find(name)?;
-        if stage.info.name() != type_name || !stage.options.suit_any_item() {
-            let why = format!(
-                "the program needs it to be a `{type_name}` with no `replicas` or `overflow`"
-            );
-            return Err(stage.blame(Problem::new(why)).into());
-        }
-        let settings = stage.scope.read(&stage.settings()).map_err(|it| stage.blame(it))?;
-        self.build(stage, recipe_of(move |cx| build(&settings, cx)).into(), Vec::new())
-    }
-
-    /// Gives a stage a task of its own, if there are several workers and `fusion` is `auto`.
-    pub fn set_apart<I: 'static, O: Send + 'static>(
-        &self,
-        ports: &Ports<I, O>,
-    ) -> Result<(), Error> {
-        if workers() > 1 && self.prepared.spec.settings.fusion == Fusion::Auto {
-            let _ = ports.output()?.unfused();
-        }
-        Ok(())
-    }
-
     fn find(&self, name: &str) -> Result<&StageSpec, Problem> {
         let stages = self.prepared.spec.stages.iter();
         let unknown = || Problem::unknown("stage", name, stages.clone().map(|it| it.name.as_str()));
         stages.clone().find(|stage| stage.name == name).ok_or_else(unknown)
     }
 
-    fn build<I, O>(
+    fn build(
         &self,
         stage: &StageSpec,
         recipe: Arc<dyn Recipe>,
         compiled: Vec<Option<Compiled>>,
-    ) -> Result<Ports<I, O>, Error> {
+    ) -> Result<Ports, Error> {
         // What the loader has decided about its state holds for the stage that takes its place.
         let with_state = |topology: &Topology| {
             let parts = topology.parts_of(&stage.name).into_iter();
@@ -171,44 +138,43 @@ impl Stages {
         Ok(self.ports(stage, unit))
     }
 
-    fn ports<I, O>(&self, stage: &StageSpec, unit: Unit) -> Ports<I, O> {
+    fn ports(&self, stage: &StageSpec, unit: Unit) -> Ports {
         let pipeline = Pipeline::view(&self.pipeline.draft);
         let unit = AssertUnwindSafe(Unit { capacity: stage.options.capacity, ..unit });
-        Ports { pipeline, name: stage.name.clone(), unit, items: PhantomData }
+        Ports { pipeline, name: stage.name.clone(), unit }
     }
 }
 
-/// The ports of a stage that takes `I` and sends `O`. One that is connected twice fails validation.
-pub struct Ports<I, O> {
+/// The ports of a stage of the file. One that is connected twice fails validation.
+pub struct Ports {
     pipeline: Pipeline,
     name: String,
     /// It is only read.
     unit: AssertUnwindSafe<Unit>,
-    items: PhantomData<fn(I) -> O>,
 }
 
-impl<I: 'static, O: 'static> Ports<I, O> {
+impl Ports {
     /// The input `in`.
-    pub fn input(&self) -> Result<Target<I>, Error> {
+    pub fn input(&self) -> Result<Target<Record>, Error> {
         self.named_input("in")
     }
 
     /// The output `out`.
-    pub fn output(&self) -> Result<Flow<O>, Error> {
+    pub fn output(&self) -> Result<Flow<Record>, Error> {
         self.named_output("out")
     }
 
     /// Any input.
-    pub fn named_input(&self, name: &str) -> Result<Target<I>, Error> {
+    pub fn named_input(&self, name: &str) -> Result<Target<Record>, Error> {
         let ports = self.unit.inputs.iter().map(|(name, port)| (name.as_str(), port.as_str()));
         let topology = &self.pipeline.draft.lock().topology;
         let to = topology.find_input(self.port("input", name, ports)?).map_err(Problem::new)?;
-        self.check::<I>(name, topology.input(to).item.id)?;
+        self.check(name, topology.input(to).item.id)?;
         Ok(Target::new(self.stage(to), to))
     }
 
     /// Any output but `errors`.
-    pub fn named_output(&self, name: &str) -> Result<Flow<O>, Error> {
+    pub fn named_output(&self, name: &str) -> Result<Flow<Record>, Error> {
         let ports = self.unit.outputs.iter().map(|(name, port, _)| (name.as_str(), port.as_str()));
         let flow = self.flow(name, self.port("output", name, ports)?)?;
         Ok(self.unit.capacity.into_iter().fold(flow, Flow::capacity))
@@ -225,10 +191,10 @@ impl<I: 'static, O: 'static> Ports<I, O> {
         })
     }
 
-    fn flow<T: 'static>(&self, name: &str, port: &str) -> Result<Flow<T>, Problem> {
+    fn flow(&self, name: &str, port: &str) -> Result<Flow<Record>, Problem> {
         let topology = &self.pipeline.draft.lock().topology;
         let from = topology.find_output(port).map_err(Problem::new)?;
-        self.check::<T>(name, topology.output(from).item.id)?;
+        self.check(name, topology.output(from).item.id)?;
         Ok(Flow::new(self.stage(from), from))
     }
 
@@ -246,11 +212,11 @@ impl<I: 'static, O: 'static> Ports<I, O> {
         found.ok_or_else(|| Problem::unknown(side, name, ports.map(|it| it.0)).in_stage(&self.name))
     }
 
-    fn check<T: 'static>(&self, port: &str, item: TypeId) -> Result<(), Problem> {
-        if item == TypeId::of::<T>() {
+    fn check(&self, port: &str, item: TypeId) -> Result<(), Problem> {
+        if item == TypeId::of::<Record>() {
             return Ok(());
         }
-        let why = format!("the items of `{port}` are no `{}`", std::any::type_name::<T>());
+        let why = format!("the items of `{port}` are no records");
         Err(Problem::new(why).in_stage(&self.name))
     }
 }
@@ -261,7 +227,7 @@ impl fmt::Debug for Stages {
     }
 }
 
-impl<I, O> fmt::Debug for Ports<I, O> {
+impl fmt::Debug for Ports {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Ports").field(&self.name).finish()
     }

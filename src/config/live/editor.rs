@@ -9,7 +9,7 @@ use crate::config::assembly::assemble::Ends;
 use crate::config::assembly::prepared::Prepared;
 use crate::config::assembly::unit::Assembly;
 use crate::config::registry::options::PipelineSettings;
-use crate::config::{Error, PipelineFile, Problem, Registry, Resources};
+use crate::config::{Error, PipelineFile, Problem, Registry, Resources, blocks};
 use crate::engine::graph::Topology;
 use crate::sync::Mutex;
 use crate::{Edit, EditReport, RunHandle};
@@ -28,6 +28,11 @@ pub(super) struct Editor {
     pub state: Mutex<State>,
     pub turn: tokio::sync::Mutex<()>,
     pub probes: Option<Arc<Probes>>,
+}
+
+/// A profile is of what each stage costs by itself.
+pub(super) fn plan_blocks(topology: &Topology, settings: &PipelineSettings, is_profiled: bool) {
+    if is_profiled { blocks::plan_nothing(topology) } else { blocks::plan(topology, settings) }
 }
 
 impl Editor {
@@ -50,6 +55,7 @@ impl Editor {
         // Before the new stages start, so that their first records are seen.
         let follow = |assembly, topology: &Topology| {
             self.probes.iter().for_each(|probes| probes.attach(assembly, topology));
+            plan_blocks(topology, &self.settings, self.probes.is_some());
         };
         follow(&assembly, &edit.draft.lock().topology);
         assembly.announce_plans();

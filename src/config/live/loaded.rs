@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::editor::{Editor, State};
+use super::editor::{self, Editor, State};
 use super::profile::Probes;
 use crate::config::assembly::assemble::Ends;
 use crate::config::assembly::prepared::Prepared;
@@ -90,6 +90,7 @@ impl Loaded {
         self.refuse_ends()?;
         let Self { pipeline, prepared, assembly, validated, registry, file, probes, .. } = self;
         let Prepared { spec, resources, .. } = prepared;
+        editor::plan_blocks(&pipeline.draft.lock().topology, &spec.settings, probes.is_some());
         let running =
             pipeline.start_after(Some(validated)).await.map_err(|it| spec.refusal(&it))?;
         if let Some(probes) = &probes {

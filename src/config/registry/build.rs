@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::each::Each;
+use super::blocks::{Offer, Step, Stepper};
+use super::each::{Each, inherit};
 use super::footprint::bound_pipes_of;
 use crate::config::document::span::Source;
-use crate::config::{Footprint, KeyShare, KnownFields, Rejected, Resources};
+use crate::config::{Effects, Footprint, KeyShare, KnownFields, Rejected, Resources};
 use crate::engine::graph::{NodeKind, PortId, StageRef};
 use crate::engine::stage::{Role, Slot};
 use crate::prelude::*;
@@ -195,15 +196,37 @@ impl<'a> Build<'a> {
             if !origin.is_traced() {
                 return handled;
             }
-            for made in &mut out.buffered()[before..] {
-                made.origin = origin.clone();
-                if origin.is_partial() {
-                    made.set(crate::data::formats::PARTIAL, true);
-                }
-            }
+            out.buffered()[before..].iter_mut().for_each(|made| inherit(made, origin.clone()));
             handled.map_err(|rejected| rejected.with_origin(origin))
         });
         self.output(output);
+    }
+
+    /// Like [`transform`](Self::transform), for a stage that changes or drops each record by itself.
+    ///
+    /// If `effects` are [replicable](Effects::replicable), the threads of a file's reader run copies of
+    /// `step` ahead, on records that may have only the fields which it reads. So it must give the same
+    /// result each time, and may see a record twice, or one that never comes to the stage.
+    pub fn step(&mut self, effects: Effects, step: impl Step) {
+        let input = self.input();
+        let output = self.step_on(input, effects, step);
+        self.output(output);
+    }
+
+    /// The same as one part of a stage.
+    pub fn step_on(
+        &mut self,
+        flow: Flow<Record>,
+        effects: Effects,
+        step: impl Step,
+    ) -> Flow<Record> {
+        let (offer, effects) = (Offer::default(), Some(effects).filter(|it| it.may_replicate));
+        let stage = Stepper::new(self.name(), step, offer.clone(), effects);
+        let ports = self.pipeline.add_unnamed("each", stage);
+        offer.post_at(&ports.out);
+        flow.to(ports.input);
+        self.errors(ports.errors);
+        ports.out
     }
 
     /// Says that its results are not in the order of the records that they are made of, or are made

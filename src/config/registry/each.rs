@@ -29,6 +29,12 @@ impl Rejected {
         Self(Box::new(Rejection { error, in_the_file: None, record, origin }))
     }
 
+    /// Like [`new`](Self::new), for a [`Step`](crate::config::Step), which has only borrowed the record.
+    #[cold]
+    pub fn taking(error: impl fmt::Display, record: &mut Record) -> Self {
+        Self::new(error, std::mem::take(record))
+    }
+
     /// Gives it an origin, for when what failed is no record.
     pub fn with_origin(mut self, origin: ItemOrigin) -> Self {
         self.0.origin = origin;
@@ -81,6 +87,15 @@ pub fn reject(
     cx.count_error();
     errors.emit(rejected.into_record(stage));
     Ok(())
+}
+
+/// Gives a record the origin of the one that it was made from.
+#[inline]
+pub(super) fn inherit(made: &mut Record, origin: ItemOrigin) {
+    if origin.is_partial() {
+        made.set(crate::data::formats::PARTIAL, true);
+    }
+    made.origin = origin;
 }
 
 #[derive(Stage)]

@@ -95,18 +95,24 @@ impl Effects {
     pub fn of_script(source: &str, kind: ScriptKind) -> Self {
         let may_replicate = kind != ScriptKind::Stateful;
         let script = Script::compile(source, kind).ok();
-        let Some(program) = script.as_ref().and_then(Script::program) else {
+        let Some((script, access)) = script.and_then(|it| it.access().map(|access| (it, access)))
+        else {
             let may_print = ["print", "debug"].iter().any(|word| source.contains(word));
             return Self::opaque().replicable(may_replicate && !may_print);
         };
-        let access = program.access();
         let (role, writes, passes) = match kind {
             ScriptKind::Condition => (Role::Filter, FieldSet::default(), Passes::All),
             ScriptKind::Update => (Role::Map, access.writes, Passes::All),
             ScriptKind::Stateful => (Role::Other, access.writes, Passes::All),
             ScriptKind::Expansion => (Role::Other, FieldSet::default(), Passes::Nothing),
         };
-        let (reads, script) = (access.reads, Some((source.to_owned(), program.clone())));
+        let mut reads = access.reads;
+        let Some(program) = script.program() else {
+            // A field that a loop does not come to write keeps its value.
+            reads.add(&writes);
+            return Self { reads, writes, passes, may_replicate, ..Self::blind() };
+        };
+        let script = Some((source.to_owned(), program.clone()));
         Self { role, reads, writes, passes, script, may_replicate, ..Self::blind() }
     }
 

@@ -1,5 +1,6 @@
 //! What a stage type is, what it is given to build with, and the list of those that a file can name.
 
+pub(crate) mod blocks;
 pub(crate) mod build;
 mod derived;
 pub(crate) mod each;

@@ -19,8 +19,19 @@ fn whole(
     encode(bytes).map(|()| bytes.push(b'\n')).inspect_err(|_| bytes.truncate(before))
 }
 
-fn json(value: &impl serde::Serialize, bytes: &mut Vec<u8>) -> Result<(), String> {
-    serde_json::to_writer(bytes, value).map_err(|error| error.to_string())
+#[inline]
+fn json(value: &Value, bytes: &mut Vec<u8>) -> Result<(), String> {
+    match value {
+        Value::Text(text) => {
+            serde_json::to_writer(bytes, &**text).map_err(|error| error.to_string())?
+        }
+        Value::Int(int) => bytes.extend_from_slice(itoa::Buffer::new().format(*int).as_bytes()),
+        // serde_json would parse their digits first.
+        Value::Number(number) => bytes.extend_from_slice(number.as_str().as_bytes()),
+        Value::Decimal(decimal) => decimal.write(bytes),
+        _ => serde_json::to_writer(bytes, value).map_err(|error| error.to_string())?,
+    }
+    Ok(())
 }
 
 /// A value as JSON spells it, but with no quotes around text, times and bytes, and null as nothing.
@@ -36,9 +47,67 @@ pub(super) fn plain_text(value: &Value) -> Result<Cow<'_, str>, String> {
     })
 }
 
-/// One line of JSON.
-pub(crate) fn encode_json(record: &Record, bytes: &mut Vec<u8>) -> Result<(), String> {
-    whole(bytes, |bytes| json(record, bytes))
+/// Writes each record as one line of JSON.
+#[derive(Clone, Default)]
+pub(crate) struct JsonEncoder {
+    /// The last record's names, and each as it goes before its value.
+    names: Names,
+    keys: Vec<Vec<u8>>,
+}
+
+impl JsonEncoder {
+    pub fn encode(&mut self, record: &Record, bytes: &mut Vec<u8>) -> Result<(), String> {
+        if !self.names.is_same(record.names()) {
+            if self.names != *record.names() {
+                self.keys.resize_with(record.names().len(), Vec::new);
+                for (at, (key, name)) in self.keys.iter_mut().zip(record.names().iter()).enumerate()
+                {
+                    key.clear();
+                    key.extend((at > 0).then_some(b','));
+                    json(&name.clone().into(), key)?;
+                    key.push(b':');
+                }
+            }
+            self.names = record.names().clone();
+        }
+        whole(bytes, |bytes| {
+            bytes.push(b'{');
+            for (key, value) in self.keys.iter().zip(record.values()) {
+                bytes.extend_from_slice(key);
+                json(value, bytes)?;
+            }
+            bytes.push(b'}');
+            Ok(())
+        })
+    }
+}
+
+/// Adds what a [`JsonEncoder`] would for the record that `json` parses to, without parsing it. It adds nothing, and says so, if
+/// an escape would be spelt otherwise.
+pub(crate) fn copy_json(json: &str, bytes: &mut Vec<u8>) -> bool {
+    let (json, before) = (json.as_bytes(), bytes.len());
+    let is_plain = |byte: &u8| *byte > b' ' && *byte != b'\\';
+    let (mut from, mut is_quoted, mut is_escaped) = (0, false, false);
+    // With no early exit, this is vectorised.
+    if !json.iter().fold(true, |all, byte| all & is_plain(byte)) {
+        for (at, &byte) in json.iter().enumerate() {
+            match (std::mem::take(&mut is_escaped), byte) {
+                (true, b'u' | b'/') => {
+                    bytes.truncate(before);
+                    return false;
+                }
+                (false, b'\\') => is_escaped = true,
+                (false, b'"') => is_quoted = !is_quoted,
+                (false, ..=b' ') if !is_quoted => {
+                    bytes.extend_from_slice(&json[std::mem::replace(&mut from, at + 1)..at]);
+                }
+                _ => {}
+            }
+        }
+    }
+    bytes.extend_from_slice(&json[from..]);
+    bytes.push(b'\n');
+    true
 }
 
 /// One line of plain text.
@@ -62,6 +131,16 @@ pub(crate) fn make_printable(bytes: &mut Vec<u8>, start: usize, is_csv: bool) {
         bytes.extend_from_slice(ending.as_bytes());
     }
 }
+
+/// A spreadsheet may split at any of these, and a formula could begin behind it.
+static SPECIAL: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < 128 {
+        table[byte as usize] = matches!(byte, b'"' | b'\n' | b'\r' | b',' | b';' | b'\t');
+        byte += 1;
+    }
+    table
+};
 
 /// How a CSV file is written.
 #[derive(Clone, Default)]
@@ -137,6 +216,17 @@ impl CsvEncoder {
             }
             bytes.push(b'\n');
         }
+    }
+
+    /// A copy that writes rows alone.
+    pub fn for_rows(&self) -> Self {
+        Self { owes_bom: false, owes_header: false, ..self.clone() }
+    }
+
+    /// Whether it would write next just what `other` has.
+    pub fn writes_as(&self, other: &Self) -> bool {
+        !(self.owes_bom || self.owes_header)
+            && (&self.columns, self.style.delimiter) == (&other.columns, other.style.delimiter)
     }
 
     /// What a new file needs first, once this one has it.
@@ -224,7 +314,10 @@ impl CsvEncoder {
     #[inline]
     fn cell(&self, value: &Value, is_alone: bool, bytes: &mut Vec<u8>) -> Result<(), String> {
         use Value::{BigInt, Decimal, Float, Int, Number};
-        if !matches!(value, Int(_) | BigInt(_) | Float(_) | Number(_) | Decimal(_)) {
+        if let Value::Text(text) = value {
+            self.text(text, false, bytes);
+            return Ok(());
+        } else if !matches!(value, Int(_) | BigInt(_) | Float(_) | Number(_) | Decimal(_)) {
             return plain_text(value).map(|text| self.text(&text, false, bytes));
         }
         let start = bytes.len();
@@ -243,11 +336,10 @@ impl CsvEncoder {
     }
 
     fn text(&self, text: &str, is_name: bool, bytes: &mut Vec<u8>) {
-        // A spreadsheet may split at any of these, and a formula could begin behind it.
-        let is_special = |byte| matches!(byte, b'"' | b'\n' | b'\r' | b',' | b';' | b'\t');
-        let is_quoted = text
-            .bytes()
-            .any(|b| is_special(b) || b == self.style.delimiter || is_name && b == b'|')
+        let delimiter = self.style.delimiter;
+        let is_special = |b| SPECIAL[usize::from(b)] | (b == delimiter) | (is_name & (b == b'|'));
+        let has_special = text.bytes().fold(false, |any, byte| any | is_special(byte));
+        let is_quoted = has_special
             || text.starts_with(' ')
             // It could be taken for a comment.
             || text.strip_prefix('#').is_some_and(|rest| {
@@ -255,10 +347,12 @@ impl CsvEncoder {
             });
         bytes.extend(is_quoted.then_some(b'"'));
         bytes.extend((self.style.escapes_formulas && is_formula(text)).then_some(b'\''));
-        for (index, part) in text.split('"').enumerate() {
-            bytes.extend_from_slice(if index > 0 { b"\"\"" } else { b"" });
-            bytes.extend_from_slice(part.as_bytes());
+        let mut from = 0;
+        for quote in memchr::memchr_iter(b'"', if has_special { text.as_bytes() } else { &[] }) {
+            // The quote ends one part and begins the next.
+            bytes.extend_from_slice(&text.as_bytes()[std::mem::replace(&mut from, quote)..=quote]);
         }
+        bytes.extend_from_slice(&text.as_bytes()[from..]);
         bytes.extend(is_quoted.then_some(b'"'));
     }
 }

@@ -5,6 +5,9 @@
 const SPACES: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\u{2009}'];
 
 pub(super) fn is_formula(text: &str) -> bool {
+    if text.as_bytes().first().is_some_and(u8::is_ascii_alphanumeric) {
+        return false;
+    }
     let start = text.trim_start();
     let is_harmless = |rest: &str| {
         rest.chars().all(|c| c == '-' || SPACES.contains(&c))

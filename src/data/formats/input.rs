@@ -50,6 +50,7 @@ pub(crate) struct TextInput {
     /// `None` for UTF-8.
     decoder: Option<Decoder>,
     has_ended: bool,
+    block: usize,
 }
 
 impl TextInput {
@@ -76,20 +77,25 @@ impl TextInput {
         let encoding = marked.map(|(encoding, _)| encoding).or(encoding);
         let encoding = encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
         let decoder = encoding.map(Encoding::new_decoder_without_bom_handling);
-        Ok(Self { from, decoder, has_ended: false })
+        Ok(Self { from, decoder, has_ended: false, block: BLOCK })
     }
 
     pub fn is_transcoded(&self) -> bool {
         self.decoder.is_some()
     }
 
+    /// Has each read take up to so many bytes.
+    pub fn widen(&mut self, bytes: usize) {
+        self.block = bytes;
+    }
+
     /// Reads once, so that a slow pipe's lines do not wait for more. Empty at the end.
     pub fn next_block(&mut self) -> io::Result<Vec<u8>> {
-        let Some(decoder) = &mut self.decoder else { return read_once(&mut self.from) };
+        let Some(decoder) = &mut self.decoder else { return read_once(&mut self.from, self.block) };
         let mut text = Vec::new();
         // A read may bring only part of a character.
         while text.is_empty() && !self.has_ended {
-            let block = read_once(&mut self.from)?;
+            let block = read_once(&mut self.from, self.block)?;
             self.has_ended = block.is_empty();
             text = transcode(decoder, &block);
         }
@@ -119,7 +125,7 @@ fn peek(mut from: Reader) -> io::Result<(Vec<u8>, Reader)> {
     while may_become_a_signature(&start)
         || BOMS.iter().any(|bom| bom.len() > start.len() && bom.starts_with(&start))
     {
-        let block = read_once(&mut from)?;
+        let block = read_once(&mut from, BLOCK)?;
         if block.is_empty() {
             // A terminal would be asked again.
             return Ok((start, Box::new(io::empty())));
@@ -129,9 +135,12 @@ fn peek(mut from: Reader) -> io::Result<(Vec<u8>, Reader)> {
     Ok((start, from))
 }
 
-fn read_once(from: &mut Reader) -> io::Result<Vec<u8>> {
-    let mut block = vec![0; BLOCK];
+fn read_once(from: &mut Reader, most: usize) -> io::Result<Vec<u8>> {
+    let mut block = vec![0; most];
     let length = crate::text::read_some(from, &mut block)?.len();
     block.truncate(length);
+    if length < most / 4 {
+        block.shrink_to_fit();
+    }
     Ok(block)
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::keep::Projection;
-use super::{Format, Rows, list};
+use super::{Batch, Format, RowReader, Rows, Wanted, list};
 use crate::record::json::JsonParser;
 use crate::record::{Names, Record, Text};
 use crate::sync::Mutex;
@@ -23,7 +23,12 @@ impl JsonLines {
     /// With `is_hint`, it warns of no field of `keep`.
     pub fn new(keep: Option<Names>, is_hint: bool, nulls: &[Text]) -> Self {
         let unseen = Arc::new(Mutex::new(is_hint.then(Vec::new)));
-        Self { parser: JsonParser::with_nulls(nulls), keep, last: None, unseen }
+        Self {
+            parser: JsonParser::with_nulls(nulls).only(keep.as_deref()),
+            keep,
+            last: None,
+            unseen,
+        }
     }
 
     #[inline]
@@ -46,7 +51,9 @@ impl JsonLines {
 }
 
 impl Format for JsonLines {
-    type Item = Record;
+    fn row_reader(&self, _: &Rows) -> Option<Box<dyn RowReader>> {
+        Some(self.only(None, None))
+    }
 
     fn finish(&self) {
         let unseen = self.unseen.lock().take();
@@ -69,5 +76,26 @@ impl Format for JsonLines {
                 Err(why) => rows.reject(text, number, why),
             },
         }
+    }
+}
+
+impl RowReader for JsonLines {
+    fn only(&self, wanted: Wanted<'_>, _: Wanted<'_>) -> Box<dyn RowReader> {
+        let parser = self.parser.only(wanted.or(self.keep.as_deref()));
+        Box::new(Self { parser, keep: self.keep.clone(), last: None, unseen: self.unseen.clone() })
+    }
+
+    fn read(&mut self, batch: &mut Batch<'_>, most: usize) {
+        batch.read_each(most, |line, _, record| {
+            let is_read = self.parser.parse_into(line, record).is_ok();
+            if is_read && self.keep.is_some() {
+                *record = self.kept(record.take());
+            }
+            is_read
+        });
+    }
+
+    fn reads_plain_json(&self) -> bool {
+        self.keep.is_none() && !self.parser.has_nulls()
     }
 }

@@ -2,13 +2,14 @@
 
 use std::fmt::Display;
 
+use super::{Batch, RowReader, Sums, Wanted};
 use crate::record::{Names, Record, Text, Value};
 use crate::text::compression::binary_format;
 use crate::text::splitter::{LineSink, LoneCr, Mark, Splitter};
 
 /// What a decoder gives, in the order of the file.
-pub(crate) enum Run<T = Record> {
-    Records(Vec<T>),
+pub(crate) enum Run {
+    Records(Vec<Record>),
     /// A row that cannot be read, as `{line, file, number}`, and why. Reading goes on.
     Rejected(String, Record),
     /// So many rows hold no record, as empty ones and comments do.
@@ -18,16 +19,16 @@ pub(crate) enum Run<T = Record> {
 }
 
 /// Where a format puts its results.
-pub(crate) struct Rows<T = Record> {
+pub(crate) struct Rows {
     file: Text,
     place: Names,
-    records: Vec<T>,
-    runs: Vec<Run<T>>,
+    records: Vec<Record>,
+    runs: Vec<Run>,
     skipped: u64,
     failed: bool,
 }
 
-impl<T> Rows<T> {
+impl Rows {
     pub fn new(file: &str) -> Self {
         let place = Names::new(["line", "file", "number"]).unwrap_or_default();
         Self {
@@ -50,11 +51,16 @@ impl<T> Rows<T> {
     }
 
     #[inline(always)]
-    pub(super) fn push(&mut self, record: T) {
+    pub(super) fn push(&mut self, record: Record) {
         self.records.push(record);
     }
 
-    pub(super) fn push_or_reject(&mut self, record: Result<T, String>, text: &str, number: u64) {
+    pub(super) fn push_or_reject(
+        &mut self,
+        record: Result<Record, String>,
+        text: &str,
+        number: u64,
+    ) {
         match record {
             Ok(record) => self.push(record),
             Err(why) => self.reject(text, number, why),
@@ -81,7 +87,7 @@ impl<T> Rows<T> {
     }
 
     /// Takes the result of the one line that it has been given.
-    pub fn take_one(&mut self) -> Option<Result<T, Run<T>>> {
+    pub fn take_one(&mut self) -> Option<Result<Record, Run>> {
         self.records.pop().map(Ok).or_else(|| self.runs.pop().map(Err))
     }
 
@@ -91,7 +97,7 @@ impl<T> Rows<T> {
         format!("{}, line {number}{joint} {why}", self.file)
     }
 
-    fn add(&mut self, run: Run<T>) {
+    fn add(&mut self, run: Run) {
         self.close_run();
         if !self.failed {
             self.runs.push(run);
@@ -111,15 +117,13 @@ impl<T> Rows<T> {
 
 /// Makes records of the lines of one file.
 pub(crate) trait Format: Clone + Send + 'static {
-    type Item: Send + 'static;
-
     const LONE_CR: LoneCr = LoneCr::EndingIfUsual;
 
     /// `ending` is the line's own, and empty if it has none.
-    fn line(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows<Self::Item>);
+    fn line(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows);
 
     /// A line is no text, or too long. `start` is how it begins.
-    fn unreadable(&mut self, start: &str, number: u64, why: String, rows: &mut Rows<Self::Item>) {
+    fn unreadable(&mut self, start: &str, number: u64, why: String, rows: &mut Rows) {
         rows.reject(start, number, why);
     }
 
@@ -128,8 +132,17 @@ pub(crate) trait Format: Clone + Send + 'static {
         None
     }
 
+    /// A reader of the lines to come, once those so far have settled what they mean.
+    fn row_reader(&self, rows: &Rows) -> Option<Box<dyn RowReader>>;
+
+    /// Takes note of the next lines, which a row reader has read, unless those before them give
+    /// them another meaning.
+    fn pass_over(&mut self, _lines: &[u8], _sums: &Sums) -> bool {
+        true
+    }
+
     /// No more lines for now, or at all.
-    fn pause(&mut self, _at_end: bool, _rows: &mut Rows<Self::Item>) {}
+    fn pause(&mut self, _at_end: bool, _rows: &mut Rows) {}
 
     /// Its clones have read all the files.
     fn finish(&self) {}
@@ -140,10 +153,32 @@ pub(crate) trait Format: Clone + Send + 'static {
 pub(crate) struct PlainLines;
 
 impl Format for PlainLines {
-    type Item = Record;
-
     fn line(&mut self, text: &str, _: &'static str, number: u64, rows: &mut Rows) {
         rows.push(rows.line(text, number));
+    }
+
+    fn row_reader(&self, rows: &Rows) -> Option<Box<dyn RowReader>> {
+        Some(Box::new(LineReader { names: rows.place.clone(), file: rows.file.clone().into() }))
+    }
+}
+
+struct LineReader {
+    names: Names,
+    file: Value,
+}
+
+impl RowReader for LineReader {
+    fn only(&self, wanted: Wanted<'_>, _: Wanted<'_>) -> Box<dyn RowReader> {
+        let is_wanted = wanted.is_none_or(|names| names.iter().any(|name| &**name == "file"));
+        let file = is_wanted.then(|| self.file.clone()).into();
+        Box::new(Self { names: self.names.unshared(), file })
+    }
+
+    fn read(&mut self, batch: &mut Batch<'_>, most: usize) {
+        batch.read_each(most, |line, number, record| {
+            record.refill(&self.names).extend([line.into(), self.file.clone(), number.into()]);
+            true
+        });
     }
 }
 
@@ -164,23 +199,72 @@ impl<F: Format> Decoder<F> {
     }
 
     /// An empty block is the end.
-    pub fn decode(&mut self, block: &[u8]) -> Vec<Run<F::Item>> {
-        let lines = &mut self.lines;
-        lines.check_start(block);
-        if !lines.rows.failed {
-            lines.rows.records.reserve(memchr::memchr_iter(b'\n', block).count());
-            self.splitter.split(block, lines);
-            lines.format.pause(block.is_empty(), &mut lines.rows);
+    pub fn decode(&mut self, block: &[u8]) -> Vec<Run> {
+        self.lines.check_start(block);
+        self.split(block);
+        self.pause(block.is_empty())
+    }
+
+    /// Like [`decode`](Self::decode), but it stops as soon as a row reader can go on. It then gives
+    /// that, and the length of what it has read.
+    pub fn decode_start(
+        &mut self,
+        block: &[u8],
+    ) -> (Vec<Run>, Option<(usize, Box<dyn RowReader>)>) {
+        /// As many as a format holds back to find its layout.
+        const LINES: usize = 64;
+        self.lines.check_start(block);
+        let mut start = 0;
+        if self.splitter.ends_at_line_feeds(block) {
+            for end in memchr::memchr_iter(b'\n', block).skip(LINES - 1).step_by(LINES) {
+                self.split(&block[std::mem::replace(&mut start, end + 1)..=end]);
+                let Lines { format, rows, .. } = &self.lines;
+                if let Some(reader) = format.row_reader(rows).filter(|_| !rows.failed) {
+                    return (self.pause(false), Some((start, reader)));
+                }
+            }
         }
-        lines.rows.close_run();
-        std::mem::take(&mut lines.rows.runs)
+        if start < block.len() || block.is_empty() {
+            self.split(&block[start..]);
+        }
+        (self.pause(block.is_empty()), None)
+    }
+
+    /// How many lines have ended.
+    pub fn lines(&self) -> u64 {
+        self.splitter.mark().lines
+    }
+
+    /// Goes on behind `count` whole lines that a row reader has read. If it says no, they must be
+    /// decoded.
+    pub fn pass_over(&mut self, lines: &[u8], count: usize, sums: &Sums) -> bool {
+        let passes = !self.lines.rows.failed && self.lines.format.pass_over(lines, sums);
+        if passes {
+            self.splitter.pass_over_lines(lines.len(), count);
+        }
+        passes
+    }
+
+    fn split(&mut self, block: &[u8]) {
+        if !self.lines.rows.failed {
+            self.splitter.split(block, &mut self.lines);
+        }
+    }
+
+    fn pause(&mut self, at_end: bool) -> Vec<Run> {
+        let Lines { format, rows, .. } = &mut self.lines;
+        if !rows.failed {
+            format.pause(at_end, rows);
+        }
+        rows.close_run();
+        std::mem::take(&mut rows.runs)
     }
 }
 
 /// Gives the lines of one file to its format, as text.
 pub(crate) struct Lines<F: Format> {
     pub format: F,
-    pub rows: Rows<F::Item>,
+    pub rows: Rows,
     has_begun: bool,
 }
 

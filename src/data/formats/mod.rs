@@ -1,9 +1,11 @@
 //! Between the bytes of files and records. Nothing here knows of stages.
 //!
 //! Reading goes: [`TextInput`] gives blocks of text, a [`Decoder`] cuts them into lines, and a
-//! [`Format`] makes records of those. Where the blocks end never changes a record.
+//! [`Format`] makes records of those. Where the blocks end never changes a record. Once the first
+//! lines have settled the format, a [`RowReader`] can read any ordinary line by itself.
 
 mod csv;
+mod digits;
 mod encode;
 mod formulas;
 mod input;
@@ -11,20 +13,22 @@ mod json;
 mod keep;
 mod lines;
 mod numbers;
+mod rows;
 mod spellings;
 mod time_writer;
 pub(crate) mod times;
 mod types;
 mod zstd;
 
-pub use csv::Cells;
-pub(crate) use csv::{Csv, CsvOptions, KnownNames, NO_SIGN, TotalRow};
-pub(crate) use encode::{CsvEncoder, CsvStyle, encode_json, encode_line, make_printable};
+pub(crate) use csv::{Csv, CsvOptions, KnownNames, NO_SIGN, Sums, TotalRow};
+pub(crate) use encode::{
+    CsvEncoder, CsvStyle, JsonEncoder, copy_json, encode_line, make_printable,
+};
 pub(crate) use input::{TextInput, encoding_named, expand, transcode};
 pub(crate) use json::JsonLines;
-pub(crate) use keep::FromValues;
 pub(crate) use lines::{Decoder, Format, Lines, PlainLines, Rows, Run};
 pub(crate) use numbers::DecimalMark;
+pub(crate) use rows::{Batch, RowReader, Wanted};
 pub(crate) use time_writer::TimeWriter;
 pub(crate) use types::{Converter, Kind, Spelling};
 

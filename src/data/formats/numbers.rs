@@ -60,7 +60,7 @@ impl Numbers {
     }
 
     #[inline]
-    fn mark(&self) -> Option<DecimalMark> {
+    pub fn mark(&self) -> Option<DecimalMark> {
         self.declared.or(self.shown).or((!self.may_have_commas).then_some(Point))
     }
 

@@ -216,7 +216,10 @@ impl Times {
                 })?
             }
         };
-        let utc = local.checked_sub(SignedDuration::from_secs(offset.seconds().into()));
+        let utc = match offset.seconds() {
+            0 => Ok(local),
+            seconds => local.checked_sub(SignedDuration::from_secs(seconds.into())),
+        };
         Ok(utc.ok().and_then(from_utc).ok_or(OUT_OF_RANGE)?)
     }
 

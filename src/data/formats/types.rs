@@ -5,10 +5,11 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::digits::Digits;
 use super::numbers::{NO_NUMBER, Numbers};
 use super::times::Times;
 use super::{DecimalMark, quote};
-use crate::record::{Text, Value};
+use crate::record::{Decimal, Text, Value};
 
 /// The type of a column. In all but `text`, an empty cell is null.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -70,12 +71,6 @@ impl Converter {
         Self { kind, column: column.into(), numbers, nulls: nulls.clone(), times: times.clone() }
     }
 
-    /// Whether a cell that Rust reads as an integer is that integer.
-    #[inline]
-    pub fn gives_ints(&self) -> bool {
-        self.kind == Kind::Int && self.nulls.is_empty()
-    }
-
     #[inline]
     fn is_null(&self, text: &str) -> bool {
         self.nulls.iter().any(|null| **null == *text)
@@ -87,6 +82,12 @@ impl Converter {
         if matches!(self.kind, Kind::Float | Kind::Decimal) && !self.is_null(cell.trim()) {
             self.numbers.learn(cell.trim());
         }
+    }
+
+    /// Whether no later value can change how it reads.
+    pub fn is_settled(&self) -> bool {
+        !matches!(self.kind, Kind::Float | Kind::Decimal)
+            || self.numbers.declared.or(self.numbers.shown).is_some()
     }
 
     /// Whether its values have shown decimal commas.
@@ -101,6 +102,21 @@ impl Converter {
         if matches!(self.kind, Kind::Float | Kind::Decimal) && !self.is_null(cell.trim()) {
             self.numbers.may_have_commas |= others_have_commas;
             self.numbers.assume(cell);
+        }
+    }
+
+    /// What [`parse`](Self::parse) gives for a number that is written so, unless that takes a closer look.
+    #[inline(always)]
+    pub(super) fn of_digits(&self, digits @ Digits { units, places }: Digits) -> Option<Value> {
+        if !self.nulls.is_empty() || (places > 0 && self.numbers.mark() != Some(DecimalMark::Point))
+        {
+            return None;
+        }
+        match self.kind {
+            Kind::Int if places == 0 => Some(Value::Int(units)),
+            Kind::Float => Some(Value::Float(digits.to_float())),
+            Kind::Decimal => Decimal::small(units.into(), places).map(Value::Decimal),
+            _ => None,
         }
     }
 

@@ -75,13 +75,16 @@ impl Decimal {
         else {
             return None;
         };
+        if p == q {
+            return Some((a.into(), b.into(), p));
+        }
         let scaled = |units, by: u8| i128::from(units) * i128::from(10_i64.pow(by.into()));
         let places = p.max(q);
         Some((scaled(a, places - p), scaled(b, places - q), places))
     }
 
     #[inline]
-    fn small(units: i128, places: u8) -> Option<Self> {
+    pub(crate) fn small(units: i128, places: u8) -> Option<Self> {
         let units = units.try_into().ok().filter(|_| places <= SMALL_PLACES)?;
         Some(Self(Repr::Small { units, places }))
     }
@@ -116,6 +119,9 @@ impl Decimal {
 
     /// The number, if it is whole and fits.
     pub fn to_i128(&self) -> Option<i128> {
+        if let Repr::Small { units, places: 0 } = self.0 {
+            return Some(units.into());
+        }
         let big = self.big();
         big.is_integer().then(|| big.to_i128()).flatten()
     }
@@ -146,6 +152,7 @@ impl Decimal {
     }
 
     /// The product, with the places of both together.
+    #[inline]
     pub fn checked_mul(&self, other: &Self) -> Option<Self> {
         if let (&Repr::Small { units: a, places: p }, &Repr::Small { units: b, places: q }) =
             (&self.0, &other.0)
@@ -153,6 +160,10 @@ impl Decimal {
         {
             return Some(small);
         }
+        self.big_product(other)
+    }
+
+    fn big_product(&self, other: &Self) -> Option<Self> {
         let [(a, p), (b, q)] = [self, other].map(|it| it.big().as_bigint_and_exponent());
         Self::from_big(BigDecimal::new(a * b, p + q))
     }
@@ -184,6 +195,22 @@ impl Decimal {
 
     pub(crate) fn rounded(&self, places: u16, mode: RoundingMode) -> Option<Self> {
         Self::from_big(self.big().with_scale_round(places.into(), mode))
+    }
+
+    /// Adds it as it displays.
+    pub(crate) fn write(&self, bytes: &mut Vec<u8>) {
+        let (units, places) = match &self.0 {
+            &Repr::Small { units, places } => (units, usize::from(places)),
+            Repr::Big(big) => return bytes.extend(big.to_plain_string().bytes()),
+        };
+        let mut buffer = itoa::Buffer::new();
+        let digits = buffer.format(units.unsigned_abs()).as_bytes();
+        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(places));
+        bytes.extend((units < 0).then_some(b'-'));
+        bytes.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
+        bytes.extend((places > 0).then_some(b'.'));
+        bytes.resize(bytes.len() + places - fraction.len(), b'0');
+        bytes.extend_from_slice(fraction);
     }
 
     /// Up to 18 digits, with at most a minus and a point.
@@ -233,15 +260,9 @@ impl From<i128> for Decimal {
 /// With all its places, and never an exponent.
 impl fmt::Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Repr::Small { units, places: 0 } => write!(f, "{units}"),
-            Repr::Small { units, places } => {
-                let (sign, one) = (if units < 0 { "-" } else { "" }, 10_u64.pow(places.into()));
-                let (whole, fraction) = (units.unsigned_abs() / one, units.unsigned_abs() % one);
-                write!(f, "{sign}{whole}.{fraction:0places$}", places = places.into())
-            }
-            Repr::Big(ref big) => big.write_plain_string(f),
-        }
+        let mut digits = Vec::new();
+        self.write(&mut digits);
+        f.write_str(&String::from_utf8_lossy(&digits))
     }
 }
 

@@ -75,6 +75,7 @@ impl Value {
         match (self, other) {
             (Self::Int(a), Self::Int(b)) => return Some(a.cmp(b)),
             (Self::Decimal(a), Self::Decimal(b)) => return Some(a.cmp(b)),
+            (Self::Decimal(a), &Self::Int(b)) => return Some(a.cmp(&b.into())),
             _ => {}
         }
         let (a, b) = (self.as_float()?, other.as_float()?);
@@ -129,13 +130,21 @@ fn patterns(array: &Array) -> impl Iterator<Item = u64> {
 }
 
 impl PartialEq for Value {
-    #[inline]
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Text(a), Self::Text(b)) => a == b,
+            (Self::Int(a), Self::Int(b)) => a == b,
+            _ => self.equals_rarer(other),
+        }
+    }
+}
+
+impl Value {
+    fn equals_rarer(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Null, Self::Null) => true,
             (Self::Bool(a), Self::Bool(b)) => a == b,
-            (Self::Int(a), Self::Int(b)) => a == b,
-            (Self::Text(a), Self::Text(b)) => a == b,
             (Self::Bytes(a), Self::Bytes(b)) => a == b,
             (Self::Time(a), Self::Time(b)) => a == b,
             (Self::Date(a), Self::Date(b)) => a == b,

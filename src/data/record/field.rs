@@ -42,7 +42,10 @@ impl Field {
 
     #[cold]
     fn look_up(&mut self, names: &Names) {
-        (self.position, self.toggled) = (names.position(&self.name), None);
+        // Each thread of a reader has names of its own.
+        if self.seen.is_empty() || self.seen != *names {
+            (self.position, self.toggled) = (names.position(&self.name), None);
+        }
         self.seen = if names.len() <= MOST_KEPT { names.clone() } else { Names::default() };
     }
 
@@ -70,6 +73,17 @@ impl Field {
         self.toggle(&mut record.names);
         record.values.push(value);
         None
+    }
+
+    /// The same, where the old value is not wanted.
+    #[cfg(feature = "script")]
+    #[inline(always)]
+    pub(crate) fn put(&mut self, record: &mut Record, value: Value) {
+        if let Some(position) = self.position(record) {
+            return record.values[position].replace(value);
+        }
+        self.toggle(&mut record.names);
+        record.values.push(value);
     }
 
     /// Takes it out.

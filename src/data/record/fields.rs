@@ -52,15 +52,44 @@ impl Record {
         &mut self.values
     }
 
-    /// Makes it a record of these names, with the values that `fill` pushes, in the same memory.
+    /// Gives it these names and no values, in the same memory. The caller adds one for each name.
     #[cfg(feature = "config")]
     #[inline]
-    pub(crate) fn refill(&mut self, names: &Names, fill: impl FnOnce(&mut Vec<Value>)) {
+    pub(crate) fn refill(&mut self, names: &Names) -> &mut Vec<Value> {
         if !self.names.is_same(names) {
             self.names = names.clone();
         }
         self.values.clear();
-        fill(&mut self.values);
+        self.values.reserve_exact(names.len());
+        &mut self.values
+    }
+
+    /// Gives it these names, with any values. The caller sets each.
+    #[cfg(feature = "config")]
+    #[inline]
+    pub(crate) fn reuse(&mut self, names: &Names) {
+        if !self.names.is_same(names) {
+            self.names = names.clone();
+        }
+        if self.values.len() != names.len() {
+            self.values.reserve_exact(names.len().saturating_sub(self.values.len()));
+            self.values.resize_with(names.len(), || Value::Null);
+        }
+    }
+
+    /// Adds values. `names` must be its own, and then one for each.
+    #[cfg(feature = "config")]
+    #[inline]
+    pub(crate) fn extend(&mut self, names: &Names, values: &[Value]) {
+        self.names = names.clone();
+        self.values.extend_from_slice(values);
+    }
+
+    /// Moves its values to a new record, and leaves it to be [refilled](Self::refill).
+    #[cfg(feature = "config")]
+    #[inline]
+    pub(crate) fn take(&mut self) -> Self {
+        self.names.record(std::mem::take(&mut self.values))
     }
 
     #[cfg(feature = "config")]

@@ -10,11 +10,17 @@ use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 use super::{Names, Number, Record, Text, Value};
 
 const MAX_DEPTH: usize = 127;
+/// So many kinds of object can take turns, and still share their names.
+const MOST_EARLIER: usize = 8;
 
 /// The keys that the last object in one place had, and the shapes of its values.
 #[derive(Clone, Default)]
 struct Shape {
     names: Option<Names>,
+    /// Which of them are only checked. It is empty if none is.
+    skipped: Vec<bool>,
+    /// Others that objects in this place have had, the latest last.
+    earlier: Vec<Names>,
     inner: Vec<Shape>,
 }
 
@@ -24,26 +30,48 @@ pub(crate) struct JsonParser {
     shape: Shape,
     /// The stage's `nulls`, if it has such a setting: text, or a bare `NaN`, that means null.
     nulls: Option<Arc<[Text]>>,
+    wanted: Option<Arc<[Text]>>,
 }
 
 #[cfg_attr(not(feature = "config"), allow(dead_code))]
 impl JsonParser {
     pub fn with_nulls(nulls: &[Text]) -> Self {
-        Self { shape: Shape::default(), nulls: Some(nulls.into()) }
+        Self { nulls: Some(nulls.into()), ..Self::default() }
+    }
+
+    /// A parser that gives null for the other fields of an outermost object, but still checks them.
+    pub fn only(&self, wanted: Option<&[Text]>) -> Self {
+        Self { shape: Shape::default(), nulls: self.nulls.clone(), wanted: wanted.map(Arc::from) }
+    }
+
+    pub fn has_nulls(&self) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| !nulls.is_empty())
     }
 
     pub fn parse(&mut self, text: &str) -> Result<Value, String> {
-        self.whole(text, |from, first, shape| from.value(first, shape, MAX_DEPTH))
+        self.whole(text, |from, first, shape| from.value::<true>(first, shape, MAX_DEPTH))
     }
 
     /// Spares the record the box that it has in a value.
     pub fn parse_object(&mut self, text: &str) -> Result<Record, String> {
-        self.whole(text, |from, first, shape| match first {
-            Peek::Object => from.object(shape, MAX_DEPTH - 1),
-            _ => {
-                let found = from.value(first, shape, MAX_DEPTH)?;
-                Err(fault(0, format_args!("expected an object, found {}", found.kind())))
+        let mut record = self.shape.names.get_or_insert_default().record(Vec::new());
+        self.parse_into(text, &mut record).map(|()| record)
+    }
+
+    /// The same, in the memory of `record`. After an error that is fit only to be parsed into again.
+    #[inline]
+    pub fn parse_into(&mut self, text: &str, record: &mut Record) -> Result<(), String> {
+        self.whole(text, |from, first, shape| {
+            if first != Peek::Object {
+                let found = from.value::<true>(first, shape, MAX_DEPTH)?;
+                return Err(fault(0, format_args!("expected an object, found {}", found.kind())));
             }
+            record.values.clear();
+            let names = from.object::<true>(shape, MAX_DEPTH - 1, &mut record.values)?;
+            if !record.names.is_same(names) {
+                record.names = names.clone();
+            }
+            Ok(())
         })
     }
 
@@ -53,8 +81,9 @@ impl JsonParser {
         text: &str,
         read: impl FnOnce(&mut Document<'_>, Peek, &mut Shape) -> Parsed<T>,
     ) -> Result<T, String> {
+        let wanted = self.wanted.as_deref();
         let json = Jiter::new(text.as_bytes()).with_allow_inf_nan();
-        let mut from = Document { text, json, nulls: self.nulls.as_deref() };
+        let mut from = Document { text, json, nulls: self.nulls.as_deref(), wanted };
         let value = (|| {
             let first = from.json.peek()?;
             let value = read(&mut from, first, &mut self.shape)?;
@@ -105,6 +134,7 @@ struct Document<'t> {
     text: &'t str,
     json: Jiter<'t>,
     nulls: Option<&'t [Text]>,
+    wanted: Option<&'t [Text]>,
 }
 
 fn is_among(nulls: Option<&[Text]>, text: &str) -> bool {
@@ -112,12 +142,18 @@ fn is_among(nulls: Option<&[Text]>, text: &str) -> bool {
 }
 
 impl Document<'_> {
-    /// `depth` is how many lists and objects may yet be opened.
-    #[inline]
-    fn value(&mut self, first: Peek, shape: &mut Shape, depth: usize) -> Parsed<Value> {
+    /// `depth` is how many lists and objects may yet be opened. Unless `BUILDS`, it finds the same
+    /// faults, and gives null.
+    #[inline(always)]
+    fn value<const BUILDS: bool>(
+        &mut self,
+        first: Peek,
+        shape: &mut Shape,
+        depth: usize,
+    ) -> Parsed<Value> {
         Ok(match first {
             Peek::String => match self.json.known_str()? {
-                text if is_among(self.nulls, text) => Value::Null,
+                text if !BUILDS || is_among(self.nulls, text) => Value::Null,
                 text => text.into(),
             },
             Peek::Null => self.json.known_null().map(|()| Value::Null)?,
@@ -126,77 +162,110 @@ impl Document<'_> {
                 let why = format_args!("it nests more than {MAX_DEPTH} deep");
                 return Err(fault(self.json.current_index(), why));
             }
-            Peek::Array => self.list(shape, depth - 1)?,
-            Peek::Object => self.object(shape, depth - 1)?.into(),
-            _ => self.number(first)?,
+            Peek::Array => self.list::<BUILDS>(shape, depth - 1)?,
+            Peek::Object => {
+                let mut values = Vec::new();
+                let names = self.object::<BUILDS>(shape, depth - 1, &mut values)?;
+                if BUILDS { names.record(values).into() } else { Value::Null }
+            }
+            _ => self.number::<BUILDS>(first)?,
         })
     }
 
-    #[inline]
-    fn number(&mut self, first: Peek) -> Parsed<Value> {
+    #[inline(always)]
+    fn number<const BUILDS: bool>(&mut self, first: Peek) -> Parsed<Value> {
+        /// It has no room for too many digits, or for too large an exponent.
+        const SHORT: usize = 11;
         let start = self.json.current_index();
         self.json.known_number_bytes(first)?;
         let token = &self.text[start..self.json.current_index()];
         if is_among(self.nulls, token) {
             Ok(Value::Null)
-        } else if token.ends_with(['N', 'y']) {
+        } else if matches!(token.as_bytes().last(), Some(b'N' | b'y')) {
             let help = self.nulls.map_or("", |_| ". To read it as null, list it in `nulls`");
             Err(fault(start, format_args!("JSON has no number `{token}`{help}")))
+        } else if !BUILDS && token.len() <= SHORT {
+            Ok(Value::Null)
         } else {
             from_token(token).ok_or_else(|| fault(start, TOO_LONG))
         }
     }
 
-    fn list(&mut self, shape: &mut Shape, depth: usize) -> Parsed<Value> {
+    fn list<const BUILDS: bool>(&mut self, shape: &mut Shape, depth: usize) -> Parsed<Value> {
         let (mut values, mut next) = (Vec::new(), self.json.known_array()?);
         while let Some(first) = next {
-            values.push(self.value(first, shape, depth)?);
+            let value = self.value::<BUILDS>(first, shape, depth)?;
+            if BUILDS {
+                values.push(value);
+            }
             next = self.json.array_step()?;
         }
-        Ok(values.into())
+        Ok(if BUILDS { values.into() } else { Value::Null })
     }
 
-    fn object(&mut self, Shape { names, inner }: &mut Shape, depth: usize) -> Parsed<Record> {
-        let known = &*names.get_or_insert_default();
-        let mut values = Vec::with_capacity(known.len());
+    fn object<'s, const BUILDS: bool>(
+        &mut self,
+        shape: &'s mut Shape,
+        depth: usize,
+        values: &mut Vec<Value>,
+    ) -> Parsed<&'s Names> {
+        let wanted = self.wanted.filter(|_| depth == MAX_DEPTH - 1);
+        let is_skipped = |key: &Text| wanted.is_some_and(|wanted| !wanted.contains(key));
+        let Shape { names, skipped, earlier, inner } = shape;
+        let known = names.get_or_insert_default();
+        values.reserve_exact(if BUILDS { known.len() } else { 0 });
         // Filled from the first key that differs.
         let mut keys: Vec<Text> = Vec::new();
-        let mut next = self.json.known_object()?;
+        let (mut next, mut index) = (self.json.known_object()?, 0);
         while let Some(key) = next {
-            let index = values.len();
-            if !keys.is_empty() {
-                keys.push(key.into());
-            } else if known.get(index).is_none_or(|expected| **expected != *key) {
-                keys.extend(known[..index].iter().cloned().chain([key.into()]));
+            if !keys.is_empty() || known.get(index).is_none_or(|it| **it != *key) {
+                let before = if keys.is_empty() { &known[..index] } else { &[] };
+                keys.extend(before.iter().cloned().chain([key.into()]));
             }
             if inner.len() == index {
                 inner.push(Shape::default());
             }
-            let first = self.json.peek()?;
-            values.push(self.value(first, &mut inner[index], depth)?);
-            next = self.json.next_key()?;
+            let (first, shape) = (self.json.peek()?, &mut inner[index]);
+            if !BUILDS {
+                self.value::<false>(first, shape, depth)?;
+            } else if keys.last().map_or(skipped.get(index) == Some(&true), is_skipped) {
+                values.push(self.value::<false>(first, shape, depth)?);
+            } else {
+                values.push(self.value::<true>(first, shape, depth)?);
+            }
+            (next, index) = (self.json.next_key()?, index + 1);
         }
         if keys.is_empty() {
-            if values.len() == known.len() {
-                return Ok(known.record(values));
+            if index == known.len() {
+                return Ok(known);
             }
-            keys.extend_from_slice(&known[..values.len()]);
+            keys.extend_from_slice(&known[..index]);
         }
-        inner.truncate(values.len());
-        let fresh = Names::new(keys).map_err(|twice| {
-            let name: String = twice.name().chars().take(60).collect();
-            fault(self.json.current_index() - 1, format_args!("`{name}` is there twice"))
-        })?;
-        Ok(names.insert(fresh).record(values))
+        inner.truncate(index);
+        let fresh = match earlier.iter().rposition(|names| **names == *keys) {
+            Some(at) => earlier.remove(at),
+            None => Names::new(keys).map_err(|twice| {
+                let name: String = twice.name().chars().take(60).collect();
+                fault(self.json.current_index() - 1, format_args!("`{name}` is there twice"))
+            })?,
+        };
+        skipped.clear();
+        skipped.extend(wanted.iter().flat_map(|_| fresh.iter().map(is_skipped)));
+        earlier.drain(..earlier.len().saturating_sub(MOST_EARLIER - 1));
+        earlier.push(std::mem::replace(known, fresh));
+        Ok(known)
     }
 }
 
 /// The value that is written as `token`, which JSON's grammar allows. `None` past the limits.
 #[inline]
 pub(super) fn from_token(token: &str) -> Option<Value> {
+    if let (Ok(int), false) = (token.parse(), token == "-0") {
+        return Some(Value::Int(int));
+    }
     let exponent = token.bytes().position(|byte| byte | 0x20 == b'e');
     if exponent.is_none() && token != "-0" && !token.as_bytes().contains(&b'.') {
-        let int = token.parse().map(Value::Int).or_else(|_| token.parse().map(Value::BigInt));
+        let int = token.parse().map(Value::BigInt);
         return int.ok().or_else(|| token.parse().ok().map(Value::Decimal));
     }
     let float: f64 = token.parse().ok()?;

@@ -73,6 +73,12 @@ impl Names {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    /// A copy for another thread, which then has the count of its users to itself.
+    #[cfg(feature = "config")]
+    pub(crate) fn unshared(&self) -> Self {
+        Self(Arc::new(Table::clone(&self.0)))
+    }
+
     /// What they take beyond a `Text` each. Most names are shared, so that much is not worth counting.
     #[cfg(feature = "config")]
     #[inline]

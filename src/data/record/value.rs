@@ -121,6 +121,26 @@ impl Value {
         shown
     }
 
+    /// As an assignment, but with no call to drop a value that owns nothing.
+    #[cfg(feature = "script")]
+    #[inline(always)]
+    pub(crate) fn replace(&mut self, new: Self) {
+        if self.owns_nothing() {
+            std::mem::forget(std::mem::replace(self, new));
+        } else {
+            *self = new;
+        }
+    }
+
+    #[cfg(feature = "script")]
+    #[inline(always)]
+    fn owns_nothing(&self) -> bool {
+        match self {
+            Self::Text(text) => !text.0.is_heap_allocated(),
+            _ => matches!(self, Self::Null | Self::Bool(_) | Self::Int(_) | Self::Float(_)),
+        }
+    }
+
     /// The record, if it is one.
     pub fn as_record(&self) -> Option<&Record> {
         if let Self::Record(record) = self { Some(record) } else { None }

@@ -12,6 +12,7 @@ pub(super) fn compare(how: Comparison, a: &Value, b: &Value) -> Option<bool> {
     let order = match (a, b) {
         (Int(a), Int(b)) => a.cmp(b),
         (Value::Text(a), Value::Text(b)) => a.cmp(b),
+        (Value::Decimal(a), &Int(b)) => a.cmp(&b.into()),
         _ => return compare_others(how, a, b),
     };
     Some(holds(how, order))
@@ -19,14 +20,16 @@ pub(super) fn compare(how: Comparison, a: &Value, b: &Value) -> Option<bool> {
 
 #[inline]
 fn holds(how: Comparison, order: Ordering) -> bool {
-    match how {
-        Comparison::Equal => order.is_eq(),
-        Comparison::Unequal => order.is_ne(),
-        Comparison::Less => order.is_lt(),
-        Comparison::AtMost => order.is_le(),
-        Comparison::Greater => order.is_gt(),
-        Comparison::AtLeast => order.is_ge(),
-    }
+    // A bit each for less, equal and greater. A branch on the order could not be predicted.
+    let accepted: u8 = match how {
+        Comparison::Equal => 0b010,
+        Comparison::Unequal => 0b101,
+        Comparison::Less => 0b001,
+        Comparison::AtMost => 0b011,
+        Comparison::Greater => 0b100,
+        Comparison::AtLeast => 0b110,
+    };
+    accepted >> (order as i8 + 1) & 1 == 1
 }
 
 fn compare_others(how: Comparison, a: &Value, b: &Value) -> Option<bool> {

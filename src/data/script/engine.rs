@@ -1,5 +1,6 @@
 //! Rhai itself: shut in, limited, and made strict where it would be silently wrong.
 
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use rhai::packages::{
@@ -8,7 +9,7 @@ use rhai::packages::{
 };
 use rhai::{
     AST, ASTNode, Array, Blob, Dynamic, Engine, EvalAltResult, Expr, FnPtr, ImmutableString, Map,
-    Position, Scope, Stmt,
+    Module, Position, Scope, Stmt,
 };
 
 use super::convert::{self, Converter, Meter, Outcome, describe};
@@ -24,11 +25,11 @@ const MAX_HELD: usize = 64 << 20;
 const MAX_SOURCE: usize = 65_000;
 
 pub(super) struct Interpreter {
-    engine: Engine,
+    source: Box<str>,
     /// The script as it is written.
     pub ast: AST,
-    /// What Rhai runs.
-    runnable: AST,
+    /// An engine, and what that runs. It is large, and most scripts never need it.
+    runnable: OnceLock<Box<(Engine, AST)>>,
     pub kind: Kind,
     pub converter: Converter,
     /// Where the last statement starts, which is the place of an error in the result.
@@ -42,26 +43,9 @@ impl Interpreter {
             let why = format!("the script is longer than {MAX_SOURCE} bytes");
             return Err(ScriptError::new(why, Position::START));
         }
-        let (mut engine, mut scope) = (limited_engine(), Scope::new());
-        scope.push("r", ());
-        if kind == Kind::Stateful {
-            scope.push("state", ());
-        }
-        let parse = |engine: &Engine, source| {
-            engine.compile_with_scope(&scope, source).map_err(ScriptError::of_parsing)
-        };
-        let ast = parse(&engine, source)?;
+        let ast = parse(&limited_engine(), source, kind)?;
         check::check(&ast)?;
-        let usage::Findings { calls, shared, slices } = usage::follow(&ast, kind)?;
-        let mut runnable = ast.clone();
-        if !calls.is_empty() {
-            in_place::register(&mut engine, calls);
-            runnable = parse(&engine, source)?;
-        }
-        if kind.may_write() {
-            // Only `return` gives a result: a last `r.remove("flag")` must not drop the record.
-            runnable.combine(parse(&engine, "()")?);
-        }
+        usage::follow(&ast, kind)?;
         let end = ast.statements().last().map_or(Position::START, Stmt::position);
         let mut literals = Vec::new();
         check::visit(&ast, |node| {
@@ -70,13 +54,30 @@ impl Interpreter {
             }
             None
         })?;
-        let converter = Converter::new(literals);
-        record_type::register(&mut engine, &converter);
-        library::register(&mut engine, &converter);
+        let (converter, runnable) = (Converter::new(literals), OnceLock::new());
+        let (source, max_time) = (source.into(), time_limit::MAX_TIME);
+        Ok(Self { source, ast, runnable, kind, converter, end, max_time })
+    }
+
+    fn prepare(&self) -> Result<(Engine, AST), ScriptError> {
+        let Self { source, ast, kind, converter, .. } = self;
+        let usage::Findings { calls, shared, slices } = usage::follow(ast, *kind)?;
+        let (mut engine, mut runnable) = (limited_engine(), ast.clone());
+        PACKAGES.iter().for_each(|package| _ = engine.register_global_module(Arc::clone(package)));
+        if !calls.is_empty() {
+            in_place::register(&mut engine, calls);
+            runnable = parse(&engine, source, *kind)?;
+        }
+        if kind.may_write() {
+            // Only `return` gives a result: a last `r.remove("flag")` must not drop the record.
+            runnable.combine(parse(&engine, "()", *kind)?);
+        }
+        record_type::register(&mut engine, converter);
+        library::register(&mut engine, converter);
         library::register_slices(&mut engine, slices);
-        lists::register(&mut engine, &converter);
+        lists::register(&mut engine, converter);
         watch_variables(&mut engine, shared);
-        Ok(Self { engine, ast, runnable, kind, converter, end, max_time: time_limit::MAX_TIME })
+        Ok((engine, runnable))
     }
 
     /// Works on copies, which take the place of the record and the state if all goes well.
@@ -86,17 +87,26 @@ impl Interpreter {
         record: &mut Record,
         state: Option<&mut Record>,
     ) -> Result<Value, ScriptError> {
-        digits::within(|| self.try_run(record, state))
+        let runnable = match self.runnable.get() {
+            Some(runnable) => runnable,
+            None => self.prepare().map(|new| self.runnable.get_or_init(|| new.into()))?,
+        };
+        digits::within(|| self.try_run(runnable, record, state))
             .map_err(|error| ScriptError::of_running(*error, self.end))
     }
 
-    fn try_run(&self, record: &mut Record, state: Option<&mut Record>) -> Outcome<Value> {
+    fn try_run(
+        &self,
+        (engine, runnable): &(Engine, AST),
+        record: &mut Record,
+        state: Option<&mut Record>,
+    ) -> Outcome<Value> {
         let (mut scope, meter) = (Scope::new(), Meter::default());
         scope.push("r", ScriptRecord::new(record.clone(), &meter));
         if let Some(state) = &state {
             scope.push("state", ScriptRecord::new((**state).clone(), &meter));
         }
-        let evaluate = || self.engine.eval_ast_with_scope(&mut scope, &self.runnable);
+        let evaluate = || engine.eval_ast_with_scope(&mut scope, runnable);
         let result = time_limit::within(self.max_time, evaluate).ok_or_else(|| {
             let why = format!("the script took more than {:?} for one record", self.max_time);
             convert::past_limit(why)
@@ -132,17 +142,32 @@ impl Interpreter {
     }
 }
 
-/// A raw engine has no modules to import and nowhere to print. It is given no clock either.
+fn parse(engine: &Engine, source: &str, kind: Kind) -> Result<AST, ScriptError> {
+    let mut scope = Scope::new();
+    scope.push("r", ());
+    if kind == Kind::Stateful {
+        scope.push("state", ());
+    }
+    engine.compile_with_scope(&scope, source).map_err(ScriptError::of_parsing)
+}
+
+/// Those of Rhai's that scripts may use. None has a clock.
+static PACKAGES: LazyLock<[Arc<Module>; 8]> = LazyLock::new(|| {
+    [
+        CorePackage::new().as_shared_module(),
+        BitFieldPackage::new().as_shared_module(),
+        LogicPackage::new().as_shared_module(),
+        BasicMathPackage::new().as_shared_module(),
+        BasicArrayPackage::new().as_shared_module(),
+        BasicBlobPackage::new().as_shared_module(),
+        BasicMapPackage::new().as_shared_module(),
+        MoreStringPackage::new().as_shared_module(),
+    ]
+});
+
+/// A raw engine has no modules to import and nowhere to print.
 fn limited_engine() -> Engine {
     let mut engine = Engine::new_raw();
-    CorePackage::new().register_into_engine(&mut engine);
-    BitFieldPackage::new().register_into_engine(&mut engine);
-    LogicPackage::new().register_into_engine(&mut engine);
-    BasicMathPackage::new().register_into_engine(&mut engine);
-    BasicArrayPackage::new().register_into_engine(&mut engine);
-    BasicBlobPackage::new().register_into_engine(&mut engine);
-    BasicMapPackage::new().register_into_engine(&mut engine);
-    MoreStringPackage::new().register_into_engine(&mut engine);
     engine
         .set_optimization_level(rhai::OptimizationLevel::None)
         .set_strict_variables(true)

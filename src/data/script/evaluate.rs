@@ -95,7 +95,11 @@ impl<'a> Evaluator<'a, '_> {
                 Cow::Owned(parent) => self.fields[key.0].get(parent.as_record()?)?.clone(),
             },
             Expr::Arithmetic(operator, operands) => {
-                arithmetic(*operator, &*self.value(&operands[0])?, &*self.value(&operands[1])?)?
+                let [a, b] = &**operands;
+                match (self.leaf(a), self.leaf(b)) {
+                    (Some(a), Some(b)) => arithmetic(*operator, a, b)?,
+                    _ => arithmetic(*operator, &*self.value(a)?, &*self.value(b)?)?,
+                }
             }
             Expr::Coalesce(operands) => {
                 let mut values = operands.iter().map(|operand| self.value(operand));

@@ -1,14 +1,21 @@
 //! Runs a program in place, and undoes its writes if it gives up.
 
 use std::cell::RefCell;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::Kind;
+use super::convert::is_modest;
 use super::evaluate::Evaluator;
 use super::frame::{Compiled, Entry, Frame};
-use super::ir::{Expr, Program, Statement};
+use super::ir::{Expr, Place, Program, Root, Rounds, Statement};
+use super::limits::MAX_STEPS;
+use super::time_limit::Patience;
 use crate::record::{Field, Record, Value};
+
+/// More than Rhai counts for any statement or expression.
+const STEPS_IN_A_NODE: usize = 8;
+/// A loop that writes more often is left to Rhai, which limits what is copied.
+const MOST_WRITES: usize = 256;
 
 /// Its vectors are kept between records, so that a run need not allocate.
 #[derive(Clone)]
@@ -18,6 +25,8 @@ pub(super) struct Machine {
     fields: Vec<Field>,
     locals: Vec<Value>,
     journal: Vec<Entry>,
+    /// So many rounds of its loops are sure to be within Rhai's limit on steps.
+    rounds: usize,
     /// The same program as Rust, which is tried first, and its own fields.
     pub compiled: Option<(Compiled, Vec<Field>)>,
 }
@@ -27,6 +36,7 @@ impl Machine {
         let fields = program.keys.iter().cloned().map(Field::new).collect();
         let locals = vec![Value::Null; program.locals.len()];
         Self {
+            rounds: MAX_STEPS as usize / (STEPS_IN_A_NODE * program.size().max(1)),
             program: Arc::new(program),
             kind,
             fields,
@@ -50,9 +60,23 @@ impl Machine {
         Evaluator { record, state: None, locals: &[], fields: &mut self.fields }.test(condition)
     }
 
+    /// The same for a script that only sets one field, and so has nothing to undo.
+    #[inline]
+    pub fn update(&mut self, record: &mut Record) -> Option<()> {
+        let ([Statement::Set(Place { root: Root::Record, parents, key }, value)], None) =
+            (&self.program.body[..], &self.compiled)
+        else {
+            return None;
+        };
+        let mut evaluator =
+            Evaluator { record, state: None, locals: &[], fields: &mut self.fields };
+        let value = evaluator.value(Some(value).filter(|_| parents.is_empty())?)?.into_owned();
+        is_modest(&value).then(|| self.fields[key.0].put(record, value))
+    }
+
     /// Gives the script's result, or else `None` with nothing changed.
     pub fn run(&mut self, record: &mut Record, mut state: Option<&mut Record>) -> Option<Value> {
-        let Self { program, kind, fields, locals, journal, compiled } = self;
+        let Self { program, kind, fields, locals, journal, rounds, compiled } = self;
         let is_fit = |value: &Value| kind.accept(value).is_ok();
         if let Some((compiled, fields)) = compiled {
             let (state, fields) = (state.as_deref_mut(), RefCell::new(fields));
@@ -62,9 +86,12 @@ impl Machine {
                 return result;
             }
         }
-        let mut run =
-            Run { frame: Frame { record, state, fields: RefCell::new(fields), journal }, locals };
-        let result = run.block(&program.body).map(|flow| flow.break_value().unwrap_or_default());
+        let frame = Frame { record, state, fields: RefCell::new(fields), journal };
+        let mut run = Run { frame, locals, patience: Patience::new(*rounds) };
+        let result = run.block(&program.body).map(|ending| match ending {
+            Ending::Return(value) => value,
+            _ => Value::Null,
+        });
         let result = result.filter(is_fit);
         run.frame.close(result.is_some());
         result
@@ -74,6 +101,15 @@ impl Machine {
 struct Run<'a> {
     frame: Frame<'a>,
     locals: &'a mut [Value],
+    patience: Patience,
+}
+
+/// How a block has ended.
+enum Ending {
+    Reached,
+    Break,
+    Continue,
+    Return(Value),
 }
 
 impl Run<'_> {
@@ -88,10 +124,13 @@ impl Run<'_> {
         Some(self.evaluator().value(expr)?.into_owned())
     }
 
-    fn block(&mut self, statements: &[Statement]) -> Option<ControlFlow<Value>> {
+    fn block(&mut self, statements: &[Statement]) -> Option<Ending> {
         for statement in statements {
             match statement {
-                Statement::Let(local, value) => self.locals[*local] = self.value(value)?,
+                Statement::Let(local, value) => {
+                    let value = self.value(value)?;
+                    self.locals[*local].replace(value);
+                }
                 Statement::Set(place, value) => {
                     let value = self.value(value)?;
                     self.frame.set_at(
@@ -110,13 +149,70 @@ impl Run<'_> {
                 }
                 Statement::If(condition, then, otherwise) => {
                     let branch = if self.evaluator().test(condition)? { then } else { otherwise };
-                    if let returned @ ControlFlow::Break(_) = self.block(branch)? {
+                    match self.block(branch)? {
+                        Ending::Reached => {}
+                        early => return Some(early),
+                    }
+                }
+                Statement::Return(value) => return self.value(value).map(Ending::Return),
+                Statement::Loop(rounds, body) => {
+                    if let returned @ Ending::Return(_) = self.repeat(rounds, body)? {
                         return Some(returned);
                     }
                 }
-                Statement::Return(value) => return self.value(value).map(ControlFlow::Break),
+                Statement::Break => return Some(Ending::Break),
+                Statement::Continue => return Some(Ending::Continue),
             }
         }
-        Some(ControlFlow::Continue(()))
+        Some(Ending::Reached)
+    }
+
+    fn repeat(&mut self, rounds: &Rounds, body: &[Statement]) -> Option<Ending> {
+        match rounds {
+            Rounds::While(condition) => {
+                self.repeat_while(body, |run| run.evaluator().test(condition))
+            }
+            Rounds::Items(local, list) => {
+                let Value::List(items) = self.value(list)? else { return None };
+                self.repeat_for(*local, items.into_iter(), body)
+            }
+            Rounds::Range(local, ends, has_last) => {
+                let [first, last] = ends.operands() else { return None };
+                let (first, last) = (self.value(first)?.as_int()?, self.value(last)?.as_int()?);
+                self.repeat_for(
+                    *local,
+                    (first..last.checked_add((*has_last).into())?).map(Value::Int),
+                    body,
+                )
+            }
+        }
+    }
+
+    fn repeat_for(
+        &mut self,
+        local: usize,
+        mut items: impl Iterator<Item = Value>,
+        body: &[Statement],
+    ) -> Option<Ending> {
+        self.repeat_while(body, |run| {
+            Some(items.next().map(|it| run.locals[local].replace(it)).is_some())
+        })
+    }
+
+    fn repeat_while(
+        &mut self,
+        body: &[Statement],
+        mut goes_on: impl FnMut(&mut Self) -> Option<bool>,
+    ) -> Option<Ending> {
+        while goes_on(self)? {
+            // The journal keeps every value that has been overwritten.
+            self.patience.spend_a_round().filter(|()| self.frame.journal.len() < MOST_WRITES)?;
+            match self.block(body)? {
+                Ending::Reached | Ending::Continue => {}
+                Ending::Break => break,
+                returned => return Some(returned),
+            }
+        }
+        Some(Ending::Reached)
     }
 }

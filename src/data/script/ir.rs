@@ -1,6 +1,6 @@
 //! The subset of Rhai that runs directly on records, as plain data.
 //!
-//! Expressions change nothing and there are no loops. Whatever runs or translates a [`Program`] may
+//! Expressions change nothing. Whatever runs or translates a [`Program`] may
 //! give up on a record, undo its writes and leave that record to Rhai, which words every error.
 
 use std::collections::BTreeSet;
@@ -48,6 +48,19 @@ pub(crate) enum Statement {
     Replace(Root, Expr),
     If(Expr, Vec<Statement>, Vec<Statement>),
     Return(Expr),
+    Loop(Rounds, Vec<Statement>),
+    Break,
+    Continue,
+}
+
+/// How often a loop goes round.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Rounds {
+    While(Expr),
+    /// With a local variable for each item of a list.
+    Items(usize, Expr),
+    /// The same for each integer from the first of a list of two to the second, and whether with that.
+    Range(usize, Expr, bool),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -163,12 +176,27 @@ impl Program {
     pub fn statements(&self) -> Vec<&Statement> {
         let (mut all, mut due) = (Vec::new(), Vec::from_iter(&self.body));
         while let Some(statement) = due.pop() {
-            if let Statement::If(_, then, otherwise) = statement {
-                due.extend(then.iter().chain(otherwise));
+            match statement {
+                Statement::If(_, then, otherwise) => due.extend(then.iter().chain(otherwise)),
+                Statement::Loop(_, body) => due.extend(body),
+                _ => {}
             }
             all.push(statement);
         }
         all
+    }
+
+    pub fn has_loops(&self) -> bool {
+        self.statements().iter().any(|it| matches!(it, Statement::Loop(..)))
+    }
+
+    /// How many statements and expressions it has.
+    pub fn size(&self) -> usize {
+        fn of(expr: &Expr) -> usize {
+            1 + expr.operands().iter().map(of).sum::<usize>()
+        }
+        self.keys.len()
+            + self.statements().iter().map(|it| 1 + it.operand().map_or(0, of)).sum::<usize>()
     }
 
     pub fn access(&self) -> Access {
@@ -180,7 +208,7 @@ impl Program {
                 }
                 Statement::Remove(place) => self.note_place(place, true, &mut access),
                 Statement::Replace(root, _) => access.writes.is_open |= *root == Root::Record,
-                Statement::Let(..) | Statement::If(..) | Statement::Return(_) => {}
+                _ => {}
             }
             statement.operand().inspect(|operand| self.note_reads(operand, &mut access.reads));
         }
@@ -214,7 +242,11 @@ impl Statement {
         match self {
             Self::Let(_, one) | Self::Set(_, one) | Self::Replace(_, one) => Some(one),
             Self::If(one, ..) | Self::Return(one) => Some(one),
-            Self::Remove(_) => None,
+            Self::Loop(
+                Rounds::While(one) | Rounds::Items(_, one) | Rounds::Range(_, one, _),
+                _,
+            ) => Some(one),
+            Self::Remove(_) | Self::Break | Self::Continue => None,
         }
     }
 }

@@ -4,7 +4,9 @@ use rhai::{ASTFlags, Expr as Syntax, OpAssignment, Stmt};
 
 use super::chain::{Link, chain};
 use super::engine::Interpreter;
-use super::ir::{Arithmetic, Comparison, Expr, Function, Key, Place, Program, Root, Statement};
+use super::ir::{
+    Arithmetic, Comparison, Expr, Function, Key, Place, Program, Root, Rounds, Statement,
+};
 use super::limits::MAX_VARIABLES;
 use super::{Kind, in_place};
 use crate::record::{Names, Text, Value};
@@ -53,7 +55,10 @@ fn keeps_order<'p>(
             replaced.extend(other.into_iter().filter(|it| !replaced.contains(it)).collect::<Vec<_>>());
             is_kept
         }
-        Statement::Let(..) | Statement::Return(_) => true,
+        Statement::Loop(..) => {
+            !program.statements().iter().any(|it| matches!(it, Statement::Replace(..)))
+        }
+        Statement::Let(..) | Statement::Return(_) | Statement::Break | Statement::Continue => true,
     });
     if matches!(statements.last(), Some(Statement::Return(_))) {
         replaced.truncate(before);
@@ -122,6 +127,36 @@ impl<'a> Lowering<'a> {
             ),
             Stmt::Return(value, flags, _) if !flags.contains(ASTFlags::BREAK) => {
                 Statement::Return(value.as_ref().map_or(Some(NULL), |value| self.expr(value))?)
+            }
+            Stmt::BreakLoop(None, flags, _) if flags.contains(ASTFlags::BREAK) => Statement::Break,
+            Stmt::BreakLoop(None, ..) => Statement::Continue,
+            Stmt::While(flow, _) if !is_result => {
+                let condition = match &flow.expr {
+                    Syntax::Unit(_) => Expr::Constant(true.into()),
+                    condition => self.expr(condition)?,
+                };
+                Statement::Loop(
+                    Rounds::While(condition),
+                    self.block(flow.body.statements(), false)?,
+                )
+            }
+            Stmt::For(parts, _) if !is_result && parts.1.is_none() => {
+                let (name, _, flow) = &**parts;
+                let local = self.new_local(&name.name);
+                let rounds = match &flow.expr {
+                    Syntax::FnCall(call, _) if ["..", "..="].contains(&&*call.name) => {
+                        Rounds::Range(
+                            local,
+                            Expr::List(self.exprs(call.args.iter())?),
+                            call.name == "..=",
+                        )
+                    }
+                    list => Rounds::Items(local, self.expr(list)?),
+                };
+                self.scope.push((&name.name, local));
+                let body = self.block(flow.body.statements(), false)?;
+                self.scope.pop();
+                Statement::Loop(rounds, body)
             }
             _ if is_result => Statement::Return(self.block_value(std::slice::from_ref(stmt))?),
             Stmt::Expr(expr) if matches!(**expr, Syntax::Unit(_)) => return Some(()),

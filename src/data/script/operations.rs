@@ -11,7 +11,7 @@ use crate::record::Text;
 use crate::record::Value::{self, Bool, Float, Int, List, Null, Number};
 
 /// Text and lists past these sizes are left to Rhai, which holds the limits.
-pub(crate) const LONG_TEXT: usize = 1 << 20;
+pub(super) const LONG_TEXT: usize = 1 << 20;
 const LONG_LIST: usize = 1 << 14;
 
 #[inline]
@@ -21,6 +21,9 @@ pub(super) fn arithmetic(operator: Arithmetic, a: &Value, b: &Value) -> Option<V
         (&Float(a), &Float(b)) => (a, b),
         (Int(_) | Float(_) | Number(_), Int(_) | Float(_) | Number(_)) => {
             (a.as_float()?, b.as_float()?)
+        }
+        (Value::Decimal(a), &Int(b)) => {
+            return decimals::arithmetic(operator, a, &b.into()).map(Value::Decimal);
         }
         (Value::Decimal(_), _) | (_, Value::Decimal(_)) => {
             return decimals::arithmetic(operator, &a.to_decimal()?, &b.to_decimal()?)
@@ -70,7 +73,7 @@ pub(super) fn append(text: &mut CompactString, value: &Value) -> Option<()> {
         Null => {}
         Value::Text(more) => text.push_str(more),
         Bool(bool) => write!(text, "{bool}").ok()?,
-        Int(int) => write!(text, "{int}").ok()?,
+        Int(int) => text.push_str(itoa::Buffer::new().format(*int)),
         Float(float) => write!(text, "{}", rhai::Dynamic::from_float(*float)).ok()?,
         Number(number) => text.push_str(number.as_str()),
         Value::Decimal(decimal) => write!(text, "{decimal}").ok()?,
@@ -179,11 +182,21 @@ fn on_text(function: Function, text: &str, rest: &[&Value]) -> Option<Value> {
     use Function as F;
     Some(match (function, rest) {
         _ if text.len() > LONG_TEXT => return None,
+        (F::Len, []) if text.is_ascii() => Int(text.len().try_into().ok()?),
         (F::Len, []) => Int(text.chars().count().try_into().ok()?),
         (F::IsEmpty, []) => text.is_empty().into(),
         (F::ParseInt, []) => Int(text.trim().parse().ok()?),
         (F::ParseFloat, []) => Float(text.trim().parse().ok().filter(|it: &f64| it.is_finite())?),
         (F::ParseDecimal, []) => Value::Decimal(text.trim().parse().ok()?),
+        (F::ToUpper | F::ToLower, []) if text.is_ascii() => {
+            let mut changed = CompactString::from(text);
+            if function == F::ToUpper {
+                changed.make_ascii_uppercase()
+            } else {
+                changed.make_ascii_lowercase()
+            }
+            Text(changed).into()
+        }
         (F::ToUpper, []) => text.to_uppercase().into(),
         (F::ToLower, []) => text.to_lowercase().into(),
         (F::Trim, []) => text.trim().into(),
@@ -194,7 +207,13 @@ fn on_text(function: Function, text: &str, rest: &[&Value]) -> Option<Value> {
             replace(text, old, new, LONG_TEXT)?.into()
         }
         (F::Split, [Value::Text(separator)]) if !text.is_empty() && text.len() < LONG_LIST => {
-            List(text.split(&**separator).map(Value::from).collect())
+            let mut parts = Vec::with_capacity(8);
+            match *separator.as_bytes() {
+                // A search for text takes longer to set up than most of these take.
+                [sign] => parts.extend(text.split([char::from(sign)]).map(Value::from)),
+                _ => parts.extend(text.split(&**separator).map(Value::from)),
+            }
+            parts.into()
         }
         (F::SubString, [Int(start), more @ ..]) => {
             let length = match more {

@@ -5,7 +5,7 @@ use compact_str::CompactString;
 use super::convert::is_modest;
 pub use super::ir::{Arithmetic, Comparison, Function};
 use super::operations;
-pub(crate) use super::operations::LONG_TEXT;
+use super::operations::LONG_TEXT;
 use crate::record::{Names, Text, Value};
 
 impl Arithmetic {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::engine::Interpreter;
 use super::execute::Machine;
-use super::ir::Program;
+use super::ir::{Access, Program};
 use super::{Compiled, Kind, ScriptError, lower};
 use crate::record::{Record, Value};
 
@@ -22,9 +22,14 @@ impl Script {
         Ok(Self { interpreter: Arc::new(interpreter), machine })
     }
 
-    /// Its tree, if it keeps to the subset.
+    /// Its tree, if it keeps to the subset and has no loop.
     pub fn program(&self) -> Option<&Program> {
-        self.machine.as_ref().map(Machine::program)
+        self.machine.as_ref().map(Machine::program).filter(|program| !program.has_loops())
+    }
+
+    /// What it may do to `r`, if it keeps to the subset.
+    pub fn access(&self) -> Option<Access> {
+        self.machine.as_ref().map(|machine| machine.program().access())
     }
 
     /// Has `compiled`, which is made from its tree, tried first on each record.
@@ -46,7 +51,10 @@ impl Script {
     /// Runs a [`Kind::Update`].
     #[inline]
     pub fn update(&mut self, record: &mut Record) -> Result<(), ScriptError> {
-        self.run(record, None).map(drop)
+        match self.machine.as_mut().and_then(|machine| machine.update(record)) {
+            Some(()) => Ok(()),
+            None => self.run(record, None).map(drop),
+        }
     }
 
     /// Runs a [`Kind::Stateful`], and tells whether the record goes on.

@@ -57,6 +57,30 @@ pub(super) fn has_expired() -> bool {
     has_expired
 }
 
+/// How long the lowered tree goes on with loops. Then it leaves the record to Rhai, which has the limits.
+pub(super) struct Patience {
+    rounds: usize,
+    spent: usize,
+    until: Option<Instant>,
+}
+
+impl Patience {
+    #[inline]
+    pub fn new(rounds: usize) -> Self {
+        Self { rounds, spent: 0, until: None }
+    }
+
+    #[inline]
+    pub fn spend_a_round(&mut self) -> Option<()> {
+        self.spent += 1;
+        if self.spent.is_multiple_of(16) {
+            let now = Instant::now();
+            (now < *self.until.get_or_insert(now + MAX_TIME / 50)).then_some(())?;
+        }
+        (self.spent < self.rounds).then_some(())
+    }
+}
+
 impl Clock {
     fn look(self, now: Instant) -> Self {
         match self {

@@ -81,15 +81,14 @@ impl<T> Pipe<T> {
         self.credit.byte_budget() / PACKETS_IN_BUDGET
     }
 
-    /// Enters the `items` that have just been admitted, of which the first `weighed.0` weigh
-    /// `weighed.1`. Returns how many more bytes fit once the pipe has room.
-    pub(super) fn charge(&self, items: &[T], weighed: (usize, usize)) -> usize {
+    /// Enters a packet that has just been admitted. Returns how many more bytes fit once the pipe
+    /// has room.
+    pub(super) fn charge(&self, items: usize, bytes: usize) -> usize {
         let (Some(budget), ledger) = &mut *self.accounts.lock() else { return usize::MAX };
-        let bytes = weighed.1.saturating_add((budget.size_of)(&items[weighed.0..]));
         let sent = self.credit.sent();
         ledger.packets.push_back((sent - std::mem::replace(&mut ledger.end, sent), bytes));
         ledger.bytes += bytes as u128;
-        ledger.total_items += items.len() as u128;
+        ledger.total_items += items as u128;
         ledger.total_bytes += bytes as u128;
         let taken = self.credit.taken();
         ledger.trim(taken, budget.bytes);

@@ -31,6 +31,7 @@ pub(crate) use input_queue::InputQueue;
 pub(crate) use intake::{Intake, ReadEvent, ReadObserver};
 pub(crate) use mailbox::Mailbox;
 pub use overflow::Overflow;
+pub use packet::Packed;
 pub(crate) use packet::{Envelope, Origin, Ready, Silence};
 pub(crate) use pipe::{Pipe, PipeRef, Sampler};
 pub(crate) use reader::{Head, Reader};

@@ -12,9 +12,28 @@ pub enum Packet<T> {
     /// Never empty. Boxed, so that a packet of a word-sized item moves in two registers.
     #[allow(clippy::box_collection)]
     Chunk(Box<Vec<T>>),
+    Packed(Box<Box<dyn Packed<T>>>),
     Signal(Arc<Envelope>),
     Watermark(Mark),
     End,
+}
+
+/// Items that travel as one value, and are made only if someone needs them.
+///
+/// A pipe counts them as it does any others. A stage that knows the type can
+/// [take it whole](crate::extend::Slice::take_packed); every other stage, and a tap, gets the items.
+pub trait Packed<T>: Send + Sync {
+    /// How many items it stands for. It is at least 1.
+    fn count(&self) -> usize;
+
+    /// About how much memory it holds.
+    fn bytes(&self) -> usize;
+
+    /// Exactly [`count`](Self::count) items.
+    fn unpack(self: Box<Self>) -> Vec<T>;
+
+    /// Gives `self`, by which a stage finds out whether it knows the type.
+    fn as_any(&mut self) -> &mut dyn Any;
 }
 
 /// A watermark, which the writer can still advance until the reader takes it.

@@ -182,6 +182,7 @@ impl<T: Send + 'static> AnyPipe for Pipe<T> {
             match packet {
                 Packet::Item(item) => items.push(item),
                 Packet::Chunk(mut chunk) => items.append(&mut chunk),
+                Packet::Packed(packed) => items.append(&mut packed.unpack()),
                 Packet::Signal(_) | Packet::Watermark(_) | Packet::End => {}
             }
         }

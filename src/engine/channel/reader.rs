@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use super::Overflow;
 use super::credit::{Credit, SIGNAL_LIMIT};
-use super::packet::{Envelope, Packet, Ready};
+use super::packet::{Envelope, Packed, Packet, Ready};
 use super::pipe::{Pipe, PipeRef};
 use crate::sync::{Mutex, Ordering, hand_over};
 
@@ -33,6 +33,9 @@ pub struct Reader<T> {
     readied: u64,
     watermark: Option<SystemTime>,
     ended: bool,
+    /// Packed items are at the head, and the stage has been told of them. Until then they end a
+    /// slice, so that it has the chance to take them whole.
+    may_unpack: bool,
     pipe: Arc<Pipe<T>>,
 }
 
@@ -52,7 +55,8 @@ impl<T> Reader<T> {
             fetched.push(Packet::Watermark(Arc::new(Mutex::new(watermark))));
         }
         let readied = pipe.credit.taken();
-        Self { ready: Ready::default(), fetched, readied, watermark: None, ended: false, pipe }
+        let (ready, watermark, ended, may_unpack) = Default::default();
+        Self { ready, fetched, readied, watermark, ended, may_unpack, pipe }
     }
 
     #[inline]
@@ -82,6 +86,11 @@ impl<T> Reader<T> {
             }
         }
         let head = match self.fetched.pop() {
+            Some(packed @ Packet::Packed(_)) => {
+                self.fetched.push(packed);
+                self.may_unpack = true;
+                return Head::Items;
+            }
             Some(Packet::Signal(envelope)) => {
                 self.pipe.bypassed.lock().note(&envelope);
                 Head::Signal(envelope)
@@ -120,7 +129,31 @@ impl<T> Reader<T> {
     /// Makes the next items ready, stopping at a signal or the end. Returns whether there are any.
     #[inline(always)]
     pub fn refill(&mut self) -> bool {
-        self.ready_fetched() || (self.credit().may_overflow() && self.ready_shelved())
+        self.ready_fetched()
+            || (self.may_unpack && self.unpack())
+            || (self.credit().may_overflow() && self.ready_shelved())
+    }
+
+    #[inline(never)]
+    fn unpack(&mut self) -> bool {
+        self.with_packed(|packed| packed.unpack()).is_some()
+    }
+
+    /// If packed items are next, has `take` take them, and makes ready the last ones, which it gives
+    /// back. Returns how many it has kept.
+    pub fn with_packed(
+        &mut self,
+        take: impl FnOnce(Box<dyn Packed<T>>) -> Vec<T>,
+    ) -> Option<usize> {
+        let is_packed = |packet: &mut Packet<T>| matches!(packet, Packet::Packed(_));
+        let is_next = std::mem::take(&mut self.may_unpack);
+        let Packet::Packed(packed) = self.fetched.pop_if(|it| is_next && is_packed(it))? else {
+            return None;
+        };
+        let count = packed.count();
+        self.readied += count as u64;
+        self.ready.chunk = take(*packed).into_iter();
+        Some(count - self.ready.len())
     }
 
     #[inline(never)]

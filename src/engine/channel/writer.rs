@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use super::budget::SizeOf;
 use super::credit::Credit;
-use super::packet::{Envelope, Mark, Origin, Packet};
+use super::packet::{Envelope, Mark, Origin, Packed, Packet};
 use super::pipe::Pipe;
 use crate::sync::{Mutex, Ordering};
 
@@ -122,6 +122,18 @@ impl<T> Writer<T> {
         }
     }
 
+    pub fn packed(&mut self, packed: Box<dyn Packed<T>>) {
+        let credit = &self.pipe.credit;
+        if credit.may_overflow() || credit.sampled.load(Ordering::Relaxed) {
+            return self.chunk(packed.unpack());
+        }
+        if !credit.admit(packed.count()) {
+            return self.pipe.refuse(Packet::Packed(Box::new(packed)));
+        }
+        self.pipe.charge(packed.count(), packed.bytes());
+        self.pipe.push(Packet::Packed(Box::new(packed)));
+    }
+
     #[inline]
     fn admit(&mut self, items: &[T]) -> bool {
         let admitted = self.credit().admit(items.len());
@@ -136,8 +148,9 @@ impl<T> Writer<T> {
     fn account(&mut self, admitted: &[T]) {
         let weighed = std::mem::take(&mut self.weighed);
         self.allowance = self.pipe.largest_chunk();
-        if !admitted.is_empty() {
-            self.allowance = self.allowance.min(self.pipe.charge(admitted, weighed));
+        if let Some(size_of) = self.size_of.as_ref().filter(|_| !admitted.is_empty()) {
+            let bytes = weighed.1.saturating_add(size_of(&admitted[weighed.0..]));
+            self.allowance = self.allowance.min(self.pipe.charge(admitted.len(), bytes));
         }
     }
 

@@ -74,6 +74,7 @@ impl Draft {
             extent: Default::default(),
             keeps_open: false,
             valve: None,
+            note: None,
             assigns_watermarks: false,
             loop_objection: None,
             claim: None,

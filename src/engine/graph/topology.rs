@@ -96,6 +96,8 @@ pub(crate) struct Node {
     pub extent: Extent,
     pub keeps_open: bool,
     pub valve: Option<crate::engine::stage::Valve>,
+    /// What the builder of the graph has noted about it. The engine only keeps that.
+    pub note: Option<Arc<dyn std::any::Any + Send + Sync>>,
     pub assigns_watermarks: bool,
     /// Why it must not be in a loop.
     pub loop_objection: Option<&'static str>,

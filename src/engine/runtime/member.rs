@@ -6,6 +6,7 @@
 use super::control::Control;
 use super::deadlock::Probe;
 use super::run::Run;
+use super::split::Backoff;
 use super::stopwatch::Phase;
 use crate::engine::error::Error;
 use crate::engine::graph::StageId;
@@ -33,6 +34,8 @@ pub(super) struct Member {
     pub eager: bool,
     /// As it was wired when it was added.
     pub has_outputs: bool,
+    /// For splitting the run behind it.
+    pub backoff: Backoff,
     /// Its last poll ended within a handler.
     in_handler: bool,
     /// The shortest poll to warn of. It grows, so that a slow stage does not flood the log.
@@ -63,6 +66,7 @@ impl Member {
             control,
             wakeups: 0,
             eager: true,
+            backoff: Backoff::default(),
             in_handler: false,
             warn_at: (placement == Placement::Runtime).then_some(BLOCKING),
         }

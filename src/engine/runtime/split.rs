@@ -3,6 +3,8 @@
 //! A split pays if the task is busy, both halves are a fair share of the work, and that work is
 //! large beside the cost of handing an item to another core. All three must hold in several windows
 //! running, so that one slice in which the thread lost its core decides nothing.
+//!
+//! That is only an estimate, so each split is then on [trial](Trial).
 
 use std::time::Duration;
 
@@ -11,6 +13,11 @@ const WINDOWS_RUNNING: u8 = 3;
 /// The lighter half's least work per item that crosses. An item that owns memory costs about half
 /// of this to free on another thread.
 const LEAST_NANOS_PER_ITEM: u64 = 250;
+
+/// A split is measured for so long, and for at least so many items.
+const TRIAL: (Duration, u64) = (Duration::from_millis(40), 16);
+/// After a split has been undone, the next waits for a time that doubles between these.
+const WAITS: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(10));
 
 /// What one stage has done.
 #[derive(Clone, Copy, Default)]
@@ -25,6 +32,39 @@ pub(super) struct Splitter {
     window_start: Option<Duration>,
     at_start: Vec<Effort>,
     windows_running: u8,
+    /// Over those windows: their length, and what each member has sent.
+    evidence: (Duration, Vec<u64>),
+}
+
+/// Whether a split has made its run any faster.
+#[derive(Clone, Copy)]
+pub(super) struct Trial {
+    /// The items that the last of the members that stayed had sent, by the run's age.
+    since: (Duration, u64),
+    /// The same in a second, before the split.
+    rate: f64,
+}
+
+impl Trial {
+    /// Takes the run's age and that member's total. `None` while it is too early to say.
+    pub fn has_paid(&self, now: Duration, items_out: u64) -> Option<bool> {
+        let (time, items) = (now - self.since.0, items_out.saturating_sub(self.since.1));
+        (time >= TRIAL.0 && items >= TRIAL.1).then(|| items as f64 > self.rate * time.as_secs_f64())
+    }
+}
+
+/// Keeps a run from being split again and again where that has not paid.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Backoff {
+    pub until: Duration,
+    wait: Duration,
+}
+
+impl Backoff {
+    pub fn prolong(&mut self, now: Duration) {
+        self.wait = (self.wait * 2).clamp(WAITS.0, WAITS.1);
+        self.until = now + self.wait;
+    }
 }
 
 impl Splitter {
@@ -34,7 +74,7 @@ impl Splitter {
         &mut self,
         now: Duration,
         totals: impl Iterator<Item = Effort>,
-    ) -> Option<usize> {
+    ) -> Option<(usize, Trial)> {
         let elapsed = self.window_start.map(|start| now - start);
         // Taking the totals must stay cheap beside the window, however long the run.
         let window = WINDOW * (1 + self.at_start.len() as u32 / 64);
@@ -49,9 +89,22 @@ impl Splitter {
             items_out: now.items_out.saturating_sub(before.items_out),
         });
         let comparable = elapsed.filter(|_| before.len() == self.at_start.len());
-        let cut = comparable.and_then(|elapsed| best_cut(&efforts.collect::<Vec<_>>(), elapsed));
-        self.windows_running = if cut.is_some() { self.windows_running + 1 } else { 0 };
-        cut.filter(|_| self.windows_running >= WINDOWS_RUNNING).inspect(|_| *self = Self::default())
+        let efforts: Vec<_> = efforts.collect();
+        let Some((elapsed, stay)) = comparable.and_then(|it| Some((it, best_cut(&efforts, it)?)))
+        else {
+            (self.windows_running, self.evidence) = Default::default();
+            return None;
+        };
+        let (time, sent) = &mut self.evidence;
+        sent.resize(efforts.len(), 0);
+        sent.iter_mut().zip(&efforts).for_each(|(sent, effort)| *sent += effort.items_out);
+        (*time, self.windows_running) = (*time + elapsed, self.windows_running + 1);
+        let rate = sent[stay - 1] as f64 / time.as_secs_f64();
+        let trial = Trial { since: (now, self.at_start[stay - 1].items_out), rate };
+        (self.windows_running >= WINDOWS_RUNNING).then(|| {
+            *self = Self::default();
+            (stay, trial)
+        })
     }
 }
 
@@ -89,13 +142,23 @@ mod tests {
                 total.items_out += items;
             }
             now += Duration::from_micros(micros.iter().sum::<u64>() + idle_micros);
-            splitter.observe(now, totals.into_iter())
+            splitter.observe(now, totals.into_iter()).map(|(stay, _)| stay)
         })
     }
 
     #[test]
     fn two_heavy_stages_are_parted() {
         assert_eq!(first_cut(2, 0, &[[1, 560, 560]; 3]), Some(2));
+    }
+
+    #[test]
+    fn a_split_has_paid_only_if_more_items_pass_than_before() {
+        let millis = Duration::from_millis;
+        let trial = Trial { since: (millis(100), 5000), rate: 10_000.0 };
+        assert_eq!(trial.has_paid(millis(110), 5001), None);
+        assert_eq!(trial.has_paid(millis(900), 5001), None);
+        assert_eq!(trial.has_paid(millis(150), 5400), Some(false));
+        assert_eq!(trial.has_paid(millis(150), 5900), Some(true));
     }
 
     #[test]

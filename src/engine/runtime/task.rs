@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
+use super::control::Control;
 use super::driver::SLICE;
 use super::member::{Member, NewMembers};
 use super::plan::LONGEST_RUN;
 use super::requeue::{Requeue, yield_quietly};
 use super::run::{Counted, Run};
-use super::split::{Effort, Splitter};
+use super::split::{Effort, Splitter, Trial};
 use super::stopwatch::Phase;
 use crate::engine::graph::Fusion;
 use crate::engine::seam::{self, Choice, Point, TaskKind};
@@ -32,6 +33,8 @@ pub(super) struct StageTask {
     requeue: Requeue,
     /// `None` if the run must stay whole.
     splitter: Option<Splitter>,
+    /// After a split: the members on its two sides, and its trial, which a simulation does without.
+    parted: Option<([Arc<Control>; 2], Option<Trial>)>,
     /// Last, so that the stages have been dropped when the run ends.
     _counted: Counted,
 }
@@ -53,6 +56,7 @@ impl StageTask {
             has_deferred: false,
             requeue: Requeue::new(),
             splitter,
+            parted: None,
         }
     }
 
@@ -86,11 +90,24 @@ impl StageTask {
             && stages > 1
             && let Some(stay) = seam::choose(Choice::Split { stages, has_begun })
         {
-            self.split(stay);
+            self.split_on_trial(stay, None);
         }
     }
 
     fn split_if_it_pays(&mut self, now: u64) {
+        let now = Duration::from_nanos(now);
+        if let Some(([last, _], trial)) = &self.parted {
+            let has_paid = match trial {
+                Some(trial) => trial.has_paid(now, last.cell.items_sent()),
+                None => seam::choose(Choice::Split { stages: 2, has_begun: true }).map(|_| false),
+            };
+            match has_paid {
+                Some(true) => self.parted = None,
+                Some(false) => return self.rejoin(now),
+                None if trial.is_some() => return,
+                None => {}
+            }
+        }
         if seam::is_substituted() {
             return self.split_if_chosen(true);
         }
@@ -102,8 +119,32 @@ impl StageTask {
             items_in: control.inputs.iter().map(|queue| queue.taken()).sum(),
             items_out: control.cell.items_sent(),
         });
-        if let Some(stay) = splitter.observe(Duration::from_nanos(now), totals) {
-            self.split(stay);
+        if let Some((stay, trial)) = splitter.observe(now, totals)
+            && self.members.iter().all(|member| member.backoff.until <= now)
+        {
+            self.split_on_trial(stay, Some(trial));
+        }
+    }
+
+    fn split_on_trial(&mut self, stay: usize, trial: Option<Trial>) {
+        self.parted =
+            Some(([stay - 1, stay].map(|at| Arc::clone(&self.members[at].control)), trial));
+        self.split(stay);
+    }
+
+    /// Gives its members to the task that has the rest of their run.
+    #[cold]
+    fn rejoin(&mut self, now: Duration) {
+        let Some(([_, next], _)) = self.parted.take() else { return };
+        if self.run.is_aborted() || self.members.iter().any(|it| Arc::ptr_eq(&it.control, &next)) {
+            return;
+        }
+        self.members.iter_mut().for_each(|member| member.backoff.prolong(now));
+        tracing::debug!(before = next.cell.name, "fused run joined again");
+        let members = std::mem::take(&mut self.members);
+        match next.new_members.post(NewMembers { members, upstream: true }) {
+            Ok(()) => next.cell.waker.notify(),
+            Err(refused) => self.members = refused.members,
         }
     }
 

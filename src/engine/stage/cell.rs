@@ -72,6 +72,8 @@ pub struct StageCell {
     pub(crate) restarts: AtomicU64,
     /// Time spent polling it. Only its task writes this.
     pub(crate) busy_nanos: AtomicU64,
+    /// Time that other threads have spent on its work.
+    pub(crate) nanos_elsewhere: AtomicU64,
     /// It returned `Pending` only to let its neighbours run.
     pub(crate) yielded: AtomicBool,
     /// By an edit.

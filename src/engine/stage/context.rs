@@ -140,6 +140,12 @@ impl StageContext {
         self.handle.0.dropped.fetch_add(items, Ordering::Relaxed);
     }
 
+    /// Adds time that other threads have spent on the stage's work to its
+    /// [`busy`](crate::StageSummary::busy).
+    pub fn count_busy(&self, time: std::time::Duration) {
+        self.handle.0.nanos_elsewhere.fetch_add(time.as_nanos() as u64, Ordering::Relaxed);
+    }
+
     /// For `on_close`: hands back items that the stage has taken in and will never pass on. They count
     /// as for [`count_undelivered`](Self::count_undelivered), and come with the
     /// [error of a shutdown](crate::Error::take_undelivered).

@@ -64,7 +64,7 @@ impl<T> Input<T> {
     }
 
     #[inline(always)]
-    fn reader(&mut self) -> Option<&mut Reader<T>> {
+    pub(super) fn reader(&mut self) -> Option<&mut Reader<T>> {
         self.intake.as_mut()?.reader.as_mut()
     }
 }

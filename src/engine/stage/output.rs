@@ -15,7 +15,7 @@ use std::time::SystemTime;
 
 use super::erased::AnyOutput;
 use super::{Field, Gate, Part, StageCell};
-use crate::engine::channel::{Envelope, Pipe, PipeRef, Writer};
+use crate::engine::channel::{Envelope, Packed, Pipe, PipeRef, Writer};
 use crate::engine::error::Closed;
 
 /// The most that one slice buffers, however large the pipe.
@@ -186,10 +186,35 @@ impl<T> Output<T> {
     /// Like [`emit`](Self::emit) for each.
     pub fn emit_all(&mut self, mut items: Vec<T>) {
         if self.buffering {
+            if self.buffer.is_empty() && items.capacity() >= self.buffer.capacity() {
+                std::mem::swap(&mut self.buffer, &mut items);
+            }
             self.buffer.append(&mut items);
             return self.weigh();
         }
-        items.into_iter().for_each(|item| self.emit(item));
+        match &mut self.link {
+            Some(Link { writer, .. }) if !writer.credit().is_staging() => {
+                let count = items.len();
+                writer.chunk(items);
+                self.spend_room(count);
+            }
+            _ => items.into_iter().for_each(|item| self.emit(item)),
+        }
+    }
+
+    /// Like [`emit_all`](Self::emit_all), for items that are made only if someone needs them.
+    pub fn emit_packed(&mut self, packed: Box<dyn Packed<T>>) {
+        let Some(Link { writer, .. }) =
+            self.link.as_mut().filter(|link| !link.writer.credit().is_staging())
+        else {
+            return self.emit_all(packed.unpack());
+        };
+        let count = self.buffer.len() + packed.count();
+        if !self.buffer.is_empty() {
+            writer.chunk(self.buffer.drain(..).collect());
+        }
+        writer.packed(packed);
+        self.spend_room(count);
     }
 
     /// What a plain handler's slice has emitted so far.

@@ -1,8 +1,24 @@
 //! Handling a chunk of items in one go.
 
-use super::{Feed, Output, Slice, Supplier};
+use super::{Feed, Input, Output, Slice, Supplier};
+use crate::engine::channel::Packed;
 
 impl Slice<'_> {
+    /// If [packed](Packed) items are next in `input`, has `take` handle them. Those that it gives
+    /// back must be the last of them, and go to the item handler.
+    #[inline]
+    pub fn take_packed<T>(
+        &mut self,
+        input: &mut Input<T>,
+        take: impl FnOnce(Box<dyn Packed<T>>) -> Vec<T>,
+    ) -> Option<()> {
+        let reader = input.reader()?;
+        let taken = reader.with_packed(take)?;
+        reader.settle();
+        self.left = self.left.saturating_sub(taken);
+        (taken > 0).then_some(())
+    }
+
     /// Maps the next chunk of an input or a feed onto `out`, in place if the types allow. It gives
     /// `None` and does nothing if the chunk is small or does not fit.
     #[inline]

@@ -67,7 +67,11 @@ pub(crate) struct Horizon {
 impl Horizon {
     #[inline]
     pub fn check(&mut self, time: SystemTime) -> Result<(), String> {
-        let time = time::from_system(time);
+        self.check_nanos(time::from_system(time))
+    }
+
+    #[inline]
+    fn check_nanos(&mut self, time: Time) -> Result<(), String> {
         if time <= self.known { Ok(()) } else { self.look(time) }
     }
 
@@ -139,7 +143,8 @@ impl<T, F: FnMut(&T) -> (SystemTime, Mark)> Assigner<T, F> {
     #[inline]
     fn on_item(&mut self, mut item: T) -> StageResult {
         let (time, mark) = (self.read)(&item);
-        self.horizon.check(time)?;
+        let time = time::from_system(time);
+        self.horizon.check_nanos(time)?;
         if let (Outlet::Noted(note), true) = (&self.outlet, self.reached > EARLIEST) {
             note(&mut item, time::to_system(self.reached));
         }
@@ -148,7 +153,6 @@ impl<T, F: FnMut(&T) -> (SystemTime, Mark)> Assigner<T, F> {
             self.hold = Some(self.tracker.timeline.hold());
         }
         self.tracker.follow_plan();
-        let time = time::from_system(time);
         let before = self.tracker.note(mark, time);
         if self.tracker.is_simple() {
             if time > before {

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::fmt::{self, Display, Write};
 use std::path::PathBuf;
 
+use crate::extend::Packed;
 use crate::prelude::*;
 
 /// A job that may block.
@@ -28,6 +29,16 @@ pub(crate) trait Encoder<T>: Clone + Send + 'static {
     /// The header that the file has been given, or had.
     fn header(&self) -> Option<Vec<u8>> {
         None
+    }
+
+    /// Adds the bytes of packed items, or gives the items if it cannot.
+    fn encode_packed(
+        &mut self,
+        packed: Box<dyn Packed<T>>,
+        _bytes: &mut Vec<u8>,
+        _cx: &StageContext,
+    ) -> Vec<T> {
+        packed.unpack()
     }
 
     /// Adds all of an item's bytes, or none.

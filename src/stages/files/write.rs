@@ -15,7 +15,7 @@ use super::encoder::{Encode, Encoder, encode_bytes, encode_line};
 use super::outputs::RunFiles;
 use super::sink::{Sink, Target};
 use super::{BLOCK, Destination};
-use crate::extend::{Saving, StageHandle, StageRef};
+use crate::extend::{Saving, Slice, StageHandle, StageRef};
 use crate::prelude::*;
 use crate::{Checkpoint, Hold, Outcome, SavedState};
 
@@ -39,7 +39,7 @@ type Written = (Block, io::Result<Sink>);
 #[stage(before_signal = flush, on_checkpoint = checkpoint, on_finish = finish, on_close = close)]
 #[stage(on_restore = restore, on_reset = reset, on_commit = commit)]
 struct Writer<T, R: Send + 'static, E: Encoder<T, Rejected = R>> {
-    #[input(on_item)]
+    #[input(on_item, on_chunk = on_chunk)]
     input: Input<T>,
     #[output(optional)]
     errors: Output<R>,
@@ -166,14 +166,32 @@ impl<T: Send + 'static, R: Send + 'static, E: Encoder<T, Rejected = R>> Writer<T
 
     fn on_item(&mut self, item: T) -> StageResult {
         self.encoder.encode(item, &mut self.waiting.bytes, &mut self.errors, &self.cx)?;
-        self.waiting.items += 1;
+        self.add(1);
+        Ok(())
+    }
+
+    fn on_chunk(&mut self, slice: &mut Slice<'_>) -> Option<()> {
+        let mut count = 0;
+        slice.take_packed(&mut self.input, |packed| {
+            count = packed.count();
+            let left = self.encoder.encode_packed(packed, &mut self.waiting.bytes, &self.cx);
+            count -= left.len();
+            left
+        })?;
+        self.add(count as u64);
+        Some(())
+    }
+
+    /// For items whose bytes have been added.
+    #[inline]
+    fn add(&mut self, items: u64) {
+        self.waiting.items += items;
         self.waiting.hold.get_or_insert_with(|| self.cx.hold());
         if let Some(sink) = self.sink.take() {
             self.write(sink);
         } else if self.waiting.bytes.len() >= self.most_waiting {
             self.input.pause();
         }
-        Ok(())
     }
 
     fn write(&mut self, mut sink: Sink) {

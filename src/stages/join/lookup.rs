@@ -1,9 +1,10 @@
 //! Looking items up in a table that another flow fills.
 
+use std::convert::Infallible;
 use std::fmt;
 use std::hash::Hash;
 
-use crate::extend::{HashMap, Saving};
+use crate::extend::{HashMap, Packed, Saving, Slice};
 use crate::prelude::*;
 use crate::stages::window::Getter;
 use crate::stages::{DEFAULT_LIMIT, keep_to_limit};
@@ -12,10 +13,35 @@ use crate::{Checkpoint, SavedState};
 /// The rows of a lookup, and what an item makes of them.
 pub(crate) trait LookupTable<T, R>: Send + 'static {
     type Joined: Send + 'static;
+    /// What the port `errors` carries.
+    type Rejected: Send + 'static;
 
-    fn add(&mut self, row: R, out: &mut Output<Self::Joined>, cx: &StageContext);
+    fn add(
+        &mut self,
+        row: R,
+        errors: &mut Output<Self::Rejected>,
+        cx: &StageContext,
+    ) -> StageResult;
 
-    fn look_up(&mut self, item: T, out: &mut Output<Self::Joined>, cx: &StageContext);
+    /// No more rows will come.
+    fn complete(&mut self) {}
+
+    fn look_up(
+        &mut self,
+        item: T,
+        ports: (&mut Output<Self::Joined>, &mut Output<Self::Rejected>),
+        cx: &StageContext,
+    ) -> StageResult;
+
+    /// Gives the items, if it cannot look them up as they are.
+    fn look_up_packed(
+        &mut self,
+        packed: Box<dyn Packed<T>>,
+        _out: &mut Output<Self::Joined>,
+        _cx: &StageContext,
+    ) -> Vec<T> {
+        packed.unpack()
+    }
 
     /// How many rows it has, and may have.
     fn size(&self) -> (usize, usize);
@@ -34,13 +60,21 @@ pub(crate) trait LookupTable<T, R>: Send + 'static {
 
 #[derive(Stage)]
 #[stage(on_start = start, on_checkpoint = save, on_restore = restore, on_reset = reset)]
-struct Lookup<T, R, U: Send + 'static, X: LookupTable<T, R, Joined = U>> {
-    #[input(on_item, on_end = finish)]
+struct Lookup<
+    T,
+    R,
+    U: Send + 'static,
+    E: Send + 'static,
+    X: LookupTable<T, R, Joined = U, Rejected = E>,
+> {
+    #[input(on_item, on_chunk = on_chunk, on_end = finish)]
     input: Input<T>,
     #[input(on_row, on_end = on_table_read, priority, untimed)]
     table: Input<R>,
-    #[output]
+    #[output(essential)]
     out: Output<U>,
+    #[output(optional)]
+    errors: Output<E>,
     #[context]
     cx: StageContext,
     live: bool,
@@ -49,7 +83,9 @@ struct Lookup<T, R, U: Send + 'static, X: LookupTable<T, R, Joined = U>> {
     rows: X,
 }
 
-impl<T, R, U: Send + 'static, X: LookupTable<T, R, Joined = U>> Lookup<T, R, U, X> {
+impl<T, R, U: Send + 'static, E: Send + 'static, X: LookupTable<T, R, Joined = U, Rejected = E>>
+    Lookup<T, R, U, E, X>
+{
     fn start(&mut self) -> StageResult {
         if !self.live {
             self.input.pause();
@@ -74,13 +110,16 @@ impl<T, R, U: Send + 'static, X: LookupTable<T, R, Joined = U>> Lookup<T, R, U, 
     }
 
     fn on_row(&mut self, row: R) -> StageResult {
-        self.rows.add(row, &mut self.out, &self.cx);
+        self.rows.add(row, &mut self.errors, &self.cx)?;
         let (rows, limit) = self.rows.size();
         keep_to_limit(rows, limit, "rows")
     }
 
     fn on_table_read(&mut self) -> StageResult {
         self.cut_short = self.cx.tables_cut_short().pop().filter(|_| !self.live);
+        if !self.live && self.cut_short.is_none() {
+            self.rows.complete();
+        }
         self.input.resume();
         Ok(())
     }
@@ -90,8 +129,13 @@ impl<T, R, U: Send + 'static, X: LookupTable<T, R, Joined = U>> Lookup<T, R, U, 
             let why = format!("`{source}` was stopped before the whole table had been read");
             return Err(StageError::fatal(why));
         }
-        self.rows.look_up(item, &mut self.out, &self.cx);
-        Ok(())
+        self.rows.look_up(item, (&mut self.out, &mut self.errors), &self.cx)
+    }
+
+    fn on_chunk(&mut self, slice: &mut Slice<'_>) -> Option<()> {
+        slice.take_packed(&mut self.input, |it| {
+            self.rows.look_up_packed(it, &mut self.out, &self.cx)
+        })
     }
 
     fn finish(&mut self) -> StageResult {
@@ -124,10 +168,17 @@ where
     U: Send + 'static,
 {
     type Joined = (T, U);
+    type Rejected = Infallible;
 
-    fn add(&mut self, (key, value): (K, V), _: &mut Output<(T, U)>, cx: &StageContext) {
+    fn add(
+        &mut self,
+        (key, value): (K, V),
+        _: &mut Output<Infallible>,
+        cx: &StageContext,
+    ) -> StageResult {
         let Some((earlier, last)) = self.rows.get_mut(&key) else {
-            return drop(self.rows.insert(key, (Vec::new(), value)));
+            self.rows.insert(key, (Vec::new(), value));
+            return Ok(());
         };
         let replaced = std::mem::replace(last, value);
         if self.copy.is_some() {
@@ -142,13 +193,19 @@ where
                 );
             }
         }
+        Ok(())
     }
 
     fn size(&self) -> (usize, usize) {
         (self.rows.len() + self.repeats, self.limit)
     }
 
-    fn look_up(&mut self, item: T, out: &mut Output<(T, U)>, cx: &StageContext) {
+    fn look_up(
+        &mut self,
+        item: T,
+        (out, _): (&mut Output<(T, U)>, &mut Output<Infallible>),
+        cx: &StageContext,
+    ) -> StageResult {
         let rows = self.rows.get(&(self.key_of)(&item));
         let mut emit = |item, row: Option<&V>| match (self.partner)(row.cloned()) {
             Some(partner) => out.emit((item, partner)),
@@ -158,6 +215,7 @@ where
             earlier.iter().for_each(|row| emit(copy(&item), Some(row)));
         }
         emit(item, rows.map(|(_, last)| last));
+        Ok(())
     }
 }
 
@@ -208,15 +266,16 @@ impl<T: Send + 'static> Flow<T> {
         }
     }
 
-    /// Adds the stage of a lookup, which puts `table` into `rows`.
+    /// Adds the stage of a lookup, which puts `table` into `rows`. It gives the results, and the errors.
     pub(crate) fn look_up<R: Send + 'static, X: LookupTable<T, R>>(
         self,
         table: Flow<R>,
         rows: X,
         live: bool,
-    ) -> Flow<X::Joined> {
-        let (input, table_input, out, cx) = Default::default();
-        let stage = Lookup { input, table: table_input, out, cx, live, cut_short: None, rows };
+    ) -> (Flow<X::Joined>, Flow<X::Rejected>) {
+        let (input, table_input, out, errors, cx) = Default::default();
+        let stage =
+            Lookup { input, table: table_input, out, errors, cx, live, cut_short: None, rows };
         let ports = self.pipeline().add_unnamed("lookup_join", stage);
         const WHY: &str = "they come on its table, which it does not save, so a later run \
                                would lack the rows that have been acknowledged";
@@ -227,7 +286,7 @@ impl<T: Send + 'static> Flow<T> {
         ports.out.stage_ref().set_saving(Saving::Nothing);
         self.to(ports.input);
         table.to(ports.table);
-        ports.out
+        (ports.out, ports.errors)
     }
 }
 
@@ -278,7 +337,7 @@ impl<T: Send + 'static, K: Hash + Eq + Send + 'static, V: Clone + Send + 'static
             repeats: 0,
             rows: HashMap::default(),
         };
-        flow.look_up(table, pairs, live)
+        flow.look_up(table, pairs, live).0
     }
 }
 

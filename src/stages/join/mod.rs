@@ -1,5 +1,6 @@
 //! Stages that pair the items of two flows by key. They take no hold for what they keep.
 
+mod items;
 mod lookup;
 mod waiting;
 mod within;

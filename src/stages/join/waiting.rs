@@ -1,5 +1,6 @@
 //! The items that a join keeps for partners still to come.
 
+#[cfg(feature = "serde")]
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
@@ -20,7 +21,7 @@ pub(super) struct Kept<T> {
     paired: bool,
 }
 
-type Items<T> = BTreeMap<TimerId, Kept<T>>;
+type Items<T> = super::items::Items<Kept<T>>;
 
 /// One side's index, and what picks its items and then the other's out of those of a key.
 pub(super) type Side<L, R, T, U> =
@@ -69,10 +70,10 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Waiting<L, R, K> {
         let timer_id = self.by_time[side].add(time, key.clone());
         let (own, partners) = pick(self.by_key.get_or_insert_with(key, Default::default));
         let mut paired = false;
-        for (_, partner) in partners.range_mut(near) {
+        partners.for_each_in(near, |partner| {
             (paired, partner.paired) = (true, true);
             emit(item.clone(), partner.item.clone());
-        }
+        });
         own.insert(timer_id, Kept { item, paired });
     }
 
@@ -84,27 +85,33 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Waiting<L, R, K> {
     ) -> Option<Option<T>> {
         let (timer_id, key) = self.by_time[side].take_due(limit)?;
         let (own, others) = pick(self.by_key.get_mut(&key)?);
-        let kept = own.remove(&timer_id)?;
+        let kept = own.remove(timer_id)?;
         if own.is_empty() && others.is_empty() {
             self.by_key.remove(&key);
         }
         Some((!kept.paired).then_some(kept.item))
     }
 
+    /// Forgets up to `most` items, and says whether that was all that are due.
     pub fn forget<T, U>(
         &mut self,
         side: Side<L, R, T, U>,
         limit: Time,
         mark: Option<fn(&mut T)>,
         unmatched: &mut Output<T>,
-    ) {
+        most: usize,
+    ) -> bool {
         let forgotten = std::iter::from_fn(|| self.forget_one(side, limit));
-        for mut item in forgotten.flatten() {
+        for mut item in forgotten.take(most).flatten() {
             mark.inspect(|mark| mark(&mut item));
             unmatched.emit(item);
         }
+        self.by_time[side.0].next_due().is_none_or(|due| due > limit)
     }
 }
+
+#[cfg(feature = "serde")]
+type Saved<T> = BTreeMap<TimerId, Kept<T>>;
 
 #[cfg(feature = "serde")]
 pub(super) struct WaitingFormat;
@@ -124,7 +131,7 @@ where
     fn restore(&self, state: &mut Waiting<L, R, K>, saved: &SavedState) -> StageResult {
         let Waiting { by_key, by_time: [lefts, rights], now } = state;
         *now = saved.read::<Time>()?.max(*now);
-        by_key.restore_as(saved, |key, (left, right): (Items<L>, Items<R>)| {
+        by_key.restore_as(saved, |key, (left, right): (Saved<L>, Saved<R>)| {
             let left = left.into_iter().map(|(id, it)| (lefts.restore(id, key.clone()), it));
             let right = right.into_iter().map(|(id, it)| (rights.restore(id, key.clone()), it));
             Ok(Some((left.collect(), right.collect())))

@@ -155,10 +155,11 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
         keep_to_limit(self.state.len(), self.settings.limit, "items that wait for partners")
     }
 
-    fn on_watermark(&mut self, watermark: &Watermark) -> StageResult {
+    async fn on_watermark(&mut self, watermark: &Watermark) -> StageResult {
         self.vigil.note_watermark();
         if self.clock.is_none() {
-            self.advance(time::from_system(watermark.time()));
+            let limit = self.advance(time::from_system(watermark.time()));
+            self.forget_in_turns(limit, None).await;
         }
         Ok(())
     }
@@ -170,10 +171,10 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
         Ok(())
     }
 
-    fn forget_all(&mut self) -> StageResult {
+    async fn forget_all(&mut self) -> StageResult {
         if self.settings.codec.is_none() || !self.cx.is_suspending() {
             let cut_short = self.cx.is_stopping().then_some(self.settings.when_cut_short);
-            self.forget(NEVER, cut_short.flatten());
+            self.forget_in_turns(NEVER, cut_short.flatten()).await;
         }
         self.has_finished = true;
         Ok(())
@@ -190,20 +191,36 @@ impl<L: Clone, R: Clone, K: Hash + Eq + Clone> Within<L, R, K> {
 
     fn follow_clock(&mut self) {
         if let Some(now) = self.clock.as_ref().map(Clock::now) {
-            self.advance(now);
+            let limit = self.advance(now);
+            self.forget(limit, None, usize::MAX);
         }
     }
 
-    fn advance(&mut self, now: Time) {
+    /// Gives the time up to which items have had their chance.
+    fn advance(&mut self, now: Time) -> Time {
         // After a restart the watermarks can begin behind the saved one.
         self.state.now = self.state.now.max(now);
-        self.forget(self.state.now - self.within() - 1, None);
+        self.state.now - self.within() - 1
     }
 
-    fn forget(&mut self, limit: Time, marks: Option<Marks<L, R>>) {
-        let (left, right) = marks.unzip();
-        self.state.forget(Waiting::<L, R, K>::LEFT, limit, left, &mut self.unmatched_left);
-        self.state.forget(Waiting::<L, R, K>::RIGHT, limit, right, &mut self.unmatched_right);
+    /// Says whether that was all.
+    fn forget(&mut self, limit: Time, marks: Option<Marks<L, R>>, most: usize) -> bool {
+        let ((left, right), state) = (marks.unzip(), &mut self.state);
+        state.forget(Waiting::<L, R, K>::LEFT, limit, left, &mut self.unmatched_left, most)
+            && state.forget(
+                Waiting::<L, R, K>::RIGHT,
+                limit,
+                right,
+                &mut self.unmatched_right,
+                most,
+            )
+    }
+
+    /// A million items may be due at once, which must not keep a worker.
+    async fn forget_in_turns(&mut self, limit: Time, marks: Option<Marks<L, R>>) {
+        while !self.forget(limit, marks, 1024) {
+            tokio::task::yield_now().await;
+        }
     }
 
     /// Keeps to `max_items`, and sets the timer for the oldest item.

@@ -128,7 +128,11 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
 
     /// The start of the first sliding window that covers `time`.
     pub fn first_start(&self, time: Time, size: Time, step: Time) -> Time {
-        time - size + step - (time - size - self.origin).rem_euclid(step)
+        let since = time - size - self.origin;
+        // Dividing 128 bits takes several times as long, and these hold five centuries.
+        let into = i64::try_from(since).ok().zip(i64::try_from(step).ok());
+        time - size + step
+            - into.map_or_else(|| since.rem_euclid(step), |(a, b)| a.rem_euclid(b).into())
     }
 
     /// Adds an item to each sliding window that covers `time`.
@@ -140,7 +144,10 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
         folder: &mut Folder<T, A>,
     ) {
         let mut start = self.first_start(time, size, step);
-        let windows = self.by_key.get_or_insert_with(key.clone(), VecDeque::new);
+        let windows = match self.by_key.get_mut(&key) {
+            Some(windows) => windows,
+            None => self.by_key.get_or_insert_with(key.clone(), || VecDeque::with_capacity(1)),
+        };
         let first = windows.partition_point(|open| open.span.start < start);
         let mut at = first;
         while start <= time {
@@ -160,7 +167,7 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
         (size, step): (Time, Time),
         folder: &mut Folder<T, A>,
     ) -> Option<Window<K, A>> {
-        let windows = self.by_key.get_or_insert_with(key.clone(), VecDeque::new);
+        let windows = self.by_key.get_or_insert_with(key.clone(), || VecDeque::with_capacity(1));
         if windows.back().is_none_or(|newest| Time::from(newest.count) == step) {
             windows.push_back(Open::new(0..size, self.timers.add(NEVER, key)));
         }
@@ -177,7 +184,7 @@ impl<K: Hash + Eq + Clone, A> OpenWindows<K, A> {
         mut span: Range<Time>,
         folder: &mut Folder<T, A>,
     ) {
-        let sessions = self.by_key.get_or_insert_with(key.clone(), VecDeque::new);
+        let sessions = self.by_key.get_or_insert_with(key.clone(), || VecDeque::with_capacity(1));
         let at = sessions.partition_point(|open| open.span.end <= span.start);
         let (mut value, mut count) = (None, 1);
         while sessions.get(at).is_some_and(|open| open.span.start < span.end)

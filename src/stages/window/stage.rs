@@ -13,6 +13,8 @@ use crate::stages::event_time::{Vigil, pass_late};
 use crate::stages::{all_of, at_least_one, keep_to_limit};
 use crate::{Checkpoint, SavedState, Watermark};
 
+const CLOSED_IN_A_TURN: usize = 1024;
+
 /// `None` without `saved`.
 pub(super) type WindowsCodec<K, A> = Option<Box<dyn StateCodec<OpenWindows<K, A>>>>;
 
@@ -188,7 +190,8 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
         match self.settings.shape {
             Shape::Sliding { size, step } => {
                 let size = size.length();
-                self.state.first_start(time, size, step.length()) + size <= self.state.now
+                time < self.state.now
+                    && self.state.first_start(time, size, step.length()) + size <= self.state.now
             }
             Shape::Session { .. } => time < self.state.now,
         }
@@ -221,29 +224,27 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
         }
     }
 
-    fn on_watermark(&mut self, watermark: &Watermark) -> StageResult {
+    async fn on_watermark(&mut self, watermark: &Watermark) -> StageResult {
         if self.settings.time_of.is_some() {
             self.vigil.note_watermark();
             let now = self.plain_time(time::from_system(watermark.time()));
-            self.advance(now);
+            self.state.now = self.state.now.max(now);
+            self.close_in_turns(self.state.now, false).await;
         }
         Ok(())
     }
 
-    fn on_tick(&mut self) -> StageResult {
+    async fn on_tick(&mut self) -> StageResult {
         self.vigil.look(&mut self.timer, &self.cx);
-        self.follow_clock();
+        self.follow_clock().await;
         self.arm();
         Ok(())
     }
 
-    fn close_all(&mut self) -> StageResult {
-        self.follow_clock();
+    async fn close_all(&mut self) -> StageResult {
+        self.follow_clock().await;
         if self.codec.is_none() || !self.cx.is_suspending() {
-            while let Some(mut window) = self.state.close_due(NEVER) {
-                window.partial = window.is_early() && self.cx.is_stopping();
-                self.emit(window);
-            }
+            self.close_in_turns(NEVER, self.cx.is_stopping()).await;
         }
         self.has_finished = true;
         Ok(())
@@ -254,9 +255,26 @@ impl<T, K: Hash + Eq + Clone, A> Windower<T, K, A> {
         Ok(())
     }
 
-    fn follow_clock(&mut self) {
+    async fn follow_clock(&mut self) {
         if let Some(now) = self.clock.as_ref().map(Clock::now) {
-            self.advance(now);
+            self.state.now = self.state.now.max(now);
+            self.close_in_turns(self.state.now, false).await;
+        }
+    }
+
+    /// A million windows may close at once, which must not keep a worker.
+    async fn close_in_turns(&mut self, limit: Time, is_cut_short: bool) {
+        for count in 1_usize.. {
+            match self.state.close_due(limit) {
+                Some(mut window) => {
+                    window.partial = window.is_early() && is_cut_short;
+                    self.emit(window);
+                }
+                None => return,
+            }
+            if count.is_multiple_of(CLOSED_IN_A_TURN) {
+                tokio::task::yield_now().await;
+            }
         }
     }
 

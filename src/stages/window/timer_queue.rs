@@ -13,6 +13,7 @@ pub struct TimerQueue<E> {
 /// An entry's place in a [`TimerQueue`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[repr(Rust, packed(8))]
 pub struct TimerId {
     pub due: Time,
     number: u64,

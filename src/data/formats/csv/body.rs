@@ -6,15 +6,16 @@ use super::CsvOptions;
 use super::cells::Misquoted;
 use super::layout::{Held, Layout};
 use super::table::{Fault, Table};
-use super::totals::{Label, TotalRow, Verdict, label};
-use crate::data::formats::{FromValues, Rows};
+use super::totals::{Label, Sums, TotalRow, Verdict, label, may_have_a_label};
+use crate::data::formats::Rows;
+use crate::record::Record;
 
 const NO_QUOTES: &str = "If quotes mean nothing in this file, set `quote: none`";
 /// The most rows of totals, and of notes below them, that close a file.
 const MOST_CLOSING: usize = 8;
 
 #[derive(Clone)]
-pub(super) struct Body<T> {
+pub(super) struct Body {
     options: Arc<CsvOptions>,
     pub table: Table,
     /// The header's line, where a row like it would be no data.
@@ -23,15 +24,15 @@ pub(super) struct Body<T> {
     /// A row whose quotes are still open, and the number of its first line.
     pub open: Option<(String, u64)>,
     /// Totals and the notes below them, unless data follows.
-    closing: Vec<ClosingRow<T>>,
+    closing: Vec<ClosingRow>,
     /// Data has followed a row of totals.
     has_subtotals: bool,
 }
 
 #[derive(Clone)]
-struct ClosingRow<T> {
+struct ClosingRow {
     verdict: Verdict,
-    record: Result<T, String>,
+    record: Result<Record, String>,
     text: String,
     number: u64,
 }
@@ -47,7 +48,7 @@ fn misquoted(how: Misquoted) -> String {
     }
 }
 
-impl<T: FromValues> Body<T> {
+impl Body {
     /// Takes the header out of `lines`.
     pub fn new(
         lines: &mut Vec<Held>,
@@ -67,7 +68,7 @@ impl<T: FromValues> Body<T> {
         let is_named = options.header && options.columns.is_none() && first.len() > 1;
         Ok(Self {
             options: options.clone(),
-            table: Table::new::<T>(&first, layout, options)?,
+            table: Table::new(&first, layout, options)?,
             header: is_named.then_some(text),
             has_comments: layout.has_comments,
             open: None,
@@ -77,20 +78,19 @@ impl<T: FromValues> Body<T> {
     }
 
     #[inline(always)]
-    pub fn line(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows<T>) {
+    pub fn line(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows) {
         if self.open.is_some() {
             return self.further_line(text, ending, rows);
         }
         let syntax = self.table.syntax;
-        if syntax.is_blank(text) || self.options.is_a_comment(text) {
+        if self.is_skipped(text) {
             return rows.skip();
         }
         let is_plain = self.closing.is_empty()
-            && !text.starts_with(['#', '\u{feff}'])
-            && self.header.as_deref() != Some(text)
+            && !self.is_suspect(text)
             && !(self.minds_each_label() && label(text, syntax) != Label::None);
         if is_plain
-            && let Some(item) = self.table.direct(text).or_else(|| self.table.record(text).ok())
+            && let Ok(item) = self.table.record(text)
             && !self.table.sums.row_has_a_sum()
         {
             self.table.sums.add();
@@ -100,7 +100,38 @@ impl<T: FromValues> Body<T> {
         }
     }
 
-    fn further_line(&mut self, text: &str, ending: &'static str, rows: &mut Rows<T>) {
+    /// Whether a line that has the right cells is a record like any other.
+    #[inline(always)]
+    pub fn is_ordinary(&self, line: &str) -> bool {
+        !self.is_skipped(line) && !self.is_suspect(line)
+    }
+
+    #[inline(always)]
+    fn is_skipped(&self, line: &str) -> bool {
+        self.table.syntax.is_blank(line) || self.options.is_a_comment(line)
+    }
+
+    /// Whether there may be a [doubt](Self::doubt) about a row of one line.
+    #[inline(always)]
+    fn is_suspect(&self, line: &str) -> bool {
+        line.starts_with('#')
+            || line.starts_with('\u{feff}')
+            || self.header.as_deref() == Some(line)
+    }
+
+    /// Adds the sums of lines that have been read as rows, unless they are within quotes or may be totals.
+    pub fn pass_over(&mut self, lines: &[u8], sums: &Sums) -> bool {
+        let minds_labels = self.minds_each_label() || self.table.sums.may_be_among(sums);
+        let passes = self.open.is_none()
+            && self.closing.is_empty()
+            && !(minds_labels && may_have_a_label(&String::from_utf8_lossy(lines)));
+        if passes {
+            self.table.sums.add_all(sums);
+        }
+        passes
+    }
+
+    fn further_line(&mut self, text: &str, ending: &'static str, rows: &mut Rows) {
         let Some((mut row, first)) = self.open.take() else { return };
         row += text;
         let limit = self.options.max_bytes;
@@ -117,7 +148,7 @@ impl<T: FromValues> Body<T> {
 
     /// Returns false if the row goes on in the next line.
     #[inline(never)]
-    fn odd_row(&mut self, row: &str, number: u64, rows: &mut Rows<T>) -> bool {
+    fn odd_row(&mut self, row: &str, number: u64, rows: &mut Rows) -> bool {
         let may_be_a_comment = row.starts_with('#') && self.options.comment.is_none();
         let record = match self.table.record(row) {
             Ok(record) => self.doubt(row).map_or(Ok(record), Err),
@@ -209,7 +240,7 @@ impl<T: FromValues> Body<T> {
         })
     }
 
-    pub fn end(&mut self, rows: &mut Rows<T>) {
+    pub fn end(&mut self, rows: &mut Rows) {
         if let Some((row, first)) = self.open.take() {
             rows.reject(&row, first, misquoted(Misquoted::Open));
         }

@@ -24,72 +24,117 @@ pub(super) struct Syntax {
     pub trims: bool,
 }
 
-impl Syntax {
-    /// Gives each cell with its index, and returns how many there are.
-    #[inline]
-    pub fn split<'r>(
-        self,
-        row: &'r str,
-        mut cell: impl FnMut(usize, Cow<'r, str>),
-    ) -> Result<usize, Misquoted> {
-        let (bytes, Self { delimiter, quote, trims }) = (row.as_bytes(), self);
-        let past_spaces =
-            |from: usize| from + bytes[from..].iter().take_while(|b| **b == b' ').count();
-        let past_padding = |from| if delimiter == b' ' { from } else { past_spaces(from) };
-        let (mut start, mut count) = (0, 0);
-        loop {
-            let first = past_padding(start);
-            let end = if bytes.get(first) == Some(&quote) {
-                let length = self.closing_quote(&bytes[first + 1..]).ok_or(Misquoted::Open)?;
-                let close = first + 1 + length;
-                let end = past_padding(close + 1);
-                if bytes.get(end).is_some_and(|byte| *byte != delimiter) {
-                    return Err(Misquoted::Trailing(count + 1));
-                }
-                let (text, one) = (&row[first + 1..close], &row[first..=first]);
-                let has_quotes = text.as_bytes().contains(&quote);
-                cell(
-                    count,
-                    if has_quotes { text.replace(&one.repeat(2), one).into() } else { text.into() },
-                );
-                end
-            } else {
-                let length = bytes[first..].iter().position(|byte| *byte == delimiter);
-                let end = length.map_or(bytes.len(), |length| first + length);
-                cell(count, if trims { row[first..end].trim() } else { &row[start..end] }.into());
-                end
-            };
-            count += 1;
-            if end == bytes.len() {
-                return Ok(count);
-            }
-            start = end + 1;
+#[derive(Clone, Copy)]
+pub(super) struct Cell<'r> {
+    /// Without the quotes around it.
+    pub raw: &'r str,
+    /// The quote, if `raw` has any, doubled.
+    pub doubled: Option<u8>,
+}
+
+impl<'r> Cell<'r> {
+    pub const EMPTY: Self = Self { raw: "", doubled: None };
+
+    #[inline(always)]
+    pub fn text(self) -> Cow<'r, str> {
+        self.doubled.map_or(self.raw.into(), |quote| undouble(self.raw, quote.into()).into())
+    }
+}
+
+#[inline(never)]
+fn undouble(raw: &str, quote: char) -> String {
+    let (mut text, mut is_second) = (raw.to_owned(), true);
+    text.retain(|it| {
+        is_second ^= it == quote;
+        it != quote || is_second
+    });
+    text
+}
+
+/// The cells of a row. Nothing follows an error.
+pub(super) struct Cells<'r> {
+    syntax: Syntax,
+    row: &'r str,
+    /// Past the row's end after the last.
+    start: usize,
+    count: usize,
+}
+
+impl Cells<'_> {
+    #[inline(always)]
+    fn past_padding(&self, mut at: usize) -> usize {
+        while self.row.as_bytes().get(at) == Some(&b' ') && self.syntax.delimiter != b' ' {
+            at += 1;
         }
+        at
+    }
+}
+
+impl<'r> Iterator for Cells<'r> {
+    type Item = Result<Cell<'r>, Misquoted>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let Self { syntax: Syntax { delimiter, quote, trims }, row, start, .. } = *self;
+        if start > row.len() {
+            return None;
+        }
+        let (bytes, first) = (row.as_bytes(), self.past_padding(start));
+        (self.start, self.count) = (usize::MAX, self.count + 1);
+        if bytes.get(first) != Some(&quote) {
+            let end = find(delimiter, bytes, first);
+            self.start = end + 1;
+            let raw = if trims { row[first..end].trim() } else { &row[start..end] };
+            return Some(Ok(Cell { raw, doubled: None }));
+        }
+        let Some((close, doubled)) = self.syntax.closing_quote(bytes, first + 1) else {
+            return Some(Err(Misquoted::Open));
+        };
+        let end = self.past_padding(close + 1);
+        if bytes.get(end).is_some_and(|byte| *byte != delimiter) {
+            return Some(Err(Misquoted::Trailing(self.count)));
+        }
+        self.start = end + 1;
+        Some(Ok(Cell { raw: &row[first + 1..close], doubled }))
+    }
+}
+
+/// Where `sought` is next, or else the end. Most cells are too short for `memchr` to pay.
+#[inline(always)]
+fn find(sought: u8, bytes: &[u8], from: usize) -> usize {
+    bytes[from..].iter().position(|byte| *byte == sought).map_or(bytes.len(), |at| from + at)
+}
+
+impl Syntax {
+    #[inline(always)]
+    pub fn split(self, row: &str) -> Cells<'_> {
+        Cells { syntax: self, row, start: 0, count: 0 }
     }
 
     pub fn cells(self, row: &str) -> Result<Vec<String>, Misquoted> {
-        let mut cells = Vec::new();
-        self.split(row, |_, cell| cells.push(cell.into_owned())).map(|_| cells)
+        self.split(row).map(|cell| Ok(cell?.text().into_owned())).collect()
     }
 
-    fn closing_quote(self, bytes: &[u8]) -> Option<usize> {
-        let mut from = 0;
+    /// Its place, and the quote if doubled ones come before it.
+    #[inline]
+    fn closing_quote(self, bytes: &[u8], mut from: usize) -> Option<(usize, Option<u8>)> {
+        let mut doubled = None;
         loop {
-            let quote = from + memchr::memchr(self.quote, &bytes[from..])?;
-            if bytes.get(quote + 1) != Some(&self.quote) {
-                return Some(quote);
+            let at = Some(find(self.quote, bytes, from)).filter(|at| *at < bytes.len())?;
+            if bytes.get(at + 1) != Some(&self.quote) {
+                return Some((at, doubled));
             }
-            from = quote + 2;
+            (from, doubled) = (at + 2, Some(self.quote));
         }
     }
 
     /// Whether a row that is open before this line still is after it. It looks at the line alone,
     /// so that a row of many lines is not split again for each.
     pub fn stays_open(self, line: &str) -> bool {
-        let Some(close) = self.closing_quote(line.as_bytes()) else { return true };
+        let Some((close, _)) = self.closing_quote(line.as_bytes(), 0) else { return true };
         let rest = line[close + 1..].trim_start_matches(|c| c == ' ' && self.delimiter != b' ');
         let rest = rest.strip_prefix(char::from(self.delimiter));
-        rest.is_some_and(|rest| self.split(rest, |_, _| {}) == Err(Misquoted::Open))
+        rest.is_some_and(|rest| self.split(rest).any(|it| it.err() == Some(Misquoted::Open)))
     }
 
     /// Whether it is an empty row, as a spreadsheet saves one. `""` is a cell.

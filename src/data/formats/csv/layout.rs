@@ -103,6 +103,14 @@ fn best(lines: &[Held], options: &CsvOptions) -> Result<Layout, String> {
     if let Some(delimiter) = options.delimiter {
         return Ok(layout_with(lines, delimiter, options));
     }
+    // Only one can make several columns then, and trying the others is most of the work on a small file.
+    let is_there = |it: &&u8| lines.iter().any(|line| line.text.as_bytes().contains(it));
+    if let [delimiter] = Vec::from_iter(DELIMITERS.iter().filter(is_there))[..] {
+        let layout = layout_with(lines, *delimiter, options);
+        if layout.fit.0 {
+            return Ok(layout);
+        }
+    }
     let mut layouts = DELIMITERS.map(|delimiter| layout_with(lines, delimiter, options));
     let has_one_known_column = |layout: &Layout| {
         let mut known = layout.rows.iter().map(|row| row.names_a_column(options));

@@ -5,8 +5,9 @@
 
 mod body;
 mod cells;
-mod direct;
+mod columns;
 mod header;
+mod index;
 mod layout;
 mod options;
 mod reader;
@@ -14,8 +15,7 @@ mod table;
 mod totals;
 
 pub(crate) use cells::NO_SIGN;
-pub use direct::Cells;
 pub(crate) use header::KnownNames;
 pub(crate) use options::CsvOptions;
 pub(crate) use reader::Csv;
-pub(crate) use totals::TotalRow;
+pub(crate) use totals::{Sums, TotalRow};

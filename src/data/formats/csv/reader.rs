@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::CsvOptions;
 use super::body::Body;
+use super::columns::Columns;
 use super::layout::{self, Held};
-use crate::data::formats::{Format, FromValues, Rows, quote};
-use crate::record::{Names, Record};
+use crate::data::formats::{Format, RowReader, Rows, Sums, quote};
+use crate::record::Names;
 use crate::text::splitter::LoneCr;
 
 /// The most lines, and bytes, that wait for the layout to be found.
@@ -14,14 +15,14 @@ const MOST_HELD: (usize, usize) = (64, 256 * 1024);
 
 /// Reads one CSV file.
 #[derive(Clone)]
-pub(crate) struct Csv<T = Record> {
+pub(crate) struct Csv {
     options: Arc<CsvOptions>,
     held: Vec<Held>,
     /// `None` while the first lines are held.
-    body: Option<Body<T>>,
+    body: Option<Body>,
 }
 
-impl<T: FromValues> Csv<T> {
+impl Csv {
     pub fn new(options: CsvOptions) -> Self {
         Self { options: Arc::new(options), held: Vec::new(), body: None }
     }
@@ -31,7 +32,7 @@ impl<T: FromValues> Csv<T> {
         self.body.as_ref().map(|Body { table, .. }| (table.syntax.delimiter, &table.all))
     }
 
-    fn hold(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows<T>) {
+    fn hold(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows) {
         if number <= self.options.skip_lines.unwrap_or(0)
             || self.held.is_empty() && (text.trim().is_empty() || self.options.is_a_comment(text))
             || rows.has_failed()
@@ -50,7 +51,7 @@ impl<T: FromValues> Csv<T> {
     }
 
     /// Finds the layout and reads the lines that were held, unless more of them would help.
-    fn settle(&mut self, is_due: bool, rows: &mut Rows<T>) {
+    fn settle(&mut self, is_due: bool, rows: &mut Rows) {
         let Some(first) = self.held.first() else { return };
         let layout = match layout::find(&self.held, &self.options) {
             Ok(layout) if layout.is_settled || is_due => layout,
@@ -86,13 +87,11 @@ impl<T: FromValues> Csv<T> {
     }
 }
 
-impl<T: FromValues> Format for Csv<T> {
-    type Item = T;
-
+impl Format for Csv {
     const LONE_CR: LoneCr = LoneCr::Ending;
 
     #[inline(always)]
-    fn line(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows<T>) {
+    fn line(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows) {
         match &mut self.body {
             Some(body) => body.line(text, ending, number, rows),
             None => self.hold(text, ending, number, rows),
@@ -103,7 +102,7 @@ impl<T: FromValues> Format for Csv<T> {
         self.body.as_ref().map(|body| &body.table.projection.kept)
     }
 
-    fn unreadable(&mut self, start: &str, number: u64, why: String, rows: &mut Rows<T>) {
+    fn unreadable(&mut self, start: &str, number: u64, why: String, rows: &mut Rows) {
         let is_open = self.body.as_ref().is_some_and(|body| body.open.is_some());
         if number <= self.options.skip_lines.unwrap_or(0)
             || !is_open && self.options.is_a_comment(start)
@@ -112,7 +111,7 @@ impl<T: FromValues> Format for Csv<T> {
         }
         self.settle(true, rows);
         let quotes =
-            |body: &Body<T>| start.bytes().filter(|byte| *byte == body.table.syntax.quote).count();
+            |body: &Body| start.bytes().filter(|byte| *byte == body.table.syntax.quote).count();
         match &self.body {
             Some(body) if body.open.is_none() && quotes(body) % 2 == 0 => {
                 rows.reject(start, number, why)
@@ -122,7 +121,15 @@ impl<T: FromValues> Format for Csv<T> {
         }
     }
 
-    fn pause(&mut self, at_end: bool, rows: &mut Rows<T>) {
+    fn row_reader(&self, _: &Rows) -> Option<Box<dyn RowReader>> {
+        Some(Box::new(Columns::new(Arc::new(self.body.clone()?), None, None)))
+    }
+
+    fn pass_over(&mut self, lines: &[u8], sums: &Sums) -> bool {
+        self.body.as_mut().is_some_and(|body| body.pass_over(lines, sums))
+    }
+
+    fn pause(&mut self, at_end: bool, rows: &mut Rows) {
         self.settle(at_end, rows);
         if let Some(body) = self.body.as_mut().filter(|_| at_end) {
             body.end(rows);

@@ -1,14 +1,13 @@
 //! What the beginning of a CSV file has settled, and a record from each row by that.
 
-use super::cells::{Misquoted, Syntax};
-use super::direct::{Column, Direct};
+use super::cells::{Cell, Misquoted, Syntax};
 use super::layout::{Layout, Row};
 use super::totals::{Sums, TotalRow, amount};
 use super::{CsvOptions, header};
 use crate::data::formats::keep::Projection;
-use crate::data::formats::{Converter, DecimalMark, FromValues, Kind, list, quote};
+use crate::data::formats::{Converter, DecimalMark, Kind, list, quote};
 use crate::extend::HashMap;
-use crate::record::{Names, Text, Value};
+use crate::record::{Names, Record, Text, Value};
 
 /// Of the columns that have no type, so many are summed to tell a row of totals.
 const MOST_SUMMED: usize = 8;
@@ -21,19 +20,24 @@ pub(super) struct Table {
     pub all: Names,
     pub projection: Projection,
     pub sums: Sums,
-    /// If the columns are those of the struct that is wanted.
-    direct: Option<Direct>,
-    columns: Vec<Column>,
-    /// Of the row in hand.
-    values: Vec<Value>,
+    pub columns: Vec<Column>,
     /// A row may lack the unnamed columns at the end.
-    widths: Widths,
+    pub widths: Widths,
     /// What the unnamed columns at the end hold would be lost.
     minds_all: bool,
     /// The first cells of the first rows are mostly numbers.
     pub begins_with_numbers: bool,
     /// A name that the header has twice, if both columns are read.
     pub repeated: Option<Text>,
+}
+
+#[derive(Clone)]
+pub(super) enum Column {
+    Text,
+    Typed(Converter),
+    /// It is left out, but a cell of the wrong type is still an error.
+    Checked(Converter),
+    Unread,
 }
 
 pub(super) enum Fault {
@@ -45,11 +49,7 @@ pub(super) enum Fault {
 
 impl Table {
     /// `first` has the cells of the first row.
-    pub fn new<T: FromValues>(
-        first: &[String],
-        layout: &Layout,
-        options: &CsvOptions,
-    ) -> Result<Self, String> {
+    pub fn new(first: &[String], layout: &Layout, options: &CsvOptions) -> Result<Self, String> {
         let syntax = layout.syntax;
         let sample = layout.rows.get(usize::from(options.header)..).unwrap_or_default();
         let (all, widths, repeated) = names(first, sample, options)?;
@@ -69,17 +69,12 @@ impl Table {
         let (columns, sums) = columns(&all, &sample, syntax, options);
         let read = all.iter().filter(|name| options.reads(name));
         let projection = Projection::new(read, options.keep.as_ref().unwrap_or(&all));
-        let sources = || projection.kept.iter().filter_map(|name| all.position(name)).collect();
-        let direct = (T::expects(&projection.kept) && !syntax.trims)
-            .then(|| Direct::new(sources(), &columns));
         let table = Self {
             syntax,
             all,
             projection,
             sums,
-            direct,
             columns,
-            values: Vec::new(),
             widths,
             begins_with_numbers: 2 * sample
                 .iter()
@@ -113,41 +108,38 @@ impl Table {
             && texts.any(|text| text.bytes().next().is_some_and(|first| first != self.syntax.quote))
     }
 
-    /// The short way, for a plain row.
-    #[inline(always)]
-    pub fn direct<T: FromValues>(&mut self, row: &str) -> Option<T> {
-        let cells = self.direct.as_mut()?.cells(row, self.syntax, &self.columns, &mut self.sums)?;
-        T::from_cells(cells)
-    }
-
     #[inline]
-    pub fn record<T: FromValues>(&mut self, row: &str) -> Result<T, Fault> {
-        let Self { values, columns, sums, .. } = self;
-        values.clear();
+    pub fn record(&mut self, row: &str) -> Result<Record, Fault> {
+        let Self { columns, sums, projection, .. } = self;
+        let mut values = Vec::with_capacity(projection.kept.len());
         let (mut fault, mut has_unnamed, mut summed) = (None, false, 0);
-        let mut take = |index, cell: &str| {
-            sums.note(&mut summed, index, cell);
+        let mut cells = self.syntax.split(row);
+        let (mut count, mut index) = (0, 0);
+        loop {
+            // The columns that a row lacks are read as empty.
+            let cell = match cells.next() {
+                Some(cell) => cell.map_err(Fault::Quoting).inspect(|_| count += 1)?,
+                None if index < columns.len() => Cell::EMPTY,
+                None => break,
+            };
+            sums.note(&mut summed, index, cell.raw);
             match columns.get(index) {
-                Some(Column::Text) => values.push(cell.into()),
-                Some(Column::Typed(converter)) => match converter.parse(cell) {
-                    Ok(value) => values.push(value),
-                    Err(why) => drop(fault.get_or_insert((index, why))),
-                },
-                Some(Column::Checked(converter)) => {
-                    if let Err(why) = converter.parse(cell) {
-                        fault.get_or_insert((index, why));
+                Some(Column::Unread) => {}
+                Some(Column::Text) => values.push(Value::from(&*cell.text())),
+                Some(column @ (Column::Typed(converter) | Column::Checked(converter))) => {
+                    match converter.parse(&cell.text()) {
+                        Ok(value) if matches!(column, Column::Typed(_)) => values.push(value),
+                        Ok(_) => {}
+                        Err(why) => drop(fault.get_or_insert((index, why))),
                     }
                 }
-                Some(Column::Unread) => {}
-                None => has_unnamed |= !cell.trim().is_empty(),
+                None => has_unnamed |= !cell.raw.trim().is_empty(),
             }
-        };
-        let count =
-            self.syntax.split(row, |index, cell| take(index, &cell)).map_err(Fault::Quoting)?;
+            index += 1;
+        }
         if !self.widths.contains(&count) {
             return Err(self.misfit(count));
         }
-        (count..self.all.len()).for_each(|index| take(index, ""));
         if let Some((index, why)) = fault {
             return Err(Fault::Value(format!("column {}: {why}", quote(&self.all[index]))));
         } else if has_unnamed && self.minds_all {
@@ -155,8 +147,8 @@ impl Table {
                 `columns`, or the wanted ones in `keep`";
             return Err(Fault::Value(why.into()));
         }
-        self.projection.apply(&mut self.values);
-        Ok(T::from_values(&self.projection.kept, self.direct.is_some(), &mut self.values))
+        self.projection.apply(&mut values);
+        Ok(self.projection.kept.record(values))
     }
 
     #[cold]

@@ -2,6 +2,8 @@
 //!
 //! It is the one reading that depends on earlier rows, and only by sums, which blocks can add up.
 
+use std::ops::Range;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -46,6 +48,16 @@ pub(super) fn label(row: &str, syntax: Syntax) -> Label {
     syntax.cells(row).unwrap_or_default().iter().map(of_cell).max().unwrap_or(Label::None)
 }
 
+/// False only if no row of `text` has one.
+pub(super) fn may_have_a_label(text: &str) -> bool {
+    let text = text.to_lowercase();
+    let is_a_word = |(at, word): (usize, &str)| {
+        !text[..at].ends_with(char::is_alphabetic)
+            && !text[at + word.len()..].starts_with(char::is_alphabetic)
+    };
+    TOTALS.split(' ').any(|word| text.contains(word) && text.match_indices(word).any(is_a_word))
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Verdict {
     Data,
@@ -57,7 +69,7 @@ pub(super) enum Verdict {
 /// A number, and one in its last place if it has a fraction.
 #[derive(Clone, Copy)]
 pub(super) struct Amount {
-    value: f64,
+    pub value: f64,
     place: f64,
 }
 
@@ -101,9 +113,9 @@ fn odd_amount(cell: &str, decimal_mark: u8) -> Option<Amount> {
 
 /// The running sums of the columns that hold numbers.
 #[derive(Clone, Default)]
-pub(super) struct Sums {
+pub(crate) struct Sums {
     columns: Vec<Sum>,
-    decimal_mark: u8,
+    pub(super) decimal_mark: u8,
     rows: f64,
 }
 
@@ -111,6 +123,10 @@ pub(super) struct Sums {
 struct Sum {
     column: usize,
     so_far: f64,
+    /// The least and the most that `so_far` has been, and the largest amount whatever its sign. Only
+    /// `add_rows` keeps them.
+    range: (f64, f64),
+    largest: f64,
     /// Of the rows that are totals unless data follows.
     held: f64,
     in_hand: Option<Amount>,
@@ -126,43 +142,77 @@ impl Sum {
 }
 
 impl Sums {
-    pub fn new(columns: impl IntoIterator<Item = usize>, decimal_mark: u8) -> Self {
+    pub(super) fn new(columns: impl IntoIterator<Item = usize>, decimal_mark: u8) -> Self {
         let columns = columns.into_iter().map(|column| Sum { column, ..Sum::default() });
         Self { columns: columns.collect(), decimal_mark, rows: 0.0 }
     }
 
     /// Notes a cell of the row in hand. `next` counts the sums that the row has passed.
     #[inline]
-    pub fn note(&mut self, next: &mut usize, column: usize, cell: &str) {
+    pub(super) fn note(&mut self, next: &mut usize, column: usize, cell: &str) {
         if let Some(sum) = self.columns.get_mut(*next).filter(|sum| sum.column == column) {
             (sum.in_hand, *next) = (amount(cell, self.decimal_mark), *next + 1);
         }
     }
 
-    #[inline]
-    pub fn note_all<'c>(&mut self, cell: impl Fn(usize) -> Option<&'c str>) {
-        for sum in &mut self.columns {
-            sum.in_hand = cell(sum.column).and_then(|cell| amount(cell, self.decimal_mark));
-        }
-    }
-
     /// Adds the row in hand.
     #[inline]
-    pub fn add(&mut self) {
+    pub(super) fn add(&mut self) {
         self.rows += 1.0;
         for sum in &mut self.columns {
             sum.so_far += sum.in_hand.take().map_or(0.0, |amount| amount.value);
         }
     }
 
+    pub(super) fn summed(&self) -> impl Iterator<Item = usize> {
+        self.columns.iter().map(|sum| sum.column)
+    }
+
+    /// Adds some rows, given the amounts of each summed column.
+    pub(super) fn add_rows(&mut self, amounts: &[Vec<f64>], rows: Range<usize>) {
+        // Unlike `f64::max`, it is one instruction.
+        let max = |a: f64, b: f64| if a > b { a } else { b };
+        self.rows += rows.len() as f64;
+        for (sum, amounts) in self.columns.iter_mut().zip(amounts) {
+            let Sum { mut so_far, range: (mut least, mut most), mut largest, .. } = *sum;
+            for value in &amounts[rows.clone()] {
+                so_far += value;
+                least = if so_far < least { so_far } else { least };
+                (most, largest) = (max(most, so_far), max(largest, value.abs()));
+            }
+            (sum.so_far, sum.range, sum.largest) = (so_far, (least, most), largest);
+        }
+    }
+
+    /// The same columns, with no rows.
+    pub(super) fn emptied(&self) -> Self {
+        Self::new(self.summed(), self.decimal_mark)
+    }
+
+    /// Adds the next rows, which have been summed by themselves.
+    pub(super) fn add_all(&mut self, next: &Self) {
+        self.rows += next.rows;
+        self.columns.iter_mut().zip(&next.columns).for_each(|(sum, it)| sum.so_far += it.so_far);
+    }
+
+    /// False only if none of those would [have a sum](Self::row_has_a_sum).
+    pub(super) fn may_be_among(&self, next: &Self) -> bool {
+        let rounding = (self.rows + next.rows).sqrt();
+        self.columns.iter().zip(&next.columns).any(|(Sum { so_far, .. }, next)| {
+            let reach = 3.0 * next.largest + rounding;
+            let is_far = so_far + next.range.0 > reach || so_far + next.range.1 < -reach;
+            next.largest != 0.0 && !is_far
+        })
+    }
+
     /// Keeps the row in hand out of the sums, until [`release`](Self::release).
-    pub fn hold(&mut self) {
+    pub(super) fn hold(&mut self) {
         for sum in &mut self.columns {
             sum.held += sum.in_hand.take().map_or(0.0, |amount| amount.value);
         }
     }
 
-    pub fn release(&mut self) {
+    pub(super) fn release(&mut self) {
         self.columns.iter_mut().for_each(|sum| sum.so_far += std::mem::take(&mut sum.held));
     }
 
@@ -171,21 +221,21 @@ impl Sums {
         self.columns.iter().filter_map(|sum| Some((sum, sum.in_hand?)))
     }
 
-    pub fn row_has_numbers(&self) -> bool {
+    pub(super) fn row_has_numbers(&self) -> bool {
         self.in_hand().next().is_some()
     }
 
     /// Whether a number of the row in hand is about its column's sum, or half that, as it is below
     /// subtotals. Only then is the row's label worth a look.
     #[inline]
-    pub fn row_has_a_sum(&self) -> bool {
+    pub(super) fn row_has_a_sum(&self) -> bool {
         self.in_hand().any(|(sum, amount)| {
             let is = |times| sum.is_times(times, amount, self.rows);
             (is(1.0) || is(2.0) && self.rows >= 3.0) && amount.value != 0.0
         })
     }
 
-    pub fn row_has_only_sums(&self) -> bool {
+    pub(super) fn row_has_only_sums(&self) -> bool {
         self.in_hand().all(|(sum, amount)| sum.is_times(1.0, amount, 0.0))
     }
 }

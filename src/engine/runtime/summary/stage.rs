@@ -51,13 +51,14 @@ impl StageSummary {
         let dropped = cell.dropped.load(Ordering::Relaxed) + outlets.lost_earlier + lost + unread;
         let born = control.born.load(Ordering::Relaxed);
         let mut totals = [0; 9];
+        let elsewhere = cell.nanos_elsewhere.load(Ordering::Relaxed);
         for (total, value) in [
             (Total::ItemsIn, node.inputs.iter().map(|input| input.queue.taken()).sum()),
             (Total::ItemsOut, outlets.offered_earlier + offered),
             (Total::Errors, cell.errors.load(Ordering::Relaxed)),
             (Total::Dropped, dropped),
             (Total::Restarts, cell.restarts.load(Ordering::Relaxed)),
-            (Total::Busy, stopwatch.total(Phase::Busy, now)),
+            (Total::Busy, stopwatch.total(Phase::Busy, now) + elsewhere),
             (Total::Starved, stopwatch.total(Phase::Starved, now)),
             (Total::Blocked, stopwatch.total(Phase::Blocked, now)),
             (Total::Age, now.saturating_sub(born)),

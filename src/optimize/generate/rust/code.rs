@@ -28,20 +28,6 @@ impl Type {
     pub fn or(self, other: Self) -> Self {
         if self == other { self } else { Self::Any }
     }
-
-    pub fn is_copy(self) -> bool {
-        !matches!(self, Self::Text | Self::Any)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Bool => "bool",
-            Self::Int => "i64",
-            Self::Float => "f64",
-            Self::Text => "Text",
-            Self::Any => "Value",
-        }
-    }
 }
 
 /// How text or any value is held.

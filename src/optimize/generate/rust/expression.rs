@@ -1,4 +1,4 @@
-//! A script's expressions as Rust. `None` is for what cannot be done on a struct.
+//! A script's expressions as Rust.
 
 use super::code::{Code, Form, Type, joined, literal};
 use super::function::{Entity, Scope, Writer};
@@ -29,11 +29,6 @@ impl Writer<'_> {
             }
             Expr::Constant(value) => Code::constant(value),
             Expr::Local(local) => scope.get(&Entity::Local(*local))?.read(),
-            Expr::Field(_, key) if self.is_on_struct => scope.get(&self.field(*key))?.read(),
-            Expr::Has(_, key) if self.is_on_struct => {
-                Code::constant(&scope.get(&self.field(*key)).is_some().into())
-            }
-            Expr::Whole(_) if self.is_on_struct => return None,
             Expr::Whole(Root::Record) => Code::owned(Type::Any, "Value::from(r.record().clone())"),
             Expr::Whole(Root::State) => Code::owned(Type::Any, "Value::from(r.state()?.clone())"),
             Expr::Field(root, key) => {
@@ -77,17 +72,11 @@ impl Writer<'_> {
                     _ => first,
                 })?
             }
-            Expr::If(parts) => match &**parts {
-                // A struct's fields are known, and the other branch may name one that it lacks.
-                [Expr::Has(_, key), then, otherwise] if self.is_on_struct => self.expr(
-                    if scope.get(&self.field(*key)).is_some() { then } else { otherwise },
-                    scope,
-                )?,
-                [condition, then, otherwise] => {
-                    let condition = self.test(condition, scope)?;
-                    choice(&condition, &self.expr(then, scope)?, &self.expr(otherwise, scope)?)
-                }
-            },
+            Expr::If(parts) => {
+                let [condition, then, otherwise] = &**parts;
+                let condition = self.test(condition, scope)?;
+                choice(&condition, &self.expr(then, scope)?, &self.expr(otherwise, scope)?)
+            }
             Expr::Interpolate(parts) => {
                 let is_empty = |expr: &Expr| *expr == Expr::Constant("".into());
                 let parts = self.operands(parts, scope)?;

@@ -1,7 +1,7 @@
-//! A script's statements as the body of a function, on a struct or on a `Frame`.
+//! A script's statements as the body of a function on a `Frame`.
 //!
 //! Each assignment binds its variable anew, since its type may change, and an `if` gives the new
-//! values of all that its branches assign. A struct is left as it is until nothing can fail.
+//! values of all that its branches assign.
 
 use super::code::{Code, Type, joined, literal, some};
 use super::names::Namer;
@@ -12,16 +12,10 @@ use crate::script::ir::{Expr, Key, Place, Program, Root, Statement};
 /// Fields, in order.
 pub(super) type Shape = Vec<(Text, Type)>;
 
-/// The identifiers of a struct's fields.
-pub(super) fn members(shape: &Shape) -> Vec<String> {
-    let mut namer = Namer::avoiding(&[]);
-    shape.iter().map(|(name, _)| namer.variable(name)).collect()
-}
-
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Entity {
     Local(usize),
-    /// On a frame, only its type counts, as a guess.
+    /// Only its type counts, as a guess.
     Field(Text),
 }
 
@@ -29,7 +23,7 @@ pub(super) enum Entity {
 pub(super) struct Binding {
     path: String,
     pub ty: Type,
-    /// Which assignment made it. 0 is for a field as it came.
+    /// Which assignment made it. 0 is for a field.
     version: usize,
 }
 
@@ -40,8 +34,12 @@ impl Binding {
 
     /// For its last use.
     fn moved(&self) -> Code {
-        if self.version == 0 { self.read() } else { Code::owned(self.ty, &self.path) }
+        Code::owned(self.ty, &self.path)
     }
+}
+
+fn guess(ty: Type) -> Binding {
+    Binding { path: String::new(), ty, version: 0 }
 }
 
 #[derive(Clone, Default)]
@@ -104,8 +102,6 @@ fn tuple(mut parts: Vec<String>) -> String {
 
 pub(super) struct Writer<'a> {
     pub program: &'a Program,
-    pub is_on_struct: bool,
-    is_condition: bool,
     namer: Namer,
     variables: HashMap<Entity, String>,
     versions: usize,
@@ -114,54 +110,15 @@ pub(super) struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     /// The body of a `fn(r: &mut Frame) -> Option<Value>`, and the types that it is likely to leave.
-    pub fn on_frame(program: &'a Program, guesses: &Shape) -> Option<(String, Shape)> {
-        let (mut lines, scope) = Self::write(program, guesses, false, false)?;
-        lines.extend((!has_returned(&lines)).then(|| Line::Return(some("Value::Null"))));
-        Some((
-            print(&lines, true),
-            scope.fields().map(|(name, it)| (name.clone(), it.ty)).collect(),
-        ))
-    }
-
-    /// The body of a `fn(r: &T) -> Option<bool>`.
-    pub fn condition(program: &'a Program, shape: &Shape) -> Option<String> {
-        let (lines, _) = Self::write(program, shape, true, true)?;
-        has_returned(&lines).then(|| print(&lines, true))
-    }
-
-    /// The statements of a `fn(r: &mut T) -> Option<U>`, the fields of `U`, and their initialisers.
-    pub fn update(program: &'a Program, shape: &Shape) -> Option<(String, Shape, String)> {
-        let (lines, scope) = Self::write(program, shape, true, false)?;
-        let shape: Shape = scope.fields().map(|(name, it)| (name.clone(), it.ty)).collect();
-        let fields =
-            members(&shape).into_iter().zip(scope.fields()).map(|(member, (_, from))| match from {
-                Binding { path, .. } if *path == member => member,
-                Binding { path, ty, version: 0 } if !ty.is_copy() => {
-                    format!("{member}: take(&mut {path})")
-                }
-                Binding { path, .. } => format!("{member}: {path}"),
-            });
-        let fields = joined(fields);
-        Some((print(&lines, true), shape, fields))
-    }
-
-    fn write(
-        program: &'a Program,
-        shape: &Shape,
-        is_on_struct: bool,
-        is_condition: bool,
-    ) -> Option<(Vec<Line>, Scope)> {
-        let fields = shape.iter().zip(members(shape)).map(|((name, ty), member)| {
-            (
-                Entity::Field(name.clone()),
-                Binding { path: format!("r.{member}"), ty: *ty, version: 0 },
-            )
-        });
+    pub fn body(program: &'a Program, guesses: &Shape) -> Option<(String, Shape)> {
+        let fields = guesses.iter().map(|(name, ty)| (Entity::Field(name.clone()), guess(*ty)));
         let (mut scope, variables) = (Scope(fields.collect()), HashMap::default());
-        let namer = Namer::avoiding(&["r", "take", "ops", "scripts", "given", "value"]);
-        let mut writer =
-            Self { program, is_on_struct, is_condition, namer, variables, versions: 0, names: 0 };
-        Some((writer.block(&program.body, &mut scope)?, scope))
+        let namer = Namer::avoiding(&["r", "ops", "scripts", "given", "value"]);
+        let mut writer = Self { program, namer, variables, versions: 0, names: 0 };
+        let mut lines = writer.block(&program.body, &mut scope)?;
+        lines.extend((!has_returned(&lines)).then(|| Line::Return(some("Value::Null"))));
+        let left = scope.fields().map(|(name, it)| (name.clone(), it.ty)).collect();
+        Some((print(&lines, true), left))
     }
 
     pub fn field(&self, key: Key) -> Entity {
@@ -211,16 +168,12 @@ impl<'a> Writer<'a> {
             Statement::If(condition, then, otherwise) => {
                 self.branch(condition, then, otherwise, scope)?
             }
-            Statement::Return(value) if self.is_condition => {
-                Line::Return(some(&self.test(value, scope)?))
-            }
-            _ if self.is_on_struct => self.change_struct(statement, scope)?,
+            Statement::Loop(..) | Statement::Break | Statement::Continue => return None,
             Statement::Return(value) => Line::Return(some(&self.expr(value, scope)?.value())),
             Statement::Set(place, value) => {
                 let value = self.expr(value, scope)?;
                 if place.root == Root::Record && place.parents.is_empty() {
-                    let guess = Binding { path: String::new(), ty: value.ty, version: 0 };
-                    scope.set(self.field(place.key), guess);
+                    scope.set(self.field(place.key), guess(value.ty));
                 }
                 Line::Other(format!("r.set([{}], {})?;", self.path(place), value.value()))
             }
@@ -234,30 +187,6 @@ impl<'a> Writer<'a> {
                 Line::Other(format!("r.set_{root}({value})?;"))
             }
         })
-    }
-
-    fn change_struct(&mut self, statement: &Statement, scope: &mut Scope) -> Option<Line> {
-        match statement {
-            Statement::Set(place, value) if place.parents.is_empty() => {
-                let value = self.expr(value, scope)?;
-                Some(Line::Let(self.bind(self.field(place.key), value.ty, scope), value.own()))
-            }
-            Statement::Remove(place) if place.parents.is_empty() => {
-                let field = self.field(place.key);
-                scope.0.remove(scope.0.iter().position(|(entity, _)| *entity == field)?);
-                Some(Line::Other(String::new()))
-            }
-            Statement::Replace(_, Expr::Record(names, values)) if !names.is_empty() => {
-                let values: Vec<_> =
-                    values.iter().map(|it| self.expr(it, scope)).collect::<Option<_>>()?;
-                scope.0.retain(|(entity, _)| matches!(entity, Entity::Local(_)));
-                let fields = names.iter().cloned().map(Entity::Field).zip(&values);
-                let pattern =
-                    tuple(fields.map(|(field, it)| self.bind(field, it.ty, scope)).collect());
-                Some(Line::Let(pattern, tuple(values.iter().map(Code::own).collect())))
-            }
-            _ => None,
-        }
     }
 
     fn branch(
@@ -276,9 +205,6 @@ impl<'a> Writer<'a> {
             (false, true) => b = a.clone(),
             (false, false) => {}
         }
-        if self.is_on_struct && !a.fields().map(|it| it.0).eq(b.fields().map(|it| it.0)) {
-            return None;
-        }
         let before = std::mem::take(scope);
         let (mut pattern, mut given) = (Vec::new(), [Vec::new(), Vec::new()]);
         for (entity, one) in a.0 {
@@ -288,9 +214,7 @@ impl<'a> Writer<'a> {
                 continue;
             };
             let ty = one.ty.or(other.ty);
-            if (is_field && !self.is_on_struct)
-                || (one == *other && before.get(&entity) == Some(other))
-            {
+            if is_field || (one == *other && before.get(&entity) == Some(other)) {
                 scope.set(entity, Binding { ty, ..one });
                 continue;
             }

@@ -20,13 +20,13 @@ use super::{Generated, Generator};
 use crate::config::{Error, Problem};
 use crate::optimize::Plan;
 
-const SCRIPTS: &str = "The scripts of `pipeline.yaml`, and the records whose fields are known.
+const SCRIPTS: &str = "The scripts of `pipeline.yaml`.
 
 A function gives `None` for a record that it cannot handle, and that is left to the script.";
 
 /// Generates a Cargo project whose program does what the plan's file does.
 ///
-/// Its scripts are Rust, and its records structs where their fields are known.
+/// Its scripts are Rust.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Rust {

@@ -15,20 +15,14 @@ impl Namer {
     pub fn variable(&mut self, name: &str) -> String {
         let name = words(name).join("_");
         let is_free = name != "gen" && syn::parse_str::<syn::Ident>(&name).is_ok();
-        self.unique(if is_free { name } else { format!("{name}_") }, "_")
+        self.unique(if is_free { name } else { format!("{name}_") })
     }
 
-    /// In camel case.
-    pub fn record_type(&mut self, name: &str) -> String {
-        let capital = |word: &String| format!("{}{}", word[..1].to_uppercase(), &word[1..]);
-        self.unique(words(name).iter().map(capital).collect::<String>() + "Record", "")
-    }
-
-    fn unique(&mut self, wanted: String, joint: &str) -> String {
+    fn unique(&mut self, wanted: String) -> String {
         let (mut name, mut number) = (wanted.clone(), 1);
         while !self.0.insert(name.clone()) {
             number += 1;
-            name = format!("{}{joint}{number}", wanted.trim_end_matches('_'));
+            name = format!("{}_{number}", wanted.trim_end_matches('_'));
         }
         name
     }

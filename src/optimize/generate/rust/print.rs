@@ -8,11 +8,10 @@ use crate::config::Problem;
 
 /// What generated code may name, by where it is from.
 const IMPORTS: &[(&str, &[&str])] = &[
-    ("std::mem", &["take"]),
     ("std::sync", &["LazyLock"]),
     ("teejoin::config", &["Error"]),
     ("teejoin::config::compiled::ops", &["Arithmetic", "Comparison", "Function"]),
-    ("teejoin::config::compiled", &["Fields", "Frame", "Name", "Row", "Stages", "ops"]),
+    ("teejoin::config::compiled", &["Frame", "Name", "Stages", "ops"]),
     ("teejoin::record", &["Names", "Text", "Value"]),
     ("teejoin::stages", &["Merge"]),
     ("crate", &["scripts"]),
@@ -102,11 +101,5 @@ impl VisitMut for SourceFile {
         {
             pattern.ident = syn::Ident::new("_r", pattern.ident.span());
         }
-    }
-
-    fn visit_item_struct_mut(&mut self, item: &mut syn::ItemStruct) {
-        // Its derive is tokens, and no path.
-        self.named.insert("Fields".to_owned());
-        visit_mut::visit_item_struct_mut(self, item);
     }
 }

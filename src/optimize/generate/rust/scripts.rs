@@ -1,7 +1,7 @@
-//! Choosing how each stage is made: on structs, with compiled scripts, or as it is in the file.
+//! Choosing how each stage is made: with compiled scripts, or as it is in the file.
 
 use super::code::{Type, joined, literal};
-use super::function::{Shape, Writer, members};
+use super::function::{Shape, Writer};
 use super::names::Namer;
 use super::print::SourceFile;
 use super::survey::{Source, Surveyed};
@@ -14,9 +14,7 @@ use crate::script::Script;
 pub(super) struct Made {
     /// A call of a method of `Stages`.
     pub call: String,
-    pub takes_structs: bool,
-    pub sends_structs: bool,
-    /// The fields that it sends. Unless they are a struct's, they are a guess, and some may be left out.
+    /// The fields that it sends. They are a guess, and some may be left out.
     shape: Shape,
 }
 
@@ -24,7 +22,6 @@ pub(super) struct Scripts<'a> {
     plan: &'a Plan,
     stages: HashMap<&'a str, &'a Surveyed>,
     namer: Namer,
-    structs: HashMap<Shape, String>,
     pub made: HashMap<&'a str, Made>,
     pub file: SourceFile,
     pub notices: Vec<String>,
@@ -35,8 +32,7 @@ impl<'a> Scripts<'a> {
         let mut this = Self {
             plan,
             stages: stages.iter().map(|stage| (&*stage.name, stage)).collect(),
-            namer: Namer::avoiding(&["take", "ops", "scripts"]),
-            structs: HashMap::default(),
+            namer: Namer::avoiding(&["ops", "scripts"]),
             made: HashMap::default(),
             file: SourceFile::default(),
             notices: Vec::new(),
@@ -66,12 +62,6 @@ impl<'a> Scripts<'a> {
         links.next().filter(|_| links.next().is_none())
     }
 
-    /// The stage that alone reads it, and reads nothing else.
-    fn follower(&self, stage: &str) -> Option<&'a Surveyed> {
-        let to = &self.only_link(|link| link.from == stage && link.output == "out")?.to;
-        self.only_link(|link| link.to == *to).map(|link| self.stages[&*link.to])
-    }
-
     /// What the profile has seen it send.
     fn seen(&self, stage: &str) -> Shape {
         let fields = self.plan.profile().and_then(|profile| profile.fields(stage));
@@ -85,96 +75,19 @@ impl<'a> Scripts<'a> {
     }
 
     fn make(&mut self, stage: &'a Surveyed) -> Result<Made, Problem> {
-        if let Some(columns) = &stage.columns {
-            return self.reader(stage, columns);
-        }
         let link =
             self.only_link(|link| link.to == stage.name).filter(|link| link.output != "errors");
-        let from =
-            link.and_then(|link| Some((self.made.get(&*link.from)?, self.follower(&link.from))));
-        let shape = from.map(|(made, _)| made.shape.clone()).unwrap_or_default();
-        if from.is_some_and(|(made, follower)| made.sends_structs && follower.is_some())
-            && let Some(made) = self.on_structs(stage, &shape)?
-        {
-            return Ok(made);
-        }
-        self.on_records(stage, shape)
-    }
-
-    fn reader(
-        &mut self,
-        stage: &Surveyed,
-        (named, is_closed): &(Vec<(crate::record::Text, &str)>, bool),
-    ) -> Result<Made, Problem> {
-        let seen = self.seen(&stage.name);
-        let declared = named.iter().map(|(name, kind)| {
-            let seen = seen.iter().find(|(other, _)| other == name);
-            (name.clone(), seen.map_or(Type::of_kind(kind), |(_, ty)| *ty))
-        });
-        let is_whole = *is_closed || !seen.is_empty();
-        let shape = if *is_closed || seen.is_empty() { declared.collect() } else { seen.clone() };
-        let pays = is_whole && self.follower(&stage.name).is_some_and(|next| suits(next, &shape));
-        let (name, sends_structs) = (literal(&stage.name), pays && stage.may_take_structs);
-        let call = match sends_structs {
-            true => format!("read_csv::<scripts::{}>({name})", self.structure(stage, &shape)?),
-            false => format!("stock({name})"),
-        };
-        Ok(Made { call, takes_structs: false, sends_structs, shape })
-    }
-
-    /// The name of the struct with these fields.
-    fn structure(&mut self, stage: &Surveyed, shape: &Shape) -> Result<String, Problem> {
-        if let Some(name) = self.structs.get(shape) {
-            return Ok(name.clone());
-        }
-        let fields = shape.iter().zip(members(shape)).map(|((name, ty), member)| {
-            let attribute = if **name == member {
-                String::new()
-            } else {
-                format!("#[field = {}]", literal(name))
-            };
-            format!("{attribute} {member}: {}", ty.name())
-        });
-        let name = self.namer.record_type(&stage.name);
-        let item = format!("#[derive(Clone, Fields)] pub struct {name} {{ {} }}", joined(fields));
-        self.file.add(&format!("What `{}` sends.", stage.name), "", &item)?;
-        self.structs.insert(shape.clone(), name.clone());
-        Ok(name)
-    }
-
-    fn on_structs(&mut self, stage: &Surveyed, shape: &Shape) -> Result<Option<Made>, Problem> {
-        if !suits(stage, shape) {
-            return Ok(None);
-        }
-        let (name, from) = (literal(&stage.name), self.structure(stage, shape)?);
-        let Some((source, program)) = stage.scripts.first().and_then(|it| Some((it, program(it)?)))
-        else {
-            let (call, shape) = (format!("aggregate({name})"), self.seen(&stage.name));
-            return Ok(Some(Made { call, takes_structs: true, sends_structs: false, shape }));
-        };
-        let (call, shape) = if stage.stock_type.as_deref() == Some("filter") {
-            let Some(body) = Writer::condition(program, shape) else { return Ok(None) };
-            let function = self.function(stage, source, &format!("&{from}"), "bool", &body)?;
-            (format!("filter({name}, {function})"), shape.clone())
-        } else {
-            let Some((body, shape, fields)) = Writer::update(program, shape) else {
-                return Ok(None);
-            };
-            let to = self.structure(stage, &shape)?;
-            let body = format!("{body} Some({to} {{ {fields} }})");
-            let function = self.function(stage, source, &format!("&mut {from}"), &to, &body)?;
-            (format!("map({name}, {function})"), shape)
-        };
-        Ok(Some(Made { call, takes_structs: true, sends_structs: true, shape }))
-    }
-
-    fn on_records(&mut self, stage: &Surveyed, guesses: Shape) -> Result<Made, Problem> {
+        let from = link.and_then(|link| self.made.get(&*link.from));
+        let guesses = from.map(|made| made.shape.clone()).unwrap_or_default();
         let (mut functions, mut shape) = (Vec::new(), self.seen(&stage.name));
+        if shape.is_empty() {
+            shape.extend(stage.columns.iter().map(|(name, it)| (name.clone(), Type::of_kind(it))));
+        }
         for source in &stage.scripts {
-            let Some((body, left)) = program(source).and_then(|it| Writer::on_frame(it, &guesses))
-            else {
+            let program = source.script.as_ref().and_then(Script::program);
+            let Some((body, left)) = program.and_then(|it| Writer::body(it, &guesses)) else {
                 let why = if source.script.is_some() {
-                    "is outside the fast subset"
+                    "has a loop, or is outside the fast subset"
                 } else {
                     "is a parameter"
                 };
@@ -185,10 +98,7 @@ impl<'a> Scripts<'a> {
                 functions.push("None".to_owned());
                 continue;
             };
-            functions.push(format!(
-                "Some({})",
-                self.function(stage, source, "&mut Frame<'_>", "Value", &body)?
-            ));
+            functions.push(format!("Some({})", self.function(stage, source, &body)?));
             if shape.is_empty() && stage.stock_type.as_deref() != Some("flat_map") {
                 shape = left;
             }
@@ -204,7 +114,7 @@ impl<'a> Scripts<'a> {
             true => format!("stock({name})"),
             false => format!("scripted({name}, [{}])", joined(functions)),
         };
-        Ok(Made { call, takes_structs: false, sends_structs: false, shape })
+        Ok(Made { call, shape })
     }
 
     /// Gives its path.
@@ -212,28 +122,11 @@ impl<'a> Scripts<'a> {
         &mut self,
         stage: &Surveyed,
         source: &Source,
-        takes: &str,
-        gives: &str,
         body: &str,
     ) -> Result<String, Problem> {
         let name = self.namer.variable(&stage.name);
-        let item = format!("pub fn {name}(r: {takes}) -> Option<{gives}> {{ {body} }}");
+        let item = format!("pub fn {name}(r: &mut Frame<'_>) -> Option<Value> {{ {body} }}");
         self.file.add(&format!("From `{}`:", stage.name), &source.text, &item)?;
         Ok(format!("scripts::{name}"))
     }
-}
-
-fn program(source: &Source) -> Option<&crate::script::ir::Program> {
-    source.script.as_ref().and_then(Script::program)
-}
-
-/// Whether it can work on structs of this shape.
-fn suits(stage: &Surveyed, shape: &Shape) -> bool {
-    stage.may_take_structs
-        && match (stage.stock_type.as_deref(), stage.scripts.first().and_then(program)) {
-            (Some("aggregate"), _) => true,
-            (Some("filter"), Some(program)) => Writer::condition(program, shape).is_some(),
-            (Some("map"), Some(program)) => Writer::update(program, shape).is_some(),
-            _ => false,
-        }
 }

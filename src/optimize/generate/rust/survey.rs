@@ -21,10 +21,9 @@ pub(crate) struct Surveyed {
     pub name: String,
     /// `None` for a type of the user's own.
     pub stock_type: Option<String>,
-    pub may_take_structs: bool,
     pub scripts: Vec<Source>,
-    /// Of a `read_csv`: the kind of each field that it names, and whether there are no others.
-    pub columns: Option<(Vec<(Text, &'static str)>, bool)>,
+    /// Of a `read_csv`: the kind of each field that it names.
+    pub columns: Vec<(Text, &'static str)>,
 }
 
 pub(crate) struct Source {
@@ -103,15 +102,14 @@ fn survey(stage: &StageSpec) -> Result<Surveyed, Problem> {
         Ok(Source { text: if is_fixed { text.to_string() } else { String::new() }, script })
     };
     let columns = (stock_type.as_deref() == Some("read_csv")).then(|| {
-        let (fields, is_closed) = stage.scope.read::<ReadCsv>(&stage.settings())?.fields();
+        let fields = stage.scope.read::<ReadCsv>(&stage.settings())?.fields();
         let kind = |(name, column): (_, Column)| (name, column.name());
-        Ok::<_, Problem>((fields.into_iter().map(kind).collect(), is_closed))
+        Ok::<_, Problem>(fields.into_iter().map(kind).collect())
     });
     Ok(Surveyed {
         name: stage.name.clone(),
-        may_take_structs: ["replicas", "overflow"].iter().all(|it| stage.node.get(it).is_none()),
         scripts: nodes.into_iter().map(source).collect::<Result<_, Problem>>()?,
-        columns: columns.transpose()?,
+        columns: columns.transpose()?.unwrap_or_default(),
         stock_type,
     })
 }

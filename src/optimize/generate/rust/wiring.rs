@@ -11,8 +11,7 @@ pub(super) fn wire(outline: &Outline, made: &HashMap<&str, Made>) -> Result<Stri
         return Err(Problem::new("a generated program can wire only ports of records")
             .in_stage(&stage.name));
     }
-    let (mut namer, mut lines) =
-        (Namer::avoiding(&["stages", "scripts", "take", "ops"]), Vec::new());
+    let (mut namer, mut lines) = (Namer::avoiding(&["stages", "scripts", "ops"]), Vec::new());
     let mut variables = HashMap::default();
     for stage in &outline.stages {
         let variable = namer.variable(&stage.name);
@@ -21,15 +20,12 @@ pub(super) fn wire(outline: &Outline, made: &HashMap<&str, Made>) -> Result<Stri
     }
     let mut flows = HashMap::default();
     for links in groups(&outline.links, |link| (&link.from, &link.output)) {
-        let Link { from, output, to, .. } = links[0];
-        let mut flow = match &**output {
+        let Link { from, output, .. } = links[0];
+        let flow = match &**output {
             "out" => format!("{}.output()?", variables[from]),
             "errors" => format!("{}.errors()?", variables[from]),
             name => format!("{}.named_output({})?", variables[from], literal(name)),
         };
-        if output == "out" && made[&**from].sends_structs && !made[&**to].takes_structs {
-            flow += ".map(Row::into_record)";
-        }
         if let [link] = links[..] {
             flows.insert(link, flow);
             continue;
