@@ -80,9 +80,10 @@ impl StageType for ParseRegex {
             }
             let part = |&group: &usize| found.get(group).map(|(start, end)| &text[start..end]);
             values.extend(groups.iter().map(part).map(Value::from));
-            for (target, value) in targets.iter_mut().zip(values.drain(..)) {
-                target.put(record, value);
+            for (target, value) in targets.iter_mut().zip(&mut values) {
+                std::mem::swap(target.slot(record), value);
             }
+            values.clear();
             Ok(())
         })
     }

@@ -158,7 +158,7 @@ impl Blocks for Pieces {
 
     fn read(&mut self, pieces: &mut Vec<Piece>) -> Next {
         let mut bytes = 0;
-        // Small files share a job, where the next cannot be silent, and does not depend on their times.
+        // Several reads share a job, where the next cannot be silent, and does not depend on their times.
         for _ in 0..if self.may_be_silent || self.parts.may_merge() { 1 } else { 32 } {
             match self.try_read(pieces) {
                 Ok(Next::Now) => {}
@@ -169,7 +169,7 @@ impl Blocks for Pieces {
                 }
             }
             bytes += if let Some(Piece::Block(_, block)) = pieces.last() { block.len() } else { 0 };
-            if bytes >= WIDE_BLOCK / 4 {
+            if bytes >= 3 * WIDE_BLOCK || (bytes >= WIDE_BLOCK / 4 && self.unfinished.is_empty()) {
                 break;
             }
         }

@@ -108,7 +108,7 @@ impl<F: Format> Reader<F> {
         (0..*begun).filter(|at| !rows.contains_key(at)).for_each(|at| self.parts.close(at));
         parser.longest = self.out.capacity().unwrap_or(usize::MAX).max(1);
         let runs = if self.may_be_silent {
-            stdin::detached((pieces, parser), &mut self.unread)?
+            stdin::detached((pieces, parser), 12, &mut self.unread)?
         } else {
             Feed::stream(parser.stream(&self.cx, pieces))
         };

@@ -75,7 +75,7 @@ impl Converting {
             *converted = value.map_err(|why| format!("field `{}`: {why}", field.name()))?;
         }
         for (field, _, converted) in &mut self.0 {
-            field.put(record, std::mem::take(converted));
+            std::mem::swap(field.slot(record), converted);
         }
         Ok(())
     }

@@ -147,6 +147,9 @@ impl Encoder<Record> for Records {
             match (&self.layout, (&*encoder as &dyn Any).downcast_ref()) {
                 (Layout::Csv(own, _), Some(Layout::Csv(other, _))) if !own.writes_as(other) => 0,
                 _ => {
+                    bytes.reserve_exact(
+                        (bytes.len() + more.len()).next_power_of_two() - bytes.len(),
+                    );
                     bytes.extend_from_slice(&more);
                     segment.count()
                 }

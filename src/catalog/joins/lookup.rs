@@ -15,7 +15,7 @@ use crate::config::{
     Build, Effects, FieldRule, Problem, Recovery, Rejected, StageType, Step, reject,
 };
 use crate::extend::{HashSet, Packed, Saving};
-use crate::record::{Names, Record, Text, Value};
+use crate::record::{Names, Record, SharedNames, Text, Value};
 use crate::stages::LookupTable;
 use crate::{Checkpoint, Configure, Output, SavedState, StageContext, StageResult, StateMap};
 
@@ -102,6 +102,7 @@ impl StageType for LookupJoin {
             name: cx.name(),
             matcher,
             row_keys: Keys::new(&table_by),
+            names: SharedNames::default(),
             duplicates,
             repeats: 0,
             limit: Limit::or_default(self.limit),
@@ -127,6 +128,7 @@ struct Table {
     name: Text,
     matcher: Matcher,
     row_keys: Keys,
+    names: SharedNames,
     duplicates: Duplicates,
     /// How many are earlier rows.
     repeats: usize,
@@ -203,7 +205,8 @@ impl Step for Matcher {
 
 impl Table {
     fn try_add(&mut self, mut row: Record, cx: &StageContext) -> Result<(), Rejected> {
-        let Self { matcher, row_keys, .. } = self;
+        let Self { matcher, row_keys, names, .. } = self;
+        row.reuse(names.of(row.names()));
         let key = row_keys.of(&row).map_err(|why| Rejected::taking(why, &mut row))?;
         if self.duplicates == Duplicates::Error && matcher.rows.get(&key).is_some() {
             let why = format!("the table has another row for {key}; see the setting `duplicates`");

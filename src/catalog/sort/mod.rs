@@ -12,7 +12,7 @@ use self::run::{Merger, Run, weight};
 use super::common::{Order, holds_records, keeps_its_records};
 use crate::config::{Build, Effects, Problem, Registry, Rejected, StageType};
 use crate::prelude::*;
-use crate::record::{Record, Text};
+use crate::record::{Record, SharedNames, Text};
 use crate::{Checkpoint, SavedState};
 
 /// The most that is sorted at once, in bytes.
@@ -65,6 +65,7 @@ struct Runs {
     /// Oldest first, each with how often it has been written to a file.
     all: Vec<(Run, u32)>,
     held_bytes: usize,
+    names: SharedNames,
 }
 
 impl Runs {
@@ -75,7 +76,7 @@ impl Runs {
         mut order: Order,
         most: usize,
     ) -> io::Result<Self> {
-        self.all.push((Run::sort(records, &mut order), 0));
+        self.all.push((Run::sort(records, &mut order, &mut self.names), 0));
         self.held_bytes += bytes;
         if self.held_bytes + bytes <= most {
             return Ok(self);

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use super::prefix::Prefix;
 use crate::catalog::common::Order;
 use crate::config::Footprint;
-use crate::record::{Names, Record, Text, Value};
+use crate::record::{Names, Record, SharedNames, Text, Value};
 use crate::sync::Mutex;
 
 /// A file is read and written in batches of about so many bytes of records.
@@ -46,17 +46,23 @@ type Stored = (Option<Vec<Text>>, Vec<Value>, bool);
 
 impl Run {
     /// Equal records keep their order.
-    pub fn sort(records: Vec<Record>, order: &mut Order) -> Self {
+    pub fn sort(mut records: Vec<Record>, order: &mut Order, names: &mut SharedNames) -> Self {
+        records.iter_mut().for_each(|record| record.reuse(names.of(record.names())));
         let mut keys: Vec<_> =
             records.iter().map(|it| Prefix::of(it, order)).zip(0_u32..).collect();
         keys.sort_unstable_by(|(a, i), (b, j)| {
             let closely = || order.compare_records(&records[*i as usize], &records[*j as usize]);
             a.compare(b).unwrap_or_else(closely).then(i.cmp(j))
         });
+        let mut sorted = Vec::with_capacity(keys.len());
         // Copies lie in memory in the order in which they will be read.
-        Self::Held(
-            keys.into_iter().map(|(prefix, at)| (prefix, records[at as usize].clone())).collect(),
-        )
+        for keys in keys.chunks(64) {
+            let values =
+                keys.iter().flat_map(|(_, at)| records[*at as usize].values().iter().step_by(2));
+            values.for_each(|value| _ = std::hint::black_box(value.as_int()));
+            sorted.extend(keys.iter().map(|(prefix, at)| (*prefix, records[*at as usize].clone())));
+        }
+        Self::Held(sorted)
     }
 
     pub fn spill(mut merger: Merger) -> io::Result<Self> {
@@ -136,7 +142,12 @@ impl Merger {
         let (mut batch, mut bytes) = (Vec::new(), 0);
         while let Some(&run) = heap.first().filter(|_| batch.len() < most && bytes < BATCH) {
             batch.extend(self.runs[run].0.next().map(|(_, record)| record));
-            bytes += batch.last().map_or(0, weight);
+            // A few at a time, so that the waits for their values overlap.
+            if batch.len() < 16 {
+                bytes += batch.last().map_or(0, weight);
+            } else if batch.len().is_multiple_of(16) {
+                bytes += batch[batch.len() - 16..].iter().map(weight).sum::<usize>();
+            }
             if !self.has_more(run)? {
                 heap.swap_remove(0);
             }

@@ -105,18 +105,23 @@ impl Converter {
         }
     }
 
-    /// What [`parse`](Self::parse) gives for a number that is written so, unless that takes a closer look.
+    /// The most places of a number that [`put_digits`](Self::put_digits) takes, if it takes any.
+    pub(super) fn plain_places(&self) -> Option<u8> {
+        let has_points = self.kind != Kind::Int && self.numbers.mark() == Some(DecimalMark::Point);
+        (self.kind.is_numeric() && self.nulls.is_empty()).then_some(if has_points {
+            u8::MAX
+        } else {
+            0
+        })
+    }
+
+    /// Sets `value` as [`parse`](Self::parse) would for a number that is written so.
     #[inline(always)]
-    pub(super) fn of_digits(&self, digits @ Digits { units, places }: Digits) -> Option<Value> {
-        if !self.nulls.is_empty() || (places > 0 && self.numbers.mark() != Some(DecimalMark::Point))
-        {
-            return None;
-        }
+    pub(super) fn put_digits(&self, digits @ Digits { units, places }: Digits, value: &mut Value) {
         match self.kind {
-            Kind::Int if places == 0 => Some(Value::Int(units)),
-            Kind::Float => Some(Value::Float(digits.to_float())),
-            Kind::Decimal => Decimal::small(units.into(), places).map(Value::Decimal),
-            _ => None,
+            Kind::Int => value.put(|| Value::Int(units)),
+            Kind::Float => value.put(|| Value::Float(digits.to_float())),
+            _ => value.put(|| Value::Decimal(Decimal::of_units(units, places))),
         }
     }
 

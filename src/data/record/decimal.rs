@@ -83,10 +83,22 @@ impl Decimal {
         Some((scaled(a, places - p), scaled(b, places - q), places))
     }
 
+    /// `places` must be 18 at most.
+    #[cfg(feature = "config")]
+    #[inline(always)]
+    pub(crate) fn of_units(units: i64, places: u8) -> Self {
+        Self(Repr::Small { units, places })
+    }
+
     #[inline]
-    pub(crate) fn small(units: i128, places: u8) -> Option<Self> {
+    fn small(units: i128, places: u8) -> Option<Self> {
         let units = units.try_into().ok().filter(|_| places <= SMALL_PLACES)?;
         Some(Self(Repr::Small { units, places }))
+    }
+
+    #[inline]
+    pub(super) fn is_small(&self) -> bool {
+        matches!(self.0, Repr::Small { .. })
     }
 
     /// The number of digits behind the point.

@@ -75,15 +75,17 @@ impl Field {
         None
     }
 
-    /// The same, where the old value is not wanted.
+    /// Its value, to be set. It is added if it is new.
     #[cfg(feature = "script")]
     #[inline(always)]
-    pub(crate) fn put(&mut self, record: &mut Record, value: Value) {
+    pub(crate) fn slot<'r>(&mut self, record: &'r mut Record) -> &'r mut Value {
         if let Some(position) = self.position(record) {
-            return record.values[position].replace(value);
+            return &mut record.values[position];
         }
         self.toggle(&mut record.names);
-        record.values.push(value);
+        record.values.push(Value::Null);
+        let last = record.values.len() - 1;
+        &mut record.values[last]
     }
 
     /// Takes it out.

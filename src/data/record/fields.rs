@@ -64,7 +64,7 @@ impl Record {
         &mut self.values
     }
 
-    /// Gives it these names, with any values. The caller sets each.
+    /// Gives it these names, and a value for each: those that it has, and then null.
     #[cfg(feature = "config")]
     #[inline]
     pub(crate) fn reuse(&mut self, names: &Names) {

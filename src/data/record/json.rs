@@ -3,6 +3,7 @@
 //! Numbers keep their digits. Records of one shape share their names, at every depth.
 
 use std::fmt::Display;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
@@ -49,7 +50,7 @@ impl JsonParser {
     }
 
     pub fn parse(&mut self, text: &str) -> Result<Value, String> {
-        self.whole(text, |from, first, shape| from.value::<true>(first, shape, MAX_DEPTH))
+        self.whole(text, |from, first, shape| from.outermost(first, shape))
     }
 
     /// Spares the record the box that it has in a value.
@@ -63,7 +64,7 @@ impl JsonParser {
     pub fn parse_into(&mut self, text: &str, record: &mut Record) -> Result<(), String> {
         self.whole(text, |from, first, shape| {
             if first != Peek::Object {
-                let found = from.value::<true>(first, shape, MAX_DEPTH)?;
+                let found = from.outermost(first, shape)?;
                 return Err(fault(0, format_args!("expected an object, found {}", found.kind())));
             }
             record.values.clear();
@@ -142,65 +143,101 @@ fn is_among(nulls: Option<&[Text]>, text: &str) -> bool {
 }
 
 impl Document<'_> {
+    fn outermost(&mut self, first: Peek, shape: &mut Shape) -> Parsed<Value> {
+        let mut value = Value::Null;
+        self.value::<true>(first, shape, MAX_DEPTH, &mut value).map(|()| value)
+    }
+
     /// `depth` is how many lists and objects may yet be opened. Unless `BUILDS`, it finds the same
-    /// faults, and gives null.
+    /// faults, and leaves `null` as it is.
     #[inline(always)]
     fn value<const BUILDS: bool>(
         &mut self,
         first: Peek,
         shape: &mut Shape,
         depth: usize,
-    ) -> Parsed<Value> {
-        Ok(match first {
+        null: &mut Value,
+    ) -> Parsed<()> {
+        match first {
             Peek::String => match self.json.known_str()? {
-                text if !BUILDS || is_among(self.nulls, text) => Value::Null,
-                text => text.into(),
+                text if !BUILDS || is_among(self.nulls, text) => {}
+                text => null.put(|| text.into()),
             },
-            Peek::Null => self.json.known_null().map(|()| Value::Null)?,
-            Peek::True | Peek::False => self.json.known_bool(first)?.into(),
+            Peek::Null => self.json.known_null()?,
+            Peek::True | Peek::False => {
+                let bool = self.json.known_bool(first)?;
+                null.put(|| BUILDS.then_some(bool).into());
+            }
             Peek::Array | Peek::Object if depth == 0 => {
                 let why = format_args!("it nests more than {MAX_DEPTH} deep");
                 return Err(fault(self.json.current_index(), why));
             }
-            Peek::Array => self.list::<BUILDS>(shape, depth - 1)?,
+            Peek::Array => {
+                let values = self.list::<BUILDS>(shape, depth - 1)?;
+                if BUILDS {
+                    null.put(|| values.into());
+                }
+            }
             Peek::Object => {
                 let mut values = Vec::new();
                 let names = self.object::<BUILDS>(shape, depth - 1, &mut values)?;
-                if BUILDS { names.record(values).into() } else { Value::Null }
+                if BUILDS {
+                    *null = names.record(values).into();
+                }
             }
-            _ => self.number::<BUILDS>(first)?,
-        })
+            _ => self.number::<BUILDS>(first, null)?,
+        }
+        Ok(())
     }
 
     #[inline(always)]
-    fn number<const BUILDS: bool>(&mut self, first: Peek) -> Parsed<Value> {
+    fn number<const BUILDS: bool>(&mut self, first: Peek, null: &mut Value) -> Parsed<()> {
         /// It has no room for too many digits, or for too large an exponent.
         const SHORT: usize = 11;
         let start = self.json.current_index();
         self.json.known_number_bytes(first)?;
         let token = &self.text[start..self.json.current_index()];
         if is_among(self.nulls, token) {
-            Ok(Value::Null)
+            return Ok(());
         } else if matches!(token.as_bytes().last(), Some(b'N' | b'y')) {
             let help = self.nulls.map_or("", |_| ". To read it as null, list it in `nulls`");
-            Err(fault(start, format_args!("JSON has no number `{token}`{help}")))
+            return Err(fault(start, format_args!("JSON has no number `{token}`{help}")));
         } else if !BUILDS && token.len() <= SHORT {
-            Ok(Value::Null)
-        } else {
-            from_token(token).ok_or_else(|| fault(start, TOO_LONG))
+            return Ok(());
         }
+        match token.parse() {
+            Ok(int) if BUILDS && token != "-0" => null.put(|| Value::Int(int)),
+            _ => match from_token(token).ok_or_else(|| fault(start, TOO_LONG))? {
+                number if BUILDS => null.put(|| number),
+                _ => {}
+            },
+        }
+        Ok(())
     }
 
-    fn list<const BUILDS: bool>(&mut self, shape: &mut Shape, depth: usize) -> Parsed<Value> {
+    fn list<const BUILDS: bool>(&mut self, shape: &mut Shape, depth: usize) -> Parsed<Vec<Value>> {
         let (mut values, mut next) = (Vec::new(), self.json.known_array()?);
         while let Some(first) = next {
-            let value = self.value::<BUILDS>(first, shape, depth)?;
-            if BUILDS {
-                values.push(value);
-            }
+            self.next_value::<BUILDS>(first, shape, depth, &mut values)?;
             next = self.json.array_step()?;
         }
-        Ok(if BUILDS { values.into() } else { Value::Null })
+        Ok(values)
+    }
+
+    #[inline(always)]
+    fn next_value<const BUILDS: bool>(
+        &mut self,
+        first: Peek,
+        shape: &mut Shape,
+        depth: usize,
+        values: &mut Vec<Value>,
+    ) -> Parsed<()> {
+        if !BUILDS {
+            return self.value::<false>(first, shape, depth, &mut ManuallyDrop::new(Value::Null));
+        }
+        values.push(Value::Null);
+        let last = values.len() - 1;
+        self.value::<true>(first, shape, depth, &mut values[last])
     }
 
     fn object<'s, const BUILDS: bool>(
@@ -226,12 +263,11 @@ impl Document<'_> {
                 inner.push(Shape::default());
             }
             let (first, shape) = (self.json.peek()?, &mut inner[index]);
-            if !BUILDS {
-                self.value::<false>(first, shape, depth)?;
-            } else if keys.last().map_or(skipped.get(index) == Some(&true), is_skipped) {
-                values.push(self.value::<false>(first, shape, depth)?);
+            if BUILDS && keys.last().map_or(skipped.get(index) == Some(&true), is_skipped) {
+                values.push(Value::Null);
+                self.next_value::<false>(first, shape, depth, values)?;
             } else {
-                values.push(self.value::<true>(first, shape, depth)?);
+                self.next_value::<BUILDS>(first, shape, depth, values)?;
             }
             (next, index) = (self.json.next_key()?, index + 1);
         }
@@ -260,12 +296,9 @@ impl Document<'_> {
 /// The value that is written as `token`, which JSON's grammar allows. `None` past the limits.
 #[inline]
 pub(super) fn from_token(token: &str) -> Option<Value> {
-    if let (Ok(int), false) = (token.parse(), token == "-0") {
-        return Some(Value::Int(int));
-    }
     let exponent = token.bytes().position(|byte| byte | 0x20 == b'e');
     if exponent.is_none() && token != "-0" && !token.as_bytes().contains(&b'.') {
-        let int = token.parse().map(Value::BigInt);
+        let int = token.parse().map(Value::Int).or_else(|_| token.parse().map(Value::BigInt));
         return int.ok().or_else(|| token.parse().ok().map(Value::Decimal));
     }
     let float: f64 = token.parse().ok()?;

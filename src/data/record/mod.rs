@@ -27,6 +27,8 @@ pub use decimal::{Decimal, ParseDecimalError};
 pub(crate) use encoding::RAW_JSON;
 pub use field::Field;
 pub use fields::Record;
+#[cfg(feature = "config")]
+pub(crate) use names::SharedNames;
 pub use names::{Names, RepeatedName};
 pub use number::Number;
 pub use text::Text;

@@ -112,6 +112,29 @@ impl Names {
     }
 }
 
+/// Has records that come from several threads share their names again, for a stage that keeps them.
+#[cfg(feature = "config")]
+#[derive(Default)]
+pub(crate) struct SharedNames {
+    seen: Names,
+    shared: Names,
+}
+
+#[cfg(feature = "config")]
+impl SharedNames {
+    /// The same names, which most records before them have had too.
+    #[inline]
+    pub fn of(&mut self, names: &Names) -> &Names {
+        if !self.seen.is_same(names) {
+            self.seen = names.clone();
+            if self.shared != *names {
+                self.shared = names.clone();
+            }
+        }
+        &self.shared
+    }
+}
+
 impl Deref for Names {
     type Target = [Text];
 

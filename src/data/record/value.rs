@@ -121,24 +121,19 @@ impl Value {
         shown
     }
 
-    /// As an assignment, but with no call to drop a value that owns nothing.
-    #[cfg(feature = "script")]
+    /// Assigns what `make` gives, straight into its place. To move a value that has just been made stalls
+    /// the processor, which has written it in parts and must now read it whole.
     #[inline(always)]
-    pub(crate) fn replace(&mut self, new: Self) {
-        if self.owns_nothing() {
-            std::mem::forget(std::mem::replace(self, new));
-        } else {
-            *self = new;
-        }
-    }
-
-    #[cfg(feature = "script")]
-    #[inline(always)]
-    fn owns_nothing(&self) -> bool {
-        match self {
+    pub(crate) fn put(&mut self, make: impl FnOnce() -> Self) {
+        let owns_nothing = match &*self {
             Self::Text(text) => !text.0.is_heap_allocated(),
-            _ => matches!(self, Self::Null | Self::Bool(_) | Self::Int(_) | Self::Float(_)),
+            Self::Decimal(decimal) => decimal.is_small(),
+            other => matches!(other, Self::Null | Self::Bool(_) | Self::Int(_) | Self::Float(_)),
+        };
+        if !owns_nothing {
+            *self = Self::Null;
         }
+        std::mem::forget(std::mem::replace(self, make()));
     }
 
     /// The record, if it is one.

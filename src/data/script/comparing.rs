@@ -7,12 +7,11 @@ use crate::record::Date;
 use crate::record::Value::{self, BigInt, Bool, Float, Int, List, Null};
 
 /// `None` is for kinds that cannot be compared so.
-#[inline]
+#[inline(always)]
 pub(super) fn compare(how: Comparison, a: &Value, b: &Value) -> Option<bool> {
     let order = match (a, b) {
         (Int(a), Int(b)) => a.cmp(b),
         (Value::Text(a), Value::Text(b)) => a.cmp(b),
-        (Value::Decimal(a), &Int(b)) => a.cmp(&b.into()),
         _ => return compare_others(how, a, b),
     };
     Some(holds(how, order))
@@ -56,6 +55,7 @@ fn partial_order(a: &Value, b: &Value) -> Option<Option<Ordering>> {
     };
     Some(match (a, b, whole(a), whole(b)) {
         (Float(a), Float(b), ..) => a.partial_cmp(b),
+        (Value::Decimal(a), &Int(b), ..) => Some(a.cmp(&b.into())),
         (.., Some(a), Some(b)) => Some(a.cmp(&b)),
         (Value::Decimal(_), ..) | (_, Value::Decimal(_), ..) => {
             Some(a.cmp_numbers(b)?).filter(|_| !is_nan(a) && !is_nan(b))

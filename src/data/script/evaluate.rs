@@ -1,14 +1,26 @@
 //! Works out expressions, borrowing from the record where it can. `None` leaves the record to Rhai.
 
-use std::borrow::Cow;
-
 use compact_str::CompactString;
 
 use super::comparing::compare;
 use super::convert::is_modest;
-use super::ir::{Expr, Root};
-use super::operations::{append, arithmetic, call};
+use super::ir::{Arithmetic, Expr, Key, Root};
+use super::operations::{append, arithmetic, call, on_ints};
 use crate::record::{Field, Record, Text, Value};
+
+/// Binds each name to the value of an expression, which is not moved from where it is made.
+macro_rules! operands {
+    ($evaluator:ident: $($name:ident = $expr:expr),+) => {$(
+        let worked_out;
+        let $name = match $evaluator.borrow($expr) {
+            Some(value) => value,
+            None => {
+                worked_out = $evaluator.work_out($expr);
+                worked_out.as_ref()?
+            }
+        };
+    )+};
+}
 
 pub(super) struct Evaluator<'a, 'f> {
     pub record: &'a Record,
@@ -26,7 +38,7 @@ impl<'a> Evaluator<'a, '_> {
 
     /// The value of an expression that needs no working out.
     #[inline(always)]
-    fn leaf(&mut self, expr: &'a Expr) -> Option<&'a Value> {
+    fn borrow(&mut self, expr: &'a Expr) -> Option<&'a Value> {
         match expr {
             Expr::Field(root, key) => {
                 let record = self.root(*root)?;
@@ -34,18 +46,44 @@ impl<'a> Evaluator<'a, '_> {
             }
             Expr::Constant(value) => Some(value),
             Expr::Local(local) => self.locals.get(*local),
+            Expr::Member(parent, key) => self.borrow_member(parent, *key),
             _ => None,
         }
     }
 
-    pub fn test(&mut self, expr: &'a Expr) -> Option<bool> {
+    fn borrow_member(&mut self, parent: &'a Expr, key: Key) -> Option<&'a Value> {
+        let parent = self.borrow(parent)?.as_record()?;
+        self.fields[key.0].get(parent)
+    }
+
+    /// A short cut for arithmetic on integers alone.
+    #[inline]
+    pub fn int(&mut self, expr: &'a Expr) -> Option<i64> {
         match expr {
-            Expr::Compare(how, operands) => {
-                let [a, b] = &**operands;
-                if let (Some(a), Some(b)) = (self.leaf(a), self.leaf(b)) {
-                    return compare(*how, a, b);
-                }
-                compare(*how, &*self.value(a)?, &*self.value(b)?)
+            Expr::Arithmetic(operator, sides) => self.int_of(*operator, sides),
+            _ => self.borrow(expr)?.as_int(),
+        }
+    }
+
+    fn int_of(&mut self, operator: Arithmetic, [a, b]: &'a [Expr; 2]) -> Option<i64> {
+        on_ints(operator, self.int(a)?, self.int(b)?)
+    }
+
+    #[inline(always)]
+    pub fn test(&mut self, expr: &'a Expr) -> Option<bool> {
+        if let Expr::Compare(how, sides) = expr
+            && let (Some(a), Some(b)) = (self.borrow(&sides[0]), self.borrow(&sides[1]))
+        {
+            return compare(*how, a, b);
+        }
+        self.test_further(expr)
+    }
+
+    fn test_further(&mut self, expr: &'a Expr) -> Option<bool> {
+        match expr {
+            Expr::Compare(how, sides) => {
+                operands!(self: a = &sides[0], b = &sides[1]);
+                compare(*how, a, b)
             }
             Expr::Has(root, key) => {
                 let record = self.root(*root)?;
@@ -55,11 +93,8 @@ impl<'a> Evaluator<'a, '_> {
             Expr::All(operands) => self.has_one(operands, false).map(|found| !found),
             Expr::Any(operands) => self.has_one(operands, true),
             _ => {
-                if let Value::Bool(holds) = *self.value(expr)? {
-                    Some(holds)
-                } else {
-                    None
-                }
+                operands!(self: value = expr);
+                if let Value::Bool(holds) = value { Some(*holds) } else { None }
             }
         }
     }
@@ -73,65 +108,71 @@ impl<'a> Evaluator<'a, '_> {
         Some(false)
     }
 
-    #[inline]
-    pub fn value(&mut self, expr: &'a Expr) -> Option<Cow<'a, Value>> {
-        match self.leaf(expr) {
-            Some(value) => Some(Cow::Borrowed(value)),
-            None => self.work_out(expr),
-        }
-    }
-
-    fn work_out(&mut self, expr: &'a Expr) -> Option<Cow<'a, Value>> {
-        Some(Cow::Owned(match expr {
-            Expr::Field(..) | Expr::Constant(_) | Expr::Local(_) => return None,
+    pub fn work_out(&mut self, expr: &'a Expr) -> Option<Value> {
+        match expr {
+            Expr::Field(..) | Expr::Constant(_) | Expr::Local(_) => self.borrow(expr).cloned(),
             Expr::Compare(..) | Expr::Has(..) | Expr::Not(_) | Expr::All(_) | Expr::Any(_) => {
-                self.test(expr)?.into()
+                self.test_further(expr).map(Value::Bool)
             }
-            Expr::Whole(root) => self.root(*root)?.clone().into(),
-            Expr::Member(parent, key) => match self.value(parent)? {
-                Cow::Borrowed(parent) => {
-                    return self.fields[key.0].get(parent.as_record()?).map(Cow::Borrowed);
-                }
-                Cow::Owned(parent) => self.fields[key.0].get(parent.as_record()?)?.clone(),
-            },
-            Expr::Arithmetic(operator, operands) => {
-                let [a, b] = &**operands;
-                match (self.leaf(a), self.leaf(b)) {
-                    (Some(a), Some(b)) => arithmetic(*operator, a, b)?,
-                    _ => arithmetic(*operator, &*self.value(a)?, &*self.value(b)?)?,
-                }
-            }
-            Expr::Coalesce(operands) => {
-                let mut values = operands.iter().map(|operand| self.value(operand));
-                let first = values.find(|value| !matches!(value.as_deref(), Some(Value::Null)));
-                return first.unwrap_or(Some(Cow::Owned(Value::Null)));
+            Expr::Arithmetic(operator, sides) => {
+                operands!(self: a = &sides[0], b = &sides[1]);
+                arithmetic(*operator, a, b)
             }
             Expr::If(parts) => {
                 let [condition, then, otherwise] = &**parts;
-                let branch = if self.test(condition)? { then } else { otherwise };
-                return self.value(branch);
+                let branch = if self.test_further(condition)? { then } else { otherwise };
+                self.work_out(branch)
+            }
+            Expr::Call(function, arguments) => {
+                operands!(self: a = arguments.first()?);
+                match &arguments[1..] {
+                    [] => call(*function, &[a]),
+                    [b] => {
+                        operands!(self: b = b);
+                        call(*function, &[a, b])
+                    }
+                    [b, c] => {
+                        operands!(self: b = b, c = c);
+                        call(*function, &[a, b, c])
+                    }
+                    _ => None,
+                }
+            }
+            _ => self.work_out_rarer(expr),
+        }
+    }
+
+    #[inline(never)]
+    fn work_out_rarer(&mut self, expr: &'a Expr) -> Option<Value> {
+        match expr {
+            Expr::Whole(root) => Some(self.root(*root)?.clone().into()),
+            Expr::Member(parent, key) => {
+                operands!(self: parent = parent);
+                self.fields[key.0].get(parent.as_record()?).cloned()
+            }
+            Expr::Coalesce(operands) => {
+                let mut values = operands.iter().map(|operand| self.work_out(operand));
+                values
+                    .find(|value| !matches!(value, Some(Value::Null)))
+                    .unwrap_or(Some(Value::Null))
             }
             Expr::Interpolate(parts) => {
                 let mut text = CompactString::default();
-                parts.iter().try_for_each(|part| append(&mut text, &*self.value(part)?))?;
-                Text(text).into()
-            }
-            Expr::List(items) => Some(self.values(items)?.into()).filter(is_modest)?,
-            Expr::Record(names, values) => {
-                Some(names.record(self.values(values)?).into()).filter(is_modest)?
-            }
-            Expr::Call(function, arguments) => match &arguments[..] {
-                [a] => call(*function, &[&*self.value(a)?])?,
-                [a, b] => call(*function, &[&*self.value(a)?, &*self.value(b)?])?,
-                [a, b, c] => {
-                    call(*function, &[&*self.value(a)?, &*self.value(b)?, &*self.value(c)?])?
+                for part in parts {
+                    operands!(self: part = part);
+                    append(&mut text, part)?;
                 }
-                _ => return None,
-            },
-        }))
+                Some(Text(text).into())
+            }
+            Expr::List(items) => Some(self.values(items)?.into()).filter(is_modest),
+            Expr::Record(names, values) => {
+                Some(names.record(self.values(values)?).into()).filter(is_modest)
+            }
+            _ => None,
+        }
     }
 
     fn values(&mut self, exprs: &'a [Expr]) -> Option<Vec<Value>> {
-        exprs.iter().map(|expr| self.value(expr).map(Cow::into_owned)).collect()
+        exprs.iter().map(|expr| self.work_out(expr)).collect()
     }
 }

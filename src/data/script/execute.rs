@@ -51,7 +51,7 @@ impl Machine {
     }
 
     /// A short cut for a condition that is one expression.
-    #[inline]
+    #[inline(always)]
     pub fn test(&mut self, record: &Record) -> Option<bool> {
         let ([Statement::Return(condition)], None) = (&self.program.body[..], &self.compiled)
         else {
@@ -70,8 +70,15 @@ impl Machine {
         };
         let mut evaluator =
             Evaluator { record, state: None, locals: &[], fields: &mut self.fields };
-        let value = evaluator.value(Some(value).filter(|_| parents.is_empty())?)?.into_owned();
-        is_modest(&value).then(|| self.fields[key.0].put(record, value))
+        let value = Some(value).filter(|_| parents.is_empty())?;
+        if let Some(int) = evaluator.int(value) {
+            self.fields[key.0].slot(record).put(|| Value::Int(int));
+            return Some(());
+        }
+        let mut value = evaluator.work_out(value);
+        let value = value.as_mut().filter(|value| is_modest(value))?;
+        std::mem::swap(self.fields[key.0].slot(record), value);
+        Some(())
     }
 
     /// Gives the script's result, or else `None` with nothing changed.
@@ -121,16 +128,16 @@ impl Run<'_> {
 
     #[inline]
     fn value(&mut self, expr: &Expr) -> Option<Value> {
-        Some(self.evaluator().value(expr)?.into_owned())
+        self.evaluator().work_out(expr)
     }
 
     fn block(&mut self, statements: &[Statement]) -> Option<Ending> {
         for statement in statements {
             match statement {
-                Statement::Let(local, value) => {
-                    let value = self.value(value)?;
-                    self.locals[*local].replace(value);
-                }
+                Statement::Let(local, value) => match self.evaluator().int(value) {
+                    Some(int) => self.locals[*local].put(|| Value::Int(int)),
+                    None => self.locals[*local] = self.value(value)?,
+                },
                 Statement::Set(place, value) => {
                     let value = self.value(value)?;
                     self.frame.set_at(
@@ -173,30 +180,26 @@ impl Run<'_> {
                 self.repeat_while(body, |run| run.evaluator().test(condition))
             }
             Rounds::Items(local, list) => {
-                let Value::List(items) = self.value(list)? else { return None };
-                self.repeat_for(*local, items.into_iter(), body)
+                let Value::List(mut items) = self.value(list)? else { return None };
+                let mut items = items.iter_mut();
+                self.repeat_while(body, |run| {
+                    Some(
+                        items
+                            .next()
+                            .map(|it| std::mem::swap(&mut run.locals[*local], it))
+                            .is_some(),
+                    )
+                })
             }
             Rounds::Range(local, ends, has_last) => {
                 let [first, last] = ends.operands() else { return None };
                 let (first, last) = (self.value(first)?.as_int()?, self.value(last)?.as_int()?);
-                self.repeat_for(
-                    *local,
-                    (first..last.checked_add((*has_last).into())?).map(Value::Int),
-                    body,
-                )
+                let mut ints = first..last.checked_add((*has_last).into())?;
+                self.repeat_while(body, |run| {
+                    Some(ints.next().map(|it| run.locals[*local].put(|| Value::Int(it))).is_some())
+                })
             }
         }
-    }
-
-    fn repeat_for(
-        &mut self,
-        local: usize,
-        mut items: impl Iterator<Item = Value>,
-        body: &[Statement],
-    ) -> Option<Ending> {
-        self.repeat_while(body, |run| {
-            Some(items.next().map(|it| run.locals[local].replace(it)).is_some())
-        })
     }
 
     fn repeat_while(

@@ -43,7 +43,7 @@ pub(super) fn arithmetic(operator: Arithmetic, a: &Value, b: &Value) -> Option<V
 }
 
 #[inline]
-fn on_ints(operator: Arithmetic, a: i64, b: i64) -> Option<i64> {
+pub(super) fn on_ints(operator: Arithmetic, a: i64, b: i64) -> Option<i64> {
     match operator {
         Arithmetic::Add => a.checked_add(b),
         Arithmetic::Subtract => a.checked_sub(b),
@@ -207,13 +207,17 @@ fn on_text(function: Function, text: &str, rest: &[&Value]) -> Option<Value> {
             replace(text, old, new, LONG_TEXT)?.into()
         }
         (F::Split, [Value::Text(separator)]) if !text.is_empty() && text.len() < LONG_LIST => {
-            let mut parts = Vec::with_capacity(8);
-            match *separator.as_bytes() {
-                // A search for text takes longer to set up than most of these take.
-                [sign] => parts.extend(text.split([char::from(sign)]).map(Value::from)),
-                _ => parts.extend(text.split(&**separator).map(Value::from)),
+            let &[sign] = separator.as_bytes() else {
+                return Some(List(text.split(&**separator).map(Value::from).collect()));
+            };
+            // A search for text takes longer to set up than most of these take.
+            let (count, mut start) = (text.bytes().filter(|it| *it == sign).count() + 1, 0);
+            let mut parts: Box<[_]> = (0..count).map(|_| Null).collect();
+            for (part, bytes) in parts.iter_mut().zip(text.as_bytes().split(|it| *it == sign)) {
+                part.put(|| text[start..start + bytes.len()].into());
+                start += bytes.len() + 1;
             }
-            parts.into()
+            List(parts)
         }
         (F::SubString, [Int(start), more @ ..]) => {
             let length = match more {

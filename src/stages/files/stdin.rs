@@ -62,7 +62,8 @@ impl<T: Send + 'static, F: Format<Item = T>> Stdin<T, F> {
 
     fn start(&mut self) -> StageResult {
         let state = self.format.begin(None);
-        let runs = detached(StdinBlocks::<F> { state, buffer: vec![0; BLOCK] }, &mut self.unread)?;
+        let runs =
+            detached(StdinBlocks::<F> { state, buffer: vec![0; BLOCK] }, 1, &mut self.unread)?;
         self.items = runs.counted_by(|run| run.as_ref().map_or(0, Vec::len));
         Ok(())
     }
@@ -134,10 +135,14 @@ pub(crate) fn refuse_a_simulation() -> io::Result<()> {
 }
 
 /// A feed of a reader that may be silent for ever. It is a channel, because a shutdown drains
-/// that, and what has been read cannot be read again.
-pub(crate) fn detached<B: Blocks>(blocks: B, unread: &mut Unread) -> io::Result<Feed<B::Item>> {
+/// that, and what has been read cannot be read again. It reads on while `ahead` items wait.
+pub(crate) fn detached<B: Blocks>(
+    blocks: B,
+    ahead: usize,
+    unread: &mut Unread,
+) -> io::Result<Feed<B::Item>> {
     refuse_a_simulation()?;
-    let (sender, receiver) = mpsc::channel(MOST_RUNS + 1);
+    let (sender, receiver) = mpsc::channel(MOST_RUNS + ahead);
     let (found_more, found) = oneshot::channel();
     unread.0 = Some(found);
     let runtime = Handle::current();

@@ -20,7 +20,7 @@ const JOB_NANOS: u64 = 4_000_000;
 const FIRST_JOB: usize = 8 << 10;
 /// A step can make a short line large. Beyond this, the rest of the job is left to the stages.
 const MOST_MADE: usize = 8 << 20;
-const MOST_IN_A_SEGMENT: usize = 512 << 10;
+const MOST_IN_A_SEGMENT: usize = 100 << 10;
 /// A batch has at most so many lines, and fewer if it would take longer than this.
 const BATCH: (usize, Duration) = (256, Duration::from_micros(400));
 
@@ -222,7 +222,8 @@ impl<'a> Worker<'a> {
                     };
                     let value = &mut record.values_mut()[at];
                     *made_bytes += size_of::<Value>() + value.footprint();
-                    values.push(std::mem::take(value));
+                    values.push(Value::Null);
+                    values.last_mut().into_iter().for_each(|last| std::mem::swap(last, value));
                 }
             }
             Made::Bytes(bytes, encoder) => {
@@ -286,7 +287,7 @@ impl<'a> Worker<'a> {
     }
 }
 
-/// An empty vector with room for a little more than `last` has.
+/// An empty vector with room for what `last` has. An allocator keeps memory for each size that it is asked for.
 fn like<T>(last: &[T]) -> Vec<T> {
-    Vec::with_capacity(last.len() + last.len() / 8)
+    Vec::with_capacity(last.len().next_power_of_two())
 }

@@ -103,6 +103,10 @@ impl Body {
     /// Whether a line that has the right cells is a record like any other.
     #[inline(always)]
     pub fn is_ordinary(&self, line: &str) -> bool {
+        let begins_plainly = line.as_bytes().first().is_some_and(u8::is_ascii_alphanumeric);
+        if begins_plainly && self.options.comment.is_none() {
+            return self.header.as_deref() != Some(line);
+        }
         !self.is_skipped(line) && !self.is_suspect(line)
     }
 

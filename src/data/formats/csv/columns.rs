@@ -8,7 +8,7 @@ use super::index::{Signs, Span};
 use super::table::Column;
 use super::totals::{Sums, amount};
 use crate::data::formats::digits::Digits;
-use crate::data::formats::{Batch, RowReader, Wanted};
+use crate::data::formats::{Batch, Converter, RowReader, Wanted};
 use crate::extend::HashSet;
 use crate::record::{Names, Text, Value};
 
@@ -86,6 +86,7 @@ impl Columns {
     }
 
     /// Leaves a row alive only if its cell fits the column's type.
+    #[inline(never)]
     fn check(&mut self, task: usize, Batch { text, records, alive, starts, .. }: &mut Batch<'_>) {
         let (table, Task { column, slot, sum }) = (&self.body.table, &self.checked[task]);
         let converter = match &table.columns[*column] {
@@ -98,7 +99,9 @@ impl Columns {
         });
         let (bytes, mark, width) = (text.as_bytes(), self.sums.decimal_mark, table.columns.len());
         let (cells, quote) = (&self.cells[*column..], table.syntax.quote);
-        alive.retain(|&row| {
+        let (plain_places, mut fitting) = (converter.and_then(Converter::plain_places), 0);
+        for at in 0..alive.len() {
+            let row = alive[at];
             let span = cells[row * width];
             let (start, end) = span.ends();
             // An id such as `C1042` is summed as its number.
@@ -106,26 +109,25 @@ impl Columns {
                 converter.is_none() && start < end && bytes[start].is_ascii_alphabetic();
             let digits = Digits::read(bytes, start + usize::from(has_a_letter), end);
             if let Some(found) = amounts.get_mut(row) {
-                *found = match digits.filter(|it| it.places == 0 || mark == b'.') {
-                    Some(digits) => digits.to_float(),
-                    None => amount(span.cell(text, quote).raw, mark).map_or(0.0, |it| it.value),
+                *found = match digits {
+                    Some(digits) if digits.places == 0 || mark == b'.' => digits.to_float(),
+                    _ => amount(span.cell(text, quote).raw, mark).map_or(0.0, |it| it.value),
                 };
             }
-            let Some(converter) = converter else { return true };
-            if let Some(value) = digits.and_then(|digits| converter.of_digits(digits)) {
-                match slot {
-                    Some(slot) => records[row].values_mut()[*slot].replace(value),
-                    // It owns no memory.
-                    None => std::mem::forget(value),
+            let slot = slot.map(|slot| &mut records[row].values_mut()[slot]);
+            match (converter, digits) {
+                (None, _) => {}
+                (Some(converter), Some(digits)) if Some(digits.places) <= plain_places => {
+                    slot.into_iter().for_each(|slot| converter.put_digits(digits, slot));
                 }
-                return true;
+                (Some(converter), _) => match converter.parse(&span.cell(text, quote).text()) {
+                    Ok(value) => slot.into_iter().zip([value]).for_each(|(slot, it)| *slot = it),
+                    Err(_) => continue,
+                },
             }
-            let Ok(value) = converter.parse(&span.cell(text, quote).text()) else { return false };
-            if let Some(slot) = slot {
-                records[row].values_mut()[*slot] = value;
-            }
-            true
-        });
+            (alive[fitting], fitting) = (row, fitting + 1);
+        }
+        alive.truncate(fitting);
     }
 
     fn fill(&self, texts: &[(usize, usize)], Batch { text, records, alive, .. }: &mut Batch<'_>) {
@@ -137,7 +139,7 @@ impl Columns {
                     &mut records[row].values_mut()[slot],
                 );
                 match cell.doubled {
-                    None => slot.replace(cell.raw.into()),
+                    None => slot.put(|| cell.raw.into()),
                     Some(_) => *slot = Value::from(&*cell.text()),
                 }
             }
