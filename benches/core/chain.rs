@@ -84,7 +84,7 @@ pub fn bench(runtime: &Runtime) {
             &mut on(some, |n| Box::pin(peers::boxed_stream(n))),
             &mut on(few, |n| Box::pin(peers::pumps(n))),
         ]);
-    row("8 maps, fused / Iterator", "ns", maps, iterator, Target::AtMost(2.0));
+    row("8 maps, fused / Iterator", "ns", maps, iterator, Target::AtMost(1.5));
     row("8 maps, fused / timely", "ns", maps, timely, Target::TimesAsFast(3.0));
     row("8 derived sync, fused / timely", "ns", derived, timely, Target::TimesAsFast(2.0));
     row("8 derived sync, Fusion::Off / mpsc tasks", "ns", unfused, mpsc, Target::TimesAsFast(25.0));

@@ -61,6 +61,7 @@ pub fn run(runtime: &Runtime) {
             &mut || in_new_folder(|path| bare(path, commits, per_commit)),
         ]);
         let case = format!("durable queue, {per_commit} per commit / bare SQLite");
-        row(&case, "us", ours / 1e3, peer / 1e3, Target::TimesAsFast(0.8));
+        let target = Target::TimesAsFast(if per_commit == 1 { 0.8 } else { 1.0 });
+        row(&case, "us", ours / 1e3, peer / 1e3, target);
     }
 }

@@ -1,16 +1,8 @@
 //! What generated programs stand on. These functions differ from their scripts, to show which ran.
 
-use teejoin::config::compiled::{Fields, Frame, Name, Row, Stages};
-use teejoin::record::Text;
+use teejoin::config::compiled::{Frame, Name, Stages};
 
 use crate::kit::*;
-
-#[derive(Clone, Fields)]
-struct Pair {
-    #[field = "the name"]
-    name: Text,
-    n: i64,
-}
 
 async fn open(csv: &str, rest: &str) -> (Stages, tempfile::TempDir) {
     let dir = tempfile::tempdir().unwrap();
@@ -23,22 +15,6 @@ async fn open(csv: &str, rest: &str) -> (Stages, tempfile::TempDir) {
     ));
     let file = file.with_var("DIR", dir.path().to_str().unwrap());
     (Stages::open(&Registry::new(), &file).await.unwrap(), dir)
-}
-
-#[tokio::test]
-async fn a_function_on_structs_leaves_to_the_script_what_it_declines_and_what_does_not_fit() {
-    let (stages, _dir) =
-        open("n,other,the name\n1,x,a\n2,x,b\n,x,c\n", "type: map, script: r.n = 0;").await;
-    let it =
-        stages.map("it", |r: &mut Pair| (r.n == 1).then(|| Pair { n: 7, ..r.clone() })).unwrap();
-    stages.read_csv::<Pair>("read").unwrap().output().unwrap().to(it.input().unwrap());
-    let out = it.output().unwrap().map(|row| Row::into_record(row).to_string()).collect::<Vec<_>>();
-    stages.into_pipeline().run().await.unwrap();
-    assert_eq!(
-        out.get().unwrap(),
-        [("a", 7), ("b", 0), ("c", 0)]
-            .map(|(name, n)| format!(r#"{{"the name":"{name}","n":{n}}}"#))
-    );
 }
 
 #[tokio::test]
@@ -59,8 +35,6 @@ async fn the_writes_of_a_function_that_gives_up_are_undone() {
 #[tokio::test]
 async fn a_program_that_does_not_match_its_file_is_told_where() {
     let (stages, _dir) = open("n\n", "type: relay").await;
-    let error = stages.aggregate::<Pair>("it").unwrap_err().to_string();
-    assert!(error.contains("stage `it`") && error.contains("`aggregate`"), "{error}");
     assert!(stages.stock("raed").unwrap_err().to_string().contains("did you mean `read`"));
     assert!(
         stages.stock("end").unwrap().output().unwrap_err().to_string().contains("no output `out`")

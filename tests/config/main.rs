@@ -4,6 +4,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod blocks;
+mod blocks_random;
 mod compiled;
 #[path = "../support/connectors.rs"]
 mod connectors;
@@ -33,6 +35,7 @@ mod queues;
 mod resources;
 mod round_trips;
 mod scripts;
+mod sort;
 mod stage_types;
 mod stock;
 mod stock_kit;

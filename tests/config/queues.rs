@@ -157,9 +157,13 @@ on_two_workers! {
     }
 
     async fn failed_runs_of_the_first_release_make_no_dead_letters() {
-        let disk = Disk::with(&[r#"{"n":1}"#; 3]).await;
+        let disk = Disk::with(&[]).await;
+        for _ in 0..3 {
+            disk.queue.send(&br#"{"n":1}"#.to_vec()).await.unwrap();
+        }
         let file = rusqlite::Connection::open(disk.folder.path().join("store")).unwrap();
-        let old = "DROP TABLE claims; INSERT INTO deliveries SELECT key, 9, NULL FROM messages";
+        let old = "DROP TABLE claims; ALTER TABLE messages DROP COLUMN present; DELETE FROM owners;
+            PRAGMA user_version = 1; INSERT INTO deliveries SELECT key, 9, NULL FROM messages";
         file.execute_batch(old).unwrap();
         assert_eq!(disk.read("type: read_queue, queue: q").await.len(), 3);
     }

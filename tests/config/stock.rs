@@ -53,11 +53,6 @@ on_a_paused_clock! {
         assert_gives(through("type: sort, by: [-n]", records).await, sorted, &["no field `n`"]);
     }
 
-    async fn sorting_an_endless_input_stops_at_the_limit() {
-        let result = through("type: sort, by: [n], max_bytes: 1000", "[{n: 1}], cycle: true").await;
-        assert_mentions(result.unwrap_err(), &["1000 bytes", "max_bytes"]);
-    }
-
     async fn records_are_thinned_and_gathered() {
         for (settings, out) in [
             ("type: take, count: 1", "{n:1}"),

@@ -49,7 +49,7 @@ fn grow(p: &Pipeline, branches: &mut Vec<Branch>, rng: &mut Rng, name: &str) {
     branches.push((flow.capacity(rng.usize(1..5)), items));
 }
 
-/// How many tasks run two adjacent maps that each do `work` for an item.
+/// The most tasks that ever run two adjacent maps that each do `work` for an item.
 async fn tasks_of_two_maps(fusion: Fusion, work: fn()) -> usize {
     let p = Pipeline::new().fusion(fusion);
     let task = move || {
@@ -57,9 +57,9 @@ async fn tasks_of_two_maps(fusion: Fusion, work: fn()) -> usize {
         tokio::task::id()
     };
     let pairs = p.iter(0..100).map(move |_| task()).map(move |first| [first, task()]);
-    let last = pairs.fold(None, |_, pair| Some(pair));
+    let most = pairs.fold(0, |most, pair| HashSet::from(pair).len().max(most));
     p.run().await.unwrap();
-    HashSet::from(last.get().unwrap().unwrap()).len()
+    most.get().unwrap()
 }
 
 async fn long_chain_runs(fusion: Fusion) {

@@ -1,6 +1,7 @@
 //! No crash, restart or edit changes a result.
 #![cfg(unix)]
 
+mod blocks;
 mod files;
 mod random;
 mod stages;

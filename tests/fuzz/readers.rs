@@ -3,9 +3,9 @@
 use fastrand::Rng;
 use teejoin::ErrorKind;
 use teejoin::config::PipelineFile;
-use teejoin::config::compiled::{Fields, Row, Stages};
+use teejoin::config::compiled::Stages;
 use teejoin::prelude::*;
-use teejoin::record::{Record, Text, Value};
+use teejoin::record::{Record, Value};
 use tempfile::NamedTempFile;
 
 use crate::harness::fuzz;
@@ -43,10 +43,11 @@ fn saved(input: &[u8]) -> NamedTempFile {
     file
 }
 
-async fn open(settings: &str, data: &NamedTempFile) -> Stages {
+async fn open(fusion: &str, settings: &str, data: &NamedTempFile) -> Stages {
     let text = format!(
         "
 version: 1
+settings: {{ fusion: {fusion} }}
 stages:
   read: {{ path: '${{DATA}}', {settings} }}
   out: {{ type: discard, inputs: [read] }}
@@ -66,15 +67,13 @@ async fn run(stages: Stages, records: Flow<Record>, errors: Flow<Record>) -> Out
 }
 
 async fn read(settings: &str, data: &NamedTempFile) -> Outcome {
-    let stages = open(settings, data).await;
-    let ports = stages.stock("read").unwrap();
-    run(stages, ports.output().unwrap(), ports.errors().unwrap()).await
+    read_by("auto", settings, data).await
 }
 
-async fn read_as<T: Fields>(settings: &str, data: &NamedTempFile) -> Outcome {
-    let stages = open(settings, data).await;
-    let ports = stages.read_csv::<T>("read").unwrap();
-    run(stages, ports.output().unwrap().map(Row::into_record), ports.errors().unwrap()).await
+async fn read_by(fusion: &str, settings: &str, data: &NamedTempFile) -> Outcome {
+    let stages = open(fusion, settings, data).await;
+    let ports = stages.stock("read").unwrap();
+    run(stages, ports.output().unwrap(), ports.errors().unwrap()).await
 }
 
 /// `None` unless it is UTF-8.
@@ -96,35 +95,26 @@ fn rejected(error: &Record) -> &Record {
     error.get("record").and_then(Value::as_record).unwrap()
 }
 
-#[derive(Clone, Fields)]
-struct Whole {
-    name: Text,
-    n: i64,
-    x: f64,
-    at: Value,
-    ok: bool,
-}
-
-#[derive(Clone, Fields)]
-struct Part {
-    n: i64,
-    name: Text,
-}
-
 #[test]
-fn a_damaged_table_gives_the_same_as_structs_and_as_records() {
-    fuzz(200, &Mutator::new(TABLES, CELLS), async |input: &[u8], rng: &mut Rng| {
-        let (data, spelling) = (saved(input), rng.choice(SPELLINGS).unwrap());
-        let mut settings = format!("type: read_csv, {spelling} {TYPES}");
-        let structs = if rng.bool() {
-            read_as::<Whole>(&settings, &data).await
-        } else {
-            settings += ", keep: [n, name]";
-            read_as::<Part>(&settings, &data).await
-        };
-        assert_eq!(structs, read(&settings, &data).await, "with {settings}");
-        structs.is_ok()
-    });
+fn damaged_lines_far_into_a_file_give_the_same_in_blocks_as_one_by_one() {
+    let of_json = Mutator::new(OBJECTS, JSON);
+    for (mutator, is_json) in [(Mutator::new(TABLES, CELLS), false), (of_json, true)] {
+        fuzz(200, &mutator, async move |input: &[u8], rng: &mut Rng| {
+            let mut settings =
+                format!("type: read_csv, {} {TYPES}", rng.choice(SPELLINGS).unwrap());
+            let mut start = format!("name,n,x,at,ok\n{}", "a,1,2.5,2020-04-03,y\n".repeat(70));
+            if is_json {
+                (settings, start) = ("type: read_jsonl".into(), "{\"a\":1}\n".repeat(70));
+            } else if rng.bool() {
+                settings += ", keep: [n, name]";
+            }
+            let data = saved(&[start.as_bytes(), input].concat());
+            let [plain, quick] = ["off", "auto"].map(|fusion| read_by(fusion, &settings, &data));
+            let (plain, quick) = (plain.await, quick.await);
+            assert_eq!(format!("{quick:?}"), format!("{plain:?}"), "with {settings}");
+            plain.is_ok()
+        });
+    }
 }
 
 #[test]

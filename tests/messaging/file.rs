@@ -52,13 +52,61 @@ on_runtime! { CurrentThread:
 
     async fn a_later_format_or_a_foreign_file_is_refused_and_left_alone() {
         let (_folder, path) = sample();
-        alter(&path, "PRAGMA user_version = 2");
-        assert_refused_untouched(&path, "format 2").await;
+        alter(&path, "PRAGMA user_version = 3");
+        assert_refused_untouched(&path, "format 3").await;
         fs::remove_file(&path).unwrap();
         alter(&path, "CREATE TABLE accounts (name)");
         assert_refused_untouched(&path, "another program").await;
         fs::write(&path, "no database\n".repeat(100)).unwrap();
         assert_refused_untouched(&path, "not a database").await;
+    }
+
+    async fn a_store_is_not_upgraded_under_an_older_release() {
+        let (_folder, path) = sample();
+        alter(&path, "INSERT INTO owners VALUES (77)");
+        let lock = Connection::open(path.with_file_name("store-lock77")).unwrap();
+        lock.execute_batch("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE").unwrap();
+        assert_refused(Store::sqlite(&path).await, Kind::Unavailable, &["an older version"]);
+        drop(lock);
+        assert_eq!(add(&open(&path).await, "sums", "total", 2).await.unwrap(), 42);
+    }
+
+    async fn messages_that_share_rows_are_settled_one_by_one() {
+        let (_folder, path) = sample();
+        let all = Vec::from_iter(0..200);
+        let queue = open(&path).await.queue::<u64>("many").await.unwrap();
+        queue.send_all(&all).await.unwrap();
+        let (consumer, mut held) = (queue.consumer().await.unwrap(), Vec::new());
+        for _ in &all {
+            held.push(consumer.recv().await.unwrap());
+        }
+        for message in held.extract_if(.., |message| **message % 3 != 1) {
+            message.ack().await.unwrap();
+        }
+        drop((held, consumer));
+        let left = Vec::from_iter((1..200).step_by(3));
+        assert_eq!(queue.backlog().await.unwrap(), left.len() as u64);
+        assert_eq!(receive(&queue.consumer().await.unwrap(), left.len()).await, left);
+        assert_eq!(queue.backlog().await.unwrap(), 0);
+        let packs = "SELECT count(present) FROM messages";
+        assert_eq!(Connection::open(&path).unwrap().query_row(packs, [], |row| row.get(0)), Ok(0));
+    }
+
+    async fn damage_within_a_shared_row_is_noticed() {
+        let (_folder, path) = sample();
+        let queue = open(&path).await.queue::<u64>("many").await.unwrap();
+        queue.send_all(&[1, 2, 3]).await.unwrap();
+        // Each message takes 9 bytes, and this is the body of the second.
+        let body = "CAST(substr(body, 1, 17) || '5' || substr(body, 19) AS BLOB)";
+        alter(&path, &format!("UPDATE messages SET body = {body} WHERE present = 7"));
+        assert_eq!(receive(&queue.consumer().await.unwrap(), 2).await, [1, 3]);
+        let letter = only(queue.dead_letters().await).await;
+        assert_eq!((letter.bytes(), letter.cause()), (&b"5"[..], "it was damaged in the store"));
+
+        queue.send_all(&[1, 2, 3]).await.unwrap();
+        alter(&path, "UPDATE messages SET present = 5 WHERE present = 7");
+        let received = queue.consumer().await.unwrap().recv().await;
+        assert_refused(received, Kind::Damaged, &["messages in a row"]);
     }
 
     async fn a_cut_or_overwritten_file_is_reported() {

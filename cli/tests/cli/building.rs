@@ -23,14 +23,11 @@ fn source(place: &Place, file: &str) -> String {
 }
 
 #[test]
-fn a_project_has_structs_and_functions_and_needs_no_variable_set() {
+fn a_project_has_functions_and_needs_no_variable_set() {
     let place = example("routes.yaml");
     place.call(&["build", "p.yaml", "-o", "out"]).exits(0);
     let scripts = source(&place, "src/scripts.rs");
-    assert!(
-        scripts.contains("count: i64,") && scripts.contains("Some(r.count >= 1000_i64)"),
-        "{scripts}"
-    );
+    assert!(scripts.contains(".as_int()? >= 1000_i64"), "{scripts}");
     assert_eq!(source(&place, "src/signals.rs"), include_str!("../../src/signals.rs"));
     assert!(source(&place, "src/pipeline.rs").contains("read.output()?.to(busy.input()?);"));
     assert!(source(&place, "pipeline.yaml").contains("${INPUT}"));

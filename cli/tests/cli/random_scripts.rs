@@ -7,7 +7,7 @@ pub struct Writer(pub Rng);
 
 impl Writer {
     /// Fills in a random template: `N` is a number, `T` text, `B` a bool, `V` any, `S` a statement.
-    /// `L` is one that a struct cannot take.
+    /// `L` is one that may change the kinds of the fields, or end the script.
     fn write(&mut self, sort: char, depth: usize) -> String {
         let (leaves, nodes) = match if "NTB".contains(sort) && self.0.u8(..60) == 0 {
             'V'

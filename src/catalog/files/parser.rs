@@ -6,8 +6,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{Stream, StreamExt, stream};
+use tokio::time::Instant;
 
 use super::pieces::{Piece, Pieces};
 use super::pool::Pool;
@@ -103,7 +105,7 @@ impl<F: Format> Parser<F> {
     }
 
     /// The next stretch of the last block.
-    fn cut(&mut self) -> Option<Todo<F>> {
+    fn cut(&mut self, may_be_a_job: bool) -> Option<Todo<F>> {
         let (at, block, range) = self.uncut.as_mut().filter(|(.., range)| !range.is_empty())?;
         let File { output, rows: Some((reader, lines)) } = self.files.get_mut(at)? else {
             return None;
@@ -115,7 +117,7 @@ impl<F: Format> Parser<F> {
         let length = if range.start == 0 && !whole.is_empty() {
             memchr::memchr(b'\n', bytes)? + 1
         } else if let Some(job) = Some(&mut whole)
-            .filter(|whole| whole.start < whole.end)
+            .filter(|whole| may_be_a_job && whole.start < whole.end)
             .and_then(|whole| Job::cut(&self.chain, reader, (block, whole), lines, self.max_bytes))
         {
             range.start = whole.start;
@@ -132,13 +134,13 @@ impl<F: Format> Parser<F> {
     /// The events of regular files, whose jobs run side by side on the blocking pool.
     pub fn stream(self, cx: &StageContext, pieces: Pieces) -> impl Stream<Item = Event> + use<F> {
         let mut pool = Pool::new(cx.handle());
-        let ahead = 3 * pool.threads + 2;
+        let ahead = 3 * pool.threads + 1;
         // Small things that need no thread go with the next job, so that enough jobs are under way.
         let start = (self, Box::pin(blocks::items(cx, pieces).fuse()));
         let batches = stream::unfold(start, async |(mut parser, mut pieces)| {
             let mut batch = Vec::<Todo<F>>::new();
             while batch.last().is_none_or(Todo::is_small) && batch.len() < 8 {
-                match parser.cut() {
+                match parser.cut(true) {
                     Some(todo) => batch.push(todo),
                     None => match pieces.next().await {
                         Some(piece) => batch.extend(parser.take(piece)),
@@ -252,8 +254,14 @@ impl<F: Format> Blocks for (Pieces, Parser<F>) {
         let ((source, parser), mut pieces) = (self, Vec::new());
         let next = source.read(&mut pieces);
         for piece in pieces {
-            let all = parser.take(piece).into_iter().chain(std::iter::from_fn(|| parser.cut()));
-            events.extend(all.flat_map(Todo::finish));
+            // A stop cannot drain what is still on this thread. So a slow stream's lines go on at once, and
+            // a block has only a moment.
+            let is_full =
+                matches!(&piece, Piece::Block(_, block) if block.len() >= DECODED_AT_ONCE / 4);
+            let until = Instant::now() + Duration::from_millis(5);
+            let first = parser.take(piece);
+            let rest = std::iter::from_fn(|| parser.cut(is_full && Instant::now() < until));
+            events.extend(first.into_iter().chain(rest).flat_map(Todo::finish));
         }
         next
     }

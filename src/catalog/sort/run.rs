@@ -14,6 +14,7 @@ use std::sync::Arc;
 use super::prefix::Prefix;
 use crate::catalog::common::Order;
 use crate::config::Footprint;
+use crate::extend::ItemOrigin;
 use crate::record::{Names, Record, SharedNames, Text, Value};
 use crate::sync::Mutex;
 
@@ -35,14 +36,15 @@ pub(super) enum Run {
 #[derive(Clone)]
 pub(super) struct Spilled {
     file: Arc<Mutex<File>>,
-    /// The length of each batch that is left, and where the first begins.
-    batches: VecDeque<usize>,
+    /// Of each batch that is left: its length, and by their indexes the origins that a later stage needs.
+    batches: VecDeque<(usize, Vec<(usize, ItemOrigin)>)>,
+    /// Where the first begins.
     offset: u64,
     count: usize,
 }
 
-/// A record's names unless they are those of the one before it, its values, and whether it is partial.
-type Stored = (Option<Vec<Text>>, Vec<Value>, bool);
+/// A record's names unless they are those of the one before it, and its values.
+type Stored = (Option<Vec<Text>>, Vec<Value>);
 
 impl Run {
     /// Equal records keep their order.
@@ -76,12 +78,14 @@ impl Run {
             }
             let stored = records.iter().map(|it| {
                 let names = Some(it.names()).filter(|names| last.replace(*names) != Some(names));
-                (names.map(|names| &**names), it.values(), it.origin.is_partial())
+                (names.map(|names| &**names), it.values())
             });
             bytes.clear();
             ciborium::into_writer(&Vec::from_iter(stored), &mut bytes).map_err(io::Error::other)?;
             file.write_all(&bytes)?;
-            batches.push_back(bytes.len());
+            let origins = records.iter().map(|it| &it.origin).enumerate();
+            let origins = origins.filter(|(_, it)| it.is_known() || it.is_partial());
+            batches.push_back((bytes.len(), origins.map(|(at, it)| (at, it.clone())).collect()));
             count += records.len();
         }
     }
@@ -97,24 +101,22 @@ impl Run {
 impl Spilled {
     /// It is empty at the end. A clone reads by itself.
     pub fn next_batch(&mut self) -> io::Result<Vec<Record>> {
-        let Some(length) = self.batches.pop_front() else { return Ok(Vec::new()) };
+        let Some((length, origins)) = self.batches.pop_front() else { return Ok(Vec::new()) };
         let (mut file, mut bytes) = (self.file.lock(), vec![0; length]);
         file.seek(SeekFrom::Start(self.offset))?;
         file.read_exact(&mut bytes)?;
         self.offset += length as u64;
         let stored: Vec<Stored> = ciborium::from_reader(&bytes[..]).map_err(io::Error::other)?;
         let mut names = Names::default();
-        let record = |(own, values, is_partial): Stored| {
+        let record = |(own, values): Stored| {
             if let Some(own) = own {
                 names = Names::new(own).map_err(io::Error::other)?;
             }
-            let mut record = names.record(values);
-            if is_partial {
-                record.origin.set_partial();
-            }
-            Ok(record)
+            Ok(names.record(values))
         };
-        stored.into_iter().map(record).collect()
+        let mut records: Vec<_> = stored.into_iter().map(record).collect::<io::Result<_>>()?;
+        origins.into_iter().for_each(|(at, origin)| records[at].origin = origin);
+        Ok(records)
     }
 }
 

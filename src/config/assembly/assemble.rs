@@ -98,6 +98,7 @@ impl Prepared {
     /// Links the ports that `new` has pipes between, and gives those their capacities.
     fn wire(&self, p: &Pipeline, old: &Assembly, new: &Assembly) {
         let draft = &mut *p.draft.lock();
+        draft.topology.index_added();
         for (output, _) in old.pipes.iter().filter(|(from, to)| new.pipes.get(*from) != Some(to)) {
             if let Ok(from) = draft.topology.find_output(output) {
                 draft.unlink_output(from);

@@ -376,7 +376,7 @@ mod tests {
         assert_eq!(table.replace('\t', ";"), r#"before|a\u001b;b|"""x\ny\u009b";"\r"|"#);
         let line = shown(false, &mut |bytes| encode_line(&record.values()[0], bytes));
         assert_eq!(line, r#"before|"x\ny\u009b|"#);
-        let json = shown(false, &mut |bytes| encode_json(&record, bytes));
+        let json = shown(false, &mut |bytes| JsonEncoder::default().encode(&record, bytes));
         assert_eq!(json, r#"before|{"a\u001b":"\"x\ny\u009b","b":"\r"}|"#);
     }
 }

@@ -8,6 +8,7 @@ use super::ir::{
     Arithmetic, Comparison, Expr, Function, Key, Place, Program, Root, Rounds, Statement,
 };
 use super::limits::MAX_VARIABLES;
+use super::time_limit::ROUNDS_BETWEEN_LOOKS;
 use super::{Kind, in_place};
 use crate::record::{Names, Text, Value};
 
@@ -26,6 +27,8 @@ pub(super) fn lower(script: &Interpreter) -> Option<Program> {
     let body = lowering.block(script.ast.statements(), !script.kind.may_write())?;
     let Lowering { keys, locals, costly_calls, .. } = lowering;
     let program = Program { body, keys, locals };
+    let costly_calls =
+        costly_calls * if program.has_loops() { 2 * ROUNDS_BETWEEN_LOOKS } else { 1 };
     let is_modest = program.locals.len() + 2 < MAX_VARIABLES && costly_calls <= MAX_COSTLY_CALLS;
     (is_modest && keeps_order(&program, &program.body, &mut Vec::new())).then_some(program)
 }

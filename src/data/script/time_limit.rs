@@ -57,6 +57,8 @@ pub(super) fn has_expired() -> bool {
     has_expired
 }
 
+pub(super) const ROUNDS_BETWEEN_LOOKS: usize = 16;
+
 /// How long the lowered tree goes on with loops. Then it leaves the record to Rhai, which has the limits.
 pub(super) struct Patience {
     rounds: usize,
@@ -73,7 +75,7 @@ impl Patience {
     #[inline]
     pub fn spend_a_round(&mut self) -> Option<()> {
         self.spent += 1;
-        if self.spent.is_multiple_of(16) {
+        if self.spent.is_multiple_of(ROUNDS_BETWEEN_LOOKS) {
             let now = Instant::now();
             (now < *self.until.get_or_insert(now + MAX_TIME / 50)).then_some(())?;
         }

@@ -81,10 +81,12 @@ impl<T> Pipe<T> {
         self.credit.byte_budget() / PACKETS_IN_BUDGET
     }
 
-    /// Enters a packet that has just been admitted. Returns how many more bytes fit once the pipe
-    /// has room.
-    pub(super) fn charge(&self, items: usize, bytes: usize) -> usize {
+    /// Enters a packet that has just been admitted: `weighed.0` items that weigh `weighed.1`, and the
+    /// `rest`. Returns how many more bytes fit once the pipe has room.
+    pub(super) fn charge(&self, weighed: (usize, usize), rest: &[T]) -> usize {
         let (Some(budget), ledger) = &mut *self.accounts.lock() else { return usize::MAX };
+        let (items, bytes) =
+            (weighed.0 + rest.len(), weighed.1.saturating_add((budget.size_of)(rest)));
         let sent = self.credit.sent();
         ledger.packets.push_back((sent - std::mem::replace(&mut ledger.end, sent), bytes));
         ledger.bytes += bytes as u128;

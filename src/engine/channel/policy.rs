@@ -48,8 +48,8 @@ impl<T> Pipe<T> {
             self.refuse(Packet::Item(item));
             return false;
         }
-        if let Some(budget) = (credit.byte_budget() != 0).then(|| self.byte_budget()).flatten() {
-            self.charge(1, (budget.size_of)(std::slice::from_ref(&item)));
+        if credit.byte_budget() != 0 {
+            self.charge((0, 0), std::slice::from_ref(&item));
         }
         self.push(Packet::Item(item));
         true

@@ -130,7 +130,7 @@ impl<T> Writer<T> {
         if !credit.admit(packed.count()) {
             return self.pipe.refuse(Packet::Packed(Box::new(packed)));
         }
-        self.pipe.charge(packed.count(), packed.bytes());
+        self.pipe.charge((packed.count(), packed.bytes()), &[]);
         self.pipe.push(Packet::Packed(Box::new(packed)));
     }
 
@@ -148,9 +148,8 @@ impl<T> Writer<T> {
     fn account(&mut self, admitted: &[T]) {
         let weighed = std::mem::take(&mut self.weighed);
         self.allowance = self.pipe.largest_chunk();
-        if let Some(size_of) = self.size_of.as_ref().filter(|_| !admitted.is_empty()) {
-            let bytes = weighed.1.saturating_add(size_of(&admitted[weighed.0..]));
-            self.allowance = self.allowance.min(self.pipe.charge(admitted.len(), bytes));
+        if !admitted.is_empty() {
+            self.allowance = self.allowance.min(self.pipe.charge(weighed, &admitted[weighed.0..]));
         }
     }
 

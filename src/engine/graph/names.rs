@@ -30,6 +30,9 @@ impl Draft {
     }
 
     pub fn resolve_named_links(&mut self) {
+        if !self.named_links.is_empty() {
+            self.topology.index_added();
+        }
         for (from, to) in std::mem::take(&mut self.named_links) {
             match (self.topology.find_output(&from), self.topology.find_input(&to)) {
                 (Ok(from), Ok(to)) => self.link(from, to),
@@ -58,9 +61,16 @@ impl Topology {
     }
 
     pub fn find(&self, name: &str) -> Result<StageId, Fault> {
+        let is_so_named = |id: &StageId| self.nodes.get(id).is_some_and(|node| node.name == name);
+        let indexed = || self.added_names.get(name).copied().filter(is_so_named);
         let added = || self.added().find(|(_, node)| node.name == name).map(|(&id, _)| id);
-        let found = self.find_running(name).or_else(added);
+        let found = self.find_running(name).or_else(indexed).or_else(added);
         found.ok_or_else(|| Fault::of_stage(name, "there is no such stage"))
+    }
+
+    /// Makes [`find`](Self::find) quick for the stages added so far, before many are looked up.
+    pub fn index_added(&mut self) {
+        self.added_names = self.added().map(|(&id, node)| (node.name.clone(), id)).collect();
     }
 
     pub fn find_running(&self, name: &str) -> Option<StageId> {

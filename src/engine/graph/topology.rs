@@ -31,6 +31,8 @@ pub(crate) struct Topology {
     /// The running stages by name, and by what they claim. One that the draft has removed is still here.
     pub(super) names: Overlay<String, StageId>,
     pub(super) claims: Overlay<(String, String), StageId>,
+    /// Where to look first for a stage that is not running yet, and so may have been renamed.
+    pub(super) added_names: BTreeMap<String, StageId>,
     /// The removed stages whose signals may still be under way.
     pub removed: BTreeMap<StageId, RemovedOrigin>,
     /// The full names of the composites added, and how many have each.
@@ -398,6 +400,7 @@ impl Topology {
             node.outputs.iter_mut().for_each(|output| output.live = true);
         }
         self.first_new = self.next_id;
+        self.added_names.clear();
         drop((self.names.settle(), self.claims.settle()));
         drop((self.composites.settle(), self.unnamed.settle(), self.opaque.settle()));
         (leftovers, self.nodes.settle(), self.replicas.settle())

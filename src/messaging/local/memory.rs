@@ -170,10 +170,13 @@ impl Tables for Memory {
         Ok(())
     }
 
-    fn remove(&mut self, key: i64) -> Result<i64> {
-        let leased = self.leased.remove(&key).map(|(_, stored)| stored);
-        let stored = leased.or_else(|| self.waiting.remove(&key));
-        Ok(stored.ok_or_else(|| missing("a message"))?.body.len() as i64)
+    fn remove(&mut self, keys: &[i64]) -> Result<i64> {
+        let remove = |key| {
+            let leased = self.leased.remove(key).map(|(_, stored)| stored);
+            let stored = leased.or_else(|| self.waiting.remove(key));
+            Ok(stored.ok_or_else(|| missing("a message"))?.body.len() as i64)
+        };
+        keys.iter().map(remove).sum()
     }
 
     fn claim(&mut self, pipeline: &str) -> Result<bool> {

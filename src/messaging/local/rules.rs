@@ -140,7 +140,7 @@ fn shed(tables: &mut dyn Tables, lane: &mut Lane, limits: Limits) -> Result<()> 
             ControlFlow::Break(())
         })?;
         let Some(oldest) = oldest else { break };
-        lane.bytes -= tables.remove(oldest)?;
+        lane.bytes -= tables.remove(&[oldest])?;
         (lane.messages, lane.lost, keys.start) = (lane.messages - 1, lane.lost + 1, oldest);
     }
     Ok(())
@@ -287,9 +287,7 @@ pub(super) fn settle(
     let (_, mut lane) = state_and_lane(tables, reader)?;
     lane.leased -= keys.len() as i64;
     if verdict == Verdict::Ack {
-        for &key in keys {
-            lane.bytes -= tables.remove(key)?;
-        }
+        lane.bytes -= tables.remove(keys)?;
         (lane.messages, lane.pressed) = (lane.messages - keys.len() as i64, false);
     } else {
         keys.iter().try_for_each(|&key| tables.end_lease(key, verdict == Verdict::Retry))?;

@@ -100,8 +100,8 @@ pub(super) trait Tables: LogTables {
     fn is_leased(&mut self, key: i64) -> Result<bool>;
     fn add_attempts(&mut self, leased: i64, count: i32) -> Result<()>;
     fn end_lease(&mut self, key: i64, counts: bool) -> Result<()>;
-    /// Returns the size of its body.
-    fn remove(&mut self, key: i64) -> Result<i64>;
+    /// Returns the size of their bodies.
+    fn remove(&mut self, keys: &[i64]) -> Result<i64>;
 
     /// Gives the pipeline's name to this handle of the store, unless any live one has it.
     fn claim(&mut self, pipeline: &str) -> Result<bool>;

@@ -40,7 +40,7 @@ pub(super) struct Plan {
     /// The fields that those depend on, unless that is all.
     pub tested: Option<Vec<Text>>,
     pub longest: usize,
-    /// What the last job took. 0 before the first.
+    /// What the last job cost, in time or in as much of its memory. 0 before the first.
     pub nanos_per_kib: AtomicU64,
     /// Copies of the steps that no job has, with what they have cached.
     pub spare: Mutex<Vec<Vec<Box<dyn AnyStep>>>>,

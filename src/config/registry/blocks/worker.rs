@@ -16,10 +16,14 @@ use crate::sync::Ordering::Relaxed;
 
 /// A job should take about so long, so that slow steps keep no record, and no stop, waiting.
 const JOB_NANOS: u64 = 4_000_000;
+/// And make about so many bytes, which then are still in a cache when they are used.
+const JOB_BYTES: u64 = 512 << 10;
 /// The size of a job while nothing is known.
 const FIRST_JOB: usize = 8 << 10;
-/// A step can make a short line large. Beyond this, the rest of the job is left to the stages.
-const MOST_MADE: usize = 8 << 20;
+/// A job that proves to cost so many times too much leaves its rest to the stages.
+const MOST_OVERRUN: u64 = 16;
+/// A batch that takes this long is left to them too. Its script may run out of time if it is run again.
+const TOO_SLOW: Duration = Duration::from_secs(1);
 const MOST_IN_A_SEGMENT: usize = 100 << 10;
 /// A batch has at most so many lines, and fewer if it would take longer than this.
 const BATCH: (usize, Duration) = (256, Duration::from_micros(400));
@@ -61,14 +65,11 @@ impl Job {
 
     /// It gives up when `wanted` has gone.
     pub fn run(self, wanted: Option<&Weak<()>>) -> Vec<Part> {
-        let (Self { plan, lines, .. }, began) = (&self, Instant::now());
+        let Self { plan, lines, .. } = &self;
         let Ok(text) = simdutf8::basic::from_utf8(lines.bytes()) else {
             return vec![Part::Unread(Arc::clone(&lines.block), lines.range.clone())];
         };
-        let parts = plan.with_steps(|steps| Worker::new(&self, text).run(steps, wanted));
-        let cost = (began.elapsed().as_nanos() << 10) / text.len() as u128;
-        plan.nanos_per_kib.store(cost.max(1) as u64, Relaxed);
-        parts
+        plan.with_steps(|steps| Worker::new(&self, text).run(steps, wanted))
     }
 }
 
@@ -128,7 +129,8 @@ impl<'a> Worker<'a> {
 
     fn run(mut self, steps: &mut [Box<dyn AnyStep>], wanted: Option<&Weak<()>>) -> Vec<Part> {
         let (plan, mut clock, mut most) = (&*self.job.plan, Instant::now(), 4);
-        while self.closed_bytes < MOST_MADE
+        let (start, mut cost) = (clock, 0);
+        while cost < MOST_OVERRUN * JOB_NANOS
             && wanted.is_none_or(|it| it.strong_count() > 0)
             && self.batch.advance(most)
         {
@@ -156,10 +158,17 @@ impl<'a> Worker<'a> {
                     charge(&plan.steps[at]);
                 }
             }
+            if began.elapsed() >= TOO_SLOW {
+                batch.alive.clear();
+                dropped.iter_mut().for_each(|it| it.fill(false));
+            }
             self.gather();
             charge(plan.end.as_ref().unwrap_or(&plan.reader));
+            let made = (self.closed_bytes + self.made_bytes) as u64;
+            cost = ((clock - start).as_nanos() as u64).max(made * JOB_NANOS / JOB_BYTES);
             most = if clock - began < BATCH.1 { BATCH.0.min(4 * most) } else { most.div_ceil(2) };
         }
+        plan.nanos_per_kib.store(((cost << 10) / self.batch.end().max(1) as u64).max(1), Relaxed);
         self.close(0);
         self.leave(self.batch.text.len());
         self.parts

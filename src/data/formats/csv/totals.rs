@@ -111,6 +111,8 @@ fn odd_amount(cell: &str, decimal_mark: u8) -> Option<Amount> {
         .then_some(Amount { value, place: if one > 1.0 { 1.0 / one } else { 0.0 } })
 }
 
+const NOISE: f64 = 1e-11;
+
 /// The running sums of the columns that hold numbers.
 #[derive(Clone, Default)]
 pub(crate) struct Sums {
@@ -123,6 +125,8 @@ pub(crate) struct Sums {
 struct Sum {
     column: usize,
     so_far: f64,
+    /// The same with no signs. Rounding takes a tiny part of this, whatever the order of the additions.
+    gross: f64,
     /// The least and the most that `so_far` has been, and the largest amount whatever its sign. Only
     /// `add_rows` keeps them.
     range: (f64, f64),
@@ -136,7 +140,7 @@ impl Sum {
     /// A spreadsheet rounds what it shows of each of the `rounded` rows, but sums all the places.
     #[inline]
     fn is_times(&self, times: f64, Amount { value, place }: Amount, rounded: f64) -> bool {
-        let (gap, noise) = (self.so_far - times * value, self.so_far * 1e-11);
+        let (gap, noise) = (self.so_far - times * value, self.gross * NOISE);
         gap * gap <= rounded * place * place + noise * noise
     }
 }
@@ -160,7 +164,8 @@ impl Sums {
     pub(super) fn add(&mut self) {
         self.rows += 1.0;
         for sum in &mut self.columns {
-            sum.so_far += sum.in_hand.take().map_or(0.0, |amount| amount.value);
+            let value = sum.in_hand.take().map_or(0.0, |amount| amount.value);
+            (sum.so_far, sum.gross) = (sum.so_far + value, sum.gross + value.abs());
         }
     }
 
@@ -174,13 +179,14 @@ impl Sums {
         let max = |a: f64, b: f64| if a > b { a } else { b };
         self.rows += rows.len() as f64;
         for (sum, amounts) in self.columns.iter_mut().zip(amounts) {
-            let Sum { mut so_far, range: (mut least, mut most), mut largest, .. } = *sum;
+            let Sum { mut so_far, mut gross, range: (mut least, mut most), mut largest, .. } = *sum;
             for value in &amounts[rows.clone()] {
-                so_far += value;
+                (so_far, gross) = (so_far + value, gross + value.abs());
                 least = if so_far < least { so_far } else { least };
                 (most, largest) = (max(most, so_far), max(largest, value.abs()));
             }
-            (sum.so_far, sum.range, sum.largest) = (so_far, (least, most), largest);
+            (sum.so_far, sum.gross, sum.range, sum.largest) =
+                (so_far, gross, (least, most), largest);
         }
     }
 
@@ -192,14 +198,16 @@ impl Sums {
     /// Adds the next rows, which have been summed by themselves.
     pub(super) fn add_all(&mut self, next: &Self) {
         self.rows += next.rows;
-        self.columns.iter_mut().zip(&next.columns).for_each(|(sum, it)| sum.so_far += it.so_far);
+        for (sum, next) in self.columns.iter_mut().zip(&next.columns) {
+            (sum.so_far, sum.gross) = (sum.so_far + next.so_far, sum.gross + next.gross);
+        }
     }
 
     /// False only if none of those would [have a sum](Self::row_has_a_sum).
     pub(super) fn may_be_among(&self, next: &Self) -> bool {
         let rounding = (self.rows + next.rows).sqrt();
-        self.columns.iter().zip(&next.columns).any(|(Sum { so_far, .. }, next)| {
-            let reach = 3.0 * next.largest + rounding;
+        self.columns.iter().zip(&next.columns).any(|(Sum { so_far, gross, .. }, next)| {
+            let reach = 3.0 * next.largest + rounding + (gross + next.gross) * NOISE;
             let is_far = so_far + next.range.0 > reach || so_far + next.range.1 < -reach;
             next.largest != 0.0 && !is_far
         })
@@ -213,7 +221,9 @@ impl Sums {
     }
 
     pub(super) fn release(&mut self) {
-        self.columns.iter_mut().for_each(|sum| sum.so_far += std::mem::take(&mut sum.held));
+        for Sum { so_far, gross, held, .. } in &mut self.columns {
+            (*so_far, *gross, *held) = (*so_far + *held, *gross + held.abs(), 0.0);
+        }
     }
 
     #[inline]

@@ -174,9 +174,46 @@ fn random_scripts_agree_on_random_records() {
 }
 
 #[test]
+fn random_loops_agree_on_random_records() {
+    let (samples, state, mut answers) = (samples(), super::record(r#"{"sum":5}"#), 0);
+    let heads = ["for x in r.list", "for x in r.n", "for y in r.t.split(\"1\")", "for x in 0..r.i"];
+    let heads =
+        heads.into_iter().chain(["for x in r.i..=4", "for x in 3..1", "while x < 4", "loop"]);
+    let heads: Vec<_> = heads.collect();
+    for seed in 0..700 {
+        let mut writer = Writer(Rng::with_seed(seed));
+        let [outer, inner] = [(); 2].map(|()| heads[writer.0.usize(..heads.len())]);
+        let [a, b, c] = ['S'; 3].map(|sort| writer.write(sort, 1));
+        let [skips, stops] = ['B'; 2].map(|sort| writer.write(sort, 1));
+        let source = format!(
+            "let x = 1; let n = 0; {outer} {{ n += 1; if n > 6 {{ break; }} {a} if {skips} {{ continue; }}
+                {inner} {{ x += 1; n += 1; if n > 9 || {stops} {{ break; }} {b} }} {c} }} r.rounds = [n, x];"
+        );
+        let Some(mut script) =
+            Script::compile(&source, Kind::Stateful).ok().filter(|it| it.machine.is_some())
+        else {
+            continue;
+        };
+        for _ in 0..10 {
+            answers += usize::from(agrees(&mut script, &source, &writer.record(&samples), &state));
+        }
+    }
+    assert!(answers > 400, "the tree answered {answers} of 7,000");
+}
+
+#[test]
+fn the_tree_answers_only_for_loops_that_are_within_rhais_steps() {
+    let mut script =
+        Script::compile("let n = 0; for i in 0..r.n { n += i; } r.sum = n;", Kind::Update).unwrap();
+    let answers = [100, 5000, 10_000, 400_000]
+        .map(|n| agrees(&mut script, "a sum", &Record::from_iter([("n", n)]), &Record::new()));
+    assert_eq!((answers[0], answers[3]), (true, false));
+}
+
+#[test]
 fn fields_added_to_a_replaced_record_have_one_order_whatever_else_the_script_does() {
     for rest in ["r.x = 1; r.b = 2;", "r.remove(\"y\");", "r.n.x = 1; r.n.b = 2;", "r.z = 3;"] {
-        let [fast, slow] = ["", "for n in 0..1 {}"].map(|first| {
+        let [fast, slow] = ["", "let unused = || 1;"].map(|first| {
             let source = format!("{first} r = #{{ z: 1, y: 2, n: #{{ m: 0 }} }}; {rest}");
             let mut record = Record::new();
             Script::compile(&source, Kind::Update).unwrap().update(&mut record).unwrap();

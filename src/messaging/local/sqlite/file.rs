@@ -10,7 +10,7 @@ use crate::messaging::error::{Error, ErrorKind, Result};
 
 /// "tjoi" in ASCII.
 const APPLICATION_ID: i64 = 0x746a_6f69;
-const FORMAT: i64 = 1;
+const FORMAT: i64 = 2;
 /// How long another process may keep the file locked.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 /// SQLite's own pauses grow to 100 ms, and so miss the gaps between a busy process's commits.
@@ -70,15 +70,15 @@ fn pause_and_try_again(pauses_so_far: i32) -> bool {
     BEGAN.get().elapsed() < BUSY_TIMEOUT
 }
 
-/// Refuses a file that is neither blank nor of this format.
+/// Refuses a file that is neither blank nor of a known format.
 fn is_blank(db: &Connection) -> Result<bool> {
     let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                FROM pragma_application_id, pragma_user_version";
     match db.query_row(sql, [], |row| <(i64, i64, i64)>::try_from(row)).or_store_error()? {
         (0, 0, 0) => Ok(true),
-        (APPLICATION_ID, FORMAT, _) => Ok(false),
+        (APPLICATION_ID, 1..=FORMAT, _) => Ok(false),
         (APPLICATION_ID, format, _) => Err(damaged(format!(
-            "it has format {format}, and this version of teejoin reads format {FORMAT}"
+            "it has format {format}, and this version of teejoin reads up to format {FORMAT}"
         ))),
         _ => Err(damaged("it is another program's database. Give the store a file of its own")),
     }
@@ -104,10 +104,22 @@ pub(super) fn is_busy(error: &rusqlite::Error) -> bool {
 }
 
 fn create_tables(db: &Connection) -> Result<()> {
-    let marks = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}");
+    let marks = format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = 1");
     db.execute_batch(include_str!("schema.sql"))
         .and_then(|()| db.execute_batch(&marks))
         .or_store_error()
+}
+
+/// Brings the file to this format, within a transaction. An older release could not read it then.
+pub(super) fn upgrade(db: &Connection, is_alone: impl FnOnce() -> Result<bool>) -> Result<()> {
+    if db.query_row("PRAGMA user_version", [], |row| row.get(0)) == Ok(FORMAT) {
+        return Ok(());
+    }
+    if !is_alone()? {
+        let why = "an older version of teejoin has it open. Stop that, so that it can be upgraded";
+        return Err(Error::new(ErrorKind::Unavailable, why));
+    }
+    db.execute_batch(include_str!("format-2.sql")).or_store_error()
 }
 
 /// Takes the write lock first, since SQLite cannot wait for it in the middle of a transaction.

@@ -6,6 +6,7 @@
 
 mod file;
 mod logs;
+mod messages;
 mod owners;
 mod rows;
 

@@ -9,19 +9,10 @@ use std::time::Duration;
 
 use rusqlite::{Connection, OpenFlags};
 
-use super::file::{OrStoreError, transaction};
+use super::file::{self, OrStoreError, transaction};
 use super::rows::Rows;
 use crate::messaging::error::Result;
 use crate::messaging::local::rules;
-
-/// `claims` says which owner has which checkpoint name. A row counts only while its owner's is
-/// there, so the table holds nothing that lasts, and is no part of the format.
-///
-/// A store without it has counted every failed run as a delivery, whatever the cause. Its messages
-/// keep two of the default attempts.
-const FIRST_OPENING: &str = "
-    CREATE TABLE claims (pipeline TEXT PRIMARY KEY, owner INTEGER NOT NULL) WITHOUT ROWID;
-    UPDATE deliveries SET count = 3 WHERE count > 3";
 
 pub(super) struct Owner {
     pub id: i64,
@@ -40,11 +31,10 @@ impl Owner {
     /// The lock is held before the row can be seen.
     pub fn enrol(db: &Connection, store: PathBuf) -> Result<Self> {
         transaction(db, || {
-            // `table_exists` goes by the schema as this connection last saw it.
-            let sql = "SELECT count(*) = 0 FROM sqlite_schema WHERE name = 'claims'";
-            if db.query_row(sql, [], |row| row.get(0)).or_store_error()? {
-                db.execute_batch(FIRST_OPENING).or_store_error()?;
-            }
+            file::upgrade(db, || {
+                let owners = Rows { db, owner: 0 }.column("SELECT id FROM owners", [])?;
+                Ok(owners.into_iter().all(|owner| is_dead(&lock_path(&store, owner))))
+            })?;
             db.execute("INSERT INTO owners DEFAULT VALUES", []).or_store_error()?;
             let id = db.last_insert_rowid();
             let lock = Connection::open(lock_path(&store, id)).or_store_error()?;

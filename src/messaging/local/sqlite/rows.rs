@@ -10,17 +10,7 @@ use super::file::{OrStoreError, damaged};
 use crate::extend::States;
 use crate::messaging::backend::{Lease, Message};
 use crate::messaging::error::Result;
-use crate::messaging::local::rules::missing;
 use crate::messaging::local::tables::{Lane, Limits, ReaderState, Tables, Visitor, keys_of};
-
-/// Rows in one statement share its cursor, and so cost less than one each.
-static INSERTS: LazyLock<[(usize, String); 3]> = LazyLock::new(|| {
-    [32, 4, 1].map(|rows| {
-        // `OR FAIL` spares a statement journal. A failure rolls the transaction back anyway.
-        let values = vec!["(?, ?, ?, ?)"; rows].join(", ");
-        (rows, format!("INSERT OR FAIL INTO messages VALUES {values}"))
-    })
-});
 
 pub(super) struct Rows<'a> {
     pub db: &'a Connection,
@@ -87,41 +77,6 @@ impl Rows<'_> {
 
     pub fn column<R: FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<R>> {
         self.query(sql, params, |row| row.get(0))
-    }
-
-    fn insert_rows(&self, mut messages: &[(i64, &Message)]) -> rusqlite::Result<()> {
-        for (rows, sql) in INSERTS.iter() {
-            if messages.len() < *rows {
-                continue;
-            }
-            let mut statement = self.db.prepare_cached(sql)?;
-            let mut chunks = messages.chunks_exact(*rows);
-            for chunk in &mut chunks {
-                for ((key, Message { subject, body, .. }), at) in chunk.iter().zip((1..).step_by(4))
-                {
-                    statement.raw_bind_parameter::<usize, _>(at, key)?;
-                    statement.raw_bind_parameter(at + 1, subject)?;
-                    statement.raw_bind_parameter(at + 2, checksum(subject.as_bytes(), body))?;
-                    statement.raw_bind_parameter(at + 3, &body[..])?;
-                }
-                statement.raw_execute()?;
-            }
-            messages = chunks.remainder();
-        }
-        Ok(())
-    }
-
-    fn scan_rows(&self, keys: Range<i64>, visit: &mut Visitor<'_>) -> rusqlite::Result<()> {
-        let mut statement = self.db.prepare_cached(
-            "SELECT key, subject, coalesce(count, 0) FROM messages LEFT JOIN deliveries USING (key)
-             WHERE key >= ? AND key < ? AND reader IS NULL ORDER BY key",
-        )?;
-        let mut rows = statement.query([keys.start, keys.end])?;
-        while let Some(row) = rows.next()?
-            && visit(row.get(0)?, &String::from_utf8_lossy(bytes(row, 1)?), row.get(2)?)
-                .is_continue()
-        {}
-        Ok(())
     }
 }
 
@@ -202,23 +157,16 @@ impl Tables for Rows<'_> {
     }
 
     fn insert(&mut self, messages: &[(i64, &Message)]) -> Result<()> {
-        self.insert_rows(messages).or_store_error()
+        self.insert_messages(messages).or_store_error()
     }
 
     fn scan(&mut self, keys: Range<i64>, visit: &mut Visitor<'_>) -> Result<()> {
-        self.scan_rows(keys, visit).or_store_error()
+        self.scan_messages(keys, visit)
     }
 
     fn lease(&mut self, key: i64, reader: i64, attempt: u32) -> Result<Lease> {
         self.execute("REPLACE INTO deliveries VALUES (?, ?, ?)", (key, attempt, reader))?;
-        let sql = "SELECT subject, body, checksum FROM messages WHERE key = ?";
-        let mut found = self.query(sql, [key], |row| {
-            let (subject, body) = (bytes(row, 0)?, bytes(row, 1)?);
-            let damaged = row.get(2).ok() != Some(checksum(subject, body));
-            let subject = String::from_utf8_lossy(subject).into_owned();
-            Ok(Lease { receipt: key as u64, subject, body: body.to_vec(), attempt, damaged })
-        })?;
-        found.pop().ok_or_else(|| missing("a message"))
+        self.read_message(key, attempt)
     }
 
     fn leased_by(&mut self, reader: i64) -> Result<Vec<i64>> {
@@ -239,12 +187,8 @@ impl Tables for Rows<'_> {
         self.execute(sql, (!counts, key))
     }
 
-    fn remove(&mut self, key: i64) -> Result<i64> {
-        let size =
-            self.column("SELECT octet_length(body) FROM messages WHERE key = ?", [key])?.pop();
-        self.execute("DELETE FROM messages WHERE key = ?", [key])?;
-        self.execute("DELETE FROM deliveries WHERE key = ?", [key])?;
-        size.ok_or_else(|| missing("a message"))
+    fn remove(&mut self, keys: &[i64]) -> Result<i64> {
+        self.remove_messages(keys)
     }
 
     fn claim(&mut self, pipeline: &str) -> Result<bool> {

@@ -1,4 +1,4 @@
--- Format 1.
+-- Format 1. A new store is made so, and then upgraded like any other.
 
 CREATE TABLE channels (
     channel TEXT PRIMARY KEY,
@@ -21,7 +21,7 @@ CREATE TABLE lanes (
 );
 CREATE INDEX lanes_of_channel ON lanes (channel);
 
--- Rows never change, and there is no index, so that a send is a bare append.
+-- There is no index, so that a send is a bare append.
 -- A key is 15 bits of lane, 4 of rank and 44 of number. The checksum is CRC-32 of subject and body.
 CREATE TABLE messages (
     key INTEGER PRIMARY KEY,
