@@ -24,6 +24,8 @@ watched=
 trap '[ -z "$watched" ] || kill "$watched"; [ -n "${WORK:-}" ] || rm -rf "$work"' EXIT
 mkdir -p "$work" && cd "$work"
 [ -e access.log ] || "$duckdb" -cmd "SET VARIABLE scale = ${SCALE:-1}" < "$jobs/inputs.sql"
+LOG_LINES=$(wc -l < access.log)
+export LOG_LINES
 
 median() { sort -g | awk '{ all[NR] = $1 } END { print all[int((NR + 1) / 2)] }'; }
 
@@ -36,9 +38,11 @@ row() {
 }
 
 # Each of these runs a job, and leaves its result in ours.* or peer.*.
-input_of() { if [ "$1" = stdin ]; then cat routes.csv; fi; }
-run_ours() { input_of "$1" | "$gnu_time" -f %M -o kb "$TEEJOIN" run --quiet "$jobs/$1.yaml"; }
-run_duckdb() { input_of "$1" | "$duckdb" -f "$jobs/$1.sql"; }
+with_input() {
+    if [ "$1" = stdin ]; then cat routes.csv | "${@:2}"; else "${@:2}"; fi
+}
+run_ours() { with_input "$1" "$gnu_time" -f %M -o kb "$TEEJOIN" run --quiet "$jobs/$1.yaml"; }
+run_duckdb() { with_input "$1" "$duckdb" -f "$jobs/$1.sql"; }
 
 # These two have only the jobs that they are meant for. Miller has no exact decimals.
 run_mlr() {
@@ -46,7 +50,7 @@ run_mlr() {
     local paid=(filter '$status == "paid"' then stats1 -a sum,count -f quantity -g customer)
     case $1 in
         narrow) mlr --c2l "${routes[@]}" routes.csv ;;
-        stdin) input_of stdin | mlr --c2l "${routes[@]}" ;;
+        stdin) with_input stdin mlr --c2l "${routes[@]}" ;;
         small-files) mlr --c2l "${routes[@]}" parts/*/*.csv ;;
         ten-rows) mlr --c2l "${routes[@]}" ten.csv ;;
         wide) mlr --c2l "${paid[@]}" orders.csv ;;
@@ -68,10 +72,11 @@ run_jaq() {
 
 # Adds the seconds that TOOL takes for JOB to TOOL.times.
 timed() {
-    if [ "$1" = ours ]; then rm -f ours.*sv ours.jsonl; else rm -f peer.*; fi
+    if [ "$1" = ours ]; then rm -f ours.*sv ours.jsonl ours.sqlite*; else rm -f peer.*; fi
     local start=$EPOCHREALTIME
     "run_$1" "$2" || return
-    awk -v start="$start" -v end="$EPOCHREALTIME" 'BEGIN { print end - start }' >> "$1.times"
+    local end=$EPOCHREALTIME
+    awk -v start="$start" -v end="$end" 'BEGIN { print end - start }' >> "$1.times"
 }
 
 # Of JOB's result in FILE. It is the same for any spelling of a number or a time, and any order of groups.
