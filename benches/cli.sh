@@ -41,7 +41,12 @@ row() {
 with_input() {
     if [ "$1" = stdin ]; then cat routes.csv | "${@:2}"; else "${@:2}"; fi
 }
-run_ours() { with_input "$1" "$gnu_time" -f %M -o kb "$TEEJOIN" run --quiet "$jobs/$1.yaml"; }
+run_ours() {
+    local meter=("$gnu_time" -f %M -o kb)
+    # It would add its own start.
+    [ "$1" != ten-rows ] || meter=()
+    with_input "$1" "${meter[@]}" "$TEEJOIN" run --quiet "$jobs/$1.yaml"
+}
 run_duckdb() { with_input "$1" "$duckdb" -f "$jobs/$1.sql"; }
 
 # These two have only the jobs that they are meant for. Miller has no exact decimals.
@@ -107,8 +112,8 @@ race() {
             fi
         done
     done
-    local ours best megabytes
-    ours=$(median < ours.times) megabytes=$(awk '{ print $1 * 1024 / 1e6 }' kb)
+    local ours best
+    ours=$(median < ours.times)
     read -r best peer < <(for peer in $peers; do
         [ ! -e "$peer.times" ] || echo "$(median < "$peer.times") $peer"
     done | sort -g)
@@ -118,7 +123,7 @@ race() {
         ten-rows) row "$job" "$ours" - s "<0.01s" "ours < 0.01" ;;
         # Their memory is mostly state.
         sort | lookup) ;;
-        *) row "$job-resident" "$megabytes" - MB "<64MB" "ours < 64" ;;
+        *) row "$job-resident" "$(awk '{ print $1 * 1024 / 1e6 }' kb)" - MB "<64MB" "ours < 64" ;;
     esac
 }
 
