@@ -105,16 +105,13 @@ async fn work_that_was_done_ahead_for_a_replaced_stage_is_not_used() {
     records.extend((&mut out).take(100).collect::<Vec<_>>().await);
     // The new script reads a field that was left out.
     live.apply(&version("r.by = r.other"), Duration::from_secs(60)).await.unwrap();
-    let summary = live.summary();
-    let handled =
-        live.stage_metrics(&summary).into_iter().find(|it| it.name() == "mark").unwrap().sent();
     records.extend(out.collect::<Vec<_>>().await);
     let numbers = records.iter().map(|record| record.get("n").and_then(Value::as_int).unwrap());
     assert!(numbers.eq((1..ROWS).step_by(2)));
     let by: Vec<_> =
         records.iter().map(|record| record.get("by").unwrap().as_text().unwrap()).collect();
     let old = by.iter().take_while(|by| **by == "old").count();
-    assert!(old as u64 <= handled && handled < 6000, "{old} of {handled}");
+    assert!(old < 101 + 4 * 1024, "{old} are more than the pipes below the old script hold");
     assert!(by[old..].iter().all(|by| *by == "unread"));
 }
 
