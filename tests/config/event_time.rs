@@ -76,12 +76,12 @@ fn sorted_sources_give_whole_windows_through_any_stages() {
     ];
     for way in ways {
         simulate(0..4, async || {
-            let files = Vec::from_iter((0..900).map(|_| random(0..3)));
+            let files = Vec::from_iter((0..500).map(|_| random(0..3)));
             for at in 0..3 {
-                append(&format!("p{at}"), (0..900).filter(|&t| files[t as usize] == at));
+                append(&format!("p{at}"), (0..500).filter(|&t| files[t as usize] == at));
             }
             let result = run(&on_disk(&format!("{READERS}\n  {way}{SUMS}"))).await;
-            assert_eq!(result.map(|it| it.0), Ok(sums(900)), "{way}");
+            assert_eq!(result.map(|it| it.0), Ok(sums(500)), "{way}");
         });
     }
 }

@@ -12,8 +12,7 @@ mod values;
 mod write;
 
 #[cfg(feature = "optimize")]
-pub(crate) use mentions::field_names;
-pub(crate) use read::ReadCsv;
+pub(crate) use {mentions::field_names, read::ReadCsv};
 
 use crate::config::Registry;
 
