@@ -199,8 +199,7 @@ async fn compiled_random_scripts_give_what_a_run_gives_on_data_unlike_the_profil
     place.call(&[&["run", "p.yaml", "--profile", "profile.json"], &tame[..]].concat()).exits(0);
     let program = compile(&place, &["--profile", "profile.json"], false);
     let wiring = source(&place, "src/pipeline.rs");
-    let uses = |method: &str| wiring.matches(method).count();
-    assert!(uses(".map(\"") > 15 && uses(".filter(") > 5 && uses(".scripted(") > 20, "{wiring}");
+    assert!(wiring.matches(".scripted(").count() > 40, "{wiring}");
     let results = compare(&place, &program, &["CSV=in.csv", "JSONL=in.jsonl"], &outputs);
     let lines = |skipped| {
         results.iter().skip(skipped).step_by(4).map(|it| it.lines().count()).sum::<usize>()

@@ -7,6 +7,9 @@ use crate::record::{Names, Record, Text, Value};
 use crate::text::compression::binary_format;
 use crate::text::splitter::{LineSink, LoneCr, Mark, Splitter};
 
+/// How much of a block has been read, and the reader that can go on from there.
+type HandOver = (usize, Box<dyn RowReader>);
+
 /// What a decoder gives, in the order of the file.
 pub(crate) enum Run {
     Records(Vec<Record>),
@@ -207,10 +210,7 @@ impl<F: Format> Decoder<F> {
 
     /// Like [`decode`](Self::decode), but it stops as soon as a row reader can go on. It then gives
     /// that, and the length of what it has read.
-    pub fn decode_start(
-        &mut self,
-        block: &[u8],
-    ) -> (Vec<Run>, Option<(usize, Box<dyn RowReader>)>) {
+    pub fn decode_start(&mut self, block: &[u8]) -> (Vec<Run>, Option<HandOver>) {
         /// As many as a format holds back to find its layout.
         const LINES: usize = 64;
         self.lines.check_start(block);

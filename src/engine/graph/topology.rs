@@ -99,6 +99,7 @@ pub(crate) struct Node {
     pub keeps_open: bool,
     pub valve: Option<crate::engine::stage::Valve>,
     /// What the builder of the graph has noted about it. The engine only keeps that.
+    #[allow(dead_code, reason = "only pipeline files have notes")]
     pub note: Option<Arc<dyn std::any::Any + Send + Sync>>,
     pub assigns_watermarks: bool,
     /// Why it must not be in a loop.

@@ -49,7 +49,8 @@ impl Trial {
     /// Takes the run's age and that member's total. `None` while it is too early to say.
     pub fn has_paid(&self, now: Duration, items_out: u64) -> Option<bool> {
         let (time, items) = (now - self.since.0, items_out.saturating_sub(self.since.1));
-        (time >= TRIAL.0 && items >= TRIAL.1).then(|| items as f64 > self.rate * time.as_secs_f64())
+        (time >= TRIAL.0 && items >= TRIAL.1)
+            .then_some(items as f64 > self.rate * time.as_secs_f64())
     }
 }
 

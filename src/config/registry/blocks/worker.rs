@@ -147,15 +147,16 @@ impl<'a> Worker<'a> {
                     .retain(|row| batch.starts[row + 1] - batch.starts[*row] <= job.max_bytes);
             }
             charge(&plan.reader);
-            for at in 0..=steps.len() {
+            let mut steps = steps.iter_mut().zip(dropped.iter_mut()).zip(&plan.steps);
+            for at in 0..=plan.steps.len() {
                 if at == plan.filters {
                     reader.complete(batch);
                     charge(&plan.reader);
                 }
-                if let Some(step) = steps.get_mut(at) {
-                    dropped[at].fill(false);
-                    step.run_all(batch, &mut dropped[at], wanted);
-                    charge(&plan.steps[at]);
+                if let Some(((step, dropped), offer)) = steps.next() {
+                    dropped.fill(false);
+                    step.run_all(batch, dropped, wanted);
+                    charge(offer);
                 }
             }
             if began.elapsed() >= TOO_SLOW {
