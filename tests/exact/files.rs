@@ -404,6 +404,30 @@ fn a_saved_unique_keeps_its_committed_keys_when_an_edit_aborts_a_stage_below() {
 }
 
 #[test]
+fn a_lookup_keeps_its_whole_table_over_each_edit() {
+    simulate(0..4, async || {
+        let version = |unmatched: &str| {
+            let stages = format!(
+                "{FOLLOW}  rows: {{ type: values, records: [{{ n: 1, m: 10 }}, {{ n: 2, m: 20 }}] }}
+  it: {{ type: lookup_join, inputs: {{ in: [read], table: [rows] }}, by: [n], unmatched: {unmatched} }}
+  out: {{ type: write_lines, inputs: [it], field: m, path: '@/out', append: true }}"
+            );
+            file("p", &stages)
+        };
+        log([1]);
+        let live = start(&version("error")).await.unwrap();
+        for unmatched in ["drop", "keep"] {
+            sleep(Duration::from_secs(1)).await;
+            live.apply(&version(unmatched), GRACE).await.unwrap();
+            log([2]);
+        }
+        sleep(Duration::from_secs(1)).await;
+        live.shutdown(GRACE).await.unwrap();
+        assert_eq!(lines("out"), ["10", "20", "20"]);
+    });
+}
+
+#[test]
 fn a_lookup_that_is_replaced_while_its_table_comes_looks_nothing_up_in_a_part() {
     simulate(0..4, async || {
         let job = |options: &str| {

@@ -149,8 +149,14 @@ struct Matcher {
 }
 
 impl Matcher {
+    /// It copies the rows if a reader's threads share them, as when an edit has them saved.
     fn rows_mut(&mut self) -> &mut Rows {
-        Arc::get_mut(&mut self.rows).expect("the rows are shared only once they are complete")
+        if Arc::get_mut(&mut self.rows).is_none() {
+            let mut copy = Rows::new();
+            self.rows.iter().for_each(|(key, rows)| _ = copy.insert(key.clone(), rows.clone()));
+            self.rows = Arc::new(copy);
+        }
+        Arc::get_mut(&mut self.rows).expect("nothing else has this copy")
     }
 
     /// Joins the record to its last row, and says whether it goes on. `also` gets the results of the
@@ -266,7 +272,7 @@ impl LookupTable<Record, Record> for Table {
     }
 
     fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
-        if self.matcher.is_live { self.matcher.rows_mut().save(checkpoint) } else { Ok(()) }
+        if checkpoint.wants_state() { self.matcher.rows_mut().save(checkpoint) } else { Ok(()) }
     }
 
     fn restore(&mut self, saved: &SavedState) -> StageResult {
