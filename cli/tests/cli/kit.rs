@@ -71,10 +71,12 @@ impl Place {
         {
             use tokio::signal::unix::{SignalKind, signal};
             static HANDLED: std::sync::Once = std::sync::Once::new();
-            HANDLED.call_once(|| {
+            let handle = || {
                 let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build();
                 runtime.unwrap().block_on(async { drop(signal(SignalKind::hangup()).unwrap()) });
-            });
+            };
+            // The test may be in a runtime of its own.
+            HANDLED.call_once(|| std::thread::spawn(handle).join().unwrap());
         }
         Process::of(&mut self.command(arguments))
     }
