@@ -169,15 +169,12 @@ impl Matcher {
     ) -> Result<bool, String> {
         let key = self.keys.of(record)?;
         if let Some((earlier, last)) = self.rows.get(&key) {
-            let mut join = |record: &mut Record, row| {
-                self.joiner.extend(record, self.seen.completed(row).as_ref().unwrap_or(row))
-            };
+            let Self { joiner, seen, .. } = self;
             for row in earlier {
-                let mut copy = record.clone();
-                let joined = join(&mut copy, row).map_err(|why| Rejected::taking(why, &mut copy));
-                also(joined.map(|()| copy));
+                also(joiner.join(record.clone(), seen.completed(row).as_ref().unwrap_or(row)));
             }
-            return join(record, last).map(|()| true);
+            let completed = seen.completed(last);
+            return joiner.extend(record, completed.as_ref().unwrap_or(last)).map(|()| true);
         }
         let values = self.keys.values(&key);
         self.seen.check_kinds(&self.by, values, !self.is_live)?;
