@@ -10,6 +10,7 @@ use crate::config::{
     Build, Effects, FieldRule, Ordered, Passes, Problem, Registry, Rejected, StageType,
 };
 use crate::extend::HashMap;
+use crate::record::nested::parents;
 use crate::record::{Field, Names, Record, Text, Value};
 
 pub(super) const FAMILY: &str = "Shaping";
@@ -55,10 +56,15 @@ fn rearrange(
     Ok(())
 }
 
+fn may_nest<'a>(names: impl IntoIterator<Item = &'a Text>) -> bool {
+    names.into_iter().any(|name| name.contains('.'))
+}
+
 /// Keeps only some fields.
 #[derive(Deserialize, JsonSchema)]
 struct Select {
-    /// The fields to keep, in their new order. A record that lacks one is an error.
+    /// The fields to keep, in their new order. A record that lacks one is an error. A nested one
+    /// comes out under its whole name, such as `user.id`.
     fields: Vec<Text>,
 }
 
@@ -75,6 +81,15 @@ impl StageType for Select {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let kept = listed("fields", &self.fields)?;
+        if may_nest(&self.fields) {
+            let mut fields = Vec::from_iter(kept.iter().cloned().map(Field::new));
+            return changing(cx, self.effects(), move |record| {
+                let values = fields.iter_mut().map(|field| field.require(record).cloned());
+                let mut values = values.collect::<Result<_, _>>()?;
+                record.refill(&kept).append(&mut values);
+                Ok(())
+            });
+        }
         rearrange(cx, self.effects(), kept.clone(), move |names| {
             kept.iter().filter_map(|name| Some((name.clone(), names.position(name)?))).collect()
         })
@@ -110,6 +125,15 @@ impl StageType for DropFields {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let dropped = listed("fields", &self.fields)?;
         let needed = if self.if_present { Names::default() } else { dropped.clone() };
+        if may_nest(&self.fields) {
+            let [mut needed, mut dropped] =
+                [needed, dropped].map(|all| Vec::from_iter(all.iter().cloned().map(Field::new)));
+            return changing(cx, self.effects(), move |record| {
+                needed.iter_mut().try_for_each(|field| field.require(record).map(drop))?;
+                dropped.iter_mut().for_each(|field| drop(field.remove(record)));
+                Ok(())
+            });
+        }
         rearrange(cx, self.effects(), needed, move |names| {
             names
                 .iter()
@@ -121,7 +145,7 @@ impl StageType for DropFields {
     }
 }
 
-/// Gives fields other names. They keep their places.
+/// Gives fields other names. They keep their places, unless they move into or out of a nested record.
 #[derive(Deserialize, JsonSchema)]
 struct Rename {
     /// Each old name with its new one, as in `{ ts: time }`. It is an error if a record lacks the
@@ -141,19 +165,58 @@ impl StageType for Rename {
     fn output_fields(&self) -> FieldRule {
         let new: HashMap<_, _> = self.fields.0.iter().cloned().collect();
         FieldRule::new(move |asked| {
-            Names::new(asked.input("in")?.iter().map(|old| new.get(old).unwrap_or(old).clone()))
-                .ok()
+            let names = asked.input("in")?;
+            let is_nested = |name| parents(name).any(|parent| names.position(parent).is_some());
+            let moves = new.iter().any(|(old, new)| is_nested(old) || is_nested(new));
+            let renamed = names.iter().map(|old| new.get(old).unwrap_or(old).clone());
+            Names::new(renamed).ok().filter(|_| !moves)
         })
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let old = distinct("fields", self.fields.0.iter().map(|(old, _)| &**old))?;
         let new = distinct("fields", self.fields.0.iter().map(|(_, new)| &**new))?;
+        if may_nest(old.iter().chain(new.iter())) {
+            return changing(cx, self.effects(), move |record| {
+                renamed(record, &old, &new).map(|renamed| *record = renamed)
+            });
+        }
         rearrange(cx, self.effects(), old.clone(), move |names| {
             let rename = |name: &Text| old.position(name).map_or(name, |at| &new[at]).clone();
             names.iter().map(rename).zip(0..).collect()
         })
     }
+}
+
+/// For names that may be nested. All are taken out before any is set, so two can be swapped.
+fn renamed(record: &Record, old: &Names, new: &Names) -> Result<Record, String> {
+    let is_nested = |name: &str| {
+        record.get(name).is_none()
+            && parents(name).any(|it| matches!(record.get(it), Some(Value::Record(_) | Value::Null)))
+    };
+    let taken = |name: &str| format!("there is a field `{name}` already");
+    let (mut rest, mut moved) = (record.clone(), Vec::new());
+    for (old, new) in old.iter().zip(new.iter()) {
+        let mut field = Field::new(old.clone());
+        let value = field.require(record)?.clone();
+        if is_nested(old) || is_nested(new) {
+            field.remove(&mut rest);
+            moved.push((new, value));
+        }
+    }
+    let names = rest.names().iter().map(|name| old.position(name).map_or(name, |at| &new[at]));
+    let names = Names::new(names.cloned()).map_err(|twice| taken(twice.name()))?;
+    let mut renamed = names.record(rest.into_parts().1).with_origin(record.origin.clone());
+    for (name, value) in moved {
+        let is_in_null = parents(name).any(|it| renamed.reach(it) == Some(&Value::Null));
+        // What was inside a null stays so.
+        if !(is_in_null && value == Value::Null)
+            && Field::new(name.clone()).set(&mut renamed, value).is_some_and(|_| !is_in_null)
+        {
+            return Err(taken(name));
+        }
+    }
+    Ok(renamed)
 }
 
 /// Sets fields to constants.

@@ -1,10 +1,12 @@
 //! Reading, writing and watching a file's `variables`.
 
+use std::sync::Arc;
+
 use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::wire::key_of;
+use super::wire::{as_key, key_of};
 use crate::catalog::common::emit_each;
 use crate::config::{
     Build, Problem, Registry, Rejected, StageType, VariableHandle as Handle, reject,
@@ -12,6 +14,7 @@ use crate::config::{
 use crate::messaging::{self, ErrorKind};
 use crate::prelude::*;
 use crate::record::{Field, Names, Record, Text, Value};
+use crate::script::Variables;
 use crate::shared::CounterOp;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -56,6 +59,27 @@ fn whole_number(field: &mut Field, record: &Record) -> Result<i64, String> {
     let value = field.require(record)?;
     let whole = value.as_int().or_else(|| value.to_decimal()?.to_i128()?.try_into().ok());
     whole.ok_or_else(|| format!("`{}` must be a signed 64-bit int", field.name()))
+}
+
+/// What `variable(name)` and `variable(name, key)` give: this process's copy, with no wait.
+pub(super) fn for_scripts(all: Vec<(Text, Handle)>) -> Variables {
+    Arc::new(move |arguments| {
+        let name = arguments.first().and_then(|name| name.as_text());
+        let found = all.iter().find(|(known, _)| Some(&**known) == name);
+        let (_, variable) = found.ok_or("there is no such variable")?;
+        Ok(match (variable, &arguments[1..]) {
+            (_, []) => variable.peek(),
+            (Handle::Map(map), [key]) => map.peek().get(&as_key("the key", key)?).cloned().into(),
+            (Handle::Set(set), [member]) => {
+                let set = set.peek();
+                Handle::spellings(member).iter().any(|it| set.contains(it)).into()
+            }
+            (Handle::List(list), [Value::Int(index)]) => {
+                list.peek().get(usize::try_from(*index).unwrap_or(usize::MAX)).cloned().into()
+            }
+            _ => return Err(format!("a {} has no such key", variable.kind())),
+        })
+    })
 }
 
 /// Puts a variable's state, or what it has for a key, into a field of each record.

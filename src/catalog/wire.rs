@@ -43,15 +43,20 @@ impl Footprint for Message {
     }
 }
 
-/// A field as a key. Only a value with one plain spelling can be that.
+/// A field as a key.
 pub(super) fn key_of(field: &mut Field, record: &Record) -> Result<String, String> {
-    match field.require(record)? {
+    let value = field.require(record)?;
+    as_key(format_args!("`{}`", field.name()), value)
+}
+
+/// Only a value with one plain spelling can be a key. An error calls it `what`.
+pub(super) fn as_key(what: impl Display, value: &Value) -> Result<String, String> {
+    match value {
         Value::Text(text) => Ok(text.to_string()),
-        plain @ (Value::Int(_) | Value::BigInt(_) | Value::Bool(_)) => Ok(plain.to_string()),
+        Value::Int(_) | Value::BigInt(_) | Value::Bool(_) => Ok(value.to_string()),
         Value::Date(date) => Ok(date.to_string()),
         other => other.plain_digits().ok_or_else(|| {
-            let (name, kind) = (field.name(), other.kind());
-            format!("`{name}` must be text, a finite number, a date or a bool, not {kind}")
+            format!("{what} must be text, a finite number, a date or a bool, not {}", other.kind())
         }),
     }
 }

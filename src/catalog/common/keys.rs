@@ -38,9 +38,7 @@ impl Keys {
 
     /// Where its fields are in the record.
     pub fn positions(&mut self, record: &Record) -> impl Iterator<Item = Result<usize, String>> {
-        self.0
-            .iter_mut()
-            .map(move |field| field.require(record).map(|_| field.position(record).unwrap_or(0)))
+        self.0.iter_mut().map(move |field| field.required_position(record))
     }
 
     /// Hashes the record's key without making it.
@@ -63,11 +61,15 @@ impl Keys {
         }
     }
 
+    /// A nested field stays, so that its record is whole.
     pub fn remove_from(&mut self, record: &mut Record) {
         /// Each removal moves the fields behind it, but leaves the names shared.
         const ONE_BY_ONE: usize = 16;
         if self.0.len() <= ONE_BY_ONE {
-            return self.0.iter_mut().for_each(|field| drop(field.remove(record)));
+            for field in &mut self.0 {
+                field.position(record).and_then(|_| field.remove(record));
+            }
+            return;
         }
         record.remove_at(&self.0.iter_mut().filter_map(|field| field.position(record)).collect());
     }

@@ -75,7 +75,10 @@ impl Converting {
             *converted = value.map_err(|why| format!("field `{}`: {why}", field.name()))?;
         }
         for (field, _, converted) in &mut self.0 {
-            std::mem::swap(field.slot(record), converted);
+            // Inside a null there is nothing to convert.
+            if field.position(record).is_some() || field.get(record) != Some(&Value::Null) {
+                std::mem::swap(field.slot(record), converted);
+            }
         }
         Ok(())
     }

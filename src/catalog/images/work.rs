@@ -45,7 +45,7 @@ pub(super) fn derive_field(
     let (input, into) = (cx.input(), into.clone());
     let work = move |mut record: Record| match make(&record) {
         Ok(value) => {
-            record.set(&into, value);
+            Field::new(into.clone()).set(&mut record, value);
             Ok(record)
         }
         Err(why) => Err(rejected(why, record)),

@@ -16,7 +16,7 @@ use crate::config::{
 };
 use crate::prelude::*;
 use crate::record::{Record, Text};
-use crate::script::{Kind, Script, ScriptError};
+use crate::script::{Kind, Script, ScriptError, Variables};
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "Scripts";
@@ -42,10 +42,34 @@ impl Located {
         Ok(Self { script, source: source.clone() })
     }
 
-    /// Gives it the Rust that a generated program has for the stage's script of this `index`.
-    pub fn compiled(mut self, cx: &Build<'_>, index: usize) -> Self {
+    /// Gives it the variables that it reads, and the Rust that a generated program has for the
+    /// stage's script of this `index`.
+    pub fn bound(mut self, cx: &Build<'_>, index: usize) -> Result<Self, Problem> {
         self.script.prefer(cx.compiled_script(index));
-        self
+        if let Some(variables) = self.variables(cx)? {
+            self.script.bind(variables);
+        }
+        Ok(self)
+    }
+
+    #[cfg(feature = "shared")]
+    fn variables(&self, cx: &Build<'_>) -> Result<Option<Variables>, Problem> {
+        let find = |(name, line, column): (&str, _, _)| match cx.resources().variable(name) {
+            Ok(handle) => Ok((Text::from(name), handle.clone())),
+            Err(unknown) => {
+                let problem = self.source.problem(line, column, unknown.message());
+                Err(unknown.help().into_iter().fold(problem, Problem::with_help))
+            }
+        };
+        let all = self.script.variables().into_iter().map(find).collect::<Result<Vec<_>, _>>()?;
+        Ok((!all.is_empty()).then(|| super::variables::for_scripts(all)))
+    }
+
+    #[cfg(not(feature = "shared"))]
+    fn variables(&self, _: &Build<'_>) -> Result<Option<Variables>, Problem> {
+        let why = "this teejoin was built without the feature `shared`, so it has no variables";
+        let first = self.script.variables().into_iter().next();
+        first.map_or(Ok(None), |(_, line, column)| Err(self.source.problem(line, column, why)))
     }
 
     #[cold]
@@ -85,7 +109,7 @@ impl StageType for Filter {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let mut when = Located::compile(&self.when, Kind::Condition)?.compiled(cx, 0);
+        let mut when = Located::compile(&self.when, Kind::Condition)?.bound(cx, 0)?;
         let keep_on_error = self.keep_on_error;
         cx.step(self.effects(), move |record: &mut Record| match when.script.test(record) {
             Err(_) if keep_on_error => Ok(true),
@@ -114,7 +138,7 @@ impl StageType for Map {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let mut script = Located::compile(&self.script, Kind::Update)?.compiled(cx, 0);
+        let mut script = Located::compile(&self.script, Kind::Update)?.bound(cx, 0)?;
         cx.step(self.effects(), move |record: &mut Record| script.update(record).map(|()| true));
         Ok(())
     }
@@ -135,7 +159,7 @@ impl StageType for FlatMap {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let mut list = Located::compile(&self.script, Kind::Expansion)?.compiled(cx, 0);
+        let mut list = Located::compile(&self.script, Kind::Expansion)?.bound(cx, 0)?;
         cx.transform(move |mut record, out| {
             let records =
                 list.script.expand(&mut record).map_err(|error| list.reject(error, record))?;
@@ -187,7 +211,7 @@ impl StageType for Route {
                 .with_help("use letters, digits, `_` and `-`; `rest` and `errors` are taken"));
         }
         let conditions = branches.iter().enumerate().map(|(index, (name, when))| {
-            Ok((name.clone(), Located::compile(when, Kind::Condition)?.compiled(cx, index)))
+            Ok((name.clone(), Located::compile(when, Kind::Condition)?.bound(cx, index)?))
         });
         let conditions = conditions.collect::<Result<_, Problem>>()?;
         let (input, errors, context) = Default::default();

@@ -121,7 +121,7 @@ impl StageType for MapRealtime {
         if matches!(self.overload, Overload::Shed) && self.deadline.is_none() {
             return Err(Problem::of_setting("overload", "`shed` needs a `deadline`"));
         }
-        let script = Located::compile(&self.script, Kind::Update)?.compiled(cx, 0);
+        let script = Located::compile(&self.script, Kind::Update)?.bound(cx, 0)?;
         // A copy for each thread, so that none waits for another.
         let copies: Vec<_> = (0..threads).map(|_| Mutex::new(script.clone())).collect();
         let update = move |mut record| {

@@ -72,7 +72,7 @@ impl StageType for Scan {
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let scanner = self.scanner(cx.name())?;
         let scanner = Scanner {
-            script: scanner.script.compiled(cx, 0),
+            script: scanner.script.bound(cx, 0)?,
             key_share: cx.key_share(),
             ..scanner
         };

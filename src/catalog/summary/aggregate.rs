@@ -15,6 +15,7 @@ use crate::config::{
 };
 use crate::extend::{Packed, Slice};
 use crate::prelude::*;
+use crate::record::nested::Flattener;
 use crate::record::{Names, Record, Text, Value};
 use crate::stages::keep_to_limit;
 use crate::{Checkpoint, SavedState, StateMap};
@@ -57,6 +58,7 @@ impl StageType for Aggregate {
         let shape = format!("the totals {} by {:?}", functions.describe(), self.by);
         let groups = Groups {
             keys: Keys::new(&self.by),
+            flattener: Flattener::new(fields_read(&self.by, &self.fields)),
             places: Vec::new(),
             functions,
             totals: StateMap::new(),
@@ -102,6 +104,7 @@ struct Grouping {
 
 struct Groups {
     keys: Keys,
+    flattener: Flattener,
     /// Of their fields in the records at hand.
     places: Vec<usize>,
     functions: Functions,
@@ -127,7 +130,7 @@ impl Groups {
     #[inline(always)]
     fn add(&mut self, values: &[Value]) -> Result<(), String> {
         self.functions.check(values)?;
-        let (hash, Self { keys, places, functions, totals }) = (self.hash(values), self);
+        let (hash, Self { keys, places, functions, totals, .. }) = (self.hash(values), self);
         let key = || places.iter().map(|at| &values[*at]);
         let totals = match totals
             .find_mut(hash, |other| keys.values(other).iter().zip(key()).all(|(a, b)| a == b))
@@ -175,7 +178,9 @@ impl Grouping {
 
     #[inline]
     fn on_record(&mut self, record: Record) -> StageResult {
-        let added = self.groups.expect(&record).and_then(|()| self.groups.add(record.values()));
+        let groups = &mut self.groups;
+        let added = (groups.flattener.flat(&record))
+            .and_then(|flat| groups.expect(&flat).and_then(|()| groups.add(flat.values())));
         let added = added.map_err(|error| Rejected::new(error, record));
         self.summed += u64::from(added.is_ok());
         keep_to_limit(self.groups.totals.len(), self.groups.functions.limit, "groups")?;

@@ -227,8 +227,7 @@ impl Functions {
     pub fn expect(&mut self, record: &Record) -> Result<(), String> {
         for Call { field, position, .. } in &mut self.calls {
             if let Some(field) = field {
-                *position = field.position(record);
-                position.map_or_else(|| field.require(record).map(drop), |_| Ok(()))?;
+                *position = Some(field.required_position(record)?);
             }
         }
         Ok(())

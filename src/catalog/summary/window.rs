@@ -18,6 +18,7 @@ use crate::config::{
 };
 use crate::data::formats::PARTIAL;
 use crate::prelude::*;
+use crate::record::nested::Flattener;
 use crate::record::{Record, Text, Value};
 use crate::stages::event_time::Mark;
 use crate::stages::window::time::from_system;
@@ -207,12 +208,15 @@ impl Windowing {
         let settings = format!("{} by {by:?}", functions.describe());
         let (empty, shape) =
             (Totals { settings: None, totals: functions.empty() }, format!("{settings} in "));
+        let mut flattener = Flattener::new(fields_read(&[], &self.fields));
         let is_ranked = self.time.is_some() && functions.minds_order();
         let add = move |mut open: Totals, Stamped { time, record, .. }: Stamped| {
             let stream = Mark(record.origin.mark()).stream();
             let rank = is_ranked.then(|| (from_system(time), stream));
-            if functions.expect(&record).is_ok() {
-                functions.add(&mut open.totals, record.values(), rank);
+            if let Ok(flat) = flattener.flat(&record)
+                && functions.expect(&flat).is_ok()
+            {
+                functions.add(&mut open.totals, flat.values(), rank);
             }
             open
         };
@@ -269,7 +273,11 @@ impl StageType for Windowing {
             .time
             .as_ref()
             .map(|it| EventTime { is_by_calendar, ..EventTime::new(it, Some(options)) });
-        let check = move |it: &Record| checks.expect(it).and_then(|()| checks.check(it.values()));
+        let mut flattener = Flattener::new(fields_read(&[], &self.fields));
+        let check = move |record: &Record| {
+            let flat = flattener.flat(record)?;
+            checks.expect(&flat).and_then(|()| checks.check(flat.values()))
+        };
         let records = stamp_part(cx, "in", &self.by, time, Some(self.effects()), check)?;
         let fold = |windows| self.fold(windows, functions.clone(), cx.key_share()).map(Ok);
         let events = if self.time.is_some() {

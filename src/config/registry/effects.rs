@@ -1,6 +1,8 @@
 //! What a stage does to the fields of its records, as far as its settings show.
 #![cfg_attr(not(feature = "optimize"), allow(dead_code))]
 
+use std::collections::BTreeSet;
+
 use crate::record::Text;
 use crate::script::Script;
 use crate::script::ir::{FieldSet, Program};
@@ -95,6 +97,9 @@ impl Effects {
     pub fn of_script(source: &str, kind: ScriptKind) -> Self {
         let may_replicate = kind != ScriptKind::Stateful;
         let script = Script::compile(source, kind).ok();
+        if script.as_ref().is_some_and(|script| !script.variables().is_empty()) {
+            return Self::opaque();
+        }
         let Some((script, access)) = script.and_then(|it| it.access().map(|access| (it, access)))
         else {
             let may_print = ["print", "debug"].iter().any(|word| source.contains(word));
@@ -141,8 +146,10 @@ impl Effects {
     }
 
     /// It sets or removes these fields in every record.
-    pub fn writing<N: AsRef<str>>(self, fields: impl IntoIterator<Item = N>) -> Self {
-        Self { writes: named(fields), ..self }
+    pub fn writing<N: AsRef<str>>(mut self, fields: impl IntoIterator<Item = N>) -> Self {
+        let writes = named(fields);
+        self.reads.is_open |= writes.is_open;
+        Self { writes, ..self }
     }
 
     /// Says which of the other fields go on.
@@ -161,9 +168,8 @@ impl Effects {
     }
 }
 
+/// A name with a dot may lead into other fields.
 fn named<N: AsRef<str>>(fields: impl IntoIterator<Item = N>) -> FieldSet {
-    FieldSet {
-        named: fields.into_iter().map(|name| name.as_ref().into()).collect(),
-        is_open: false,
-    }
+    let named: BTreeSet<Text> = fields.into_iter().map(|name| name.as_ref().into()).collect();
+    FieldSet { is_open: named.iter().any(|name| name.contains('.')), named }
 }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use crate::config::document::outline::ERRORS;
 use crate::config::{Effects, Link, Passes};
 use crate::extend::HashMap;
+use crate::record::nested::parents;
 use crate::record::{Names, Value};
 use crate::sync::Mutex;
 
@@ -73,7 +74,13 @@ impl FieldRule {
         let added: Vec<_> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
         Self::new(move |asked| {
             let mut record = asked.every_input()?.record(Vec::new());
-            added.iter().for_each(|name| record.set(name, Value::Null));
+            for name in &added {
+                // Only its value would show whether that is a record, into which this goes.
+                if parents(name).any(|parent| record.get(parent).is_some()) {
+                    return None;
+                }
+                record.set(name, Value::Null);
+            }
             Some(record.into_parts().0)
         })
     }

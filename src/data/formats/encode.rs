@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::formulas::is_formula;
 use super::{TimeWriter, list, quote};
+use crate::record::nested::parents;
 use crate::record::{Names, Record, Text, Value};
 use crate::text::printable::printable;
 
@@ -142,6 +143,22 @@ static SPECIAL: [bool; 256] = {
     table
 };
 
+/// The record with each column that is nested as a field of its own.
+fn with_columns<'r>(record: &'r Record, columns: &Names) -> Cow<'r, Record> {
+    let mut flat = Cow::Borrowed(record);
+    for column in columns.iter().filter(|column| record.get(column).is_none()) {
+        if let Some(value) = flat.to_mut().pluck(column) {
+            flat.to_mut().set(column, value);
+        }
+        for parent in parents(column).filter(|parent| columns.position(parent).is_none()) {
+            if flat.reach(parent) == Some(&Value::Null) {
+                flat.to_mut().pluck(parent);
+            }
+        }
+    }
+    flat
+}
+
 /// How a CSV file is written.
 #[derive(Clone, Default)]
 pub(crate) struct CsvStyle {
@@ -163,6 +180,7 @@ pub(crate) struct CsvEncoder {
     columns: Option<Names>,
     /// The columns were asked for, so a record may lack some.
     has_chosen_columns: bool,
+    may_have_nested_columns: bool,
     /// The last names that fitted, and where each column is among them.
     order: Option<(Names, Vec<Option<usize>>)>,
 }
@@ -171,7 +189,9 @@ impl CsvEncoder {
     pub fn new(style: CsvStyle, columns: Option<Names>) -> Self {
         let (owes_bom, owes_header) = (style.has_bom, style.has_header);
         let has_chosen_columns = columns.is_some();
-        Self { style, owes_bom, owes_header, columns, has_chosen_columns, order: None }
+        let may_have_nested_columns =
+            columns.iter().any(|all| all.iter().any(|name| name.contains('.')));
+        Self { style, owes_bom, owes_header, columns, has_chosen_columns, may_have_nested_columns, order: None }
     }
 
     /// Goes on behind some text, which is no place for a BOM. Says whether that has a header to read.
@@ -239,6 +259,13 @@ impl CsvEncoder {
     }
 
     pub fn encode(&mut self, record: &Record, bytes: &mut Vec<u8>) -> Result<(), String> {
+        match self.columns.as_ref().filter(|_| self.may_have_nested_columns) {
+            Some(columns) => self.encode_flat(&with_columns(record, columns), bytes),
+            None => self.encode_flat(record, bytes),
+        }
+    }
+
+    fn encode_flat(&mut self, record: &Record, bytes: &mut Vec<u8>) -> Result<(), String> {
         let (names, is_partial) = (record.names(), record.origin.is_partial());
         let order = match self.order.take() {
             Some(order) if order.0 == *names && !is_partial => order,

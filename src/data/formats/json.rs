@@ -13,6 +13,7 @@ use crate::sync::Mutex;
 pub(crate) struct JsonLines {
     parser: JsonParser,
     keep: Option<Names>,
+    may_keep_nested: bool,
     /// For the names of the last object.
     last: Option<(Names, Projection)>,
     /// The fields of `keep` that no record of any file has had. `None` before the first record.
@@ -25,6 +26,7 @@ impl JsonLines {
         let unseen = Arc::new(Mutex::new(is_hint.then(Vec::new)));
         Self {
             parser: JsonParser::with_nulls(nulls).only(keep.as_deref()),
+            may_keep_nested: keep.iter().any(|all| all.iter().any(|name| name.contains('.'))),
             keep,
             last: None,
             unseen,
@@ -34,6 +36,11 @@ impl JsonLines {
     #[inline]
     fn kept(&mut self, record: Record) -> Record {
         let Some(keep) = &self.keep else { return record };
+        if self.may_keep_nested {
+            let is_absent = |name: &Text| record.reach(name).is_none();
+            self.unseen.lock().get_or_insert_with(|| keep.to_vec()).retain(is_absent);
+            return keep.iter().filter_map(|it| Some((it, record.reach(it)?.clone()))).collect();
+        }
         let (names, mut values) = record.into_parts();
         let (_, projection) = match &mut self.last {
             Some(last) if last.0.is_same(&names) => last,
@@ -82,7 +89,7 @@ impl Format for JsonLines {
 impl RowReader for JsonLines {
     fn only(&self, wanted: Wanted<'_>, _: Wanted<'_>) -> Box<dyn RowReader> {
         let parser = self.parser.only(wanted.or(self.keep.as_deref()));
-        Box::new(Self { parser, keep: self.keep.clone(), last: None, unseen: self.unseen.clone() })
+        Box::new(Self { parser, last: None, ..self.clone() })
     }
 
     fn read(&mut self, batch: &mut Batch<'_>, most: usize) {

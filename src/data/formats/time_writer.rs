@@ -6,6 +6,7 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
+use super::encode::plain_text;
 use super::quote;
 use super::times::{TimeFormat, to_local};
 use crate::record::{Date, Decimal, Value};
@@ -53,6 +54,11 @@ impl TimeWriter {
                 parts.to_string(pattern).map(Value::from).map_err(|why| why.to_string())
             }
         }
+    }
+
+    /// The same, but never a time.
+    pub fn text(&self, time: SystemTime) -> Result<Value, String> {
+        plain_text(&self.time(time)?).map(|text| Value::from(&*text))
     }
 
     /// A date has no time of day and no zone, so it takes only a pattern that needs neither.

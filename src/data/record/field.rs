@@ -1,5 +1,6 @@
 //! Quick access to one field of many records.
 
+use super::nested::parents;
 use super::{Names, Record, Text, Value};
 
 /// A `Field` keeps a copy of the names that it has changed. A stage may have one for each column,
@@ -10,9 +11,12 @@ const MOST_KEPT: usize = 1024;
 ///
 /// While records share their [`Names`] it compares no text, and those that it adds the field to, or
 /// removes it from, share theirs again.
+///
+/// A name with dots, such as `user.id`, reaches into nested records, unless a field has that whole name.
 #[derive(Clone, Debug)]
 pub struct Field {
     name: Text,
+    may_be_nested: bool,
     /// Holding them keeps their address from being reused, and them from being changed in place.
     seen: Names,
     position: Option<usize>,
@@ -23,7 +27,14 @@ pub struct Field {
 impl Field {
     /// The field of this name.
     pub fn new(name: impl Into<Text>) -> Self {
-        Self { name: name.into(), seen: Names::default(), position: None, toggled: None }
+        let field = Self::outermost(name);
+        Self { may_be_nested: field.name.contains('.'), ..field }
+    }
+
+    /// The same, but a dot in the name means nothing.
+    pub(crate) fn outermost(name: impl Into<Text>) -> Self {
+        let (name, seen) = (name.into(), Names::default());
+        Self { name, may_be_nested: false, seen, position: None, toggled: None }
     }
 
     /// Its name.
@@ -31,7 +42,7 @@ impl Field {
         &self.name
     }
 
-    /// Where it is in `record`.
+    /// Where it is in `record`. A nested one has no position.
     #[inline]
     pub fn position(&mut self, record: &Record) -> Option<usize> {
         if !self.seen.is_same(&record.names) {
@@ -52,7 +63,11 @@ impl Field {
     /// Its value in `record`.
     #[inline]
     pub fn get<'r>(&mut self, record: &'r Record) -> Option<&'r Value> {
-        record.values.get(self.position(record)?)
+        match self.position(record) {
+            Some(position) => record.values.get(position),
+            None if self.may_be_nested => record.reach(&self.name),
+            None => None,
+        }
     }
 
     /// Like [`get`](Self::get).
@@ -64,33 +79,53 @@ impl Field {
         self.get(record).ok_or_else(|| missing(&self.name, &record.names))
     }
 
+    /// Like [`position`](Self::position), with the error of [`require`](Self::require).
+    #[cfg(feature = "config")]
+    #[inline]
+    pub(crate) fn required_position(&mut self, record: &Record) -> Result<usize, String> {
+        self.position(record).ok_or_else(|| missing(&self.name, &record.names))
+    }
+
     /// Sets it, as the last field if it is new. Gives the old value.
     #[inline]
     pub fn set(&mut self, record: &mut Record, value: Value) -> Option<Value> {
-        if let Some(position) = self.position(record) {
-            return Some(std::mem::replace(&mut record.values[position], value));
-        }
-        self.toggle(&mut record.names);
-        record.values.push(value);
-        None
+        let is_there = self.get(record).is_some();
+        Some(std::mem::replace(self.slot(record), value)).filter(|_| is_there)
     }
 
     /// Its value, to be set. It is added if it is new.
-    #[cfg(feature = "script")]
     #[inline(always)]
     pub(crate) fn slot<'r>(&mut self, record: &'r mut Record) -> &'r mut Value {
-        if let Some(position) = self.position(record) {
-            return &mut record.values[position];
+        match self.position(record) {
+            Some(position) => &mut record.values[position],
+            None if self.has_a_parent_in(record) => self.nested_slot(record),
+            None => {
+                self.toggle(&mut record.names);
+                record.values.push(Value::Null);
+                let last = record.values.len() - 1;
+                &mut record.values[last]
+            }
         }
-        self.toggle(&mut record.names);
-        record.values.push(Value::Null);
-        let last = record.values.len() - 1;
-        &mut record.values[last]
+    }
+
+    #[inline(always)]
+    fn has_a_parent_in(&self, record: &Record) -> bool {
+        self.may_be_nested
+            && parents(&self.name).any(|it| record.get(it).and_then(Value::as_record).is_some())
+    }
+
+    #[cold]
+    fn nested_slot<'r>(&self, record: &'r mut Record) -> &'r mut Value {
+        let (home, name) = record.home_of(&self.name);
+        Self::outermost(name).slot(home)
     }
 
     /// Takes it out.
     pub fn remove(&mut self, record: &mut Record) -> Option<Value> {
-        let position = self.position(record)?;
+        let Some(position) = self.position(record) else {
+            let (home, name) = self.may_be_nested.then(|| record.home_of(&self.name))?;
+            return home.remove(name);
+        };
         self.toggle(&mut record.names);
         Some(record.values.remove(position))
     }

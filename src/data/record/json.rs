@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
+use super::nested::parents;
 use super::{Names, Number, Record, Text, Value};
 
 const MAX_DEPTH: usize = 127;
@@ -42,7 +43,9 @@ impl JsonParser {
 
     /// A parser that gives null for the other fields of an outermost object, but still checks them.
     pub fn only(&self, wanted: Option<&[Text]>) -> Self {
-        Self { shape: Shape::default(), nulls: self.nulls.clone(), wanted: wanted.map(Arc::from) }
+        let with_parents = |name| parents(name).chain([name]).map(Text::from);
+        let wanted = wanted.map(|all| all.iter().map(Text::as_str).flat_map(with_parents).collect());
+        Self { shape: Shape::default(), nulls: self.nulls.clone(), wanted }
     }
 
     pub fn has_nulls(&self) -> bool {

@@ -17,6 +17,7 @@ mod field;
 mod fields;
 pub(crate) mod json;
 mod names;
+pub(crate) mod nested;
 mod number;
 mod text;
 pub(crate) mod time;

@@ -5,6 +5,7 @@ use rhai::{AST, ASTNode, Expr, Position, Stmt};
 use super::ScriptError;
 use super::chain::{Link, chain};
 use super::ir::Function;
+use crate::record::Text;
 
 /// Shows `look` every node, and stops at its first complaint.
 pub(super) fn visit(
@@ -23,7 +24,54 @@ pub(super) fn check(ast: &AST) -> Result<(), ScriptError> {
     if ast.statements().is_empty() {
         return Err(ScriptError::new("the script is empty", Position::START));
     }
-    visit(ast, |node| forbidden(node).or_else(|| misread_index(node)))
+    // A function of the script's own may have the name of one that takes a pattern.
+    let bad_pattern = |node: ASTNode<'_>| bad_pattern(node).filter(|_| !hides_a_pattern(ast));
+    visit(ast, |node| forbidden(node).or_else(|| misread_index(node)).or_else(|| bad_pattern(node)))
+}
+
+/// The function that a node calls, how many arguments it has before those that are written, and those.
+fn call_in(node: ASTNode<'_>) -> Option<(Function, usize, &[Expr])> {
+    let (call, before) = match node {
+        ASTNode::Expr(Expr::MethodCall(call, _)) => (call, 1),
+        ASTNode::Stmt(Stmt::FnCall(call, _)) | ASTNode::Expr(Expr::FnCall(call, _)) => (call, 0),
+        _ => return None,
+    };
+    Some((Function::spelt(&call.name)?, before, &call.args))
+}
+
+fn hides_a_pattern(ast: &AST) -> bool {
+    ast.iter_functions().any(|own| Function::spelt(own.name).is_some_and(Function::takes_a_pattern))
+}
+
+fn bad_pattern(node: ASTNode<'_>) -> Option<ScriptError> {
+    let (_, before, arguments) = call_in(node).filter(|it| it.0.takes_a_pattern())?;
+    match arguments.get(1 - before)? {
+        #[cfg(feature = "config")]
+        Expr::StringConstant(pattern, at) => {
+            super::patterns::compile(pattern).err().map(|why| ScriptError::new(why, *at))
+        }
+        _ => None,
+    }
+}
+
+/// The shared variables that it reads, each with the place of its name.
+pub(super) fn variables(ast: &AST) -> Result<Vec<(Text, Position)>, ScriptError> {
+    let mut names = Vec::new();
+    if ast.iter_functions().any(|own| own.name == Function::Variable.spelling()) {
+        return Ok(names);
+    }
+    visit(ast, |node| match call_in(node)? {
+        (Function::Variable, 0, [Expr::StringConstant(name, at), ..]) => {
+            names.push((name.as_str().into(), *at));
+            None
+        }
+        (Function::Variable, ..) => {
+            let why = "write the variable's name out, as in `variable(\"limit\")`";
+            Some(ScriptError::new(why, node.position()))
+        }
+        _ => None,
+    })?;
+    Ok(names)
 }
 
 fn forbidden(node: ASTNode<'_>) -> Option<ScriptError> {

@@ -63,7 +63,7 @@ fn partial_order(a: &Value, b: &Value) -> Option<Option<Ordering>> {
         (_, _, Some(a), _) => mixed(a, b.as_float()?),
         (.., Some(b)) => mixed(b, a.as_float()?).map(Ordering::reverse),
         (Value::Text(a), Value::Text(b), ..) => Some(a.cmp(b)),
-        (Value::Time(a), Value::Time(b), ..) => Some(a.cmp(b)),
+        (Value::Time(_), ..) | (_, Value::Time(_), ..) => Some(time(a)?.cmp(&time(b)?)),
         (Value::Date(_), ..) | (_, Value::Date(_), ..) => Some(date(a)?.cmp(&date(b)?)),
         _ => a.as_float()?.partial_cmp(&b.as_float()?),
     })
@@ -75,6 +75,15 @@ pub(super) fn is_nan(value: &Value) -> bool {
 
 pub(super) fn date(value: &Value) -> Option<Date> {
     if let Value::Date(date) = value { Some(*date) } else { Date::parse(value.as_text()?) }
+}
+
+pub(super) fn time(value: &Value) -> Option<std::time::SystemTime> {
+    match value {
+        Value::Time(time) => Some(*time),
+        #[cfg(feature = "config")]
+        Value::Text(text) => super::times::of_text(text),
+        _ => None,
+    }
 }
 
 /// The order of a sorted list, with NaN last. `None` is for kinds with no order between them.

@@ -15,9 +15,9 @@ use rhai::{
 use super::convert::{self, Converter, Meter, Outcome, describe};
 use super::limits::{MAX_STEPS, MAX_TEXT, MAX_VARIABLES};
 use super::record_type::{self, ScriptRecord};
-use super::{Kind, ScriptError, check, digits, in_place, library, lists, time_limit, usage};
+use super::{Kind, ScriptError, Variables, check, digits, in_place, library, lists, time_limit, usage};
 use crate::extend::HashSet;
-use crate::record::{Record, Value};
+use crate::record::{Record, Text, Value};
 
 /// The bytes that one variable holds.
 const MAX_HELD: usize = 64 << 20;
@@ -35,6 +35,9 @@ pub(super) struct Interpreter {
     /// Where the last statement starts, which is the place of an error in the result.
     end: Position,
     pub max_time: Duration,
+    /// The shared variables that it reads, each with the place of its name.
+    pub variable_names: Vec<(Text, Position)>,
+    pub variables: Arc<OnceLock<Variables>>,
 }
 
 impl Interpreter {
@@ -56,7 +59,8 @@ impl Interpreter {
         })?;
         let (converter, runnable) = (Converter::new(literals), OnceLock::new());
         let (source, max_time) = (source.into(), time_limit::MAX_TIME);
-        Ok(Self { source, ast, runnable, kind, converter, end, max_time })
+        let (variable_names, variables) = (check::variables(&ast)?, Arc::default());
+        Ok(Self { source, ast, runnable, kind, converter, end, max_time, variable_names, variables })
     }
 
     fn prepare(&self) -> Result<(Engine, AST), ScriptError> {
@@ -75,6 +79,8 @@ impl Interpreter {
         record_type::register(&mut engine, converter);
         library::register(&mut engine, converter);
         library::register_slices(&mut engine, slices);
+        #[cfg(feature = "config")]
+        super::added::register(&mut engine, converter, &self.variables);
         lists::register(&mut engine, converter);
         watch_variables(&mut engine, shared);
         Ok((engine, runnable))

@@ -2,9 +2,10 @@
 
 use compact_str::CompactString;
 
+use super::Variables;
 use super::comparing::compare;
 use super::convert::is_modest;
-use super::ir::{Arithmetic, Expr, Key, Root};
+use super::ir::{Arithmetic, Expr, Function, Key, Root};
 use super::operations::{append, arithmetic, call, on_ints};
 use crate::record::{Field, Record, Text, Value};
 
@@ -28,6 +29,7 @@ pub(super) struct Evaluator<'a, 'f> {
     pub locals: &'a [Value],
     /// One for each key of the program.
     pub fields: &'f mut [Field],
+    pub variables: &'a Option<Variables>,
 }
 
 impl<'a> Evaluator<'a, '_> {
@@ -123,7 +125,7 @@ impl<'a> Evaluator<'a, '_> {
                 let branch = if self.test_further(condition)? { then } else { otherwise };
                 self.work_out(branch)
             }
-            Expr::Call(function, arguments) => {
+            Expr::Call(function, arguments) if *function != Function::Variable => {
                 operands!(self: a = arguments.first()?);
                 match &arguments[1..] {
                     [] => call(*function, &[a]),
@@ -163,6 +165,10 @@ impl<'a> Evaluator<'a, '_> {
                     append(&mut text, part)?;
                 }
                 Some(Text(text).into())
+            }
+            Expr::Call(_, arguments) => {
+                let arguments = self.values(arguments)?;
+                self.variables.as_ref()?(&Vec::from_iter(&arguments)).ok().filter(is_modest)
             }
             Expr::List(items) => Some(self.values(items)?.into()).filter(is_modest),
             Expr::Record(names, values) => {

@@ -3,13 +3,13 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use super::Kind;
 use super::convert::is_modest;
 use super::evaluate::Evaluator;
 use super::frame::{Compiled, Entry, Frame};
 use super::ir::{Expr, Place, Program, Root, Rounds, Statement};
 use super::limits::MAX_STEPS;
 use super::time_limit::Patience;
+use super::{Kind, Variables};
 use crate::record::{Field, Record, Value};
 
 /// More than Rhai counts for any statement or expression.
@@ -29,11 +29,12 @@ pub(super) struct Machine {
     rounds: usize,
     /// The same program as Rust, which is tried first, and its own fields.
     pub compiled: Option<(Compiled, Vec<Field>)>,
+    pub variables: Option<Variables>,
 }
 
 impl Machine {
     pub fn new(program: Program, kind: Kind) -> Self {
-        let fields = program.keys.iter().cloned().map(Field::new).collect();
+        let fields = program.keys.iter().cloned().map(Field::outermost).collect();
         let locals = vec![Value::Null; program.locals.len()];
         Self {
             rounds: MAX_STEPS as usize / (STEPS_IN_A_NODE * program.size().max(1)),
@@ -43,6 +44,7 @@ impl Machine {
             locals,
             journal: Vec::new(),
             compiled: None,
+            variables: None,
         }
     }
 
@@ -57,7 +59,8 @@ impl Machine {
         else {
             return None;
         };
-        Evaluator { record, state: None, locals: &[], fields: &mut self.fields }.test(condition)
+        let (fields, variables) = (&mut self.fields, &self.variables);
+        Evaluator { record, state: None, locals: &[], fields, variables }.test(condition)
     }
 
     /// The same for a script that only sets one field, and so has nothing to undo.
@@ -68,8 +71,8 @@ impl Machine {
         else {
             return None;
         };
-        let mut evaluator =
-            Evaluator { record, state: None, locals: &[], fields: &mut self.fields };
+        let (fields, variables) = (&mut self.fields, &self.variables);
+        let mut evaluator = Evaluator { record, state: None, locals: &[], fields, variables };
         let value = Some(value).filter(|_| parents.is_empty())?;
         if let Some(int) = evaluator.int(value) {
             self.fields[key.0].slot(record).put(|| Value::Int(int));
@@ -83,7 +86,7 @@ impl Machine {
 
     /// Gives the script's result, or else `None` with nothing changed.
     pub fn run(&mut self, record: &mut Record, mut state: Option<&mut Record>) -> Option<Value> {
-        let Self { program, kind, fields, locals, journal, rounds, compiled } = self;
+        let Self { program, kind, fields, locals, journal, rounds, compiled, variables } = self;
         let is_fit = |value: &Value| kind.accept(value).is_ok();
         if let Some((compiled, fields)) = compiled {
             let (state, fields) = (state.as_deref_mut(), RefCell::new(fields));
@@ -94,7 +97,7 @@ impl Machine {
             }
         }
         let frame = Frame { record, state, fields: RefCell::new(fields), journal };
-        let mut run = Run { frame, locals, patience: Patience::new(*rounds) };
+        let mut run = Run { frame, locals, variables, patience: Patience::new(*rounds) };
         let result = run.block(&program.body).map(|ending| match ending {
             Ending::Return(value) => value,
             _ => Value::Null,
@@ -108,6 +111,7 @@ impl Machine {
 struct Run<'a> {
     frame: Frame<'a>,
     locals: &'a mut [Value],
+    variables: &'a Option<Variables>,
     patience: Patience,
 }
 
@@ -123,7 +127,8 @@ impl Run<'_> {
     #[inline]
     fn evaluator(&mut self) -> Evaluator<'_, '_> {
         let Frame { record, state, fields, .. } = &mut self.frame;
-        Evaluator { record, state: state.as_deref(), locals: self.locals, fields: fields.get_mut() }
+        let (state, locals, variables) = (state.as_deref(), &*self.locals, self.variables);
+        Evaluator { record, state, locals, fields: fields.get_mut(), variables }
     }
 
     #[inline]

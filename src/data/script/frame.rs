@@ -42,8 +42,8 @@ impl Name {
 
     #[cold]
     fn enter(self, fields: &mut Vec<Field>) {
-        fields.resize_with(fields.len().max(self.number + 1), || Field::new(""));
-        fields[self.number] = Field::new(self.name);
+        fields.resize_with(fields.len().max(self.number + 1), || Field::outermost(""));
+        fields[self.number] = Field::outermost(self.name);
     }
 }
 

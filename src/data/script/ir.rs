@@ -129,7 +129,26 @@ spelt!("A function of scripts.", Function {
     Abs = "abs", Min = "min", Max = "max", Floor = "floor", Ceiling = "ceiling", Round = "round",
     Sqrt = "sqrt", Exp = "exp", Ln = "ln", Log = "log", Sin = "sin", Cos = "cos", Tan = "tan",
     ToDecimal = "to_decimal", ParseDecimal = "parse_decimal", TypeOf = "type_of",
+    Join = "join", Variable = "variable",
+    Matches = "matches", Captures = "captures", FindMatches = "find_matches",
+    ReplaceMatches = "replace_matches", SplitAtMatches = "split_at_matches",
+    ParseTime = "parse_time", ParseDate = "parse_date", FormatTime = "format_time", ToDate = "to_date",
+    Year = "year", Month = "month", Day = "day", Hour = "hour", Minute = "minute", Second = "second",
+    Weekday = "weekday", DayOfYear = "day_of_year", EpochSeconds = "epoch_seconds",
+    EpochMillis = "epoch_millis", StartOf = "start_of", Plus = "plus", Minus = "minus",
 });
+
+impl Function {
+    /// Whether it is one of those that word their own errors, and that Rhai has no form of.
+    #[inline]
+    pub(super) fn is_added(self) -> bool {
+        self as u8 >= Self::Join as u8
+    }
+
+    pub(super) fn takes_a_pattern(self) -> bool {
+        (Self::Matches as u8..=Self::SplitAtMatches as u8).contains(&(self as u8))
+    }
+}
 
 /// Some of the top-level fields of `r`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

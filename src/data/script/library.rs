@@ -39,6 +39,8 @@ pub(super) fn advice(a: &Value, b: &Value) -> String {
             format!("; {CONVERT}")
         }
         ["text", "date"] | ["date", "text"] => "; write the date as \"2020-04-03\"".into(),
+        ["text", "time"] | ["time", "text"] => "; write the time as \"2020-04-03T10:00:00Z\"".into(),
+        ["date", "time"] | ["time", "date"] => "; take the time's day with to_date".into(),
         ["null", _] | [_, "null"] => "; give null a default with `??`".into(),
         _ => String::new(),
     }
@@ -71,11 +73,7 @@ fn register_arithmetic(engine: &mut Engine, converter: &Converter) {
     let pairs = numbers.iter().flat_map(|&a| numbers.map(|b| [a, b])).filter(|it| *it != [int; 2]);
     for &(operator, spelling) in Arithmetic::ALL {
         let converter = converter.clone();
-        let work = move |sides: &[&mut Dynamic]| -> Outcome<Dynamic> {
-            let (a, b) = (converter.import(sides[0])?, converter.import(sides[1])?);
-            let result = operations::arithmetic(operator, &a, &b);
-            Ok(convert::plain(&result.ok_or_else(|| explain_arithmetic(operator, &a, &b))?))
-        };
+        let work = move |sides: &[&mut Dynamic]| work_out(&converter, operator, sides);
         for types in pairs.clone() {
             let work = work.clone();
             engine.register_raw_fn(spelling, types, move |_, sides| work(sides));
@@ -89,6 +87,16 @@ fn register_arithmetic(engine: &mut Engine, converter: &Converter) {
             });
         }
     }
+}
+
+pub(super) fn work_out(
+    converter: &Converter,
+    operator: Arithmetic,
+    sides: &[&mut Dynamic],
+) -> Outcome<Dynamic> {
+    let (a, b) = (converter.import(sides[0])?, converter.import(sides[1])?);
+    let result = operations::arithmetic(operator, &a, &b);
+    Ok(convert::plain(&result.ok_or_else(|| explain_arithmetic(operator, &a, &b))?))
 }
 
 fn explain_arithmetic(operator: Arithmetic, a: &Value, b: &Value) -> String {

@@ -328,7 +328,8 @@ impl<'a> Lowering<'a> {
                 use Function::{Contains, Replace, SubString, ToLower, ToUpper};
                 let function = Function::spelt(name)?;
                 let is_dear =
-                    matches!(function, Contains | Replace | SubString | ToLower | ToUpper);
+                    matches!(function, Contains | Replace | SubString | ToLower | ToUpper)
+                        || function.takes_a_pattern();
                 self.costly_calls += usize::from(is_dear);
                 Some(Expr::Call(function, arguments))
             }

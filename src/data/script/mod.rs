@@ -6,6 +6,8 @@
 //! two can differ only where the tree gives an answer, and `tests` holds them together there.
 #![cfg_attr(not(feature = "config"), allow(dead_code))]
 
+#[cfg(feature = "config")]
+mod added;
 mod chain;
 mod check;
 mod comparing;
@@ -27,11 +29,15 @@ mod lower;
 mod operations;
 #[cfg(feature = "config")]
 pub mod ops;
+#[cfg(feature = "config")]
+mod patterns;
 mod record_type;
 mod runner;
 #[cfg(test)]
 mod tests;
 mod time_limit;
+#[cfg(feature = "config")]
+mod times;
 mod usage;
 mod variables;
 
@@ -40,4 +46,4 @@ pub(crate) use self::error::ScriptError;
 pub use self::frame::{Compiled, Frame, Name};
 pub use self::kind::Kind;
 #[cfg_attr(not(feature = "config"), allow(unused_imports))]
-pub(crate) use self::runner::Script;
+pub(crate) use self::runner::{Script, Variables};

@@ -22,6 +22,12 @@ pub(super) fn arithmetic(operator: Arithmetic, a: &Value, b: &Value) -> Option<V
         (Int(_) | Float(_) | Number(_), Int(_) | Float(_) | Number(_)) => {
             (a.as_float()?, b.as_float()?)
         }
+        #[cfg(feature = "config")]
+        (Value::Time(_) | Value::Date(_), _) | (_, Value::Time(_) | Value::Date(_))
+            if a.as_text().or(b.as_text()).is_none() =>
+        {
+            return super::times::arithmetic(operator, a, b);
+        }
         (Value::Decimal(a), &Int(b)) => {
             return decimals::arithmetic(operator, a, &b.into()).map(Value::Decimal);
         }
@@ -78,6 +84,7 @@ pub(super) fn append(text: &mut CompactString, value: &Value) -> Option<()> {
         Number(number) => text.push_str(number.as_str()),
         Value::Decimal(decimal) => write!(text, "{decimal}").ok()?,
         Value::Date(date) => write!(text, "{date}").ok()?,
+        Value::Time(_) | Value::BigInt(_) => text.push_str(value.to_string().trim_matches('"')),
         _ => return None,
     }
     (text.len() <= LONG_TEXT).then_some(())
@@ -87,6 +94,8 @@ pub(super) fn append(text: &mut CompactString, value: &Value) -> Option<()> {
 pub(super) fn call(function: Function, arguments: &[&Value]) -> Option<Value> {
     use Function as F;
     Some(match (function, arguments) {
+        #[cfg(feature = "config")]
+        _ if function.is_added() => return call_added(function, arguments),
         (F::ToString, [value]) => {
             let mut text = CompactString::default();
             append(&mut text, value)?;
@@ -129,6 +138,14 @@ pub(super) fn call(function: Function, arguments: &[&Value]) -> Option<Value> {
     })
 }
 
+#[cfg(feature = "config")]
+#[inline(never)]
+fn call_added(function: Function, arguments: &[&Value]) -> Option<Value> {
+    let is_short = |value: &Value| value.as_text().is_none_or(|text| text.len() <= LONG_TEXT);
+    let result = arguments.iter().all(|it| is_short(it)).then(|| super::added::call(function, arguments));
+    result?.ok().filter(|value| is_short(value) && super::convert::is_modest(value))
+}
+
 /// As Rhai has it. For a record that depends on how it was made.
 fn type_name(value: &Value) -> Option<&'static str> {
     Some(match value {
@@ -149,6 +166,7 @@ fn extreme(function: Function, a: &Value, b: &Value) -> Option<Value> {
     Some(match (chosen, other) {
         (_, Value::Decimal(_)) => chosen.to_decimal()?.into(),
         (_, Value::Date(_)) => comparing::date(chosen)?.into(),
+        (_, Value::Time(_)) => comparing::time(chosen)?.into(),
         (&Int(int), Float(_) | Number(_)) if Float(int as f64) == *chosen => Float(int as f64),
         _ => chosen.clone(),
     })

@@ -109,7 +109,7 @@ impl ScriptRecord {
         let nearest = names.map(|known| (distance(known), known)).min();
         match nearest.filter(|(distance, _)| *distance <= (name.len() + 1) / 3) {
             Some((_, near)) => format!("the record has no field `{name}`; did you mean `{near}`?"),
-            None => Field::new(name).require(&record).err().unwrap_or_default(),
+            None => Field::outermost(name).require(&record).err().unwrap_or_default(),
         }
         .into()
     }

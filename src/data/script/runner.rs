@@ -8,6 +8,9 @@ use super::ir::{Access, Program};
 use super::{Compiled, Kind, ScriptError, lower};
 use crate::record::{Record, Value};
 
+/// Gives a shared variable by its name, or what that has for a key.
+pub(crate) type Variables = Arc<dyn Fn(&[&Value]) -> Result<Value, String> + Send + Sync>;
+
 /// A compiled script. Clones share the code. An error leaves the record and the state as they were.
 #[derive(Clone)]
 pub(crate) struct Script {
@@ -30,6 +33,18 @@ impl Script {
     /// What it may do to `r`, if it keeps to the subset.
     pub fn access(&self) -> Option<Access> {
         self.machine.as_ref().map(|machine| machine.program().access())
+    }
+
+    /// The shared variables that it reads, each with the line and the column of its name.
+    pub fn variables(&self) -> Vec<(&str, usize, usize)> {
+        let names = self.interpreter.variable_names.iter();
+        names.map(|(name, at)| (&**name, at.line().unwrap_or(1), at.position().unwrap_or(1))).collect()
+    }
+
+    /// Gives it those. Only the first call counts.
+    pub fn bind(&mut self, variables: Variables) {
+        let variables = self.interpreter.variables.get_or_init(|| variables);
+        self.machine.iter_mut().for_each(|it| it.variables = Some(Arc::clone(variables)));
     }
 
     /// Has `compiled`, which is made from its tree, tried first on each record.

@@ -88,8 +88,7 @@ pub(super) fn call(function: Function, arguments: &[Operand<'_>]) -> Code {
             | F::Replace
             | F::SubString
             | F::TypeOf => Type::Text,
-            F::Negate | F::Index | F::Get | F::Split | F::Abs | F::Min | F::Max => Type::Any,
-            F::Floor | F::Ceiling | F::Round | F::ToDecimal | F::ParseDecimal => Type::Any,
+            _ => Type::Any,
         })
     })
 }
