@@ -118,6 +118,8 @@ const BEHIND_FEATURES: &[(&str, &[&str])] = &[
             "anomaly_score",
         ],
     ),
+    ("parquet", &["read_parquet", "write_parquet"]),
+    ("process", &["run_command"]),
     ("tcp", &["read_tcp", "accept_tcp", "write_tcp"]),
     ("messaging", &["read_queue", "write_queue", "read_topic", "write_topic"]),
     ("shared", &["get_variable", "update_variable", "watch_variable"]),

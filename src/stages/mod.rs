@@ -22,6 +22,9 @@ pub use files::{Destination, Directory, FileOrder, Follow, Line, LineOptions};
 
 pub(crate) mod delivery;
 
+mod lag;
+pub use lag::Lag;
+
 mod held_bytes;
 mod join;
 #[cfg(feature = "config")]

@@ -6,6 +6,7 @@ mod keys;
 mod order;
 pub(super) mod spelling;
 mod state;
+pub(super) mod template;
 
 pub(super) use event_time::{EventTime, Stamped, TimeField, stamp, stamp_part, watermarks};
 #[cfg(any(feature = "http", feature = "postgres"))]

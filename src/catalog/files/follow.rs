@@ -1,12 +1,17 @@
 //! The stages behind `read_lines` with `follow`.
 
+use std::io;
+use std::path::{Path, PathBuf};
+
 use super::followed_text::{Fault, FollowedText};
-use crate::config::{Build, Footprint, Rejected, reject};
-use crate::data::formats::Rows;
+use super::pieces::STANDARD;
+use crate::config::{Build, Footprint, Problem, Rejected, reject};
+use crate::data::formats::{Rows, is_a_pattern, matches};
 use crate::extend::Saving;
 use crate::prelude::*;
 use crate::record::{Record, Text};
 use crate::stages::Follow;
+use crate::stages::event_time::Parts;
 use crate::stages::files::follow;
 
 impl Footprint for Fault {
@@ -49,8 +54,33 @@ impl Sorter {
     }
 }
 
+const COMPRESSED: [&str; 6] = ["gz", "zst", "bz2", "xz", "lz4", "zip"];
+
+fn is_compressed(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| COMPRESSED.iter().any(|it| extension == *it))
+}
+
+/// A compressed file is read only as the rotation of a log.
+fn plain_matches(pattern: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = matches(&pattern.to_string_lossy()).map_err(io::Error::other)?;
+    paths.retain(|path| path.is_file() && !is_compressed(path) && path.to_str().is_some());
+    Ok(paths)
+}
+
 /// Stores know the position by the name `stage/follow_lines#1`, which a lone stage would not get.
-pub(super) fn add(cx: &mut Build<'_>, path: &str, follow: Follow, text: FollowedText) {
+pub(super) fn add(cx: &mut Build<'_>, path: &str, only_new: bool, text: FollowedText) -> Result<(), Problem> {
+    if path == STANDARD || is_compressed(path.as_ref()) {
+        return Err(Problem::of_setting("follow", "only plain files can be followed"));
+    }
+    let follow = Follow::new(path).saved();
+    let mut follow = if only_new { follow.only_new() } else { follow };
+    if is_a_pattern(path) {
+        let why = |error: glob::PatternError| format!("`{path}` is no pattern: {}", error.msg);
+        glob::Pattern::new(path).map_err(|error| Problem::of_setting("path", why(error)))?;
+        let parts = Parts::default();
+        cx.has_parts(parts.clone());
+        follow = follow.glob(plain_matches, parts);
+    }
     let lines = follow::add(cx.pipeline(), follow, text).bounded_in_bytes();
     lines.stage_ref().set_saving(Saving::ByDefault);
     let (input, out, errors, context) = Default::default();
@@ -60,4 +90,5 @@ pub(super) fn add(cx: &mut Build<'_>, path: &str, follow: Follow, text: Followed
     cx.output(ports.out);
     cx.errors(ports.errors);
     cx.reads(path);
+    Ok(())
 }

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use encoding_rs::{Decoder, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use crate::data::formats::{Format, Lines, PlainLines, Run, transcode};
+use crate::data::formats::{EventJoiner, Format, Lines, PlainLines, Run, transcode};
 use crate::record::Record;
 use crate::stages::files::follow::{Decoding, LineReader, Loss};
 use crate::text::bom::{Bom, FirstBytes};
@@ -26,6 +27,8 @@ type Item = Result<Record, Fault>;
 pub(crate) struct FollowedText {
     pub encoding: Option<&'static Encoding>,
     pub max_bytes: usize,
+    /// With how long an event waits for more lines.
+    pub events: Option<(EventJoiner, Duration)>,
 }
 
 impl FollowedText {
@@ -48,6 +51,7 @@ impl Decoding for FollowedText {
             splitter: Splitter::new(self.max_bytes, PlainLines::LONE_CR, from),
             lines: Lines::new(PlainLines, &path.display().to_string(), from.lines > 0),
             mark: from,
+            events: self.events.clone().map(|(joiner, _)| Events { joiner, before: from, after: from }),
         };
         reader.decode_by(from.bom, from.offset);
         reader
@@ -59,6 +63,14 @@ impl Decoding for FollowedText {
 
     fn item_for(&self, loss: Loss) -> Result<Item, Loss> {
         Ok(Err(Fault::Lost(loss)))
+    }
+
+    fn set_stream(item: &mut Item, mark: u64) {
+        item.iter_mut().for_each(|record| record.origin.set_mark(mark));
+    }
+
+    fn patience(&self) -> Duration {
+        self.events.as_ref().map_or(Duration::ZERO, |(_, timeout)| *timeout)
     }
 }
 
@@ -72,6 +84,45 @@ pub(crate) struct FollowedLines {
     lines: Lines<PlainLines>,
     /// The splitter's, as a place in the file.
     mark: Mark,
+    events: Option<Events>,
+}
+
+/// The position stays before an event until that is emitted, so nothing of it need be saved.
+struct Events {
+    joiner: EventJoiner,
+    /// Before the event that is held back.
+    before: Mark,
+    /// Behind the last line.
+    after: Mark,
+}
+
+impl Events {
+    fn add(&mut self, line: StageResult<Item>, after: Mark, emit: &mut impl FnMut(StageResult<Item>, Mark)) {
+        match line {
+            Ok(Ok(line)) => {
+                let ended = self.joiner.add(line);
+                self.emit(ended, emit);
+            }
+            fault => {
+                self.release(emit);
+                emit(fault, after);
+                self.before = after;
+            }
+        }
+        self.after = after;
+    }
+
+    fn release(&mut self, emit: &mut impl FnMut(StageResult<Item>, Mark)) {
+        let event = self.joiner.release();
+        self.emit(event, emit);
+    }
+
+    fn emit(&mut self, event: Option<Record>, emit: &mut impl FnMut(StageResult<Item>, Mark)) {
+        if let Some(event) = event {
+            emit(Ok(Ok(event)), self.after);
+            self.before = self.after;
+        }
+    }
 }
 
 impl FollowedLines {
@@ -101,12 +152,8 @@ impl FollowedLines {
         }
         sink.pass_on(splitter.mark());
     }
-}
 
-impl LineReader for FollowedLines {
-    type Item = Item;
-
-    fn split(&mut self, block: &[u8], mut emit: impl FnMut(StageResult<Item>, Mark)) {
+    fn split_lines(&mut self, block: &[u8], mut emit: impl FnMut(StageResult<Item>, Mark)) {
         let Some(first) = &mut self.first else { return self.split_text(block, &mut emit) };
         let Some((bom, text)) = first.add(block) else { return };
         self.first = None;
@@ -125,8 +172,30 @@ impl LineReader for FollowedLines {
         }
     }
 
+}
+
+impl LineReader for FollowedLines {
+    type Item = Item;
+
+    fn split(&mut self, block: &[u8], mut emit: impl FnMut(StageResult<Item>, Mark)) {
+        let Some(mut events) = self.events.take() else { return self.split_lines(block, emit) };
+        self.split_lines(block, |line, after| events.add(line, after, &mut emit));
+        if block.is_empty() {
+            events.release(&mut emit);
+        }
+        self.events = Some(events);
+    }
+
     fn mark(&self) -> Mark {
-        self.mark
+        self.events.as_ref().filter(|_| self.holds_lines()).map_or(self.mark, |it| it.before)
+    }
+
+    fn holds_lines(&self) -> bool {
+        self.events.as_ref().is_some_and(|events| events.joiner.is_holding())
+    }
+
+    fn release(&mut self, mut emit: impl FnMut(StageResult<Item>, Mark)) {
+        self.events.iter_mut().for_each(|events| events.release(&mut emit));
     }
 }
 

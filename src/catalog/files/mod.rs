@@ -1,8 +1,11 @@
 //! The stage types that read and write files, and those that convert their values.
 
+mod archive;
 mod follow;
 mod followed_text;
 mod mentions;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod parser;
 mod pieces;
 mod pool;
@@ -19,5 +22,7 @@ use crate::config::Registry;
 pub(super) fn register(registry: &mut Registry) {
     read::register(registry);
     write::register(registry);
+    #[cfg(feature = "parquet")]
+    parquet::register(registry);
     values::register(registry);
 }

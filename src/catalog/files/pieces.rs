@@ -54,7 +54,9 @@ pub(super) struct Pieces {
     paths: Vec<PathBuf>,
     encoding: Option<&'static Encoding>,
     parts: Parts,
-    may_be_silent: bool,
+    pub may_be_silent: bool,
+    /// Its files are JSON arrays.
+    pub is_of_items: bool,
     begun: usize,
     unfinished: BTreeMap<usize, Unfinished>,
     /// The file that goes on, and for how many more blocks.
@@ -73,6 +75,7 @@ impl Pieces {
             encoding,
             parts,
             may_be_silent,
+            is_of_items: false,
             begun: 0,
             unfinished: BTreeMap::new(),
             turn: (0, 0),
@@ -96,7 +99,8 @@ impl Pieces {
         } else {
             Box::new(File::open(path)?)
         };
-        TextInput::new(from, self.encoding)
+        let text = TextInput::new(from, self.encoding)?;
+        Ok(if self.is_of_items { text.by_items() } else { text })
     }
 
     /// The file to read from, or `None` at the end.

@@ -1,7 +1,9 @@
 //! The stage types that read files.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -13,20 +15,20 @@ use crate::StageError;
 use crate::catalog::common::spelling::{NullMarker, texts, with_spelling};
 use crate::catalog::common::{distinct, emit_each};
 use crate::config::{
-    Build, FieldRule, Footprint, Ordered, Problem, Recovery, Registry, Rejected, StageType,
+    Build, FieldRule, Footprint, Interval, Ordered, Problem, Recovery, Registry, Rejected, StageType, Verbatim,
 };
 use crate::data::formats::{
-    Csv, CsvOptions, JsonLines, Kind, KnownNames, NO_SIGN, PlainLines, TotalRow, expand,
+    Csv, CsvOptions, EventJoiner, JsonLines, Kind, KnownNames, NO_SIGN, PlainLines, TotalRow, expand,
 };
 use crate::extend::fs;
 use crate::record::{Names, Text, Value};
-use crate::stages::Follow;
 
 pub(super) const FAMILY: &str = "Files";
 
 pub(super) fn register(registry: &mut Registry) {
     registry.register::<ReadCsv>(FAMILY, "read_csv").register::<ReadJsonl>(FAMILY, "read_jsonl");
     registry
+        .register::<ReadJson>(FAMILY, "read_json")
         .register::<ReadLines>(FAMILY, "read_lines")
         .register::<ListFiles>(FAMILY, "list_files");
 }
@@ -56,7 +58,7 @@ pub(super) fn columns(setting: Option<&[Text]>) -> Result<Option<Names>, Problem
     setting.map(names).transpose().map_err(|why| Problem::of_setting("columns", why))
 }
 
-fn kept(setting: Option<&[Text]>) -> Result<Option<Names>, Problem> {
+pub(super) fn kept(setting: Option<&[Text]>) -> Result<Option<Names>, Problem> {
     setting.map(|names| distinct("keep", names.iter().map(Text::as_ref))).transpose()
 }
 
@@ -200,6 +202,39 @@ impl StageType for ReadJsonl {
     }
 }
 
+/// Reads files that are a JSON array of objects, of any size, or objects one after another.
+#[derive(Deserialize, JsonSchema)]
+struct ReadJson {
+    /// A file, a glob, or `-` for standard input. It may be compressed by gzip or zstd.
+    path: String,
+    /// Keeps only these fields, in this order, of those that are there.
+    keep: Option<Vec<Text>>,
+    /// What stands for no value, such as `[NaN, n/a]`.
+    #[serde(default)]
+    nulls: Vec<NullMarker>,
+    /// The text's encoding, such as `windows-1252`. The default is UTF-8, or what a BOM says.
+    encoding: Option<String>,
+    /// The longest object, in bytes.
+    #[serde(default = "max_bytes")]
+    max_bytes: usize,
+}
+
+impl StageType for ReadJson {
+    const INPUTS: &[&str] = &[];
+
+    fn output_fields(&self) -> FieldRule {
+        FieldRule::fixed(self.keep.iter().flatten())
+    }
+
+    fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
+        let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
+        let mut format = JsonLines::new(kept(self.keep.as_deref())?, false, &texts(&self.nulls));
+        format.is_of_items = true;
+        reader::add(cx, source, false, format);
+        Ok(())
+    }
+}
+
 /// Reads the lines of files as records `{line, file, number}`.
 #[derive(Deserialize, JsonSchema)]
 struct ReadLines {
@@ -213,12 +248,30 @@ struct ReadLines {
     /// Says that a pipe has no end, so that stopping the run is a success and may replace files.
     #[serde(default)]
     endless: bool,
-    /// Goes on reading one file as it grows, and through its rotations.
+    /// Goes on reading as files grow, and through their rotations. A glob also gets those that
+    /// appear later.
     #[serde(default)]
     follow: bool,
     /// With `follow`, leaves out the lines that are there at the start.
     #[serde(default)]
     only_new: bool,
+    /// Joins the lines of one event, such as a stack trace, into one `line`.
+    multiline: Option<Multiline>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Multiline {
+    /// A regular expression that the first line of each event matches, such as `^\d{4}-`.
+    start: Verbatim,
+    /// With `follow`, how long the last event of a file waits for more lines. The default is 1 s.
+    timeout: Option<Interval>,
+}
+
+impl Multiline {
+    fn joiner(&self, max_bytes: usize) -> Result<(EventJoiner, Duration), Problem> {
+        let start = Regex::new(&self.start).map_err(|why| Problem::of_setting("multiline.start", why))?;
+        Ok((EventJoiner::new(start, max_bytes), self.timeout.map_or(Duration::from_secs(1), |it| it.0)))
+    }
 }
 
 impl StageType for ReadLines {
@@ -234,22 +287,18 @@ impl StageType for ReadLines {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let source = Source::new(&self.path, self.encoding.as_deref(), self.max_bytes)?;
-        if !self.follow {
-            if self.only_new {
+        let events = self.multiline.as_ref().map(|it| it.joiner(self.max_bytes)).transpose()?;
+        match events {
+            _ if self.follow => {
+                let text = FollowedText { encoding: source.encoding, max_bytes: self.max_bytes, events };
+                return follow::add(cx, &self.path, self.only_new, text);
+            }
+            _ if self.only_new => {
                 return Err(Problem::of_setting("only_new", "`only_new` needs `follow`"));
             }
-            reader::add(cx, source, self.endless, PlainLines);
-            return Ok(());
+            Some((joiner, _)) => reader::add(cx, source, self.endless, joiner),
+            None => reader::add(cx, source, self.endless, PlainLines),
         }
-        if !source.is_one_file(&self.path)
-            || [".gz", ".zst"].iter().any(|end| self.path.ends_with(end))
-        {
-            return Err(Problem::of_setting("follow", "only one plain file can be followed"));
-        }
-        let follow = Follow::new(&self.path).saved();
-        let follow = if self.only_new { follow.only_new() } else { follow };
-        let text = FollowedText { encoding: source.encoding, max_bytes: self.max_bytes };
-        follow::add(cx, &self.path, follow, text);
         Ok(())
     }
 }

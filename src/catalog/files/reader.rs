@@ -3,13 +3,14 @@
 //! Regular files are read on the blocking pool. What may stay silent has a thread of its own.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
 use super::parser::{Event, Parser};
-use super::pieces::{Pieces, STANDARD, file_behind};
+use super::pieces::{Pieces, file_behind};
 use crate::catalog::common::remembers;
 use crate::config::blocks::{Offer, Segment};
 use crate::config::{Build, Problem, Rejected, reject};
@@ -18,14 +19,15 @@ use crate::extend::{Packed, Saving};
 use crate::prelude::*;
 use crate::record::{Record, Text};
 use crate::stages::event_time::Parts;
-use crate::stages::files::blocks;
+use crate::stages::files::blocks::Blocks;
+use crate::stages::files::outputs::RunFiles;
 use crate::stages::files::stdin;
 
 /// The settings that all readers have.
 pub(super) struct Source {
     /// Found before any stage starts, so that no output of this run is among them. An error waits
     /// for the start, since a check needs no input.
-    paths: Result<Vec<PathBuf>, String>,
+    pub paths: Result<Vec<PathBuf>, String>,
     pub encoding: Option<&'static Encoding>,
     max_bytes: usize,
 }
@@ -43,8 +45,55 @@ impl Source {
         Ok(Self { paths: expand(path), encoding, max_bytes })
     }
 
-    pub fn is_one_file(&self, path: &str) -> bool {
-        path != STANDARD && self.paths.as_ref().is_ok_and(|paths| *paths == [Path::new(path)])
+    /// Notes its files. Gives them as streams, and whether any is a pipe or the like.
+    pub fn declare(&self, cx: &mut Build<'_>) -> (Parts, bool) {
+        let paths = self.paths.as_deref().unwrap_or_default();
+        paths.iter().filter_map(|path| file_behind(path)).for_each(|path| cx.reads(path));
+        let parts = Parts::default();
+        if paths.len() > 1 {
+            paths.iter().for_each(|path| _ = parts.open(&path.display().to_string()));
+            cx.has_parts(parts.clone());
+        }
+        let is_a_file = |path: &PathBuf| file_behind(path).is_some_and(|path| path.is_file());
+        (parts, !paths.iter().all(is_a_file))
+    }
+}
+
+/// Files of some format.
+pub(super) trait Files: Send + 'static {
+    /// Finds out whether they can be read. It may block.
+    fn open(&mut self, run: &RunFiles) -> io::Result<()>;
+
+    /// Goes on where an earlier run had `begun` so many, and not finished some. A run of records is
+    /// no more than `longest`.
+    fn start(
+        self: Box<Self>,
+        begun_and_unfinished: (usize, Vec<usize>),
+        longest: usize,
+        cx: &StageContext,
+        unread: &mut stdin::Unread,
+    ) -> StageResult<Feed<Event>>;
+}
+
+impl<F: Format> Files for (Pieces, Parser<F>) {
+    fn open(&mut self, run: &RunFiles) -> io::Result<()> {
+        self.0.open(run)
+    }
+
+    fn start(
+        self: Box<Self>,
+        (begun, unfinished): (usize, Vec<usize>),
+        longest: usize,
+        cx: &StageContext,
+        unread: &mut stdin::Unread,
+    ) -> StageResult<Feed<Event>> {
+        let (mut pieces, mut parser) = *self;
+        pieces.resume(begun, unfinished.into_iter());
+        parser.longest = longest;
+        match pieces.may_be_silent {
+            true => Ok(stdin::detached((pieces, parser), 12, unread)?),
+            false => Ok(Feed::stream(parser.stream(cx, pieces))),
+        }
     }
 }
 
@@ -60,7 +109,7 @@ struct Position {
 
 #[derive(Stage)]
 #[stage(new, on_open = open, on_start = start, on_finish = finish)]
-struct Reader<F: Format> {
+struct Reader {
     #[feed(on_event)]
     events: Feed<Event>,
     #[output(essential)]
@@ -70,10 +119,9 @@ struct Reader<F: Format> {
     #[context]
     cx: StageContext,
     name: Text,
-    may_be_silent: bool,
     #[stage(default)]
     unread: stdin::Unread,
-    format: F,
+    at_end: Box<dyn Fn() + Send>,
     #[state]
     #[stage(default)]
     position: Position,
@@ -83,35 +131,30 @@ struct Reader<F: Format> {
     parts: Parts,
     offer: Offer,
     /// Until it has started.
-    work: Option<(Result<Pieces, String>, Parser<F>)>,
+    files: Option<Result<Box<dyn Files>, String>>,
 }
 
-impl<F: Format> Reader<F> {
+impl Reader {
     async fn open(&mut self) -> StageResult {
-        let Some((pieces, parser)) = self.work.take() else { return Ok(()) };
-        self.work = Some((Ok(blocks::open(&self.cx, pieces?).await?), parser));
+        let Some(mut files) = self.files.take().transpose()? else { return Ok(()) };
+        let run = self.cx.resource::<RunFiles>();
+        self.files = Some(Ok(self.cx.spawn_blocking(move || files.open(&run).map(|()| files)).await?));
         Ok(())
     }
 
     async fn finish(&mut self) -> StageResult {
-        self.format.finish();
+        (self.at_end)();
         self.unread.note(&mut self.cx).await;
         Ok(())
     }
 
     fn start(&mut self) -> StageResult {
-        let Some((Ok(mut pieces), mut parser)) = self.work.take() else {
-            return Ok(());
-        };
+        let Some(Ok(files)) = self.files.take() else { return Ok(()) };
         let Position { begun, rows } = &self.position;
-        pieces.resume(*begun, rows.keys().copied());
         (0..*begun).filter(|at| !rows.contains_key(at)).for_each(|at| self.parts.close(at));
-        parser.longest = self.out.capacity().unwrap_or(usize::MAX).max(1);
-        let runs = if self.may_be_silent {
-            stdin::detached((pieces, parser), 12, &mut self.unread)?
-        } else {
-            Feed::stream(parser.stream(&self.cx, pieces))
-        };
+        let longest = self.out.capacity().unwrap_or(usize::MAX).max(1);
+        let from = (*begun, rows.keys().copied().collect());
+        let runs = files.start(from, longest, &self.cx, &mut self.unread)?;
         self.events = runs.counted_by(|event| match event {
             Event::Run(_, Run::Records(records)) => records.len(),
             Event::Run(_, Run::Rejected(..)) => 1,
@@ -183,23 +226,17 @@ impl<F: Format> Reader<F> {
 }
 
 pub(super) fn add(cx: &mut Build<'_>, source: Source, is_endless: bool, format: impl Format) {
-    let paths = source.paths.as_deref().unwrap_or_default();
-    paths.iter().filter_map(|path| file_behind(path)).for_each(|path| cx.reads(path));
-    let is_a_file = |path: &PathBuf| file_behind(path).is_some_and(|path| path.is_file());
-    let (name, may_be_silent) = (cx.name(), !paths.iter().all(is_a_file));
-
-    let parts = Parts::default();
-    if paths.len() > 1 {
-        paths.iter().for_each(|path| _ = parts.open(&path.display().to_string()));
-        cx.has_parts(parts.clone());
-    }
-
+    let (parts, may_be_silent) = source.declare(cx);
     let Source { paths, encoding, max_bytes } = source;
-    let pieces = paths.map(|paths| Pieces::new(paths, encoding, parts.clone(), may_be_silent));
     let parser = Parser::new(format.clone(), max_bytes, cx.known_fields());
     let chain = parser.chain.clone();
-    let (offer, work) = (chain.reader.clone(), Some((pieces, parser)));
-    let reader = Reader::new(name, may_be_silent, format, parts, offer, work);
+    let files = paths.map(|paths| {
+        let mut pieces = Pieces::new(paths, encoding, parts.clone(), may_be_silent);
+        pieces.is_of_items = format.is_of_items();
+        Box::new((pieces, parser)) as _
+    });
+    let at_end = Box::new(move || format.finish());
+    let reader = Reader::new(cx.name(), at_end, parts, chain.reader.clone(), Some(files));
     let ports = cx.pipeline().add_unnamed("read", reader);
     chain.post_at(&ports.out);
     remembers(&ports.out, String::new());
@@ -211,5 +248,15 @@ pub(super) fn add(cx: &mut Build<'_>, source: Source, is_endless: bool, format: 
         true => ports.out.endless(true),
         false => stdin::set_extent(ports.out, !may_be_silent),
     });
+    cx.errors(ports.errors);
+}
+
+/// The same for files that are no text.
+#[cfg(feature = "parquet")]
+pub(super) fn add_binary(cx: &mut Build<'_>, parts: Parts, files: Result<Box<dyn Files>, String>) {
+    let reader = Reader::new(cx.name(), Box::new(|| ()), parts, Offer::default(), Some(files));
+    let ports = cx.pipeline().add_unnamed("read", reader);
+    remembers(&ports.out, String::new());
+    cx.output(ports.out.endless(false).bounded_in_bytes());
     cx.errors(ports.errors);
 }

@@ -7,20 +7,20 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::archive::{Files, Finish, Roll, Rows};
 use super::pieces::STANDARD;
 use super::read::{FAMILY, columns, delimiter, max_bytes, yes};
 use crate::config::blocks::{Encode, Made, Offer, Segment, Work};
 use crate::config::{
     Build, Effects, KnownFields, Passes, Problem, Recovery, Registry, Rejected, StageType, reject,
 };
-use crate::data::formats::times::zone_named;
 use crate::data::formats::{
     Csv, CsvEncoder, CsvOptions, CsvStyle, DecimalMark, Decoder, JsonEncoder, Run, TextInput,
     TimeWriter, encode_line, make_printable,
 };
 use crate::extend::Packed;
 use crate::extend::fs::{self, File};
-use crate::record::{Field, Record, Text};
+use crate::record::{Field, Names, Record, Text};
 use crate::stages::Destination;
 use crate::stages::files::encoder::{Encoder, Preparation};
 use crate::stages::files::gzip;
@@ -227,13 +227,82 @@ fn is_gzip(path: &Path) -> bool {
 }
 
 /// Whatever reads a stream may keep nothing of the run before, so a job that writes one starts over.
-fn recovery(path: &str) -> Recovery {
+fn recovery(files: &Files<'_>) -> Recovery {
+    let Some(path) = files.only_path() else { return files.recovery() };
     let is_a_file =
         path != STANDARD && matches!(Place::of(path.as_ref()), Ok(Place::File(_)) | Err(_));
     if is_a_file { Recovery::Exact } else { Recovery::Unknown }
 }
 
-fn add(cx: &mut Build<'_>, path: &str, append: bool, layout: Layout) -> Result<(), Problem> {
+/// The lines of a writer that has many files.
+struct Spooled {
+    layout: Layout,
+    finish: Finish,
+    has_begun: bool,
+}
+
+impl Rows for Spooled {
+    #[inline]
+    fn encode(&mut self, record: &Record, bytes: &mut Vec<u8>) -> Result<(), String> {
+        let start = bytes.len();
+        self.layout.add(record, bytes)?;
+        if !std::mem::replace(&mut self.has_begun, true) {
+            bytes.drain(start..start + self.header().len());
+        }
+        Ok(())
+    }
+
+    fn header(&self) -> Vec<u8> {
+        let Layout::Csv(encoder, _) = &self.layout else { return Vec::new() };
+        encoder.written_header().unwrap_or_default()
+    }
+
+    fn assume(&mut self, _: Option<Names>) {}
+
+    fn finish(&self) -> Finish {
+        self.finish.clone()
+    }
+}
+
+fn add(cx: &mut Build<'_>, files: &Files<'_>, layout: Layout) -> Result<(), Problem> {
+    if let Some(path) = files.only_path() {
+        return add_one(cx, &path, files.append, layout);
+    }
+    Destination::replace(files.path).validate(true).map_err(|why| Problem::of_setting("path", why))?;
+    let finish = if is_gzip(files.path.as_ref()) { Finish::Gzip } else { Finish::Copy };
+    files.add(cx, Spooled { layout, finish, has_begun: false })
+}
+
+/// Declares the settings of a writer: those that say where its records go, and then its own.
+macro_rules! writer {
+    ($(#[$about:meta])* struct $name:ident { $($own:tt)* }) => {
+        $(#[$about])*
+        #[derive(Deserialize, JsonSchema)]
+        struct $name {
+            /// A file, which appears when the run has succeeded, or `-` for standard output. `.gz`
+            /// compresses it. With `{field}` or `{field:%Y-%m-%d}` in it, each record goes to its own.
+            path: String,
+            /// Adds to the file as records come. With fields in `path`, it adds files, as `roll` does.
+            #[serde(default)]
+            append: bool,
+            /// Adds a file whenever one is large or old enough.
+            roll: Option<Roll>,
+            /// The zone in which times are written in `path` and in CSV, such as `Europe/Oslo`. The
+            /// default is UTC.
+            time_zone: Option<String>,
+            $($own)*
+        }
+
+        impl $name {
+            fn files(&self) -> Files<'_> {
+                let Self { path, append, roll, time_zone, .. } = self;
+                Files { path, append: *append, roll: *roll, time_zone: time_zone.as_deref() }
+            }
+        }
+    };
+}
+
+fn add_one(cx: &mut Build<'_>, path: &str, append: bool, layout: Layout) -> Result<(), Problem> {
     let destination = match path {
         "" => return Err(Problem::of_setting("path", "`path` must not be empty")),
         STANDARD => Destination::stdout(),
@@ -270,38 +339,32 @@ fn add(cx: &mut Build<'_>, path: &str, append: bool, layout: Layout) -> Result<(
     Ok(())
 }
 
-/// Writes records as the rows of a CSV file.
-///
-/// A record with a field that is no column is an error. An empty result has its header, if the
-/// stages above show what its fields would be.
-#[derive(Deserialize, JsonSchema)]
-struct WriteCsv {
-    /// A file, which appears when the run has succeeded, or `-` for standard output. `.gz` compresses it.
-    path: String,
-    /// Adds to the file as records come, below the header that it has.
-    #[serde(default)]
-    append: bool,
-    /// The columns, in order. A field that a record lacks is an empty cell. By default they are the
-    /// first record's fields, which every record must then have.
-    columns: Option<Vec<Text>>,
-    /// What parts the cells. The default is a comma, a tab for `.tsv`, or `;` with a decimal comma.
-    delimiter: Option<String>,
-    /// Whether the first row names the columns.
-    #[serde(default = "yes")]
-    header: bool,
-    /// Puts `'` before text that a spreadsheet would run as a formula.
-    #[serde(default = "yes")]
-    escape_formulas: bool,
-    /// Begins the file with a byte order mark, by which Excel knows that it is UTF-8.
-    #[serde(default)]
-    bom: bool,
-    /// The decimal mark of numbers. The default is `point`.
-    decimal: Option<DecimalMark>,
-    /// How times are written: a pattern such as `%Y-%m-%d %H:%M:%S`, or `epoch_seconds`,
-    /// `epoch_millis`, `epoch_micros` or `epoch_nanos`. The default is RFC 3339.
-    time_format: Option<String>,
-    /// The zone in which times are written, such as `Europe/Oslo`. The default is UTC.
-    time_zone: Option<String>,
+writer! {
+    /// Writes records as the rows of a CSV file.
+    ///
+    /// A record with a field that is no column is an error. An empty result has its header, if the
+    /// stages above show what its fields would be.
+    struct WriteCsv {
+        /// The columns, in order. A field that a record lacks is an empty cell. By default they are the
+        /// first record's fields, which every record must then have.
+        columns: Option<Vec<Text>>,
+        /// What parts the cells. The default is a comma, a tab for `.tsv`, or `;` with a decimal comma.
+        delimiter: Option<String>,
+        /// Whether the first row names the columns.
+        #[serde(default = "yes")]
+        header: bool,
+        /// Puts `'` before text that a spreadsheet would run as a formula.
+        #[serde(default = "yes")]
+        escape_formulas: bool,
+        /// Begins the file with a byte order mark, by which Excel knows that it is UTF-8.
+        #[serde(default)]
+        bom: bool,
+        /// The decimal mark of numbers. The default is `point`.
+        decimal: Option<DecimalMark>,
+        /// How times are written: a pattern such as `%Y-%m-%d %H:%M:%S`, or `epoch_seconds`,
+        /// `epoch_millis`, `epoch_micros` or `epoch_nanos`. The default is RFC 3339.
+        time_format: Option<String>,
+    }
 }
 
 impl StageType for WriteCsv {
@@ -309,7 +372,7 @@ impl StageType for WriteCsv {
 
     fn recovery(&self) -> Recovery {
         // Otherwise only the first record would show the order of the columns.
-        if self.header || self.columns.is_some() { recovery(&self.path) } else { Recovery::Unknown }
+        if self.header || self.columns.is_some() { recovery(&self.files()) } else { Recovery::Unknown }
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
@@ -320,8 +383,7 @@ impl StageType for WriteCsv {
             (false, true) => b';',
             (false, false) => b',',
         };
-        let zone = self.time_zone.as_deref().map(zone_named).transpose();
-        let zone = zone.map_err(|why| Problem::of_setting("time_zone", why))?;
+        let zone = self.files().zone()?;
         let style = CsvStyle {
             delimiter: delimiter(self.delimiter.as_deref())?.unwrap_or(usual),
             has_bom: self.bom,
@@ -332,29 +394,24 @@ impl StageType for WriteCsv {
                 .map_err(|why| Problem::of_setting("time_format", why))?,
         };
         let encoder = CsvEncoder::new(style, columns(self.columns.as_deref())?);
-        add(cx, &self.path, self.append, Layout::Csv(encoder, self.header || self.bom))
+        add(cx, &self.files(), Layout::Csv(encoder, self.header || self.bom))
     }
 }
 
-/// Writes each record as a line of JSON.
-#[derive(Deserialize, JsonSchema)]
-struct WriteJsonl {
-    /// A file, which appears when the run has succeeded, or `-` for standard output. `.gz` compresses it.
-    path: String,
-    /// Adds to the file as records come.
-    #[serde(default)]
-    append: bool,
+writer! {
+    /// Writes each record as a line of JSON.
+    struct WriteJsonl {}
 }
 
 impl StageType for WriteJsonl {
     const OUTPUTS: &[&str] = &[];
 
     fn recovery(&self) -> Recovery {
-        recovery(&self.path)
+        recovery(&self.files())
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        add(cx, &self.path, self.append, Layout::Json(JsonEncoder::default()))
+        add(cx, &self.files(), Layout::Json(JsonEncoder::default()))
     }
 }
 
@@ -362,31 +419,30 @@ pub(super) fn line() -> Text {
     "line".into()
 }
 
-/// Writes one field of each record as a line of text.
-#[derive(Deserialize, JsonSchema)]
-struct WriteLines {
-    /// A file, which appears when the run has succeeded, or `-` for standard output. `.gz` compresses it.
-    path: String,
-    /// Adds to the file as records come.
-    #[serde(default)]
-    append: bool,
-    /// The field to write.
-    #[serde(default = "line")]
-    field: Text,
+writer! {
+    /// Writes one field of each record as a line of text.
+    struct WriteLines {
+        /// The field to write.
+        #[serde(default = "line")]
+        field: Text,
+    }
 }
 
 impl StageType for WriteLines {
     const OUTPUTS: &[&str] = &[];
 
     fn effects(&self) -> Effects {
-        Effects::reading([&self.field]).passing(Passes::Nothing)
+        match self.files().only_path() {
+            Some(_) => Effects::reading([&self.field]).passing(Passes::Nothing),
+            None => Effects::opaque(),
+        }
     }
 
     fn recovery(&self) -> Recovery {
-        recovery(&self.path)
+        recovery(&self.files())
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        add(cx, &self.path, self.append, Layout::Lines(Field::new(self.field.clone())))
+        add(cx, &self.files(), Layout::Lines(Field::new(self.field.clone())))
     }
 }

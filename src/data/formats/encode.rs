@@ -36,7 +36,7 @@ fn json(value: &Value, bytes: &mut Vec<u8>) -> Result<(), String> {
 }
 
 /// A value as JSON spells it, but with no quotes around text, times and bytes, and null as nothing.
-pub(super) fn plain_text(value: &Value) -> Result<Cow<'_, str>, String> {
+pub(crate) fn plain_text(value: &Value) -> Result<Cow<'_, str>, String> {
     let json = || serde_json::to_string(value).map_err(|error| error.to_string());
     Ok(match value {
         Value::Null => "".into(),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use encoding_rs::{Decoder, DecoderResult, Encoding};
 use flate2::read::MultiGzDecoder;
 
+use super::items::ItemSplitter;
 use super::quote;
 use super::zstd::Zstd;
 use crate::text::compression::{self, binary_format, may_become_a_signature};
@@ -20,21 +21,31 @@ const DAMAGE: u8 = 0xff;
 
 type Reader = Box<dyn Read + Send>;
 
-/// The files that a pattern matches, with `part2` before `part10`. A path that exists is no pattern.
+/// A path that exists is none.
+pub(crate) fn is_a_pattern(path: &str) -> bool {
+    path.contains(['*', '?', '[']) && !Path::new(path).exists()
+}
+
+/// The file at a path, or those that a pattern matches, which must be some.
 pub(crate) fn expand(pattern: &str) -> Result<Vec<PathBuf>, String> {
-    if !pattern.contains(['*', '?', '[']) || Path::new(pattern).exists() {
-        return Ok(vec![pattern.into()]);
-    }
+    let paths = if is_a_pattern(pattern) { matches(pattern)? } else { vec![pattern.into()] };
+    if paths.is_empty() { Err(format!("no file matches `{pattern}`")) } else { Ok(paths) }
+}
+
+/// The files that a pattern matches, with `part2` before `part10`.
+pub(crate) fn matches(pattern: &str) -> Result<Vec<PathBuf>, String> {
     // As in a shell. It also leaves out the temporary files of writers.
     let options =
         glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
     #[allow(clippy::disallowed_methods, reason = "it only lists names, which are then sorted")]
     let matches = glob::glob_with(pattern, options);
     let matches = matches.map_err(|error| format!("`{pattern}` is no pattern: {}", error.msg))?;
+    // A folder may be removed meanwhile.
+    let matches = matches.filter(|it| !it.as_ref().is_err_and(|it| it.error().kind() == io::ErrorKind::NotFound));
     let mut paths: Vec<_> = matches.collect::<Result<_, _>>().map_err(|error| error.to_string())?;
     paths.retain(|path| !path.is_dir());
     alphanumeric_sort::sort_path_slice(&mut paths);
-    if paths.is_empty() { Err(format!("no file matches `{pattern}`")) } else { Ok(paths) }
+    Ok(paths)
 }
 
 /// The encoding that has this WHATWG label.
@@ -49,6 +60,7 @@ pub(crate) struct TextInput {
     from: Reader,
     /// `None` for UTF-8.
     decoder: Option<Decoder>,
+    items: Option<ItemSplitter>,
     has_ended: bool,
     block: usize,
 }
@@ -65,6 +77,9 @@ impl TextInput {
                     peek(Box::new(MultiGzDecoder::new(packed)))?
                 }
                 compression::ZSTD if layer < MOST_LAYERS => peek(Box::new(Zstd::new(packed)))?,
+                _ if what.contains("Parquet") => {
+                    return Err(io::Error::other(format!("it is {what}. Use `read_parquet`")));
+                }
                 _ => {
                     let why = format!("it is {what}. Make it text, plain or in gzip or zstd");
                     return Err(io::Error::other(why));
@@ -77,7 +92,12 @@ impl TextInput {
         let encoding = marked.map(|(encoding, _)| encoding).or(encoding);
         let encoding = encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
         let decoder = encoding.map(Encoding::new_decoder_without_bom_handling);
-        Ok(Self { from, decoder, has_ended: false, block: BLOCK })
+        Ok(Self { from, decoder, items: None, has_ended: false, block: BLOCK })
+    }
+
+    /// Has it give each item of a JSON array as a line.
+    pub fn by_items(self) -> Self {
+        Self { items: Some(ItemSplitter::default()), ..self }
     }
 
     pub fn is_transcoded(&self) -> bool {
@@ -91,6 +111,17 @@ impl TextInput {
 
     /// Reads once, so that a slow pipe's lines do not wait for more. Empty at the end.
     pub fn next_block(&mut self) -> io::Result<Vec<u8>> {
+        loop {
+            let text = self.next_text()?;
+            let Some(items) = &mut self.items else { return Ok(text) };
+            let lines = items.split(&text).map_err(io::Error::other)?;
+            if !lines.is_empty() || text.is_empty() {
+                return Ok(lines);
+            }
+        }
+    }
+
+    fn next_text(&mut self) -> io::Result<Vec<u8>> {
         let Some(decoder) = &mut self.decoder else { return read_once(&mut self.from, self.block) };
         let mut text = Vec::new();
         // A read may bring only part of a character.

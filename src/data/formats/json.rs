@@ -11,6 +11,7 @@ use crate::sync::Mutex;
 /// One object on each line that is not blank.
 #[derive(Clone)]
 pub(crate) struct JsonLines {
+    pub is_of_items: bool,
     parser: JsonParser,
     keep: Option<Names>,
     may_keep_nested: bool,
@@ -25,6 +26,7 @@ impl JsonLines {
     pub fn new(keep: Option<Names>, is_hint: bool, nulls: &[Text]) -> Self {
         let unseen = Arc::new(Mutex::new(is_hint.then(Vec::new)));
         Self {
+            is_of_items: false,
             parser: JsonParser::with_nulls(nulls).only(keep.as_deref()),
             may_keep_nested: keep.iter().any(|all| all.iter().any(|name| name.contains('.'))),
             keep,
@@ -58,6 +60,10 @@ impl JsonLines {
 }
 
 impl Format for JsonLines {
+    fn is_of_items(&self) -> bool {
+        self.is_of_items
+    }
+
     fn row_reader(&self, _: &Rows) -> Option<Box<dyn RowReader>> {
         Some(self.only(None, None))
     }
@@ -76,10 +82,13 @@ impl Format for JsonLines {
         match json.trim() {
             "" => {}
             "{" | "[" => {
-                rows.reject(text, number, "each object must be on one line, as `jq -c` writes it")
+                rows.reject(text, number, "each object must be on one line, as `jq -c` writes it. Or use `read_json`")
             }
             _ => match self.parser.parse_object(json) {
                 Ok(record) => rows.push(self.kept(record)),
+                Err(why) if number == 1 && !self.is_of_items && json.starts_with("[{") => {
+                    rows.reject(text, number, why + ". For an array, use `read_json`")
+                }
                 Err(why) => rows.reject(text, number, why),
             },
         }

@@ -24,6 +24,8 @@ pub(crate) enum Run {
 /// Where a format puts its results.
 pub(crate) struct Rows {
     file: Text,
+    /// What a message calls that which it numbers.
+    unit: &'static str,
     place: Names,
     records: Vec<Record>,
     runs: Vec<Run>,
@@ -36,6 +38,7 @@ impl Rows {
         let place = Names::new(["line", "file", "number"]).unwrap_or_default();
         Self {
             file: file.into(),
+            unit: "line",
             place,
             records: Vec::new(),
             runs: Vec::new(),
@@ -97,7 +100,7 @@ impl Rows {
     fn message(&self, number: u64, why: impl Display) -> String {
         let why = why.to_string();
         let joint = if why.starts_with("column ") { "," } else { ":" };
-        format!("{}, line {number}{joint} {why}", self.file)
+        format!("{}, {} {number}{joint} {why}", self.file, self.unit)
     }
 
     fn add(&mut self, run: Run) {
@@ -121,6 +124,11 @@ impl Rows {
 /// Makes records of the lines of one file.
 pub(crate) trait Format: Clone + Send + 'static {
     const LONE_CR: LoneCr = LoneCr::EndingIfUsual;
+
+    /// Whether its lines are the items of a JSON array.
+    fn is_of_items(&self) -> bool {
+        false
+    }
 
     /// `ending` is the line's own, and empty if it has none.
     fn line(&mut self, text: &str, ending: &'static str, number: u64, rows: &mut Rows);
@@ -270,7 +278,8 @@ pub(crate) struct Lines<F: Format> {
 
 impl<F: Format> Lines<F> {
     pub fn new(format: F, file: &str, has_begun: bool) -> Self {
-        Self { format, rows: Rows::new(file), has_begun }
+        let unit = if format.is_of_items() { "item" } else { "line" };
+        Self { format, rows: Rows { unit, ..Rows::new(file) }, has_begun }
     }
 
     /// Refuses a file whose first bytes would pass for UTF-8, though they are none.

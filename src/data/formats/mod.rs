@@ -7,12 +7,16 @@
 mod csv;
 mod digits;
 mod encode;
+mod events;
 mod formulas;
 mod input;
+mod items;
 mod json;
 mod keep;
 mod lines;
 mod numbers;
+#[cfg(feature = "parquet")]
+pub(crate) mod parquet;
 mod rows;
 mod spellings;
 mod time_writer;
@@ -22,9 +26,10 @@ mod zstd;
 
 pub(crate) use csv::{Csv, CsvOptions, KnownNames, NO_SIGN, Sums, TotalRow};
 pub(crate) use encode::{
-    CsvEncoder, CsvStyle, JsonEncoder, copy_json, encode_line, make_printable,
+    CsvEncoder, CsvStyle, JsonEncoder, copy_json, encode_line, make_printable, plain_text,
 };
-pub(crate) use input::{TextInput, encoding_named, expand, transcode};
+pub(crate) use events::EventJoiner;
+pub(crate) use input::{TextInput, encoding_named, expand, is_a_pattern, matches, transcode};
 pub(crate) use json::JsonLines;
 pub(crate) use lines::{Decoder, Format, Lines, PlainLines, Rows, Run};
 pub(crate) use numbers::DecimalMark;

@@ -90,6 +90,23 @@ impl Decimal {
         Self(Repr::Small { units, places })
     }
 
+    /// Its digits as a whole number, and how many of them are places.
+    #[cfg(feature = "parquet")]
+    #[inline]
+    pub(crate) fn units(&self) -> Option<(i128, u8)> {
+        match &self.0 {
+            &Repr::Small { units, places } => Some((units.into(), places)),
+            Repr::Big(big) => Some((big.as_bigint_and_scale().0.to_i128()?, self.places().try_into().ok()?)),
+        }
+    }
+
+    /// The units are in two's complement, with the highest byte first.
+    #[cfg(feature = "parquet")]
+    pub(crate) fn of_signed_bytes(units: &[u8], places: u32) -> Option<Self> {
+        let units = bigdecimal::num_bigint::BigInt::from_signed_bytes_be(units);
+        Self::from_big(BigDecimal::new(units, places.into()))
+    }
+
     #[inline]
     fn small(units: i128, places: u8) -> Option<Self> {
         let units = units.try_into().ok().filter(|_| places <= SMALL_PLACES)?;

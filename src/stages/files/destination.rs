@@ -12,7 +12,7 @@ use crate::extend::Saving;
 use crate::extend::fs::File;
 
 /// The extensions of compressed files, archives, spreadsheets and binary tables.
-const BINARY_FORMATS: &str = "zst zstd bz2 xz lzma lz4 br snappy zip 7z rar tar tgz xlsx xlsm xls ods parquet avro orc arrow feather";
+const BINARY_FORMATS: &str = "zst zstd bz2 xz lzma lz4 br snappy zip 7z rar tar tgz xlsx xlsm xls ods avro orc arrow feather";
 
 /// Where [`Flow::write_lines`](crate::Flow::write_lines) and
 /// [`Flow::write_bytes`](crate::Flow::write_bytes) write. A path converts into
@@ -61,11 +61,13 @@ impl Destination {
     }
 
     /// Lines of text must not pass for a format that they are not.
-    pub(super) fn validate(&self, for_lines: bool) -> StageResult {
+    pub(crate) fn validate(&self, for_lines: bool) -> StageResult {
         let Some(path) = &self.path else { return Ok(()) };
         let name = path.to_string_lossy().to_lowercase();
         let extension = name.trim_end_matches(".gz").rsplit_once('.').map_or("", |(_, it)| it);
-        if for_lines && BINARY_FORMATS.split(' ').any(|format| format == extension) {
+        if for_lines && extension == "parquet" {
+            return Err(format!("cannot write {} as text. Use `write_parquet`", path.display()).into());
+        } else if for_lines && BINARY_FORMATS.split(' ').any(|format| format == extension) {
             let path = path.display();
             return Err(format!(
                 "cannot write {path}: teejoin does not write `.{extension}` files, and this one \

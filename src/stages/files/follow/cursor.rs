@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use tokio::time::Instant;
+
 use super::position::KnownFile;
 use super::{Decoding, LineReader};
 use crate::StageResult;
@@ -18,7 +20,9 @@ pub(super) struct Cursor<D: Decoding> {
     reader: D::Reader,
     /// Where the next block begins.
     pub offset: u64,
-    /// The bytes of the line that has not ended.
+    /// When it last had a block.
+    pub fed: Instant,
+    /// The bytes behind the mark.
     pub unfinished: Vec<u8>,
     /// How many of the reader's bytes came from the file before.
     carried: u64,
@@ -32,7 +36,8 @@ impl<D: Decoding> Cursor<D> {
         if !unfinished.is_empty() {
             reader.split(&unfinished, |_, _| {});
         }
-        Self { reader, offset: file.after.offset, carried: unfinished.len() as u64, unfinished }
+        let (offset, carried) = (file.after.offset, unfinished.len() as u64);
+        Self { reader, offset, fed: Instant::now(), carried, unfinished }
     }
 
     /// How many bytes at the start of the block are no text. A writer that does not append goes
@@ -46,17 +51,33 @@ impl<D: Decoding> Cursor<D> {
         if self.offset > 0 || zeros >= HOLE { zeros as u64 } else { 0 }
     }
 
+    pub fn holds_lines(&self) -> bool {
+        self.reader.holds_lines()
+    }
+
     /// Also gives the mark behind all of them. An empty block ends an unfinished line.
     pub fn split(&mut self, block: &[u8]) -> (Lines<D>, Mark) {
+        let mut lines = Vec::new();
+        self.reader.split(block, |line, after| lines.push((line, after)));
+        (self.offset, self.fed) = (self.offset + block.len() as u64, Instant::now());
+        self.unfinished.extend_from_slice(block);
+        self.pass(lines)
+    }
+
+    /// The same for the lines that are held back.
+    pub fn release(&mut self) -> (Lines<D>, Mark) {
+        let mut lines = Vec::new();
+        self.reader.release(|line, after| lines.push((line, after)));
+        self.pass(lines)
+    }
+
+    fn pass(&mut self, mut lines: Lines<D>) -> (Lines<D>, Mark) {
         let in_file = |mark: Mark| match mark.lines {
             0 => mark,
             _ => Mark { offset: mark.offset.saturating_sub(self.carried), ..mark },
         };
-        let mut lines = Vec::new();
-        self.reader.split(block, |line, after| lines.push((line, in_file(after))));
+        lines.iter_mut().for_each(|(_, after)| *after = in_file(*after));
         let after = in_file(self.reader.mark());
-        self.offset += block.len() as u64;
-        self.unfinished.extend_from_slice(block);
         if after.skipping {
             self.unfinished.clear();
         } else if after.lines > 0 {

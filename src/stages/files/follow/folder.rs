@@ -145,10 +145,11 @@ pub(super) fn list(path: &Path, run: &RunFiles, all: bool) -> io::Result<Vec<Sib
     let mut siblings = Vec::new();
     for entry in entries {
         let entry = entry?;
-        let (relation, pattern, numbers) = parse(&entry.file_name().to_string_lossy(), &names);
-        if !all && relation == Relation::Unrelated {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if !all && !names.iter().any(|followed| is_related(&name, followed)) {
             continue;
         }
+        let (relation, pattern, numbers) = parse(&name, &names);
         let path = entry.path();
         let Some(found) = fs::symlink_metadata(&path).ok().filter(|it| it.is_file()) else {
             continue;
@@ -161,6 +162,11 @@ pub(super) fn list(path: &Path, run: &RunFiles, all: bool) -> io::Result<Vec<Sib
     }
     siblings.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(siblings)
+}
+
+/// Whether a rotation of the file called `followed` might have this name.
+pub(super) fn is_related(name: &str, followed: &str) -> bool {
+    relate(name.strip_suffix(".gz").unwrap_or(name), followed).is_some()
 }
 
 /// `followed` has the name of the file, and that of the link to it.

@@ -11,6 +11,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Decoding;
+use super::claims::{Claims, LogId};
 use super::content::{Content, Stamp};
 use super::cursor::Cursor;
 use super::fingerprint::Fingerprint;
@@ -104,6 +105,8 @@ pub(super) struct Log<D: Decoding> {
     /// From the oldest to the newest.
     pub files: Vec<LogFile<D>>,
     pub since: Option<u64>,
+    /// What the last look found at the path.
+    pub at_path: Option<Stamp>,
     /// A file is not where it was.
     pub must_search: bool,
     /// The position has changed in more than a mark.
@@ -114,6 +117,22 @@ pub(super) struct Log<D: Decoding> {
     pub listed: Vec<Sibling>,
     /// A copy that waits for its original to be truncated, and since when it has not changed.
     pub copy_under_way: Option<(Stamp, Instant)>,
+    /// If a glob has found it.
+    pub neighbours: Option<Neighbours>,
+}
+
+/// What a log knows of the others of its glob.
+pub(super) struct Neighbours {
+    pub own: LogId,
+    pub claims: Claims,
+    /// Its name is like that of another's rotations.
+    pub may_be_a_rotation: bool,
+    /// An unknown file at its path, and since when.
+    pub newcomer: Option<(Stamp, Instant)>,
+    /// The file at its path is another log's.
+    pub is_displaced: bool,
+    /// Its path has been looked at while its files were closed.
+    pub was_watched: bool,
 }
 
 /// The file at the path, if there is one.
@@ -162,17 +181,57 @@ impl<D: Decoding> Log<D> {
             run,
             files: files.collect(),
             since: position.since,
+            at_path: None,
             must_search: true,
             has_changed: false,
             is_resuming: true,
             listed: Vec::new(),
             copy_under_way: None,
+            neighbours: None,
         }
     }
 
     pub fn position(&self) -> Position {
         let files = self.files.iter().map(|file| file.known.clone()).collect();
         Position { files, since: self.since }
+    }
+
+    /// The bytes that it has seen and not read.
+    pub fn unread(&self) -> u64 {
+        let unread = self.files.iter().filter(|file| !file.is_read());
+        unread.map(|file| file.known.seen.length.saturating_sub(file.offset())).sum()
+    }
+
+    pub fn holds_lines(&self) -> bool {
+        self.files.iter().filter_map(|file| file.cursor.as_ref()).any(Cursor::holds_lines)
+    }
+
+    fn is_displaced(&self) -> bool {
+        self.neighbours.as_ref().is_some_and(|it| it.is_displaced)
+    }
+
+    /// Whether it knows where all its files are.
+    pub fn is_settled(&self) -> bool {
+        !self.is_resuming && (!self.must_search || self.is_displaced())
+    }
+
+    /// Whether it has no file at its path, and none that may yet grow.
+    pub fn is_absent(&mut self, now: Instant) -> bool {
+        let has_ended = |file: &mut LogFile<D>| {
+            file.content.is_none() || (file.is_deleted && !file.has_a_writer(now))
+        };
+        self.files.iter().all(LogFile::is_done)
+            && (self.is_displaced()
+                || (self.at_path.is_none() && self.files.last_mut().is_none_or(has_ended)))
+    }
+
+    /// As [`folder::list`], without the files of other logs.
+    pub fn siblings(&self, all: bool) -> io::Result<Vec<Sibling>> {
+        let mut siblings = folder::list(&self.path, &self.run, all)?;
+        if let Some(Neighbours { own, claims, .. }) = &self.neighbours {
+            siblings.retain(|it| !claims.is_taken(*own, &it.stamp, || it.open()));
+        }
+        Ok(siblings)
     }
 
     /// The one that last had the path.
@@ -196,12 +255,16 @@ impl<D: Decoding> Log<D> {
             self.is_resuming = false;
         }
         self.forget(now);
+        if let Some(Neighbours { own, claims, .. }) = self.neighbours.as_ref().filter(|_| self.has_changed) {
+            claims.set(*own, self.files.iter().map(|file| &file.known));
+        }
         Ok(())
     }
 
     /// Goes from the newest, so that a line is never seen without those written before it.
     fn refresh(&mut self, now: Instant, has_searched: bool) -> io::Result<()> {
         let (at_path, newest) = (stamp_at(&self.path)?, self.newest());
+        self.at_path = at_path;
         let has_path = |file: &LogFile<D>| {
             file.content.is_some() && at_path.is_some_and(|it| it.is_same_file(&file.known.stamp))
         };
@@ -267,8 +330,7 @@ impl<D: Decoding> Log<D> {
                 || (has_searched && self.listed.iter().any(is_it))
                 || open.any(|file| file.known.stamp.is_same_file(&it.stamp))
         };
-        let siblings = folder::list(&self.path, &self.run, false)?;
-        Ok(siblings.iter().any(|it| it.is_named_as_rotation() && !is_known(it)))
+        Ok(self.siblings(false)?.iter().any(|it| it.is_named_as_rotation() && !is_known(it)))
     }
 
     /// Closes the files that are done with, and drops those that need not be known.
@@ -288,7 +350,8 @@ impl<D: Decoding> Log<D> {
                 (file.content, file.cursor) = (None, None);
             }
             remembered += usize::from(is_older);
-            if file.is_gone() || remembered > MOST_REMEMBERED {
+            // A glob would take one that is forgotten for a new log.
+            if file.is_gone() || (remembered > MOST_REMEMBERED && self.neighbours.is_none()) {
                 self.files.remove(index);
                 self.has_changed = true;
             }

@@ -3,13 +3,16 @@
 //! A log is a row of files, each known by its inode and a [`fingerprint`] of its content. The
 //! [`log`] looks at them in every interval, and when one is not where it was, a [`search`] of the
 //! [`folder`] finds it and those that came after it. The [`tail`] always reads the oldest file that
-//! has more, and the [`stage`] saves the [`position`] behind what it has emitted.
+//! has more, and the [`stage`] saves the [`position`] behind what it has emitted. With a glob there are
+//! many [`logs`], and [`claims`] keep two of them from reading one file.
 
+mod claims;
 mod content;
 mod cursor;
 mod fingerprint;
 mod folder;
 mod log;
+mod logs;
 mod position;
 mod rotation;
 mod search;
@@ -17,13 +20,14 @@ mod stage;
 mod tail;
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::format::Utf8Lines;
 use super::{Line, LineOptions};
 use crate::prelude::*;
+use crate::stages::event_time::Parts;
 use crate::text::splitter::Mark;
 use content::{Content, Stamp};
 pub(crate) use stage::{Loss, add};
@@ -33,6 +37,8 @@ pub(crate) use stage::{Loss, add};
 #[must_use]
 pub struct Follow {
     path: Arc<Path>,
+    /// If `path` is a pattern.
+    glob: Option<Glob>,
     interval: Duration,
     only_new: bool,
     wait_for_file: bool,
@@ -41,11 +47,34 @@ pub struct Follow {
     saved: bool,
 }
 
+/// Gives the files that a pattern matches.
+pub(crate) type Matcher = fn(&Path) -> io::Result<Vec<PathBuf>>;
+
+#[derive(Clone)]
+struct Glob {
+    matches: Matcher,
+    /// Each log is a stream of its own to what goes by event time.
+    parts: Parts,
+}
+
+impl std::fmt::Debug for Glob {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Glob")
+    }
+}
+
 impl Follow {
+    /// Takes its path for a pattern, and follows each file that `matches` it, now or later.
+    #[cfg(feature = "config")]
+    pub(crate) fn glob(self, matches: Matcher, parts: Parts) -> Self {
+        Self { glob: Some(Glob { matches, parts }), ..self }
+    }
+
     /// The file at `path` from its first line, with a look for more every 100 ms.
     pub fn new(path: impl AsRef<Path>) -> Self {
         Self {
             path: path.as_ref().into(),
+            glob: None,
             interval: Duration::from_millis(100),
             only_new: false,
             wait_for_file: false,
@@ -110,6 +139,14 @@ pub(crate) trait Decoding: Clone + Send + 'static {
     fn item_for(&self, loss: Loss) -> Result<Self::Item, Loss> {
         Err(loss)
     }
+
+    /// Notes which stream an item is of.
+    fn set_stream(_: &mut Self::Item, _mark: u64) {}
+
+    /// How long a reader may hold lines back, in case more of the same item follow.
+    fn patience(&self) -> Duration {
+        Duration::ZERO
+    }
 }
 
 /// Its marks count the bytes that it was given.
@@ -119,8 +156,15 @@ pub(crate) trait LineReader: Send + 'static {
     /// Gives `emit` each item or error, with the mark behind it. An empty block is the end.
     fn split(&mut self, block: &[u8], emit: impl FnMut(StageResult<Self::Item>, Mark));
 
-    /// Behind the last line that has ended.
+    /// Behind the last line that has ended, and that it does not hold back.
     fn mark(&self) -> Mark;
+
+    fn holds_lines(&self) -> bool {
+        false
+    }
+
+    /// Makes an item of the lines that it holds back.
+    fn release(&mut self, _emit: impl FnMut(StageResult<Self::Item>, Mark)) {}
 }
 
 impl Decoding for LineOptions {

@@ -1,6 +1,7 @@
 //! Bringing a log's list of files in line with its folder, all at once or not at all.
 
 use std::io;
+use std::path::Path;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -8,8 +9,8 @@ use tokio::time::Instant;
 use super::Decoding;
 use super::content::{Content, Stamp};
 use super::fingerprint::Fingerprint;
-use super::folder::{self, Sibling};
-use super::log::{Log, LogFile, stamp_at};
+use super::folder::Sibling;
+use super::log::{Log, LogFile, Neighbours, stamp_at};
 use super::position::{Kind, KnownFile};
 use super::search::{self, Findings, Location, MOST_REMEMBERED, Search};
 
@@ -27,6 +28,20 @@ struct Update {
     stays_open: bool,
 }
 
+impl Neighbours {
+    /// Whether a file that is `new` at the path is another log's. `None` while it may be a copy that
+    /// the other has yet to find.
+    fn is_anothers(&mut self, new: Option<Stamp>, path: &Path, now: Instant) -> Option<bool> {
+        let Some(new) = new else { return Some(false) };
+        if self.claims.is_taken(self.own, &new, || Content::open(path, &new)) {
+            return Some(true);
+        }
+        let earlier = self.newcomer.filter(|(earlier, _)| earlier.is_same_file(&new));
+        let (_, since) = *self.newcomer.insert(earlier.unwrap_or((new, now)));
+        (!self.may_be_a_rotation || now.duration_since(since) >= 3 * TRUNCATION_DELAY).then_some(false)
+    }
+}
+
 impl<D: Decoding> Log<D> {
     /// Changes nothing, and returns false, unless the folder has held still meanwhile.
     pub fn search(&mut self, now: Instant) -> io::Result<bool> {
@@ -36,7 +51,20 @@ impl<D: Decoding> Log<D> {
             Some((Stamp { size: 0, .. }, Err(_))) | None => None,
             Some((stamp, content)) => Some((stamp, content?)),
         };
-        let siblings = folder::list(&self.path, &self.run, true)?;
+        let is_known = |stamp: &Stamp| {
+            self.newest().is_some_and(|newest| self.files[newest].known.stamp.is_same_file(stamp))
+        };
+        let is_in_place = at_path.as_ref().is_some_and(|(stamp, _)| is_known(stamp));
+        if let Some(neighbours) = &mut self.neighbours {
+            let new = at_path.as_ref().map(|it| it.0).filter(|_| !is_in_place);
+            let Some(is_displaced) = neighbours.is_anothers(new, &self.path, now) else {
+                return Ok(false);
+            };
+            neighbours.is_displaced = is_displaced;
+            at_path.take_if(|_| is_displaced);
+        }
+        // Only a file that has left the path can have a name that is unlike it.
+        let siblings = self.siblings(self.files.len() > usize::from(is_in_place))?;
         let known = Vec::from_iter(self.files.iter().map(|it| (&it.known, it.content.is_some())));
         let compared = at_path.as_mut().map(|(stamp, content)| (*stamp, content));
         let mut findings = Search::run(&known, self.since, compared, &siblings)?;
@@ -145,7 +173,9 @@ impl<D: Decoding> Log<D> {
                 update.content = Some(content).filter(|_| update.stays_open);
             }
             None => {
-                known.has_lost_end |= is_newest && self.is_resuming && known.kind == Kind::Growing;
+                let was_watched = self.neighbours.as_ref().is_some_and(|it| it.was_watched);
+                let was_unwatched = is_newest && self.is_resuming && !was_watched;
+                known.has_lost_end |= was_unwatched && known.kind == Kind::Growing;
                 (update.left, update.stays_open) = (Some(0), false);
             }
         }
@@ -174,7 +204,7 @@ impl<D: Decoding> Log<D> {
                     && then.stamp.is_same_file(&now.stamp)
                     && !is_sealed(then))
         };
-        let listed = folder::list(&self.path, &self.run, false)?;
+        let listed = self.siblings(false)?;
         let inode = |stamp: Option<Stamp>| stamp.map(|stamp| stamp.inode);
         Ok(inode(at_path) == inode(stamp_at(&self.path)?)
             && related.len() == listed.len()

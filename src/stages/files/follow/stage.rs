@@ -1,6 +1,6 @@
 //! The follower as a stage: its position at each checkpoint, and what it does with a loss.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::io;
 use std::path::Path;
@@ -8,14 +8,16 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::log::{Log, first_position, stamp_at};
-use super::position::Position;
-use super::tail::{Event, Item, Progress, Tail};
+use super::claims::LogId;
+use super::log::stamp_at;
+use super::logs::{Logs, Positions};
+use super::tail::{Event, Item, Progress};
 use super::{Decoding, Follow};
 use crate::extend::ItemOrigin;
 use crate::extend::fs::File;
 use crate::prelude::*;
 use crate::stages::checkpoints::{self, StateCodec};
+use crate::stages::event_time::Parts;
 use crate::stages::files::outputs::RunFiles;
 use crate::stages::files::{cannot, not_empty};
 use crate::stages::{all_of, not_zero};
@@ -78,7 +80,7 @@ impl fmt::Display for Loss {
 }
 
 /// `None` without `saved`. There is no position before the first start.
-type PositionCodec = Option<Box<dyn StateCodec<Option<Position>>>>;
+type PositionCodec = Option<Box<dyn StateCodec<Option<Positions>>>>;
 
 #[cfg(feature = "serde")]
 struct InFile(Arc<Path>);
@@ -87,12 +89,13 @@ struct InFile(Arc<Path>);
 const FILE: &str = "the file ";
 
 #[cfg(feature = "serde")]
-impl StateCodec<Option<Position>> for InFile {
-    fn save(&self, position: &mut Option<Position>, checkpoint: &mut Checkpoint) -> StageResult {
+impl StateCodec<Option<Positions>> for InFile {
+    fn save(&self, all: &mut Option<Positions>, checkpoint: &mut Checkpoint) -> StageResult {
+        let position = all.iter().flat_map(|all| all.values()).next().map(|(_, it)| &**it);
         checkpoints::save(&format!("{FILE}{}", self.0.display()), position, checkpoint)
     }
 
-    fn restore(&self, position: &mut Option<Position>, saved: &SavedState) -> StageResult {
+    fn restore(&self, all: &mut Option<Positions>, saved: &SavedState) -> StageResult {
         use super::position::stored::Stored;
         // The file itself may be missing, between two rotations.
         let resolved = |path: &Path| {
@@ -104,16 +107,67 @@ impl StateCodec<Option<Position>> for InFile {
             let path = old.strip_prefix(FILE).and_then(|old| resolved(old.as_ref()));
             old == own || path.is_some_and(|path| Some(path) == resolved(&self.0))
         };
-        *position =
-            checkpoints::read_if::<Option<_>>(&own, saved, is_same)?.map(Stored::into_position);
+        let stored = checkpoints::read_if::<Option<Stored>>(&own, saved, is_same)?;
+        *all = stored.map(|it| [(0, (Arc::clone(&self.0), it.into_position().into()))].into());
         Ok(())
+    }
+}
+
+/// Has what it is saved for.
+#[cfg(feature = "serde")]
+struct InGlob(String);
+
+#[cfg(feature = "serde")]
+impl StateCodec<Option<Positions>> for InGlob {
+    fn save(&self, all: &mut Option<Positions>, checkpoint: &mut Checkpoint) -> StageResult {
+        let by_path = all.as_ref().map(|all| Vec::from_iter(all.values().map(|(a, b)| (&**a, &**b))));
+        checkpoints::save(&self.0, by_path, checkpoint)
+    }
+
+    fn restore(&self, all: &mut Option<Positions>, saved: &SavedState) -> StageResult {
+        type ByPath = Vec<(std::path::PathBuf, super::position::Position)>;
+        let shared = |all: ByPath| all.into_iter().map(|(path, it)| (path.into(), it.into()));
+        *all = checkpoints::read::<Option<_>>(&self.0, saved)?.map(|it| (0..).zip(shared(it)).collect());
+        Ok(())
+    }
+}
+
+/// The logs of a glob as streams, each of which holds the windows below open.
+struct Streams {
+    parts: Parts,
+    open: BTreeMap<LogId, usize>,
+    /// Those that are to be closed. One always stays open, or the source would count as ended.
+    absent: BTreeSet<LogId>,
+}
+
+impl Streams {
+    /// Gives its index.
+    fn open(&mut self, log: LogId, path: &Path) -> usize {
+        self.absent.remove(&log);
+        if let Some(&index) = self.open.get(&log) {
+            return index;
+        }
+        let index = self.parts.open(&path.display().to_string());
+        self.open.insert(log, index);
+        self.close_absent();
+        index
+    }
+
+    fn close_absent(&mut self) {
+        while self.open.len() > 1
+            && let Some(log) = self.absent.pop_first()
+        {
+            self.open.remove(&log).into_iter().for_each(|index| self.parts.close(index));
+        }
     }
 }
 
 impl Follow {
     fn codec(&self) -> PositionCodec {
         #[cfg(feature = "serde")]
-        if self.saved {
+        if self.saved && self.glob.is_some() {
+            return Some(Box::new(InGlob(format!("the files {}", self.path.display()))));
+        } else if self.saved {
             return Some(Box::new(InFile(Arc::clone(&self.path))));
         }
         None
@@ -132,12 +186,13 @@ struct Follower<T: Send + 'static, D: Decoding<Item = T>> {
     #[context]
     cx: StageContext,
     /// Behind the last line emitted or skipped. The reader is further on.
-    position: Option<Position>,
+    position: Option<Positions>,
     /// The position at each checkpoint that has not committed.
-    marks: BTreeMap<u64, Option<Position>>,
-    committed: Option<Position>,
+    marks: BTreeMap<u64, Option<Positions>>,
+    committed: Option<Positions>,
     /// From `on_open` to the start, unless there is a position to resume.
-    opened: Option<Log<D>>,
+    opened: Option<Logs<D>>,
+    streams: Option<Streams>,
     codec: PositionCodec,
     follow: Follow,
     decoding: D,
@@ -159,7 +214,8 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
             codec.restore(&mut None, saved)?;
         }
         let (resumes, waits) = (saved.is_some(), self.follow.wait_for_file);
-        self.with_log(move |path, run| {
+        let (path, run) = (Arc::clone(&self.follow.path), self.cx.resource::<RunFiles>());
+        let check = move || {
             match stamp_at(&path)? {
                 Some(stamp) => drop(super::open(&path, &stamp)?),
                 // Its file may have been rotated, with no successor yet.
@@ -167,8 +223,11 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
                 None => drop(File::open(&path)?),
             }
             run.add_input(&path)
-        })
-        .await?;
+        };
+        if self.follow.glob.is_none() {
+            let checked = self.cx.spawn_blocking(check).await;
+            checked.map_err(|error| cannot("follow", self.follow.path.display(), error))?;
+        }
         if !resumes {
             self.opened = Some(self.open_at_committed().await?);
         }
@@ -191,36 +250,31 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
     }
 
     async fn read_from_committed(&mut self) -> StageResult {
-        let log = match self.opened.take() {
-            Some(log) => log,
+        let logs = match self.opened.take() {
+            Some(logs) => logs,
             None => self.open_at_committed().await?,
         };
-        self.position = Some(log.position());
+        let all = self.position.insert(logs.positions());
+        if let Some(streams) = &mut self.streams {
+            // The numbers of the logs may have changed.
+            let old = std::mem::take(&mut streams.open);
+            streams.absent.clear();
+            all.iter().for_each(|(log, (path, _))| _ = streams.open(*log, path));
+            let kept = BTreeSet::from_iter(streams.open.values());
+            let gone = old.values().filter(|index| !kept.contains(index));
+            gone.for_each(|index| streams.parts.close(*index));
+        }
         self.marks.clear();
-        let tail = Tail::new(log, self.decoding.clone());
-        self.events = tail.into_feed(&self.cx, self.follow.interval);
+        self.events = logs.into_feed(&self.cx);
         Ok(())
     }
 
-    async fn open_at_committed(&mut self) -> io::Result<Log<D>> {
-        let (from, only_new, now) = (self.committed.take(), self.follow.only_new, Instant::now());
-        let opened = self.with_log(move |path, run| {
-            let from = from.map_or_else(|| first_position(&path, &run, only_new), Ok)?;
-            let mut log = Log::new(path, run, from, now);
-            log.look(now).map(|()| log)
-        });
-        let log = opened.await?;
-        self.committed = Some(log.position());
-        Ok(log)
-    }
-
-    async fn with_log<R: Send + 'static>(
-        &mut self,
-        job: impl FnOnce(Arc<Path>, Arc<RunFiles>) -> io::Result<R> + Send + 'static,
-    ) -> io::Result<R> {
-        let (path, run) = (Arc::clone(&self.follow.path), self.cx.resource());
-        let done = self.cx.spawn_blocking(move || job(path, run)).await;
-        done.map_err(|error| cannot("follow", self.follow.path.display(), error))
+    async fn open_at_committed(&mut self) -> io::Result<Logs<D>> {
+        let (follow, decoding, run) = (self.follow.clone(), self.decoding.clone(), self.cx.resource());
+        let (from, now) = (self.committed.take(), Instant::now());
+        let logs = self.cx.spawn_blocking(move || Logs::open(follow, decoding, run, from, now)).await?;
+        self.committed = Some(logs.positions());
+        Ok(logs)
     }
 
     fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
@@ -236,16 +290,37 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
         Ok(())
     }
 
-    fn on_event(&mut self, Event { item, progress }: Event<T>) -> StageResult {
-        match (progress, &mut self.position) {
-            (Some(Progress::Position(position)), _) => self.position = Some(position),
-            (Some(Progress::Mark(file, after)), Some(position)) => {
-                position.files[file].after = after
+    fn on_event(&mut self, Event { log, item, progress }: Event<T>) -> StageResult {
+        let all = self.position.get_or_insert_default();
+        match (progress, all.get_mut(&log)) {
+            (Some(Progress::Mark(file, after)), Some((_, position))) => {
+                Arc::make_mut(position).files[file].after = after
+            }
+            (Some(Progress::Position(new)), Some((_, position))) => *position = new.into(),
+            (Some(Progress::Found(path, position)), _) => {
+                self.streams.iter_mut().for_each(|streams| _ = streams.open(log, &path));
+                all.insert(log, (path, position.into()));
+            }
+            (Some(end @ (Progress::Absent | Progress::Gone)), _) => {
+                if matches!(end, Progress::Gone) {
+                    all.remove(&log);
+                }
+                if let Some(streams) = &mut self.streams {
+                    streams.absent.insert(log);
+                    streams.close_absent();
+                }
             }
             _ => {}
         }
         match item {
-            Some(Item::Line(line)) => self.out.emit(line?),
+            Some(Item::Line(line)) => {
+                let mut line = line?;
+                if let Some((streams, (path, _))) = self.streams.as_mut().zip(all.get(&log)) {
+                    let index = streams.open(log, path);
+                    streams.parts.mark(index).inspect(|mark| D::set_stream(&mut line, mark.0));
+                }
+                self.out.emit(line);
+            }
             Some(Item::Lost(loss)) => match self.decoding.item_for(loss) {
                 Ok(item) => self.out.emit(item),
                 Err(loss) => loss.report(&self.cx)?,
@@ -261,8 +336,10 @@ pub(crate) fn add<D: Decoding>(p: &Pipeline, follow: Follow, decoding: D) -> Flo
     let (events, out, cx, position, marks, committed, opened) = Default::default();
     let codec = follow.codec();
     let checker = follow.codec();
+    let (open, absent) = Default::default();
+    let streams = follow.glob.as_ref().map(|glob| Streams { parts: glob.parts.clone(), open, absent });
     let stage =
-        Follower { events, out, cx, position, marks, committed, opened, codec, follow, decoding };
+        Follower { events, out, cx, position, marks, committed, opened, streams, codec, follow, decoding };
     let lines = p.add_unnamed("follow_lines", stage).out;
     let why = "it does not save its position. Make it `saved`";
     let Some(checker) = checker.map(Mutex::new) else { return checkpoints::unsaved(lines, why) };

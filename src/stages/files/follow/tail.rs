@@ -1,28 +1,27 @@
 //! Reading a log's files in order, and telling the follower what has come of it.
 
 use std::io;
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
-use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::Instant;
 
-use super::cursor::Cursor;
+use super::claims::LogId;
+use super::cursor::{Cursor, Lines};
 use super::log::Log;
 use super::position::{Kind, Position};
 use super::{Decoding, Loss};
-use crate::extend::StageHandle;
 use crate::prelude::*;
-use crate::stages::files::{BLOCK, cannot};
+use crate::stages::files::BLOCK;
 use crate::text::splitter::Mark;
 
 /// How long a rotated file's writer has to end the last line, before that is emitted as it is.
 const LAST_LINE_GRACE: Duration = Duration::from_secs(5);
-/// As good as for ever, and short enough to add to an instant.
-const LONGEST_REST: Duration = Duration::from_secs(1 << 30);
 
 /// What to pass on, and the position behind it.
 pub(super) struct Event<T> {
+    pub log: LogId,
     pub item: Option<Item<T>>,
     pub progress: Option<Progress>,
 }
@@ -37,6 +36,12 @@ pub(super) enum Progress {
     /// In the file of that index.
     Mark(usize, Mark),
     Position(Position),
+    /// A glob has a new log.
+    Found(Arc<Path>, Position),
+    /// Its path has no file of its own.
+    Absent,
+    /// Nothing is left of it.
+    Gone,
 }
 
 /// What a look at one file has led to.
@@ -49,66 +54,19 @@ enum Step {
 }
 
 pub(super) struct Tail<D: Decoding> {
-    log: Log<D>,
+    pub id: LogId,
+    pub log: Log<D>,
     decoding: D,
-    events: Vec<Event<D::Item>>,
+    pub events: Vec<Event<D::Item>>,
 }
 
 impl<D: Decoding> Tail<D> {
-    pub fn new(log: Log<D>, decoding: D) -> Self {
-        Self { log, decoding, events: Vec::new() }
-    }
-
-    /// It goes on looking while the feed is not read, to open each file while that is there.
-    pub fn into_feed(self, stage: &StageContext, interval: Duration) -> Feed<Event<D::Item>> {
-        // The task outlives the borrow, and its jobs must still count as the stage's.
-        let cx = stage.handle();
-        let (sender, receiver) = mpsc::channel(1);
-        let task = stage.spawn(self.pump(cx, sender, interval.min(LONGEST_REST)));
-        let batches = stream::unfold((receiver, task), |(mut receiver, task)| async move {
-            Some((stream::iter(receiver.recv().await?), (receiver, task)))
-        });
-        Feed::stream(batches.flatten()).counted_by(|event| event.item.is_some().into())
-    }
-
-    async fn pump(
-        mut self,
-        cx: StageHandle,
-        sender: mpsc::Sender<Vec<Event<D::Item>>>,
-        interval: Duration,
-    ) {
-        let mut next_look = Instant::now() + interval;
-        while let Ok(room) = timeout_at(next_look, sender.reserve()).await.ok().transpose() {
-            let (now, reads) = (Instant::now(), room.is_some());
-            let looks = now >= next_look;
-            let stepped;
-            (stepped, self) = cx.spawn_blocking(move || (self.step(now, looks, reads), self)).await;
-            if looks {
-                next_look = Instant::now() + interval;
-            }
-            if let Some(room) = room.filter(|_| !self.events.is_empty()) {
-                room.send(std::mem::take(&mut self.events));
-            }
-            match stepped {
-                Ok(false) if reads => sleep_until(next_look).await,
-                Ok(_) => {}
-                Err(error) => {
-                    let error = StageError::fatal(cannot("follow", self.log.path.display(), error));
-                    let failure = Event { item: Some(Item::Line(Err(error))), progress: None };
-                    return drop(sender.send(vec![failure]).await);
-                }
-            }
-        }
+    pub fn new(id: LogId, log: Log<D>, decoding: D) -> Self {
+        Self { id, log, decoding, events: Vec::new() }
     }
 
     /// Returns whether there may be more to read at once.
-    fn step(&mut self, now: Instant, looks: bool, reads: bool) -> io::Result<bool> {
-        if looks {
-            self.log.look(now)?;
-        }
-        if !reads {
-            return Ok(false);
-        }
+    pub fn step(&mut self, now: Instant) -> io::Result<bool> {
         if self.log.has_changed {
             self.announce(None);
         }
@@ -125,9 +83,17 @@ impl<D: Decoding> Tail<D> {
         Ok(false)
     }
 
-    fn announce(&mut self, item: Option<Item<D::Item>>) {
+    pub fn announce(&mut self, item: Option<Item<D::Item>>) {
         self.log.has_changed = false;
-        self.events.push(Event { item, progress: Some(Progress::Position(self.log.position())) });
+        let progress = Some(Progress::Position(self.log.position()));
+        self.events.push(Event { log: self.id, item, progress });
+    }
+
+    fn emit(&mut self, index: usize, (lines, after): (Lines<D>, Mark)) {
+        let log = self.id;
+        let event = |item, after| Event { log, item, progress: Some(Progress::Mark(index, after)) };
+        let lines = lines.into_iter().map(|(line, after)| event(Some(Item::Line(line)), after));
+        self.events.extend(lines.chain([event(None, after)]));
     }
 
     fn advance(&mut self, index: usize, now: Instant) -> io::Result<Step> {
@@ -142,6 +108,17 @@ impl<D: Decoding> Tail<D> {
         let is_read = file.is_read();
         if !is_read && offset < file.left.unwrap_or(length) {
             return self.read_block(index);
+        }
+        let is_superseded = later.iter().any(|file| file.known.seen.length > 0);
+        let has_its_end = is_superseded || file.known.is_continued || file.known.has_lost_end || offset < length;
+        if let Some(cursor) = file.cursor.as_mut().filter(|cursor| cursor.holds_lines()) {
+            if !has_its_end && now.duration_since(cursor.fed) < self.decoding.patience() {
+                return Ok(Step::Idle);
+            }
+            let released = cursor.release();
+            file.known.after = released.1;
+            self.emit(index, released);
+            return Ok(Step::Advanced);
         }
         // Nothing shows that the next file begins with the rest of this line.
         let is_cut = file.known.is_continued
@@ -161,8 +138,9 @@ impl<D: Decoding> Tail<D> {
         let has_ended = file.known.kind != Kind::Growing
             || file.is_deleted
             || file.is_quiet_for(LAST_LINE_GRACE, now);
-        let is_superseded = later.iter().any(|file| file.known.seen.length > 0);
-        if !is_read && has_ended && is_superseded && !file.has_a_writer(now) {
+        // A glob waits for no successor of a deleted file.
+        let is_over = is_superseded || (file.is_deleted && self.log.neighbours.is_some());
+        if !is_read && has_ended && is_over && !file.has_a_writer(now) {
             self.end_last_line(index);
             return Ok(Step::Advanced);
         }
@@ -188,7 +166,10 @@ impl<D: Decoding> Tail<D> {
             file.known.after.offset += hole;
             return Ok(Step::Advanced);
         }
-        let (lines, after) = cursor.split(&block);
+        let (lines, mut after) = cursor.split(&block);
+        if is_old && end == old {
+            after = cursor.release().1;
+        }
         (file.known.after, file.cursor) = (after, Some(cursor));
         if is_old {
             // The line that has not ended by then is new, with any fault, and is read once more.
@@ -198,9 +179,7 @@ impl<D: Decoding> Tail<D> {
             }
             return Ok(Step::Advanced);
         }
-        let event = |item, after| Event { item, progress: Some(Progress::Mark(index, after)) };
-        let lines = lines.into_iter().map(|(line, after)| event(Some(Item::Line(line)), after));
-        self.events.extend(lines.chain([event(None, after)]));
+        self.emit(index, (lines, after));
         Ok(Step::Advanced)
     }
 
@@ -242,7 +221,7 @@ impl<D: Decoding> Tail<D> {
         file.known.old = file.known.seen.length + 1;
         let mut lines = lines.into_iter().map(|(line, _)| Item::Line(line));
         let last = lines.next_back();
-        self.events.extend(lines.map(|line| Event { item: Some(line), progress: None }));
+        self.events.extend(lines.map(|line| Event { log: self.id, item: Some(line), progress: None }));
         self.announce(last);
     }
 }

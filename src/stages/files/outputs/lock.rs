@@ -9,7 +9,7 @@ use crate::extend::fs::File;
 use crate::extend::is_simulated;
 
 /// An open file that no other holder has, as far as its file system can tell.
-pub(super) struct Locked {
+pub(crate) struct Locked {
     file: File,
     /// False where there are no locks.
     pub is_sure: bool,

@@ -10,7 +10,7 @@ mod resumable;
 mod staging;
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
@@ -22,7 +22,7 @@ use crate::sync::Mutex;
 pub(crate) use appended::ends_in_a_line;
 pub(super) use appended::{Appended, Repair};
 pub(super) use journal::Journal;
-use lock::Locked;
+pub(crate) use lock::Locked;
 pub(super) use resumable::{Resumable, work_is_gone};
 pub(super) use staging::is_staging;
 use staging::{Staging, staged_path};
@@ -77,7 +77,7 @@ impl RunFiles {
     }
 
     /// Refuses to write a file that the run reads, or that is part of an open store.
-    pub(super) fn check_output(&self, path: &Path) -> io::Result<()> {
+    pub(crate) fn check_output(&self, path: &Path) -> io::Result<()> {
         self.0.lock().check_output(path)
     }
 
@@ -85,19 +85,20 @@ impl RunFiles {
     pub(super) fn replace(&self, target: &Path) -> io::Result<Staged> {
         let _turn = Locked::directory(directory_of(target));
         self.0.lock().sweep(directory_of(target))?;
-        self.replace_next(target)
+        self.replace_below(directory_of(target), target.file_name().unwrap_or_default())
     }
 
-    /// Readies a canonical directory for any number of calls of `replace_next`.
-    #[cfg(all(feature = "config", feature = "image"))]
+    /// Readies a canonical directory for any number of calls of `replace_below`.
+    #[cfg(feature = "config")]
     pub fn enter(&self, directory: &Path) -> io::Result<()> {
         let (_turn, mut files) = (Locked::directory(directory), self.0.lock());
         files.sweep(directory).and_then(|()| files.staging(directory)).map(drop)
     }
 
-    /// As `replace`, without listing the directory again. A link at `target` is not followed.
-    pub fn replace_next(&self, target: &Path) -> io::Result<Staged> {
-        let mut files = self.0.lock();
+    /// As `replace`, without listing the directory again. A link at the end is not followed.
+    /// `name` may lead through folders, which are made.
+    pub fn replace_below(&self, directory: &Path, name: &OsStr) -> io::Result<Staged> {
+        let (mut files, target) = (self.0.lock(), &*directory.join(name));
         files.check_output(target)?;
         if files.writes(target) {
             return Err(refusal("another stage of this run writes it"));
@@ -108,8 +109,8 @@ impl RunFiles {
         if files.is_staged(target) || is_appended_to {
             return Err(taken_by_another_run());
         }
-        let staging = files.staging(directory_of(target))?;
-        let name = target.file_name().unwrap_or_default().to_owned();
+        let (staging, name) = (files.staging(directory)?, name.to_owned());
+        staging::make_way(&staged_path(&staging.folder, OsStr::new("")), &name)?;
         let file = File::create_new(staged_path(&staging.folder, &name))?;
         let staged = Staged { file, name: StagedName { staging, name } };
         old.map_or(Ok(()), |old| staged.file.set_permissions(old.permissions()))?;

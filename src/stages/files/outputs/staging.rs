@@ -9,10 +9,11 @@
 //! | `decided` | nothing; once the first member has it, all the files must appear |
 //! | `refused/NAME` | a decided file that could not take its place. The folder stays, for the user |
 //!
-//! Whoever finds the folder of a dead run completes its decision, or else discards it. So while
+//! A `NAME` may lead through folders. Whoever finds the folder of a dead run completes its decision, or else discards it. So while
 //! a decision may be on the disk, each new file is in its place, in `new` or in `refused`.
 
-use std::ffi::OsStr;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::fs::DirEntry;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -39,6 +40,34 @@ pub(crate) fn is_staging(name: &OsStr) -> bool {
 /// Where the file `name` waits in a staging `folder`.
 pub(super) fn staged_path(folder: &Path, name: &OsStr) -> PathBuf {
     folder.join(NEW).join(name)
+}
+
+/// The folders on the way from `base` to each of `names`, and `base` itself, the outer ones first.
+fn folders_to<'a>(base: &Path, names: impl Iterator<Item = &'a OsStr>) -> BTreeSet<PathBuf> {
+    let inner = names.flat_map(|name| Path::new(name).ancestors().skip(1));
+    let inner = inner.filter(|it| !it.as_os_str().is_empty()).map(|it| base.join(it));
+    inner.chain([base.to_owned()]).collect()
+}
+
+/// Makes the folders that a file `name` within `base` is in.
+pub(super) fn make_way(base: &Path, name: &OsStr) -> io::Result<()> {
+    let inner = Path::new(name).parent().filter(|it| !it.as_os_str().is_empty());
+    inner.map_or(Ok(()), |inner| fs::create_dir_all(base.join(inner)))
+}
+
+/// The names of the files within `base`, at any depth.
+fn files_in(base: &Path) -> io::Result<Vec<OsString>> {
+    let (mut files, mut due) = (Vec::new(), vec![PathBuf::new()]);
+    while let Some(inner) = due.pop() {
+        for entry in entries_of(&base.join(&inner))? {
+            let entry = entry?;
+            match (inner.join(entry.file_name()), entry.file_type()?.is_dir()) {
+                (folder, true) => due.push(folder),
+                (file, false) => files.push(file.into()),
+            }
+        }
+    }
+    Ok(files)
 }
 
 /// A live run's folder. Dropping it removes what has not been published.
@@ -132,8 +161,10 @@ fn discard(folder: &Path) {
 /// Puts the files of a dead run's folder in place.
 fn complete(folder: &Path) -> io::Result<()> {
     let waiting = folder.join(NEW);
-    for entry in entries_of(&waiting)?.collect::<io::Result<Vec<_>>>()? {
-        let (staged, target) = (entry.path(), directory_of(folder).join(entry.file_name()));
+    let names = files_in(&waiting)?;
+    for name in &names {
+        let (staged, target) = (waiting.join(name), directory_of(folder).join(name));
+        unless_faulty(make_way(directory_of(folder), name))?;
         // If both names lead to one file, the rename leaves both, and it would be published again.
         match fs::rename(&staged, &target).and_then(|()| unless_faulty(fs::remove_file(&staged))) {
             // Another run is doing the same.
@@ -143,7 +174,7 @@ fn complete(folder: &Path) -> io::Result<()> {
             }
             // Trying again would hold up every later run, or one day replace a newer file.
             Err(error) => {
-                let kept = unless_faulty(set_aside(folder, &entry.file_name()))?.unwrap_or(staged);
+                let kept = unless_faulty(set_aside(folder, name))?.unwrap_or(staged);
                 tracing::warn!(
                     "cannot replace {target:?} for an earlier run: {error}. See {kept:?}"
                 );
@@ -151,12 +182,15 @@ fn complete(folder: &Path) -> io::Result<()> {
             Ok(_) => tracing::warn!(file = %target.display(), "published for a killed run"),
         }
     }
-    [directory_of(folder), &waiting, &folder.join(REFUSED)].into_iter().try_for_each(sync_directory)
+    let bases = [directory_of(folder), &waiting, &folder.join(REFUSED)];
+    let mut changed = bases.into_iter().flat_map(|it| folders_to(it, names.iter().map(|it| &**it)));
+    changed.try_for_each(|folder| sync_directory(&folder))
 }
 
 /// Gives the file's new path.
 fn set_aside(folder: &Path, name: &OsStr) -> io::Result<PathBuf> {
     fs::create_dir_all(folder.join(REFUSED))?;
+    make_way(&folder.join(REFUSED), name)?;
     sync_directory(folder)?;
     let kept = folder.join(REFUSED).join(name);
     fs::rename(staged_path(folder, name), &kept).map(|()| kept)
@@ -177,12 +211,14 @@ pub(super) fn publish(staged: &[(&Staging, &OsStr)]) -> io::Result<()> {
     members.dedup();
     let target = |folder, name| directory_of(folder).join(name);
     let put_in_place = |&(folder, name): &(_, _)| {
-        let renamed = fs::rename(staged_path(folder, name), target(folder, name));
+        let renamed = make_way(directory_of(folder), name)
+            .and_then(|()| fs::rename(staged_path(folder, name), target(folder, name)));
         renamed.map_err(|error| cannot("replace", target(folder, name).display(), error))
     };
     let sync = |member: &&Path| {
-        let directory = directory_of(member);
-        sync_directory(directory).map_err(|error| cannot("sync", directory.display(), error))
+        folders_to(directory_of(member), names_in(member, &files)).iter().try_for_each(|directory| {
+            sync_directory(directory).map_err(|error| cannot("sync", directory.display(), error))
+        })
     };
     let with = |error: io::Error, what| io::Error::new(error.kind(), format!("{error}; {what}"));
     // One rename is its own decision.
@@ -202,12 +238,16 @@ pub(super) fn publish(staged: &[(&Staging, &OsStr)]) -> io::Result<()> {
     let Err(error) = published else { return Ok(()) };
     let stuck = files[..done].iter().filter(|&&(folder, name)| restore(folder, name).is_err());
     let stuck: Vec<_> = stuck.map(|&(folder, name)| target(folder, name)).collect();
-    if stuck.is_empty() && revoke(&members).is_ok() {
+    if stuck.is_empty() && revoke(&members, &files).is_ok() {
         return Err(error);
     }
     staged.iter().for_each(|(staging, _)| staging.is_left.store(true, Ordering::Relaxed));
     let outlook = format!("the next run there may yet publish the files that wait in {members:?}");
     Err(with(error, format!("{outlook}. Already replaced: {stuck:?}")))
+}
+
+fn names_in<'a>(member: &Path, files: &[(&Path, &'a OsStr)]) -> impl Iterator<Item = &'a OsStr> {
+    files.iter().filter(move |(folder, _)| *folder == member).map(|(_, name)| *name)
 }
 
 /// Makes durable all that a decision needs to be completed.
@@ -218,12 +258,13 @@ fn prepare(members: &[&Path], files: &[(&Path, &OsStr)]) -> io::Result<()> {
         fs::create_dir(member.join(OLD))?;
         let mut file = File::create(member.join(MEMBERS))?;
         file.write_all(&list).and_then(|()| file.sync_all())?;
-        [&member.join(NEW), *member, directory_of(member)]
-            .into_iter()
-            .try_for_each(sync_directory)?;
+        let waiting = folders_to(&member.join(NEW), names_in(member, files));
+        let all = waiting.iter().map(PathBuf::as_path).chain([*member, directory_of(member)]);
+        all.into_iter().try_for_each(sync_directory)?;
     }
     for &(folder, name) in files {
         let kept = folder.join(OLD).join(name);
+        make_way(&folder.join(OLD), name)?;
         match fs::hard_link(directory_of(folder).join(name), &kept) {
             // A folder in the link's place says that there was a file, and it cannot come back.
             Err(error) if error.kind() != io::ErrorKind::NotFound => fs::create_dir(kept)?,
@@ -246,16 +287,18 @@ fn restore(folder: &Path, name: &OsStr) -> io::Result<()> {
         Some(found) if found.is_dir() => Err(io::ErrorKind::Unsupported.into()),
         Some(_) => {
             fs::hard_link(&target, staged_path(folder, name))?;
-            sync_directory(&folder.join(NEW))?;
+            sync_directory(directory_of(&staged_path(folder, name)))?;
             fs::rename(kept, target)
         }
     }
 }
 
 /// Takes back a decision, once none of its files is in place.
-fn revoke(members: &[&Path]) -> io::Result<()> {
+fn revoke(members: &[&Path], files: &[(&Path, &OsStr)]) -> io::Result<()> {
     for member in members {
-        [directory_of(member), &member.join(NEW)].into_iter().try_for_each(sync_directory)?;
+        for base in [directory_of(member), &member.join(NEW)] {
+            folders_to(base, names_in(member, files)).iter().try_for_each(|it| sync_directory(it))?;
+        }
     }
     match fs::remove_file(members[0].join(DECIDED)) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
