@@ -148,7 +148,8 @@ async fn main() {
     }
     drop(gpu);
     if support::wanted("placement") {
-        for (length, records) in [(1_000, 20_000), (30_000, 2_000), (1_000_000, 5), (1_000_000, 200)]
+        for (length, records) in
+            [(1_000, 20_000), (30_000, 2_000), (1_000_000, 5), (1_000_000, 200)]
         {
             placement("light", &LIGHT, length, records).await;
             placement("heavy", &HEAVY, length, records).await;

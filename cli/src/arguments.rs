@@ -11,7 +11,7 @@ use teejoin::optimize::Optimizer;
 
 #[derive(clap::Args)]
 pub struct FileArguments {
-    /// The pipeline file
+    /// The pipeline file, or `-` for standard input
     #[arg(value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
     pub path: PathBuf,
     #[command(flatten)]
@@ -33,7 +33,15 @@ impl Variables {
 
 impl FileArguments {
     pub fn read(&self) -> Result<PipelineFile, config::Error> {
-        PipelineFile::read(&self.path).map(|file| self.with_variables(file))
+        let file = match self.is_piped() {
+            true => PipelineFile::read_from("standard input", std::io::stdin()),
+            false => PipelineFile::read(&self.path),
+        };
+        file.map(|file| self.with_variables(file))
+    }
+
+    pub fn is_piped(&self) -> bool {
+        self.path.as_os_str() == "-"
     }
 
     pub fn with_variables(&self, file: PipelineFile) -> PipelineFile {

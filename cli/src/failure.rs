@@ -5,7 +5,8 @@ use std::process::ExitCode;
 
 use teejoin::config::printable;
 
-use crate::terminal::say_lines;
+use crate::log::{self, Level};
+use crate::terminal::write_lines;
 
 #[derive(Debug)]
 pub enum Failure {
@@ -32,7 +33,10 @@ impl Failure {
             Self::Refused(message) => (2, message),
             Self::OutputClosed => return ExitCode::SUCCESS,
         };
-        say_lines(message);
+        match log::is_json() {
+            true => log::line(Level::Error, message.strip_prefix("error: ").unwrap_or(&message)),
+            false => write_lines(message),
+        }
         ExitCode::from(code)
     }
 }

@@ -13,6 +13,7 @@ mod commands;
 #[cfg(unix)]
 mod control;
 mod failure;
+mod log;
 mod metrics;
 mod output_file;
 mod signals;
@@ -49,6 +50,7 @@ pub fn main(registry: Registry) -> ExitCode {
 fn execute(cli: Cli, registry: &Registry) -> Result<(), Failure> {
     let runtime = tokio::runtime::Runtime::new()
         .map_err(|error| Failure::failed(format_args!("cannot start the runtime: {error}")))?;
+    cli.choose_the_log();
     warnings::show();
     let result = runtime.block_on(cli.execute(registry));
     warnings::count_the_hidden();

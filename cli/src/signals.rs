@@ -1,4 +1,4 @@
-//! Requests to stop: Ctrl-C, SIGTERM and SIGHUP.
+//! Requests to stop, which are Ctrl-C, SIGTERM and a terminal that closes; and SIGHUP.
 
 use std::io;
 use std::time::Duration;
@@ -14,13 +14,14 @@ const ECHO: Duration = Duration::from_millis(200);
 pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
+    /// Only if there is a terminal to lose.
     hangup: Option<Signal>,
 }
 
 #[cfg(unix)]
 impl Signals {
     pub fn new() -> io::Result<Self> {
-        let hangup = (!is_under_nohup()).then(|| signal(SignalKind::hangup())).transpose()?;
+        let hangup = has_a_terminal().then(|| signal(SignalKind::hangup())).transpose()?;
         let (interrupt, terminate) = (SignalKind::interrupt(), SignalKind::terminate());
         Ok(Self { interrupt: signal(interrupt)?, terminate: signal(terminate)?, hangup })
     }
@@ -28,10 +29,18 @@ impl Signals {
     /// Waits for any of them.
     pub async fn next(&mut self) {
         let Self { interrupt, terminate, hangup } = self;
+        let lost_terminal = async {
+            loop {
+                hangup.as_mut()?.recv().await?;
+                if !has_a_terminal() {
+                    return Some(());
+                }
+            }
+        };
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
-            Some(()) = async { hangup.as_mut()?.recv().await } => {}
+            Some(()) = lost_terminal => {}
         }
     }
 
@@ -43,19 +52,32 @@ impl Signals {
     }
 }
 
-/// A handler would undo what `nohup` has arranged. Only Linux shows that to safe code; elsewhere the
-/// sign is that no stream is left on the terminal.
+/// One that has been closed counts as none. `nohup` leaves no stream on it.
 #[cfg(unix)]
-fn is_under_nohup() -> bool {
+fn has_a_terminal() -> bool {
     use io::IsTerminal;
 
-    if !cfg!(target_os = "linux") {
-        return !io::stdout().is_terminal() && !io::stderr().is_terminal();
+    io::stdout().is_terminal() || io::stderr().is_terminal()
+}
+
+/// Each SIGHUP from when it is made. A supervisor sends that to have the file read again.
+pub struct Hangups(#[cfg(unix)] Signal);
+
+impl Hangups {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self(
+            #[cfg(unix)]
+            signal(SignalKind::hangup())?,
+        ))
     }
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    // SIGHUP is the lowest bit.
-    ignored.is_some_and(|mask| mask.ends_with(['1', '3', '5', '7', '9', 'b', 'd', 'f']))
+
+    pub async fn next(&mut self) {
+        #[cfg(unix)]
+        if self.0.recv().await.is_some() {
+            return;
+        }
+        std::future::pending().await
+    }
 }
 
 #[cfg(windows)]

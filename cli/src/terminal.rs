@@ -8,6 +8,7 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use teejoin::config::printable;
+use unicode_width::UnicodeWidthStr;
 
 use crate::failure::Failure;
 
@@ -49,11 +50,11 @@ fn write_out(text: &str) -> Result<(), Failure> {
 
 /// Writes a message to standard error, as one line.
 pub fn say(message: impl Display) {
-    say_lines(printable(message));
+    write_lines(printable(message));
 }
 
 /// Writes lines and a newline to standard error.
-pub fn say_lines(lines: impl Display) {
+pub fn write_lines(lines: impl Display) {
     replace_status(&format!("{}\n", printable_lines(lines)), false);
 }
 
@@ -90,12 +91,17 @@ pub fn is_output_closed() -> bool {
 
 /// Lines up rows. The first `left` columns are text, and the others are numbers.
 pub fn table(rows: &[Vec<String>], left: usize) -> String {
+    aligned(rows, |column| column < left)
+}
+
+pub fn aligned(rows: &[Vec<String>], is_text: impl Fn(usize) -> bool) -> String {
     let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(printable).collect()).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let width = |column: usize| rows.iter().map(|row| row[column].width()).max();
     let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).filter_map(width).collect();
     let line = |row: &Vec<String>| {
         let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
-            if column < left { format!("{cell:width$}") } else { format!("{cell:>width$}") }
+            let gap = " ".repeat(width - cell.width());
+            if is_text(column) { format!("{cell}{gap}") } else { format!("{gap}{cell}") }
         });
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };

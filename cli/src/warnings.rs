@@ -1,39 +1,42 @@
-//! Shows the library's warnings on standard error, a few of each kind at a time.
+//! Logs the library's events. Of its warnings it shows a few of each kind at a time.
 
 use std::collections::HashMap;
-use std::fmt::{Debug, Write};
+use std::fmt::Debug;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
+use teejoin::config::printable;
 use tracing::callsite::Identifier;
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id};
-use tracing::{Event, Level, Metadata, Subscriber};
+use tracing::{Event, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::terminal::{grouped, say};
+use crate::log::{self, Entry, Level};
+use crate::terminal::grouped;
 
 const PERIOD: Duration = Duration::from_secs(10);
 const MOST_IN_A_PERIOD: u32 = 5;
 
 /// A place in the code, and the stage that came to it.
-type Kind = (Identifier, String);
+type Kind = (Identifier, Option<String>);
 
 struct Tally {
     since: Instant,
     shown: u32,
     hidden: u64,
-    /// Of the last that was shown.
-    title: String,
+    last_shown: Entry,
 }
 
 impl Tally {
     fn say_hidden(&mut self) {
-        match std::mem::take(&mut self.hidden) {
-            0 => {}
-            hidden => say(format_args!("{} ({} more, not shown)", self.title, grouped(hidden))),
+        if let hidden @ 1.. = std::mem::take(&mut self.hidden) {
+            let message =
+                format!("{} ({} more, not shown)", self.last_shown.message, grouped(hidden));
+            Entry { message, fields: Vec::new(), ..self.last_shown.clone() }.write();
         }
     }
 }
@@ -61,19 +64,21 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Warnings {
         if metadata.is_span() {
             metadata.name() == "stage"
         } else {
-            *metadata.level() <= Level::WARN
+            // What the clients of brokers say below a warning may hold a password.
+            let level = level_of(metadata);
+            log::shows(level) && (level <= Level::Warn || metadata.target().starts_with("teejoin"))
         }
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
-        Some(LevelFilter::INFO)
+        Some(if log::shows(Level::Debug) { LevelFilter::DEBUG } else { LevelFilter::INFO })
     }
 
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, cx: Context<'_, S>) {
         let Some(span) = cx.span(id) else { return };
         attributes.record(&mut |field: &Field, value: &dyn Debug| {
             if field.name() == "name" {
-                span.extensions_mut().replace(StageName(format!("stage `{value:?}`: ")));
+                span.extensions_mut().replace(StageName(format!("{value:?}")));
             }
         });
     }
@@ -81,13 +86,16 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Warnings {
     fn on_event(&self, event: &Event<'_>, cx: Context<'_, S>) {
         let stage = cx.event_span(event);
         let stage = stage.and_then(|span| Some(span.extensions().get::<StageName>()?.0.clone()));
-        let (stage, now) = (stage.unwrap_or_default(), Instant::now());
-        let mut words = Words::default();
-        event.record(&mut words);
+        let (level, now) = (level_of(event.metadata()), Instant::now());
+        let mut entry = Entry { level, stage, message: String::new(), fields: Vec::new() };
+        event.record(&mut entry);
+        if level > Level::Warn {
+            return entry.write();
+        }
         let mut tallies = tallies();
-        let fresh = || Tally { since: now, shown: 0, hidden: 0, title: String::new() };
-        let tally =
-            tallies.entry((event.metadata().callsite(), stage.clone())).or_insert_with(fresh);
+        let fresh = || Tally { since: now, shown: 0, hidden: 0, last_shown: entry.clone() };
+        let kind = (event.metadata().callsite(), entry.stage.clone());
+        let tally = tallies.entry(kind).or_insert_with(fresh);
         if now.duration_since(tally.since) >= PERIOD {
             tally.say_hidden();
             *tally = fresh();
@@ -96,27 +104,34 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Warnings {
             tally.hidden += 1;
             return;
         }
-        tally.shown += 1;
-        tally.title = format!("warning: {stage}{}", words.message);
-        say(format_args!("{}{}", tally.title, words.details));
+        (tally.shown, tally.last_shown) = (tally.shown + 1, entry.clone());
+        entry.write();
     }
 }
 
-#[derive(Default)]
-struct Words {
-    message: String,
-    details: String,
+/// Only what ends the run is an error, and that is reported at its end.
+fn level_of(metadata: &Metadata<'_>) -> Level {
+    match *metadata.level() {
+        tracing::Level::ERROR | tracing::Level::WARN => Level::Warn,
+        tracing::Level::INFO => Level::Info,
+        _ => Level::Debug,
+    }
 }
 
-impl Visit for Words {
+impl Visit for Entry {
     fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
-        let _ = match field.name() {
-            "message" => write!(self.message, "{value:?}"),
-            name => write!(self.details, "; {name}: {value:?}"),
-        };
+        self.record_str(field, &format!("{value:?}"));
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.record_debug(field, &format_args!("{value}"));
+        match field.name() {
+            "message" if log::is_json() => self.message = value.into(),
+            "message" => self.message = printable(value),
+            name => self.fields.push((name, value.into())),
+        }
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.fields.push((field.name(), Value::from(value)));
     }
 }

@@ -2,6 +2,10 @@
 //!
 //! Each is a [`StageType`](crate::config::StageType), as one in a user's crate would be.
 
+#[cfg(any(feature = "http", feature = "tcp"))]
+mod access;
+#[cfg(feature = "process")]
+mod command;
 mod common;
 mod ends;
 mod extract;
@@ -10,6 +14,8 @@ mod files;
 mod images;
 mod joins;
 mod kernels;
+#[cfg(any(feature = "process", feature = "tcp"))]
+mod line_format;
 #[cfg(all(test, feature = "messaging"))]
 mod origin_tests;
 mod routing;
@@ -80,6 +86,8 @@ fn register(registry: &mut Registry) {
     signal::register(registry);
     #[cfg(feature = "tcp")]
     tcp::register(registry);
+    #[cfg(feature = "process")]
+    command::register(registry);
     scripts::register(registry);
     files::register(registry);
     #[cfg(feature = "onnx")]
@@ -126,7 +134,7 @@ const BEHIND_FEATURES: &[(&str, &[&str])] = &[
     ("nats", &["read_jetstream", "write_jetstream", "read_remote", "write_remote"]),
     ("kafka", &["read_kafka", "write_kafka"]),
     ("postgres", &["query_postgres", "insert_postgres"]),
-    ("http", &["accept_http", "write_http"]),
+    ("http", &["accept_http", "write_http", "enrich_http"]),
     ("realtime", &["map_realtime"]),
 ];
 

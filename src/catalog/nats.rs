@@ -1,11 +1,15 @@
 //! JetStream's streams, and pipes between processes.
 
+use std::path::PathBuf;
+
 use async_nats::jetstream::Context;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::wire::{self, Message};
-use crate::config::{Build, Problem, Recovery, Registry, Rejected, Resources, StageType, reach};
+use crate::config::{
+    Build, ClientTls, Problem, Recovery, Registry, Rejected, Resources, StageType, reach,
+};
 use crate::connect::nats::{RemotePipe, Sink, Source};
 use crate::prelude::*;
 use crate::record::{Record, Text};
@@ -20,7 +24,7 @@ pub(super) fn register(registry: &mut Registry) {
         .register::<WriteRemote>(FAMILY, "write_remote");
 }
 
-/// Adds `url` to the settings, and makes them a stage type that connects and then calls `add`.
+/// Adds those of the connection to the settings, and makes them a stage type that connects and then calls `add`.
 macro_rules! stage_type {
     ($(#[$about:meta])* struct $name:ident has no $ports:ident $(, repeats if $shared:ident)? { $($settings:tt)* }) => {
         $(#[$about])*
@@ -29,6 +33,10 @@ macro_rules! stage_type {
             /// The server, or several joined by commas.
             url: String,
             $($settings)*
+            /// Has it use TLS. `{}` trusts the system's authorities.
+            tls: Option<ClientTls>,
+            /// A `.creds` file, with a user's JWT and seed.
+            credentials: Option<PathBuf>,
             #[serde(skip)]
             context: Option<Context>,
         }
@@ -48,7 +56,8 @@ macro_rules! stage_type {
             }
 
             async fn connect(&mut self, _: &Resources) -> Result<(), Problem> {
-                self.context = Some(reach::jetstream(&self.url).await?);
+                let (tls, credentials) = (self.tls.as_ref(), self.credentials.as_deref());
+                self.context = Some(reach::jetstream_with(&self.url, tls, credentials).await?);
                 Ok(())
             }
 

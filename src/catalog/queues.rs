@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::wire::{self, Message};
 use crate::catalog::common::emit_each;
 use crate::config::reach::in_time;
-use crate::config::{Build, Problem, Recovery, Registry, Rejected, Resources, StageType};
+use crate::config::{Build, Problem, QueueUse, Recovery, Registry, Rejected, Resources, StageType};
 use crate::messaging::traced::Traced;
 use crate::messaging::{Consumer, DeadMessage, Error, Options, Queue, Store, Subscription, Topic};
 use crate::record::json::JsonParser;
@@ -31,7 +31,7 @@ pub(super) fn register(registry: &mut Registry) {
 struct ReadQueue {
     /// One of `stores`.
     store: String,
-    /// The queue's name.
+    /// The queue's name. With `until_empty` it must exist, unless the file also writes it.
     queue: String,
     /// Takes only messages whose subject fits this pattern, such as `order.*`.
     subject: Option<String>,
@@ -250,7 +250,7 @@ writers! {
 }
 
 macro_rules! stage_types {
-    ($($settings:ident has no $ports:ident and lasts if $lasts:expr),+) => {$(
+    ($($settings:ident has no $ports:ident and lasts if $lasts:expr $(, uses $how:expr)?);+) => {$(
         impl StageType for $settings {
             const $ports: &[&str] = &[];
             const CONNECTS: bool = true;
@@ -269,6 +269,10 @@ macro_rules! stage_types {
             /// A store in memory refuses the names and limits that any other would.
             fn check(&self, resources: &Resources) -> Result<(), Problem> {
                 resources.store(&self.store)?;
+                $(
+                    let how: fn(&Self) -> QueueUse = $how;
+                    resources.stores.note_use(&self.store, &self.queue, how(self));
+                )?
                 self.is_in_a_file.get_or_init(|| resources.store_is_a_file(&self.store));
                 let trial = self.open(&Store::memory(), options(resources)).now_or_never();
                 trial.transpose().map(drop).map_err(Problem::new)
@@ -292,7 +296,8 @@ macro_rules! stage_types {
 
 stage_types! {
     ReadQueue has no INPUTS and lasts if |_| true,
-    WriteQueue has no OUTPUTS and lasts if |_| true,
-    ReadTopic has no INPUTS and lasts if |it| it.durable.is_some() || it.dead_letters,
+        uses |it| if it.until_empty { QueueUse::Emptied } else { QueueUse::Awaited };
+    WriteQueue has no OUTPUTS and lasts if |_| true, uses |_| QueueUse::Written;
+    ReadTopic has no INPUTS and lasts if |it| it.durable.is_some() || it.dead_letters;
     WriteTopic has no OUTPUTS and lasts if |_| true
 }

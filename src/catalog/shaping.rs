@@ -192,7 +192,8 @@ impl StageType for Rename {
 fn renamed(record: &Record, old: &Names, new: &Names) -> Result<Record, String> {
     let is_nested = |name: &str| {
         record.get(name).is_none()
-            && parents(name).any(|it| matches!(record.get(it), Some(Value::Record(_) | Value::Null)))
+            && parents(name)
+                .any(|it| matches!(record.get(it), Some(Value::Record(_) | Value::Null)))
     };
     let taken = |name: &str| format!("there is a field `{name}` already");
     let (mut rest, mut moved) = (record.clone(), Vec::new());

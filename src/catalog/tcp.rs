@@ -3,9 +3,11 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::common::{read_each, wrong_kind};
+use super::access::{ServerTls, credentials, guard};
+use super::common::read_each;
+use super::line_format::{Format, LINE, MAX_BYTES, as_it_came};
 use crate::Retry;
-use crate::config::{Build, Footprint, Problem, Registry, Rejected, StageType};
+use crate::config::{Build, ClientTls, Footprint, Problem, Registry, Rejected, StageType};
 use crate::prelude::*;
 use crate::record::json::JsonParser;
 use crate::record::{Field, Names, Record, Value};
@@ -33,15 +35,18 @@ struct ReadTcp {
     attempts: Option<u32>,
     /// The longest line, in bytes. The default is 1 MiB.
     max_bytes: Option<usize>,
+    /// Has it use TLS. `{}` trusts the system's authorities.
+    tls: Option<ClientTls>,
 }
 
 impl StageType for ReadTcp {
     const INPUTS: &[&str] = &[];
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let lines =
-            cx.pipeline().read_frames(peer(&self.address, self.attempts)?, framing(self.max_bytes));
-        self.format.decode(cx, lines);
+        let mut peer = peer(&self.address, self.attempts)?;
+        peer.credentials = credentials(None, self.tls.as_ref())?;
+        let lines = cx.pipeline().read_frames(peer, framing(self.max_bytes));
+        decode(self.format, cx, lines);
         Ok(())
     }
 }
@@ -49,7 +54,7 @@ impl StageType for ReadTcp {
 /// Listens for clients, and emits a record for each line that they send, until the run is stopped.
 #[derive(Deserialize, JsonSchema)]
 struct AcceptTcp {
-    /// The port that it listens on. Whoever can reach it can send: there is no authentication.
+    /// The port that it listens on.
     port: u16,
     /// The address that it listens on. The default, `127.0.0.1`, is for this machine alone.
     host: Option<String>,
@@ -60,17 +65,27 @@ struct AcceptTcp {
     max_connections: Option<usize>,
     /// The longest line, in bytes. The default is 1 MiB.
     max_bytes: Option<usize>,
+    /// What each client must send as its first line.
+    token: Option<String>,
+    /// Has it use TLS.
+    tls: Option<ServerTls>,
+    /// Lets anybody send, though `host` is not for this machine alone.
+    #[serde(default)]
+    unauthenticated: bool,
 }
 
 impl StageType for AcceptTcp {
     const INPUTS: &[&str] = &[];
+    const HAS_SECRETS: bool = true;
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         cx.contends_for(format_args!("port {}", self.port));
-        let port = Port::at(self.host.as_deref(), self.port);
+        let (host, token) = (self.host.as_deref(), self.token.as_deref());
+        let port =
+            Port::at(host, self.port, guard(host, token, self.tls.as_ref(), self.unauthenticated)?);
         let most = self.max_connections.unwrap_or(256);
         let lines = cx.pipeline().accept_frames(port, most, framing(self.max_bytes));
-        self.format.decode(cx, lines);
+        decode(self.format, cx, lines);
         Ok(())
     }
 }
@@ -88,13 +103,19 @@ struct WriteTcp {
     attempts: Option<u32>,
     /// The longest line, in bytes. The default is 1 MiB.
     max_bytes: Option<usize>,
+    /// The `token` of the `accept_tcp` that it sends to.
+    token: Option<String>,
+    /// Has it use TLS. `{}` trusts the system's authorities.
+    tls: Option<ClientTls>,
 }
 
 impl StageType for WriteTcp {
     const OUTPUTS: &[&str] = &[];
+    const HAS_SECRETS: bool = true;
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let peer = peer(&self.address, self.attempts)?;
+        let mut peer = peer(&self.address, self.attempts)?;
+        peer.credentials = credentials(self.token.as_deref(), self.tls.as_ref())?;
         let (format, mut field, most) =
             (self.format, Field::new(LINE), self.max_bytes.unwrap_or(MAX_BYTES));
         let line_of = move |record: &Record| match format.encode(&mut field, record)? {
@@ -113,74 +134,21 @@ impl Footprint for Frame {
     }
 }
 
-const LINE: &str = "line";
-const MAX_BYTES: usize = 1 << 20;
-
-#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum Format {
-    /// UTF-8 text, which is the field `line`. This is the default.
-    #[default]
-    Lines,
-    /// A JSON object, which is the record. Blank lines are skipped.
-    Jsonl,
-}
-
-impl Format {
-    fn decode(self, cx: &mut Build<'_>, lines: Flow<Frame>) {
-        let (names, mut json) = (Names::new([LINE]).unwrap_or_default(), JsonParser::default());
-        let records = cx.each(lines, move |Frame { bytes, fault, origin }, out| {
-            let record = match fault {
-                None => self.record_of(bytes, &names, &mut json),
-                Some(fault) if bytes.is_empty() => Err(Rejected::new(fault.why, Value::Null)),
-                Some(fault) => Err(Rejected::new(fault.why, as_it_came(&bytes, &names))),
-            };
-            if let Some(mut record) =
-                record.map_err(|rejected| rejected.with_origin(origin.clone()))?
-            {
-                record.origin = origin;
-                out.emit(record);
-            }
-            Ok(())
-        });
-        cx.output(records);
-    }
-
-    fn record_of(
-        self,
-        bytes: Vec<u8>,
-        names: &Names,
-        json: &mut JsonParser,
-    ) -> Result<Option<Record>, Rejected> {
-        let line = String::from_utf8(bytes).map_err(|error| {
-            Rejected::new("the line is not UTF-8", as_it_came(error.as_bytes(), names))
-        })?;
-        match self {
-            Self::Lines => Ok(Some(names.record(vec![line.into()]))),
-            Self::Jsonl if line.trim().is_empty() => Ok(None),
-            Self::Jsonl => json
-                .parse_object(&line)
-                .map(Some)
-                .map_err(|error| Rejected::new(error, as_it_came(line.as_bytes(), names))),
+fn decode(format: Format, cx: &mut Build<'_>, lines: Flow<Frame>) {
+    let (names, mut json) = (Names::new([LINE]).unwrap_or_default(), JsonParser::default());
+    let records = cx.each(lines, move |Frame { bytes, fault, origin }, out| {
+        let record = match fault {
+            None => format.record_of(bytes, &names, &mut json),
+            Some(fault) if bytes.is_empty() => Err(Rejected::new(fault.why, Value::Null)),
+            Some(fault) => Err(Rejected::new(fault.why, as_it_came(&bytes, &names))),
+        };
+        if let Some(mut record) = record.map_err(|rejected| rejected.with_origin(origin.clone()))? {
+            record.origin = origin;
+            out.emit(record);
         }
-    }
-
-    fn encode(self, line: &mut Field, record: &Record) -> Result<Vec<u8>, String> {
-        if let Self::Jsonl = self {
-            return serde_json::to_vec(record).map_err(|error| error.to_string());
-        }
-        match line.require(record).map_err(|error| format!("{error}; or set `format: jsonl`"))? {
-            Value::Text(text) if text.contains('\n') || text.ends_with('\r') => {
-                Err("the field `line` holds a line break".to_owned())
-            }
-            Value::Text(text) => Ok(text.as_bytes().to_vec()),
-            other => Err(wrong_kind(LINE, other, "text")),
-        }
-    }
-}
-
-fn as_it_came(line: &[u8], names: &Names) -> Record {
-    names.record(vec![str::from_utf8(line).map_or_else(|_| Value::Bytes(line.into()), Value::from)])
+        Ok(())
+    });
+    cx.output(records);
 }
 
 fn framing(max_bytes: Option<usize>) -> Framing {

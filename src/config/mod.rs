@@ -29,6 +29,8 @@ pub use live::metrics::StageMetrics;
 pub use live::profile::Profile;
 #[cfg(feature = "optimize")]
 pub(crate) use live::profile::StageProfile;
+#[cfg(feature = "messaging")]
+pub use live::queues::StoredQueue;
 pub use live::run::Live;
 #[cfg(feature = "messaging")]
 pub use live::state::{StageState, StoredState};
@@ -42,8 +44,12 @@ pub use registry::effects::{Effects, Passes, ScriptKind};
 pub use registry::footprint::Footprint;
 pub use registry::key_share::KeyShare;
 pub use registry::known_fields::{FieldQuery, FieldRule, KnownFields};
+#[cfg(feature = "messaging")]
+pub(crate) use registry::resources::QueueUse;
 #[cfg(feature = "shared")]
 pub use registry::resources::VariableHandle;
 pub use registry::resources::{Resources, reach};
+#[allow(unused_imports, reason = "only connectors use them")]
+pub(crate) use registry::resources::{built_without, client_tls::ClientTls};
 pub use registry::stage_type::{Purpose, Recovery, StageType};
 pub use registry::types::{Registry, TypeInfo};

@@ -23,16 +23,22 @@ impl<T> Parts<T> {
     }
 
     /// The part to send next. It stays until it is delivered or refused.
+    #[cfg(feature = "postgres")]
     pub fn next(&self) -> Option<&Vec<T>> {
         self.stack.last()
     }
 
     #[cfg(feature = "http")]
-    pub fn next_mut(&mut self) -> Option<&mut Vec<T>> {
-        self.stack.last_mut()
+    pub fn in_order(&mut self) -> impl Iterator<Item = &mut Vec<T>> {
+        self.stack.iter_mut().rev()
     }
 
-    /// The number of that part's first item, counted from 1 over all batches.
+    #[cfg(feature = "http")]
+    pub fn count(&self) -> usize {
+        self.stack.len()
+    }
+
+    /// The number of the next part's first item, counted from 1 over all batches.
     pub fn position(&self) -> u64 {
         self.settled + 1
     }

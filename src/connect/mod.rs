@@ -17,3 +17,7 @@ pub mod postgres;
 
 #[cfg(any(feature = "kafka", feature = "nats"))]
 pub(crate) mod refusal;
+
+#[cfg(feature = "tls")]
+#[allow(dead_code, reason = "the feature can be on without a connector")]
+pub(crate) mod tls;

@@ -32,6 +32,10 @@ pub(crate) trait Backend: Send + Sync {
     /// Creates the queue or topic, unless it exists.
     async fn open(&self, spec: &ChannelSpec) -> Result<Arc<dyn Channel>>;
 
+    /// The keys of its queues and topics.
+    #[cfg_attr(not(feature = "config"), allow(dead_code))]
+    async fn channels(&self) -> Result<Vec<String>>;
+
     /// Fails as `InUse` if a live run has the name, and keeps it for [`HANDOVER`].
     async fn claim_states(&self, pipeline: &str) -> Result<Arc<dyn StateLease>>;
 
@@ -147,6 +151,10 @@ pub(crate) trait Channel: Send + Sync {
     async fn unsubscribe(&self, name: &str) -> Result<bool>;
 
     async fn status(&self) -> Result<Status>;
+
+    /// Copies of the first messages of a queue. Those that are leased may be left out.
+    #[cfg_attr(not(feature = "config"), allow(dead_code))]
+    async fn peek(&self, most: usize) -> Result<Vec<Lease>>;
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -19,6 +19,8 @@ mod ends;
 mod error;
 mod exact;
 mod inbox;
+#[cfg(feature = "config")]
+pub(crate) mod inventory;
 mod local;
 pub(crate) mod log;
 mod options;

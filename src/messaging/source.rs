@@ -104,6 +104,11 @@ impl<T> Consume<T> {
 
     async fn start(&mut self) -> StageResult {
         self.inbox.reader.keep();
+        let reader = Arc::downgrade(&self.inbox.reader);
+        crate::stages::Lag::report(&self.cx, "messages", move || {
+            let reader = reader.upgrade();
+            async { reader?.backlog().await.ok() }
+        });
         let status = loop {
             let status = match self.settle_owed().await {
                 Ok(()) => self.inbox.channel.status().await.map_err(|e| self.inbox.here(e)),

@@ -2,6 +2,8 @@
 //! [`Flow`](crate::Flow) and [`Pipeline`](crate::Pipeline).
 
 mod calls;
+#[cfg(all(feature = "config", feature = "http"))]
+pub(crate) use calls::Order as CallOrder;
 pub use calls::{Calls, DeadLetter};
 
 mod checkpoints;

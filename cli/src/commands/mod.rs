@@ -4,7 +4,9 @@ mod build;
 mod check;
 mod completions;
 mod graph;
+mod one_liner;
 mod optimize;
+mod queue;
 mod run;
 mod schema;
 mod stages;
@@ -16,6 +18,7 @@ mod tap;
 mod test;
 #[cfg(unix)]
 mod top;
+mod var;
 
 use teejoin::config::Registry;
 
@@ -34,6 +37,8 @@ pub struct Cli {
 enum Command {
     /// Run a pipeline
     Run(run::Arguments),
+    /// Run a pipeline that is written on one line
+    Do(one_liner::Arguments),
     /// Build, watch and change a pipeline in the browser
     #[cfg(feature = "studio")]
     Studio(studio::Arguments),
@@ -42,6 +47,12 @@ enum Command {
     /// List, show or reset the state that a file's runs have saved
     #[command(subcommand)]
     State(state::Arguments),
+    /// List, look into, replay or purge the queues of a file's stores
+    #[command(subcommand)]
+    Queue(queue::Arguments),
+    /// Get or set the variables of a run, or of a file's stores
+    #[command(subcommand)]
+    Var(var::Arguments),
     /// Run the cases under a file's `tests`
     Test(test::Arguments),
     /// Print a file's stages and links as a diagram
@@ -65,6 +76,12 @@ enum Command {
 }
 
 impl Cli {
+    pub fn choose_the_log(&self) {
+        if let Command::Run(arguments) = &self.command {
+            arguments.choose_the_log();
+        }
+    }
+
     pub async fn execute(self, registry: &Registry) -> Result<(), Failure> {
         match self.command {
             Command::Run(arguments) => run::execute(arguments, registry).await,
@@ -72,6 +89,9 @@ impl Cli {
             Command::Studio(arguments) => studio::execute(arguments, registry).await,
             Command::Check(arguments) => check::execute(arguments, registry).await,
             Command::State(arguments) => state::execute(arguments).await,
+            Command::Do(arguments) => one_liner::execute(arguments, registry).await,
+            Command::Queue(arguments) => queue::execute(arguments).await,
+            Command::Var(arguments) => var::execute(arguments).await,
             Command::Test(arguments) => test::execute(arguments, registry).await,
             Command::Graph(arguments) => graph::execute(arguments, registry).await,
             Command::Optimize(arguments) => optimize::execute(arguments, registry).await,

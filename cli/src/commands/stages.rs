@@ -75,7 +75,7 @@ fn settings(schema: &Value, indent: usize) -> String {
     text
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
@@ -84,7 +84,7 @@ fn alternatives(schema: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// What a setting takes, in the words of the manual. Null only means that it may be left out.
-fn kind(schema: &Value) -> String {
+pub fn kind(schema: &Value) -> String {
     let constants = items(&schema["enum"]).chain(schema.get("const")).filter(|one| !one.is_null());
     let constants = constants.map(|one| one.as_str().map_or_else(|| one.to_string(), String::from));
     let others = alternatives(schema).filter(|one| one["type"] != "null").map(kind);

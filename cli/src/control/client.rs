@@ -50,7 +50,13 @@ impl Connection {
         }
     }
 
-    async fn find(which: Option<&Path>) -> Result<Self, Failure> {
+    /// Whether any run has that process id or file.
+    pub async fn exists(which: &Path) -> bool {
+        Self::sort(Some(which)).await.is_ok_and(|(meant, _)| !meant.is_empty())
+    }
+
+    /// The runs that are meant, and the others.
+    async fn sort(which: Option<&Path>) -> Result<(Vec<Self>, Vec<Self>), Failure> {
         let entries = directory::open().and_then(std::fs::read_dir).map_err(Failure::failed)?;
         let all = join_all(entries.flatten().map(|entry| Self::greeted(entry.path()))).await;
         let mut all: Vec<_> = all.into_iter().flatten().collect();
@@ -59,7 +65,11 @@ impl Connection {
             let Greeting { pid, file, .. } = &run.greeting;
             which.is_none_or(|it| it == Path::new(&pid.to_string()) || full_name(it) == *file)
         };
-        let (mut meant, others): (Vec<_>, Vec<_>) = all.into_iter().partition(is_meant);
+        Ok(all.into_iter().partition(is_meant))
+    }
+
+    async fn find(which: Option<&Path>) -> Result<Self, Failure> {
+        let (mut meant, others) = Self::sort(which).await?;
         let list = |runs: &[Self]| -> String {
             runs.iter()
                 .map(|run| format!("\n  {}  {}", run.greeting.pid, printable(&run.greeting.file)))

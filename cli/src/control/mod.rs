@@ -1,4 +1,4 @@
-//! How `top` and `tap` reach a run: lines of JSON over a Unix socket that only its user can open.
+//! How `top`, `tap` and `var` reach a run: lines of JSON over a Unix socket that only its user can open.
 //!
 //! The run greets each connection. The client then sends one request, and reads the replies.
 
@@ -35,6 +35,12 @@ pub enum Request {
     Tap {
         output: String,
         every: Duration,
+    },
+    Variables,
+    /// The value is JSON.
+    SetVariable {
+        name: String,
+        value: String,
     },
 }
 

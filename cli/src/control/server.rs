@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::{self, FuturesUnordered, LocalBoxStream};
 use serde::Serialize;
-use teejoin::config::Live;
+use teejoin::config::{Live, printable};
 use teejoin::record::Record;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::WriteHalf;
@@ -16,10 +16,10 @@ use tokio::net::{UnixListener, UnixStream};
 
 use super::{Greeting, Reply, Request, VERSION, directory, full_name};
 use crate::failure::unknown;
+use crate::log::{self, Level};
 use crate::metrics::Metrics;
-use crate::terminal::say;
 
-const LONGEST_REQUEST: u64 = 1 << 16;
+const LONGEST_REQUEST: u64 = 1 << 20;
 
 struct Socket {
     listener: UnixListener,
@@ -52,7 +52,10 @@ pub struct Server {
 impl Server {
     pub fn open(file: &Path) -> Self {
         let socket = Socket::open().inspect_err(|error| {
-            say(format_args!("warning: `top` and `tap` will not find this run: {error}"));
+            log::line(
+                Level::Warn,
+                printable(format_args!("`top` and `tap` will not find this run: {error}")),
+            );
         });
         let greeting =
             Greeting { version: VERSION, pid: std::process::id(), file: full_name(file) };
@@ -105,9 +108,26 @@ fn replies<'a>(request: &str, live: &'a Live) -> Result<LocalBoxStream<'a, Reply
         Request::Metrics { every } => {
             let metrics = move |pause| async move {
                 tokio::time::sleep(pause).await;
-                Some((Reply::Metrics(Metrics::of(live)), every))
+                Some((Reply::Metrics(Metrics::with_lag(live).await), every))
             };
             Ok(stream::unfold(Duration::ZERO, metrics).boxed_local())
+        }
+        Request::Variables => {
+            let all =
+                live.variables().into_iter().map(|it| (it.name().to_owned(), it.value().clone()));
+            Ok(stream::iter([Reply::Record(Record::from_iter(all).to_string())]).boxed_local())
+        }
+        Request::SetVariable { name, value } => {
+            let value = serde_json::from_str(&value).map_err(|error| error.to_string())?;
+            let set = async move {
+                match live.set_variable(&name, value).await {
+                    Ok(()) => Reply::Record(String::new()),
+                    Err(error) => {
+                        Reply::Refused(error.to_string().trim_start_matches("error: ").into())
+                    }
+                }
+            };
+            Ok(stream::once(set).boxed_local())
         }
         Request::Tap { output, every } => {
             let pipes = pipes(live, &output)?;

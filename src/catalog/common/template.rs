@@ -78,9 +78,14 @@ impl Template {
                 Piece::Text(text) => out.push_str(text),
                 Piece::Field(field) => match field.require(record)? {
                     Value::Null => out.push_str(null(field, how)?),
-                    value @ (Value::List(_) | Value::Record(_) | Value::Array(_) | Value::Image(_)) => {
+                    value @ (Value::List(_)
+                    | Value::Record(_)
+                    | Value::Array(_)
+                    | Value::Image(_)) => {
                         let (name, kind) = (field.name(), value.kind());
-                        return Err(format!("the field `{name}` is {kind}, and must be one plain value"));
+                        return Err(format!(
+                            "the field `{name}` is {kind}, and must be one plain value"
+                        ));
                     }
                     value => escape(&plain_text(value)?, how, out),
                 },
@@ -126,7 +131,9 @@ impl TimePiece {
                 Value::Null => return null(field, how),
                 value => self.reader.time_of(value).map_err(|_| {
                     let (name, shown) = (field.name(), value.abridged(60));
-                    format!("{shown} in the field `{name}` is no time. Give it that type with `convert`")
+                    format!(
+                        "{shown} in the field `{name}` is no time. Give it that type with `convert`"
+                    )
                 })?,
             },
         };

@@ -68,7 +68,12 @@ fn plain_matches(pattern: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 /// Stores know the position by the name `stage/follow_lines#1`, which a lone stage would not get.
-pub(super) fn add(cx: &mut Build<'_>, path: &str, only_new: bool, text: FollowedText) -> Result<(), Problem> {
+pub(super) fn add(
+    cx: &mut Build<'_>,
+    path: &str,
+    only_new: bool,
+    text: FollowedText,
+) -> Result<(), Problem> {
     if path == STANDARD || is_compressed(path.as_ref()) {
         return Err(Problem::of_setting("follow", "only plain files can be followed"));
     }

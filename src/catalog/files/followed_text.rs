@@ -51,7 +51,11 @@ impl Decoding for FollowedText {
             splitter: Splitter::new(self.max_bytes, PlainLines::LONE_CR, from),
             lines: Lines::new(PlainLines, &path.display().to_string(), from.lines > 0),
             mark: from,
-            events: self.events.clone().map(|(joiner, _)| Events { joiner, before: from, after: from }),
+            events: self.events.clone().map(|(joiner, _)| Events {
+                joiner,
+                before: from,
+                after: from,
+            }),
         };
         reader.decode_by(from.bom, from.offset);
         reader
@@ -97,7 +101,12 @@ struct Events {
 }
 
 impl Events {
-    fn add(&mut self, line: StageResult<Item>, after: Mark, emit: &mut impl FnMut(StageResult<Item>, Mark)) {
+    fn add(
+        &mut self,
+        line: StageResult<Item>,
+        after: Mark,
+        emit: &mut impl FnMut(StageResult<Item>, Mark),
+    ) {
         match line {
             Ok(Ok(line)) => {
                 let ended = self.joiner.add(line);
@@ -171,7 +180,6 @@ impl FollowedLines {
             self.split_text(block, &mut emit);
         }
     }
-
 }
 
 impl LineReader for FollowedLines {

@@ -24,7 +24,9 @@ use crate::stages::files::outputs::RunFiles;
 use crate::stages::files::{cannot, stdin};
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.register::<ReadParquet>(FAMILY, "read_parquet").register::<WriteParquet>(FAMILY, "write_parquet");
+    registry
+        .register::<ReadParquet>(FAMILY, "read_parquet")
+        .register::<WriteParquet>(FAMILY, "write_parquet");
 }
 
 /// Reads the rows of Parquet files as records.
@@ -45,12 +47,17 @@ impl StageType for ReadParquet {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         if self.path == super::pieces::STANDARD {
-            return Err(Problem::of_setting("path", "Parquet is read from its end, so it needs a file"));
+            return Err(Problem::of_setting(
+                "path",
+                "Parquet is read from its end, so it needs a file",
+            ));
         }
         let source = Source::new(&self.path, None, usize::MAX)?;
         let (parts, _) = source.declare(cx);
         let (keep, fields) = (kept(self.keep.as_deref())?, cx.known_fields());
-        let is_plain = |part: &std::path::Component<'_>| !part.as_os_str().to_string_lossy().contains(['*', '?', '[']);
+        let is_plain = |part: &std::path::Component<'_>| {
+            !part.as_os_str().to_string_lossy().contains(['*', '?', '['])
+        };
         let fixed = Path::new(&self.path).components().take_while(is_plain).collect();
         let files = source.paths.map(|paths| {
             let (due, open, longest) = Default::default();
@@ -85,7 +92,9 @@ struct Open {
 impl Tables {
     fn begin(&self, path: &Path) -> io::Result<Open> {
         if !fs::metadata(path)?.is_file() {
-            return Err(io::Error::other("Parquet is read from its end, so it needs a regular file"));
+            return Err(io::Error::other(
+                "Parquet is read from its end, so it needs a regular file",
+            ));
         }
         let is_wanted = |name: &str| {
             let leads_to = |kept: &Text| **kept == *name || parents(kept).any(|it| it == name);
@@ -96,16 +105,22 @@ impl Tables {
         let pairs = folders.into_iter().flatten().filter_map(|it| it.to_str()?.split_once('='));
         let mut sample = reader.names().record(Vec::new());
         let mut added = Vec::new();
-        for (name, value) in pairs.filter(|(name, _)| is_wanted(name) && reader.names().position(name).is_none()) {
-            let value = Some(value).filter(|it| !["__HIVE_DEFAULT_PARTITION__", "NULL"].contains(it));
+        for (name, value) in
+            pairs.filter(|(name, _)| is_wanted(name) && reader.names().position(name).is_none())
+        {
+            let value =
+                Some(value).filter(|it| !["__HIVE_DEFAULT_PARTITION__", "NULL"].contains(it));
             let value = value.map(|it| percent_decode_str(it).decode_utf8_lossy().into_owned());
             sample.set(name, Value::Null);
             added.push((Field::new(name), value.into()));
         }
         let kept = self.keep.clone().filter(|keep| keep != sample.names());
-        let mut kept = kept.map(|keep| (keep.clone(), Vec::from_iter(keep.iter().cloned().map(Field::new))));
+        let mut kept =
+            kept.map(|keep| (keep.clone(), Vec::from_iter(keep.iter().cloned().map(Field::new))));
         for field in kept.iter_mut().flat_map(|(_, fields)| fields) {
-            let lacking = || io::Error::other(format!("it has no column `{}`, which `keep` names", field.name()));
+            let lacking = || {
+                io::Error::other(format!("it has no column `{}`, which `keep` names", field.name()))
+            };
             sample.reach(field.name()).ok_or_else(lacking)?;
         }
         self.fields.found(self.keep.as_ref().unwrap_or(sample.names()));
@@ -239,7 +254,10 @@ impl StageType for WriteParquet {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         if self.path.to_lowercase().ends_with(".gz") {
-            return Err(Problem::of_setting("path", "a Parquet file compresses itself. Set `compression`"));
+            return Err(Problem::of_setting(
+                "path",
+                "a Parquet file compresses itself. Set `compression`",
+            ));
         }
         self.files().add(cx, Table::new(self.compression))
     }

@@ -15,10 +15,12 @@ use crate::StageError;
 use crate::catalog::common::spelling::{NullMarker, texts, with_spelling};
 use crate::catalog::common::{distinct, emit_each};
 use crate::config::{
-    Build, FieldRule, Footprint, Interval, Ordered, Problem, Recovery, Registry, Rejected, StageType, Verbatim,
+    Build, FieldRule, Footprint, Interval, Ordered, Problem, Recovery, Registry, Rejected,
+    StageType, Verbatim,
 };
 use crate::data::formats::{
-    Csv, CsvOptions, EventJoiner, JsonLines, Kind, KnownNames, NO_SIGN, PlainLines, TotalRow, expand,
+    Csv, CsvOptions, EventJoiner, JsonLines, Kind, KnownNames, NO_SIGN, PlainLines, TotalRow,
+    expand,
 };
 use crate::extend::fs;
 use crate::record::{Names, Text, Value};
@@ -269,8 +271,12 @@ struct Multiline {
 
 impl Multiline {
     fn joiner(&self, max_bytes: usize) -> Result<(EventJoiner, Duration), Problem> {
-        let start = Regex::new(&self.start).map_err(|why| Problem::of_setting("multiline.start", why))?;
-        Ok((EventJoiner::new(start, max_bytes), self.timeout.map_or(Duration::from_secs(1), |it| it.0)))
+        let start =
+            Regex::new(&self.start).map_err(|why| Problem::of_setting("multiline.start", why))?;
+        Ok((
+            EventJoiner::new(start, max_bytes),
+            self.timeout.map_or(Duration::from_secs(1), |it| it.0),
+        ))
     }
 }
 
@@ -290,7 +296,8 @@ impl StageType for ReadLines {
         let events = self.multiline.as_ref().map(|it| it.joiner(self.max_bytes)).transpose()?;
         match events {
             _ if self.follow => {
-                let text = FollowedText { encoding: source.encoding, max_bytes: self.max_bytes, events };
+                let text =
+                    FollowedText { encoding: source.encoding, max_bytes: self.max_bytes, events };
                 return follow::add(cx, &self.path, self.only_new, text);
             }
             _ if self.only_new => {

@@ -138,7 +138,8 @@ impl Reader {
     async fn open(&mut self) -> StageResult {
         let Some(mut files) = self.files.take().transpose()? else { return Ok(()) };
         let run = self.cx.resource::<RunFiles>();
-        self.files = Some(Ok(self.cx.spawn_blocking(move || files.open(&run).map(|()| files)).await?));
+        self.files =
+            Some(Ok(self.cx.spawn_blocking(move || files.open(&run).map(|()| files)).await?));
         Ok(())
     }
 

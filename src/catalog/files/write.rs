@@ -268,7 +268,9 @@ fn add(cx: &mut Build<'_>, files: &Files<'_>, layout: Layout) -> Result<(), Prob
     if let Some(path) = files.only_path() {
         return add_one(cx, &path, files.append, layout);
     }
-    Destination::replace(files.path).validate(true).map_err(|why| Problem::of_setting("path", why))?;
+    Destination::replace(files.path)
+        .validate(true)
+        .map_err(|why| Problem::of_setting("path", why))?;
     let finish = if is_gzip(files.path.as_ref()) { Finish::Gzip } else { Finish::Copy };
     files.add(cx, Spooled { layout, finish, has_begun: false })
 }
@@ -372,7 +374,11 @@ impl StageType for WriteCsv {
 
     fn recovery(&self) -> Recovery {
         // Otherwise only the first record would show the order of the columns.
-        if self.header || self.columns.is_some() { recovery(&self.files()) } else { Recovery::Unknown }
+        if self.header || self.columns.is_some() {
+            recovery(&self.files())
+        } else {
+            Recovery::Unknown
+        }
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {

@@ -14,9 +14,9 @@ use crate::config::{Build, Footprint, Problem, Rejected, StageType, reject};
 use crate::extend::{HashSet, cores, fs};
 use crate::prelude::*;
 use crate::record::{Record, Text, Value};
-use crate::stages::files::place::directory_of;
 use crate::stages::files::cannot;
 use crate::stages::files::outputs::RunFiles;
+use crate::stages::files::place::directory_of;
 use crate::stages::files::place::sync_directory;
 
 const EXTENSIONS: [&str; 6] = ["png", "jpg", "jpeg", "gif", "webp", "bmp"];
@@ -194,7 +194,10 @@ impl Job {
         if fs::symlink_metadata(&self.target).is_ok_and(|found| found.is_dir()) {
             return Err(io::ErrorKind::IsADirectory.into());
         }
-        let mut staged = self.files.replace_below(directory_of(&self.target), self.target.file_name().unwrap_or_default())?;
+        let mut staged = self.files.replace_below(
+            directory_of(&self.target),
+            self.target.file_name().unwrap_or_default(),
+        )?;
         staged.file.write_all(bytes).and_then(|()| staged.file.sync_data())?;
         if self.appears_at_once {
             return staged.publish();

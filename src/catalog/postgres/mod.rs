@@ -3,6 +3,7 @@
 mod decode;
 mod encode;
 mod rounding;
+mod url;
 
 use std::error::Error as _;
 use std::num::NonZeroUsize;
@@ -11,9 +12,8 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio_postgres::config::SslMode;
 use tokio_postgres::types::ToSql;
-use tokio_postgres::{Client, Config, Error, NoTls, Row};
+use tokio_postgres::{Client, Error, Row};
 
 use super::refusals::{OfRecord, to_errors};
 use crate::Configure;
@@ -23,42 +23,20 @@ use crate::config::{
     Build, Footprint, Interval, Problem, Recovery, Registry, Rejected, Resources, StageType,
     Verbatim,
 };
-use crate::connect::postgres::{Database, Table};
+use crate::connect::postgres::Table;
 use crate::extend::{HashMap, Saving};
 use crate::record::json::JsonParser;
 use crate::record::{Field, Names, Record, Value};
 use crate::stages::{BatchLimits, needs_network};
 use decode::{Raw, decode};
 use encode::{Cell, Target};
+use url::database;
 
 pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "PostgreSQL";
     registry
         .register::<Query>(FAMILY, "query_postgres")
         .register::<Insert>(FAMILY, "insert_postgres");
-}
-
-fn client_config(url: &str) -> Result<Config, Problem> {
-    let needs_tls = || {
-        Problem::of_setting(
-            "url",
-            "it asks for TLS, which a pipeline file cannot use with PostgreSQL",
-        )
-        .with_help("connect through a tunnel or a local proxy, and leave the `ssl..` settings out")
-    };
-    match url.parse::<Config>() {
-        Ok(config) if config.get_ssl_mode() == SslMode::Require => Err(needs_tls()),
-        Ok(config) => Ok(config),
-        // The parser does not know these.
-        Err(_)
-            if ["sslmode=verify", "sslrootcert=", "sslcert="].iter().any(|it| url.contains(it)) =>
-        {
-            Err(needs_tls())
-        }
-        // Its own message may quote a part of the password.
-        Err(_) => Err(Problem::of_setting("url", "this is no URL of a PostgreSQL database")
-            .with_help("write `postgres://user@host/database` or `host=.. user=.. dbname=..`")),
-    }
 }
 
 /// The client's own text is only the kind of error.
@@ -82,11 +60,11 @@ async fn modifiers_of(table: &Table, client: &Client) -> Result<Modifiers, Error
 
 /// Connects once, where the stages themselves would try for minutes.
 async fn probe(url: &str, table: Option<Table>) -> Result<Modifiers, Problem> {
-    let config = client_config(url)?;
-    let what = format!("connect to PostgreSQL at {}", Database::new(config.clone(), NoTls).name());
+    let database = database(url)?;
+    let what = format!("connect to PostgreSQL at {}", database.name());
     needs_network().map_err(|why| Problem::new(format_args!("cannot {what}: {why}")))?;
     let visit = async {
-        let (client, connection) = config.connect(NoTls).await.map_err(explain)?;
+        let (client, connection) = database.visit().await.map_err(explain)?;
         // The connection ends when the client is dropped.
         let asking = async move {
             let client = client;
@@ -102,7 +80,8 @@ async fn probe(url: &str, table: Option<Table>) -> Result<Modifiers, Problem> {
 /// Emits the rows of a PostgreSQL query.
 #[derive(Deserialize, JsonSchema)]
 struct Query {
-    /// The database, as `postgres://user:password@host/name` or `host=.. user=..`.
+    /// The database, as `postgres://user:password@host/name` or `host=.. user=..`. `sslmode`,
+    /// `sslrootcert`, `sslcert` and `sslkey` mean what they do to libpq.
     url: String,
     /// The query. Values from outside go in `parameters`, since `${..}` is not filled in here.
     sql: Verbatim,
@@ -122,7 +101,7 @@ impl StageType for Query {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let database = Database::new(client_config(&self.url)?, NoTls);
+        let database = database(&self.url)?;
         let parameters = self.parameters.iter().zip(1..).map(|(value, number)| {
             let name = format!("the parameter `${number}`");
             let target = Target { name, modifier: None, allow_rounding: true };
@@ -167,7 +146,8 @@ fn record_of(row: &Row, names: &Names, parsers: &mut [JsonParser]) -> Result<Rec
 /// Inserts records into a PostgreSQL table.
 #[derive(Deserialize, JsonSchema)]
 struct Insert {
-    /// The database, as `postgres://user:password@host/name` or `host=.. user=..`.
+    /// The database, as `postgres://user:password@host/name` or `host=.. user=..`. `sslmode`,
+    /// `sslrootcert`, `sslcert` and `sslkey` mean what they do to libpq.
     url: String,
     /// The table's exact name.
     table: String,
@@ -245,7 +225,7 @@ impl StageType for Insert {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let (database, table) = (Database::new(client_config(&self.url)?, NoTls), self.table()?);
+        let (database, table) = (database(&self.url)?, self.table()?);
         let columns: Vec<_> = self.columns.iter().map(String::as_str).collect();
         let target = |column: &str| Target {
             name: format!("the column `{column}`"),

@@ -71,11 +71,8 @@ impl StageType for Scan {
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
         let scanner = self.scanner(cx.name())?;
-        let scanner = Scanner {
-            script: scanner.script.bound(cx, 0)?,
-            key_share: cx.key_share(),
-            ..scanner
-        };
+        let scanner =
+            Scanner { script: scanner.script.bound(cx, 0)?, key_share: cx.key_share(), ..scanner };
         let ports = cx.pipeline().add_unnamed("scan", scanner);
         cx.input().to(ports.input);
         let stage = ports.out.stage_ref();

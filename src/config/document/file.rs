@@ -47,10 +47,19 @@ impl PipelineFile {
     /// Reads a file of up to 4 MiB, in UTF-8 or with a BOM, and refuses one of a later
     /// `version`. It blocks meanwhile.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let (path, mut bytes) = (path.as_ref(), Vec::new());
-        let name = path.display().to_string();
-        let read = crate::extend::fs::File::open(path)
-            .and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes));
+        let path = path.as_ref();
+        let opened = crate::extend::fs::File::open(path);
+        Self::of_bytes(path.display().to_string(), opened).map(|file| file.with_path(path))
+    }
+
+    /// The same from `reader`. Errors call it `name`.
+    pub fn read_from(name: impl Into<String>, reader: impl Read) -> Result<Self, Error> {
+        Self::of_bytes(name.into(), Ok(reader))
+    }
+
+    fn of_bytes(name: String, reader: std::io::Result<impl Read>) -> Result<Self, Error> {
+        let mut bytes = Vec::new();
+        let read = reader.and_then(|it| it.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes));
         read.map_err(|error| Problem::new(format_args!("cannot read `{name}`: {error}")))?;
         check_size(&name, bytes.len())?;
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
@@ -60,7 +69,7 @@ impl PipelineFile {
                 .with_help("save it as UTF-8")
                 .into());
         }
-        let file = Self { path: Some(path.to_owned()), ..Self::parse(name, &text)? };
+        let file = Self::parse(name, &text)?;
         // Already here, so that no tool misreads or edits a format that it does not know.
         if let Some(node) = file.root.get("version")
             && let Ok(version) = file.scope.read(node)

@@ -7,7 +7,7 @@ use regex::Regex;
 /// Each alternative has the secret as its one group. A `${VAR}` is none.
 const SECRET: &str = concat!(
     r#"://([^\s/$]+)@|password=([^\s$"&,}=][^\s"&,}]*)"#,
-    r#"|(?i:password|authorization)["']?: +("[^"$\n]*"|'[^'$\n]*'|[^\s"'$\[{][^,}$\n]*)"#,
+    r#"|(?i:password|authorization|token)["']?: +("[^"$\n]*"|'[^'$\n]*'|[^\s"'$\[{][^,}$\n]*)"#,
 );
 
 /// Every byte keeps its place.

@@ -22,6 +22,8 @@ pub struct StageMetrics {
     dropped: u64,
     waiting: u64,
     busy: Duration,
+    #[serde(default)]
+    pub(super) lag: Option<(u64, String)>,
 }
 
 impl StageMetrics {
@@ -73,6 +75,12 @@ impl StageMetrics {
     /// The time that its handlers have taken.
     pub fn busy(&self) -> Duration {
         self.busy
+    }
+
+    /// What a source has yet to read, and the unit of that, from
+    /// [`stage_metrics_with_lag`](crate::config::Live::stage_metrics_with_lag).
+    pub fn lag(&self) -> Option<(u64, &str)> {
+        self.lag.as_ref().map(|(amount, unit)| (*amount, &**unit))
     }
 
     pub(crate) fn measure(assembly: &Assembly, summary: &Summary) -> Vec<Self> {

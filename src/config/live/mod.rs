@@ -6,6 +6,8 @@ mod hazards;
 pub(super) mod loaded;
 pub(super) mod metrics;
 pub(super) mod profile;
+#[cfg(feature = "messaging")]
+pub(super) mod queues;
 pub(super) mod run;
 mod save;
 #[cfg(feature = "messaging")]

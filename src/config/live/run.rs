@@ -56,6 +56,25 @@ impl Live {
         StageMetrics::measure(&self.editor.state.lock().assembly, summary)
     }
 
+    /// The same, but it also asks each source for its [lag](StageMetrics::lag), and waits up to 2 s.
+    pub async fn stage_metrics_with_lag(&self, summary: &Summary) -> Vec<StageMetrics> {
+        let mut stages = self.stage_metrics(summary);
+        let asking = stages.iter_mut().filter(|stage| stage.is_source()).map(async |stage| {
+            let is_its = |node: &str| {
+                node.strip_prefix(stage.name())
+                    .is_some_and(|it| it.is_empty() || it.starts_with('/'))
+            };
+            let mut nodes = summary.stages().iter().filter(|node| is_its(node.name()));
+            let lag = nodes.find_map(|node| node.custom_metrics::<crate::stages::Lag>())?;
+            let (amount, unit) =
+                tokio::time::timeout(Duration::from_secs(2), lag.measure()).await.ok()??;
+            stage.lag = Some((amount, unit.to_owned()));
+            Some(())
+        });
+        futures::future::join_all(asking).await;
+        stages
+    }
+
     /// What has been measured so far. Sizes and fields need [`Loaded::profiled`](crate::config::Loaded::profiled).
     pub fn profile(&self) -> Profile {
         let summary = self.running.summary();

@@ -1,6 +1,6 @@
 //! Looking at the variables of a run, and setting them.
 
-use crate::config::{Error, Live, VariableHandle};
+use crate::config::{Error, Live, PipelineFile, Resources, VariableHandle};
 use crate::record::Value;
 
 /// One of a file's `variables`, at one moment.
@@ -13,6 +13,25 @@ pub struct VariableState {
 }
 
 impl VariableState {
+    /// The file's variables that are in a store, or only the one called `name`, with no run. Its
+    /// stages need not be valid, and a store that does not exist is an error.
+    pub async fn stored(file: &PipelineFile, name: Option<&str>) -> Result<Vec<Self>, Error> {
+        let (mut resources, mut all) = (Resources::read(file, None)?, Vec::new());
+        resources.variables.connect_stored(&resources.stores, name).await?;
+        for (name, is_mutable, handle) in resources.variables.iter() {
+            let (kind, value) = (handle.kind(), handle.get().await.map_err(Error::new)?);
+            all.push(Self { name: name.to_owned(), kind, is_mutable, value });
+        }
+        Ok(all)
+    }
+
+    /// Like [`Live::set_variable`], for one that is in a store.
+    pub async fn store(file: &PipelineFile, name: &str, value: Value) -> Result<(), Error> {
+        let mut resources = Resources::read(file, None)?;
+        resources.variables.connect_stored(&resources.stores, Some(name)).await?;
+        Ok(resources.variables.set(name, value).await?)
+    }
+
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name

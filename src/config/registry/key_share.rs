@@ -23,7 +23,9 @@ impl KeyShare {
 
     /// What chooses a record's replica.
     pub(crate) fn key_of(by: &[Text], record: &Record) -> Value {
-        Value::List(by.iter().map(|field| record.reach(field).cloned().unwrap_or_default()).collect())
+        Value::List(
+            by.iter().map(|field| record.reach(field).cloned().unwrap_or_default()).collect(),
+        )
     }
 
     /// Whether the records go to this replica that have `values` in the fields `names`.

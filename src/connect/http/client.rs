@@ -1,12 +1,11 @@
 //! A client that needs no setting up.
 
 use std::io;
-use std::sync::Arc;
 
 use reqwest::redirect::Policy;
 use reqwest::{Client, NoProxy, Proxy};
-use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
+
+use crate::connect::tls::{self, Trust};
 
 /// To a proxy, these would mean its own machine.
 const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
@@ -19,25 +18,12 @@ const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 ///
 /// Any other `reqwest::Client` serves as well.
 pub fn client() -> io::Result<Client> {
-    client_with(false)
+    let tls = tls::client(Trust::System, None).or_else(|_| tls::client(Trust::None, None));
+    client_with(tls.map_err(io::Error::other)?)
 }
 
-/// With `needs_tls`, a system without certificates is an error.
-pub(crate) fn client_with(needs_tls: bool) -> io::Result<Client> {
-    #[allow(
-        deprecated,
-        reason = "it lacks post-quantum key exchange, but aws-lc is a long C build"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let cannot = |error| io::Error::other(format!("cannot set up TLS: {error}"));
-    let tls = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let tls = tls.map_err(cannot)?;
-    let tls = match tls.clone().with_platform_verifier() {
-        Ok(tls) => tls,
-        Err(error) if needs_tls => return Err(cannot(error)),
-        Err(_) => tls.with_root_certificates(RootCertStore::empty()),
-    };
-    let builder = Client::builder().tls_backend_preconfigured(tls.with_no_client_auth());
+pub(crate) fn client_with(tls: rustls::ClientConfig) -> io::Result<Client> {
+    let builder = Client::builder().tls_backend_preconfigured(tls);
     let builder = proxies().fold(builder.no_proxy(), |builder, proxy| builder.proxy(proxy));
     builder.redirect(Policy::none()).build().map_err(io::Error::other)
 }

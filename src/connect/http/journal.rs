@@ -1,7 +1,7 @@
 //! What the sink has sent since the last commit, so that it sends no item under a second key.
 //!
 //! A request cannot wait for the commit, since its refusal must come before that. So each is noted
-//! before it is sent. After a crash the last one is repeated as it was, and the items that the
+//! before it is sent. After a crash the last ones are repeated as they were, and the items that the
 //! server has taken are left out when the sources send them again. They are known by their bytes,
 //! since neither their order nor the bounds of their batches need be the same.
 
@@ -40,7 +40,21 @@ struct Entry {
 #[derive(Default, Serialize, Deserialize)]
 struct Note {
     taken: VecDeque<Entry>,
+    /// The first of a round.
     unanswered: Option<(Entry, Posting)>,
+    #[serde(default)]
+    beside_it: Vec<(Entry, Posting)>,
+}
+
+impl Note {
+    fn round(&self) -> impl Iterator<Item = &(Entry, Posting)> {
+        self.unanswered.iter().chain(&self.beside_it)
+    }
+
+    fn end_round(&mut self) -> impl Iterator<Item = Entry> + use<> {
+        let round = self.unanswered.take().into_iter().chain(std::mem::take(&mut self.beside_it));
+        round.map(|(entry, _)| entry)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -79,30 +93,32 @@ impl Journal {
         self.has_read_the_note
     }
 
-    /// Comes after any restore. Gives the request that must be repeated, and then be
-    /// [settled](Self::settle_repeat).
-    pub fn read(&mut self, note: Option<Vec<u8>>) -> StageResult<Option<Posting>> {
+    /// Comes after any restore. Gives the requests that must be repeated, and then be
+    /// [settled](Self::settle_repeats).
+    pub fn read(&mut self, note: Option<Vec<u8>>) -> StageResult<Vec<Posting>> {
         self.has_read_the_note = true;
         let mut note: Note = match note.as_deref() {
-            None => return Ok(None),
+            None => return Ok(Vec::new()),
             Some([NOTE_FORMAT, rest @ ..]) => ciborium::from_reader(rest).ok(),
             Some(_) => None,
         }
         .ok_or_else(|| SavedState::misfit("its note cannot be read"))?;
         let first = self.next;
-        note.unanswered.take_if(|(entry, _)| entry.number < first);
+        if note.round().any(|(entry, _)| entry.number < first) {
+            drop(note.end_round());
+        }
         for entry in note.taken.iter().filter(|entry| entry.number >= first) {
             self.expect(&entry.digests);
             self.next = entry.number + 1;
         }
-        note.unanswered.iter().for_each(|(entry, _)| self.next = entry.number + 1);
+        note.round().for_each(|(entry, _)| self.next = entry.number + 1);
         self.note = note;
-        Ok(self.note.unanswered.as_ref().map(|(_, posting)| posting.clone()))
+        Ok(self.note.round().map(|(_, posting)| posting.clone()).collect())
     }
 
     /// Refused items are not expected, so they are sent and refused anew, and then reported.
-    pub fn settle_repeat(&mut self, is_taken: bool) {
-        if let Some((entry, _)) = self.note.unanswered.take().filter(|_| is_taken) {
+    pub fn settle_repeats(&mut self, are_taken: impl Iterator<Item = bool>) {
+        for (entry, _) in self.note.end_round().zip(are_taken).filter(|it| it.1) {
             self.expect(&entry.digests);
             self.note.taken.push_back(entry);
         }
@@ -127,11 +143,15 @@ impl Journal {
     /// The [note](Self::note) must be stored before the request is sent.
     pub fn begin(&mut self, posting: Posting, digests: &[Digest]) {
         let entry = Entry { number: self.next, digests: ByteBuf::from(digests.concat()) };
-        (self.note.unanswered, self.next) = (Some((entry, posting)), self.next + 1);
+        self.next += 1;
+        match self.note.unanswered {
+            None => self.note.unanswered = Some((entry, posting)),
+            Some(_) => self.note.beside_it.push((entry, posting)),
+        }
     }
 
-    pub fn settle(&mut self, is_taken: bool) {
-        let taken = self.note.unanswered.take().filter(|_| is_taken);
+    pub fn settle(&mut self, are_taken: impl Iterator<Item = bool>) {
+        let taken = self.note.end_round().zip(are_taken).filter(|it| it.1);
         self.note.taken.extend(taken.map(|(entry, _)| entry));
     }
 

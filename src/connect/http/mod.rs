@@ -16,6 +16,10 @@ pub use client::client;
 pub use endpoint::Endpoint;
 pub use sink::Sink;
 pub use source::Source;
-pub use {axum, reqwest};
 #[cfg(feature = "config")]
-pub(crate) use {client::client_with, server::Server};
+pub(crate) use {
+    attempt::{Answer, Caller, Wanted},
+    client::client_with,
+    server::Server,
+};
+pub use {axum, reqwest};

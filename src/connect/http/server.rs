@@ -12,10 +12,10 @@ use axum::body::Body;
 use axum::extract::ConnectInfo;
 use axum::extract::connect_info::Connected;
 use axum::handler::Handler;
-use axum::http::Request;
+use axum::http::{Request, StatusCode, header};
+use axum::response::IntoResponse;
 use axum::serve::IncomingStream;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, Sleep, sleep, timeout};
 use tracing::Instrument;
@@ -24,7 +24,9 @@ use super::Endpoint;
 use super::endpoint::OnAdmitted;
 use crate::extend::Task;
 use crate::prelude::*;
-use crate::stages::listen::{Activity, Admission, Client, ConnectionSlot, ConnectionSlots, Port};
+use crate::stages::listen::{
+    Activity, Admission, Client, ConnectionSlot, ConnectionSlots, Port, Socket,
+};
 
 /// How long a connection may go without a whole request head.
 const IDLE: Duration = Duration::from_secs(30);
@@ -54,7 +56,15 @@ impl Server {
         else {
             return Ok(());
         };
+        // Here the token is a header of each request.
+        let (guard, mut of_sockets) = (self.port.guard.clone(), self.port.guard.clone());
+        of_sockets.token = None;
         let serve = async move |ConnectInfo(ClientInfo(client)), mut request: Request<Body>| {
+            if !guard.admits(bearer(&request).unwrap_or_default().as_bytes()) {
+                let (challenge, why) =
+                    ([(header::WWW_AUTHENTICATE, "Bearer")], "the token is missing or wrong");
+                return (StatusCode::UNAUTHORIZED, challenge, why).into_response();
+            }
             client.set(Activity::Sending);
             let admitted = Arc::clone(&client);
             let on_admitted = OnAdmitted(Arc::new(move || admitted.set(Activity::Waiting)));
@@ -65,7 +75,7 @@ impl Server {
         };
         let site = Router::new().route(&self.path, axum::routing::post(serve));
         let site = site.into_make_service_with_connect_info::<ClientInfo>();
-        let admission = Admission::new(listener, self.max_connections, QUIET_GRACE);
+        let admission = Admission::new(listener, of_sockets, self.max_connections, QUIET_GRACE);
         let (slots, (stop, stopped)) = (Arc::clone(&admission.slots), oneshot::channel());
         let server = axum::serve(admission, site).with_graceful_shutdown(async {
             let _ = stopped.await;
@@ -86,6 +96,12 @@ impl Server {
         let _ = timeout(CLOSE_TIMEOUT, task).await;
         slots.evict_all();
     }
+}
+
+fn bearer(request: &Request<Body>) -> Option<&str> {
+    let (scheme, token) =
+        request.headers().get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
 }
 
 impl axum::serve::Listener for Admission {
@@ -113,7 +129,7 @@ impl Connected<IncomingStream<'_, Admission>> for ClientInfo {
 
 /// A socket that fails once its client has been silent, or has not read, for too long.
 pub(crate) struct Connection {
-    socket: TcpStream,
+    socket: Socket,
     slot: ConnectionSlot,
     idle: Pin<Box<Sleep>>,
 }
@@ -169,10 +185,12 @@ impl AsyncWrite for Connection {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_flush(cx)
+        let polled = Pin::new(&mut self.socket).poll_flush(cx);
+        self.unless_given_up(polled, cx)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_shutdown(cx)
+        let polled = Pin::new(&mut self.socket).poll_shutdown(cx);
+        self.unless_given_up(polled, cx)
     }
 }

@@ -1,33 +1,30 @@
 //! The stage that sends batches, and its options.
 //!
-//! Its handler returns only when a batch is settled, so no checkpoint can overtake one.
+//! Its handler returns only when a round of batches is settled, so no checkpoint can overtake one.
 
 use std::fmt;
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
-use reqwest::{Client, Method, Request, RequestBuilder};
+use reqwest::{Method, Request, RequestBuilder};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 
-use super::attempt::{Verdict, attempt, explain};
+use super::attempt::{Answer, Caller, Wanted, explain};
 use super::journal::{Digest, Journal, Posting, digest};
 use crate::connect::batches::{Parts, Refusal, Refusals};
 use crate::extend::{Saving, random};
 use crate::messaging::Codec;
 use crate::prelude::*;
-use crate::stages::delivery::outage::Outage;
-use crate::stages::{BatchLimits, all_of, needs_network, not_zero};
+use crate::stages::{BatchLimits, all_of, at_least_one, needs_network, not_zero};
 use crate::{Checkpoint, Outcome, Retry, SavedState};
 
 const IDEMPOTENCY_KEY: &str = "idempotency-key";
-/// A longer `Retry-After` would look like a hang.
-const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
-const DEFAULT_ATTEMPTS: u32 = 10;
-/// How long after it was given up a server may still be at work on an attempt.
-const LONGEST_OVERLAP: Duration = Duration::from_secs(300);
+/// How long a batch waits for others to leave with.
+const ROUND_TIMEOUT: Duration = Duration::from_millis(5);
 /// How long an edit waits to learn whether the server is there.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// It asks for a checkpoint at so many items, since each note names all since the last commit.
@@ -44,11 +41,10 @@ pub struct Sink<T> {
 }
 
 struct Delivery<T> {
-    client: Client,
+    caller: Caller,
     request: Result<Request, String>,
     codec: Codec<Vec<T>>,
-    retry: Option<Retry>,
-    timeout: Duration,
+    concurrency: usize,
 }
 
 impl<T> Sink<T> {
@@ -70,8 +66,12 @@ impl<T> Sink<T> {
         let (client, request) = request.build_split();
         let request =
             request.map_err(|error| format!("the request is invalid: {}", explain(error)));
-        let (retry, timeout) = (None, Duration::from_secs(30));
-        let delivery = Delivery { client, request, codec, retry, timeout };
+        let delivery = Delivery {
+            caller: Caller::new(client, Wanted::Status),
+            request,
+            codec,
+            concurrency: 1,
+        };
         Self { limits: BatchLimits::new(500, Duration::from_millis(100)), delivery }
     }
 
@@ -83,13 +83,20 @@ impl<T> Sink<T> {
     /// Sets the attempts for each request. The default is 10, or no limit below an
     /// [endless](Configure::endless) source. A `Retry-After` can lengthen a pause.
     pub fn retry(mut self, retry: Retry) -> Self {
-        self.delivery.retry = Some(retry);
+        self.delivery.caller.retry = Some(retry);
+        self
+    }
+
+    /// Sets how many requests may be under way, 1 by default. They leave together, so the server may
+    /// get them in any order, and the next ones wait until all are answered.
+    pub fn concurrency(mut self, requests: usize) -> Self {
+        self.delivery.concurrency = requests;
         self
     }
 
     /// Sets how long one attempt may take, 30 s by default. The client's own timeouts apply too.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.delivery.timeout = timeout;
+        self.delivery.caller.timeout = timeout;
         self
     }
 }
@@ -98,8 +105,8 @@ impl<T> fmt::Debug for Sink<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sink")
             .field("batch", &self.limits)
-            .field("retry", &self.delivery.retry)
-            .field("timeout", &self.delivery.timeout)
+            .field("retry", &self.delivery.caller.retry)
+            .field("timeout", &self.delivery.caller.timeout)
             .finish_non_exhaustive()
     }
 }
@@ -107,9 +114,10 @@ impl<T> fmt::Debug for Sink<T> {
 #[derive(Stage)]
 #[stage(on_validate = validate, on_open = open, on_finish = finish, on_close = close)]
 #[stage(on_checkpoint = save, on_commit = commit, on_restore = restore, on_reset = reset)]
-struct Post<T: Send, E: Send> {
-    #[input(on_batch)]
-    input: Input<Vec<T>>,
+struct Post<T: Send, R: Send, E: Send> {
+    #[input(on_round)]
+    input: Input<R>,
+    batches_of: fn(R) -> Vec<Vec<T>>,
     #[output(optional)]
     errors: Output<E>,
     #[context]
@@ -120,7 +128,7 @@ struct Post<T: Send, E: Send> {
     journal: Journal,
 }
 
-impl<T: Send, E: Send> Post<T, E> {
+impl<T: Send, R: Send, E: Send> Post<T, R, E> {
     fn validate(&mut self) -> StageResult {
         let request = match &self.delivery.request {
             Err(why) => Err(why.as_str()),
@@ -135,8 +143,9 @@ impl<T: Send, E: Send> Post<T, E> {
         };
         all_of([
             request.map_err(Into::into),
-            self.delivery.retry.iter().try_for_each(Retry::validate).map_err(Into::into),
-            not_zero("timeout", self.delivery.timeout),
+            self.delivery.caller.retry.iter().try_for_each(Retry::validate).map_err(Into::into),
+            not_zero("timeout", self.delivery.caller.timeout),
+            at_least_one("concurrency", self.delivery.concurrency),
             needs_network().map_err(Into::into),
         ])
     }
@@ -156,7 +165,7 @@ impl<T: Send, E: Send> Post<T, E> {
         }
         // The client may know another way, such as a proxy.
         *request.method_mut() = Method::OPTIONS;
-        let why = match timeout(PROBE_TIMEOUT, self.delivery.client.execute(request)).await {
+        let why = match timeout(PROBE_TIMEOUT, self.delivery.caller.client.execute(request)).await {
             Ok(Ok(_)) => return Ok(()),
             Ok(Err(error)) => explain(error),
             Err(_) => format!("no answer within {PROBE_TIMEOUT:?}"),
@@ -164,29 +173,25 @@ impl<T: Send, E: Send> Post<T, E> {
         Err(format!("cannot reach {}: {why}", self.delivery.server()).into())
     }
 
-    async fn on_batch(&mut self, mut batch: Vec<T>) -> StageResult {
-        self.input.tally_items(batch.len());
+    async fn on_round(&mut self, round: R) -> StageResult {
+        let mut batches = (self.batches_of)(round);
+        self.input.tally_items(batches.iter().map(Vec::len).sum());
         self.recover().await?;
-        if self.journal.expects_items() {
-            let mut digests = self.delivery.digests(&mut batch).into_iter();
+        for batch in &mut batches {
+            if !self.journal.expects_items() {
+                break;
+            }
+            let mut digests = self.delivery.digests(batch).into_iter();
             batch.retain(|_| !digests.next().flatten().is_some_and(|it| self.journal.tick_off(it)));
         }
-        self.parts.begin(batch);
-        while let Some((items, body)) = self.encode_next() {
-            let refusal = match body {
-                Ok(body) => self.post(body, items).await?,
-                Err(why) => Some(why),
-            };
-            let Some(why) = refusal else {
-                self.parts.delivered();
-                continue;
-            };
-            let position = self.parts.position();
-            if let Some(item) = self.parts.refused() {
-                let server = self.delivery.server();
-                let in_full = format!("cannot send item {position} to {server}: {why}");
-                let refusal = Refusal { item, why: format!("cannot send it: {why}"), in_full };
-                (self.refusals.report)(refusal, &mut self.errors, &self.cx)?;
+        batches.into_iter().rev().for_each(|batch| self.parts.begin(batch));
+        for refusal in self.post(self.parts.count()).await? {
+            // The halves of a refused batch go one at a time, ahead of the next batch's answer.
+            let others = self.parts.count() - 1;
+            self.settle(refusal)?;
+            while self.parts.count() > others {
+                let refusal = self.post(1).await?.pop().flatten();
+                self.settle(refusal)?;
             }
         }
         if self.journal.items_since_checkpoint() >= MOST_NOTED {
@@ -195,73 +200,73 @@ impl<T: Send, E: Send> Post<T, E> {
         Ok(())
     }
 
-    /// Repeats the request that a crash may have cut short.
+    /// Deals with the answer to the next part.
+    fn settle(&mut self, refusal: Option<String>) -> StageResult {
+        let Some(why) = refusal else {
+            self.parts.delivered();
+            return Ok(());
+        };
+        let position = self.parts.position();
+        let Some(item) = self.parts.refused() else { return Ok(()) };
+        let in_full = format!("cannot send item {position} to {}: {why}", self.delivery.server());
+        let refusal = Refusal { item, why: format!("cannot send it: {why}"), in_full };
+        (self.refusals.report)(refusal, &mut self.errors, &self.cx)
+    }
+
+    /// Repeats the requests that a crash may have cut short.
     async fn recover(&mut self) -> StageResult {
-        if !self.journal.has_read_the_note()
-            && let Some(posting) = self.journal.read(self.cx.note())?
-        {
-            let refusal = self.deliver(posting, Some(Instant::now())).await?;
-            self.journal.settle_repeat(refusal.is_none());
+        if !self.journal.has_read_the_note() {
+            let postings = self.journal.read(self.cx.note())?;
+            let refusals = self.deliver(postings, Some(Instant::now())).await?;
+            self.journal.settle_repeats(refusals.iter().map(Option::is_none));
         }
         Ok(())
     }
 
-    fn encode_next(&self) -> Option<(usize, Result<Vec<u8>, String>)> {
-        let part = self.parts.next()?;
-        let body = self.delivery.codec.encode(part);
-        Some((part.len(), body.map_err(|error| format!("it does not encode: {error}"))))
-    }
-
-    /// Sends the next part under a new key.
-    async fn post(&mut self, body: Vec<u8>, items: usize) -> StageResult<Option<String>> {
-        let key = format!("\"{:016x}{:016x}\"", random(), random());
-        let posting = Posting { key, body: body.into(), items };
-        if let Some(part) = self.parts.next_mut().filter(|_| self.cx.is_saved()) {
-            let digests = Vec::from_iter(self.delivery.digests(part).into_iter().flatten());
-            self.journal.begin(posting.clone(), &digests);
+    /// Sends so many of the next parts, each under a new key. Gives the reason for each that is refused.
+    async fn post(&mut self, count: usize) -> StageResult<Vec<Option<String>>> {
+        let (mut postings, mut faults) = (Vec::new(), Vec::new());
+        for part in self.parts.in_order().take(count) {
+            let body = self.delivery.codec.encode(part);
+            faults.push(body.as_ref().err().map(|error| format!("it does not encode: {error}")));
+            let Ok(body) = body else { continue };
+            let key = format!("\"{:016x}{:016x}\"", random(), random());
+            let posting = Posting { key, body: body.into(), items: part.len() };
+            if self.cx.is_saved() {
+                let digests = Vec::from_iter(self.delivery.digests(part).into_iter().flatten());
+                self.journal.begin(posting.clone(), &digests);
+            }
+            postings.push(posting);
+        }
+        if self.cx.is_saved() && !postings.is_empty() {
             self.cx.set_note(self.journal.note()?).await?;
         }
-        let refusal = self.deliver(posting, None).await?;
-        self.journal.settle(refusal.is_none());
-        Ok(refusal)
+        let refusals = self.deliver(postings, None).await?;
+        self.journal.settle(refusals.iter().map(Option::is_none));
+        let mut refusals = refusals.into_iter();
+        Ok(faults.into_iter().map(|fault| fault.or_else(|| refusals.next().flatten())).collect())
     }
 
-    /// Gives the reason if the items are refused. Errors are fatal, since skipping would
-    /// acknowledge every batch while the server takes none.
+    /// Errors are fatal, since skipping would acknowledge every batch while the server takes none.
     async fn deliver(
         &mut self,
-        Posting { key, body, items }: Posting,
-        mut unanswered: Option<Instant>,
-    ) -> StageResult<Option<String>> {
-        let mut request = copy(self.delivery.template()?)?;
-        *request.body_mut() = Some(body.into_vec().into());
-        request.headers_mut().insert(IDEMPOTENCY_KEY, HeaderValue::try_from(key)?);
-        let server = self.delivery.server();
-        let Delivery { client, retry, timeout, .. } = &self.delivery;
-        let failed = |why: &str| format!("cannot send a batch of {items} to {server}: {why}");
-        let mut outage = Outage::new(&self.cx, *retry, Retry::attempts(DEFAULT_ATTEMPTS));
-        let refusal = loop {
-            let may_overlap = unanswered.is_some_and(|since| since.elapsed() < LONGEST_OVERLAP);
-            let call = attempt(client, copy(&request)?, *timeout, may_overlap);
-            let (why, asked) = match self.cx.noting_stalls(call).await {
-                Verdict::Accepted => break None,
-                Verdict::Refused(why) => break Some(why),
-                Verdict::Fatal(why) => return Err(StageError::fatal(failed(&why))),
-                Verdict::Again { why, pause, is_unanswered } => {
-                    unanswered = is_unanswered.then(Instant::now).or(unanswered);
-                    (failed(&why), pause.unwrap_or_default())
-                }
-            };
-            if asked > LONGEST_PAUSE && !outage.is_waited_out() {
-                return Err(StageError::fatal(why + ", with a `Retry-After` of over an hour"));
-            }
-            let Some(backoff) = outage.failed(&why) else {
-                return Err(StageError::fatal(format!("{why}, at attempt {}", outage.failures())));
-            };
-            tokio::time::sleep(backoff.max(asked.min(LONGEST_PAUSE))).await;
-        };
-        outage.ended();
-        Ok(refusal)
+        postings: Vec<Posting>,
+        unanswered: Option<Instant>,
+    ) -> StageResult<Vec<Option<String>>> {
+        let (stage, caller, mut calls) = (&self.cx.handle(), &self.delivery.caller, Vec::new());
+        for Posting { key, body, items } in postings {
+            let mut request = copy(self.delivery.template()?)?;
+            *request.body_mut() = Some(body.into_vec().into());
+            request.headers_mut().insert(IDEMPOTENCY_KEY, HeaderValue::try_from(key)?);
+            let what = format!("cannot send a batch of {items} to {}", self.delivery.server());
+            calls.push(async move {
+                Ok(match caller.call(stage, &what, request, unanswered).await? {
+                    Answer::Accepted(_) => None,
+                    Answer::Refused(_, why) => Some(why),
+                })
+            });
+        }
+        try_join_all(calls).await.map_err(|why: String| StageError::fatal(why))
     }
 
     async fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
@@ -329,7 +334,7 @@ fn copy(request: &Request) -> StageResult<Request> {
 }
 
 impl<T: Send + 'static> Flow<T> {
-    /// Gathers the items into batches, and sends each as one HTTP request, one at a time.
+    /// Gathers the items into batches, and sends each as one HTTP request, by default one at a time.
     ///
     /// A checkpoint passes a batch once it has had a 2xx. A failed connection, a timeout, 408, 423,
     /// 425, 429, and any 5xx but 501 and 505 are [retried](Sink::retry), with the same
@@ -373,12 +378,27 @@ impl<T: Send + 'static> Flow<T> {
         refusals: Refusals<T, E>,
     ) -> (Outcome<()>, Flow<E>) {
         let batches = self.batch_with(limits).with_markers();
-        let (input, errors, cx, journal) = Default::default();
-        let stage = Post { input, errors, cx, delivery, parts: Parts::new(), refusals, journal };
-        let ports = batches.pipeline().add_unnamed("write_http", stage);
-        ports.stage_ref().set_saving(Saving::UntilCommitted);
-        let outcome = Outcome::of_run(&ports);
-        batches.to(ports.input);
-        (outcome, ports.errors)
+        match delivery.concurrency {
+            0 | 1 => post_rounds(batches, |batch| vec![batch], delivery, refusals),
+            most => {
+                let rounds = batches.batch_with(BatchLimits::new(most, ROUND_TIMEOUT));
+                post_rounds(rounds.with_markers(), |round| round, delivery, refusals)
+            }
+        }
     }
+}
+
+fn post_rounds<T: Send + 'static, R: Send + 'static, E: Send + 'static>(
+    rounds: Flow<R>,
+    batches_of: fn(R) -> Vec<Vec<T>>,
+    delivery: Delivery<T>,
+    refusals: Refusals<T, E>,
+) -> (Outcome<()>, Flow<E>) {
+    let ((input, errors, cx, journal), parts) = (Default::default(), Parts::new());
+    let stage = Post { input, batches_of, errors, cx, delivery, parts, refusals, journal };
+    let ports = rounds.pipeline().add_unnamed("write_http", stage);
+    ports.stage_ref().set_saving(Saving::UntilCommitted);
+    let outcome = Outcome::of_run(&ports);
+    rounds.to(ports.input);
+    (outcome, ports.errors)
 }

@@ -25,9 +25,10 @@ use super::lease::Lease;
 use super::retention::Retention;
 use super::state::{ConsumerState, SharedState};
 use crate::connect::refusal::MOST_HELD_BYTES;
+use crate::stages::Lag;
 use crate::stages::delivery::first_trial;
 use crate::sync::Mutex;
-use crate::{Retry, StageError, StageResult};
+use crate::{Retry, StageContext, StageError, StageResult};
 
 /// How soon an idle thread notices that the stage has stopped.
 const POLL: Duration = Duration::from_millis(100);
@@ -80,10 +81,15 @@ pub(super) fn open<T>(
 }
 
 /// Joins the group. The receiver ends when the member has left it.
-pub(super) fn join(client: Client) -> StageResult<oneshot::Receiver<()>> {
+pub(super) fn join(client: Client, cx: &StageContext) -> StageResult<oneshot::Receiver<()>> {
     let shared = &Arc::clone(&client.context().shared);
     let (alive, left) = oneshot::channel();
     let (client, alive) = (Arc::new(client), Arc::new(alive));
+    let asked = Arc::downgrade(&client);
+    Lag::report(cx, "messages", move || {
+        let asked = asked.clone();
+        async { tokio::task::spawn_blocking(move || lag(&*asked.upgrade()?)).await.ok()? }
+    });
     for (name, work) in [("poll", poll as fn(&Client)), ("commit", commit)] {
         let (client, alive, shared) = (Arc::clone(&client), Arc::clone(&alive), Arc::clone(shared));
         let (span, subscriber) = (Span::current(), tracing::dispatcher::get_default(Clone::clone));
@@ -97,6 +103,23 @@ pub(super) fn join(client: Client) -> StageResult<oneshot::Receiver<()>> {
         })?;
     }
     Ok(left)
+}
+
+/// The messages of its partitions that have yet to pass a checkpoint.
+fn lag(client: &Client) -> Option<u64> {
+    let assignment = client.assignment().ok()?;
+    let behind = |it: &TopicPartitionListElem<'_>| {
+        let (topic, partition) = (it.topic(), it.partition());
+        let (_, end) = client.fetch_watermarks(topic, partition, POLL * 10).ok()?;
+        let state = client.context().shared.lock();
+        let lease =
+            state.leases.values().find(|it| (&*it.topic, it.partition) == (topic, partition));
+        let passed = lease.map(|lease| lease.passed);
+        drop(state);
+        let passed = passed.or_else(|| committed(client, topic, partition).ok()?.0);
+        Some((end - passed.unwrap_or(end)).max(0) as u64)
+    };
+    assignment.elements().iter().map(behind).sum()
 }
 
 fn poll(client: &Client) {

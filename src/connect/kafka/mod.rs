@@ -26,9 +26,9 @@ mod state;
 mod transaction;
 mod write;
 
-#[cfg(feature = "config")]
-pub(crate) use client::probe;
 pub use message::Message;
 /// The client, in the version that this crate uses.
 pub use rdkafka;
 pub use settings::{Sink, Source};
+#[cfg(feature = "config")]
+pub(crate) use {client::probe, producer::Extras, transaction::ID_HEADER};

@@ -3,9 +3,11 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::{Header, Headers, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientContext, Message as _};
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 use tokio::sync::mpsc;
 
 use super::client::LastError;
@@ -19,18 +21,50 @@ pub(super) struct Outgoing {
     pub key: Option<Vec<u8>>,
     #[serde(with = "serde_bytes")]
     pub payload: Vec<u8>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extras: Option<Box<Extras>>,
+}
+
+/// What a message may have beside its key and its payload. Stores hold these field names.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Extras {
+    pub headers: Vec<(String, Option<ByteBuf>)>,
+    /// Its time, from 1970. The default is when it is sent.
+    pub millis: Option<i64>,
+    /// The payload is not sent.
+    pub is_tombstone: bool,
 }
 
 impl Outgoing {
     pub fn size(&self) -> usize {
-        self.payload.len() + self.key.as_ref().map_or(0, Vec::len)
+        let headers = self.extras.iter().flat_map(|extras| &extras.headers);
+        let headers =
+            headers.map(|(name, value)| name.len() + value.as_ref().map_or(0, |it| it.len()) + 10);
+        self.payload.len() + self.key.as_ref().map_or(0, Vec::len) + headers.sum::<usize>()
     }
 
-    /// Hands it to the client, which reports on it under `number`.
-    pub fn enqueue(&self, to: &Producer, topic: &str, number: usize) -> Result<(), KafkaError> {
+    /// The client reports on it under `number`. Its own headers come after `headers`.
+    pub fn record<'a>(
+        &'a self,
+        topic: &'a str,
+        number: usize,
+        mut headers: Option<OwnedHeaders>,
+    ) -> BaseRecord<'a, [u8], [u8], usize> {
         let mut record = BaseRecord::with_opaque_to(topic, number).payload(&self.payload[..]);
-        record.key = self.key.as_deref();
-        to.send(record).map_err(|(error, _)| error)
+        if let Some(extras) = &self.extras {
+            for (key, value) in &extras.headers {
+                let header = Header { key, value: value.as_ref().map(|value| &value[..]) };
+                headers = Some(headers.unwrap_or_default().insert(header));
+            }
+            record.payload = record.payload.filter(|_| !extras.is_tombstone);
+            record.timestamp = extras.millis;
+        }
+        (record.key, record.headers) = (self.key.as_deref(), headers);
+        record
+    }
+
+    pub fn enqueue(&self, to: &Producer, topic: &str, number: usize) -> Result<(), KafkaError> {
+        to.send(self.record(topic, number, None)).map_err(|(error, _)| error)
     }
 }
 
@@ -71,6 +105,13 @@ impl ProducerContext for Reporter {
         let copy = || Outgoing {
             key: message.key().map(Vec::from),
             payload: message.payload().unwrap_or_default().to_vec(),
+            extras: Some(Box::new(Extras {
+                headers: (message.headers().iter().flat_map(|all| all.iter()))
+                    .map(|header| (header.key.to_owned(), header.value.map(ByteBuf::from)))
+                    .collect(),
+                millis: message.timestamp().to_millis(),
+                is_tombstone: message.payload().is_none(),
+            })),
         };
         let report = match result {
             Ok(_) => Report::Stored(self.keeps_copies.load(Ordering::Relaxed).then(copy)),

@@ -71,7 +71,7 @@ impl<T> ReadKafka<T> {
 
     fn start(&mut self) -> StageResult {
         let shared = Arc::clone(&self.shared.0);
-        self.left = self.client.take().map(member::join).transpose()?;
+        self.left = self.client.take().map(|client| member::join(client, &self.cx)).transpose()?;
         self.actions =
             Feed::stream(stream::poll_fn(move |cx| shared.lock().poll_action(cx).map(Some)))
                 .counted_by(|_| 0);

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::Message;
 use super::dead::DeadLetters;
+use super::producer::Extras;
 use super::properties::{TIMEOUT, config_fault, given, is_on, producer_config, set_unless_given};
 use crate::Target;
 use crate::extend::Saving;
@@ -22,7 +23,8 @@ pub(super) const DEAD_PREFIX: &str = "teejoin.dead.";
 const LONGEST_TOPIC: usize = 249;
 
 pub(super) type Undecodable = DeadLetter<Message<Vec<u8>>>;
-pub(super) type KeyOf<T> = Box<dyn FnMut(&T) -> Vec<u8> + Send>;
+/// Gives an item's key, and what else its message has beside the payload.
+type LabelOf<T> = Box<dyn FnMut(&T) -> (Option<Vec<u8>>, Option<Box<Extras>>) + Send>;
 
 /// What [`Pipeline::read_kafka`](crate::Pipeline::read_kafka) reads, and in which group.
 #[must_use]
@@ -174,7 +176,7 @@ pub struct Sink<T> {
     pub(super) codec: Codec<T>,
     pub(super) config: ClientConfig,
     pub(super) topic: String,
-    pub(super) key: Option<KeyOf<T>>,
+    pub(crate) label: LabelOf<T>,
     /// The user has set `message.timeout.ms`.
     pub(super) has_timeout: bool,
     /// How long the client may keep a message back to fill a batch.
@@ -206,7 +208,7 @@ impl<T> Sink<T> {
             codec,
             config,
             topic: topic.into(),
-            key: None,
+            label: Box::new(|_| (None, None)),
             has_timeout,
             linger,
             saving: Saving::UntilCommitted,
@@ -218,7 +220,7 @@ impl<T> Sink<T> {
 
     /// Gives each message a key. Those with the same key go to one partition, in order.
     pub fn key_by<K: Into<Vec<u8>>>(self, mut key: impl FnMut(&T) -> K + Send + 'static) -> Self {
-        Self { key: Some(Box::new(move |item| key(item).into())), ..self }
+        Self { label: Box::new(move |item| (Some(key(item).into()), None)), ..self }
     }
 
     /// Writes each item at once and without transactions, also in a pipeline that has a store.

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
-use rdkafka::producer::{BaseRecord, Producer as _};
+use rdkafka::producer::Producer as _;
 use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
@@ -19,7 +19,7 @@ use tokio::sync::mpsc;
 use super::producer::{Outgoing, Producer, Report, Reporter};
 use super::properties::TIMEOUT;
 
-const ID_HEADER: &str = "teejoin.id";
+pub(crate) const ID_HEADER: &str = "teejoin.id";
 /// For one call, and for a search that makes no progress.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// The most messages in one transaction of Kafka's, which has a time limit.
@@ -202,11 +202,9 @@ impl Session {
         let Self { producer, reports, .. } = self;
         producer.begin_transaction()?;
         let sent = some.iter().try_for_each(|&at| {
-            let (Outgoing { key, payload }, id) =
-                (&all.messages[at], format!("{}-{at}-{}", all.id, some[0]));
+            let id = format!("{}-{at}-{}", all.id, some[0]);
             let id = OwnedHeaders::new().insert(Header { key: ID_HEADER, value: Some(&id) });
-            let mut record = BaseRecord::with_opaque_to(&all.topic, at).payload(&payload[..]);
-            (record.key, record.headers) = (key.as_deref(), Some(id));
+            let mut record = all.messages[at].record(&all.topic, at, Some(id));
             loop {
                 match producer.send(record) {
                     Err((KafkaError::MessageProduction(Code::QueueFull), again))

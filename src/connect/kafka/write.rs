@@ -137,7 +137,7 @@ impl<T> WriteKafka<T> {
         self.received = self.received.wrapping_add(1);
         let number = self.received;
         self.unconfirmed.insert(number, (self.cx.hold(), (self.origin_of)(&item)));
-        let key = self.sink.key.as_mut().map(|key| key(&item));
+        let (key, extras) = (self.sink.label)(&item);
         let payload = match self.sink.codec.encode(&item) {
             Ok(payload) => payload,
             Err(why) => {
@@ -145,7 +145,7 @@ impl<T> WriteKafka<T> {
             }
         };
         if let Some(outbox) = &mut self.outbox {
-            match outbox.push(Outgoing { key, payload }) {
+            match outbox.push(Outgoing { key, payload, extras }) {
                 Ok(true) => self.cx.request_checkpoint(),
                 Ok(false) => {}
                 Err(message) => {
@@ -160,7 +160,7 @@ impl<T> WriteKafka<T> {
             self.await_report().await?;
         }
         self.isolate().await?;
-        self.send(number, Outgoing { key, payload }).await
+        self.send(number, Outgoing { key, payload, extras }).await
     }
 
     async fn send(&mut self, number: usize, message: Outgoing) -> StageResult {

@@ -131,6 +131,11 @@ impl<T> Read<T> {
         });
         let consumer = Consumer::new(link, (stream, consumer), ack_wait, &self.settlements);
         consumer.max_bytes.store(most("max_bytes"), Ordering::Relaxed);
+        let asked = Arc::downgrade(&consumer);
+        crate::stages::Lag::report(&self.cx, "messages", move || {
+            let consumer = asked.upgrade();
+            async { consumer?.info().await.ok()?["num_pending"].as_u64() }
+        });
         self.consumer = Some(consumer);
         if self.cx.is_saved() && !self.options.is_shared {
             self.order = Order::Kept;

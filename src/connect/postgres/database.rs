@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio_postgres::config::Host;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::tls::{MakeTlsConnect, TlsConnect};
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Config, Error, Socket};
@@ -50,11 +51,30 @@ impl Database {
         T::TlsConnect: Send,
         <T::TlsConnect as TlsConnect<Socket>>::Future: Send,
     {
+        Self::with_fallback(config, None, tls)
+    }
+
+    /// Tries `fallback` when the server refuses `config` for having TLS, or for lacking it.
+    pub(crate) fn with_fallback<T>(config: Config, fallback: Option<Config>, tls: T) -> Self
+    where
+        T: MakeTlsConnect<Socket> + Clone + Send + Sync + 'static,
+        T::Stream: Send,
+        T::TlsConnect: Send,
+        <T::TlsConnect as TlsConnect<Socket>>::Future: Send,
+    {
         let name = name_of(&config);
         let connect = move || {
-            let (config, tls) = (config.clone(), tls.clone());
+            let (config, fallback, tls) = (config.clone(), fallback.clone(), tls.clone());
             async move {
-                let (client, connection) = config.connect(tls).await?;
+                let (client, connection) = match (config.connect(tls.clone()).await, fallback) {
+                    (Err(first), Some(fallback)) if may_be_about_tls(&first) => {
+                        let second = fallback.connect(tls).await;
+                        second.map_err(
+                            |second| if may_be_about_tls(&second) { first } else { second },
+                        )?
+                    }
+                    (connected, _) => connected?,
+                };
                 Ok(Session::new(client, connection.boxed()))
             }
             .boxed()
@@ -93,6 +113,15 @@ impl Database {
     /// Its name on the server, which stays when it moves to another.
     pub(super) fn name_on_server(&self) -> &str {
         self.name.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// One attempt, with the connection that must be polled while the client is used.
+    #[cfg(feature = "config")]
+    pub(crate) async fn visit(
+        &self,
+    ) -> Result<(tokio_postgres::Client, impl Future<Output = Result<(), Error>>), Error> {
+        let Session { client, wire } = (self.connect)().await?;
+        Ok((client, wire.run()))
     }
 
     pub(super) async fn connect(&self) -> Result<Session, Failure> {
@@ -163,6 +192,12 @@ impl Database {
         tokio::time::sleep(pause).await;
         Ok(())
     }
+}
+
+/// The client has no other way to tell the kind of an error than its text.
+fn may_be_about_tls(error: &Error) -> bool {
+    error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
+        || error.to_string().contains("TLS handshake")
 }
 
 /// For messages, so it has no password.

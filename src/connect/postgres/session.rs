@@ -29,12 +29,17 @@ impl Session {
     /// Says goodbye, so that the server logs no broken connection.
     pub async fn close(self) -> Result<(), Failure> {
         drop(self.client);
-        let Some(connection) = self.wire.connection else { return Ok(()) };
-        Ok(connection.await?)
+        Ok(self.wire.run().await?)
     }
 }
 
 impl Wire {
+    /// Ends when the client has been dropped.
+    pub async fn run(self) -> Result<(), Error> {
+        let Some(connection) = self.connection else { return Ok(()) };
+        connection.await
+    }
+
     /// Runs calls of the client. If the connection breaks, the error is its cause.
     pub async fn drive<T, E: Into<Failure>>(
         &mut self,

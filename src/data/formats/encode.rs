@@ -191,7 +191,15 @@ impl CsvEncoder {
         let has_chosen_columns = columns.is_some();
         let may_have_nested_columns =
             columns.iter().any(|all| all.iter().any(|name| name.contains('.')));
-        Self { style, owes_bom, owes_header, columns, has_chosen_columns, may_have_nested_columns, order: None }
+        Self {
+            style,
+            owes_bom,
+            owes_header,
+            columns,
+            has_chosen_columns,
+            may_have_nested_columns,
+            order: None,
+        }
     }
 
     /// Goes on behind some text, which is no place for a BOM. Says whether that has a header to read.

@@ -41,7 +41,8 @@ pub(crate) fn matches(pattern: &str) -> Result<Vec<PathBuf>, String> {
     let matches = glob::glob_with(pattern, options);
     let matches = matches.map_err(|error| format!("`{pattern}` is no pattern: {}", error.msg))?;
     // A folder may be removed meanwhile.
-    let matches = matches.filter(|it| !it.as_ref().is_err_and(|it| it.error().kind() == io::ErrorKind::NotFound));
+    let matches = matches
+        .filter(|it| !it.as_ref().is_err_and(|it| it.error().kind() == io::ErrorKind::NotFound));
     let mut paths: Vec<_> = matches.collect::<Result<_, _>>().map_err(|error| error.to_string())?;
     paths.retain(|path| !path.is_dir());
     alphanumeric_sort::sort_path_slice(&mut paths);

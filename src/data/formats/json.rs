@@ -81,9 +81,11 @@ impl Format for JsonLines {
         let json = text.trim_start_matches('\u{feff}');
         match json.trim() {
             "" => {}
-            "{" | "[" => {
-                rows.reject(text, number, "each object must be on one line, as `jq -c` writes it. Or use `read_json`")
-            }
+            "{" | "[" => rows.reject(
+                text,
+                number,
+                "each object must be on one line, as `jq -c` writes it. Or use `read_json`",
+            ),
             _ => match self.parser.parse_object(json) {
                 Ok(record) => rows.push(self.kept(record)),
                 Err(why) if number == 1 && !self.is_of_items && json.starts_with("[{") => {

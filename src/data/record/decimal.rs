@@ -96,7 +96,9 @@ impl Decimal {
     pub(crate) fn units(&self) -> Option<(i128, u8)> {
         match &self.0 {
             &Repr::Small { units, places } => Some((units.into(), places)),
-            Repr::Big(big) => Some((big.as_bigint_and_scale().0.to_i128()?, self.places().try_into().ok()?)),
+            Repr::Big(big) => {
+                Some((big.as_bigint_and_scale().0.to_i128()?, self.places().try_into().ok()?))
+            }
         }
     }
 

@@ -44,7 +44,8 @@ impl JsonParser {
     /// A parser that gives null for the other fields of an outermost object, but still checks them.
     pub fn only(&self, wanted: Option<&[Text]>) -> Self {
         let with_parents = |name| parents(name).chain([name]).map(Text::from);
-        let wanted = wanted.map(|all| all.iter().map(Text::as_str).flat_map(with_parents).collect());
+        let wanted =
+            wanted.map(|all| all.iter().map(Text::as_str).flat_map(with_parents).collect());
         Self { shape: Shape::default(), nulls: self.nulls.clone(), wanted }
     }
 

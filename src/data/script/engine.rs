@@ -15,7 +15,9 @@ use rhai::{
 use super::convert::{self, Converter, Meter, Outcome, describe};
 use super::limits::{MAX_STEPS, MAX_TEXT, MAX_VARIABLES};
 use super::record_type::{self, ScriptRecord};
-use super::{Kind, ScriptError, Variables, check, digits, in_place, library, lists, time_limit, usage};
+use super::{
+    Kind, ScriptError, Variables, check, digits, in_place, library, lists, time_limit, usage,
+};
 use crate::extend::HashSet;
 use crate::record::{Record, Text, Value};
 
@@ -60,7 +62,17 @@ impl Interpreter {
         let (converter, runnable) = (Converter::new(literals), OnceLock::new());
         let (source, max_time) = (source.into(), time_limit::MAX_TIME);
         let (variable_names, variables) = (check::variables(&ast)?, Arc::default());
-        Ok(Self { source, ast, runnable, kind, converter, end, max_time, variable_names, variables })
+        Ok(Self {
+            source,
+            ast,
+            runnable,
+            kind,
+            converter,
+            end,
+            max_time,
+            variable_names,
+            variables,
+        })
     }
 
     fn prepare(&self) -> Result<(Engine, AST), ScriptError> {

@@ -39,7 +39,9 @@ pub(super) fn advice(a: &Value, b: &Value) -> String {
             format!("; {CONVERT}")
         }
         ["text", "date"] | ["date", "text"] => "; write the date as \"2020-04-03\"".into(),
-        ["text", "time"] | ["time", "text"] => "; write the time as \"2020-04-03T10:00:00Z\"".into(),
+        ["text", "time"] | ["time", "text"] => {
+            "; write the time as \"2020-04-03T10:00:00Z\"".into()
+        }
         ["date", "time"] | ["time", "date"] => "; take the time's day with to_date".into(),
         ["null", _] | [_, "null"] => "; give null a default with `??`".into(),
         _ => String::new(),

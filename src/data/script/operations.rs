@@ -142,7 +142,8 @@ pub(super) fn call(function: Function, arguments: &[&Value]) -> Option<Value> {
 #[inline(never)]
 fn call_added(function: Function, arguments: &[&Value]) -> Option<Value> {
     let is_short = |value: &Value| value.as_text().is_none_or(|text| text.len() <= LONG_TEXT);
-    let result = arguments.iter().all(|it| is_short(it)).then(|| super::added::call(function, arguments));
+    let result =
+        arguments.iter().all(|it| is_short(it)).then(|| super::added::call(function, arguments));
     result?.ok().filter(|value| is_short(value) && super::convert::is_modest(value))
 }
 

@@ -64,7 +64,9 @@ impl Pattern {
             (Function::FindMatches, []) => list(regex.find_iter(text).map(|it| it.as_str())),
             (Function::SplitAtMatches, []) => list(regex.split(text)),
             (Function::ReplaceMatches, [Value::Text(with)]) => self.replace(text, with),
-            (Function::ReplaceMatches, _) => Err("it takes text, a pattern and the new text".into()),
+            (Function::ReplaceMatches, _) => {
+                Err("it takes text, a pattern and the new text".into())
+            }
             _ => Err("it takes text and a pattern".into()),
         }
     }
@@ -88,7 +90,10 @@ impl Pattern {
         for rest in with.split("$$").flat_map(|part| part.split('$').skip(1)) {
             let name = match rest.strip_prefix('{').and_then(|it| it.split_once('}')) {
                 Some((name, _)) => name,
-                None => rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or(""),
+                None => rest
+                    .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                    .next()
+                    .unwrap_or(""),
             };
             let is_numbered = name.parse().is_ok_and(|it: usize| it < self.regex.captures_len());
             if !name.is_empty() && !is_numbered && self.names.position(name).is_none() {

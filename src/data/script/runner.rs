@@ -38,7 +38,9 @@ impl Script {
     /// The shared variables that it reads, each with the line and the column of its name.
     pub fn variables(&self) -> Vec<(&str, usize, usize)> {
         let names = self.interpreter.variable_names.iter();
-        names.map(|(name, at)| (&**name, at.line().unwrap_or(1), at.position().unwrap_or(1))).collect()
+        names
+            .map(|(name, at)| (&**name, at.line().unwrap_or(1), at.position().unwrap_or(1)))
+            .collect()
     }
 
     /// Gives it those. Only the first call counts.

@@ -123,11 +123,13 @@ fn settings(rest: &[&Value]) -> Result<Times, String> {
             "century_start" => {
                 times.century_start = Some(text.parse().or(Err("`century_start` is a year"))?);
             }
-            _ => return Err(format!(
-                "there is no setting {}; there are `format`, `zone`, `date_order`, `year`, \
+            _ => {
+                return Err(format!(
+                    "there is no setting {}; there are `format`, `zone`, `date_order`, `year`, \
                  `century_start` and `repeated_hour`",
-                quote(name)
-            )),
+                    quote(name)
+                ));
+            }
         }
         Ok(())
     };
@@ -214,11 +216,13 @@ fn nanos_in(unit: &str) -> Result<i128, String> {
         "hour" => Some(SignedDuration::from_hours(1)),
         _ => unit.parse().ok(),
     };
-    length.map(|it| it.as_nanos()).filter(|&it| (1..DAY).contains(&it) && DAY % it == 0).ok_or_else(|| {
-        format!(
-            "{} is no unit. Use `second`, `minute`, `hour`, `day`, `week`, `month`, `quarter`, \
+    length.map(|it| it.as_nanos()).filter(|&it| (1..DAY).contains(&it) && DAY % it == 0).ok_or_else(
+        || {
+            format!(
+                "{} is no unit. Use `second`, `minute`, `hour`, `day`, `week`, `month`, `quarter`, \
              `year`, or a length that divides a day, such as `15m`",
-            quote(unit)
-        )
-    })
+                quote(unit)
+            )
+        },
+    )
 }

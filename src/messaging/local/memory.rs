@@ -52,6 +52,10 @@ struct Stored {
 }
 
 impl Tables for Memory {
+    fn channels(&mut self) -> Result<Vec<String>> {
+        Ok(self.limits.keys().cloned().collect())
+    }
+
     fn limits(&mut self, channel: &str) -> Result<Option<Limits>> {
         Ok(self.limits.get(channel).copied())
     }
@@ -131,6 +135,12 @@ impl Tables for Memory {
         let mut waiting = self.waiting.range(keys);
         let _ = waiting.try_for_each(|(&key, m)| visit(key, &m.subject, m.deliveries));
         Ok(())
+    }
+
+    fn read(&mut self, key: i64) -> Result<Lease> {
+        let Stored { subject, body, .. } =
+            self.waiting.get(&key).cloned().ok_or_else(|| missing("a message"))?;
+        Ok(Lease { receipt: key as u64, subject, body, attempt: 0, damaged: false })
     }
 
     fn lease(&mut self, key: i64, reader: i64, attempt: u32) -> Result<Lease> {

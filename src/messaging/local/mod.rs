@@ -19,7 +19,7 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 
 use super::backend::{
-    Backend, Channel, ChannelSpec, Message, Progress, Reader, ReaderSpec, StateLease, Status,
+    Backend, Channel, ChannelSpec, Lease, Message, Progress, Reader, ReaderSpec, StateLease, Status,
 };
 use super::error::{Error, ErrorKind, Result};
 use super::exact::{ExactChannel, Position};
@@ -74,6 +74,10 @@ impl Backend for Local {
             LocalChannel { engine, notifiers, all_notifiers, spec, limits, id, is_private }
         });
         Ok(Arc::new(channel.await?))
+    }
+
+    async fn channels(&self) -> Result<Vec<String>> {
+        self.engine.look(|tables| tables.channels()).await
     }
 
     async fn claim_states(&self, pipeline: &str) -> Result<Arc<dyn StateLease>> {
@@ -228,6 +232,11 @@ impl Channel for LocalChannel {
             found
         };
         self.engine.submit(Write, remove, announce).await
+    }
+
+    async fn peek(&self, most: usize) -> Result<Vec<Lease>> {
+        let spec = self.spec.clone();
+        self.engine.look(move |tables| rules::peek(tables, &spec.key, most)).await
     }
 
     async fn status(&self) -> Result<Status> {

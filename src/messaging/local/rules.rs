@@ -323,3 +323,14 @@ pub(super) fn status(tables: &mut dyn Tables, channel: &str) -> Result<Status> {
         subscribers: lanes.len() as u64,
     })
 }
+
+pub(super) fn peek(tables: &mut dyn Tables, channel: &str, most: usize) -> Result<Vec<Lease>> {
+    let mut keys = Vec::new();
+    for lane in tables.lanes(channel)? {
+        tables.scan(keys_of(lane.id), &mut |key, _, _| {
+            keys.push(key);
+            if keys.len() < most { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+    }
+    keys.into_iter().take(most).map(|key| tables.read(key)).collect()
+}

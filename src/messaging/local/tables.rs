@@ -70,6 +70,7 @@ pub(super) type Visitor<'a> = dyn FnMut(i64, &str, u32) -> ControlFlow<()> + 'a;
 
 /// All calls of one job are one transaction.
 pub(super) trait Tables: LogTables {
+    fn channels(&mut self) -> Result<Vec<String>>;
     fn limits(&mut self, channel: &str) -> Result<Option<Limits>>;
     fn set_limits(&mut self, channel: &str, limits: Limits) -> Result<()>;
 
@@ -95,6 +96,8 @@ pub(super) trait Tables: LogTables {
     fn insert(&mut self, messages: &[(i64, &Message)]) -> Result<()>;
     /// Visits the messages that are not leased, in order.
     fn scan(&mut self, keys: Range<i64>, visit: &mut Visitor<'_>) -> Result<()>;
+    /// A copy of one that is not leased.
+    fn read(&mut self, key: i64) -> Result<Lease>;
     fn lease(&mut self, key: i64, reader: i64, attempt: u32) -> Result<Lease>;
     fn leased_by(&mut self, reader: i64) -> Result<Vec<i64>>;
     fn is_leased(&mut self, key: i64) -> Result<bool>;

@@ -13,5 +13,5 @@ mod tower;
 
 pub use crate::DeadLetter;
 pub use options::Calls;
-pub(super) use overlap::Order;
+pub(crate) use overlap::Order;
 pub(super) use slots::Slots;

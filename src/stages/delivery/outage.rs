@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::Retry;
 use crate::extend::StageHandle;
-use crate::{Retry, StageContext};
 
 /// How often an outage that lasts is reported.
 const REPORT_EVERY: Duration = Duration::from_secs(30);
@@ -26,8 +26,8 @@ pub(crate) struct Outage {
 impl Outage {
     /// Without a `chosen` limit, an outage below an endless source is waited out, at the pace of
     /// `default`. A job that has an end gives up after those attempts, since it can be run again.
-    pub fn new(cx: &StageContext, chosen: Option<Retry>, default: Retry) -> Self {
-        let (stage, retry) = (cx.handle(), chosen.unwrap_or(default));
+    pub fn new(stage: &StageHandle, chosen: Option<Retry>, default: Retry) -> Self {
+        let (stage, retry) = (stage.clone(), chosen.unwrap_or(default));
         Self { stage, retry, is_chosen: chosen.is_some(), failures: 0, times: None }
     }
 

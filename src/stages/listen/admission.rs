@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 
 use super::slot::{Activity, ConnectionSlots};
-use super::{ConnectionSlot, Listener};
+use super::{ConnectionSlot, Guard, Listener, Socket};
 
 /// How long a client that has sent nothing whole keeps its place from one that waits.
 const NEW_CLIENT_GRACE: Duration = Duration::from_secs(1);
@@ -27,6 +27,7 @@ const LEAST_ROOM: usize = 4;
 pub(crate) struct Admission {
     pub listener: Arc<Listener>,
     pub slots: Arc<ConnectionSlots>,
+    guard: Guard,
     most: usize,
     /// Less than `most` while file descriptors are short.
     room: usize,
@@ -38,13 +39,13 @@ pub(crate) struct Admission {
 }
 
 impl Admission {
-    pub fn new(listener: Arc<Listener>, most: usize, quiet_grace: Duration) -> Self {
+    pub fn new(listener: Arc<Listener>, guard: Guard, most: usize, quiet_grace: Duration) -> Self {
         let (slots, crowded_since, reported) = Default::default();
-        Self { listener, slots, most, room: most, quiet_grace, crowded_since, reported }
+        Self { listener, slots, guard, most, room: most, quiet_grace, crowded_since, reported }
     }
 
     /// The next client for which there is room. Cancelling it loses none.
-    pub async fn next(&mut self) -> (TcpStream, SocketAddr, ConnectionSlot) {
+    pub async fn next(&mut self) -> (Socket, SocketAddr, ConnectionSlot) {
         loop {
             self.arrival().await;
             while self.slots.count() >= self.room {
@@ -55,7 +56,7 @@ impl Admission {
             if self.slots.count() >= self.room {
                 self.report("the limit on open files is near");
             }
-            return (socket, peer, slot);
+            return (self.guard.open(socket), peer, slot);
         }
     }
 

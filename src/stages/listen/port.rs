@@ -12,6 +12,7 @@ use std::{fmt, io};
 
 use tokio::net::{TcpListener, TcpStream};
 
+use super::Guard;
 use crate::Retry;
 use crate::extend::RunResource;
 use crate::prelude::*;
@@ -77,6 +78,7 @@ impl RunResource for Ports {}
 /// A stage calls each of its methods from the hook of the same name.
 #[derive(Default)]
 pub(crate) struct Port {
+    pub guard: Guard,
     address: Option<Address>,
     claim: Option<Arc<Address>>,
     listener: Option<Arc<Listener>>,
@@ -89,9 +91,9 @@ impl Port {
     }
 
     /// Without a `host` it is for this machine alone.
-    pub fn at(host: Option<&str>, port: u16) -> Self {
+    pub fn at(host: Option<&str>, port: u16, guard: Guard) -> Self {
         let address = Address { host: host.unwrap_or("127.0.0.1").to_owned(), port };
-        Self { address: Some(address), ..Self::default() }
+        Self { guard, address: Some(address), ..Self::default() }
     }
 
     /// Its socket, from `open` until `start`, unless that has yet to be bound.

@@ -17,7 +17,7 @@ use super::Framing;
 use super::frame::{Fault, Frame, Sender};
 use super::framing::Splitter;
 use crate::extend::ItemOrigin;
-use crate::stages::listen::{Activity, ConnectionSlot, ConnectionSlots};
+use crate::stages::listen::{Activity, ConnectionSlot, ConnectionSlots, Socket};
 use crate::sync::{AtomicBool, Ordering};
 
 const READ_SIZE: usize = 16 * 1024;
@@ -27,11 +27,13 @@ const MOST_UNREAD: usize = 16 << 20;
 const BACKED_UP: usize = 4096;
 /// How long that may take to follow.
 const ROUND_TRIP: Duration = Duration::from_millis(300);
+/// Long enough for tokio to see the bytes that have arrived.
+const DRIVER_TURN: Duration = Duration::from_millis(2);
 /// A client that has been told to leave is read until it has been silent for this long.
 const LINGER: Duration = Duration::from_secs(2);
 
 pub(super) struct Connection {
-    socket: TcpStream,
+    socket: Socket,
     frames: Frames,
     open: bool,
     /// It ended within a frame.
@@ -60,7 +62,7 @@ struct Accepted {
 }
 
 impl Connection {
-    pub fn new(socket: TcpStream, peer: String, framing: Framing) -> Self {
+    pub fn new(socket: Socket, peer: String, framing: Framing) -> Self {
         let (splitter, origin) = (framing.splitter(), ItemOrigin::default());
         let frames = Frames { peer, splitter, count: 0, origin };
         Self { socket, frames, open: true, was_cut: false, error: None, accepted: None }
@@ -145,17 +147,24 @@ impl Connection {
 }
 
 /// Gives false if there is no end to it.
-async fn read_backlog(socket: TcpStream, bytes: &mut BytesMut) -> io::Result<bool> {
-    // tokio's own reads wait for its driver to have seen the bytes. This one ends where it would block.
-    let (socket, before) = (socket.into_std()?, bytes.len());
-    let _ = io::copy(&mut (&socket).take(MOST_UNREAD as u64), &mut bytes.writer());
-    if bytes.len() - before < BACKED_UP {
-        return Ok(true);
-    }
-    let mut socket = TcpStream::from_std(socket)?;
+async fn read_backlog(socket: Socket, bytes: &mut BytesMut) -> io::Result<bool> {
+    let before = bytes.len();
+    let mut socket = match socket {
+        // tokio's own reads wait for its driver to have seen the bytes. This one ends where it would block.
+        Socket::Plain(socket) => {
+            let socket = socket.into_std()?;
+            let _ = io::copy(&mut (&socket).take(MOST_UNREAD as u64), &mut bytes.writer());
+            if bytes.len() - before < BACKED_UP {
+                return Ok(true);
+            }
+            Socket::Plain(TcpStream::from_std(socket)?)
+        }
+        other => other,
+    };
     while bytes.len() - before < MOST_UNREAD {
         bytes.reserve(READ_SIZE);
-        if timeout(ROUND_TRIP, socket.read_buf(bytes)).await.unwrap_or(Ok(0))? == 0 {
+        let wait = if bytes.len() - before < BACKED_UP { DRIVER_TURN } else { ROUND_TRIP };
+        if timeout(wait, socket.read_buf(bytes)).await.unwrap_or(Ok(0))? == 0 {
             return Ok(true);
         }
     }
@@ -202,7 +211,7 @@ impl Accepted {
     /// Gives 0 also if the client must go, once nothing more of it is there to be read.
     async fn read(
         &mut self,
-        socket: &mut TcpStream,
+        socket: &mut Socket,
         bytes: &mut BytesMut,
         peer: &str,
     ) -> io::Result<usize> {

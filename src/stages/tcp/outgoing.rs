@@ -3,12 +3,14 @@
 //! What the peer sends is discarded, so that one that answers never blocks. A peer that leaves
 //! frames unread resets the connection, which is the only sign of their loss.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
+
+use crate::stages::listen::Socket;
 
 const DISCARD_SIZE: usize = 16 * 1024;
 /// How long a silent peer has to close its side, or to reset it, after the last frame.
@@ -27,31 +29,38 @@ pub(super) enum OnceClosed {
 }
 
 pub(super) struct Outgoing {
-    socket: TcpStream,
+    socket: Socket,
     /// The peer closed its side ahead of a write.
     peer_closed: bool,
     once_closed: OnceClosed,
 }
 
 impl Outgoing {
-    pub fn new(socket: TcpStream, once_closed: OnceClosed) -> Self {
+    pub fn new(socket: Socket, once_closed: OnceClosed) -> Self {
         Self { socket, peer_closed: false, once_closed }
     }
 
     pub async fn write_some(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut taken = None;
         loop {
             tokio::task::coop::consume_budget().await;
             let both = Interest::READABLE | Interest::WRITABLE;
             let interest = if self.peer_closed { Interest::WRITABLE } else { both };
-            let ready = self.socket.ready(interest).await?;
+            let ready = self.socket.tcp()?.ready(interest).await?;
             if ready.is_readable() {
-                let read = unless_blocked(self.socket.try_read(&mut [0; DISCARD_SIZE]))?;
+                let read = unless_blocked(self.socket.read(&mut [0; DISCARD_SIZE]))?;
                 self.peer_closed |= ready.is_read_closed() || read == Some(0);
             }
             if self.peer_closed && self.once_closed == OnceClosed::Gone {
                 return Err(io::Error::other("the peer closed it"));
             }
-            if let Some(count) = unless_blocked(self.socket.try_write(bytes))? {
+            if taken.is_none() {
+                taken = unless_blocked(self.socket.write(bytes))?;
+            }
+            // TLS keeps what the socket has had no room for.
+            if let Some(count) = taken
+                && unless_blocked(self.socket.flush())?.is_some()
+            {
                 if self.peer_closed && self.once_closed == OnceClosed::Unknown {
                     self.expect_no_reset().await?;
                     self.once_closed = OnceClosed::Reading;
@@ -62,9 +71,9 @@ impl Outgoing {
     }
 
     /// A reset takes a round trip.
-    async fn expect_no_reset(&self) -> io::Result<()> {
-        timeout(LINGER, self.socket.ready(Interest::ERROR)).await.ok().transpose()?;
-        self.socket.take_error()?.map_or(Ok(()), Err)
+    async fn expect_no_reset(&mut self) -> io::Result<()> {
+        timeout(LINGER, self.socket.tcp()?.ready(Interest::ERROR)).await.ok().transpose()?;
+        self.socket.tcp()?.take_error()?.map_or(Ok(()), Err)
     }
 
     pub async fn close(mut self) -> io::Result<()> {
@@ -76,7 +85,7 @@ impl Outgoing {
         self.socket.shutdown().await?;
         let late = |_| io::Error::other(format!("it is still sending after {LONGEST_LINGER:?}"));
         timeout(LONGEST_LINGER, self.discard_answers()).await.map_err(late)??;
-        self.socket.take_error()?.map_or(Ok(()), Err)
+        self.socket.tcp()?.take_error()?.map_or(Ok(()), Err)
     }
 
     /// An answer to a dropped socket resets the connection, and frames still under way are lost.
@@ -87,9 +96,6 @@ impl Outgoing {
     }
 }
 
-fn unless_blocked(result: io::Result<usize>) -> io::Result<Option<usize>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
-        result => result.map(Some),
-    }
+fn unless_blocked<T>(call: impl Future<Output = io::Result<T>>) -> io::Result<Option<T>> {
+    tokio::task::unconstrained(call).now_or_never().transpose()
 }

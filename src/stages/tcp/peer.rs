@@ -5,14 +5,18 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::stages::delivery::outage::Outage;
+use crate::stages::listen::{Credentials, Socket};
 use crate::stages::{needs_network, not_zero};
 use crate::{Retry, StageContext, StageError, StageResult};
 
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a server may take to check a certificate.
+const REFUSAL_DELAY: Duration = Duration::from_millis(100);
 /// A connection that lasted this long was no failed attempt, even if it carried nothing.
 const STABLE_AFTER: Duration = Duration::from_secs(10);
 
@@ -29,6 +33,9 @@ pub struct TcpPeer {
     address: String,
     reconnect: Option<Retry>,
     connect_timeout: Duration,
+    pub(crate) credentials: Credentials,
+    /// What the server sends is of no use.
+    pub(super) only_writes: bool,
 }
 
 impl TcpPeer {
@@ -37,7 +44,13 @@ impl TcpPeer {
     /// It is tried once, except that a sink below an [endless](crate::Configure::endless) source
     /// waits for it, and connects again, without limit.
     pub fn new(address: impl Into<String>) -> Self {
-        Self { address: address.into(), reconnect: None, connect_timeout: DEFAULT_CONNECT_TIMEOUT }
+        Self {
+            address: address.into(),
+            reconnect: None,
+            connect_timeout: DEFAULT_CONNECT_TIMEOUT,
+            credentials: Credentials::default(),
+            only_writes: false,
+        }
     }
 
     /// Connects again whenever connecting fails, or the connection breaks or is closed by the peer.
@@ -70,23 +83,32 @@ impl TcpPeer {
     }
 
     /// For `on_open`: connects if an edit adds the stage, so that a failure refuses that.
-    pub(super) async fn open(&self, cx: &StageContext) -> StageResult<Option<TcpStream>> {
+    pub(super) async fn open(&self, cx: &StageContext) -> StageResult<Option<Socket>> {
         if !cx.is_added_by_edit() {
             return Ok(None);
         }
         Ok(Some(self.attempt().await?))
     }
 
-    async fn attempt(&self) -> Result<TcpStream, String> {
+    async fn attempt(&self) -> Result<Socket, String> {
         let limit = self.connect_timeout;
         let late = |_| io::Error::other(format!("no answer within {limit:?}"));
         let connect = async {
-            let socket =
-                timeout(limit, TcpStream::connect(&self.address)).await.map_err(late)??;
+            let (began, socket) = (Instant::now(), TcpStream::connect(&self.address).await?);
             // The sink gathers frames itself.
-            socket.set_nodelay(true).map(|()| socket)
+            socket.set_nodelay(true)?;
+            let host = self.address.rsplit_once(':').unwrap_or_default().0;
+            let mut socket = self.credentials.open(socket, host).await?;
+            // TLS 1.3 refuses a client's certificate only after the handshake, and frames sent
+            // before that would be lost.
+            if self.only_writes && !matches!(socket, Socket::Plain(_)) {
+                let wait = 2 * began.elapsed() + REFUSAL_DELAY;
+                timeout(wait, socket.read(&mut [0])).await.ok().transpose()?;
+            }
+            Ok(socket)
         };
-        connect.await.map_err(|error| format!("cannot connect to {}: {error}", self.address))
+        let socket = timeout(limit, connect).await.map_err(late).flatten();
+        socket.map_err(|error| format!("cannot connect to {}: {error}", self.address))
     }
 
     fn check_address(&self) -> StageResult {
@@ -123,19 +145,19 @@ pub(super) struct Dialer {
     peer: TcpPeer,
     outage: Outage,
     /// The connection that `on_open` has made.
-    opened: Option<TcpStream>,
+    opened: Option<Socket>,
     /// When the present connection was made, until it has carried a frame.
     unproven_since: Option<Instant>,
 }
 
 impl Dialer {
-    pub fn of_sink(peer: TcpPeer, opened: Option<TcpStream>, cx: &StageContext) -> Self {
+    pub fn of_sink(peer: TcpPeer, opened: Option<Socket>, cx: &StageContext) -> Self {
         let outage = Outage::new(cx, peer.reconnect, Retry::attempts(1));
         Self { peer, outage, opened, unproven_since: None }
     }
 
     /// A source ends with its connection, unless it is told to reconnect.
-    pub fn of_source(peer: TcpPeer, opened: Option<TcpStream>, cx: &StageContext) -> Self {
+    pub fn of_source(peer: TcpPeer, opened: Option<Socket>, cx: &StageContext) -> Self {
         let once = Retry::attempts(1);
         let outage = Outage::new(cx, peer.reconnect.or(Some(once)), once);
         Self { peer, outage, opened, unproven_since: None }
@@ -154,7 +176,7 @@ impl Dialer {
         self.outage.is_waited_out()
     }
 
-    pub async fn connect(&mut self) -> StageResult<TcpStream> {
+    pub async fn connect(&mut self) -> StageResult<Socket> {
         loop {
             let attempt = match self.opened.take() {
                 Some(socket) => Ok(socket),

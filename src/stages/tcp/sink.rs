@@ -6,13 +6,13 @@
 use std::collections::VecDeque;
 
 use bytes::{Buf, BytesMut};
-use tokio::net::TcpStream;
 
 use super::outgoing::{OnceClosed, Outgoing};
 use super::peer::Dialer;
 use super::{Framing, TcpPeer};
 use crate::prelude::*;
 use crate::stages::checkpoints;
+use crate::stages::listen::Socket;
 use crate::{Hold, Outcome};
 
 /// Frames are gathered up to this many bytes.
@@ -33,7 +33,7 @@ struct WriteFrames<T: AsRef<[u8]>> {
     framing: Framing,
     frames: u64,
     peer: TcpPeer,
-    opened: Option<TcpStream>,
+    opened: Option<Socket>,
     /// From the start on.
     link: Option<Link>,
 }
@@ -175,7 +175,8 @@ impl<T: AsRef<[u8]> + Send + 'static> Flow<T> {
     /// ```
     pub fn write_tcp(self, peer: impl Into<TcpPeer>, framing: Framing) -> Outcome<()> {
         let (input, turn, cx, hold, opened, link) = Default::default();
-        let peer = peer.into();
+        let mut peer = peer.into();
+        peer.only_writes = true;
         let checks = peer.checks().into_iter().chain([framing.validate()]);
         let stage = WriteFrames { input, turn, cx, hold, framing, frames: 0, peer, opened, link };
         let ports = self.pipeline().add_unnamed("write_tcp", stage);

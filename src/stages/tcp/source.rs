@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::FutureExt;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::time::timeout;
 
 use super::events::{self, Leftovers};
@@ -20,7 +20,7 @@ use super::{Framing, TcpPeer};
 use crate::extend::{HashMap, RunResource};
 use crate::prelude::*;
 use crate::stages::at_least_one;
-use crate::stages::listen::{Admission, Listener, Port};
+use crate::stages::listen::{Admission, Guard, Listener, Port, Socket};
 use crate::stages::transform::checked;
 use crate::sync::Mutex;
 
@@ -38,12 +38,12 @@ type Inbox = Mutex<Option<Vec<Connection>>>;
 
 /// The stages that are opened and have not started, by where they will listen.
 #[derive(Default)]
-struct Successors(Mutex<HashMap<SocketAddr, Weak<Inbox>>>);
+struct Successors(Mutex<HashMap<SocketAddr, (Weak<Inbox>, Guard)>>);
 
 impl RunResource for Successors {}
 
 enum Peers {
-    Server { peer: TcpPeer, opened: Option<TcpStream> },
+    Server { peer: TcpPeer, opened: Option<Socket> },
     Clients { port: Port, most: usize, inbox: Arc<Inbox> },
 }
 
@@ -83,7 +83,11 @@ impl<T: FromFrame> ReadFrames<T> {
                 port.open(&self.cx).await?;
                 if let Some(listener) = port.listener() {
                     let (address, inbox) = (listener.socket.local_addr()?, Arc::downgrade(inbox));
-                    self.cx.resource::<Successors>().0.lock().insert(address, inbox);
+                    self.cx
+                        .resource::<Successors>()
+                        .0
+                        .lock()
+                        .insert(address, (inbox, port.guard.clone()));
                 }
             }
         }
@@ -100,7 +104,7 @@ impl<T: FromFrame> ReadFrames<T> {
             Peers::Clients { port, most, inbox } => {
                 self.listener = port.start(&self.cx).await?;
                 let Some(listener) = self.listener.clone() else { return Ok(()) };
-                let admission = Admission::new(listener, *most, QUIET_GRACE);
+                let admission = Admission::new(listener, port.guard.clone(), *most, QUIET_GRACE);
                 let inherited = inbox.lock().take().unwrap_or_default();
                 Feed::stream(events::of_clients(admission, inherited, framing, leftovers))
             }
@@ -138,11 +142,16 @@ impl<T: FromFrame> ReadFrames<T> {
     fn hand_over(&mut self) -> bool {
         // Dropping the feed fills `leftovers`.
         self.frames = Feed::default();
-        let Some(listener) = self.listener.take() else { return false };
+        let (Some(listener), Peers::Clients { port, .. }) = (self.listener.take(), &self.peers)
+        else {
+            return false;
+        };
         let successors = self.cx.resource::<Successors>();
         let address = listener.socket.local_addr().ok();
-        let inbox = address.and_then(|address| successors.0.lock().get(&address)?.upgrade());
-        if let Some(inbox) = inbox
+        let successor = address.and_then(|address| successors.0.lock().get(&address).cloned());
+        if let Some((inbox, guard)) = successor
+            && guard.is_like(&port.guard)
+            && let Some(inbox) = inbox.upgrade()
             && let Some(connections) = &mut *inbox.lock()
         {
             connections.append(&mut self.leftovers.lock());
@@ -152,8 +161,9 @@ impl<T: FromFrame> ReadFrames<T> {
         let accept = || tokio::task::unconstrained(listener.socket.accept()).now_or_never()?.ok();
         let waiting = take(&mut *listener.waiting.lock());
         let waiting = waiting.into_iter().chain(std::iter::from_fn(accept).take(MOST_WAITING));
-        let waiting =
-            waiting.map(|(socket, peer)| Connection::new(socket, peer.to_string(), self.framing));
+        let waiting = waiting.map(|(socket, peer)| {
+            Connection::new(port.guard.open(socket), peer.to_string(), self.framing)
+        });
         self.leftovers.lock().extend(waiting);
         false
     }

@@ -15,8 +15,10 @@ const HARMLESS_SOURCES: &[&str] = &[
     "list_files",
     "read_csv",
     "read_images",
+    "read_json",
     "read_jsonl",
     "read_lines",
+    "read_parquet",
     "values",
     "watch_variable",
 ];
@@ -65,6 +67,7 @@ impl Effects {
                 effects.writes = true;
                 written.push(name);
             } else if is_users(stage)
+                || ["enrich_http", "run_command"].contains(&kind)
                 || (stage.inputs().is_empty()
                     && (!HARMLESS_SOURCES.contains(&kind) || reads_a_pipe(name)))
             {

@@ -1,24 +1,28 @@
 //! `teejoin run`.
 
+mod listen;
 mod watch;
 
 use std::convert::Infallible;
 use std::future::pending;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
 use teejoin::config::{Live, PipelineFile, Registry};
 
 use crate::arguments::{FileArguments, duration};
 use crate::failure::Failure;
+use crate::log::{self, Entry, Level};
 use crate::metrics::Metrics;
 use crate::output_file::OutputFile;
-use crate::signals::Signals;
-use crate::terminal::{self, say_lines};
-use watch::Watch;
+use crate::signals::{Hangups, Signals};
+use crate::terminal::{self, write_lines};
+use listen::{Listen, Status};
+use watch::{Watch, follow};
 
-const TOO_EARLY: &str = "interrupted before the run began";
+pub const TOO_EARLY: &str = "interrupted before the run began";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,6 +34,14 @@ pub struct Arguments {
     /// Show only warnings and errors
     #[arg(long, short)]
     quiet: bool,
+    /// What to log
+    #[arg(long, value_name = "LEVEL", default_value = "info", conflicts_with = "quiet")]
+    log_level: Level,
+    /// With `json`, each line of standard error is an object
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: log::Format,
+    #[command(flatten)]
+    listen: Listen,
     /// How long stages may take to drain, after Ctrl-C or an edit
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration)]
     grace: Duration,
@@ -39,23 +51,37 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    fn note(&self, message: impl std::fmt::Display) {
-        if !self.quiet {
-            say_lines(message);
-        }
+    pub fn choose_the_log(&self) {
+        log::choose(self.log_format, if self.quiet { Level::Warn } else { self.log_level });
     }
 }
 
 pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Failure> {
+    let (server, status) = (arguments.listen.open().await?, Status::default());
+    tokio::select! {
+        result = run(&arguments, registry, &status) => result,
+        never = server.serve(&status) => match never {},
+    }
+}
+
+async fn run(arguments: &Arguments, registry: &Registry, status: &Status) -> Result<(), Failure> {
+    if arguments.watch && arguments.file.is_piped() {
+        return Err(Failure::refused("`--watch` needs a file"));
+    }
     // Before the file is read, so that no change is missed.
+    let hangups = Hangups::new().map_err(no_signals)?;
     let watch = arguments.watch.then(|| Watch::new(&arguments.file.path)).transpose();
     let file = arguments.file.read()?;
     let watch = watch?;
+    if arguments.file.is_piped() && reads_standard_input(&file) {
+        return Err(Failure::refused(
+            "the file has come on standard input, so no stage can read that",
+        ));
+    }
     let checked = registry.prepare(&file).await?;
     let profile = arguments.profile.as_ref().map(|path| OutputFile::check(path, &checked));
     let profile = profile.transpose()?;
-    let mut signals = Signals::new()
-        .map_err(|error| Failure::failed(format_args!("cannot handle signals: {error}")))?;
+    let mut signals = Signals::new().map_err(no_signals)?;
     let loaded = tokio::select! {
         // The file is valid, so it is a connection that has failed.
         loaded = checked.load() => loaded.map_err(|error| Failure::Failed(error.to_string()))?,
@@ -66,32 +92,33 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
     let server = crate::control::Server::open(&arguments.file.path);
     let loaded = if profile.is_some() { loaded.profiled() } else { loaded };
     let live = tokio::select! {
-        live = loaded.start() => live?,
+        live = loaded.start() => Rc::new(live?),
         () = signals.next() => return Err(Failure::failed(TOO_EARLY)),
     };
-    let edits = async {
-        match watch {
-            Some(watch) => watch.follow(&live, &file, &arguments).await,
-            None => pending().await,
-        }
-    };
+    status.began(&live);
     #[cfg(unix)]
     let control = server.serve(&live);
     #[cfg(not(unix))]
     let control = pending::<Infallible>();
     let result = tokio::select! {
-        result = run_to_its_end(&live, &mut signals, &arguments) => result,
-        never = edits => match never {},
+        result = run_to_its_end(&live, &mut signals, arguments.grace, || status.drains()) => result,
+        never = follow(watch, hangups, &live, &file, arguments) => match never {},
         never = control => match never {},
-        never = show_progress(&live, &file), if !arguments.quiet => match never {},
+        never = show_progress(&live, &file), if log::shows(Level::Info) && !log::is_json() => match never {},
     };
     terminal::clear_status();
     crate::warnings::count_the_hidden();
-    if !terminal::is_output_closed() {
-        let metrics = Metrics::of(&live);
-        arguments.note(metrics.totals());
+    if !terminal::is_output_closed() && log::shows(Level::Info) {
+        let (metrics, level) = (Metrics::of(&live), Level::Info);
+        match log::is_json() {
+            true => {
+                Entry { level, stage: None, message: "totals".into(), fields: metrics.to_json() }
+                    .write()
+            }
+            false => write_lines(metrics.totals()),
+        }
         if result.is_ok() {
-            arguments.note(format_args!("finished in {:.2} s", metrics.elapsed.as_secs_f64()));
+            log::line(level, format_args!("finished in {:.2} s", metrics.elapsed.as_secs_f64()));
         }
     }
     // What a failed or aborted run has measured holds too.
@@ -99,24 +126,47 @@ pub async fn execute(arguments: Arguments, registry: &Registry) -> Result<(), Fa
     result.and(written)
 }
 
-async fn run_to_its_end(
+pub fn no_signals(error: io::Error) -> Failure {
+    Failure::failed(format_args!("cannot handle signals: {error}"))
+}
+
+/// It would find the end at once, and the run would seem to have succeeded.
+fn reads_standard_input(file: &PipelineFile) -> bool {
+    let keys = |path: &[&str]| -> Vec<String> {
+        let section = file.get(path).unwrap_or_default();
+        section.as_record().iter().flat_map(|it| it.iter()).map(|it| it.0.to_owned()).collect()
+    };
+    let has_a_reader = |stages: &[&str]| {
+        keys(stages).iter().any(|stage| {
+            let text =
+                |key| file.get_as::<String>(&[stages, &[stage, key]].concat()).ok().flatten();
+            text("path").is_some_and(|it| it == "-")
+                && text("type").is_some_and(|it| it.starts_with("read_"))
+        })
+    };
+    has_a_reader(&["stages"])
+        || keys(&["composites"]).iter().any(|it| has_a_reader(&["composites", it, "stages"]))
+}
+
+pub async fn run_to_its_end(
     live: &Live,
     signals: &mut Signals,
-    arguments: &Arguments,
+    grace: Duration,
+    on_stop: impl FnOnce(),
 ) -> Result<(), Failure> {
     tokio::select! {
         result = live.wait() => return judge(&result.map_err(Failure::failed)?),
-        () = signals.next() => {}
+        () = signals.next() => on_stop(),
     }
     let aborting = async {
         signals.settle().await;
-        arguments.note("draining; press Ctrl-C again to abort");
+        log::line(Level::Info, "draining; press Ctrl-C again to abort");
         signals.next().await;
         live.abort();
         pending::<Infallible>().await
     };
     let summary = tokio::select! {
-        result = live.shutdown(arguments.grace) => result.map_err(Failure::failed)?,
+        result = live.shutdown(grace) => result.map_err(Failure::failed)?,
         never = aborting => match never {},
     };
     judge(&summary)

@@ -1,4 +1,4 @@
-//! `--watch`: applying the file each time it is saved.
+//! Applying the file again: at SIGHUP, and with `--watch` each time it is saved.
 //!
 //! It is the directory that is watched, since many editors save by renaming a new file over the old.
 
@@ -14,7 +14,8 @@ use tokio::sync::watch;
 
 use super::Arguments;
 use crate::failure::Failure;
-use crate::terminal::{say, say_lines};
+use crate::log::{self, Level};
+use crate::signals::Hangups;
 
 /// How long a file must be left alone, if nothing says that its writer has finished.
 const SETTLING: Duration = Duration::from_millis(50);
@@ -94,37 +95,46 @@ impl Watch {
             }
         }
     }
+}
 
-    pub async fn follow(
-        mut self,
-        live: &Live,
-        first: &PipelineFile,
-        arguments: &Arguments,
-    ) -> Infallible {
-        let path = &arguments.file.path;
-        // What the run has, or nothing after a refusal, so that the mended file is answered.
-        let mut settled = Some(first.to_string());
-        loop {
-            let noticed = self.next_save().await;
-            // Some editors remove or empty the file first.
-            if !path.metadata().is_ok_and(|metadata| metadata.len() > 0) {
-                continue;
+pub async fn follow(
+    mut watch: Option<Watch>,
+    mut hangups: Hangups,
+    live: &Live,
+    first: &PipelineFile,
+    arguments: &Arguments,
+) -> Infallible {
+    let path = &arguments.file.path;
+    // What the run has, or nothing after a refusal, so that the mended file is answered.
+    let mut settled = Some(first.to_string());
+    loop {
+        let (noticed, is_asked) = tokio::select! {
+            Some(noticed) = async { Some(watch.as_mut()?.next_save().await) } => (noticed, false),
+            () = hangups.next() => (Instant::now(), true),
+        };
+        // Some editors remove or empty the file first.
+        if !is_asked && !path.metadata().is_ok_and(|metadata| metadata.len() > 0) {
+            continue;
+        }
+        if arguments.file.is_piped() || path.metadata().is_ok_and(|it| !it.is_file()) {
+            log::line(Level::Warn, "the file has come through a pipe, and cannot be read again");
+            continue;
+        }
+        let applied = match arguments.file.read() {
+            Ok(file) if !is_asked && settled == Some(file.to_string()) => continue,
+            Ok(file) => live.apply(&file, arguments.grace).await.map(|report| (file, report)),
+            Err(error) => Err(error),
+        };
+        let (name, ms) = (printable(path.display()), noticed.elapsed().as_secs_f64() * 1e3);
+        settled = applied.as_ref().ok().map(|(file, _)| file.to_string());
+        match applied {
+            Ok((_, report)) => {
+                log::line(Level::Info, format_args!("applied `{name}` in {ms:.1} ms"));
+                warn_of_undrained(&report, live.summary().lost_by_edit().is_some());
             }
-            let applied = match arguments.file.read() {
-                Ok(file) if settled == Some(file.to_string()) => continue,
-                Ok(file) => live.apply(&file, arguments.grace).await.map(|report| (file, report)),
-                Err(error) => Err(error),
-            };
-            let (name, ms) = (printable(path.display()), noticed.elapsed().as_secs_f64() * 1e3);
-            settled = applied.as_ref().ok().map(|(file, _)| file.to_string());
-            match applied {
-                Ok((_, report)) => {
-                    arguments.note(format_args!("applied `{name}` in {ms:.1} ms"));
-                    warn_of_undrained(&report, live.summary().lost_by_edit().is_some());
-                }
-                Err(error) => say_lines(format_args!(
-                    "{error}\n`{name}` was not applied; the old graph stays"
-                )),
+            Err(error) => {
+                let why = format!("{error}\n`{name}` was not applied; the old graph stays");
+                log::line(Level::Error, why.strip_prefix("error: ").unwrap_or(&why));
             }
         }
     }
@@ -142,11 +152,17 @@ fn warn_of_undrained(report: &EditReport, are_lost: bool) {
     for stage in report.aborted() {
         let (name, count) =
             (super::in_the_file(stage.name()), stage.interrupted() + stage.undelivered());
-        say(format_args!(
-            "warning: `{name}` did not drain within `--grace`; records {fate}: {count}"
-        ));
+        log::line(
+            Level::Warn,
+            printable(format_args!(
+                "`{name}` did not drain within `--grace`; records {fate}: {count}"
+            )),
+        );
     }
     for name in report.unfinished().iter().map(|name| super::in_the_file(name)) {
-        say(format_args!("warning: `{name}` is busy, and the edit has not reached it yet"));
+        log::line(
+            Level::Warn,
+            printable(format_args!("`{name}` is busy, and the edit has not reached it yet")),
+        );
     }
 }

@@ -58,7 +58,8 @@ impl Files<'_> {
     }
 
     pub fn template(&self) -> Result<Template, Problem> {
-        Template::parse(self.path, self.zone()?.as_ref()).map_err(|why| Problem::of_setting("path", why))
+        Template::parse(self.path, self.zone()?.as_ref())
+            .map_err(|why| Problem::of_setting("path", why))
     }
 
     /// The path, if there is just one file.
@@ -81,11 +82,13 @@ impl Files<'_> {
         if roll.is_some_and(|roll| roll.every().is_zero()) {
             return Err(Problem::of_setting("roll.every", "`every` must be more than zero"));
         }
-        let namer = name::Namer::new(self.path, template).map_err(|why| Problem::of_setting("path", why))?;
+        let namer = name::Namer::new(self.path, template)
+            .map_err(|why| Problem::of_setting("path", why))?;
         if roll.is_none() {
             cx.writes(self.only_path().as_deref().map_or(Path::new(self.path), Path::new));
         }
-        let stage = stage::Archiver::new(cx.name(), cx.known_fields(), namer, rows, roll, self.append);
+        let stage =
+            stage::Archiver::new(cx.name(), cx.known_fields(), namer, rows, roll, self.append);
         let ports = cx.pipeline().add_unnamed("archive", stage);
         let why = "it replaces its files only at the end, so a crash would lose what has been \
                    acknowledged. Set `roll`";

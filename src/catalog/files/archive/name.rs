@@ -39,7 +39,13 @@ impl Namer {
         } else if inner.into_iter().any(|name| ["", ".", ".."].contains(&name)) {
             return Err("behind a field, `path` cannot have an empty name, `.` or `..`");
         }
-        Ok(Self { path: path.to_owned(), template, root, filled: String::new(), last_time: UNIX_EPOCH })
+        Ok(Self {
+            path: path.to_owned(),
+            template,
+            root,
+            filled: String::new(),
+            last_time: UNIX_EPOCH,
+        })
     }
 
     pub fn is_fixed(&self) -> bool {
@@ -92,10 +98,14 @@ impl Namer {
 
 /// Refuses a name that would be hidden or leave its folder, as an empty field can make it.
 pub(super) fn check(name: &str, path: &str) -> Result<(), String> {
-    let means_to_hide = path.split(is_separator).any(|it| it.starts_with('.') && it != "." && it != "..");
+    let means_to_hide =
+        path.split(is_separator).any(|it| it.starts_with('.') && it != "." && it != "..");
     for part in name.split(is_separator) {
         if part.len() > LONGEST_NAME {
-            return Err(format!("its file would have a name of over {LONGEST_NAME} bytes: {}", quote(part)));
+            return Err(format!(
+                "its file would have a name of over {LONGEST_NAME} bytes: {}",
+                quote(part)
+            ));
         } else if ["", ".", ".."].contains(&part) || (part.starts_with('.') && !means_to_hide) {
             return Err(format!(
                 "a field of its path is empty, so its file would be {}. Put a name before the \

@@ -127,7 +127,8 @@ impl Batch {
         let Some(first) = self.parts.first() else { return Ok(()) };
         let each = |step: &mut dyn FnMut(&Part) -> io::Result<()>| {
             self.parts.iter().try_for_each(|part| {
-                step(part).map_err(|error| cannot("write", part.root().join(&part.name).display(), error))
+                step(part)
+                    .map_err(|error| cannot("write", part.root().join(&part.name).display(), error))
             })
         };
         let (spools, mut changed) = (directory_of(&first.spool), BTreeSet::new());
@@ -206,7 +207,9 @@ impl Folder {
     /// The folder may have been moved since the batch was saved.
     pub fn adopt(&self, mut batch: Batch) -> Batch {
         for Part { spool, .. } in &mut batch.parts {
-            if directory_of(spool).file_name() == self.path.file_name() && !directory_of(spool).exists() {
+            if directory_of(spool).file_name() == self.path.file_name()
+                && !directory_of(spool).exists()
+            {
                 *spool = self.path.join(spool.file_name().unwrap_or_default());
             }
         }

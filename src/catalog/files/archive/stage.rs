@@ -107,7 +107,8 @@ struct State {
 
 impl<R: Rows> Archiver<R> {
     async fn open(&mut self) -> StageResult {
-        let (locate, digest, held) = (self.namer.locate(), self.namer.digest(), self.cx.resource::<Held>());
+        let (locate, digest, held) =
+            (self.namer.locate(), self.namer.digest(), self.cx.resource::<Held>());
         let (files, replaces) = (self.cx.resource::<RunFiles>(), self.roll.is_none());
         let opening = self.on_disk(move || {
             let (root, only_name) = locate()?;
@@ -187,7 +188,9 @@ impl<R: Rows> Archiver<R> {
             return reject(&mut self.errors, &self.cx, &self.name, Rejected::new(why, record));
         }
         if self.roll.is_none() && self.state.filling.len() > MOST_REPLACED {
-            let why = format!("it would write more than {MOST_REPLACED} files; use fewer fields in its `path`");
+            let why = format!(
+                "it would write more than {MOST_REPLACED} files; use fewer fields in its `path`"
+            );
             return Err(StageError::fatal(why));
         }
         Ok(())
@@ -207,7 +210,8 @@ impl<R: Rows> Archiver<R> {
         let before = filling.buffer.len();
         rows.encode(record, &mut filling.buffer)?;
         let added = filling.buffer.len() - before;
-        (filling.part.length, filling.records) = (filling.part.length + added as u64, filling.records + 1);
+        (filling.part.length, filling.records) =
+            (filling.part.length + added as u64, filling.records + 1);
         if self.roll.is_some_and(|roll| filling.part.length >= roll.bytes()) {
             state.complete.extend(state.filling.remove(name));
         }
@@ -236,7 +240,9 @@ impl<R: Rows> Archiver<R> {
         self.note_added(filling.buffer.len());
         let State { filling: all, complete, .. } = &mut self.state;
         if self.roll.is_some() && all.len() >= MOST_ROLLING {
-            tracing::warn!("over {MOST_ROLLING} files are under way, so the oldest is completed early");
+            tracing::warn!(
+                "over {MOST_ROLLING} files are under way, so the oldest is completed early"
+            );
             complete.extend(all.pop_front().map(|(_, oldest)| oldest));
         }
         match self.roll.is_some_and(|roll| filling.part.length >= roll.bytes()) {
@@ -250,7 +256,8 @@ impl<R: Rows> Archiver<R> {
     fn begin(&mut self, name: &str, row: &[u8]) -> StageResult<Filling> {
         let name = if self.roll.is_some() { self.namer.dated(name) } else { name.to_owned() };
         let buffer = [&self.rows.header(), row].concat();
-        let part = Part { spool: self.folder()?.0.fresh("spool"), length: buffer.len() as u64, name };
+        let part =
+            Part { spool: self.folder()?.0.fresh("spool"), length: buffer.len() as u64, name };
         let records = (!row.is_empty()).into();
         Ok(Filling { part, buffer, records, is_synced: false, begun: Instant::now() })
     }
@@ -290,7 +297,8 @@ impl<R: Rows> Archiver<R> {
     }
 
     async fn on_tick(&mut self) -> StageResult {
-        let (every, State { filling, complete, .. }) = (self.roll.map(Roll::every), &mut self.state);
+        let (every, State { filling, complete, .. }) =
+            (self.roll.map(Roll::every), &mut self.state);
         while filling.front().is_some_and(|(_, it)| Some(it.begun.elapsed()) >= every) {
             complete.extend(filling.pop_front().map(|(_, oldest)| oldest));
         }
@@ -355,7 +363,8 @@ impl<R: Rows> Archiver<R> {
     async fn finish(&mut self) -> StageResult {
         self.tick.cancel();
         let State { only_name, filling, .. } = &self.state;
-        if let Some(name) = only_name.clone().filter(|_| self.roll.is_none() && filling.is_empty()) {
+        if let Some(name) = only_name.clone().filter(|_| self.roll.is_none() && filling.is_empty())
+        {
             self.rows.assume(self.fields.of_input("in"));
             let empty = self.begin(&name, &[])?;
             let part = empty.part.clone();

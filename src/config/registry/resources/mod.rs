@@ -3,6 +3,7 @@
 //! Reading gives each of them a stand-in in memory, which is all that a check needs. Connecting
 //! puts the real one in its place. An edit keeps those that the run has.
 
+pub(in crate::config) mod client_tls;
 #[cfg(feature = "messaging")]
 mod declared;
 #[cfg(feature = "shared")]
@@ -15,6 +16,8 @@ mod variables;
 
 #[cfg(feature = "shared")]
 pub use handle::VariableHandle;
+#[cfg(feature = "messaging")]
+pub(crate) use stores::QueueUse;
 
 use crate::Pipeline;
 use crate::config::{PipelineFile, Problem};
@@ -29,7 +32,7 @@ pub struct Resources {
     /// In a generated program, the Rust for each script of the stage that is being built.
     pub(in crate::config) compiled: Vec<Option<crate::script::Compiled>>,
     #[cfg(feature = "messaging")]
-    stores: stores::Stores,
+    pub(crate) stores: stores::Stores,
     #[cfg(feature = "shared")]
     pub(in crate::config) variables: variables::Variables,
 }
@@ -183,7 +186,7 @@ impl Resources {
     }
 }
 
-pub(super) fn built_without(what: &str, feature: &str) -> Problem {
+pub(crate) fn built_without(what: &str, feature: &str) -> Problem {
     Problem::new(format_args!("this teejoin was built without `{what}`"))
         .with_help(format_args!("build it with the feature `{feature}`"))
 }

@@ -35,6 +35,16 @@ pub fn nats_servers(urls: &str) -> Result<Vec<async_nats::ServerAddr>, Problem> 
 /// Connects to those servers. A URL may have a user and a password, or a token.
 #[cfg(feature = "nats")]
 pub async fn jetstream(urls: &str) -> Result<async_nats::jetstream::Context, Problem> {
+    jetstream_with(urls, None, None).await
+}
+
+/// `credentials` is a file with a user's JWT and seed.
+#[cfg(feature = "nats")]
+pub(crate) async fn jetstream_with(
+    urls: &str,
+    tls: Option<&super::client_tls::ClientTls>,
+    credentials: Option<&std::path::Path>,
+) -> Result<async_nats::jetstream::Context, Problem> {
     let servers = nats_servers(urls)?;
     let decoded = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into();
     // A request that the server forbids gets no answer, and only this says why.
@@ -46,6 +56,19 @@ pub async fn jetstream(urls: &str) -> Result<async_nats::jetstream::Context, Pro
     let options = match servers.iter().find_map(|url| Some((url.username()?, url.password()))) {
         Some((user, Some(password))) => options.user_and_password(decoded(user), decoded(password)),
         Some((token, None)) => options.token(decoded(token)),
+        None => options,
+    };
+    let options = match tls {
+        Some(tls) => options.require_tls(true).tls_client_config(tls.config()?),
+        None => options,
+    };
+    let options = match credentials {
+        Some(path) => options.credentials_file(path).await.map_err(|error| {
+            Problem::of_setting(
+                "credentials",
+                format_args!("cannot use {}: {error}", path.display()),
+            )
+        })?,
         None => options,
     };
     let places: Vec<_> =

@@ -1,16 +1,20 @@
 //! The sections `stores` and `checkpoints`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::built_without;
+use super::client_tls::ClientTls;
 use super::declared::{self, Declared};
 use crate::Pipeline;
 use crate::config::document::yaml::Span;
 use crate::config::{PipelineFile, Problem};
 use crate::messaging::Store;
+use crate::sync::Mutex;
 
 /// Where queues, topics, variables and checkpoints are kept.
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
@@ -28,6 +32,10 @@ pub(super) enum Place {
         name: String,
         /// How many servers keep its data. The default is 1.
         replicas: Option<usize>,
+        /// Has it use TLS. `{}` trusts the system's authorities.
+        tls: Option<ClientTls>,
+        /// A `.creds` file, with a user's JWT and seed.
+        credentials: Option<PathBuf>,
     },
 }
 
@@ -48,6 +56,15 @@ impl Place {
         }
     }
 
+    fn must_exist(&self) -> Result<(), Problem> {
+        match self {
+            Self::Sqlite(path) if !crate::extend::is_simulated() && !path.exists() => {
+                Err(Problem::new(format_args!("the store `{}` does not exist", path.display())))
+            }
+            _ => Ok(()),
+        }
+    }
+
     async fn open(&self) -> Result<Store, Problem> {
         self.check()?;
         match self {
@@ -56,8 +73,9 @@ impl Place {
                 super::reach::in_time("open the store", Store::sqlite(path)).await
             }
             #[cfg(feature = "nats")]
-            Self::Jetstream { url, name, replicas } => {
-                let context = super::reach::jetstream(url).await?;
+            Self::Jetstream { url, name, replicas, tls, credentials } => {
+                let context =
+                    super::reach::jetstream_with(url, tls.as_ref(), credentials.as_deref()).await?;
                 let store = Store::jetstream(&context, name, replicas.unwrap_or(1));
                 super::reach::in_time("open the store", store).await
             }
@@ -82,6 +100,18 @@ pub(crate) struct Stores {
     default: Option<Store>,
     checkpoints: Option<(Checkpoints, Span)>,
     pub is_edit: bool,
+    /// The queues that the file's stages name, by store and name.
+    queues: Arc<Mutex<BTreeMap<(String, String), QueueUse>>>,
+}
+
+/// Of several uses of a queue, the last in this order decides whether it must exist.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum QueueUse {
+    /// Its writer may come later.
+    Awaited,
+    /// If it were made, the run would end at once and seem to have succeeded.
+    Emptied,
+    Written,
 }
 
 impl Stores {
@@ -99,7 +129,13 @@ impl Stores {
             return Err(Problem::new(why).at(span));
         }
         let checkpoints = settings.map(|settings| (settings, span.clone()));
-        let stores = Self { named, default: old.default, checkpoints, is_edit: running.is_some() };
+        let stores = Self {
+            named,
+            default: old.default,
+            checkpoints,
+            is_edit: running.is_some(),
+            queues: Arc::default(),
+        };
         if let Some((Checkpoints { store, .. }, _)) = &stores.checkpoints {
             let setting = section.and_then(|node| node.get("store"));
             let span = setting.map_or(span, |setting| &setting.span);
@@ -139,6 +175,41 @@ impl Stores {
         Ok(Some((place.open().await.map_err(|problem| problem.at(span))?, name.clone())))
     }
 
+    /// The store `only`, or else all that outlast a run, by name. None is created.
+    pub async fn open_existing(&self, only: Option<&str>) -> Result<Vec<(String, Store)>, Problem> {
+        only.map(|name| self.get(name)).transpose()?;
+        let mut opened = Vec::new();
+        for Declared { name, settings, span, .. } in &self.named {
+            if *settings != Place::Memory && only.is_none_or(|only| only == name) {
+                let store = async { settings.must_exist().map(|()| settings.open())?.await }.await;
+                opened.push((name.clone(), store.map_err(|problem| problem.at(span))?));
+            }
+        }
+        if opened.is_empty() {
+            return Err(Problem::new("the file has no such store that outlasts a run"));
+        }
+        Ok(opened)
+    }
+
+    /// For a stage's `check`.
+    pub fn note_use(&self, store: &str, queue: &str, how: QueueUse) {
+        let mut queues = self.queues.lock();
+        let noted = queues.entry((store.to_owned(), queue.to_owned())).or_insert(how);
+        *noted = how.max(*noted);
+    }
+
+    /// `None` is the default store.
+    #[cfg(feature = "shared")]
+    pub(super) async fn open_alone(&self, name: Option<&str>) -> Result<Store, Problem> {
+        let declared = name.map(|name| declared::find(&self.named, "store", name)).transpose()?;
+        let place = declared.map_or_else(Place::default_file, |store| store.settings.clone());
+        if place == Place::Memory {
+            return Err(Problem::new("its store is in memory, and the pipeline is not running"));
+        }
+        place.must_exist()?;
+        place.open().await
+    }
+
     pub fn has_checkpoints(&self) -> bool {
         self.checkpoints.is_some()
     }
@@ -172,10 +243,14 @@ impl Stores {
     }
 
     pub(super) async fn connect(&mut self) -> Result<(), Problem> {
-        for store in self.named.iter_mut().filter(|store| !store.is_open) {
-            store.handle =
-                store.settings.open().await.map_err(|problem| problem.at(&store.span))?;
-            store.is_open = true;
+        let queues = self.queues.lock().clone();
+        for store in &mut self.named {
+            let read = queues
+                .iter()
+                .filter(|((its, _), how)| *its == store.name && **how != QueueUse::Written);
+            let read = read.map(|((_, queue), how)| (&**queue, *how));
+            let span = store.span.clone();
+            connect(store, read.collect()).await.map_err(|problem| problem.at(&span))?;
         }
         if let Some((Checkpoints { store, .. }, span)) = self.checkpoints.clone() {
             self.open(store.as_deref()).await.map_err(|problem| problem.at(&span))?;
@@ -189,4 +264,32 @@ impl Stores {
             p.keep_states_in(&store.cloned().unwrap_or_default(), name.clone());
         }
     }
+}
+
+/// `read` are the queues that the file reads and does not write.
+async fn connect(
+    store: &mut Declared<Place, Store>,
+    read: Vec<(&str, QueueUse)>,
+) -> Result<(), Problem> {
+    if !store.is_open {
+        if read.iter().any(|(_, how)| *how == QueueUse::Emptied) {
+            store.settings.must_exist()?;
+        }
+        (store.handle, store.is_open) = (store.settings.open().await?, true);
+    }
+    if read.is_empty() || store.settings == Place::Memory {
+        return Ok(());
+    }
+    let entries = super::reach::in_time("list its queues", store.handle.inventory()).await?;
+    let known = || entries.iter().filter(|it| !it.is_topic()).map(|it| &*it.name);
+    for (queue, how) in read.into_iter().filter(|(queue, _)| known().all(|it| it != *queue)) {
+        if how == QueueUse::Emptied {
+            return Err(Problem::unknown("queue", queue, known()));
+        }
+        tracing::warn!(
+            "the store `{}` has no queue `{queue}`; it is made, and waits for a writer",
+            store.name
+        );
+    }
+    Ok(())
 }

@@ -160,6 +160,33 @@ impl Variables {
         Ok(())
     }
 
+    /// Keeps `only` that one, or else all that are in a store, and opens them. No store is created.
+    pub async fn connect_stored(
+        &mut self,
+        stores: &Stores,
+        only: Option<&str>,
+    ) -> Result<(), Problem> {
+        if let Some(name) = only
+            && !declared::find(&self.all, "variable", name)?.settings.is_stored()
+        {
+            let why =
+                format!("the variable `{name}` is in no store, and the pipeline is not running");
+            return Err(Problem::new(why));
+        }
+        self.all.retain(|it| it.settings.is_stored() && only.is_none_or(|name| name == it.name));
+        for Declared { name, settings, span, handle, .. } in &mut self.all {
+            let opening = async {
+                settings
+                    .open(name, Some(&stores.open_alone(settings.store.as_deref()).await?))
+                    .await
+            };
+            let opened =
+                in_time(&format!("open the variable `{name}`"), opening.map(Ok::<_, Error>)).await;
+            *handle = opened.flatten().map_err(|problem| problem.at(span))?;
+        }
+        Ok(())
+    }
+
     /// The run then flushes them at checkpoints, and binds them to `#[shared]` fields.
     pub(super) fn install(&self, p: &Pipeline) {
         self.all.iter().for_each(|variable| variable.handle.share(p, variable.settings.mutable));

@@ -61,6 +61,21 @@ impl Backend for JetStream {
         Ok(Arc::new(Stream::open(self, spec).await?))
     }
 
+    async fn channels(&self) -> Result<Vec<String>> {
+        let (start, _) = self.names("store", "");
+        let (filter, mut names) = (self.names("store", "*.>").1, Vec::new());
+        loop {
+            let body = json!({ "subject": filter, "offset": names.len() });
+            let page = self.link.call("list its queues", "STREAM.NAMES", &body).await?;
+            let listed = page["streams"].as_array().map_or(&[][..], Vec::as_slice);
+            names.extend(listed.iter().cloned());
+            if listed.is_empty() || page["total"].as_u64() <= Some(names.len() as u64) {
+                let keys = names.iter().filter_map(|name| name.as_str()?.strip_prefix(&start));
+                return Ok(keys.map(String::from).collect());
+            }
+        }
+    }
+
     async fn claim_states(&self, pipeline: &str) -> Result<Arc<dyn StateLease>> {
         Ok(Arc::new(StreamStates::claim(self, pipeline).await?))
     }

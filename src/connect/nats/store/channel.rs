@@ -11,7 +11,7 @@ use super::super::publish::Outgoing;
 use super::latest::Latest;
 use super::reader::{StreamReader, overlap};
 use super::stream::{Level, Stream};
-use crate::messaging::backend::{Channel, Message, Progress, Reader, ReaderSpec, Status};
+use crate::messaging::backend::{Channel, Lease, Message, Progress, Reader, ReaderSpec, Status};
 use crate::messaging::{Error, ErrorKind, Result};
 use crate::sync::Ordering;
 
@@ -171,6 +171,27 @@ impl Channel for Stream {
 
     async fn unsubscribe(&self, name: &str) -> Result<bool> {
         Ok(self.delete_consumer(&Stream::durable_name(name)).await?)
+    }
+
+    async fn peek(&self, most: usize) -> Result<Vec<Lease>> {
+        let (mut found, mut next) = (Vec::new(), 1);
+        while found.len() < most {
+            let which =
+                serde_json::json!({ "seq": next, "next_by_subj": format!("{}.>", self.prefix) });
+            let get = || self.link.get(&self.name, &which);
+            let Some(message) = self.link.retrying("look at a message", get).await? else { break };
+            let (subject, body) =
+                (self.own_subject(&message.subject).into(), message.payload.into());
+            found.push(Lease {
+                receipt: message.sequence,
+                subject,
+                body,
+                attempt: 0,
+                damaged: false,
+            });
+            next = message.sequence + 1;
+        }
+        Ok(found)
     }
 
     async fn status(&self) -> Result<Status> {

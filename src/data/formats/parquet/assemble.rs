@@ -106,7 +106,11 @@ impl Planner<'_> {
                 Ok(Shape::Optional(defined + 1, it.content(of, defined + 1, lists)?.into()))
             }),
             Repetition::REPEATED => self.spanning(|it| {
-                Ok(Shape::List(defined + 1, lists + 1, it.content(of, defined + 1, lists + 1)?.into()))
+                Ok(Shape::List(
+                    defined + 1,
+                    lists + 1,
+                    it.content(of, defined + 1, lists + 1)?.into(),
+                ))
             }),
         }
     }
@@ -123,10 +127,15 @@ impl Planner<'_> {
             (_, []) => Err(refusal(format!("the group `{}` has no columns", of.name()))),
             (ConvertedType::LIST, [items]) if is_repeated(items) => {
                 // Older writers leave the level between a list and its items out.
-                let is_the_item = items.name() == "array" || items.name() == format!("{}_tuple", of.name());
+                let is_the_item =
+                    items.name() == "array" || items.name() == format!("{}_tuple", of.name());
                 match (items.is_group() && !is_the_item).then(|| items.get_fields()) {
                     Some([item]) if !is_repeated(item) => self.spanning(|it| {
-                        Ok(Shape::List(defined + 1, lists + 1, it.field(item, defined + 1, lists + 1)?.into()))
+                        Ok(Shape::List(
+                            defined + 1,
+                            lists + 1,
+                            it.field(item, defined + 1, lists + 1)?.into(),
+                        ))
                     }),
                     _ => self.field(items, defined, lists),
                 }
@@ -151,7 +160,11 @@ impl Planner<'_> {
         lists: i16,
     ) -> Result<Shape> {
         fn columns_in(of: &Type) -> usize {
-            if of.is_primitive() { 1 } else { of.get_fields().iter().map(|it| columns_in(it)).sum() }
+            if of.is_primitive() {
+                1
+            } else {
+                of.get_fields().iter().map(|it| columns_in(it)).sum()
+            }
         }
 
         let (mut names, mut nodes) = (Vec::new(), Vec::new());
@@ -181,7 +194,9 @@ impl Node {
                 skip(all);
                 Value::Null
             }
-            Shape::Optional(_, inner) if !matches!(inner.shape, Shape::Leaf) => inner.value(all, fault),
+            Shape::Optional(_, inner) if !matches!(inner.shape, Shape::Leaf) => {
+                inner.value(all, fault)
+            }
             Shape::Leaf | Shape::Optional(..) => all[first].take().unwrap_or_else(|why| {
                 fault.get_or_insert((first, why));
                 Value::Null
@@ -199,10 +214,13 @@ impl Node {
             }
             Shape::Map(pairs) => {
                 let pairs = pairs.value(all, fault);
-                as_record(&pairs).map_or_else(|| {
-                    fault.get_or_insert((first, "has a key twice"));
-                    pairs
-                }, Value::from)
+                as_record(&pairs).map_or_else(
+                    || {
+                        fault.get_or_insert((first, "has a key twice"));
+                        pairs
+                    },
+                    Value::from,
+                )
             }
             Shape::Record(names, nodes) => {
                 names.record(nodes.iter().map(|node| node.value(all, fault)).collect()).into()
@@ -241,14 +259,17 @@ pub(crate) type Row = (Record, Option<String>);
 fn explain(error: ParquetError) -> io::Error {
     match error {
         ParquetError::External(why) => io::Error::other(why.to_string()),
-        other => io::Error::other(format!("it is no Parquet file, or is damaged or cut short ({other})")),
+        other => {
+            io::Error::other(format!("it is no Parquet file, or is damaged or cut short ({other})"))
+        }
     }
 }
 
 impl Reader {
     /// Reads only the outermost fields that are wanted.
     pub fn open(file: File, is_wanted: impl Fn(&str) -> bool) -> io::Result<Self> {
-        let shared = Shared { length: file.metadata()?.len(), file: Arc::new(Mutex::new(file)), at: 0 };
+        let shared =
+            Shared { length: file.metadata()?.len(), file: Arc::new(Mutex::new(file)), at: 0 };
         let file = SerializedFileReader::new(shared).map_err(explain)?;
         let schema = file.metadata().file_metadata().schema_descr();
         let mut planner = Planner { schema, next: 0, chosen: Vec::new() };
@@ -256,7 +277,16 @@ impl Reader {
         let (Shape::Record(names, nodes), chosen) = (root.map_err(explain)?, planner.chosen) else {
             unreachable!("the root is a record");
         };
-        Ok(Self { file, names, nodes, chosen, next_group: 0, cells: Vec::new(), rows_left: 0, batch: 1 })
+        Ok(Self {
+            file,
+            names,
+            nodes,
+            chosen,
+            next_group: 0,
+            cells: Vec::new(),
+            rows_left: 0,
+            batch: 1,
+        })
     }
 
     pub fn names(&self) -> &Names {
@@ -277,7 +307,10 @@ impl Reader {
             let values = self.nodes.iter().map(|node| node.value(&mut self.cells, &mut fault));
             let record = self.names.record(values.collect());
             let name = |column: usize| schema.column(self.chosen[column].0).path().string();
-            (record, fault.map(|(column, why)| format!("column `{}`: the value {why}", name(column))))
+            (
+                record,
+                fault.map(|(column, why)| format!("column `{}`: the value {why}", name(column))),
+            )
         };
         Ok((0..count).map(row).collect())
     }
@@ -289,7 +322,9 @@ impl Reader {
         for &(column, meaning) in &self.chosen {
             let chunk = about.column(column);
             if matches!(chunk.compression(), Compression::BROTLI(_) | Compression::LZO) {
-                return Err(refusal("it is compressed by brotli or LZO. Use snappy, zstd, gzip or lz4"));
+                return Err(refusal(
+                    "it is compressed by brotli or LZO. Use snappy, zstd, gzip or lz4",
+                ));
             }
             bytes = chunk.uncompressed_size().max(0).saturating_add(bytes);
             self.cells.push(Cells::new(group.get_column_reader(column)?, meaning));

@@ -59,7 +59,9 @@ impl Meaning {
             (_, Old::UINT_8 | Old::UINT_16 | Old::UINT_32 | Old::UINT_64) => Self::Unsigned,
             (Some(LogicalType::Float16), _) | (_, Old::INTERVAL) => {
                 let (name, help) = (column.path().string(), "Leave it out with `keep`");
-                let why = format!("the column `{name}` has intervals or half floats, which no field holds. {help}");
+                let why = format!(
+                    "the column `{name}` has intervals or half floats, which no field holds. {help}"
+                );
                 return Err(ParquetError::External(why.into()));
             }
             _ => Self::Plain,
@@ -91,9 +93,14 @@ impl Meaning {
         match self {
             Self::Text => text().map(Value::from),
             Self::Json => JsonParser::default().parse(text()?).or(Err("is no JSON")),
-            Self::Decimal(places) => Decimal::of_signed_bytes(bytes, places).map(Value::Decimal).ok_or(TOO_LONG),
+            Self::Decimal(places) => {
+                Decimal::of_signed_bytes(bytes, places).map(Value::Decimal).ok_or(TOO_LONG)
+            }
             Self::Uuid => {
-                let hex = format!("{:032x}", u128::from_be_bytes(bytes.try_into().or(Err("is no UUID"))?));
+                let hex = format!(
+                    "{:032x}",
+                    u128::from_be_bytes(bytes.try_into().or(Err("is no UUID"))?)
+                );
                 Ok([0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &hex[part]).join("-").into())
             }
             _ => Ok(Value::Bytes(bytes.into())),
@@ -107,7 +114,9 @@ const TOO_LONG: &str = "has too many digits";
 fn decimal(units: i128, places: u32) -> Cell {
     match (i64::try_from(units), u8::try_from(places)) {
         (Ok(units), Ok(places @ ..=18)) => Ok(Decimal::of_units(units, places).into()),
-        _ => Decimal::of_signed_bytes(&units.to_be_bytes(), places).map(Value::Decimal).ok_or(TOO_LONG),
+        _ => Decimal::of_signed_bytes(&units.to_be_bytes(), places)
+            .map(Value::Decimal)
+            .ok_or(TOO_LONG),
     }
 }
 
@@ -115,8 +124,10 @@ fn decimal(units: i128, places: u32) -> Cell {
 fn time(nanos: i128) -> Cell {
     const SECOND: u128 = 1_000_000_000;
     let size = nanos.unsigned_abs();
-    let since = Duration::new((size / SECOND).try_into().or(Err(OUT_OF_RANGE))?, (size % SECOND) as u32);
-    let time = if nanos < 0 { UNIX_EPOCH.checked_sub(since) } else { UNIX_EPOCH.checked_add(since) };
+    let since =
+        Duration::new((size / SECOND).try_into().or(Err(OUT_OF_RANGE))?, (size % SECOND) as u32);
+    let time =
+        if nanos < 0 { UNIX_EPOCH.checked_sub(since) } else { UNIX_EPOCH.checked_add(since) };
     let is_near = i64::try_from(nanos).is_ok();
     time.filter(|time| is_near || to_utc(*time).is_some()).map(Value::Time).ok_or(OUT_OF_RANGE)
 }
@@ -170,11 +181,13 @@ impl Cells {
                 time((day - JULIAN_1970) * 86_400_000_000_000 + (high << 32 | low))
             }),
             // By its digits, so that 0.1 stays so.
-            ColumnReader::FloatColumnReader(it) => {
-                of(it, into, |float| Ok(Value::Float(float.to_string().parse().unwrap_or(f64::NAN))))
-            }
+            ColumnReader::FloatColumnReader(it) => of(it, into, |float| {
+                Ok(Value::Float(float.to_string().parse().unwrap_or(f64::NAN)))
+            }),
             ColumnReader::DoubleColumnReader(it) => of(it, into, |float| Ok((*float).into())),
-            ColumnReader::ByteArrayColumnReader(it) => of(it, into, |bytes| meaning.of_bytes(bytes.data())),
+            ColumnReader::ByteArrayColumnReader(it) => {
+                of(it, into, |bytes| meaning.of_bytes(bytes.data()))
+            }
             ColumnReader::FixedLenByteArrayColumnReader(it) => {
                 of(it, into, |bytes| meaning.of_bytes(bytes.data()))
             }

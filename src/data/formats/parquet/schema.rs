@@ -45,11 +45,17 @@ pub(super) enum Type {
     /// With the most digits that one has had.
     Int(u8),
     Float,
-    Decimal { whole: u8, places: u8 },
+    Decimal {
+        whole: u8,
+        places: u8,
+    },
     Text,
     Bytes,
     /// Nanoseconds in 8 bytes reach only from 1677 to 2262.
-    Time { has_nanos: bool, is_far: bool },
+    Time {
+        has_nanos: bool,
+        is_far: bool,
+    },
     Date,
     List(Box<Type>),
     Record(Fields),
@@ -132,20 +138,25 @@ impl Type {
     fn pack(&self, value: &Value, bytes: &mut Vec<u8>) -> Option<()> {
         match (self, value) {
             (_, Value::Null) => put(bytes, tag::NULL, &[]),
-            (Self::Bool, Value::Bool(holds)) => put(bytes, if *holds { tag::TRUE } else { tag::FALSE }, &[]),
-            (Self::Int(most), Value::Int(int)) if *most > 18 || int.unsigned_abs() < 10_u64.pow((*most).into()) => {
+            (Self::Bool, Value::Bool(holds)) => {
+                put(bytes, if *holds { tag::TRUE } else { tag::FALSE }, &[])
+            }
+            (Self::Int(most), Value::Int(int))
+                if *most > 18 || int.unsigned_abs() < 10_u64.pow((*most).into()) =>
+            {
                 put(bytes, tag::INT, &int.to_le_bytes())
             }
-            (Self::Float, _) if is_a_float(value) => put(bytes, tag::FLOAT, &value.as_float()?.to_le_bytes()),
+            (Self::Float, _) if is_a_float(value) => {
+                put(bytes, tag::FLOAT, &value.as_float()?.to_le_bytes())
+            }
             (Self::Decimal { whole, places }, _) => {
                 let (units, own) = exact(value).filter(|(_, own)| own <= places)?;
                 (units.unsigned_abs() < 10_u128.pow((whole + own).into())).then_some(())?;
                 put(bytes, tag::DECIMAL, &units.to_le_bytes())?;
                 put(bytes, own, &[])
             }
-            (Self::Text, Value::Text(text)) => {
-                put_count(bytes, tag::BYTES, text.len()).map(|()| bytes.extend_from_slice(text.as_bytes()))
-            }
+            (Self::Text, Value::Text(text)) => put_count(bytes, tag::BYTES, text.len())
+                .map(|()| bytes.extend_from_slice(text.as_bytes())),
             (Self::Bytes, Value::Bytes(own)) => {
                 put_count(bytes, tag::BYTES, own.len()).map(|()| bytes.extend_from_slice(own))
             }
@@ -173,14 +184,17 @@ impl Type {
             let (units, own) = exact(value)?;
             let whole = whole.max(digits(units.unsigned_abs()).saturating_sub(own));
             let places = places.max(own);
-            (u16::from(whole) + u16::from(places) <= PRECISIONS[1].into()).then_some(Self::Decimal { whole, places })
+            (u16::from(whole) + u16::from(places) <= PRECISIONS[1].into())
+                .then_some(Self::Decimal { whole, places })
         };
         let wider = match (&mut *self, value) {
             (_, Value::Null) => return Ok(()),
             (Self::List(item), Value::List(items)) => {
                 return items.iter().try_for_each(|value| item.widen(value, path));
             }
-            (Self::Record(fields), Value::Record(record)) => return fields.widen(record, &format!("{path}.")),
+            (Self::Record(fields), Value::Record(record)) => {
+                return fields.widen(record, &format!("{path}."));
+            }
             (Self::Null, Value::List(_) | Value::Record(_) | Value::Time(_) | Value::Int(_)) => {
                 *self = match value {
                     Value::List(_) => Self::List(Box::default()),
@@ -194,13 +208,22 @@ impl Type {
             (Self::Null | Self::Text, Value::Text(_)) => Self::Text,
             (Self::Null | Self::Bytes, Value::Bytes(_)) => Self::Bytes,
             (Self::Null | Self::Date, Value::Date(_)) => Self::Date,
-            (Self::Int(most), Value::Int(int)) => Self::Int(digits(int.unsigned_abs().into()).max(*most)),
-            (Self::Null | Self::Float | Self::Int(..=EXACT_DIGITS), _) if is_a_float(value) => Self::Float,
+            (Self::Int(most), Value::Int(int)) => {
+                Self::Int(digits(int.unsigned_abs().into()).max(*most))
+            }
+            (Self::Null | Self::Float | Self::Int(..=EXACT_DIGITS), _) if is_a_float(value) => {
+                Self::Float
+            }
             (Self::Null | Self::Float | Self::Int(_), Value::Float(_) | Value::Number(_))
             | (Self::Float, Value::Int(_)) => {
-                return fault("and its column would lose digits as floats. Make it a `decimal` with `convert`");
+                return fault(
+                    "and its column would lose digits as floats. Make it a `decimal` with `convert`",
+                );
             }
-            (it @ (Self::Null | Self::Int(_) | Self::Decimal { .. }), Value::Int(_) | Value::BigInt(_) | Value::Decimal(_)) => {
+            (
+                it @ (Self::Null | Self::Int(_) | Self::Decimal { .. }),
+                Value::Int(_) | Value::BigInt(_) | Value::Decimal(_),
+            ) => {
                 let wider = match *it {
                     Self::Decimal { whole, places } => decimal(whole, places),
                     Self::Int(whole) => decimal(whole, 0),
@@ -222,7 +245,9 @@ impl Type {
             (_, Value::Array(_) | Value::Image(_)) => return fault("which has no type in Parquet"),
             (other, _) => {
                 let (own, other) = (value.kind(), other.name());
-                return fault(&format!("which is {own}, and its column is {other}. Give it one type with `convert`"));
+                return fault(&format!(
+                    "which is {own}, and its column is {other}. Give it one type with `convert`"
+                ));
             }
         };
         *self = wider;
@@ -252,7 +277,11 @@ impl Fields {
     pub fn pack(&self, record: &Record, bytes: &mut Vec<u8>) -> Option<()> {
         put_count(bytes, tag::LIST, self.types.len())?;
         if self.names == *record.names() {
-            return self.types.iter().zip(record.values()).try_for_each(|(it, value)| it.pack(value, bytes));
+            return self
+                .types
+                .iter()
+                .zip(record.values())
+                .try_for_each(|(it, value)| it.pack(value, bytes));
         }
         let mut left = record.values().len();
         for (name, it) in self.names.iter().zip(&self.types) {
@@ -266,7 +295,9 @@ impl Fields {
         let all = Names::new(self.names.iter().chain(new).cloned()).unwrap_or_default();
         if all.len() > MOST_FIELDS {
             let name = prefix.trim_end_matches('.');
-            return Err(format!("`{name}` would have over {MOST_FIELDS} columns. Make it text with `format_json`"));
+            return Err(format!(
+                "`{name}` would have over {MOST_FIELDS} columns. Make it text with `format_json`"
+            ));
         }
         // Records that share them are then told at once.
         self.names = if all == *record.names() { record.names().clone() } else { all };

@@ -4,7 +4,9 @@ use std::io::{self, BufRead, Read, Write};
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
-use parquet::basic::{Compression, GzipLevel, LogicalType, Repetition, TimeUnit, Type as Physical, ZstdLevel};
+use parquet::basic::{
+    Compression, GzipLevel, LogicalType, Repetition, TimeUnit, Type as Physical, ZstdLevel,
+};
 use parquet::column::writer::ColumnWriter;
 use parquet::data_type::{ByteArray, FixedLenByteArray};
 use parquet::errors::{ParquetError, Result};
@@ -79,7 +81,8 @@ impl Table {
             Codec::None => Compression::UNCOMPRESSED,
         };
         let properties = WriterProperties::builder().set_compression(compression).build();
-        let schema = Node::group_type_builder("schema").with_fields(nodes(&self.fields)?).build()?;
+        let schema =
+            Node::group_type_builder("schema").with_fields(nodes(&self.fields)?).build()?;
         let mut file = SerializedFileWriter::new(to, Arc::new(schema), Arc::new(properties))?;
         let mut columns = Vec::from_iter(self.fields.types.iter().map(Column::of));
         while let (mut packed, count @ 1..) = next_group(&mut rows)? {
@@ -221,7 +224,8 @@ impl<'t> Column<'t> {
                 Self::Record(types.iter().map(Self::of).collect())
             }
             _ => {
-                let (defined, repeated, bools, days, ints, floats, bytes, wide) = Default::default();
+                let (defined, repeated, bools, days, ints, floats, bytes, wide) =
+                    Default::default();
                 Self::Leaf(Leaf { of, defined, repeated, bools, days, ints, floats, bytes, wide })
             }
         }
@@ -293,7 +297,8 @@ impl Leaf<'_> {
                 }
             }
             (Type::Text | Type::Bytes, tag::BYTES) => {
-                let length = Some(packed.try_get_u32_le()? as usize).filter(|it| *it <= packed.len());
+                let length =
+                    Some(packed.try_get_u32_le()? as usize).filter(|it| *it <= packed.len());
                 self.bytes.push(packed.split_to(length.ok_or_else(damaged)?).into());
             }
             (Type::Time { has_nanos, .. }, tag::TIME) => {
@@ -301,7 +306,9 @@ impl Leaf<'_> {
                 self.ints.push(if *has_nanos { nanos } else { nanos / 1000 } as i64);
             }
             (Type::Date, tag::DATE) => self.days.push(packed.try_get_i32_le()?),
-            (Type::Record(_), tag::LIST) if packed.try_get_u32_le()? == 0 => self.bytes.push("{}".into()),
+            (Type::Record(_), tag::LIST) if packed.try_get_u32_le()? == 0 => {
+                self.bytes.push("{}".into())
+            }
             _ => return Err(damaged()),
         }
         Ok(())

@@ -105,6 +105,7 @@ impl CheckpointProgress {
             sends_old_items: checkpointing.sends_old_items,
             handled: self.begun,
             passed: self.begun,
+            committed_at: Some(tokio::time::Instant::now()),
             finished: control.mail.is_closed(),
             ..Member::default()
         };

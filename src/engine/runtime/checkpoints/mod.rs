@@ -314,7 +314,10 @@ impl CheckpointCoordinator {
         tracing::debug!(id, "checkpoint committed");
         let mut progress = self.progress.lock();
         for member in entitled {
-            progress.members.entry(member).and_modify(|member| member.commit_due = Some(id));
+            progress.members.entry(member).and_modify(|member| {
+                (member.commit_due, member.committed_at) =
+                    (Some(id), Some(tokio::time::Instant::now()))
+            });
         }
         self.announce(&progress);
         Ok(true)

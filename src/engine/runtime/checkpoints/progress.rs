@@ -6,6 +6,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::series::{Series, Urgency};
 use crate::engine::channel::InputQueue;
@@ -61,6 +64,8 @@ pub(super) struct Member {
     pub handled: u64,
     pub passed: u64,
     pub commit_due: Option<u64>,
+    /// When it last had a commit, or else joined.
+    pub committed_at: Option<Instant>,
     pub rewind_due: bool,
     pub rolls_back: bool,
     /// A new stage saves under its key, or has taken over its share.
@@ -110,6 +115,12 @@ impl Member {
 }
 
 impl CheckpointProgress {
+    /// How long the member that has gone longest without a commit has done so.
+    pub fn age(&self) -> Option<Duration> {
+        let members = self.members.values().filter(|it| !it.finished && !it.cut_off);
+        members.filter_map(|it| it.committed_at).min().map(|since| since.elapsed())
+    }
+
     /// The series of a member's part.
     pub(super) fn series_of(&mut self, id: StageId) -> Option<&mut Series> {
         self.series.get_mut(&self.members.get(&id)?.part)

@@ -24,10 +24,12 @@ pub struct Summary {
     pipes: Vec<PipeSummary>,
     cut_short: Vec<String>,
     lost_by_edit: Option<String>,
+    checkpoint_age: Option<Duration>,
 }
 
 impl Summary {
     pub(super) fn of(run: &Run) -> Self {
+        let checkpoint_age = run.checkpoints.progress.lock().age();
         let state = run.state.lock();
         let now = state.ended_at.unwrap_or_else(|| run.now());
         let elapsed = Duration::from_nanos(now);
@@ -40,6 +42,7 @@ impl Summary {
             stages: stages.collect(),
             pipes: pipes.collect(),
             cut_short: state.cut_short(),
+            checkpoint_age,
             lost_by_edit: state.lost_by_edit.clone().map(|(stage, _)| stage),
         }
     }
@@ -59,6 +62,12 @@ impl Summary {
     /// again. If there is one, the results lack those items.
     pub fn lost_by_edit(&self) -> Option<&str> {
         self.lost_by_edit.as_deref()
+    }
+
+    /// The time since the last commit, in the part of the graph where that is longest ago. `None` if
+    /// no running stage takes checkpoints.
+    pub fn checkpoint_age(&self) -> Option<Duration> {
+        self.checkpoint_age
     }
 
     /// The stage with this full name.

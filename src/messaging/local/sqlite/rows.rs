@@ -81,6 +81,10 @@ impl Rows<'_> {
 }
 
 impl Tables for Rows<'_> {
+    fn channels(&mut self) -> Result<Vec<String>> {
+        self.column("SELECT channel FROM channels", [])
+    }
+
     fn limits(&mut self, channel: &str) -> Result<Option<Limits>> {
         let sql = "SELECT max_messages, max_bytes FROM channels WHERE channel = ?";
         let read = |row: &Row<'_>| Ok(Limits { messages: row.get(0)?, bytes: row.get(1)? });
@@ -162,6 +166,10 @@ impl Tables for Rows<'_> {
 
     fn scan(&mut self, keys: Range<i64>, visit: &mut Visitor<'_>) -> Result<()> {
         self.scan_messages(keys, visit)
+    }
+
+    fn read(&mut self, key: i64) -> Result<Lease> {
+        self.read_message(key, 0)
     }
 
     fn lease(&mut self, key: i64, reader: i64, attempt: u32) -> Result<Lease> {

@@ -255,7 +255,9 @@ impl<D: Decoding> Log<D> {
             self.is_resuming = false;
         }
         self.forget(now);
-        if let Some(Neighbours { own, claims, .. }) = self.neighbours.as_ref().filter(|_| self.has_changed) {
+        if let Some(Neighbours { own, claims, .. }) =
+            self.neighbours.as_ref().filter(|_| self.has_changed)
+        {
             claims.set(*own, self.files.iter().map(|file| &file.known));
         }
         Ok(())

@@ -86,8 +86,18 @@ impl<D: Decoding> Logs<D> {
         now: Instant,
     ) -> io::Result<Self> {
         let (awake, asleep, due, claims, events) = Default::default();
-        let mut logs =
-            Self { follow, run, decoding, awake, asleep, due, claims, next_id: 0, next_scan: now, events };
+        let mut logs = Self {
+            follow,
+            run,
+            decoding,
+            awake,
+            asleep,
+            due,
+            claims,
+            next_id: 0,
+            next_scan: now,
+            events,
+        };
         match from {
             Some(all) => all.into_iter().for_each(|(id, (path, position))| {
                 logs.add(id, path, Arc::unwrap_or_clone(position));
@@ -107,7 +117,8 @@ impl<D: Decoding> Logs<D> {
             self.run.add_input(&path).map_err(of(&path))?;
             let mut position = first_position(&path, &self.run, only_new).map_err(of(&path))?;
             // Two names may lead to one file.
-            let is_taken = |it: &Stamp| self.claims.is_taken(self.next_id, it, || Content::open(&path, it));
+            let is_taken =
+                |it: &Stamp| self.claims.is_taken(self.next_id, it, || Content::open(&path, it));
             position.files.retain(|file| !is_taken(&file.stamp));
             self.add(self.next_id, path, position);
         }
@@ -129,7 +140,8 @@ impl<D: Decoding> Logs<D> {
     }
 
     pub fn positions(&self) -> Positions {
-        let awake = self.awake.iter().map(|it| (it.tail.id, &it.tail.log.path, it.tail.log.position()));
+        let awake =
+            self.awake.iter().map(|it| (it.tail.id, &it.tail.log.path, it.tail.log.position()));
         let asleep = self.asleep.iter().map(|(path, it)| (it.id, path, it.position.clone()));
         awake.chain(asleep).map(|(id, path, at)| (id, (Arc::clone(path), Arc::new(at)))).collect()
     }
@@ -179,7 +191,8 @@ impl<D: Decoding> Logs<D> {
     }
 
     fn may_be_a_rotation(&self, path: &Path) -> bool {
-        let name_of = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name_of =
+            |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let (name, awake) = (name_of(path), self.awake.iter().map(|it| &it.tail.log.path));
         let mut others = awake.chain(self.asleep.keys());
         others.any(|other| other.parent() == path.parent() && is_related(&name, &name_of(other)))
@@ -193,7 +206,8 @@ impl<D: Decoding> Logs<D> {
             let has_had_its_time = now - log.since > 2 * self.decoding.patience();
             let is_absent =
                 log.is_at_rest && now - log.busy >= ABSENCE && log.tail.log.is_absent(now);
-            if !is_absent && (wanted == 0 || !log.is_at_rest || (holds_lines && !has_had_its_time)) {
+            if !is_absent && (wanted == 0 || !log.is_at_rest || (holds_lines && !has_had_its_time))
+            {
                 self.awake.push_back(log);
                 continue;
             }
@@ -225,7 +239,8 @@ impl<D: Decoding> Logs<D> {
         }
         if now >= self.next_scan {
             self.scan()?;
-            self.next_scan = now + SCAN_PAUSE_FOR_EACH * (self.awake.len() + self.asleep.len()) as u32;
+            self.next_scan =
+                now + SCAN_PAUSE_FOR_EACH * (self.awake.len() + self.asleep.len()) as u32;
         }
         self.wake(now)
     }
@@ -256,7 +271,8 @@ impl<D: Decoding> Logs<D> {
     fn unread(&self) -> u64 {
         let asleep = self.due.iter().filter_map(|path| self.asleep.get(path));
         let files = asleep.filter_map(|log| log.position.files.last());
-        let asleep = files.map(|file| file.seen.length.saturating_sub(file.after.offset.max(file.old)));
+        let asleep =
+            files.map(|file| file.seen.length.saturating_sub(file.after.offset.max(file.old)));
         asleep.chain(self.awake.iter().map(|it| it.tail.log.unread())).sum()
     }
 
@@ -264,7 +280,9 @@ impl<D: Decoding> Logs<D> {
     pub fn into_feed(self, stage: &StageContext) -> Feed<Event<D::Item>> {
         let unread = Arc::new(AtomicU64::new(self.unread()));
         let shown = Arc::clone(&unread);
-        Lag::report(stage, "bytes", move || std::future::ready(Some(shown.load(Ordering::Relaxed))));
+        Lag::report(stage, "bytes", move || {
+            std::future::ready(Some(shown.load(Ordering::Relaxed)))
+        });
         let (sender, receiver) = mpsc::channel(1);
         // The task outlives the borrow, and its jobs must still count as the stage's.
         let task = stage.spawn(self.pump(stage.handle(), sender, unread));
@@ -313,7 +331,9 @@ impl<D: Decoding> Logs<D> {
 /// One file of a glob that may not be read holds up no other. It is tried again at each look.
 fn look<D: Decoding>(log: &mut Log<D>, now: Instant) -> io::Result<()> {
     match log.look(now) {
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && log.neighbours.is_some() => {
+        Err(error)
+            if error.kind() == io::ErrorKind::PermissionDenied && log.neighbours.is_some() =>
+        {
             tracing::warn!("{}; trying again", of(&log.path)(error));
             Ok(())
         }

@@ -38,7 +38,8 @@ impl Neighbours {
         }
         let earlier = self.newcomer.filter(|(earlier, _)| earlier.is_same_file(&new));
         let (_, since) = *self.newcomer.insert(earlier.unwrap_or((new, now)));
-        (!self.may_be_a_rotation || now.duration_since(since) >= 3 * TRUNCATION_DELAY).then_some(false)
+        (!self.may_be_a_rotation || now.duration_since(since) >= 3 * TRUNCATION_DELAY)
+            .then_some(false)
     }
 }
 

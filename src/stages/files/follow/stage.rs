@@ -120,14 +120,16 @@ struct InGlob(String);
 #[cfg(feature = "serde")]
 impl StateCodec<Option<Positions>> for InGlob {
     fn save(&self, all: &mut Option<Positions>, checkpoint: &mut Checkpoint) -> StageResult {
-        let by_path = all.as_ref().map(|all| Vec::from_iter(all.values().map(|(a, b)| (&**a, &**b))));
+        let by_path =
+            all.as_ref().map(|all| Vec::from_iter(all.values().map(|(a, b)| (&**a, &**b))));
         checkpoints::save(&self.0, by_path, checkpoint)
     }
 
     fn restore(&self, all: &mut Option<Positions>, saved: &SavedState) -> StageResult {
         type ByPath = Vec<(std::path::PathBuf, super::position::Position)>;
         let shared = |all: ByPath| all.into_iter().map(|(path, it)| (path.into(), it.into()));
-        *all = checkpoints::read::<Option<_>>(&self.0, saved)?.map(|it| (0..).zip(shared(it)).collect());
+        *all = checkpoints::read::<Option<_>>(&self.0, saved)?
+            .map(|it| (0..).zip(shared(it)).collect());
         Ok(())
     }
 }
@@ -270,9 +272,11 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
     }
 
     async fn open_at_committed(&mut self) -> io::Result<Logs<D>> {
-        let (follow, decoding, run) = (self.follow.clone(), self.decoding.clone(), self.cx.resource());
+        let (follow, decoding, run) =
+            (self.follow.clone(), self.decoding.clone(), self.cx.resource());
         let (from, now) = (self.committed.take(), Instant::now());
-        let logs = self.cx.spawn_blocking(move || Logs::open(follow, decoding, run, from, now)).await?;
+        let logs =
+            self.cx.spawn_blocking(move || Logs::open(follow, decoding, run, from, now)).await?;
         self.committed = Some(logs.positions());
         Ok(logs)
     }
@@ -337,9 +341,21 @@ pub(crate) fn add<D: Decoding>(p: &Pipeline, follow: Follow, decoding: D) -> Flo
     let codec = follow.codec();
     let checker = follow.codec();
     let (open, absent) = Default::default();
-    let streams = follow.glob.as_ref().map(|glob| Streams { parts: glob.parts.clone(), open, absent });
-    let stage =
-        Follower { events, out, cx, position, marks, committed, opened, streams, codec, follow, decoding };
+    let streams =
+        follow.glob.as_ref().map(|glob| Streams { parts: glob.parts.clone(), open, absent });
+    let stage = Follower {
+        events,
+        out,
+        cx,
+        position,
+        marks,
+        committed,
+        opened,
+        streams,
+        codec,
+        follow,
+        decoding,
+    };
     let lines = p.add_unnamed("follow_lines", stage).out;
     let why = "it does not save its position. Make it `saved`";
     let Some(checker) = checker.map(Mutex::new) else { return checkpoints::unsaved(lines, why) };

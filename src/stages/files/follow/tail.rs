@@ -110,7 +110,8 @@ impl<D: Decoding> Tail<D> {
             return self.read_block(index);
         }
         let is_superseded = later.iter().any(|file| file.known.seen.length > 0);
-        let has_its_end = is_superseded || file.known.is_continued || file.known.has_lost_end || offset < length;
+        let has_its_end =
+            is_superseded || file.known.is_continued || file.known.has_lost_end || offset < length;
         if let Some(cursor) = file.cursor.as_mut().filter(|cursor| cursor.holds_lines()) {
             if !has_its_end && now.duration_since(cursor.fed) < self.decoding.patience() {
                 return Ok(Step::Idle);
@@ -221,7 +222,11 @@ impl<D: Decoding> Tail<D> {
         file.known.old = file.known.seen.length + 1;
         let mut lines = lines.into_iter().map(|(line, _)| Item::Line(line));
         let last = lines.next_back();
-        self.events.extend(lines.map(|line| Event { log: self.id, item: Some(line), progress: None }));
+        self.events.extend(lines.map(|line| Event {
+            log: self.id,
+            item: Some(line),
+            progress: None,
+        }));
         self.announce(last);
     }
 }

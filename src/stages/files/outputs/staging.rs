@@ -216,9 +216,12 @@ pub(super) fn publish(staged: &[(&Staging, &OsStr)]) -> io::Result<()> {
         renamed.map_err(|error| cannot("replace", target(folder, name).display(), error))
     };
     let sync = |member: &&Path| {
-        folders_to(directory_of(member), names_in(member, &files)).iter().try_for_each(|directory| {
-            sync_directory(directory).map_err(|error| cannot("sync", directory.display(), error))
-        })
+        folders_to(directory_of(member), names_in(member, &files)).iter().try_for_each(
+            |directory| {
+                sync_directory(directory)
+                    .map_err(|error| cannot("sync", directory.display(), error))
+            },
+        )
     };
     let with = |error: io::Error, what| io::Error::new(error.kind(), format!("{error}; {what}"));
     // One rename is its own decision.
@@ -297,7 +300,9 @@ fn restore(folder: &Path, name: &OsStr) -> io::Result<()> {
 fn revoke(members: &[&Path], files: &[(&Path, &OsStr)]) -> io::Result<()> {
     for member in members {
         for base in [directory_of(member), &member.join(NEW)] {
-            folders_to(base, names_in(member, files)).iter().try_for_each(|it| sync_directory(it))?;
+            folders_to(base, names_in(member, files))
+                .iter()
+                .try_for_each(|it| sync_directory(it))?;
         }
     }
     match fs::remove_file(members[0].join(DECIDED)) {

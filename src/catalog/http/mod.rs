@@ -1,21 +1,27 @@
 //! Taking records from HTTP requests, and sending them in requests.
 
+mod enrich;
+
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::http::{Request, StatusCode};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::access::{ServerTls, guard};
 use super::refusals::to_errors;
 use crate::Retry;
 use crate::catalog::common::IN_A_BATCH;
 use crate::config::{
-    Build, Footprint, Interval, Ordered, Problem, Recovery, Registry, Resources, StageType,
+    Build, ClientTls, Footprint, Interval, Ordered, Problem, Recovery, Registry, Resources,
+    StageType,
 };
-use crate::connect::http::{Server, Sink, Source, client_with};
+use crate::connect::http::{Server, Sink, Source, client, client_with};
 use crate::extend::ItemOrigin;
+use crate::messaging::Codec;
 use crate::record::json::JsonParser;
 use crate::record::{Record, Value};
 use crate::stages::BatchLimits;
@@ -25,7 +31,8 @@ pub(super) fn register(registry: &mut Registry) {
     const FAMILY: &str = "HTTP";
     registry
         .register::<AcceptHttp>(FAMILY, "accept_http")
-        .register::<WriteHttp>(FAMILY, "write_http");
+        .register::<WriteHttp>(FAMILY, "write_http")
+        .register::<enrich::EnrichHttp>(FAMILY, "enrich_http");
 }
 
 /// Emits the records that are POSTed to it, as a JSON object or an array of them.
@@ -47,6 +54,13 @@ struct AcceptHttp {
     /// How many clients may be connected. When more wait, idle ones are closed. The default is 1,024,
     /// or twice `max_pending` if that is more.
     max_connections: Option<usize>,
+    /// What each request must have in `Authorization: Bearer ..`, or get a 401.
+    token: Option<String>,
+    /// Has it use TLS.
+    tls: Option<ServerTls>,
+    /// Lets anybody send, though `host` is not for this machine alone.
+    #[serde(default)]
+    unauthenticated: bool,
 }
 
 impl AcceptHttp {
@@ -79,7 +93,9 @@ impl StageType for AcceptHttp {
         let source = self.max_pending.into_iter().fold(source, Source::max_pending);
         let most = self.max_pending.unwrap_or_default().saturating_mul(2).max(1024);
         cx.contends_for(format_args!("port {}", self.port));
-        let port = Port::at(self.host.as_deref(), self.port);
+        let (host, token) = (self.host.as_deref(), self.token.as_deref());
+        let port =
+            Port::at(host, self.port, guard(host, token, self.tls.as_ref(), self.unauthenticated)?);
         let server = Server::new(port, self.path(), self.max_connections.unwrap_or(most));
         cx.output(cx.pipeline().serve_http(source, server).bounded_in_bytes().flatten());
         Ok(())
@@ -105,7 +121,7 @@ fn records_of(request: Request<Bytes>) -> Result<Vec<Record>, (StatusCode, Strin
     Ok(records)
 }
 
-/// POSTs the records in batches, each as a JSON array.
+/// POSTs the records in batches, by default each as a JSON array.
 #[derive(Deserialize, JsonSchema)]
 struct WriteHttp {
     /// Where the requests go.
@@ -113,6 +129,11 @@ struct WriteHttp {
     /// Further headers, such as `Authorization`.
     #[serde(default)]
     headers: Ordered<String>,
+    /// What a request holds.
+    #[serde(default)]
+    body: Body,
+    /// How many requests may be under way. They may then arrive out of order. The default is 1.
+    concurrency: Option<NonZeroUsize>,
     /// The most records in a request. The default is 500.
     batch_size: Option<NonZeroUsize>,
     /// How long a record may wait for its batch to fill. The default is 100 ms.
@@ -122,6 +143,63 @@ struct WriteHttp {
     attempts: Option<u32>,
     /// How long one attempt may take. The default is 30 s.
     timeout: Option<Interval>,
+    /// The certificates for an `https://` URL.
+    tls: Option<ClientTls>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Body {
+    /// A JSON array of records. This is the default.
+    #[default]
+    Array,
+    /// One record, as a JSON object.
+    Object,
+    /// JSON Lines.
+    Lines,
+}
+
+impl Body {
+    fn encode(self, records: &[Record]) -> serde_json::Result<Vec<u8>> {
+        match self {
+            Self::Array => serde_json::to_vec(records),
+            Self::Object => serde_json::to_vec(&records.first()),
+            Self::Lines => records.iter().try_fold(Vec::new(), |mut lines, record| {
+                serde_json::to_writer(&mut lines, record)?;
+                lines.push(b'\n');
+                Ok(lines)
+            }),
+        }
+    }
+}
+
+fn client_for(url: &str, tls: Option<&ClientTls>) -> Result<reqwest::Client, Problem> {
+    let is_secure = reqwest::Url::parse(url).is_ok_and(|url| url.scheme() == "https");
+    let client = match (is_secure, tls) {
+        (true, tls) => client_with(tls.cloned().unwrap_or_default().config()?),
+        (false, None) => client(),
+        (false, Some(_)) => {
+            return Err(Problem::of_setting("url", "with `tls` it must begin with `https://`"));
+        }
+    };
+    client.map_err(Problem::new)
+}
+
+/// With this `Content-Type`, unless they have one.
+fn header_map(headers: &Ordered<String>, kind: Option<&'static str>) -> Result<HeaderMap, Problem> {
+    let mut map = HeaderMap::new();
+    for (name, value) in &headers.0 {
+        let header = HeaderName::try_from(&**name).ok().zip(HeaderValue::try_from(value).ok());
+        let (name, value) = header.ok_or_else(|| {
+            Problem::of_setting(
+                "headers",
+                format_args!("the header `{name}` has a character that it may not"),
+            )
+        })?;
+        map.append(name, value);
+    }
+    kind.inspect(|kind| _ = map.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(kind)));
+    Ok(map)
 }
 
 impl StageType for WriteHttp {
@@ -134,14 +212,27 @@ impl StageType for WriteHttp {
     }
 
     fn build(&self, cx: &mut Build<'_>) -> Result<(), Problem> {
-        let is_secure = reqwest::Url::parse(&self.url).is_ok_and(|url| url.scheme() == "https");
-        let mut request = client_with(is_secure).map_err(Problem::new)?.post(&self.url);
-        for (name, value) in &self.headers.0 {
-            request = request.header(&**name, value);
-        }
-        let sink = Sink::new(request);
+        let size = match (self.body, self.batch_size) {
+            (Body::Object, None) => 1,
+            (Body::Object, Some(_)) => {
+                return Err(Problem::of_setting(
+                    "batch_size",
+                    "with `body: object` a request has one record",
+                ));
+            }
+            (_, size) => size.map_or(500, NonZeroUsize::get),
+        };
+        let body = self.body;
+        let kind = if body == Body::Lines { "application/x-ndjson" } else { "application/json" };
+        let request = client_for(&self.url, self.tls.as_ref())?.post(&self.url);
+        let codec = Codec::new(
+            move |records: &Vec<Record>| Ok(body.encode(records)?),
+            |_| Err("a sink decodes nothing".into()),
+        );
+        let sink = Sink::with_codec(request.headers(header_map(&self.headers, Some(kind))?), codec);
+        let sink = sink.concurrency(self.concurrency.map_or(1, NonZeroUsize::get));
         let timeout = self.batch_timeout.map_or(Duration::from_millis(100), |timeout| timeout.0);
-        let limits = BatchLimits::new(self.batch_size.map_or(500, NonZeroUsize::get), timeout);
+        let limits = BatchLimits::new(size, timeout);
         let sink = sink.batch(limits.max_bytes(IN_A_BATCH, Record::footprint));
         let sink = self.attempts.map(Retry::attempts).into_iter().fold(sink, Sink::retry);
         let sink = self.timeout.iter().map(|timeout| timeout.0).fold(sink, Sink::timeout);
