@@ -93,6 +93,15 @@ types:
     guide: images.md
     example: |
       encoded: { type: encode_image, inputs: [photos], format: jpeg, into: body }
+  enrich_http:
+    feature: http
+    guide: http.md
+    example: |
+      with_user:
+        type: enrich_http
+        inputs: [events]
+        url: "http://localhost:9000/users/{user_id}"
+        into: user
   enumerate:
     example: |
       numbered: { type: enumerate, inputs: [rows], into: row, start: 1 }
@@ -253,6 +262,10 @@ types:
     guide: nats.md
     example: |
       orders: { type: read_jetstream, url: "nats://localhost:4222", stream: ORDERS, consumer: billing }
+  read_json:
+    guide: formats.md
+    example: |
+      users: { type: read_json, path: users.json }
   read_jsonl:
     guide: formats.md
     example: |
@@ -266,6 +279,11 @@ types:
     guide: files.md
     example: |
       log: { type: read_lines, path: app.log, follow: true }
+  read_parquet:
+    feature: parquet
+    guide: formats.md
+    example: |
+      sales: { type: read_parquet, path: "sales/*/*.parquet" }
   read_queue:
     feature: messaging
     guide: messaging.md
@@ -324,6 +342,11 @@ types:
         branches: { large: r.total >= 1000 }
       review: { type: write_jsonl, inputs: [by_size.large], path: review.jsonl }
       ship: { type: write_jsonl, inputs: [by_size.rest], path: ship.jsonl }
+  run_command:
+    feature: process
+    guide: tcp.md
+    example: |
+      loud: { type: run_command, inputs: [lines], command: [tr, a-z, A-Z] }
   run_model:
     feature: onnx
     guide: models.md
@@ -457,6 +480,11 @@ types:
     guide: formats.md
     example: |
       text: { type: write_lines, inputs: [events], field: message, path: messages.txt }
+  write_parquet:
+    feature: parquet
+    guide: formats.md
+    example: |
+      archive: { type: write_parquet, inputs: [sales], path: "out/shop={shop}/part.parquet" }
   write_queue:
     feature: messaging
     guide: messaging.md

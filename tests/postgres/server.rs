@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::net::TcpListener;
-use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -30,11 +30,12 @@ pub struct Server {
 }
 
 fn programs() -> PathBuf {
-    let own = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/servers/postgres/bin");
+    let own = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().take(2);
+    let own = own.map(|package| package.join("target/servers/postgres/bin"));
     let path = std::env::var_os("PATH").unwrap_or_default();
     let debian = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let debian = debian.map(|version| version.path().join("bin"));
-    let mut folders = [own].into_iter().chain(std::env::split_paths(&path)).chain(debian);
+    let mut folders = own.chain(std::env::split_paths(&path)).chain(debian);
     folders.find(|folder| folder.join("initdb").exists()).expect("no server: run .ci/postgres")
 }
 
@@ -80,6 +81,17 @@ impl Server {
     pub fn start(&self) {
         let options = format!("-h 127.0.0.1 -p {} -k '' -F", self.port);
         self.must("pg_ctl", &["start", "--wait", "--log=log", "-o", &options]);
+    }
+
+    /// Adds to one of its files, such as `pg_hba.conf`, from the top. It counts from the next start.
+    #[allow(dead_code, reason = "the command's tests use it")]
+    pub fn configure(&self, file: &str, text: &str) {
+        let path = self.folder.join("data").join(file);
+        fs::write(&path, text.to_owned() + &fs::read_to_string(&path).unwrap_or_default()).unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+        if self.is_root {
+            chown(&path, Some(NOBODY), Some(NOBODY)).unwrap();
+        }
     }
 
     /// Stops it as a crash would.

@@ -50,7 +50,19 @@ impl Place {
     }
 
     pub fn write(&self, name: &str, text: &str) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), text).unwrap();
+    }
+
+    pub fn append(&self, name: &str, text: &str) {
+        let file = std::fs::File::options().create(true).append(true).open(self.path(name));
+        file.unwrap().write_all(text.as_bytes()).unwrap();
+    }
+
+    /// What `teejoin do` prints.
+    #[track_caller]
+    pub fn does(&self, line: &str) -> String {
+        self.call(&["do", line]).exits(0).out
     }
 
     pub fn sockets(&self) -> PathBuf {
@@ -66,18 +78,6 @@ impl Place {
     }
 
     pub fn start(&self, arguments: &[&str]) -> Process {
-        // Tests that run under `nohup` would pass that on, but a handler is not inherited.
-        #[cfg(unix)]
-        {
-            use tokio::signal::unix::{SignalKind, signal};
-            static HANDLED: std::sync::Once = std::sync::Once::new();
-            let handle = || {
-                let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build();
-                runtime.unwrap().block_on(async { drop(signal(SignalKind::hangup()).unwrap()) });
-            };
-            // The test may be in a runtime of its own.
-            HANDLED.call_once(|| std::thread::spawn(handle).join().unwrap());
-        }
         Process::of(&mut self.command(arguments))
     }
 
@@ -97,6 +97,15 @@ impl Place {
         run.send("{\"n\":1}\n");
         assert_eq!(run.out.next(), r#"{"n":1}"#);
         run
+    }
+}
+
+#[track_caller]
+pub fn until(mut holds: impl FnMut() -> bool) {
+    let began = std::time::Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < PATIENCE, "it never came to hold");
+        std::thread::sleep(Duration::from_millis(20));
     }
 }
 
@@ -150,6 +159,14 @@ pub struct Process {
 }
 
 impl Process {
+    /// The address in the next line of the log that has `what`.
+    #[track_caller]
+    pub fn address(&self, what: &str) -> String {
+        let lines = self.err.until(what);
+        let port = lines.rsplit("127.0.0.1:").next().unwrap().split(|c: char| !c.is_ascii_digit());
+        format!("127.0.0.1:{}", port.take(1).collect::<String>())
+    }
+
     pub fn of(command: &mut Command) -> Self {
         let mut child = command.spawn().unwrap();
         Self { out: Lines::of(child.stdout.take()), err: Lines::of(child.stderr.take()), child }

@@ -1,6 +1,7 @@
 //! Drives the `teejoin` binary as a user would.
 #![cfg(unix)]
 
+mod archives;
 mod building;
 mod cases;
 mod describing;
@@ -10,8 +11,11 @@ mod kit;
 mod looking;
 #[cfg(feature = "studio")]
 mod manual;
+mod one_liners;
+mod operating;
 mod optimizing;
 mod publishing;
+mod queues;
 mod random_scripts;
 mod released;
 mod running;

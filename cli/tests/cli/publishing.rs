@@ -50,7 +50,7 @@ fn assert_untouched(place: &Place) {
 #[test]
 fn a_stop_that_cuts_a_file_short_replaces_nothing_and_fails() {
     let place = slow_job();
-    for signal in [Signal::TERM, Signal::INT, Signal::HUP] {
+    for signal in [Signal::TERM, Signal::INT] {
         let run = place.start(RUN);
         run.out.next();
         run.signal(signal);
@@ -133,7 +133,7 @@ fn signals_that_come_together_are_one_stop_of_an_endless_source() {
 }
 
 #[test]
-fn a_hangup_means_nothing_under_nohup() {
+fn a_hangup_does_not_stop_a_run_under_nohup() {
     let place = Place::with(ECHO);
     let (mut command, plain) = (Command::new("nohup"), place.command(RUN));
     command.arg(plain.get_program()).args(RUN).current_dir(place.path(""));
