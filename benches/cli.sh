@@ -16,7 +16,7 @@ rounds=${ROUNDS:-5} peers=${PEERS:-duckdb mlr jaq}
 gnu_time=$(type -P time) || { echo "GNU time is not installed" >&2; exit 2; }
 .ci/duckdb
 if [ -z "${TEEJOIN:-}" ]; then
-    cargo build --release -p teejoin-cli --features sqlite
+    cargo build --release -p teejoin-cli --features parquet
     TEEJOIN=$(realpath "${CARGO_TARGET_DIR:-target}/release/teejoin")
 fi
 work=${WORK:-$(mktemp -d)}
@@ -77,7 +77,7 @@ run_jaq() {
 
 # Adds the seconds that TOOL takes for JOB to TOOL.times.
 timed() {
-    if [ "$1" = ours ]; then rm -f ours.*sv ours.jsonl ours.sqlite*; else rm -f peer.*; fi
+    if [ "$1" = ours ]; then rm -rf ours.*; else rm -rf peer.*; fi
     local start=$EPOCHREALTIME
     "run_$1" "$2" || return
     local end=$EPOCHREALTIME
@@ -88,6 +88,7 @@ timed() {
 digest() {
     local place=0
     case $1 in sort | nested | *-to-*) place="row_number() OVER ()" ;; esac
+    [ ! -d "$2" ] || set -- "$1" "$2/*/*"
     "$duckdb" -csv -noheader -c "SELECT count(*), sum(digest) FROM (SELECT hash(t, $place) AS digest FROM '$2' t)"
 }
 
@@ -95,6 +96,7 @@ digest() {
 race() {
     local job=$1 format=jsonl due=$peers round peer status expected
     ! grep -q write_csv "$jobs/$job.yaml" || format=csv
+    ! grep -q write_parquet "$jobs/$job.yaml" || format=parquet
     rm -f ./*.times
     for round in $(seq "$rounds"); do
         timed ours "$job"
@@ -158,7 +160,7 @@ edits() {
     for limit in $(seq 1001 1021); do
         sed "s/>= 1000/>= $limit/" "$jobs/stdin.yaml" > live.yaml
         line=
-        until [[ $line == applied* ]]; do
+        until [[ $line == *" applied "* ]]; do
             read -r -t 30 line <&3 || { echo "an edit was not applied: $line" >&2; exit 1; }
         done
         line=${line% ms}

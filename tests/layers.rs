@@ -191,8 +191,7 @@ fn data_knows_no_stage_and_no_runtime() {
 #[test]
 fn stock_stages_use_only_what_a_user_can() {
     let stock = ["stages", "messaging", "realtime", "connect", "media", "catalog"];
-    let hidden =
-        r"crate::engine|\.draft\b|\.in_scope\(|\.outlet\(|\(\)\.change\(|Fault::of_|\b__\w";
+    let hidden = r#"crate::engine|\.draft\b|\.in_scope\(|\.outlet\(|\(\)\.change\(|Fault::of_|(^|[^"])\b__\w"#;
     let reexport = "stages: pub use crate::engine::runtime::SenderSink;";
     assert_eq!(mentions(&MODULES, &stock, hidden), [reexport]);
 }

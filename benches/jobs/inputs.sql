@@ -28,6 +28,8 @@ FROM count_to(2000000);
 COPY orders TO 'orders.csv';
 COPY orders TO 'orders.csv.gz';
 COPY (FROM orders WHERE id <= 1000000 * getvariable('scale')) TO 'orders.jsonl';
+COPY orders TO 'orders.parquet';
+COPY (FROM orders WHERE id <= 1000000 * getvariable('scale')) TO 'orders.json' (ARRAY true);
 COPY (
     SELECT 'C' || (100000 + range) AS customer, pick(range, 1, ['retail', 'trade', 'staff']) AS segment,
         code(draw(range, 2, 40)) AS country

@@ -1,4 +1,4 @@
-//! Requests to stop, which are Ctrl-C, SIGTERM and a terminal that closes; and SIGHUP.
+//! Requests to stop, which are Ctrl-C, SIGTERM and a terminal that closes. Any other SIGHUP is none.
 
 use std::io;
 use std::time::Duration;
@@ -21,7 +21,7 @@ pub struct Signals {
 #[cfg(unix)]
 impl Signals {
     pub fn new() -> io::Result<Self> {
-        let hangup = has_a_terminal().then(|| signal(SignalKind::hangup())).transpose()?;
+        let hangup = Some(signal(SignalKind::hangup())?).filter(|_| has_a_terminal());
         let (interrupt, terminate) = (SignalKind::interrupt(), SignalKind::terminate());
         Ok(Self { interrupt: signal(interrupt)?, terminate: signal(terminate)?, hangup })
     }
@@ -58,26 +58,6 @@ fn has_a_terminal() -> bool {
     use io::IsTerminal;
 
     io::stdout().is_terminal() || io::stderr().is_terminal()
-}
-
-/// Each SIGHUP from when it is made. A supervisor sends that to have the file read again.
-pub struct Hangups(#[cfg(unix)] Signal);
-
-impl Hangups {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self(
-            #[cfg(unix)]
-            signal(SignalKind::hangup())?,
-        ))
-    }
-
-    pub async fn next(&mut self) {
-        #[cfg(unix)]
-        if self.0.recv().await.is_some() {
-            return;
-        }
-        std::future::pending().await
-    }
 }
 
 #[cfg(windows)]

@@ -9,12 +9,14 @@ use serde::Deserialize;
 use crate::config::Problem;
 #[cfg(feature = "tls")]
 use crate::connect::tls;
+use crate::extend::fs;
 use crate::stages::listen::Guard;
 #[cfg(feature = "tcp")]
 use crate::{config::ClientTls, stages::listen::Credentials};
 
 /// TLS for a listener. The files are PEM.
 #[derive(Deserialize, JsonSchema)]
+#[cfg_attr(not(feature = "tls"), allow(dead_code))]
 pub(super) struct ServerTls {
     /// Its certificate, and then any between that and the authority.
     cert: PathBuf,
@@ -44,6 +46,7 @@ pub(super) fn guard(
     #[cfg(not(feature = "tls"))]
     tls.map_or(Ok(()), |_| Err(crate::config::built_without("tls", "tls")))?;
     Ok(Guard {
+        authorities: tls.and_then(|tls| fs::read(tls.client_ca.as_ref()?).ok()).map(Into::into),
         token: token.map(checked).transpose()?,
         #[cfg(feature = "tls")]
         tls: (tls.map(|it| tls::server((&it.cert, &it.key), it.client_ca.as_deref())))

@@ -196,7 +196,8 @@ impl Filter {
         let printed = lines(stdout, most).map(|lines| lines.map(Event::Printed));
         let complaints = lines(stderr, CHUNK).map(|lines| lines.map(Event::Complained));
         (self.stdin, self.child) = (child.stdin.take(), Child::Running);
-        let end = stream::once(async move { child.wait().await.map(Event::Ended) });
+        let mut group = Group(child);
+        let end = stream::once(async move { group.wait().await.map(Event::Ended) });
         self.events =
             Feed::stream(stream::select(printed, complaints).chain(end)).counted_by(|_| 0);
         Ok(())
@@ -267,6 +268,24 @@ impl Filter {
     /// Fatal, since nobody knows which lines it took with it.
     fn failure(&self, what: impl std::fmt::Display) -> StageError {
         StageError::fatal(format!("the program `{}` {what}", self.settings.command[0]))
+    }
+}
+
+/// A child that takes those which it has started with it, unless it has ended by itself.
+struct Group(tokio::process::Child);
+
+impl Group {
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.0.wait().await
+    }
+}
+
+#[cfg(unix)]
+impl Drop for Group {
+    fn drop(&mut self) {
+        use rustix::process::{Pid, Signal, kill_process_group};
+        let leader = self.0.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        leader.inspect(|&leader| _ = kill_process_group(leader, Signal::KILL));
     }
 }
 

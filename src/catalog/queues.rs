@@ -250,7 +250,7 @@ writers! {
 }
 
 macro_rules! stage_types {
-    ($($settings:ident has no $ports:ident and lasts if $lasts:expr $(, uses $how:expr)?);+) => {$(
+    ($($settings:ident has no $ports:ident and lasts if $lasts:expr, uses $how:expr);+) => {$(
         impl StageType for $settings {
             const $ports: &[&str] = &[];
             const CONNECTS: bool = true;
@@ -269,10 +269,8 @@ macro_rules! stage_types {
             /// A store in memory refuses the names and limits that any other would.
             fn check(&self, resources: &Resources) -> Result<(), Problem> {
                 resources.store(&self.store)?;
-                $(
-                    let how: fn(&Self) -> QueueUse = $how;
-                    resources.stores.note_use(&self.store, &self.queue, how(self));
-                )?
+                let uses: fn(&Self) -> (Option<&str>, QueueUse) = $how;
+                resources.stores.note_use(&self.store, uses(self));
                 self.is_in_a_file.get_or_init(|| resources.store_is_a_file(&self.store));
                 let trial = self.open(&Store::memory(), options(resources)).now_or_never();
                 trial.transpose().map(drop).map_err(Problem::new)
@@ -296,8 +294,11 @@ macro_rules! stage_types {
 
 stage_types! {
     ReadQueue has no INPUTS and lasts if |_| true,
-        uses |it| if it.until_empty { QueueUse::Emptied } else { QueueUse::Awaited };
-    WriteQueue has no OUTPUTS and lasts if |_| true, uses |_| QueueUse::Written;
-    ReadTopic has no INPUTS and lasts if |it| it.durable.is_some() || it.dead_letters;
-    WriteTopic has no OUTPUTS and lasts if |_| true
+        uses |it| (Some(&it.queue), QueueUse::of_reader(it.until_empty));
+    WriteQueue has no OUTPUTS and lasts if |_| true,
+        uses |it| (Some(&it.queue), QueueUse::Written);
+    // A durable subscriber is made before there is anything to read.
+    ReadTopic has no INPUTS and lasts if |it| it.durable.is_some() || it.dead_letters,
+        uses |it| (None, QueueUse::of_reader(it.until_empty && it.durable.is_none()));
+    WriteTopic has no OUTPUTS and lasts if |_| true, uses |_| (None, QueueUse::Written)
 }

@@ -24,6 +24,32 @@ macro_rules! on_each_store {
     )*};
 }
 
+/// The unit tests of the pipe's format. To build all the library's once more, with this feature,
+/// would take over a minute.
+#[allow(dead_code, reason = "they use a part")]
+#[path = "../../src/connect/nats"]
+mod unit {
+    mod publish {
+        pub struct Outgoing;
+
+        impl Outgoing {
+            pub fn new(_: String, _: &str, _: bytes::Bytes) -> Self {
+                Self
+            }
+
+            pub fn header(self, _: &str, _: impl ToString) -> Self {
+                self
+            }
+        }
+    }
+
+    mod pipe {
+        mod wire;
+    }
+}
+
+use teejoin::extend;
+
 mod crashes;
 mod exact;
 mod from_files;

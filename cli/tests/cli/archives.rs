@@ -114,3 +114,50 @@ stages:
     let names = files(&place.path("out"));
     assert!(names.len() > 6 && names.iter().all(|name| name[1..].starts_with("/p-2")), "{names:?}");
 }
+
+const FOLLOWER: &str = "version: 1
+stages:
+  read: { type: read_lines, path: 'logs/*.log', follow: true, multiline: { start: '^E', timeout: 200ms } }
+  write: { type: write_lines, inputs: [read], path: '-' }
+";
+
+#[test]
+fn a_stop_sends_the_event_that_waits_unless_the_next_run_will() {
+    for (checkpoints, expected) in [("", "E2\n at y\n"), ("checkpoints: { name: it }", "")] {
+        let place = Place::with(&(FOLLOWER.replace("200ms", "1h") + checkpoints));
+        place.write("logs/a.log", "E1\nE2\n at y\n");
+        let run = place.start(&["run", "p.yaml"]);
+        assert_eq!(run.out.next(), "E1");
+        run.signal(Signal::TERM);
+        assert_eq!(run.finish().exits(0).out, expected);
+    }
+}
+
+#[test]
+fn a_log_is_not_read_again_after_its_gzip_or_an_edit_of_the_glob_and_may_be_deleted() {
+    let place = Place::with(&format!("{FOLLOWER}checkpoints: {{ name: it }}"));
+    place.write("logs/a.log", "E1\n");
+    let run = place.start(&["run", "p.yaml"]);
+    assert_eq!(run.out.next(), "E1");
+    let file = std::fs::read_to_string(place.path("p.yaml")).unwrap();
+    place.write("p.yaml", &file.replace("*.log", "a*"));
+    run.signal(Signal::HUP);
+    run.err.until("would read its file again");
+    place.write("p.yaml", &file);
+
+    place.does("read_lines logs/a.log | write_lines logs/a.log.1.gz");
+    std::fs::remove_file(place.path("logs/a.log")).unwrap();
+    // For the follower to close a log that has no file.
+    std::thread::sleep(std::time::Duration::from_secs(6));
+    place.write("logs/a.log", "E2\n");
+    assert_eq!(run.out.next(), "E2");
+    run.signal(Signal::TERM);
+    run.finish().exits(0);
+
+    std::fs::remove_file(place.path("logs/a.log")).unwrap();
+    place.write("logs/b.log", "E3\n");
+    let run = place.start(&["run", "p.yaml"]);
+    assert_eq!(run.out.next(), "E3");
+    run.signal(Signal::TERM);
+    run.finish().exits(0).says("deleted between runs");
+}

@@ -100,7 +100,11 @@ fn check_targets(arguments: &[&str]) {
 
 /// Gives what `teejoin` prints.
 fn follow(place: &Place, line: &str) -> Option<String> {
-    let words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
+    let words = line.split('\'').enumerate().flat_map(|(at, part)| match at % 2 {
+        0 => part.split_whitespace().collect(),
+        _ => vec![part],
+    });
+    let words = words.take_while(|word| !word.starts_with('#'));
     let words: Vec<_> = words.skip_while(|word| word.contains('=')).collect();
     match &words[..] {
         ["teejoin", arguments @ ..]

@@ -31,6 +31,8 @@ fn a_bad_line_is_refused_with_its_cause() {
     ] {
         through(stages, "").exits(2).says(why);
     }
+    assert!(!through("write_lines sesame oops", "").exits(2).err.contains("sesame"));
+    through("map r.f = sqrt(-1.0) | write_csv -", "{}").exits(1).says(r#"{"f":"NaN"}"#);
     Place::with("").call_with(&["run", "-"], ECHO).exits(2).says("no stage can read that");
 }
 
@@ -81,6 +83,7 @@ fn settings_reach_nested_fields() {
 "#;
     for (stages, expected) in [
         ("convert u.id=int | sort -u.id | take 1 | drop_fields u.geo", r#"{"u":{"id":10},"n":2}"#),
+        (r#"filter "r.n > 2" | set u.geo.c=se | select u"#, r#"{"u":{"id":"1","geo":{"c":"se"}}}"#),
         ("unique by=u.geo.c | aggregate n=sum(n)", r#"{"n":5}"#),
         ("convert u.id=int | aggregate most=max(u.id)", r#"{"most":10}"#),
         ("take 1 | rename u.geo.c=country | select country", r#"{"country":"no"}"#),

@@ -111,5 +111,7 @@ fn a_reader_does_not_make_the_store_that_it_is_to_empty() {
     let place = Place::with(&crate::queues::reader("{ sqlite: q.sqlite }"));
     place.call(&["run", "p.yaml"]).exits(1).says("`q.sqlite` does not exist");
     place.call(&["queue", "list", "p.yaml"]).exits(2).says("`q.sqlite` does not exist");
+    place.write("p.yaml", &crate::queues::reader("{ sqlite: q.sqlite }").replace("queue", "topic"));
+    place.call(&["run", "p.yaml"]).exits(1).says("`q.sqlite` does not exist");
     assert!(!place.path("q.sqlite").exists());
 }

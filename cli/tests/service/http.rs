@@ -95,7 +95,12 @@ fn enriching_keeps_the_order_and_retries_and_asks_once_for_what_is_cached() {
     assert_eq!(answers(enrich(&ids, "/u/{id}", "cache={} allow_missing=true")), expected);
     assert_eq!(site.answered(200).len(), 2);
     assert_eq!(answers(enrich(&["x"], "/echo", "body_from=id")), [r#""x""#]);
-    for (id, why) in [("absent", "404"), ("html", "no JSON"), ("..", "cannot stand in the path")] {
+    for (id, why) in [
+        ("absent", "404"),
+        ("html", "no JSON"),
+        ("", "is empty"),
+        ("..", "cannot stand in the path"),
+    ] {
         enrich(&[id], "/u/{id}", "").exits(1).says(why);
     }
     enrich(&["x"], "/u/{id}", "max_bytes=3").exits(1).says("`max_bytes`");

@@ -75,6 +75,9 @@ fn a_column_widens_and_a_value_that_it_cannot_hold_is_an_error() {
         "NULL|NULL\n1.0|[]\n2.5|[x]\n"
     );
     write("{\"a\":1}\n{\"a\":\"x\"}\n").exits(1).says("`a`");
+    write("{\"a\":1e400}\n").exits(1).says("lose digits");
+    let deep = format!("{{\"a\":{}{}}}\n", "[".repeat(90), "]".repeat(90));
+    write(&deep).exits(1).says("32 levels");
     let whole = std::fs::read(place.path("out.parquet")).unwrap();
     for broken in [&whole[..whole.len() - 9], b"a,b\n", b""] {
         std::fs::write(place.path("bad.parquet"), broken).unwrap();

@@ -220,3 +220,24 @@ fn postgres_takes_sslmode_as_libpq_does() {
         "{\"n\":1}\n"
     );
 }
+
+#[test]
+fn a_client_is_told_of_its_refusal_and_one_that_an_edit_locks_out_is_closed() {
+    let (place, port) = (certified(), free_port());
+    let send = |more: &str| format!("write_tcp localhost:{port} format=jsonl {more}");
+    for guard in ["token=sesame".to_owned(), format!("tls={{{SERVER}}}")] {
+        let _run = listening(&place, &format!("accept_tcp {port} {guard}"));
+        place.call(&["do", &format!("{RECORD} | {}", send(""))]).exits(1);
+    }
+    let (run, _) = listening(&place, &format!("accept_tcp {port} format=jsonl tls={{{SERVER}}}"));
+    let mut client = place.start(&["do", &format!("read_jsonl - | {}", send("tls={ca: ca.pem}"))]);
+    client.send("{\"n\":1}\n");
+    run.out.next();
+    let file = std::fs::read_to_string(place.path("p.yaml")).unwrap();
+    place.write("p.yaml", &file.replace(SERVER, &format!("{SERVER}, client_ca: ca.pem")));
+    run.signal(Signal::HUP);
+    run.err.until("applied");
+    client.send("{\"n\":2}\n");
+    client.finish().exits(1);
+    assert_eq!(received(run), "");
+}

@@ -87,6 +87,12 @@ impl Template {
                             "the field `{name}` is {kind}, and must be one plain value"
                         ));
                     }
+                    // It would name the folder that it is in.
+                    Value::Text(text)
+                        if text.is_empty() && how.null.is_none() && out.ends_with('/') =>
+                    {
+                        return Err(format!("the field `{}` is empty", field.name()));
+                    }
                     value => escape(&plain_text(value)?, how, out),
                 },
                 Piece::Time(time) => out.push_str(time.text(record, how)?),

@@ -28,7 +28,7 @@ const IN_A_URL: Escaping =
 
 /// Asks a server about each record, and adds the JSON of its answer. The records keep their order.
 ///
-/// A redirect, 400, 404, 409, 410, 413, 414 or 422 is an error of that record.
+/// A redirect, 400, 403, 404, 409, 410, 413, 414 or 422 is an error of that record.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct EnrichHttp {
     /// Where it asks. Behind the host, `{field}` stands for that field's text, percent-encoded.

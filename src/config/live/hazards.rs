@@ -1,8 +1,11 @@
 //! Changes to a running file that would lose, repeat or corrupt records.
 
+use std::path::PathBuf;
+
 use crate::config::assembly::spec::{Spec, StageSpec};
 use crate::config::assembly::unit::{Assembly, Unit};
 use crate::config::{Link, Problem};
+use crate::data::formats::expand;
 use crate::extend::{HashMap, HashSet};
 use crate::stages::files::place::identity;
 
@@ -27,14 +30,16 @@ fn has_an_end(stage: &StageSpec, unit: &Unit) -> bool {
 pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> {
     let is_kept = |name: &str| is_kept(name, old, new);
     let gone = || old.units.iter().filter(|(name, _)| !is_kept(name));
-    let was_read: HashSet<_> =
-        gone().flat_map(|(_, unit)| &unit.reads).filter_map(|path| identity(path)).collect();
+    let was_read: HashSet<_> = gone()
+        .flat_map(|(_, unit)| files(&unit.reads))
+        .filter_map(|path| identity(&path))
+        .collect();
     let was_written: HashSet<_> =
         gone().flat_map(|(_, unit)| &unit.writes).filter_map(|path| identity(path)).collect();
     let mut problems = Vec::new();
     for stage in spec.stages.iter().filter(|stage| !is_kept(&stage.name)) {
         let unit = &new.units[&stage.name];
-        let again = |paths: &[std::path::PathBuf], before: &HashSet<_>| {
+        let again = |paths: &[PathBuf], before: &HashSet<_>| {
             paths.iter().any(|path| identity(path).is_some_and(|file| before.contains(&file)))
         };
         let namesake = old.units.get(&stage.name).filter(|old| old.type_name == unit.type_name);
@@ -42,7 +47,7 @@ pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> 
             namesake.is_some_and(|old| unit.goes_on_from(old) || old.reset != unit.reset);
         // Another list of `values` is other records, but another query may well give the same rows.
         let repeats = |old: &Unit| old.meaning == unit.meaning || stage.info.connects;
-        let problem = if again(&unit.reads, &was_read) && !is_meant {
+        let problem = if again(&files(&unit.reads), &was_read) && !is_meant {
             Problem::new("it would read its file again, and repeat the records").restart()
         } else if unit.reads.is_empty()
             && has_an_end(stage, unit)
@@ -90,6 +95,12 @@ pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> 
     }
     problems.extend(trading_places(spec, old, new));
     problems
+}
+
+/// The paths, and what the patterns among them match now.
+fn files(paths: &[PathBuf]) -> Vec<PathBuf> {
+    let matches = paths.iter().flat_map(|path| expand(&path.to_string_lossy()).unwrap_or_default());
+    matches.chain(paths.iter().cloned()).collect()
 }
 
 /// The stages whose records reach `stage`.

@@ -153,7 +153,7 @@ async fn attempt(caller: &Caller, request: Request, may_overlap: bool) -> Verdic
         409 if may_overlap => Verdict::Again { why, pause, is_unanswered: false },
         // Only these can be about the body. All else is the same for every request.
         code @ (400 | 409 | 413 | 422) => Verdict::Settled(Answer::Refused(code, why)),
-        code @ (300..400 | 404 | 410 | 414) if is_own_url => {
+        code @ (300..400 | 403 | 404 | 410 | 414) if is_own_url => {
             Verdict::Settled(Answer::Refused(code, why))
         }
         501 | 505 => Verdict::Fatal(why),

@@ -111,12 +111,18 @@ impl Field {
     #[inline(always)]
     fn has_a_parent_in(&self, record: &Record) -> bool {
         self.may_be_nested
-            && parents(&self.name).any(|it| record.get(it).and_then(Value::as_record).is_some())
+            && parents(&self.name)
+                .any(|it| matches!(record.get(it), Some(Value::Record(_) | Value::Null)))
     }
 
     #[cold]
     fn nested_slot<'r>(&self, record: &'r mut Record) -> &'r mut Value {
         let (home, name) = record.home_of(&self.name);
+        // Otherwise the field would be nested in some records and not in others.
+        let null =
+            parents(name).find(|it| home.get(name).is_none() && home.get(it) == Some(&Value::Null));
+        null.into_iter().for_each(|parent| home.set(parent, Record::new()));
+        let (home, name) = home.home_of(name);
         Self::outermost(name).slot(home)
     }
 

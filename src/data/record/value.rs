@@ -107,6 +107,7 @@ impl Value {
         let brief = |value: &Self| match value {
             Self::Array(array) => format!("{array:?}").into(),
             Self::Image(image) => format!("{image:?}").into(),
+            Self::Float(float) if !float.is_finite() => float.to_string().into(),
             other => other.clone(),
         };
         let mut shown = match self {

@@ -92,7 +92,7 @@ impl Interpreter {
         library::register(&mut engine, converter);
         library::register_slices(&mut engine, slices);
         #[cfg(feature = "config")]
-        super::added::register(&mut engine, converter, &self.variables);
+        library::register_added(&mut engine, converter, &self.variables);
         lists::register(&mut engine, converter);
         watch_variables(&mut engine, shared);
         Ok((engine, runnable))

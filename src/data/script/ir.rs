@@ -285,3 +285,7 @@ impl Expr {
         }
     }
 }
+
+/// Gives a shared variable by its name, or what that has for a key.
+pub(crate) type Variables =
+    std::sync::Arc<dyn Fn(&[&Value]) -> Result<Value, String> + Send + Sync>;

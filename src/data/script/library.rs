@@ -3,11 +3,12 @@
 //! Where the fast path has one too, both use `operations`, and this adds the words of the errors.
 
 use std::any::TypeId;
+use std::sync::{Arc, OnceLock};
 
 use rhai::{Array, Dynamic, Engine, ImmutableString, Map, NativeCallContext, Position};
 
-use super::convert::{self, Converter, Opaque, Outcome, describe};
-use super::ir::{Arithmetic, Comparison, Function};
+use super::convert::{self, Converter, Meter, Opaque, Outcome, describe};
+use super::ir::{Arithmetic, Comparison, Function, Variables};
 use super::limits::MAX_TEXT;
 use super::{comparing, operations};
 use crate::extend::HashSet;
@@ -91,7 +92,7 @@ fn register_arithmetic(engine: &mut Engine, converter: &Converter) {
     }
 }
 
-pub(super) fn work_out(
+fn work_out(
     converter: &Converter,
     operator: Arithmetic,
     sides: &[&mut Dynamic],
@@ -295,4 +296,41 @@ pub(super) fn register_slices(engine: &mut Engine, slices: HashSet<Position>) {
             (true, _) => Dynamic::from(first..last.saturating_add(1)),
         }
     });
+}
+
+pub(super) fn register_added(
+    engine: &mut Engine,
+    converter: &Converter,
+    variables: &Arc<OnceLock<Variables>>,
+) {
+    let any = TypeId::of::<Dynamic>();
+    for &(function, name) in Function::ALL.iter().filter(|(it, _)| it.is_added()) {
+        let (converter, variables) = (converter.clone(), Arc::clone(variables));
+        let work = move |arguments: &[&mut Dynamic]| -> Outcome<Dynamic> {
+            let values = arguments.iter().map(|argument| converter.import(argument));
+            let values = values.collect::<Outcome<Vec<_>>>()?;
+            let result = match variables.get().filter(|_| function == Function::Variable) {
+                Some(variables) => variables(&Vec::from_iter(&values)),
+                None => super::added::call(function, &Vec::from_iter(&values)),
+            };
+            let shown = || values.iter().map(describe).collect::<Vec<_>>().join(", ");
+            let explain = |why| format!("cannot work out {name}({}): {why}", shown());
+            Meter::default().export(&result.map_err(explain)?)
+        };
+        for count in 1..=3 {
+            let work = work.clone();
+            engine.register_raw_fn(name, vec![any; count], move |_, arguments| work(arguments));
+        }
+    }
+    // A time is opaque, and those have every operator already.
+    let [date, int] = [TypeId::of::<Date>(), TypeId::of::<i64>()];
+    let time = TypeId::of::<Opaque>();
+    for operator in [Arithmetic::Add, Arithmetic::Subtract] {
+        for types in [[date, int], [int, date], [date, date], [date, time], [time, date]] {
+            let converter = converter.clone();
+            engine.register_raw_fn(operator.spelling(), types, move |_, sides| {
+                work_out(&converter, operator, sides)
+            });
+        }
+    }
 }

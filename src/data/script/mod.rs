@@ -46,4 +46,4 @@ pub(crate) use self::error::ScriptError;
 pub use self::frame::{Compiled, Frame, Name};
 pub use self::kind::Kind;
 #[cfg_attr(not(feature = "config"), allow(unused_imports))]
-pub(crate) use self::runner::{Script, Variables};
+pub(crate) use self::{ir::Variables, runner::Script};

@@ -5,9 +5,8 @@ use std::cell::RefCell;
 use hashlink::LruCache;
 use regex::Regex;
 
-use super::added::too_long;
 use super::ir::Function;
-use super::limits::MAX_TEXT;
+use super::limits::{MAX_TEXT, too_long};
 use crate::record::{Names, Text, Value};
 
 const MOST_KEPT: usize = 64;

@@ -4,12 +4,10 @@ use std::sync::Arc;
 
 use super::engine::Interpreter;
 use super::execute::Machine;
+use super::ir::Variables;
 use super::ir::{Access, Program};
 use super::{Compiled, Kind, ScriptError, lower};
 use crate::record::{Record, Value};
-
-/// Gives a shared variable by its name, or what that has for a key.
-pub(crate) type Variables = Arc<dyn Fn(&[&Value]) -> Result<Value, String> + Send + Sync>;
 
 /// A compiled script. Clones share the code. An error leaves the record and the state as they were.
 #[derive(Clone)]

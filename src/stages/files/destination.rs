@@ -66,9 +66,11 @@ impl Destination {
         let name = path.to_string_lossy().to_lowercase();
         let extension = name.trim_end_matches(".gz").rsplit_once('.').map_or("", |(_, it)| it);
         if for_lines && extension == "parquet" {
-            return Err(
-                format!("cannot write {} as text. Use `write_parquet`", path.display()).into()
-            );
+            return Err(format!(
+                "cannot write {}: `.parquet` is no text. Use `write_parquet`",
+                path.display()
+            )
+            .into());
         } else if for_lines && BINARY_FORMATS.split(' ').any(|format| format == extension) {
             let path = path.display();
             return Err(format!(

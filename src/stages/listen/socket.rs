@@ -33,6 +33,8 @@ pub(crate) struct Guard {
     pub token: Option<Arc<str>>,
     #[cfg(feature = "tls")]
     pub tls: Option<Arc<rustls::ServerConfig>>,
+    /// The text of the certificates by which `tls` checks clients.
+    pub authorities: Option<Arc<[u8]>>,
 }
 
 impl Guard {
@@ -44,7 +46,9 @@ impl Guard {
 
     /// Whether a client that the one has let in may stay under the other.
     pub fn is_like(&self, other: &Self) -> bool {
-        self.token == other.token && self.has_tls() == other.has_tls()
+        self.token == other.token
+            && self.authorities == other.authorities
+            && self.has_tls() == other.has_tls()
     }
 
     fn has_tls(&self) -> bool {
@@ -67,7 +71,12 @@ impl Guard {
         #[cfg(feature = "tls")]
         let mut socket = match self.tls.clone() {
             Some(tls) => Socket::Tls(Box::new(
-                tokio_rustls::TlsAcceptor::from(tls).accept(socket).await?.into(),
+                tokio_rustls::TlsAcceptor::from(tls)
+                    .accept(socket)
+                    .into_fallible()
+                    .await
+                    .map_err(|(error, socket)| socket.set_zero_linger().err().unwrap_or(error))?
+                    .into(),
             )),
             None => Socket::Plain(socket),
         };
@@ -81,6 +90,8 @@ impl Guard {
         }
         let asking = line.trim_ascii_end().strip_suffix(ASK.as_bytes());
         if !self.admits(asking.unwrap_or(line.trim_ascii_end())) {
+            // A reset tells even a client that has sent nothing more.
+            socket.tcp()?.set_zero_linger()?;
             return Err(io::Error::other("its first line is not the token"));
         }
         if asking.is_some() {

@@ -30,7 +30,7 @@ pub fn to_file(line: &str, ending: &str, registry: &Registry) -> Result<(String,
         // The loader says best what is wrong with a type that is not there.
         if let Some(info) = registry.types().find(|info| info.name() == type_name) {
             let settings =
-                settings(info, rest.trim()).map_err(|why| format!("in `{stage}`: {why}"))?;
+                settings(info, rest.trim()).map_err(|why| format!("in `{type_name}`: {why}"))?;
             text.extend(settings.iter().map(|(key, value)| format!("    {key}: {value}\n")));
             is_open = !info.outputs().is_empty();
         }
@@ -49,7 +49,7 @@ fn settings(info: &TypeInfo, text: &str) -> Result<Vec<(String, String)>, String
     if let Some(script) = required().find(|name| SCRIPTS.contains(name))
         && words.first().is_some_and(|word| !pair(word).is_some_and(|(key, _)| is_a_setting(key)))
     {
-        return Ok(vec![(script.to_owned(), scalar(text))]);
+        return Ok(vec![(script.to_owned(), scalar(unquoted(text).unwrap_or(text)))]);
     }
     let pairs = words.iter().filter_map(|word| pair(word));
     let given: Vec<_> = pairs.map(|(key, _)| key).collect();
@@ -73,7 +73,7 @@ fn settings(info: &TypeInfo, text: &str) -> Result<Vec<(String, String)>, String
             }
             (None, _) => {
                 let key = open.next().ok_or_else(|| {
-                    format!("`{word}` needs the name of its setting, as in `NAME={word}`")
+                    format!("`{word}` needs the name of its setting, as in `NAME={word}`. A list has commas")
                 })?;
                 settings.push((key.to_owned(), yaml(word, &properties[key])?));
             }

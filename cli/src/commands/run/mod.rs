@@ -17,10 +17,10 @@ use crate::failure::Failure;
 use crate::log::{self, Entry, Level};
 use crate::metrics::Metrics;
 use crate::output_file::OutputFile;
-use crate::signals::{Hangups, Signals};
+use crate::signals::Signals;
 use crate::terminal::{self, write_lines};
 use listen::{Listen, Status};
-use watch::{Watch, follow};
+use watch::{Hangups, Watch, follow};
 
 pub const TOO_EARLY: &str = "interrupted before the run began";
 

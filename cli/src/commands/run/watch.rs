@@ -10,12 +10,13 @@ use notify::event::{AccessKind, AccessMode, ModifyKind, RenameMode};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use teejoin::EditReport;
 use teejoin::config::{Live, PipelineFile, printable};
+#[cfg(unix)]
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 
 use super::Arguments;
 use crate::failure::Failure;
 use crate::log::{self, Level};
-use crate::signals::Hangups;
 
 /// How long a file must be left alone, if nothing says that its writer has finished.
 const SETTLING: Duration = Duration::from_millis(50);
@@ -94,6 +95,26 @@ impl Watch {
                 else => std::future::pending().await,
             }
         }
+    }
+}
+
+/// Each SIGHUP from when it is made. A supervisor sends that to have the file read again.
+pub struct Hangups(#[cfg(unix)] Signal);
+
+impl Hangups {
+    pub fn new() -> std::io::Result<Self> {
+        Ok(Self(
+            #[cfg(unix)]
+            signal(SignalKind::hangup())?,
+        ))
+    }
+
+    pub async fn next(&mut self) {
+        #[cfg(unix)]
+        if self.0.recv().await.is_some() {
+            return;
+        }
+        std::future::pending().await
     }
 }
 

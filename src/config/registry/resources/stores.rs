@@ -101,8 +101,11 @@ pub(crate) struct Stores {
     checkpoints: Option<(Checkpoints, Span)>,
     pub is_edit: bool,
     /// The queues that the file's stages name, by store and name.
-    queues: Arc<Mutex<BTreeMap<(String, String), QueueUse>>>,
+    queues: Arc<Mutex<BTreeMap<QueueName, QueueUse>>>,
 }
+
+/// Its store's name, and its own. The topics of a store count as one, with none.
+type QueueName = (String, Option<String>);
 
 /// Of several uses of a queue, the last in this order decides whether it must exist.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,6 +115,12 @@ pub(crate) enum QueueUse {
     /// If it were made, the run would end at once and seem to have succeeded.
     Emptied,
     Written,
+}
+
+impl QueueUse {
+    pub fn of_reader(has_an_end: bool) -> Self {
+        if has_an_end { Self::Emptied } else { Self::Awaited }
+    }
 }
 
 impl Stores {
@@ -192,9 +201,9 @@ impl Stores {
     }
 
     /// For a stage's `check`.
-    pub fn note_use(&self, store: &str, queue: &str, how: QueueUse) {
+    pub fn note_use(&self, store: &str, (queue, how): (Option<&str>, QueueUse)) {
         let mut queues = self.queues.lock();
-        let noted = queues.entry((store.to_owned(), queue.to_owned())).or_insert(how);
+        let noted = queues.entry((store.to_owned(), queue.map(String::from))).or_insert(how);
         *noted = how.max(*noted);
     }
 
@@ -248,7 +257,7 @@ impl Stores {
             let read = queues
                 .iter()
                 .filter(|((its, _), how)| *its == store.name && **how != QueueUse::Written);
-            let read = read.map(|((_, queue), how)| (&**queue, *how));
+            let read = read.map(|((_, queue), how)| (queue.as_deref(), *how));
             let span = store.span.clone();
             connect(store, read.collect()).await.map_err(|problem| problem.at(&span))?;
         }
@@ -269,11 +278,13 @@ impl Stores {
 /// `read` are the queues that the file reads and does not write.
 async fn connect(
     store: &mut Declared<Place, Store>,
-    read: Vec<(&str, QueueUse)>,
+    read: Vec<(Option<&str>, QueueUse)>,
 ) -> Result<(), Problem> {
     if !store.is_open {
-        if read.iter().any(|(_, how)| *how == QueueUse::Emptied) {
-            store.settings.must_exist()?;
+        match (store.settings.must_exist(), read.iter().map(|(_, how)| how).max()) {
+            (Err(missing), Some(QueueUse::Emptied)) => return Err(missing),
+            (Err(missing), Some(_)) => tracing::warn!("{}; it is made", missing.message()),
+            _ => {}
         }
         (store.handle, store.is_open) = (store.settings.open().await?, true);
     }
@@ -282,7 +293,8 @@ async fn connect(
     }
     let entries = super::reach::in_time("list its queues", store.handle.inventory()).await?;
     let known = || entries.iter().filter(|it| !it.is_topic()).map(|it| &*it.name);
-    for (queue, how) in read.into_iter().filter(|(queue, _)| known().all(|it| it != *queue)) {
+    let read = read.into_iter().filter_map(|(queue, how)| Some((queue?, how)));
+    for (queue, how) in read.filter(|(queue, _)| known().all(|it| it != *queue)) {
         if how == QueueUse::Emptied {
             return Err(Problem::unknown("queue", queue, known()));
         }

@@ -108,6 +108,18 @@ fn exact(value: &Value) -> Option<(i128, u8)> {
     }
 }
 
+/// The types are saved, and CBOR is read only to some depth.
+const MOST_LEVELS: usize = 32;
+
+fn is_deeper(value: &Value, levels: usize) -> bool {
+    let inner = match value {
+        Value::List(items) => items,
+        Value::Record(record) => record.values(),
+        _ => return false,
+    };
+    levels == 0 || inner.iter().any(|value| is_deeper(value, levels - 1))
+}
+
 /// Whether the float that stands for it has all its digits.
 #[inline]
 fn is_a_float(value: &Value) -> bool {
@@ -115,8 +127,9 @@ fn is_a_float(value: &Value) -> bool {
         Value::Float(_) => true,
         Value::Int(int) => int.unsigned_abs() < 10_u64.pow(EXACT_DIGITS.into()),
         Value::Number(number) => {
-            number.as_str().len() <= EXACT_DIGITS.into()
-                || value.to_decimal() == Value::Float(number.to_f64()).to_decimal()
+            let float = number.to_f64();
+            (number.as_str().len() <= EXACT_DIGITS.into() && float.is_normal())
+                || (float.is_finite() && value.to_decimal() == Value::Float(float).to_decimal())
         }
         _ => false,
     }
@@ -291,6 +304,9 @@ impl Fields {
     }
 
     pub fn widen(&mut self, record: &Record, prefix: &str) -> Result<(), String> {
+        if let Some((name, _)) = record.iter().find(|(_, value)| is_deeper(value, MOST_LEVELS)) {
+            return Err(format!("the field `{name}` is nested over {MOST_LEVELS} levels deep"));
+        }
         let new = record.names().iter().filter(|name| self.names.position(name).is_none());
         let all = Names::new(self.names.iter().chain(new).cloned()).unwrap_or_default();
         if all.len() > MOST_FIELDS {

@@ -79,9 +79,18 @@ fn every_operator_and_function_agrees_on_every_pair_of_kinds() {
         ["-r.a", "!r.a", "r.a[r.b]", "`${r.a}-${r.b}`", "r.a.z"].map(|it| format!("r.out = {it}"));
     let mut groups: Vec<_> =
         infix.chain(assigning).chain(others).map(|source| vec![source]).collect();
-    for (_, name) in Function::ALL.iter().filter(|(_, name)| name.starts_with(char::is_alphabetic))
-    {
-        let arguments = ["", "r.b", "r.b, 2", "r.b, \"-\""];
+    let named = Function::ALL.iter().filter(|(_, name)| name.starts_with(char::is_alphabetic));
+    // A variable's name must be written out.
+    for (function, name) in named.filter(|(function, _)| *function != Function::Variable) {
+        let arguments = match function.is_added() {
+            true => [
+                "",
+                "r.b",
+                "\"24h\"",
+                if *name == "start_of" { "\"day\"" } else { "\"%Y\", \"UTC\"" },
+            ],
+            false => ["", "r.b", "r.b, 2", "r.b, \"-\""],
+        };
         groups.push(arguments.map(|rest| format!("r.out = r.a.{name}({rest})")).into());
     }
     let samples = samples();

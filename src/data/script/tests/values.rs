@@ -87,7 +87,7 @@ fn dates_compare_with_dates_and_their_text() {
         ),
         ("type_of(min(r.day, \"2019-01-01\"))", r#""date""#),
     ];
-    let errors = [("r.day > \"3/4/2020\"", "write the date as"), ("r.day + 1", "date")];
+    let errors = [("r.day > \"3/4/2020\"", "write the date as"), ("r.day * 2", "date")];
     assert_values(&cases, &errors);
 }
 

@@ -225,6 +225,15 @@ impl<D: Decoding> Log<D> {
                 || (self.at_path.is_none() && self.files.last_mut().is_none_or(has_ended)))
     }
 
+    /// Says whether there were any. A search then finds what has become of each, such as a gzip,
+    /// which would otherwise pass for a new rotation.
+    pub fn close_deleted(&mut self) -> bool {
+        let deleted = self.files.iter_mut().filter(|file| file.is_deleted);
+        let count = deleted.filter_map(|file| file.content.take()).count();
+        self.must_search |= count > 0;
+        count > 0
+    }
+
     /// As [`folder::list`], without the files of other logs.
     pub fn siblings(&self, all: bool) -> io::Result<Vec<Sibling>> {
         let mut siblings = folder::list(&self.path, &self.run, all)?;

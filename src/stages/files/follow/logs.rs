@@ -25,7 +25,7 @@ use crate::prelude::*;
 use crate::stages::Lag;
 use crate::stages::files::cannot;
 use crate::stages::files::outputs::RunFiles;
-use crate::sync::{AtomicU64, Ordering};
+use crate::sync::{AtomicBool, AtomicU64, Ordering};
 
 const MOST_AWAKE: usize = 128;
 /// After so many events, the other logs have their turn in the next step.
@@ -206,15 +206,17 @@ impl<D: Decoding> Logs<D> {
             let has_had_its_time = now - log.since > 2 * self.decoding.patience();
             let is_absent =
                 log.is_at_rest && now - log.busy >= ABSENCE && log.tail.log.is_absent(now);
-            if !is_absent && (wanted == 0 || !log.is_at_rest || (holds_lines && !has_had_its_time))
+            let needs_a_search = is_absent && log.tail.log.close_deleted();
+            if needs_a_search
+                || !is_absent
+                    && (wanted == 0 || !log.is_at_rest || (holds_lines && !has_had_its_time))
             {
                 self.awake.push_back(log);
                 continue;
             }
             wanted = wanted.saturating_sub(1);
-            let Tail { id, log: Log { path, files, at_path, .. }, .. } = &mut log.tail;
+            let Tail { id, log: Log { path, at_path, .. }, .. } = &mut log.tail;
             let (id, path, seen) = (*id, Arc::clone(path), Some(*at_path));
-            files.retain(|file| !(is_absent && file.is_deleted));
             let position = log.tail.log.position();
             self.claims.set(id, position.files.iter());
             if is_absent && position.files.is_empty() && seen == Some(None) {
@@ -268,6 +270,18 @@ impl<D: Decoding> Logs<D> {
         Ok(has_more)
     }
 
+    /// An event that has lines yet to be read stays unread as a whole.
+    fn release(&mut self) {
+        for Awake { tail, .. } in &mut self.awake {
+            for index in 0..tail.log.files.len() {
+                if tail.log.files[index].offset() >= tail.log.files[index].known.seen.length {
+                    tail.release(index);
+                }
+            }
+            self.events.append(&mut tail.events);
+        }
+    }
+
     fn unread(&self) -> u64 {
         let asleep = self.due.iter().filter_map(|path| self.asleep.get(path));
         let files = asleep.filter_map(|log| log.position.files.last());
@@ -276,8 +290,9 @@ impl<D: Decoding> Logs<D> {
         asleep.chain(self.awake.iter().map(|it| it.tail.log.unread())).sum()
     }
 
-    /// It goes on looking while the feed is not read, to open each file while that is there.
-    pub fn into_feed(self, stage: &StageContext) -> Feed<Event<D::Item>> {
+    /// It goes on looking while the feed is not read, to open each file while that is there. Once
+    /// `ending` is set, the feed ends with the events that wait for more lines.
+    pub fn into_feed(self, stage: &StageContext, ending: Arc<AtomicBool>) -> Feed<Event<D::Item>> {
         let unread = Arc::new(AtomicU64::new(self.unread()));
         let shown = Arc::clone(&unread);
         Lag::report(stage, "bytes", move || {
@@ -285,7 +300,7 @@ impl<D: Decoding> Logs<D> {
         });
         let (sender, receiver) = mpsc::channel(1);
         // The task outlives the borrow, and its jobs must still count as the stage's.
-        let task = stage.spawn(self.pump(stage.handle(), sender, unread));
+        let task = stage.spawn(self.pump(stage.handle(), sender, unread, ending));
         let batches = stream::unfold((receiver, task), |(mut receiver, task)| async move {
             Some((stream::iter(receiver.recv().await?), (receiver, task)))
         });
@@ -297,10 +312,16 @@ impl<D: Decoding> Logs<D> {
         cx: StageHandle,
         sender: mpsc::Sender<Vec<Event<D::Item>>>,
         unread: Arc<AtomicU64>,
+        ending: Arc<AtomicBool>,
     ) {
         let interval = self.follow.interval.min(LONGEST_REST);
         let mut next_look = Instant::now() + interval;
         while let Ok(room) = timeout_at(next_look, sender.reserve()).await.ok().transpose() {
+            if ending.load(Ordering::Relaxed) {
+                drop(room);
+                self.release();
+                return drop(sender.send(self.events).await);
+            }
             let (now, reads) = (Instant::now(), room.is_some());
             let looks = now >= next_look;
             let step = move || {

@@ -176,7 +176,14 @@ impl<D: Decoding> Log<D> {
             None => {
                 let was_watched = self.neighbours.as_ref().is_some_and(|it| it.was_watched);
                 let was_unwatched = is_newest && self.is_resuming && !was_watched;
-                known.has_lost_end |= was_unwatched && known.kind == Kind::Growing;
+                let may_have_grown = was_unwatched && known.kind == Kind::Growing;
+                // The logs of a glob come and go.
+                let is_retired = self.neighbours.is_some() && at_path.is_none() && file.is_read();
+                if may_have_grown && is_retired {
+                    let path = self.path.display();
+                    tracing::warn!("{path} was deleted between runs, with any lines added since");
+                }
+                known.has_lost_end |= may_have_grown && !is_retired;
                 (update.left, update.stays_open) = (Some(0), false);
             }
         }

@@ -21,7 +21,7 @@ use crate::stages::event_time::Parts;
 use crate::stages::files::outputs::RunFiles;
 use crate::stages::files::{cannot, not_empty};
 use crate::stages::{all_of, not_zero};
-use crate::sync::Mutex;
+use crate::sync::{AtomicBool, Mutex, Ordering};
 use crate::text::splitter::Mark;
 use crate::{Checkpoint, SavedState};
 
@@ -178,7 +178,7 @@ impl Follow {
 
 #[derive(Stage)]
 #[stage(on_validate = validate, on_open = open, on_start = start)]
-#[stage(on_restore = restore, on_checkpoint = save)]
+#[stage(on_restore = restore, on_checkpoint = save, on_finish = finish)]
 #[stage(on_commit = commit, on_rewind = read_from_committed)]
 struct Follower<T: Send + 'static, D: Decoding<Item = T>> {
     #[feed(on_event)]
@@ -195,6 +195,7 @@ struct Follower<T: Send + 'static, D: Decoding<Item = T>> {
     /// From `on_open` to the start, unless there is a position to resume.
     opened: Option<Logs<D>>,
     streams: Option<Streams>,
+    ending: Arc<AtomicBool>,
     codec: PositionCodec,
     follow: Follow,
     decoding: D,
@@ -267,7 +268,7 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
             gone.for_each(|index| streams.parts.close(*index));
         }
         self.marks.clear();
-        self.events = logs.into_feed(&self.cx);
+        self.events = logs.into_feed(&self.cx, Arc::clone(&self.ending));
         Ok(())
     }
 
@@ -279,6 +280,18 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
             self.cx.spawn_blocking(move || Logs::open(follow, decoding, run, from, now)).await?;
         self.committed = Some(logs.positions());
         Ok(logs)
+    }
+
+    /// Unless a successor reads them again, the events that wait for more lines would be lost.
+    async fn finish(&mut self) -> StageResult {
+        if self.decoding.patience().is_zero() || self.cx.is_suspending() || self.out.is_closed() {
+            return Ok(());
+        }
+        self.ending.store(true, Ordering::Relaxed);
+        while let Some(event) = self.events.recv().await {
+            self.on_event(event)?;
+        }
+        Ok(())
     }
 
     fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
@@ -337,7 +350,7 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
 
 /// Adds a follower that reads by `decoding`, and not by the line options of `follow`.
 pub(crate) fn add<D: Decoding>(p: &Pipeline, follow: Follow, decoding: D) -> Flow<D::Item> {
-    let (events, out, cx, position, marks, committed, opened) = Default::default();
+    let (events, out, cx, position, marks, committed, opened, ending) = Default::default();
     let codec = follow.codec();
     let checker = follow.codec();
     let (open, absent) = Default::default();
@@ -352,6 +365,7 @@ pub(crate) fn add<D: Decoding>(p: &Pipeline, follow: Follow, decoding: D) -> Flo
         committed,
         opened,
         streams,
+        ending,
         codec,
         follow,
         decoding,

@@ -96,6 +96,16 @@ impl<D: Decoding> Tail<D> {
         self.events.extend(lines.chain([event(None, after)]));
     }
 
+    /// Emits the event that waits for more lines at the end of that file.
+    pub fn release(&mut self, index: usize) {
+        let file = &mut self.log.files[index];
+        if let Some(cursor) = file.cursor.as_mut().filter(|cursor| cursor.holds_lines()) {
+            let released = cursor.release();
+            file.known.after = released.1;
+            self.emit(index, released);
+        }
+    }
+
     fn advance(&mut self, index: usize, now: Instant) -> io::Result<Step> {
         let (files, later) = self.log.files.split_at_mut(index + 1);
         let file = &mut files[index];
@@ -112,13 +122,11 @@ impl<D: Decoding> Tail<D> {
         let is_superseded = later.iter().any(|file| file.known.seen.length > 0);
         let has_its_end =
             is_superseded || file.known.is_continued || file.known.has_lost_end || offset < length;
-        if let Some(cursor) = file.cursor.as_mut().filter(|cursor| cursor.holds_lines()) {
+        if let Some(cursor) = file.cursor.as_ref().filter(|cursor| cursor.holds_lines()) {
             if !has_its_end && now.duration_since(cursor.fed) < self.decoding.patience() {
                 return Ok(Step::Idle);
             }
-            let released = cursor.release();
-            file.known.after = released.1;
-            self.emit(index, released);
+            self.release(index);
             return Ok(Step::Advanced);
         }
         // Nothing shows that the next file begins with the rest of this line.

@@ -1,0 +1,1 @@
+COPY (FROM 'orders.parquet') TO 'peer.jsonl';
