@@ -88,8 +88,9 @@ timed() {
 digest() {
     local place=0
     case $1 in sort | nested | *-to-*) place="row_number() OVER ()" ;; esac
-    [ ! -d "$2" ] || set -- "$1" "$2/*/*"
-    "$duckdb" -csv -noheader -c "SELECT count(*), sum(digest) FROM (SELECT hash(t, $place) AS digest FROM '$2' t)"
+    local table="'$2'"
+    [ ! -d "$2" ] || table="read_json('$2/*/*', hive_partitioning = false)"
+    "$duckdb" -csv -noheader -c "SELECT count(*), sum(digest) FROM (SELECT hash(t, $place) AS digest FROM $table t)"
 }
 
 # The tools run in turns, and must agree. A peer that takes twice DuckDB's time runs only once.

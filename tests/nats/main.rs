@@ -45,6 +45,10 @@ mod unit {
 
     mod pipe {
         mod wire;
+
+        fn check_name(_: &str, _: &str) -> Result<(), String> {
+            Ok(())
+        }
     }
 }
 

@@ -230,7 +230,8 @@ fn a_client_is_told_of_its_refusal_and_one_that_an_edit_locks_out_is_closed() {
         place.call(&["do", &format!("{RECORD} | {}", send(""))]).exits(1);
     }
     let (run, _) = listening(&place, &format!("accept_tcp {port} format=jsonl tls={{{SERVER}}}"));
-    let mut client = place.start(&["do", &format!("read_jsonl - | {}", send("tls={ca: ca.pem}"))]);
+    let mut client =
+        place.start(&["do", &format!("read_jsonl - | {}", send("attempts=2 tls={ca: ca.pem}"))]);
     client.send("{\"n\":1}\n");
     run.out.next();
     let file = std::fs::read_to_string(place.path("p.yaml")).unwrap();

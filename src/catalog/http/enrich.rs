@@ -144,6 +144,9 @@ type Call = Shared<BoxFuture<'static, Result<Result<Value, String>, String>>>;
 /// A URL and a body.
 type Question = (String, Option<Vec<u8>>);
 
+/// Each with when it began.
+type Calls = LruCache<Question, (Instant, Call)>;
+
 struct Asker {
     url: Template,
     body: Option<Field>,
@@ -153,7 +156,7 @@ struct Asker {
     what: String,
     allows_missing: bool,
     /// It has calls from their start, so equal records that follow each other share one.
-    cache: Option<(LruCache<Question, (Instant, Call)>, Duration)>,
+    cache: Option<(Calls, Duration)>,
 }
 
 impl Asker {

@@ -45,9 +45,12 @@ pub(super) fn find(spec: &Spec, old: &Assembly, new: &Assembly) -> Vec<Problem> 
         let namesake = old.units.get(&stage.name).filter(|old| old.type_name == unit.type_name);
         let is_meant =
             namesake.is_some_and(|old| unit.goes_on_from(old) || old.reset != unit.reset);
+        // A follower of another path or glob begins afresh.
+        let has_moved =
+            namesake.is_some_and(|old| !unit.has_the_files_of(old) && old.reset == unit.reset);
         // Another list of `values` is other records, but another query may well give the same rows.
         let repeats = |old: &Unit| old.meaning == unit.meaning || stage.info.connects;
-        let problem = if again(&files(&unit.reads), &was_read) && !is_meant {
+        let problem = if again(&files(&unit.reads), &was_read) && (!is_meant || has_moved) {
             Problem::new("it would read its file again, and repeat the records").restart()
         } else if unit.reads.is_empty()
             && has_an_end(stage, unit)

@@ -25,7 +25,7 @@ use crate::prelude::*;
 use crate::stages::Lag;
 use crate::stages::files::cannot;
 use crate::stages::files::outputs::RunFiles;
-use crate::sync::{AtomicBool, AtomicU64, Ordering};
+use crate::sync::{AtomicU64, Ordering};
 
 const MOST_AWAKE: usize = 128;
 /// After so many events, the other logs have their turn in the next step.
@@ -270,8 +270,10 @@ impl<D: Decoding> Logs<D> {
         Ok(has_more)
     }
 
-    /// An event that has lines yet to be read stays unread as a whole.
-    fn release(&mut self) {
+    /// Reads a little, and then gives the events that wait for more lines too. One that has lines yet
+    /// to be read stays unread as a whole. It blocks.
+    pub fn last_events(mut self, now: Instant) -> io::Result<Vec<Event<D::Item>>> {
+        while self.events.len() < MOST_IN_A_STEP && self.read(now)? {}
         for Awake { tail, .. } in &mut self.awake {
             for index in 0..tail.log.files.len() {
                 if tail.log.files[index].offset() >= tail.log.files[index].known.seen.length {
@@ -280,6 +282,7 @@ impl<D: Decoding> Logs<D> {
             }
             self.events.append(&mut tail.events);
         }
+        Ok(self.events)
     }
 
     fn unread(&self) -> u64 {
@@ -290,9 +293,8 @@ impl<D: Decoding> Logs<D> {
         asleep.chain(self.awake.iter().map(|it| it.tail.log.unread())).sum()
     }
 
-    /// It goes on looking while the feed is not read, to open each file while that is there. Once
-    /// `ending` is set, the feed ends with the events that wait for more lines.
-    pub fn into_feed(self, stage: &StageContext, ending: Arc<AtomicBool>) -> Feed<Event<D::Item>> {
+    /// It goes on looking while the feed is not read, to open each file while that is there.
+    pub fn into_feed(self, stage: &StageContext) -> Feed<Event<D::Item>> {
         let unread = Arc::new(AtomicU64::new(self.unread()));
         let shown = Arc::clone(&unread);
         Lag::report(stage, "bytes", move || {
@@ -300,7 +302,7 @@ impl<D: Decoding> Logs<D> {
         });
         let (sender, receiver) = mpsc::channel(1);
         // The task outlives the borrow, and its jobs must still count as the stage's.
-        let task = stage.spawn(self.pump(stage.handle(), sender, unread, ending));
+        let task = stage.spawn(self.pump(stage.handle(), sender, unread));
         let batches = stream::unfold((receiver, task), |(mut receiver, task)| async move {
             Some((stream::iter(receiver.recv().await?), (receiver, task)))
         });
@@ -312,16 +314,10 @@ impl<D: Decoding> Logs<D> {
         cx: StageHandle,
         sender: mpsc::Sender<Vec<Event<D::Item>>>,
         unread: Arc<AtomicU64>,
-        ending: Arc<AtomicBool>,
     ) {
         let interval = self.follow.interval.min(LONGEST_REST);
         let mut next_look = Instant::now() + interval;
         while let Ok(room) = timeout_at(next_look, sender.reserve()).await.ok().transpose() {
-            if ending.load(Ordering::Relaxed) {
-                drop(room);
-                self.release();
-                return drop(sender.send(self.events).await);
-            }
             let (now, reads) = (Instant::now(), room.is_some());
             let looks = now >= next_look;
             let step = move || {

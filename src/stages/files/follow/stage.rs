@@ -21,7 +21,7 @@ use crate::stages::event_time::Parts;
 use crate::stages::files::outputs::RunFiles;
 use crate::stages::files::{cannot, not_empty};
 use crate::stages::{all_of, not_zero};
-use crate::sync::{AtomicBool, Mutex, Ordering};
+use crate::sync::Mutex;
 use crate::text::splitter::Mark;
 use crate::{Checkpoint, SavedState};
 
@@ -195,7 +195,6 @@ struct Follower<T: Send + 'static, D: Decoding<Item = T>> {
     /// From `on_open` to the start, unless there is a position to resume.
     opened: Option<Logs<D>>,
     streams: Option<Streams>,
-    ending: Arc<AtomicBool>,
     codec: PositionCodec,
     follow: Follow,
     decoding: D,
@@ -268,7 +267,7 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
             gone.for_each(|index| streams.parts.close(*index));
         }
         self.marks.clear();
-        self.events = logs.into_feed(&self.cx, Arc::clone(&self.ending));
+        self.events = logs.into_feed(&self.cx);
         Ok(())
     }
 
@@ -282,16 +281,22 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
         Ok(logs)
     }
 
-    /// Unless a successor reads them again, the events that wait for more lines would be lost.
+    /// The feed has gone, with the events that waited for more lines. Unless a successor reads them
+    /// again, this does.
     async fn finish(&mut self) -> StageResult {
         if self.decoding.patience().is_zero() || self.cx.is_suspending() || self.out.is_closed() {
             return Ok(());
         }
-        self.ending.store(true, Ordering::Relaxed);
-        while let Some(event) = self.events.recv().await {
-            self.on_event(event)?;
-        }
-        Ok(())
+        let (follow, decoding, run) =
+            (self.follow.clone(), self.decoding.clone(), self.cx.resource());
+        let (from, now) = (self.position.clone(), Instant::now());
+        let read = move || Logs::open(follow, decoding, run, from, now)?.last_events(now);
+        let events = self.cx.spawn_blocking(read).await?;
+        // To it, a file that was read and then deleted looks like a loss.
+        events.into_iter().try_for_each(|mut event| {
+            event.item.take_if(|item| matches!(item, Item::Lost(_)));
+            self.on_event(event)
+        })
     }
 
     fn save(&mut self, checkpoint: &mut Checkpoint) -> StageResult {
@@ -350,7 +355,7 @@ impl<T: Send + 'static, D: Decoding<Item = T>> Follower<T, D> {
 
 /// Adds a follower that reads by `decoding`, and not by the line options of `follow`.
 pub(crate) fn add<D: Decoding>(p: &Pipeline, follow: Follow, decoding: D) -> Flow<D::Item> {
-    let (events, out, cx, position, marks, committed, opened, ending) = Default::default();
+    let (events, out, cx, position, marks, committed, opened) = Default::default();
     let codec = follow.codec();
     let checker = follow.codec();
     let (open, absent) = Default::default();
@@ -365,7 +370,6 @@ pub(crate) fn add<D: Decoding>(p: &Pipeline, follow: Follow, decoding: D) -> Flo
         committed,
         opened,
         streams,
-        ending,
         codec,
         follow,
         decoding,
