@@ -103,12 +103,12 @@ on_a_server! {
 }
 
 on_two_workers! {
-    async fn a_url_that_asks_for_tls_is_refused_for_that() {
-        for mode in ["require", "verify-ca", "verify-full"] {
+    async fn a_url_whose_tls_could_check_nothing_is_refused() {
+        for (mode, why) in [("verify", "`sslmode` is"), ("verify-ca&sslrootcert=absent", "cannot read absent")] {
             let error = refusal(&file(&format!("
             take: {{ type: query_postgres, url: 'postgres://me@localhost/db?sslmode={mode}', sql: 'select 1' }}
             out: {{ type: output, inputs: [take] }}"))).await;
-            assert_mentions(error, &["asks for TLS"]);
+            assert_mentions(error, &[why]);
         }
     }
 }

@@ -311,7 +311,7 @@ pub(super) fn register_added(
             let values = values.collect::<Outcome<Vec<_>>>()?;
             let result = match variables.get().filter(|_| function == Function::Variable) {
                 Some(variables) => variables(&Vec::from_iter(&values)),
-                None => super::added::call(function, &Vec::from_iter(&values)),
+                None => operations::call_or_explain(function, &Vec::from_iter(&values)),
             };
             let shown = || values.iter().map(describe).collect::<Vec<_>>().join(", ");
             let explain = |why| format!("cannot work out {name}({}): {why}", shown());

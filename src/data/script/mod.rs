@@ -7,7 +7,6 @@
 #![cfg_attr(not(feature = "config"), allow(dead_code))]
 
 #[cfg(feature = "config")]
-mod added;
 mod chain;
 mod check;
 mod comparing;

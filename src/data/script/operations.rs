@@ -5,8 +5,10 @@ use std::fmt::Write;
 use compact_str::CompactString;
 
 use super::comparing::{self, compare, is_nan};
-use super::decimals;
+use super::convert::{describe, is_modest};
 use super::ir::{Arithmetic, Comparison, Function};
+use super::limits::{MAX_TEXT, too_long};
+use super::{decimals, patterns, times};
 use crate::record::Text;
 use crate::record::Value::{self, Bool, Float, Int, List, Null, Number};
 
@@ -26,7 +28,7 @@ pub(super) fn arithmetic(operator: Arithmetic, a: &Value, b: &Value) -> Option<V
         (Value::Time(_) | Value::Date(_), _) | (_, Value::Time(_) | Value::Date(_))
             if a.as_text().or(b.as_text()).is_none() =>
         {
-            return super::times::arithmetic(operator, a, b);
+            return times::arithmetic(operator, a, b);
         }
         (Value::Decimal(a), &Int(b)) => {
             return decimals::arithmetic(operator, a, &b.into()).map(Value::Decimal);
@@ -143,8 +145,8 @@ pub(super) fn call(function: Function, arguments: &[&Value]) -> Option<Value> {
 fn call_added(function: Function, arguments: &[&Value]) -> Option<Value> {
     let is_short = |value: &Value| value.as_text().is_none_or(|text| text.len() <= LONG_TEXT);
     let result =
-        arguments.iter().all(|it| is_short(it)).then(|| super::added::call(function, arguments));
-    result?.ok().filter(|value| is_short(value) && super::convert::is_modest(value))
+        arguments.iter().all(|it| is_short(it)).then(|| call_or_explain(function, arguments));
+    result?.ok().filter(|value| is_short(value) && is_modest(value))
 }
 
 /// As Rhai has it. For a record that depends on how it was made.
@@ -281,4 +283,31 @@ fn on_list(function: Function, list: &[Value], rest: &[&Value]) -> Option<Value>
         }
         _ => None,
     }
+}
+
+/// The functions that Rhai has no form of. Both paths call them here, and Rhai shows their errors.
+pub(super) fn call_or_explain(function: Function, arguments: &[&Value]) -> Result<Value, String> {
+    match (function, arguments) {
+        (Function::Join, [Value::List(items), Value::Text(between)]) => join(items, between),
+        (Function::Join, _) => Err("it takes a list, and the text to put between its items".into()),
+        (Function::Variable, _) => Err("this script cannot read variables".into()),
+        _ if function.takes_a_pattern() => patterns::call(function, arguments),
+        _ => times::call(function, arguments),
+    }
+}
+
+fn join(items: &[Value], between: &str) -> Result<Value, String> {
+    let mut joined = CompactString::default();
+    for (at, item) in items.iter().enumerate() {
+        let mut spelt = CompactString::default();
+        if item.as_text().is_none() && append(&mut spelt, item).is_none() {
+            return Err(format!("it has {}, which has no plain spelling", describe(item)));
+        }
+        joined.push_str(if at > 0 { between } else { "" });
+        joined.push_str(item.as_text().unwrap_or(&spelt));
+        if joined.len() > MAX_TEXT {
+            return Err(too_long());
+        }
+    }
+    Ok(Text(joined).into())
 }
