@@ -46,7 +46,7 @@ pub trait Composite: Sized {
 }
 
 impl Pipeline {
-    /// Adds a [`Stage`](crate::Stage) or a [`Composite`], and returns the handles of its ports.
+    /// Adds a [`Stage`] or a [`Composite`], and returns the handles of its ports.
     ///
     /// The name must be unique, not empty, and free of `.`, `/` and `#`.
     pub fn add<C: Composite>(&self, name: impl AsRef<str>, stage: C) -> C::Ports {
