@@ -26,12 +26,12 @@ pub fn print(lines: impl Display) -> Result<(), Failure> {
     write_out(&format!("{}\n", printable_lines(lines)))
 }
 
-/// Like [`print`] on a terminal. A pipe or a file gets the text as it is.
+/// Like [`print()`] on a terminal. A pipe or a file gets the text as it is.
 pub fn print_document(text: &str) -> Result<(), Failure> {
     if io::stdout().is_terminal() { print(text) } else { write_out(&format!("{text}\n")) }
 }
 
-/// Like [`print`], in place of what a terminal shows.
+/// Like [`print()`], in place of what a terminal shows.
 #[cfg(unix)]
 pub fn print_screen(lines: impl Display) -> Result<(), Failure> {
     const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
