@@ -141,6 +141,10 @@ impl Credentials {
     }
 }
 
+// Nothing of it changes, and it is part of a public type that is so.
+impl std::panic::UnwindSafe for Credentials {}
+impl std::panic::RefUnwindSafe for Credentials {}
+
 impl std::fmt::Debug for Credentials {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Credentials").finish_non_exhaustive()
